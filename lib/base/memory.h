@@ -1,0 +1,32 @@
+/* Allocation for the tools, never for the traced program. Running out of memory ends the tool with
+ * a message and status 1, so no caller checks. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+__attribute__((noreturn)) void out_of_memory(void);
+__attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *must_realloc(void *items, size_t count, size_t size);
+__attribute__((returns_nonnull)) char *must_strdup(const char *text);
+__attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const char *format, ...);
+
+/* A growing array. All zeros is an empty one; free(array.items) ends it. */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses): a type */                              \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Appends one item, which may move the others. */
+#define ARRAY_PUSH(array, ...)                                                                     \
+    do {                                                                                           \
+        if ((array).count == (array).capacity) {                                                   \
+            (array).capacity = (array).capacity ? 2 * (array).capacity : 4;                        \
+            (array).items =                                                                        \
+                must_realloc((array).items, (array).capacity, sizeof(__typeof__(*(array).items))); \
+        }                                                                                          \
+        (array).items[(array).count] = (__VA_ARGS__);                                              \
+        (array).count++;                                                                           \
+    } while (0)

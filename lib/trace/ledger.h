@@ -1,0 +1,166 @@
+/* What is known of a job at one instant: its processes, their spaces and their totals.
+ *
+ * The collector keeps a ledger in order to write checkpoints, and the reader keeps one in order to
+ * resume from them. Both update it through these functions, so they cannot disagree. Totals always
+ * cover the whole run, whatever the ring has dropped. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+#define NO_STEP (-1)
+#define NO_RANK (-1)
+#define HOST_SPACE 0 /* every process has it, as its first space */
+
+struct tally {
+    uint64_t count, bytes;
+};
+
+struct block {
+    uint64_t id; /* from 1, in the order in which the process made them */
+    uint64_t size;
+    uint64_t address; /* a trace keeps none for host blocks: 0 */
+    uint64_t born_us;
+    uint32_t steps_before; /* steps that had begun when it was made */
+    uint16_t space;        /* an index into its process's spaces */
+    bool in_step;          /* it was made in step steps_before - 1, not between steps */
+};
+
+struct peak {
+    uint64_t bytes;
+    uint64_t time_us;
+    int64_t step;        /* or NO_STEP */
+    uint64_t last_block; /* a live block was part of the peak if its id is at most this */
+    /* Bytes of the peak that have been freed since, by the step begins that they lived through:
+     * none, one, two or more. */
+    uint64_t freed_bytes[3];
+};
+
+struct space {
+    char *name;
+    char *gpu; /* the card's UUID, or NULL */
+    struct tally allocations, live;
+    uint64_t failures;
+    uint64_t first_us, last_us; /* its first and last allocation or free */
+    struct peak peak;
+    size_t job_space; /* its index in the job's spaces */
+};
+
+enum process_end {
+    END_RUNNING,
+    END_EXIT,
+    END_EXEC,
+    END_KILLED,
+    END_STOPPED,
+};
+
+/* Why recording stopped early. Only the first two are no loss. */
+enum stop_cause {
+    STOP_NONE,
+    STOP_MAX_STEPS,
+    STOP_COLLECTOR_GONE,
+    STOP_COLLECTOR_SILENT,
+    STOP_COLLECTOR_FAILED,
+    STOP_SPOOL_FULL,
+    STOP_SPOOL_DAMAGED,
+};
+
+struct process_status {
+    enum process_end end;
+    enum stop_cause stop_cause;
+    uint32_t exit_code; /* with END_EXIT */
+    uint64_t end_us;    /* unless END_RUNNING */
+    uint64_t lost_events;
+    uint64_t stall_us;
+    bool malloc_bypassed; /* another allocator came before the library: host blocks are unseen */
+};
+
+struct process {
+    uint32_t number; /* from 1, in order of start */
+    uint32_t pid, ppid;
+    int64_t rank; /* or NO_RANK */
+    uint64_t start_us;
+    char *host;
+    ARRAY(char *) command; /* any bytes but NUL: not always UTF-8 */
+    struct process_status status;
+    uint64_t events; /* allocations plus frees */
+    uint64_t last_block;
+    uint32_t step_count;
+    bool in_step;
+    ARRAY(struct space) spaces;
+};
+
+/* The spaces of one name in all processes, at one instant. */
+struct job_space {
+    char *name;
+    uint64_t live_bytes, peak_bytes;
+};
+
+struct job {
+    uint64_t start_unix_us; /* all other times count from this instant */
+    uint64_t max_size;
+    uint64_t unrecorded_processes; /* could not join the job */
+    uint64_t forgotten_processes;  /* ended, and no longer fit in a checkpoint */
+    ARRAY(struct job_space) spaces;
+};
+
+size_t job_space_index(struct job *job, const char *name);
+void job_clear(struct job *job);
+
+uint16_t process_add_space(struct job *job, struct process *process, const char *name);
+void process_clear(struct process *process);
+
+/* Add the process's live bytes to the job's, and take them out again. */
+void ledger_attach(struct job *job, const struct process *process);
+void ledger_detach(struct job *job, const struct process *process);
+
+/* Enters a new block, given its size, address and space, and fills in the rest of it. */
+static inline void ledger_make(struct job *job, struct process *process, struct block *block,
+                               uint64_t now_us)
+{
+    struct space *space = &process->spaces.items[block->space];
+    struct job_space *shared = &job->spaces.items[space->job_space];
+    bool first = space->allocations.count == 0;
+
+    block->id = ++process->last_block;
+    block->born_us = now_us;
+    block->steps_before = process->step_count;
+    block->in_step = process->in_step;
+    process->events++;
+    if (first)
+        space->first_us = now_us;
+    space->last_us = now_us;
+    space->allocations.count++;
+    space->allocations.bytes += block->size;
+    space->live.count++;
+    space->live.bytes += block->size;
+    if (space->live.bytes > space->peak.bytes || first) {
+        space->peak = (struct peak){
+            .bytes = space->live.bytes,
+            .time_us = now_us,
+            .step = process->in_step ? (int64_t)process->step_count - 1 : NO_STEP,
+            .last_block = block->id,
+        };
+    }
+    shared->live_bytes += block->size;
+    if (shared->live_bytes > shared->peak_bytes)
+        shared->peak_bytes = shared->live_bytes;
+}
+
+static inline void ledger_free(struct job *job, struct process *process, const struct block *block,
+                               uint64_t now_us)
+{
+    struct space *space = &process->spaces.items[block->space];
+
+    process->events++;
+    space->last_us = now_us;
+    space->live.count--;
+    space->live.bytes -= block->size;
+    job->spaces.items[space->job_space].live_bytes -= block->size;
+    if (block->id <= space->peak.last_block) {
+        uint32_t begins = process->step_count - block->steps_before;
+        space->peak.freed_bytes[begins < 2 ? begins : 2] += block->size;
+    }
+}

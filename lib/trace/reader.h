@@ -1,0 +1,64 @@
+/* Reads a trace as one stream of events, in order of time across all its processes.
+ * Memory follows the live blocks, not the events. Damage never ends the stream early: the reader
+ * gives what is still sound, and says what is not in trace_reader_outcome(). */
+#pragma once
+
+#include "base/map.h"
+#include "trace/ledger.h"
+
+struct replayed_process {
+    struct process ledger; /* already includes the event at hand */
+    struct map blocks;     /* the live ones: struct block, by id */
+    bool wrapped;          /* the ring has dropped its oldest events */
+    bool damaged;          /* some of its events were in frames that could not be read */
+    /* `blocks` matches `ledger`. When false, `blocks` is empty and only the totals hold: the
+     * process ended before the part that the ring kept, or damage hid its last events. */
+    bool blocks_known;
+    void *user; /* the caller's */
+};
+
+enum event_kind {
+    EVENT_PROCESS_BEGIN, /* the first event of each process */
+    /* Events of this process are missing before this one. Its ledger and blocks now come from a
+     * checkpoint; blocks that were live before and are no longer there were freed unseen. */
+    EVENT_RESUME,
+    EVENT_ALLOC,      /* made */
+    EVENT_FREE,       /* freed */
+    EVENT_REPLACE,    /* freed and made, in one instant and one space */
+    EVENT_FAILURE,    /* made.space and made.size */
+    EVENT_STEP_BEGIN, /* text is the kind. It ends an open step, with no EVENT_STEP_END */
+    EVENT_STEP_END,   /* only when a step is open */
+    EVENT_RANGE_PUSH, /* text is the name */
+    EVENT_RANGE_POP,
+    /* The last event of each process, also of one that is still running where the trace ends.
+     * The process is freed by the next call. */
+    EVENT_PROCESS_END,
+    EVENT_GAP, /* frames are missing here, so the sum over processes is unknown from now on */
+};
+
+struct event {
+    enum event_kind kind;
+    uint64_t time_us;                 /* never decreases */
+    struct replayed_process *process; /* NULL for EVENT_GAP */
+    uint32_t thread;
+    struct block made, freed;
+    const char *text; /* valid until the next call */
+};
+
+struct trace_outcome {
+    struct job job;
+    bool complete;          /* false: something is damaged or was lost, and a warning says what */
+    bool wrapped;           /* the ring has dropped the job's oldest events */
+    uint64_t kept_from_us;  /* where the events begin, if it has */
+    ARRAY(char *) warnings; /* whole sentences; all damage, loss and early stops are here */
+};
+
+struct trace_reader;
+
+/* Returns false at the end of the trace. */
+bool trace_reader_next(struct trace_reader *reader, struct event *event);
+
+/* Final once trace_reader_next() has returned false. It lives as long as the reader. */
+const struct trace_outcome *trace_reader_outcome(const struct trace_reader *reader);
+
+void trace_reader_close(struct trace_reader *reader);
