@@ -1,31 +1,147 @@
+# Goals: all (the default), setup, demo, test, test-full, lint, bench, install and clean.
+# docs/building.md describes them and the variables.
+
 BUILD ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Werror
-COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -Iinclude -Ilib $(WARNINGS) $(CFLAGS) -MMD -MP
+CXXFLAGS ?= $(CFLAGS)
+WERROR ?= -Werror
+# Debian's own, which sees Debian's pytest and PyTorch whatever comes first in PATH.
+PYTHON ?= /usr/bin/python3
+# What setup downloads: small things for this checkout, and large ones for all.
+DEPS ?= .deps
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/memtrace
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+
+# These goals install what they need. make looks at the machine while it reads its files, which
+# is too early, so the building is left to a second make that starts after the installing.
+SETUP_GOALS := $(filter setup test test-full lint bench,$(MAKECMDGOALS))
+SETUP ?= yes
+ifneq ($(and $(SETUP_GOALS),$(filter yes,$(SETUP))),)
+
+.PHONY: $(MAKECMDGOALS) install-needs second-make
+$(sort $(MAKECMDGOALS)): second-make
+	@:
+install-needs:
+	@DEPS='$(DEPS)' CACHE='$(CACHE)' PYTHON='$(PYTHON)' \
+	    $(if $(filter undefined,$(origin CUDA_INCLUDE)),,FETCH_CUDA=no) \
+	    tools/setup/setup $(SETUP_GOALS)
+second-make: install-needs
+	@$(MAKE) SETUP=no $(MAKECMDGOALS)
+
+else
+
+.PHONY: all tools setup demo install clean FORCE
+all:
+setup:
+	@:
+
+VERSION := $(shell sed -n 's/.*MEMTRACE_VERSION "\(.*\)"/\1/p' lib/base/version.h)
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 $(WERROR)
+C_DIALECT := -std=gnu11 -D_GNU_SOURCE -Iinclude -Ilib -Wstrict-prototypes -Wmissing-prototypes
+CXX_DIALECT := -std=gnu++17 -Iinclude -Ilib
+COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+COMPILE_CXX = $(CXX) $(CXX_DIALECT) $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
 objects = $(patsubst %,$(BUILD)/obj/$(1)/%.o,$(wildcard $(2)))
-LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S lib/record/*.c lib/spool/writer.c lib/base/quantity.c)
-COLLECT_OBJECTS := $(call objects,tool,lib/base/*.c lib/spool/reader.c lib/trace/*.c lib/collect/*.c)
-REPORT_OBJECTS := $(COLLECT_OBJECTS) $(call objects,tool,lib/analysis/*.c lib/view/*.c)
-TOOL_LDFLAGS := -Wl,--export-dynamic-symbol=memtrace_own_tool
+# A recipe line: prints one short line, or the command itself with V=1.
+step = @mkdir -p $(@D); $(if $(V),set -x,printf '  %-5s %s\n' $(1) $@);
 
-all: $(BUILD)/lib/libmemtrace.so $(BUILD)/libexec/memtrace/memtrace-collect $(BUILD)/bin/memtrace-report
+include tools/setup/cuda.mk
 
-$(BUILD)/obj/pic/%.o: %
-	@mkdir -p $(@D)
-	$(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt -isystem /usr/local/cuda/include -c $< -o $@
-$(BUILD)/obj/tool/%.o: %
-	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
-$(BUILD)/lib/libmemtrace.so: $(LIBRARY_OBJECTS)
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -shared -Wl,-soname,libmemtrace.so.0,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions $^ -o $@.0
-	ln -sf libmemtrace.so.0 $@
-$(BUILD)/libexec/memtrace/memtrace-collect: $(COLLECT_OBJECTS) $(call objects,tool,tools/collect/*.c)
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(TOOL_LDFLAGS) $^ -lzstd -o $@
-$(BUILD)/bin/memtrace-report: $(REPORT_OBJECTS) $(call objects,tool,tools/report/*.c)
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(TOOL_LDFLAGS) $^ -lzstd -ljansson -lm -o $@
+# ---- The library
 
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+LIBRARY := $(BUILD)/lib/libmemtrace.so
+LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S lib/record/*.c lib/spool/writer.c \
+    lib/base/quantity.c $(if $(CUDA_INCLUDE),preload/cuda/*.c preload/cuda/*.S))
+
+$(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
+	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt $(CUDA_CPPFLAGS) \
+	    -c $< -o $@
+
+$(LIBRARY).0: $(LIBRARY_OBJECTS)
+	$(call step,LINK) $(LINK) -shared \
+	    -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions $^ -o $@
+	$(if $(CUDA_INCLUDE),,@echo "$(NO_CUDA_NOTE)" >&2)
+
+$(LIBRARY): $(LIBRARY).0
+	@ln -sf $(<F) $@
+
+# ---- The tools
+
+COLLECTOR := $(BUILD)/libexec/memtrace/memtrace-collect
+REPORT := $(BUILD)/bin/memtrace-report
+ARCHIVE := $(BUILD)/obj/libtools.a
+ARCHIVE_LIBS := -lzstd -ljansson -lm
+ARCHIVE_SOURCES := $(filter-out lib/record/% lib/spool/writer.c,$(wildcard lib/*/*.c))
+
+$(BUILD)/obj/tool/%.o: % Makefile
+	$(call step,CC) $(COMPILE) -c $< -o $@
+
+# Made anew each time, with `q`: several folders have a reader.c.
+$(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
+	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(COLLECTOR): $(call objects,tool,tools/collect/*.c)
+$(REPORT): $(call objects,tool,tools/report/*.c)
+$(COLLECTOR) $(REPORT): $(ARCHIVE)
+	$(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
+	    $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
+
+tools: $(COLLECTOR) $(REPORT)
+
+# ---- The rest of the installed tree
+
+DATA :=
+# $(call ship,SOURCE,PATH IN THE TREE)
+define ship
+DATA += $(BUILD)/$(2)
+$(BUILD)/$(2): $(1) lib/base/version.h
+	@mkdir -p $$(@D) && sed 's/@VERSION@/$(VERSION)/' $$< >$$@
+endef
+
+MAN_PAGES := $(wildcard tools/*/*.[1-8])
+man_path = share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+
+$(eval $(call ship,include/memtrace.h,include/memtrace.h))
+$(eval $(call ship,tools/setup/memtrace.pc.in,lib/pkgconfig/memtrace.pc))
+$(eval $(call ship,COPYING,share/doc/memtrace/COPYING))
+$(foreach page,$(MAN_PAGES),$(eval $(call ship,$(page),$(call man_path,$(page)))))
+$(foreach file,$(wildcard tools/python/memtrace/*.py tools/python/memtrace/py.typed),\
+    $(eval $(call ship,$(file),$(file:tools/%=share/memtrace/%))))
+
+all: $(LIBRARY) tools $(DATA)
+
+# $(call install_files,MODE,FILES UNDER BUILD)
+install_files = for path in $(patsubst $(BUILD)/%,%,$(2)); do \
+    install -D -m $(1) $(BUILD)/$$path "$(DESTDIR)$(PREFIX)/$$path" || exit; done
+
+install: all
+	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT))
+	@$(call install_files,644,$(DATA))
+	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
+	$(if $(DESTDIR),,@tools/setup/after-install "$(PREFIX)")
+
+# ---- The demo
+
+$(BUILD)/examples/%: examples/%.c Makefile
+	$(call step,CC) $(COMPILE) -DMEMTRACE_OPTIONAL $(LDFLAGS) $< -lm -o $@
+
+demo: all $(BUILD)/examples/train
+	@rm -rf $(BUILD)/demo && mkdir $(BUILD)/demo
+	LD_PRELOAD=$(LIBRARY) MEMTRACE_OUTPUT=$(BUILD)/demo/trace.zst $(BUILD)/examples/train
+	@echo
+	$(REPORT) $(BUILD)/demo/trace.zst
+
+clean:
+	rm -rf $(BUILD)
+
+include test/test.mk
+include test/lint.mk
+
+-include $(shell find $(BUILD) -path $(SANITIZED) -prune -o -name '*.d' -type f -print 2>/dev/null)
+
+endif

@@ -1,0 +1,167 @@
+"""Runs the suites of `make test` or `make test-full`, and counts them all in one closing line."""
+
+import argparse
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+TESTS = Path(__file__).resolve().parent
+UNIT_SECONDS = 120
+PYTEST_SECONDS = 1500
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def add_suite(self, suite, status, outcomes):
+        """Count (name, outcome) pairs. A suite that ends badly fails, whatever it reported."""
+        failed = [f"{suite}: {name}" for name, outcome in outcomes if outcome == "failed"]
+        if status is None:
+            failed.append(f"{suite}: timed out")
+        elif status != 0 and not failed:
+            failed.append(f"{suite}: ended with status {status}")
+        elif not outcomes:
+            failed.append(f"{suite}: ran no test")
+        self.failures += failed
+        self.passed += sum(outcome == "passed" for _, outcome in outcomes)
+        self.skipped += sum(outcome == "skipped" for _, outcome in outcomes)
+
+    def __str__(self):
+        return f"{self.passed} passed, {len(self.failures)} failed, {self.skipped} skipped"
+
+
+def execute(command, seconds, env, **options):
+    """The command's exit status, or None if it ran out of time. Nothing of it is left running."""
+    with subprocess.Popen(
+        command, env=os.environ | env, stdin=subprocess.DEVNULL, start_new_session=True, **options
+    ) as process:
+        try:
+            return process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def tap_outcomes(text):
+    """cmocka writes a skipped test as `not ok N # SKIP name`, or in later versions `ok ...`."""
+    return [
+        (name, "skipped" if skip else "failed" if failed else "passed")
+        for failed, skip, name in re.findall(r"^(not )?ok \d+ (?:(# SKIP)|-) (.*)", text, re.M)
+    ]
+
+
+def junit_outcomes(path):
+    def outcome(case):
+        tags = {child.tag for child in case}
+        if tags & {"failure", "error"}:
+            return "failed"
+        return "skipped" if "skipped" in tags else "passed"
+
+    try:
+        cases = ElementTree.parse(path).iter("testcase")
+    except (OSError, ElementTree.ParseError):
+        return []
+    return [(f"{case.get('classname')}::{case.get('name')}", outcome(case)) for case in cases]
+
+
+def run_unit_program(tally, program, seconds=UNIT_SECONDS):
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+        env = {"CMOCKA_MESSAGE_OUTPUT": "TAP"}
+        status = execute([program], seconds, env, cwd=folder, stdout=output, stderr=output)
+        output.seek(0)
+        text = output.read().decode(errors="replace")
+    outcomes = tap_outcomes(text)
+    planned = sum(map(int, re.findall(r"^1\.\.(\d+)$", text, re.M)))
+    if status == 0 and len(outcomes) < planned:
+        outcomes.append(("exited before its last test", "failed"))
+    earlier_failures = len(tally.failures)
+    tally.add_suite(os.path.relpath(program), status, outcomes)
+    print(f"{program.name}: {planned} tests")
+    if len(tally.failures) > earlier_failures:
+        print(text)
+
+
+def run_unit_tests(tally, build, title):
+    print(f"\n== {title}")
+    for source in sorted(TESTS.glob("unit/test_*.c")):
+        run_unit_program(tally, build / "unit" / source.stem)
+
+
+def run_pytest(tally, build, title, markers, env=None):
+    print(f"\n== {title}")
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results.xml")
+        command = [sys.executable, "-m", "pytest", TESTS / "e2e", "-q", "-m", markers]
+        command += ["-n", "auto", "--maxprocesses", "4", f"--junitxml={results}"]
+        status = execute(command, PYTEST_SECONDS, {"MEMTRACE_TEST_BUILD": str(build)} | (env or {}))
+        tally.add_suite(title, status, junit_outcomes(results))
+
+
+def count_sanitizer_logs(tally, folder):
+    for log in sorted(Path(folder).iterdir()):
+        print(f"\n-- {log.name}\n{log.read_text(errors='replace')}")
+        tally.failures.append(f"sanitizer: {log.name}")
+
+
+def run_sanitized_pytest(tally, build, title, markers):
+    with tempfile.TemporaryDirectory() as logs:
+        os.chmod(logs, 0o1777)  # some tests run as another user
+        env = {
+            "MEMTRACE_TEST_PREFIX": str(build / "sanitized"),
+            "MEMTRACE_TEST_SANITIZER_LOGS": logs,
+        }
+        run_pytest(tally, build, title, f"({markers}) and not unsanitized", env)
+        count_sanitizer_logs(tally, logs)
+
+
+def run_test(tally, args):
+    run_unit_tests(tally, args.build, "unit tests")
+    run_unit_tests(tally, args.build / "sanitized", "unit tests, sanitized")
+    run_pytest(tally, args.build, "end to end", "not full")
+    run_sanitized_pytest(tally, args.build, "end to end, sanitized", "not full and not torch")
+
+
+def run_test_full(tally, args):
+    run_pytest(tally, args.build, "large tests", "full")
+    run_sanitized_pytest(tally, args.build, "large and PyTorch tests, sanitized", "full or torch")
+    env = {"MEMTRACE_TEST_TORCH_PYTHON": args.current_torch}
+    run_pytest(tally, args.build, "with a current PyTorch", "torch", env)
+
+
+GOALS = {"test": run_test, "test-full": run_test_full}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--current-torch", required=True, help="a Python with a current PyTorch")
+    parser.add_argument("goals", nargs="+", choices=GOALS)
+    args = parser.parse_args()
+
+    sys.stdout.reconfigure(line_buffering=True)
+    for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SETUP":  # some tests call make themselves
+        os.environ.pop(name, None)
+    tally = Tally()
+    for goal in args.goals:
+        GOALS[goal](tally, args)
+    print()
+    for failure in tally.failures:
+        print(f"FAILED {failure}")
+    print(tally)
+    return 1 if tally.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

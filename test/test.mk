@@ -1,0 +1,66 @@
+# The tests' programs, and the goals that run tests and benchmarks.
+
+.PHONY: test-programs unit-tests sanitized test test-full run-tests bench
+
+# ---- Programs that the end-to-end tests trace
+
+PROGRAM_FLAGS := -pthread -fno-builtin -DMEMTRACE_OPTIONAL
+PROGRAM_NAMES := $(basename $(notdir $(wildcard test/programs/*.c test/programs/*.cpp)))
+TEST_PROGRAMS := $(addprefix $(BUILD)/test/,$(filter-out lib%,$(PROGRAM_NAMES)) \
+    $(addsuffix .so,$(filter lib%,$(PROGRAM_NAMES))))
+
+$(BUILD)/test/%: test/programs/%.c
+	$(call step,CC) $(COMPILE) $(PROGRAM_FLAGS) $(LDFLAGS) $< -lm -o $@
+$(BUILD)/test/%: test/programs/%.cpp
+	$(call step,CXX) $(COMPILE_CXX) $(PROGRAM_FLAGS) $(LDFLAGS) $< -o $@
+$(BUILD)/test/%.so: test/programs/%.c
+	$(call step,CC) $(COMPILE) $(PROGRAM_FLAGS) $(LDFLAGS) -fPIC -shared $< -o $@
+$(BUILD)/test/%.so: test/programs/%.cpp
+	$(call step,CXX) $(COMPILE_CXX) $(PROGRAM_FLAGS) $(LDFLAGS) -fPIC -shared $< -o $@
+$(BUILD)/bench/%: test/bench/%.c
+	$(call step,CC) $(COMPILE) -fno-builtin $(LDFLAGS) $< -o $@
+
+-include test/gpu/gpu.mk
+
+BENCH_PROGRAMS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/bench/*.c))
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+
+test-programs: all $(TEST_PROGRAMS) $(GPU_TEST_PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
+
+# ---- Unit tests
+
+UNIT_TESTS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
+UNIT_SUPPORT := $(BUILD)/obj/libunit.a
+
+# An archive, so that each test links only the part that it uses.
+$(UNIT_SUPPORT): $(call objects,tool,lib/spool/writer.c \
+    $(filter-out test/unit/test_%,$(wildcard test/unit/*.c)))
+	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tool/test/unit/%.c.o $(UNIT_SUPPORT) $(ARCHIVE)
+	$(call step,LINK) $(LINK) -pthread $^ $(ARCHIVE_LIBS) -lcmocka -o $@
+
+unit-tests: $(UNIT_TESTS)
+
+# ---- A second tree: the tools and unit tests under ASan and UBSan, with the ordinary library
+
+SANITIZED := $(BUILD)/sanitized
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# The runtimes are static: a shared ASan refuses to start behind a preload, and a shared UBSan
+# beside it ignores log_path. The library is a copy, since it looks for the collector near itself.
+sanitized: $(LIBRARY)
+	@$(MAKE) BUILD=$(SANITIZED) CC=gcc CFLAGS='$(SANITIZE)' \
+	    LDFLAGS='-static-libasan -static-libubsan' tools unit-tests
+	@mkdir -p $(SANITIZED)/lib && cp -Pu --remove-destination $(LIBRARY) $(LIBRARY).0 $(SANITIZED)/lib
+
+# ---- Running
+
+test test-full: run-tests
+	@:
+run-tests: test-programs unit-tests sanitized
+	@$(PYTHON) test/run.py --build $(BUILD) --current-torch '$(CACHE)/torch/bin/python' \
+	    $(or $(filter test test-full,$(MAKECMDGOALS)),test)
+
+bench: all $(BENCH_PROGRAMS)
+	@$(PYTHON) test/bench/bench.py --build $(BUILD) $(BENCH_FLAGS)

@@ -1,0 +1,28 @@
+# Where NVIDIA's files are. `make CUDA_INCLUDE=` builds without the CUDA hooks.
+
+# Names the headers in use, and changes only when they do. What uses them depends on it.
+CUDA_STAMP := $(BUILD)/obj/cuda-headers
+
+# The last build's folder is a candidate too: `sudo make install` sees neither the user's PATH
+# nor CUDA_HOME, and must not lose the hooks for that.
+ifeq ($(origin CUDA_INCLUDE),undefined)
+CUDA_INCLUDE := $(shell DEPS='$(DEPS)' tools/setup/find-cuda \
+    "$$(head -n 1 $(CUDA_STAMP) 2>/dev/null)")
+endif
+CUDA_CPPFLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE)))
+
+# The folder with NVIDIA's runtime, shared and static. Only tests use it.
+CUDA_LIBDIR ?= $(patsubst %/libcudart_static.a,%,$(firstword $(wildcard $(foreach folder,\
+    lib64 lib lib/*-linux-gnu,$(CUDA_INCLUDE:%/include=%)/$(folder)/libcudart_static.a))))
+ifeq ($(CUDA_INCLUDE),)
+CUDA_LIBDIR :=
+endif
+
+NO_CUDA_NOTE := Built without the CUDA hooks, so GPU memory will not be traced. To add them, run \
+    'make setup all' where pip or conda can fetch NVIDIA's headers, or set CUDA_HOME to a \
+    toolkit of version 12 or later.
+
+$(CUDA_STAMP): FORCE
+	@mkdir -p $(@D)
+	@now=$$(echo '$(CUDA_INCLUDE)'; $(if $(CUDA_INCLUDE),cksum <$(CUDA_INCLUDE)/cuda.h)); \
+	    [ -f $@ ] && [ "$$now" = "$$(cat $@)" ] || echo "$$now" >$@
