@@ -104,7 +104,8 @@ def run_pytest(tally, build, title, markers, env=None):
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", TESTS / "e2e", "-q", "-m", markers]
-        command += ["-n", "auto", "--maxprocesses", "4", f"--junitxml={results}"]
+        command += ["-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
+        command += [f"--junitxml={results}"]
         status = execute(command, PYTEST_SECONDS, {"MEMTRACE_TEST_BUILD": str(build)} | (env or {}))
         tally.add_suite(title, status, junit_outcomes(results))
 
