@@ -1,0 +1,190 @@
+#include "definition.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "../next.h"
+#include "own_work.h"
+#include "record/record.h"
+
+#define CACHE_BITS 10
+#define CACHE_PROBES 8
+
+/* A sequence lock: `sequence` is odd while one thread writes, and a reader that sees it change
+ * takes the entry for a miss. Every access is sequentially consistent. */
+struct cached {
+    _Atomic uint64_t sequence, generation;
+    const void *_Atomic name, *_Atomic caller;
+    void *_Atomic definition;
+};
+
+static struct cached cache[1 << CACHE_BITS];
+
+/* An entry holds until the next dlclose, which may unload its caller or its definition. */
+static _Atomic uint64_t generation = 1;
+
+static int close_handle(void *handle)
+{
+    static __typeof__(dlclose) *_Atomic next;
+
+    if (!next)
+        next = next_symbol("dlclose");
+    return next(handle);
+}
+
+EXPORT int dlclose(void *handle)
+{
+    int result = close_handle(handle);
+    generation++;
+    return result;
+}
+
+static const struct link_map *object_at(const void *address)
+{
+    Dl_info place;
+    void *object;
+    return dladdr1(address, &place, &object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+bool in_same_object(const void *one, const void *other)
+{
+    return object_at(one) == object_at(other);
+}
+
+bool is_loaded_before_us(const void *address)
+{
+    const struct link_map *object = object_at(address);
+
+    for (const struct link_map *earlier = object_at(cache)->l_prev; earlier;
+         earlier = earlier->l_prev) {
+        if (earlier == object)
+            return true;
+    }
+    return false;
+}
+
+/* Searches the object that holds `address`, and its dependencies. */
+static void *search_object(const char *name, const void *address)
+{
+    const struct link_map *object = object_at(address);
+    if (!object || !object->l_name[0])
+        return NULL;
+
+    void *handle = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    void *found = handle ? real_dlsym()(handle, name) : NULL;
+    if (handle)
+        close_handle(handle);
+    return found && !in_same_object(found, cache) && !is_loaded_before_us(found) ? found : NULL;
+}
+
+struct object_cursor {
+    size_t to_skip;
+    const void *address;
+};
+
+static int stop_at_object(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    struct object_cursor *cursor = argument;
+
+    (void)size;
+    cursor->address = object->dlpi_phdr;
+    return cursor->to_skip-- == 0;
+}
+
+/* One pass for each object: dlopen inside the callback would take the loader's two locks in the
+ * wrong order. */
+static void *search_all_objects(const char *name)
+{
+    for (size_t index = 0;; index++) {
+        struct object_cursor cursor = {.to_skip = index};
+        if (!dl_iterate_phdr(stop_at_object, &cursor))
+            return NULL;
+        void *found = search_object(name, cursor.address);
+        if (found)
+            return found;
+    }
+}
+
+static bool is_in_cudart(const void *function)
+{
+    const struct link_map *object = function ? object_at(function) : NULL;
+    return object && !strncmp(basename(object->l_name), "libcudart", strlen("libcudart"));
+}
+
+static void *search_scope(const char *name, const void *caller)
+{
+    void *global = next_symbol(name);
+    if (global && !is_in_cudart(global))
+        return global;
+
+    /* cudart's symbols carry its soname as their version. So a caller that brought a runtime of
+     * its own never binds to another, although that one is global. */
+    void *own = search_object(name, caller);
+    return !global || is_in_cudart(own) ? own : global;
+}
+
+static void *search(const char *name, const void *caller, bool anywhere)
+{
+    struct own_work work = own_work_begin();
+
+    void *found = search_scope(name, caller);
+    if (!found && anywhere)
+        found = search_all_objects(name);
+    while (dlerror()) /* the first call takes the message, and the second frees it */
+        continue;
+    own_work_end(work);
+    return found;
+}
+
+void *definition_in_scope(const char *name, const void *caller)
+{
+    return search(name, caller, false);
+}
+
+static void *cache_read(struct cached *entry, const char *name, const void *caller, uint64_t now)
+{
+    uint64_t sequence = entry->sequence;
+    bool matches = entry->name == name && entry->caller == caller && entry->generation == now;
+    void *definition = entry->definition;
+
+    return matches && sequence % 2 == 0 && entry->sequence == sequence ? definition : NULL;
+}
+
+static void cache_write(struct cached *entry, const char *name, const void *caller, uint64_t now,
+                        void *definition)
+{
+    uint64_t sequence = entry->sequence;
+
+    if (sequence % 2 || !atomic_compare_exchange_strong(&entry->sequence, &sequence, sequence + 1))
+        return;
+    entry->name = name;
+    entry->caller = caller;
+    entry->generation = now;
+    entry->definition = definition;
+    entry->sequence = sequence + 2;
+}
+
+void *definition_for(const char *name, const void *caller)
+{
+    uint64_t now = generation;
+    uint64_t hash = ((uintptr_t)name + (uintptr_t)caller) * UINT64_C(0x9E3779B97F4A7C15);
+    struct cached *entry;
+
+    for (size_t probe = 0; probe < CACHE_PROBES; probe++) {
+        entry = &cache[((hash >> (64 - CACHE_BITS)) + probe) % (1 << CACHE_BITS)];
+        void *known = cache_read(entry, name, caller, now);
+        if (known)
+            return known;
+        if (entry->generation != now)
+            break;
+    }
+
+    /* A miss is not kept: the driver may be loaded later. */
+    void *found = search(name, caller, true);
+    if (found)
+        cache_write(entry, name, caller, now, found);
+    return found;
+}

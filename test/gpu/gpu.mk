@@ -1,0 +1,65 @@
+# The stand-in GPU and the programs that use it. Each test chooses its driver with
+# LD_LIBRARY_PATH.
+
+ifneq ($(CUDA_INCLUDE),)
+
+GPU := $(BUILD)/test/gpu
+STANDIN_DRIVER := $(GPU)/driver/libcuda.so.1
+STANDIN_RUNTIME := $(GPU)/lib/libcudart.so.13
+
+GPU_HEADERS := $(wildcard test/gpu/*/*.h) preload/cuda/nvidia.h $(CUDA_STAMP) test/gpu/gpu.mk
+# Compiles and links in one go, from the sources and libraries among the prerequisites.
+GPU_BUILD = $(call step,CC) $(filter-out -MMD -MP,$(COMPILE)) $(CUDA_CPPFLAGS) -pthread \
+    -fno-builtin -fPIC $(LDFLAGS) -Wl,--no-as-needed $(filter-out $(GPU_HEADERS),$^) -ldl -o $@
+GPU_LIBRARY = $(GPU_BUILD) -shared -Wl,-soname,$(@F)
+
+GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
+    $(addprefix $(GPU)/,random_calls random_calls_static edges versions loading lookups) \
+    $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
+        interposer.so chain1.so chain2.so)
+
+# Without -Bsymbolic the resolver would hand out memtrace's exports as the driver's functions.
+$(STANDIN_DRIVER): test/gpu/standin/driver.c test/gpu/standin/heap.c
+	$(GPU_LIBRARY) -Wl,-Bsymbolic
+$(GPU)/old-driver/libcuda.so.1: test/gpu/standin/driver.c test/gpu/standin/heap.c
+	$(GPU_LIBRARY) -Wl,-Bsymbolic -DSTANDIN_OLD
+
+# Like NVIDIA's, its symbols carry the soname as their version.
+$(GPU)/lib/libcudart.so.%: test/gpu/standin/runtime.c
+	$(GPU_LIBRARY) -Wl,-Bsymbolic,--default-symver -DSTANDIN_RUNTIME_VERSION=$*000
+
+# -O2 makes its tail call.
+$(GPU)/lib/libextension%.so: test/gpu/programs/extension.c $(GPU)/lib/libcudart.so.%
+	$(GPU_LIBRARY) -O2
+$(GPU)/lib/libchain%.so: test/gpu/programs/chain.c
+	$(GPU_LIBRARY)
+$(GPU)/lib/libinterposer.so: test/gpu/programs/interposer.c
+	$(GPU_LIBRARY)
+
+$(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
+    test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+$(GPU)/loading $(GPU)/lookups: $(GPU)/%: test/gpu/programs/%.c
+	$(GPU_BUILD)
+
+# The runtime lies inside the program and exports nothing, as with nvcc's default.
+$(GPU)/obj/runtime.o: test/gpu/standin/runtime.c $(GPU_HEADERS)
+	$(call step,CC) $(COMPILE) $(CUDA_CPPFLAGS) -fPIC -fvisibility=hidden -c $< -o $@
+$(GPU)/random_calls_static: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \
+    $(GPU)/obj/runtime.o $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+
+NVIDIA_STATIC := $(wildcard $(CUDA_LIBDIR:%=%/libcudart_static.a))
+NVIDIA_SHARED := $(firstword $(wildcard $(CUDA_LIBDIR:%=%/libcudart.so.*)))
+GPU_TEST_PROGRAMS += $(if $(NVIDIA_STATIC),$(GPU)/nvidia_runtime_static) \
+    $(if $(NVIDIA_SHARED),$(GPU)/nvidia_runtime_shared)
+
+$(GPU)/nvidia_runtime_static: test/gpu/programs/nvidia_runtime.c $(NVIDIA_STATIC)
+	$(GPU_BUILD) -lrt
+# An old-style run path comes before LD_LIBRARY_PATH, where the stand-in runtime is.
+$(GPU)/nvidia_runtime_shared: test/gpu/programs/nvidia_runtime.c $(NVIDIA_SHARED)
+	$(GPU_BUILD) -Wl,--disable-new-dtags,-rpath,$(abspath $(CUDA_LIBDIR))
+
+$(GPU_TEST_PROGRAMS): $(GPU_HEADERS)
+
+endif

@@ -1,0 +1,40 @@
+/* The stand-in GPU: test equipment that implements a part of NVIDIA's documented API over host
+ * address space. It runs no kernels, and shares no code with memtrace.
+ *
+ *   STANDIN_LEDGER         the file to which the driver appends its ledger
+ *   STANDIN_CARDS          how many cards there are (2)
+ *   STANDIN_CAPACITY       the bytes on each (1 GiB)
+ *   STANDIN_VERSION        the driver's CUDA version (13000)
+ *   STANDIN_UNSEEN_DRIVER  if set, the runtime finds the driver without a dlsym that can be hooked
+ *   CUDA_VISIBLE_DEVICES   card numbers, as for NVIDIA's driver
+ *
+ * The ledger has a line for each event, in the order in which they took effect:
+ *
+ *   device ORDINAL UUID
+ *   alloc ORDINAL BYTES
+ *   free ORDINAL BYTES
+ *   refuse ORDINAL BYTES    an allocation that failed, with the calling thread's device
+ *   call NAME               any call into the driver
+ */
+#pragma once
+
+#include "../../../preload/cuda/nvidia.h"
+
+/* From this version the resolver gives cuMemAlloc an ABI that no real driver has. */
+#define STANDIN_FUTURE_ABI_VERSION 99000
+typedef CUresult standin_future_alloc(int tag, size_t size, CUdeviceptr *address);
+#define STANDIN_FUTURE_TAG 0x5eed
+
+/* Sizes that the driver takes from malloc, so that tests can find them among the host's blocks:
+ * one for each device block, and one during each query about a device. */
+#define STANDIN_BLOCK_NOTE_SIZE 7001
+#define STANDIN_QUERY_NOTE_SIZE 7003
+
+/* Every later call returns this, as after a kernel's fault or at exit. CUDA_SUCCESS ends that. */
+void standin_fail_with(CUresult result);
+
+/* Where the resolver was last told to store its answer for this name, or NULL. */
+void **standin_answer_slot(const char *base_name);
+
+/* Initializes the driver, and makes the device current on the calling thread. */
+CUresult standin_use_device(int ordinal);
