@@ -55,8 +55,9 @@ include tools/setup/cuda.mk
 # ---- The library
 
 LIBRARY := $(BUILD)/lib/libmemtrace.so
-LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S lib/record/*.c lib/spool/writer.c \
-    lib/base/quantity.c $(if $(CUDA_INCLUDE),preload/cuda/*.c preload/cuda/*.S))
+LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S lib/record/*.c lib/base/quantity.c \
+    $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
+    $(if $(CUDA_INCLUDE),preload/cuda/*.c preload/cuda/*.S))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
 	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt $(CUDA_CPPFLAGS) \
@@ -76,7 +77,7 @@ COLLECTOR := $(BUILD)/libexec/memtrace/memtrace-collect
 REPORT := $(BUILD)/bin/memtrace-report
 ARCHIVE := $(BUILD)/obj/libtools.a
 ARCHIVE_LIBS := -lzstd -ljansson -lm
-ARCHIVE_SOURCES := $(filter-out lib/record/% lib/spool/writer.c,$(wildcard lib/*/*.c))
+ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c))
 
 $(BUILD)/obj/tool/%.o: % Makefile
 	$(call step,CC) $(COMPILE) -c $< -o $@

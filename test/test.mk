@@ -32,9 +32,8 @@ test-programs: all $(TEST_PROGRAMS) $(GPU_TEST_PROGRAMS) $(EXAMPLES) $(BENCH_PRO
 UNIT_TESTS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
 UNIT_SUPPORT := $(BUILD)/obj/libunit.a
 
-# An archive, so that each test links only the part that it uses.
-$(UNIT_SUPPORT): $(call objects,tool,lib/spool/writer.c \
-    $(filter-out test/unit/test_%,$(wildcard test/unit/*.c)))
+# The other files in test/unit, as an archive, so that each test links only what it uses.
+$(UNIT_SUPPORT): $(call objects,tool,$(filter-out test/unit/test_%,$(wildcard test/unit/*.c)))
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
 $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tool/test/unit/%.c.o $(UNIT_SUPPORT) $(ARCHIVE)

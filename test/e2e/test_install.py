@@ -113,6 +113,12 @@ def test_manual_covers_the_api(installed):
     assert functions and [name for name in functions if name not in manual] == []
 
 
+def test_manual_covers_the_settings(installed):
+    names = re.findall(r'"(MEMTRACE_\w+)"', (ROOT / "lib/record/settings.c").read_text())
+    manual = (installed.tree / "share/man/man7/libmemtrace.7").read_text()
+    assert names and [name for name in names if name not in manual] == []
+
+
 def fake_toolkit(folder, version):
     (folder / "include/crt").mkdir(parents=True, exist_ok=True)
     (folder / "include/crt/host_defines.h").touch()
