@@ -1,0 +1,16 @@
+/* Turns a trace's events into a model, in one pass. Memory follows the steps, the distinct sizes
+ * and the most blocks that were ever live, never the number of events. */
+#pragma once
+
+#include "analysis/model.h"
+#include "trace/reader.h"
+
+struct analysis;
+
+struct analysis *analysis_begin(const struct scope *scope);
+
+/* Takes events as the reader gives them, and uses their processes' `user`. */
+void analysis_event(struct analysis *analysis, const struct event *event);
+
+/* Call once every process has ended. Frees the analysis; the caller frees the model. */
+struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome);

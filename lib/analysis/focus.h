@@ -1,0 +1,36 @@
+/* Decides what matters most in a model, for views that cannot show it all. */
+#pragma once
+
+#include "analysis/model.h"
+
+/* A process and one of its spaces. */
+struct place {
+    const struct process_model *process;
+    const struct space_model *space; /* NULL if it has none */
+};
+
+/* Processes that run the same program. */
+struct process_group {
+    struct place fullest;
+    size_t count;
+};
+
+struct focus {
+    /* The process that matters, which is not the first where that is a launcher. */
+    struct place lead;
+    ARRAY(const struct space_model *) spaces; /* the lead's, most important first */
+    ARRAY(struct process_group) others;       /* fullest first */
+    /* What the first process became through exec: the job ended as this did. */
+    const struct process_model *root;
+    size_t others_killed, others_running; /* neither counts the lead or the root */
+    uint64_t failure_count;               /* in all processes */
+    struct place failed_in;
+    const struct failure *failure; /* the lead space's last, else the job's last; or NULL */
+};
+
+/* The model must hold a process, and outlive the focus. */
+struct focus focus_on(const struct model *model);
+void focus_clear(struct focus *focus);
+
+/* The file name of its first argument. */
+const char *program_of(const struct process_model *process);

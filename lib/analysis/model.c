@@ -1,0 +1,75 @@
+#include "analysis/model.h"
+
+#include <stdlib.h>
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
+{
+    size_t low = 0, high = space->steps.count;
+
+    /* Most blocks are freed in the step that made them. */
+    if (high && space->steps.items[high - 1].index <= index)
+        low = high;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (space->steps.items[middle].index <= index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &space->steps.items[low - 1] : NULL;
+}
+
+struct step_figures space_during(const struct space_model *space, const struct step *step)
+{
+    const struct step_figures *entry = space_step_entry(space, step->index);
+    struct step_figures figures = entry ? *entry : (struct step_figures){0};
+
+    figures.index = step->index;
+    return figures;
+}
+
+bool space_is_on_device(const struct space_model *space)
+{
+    return starts_with(space->name, "cuda:") || starts_with(space->name, "torch:cuda:");
+}
+
+bool space_is_pool(const struct space_model *space)
+{
+    return starts_with(space->name, "pool:") || starts_with(space->name, "torch:") ||
+           starts_with(space->name, "tf:");
+}
+
+void space_model_clear(struct space_model *space)
+{
+    for (int curve = 0; curve < CURVE_COUNT; curve++)
+        free(space->curves[curve].packed);
+    free(space->steps.items);
+    free(space->failures.items);
+}
+
+void process_model_clear(struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_model_clear(&process->spaces.items[i]);
+    free(process->spaces.items);
+    free(process->steps.items);
+    free(process->command.items);
+}
+
+void model_free(struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++)
+        process_model_clear(&model->processes.items[i]);
+    free(model->processes.items);
+    for (size_t i = 0; i < model->warnings.count; i++)
+        free(model->warnings.items[i]);
+    free(model->warnings.items);
+    free(model->job_peaks.items);
+    names_clear(&model->names);
+    free(model);
+}

@@ -1,0 +1,184 @@
+#include "analysis/selection.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_LISTED 12
+
+/* Distinct values for a message. One more than are listed is kept, to know that there are more. */
+static void list_text(struct names *list, const char *text)
+{
+    if (list->texts.count <= MAX_LISTED)
+        names_index(list, text);
+}
+
+static void list_number(struct names *list, uint64_t number)
+{
+    char text[24];
+
+    snprintf(text, sizeof(text), "%" PRIu64, number);
+    list_text(list, text);
+}
+
+static char *joined(const struct names *list)
+{
+    char *text = must_strdup(list->texts.count ? list->texts.items[0] : "none");
+
+    for (size_t i = 1; i < list->texts.count; i++) {
+        char *longer = must_format("%s, %s", text, i < MAX_LISTED ? list->texts.items[i] : "...");
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+/* Clears both lists. */
+static char *mismatch(bool found, const char *what, struct names *asked, struct names *present)
+{
+    char *asked_text = joined(asked), *present_text = joined(present);
+    char *message = found ? NULL
+                          : must_format("--%s %s matches nothing; the %ss are: %s", what,
+                                        asked_text, what, present_text);
+
+    free(asked_text);
+    free(present_text);
+    names_clear(asked);
+    names_clear(present);
+    return message;
+}
+
+static int64_t pid_of(const struct process_model *process)
+{
+    return process->pid;
+}
+
+static int64_t rank_of(const struct process_model *process)
+{
+    return process->rank;
+}
+
+static char *keep_processes(struct model *model, const char *what, const uint64_t *wanted,
+                            size_t wanted_count, int64_t (*key_of)(const struct process_model *))
+{
+    struct names asked = {0}, present = {0};
+    size_t kept = 0;
+
+    if (!wanted_count)
+        return NULL;
+    for (size_t i = 0; i < wanted_count; i++)
+        list_number(&asked, wanted[i]);
+    for (size_t i = 0; i < model->processes.count; i++) {
+        struct process_model *process = &model->processes.items[i];
+        int64_t key = key_of(process);
+        bool keep = false;
+
+        if (key >= 0)
+            list_number(&present, (uint64_t)key);
+        for (size_t j = 0; j < wanted_count; j++)
+            keep |= key >= 0 && (uint64_t)key == wanted[j];
+        if (keep)
+            model->processes.items[kept++] = *process;
+        else
+            process_model_clear(process);
+    }
+    model->processes.count = kept;
+    return mismatch(kept > 0, what, &asked, &present);
+}
+
+static bool wants_space(const struct selection *selection, const char *name)
+{
+    for (size_t i = 0; i < selection->spaces.count; i++) {
+        if (strcmp(selection->spaces.items[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static char *keep_spaces(struct model *model, const struct selection *selection)
+{
+    struct names asked = {0}, present = {0};
+    bool found = false;
+
+    if (!selection->spaces.count)
+        return NULL;
+    for (size_t i = 0; i < selection->spaces.count; i++)
+        list_text(&asked, selection->spaces.items[i]);
+    for (size_t i = 0; i < model->processes.count; i++) {
+        struct process_model *process = &model->processes.items[i];
+        size_t kept = 0;
+
+        for (size_t j = 0; j < process->spaces.count; j++) {
+            struct space_model *space = &process->spaces.items[j];
+            list_text(&present, space->name);
+            if (wants_space(selection, space->name))
+                process->spaces.items[kept++] = *space;
+            else
+                space_model_clear(space);
+        }
+        process->spaces.count = kept;
+        found |= kept > 0;
+    }
+
+    size_t kept = 0;
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        if (wants_space(selection, model->job_peaks.items[i].space))
+            model->job_peaks.items[kept++] = model->job_peaks.items[i];
+    }
+    model->job_peaks.count = kept;
+    return mismatch(found, "space", &asked, &present);
+}
+
+static char *steps_on_offer(const struct process_model *process)
+{
+    uint32_t first = process->first_seen_step, count = process->step_count;
+
+    if (!count)
+        return must_strdup("no steps were marked");
+    if (first == count)
+        return must_format("the trace has kept the begin of none of its %" PRIu32 " steps", count);
+    if (first + 1 == count)
+        return must_format("the only step%s is %" PRIu32, first ? " kept" : "", first);
+    return must_format("the steps%s are %" PRIu32 " to %" PRIu32, first ? " kept" : "", first,
+                       count - 1);
+}
+
+static char *check_steps(const struct model *model)
+{
+    const struct scope *scope = &model->scope;
+    const struct process_model *longest = NULL;
+
+    for (size_t i = 0; scope->some_steps && i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        if (process->steps.count && process->spaces.count)
+            return NULL;
+        if (process->spaces.count && (!longest || process->step_count > longest->step_count))
+            longest = process;
+    }
+    if (!longest)
+        return NULL;
+
+    char end[24] = "";
+    if (scope->end_step == UINT64_MAX)
+        end[0] = ':';
+    else if (scope->end_step != scope->first_step + 1)
+        snprintf(end, sizeof(end), ":%" PRIu64, scope->end_step);
+    char *offer = steps_on_offer(longest);
+    char *message =
+        must_format("--steps %" PRIu64 "%s matches nothing; %s", scope->first_step, end, offer);
+    free(offer);
+    return message;
+}
+
+char *model_select(struct model *model, const struct selection *selection)
+{
+    char *message =
+        keep_processes(model, "pid", selection->pids.items, selection->pids.count, pid_of);
+
+    if (!message)
+        message =
+            keep_processes(model, "rank", selection->ranks.items, selection->ranks.count, rank_of);
+    if (!message)
+        message = keep_spaces(model, selection);
+    return message ? message : check_steps(model);
+}

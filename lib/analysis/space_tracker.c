@@ -1,0 +1,270 @@
+#include "analysis/space_tracker.h"
+
+#include <stdlib.h>
+
+#define FIRST_REVIEW 64
+
+static void count_block(struct tally *tally, uint64_t size)
+{
+    tally->count++;
+    tally->bytes += size;
+}
+
+static int64_t birth_step_of(const struct block *block)
+{
+    return block->in_step ? (int64_t)block->steps_before - 1 : NO_STEP;
+}
+
+/* The class that the block would have if the process ended now. For a freed block, later events can
+ * turn the answer from true to false, and only before the second step; never the other way. */
+static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,
+                          const struct moment *now)
+{
+    uint32_t step_count = now->ledger->step_count;
+    uint64_t span_us = space->last_us - space->first_us;
+
+    if (step_count == 0)
+        return lifetime_us >= span_us - span_us / 2;
+    return begins >= (step_count == 1 ? 1 : 2);
+}
+
+static inline void settle(struct space_tracker *space, const struct block *block,
+                          enum block_class class_id, bool in_peak, const struct scope *scope)
+{
+    int64_t step = birth_step_of(block);
+
+    if (in_peak)
+        space->model.peak.class_bytes[class_id] += block->size;
+    if (!scope_has_step(scope, step))
+        return;
+    sizes_add(&space->sizes, block->size, class_id);
+    if (step == NO_STEP || class_id == CLASS_UNDECIDED)
+        return;
+
+    /* A block from a checkpoint may have been made in a step that is not listed. */
+    struct step_figures *made_in = space_step_entry(&space->model, (uint32_t)step);
+    if (made_in && made_in->index == step && made_in->allocations.count) {
+        count_block(class_id == CLASS_TEMPORARY ? &made_in->temporary : &made_in->persistent,
+                    block->size);
+    }
+}
+
+static void settle_case(struct space_tracker *space, const struct open_case *freed,
+                        enum block_class class_id, const struct scope *scope)
+{
+    bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
+
+    settle(space, &freed->block, class_id, in_peak, scope);
+}
+
+/* The cases that stay open were all live at one instant: the one step's begin, or the middle of the
+ * space's time so far. So they never outnumber the most blocks that were ever live. */
+static void review_open_cases(struct space_tracker *space, const struct moment *now)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < space->open_cases.count; i++) {
+        const struct open_case *freed = &space->open_cases.items[i];
+        if (is_persistent(space, freed->begins, freed->lifetime_us, now))
+            space->open_cases.items[kept++] = *freed;
+        else
+            settle_case(space, freed, CLASS_TEMPORARY, now->scope);
+    }
+    space->open_cases.count = kept;
+    space->next_review = 2 * kept + FIRST_REVIEW;
+}
+
+static void set_peak(struct space_tracker *space, struct peak_model peak, uint64_t last_block)
+{
+    space->model.peak = peak;
+    space->peak_last_block = last_block;
+    space->peak_serial++;
+}
+
+void space_start_peak(struct space_tracker *space, const struct step *first)
+{
+    set_peak(space, (struct peak_model){.time_us = first->begin_us, .step = first->index}, 0);
+}
+
+void space_make(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    if (!space->has_events) {
+        space->has_events = true;
+        space->first_us = now->time_us;
+    }
+    space->last_us = now->time_us;
+    space->live_bytes += block->size;
+    if (space->step)
+        count_block(&space->step->allocations, block->size);
+}
+
+void space_free(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    uint32_t begins = now->ledger->step_count - block->steps_before;
+    uint64_t lifetime_us = now->time_us - block->born_us;
+    bool in_peak = block->id <= space->peak_last_block;
+
+    space->last_us = now->time_us;
+    space->live_bytes -= block->size;
+    if (!is_persistent(space, begins, lifetime_us, now)) {
+        settle(space, block, CLASS_TEMPORARY, in_peak, now->scope);
+    } else if (now->ledger->step_count >= 2) {
+        settle(space, block, CLASS_PERSISTENT, in_peak, now->scope);
+    } else {
+        struct open_case freed = {*block, lifetime_us, in_peak ? space->peak_serial : 0, begins};
+        ARRAY_PUSH(space->open_cases, freed);
+        if (space->open_cases.count >= space->next_review)
+            review_open_cases(space, now);
+    }
+}
+
+void space_note_level(struct space_tracker *space, const struct moment *now)
+{
+    uint64_t level = space->live_bytes;
+    struct step_figures *step = space->step;
+
+    if (step) {
+        step->peak_bytes = level > step->peak_bytes ? level : step->peak_bytes;
+        step->floor_bytes = level < step->floor_bytes ? level : step->floor_bytes;
+    }
+    if ((level > space->model.peak.bytes || !space->peak_serial) && now->in_scope) {
+        struct peak_model peak = {
+            .bytes = level,
+            .time_us = now->time_us,
+            .step = open_step_of(now->ledger),
+        };
+        set_peak(space, peak, now->ledger->last_block);
+    }
+}
+
+/* Keeps the first half of the listed failures, and the latest ones after them. */
+static void trim_failures(struct space_model *model)
+{
+    const size_t half = MAX_LISTED_FAILURES / 2;
+
+    if (model->failures.count <= MAX_LISTED_FAILURES)
+        return;
+    memmove(model->failures.items + half, model->failures.items + model->failures.count - half,
+            half * sizeof(struct failure));
+    model->failures.count = MAX_LISTED_FAILURES;
+}
+
+void space_fail(struct space_tracker *space, uint64_t size, const struct moment *now)
+{
+    struct failure failure = {size, now->time_us, space->live_bytes, open_step_of(now->ledger)};
+
+    if (!now->in_scope)
+        return;
+    space->model.failure_count++;
+    ARRAY_PUSH(space->model.failures, failure);
+    if (space->model.failures.count / 2 >= MAX_LISTED_FAILURES)
+        trim_failures(&space->model);
+}
+
+void space_open_step(struct space_tracker *space, uint32_t index)
+{
+    struct step_figures figures = {
+        .index = index,
+        .begin_bytes = space->live_bytes,
+        .peak_bytes = space->live_bytes,
+        .floor_bytes = space->live_bytes,
+    };
+
+    ARRAY_PUSH(space->model.steps, figures);
+    space->step = &space->model.steps.items[space->model.steps.count - 1];
+}
+
+static bool is_idle(const struct step_figures *step)
+{
+    return !step->allocations.count && step->peak_bytes == step->floor_bytes;
+}
+
+void space_close_step(struct space_tracker *space)
+{
+    const struct step_figures *step = space->step;
+
+    if (step && space->model.steps.count > 1 && is_idle(step) && is_idle(step - 1) &&
+        step->begin_bytes == step[-1].begin_bytes)
+        space->model.steps.count--;
+    space->step = NULL;
+}
+
+void space_catch_up(struct space_tracker *space, const struct space *totals,
+                    const struct scope *scope)
+{
+    const struct peak *peak = &totals->peak;
+
+    space->live_bytes = 0;
+    if (!scope->some_steps)
+        space->model.failure_count = totals->failures;
+    if (!scope_is_whole(scope) || !totals->allocations.count)
+        return;
+    space->has_events = true;
+    space->first_us = totals->first_us;
+    space->last_us = totals->last_us;
+    if (peak->last_block != space->peak_last_block) {
+        set_peak(space,
+                 (struct peak_model){
+                     .bytes = peak->bytes,
+                     .time_us = peak->time_us,
+                     .step = peak->step,
+                 },
+                 peak->last_block);
+    }
+}
+
+void space_restore(struct space_tracker *space, const struct block *block)
+{
+    if (!space->has_events || block->born_us < space->first_us)
+        space->first_us = block->born_us;
+    if (block->born_us > space->last_us)
+        space->last_us = block->born_us;
+    space->has_events = true;
+    space->live_bytes += block->size;
+}
+
+void space_settle_freed(struct space_tracker *space, const struct space *totals,
+                        const struct moment *now)
+{
+    uint32_t step_count = now->ledger->step_count;
+
+    review_open_cases(space, now);
+    for (size_t i = 0; i < space->open_cases.count; i++)
+        settle_case(space, &space->open_cases.items[i], CLASS_PERSISTENT, now->scope);
+    free(space->open_cases.items);
+
+    /* The ledger also knows of frees that are no longer in the trace, though not their times. */
+    if (scope_is_whole(now->scope) && step_count > 0) {
+        const uint64_t *freed = totals->peak.freed_bytes;
+        uint64_t *split = space->model.peak.class_bytes;
+        split[CLASS_TEMPORARY] = freed[0] + (step_count == 1 ? 0 : freed[1]);
+        split[CLASS_PERSISTENT] = freed[2] + (step_count == 1 ? freed[1] : 0);
+    }
+}
+
+void space_settle_live(struct space_tracker *space, const struct block *block,
+                       const struct moment *now)
+{
+    uint32_t begins = now->ledger->step_count - block->steps_before;
+    bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
+
+    settle(space, block, persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
+           block->id <= space->peak_last_block, now->scope);
+    if (scope_has_step(now->scope, birth_step_of(block)))
+        count_block(&space->model.live_at_end, block->size);
+}
+
+void space_finish(struct space_tracker *space)
+{
+    struct space_model *model = &space->model;
+    uint64_t explained = 0;
+
+    sizes_finish(&space->sizes, model);
+    for (int class_id = 0; class_id < CLASS_COUNT; class_id++) {
+        model->allocations.count += model->classes[class_id].count;
+        model->allocations.bytes += model->classes[class_id].bytes;
+        explained += model->peak.class_bytes[class_id];
+    }
+    model->peak.split_known = explained == model->peak.bytes;
+    trim_failures(model);
+}

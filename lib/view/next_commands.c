@@ -1,0 +1,103 @@
+/* The summary's last rows: a command that digs deeper, and a few more options. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "view/sections.h"
+
+#define LARGE_BLOCK (UINT64_C(64) << 10)
+
+struct suggestion {
+    char *options;
+    const char *purpose;
+};
+
+struct suggestions {
+    struct suggestion items[5];
+    size_t count;
+};
+
+static void suggest(struct suggestions *list, const char *purpose, char *options)
+{
+    list->items[list->count].purpose = purpose;
+    list->items[list->count++].options = options;
+}
+
+static bool mixes_small_and_large(const struct space_model *space)
+{
+    struct cdf_point points[CDF_MAX_POINTS];
+    size_t count = cdf_unpack(&space->curves[CURVE_ALL], points);
+
+    return count && points[0].size < LARGE_BLOCK && points[count - 1].size >= LARGE_BLOCK;
+}
+
+static void suggest_step(struct suggestions *list, const struct focus *focus)
+{
+    const struct process_model *lead = focus->lead.process;
+    bool refused = focus->failure && focus->failed_in.process == lead;
+    int64_t step = refused ? focus->failure->step : focus->lead.space->peak.step;
+
+    if (lead->steps.count > 1 && step >= (int64_t)lead->steps.items[0].index) {
+        suggest(list, refused ? "the step of the refusal" : "the step of the peak",
+                must_format("--steps %" PRId64, step));
+    }
+}
+
+static struct suggestions suggestions_for(const struct model *model, const struct focus *focus)
+{
+    struct suggestions list = {0};
+
+    if (focus->lead.space) {
+        suggest_step(&list, focus);
+        if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
+            suggest(&list, "only the large blocks", must_strdup("--min-size 64K"));
+    }
+    if (focus->spaces.count > 1) {
+        char *name = text_shell_quoted(focus->spaces.items[1]->name);
+        if (text_width(name) <= NAME_COLUMNS)
+            suggest(&list, "that space's charts", must_format("--space %s", name));
+        free(name);
+    }
+    if (focus->others.count) {
+        uint32_t pid = focus->others.items[0].fullest.process->pid;
+        if (pid != focus->lead.process->pid)
+            suggest(&list, "the next fullest process", must_format("--pid %" PRIu32, pid));
+    }
+    suggest(&list, "every figure, to the byte", must_strdup("--json"));
+    return list;
+}
+
+/* A command that is cut off would be wrong, so a long path gives way to a placeholder. */
+static void add_command(struct screen *screen, const struct suggestion *first, const char *path)
+{
+    char *word = text_shell_quoted(path);
+    char *command = must_format("Next: memtrace-report %s %s%s", first->options,
+                                *path == '-' ? "./" : "", word);
+    int width = text_width(command);
+
+    if (width > SCREEN_COLUMNS)
+        screen_add(screen, "Next: memtrace-report %s TRACE", first->options);
+    else
+        screen_add(screen, "%s", command);
+    if (width > SCREEN_COLUMNS || width + 5 + text_width(first->purpose) <= SCREEN_COLUMNS)
+        screen_add(screen, "   # %s", first->purpose);
+    screen_end_row(screen);
+    free(command);
+    free(word);
+}
+
+void add_next_commands(struct summary *summary)
+{
+    struct suggestions list = suggestions_for(summary->model, summary->focus);
+    struct screen *screen = &summary->screen;
+
+    screen_gap(screen);
+    add_command(screen, &list.items[0], summary->trace_path);
+    screen_add(screen, "More: ");
+    for (size_t i = 0; i < list.count; i++) {
+        if (i)
+            screen_add(screen, "%s   ", list.items[i].options);
+        free(list.items[i].options);
+    }
+    screen_add(screen, "--help");
+    screen_end_row(screen);
+}

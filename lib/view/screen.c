@@ -1,0 +1,107 @@
+#include "view/screen.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *pending_of(const struct screen *screen)
+{
+    return screen->pending ? screen->pending : "";
+}
+
+void screen_add(struct screen *screen, const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        out_of_memory();
+
+    char *longer = must_format("%s%s", pending_of(screen), text);
+    free(text);
+    free(screen->pending);
+    screen->pending = longer;
+}
+
+void screen_left(struct screen *screen, int column, const char *text)
+{
+    int padding = column - text_width(pending_of(screen));
+
+    screen_add(screen, "%*s%s", padding > 0 ? padding : 0, "", text);
+}
+
+void screen_right(struct screen *screen, int column, const char *text)
+{
+    screen_left(screen, column - text_width(text), text);
+}
+
+static void push_row(struct screen *screen, int indent, const char *text, size_t length)
+{
+    while (length && text[length - 1] == ' ')
+        length--;
+    ARRAY_PUSH(screen->rows, must_format("%*s%.*s", indent, "", (int)length, text));
+}
+
+static void push_last_row(struct screen *screen, int indent, const char *text)
+{
+    int room = SCREEN_COLUMNS - indent;
+
+    if (text_width(text) <= room) {
+        push_row(screen, indent, text, strlen(text));
+    } else {
+        int length = (int)text_fitting(text, room - 3);
+        ARRAY_PUSH(screen->rows, must_format("%*s%.*s...", indent, "", length, text));
+    }
+}
+
+/* Breaks at a space, but never between a number and its unit. */
+static size_t length_of_row(const char *text, int room)
+{
+    size_t fitting = text_fitting(text, room);
+
+    for (size_t end = fitting; end > fitting / 2; end--) {
+        if (text[end] == ' ' && (text[end - 1] < '0' || text[end - 1] > '9'))
+            return end;
+    }
+    return fitting;
+}
+
+void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
+{
+    const char *text = pending_of(screen);
+    int margin = 0;
+
+    for (; most_rows > 1 && text_width(text) > SCREEN_COLUMNS - margin; most_rows--) {
+        size_t length = length_of_row(text, SCREEN_COLUMNS - margin);
+        push_row(screen, margin, text, length);
+        text += length + strspn(text + length, " ");
+        margin = indent;
+    }
+    push_last_row(screen, margin, text);
+    free(screen->pending);
+    screen->pending = NULL;
+}
+
+void screen_end_row(struct screen *screen)
+{
+    screen_end_paragraph(screen, 0, 1);
+}
+
+void screen_gap(struct screen *screen)
+{
+    if (screen->rows.count && *screen->rows.items[screen->rows.count - 1])
+        screen_end_row(screen);
+}
+
+void screen_clear(struct screen *screen)
+{
+    for (size_t i = 0; i < screen->rows.count; i++)
+        free(screen->rows.items[i]);
+    free(screen->rows.items);
+    free(screen->pending);
+    *screen = (struct screen){0};
+}

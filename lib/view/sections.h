@@ -1,0 +1,42 @@
+/* The parts of the summary. Each adds its rows, or none if the trace cannot fill it. A new one
+ * needs a line in summary.c's table. */
+#pragma once
+
+#include "analysis/focus.h"
+#include "view/screen.h"
+#include "view/units.h"
+
+#define NAME_COLUMNS 20 /* the most for a space's or a program's name */
+
+/* How much the parts that can shrink may take. */
+struct room {
+    size_t spaces, groups;
+    int chart_rows;
+};
+
+struct summary {
+    const struct model *model;
+    const struct focus *focus;
+    const char *trace_path;
+    struct room room;
+    struct screen screen;
+};
+
+void add_heading(struct summary *summary);
+void add_verdict(struct summary *summary);
+void add_caveats(struct summary *summary);
+void add_spaces(struct summary *summary);
+void add_other_processes(struct summary *summary);
+void add_step_chart(struct summary *summary);
+void add_size_charts(struct summary *summary);
+void add_next_commands(struct summary *summary);
+
+static inline struct phrase space_phrase(const struct space_model *space)
+{
+    return phrase_of(space->name, NAME_COLUMNS);
+}
+
+static inline struct phrase program_phrase(const struct process_model *process)
+{
+    return phrase_of(*program_of(process) ? program_of(process) : "(unnamed)", NAME_COLUMNS);
+}

@@ -1,0 +1,49 @@
+#include "view/summary.h"
+
+#include "view/sections.h"
+
+#define SCREEN_ROWS 35
+
+static void (*const sections[])(struct summary *) = {
+    add_heading,         add_verdict,    add_caveats,     add_spaces,
+    add_other_processes, add_step_chart, add_size_charts, add_next_commands,
+};
+
+/* From roomy to tight: the first that fits the screen is printed. */
+static const struct room rooms[] = {
+    {.spaces = 10, .groups = 4, .chart_rows = 5}, {.spaces = 8, .groups = 3, .chart_rows = 4},
+    {.spaces = 5, .groups = 2, .chart_rows = 4},  {.spaces = 4, .groups = 2, .chart_rows = 3},
+    {.spaces = 3, .groups = 1, .chart_rows = 3},  {.spaces = 2, .groups = 1, .chart_rows = 2},
+};
+
+static void lay_out(struct summary *summary, struct room room)
+{
+    screen_clear(&summary->screen);
+    summary->room = room;
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        sections[i](summary);
+}
+
+void print_summary(FILE *out, const struct model *model, const char *trace_path)
+{
+    struct focus focus = focus_on(model);
+    struct summary summary = {.model = model, .focus = &focus, .trace_path = trace_path};
+    const struct screen *screen = &summary.screen;
+
+    for (size_t i = 0; i < COUNT_OF(rooms); i++) {
+        lay_out(&summary, rooms[i]);
+        if (screen->rows.count <= SCREEN_ROWS)
+            break;
+    }
+    /* As a last resort the empty rows go, from the bottom up. */
+    size_t gaps = 0;
+    for (size_t i = 0; i < screen->rows.count; i++)
+        gaps += !*screen->rows.items[i];
+    for (size_t i = 0; i < screen->rows.count; i++) {
+        const char *row = screen->rows.items[i];
+        if (*row || screen->rows.count - --gaps <= SCREEN_ROWS)
+            fprintf(out, "%s\n", row);
+    }
+    screen_clear(&summary.screen);
+    focus_clear(&focus);
+}

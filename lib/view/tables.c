@@ -1,0 +1,193 @@
+/* The summary's tables: the lead's spaces, and the other processes. */
+#include <inttypes.h>
+
+#include "analysis/series.h"
+#include "view/sections.h"
+
+enum column {
+    COLUMN_PEAK,
+    COLUMN_STEP,
+    COLUMN_TEMPORARY,
+    COLUMN_PERSISTENT,
+    COLUMN_UNDECIDED,
+    COLUMN_LIVE,
+    COLUMN_BLOCKS,
+    COLUMN_COUNT,
+};
+
+static const int column_widths[COLUMN_COUNT] = {10, 9, 11, 12, 11, 12, 13};
+
+/* Where the names end. The columns follow. */
+static int names_end(const struct summary *summary, size_t shown)
+{
+    int widest = 10;
+
+    for (size_t i = 0; i < shown; i++) {
+        int width = text_width(space_phrase(summary->focus->spaces.items[i]).text);
+        widest = width > widest ? width : widest;
+    }
+    return 2 + widest;
+}
+
+static void add_table_row(struct screen *screen, int column, const char *name,
+                          const struct phrase cells[COLUMN_COUNT])
+{
+    screen_left(screen, 2, name);
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        column += column_widths[i];
+        screen_add(screen, " ");
+        screen_right(screen, column, cells[i].text);
+    }
+    screen_end_row(screen);
+}
+
+static struct phrase class_cell(const struct peak_model *peak, enum block_class class_id)
+{
+    return peak->split_known ? show_bytes(peak->class_bytes[class_id]) : phrase_format("unknown");
+}
+
+static struct phrase blocks_cell(const struct process_model *process,
+                                 const struct space_model *space)
+{
+    size_t steps = process->steps.count;
+
+    if (!steps)
+        return show_short_count(space->allocations.count);
+    uint64_t blocks = series_of(process, space, 0, steps).allocations.count;
+    if (blocks && blocks < steps)
+        return phrase_format("<1");
+    return show_short_count((blocks + steps / 2) / steps);
+}
+
+static void add_space_row(struct screen *screen, int column, const struct process_model *process,
+                          const struct space_model *space)
+{
+    const struct peak_model *peak = &space->peak;
+    const struct phrase cells[COLUMN_COUNT] = {
+        [COLUMN_PEAK] = show_bytes(peak->bytes),
+        [COLUMN_STEP] =
+            peak->step == NO_STEP ? phrase_format("-") : phrase_format("%" PRId64, peak->step),
+        [COLUMN_TEMPORARY] = class_cell(peak, CLASS_TEMPORARY),
+        [COLUMN_PERSISTENT] = class_cell(peak, CLASS_PERSISTENT),
+        [COLUMN_UNDECIDED] = class_cell(peak, CLASS_UNDECIDED),
+        [COLUMN_LIVE] = show_bytes(space->live_at_end.bytes),
+        [COLUMN_BLOCKS] = blocks_cell(process, space),
+    };
+
+    add_table_row(screen, column, space_phrase(space).text, cells);
+}
+
+static void add_table_notes(struct summary *summary, size_t shown)
+{
+    const struct focus *focus = summary->focus;
+    struct screen *screen = &summary->screen;
+    bool has_pool = false;
+
+    for (size_t i = 0; i < shown; i++)
+        has_pool |= space_is_pool(focus->spaces.items[i]);
+    if (shown < focus->spaces.count) {
+        screen_add(screen, "  and %s more spaces (see --space and --json)",
+                   show_count(focus->spaces.count - shown).text);
+        screen_end_row(screen);
+    }
+    if (has_pool && shown > 1) {
+        screen_add(screen, "  A pool's blocks lie inside another space's memory: do not add them.");
+        screen_end_row(screen);
+    }
+    if (classes_are_guessed(focus->lead.process)) {
+        screen_add(screen,
+                   "  With no steps the classes are a guess: persistent means live for half "
+                   "the run or more. To be exact, mark each step: `with memtrace.step():` "
+                   "in Python, `memtrace_step_begin()` in C.");
+        screen_end_paragraph(screen, 2, 2);
+    }
+}
+
+/* A line that stands for the rest is only worth its room if it stands for several. */
+static size_t shown_of(size_t count, size_t room)
+{
+    return count <= room + 1 ? count : room;
+}
+
+void add_spaces(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    const struct process_model *lead = focus->lead.process;
+    struct screen *screen = &summary->screen;
+    size_t shown = shown_of(focus->spaces.count, summary->room.spaces);
+    int column = names_end(summary, shown);
+    const struct phrase titles[COLUMN_COUNT] = {
+        [COLUMN_PEAK] = {"peak"},
+        [COLUMN_STEP] = {"in step"},
+        [COLUMN_TEMPORARY] = {"temporary"},
+        [COLUMN_PERSISTENT] = {"persistent"},
+        [COLUMN_UNDECIDED] = {"undecided"},
+        [COLUMN_LIVE] = {"at the end"},
+        [COLUMN_BLOCKS] = phrase_format(lead->steps.count ? "blocks/step" : "blocks"),
+    };
+
+    if (!shown)
+        return;
+    screen_gap(screen);
+    screen_left(screen, column + column_widths[COLUMN_PEAK] + column_widths[COLUMN_STEP] + 2,
+                classes_are_guessed(lead) ? "--- the peak's parts, guessed --"
+                                          : "------- the peak's parts -------");
+    screen_end_row(screen);
+    add_table_row(screen, column, "space", titles);
+    for (size_t i = 0; i < shown; i++)
+        add_space_row(screen, column, lead, focus->spaces.items[i]);
+    add_table_notes(summary, shown);
+}
+
+static void add_group_row(struct screen *screen, const struct process_group *group)
+{
+    const struct process_model *process = group->fullest.process;
+    const struct space_model *space = group->fullest.space;
+
+    screen_right(screen, 9, phrase_format("%s x", show_count(group->count).text).text);
+    screen_add(screen, " %s", program_phrase(process).text);
+    screen_right(screen, 41, show_bytes(space->peak.bytes).text);
+    screen_add(screen, " of %s %s pid %" PRIu32, space_phrase(space).text,
+               group->count > 1 ? "at most, in" : "in", process->pid);
+    if (process->rank != NO_RANK)
+        screen_add(screen, ", rank %" PRId64, process->rank);
+    screen_end_row(screen);
+}
+
+static void add_job_peak(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct space_model *space = summary->focus->lead.space;
+
+    for (size_t i = 0; space && i < model->job_peaks.count; i++) {
+        if (model->job_peaks.items[i].space == space->name) {
+            screen_add(&summary->screen, " (the whole job held up to %s of %s at one instant)",
+                       show_bytes(model->job_peaks.items[i].bytes).text, space_phrase(space).text);
+        }
+    }
+}
+
+void add_other_processes(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    struct screen *screen = &summary->screen;
+    size_t shown = shown_of(focus->others.count, summary->room.groups), hidden = 0;
+
+    if (!shown)
+        return;
+    screen_gap(screen);
+    screen_add(screen, "Peaks of other processes");
+    add_job_peak(summary);
+    screen_end_row(screen);
+    for (size_t i = 0; i < focus->others.count; i++) {
+        if (i < shown)
+            add_group_row(screen, &focus->others.items[i]);
+        else
+            hidden += focus->others.items[i].count;
+    }
+    if (hidden) {
+        screen_right(screen, 9, phrase_format("%s x", show_count(hidden).text).text);
+        screen_add(screen, " other programs (see --json)");
+        screen_end_row(screen);
+    }
+}

@@ -1,0 +1,260 @@
+/* The summary's opening, in words: what ran, how it ended, and what to keep in mind. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/coverage.h"
+#include "view/sections.h"
+
+static void add_command(struct screen *screen, const struct process_model *process)
+{
+    if (!process->command.count)
+        screen_add(screen, "(no command line)");
+    /* Each argument takes a column at least, so the rest would be cut off. */
+    for (size_t i = 0; i < process->command.count && i < SCREEN_COLUMNS; i++) {
+        char *word = text_shell_quoted(process->command.items[i]);
+        screen_add(screen, "%s%s", i ? " " : "", word);
+        free(word);
+    }
+    screen_end_row(screen);
+}
+
+void add_heading(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct process_model *lead = summary->focus->lead.process;
+    struct screen *screen = &summary->screen;
+
+    add_command(screen, lead);
+    if (lead->step_count)
+        screen_add(screen, "%s", show_amount(lead->step_count, "marked step", "marked steps").text);
+    else
+        screen_add(screen, "no steps");
+    screen_add(screen, ", %s, pid %" PRIu32, show_duration(lead->end_us - lead->start_us).text,
+               lead->pid);
+    if (lead->rank != NO_RANK)
+        screen_add(screen, ", rank %" PRId64, lead->rank);
+    if (model->job_process_count > 1)
+        screen_add(screen, ", one of %s processes", show_count(model->job_process_count).text);
+    if (lead != &model->processes.items[0])
+        screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
+    screen_end_row(screen);
+    screen_gap(screen);
+}
+
+static struct phrase in_step(int64_t step)
+{
+    return step == NO_STEP ? (struct phrase){""} : phrase_format(" in step %" PRId64, step);
+}
+
+static struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
+{
+    uint64_t age_us = time_us > process->start_us ? time_us - process->start_us : 0;
+
+    if (step != NO_STEP)
+        return in_step(step);
+    return phrase_format("%s after %s", process->step_count ? " outside any step," : "",
+                         show_duration(age_us).text);
+}
+
+static const char *why_stopped(enum stop_cause cause)
+{
+    switch (cause) {
+    case STOP_MAX_STEPS:
+        return ", as MEMTRACE_MAX_STEPS asked";
+    case STOP_COLLECTOR_GONE:
+    case STOP_COLLECTOR_SILENT:
+    case STOP_COLLECTOR_FAILED:
+        return " because the collector failed";
+    case STOP_SPOOL_FULL:
+        return " because the spool could not grow";
+    case STOP_SPOOL_DAMAGED:
+        return " because the spool was damaged";
+    default:
+        return "";
+    }
+}
+
+static void add_own_end(struct screen *screen, const struct process_model *process, bool complete)
+{
+    const struct process_status *status = &process->status;
+    struct phrase step = in_step(process->end_step);
+
+    switch (status->end) {
+    case END_EXIT:
+        if (status->exit_code)
+            screen_add(screen, "! It exited with status %" PRIu32 "%s.", status->exit_code,
+                       step.text);
+        else
+            screen_add(screen, "It exited normally.");
+        break;
+    case END_EXEC:
+        screen_add(screen, "It became another program through exec.");
+        break;
+    case END_KILLED:
+        screen_add(screen, "! It was killed%s: a signal, a crash or the out-of-memory killer.",
+                   step.text);
+        break;
+    case END_STOPPED:
+        screen_add(screen, "Recording stopped%s%s.", step.text, why_stopped(status->stop_cause));
+        break;
+    case END_RUNNING:
+        if (complete)
+            screen_add(screen, "It is still running%s%s.", *step.text ? "," : "", step.text);
+        else
+            screen_add(screen, "It was still running where the trace ends%s%s.",
+                       *step.text ? "," : "", step.text);
+        break;
+    }
+}
+
+static void add_ends(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    const struct process_model *root = focus->root;
+    struct screen *screen = &summary->screen;
+
+    add_own_end(screen, focus->lead.process, summary->model->complete);
+    if (root != focus->lead.process) {
+        struct phrase name = program_phrase(root);
+        if (root->status.end == END_EXIT && root->status.exit_code)
+            screen_add(screen, " %s exited with status %" PRIu32 ".", name.text,
+                       root->status.exit_code);
+        else if (root->status.end == END_KILLED)
+            screen_add(screen, " %s was killed.", name.text);
+        else if (root->status.end == END_RUNNING)
+            screen_add(screen, " %s is still running.", name.text);
+    }
+    if (focus->others_killed) {
+        screen_add(screen, " %s killed.",
+                   show_amount(focus->others_killed, "other process was", "others were").text);
+    }
+    if (focus->others_running) {
+        screen_add(screen, " %s still running.",
+                   show_amount(focus->others_running, "other process is", "others are").text);
+    }
+    screen_end_paragraph(screen, 2, 2);
+}
+
+static void add_refusal(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    const struct failure *failure = focus->failure;
+    const struct process_model *process = focus->failed_in.process;
+    struct screen *screen = &summary->screen;
+
+    if (!focus->failure_count)
+        return;
+    if (!failure) {
+        screen_add(screen, "! %s refused, in a part of the trace that is gone.",
+                   show_amount(focus->failure_count, "allocation was", "allocations were").text);
+        screen_end_row(screen);
+        return;
+    }
+    screen_add(screen, "! %s refused %s", space_phrase(focus->failed_in.space).text,
+               show_bytes(failure->bytes).text);
+    if (process != focus->lead.process)
+        screen_add(screen, " to %s (pid %" PRIu32 ")", program_phrase(process).text, process->pid);
+    screen_add(screen, "%s, with %s live.", when(process, failure->step, failure->time_us).text,
+               show_bytes(failure->live_bytes).text);
+    if (focus->failure_count > 1)
+        screen_add(screen, " %s requests were refused in all.",
+                   show_count(focus->failure_count).text);
+    screen_end_paragraph(screen, 2, 2);
+}
+
+static void add_split(struct screen *screen, const struct peak_model *peak)
+{
+    static const struct {
+        enum block_class class_id;
+        const char *name;
+    } parts[] = {
+        {CLASS_PERSISTENT, "persistent"},
+        {CLASS_TEMPORARY, "temporary"},
+        {CLASS_UNDECIDED, "undecided"},
+    };
+    const char *separator = ": ";
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        uint64_t bytes = peak->class_bytes[parts[i].class_id];
+        if (!bytes)
+            continue;
+        screen_add(screen, "%s%s %s", separator, show_share(bytes, peak->bytes).text,
+                   parts[i].name);
+        separator = ", ";
+    }
+}
+
+static void add_peak(struct summary *summary)
+{
+    struct place lead = summary->focus->lead;
+    struct screen *screen = &summary->screen;
+
+    if (!lead.space)
+        return;
+    const struct peak_model *peak = &lead.space->peak;
+    if (!peak->bytes) {
+        screen_add(screen, "%s held no memory.", space_phrase(lead.space).text);
+        screen_end_row(screen);
+        return;
+    }
+    screen_add(screen, "%s peaked at %s%s", space_phrase(lead.space).text,
+               show_bytes(peak->bytes).text, when(lead.process, peak->step, peak->time_us).text);
+    if (peak->split_known) {
+        add_split(screen, peak);
+        screen_add(screen, classes_are_guessed(lead.process) ? " (a guess)." : ".");
+    } else {
+        screen_add(screen, "; the trace no longer tells what that was made of.");
+    }
+    screen_end_paragraph(screen, 2, 2);
+}
+
+void add_verdict(struct summary *summary)
+{
+    add_ends(summary);
+    add_refusal(summary);
+    add_peak(summary);
+}
+
+static void add_scope(struct screen *screen, const struct scope *scope,
+                      const struct process_model *lead)
+{
+    if (scope_is_whole(scope))
+        return;
+    screen_add(screen, "Only blocks");
+    if (scope->min_size)
+        screen_add(screen, " of %s or more", show_bytes(scope->min_size).text);
+    if (scope->some_steps && lead->steps.count) {
+        uint32_t first = lead->steps.items[0].index;
+        uint32_t last = lead->steps.items[lead->steps.count - 1].index;
+        if (first == last)
+            screen_add(screen, " made in step %" PRIu32, first);
+        else
+            screen_add(screen, " made in steps %" PRIu32 " to %" PRIu32, first, last);
+    }
+    screen_add(screen, " are counted%s.",
+               scope->some_steps ? "; peaks and floors include older blocks" : "");
+    screen_end_paragraph(screen, 2, 2);
+}
+
+void add_caveats(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const char *note = coverage_note(model);
+    struct screen *screen = &summary->screen;
+
+    add_scope(screen, &model->scope, summary->focus->lead.process);
+    if (!model->complete) {
+        char *first = text_escaped(model->warnings.count ? model->warnings.items[0] : "");
+        screen_add(screen, "! Incomplete: %s", first);
+        free(first);
+        screen_end_paragraph(screen, 2, 2);
+    }
+    if (note) {
+        if (model->wrapped) {
+            screen_add(screen, "The ring has wrapped: the first %s of events are gone. ",
+                       show_duration(model->kept_from_us).text);
+        }
+        screen_add(screen, "%s", note);
+        screen_end_paragraph(screen, 2, 3);
+    }
+}

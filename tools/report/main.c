@@ -1,0 +1,145 @@
+/* memtrace-report: reads traces, and prints a view of each. */
+#include <errno.h>
+#include <locale.h>
+#include <stdlib.h>
+
+#include "analysis/analysis.h"
+#include "base/own_tool.h"
+#include "collect/recover.h"
+#include "complain.h"
+#include "inputs.h"
+#include "options.h"
+#include "view/json.h"
+#include "view/summary.h"
+#include "view/text.h"
+
+MARK_AS_OWN_TOOL;
+
+struct progress {
+    size_t printed;
+    bool named_trace_failed;
+    /* A selection needs to match in only one of the traces. */
+    ARRAY(char *) mismatches;
+};
+
+/* Returns NULL after a message. */
+static struct model *read_model(const char *path, const struct scope *scope)
+{
+    char *error = NULL;
+    struct trace_reader *reader = trace_open(path, &error);
+
+    if (!reader) {
+        complain("%s: %s", path, error);
+        free(error);
+        return NULL;
+    }
+    struct analysis *analysis = analysis_begin(scope);
+    for (struct event event; trace_reader_next(reader, &event);)
+        analysis_event(analysis, &event);
+    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
+    trace_reader_close(reader);
+
+    for (size_t i = 0; i < model->warnings.count; i++)
+        complain("%s: warning: %s", path, model->warnings.items[i]);
+    if (model->processes.count)
+        return model;
+    complain("%s: the trace holds no process that can be read", path);
+    model_free(model);
+    return NULL;
+}
+
+/* Call right after printing, while errno still tells why an earlier write failed. */
+static bool flush_output(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    complain("cannot write to standard output: %s", strerror(errno));
+    return false;
+}
+
+static void print_title(const char *path, bool first)
+{
+    char *escaped = text_escaped(path);
+
+    printf("%s==> %s <==\n", first ? "" : "\n", escaped);
+    free(escaped);
+}
+
+static void report(const struct options *options, const struct input *input, bool is_alone,
+                   struct progress *progress)
+{
+    struct model *model = read_model(input->path, &options->scope);
+
+    if (!model) {
+        progress->named_trace_failed |= input->named;
+        return;
+    }
+    char *mismatch = model_select(model, &options->selection);
+    if (mismatch) {
+        ARRAY_PUSH(progress->mismatches, must_format("%s: %s", input->path, mismatch));
+    } else if (options->json) {
+        print_json(stdout, model);
+    } else {
+        if (!is_alone)
+            print_title(input->path, !progress->printed);
+        print_summary(stdout, model, input->path);
+    }
+    progress->printed += !mismatch;
+    free(mismatch);
+    model_free(model);
+}
+
+static enum exit_status conclude(struct progress *progress)
+{
+    for (size_t i = 0; i < progress->mismatches.count; i++) {
+        if (!progress->printed)
+            complain("%s", progress->mismatches.items[i]);
+        free(progress->mismatches.items[i]);
+    }
+    free(progress->mismatches.items);
+    if (progress->named_trace_failed)
+        return STATUS_FAILED;
+    if (progress->printed)
+        return STATUS_DONE;
+    return progress->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
+}
+
+static enum exit_status report_all(const struct options *options)
+{
+    struct inputs inputs = {0};
+    struct progress progress = {0};
+
+    for (size_t i = 0; i < options->trace_count; i++)
+        progress.named_trace_failed |= !inputs_add(&inputs, options->traces[i]);
+
+    const struct input *traces = inputs.traces.items;
+    size_t count = inputs.traces.count;
+    if (options->json && count > 1) {
+        complain("--json takes one trace, but there are %zu: %s, %s%s", count, traces[0].path,
+                 traces[1].path, count > 2 ? ", ..." : "");
+        inputs_clear(&inputs);
+        return STATUS_BAD_USAGE;
+    }
+    bool written = true;
+    for (size_t i = 0; i < count && written; i++) {
+        report(options, &traces[i], count == 1, &progress);
+        written = flush_output();
+    }
+    inputs_clear(&inputs);
+    enum exit_status status = conclude(&progress);
+    return written ? status : STATUS_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    enum exit_status status;
+
+    setlocale(LC_CTYPE, "");
+    if (options_parse(&options, argc, argv, &status))
+        status = report_all(&options);
+    else if (!flush_output())
+        status = STATUS_FAILED;
+    options_clear(&options);
+    return (int)status;
+}

@@ -1,0 +1,172 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/quantity.h"
+#include "base/version.h"
+#include "complain.h"
+
+static const char help[] =
+    "Usage: memtrace-report [OPTIONS] TRACE...\n"
+    "Show the peak, temporary and persistent memory of a run that libmemtrace.so recorded.\n"
+    "A TRACE is a file or a folder of them. With no option, print a one-screen summary of each.\n"
+    "\n"
+    "  --json           print every figure of one trace as JSON\n"
+    "  --space NAME     show only this space, such as host, cuda:0 or pool:NAME\n"
+    "  --pid PID        show only this process\n"
+    "  --rank R         show only the processes of this rank\n"
+    "  --min-size SIZE  analyse as if smaller blocks had never been made (4096, 64K, 1.5MiB)\n"
+    "  --steps A        count only the blocks made in step A; steps are numbered from 0\n"
+    "  --steps A:B      the same for steps A to B-1; either number may be left out\n"
+    "  -h, --help       print this help\n"
+    "  --version        print the version\n"
+    "\n"
+    "--space, --pid and --rank may be repeated.\n"
+    "\n"
+    "A block is persistent if it was live at the begin of two steps or more, temporary if it was\n"
+    "freed before that, and undecided if the trace ended first.\n"
+    "\n"
+    "Exit status: 0 done, also for a partly readable trace; 1 no usable trace; 2 bad usage.\n"
+    "\n"
+    "Example:\n"
+    "  LD_PRELOAD=libmemtrace.so python train.py\n"
+    "  memtrace-report trace.zst\n";
+
+enum option_code {
+    OPTION_HELP = 'h',
+    OPTION_JSON = 256,
+    OPTION_SPACE,
+    OPTION_PID,
+    OPTION_RANK,
+    OPTION_MIN_SIZE,
+    OPTION_STEPS,
+    OPTION_VERSION,
+};
+
+static const struct option table[] = {
+    {"json", no_argument, NULL, OPTION_JSON},
+    {"space", required_argument, NULL, OPTION_SPACE},
+    {"pid", required_argument, NULL, OPTION_PID},
+    {"rank", required_argument, NULL, OPTION_RANK},
+    {"min-size", required_argument, NULL, OPTION_MIN_SIZE},
+    {"steps", required_argument, NULL, OPTION_STEPS},
+    {"help", no_argument, NULL, OPTION_HELP},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {0},
+};
+
+static const char *name_of(int code)
+{
+    const struct option *option = table;
+
+    while (option->name && option->val != code)
+        option++;
+    return option->name;
+}
+
+/* These return NULL, or what is wrong with the value. */
+static const char *parse_steps(const char *text, struct scope *scope)
+{
+    char *first = must_strdup(text), *end = strchr(first, ':');
+    bool valid;
+
+    scope->some_steps = true;
+    scope->first_step = 0;
+    scope->end_step = UINT64_MAX;
+    if (end) {
+        *end++ = '\0';
+        valid = (*first || *end) && (!*first || parse_count(first, &scope->first_step)) &&
+                (!*end || parse_count(end, &scope->end_step));
+    } else {
+        valid = parse_count(first, &scope->first_step);
+        scope->end_step = scope->first_step + 1;
+    }
+    free(first);
+    if (!valid || scope->first_step == UINT64_MAX)
+        return "expected a step such as 5, or a range such as 5:10";
+    if (scope->end_step <= scope->first_step)
+        return "the range is empty: A:B means steps A to B-1";
+    return NULL;
+}
+
+static const char *parse_value(struct options *options, int code, const char *value)
+{
+    uint64_t number;
+
+    switch (code) {
+    case OPTION_SPACE:
+        ARRAY_PUSH(options->selection.spaces, value);
+        return *value ? NULL : "expected a name such as host or cuda:0";
+    case OPTION_PID:
+        if (!parse_count(value, &number))
+            return "expected a process id";
+        ARRAY_PUSH(options->selection.pids, number);
+        return NULL;
+    case OPTION_RANK:
+        if (!parse_count(value, &number))
+            return "expected a whole number from 0";
+        ARRAY_PUSH(options->selection.ranks, number);
+        return NULL;
+    case OPTION_MIN_SIZE:
+        return parse_size(value, &options->scope.min_size)
+                   ? NULL
+                   : "expected a size such as 4096, 64K or 1.5MiB";
+    default:
+        return parse_steps(value, &options->scope);
+    }
+}
+
+/* getopt's own messages would print the argument unescaped. */
+static void complain_of_option(int code, const char *argument)
+{
+    if (code == ':')
+        complain("--%s needs a value", name_of(optopt));
+    else if (optopt && name_of(optopt))
+        complain("--%s takes no value", name_of(optopt));
+    else if (optopt)
+        complain("unknown option -%c (see --help)", optopt);
+    else
+        complain("unknown option %s (see --help)", argument);
+}
+
+bool options_parse(struct options *options, int argc, char **argv, enum exit_status *status)
+{
+    *options = (struct options){0};
+    *status = STATUS_BAD_USAGE;
+    for (int code; (code = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
+        if (code == OPTION_HELP || code == OPTION_VERSION) {
+            fputs(code == OPTION_HELP ? help : "memtrace-report " MEMTRACE_VERSION "\n", stdout);
+            *status = STATUS_DONE;
+            return false;
+        }
+        if (code == '?' || code == ':') {
+            complain_of_option(code, argv[optind - 1]);
+            return false;
+        }
+        if (code == OPTION_JSON) {
+            options->json = true;
+            continue;
+        }
+        const char *problem = parse_value(options, code, optarg);
+        if (problem) {
+            complain("bad value '%s' for --%s: %s", optarg, name_of(code), problem);
+            return false;
+        }
+    }
+    if (optind >= argc) {
+        complain("no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)");
+        return false;
+    }
+    options->traces = argv + optind;
+    options->trace_count = (size_t)(argc - optind);
+    return true;
+}
+
+void options_clear(struct options *options)
+{
+    free(options->selection.spaces.items);
+    free(options->selection.pids.items);
+    free(options->selection.ranks.items);
+}

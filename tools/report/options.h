@@ -1,0 +1,23 @@
+/* The command line of memtrace-report. */
+#pragma once
+
+#include "analysis/selection.h"
+
+enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1, /* no usable trace, or the output could not be written */
+    STATUS_BAD_USAGE = 2,
+};
+
+struct options {
+    bool json;
+    struct scope scope;
+    struct selection selection;
+    char **traces;
+    size_t trace_count;
+};
+
+/* Returns false if the tool is finished, with *status set: it has printed the help, the version or
+ * an error. Call options_clear() either way. */
+bool options_parse(struct options *options, int argc, char **argv, enum exit_status *status);
+void options_clear(struct options *options);
