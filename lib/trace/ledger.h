@@ -106,11 +106,16 @@ struct job {
     ARRAY(struct job_space) spaces;
 };
 
+/* Whether the job has a space of this name, or may have one more. */
+bool job_has_room_for(const struct job *job, const char *name);
 size_t job_space_index(struct job *job, const char *name);
 void job_clear(struct job *job);
 
 uint16_t process_add_space(struct job *job, struct process *process, const char *name);
 void process_clear(struct process *process);
+
+/* Whether `later` can be the same process some time after `earlier`. */
+bool process_can_follow(const struct process *later, const struct process *earlier);
 
 /* Add the process's live bytes to the job's, and take them out again. */
 void ledger_attach(struct job *job, const struct process *process);

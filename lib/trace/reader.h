@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "trace/index.h"
 #include "trace/ledger.h"
 
 struct replayed_process {
@@ -54,6 +55,12 @@ struct trace_outcome {
 };
 
 struct trace_reader;
+
+/* Takes over the index, whose frames are in order. */
+struct trace_reader *trace_reader_open(struct frame_index *index);
+
+/* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
+void trace_reader_add_loss(struct trace_reader *reader, char *warning);
 
 /* Returns false at the end of the trace. */
 bool trace_reader_next(struct trace_reader *reader, struct event *event);

@@ -1,0 +1,88 @@
+/* Writing and reading varints and byte strings. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_VARINT_SIZE 10
+
+/* All zeros is an empty buffer. */
+struct buffer {
+    uint8_t *bytes;
+    size_t size, capacity;
+};
+
+/* A read past the end, or of a value past its limit, sets `failed` and gives zeros from then on,
+ * so a decoder checks once, when it is done. */
+struct cursor {
+    const uint8_t *at, *end;
+    bool failed;
+};
+
+void buffer_grow(struct buffer *buffer, size_t room);
+void buffer_clear(struct buffer *buffer);
+void put_bytes(struct buffer *buffer, const void *bytes, size_t size);
+void put_sized(struct buffer *buffer, const void *bytes, size_t size);
+void put_text(struct buffer *buffer, const char *text);
+
+struct cursor cursor_over(const void *bytes, size_t size);
+uint64_t cursor_fail(struct cursor *cursor);
+uint64_t get_long_varint(struct cursor *cursor);
+struct cursor get_sized(struct cursor *cursor);
+
+/* A new string, also after a failure. The caller frees it. */
+char *get_text(struct cursor *cursor, size_t limit);
+
+static inline void buffer_reserve(struct buffer *buffer, size_t room)
+{
+    if (__builtin_expect(buffer->capacity - buffer->size < room, 0))
+        buffer_grow(buffer, room);
+}
+
+static inline void put_varint(struct buffer *buffer, uint64_t value)
+{
+    buffer_reserve(buffer, MAX_VARINT_SIZE);
+
+    uint8_t *start = buffer->bytes, *at = start + buffer->size;
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    buffer->size = (size_t)(at - start);
+}
+
+/* The difference, zigzagged so that a small step either way is short. */
+static inline void put_change(struct buffer *buffer, uint64_t value, uint64_t previous)
+{
+    uint64_t change = value - previous;
+    put_varint(buffer, (change << 1) ^ (0 - (change >> 63)));
+}
+
+static inline bool cursor_has_more(const struct cursor *cursor)
+{
+    return cursor->at != cursor->end;
+}
+
+static inline uint64_t get_varint(struct cursor *cursor)
+{
+    if (cursor_has_more(cursor) && *cursor->at < 0x80)
+        return *cursor->at++;
+    return get_long_varint(cursor);
+}
+
+static inline uint64_t get_at_most(struct cursor *cursor, uint64_t limit)
+{
+    uint64_t value = get_varint(cursor);
+    return value <= limit ? value : cursor_fail(cursor);
+}
+
+static inline uint32_t get_u32(struct cursor *cursor)
+{
+    return (uint32_t)get_at_most(cursor, UINT32_MAX);
+}
+
+static inline uint64_t get_change(struct cursor *cursor, uint64_t previous)
+{
+    uint64_t coded = get_varint(cursor);
+    return previous + ((coded >> 1) ^ (0 - (coded & 1)));
+}

@@ -1,0 +1,33 @@
+/* A binary min-heap, for merging sorted runs. All zeros is an empty one. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+struct heap_entry {
+    uint64_t key;
+    void *item;
+};
+
+struct heap {
+    ARRAY(struct heap_entry) entries;
+};
+
+void heap_push(struct heap *heap, uint64_t key, void *item);
+void heap_pop(struct heap *heap);
+
+/* Gives the least entry a new key. */
+void heap_rekey(struct heap *heap, uint64_t key);
+
+/* The least key but one, which is how far the least entry's run may go without a change. */
+static inline uint64_t heap_second_key(const struct heap *heap)
+{
+    uint64_t key = UINT64_MAX;
+
+    for (size_t child = 1; child <= 2 && child < heap->entries.count; child++) {
+        if (heap->entries.items[child].key < key)
+            key = heap->entries.items[child].key;
+    }
+    return key;
+}

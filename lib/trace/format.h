@@ -1,0 +1,51 @@
+/* The constants of the trace format, which docs/trace-format.md specifies. Released values never
+ * change their meaning. */
+#pragma once
+
+#define TRACE_VERSION 1
+
+/* No trace goes past these, and a reader stops at one that does. */
+#define MAX_FRAME_SIZE (8 << 20) /* uncompressed */
+#define MAX_NAME_SIZE 1088
+#define MAX_COMMAND_SIZE (16 << 10)
+#define MAX_PROCESSES (1 << 20)
+#define MAX_SPACES 1024 /* names in one job */
+
+enum column {
+    COLUMN_OPS,
+    COLUMN_TIME_STEPS, /* microseconds from one run of ops to the next */
+    COLUMN_TIME_RUNS,  /* ops that share each time */
+    COLUMN_SIZES,
+    COLUMN_DISTANCES, /* from the newest block back to the freed one */
+    COLUMN_SPACES,
+    COLUMN_ADDRESSES,
+    COLUMN_THREADS,
+    COLUMN_NOTES,
+    COLUMN_COUNT,
+};
+
+enum op {
+    OP_FREE,
+    OP_ALLOC_HOST,
+    OP_REPLACE_HOST,
+    OP_ALLOC,
+    OP_THREAD,
+    /* Each op from here on takes one sized body from COLUMN_NOTES, so unknown ones can be skipped.
+     */
+    OP_FIRST_NOTE = 16,
+    NOTE_STATE = OP_FIRST_NOTE,
+    NOTE_BLOCKS,
+    NOTE_SPACE,
+    NOTE_FAILURE,
+    NOTE_STEP_BEGIN,
+    NOTE_STEP_END,
+    NOTE_RANGE_PUSH,
+    NOTE_RANGE_POP,
+};
+
+/* What a NOTE_STATE is for. */
+enum state_role {
+    STATE_PROGRESS,
+    STATE_CHECKPOINT, /* NOTE_BLOCKS follow, until they hold every live block */
+    STATE_FINAL,
+};

@@ -1,0 +1,34 @@
+/* The skippable frame in front of each zstd frame. It lets a reader put the ring's frames in order
+ * without decompressing them, and find the next one after damage. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LABEL_SIZE 52
+#define LABEL_SIGNATURE "\x5D\x2A\x4D\x18\x2C\0\0\0memtrace"
+#define LABEL_SIGNATURE_SIZE 16
+
+/* The header of the skippable frame that covers a gap in the ring. */
+#define COVER_SIZE 8
+
+enum label_flag {
+    LABEL_CHECKPOINT = 1, /* a segment opens with this frame */
+    LABEL_SETTLED = 2,    /* the trace may end here */
+    LABEL_OVERSIZE = 4,   /* the ring has outgrown its limit */
+};
+
+struct label {
+    uint16_t version, flags;
+    uint32_t frame_size;
+    uint64_t job_id;
+    uint64_t sequence;
+    uint64_t first_kept; /* the oldest frame that is still part of the ring */
+};
+
+void label_encode(const struct label *label, uint8_t bytes[LABEL_SIZE]);
+bool label_decode(const uint8_t bytes[LABEL_SIZE], struct label *label);
+
+/* The gap includes the cover's own header. */
+void cover_encode(uint64_t gap, uint8_t bytes[COVER_SIZE]);
+bool cover_decode(const uint8_t bytes[COVER_SIZE], uint64_t *gap);

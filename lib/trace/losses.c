@@ -1,0 +1,111 @@
+#include "trace/losses.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const char *const stop_causes[] = {
+    [STOP_NONE] = "it named more pools than a trace can hold",
+    [STOP_COLLECTOR_GONE] = "the collector had gone",
+    [STOP_COLLECTOR_SILENT] = "the collector did not answer",
+    [STOP_COLLECTOR_FAILED] = "the collector could not write",
+    [STOP_SPOOL_FULL] = "its spool could not grow",
+    [STOP_SPOOL_DAMAGED] = "its spool was damaged",
+};
+
+static void count_process(struct stopped_processes *group, const struct process *process)
+{
+    if (!group->count++)
+        group->first_pid = process->pid;
+    group->lost_events += process->status.lost_events;
+}
+
+void losses_add_process(struct losses *losses, const struct process *process)
+{
+    if (process->status.stop_cause != STOP_NONE || process->status.lost_events)
+        count_process(&losses->stopped[process->status.stop_cause], process);
+    if (process->status.malloc_bypassed)
+        count_process(&losses->bypassed, process);
+}
+
+static void lose(struct trace_outcome *outcome, char *warning)
+{
+    outcome->complete = false;
+    ARRAY_PUSH(outcome->warnings, warning);
+}
+
+static char *name_group(const struct stopped_processes *group)
+{
+    if (group->count == 1)
+        return must_format("Process %" PRIu32, group->first_pid);
+    return must_format("Process %" PRIu32 " (and %" PRIu64 " more)", group->first_pid,
+                       group->count - 1);
+}
+
+static void explain_stops(const struct losses *losses, struct trace_outcome *outcome)
+{
+    for (size_t cause = 0; cause < COUNT_OF(losses->stopped); cause++) {
+        const struct stopped_processes *group = &losses->stopped[cause];
+        if (!group->count || (cause == STOP_MAX_STEPS && !group->lost_events))
+            continue;
+
+        char *who = name_group(group);
+        lose(outcome, must_format("%s was recorded only in part, because %s. At least %" PRIu64
+                                  " events are lost.",
+                                  who, stop_causes[cause == STOP_MAX_STEPS ? STOP_NONE : cause],
+                                  group->lost_events));
+        free(who);
+    }
+    if (losses->bypassed.count) {
+        char *who = name_group(&losses->bypassed);
+        lose(outcome, must_format("%s took malloc from somewhere ahead of memtrace, so host blocks "
+                                  "are missing. Put libmemtrace.so first in LD_PRELOAD.",
+                                  who));
+        free(who);
+    }
+}
+
+static void explain_damage(const struct losses *losses, struct trace_outcome *outcome)
+{
+    if (losses->limit_passed)
+        lose(outcome, must_format("The trace is past a limit of its format (%s). Nothing after "
+                                  "that point was read.",
+                                  losses->limit_passed));
+    if (losses->missing_frames)
+        lose(outcome,
+             must_format("The trace is damaged: %" PRIu64
+                         " of its frames cannot be read, the first "
+                         "at %.3f s. Events from there to the next checkpoint are left out.",
+                         losses->missing_frames, (double)losses->first_gap_us / 1e6));
+    if (losses->senseless)
+        lose(outcome, must_strdup("The trace is damaged: some records contradict the ones before "
+                                  "them, and are left out."));
+    if (losses->cut)
+        lose(outcome, must_strdup("The trace ends before its job did. It was cut short, or parted "
+                                  "from the .live folder that holds its last events."));
+    if (losses->stray_bytes && !losses->missing_frames && !losses->cut)
+        lose(outcome,
+             must_format("The file is damaged: %" PRIu64 " of its bytes are no part of the "
+                         "trace.",
+                         losses->stray_bytes));
+}
+
+void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
+{
+    const struct job *job = &outcome->job;
+
+    explain_damage(losses, outcome);
+    explain_stops(losses, outcome);
+    if (job->unrecorded_processes)
+        lose(outcome, must_format("%" PRIu64 " of the job's processes could not be recorded.",
+                                  job->unrecorded_processes));
+    if (job->forgotten_processes && outcome->wrapped)
+        ARRAY_PUSH(outcome->warnings,
+                   must_format("Up to %" PRIu64 " processes that ended before the part that the "
+                               "ring kept are not listed.",
+                               job->forgotten_processes));
+    if (losses->oversize)
+        ARRAY_PUSH(outcome->warnings,
+                   must_format("The trace outgrew MEMTRACE_MAX_SIZE (%" PRIu64 " bytes), which "
+                               "cannot hold two checkpoints of this job.",
+                               job->max_size));
+}

@@ -1,0 +1,23 @@
+/* Counts what a trace lacks while it is read, and puts that into words at the end. */
+#pragma once
+
+#include "trace/reader.h"
+
+struct stopped_processes {
+    uint64_t count, lost_events;
+    uint32_t first_pid;
+};
+
+struct losses {
+    uint64_t missing_frames, stray_bytes;
+    uint64_t first_gap_us;
+    bool senseless, cut, oversize;
+    const char *limit_passed; /* what the file has too much of, or NULL */
+    struct stopped_processes stopped[STOP_SPOOL_DAMAGED + 1];
+    struct stopped_processes bypassed;
+};
+
+void losses_add_process(struct losses *losses, const struct process *process);
+
+/* Adds the warnings, and clears `complete` if any of them is a loss. */
+void losses_explain(const struct losses *losses, struct trace_outcome *outcome);

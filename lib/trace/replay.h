@@ -1,0 +1,54 @@
+/* Applies one process's section of a frame to its ledger, op by op.
+ *
+ * A process is in step with the trace while every one of its sections has been read. Once one is
+ * missing or senseless, its events are skipped until a checkpoint restores its live blocks. */
+#pragma once
+
+#include "base/bytes.h"
+#include "trace/format.h"
+#include "trace/reader.h"
+
+enum replay_mode {
+    REPLAY_LOST,
+    REPLAY_RESTORING, /* a checkpoint's blocks are arriving */
+    REPLAY_IN_STEP,
+};
+
+struct replay {
+    struct replayed_process process;
+    enum replay_mode mode;
+    bool begun;
+    uint64_t next_section;
+    uint64_t last_frame; /* counts from 1 */
+    uint64_t blocks_awaited;
+    /* A state can owe the caller more than one event. */
+    bool owes_begin, owes_resume, owes_end;
+};
+
+struct section_reader {
+    struct replay *replay;
+    struct cursor columns[COLUMN_COUNT];
+    uint64_t time_us, address;
+    uint64_t run_left;
+    uint32_t thread;
+};
+
+/* What the sections of one trace share. */
+struct replay_context {
+    struct job *job;
+    bool after_wrap; /* a process that is met in mid-life lost its start to the ring, not to damage
+                      */
+    bool senseless;  /* a section passed its checksum, yet could not be applied */
+    uint64_t description_bytes; /* of all processes so far */
+    char *text;
+};
+
+/* Moves on to the next run of ops. Returns false at the end of the section. */
+bool section_next_run(struct replay_context *context, struct section_reader *section);
+
+/* Applies the next op of the run. Returns true if that filled in an event. */
+bool section_apply_op(struct replay_context *context, struct section_reader *section,
+                      struct event *event);
+
+void replay_lose_step(struct replay *replay);
+void replay_free(struct job *job, struct replay *replay);

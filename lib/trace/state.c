@@ -1,0 +1,242 @@
+#include "trace/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "trace/format.h"
+
+void put_job(struct buffer *buffer, const struct job *job)
+{
+    put_varint(buffer, job->start_unix_us);
+    put_varint(buffer, job->max_size);
+    put_varint(buffer, job->unrecorded_processes);
+    put_varint(buffer, job->forgotten_processes);
+    put_varint(buffer, job->spaces.count);
+    for (size_t i = 0; i < job->spaces.count; i++) {
+        put_text(buffer, job->spaces.items[i].name);
+        put_varint(buffer, job->spaces.items[i].peak_bytes);
+    }
+}
+
+void get_job(struct cursor *cursor, struct job *job)
+{
+    job->start_unix_us = get_varint(cursor);
+    job->max_size = get_varint(cursor);
+    job->unrecorded_processes = get_varint(cursor);
+    job->forgotten_processes = get_varint(cursor);
+    for (uint64_t left = get_at_most(cursor, MAX_SPACES); left && !cursor->failed; left--) {
+        char *name = get_text(cursor, MAX_NAME_SIZE);
+        uint64_t peak = get_varint(cursor);
+
+        if (!job_has_room_for(job, name))
+            cursor_fail(cursor);
+        if (!cursor->failed) {
+            size_t index = job_space_index(job, name);
+            job->spaces.items[index].peak_bytes = peak;
+        }
+        free(name);
+    }
+}
+
+void put_space_name(struct buffer *buffer, const struct process *process, size_t index)
+{
+    const struct space *space = &process->spaces.items[index];
+
+    put_varint(buffer, index);
+    put_text(buffer, space->name);
+    put_text(buffer, space->gpu ? space->gpu : "");
+}
+
+void get_space_name(struct cursor *cursor, struct job *job, struct process *process)
+{
+    size_t index = get_at_most(cursor, process->spaces.count);
+    char *name = get_text(cursor, MAX_NAME_SIZE);
+    char *gpu = get_text(cursor, MAX_NAME_SIZE);
+
+    if (!job_has_room_for(job, name))
+        cursor_fail(cursor);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if ((strcmp(process->spaces.items[i].name, name) == 0) != (i == index))
+            cursor_fail(cursor);
+    }
+    if (!cursor->failed) {
+        if (index == process->spaces.count)
+            process_add_space(job, process, name);
+
+        struct space *space = &process->spaces.items[index];
+        free(space->gpu);
+        space->gpu = *gpu ? must_strdup(gpu) : NULL;
+    }
+    free(name);
+    free(gpu);
+}
+
+static void put_tally(struct buffer *buffer, struct tally tally)
+{
+    put_varint(buffer, tally.count);
+    put_varint(buffer, tally.bytes);
+}
+
+static struct tally get_tally(struct cursor *cursor)
+{
+    uint64_t count = get_varint(cursor);
+    return (struct tally){count, get_varint(cursor)};
+}
+
+static void put_totals(struct buffer *buffer, const struct space *space)
+{
+    put_tally(buffer, space->allocations);
+    put_tally(buffer, space->live);
+    put_varint(buffer, space->failures);
+    put_varint(buffer, space->first_us);
+    put_varint(buffer, space->last_us);
+    put_varint(buffer, space->peak.bytes);
+    put_varint(buffer, space->peak.time_us);
+    put_varint(buffer, (uint64_t)(space->peak.step + 1));
+    put_varint(buffer, space->peak.last_block);
+    for (size_t i = 0; i < COUNT_OF(space->peak.freed_bytes); i++)
+        put_varint(buffer, space->peak.freed_bytes[i]);
+}
+
+static void get_totals(struct cursor *cursor, const struct process *process, struct space *space)
+{
+    space->allocations = get_tally(cursor);
+    space->live = get_tally(cursor);
+    space->failures = get_varint(cursor);
+    space->first_us = get_varint(cursor);
+    space->last_us = get_varint(cursor);
+    space->peak.bytes = get_varint(cursor);
+    space->peak.time_us = get_varint(cursor);
+    space->peak.step = (int64_t)get_at_most(cursor, process->step_count) - 1;
+    space->peak.last_block = get_at_most(cursor, process->last_block);
+    for (size_t i = 0; i < COUNT_OF(space->peak.freed_bytes); i++)
+        space->peak.freed_bytes[i] = get_varint(cursor);
+}
+
+static void put_status(struct buffer *buffer, const struct process_status *status)
+{
+    put_varint(buffer, status->end);
+    put_varint(buffer, status->stop_cause);
+    put_varint(buffer, status->exit_code);
+    put_varint(buffer, status->end_us);
+    put_varint(buffer, status->lost_events);
+    put_varint(buffer, status->stall_us);
+    put_varint(buffer, status->malloc_bypassed);
+}
+
+static void get_status(struct cursor *cursor, struct process_status *status)
+{
+    status->end = (enum process_end)get_at_most(cursor, END_STOPPED);
+    status->stop_cause = (enum stop_cause)get_at_most(cursor, STOP_SPOOL_DAMAGED);
+    status->exit_code = get_u32(cursor);
+    status->end_us = get_varint(cursor);
+    status->lost_events = get_varint(cursor);
+    status->stall_us = get_varint(cursor);
+    status->malloc_bypassed = get_at_most(cursor, 1);
+}
+
+void put_process(struct buffer *buffer, const struct process *process)
+{
+    put_varint(buffer, process->pid);
+    put_varint(buffer, process->ppid);
+    put_varint(buffer, (uint64_t)(process->rank + 1));
+    put_varint(buffer, process->start_us);
+    put_text(buffer, process->host);
+    put_varint(buffer, process->command.count);
+    for (size_t i = 0; i < process->command.count; i++)
+        put_text(buffer, process->command.items[i]);
+    put_status(buffer, &process->status);
+    put_varint(buffer, process->events);
+    put_varint(buffer, process->last_block);
+    put_varint(buffer, process->step_count);
+    put_varint(buffer, process->in_step);
+    put_varint(buffer, process->spaces.count);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        put_space_name(buffer, process, i);
+        put_totals(buffer, &process->spaces.items[i]);
+    }
+}
+
+static void get_command(struct cursor *cursor, struct process *process)
+{
+    size_t room = MAX_COMMAND_SIZE;
+
+    for (uint64_t left = get_varint(cursor); left && !cursor->failed; left--) {
+        if (!room) {
+            cursor_fail(cursor);
+            return;
+        }
+        char *word = get_text(cursor, room - 1);
+        room -= strlen(word) + 1;
+        ARRAY_PUSH(process->command, word);
+    }
+}
+
+void get_process(struct cursor *cursor, struct job *job, struct process *process)
+{
+    process->pid = get_u32(cursor);
+    process->ppid = get_u32(cursor);
+    process->rank = (int64_t)get_u32(cursor) - 1;
+    process->start_us = get_varint(cursor);
+    process->host = get_text(cursor, MAX_NAME_SIZE);
+    get_command(cursor, process);
+    get_status(cursor, &process->status);
+    process->events = get_varint(cursor);
+    process->last_block = get_at_most(cursor, INT64_MAX);
+    process->step_count = get_u32(cursor);
+    process->in_step = get_at_most(cursor, process->step_count > 0);
+
+    size_t count = get_at_most(cursor, MAX_SPACES);
+    for (size_t i = 0; i < count; i++) {
+        get_space_name(cursor, job, process);
+        if (process->spaces.count != i + 1)
+            break;
+        get_totals(cursor, process, &process->spaces.items[i]);
+    }
+    if (!count || process->spaces.count != count ||
+        strcmp(process->spaces.items[HOST_SPACE].name, "host") != 0)
+        cursor_fail(cursor);
+}
+
+/* A host block has no address here, so the last one that had carries over it. */
+static void remember_block(struct block *previous, const struct block *block)
+{
+    uint64_t address = block->space == HOST_SPACE ? previous->address : block->address;
+
+    *previous = *block;
+    previous->address = address;
+}
+
+void put_block(struct buffer *buffer, const struct block *block, struct block *previous)
+{
+    put_change(buffer, block->id, previous->id);
+    put_varint(buffer, block->size);
+    put_change(buffer, block->born_us, previous->born_us);
+    put_change(buffer, block->steps_before, previous->steps_before);
+    put_varint(buffer, 2U * block->space + block->in_step);
+    if (block->space != HOST_SPACE)
+        put_change(buffer, block->address, previous->address);
+    remember_block(previous, block);
+}
+
+struct block get_block(struct cursor *cursor, const struct process *process, struct block *previous)
+{
+    struct block block = {0};
+
+    block.id = get_change(cursor, previous->id);
+    block.size = get_varint(cursor);
+    block.born_us = get_change(cursor, previous->born_us);
+
+    uint64_t steps_before = get_change(cursor, previous->steps_before);
+    uint64_t place = get_at_most(cursor, 2 * process->spaces.count - 1);
+    block.steps_before = (uint32_t)steps_before;
+    block.space = (uint16_t)(place / 2);
+    block.in_step = place % 2;
+    if (block.space != HOST_SPACE)
+        block.address = get_change(cursor, previous->address);
+    if (!block.id || block.id > process->last_block || steps_before > process->step_count ||
+        (block.in_step && !steps_before))
+        cursor_fail(cursor);
+    remember_block(previous, &block);
+    return block;
+}

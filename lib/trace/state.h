@@ -1,0 +1,27 @@
+/* The ledger as bytes, for checkpoints and for the collector's journal. */
+#pragma once
+
+#include "base/bytes.h"
+#include "trace/ledger.h"
+
+void put_job(struct buffer *buffer, const struct job *job);
+
+/* Sets the job's figures and peaks, and leaves its live bytes alone. */
+void get_job(struct cursor *cursor, struct job *job);
+
+/* Everything but the process's number. */
+void put_process(struct buffer *buffer, const struct process *process);
+
+/* Fills an empty process, which is not yet attached to the job. Clear it also after a failure. */
+void get_process(struct cursor *cursor, struct job *job, struct process *process);
+
+/* The name and card of one space. Reading adds the space, or updates its card. */
+void put_space_name(struct buffer *buffer, const struct process *process, size_t index);
+void get_space_name(struct cursor *cursor, struct job *job, struct process *process);
+
+/* A block is written as changes from the one before it; the first follows a block of zeros.
+ * Both calls update `previous`.
+ * Reading fails unless the block could be one of the process's. */
+void put_block(struct buffer *buffer, const struct block *block, struct block *previous);
+struct block get_block(struct cursor *cursor, const struct process *process,
+                       struct block *previous);
