@@ -1,4 +1,7 @@
-/* Finding the function that a hook stands in front of. */
+/* Finding the function that a hook stands in front of.
+ *
+ * A lookup takes the loader's lock and may allocate, so mute the thread and keep the result. None
+ * leaves an error for dlerror(). */
 #pragma once
 
 /* glibc's own dlsym. Inside the library, the plain name is our hook. */
@@ -8,8 +11,6 @@ dlsym_function *real_dlsym(void);
 /* The next definition after ours in the global scope, or NULL. */
 void *next_symbol(const char *name);
 
-/* The same, and failing that the definition that the object holding `caller` would have bound to
- * in its own scope, as an RTLD_LOCAL extension does. Never one of our own.
- *
- * Both take the loader's lock, so keep what they return. Neither leaves an error for dlerror(). */
-void *next_symbol_for(const char *name, const void *caller);
+/* The definition that a loaded object finds in its own scope, as an RTLD_LOCAL extension does, or
+ * NULL. Never one of our own. */
+void *symbol_in_scope_of(const char *object, const char *name);

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define SPOOL_MAX_TEXT 1024
+#define SPOOL_KIND_BITS 6
 
 enum spool_space {
     SPOOL_HOST,
@@ -12,20 +13,42 @@ enum spool_space {
     SPOOL_SPACE_KINDS,
 };
 
-/* A record is a run of 64-bit words. The first holds the stamp, the record's length in words and
- * its kind. The others are listed here; a text fills the rest, and ends with a NUL. */
+/* A record is a run of 64-bit words. The first holds the stamp above the kind, and the others are
+ * listed here. A space is its kind above a 32-bit index. A text comes last and ends with a NUL. */
 enum spool_kind {
     SPOOL_MALLOC = 1, /* address, size */
     SPOOL_FREE,       /* address */
-    SPOOL_REALLOC,    /* address, size, old address, intent */
-    SPOOL_ALLOC,      /* space, address, size, pool's name */
-    SPOOL_RELEASE,    /* space, address, intent, pool's name */
-    SPOOL_FAILURE,    /* space, 0, size, pool's name */
+    SPOOL_REALLOC,    /* address or 0, size, old address, intent */
     SPOOL_DEVICE,     /* ordinal, UUID in two words */
     SPOOL_THREAD,     /* the id of the thread that writes the lane from here on */
-    SPOOL_STEP_BEGIN, /* kind */
     SPOOL_STEP_END,
-    SPOOL_RANGE_PUSH, /* name */
     SPOOL_RANGE_POP,
-    SPOOL_CHILD, /* the pid of a child that outlives the process, or 0 for unknown ones */
+    SPOOL_FIRST_WITH_TEXT,
+    SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, pool's name */
+    SPOOL_RELEASE,                       /* space, address, intent, pool's name */
+    SPOOL_FAILURE,                       /* space, size, pool's name */
+    SPOOL_STEP_BEGIN,                    /* kind */
+    SPOOL_RANGE_PUSH,                    /* name */
+    SPOOL_KINDS,
 };
+
+/* The words of a record before its text, or 0 for what is no kind. */
+static inline unsigned spool_fixed_words(unsigned kind)
+{
+    static const uint8_t words[1 << SPOOL_KIND_BITS] = {
+        [SPOOL_MALLOC] = 3,  [SPOOL_FREE] = 2,     [SPOOL_REALLOC] = 5,    [SPOOL_DEVICE] = 4,
+        [SPOOL_THREAD] = 2,  [SPOOL_STEP_END] = 1, [SPOOL_RANGE_POP] = 1,  [SPOOL_ALLOC] = 4,
+        [SPOOL_RELEASE] = 4, [SPOOL_FAILURE] = 3,  [SPOOL_STEP_BEGIN] = 1, [SPOOL_RANGE_PUSH] = 1,
+    };
+    return words[kind];
+}
+
+static inline unsigned spool_kind_of(uint64_t first_word)
+{
+    return first_word & ((1 << SPOOL_KIND_BITS) - 1);
+}
+
+static inline uint64_t spool_stamp_of(uint64_t first_word)
+{
+    return first_word >> SPOOL_KIND_BITS;
+}

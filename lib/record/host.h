@@ -1,0 +1,49 @@
+/* Recording host blocks. Call these between enter_hook() and leave_hook(). */
+#pragma once
+
+#include "record/state.h"
+
+void record_host_failure(uint64_t size);
+
+/* After the real call, whether or not it made a block. */
+static inline void record_host_alloc(const void *block, size_t size)
+{
+    if (unlikely(!block)) {
+        record_host_failure(size);
+        return;
+    }
+
+    uint64_t *record = reserve(3);
+    if (likely(record)) {
+        record[1] = (uintptr_t)block;
+        record[2] = size;
+        publish(record, SPOOL_MALLOC, 3);
+    }
+}
+
+/* Before the real call. */
+static inline void record_host_free(const void *block)
+{
+    uint64_t *record = reserve(2);
+
+    if (likely(record)) {
+        record[1] = (uintptr_t)block;
+        publish(record, SPOOL_FREE, 2);
+    }
+}
+
+/* After a realloc that succeeded, with the record_intent() from before it. A NULL block means that
+ * it only freed. */
+static inline void record_host_realloc(uintptr_t old, uint64_t intent, const void *block,
+                                       size_t size)
+{
+    uint64_t *record = reserve(5);
+
+    if (likely(record)) {
+        record[1] = (uintptr_t)block;
+        record[2] = size;
+        record[3] = old;
+        record[4] = intent;
+        publish(record, SPOOL_REALLOC, 5);
+    }
+}

@@ -1,0 +1,248 @@
+#include "record/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/environment.h"
+#include "record/launch.h"
+#include "record/path.h"
+#include "record/say.h"
+#include "record/settings.h"
+#include "record/spool_place.h"
+#include "record/trace_name.h"
+#include "spool/system.h"
+
+#define VARIABLE "MEMTRACE_JOB"
+#define BOOT_ID_SIZE 36
+
+/* A collector that is slower than this to start is left to catch up. */
+#define COLLECTOR_START_NS NS_PER_SECOND
+
+struct job_link job_link;
+
+/* "MEMTRACE_JOB=BOOT ID:PATH OF THE JOB'S FILE". Launchers carry it to other machines, where the
+ * boot id makes it void. */
+static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 1 + PATH_MAX];
+
+/* Only the founder needs these. */
+static struct trace_name name;
+static char collector[PATH_MAX], folder[PATH_MAX];
+
+static void read_boot_id(char id[BOOT_ID_SIZE])
+{
+    if (sys_read_file("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE) != BOOT_ID_SIZE)
+        memset(id, '?', BOOT_ID_SIZE);
+}
+
+static bool map_job(int fd)
+{
+    job_link.job = sys_map_file(fd, 0, sizeof(struct spool_job));
+    sys_close(fd);
+    return job_link.job;
+}
+
+static enum job_search open_job(void)
+{
+    int fd = sys_open(job_link.path, O_RDWR);
+    struct stat status;
+
+    if (fd < 0)
+        return errno == ENOENT ? JOB_OVER : JOB_UNREACHABLE;
+    if (syscall(SYS_fstat, fd, &status) != 0 || status.st_size < (off_t)sizeof(struct spool_job)) {
+        sys_close(fd);
+        errno = EPROTO;
+        return JOB_UNREACHABLE;
+    }
+    if (!map_job(fd))
+        return JOB_UNREACHABLE;
+    if (job_link.job->magic != SPOOL_MAGIC || job_link.job->version != SPOOL_VERSION) {
+        errno = EPROTO;
+        return JOB_UNREACHABLE;
+    }
+    return atomic_load(&job_link.job->joined) & JOB_CLOSED ? JOB_OVER : JOB_FOUND;
+}
+
+enum job_search job_find(void)
+{
+    const char *value = environment_get(VARIABLE);
+    char boot[BOOT_ID_SIZE];
+
+    if (!value || strlen(value) <= BOOT_ID_SIZE + strlen(JOB_NAME) || value[BOOT_ID_SIZE] != ':')
+        return JOB_NONE;
+    read_boot_id(boot);
+    if ((boot[0] != '?' && value[0] != '?' && memcmp(boot, value, BOOT_ID_SIZE) != 0) ||
+        !format_path(job_link.path, "%s", value + BOOT_ID_SIZE + 1))
+        return JOB_NONE;
+
+    enum job_search result = open_job();
+    if (result == JOB_UNREACHABLE)
+        say("not recording process %u: cannot join its job through %s: %s", sys_getpid(),
+            job_link.path, describe_errno(errno));
+    if (result != JOB_FOUND && job_link.job) {
+        sys_unmap(job_link.job, sizeof(struct spool_job));
+        job_link.job = NULL;
+    }
+    return result;
+}
+
+static bool kernel_trusts_counter(void)
+{
+    char source[8];
+    size_t length = sys_read_file(
+        "/sys/devices/system/clocksource/clocksource0/current_clocksource", source, sizeof(source));
+
+    return HAVE_COUNTER && length == 4 && memcmp(source, "tsc\n", 4) == 0;
+}
+
+static struct spool_job describe_job(void)
+{
+    struct spool_job job = {
+        .magic = SPOOL_MAGIC,
+        .version = SPOOL_VERSION,
+        .max_size = settings.max_size,
+        .first_pid = sys_getpid(),
+        .pid_namespace = sys_pid_namespace(),
+    };
+    struct timespec now;
+
+    job.clock.uses_counter = !settings.system_clock && kernel_trusts_counter();
+    clock_gettime(CLOCK_REALTIME, &now);
+    job.start_unix_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+
+    struct clock_fix origin = spool_fix(&job.clock);
+    job.clock.origin = origin.stamp;
+    job.clock.origin_ns = origin.ns;
+    if (syscall(SYS_getrandom, &job.id, sizeof(job.id), GRND_NONBLOCK) != sizeof(job.id))
+        job.id = job.start_unix_us ^ job.first_pid << 40;
+    return job;
+}
+
+static bool create_spool(void)
+{
+    struct spool_job job = describe_job();
+
+    if (!sys_may_write_up_to(SPOOL_HEADER_SIZE) || !make_spool_folder(folder, name.live, job.id) ||
+        !format_path(job_link.path, "%s/" JOB_NAME, folder))
+        return false;
+
+    int fd = sys_open(job_link.path, O_RDWR | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return false;
+    if (!sys_reserve(fd, 0, sizeof(job))) {
+        sys_close(fd);
+        return false;
+    }
+    if (!map_job(fd))
+        return false;
+    job.first_fix = spool_fix(&job.clock);
+    memcpy(job_link.job, &job, sizeof(job));
+    return point_at_spool(name.live, folder);
+}
+
+bool job_found(const char *host, int64_t rank, bool straggler)
+{
+    if (!find_collector(collector)) {
+        say("not recording: cannot run the collector %s: %s", collector, describe_errno(errno));
+        return false;
+    }
+    if (!trace_name_claim(&name, host, rank, straggler)) {
+        say("not recording: cannot write %s: %s", name.path,
+            errno == ESPIPE ? "not a regular file" : describe_errno(errno));
+        return false;
+    }
+    if (create_spool())
+        return true;
+    say("not recording: cannot make the spool %s: %s", folder[0] ? folder : name.live,
+        describe_errno(errno));
+    job_abandon();
+    return false;
+}
+
+void job_abandon(void)
+{
+    static const char *const files[] = {JOB_NAME, PROCESS_PREFIX "1"};
+
+    for (size_t i = 0; folder[0] && i < 2; i++) {
+        if (format_path(job_link.path, "%s/%s", folder, files[i]))
+            syscall(SYS_unlinkat, AT_FDCWD, job_link.path, 0);
+    }
+    syscall(SYS_unlinkat, AT_FDCWD, folder, AT_REMOVEDIR);
+    sys_close(name.lock_fd);
+    trace_name_release(&name);
+    if (job_link.job)
+        sys_unmap(job_link.job, sizeof(struct spool_job));
+    job_link.job = NULL;
+}
+
+/* The lock is taken here and handed over, so that it is never free while the collector lives. */
+static bool launch(void)
+{
+    int fd = sys_open(job_link.path, O_RDONLY);
+
+    if (fd < 0)
+        return false;
+
+    bool launched =
+        sys_lock(fd) && launch_collector(collector, folder, name.path, fd, name.lock_fd);
+    sys_close(fd);
+    return launched;
+}
+
+static bool collector_starts(void)
+{
+    struct patience patience = {.most_silence_ns = COLLECTOR_START_NS,
+                                .most_ns = COLLECTOR_START_NS};
+    enum spool_stop trouble = SPOOL_GO_ON;
+
+    if (!launch()) {
+        say("not recording: cannot start the collector %s: %s", collector, describe_errno(errno));
+        return false;
+    }
+    while (!trouble && atomic_load(&job_link.job->collector_state) != COLLECTOR_RUNNING)
+        trouble = await_collector(&job_link, &patience);
+    if (trouble == SPOOL_STOP_COLLECTOR_FAILED)
+        say("not recording: cannot write %s: %s", name.path,
+            describe_errno((int)atomic_load(&job_link.job->collector_errno)));
+    else if (trouble == SPOOL_STOP_COLLECTOR_GONE)
+        say("not recording: the collector %s did not start, or is of another version", collector);
+    return !trouble || trouble == SPOOL_STOP_COLLECTOR_SILENT;
+}
+
+bool job_start_collector(void)
+{
+    char boot[BOOT_ID_SIZE];
+
+    if (!collector_starts())
+        return false;
+
+    /* The mapping keeps the name held while the program runs, even if the collector dies. */
+    sys_map_file(name.lock_fd, 0, 1);
+    sys_close(name.lock_fd);
+
+    read_boot_id(boot);
+    snprintf(variable, sizeof(variable), VARIABLE "=%.*s:%s", BOOT_ID_SIZE, boot, job_link.path);
+    job_export();
+    if (name.displaced && !settings.quiet)
+        say("the trace's name belongs to another job; writing %s", name.path);
+    else if (name.moved_to[0] && !settings.quiet && isatty(STDERR_FILENO))
+        say("moved the earlier trace to %s", name.moved_to);
+    return true;
+}
+
+void job_export(void)
+{
+    if (variable[0])
+        environment_put(variable);
+}
+
+const char *job_trace_path(void)
+{
+    return name.path[0] ? name.path : "the trace";
+}

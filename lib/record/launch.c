@@ -1,0 +1,149 @@
+#include "record/launch.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "record/path.h"
+#include "spool/layout.h"
+#include "spool/system.h"
+
+#define COLLECTOR_IN_TREE "libexec/memtrace/memtrace-collect"
+#define FIRST_SPARE_FD (NAME_LOCK_FD + 1)
+
+struct launch {
+    char *arguments[4];
+    int job_lock_fd, name_lock_fd;
+    bool needs_keeper;
+    uint32_t program_pid;
+};
+
+bool find_collector(char path[PATH_MAX])
+{
+    static char library[PATH_MAX];
+    Dl_info self;
+
+    format_path(path, "%s", COLLECTOR_IN_TREE);
+    errno = ENOENT;
+    if (!dladdr(library, &self) || !realpath(self.dli_fname, library))
+        return false;
+    for (int level = 0; level < 2 && strrchr(library, '/'); level++)
+        *strrchr(library, '/') = '\0';
+    return format_path(path, "%s/" COLLECTOR_IN_TREE, library) &&
+           syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
+}
+
+/* Like fork(), but it runs no atfork handler, and an exit signal of 0 hides the child from wait().
+ */
+static long clone_process(int exit_signal)
+{
+    return syscall(SYS_clone, exit_signal, NULL, NULL, NULL, NULL);
+}
+
+static void close_from(int first)
+{
+    struct rlimit limit = {0};
+
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+    syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    for (rlim_t fd = (rlim_t)first; fd < limit.rlim_cur && fd < (1 << 16); fd++)
+        sys_close((int)fd);
+}
+
+static void arrange_descriptors(const struct launch *launch)
+{
+    long job_lock = syscall(SYS_fcntl, launch->job_lock_fd, F_DUPFD, FIRST_SPARE_FD);
+    long name_lock = syscall(SYS_fcntl, launch->name_lock_fd, F_DUPFD, FIRST_SPARE_FD);
+
+    syscall(SYS_dup3, job_lock, JOB_LOCK_FD, 0);
+    syscall(SYS_dup3, name_lock, NAME_LOCK_FD, 0);
+    close_from(FIRST_SPARE_FD);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        sys_close(fd);
+        if (syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) < 0)
+            syscall(SYS_openat, AT_FDCWD, "/", O_RDONLY);
+    }
+}
+
+/* The program's other preloads have no business in the collector. */
+static char **environment_for_collector(void)
+{
+    static char *none[] = {NULL};
+    char **kept = environ;
+
+    if (!environ)
+        return none;
+    for (char **entry = environ; *entry; entry++) {
+        if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            *kept++ = *entry;
+    }
+    *kept = NULL;
+    return environ;
+}
+
+/* An orphaned collector would be adopted by a program that is pid 1 or a subreaper, and show up in
+ * its wait(). So its parent stays. It outlasts the program even if the collector does not: once the
+ * program has called exec, the keeper's exit would raise SIGCHLD after all. */
+static void keep_collector(const struct launch *launch)
+{
+    close_from(0);
+    syscall(SYS_chdir, "/");
+    syscall(SYS_prctl, PR_SET_NAME, "memtrace-keeper");
+    syscall(SYS_wait4, -1, NULL, __WALL, NULL);
+    while ((uint32_t)syscall(SYS_getppid) == launch->program_pid)
+        sys_sleep(100 * NS_PER_MS);
+}
+
+/* Runs in a copy of the program, with every signal blocked. Returns its exit status. */
+static int run_intermediate(const struct launch *launch)
+{
+    syscall(SYS_setsid);
+    arrange_descriptors(launch);
+
+    long collector = clone_process(SIGCHLD);
+    if (collector == 0)
+        syscall(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
+    if (collector <= 0)
+        return errno;
+    if (launch->needs_keeper)
+        keep_collector(launch);
+    return 0;
+}
+
+bool launch_collector(const char *path, const char *folder, const char *trace, int job_lock_fd,
+                      int name_lock_fd)
+{
+    int subreaper = 0, status = 0;
+    uint64_t all = UINT64_MAX, mask;
+
+    syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+
+    struct launch launch = {
+        .arguments = {(char *)path, (char *)folder, (char *)trace},
+        .job_lock_fd = job_lock_fd,
+        .name_lock_fd = name_lock_fd,
+        .needs_keeper = subreaper || sys_getpid() == 1,
+        .program_pid = sys_getpid(),
+    };
+
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
+    long child = clone_process(0);
+    if (child == 0)
+        syscall(SYS_exit_group, run_intermediate(&launch));
+
+    int error = child < 0 ? errno : 0;
+    if (child > 0 && !launch.needs_keeper && syscall(SYS_wait4, child, &status, __WCLONE, NULL) > 0)
+        error = WEXITSTATUS(status);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    errno = error;
+    return !error;
+}

@@ -1,0 +1,326 @@
+#include "record/lifecycle.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "record/children.h"
+#include "record/job.h"
+#include "record/rank.h"
+#include "record/say.h"
+#include "record/settings.h"
+#include "spool/system.h"
+
+/* Joining waits while this many processes are ahead of the collector, which bounds the spool. */
+#define MOST_UNADMITTED 256
+
+extern const char memtrace_own_tool __attribute__((weak));
+
+/* Stands in until the first start. Only its first page is ever touched. */
+static struct recorder before_start;
+struct recorder *recorder = &before_start;
+
+/* A forked child inherits these. */
+static uint32_t last_epoch;
+static int64_t rank;
+static bool children_record;
+
+static bool should_complain(void)
+{
+    return !atomic_exchange(&job_link.job->complained, 1);
+}
+
+static void explain(const char *consequence, enum spool_stop cause)
+{
+    if (!should_complain())
+        return;
+    if (cause == SPOOL_STOP_COLLECTOR_FAILED)
+        say("%s: the collector cannot write: %s", consequence,
+            describe_errno((int)atomic_load(&job_link.job->collector_errno)));
+    else if (cause == SPOOL_STOP_FULL)
+        say("%s: cannot grow the spool %s: %s", consequence, recorder->writer.path,
+            describe_errno(recorder->writer.growth_errno));
+    else if (cause == SPOOL_STOP_DAMAGED)
+        say("%s: something has overwritten the spool %s", consequence, recorder->writer.path);
+    else
+        say("%s: the collector %s", consequence,
+            cause == SPOOL_STOP_COLLECTOR_GONE ? "has gone" : "does not answer");
+}
+
+static void describe_process(struct spool_process *header, const char *host)
+{
+    header->pid = sys_getpid();
+    header->ppid = (uint32_t)syscall(SYS_getppid);
+    header->rank = rank;
+    header->pid_namespace = sys_pid_namespace();
+    memccpy(header->host, host, '\0', sizeof(header->host) - 1);
+    header->command_size =
+        sys_read_file("/proc/self/cmdline", header->command, sizeof(header->command));
+    if (!header->command_size && program_invocation_name) {
+        header->command_size = strnlen(program_invocation_name, sizeof(header->command));
+        memcpy(header->command, program_invocation_name, header->command_size);
+    }
+    header->start_stamp = spool_stamp(&job_link.job->clock);
+}
+
+static enum spool_stop await_admission(void)
+{
+    struct patience patience = {.most_silence_ns = 10 * NS_PER_SECOND,
+                                .most_ns = 60 * NS_PER_SECOND};
+    struct spool_job *job = job_link.job;
+    enum spool_stop trouble = SPOOL_GO_ON;
+
+    /* Once one process has waited in vain, the later ones do not wait as well. */
+    if (atomic_load(&job->complained))
+        patience.most_silence_ns = 0;
+    while (!trouble && (int32_t)((atomic_load(&job->joined) & ~JOB_CLOSED) -
+                                 atomic_load(&job->admitted)) > MOST_UNADMITTED)
+        trouble = await_collector(&job_link, &patience);
+    return atomic_load(&job->collector_state) == COLLECTOR_FAILED ? SPOOL_STOP_COLLECTOR_FAILED
+                                                                  : trouble;
+}
+
+/* Gives this process its number and its file in the spool. */
+static bool enrol(const char *host)
+{
+    struct spool_job *job = job_link.job;
+    enum spool_stop trouble = await_admission();
+    uint32_t number = trouble ? 0 : atomic_fetch_add(&job->joined, 1) + 1;
+
+    if (number & JOB_CLOSED)
+        return false;
+    errno = ERANGE;
+    if (number && number <= SPOOL_MAX_PROCESSES &&
+        spool_writer_open(&recorder->writer, &job_link, number)) {
+        describe_process(recorder->writer.header, host);
+        spool_writer_publish(&recorder->writer);
+        return true;
+    }
+    atomic_fetch_add(&job->unrecorded, 1);
+    if (trouble)
+        explain("not recording new processes", trouble);
+    else if (should_complain())
+        say("not recording process %u: cannot make %s: %s", sys_getpid(), recorder->writer.path,
+            describe_errno(errno));
+    return false;
+}
+
+/* The phase stays PHASE_STARTING across the move, for the threads that wait on it. */
+static bool move_to_wiped_memory(void)
+{
+    struct recorder *moved = sys_map_memory(sizeof(*moved));
+
+    if (!moved || syscall(SYS_madvise, moved, sizeof(*moved), MADV_WIPEONFORK) != 0) {
+        say("not recording: cannot map its own state: %s", describe_errno(errno));
+        return false;
+    }
+    atomic_store(&moved->phase, PHASE_STARTING);
+    __atomic_store_n(&recorder, moved, __ATOMIC_RELEASE);
+    return true;
+}
+
+static bool start_image(const char *host)
+{
+    if (&memtrace_own_tool)
+        return false;
+    settings_read(false);
+    if (settings.disabled)
+        return false;
+    /* Otherwise the caller's variables would choose which files a privileged program writes. */
+    if (getauxval(AT_SECURE)) {
+        say("not recording: the program is set-user-ID or has capabilities");
+        return false;
+    }
+    if (!move_to_wiped_memory())
+        return false;
+    rank = find_rank();
+
+    enum job_search search = job_find();
+    if (search == JOB_FOUND || search == JOB_UNREACHABLE)
+        return search == JOB_FOUND && enrol(host);
+    settings_read(true);
+    if (!job_found(host, rank, search == JOB_OVER))
+        return false;
+    if (enrol(host) && job_start_collector())
+        return true;
+    job_abandon();
+    return false;
+}
+
+static void start(void)
+{
+    struct utsname system = {0};
+    bool forked = recorder != &before_start;
+
+    syscall(SYS_uname, &system);
+    if (!(forked ? children_record && enrol(system.nodename) : start_image(system.nodename))) {
+        atomic_store(&recorder->phase, PHASE_OFF);
+        return;
+    }
+    children_record = true;
+    recorder->clock = job_link.job->clock;
+    atomic_store(&recorder->epoch, ++last_epoch);
+    atomic_store(&recorder->phase, PHASE_RECORDING);
+}
+
+enum phase current_phase(void)
+{
+    for (;;) {
+        struct recorder *current = __atomic_load_n(&recorder, __ATOMIC_ACQUIRE);
+        uint32_t phase = atomic_load(&current->phase);
+
+        if (phase > PHASE_STARTING)
+            return (enum phase)phase;
+
+        int saved = errno;
+        bool was_muted = record_mute();
+        if (phase == PHASE_UNSTARTED &&
+            atomic_compare_exchange_strong(&current->phase, &phase, PHASE_STARTING))
+            start();
+        else
+            sys_sleep(NS_PER_MS / 10);
+        record_unmute(was_muted);
+        errno = saved;
+    }
+}
+
+/* A child is listed from its first instant, not only from its first allocation. */
+static void start_forked_child(void)
+{
+    current_phase();
+}
+
+void record_load(void)
+{
+    int saved = errno;
+
+    if (current_phase() != PHASE_OFF) {
+        bool was_muted = record_mute();
+        job_export();
+        pthread_atfork(NULL, NULL, start_forked_child);
+        record_unmute(was_muted);
+    }
+    errno = saved;
+}
+
+void stop_recording(enum spool_stop cause)
+{
+    struct spool_process *header = recorder->writer.header;
+    uint32_t phase = PHASE_RECORDING;
+    bool intended = cause == SPOOL_STOP_MAX_STEPS;
+    int saved = errno;
+
+    /* First, so that no thread records what follows from an event that another one has lost. */
+    atomic_store(&recorder->epoch, 0);
+    if (!atomic_compare_exchange_strong(&recorder->phase, &phase,
+                                        intended ? PHASE_OFF : PHASE_LOSING))
+        return;
+    header->stop_stamp = spool_stamp(&recorder->clock);
+    atomic_store_explicit(&header->stop, cause, memory_order_release);
+    if (intended)
+        children_record = false;
+    else if (!(atomic_load(&job_link.job->joined) & JOB_CLOSED))
+        explain("recording stopped", cause);
+    errno = saved;
+}
+
+/* NULL if the process was never recorded, or the caller is a vfork child, whose end is not its
+ * parent's. This can run in a signal handler, so it must not wait for a start that it interrupted.
+ */
+static struct spool_process *own_header(void)
+{
+    if (!this_thread.muted)
+        current_phase();
+    if (atomic_load(&recorder->phase) <= PHASE_STARTING || !job_link.job)
+        return NULL;
+    return recorder->writer.pid == sys_getpid() ? recorder->writer.header : NULL;
+}
+
+void record_malloc_bypassed(void)
+{
+    struct spool_process *header = own_header();
+    int saved = errno;
+
+    if (header) {
+        atomic_store(&header->malloc_bypassed, 1);
+        if (should_complain())
+            say("another malloc comes before libmemtrace.so, so host blocks are not seen; put the "
+                "library first in LD_PRELOAD");
+    }
+    errno = saved;
+}
+
+static void mark_ending(struct spool_process *header, enum spool_ending ending, int status)
+{
+    header->exit_code = (uint32_t)status & 0xFF;
+    header->end_stamp = spool_stamp(&recorder->clock);
+    atomic_store_explicit(&header->ending, ending, memory_order_release);
+}
+
+static void await_trace(const struct spool_process *header)
+{
+    struct patience patience = {.most_silence_ns = 5 * NS_PER_SECOND,
+                                .most_ns = 30 * NS_PER_SECOND};
+
+    if (atomic_load(&header->stop) == SPOOL_STOP_COLLECTOR_SILENT)
+        patience.most_silence_ns = NS_PER_SECOND / 10;
+
+    enum spool_stop trouble = flush_collector(&job_link, &patience);
+    if (trouble)
+        explain("the last events stay in the trace's .live folder", trouble);
+    else if (!settings.quiet && !atomic_load(&job_link.job->complained) && isatty(STDERR_FILENO))
+        say("wrote %s; read it with memtrace-report", job_trace_path());
+}
+
+void record_exit(int status)
+{
+    struct spool_process *header = own_header();
+    int saved = errno;
+
+    if (!header)
+        return;
+
+    bool again = atomic_load(&header->ending) == ENDING_EXIT;
+    list_children(header);
+    mark_ending(header, ENDING_EXIT, status);
+    if (!again && header->pid == job_link.job->first_pid &&
+        header->pid_namespace == job_link.job->pid_namespace)
+        await_trace(header);
+    errno = saved;
+}
+
+void record_exec(void)
+{
+    struct spool_process *header = own_header();
+    int saved = errno;
+
+    if (header) {
+        list_children(header);
+        mark_ending(header, ENDING_EXEC, 0);
+    }
+    errno = saved;
+}
+
+void record_daemon(void)
+{
+    struct spool_process *header = own_header();
+
+    if (header) {
+        header->has_unlisted_children = true;
+        mark_ending(header, ENDING_EXIT, 0);
+    }
+}
+
+void record_no_end(void)
+{
+    struct spool_process *header = own_header();
+
+    if (header)
+        atomic_store(&header->ending, ENDING_NONE);
+}

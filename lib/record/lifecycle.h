@@ -1,0 +1,27 @@
+/* The life of one process's recording: its start, an early stop, and its end.
+ * Every function keeps errno. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "record/state.h"
+
+/* Starts or joins the job at the first call, and again in a forked child. */
+enum phase current_phase(void);
+
+/* For the library's constructor, by which time libc is set up. */
+void record_load(void);
+
+/* Says why, once for the whole job. The program goes on. */
+void stop_recording(enum spool_stop cause);
+
+void record_malloc_bypassed(void);
+
+/* Recording goes on after these, up to the process's last instruction. The job's first process
+ * waits in record_exit() until the trace is ready. */
+void record_exit(int status);
+void record_exec(void);
+void record_daemon(void);
+
+/* The exec or daemon() failed. */
+void record_no_end(void);

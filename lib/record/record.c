@@ -1,0 +1,140 @@
+#include "record/record.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "record/host.h"
+#include "record/lifecycle.h"
+#include "record/say.h"
+#include "record/settings.h"
+
+bool record_is_on(void)
+{
+    return !this_thread.muted && current_phase() == PHASE_RECORDING;
+}
+
+bool record_mute(void)
+{
+    return !enter_hook();
+}
+
+void record_unmute(bool was_muted)
+{
+    if (!was_muted)
+        leave_hook();
+}
+
+/* `fields` holds the words after the first. A text is read only if the kind has one. */
+static void append(enum spool_kind kind, const uint64_t *fields, const char *text)
+{
+    uint32_t fixed = spool_fixed_words(kind), words = fixed;
+    size_t length = text ? strnlen(text, SPOOL_MAX_TEXT) : 0;
+
+    if (kind >= SPOOL_FIRST_WITH_TEXT)
+        words += (uint32_t)length / 8 + 1;
+
+    uint64_t *record = reserve(words);
+    if (!record)
+        return;
+    record[words - 1] = 0;
+    if (fields)
+        memcpy(record + 1, fields, (fixed - 1) * sizeof(*fields));
+    if (length)
+        memcpy(record + fixed, text, length);
+    publish(record, kind, words);
+}
+
+static void append_unless_muted(enum spool_kind kind, const uint64_t *fields, const char *text)
+{
+    if (enter_hook()) {
+        append(kind, fields, text);
+        leave_hook();
+    }
+}
+
+static uint64_t space_word(struct space_id space)
+{
+    return (uint64_t)space.kind << 32 | space.index;
+}
+
+void record_alloc(struct space_id space, uint64_t address, uint64_t size)
+{
+    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size}, space.name);
+}
+
+void record_failure(struct space_id space, uint64_t size)
+{
+    append_unless_muted(SPOOL_FAILURE, (uint64_t[]){space_word(space), size}, space.name);
+}
+
+void record_host_failure(uint64_t size)
+{
+    append(SPOOL_FAILURE, (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size},
+           NULL);
+}
+
+void record_free(struct space_id space, uint64_t address)
+{
+    record_freed(space, address, UINT64_MAX);
+}
+
+/* Before the recording starts there is no block that the free could mean, and 0 matches none. */
+uint64_t record_intent(void)
+{
+    if (!atomic_load_explicit(&recorder->epoch, memory_order_acquire))
+        return 0;
+    return recorder->clock.uses_counter ? spool_stamp(&recorder->clock) : unique_stamp();
+}
+
+void record_freed(struct space_id space, uint64_t address, uint64_t intent)
+{
+    append_unless_muted(SPOOL_RELEASE, (uint64_t[]){space_word(space), address, intent},
+                        space.name);
+}
+
+void record_device(uint32_t ordinal, const uint8_t uuid[16])
+{
+    uint64_t fields[3] = {ordinal};
+
+    memcpy(fields + 1, uuid, 16);
+    append_unless_muted(SPOOL_DEVICE, fields, NULL);
+}
+
+static void stop_after_last_step(void)
+{
+    int saved = errno;
+
+    append_unless_muted(SPOOL_STEP_END, NULL, NULL);
+    stop_recording(SPOOL_STOP_MAX_STEPS);
+    if (!settings.quiet)
+        say("recorded %" PRIu64 " steps, as MEMTRACE_MAX_STEPS asks; the program runs on",
+            settings.max_steps);
+    errno = saved;
+}
+
+void record_step_begin(const char *kind)
+{
+    if (record_is_on() && atomic_fetch_add(&recorder->steps, 1) >= settings.max_steps)
+        stop_after_last_step();
+    else
+        append_unless_muted(SPOOL_STEP_BEGIN, NULL, kind);
+}
+
+void record_step_end(void)
+{
+    if (record_is_on() && atomic_load(&recorder->steps) >= settings.max_steps)
+        stop_after_last_step();
+    else
+        append_unless_muted(SPOOL_STEP_END, NULL, NULL);
+}
+
+void record_range_push(const char *name)
+{
+    append_unless_muted(SPOOL_RANGE_PUSH, NULL, name);
+}
+
+void record_range_pop(void)
+{
+    append_unless_muted(SPOOL_RANGE_POP, NULL, NULL);
+}

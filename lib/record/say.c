@@ -1,0 +1,59 @@
+#include "record/say.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PREFIX "memtrace: "
+#define LINE_SIZE 1024
+
+static uint64_t signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
+
+static void write_without_signals(const char *line, size_t length)
+{
+    uint64_t blocked = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ), mask = 0, pending = 0;
+
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &mask, sizeof(mask));
+    syscall(SYS_rt_sigpending, &pending, sizeof(pending));
+    if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG)) {
+        uint64_t raised = signal_bit(errno == EPIPE ? SIGPIPE : SIGXFSZ) & ~pending;
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof(raised));
+    }
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+}
+
+void say(const char *format, ...)
+{
+    char line[LINE_SIZE] = PREFIX;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line + strlen(PREFIX), sizeof(line) - strlen(PREFIX), format, arguments);
+    va_end(arguments);
+
+    size_t length = strlen(line);
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)line[i], next = (unsigned char)line[i + 1];
+        if (byte < ' ' || byte == 0x7F)
+            line[i] = '?';
+        else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) /* the C1 controls, in UTF-8 */
+            line[i] = line[i + 1] = '?';
+    }
+    line[length] = '\n';
+    write_without_signals(line, length + 1);
+}
+
+const char *describe_errno(int error)
+{
+    const char *description = strerrordesc_np(error);
+    return description ? description : "unknown error";
+}

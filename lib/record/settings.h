@@ -1,0 +1,19 @@
+/* The MEMTRACE_ variables. libmemtrace(7) describes them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct settings {
+    const char *output, *spool; /* or NULL */
+    uint64_t max_size;
+    uint64_t max_steps; /* UINT64_MAX for no limit */
+    bool disabled, quiet;
+    bool system_clock;
+};
+
+extern struct settings settings;
+
+/* A bad value leaves the default. Only a job's first process complains, not each that inherits it.
+ */
+void settings_read(bool complain);

@@ -1,0 +1,82 @@
+#include "record/state.h"
+
+#include <errno.h>
+
+#include "record/lifecycle.h"
+#include "spool/system.h"
+
+THREAD_LOCAL struct thread_state this_thread;
+
+/* Each stamp is later than any that the process gave out before, however coarse the clock. */
+uint64_t unique_stamp(void)
+{
+    uint64_t now = spool_stamp(&recorder->clock);
+    uint64_t last = atomic_load_explicit(&recorder->last_stamp, memory_order_relaxed), stamp;
+
+    do
+        stamp = now > last ? now : last + 1;
+    while (!atomic_compare_exchange_weak(&recorder->last_stamp, &last, stamp));
+    return stamp;
+}
+
+static enum spool_stop ensure_room(uint32_t words)
+{
+    struct lane *lane = this_thread.lane;
+
+    if (!lane->chunk || atomic_load(&lane->chunk->used) + words > SPOOL_CHUNK_WORDS) {
+        enum spool_stop stop = spool_extend_lane(&recorder->writer, lane);
+        if (stop)
+            return stop;
+    }
+    this_thread.chunk = lane->chunk;
+    this_thread.used = atomic_load(&lane->chunk->used);
+    this_thread.capacity = SPOOL_CHUNK_WORDS;
+    return this_thread.used <= SPOOL_CHUNK_WORDS - words ? SPOOL_GO_ON : SPOOL_STOP_DAMAGED;
+}
+
+static enum spool_stop take_lane(uint32_t epoch)
+{
+    this_thread.capacity = 0;
+    this_thread.lane = spool_claim_lane(&recorder->writer);
+
+    enum spool_stop stop = this_thread.lane ? ensure_room(2) : SPOOL_STOP_FULL;
+    if (stop)
+        return stop;
+
+    uint64_t *record = this_thread.chunk->words + this_thread.used;
+    record[1] = sys_gettid();
+    publish(record, SPOOL_THREAD, 2);
+    this_thread.epoch = epoch;
+    return SPOOL_GO_ON;
+}
+
+static bool find_room(uint32_t words)
+{
+    uint32_t epoch = atomic_load(&recorder->epoch);
+
+    if (!epoch)
+        return false;
+
+    enum spool_stop stop = this_thread.epoch == epoch ? SPOOL_GO_ON : take_lane(epoch);
+    if (!stop)
+        stop = ensure_room(words);
+    if (stop) {
+        this_thread.capacity = 0;
+        stop_recording(stop);
+    }
+    return !stop;
+}
+
+bool make_room(uint32_t words)
+{
+    if (atomic_load_explicit(&recorder->phase, memory_order_relaxed) == PHASE_OFF)
+        return false;
+
+    int saved = errno;
+    bool found = current_phase() == PHASE_RECORDING && find_room(words);
+
+    if (!found && atomic_load(&recorder->phase) == PHASE_LOSING)
+        atomic_fetch_add_explicit(&recorder->writer.header->lost_events, 1, memory_order_relaxed);
+    errno = saved;
+    return found;
+}

@@ -1,0 +1,95 @@
+/* The state behind every event, and the inlined path that appends one. */
+#pragma once
+
+#include <sys/single_threaded.h>
+
+#include "record/record.h"
+#include "spool/writer.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define HIDDEN __attribute__((visibility("hidden")))
+
+enum phase {
+    PHASE_UNSTARTED,
+    PHASE_STARTING,
+    PHASE_RECORDING,
+    PHASE_LOSING, /* recording has failed, and events are only counted */
+    PHASE_OFF,
+};
+
+/* One process's recording. It lies in memory that the kernel wipes in a forked child, which covers
+ * the kinds of fork that run no handler. */
+struct recorder {
+    /* Nonzero while recording, and never the parent's. A thread may append while its copy is equal,
+     * so this one comparison notices a start, a stop and a fork. */
+    _Atomic uint32_t epoch;
+    _Atomic uint32_t phase;
+    struct spool_clock clock;
+    _Atomic uint64_t steps;
+    _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
+    _Alignas(64) struct spool_writer writer;
+};
+
+struct thread_state {
+    bool muted; /* inside a hook, or at work for memtrace */
+    uint32_t epoch;
+    uint32_t used, capacity; /* words of the chunk */
+    struct spool_chunk *chunk;
+    struct lane *lane;
+};
+
+extern HIDDEN struct recorder *recorder;
+extern HIDDEN THREAD_LOCAL struct thread_state this_thread;
+
+/* Starts recording, or finds the thread a lane or a chunk. Returns false if the event is not to be
+ * recorded. It keeps errno. */
+bool make_room(uint32_t words);
+uint64_t unique_stamp(void);
+
+/* Room for a record, or NULL. The thread is muted from here until it has published. */
+static inline uint64_t *reserve(uint32_t words)
+{
+    if (unlikely(this_thread.epoch !=
+                     atomic_load_explicit(&recorder->epoch, memory_order_relaxed) ||
+                 this_thread.used + words > this_thread.capacity) &&
+        !make_room(words))
+        return NULL;
+    return this_thread.chunk->words + this_thread.used;
+}
+
+/* Stamps the record and hands it to the collector. With one thread there is nobody whose event the
+ * reading could overtake, and the fence is half of its cost. */
+static inline void publish(uint64_t *record, enum spool_kind kind, uint32_t words)
+{
+    uint64_t stamp;
+
+    if (likely(recorder->clock.uses_counter)) {
+        if (!__libc_single_threaded)
+            clock_fence();
+        stamp = read_counter() - recorder->clock.origin;
+    } else {
+        stamp = unique_stamp();
+    }
+    record[0] = stamp << SPOOL_KIND_BITS | kind;
+    this_thread.used += words;
+    atomic_store_explicit(&this_thread.chunk->used, this_thread.used, memory_order_release);
+}
+
+/* Returns false if the thread was muted already, and the hook must only forward. The fences keep
+ * the compiler from moving a record out from between the two, where a signal handler could see it
+ * half written. */
+static inline bool enter_hook(void)
+{
+    if (unlikely(this_thread.muted))
+        return false;
+    this_thread.muted = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+static inline void leave_hook(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    this_thread.muted = false;
+}

@@ -1,0 +1,253 @@
+#include "record/trace_name.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/quantity.h"
+#include "record/path.h"
+#include "record/settings.h"
+#include "spool/layout.h"
+#include "spool/system.h"
+
+#define EXTENSION ".zst"
+
+/* How long a job whose first process has ended may take to let go of its name. */
+#define HANDOVER_NS (2 * NS_PER_SECOND)
+#define HANDOVER_NAP_NS (2 * NS_PER_MS)
+#define MOST_ATTEMPTS 100
+
+enum claim {
+    CLAIMED,
+    TAKEN,
+    TRY_AGAIN,
+    FAILED,
+};
+
+/* One process claims one name, so the buffers need not weigh on its stack. */
+static char scratch[PATH_MAX];
+
+static bool exists(const char *path)
+{
+    struct stat status;
+    return sys_stat(path, &status, AT_SYMLINK_NOFOLLOW);
+}
+
+static bool has_extension(const char *path)
+{
+    size_t length = strlen(path);
+    return length > strlen(EXTENSION) && strcmp(path + length - strlen(EXTENSION), EXTENSION) == 0;
+}
+
+/* "trace.zst" and "7" give "trace.7.zst". */
+static bool insert_tag(char result[PATH_MAX], const char *path, const char *tag)
+{
+    const char *extension = has_extension(path) ? EXTENSION : "";
+    return format_path(result, "%.*s.%s%s", (int)(strlen(path) - strlen(extension)), path, tag,
+                       extension);
+}
+
+static bool expand(char path[PATH_MAX], const char *pattern, const char *host, int64_t rank)
+{
+    size_t length = 0;
+
+    for (const char *at = pattern; *at && length < PATH_MAX; at++) {
+        char *end = scratch + length;
+        size_t room = PATH_MAX - length;
+        int field = *at == '%' ? *++at : 0;
+
+        if (field == 'h')
+            length += (size_t)snprintf(end, room, "%s", host);
+        else if (field == 'p')
+            length += (size_t)snprintf(end, room, "%u", sys_getpid());
+        else if (field == 'r')
+            length += (size_t)snprintf(end, room, "%lld", rank < 0 ? 0 : (long long)rank);
+        else
+            length += (size_t)snprintf(end, room, "%c", *at);
+    }
+    errno = ENAMETOOLONG;
+    return length < PATH_MAX && absolute_path(path, scratch);
+}
+
+/* A folder gets the default name inside it. Anything else that is no plain file, such as /dev/null
+ * or /dev/stdout, is refused: it must not be renamed, and cannot hold a ring. */
+static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
+{
+    static char inside[PATH_MAX];
+    const char *usual = rank < 0 ? "trace" EXTENSION : "trace.rank%r" EXTENSION;
+    struct stat status;
+
+    if (!expand(path, settings.output ? settings.output : usual, host, rank))
+        return false;
+    if (settings.output && sys_stat(path, &status, 0) && S_ISDIR(status.st_mode) &&
+        !(format_path(inside, "%s/%s", settings.output, usual) && expand(path, inside, host, rank)))
+        return false;
+    if (!sys_stat(path, &status, 0))
+        return true;
+
+    long length = syscall(SYS_readlinkat, AT_FDCWD, path, scratch, sizeof(scratch));
+    bool is_descriptor = length > 6 && memcmp(scratch, "/proc/", 6) == 0;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+    return S_ISREG(status.st_mode) && !is_descriptor;
+}
+
+static bool rename_without_replacing(const char *from, const char *to)
+{
+    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return true;
+    /* Network file systems lack the flag. The caller has seen that the new name is free. */
+    return (errno == EINVAL || errno == ENOSYS) &&
+           syscall(SYS_renameat, AT_FDCWD, from, AT_FDCWD, to) == 0;
+}
+
+static bool move_aside(struct trace_name *name, bool with_spool)
+{
+    for (unsigned number = 1;; number++) {
+        char tag[16];
+
+        snprintf(tag, sizeof(tag), "%u", number);
+        if (!insert_tag(name->moved_to, name->path, tag) ||
+            !format_path(scratch, "%s" LIVE_SUFFIX, name->moved_to))
+            return false;
+        if (exists(name->moved_to) || exists(scratch))
+            continue;
+        if (rename_without_replacing(name->path, name->moved_to) || errno == ENOENT)
+            return !with_spool || rename_without_replacing(name->live, scratch);
+        if (errno != EEXIST)
+            return false;
+    }
+}
+
+/* The lock file holds the pid of its job's first process. */
+static bool holder_is_running(const char *lock_path)
+{
+    char text[24] = "";
+    uint64_t pid;
+
+    sys_read_file(lock_path, text, sizeof(text) - 1);
+    text[strcspn(text, "\n")] = '\0';
+    return parse_count(text, &pid) && (syscall(SYS_kill, pid, 0) == 0 || errno != ESRCH);
+}
+
+static bool still_names(const char *path, int fd)
+{
+    struct stat named, opened;
+
+    return sys_stat(path, &named, AT_SYMLINK_NOFOLLOW) && syscall(SYS_fstat, fd, &opened) == 0 &&
+           named.st_ino == opened.st_ino;
+}
+
+/* Whoever holds the lock owns the folder, and with it the name. */
+static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
+{
+    struct stat status;
+    bool created = syscall(SYS_mkdirat, AT_FDCWD, name->live, S_IRWXU) == 0;
+
+    if (!created && errno != EEXIST)
+        return FAILED;
+    if (!sys_stat(name->live, &status, AT_SYMLINK_NOFOLLOW))
+        return TRY_AGAIN;
+    if (!S_ISDIR(status.st_mode) || (!created && status.st_uid != geteuid()))
+        return TAKEN;
+    if (!created && (status.st_mode & (S_IRWXG | S_IRWXO)))
+        syscall(SYS_fchmodat, AT_FDCWD, name->live, S_IRWXU);
+    if (!format_path(scratch, "%s/" LOCK_NAME, name->live))
+        return FAILED;
+    name->lock_fd = sys_open(scratch, O_RDWR | O_CREAT);
+    if (name->lock_fd < 0)
+        return errno == ENOENT ? TRY_AGAIN : created ? FAILED : TAKEN;
+
+    /* On a file system without locks, making the folder is the claim. */
+    if (!sys_lock(name->lock_fd) && (errno == EWOULDBLOCK || !created)) {
+        *holder_is_ending = errno == EWOULDBLOCK && !holder_is_running(scratch);
+        return TAKEN;
+    }
+    return still_names(scratch, name->lock_fd) ? CLAIMED : TRY_AGAIN;
+}
+
+static enum claim clear_the_way(struct trace_name *name, bool may_move)
+{
+    if (!format_path(scratch, "%s/" POINTER_NAME, name->live))
+        return FAILED;
+
+    bool has_spool = exists(scratch);
+    if (!has_spool && !exists(name->path))
+        return CLAIMED;
+    if (may_move && move_aside(name, has_spool))
+        return has_spool ? TRY_AGAIN : CLAIMED;
+    name->moved_to[0] = '\0';
+    if (!has_spool)
+        trace_name_release(name);
+    return TAKEN;
+}
+
+static enum claim claim_path(struct trace_name *name, bool may_move)
+{
+    uint64_t deadline = system_ns() + HANDOVER_NS;
+
+    if (!format_path(name->live, "%s" LIVE_SUFFIX, name->path))
+        return FAILED;
+    for (int attempts = 0; attempts < MOST_ATTEMPTS;) {
+        bool holder_is_ending = false;
+
+        name->lock_fd = -1;
+
+        enum claim claim = lock_folder(name, &holder_is_ending);
+        if (claim == CLAIMED)
+            claim = clear_the_way(name, may_move);
+        if (claim != CLAIMED && name->lock_fd >= 0)
+            sys_close(name->lock_fd);
+        if (holder_is_ending && may_move && system_ns() < deadline)
+            sys_sleep(HANDOVER_NAP_NS);
+        else if (claim == TRY_AGAIN)
+            attempts++;
+        else
+            return claim;
+    }
+    return TAKEN;
+}
+
+bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, bool straggler)
+{
+    static char wanted[PATH_MAX];
+
+    if (!choose_path(name->path, host, rank))
+        return false;
+    memcpy(wanted, name->path, sizeof(wanted));
+
+    enum claim claim = claim_path(name, !straggler);
+    /* In containers even the host and the pid can be another job's, so a number may follow. */
+    for (unsigned attempt = 1; claim == TAKEN && attempt <= MOST_ATTEMPTS; attempt++) {
+        char tag[128];
+        int length = snprintf(tag, sizeof(tag), "%.80s.%u", host, sys_getpid());
+
+        if (attempt > 1)
+            snprintf(tag + length, sizeof(tag) - (size_t)length, ".%u", attempt);
+        name->displaced = true;
+        claim = insert_tag(name->path, wanted, tag) ? claim_path(name, false) : FAILED;
+    }
+    if (claim == TAKEN)
+        errno = EBUSY;
+    if (claim != CLAIMED)
+        return false;
+
+    int length = snprintf(scratch, sizeof(scratch), "%u\n", sys_getpid());
+    if (sys_may_write_up_to((uint64_t)length))
+        syscall(SYS_pwrite64, name->lock_fd, scratch, length, 0);
+    return true;
+}
+
+void trace_name_release(struct trace_name *name)
+{
+    static const char *const files[] = {POINTER_NAME, LOCK_NAME};
+
+    for (size_t i = 0; i < 2; i++) {
+        if (format_path(scratch, "%s/%s", name->live, files[i]))
+            syscall(SYS_unlinkat, AT_FDCWD, scratch, 0);
+    }
+    syscall(SYS_unlinkat, AT_FDCWD, name->live, AT_REMOVEDIR);
+}

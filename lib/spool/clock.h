@@ -1,0 +1,92 @@
+/* Stamps: readings of one clock that every process of a job shares, counted from the job's start.
+ *
+ * Events that depend on each other must get stamps in that order. The time-stamp counter gives that
+ * where the kernel itself trusts it. Any other clock may be too coarse, so the library makes its
+ * readings unique within each process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "spool/records.h"
+
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND (1000 * NS_PER_MS)
+
+struct spool_clock {
+    uint64_t origin;       /* the reading that is stamp 0 */
+    uint64_t origin_ns;    /* system_ns() at that instant */
+    uint64_t uses_counter; /* else a stamp counts nanoseconds */
+};
+
+/* A stamp with the true time of that instant. */
+struct clock_fix {
+    uint64_t stamp, ns;
+};
+
+/* The raw clock is never slewed, so its ratio to the counter is constant. */
+static inline uint64_t system_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+#ifdef __x86_64__
+#define HAVE_COUNTER true
+
+static inline uint64_t read_counter(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+/* Keeps a reading from running ahead of the loads before it, and later loads ahead of a reading. */
+static inline void clock_fence(void)
+{
+    __asm__ volatile("lfence" ::: "memory");
+}
+#else
+#define HAVE_COUNTER false
+
+static inline uint64_t read_counter(void)
+{
+    return 0;
+}
+
+static inline void clock_fence(void)
+{
+    __asm__ volatile("dsb ld\n\tisb" ::: "memory");
+}
+#endif
+
+static inline uint64_t spool_stamp(const struct spool_clock *clock)
+{
+    clock_fence();
+
+    uint64_t reading = clock->uses_counter ? read_counter() : system_ns();
+    clock_fence();
+    return (reading - clock->origin) & (UINT64_MAX >> SPOOL_KIND_BITS);
+}
+
+/* The best of a few tries, since being preempted between the two readings would spoil one. */
+static inline struct clock_fix spool_fix(const struct spool_clock *clock)
+{
+    struct clock_fix best = {0};
+    uint64_t least_spread = UINT64_MAX;
+
+    for (int attempt = 0; attempt < 3; attempt++) {
+        uint64_t before = system_ns();
+        uint64_t stamp = spool_stamp(clock);
+        uint64_t spread = system_ns() - before;
+
+        if (spread < least_spread) {
+            least_spread = spread;
+            best = (struct clock_fix){stamp, before + spread / 2 - clock->origin_ns};
+        }
+    }
+    if (!clock->uses_counter)
+        best.ns = best.stamp;
+    return best;
+}

@@ -1,0 +1,70 @@
+#include "spool/control.h"
+
+#include <fcntl.h>
+
+#include "spool/system.h"
+
+#define NAP_NS (20 * NS_PER_MS)
+
+/* A nap that took longer was interrupted by a stop or a freeze, for which the collector, which may
+ * have been frozen too, is not to blame. */
+#define LONGEST_NAP_NS (5 * NAP_NS)
+
+void ring_doorbell(struct spool_job *job)
+{
+    atomic_fetch_add(&job->doorbell, 1);
+    sys_futex_wake(&job->doorbell);
+}
+
+/* If the file cannot be opened, the heartbeat has to decide. */
+static bool collector_is_gone(const struct job_link *link)
+{
+    int fd = sys_open(link->path, O_RDONLY);
+
+    if (fd < 0)
+        return false;
+
+    bool held = sys_is_locked(fd);
+    sys_close(fd);
+    return !held;
+}
+
+enum spool_stop await_collector(const struct job_link *link, struct patience *patience)
+{
+    struct spool_job *job = link->job;
+
+    if (atomic_load(&job->collector_state) == COLLECTOR_FAILED)
+        return SPOOL_STOP_COLLECTOR_FAILED;
+    if (patience->silence_ns >= NAP_NS && collector_is_gone(link))
+        return SPOOL_STOP_COLLECTOR_GONE;
+    if (patience->silence_ns >= patience->most_silence_ns ||
+        patience->waited_ns >= patience->most_ns)
+        return SPOOL_STOP_COLLECTOR_SILENT;
+
+    /* The heartbeat was last read before the caller's check, so no beat since then is missed. */
+    uint64_t start = system_ns();
+    atomic_store(&job->starved, 1);
+    ring_doorbell(job);
+    sys_futex_wait(&job->heartbeat, patience->heartbeat, NAP_NS);
+
+    uint64_t nap = system_ns() - start;
+    uint32_t heartbeat = atomic_load(&job->heartbeat);
+    if (nap > LONGEST_NAP_NS)
+        nap = LONGEST_NAP_NS;
+    patience->waited_ns += nap;
+    patience->silence_ns = heartbeat == patience->heartbeat ? patience->silence_ns + nap : 0;
+    patience->heartbeat = heartbeat;
+    return SPOOL_GO_ON;
+}
+
+enum spool_stop flush_collector(const struct job_link *link, struct patience *patience)
+{
+    uint32_t ticket = atomic_fetch_add(&link->job->flushes_asked, 1) + 1;
+
+    for (enum spool_stop trouble = SPOOL_GO_ON;; trouble = await_collector(link, patience)) {
+        if ((int32_t)(atomic_load(&link->job->flushes_done) - ticket) >= 0)
+            return SPOOL_GO_ON;
+        if (trouble)
+            return trouble;
+    }
+}

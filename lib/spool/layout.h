@@ -1,0 +1,142 @@
+/* The spool: the files that a job's processes share with its collector.
+ *
+ *     TRACE.live/lock     held by the running job, which thereby owns the trace's name
+ *     TRACE.live/spool    a line of text: the job's folder, here or elsewhere
+ *     FOLDER/job          struct spool_job; the collector holds its lock while it lives
+ *     FOLDER/process.N    struct spool_process, then chunks; the process holds its lock
+ *     FOLDER/journal      how far the collector has come (collect/journal.h)
+ *
+ * Each thread appends records to a lane of its own, which is a chain of chunks. The threads of a
+ * process draw chunks from one pool, and the collector returns them once their events are safe in
+ * the trace. A lane whose thread has ended is taken over by a new one.
+ *
+ * The layout is private to one version of memtrace. Everything that is read from it is checked,
+ * since the program can scribble on it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "spool/clock.h"
+
+#define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
+#define SPOOL_VERSION 1
+
+#define LIVE_SUFFIX ".live"
+#define LOCK_NAME "lock"
+#define POINTER_NAME "spool"
+#define FOLDER_PREFIX "memtrace."
+#define JOB_NAME "job"
+#define PROCESS_PREFIX "process."
+#define JOURNAL_NAME "journal"
+
+/* The descriptors with which the collector starts. */
+#define JOB_LOCK_FD 3
+#define NAME_LOCK_FD 4
+
+#define SPOOL_HEADER_SIZE (64 << 10) /* a whole number of pages on every system */
+#define SPOOL_CHUNK_SIZE (16 << 10)
+#define SPOOL_CHUNK_WORDS (SPOOL_CHUNK_SIZE / 8 - 2)
+#define SPOOL_MAX_LANES 16384
+#define SPOOL_MAX_CHUNKS 40960
+#define SPOOL_MAX_PROCESSES (1 << 20)
+#define SPOOL_MAX_CHILDREN 256
+#define SPOOL_COMMAND_SIZE (16 << 10)
+
+/* In spool_job.joined: no more processes may join. */
+#define JOB_CLOSED (UINT32_C(1) << 31)
+
+enum collector_state {
+    COLLECTOR_STARTING,
+    COLLECTOR_RUNNING,
+    COLLECTOR_FAILED,
+};
+
+struct spool_job {
+    /* Written once, by the job's first process. These two stay first in every version. */
+    uint64_t magic;
+    uint64_t version;
+    uint64_t id;
+    struct spool_clock clock;
+    struct clock_fix first_fix; /* gives the counter's rate, should no collector ever run */
+    uint64_t start_unix_us;
+    uint64_t max_size;
+    uint64_t first_pid, pid_namespace;
+
+    /* Written by processes, and by a report that wants a flush. */
+    _Atomic uint32_t doorbell; /* the futex on which the collector sleeps */
+    _Atomic uint32_t joined;   /* the last process number given out */
+    _Atomic uint32_t unrecorded;
+    _Atomic uint32_t flushes_asked;
+    _Atomic uint32_t starved;    /* someone waits; the collector clears it */
+    _Atomic uint32_t complained; /* a job says only once that it cannot record */
+
+    /* Written by the collector. */
+    _Atomic uint32_t heartbeat; /* the futex on which the others wait */
+    _Atomic uint32_t collector_state;
+    _Atomic uint32_t collector_errno;
+    _Atomic uint32_t collector_pid;
+    _Atomic uint32_t admitted; /* the last process number that it has looked for */
+    _Atomic uint32_t flushes_done;
+    _Atomic uint64_t frames_journaled;
+};
+
+enum spool_ending {
+    ENDING_NONE,
+    ENDING_EXIT,
+    ENDING_EXEC,
+};
+
+/* Why a process stopped recording, or is asked to. */
+enum spool_stop {
+    SPOOL_GO_ON,
+    SPOOL_STOP_MAX_STEPS,
+    SPOOL_STOP_COLLECTOR_GONE,
+    SPOOL_STOP_COLLECTOR_SILENT,
+    SPOOL_STOP_COLLECTOR_FAILED,
+    SPOOL_STOP_FULL,
+    SPOOL_STOP_DAMAGED,
+    SPOOL_STOP_KINDS,
+};
+
+struct spool_process {
+    _Atomic uint64_t magic; /* stored last, with release: the fields up to `host` are then set */
+    uint32_t pid, ppid;
+    int64_t rank; /* or -1 */
+    uint64_t start_stamp;
+    uint64_t pid_namespace;
+    uint64_t command_size;
+    char host[72];
+
+    /* Each of these two is stored, with release, after the fields that go with it. */
+    _Atomic uint32_t ending, stop;
+    uint64_t end_stamp, stop_stamp;
+    uint32_t exit_code;
+    uint32_t has_unlisted_children;
+    uint32_t child_count;
+    uint32_t children[SPOOL_MAX_CHILDREN]; /* outlive it, and may not have joined yet */
+
+    _Atomic uint64_t lost_events, stall_ns;
+    _Atomic uint32_t malloc_bypassed;
+    _Atomic uint32_t stop_asked; /* by the collector */
+
+    _Atomic uint32_t lane_count;
+    /* A thread sets a chunk's bit to take it, with acquire. The collector clears the bit, with
+     * release, once it will never read the chunk again. */
+    _Atomic uint64_t chunks_taken[SPOOL_MAX_CHUNKS / 64];
+    _Atomic uint16_t first_chunks[SPOOL_MAX_LANES]; /* index + 1, or 0 until the lane has one */
+    char command[SPOOL_COMMAND_SIZE];               /* words that each end with a NUL */
+};
+
+struct spool_chunk {
+    /* The writer stores both with release, after what they publish. `used` is final once `next` is
+     * set, so a reader loads `next` first. */
+    _Atomic uint32_t used; /* words */
+    _Atomic uint32_t next; /* index + 1 */
+    uint32_t lane, serial; /* let a reader notice a chunk that has since been reused */
+    uint64_t words[SPOOL_CHUNK_WORDS];
+};
+
+_Static_assert(sizeof(struct spool_process) <= SPOOL_HEADER_SIZE,
+               "the header has outgrown its room");
+_Static_assert(sizeof(struct spool_chunk) == SPOOL_CHUNK_SIZE, "a chunk has padding");

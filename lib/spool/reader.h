@@ -1,0 +1,47 @@
+/* The collector's side of a process's spool file. It trusts nothing that it reads there. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/memory.h"
+#include "spool/layout.h"
+
+/* How far a lane has been read. All zeros is its start. */
+struct lane_position {
+    uint32_t chunk; /* index + 1 */
+    uint32_t serial;
+    uint32_t offset; /* words */
+};
+
+struct spool_reader {
+    int fd;
+    bool writable;
+    bool damaged;                 /* nothing more is read from it */
+    struct spool_process *header; /* moves when the file has grown */
+    uint32_t chunk_count;
+    ARRAY(uint32_t) finished_chunks; /* read to their end, and not yet given back */
+};
+
+/* Records that lie one after another. They are valid until the next spool_read(). */
+struct record_run {
+    const uint64_t *at, *end;
+};
+
+/* Returns false if the file is missing, or not yet published. */
+bool spool_reader_open(struct spool_reader *reader, int folder_fd, uint32_t number, bool writable);
+void spool_reader_close(struct spool_reader *reader);
+void spool_remove_process(int folder_fd, uint32_t number);
+
+uint32_t spool_lane_count(const struct spool_reader *reader);
+
+/* What is published from the position on, up to the end of one chunk. The caller adds the words
+ * that it takes to the position's offset. */
+struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
+                             struct lane_position *position);
+
+/* Lets the process reuse the finished chunks. */
+void spool_release(struct spool_reader *reader);
+
+/* Copies the text of the record at the start of a run. Returns the record's length in words, or 0
+ * if the text has no end. */
+size_t spool_copy_text(struct record_run run, size_t fixed_words, char text[SPOOL_MAX_TEXT + 1]);

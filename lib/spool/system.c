@@ -1,0 +1,168 @@
+#include "spool/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "spool/clock.h"
+
+int sys_open(const char *path, int flags)
+{
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+                          S_IRUSR | S_IWUSR);
+
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+
+    int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    sys_close(fd);
+    return moved;
+}
+
+void sys_close(int fd)
+{
+    int saved = errno;
+
+    syscall(SYS_close, fd);
+    errno = saved;
+}
+
+bool sys_stat(const char *path, struct stat *status, int flags)
+{
+    return syscall(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
+}
+
+size_t sys_read_file(const char *path, void *bytes, size_t size)
+{
+    int fd = sys_open(path, O_RDONLY);
+    size_t done = 0;
+
+    if (fd < 0)
+        return 0;
+    for (long count; done < size; done += (size_t)count) {
+        count = syscall(SYS_read, fd, (char *)bytes + done, size - done);
+        if (count <= 0)
+            break;
+    }
+    sys_close(fd);
+    return done;
+}
+
+bool sys_may_write_up_to(uint64_t size)
+{
+    struct rlimit limit;
+
+    if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0 || size <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
+static bool write_zeros(int fd, uint64_t offset, uint64_t size)
+{
+    static char zeros[16 << 10];
+
+    for (uint64_t end = offset + size; offset < end;) {
+        uint64_t part = end - offset < sizeof(zeros) ? end - offset : sizeof(zeros);
+        long count = syscall(SYS_pwrite64, fd, zeros, part, offset);
+
+        if (count > 0)
+            offset += (uint64_t)count;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool sys_reserve(int fd, uint64_t offset, uint64_t size)
+{
+    if (!sys_may_write_up_to(offset + size))
+        return false;
+    if (syscall(SYS_fallocate, fd, 0, offset, size) == 0 ||
+        (errno != ENOSPC && errno != EDQUOT && write_zeros(fd, offset, size)))
+        return true;
+
+    /* What was reserved in vain may be the last room on a disk that the program needs. */
+    int saved = errno;
+    syscall(SYS_ftruncate, fd, offset);
+    errno = saved;
+    return false;
+}
+
+static void *map(int flags, int fd, uint64_t offset, size_t size)
+{
+    long address = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, offset);
+    return address == -1 ? NULL : (void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+void *sys_map_file(int fd, uint64_t offset, size_t size)
+{
+    return map(MAP_SHARED, fd, offset, size);
+}
+
+void *sys_map_memory(size_t size)
+{
+    return map(MAP_PRIVATE | MAP_ANONYMOUS, -1, 0, size);
+}
+
+void sys_unmap(void *memory, size_t size)
+{
+    syscall(SYS_munmap, memory, size);
+}
+
+bool sys_lock(int fd)
+{
+    return syscall(SYS_flock, fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+bool sys_is_locked(int fd)
+{
+    if (syscall(SYS_flock, fd, LOCK_SH | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK;
+    syscall(SYS_flock, fd, LOCK_UN);
+    return false;
+}
+
+static struct timespec to_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
+void sys_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns)
+{
+    struct timespec timeout = to_timespec(timeout_ns);
+    syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);
+}
+
+void sys_futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void sys_sleep(uint64_t ns)
+{
+    struct timespec time = to_timespec(ns);
+    syscall(SYS_nanosleep, &time, NULL);
+}
+
+uint32_t sys_getpid(void)
+{
+    return (uint32_t)syscall(SYS_getpid);
+}
+
+uint32_t sys_gettid(void)
+{
+    return (uint32_t)syscall(SYS_gettid);
+}
+
+uint64_t sys_pid_namespace(void)
+{
+    struct stat status;
+    return sys_stat("/proc/self/ns/pid", &status, 0) ? status.st_ino : 0;
+}

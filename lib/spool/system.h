@@ -1,0 +1,40 @@
+/* System calls as the library makes them. Unlike libc's wrappers these are no cancellation points,
+ * and no other preload stands in front of them. They set errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* Close-on-exec, never through a final link, owner-only if created, and never descriptor 0 to 2. */
+int sys_open(const char *path, int flags);
+void sys_close(int fd); /* keeps errno */
+bool sys_stat(const char *path, struct stat *status, int flags);
+
+/* Reads up to `size` bytes of a small file, and returns how many. */
+size_t sys_read_file(const char *path, void *bytes, size_t size);
+
+/* Gives the range real blocks, so that a store to its mapping cannot raise SIGBUS. It checks the
+ * limit on file size first, which would raise SIGXFSZ. */
+bool sys_reserve(int fd, uint64_t offset, uint64_t size);
+bool sys_may_write_up_to(uint64_t size);
+
+/* NULL on an error. */
+void *sys_map_file(int fd, uint64_t offset, size_t size);
+void *sys_map_memory(size_t size);
+void sys_unmap(void *memory, size_t size);
+
+/* Never waits. The lock lasts while a descriptor or a mapping made from it does. */
+bool sys_lock(int fd);
+bool sys_is_locked(int fd);
+
+void sys_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
+void sys_futex_wake(_Atomic uint32_t *word);
+void sys_sleep(uint64_t ns);
+
+uint32_t sys_getpid(void);
+uint32_t sys_gettid(void);
+
+/* Pids mean the same to two processes only if this is equal. */
+uint64_t sys_pid_namespace(void);

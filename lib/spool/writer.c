@@ -1,0 +1,247 @@
+#include "spool/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "spool/system.h"
+
+/* The file starts small, for the sake of short processes, and doubles up to a largest step. */
+#define FIRST_CHUNKS 4
+#define LARGEST_EXTENT 256
+#define DOUBLINGS 6
+
+/* The pool stops growing at 32 MiB, plus room for each lane's half-filled chunks. */
+#define POOL_CHUNKS 2048
+#define CHUNKS_PER_LANE 2
+
+/* Looking at a few lanes for each new thread keeps the idle ones a small share of all. */
+#define LANE_PROBES 8
+
+_Static_assert(FIRST_CHUNKS << DOUBLINGS == LARGEST_EXTENT, "extents must double");
+_Static_assert(POOL_CHUNKS + CHUNKS_PER_LANE * SPOOL_MAX_LANES + LARGEST_EXTENT <= SPOOL_MAX_CHUNKS,
+               "the pool can outgrow its bitmap");
+_Static_assert(DOUBLINGS + SPOOL_MAX_CHUNKS / LARGEST_EXTENT < SPOOL_MAX_EXTENTS,
+               "the pool can outgrow its extents");
+
+struct extent {
+    uint32_t index, first_chunk;
+};
+
+static struct extent extent_of(uint32_t chunk)
+{
+    if (chunk < FIRST_CHUNKS)
+        return (struct extent){0, 0};
+    if (chunk >= LARGEST_EXTENT)
+        return (struct extent){DOUBLINGS + chunk / LARGEST_EXTENT, chunk - chunk % LARGEST_EXTENT};
+
+    uint32_t index = 32 - (uint32_t)__builtin_clz(chunk / FIRST_CHUNKS);
+    return (struct extent){index, FIRST_CHUNKS << (index - 1)};
+}
+
+/* A forked child must neither write here nor keep the file's lock. */
+static void *map_range(int fd, uint64_t offset, size_t size)
+{
+    void *memory = sys_reserve(fd, offset, size) ? sys_map_file(fd, offset, size) : NULL;
+
+    if (memory)
+        syscall(SYS_madvise, memory, size, MADV_DONTFORK);
+    return memory;
+}
+
+bool spool_writer_open(struct spool_writer *writer, const struct job_link *link, uint32_t number)
+{
+    int folder_length = (int)(strlen(link->path) - strlen(JOB_NAME));
+    int length = snprintf(writer->path, sizeof(writer->path), "%.*s" PROCESS_PREFIX "%u",
+                          folder_length, link->path, number);
+
+    if (length >= (int)sizeof(writer->path)) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+
+    int fd = sys_open(writer->path, O_RDWR | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return false;
+
+    char *memory =
+        sys_lock(fd) ? map_range(fd, 0, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE) : NULL;
+    sys_close(fd);
+    if (!memory) {
+        int saved = errno;
+        syscall(SYS_unlinkat, AT_FDCWD, writer->path, 0);
+        errno = saved;
+        return false;
+    }
+    writer->link = link;
+    writer->pid = sys_getpid();
+    writer->header = (struct spool_process *)memory;
+    writer->extents[0] = (struct spool_chunk *)(memory + SPOOL_HEADER_SIZE);
+    atomic_store(&writer->chunk_count, FIRST_CHUNKS);
+    return true;
+}
+
+void spool_writer_publish(struct spool_writer *writer)
+{
+    atomic_store_explicit(&writer->header->magic, SPOOL_MAGIC, memory_order_release);
+}
+
+/* The library holds no descriptor, so the file is opened again for the moment. */
+static bool add_extent(struct spool_writer *writer)
+{
+    uint32_t count = atomic_load(&writer->chunk_count);
+    uint32_t added = count < LARGEST_EXTENT ? count : LARGEST_EXTENT;
+    int fd = sys_open(writer->path, O_RDWR);
+    struct spool_chunk *chunks = NULL;
+
+    if (fd >= 0) {
+        chunks = map_range(fd, SPOOL_HEADER_SIZE + (uint64_t)count * SPOOL_CHUNK_SIZE,
+                           (size_t)added * SPOOL_CHUNK_SIZE);
+        sys_close(fd);
+    }
+    if (!chunks) {
+        writer->growth_errno = errno;
+        return false;
+    }
+    writer->extents[extent_of(count).index] = chunks;
+    atomic_store_explicit(&writer->chunk_count, count + added, memory_order_release);
+    ring_doorbell(writer->link->job);
+    return true;
+}
+
+static uint32_t lane_count(const struct spool_writer *writer)
+{
+    uint32_t count = atomic_load(&writer->header->lane_count);
+    return count < SPOOL_MAX_LANES ? count : SPOOL_MAX_LANES;
+}
+
+/* Returns true if it is worth looking for a free chunk again. */
+static bool grow_pool(struct spool_writer *writer, uint32_t chunks_seen)
+{
+    if (chunks_seen >= POOL_CHUNKS + CHUNKS_PER_LANE * lane_count(writer))
+        return false;
+    if (atomic_exchange(&writer->growing, true)) {
+        sys_sleep(NS_PER_MS / 20);
+        return true;
+    }
+
+    bool grown = atomic_load(&writer->chunk_count) != chunks_seen || add_extent(writer);
+    atomic_store(&writer->growing, false);
+    return grown;
+}
+
+/* The lowest free chunk is the one most likely to be in memory still. */
+static bool take_chunk(struct spool_process *header, uint32_t count, uint32_t *index)
+{
+    for (uint32_t word = 0; word * 64 < count; word++) {
+        uint64_t taken = atomic_load_explicit(&header->chunks_taken[word], memory_order_relaxed);
+
+        while (~taken) {
+            uint32_t bit = (uint32_t)__builtin_ctzll(~taken);
+
+            *index = word * 64 + bit;
+            if (*index >= count)
+                return false;
+            taken = atomic_fetch_or_explicit(&header->chunks_taken[word], UINT64_C(1) << bit,
+                                             memory_order_acquire);
+            if (!(taken >> bit & 1))
+                return true;
+        }
+    }
+    return false;
+}
+
+static enum spool_stop reason_to_stop(const struct spool_writer *writer)
+{
+    uint32_t stop = atomic_load(&writer->header->stop);
+
+    if (!stop)
+        stop = atomic_load(&writer->header->stop_asked);
+    if (stop)
+        return stop < SPOOL_STOP_KINDS ? (enum spool_stop)stop : SPOOL_STOP_DAMAGED;
+    return atomic_load(&writer->link->job->collector_state) == COLLECTOR_FAILED
+               ? SPOOL_STOP_COLLECTOR_FAILED
+               : SPOOL_GO_ON;
+}
+
+static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index)
+{
+    struct patience patience = {.most_silence_ns = 10 * NS_PER_SECOND,
+                                .most_ns = 60 * NS_PER_SECOND};
+    enum spool_stop stop;
+
+    while (!(stop = reason_to_stop(writer))) {
+        uint32_t count = atomic_load_explicit(&writer->chunk_count, memory_order_acquire);
+
+        if (take_chunk(writer->header, count, index))
+            break;
+        if (grow_pool(writer, count))
+            continue;
+        /* Each lane keeps its last chunk, so without a spare one none would ever come back. */
+        stop = count <= lane_count(writer) ? SPOOL_STOP_FULL
+                                           : await_collector(writer->link, &patience);
+        if (stop)
+            break;
+    }
+    if (patience.waited_ns)
+        atomic_fetch_add(&writer->header->stall_ns, patience.waited_ns);
+    return stop;
+}
+
+enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane)
+{
+    uint32_t index;
+    enum spool_stop stop = obtain_chunk(writer, &index);
+
+    if (stop)
+        return stop;
+
+    struct extent extent = extent_of(index);
+    struct spool_chunk *chunk = &writer->extents[extent.index][index - extent.first_chunk];
+    atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
+    atomic_store_explicit(&chunk->next, 0, memory_order_relaxed);
+    chunk->lane = (uint32_t)(lane - writer->lanes);
+    chunk->serial = lane->serial++;
+    if (lane->chunk)
+        atomic_store_explicit(&lane->chunk->next, index + 1, memory_order_release);
+    else
+        atomic_store_explicit(&writer->header->first_chunks[chunk->lane], (uint16_t)(index + 1),
+                              memory_order_release);
+    lane->chunk = chunk;
+    return SPOOL_GO_ON;
+}
+
+/* A thread can allocate after its last key destructor, so only the kernel knows when it is done. */
+static bool thread_has_ended(const struct spool_writer *writer, uint32_t thread)
+{
+    return syscall(SYS_tgkill, writer->pid, thread, 0) != 0 && errno == ESRCH;
+}
+
+struct lane *spool_claim_lane(struct spool_writer *writer)
+{
+    /* A vfork child borrows its parent's thread, which keeps the lane when the child is gone. */
+    uint32_t self = sys_getpid() == writer->pid ? sys_gettid() : 0;
+    uint32_t count = lane_count(writer);
+    uint32_t probes = count < LANE_PROBES || count == SPOOL_MAX_LANES ? count : LANE_PROBES;
+
+    while (probes--) {
+        struct lane *lane = &writer->lanes[atomic_fetch_add(&writer->next_probe, 1) % count];
+        uint32_t owner = atomic_load(&lane->owner);
+
+        if (owner && thread_has_ended(writer, owner) &&
+            atomic_compare_exchange_strong(&lane->owner, &owner, self))
+            return lane;
+    }
+
+    uint32_t index = atomic_fetch_add(&writer->header->lane_count, 1);
+    if (index >= SPOOL_MAX_LANES) {
+        writer->growth_errno = EAGAIN;
+        return NULL;
+    }
+    atomic_store(&writer->lanes[index].owner, self);
+    return &writer->lanes[index];
+}

@@ -1,0 +1,47 @@
+/* The C API of memtrace.h. */
+#include "memtrace.h"
+#include "record/record.h"
+
+static struct space_id pool_space(const char *pool)
+{
+    return (struct space_id){.kind = SPOOL_POOL, .name = pool};
+}
+
+EXPORT void memtrace_step_begin(const char *kind)
+{
+    record_step_begin(kind ? kind : "train");
+}
+
+EXPORT void memtrace_step_end(void)
+{
+    record_step_end();
+}
+
+EXPORT void memtrace_range_push(const char *name)
+{
+    record_range_push(name);
+}
+
+EXPORT void memtrace_range_pop(void)
+{
+    record_range_pop();
+}
+
+EXPORT void memtrace_pool_alloc(const char *pool, const void *block, size_t size)
+{
+    if (block)
+        record_alloc(pool_space(pool), (uintptr_t)block, size);
+    else
+        record_failure(pool_space(pool), size);
+}
+
+EXPORT void memtrace_pool_free(const char *pool, const void *block)
+{
+    if (block)
+        record_free(pool_space(pool), (uintptr_t)block);
+}
+
+EXPORT int memtrace_is_recording(void)
+{
+    return record_is_on();
+}

@@ -1,0 +1,137 @@
+/* The exec family. libc's variants call one another directly, so each needs a hook. */
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "hooks.h"
+#include "next.h"
+#include "record/lifecycle.h"
+
+typedef int exec_function(const char *path, char *const arguments[]);
+typedef int exec_env_function(const char *path, char *const arguments[], char *const environment[]);
+
+static struct {
+    exec_function *execv, *execvp;
+    exec_env_function *execve, *execvpe;
+    int (*fexecve)(int, char *const[], char *const[]);
+    int (*execveat)(int, const char *, char *const[], char *const[], int);
+} real;
+
+void prepare_exec_hooks(void)
+{
+    static atomic_bool found;
+
+    if (atomic_load(&found))
+        return;
+
+    bool was_muted = record_mute();
+    real.execv = next_symbol("execv");
+    real.execvp = next_symbol("execvp");
+    real.execve = next_symbol("execve");
+    real.execvpe = next_symbol("execvpe");
+    real.fexecve = next_symbol("fexecve");
+    real.execveat = next_symbol("execveat");
+    atomic_store(&found, true);
+    record_unmute(was_muted);
+}
+
+static void begin_exec(void)
+{
+    prepare_exec_hooks();
+    record_exec();
+}
+
+static int after_failure(int result)
+{
+    record_no_end();
+    return result;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+
+EXPORT int execv(const char *path, char *const arguments[])
+{
+    begin_exec();
+    return after_failure(real.execv(path, arguments));
+}
+
+EXPORT int execvp(const char *file, char *const arguments[])
+{
+    begin_exec();
+    return after_failure(real.execvp(file, arguments));
+}
+
+EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    begin_exec();
+    return after_failure(real.execve(path, arguments, environment));
+}
+
+EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
+{
+    begin_exec();
+    return after_failure(real.execvpe(file, arguments, environment));
+}
+
+EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
+{
+    begin_exec();
+    return after_failure(real.fexecve(fd, arguments, environment));
+}
+
+EXPORT int execveat(int folder, const char *path, char *const arguments[],
+                    char *const environment[], int flags)
+{
+    begin_exec();
+    return after_failure(real.execveat(folder, path, arguments, environment, flags));
+}
+
+/* Turns a list of arguments into an array on the stack, since a vfork child cannot allocate. */
+static int exec_list(exec_env_function *exec, const char *path, const char *first, va_list rest,
+                     bool environment_follows)
+{
+    va_list counting;
+    size_t count = 0;
+
+    va_copy(counting, rest);
+    for (const char *word = first; word; word = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+
+    char *arguments[count + 1];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return exec(path, arguments, environment_follows ? va_arg(rest, char **) : environ);
+}
+
+EXPORT int execl(const char *path, const char *first, ...)
+{
+    va_list rest;
+
+    va_start(rest, first);
+    int result = exec_list(execve, path, first, rest, false);
+    va_end(rest);
+    return result;
+}
+
+EXPORT int execlp(const char *file, const char *first, ...)
+{
+    va_list rest;
+
+    va_start(rest, first);
+    int result = exec_list(execvpe, file, first, rest, false);
+    va_end(rest);
+    return result;
+}
+
+EXPORT int execle(const char *path, const char *first, ...)
+{
+    va_list rest;
+
+    va_start(rest, first);
+    int result = exec_list(execve, path, first, rest, true);
+    va_end(rest);
+    return result;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
