@@ -1,0 +1,14 @@
+/* Checkpoints: all that a reader needs in order to start from here. One opens each segment. */
+#pragma once
+
+#include "collect/collector.h"
+
+bool checkpoint_is_due(const struct collector *collector);
+
+/* Writes whole frames. No frame may be half gathered, but for the states of new processes. */
+void write_checkpoint(struct collector *collector);
+
+/* Keeps an ended process's totals for the checkpoints to come. */
+void checkpoints_remember(struct collector *collector, const struct tracked *process);
+
+void checkpoints_clear(struct checkpoints *checkpoints);

@@ -1,0 +1,121 @@
+#include "collect/collector.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "collect/checkpoint.h"
+#include "collect/journal.h"
+#include "collect/members.h"
+#include "spool/system.h"
+
+void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
+                    int trace_fd, bool recovering)
+{
+    *collector = (struct collector){
+        .shared = shared,
+        .folder_fd = folder_fd,
+        .recovering = recovering,
+        .job = {.start_unix_us = shared->start_unix_us, .max_size = shared->max_size},
+        .journal.fd = -1,
+    };
+    timeline_anchor(&collector->timeline, shared->first_fix);
+    trace_writer_init(&collector->writer, trace_fd, shared->id, recovering ? 0 : shared->max_size);
+}
+
+void collector_clear(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->processes.count; i++)
+        tracked_free(collector->processes.items[i]);
+    free(collector->processes.items);
+    free(collector->by_stamp.entries.items);
+    checkpoints_clear(&collector->checkpoints);
+    journal_clear(&collector->journal);
+    trace_writer_clear(&collector->writer);
+    job_clear(&collector->job);
+}
+
+void collector_beat(struct collector *collector)
+{
+    if (collector->recovering)
+        return;
+    atomic_fetch_add(&collector->shared->heartbeat, 1);
+    sys_futex_wake(&collector->shared->heartbeat);
+}
+
+void collector_write_frame(struct collector *collector, uint16_t label_flags)
+{
+    if (collector->error)
+        trace_writer_discard(&collector->writer);
+    else if (!trace_writer_flush(&collector->writer, label_flags))
+        collector->error = errno;
+}
+
+static void journal_changes(struct collector *collector)
+{
+    if (!collector->error && !collector->recovering && !collector->closed &&
+        !journal_append(collector))
+        collector->error = errno;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        process->changed = false;
+        process->births.count = process->deaths.count = 0;
+        process->last_journaled_block = process->ledger.last_block;
+    }
+}
+
+static void give_back_spool(struct collector *collector)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (!process->ended) {
+            spool_release(&process->spool);
+            collector->processes.items[kept++] = process;
+            continue;
+        }
+        if (!collector->recovering) {
+            checkpoints_remember(collector, process);
+            spool_remove_process(collector->folder_fd, process->ledger.number);
+        }
+        tracked_free(process);
+    }
+    collector->processes.count = kept;
+}
+
+void collector_commit(struct collector *collector, uint16_t label_flags)
+{
+    collector_write_frame(collector, label_flags);
+    journal_changes(collector);
+    if (collector->error)
+        return;
+    give_back_spool(collector);
+    collector_beat(collector);
+    if (collector->recovering || collector->closed)
+        return;
+    /* A settled frame has to stay the last one, for as long as nothing else happens. */
+    if (!(label_flags & LABEL_SETTLED) && checkpoint_is_due(collector)) {
+        write_checkpoint(collector);
+        journal_changes(collector);
+    }
+    if (!collector->error && !journal_compact_if_stale(collector))
+        collector->error = errno;
+}
+
+void collector_write_states(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->ended)
+            continue;
+        if (trace_writer_is_full(&collector->writer))
+            collector_write_frame(collector, 0);
+        write_member_state(collector, process, STATE_PROGRESS);
+    }
+    collector->job.unrecorded_processes =
+        (uint64_t)atomic_load(&collector->shared->unrecorded) + collector->unreadable_processes;
+    write_job(&collector->writer, &collector->job);
+}

@@ -1,0 +1,135 @@
+#include "collect/folders.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/memory.h"
+
+static int open_folder(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+void for_each_name(int folder_fd, void (*visit)(const char *name, void *context), void *context)
+{
+    int fd = open_folder(folder_fd, ".");
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            visit(entry->d_name, context);
+    }
+    closedir(folder);
+}
+
+struct spool_job *map_spool_job(int job_fd, bool writable)
+{
+    if (file_size(job_fd) < sizeof(struct spool_job))
+        return NULL;
+
+    struct spool_job *job =
+        mmap(NULL, sizeof(*job), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, job_fd, 0);
+    if (job == MAP_FAILED)
+        return NULL;
+    if (job->magic == SPOOL_MAGIC && job->version == SPOOL_VERSION)
+        return job;
+    unmap_spool_job(job);
+    return NULL;
+}
+
+void unmap_spool_job(struct spool_job *job)
+{
+    munmap(job, sizeof(*job));
+}
+
+static char *read_pointer(int live)
+{
+    char text[PATH_MAX + 1];
+    int fd = openat(live, POINTER_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return NULL;
+
+    size_t size = read_at(fd, text, sizeof(text), 0);
+    close(fd);
+    return size > 1 ? must_format("%.*s", (int)size - 1, text) : NULL;
+}
+
+int open_spool_folder(const char *trace, char **place)
+{
+    char *path = must_format("%s" LIVE_SUFFIX, trace);
+    int live = open_folder(AT_FDCWD, path), spool = -1;
+
+    free(path);
+    *place = live < 0 ? NULL : read_pointer(live);
+    if (*place) {
+        /* A spool from another place or machine may have been copied into the .live folder. */
+        spool = open_folder(live, basename(*place));
+        if (spool < 0)
+            spool = open_folder(live, *place);
+    }
+    if (live >= 0)
+        close(live);
+    return spool;
+}
+
+static int open_parent(const char *path)
+{
+    char *parent = must_format("%.*s.", (int)(basename(path) - path), path);
+    int fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    free(parent);
+    return fd;
+}
+
+bool job_folders_open(struct job_folders *folders, const char *spool, const char *trace)
+{
+    *folders = (struct job_folders){
+        .beside_trace = open_parent(trace),
+        .beside_spool = open_parent(spool),
+        .live_name = must_format("%s" LIVE_SUFFIX, basename(trace)),
+        .spool_name = must_strdup(basename(spool)),
+    };
+    folders->live = open_folder(folders->beside_trace, folders->live_name);
+    folders->spool = open_folder(folders->beside_spool, folders->spool_name);
+    return folders->live >= 0 && folders->spool >= 0;
+}
+
+static void remove_name(const char *name, void *folder_fd)
+{
+    unlinkat(*(const int *)folder_fd, name, 0);
+}
+
+/* The pointer goes first, so that a kill here leaves no half spool to be recovered. The lock goes
+ * last, since the next job may take the name from then on. */
+void job_folders_remove(const struct job_folders *folders)
+{
+    int spool = folders->spool;
+
+    unlinkat(folders->live, POINTER_NAME, 0);
+    for_each_name(spool, remove_name, &spool);
+    unlinkat(folders->beside_spool, folders->spool_name, AT_REMOVEDIR);
+    unlinkat(folders->live, LOCK_NAME, 0);
+    unlinkat(folders->beside_trace, folders->live_name, AT_REMOVEDIR);
+}
+
+void job_folders_close(struct job_folders *folders)
+{
+    const int fds[] = {folders->beside_trace, folders->live, folders->beside_spool, folders->spool};
+
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    free(folders->live_name);
+    free(folders->spool_name);
+}

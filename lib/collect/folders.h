@@ -1,0 +1,28 @@
+/* Finding a job's spool from its trace, and removing it when the job is over. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "spool/layout.h"
+
+/* Calls `visit` with each name in the folder but "." and "..". */
+void for_each_name(int folder_fd, void (*visit)(const char *name, void *context), void *context);
+
+/* NULL if the file is no job of this version. */
+struct spool_job *map_spool_job(int job_fd, bool writable);
+void unmap_spool_job(struct spool_job *job);
+
+/* Opens the folder that TRACE.live points at, or returns -1. If there is a pointer, *place is set
+ * to its text, which the caller frees. */
+int open_spool_folder(const char *trace, char **place);
+
+/* The descriptors keep hold of the folders, should the user move them while the job runs. */
+struct job_folders {
+    int beside_trace, live, beside_spool, spool;
+    char *live_name, *spool_name;
+};
+
+/* Returns false and leaves errno on an error. Close it also then. */
+bool job_folders_open(struct job_folders *folders, const char *spool, const char *trace);
+void job_folders_remove(const struct job_folders *folders);
+void job_folders_close(struct job_folders *folders);

@@ -1,0 +1,27 @@
+/* Processes that may yet join the job: one that has called exec and is still loading, or a child
+ * that its parent left behind. The job stays open while any of them lives. */
+#pragma once
+
+#include "collect/collector.h"
+
+struct heir {
+    uint32_t pid;
+    int pidfd; /* -1 where the kernel has none */
+};
+
+/* All zeros is an empty list. */
+struct heirs {
+    ARRAY(struct heir) list;
+    uint64_t unknown_until_ns; /* allows for the ones whose pids are not known */
+};
+
+/* Call for a process that is dead or has announced its exit. */
+void heirs_note(struct heirs *heirs, const struct collector *collector, struct tracked *process);
+
+/* A pid that has joined is followed as a member from then on. */
+void heirs_forget(struct heirs *heirs, uint32_t pid);
+
+/* Drops those that have ended. */
+bool heirs_remain(struct heirs *heirs);
+
+void heirs_clear(struct heirs *heirs);

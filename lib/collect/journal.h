@@ -1,0 +1,23 @@
+/* What the collector knows, kept in the spool so that a report can carry on where it died.
+ *
+ * Spooled frees name addresses and the trace does not, so the trace alone would not do. After each
+ * frame, and before any chunk is given back, one entry records the frame's number, and for each
+ * process that changed: its ledger, its lanes' positions, and the blocks that came and went.
+ * Entries are checksummed zstd frames, so one that a kill has torn is ignored, along with its trace
+ * frame. */
+#pragma once
+
+#include "collect/collector.h"
+
+/* These two return false and leave errno on an error. */
+bool journal_append(struct collector *collector);
+
+/* Rewrites the journal once most of it is about blocks and processes that are gone. */
+bool journal_compact_if_stale(struct collector *collector);
+
+/* Restores a new collector, but for its processes' spool files. `ended` gets the numbers of those
+ * that are done with, as keys. Returns false if the journal does not reach as far as the chunks
+ * that were given back. */
+bool journal_restore(struct collector *collector, struct map *ended);
+
+void journal_clear(struct journal *journal);

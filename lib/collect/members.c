@@ -1,0 +1,186 @@
+#include "collect/members.h"
+
+#include <stdlib.h>
+
+#include "spool/system.h"
+
+_Static_assert(SPOOL_COMMAND_SIZE <= MAX_COMMAND_SIZE && SPOOL_MAX_PROCESSES <= MAX_PROCESSES,
+               "the spool allows what a trace does not");
+
+static const enum stop_cause stop_causes[SPOOL_STOP_KINDS] = {
+    [SPOOL_GO_ON] = STOP_NONE,
+    [SPOOL_STOP_MAX_STEPS] = STOP_MAX_STEPS,
+    [SPOOL_STOP_COLLECTOR_GONE] = STOP_COLLECTOR_GONE,
+    [SPOOL_STOP_COLLECTOR_SILENT] = STOP_COLLECTOR_SILENT,
+    [SPOOL_STOP_COLLECTOR_FAILED] = STOP_COLLECTOR_FAILED,
+    [SPOOL_STOP_FULL] = STOP_SPOOL_FULL,
+    [SPOOL_STOP_DAMAGED] = STOP_SPOOL_DAMAGED,
+};
+
+static void read_command(struct process *ledger, const struct spool_process *header)
+{
+    size_t size = header->command_size;
+
+    if (size >= SPOOL_COMMAND_SIZE)
+        size = SPOOL_COMMAND_SIZE - 1;
+    for (size_t at = 0; at < size;) {
+        char *word = must_format("%.*s", (int)(size - at), header->command + at);
+
+        at += strlen(word) + 1;
+        ARRAY_PUSH(ledger->command, word);
+    }
+}
+
+bool admit_member(struct collector *collector, uint32_t number)
+{
+    struct spool_reader spool;
+
+    if (!spool_reader_open(&spool, collector->folder_fd, number, !collector->recovering))
+        return false;
+
+    const struct spool_process *header = spool.header;
+    struct tracked *process = tracked_new(number);
+    struct process *ledger = &process->ledger;
+
+    process->spool = spool;
+    process->last_stamp = process->alive_stamp = header->start_stamp;
+    ledger->pid = header->pid;
+    ledger->ppid = header->ppid;
+    ledger->rank = header->rank >= 0 && header->rank < INT32_MAX ? header->rank : NO_RANK;
+    ledger->start_us = timeline_us(&collector->timeline, header->start_stamp);
+    ledger->host = must_format("%.*s", (int)sizeof(header->host), header->host);
+    read_command(ledger, header);
+    process_add_space(&collector->job, ledger, "host");
+    tracked_cover_spaces(process);
+    ARRAY_PUSH(collector->processes, process);
+    write_member_state(collector, process, STATE_PROGRESS);
+    return true;
+}
+
+void notice_deaths(struct collector *collector, uint64_t now_stamp)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->dead_stamp)
+            continue;
+        if (sys_is_locked(process->spool.fd))
+            process->alive_stamp = now_stamp;
+        else
+            process->dead_stamp = now_stamp;
+    }
+}
+
+enum spool_ending member_ending(const struct tracked *process)
+{
+    uint32_t ending = atomic_load_explicit(&process->spool.header->ending, memory_order_acquire);
+    return ending == ENDING_EXIT || ending == ENDING_EXEC ? (enum spool_ending)ending : ENDING_NONE;
+}
+
+static uint64_t later_of(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static bool was_killed(const struct tracked *process)
+{
+    return process->dead_stamp && member_ending(process) == ENDING_NONE;
+}
+
+static const struct tracked *parent_of(const struct collector *collector,
+                                       const struct tracked *child)
+{
+    for (size_t i = collector->processes.count; i--;) {
+        const struct tracked *process = collector->processes.items[i];
+        if (process->ledger.pid == child->ledger.ppid && process != child)
+            return process;
+    }
+    return NULL;
+}
+
+/* A kill leaves no time. A process that died under a living parent may have made way for the next
+ * one, so it ends at its last sign of life. One that died with its parent, as in an out-of-memory
+ * kill, held its memory to the last. */
+uint64_t estimate_ending(const struct collector *collector, const struct tracked *process)
+{
+    uint64_t announced = process->spool.header->end_stamp;
+
+    if (!was_killed(process))
+        return later_of(process->last_stamp, announced < process->dead_stamp ? announced : 0);
+
+    const struct tracked *parent = parent_of(collector, process);
+    if (parent && !was_killed(parent))
+        return later_of(process->last_stamp, process->alive_stamp);
+    return process->dead_stamp;
+}
+
+static struct process_status read_status(const struct collector *collector,
+                                         const struct tracked *process, bool final)
+{
+    const struct spool_process *header = process->spool.header;
+    uint32_t stop = atomic_load_explicit(&header->stop, memory_order_acquire);
+    enum spool_ending ending = member_ending(process);
+    uint64_t now_us = collector->writer.now_us;
+    struct process_status status = {
+        .stop_cause = stop < SPOOL_STOP_KINDS ? stop_causes[stop] : STOP_SPOOL_DAMAGED,
+        .exit_code = ending == ENDING_EXIT ? header->exit_code : 0,
+        .lost_events = atomic_load(&header->lost_events) + process->refused_events,
+        .stall_us = atomic_load(&header->stall_ns) / 1000,
+        .malloc_bypassed = atomic_load(&header->malloc_bypassed),
+    };
+
+    if (process->spool.damaged)
+        status.stop_cause = STOP_SPOOL_DAMAGED;
+    if (status.stop_cause) {
+        uint64_t stop_us = timeline_us(&collector->timeline, header->stop_stamp);
+        status.end = END_STOPPED;
+        status.end_us = stop && stop_us < now_us ? stop_us : now_us;
+    } else if (ending == ENDING_EXIT || final) {
+        status.end = ending == ENDING_EXIT   ? END_EXIT
+                     : ending == ENDING_EXEC ? END_EXEC
+                                             : END_KILLED;
+        status.end_us = now_us;
+    }
+    return status;
+}
+
+void write_member_state(struct collector *collector, struct tracked *process, enum state_role role)
+{
+    process->ledger.status = read_status(collector, process, role == STATE_FINAL);
+    process->settled_events = process->ledger.events;
+    process->settled_steps = process->ledger.step_count;
+    process->changed = true;
+    write_state(&collector->writer, &process->stream, &process->ledger, role);
+}
+
+void end_member(struct collector *collector, struct tracked *process)
+{
+    /* Once the job has closed, the trace is left as it is unless there is something to add. */
+    if (!collector->closed || process->settled_events != process->ledger.events ||
+        process->settled_steps != process->ledger.step_count)
+        write_member_state(collector, process, STATE_FINAL);
+    ledger_detach(&collector->job, &process->ledger);
+    process->ended = true;
+}
+
+static bool is_past_max_steps(const struct tracked *process)
+{
+    return atomic_load(&process->spool.header->stop) == SPOOL_STOP_MAX_STEPS ||
+           atomic_load(&process->spool.header->stop_asked) == SPOOL_STOP_MAX_STEPS;
+}
+
+void pass_on_stops(struct collector *collector)
+{
+    bool any_past_max_steps = false;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+        const struct tracked *parent = any_past_max_steps ? parent_of(collector, process) : NULL;
+
+        if (process->spool.damaged)
+            atomic_store(&process->spool.header->stop_asked, SPOOL_STOP_DAMAGED);
+        else if (parent && is_past_max_steps(parent))
+            atomic_store(&process->spool.header->stop_asked, SPOOL_STOP_MAX_STEPS);
+        any_past_max_steps |= is_past_max_steps(process);
+    }
+}

@@ -1,0 +1,96 @@
+#include "collect/merge.h"
+
+#include "collect/members.h"
+#include "collect/translate.h"
+
+/* A second or more, in stamps. */
+#define FAR_AHEAD (UINT64_C(1) << 32)
+
+/* A stamp from the future would hold up its lane for good. It comes from a counter that a suspend
+ * has reset, or from a scribbled spool, and its event is taken at once. */
+static uint64_t due_stamp(const struct collector *collector, struct record_run run,
+                          uint64_t horizon)
+{
+    uint64_t stamp = spool_stamp_of(run.at[0]);
+
+    if (horizon == END_OF_TIME)
+        return stamp < horizon ? stamp : 0;
+    if (stamp > horizon + FAR_AHEAD && stamp > spool_stamp(&collector->shared->clock) + FAR_AHEAD)
+        return horizon - 1;
+    return stamp;
+}
+
+static void queue_end(struct collector *collector, struct tracked *process, uint64_t horizon)
+{
+    if (!process->dead_stamp || process->unread_lanes)
+        return;
+    process->ending_stamp = estimate_ending(collector, process);
+    heap_push(&collector->by_stamp,
+              process->ending_stamp < horizon ? process->ending_stamp : horizon, &process->end);
+}
+
+static void queue_lanes(struct collector *collector, struct tracked *process, uint64_t horizon)
+{
+    tracked_cover_lanes(process, spool_lane_count(&process->spool));
+    process->unread_lanes = 0;
+    for (size_t i = 0; i < process->lanes.count; i++) {
+        struct tracked_lane *lane = &process->lanes.items[i];
+        struct record_run run = spool_read(&process->spool, lane->index, &lane->position);
+
+        if (run.at) {
+            process->unread_lanes++;
+            heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), lane);
+        }
+    }
+    /* Moving on to the next chunk is a change that the journal needs before the last one goes. */
+    process->changed |= process->spool.finished_chunks.count > 0;
+    queue_end(collector, process, horizon);
+}
+
+static void advance_lane(struct collector *collector, struct tracked_lane *lane, uint64_t horizon)
+{
+    struct tracked *process = lane->process;
+    struct record_run run = spool_read(&process->spool, lane->index, &lane->position);
+    uint64_t others = heap_second_key(&collector->by_stamp);
+
+    if (run.at) {
+        translate_run(collector, lane, run, others < horizon ? others : horizon - 1);
+        run = spool_read(&process->spool, lane->index, &lane->position);
+    }
+    if (run.at) {
+        heap_rekey(&collector->by_stamp, due_stamp(collector, run, horizon));
+    } else {
+        heap_pop(&collector->by_stamp);
+        process->unread_lanes--;
+        queue_end(collector, process, horizon);
+    }
+}
+
+size_t merge_up_to(struct collector *collector, uint64_t horizon)
+{
+    struct heap *queue = &collector->by_stamp;
+    size_t runs = 0;
+
+    queue->entries.count = 0;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        if (!collector->processes.items[i]->ended)
+            queue_lanes(collector, collector->processes.items[i], horizon);
+    }
+    for (; queue->entries.count && !collector->error; runs++) {
+        struct heap_entry least = queue->entries.items[0];
+        struct tracked_lane *lane = least.item;
+
+        if (lane == &lane->process->end) {
+            heap_pop(queue);
+            if (least.key != END_OF_TIME)
+                collector_move_to(collector, least.key);
+            end_member(collector, lane->process);
+        } else if (least.key < horizon) {
+            advance_lane(collector, lane, horizon);
+        } else {
+            heap_pop(queue); /* it waits for the next round */
+        }
+        collector_commit_if_full(collector);
+    }
+    return runs;
+}

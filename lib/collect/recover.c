@@ -1,0 +1,225 @@
+#include "collect/recover.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "collect/folders.h"
+#include "collect/salvage.h"
+#include "spool/control.h"
+#include "spool/system.h"
+
+#define LAST_EVENTS_NS (2 * NS_PER_SECOND)
+#define MOST_ATTEMPTS 5
+
+struct opening {
+    const char *path;
+    struct frame_index index;
+    char *error; /* why the file itself is of no use */
+    char *loss;  /* why its spool is of no use */
+};
+
+static int open_trace_file(struct opening *opening)
+{
+    int fd = open(opening->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) != 0)
+        opening->error = must_strdup(strerror(errno));
+    else if (!S_ISREG(status.st_mode))
+        opening->error = must_strdup("not a regular file; a trace cannot be read from a pipe");
+    else
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static int memory_file(void)
+{
+    int fd = memfd_create("memtrace", MFD_CLOEXEC);
+
+    if (fd < 0)
+        out_of_memory();
+    return fd;
+}
+
+/* A ring that is about to wrap would be overwritten while it is read. */
+static int snapshot(int fd)
+{
+    int copy = memory_file();
+
+    while (sendfile(copy, fd, NULL, 1 << 30) > 0)
+        continue;
+    close(fd);
+    return copy;
+}
+
+static void add_finished_trace(struct opening *opening)
+{
+    int fd = open_trace_file(opening);
+
+    if (fd < 0)
+        return;
+    /* The collector removes the spool just before its job's last instants. */
+    for (uint64_t deadline = system_ns() + LAST_EVENTS_NS;
+         sys_is_locked(fd) && system_ns() < deadline;)
+        sys_sleep(NS_PER_MS);
+    opening->error = frame_index_add(&opening->index, fd);
+}
+
+static void add_growing_trace(struct opening *opening, const struct spool_job *job)
+{
+    int fd = open_trace_file(opening);
+
+    if (fd < 0)
+        return;
+    if (job->max_size && file_size(fd) > job->max_size / 2)
+        fd = snapshot(fd);
+    opening->error = frame_index_add(&opening->index, fd);
+    opening->index.unfinished = opening->index.still_growing = true;
+}
+
+static void lose_spool(struct opening *opening, const char *place, const char *cause)
+{
+    opening->loss =
+        must_format("The job's last events cannot be read from its spool, %s: %s.", place, cause);
+}
+
+static void add_trace_and_spool(struct opening *opening, struct spool_job *job, int folder_fd,
+                                const char *place)
+{
+    struct frame_index *index = &opening->index;
+    int fd = open_trace_file(opening);
+    bool missing = fd < 0 ? errno == ENOENT : file_size(fd) < LABEL_SIZE;
+
+    if (fd >= 0)
+        opening->error = frame_index_add(index, fd);
+    if (opening->error && !missing)
+        return;
+    if (index->has_job && index->job_id != job->id)
+        return; /* the spool is another job's */
+
+    uint64_t first_sequence = 0;
+    int salvaged = memory_file();
+    const char *trouble = salvage_spool(job, folder_fd, salvaged, &first_sequence);
+    if (trouble) {
+        close(salvaged);
+        lose_spool(opening, place, trouble);
+        return;
+    }
+    frame_index_cut(index, first_sequence);
+    index->unfinished = true;
+    free(opening->error);
+    opening->error = frame_index_add(index, salvaged);
+}
+
+static bool collector_flushes(struct spool_job *job, int folder_fd)
+{
+    struct patience patience = {.most_silence_ns = 3 * NS_PER_SECOND,
+                                .most_ns = 30 * NS_PER_SECOND};
+    struct job_link link = {.job = job};
+
+    snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d/" JOB_NAME, folder_fd);
+    return flush_collector(&link, &patience) == SPOOL_GO_ON;
+}
+
+/* Returns false if the collector moved on meanwhile, so that what was read may not hold together.
+ */
+static bool add_live_job(struct opening *opening, int folder_fd, const char *place)
+{
+    int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    int job_fd = openat(folder_fd, JOB_NAME, O_RDONLY | flags);
+    bool running = job_fd >= 0 && sys_is_locked(job_fd);
+    int asking_fd = running ? openat(folder_fd, JOB_NAME, O_RDWR | flags) : -1;
+    struct spool_job *job = map_spool_job(asking_fd >= 0 ? asking_fd : job_fd, asking_fd >= 0);
+    bool steady = true;
+
+    if (!job) {
+        lose_spool(opening, place,
+                   job_fd < 0 ? strerror(errno)
+                              : "it is damaged, or of another version of memtrace");
+        add_finished_trace(opening);
+        steady = false;
+    } else if (asking_fd >= 0 && collector_flushes(job, folder_fd)) {
+        if (atomic_load(&job->joined) & JOB_CLOSED)
+            add_finished_trace(opening);
+        else
+            add_growing_trace(opening, job);
+    } else {
+        uint64_t frames = atomic_load(&job->frames_journaled);
+
+        add_trace_and_spool(opening, job, folder_fd, place);
+        steady = frames == atomic_load(&job->frames_journaled) && !opening->loss;
+    }
+    if (job)
+        unmap_spool_job(job);
+    if (asking_fd >= 0)
+        close(asking_fd);
+    if (job_fd >= 0)
+        close(job_fd);
+    return steady;
+}
+
+/* Returns false if another attempt may do better: the collector removes the spool when it is done.
+ */
+static bool attempt(struct opening *opening)
+{
+    char *place;
+    int folder_fd = open_spool_folder(opening->path, &place);
+    bool steady = !place;
+
+    if (folder_fd >= 0) {
+        steady = add_live_job(opening, folder_fd, place);
+        close(folder_fd);
+    } else {
+        if (place)
+            lose_spool(opening, place, "it is not there");
+        add_finished_trace(opening);
+    }
+    free(place);
+    return steady;
+}
+
+static void clear_opening(struct opening *opening)
+{
+    frame_index_clear(&opening->index);
+    free(opening->error);
+    free(opening->loss);
+    *opening = (struct opening){.path = opening->path};
+}
+
+struct trace_reader *trace_open(const char *path, char **error)
+{
+    struct opening opening = {.path = path};
+
+    for (int attempts = 1; !attempt(&opening); attempts++) {
+        if (attempts < MOST_ATTEMPTS) {
+            clear_opening(&opening);
+            continue;
+        }
+        if (!opening.loss)
+            opening.loss = must_strdup("The spool changed while it was being read.");
+        break;
+    }
+    frame_index_order(&opening.index);
+    if (!opening.error && !opening.index.frames.count)
+        opening.error =
+            must_strdup("the trace is cut or damaged before the end of its first frame");
+    if (opening.error) {
+        *error = opening.loss ? must_format("%s. %s", opening.error, opening.loss)
+                              : must_strdup(opening.error);
+        clear_opening(&opening);
+        return NULL;
+    }
+
+    struct trace_reader *reader = trace_reader_open(&opening.index);
+    if (opening.loss)
+        trace_reader_add_loss(reader, opening.loss);
+    return reader;
+}

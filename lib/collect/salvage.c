@@ -1,0 +1,107 @@
+#include "collect/salvage.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/quantity.h"
+#include "collect/checkpoint.h"
+#include "collect/folders.h"
+#include "collect/journal.h"
+#include "collect/members.h"
+#include "collect/merge.h"
+#include "spool/system.h"
+
+struct numbers {
+    ARRAY(uint32_t) list;
+};
+
+static void list_process(const char *name, void *numbers)
+{
+    uint64_t number;
+
+    if (strncmp(name, PROCESS_PREFIX, strlen(PROCESS_PREFIX)) == 0 &&
+        parse_count(name + strlen(PROCESS_PREFIX), &number) && number &&
+        number <= SPOOL_MAX_PROCESSES)
+        ARRAY_PUSH(((struct numbers *)numbers)->list, (uint32_t)number);
+}
+
+static int by_value(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static bool reopen_known(struct collector *collector, struct map *known)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        MAP_INSERT(uint64_t, known, process->ledger.number);
+        if (!spool_reader_open(&process->spool, collector->folder_fd, process->ledger.number,
+                               false))
+            return false;
+    }
+    return true;
+}
+
+/* A file that was never published belongs to a process that was killed before its first event. One
+ * that cannot be read for another reason is a loss. */
+static void admit_unknown(struct collector *collector, struct map *known)
+{
+    struct numbers numbers = {0};
+
+    for_each_name(collector->folder_fd, list_process, &numbers);
+    if (numbers.list.count)
+        qsort(numbers.list.items, numbers.list.count, sizeof(uint32_t), by_value);
+    for (size_t i = 0; i < numbers.list.count; i++) {
+        uint32_t number = numbers.list.items[i];
+
+        if (MAP_FIND(uint64_t, known, number))
+            continue;
+        MAP_INSERT(uint64_t, known, number);
+        if (!admit_member(collector, number) && errno != EAGAIN)
+            collector->unreadable_processes++;
+        collector_commit_if_full(collector);
+    }
+    free(numbers.list.items);
+}
+
+/* The clock means something here only if a process still runs, which proves the same boot. */
+static uint64_t choose_horizon(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        if (sys_is_locked(collector->processes.items[i]->spool.fd))
+            return spool_stamp(&collector->shared->clock) | 1;
+    }
+    return END_OF_TIME;
+}
+
+const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
+                          uint64_t *first_sequence)
+{
+    struct collector collector;
+    struct map known = {0};
+    const char *trouble = NULL;
+
+    collector_init(&collector, shared, folder_fd, out_fd, true);
+    if (!journal_restore(&collector, &known)) {
+        trouble = "its journal is damaged";
+    } else if (!reopen_known(&collector, &known)) {
+        trouble = "the file of a process is missing or damaged";
+    } else {
+        *first_sequence = collector.writer.ring.next_sequence;
+        write_checkpoint(&collector);
+        admit_unknown(&collector, &known);
+
+        uint64_t horizon = choose_horizon(&collector);
+        notice_deaths(&collector, horizon);
+        merge_up_to(&collector, horizon);
+        collector_write_states(&collector);
+        collector_commit(&collector, LABEL_SETTLED);
+        if (collector.error)
+            trouble = strerror(collector.error);
+    }
+    map_clear(&known);
+    collector_clear(&collector);
+    return trouble;
+}

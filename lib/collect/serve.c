@@ -1,0 +1,255 @@
+#include "collect/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "collect/checkpoint.h"
+#include "collect/folders.h"
+#include "collect/heirs.h"
+#include "collect/members.h"
+#include "collect/merge.h"
+#include "spool/system.h"
+
+#define FLUSH_EVERY_NS NS_PER_SECOND
+#define SHORTEST_NAP_NS NS_PER_MS
+#define LONGEST_NAP_NS (16 * NS_PER_MS)
+#define MOST_ENDED_IN_FRAME 64 /* their files stay until it is written */
+
+/* A process takes its number before it makes its file, and can be killed in between. */
+#define NEWCOMER_HOLDS_JOB_NS NS_PER_SECOND
+#define NEWCOMER_GIVEN_UP_NS (60 * NS_PER_SECOND)
+
+struct newcomer {
+    uint32_t number;
+    uint64_t since_ns;
+    bool beyond_limits; /* its file is there, but the collector cannot open another */
+};
+
+struct server {
+    struct collector collector;
+    struct job_folders folders;
+    struct heirs heirs;
+    ARRAY(struct newcomer) newcomers;
+    uint32_t joined;
+    uint64_t now_ns, flushed_ns;
+};
+
+static void admit_newcomers(struct server *server)
+{
+    struct collector *collector = &server->collector;
+    uint32_t joined = atomic_load(&collector->shared->joined) & ~JOB_CLOSED;
+    size_t kept = 0;
+
+    while (server->joined < joined && server->joined < SPOOL_MAX_PROCESSES)
+        ARRAY_PUSH(server->newcomers, (struct newcomer){++server->joined, server->now_ns, false});
+    server->joined = joined;
+    for (size_t i = 0; i < server->newcomers.count; i++) {
+        struct newcomer newcomer = server->newcomers.items[i];
+
+        if (admit_member(collector, newcomer.number)) {
+            heirs_forget(&server->heirs,
+                         collector->processes.items[collector->processes.count - 1]->ledger.pid);
+            collector_commit_if_full(collector);
+            continue;
+        }
+        newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN;
+        if (newcomer.beyond_limits || server->now_ns - newcomer.since_ns < NEWCOMER_GIVEN_UP_NS)
+            server->newcomers.items[kept++] = newcomer;
+    }
+    server->newcomers.count = kept;
+    atomic_store(&collector->shared->admitted, joined);
+}
+
+static void note_heirs(struct server *server)
+{
+    struct collector *collector = &server->collector;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (!process->heirs_noted && (process->dead_stamp || member_ending(process) == ENDING_EXIT))
+            heirs_note(&server->heirs, collector, process);
+    }
+}
+
+struct census {
+    size_t ended, exiting, running;
+    bool first_is_running;
+};
+
+static struct census take_census(const struct collector *collector)
+{
+    struct census census = {0};
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *process = collector->processes.items[i];
+
+        if (process->ended) {
+            census.ended++;
+        } else if (process->heirs_noted && member_ending(process) == ENDING_EXIT) {
+            census.exiting++;
+        } else {
+            census.running++;
+            census.first_is_running |= process->ledger.pid == collector->shared->first_pid;
+        }
+    }
+    return census;
+}
+
+static bool newcomers_remain(const struct server *server)
+{
+    for (size_t i = 0; i < server->newcomers.count; i++) {
+        const struct newcomer *newcomer = &server->newcomers.items[i];
+        if (newcomer->beyond_limits || server->now_ns - newcomer->since_ns < NEWCOMER_HOLDS_JOB_NS)
+            return true;
+    }
+    return false;
+}
+
+/* The exchange fails if a process has just joined. */
+static bool try_to_close(struct server *server)
+{
+    uint32_t expected = server->joined;
+
+    return !newcomers_remain(server) &&
+           atomic_compare_exchange_strong(&server->collector.shared->joined, &expected,
+                                          expected | JOB_CLOSED);
+}
+
+static void flush(struct server *server, bool with_states, uint16_t label_flags)
+{
+    if (with_states)
+        collector_write_states(&server->collector);
+    collector_commit(&server->collector, label_flags);
+    server->flushed_ns = server->now_ns;
+}
+
+/* While the last process waits in exit(), the trace is finished and the spool removed, so that all
+ * is tidy when the prompt returns. What its threads still do after that is appended at the end. */
+static void close_job(struct server *server)
+{
+    flush(server, true, LABEL_SETTLED);
+    if (server->collector.error)
+        return;
+    server->collector.closed = true;
+    job_folders_remove(&server->folders);
+}
+
+/* Returns the number of runs that it merged. */
+static size_t run_round(struct server *server)
+{
+    struct collector *collector = &server->collector;
+    struct spool_job *shared = collector->shared;
+    uint32_t asked = atomic_load(&shared->flushes_asked);
+    bool is_asked = asked != atomic_load(&shared->flushes_done);
+    bool starved = atomic_exchange(&shared->starved, 0);
+    struct clock_fix fix = spool_fix(&shared->clock);
+
+    timeline_anchor(&collector->timeline, fix);
+    server->now_ns = fix.ns;
+    if (!collector->closed)
+        admit_newcomers(server);
+    notice_deaths(collector, fix.stamp);
+    note_heirs(server);
+    pass_on_stops(collector);
+
+    size_t runs = merge_up_to(collector, fix.stamp);
+    struct census census = take_census(collector);
+    bool heirs = heirs_remain(&server->heirs);
+    bool gathered = collector->writer.weight > 0;
+
+    if (is_asked && census.running)
+        collector_move_to(collector, fix.stamp);
+    if (collector->closed) {
+        if (starved && gathered)
+            flush(server, true, LABEL_SETTLED);
+    } else if (!census.running && (is_asked || !census.exiting) && !heirs && try_to_close(server)) {
+        close_job(server);
+    } else if (is_asked) {
+        flush(server, true, census.first_is_running ? 0 : LABEL_SETTLED);
+    } else if (census.ended >= MOST_ENDED_IN_FRAME || starved ||
+               (gathered && server->now_ns - server->flushed_ns >= FLUSH_EVERY_NS)) {
+        flush(server, false, 0);
+    }
+    if (!collector->error)
+        atomic_store(&shared->flushes_done, asked);
+    collector_beat(collector);
+    return runs;
+}
+
+static bool is_done(const struct collector *collector)
+{
+    struct census census = take_census(collector);
+    return collector->error || (collector->closed && !census.running && !census.exiting);
+}
+
+static void run_rounds(struct server *server)
+{
+    struct collector *collector = &server->collector;
+    struct spool_job *shared = collector->shared;
+
+    for (uint64_t nap = SHORTEST_NAP_NS;;) {
+        uint32_t doorbell = atomic_load(&shared->doorbell);
+        uint64_t frames = collector->writer.ring.next_sequence;
+        size_t runs = run_round(server);
+
+        if (is_done(collector))
+            break;
+        nap = runs ? SHORTEST_NAP_NS : nap < LONGEST_NAP_NS ? 2 * nap : nap;
+        if (collector->writer.ring.next_sequence == frames)
+            sys_futex_wait(&shared->doorbell, doorbell, nap);
+    }
+    if (!collector->error && (collector->writer.weight || !collector->writer.settled))
+        flush(server, true, LABEL_SETTLED);
+}
+
+static int open_trace(const struct job_folders *folders, const char *trace)
+{
+    int fd = openat(folders->beside_trace, basename(trace), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    S_IRUSR | S_IWUSR);
+
+    /* A report waits on this lock for the events that come after the spool is gone. */
+    if (fd >= 0)
+        sys_lock(fd);
+    return fd;
+}
+
+bool serve_job(struct spool_job *shared, const char *spool_folder, const char *trace)
+{
+    struct server server = {0};
+    struct collector *collector = &server.collector;
+    int fd = job_folders_open(&server.folders, spool_folder, trace)
+                 ? open_trace(&server.folders, trace)
+                 : -1;
+    int error = fd < 0 ? errno : 0;
+
+    collector_init(collector, shared, server.folders.spool, fd, false);
+    collector->error = error;
+    timeline_anchor(&collector->timeline, spool_fix(&shared->clock));
+    atomic_store(&shared->collector_pid, (uint32_t)getpid());
+    admit_newcomers(&server);
+    write_checkpoint(collector);
+    if (!collector->error) {
+        atomic_store(&shared->collector_state, COLLECTOR_RUNNING);
+        collector_beat(collector);
+        run_rounds(&server);
+    } else if (fd >= 0) {
+        unlinkat(server.folders.beside_trace, basename(trace), 0);
+    }
+
+    error = collector->error;
+    if (error) {
+        atomic_store(&shared->collector_errno, (uint32_t)error);
+        atomic_store(&shared->collector_state, COLLECTOR_FAILED);
+        collector_beat(collector);
+    }
+    if (fd >= 0)
+        close(fd);
+    collector_clear(collector);
+    heirs_clear(&server.heirs);
+    free(server.newcomers.items);
+    job_folders_close(&server.folders);
+    return !error;
+}

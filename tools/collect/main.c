@@ -1,0 +1,69 @@
+/* memtrace-collect: started by the first process of each job, never by hand. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/own_tool.h"
+#include "base/version.h"
+#include "collect/folders.h"
+#include "collect/serve.h"
+
+MARK_AS_OWN_TOOL;
+
+/* The signals that end a job must leave its collector to finish the trace. */
+static void outlast_the_job(void)
+{
+    static const int ignored[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGPIPE, SIGXFSZ, SIGXCPU};
+    sigset_t none;
+
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* It holds a descriptor for each process of the job. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static struct spool_job *open_job(const char *folder)
+{
+    char *path = must_format("%s/" JOB_NAME, folder);
+    int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    struct spool_job *job = fd < 0 ? NULL : map_spool_job(fd, true);
+
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return job;
+}
+
+int main(int argc, char **argv)
+{
+    struct spool_job *job =
+        argc == 3 && fcntl(JOB_LOCK_FD, F_GETFD) >= 0 ? open_job(argv[1]) : NULL;
+
+    if (!job) {
+        fputs("memtrace-collect " MEMTRACE_VERSION ": only libmemtrace.so of the same version can "
+              "start this program\n",
+              stderr);
+        return 2;
+    }
+    outlast_the_job();
+    allow_many_files();
+    if (chdir("/") != 0)
+        return 1;
+    return serve_job(job, argv[1], argv[2]) ? 0 : 1;
+}
