@@ -65,3 +65,20 @@ def wait_until(condition, seconds=20):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.005)
     return result
+
+
+def collector_pid(folder):
+    """The pid of the collector whose trace lies under this folder, or None if there is none."""
+    inside = os.fsencode(Path(folder).resolve()) + b"/"
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (process / "cmdline").read_bytes().split(b"\0")
+        except OSError:
+            continue
+        if (
+            len(words) > 2
+            and words[0].endswith(b"/memtrace-collect")
+            and words[2].startswith(inside)
+        ):
+            return int(process.name)
+    return None
