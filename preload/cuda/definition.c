@@ -26,19 +26,18 @@ static struct cached cache[1 << CACHE_BITS];
 /* An entry holds until the next dlclose, which may unload its caller or its definition. */
 static _Atomic uint64_t generation = 1;
 
-static int close_handle(void *handle)
+/* A search closes only handles that it has just opened, which unloads nothing. */
+static THREAD_LOCAL bool searching;
+
+EXPORT int dlclose(void *handle)
 {
     static __typeof__(dlclose) *_Atomic next;
 
     if (!next)
         next = next_symbol("dlclose");
-    return next(handle);
-}
-
-EXPORT int dlclose(void *handle)
-{
-    int result = close_handle(handle);
-    generation++;
+    int result = next(handle);
+    if (!searching)
+        generation++;
     return result;
 }
 
@@ -73,11 +72,8 @@ static void *search_object(const char *name, const void *address)
     if (!object || !object->l_name[0])
         return NULL;
 
-    void *handle = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
-    void *found = handle ? real_dlsym()(handle, name) : NULL;
-    if (handle)
-        close_handle(handle);
-    return found && !in_same_object(found, cache) && !is_loaded_before_us(found) ? found : NULL;
+    void *found = symbol_in_scope_of(object->l_name, name);
+    return found && !is_loaded_before_us(found) ? found : NULL;
 }
 
 struct object_cursor {
@@ -128,13 +124,16 @@ static void *search_scope(const char *name, const void *caller)
 
 static void *search(const char *name, const void *caller, bool anywhere)
 {
-    struct own_work work = own_work_begin();
+    /* Any lookup frees the last error's text. That block is the program's, so this one does it
+     * before the thread is muted. */
+    next_symbol("dlsym");
 
+    struct own_work work = own_work_begin();
+    searching = true;
     void *found = search_scope(name, caller);
     if (!found && anywhere)
         found = search_all_objects(name);
-    while (dlerror()) /* the first call takes the message, and the second frees it */
-        continue;
+    searching = false;
     own_work_end(work);
     return found;
 }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* The definition in the global scope, else the one in the scope of the object that holds `caller`.
- * NULL if neither has one. */
+ * NULL if neither has one. A NULL caller has no scope of its own. */
 void *definition_in_scope(const char *name, const void *caller);
 
 /* The same, and failing that the first in any loaded object, since a tail call hides its caller.

@@ -39,7 +39,7 @@ static void *behind_export(void *handle, const struct hook *hook, const void *ca
     struct link_map *object;
     if (dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0 && object->l_name[0])
         return definition_for(hook->symbol, object->l_ld); /* a library that is linked with us */
-    return next_symbol(hook->symbol);
+    return definition_in_scope(hook->symbol, NULL);
 }
 
 /* The stub jumps here, so the return address is the program's. */
@@ -60,7 +60,7 @@ static void *look_up_hooked(void *handle, const char *name)
 /* Whether RTLD_NEXT would lead the caller to our export, with nothing behind it. */
 static bool leads_only_to_us(const struct hook *hook, const void *caller)
 {
-    if (!is_loaded_before_us(caller) || next_symbol(hook->symbol))
+    if (!is_loaded_before_us(caller) || definition_in_scope(hook->symbol, NULL))
         return false;
     void *first = real_dlsym()(RTLD_DEFAULT, hook->symbol);
     return first == hook->exported || in_same_object(first, caller);

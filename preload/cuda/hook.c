@@ -1,8 +1,10 @@
 #include "hook.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "own_work.h"
+#include "record/say.h"
 
 static struct hook *const *const tables[] = {driver_hooks, runtime_hooks, resolver_hooks, NULL};
 
@@ -83,7 +85,11 @@ void *hook_wrap(struct hook *hook, void *real)
 
 void hook_warn_unseen(struct hook *hook, const char *cause)
 {
-    if (!atomic_exchange(&hook->warned, true))
-        dprintf(2, "memtrace: some calls of %s will not be seen: %s\n",
-                hook->base_name ? hook->base_name : hook->symbol, cause);
+    if (atomic_exchange(&hook->warned, true))
+        return;
+
+    struct own_work work = own_work_begin();
+    say("some calls of %s will not be seen: %s", hook->base_name ? hook->base_name : hook->symbol,
+        cause);
+    own_work_end(work);
 }

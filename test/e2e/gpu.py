@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from harness import BUILD, report, run
+from harness import BUILD, LIBRARY, report, run
 
 GPU = BUILD / "test/gpu"
 
@@ -85,7 +85,7 @@ class Ledger:
 def run_on_standin(folder, name, *arguments, traced=True, driver="driver", **variables):
     """Run a program of test/gpu. Returns its result and the stand-in's ledger."""
     ledger = folder / ("traced.ledger" if traced else "untraced.ledger")
-    path = ":".join(str(GPU / part) for part in (driver, "lib") if part)
+    path = f"{GPU}/lib:{LIBRARY.parent}" + (f":{GPU}/{driver}" if driver else "")
     env = {"LD_LIBRARY_PATH": path, "STANDIN_LEDGER": ledger, "CUDA_VISIBLE_DEVICES": "0,1"}
     result = run([GPU / name, *arguments], folder, traced=traced, env=env | variables)
     return result, Ledger(ledger)
@@ -99,9 +99,9 @@ def run_both_ways(folder, name, *arguments, **options):
     return traced, ledger
 
 
-def reported(folder, process=0):
+def reported(folder, process=0, complete=True):
     """The report's devices, in the form of Ledger.figures()."""
-    spaces = report(folder)["processes"][process]["spaces"]
+    spaces = report(folder, complete=complete)["processes"][process]["spaces"]
     return {
         name: {
             "gpu": space.get("gpu"),

@@ -1,5 +1,6 @@
 """Device memory by every route. All of this runs on the stand-in driver, none of it on a GPU."""
 
+import shutil
 import sys
 
 import pytest
@@ -84,6 +85,18 @@ def test_a_static_runtime_equals_the_ledger(tmp_path, route):
     assert_exact(tmp_path, run_in_turns(tmp_path, [route], "random_calls_static"))
 
 
+def test_a_program_linked_with_the_library_needs_no_preload(tmp_path):
+    assert_exact(tmp_path, run_in_turns(tmp_path, ROUTES, "random_calls_linked", traced=False))
+
+
+@pytest.mark.parametrize("preloaded", [False, True])
+def test_an_extension_linked_with_the_library(tmp_path, preloaded):
+    scenario = "extension-linked-with-memtrace"
+    _, ledger = run_on_standin(tmp_path, "loading", scenario, traced=preloaded)
+    # A library that arrives by dlopen is too late to see malloc, and the report says so.
+    assert reported(tmp_path, complete=preloaded) == ledger.figures() != {}
+
+
 def test_the_unseen_driver_really_passes_the_hooks_by(tmp_path):
     run_in_turns(tmp_path, ["runtime-linked"], "random_calls_static", **UNSEEN)
     assert reported(tmp_path) == {}
@@ -145,6 +158,26 @@ def test_unusual_calls_behave_as_untraced_and_equal_the_ledger(tmp_path, scenari
 def test_a_null_result_pointer_is_a_listed_failure(tmp_path, layer):
     run_both_ways(tmp_path, "edges", "null-result", **layer)
     assert {name: one["failures"] for name, one in reported(tmp_path).items()} == {"cuda:1": [100]}
+
+
+def test_a_card_too_full_for_a_context_is_still_named(tmp_path):
+    run_both_ways(tmp_path, "edges", "no-room-for-a-context", ROUTE="runtime-linked")
+    assert {name: one["failures"] for name, one in reported(tmp_path).items()} == {"cuda:1": [100]}
+
+
+def test_a_hooks_lookup_leaves_no_host_block_of_the_programs_live(tmp_path):
+    run_on_standin(tmp_path, "edges", "pending-dlerror", ROUTE="driver-linked")
+    host = report(tmp_path, "--min-size", "5000")["processes"][0]["spaces"]["host"]
+    assert host["allocations"]["count"] >= 2, "the error's text, and the driver's note"
+    assert host["live_at_end"]["count"] == 0
+
+
+@pytest.mark.parametrize("order", ["{ours} {early}", "{early} {ours}"])
+def test_calls_from_another_librarys_constructor_and_destructor(tmp_path, order):
+    preload = order.format(ours=LIBRARY, early=GPU / "lib/libearly.so")
+    _, ledger = run_on_standin(tmp_path, "lookups", "early", LD_PRELOAD=preload)
+    assert ledger.devices["cuda:1"].freed
+    assert_exact(tmp_path, ledger)
 
 
 def test_a_thread_without_a_context_is_given_none(tmp_path):
@@ -225,6 +258,19 @@ assert driver.cuMemFree_v2(address) == 0
     }
     run([sys.executable, "-c", script], tmp_path, env=env)
     assert_exact(tmp_path, Ledger(ledger))
+
+
+def test_more_runtimes_than_wrappers_still_work_and_give_one_warning(tmp_path):
+    for number in range(10):
+        shutil.copy(GPU / "lib/libcudart.so.13", tmp_path / f"copy{number}.so")
+    script = """
+import ctypes
+for number in range(10):
+    runtime = ctypes.CDLL(f"./copy{number}.so")
+    assert runtime.cudaMalloc(None, ctypes.c_size_t(0)) == runtime.cudaGetLastError() != 0
+"""
+    [warning] = run([sys.executable, "-c", script], tmp_path).stderr.splitlines()
+    assert "cudaMalloc will not be seen" in warning
 
 
 def test_a_driver_that_lacks_the_newer_calls(tmp_path):

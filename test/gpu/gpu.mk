@@ -14,9 +14,10 @@ GPU_BUILD = $(call step,CC) $(filter-out -MMD -MP,$(COMPILE)) $(CUDA_CPPFLAGS) -
 GPU_LIBRARY = $(GPU_BUILD) -shared -Wl,-soname,$(@F)
 
 GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
-    $(addprefix $(GPU)/,random_calls random_calls_static edges versions loading lookups) \
+    $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
+        loading lookups) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
-        interposer.so chain1.so chain2.so)
+        extension_linked.so early.so interposer.so chain1.so chain2.so)
 
 # Without -Bsymbolic the resolver would hand out memtrace's exports as the driver's functions.
 $(STANDIN_DRIVER): test/gpu/standin/driver.c test/gpu/standin/heap.c
@@ -33,7 +34,7 @@ $(GPU)/lib/libextension%.so: test/gpu/programs/extension.c $(GPU)/lib/libcudart.
 	$(GPU_LIBRARY) -O2
 $(GPU)/lib/libchain%.so: test/gpu/programs/chain.c
 	$(GPU_LIBRARY)
-$(GPU)/lib/libinterposer.so: test/gpu/programs/interposer.c
+$(GPU)/lib/libearly.so $(GPU)/lib/libinterposer.so: $(GPU)/lib/lib%.so: test/gpu/programs/%.c
 	$(GPU_LIBRARY)
 
 $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
@@ -48,6 +49,12 @@ $(GPU)/obj/runtime.o: test/gpu/standin/runtime.c $(GPU_HEADERS)
 $(GPU)/random_calls_static: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \
     $(GPU)/obj/runtime.o $(STANDIN_DRIVER)
 	$(GPU_BUILD)
+
+$(GPU)/random_calls_linked: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \
+    $(LIBRARY) $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+$(GPU)/lib/libextension_linked.so: test/gpu/programs/extension.c $(LIBRARY) $(STANDIN_RUNTIME)
+	$(GPU_LIBRARY)
 
 NVIDIA_STATIC := $(wildcard $(CUDA_LIBDIR:%=%/libcudart_static.a))
 NVIDIA_SHARED := $(firstword $(wildcard $(CUDA_LIBDIR:%=%/libcudart.so.*)))

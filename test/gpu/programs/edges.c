@@ -87,6 +87,27 @@ static void no_context(void)
     printf("%s\n", context ? "a context" : "no context");
 }
 
+static void no_room_for_a_context(void)
+{
+    CHECK(cudaSetDevice(1) == cudaSuccess && cuCtxSetCurrent(NULL) == CUDA_SUCCESS);
+    standin_fail_with(CUDA_ERROR_OUT_OF_MEMORY);
+    allocate(100);
+    printf("last error %d\n", cudaGetLastError());
+}
+
+/* The first call's lookups discard the error. */
+static void pending_dlerror(void)
+{
+    char long_name[5000] = {0};
+    CUdeviceptr address = 0;
+
+    use_device(0);
+    memset(long_name, 'x', sizeof(long_name) - 1);
+    CHECK(!dlsym(RTLD_DEFAULT, long_name));
+    CHECK(route_alloc(&route, &address, 100) == 0 && route_free(&route, address) == 0);
+    CHECK(dlsym(RTLD_DEFAULT, "strtol"));
+}
+
 static void null_result(void)
 {
     use_device(1);
@@ -117,6 +138,8 @@ int main(int argc, char **argv)
         {"deinitialized", deinitialized},
         {"last-error", last_error},
         {"no-context", no_context},
+        {"no-room-for-a-context", no_room_for_a_context},
+        {"pending-dlerror", pending_dlerror},
         {"null-result", null_result},
         {"forked", forked},
         {NULL, NULL},

@@ -31,5 +31,5 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 
 void *dlsym(void *handle, const char *name)
 {
-    return strcmp(name, "cuMemAlloc_v2") ? libc_dlsym(handle, name) : pass_on;
+    return strcmp(name, "cuMemAlloc_v2") ? libc_dlsym(handle, name) : (void *)pass_on;
 }

@@ -53,6 +53,15 @@ static void tail_call(void)
     CHECK(LOOK_UP(must_open("libextension12.so", RTLD_LOCAL), extension_forward)(&block, 100) == 0);
 }
 
+/* On this extension's handle, memtrace's exports come before the runtime's. */
+static void extension_linked_with_memtrace(void)
+{
+    void *extension = must_open("libextension_linked.so", RTLD_LOCAL), *block;
+
+    use_extension(extension, 100);
+    CHECK(LOOK_UP(extension, cudaMalloc)(&block, 200) == cudaSuccess);
+}
+
 /* Keeps the next library from landing where an unloaded one was. */
 static void occupy(void *address)
 {
@@ -105,6 +114,7 @@ int main(int argc, char **argv)
         {"global-and-local-runtime", global_and_local_runtime},
         {"two-runtime-handles", two_runtime_handles},
         {"tail-call", tail_call},
+        {"extension-linked-with-memtrace", extension_linked_with_memtrace},
         {"reloading", reloading},
         {"driver-handle", driver_handle},
         {"no-driver", no_driver},

@@ -23,6 +23,7 @@ static struct {
 
 static cudaError_t start_result = cudaErrorInsufficientDriver;
 static _Thread_local cudaError_t last_error;
+static _Thread_local int chosen_device; /* counts while the thread has no context */
 
 /* The codes that the stand-in's driver gives mean the same in the runtime. */
 static cudaError_t remember(int result)
@@ -74,7 +75,6 @@ static int use_device(int device)
     return result ? result : (int)driver.set_context(context);
 }
 
-/* A thread that has no context gets device 0. */
 static int start_context(void)
 {
     CUcontext context = NULL;
@@ -82,7 +82,7 @@ static int start_context(void)
 
     if (!result)
         result = driver.get_context(&context);
-    return result || context ? result : use_device(0);
+    return result || context ? result : use_device(chosen_device);
 }
 
 cudaError_t cudaRuntimeGetVersion(int *version)
@@ -102,17 +102,21 @@ cudaError_t cudaGetLastError(void)
 cudaError_t cudaSetDevice(int device)
 {
     int result = start();
-    return remember(result ? result : use_device(device));
+
+    if (!result)
+        result = use_device(device);
+    if (!result)
+        chosen_device = device;
+    return remember(result);
 }
 
 cudaError_t cudaGetDevice(int *device)
 {
     int result = start();
 
-    *device = 0;
-    if (!result)
-        result = driver.get_device(device);
-    return remember(result == CUDA_ERROR_INVALID_CONTEXT ? CUDA_SUCCESS : result);
+    if (!result && driver.get_device(device) != CUDA_SUCCESS)
+        *device = chosen_device;
+    return remember(result);
 }
 
 cudaError_t cudaMalloc(void **block, size_t size)
