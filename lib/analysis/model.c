@@ -11,8 +11,12 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
 {
     size_t low = 0, high = space->steps.count;
 
-    /* Most blocks are freed in the step that made them. */
-    if (high && space->steps.items[high - 1].index <= index)
+    if (!high || space->steps.items[0].index > index)
+        return NULL;
+    /* Where every step has an entry of its own, there is nothing to search. */
+    if (index - space->steps.items[0].index < high)
+        high = (size_t)(index - space->steps.items[0].index) + 1;
+    if (space->steps.items[high - 1].index <= index)
         low = high;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -21,7 +25,7 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
         else
             high = middle;
     }
-    return low ? &space->steps.items[low - 1] : NULL;
+    return &space->steps.items[low - 1];
 }
 
 struct step_figures space_during(const struct space_model *space, const struct step *step)

@@ -99,6 +99,7 @@ struct model {
     uint64_t kept_from_us; /* if wrapped */
     ARRAY(char *) warnings;
     ARRAY(struct job_peak) job_peaks;
+    bool some_spaces;                      /* a selection has named the spaces */
     size_t job_process_count;              /* also those that a selection has left out */
     ARRAY(struct process_model) processes; /* in order of start */
     struct names names;                    /* owns every string above but the warnings */

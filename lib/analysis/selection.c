@@ -126,6 +126,7 @@ static char *keep_spaces(struct model *model, const struct selection *selection)
             model->job_peaks.items[kept++] = model->job_peaks.items[i];
     }
     model->job_peaks.count = kept;
+    model->some_spaces = true;
     return mismatch(found, "space", &asked, &present);
 }
 

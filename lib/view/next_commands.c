@@ -66,22 +66,46 @@ static struct suggestions suggestions_for(const struct model *model, const struc
     return list;
 }
 
-/* A command that is cut off would be wrong, so a long path gives way to a placeholder. */
-static void add_command(struct screen *screen, const struct suggestion *first, const char *path)
+/* The options that led to this summary, so that the next one is about the same thing. */
+static void add_narrowing(struct screen *screen, const struct summary *summary, const char *options)
 {
-    char *word = text_shell_quoted(path);
-    char *command = must_format("Next: memtrace-report %s %s%s", first->options,
-                                *path == '-' ? "./" : "", word);
-    int width = text_width(command);
+    const struct model *model = summary->model;
+    const struct scope *scope = &model->scope;
+    struct place lead = summary->focus->lead;
 
-    if (width > SCREEN_COLUMNS)
-        screen_add(screen, "Next: memtrace-report %s TRACE", first->options);
-    else
-        screen_add(screen, "%s", command);
-    if (width > SCREEN_COLUMNS || width + 5 + text_width(first->purpose) <= SCREEN_COLUMNS)
-        screen_add(screen, "   # %s", first->purpose);
+    if (model->processes.count < model->job_process_count && !strstr(options, "--pid"))
+        screen_add(screen, " --pid %" PRIu32, lead.process->pid);
+    if (model->some_spaces && lead.space && !strstr(options, "--space")) {
+        char *name = text_shell_quoted(lead.space->name);
+        screen_add(screen, " --space %s", name);
+        free(name);
+    }
+    if (scope->min_size)
+        screen_add(screen, " --min-size %" PRIu64, scope->min_size);
+    if (scope->some_steps && !strstr(options, "--steps")) {
+        screen_add(screen, " --steps %" PRIu64, scope->first_step);
+        if (scope->end_step == UINT64_MAX)
+            screen_add(screen, ":");
+        else if (scope->end_step > scope->first_step + 1)
+            screen_add(screen, ":%" PRIu64, scope->end_step);
+    }
+}
+
+/* A command that is cut off would be wrong, so a long path gives way to a placeholder. */
+static void add_command(struct summary *summary, const struct suggestion *first)
+{
+    struct screen *screen = &summary->screen;
+    char *word = text_shell_quoted(summary->trace_path);
+    char *path = must_format(" %s%s", *summary->trace_path == '-' ? "./" : "", word);
+    struct phrase purpose = phrase_format("   # %s", first->purpose);
+
+    screen_add(screen, "Next: memtrace-report %s", first->options);
+    add_narrowing(screen, summary, first->options);
+    screen_add(screen, "%s", screen_has_room(screen, path) ? path : " TRACE");
+    if (screen_has_room(screen, purpose.text))
+        screen_add(screen, "%s", purpose.text);
     screen_end_row(screen);
-    free(command);
+    free(path);
     free(word);
 }
 
@@ -91,7 +115,7 @@ void add_next_commands(struct summary *summary)
     struct screen *screen = &summary->screen;
 
     screen_gap(screen);
-    add_command(screen, &list.items[0], summary->trace_path);
+    add_command(summary, &list.items[0]);
     screen_add(screen, "More: ");
     for (size_t i = 0; i < list.count; i++) {
         if (i)

@@ -39,6 +39,11 @@ void screen_right(struct screen *screen, int column, const char *text)
     screen_left(screen, column - text_width(text), text);
 }
 
+bool screen_has_room(const struct screen *screen, const char *text)
+{
+    return text_width(pending_of(screen)) + text_width(text) <= SCREEN_COLUMNS;
+}
+
 static void push_row(struct screen *screen, int indent, const char *text, size_t length)
 {
     while (length && text[length - 1] == ' ')

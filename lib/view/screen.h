@@ -21,6 +21,8 @@ __attribute__((format(printf, 2, 3))) void screen_add(struct screen *screen, con
 void screen_left(struct screen *screen, int column, const char *text);
 void screen_right(struct screen *screen, int column, const char *text);
 
+bool screen_has_room(const struct screen *screen, const char *text);
+
 /* Ends the pending row, cut to the screen's width. */
 void screen_end_row(struct screen *screen);
 

@@ -35,7 +35,7 @@ void add_heading(struct summary *summary)
         screen_add(screen, ", rank %" PRId64, lead->rank);
     if (model->job_process_count > 1)
         screen_add(screen, ", one of %s processes", show_count(model->job_process_count).text);
-    if (lead != &model->processes.items[0])
+    if (lead->number > 1 && model->processes.items[0].number == 1)
         screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
     screen_end_row(screen);
     screen_gap(screen);
