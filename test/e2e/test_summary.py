@@ -1,0 +1,164 @@
+"""The one-screen summary: what it says, and that it fits."""
+
+import os
+import re
+import shlex
+import signal
+import unicodedata
+
+import pytest
+
+from harness import REPORT, program, run, run_report
+
+MIB = 1 << 20
+SCRIPTED = program("scripted_calls")
+BARS = " ▁▂▃▄▅▆▇█"
+
+
+def columns(row):
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in row
+    )
+
+
+def summary(folder, *options, trace="trace.zst", locale="C.UTF-8"):
+    """The summary, checked for what must hold of every one."""
+    text = run_report(folder, *options, trace, env={"LC_ALL": locale}).stdout
+    rows = text.split("\n")[:-1]
+    assert len(rows) <= 35, text
+    assert max(map(columns, rows)) <= 100, text
+    assert all(row.isprintable() and row == row.rstrip() for row in rows), text
+    assert "\N{REPLACEMENT CHARACTER}" not in text
+    return text
+
+
+def summarise(folder, *script, status=0):
+    run([SCRIPTED, *script], folder, status=status)
+    return summary(folder)
+
+
+def row_of(text, start):
+    return next(row for row in text.splitlines() if row.strip().startswith(start))
+
+
+def test_the_verdict_comes_first(tmp_path):
+    text = summarise(tmp_path, "keep", 3 * MIB, "step", "train", "step", "eval", "brief", MIB)
+    assert text.splitlines()[3:5] == [
+        "It exited normally.",
+        "host peaked at 4.00 MiB in step 1: 75% persistent, 25% temporary.",
+    ]
+    assert re.split(r"  +", row_of(text, "host  ").strip()) == [
+        *("host", "4.00 MiB", "1", "1.00 MiB", "3.00 MiB", "0 B", "3.00 MiB", "<1")
+    ]
+    assert "(1 train, 1 eval)" in text
+    assert "guess" not in text
+
+
+def test_a_killed_run(tmp_path):
+    script = ["steps", 3, "keep", 8 * MIB, "signal", int(signal.SIGKILL)]
+    text = summarise(tmp_path, *script, status=-signal.SIGKILL)
+    assert "! It was killed in step 2" in text
+    assert "host peaked at 8.00 MiB in step 2: <1% persistent, >99% undecided." in text
+
+
+def test_a_refusal_and_the_exit_after_it(tmp_path):
+    text = summarise(tmp_path, "keep", MIB, "step", "a", "keep", 1 << 62, "exit", 1, status=1)
+    assert "! It exited with status 1 in step 0." in text
+    assert "! host refused 4.00 EiB in step 0, with 1.00 MiB live." in text
+
+
+def test_a_guess_is_labelled_and_says_how_to_be_exact(tmp_path):
+    text = summarise(tmp_path, "keep", MIB, "churn", 1000)
+    assert row_of(text, "host peaked").endswith("(a guess).")
+    assert "memtrace.step()" in text
+    assert "memtrace_step_begin()" in text
+
+
+def test_a_run_without_blocks(tmp_path):
+    assert "host held no memory." in summarise(tmp_path)
+
+
+def test_a_launcher_does_not_lead(tmp_path):
+    script = f"env {shlex.quote(str(SCRIPTED))} keep {8 * MIB}; exit 7"
+    run(["sh", "-c", script], tmp_path, status=7)
+    text = summary(tmp_path)
+    assert "host peaked at 8.00 MiB" in text
+    assert "started by sh" in text
+    assert "It exited normally. sh exited with status 7." in text
+
+
+def test_many_processes_spaces_and_steps_fold(tmp_path):
+    pools = [word for i in range(50) for word in ("pool", f"p{i}")]
+    text = summarise(tmp_path, *pools, "children", 200, "steps", 5000)
+    assert re.search(r"200 x scripted_calls +4.00 KiB of host at most", text)
+    more = int(re.search(r"and (\d+) more spaces", text)[1])
+    assert more + text.count("  pool:p") == 50
+
+
+def test_a_leak_shows_as_a_rising_floor(tmp_path):
+    _, line, extent = row_of(summarise(tmp_path, "steps", 1025), "floor").split(maxsplit=2)
+    assert list(line) == sorted(line)
+    assert set(line) == set(BARS[1:])
+    assert extent == "0 B to 64.0 KiB"
+
+
+def test_one_spike_among_many_steps_shows(tmp_path):
+    text = summarise(tmp_path, "steps", 1000, "brief", 50 * MIB, "steps", 3000)
+    line = row_of(text, "peak ").split()[1]
+    assert line.replace("▁", "") == "█"
+    assert line.index("█") == pytest.approx(len(line) / 4, abs=1)
+
+
+def test_the_curves_are_drawn_on_a_log_axis(tmp_path):
+    script = ["keep", 16, "step", "a", "step", "a", "brief", 256, "brief", 256, "brief", MIB]
+    rows = summarise(tmp_path, *script).splitlines()
+    top = next(i for i, row in enumerate(rows) if row.lstrip().startswith("100%"))
+    axis = next(i for i, row in enumerate(rows) if row.lstrip().startswith("bytes"))
+
+    def share(column):
+        eighths = sum(BARS.index(row.ljust(100)[column]) for row in rows[top:axis])
+        return eighths / 8 / (axis - top)
+
+    assert rows[axis].split()[1:] == ["16", "256", "4K", "64K", "1M"] * 3
+    for title, shares in [
+        ("all: 4 blocks", [1 / 4, 3 / 4, 3 / 4, 3 / 4, 1]),
+        ("temporary: 3 blocks", [0, 2 / 3, 2 / 3, 2 / 3, 1]),
+        ("persistent: 1 block", [1, 1, 1, 1, 1]),
+    ]:
+        start = rows[top - 1].index(title)
+        assert [share(start + 7 * tick) for tick in range(5)] == pytest.approx(shares, abs=0.02)
+
+
+def test_a_scope_is_stated(tmp_path):
+    run([SCRIPTED, "steps", 9], tmp_path)
+    text = summary(tmp_path, "--min-size", "1k", "--steps", "2:5")
+    assert "Only blocks of 1.00 KiB or more made in steps 2 to 4 are counted" in text
+    assert "all: 3 blocks" in text
+
+
+def test_hostile_text_stays_text(tmp_path):
+    name = os.fsdecode(b"\x1b]0;x\x07\r\n\xff") + "\N{RIGHT-TO-LEFT OVERRIDE}" + "学" * 80
+    text = summarise(tmp_path, "step", name, "step", name, "pool", name, "pool", "学" * 80)
+    assert "\\x1b]0;x\\x07\\r\\n\\xff" in text
+    assert "pool:\\x1b]0;x" in text
+    table = [row_of(text, start) for start in ("space", "host  ", "pool:学学学学学学...  ")]
+    assert len(set(map(columns, table))) == 1
+    assert summary(tmp_path, locale="C").isascii()
+
+
+@pytest.mark.parametrize("name", ["trace.zst", "it's a $(trace)\n.zst", "-dash.zst"])
+def test_the_next_command_runs(tmp_path, name):
+    run([SCRIPTED, "steps", 3], tmp_path)
+    (tmp_path / "trace.zst").rename(tmp_path / name)
+    command = row_of(summary(tmp_path, "--", trace=name), "Next: ").removeprefix("Next: ")
+    path = f"{REPORT.parent}:{os.environ['PATH']}"
+    result = run(["bash", "-c", command], tmp_path, traced=False, env={"PATH": path})
+    assert "made in step 2 " in result.stdout
+
+
+def test_the_next_command_keeps_the_selection(tmp_path):
+    run([SCRIPTED, "pool", "arena", "steps", 3], tmp_path)
+    text = summary(tmp_path, "--space", "host", "--min-size", "1K")
+    assert "Next: memtrace-report --steps 0 --space host --min-size 1024 trace.zst" in text
+    assert "--min-size 64K --steps 1 trace.zst" in summary(tmp_path, "--steps", 1)
