@@ -2,11 +2,23 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "collect/checkpoint.h"
 #include "collect/journal.h"
 #include "collect/members.h"
 #include "spool/system.h"
+
+/* The collector holds a descriptor for each process of the job. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
 
 void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
                     int trace_fd, bool recovering)
@@ -18,6 +30,7 @@ void collector_init(struct collector *collector, struct spool_job *shared, int f
         .job = {.start_unix_us = shared->start_unix_us, .max_size = shared->max_size},
         .journal.fd = -1,
     };
+    allow_many_files();
     timeline_anchor(&collector->timeline, shared->first_fix);
     trace_writer_init(&collector->writer, trace_fd, shared->id, recovering ? 0 : shared->max_size);
 }
@@ -87,7 +100,10 @@ static void give_back_spool(struct collector *collector)
 
 void collector_commit(struct collector *collector, uint16_t label_flags)
 {
-    collector_write_frame(collector, label_flags);
+    bool gathered = collector->writer.weight > 0;
+
+    if (gathered)
+        collector_write_frame(collector, label_flags);
     journal_changes(collector);
     if (collector->error)
         return;
@@ -96,7 +112,7 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     if (collector->recovering || collector->closed)
         return;
     /* A settled frame has to stay the last one, for as long as nothing else happens. */
-    if (!(label_flags & LABEL_SETTLED) && checkpoint_is_due(collector)) {
+    if (gathered && !collector->writer.settled && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);
     }

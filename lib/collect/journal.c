@@ -57,6 +57,7 @@ static void put_tracked(struct buffer *entry, const struct tracked *process)
     put_varint(entry, process->stream.sections_written);
     put_varint(entry, process->refused_events);
     put_varint(entry, process->last_stamp);
+    put_varint(entry, process->last_us);
     put_varint(entry, process->lanes.count);
     for (size_t i = 0; i < process->lanes.count; i++) {
         const struct tracked_lane *lane = &process->lanes.items[i];
@@ -222,6 +223,7 @@ static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t 
     process->stream.sections_written = get_varint(entry);
     process->refused_events = get_varint(entry);
     process->last_stamp = process->alive_stamp = get_varint(entry);
+    process->last_us = get_varint(entry);
 
     uint32_t lanes = (uint32_t)get_at_most(entry, SPOOL_MAX_LANES);
     tracked_cover_lanes(process, lanes);

@@ -114,13 +114,21 @@ uint64_t estimate_ending(const struct collector *collector, const struct tracked
     return process->dead_stamp;
 }
 
+/* What the process announced, but neither before its last event nor after the present. */
+static uint64_t time_of_end(const struct collector *collector, const struct tracked *process,
+                            uint64_t stamp)
+{
+    uint64_t us = later_of(timeline_us(&collector->timeline, stamp), process->last_us);
+
+    return us < collector->writer.now_us ? us : collector->writer.now_us;
+}
+
 static struct process_status read_status(const struct collector *collector,
                                          const struct tracked *process, bool final)
 {
     const struct spool_process *header = process->spool.header;
     uint32_t stop = atomic_load_explicit(&header->stop, memory_order_acquire);
     enum spool_ending ending = member_ending(process);
-    uint64_t now_us = collector->writer.now_us;
     struct process_status status = {
         .stop_cause = stop < SPOOL_STOP_KINDS ? stop_causes[stop] : STOP_SPOOL_DAMAGED,
         .exit_code = ending == ENDING_EXIT ? header->exit_code : 0,
@@ -132,14 +140,14 @@ static struct process_status read_status(const struct collector *collector,
     if (process->spool.damaged)
         status.stop_cause = STOP_SPOOL_DAMAGED;
     if (status.stop_cause) {
-        uint64_t stop_us = timeline_us(&collector->timeline, header->stop_stamp);
         status.end = END_STOPPED;
-        status.end_us = stop && stop_us < now_us ? stop_us : now_us;
-    } else if (ending == ENDING_EXIT || final) {
-        status.end = ending == ENDING_EXIT   ? END_EXIT
-                     : ending == ENDING_EXEC ? END_EXEC
-                                             : END_KILLED;
-        status.end_us = now_us;
+        status.end_us = time_of_end(collector, process, stop ? header->stop_stamp : 0);
+    } else if (ending == ENDING_EXIT || (final && ending == ENDING_EXEC)) {
+        status.end = ending == ENDING_EXIT ? END_EXIT : END_EXEC;
+        status.end_us = time_of_end(collector, process, header->end_stamp);
+    } else if (final) {
+        status.end = END_KILLED;
+        status.end_us = collector->writer.now_us;
     }
     return status;
 }

@@ -24,9 +24,8 @@ static void queue_end(struct collector *collector, struct tracked *process, uint
 {
     if (!process->dead_stamp || process->unread_lanes)
         return;
-    process->ending_stamp = estimate_ending(collector, process);
-    heap_push(&collector->by_stamp,
-              process->ending_stamp < horizon ? process->ending_stamp : horizon, &process->end);
+    uint64_t stamp = estimate_ending(collector, process);
+    heap_push(&collector->by_stamp, stamp < horizon ? stamp : horizon, &process->end);
 }
 
 static void queue_lanes(struct collector *collector, struct tracked *process, uint64_t horizon)

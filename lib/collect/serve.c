@@ -51,7 +51,8 @@ static void admit_newcomers(struct server *server)
         if (admit_member(collector, newcomer.number)) {
             heirs_forget(&server->heirs,
                          collector->processes.items[collector->processes.count - 1]->ledger.pid);
-            collector_commit_if_full(collector);
+            if (collector->writer.ring.next_sequence) /* the trace opens with a checkpoint */
+                collector_commit_if_full(collector);
             continue;
         }
         newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN;
@@ -69,7 +70,9 @@ static void note_heirs(struct server *server)
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (!process->heirs_noted && (process->dead_stamp || member_ending(process) == ENDING_EXIT))
+        if (!process->dead_stamp && member_ending(process) != ENDING_EXIT)
+            process->heirs_noted = false; /* a failed daemon() takes its exit back */
+        else if (!process->heirs_noted)
             heirs_note(&server->heirs, collector, process);
     }
 }
@@ -160,11 +163,11 @@ static size_t run_round(struct server *server)
     bool heirs = heirs_remain(&server->heirs);
     bool gathered = collector->writer.weight > 0;
 
-    if (is_asked && census.running)
+    if (is_asked && (census.running || census.exiting))
         collector_move_to(collector, fix.stamp);
     if (collector->closed) {
-        if (starved && gathered)
-            flush(server, true, LABEL_SETTLED);
+        if (starved)
+            flush(server, gathered, gathered ? LABEL_SETTLED : 0);
     } else if (!census.running && (is_asked || !census.exiting) && !heirs && try_to_close(server)) {
         close_job(server);
     } else if (is_asked) {

@@ -42,10 +42,10 @@ struct tracked {
     ARRAY(struct block_place) births; /* by id; the address is 0 once the block is freed */
     ARRAY(struct block_place) deaths; /* of older blocks */
 
-    uint64_t last_stamp;     /* of its latest event */
-    uint64_t alive_stamp;    /* when it was last seen alive */
-    uint64_t dead_stamp;     /* when it was first seen dead, or 0 */
-    uint64_t ending_stamp;   /* where its end goes among the events, once they are all read */
+    uint64_t last_stamp, last_us; /* of its latest event */
+    uint64_t alive_stamp;         /* when it was last seen alive */
+    uint64_t dead_stamp;          /* when it was first seen dead, or 0 */
+
     uint32_t unread_lanes;   /* in this round */
     struct tracked_lane end; /* stands for its end in the merge */
     bool ended;              /* its last state is in the frame being gathered */

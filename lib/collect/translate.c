@@ -307,5 +307,6 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
         }
         run.at += words;
     } while (run.at != run.end && !trace_writer_is_full(&collector->writer));
+    process->last_us = collector->writer.now_us;
     lane->position.offset += (uint32_t)(run.at - start);
 }

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -25,17 +24,6 @@ static void outlast_the_job(void)
         signal(ignored[i], SIG_IGN);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-/* It holds a descriptor for each process of the job. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 static struct spool_job *open_job(const char *folder)
@@ -62,7 +50,6 @@ int main(int argc, char **argv)
         return 2;
     }
     outlast_the_job();
-    allow_many_files();
     if (chdir("/") != 0)
         return 1;
     return serve_job(job, argv[1], argv[2]) ? 0 : 1;

@@ -1,0 +1,219 @@
+"""However a job dies, its report is exact up to the last call."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import COLLECTOR, LIBRARY, REPORT, program, report, run, run_report, wait_until
+from kills import check_kill
+from victim import Victim
+
+CALLS = 300_000  # several frames, and well within the spool
+
+
+def fingerprint(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+def kill_with_collector(victim):
+    """Leaves events both in the trace and in the spool."""
+    victim.wait_for_start()
+    wait_until(lambda: (victim.folder / "trace.zst").stat().st_size > 100_000)
+    victim.collector.kill()
+    victim.kill()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_kill_at_a_random_instant(tmp_path, seed):
+    check_kill(tmp_path, seed)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize(
+    ("end", "status", "reported"),
+    [
+        ("return", 0, "exit"),
+        ("_exit", 0, "exit"),
+        ("abort", -signal.SIGABRT, "killed"),
+        ("crash", -signal.SIGSEGV, "killed"),
+        ("kill", -signal.SIGKILL, "killed"),
+    ],
+)
+def test_each_way_to_end_is_exact_at_once(tmp_path, end, status, reported, threads):
+    with Victim(tmp_path, threads=threads, calls=50_000, end=end) as victim:
+        assert victim.wait() == []
+        result = report(tmp_path)
+        assert victim.job.returncode == status
+        assert result["processes"][0]["end"] == reported
+        victim.assert_exact(result)
+
+        wait_until(lambda: os.listdir(tmp_path) == ["trace.zst"])
+        victim.assert_exact(report(tmp_path))
+        subprocess.run(["zstd", "-qt", tmp_path / "trace.zst"], check=True)
+
+
+def test_a_finished_job_leaves_only_its_trace_and_never_touches_it_again(tmp_path):
+    with Victim(tmp_path, calls=CALLS, end="return") as victim:
+        victim.wait()
+        assert os.listdir(tmp_path) == ["trace.zst"]
+        on_return = fingerprint(tmp_path)
+        victim.collector.wait()
+        assert fingerprint(tmp_path) == on_return
+
+
+def test_a_spool_is_recovered_after_a_copy_and_is_left_unchanged(tmp_path):
+    job, copy = tmp_path / "job", tmp_path / "copy"
+    job.mkdir()
+    with Victim(job, threads=2, children=1) as victim:
+        kill_with_collector(victim)
+        shutil.copytree(job, copy)
+        shutil.rmtree(job)
+        (copy / "trace.zst").rename(copy / "other.zst")
+        (copy / "trace.zst.live").rename(copy / "other.zst.live")
+        before = fingerprint(copy)
+
+        result = report(copy, trace="other.zst")
+        victim.assert_exact(result)
+        assert report(tmp_path, trace="copy") == result
+        assert fingerprint(copy) == before
+
+
+def test_a_spool_is_recovered_from_a_read_only_folder(tmp_path):
+    mount = 'mount --bind . . && mount -o remount,bind,ro "$PWD" && cd "$PWD" && ! touch x 2>&-'
+    isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    if run([*isolated, mount], tmp_path, traced=False, status=None).returncode:
+        pytest.skip("cannot make a read-only mount without privileges")
+    with Victim(tmp_path) as victim:
+        kill_with_collector(victim)
+        command = [*isolated, f'{mount} && "$0" --json trace.zst', REPORT]
+        assert (
+            run(command, tmp_path, traced=False).stdout
+            == run_report(tmp_path, "--json", "trace.zst").stdout
+        )
+        victim.assert_exact(report(tmp_path))
+
+
+def test_a_spool_is_recovered_when_the_collector_never_ran(tmp_path):
+    tree, job = tmp_path / "tree", tmp_path / "job"
+    stuck = tree / COLLECTOR.relative_to(LIBRARY.parents[1])
+    for folder in stuck.parent, tree / "lib", job:
+        folder.mkdir(parents=True)
+    shutil.copy(LIBRARY, tree / "lib")
+    stuck.write_text(f"#!/bin/sh\necho $$ > {tmp_path}/pid\nexec sleep 60\n")
+    stuck.chmod(0o755)
+
+    env = {"LD_PRELOAD": tree / "lib" / LIBRARY.name}
+    with Victim(job, children=1, calls=CALLS, end="kill", env=env) as victim:
+        victim.wait()
+        victim.watch(int((tmp_path / "pid").read_text())).kill()
+        assert os.listdir(job) == ["trace.zst.live"]
+        result = report(job)
+        victim.assert_exact(result)
+        assert [process["end"] for process in result["processes"]] == ["killed"] * 2
+
+
+def test_a_spool_elsewhere_is_found_and_its_absence_is_named(tmp_path):
+    job, elsewhere = tmp_path / "job", tmp_path / "elsewhere"
+    job.mkdir()
+    with Victim(job, env={"MEMTRACE_SPOOL": elsewhere}) as victim:
+        kill_with_collector(victim)
+        (spool,) = elsewhere.iterdir()
+        assert (job / "trace.zst.live/spool").read_text() == f"{spool}\n"
+        victim.assert_exact(report(job))
+
+        moved = spool.rename(tmp_path / spool.name)
+        result = report(job, complete=False)
+        assert any(str(spool) in warning for warning in result["warnings"])
+        victim.assert_understated(result)
+
+        moved.rename(job / "trace.zst.live" / spool.name)
+        victim.assert_exact(report(job))
+
+
+@pytest.mark.parametrize("name", ["journal", "job", "process.1"])
+@pytest.mark.parametrize("harm", ["removed", "cut", "zeroed"])
+def test_a_damaged_spool_gives_the_trace_and_a_warning(tmp_path, name, harm):
+    with Victim(tmp_path) as victim:
+        kill_with_collector(victim)
+        (file,) = tmp_path.glob(f"trace.zst.live/*/{name}")
+        if harm == "removed":
+            file.unlink()
+        else:
+            file.write_bytes(
+                file.read_bytes()[:16] if harm == "cut" else bytes(file.stat().st_size)
+            )
+        result = report(tmp_path, complete=False)
+        assert result["processes"][0]["events"] > 0
+        victim.assert_understated(result)
+
+
+def test_a_lost_trace_still_gives_the_totals_from_its_spool(tmp_path):
+    with Victim(tmp_path) as victim:
+        victim.wait_for_steps(60)
+        kill_with_collector(victim)
+        (tmp_path / "trace.zst").unlink()
+        victim.assert_exact(report(tmp_path, complete=False))
+
+
+def test_the_next_job_moves_a_killed_trace_aside_with_its_spool(tmp_path):
+    with Victim(tmp_path) as victim:
+        kill_with_collector(victim)
+        run([program("scripted_calls"), "keep", 100], tmp_path)
+        victim.assert_exact(report(tmp_path, trace="trace.1.zst"))
+
+
+@pytest.mark.parametrize("size", ["256K", "256M"])
+def test_a_running_job_is_read_while_it_grows(tmp_path, size):
+    with Victim(tmp_path, end="return", env={"MEMTRACE_MAX_SIZE": size}) as victim:
+        victim.wait_for_start()
+        for _ in range(3):
+            made_before = victim.rows()[0][0].candidates[0].pool.count
+            victim.job.send_signal(signal.SIGCONT)
+            result = report(tmp_path)
+            victim.job.send_signal(signal.SIGSTOP)
+            os.waitpid(victim.job.pid, os.WUNTRACED)
+            (process,) = result["processes"]
+            assert process["end"] == "running"
+            assert process["spaces"]["pool:0"]["allocations"]["count"] >= made_before
+            victim.assert_understated(result)
+        victim.job.send_signal(signal.SIGCONT)
+        victim.ask_to_end()
+        assert victim.wait() == []
+        victim.assert_exact(report(tmp_path))
+
+
+@pytest.mark.parametrize("collector", ["running", "stopped", "killed"])
+def test_an_idle_job_is_exact_up_to_now(tmp_path, collector):
+    with Victim(tmp_path, calls=CALLS) as victim:
+        victim.wait_for_start()
+        if collector != "running":
+            victim.collector.send(signal.SIGSTOP if collector == "stopped" else signal.SIGKILL)
+        wait_until(lambda: "pause" in (tmp_path / f"/proc/{victim.job.pid}/wchan").read_text())
+        result = report(tmp_path)
+        assert result["processes"][0]["end"] == "running"
+        victim.assert_exact(result)
+
+
+def test_the_trace_alone_catches_up_within_seconds(tmp_path):
+    job = tmp_path / "job"
+    job.mkdir()
+    with Victim(job, calls=1000) as victim:
+        victim.wait_for_start()
+
+        def copy_is_current():
+            time.sleep(0.1)
+            shutil.copy(job / "trace.zst", tmp_path)
+            result = report(tmp_path, complete=False)
+            pool = result["processes"][0]["spaces"].get("pool:0")
+            return (
+                pool
+                and pool["allocations"]["count"] == victim.rows()[0][0].candidates[0].pool.count
+            )
+
+        wait_until(copy_is_current)

@@ -1,0 +1,192 @@
+"""A reader of traces written from docs/trace-format.md alone, which shows that the page is enough."""
+
+import struct
+import subprocess
+from collections import namedtuple
+
+LABEL = struct.Struct("<II8sHHIQQQI")
+LABEL_MAGIC, COVER_MAGIC = 0x184D2A5D, 0x184D2A5E
+CHECKPOINT, SETTLED, OVERSIZE = 1, 2, 4
+
+Frame = namedtuple("Frame", "version flags job sequence first_kept start end zstd")
+Event = namedtuple("Event", "time process thread kind details")
+
+
+def fnv1a(data):
+    value = 2166136261
+    for byte in data:
+        value = (value ^ byte) * 16777619 % 2**32
+    return value
+
+
+def frames_in_file_order(data):
+    at = 0
+    while at < len(data):
+        magic, length = struct.unpack_from("<II", data, at)
+        if magic == COVER_MAGIC:
+            at += 8 + length
+            continue
+        _, _, name, version, flags, size, *numbers, checksum = LABEL.unpack_from(data, at)
+        assert (magic, length, name) == (LABEL_MAGIC, LABEL.size - 8, b"memtrace")
+        assert checksum == fnv1a(data[at : at + LABEL.size - 4])
+        end = at + LABEL.size + size
+        yield Frame(version, flags, *numbers, at, end, data[at + LABEL.size : end])
+        at = end
+    assert at == len(data)
+
+
+def kept_frames(data):
+    frames = list(frames_in_file_order(data))
+    first = max(frame.first_kept for frame in frames)
+    kept = sorted((f for f in frames if f.sequence >= first), key=lambda frame: frame.sequence)
+    assert [frame.sequence for frame in kept] == list(range(first, first + len(kept)))
+    assert kept[0].flags & CHECKPOINT
+    return kept
+
+
+def zstd(data, *options):
+    return subprocess.run(
+        ["zstd", "-c", *options], input=data, capture_output=True, check=True
+    ).stdout
+
+
+def payload_of(frame):
+    return zstd(frame.zstd, "-d")
+
+
+def labelled(frame, **changes):
+    """The frame's bytes with its label, after changing any of its fields."""
+    frame = frame._replace(**changes)
+    fields = frame.version, frame.flags, len(frame.zstd), frame.job, frame.sequence
+    label = LABEL.pack(LABEL_MAGIC, LABEL.size - 8, b"memtrace", *fields, frame.first_kept, 0)[:-4]
+    return label + struct.pack("<I", fnv1a(label)) + frame.zstd
+
+
+class Cursor:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def __bool__(self):
+        return self.at < len(self.data)
+
+    def number(self):
+        value = shift = 0
+        while True:
+            byte = self.data[self.at]
+            self.at += 1
+            value |= (byte & 0x7F) << shift
+            shift += 7
+            if byte < 0x80:
+                return value
+
+    def numbers(self, names):
+        return {name: self.number() for name in names.split()}
+
+    def change(self, previous):
+        coded = self.number()
+        return (previous + (coded >> 1 ^ -(coded & 1))) % 2**64
+
+    def sized(self):
+        size = self.number()
+        self.at += size
+        return Cursor(self.data[self.at - size : self.at])
+
+    def text(self):
+        return self.sized().data.decode(errors="surrogateescape")
+
+
+def read_space_name(note):
+    return {"index": note.number(), "name": note.text(), "gpu": note.text()}
+
+
+def read_space(note):
+    return read_space_name(note) | note.numbers(
+        "count bytes live_count live_bytes failures first_us last_us peak_bytes peak_us "
+        "peak_step_plus_1 peak_last_block freed_0 freed_1 freed_2"
+    )
+
+
+def read_state(note):
+    state = note.numbers("role pid ppid rank_plus_1 start_us") | {"host": note.text()}
+    state["command"] = [note.text() for _ in range(note.number())]
+    state |= note.numbers(
+        "end stop_cause exit_code end_us lost_events stall_us malloc_bypassed "
+        "events last_block step_count in_step"
+    )
+    return state | {"spaces": [read_space(note) for _ in range(note.number())]}
+
+
+def read_blocks(note):
+    blocks, block = [], {"id": 0, "born_us": 0, "steps_before": 0}
+    address = 0
+    while note:
+        block = {
+            "id": note.change(block["id"]),
+            "size": note.number(),
+            "born_us": note.change(block["born_us"]),
+            "steps_before": note.change(block["steps_before"]),
+        }
+        block["space"], block["in_step"] = divmod(note.number(), 2)
+        if block["space"]:
+            block["address"] = address = note.change(address)
+        blocks.append(block)
+    return blocks
+
+
+NOTES = {
+    16: ("state", read_state),
+    17: ("blocks", read_blocks),
+    18: ("space", read_space_name),
+    19: ("failure", lambda note: note.numbers("space size")),
+    20: ("step_begin", Cursor.text),
+    21: ("step_end", lambda _: None),
+    22: ("range_push", Cursor.text),
+    23: ("range_pop", lambda _: None),
+}
+
+
+def section_events(process, columns, time):
+    ops, time_steps, time_runs, sizes, distances, spaces, addresses, threads, notes = columns[:9]
+    thread = address = 0
+    while time_runs:
+        time += time_steps.number()
+        for _ in range(time_runs.number()):
+            op = ops.number()
+            if op == 0:
+                found = "free", {"distance": distances.number()}
+            elif op == 1:
+                found = "alloc", {"space": 0, "size": sizes.number()}
+            elif op == 2:
+                found = "replace", {"distance": distances.number(), "size": sizes.number()}
+            elif op == 3:
+                address = addresses.change(address)
+                found = "alloc", {"space": spaces.number(), "size": sizes.number(), "at": address}
+            elif op == 4:
+                thread = threads.number()
+                continue
+            else:
+                note = notes.sized()
+                if op not in NOTES:
+                    continue
+                found = NOTES[op][0], NOTES[op][1](note)
+            yield Event(time, process, thread, *found)
+    assert not any(columns[:9])
+
+
+def read_payload(payload):
+    """The frame's start, its job record, and (process, position, columns) for each section."""
+    cursor = Cursor(payload)
+    start, job, sections = cursor.number(), cursor.sized(), []
+    while cursor:
+        process, position = cursor.number(), cursor.number()
+        sections.append((process, position, [cursor.sized() for _ in range(cursor.number())]))
+    return start, job, sections
+
+
+def events(data):
+    for frame in kept_frames(data):
+        start, _, sections = read_payload(payload_of(frame))
+        found = [
+            e for number, _, columns in sections for e in section_events(number, columns, start)
+        ]
+        yield from sorted(found, key=lambda event: event.time)
