@@ -1,4 +1,4 @@
-"""A reader of traces written from docs/trace-format.md alone, which shows that the page is enough."""
+"""A second reader of traces. It follows docs/trace-format.md, and so keeps that page true."""
 
 import struct
 import subprocess

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import mmap
+import operator
 import os
 import select
 import signal
@@ -60,9 +61,9 @@ class Victim:
 
     def __init__(self, folder, seed=1, threads=1, children=0, calls=FOREVER, end="wait", env=None):
         self.folder, self.threads, self.children = Path(folder), threads, children
-        with tempfile.TemporaryFile() as file, contextlib.ExitStack() as self.cleanup:
+        with tempfile.TemporaryFile() as file, contextlib.ExitStack() as cleanup:
             file.truncate(LEDGER_SIZE)
-            self.ledger = self.cleanup.enter_context(mmap.mmap(file.fileno(), 0))
+            self.ledger = cleanup.enter_context(mmap.mmap(file.fileno(), 0))
             arguments = [f"/dev/fd/{file.fileno()}", seed, threads, children, calls, end]
             self.job = subprocess.Popen(
                 [program("victim"), *map(str, arguments)],
@@ -72,7 +73,7 @@ class Victim:
                 pass_fds=[file.fileno()],
                 start_new_session=True,
             )
-            self.cleanup = self.cleanup.pop_all()
+            self.cleanup = cleanup.pop_all()
 
     def __enter__(self):
         return self
@@ -167,7 +168,7 @@ def comparable(totals, with_step):
 def assert_process_exact(process, rows, libc):
     host = reported_totals(process, "host")
     count, size = libc
-    host = Totals(*(a - b for a, b in zip(host, (count, size, count, size, size))), host.peak_step)
+    host = Totals(*map(operator.sub, host, (count, size, count, size, size)), host.peak_step)
     for index, row in enumerate(rows):
         first = index == 0  # only it knows which step is open
         pool = comparable(reported_totals(process, f"pool:{index}"), first)
