@@ -60,7 +60,65 @@ static uint64_t space_word(struct space_id space)
 
 void record_alloc(struct space_id space, uint64_t address, uint64_t size)
 {
-    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size}, space.name);
+    record_alloc_as(space, address, size, 0);
+}
+
+void record_alloc_as(struct space_id space, uint64_t address, uint64_t size, unsigned traits)
+{
+    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size, traits},
+                        space.name);
+}
+
+void record_placement(struct space_id space, uint64_t handle, uint64_t address)
+{
+    append_unless_muted(SPOOL_PLACE, (uint64_t[]){space_word(space), handle, address}, space.name);
+}
+
+void record_gauge(struct space_id space, enum gauge gauge, uint64_t bytes)
+{
+    append_unless_muted(SPOOL_GAUGE, (uint64_t[]){space_word(space), gauge, bytes}, space.name);
+}
+
+void record_notice(const char *text)
+{
+    append_unless_muted(SPOOL_NOTICE, (uint64_t[]){false}, text);
+}
+
+void record_loss(const char *text)
+{
+    append_unless_muted(SPOOL_NOTICE, (uint64_t[]){true}, text);
+}
+
+void record_gpu_mark(uint64_t mark)
+{
+    append_unless_muted(SPOOL_GPU_MARK, &mark, NULL);
+}
+
+void record_gpu_reached(uint64_t mark, uint64_t ns)
+{
+    append_unless_muted(SPOOL_GPU_REACHED, (uint64_t[]){mark, ns}, NULL);
+}
+
+void record_mapping(enum spool_space kind, uint64_t address, uint64_t length)
+{
+    append_unless_muted(SPOOL_MAP, (uint64_t[]){kind, address, length}, NULL);
+}
+
+void record_unmapped(uint64_t address, uint64_t length, uint64_t intent)
+{
+    append_unless_muted(SPOOL_UNMAP, (uint64_t[]){address, length, intent}, NULL);
+}
+
+uint64_t record_remap_intent(uint64_t old)
+{
+    append_unless_muted(SPOOL_REMAP_INTENT, &old, NULL);
+    return record_intent();
+}
+
+void record_remapped(uint64_t old, uint64_t old_length, uint64_t intent, uint64_t address,
+                     uint64_t length)
+{
+    append_unless_muted(SPOOL_REMAP, (uint64_t[]){address, length, old, old_length, intent}, NULL);
 }
 
 void record_failure(struct space_id space, uint64_t size)

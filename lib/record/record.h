@@ -17,7 +17,7 @@
 struct space_id {
     enum spool_space kind;
     uint32_t index;   /* a device's ordinal */
-    const char *name; /* a pool's name */
+    const char *name; /* a pool's, or a TensorFlow allocator's */
 };
 
 /* Starts or joins the job if that has not happened yet. */
@@ -32,14 +32,44 @@ void record_unmute(bool was_muted);
 void record_alloc(struct space_id space, uint64_t address, uint64_t size);
 void record_failure(struct space_id space, uint64_t size);
 
-/* A free that cannot fail: call before the real one. All devices share one address space, so a
- * free needs no ordinal. A free of an unknown address is ignored. */
+/* The same, with traits from enum block_trait. With BLOCK_HAS_HANDLE, `address` is a nonzero key of
+ * the caller's choice that equals no address, and frees name that key. */
+void record_alloc_as(struct space_id space, uint64_t address, uint64_t size, unsigned traits);
+
+/* Says where a block with a handle is now mapped, or 0 for nowhere. */
+void record_placement(struct space_id space, uint64_t handle, uint64_t address);
+
+/* Repeating a value is cheap. Record the gauges that explain a failure before the failure. */
+void record_gauge(struct space_id space, enum gauge gauge, uint64_t bytes);
+
+/* Whole sentences for the report's warnings. A loss makes the trace incomplete. A process keeps its
+ * first few distinct ones, so repeating one is harmless. Neither prints anything. */
+void record_notice(const char *text);
+void record_loss(const char *text);
+
+/* Gives this thread's next step, range, allocation or free outside the host a nonzero mark, unique
+ * in the process. Any thread can later say when the GPU reached it, by system_ns()'s clock, or with
+ * a time of 0 that this will never be known. */
+void record_gpu_mark(uint64_t mark);
+void record_gpu_reached(uint64_t mark, uint64_t ns);
+
+/* A free that cannot fail: call before the real one. All devices, pinned and managed memory share
+ * one address space, so a free in any of these finds a block in all. A free of an unknown address
+ * is ignored. */
 void record_free(struct space_id space, uint64_t address);
 
 /* A free that can fail: take an intent before the real call, and report it only after a success.
  * By then another thread may have got the address; the intent tells its block from ours. */
 uint64_t record_intent(void);
 void record_freed(struct space_id space, uint64_t address, uint64_t intent);
+
+/* Mappings, in whole pages. A new one ends whatever was there. Its kind is SPOOL_MMAP, SPOOL_SHM,
+ * or SPOOL_HOST for one that is no block. */
+void record_mapping(enum spool_space kind, uint64_t address, uint64_t length);
+void record_unmapped(uint64_t address, uint64_t length, uint64_t intent);
+uint64_t record_remap_intent(uint64_t old);
+void record_remapped(uint64_t old, uint64_t old_length, uint64_t intent, uint64_t address,
+                     uint64_t length);
 
 /* Names the card behind an ordinal. Repeating it is harmless. */
 void record_device(uint32_t ordinal, const uint8_t uuid[16]);

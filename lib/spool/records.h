@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/blocks.h"
+
 #define SPOOL_MAX_TEXT 1024
 #define SPOOL_KIND_BITS 6
 
@@ -10,6 +12,13 @@ enum spool_space {
     SPOOL_HOST,
     SPOOL_CUDA,
     SPOOL_POOL,
+    SPOOL_PINNED,
+    SPOOL_MANAGED,
+    SPOOL_TORCH_CPU,
+    SPOOL_TORCH_CUDA,
+    SPOOL_TENSORFLOW,
+    SPOOL_MMAP,
+    SPOOL_SHM,
     SPOOL_SPACE_KINDS,
 };
 
@@ -23,10 +32,19 @@ enum spool_kind {
     SPOOL_THREAD,     /* the id of the thread that writes the lane from here on */
     SPOOL_STEP_END,
     SPOOL_RANGE_POP,
+    SPOOL_MAP,          /* the space's kind, address, length */
+    SPOOL_UNMAP,        /* address, length, intent */
+    SPOOL_REMAP_INTENT, /* old address */
+    SPOOL_REMAP,        /* address, length, old address, old length, intent */
+    SPOOL_GPU_MARK,     /* mark */
+    SPOOL_GPU_REACHED,  /* mark, nanoseconds */
     SPOOL_FIRST_WITH_TEXT,
-    SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, pool's name */
+    SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, traits, pool's name */
     SPOOL_RELEASE,                       /* space, address, intent, pool's name */
     SPOOL_FAILURE,                       /* space, size, pool's name */
+    SPOOL_PLACE,                         /* space, handle, address, pool's name */
+    SPOOL_GAUGE,                         /* space, gauge, bytes, pool's name */
+    SPOOL_NOTICE,                        /* whether it is a loss, text */
     SPOOL_STEP_BEGIN,                    /* kind */
     SPOOL_RANGE_PUSH,                    /* name */
     SPOOL_KINDS,
@@ -36,9 +54,13 @@ enum spool_kind {
 static inline unsigned spool_fixed_words(unsigned kind)
 {
     static const uint8_t words[1 << SPOOL_KIND_BITS] = {
-        [SPOOL_MALLOC] = 3,  [SPOOL_FREE] = 2,     [SPOOL_REALLOC] = 5,    [SPOOL_DEVICE] = 4,
-        [SPOOL_THREAD] = 2,  [SPOOL_STEP_END] = 1, [SPOOL_RANGE_POP] = 1,  [SPOOL_ALLOC] = 4,
-        [SPOOL_RELEASE] = 4, [SPOOL_FAILURE] = 3,  [SPOOL_STEP_BEGIN] = 1, [SPOOL_RANGE_PUSH] = 1,
+        [SPOOL_MALLOC] = 3,    [SPOOL_FREE] = 2,         [SPOOL_REALLOC] = 5,
+        [SPOOL_DEVICE] = 4,    [SPOOL_THREAD] = 2,       [SPOOL_STEP_END] = 1,
+        [SPOOL_RANGE_POP] = 1, [SPOOL_ALLOC] = 5,        [SPOOL_MAP] = 4,
+        [SPOOL_UNMAP] = 4,     [SPOOL_REMAP_INTENT] = 2, [SPOOL_REMAP] = 6,
+        [SPOOL_GPU_MARK] = 2,  [SPOOL_GPU_REACHED] = 3,  [SPOOL_PLACE] = 4,
+        [SPOOL_GAUGE] = 4,     [SPOOL_NOTICE] = 2,       [SPOOL_RELEASE] = 4,
+        [SPOOL_FAILURE] = 3,   [SPOOL_STEP_BEGIN] = 1,   [SPOOL_RANGE_PUSH] = 1,
     };
     return words[kind];
 }

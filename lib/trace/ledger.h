@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/blocks.h"
 #include "base/memory.h"
 
 #define NO_STEP (-1)
@@ -21,11 +22,12 @@ struct tally {
 struct block {
     uint64_t id; /* from 1, in the order in which the process made them */
     uint64_t size;
-    uint64_t address; /* a trace keeps none for host blocks: 0 */
+    uint64_t address; /* 0 for a host block, and for a handle that is not mapped */
     uint64_t born_us;
     uint32_t steps_before; /* steps that had begun when it was made */
     uint16_t space;        /* an index into its process's spaces */
     bool in_step;          /* it was made in step steps_before - 1, not between steps */
+    uint8_t traits;        /* enum block_trait */
 };
 
 struct peak {
@@ -45,7 +47,10 @@ struct space {
     uint64_t failures;
     uint64_t first_us, last_us; /* its first and last allocation or free */
     struct peak peak;
-    size_t job_space; /* its index in the job's spaces */
+    uint64_t gauges[GAUGE_COUNT]; /* the latest of each */
+    uint8_t gauges_known;         /* a bit for each */
+    uint8_t traits_seen;          /* of all its blocks so far */
+    size_t job_space;             /* its index in the job's spaces */
 };
 
 enum process_end {
@@ -77,6 +82,11 @@ struct process_status {
     bool malloc_bypassed; /* another allocator came before the library: host blocks are unseen */
 };
 
+struct notice {
+    char *text;
+    bool is_loss;
+};
+
 struct process {
     uint32_t number; /* from 1, in order of start */
     uint32_t pid, ppid;
@@ -90,6 +100,7 @@ struct process {
     uint32_t step_count;
     bool in_step;
     ARRAY(struct space) spaces;
+    ARRAY(struct notice) notices;
 };
 
 /* The spaces of one name in all processes, at one instant. */
@@ -121,7 +132,7 @@ bool process_can_follow(const struct process *later, const struct process *earli
 void ledger_attach(struct job *job, const struct process *process);
 void ledger_detach(struct job *job, const struct process *process);
 
-/* Enters a new block, given its size, address and space, and fills in the rest of it. */
+/* Enters a new block, given its size, address, space and traits, and fills in the rest of it. */
 static inline void ledger_make(struct job *job, struct process *process, struct block *block,
                                uint64_t now_us)
 {
@@ -137,6 +148,7 @@ static inline void ledger_make(struct job *job, struct process *process, struct 
     if (first)
         space->first_us = now_us;
     space->last_us = now_us;
+    space->traits_seen |= block->traits;
     space->allocations.count++;
     space->allocations.bytes += block->size;
     space->live.count++;

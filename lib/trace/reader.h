@@ -31,6 +31,11 @@ enum event_kind {
     EVENT_STEP_END,   /* only when a step is open */
     EVENT_RANGE_PUSH, /* text is the name */
     EVENT_RANGE_POP,
+    EVENT_PLACE, /* made is a live block with a handle, at its new address */
+    EVENT_GAUGE, /* a gauge of made.space has changed */
+    /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
+     * A mark may go unanswered, and an answer may name no mark. */
+    EVENT_GPU_REACHED,
     /* The last event of each process, also of one that is still running where the trace ends.
      * The process is freed by the next call. */
     EVENT_PROCESS_END,
@@ -43,6 +48,9 @@ struct event {
     struct replayed_process *process; /* NULL for EVENT_GAP */
     uint32_t thread;
     struct block made, freed;
+    uint64_t
+        gpu_mark; /* nonzero on a step, range, allocation or free that has a GPU time to come */
+    uint64_t gpu_us;
     const char *text; /* valid until the next call */
 };
 
