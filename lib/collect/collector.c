@@ -72,7 +72,7 @@ static void journal_changes(struct collector *collector)
         struct tracked *process = collector->processes.items[i];
 
         process->changed = false;
-        process->births.count = process->deaths.count = 0;
+        process->births.count = process->deaths.count = process->moves.count = 0;
         process->last_journaled_block = process->ledger.last_block;
     }
 }

@@ -63,6 +63,11 @@ static void put_tracked(struct buffer *entry, const struct tracked *process)
         const struct tracked_lane *lane = &process->lanes.items[i];
 
         put_varint(entry, lane->thread);
+        put_varint(entry, lane->gpu_mark);
+        put_varint(entry, lane->unmapping.range.start);
+        put_varint(entry, lane->unmapping.range.end);
+        put_varint(entry, lane->unmapping.stamp);
+        put_varint(entry, lane->unmapping.space);
         put_varint(entry, lane->position.chunk);
         put_varint(entry, lane->position.serial);
         put_varint(entry, lane->position.offset);
@@ -81,6 +86,16 @@ static void put_birth(struct journal *journal, const struct live_block *live,
     journal->places++;
 }
 
+static void put_if_live(struct journal *journal, struct tracked *process, struct block_place place,
+                        struct live_block *previous)
+{
+    const struct live_block *live =
+        MAP_FIND(struct live_block, tracked_blocks(process, place.space), place.address);
+
+    if (live)
+        put_birth(journal, live, previous);
+}
+
 static void put_changes(struct journal *journal, struct tracked *process)
 {
     struct live_block previous = {0};
@@ -96,14 +111,11 @@ static void put_changes(struct journal *journal, struct tracked *process)
         journal->places++;
     }
     for (size_t i = 0; i < process->births.count; i++) {
-        struct block_place place = process->births.items[i];
-
-        if (place.address)
-            put_birth(
-                journal,
-                MAP_FIND(struct live_block, tracked_blocks(process, place.space), place.address),
-                &previous);
+        if (process->births.items[i].address)
+            put_if_live(journal, process, process->births.items[i], &previous);
     }
+    for (size_t i = 0; i < process->moves.count; i++)
+        put_if_live(journal, process, process->moves.items[i], &previous);
 }
 
 static int create_file(const struct collector *collector, const char *name)
@@ -231,6 +243,11 @@ static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t 
         struct tracked_lane *lane = &process->lanes.items[i];
 
         lane->thread = get_u32(entry);
+        lane->gpu_mark = get_varint(entry);
+        lane->unmapping.range.start = get_varint(entry);
+        lane->unmapping.range.end = get_varint(entry);
+        lane->unmapping.stamp = get_varint(entry);
+        lane->unmapping.space = (uint16_t)get_at_most(entry, ledger.spaces.count - 1);
         lane->position.chunk = get_u32(entry);
         lane->position.serial = get_u32(entry);
         lane->position.offset = get_u32(entry);

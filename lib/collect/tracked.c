@@ -19,28 +19,60 @@ void tracked_free(struct tracked *process)
     free(process->lanes.items);
     free(process->births.items);
     free(process->deaths.items);
+    free(process->moves.items);
+    free(process->mapping_starts.items);
     spool_reader_close(&process->spool);
     process_clear(&process->ledger);
     free(process);
 }
 
-static bool is_device(const struct space *space)
+enum address_range range_of_space(const char *name)
 {
-    return strncmp(space->name, "cuda:", strlen("cuda:")) == 0;
+    if (strncmp(name, "cuda:", strlen("cuda:")) == 0 || strcmp(name, "pinned") == 0 ||
+        strcmp(name, "managed") == 0)
+        return RANGE_CUDA;
+    return strcmp(name, "mmap") == 0 || strcmp(name, "shm") == 0 ? RANGE_MAPPED : RANGE_OWN;
+}
+
+static size_t first_in_range(const struct tracked *process, enum address_range range)
+{
+    size_t space = 0;
+
+    while (space < process->address_spaces.count &&
+           (range == RANGE_OWN || process->address_spaces.items[space].range != range))
+        space++;
+    return space;
+}
+
+struct map *tracked_range(struct tracked *process, enum address_range range)
+{
+    size_t space = first_in_range(process, range);
+    return space < process->address_spaces.count ? &process->address_spaces.items[space].blocks
+                                                 : NULL;
 }
 
 void tracked_cover_spaces(struct tracked *process)
 {
-    const struct space *spaces = process->ledger.spaces.items;
+    while (process->address_spaces.count < process->ledger.spaces.count) {
+        enum address_range range =
+            range_of_space(process->ledger.spaces.items[process->address_spaces.count].name);
+        uint16_t owner = (uint16_t)first_in_range(process, range);
 
-    for (size_t space = process->address_spaces.count; space < process->ledger.spaces.count;
-         space++) {
-        size_t owner = 0;
-
-        while (owner < space && !(is_device(&spaces[owner]) && is_device(&spaces[space])))
-            owner++;
-        ARRAY_PUSH(process->address_spaces, (struct address_space){.owner = (uint16_t)owner});
+        ARRAY_PUSH(process->address_spaces, (struct address_space){.owner = owner, .range = range});
     }
+}
+
+uint64_t tracked_device_events(const struct tracked *process)
+{
+    uint64_t events = 0;
+
+    for (size_t i = 0; i < process->address_spaces.count; i++) {
+        const struct space *space = &process->ledger.spaces.items[i];
+
+        if (process->address_spaces.items[i].range == RANGE_CUDA)
+            events += 2 * space->allocations.count - space->live.count;
+    }
+    return events;
 }
 
 void tracked_cover_lanes(struct tracked *process, uint32_t count)

@@ -6,7 +6,7 @@
 #include "trace/writer.h"
 
 struct live_block {
-    uint64_t address; /* the key */
+    uint64_t address; /* the key; or a handle */
     uint64_t stamp;
     struct block block;
 };
@@ -16,16 +16,43 @@ struct block_place {
     uint16_t space;
 };
 
-/* The live blocks that share one range of addresses: those of one space, or of all devices. */
+/* Some spaces share one range of addresses, in which a free finds a block of any of them. */
+enum address_range {
+    RANGE_OWN,
+    RANGE_CUDA,
+    RANGE_MAPPED,
+};
+
 struct address_space {
     struct map blocks; /* struct live_block */
     uint16_t owner;    /* the first space in the same range, whose map is the one in use */
+    enum address_range range;
+
+    /* How records name the space, once one has. */
+    bool is_met;
+    enum spool_space kind;
+    uint32_t index;
+
+    uint64_t gauged_at[GAUGE_COUNT]; /* tracked_device_events() when each was last written */
+};
+
+struct range {
+    uint64_t start, end;
+};
+
+/* A munmap or mremap that is under way. All zeros is none. */
+struct unmap_intent {
+    struct range range;
+    uint64_t stamp;
+    uint16_t space; /* of the mapping at its start, or HOST_SPACE */
 };
 
 struct tracked_lane {
     struct tracked *process;
     uint32_t index, thread;
     struct lane_position position;
+    uint64_t gpu_mark; /* for its next event */
+    struct unmap_intent unmapping;
 };
 
 struct tracked {
@@ -34,13 +61,15 @@ struct tracked {
     struct spool_reader spool;
     ARRAY(struct address_space) address_spaces; /* one for each of the ledger's spaces */
     ARRAY(struct tracked_lane) lanes;
-    uint64_t refused_events; /* in spaces for which the trace has no room */
+    ARRAY(uint64_t) mapping_starts; /* sorted */
+    uint64_t refused_events;        /* in spaces for which the trace has no room */
 
     /* What has changed since the journal's last entry. */
     bool changed;
     uint64_t last_journaled_block;
     ARRAY(struct block_place) births; /* by id; the address is 0 once the block is freed */
     ARRAY(struct block_place) deaths; /* of older blocks */
+    ARRAY(struct block_place) moves;  /* handles that were mapped or unmapped */
 
     uint64_t last_stamp, last_us; /* of its latest event */
     uint64_t alive_stamp;         /* when it was last seen alive */
@@ -63,6 +92,14 @@ void tracked_cover_spaces(struct tracked *process);
 void tracked_cover_lanes(struct tracked *process, uint32_t count);
 
 uint64_t tracked_live_blocks(const struct tracked *process);
+
+/* Allocations plus frees in the spaces of RANGE_CUDA. */
+uint64_t tracked_device_events(const struct tracked *process);
+
+enum address_range range_of_space(const char *name);
+
+/* The blocks of a shared range, or NULL if the process has no space in it. */
+struct map *tracked_range(struct tracked *process, enum address_range range);
 
 static inline struct map *tracked_blocks(struct tracked *process, uint16_t space)
 {

@@ -1,78 +1,32 @@
 #include "collect/translate.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "collect/blocks.h"
+#include "collect/mappings.h"
+#include "collect/spaces.h"
 
-#include "trace/state.h"
-
-#define NO_SPACE (-1)
-#define HOT static inline __attribute__((always_inline))
-
-_Static_assert(SPOOL_MAX_TEXT + sizeof("pool:") <= MAX_NAME_SIZE, "a pool's name may not fit");
-
-/* Takes a block out of the ledger, and returns its distance. The caller sees to its map entry. */
-HOT uint64_t retire(struct collector *collector, struct tracked *process,
-                    const struct live_block *live)
+HOT struct map *host_blocks(struct tracked *process)
 {
-    const struct block *block = &live->block;
-
-    if (block->id > process->last_journaled_block)
-        process->births.items[block->id - process->last_journaled_block - 1].address = 0;
-    else
-        ARRAY_PUSH(process->deaths, (struct block_place){live->address, block->space});
-    ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
-    return process->ledger.last_block - block->id;
+    return &process->address_spaces.items[HOST_SPACE].blocks;
 }
 
-/* The block at this address, unless it was made after the intent to free it. Then another thread
- * has got the address in the meantime, and that ended the block that was meant. */
-HOT struct live_block *find_block(struct map *blocks, uint64_t address, uint64_t intent)
+HOT void free_host_block(struct collector *collector, struct tracked *process, uint64_t address,
+                         uint64_t intent)
 {
-    struct live_block *live = MAP_FIND(struct live_block, blocks, address);
-    return live && live->stamp <= intent ? live : NULL;
-}
-
-HOT void free_block(struct collector *collector, struct tracked *process, struct map *blocks,
-                    uint64_t address, uint64_t intent)
-{
-    struct live_block *live = find_block(blocks, address, intent);
-
-    if (live) {
-        write_free(&collector->writer, &process->stream, retire(collector, process, live));
-        MAP_REMOVE(blocks, live);
-    }
-}
-
-/* An address that is given out again ends the block that was there. */
-HOT const struct block *make_block(struct collector *collector, struct tracked *process,
-                                   struct map *blocks, uint16_t space, const uint64_t fields[2])
-{
-    struct live_block *live = MAP_INSERT(struct live_block, blocks, fields[0]);
-
-    if (live->block.id)
-        write_free(&collector->writer, &process->stream, retire(collector, process, live));
-    live->stamp = process->last_stamp;
-    live->block.address = fields[0];
-    live->block.size = fields[1];
-    live->block.space = space;
-    ledger_make(&collector->job, &process->ledger, &live->block, collector->writer.now_us);
-    ARRAY_PUSH(process->births, (struct block_place){fields[0], space});
-    return &live->block;
+    free_block(collector, process, host_blocks(process),
+               find_block(host_blocks(process), address, intent));
 }
 
 HOT bool translate_malloc(struct collector *collector, const struct tracked_lane *lane,
                           const uint64_t *record)
 {
     struct tracked *process = lane->process;
-    uint64_t fields[2] = {record[1], record[2]};
+    struct new_block made = {.address = record[1], .size = record[2]};
 
-    if (!fields[0])
+    if (!made.address)
         return false;
-    make_block(collector, process, &process->address_spaces.items[HOST_SPACE].blocks, HOST_SPACE,
-               fields);
+    make_block(collector, process, host_blocks(process), made);
     write_thread(&collector->writer, &process->stream, lane->thread);
-    write_host_alloc(&collector->writer, &process->stream, fields[1]);
+    write_host_alloc(&collector->writer, &process->stream, made.size);
     return true;
 }
 
@@ -80,15 +34,16 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
                               const uint64_t *record)
 {
     struct tracked *process = lane->process;
-    struct map *blocks = tracked_blocks(process, HOST_SPACE);
-    uint64_t fields[2] = {record[1], record[2]}, old_address = record[3], intent = record[4];
+    struct map *blocks = host_blocks(process);
+    struct new_block made = {.address = record[1], .size = record[2]};
+    uint64_t old_address = record[3], intent = record[4];
 
-    if (!fields[0]) {
-        free_block(collector, process, blocks, old_address, intent);
+    if (!made.address) {
+        free_host_block(collector, process, old_address, intent);
         return true;
     }
-    if (fields[0] != old_address)
-        free_block(collector, process, blocks, fields[0], UINT64_MAX);
+    if (made.address != old_address)
+        free_host_block(collector, process, made.address, ANY_BLOCK);
 
     struct live_block *old = find_block(blocks, old_address, intent);
     if (!old)
@@ -96,128 +51,45 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
 
     uint64_t distance = retire(collector, process, old);
     MAP_REMOVE(blocks, old);
-    make_block(collector, process, blocks, HOST_SPACE, fields);
+    make_block(collector, process, blocks, made);
     write_thread(&collector->writer, &process->stream, lane->thread);
-    write_host_replace(&collector->writer, &process->stream, distance, fields[1]);
+    write_host_replace(&collector->writer, &process->stream, distance, made.size);
     return true;
 }
 
-static void write_space(struct collector *collector, struct tracked *process, int space)
-{
-    put_space_name(begin_note(&collector->writer), &process->ledger, (size_t)space);
-    write_note(&collector->writer, &process->stream, NOTE_SPACE);
-}
-
-/* The first space whose name starts with `length` bytes of this one. */
-static int find_space(const struct tracked *process, const char *name, size_t length)
-{
-    for (size_t i = 0; i < process->ledger.spaces.count; i++) {
-        if (strncmp(process->ledger.spaces.items[i].name, name, length) == 0)
-            return (int)i;
-    }
-    return NO_SPACE;
-}
-
-/* Writes a space's name. Returns false for what is no space. */
-static bool name_space(char name[MAX_NAME_SIZE], uint64_t word, const char *text)
-{
-    switch (word >> 32) {
-    case SPOOL_HOST:
-        return snprintf(name, MAX_NAME_SIZE, "host");
-    case SPOOL_CUDA:
-        return snprintf(name, MAX_NAME_SIZE, "cuda:%" PRIu32, (uint32_t)word);
-    case SPOOL_POOL:
-        return snprintf(name, MAX_NAME_SIZE, "pool:%s", text);
-    default:
-        return false;
-    }
-}
-
-/* NO_SPACE if the trace has no room for another. */
-static int open_space(struct collector *collector, struct tracked *process, const char *name)
-{
-    int space = find_space(process, name, MAX_NAME_SIZE);
-
-    if (space != NO_SPACE)
-        return space;
-    if (!job_has_room_for(&collector->job, name)) {
-        process->refused_events++;
-        return NO_SPACE;
-    }
-    space = process_add_space(&collector->job, &process->ledger, name);
-    tracked_cover_spaces(process);
-    write_space(collector, process, space);
-    return space;
-}
-
-static bool translate_device(struct collector *collector, struct tracked *process,
-                             const uint64_t *record)
-{
-    char name[MAX_NAME_SIZE], uuid[41] = "GPU", *end = uuid + 3;
-    const uint8_t *bytes = (const uint8_t *)(record + 2);
-
-    for (int i = 0; i < 16; i++)
-        end +=
-            sprintf(end, i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x", bytes[i]);
-    name_space(name, (uint64_t)SPOOL_CUDA << 32 | (uint32_t)record[1], "");
-
-    int index = open_space(collector, process, name);
-    if (index != NO_SPACE && !process->ledger.spaces.items[index].gpu) {
-        process->ledger.spaces.items[index].gpu = must_strdup(uuid);
-        write_space(collector, process, index);
-    }
-    return true;
-}
-
-static bool translate_in_space(struct collector *collector, const struct tracked_lane *lane,
-                               const uint64_t *record, const char *text)
-{
-    struct tracked *process = lane->process;
-    struct trace_writer *writer = &collector->writer;
-    unsigned kind = spool_kind_of(record[0]);
-    uint64_t fields[2] = {record[2], kind == SPOOL_FAILURE ? 0 : record[3]};
-    char name[MAX_NAME_SIZE];
-
-    if (!name_space(name, record[1], text) || (kind == SPOOL_ALLOC && !fields[0]))
-        return false;
-    if (kind == SPOOL_RELEASE) {
-        bool any_device = record[1] >> 32 == SPOOL_CUDA;
-        int space = find_space(process, name, any_device ? strlen("cuda:") : MAX_NAME_SIZE);
-
-        if (space != NO_SPACE)
-            free_block(collector, process, tracked_blocks(process, (uint16_t)space), fields[0],
-                       fields[1]);
-        return true;
-    }
-
-    int space = open_space(collector, process, name);
-    if (space == NO_SPACE)
-        return true;
-    write_thread(writer, &process->stream, lane->thread);
-    if (kind == SPOOL_ALLOC) {
-        struct map *blocks = tracked_blocks(process, (uint16_t)space);
-        write_alloc(writer, &process->stream,
-                    make_block(collector, process, blocks, (uint16_t)space, fields));
-    } else {
-        struct buffer *note = begin_note(writer);
-        put_varint(note, (uint64_t)space);
-        put_varint(note, fields[0]);
-        write_note(writer, &process->stream, NOTE_FAILURE);
-        process->ledger.spaces.items[space].failures++;
-    }
-    return true;
-}
-
-static bool write_mark(struct collector *collector, const struct tracked_lane *lane, enum op op,
+static bool write_mark(struct collector *collector, struct tracked_lane *lane, enum op op,
                        const char *text)
 {
-    struct buffer *note = begin_note(&collector->writer);
+    write_origin(collector, lane);
 
+    struct buffer *note = begin_note(&collector->writer);
     if (text)
         put_text(note, text);
-    write_thread(&collector->writer, &lane->process->stream, lane->thread);
     write_note(&collector->writer, &lane->process->stream, op);
     return true;
+}
+
+static void write_notice(struct collector *collector, struct tracked *process, bool is_loss,
+                         const char *text)
+{
+    if (!notices_add(&process->ledger.notices, is_loss, text))
+        return;
+
+    struct buffer *note = begin_note(&collector->writer);
+    put_varint(note, is_loss);
+    put_text(note, text);
+    write_note(&collector->writer, &process->stream, NOTE_NOTICE);
+}
+
+static void write_gpu_time(struct collector *collector, struct tracked *process, uint64_t mark,
+                           uint64_t ns)
+{
+    struct buffer *note = begin_note(&collector->writer);
+    uint64_t origin_ns = collector->shared->clock.origin_ns;
+
+    put_varint(note, mark);
+    put_varint(note, ns > origin_ns ? (ns - origin_ns) / 1000 : 0);
+    write_note(&collector->writer, &process->stream, NOTE_GPU_REACHED);
 }
 
 static bool translate_rare(struct collector *collector, struct tracked_lane *lane,
@@ -229,14 +101,32 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
     case SPOOL_REALLOC:
         return translate_realloc(collector, lane, record);
     case SPOOL_DEVICE:
-        return translate_device(collector, lane->process, record);
+        translate_device(collector, lane->process, record);
+        return true;
     case SPOOL_THREAD:
         lane->thread = (uint32_t)record[1];
+        lane->gpu_mark = 0;
         return true;
     case SPOOL_ALLOC:
     case SPOOL_RELEASE:
     case SPOOL_FAILURE:
+    case SPOOL_PLACE:
+    case SPOOL_GAUGE:
         return translate_in_space(collector, lane, record, text);
+    case SPOOL_MAP:
+    case SPOOL_UNMAP_INTENT:
+    case SPOOL_UNMAPPED:
+    case SPOOL_REMAPPED:
+        return translate_mapping(collector, lane, record);
+    case SPOOL_NOTICE:
+        write_notice(collector, lane->process, record[1] != 0, text);
+        return true;
+    case SPOOL_GPU_MARK:
+        lane->gpu_mark = record[1];
+        return true;
+    case SPOOL_GPU_REACHED:
+        write_gpu_time(collector, lane->process, record[1], record[2]);
+        return true;
     case SPOOL_STEP_BEGIN:
         if (ledger->step_count == UINT32_MAX)
             return false;
@@ -247,6 +137,7 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
         if (ledger->in_step)
             write_mark(collector, lane, NOTE_STEP_END, NULL);
         ledger->in_step = false;
+        lane->gpu_mark = 0;
         return true;
     case SPOOL_RANGE_PUSH:
         return write_mark(collector, lane, NOTE_RANGE_PUSH, text);
@@ -295,8 +186,7 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
         if (spool_kind_of(first_word) == SPOOL_MALLOC && room >= 3) {
             words = translate_malloc(collector, lane, run.at) ? 3 : 0;
         } else if (spool_kind_of(first_word) == SPOOL_FREE && room >= 2) {
-            free_block(collector, process, &process->address_spaces.items[HOST_SPACE].blocks,
-                       run.at[1], UINT64_MAX);
+            free_host_block(collector, process, run.at[1], ANY_BLOCK);
             words = 2;
         } else {
             words = translate_other(collector, lane, run, first_word);

@@ -104,21 +104,19 @@ void record_mapping(enum spool_space kind, uint64_t address, uint64_t length)
     append_unless_muted(SPOOL_MAP, (uint64_t[]){kind, address, length}, NULL);
 }
 
-void record_unmapped(uint64_t address, uint64_t length, uint64_t intent)
+void record_unmap_intent(uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_UNMAP, (uint64_t[]){address, length, intent}, NULL);
+    append_unless_muted(SPOOL_UNMAP_INTENT, (uint64_t[]){address, length}, NULL);
 }
 
-uint64_t record_remap_intent(uint64_t old)
+void record_unmapped(bool succeeded)
 {
-    append_unless_muted(SPOOL_REMAP_INTENT, &old, NULL);
-    return record_intent();
+    append_unless_muted(SPOOL_UNMAPPED, (uint64_t[]){succeeded}, NULL);
 }
 
-void record_remapped(uint64_t old, uint64_t old_length, uint64_t intent, uint64_t address,
-                     uint64_t length)
+void record_remapped(uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_REMAP, (uint64_t[]){address, length, old, old_length, intent}, NULL);
+    append_unless_muted(SPOOL_REMAPPED, (uint64_t[]){address, length}, NULL);
 }
 
 void record_failure(struct space_id space, uint64_t size)

@@ -66,10 +66,11 @@ void record_freed(struct space_id space, uint64_t address, uint64_t intent);
 /* Mappings, in whole pages. A new one ends whatever was there. Its kind is SPOOL_MMAP, SPOOL_SHM,
  * or SPOOL_HOST for one that is no block. */
 void record_mapping(enum spool_space kind, uint64_t address, uint64_t length);
-void record_unmapped(uint64_t address, uint64_t length, uint64_t intent);
-uint64_t record_remap_intent(uint64_t old);
-void record_remapped(uint64_t old, uint64_t old_length, uint64_t intent, uint64_t address,
-                     uint64_t length);
+
+/* Call the first before munmap or mremap, and one of the others after it. */
+void record_unmap_intent(uint64_t address, uint64_t length);
+void record_unmapped(bool succeeded);
+void record_remapped(uint64_t address, uint64_t length);
 
 /* Names the card behind an ordinal. Repeating it is harmless. */
 void record_device(uint32_t ordinal, const uint8_t uuid[16]);

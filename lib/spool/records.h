@@ -33,9 +33,9 @@ enum spool_kind {
     SPOOL_STEP_END,
     SPOOL_RANGE_POP,
     SPOOL_MAP,          /* the space's kind, address, length */
-    SPOOL_UNMAP,        /* address, length, intent */
-    SPOOL_REMAP_INTENT, /* old address */
-    SPOOL_REMAP,        /* address, length, old address, old length, intent */
+    SPOOL_UNMAP_INTENT, /* address, length; one of the next two follows */
+    SPOOL_UNMAPPED,     /* whether the call succeeded */
+    SPOOL_REMAPPED,     /* address, length */
     SPOOL_GPU_MARK,     /* mark */
     SPOOL_GPU_REACHED,  /* mark, nanoseconds */
     SPOOL_FIRST_WITH_TEXT,
@@ -54,13 +54,13 @@ enum spool_kind {
 static inline unsigned spool_fixed_words(unsigned kind)
 {
     static const uint8_t words[1 << SPOOL_KIND_BITS] = {
-        [SPOOL_MALLOC] = 3,    [SPOOL_FREE] = 2,         [SPOOL_REALLOC] = 5,
-        [SPOOL_DEVICE] = 4,    [SPOOL_THREAD] = 2,       [SPOOL_STEP_END] = 1,
-        [SPOOL_RANGE_POP] = 1, [SPOOL_ALLOC] = 5,        [SPOOL_MAP] = 4,
-        [SPOOL_UNMAP] = 4,     [SPOOL_REMAP_INTENT] = 2, [SPOOL_REMAP] = 6,
-        [SPOOL_GPU_MARK] = 2,  [SPOOL_GPU_REACHED] = 3,  [SPOOL_PLACE] = 4,
-        [SPOOL_GAUGE] = 4,     [SPOOL_NOTICE] = 2,       [SPOOL_RELEASE] = 4,
-        [SPOOL_FAILURE] = 3,   [SPOOL_STEP_BEGIN] = 1,   [SPOOL_RANGE_PUSH] = 1,
+        [SPOOL_MALLOC] = 3,       [SPOOL_FREE] = 2,        [SPOOL_REALLOC] = 5,
+        [SPOOL_DEVICE] = 4,       [SPOOL_THREAD] = 2,      [SPOOL_STEP_END] = 1,
+        [SPOOL_RANGE_POP] = 1,    [SPOOL_ALLOC] = 5,       [SPOOL_MAP] = 4,
+        [SPOOL_UNMAP_INTENT] = 3, [SPOOL_UNMAPPED] = 2,    [SPOOL_REMAPPED] = 3,
+        [SPOOL_GPU_MARK] = 2,     [SPOOL_GPU_REACHED] = 3, [SPOOL_PLACE] = 4,
+        [SPOOL_GAUGE] = 4,        [SPOOL_NOTICE] = 2,      [SPOOL_RELEASE] = 4,
+        [SPOOL_FAILURE] = 3,      [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
     };
     return words[kind];
 }

@@ -9,6 +9,7 @@
 #define MAX_NAME_SIZE 1088
 #define MAX_COMMAND_SIZE (16 << 10)
 #define MAX_PROCESSES (1 << 20)
+#define MAX_NOTICES 16  /* of one process */
 #define MAX_SPACES 1024 /* names in one job */
 
 enum column {
@@ -17,7 +18,7 @@ enum column {
     COLUMN_TIME_RUNS,  /* ops that share each time */
     COLUMN_SIZES,
     COLUMN_DISTANCES, /* from the newest block back to the freed one */
-    COLUMN_SPACES,
+    COLUMN_SPACES,    /* each with the block's traits */
     COLUMN_ADDRESSES,
     COLUMN_THREADS,
     COLUMN_NOTES,
@@ -29,6 +30,7 @@ enum op {
     OP_ALLOC_HOST,
     OP_REPLACE_HOST,
     OP_ALLOC,
+    OP_REPLACE,
     OP_THREAD,
     /* Each op from here on takes one sized body from COLUMN_NOTES, so unknown ones can be skipped.
      */
@@ -41,6 +43,11 @@ enum op {
     NOTE_STEP_END,
     NOTE_RANGE_PUSH,
     NOTE_RANGE_POP,
+    NOTE_PLACE,
+    NOTE_GAUGE,
+    NOTE_NOTICE,
+    NOTE_GPU_MARK,
+    NOTE_GPU_REACHED,
 };
 
 /* What a NOTE_STATE is for. */

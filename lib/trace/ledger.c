@@ -58,8 +58,35 @@ bool process_can_follow(const struct process *later, const struct process *earli
     return true;
 }
 
+bool notices_add(struct notices *notices, bool is_loss, const char *text)
+{
+    for (size_t i = 0; i < notices->list.count; i++) {
+        if (strcmp(notices->list.items[i].text, text) == 0)
+            return false;
+    }
+    /* The last place is for a loss, which must never go unsaid. */
+    if (notices->list.count + !is_loss >= MAX_NOTICES)
+        return false;
+    ARRAY_PUSH(notices->list, (struct notice){must_strdup(text), is_loss});
+    return true;
+}
+
+void space_set_gauge(struct space *space, enum gauge gauge, uint64_t bytes)
+{
+    space->gauges[gauge] = bytes;
+    space->gauges_known |= 1U << gauge;
+}
+
+void notices_clear(struct notices *notices)
+{
+    for (size_t i = 0; i < notices->list.count; i++)
+        free(notices->list.items[i].text);
+    free(notices->list.items);
+}
+
 void process_clear(struct process *process)
 {
+    notices_clear(&process->notices);
     for (size_t i = 0; i < process->command.count; i++)
         free(process->command.items[i]);
     for (size_t i = 0; i < process->spaces.count; i++) {

@@ -87,6 +87,10 @@ struct notice {
     bool is_loss;
 };
 
+struct notices {
+    ARRAY(struct notice) list;
+};
+
 struct process {
     uint32_t number; /* from 1, in order of start */
     uint32_t pid, ppid;
@@ -100,7 +104,7 @@ struct process {
     uint32_t step_count;
     bool in_step;
     ARRAY(struct space) spaces;
-    ARRAY(struct notice) notices;
+    struct notices notices;
 };
 
 /* The spaces of one name in all processes, at one instant. */
@@ -124,6 +128,12 @@ void job_clear(struct job *job);
 
 uint16_t process_add_space(struct job *job, struct process *process, const char *name);
 void process_clear(struct process *process);
+
+/* Returns false if the notice is there already, or there is no room for it. */
+bool notices_add(struct notices *notices, bool is_loss, const char *text);
+void notices_clear(struct notices *notices);
+
+void space_set_gauge(struct space *space, enum gauge gauge, uint64_t bytes);
 
 /* Whether `later` can be the same process some time after `earlier`. */
 bool process_can_follow(const struct process *later, const struct process *earlier);

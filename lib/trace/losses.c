@@ -25,6 +25,9 @@ void losses_add_process(struct losses *losses, const struct process *process)
         count_process(&losses->stopped[process->status.stop_cause], process);
     if (process->status.malloc_bypassed)
         count_process(&losses->bypassed, process);
+    for (size_t i = 0; i < process->notices.list.count; i++)
+        notices_add(&losses->notices, process->notices.list.items[i].is_loss,
+                    process->notices.list.items[i].text);
 }
 
 static void lose(struct trace_outcome *outcome, char *warning)
@@ -95,6 +98,12 @@ void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
 
     explain_damage(losses, outcome);
     explain_stops(losses, outcome);
+    for (size_t i = 0; i < losses->notices.list.count; i++) {
+        const struct notice *notice = &losses->notices.list.items[i];
+
+        outcome->complete &= !notice->is_loss;
+        ARRAY_PUSH(outcome->warnings, must_strdup(notice->text));
+    }
     if (job->unrecorded_processes)
         lose(outcome, must_format("%" PRIu64 " of the job's processes could not be recorded.",
                                   job->unrecorded_processes));

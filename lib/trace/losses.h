@@ -15,6 +15,7 @@ struct losses {
     const char *limit_passed; /* what the file has too much of, or NULL */
     struct stopped_processes stopped[STOP_SPOOL_DAMAGED + 1];
     struct stopped_processes bypassed;
+    struct notices notices; /* of all processes */
 };
 
 void losses_add_process(struct losses *losses, const struct process *process);

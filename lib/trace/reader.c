@@ -308,8 +308,11 @@ static bool next_in_frame(struct trace_reader *reader, struct event *event)
         heap_pop(&reader->by_time);
     else if (section->time_us != reader->now_us)
         heap_rekey(&reader->by_time, section->time_us);
-    if (filled)
+    if (filled) {
+        event->gpu_mark = section->gpu_mark;
+        section->gpu_mark = 0;
         return true;
+    }
 
     if (replay->owes_begin || replay->owes_resume || replay->owes_end)
         reader->owing = replay;
@@ -370,6 +373,7 @@ void trace_reader_close(struct trace_reader *reader)
         free(reader->outcome.warnings.items[i]);
     free(reader->outcome.warnings.items);
     job_clear(&reader->outcome.job);
+    notices_clear(&reader->losses.notices);
     map_clear(&reader->processes);
     free(reader->unfinished.items);
     free(reader->by_time.entries.items);

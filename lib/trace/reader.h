@@ -32,7 +32,7 @@ enum event_kind {
     EVENT_RANGE_PUSH, /* text is the name */
     EVENT_RANGE_POP,
     EVENT_PLACE, /* made is a live block with a handle, at its new address */
-    EVENT_GAUGE, /* a gauge of made.space has changed */
+    EVENT_GAUGE, /* `gauge` of made.space was read; its value is in the ledger */
     /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
      * A mark may go unanswered, and an answer may name no mark. */
     EVENT_GPU_REACHED,
@@ -51,6 +51,7 @@ struct event {
     uint64_t
         gpu_mark; /* nonzero on a step, range, allocation or free that has a GPU time to come */
     uint64_t gpu_us;
+    enum gauge gauge;
     const char *text; /* valid until the next call */
 };
 

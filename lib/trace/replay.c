@@ -41,69 +41,58 @@ bool section_next_run(struct replay_context *context, struct section_reader *sec
     return (section->run_left && !steps->failed) || abandon(context, section);
 }
 
-static bool take_block(struct replay_context *context, struct section_reader *section,
-                       uint64_t distance, struct block *freed)
+static bool op_frees(enum op op)
 {
-    struct replayed_process *process = &section->replay->process;
-    struct block *block =
-        MAP_FIND(struct block, &process->blocks, process->ledger.last_block - distance);
-
-    if (!block)
-        return abandon(context, section);
-    *freed = *block;
-    MAP_REMOVE(&process->blocks, block);
-    ledger_free(context->job, &process->ledger, freed, section->time_us);
-    return true;
+    return op == OP_FREE || op == OP_REPLACE_HOST || op == OP_REPLACE;
 }
 
-static void add_block(struct replay_context *context, struct section_reader *section,
-                      struct block *made)
-{
-    struct replayed_process *process = &section->replay->process;
-
-    ledger_make(context->job, &process->ledger, made, section->time_us);
-    *MAP_INSERT(struct block, &process->blocks, made->id) = *made;
-}
-
-static bool apply_free(struct replay_context *context, struct section_reader *section,
-                       struct event *event)
-{
-    struct cursor *distances = &section->columns[COLUMN_DISTANCES];
-    uint64_t distance = get_varint(distances);
-
-    event->kind = EVENT_FREE;
-    return distances->failed ? abandon(context, section)
-                             : take_block(context, section, distance, &event->freed);
-}
-
-static bool apply_alloc(struct replay_context *context, struct section_reader *section, enum op op,
-                        struct event *event)
+/* Takes an op's fields from their columns. Returns false if one has run out. */
+static bool read_fields(struct section_reader *section, enum op op, uint64_t *distance,
+                        struct block *made)
 {
     struct cursor *columns = section->columns;
-    struct process *ledger = &section->replay->process.ledger;
 
-    event->kind = EVENT_ALLOC;
-    event->made = (struct block){.size = get_varint(&columns[COLUMN_SIZES])};
-    if (op == OP_ALLOC) {
-        event->made.space =
-            (uint16_t)get_at_most(&columns[COLUMN_SPACES], ledger->spaces.count - 1);
-        event->made.address = get_change(&columns[COLUMN_ADDRESSES], section->address);
-        section->address = event->made.address;
+    if (op_frees(op))
+        *distance = get_varint(&columns[COLUMN_DISTANCES]);
+    if (op == OP_FREE)
+        return !columns[COLUMN_DISTANCES].failed;
+    *made = (struct block){.size = get_varint(&columns[COLUMN_SIZES])};
+    if (op == OP_ALLOC || op == OP_REPLACE) {
+        made->space = (uint16_t)get_at_most(&columns[COLUMN_SPACES], MAX_SPACES);
+        made->traits = get_varint(&columns[COLUMN_SPACES]) & BLOCK_ALL_TRAITS;
+        made->address = section->address = get_change(&columns[COLUMN_ADDRESSES], section->address);
     }
-    if (columns[COLUMN_SIZES].failed || columns[COLUMN_SPACES].failed ||
-        columns[COLUMN_ADDRESSES].failed)
-        return abandon(context, section);
-    if (op == OP_REPLACE_HOST) {
-        uint64_t distance = get_varint(&columns[COLUMN_DISTANCES]);
-        const struct block *old =
-            MAP_FIND(struct block, &section->replay->process.blocks, ledger->last_block - distance);
+    return !(columns[COLUMN_DISTANCES].failed || columns[COLUMN_SIZES].failed ||
+             columns[COLUMN_SPACES].failed || columns[COLUMN_ADDRESSES].failed);
+}
 
-        if (!old || old->space != HOST_SPACE || columns[COLUMN_DISTANCES].failed)
-            return abandon(context, section);
-        take_block(context, section, distance, &event->freed);
-        event->kind = EVENT_REPLACE;
+static struct block *block_at_distance(struct replayed_process *process, uint64_t distance)
+{
+    return MAP_FIND(struct block, &process->blocks, process->ledger.last_block - distance);
+}
+
+/* Returns false, and changes nothing, if the op makes no sense. */
+static bool apply_block_op(struct job *job, struct section_reader *section, enum op op,
+                           uint64_t distance, struct event *event)
+{
+    struct replayed_process *process = &section->replay->process;
+
+    if (op != OP_FREE && event->made.space >= process->ledger.spaces.count)
+        return false;
+    event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
+    if (op_frees(op)) {
+        struct block *old = block_at_distance(process, distance);
+
+        if (!old || (op != OP_FREE && old->space != event->made.space))
+            return false;
+        event->freed = *old;
+        MAP_REMOVE(&process->blocks, old);
+        ledger_free(job, &process->ledger, &event->freed, section->time_us);
     }
-    add_block(context, section, &event->made);
+    if (op != OP_FREE) {
+        ledger_make(job, &process->ledger, &event->made, section->time_us);
+        *MAP_INSERT(struct block, &process->blocks, event->made.id) = event->made;
+    }
     return true;
 }
 
@@ -243,10 +232,57 @@ static bool give_text(struct replay_context *context, struct cursor *note, enum 
     return !note->failed;
 }
 
-static bool apply_event_note(struct replay_context *context, struct process *ledger, uint64_t op,
-                             struct cursor *note, struct event *event)
+static bool apply_placement(struct replayed_process *process, struct cursor *note,
+                            struct event *event)
 {
+    struct block *block = block_at_distance(process, get_varint(note));
+    uint64_t address = get_varint(note);
+
+    if (!block || note->failed || !(block->traits & BLOCK_HAS_HANDLE))
+        return cursor_fail(note);
+    block->address = address;
+    event->kind = EVENT_PLACE;
+    event->made = *block;
+    return true;
+}
+
+static bool apply_gauge(struct process *ledger, struct cursor *note, struct event *event)
+{
+    uint16_t space = (uint16_t)get_at_most(note, ledger->spaces.count - 1);
+    uint64_t gauge = get_varint(note);
+    uint64_t bytes = get_varint(note);
+
+    if (note->failed || gauge >= GAUGE_COUNT)
+        return false;
+    space_set_gauge(&ledger->spaces.items[space], (enum gauge)gauge, bytes);
+    event->kind = EVENT_GAUGE;
+    event->made = (struct block){.space = space};
+    event->gauge = (enum gauge)gauge;
+    return true;
+}
+
+static bool apply_event_note(struct replay_context *context, struct section_reader *section,
+                             uint64_t op, struct cursor *note, struct event *event)
+{
+    struct process *ledger = &section->replay->process.ledger;
+
     switch (op) {
+    case NOTE_PLACE:
+        return apply_placement(&section->replay->process, note, event);
+    case NOTE_GAUGE:
+        return apply_gauge(ledger, note, event);
+    case NOTE_NOTICE:
+        context->description_bytes += (size_t)(note->end - note->at);
+        get_notice(note, ledger);
+        return false;
+    case NOTE_GPU_MARK:
+        section->gpu_mark = get_varint(note);
+        return false;
+    case NOTE_GPU_REACHED:
+        section->gpu_mark = get_varint(note);
+        event->gpu_us = get_at_most(note, INT64_MAX);
+        event->kind = EVENT_GPU_REACHED;
+        return true;
     case NOTE_SPACE:
         context->description_bytes += (size_t)(note->end - note->at) + sizeof(struct space);
         get_space_name(note, context->job, ledger);
@@ -294,23 +330,8 @@ static bool apply_note(struct replay_context *context, struct section_reader *se
     else if (op == NOTE_BLOCKS && replay->mode == REPLAY_RESTORING)
         apply_blocks(replay, &note);
     else if (replay->mode == REPLAY_IN_STEP)
-        filled = apply_event_note(context, &replay->process.ledger, op, &note, event);
+        filled = apply_event_note(context, section, op, &note, event);
     return note.failed ? abandon(context, section) : filled;
-}
-
-/* The columns are still consumed, since a checkpoint later in the section may resume from them. */
-static void skip_op(struct section_reader *section, enum op op)
-{
-    struct cursor *columns = section->columns;
-
-    if (op == OP_FREE || op == OP_REPLACE_HOST)
-        get_varint(&columns[COLUMN_DISTANCES]);
-    if (op != OP_FREE)
-        get_varint(&columns[COLUMN_SIZES]);
-    if (op == OP_ALLOC) {
-        get_varint(&columns[COLUMN_SPACES]);
-        section->address = get_change(&columns[COLUMN_ADDRESSES], section->address);
-    }
 }
 
 bool section_apply_op(struct replay_context *context, struct section_reader *section,
@@ -327,12 +348,13 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
         section->thread = get_u32(&section->columns[COLUMN_THREADS]);
         return false;
     }
-    if (section->replay->mode != REPLAY_IN_STEP) {
-        if (section->replay->mode == REPLAY_RESTORING)
-            return abandon(context, section);
-        skip_op(section, (enum op)op);
-        return false;
-    }
-    return op == OP_FREE ? apply_free(context, section, event)
-                         : apply_alloc(context, section, (enum op)op, event);
+
+    /* A process that is out of step still uses up its columns, for a checkpoint later on. */
+    uint64_t distance = 0;
+    if (!read_fields(section, (enum op)op, &distance, &event->made) ||
+        section->replay->mode == REPLAY_RESTORING)
+        return abandon(context, section);
+    return section->replay->mode == REPLAY_IN_STEP &&
+           (apply_block_op(context->job, section, (enum op)op, distance, event) ||
+            abandon(context, section));
 }

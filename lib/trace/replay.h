@@ -30,6 +30,7 @@ struct section_reader {
     struct cursor columns[COLUMN_COUNT];
     uint64_t time_us, address;
     uint64_t run_left;
+    uint64_t gpu_mark; /* for the next event */
     uint32_t thread;
 };
 

@@ -96,6 +96,12 @@ static void put_totals(struct buffer *buffer, const struct space *space)
     put_varint(buffer, space->peak.last_block);
     for (size_t i = 0; i < COUNT_OF(space->peak.freed_bytes); i++)
         put_varint(buffer, space->peak.freed_bytes[i]);
+    put_varint(buffer, space->traits_seen);
+    put_varint(buffer, space->gauges_known);
+    for (int gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+        if (space->gauges_known >> gauge & 1)
+            put_varint(buffer, space->gauges[gauge]);
+    }
 }
 
 static void get_totals(struct cursor *cursor, const struct process *process, struct space *space)
@@ -111,6 +117,14 @@ static void get_totals(struct cursor *cursor, const struct process *process, str
     space->peak.last_block = get_at_most(cursor, process->last_block);
     for (size_t i = 0; i < COUNT_OF(space->peak.freed_bytes); i++)
         space->peak.freed_bytes[i] = get_varint(cursor);
+    space->traits_seen = get_varint(cursor) & BLOCK_ALL_TRAITS;
+    for (uint64_t known = get_varint(cursor); known; known &= known - 1) {
+        int gauge = __builtin_ctzll(known);
+        uint64_t bytes = get_varint(cursor);
+
+        if (gauge < GAUGE_COUNT)
+            space_set_gauge(space, (enum gauge)gauge, bytes);
+    }
 }
 
 static void put_status(struct buffer *buffer, const struct process_status *status)
@@ -155,6 +169,11 @@ void put_process(struct buffer *buffer, const struct process *process)
         put_space_name(buffer, process, i);
         put_totals(buffer, &process->spaces.items[i]);
     }
+    put_varint(buffer, process->notices.list.count);
+    for (size_t i = 0; i < process->notices.list.count; i++) {
+        put_varint(buffer, process->notices.list.items[i].is_loss);
+        put_text(buffer, process->notices.list.items[i].text);
+    }
 }
 
 static void get_command(struct cursor *cursor, struct process *process)
@@ -170,6 +189,16 @@ static void get_command(struct cursor *cursor, struct process *process)
         room -= strlen(word) + 1;
         ARRAY_PUSH(process->command, word);
     }
+}
+
+void get_notice(struct cursor *cursor, struct process *process)
+{
+    bool is_loss = get_at_most(cursor, 1);
+    char *text = get_text(cursor, MAX_NAME_SIZE);
+
+    if (!cursor->failed)
+        notices_add(&process->notices, is_loss, text);
+    free(text);
 }
 
 void get_process(struct cursor *cursor, struct job *job, struct process *process)
@@ -196,6 +225,8 @@ void get_process(struct cursor *cursor, struct job *job, struct process *process
     if (!count || process->spaces.count != count ||
         strcmp(process->spaces.items[HOST_SPACE].name, "host") != 0)
         cursor_fail(cursor);
+    for (uint64_t left = get_at_most(cursor, MAX_NOTICES); left; left--)
+        get_notice(cursor, process);
 }
 
 /* A host block has no address here, so the last one that had carries over it. */
@@ -214,8 +245,10 @@ void put_block(struct buffer *buffer, const struct block *block, struct block *p
     put_change(buffer, block->born_us, previous->born_us);
     put_change(buffer, block->steps_before, previous->steps_before);
     put_varint(buffer, 2U * block->space + block->in_step);
-    if (block->space != HOST_SPACE)
+    if (block->space != HOST_SPACE) {
+        put_varint(buffer, block->traits);
         put_change(buffer, block->address, previous->address);
+    }
     remember_block(previous, block);
 }
 
@@ -232,8 +265,10 @@ struct block get_block(struct cursor *cursor, const struct process *process, str
     block.steps_before = (uint32_t)steps_before;
     block.space = (uint16_t)(place / 2);
     block.in_step = place % 2;
-    if (block.space != HOST_SPACE)
+    if (block.space != HOST_SPACE) {
+        block.traits = get_varint(cursor) & BLOCK_ALL_TRAITS;
         block.address = get_change(cursor, previous->address);
+    }
     if (!block.id || block.id > process->last_block || steps_before > process->step_count ||
         (block.in_step && !steps_before))
         cursor_fail(cursor);

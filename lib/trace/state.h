@@ -15,6 +15,8 @@ void put_process(struct buffer *buffer, const struct process *process);
 /* Fills an empty process, which is not yet attached to the job. Clear it also after a failure. */
 void get_process(struct cursor *cursor, struct job *job, struct process *process);
 
+void get_notice(struct cursor *cursor, struct process *process);
+
 /* The name and card of one space. Reading adds the space, or updates its card. */
 void put_space_name(struct buffer *buffer, const struct process *process, size_t index);
 void get_space_name(struct cursor *cursor, struct job *job, struct process *process);

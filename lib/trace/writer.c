@@ -164,12 +164,25 @@ void write_state(struct trace_writer *writer, struct stream *stream, const struc
     write_note(writer, stream, NOTE_STATE);
 }
 
-void write_alloc(struct trace_writer *writer, struct stream *stream, const struct block *block)
+static void put_made(struct stream *stream, struct buffer *columns, const struct block *block)
 {
-    struct buffer *columns = write_op(writer, stream, OP_ALLOC);
-
     put_varint(&columns[COLUMN_SPACES], block->space);
+    put_varint(&columns[COLUMN_SPACES], block->traits);
     put_varint(&columns[COLUMN_SIZES], block->size);
     put_change(&columns[COLUMN_ADDRESSES], block->address, stream->section->address);
     stream->section->address = block->address;
+}
+
+void write_alloc(struct trace_writer *writer, struct stream *stream, const struct block *block)
+{
+    put_made(stream, write_op(writer, stream, OP_ALLOC), block);
+}
+
+void write_replace(struct trace_writer *writer, struct stream *stream, uint64_t distance,
+                   const struct block *block)
+{
+    struct buffer *columns = write_op(writer, stream, OP_REPLACE);
+
+    put_varint(&columns[COLUMN_DISTANCES], distance);
+    put_made(stream, columns, block);
 }

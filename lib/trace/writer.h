@@ -47,6 +47,9 @@ void write_state(struct trace_writer *writer, struct stream *stream, const struc
                  enum state_role role);
 void write_alloc(struct trace_writer *writer, struct stream *stream, const struct block *block);
 
+void write_replace(struct trace_writer *writer, struct stream *stream, uint64_t distance,
+                   const struct block *block);
+
 /* Returns an empty buffer for a note's body, which write_note() then takes. */
 struct buffer *begin_note(struct trace_writer *writer);
 void write_note(struct trace_writer *writer, struct stream *stream, enum op note);

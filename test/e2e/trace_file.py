@@ -100,10 +100,16 @@ def read_space_name(note):
 
 
 def read_space(note):
-    return read_space_name(note) | note.numbers(
+    space = read_space_name(note) | note.numbers(
         "count bytes live_count live_bytes failures first_us last_us peak_bytes peak_us "
-        "peak_step_plus_1 peak_last_block freed_0 freed_1 freed_2"
+        "peak_step_plus_1 peak_last_block freed_0 freed_1 freed_2 traits_seen"
     )
+    known = note.number()
+    return space | {"gauges": {gauge: note.number() for gauge in range(64) if known >> gauge & 1}}
+
+
+def read_notice(note):
+    return {"is_loss": note.number(), "text": note.text()}
 
 
 def read_state(note):
@@ -113,7 +119,8 @@ def read_state(note):
         "end stop_cause exit_code end_us lost_events stall_us malloc_bypassed "
         "events last_block step_count in_step"
     )
-    return state | {"spaces": [read_space(note) for _ in range(note.number())]}
+    state["spaces"] = [read_space(note) for _ in range(note.number())]
+    return state | {"notices": [read_notice(note) for _ in range(note.number())]}
 
 
 def read_blocks(note):
@@ -128,6 +135,7 @@ def read_blocks(note):
         }
         block["space"], block["in_step"] = divmod(note.number(), 2)
         if block["space"]:
+            block["traits"] = note.number()
             block["address"] = address = note.change(address)
         blocks.append(block)
     return blocks
@@ -142,6 +150,11 @@ NOTES = {
     21: ("step_end", lambda _: None),
     22: ("range_push", Cursor.text),
     23: ("range_pop", lambda _: None),
+    24: ("place", lambda note: note.numbers("distance address")),
+    25: ("gauge", lambda note: note.numbers("space gauge bytes")),
+    26: ("notice", read_notice),
+    27: ("gpu_mark", Cursor.number),
+    28: ("gpu_reached", lambda note: note.numbers("mark time_us")),
 }
 
 
@@ -158,10 +171,15 @@ def section_events(process, columns, time):
                 found = "alloc", {"space": 0, "size": sizes.number()}
             elif op == 2:
                 found = "replace", {"distance": distances.number(), "size": sizes.number()}
-            elif op == 3:
+            elif op in (3, 4):
                 address = addresses.change(address)
-                found = "alloc", {"space": spaces.number(), "size": sizes.number(), "at": address}
-            elif op == 4:
+                made = spaces.numbers("space traits") | {"size": sizes.number(), "at": address}
+                found = (
+                    ("alloc", made)
+                    if op == 3
+                    else ("replace", made | distances.numbers("distance"))
+                )
+            elif op == 5:
                 thread = threads.number()
                 continue
             else:

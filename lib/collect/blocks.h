@@ -1,0 +1,75 @@
+/* Making and ending blocks: in the ledger, in the table of addresses, and for the journal. */
+#pragma once
+
+#include "collect/collector.h"
+
+#define HOT static inline __attribute__((always_inline))
+
+/* An intent that is later than every block. */
+#define ANY_BLOCK UINT64_MAX
+
+/* Takes a block out of the ledger, and returns its distance. The caller sees to its map entry. */
+HOT uint64_t retire(struct collector *collector, struct tracked *process,
+                    const struct live_block *live)
+{
+    const struct block *block = &live->block;
+
+    if (block->id > process->last_journaled_block)
+        process->births.items[block->id - process->last_journaled_block - 1].address = 0;
+    else
+        ARRAY_PUSH(process->deaths, (struct block_place){live->address, block->space});
+    ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
+    return process->ledger.last_block - block->id;
+}
+
+/* The block at this address, unless it was made after the intent to free it. Then another thread
+ * has got the address in the meantime, and that ended the block that was meant. */
+HOT struct live_block *find_block(struct map *blocks, uint64_t address, uint64_t intent)
+{
+    struct live_block *live = MAP_FIND(struct live_block, blocks, address);
+    return live && live->stamp <= intent ? live : NULL;
+}
+
+HOT void free_block(struct collector *collector, struct tracked *process, struct map *blocks,
+                    struct live_block *live)
+{
+    if (live) {
+        write_free(&collector->writer, &process->stream, retire(collector, process, live));
+        MAP_REMOVE(blocks, live);
+    }
+}
+
+struct new_block {
+    uint64_t address, size;
+    uint16_t space;
+    uint8_t traits;
+};
+
+/* An address that is given out again ends the block that was there. The caller writes the event. */
+HOT struct live_block *make_block(struct collector *collector, struct tracked *process,
+                                  struct map *blocks, struct new_block made)
+{
+    struct live_block *live = MAP_INSERT(struct live_block, blocks, made.address);
+
+    if (live->block.id)
+        write_free(&collector->writer, &process->stream, retire(collector, process, live));
+    live->stamp = process->last_stamp;
+    live->block.address = made.traits & BLOCK_HAS_HANDLE ? 0 : made.address;
+    live->block.size = made.size;
+    live->block.space = made.space;
+    live->block.traits = made.traits;
+    ledger_make(&collector->job, &process->ledger, &live->block, collector->writer.now_us);
+    ARRAY_PUSH(process->births, (struct block_place){made.address, made.space});
+    return live;
+}
+
+/* Call just before writing an event that can have a GPU time. */
+static inline void write_origin(struct collector *collector, struct tracked_lane *lane)
+{
+    write_thread(&collector->writer, &lane->process->stream, lane->thread);
+    if (lane->gpu_mark) {
+        put_varint(begin_note(&collector->writer), lane->gpu_mark);
+        write_note(&collector->writer, &lane->process->stream, NOTE_GPU_MARK);
+        lane->gpu_mark = 0;
+    }
+}

@@ -1,0 +1,236 @@
+#include "collect/mappings.h"
+
+#include <stdlib.h>
+
+#include "collect/blocks.h"
+#include "collect/spaces.h"
+
+static int by_value(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* The sorted starts are not journaled, so after a recovery they are made again. */
+static void index_mappings(struct tracked *process)
+{
+    const struct map *blocks = tracked_range(process, RANGE_MAPPED);
+
+    if (!blocks || blocks->count == process->mapping_starts.count)
+        return;
+    process->mapping_starts.count = 0;
+    MAP_FOR_EACH(struct live_block, live, blocks)
+        ARRAY_PUSH(process->mapping_starts, live->address);
+    if (process->mapping_starts.count)
+        qsort(process->mapping_starts.items, process->mapping_starts.count, sizeof(uint64_t),
+              by_value);
+}
+
+static size_t starts_below(const struct tracked *process, uint64_t address)
+{
+    size_t low = 0, high = process->mapping_starts.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (process->mapping_starts.items[middle] < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The last mapping that starts below `address`, or NULL. */
+static struct live_block *mapping_below(struct tracked *process, uint64_t address)
+{
+    size_t count = starts_below(process, address);
+
+    return count ? find_block(tracked_range(process, RANGE_MAPPED),
+                              process->mapping_starts.items[count - 1], ANY_BLOCK)
+                 : NULL;
+}
+
+static struct range range_of(const struct live_block *live)
+{
+    return (struct range){live->address, live->address + live->block.size};
+}
+
+/* Returns the block's distance. */
+static uint64_t remove_mapping(struct collector *collector, struct tracked *process,
+                               struct live_block *live)
+{
+    size_t index = starts_below(process, live->address);
+    uint64_t *at = &process->mapping_starts.items[index];
+    uint64_t distance = retire(collector, process, live);
+
+    memmove(at, at + 1, (--process->mapping_starts.count - index) * sizeof(*at));
+    MAP_REMOVE(tracked_range(process, RANGE_MAPPED), live);
+    return distance;
+}
+
+static struct live_block *add_mapping(struct collector *collector, const struct tracked_lane *lane,
+                                      struct range range, uint16_t space, uint8_t traits)
+{
+    struct tracked *process = lane->process;
+    struct map *blocks = tracked_blocks(process, space);
+    size_t index = starts_below(process, range.start);
+
+    if (!find_block(blocks, range.start, ANY_BLOCK)) {
+        ARRAY_PUSH(process->mapping_starts, 0);
+
+        uint64_t *at = &process->mapping_starts.items[index];
+        memmove(at + 1, at, (process->mapping_starts.count - 1 - index) * sizeof(*at));
+        *at = range.start;
+    }
+    write_thread(&collector->writer, &process->stream, lane->thread);
+    return make_block(collector, process, blocks,
+                      (struct new_block){range.start, range.end - range.start, space, traits});
+}
+
+/* What remains keeps the block's stamp, so that an unmap that is reported late still finds it. */
+static void cut(struct collector *collector, const struct tracked_lane *lane,
+                struct live_block *live, struct range gone)
+{
+    struct trace_writer *writer = &collector->writer;
+    struct stream *stream = &lane->process->stream;
+    struct live_block old = *live;
+    struct range head = {old.address, gone.start}, tail = {gone.end, range_of(&old).end};
+    bool has_head = head.start < head.end, has_tail = tail.start < tail.end;
+    uint64_t distance = remove_mapping(collector, lane->process, live);
+
+    if (!has_head && !has_tail) {
+        write_free(writer, stream, distance);
+        return;
+    }
+    live = add_mapping(collector, lane, has_head ? head : tail, old.block.space,
+                       has_head && has_tail ? BLOCK_FIRST_PIECE : 0);
+    live->stamp = old.stamp;
+    write_replace(writer, stream, distance, &live->block);
+    if (has_head && has_tail) {
+        live = add_mapping(collector, lane, tail, old.block.space, 0);
+        live->stamp = old.stamp;
+        write_alloc(writer, stream, &live->block);
+    }
+}
+
+/* Cuts the range out of every mapping that was made before the intent, but for block `spared`. */
+static void unmap(struct collector *collector, const struct tracked_lane *lane, struct range gone,
+                  uint64_t intent, uint64_t spared)
+{
+    for (uint64_t below = gone.end; gone.start < below;) {
+        struct live_block *live = mapping_below(lane->process, below);
+
+        if (!live || range_of(live).end <= gone.start)
+            break;
+        below = live->address;
+        if (live->stamp <= intent && live->block.id != spared)
+            cut(collector, lane, live, gone);
+        /* One call can end more mappings than a frame holds. */
+        if (trace_writer_is_full(&collector->writer))
+            collector_write_frame(collector, 0);
+    }
+}
+
+static bool overlap(struct range a, struct range b)
+{
+    return a.start < b.end && b.start < a.end;
+}
+
+/* Addresses that a new mapping has got prove that the call which is giving them up has succeeded.
+ */
+static void make_way(struct collector *collector, const struct tracked_lane *lane,
+                     struct range range, uint64_t spared)
+{
+    struct tracked *process = lane->process;
+    const struct live_block *live = mapping_below(process, range.end);
+
+    if (!live || !overlap(range_of(live), range))
+        return;
+    for (size_t i = 0; i < process->lanes.count; i++) {
+        const struct tracked_lane *other = &process->lanes.items[i];
+
+        if (overlap(other->unmapping.range, range))
+            unmap(collector, other, other->unmapping.range, other->unmapping.stamp, spared);
+    }
+    unmap(collector, lane, range, ANY_BLOCK, spared);
+}
+
+static void map(struct collector *collector, const struct tracked_lane *lane, struct range range,
+                int space)
+{
+    make_way(collector, lane, range, 0);
+    if (space != NO_SPACE)
+        write_alloc(&collector->writer, &lane->process->stream,
+                    &add_mapping(collector, lane, range, (uint16_t)space, 0)->block);
+}
+
+static void note_intent(struct tracked_lane *lane, struct range range)
+{
+    const struct live_block *live = mapping_below(lane->process, range.start + 1);
+
+    lane->unmapping = (struct unmap_intent){
+        .range = range,
+        .stamp = lane->process->last_stamp,
+        .space = live && range.start < range_of(live).end ? live->block.space : HOST_SPACE,
+    };
+}
+
+static void remap(struct collector *collector, const struct tracked_lane *lane,
+                  struct unmap_intent old, struct range range)
+{
+    struct tracked *process = lane->process;
+    struct map *blocks = tracked_range(process, RANGE_MAPPED);
+    struct live_block *live = blocks ? find_block(blocks, old.range.start, old.stamp) : NULL;
+
+    if (!live || range_of(live).end != old.range.end) {
+        bool is_block = process->address_spaces.items[old.space].range == RANGE_MAPPED;
+
+        unmap(collector, lane, old.range, old.stamp, 0);
+        map(collector, lane, range, is_block ? old.space : NO_SPACE);
+        return;
+    }
+    make_way(collector, lane, range, live->block.id);
+    live = find_block(blocks, old.range.start, ANY_BLOCK);
+    if (!live)
+        return;
+
+    uint16_t space = live->block.space;
+    uint64_t distance = remove_mapping(collector, process, live);
+    write_replace(&collector->writer, &process->stream, distance,
+                  &add_mapping(collector, lane, range, space, 0)->block);
+}
+
+/* Empty if it would wrap around. */
+static struct range read_range(const uint64_t *fields)
+{
+    return (struct range){fields[0],
+                          fields[0] + fields[1] < fields[0] ? fields[0] : fields[0] + fields[1]};
+}
+
+bool translate_mapping(struct collector *collector, struct tracked_lane *lane,
+                       const uint64_t *record)
+{
+    unsigned kind = spool_kind_of(record[0]);
+    struct range range = read_range(record + (kind == SPOOL_MAP ? 2 : 1));
+    struct unmap_intent intent = lane->unmapping;
+
+    index_mappings(lane->process);
+    lane->unmapping = (struct unmap_intent){0};
+    if (kind == SPOOL_UNMAP_INTENT) {
+        note_intent(lane, range);
+    } else if (kind == SPOOL_UNMAPPED) {
+        if (record[1])
+            unmap(collector, lane, intent.range, intent.stamp, 0);
+    } else if (!range.start || range.start == range.end) {
+        return false;
+    } else if (kind == SPOOL_REMAPPED) {
+        remap(collector, lane, intent, range);
+    } else if (record[1] == SPOOL_MMAP || record[1] == SPOOL_SHM) {
+        map(collector, lane, range,
+            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""));
+    } else {
+        map(collector, lane, range, NO_SPACE);
+    }
+    return true;
+}

@@ -1,0 +1,232 @@
+#include "collect/spaces.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "collect/blocks.h"
+#include "trace/state.h"
+
+_Static_assert(SPOOL_MAX_TEXT + 32 <= MAX_NAME_SIZE, "a pool's name may not fit");
+
+enum suffix {
+    NO_SUFFIX,
+    BY_INDEX,
+    BY_NAME,
+};
+
+static const struct {
+    const char *prefix;
+    enum suffix suffix;
+} kinds[SPOOL_SPACE_KINDS] = {
+    [SPOOL_HOST] = {"host", NO_SUFFIX},
+    [SPOOL_CUDA] = {"cuda:", BY_INDEX},
+    [SPOOL_POOL] = {"pool:", BY_NAME},
+    [SPOOL_PINNED] = {"pinned", NO_SUFFIX},
+    [SPOOL_MANAGED] = {"managed", NO_SUFFIX},
+    [SPOOL_TORCH_CPU] = {"torch:cpu", NO_SUFFIX},
+    [SPOOL_TORCH_CUDA] = {"torch:cuda:", BY_INDEX},
+    [SPOOL_TENSORFLOW] = {"tf:", BY_NAME},
+    [SPOOL_MMAP] = {"mmap", NO_SUFFIX},
+    [SPOOL_SHM] = {"shm", NO_SUFFIX},
+};
+
+static void name_space(char name[MAX_NAME_SIZE], enum spool_space kind, uint32_t index,
+                       const char *text)
+{
+    if (kinds[kind].suffix == BY_INDEX)
+        snprintf(name, MAX_NAME_SIZE, "%s%" PRIu32, kinds[kind].prefix, index);
+    else
+        snprintf(name, MAX_NAME_SIZE, "%s%s", kinds[kind].prefix,
+                 kinds[kind].suffix == BY_NAME ? text : "");
+}
+
+/* Pools are as busy as the host, so a space that was met before is found without naming it. */
+static int find_space(struct tracked *process, enum spool_space kind, uint32_t index,
+                      const char *text)
+{
+    const struct space *spaces = process->ledger.spaces.items;
+    char name[MAX_NAME_SIZE];
+
+    if (kinds[kind].suffix != BY_INDEX)
+        index = 0;
+    for (size_t i = 0; i < process->address_spaces.count; i++) {
+        const struct address_space *known = &process->address_spaces.items[i];
+
+        if (known->is_met && known->kind == kind && known->index == index &&
+            (kinds[kind].suffix != BY_NAME ||
+             strcmp(spaces[i].name + strlen(kinds[kind].prefix), text) == 0))
+            return (int)i;
+    }
+    name_space(name, kind, index, text);
+    for (size_t i = 0; i < process->address_spaces.count; i++) {
+        struct address_space *known = &process->address_spaces.items[i];
+
+        if (strcmp(spaces[i].name, name) == 0) {
+            known->is_met = true;
+            known->kind = kind;
+            known->index = index;
+            return (int)i;
+        }
+    }
+    return NO_SPACE;
+}
+
+static void write_space(struct collector *collector, struct tracked *process, int space)
+{
+    put_space_name(begin_note(&collector->writer), &process->ledger, (size_t)space);
+    write_note(&collector->writer, &process->stream, NOTE_SPACE);
+}
+
+int open_space(struct collector *collector, struct tracked *process, enum spool_space kind,
+               uint32_t index, const char *text)
+{
+    int space = find_space(process, kind, index, text);
+    char name[MAX_NAME_SIZE];
+
+    if (space != NO_SPACE)
+        return space;
+    name_space(name, kind, index, text);
+    if (!job_has_room_for(&collector->job, name)) {
+        process->refused_events++;
+        return NO_SPACE;
+    }
+    space = process_add_space(&collector->job, &process->ledger, name);
+    tracked_cover_spaces(process);
+    write_space(collector, process, space);
+    return space;
+}
+
+void translate_device(struct collector *collector, struct tracked *process, const uint64_t *record)
+{
+    int index = open_space(collector, process, SPOOL_CUDA, (uint32_t)record[1], "");
+    const uint8_t *bytes = (const uint8_t *)(record + 2);
+    char uuid[41] = "GPU", *end = uuid + 3;
+
+    if (index == NO_SPACE || process->ledger.spaces.items[index].gpu)
+        return;
+    for (int i = 0; i < 16; i++)
+        end +=
+            sprintf(end, i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x", bytes[i]);
+    process->ledger.spaces.items[index].gpu = must_strdup(uuid);
+    write_space(collector, process, index);
+}
+
+/* The table in which a free or a placement looks, or NULL. */
+static struct map *blocks_for(struct tracked *process, enum spool_space kind, uint32_t index,
+                              const char *text)
+{
+    if (range_of_space(kinds[kind].prefix) == RANGE_CUDA)
+        return tracked_range(process, RANGE_CUDA);
+
+    int space = find_space(process, kind, index, text);
+    return space == NO_SPACE ? NULL : tracked_blocks(process, (uint16_t)space);
+}
+
+static void release(struct collector *collector, struct tracked_lane *lane, struct map *blocks,
+                    const uint64_t *record)
+{
+    struct live_block *live = blocks ? find_block(blocks, record[2], record[3]) : NULL;
+
+    if (live && lane->gpu_mark)
+        write_origin(collector, lane);
+    lane->gpu_mark = 0;
+    free_block(collector, lane->process, blocks, live);
+}
+
+static void place(struct collector *collector, struct tracked *process, struct map *blocks,
+                  const uint64_t *record)
+{
+    struct live_block *live = blocks ? find_block(blocks, record[2], ANY_BLOCK) : NULL;
+
+    if (!live || !(live->block.traits & BLOCK_HAS_HANDLE))
+        return;
+    live->block.address = record[3];
+    ARRAY_PUSH(process->moves, (struct block_place){live->address, live->block.space});
+
+    struct buffer *note = begin_note(&collector->writer);
+    put_varint(note, process->ledger.last_block - live->block.id);
+    put_varint(note, live->block.address);
+    write_note(&collector->writer, &process->stream, NOTE_PLACE);
+}
+
+static void allocate(struct collector *collector, struct tracked_lane *lane, uint16_t space,
+                     const uint64_t *record)
+{
+    struct tracked *process = lane->process;
+    struct new_block made = {record[2], record[3], space,
+                             record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE};
+    const struct live_block *live =
+        make_block(collector, process, tracked_blocks(process, space), made);
+
+    write_origin(collector, lane);
+    write_alloc(&collector->writer, &process->stream, &live->block);
+}
+
+static void fail(struct collector *collector, const struct tracked_lane *lane, uint16_t space,
+                 uint64_t size)
+{
+    struct buffer *note = begin_note(&collector->writer);
+
+    put_varint(note, space);
+    put_varint(note, size);
+    write_thread(&collector->writer, &lane->process->stream, lane->thread);
+    write_note(&collector->writer, &lane->process->stream, NOTE_FAILURE);
+    lane->process->ledger.spaces.items[space].failures++;
+}
+
+/* PyTorch repeats what it has reserved with every tensor. A repeat says something new only after
+ * the driver has given or taken memory. */
+static void set_gauge(struct collector *collector, struct tracked *process, uint16_t index,
+                      enum gauge gauge, uint64_t bytes)
+{
+    struct space *space = &process->ledger.spaces.items[index];
+    uint64_t device_events = tracked_device_events(process);
+    uint64_t *written_at = &process->address_spaces.items[index].gauged_at[gauge];
+
+    if (space->gauges_known >> gauge & 1 && space->gauges[gauge] == bytes &&
+        (gauge == GAUGE_CAPACITY || (gauge == GAUGE_RESERVED && *written_at == device_events)))
+        return;
+    *written_at = device_events;
+    space_set_gauge(space, gauge, bytes);
+
+    struct buffer *note = begin_note(&collector->writer);
+    put_varint(note, index);
+    put_varint(note, gauge);
+    put_varint(note, bytes);
+    write_note(&collector->writer, &process->stream, NOTE_GAUGE);
+}
+
+bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
+                        const uint64_t *record, const char *text)
+{
+    struct tracked *process = lane->process;
+    unsigned what = spool_kind_of(record[0]);
+    enum spool_space kind = (enum spool_space)(record[1] >> 32);
+    uint32_t index = (uint32_t)record[1];
+
+    /* Blocks of the host, and mappings, have records of their own. */
+    if (record[1] >> 32 >= SPOOL_SPACE_KINDS ||
+        (what != SPOOL_FAILURE &&
+         (kind == SPOOL_HOST || kind == SPOOL_MMAP || kind == SPOOL_SHM)) ||
+        (what == SPOOL_ALLOC && !record[2]) || (what == SPOOL_GAUGE && record[2] >= GAUGE_COUNT))
+        return false;
+    if (what == SPOOL_RELEASE) {
+        release(collector, lane, blocks_for(process, kind, index, text), record);
+        return true;
+    }
+    if (what == SPOOL_PLACE) {
+        place(collector, process, blocks_for(process, kind, index, text), record);
+        return true;
+    }
+
+    int space = open_space(collector, process, kind, index, text);
+    if (space == NO_SPACE)
+        return true;
+    if (what == SPOOL_ALLOC)
+        allocate(collector, lane, (uint16_t)space, record);
+    else if (what == SPOOL_FAILURE)
+        fail(collector, lane, (uint16_t)space, record[2]);
+    else
+        set_gauge(collector, process, (uint16_t)space, (enum gauge)record[2], record[3]);
+    return true;
+}

@@ -1,0 +1,154 @@
+/* mmap, munmap and mremap. glibc's malloc and loader make theirs inside libc, where no hook sees
+ * them. */
+#include <errno.h>
+#include <link.h>
+#include <stdarg.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "hooks.h"
+#include "next.h"
+#include "record/state.h"
+
+#define DEFAULT_HUGE_PAGE (2 << 20)
+
+typedef void *mmap_function(void *hint, size_t length, int protection, int flags, int fd,
+                            off_t offset);
+
+static struct {
+    mmap_function *mmap;
+    int (*munmap)(void *address, size_t length);
+    void *(*mremap)(void *old, size_t old_length, size_t length, int flags, ...);
+    uintptr_t page_size;
+    uintptr_t allocator_start, allocator_end; /* of the code that serves malloc */
+} real;
+
+static atomic_bool prepared;
+
+static int find_allocator_code(struct dl_phdr_info *object, size_t size, void *malloc_function)
+{
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD && (uintptr_t)malloc_function - start < segment->p_memsz) {
+            real.allocator_start = start;
+            real.allocator_end = start + segment->p_memsz;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* An allocator maps memory while it holds its lock, so this must not allocate. A lookup that
+ * succeeds does not. */
+void prepare_mmap_hooks(void)
+{
+    if (atomic_load_explicit(&prepared, memory_order_acquire))
+        return;
+
+    int saved = errno;
+    bool was_muted = record_mute();
+    real.mmap = next_symbol("mmap");
+    real.munmap = next_symbol("munmap");
+    real.mremap = next_symbol("mremap");
+    real.page_size = getauxval(AT_PAGESZ);
+    dl_iterate_phdr(find_allocator_code, next_symbol("malloc"));
+    atomic_store_explicit(&prepared, true, memory_order_release);
+    record_unmute(was_muted);
+    errno = saved;
+}
+
+/* jemalloc and tcmalloc map memory also outside the malloc hooks: as they start, in operator new,
+ * and on threads of their own. That memory is malloc's, and `host` counts what is made of it. */
+static bool is_program(const void *caller)
+{
+    prepare_mmap_hooks();
+    return (uintptr_t)caller < real.allocator_start || (uintptr_t)caller >= real.allocator_end;
+}
+
+static uint64_t round_up(uint64_t length, uint64_t page)
+{
+    return length > UINT64_MAX - page ? length : (length + page - 1) & ~(page - 1);
+}
+
+static uint64_t page_size_for(int flags)
+{
+    int shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
+
+    if (!(flags & MAP_HUGETLB))
+        return real.page_size;
+    return shift ? UINT64_C(1) << shift : DEFAULT_HUGE_PAGE;
+}
+
+/* A private mapping of a file is no block, though it can replace some. */
+static enum spool_space kind_of_mapping(int flags)
+{
+    if ((flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE)
+        return SPOOL_SHM;
+    return flags & MAP_ANONYMOUS ? SPOOL_MMAP : SPOOL_HOST;
+}
+
+static void *hook_mmap(const void *caller, void *hint, size_t length, int protection, int flags,
+                       int fd, off_t offset)
+{
+    bool counts = is_program(caller);
+    void *address = real.mmap(hint, length, protection, flags, fd, offset);
+    enum spool_space kind = kind_of_mapping(flags);
+    uint64_t size = round_up(length, page_size_for(flags));
+
+    if (counts && address && address != MAP_FAILED)
+        record_mapping(kind, (uintptr_t)address, size);
+    else if (counts && address && errno == ENOMEM && kind != SPOOL_HOST)
+        record_failure((struct space_id){.kind = kind}, size);
+    return address;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+
+EXPORT void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset)
+{
+    return hook_mmap(__builtin_return_address(0), hint, length, protection, flags, fd, offset);
+}
+
+EXPORT void *mmap64(void *hint, size_t length, int protection, int flags, int fd, off64_t offset)
+{
+    return hook_mmap(__builtin_return_address(0), hint, length, protection, flags, fd, offset);
+}
+
+EXPORT int munmap(void *address, size_t length)
+{
+    if (!is_program(__builtin_return_address(0)))
+        return real.munmap(address, length);
+    record_unmap_intent((uintptr_t)address, round_up(length, real.page_size));
+
+    int result = real.munmap(address, length);
+    record_unmapped(result == 0);
+    return result;
+}
+
+EXPORT void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
+{
+    void *wanted = NULL;
+
+    if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) {
+        va_list rest;
+        va_start(rest, flags);
+        wanted = va_arg(rest, void *);
+        va_end(rest);
+    }
+    if (!is_program(__builtin_return_address(0)))
+        return real.mremap(old, old_length, length, flags, wanted);
+    record_unmap_intent((uintptr_t)old,
+                        flags & MREMAP_DONTUNMAP ? 0 : round_up(old_length, real.page_size));
+
+    void *address = real.mremap(old, old_length, length, flags, wanted);
+    if (address && address != MAP_FAILED)
+        record_remapped((uintptr_t)address, round_up(length, real.page_size));
+    else
+        record_unmapped(address != MAP_FAILED);
+    return address;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
