@@ -5,12 +5,12 @@ SOURCE_FOLDERS := include preload lib tools examples test
 sources = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.$(1)'))
 
 C_FILES ?= $(foreach extension,c h cpp cu,$(call sources,$(extension)))
-TIDY_FILES = $(filter-out $(if $(CUDA_INCLUDE),,preload/cuda/% test/gpu/%),$(C_FILES))
-TIDY_FLAGS = $(WARNINGS) $(CUDA_CPPFLAGS) -fexceptions
-
-# $(call tidy,FILES,FLAGS) runs on every core, and leaves out clang's count of hidden warnings.
-tidy = printf '%s\n' $(1) | xargs -r -P "$$(nproc)" -I {} \
-    clang-tidy --quiet {} -- -fno-caret-diagnostics $(TIDY_FLAGS) $(2)
+TIDY_FILES = $(filter-out $(if $(CUDA_INCLUDE),,preload/cuda/% test/gpu/%),\
+    $(filter %.c %.cpp,$(C_FILES)))
+# The first keeps clang from printing a count of the system headers' hidden warnings.
+tidy_flags = -fno-caret-diagnostics -fexceptions $(WARNINGS) $(CUDA_CPPFLAGS) \
+    $(if $(filter %.cpp,$(1)),$(CXX_DIALECT) -fsized-deallocation,$(C_DIALECT)) \
+    $(if $(filter test/% examples/%,$(1)),$(PROGRAM_FLAGS))
 
 LINT_PARTS := lint-format lint-tidy lint-python lint-shell lint-man
 .PHONY: lint $(LINT_PARTS)
@@ -22,9 +22,10 @@ lint-format:
 
 lint-tidy:
 	@echo clang-tidy
-	@$(call tidy,$(filter-out test/% examples/%,$(filter %.c,$(TIDY_FILES))),$(C_DIALECT))
-	@$(call tidy,$(filter test/%.c examples/%.c,$(TIDY_FILES)),$(C_DIALECT) $(PROGRAM_FLAGS))
-	@$(call tidy,$(filter %.cpp,$(TIDY_FILES)),$(CXX_DIALECT) $(PROGRAM_FLAGS) -fsized-deallocation)
+	$(if $(TIDY_FILES),@$(MAKE) --keep-going $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc)) \
+	    $(TIDY_FILES:%=tidy/%))
+tidy/%: %
+	@clang-tidy --quiet $< -- $(call tidy_flags,$<)
 
 lint-python:
 	$(LINT_BIN)/ruff check $(SOURCE_FOLDERS)

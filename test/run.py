@@ -152,6 +152,7 @@ def main():
     args = parser.parse_args()
 
     sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running suite ends too
     for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SETUP":  # some tests call make themselves
         os.environ.pop(name, None)
     tally = Tally()
