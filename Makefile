@@ -1,5 +1,5 @@
-# Goals: all (the default), setup, demo, test, test-full, lint, bench, install and clean.
-# docs/building.md describes them and the variables.
+# Goals: all (the default), setup, demo, test, test-full, test-versions, lint, bench, install and
+# clean. docs/building.md describes them and the variables.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -17,7 +17,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # These goals install what they need. make looks at the machine while it reads its files, which
 # is too early, so the building is left to a second make that starts after the installing.
-SETUP_GOALS := $(filter setup test test-full lint bench,$(MAKECMDGOALS))
+SETUP_GOALS := $(filter setup test test-full test-versions lint bench,$(MAKECMDGOALS))
 SETUP ?= yes
 ifneq ($(and $(SETUP_GOALS),$(filter yes,$(SETUP))),)
 
@@ -55,9 +55,9 @@ include tools/setup/cuda.mk
 # ---- The library
 
 LIBRARY := $(BUILD)/lib/libmemtrace.so
-LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S lib/record/*.c lib/base/quantity.c \
-    $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
-    $(if $(CUDA_INCLUDE),preload/cuda/*.c preload/cuda/*.S))
+LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks/*.c \
+    lib/record/*.c lib/base/quantity.c $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
+    $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c preload/cuda/*.S)))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
 	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt $(CUDA_CPPFLAGS) \
@@ -66,7 +66,7 @@ $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
 $(LIBRARY).0: $(LIBRARY_OBJECTS)
 	$(call step,LINK) $(LINK) -shared \
 	    -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions $^ -o $@
-	$(if $(CUDA_INCLUDE),,@echo "$(NO_CUDA_NOTE)" >&2)
+	$(if $(NVTX_INCLUDE),,@echo "$(if $(CUDA_INCLUDE),$(NO_NVTX_NOTE),$(NO_CUDA_NOTE))" >&2)
 
 $(LIBRARY): $(LIBRARY).0
 	@ln -sf $(<F) $@

@@ -5,7 +5,7 @@ SOURCE_FOLDERS := include preload lib tools examples test
 sources = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.$(1)'))
 
 C_FILES ?= $(foreach extension,c h cpp cu,$(call sources,$(extension)))
-TIDY_FILES = $(filter-out $(if $(CUDA_INCLUDE),,preload/cuda/% test/gpu/%),\
+TIDY_FILES = $(filter-out $(LACKING_HEADERS),\
     $(filter %.c %.cpp,$(C_FILES)))
 # The first keeps clang from printing a count of the system headers' hidden warnings.
 tidy_flags = -fno-caret-diagnostics -fexceptions $(WARNINGS) $(CUDA_CPPFLAGS) \

@@ -6,9 +6,11 @@
  * should hear of. */
 #include <dlfcn.h>
 #include <link.h>
+#include <string.h>
 
 #include "../next.h"
 #include "hook.h"
+#include "nvtx.h"
 
 /* Called by the stub alone. */
 dlsym_function *dlsym_route(void *handle, const char *name, const void *caller);
@@ -57,6 +59,15 @@ static void *look_up_hooked(void *handle, const char *name)
     return recording ? hook_wrap(hook, found) : found;
 }
 
+static void *look_up_nvtx(void *handle, const char *name)
+{
+    void *answer = nvtx_entry_point(next_dlsym()(handle, name));
+
+    if (answer)
+        next_symbol("dlsym"); /* clears the error of a library that is no tool */
+    return answer;
+}
+
 /* Whether RTLD_NEXT would lead the caller to our export, with nothing behind it. */
 static bool leads_only_to_us(const struct hook *hook, const void *caller)
 {
@@ -70,6 +81,9 @@ dlsym_function *dlsym_route(void *handle, const char *name, const void *caller)
 {
     const struct hook *hook = hook_by_symbol(name);
 
+    if (nvtx_entry_point && handle != RTLD_DEFAULT && handle != RTLD_NEXT &&
+        !strcmp(name, NVTX_ENTRY_POINT) && record_is_on())
+        return look_up_nvtx;
     if (!hook)
         return next_dlsym();
     if (handle != RTLD_NEXT)

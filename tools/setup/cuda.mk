@@ -1,4 +1,5 @@
-# Where NVIDIA's files are. `make CUDA_INCLUDE=` builds without the CUDA hooks.
+# Where NVIDIA's files are. `make CUDA_INCLUDE=` builds without the CUDA hooks, and
+# `make NVTX_INCLUDE=` without NVTX.
 
 # Names the headers in use, and changes only when they do. What uses them depends on it.
 CUDA_STAMP := $(BUILD)/obj/cuda-headers
@@ -9,7 +10,19 @@ ifeq ($(origin CUDA_INCLUDE),undefined)
 CUDA_INCLUDE := $(shell DEPS='$(DEPS)' tools/setup/find-cuda \
     "$$(head -n 1 $(CUDA_STAMP) 2>/dev/null)")
 endif
-CUDA_CPPFLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE)))
+ifeq ($(origin NVTX_INCLUDE),undefined)
+NVTX_INCLUDE := $(shell DEPS='$(DEPS)' tools/setup/find-nvtx '$(CUDA_INCLUDE)')
+endif
+# NVTX arrives through the dlsym hook, which is one of the CUDA hooks.
+ifeq ($(CUDA_INCLUDE),)
+override NVTX_INCLUDE :=
+endif
+CUDA_CPPFLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE) \
+    $(filter-out $(CUDA_INCLUDE),$(NVTX_INCLUDE))))
+
+# The sources that cannot be compiled on this machine.
+LACKING_HEADERS := $(if $(CUDA_INCLUDE),,preload/cuda/% test/gpu/%) \
+    $(if $(NVTX_INCLUDE),,preload/cuda/nvtx% test/gpu/nvtx/%)
 
 # The folder with NVIDIA's runtime, shared and static. Only tests use it.
 CUDA_LIBDIR ?= $(patsubst %/libcudart_static.a,%,$(firstword $(wildcard $(foreach folder,\
@@ -21,8 +34,11 @@ endif
 NO_CUDA_NOTE := Built without the CUDA hooks, so GPU memory will not be traced. To add them, run \
     'make setup all' where pip or conda can fetch NVIDIA's headers, or set CUDA_HOME to a \
     toolkit of version 12 or later.
+NO_NVTX_NOTE := Built without NVTX's headers, so NVTX ranges will not be recorded. To add them, \
+    run 'make setup all'.
 
 $(CUDA_STAMP): FORCE
 	@mkdir -p $(@D)
-	@now=$$(echo '$(CUDA_INCLUDE)'; $(if $(CUDA_INCLUDE),cksum <$(CUDA_INCLUDE)/cuda.h)); \
+	@now=$$(echo '$(CUDA_INCLUDE)'; echo '$(NVTX_INCLUDE)'; \
+	    $(if $(CUDA_INCLUDE),cksum <$(CUDA_INCLUDE)/cuda.h)); \
 	    [ -f $@ ] && [ "$$now" = "$$(cat $@)" ] || echo "$$now" >$@

@@ -1,0 +1,96 @@
+#include "forward.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "../next.h"
+#include "objects.h"
+#include "record/record.h"
+
+static void *search_scope(const char *symbol, const void *caller)
+{
+    struct object object;
+    void *found = next_symbol(symbol);
+
+    if (!found && object_holding(caller, &object) && object.path[0])
+        found = symbol_in_scope_of(object.path, symbol);
+    return found;
+}
+
+/* dlopen inside dl_iterate_phdr would take the loader's two locks in the wrong order. */
+static void *search_everywhere(const char *symbol)
+{
+    struct object object;
+    void *found = NULL;
+
+    for (size_t index = 0; !found && object_numbered(index, &object); index++) {
+        if (object.path[0] && object_binds(&object, symbol))
+            found = symbol_in_scope_of(object.path, symbol);
+    }
+    return found;
+}
+
+static void keep_loaded(const void *function)
+{
+    struct object object;
+
+    if (object_holding(function, &object) && object.path[0])
+        dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+static void *search(const char *symbol, const void *caller, void *known)
+{
+    int saved = errno;
+
+    /* Any lookup frees the last error's text. That block is the program's, so this one does it
+     * before the thread is muted. */
+    next_symbol("dlsym");
+
+    bool was_muted = record_mute();
+    void *found = search_scope(symbol, caller);
+    if (!found)
+        found = known ? known : search_everywhere(symbol);
+    if (found)
+        keep_loaded(found);
+    record_unmute(was_muted);
+    errno = saved;
+    return found;
+}
+
+void *framework_symbol(const char *symbol, const void *caller)
+{
+    return search(symbol, caller, NULL);
+}
+
+static void remember(struct forward *forward, const void *caller, void *function)
+{
+    /* Generated code lies in no object, and gets an entry for its one address. */
+    struct object object = {.start = (uintptr_t)caller, .end = (uintptr_t)caller + 1};
+    unsigned index = atomic_load(&forward->claimed);
+
+    object_holding(caller, &object);
+    do {
+        if (index == FORWARD_CALLERS)
+            return;
+    } while (!atomic_compare_exchange_weak(&forward->claimed, &index, index + 1));
+
+    struct forward_entry *entry = &forward->callers[index];
+    entry->start = object.start;
+    entry->function = function;
+    atomic_store_explicit(&entry->length, object.end - object.start, memory_order_release);
+}
+
+void *forward_find(struct forward *forward, const void *caller)
+{
+    struct forward_entry *first = &forward->callers[0];
+    void *known = atomic_load(&first->length) ? first->function : NULL;
+
+    /* With no room for the answer, a search would be repeated on every call. */
+    if (known && atomic_load(&forward->claimed) == FORWARD_CALLERS)
+        return known;
+
+    void *found = search(forward->symbol, caller, known);
+    if (found)
+        remember(forward, caller, found);
+    return found;
+}

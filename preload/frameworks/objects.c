@@ -1,0 +1,105 @@
+#include "objects.h"
+
+#include <string.h>
+
+struct search {
+    bool (*matches)(const struct object *, struct search *);
+    uintptr_t number;
+    const char *prefix;
+    struct object *found;
+};
+
+static int visit(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    struct search *search = argument;
+    struct object object = {.path = info->dlpi_name, .base = info->dlpi_addr, .start = UINTPTR_MAX};
+
+    (void)size;
+    for (size_t index = 0; index < info->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[index];
+        uintptr_t start = object.base + segment->p_vaddr, end = start + segment->p_memsz;
+
+        if (segment->p_type == PT_DYNAMIC)
+            object.dynamic = (const void *)start;
+        if (segment->p_type == PT_LOAD && start < object.start)
+            object.start = start;
+        if (segment->p_type == PT_LOAD && end > object.end)
+            object.end = end;
+    }
+    if (!search->matches(&object, search))
+        return false;
+    *search->found = object;
+    return true;
+}
+
+static bool holds(const struct object *object, struct search *search)
+{
+    return object->start <= search->number && search->number < object->end;
+}
+
+bool object_holding(const void *address, struct object *found)
+{
+    return dl_iterate_phdr(visit, &(struct search){holds, (uintptr_t)address, NULL, found});
+}
+
+static bool has_prefix(const struct object *object, struct search *search)
+{
+    return !strncmp(basename(object->path), search->prefix, strlen(search->prefix));
+}
+
+bool object_named(const char *prefix, struct object *found)
+{
+    return dl_iterate_phdr(visit, &(struct search){has_prefix, 0, prefix, found});
+}
+
+static bool counts_down(const struct object *object, struct search *search)
+{
+    (void)object;
+    return search->number-- == 0;
+}
+
+bool object_numbered(size_t index, struct object *found)
+{
+    return dl_iterate_phdr(visit, &(struct search){counts_down, index, NULL, found});
+}
+
+static uintptr_t dynamic_value(const struct object *object, int tag)
+{
+    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    }
+    return 0;
+}
+
+/* The loader adds the base to these, unless the dynamic section is read-only. */
+static const void *dynamic_table(const struct object *object, int tag)
+{
+    uintptr_t value = dynamic_value(object, tag);
+
+    return (const void *)(value && value < object->base ? value + object->base : value);
+}
+
+static bool relocates(const struct object *object, int table_tag, int size_tag, const char *symbol)
+{
+    const Elf64_Rela *relocations = dynamic_table(object, table_tag);
+    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+    const char *names = dynamic_table(object, DT_STRTAB);
+
+    if (!relocations || !symbols || !names)
+        return false;
+
+    size_t count = dynamic_value(object, size_tag) / sizeof(*relocations);
+    for (size_t index = 0; index < count; index++) {
+        size_t number = ELF64_R_SYM(relocations[index].r_info);
+        if (number && !strcmp(names + symbols[number].st_name, symbol))
+            return true;
+    }
+    return false;
+}
+
+bool object_binds(const struct object *object, const char *symbol)
+{
+    return relocates(object, DT_JMPREL, DT_PLTRELSZ, symbol) ||
+           relocates(object, DT_RELA, DT_RELASZ, symbol);
+}

@@ -1,0 +1,128 @@
+#include "reservations.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unwind.h>
+
+#include "objects.h"
+#include "record/environment.h"
+#include "record/record.h"
+#include "versions.h"
+
+#define MAX_DEVICES 64
+
+/* More than the workspaces that cuBLAS and cuDNN take on a framework's behalf. */
+#define SMALLEST_RESERVATION (UINT64_C(128) << 20)
+
+/* A setting under which a framework takes each tensor from the driver. */
+static const struct unpooled {
+    const char *library, *variable, *value, *notice;
+} unpooled[] = {
+#define TORCH_ASYNC(variable)                                                                      \
+    {                                                                                              \
+        "libc10_cuda.so", variable, "cudaMallocAsync",                                             \
+            "There is no torch:cuda:N, because " variable " chooses the cudaMallocAsync back "     \
+            "end: PyTorch leaves the pooling to the driver, and each tensor is a block of cuda:N." \
+    }
+    TORCH_ASYNC("PYTORCH_CUDA_ALLOC_CONF"),
+    TORCH_ASYNC("PYTORCH_ALLOC_CONF"),
+    {"libc10_cuda.so", "PYTORCH_NO_CUDA_MEMORY_CACHING", "1",
+     "There is no torch:cuda:N, because PYTORCH_NO_CUDA_MEMORY_CACHING turns PyTorch's pool off: "
+     "each tensor is a block of cuda:N."},
+    {"libtensorflow_framework.so", "TF_GPU_ALLOCATOR", "cuda_malloc",
+     "There is no tf: space for the GPU, because TF_GPU_ALLOCATOR turns TensorFlow's pool off: "
+     "each tensor is a block of cuda:N."},
+};
+
+/* Where JAX's GPU allocator lies: in a plugin, and in older releases in jaxlib itself. */
+static const char *const jax_libraries[] = {"xla_cuda_plugin.so", "xla_extension.so"};
+
+static bool setting_has(const char *variable, const char *value)
+{
+    const char *setting = environment_get(variable);
+
+    return setting && strcasestr(setting, value);
+}
+
+static void note_unpooled_frameworks(void)
+{
+    struct object library;
+
+    for (size_t index = 0; index < sizeof(unpooled) / sizeof(*unpooled); index++) {
+        const struct unpooled *row = &unpooled[index];
+        if (setting_has(row->variable, row->value) && object_named(row->library, &library))
+            record_notice(row->notice);
+    }
+}
+
+struct frame_search {
+    struct object library;
+    bool found;
+};
+
+static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
+{
+    struct frame_search *search = argument;
+    uintptr_t address = _Unwind_GetIP(frame);
+
+    search->found = search->library.start <= address && address < search->library.end;
+    return search->found ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+/* Another framework in the same process takes large blocks too. */
+static bool is_called_by_jax(void)
+{
+    struct frame_search search = {.found = false};
+    bool was_muted = record_mute();
+
+    for (size_t index = 0; index < sizeof(jax_libraries) / sizeof(*jax_libraries); index++) {
+        if (!search.found && object_named(jax_libraries[index], &search.library))
+            _Unwind_Backtrace(look_at_frame, &search);
+    }
+    record_unmute(was_muted);
+    return search.found;
+}
+
+static void note_jax_pool(uint32_t ordinal, uint64_t size)
+{
+    static atomic_bool noted[MAX_DEVICES];
+    bool grows = setting_has("XLA_PYTHON_CLIENT_PREALLOCATE", "false") ||
+                 setting_has("XLA_PYTHON_CLIENT_PREALLOCATE", "0");
+    char text[400];
+
+    if (ordinal >= MAX_DEVICES || noted[ordinal] || (!grows && size < SMALLEST_RESERVATION) ||
+        setting_has("XLA_PYTHON_CLIENT_ALLOCATOR", "platform") || !is_called_by_jax())
+        return;
+    noted[ordinal] = true;
+    snprintf(text, sizeof(text),
+             "JAX reserved %" PRIu64 " MiB (%" PRIu64 " bytes) of cuda:%" PRIu32
+             " for its pool%s, and the arrays inside cannot be seen. With "
+             "XLA_PYTHON_CLIENT_ALLOCATOR=platform there is no pool and each array is a block, "
+             "at some cost in speed.",
+             size >> 20, size, ordinal, grows ? ", which grows on demand" : "");
+    record_notice(text);
+}
+
+void note_device_block(uint32_t ordinal, uint64_t size, unsigned traits)
+{
+    static _Atomic uint64_t blocks;
+    uint64_t count = atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) + 1;
+
+    /* Without a pool, every tensor comes here. So look at the 1st, 2nd, 4th block and so on, and
+     * at those whose own cost dwarfs the look. */
+    bool is_due = (count & (count - 1)) == 0;
+    bool may_be_pool = !(traits & (BLOCK_STREAM_ORDERED | BLOCK_ESTIMATED));
+    if (!is_due && !(may_be_pool && size >= SMALLEST_RESERVATION))
+        return;
+
+    int saved = errno;
+    check_framework_versions();
+    note_unpooled_frameworks();
+    if (may_be_pool)
+        note_jax_pool(ordinal, size);
+    errno = saved;
+}

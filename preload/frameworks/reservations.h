@@ -1,0 +1,8 @@
+/* Notices about pools whose tensors no hook can see. */
+#pragma once
+
+#include <stdint.h>
+
+/* The CUDA hooks call this after each device block that they record, with the thread not muted.
+ * `traits` are from enum block_trait. Keeps errno. */
+void note_device_block(uint32_t ordinal, uint64_t size, unsigned traits);

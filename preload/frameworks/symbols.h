@@ -1,0 +1,26 @@
+/* The frameworks' C++ names. A name spells out its parameters, so a release that changes them
+ * passes the hook by. */
+#pragma once
+
+/* PyTorch, in libc10. The reporters' totals were signed before 2.0. */
+#define C10_ALLOC_CPU "_ZN3c109alloc_cpuEm"
+#define C10_FREE_CPU "_ZN3c108free_cpuEPv"
+#define C10_REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define C10_REPORT_USAGE_SIGNED "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
+#define C10_REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define C10_REPORT_FAILURE_SIGNED "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
+
+/* TensorFlow, in libtensorflow_framework. */
+#define BFC_ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
+#define BFC_DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
+#define BFC_ALLOCATED_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
+#define BFC_NAME "_ZN3tsl12BFCAllocator4NameB5cxx11Ev"
+
+/* Its alignments were plain integers before they became std::align_val_t. */
+#define TSL_MALLOC "_ZN3tsl4port13AlignedMallocEmSt11align_val_t"
+#define TSL_MALLOC_INT "_ZN3tsl4port13AlignedMallocEmi"
+#define TSL_NEW "_ZN3tsl4port10AlignedNewEmSt11align_val_t"
+#define TSL_FREE "_ZN3tsl4port11AlignedFreeEPv"
+#define TSL_SIZED_FREE "_ZN3tsl4port16AlignedSizedFreeEPvmSt11align_val_t"
+#define TSL_SIZED_FREE_INT "_ZN3tsl4port16AlignedSizedFreeEPvmm"
+#define TSL_DELETE "_ZN3tsl4port13AlignedDeleteEPvmSt11align_val_t"

@@ -1,0 +1,188 @@
+/* TensorFlow's tensors: tf:NAME from each of its BFC allocators, and tf:cpu from the functions
+ * behind its plain CPU allocator, whose own methods are private. */
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "forward.h"
+#include "record/record.h"
+#include "symbols.h"
+
+#define MAX_ALLOCATORS 64
+
+/* A BFC allocator takes its regions from the plain functions, and some of those call each other.
+ * Only the outermost call makes a block. */
+static THREAD_LOCAL unsigned depth;
+
+static void leave(const bool *is_outermost)
+{
+    (void)is_outermost;
+    depth--;
+}
+
+/* The cleanup also runs when an exception passes. */
+#define ENTER(is_outermost) __attribute__((cleanup(leave))) bool is_outermost = depth++ == 0
+
+/* ---- The plain allocator */
+
+static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu"};
+
+#define ALLOCATING_HOOK(name, mangled, alignment_type)                                             \
+    FRAMEWORK_HOOK(void *, name, mangled, (size_t bytes, alignment_type alignment))                \
+    {                                                                                              \
+        __typeof__(name) *real = REAL(name);                                                       \
+        if (!real)                                                                                 \
+            return NULL;                                                                           \
+        ENTER(is_outermost);                                                                       \
+        void *block = real(bytes, alignment);                                                      \
+        if (is_outermost && block)                                                                 \
+            record_alloc(cpu_space, (uintptr_t)block, bytes);                                      \
+        else if (is_outermost && bytes)                                                            \
+            record_failure(cpu_space, bytes);                                                      \
+        return block;                                                                              \
+    }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): a list of arguments */
+#define FREEING_HOOK(name, mangled, parameters, arguments)                                         \
+    FRAMEWORK_HOOK(void, name, mangled, parameters)                                                \
+    {                                                                                              \
+        __typeof__(name) *real = REAL(name);                                                       \
+        ENTER(is_outermost);                                                                       \
+        if (is_outermost && block)                                                                 \
+            record_free(cpu_space, (uintptr_t)block);                                              \
+        if (real)                                                                                  \
+            real arguments;                                                                        \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+ALLOCATING_HOOK(tsl_malloc, TSL_MALLOC, size_t)
+ALLOCATING_HOOK(tsl_malloc_int, TSL_MALLOC_INT, int)
+ALLOCATING_HOOK(tsl_new, TSL_NEW, size_t)
+FREEING_HOOK(tsl_free, TSL_FREE, (void *block), (block))
+FREEING_HOOK(tsl_sized_free, TSL_SIZED_FREE, (void *block, size_t a, size_t b), (block, a, b))
+FREEING_HOOK(tsl_sized_free_int, TSL_SIZED_FREE_INT, (void *block, size_t a, size_t b),
+             (block, a, b))
+FREEING_HOOK(tsl_delete, TSL_DELETE, (void *block, size_t a, size_t b), (block, a, b))
+
+/* ---- The BFC allocators */
+
+/* libstdc++'s std::string. Being this large, it is returned through memory in C as well. */
+struct cxx_string {
+    const char *text;
+    size_t length;
+    char short_text[16];
+};
+
+/* The start of tsl::AllocationAttributes. */
+struct attributes {
+    bool retry_on_failure;
+};
+
+struct allocator {
+    const void *_Atomic self; /* stored last, with release */
+    size_t (*allocated_size)(const void *self, const void *block);
+    char name[64];
+};
+
+/* TensorFlow keeps its allocators until the process ends. */
+static struct allocator allocators[MAX_ALLOCATORS];
+static _Atomic unsigned allocator_count;
+
+/* A virtual call can come from anywhere, but the table lies with the class's own code. */
+static const void *vtable_of(const void *self)
+{
+    return *(const void *const *)self;
+}
+
+static void ask_name(const void *self, struct allocator *allocator)
+{
+    struct cxx_string (*get_name)(const void *) = framework_symbol(BFC_NAME, vtable_of(self));
+
+    strcpy(allocator->name, "bfc");
+    if (!get_name) {
+        record_notice("This version of TensorFlow does not tell its allocators' names, so they "
+                      "are all shown as tf:bfc.");
+        return;
+    }
+
+    /* A long name's few bytes are left behind: only C++ could free them. */
+    int saved = errno;
+    bool was_muted = record_mute();
+    struct cxx_string name = get_name(self);
+    record_unmute(was_muted);
+    errno = saved;
+
+    const char *text = name.length < sizeof(name.short_text) ? name.short_text : name.text;
+    strncpy(allocator->name, text, sizeof(allocator->name) - 1);
+}
+
+/* Two threads may both add one allocator, and either entry serves. */
+static const struct allocator *add_allocator(const void *self)
+{
+    unsigned index = atomic_load(&allocator_count);
+
+    do {
+        if (index == MAX_ALLOCATORS) {
+            record_loss("TensorFlow has too many allocators; the last ones are not recorded.");
+            return NULL;
+        }
+    } while (!atomic_compare_exchange_weak(&allocator_count, &index, index + 1));
+
+    struct allocator *allocator = &allocators[index];
+    ask_name(self, allocator);
+    allocator->allocated_size = framework_symbol(BFC_ALLOCATED_SIZE, vtable_of(self));
+    if (!allocator->allocated_size)
+        record_notice("This version of TensorFlow does not tell its blocks' sizes, so its pools "
+                      "count the bytes that were requested, which are somewhat fewer.");
+    atomic_store_explicit(&allocator->self, self, memory_order_release);
+    return allocator;
+}
+
+/* NULL if its blocks are not to be recorded. */
+static const struct allocator *allocator_of(const void *self)
+{
+    unsigned count = atomic_load_explicit(&allocator_count, memory_order_relaxed);
+
+    if (!record_is_on())
+        return NULL;
+    for (unsigned index = 0; index < count; index++) {
+        if (atomic_load_explicit(&allocators[index].self, memory_order_acquire) == self)
+            return &allocators[index];
+    }
+    return add_allocator(self);
+}
+
+static struct space_id space_of(const struct allocator *allocator)
+{
+    return (struct space_id){.kind = SPOOL_TENSORFLOW, .name = allocator->name};
+}
+
+FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
+               (void *self, size_t alignment, size_t bytes, const struct attributes *attributes))
+{
+    __typeof__(bfc_allocate) *real = forward_target(&bfc_allocate_forward, vtable_of(self));
+    if (!real)
+        return NULL;
+
+    ENTER(is_outermost);
+    void *block = real(self, alignment, bytes, attributes);
+    const struct allocator *allocator = allocator_of(self);
+
+    if (allocator && block)
+        record_alloc(space_of(allocator), (uintptr_t)block,
+                     allocator->allocated_size ? allocator->allocated_size(self, block) : bytes);
+    else if (allocator && bytes && attributes->retry_on_failure) /* else it was only a try */
+        record_failure(space_of(allocator), bytes);
+    return block;
+}
+
+FRAMEWORK_HOOK(void, bfc_deallocate, BFC_DEALLOCATE, (void *self, void *block))
+{
+    __typeof__(bfc_deallocate) *real = forward_target(&bfc_deallocate_forward, vtable_of(self));
+    const struct allocator *allocator = block ? allocator_of(self) : NULL;
+
+    if (allocator)
+        record_free(space_of(allocator), (uintptr_t)block);
+    if (real)
+        real(self, block);
+}

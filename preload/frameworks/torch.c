@@ -1,0 +1,149 @@
+/* PyTorch's tensors: torch:cpu from its CPU allocator, and torch:cuda:N from the reports that its
+ * caching allocator makes for the profiler, whether or not one is running. */
+#include <stddef.h>
+
+#include "forward.h"
+#include "record/record.h"
+#include "symbols.h"
+
+/* c10::Device, which is passed by value. */
+struct device {
+    int8_t type, index;
+};
+
+enum {
+    DEVICE_CPU,
+    DEVICE_CUDA
+};
+
+static const struct space_id cpu_space = {.kind = SPOOL_TORCH_CPU};
+
+/* A failure is an exception, which runs this on its way through the hook. */
+static void list_if_unmet(const size_t *unmet_bytes)
+{
+    if (*unmet_bytes)
+        record_failure(cpu_space, *unmet_bytes);
+}
+
+FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes))
+{
+    __typeof__(alloc_cpu) *real = REAL(alloc_cpu);
+    if (!real)
+        return NULL;
+
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    __attribute__((cleanup(list_if_unmet))) size_t unmet_bytes = bytes;
+    void *block = real(bytes);
+    if (block) {
+        unmet_bytes = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
+        record_alloc(cpu_space, (uintptr_t)block, bytes);
+    }
+    return block;
+}
+
+FRAMEWORK_HOOK(void, free_cpu, C10_FREE_CPU, (void *block))
+{
+    __typeof__(free_cpu) *real = REAL(free_cpu);
+
+    if (block)
+        record_free(cpu_space, (uintptr_t)block);
+    if (real)
+        real(block);
+}
+
+/* PyTorch reports under a lock for each device, so these need no order of their own. */
+static struct {
+    _Atomic uint64_t allocated, reserved;
+} pools[INT8_MAX + 1];
+
+static void notice_once(atomic_bool *said, void (*record)(const char *), const char *text)
+{
+    if (!atomic_load_explicit(said, memory_order_relaxed) && !atomic_exchange(said, true))
+        record(text);
+}
+
+/* Reports about the CPU repeat what alloc_cpu has seen, or tell of shared mappings. */
+static bool is_recorded(struct device device)
+{
+    static atomic_bool said;
+
+    if (device.type == DEVICE_CUDA && device.index >= 0)
+        return true;
+    if (device.type != DEVICE_CPU)
+        notice_once(&said, record_notice,
+                    "PyTorch has tensors on a device that is neither the CPU nor a CUDA device. "
+                    "They are not recorded.");
+    return false;
+}
+
+static struct space_id cuda_space(struct device device)
+{
+    return (struct space_id){.kind = SPOOL_TORCH_CUDA, .index = (uint32_t)device.index};
+}
+
+static void note_reserved(struct device device, uint64_t reserved)
+{
+    _Atomic uint64_t *known = &pools[device.index].reserved;
+
+    if (atomic_load_explicit(known, memory_order_relaxed) != reserved) {
+        atomic_store_explicit(known, reserved, memory_order_relaxed);
+        record_gauge(cuda_space(device), GAUGE_RESERVED, reserved);
+    }
+}
+
+static void note_usage(void *block, int64_t change, uint64_t allocated, uint64_t reserved,
+                       struct device device)
+{
+    static atomic_bool said;
+
+    if (!change || !is_recorded(device))
+        return;
+    note_reserved(device, reserved);
+    if (change > 0)
+        record_alloc(cuda_space(device), (uintptr_t)block, (uint64_t)change);
+    else
+        record_free(cuda_space(device), (uintptr_t)block);
+
+    _Atomic uint64_t *ours = &pools[device.index].allocated;
+    uint64_t total = atomic_load_explicit(ours, memory_order_relaxed) + (uint64_t)change;
+    atomic_store_explicit(ours, total, memory_order_relaxed);
+    if (total != allocated)
+        notice_once(&said, record_loss,
+                    "PyTorch's own total of allocated bytes differs from the sum of the tensors "
+                    "that it reported, so torch:cuda:N is not exact for this version of PyTorch.");
+}
+
+static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
+{
+    if (!is_recorded(device))
+        return;
+    note_reserved(device, reserved);
+    record_failure(cuda_space(device), (uint64_t)bytes);
+}
+
+/* Signed and unsigned totals travel alike, so one definition serves both names. */
+#define USAGE_HOOK(name, mangled)                                                                  \
+    FRAMEWORK_HOOK(                                                                                \
+        void, name, mangled,                                                                       \
+        (void *block, int64_t change, size_t allocated, size_t reserved, struct device device))    \
+    {                                                                                              \
+        __typeof__(name) *real = REAL(name);                                                       \
+        note_usage(block, change, allocated, reserved, device);                                    \
+        if (real)                                                                                  \
+            real(block, change, allocated, reserved, device);                                      \
+    }
+
+#define FAILURE_HOOK(name, mangled)                                                                \
+    FRAMEWORK_HOOK(void, name, mangled,                                                            \
+                   (int64_t bytes, size_t allocated, size_t reserved, struct device device))       \
+    {                                                                                              \
+        __typeof__(name) *real = REAL(name);                                                       \
+        note_failure(bytes, reserved, device);                                                     \
+        if (real)                                                                                  \
+            real(bytes, allocated, reserved, device);                                              \
+    }
+
+USAGE_HOOK(report_usage, C10_REPORT_USAGE)
+USAGE_HOOK(report_usage_signed, C10_REPORT_USAGE_SIGNED)
+FAILURE_HOOK(report_failure, C10_REPORT_FAILURE)
+FAILURE_HOOK(report_failure_signed, C10_REPORT_FAILURE_SIGNED)
