@@ -50,8 +50,10 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 # beside it ignores log_path. The library is a copy, since it looks for the collector near itself.
 sanitized: $(LIBRARY)
 	@$(MAKE) BUILD=$(SANITIZED) CC=gcc CFLAGS='$(SANITIZE)' \
-	    LDFLAGS='-static-libasan -static-libubsan' tools unit-tests
+	    LDFLAGS='-static-libasan -static-libubsan' tools unit-tests fuzz-replayers
 	@mkdir -p $(SANITIZED)/lib && cp -Pu --remove-destination $(LIBRARY) $(LIBRARY).0 $(SANITIZED)/lib
+
+include test/fuzz/fuzz.mk
 
 # ---- Running
 

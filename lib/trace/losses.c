@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "trace/format.h"
+
 static const char *const stop_causes[] = {
     [STOP_NONE] = "it named more pools than a trace can hold",
     [STOP_COLLECTOR_GONE] = "the collector had gone",
@@ -79,9 +81,11 @@ static void explain_damage(const struct losses *losses, struct trace_outcome *ou
                          " of its frames cannot be read, the first "
                          "at %.3f s. Events from there to the next checkpoint are left out.",
                          losses->missing_frames, (double)losses->first_gap_us / 1e6));
+    if (losses->frame_too_large)
+        lose(outcome, must_format("A frame is past the limit of %d MiB.", MAX_FRAME_SIZE >> 20));
     if (losses->senseless)
         lose(outcome, must_strdup("The trace is damaged: some records contradict the ones before "
-                                  "them, and are left out."));
+                                  "them or are past the limits of its format, and are left out."));
     if (losses->cut)
         lose(outcome, must_strdup("The trace ends before its job did. It was cut short, or parted "
                                   "from the .live folder that holds its last events."));

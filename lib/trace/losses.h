@@ -11,7 +11,7 @@ struct stopped_processes {
 struct losses {
     uint64_t missing_frames, stray_bytes;
     uint64_t first_gap_us;
-    bool senseless, cut, oversize;
+    bool senseless, cut, oversize, frame_too_large;
     const char *limit_passed; /* what the file has too much of, or NULL */
     struct stopped_processes stopped[STOP_SPOOL_DAMAGED + 1];
     struct stopped_processes bypassed;

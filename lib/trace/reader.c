@@ -177,7 +177,8 @@ static void open_payload(struct trace_reader *reader)
 static bool read_frame(struct trace_reader *reader, const struct indexed_frame *frame)
 {
     buffer_reserve(&reader->frame, frame->size + 1);
-    return read_at(frame->fd, reader->frame.bytes, frame->size, frame->offset) == frame->size &&
+    reader->frame.size = read_at(frame->fd, reader->frame.bytes, frame->size, frame->offset);
+    return reader->frame.size == frame->size &&
            frame_decompress(reader->decompressor, reader->frame.bytes, frame->size, MAX_FRAME_SIZE,
                             &reader->payload);
 }
@@ -204,10 +205,14 @@ static void load_frame(struct trace_reader *reader)
     reader->expected_sequence = frame->sequence + 1;
     reader->settled = frame->flags & LABEL_SETTLED;
     reader->losses.oversize |= (frame->flags & LABEL_OVERSIZE) != 0;
-    if (sound)
+    if (sound) {
         open_payload(reader);
-    else
-        miss_frames(reader, 1);
+        return;
+    }
+    /* One flipped bit can claim a huge size, so that costs only this frame. */
+    unsigned long long claimed = ZSTD_getFrameContentSize(reader->frame.bytes, reader->frame.size);
+    reader->losses.frame_too_large |= claimed > MAX_FRAME_SIZE && claimed < ZSTD_CONTENTSIZE_ERROR;
+    miss_frames(reader, 1);
 }
 
 static void apply_job_record(struct trace_reader *reader)

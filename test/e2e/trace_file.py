@@ -62,6 +62,18 @@ def labelled(frame, **changes):
     return label + struct.pack("<I", fnv1a(label)) + frame.zstd
 
 
+def with_payload(frame, payload):
+    return labelled(frame, zstd=zstd(payload, f"--stream-size={len(payload)}"))
+
+
+def number(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + number(value >> 7)
+
+
+def sized(data):
+    return number(len(data)) + data
+
+
 class Cursor:
     def __init__(self, data):
         self.data, self.at = data, 0

@@ -1,0 +1,265 @@
+/* Spools written record by record, with stamps that real threads would hit only by luck, and read
+ * back through the collector and the trace. */
+#include "unit.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "collect/salvage.h"
+#include "collect/timeline.h"
+#include "trace/format.h"
+#include "trace/reader.h"
+
+#define LANES 4
+#define SPACE(kind, index) ((uint64_t)(kind) << 32 | (index))
+#define RECORD(lane, stamp, kind, ...) add_record(lane, stamp, kind, (uint64_t[5]){__VA_ARGS__}, "")
+
+static struct {
+    union {
+        struct spool_process header;
+        char room[SPOOL_HEADER_SIZE];
+    };
+    struct spool_chunk chunks[LANES];
+} file;
+
+static bool complete;
+
+static int start_spool(void **state)
+{
+    (void)state;
+    memset(&file, 0, sizeof(file));
+    file.header.magic = SPOOL_MAGIC;
+    file.header.lane_count = LANES;
+    for (uint16_t lane = 0; lane < LANES; lane++) {
+        file.header.first_chunks[lane] = lane + 1;
+        file.chunks[lane].lane = lane;
+    }
+    return 0;
+}
+
+static void add_record(int lane, uint64_t stamp, enum spool_kind kind, const uint64_t *fields,
+                       const char *text)
+{
+    struct spool_chunk *chunk = &file.chunks[lane];
+    uint64_t *record = chunk->words + chunk->used;
+    unsigned fixed = spool_fixed_words(kind);
+
+    record[0] = stamp << SPOOL_KIND_BITS | kind;
+    memcpy(record + 1, fields, (fixed - 1) * sizeof(*fields));
+    memcpy(record + fixed, text, strlen(text));
+    chunk->used += fixed + (kind >= SPOOL_FIRST_WITH_TEXT ? strlen(text) / 8 + 1 : 0);
+}
+
+static struct trace_reader *collect(void)
+{
+    struct spool_job job = {.first_fix = {1000, 1000}};
+    struct frame_index index = {0};
+    char path[] = "spool-XXXXXX";
+    int folder = mkdtemp(path) ? open(path, O_RDONLY) : -1, trace = memfd_create("trace", 0);
+    int fd = openat(folder, PROCESS_PREFIX "1", O_WRONLY | O_CREAT, 0600);
+    uint64_t first_sequence;
+
+    assert_true(write_at(fd, &file, sizeof(file), 0));
+    assert_null(salvage_spool(&job, folder, trace, &first_sequence));
+    unlinkat(folder, PROCESS_PREFIX "1", 0);
+    rmdir(path);
+    close(fd);
+    close(folder);
+    assert_null(frame_index_add(&index, trace));
+    frame_index_order(&index);
+    return trace_reader_open(&index);
+}
+
+static void print_event(FILE *out, const struct event *event)
+{
+    const struct space *spaces = event->process->ledger.spaces.items;
+
+    if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
+        fprintf(out, "-%" PRIu64, event->freed.size);
+    if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
+        fprintf(out, "+%" PRIu64, event->made.size);
+    if (event->kind == EVENT_PLACE)
+        fprintf(out, "%" PRIu64 "@%" PRIu64, event->made.size, event->made.address);
+    if (event->kind == EVENT_GAUGE)
+        fprintf(out, "=%" PRIu64, spaces[event->made.space].gauges[event->gauge]);
+    if (event->kind == EVENT_GPU_REACHED)
+        fprintf(out, "%" PRIu64 "us", event->gpu_us);
+    if (event->gpu_mark)
+        fprintf(out, "#%" PRIu64, event->gpu_mark);
+    fputc(' ', out);
+}
+
+static void assert_events(const char *expected)
+{
+    struct trace_reader *reader = collect();
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    for (struct event event; trace_reader_next(reader, &event);) {
+        if (event.kind != EVENT_PROCESS_BEGIN && event.kind != EVENT_PROCESS_END)
+            print_event(out, &event);
+    }
+    fclose(out);
+    complete = trace_reader_outcome(reader)->complete;
+    trace_reader_close(reader);
+    assert_string_equal(text, expected);
+    free(text);
+}
+
+static void lanes_are_merged_by_stamp(void **state)
+{
+    (void)state;
+    RECORD(2, 10, SPOOL_MALLOC, 0xA0, 1);
+    RECORD(0, 11, SPOOL_FREE, 0xA0);
+    RECORD(1, 12, SPOOL_MALLOC, 0xA0, 2);
+    RECORD(2, 13, SPOOL_FREE, 0xA0);
+    RECORD(2, 14, SPOOL_FREE, 0xB0);
+    RECORD(0, 15, SPOOL_MALLOC, 0xA0, 3);
+    RECORD(3, 16, SPOOL_MALLOC, 0xA0, 4);
+    assert_events("+1 -1 +2 -2 +3 -3 +4 ");
+    assert_true(complete);
+}
+
+static void a_realloc_spares_the_block_that_took_its_old_address(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_MALLOC, 0xA0, 1);
+    RECORD(0, 12, SPOOL_REALLOC, 0xA0, 2, 0xA0, 11);
+    RECORD(1, 14, SPOOL_MALLOC, 0xA0, 7);
+    RECORD(0, 15, SPOOL_REALLOC, 0xB0, 3, 0xA0, 13);
+    RECORD(0, 17, SPOOL_REALLOC, 0, 0, 0xB0, 16);
+    RECORD(1, 18, SPOOL_FREE, 0xA0);
+    assert_events("+1 -1+2 -2 +7 +3 -3 -7 ");
+}
+
+static void a_device_free_finds_its_block_in_any_cuda_space_but_no_pool(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_ALLOC, SPACE(SPOOL_CUDA, 1), 0xA0, 1);
+    RECORD(0, 11, SPOOL_ALLOC, SPACE(SPOOL_TORCH_CUDA, 1), 0xA0, 2);
+    RECORD(0, 12, SPOOL_ALLOC, SPACE(SPOOL_MANAGED, 0), 0xB0, 3);
+    RECORD(0, 13, SPOOL_RELEASE, SPACE(SPOOL_CUDA, 0), 0xB0, 12);
+    RECORD(0, 14, SPOOL_RELEASE, SPACE(SPOOL_TORCH_CUDA, 0), 0xA0, 13);
+    RECORD(0, 15, SPOOL_RELEASE, SPACE(SPOOL_PINNED, 0), 0xA0, 14);
+    assert_events("+1 +2 +3 -3 -1 ");
+}
+
+static void handles_gauges_and_gpu_times_reach_the_reader(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_GPU_MARK, 5);
+    RECORD(1, 11, SPOOL_ALLOC, SPACE(SPOOL_CUDA, 0), 0xF1, 8, BLOCK_HAS_HANDLE);
+    RECORD(0, 12, SPOOL_ALLOC, SPACE(SPOOL_CUDA, 0), 0xA0, 1, BLOCK_STREAM_ORDERED);
+    RECORD(1, 13, SPOOL_PLACE, SPACE(SPOOL_CUDA, 0), 0xF1, 4096);
+    RECORD(0, 14, SPOOL_GPU_MARK, 6);
+    RECORD(0, 15, SPOOL_RELEASE, SPACE(SPOOL_CUDA, 0), 0xDEAD, 15);
+    RECORD(0, 16, SPOOL_GAUGE, SPACE(SPOOL_TORCH_CUDA, 0), GAUGE_RESERVED, 9);
+    RECORD(0, 17, SPOOL_GAUGE, SPACE(SPOOL_TORCH_CUDA, 0), GAUGE_RESERVED, 9);
+    RECORD(0, 18, SPOOL_RELEASE, SPACE(SPOOL_CUDA, 0), 0xA0, 18);
+    RECORD(0, 19, SPOOL_GAUGE, SPACE(SPOOL_TORCH_CUDA, 0), GAUGE_RESERVED, 9);
+    RECORD(1, 20, SPOOL_GPU_REACHED, 5, 77000);
+    assert_events("+8 +1#5 8@4096 =9 -1 =9 77us#5 ");
+}
+
+static void a_mapping_in_a_range_that_is_being_unmapped_ends_all_of_it(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_MAP, SPOOL_MMAP, 1000, 900);
+    RECORD(0, 11, SPOOL_UNMAP_INTENT, 1000, 900);
+    RECORD(0, 12, SPOOL_UNMAPPED, false);
+    RECORD(1, 13, SPOOL_MAP, SPOOL_SHM, 1000, 100);
+    RECORD(0, 14, SPOOL_UNMAP_INTENT, 1100, 800);
+    RECORD(1, 15, SPOOL_MAP, SPOOL_SHM, 1500, 50);
+    RECORD(0, 16, SPOOL_REMAPPED, 5000, 2000);
+    assert_events("+900 -900+800 +100 -800 +50 +2000 ");
+}
+
+static void a_senseless_record_ends_the_process_and_is_a_loss(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_MALLOC, 0xA0, 1);
+    RECORD(0, 11, SPOOL_ALLOC, SPACE(99, 0), 0xB0, 2);
+    RECORD(1, 12, SPOOL_MALLOC, 0xC0, 3);
+    assert_events("+1 ");
+    assert_false(complete);
+}
+
+static void a_chunk_that_was_reused_is_a_loss(void **state)
+{
+    (void)state;
+    RECORD(0, 10, SPOOL_MALLOC, 0xA0, 1);
+    file.chunks[0].next = 1;
+    assert_events("+1 ");
+    assert_false(complete);
+}
+
+static void only_a_notice_of_loss_makes_a_trace_incomplete(void **state)
+{
+    (void)state;
+    add_record(0, 10, SPOOL_NOTICE, (uint64_t[]){false}, "A pool cannot be seen.");
+    assert_events("");
+    assert_true(complete);
+    add_record(0, 11, SPOOL_NOTICE, (uint64_t[]){true}, "A call was not hooked.");
+    assert_events("");
+    assert_false(complete);
+}
+
+static void pools_past_the_limit_are_counted_as_lost(void **state)
+{
+    uint64_t made = 0, lost = 0;
+
+    (void)state;
+    for (int pool = 0; pool < MAX_SPACES + 10; pool++) {
+        char name[8];
+        snprintf(name, sizeof(name), "%d", pool);
+        add_record(pool % LANES, pool, SPOOL_ALLOC, (uint64_t[]){SPACE(SPOOL_POOL, 0), 0xA0, 1, 0},
+                   name);
+    }
+
+    struct trace_reader *reader = collect();
+    for (struct event event; trace_reader_next(reader, &event);) {
+        made += event.kind == EVENT_ALLOC;
+        lost = event.process->ledger.status.lost_events;
+    }
+    assert_int_equal(made, MAX_SPACES - 1);
+    assert_int_equal(lost, 11);
+    assert_false(trace_reader_outcome(reader)->complete);
+    trace_reader_close(reader);
+}
+
+static void the_timeline_keeps_its_rate_across_a_suspend(void **state)
+{
+    struct timeline timeline = {0};
+
+    (void)state;
+    timeline_anchor(&timeline, (struct clock_fix){15 * NS_PER_SECOND, 5 * NS_PER_SECOND});
+    assert_in_range(timeline_us(&timeline, 3 * NS_PER_SECOND), 999999, 1000001);
+    timeline_anchor(&timeline, (struct clock_fix){600, 9 * NS_PER_SECOND});
+    assert_in_range(timeline_us(&timeline, 600 + 3 * NS_PER_SECOND), 9999999, 10000001);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(lanes_are_merged_by_stamp, start_spool),
+        cmocka_unit_test_setup(a_realloc_spares_the_block_that_took_its_old_address, start_spool),
+        cmocka_unit_test_setup(a_device_free_finds_its_block_in_any_cuda_space_but_no_pool,
+                               start_spool),
+        cmocka_unit_test_setup(handles_gauges_and_gpu_times_reach_the_reader, start_spool),
+        cmocka_unit_test_setup(a_mapping_in_a_range_that_is_being_unmapped_ends_all_of_it,
+                               start_spool),
+        cmocka_unit_test_setup(a_senseless_record_ends_the_process_and_is_a_loss, start_spool),
+        cmocka_unit_test_setup(a_chunk_that_was_reused_is_a_loss, start_spool),
+        cmocka_unit_test_setup(only_a_notice_of_loss_makes_a_trace_incomplete, start_spool),
+        cmocka_unit_test_setup(pools_past_the_limit_are_counted_as_lost, start_spool),
+        cmocka_unit_test(the_timeline_keeps_its_rate_across_a_suspend),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
