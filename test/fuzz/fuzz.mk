@@ -21,7 +21,8 @@ test-programs: fuzz-replayers
 
 fuzz: test-programs
 	@$(MAKE) BUILD=$(BUILD)/fuzzing CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' fuzzers
-	@MEMTRACE_TEST_BUILD=$(BUILD) $(PYTHON) test/e2e/fuzzing.py $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	@MEMTRACE_TEST_BUILD=$(BUILD) TMPDIR=/dev/shm \
+	    $(PYTHON) test/e2e/fuzzing.py $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 soak: test-programs
 	@MEMTRACE_TEST_BUILD=$(BUILD) $(PYTHON) test/e2e/kills.py $(SOAK_KILLS)
