@@ -1,6 +1,5 @@
 #include "collect/folders.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -17,18 +16,10 @@ static int open_folder(int parent, const char *name)
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-void for_each_name(int folder_fd, void (*visit)(const char *name, void *context), void *context)
+DIR *open_listing(int folder_fd)
 {
     int fd = open_folder(folder_fd, ".");
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            visit(entry->d_name, context);
-    }
-    closedir(folder);
+    return fd < 0 ? NULL : fdopendir(fd);
 }
 
 struct spool_job *map_spool_job(int job_fd, bool writable)
@@ -101,22 +92,19 @@ bool job_folders_open(struct job_folders *folders, const char *spool, const char
     };
     folders->live = open_folder(folders->beside_trace, folders->live_name);
     folders->spool = open_folder(folders->beside_spool, folders->spool_name);
-    return folders->live >= 0 && folders->spool >= 0;
-}
-
-static void remove_name(const char *name, void *folder_fd)
-{
-    unlinkat(*(const int *)folder_fd, name, 0);
+    folders->listing =
+        folders->live < 0 || folders->spool < 0 ? NULL : open_listing(folders->spool);
+    return folders->listing;
 }
 
 /* The pointer goes first, so that a kill here leaves no half spool to be recovered. The lock goes
  * last, since the next job may take the name from then on. */
 void job_folders_remove(const struct job_folders *folders)
 {
-    int spool = folders->spool;
-
     unlinkat(folders->live, POINTER_NAME, 0);
-    for_each_name(spool, remove_name, &spool);
+    rewinddir(folders->listing);
+    for (const struct dirent *entry; (entry = readdir(folders->listing));)
+        unlinkat(folders->spool, entry->d_name, 0);
     unlinkat(folders->beside_spool, folders->spool_name, AT_REMOVEDIR);
     unlinkat(folders->live, LOCK_NAME, 0);
     unlinkat(folders->beside_trace, folders->live_name, AT_REMOVEDIR);
@@ -130,6 +118,8 @@ void job_folders_close(struct job_folders *folders)
         if (fds[i] >= 0)
             close(fds[i]);
     }
+    if (folders->listing)
+        closedir(folders->listing);
     free(folders->live_name);
     free(folders->spool_name);
 }

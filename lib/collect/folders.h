@@ -1,12 +1,13 @@
 /* Finding a job's spool from its trace, and removing it when the job is over. */
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 
 #include "spool/layout.h"
 
-/* Calls `visit` with each name in the folder but "." and "..". */
-void for_each_name(int folder_fd, void (*visit)(const char *name, void *context), void *context);
+/* NULL on an error. */
+DIR *open_listing(int folder_fd);
 
 /* NULL if the file is no job of this version. */
 struct spool_job *map_spool_job(int job_fd, bool writable);
@@ -19,6 +20,7 @@ int open_spool_folder(const char *trace, char **place);
 /* The descriptors keep hold of the folders, should the user move them while the job runs. */
 struct job_folders {
     int beside_trace, live, beside_spool, spool;
+    DIR *listing; /* of the spool; by the end there may be no descriptor to spare */
     char *live_name, *spool_name;
 };
 

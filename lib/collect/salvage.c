@@ -11,18 +11,15 @@
 #include "collect/merge.h"
 #include "spool/system.h"
 
-struct numbers {
-    ARRAY(uint32_t) list;
-};
-
-static void list_process(const char *name, void *numbers)
+/* 0 for any other file. */
+static uint32_t process_number(const char *name)
 {
     uint64_t number;
 
-    if (strncmp(name, PROCESS_PREFIX, strlen(PROCESS_PREFIX)) == 0 &&
-        parse_count(name + strlen(PROCESS_PREFIX), &number) && number &&
-        number <= SPOOL_MAX_PROCESSES)
-        ARRAY_PUSH(((struct numbers *)numbers)->list, (uint32_t)number);
+    if (strncmp(name, PROCESS_PREFIX, strlen(PROCESS_PREFIX)) != 0 ||
+        !parse_count(name + strlen(PROCESS_PREFIX), &number) || number > SPOOL_MAX_PROCESSES)
+        return 0;
+    return (uint32_t)number;
 }
 
 static int by_value(const void *left, const void *right)
@@ -48,13 +45,22 @@ static bool reopen_known(struct collector *collector, struct map *known)
  * that cannot be read for another reason is a loss. */
 static void admit_unknown(struct collector *collector, struct map *known)
 {
-    struct numbers numbers = {0};
+    ARRAY(uint32_t) numbers = {0};
+    DIR *listing = open_listing(collector->folder_fd);
 
-    for_each_name(collector->folder_fd, list_process, &numbers);
-    if (numbers.list.count)
-        qsort(numbers.list.items, numbers.list.count, sizeof(uint32_t), by_value);
-    for (size_t i = 0; i < numbers.list.count; i++) {
-        uint32_t number = numbers.list.items[i];
+    if (!listing) {
+        collector->error = errno;
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (process_number(entry->d_name))
+            ARRAY_PUSH(numbers, process_number(entry->d_name));
+    }
+    closedir(listing);
+    if (numbers.count)
+        qsort(numbers.items, numbers.count, sizeof(uint32_t), by_value);
+    for (size_t i = 0; i < numbers.count; i++) {
+        uint32_t number = numbers.items[i];
 
         if (MAP_FIND(uint64_t, known, number))
             continue;
@@ -63,7 +69,7 @@ static void admit_unknown(struct collector *collector, struct map *known)
             collector->unreadable_processes++;
         collector_commit_if_full(collector);
     }
-    free(numbers.list.items);
+    free(numbers.items);
 }
 
 /* The clock means something here only if a process still runs, which proves the same boot. */

@@ -14,6 +14,12 @@ static const char *const stop_causes[] = {
     [STOP_SPOOL_DAMAGED] = "its spool was damaged",
 };
 
+struct last_image {
+    uint64_t pid_plus_1;
+    uint32_t number;
+    bool ended_by_exec;
+};
+
 static void count_process(struct stopped_processes *group, const struct process *process)
 {
     if (!group->count++)
@@ -21,8 +27,21 @@ static void count_process(struct stopped_processes *group, const struct process 
     group->lost_events += process->status.lost_events;
 }
 
+void losses_clear(struct losses *losses)
+{
+    map_clear(&losses->last_images);
+    notices_clear(&losses->notices);
+}
+
 void losses_add_process(struct losses *losses, const struct process *process)
 {
+    struct last_image *image =
+        MAP_INSERT(struct last_image, &losses->last_images, (uint64_t)process->pid + 1);
+
+    if (process->number > image->number) {
+        image->number = process->number;
+        image->ended_by_exec = process->status.end == END_EXEC;
+    }
     if (process->status.stop_cause != STOP_NONE || process->status.lost_events)
         count_process(&losses->stopped[process->status.stop_cause], process);
     if (process->status.malloc_bypassed)
@@ -96,11 +115,35 @@ static void explain_damage(const struct losses *losses, struct trace_outcome *ou
                          losses->stray_bytes));
 }
 
+/* What was recorded is whole, so this is no loss. But a user who traced a wrapper script would
+ * otherwise take its figures for the program's. */
+static void explain_unseen_programs(const struct losses *losses, struct trace_outcome *outcome)
+{
+    struct stopped_processes group = {0};
+
+    MAP_FOR_EACH(struct last_image, image, &losses->last_images) {
+        if (image->ended_by_exec && (!group.count++ || image->pid_plus_1 <= group.first_pid))
+            group.first_pid = (uint32_t)(image->pid_plus_1 - 1);
+    }
+    if (!group.count)
+        return;
+
+    char *who = name_group(&group);
+    ARRAY_PUSH(outcome->warnings,
+               must_format("%s went on to a program that was not recorded: one that is static or "
+                           "set-user-ID, or that was not given LD_PRELOAD.",
+                           who));
+    free(who);
+}
+
 void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
 {
     const struct job *job = &outcome->job;
 
     explain_damage(losses, outcome);
+    if (outcome->complete && !losses->still_growing && !job->unrecorded_processes &&
+        !job->forgotten_processes)
+        explain_unseen_programs(losses, outcome);
     explain_stops(losses, outcome);
     for (size_t i = 0; i < losses->notices.list.count; i++) {
         const struct notice *notice = &losses->notices.list.items[i];

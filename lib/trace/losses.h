@@ -11,14 +11,18 @@ struct stopped_processes {
 struct losses {
     uint64_t missing_frames, stray_bytes;
     uint64_t first_gap_us;
+    bool still_growing;
     bool senseless, cut, oversize, frame_too_large;
     const char *limit_passed; /* what the file has too much of, or NULL */
     struct stopped_processes stopped[STOP_SPOOL_DAMAGED + 1];
     struct stopped_processes bypassed;
+    struct map last_images; /* for each pid, its latest process */
     struct notices notices; /* of all processes */
 };
 
 void losses_add_process(struct losses *losses, const struct process *process);
+
+void losses_clear(struct losses *losses);
 
 /* Adds the warnings, and clears `complete` if any of them is a loss. */
 void losses_explain(const struct losses *losses, struct trace_outcome *outcome);

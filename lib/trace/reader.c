@@ -54,6 +54,7 @@ struct trace_reader *trace_reader_open(struct frame_index *index)
     reader->context.job = &reader->outcome.job;
     reader->context.after_wrap = reader->outcome.wrapped = index->first_kept > 0;
     reader->losses.stray_bytes = index->unfinished ? 0 : index->stray_bytes;
+    reader->losses.still_growing = index->still_growing;
     reader->outcome.complete = true;
     *index = (struct frame_index){0};
     return reader;
@@ -378,7 +379,7 @@ void trace_reader_close(struct trace_reader *reader)
         free(reader->outcome.warnings.items[i]);
     free(reader->outcome.warnings.items);
     job_clear(&reader->outcome.job);
-    notices_clear(&reader->losses.notices);
+    losses_clear(&reader->losses);
     map_clear(&reader->processes);
     free(reader->unfinished.items);
     free(reader->by_time.entries.items);

@@ -217,3 +217,14 @@ def test_the_trace_alone_catches_up_within_seconds(tmp_path):
             )
 
         wait_until(copy_is_current)
+
+
+def test_a_program_that_escapes_recording_by_exec_is_named(tmp_path):
+    run(["env", "true"], tmp_path)
+    assert report(tmp_path)["warnings"] == []
+
+    run(["env", "-i", "true"], tmp_path)
+    wait_until(lambda: not (tmp_path / "trace.zst.live").exists())
+    result = report(tmp_path)
+    (warning,) = result["warnings"]
+    assert f"Process {result['processes'][0]['pid']} went on to a program that was not" in warning
