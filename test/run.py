@@ -1,4 +1,4 @@
-"""Runs the suites of `make test` or `make test-full`, and counts them all in one closing line."""
+"""Runs the suites of `make test` and its larger kin, and counts them all in one closing line."""
 
 import argparse
 import contextlib
@@ -130,24 +130,29 @@ def run_sanitized_pytest(tally, build, title, markers):
 def run_test(tally, args):
     run_unit_tests(tally, args.build, "unit tests")
     run_unit_tests(tally, args.build / "sanitized", "unit tests, sanitized")
-    run_pytest(tally, args.build, "end to end", "not full")
-    run_sanitized_pytest(tally, args.build, "end to end, sanitized", "not full and not torch")
+    run_pytest(tally, args.build, "end to end", "not full and not versions")
+    small = "not full and not versions and not torch"
+    run_sanitized_pytest(tally, args.build, "end to end, sanitized", small)
 
 
 def run_test_full(tally, args):
     run_pytest(tally, args.build, "large tests", "full")
     run_sanitized_pytest(tally, args.build, "large and PyTorch tests, sanitized", "full or torch")
-    env = {"MEMTRACE_TEST_TORCH_PYTHON": args.current_torch}
+    env = {"MEMTRACE_TEST_TORCH_PYTHON": str(args.cache / "torch/bin/python")}
     run_pytest(tally, args.build, "with a current PyTorch", "torch", env)
 
 
-GOALS = {"test": run_test, "test-full": run_test_full}
+def run_test_versions(tally, args):
+    run_pytest(tally, args.build, "the frameworks' versions", "versions")
+
+
+GOALS = {"test": run_test, "test-full": run_test_full, "test-versions": run_test_versions}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--current-torch", required=True, help="a Python with a current PyTorch")
+    parser.add_argument("--cache", type=Path, required=True, help="where setup put the frameworks")
     parser.add_argument("goals", nargs="+", choices=GOALS)
     args = parser.parse_args()
 
@@ -155,6 +160,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running suite ends too
     for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SETUP":  # some tests call make themselves
         os.environ.pop(name, None)
+    os.environ["MEMTRACE_TEST_CACHE"] = str(args.cache.resolve())
     tally = Tally()
     for goal in args.goals:
         GOALS[goal](tally, args)

@@ -1,6 +1,6 @@
 # The tests' programs, and the goals that run tests and benchmarks.
 
-.PHONY: test-programs unit-tests sanitized test test-full run-tests bench
+.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench
 
 # ---- Programs that the end-to-end tests trace
 
@@ -21,11 +21,13 @@ $(BUILD)/bench/%: test/bench/%.c
 	$(call step,CC) $(COMPILE) -fno-builtin $(LDFLAGS) $< -o $@
 
 -include test/gpu/gpu.mk
+include test/gpu/nvtx/nvtx.mk test/frameworks/frameworks.mk
 
 BENCH_PROGRAMS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/bench/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
-test-programs: all $(TEST_PROGRAMS) $(GPU_TEST_PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
+test-programs: all $(TEST_PROGRAMS) $(GPU_TEST_PROGRAMS) $(NVTX_PROGRAMS) $(FAKE_LIBRARIES) \
+    $(EXAMPLES) $(BENCH_PROGRAMS)
 
 # ---- Unit tests
 
@@ -57,11 +59,11 @@ include test/fuzz/fuzz.mk
 
 # ---- Running
 
-test test-full: run-tests
+test test-full test-versions: run-tests
 	@:
 run-tests: test-programs unit-tests sanitized
-	@$(PYTHON) test/run.py --build $(BUILD) --current-torch '$(CACHE)/torch/bin/python' \
-	    $(or $(filter test test-full,$(MAKECMDGOALS)),test)
+	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' \
+	    $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
 
 bench: all $(BENCH_PROGRAMS)
 	@$(PYTHON) test/bench/bench.py --build $(BUILD) $(BENCH_FLAGS)

@@ -1,0 +1,69 @@
+"""Ranges made through NVIDIA's NVTX headers, alone and beside another tool."""
+
+import pytest
+
+import trace_file
+from harness import BUILD, report, run
+
+NVTX = BUILD / "test/nvtx"
+TOOL = {"NVTX_INJECTION64_PATH": NVTX / "libtool.so"}
+
+pytestmark = pytest.mark.skipif(
+    not (NVTX / "ranges").exists(), reason="built without NVTX's headers"
+)
+alone_and_beside_a_tool = pytest.mark.parametrize("env", [{}, TOOL], ids=["alone", "beside"])
+
+
+def ranges(folder):
+    """Each thread's ranges, as in `outer(inner())`."""
+    threads = {}
+    for event in trace_file.events((folder / "trace.zst").read_bytes()):
+        if event.kind in ("range_push", "range_pop"):
+            text = f"{event.details}(" if event.kind == "range_push" else ")"
+            threads[event.thread] = threads.get(event.thread, "") + text
+    return list(threads.values())
+
+
+def run_ranges(folder, env, *arguments):
+    """Tracing changes neither what the calls return nor what the other tool gets."""
+    command = [NVTX / "ranges", *arguments]
+    untraced = run(command, folder, traced=False, env=env)
+    traced = run(command, folder, env=env)
+    assert (traced.stdout, traced.stderr) == (untraced.stdout, untraced.stderr)
+    assert ("tool: start" in traced.stdout) == bool(env)
+    return ranges(folder)
+
+
+@alone_and_beside_a_tool
+def test_every_form_of_push_arrives(tmp_path, env):
+    assert run_ranges(tmp_path, env, "forms") == [
+        "plain(wide é€😀()described()described wide()registered()(unnamed)()registered wide())"
+    ]
+    assert report(tmp_path)["warnings"] == []
+
+
+@alone_and_beside_a_tool
+def test_domains_that_cross_stay_balanced(tmp_path, env):
+    assert run_ranges(tmp_path, env, "domains") == ["api(first(second(third()))last())"]
+
+
+@alone_and_beside_a_tool
+def test_libraries_and_threads_have_their_own_ranges(tmp_path, env):
+    found = run_ranges(tmp_path, env, "library", NVTX / "liblibrary.so")
+    assert found == ["program(library())", "thread()"]
+
+
+def test_deep_nesting_and_a_long_name(tmp_path):
+    (found,) = run_ranges(tmp_path, {}, "deep")
+    assert found == "€" * (1024 // 3) + "(" + "deep(" * 100 + ")" * 101
+
+
+def test_tool_that_declines_gets_a_notice(tmp_path):
+    assert run_ranges(tmp_path, TOOL | {"TOOL_DECLINES": 1}, "forms") == []
+    assert any("NVTX ranges are not recorded" in text for text in report(tmp_path)["warnings"])
+
+
+def test_child_without_the_preload_is_left_alone(tmp_path):
+    command = ["env", "-u", "LD_PRELOAD", NVTX / "ranges", "forms"]
+    assert run(command, tmp_path).stdout == run(command, tmp_path, traced=False).stdout
+    assert ranges(tmp_path) == []

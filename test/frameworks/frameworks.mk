@@ -1,0 +1,22 @@
+# Small libraries with the frameworks' file names and symbols. `old` has the earlier names, and
+# `unknown` has other names and binds its own calls, as a release that cannot be hooked would.
+
+FAKES := $(BUILD)/test/frameworks
+FAKE_FLAGS_old := -DFAKE_OLD
+FAKE_FLAGS_unknown := -DFAKE_UNKNOWN -Wl,-Bsymbolic
+
+FAKE_LIBRARIES := $(FAKES)/xla_cuda_plugin.so $(foreach version,new old unknown,\
+    $(addprefix $(FAKES)/$(version)/,libc10.so libc10_cuda.so libtensorflow_framework.so.2))
+
+# -O2 makes the tail calls, and the flag keeps clang from binding a library's calls to itself.
+FAKE_BUILD = $(call step,CXX) $(COMPILE_CXX) -O2 -fPIC -fsemantic-interposition -shared \
+    $(FAKE_FLAGS_$*) $(LDFLAGS) $< -o $@
+
+$(FAKES)/%/libc10.so: test/frameworks/c10.cpp
+	$(FAKE_BUILD)
+$(FAKES)/%/libc10_cuda.so: test/frameworks/c10_cuda.cpp $(FAKES)/%/libc10.so
+	$(FAKE_BUILD) -L$(@D) -lc10 '-Wl,-rpath,$$ORIGIN'
+$(FAKES)/%/libtensorflow_framework.so.2: test/frameworks/tensorflow.cpp
+	$(FAKE_BUILD)
+$(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
+	$(call step,CC) $(COMPILE) -fPIC -shared $(LDFLAGS) $< -o $@

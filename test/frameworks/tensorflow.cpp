@@ -1,0 +1,154 @@
+// A fake libtensorflow_framework: the plain allocator's functions, and a BFC allocator that takes
+// its one region from them and rounds each block up to 256 bytes.
+#include <cstdlib>
+#include <map>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace tsl
+{
+
+#ifdef FAKE_OLD
+using Alignment = int;
+using FreedAlignment = size_t;
+#else
+using Alignment = std::align_val_t;
+using FreedAlignment = std::align_val_t;
+#endif
+
+namespace port
+{
+
+void *AlignedMalloc(size_t bytes, Alignment alignment)
+{
+    void *block = nullptr;
+    return posix_memalign(&block, size_t(alignment), bytes) ? nullptr : block;
+}
+
+void AlignedFree(void *block)
+{
+    free(block);
+}
+
+void AlignedSizedFree(void *block, size_t /*bytes*/, FreedAlignment /*alignment*/)
+{
+    free(block);
+}
+
+// These two go through the others, and must still count once.
+void *AlignedNew(size_t bytes, std::align_val_t alignment)
+{
+    return AlignedMalloc(bytes, Alignment(size_t(alignment)));
+}
+
+void AlignedDelete(void *block, size_t /*bytes*/, std::align_val_t /*alignment*/)
+{
+    AlignedFree(block);
+}
+
+} // namespace port
+
+struct AllocationAttributes {
+    bool retry_on_failure;
+};
+
+class BFCAllocator
+{
+  public:
+    explicit BFCAllocator(std::string given) : name(std::move(given))
+    {
+    }
+    virtual ~BFCAllocator() = default;
+    virtual std::string Name();
+    virtual void *AllocateRaw(size_t alignment, size_t bytes, const AllocationAttributes &);
+    virtual void DeallocateRaw(void *block);
+    virtual size_t AllocatedSize(const void *block) const;
+
+  private:
+    static constexpr size_t capacity = 1 << 20;
+    std::string name;
+    char *region = nullptr;
+    size_t used = 0;
+    std::map<const void *, size_t> sizes;
+};
+
+std::string BFCAllocator::Name()
+{
+    return name;
+}
+
+void *BFCAllocator::AllocateRaw(size_t alignment, size_t bytes, const AllocationAttributes &)
+{
+    size_t size = (bytes + 255) / 256 * 256;
+
+    if (!alignment)
+        throw std::invalid_argument("no alignment");
+    if (!size || used + size > capacity)
+        return nullptr;
+    if (!region)
+        region = static_cast<char *>(port::AlignedMalloc(capacity, Alignment(64)));
+    sizes[region + used] = size;
+    return region + std::exchange(used, used + size);
+}
+
+void BFCAllocator::DeallocateRaw(void *block)
+{
+    sizes.erase(block);
+}
+
+// Like TensorFlow's, it ends the program when asked about a block that is not live.
+size_t BFCAllocator::AllocatedSize(const void *block) const
+{
+    return sizes.at(block);
+}
+
+} // namespace tsl
+
+extern "C" {
+
+void *plain_malloc(size_t bytes)
+{
+    return tsl::port::AlignedMalloc(bytes, tsl::Alignment(64));
+}
+
+void *plain_new(size_t bytes)
+{
+    return tsl::port::AlignedNew(bytes, std::align_val_t(64));
+}
+
+void plain_free(void *block)
+{
+    tsl::port::AlignedFree(block);
+}
+
+void plain_sized_free(void *block)
+{
+    tsl::port::AlignedSizedFree(block, 0, tsl::FreedAlignment(64));
+}
+
+void plain_delete(void *block)
+{
+    tsl::port::AlignedDelete(block, 0, std::align_val_t(64));
+}
+
+tsl::BFCAllocator *new_pool(const char *name)
+{
+    return new tsl::BFCAllocator(name);
+}
+
+void *pool_take(tsl::BFCAllocator *pool, size_t alignment, size_t bytes, size_t retry)
+{
+    try {
+        return pool->AllocateRaw(alignment, bytes, {retry != 0});
+    } catch (const std::invalid_argument &) {
+        return nullptr;
+    }
+}
+
+void pool_return(tsl::BFCAllocator *pool, void *block)
+{
+    pool->DeallocateRaw(block);
+}
+}
