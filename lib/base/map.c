@@ -6,6 +6,7 @@
 
 void map_clear(struct map *map)
 {
+    free(map->groups);
     free(map->entries);
     *map = (struct map){0};
 }
@@ -14,24 +15,24 @@ void map_grow(struct map *map, size_t stride)
 {
     struct map old = *map;
 
-    map->capacity = old.capacity ? 2 * old.capacity : 16;
-    map->shift = 64 - (unsigned)__builtin_ctzll(map->capacity);
-    map->entries = must_calloc(map->capacity, stride);
-    for (size_t index = 0; index < old.capacity; index++) {
-        const uint64_t *slot = map_slot(&old, index, stride);
-        if (*slot)
-            memcpy(map_probe(map, *slot, stride), slot, stride);
-    }
-    free(old.entries);
+    map->group_count = old.group_count ? 2 * old.group_count : 1;
+    map->groups = must_calloc(map->group_count, sizeof(struct map_group));
+    map->entries = must_realloc(NULL, map->group_count * MAP_GROUP_SLOTS, stride);
+    for (const uint64_t *entry = NULL; (entry = map_next(&old, entry, stride));)
+        memcpy(map_take_slot(map, *entry, stride), entry, stride);
+    map_clear(&old);
 }
 
 void *map_next(const struct map *map, const void *entry, size_t stride)
 {
     size_t index = entry ? (size_t)((const char *)entry - map->entries) / stride + 1 : 0;
+    unsigned first = index % MAP_GROUP_SLOTS;
 
-    for (; index < map->capacity; index++) {
-        if (*map_slot(map, index, stride))
-            return map_slot(map, index, stride);
+    for (size_t group = index / MAP_GROUP_SLOTS; group < map->group_count; group++, first = 0) {
+        unsigned used = map_match(&map->groups[group], 0) ^ ((1U << MAP_GROUP_SLOTS) - 1);
+
+        if (used >> first)
+            return map_entry(map, group, first + (unsigned)__builtin_ctz(used >> first), stride);
     }
     return NULL;
 }

@@ -2,18 +2,33 @@
  *
  * Every event passes through one, so entries lie inline and lookups are inlined with the entry's
  * size as a constant: a general library's node per entry would cost more than the rest of the
- * event. All zeros is an empty map. Any insertion or removal moves entries. */
+ * event. A key is looked for in a group of 15 slots at once, by one byte of its hash, so a lookup
+ * seldom takes an unexpected branch or touches a second entry.
+ *
+ * All zeros is an empty map. An insertion may move entries. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#define MAP_GROUP_SLOTS 15
+#define MAP_GROUP_LOAD 11 /* entries for each group, at which the map grows */
+
+struct map_group {
+    uint8_t tags[MAP_GROUP_SLOTS]; /* 0 for an empty slot */
+    uint8_t passed;                /* entries that found it full and lie further on; 255 sticks */
+};
+
 struct map {
+    struct map_group *groups;
     char *entries;
     size_t count;
-    size_t capacity; /* 0 or a power of two */
-    unsigned shift;
+    size_t group_count; /* 0 or a power of two */
 };
 
 #define MAP_FIND(type, map, key) ((type *)map_find(map, key, sizeof(type)))
@@ -32,69 +47,123 @@ void map_clear(struct map *map);
 void map_grow(struct map *map, size_t stride);
 void *map_next(const struct map *map, const void *entry, size_t stride);
 
-static inline uint64_t *map_slot(const struct map *map, size_t index, size_t stride)
+struct map_hash {
+    size_t group;
+    uint8_t tag;
+};
+
+/* The size salts the hash: copying one map into another in slot order would otherwise crowd a few
+ * of its groups, in quadratic time. */
+static inline struct map_hash map_hash(const struct map *map, uint64_t key)
 {
-    return (uint64_t *)(map->entries + index * stride);
+    __uint128_t product = (__uint128_t)(key + map->group_count) * UINT64_C(0x9E3779B97F4A7C15);
+    uint64_t mixed = ((uint64_t)product ^ (uint64_t)(product >> 64)) * UINT64_C(0xD6E8FEB86659FD93);
+
+    return (struct map_hash){mixed >> 24 & (map->group_count - 1), (uint8_t)(mixed >> 57 | 0x80)};
 }
 
-/* The capacity salts the hash: copying one map into another in slot order would otherwise fill a
- * single run, in quadratic time. */
-static inline size_t map_home(const struct map *map, uint64_t key)
+static inline size_t map_next_group(const struct map *map, size_t group)
 {
-    uint64_t mixed = (key + map->capacity) * UINT64_C(0x9E3779B97F4A7C15);
-    return ((mixed ^ (mixed >> 32)) * UINT64_C(0xD6E8FEB86659FD93)) >> map->shift;
+    return (group + 1) & (map->group_count - 1);
 }
 
-/* The slot that holds the key, or the empty one where it belongs. */
-static inline uint64_t *map_probe(const struct map *map, uint64_t key, size_t stride)
+/* A bit for each slot that has this tag. */
+static inline unsigned map_match(const struct map_group *group, uint8_t tag)
 {
-    for (size_t index = map_home(map, key);; index = (index + 1) & (map->capacity - 1)) {
-        uint64_t *slot = map_slot(map, index, stride);
-        if (*slot == key || *slot == 0)
-            return slot;
-    }
+#ifdef __SSE2__
+    __m128i equal =
+        _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)group), _mm_set1_epi8((char)tag));
+    return (unsigned)_mm_movemask_epi8(equal) & ((1U << MAP_GROUP_SLOTS) - 1);
+#else
+    unsigned matches = 0;
+
+    for (unsigned slot = 0; slot < MAP_GROUP_SLOTS; slot++)
+        matches |= (unsigned)(group->tags[slot] == tag) << slot;
+    return matches;
+#endif
+}
+
+static inline uint64_t *map_entry(const struct map *map, size_t group, unsigned slot, size_t stride)
+{
+    return (uint64_t *)(map->entries + (group * MAP_GROUP_SLOTS + slot) * stride);
 }
 
 static inline void *map_find(const struct map *map, uint64_t key, size_t stride)
 {
-    if (!map->count)
-        return NULL;
-    uint64_t *slot = map_probe(map, key, stride);
-    return *slot ? slot : NULL;
+    struct map_hash hash = map_hash(map, key);
+
+    for (size_t left = map->group_count; left; left--) {
+        const struct map_group *group = &map->groups[hash.group];
+
+        for (unsigned slots = map_match(group, hash.tag); slots; slots &= slots - 1) {
+            uint64_t *entry = map_entry(map, hash.group, (unsigned)__builtin_ctz(slots), stride);
+            if (*entry == key)
+                return entry;
+        }
+        if (!group->passed)
+            break;
+        hash.group = map_next_group(map, hash.group);
+    }
+    return NULL;
+}
+
+/* Starts loading the entry that has this key, or else the one that it would get. Unless this is
+ * inlined first, gcc takes it for a function with no effect, and drops the call. */
+__attribute__((always_inline)) static inline void map_prefetch(const struct map *map, uint64_t key,
+                                                               size_t stride)
+{
+    if (!map->group_count)
+        return;
+
+    struct map_hash hash = map_hash(map, key);
+    unsigned slots = map_match(&map->groups[hash.group], hash.tag) |
+                     map_match(&map->groups[hash.group], 0) << 16;
+    unsigned slot = (unsigned)__builtin_ctz(slots | 1U << 30) % 16;
+    const char *entry = (const char *)map_entry(map, hash.group, slot, stride);
+
+    __builtin_prefetch(entry);
+    __builtin_prefetch(entry + stride - 1);
+}
+
+/* Takes a slot for a key that is not in the map, which has room. */
+static inline uint64_t *map_take_slot(struct map *map, uint64_t key, size_t stride)
+{
+    for (struct map_hash hash = map_hash(map, key);; hash.group = map_next_group(map, hash.group)) {
+        struct map_group *group = &map->groups[hash.group];
+        unsigned empty = map_match(group, 0);
+
+        if (empty) {
+            unsigned slot = (unsigned)__builtin_ctz(empty);
+            group->tags[slot] = hash.tag;
+            return map_entry(map, hash.group, slot, stride);
+        }
+        group->passed += group->passed < UINT8_MAX;
+    }
 }
 
 static inline void *map_insert(struct map *map, uint64_t key, size_t stride)
 {
-    /* Small maps stay sparse, since each collision is a mispredicted branch; large ones save
-     * memory. */
-    size_t most = map->capacity <= (1 << 13) ? map->capacity / 8 : map->capacity / 8 * 5;
+    uint64_t *entry = map_find(map, key, stride);
 
-    if (map->count >= most)
+    if (entry)
+        return entry;
+    if (map->count >= map->group_count * MAP_GROUP_LOAD)
         map_grow(map, stride);
-    uint64_t *slot = map_probe(map, key, stride);
-    if (!*slot) {
-        memset(slot, 0, stride);
-        *slot = key;
-        map->count++;
-    }
-    return slot;
+    entry = map_take_slot(map, key, stride);
+    memset(entry, 0, stride);
+    *entry = key;
+    map->count++;
+    return entry;
 }
 
-/* Shifts the rest of the run back, so that no tombstone is left. */
-static inline void map_remove(struct map *map, void *entry, size_t stride)
+static inline void map_remove(struct map *map, const void *entry, size_t stride)
 {
-    size_t mask = map->capacity - 1;
-    size_t hole = (size_t)((char *)entry - map->entries) / stride;
+    size_t index = (size_t)((const char *)entry - map->entries) / stride;
+    size_t group = index / MAP_GROUP_SLOTS;
 
-    for (size_t index = (hole + 1) & mask;; index = (index + 1) & mask) {
-        uint64_t *slot = map_slot(map, index, stride);
-        if (!*slot)
-            break;
-        if (((index - map_home(map, *slot)) & mask) >= ((index - hole) & mask)) {
-            memcpy(map_slot(map, hole, stride), slot, stride);
-            hole = index;
-        }
-    }
-    *map_slot(map, hole, stride) = 0;
+    for (size_t at = map_hash(map, *(const uint64_t *)entry).group; at != group;
+         at = map_next_group(map, at))
+        map->groups[at].passed -= map->groups[at].passed < UINT8_MAX;
+    map->groups[group].tags[index % MAP_GROUP_SLOTS] = 0;
     map->count--;
 }

@@ -9,6 +9,10 @@
 #include "collect/members.h"
 #include "spool/system.h"
 
+/* The journal lists each block that outlives a commit, so rare commits are cheaper. But the spool
+ * holds all events since the last, at about 20 bytes each. */
+#define EVENTS_PER_COMMIT 200000
+
 /* The collector holds a descriptor for each process of the job. */
 static void allow_many_files(void)
 {
@@ -100,9 +104,8 @@ static void give_back_spool(struct collector *collector)
 
 void collector_commit(struct collector *collector, uint16_t label_flags)
 {
-    bool gathered = collector->writer.weight > 0;
-
-    if (gathered)
+    collector->unjournaled_events = 0;
+    if (collector->writer.weight)
         collector_write_frame(collector, label_flags);
     journal_changes(collector);
     if (collector->error)
@@ -112,12 +115,24 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     if (collector->recovering || collector->closed)
         return;
     /* A settled frame has to stay the last one, for as long as nothing else happens. */
-    if (gathered && !collector->writer.settled && checkpoint_is_due(collector)) {
+    if (!collector->writer.settled && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);
     }
     if (!collector->error && !journal_compact_if_stale(collector))
         collector->error = errno;
+}
+
+void collector_end_frame(struct collector *collector)
+{
+    collector->unjournaled_events += collector->writer.weight;
+    if (collector->unjournaled_events >= EVENTS_PER_COMMIT) {
+        collector_commit(collector, 0);
+        return;
+    }
+    collector_write_frame(collector, 0);
+    if (!collector->recovering && checkpoint_is_due(collector))
+        collector_commit(collector, 0);
 }
 
 void collector_write_states(struct collector *collector)

@@ -41,6 +41,7 @@ struct collector {
     struct trace_writer writer;
     struct checkpoints checkpoints;
     struct journal journal;
+    size_t unjournaled_events;
     ARRAY(struct tracked *) processes;
     struct heap by_stamp; /* of lanes */
 };
@@ -53,6 +54,9 @@ void collector_clear(struct collector *collector);
 /* Writes the gathered frame and journals it. Only then is spool space given back. */
 void collector_commit(struct collector *collector, uint16_t label_flags);
 
+/* Writes the gathered frame, and commits if that is due. */
+void collector_end_frame(struct collector *collector);
+
 /* Writes the gathered frame and nothing else. */
 void collector_write_frame(struct collector *collector, uint16_t label_flags);
 
@@ -62,10 +66,10 @@ void collector_write_states(struct collector *collector);
 /* Tells waiting processes that the collector is alive, and has perhaps made room. */
 void collector_beat(struct collector *collector);
 
-static inline void collector_commit_if_full(struct collector *collector)
+static inline void collector_end_frame_if_full(struct collector *collector)
 {
     if (trace_writer_is_full(&collector->writer))
-        collector_commit(collector, 0);
+        collector_end_frame(collector);
 }
 
 /* Times never go back: an event that was published late takes the time of the one before it. */

@@ -1,10 +1,10 @@
 /* What the collector knows, kept in the spool so that a report can carry on where it died.
  *
- * Spooled frees name addresses and the trace does not, so the trace alone would not do. After each
- * frame, and before any chunk is given back, one entry records the frame's number, and for each
- * process that changed: its ledger, its lanes' positions, and the blocks that came and went.
- * Entries are checksummed zstd frames, so one that a kill has torn is ignored, along with its trace
- * frame. */
+ * Spooled frees name addresses and the trace does not, so the trace alone would not do. Every few
+ * frames, and before any chunk is given back, one entry records the next frame's number, and for
+ * each process that changed: its ledger, its lanes' positions, and the blocks that came and went.
+ * Entries are checksummed zstd frames, so one that a kill has torn is ignored. Recovery makes the
+ * trace's frames after the last entry anew. */
 #pragma once
 
 #include "collect/collector.h"

@@ -89,7 +89,7 @@ size_t merge_up_to(struct collector *collector, uint64_t horizon)
         } else {
             heap_pop(queue); /* it waits for the next round */
         }
-        collector_commit_if_full(collector);
+        collector_end_frame_if_full(collector);
     }
     return runs;
 }

@@ -67,7 +67,7 @@ static void admit_unknown(struct collector *collector, struct map *known)
         MAP_INSERT(uint64_t, known, number);
         if (!admit_member(collector, number) && errno != EAGAIN)
             collector->unreadable_processes++;
-        collector_commit_if_full(collector);
+        collector_end_frame_if_full(collector);
     }
     free(numbers.items);
 }

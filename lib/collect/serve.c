@@ -52,7 +52,7 @@ static void admit_newcomers(struct server *server)
             heirs_forget(&server->heirs,
                          collector->processes.items[collector->processes.count - 1]->ledger.pid);
             if (collector->writer.ring.next_sequence) /* the trace opens with a checkpoint */
-                collector_commit_if_full(collector);
+                collector_end_frame_if_full(collector);
             continue;
         }
         newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN;
@@ -173,7 +173,8 @@ static size_t run_round(struct server *server)
     } else if (is_asked) {
         flush(server, true, census.first_is_running ? 0 : LABEL_SETTLED);
     } else if (census.ended >= MOST_ENDED_IN_FRAME || starved ||
-               (gathered && server->now_ns - server->flushed_ns >= FLUSH_EVERY_NS)) {
+               ((gathered || collector->unjournaled_events) &&
+                server->now_ns - server->flushed_ns >= FLUSH_EVERY_NS)) {
         flush(server, false, 0);
     }
     if (!collector->error)

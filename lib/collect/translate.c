@@ -4,6 +4,9 @@
 #include "collect/mappings.h"
 #include "collect/spaces.h"
 
+#define BLOCKS_WORTH_PREFETCHING 1024
+#define PREFETCHED_RECORDS 32
+
 HOT struct map *host_blocks(struct tracked *process)
 {
     return &process->address_spaces.items[HOST_SPACE].blocks;
@@ -167,11 +170,29 @@ static size_t translate_other(struct collector *collector, struct tracked_lane *
     return words && translate_rare(collector, lane, record, text) ? words : 0;
 }
 
+/* A table of many blocks misses the cache at almost every event, so the misses of the next few
+ * records are started together. Returns the end of those. */
+static const uint64_t *prefetch_blocks(struct tracked *process, struct record_run run,
+                                       uint64_t last_stamp)
+{
+    if (host_blocks(process)->count < BLOCKS_WORTH_PREFETCHING)
+        return run.end;
+    for (int left = PREFETCHED_RECORDS; left && run.end - run.at >= 3; left--) {
+        unsigned kind = spool_kind_of(run.at[0]);
+
+        if ((kind != SPOOL_MALLOC && kind != SPOOL_FREE) || spool_stamp_of(run.at[0]) > last_stamp)
+            break;
+        map_prefetch(host_blocks(process), run.at[1], sizeof(struct live_block));
+        run.at += kind == SPOOL_MALLOC ? 3 : 2;
+    }
+    return run.at;
+}
+
 void translate_run(struct collector *collector, struct tracked_lane *lane, struct record_run run,
                    uint64_t last_stamp)
 {
     struct tracked *process = lane->process;
-    const uint64_t *start = run.at;
+    const uint64_t *start = run.at, *prefetched = start;
 
     process->changed = true;
     do {
@@ -181,6 +202,8 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
 
         if (stamp > last_stamp && run.at != start)
             break;
+        if (run.at >= prefetched)
+            prefetched = prefetch_blocks(process, run, last_stamp);
         process->last_stamp = stamp < last_stamp ? stamp : last_stamp;
         collector_move_to(collector, process->last_stamp);
         if (spool_kind_of(first_word) == SPOOL_MALLOC && room >= 3) {

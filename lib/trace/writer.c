@@ -4,7 +4,7 @@
 
 #include "trace/state.h"
 
-#define COMPRESSION_LEVEL 3
+#define COMPRESSION_LEVEL 1 /* on PyTorch's events, level 3 saves only 2% */
 #define MOST_EVENTS_IN_FRAME 50000
 #define FEWEST_EVENTS_IN_FRAME 256
 #define NOTE_BYTES_PER_WEIGHT 16
