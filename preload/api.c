@@ -1,6 +1,16 @@
 /* The C API of memtrace.h. */
+#include "cuda/gpu_time.h"
 #include "memtrace.h"
 #include "record/record.h"
+
+/* The library can be built without the CUDA hooks. */
+__attribute__((weak, visibility("hidden"))) void gpu_time_mark_boundary(void);
+
+static void mark_boundary(void)
+{
+    if (gpu_time_mark_boundary)
+        gpu_time_mark_boundary();
+}
 
 static struct space_id pool_space(const char *pool)
 {
@@ -9,21 +19,25 @@ static struct space_id pool_space(const char *pool)
 
 EXPORT void memtrace_step_begin(const char *kind)
 {
+    mark_boundary();
     record_step_begin(kind ? kind : "train");
 }
 
 EXPORT void memtrace_step_end(void)
 {
+    mark_boundary();
     record_step_end();
 }
 
 EXPORT void memtrace_range_push(const char *name)
 {
+    mark_boundary();
     record_range_push(name);
 }
 
 EXPORT void memtrace_range_pop(void)
 {
+    mark_boundary();
     record_range_pop();
 }
 

@@ -1,108 +1,151 @@
 #include "account.h"
 
-#include "definition.h"
-#include "own_work.h"
-#include "record/record.h"
+#include "../frameworks/reservations.h"
+#include "contexts.h"
+#include "pools.h"
+#include "query.h"
+#include "shared_state.h"
+#include "table.h"
 
 #define UNKNOWN_DEVICE (-1)
 
-_Static_assert((int)cudaSuccess == CUDA_SUCCESS &&
-                   (int)cudaErrorMemoryAllocation == CUDA_ERROR_OUT_OF_MEMORY &&
-                   (int)cudaErrorInitializationError == CUDA_ERROR_NOT_INITIALIZED &&
-                   (int)cudaErrorCudartUnloading == CUDA_ERROR_DEINITIALIZED,
-               "one result serves both layers");
+struct devices {
+    struct lock lock;
+    struct table described; /* ordinal: nothing */
+};
 
-static THREAD_LOCAL unsigned allocations_seen, frees_seen;
+static void *_Atomic devices_slot;
 
-struct call account_begin(enum layer layer, const void *real)
+/* Also false in a forked child, where the driver must be left alone. */
+static bool driver_works(const struct call *call)
 {
-    if (!record_is_on())
-        return (struct call){.recording = false};
-    return (struct call){
-        .real = real,
-        .layer = layer,
-        .recording = true,
-        .allocations_before = allocations_seen,
-        .frees_before = frees_seen,
-        .intent = record_intent(),
-    };
+    return call->result != CUDA_ERROR_NOT_INITIALIZED &&
+           call->result != cudaErrorInsufficientDriver;
 }
 
-static int device_of_context(const struct call *call)
+int current_device(const struct call *call)
 {
-    __typeof__(cuCtxGetDevice) *ask = DEFINITION_BESIDE(cuCtxGetDevice, call->real);
-    CUdevice device;
-
-    return ask && ask(&device) == CUDA_SUCCESS ? device : UNKNOWN_DEVICE;
-}
-
-static int device_of_runtime(const struct call *call)
-{
-    __typeof__(cudaGetDevice) *ask = DEFINITION_BESIDE(cudaGetDevice, call->real);
     int device;
 
-    return ask && ask(&device) == cudaSuccess ? device : UNKNOWN_DEVICE;
-}
-
-static int current_device(const struct call *call, int result)
-{
-    /* Also the answer in a forked child, where the driver must be left alone. */
-    if (result == CUDA_ERROR_NOT_INITIALIZED || result == cudaErrorInsufficientDriver)
+    if (!driver_works(call))
         return UNKNOWN_DEVICE;
+    if (QUERY(call->real, cuCtxGetDevice, &device))
+        return device;
 
     /* There is no context when the device was too full to make one. The runtime is asked only
      * when it is known to work, since a failure would replace its last error. */
-    int device = device_of_context(call);
-    if (device == UNKNOWN_DEVICE && call->layer == LAYER_RUNTIME &&
-        (result == cudaSuccess || result == cudaErrorMemoryAllocation))
-        return device_of_runtime(call);
-    return device;
+    bool runtime_works = call->layer == LAYER_RUNTIME &&
+                         (call->result == cudaSuccess || call->result == cudaErrorMemoryAllocation);
+    return runtime_works && QUERY(call->real, cudaGetDevice, &device) ? device : UNKNOWN_DEVICE;
 }
 
-/* The _v2 form names a MIG instance, where the older names its parent. */
-static bool read_uuid(const struct call *call, int device, CUuuid *uuid)
+static bool is_described(int device)
 {
-    __typeof__(cuDeviceGetUuid) *ask = DEFINITION_BESIDE(cuDeviceGetUuid_v2, call->real);
-
-    if (!ask)
-        ask = DEFINITION_BESIDE(cuDeviceGetUuid, call->real);
-    return ask && ask(uuid, device) == CUDA_SUCCESS;
+    LOCKED(struct devices, devices, devices_slot);
+    return devices && table_get(&devices->described, device);
 }
 
-/* A failure on no device at all is listed under the default one. */
-static struct space_id current_space(const struct call *call, int result)
+static void describe(const struct call *call, struct space_id space)
 {
-    struct own_work work = own_work_begin();
-    int device = current_device(call, result);
+    CUdevice device = (CUdevice)space.index;
     CUuuid uuid;
-    bool has_uuid = device != UNKNOWN_DEVICE && read_uuid(call, device, &uuid);
+    size_t capacity;
 
-    own_work_end(work);
-    if (has_uuid)
-        record_device(device, (const uint8_t *)uuid.bytes);
-    return (struct space_id){.kind = SPOOL_CUDA, .index = device == UNKNOWN_DEVICE ? 0 : device};
+    /* The _v2 form names a MIG instance, where the older names its parent. */
+    if (!QUERY(call->real, cuDeviceGetUuid_v2, &uuid, device) &&
+        !QUERY(call->real, cuDeviceGetUuid, &uuid, device))
+        return;
+    record_device(device, (const uint8_t *)uuid.bytes);
+    if (QUERY(call->real, cuDeviceTotalMem_v2, &capacity, device))
+        record_gauge(space, GAUGE_CAPACITY, capacity);
+
+    LOCKED(struct devices, devices, devices_slot);
+    if (devices)
+        table_put(&devices->described, device, 0);
 }
 
-void account_allocation(const struct call *call, int result, uint64_t address, uint64_t size)
+struct space_id device_space(const struct call *call, int device)
 {
-    if (!call->recording || allocations_seen++ != call->allocations_before)
-        return;
-    /* A request for nothing is refused by the driver and granted by the runtime. Calls from exit
-     * handlers often find the driver gone. Neither is a failure worth listing. */
-    if (size == 0 || result == CUDA_ERROR_DEINITIALIZED)
-        return;
+    bool is_known = device >= 0 && call->result != CUDA_ERROR_INVALID_DEVICE;
+    struct space_id space = {.kind = SPOOL_CUDA, .index = is_known ? device : 0};
 
-    struct space_id space = current_space(call, result);
-    if (result == CUDA_SUCCESS)
-        record_alloc(space, address, size);
-    else
-        record_failure(space, size);
+    if (is_known && driver_works(call) && !is_described(device))
+        describe(call, space);
+    return space;
 }
 
-void account_free(const struct call *call, int result, uint64_t address)
+struct space_id space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location)
 {
-    if (!call->recording || frees_seen++ != call->frees_before)
+    /* Headers before CUDA 13 have no name for the managed type. "Pinned" is any other memory. */
+    if (type == CU_MEM_ALLOCATION_TYPE_PINNED + 1)
+        return MANAGED_SPACE;
+    if (location.type > CU_MEM_LOCATION_TYPE_DEVICE)
+        return PINNED_SPACE;
+    return device_space(call, location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id
+                                                                           : UNKNOWN_DEVICE);
+}
+
+/* A request for nothing is refused by the driver and granted by the runtime. Calls from exit
+ * handlers often find the driver gone. Neither is a failure worth listing. */
+bool is_worth_recording(const struct call *call, uint64_t size)
+{
+    return size && call->result != CUDA_ERROR_DEINITIALIZED;
+}
+
+/* The driver answers only for the current context's device. */
+static void record_room(const struct call *call, struct space_id space)
+{
+    CUdevice device;
+    size_t room, capacity;
+
+    if (!QUERY(call->real, cuCtxGetDevice, &device) || (uint32_t)device != space.index)
         return;
-    if (result == CUDA_SUCCESS && address)
-        record_freed((struct space_id){.kind = SPOOL_CUDA}, address, call->intent);
+
+    RELAXED(relaxed, call->real);
+    if (relaxed.is_safe && QUERY(call->real, cuMemGetInfo_v2, &room, &capacity))
+        record_gauge(space, GAUGE_DEVICE_FREE, room);
+}
+
+void account_in(const struct call *call, struct space_id space, uint64_t key, uint64_t size,
+                unsigned traits)
+{
+    bool is_device = space.kind == SPOOL_CUDA;
+
+    if (call->result == CUDA_SUCCESS) {
+        record_alloc_as(space, key, size, traits);
+        if (is_device)
+            note_device_block(space.index, size, traits);
+        return;
+    }
+    if (is_device && call->result == CUDA_ERROR_OUT_OF_MEMORY) {
+        pools_record_reserved(call, space);
+        record_room(call, space);
+    }
+    record_failure(space, size);
+}
+
+void account_allocation(const struct call *call, enum spool_space kind, uint64_t key, uint64_t size,
+                        unsigned traits)
+{
+    if (!is_worth_recording(call, size))
+        return;
+
+    int device = current_device(call);
+    struct space_id space =
+        kind == SPOOL_CUDA ? device_space(call, device) : (struct space_id){.kind = kind};
+
+    /* The pools may have given up their spare memory for it. */
+    if (call->result == CUDA_SUCCESS)
+        pools_record_reserved(call, space);
+    account_in(call, space, key, size, traits);
+    if (call->result == CUDA_SUCCESS)
+        context_adopt(current_owner(call->real, device), key);
+}
+
+void account_free(const struct call *call, uint64_t key)
+{
+    if (!key)
+        return;
+    record_freed((struct space_id){.kind = SPOOL_CUDA}, key, call->intent);
+    context_disown(key, call->intent);
 }

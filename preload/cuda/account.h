@@ -1,31 +1,44 @@
-/* Entering device blocks in the record.
- *
- * One request can pass several hooks: the runtime's, another interposer's way into the driver, and
- * the driver's. The innermost records it, and those above see that it did. A hook calls
- * account_begin(), then the real function, then one of the others. All keep errno. */
+/* Entering CUDA's blocks in the record. These are for the hook that call_end() has chosen. They may
+ * change errno, and no lock may be held. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/blocks.h"
+#include "call.h"
+#include "record/record.h"
 
-#include "nvidia.h"
+#define PINNED_SPACE ((struct space_id){.kind = SPOOL_PINNED})
+#define MANAGED_SPACE ((struct space_id){.kind = SPOOL_MANAGED})
 
-enum layer {
-    LAYER_DRIVER,
-    LAYER_RUNTIME,
-};
+/* Blocks without an address are known by keys that no address can equal. */
+#define ARRAY_KEY(handle) (UINT64_C(1) << 62 | (uint64_t)(uintptr_t)(handle))
+#define VMM_KEY(serial) (UINT64_C(1) << 63 | (serial))
 
-struct call {
-    const void *real;
-    enum layer layer;
-    bool recording;
-    unsigned allocations_before, frees_before; /* hooks that had finished on this thread */
-    uint64_t intent;
-};
+/* The calling thread's device, or -1. */
+int current_device(const struct call *call);
 
-struct call account_begin(enum layer layer, const void *real);
+/* Records the device's UUID and capacity the first time. A failure on no device at all is listed
+ * under the default one. */
+struct space_id device_space(const struct call *call, int device);
+struct space_id space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location);
 
-/* `result` is the driver's or the runtime's: the codes that matter here are the same in both.
- * `address` counts only after a success. */
-void account_allocation(const struct call *call, int result, uint64_t address, uint64_t size);
-void account_free(const struct call *call, int result, uint64_t address);
+/* Whether an allocating call made a block, or failed in a way that is worth listing. */
+bool is_worth_recording(const struct call *call, uint64_t size);
+
+/* Records the block, or the failure with the gauges that explain it. */
+void account_in(const struct call *call, struct space_id space, uint64_t key, uint64_t size,
+                unsigned traits);
+
+/* The same, for a block that ends with the current context. SPOOL_CUDA means that context's device.
+ */
+void account_allocation(const struct call *call, enum spool_space kind, uint64_t key, uint64_t size,
+                        unsigned traits);
+
+/* After a success. */
+void account_free(const struct call *call, uint64_t key);
+
+/* A size that is too large to count is the largest. */
+static inline uint64_t saturating_product(uint64_t one, uint64_t other)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(one, other, &product) ? UINT64_MAX : product;
+}

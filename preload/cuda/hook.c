@@ -1,12 +1,15 @@
 #include "hook.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "own_work.h"
 #include "record/say.h"
 
-static struct hook *const *const tables[] = {driver_hooks, runtime_hooks, resolver_hooks, NULL};
+static struct hook *const *const tables[] = {array_hooks,  block_hooks, context_hooks,
+                                             graph_hooks,  pool_hooks,  resolver_hooks,
+                                             stream_hooks, vmm_hooks,   NULL};
 
 struct hook *hook_by_symbol(const char *symbol)
 {
@@ -88,8 +91,12 @@ void hook_warn_unseen(struct hook *hook, const char *cause)
     if (atomic_exchange(&hook->warned, true))
         return;
 
+    const char *name = hook->base_name ? hook->base_name : hook->symbol;
+    char sentence[256];
     struct own_work work = own_work_begin();
-    say("some calls of %s will not be seen: %s", hook->base_name ? hook->base_name : hook->symbol,
-        cause);
+
+    say("some calls of %s will not be seen: %s", name, cause);
+    snprintf(sentence, sizeof(sentence), "Some calls of %s were not seen: %s.", name, cause);
     own_work_end(work);
+    record_loss(sentence);
 }

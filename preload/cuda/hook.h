@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "call.h"
 #include "definition.h"
 #include "nvidia.h"
 #include "record/record.h"
@@ -29,7 +30,11 @@ struct hook {
 };
 
 /* Each ends with NULL. */
-extern struct hook *const driver_hooks[], *const runtime_hooks[], *const resolver_hooks[];
+extern struct hook *const array_hooks[],
+    *const block_hooks[], *const context_hooks[],
+                              *const graph_hooks[], *const pool_hooks[], *const resolver_hooks[],
+                                                                             *const stream_hooks[],
+                                                                                 *const vmm_hooks[];
 
 /* These two return NULL for a call that is not hooked. */
 struct hook *hook_by_symbol(const char *symbol);
@@ -40,7 +45,7 @@ bool hook_owns(const struct hook *hook, const void *function);
 /* The wrapper that stands for `real`, or `real` itself if that is NULL or already ours. */
 void *hook_wrap(struct hook *hook, void *real);
 
-/* Says once that calls of this hook go unseen, and why. */
+/* Says once, on stderr and in the trace, that calls of this hook go unseen, and why. */
 void hook_warn_unseen(struct hook *hook, const char *cause);
 
 /* Defines a table from a macro ROWS(DRIVER, RUNTIME), each row of which is one of
@@ -49,7 +54,8 @@ void hook_warn_unseen(struct hook *hook, const char *cause);
  *   RUNTIME(symbol, parameters, call)
  *
  * The compiler checks `parameters` against NVIDIA's prototype. `call` is the expression that serves
- * the hook, and in it `real` is the function that the program meant. */
+ * the hook, and in it `real` is the function that the program meant, and `layer` says whose it is.
+ */
 #define HOOK_TABLE(table, ROWS)                                                                    \
     ROWS(DRIVER_HOOK_, RUNTIME_HOOK_)                                                              \
     struct hook *const table[] = {ROWS(ADDRESS_, ADDRESS_) NULL}
@@ -59,12 +65,17 @@ void hook_warn_unseen(struct hook *hook, const char *cause);
 #define RUNTIME_HOOK_(name, ...)                                                                   \
     HOOK_(cudaError_t, cudaErrorInsufficientDriver, name, NULL, 0, __VA_ARGS__)
 
+#define LAYER_(name)                                                                               \
+    __attribute__((unused)) const enum layer layer =                                               \
+        name##_hook.base_name ? LAYER_DRIVER : LAYER_RUNTIME
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): declarations */
 #define WRAPPER_(type, name, slot, parameters, call)                                               \
     static type name##_wrapper##slot parameters                                                    \
     {                                                                                              \
         __typeof__(name) *real = name##_hook.reals[slot];                                          \
-        return call;                                                                               \
+        LAYER_(name);                                                                              \
+        return (type)(call);                                                                       \
     }
 
 #define HOOK_(type, absent, name, base, version, parameters, call)                                 \
@@ -72,7 +83,8 @@ void hook_warn_unseen(struct hook *hook, const char *cause);
     EXPORT type name parameters                                                                    \
     {                                                                                              \
         __typeof__(name) *real = definition_for(#name, __builtin_return_address(0));               \
-        return real ? call : absent;                                                               \
+        LAYER_(name);                                                                              \
+        return real ? (type)(call) : absent;                                                       \
     }                                                                                              \
     WRAPPER_(type, name, 0, parameters, call)                                                      \
     WRAPPER_(type, name, 1, parameters, call)                                                      \

@@ -1,14 +1,11 @@
 """Runs the CUDA test programs over the stand-in driver, and reads its ledger."""
 
 import ctypes
-import itertools
-import uuid
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+import runpy
 
 import pytest
 
-from harness import BUILD, LIBRARY, report, run
+from harness import BUILD, LIBRARY, ROOT, report, run
 
 GPU = BUILD / "test/gpu"
 
@@ -26,60 +23,9 @@ needs_hooks = pytest.mark.skipif(
 )
 needs_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has NVIDIA's driver")
 
-
-@dataclass
-class Device:
-    """One device's part of the stand-in's ledger."""
-
-    gpu: str = ""
-    made: list = field(default_factory=list)
-    freed: list = field(default_factory=list)
-    refused: list = field(default_factory=list)
-    live: int = 0
-    peak: int = 0
-
-    def figures(self):
-        sizes = sorted(Counter(self.made).items())
-        counts = itertools.accumulate(count for _, count in sizes)
-        return {
-            "gpu": self.gpu,
-            "allocations": {"count": len(self.made), "bytes": sum(self.made)},
-            "live_at_end": {"count": len(self.made) - len(self.freed), "bytes": self.live},
-            "peak": self.peak,
-            "cdf": [[size, count] for (size, _), count in zip(sizes, counts, strict=True)],
-            "failures": sorted(self.refused),
-        }
-
-
-class Ledger:
-    def __init__(self, path):
-        self.devices = defaultdict(Device)
-        self.calls = Counter()
-        for line in path.read_text().splitlines() if path.exists() else []:
-            kind, *words = line.split()
-            if kind == "call":
-                self.calls[words[0]] += 1
-            else:
-                self._enter(kind, self.devices[f"cuda:{words[0]}"], words[1])
-
-    @staticmethod
-    def _enter(kind, device, value):
-        if kind == "device":
-            device.gpu = f"GPU-{uuid.UUID(value)}"
-        elif kind == "refuse":
-            device.refused.append(int(value))
-        elif kind == "alloc":
-            device.made.append(int(value))
-            device.live += int(value)
-            device.peak = max(device.peak, device.live)
-        else:
-            device.freed.append(int(value))
-            device.live -= int(value)
-
-    def figures(self):
-        """What a report should say of each device that was asked for memory."""
-        used = {name: one for name, one in self.devices.items() if one.made or one.refused}
-        return {name: device.figures() for name, device in used.items()}
+# It lies beside the checks for a real GPU, which run without pytest.
+_ledger = runpy.run_path(str(ROOT / "test/gpu/ledger.py"))
+Ledger, figures_of = _ledger["Ledger"], _ledger["figures_of"]
 
 
 def run_on_standin(folder, name, *arguments, traced=True, driver="driver", **variables):
@@ -92,28 +38,17 @@ def run_on_standin(folder, name, *arguments, traced=True, driver="driver", **var
 
 
 def run_both_ways(folder, name, *arguments, **options):
-    """The same, checking that tracing changes nothing that the program prints."""
-    untraced, _ = run_on_standin(folder, name, *arguments, traced=False, **options)
+    """The same, checking that tracing changes nothing that the program prints or does to the GPU."""
+    untraced, plain = run_on_standin(folder, name, *arguments, traced=False, **options)
     traced, ledger = run_on_standin(folder, name, *arguments, **options)
     assert (traced.stdout, traced.stderr) == (untraced.stdout, untraced.stderr)
+    assert ledger.effects == plain.effects
     return traced, ledger
 
 
 def reported(folder, process=0, complete=True):
     """The report's devices, in the form of Ledger.figures()."""
-    spaces = report(folder, complete=complete)["processes"][process]["spaces"]
-    return {
-        name: {
-            "gpu": space.get("gpu"),
-            "allocations": space["allocations"],
-            "live_at_end": space["live_at_end"],
-            "peak": space["peak"]["bytes"],
-            "cdf": space["cdf"]["all"],
-            "failures": sorted(failure["bytes"] for failure in space["failures"]),
-        }
-        for name, space in spaces.items()
-        if name.startswith("cuda:")
-    }
+    return figures_of(report(folder, complete=complete)["processes"][process])
 
 
 def assert_exact(folder, ledger):

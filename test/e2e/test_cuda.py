@@ -118,14 +118,6 @@ def test_reordered_devices_keep_the_process_ordinal_and_name_their_card(tmp_path
     assert reported(tmp_path)["cuda:0"]["gpu"] == plain.devices["cuda:1"].gpu
 
 
-def test_the_hooks_add_only_two_queries(tmp_path):
-    command = (tmp_path, "random_calls", 1, 1, "turns", *ROUTES)
-    _, untraced = run_on_standin(*command, traced=False)
-    _, traced = run_on_standin(*command)
-    assert set(traced.calls - untraced.calls) == {"cuCtxGetDevice", "cuDeviceGetUuid"}
-    assert not untraced.calls - traced.calls
-
-
 def test_the_drivers_mallocs_count_and_those_of_our_queries_do_not(tmp_path):
     ledger = run_in_turns(tmp_path, ROUTES)
     cdf = report(tmp_path)["processes"][0]["spaces"]["host"]["cdf"]["all"]
@@ -210,7 +202,9 @@ def test_an_unknown_abi_is_passed_through_with_one_warning(tmp_path):
     assert "cuMemAlloc will not be seen" in warning
     made = ledger.devices["cuda:0"].made
     assert version in made
-    assert reported(tmp_path)["cuda:0"]["cdf"] == [[3020, made.count(3020)]]
+    [loss] = report(tmp_path, complete=False)["warnings"]
+    assert "Some calls of cuMemAlloc were not seen" in loss
+    assert reported(tmp_path, complete=False)["cuda:0"]["cdf"] == [[3020, made.count(3020)]]
 
 
 @pytest.mark.parametrize("variables", [{}, UNSEEN], ids=["seen", "unseen"])

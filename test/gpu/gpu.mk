@@ -6,8 +6,11 @@ ifneq ($(CUDA_INCLUDE),)
 GPU := $(BUILD)/test/gpu
 STANDIN_DRIVER := $(GPU)/driver/libcuda.so.1
 STANDIN_RUNTIME := $(GPU)/lib/libcudart.so.13
+STANDIN_RUNTIME_SOURCES := $(wildcard test/gpu/standin/runtime*.c)
+STANDIN_DRIVER_SOURCES := $(filter-out $(STANDIN_RUNTIME_SOURCES),$(wildcard test/gpu/standin/*.c))
 
-GPU_HEADERS := $(wildcard test/gpu/*/*.h) preload/cuda/nvidia.h $(CUDA_STAMP) test/gpu/gpu.mk
+GPU_HEADERS := $(wildcard test/gpu/*/*.h test/gpu/standin/*.map) \
+    preload/cuda/nvidia.h $(CUDA_STAMP) test/gpu/gpu.mk
 # Compiles and links in one go, from the sources and libraries among the prerequisites.
 GPU_BUILD = $(call step,CC) $(filter-out -MMD -MP,$(COMPILE)) $(CUDA_CPPFLAGS) -pthread \
     -fno-builtin -fPIC $(LDFLAGS) -Wl,--no-as-needed $(filter-out $(GPU_HEADERS),$^) -ldl -o $@
@@ -20,13 +23,13 @@ GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
         extension_linked.so early.so interposer.so chain1.so chain2.so)
 
 # Without -Bsymbolic the resolver would hand out memtrace's exports as the driver's functions.
-$(STANDIN_DRIVER): test/gpu/standin/driver.c test/gpu/standin/heap.c
+$(STANDIN_DRIVER): $(STANDIN_DRIVER_SOURCES)
 	$(GPU_LIBRARY) -Wl,-Bsymbolic
-$(GPU)/old-driver/libcuda.so.1: test/gpu/standin/driver.c test/gpu/standin/heap.c
-	$(GPU_LIBRARY) -Wl,-Bsymbolic -DSTANDIN_OLD
+$(GPU)/old-driver/libcuda.so.1: $(STANDIN_DRIVER_SOURCES)
+	$(GPU_LIBRARY) -Wl,-Bsymbolic,--version-script=test/gpu/standin/old-driver.map
 
 # Like NVIDIA's, its symbols carry the soname as their version.
-$(GPU)/lib/libcudart.so.%: test/gpu/standin/runtime.c
+$(GPU)/lib/libcudart.so.%: $(STANDIN_RUNTIME_SOURCES)
 	$(GPU_LIBRARY) -Wl,-Bsymbolic,--default-symver -DSTANDIN_RUNTIME_VERSION=$*000
 
 # -O2 makes its tail call.
@@ -44,10 +47,11 @@ $(GPU)/loading $(GPU)/lookups: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)
 
 # The runtime lies inside the program and exports nothing, as with nvcc's default.
-$(GPU)/obj/runtime.o: test/gpu/standin/runtime.c $(GPU_HEADERS)
+STANDIN_STATIC_RUNTIME := $(STANDIN_RUNTIME_SOURCES:test/gpu/standin/%.c=$(GPU)/obj/%.o)
+$(GPU)/obj/runtime%o: test/gpu/standin/runtime%c $(GPU_HEADERS)
 	$(call step,CC) $(COMPILE) $(CUDA_CPPFLAGS) -fPIC -fvisibility=hidden -c $< -o $@
 $(GPU)/random_calls_static: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \
-    $(GPU)/obj/runtime.o $(STANDIN_DRIVER)
+    $(STANDIN_STATIC_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
 
 $(GPU)/random_calls_linked: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \

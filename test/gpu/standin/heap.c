@@ -1,7 +1,7 @@
 #include "heap.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,19 +10,15 @@
 
 #include "standin.h"
 
-#define ALIGNMENT 256
-
-struct block {
-    struct block *next; /* in order of address */
+struct range {
+    struct range *next; /* in order of address */
     uintptr_t address;
     size_t size;
-    int device;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct block *blocks;
+static struct range *ranges;
 static uintptr_t arena, arena_end;
-static size_t device_capacity, used[MAX_DEVICES];
+static size_t space_capacity, used[SPACES];
 static int ledger = -1;
 
 __attribute__((constructor)) static void open_ledger(void)
@@ -45,61 +41,95 @@ void ledger_write(const char *format, ...)
         abort();
 }
 
+void ledger_write_bytes(const char *event, int space, size_t bytes)
+{
+    if (space < MAX_DEVICES)
+        ledger_write("%s %d %zu\n", event, space, bytes);
+    else
+        ledger_write("%s %s %zu\n", event, space == PINNED ? "pinned" : "managed", bytes);
+}
+
 bool heap_open(size_t capacity)
 {
     /* Roomy, so that a request fails for the capacity and never for want of a gap. */
-    size_t length = 4 * capacity * MAX_DEVICES;
+    size_t length = 64 * capacity + ((size_t)4 << 30);
     void *start = mmap(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-    device_capacity = capacity;
+    space_capacity = capacity;
     arena = (uintptr_t)start;
     arena_end = arena + length;
     return start != MAP_FAILED;
 }
 
-static uintptr_t place(int device, size_t size)
+size_t heap_capacity(void)
 {
-    uintptr_t address = arena;
-    struct block **link = &blocks;
-
-    if (size > device_capacity - used[device])
-        return 0;
-    for (; *link && (*link)->address - address < size; link = &(*link)->next)
-        address = ((*link)->address + (*link)->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-
-    struct block *block = size <= arena_end - address ? malloc(STANDIN_BLOCK_NOTE_SIZE) : NULL;
-    if (!block)
-        return 0;
-    *block = (struct block){.next = *link, .address = address, .size = size, .device = device};
-    *link = block;
-    used[device] += size;
-    return address;
+    return space_capacity;
 }
 
-uintptr_t heap_allocate(int device, size_t size)
+size_t heap_room(int space)
 {
-    pthread_mutex_lock(&lock);
-    uintptr_t address = place(device, size);
-    ledger_write("%s %d %zu\n", address ? "alloc" : "refuse", device, size);
-    pthread_mutex_unlock(&lock);
-    return address;
+    return space_capacity - used[space];
 }
 
-bool heap_free(uintptr_t address)
+bool heap_charge(int space, size_t size)
 {
-    struct block **link = &blocks;
-
-    pthread_mutex_lock(&lock);
-    while (*link && (*link)->address != address)
-        link = &(*link)->next;
-    struct block *block = *link;
-    bool found = block;
-    if (found) {
-        *link = block->next;
-        used[block->device] -= block->size;
-        ledger_write("free %d %zu\n", block->device, block->size);
-        free(block);
+    if (size > heap_room(space)) {
+        ledger_write_bytes("refuse", space, size);
+        errno = ENOMEM;
+        return false;
     }
-    pthread_mutex_unlock(&lock);
-    return found;
+    free(malloc(STANDIN_BLOCK_NOTE_SIZE));
+    used[space] += size;
+    ledger_write_bytes("alloc", space, size);
+    return true;
+}
+
+void heap_refund(int space, size_t size)
+{
+    used[space] -= size;
+    ledger_write_bytes("free", space, size);
+}
+
+static uintptr_t align(uintptr_t address, size_t alignment)
+{
+    return (address + alignment - 1) / alignment * alignment;
+}
+
+uintptr_t heap_take_addresses(size_t size, size_t alignment)
+{
+    uintptr_t address = align(arena, alignment);
+    struct range **link = &ranges;
+
+    if (size > arena_end - arena)
+        return 0;
+    for (; *link && (*link)->address < address + size; link = &(*link)->next)
+        address = align((*link)->address + (*link)->size, alignment);
+
+    struct range *range = address + size <= arena_end ? malloc(sizeof(*range)) : NULL;
+    if (!range)
+        return 0;
+    *range = (struct range){.next = *link, .address = address, .size = size};
+    *link = range;
+    return address;
+}
+
+bool heap_return_addresses(uintptr_t address)
+{
+    for (struct range **link = &ranges; *link; link = &(*link)->next) {
+        struct range *range = *link;
+        if (range->address == address) {
+            *link = range->next;
+            free(range);
+            return true;
+        }
+    }
+    return false;
+}
+
+void heap_expose(uintptr_t address, size_t size)
+{
+    size_t offset = address % getpagesize();
+
+    if (mprotect((void *)(address - offset), size + offset, PROT_READ | PROT_WRITE))
+        abort();
 }

@@ -1,33 +1,33 @@
 /* The stand-in's cudart. It finds the driver as NVIDIA's does: dlopen, one dlsym for the resolver,
  * the resolver asked for itself, and all else through that answer. */
-#include <dlfcn.h>
-#include <pthread.h>
-#include <stdlib.h>
+#include "runtime.h"
 
-#include "standin.h"
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #ifndef STANDIN_RUNTIME_VERSION
 #define STANDIN_RUNTIME_VERSION 13000
 #endif
 
-static struct {
-    __typeof__(cuGetProcAddress_v2) *resolve;
-    __typeof__(cuInit) *init;
-    __typeof__(cuDevicePrimaryCtxRetain) *retain_context;
-    __typeof__(cuCtxGetCurrent) *get_context;
-    __typeof__(cuCtxSetCurrent) *set_context;
-    __typeof__(cuCtxGetDevice) *get_device;
-    __typeof__(cuMemAlloc_v2) *allocate;
-    __typeof__(cuMemFree_v2) *release;
-} driver;
-
+static __typeof__(cuGetProcAddress_v2) *resolve;
 static cudaError_t start_result = cudaErrorInsufficientDriver;
 static _Thread_local cudaError_t last_error;
 static _Thread_local int chosen_device; /* counts while the thread has no context */
 
-/* The codes that the stand-in's driver gives mean the same in the runtime. */
-static cudaError_t remember(int result)
+cudaError_t remember(int result)
 {
+    const char *path = result ? getenv("STANDIN_LEDGER") : NULL;
+    int ledger = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644) : -1;
+
+    if (ledger >= 0) {
+        dprintf(ledger, "effect last-error\n");
+        close(ledger);
+    }
     if (result)
         last_error = (cudaError_t)result;
     return (cudaError_t)result;
@@ -40,6 +40,20 @@ static __typeof__(dlsym) *unhooked_dlsym(void)
     return found ? found : dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
 }
 
+void *driver_function(const char *symbol)
+{
+    char name[64];
+    void *function = NULL;
+    /* NVIDIA's takes the first form of this one too. */
+    int version = strcmp(symbol, "cuDevicePrimaryCtxReset") ? 12000 : 7000;
+    cuuint64_t flags = strstr(symbol, "_ptsz") ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0;
+
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(symbol, "_"), symbol);
+    if (resolve(name, &function, version, flags, NULL) || !function)
+        abort();
+    return function;
+}
+
 static void load_driver(void)
 {
     __typeof__(dlsym) *look_up = getenv("STANDIN_UNSEEN_DRIVER") ? unhooked_dlsym() : dlsym;
@@ -47,16 +61,8 @@ static void load_driver(void)
     __typeof__(cuGetProcAddress_v2) *first =
         library ? look_up(library, "cuGetProcAddress_v2") : NULL;
 
-    if (!first || first("cuGetProcAddress", (void **)&driver.resolve, 12000, 0, NULL))
-        return;
-    driver.resolve("cuInit", (void **)&driver.init, 2000, 0, NULL);
-    driver.resolve("cuDevicePrimaryCtxRetain", (void **)&driver.retain_context, 7000, 0, NULL);
-    driver.resolve("cuCtxGetCurrent", (void **)&driver.get_context, 4000, 0, NULL);
-    driver.resolve("cuCtxSetCurrent", (void **)&driver.set_context, 4000, 0, NULL);
-    driver.resolve("cuCtxGetDevice", (void **)&driver.get_device, 2000, 0, NULL);
-    driver.resolve("cuMemAlloc", (void **)&driver.allocate, 3020, 0, NULL);
-    driver.resolve("cuMemFree", (void **)&driver.release, 3020, 0, NULL);
-    start_result = (cudaError_t)driver.init(0);
+    if (first && !first("cuGetProcAddress", (void **)&resolve, 12000, 0, NULL))
+        start_result = (cudaError_t)DRIVER(cuInit)(0);
 }
 
 static int start(void)
@@ -70,18 +76,18 @@ static int start(void)
 static int use_device(int device)
 {
     CUcontext context;
-    int result = driver.retain_context(&context, device);
+    int result = DRIVER(cuDevicePrimaryCtxRetain)(&context, device);
 
-    return result ? result : (int)driver.set_context(context);
+    return result ? result : (int)DRIVER(cuCtxSetCurrent)(context);
 }
 
-static int start_context(void)
+int start_context(void)
 {
     CUcontext context = NULL;
     int result = start();
 
     if (!result)
-        result = driver.get_context(&context);
+        result = DRIVER(cuCtxGetCurrent)(&context);
     return result || context ? result : use_device(chosen_device);
 }
 
@@ -114,30 +120,28 @@ cudaError_t cudaGetDevice(int *device)
 {
     int result = start();
 
-    if (!result && driver.get_device(device) != CUDA_SUCCESS)
+    if (!result && DRIVER(cuCtxGetDevice)(device) != CUDA_SUCCESS)
         *device = chosen_device;
     return remember(result);
 }
 
-cudaError_t cudaMalloc(void **block, size_t size)
+cudaError_t cudaDeviceReset(void)
 {
-    CUdeviceptr address = 0;
-    int result = block ? start_context() : cudaErrorInvalidValue;
+    int device = 0;
+    int result = cudaGetDevice(&device);
 
-    if (!result && size)
-        result = driver.allocate(&address, size);
     if (!result)
-        *block = (void *)address;
+        result = DRIVER(cuDevicePrimaryCtxReset)(device);
+    if (!result) {
+        chosen_device = device;
+        result = DRIVER(cuCtxSetCurrent)(NULL);
+    }
     return remember(result);
 }
 
-cudaError_t cudaFree(void *block)
+cudaError_t cudaThreadExit(void)
 {
-    int result = start_context();
-
-    if (!result && block)
-        result = driver.release((CUdeviceptr)block);
-    return remember(result);
+    return cudaDeviceReset();
 }
 
 static cudaError_t entry_point(const char *name, void **answer, unsigned version,
@@ -147,8 +151,8 @@ static cudaError_t entry_point(const char *name, void **answer, unsigned version
     int result = start();
 
     if (!result)
-        result = driver.resolve(name, answer, (int)version, flags,
-                                (CUdriverProcAddressQueryResult *)status);
+        result =
+            resolve(name, answer, (int)version, flags, (CUdriverProcAddressQueryResult *)status);
     return remember(result);
 }
 

@@ -4,6 +4,8 @@
  *   STANDIN_LEDGER         the file to which the driver appends its ledger
  *   STANDIN_CARDS          how many cards there are (2)
  *   STANDIN_CAPACITY       the bytes on each (1 GiB)
+ *   STANDIN_LAG_US         how long after a call its stream reaches it (0). A stream that the
+ *                          program made and has given nothing but events is idle, and has no lag
  *   STANDIN_VERSION        the driver's CUDA version (13000)
  *   STANDIN_UNSEEN_DRIVER  if set, the runtime finds the driver without a dlsym that can be hooked
  *   CUDA_VISIBLE_DEVICES   card numbers, as for NVIDIA's driver
@@ -11,9 +13,13 @@
  * The ledger has a line for each event, in the order in which they took effect:
  *
  *   device ORDINAL UUID
- *   alloc ORDINAL BYTES
- *   free ORDINAL BYTES
- *   refuse ORDINAL BYTES    an allocation that failed, with the calling thread's device
+ *   alloc SPACE BYTES       SPACE is an ordinal, `pinned` or `managed`
+ *   free SPACE BYTES
+ *   refuse SPACE BYTES      an allocation that found too little room
+ *   reserved SPACE BYTES    what the stream-ordered pools hold now
+ *   effect WHAT             what a tracer must never add: `wait`, `context`, `spoiled-capture`,
+ *                           `captured-event`, `stale-handle`, or the runtime's `last-error`
+ *   elapsed MILLISECONDS    an answer of cuEventElapsedTime
  *   call NAME               any call into the driver
  */
 #pragma once
@@ -26,7 +32,7 @@ typedef CUresult standin_future_alloc(int tag, size_t size, CUdeviceptr *address
 #define STANDIN_FUTURE_TAG 0x5eed
 
 /* Sizes that the driver takes from malloc, so that tests can find them among the host's blocks:
- * one for each device block, and one during each query about a device. */
+ * one for each block, and one during each query about a device. */
 #define STANDIN_BLOCK_NOTE_SIZE 7001
 #define STANDIN_QUERY_NOTE_SIZE 7003
 
@@ -38,3 +44,6 @@ void **standin_answer_slot(const char *base_name);
 
 /* Initializes the driver, and makes the device current on the calling thread. */
 CUresult standin_use_device(int ordinal);
+
+/* The unit of cuMemCreate, and the one in which a pool takes memory. */
+#define STANDIN_GRANULARITY ((size_t)2 << 20)

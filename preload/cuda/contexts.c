@@ -1,0 +1,184 @@
+/* The end of a context frees its plain, pitched, managed and pinned blocks and its arrays.
+ *
+ * Asking for a primary context's handle would start it. So the hooks note the contexts that
+ * cuCtxCreate makes, and any other is its device's primary one. */
+#include "contexts.h"
+
+#include "account.h"
+#include "gpu_events.h"
+#include "hook.h"
+#include "pools.h"
+#include "query.h"
+#include "shared_state.h"
+#include "table.h"
+#include "vmm.h"
+
+struct owned {
+    struct owner owner;
+    uint64_t since;
+};
+
+struct created {
+    uint64_t since;
+    unsigned users;
+};
+
+struct contexts {
+    struct lock lock;
+    struct table blocks;  /* a block's key: struct owned */
+    struct table created; /* handle: struct created */
+};
+
+static void *_Atomic contexts_slot;
+
+struct owner current_owner(const void *sibling, int device)
+{
+    struct owner owner = {.device = device};
+
+    if (!QUERY(sibling, cuCtxGetCurrent, &owner.context))
+        owner.context = NULL;
+
+    LOCKED(struct contexts, contexts, contexts_slot);
+    owner.is_primary = !contexts || !table_get(&contexts->created, (uintptr_t)owner.context);
+    return owner;
+}
+
+void context_adopt(struct owner owner, uint64_t key)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    struct owned *block = contexts ? TABLE_PUT(&contexts->blocks, key, struct owned) : NULL;
+
+    if (block)
+        *block = (struct owned){.owner = owner, .since = record_intent()};
+}
+
+void context_disown(uint64_t key, uint64_t intent)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    const struct owned *block = contexts ? table_get(&contexts->blocks, key) : NULL;
+
+    if (block && block->since <= intent)
+        table_remove(&contexts->blocks, key);
+}
+
+static void free_blocks(struct owner ending, uint64_t intent)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    if (!contexts)
+        return;
+
+    TABLE_FOR_EACH(const struct owned, block, &contexts->blocks) {
+        uint64_t key = table_key(block);
+        if (!ends_with(block->owner, ending) || block->since > intent)
+            continue;
+        record_freed((struct space_id){.kind = SPOOL_CUDA}, key, intent);
+        vmm_remove_array(key, intent);
+        table_remove(&contexts->blocks, key);
+    }
+
+    const struct created *created = table_get(&contexts->created, (uintptr_t)ending.context);
+    if (created && created->since <= intent)
+        table_remove(&contexts->created, (uintptr_t)ending.context);
+}
+
+static void end_context(const struct call *call, struct owner ending)
+{
+    free_blocks(ending, call->intent);
+    gpu_events_end_with(&ending);
+    if (ending.is_primary)
+        pools_forget_default(ending.device);
+}
+
+static void note_creation(uint64_t handle)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    struct created *created =
+        contexts ? TABLE_PUT(&contexts->created, handle, struct created) : NULL;
+
+    if (created)
+        *created = (struct created){.since = record_intent(), .users = 1};
+}
+
+/* Returns whether that was the last user. */
+static bool count_users(uint64_t handle, int change, uint64_t intent)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    struct created *created = contexts ? table_get(&contexts->created, handle) : NULL;
+
+    /* Another thread can have made a context with this handle only if the old one has gone. */
+    return created && (created->since > intent || (created->users += change) == 0);
+}
+
+static void after_detach(const struct call *call, CUcontext context)
+{
+    if (count_users((uintptr_t)context, -1, call->intent))
+        end_context(call, (struct owner){.context = context});
+}
+
+static void after_reset(const struct call *call, CUdevice device)
+{
+    end_context(call, (struct owner){.device = device, .is_primary = true});
+}
+
+static void after_release(const struct call *call, CUdevice device)
+{
+    unsigned flags;
+    int is_active;
+
+    if (QUERY(call->real, cuDevicePrimaryCtxGetState, device, &flags, &is_active) && !is_active)
+        after_reset(call, device);
+}
+
+/* No thread may touch our events while their context is going. */
+#define MAY_END(real_call, then)                                                                   \
+    ({                                                                                             \
+        gpu_events_pause();                                                                        \
+        int outcome = ON_SUCCESS(ENDS_CONTEXT, real_call, then);                                   \
+        gpu_events_resume();                                                                       \
+        outcome;                                                                                   \
+    })
+
+#define CREATE(real_call) ON_SUCCESS(STARTS_CONTEXT, real_call, note_creation(STORED(context)))
+#define DESTROY(handle)                                                                            \
+    MAY_END(real(handle), end_context(call, (struct owner){.context = (handle)}))
+#define RESET(device) MAY_END(real(device), after_reset(call, device))
+#define RELEASE(device) MAY_END(real(device), after_release(call, device))
+#define RESET_CURRENT() MAY_END(real(), after_reset(call, current_device(call)))
+
+/* cudart takes the first ABI of Reset and Release, although cuda.h names the second. A green
+ * context has streams and events of its own, but its memory is the primary one's. */
+#define ROWS(DRIVER, RUNTIME)                                                                      \
+    DRIVER(cuCtxCreate, "cuCtxCreate", 2000,                                                       \
+           (CUcontext * context, unsigned flags, CUdevice device),                                 \
+           CREATE(real(context, flags, device)))                                                   \
+    DRIVER(cuCtxCreate_v2, "cuCtxCreate", 3020,                                                    \
+           (CUcontext * context, unsigned flags, CUdevice device),                                 \
+           CREATE(real(context, flags, device)))                                                   \
+    DRIVER(cuCtxCreate_v3, "cuCtxCreate", 11040,                                                   \
+           (CUcontext * context, CUexecAffinityParam * affinities, int count, unsigned flags,      \
+            CUdevice device),                                                                      \
+           CREATE(real(context, affinities, count, flags, device)))                                \
+    DRIVER(cuCtxCreate_v4, "cuCtxCreate", 12050,                                                   \
+           (CUcontext * context, CUctxCreateParams * parameters, unsigned flags, CUdevice device), \
+           CREATE(real(context, parameters, flags, device)))                                       \
+    DRIVER(cuCtxAttach, "cuCtxAttach", 2000, (CUcontext * context, unsigned flags),                \
+           ON_SUCCESS(RETAINS, real(context, flags),                                               \
+                      (void)count_users(STORED(context), 1, call->intent)))                        \
+    DRIVER(cuCtxDetach, "cuCtxDetach", 2000, (CUcontext context),                                  \
+           MAY_END(real(context), after_detach(call, context)))                                    \
+    DRIVER(cuCtxDestroy, "cuCtxDestroy", 2000, (CUcontext handle), DESTROY(handle))                \
+    DRIVER(cuCtxDestroy_v2, "cuCtxDestroy", 4000, (CUcontext handle), DESTROY(handle))             \
+    DRIVER(cuGreenCtxDestroy, "cuGreenCtxDestroy", 12040, (CUgreenCtx context),                    \
+           MAY_END(real(context), gpu_events_end_with(NULL)))                                      \
+    DRIVER(cuDevicePrimaryCtxReset, "cuDevicePrimaryCtxReset", 7000, (CUdevice device),            \
+           RESET(device))                                                                          \
+    DRIVER(cuDevicePrimaryCtxReset_v2, "cuDevicePrimaryCtxReset", 11000, (CUdevice device),        \
+           RESET(device))                                                                          \
+    DRIVER(cuDevicePrimaryCtxRelease, "cuDevicePrimaryCtxRelease", 7000, (CUdevice device),        \
+           RELEASE(device))                                                                        \
+    DRIVER(cuDevicePrimaryCtxRelease_v2, "cuDevicePrimaryCtxRelease", 11000, (CUdevice device),    \
+           RELEASE(device))                                                                        \
+    RUNTIME(cudaDeviceReset, (void), RESET_CURRENT())                                              \
+    RUNTIME(cudaThreadExit, (void), RESET_CURRENT())
+
+HOOK_TABLE(context_hooks, ROWS);

@@ -1,0 +1,14 @@
+/* What the driver's stream-ordered pools hold. No lock may be held. */
+#pragma once
+
+#include "call.h"
+#include "record/record.h"
+
+/* Records GAUGE_RESERVED, if the space is a device whose pools have been used. */
+void pools_record_reserved(const struct call *call, struct space_id space);
+
+/* Graphs draw on a pool that has no handle. */
+void pools_note_graph(struct space_id space);
+
+/* After a reset, which the handle of a default pool may not survive. */
+void pools_forget_default(int device);

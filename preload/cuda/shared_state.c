@@ -1,0 +1,67 @@
+#include "shared_state.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/record.h"
+#include "spool/clock.h"
+#include "spool/system.h"
+
+enum {
+    FREE,
+    HELD,
+    WAITED_FOR
+};
+
+void *memory_for_tables(size_t size)
+{
+    void *memory = sys_map_memory(size);
+
+    if (!memory)
+        record_loss("There was no memory for the CUDA hooks' tables, so some device blocks may be "
+                    "missing or may stay live.");
+    return memory;
+}
+
+static void *state_behind(void *_Atomic *slot, size_t size)
+{
+    void *state = *slot, *other = NULL;
+
+    if (state || !(state = memory_for_tables(size)))
+        return state;
+    /* Nothing is recorded on a kernel that refuses this. */
+    syscall(SYS_madvise, state, size, MADV_WIPEONFORK);
+    if (atomic_compare_exchange_strong(slot, &other, state))
+        return state;
+    sys_unmap(state, size);
+    return other;
+}
+
+void *state_lock(void *_Atomic *slot, size_t size)
+{
+    int saved = errno;
+    struct lock *lock = state_behind(slot, size);
+    uint32_t seen = FREE;
+
+    if (lock && !atomic_compare_exchange_strong(&lock->word, &seen, HELD)) {
+        while (atomic_exchange(&lock->word, WAITED_FOR) != FREE)
+            sys_futex_wait(&lock->word, WAITED_FOR, NS_PER_SECOND);
+    }
+    errno = saved;
+    return lock;
+}
+
+void state_unlock(void *address_of_pointer)
+{
+    void *state;
+
+    memcpy(&state, address_of_pointer, sizeof(state));
+
+    struct lock *lock = state;
+    if (lock && atomic_exchange(&lock->word, FREE) == WAITED_FOR)
+        sys_futex_wake(&lock->word);
+}

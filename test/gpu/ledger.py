@@ -1,0 +1,89 @@
+"""Reads a ledger, the stand-in's or a program's own, and the same figures from a report.
+
+standin/standin.h describes the lines. This needs only the standard library.
+"""
+
+import itertools
+import uuid
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Space:
+    """One space's part of a ledger."""
+
+    gpu: object = None
+    made: list = field(default_factory=list)
+    freed: list = field(default_factory=list)
+    refused: list = field(default_factory=list)
+    reserved: list = field(default_factory=list)
+    live: int = 0
+    peak: int = 0
+
+    def enter(self, kind, value):
+        if kind == "device":
+            self.gpu = f"GPU-{uuid.UUID(value)}"
+        elif kind == "refuse":
+            self.refused.append(int(value))
+        elif kind == "reserved":
+            self.reserved.append(int(value))
+        elif kind == "alloc":
+            self.made.append(int(value))
+            self.live += int(value)
+            self.peak = max(self.peak, self.live)
+        else:
+            assert kind == "free", kind
+            self.freed.append(int(value))
+            self.live -= int(value)
+
+    def figures(self):
+        sizes = Counter(self.made)
+        counts = itertools.accumulate(sizes[size] for size in sorted(sizes))
+        return {
+            "gpu": self.gpu,
+            "allocations": {"count": len(self.made), "bytes": sum(self.made)},
+            "live_at_end": {"count": len(self.made) - len(self.freed), "bytes": self.live},
+            "peak": self.peak,
+            "cdf": [[size, next(counts)] for size in sorted(sizes)],
+            "failures": sorted(self.refused),
+        }
+
+
+class Ledger:
+    def __init__(self, path):
+        self.devices = defaultdict(Space)  # with `pinned` and `managed`
+        self.calls = Counter()
+        self.effects = Counter()
+        self.elapsed_ms = []
+        for line in path.read_text().splitlines() if path.exists() else []:
+            kind, word, *rest = line.split()
+            if kind == "call":
+                self.calls[word] += 1
+            elif kind == "effect":
+                self.effects[word] += 1
+            elif kind == "elapsed":
+                self.elapsed_ms.append(float(word))
+            else:
+                self.devices[f"cuda:{word}" if word.isdigit() else word].enter(kind, rest[0])
+
+    def figures(self):
+        """What a report should say of each space that was asked for memory."""
+        used = {name: one for name, one in self.devices.items() if one.made or one.refused}
+        return {name: space.figures() for name, space in used.items()}
+
+
+def figures_of(process):
+    """The CUDA spaces of one process of a JSON report, in the form of Ledger.figures()."""
+    return {
+        name: {
+            "gpu": space.get("gpu"),
+            "allocations": space["allocations"],
+            "live_at_end": space["live_at_end"],
+            "peak": space["peak"]["bytes"],
+            "cdf": space["cdf"]["all"],
+            "failures": sorted(failure["bytes"] for failure in space["failures"]),
+        }
+        for name, space in process["spaces"].items()
+        if name.startswith("cuda:") or name in ("pinned", "managed")
+    }

@@ -1,0 +1,298 @@
+/* The stand-in driver's streams, captures and events. It is stricter about captures than NVIDIA
+ * says that a driver is: any call that might be unsafe counts as unsafe. */
+#include <time.h>
+
+#include "driver.h"
+
+#define MAX_STREAMS 4096
+
+struct CUevent_st {
+    CUevent next;
+    CUcontext context; /* NULL once it is destroyed */
+    uint64_t due_ns;   /* 0 until it is recorded */
+};
+
+/* Neither is ever used again, so that a stale handle is noticed. */
+static struct CUstream_st streams[MAX_STREAMS];
+static CUevent events;
+
+static int stream_count;
+static const void *default_owners[MAX_STREAMS]; /* CU_STREAM_LEGACY, or the thread's `mode` */
+static _Thread_local CUstreamCaptureMode mode;
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+static uint64_t lag_ns(void)
+{
+    return 1000 * setting("STANDIN_LAG_US", 0);
+}
+
+static CUstream new_stream(bool is_blocking, const void *default_owner)
+{
+    if (stream_count == MAX_STREAMS)
+        abort();
+    default_owners[stream_count] = default_owner;
+    streams[stream_count] = (struct CUstream_st){
+        .context = current_context(), .is_blocking = is_blocking, .has_worked = default_owner};
+    return &streams[stream_count++];
+}
+
+static CUresult check_alive(CUcontext context)
+{
+    if (!context)
+        ledger_write("effect stale-handle\n");
+    return context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+static CUresult find_stream(CUstream *stream)
+{
+    if ((uintptr_t)*stream > (uintptr_t)CU_STREAM_PER_THREAD)
+        return check_alive((*stream)->context);
+
+    const void *owner = *stream == CU_STREAM_PER_THREAD ? (void *)&mode : CU_STREAM_LEGACY;
+    REQUIRE(current_context(), INVALID_CONTEXT);
+    for (int i = 0; i < stream_count; i++) {
+        if (default_owners[i] == owner && streams[i].context == current_context()) {
+            *stream = &streams[i];
+            return CUDA_SUCCESS;
+        }
+    }
+    *stream = new_stream(true, owner);
+    return CUDA_SUCCESS;
+}
+
+CUstream per_thread(CUstream stream)
+{
+    return stream ? stream : CU_STREAM_PER_THREAD;
+}
+
+static bool is_legacy(CUstream stream)
+{
+    return default_owners[stream - streams] == CU_STREAM_LEGACY;
+}
+
+/* The capture that work on this stream would come to depend on, if any. */
+static CUstream implicit_capture(CUstream stream)
+{
+    for (int i = 0; is_legacy(stream) && i < stream_count; i++) {
+        if (streams[i].status && streams[i].is_blocking && streams[i].context == stream->context)
+            return &streams[i];
+    }
+    return NULL;
+}
+
+static CUresult spoil(CUstream capture, CUresult result)
+{
+    ledger_write("effect spoiled-capture\n");
+    capture->status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    return result;
+}
+
+static CUresult stream_for_use(CUstream *stream)
+{
+    TRY(find_stream(stream));
+    REQUIRE((*stream)->status != CU_STREAM_CAPTURE_STATUS_INVALIDATED, STREAM_CAPTURE_INVALIDATED);
+
+    CUstream capture = implicit_capture(*stream);
+    return capture ? spoil(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) : CUDA_SUCCESS;
+}
+
+CUresult stream_for_work(CUstream *stream)
+{
+    TRY(stream_for_use(stream));
+    (*stream)->has_worked = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult unsafe_call(void)
+{
+    for (int i = 0; mode != CU_STREAM_CAPTURE_MODE_RELAXED && i < stream_count; i++) {
+        CUstream stream = &streams[i];
+        if (!stream->status || stream->mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+            continue;
+        if (stream->capturing_thread == &mode || (mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                                  stream->mode == CU_STREAM_CAPTURE_MODE_GLOBAL))
+            return spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+    return CUDA_SUCCESS;
+}
+
+void streams_end_with(CUcontext context)
+{
+    for (int i = 0; i < stream_count; i++) {
+        if (streams[i].context == context)
+            streams[i] = (struct CUstream_st){0};
+    }
+    for (CUevent event = events; event; event = event->next) {
+        if (event->context == context)
+            event->context = NULL;
+    }
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    ENTER();
+    REQUIRE(current_context(), INVALID_CONTEXT);
+    TRY(unsafe_call());
+    *stream = new_stream(!(flags & CU_STREAM_NON_BLOCKING), NULL);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream)
+{
+    ENTER();
+    REQUIRE((uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD, INVALID_HANDLE);
+    TRY(check_alive(stream->context));
+    *stream = (struct CUstream_st){0};
+    return CUDA_SUCCESS;
+}
+
+/* It sleeps with the lock held, so other threads wait too. */
+static CUresult wait_until(uint64_t due_ns)
+{
+    ledger_write("effect wait\n");
+    TRY(unsafe_call());
+    while (now_ns() < due_ns)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    pools_release_spare();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    ENTER();
+    REQUIRE(current_context(), INVALID_CONTEXT);
+    return wait_until(now_ns() + lag_ns());
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    ENTER();
+    TRY(stream_for_use(&stream));
+    if (stream->status)
+        return spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return wait_until(now_ns() + lag_ns());
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *exchanged)
+{
+    CUstreamCaptureMode old = mode;
+
+    ENTER();
+    mode = *exchanged;
+    *exchanged = old;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode capture_mode)
+{
+    ENTER();
+    TRY(find_stream(&stream));
+    REQUIRE(!is_legacy(stream), STREAM_CAPTURE_UNSUPPORTED);
+    REQUIRE(!stream->status, ILLEGAL_STATE);
+    stream->status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    stream->mode = capture_mode;
+    stream->capturing_thread = &mode;
+    stream->last_node = NULL;
+    return cuGraphCreate(&stream->graph, 0);
+}
+
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode capture_mode)
+{
+    return cuStreamBeginCapture_v2(per_thread(stream), capture_mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+    ENTER();
+    TRY(find_stream(&stream));
+    REQUIRE(stream->status, ILLEGAL_STATE);
+
+    bool is_whole = stream->status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    stream->status = CU_STREAM_CAPTURE_STATUS_NONE;
+    *graph = is_whole ? stream->graph : NULL;
+    return is_whole ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
+{
+    return cuStreamEndCapture(per_thread(stream), graph);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    ENTER();
+    leave_traces();
+    TRY(find_stream(&stream));
+    REQUIRE(!implicit_capture(stream), STREAM_CAPTURE_IMPLICIT);
+    *status = stream->status;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags)
+{
+    (void)flags;
+    ENTER();
+    leave_traces();
+    REQUIRE(current_context(), INVALID_CONTEXT);
+    TRY(unsafe_call());
+    *event = new_object(sizeof(**event));
+    **event = (struct CUevent_st){.next = events, .context = current_context()};
+    events = *event;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+    ENTER();
+    TRY(check_alive(event->context));
+    event->context = NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+    ENTER();
+    TRY(check_alive(event->context));
+    TRY(stream_for_use(&stream));
+    REQUIRE(event->context == stream->context, INVALID_HANDLE);
+    if (stream->status)
+        ledger_write("effect captured-event\n");
+    event->due_ns = now_ns() + (stream->has_worked ? lag_ns() : 0);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    ENTER();
+    leave_traces();
+    TRY(check_alive(event->context));
+    TRY(unsafe_call());
+    return event->due_ns <= now_ns() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    ENTER();
+    TRY(check_alive(event->context));
+    return wait_until(event->due_ns);
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    ENTER();
+    TRY(check_alive(start->context));
+    TRY(check_alive(end->context));
+    TRY(unsafe_call());
+    REQUIRE(start->due_ns && end->due_ns && start->context == end->context, INVALID_HANDLE);
+    REQUIRE(start->due_ns <= now_ns() && end->due_ns <= now_ns(), NOT_READY);
+    *milliseconds = (float)((double)(int64_t)(end->due_ns - start->due_ns) / 1e6);
+    ledger_write("elapsed %.0f\n", *milliseconds);
+    return CUDA_SUCCESS;
+}
