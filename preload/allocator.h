@@ -23,6 +23,7 @@ struct host_calls {
     uintptr_t last_block;
     size_t last_size;
     const void *being_deleted; /* its free is already recorded */
+    size_t aligned_new_size;   /* of the call under way, which may round it up; or 0 */
     bool failed;
 };
 

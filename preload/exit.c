@@ -20,7 +20,7 @@ static struct {
 static void at_last_exit_handler(int status, void *unused)
 {
     (void)unused;
-    record_exit(status);
+    record_last_exit_handler(status);
 }
 
 /* Exit handlers run last in, first out. Registering ours ahead of every other makes it run after

@@ -2,6 +2,7 @@
  *
  * Some programs test for these with a weak reference, and find ours though there is no jemalloc.
  * The standard functions then serve them. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -86,9 +87,36 @@ void prepare_jemalloc_hooks(void)
     errno = saved;
 }
 
+/* A plugin may bring a jemalloc that is not in the global scope. It then calls functions of that
+ * one which have no hook, such as sallocx, so its blocks have to come from there too. */
+static void adopt_jemalloc_of(const void *caller)
+{
+    int saved = errno;
+    bool was_muted = record_mute();
+    Dl_info info;
+    void *local = dladdr(caller, &info) ? symbol_in_scope_of(info.dli_fname, "mallocx") : NULL;
+
+    if (local && dladdr(local, &info) && dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) {
+        real.rallocx = symbol_in_scope_of(info.dli_fname, "rallocx");
+        real.xallocx = symbol_in_scope_of(info.dli_fname, "xallocx");
+        real.dallocx = symbol_in_scope_of(info.dli_fname, "dallocx");
+        real.sdallocx = symbol_in_scope_of(info.dli_fname, "sdallocx");
+        real.mallocx = local;
+    }
+    record_unmute(was_muted);
+    errno = saved;
+}
+
 EXPORT void *mallocx(size_t size, int flags)
 {
+    static atomic_bool called;
+
     prepare_jemalloc_hooks();
+    if (unlikely(!atomic_load_explicit(&called, memory_order_acquire))) {
+        if (real.mallocx == plain_mallocx)
+            adopt_jemalloc_of(__builtin_return_address(0));
+        atomic_store_explicit(&called, true, memory_order_release);
+    }
 
     bool entered = enter_hook();
     return finish_alloc(entered, real.mallocx(size, flags), size);

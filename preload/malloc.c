@@ -1,5 +1,6 @@
 /* The malloc family. The thread is muted during the real call, so an allocator that builds one of
  * these on another still makes one block. */
+#include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,10 +62,15 @@ EXPORT void *realloc(void *old, size_t size)
     return finish_realloc(entered, address, intent, allocator()->realloc(old, size), size);
 }
 
-/* An overflow asks for SIZE_MAX bytes, which every allocator refuses with ENOMEM. */
+/* As libc's does, it refuses an overflow itself: not every realloc would set errno. */
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
-    return realloc(old, product(count, size)); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+    size_t bytes;
+
+    if (!__builtin_mul_overflow(count, size, &bytes))
+        return realloc(old, bytes); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+    errno = ENOMEM;
+    return finish_alloc(enter_hook(), NULL, SIZE_MAX);
 }
 
 EXPORT void free_sized(void *block, size_t size)
@@ -80,10 +86,17 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
     free(block);
 }
 
+static size_t size_before_rounding(size_t size, size_t alignment)
+{
+    size_t wanted = host_calls.aligned_new_size;
+    return wanted && size > wanted && size - wanted < alignment ? wanted : size;
+}
+
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
     bool entered = enter_hook();
-    return finish_alloc(entered, allocator()->aligned_alloc(alignment, size), size);
+    return finish_alloc(entered, allocator()->aligned_alloc(alignment, size),
+                        size_before_rounding(size, alignment));
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)

@@ -28,18 +28,18 @@ typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
     X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", true, true)
 
 #define DELETE_FORMS(X)                                                                            \
-    X(delete_object, "_ZdlPv")                                                                     \
-    X(delete_array, "_ZdaPv")                                                                      \
-    X(delete_object_sized, "_ZdlPvm")                                                              \
-    X(delete_array_sized, "_ZdaPvm")                                                               \
-    X(delete_object_nothrow, "_ZdlPvRKSt9nothrow_t")                                               \
-    X(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")                                                \
-    X(delete_object_aligned, "_ZdlPvSt11align_val_t")                                              \
-    X(delete_array_aligned, "_ZdaPvSt11align_val_t")                                               \
-    X(delete_object_sized_aligned, "_ZdlPvmSt11align_val_t")                                       \
-    X(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")                                        \
-    X(delete_object_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t")                        \
-    X(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t")
+    X(delete_object, "_ZdlPv", false)                                                              \
+    X(delete_array, "_ZdaPv", false)                                                               \
+    X(delete_object_sized, "_ZdlPvm", false)                                                       \
+    X(delete_array_sized, "_ZdaPvm", false)                                                        \
+    X(delete_object_nothrow, "_ZdlPvRKSt9nothrow_t", false)                                        \
+    X(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t", false)                                         \
+    X(delete_object_aligned, "_ZdlPvSt11align_val_t", true)                                        \
+    X(delete_array_aligned, "_ZdaPvSt11align_val_t", true)                                         \
+    X(delete_object_sized_aligned, "_ZdlPvmSt11align_val_t", true)                                 \
+    X(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t", true)                                  \
+    X(delete_object_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t", true)                  \
+    X(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t", true)
 
 struct form {
     const char *symbol;
@@ -48,7 +48,7 @@ struct form {
 
 #define FORM_INDEX(name, ...) name##_form,
 #define NEW_ROW(name, symbol, aligned, nothrow) {symbol, aligned, nothrow},
-#define DELETE_ROW(name, symbol) {symbol, false, false},
+#define DELETE_ROW(name, symbol, aligned) {symbol, aligned, false},
 
 enum form_index {
     NEW_FORMS(FORM_INDEX) DELETE_FORMS(FORM_INDEX)
@@ -56,10 +56,34 @@ enum form_index {
 
 static const struct form forms[] = {NEW_FORMS(NEW_ROW) DELETE_FORMS(DELETE_ROW)};
 static void *real[COUNT_OF(forms)];
+static bool left_to_program[COUNT_OF(forms)];
 static atomic_bool prepared;
 
 /* The program's first malloc and free, which need not be ours. */
 static struct allocator first;
+
+/* The form on which the standard builds this one. */
+static enum form_index base_of(enum form_index form)
+{
+    if (form < delete_object_form)
+        return forms[form].aligned ? new_object_aligned_form : new_object_form;
+    return forms[form].aligned ? delete_object_aligned_form : delete_object_form;
+}
+
+/* If the program has replaced a base form, the forms built on it must end up there. Its blocks may
+ * lie inside others, so only what it takes from malloc is counted. */
+static void respect_replacement(enum form_index base)
+{
+    void *replacement = earlier_symbol(forms[base].symbol);
+
+    for (enum form_index form = 0; replacement && form < COUNT_OF(forms); form++) {
+        if (form == base || base_of(form) != base)
+            continue;
+        if (!real[form])
+            real[form] = replacement;
+        left_to_program[form] = !share_an_object(real[form], allocator()->malloc);
+    }
+}
 
 void prepare_operator_hooks(void)
 {
@@ -73,6 +97,10 @@ void prepare_operator_hooks(void)
     first.free = real_dlsym()(RTLD_DEFAULT, "free");
     for (size_t i = 0; i < COUNT_OF(forms) && (i == 0 || real[0]); i++)
         real[i] = next_symbol(forms[i].symbol);
+    for (enum form_index form = 0; form < COUNT_OF(forms); form++) {
+        if (base_of(form) == form)
+            respect_replacement(form);
+    }
     atomic_store_explicit(&prepared, true, memory_order_release);
     record_unmute(was_muted);
     errno = saved;
@@ -88,12 +116,14 @@ static inline void *real_operator(enum form_index form)
 struct new_call {
     size_t size;
     void *block;
+    size_t outer_aligned_size;
     bool was_muted;
 };
 
 /* Runs also when bad_alloc passes through the hook. */
 static inline void finish_new(const struct new_call *call)
 {
+    host_calls.aligned_new_size = call->outer_aligned_size;
     if (call->was_muted)
         return;
     leave_hook();
@@ -108,14 +138,17 @@ static inline void finish_new(const struct new_call *call)
 static inline void *forward_new(new_function *function, enum form_index form, size_t size,
                                 uintptr_t second, uintptr_t third)
 {
-    __attribute__((cleanup(finish_new))) struct new_call call = {size, NULL, this_thread.muted};
+    __attribute__((cleanup(finish_new))) struct new_call call = {
+        size, NULL, host_calls.aligned_new_size, this_thread.muted};
 
     if (!call.was_muted) {
         host_calls.last_block = host_calls.last_size = 0;
         host_calls.failed = false;
     }
-    /* For these the operator asks malloc for more than was requested, so malloc must not count. */
-    if (unlikely(!size || (forms[form].aligned && (size & (second - 1)))))
+    if (forms[form].aligned)
+        host_calls.aligned_new_size = size;
+    /* The operator asks malloc for a byte instead, which must not count. */
+    if (unlikely(!size))
         enter_hook();
     call.block = function(size, second, third);
     return call.block;
@@ -151,6 +184,8 @@ static inline void *hook_new(enum form_index form, size_t size, uintptr_t second
 {
     new_function *function = real_operator(form);
 
+    if (unlikely(left_to_program[form]))
+        return function(size, second, third);
     if (!function) {
         bool entered = enter_hook();
         void *block = allocate_plainly(form, size, second);
@@ -173,6 +208,10 @@ static inline void hook_delete(enum form_index form, void *block, uintptr_t seco
     delete_function *function = real_operator(form);
     const void *outer = host_calls.being_deleted;
 
+    if (unlikely(left_to_program[form])) {
+        function(block, second, third);
+        return;
+    }
     end_hook(begin_free(block));
     host_calls.being_deleted = block;
     if (function)
@@ -189,7 +228,7 @@ static inline void hook_delete(enum form_index form, void *block, uintptr_t seco
         return hook_new(name##_form, size, second, third, __builtin_return_address(0));            \
     }
 
-#define DEFINE_DELETE(name, symbol)                                                                \
+#define DEFINE_DELETE(name, symbol, ...)                                                           \
     delete_function name __asm__(symbol);                                                          \
     EXPORT void name(void *block, uintptr_t second, uintptr_t third)                               \
     {                                                                                              \

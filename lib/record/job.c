@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "record/environment.h"
 #include "record/launch.h"
 #include "record/path.h"
@@ -21,6 +22,7 @@
 
 #define VARIABLE "MEMTRACE_JOB"
 #define BOOT_ID_SIZE 36
+#define NO_PATH "none" /* the job cannot record, and has said so */
 
 /* A collector that is slower than this to start is left to catch up. */
 #define COLLECTOR_START_NS NS_PER_SECOND
@@ -41,6 +43,15 @@ static void read_boot_id(char id[BOOT_ID_SIZE])
         memset(id, '?', BOOT_ID_SIZE);
 }
 
+static void set_variable(const char *path)
+{
+    char boot[BOOT_ID_SIZE];
+
+    read_boot_id(boot);
+    snprintf(variable, sizeof(variable), VARIABLE "=%.*s:%s", BOOT_ID_SIZE, boot, path);
+    job_export();
+}
+
 static bool map_job(int fd)
 {
     job_link.job = sys_map_file(fd, 0, sizeof(struct spool_job));
@@ -55,9 +66,12 @@ static enum job_search open_job(void)
 
     if (fd < 0)
         return errno == ENOENT ? JOB_OVER : JOB_UNREACHABLE;
-    if (syscall(SYS_fstat, fd, &status) != 0 || status.st_size < (off_t)sizeof(struct spool_job)) {
+
+    /* Root could join another user's job, but that job's collector could not read root's file. */
+    bool is_own = sys_fstat(fd, &status) && (status.st_uid == geteuid() || geteuid() != 0);
+    if (!is_own || status.st_size < (off_t)sizeof(struct spool_job)) {
         sys_close(fd);
-        errno = EPROTO;
+        errno = is_own ? EPROTO : EACCES;
         return JOB_UNREACHABLE;
     }
     if (!map_job(fd))
@@ -80,16 +94,25 @@ enum job_search job_find(void)
     if ((boot[0] != '?' && value[0] != '?' && memcmp(boot, value, BOOT_ID_SIZE) != 0) ||
         !format_path(job_link.path, "%s", value + BOOT_ID_SIZE + 1))
         return JOB_NONE;
+    if (strcmp(job_link.path, NO_PATH) == 0)
+        return JOB_UNREACHABLE;
 
     enum job_search result = open_job();
-    if (result == JOB_UNREACHABLE)
+    if (result == JOB_UNREACHABLE) {
         say("not recording process %u: cannot join its job through %s: %s", sys_getpid(),
-            job_link.path, describe_errno(errno));
+            job_link.path, errno == EPROTO ? "it is of another version" : describe_errno(errno));
+        job_give_up();
+    }
     if (result != JOB_FOUND && job_link.job) {
         sys_unmap(job_link.job, sizeof(struct spool_job));
         job_link.job = NULL;
     }
     return result;
+}
+
+bool job_is_out_of_reach(void)
+{
+    return syscall(SYS_faccessat, AT_FDCWD, job_link.path, R_OK | W_OK) != 0 && errno == EACCES;
 }
 
 static bool kernel_trusts_counter(void)
@@ -157,19 +180,22 @@ bool job_found(const char *host, int64_t rank, bool straggler)
             errno == ESPIPE ? "not a regular file" : describe_errno(errno));
         return false;
     }
-    if (create_spool())
+    if (settings.spool && is_planted_link(settings.spool))
+        say("not recording: MEMTRACE_SPOOL=%s is another user's link", settings.spool);
+    else if (create_spool())
         return true;
-    say("not recording: cannot make the spool %s: %s", folder[0] ? folder : name.live,
-        describe_errno(errno));
+    else
+        say("not recording: cannot make the spool %s: %s", folder[0] ? folder : name.live,
+            describe_errno(errno));
     job_abandon();
     return false;
 }
 
 void job_abandon(void)
 {
-    static const char *const files[] = {JOB_NAME, PROCESS_PREFIX "1"};
+    static const char *const files[] = {JOB_NAME, PROCESS_PREFIX "1", JOURNAL_NAME};
 
-    for (size_t i = 0; folder[0] && i < 2; i++) {
+    for (size_t i = 0; folder[0] && i < COUNT_OF(files); i++) {
         if (format_path(job_link.path, "%s/%s", folder, files[i]))
             syscall(SYS_unlinkat, AT_FDCWD, job_link.path, 0);
     }
@@ -195,6 +221,14 @@ static bool launch(void)
     return launched;
 }
 
+/* A trace that it had begun would hold no process. */
+static void after_collector_failed(int error)
+{
+    say("not recording: cannot write %s: %s", name.path, describe_errno(error));
+    if (error != EEXIST)
+        syscall(SYS_unlinkat, AT_FDCWD, name.path, 0);
+}
+
 static bool collector_starts(void)
 {
     struct patience patience = {.most_silence_ns = COLLECTOR_START_NS,
@@ -208,8 +242,7 @@ static bool collector_starts(void)
     while (!trouble && atomic_load(&job_link.job->collector_state) != COLLECTOR_RUNNING)
         trouble = await_collector(&job_link, &patience);
     if (trouble == SPOOL_STOP_COLLECTOR_FAILED)
-        say("not recording: cannot write %s: %s", name.path,
-            describe_errno((int)atomic_load(&job_link.job->collector_errno)));
+        after_collector_failed((int)atomic_load(&job_link.job->collector_errno));
     else if (trouble == SPOOL_STOP_COLLECTOR_GONE)
         say("not recording: the collector %s did not start, or is of another version", collector);
     return !trouble || trouble == SPOOL_STOP_COLLECTOR_SILENT;
@@ -217,8 +250,6 @@ static bool collector_starts(void)
 
 bool job_start_collector(void)
 {
-    char boot[BOOT_ID_SIZE];
-
     if (!collector_starts())
         return false;
 
@@ -226,14 +257,17 @@ bool job_start_collector(void)
     sys_map_file(name.lock_fd, 0, 1);
     sys_close(name.lock_fd);
 
-    read_boot_id(boot);
-    snprintf(variable, sizeof(variable), VARIABLE "=%.*s:%s", BOOT_ID_SIZE, boot, job_link.path);
-    job_export();
+    set_variable(job_link.path);
     if (name.displaced && !settings.quiet)
         say("the trace's name belongs to another job; writing %s", name.path);
     else if (name.moved_to[0] && !settings.quiet && isatty(STDERR_FILENO))
         say("moved the earlier trace to %s", name.moved_to);
     return true;
+}
+
+void job_give_up(void)
+{
+    set_variable(NO_PATH);
 }
 
 void job_export(void)

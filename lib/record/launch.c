@@ -50,12 +50,11 @@ static long clone_process(int exit_signal)
 
 static void close_from(int first)
 {
-    struct rlimit limit = {0};
-
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
         return;
-    syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
-    for (rlim_t fd = (rlim_t)first; fd < limit.rlim_cur && fd < (1 << 16); fd++)
+
+    uint64_t limit = sys_limit(RLIMIT_NOFILE);
+    for (uint64_t fd = (uint64_t)first; fd < limit && fd < (1 << 16); fd++)
         sys_close((int)fd);
 }
 
@@ -107,6 +106,7 @@ static void keep_collector(const struct launch *launch)
 static int run_intermediate(const struct launch *launch)
 {
     syscall(SYS_setsid);
+    syscall(SYS_umask, S_IRWXG | S_IRWXO);
     arrange_descriptors(launch);
 
     long collector = clone_process(SIGCHLD);
@@ -123,7 +123,6 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
                       int name_lock_fd)
 {
     int subreaper = 0, status = 0;
-    uint64_t all = UINT64_MAX, mask;
 
     syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
 
@@ -135,7 +134,7 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
         .program_pid = sys_getpid(),
     };
 
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
+    uint64_t mask = sys_block_signals(ALL_SIGNALS);
     long child = clone_process(0);
     if (child == 0)
         syscall(SYS_exit_group, run_intermediate(&launch));
@@ -143,7 +142,7 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
     int error = child < 0 ? errno : 0;
     if (child > 0 && !launch.needs_keeper && syscall(SYS_wait4, child, &status, __WCLONE, NULL) > 0)
         error = WEXITSTATUS(status);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    sys_restore_signals(mask);
     errno = error;
     return !error;
 }

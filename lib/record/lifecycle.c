@@ -21,6 +21,10 @@
 #define MOST_UNADMITTED 256
 
 extern const char memtrace_own_tool __attribute__((weak));
+extern const char address_sanitizer __asm__("__asan_init") __attribute__((weak));
+extern const char thread_sanitizer __asm__("__tsan_init") __attribute__((weak));
+
+static atomic_bool loaded;
 
 /* Stands in until the first start. Only its first page is ever touched. */
 static struct recorder before_start;
@@ -125,6 +129,18 @@ static bool move_to_wiped_memory(void)
     return true;
 }
 
+static bool found_job(const char *host, bool straggler)
+{
+    settings_read(true);
+    if (job_found(host, rank, straggler)) {
+        if (enrol(host) && job_start_collector())
+            return true;
+        job_abandon();
+    }
+    job_give_up();
+    return false;
+}
+
 static bool start_image(const char *host)
 {
     if (&memtrace_own_tool)
@@ -132,6 +148,7 @@ static bool start_image(const char *host)
     settings_read(false);
     if (settings.disabled)
         return false;
+    say_note_stderr();
     /* Otherwise the caller's variables would choose which files a privileged program writes. */
     if (getauxval(AT_SECURE)) {
         say("not recording: the program is set-user-ID or has capabilities");
@@ -144,13 +161,7 @@ static bool start_image(const char *host)
     enum job_search search = job_find();
     if (search == JOB_FOUND || search == JOB_UNREACHABLE)
         return search == JOB_FOUND && enrol(host);
-    settings_read(true);
-    if (!job_found(host, rank, search == JOB_OVER))
-        return false;
-    if (enrol(host) && job_start_collector())
-        return true;
-    job_abandon();
-    return false;
+    return found_job(host, search == JOB_OVER);
 }
 
 static void start(void)
@@ -169,13 +180,20 @@ static void start(void)
     atomic_store(&recorder->phase, PHASE_RECORDING);
 }
 
+/* A sanitizer allocates while it sets up its wrappers of libc, which crash until it has finished.
+ */
+static bool is_too_early(void)
+{
+    return (&address_sanitizer || &thread_sanitizer) && !atomic_load(&loaded);
+}
+
 enum phase current_phase(void)
 {
     for (;;) {
         struct recorder *current = __atomic_load_n(&recorder, __ATOMIC_ACQUIRE);
         uint32_t phase = atomic_load(&current->phase);
 
-        if (phase > PHASE_STARTING)
+        if (phase > PHASE_STARTING || is_too_early())
             return (enum phase)phase;
 
         int saved = errno;
@@ -198,18 +216,20 @@ static void start_forked_child(void)
 
 void record_load(void)
 {
-    int saved = errno;
+    atomic_store(&loaded, true);
 
-    if (current_phase() != PHASE_OFF) {
-        bool was_muted = record_mute();
-        job_export();
+    int saved = errno;
+    enum phase phase = current_phase();
+    bool was_muted = record_mute();
+
+    job_export();
+    if (phase != PHASE_OFF)
         pthread_atfork(NULL, NULL, start_forked_child);
-        record_unmute(was_muted);
-    }
+    record_unmute(was_muted);
     errno = saved;
 }
 
-void stop_recording(enum spool_stop cause)
+bool stop_recording(enum spool_stop cause)
 {
     struct spool_process *header = recorder->writer.header;
     uint32_t phase = PHASE_RECORDING;
@@ -220,7 +240,7 @@ void stop_recording(enum spool_stop cause)
     atomic_store(&recorder->epoch, 0);
     if (!atomic_compare_exchange_strong(&recorder->phase, &phase,
                                         intended ? PHASE_OFF : PHASE_LOSING))
-        return;
+        return false;
     header->stop_stamp = spool_stamp(&recorder->clock);
     atomic_store_explicit(&header->stop, cause, memory_order_release);
     if (intended)
@@ -228,6 +248,7 @@ void stop_recording(enum spool_stop cause)
     else if (!(atomic_load(&job_link.job->joined) & JOB_CLOSED))
         explain("recording stopped", cause);
     errno = saved;
+    return true;
 }
 
 /* NULL if the process was never recorded, or the caller is a vfork child, whose end is not its
@@ -278,6 +299,18 @@ static void await_trace(const struct spool_process *header)
         say("wrote %s; read it with memtrace-report", job_trace_path());
 }
 
+void record_last_exit_handler(int status)
+{
+    int saved = errno;
+
+    if (this_thread.muted && own_header() && atomic_load(&recorder->phase) == PHASE_RECORDING &&
+        should_complain())
+        say("a signal handler left an allocator call unfinished, so that thread's later calls are "
+            "missing from the trace");
+    errno = saved;
+    record_exit(status);
+}
+
 void record_exit(int status)
 {
     struct spool_process *header = own_header();
@@ -302,6 +335,9 @@ void record_exec(void)
 
     if (header) {
         list_children(header);
+        /* The next image will say that it cannot join, but it could not tell the trace. */
+        if (job_is_out_of_reach() && !atomic_exchange(&recorder->next_image_lost, true))
+            atomic_fetch_add(&job_link.job->unrecorded, 1);
         mark_ending(header, ENDING_EXEC, 0);
     }
     errno = saved;
@@ -321,6 +357,9 @@ void record_no_end(void)
 {
     struct spool_process *header = own_header();
 
-    if (header)
-        atomic_store(&header->ending, ENDING_NONE);
+    if (!header)
+        return;
+    atomic_store(&header->ending, ENDING_NONE);
+    if (atomic_exchange(&recorder->next_image_lost, false))
+        atomic_fetch_sub(&job_link.job->unrecorded, 1);
 }

@@ -12,14 +12,16 @@ enum phase current_phase(void);
 /* For the library's constructor, by which time libc is set up. */
 void record_load(void);
 
-/* Says why, once for the whole job. The program goes on. */
-void stop_recording(enum spool_stop cause);
+/* Says why, once for the whole job. The program goes on. Returns false if it had stopped already.
+ */
+bool stop_recording(enum spool_stop cause);
 
 void record_malloc_bypassed(void);
 
 /* Recording goes on after these, up to the process's last instruction. The job's first process
  * waits in record_exit() until the trace is ready. */
 void record_exit(int status);
+void record_last_exit_handler(int status);
 void record_exec(void);
 void record_daemon(void);
 

@@ -39,6 +39,14 @@ bool absolute_path(char path[PATH_MAX], const char *name)
     return fits(length + (size_t)snprintf(path + length, PATH_MAX - length, "/%s", name));
 }
 
+bool is_planted_link(const char *path)
+{
+    struct stat status;
+
+    return sys_stat(path, &status, AT_SYMLINK_NOFOLLOW) && S_ISLNK(status.st_mode) &&
+           status.st_uid != 0 && status.st_uid != geteuid();
+}
+
 bool write_line(const char *path, const char *text)
 {
     struct iovec parts[] = {{(void *)text, strlen(text)}, {"\n", 1}};

@@ -10,5 +10,8 @@ __attribute__((format(printf, 2, 3))) bool format_path(char path[PATH_MAX], cons
 /* The program may change its directory, so every path that is kept is absolute. */
 bool absolute_path(char path[PATH_MAX], const char *name);
 
+/* Whether the path is a symbolic link that another user, who is not root, has made. */
+bool is_planted_link(const char *path);
+
 /* Creates a file that holds this text and a newline. Returns false and leaves errno on an error. */
 bool write_line(const char *path, const char *text);

@@ -106,10 +106,9 @@ static void stop_after_last_step(void)
     int saved = errno;
 
     append_unless_muted(SPOOL_STEP_END, NULL, NULL);
-    stop_recording(SPOOL_STOP_MAX_STEPS);
-    if (!settings.quiet)
-        say("recorded %" PRIu64 " steps, as MEMTRACE_MAX_STEPS asks; the program runs on",
-            settings.max_steps);
+    if (stop_recording(SPOOL_STOP_MAX_STEPS) && !settings.quiet)
+        say("recorded %" PRIu64 " step%s, as MEMTRACE_MAX_STEPS asks; the program runs on",
+            settings.max_steps, settings.max_steps == 1 ? "" : "s");
     errno = saved;
 }
 

@@ -10,8 +10,27 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "spool/system.h"
+
 #define PREFIX "memtrace: "
 #define LINE_SIZE 1024
+
+static struct stat first_stderr;
+static bool had_stderr;
+
+void say_note_stderr(void)
+{
+    had_stderr = sys_fstat(STDERR_FILENO, &first_stderr);
+}
+
+/* A program that closes stderr gets its number for the next file or socket that it opens. */
+static bool stderr_takes_messages(void)
+{
+    struct stat now;
+
+    return had_stderr && sys_fstat(STDERR_FILENO, &now) &&
+           (is_same_file(&now, &first_stderr) || S_ISFIFO(now.st_mode) || isatty(STDERR_FILENO));
+}
 
 static uint64_t signal_bit(int signal)
 {
@@ -20,15 +39,14 @@ static uint64_t signal_bit(int signal)
 
 static void write_without_signals(const char *line, size_t length)
 {
-    uint64_t blocked = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ), mask = 0, pending = 0;
+    uint64_t mask = sys_block_signals(signal_bit(SIGPIPE) | signal_bit(SIGXFSZ)), pending = 0;
 
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &mask, sizeof(mask));
     syscall(SYS_rt_sigpending, &pending, sizeof(pending));
     if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG)) {
         uint64_t raised = signal_bit(errno == EPIPE ? SIGPIPE : SIGXFSZ) & ~pending;
         syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof(raised));
     }
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    sys_restore_signals(mask);
 }
 
 void say(const char *format, ...)
@@ -36,6 +54,8 @@ void say(const char *format, ...)
     char line[LINE_SIZE] = PREFIX;
     va_list arguments;
 
+    if (!stderr_takes_messages())
+        return;
     va_start(arguments, format);
     vsnprintf(line + strlen(PREFIX), sizeof(line) - strlen(PREFIX), format, arguments);
     va_end(arguments);

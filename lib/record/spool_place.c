@@ -1,7 +1,6 @@
 #include "record/spool_place.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -54,7 +53,7 @@ static bool is_local(const char *path)
 static bool make_folder_in(char folder[PATH_MAX], const char *parent, uint64_t job_id)
 {
     return format_path(scratch, "%s/" FOLDER_PREFIX "%016" PRIx64, parent, job_id) &&
-           absolute_path(folder, scratch) && syscall(SYS_mkdirat, AT_FDCWD, folder, S_IRWXU) == 0;
+           absolute_path(folder, scratch) && sys_make_folder(folder);
 }
 
 bool make_spool_folder(char folder[PATH_MAX], const char *live, uint64_t job_id)
@@ -62,7 +61,7 @@ bool make_spool_folder(char folder[PATH_MAX], const char *live, uint64_t job_id)
     const char *places[] = {live, environment_get("TMPDIR"), "/dev/shm", "/tmp"};
 
     if (settings.spool) {
-        syscall(SYS_mkdirat, AT_FDCWD, settings.spool, S_IRWXU);
+        sys_make_folder(settings.spool);
         return make_folder_in(folder, settings.spool, job_id);
     }
     errno = EREMOTE;

@@ -27,6 +27,7 @@ struct recorder {
     _Atomic uint32_t phase;
     struct spool_clock clock;
     _Atomic uint64_t steps;
+    atomic_bool next_image_lost; /* an exec is under way, and counted as an unrecorded process */
     _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
     _Alignas(64) struct spool_writer writer;
 };

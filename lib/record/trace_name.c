@@ -83,6 +83,8 @@ static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
 
     if (!expand(path, settings.output ? settings.output : usual, host, rank))
         return false;
+    if (is_planted_link(path))
+        return true; /* it is in the way, as an earlier trace would be */
     if (settings.output && sys_stat(path, &status, 0) && S_ISDIR(status.st_mode) &&
         !(format_path(inside, "%s/%s", settings.output, usual) && expand(path, inside, host, rank)))
         return false;
@@ -137,15 +139,22 @@ static bool still_names(const char *path, int fd)
 {
     struct stat named, opened;
 
-    return sys_stat(path, &named, AT_SYMLINK_NOFOLLOW) && syscall(SYS_fstat, fd, &opened) == 0 &&
-           named.st_ino == opened.st_ino;
+    return sys_stat(path, &named, AT_SYMLINK_NOFOLLOW) && sys_fstat(fd, &opened) &&
+           is_same_file(&named, &opened);
+}
+
+/* The pid is written into the lock, which therefore must not be another name of some other file. */
+static bool has_one_name(int fd)
+{
+    struct stat status;
+    return sys_fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_nlink <= 1;
 }
 
 /* Whoever holds the lock owns the folder, and with it the name. */
 static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
 {
     struct stat status;
-    bool created = syscall(SYS_mkdirat, AT_FDCWD, name->live, S_IRWXU) == 0;
+    bool created = sys_make_folder(name->live);
 
     if (!created && errno != EEXIST)
         return FAILED;
@@ -160,6 +169,9 @@ static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
     name->lock_fd = sys_open(scratch, O_RDWR | O_CREAT);
     if (name->lock_fd < 0)
         return errno == ENOENT ? TRY_AGAIN : created ? FAILED : TAKEN;
+    if (!has_one_name(name->lock_fd))
+        return TAKEN;
+    syscall(SYS_fchmod, name->lock_fd, S_IRUSR | S_IWUSR);
 
     /* On a file system without locks, making the folder is the claim. */
     if (!sys_lock(name->lock_fd) && (errno == EWOULDBLOCK || !created)) {

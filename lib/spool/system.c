@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -17,6 +18,8 @@ int sys_open(const char *path, int flags)
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
                           S_IRUSR | S_IWUSR);
 
+    if (fd >= 0 && (flags & O_EXCL))
+        syscall(SYS_fchmod, fd, S_IRUSR | S_IWUSR);
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
 
@@ -38,6 +41,27 @@ bool sys_stat(const char *path, struct stat *status, int flags)
     return syscall(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
 }
 
+bool sys_fstat(int fd, struct stat *status)
+{
+    return syscall(SYS_fstat, fd, status) == 0;
+}
+
+bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool sys_make_folder(const char *path)
+{
+    struct stat status;
+
+    if (syscall(SYS_mkdirat, AT_FDCWD, path, S_IRWXU) != 0)
+        return false;
+    if (sys_stat(path, &status, AT_SYMLINK_NOFOLLOW) && (status.st_mode & S_IRWXU) != S_IRWXU)
+        syscall(SYS_fchmodat, AT_FDCWD, path, S_IRWXU);
+    return true;
+}
+
 size_t sys_read_file(const char *path, void *bytes, size_t size)
 {
     int fd = sys_open(path, O_RDONLY);
@@ -54,11 +78,15 @@ size_t sys_read_file(const char *path, void *bytes, size_t size)
     return done;
 }
 
-bool sys_may_write_up_to(uint64_t size)
+uint64_t sys_limit(int resource)
 {
     struct rlimit limit;
+    return syscall(SYS_prlimit64, 0, resource, NULL, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
 
-    if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0 || size <= limit.rlim_cur)
+bool sys_may_write_up_to(uint64_t size)
+{
+    if (size <= sys_limit(RLIMIT_FSIZE))
         return true;
     errno = EFBIG;
     return false;
@@ -149,6 +177,19 @@ void sys_sleep(uint64_t ns)
 {
     struct timespec time = to_timespec(ns);
     syscall(SYS_nanosleep, &time, NULL);
+}
+
+uint64_t sys_block_signals(uint64_t signals)
+{
+    uint64_t mask = 0;
+
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &mask, sizeof(mask));
+    return mask;
+}
+
+void sys_restore_signals(uint64_t mask)
+{
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 }
 
 uint32_t sys_getpid(void)

@@ -7,10 +7,21 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* Close-on-exec, never through a final link, owner-only if created, and never descriptor 0 to 2. */
+#define ALL_SIGNALS UINT64_MAX
+
+/* Close-on-exec, never through a final link, and never descriptor 0 to 2. A new file is owner-only,
+ * and with O_EXCL no umask keeps the owner out. */
 int sys_open(const char *path, int flags);
 void sys_close(int fd); /* keeps errno */
 bool sys_stat(const char *path, struct stat *status, int flags);
+bool sys_fstat(int fd, struct stat *status);
+bool is_same_file(const struct stat *a, const struct stat *b);
+
+/* For the owner alone, whatever the umask. */
+bool sys_make_folder(const char *path);
+
+/* The soft limit, or UINT64_MAX. */
+uint64_t sys_limit(int resource);
 
 /* Reads up to `size` bytes of a small file, and returns how many. */
 size_t sys_read_file(const char *path, void *bytes, size_t size);
@@ -32,6 +43,10 @@ bool sys_is_locked(int fd);
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
 void sys_futex_wake(_Atomic uint32_t *word);
 void sys_sleep(uint64_t ns);
+
+/* Signal N is bit N - 1. Pass what the first returned to the second. */
+uint64_t sys_block_signals(uint64_t signals);
+void sys_restore_signals(uint64_t mask);
 
 uint32_t sys_getpid(void);
 uint32_t sys_gettid(void);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,6 +19,11 @@
 /* The pool stops growing at 32 MiB, plus room for each lane's half-filled chunks. */
 #define POOL_CHUNKS 2048
 #define CHUNKS_PER_LANE 2
+
+/* Under `ulimit -v` it stops at this fraction of the limit, since the program needs the rest. */
+#define ADDRESS_SPACE_DIVISOR 64
+
+#define LAST_INSTANTS_NS (2 * NS_PER_SECOND)
 
 /* Looking at a few lanes for each new thread keeps the idle ones a small share of all. */
 #define LANE_PROBES 8
@@ -68,8 +74,9 @@ bool spool_writer_open(struct spool_writer *writer, const struct job_link *link,
     if (fd < 0)
         return false;
 
-    char *memory =
-        sys_lock(fd) ? map_range(fd, 0, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE) : NULL;
+    char *memory = sys_lock(fd) && sys_fstat(fd, &writer->file)
+                       ? map_range(fd, 0, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE)
+                       : NULL;
     sys_close(fd);
     if (!memory) {
         int saved = errno;
@@ -79,6 +86,7 @@ bool spool_writer_open(struct spool_writer *writer, const struct job_link *link,
     }
     writer->link = link;
     writer->pid = sys_getpid();
+    writer->first_heartbeat = atomic_load(&link->job->heartbeat);
     writer->header = (struct spool_process *)memory;
     writer->extents[0] = (struct spool_chunk *)(memory + SPOOL_HEADER_SIZE);
     atomic_store(&writer->chunk_count, FIRST_CHUNKS);
@@ -91,11 +99,23 @@ void spool_writer_publish(struct spool_writer *writer)
 }
 
 /* The library holds no descriptor, so the file is opened again for the moment. */
+static int reopen(const struct spool_writer *writer)
+{
+    int fd = sys_open(writer->path, O_RDWR);
+    struct stat status;
+
+    if (fd < 0 || (sys_fstat(fd, &status) && is_same_file(&status, &writer->file)))
+        return fd;
+    sys_close(fd);
+    errno = ESTALE;
+    return -1;
+}
+
 static bool add_extent(struct spool_writer *writer)
 {
     uint32_t count = atomic_load(&writer->chunk_count);
     uint32_t added = count < LARGEST_EXTENT ? count : LARGEST_EXTENT;
-    int fd = sys_open(writer->path, O_RDWR);
+    int fd = reopen(writer);
     struct spool_chunk *chunks = NULL;
 
     if (fd >= 0) {
@@ -119,19 +139,32 @@ static uint32_t lane_count(const struct spool_writer *writer)
     return count < SPOOL_MAX_LANES ? count : SPOOL_MAX_LANES;
 }
 
-/* Returns true if it is worth looking for a free chunk again. */
+static uint64_t most_chunks(const struct spool_writer *writer)
+{
+    uint64_t affordable = sys_limit(RLIMIT_AS) / ADDRESS_SPACE_DIVISOR / SPOOL_CHUNK_SIZE;
+
+    return (affordable < POOL_CHUNKS ? affordable : POOL_CHUNKS) +
+           CHUNKS_PER_LANE * lane_count(writer);
+}
+
+/* Returns true if it is worth looking for a free chunk again. Other threads wait for the one that
+ * grows the pool, so no signal handler may hold that one up or carry it off. */
 static bool grow_pool(struct spool_writer *writer, uint32_t chunks_seen)
 {
-    if (chunks_seen >= POOL_CHUNKS + CHUNKS_PER_LANE * lane_count(writer))
+    if (chunks_seen >= most_chunks(writer))
         return false;
+
+    uint64_t mask = sys_block_signals(ALL_SIGNALS);
+    bool hopeful = true;
+
     if (atomic_exchange(&writer->growing, true)) {
         sys_sleep(NS_PER_MS / 20);
-        return true;
+    } else {
+        hopeful = atomic_load(&writer->chunk_count) != chunks_seen || add_extent(writer);
+        atomic_store(&writer->growing, false);
     }
-
-    bool grown = atomic_load(&writer->chunk_count) != chunks_seen || add_extent(writer);
-    atomic_store(&writer->growing, false);
-    return grown;
+    sys_restore_signals(mask);
+    return hopeful;
 }
 
 /* The lowest free chunk is the one most likely to be in memory still. */
@@ -168,9 +201,30 @@ static enum spool_stop reason_to_stop(const struct spool_writer *writer)
                : SPOOL_GO_ON;
 }
 
+/* If another process has given up on the collector, and it has been silent for all of this one's
+ * life, there is no point in waiting as long again. */
+static uint64_t bearable_silence_ns(const struct spool_writer *writer)
+{
+    struct spool_job *job = writer->link->job;
+
+    return atomic_load(&job->complained) && atomic_load(&job->heartbeat) == writer->first_heartbeat
+               ? NS_PER_SECOND / 4
+               : 10 * NS_PER_SECOND;
+}
+
+/* Each lane keeps its last chunk, so without a spare one none would ever come back. But once the
+ * job has closed, the file is gone because the process is exiting, and that end is worth waiting
+ * for. */
+static bool waiting_is_futile(const struct spool_writer *writer, uint32_t chunks,
+                              const struct patience *patience)
+{
+    bool exiting = atomic_load(&writer->link->job->joined) & JOB_CLOSED;
+    return chunks <= lane_count(writer) && (!exiting || patience->waited_ns >= LAST_INSTANTS_NS);
+}
+
 static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index)
 {
-    struct patience patience = {.most_silence_ns = 10 * NS_PER_SECOND,
+    struct patience patience = {.most_silence_ns = bearable_silence_ns(writer),
                                 .most_ns = 60 * NS_PER_SECOND};
     enum spool_stop stop;
 
@@ -181,9 +235,9 @@ static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index
             break;
         if (grow_pool(writer, count))
             continue;
-        /* Each lane keeps its last chunk, so without a spare one none would ever come back. */
-        stop = count <= lane_count(writer) ? SPOOL_STOP_FULL
-                                           : await_collector(writer->link, &patience);
+        stop = waiting_is_futile(writer, count, &patience)
+                   ? SPOOL_STOP_FULL
+                   : await_collector(writer->link, &patience);
         if (stop)
             break;
     }

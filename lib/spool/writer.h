@@ -1,6 +1,8 @@
 /* A process's side of its spool file: the pool of chunks, and the lanes. Nothing here allocates. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "spool/control.h"
 
 #define SPOOL_MAX_EXTENTS 168
@@ -16,12 +18,14 @@ struct spool_writer {
     const struct job_link *link;
     struct spool_process *header;
     uint32_t pid;
+    uint32_t first_heartbeat;     /* the collector's, when the process joined */
     _Atomic uint32_t chunk_count; /* stored with release, after the extent that holds them */
     _Atomic uint32_t next_probe;
     atomic_bool growing;
     int growth_errno;
     struct spool_chunk *extents[SPOOL_MAX_EXTENTS];
     char path[PATH_MAX];
+    struct stat file;
     struct lane lanes[SPOOL_MAX_LANES];
 };
 
