@@ -20,6 +20,7 @@ $(BUILD)/test/%.so: test/programs/%.cpp
 $(BUILD)/bench/%: test/bench/%.c
 	$(call step,CC) $(COMPILE) -fno-builtin $(LDFLAGS) $< -o $@
 
+include test/programs/programs.mk
 -include test/gpu/gpu.mk
 
 BENCH_PROGRAMS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/bench/*.c))
