@@ -3,6 +3,7 @@
 
 $(BUILD)/test/static_relay: private PROGRAM_FLAGS += -static
 $(BUILD)/test/plugin_host: private PROGRAM_FLAGS += -rdynamic
+$(BUILD)/test/libown_mallocx.so: private PROGRAM_FLAGS += -fsemantic-interposition
 $(BUILD)/test/libloader_plugin.so: private PROGRAM_FLAGS += -Wl,-rpath,'$$ORIGIN'
 $(addprefix $(BUILD)/test/,operators liboperators.so replaced_operators): \
     private PROGRAM_FLAGS += -fsized-deallocation
