@@ -105,7 +105,7 @@ def run_pytest(tally, build, title, markers, env=None):
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", TESTS / "e2e", "-q", "-m", markers]
         command += ["-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
-        command += [f"--junitxml={results}"]
+        command += ["--durations=5", "--durations-min=10", f"--junitxml={results}"]
         status = execute(command, PYTEST_SECONDS, {"MEMTRACE_TEST_BUILD": str(build)} | (env or {}))
         tally.add_suite(title, status, junit_outcomes(results))
 
