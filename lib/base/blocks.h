@@ -1,5 +1,5 @@
-/* Facts about blocks and spaces that pass unchanged from the hooks to the report. The values are
- * part of the trace format. */
+/* Facts about blocks, spaces and processes that pass unchanged from the hooks to the report. The
+ * values are part of the trace format. */
 #pragma once
 
 enum block_trait {
@@ -10,6 +10,13 @@ enum block_trait {
     BLOCK_FIRST_PIECE =
         16, /* of a mapping that was cut in two: the other follows in this instant */
     BLOCK_ALL_TRAITS = 31,
+};
+
+/* Ways in which a process's calls passed the hooks by. */
+enum blind_spot {
+    BLIND_TO_MALLOC = 1, /* another allocator came before the library */
+    BLIND_TO_THREAD = 2, /* a signal handler left a hook, and its thread stayed muted */
+    ALL_BLIND_SPOTS = 3,
 };
 
 /* Levels that are read rather than added up. */

@@ -4,6 +4,7 @@
 
 #include "spool/system.h"
 
+// NOLINTNEXTLINE(misc-redundant-expression): the two pairs happen to be equal
 _Static_assert(SPOOL_COMMAND_SIZE <= MAX_COMMAND_SIZE && SPOOL_MAX_PROCESSES <= MAX_PROCESSES,
                "the spool allows what a trace does not");
 
@@ -134,7 +135,7 @@ static struct process_status read_status(const struct collector *collector,
         .exit_code = ending == ENDING_EXIT ? header->exit_code : 0,
         .lost_events = atomic_load(&header->lost_events) + process->refused_events,
         .stall_us = atomic_load(&header->stall_ns) / 1000,
-        .malloc_bypassed = atomic_load(&header->malloc_bypassed),
+        .blind_spots = atomic_load(&header->blind_spots) & ALL_BLIND_SPOTS,
     };
 
     if (process->spool.damaged)

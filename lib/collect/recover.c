@@ -14,7 +14,7 @@
 #include "spool/control.h"
 #include "spool/system.h"
 
-#define LAST_EVENTS_NS (2 * NS_PER_SECOND)
+#define LAST_EVENTS_NS (20 * NS_PER_SECOND)
 #define MOST_ATTEMPTS 5
 
 struct opening {
@@ -60,15 +60,16 @@ static int snapshot(int fd)
     return copy;
 }
 
+/* The collector removes the spool just before its job's last instants, and holds a lock on the
+ * trace until it has added those. */
 static void add_finished_trace(struct opening *opening)
 {
     int fd = open_trace_file(opening);
 
     if (fd < 0)
         return;
-    /* The collector removes the spool just before its job's last instants. */
     for (uint64_t deadline = system_ns() + LAST_EVENTS_NS;
-         sys_is_locked(fd) && system_ns() < deadline;)
+         !opening->loss && sys_is_locked(fd) && system_ns() < deadline;)
         sys_sleep(NS_PER_MS);
     opening->error = frame_index_add(&opening->index, fd);
 }

@@ -18,7 +18,7 @@
 #include "spool/system.h"
 
 /* Joining waits while this many processes are ahead of the collector, which bounds the spool. */
-#define MOST_UNADMITTED 256
+#define MOST_UNADMITTED 64
 
 extern const char memtrace_own_tool __attribute__((weak));
 extern const char address_sanitizer __asm__("__asan_init") __attribute__((weak));
@@ -269,7 +269,7 @@ void record_malloc_bypassed(void)
     int saved = errno;
 
     if (header) {
-        atomic_store(&header->malloc_bypassed, 1);
+        atomic_fetch_or(&header->blind_spots, BLIND_TO_MALLOC);
         if (should_complain())
             say("another malloc comes before libmemtrace.so, so host blocks are not seen; put the "
                 "library first in LD_PRELOAD");
@@ -303,10 +303,13 @@ void record_last_exit_handler(int status)
 {
     int saved = errno;
 
-    if (this_thread.muted && own_header() && atomic_load(&recorder->phase) == PHASE_RECORDING &&
-        should_complain())
-        say("a signal handler left an allocator call unfinished, so that thread's later calls are "
-            "missing from the trace");
+    if (this_thread.muted && own_header() && atomic_load(&recorder->phase) == PHASE_RECORDING) {
+        atomic_fetch_or(&own_header()->blind_spots, BLIND_TO_THREAD);
+        if (should_complain())
+            say("a signal handler left an allocator call unfinished, so that thread's later calls "
+                "are "
+                "missing from the trace");
+    }
     errno = saved;
     record_exit(status);
 }

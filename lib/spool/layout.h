@@ -117,7 +117,7 @@ struct spool_process {
     uint32_t children[SPOOL_MAX_CHILDREN]; /* outlive it, and may not have joined yet */
 
     _Atomic uint64_t lost_events, stall_ns;
-    _Atomic uint32_t malloc_bypassed;
+    _Atomic uint32_t blind_spots;
     _Atomic uint32_t stop_asked; /* by the collector */
 
     _Atomic uint32_t lane_count;

@@ -79,7 +79,7 @@ struct process_status {
     uint64_t end_us;    /* unless END_RUNNING */
     uint64_t lost_events;
     uint64_t stall_us;
-    bool malloc_bypassed; /* another allocator came before the library: host blocks are unseen */
+    uint8_t blind_spots; /* enum blind_spot */
 };
 
 struct notice {

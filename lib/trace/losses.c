@@ -20,7 +20,7 @@ struct last_image {
     bool ended_by_exec;
 };
 
-static void count_process(struct stopped_processes *group, const struct process *process)
+static void count_process(struct process_group *group, const struct process *process)
 {
     if (!group->count++)
         group->first_pid = process->pid;
@@ -44,8 +44,10 @@ void losses_add_process(struct losses *losses, const struct process *process)
     }
     if (process->status.stop_cause != STOP_NONE || process->status.lost_events)
         count_process(&losses->stopped[process->status.stop_cause], process);
-    if (process->status.malloc_bypassed)
+    if (process->status.blind_spots & BLIND_TO_MALLOC)
         count_process(&losses->bypassed, process);
+    if (process->status.blind_spots & BLIND_TO_THREAD)
+        count_process(&losses->muted, process);
     for (size_t i = 0; i < process->notices.list.count; i++)
         notices_add(&losses->notices, process->notices.list.items[i].is_loss,
                     process->notices.list.items[i].text);
@@ -57,7 +59,7 @@ static void lose(struct trace_outcome *outcome, char *warning)
     ARRAY_PUSH(outcome->warnings, warning);
 }
 
-static char *name_group(const struct stopped_processes *group)
+static char *name_group(const struct process_group *group)
 {
     if (group->count == 1)
         return must_format("Process %" PRIu32, group->first_pid);
@@ -65,10 +67,21 @@ static char *name_group(const struct stopped_processes *group)
                        group->count - 1);
 }
 
+static void lose_in_group(struct trace_outcome *outcome, const struct process_group *group,
+                          const char *predicate)
+{
+    if (!group->count)
+        return;
+
+    char *who = name_group(group);
+    lose(outcome, must_format("%s %s", who, predicate));
+    free(who);
+}
+
 static void explain_stops(const struct losses *losses, struct trace_outcome *outcome)
 {
     for (size_t cause = 0; cause < COUNT_OF(losses->stopped); cause++) {
-        const struct stopped_processes *group = &losses->stopped[cause];
+        const struct process_group *group = &losses->stopped[cause];
         if (!group->count || (cause == STOP_MAX_STEPS && !group->lost_events))
             continue;
 
@@ -79,13 +92,12 @@ static void explain_stops(const struct losses *losses, struct trace_outcome *out
                                   group->lost_events));
         free(who);
     }
-    if (losses->bypassed.count) {
-        char *who = name_group(&losses->bypassed);
-        lose(outcome, must_format("%s took malloc from somewhere ahead of memtrace, so host blocks "
-                                  "are missing. Put libmemtrace.so first in LD_PRELOAD.",
-                                  who));
-        free(who);
-    }
+    lose_in_group(outcome, &losses->bypassed,
+                  "took malloc from somewhere ahead of memtrace, so host blocks are missing. Put "
+                  "libmemtrace.so first in LD_PRELOAD.");
+    lose_in_group(
+        outcome, &losses->muted,
+        "left an allocator call from a signal handler, so that thread's later calls are missing.");
 }
 
 static void explain_damage(const struct losses *losses, struct trace_outcome *outcome)
@@ -119,7 +131,7 @@ static void explain_damage(const struct losses *losses, struct trace_outcome *ou
  * otherwise take its figures for the program's. */
 static void explain_unseen_programs(const struct losses *losses, struct trace_outcome *outcome)
 {
-    struct stopped_processes group = {0};
+    struct process_group group = {0};
 
     MAP_FOR_EACH(struct last_image, image, &losses->last_images) {
         if (image->ended_by_exec && (!group.count++ || image->pid_plus_1 <= group.first_pid))

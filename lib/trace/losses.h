@@ -3,7 +3,7 @@
 
 #include "trace/reader.h"
 
-struct stopped_processes {
+struct process_group {
     uint64_t count, lost_events;
     uint32_t first_pid;
 };
@@ -14,8 +14,8 @@ struct losses {
     bool still_growing;
     bool senseless, cut, oversize, frame_too_large;
     const char *limit_passed; /* what the file has too much of, or NULL */
-    struct stopped_processes stopped[STOP_SPOOL_DAMAGED + 1];
-    struct stopped_processes bypassed;
+    struct process_group stopped[STOP_SPOOL_DAMAGED + 1];
+    struct process_group bypassed, muted;
     struct map last_images; /* for each pid, its latest process */
     struct notices notices; /* of all processes */
 };

@@ -135,7 +135,7 @@ static void put_status(struct buffer *buffer, const struct process_status *statu
     put_varint(buffer, status->end_us);
     put_varint(buffer, status->lost_events);
     put_varint(buffer, status->stall_us);
-    put_varint(buffer, status->malloc_bypassed);
+    put_varint(buffer, status->blind_spots);
 }
 
 static void get_status(struct cursor *cursor, struct process_status *status)
@@ -146,7 +146,7 @@ static void get_status(struct cursor *cursor, struct process_status *status)
     status->end_us = get_varint(cursor);
     status->lost_events = get_varint(cursor);
     status->stall_us = get_varint(cursor);
-    status->malloc_bypassed = get_at_most(cursor, 1);
+    status->blind_spots = (uint8_t)get_at_most(cursor, ALL_BLIND_SPOTS);
 }
 
 void put_process(struct buffer *buffer, const struct process *process)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 
 import pytest
@@ -175,9 +176,11 @@ def test_a_running_job_is_read_while_it_grows(tmp_path, size):
         for _ in range(3):
             made_before = victim.rows()[0][0].candidates[0].pool.count
             victim.job.send_signal(signal.SIGCONT)
+            # It runs on while the report opens the trace, but not for as long as the report reads.
+            pause = threading.Timer(0.1, victim.job.send_signal, [signal.SIGSTOP])
+            pause.start()
             result = report(tmp_path)
-            victim.job.send_signal(signal.SIGSTOP)
-            os.waitpid(victim.job.pid, os.WUNTRACED)
+            pause.join()
             (process,) = result["processes"]
             assert process["end"] == "running"
             assert process["spaces"]["pool:0"]["allocations"]["count"] >= made_before
@@ -194,7 +197,7 @@ def test_an_idle_job_is_exact_up_to_now(tmp_path, collector):
         victim.wait_for_start()
         if collector != "running":
             victim.collector.send(signal.SIGSTOP if collector == "stopped" else signal.SIGKILL)
-        wait_until(lambda: "pause" in (tmp_path / f"/proc/{victim.job.pid}/wchan").read_text())
+        victim.wait_for_last_call()
         result = report(tmp_path)
         assert result["processes"][0]["end"] == "running"
         victim.assert_exact(result)

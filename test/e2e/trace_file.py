@@ -128,7 +128,7 @@ def read_state(note):
     state = note.numbers("role pid ppid rank_plus_1 start_us") | {"host": note.text()}
     state["command"] = [note.text() for _ in range(note.number())]
     state |= note.numbers(
-        "end stop_cause exit_code end_us lost_events stall_us malloc_bypassed "
+        "end stop_cause exit_code end_us lost_events stall_us blind_spots "
         "events last_block step_count in_step"
     )
     state["spaces"] = [read_space(note) for _ in range(note.number())]

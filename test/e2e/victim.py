@@ -102,6 +102,9 @@ class Victim:
     def wait_for_steps(self, count):
         wait_until(lambda: self.rows()[0][0].candidates[0].steps >= count, seconds=120)
 
+    def wait_for_last_call(self):
+        wait_until(lambda: self.ledger[4] == self.children + 1)
+
     def ask_to_end(self):
         self.ledger[0] = 1
 

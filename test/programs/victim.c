@@ -46,7 +46,7 @@ struct row {
 };
 
 struct ledger {
-    _Atomic uint64_t stop;
+    _Atomic uint32_t stop, finished_processes;
     struct row rows[MOST_PROCESSES][MOST_THREADS];
 };
 
@@ -196,6 +196,7 @@ static void run_process(struct row *rows, uint64_t seed, size_t threads, uint64_
     }
     rows[0].pid = (uint64_t)getpid();
     run_first_thread(&workers[0], calls);
+    atomic_fetch_add(&ledger->finished_processes, 1);
 }
 
 static void end_by(const char *end)
