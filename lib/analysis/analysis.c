@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/coverage.h"
-#include "analysis/space_tracker.h"
+#include "analysis/lag.h"
+#include "analysis/layers.h"
 
 /* The spaces of one name in all processes. The trace's own sums know no scope. */
 struct job_level {
@@ -14,8 +15,10 @@ struct process_tracker {
     struct process_model model;
     struct moment now; /* its latest event */
     bool step_is_open; /* the last of model.steps */
-    bool has_seen_step;
+    bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
+    struct layer_tracker layers;
+    struct lag_tracker lag;
 };
 
 struct analysis {
@@ -72,7 +75,10 @@ static void add_new_spaces(struct analysis *analysis, struct process_tracker *pr
     while (process->spaces.count < ledger->spaces.count) {
         const char *name = ledger->spaces.items[process->spaces.count].name;
         struct space_tracker space = {
-            .model = {.name = names_copy(&analysis->model->names, name), .peak.step = NO_STEP},
+            .model = {.name = names_copy(&analysis->model->names, name),
+                      .kind = kind_of_space(name),
+                      .device = NO_DEVICE,
+                      .peak.step = NO_STEP},
             .job_level = names_index(&analysis->space_names, name),
         };
         if (space.job_level == analysis->levels.count)
@@ -93,17 +99,20 @@ static struct space_tracker *space_at(struct analysis *analysis, struct process_
     return &process->spaces.items[index];
 }
 
-/* Either block may be NULL. With both, the level moves once. */
+/* Either block may be NULL. With both, the level moves once, as it does for the two pieces of a cut
+ * mapping. */
 static inline void change_level(struct analysis *analysis, struct process_tracker *process,
                                 const struct block *freed, const struct block *made)
 {
     const struct moment *now = &process->now;
     bool frees = freed && freed->size >= now->scope->min_size;
     bool makes = made && made->size >= now->scope->min_size;
+    bool ends_cut = process->awaits_second_piece;
 
-    if (!frees && !makes)
+    process->awaits_second_piece = freed && made && (made->traits & BLOCK_FIRST_PIECE);
+    if (!frees && !makes && !ends_cut)
         return;
-    struct space_tracker *space = space_at(analysis, process, frees ? freed->space : made->space);
+    struct space_tracker *space = space_at(analysis, process, freed ? freed->space : made->space);
     struct job_level *level = level_of(analysis, space);
     level->live_bytes -= space->live_bytes;
     if (frees)
@@ -111,8 +120,38 @@ static inline void change_level(struct analysis *analysis, struct process_tracke
     if (makes)
         space_make(space, made, now);
     level->live_bytes += space->live_bytes;
+    if (process->awaits_second_piece)
+        return;
     space_note_level(space, now);
     note_job_level(analysis, level);
+}
+
+static inline void change_layers(struct analysis *analysis, struct process_tracker *process,
+                                 const struct event *event, uint16_t space)
+{
+    if (space == HOST_SPACE)
+        return;
+    add_new_spaces(analysis, process);
+    layers_change(&process->layers, process->spaces.items, event, &process->now);
+}
+
+static void fail(struct analysis *analysis, struct process_tracker *process,
+                 const struct event *event)
+{
+    const struct moment *now = &process->now;
+    struct space_tracker *space = space_at(analysis, process, event->made.space);
+    struct failure failure = {
+        .bytes = event->made.size,
+        .time_us = now->time_us,
+        .live_bytes = space->live_bytes,
+        .step = open_step_of(now->ledger),
+        .serial = now->ledger->spaces.items[event->made.space].failures,
+        .thread = event->thread,
+    };
+
+    layers_fail(&process->layers, process->spaces.items, event, now, &failure);
+    if (now->in_scope)
+        space_fail(space, &failure);
 }
 
 static void close_step(struct process_tracker *process, uint64_t end_us)
@@ -126,6 +165,17 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
         space_close_step(&process->spaces.items[i]);
 }
 
+/* The process's events are missing after this time. */
+static void cut_step(struct process_tracker *process, uint64_t end_us)
+{
+    if (!process->step_is_open)
+        return;
+    process->model.steps.items[process->model.steps.count - 1].cut = true;
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_cut_step(&process->spaces.items[i]);
+    close_step(process, end_us);
+}
+
 static void begin_step(struct analysis *analysis, struct process_tracker *process, const char *kind)
 {
     const struct moment *now = &process->now;
@@ -134,9 +184,8 @@ static void begin_step(struct analysis *analysis, struct process_tracker *proces
     close_step(process, now->time_us);
     add_new_spaces(analysis, process);
     update_scope(analysis, process);
-    if (!process->has_seen_step)
+    if (!process->model.seen_steps++)
         process->model.first_seen_step = step.index;
-    process->has_seen_step = true;
     if (!now->in_scope)
         return;
 
@@ -148,6 +197,8 @@ static void begin_step(struct analysis *analysis, struct process_tracker *proces
         if (now->scope->some_steps)
             space_note_level(&process->spaces.items[i], now);
     }
+    if (now->scope->some_steps)
+        layers_look(&process->layers, now);
 }
 
 /* Empties the levels, and takes from the ledger what it knows better than the events. */
@@ -165,6 +216,7 @@ static void resume(struct analysis *analysis, struct process_tracker *process,
                    const struct map *blocks)
 {
     process->model.partial = true;
+    process->awaits_second_piece = false;
     catch_up(analysis, process);
     MAP_FOR_EACH(struct block, block, blocks) {
         if (block->size >= process->now.scope->min_size)
@@ -179,6 +231,7 @@ static void resume(struct analysis *analysis, struct process_tracker *process,
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
+    layers_resume(&process->layers, process->spaces.items, blocks, &process->now);
 }
 
 static void begin_process(struct analysis *analysis, const struct event *event)
@@ -222,8 +275,7 @@ static void finish_spaces(struct analysis *analysis, struct process_tracker *pro
             space->model.allocations = totals->allocations;
             space->model.live_at_end = totals->live;
         }
-        if (totals->gpu)
-            space->model.gpu = names_copy(&analysis->model->names, totals->gpu);
+        space->model.traits = totals->traits_seen;
         /* Where the sums are lost, the fullest process is still a lower bound. */
         if (space->model.peak.bytes > level->peak_bytes)
             level->peak_bytes = space->model.peak.bytes;
@@ -244,6 +296,10 @@ static void describe_process(struct process_model *model, const struct replayed_
     model->host = names_copy(names, ledger->host ? ledger->host : "");
     for (size_t i = 0; i < ledger->command.count; i++)
         ARRAY_PUSH(model->command, names_copy(names, ledger->command.items[i]));
+    for (size_t i = 0; i < ledger->notices.list.count; i++) {
+        if (!ledger->notices.list.items[i].is_loss)
+            ARRAY_PUSH(model->notices, names_copy(names, ledger->notices.list.items[i].text));
+    }
     model->status = ledger->status;
     model->start_us = ledger->start_us;
     model->end_step = open_step_of(ledger);
@@ -262,12 +318,15 @@ static void end_process(struct analysis *analysis, struct process_tracker *proce
     model->end_us = status->end == END_RUNNING ? process->now.time_us : status->end_us;
     if (model->end_us < model->start_us)
         model->end_us = model->start_us;
-    if (!process->has_seen_step)
+    if (!model->seen_steps)
         model->first_seen_step = model->step_count;
     close_step(process, process->now.time_us);
     set_in_scope(analysis, process, false);
     catch_up(analysis, process);
     settle_blocks(process, &replayed->blocks);
+    layers_finish(&process->layers, process->spaces.items, &process->now, model,
+                  &analysis->model->names);
+    model->lag = lag_finish(&process->lag);
     finish_spaces(analysis, process);
     ARRAY_PUSH(analysis->model->processes, *model);
     free(process->spaces.items);
@@ -294,19 +353,30 @@ void analysis_event(struct analysis *analysis, const struct event *event)
 
     struct process_tracker *process = event->process->user;
     uint64_t previous_us = process->now.time_us;
+    bool was_in_scope = process->now.in_scope;
     process->now.time_us = event->time_us;
     switch (event->kind) {
     case EVENT_ALLOC:
         change_level(analysis, process, NULL, &event->made);
+        change_layers(analysis, process, event, event->made.space);
         break;
     case EVENT_FREE:
         change_level(analysis, process, &event->freed, NULL);
+        change_layers(analysis, process, event, event->freed.space);
         break;
     case EVENT_REPLACE:
         change_level(analysis, process, &event->freed, &event->made);
+        change_layers(analysis, process, event, event->made.space);
         break;
+    case EVENT_PLACE:
+    case EVENT_GAUGE:
+        change_layers(analysis, process, event, event->made.space);
+        break;
+    case EVENT_GPU_REACHED:
+        lag_answer(&process->lag, event);
+        return;
     case EVENT_FAILURE:
-        space_fail(space_at(analysis, process, event->made.space), event->made.size, &process->now);
+        fail(analysis, process, event);
         break;
     case EVENT_STEP_BEGIN:
         begin_step(analysis, process, event->text);
@@ -316,17 +386,21 @@ void analysis_event(struct analysis *analysis, const struct event *event)
         update_scope(analysis, process);
         break;
     case EVENT_RESUME:
-        close_step(process, previous_us);
+        cut_step(process, previous_us);
         resume(analysis, process, &event->process->blocks);
         break;
     case EVENT_PROCESS_END:
         if (end_is_unseen(event->process))
-            close_step(process, previous_us);
+            cut_step(process, previous_us);
         end_process(analysis, process, event->process);
-        break;
+        return;
     default:
         break;
     }
+    /* A step's boundaries are both part of it. */
+    if (event->gpu_mark &&
+        (process->now.in_scope || (was_in_scope && event->kind == EVENT_STEP_END)))
+        lag_mark(&process->lag, event);
 }
 
 static int by_start(const void *left, const void *right)

@@ -2,46 +2,140 @@
 
 #include <stdlib.h>
 
+/* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
+ * framework's own start-up. */
+#define LEAST_PART_OF_DEVICE 4
+#define LEAST_PART_OF_HOST 20
+
 static int compare(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
 
-static bool uses_device(const struct space_model *space)
+/* From the least scarce. */
+enum tier {
+    TIER_EMPTY,
+    TIER_ADDRESSES,
+    TIER_HOST,
+    TIER_DEVICE,
+};
+
+static enum tier tier_of(const struct space_model *space)
 {
-    return space_is_on_device(space) && space->peak.bytes > 0;
+    if (!space->peak.bytes)
+        return space->kind == SPACE_HOST_MEMORY ? TIER_ADDRESSES : TIER_EMPTY;
+    if (space->device != NO_DEVICE || space->kind == SPACE_MANAGED)
+        return TIER_DEVICE;
+    return space->kind == SPACE_ADDRESSES ? TIER_ADDRESSES : TIER_HOST;
 }
 
-/* Positive if a matters more. Memory that ran out comes first, then the scarcer kind. */
-static int compare_spaces(const struct space_model *a, const struct space_model *b)
+static uint64_t peak_of_host(const struct process_model *process)
 {
-    if (!a || !b)
-        return compare(a != NULL, b != NULL);
+    const struct space_model *first = &process->spaces.items[HOST_SPACE];
 
-    int order = compare(a->failure_count > 0, b->failure_count > 0);
+    return strcmp(first->name, "host") == 0 ? first->peak.bytes : 0;
+}
+
+/* The peak of the space that holds this pool, if the pool explains much of it; otherwise 0. */
+static uint64_t peak_explained_by(struct place pool)
+{
+    const struct device_model *device = device_of(pool.process, pool.space->device);
+
+    if (!device) {
+        uint64_t host = peak_of_host(pool.process);
+        bool explains = pool.space->kind == SPACE_FRAMEWORK_POOL &&
+                        pool.space->peak.bytes >= host / LEAST_PART_OF_HOST;
+        return explains ? host : 0;
+    }
+
+    const struct layers *layers = &device->at_pool_peak;
+    uint64_t slack = is_known(layers->slack_bytes) ? layers->slack_bytes : 0;
+    bool explains = pool.space->peak.bytes >= layers->tensor_bytes / 2 &&
+                    layers->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
+    if (!explains)
+        return 0;
+    for (size_t i = 0; i < pool.process->spaces.count; i++) {
+        const struct space_model *space = &pool.process->spaces.items[i];
+        if (space->name == device->name)
+            return space->peak.bytes;
+    }
+    return 0;
+}
+
+/* A space with what decides its rank. */
+struct ranked {
+    const struct space_model *space;
+    uint64_t weight;
+};
+
+static struct ranked ranked(struct place place)
+{
+    struct ranked result = {place.space, place.space ? place.space->peak.bytes : 0};
+
+    if (place.space && is_pool(place.space->kind)) {
+        uint64_t explained = peak_explained_by(place);
+        result.weight = explained > result.weight ? explained : result.weight;
+    }
+    return result;
+}
+
+/* Positive if a matters more. Memory that ran out comes first, then the scarcer kind, then the
+ * fuller. A pool stands just above the space that it explains. */
+static int compare_ranked(struct ranked a, struct ranked b)
+{
+    if (!a.space || !b.space)
+        return compare(a.space != NULL, b.space != NULL);
+
+    int order = compare(last_refused(a.space) != NULL, last_refused(b.space) != NULL);
     if (!order)
-        order = compare(uses_device(a), uses_device(b));
-    return order ? order : compare(a->peak.bytes, b->peak.bytes);
+        order = compare(tier_of(a.space), tier_of(b.space));
+    if (!order)
+        order = compare(a.weight, b.weight);
+    if (!order)
+        order = compare(is_pool(a.space->kind), is_pool(b.space->kind));
+    return order ? order : compare(a.space->peak.bytes, b.space->peak.bytes);
+}
+
+static int compare_places(struct place a, struct place b)
+{
+    return compare_ranked(ranked(a), ranked(b));
 }
 
 static int by_importance(const void *left, const void *right)
 {
-    const struct space_model *a = *(const struct space_model *const *)left;
-    const struct space_model *b = *(const struct space_model *const *)right;
-    int order = compare_spaces(b, a);
+    const struct ranked *a = left, *b = right;
+    int order = compare_ranked(*b, *a);
 
-    return order ? order : strcmp(a->name, b->name);
+    return order ? order : strcmp(a->space->name, b->space->name);
 }
 
 static struct place place_of(const struct process_model *process)
 {
-    struct place place = {process, NULL};
+    struct ranked best = {0};
 
     for (size_t i = 0; i < process->spaces.count; i++) {
-        if (compare_spaces(&process->spaces.items[i], place.space) > 0)
-            place.space = &process->spaces.items[i];
+        struct ranked next = ranked((struct place){process, &process->spaces.items[i]});
+        if (compare_ranked(next, best) > 0)
+            best = next;
     }
-    return place;
+    return (struct place){process, best.space};
+}
+
+static void order_spaces(struct focus *focus)
+{
+    const struct process_model *lead = focus->lead.process;
+    size_t count = lead->spaces.count;
+
+    if (!count)
+        return;
+    struct ranked *spaces = must_calloc(count, sizeof(*spaces));
+    for (size_t i = 0; i < count; i++)
+        spaces[i] = ranked((struct place){lead, &lead->spaces.items[i]});
+    qsort(spaces, count, sizeof(*spaces), by_importance);
+    for (size_t i = 0; i < count; i++)
+        ARRAY_PUSH(focus->spaces, spaces[i].space);
+    focus->lead.space = spaces[0].space;
+    free(spaces);
 }
 
 /* Positive if a is the better lead: the process that trains, and not one that only led to it. */
@@ -53,7 +147,7 @@ static int compare_leads(struct place a, struct place b)
         order = compare(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)
         order = compare(a.process->step_count > 0, b.process->step_count > 0);
-    return order ? order : compare_spaces(a.space, b.space);
+    return order ? order : compare_places(a, b);
 }
 
 const char *program_of(const struct process_model *process)
@@ -67,7 +161,7 @@ const char *program_of(const struct process_model *process)
 static int by_fullest(const void *left, const void *right)
 {
     const struct process_group *a = left, *b = right;
-    int order = compare_spaces(b->fullest.space, a->fullest.space);
+    int order = compare_places(b->fullest, a->fullest);
 
     return order ? order : compare(a->fullest.process->number, b->fullest.process->number);
 }
@@ -88,7 +182,7 @@ static void group_others(struct focus *focus, const struct model *model)
         }
         struct process_group *group = &focus->others.items[index];
         group->count++;
-        if (compare_spaces(place.space, group->fullest.space) > 0)
+        if (compare_places(place, group->fullest) > 0)
             group->fullest = place;
     }
     names_clear(&programs);
@@ -99,11 +193,15 @@ static void group_others(struct focus *focus, const struct model *model)
 static void note_failures(struct focus *focus, const struct process_model *process, size_t index)
 {
     const struct space_model *space = process->spaces.items + index;
+    const struct failure *last = last_refused(space);
 
-    focus->failure_count += space->failure_count;
-    if (!space->failures.count || focus->failed_in.space == focus->lead.space)
+    /* Of the refusals that are gone, a pool has either recovered or counted a failure of its own.
+     */
+    if (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool)
+        focus->refused_count += refused_count(space);
+    focus->recovered_count += space->recovered_count;
+    if (!last || focus->failed_in.space == focus->lead.space)
         return;
-    const struct failure *last = &space->failures.items[space->failures.count - 1];
     if (!focus->failure || space == focus->lead.space || last->time_us >= focus->failure->time_us) {
         focus->failure = last;
         focus->failed_in = (struct place){process, space};
@@ -132,13 +230,7 @@ struct focus focus_on(const struct model *model)
         if (focus.root->status.end == END_EXEC && processes[i].pid == focus.root->pid)
             focus.root = &processes[i];
     }
-    for (size_t i = 0; i < focus.lead.process->spaces.count; i++)
-        ARRAY_PUSH(focus.spaces, &focus.lead.process->spaces.items[i]);
-    if (focus.spaces.count) {
-        qsort(focus.spaces.items, focus.spaces.count, sizeof(const struct space_model *),
-              by_importance);
-        focus.lead.space = focus.spaces.items[0];
-    }
+    order_spaces(&focus);
     group_others(&focus, model);
     for (size_t i = 0; i < model->processes.count; i++)
         note_troubles(&focus, &processes[i]);

@@ -22,10 +22,11 @@ struct focus {
     ARRAY(struct process_group) others;       /* fullest first */
     /* What the first process became through exec: the job ended as this did. */
     const struct process_model *root;
-    size_t others_killed, others_running; /* neither counts the lead or the root */
-    uint64_t failure_count;               /* in all processes */
+    size_t others_killed, others_running;    /* neither counts the lead or the root */
+    uint64_t refused_count, recovered_count; /* in all processes */
     struct place failed_in;
-    const struct failure *failure; /* the lead space's last, else the job's last; or NULL */
+    /* Of those that reached the program: the lead space's last, else the job's last; or NULL. */
+    const struct failure *failure;
 };
 
 /* The model must hold a process, and outlive the focus. */

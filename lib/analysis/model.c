@@ -2,11 +2,6 @@
 
 #include <stdlib.h>
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
 {
     size_t low = 0, high = space->steps.count;
@@ -37,15 +32,22 @@ struct step_figures space_during(const struct space_model *space, const struct s
     return figures;
 }
 
-bool space_is_on_device(const struct space_model *space)
+const struct failure *last_refused(const struct space_model *space)
 {
-    return starts_with(space->name, "cuda:") || starts_with(space->name, "torch:cuda:");
+    for (size_t i = space->failures.count; i--;) {
+        if (space->failures.items[i].outcome == OUTCOME_REFUSED)
+            return &space->failures.items[i];
+    }
+    return NULL;
 }
 
-bool space_is_pool(const struct space_model *space)
+const struct device_model *device_of(const struct process_model *process, int64_t ordinal)
 {
-    return starts_with(space->name, "pool:") || starts_with(space->name, "torch:") ||
-           starts_with(space->name, "tf:");
+    for (size_t i = 0; i < process->devices.count; i++) {
+        if (process->devices.items[i].ordinal == ordinal)
+            return &process->devices.items[i];
+    }
+    return NULL;
 }
 
 void space_model_clear(struct space_model *space)
@@ -61,6 +63,8 @@ void process_model_clear(struct process_model *process)
     for (size_t i = 0; i < process->spaces.count; i++)
         space_model_clear(&process->spaces.items[i]);
     free(process->spaces.items);
+    free(process->devices.items);
+    free(process->notices.items);
     free(process->steps.items);
     free(process->command.items);
 }

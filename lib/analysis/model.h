@@ -4,10 +4,13 @@
 
 #include "analysis/cdf.h"
 #include "analysis/names.h"
+#include "analysis/space_kind.h"
 #include "trace/ledger.h"
 
 /* Of more failures in one space, the first half of these and the last half are listed. */
 #define MAX_LISTED_FAILURES 500
+
+#define UNKNOWN_BYTES UINT64_MAX
 
 enum block_class {
     CLASS_TEMPORARY,
@@ -32,7 +35,8 @@ struct scope {
 
 struct step {
     uint32_t index;
-    uint32_t kind; /* an index into the model's names */
+    uint32_t kind : 31; /* an index into the model's names */
+    uint32_t cut : 1;   /* its later events are missing */
     uint64_t begin_us, duration_us;
 };
 
@@ -43,10 +47,79 @@ struct step_figures {
     struct tally allocations, temporary, persistent;
 };
 
+/* One device at one instant. Sizes other than the tensors' may be UNKNOWN_BYTES. */
+struct layers {
+    uint64_t time_us;
+    int64_t step;            /* or NO_STEP */
+    uint64_t total_bytes;    /* the device's blocks: the sum of the next four */
+    uint64_t tensor_bytes;   /* pools' blocks */
+    uint64_t slack_bytes;    /* the rest of their segments */
+    uint64_t other_bytes;    /* blocks that are no segment */
+    uint64_t unmapped_bytes; /* handles that have no address */
+    uint64_t largest_gap_bytes;
+    uint64_t driver_spare_bytes; /* in the driver's own pools, and no part of the total */
+    bool has_estimates;          /* among the other blocks' sizes */
+    bool
+        split_is_guessed; /* after missing events, some of the other blocks may be empty segments */
+    bool expandable;      /* some segments are pages that are mapped side by side */
+};
+
+struct device_model {
+    uint32_t ordinal;
+    const char *name;        /* cuda:N */
+    const char *gpu;         /* the card's UUID, or NULL */
+    uint64_t capacity_bytes; /* or UNKNOWN_BYTES */
+    bool has_pool;
+    uint64_t peak_bytes;        /* on the host's clock */
+    struct layers at_peak;      /* if peak_bytes is not 0 */
+    struct layers at_pool_peak; /* if its tensor_bytes is not 0 */
+    /* The peak lay in a missing part, so the layers are those at the highest level that was kept.
+     */
+    bool peak_is_gone, pool_peak_is_gone;
+};
+
+/* How a device stood when a request failed. Sizes may be UNKNOWN_BYTES. */
+struct shortage {
+    uint32_t ordinal;
+    bool has_pool;
+    struct layers layers;
+    uint64_t capacity_bytes;
+    uint64_t asked_bytes;     /* of the driver; unknown if it was not asked */
+    uint64_t free_bytes;      /* by the driver's count */
+    uint64_t elsewhere_bytes; /* other processes, the context, and all else that no hook sees */
+};
+
+enum cause {
+    CAUSE_NONE, /* it was not on a device */
+    CAUSE_FULL_DEVICE,
+    CAUSE_HELD_ELSEWHERE, /* full, and for a good part with what is not this process's blocks */
+    CAUSE_FRAGMENTATION,
+    CAUSE_KEPT_BY_POOL, /* the request came from outside the pool, whose slack would have done */
+    CAUSE_FULL_POOL,    /* it did not ask the driver for more */
+    CAUSE_UNKNOWN,      /* the driver had room */
+};
+
+enum failure_outcome {
+    OUTCOME_REFUSED,
+    OUTCOME_RECOVERED, /* another try succeeded */
+    OUTCOME_PASSED_ON, /* the pool that had asked failed in turn, and that is the event */
+};
+
 struct failure {
     uint64_t bytes, time_us;
     uint64_t live_bytes;
-    int64_t step; /* or NO_STEP */
+    int64_t step;    /* or NO_STEP */
+    uint64_t serial; /* from 1 in its space */
+    uint32_t thread;
+    enum failure_outcome outcome;
+    enum cause cause;
+    struct shortage shortage; /* unless CAUSE_NONE */
+};
+
+/* How far the GPU ran behind the host. */
+struct lag {
+    uint64_t marks, answered;
+    uint64_t median_us, largest_us; /* if any was answered */
 };
 
 struct peak_model {
@@ -58,7 +131,9 @@ struct peak_model {
 
 struct space_model {
     const char *name;
-    const char *gpu; /* the card's UUID, or NULL */
+    enum space_kind kind;
+    int64_t device; /* the ordinal of the one that it is or lies on, or NO_DEVICE */
+    uint8_t traits; /* of any of its blocks, in the whole run */
     struct peak_model peak;
     struct tally allocations, live_at_end;
     struct tally classes[CLASS_COUNT];
@@ -66,7 +141,8 @@ struct space_model {
     /* Steps in a row that leave the space untouched share an entry: use space_during(). */
     ARRAY(struct step_figures) steps;
     uint64_t failure_count;
-    ARRAY(struct failure) failures; /* in order of time */
+    uint64_t recovered_count, passed_on_count; /* parts of that */
+    ARRAY(struct failure) failures;            /* in order of time */
 };
 
 struct process_model {
@@ -83,8 +159,12 @@ struct process_model {
     bool partial; /* some of its events are missing, by a wrap or by damage */
     uint32_t step_count;
     uint32_t first_seen_step; /* the first whose begin is in the trace, or step_count */
+    uint32_t seen_steps;      /* how many begins are in the trace */
     ARRAY(struct step) steps; /* those in scope whose begin is in the trace */
     ARRAY(struct space_model) spaces;
+    ARRAY(struct device_model) devices; /* by ordinal */
+    struct lag lag;
+    ARRAY(const char *) notices; /* those that are no loss */
 };
 
 struct job_peak {
@@ -94,6 +174,7 @@ struct job_peak {
 
 struct model {
     struct scope scope;
+    bool on_gpu_clock;
     bool complete;
     bool wrapped;
     uint64_t kept_from_us; /* if wrapped */
@@ -104,6 +185,11 @@ struct model {
     ARRAY(struct process_model) processes; /* in order of start */
     struct names names;                    /* owns every string above but the warnings */
 };
+
+static inline bool is_known(uint64_t bytes)
+{
+    return bytes != UNKNOWN_BYTES;
+}
 
 static inline bool scope_is_whole(const struct scope *scope)
 {
@@ -133,10 +219,17 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
 /* The space's figures for one of its process's steps. */
 struct step_figures space_during(const struct space_model *space, const struct step *step);
 
-bool space_is_on_device(const struct space_model *space);
+/* The failures that reached the program, as far as the trace tells. */
+static inline uint64_t refused_count(const struct space_model *space)
+{
+    return space->failure_count - space->recovered_count - space->passed_on_count;
+}
 
-/* Its blocks lie inside another space's memory, so the two are never summed. */
-bool space_is_pool(const struct space_model *space);
+/* The last of those that is listed, or NULL. */
+const struct failure *last_refused(const struct space_model *space);
+
+/* NULL for NO_DEVICE. */
+const struct device_model *device_of(const struct process_model *process, int64_t ordinal);
 
 void space_model_clear(struct space_model *space);
 void process_model_clear(struct process_model *process);

@@ -95,6 +95,30 @@ static bool wants_space(const struct selection *selection, const char *name)
     return false;
 }
 
+static bool uses_device(const struct space_model *space, uint32_t ordinal)
+{
+    for (size_t i = 0; i < space->failures.count; i++) {
+        const struct failure *failure = &space->failures.items[i];
+        if (failure->cause != CAUSE_NONE && failure->shortage.ordinal == ordinal)
+            return true;
+    }
+    return space->device == ordinal;
+}
+
+static void drop_unused_devices(struct process_model *process)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < process->devices.count; i++) {
+        bool used = false;
+        for (size_t j = 0; j < process->spaces.count && !used; j++)
+            used = uses_device(&process->spaces.items[j], process->devices.items[i].ordinal);
+        if (used)
+            process->devices.items[kept++] = process->devices.items[i];
+    }
+    process->devices.count = kept;
+}
+
 static char *keep_spaces(struct model *model, const struct selection *selection)
 {
     struct names asked = {0}, present = {0};
@@ -117,6 +141,7 @@ static char *keep_spaces(struct model *model, const struct selection *selection)
                 space_model_clear(space);
         }
         process->spaces.count = kept;
+        drop_unused_devices(process);
         found |= kept > 0;
     }
 
@@ -138,6 +163,12 @@ static char *steps_on_offer(const struct process_model *process)
         return must_strdup("no steps were marked");
     if (first == count)
         return must_format("the trace has kept the begin of none of its %" PRIu32 " steps", count);
+    if (process->seen_steps < count - first) {
+        return must_format("of the steps from %" PRIu32 " to %" PRIu32
+                           ", the damaged trace has kept "
+                           "the begin of only %" PRIu32,
+                           first, count - 1, process->seen_steps);
+    }
     if (first + 1 == count)
         return must_format("the only step%s is %" PRIu32, first ? " kept" : "", first);
     return must_format("the steps%s are %" PRIu32 " to %" PRIu32, first ? " kept" : "", first,
@@ -171,6 +202,25 @@ static char *check_steps(const struct model *model)
     return message;
 }
 
+static char *check_clock(const struct model *model)
+{
+    bool has_marks = false;
+
+    if (!model->on_gpu_clock)
+        return NULL;
+    for (size_t i = 0; i < model->processes.count; i++) {
+        if (model->processes.items[i].lag.answered)
+            return NULL;
+        has_marks |= model->processes.items[i].lag.marks > 0;
+    }
+    bool narrowed = model->scope.some_steps || model->processes.count < model->job_process_count;
+    return must_format("--clock gpu needs GPU times, and %s has none: %s",
+                       narrowed ? "this part of the trace" : "the trace",
+                       has_marks ? "the GPU was never seen to reach a mark"
+                                 : "run a program that uses CUDA, and marks steps or ranges or "
+                                   "allocates in stream order, with MEMTRACE_GPU_TIME=1");
+}
+
 char *model_select(struct model *model, const struct selection *selection)
 {
     char *message =
@@ -181,5 +231,7 @@ char *model_select(struct model *model, const struct selection *selection)
             keep_processes(model, "rank", selection->ranks.items, selection->ranks.count, rank_of);
     if (!message)
         message = keep_spaces(model, selection);
-    return message ? message : check_steps(model);
+    if (!message)
+        message = check_steps(model);
+    return message ? message : check_clock(model);
 }

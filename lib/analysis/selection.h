@@ -11,5 +11,5 @@ struct selection {
 };
 
 /* Returns NULL, or else a message that names the option that matches nothing (the scope's steps
- * too) and what there is instead. The caller frees it. No figure changes. */
+ * and the clock too) and what there is instead. The caller frees it. No figure changes. */
 char *model_select(struct model *model, const struct selection *selection);

@@ -4,6 +4,11 @@
 
 #define FIRST_REVIEW 64
 
+struct cut_step {
+    uint64_t index_plus_1;
+    uint64_t last_made;
+};
+
 static void count_block(struct tally *tally, uint64_t size)
 {
     tally->count++;
@@ -41,7 +46,10 @@ static inline void settle(struct space_tracker *space, const struct block *block
     if (step == NO_STEP || class_id == CLASS_UNDECIDED)
         return;
 
-    /* A block from a checkpoint may have been made in a step that is not listed. */
+    /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
+    const struct cut_step *cut = MAP_FIND(struct cut_step, &space->cut_steps, (uint64_t)step + 1);
+    if (cut && block->id > cut->last_made)
+        return;
     struct step_figures *made_in = space_step_entry(&space->model, (uint32_t)step);
     if (made_in && made_in->index == step && made_in->allocations.count) {
         count_block(class_id == CLASS_TEMPORARY ? &made_in->temporary : &made_in->persistent,
@@ -93,6 +101,7 @@ void space_make(struct space_tracker *space, const struct block *block, const st
         space->first_us = now->time_us;
     }
     space->last_us = now->time_us;
+    space->last_made = block->id;
     space->live_bytes += block->size;
     if (space->step)
         count_block(&space->step->allocations, block->size);
@@ -149,14 +158,10 @@ static void trim_failures(struct space_model *model)
     model->failures.count = MAX_LISTED_FAILURES;
 }
 
-void space_fail(struct space_tracker *space, uint64_t size, const struct moment *now)
+void space_fail(struct space_tracker *space, const struct failure *failure)
 {
-    struct failure failure = {size, now->time_us, space->live_bytes, open_step_of(now->ledger)};
-
-    if (!now->in_scope)
-        return;
     space->model.failure_count++;
-    ARRAY_PUSH(space->model.failures, failure);
+    ARRAY_PUSH(space->model.failures, *failure);
     if (space->model.failures.count / 2 >= MAX_LISTED_FAILURES)
         trim_failures(&space->model);
 }
@@ -187,6 +192,14 @@ void space_close_step(struct space_tracker *space)
         step->begin_bytes == step[-1].begin_bytes)
         space->model.steps.count--;
     space->step = NULL;
+}
+
+void space_cut_step(struct space_tracker *space)
+{
+    if (space->step) {
+        MAP_INSERT(struct cut_step, &space->cut_steps, (uint64_t)space->step->index + 1)
+            ->last_made = space->last_made;
+    }
 }
 
 void space_catch_up(struct space_tracker *space, const struct space *totals,
@@ -267,4 +280,5 @@ void space_finish(struct space_tracker *space)
     }
     model->peak.split_known = explained == model->peak.bytes;
     trim_failures(model);
+    map_clear(&space->cut_steps);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analysis/sizes.h"
+#include "trace/reader.h"
 
 /* Where a process stands. */
 struct moment {
@@ -33,8 +34,10 @@ struct space_tracker {
     uint64_t peak_last_block; /* a live block is part of the peak if its id is at most this */
     struct size_counts sizes;
     ARRAY(struct open_case) open_cases;
-    size_t next_review; /* at this many open cases */
-    uint32_t job_level; /* the caller's */
+    size_t next_review;   /* at this many open cases */
+    uint64_t last_made;   /* the id of the latest block that was seen */
+    struct map cut_steps; /* those whose later part is missing */
+    uint32_t job_level;   /* the caller's */
 };
 
 static inline int64_t open_step_of(const struct process *ledger)
@@ -50,9 +53,12 @@ void space_make(struct space_tracker *space, const struct block *block, const st
 void space_free(struct space_tracker *space, const struct block *block, const struct moment *now);
 void space_note_level(struct space_tracker *space, const struct moment *now);
 
-void space_fail(struct space_tracker *space, uint64_t size, const struct moment *now);
+void space_fail(struct space_tracker *space, const struct failure *failure);
 void space_open_step(struct space_tracker *space, uint32_t index);
 void space_close_step(struct space_tracker *space);
+
+/* Call before the open step is closed, if events are missing from here on. */
+void space_cut_step(struct space_tracker *space);
 
 /* After missing events: catch up with the ledger, then restore each block that is live. */
 void space_catch_up(struct space_tracker *space, const struct space *totals,

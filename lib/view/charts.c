@@ -97,7 +97,7 @@ void add_step_chart(struct summary *summary)
     size_t count = lead.process->steps.count;
     struct screen *screen = &summary->screen;
 
-    if (!count || !lead.space)
+    if (!count || !lead.space || summary->room.no_charts)
         return;
     struct step_series series = series_of(lead.process, lead.space, 0, count);
     screen_gap(screen);
@@ -113,6 +113,9 @@ void add_step_chart(struct summary *summary)
     screen_add(screen, "%s by step, from %" PRIu32 " to %" PRIu32, space_phrase(lead.space).text,
                steps[0].index, steps[count - 1].index);
     add_kinds(screen, summary->model, lead.process);
+    size_t missing = steps[count - 1].index - steps[0].index + 1 - count;
+    if (missing)
+        screen_add(screen, ", without %s lost", show_count(missing).text);
     screen_end_row(screen);
     add_sparkline(screen, lead, false, series.peaks);
     add_sparkline(screen, lead, true, series.floors);
@@ -221,6 +224,17 @@ static void add_panels(struct screen *screen, const struct panel panels[CURVE_CO
     screen_end_row(screen);
 }
 
+static void add_size_line(struct screen *screen, const struct space_model *space,
+                          const struct panel *all)
+{
+    const struct cdf_point *last = &all->points[all->count - 1];
+
+    screen_add(screen, "%s by block size: %s, median %s, max %s", space_phrase(space).text,
+               show_amount(last->blocks, "block", "blocks").text,
+               show_bytes(cdf_median(all->points, all->count)).text, show_bytes(last->size).text);
+    screen_end_row(screen);
+}
+
 void add_size_charts(struct summary *summary)
 {
     struct place lead = summary->focus->lead;
@@ -235,9 +249,13 @@ void add_size_charts(struct summary *summary)
         panels[i].start = PANEL_START + i * PANEL_PITCH;
         panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
     }
-    if (!panels[CURVE_ALL].count)
+    if (!panels[CURVE_ALL].count || summary->room.no_charts)
         return;
     screen_gap(screen);
+    if (!summary->room.chart_rows) {
+        add_size_line(screen, lead.space, &panels[CURVE_ALL]);
+        return;
+    }
     screen_add(screen, "%s by block size: the share of blocks up to each size (CDF)%s",
                space_phrase(lead.space).text,
                classes_are_guessed(lead.process) ? ", classes guessed" : "");

@@ -1,6 +1,6 @@
 #include "view/json.h"
 
-#include "view/json_writer.h"
+#include "view/json_devices.h"
 
 #define SCHEMA 1
 
@@ -63,6 +63,8 @@ static void put_steps(struct json_writer *json, const struct model *model,
         json_put_text(json, "kind", step_kind(model, step));
         json_put_number(json, "begin_us", step->begin_us);
         json_put_number(json, "duration_us", step->duration_us);
+        if (step->cut)
+            json_put_flag(json, "cut", true);
         json_put_number(json, "begin_bytes", figures.begin_bytes);
         json_put_number(json, "peak_bytes", figures.peak_bytes);
         json_put_number(json, "floor_bytes", figures.floor_bytes);
@@ -94,9 +96,11 @@ static void put_sites(struct json_writer *json, const struct space_model *space)
     json_end_array(json);
 }
 
-static void put_failures(struct json_writer *json, const struct space_model *space)
+static void put_failures(struct json_writer *json, const struct process_model *process,
+                         const struct space_model *space)
 {
     json_put_number(json, "failure_count", space->failure_count);
+    json_put_number(json, "refused_count", refused_count(space));
     json_begin_array(json, "failures", JSON_LINES);
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
@@ -106,6 +110,7 @@ static void put_failures(struct json_writer *json, const struct space_model *spa
         json_put_number(json, "time_us", failure->time_us);
         put_index(json, "step", failure->step);
         json_put_number(json, "live_bytes", failure->live_bytes);
+        put_shortage(json, process, failure);
         json_begin_object(json, "site", JSON_FLAT);
         put_null_names(json);
         json_end_object(json);
@@ -114,12 +119,26 @@ static void put_failures(struct json_writer *json, const struct space_model *spa
     json_end_array(json);
 }
 
+static void put_nature(struct json_writer *json, const struct process_model *process,
+                       const struct space_model *space)
+{
+    const struct device_model *device = device_of(process, space->device);
+    const char *kind = space->kind == SPACE_ADDRESSES ? "address_space" : "memory";
+
+    json_put_text(json, "kind", is_pool(space->kind) ? "pool" : kind);
+    if (device) {
+        json_put_text(json, "device", device->name);
+        json_put_text(json, "gpu", device->gpu);
+    }
+    json_put_flag(json, "estimated", space->traits & BLOCK_ESTIMATED);
+    json_put_flag(json, "has_registered", space->traits & BLOCK_REGISTERED);
+}
+
 static void put_space(struct json_writer *json, const struct model *model,
                       const struct process_model *process, const struct space_model *space)
 {
     json_begin_object(json, space->name, JSON_LINES);
-    if (space->gpu || space_is_on_device(space))
-        json_put_text(json, "gpu", space->gpu);
+    put_nature(json, process, space);
     put_peak(json, &space->peak);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "temporary", space->classes[CLASS_TEMPORARY]);
@@ -133,7 +152,7 @@ static void put_space(struct json_writer *json, const struct model *model,
     json_end_object(json);
     put_steps(json, model, process, space);
     put_sites(json, space);
-    put_failures(json, space);
+    put_failures(json, process, space);
     json_end_object(json);
 }
 
@@ -159,6 +178,20 @@ static void put_life(struct json_writer *json, const struct process_model *proce
     json_put_number(json, "duration_us", process->end_us - process->start_us);
 }
 
+static void put_lag(struct json_writer *json, const struct lag *lag)
+{
+    if (!lag->marks) {
+        json_put_null(json, "gpu_lag");
+        return;
+    }
+    json_begin_object(json, "gpu_lag", JSON_FLAT);
+    json_put_number(json, "marks", lag->marks);
+    json_put_number(json, "answered", lag->answered);
+    json_put_number_or_null(json, "median_us", lag->answered, lag->median_us);
+    json_put_number_or_null(json, "largest_us", lag->answered, lag->largest_us);
+    json_end_object(json);
+}
+
 static void put_process(struct json_writer *json, const struct model *model,
                         const struct process_model *process)
 {
@@ -182,6 +215,8 @@ static void put_process(struct json_writer *json, const struct model *model,
     for (size_t i = 0; i < process->spaces.count; i++)
         put_space(json, model, process, &process->spaces.items[i]);
     json_end_object(json);
+    put_devices(json, process);
+    put_lag(json, &process->lag);
 
     json_begin_array(json, "findings", JSON_LINES);
     json_end_array(json);
@@ -222,6 +257,7 @@ void print_json(FILE *out, const struct model *model)
         json_put_text(json, NULL, model->warnings.items[i]);
     json_end_array(json);
     put_scope(json, &model->scope);
+    json_put_text(json, "clock", model->on_gpu_clock ? "gpu" : "host");
     put_job(json, model);
     json_begin_array(json, "processes", JSON_LINES);
     for (size_t i = 0; i < model->processes.count && !ferror_unlocked(out); i++)

@@ -12,7 +12,7 @@ struct suggestion {
 };
 
 struct suggestions {
-    struct suggestion items[5];
+    struct suggestion items[6];
     size_t count;
 };
 
@@ -46,6 +46,8 @@ static struct suggestions suggestions_for(const struct model *model, const struc
 {
     struct suggestions list = {0};
 
+    if (focus->lead.process->lag.answered && !model->on_gpu_clock)
+        suggest(&list, "memory as the GPU saw it", must_strdup("--clock gpu"));
     if (focus->lead.space) {
         suggest_step(&list, focus);
         if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
@@ -80,6 +82,8 @@ static void add_narrowing(struct screen *screen, const struct summary *summary, 
         screen_add(screen, " --space %s", name);
         free(name);
     }
+    if (model->on_gpu_clock)
+        screen_add(screen, " --clock gpu");
     if (scope->min_size)
         screen_add(screen, " --min-size %" PRIu64, scope->min_size);
     if (scope->some_steps && !strstr(options, "--steps")) {
@@ -118,7 +122,7 @@ void add_next_commands(struct summary *summary)
     add_command(summary, &list.items[0]);
     screen_add(screen, "More: ");
     for (size_t i = 0; i < list.count; i++) {
-        if (i)
+        if (i && screen_has_room(screen, phrase_format("%s   --help", list.items[i].options).text))
             screen_add(screen, "%s   ", list.items[i].options);
         free(list.items[i].options);
     }

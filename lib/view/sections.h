@@ -10,8 +10,9 @@
 
 /* How much the parts that can shrink may take. */
 struct room {
-    size_t spaces, groups;
-    int chart_rows;
+    size_t spaces, groups, layers, notices;
+    int chart_rows; /* of the charts by size; with 0 they give way to one line */
+    bool no_charts;
 };
 
 struct summary {
@@ -23,13 +24,30 @@ struct summary {
 };
 
 void add_heading(struct summary *summary);
-void add_verdict(struct summary *summary);
+void add_ends(struct summary *summary);
+void add_refusal(struct summary *summary);
+void add_peak(struct summary *summary);
 void add_caveats(struct summary *summary);
 void add_spaces(struct summary *summary);
+void add_devices(struct summary *summary);
 void add_other_processes(struct summary *summary);
 void add_step_chart(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
+
+/* " in step 3", or " after 2.50 s". */
+struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us);
+
+/* A line that stands for the rest is only worth its room if it stands for several. */
+static inline size_t shown_of(size_t count, size_t room)
+{
+    return count <= room + 1 ? count : room;
+}
+
+static inline bool has_estimates(const struct space_model *space)
+{
+    return space->traits & BLOCK_ESTIMATED;
+}
 
 static inline struct phrase space_phrase(const struct space_model *space)
 {

@@ -5,15 +5,23 @@
 #define SCREEN_ROWS 35
 
 static void (*const sections[])(struct summary *) = {
-    add_heading,         add_verdict,    add_caveats,     add_spaces,
-    add_other_processes, add_step_chart, add_size_charts, add_next_commands,
+    add_heading,    add_ends,        add_refusal,       add_peak,
+    add_caveats,    add_spaces,      add_devices,       add_other_processes,
+    add_step_chart, add_size_charts, add_next_commands,
 };
 
 /* From roomy to tight: the first that fits the screen is printed. */
 static const struct room rooms[] = {
-    {.spaces = 10, .groups = 4, .chart_rows = 5}, {.spaces = 8, .groups = 3, .chart_rows = 4},
-    {.spaces = 5, .groups = 2, .chart_rows = 4},  {.spaces = 4, .groups = 2, .chart_rows = 3},
-    {.spaces = 3, .groups = 1, .chart_rows = 3},  {.spaces = 2, .groups = 1, .chart_rows = 2},
+    {.spaces = 10, .groups = 4, .layers = 9, .notices = 3, .chart_rows = 5},
+    {.spaces = 8, .groups = 3, .layers = 9, .notices = 3, .chart_rows = 4},
+    {.spaces = 5, .groups = 2, .layers = 9, .notices = 2, .chart_rows = 4},
+    {.spaces = 4, .groups = 2, .layers = 9, .notices = 2, .chart_rows = 3},
+    {.spaces = 3, .groups = 1, .layers = 9, .notices = 2, .chart_rows = 3},
+    {.spaces = 5, .groups = 2, .layers = 9, .notices = 2},
+    {.spaces = 3, .groups = 1, .layers = 9, .notices = 2},
+    {.spaces = 3, .groups = 1, .layers = 4, .notices = 1},
+    {.spaces = 2, .groups = 1, .layers = 2, .notices = 1, .no_charts = true},
+    {.spaces = 1, .groups = 1, .layers = 1, .notices = 0, .no_charts = true},
 };
 
 static void lay_out(struct summary *summary, struct room room)

@@ -41,9 +41,11 @@ static void add_table_row(struct screen *screen, int column, const char *name,
     screen_end_row(screen);
 }
 
-static struct phrase class_cell(const struct peak_model *peak, enum block_class class_id)
+static struct phrase class_cell(const struct space_model *space, enum block_class class_id)
 {
-    return peak->split_known ? show_bytes(peak->class_bytes[class_id]) : phrase_format("unknown");
+    if (!space->peak.split_known)
+        return phrase_format("unknown");
+    return show_size(space->peak.class_bytes[class_id], has_estimates(space));
 }
 
 static struct phrase blocks_cell(const struct process_model *process,
@@ -64,36 +66,73 @@ static void add_space_row(struct screen *screen, int column, const struct proces
 {
     const struct peak_model *peak = &space->peak;
     const struct phrase cells[COLUMN_COUNT] = {
-        [COLUMN_PEAK] = show_bytes(peak->bytes),
+        [COLUMN_PEAK] = show_size(peak->bytes, has_estimates(space)),
         [COLUMN_STEP] =
             peak->step == NO_STEP ? phrase_format("-") : phrase_format("%" PRId64, peak->step),
-        [COLUMN_TEMPORARY] = class_cell(peak, CLASS_TEMPORARY),
-        [COLUMN_PERSISTENT] = class_cell(peak, CLASS_PERSISTENT),
-        [COLUMN_UNDECIDED] = class_cell(peak, CLASS_UNDECIDED),
-        [COLUMN_LIVE] = show_bytes(space->live_at_end.bytes),
+        [COLUMN_TEMPORARY] = class_cell(space, CLASS_TEMPORARY),
+        [COLUMN_PERSISTENT] = class_cell(space, CLASS_PERSISTENT),
+        [COLUMN_UNDECIDED] = class_cell(space, CLASS_UNDECIDED),
+        [COLUMN_LIVE] = show_size(space->live_at_end.bytes, has_estimates(space)),
         [COLUMN_BLOCKS] = blocks_cell(process, space),
     };
 
     add_table_row(screen, column, space_phrase(space).text, cells);
 }
 
+/* Says which of the rows must not be added, and which are not quite what they seem. */
+static void add_kind_notes(struct screen *screen, const struct focus *focus, size_t shown)
+{
+    bool has_pool = false, has_addresses = false, has_registered = false, has_estimate = false;
+
+    for (size_t i = 0; i < shown; i++) {
+        const struct space_model *space = focus->spaces.items[i];
+        has_pool |= is_pool(space->kind) && shown > 1;
+        has_addresses |= space->kind == SPACE_ADDRESSES;
+        has_registered |= (space->traits & BLOCK_REGISTERED) && shown > 1;
+        has_estimate |= has_estimates(space);
+    }
+    if (!has_pool && !has_addresses && !has_registered && !has_estimate)
+        return;
+    screen_add(screen, " ");
+    if (has_pool || has_registered) {
+        screen_add(screen, " %s inside other spaces: do not add them.",
+                   !has_registered ? "Pools lie"
+                   : has_pool      ? "Pools and registered pinned blocks lie"
+                                   : "Registered pinned blocks lie");
+    }
+    if (has_addresses)
+        screen_add(screen, " mmap and shm are address space, not use.");
+    if (has_estimate)
+        screen_add(screen, " ~ marks an estimate: CUDA does not tell an array's size.");
+    screen_end_paragraph(screen, 2, 2);
+}
+
+static void add_hidden_spaces(struct screen *screen, const struct focus *focus, size_t shown)
+{
+    screen_add(screen, "  and %s more spaces", show_count(focus->spaces.count - shown).text);
+    for (size_t i = shown; i < focus->spaces.count; i++) {
+        const struct space_model *space = focus->spaces.items[i];
+        struct phrase entry =
+            phrase_format("%s %s %s%s", i == shown ? ":" : ",", space_phrase(space).text,
+                          show_size(space->peak.bytes, has_estimates(space)).text,
+                          space->kind == SPACE_ADDRESSES ? " of addresses" : "");
+        if (!screen_has_room(screen, phrase_format("%s, ...", entry.text).text)) {
+            screen_add(screen, ", ...");
+            break;
+        }
+        screen_add(screen, "%s", entry.text);
+    }
+    screen_end_row(screen);
+}
+
 static void add_table_notes(struct summary *summary, size_t shown)
 {
     const struct focus *focus = summary->focus;
     struct screen *screen = &summary->screen;
-    bool has_pool = false;
 
-    for (size_t i = 0; i < shown; i++)
-        has_pool |= space_is_pool(focus->spaces.items[i]);
-    if (shown < focus->spaces.count) {
-        screen_add(screen, "  and %s more spaces (see --space and --json)",
-                   show_count(focus->spaces.count - shown).text);
-        screen_end_row(screen);
-    }
-    if (has_pool && shown > 1) {
-        screen_add(screen, "  A pool's blocks lie inside another space's memory: do not add them.");
-        screen_end_row(screen);
-    }
+    if (shown < focus->spaces.count)
+        add_hidden_spaces(screen, focus, shown);
+    add_kind_notes(screen, focus, shown);
     if (classes_are_guessed(focus->lead.process)) {
         screen_add(screen,
                    "  With no steps the classes are a guess: persistent means live for half "
@@ -101,12 +140,6 @@ static void add_table_notes(struct summary *summary, size_t shown)
                    "in Python, `memtrace_step_begin()` in C.");
         screen_end_paragraph(screen, 2, 2);
     }
-}
-
-/* A line that stands for the rest is only worth its room if it stands for several. */
-static size_t shown_of(size_t count, size_t room)
-{
-    return count <= room + 1 ? count : room;
 }
 
 void add_spaces(struct summary *summary)
@@ -146,7 +179,7 @@ static void add_group_row(struct screen *screen, const struct process_group *gro
 
     screen_right(screen, 9, phrase_format("%s x", show_count(group->count).text).text);
     screen_add(screen, " %s", program_phrase(process).text);
-    screen_right(screen, 41, show_bytes(space->peak.bytes).text);
+    screen_right(screen, 41, show_size(space->peak.bytes, has_estimates(space)).text);
     screen_add(screen, " of %s %s pid %" PRIu32, space_phrase(space).text,
                group->count > 1 ? "at most, in" : "in", process->pid);
     if (process->rank != NO_RANK)

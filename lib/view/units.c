@@ -23,6 +23,11 @@ struct phrase show_bytes(uint64_t bytes)
     return three_digits(value, units[unit]);
 }
 
+struct phrase show_size(uint64_t bytes, bool estimated)
+{
+    return phrase_format("%s%s", estimated && bytes ? "~" : "", show_bytes(bytes).text);
+}
+
 struct phrase show_count(uint64_t count)
 {
     struct phrase digits = phrase_format("%" PRIu64, count), phrase;

@@ -1,8 +1,7 @@
-/* The summary's opening, in words: what ran, how it ended, and what to keep in mind. */
+/* The summary's opening, in words: what ran, how it ended, and where it peaked. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/coverage.h"
 #include "view/sections.h"
 
 static void add_command(struct screen *screen, const struct process_model *process)
@@ -46,7 +45,7 @@ static struct phrase in_step(int64_t step)
     return step == NO_STEP ? (struct phrase){""} : phrase_format(" in step %" PRId64, step);
 }
 
-static struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
+struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
 {
     uint64_t age_us = time_us > process->start_us ? time_us - process->start_us : 0;
 
@@ -107,7 +106,7 @@ static void add_own_end(struct screen *screen, const struct process_model *proce
     }
 }
 
-static void add_ends(struct summary *summary)
+void add_ends(struct summary *summary)
 {
     const struct focus *focus = summary->focus;
     const struct process_model *root = focus->root;
@@ -135,33 +134,6 @@ static void add_ends(struct summary *summary)
     screen_end_paragraph(screen, 2, 2);
 }
 
-static void add_refusal(struct summary *summary)
-{
-    const struct focus *focus = summary->focus;
-    const struct failure *failure = focus->failure;
-    const struct process_model *process = focus->failed_in.process;
-    struct screen *screen = &summary->screen;
-
-    if (!focus->failure_count)
-        return;
-    if (!failure) {
-        screen_add(screen, "! %s refused, in a part of the trace that is gone.",
-                   show_amount(focus->failure_count, "allocation was", "allocations were").text);
-        screen_end_row(screen);
-        return;
-    }
-    screen_add(screen, "! %s refused %s", space_phrase(focus->failed_in.space).text,
-               show_bytes(failure->bytes).text);
-    if (process != focus->lead.process)
-        screen_add(screen, " to %s (pid %" PRIu32 ")", program_phrase(process).text, process->pid);
-    screen_add(screen, "%s, with %s live.", when(process, failure->step, failure->time_us).text,
-               show_bytes(failure->live_bytes).text);
-    if (focus->failure_count > 1)
-        screen_add(screen, " %s requests were refused in all.",
-                   show_count(focus->failure_count).text);
-    screen_end_paragraph(screen, 2, 2);
-}
-
 static void add_split(struct screen *screen, const struct peak_model *peak)
 {
     static const struct {
@@ -184,7 +156,7 @@ static void add_split(struct screen *screen, const struct peak_model *peak)
     }
 }
 
-static void add_peak(struct summary *summary)
+void add_peak(struct summary *summary)
 {
     struct place lead = summary->focus->lead;
     struct screen *screen = &summary->screen;
@@ -197,8 +169,10 @@ static void add_peak(struct summary *summary)
         screen_end_row(screen);
         return;
     }
-    screen_add(screen, "%s peaked at %s%s", space_phrase(lead.space).text,
-               show_bytes(peak->bytes).text, when(lead.process, peak->step, peak->time_us).text);
+    screen_add(screen, "%s peaked at %s%s%s%s", space_phrase(lead.space).text,
+               has_estimates(lead.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
+               lead.space->kind == SPACE_ADDRESSES ? " of address space" : "",
+               when(lead.process, peak->step, peak->time_us).text);
     if (peak->split_known) {
         add_split(screen, peak);
         screen_add(screen, classes_are_guessed(lead.process) ? " (a guess)." : ".");
@@ -206,55 +180,4 @@ static void add_peak(struct summary *summary)
         screen_add(screen, "; the trace no longer tells what that was made of.");
     }
     screen_end_paragraph(screen, 2, 2);
-}
-
-void add_verdict(struct summary *summary)
-{
-    add_ends(summary);
-    add_refusal(summary);
-    add_peak(summary);
-}
-
-static void add_scope(struct screen *screen, const struct scope *scope,
-                      const struct process_model *lead)
-{
-    if (scope_is_whole(scope))
-        return;
-    screen_add(screen, "Only blocks");
-    if (scope->min_size)
-        screen_add(screen, " of %s or more", show_bytes(scope->min_size).text);
-    if (scope->some_steps && lead->steps.count) {
-        uint32_t first = lead->steps.items[0].index;
-        uint32_t last = lead->steps.items[lead->steps.count - 1].index;
-        if (first == last)
-            screen_add(screen, " made in step %" PRIu32, first);
-        else
-            screen_add(screen, " made in steps %" PRIu32 " to %" PRIu32, first, last);
-    }
-    screen_add(screen, " are counted%s.",
-               scope->some_steps ? "; peaks and floors include older blocks" : "");
-    screen_end_paragraph(screen, 2, 2);
-}
-
-void add_caveats(struct summary *summary)
-{
-    const struct model *model = summary->model;
-    const char *note = coverage_note(model);
-    struct screen *screen = &summary->screen;
-
-    add_scope(screen, &model->scope, summary->focus->lead.process);
-    if (!model->complete) {
-        char *first = text_escaped(model->warnings.count ? model->warnings.items[0] : "");
-        screen_add(screen, "! Incomplete: %s", first);
-        free(first);
-        screen_end_paragraph(screen, 2, 2);
-    }
-    if (note) {
-        if (model->wrapped) {
-            screen_add(screen, "The ring has wrapped: the first %s of events are gone. ",
-                       show_duration(model->kept_from_us).text);
-        }
-        screen_add(screen, "%s", note);
-        screen_end_paragraph(screen, 2, 3);
-    }
 }

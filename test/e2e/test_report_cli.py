@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import REPORT, ROOT, environment, program, report, run, run_report
+from views import undocumented_keys
 
 UTF8 = {"LC_ALL": "C.UTF-8"}
 
@@ -60,6 +61,8 @@ def test_version(tmp_path):
         (["--min-size", "12 parsecs"], "'12 parsecs' for --min-size"),
         (["--min-size", "99999P"], "'99999P' for --min-size"),
         (["--pid", "0x10"], "'0x10' for --pid"),
+        (["--clock", "wall"], "'wall' for --clock: expected host or gpu"),
+        (["--clock", "gpu"], "--clock gpu needs GPU times, and the trace has none"),
         (["--rank", ""], "'' for --rank"),
         (["--space", ""], "'' for --space"),
         (["--space", "cuda:0"], "--space cuda:0 matches nothing; the spaces are: host, pool:arena"),
@@ -171,17 +174,8 @@ def test_the_keys_that_have_nothing_to_say_yet(tmp_path):
 
 
 def test_the_docs_list_every_key(tmp_path):
-    def keys(value, parent=None):
-        if isinstance(value, list):
-            return {key for item in value for key in keys(item)}
-        if not isinstance(value, dict):
-            return set()
-        own = set() if parent in ("spaces", "peak_bytes") else set(value)
-        return own.union(*(keys(item, key) for key, item in value.items()))
-
     trace(tmp_path, "steps", 2, "keep", 2**63)
-    page = (ROOT / "docs/report.md").read_text()
-    assert [key for key in keys(report(tmp_path)) if f"`{key}`" not in page] == []
+    assert undocumented_keys(report(tmp_path)) == []
 
 
 def test_any_bytes_give_valid_json(tmp_path):

@@ -4,42 +4,20 @@ import os
 import re
 import shlex
 import signal
-import unicodedata
 
 import pytest
 
-from harness import REPORT, program, run, run_report
+from harness import REPORT, program, run
+from views import columns, row_of, summary
 
 MIB = 1 << 20
 SCRIPTED = program("scripted_calls")
 BARS = " ▁▂▃▄▅▆▇█"
 
 
-def columns(row):
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
-        for c in row
-    )
-
-
-def summary(folder, *options, trace="trace.zst", locale="C.UTF-8"):
-    """The summary, checked for what must hold of every one."""
-    text = run_report(folder, *options, trace, env={"LC_ALL": locale}).stdout
-    rows = text.split("\n")[:-1]
-    assert len(rows) <= 35, text
-    assert max(map(columns, rows)) <= 100, text
-    assert all(row.isprintable() and row == row.rstrip() for row in rows), text
-    assert "\N{REPLACEMENT CHARACTER}" not in text
-    return text
-
-
 def summarise(folder, *script, status=0):
     run([SCRIPTED, *script], folder, status=status)
     return summary(folder)
-
-
-def row_of(text, start):
-    return next(row for row in text.splitlines() if row.strip().startswith(start))
 
 
 def test_the_verdict_comes_first(tmp_path):

@@ -2,12 +2,20 @@
 
 #include <stdlib.h>
 
+#include "view/summary.h"
+
 static void send(struct scripted_job *job, struct event event)
 {
     event.time_us = job->now_us;
-    event.process = job->current;
-    if (!job->unseen)
-        analysis_event(job->analysis, &event);
+    event.process = event.kind == EVENT_GAP ? NULL : job->current;
+    event.thread = job->thread;
+    event.gpu_mark = job->mark;
+    job->mark = 0;
+    if (job->unseen)
+        return;
+    analysis_event(job->analysis, &event);
+    if (job->clock)
+        gpu_clock_event(job->clock, &event);
 }
 
 static uint16_t space_named(struct scripted_job *job, const char *name)
@@ -21,14 +29,25 @@ static uint16_t space_named(struct scripted_job *job, const char *name)
     return process_add_space(&job->outcome.job, ledger, name);
 }
 
-struct scripted_job *job_start(struct scope scope)
+static struct scripted_job *start(struct scope scope, struct gpu_clock *clock)
 {
     struct scripted_job *job = must_calloc(1, sizeof(*job));
 
     job->analysis = analysis_begin(&scope);
+    job->clock = clock;
     job->outcome.complete = true;
     job_spawn(job, 100, "first");
     return job;
+}
+
+struct scripted_job *job_start(struct scope scope)
+{
+    return start(scope, NULL);
+}
+
+struct scripted_job *job_start_on_gpu_clock(struct scope scope)
+{
+    return start(scope, gpu_clock_begin(&scope));
 }
 
 void job_spawn(struct scripted_job *job, uint32_t pid, const char *program)
@@ -70,16 +89,16 @@ struct model *job_finish(struct scripted_job *job)
             job_end_process(job, END_EXIT);
     }
     struct model *model = analysis_end(job->analysis, &job->outcome);
+    if (job->clock)
+        gpu_clock_end(job->clock, model);
     free(job->outcome.warnings.items);
     job_clear(&job->outcome.job);
     free(job);
     return model;
 }
 
-static struct block enter(struct scripted_job *job, uint16_t space, uint64_t size)
+static struct block enter(struct scripted_job *job, struct block block)
 {
-    struct block block = {.size = size, .space = space};
-
     ledger_make(&job->outcome.job, &job->current->ledger, &block, job->now_us);
     *MAP_INSERT(struct block, &job->current->blocks, block.id) = block;
     return block;
@@ -96,18 +115,63 @@ static struct block take(struct scripted_job *job, uint64_t id)
 
 uint64_t job_make(struct scripted_job *job, const char *space, uint64_t size)
 {
-    struct block made = enter(job, space_named(job, space), size);
+    return job_make_at(job, space, 0, size, 0);
+}
+
+uint64_t job_make_at(struct scripted_job *job, const char *space, uint64_t address, uint64_t size,
+                     unsigned traits)
+{
+    struct block made = enter(job, (struct block){.size = size,
+                                                  .address = address,
+                                                  .space = space_named(job, space),
+                                                  .traits = (uint8_t)traits});
 
     send(job, (struct event){.kind = EVENT_ALLOC, .made = made});
     return made.id;
 }
 
-uint64_t job_replace(struct scripted_job *job, uint64_t id, uint64_t size)
+static struct block replace(struct scripted_job *job, uint64_t id, uint64_t size, uint8_t traits)
 {
-    struct block freed = take(job, id), made = enter(job, freed.space, size);
+    struct block freed = take(job, id);
+    struct block made =
+        enter(job, (struct block){.size = size, .space = freed.space, .traits = traits});
 
     send(job, (struct event){.kind = EVENT_REPLACE, .freed = freed, .made = made});
-    return made.id;
+    return made;
+}
+
+uint64_t job_replace(struct scripted_job *job, uint64_t id, uint64_t size)
+{
+    return replace(job, id, size, 0).id;
+}
+
+void job_cut(struct scripted_job *job, uint64_t id, uint64_t first_size, uint64_t second_size)
+{
+    struct block first = replace(job, id, first_size, BLOCK_FIRST_PIECE);
+
+    job_make(job, job->current->ledger.spaces.items[first.space].name, second_size);
+}
+
+void job_place(struct scripted_job *job, uint64_t id, uint64_t address)
+{
+    struct block *block = MAP_INSERT(struct block, &job->current->blocks, id);
+
+    block->address = address;
+    send(job, (struct event){.kind = EVENT_PLACE, .made = *block});
+}
+
+void job_gauge(struct scripted_job *job, const char *space, enum gauge gauge, uint64_t bytes)
+{
+    uint16_t index = space_named(job, space);
+
+    space_set_gauge(&job->current->ledger.spaces.items[index], gauge, bytes);
+    send(job, (struct event){.kind = EVENT_GAUGE, .made.space = index, .gauge = gauge});
+}
+
+void job_reach(struct scripted_job *job, uint64_t mark, uint64_t gpu_us)
+{
+    job->mark = mark;
+    send(job, (struct event){.kind = EVENT_GPU_REACHED, .gpu_us = gpu_us});
 }
 
 void job_free(struct scripted_job *job, uint64_t id)
@@ -142,4 +206,41 @@ void job_resume(struct scripted_job *job)
     job->current->wrapped = job->outcome.wrapped = true;
     job->outcome.kept_from_us = job->now_us;
     send(job, (struct event){.kind = EVENT_RESUME});
+}
+
+void job_damage(struct scripted_job *job)
+{
+    send(job, (struct event){.kind = EVENT_GAP});
+    job->unseen = job->current->damaged = true;
+    job->outcome.complete = false;
+}
+
+void job_recover(struct scripted_job *job)
+{
+    job->unseen = false;
+    send(job, (struct event){.kind = EVENT_RESUME});
+}
+
+const struct space_model *space_of(const struct model *model, const char *name)
+{
+    const struct process_model *process = &model->processes.items[0];
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (strcmp(process->spaces.items[i].name, name) == 0)
+            return &process->spaces.items[i];
+    }
+    abort();
+}
+
+char *summary_of(const struct model *model)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (!out)
+        out_of_memory();
+    print_summary(out, model, "trace.zst");
+    fclose(out);
+    return text;
 }

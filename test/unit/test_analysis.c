@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/selection.h"
 #include "scripted_job.h"
 
 #define WHOLE ((struct scope){0})
@@ -368,6 +369,122 @@ static void totals_outlive_the_blocks(void **state)
     model_free(model);
 }
 
+/* The damage takes the rest of step 0, all of step 1, and the begin of step 2. */
+static struct model *damaged_run(struct scope scope)
+{
+    struct scripted_job *job = job_start(scope);
+
+    job_make(job, "host", 100);
+    job_begin_step(job, "train");
+    job->now_us = 10;
+    uint64_t freed_unseen = job_make(job, "host", 20);
+    job_damage(job);
+    job->now_us = 20;
+    job_make(job, "host", 300);
+    job_make(job, "host", 4);
+    job_free(job, freed_unseen);
+    job_begin_step(job, "train");
+    job_free(job, job_make(job, "host", 5000));
+    job_begin_step(job, "train");
+    job->now_us = 50;
+    job_recover(job);
+    job_begin_step(job, "train");
+    job_free(job, job_make(job, "host", 7));
+    return job_finish(job);
+}
+
+static void damage_in_the_middle_leaves_the_totals_whole(void **state)
+{
+    (void)state;
+    struct model *model = damaged_run(WHOLE);
+    const struct process_model *process = &model->processes.items[0];
+    const struct space_model *host = host_of(model);
+
+    assert_false(model->complete);
+    assert_non_null(strstr(model->warnings.items[0], "last sound record"));
+    assert_int_equal(host->peak.step, 1);
+    assert_split(host->peak, 5000, 404, 0);
+    assert_tally(host->allocations, 6, 5431);
+    assert_tally(host->live_at_end, 3, 404);
+    assert_int_equal(process->step_count, 4);
+    assert_int_equal(process->steps.count, 2);
+    assert_int_equal(figures_of(model, HOST_SPACE, 1).begin_bytes, 404);
+    assert_int_equal(figures_of(model, HOST_SPACE, 1).peak_bytes, 411);
+    model_free(model);
+}
+
+static void a_step_that_damage_cuts_counts_only_what_was_seen(void **state)
+{
+    (void)state;
+    struct model *model = damaged_run(WHOLE);
+    const struct step *steps = model->processes.items[0].steps.items;
+
+    assert_true(steps[0].cut);
+    assert_false(steps[1].cut);
+    assert_int_equal(steps[0].duration_us, 10);
+    assert_int_equal(figures_of(model, HOST_SPACE, 0).peak_bytes, 120);
+    assert_tally(figures_of(model, HOST_SPACE, 0).allocations, 1, 20);
+    assert_tally(figures_of(model, HOST_SPACE, 0).persistent, 0, 0);
+
+    char *text = summary_of(model);
+    assert_non_null(strstr(text, "from 0 to 3 (2 train), without 2 lost"));
+    free(text);
+    model_free(model);
+}
+
+static void damage_leaves_a_scope_what_was_kept(void **state)
+{
+    (void)state;
+    struct model *model = damaged_run((struct scope){.min_size = 5});
+
+    assert_split(host_of(model)->peak, 7, 400, 0);
+    assert_int_equal(model->job_peaks.items[0].bytes, 407);
+    model_free(model);
+
+    model = damaged_run(STEPS(1, 2));
+    char *message = model_select(model, &(struct selection){0});
+    assert_non_null(strstr(message, "has kept the begin of only 2"));
+    free(message);
+    model_free(model);
+}
+
+static void a_process_that_is_out_of_step_is_not_summed_with_the_others(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){.min_size = 1});
+    uint64_t gone = job_make(job, "host", 1000);
+
+    job_damage(job);
+    job_free(job, gone);
+    job->unseen = false;
+    job_spawn(job, 101, "second");
+    job_make(job, "host", 900);
+    job->current = &job->processes[0];
+    job_recover(job);
+
+    struct model *model = job_finish(job);
+    assert_int_equal(model->job_peaks.items[0].bytes, 1000);
+    model_free(model);
+}
+
+static void the_pieces_of_a_cut_mapping_come_in_one_instant(void **state)
+{
+    (void)state;
+    static const uint64_t floors[][2] = {{0, 90}, {20, 80}, {85, 0}};
+
+    for (size_t i = 0; i < 2 * COUNT_OF(floors); i++) {
+        struct scripted_job *job = job_start((struct scope){.min_size = floors[i / 2][0]});
+        uint64_t mapping = job_make(job, "mmap", 100);
+
+        job_begin_step(job, "train");
+        job_cut(job, mapping, i % 2 ? 10 : 80, i % 2 ? 80 : 10);
+
+        struct model *model = job_finish(job);
+        assert_int_equal(figures_of(model, 1, 0).floor_bytes, floors[i / 2][1]);
+        model_free(model);
+    }
+}
+
 /* One block of each size from 0, and a million more of the middle size. */
 static void check_curve_of(uint64_t sizes)
 {
@@ -415,6 +532,11 @@ int main(void)
         cmocka_unit_test(a_wrap_leaves_a_scope_what_was_kept),
         cmocka_unit_test(a_guessed_split_needs_the_times_of_the_frees),
         cmocka_unit_test(totals_outlive_the_blocks),
+        cmocka_unit_test(damage_in_the_middle_leaves_the_totals_whole),
+        cmocka_unit_test(a_step_that_damage_cuts_counts_only_what_was_seen),
+        cmocka_unit_test(damage_leaves_a_scope_what_was_kept),
+        cmocka_unit_test(a_process_that_is_out_of_step_is_not_summed_with_the_others),
+        cmocka_unit_test(the_pieces_of_a_cut_mapping_come_in_one_instant),
         cmocka_unit_test(a_curve_keeps_at_most_a_thousand_exact_points),
     };
 

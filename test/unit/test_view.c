@@ -11,7 +11,6 @@
 
 #include "analysis/focus.h"
 #include "scripted_job.h"
-#include "view/summary.h"
 #include "view/units.h"
 
 static void use_locale(const char *name)
@@ -100,11 +99,100 @@ static void the_process_with_steps_and_its_device_lead(void **state)
     model_free(model);
 }
 
+static void check_order(struct scripted_job *job, const char *expected)
+{
+    struct model *model = job_finish(job);
+    struct focus focus = focus_on(model);
+    struct phrase order = {""};
+
+    for (size_t i = 0; i < focus.spaces.count; i++)
+        order = phrase_format("%s%s%s", order.text, i ? " " : "", focus.spaces.items[i]->name);
+    assert_string_equal(order.text, expected);
+    focus_clear(&focus);
+    model_free(model);
+}
+
+static void the_scarcest_memory_is_on_top_and_address_space_last(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){0});
+
+    job_make(job, "mmap", 1 << 30);
+    job_make(job, "shm", 1 << 29);
+    job_make(job, "host", 90000);
+    job_make(job, "torch:cpu", 30000);
+    job_make(job, "pinned", 500);
+    job_make(job, "managed", 50);
+    job_make_at(job, "cuda:0", 10000, 2000, 0);
+    job_make_at(job, "torch:cuda:0", 10000, 100, 0);
+    job_make_at(job, "cuda:1", 20000, 1000, 0);
+    job_make_at(job, "tf:GPU_1_bfc", 20000, 900, 0);
+    check_order(job,
+                "torch:cuda:0 cuda:0 tf:GPU_1_bfc cuda:1 managed torch:cpu host pinned mmap shm");
+}
+
+static void a_pool_that_explains_little_does_not_lead(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){0});
+
+    job_make(job, "host", 90000);
+    job_make(job, "torch:cpu", 30);
+    job_make_at(job, "cuda:0", 10000, 200, 0);
+    job_make_at(job, "torch:cuda:0", 10000, 100, 0);
+    job_make_at(job, "cuda:0", 20000, 9000, 0);
+    check_order(job, "cuda:0 torch:cuda:0 host torch:cpu");
+}
+
+static void the_summary_tells_what_is_not_plain_memory(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){0});
+
+    job_begin_step(job, "train");
+    job_make_at(job, "cuda:0", 0, 2048, BLOCK_ESTIMATED | BLOCK_HAS_HANDLE);
+    job_make_at(job, "pinned", 4096, 4096, BLOCK_REGISTERED);
+    job_make(job, "shm", 4096);
+    notices_add(&job->current->ledger.notices, false, "The arrays\x1b cannot be seen.");
+
+    struct model *model = job_finish(job);
+    char *text = summary_of(model);
+    assert_non_null(strstr(text, "cuda:0 peaked at an estimated 2.00 KiB"));
+    assert_non_null(strstr(text, " ~2.00 KiB"));
+    assert_null(strstr(text, "~4.00 KiB"));
+    assert_non_null(strstr(text, "Registered pinned blocks lie inside other spaces"));
+    assert_non_null(strstr(text, "mmap and shm are address"));
+    assert_non_null(strstr(text, "Note: The arrays\\x1b cannot be seen."));
+    free(text);
+    model_free(model);
+}
+
+static void crowd_devices(struct scripted_job *job)
+{
+    for (uint64_t i = 0; i < 12; i++) {
+        struct phrase device = phrase_format("cuda:%d", (int)i * 10000000);
+        struct phrase pool = phrase_format("torch:%s", device.text);
+
+        job_gauge(job, device.text, GAUGE_CAPACITY, UINT64_C(1023) << 50);
+        job_gauge(job, device.text, GAUGE_RESERVED, 1023);
+        job_make_at(job, device.text, 0, 1023, BLOCK_HAS_HANDLE);
+        job_make_at(job, device.text, 0, 1023 << 20, BLOCK_HAS_HANDLE | BLOCK_ESTIMATED);
+        job_make_at(job, device.text, (i + 1) << 32, 1023 << 20, 0);
+        job->mark = i + 1;
+        job_make_at(job, pool.text, (i + 1) << 32, 1023, 0);
+        job_reach(job, i + 1, job->now_us + 1234);
+        job_fail(job, pool.text, 1023);
+        notices_add(&job->current->ledger.notices, false, phrase_format("%0400d", (int)i).text);
+    }
+    job_make_at(job, "pinned", 4096, 4096, BLOCK_REGISTERED);
+}
+
 /* Everything that takes rows or columns, at once. */
-static struct model *crowded_run(int steps)
+static struct model *crowded_run(int steps, bool on_devices)
 {
     static const char wide[] = "学学学学学学学学学学学学学学学学学学学学学学学学学学学学学学\x1b\n";
-    struct scripted_job *job = job_start((struct scope){.min_size = 1});
+    struct scripted_job *job =
+        (on_devices ? job_start_on_gpu_clock : job_start)((struct scope){.min_size = 1});
 
     job_end_process(job, END_KILLED);
     for (uint32_t pid = 4000000; pid < 4000040; pid++) {
@@ -114,6 +202,8 @@ static struct model *crowded_run(int steps)
     }
     job_spawn(job, 4100000, wide);
     job_resume(job);
+    if (on_devices)
+        crowd_devices(job);
     for (int i = 0; i < 30; i++) {
         struct phrase pool = phrase_format("pool:%d%s", i, wide);
         job_make(job, pool.text, 1);
@@ -135,12 +225,9 @@ static struct model *crowded_run(int steps)
 
 static void check_fit(const struct model *model)
 {
-    char *text;
-    size_t size, rows = 0;
-    FILE *out = open_memstream(&text, &size);
+    char *text = summary_of(model);
+    size_t rows = 0;
 
-    print_summary(out, model, "trace.zst");
-    fclose(out);
     assert_null(strchr(text, '\x1b'));
     assert_non_null(strstr(text, "Next: memtrace-report"));
     for (char *rest = text, *row; (row = strsep(&rest, "\n")) && rest; rows++)
@@ -153,13 +240,15 @@ static void the_summary_always_fits(void **state)
 {
     (void)state;
     for (int steps = 0; steps < 100000; steps = 10 * steps + 1) {
-        struct model *model = crowded_run(steps);
+        for (int on_devices = 0; on_devices <= 1; on_devices++) {
+            struct model *model = crowded_run(steps, on_devices);
 
-        use_locale("C.UTF-8");
-        check_fit(model);
-        use_locale("C");
-        check_fit(model);
-        model_free(model);
+            use_locale("C.UTF-8");
+            check_fit(model);
+            use_locale("C");
+            check_fit(model);
+            model_free(model);
+        }
     }
 }
 
@@ -171,6 +260,9 @@ int main(void)
         cmocka_unit_test(text_is_cut_by_columns),
         cmocka_unit_test(numbers_round_into_the_right_unit),
         cmocka_unit_test(the_process_with_steps_and_its_device_lead),
+        cmocka_unit_test(the_scarcest_memory_is_on_top_and_address_space_last),
+        cmocka_unit_test(a_pool_that_explains_little_does_not_lead),
+        cmocka_unit_test(the_summary_tells_what_is_not_plain_memory),
         cmocka_unit_test(the_summary_always_fits),
     };
 

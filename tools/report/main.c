@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/analysis.h"
+#include "analysis/gpu_clock.h"
 #include "base/own_tool.h"
 #include "collect/recover.h"
 #include "complain.h"
@@ -22,8 +23,24 @@ struct progress {
     ARRAY(char *) mismatches;
 };
 
+static struct model *analyse(struct trace_reader *reader, const struct options *options)
+{
+    struct analysis *analysis = analysis_begin(&options->scope);
+    struct gpu_clock *clock = options->gpu_clock ? gpu_clock_begin(&options->scope) : NULL;
+
+    for (struct event event; trace_reader_next(reader, &event);) {
+        analysis_event(analysis, &event);
+        if (clock)
+            gpu_clock_event(clock, &event);
+    }
+    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
+    if (clock)
+        gpu_clock_end(clock, model);
+    return model;
+}
+
 /* Returns NULL after a message. */
-static struct model *read_model(const char *path, const struct scope *scope)
+static struct model *read_model(const char *path, const struct options *options)
 {
     char *error = NULL;
     struct trace_reader *reader = trace_open(path, &error);
@@ -33,10 +50,7 @@ static struct model *read_model(const char *path, const struct scope *scope)
         free(error);
         return NULL;
     }
-    struct analysis *analysis = analysis_begin(scope);
-    for (struct event event; trace_reader_next(reader, &event);)
-        analysis_event(analysis, &event);
-    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
+    struct model *model = analyse(reader, options);
     trace_reader_close(reader);
 
     for (size_t i = 0; i < model->warnings.count; i++)
@@ -68,7 +82,7 @@ static void print_title(const char *path, bool first)
 static void report(const struct options *options, const struct input *input, bool is_alone,
                    struct progress *progress)
 {
-    struct model *model = read_model(input->path, &options->scope);
+    struct model *model = read_model(input->path, options);
 
     if (!model) {
         progress->named_trace_failed |= input->named;

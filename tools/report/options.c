@@ -20,6 +20,8 @@ static const char help[] =
     "  --min-size SIZE  analyse as if smaller blocks had never been made (4096, 64K, 1.5MiB)\n"
     "  --steps A        count only the blocks made in step A; steps are numbered from 0\n"
     "  --steps A:B      the same for steps A to B-1; either number may be left out\n"
+    "  --clock gpu      show steps and device memory as the GPU reached them, not as the host\n"
+    "                   issued them (--clock host); needs a run with MEMTRACE_GPU_TIME=1\n"
     "  -h, --help       print this help\n"
     "  --version        print the version\n"
     "\n"
@@ -42,6 +44,7 @@ enum option_code {
     OPTION_RANK,
     OPTION_MIN_SIZE,
     OPTION_STEPS,
+    OPTION_CLOCK,
     OPTION_VERSION,
 };
 
@@ -52,6 +55,7 @@ static const struct option table[] = {
     {"rank", required_argument, NULL, OPTION_RANK},
     {"min-size", required_argument, NULL, OPTION_MIN_SIZE},
     {"steps", required_argument, NULL, OPTION_STEPS},
+    {"clock", required_argument, NULL, OPTION_CLOCK},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
@@ -113,6 +117,9 @@ static const char *parse_value(struct options *options, int code, const char *va
         return parse_size(value, &options->scope.min_size)
                    ? NULL
                    : "expected a size such as 4096, 64K or 1.5MiB";
+    case OPTION_CLOCK:
+        options->gpu_clock = strcmp(value, "gpu") == 0;
+        return options->gpu_clock || strcmp(value, "host") == 0 ? NULL : "expected host or gpu";
     default:
         return parse_steps(value, &options->scope);
     }

@@ -11,6 +11,7 @@ enum exit_status {
 
 struct options {
     bool json;
+    bool gpu_clock;
     struct scope scope;
     struct selection selection;
     char **traces;

@@ -1,0 +1,46 @@
+"""Reads memtrace-report's views, and checks what must hold of every one."""
+
+import unicodedata
+
+from harness import ROOT, run_report
+
+
+def columns(row):
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in row
+    )
+
+
+def summary(folder, *options, trace="trace.zst", locale="C.UTF-8"):
+    """The summary, checked for what must hold of every one."""
+    text = run_report(folder, *options, trace, env={"LC_ALL": locale}).stdout
+    rows = text.split("\n")[:-1]
+    assert len(rows) <= 35, text
+    assert max(map(columns, rows)) <= 100, text
+    assert all(row.isprintable() and row == row.rstrip() for row in rows), text
+    assert "\N{REPLACEMENT CHARACTER}" not in text
+    return text
+
+
+def row_of(text, start):
+    return next(row for row in text.splitlines() if row.strip().startswith(start))
+
+
+def words_of(text):
+    """The text on one line, since a sentence may break anywhere."""
+    return " ".join(text.split())
+
+
+def keys(value, parent=None):
+    if isinstance(value, list):
+        return {key for item in value for key in keys(item)}
+    if not isinstance(value, dict):
+        return set()
+    own = set() if parent in ("spaces", "devices", "peak_bytes") else set(value)
+    return own.union(*(keys(item, key) for key, item in value.items()))
+
+
+def undocumented_keys(result):
+    page = (ROOT / "docs/report.md").read_text()
+    return [key for key in keys(result) if f"`{key}`" not in page]

@@ -1,0 +1,410 @@
+/* The layers of a device, and the causes of failures, on scripted events. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include <stdlib.h>
+
+#include "scripted_job.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+#define DEVICE "cuda:0"
+#define POOL "torch:cuda:0"
+
+#define assert_layers(layers, tensors, slack, other)                                               \
+    do {                                                                                           \
+        assert_int_equal((layers).tensor_bytes, (tensors)*MIB);                                    \
+        assert_int_equal((layers).slack_bytes, (slack)*MIB);                                       \
+        assert_int_equal((layers).other_bytes, (other)*MIB);                                       \
+    } while (0)
+
+/* Addresses and sizes are in MiB. */
+static uint64_t make(struct scripted_job *job, const char *space, uint64_t at, uint64_t size)
+{
+    return job_make_at(job, space, GIB + at * MIB, size * MIB, 0);
+}
+
+static uint64_t map_page(struct scripted_job *job, uint64_t at)
+{
+    uint64_t page = job_make_at(job, DEVICE, 0, 20 * MIB, BLOCK_HAS_HANDLE);
+
+    job_place(job, page, GIB + at * MIB);
+    return page;
+}
+
+static void refuse(struct scripted_job *job, uint64_t size, uint64_t device_free)
+{
+    job_gauge(job, DEVICE, GAUGE_DEVICE_FREE, device_free * MIB);
+    job_fail(job, DEVICE, size * MIB);
+}
+
+static struct scripted_job *start_on_card(uint64_t capacity)
+{
+    struct scripted_job *job = job_start((struct scope){0});
+
+    job_gauge(job, DEVICE, GAUGE_CAPACITY, capacity * MIB);
+    return job;
+}
+
+static const struct device_model *first_device(const struct model *model)
+{
+    return &model->processes.items[0].devices.items[0];
+}
+
+static const struct failure *failure_of(const struct model *model, const char *space, size_t index)
+{
+    assert_true(index < space_of(model, space)->failures.count);
+    return &space_of(model, space)->failures.items[index];
+}
+
+/* `unsaid` must be missing from the summary. Frees the model. */
+static void check_words(struct model *model, const char *said, const char *unsaid)
+{
+    char *text = summary_of(model);
+
+    if (!strstr(text, said) || strstr(text, unsaid))
+        fail_msg("expected '%s' and no '%s' in:\n%s", said, unsaid, text);
+    free(text);
+    model_free(model);
+}
+
+static void a_new_segment_is_the_pools_at_the_peak_that_it_sets(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(1000);
+
+    make(job, DEVICE, 0, 7);
+    make(job, DEVICE, 100, 100);
+    make(job, POOL, 100, 60);
+
+    struct model *model = job_finish(job);
+    assert_layers(first_device(model)->at_peak, 60, 40, 7);
+    assert_int_equal(first_device(model)->capacity_bytes, 1000 * MIB);
+    check_words(model, "cuda:0 at its peak", "the pool's peak");
+}
+
+static void the_two_peaks_have_their_own_layers(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(1000);
+
+    make(job, DEVICE, 100, 100);
+    job_free(job, make(job, "tf:GPU_0_bfc", 100, 90));
+    make(job, "tf:GPU_0_bfc", 100, 10);
+    job_free(job, make(job, DEVICE, 0, 50));
+
+    struct model *model = job_finish(job);
+    assert_layers(first_device(model)->at_pool_peak, 90, 10, 0);
+    assert_layers(first_device(model)->at_peak, 10, 90, 50);
+    check_words(model, "cuda:0 at the pool's peak", "refusal");
+}
+
+static void a_pool_inside_a_pool_is_counted_once(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(1000);
+
+    make(job, DEVICE, 0, 100);
+    make(job, POOL, 0, 60);
+    make(job, "pool:cache", 10, 30);
+    make(job, "pool:on the host", 5000, 30);
+
+    struct model *model = job_finish(job);
+    assert_layers(first_device(model)->at_pool_peak, 60, 40, 0);
+    assert_int_equal(space_of(model, "pool:cache")->device, 0);
+    assert_int_equal(space_of(model, "pool:on the host")->device, NO_DEVICE);
+    model_free(model);
+}
+
+static void pages_side_by_side_form_one_gap_and_segments_do_not(void **state)
+{
+    (void)state;
+    for (int paged = 0; paged <= 1; paged++) {
+        struct scripted_job *job = start_on_card(60);
+
+        for (uint64_t at = 0; at < 60; at += 20)
+            paged ? map_page(job, at) : make(job, DEVICE, at, 20);
+        job_free(job, make(job, POOL, 0, 60));
+        make(job, POOL, 0, 5);
+        job_fail(job, POOL, 56 * MIB);
+
+        struct model *model = job_finish(job);
+        const struct layers *layers = &failure_of(model, POOL, 0)->shortage.layers;
+        assert_layers(*layers, 5, 55, 0);
+        assert_int_equal(layers->largest_gap_bytes, (paged ? 55 : 20) * MIB);
+        model_free(model);
+    }
+}
+
+static void one_error_of_pytorchs_is_one_event(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(130);
+
+    make(job, DEVICE, 0, 100);
+    make(job, POOL, 40, 10);
+    uint64_t spare = make(job, DEVICE, 100, 20);
+    job_free(job, make(job, POOL, 100, 20));
+    refuse(job, 60, 10);
+    job_free(job, spare);
+    refuse(job, 60, 30);
+    job_fail(job, POOL, 59 * MIB);
+
+    struct model *model = job_finish(job);
+    const struct failure *failure = failure_of(model, POOL, 0);
+    assert_int_equal(failure->cause, CAUSE_FRAGMENTATION);
+    assert_layers(failure->shortage.layers, 10, 90, 0);
+    assert_int_equal(failure->shortage.layers.largest_gap_bytes, 50 * MIB);
+    assert_int_equal(failure->shortage.free_bytes, 30 * MIB);
+    assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_PASSED_ON);
+    assert_int_equal(refused_count(space_of(model, DEVICE)), 0);
+    check_words(model, "expandable_segments:True", "in all");
+}
+
+static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(65);
+
+    map_page(job, 0);
+    make(job, POOL, 0, 20);
+    for (int round = 0; round < 2; round++) {
+        uint64_t first = job_make_at(job, DEVICE, 0, 20 * MIB, BLOCK_HAS_HANDLE);
+        uint64_t second = job_make_at(job, DEVICE, 0, 20 * MIB, BLOCK_HAS_HANDLE);
+        refuse(job, 20, 5);
+        job_free(job, first);
+        job_free(job, second);
+    }
+    job_fail(job, POOL, 60 * MIB);
+
+    struct model *model = job_finish(job);
+    assert_int_equal(space_of(model, DEVICE)->passed_on_count, 2);
+    assert_int_equal(failure_of(model, POOL, 0)->shortage.free_bytes, 45 * MIB);
+    assert_layers(first_device(model)->at_peak, 20, 0, 0);
+    assert_int_equal(first_device(model)->at_peak.unmapped_bytes, 40 * MIB);
+    check_words(model, "The device was full: 45.0 MiB of its 65.0 MiB was free", "fragmentation");
+}
+
+static void a_refusal_that_the_pool_recovers_from_is_no_error(void **state)
+{
+    (void)state;
+    /* PyTorch asks again for the same, and TensorFlow for less. */
+    for (uint64_t granted = 80; granted >= 70; granted -= 10) {
+        struct scripted_job *job = start_on_card(100);
+
+        refuse(job, 80, 75);
+        job->thread = 2;
+        make(job, DEVICE, 200, 1);
+        job->thread = 0;
+        make(job, DEVICE, 0, granted);
+        make(job, POOL, 0, 10);
+
+        struct model *model = job_finish(job);
+        assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_RECOVERED);
+        check_words(model, "1 request to the driver was met only on another try", "!");
+    }
+}
+
+static void another_librarys_refusal_stands(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(100);
+
+    make(job, DEVICE, 0, 100);
+    make(job, POOL, 0, 10);
+    refuse(job, 30, 0);
+    make(job, POOL, 10, 10);
+    job_fail(job, POOL, 90 * MIB);
+
+    struct model *model = job_finish(job);
+    assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REFUSED);
+    assert_int_equal(failure_of(model, DEVICE, 0)->cause, CAUSE_KEPT_BY_POOL);
+    check_words(model, "2 requests were", "fragmentation");
+}
+
+static void each_cause_has_its_words(void **state)
+{
+    (void)state;
+    /* The pool has 1,000 MiB with gaps of 100 and 200. A device_free of 0 means no refusal. */
+    static const struct {
+        uint64_t capacity, device_free, request;
+        enum cause cause;
+        const char *words;
+    } cases[] = {
+        {1100, 50, 400, CAUSE_FULL_DEVICE, "a smaller batch"},
+        {1100, 50, 1200, CAUSE_FULL_DEVICE, "more than all its 1.07 GiB"},
+        {1100, 50, 250, CAUSE_FRAGMENTATION, "300 MiB was free, and its largest gap was 200 MiB"},
+        {1100, 50, 340, CAUSE_FRAGMENTATION, "had another 50.0 MiB"},
+        {1100, 50, 150, CAUSE_FRAGMENTATION, "for another stream"},
+        {8000, 50, 400, CAUSE_HELD_ELSEWHERE, "held 6.79 GiB of its 7.81 GiB"},
+        {8000, 7000, 400, CAUSE_UNKNOWN, "The driver had room"},
+        {8000, 0, 400, CAUSE_FULL_POOL, "set_per_process_memory_fraction"},
+        {1050, 0, 400, CAUSE_FULL_DEVICE, "it has 1.03 GiB in all"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct scripted_job *job = start_on_card(cases[i].capacity);
+
+        make(job, DEVICE, 0, 1000);
+        make(job, POOL, 100, 700);
+        if (cases[i].device_free)
+            refuse(job, cases[i].request, cases[i].device_free);
+        job_fail(job, POOL, cases[i].request * MIB);
+
+        struct model *model = job_finish(job);
+        assert_int_equal(failure_of(model, POOL, 0)->cause, cases[i].cause);
+        check_words(model, cases[i].words,
+                    cases[i].cause == CAUSE_FRAGMENTATION ? "was full" : "fragmentation");
+    }
+}
+
+static void a_little_slack_in_a_full_device_is_no_fragmentation(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(1001);
+
+    make(job, DEVICE, 0, 1000);
+    make(job, POOL, 10, 980);
+    refuse(job, 20, 1);
+    job_fail(job, POOL, 12 * MIB);
+    check_words(job_finish(job), "The device was full", "fragmentation");
+}
+
+/* Where the kept part begins, the pool has a segment in use and two empty ones. */
+static struct scripted_job *wrapped_pool(const char *pool, uint64_t *empty)
+{
+    struct scripted_job *job = start_on_card(1000);
+
+    job->unseen = true;
+    make(job, DEVICE, 0, 7);
+    make(job, DEVICE, 100, 100);
+    *empty = make(job, DEVICE, 200, 50);
+    make(job, DEVICE, 300, 30);
+    job_gauge(job, pool, GAUGE_RESERVED, 180 * MIB);
+    job_free(job, make(job, pool, 200, 50));
+    job_free(job, make(job, pool, 300, 30));
+    job_free(job, make(job, pool, 100, 100));
+    make(job, pool, 100, 60);
+    job_resume(job);
+    return job;
+}
+
+static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **state)
+{
+    (void)state;
+    uint64_t empty;
+    struct scripted_job *job = wrapped_pool(POOL, &empty);
+
+    /* As empty_cache() does it: the count follows only with the pool's next report. */
+    job_free(job, empty);
+    refuse(job, 900, 863);
+    job_gauge(job, POOL, GAUGE_RESERVED, 130 * MIB);
+    job_fail(job, POOL, 900 * MIB);
+
+    struct model *model = job_finish(job);
+    const struct device_model *device = first_device(model);
+    assert_layers(device->at_peak, 60, 120, 7);
+    assert_false(device->at_peak.split_is_guessed);
+    assert_false(is_known(device->at_peak.largest_gap_bytes));
+    assert_true(device->pool_peak_is_gone && !device->peak_is_gone);
+    assert_layers(failure_of(model, DEVICE, 0)->shortage.layers, 60, 70, 7);
+    assert_true(failure_of(model, DEVICE, 0)->shortage.layers.split_is_guessed);
+    assert_layers(failure_of(model, POOL, 0)->shortage.layers, 60, 70, 7);
+    assert_false(failure_of(model, POOL, 0)->shortage.layers.split_is_guessed);
+    check_words(model, "its kept peak", "~");
+}
+
+static void after_a_wrap_a_declared_pools_slack_is_a_guess(void **state)
+{
+    (void)state;
+    uint64_t empty;
+    struct model *model = job_finish(wrapped_pool("pool:own", &empty));
+
+    assert_layers(first_device(model)->at_peak, 60, 40, 87);
+    check_words(model, "~40.0 MiB", "~60.0 MiB");
+}
+
+static void a_pool_over_an_unseen_device_has_only_its_own_count(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){0});
+
+    job_gauge(job, POOL, GAUGE_RESERVED, 100 * MIB);
+    make(job, POOL, 0, 60);
+
+    struct model *model = job_finish(job);
+    const struct layers *layers = &first_device(model)->at_pool_peak;
+    assert_int_equal(layers->tensor_bytes, 60 * MIB);
+    assert_int_equal(layers->slack_bytes, 40 * MIB);
+    assert_false(is_known(layers->other_bytes) || is_known(layers->total_bytes));
+    check_words(model, "unknown", "EiB");
+}
+
+static void the_layers_keep_to_the_chosen_steps_and_see_every_size(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start(
+        (struct scope){.min_size = 50 * MIB, .some_steps = true, .first_step = 1, .end_step = 2});
+
+    job_begin_step(job, "train");
+    make(job, DEVICE, 0, 100);
+    job_free(job, make(job, POOL, 0, 100));
+    make(job, POOL, 0, 10);
+    job_begin_step(job, "train");
+    job_begin_step(job, "train");
+    make(job, DEVICE, 100, 500);
+
+    struct model *model = job_finish(job);
+    assert_layers(first_device(model)->at_peak, 10, 90, 0);
+    assert_int_equal(first_device(model)->at_pool_peak.step, 1);
+    model_free(model);
+}
+
+/* Walking the blocks at each failure would take 10^10 steps. */
+static void many_failures_among_many_blocks(void **state)
+{
+    (void)state;
+    const uint64_t count = 100000;
+    struct scripted_job *job = start_on_card(2 * count);
+
+    make(job, DEVICE, 0, 2 * count);
+    for (uint64_t i = 0; i < count; i++) {
+        make(job, POOL, 2 * i, 1);
+        refuse(job, 2 * count, 0);
+        job_fail(job, POOL, 2 * count * MIB);
+    }
+
+    struct model *model = job_finish(job);
+    const struct layers *last = &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->shortage.layers;
+    assert_layers(*last, count, count, 0);
+    assert_int_equal(last->largest_gap_bytes, MIB);
+    assert_int_equal(space_of(model, DEVICE)->passed_on_count, count);
+    model_free(model);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_new_segment_is_the_pools_at_the_peak_that_it_sets),
+        cmocka_unit_test(the_two_peaks_have_their_own_layers),
+        cmocka_unit_test(a_pool_inside_a_pool_is_counted_once),
+        cmocka_unit_test(pages_side_by_side_form_one_gap_and_segments_do_not),
+        cmocka_unit_test(one_error_of_pytorchs_is_one_event),
+        cmocka_unit_test(a_request_in_pages_that_fails_twice_is_one_event),
+        cmocka_unit_test(a_refusal_that_the_pool_recovers_from_is_no_error),
+        cmocka_unit_test(another_librarys_refusal_stands),
+        cmocka_unit_test(each_cause_has_its_words),
+        cmocka_unit_test(a_little_slack_in_a_full_device_is_no_fragmentation),
+        cmocka_unit_test(after_a_wrap_the_pools_own_count_finds_its_empty_segments),
+        cmocka_unit_test(after_a_wrap_a_declared_pools_slack_is_a_guess),
+        cmocka_unit_test(a_pool_over_an_unseen_device_has_only_its_own_count),
+        cmocka_unit_test(the_layers_keep_to_the_chosen_steps_and_see_every_size),
+        cmocka_unit_test(many_failures_among_many_blocks),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
