@@ -16,9 +16,6 @@
 #include "record/environment.h"
 #include "record/record.h"
 
-#pragma weak gpu_time_mark_boundary /* TEMP */
-#define gpu_time_mark_boundary()                                                                   \
-    (gpu_time_mark_boundary ? gpu_time_mark_boundary() : (void)0) /* TEMP */
 #define VARIABLE "NVTX_INJECTION64_PATH"
 #define TRACKED_DEPTH 32
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, WORKLOADS, report, run
+import harness
+from harness import BUILD, ROOT, WORKLOADS, report
 
 SCRIPTS = ROOT / "test/frameworks"
 FAKES = BUILD / "test/frameworks"
@@ -34,6 +35,12 @@ class Library:
 def fake(name):
     return Library("{FAKES}/" + name)
 """
+
+
+def run(command, folder, env=None, **options):
+    """Setup leaves a framework uncompiled, so Python must keep the little of it that is used."""
+    env = {"PYTHONDONTWRITEBYTECODE": ""} | (env or {})
+    return harness.run(command, folder, env=env, **options)
 
 
 def fake_script(text):

@@ -1,0 +1,76 @@
+"""Runs a real CUDA build of PyTorch over the stand-in. Its allocator is real; no kernel runs."""
+
+import re
+import subprocess
+
+import pytest
+
+from frameworks import figures, last_json, run, spaces_of
+from gpu import GPU, Ledger, assert_exact
+from harness import BUILD, LIBRARY, ROOT, report
+
+SOURCES = ROOT / "test/gpu/torch"
+CAPACITY = 256 << 20
+
+
+def symbols(option, libraries):
+    command = ["nm", "--dynamic", "--format=just-symbols", option, *libraries]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+class TorchOverStandin:
+    """Builds, in a folder, the libraries that this interpreter's PyTorch needs."""
+
+    def __init__(self, python, folder):
+        if not (GPU / "driver/libcuda.so.1").exists():
+            pytest.skip("built without NVIDIA's headers, so there is no stand-in")
+        self.python, prefix = python, python.parents[1]
+        libraries = [
+            path
+            for pattern in ("lib/python*/site-packages/torch/lib/*.so", "lib/lib*_cuda.so")
+            for path in prefix.glob(pattern)
+        ]
+        imports = symbols("--undefined-only", libraries)
+        soname = next(name.partition("@")[2] for name in imports if name.startswith("cudaMalloc@"))
+        bodies, stubs = folder / "libbodies.so", folder / "libstubs.so"
+        self.preloads = [bodies, GPU / "lib" / soname, GPU / "driver/libcuda.so.1", stubs]
+
+        # Being last, a stub serves only what nothing else defines.
+        names = {name.partition("@")[0] for name in imports}
+        wanted = sorted(name for name in names if re.match("(__)?cu(da|blas)?[A-Z]", name))
+        text = "".join(f"int {name}(void) {{ return 0; }}\n" for name in wanted)
+        (folder / "stubs.c").write_text(text)
+        own_headers = next(prefix.rglob("include/cuda_runtime_api.h")).parent
+        our_headers = (BUILD / "obj/cuda-headers").read_text().splitlines()[0]
+        shared = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", own_headers, "-I", our_headers]
+        run([*shared, folder / "stubs.c", "-o", stubs], folder, traced=False)
+        run([*shared, SOURCES / "bodies.c", "-o", bodies], folder, traced=False)
+
+    def train(self, folder, *arguments, **variables):
+        """What train.py printed, and the report. cuda:0 must equal the stand-in's ledger."""
+        env = {
+            "LD_PRELOAD": " ".join(map(str, [LIBRARY, *self.preloads])),
+            "STANDIN_LEDGER": folder / "ledger",
+            "STANDIN_CAPACITY": CAPACITY,
+            "CUDA_VISIBLE_DEVICES": 0,
+            "DISABLE_ADDMM_CUDA_LT": 1,  # cuBLASLt would have to choose an algorithm
+        }
+        result = run([self.python, SOURCES / "train.py", *arguments], folder, env=env | variables)
+        assert_exact(folder, Ledger(folder / "ledger"))
+        return last_json(result), report(folder)
+
+
+def assert_equals_memory_stats(theirs, result):
+    stats, spaces = theirs["stats"], spaces_of(result)
+    assert stats["allocation.all.allocated"] > 100
+    assert figures(spaces["torch:cuda:0"]) == {
+        "count": stats["allocation.all.allocated"],
+        "bytes": stats["allocated_bytes.all.allocated"],
+        "peak": stats["allocated_bytes.all.peak"],
+        "live": stats["allocated_bytes.all.current"],
+        "failures": theirs["refused"],
+    }
+    device = figures(spaces["cuda:0"])
+    assert device["peak"] == stats["reserved_bytes.all.peak"]
+    assert device["live"] == stats["reserved_bytes.all.current"]
+    assert result["warnings"] == []
