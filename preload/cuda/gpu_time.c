@@ -20,6 +20,7 @@
 #define REFERENCE_LIFE_NS NS_PER_SECOND
 #define REFERENCE_SPREAD_NS 50000
 #define REFERENCE_TRIES 3
+#define RECORDED_WITHIN_NS (100 * NS_PER_MS)
 #define MAX_PENDING 16384 /* in one context */
 
 /* Pending marks are sorted by their stream's lane and then by number, so a poll reads each lane
@@ -37,6 +38,7 @@ struct pending {
     CUevent event;
     struct reference *reference;
     uint64_t mark, asked_ns;
+    const void *author; /* the address of its `last_stream` */
 };
 
 struct clock {
@@ -72,6 +74,16 @@ static void *_Atomic gpu_time_slot;
 
 /* Of the thread's last stream-ordered call. Its boundaries go there too. */
 static THREAD_LOCAL CUstream last_stream;
+
+/* A mark that got no event. That is said later, since an answer must follow what it is about. */
+static THREAD_LOCAL uint64_t hopeless_mark;
+
+static void answer_hopeless_mark(void)
+{
+    if (hopeless_mark)
+        record_gpu_reached(hopeless_mark, 0);
+    hopeless_mark = 0;
+}
 
 /* Read like the other switches. */
 static bool is_wanted(void)
@@ -170,15 +182,23 @@ static void settle(struct clock *clock, const struct pending *pending, uint64_t 
     clock->pending_count--;
 }
 
-static void poll_clock(const struct driver *driver, struct clock *clock)
+/* Another thread may be between giving a mark and recording what it is for. */
+static bool may_be_early(const struct pending *pending)
+{
+    return pending->author != &last_stream && system_ns() - pending->asked_ns < RECORDED_WITHIN_NS;
+}
+
+static void poll_clock(const struct driver *driver, struct clock *clock, bool is_last_chance)
 {
     const struct pending *pending;
 
     for (uint64_t from = 0; (pending = table_at_least(&clock->pending, from));) {
         float milliseconds = 0;
-        int result = QUERY_WITH(driver->time_between, &milliseconds,
-                                (CUevent)table_key(pending->reference), pending->event);
+        int result = CUDA_ERROR_NOT_READY;
 
+        if (is_last_chance || !may_be_early(pending))
+            result = QUERY_WITH(driver->time_between, &milliseconds,
+                                (CUevent)table_key(pending->reference), pending->event);
         /* A thread with no context may be unable to ask. */
         if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_INVALID_CONTEXT) {
             from = ((table_key(pending) >> LANE_SHIFT) + 1) << LANE_SHIFT;
@@ -216,8 +236,10 @@ static const void *known_sibling(bool for_poll)
     return NULL;
 }
 
-static void poll_clocks(void)
+static void poll_clocks(bool is_last_chance)
 {
+    answer_hopeless_mark();
+
     const void *sibling = known_sibling(true);
     if (!sibling)
         return;
@@ -227,15 +249,15 @@ static void poll_clocks(void)
     LOCKED(struct gpu_time, state, gpu_time_slot);
     if (relaxed.is_safe && may_touch_events(state)) {
         TABLE_FOR_EACH(struct clock, clock, &state->clocks)
-            poll_clock(&driver, clock);
+            poll_clock(&driver, clock, is_last_chance);
     }
 }
 
-static void poll_keeping_errno(void)
+static void poll_keeping_errno(bool is_last_chance)
 {
     int saved = errno;
 
-    poll_clocks();
+    poll_clocks(is_last_chance);
     errno = saved;
 }
 
@@ -243,7 +265,7 @@ static void poll_at_exit(void)
 {
     if (!gpu_events_are_on())
         return;
-    poll_keeping_errno();
+    poll_keeping_errno(true);
 
     LOCKED(struct gpu_time, state, gpu_time_slot);
     if (!state)
@@ -289,7 +311,7 @@ static bool add_pending(const struct driver *driver, struct gpu_time *state, str
         TABLE_PUT(&clock->pending, *lane << LANE_SHIFT | state->last_mark, struct pending);
     if (!pending)
         return false;
-    *pending = (struct pending){event, clock->newest, state->last_mark, asked_ns};
+    *pending = (struct pending){event, clock->newest, state->last_mark, asked_ns, &last_stream};
     clock->newest->users++;
     clock->pending_count++;
     return true;
@@ -321,9 +343,10 @@ static void mark(const void *sibling, CUstream stream)
             stream =
                 table_get(&clock->lanes, (uintptr_t)last_stream) ? last_stream : CU_STREAM_LEGACY;
     }
+    answer_hopeless_mark();
     record_gpu_mark(++state->last_mark);
     if (!clock || !add_pending(&driver, state, clock, stream))
-        record_gpu_reached(state->last_mark, 0);
+        hopeless_mark = state->last_mark;
 }
 
 void gpu_time_mark_boundary(void)
@@ -332,7 +355,7 @@ void gpu_time_mark_boundary(void)
     const void *sibling = gpu_events_are_on() ? known_sibling(false) : NULL;
 
     if (sibling) {
-        poll_clocks();
+        poll_clocks(false);
         mark(sibling, NULL);
     }
     errno = saved;
@@ -361,7 +384,7 @@ void gpu_events_poll(const void *sibling)
 {
     if (gpu_events_are_on()) {
         note_sibling(sibling);
-        poll_keeping_errno();
+        poll_keeping_errno(false);
     }
 }
 
@@ -369,7 +392,7 @@ void gpu_events_pause(void)
 {
     if (!gpu_events_are_on())
         return;
-    poll_keeping_errno();
+    poll_keeping_errno(true);
 
     LOCKED(struct gpu_time, state, gpu_time_slot);
     if (state)

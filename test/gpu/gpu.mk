@@ -18,7 +18,7 @@ GPU_LIBRARY = $(GPU_BUILD) -shared -Wl,-soname,$(@F)
 
 GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
     $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
-        loading lookups) \
+        loading lookups lagging) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
         extension_linked.so early.so interposer.so chain1.so chain2.so)
 
@@ -43,6 +43,8 @@ $(GPU)/lib/libearly.so $(GPU)/lib/libinterposer.so: $(GPU)/lib/lib%.so: test/gpu
 $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
     test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
+$(GPU)/lagging: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
+	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
 $(GPU)/loading $(GPU)/lookups: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)
 
@@ -60,6 +62,10 @@ $(GPU)/random_calls_linked: test/gpu/programs/random_calls.c test/gpu/programs/r
 $(GPU)/lib/libextension_linked.so: test/gpu/programs/extension.c $(LIBRARY) $(STANDIN_RUNTIME)
 	$(GPU_LIBRARY)
 
+GPU_TEST_PROGRAMS += $(GPU)/caching_pool
+$(GPU)/caching_pool: test/gpu/programs/caching_pool.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
+	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
+
 NVIDIA_STATIC := $(wildcard $(CUDA_LIBDIR:%=%/libcudart_static.a))
 NVIDIA_SHARED := $(firstword $(wildcard $(CUDA_LIBDIR:%=%/libcudart.so.*)))
 GPU_TEST_PROGRAMS += $(if $(NVIDIA_STATIC),$(GPU)/nvidia_runtime_static) \
@@ -72,5 +78,8 @@ $(GPU)/nvidia_runtime_shared: test/gpu/programs/nvidia_runtime.c $(NVIDIA_SHARED
 	$(GPU_BUILD) -Wl,--disable-new-dtags,-rpath,$(abspath $(CUDA_LIBDIR))
 
 $(GPU_TEST_PROGRAMS): $(GPU_HEADERS)
+
+.PHONY: gpu-programs
+gpu-programs: $(GPU_TEST_PROGRAMS)
 
 endif

@@ -153,6 +153,14 @@ CUresult cuStreamDestroy_v2(CUstream stream)
     return CUDA_SUCCESS;
 }
 
+/* Work, which like a kernel does nothing. */
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream)
+{
+    (void)address, (void)value, (void)count;
+    ENTER();
+    return stream_for_work(&stream);
+}
+
 /* It sleeps with the lock held, so other threads wait too. */
 static CUresult wait_until(uint64_t due_ns)
 {
