@@ -267,13 +267,12 @@ static int fill_table(NvtxGetExportTableFunc_t get_table)
 
 void *nvtx_entry_point(void *other_tools)
 {
-    static void *_Atomic first_found = fill_table; /* stands for no lookup yet */
-    void *known = fill_table;
+    static _Atomic uintptr_t first_found; /* inverted, so that 0 means no lookup yet */
+    uintptr_t known = 0, found = ~(uintptr_t)other_tools;
 
-    /* The program has changed the variable. Our calls serve the earlier choice. */
-    if (!atomic_compare_exchange_strong(&first_found, &known, other_tools) &&
-        known != other_tools) {
-        record_notice("Some NVTX ranges are not recorded, because " VARIABLE " has changed.");
+    /* Our calls pass everything on to one tool, so a later one is left to itself. */
+    if (!atomic_compare_exchange_strong(&first_found, &known, found) && known != found) {
+        record_notice("The program has changed its NVTX tool, so NVTX ranges may be missing.");
         return other_tools;
     }
     other_entry_point = (NvtxInitializeInjectionNvtxFunc_t)other_tools;

@@ -21,7 +21,7 @@ static void leave(const bool *is_outermost)
 }
 
 /* The cleanup also runs when an exception passes. */
-#define ENTER(is_outermost) __attribute__((cleanup(leave))) bool is_outermost = depth++ == 0
+#define ENTER(is_outermost) __attribute__((cleanup(leave), unused)) bool is_outermost = depth++ == 0
 
 /* ---- The plain allocator */
 

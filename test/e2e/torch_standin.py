@@ -38,12 +38,16 @@ class TorchOverStandin:
         # Being last, a stub serves only what nothing else defines.
         names = {name.partition("@")[0] for name in imports}
         wanted = sorted(name for name in names if re.match("(__)?cu(da|blas)?[A-Z]", name))
+        # PyTorch also opens NVML, and looks its calls up by name.
+        allocator = next(path for path in libraries if path.name == "libc10_cuda.so").read_bytes()
+        wanted += sorted({name.decode() for name in re.findall(rb"nvml[A-Z]\w+(?=\0)", allocator)})
         text = "".join(f"int {name}(void) {{ return 0; }}\n" for name in wanted)
         (folder / "stubs.c").write_text(text)
         own_headers = next(prefix.rglob("include/cuda_runtime_api.h")).parent
         our_headers = (BUILD / "obj/cuda-headers").read_text().splitlines()[0]
         shared = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", own_headers, "-I", our_headers]
-        run([*shared, folder / "stubs.c", "-o", stubs], folder, traced=False)
+        as_nvml = "-Wl,-soname,libnvidia-ml.so.1"
+        run([*shared, as_nvml, folder / "stubs.c", "-o", stubs], folder, traced=False)
         run([*shared, SOURCES / "bodies.c", "-o", bodies], folder, traced=False)
 
     def train(self, folder, *arguments, **variables):
