@@ -5,9 +5,35 @@ import runpy
 
 import pytest
 
+import trace_file
 from harness import BUILD, LIBRARY, ROOT, report, run
 
 GPU = BUILD / "test/gpu"
+
+# From test/gpu/programs/routes.c.
+DRIVER_ROUTES = [
+    "driver-linked",
+    "driver-handle",
+    "driver-default",
+    "driver-next",
+    "driver-program-handle",
+    "resolver-v1",
+    "resolver-v2",
+    "resolver-v1-for-v2",
+    "resolver-v2-for-v1",
+]
+RUNTIME_ROUTES = [
+    "runtime-linked",
+    "runtime-handle",
+    "runtime-default",
+    "entry-point",
+    "entry-point-ptsz",
+    "entry-point-by-version",
+    "entry-point-by-version-ptsz",
+    "entry-point-for-resolver",
+]
+ROUTES = DRIVER_ROUTES + RUNTIME_ROUTES
+UNSEEN = {"STANDIN_UNSEEN_DRIVER": 1}
 
 
 def has_driver():
@@ -26,14 +52,17 @@ needs_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has NVID
 # It lies beside the checks for a real GPU, which run without pytest.
 _ledger = runpy.run_path(str(ROOT / "test/gpu/ledger.py"))
 Ledger, figures_of = _ledger["Ledger"], _ledger["figures_of"]
+without_peaks = _ledger["without_peaks"]
 
 
-def run_on_standin(folder, name, *arguments, traced=True, driver="driver", **variables):
+def run_on_standin(folder, name, *arguments, traced=True, driver="driver", status=0, **variables):
     """Run a program of test/gpu. Returns its result and the stand-in's ledger."""
     ledger = folder / ("traced.ledger" if traced else "untraced.ledger")
     path = f"{GPU}/lib:{LIBRARY.parent}" + (f":{GPU}/{driver}" if driver else "")
     env = {"LD_LIBRARY_PATH": path, "STANDIN_LEDGER": ledger, "CUDA_VISIBLE_DEVICES": "0,1"}
-    result = run([GPU / name, *arguments], folder, traced=traced, env=env | variables)
+    result = run(
+        [GPU / name, *arguments], folder, traced=traced, env=env | variables, status=status
+    )
     return result, Ledger(ledger)
 
 
@@ -54,3 +83,27 @@ def reported(folder, process=0, complete=True):
 def assert_exact(folder, ledger):
     assert ledger.figures(), "the program asked for no device memory"
     assert reported(folder) == ledger.figures()
+
+
+def events_of(folder, *kinds):
+    """The first process's events of these kinds, in order, but for those of the host's spaces.
+
+    An allocation, a free and a gauge have their space's name. A free has all that its allocation has.
+    """
+    names, blocks, found = {0: "host"}, [], []
+    events = list(trace_file.events((folder / "trace.zst").read_bytes()))
+    for event in (event for event in events if event.process == events[0].process):
+        details = event.details
+        if event.kind == "space":
+            names[details["index"]] = details["name"]
+        elif event.kind in ("alloc", "replace"):
+            blocks.append(details)
+        elif event.kind == "free":
+            details = blocks[-1 - details["distance"]]
+        if isinstance(details, dict) and "space" in details:
+            details = details | {"space": names[details["space"]]}
+            if details["space"] in ("host", "mmap", "shm"):
+                continue
+        if event.kind in kinds:
+            found.append(event._replace(details=details))
+    return found

@@ -7,6 +7,9 @@ import pytest
 
 from gpu import (
     GPU,
+    ROUTES,
+    RUNTIME_ROUTES,
+    UNSEEN,
     Ledger,
     assert_exact,
     needs_hooks,
@@ -19,29 +22,6 @@ from harness import LIBRARY, report, run
 
 pytestmark = needs_hooks
 
-DRIVER_ROUTES = [
-    "driver-linked",
-    "driver-handle",
-    "driver-default",
-    "driver-next",
-    "driver-program-handle",
-    "resolver-v1",
-    "resolver-v2",
-    "resolver-v1-for-v2",
-    "resolver-v2-for-v1",
-]
-RUNTIME_ROUTES = [
-    "runtime-linked",
-    "runtime-handle",
-    "runtime-default",
-    "entry-point",
-    "entry-point-ptsz",
-    "entry-point-by-version",
-    "entry-point-by-version-ptsz",
-    "entry-point-for-resolver",
-]
-ROUTES = DRIVER_ROUTES + RUNTIME_ROUTES
-UNSEEN = {"STANDIN_UNSEEN_DRIVER": 1}
 SMALL_CARDS = {"STANDIN_CAPACITY": 2 << 20}
 
 # From test/gpu/standin/standin.h.

@@ -18,9 +18,9 @@ GPU_LIBRARY = $(GPU_BUILD) -shared -Wl,-soname,$(@F)
 
 GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
     $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
-        loading lookups lagging) \
+        loading lookups lagging scenes surface surface_static) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
-        extension_linked.so early.so interposer.so chain1.so chain2.so)
+        extension_linked.so early.so interposer.so chain1.so chain2.so meddler.so)
 
 # Without -Bsymbolic the resolver would hand out memtrace's exports as the driver's functions.
 $(STANDIN_DRIVER): $(STANDIN_DRIVER_SOURCES)
@@ -37,13 +37,15 @@ $(GPU)/lib/libextension%.so: test/gpu/programs/extension.c $(GPU)/lib/libcudart.
 	$(GPU_LIBRARY) -O2
 $(GPU)/lib/libchain%.so: test/gpu/programs/chain.c
 	$(GPU_LIBRARY)
-$(GPU)/lib/libearly.so $(GPU)/lib/libinterposer.so: $(GPU)/lib/lib%.so: test/gpu/programs/%.c
+$(addprefix $(GPU)/lib/lib,early.so interposer.so meddler.so): $(GPU)/lib/lib%.so: \
+    test/gpu/programs/%.c
 	$(GPU_LIBRARY)
 
 $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
     test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
-$(GPU)/lagging: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
+$(GPU)/scenes: $(STANDIN_RUNTIME)
+$(GPU)/lagging $(GPU)/scenes: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
 $(GPU)/loading $(GPU)/lookups: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)
@@ -54,6 +56,15 @@ $(GPU)/obj/runtime%o: test/gpu/standin/runtime%c $(GPU_HEADERS)
 	$(call step,CC) $(COMPILE) $(CUDA_CPPFLAGS) -fPIC -fvisibility=hidden -c $< -o $@
 $(GPU)/random_calls_static: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \
     $(STANDIN_STATIC_RUNTIME) $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+
+SURFACE_OBJECTS := $(patsubst test/gpu/programs/%.c,$(GPU)/obj/%.o,\
+    $(wildcard test/gpu/programs/surface*.c) test/gpu/programs/routes.c)
+$(SURFACE_OBJECTS): $(GPU)/obj/%.o: test/gpu/programs/%.c $(GPU_HEADERS)
+	$(call step,CC) $(COMPILE) $(CUDA_CPPFLAGS) -fPIC -fno-builtin -c $< -o $@
+$(GPU)/surface: $(SURFACE_OBJECTS) $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+$(GPU)/surface_static: $(SURFACE_OBJECTS) $(STANDIN_STATIC_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
 
 $(GPU)/random_calls_linked: test/gpu/programs/random_calls.c test/gpu/programs/routes.c \

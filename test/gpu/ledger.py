@@ -56,6 +56,7 @@ class Ledger:
         self.calls = Counter()
         self.effects = Counter()
         self.elapsed_ms = []
+        self.history = []  # (alloc or free, space, bytes)
         for line in path.read_text().splitlines() if path.exists() else []:
             kind, word, *rest = line.split()
             if kind == "call":
@@ -65,12 +66,20 @@ class Ledger:
             elif kind == "elapsed":
                 self.elapsed_ms.append(float(word))
             else:
-                self.devices[f"cuda:{word}" if word.isdigit() else word].enter(kind, rest[0])
+                space = f"cuda:{word}" if word.isdigit() else word
+                self.devices[space].enter(kind, rest[0])
+                if kind in ("alloc", "free"):
+                    self.history.append((kind, space, int(rest[0])))
 
     def figures(self):
         """What a report should say of each space that was asked for memory."""
         used = {name: one for name, one in self.devices.items() if one.made or one.refused}
         return {name: space.figures() for name, space in used.items()}
+
+
+def without_peaks(figures):
+    """When threads race, nobody can say what the peak was."""
+    return {name: space | {"peak": None} for name, space in figures.items()}
 
 
 def figures_of(process):

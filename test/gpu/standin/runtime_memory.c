@@ -231,3 +231,13 @@ cudaError_t cudaDeviceGraphMemTrim(int device)
 {
     return FORWARD(cuDeviceGraphMemTrim, device);
 }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
+{
+    return FORWARD(cuStreamBeginCapture_v2, stream, (CUstreamCaptureMode)mode);
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
+{
+    return FORWARD(cuStreamEndCapture, stream, graph);
+}

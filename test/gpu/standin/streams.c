@@ -4,7 +4,7 @@
 
 #include "driver.h"
 
-#define MAX_STREAMS 4096
+#define MAX_STREAMS 16384
 
 struct CUevent_st {
     CUevent next;
