@@ -10,6 +10,7 @@ from gpu import GPU, Ledger, assert_exact
 from harness import BUILD, LIBRARY, ROOT, report
 
 SOURCES = ROOT / "test/gpu/torch"
+DRIVER = GPU / "driver/libcuda.so.1"
 CAPACITY = 256 << 20
 
 
@@ -22,9 +23,9 @@ class TorchOverStandin:
     """Builds, in a folder, the libraries that this interpreter's PyTorch needs."""
 
     def __init__(self, python, folder):
-        if not (GPU / "driver/libcuda.so.1").exists():
+        if not DRIVER.exists():
             pytest.skip("built without NVIDIA's headers, so there is no stand-in")
-        self.python, prefix = python, python.parents[1]
+        self.python, self.folder, prefix = python, folder, python.parents[1]
         libraries = [
             path
             for pattern in ("lib/python*/site-packages/torch/lib/*.so", "lib/lib*_cuda.so")
@@ -32,8 +33,8 @@ class TorchOverStandin:
         ]
         imports = symbols("--undefined-only", libraries)
         soname = next(name.partition("@")[2] for name in imports if name.startswith("cudaMalloc@"))
-        bodies, stubs = folder / "libbodies.so", folder / "libstubs.so"
-        self.preloads = [bodies, GPU / "lib" / soname, GPU / "driver/libcuda.so.1", stubs]
+        bodies, stubs = folder / "libbodies.so", folder / "libcuda.so"
+        self.preloads = [bodies, GPU / "lib" / soname, DRIVER, stubs]
 
         # Being last, a stub serves only what nothing else defines.
         names = {name.partition("@")[0] for name in imports}
@@ -46,14 +47,16 @@ class TorchOverStandin:
         own_headers = next(prefix.rglob("include/cuda_runtime_api.h")).parent
         our_headers = (BUILD / "obj/cuda-headers").read_text().splitlines()[0]
         shared = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", own_headers, "-I", our_headers]
-        as_nvml = "-Wl,-soname,libnvidia-ml.so.1"
-        run([*shared, as_nvml, folder / "stubs.c", "-o", stubs], folder, traced=False)
+        # The stubs answer to NVML's name, and to the one by which PyTorch 2.1 opens the driver.
+        aliased = ["-Wl,-soname,libnvidia-ml.so.1,--no-as-needed", DRIVER]
+        run([*shared, folder / "stubs.c", *aliased, "-o", stubs], folder, traced=False)
         run([*shared, SOURCES / "bodies.c", "-o", bodies], folder, traced=False)
 
     def train(self, folder, *arguments, **variables):
         """What train.py printed, and the report. cuda:0 must equal the stand-in's ledger."""
         env = {
             "LD_PRELOAD": " ".join(map(str, [LIBRARY, *self.preloads])),
+            "LD_LIBRARY_PATH": self.folder,
             "STANDIN_LEDGER": folder / "ledger",
             "STANDIN_CAPACITY": CAPACITY,
             "CUDA_VISIBLE_DEVICES": 0,
@@ -64,7 +67,8 @@ class TorchOverStandin:
         return last_json(result), report(folder)
 
 
-def assert_equals_memory_stats(theirs, result):
+def assert_equals_memory_stats(theirs, result, uncounted=0):
+    """`uncounted` is what PyTorch held at the peak without calling it reserved."""
     stats, spaces = theirs["stats"], spaces_of(result)
     assert stats["allocation.all.allocated"] > 100
     assert figures(spaces["torch:cuda:0"]) == {
@@ -75,6 +79,6 @@ def assert_equals_memory_stats(theirs, result):
         "failures": theirs["refused"],
     }
     device = figures(spaces["cuda:0"])
-    assert device["peak"] == stats["reserved_bytes.all.peak"]
+    assert device["peak"] == stats["reserved_bytes.all.peak"] + uncounted
     assert device["live"] == stats["reserved_bytes.all.current"]
     assert result["warnings"] == []

@@ -1,0 +1,70 @@
+"""The real CUDA build of PyTorch, training over the stand-in. None of this runs on a GPU."""
+
+import pytest
+
+import trace_file
+from frameworks import figures, installed_python, spaces_of, warned
+from torch_standin import CAPACITY, TorchOverStandin, assert_equals_memory_stats
+
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("torch-cuda")]
+
+EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+PAGE = 20 << 20
+
+
+@pytest.fixture(scope="module")
+def torch(tmp_path_factory):
+    return TorchOverStandin(installed_python("torch-cuda"), tmp_path_factory.mktemp("stubs"))
+
+
+def test_training_equals_memory_stats_and_has_its_nvtx_ranges(tmp_path, torch):
+    theirs, result = torch.train(tmp_path)
+    assert_equals_memory_stats(theirs, result)
+    assert "pinned" in spaces_of(result)
+
+    layers = result["processes"][0]["devices"]["cuda:0"]["at_pool_peak"]
+    assert layers["tensor_bytes"] == theirs["stats"]["allocated_bytes.all.peak"]
+    assert layers["other_bytes"] == 0
+
+    events = trace_file.events((tmp_path / "trace.zst").read_bytes())
+    assert [event.details for event in events if event.kind == "range_push"] == ["step"] * 10
+
+
+@pytest.mark.parametrize(
+    ("way", "settings", "cause"),
+    [
+        ("full", {}, "full_device"),
+        ("full", EXPANDABLE, "full_device"),
+        ("fragmented", {}, "fragmentation"),
+        ("fragmented", EXPANDABLE, "fragmentation"),
+    ],
+    ids=["full", "full-expandable", "fragmented", "fragmented-expandable"],
+)
+def test_running_out_is_listed_and_explained(tmp_path, torch, way, settings, cause):
+    theirs, result = torch.train(tmp_path, way, **settings)
+    # Of the two pages that the last request needs, PyTorch gets one, and gives it back.
+    assert_equals_memory_stats(theirs, result, PAGE if way == "full" and settings else 0)
+    assert ("call cuMemCreate" in (tmp_path / "ledger").read_text()) == bool(settings)
+
+    stats, failure = theirs["stats"], spaces_of(result)["torch:cuda:0"]["failures"][-1]
+    tensors, reserved = stats["allocated_bytes.all.current"], stats["reserved_bytes.all.current"]
+    assert (failure["cause"], failure["capacity_bytes"]) == (cause, CAPACITY)
+    assert failure["layers"]["tensor_bytes"] == tensors
+    assert failure["layers"]["slack_bytes"] == reserved - tensors
+    assert failure["layers"]["largest_gap_bytes"] < failure["bytes"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync"),
+        ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
+    ],
+)
+def test_without_a_pool_each_tensor_is_a_block_and_the_report_says_why(
+    tmp_path, torch, variable, value
+):
+    _, result = torch.train(tmp_path, **{variable: value})
+    assert figures(spaces_of(result)["cuda:0"])["count"] > 100
+    assert not spaces_of(result, "torch:cuda")
+    assert warned(result, "There is no torch:cuda:N", variable)
