@@ -4,7 +4,7 @@
 
 #include "driver.h"
 
-#define MAX_STREAMS 4096
+#define MAX_STREAMS 16384
 
 struct CUevent_st {
     CUevent next;
@@ -151,6 +151,14 @@ CUresult cuStreamDestroy_v2(CUstream stream)
     TRY(check_alive(stream->context));
     *stream = (struct CUstream_st){0};
     return CUDA_SUCCESS;
+}
+
+/* Work, which like a kernel does nothing. */
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream)
+{
+    (void)address, (void)value, (void)count;
+    ENTER();
+    return stream_for_work(&stream);
 }
 
 /* It sleeps with the lock held, so other threads wait too. */
