@@ -5,6 +5,7 @@
 
 void prepare_exit_hooks(void);
 void prepare_exec_hooks(void);
+void prepare_wait_hooks(void);
 void prepare_mmap_hooks(void);
 void prepare_operator_hooks(void);
 void prepare_jemalloc_hooks(void);

@@ -33,6 +33,7 @@ __attribute__((constructor)) static void load(void)
     bool was_muted = record_mute();
     prepare_exit_hooks();
     prepare_exec_hooks();
+    prepare_wait_hooks();
     prepare_mmap_hooks();
     prepare_operator_hooks();
     prepare_jemalloc_hooks();

@@ -22,7 +22,7 @@ __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const c
 /* Appends one item, which may move the others. */
 #define ARRAY_PUSH(array, ...)                                                                     \
     do {                                                                                           \
-        if ((array).count == (array).capacity) {                                                   \
+        if (!(array).items || (array).count == (array).capacity) {                                 \
             (array).capacity = (array).capacity ? 2 * (array).capacity : 4;                        \
             (array).items =                                                                        \
                 must_realloc((array).items, (array).capacity, sizeof(__typeof__(*(array).items))); \

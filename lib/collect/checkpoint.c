@@ -40,7 +40,7 @@ bool checkpoint_is_due(const struct collector *collector)
         interval = checkpoints->last_size;
     } else if (limit) {
         uint64_t both = checkpoints->last_size + size;
-        uint64_t room = both < limit - limit / 4 ? (limit - both) / 4 : limit / 16;
+        uint64_t room = both < limit - limit / 16 ? (limit - both) / 4 : limit / 64;
 
         if (interval > room)
             interval = room;
@@ -63,7 +63,6 @@ static int by_id(const void *left, const void *right)
 static void write_part(struct collector *collector, uint16_t *flags)
 {
     collector_write_frame(collector, *flags);
-    collector_beat(collector);
     *flags = 0;
 }
 

@@ -112,14 +112,14 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
         return;
     give_back_spool(collector);
     collector_beat(collector);
-    if (collector->recovering || collector->closed)
+    if (collector->recovering)
         return;
     /* A settled frame has to stay the last one, for as long as nothing else happens. */
     if (!collector->writer.settled && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);
     }
-    if (!collector->error && !journal_compact_if_stale(collector))
+    if (!collector->error && !collector->closed && !journal_compact_if_stale(collector))
         collector->error = errno;
 }
 

@@ -57,8 +57,11 @@ static char *read_pointer(int live)
 
 int open_spool_folder(const char *trace, char **place)
 {
-    char *path = must_format("%s" LIVE_SUFFIX, trace);
+    char *target = realpath(trace, NULL); /* it may be a link, such as latest.zst */
+    char *path = must_format("%s" LIVE_SUFFIX, target ? target : trace);
     int live = open_folder(AT_FDCWD, path), spool = -1;
+
+    free(target);
 
     free(path);
     *place = live < 0 ? NULL : read_pointer(live);

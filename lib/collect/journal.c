@@ -162,7 +162,6 @@ static bool write_whole_process(struct collector *collector, const struct tracke
                 continue;
             if (!finish_entry(journal))
                 return false;
-            collector_beat(collector);
             begin_entry(collector);
             put_tracked(&journal->entry, process);
             previous = (struct live_block){0};
@@ -234,7 +233,7 @@ static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t 
     tracked_cover_spaces(process);
     process->stream.sections_written = get_varint(entry);
     process->refused_events = get_varint(entry);
-    process->last_stamp = process->alive_stamp = get_varint(entry);
+    process->last_stamp = get_varint(entry);
     process->last_us = get_varint(entry);
 
     uint32_t lanes = (uint32_t)get_at_most(entry, SPOOL_MAX_LANES);

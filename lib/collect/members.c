@@ -44,7 +44,7 @@ bool admit_member(struct collector *collector, uint32_t number)
     struct process *ledger = &process->ledger;
 
     process->spool = spool;
-    process->last_stamp = process->alive_stamp = header->start_stamp;
+    process->last_stamp = header->start_stamp;
     ledger->pid = header->pid;
     ledger->ppid = header->ppid;
     ledger->rank = header->rank >= 0 && header->rank < INT32_MAX ? header->rank : NO_RANK;
@@ -63,12 +63,13 @@ void notice_deaths(struct collector *collector, uint64_t now_stamp)
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->dead_stamp)
+        if (process->dead_stamp || sys_is_locked(process->spool.fd))
             continue;
-        if (sys_is_locked(process->spool.fd))
-            process->alive_stamp = now_stamp;
-        else
-            process->dead_stamp = now_stamp;
+
+        uint64_t earlier = atomic_load(&process->spool.header->seen_dead_stamp);
+        process->dead_stamp = earlier && earlier < now_stamp ? earlier : now_stamp;
+        if (!collector->recovering)
+            atomic_store(&process->spool.header->seen_dead_stamp, process->dead_stamp);
     }
 }
 
@@ -83,11 +84,6 @@ static uint64_t later_of(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static bool was_killed(const struct tracked *process)
-{
-    return process->dead_stamp && member_ending(process) == ENDING_NONE;
-}
-
 static const struct tracked *parent_of(const struct collector *collector,
                                        const struct tracked *child)
 {
@@ -99,20 +95,20 @@ static const struct tracked *parent_of(const struct collector *collector,
     return NULL;
 }
 
-/* A kill leaves no time. A process that died under a living parent may have made way for the next
- * one, so it ends at its last sign of life. One that died with its parent, as in an out-of-memory
- * kill, held its memory to the last. */
+/* A kill leaves no time, so it is when the parent or the collector first knew of it. */
 uint64_t estimate_ending(const struct collector *collector, const struct tracked *process)
 {
-    uint64_t announced = process->spool.header->end_stamp;
+    const struct reaping *reaping =
+        &collector->shared->reapings[process->ledger.pid % SPOOL_REAPINGS];
+    uint64_t known = process->spool.header->end_stamp;
 
-    if (!was_killed(process))
-        return later_of(process->last_stamp, announced < process->dead_stamp ? announced : 0);
-
-    const struct tracked *parent = parent_of(collector, process);
-    if (parent && !was_killed(parent))
-        return later_of(process->last_stamp, process->alive_stamp);
-    return process->dead_stamp;
+    if (member_ending(process) == ENDING_NONE) {
+        known =
+            atomic_load(&reaping->pid) == process->ledger.pid ? atomic_load(&reaping->stamp) : 0;
+        if (known < process->last_stamp)
+            known = process->dead_stamp;
+    }
+    return later_of(process->last_stamp, known < process->dead_stamp ? known : process->dead_stamp);
 }
 
 /* What the process announced, but neither before its last event nor after the present. */
@@ -160,6 +156,19 @@ void write_member_state(struct collector *collector, struct tracked *process, en
     process->settled_steps = process->ledger.step_count;
     process->changed = true;
     write_state(&collector->writer, &process->stream, &process->ledger, role);
+}
+
+void write_notice(struct collector *collector, struct tracked *process, bool is_loss,
+                  const char *text)
+{
+    if (!notices_add(&process->ledger.notices, is_loss, text))
+        return;
+
+    struct buffer *note = begin_note(&collector->writer);
+    process->changed = true;
+    put_varint(note, is_loss);
+    put_text(note, text);
+    write_note(&collector->writer, &process->stream, NOTE_NOTICE);
 }
 
 void end_member(struct collector *collector, struct tracked *process)

@@ -15,6 +15,10 @@ uint64_t estimate_ending(const struct collector *collector, const struct tracked
 /* Adds the process's status and totals to the gathered frame. */
 void write_member_state(struct collector *collector, struct tracked *process, enum state_role role);
 
+/* Adds a notice to the gathered frame, unless the process has it already. */
+void write_notice(struct collector *collector, struct tracked *process, bool is_loss,
+                  const char *text);
+
 void end_member(struct collector *collector, struct tracked *process);
 
 /* What the process has announced; it may still be running. */

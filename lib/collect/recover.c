@@ -15,6 +15,7 @@
 #include "spool/system.h"
 
 #define LAST_EVENTS_NS (20 * NS_PER_SECOND)
+#define LARGEST_SNAPSHOT (1 << 30)
 #define MOST_ATTEMPTS 5
 
 struct opening {
@@ -49,7 +50,7 @@ static int memory_file(void)
     return fd;
 }
 
-/* A ring that is about to wrap would be overwritten while it is read. */
+/* The ring could be overwritten while it is read. */
 static int snapshot(int fd)
 {
     int copy = memory_file();
@@ -80,7 +81,7 @@ static void add_growing_trace(struct opening *opening, const struct spool_job *j
 
     if (fd < 0)
         return;
-    if (job->max_size && file_size(fd) > job->max_size / 2)
+    if (job->max_size && file_size(fd) <= LARGEST_SNAPSHOT)
         fd = snapshot(fd);
     opening->error = frame_index_add(&opening->index, fd);
     opening->index.unfinished = opening->index.still_growing = true;

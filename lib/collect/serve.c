@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collect/checkpoint.h"
@@ -17,9 +18,10 @@
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
 #define MOST_ENDED_IN_FRAME 64 /* their files stay until it is written */
 
-/* A process takes its number before it makes its file, and can be killed in between. */
+/* A process takes its number before it makes its file, and can be killed in between, or suspended
+ * for any length of time. */
 #define NEWCOMER_HOLDS_JOB_NS NS_PER_SECOND
-#define NEWCOMER_GIVEN_UP_NS (60 * NS_PER_SECOND)
+#define MOST_OVERDUE_NEWCOMERS 512
 
 struct newcomer {
     uint32_t number;
@@ -33,8 +35,14 @@ struct server {
     struct heirs heirs;
     ARRAY(struct newcomer) newcomers;
     uint32_t joined;
-    uint64_t now_ns, flushed_ns;
+    uint64_t now_ns, flushed_ns, watched_ns;
+    const char *spool_path;
 };
+
+static bool holds_job_open(const struct server *server, const struct newcomer *newcomer)
+{
+    return newcomer->beyond_limits || server->now_ns - newcomer->since_ns < NEWCOMER_HOLDS_JOB_NS;
+}
 
 static void admit_newcomers(struct server *server)
 {
@@ -49,15 +57,23 @@ static void admit_newcomers(struct server *server)
         struct newcomer newcomer = server->newcomers.items[i];
 
         if (admit_member(collector, newcomer.number)) {
-            heirs_forget(&server->heirs,
-                         collector->processes.items[collector->processes.count - 1]->ledger.pid);
+            struct tracked *process = collector->processes.items[collector->processes.count - 1];
+
+            heirs_forget(&server->heirs, process->ledger.pid);
+            if (newcomer.beyond_limits)
+                write_notice(
+                    collector, process, true,
+                    "The collector ran out of descriptors, so some processes were read late. Their "
+                    "times and the job's peak are wrong. Raise the hard limit of `ulimit -n`.");
             if (collector->writer.ring.next_sequence) /* the trace opens with a checkpoint */
                 collector_end_frame_if_full(collector);
             continue;
         }
         newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN;
-        if (newcomer.beyond_limits || server->now_ns - newcomer.since_ns < NEWCOMER_GIVEN_UP_NS)
+        if (kept < MOST_OVERDUE_NEWCOMERS || holds_job_open(server, &newcomer))
             server->newcomers.items[kept++] = newcomer;
+        else
+            collector->unreadable_processes++;
     }
     server->newcomers.count = kept;
     atomic_store(&collector->shared->admitted, joined);
@@ -104,8 +120,7 @@ static struct census take_census(const struct collector *collector)
 static bool newcomers_remain(const struct server *server)
 {
     for (size_t i = 0; i < server->newcomers.count; i++) {
-        const struct newcomer *newcomer = &server->newcomers.items[i];
-        if (newcomer->beyond_limits || server->now_ns - newcomer->since_ns < NEWCOMER_HOLDS_JOB_NS)
+        if (holds_job_open(server, &server->newcomers.items[i]))
             return true;
     }
     return false;
@@ -140,6 +155,27 @@ static void close_job(struct server *server)
     job_folders_remove(&server->folders);
 }
 
+/* Scripts clear and rotate their output folders. */
+static void watch_files(struct server *server)
+{
+    struct collector *collector = &server->collector;
+    struct stat trace;
+
+    server->watched_ns = server->now_ns;
+    if (fstat(collector->writer.ring.fd, &trace) == 0 && trace.st_nlink == 0 && !collector->error)
+        collector->error = ENOENT;
+    if (access(server->spool_path, F_OK) == 0 || errno != ENOENT)
+        return;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        if (!collector->processes.items[i]->ended) {
+            write_notice(collector, collector->processes.items[i], false,
+                         "The spool was moved or removed while the job ran. Any program that was "
+                         "started after that is missing.");
+            return;
+        }
+    }
+}
+
 /* Returns the number of runs that it merged. */
 static size_t run_round(struct server *server)
 {
@@ -157,6 +193,8 @@ static size_t run_round(struct server *server)
     notice_deaths(collector, fix.stamp);
     note_heirs(server);
     pass_on_stops(collector);
+    if (!collector->closed && (is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS))
+        watch_files(server);
 
     size_t runs = merge_up_to(collector, fix.stamp);
     struct census census = take_census(collector);
@@ -222,7 +260,7 @@ static int open_trace(const struct job_folders *folders, const char *trace)
 
 bool serve_job(struct spool_job *shared, const char *spool_folder, const char *trace)
 {
-    struct server server = {0};
+    struct server server = {.spool_path = spool_folder};
     struct collector *collector = &server.collector;
     int fd = job_folders_open(&server.folders, spool_folder, trace)
                  ? open_trace(&server.folders, trace)

@@ -72,8 +72,8 @@ struct tracked {
     ARRAY(struct block_place) moves;  /* handles that were mapped or unmapped */
 
     uint64_t last_stamp, last_us; /* of its latest event */
-    uint64_t alive_stamp;         /* when it was last seen alive */
-    uint64_t dead_stamp;          /* when it was first seen dead, or 0 */
+
+    uint64_t dead_stamp; /* when it was first seen dead, or 0 */
 
     uint32_t unread_lanes;   /* in this round */
     struct tracked_lane end; /* stands for its end in the merge */

@@ -2,6 +2,7 @@
 
 #include "collect/blocks.h"
 #include "collect/mappings.h"
+#include "collect/members.h"
 #include "collect/spaces.h"
 
 #define BLOCKS_WORTH_PREFETCHING 1024
@@ -70,18 +71,6 @@ static bool write_mark(struct collector *collector, struct tracked_lane *lane, e
         put_text(note, text);
     write_note(&collector->writer, &lane->process->stream, op);
     return true;
-}
-
-static void write_notice(struct collector *collector, struct tracked *process, bool is_loss,
-                         const char *text)
-{
-    if (!notices_add(&process->ledger.notices, is_loss, text))
-        return;
-
-    struct buffer *note = begin_note(&collector->writer);
-    put_varint(note, is_loss);
-    put_text(note, text);
-    write_note(&collector->writer, &process->stream, NOTE_NOTICE);
 }
 
 static void write_gpu_time(struct collector *collector, struct tracked *process, uint64_t mark,

@@ -35,6 +35,7 @@ static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 1 + PATH_MAX];
 
 /* Only the founder needs these. */
 static struct trace_name name;
+static bool is_straggler;
 static char collector[PATH_MAX], folder[PATH_MAX];
 
 static void read_boot_id(char id[BOOT_ID_SIZE])
@@ -124,33 +125,31 @@ static bool kernel_trusts_counter(void)
     return HAVE_COUNTER && length == 4 && memcmp(source, "tsc\n", 4) == 0;
 }
 
-static struct spool_job describe_job(void)
+static void describe_job(struct spool_job *job)
 {
-    struct spool_job job = {
-        .magic = SPOOL_MAGIC,
-        .version = SPOOL_VERSION,
-        .max_size = settings.max_size,
-        .first_pid = sys_getpid(),
-        .pid_namespace = sys_pid_namespace(),
-    };
     struct timespec now;
 
-    job.clock.uses_counter = !settings.system_clock && kernel_trusts_counter();
+    job->magic = SPOOL_MAGIC;
+    job->version = SPOOL_VERSION;
+    job->max_size = settings.max_size;
+    job->first_pid = sys_getpid();
+    job->pid_namespace = sys_pid_namespace();
+    job->clock.uses_counter = !settings.system_clock && kernel_trusts_counter();
     clock_gettime(CLOCK_REALTIME, &now);
-    job.start_unix_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    job->start_unix_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 
-    struct clock_fix origin = spool_fix(&job.clock);
-    job.clock.origin = origin.stamp;
-    job.clock.origin_ns = origin.ns;
-    if (syscall(SYS_getrandom, &job.id, sizeof(job.id), GRND_NONBLOCK) != sizeof(job.id))
-        job.id = job.start_unix_us ^ job.first_pid << 40;
-    return job;
+    struct clock_fix origin = spool_fix(&job->clock);
+    job->clock.origin = origin.stamp;
+    job->clock.origin_ns = origin.ns;
+    if (syscall(SYS_getrandom, &job->id, sizeof(job->id), GRND_NONBLOCK) != sizeof(job->id))
+        job->id = job->start_unix_us ^ job->first_pid << 40;
 }
 
 static bool create_spool(void)
 {
-    struct spool_job job = describe_job();
+    static struct spool_job job; /* too large for a small stack */
 
+    describe_job(&job);
     if (!sys_may_write_up_to(SPOOL_HEADER_SIZE) || !make_spool_folder(folder, name.live, job.id) ||
         !format_path(job_link.path, "%s/" JOB_NAME, folder))
         return false;
@@ -171,6 +170,7 @@ static bool create_spool(void)
 
 bool job_found(const char *host, int64_t rank, bool straggler)
 {
+    is_straggler = straggler;
     if (!find_collector(collector)) {
         say("not recording: cannot run the collector %s: %s", collector, describe_errno(errno));
         return false;
@@ -258,7 +258,10 @@ bool job_start_collector(void)
     sys_close(name.lock_fd);
 
     set_variable(job_link.path);
-    if (name.displaced && !settings.quiet)
+    if (is_straggler && !settings.quiet)
+        say("the job of process %u has ended, or its spool has moved; writing %s", sys_getpid(),
+            name.path);
+    else if (name.displaced && !settings.quiet)
         say("the trace's name belongs to another job; writing %s", name.path);
     else if (name.moved_to[0] && !settings.quiet && isatty(STDERR_FILENO))
         say("moved the earlier trace to %s", name.moved_to);

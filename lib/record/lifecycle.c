@@ -356,6 +356,17 @@ void record_daemon(void)
     }
 }
 
+void record_reaped(uint32_t pid)
+{
+    if (atomic_load(&recorder->phase) <= PHASE_STARTING || !job_link.job)
+        return;
+
+    struct reaping *reaping = &job_link.job->reapings[pid % SPOOL_REAPINGS];
+    atomic_store(&reaping->pid, 0);
+    atomic_store(&reaping->stamp, spool_stamp(&job_link.job->clock));
+    atomic_store(&reaping->pid, pid);
+}
+
 void record_no_end(void)
 {
     struct spool_process *header = own_header();

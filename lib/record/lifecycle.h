@@ -25,5 +25,8 @@ void record_last_exit_handler(int status);
 void record_exec(void);
 void record_daemon(void);
 
+/* A child is known to have ended. Safe in a signal handler. */
+void record_reaped(uint32_t pid);
+
 /* The exec or daemon() failed. */
 void record_no_end(void);

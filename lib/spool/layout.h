@@ -41,6 +41,7 @@
 #define SPOOL_MAX_CHUNKS 40960
 #define SPOOL_MAX_PROCESSES (1 << 20)
 #define SPOOL_MAX_CHILDREN 256
+#define SPOOL_REAPINGS 512
 #define SPOOL_COMMAND_SIZE (16 << 10)
 
 /* In spool_job.joined: no more processes may join. */
@@ -50,6 +51,11 @@ enum collector_state {
     COLLECTOR_STARTING,
     COLLECTOR_RUNNING,
     COLLECTOR_FAILED,
+};
+
+/* When a parent's wait() learnt that this child had ended. */
+struct reaping {
+    _Atomic uint64_t pid, stamp;
 };
 
 struct spool_job {
@@ -79,6 +85,8 @@ struct spool_job {
     _Atomic uint32_t admitted; /* the last process number that it has looked for */
     _Atomic uint32_t flushes_done;
     _Atomic uint64_t frames_journaled;
+
+    struct reaping reapings[SPOOL_REAPINGS]; /* by pid; a later one may take the place */
 };
 
 enum spool_ending {
@@ -118,7 +126,9 @@ struct spool_process {
 
     _Atomic uint64_t lost_events, stall_ns;
     _Atomic uint32_t blind_spots;
-    _Atomic uint32_t stop_asked; /* by the collector */
+    /* Written by the collector. */
+    _Atomic uint32_t stop_asked;
+    _Atomic uint64_t seen_dead_stamp; /* for a recovery, which cannot tell */
 
     _Atomic uint32_t lane_count;
     /* A thread sets a chunk's bit to take it, with acquire. The collector clears the bit, with

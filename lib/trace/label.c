@@ -32,9 +32,8 @@ static uint32_t fnv1a(const uint8_t *bytes, size_t size)
 
 void label_encode(const struct label *label, uint8_t bytes[LABEL_SIZE])
 {
-    static const uint8_t signature[LABEL_SIGNATURE_SIZE + 1] = LABEL_SIGNATURE;
-
-    memcpy(bytes, signature, LABEL_SIGNATURE_SIZE);
+    for (size_t i = 0; i < LABEL_SIGNATURE_SIZE; i++)
+        bytes[i] = (uint8_t)LABEL_SIGNATURE[i];
     store(bytes + 16, 2, label->version);
     store(bytes + 18, 2, label->flags);
     store(bytes + 20, 4, label->frame_size);

@@ -142,8 +142,9 @@ static void explain_unseen_programs(const struct losses *losses, struct trace_ou
 
     char *who = name_group(&group);
     ARRAY_PUSH(outcome->warnings,
-               must_format("%s went on to a program that was not recorded: one that is static or "
-                           "set-user-ID, or that was not given LD_PRELOAD.",
+               must_format("%s went on to a program that was not recorded, as happens to one that "
+                           "is static, set-user-ID, without LD_PRELOAD, or under MEMTRACE_DISABLE, "
+                           "and to memtrace's own tools.",
                            who));
     free(who);
 }
@@ -172,8 +173,9 @@ void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
                                "ring kept are not listed.",
                                job->forgotten_processes));
     if (losses->oversize)
-        ARRAY_PUSH(outcome->warnings,
-                   must_format("The trace outgrew MEMTRACE_MAX_SIZE (%" PRIu64 " bytes), which "
-                               "cannot hold two checkpoints of this job.",
-                               job->max_size));
+        ARRAY_PUSH(
+            outcome->warnings,
+            must_format("The trace outgrew MEMTRACE_MAX_SIZE (%" PRIu64 " bytes), which "
+                        "cannot hold two checkpoints of this job and the events between them.",
+                        job->max_size));
 }

@@ -32,9 +32,8 @@ static void drop_front(struct ring_file *ring)
         ring->checkpoints.first++;
 }
 
-static void step_over_front(struct ring_file *ring)
+static void step_over_front(struct ring_file *ring, struct placed_frame frame)
 {
-    struct placed_frame frame = *front(&ring->ahead);
 
     ring->ahead.first++;
     ring->position = frame.offset + frame.size;
@@ -86,7 +85,7 @@ static bool make_room(struct ring_file *ring, uint64_t size)
             if (next->sequence < ring->protected_from)
                 drop_front(ring);
             else
-                step_over_front(ring);
+                step_over_front(ring, *next);
         } else if (end <= ring->limit) {
             return true;
         } else if (!wrapping_frees_room(ring)) {

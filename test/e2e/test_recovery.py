@@ -1,18 +1,31 @@
 """However a job dies, its report is exact up to the last call."""
 
+import contextlib
 import hashlib
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
-from harness import COLLECTOR, LIBRARY, REPORT, program, report, run, run_report, wait_until
+from harness import (
+    COLLECTOR,
+    LIBRARY,
+    REPORT,
+    collector_pid,
+    environment,
+    program,
+    report,
+    run,
+    run_report,
+    wait_until,
+)
 from kills import check_kill
-from victim import Victim
+from victim import Process, Victim
 
 CALLS = 300_000  # several frames, and well within the spool
 
@@ -231,3 +244,67 @@ def test_a_program_that_escapes_recording_by_exec_is_named(tmp_path):
     result = report(tmp_path)
     (warning,) = result["warnings"]
     assert f"Process {result['processes'][0]['pid']} went on to a program that was not" in warning
+
+
+def test_a_trace_is_recovered_through_a_link(tmp_path):
+    with Victim(tmp_path) as victim:
+        kill_with_collector(victim)
+        (tmp_path / "latest.zst").symlink_to("trace.zst")
+        victim.assert_exact(report(tmp_path, trace="latest.zst"))
+
+
+@pytest.mark.parametrize("collector", ["running", "killed"])
+@pytest.mark.parametrize(("order", "at_once"), [("in-turn", 1), ("together", 2)])
+def test_killed_workers_count_until_they_are_reaped(tmp_path, order, at_once, collector):
+    command = [program("killed_workers"), order]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(), stdin=subprocess.PIPE) as job:
+        wait_until((tmp_path / "trace.zst").exists)
+        report(tmp_path)
+        if collector == "killed":
+            with contextlib.closing(Process(collector_pid(tmp_path))) as process:
+                process.kill()
+        job.communicate(b"\n")
+    assert report(tmp_path)["job"]["peak_bytes"]["host"] == at_once * (100 << 20)
+
+
+def test_a_process_that_is_suspended_while_it_joins_is_not_forgotten(tmp_path):
+    """strace holds the child up as it reserves its file, past the time for which it is expected."""
+    delay = [
+        "strace",
+        "-f",
+        "-o/dev/null",
+        "-efallocate",
+        "-einject=fallocate:delay_exit=1500000:when=1",
+    ]
+    if run([*delay[:4], "true"], tmp_path, traced=False, status=None).returncode:
+        pytest.skip("cannot use ptrace")
+    command = [*delay, f"-ELD_PRELOAD={LIBRARY}", program("scripted_calls"), "children", 1]
+    assert run(command, tmp_path, traced=False).stderr == ""
+    assert [process["events"] for process in report(tmp_path)["processes"]] == [0, 1]
+
+
+def test_deleting_the_trace_gets_one_line(tmp_path):
+    result = run(["sh", "-c", "rm trace.zst; echo done"], tmp_path)
+    assert result.stdout == "done\n"
+    (line,) = result.stderr.splitlines()
+    assert "No such file" in line
+
+
+def test_moving_the_traces_folder_is_said_by_the_trace_and_by_a_later_program(tmp_path):
+    (tmp_path / "out").mkdir()
+    script = "import os; os.rename('out', 'old'); os.mkdir('out'); os.system('true')"
+    result = run([sys.executable, "-c", script], tmp_path, env={"MEMTRACE_OUTPUT": "out/t.zst"})
+    assert "spool has moved" in result.stderr
+    assert "spool was moved" in report(tmp_path, trace="old/t.zst")["warnings"][0]
+    assert os.listdir(tmp_path / "old") == ["t.zst"]
+
+
+def test_more_processes_than_the_collector_has_descriptors_is_a_loss(tmp_path):
+    script = "for i in $(seq 40); do sleep 1 & done; wait"
+    run(
+        ["prlimit", "--nofile=32", "env", f"LD_PRELOAD={LIBRARY}", "sh", "-c", script],
+        tmp_path,
+        traced=False,
+    )
+    result = report(tmp_path, complete=False)
+    assert any("ulimit -n" in warning for warning in result["warnings"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import trace_file
-from harness import collector_pid, environment, program, report, run, run_report
+from harness import collector_pid, environment, program, report, run, run_report, wait_until
 from oracle import Oracle, assert_matches, read_ledger
 from victim import Victim
 
@@ -101,6 +101,19 @@ def test_the_steps_that_a_ring_kept_equal_the_ledger(tmp_path, seed):
         assert len(found["steps"]) > 10
         whole_run = {key: space[key] for key in ("peak", "allocations", "live_at_end")}
         assert_matches(found, whole_run | {"steps": space["steps"][-len(found["steps"]) :]}, name)
+
+
+def test_the_ring_still_wraps_while_threads_outlast_the_exit_handlers(tmp_path):
+    env = {"MEMTRACE_MAX_SIZE": "256K"}
+    with Victim(tmp_path, threads=2, calls=10, end="linger", env=env) as victim:
+        victim.job.stdout.read(1)
+        at_exit = victim.rows()[0][1].candidates[0].pool.count
+        wait_until(lambda: victim.rows()[0][1].candidates[0].pool.count > at_exit + 1_000_000, 120)
+        victim.job.stdout.read()
+        assert victim.wait() == []
+        result = report(tmp_path)
+        victim.assert_exact(result)
+    assert size_of(tmp_path / "trace.zst") <= 256 << 10
 
 
 def test_a_limit_of_0_keeps_everything(tmp_path):

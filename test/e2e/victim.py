@@ -69,6 +69,7 @@ class Victim:
                 [program("victim"), *map(str, arguments)],
                 cwd=folder,
                 env=environment(**(env or {})),
+                stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=[file.fileno()],
                 start_new_session=True,
@@ -81,6 +82,7 @@ class Victim:
     def __exit__(self, *_):
         self.kill()
         self.collector.kill()
+        self.job.stdout.close()
         self.job.stderr.close()
         self.cleanup.close()
 

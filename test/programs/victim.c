@@ -7,12 +7,14 @@
  * it, so a kill leaves two candidates, of which the trace must equal one.
  *
  * After CALLS calls of the first thread, or once the ledger's stop flag is set, each process ends
- * by END: return, _exit, abort, crash or kill, or else it waits. Its peak is in its first step. */
+ * by END: return, linger, _exit, abort, crash or kill, or else it waits. Its peak is in its first
+ * step. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -201,6 +203,13 @@ static void run_process(struct row *rows, uint64_t seed, size_t threads, uint64_
 
 static void end_by(const char *end)
 {
+    if (strcmp(end, "linger") == 0) {
+        /* exit() writes this out after its last handler, and waits there for the reader. */
+        static char output[1 << 20];
+        setvbuf(stdout, output, _IOFBF, sizeof(output));
+        printf("%*d", (int)sizeof(output) / 2, 0);
+        exit(0);
+    }
     if (strcmp(end, "return") == 0)
         exit(0);
     if (strcmp(end, "_exit") == 0)
