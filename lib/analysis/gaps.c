@@ -23,8 +23,9 @@ struct profile {
 
 struct edge {
     struct change change;
-    uint64_t priority;
     struct edge *sides[2];
+    uint32_t priority;
+    bool stale; /* its profile is, and so are those of the edges above it */
     struct profile profile;
 };
 
@@ -54,15 +55,25 @@ static struct profile joined(struct profile left, const struct profile *right)
     return left;
 }
 
-static struct edge *refreshed(struct edge *edge)
+/* Changes come in batches that share most of their paths, so profiles are made once, afterwards. */
+static const struct profile *profile_of(struct edge *edge)
 {
     uint64_t address = edge->change.address;
 
+    if (!edge->stale)
+        return &edge->profile;
+    edge->stale = false;
     edge->profile = (struct profile){.first = address, .last = address, .rise = edge->change.rise};
     if (edge->sides[0])
-        edge->profile = joined(edge->sides[0]->profile, &edge->profile);
+        edge->profile = joined(*profile_of(edge->sides[0]), &edge->profile);
     if (edge->sides[1])
-        edge->profile = joined(edge->profile, &edge->sides[1]->profile);
+        edge->profile = joined(edge->profile, profile_of(edge->sides[1]));
+    return &edge->profile;
+}
+
+static struct edge *touched(struct edge *edge)
+{
+    edge->stale = true;
     return edge;
 }
 
@@ -72,10 +83,10 @@ static struct edge *merged(struct edge *left, struct edge *right)
         return left ? left : right;
     if (left->priority > right->priority) {
         left->sides[1] = merged(left->sides[1], right);
-        return refreshed(left);
+        return touched(left);
     }
     right->sides[0] = merged(left, right->sides[0]);
-    return refreshed(right);
+    return touched(right);
 }
 
 /* Returns whether nothing is left of it. */
@@ -86,17 +97,17 @@ static bool absorb(struct change *sum, const struct change *change)
     return !sum->rise && !sum->walls;
 }
 
-static struct edge *changed(struct edge *edge, const struct change *change, uint64_t priority)
+static struct edge *changed(struct edge *edge, const struct change *change, uint32_t priority)
 {
     if (!edge) {
         edge = must_calloc(1, sizeof(*edge));
         edge->change = *change;
         edge->priority = priority;
-        return refreshed(edge);
+        return touched(edge);
     }
     if (change->address == edge->change.address) {
         if (!absorb(&edge->change, change))
-            return refreshed(edge);
+            return touched(edge);
         struct edge *rest = merged(edge->sides[0], edge->sides[1]);
         free(edge);
         return rest;
@@ -105,10 +116,10 @@ static struct edge *changed(struct edge *edge, const struct change *change, uint
     int side = change->address > edge->change.address;
     struct edge *child = edge->sides[side] = changed(edge->sides[side], change, priority);
     if (!child || child->priority <= edge->priority)
-        return refreshed(edge);
+        return touched(edge);
     edge->sides[side] = child->sides[!side];
-    child->sides[!side] = refreshed(edge);
-    return refreshed(child);
+    child->sides[!side] = touched(edge);
+    return touched(child);
 }
 
 static void note_change(struct gaps *gaps, struct change change)
@@ -136,11 +147,11 @@ struct gap_sizes gaps_measure(struct gaps *gaps)
     MAP_FOR_EACH(struct change, change, &gaps->changes) {
         /* Knuth's linear congruential generator. */
         gaps->random = gaps->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-        gaps->root = changed(gaps->root, change, gaps->random);
+        gaps->root = changed(gaps->root, change, gaps->random >> 32);
     }
     /* A map that stayed large would make every later measurement slow. */
     map_clear(&gaps->changes);
-    if (!gaps->root || gaps->root->profile.lowest >= 0)
+    if (!gaps->root || profile_of(gaps->root)->lowest >= 0)
         return (struct gap_sizes){0};
     return gaps->root->profile.at_lowest;
 }

@@ -103,6 +103,7 @@ enum failure_outcome {
     OUTCOME_REFUSED,
     OUTCOME_RECOVERED, /* another try succeeded */
     OUTCOME_PASSED_ON, /* the pool that had asked failed in turn, and that is the event */
+    OUTCOME_REPEATED,  /* the next try was refused too, and that is the event */
 };
 
 struct failure {
@@ -141,8 +142,8 @@ struct space_model {
     /* Steps in a row that leave the space untouched share an entry: use space_during(). */
     ARRAY(struct step_figures) steps;
     uint64_t failure_count;
-    uint64_t recovered_count, passed_on_count; /* parts of that */
-    ARRAY(struct failure) failures;            /* in order of time */
+    uint64_t recovered_count, folded_count; /* parts of that; folded: passed on or repeated */
+    ARRAY(struct failure) failures;         /* in order of time */
 };
 
 struct process_model {
@@ -222,7 +223,7 @@ struct step_figures space_during(const struct space_model *space, const struct s
 /* The failures that reached the program, as far as the trace tells. */
 static inline uint64_t refused_count(const struct space_model *space)
 {
-    return space->failure_count - space->recovered_count - space->passed_on_count;
+    return space->failure_count - space->recovered_count - space->folded_count;
 }
 
 /* The last of those that is listed, or NULL. */

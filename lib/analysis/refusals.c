@@ -7,18 +7,24 @@ static uint64_t key_of(uint32_t thread)
 
 static void mark_failures(const struct attempt *attempt, struct space_model *space)
 {
-    if (attempt->outcome == OUTCOME_REFUSED)
-        return;
+    const struct failure *next = NULL;
+
     if (attempt->outcome == OUTCOME_RECOVERED)
         space->recovered_count += attempt->counted;
     else
-        space->passed_on_count += attempt->counted;
+        space->folded_count +=
+            attempt->outcome == OUTCOME_REFUSED ? attempt->repeats : attempt->counted;
     for (size_t i = space->failures.count; i--;) {
         struct failure *failure = &space->failures.items[i];
         if (failure->serial < attempt->first_serial)
             break;
-        if (failure->thread == attempt->thread)
-            failure->outcome = attempt->outcome;
+        if (failure->thread != attempt->thread)
+            continue;
+
+        bool repeated =
+            attempt->outcome == OUTCOME_REFUSED && next && next->bytes == failure->bytes;
+        failure->outcome = repeated ? OUTCOME_REPEATED : attempt->outcome;
+        next = failure;
     }
 }
 
@@ -48,7 +54,11 @@ struct attempt *refusals_add(struct refusals *refusals, struct space_tracker *sp
         attempt->thread = event->thread;
         attempt->first_serial = event->process->ledger.spaces.items[request->space].failures;
     }
-    attempt->counted += in_scope;
+    if (in_scope) {
+        attempt->repeats += attempt->counted && attempt->counted_bytes == request->size;
+        attempt->counted++;
+        attempt->counted_bytes = request->size;
+    }
     attempt->last_bytes = request->size;
     if (request->size > attempt->largest_bytes)
         attempt->largest_bytes = request->size;

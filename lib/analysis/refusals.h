@@ -13,7 +13,9 @@ struct attempt {
     uint16_t space; /* the device's */
     uint32_t thread;
     uint64_t first_serial;
-    uint64_t counted; /* the refusals in scope */
+    /* The refusals in scope, those of them that asked for the same as the one before, and the last.
+     */
+    uint64_t counted, repeats, counted_bytes;
     uint64_t largest_bytes;
     uint64_t last_bytes;
     /* At the last refusal: the device's blocks, and its free bytes or UNKNOWN_BYTES. */

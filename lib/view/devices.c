@@ -160,7 +160,7 @@ static void add_row(struct screen *screen, const struct row *row, const struct p
     screen_end_row(screen);
 }
 
-static void add_table(struct summary *summary)
+void add_layers(struct summary *summary)
 {
     static const struct phrase titles[CELLS] = {
         {"tensors"}, {"pool slack"}, {"other libraries"}, {"total"}, {"capacity"},
@@ -190,7 +190,7 @@ static void add_table(struct summary *summary)
 }
 
 /* With no pool there are no layers, but still a capacity to hold the peak against. */
-static void add_plain_device(struct summary *summary)
+void add_capacity(struct summary *summary)
 {
     struct place lead = summary->focus->lead;
     const struct device_model *device =
@@ -199,17 +199,11 @@ static void add_plain_device(struct summary *summary)
 
     if (!device || device->has_pool || !lead.space->peak.bytes || !is_known(device->capacity_bytes))
         return;
-    screen_add(screen, "  The peak of %s is %s of the device's %s.", device->name,
+    screen_add(screen, "That is %s of the device's %s.",
                show_share(lead.space->peak.bytes, device->capacity_bytes).text,
                show_bytes(device->capacity_bytes).text);
     if (device->peak_bytes == lead.space->peak.bytes && has_spare(&device->at_peak))
         screen_add(screen, " The driver's pools had %s more.",
                    show_bytes(device->at_peak.driver_spare_bytes).text);
     screen_end_row(screen);
-}
-
-void add_devices(struct summary *summary)
-{
-    add_plain_device(summary);
-    add_table(summary);
 }

@@ -55,6 +55,7 @@ void put_shortage(struct json_writer *json, const struct process_model *process,
         [OUTCOME_REFUSED] = "refused",
         [OUTCOME_RECOVERED] = "recovered",
         [OUTCOME_PASSED_ON] = "passed_on",
+        [OUTCOME_REPEATED] = "repeated",
     };
     static const char *const causes[] = {
         [CAUSE_NONE] = NULL,

@@ -3,9 +3,6 @@
 
 #include "view/sections.h"
 
-/* For the cause and for the advice. */
-#define MOST_ROWS 2
-
 static bool is_from(const struct space_model *space, const char *framework)
 {
     return strncmp(space->name, framework, strlen(framework)) == 0;
@@ -46,6 +43,11 @@ static void add_device_room(struct screen *screen, const struct failure *failure
         screen_add(screen, ".");
     else if (failure->bytes > shortage->capacity_bytes)
         screen_add(screen, ": the request is more than all its %s.", capacity.text);
+    else if (is_known(shortage->free_bytes) && shortage->elsewhere_bytes)
+        screen_add(screen,
+                   ": %s of its %s was free, and CUDA's context or other processes held %s.",
+                   show_bytes(shortage->free_bytes).text, capacity.text,
+                   show_bytes(shortage->elsewhere_bytes).text);
     else if (is_known(shortage->free_bytes))
         screen_add(screen, ": %s of its %s was free.", show_bytes(shortage->free_bytes).text,
                    capacity.text);
@@ -167,15 +169,14 @@ static void add_failure(struct summary *summary)
     screen_add(screen, "%s, with %s live.", when(process, failure->step, failure->time_us).text,
                show_bytes(failure->live_bytes).text);
     if (focus->refused_count > 1)
-        screen_add(screen, " %s requests were refused in all.",
-                   show_count(focus->refused_count).text);
+        screen_add(screen, " %s refusals in all.", show_count(focus->refused_count).text);
     screen_end_paragraph(screen, 2, 2);
     if (failure->cause == CAUSE_NONE)
         return;
     explain(screen, focus);
-    screen_end_paragraph(screen, 2, MOST_ROWS);
+    screen_end_paragraph(screen, 2, 3);
     screen_add(screen, "  Try %s.", advice_for(focus));
-    screen_end_paragraph(screen, 2, MOST_ROWS);
+    screen_end_paragraph(screen, 2, 2);
 }
 
 void add_refusal(struct summary *summary)

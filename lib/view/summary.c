@@ -5,9 +5,9 @@
 #define SCREEN_ROWS 35
 
 static void (*const sections[])(struct summary *) = {
-    add_heading,    add_ends,        add_refusal,       add_peak,
-    add_caveats,    add_spaces,      add_devices,       add_other_processes,
-    add_step_chart, add_size_charts, add_next_commands,
+    add_heading,         add_ends,       add_refusal,     add_peak,
+    add_capacity,        add_caveats,    add_spaces,      add_layers,
+    add_other_processes, add_step_chart, add_size_charts, add_next_commands,
 };
 
 /* From roomy to tight: the first that fits the screen is printed. */

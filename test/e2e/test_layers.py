@@ -6,7 +6,14 @@ import pytest
 
 from gpu import needs_hooks, run_on_standin
 from harness import report
-from views import row_of, summary, undocumented_keys, words_of
+from views import (
+    assert_steps_are_whole_or_cut,
+    drop_an_early_frame,
+    row_of,
+    summary,
+    undocumented_keys,
+    words_of,
+)
 
 pytestmark = needs_hooks
 
@@ -111,3 +118,16 @@ def test_a_selection_keeps_the_layers_of_its_devices(tmp_path, space, shown):
     whole = report(tmp_path)["processes"][0]["devices"]
     assert report(tmp_path, "--space", space)["processes"][0]["devices"] == (whole if shown else {})
     assert ("pool slack" in summary(tmp_path, "--space", space)) == shown
+
+
+def test_a_failure_after_damage_in_the_middle(tmp_path):
+    accounts, _ = run_pool(tmp_path, "runs_long", MEMTRACE_MAX_SIZE="1M")
+    (whole,) = report(tmp_path)["processes"]
+    drop_an_early_frame(tmp_path)
+
+    (damaged,) = report(tmp_path, complete=False)["processes"]
+    pool, true = (process["spaces"]["pool:cache"] for process in (damaged, whole))
+    assert list(map(account_of, pool["failures"])) == accounts
+    assert (pool["peak"], pool["allocations"]) == (true["peak"], true["allocations"])
+    assert_steps_are_whole_or_cut(pool["steps"], true["steps"])
+    assert re.search(r"without [\d,]+ lost", summary(tmp_path))

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import trace_file
 from harness import ROOT, run_report
 
 
@@ -44,3 +45,20 @@ def keys(value, parent=None):
 def undocumented_keys(result):
     page = (ROOT / "docs/report.md").read_text()
     return [key for key in keys(result) if f"`{key}`" not in page]
+
+
+def drop_an_early_frame(folder):
+    """Damage the trace some way in, before a checkpoint from which the report can resume."""
+    data = (folder / "trace.zst").read_bytes()
+    frames = trace_file.kept_frames(data)
+    assert frames[0].sequence == 0, "the ring has wrapped"
+    later = next(f.sequence for f in frames[3:] if f.flags & trace_file.CHECKPOINT)
+    lost = frames[later - 1]
+    (folder / "trace.zst").write_bytes(data[: lost.start] + data[lost.end :])
+
+
+def assert_steps_are_whole_or_cut(steps, true_steps):
+    whole = [step for step in steps if not step.get("cut")]
+    assert len(steps) - 1 <= len(whole) < len(true_steps)
+    assert steps[-1]["index"] == true_steps[-1]["index"]
+    assert whole == [true_steps[step["index"]] for step in whole]

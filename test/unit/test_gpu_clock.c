@@ -177,6 +177,15 @@ static int by_gpu_time(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
+static void give_answers(struct scripted_job *job, const struct answer answers[EVENTS],
+                         uint64_t now_us)
+{
+    for (uint64_t i = 0; i < EVENTS; i++) {
+        if (answers[i].at_us == now_us)
+            job_reach(at(job, now_us, 0), i + 1, answers[i].gpu_us);
+    }
+}
+
 /* One event each microsecond. Some have no mark, and some marks get a late answer or none. */
 static void run_randomly(struct scripted_job *job, bool all_are_answered,
                          struct change changes[EVENTS])
@@ -185,10 +194,7 @@ static void run_randomly(struct scripted_job *job, bool all_are_answered,
     uint64_t ids[SLOTS] = {0}, made_at[SLOTS] = {0}, last_step_us = 0;
 
     for (uint64_t now_us = 1; now_us <= EVENTS + 100; now_us++) {
-        for (uint64_t i = 0; i < EVENTS; i++) {
-            if (answers[i].at_us == now_us)
-                job_reach(at(job, now_us, 0), i + 1, answers[i].gpu_us);
-        }
+        give_answers(job, answers, now_us);
         if (now_us > EVENTS)
             continue;
 

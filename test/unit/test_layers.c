@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "scripted_job.h"
+#include "view/text.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -182,7 +183,7 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
     job_fail(job, POOL, 60 * MIB);
 
     struct model *model = job_finish(job);
-    assert_int_equal(space_of(model, DEVICE)->passed_on_count, 2);
+    assert_int_equal(space_of(model, DEVICE)->folded_count, 2);
     assert_int_equal(failure_of(model, POOL, 0)->shortage.free_bytes, 45 * MIB);
     assert_layers(first_device(model)->at_peak, 20, 0, 0);
     assert_int_equal(first_device(model)->at_peak.unmapped_bytes, 40 * MIB);
@@ -223,7 +224,23 @@ static void another_librarys_refusal_stands(void **state)
     struct model *model = job_finish(job);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REFUSED);
     assert_int_equal(failure_of(model, DEVICE, 0)->cause, CAUSE_KEPT_BY_POOL);
-    check_words(model, "2 requests were", "fragmentation");
+    check_words(model, "2 refusals in all", "fragmentation");
+}
+
+static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **state)
+{
+    (void)state;
+    struct scripted_job *job = start_on_card(100);
+
+    make(job, DEVICE, 0, 90);
+    refuse(job, 30, 6);
+    refuse(job, 30, 6);
+
+    struct model *model = job_finish(job);
+    assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REPEATED);
+    assert_int_equal(failure_of(model, DEVICE, 1)->outcome, OUTCOME_REFUSED);
+    assert_int_equal(failure_of(model, DEVICE, 1)->shortage.elsewhere_bytes, 4 * MIB);
+    check_words(model, "That is 90% of the device's 100 MiB.", "in all");
 }
 
 static void each_cause_has_its_words(void **state)
@@ -364,6 +381,21 @@ static void the_layers_keep_to_the_chosen_steps_and_see_every_size(void **state)
     model_free(model);
 }
 
+static void each_rank_of_a_job_gets_a_row(void **state)
+{
+    (void)state;
+    struct scripted_job *job = job_start((struct scope){0});
+
+    for (int rank = 0; rank < 8; rank++) {
+        job_spawn(job, 200 + rank, "python");
+        job->current->ledger.rank = rank;
+        job_begin_step(job, "train");
+        make(job, phrase_format("cuda:%d", rank).text, 0, 100);
+        make(job, phrase_format("torch:cuda:%d", rank).text, 0, 90 - rank);
+    }
+    check_words(job_finish(job), "cuda:7 at its peak, rank 7", "more devices");
+}
+
 /* Walking the blocks at each failure would take 10^10 steps. */
 static void many_failures_among_many_blocks(void **state)
 {
@@ -382,7 +414,7 @@ static void many_failures_among_many_blocks(void **state)
     const struct layers *last = &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->shortage.layers;
     assert_layers(*last, count, count, 0);
     assert_int_equal(last->largest_gap_bytes, MIB);
-    assert_int_equal(space_of(model, DEVICE)->passed_on_count, count);
+    assert_int_equal(space_of(model, DEVICE)->folded_count, count);
     model_free(model);
 }
 
@@ -397,12 +429,14 @@ int main(void)
         cmocka_unit_test(a_request_in_pages_that_fails_twice_is_one_event),
         cmocka_unit_test(a_refusal_that_the_pool_recovers_from_is_no_error),
         cmocka_unit_test(another_librarys_refusal_stands),
+        cmocka_unit_test(a_request_that_is_tried_twice_without_a_pool_is_one_event),
         cmocka_unit_test(each_cause_has_its_words),
         cmocka_unit_test(a_little_slack_in_a_full_device_is_no_fragmentation),
         cmocka_unit_test(after_a_wrap_the_pools_own_count_finds_its_empty_segments),
         cmocka_unit_test(after_a_wrap_a_declared_pools_slack_is_a_guess),
         cmocka_unit_test(a_pool_over_an_unseen_device_has_only_its_own_count),
         cmocka_unit_test(the_layers_keep_to_the_chosen_steps_and_see_every_size),
+        cmocka_unit_test(each_rank_of_a_job_gets_a_row),
         cmocka_unit_test(many_failures_among_many_blocks),
     };
 
