@@ -67,7 +67,7 @@ def run_on_standin(folder, name, *arguments, traced=True, driver="driver", statu
 
 
 def run_both_ways(folder, name, *arguments, **options):
-    """The same, checking that tracing changes nothing that the program prints or does to the GPU."""
+    """The same, checking that tracing changes neither the output nor what is done to the GPU."""
     untraced, plain = run_on_standin(folder, name, *arguments, traced=False, **options)
     traced, ledger = run_on_standin(folder, name, *arguments, **options)
     assert (traced.stdout, traced.stderr) == (untraced.stdout, untraced.stderr)
@@ -88,7 +88,7 @@ def assert_exact(folder, ledger):
 def events_of(folder, *kinds):
     """The first process's events of these kinds, in order, but for those of the host's spaces.
 
-    An allocation, a free and a gauge have their space's name. A free has all that its allocation has.
+    A space is given by its name, and a free has the details of its allocation.
     """
     names, blocks, found = {0: "host"}, [], []
     events = list(trace_file.events((folder / "trace.zst").read_bytes()))

@@ -1,5 +1,10 @@
 # The stand-in GPU and the programs that use it. Each test chooses its driver with
-# LD_LIBRARY_PATH.
+# LD_LIBRARY_PATH. At the end are the checks for a real GPU.
+
+KIT := $(BUILD)/gpu-kit
+# Names the sources, wherever the checkout lies and whatever its files' times are.
+KIT_STAMP = find include lib preload test/gpu tools -type f \( -name '*.[chS]' -o -name '*.mk' \
+    -o -path 'test/gpu/*.py' \) | LC_ALL=C sort | xargs cat | cksum
 
 ifneq ($(CUDA_INCLUDE),)
 
@@ -90,7 +95,48 @@ $(GPU)/nvidia_runtime_shared: test/gpu/programs/nvidia_runtime.c $(NVIDIA_SHARED
 
 $(GPU_TEST_PROGRAMS): $(GPU_HEADERS)
 
-.PHONY: gpu-programs
-gpu-programs: $(GPU_TEST_PROGRAMS)
+# ---- The kit: all that the checks need on another machine
+
+$(GPU)/surface_nvidia_static: $(SURFACE_OBJECTS) $(NVIDIA_STATIC) $(STANDIN_DRIVER)
+	$(GPU_BUILD) -lrt
+$(GPU)/surface_nvidia_shared: $(SURFACE_OBJECTS) $(NVIDIA_SHARED) $(STANDIN_DRIVER)
+	$(GPU_BUILD) -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
+
+KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/lagging \
+    $(if $(NVIDIA_STATIC),$(GPU)/surface_nvidia_static) \
+    $(if $(NVIDIA_SHARED),$(GPU)/surface_nvidia_shared $(NVIDIA_SHARED))
+KIT_SCRIPTS := test/gpu/check.py test/gpu/ledger.py test/gpu/torch/train.py
+
+# The spare libraries are those that the tools need beside glibc.
+$(KIT)/check.py: $(LIBRARY) $(COLLECTOR) $(REPORT) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
+	$(call step,KIT) rm -rf $(KIT) && mkdir -p $(KIT)/programs $(KIT)/spare-libraries
+	@cd $(BUILD) && cp -P --parents \
+	    $(patsubst $(BUILD)/%,%,$(LIBRARY) $(LIBRARY).0 $(COLLECTOR) $(REPORT)) gpu-kit
+	@cp $(KIT_PROGRAMS) $(KIT)/programs
+	@ldd $(COLLECTOR) $(REPORT) | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
+	    | sort -u | xargs -r cp -t $(KIT)/spare-libraries
+	@awk '$$2 == "CUDART_VERSION" {print $$3; exit}' $(CUDA_INCLUDE)/cuda_runtime_api.h \
+	    >$(KIT)/runtime-version
+	@cp $(KIT_SCRIPTS) $(KIT)
+
+gpu-kit: $(KIT)/check.py
+	@$(KIT_STAMP) >$(KIT)/sources
+gpu-programs: $(GPU_TEST_PROGRAMS) gpu-kit
+test-programs: gpu-kit
+
+else
+
+gpu-kit:
+	@echo "The checks for a GPU need NVIDIA's headers. Run 'make setup gpu-kit' on a machine" \
+	    "with a network, and bring $(KIT) here." >&2; exit 1
 
 endif
+
+.PHONY: gpu-programs gpu-kit test-gpu
+
+# It installs nothing, and builds nothing if there is no GPU or the kit is that of these sources.
+GPU_CHECK = $(if $(wildcard $(PYTHON)),$(PYTHON),python3) test/gpu/check.py
+test-gpu:
+	@if $(GPU_CHECK) --probe && [ "$$($(KIT_STAMP))" != "$$(cat $(KIT)/sources 2>/dev/null)" ]; \
+	    then $(MAKE) gpu-kit; fi
+	@$(GPU_CHECK) --kit $(KIT) --torch-python '$(or $(TORCH_PYTHON),python3)' $(GPU_FLAGS)

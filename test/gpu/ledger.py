@@ -79,7 +79,7 @@ class Ledger:
 
 def without_peaks(figures):
     """When threads race, nobody can say what the peak was."""
-    return {name: space | {"peak": None} for name, space in figures.items()}
+    return {name: {**space, "peak": None} for name, space in figures.items()}
 
 
 def figures_of(process):

@@ -18,7 +18,7 @@
 #pragma weak cudaThreadExit
 
 int device_count;
-bool is_alone;
+bool is_alone, is_on_standin;
 _Thread_local const char *route;
 _Thread_local int device;
 _Thread_local CUcontext context;
@@ -115,7 +115,8 @@ static void create_context(void)
     unsigned form = draw(driver_version >= 12050 ? 4 : 3);
 
     if (form == 0)
-        MUST(VIA_AT(cuCtxCreate, 2000)(&created, 0, device));
+        MUST(ON_STANDIN(VIA_AT(cuCtxCreate, 2000), VIA_AT(cuCtxCreate_v2, 3020))(&created, 0,
+                                                                                 device));
     else if (form == 1)
         MUST(VIA_AT(cuCtxCreate_v2, 3020)(&created, 0, device));
     else if (form == 2)
@@ -139,7 +140,8 @@ static void change_created_context(void)
         MUST(VIA(cuCtxDetach)(created));
         attachments--;
     } else {
-        MUST((choice == 3 ? VIA_AT(cuCtxDestroy, 2000) : VIA(cuCtxDestroy_v2))(created));
+        MUST((choice == 3 ? ON_STANDIN(VIA_AT(cuCtxDestroy, 2000), cuCtxDestroy_v2)
+                          : VIA(cuCtxDestroy_v2))(created));
         attachments = 0;
     }
     if (!attachments) {
@@ -163,14 +165,14 @@ static bool release_primary(void)
 
 static void end_primary_context(void)
 {
-    bool has_ended = true, has_thread_exit = getenv("STANDIN_LEDGER");
+    bool has_ended = true;
 
     free_graph_blocks();
     if (draw(3) == 0)
         has_ended = release_primary();
     else if (draw(2))
         MUST(BY_LAYER(VIA_AT(cuDevicePrimaryCtxReset, 7000)(device),
-                      (has_thread_exit ? VIA(cudaThreadExit) : VIA(cudaDeviceReset))()));
+                      ON_STANDIN(VIA(cudaThreadExit), VIA(cudaDeviceReset))()));
     else
         MUST(BY_LAYER(VIA(cuDevicePrimaryCtxReset_v2)(device), VIA(cudaDeviceReset)()));
     if (has_ended)
@@ -228,7 +230,10 @@ static void *work(void *first_seed)
 static void note_device(int ordinal)
 {
     CUuuid uuid;
+    char name[256];
 
+    MUST(cuDeviceGetName(name, sizeof(name), ordinal));
+    is_on_standin = strstr(name, "stand-in");
     MUST(cuDeviceGetUuid_v2(&uuid, ordinal));
     dprintf(ledger, "device %d ", ordinal);
     for (size_t i = 0; i < sizeof(uuid.bytes); i++)

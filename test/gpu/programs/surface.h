@@ -43,6 +43,10 @@ extern _Thread_local const char *route;
 extern _Thread_local int device;
 extern _Thread_local CUcontext context;
 
+/* For a call that a real driver or runtime may refuse, or no longer have. */
+#define ON_STANDIN(old_call, otherwise) (is_on_standin ? (old_call) : (otherwise))
+extern bool is_on_standin;
+
 /* A call by the current route: at its newest ABI, at an ABI that has a rival, and in either form.
  */
 #define VIA(symbol) VIA_AT(symbol, 0)

@@ -81,8 +81,8 @@ void make_registered(struct block *block)
     CHECK(memory != MAP_FAILED);
     block->pointer = memory;
     fill(block,
-         BY_LAYER((draw(2) ? VIA_AT(cuMemHostRegister, 4000) : VIA(cuMemHostRegister_v2))(memory,
-                                                                                          size, 0),
+         BY_LAYER((draw(2) ? ON_STANDIN(VIA_AT(cuMemHostRegister, 4000), cuMemHostRegister_v2)
+                           : VIA(cuMemHostRegister_v2))(memory, size, 0),
                   VIA(cudaHostRegister)(memory, size, 0)),
          REGISTERED, PINNED, size);
 }

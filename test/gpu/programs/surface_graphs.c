@@ -96,7 +96,7 @@ static CUgraphExec instantiate(CUgraph graph, bool frees_on_launch)
     else if (form == 1 && route_is_runtime(route))
         MUST(VIA(cudaGraphInstantiate)(&made, graph, flags));
     else if (form == 1 && !flags)
-        MUST((per_thread ? VIA_AT(cuGraphInstantiate, 10000)
+        MUST((per_thread ? ON_STANDIN(VIA_AT(cuGraphInstantiate, 10000), cuGraphInstantiate_v2)
                          : VIA_AT(cuGraphInstantiate_v2, 11000))(&made, graph, NULL, NULL, 0));
     else
         MUST(BY_LAYER(VIA(cuGraphInstantiateWithFlags)(&made, graph, flags),
