@@ -174,6 +174,7 @@ def test_each_kind_of_block_has_its_traits(tmp_path):
         "pools-off-the-device",
         "graph-order-and-updates",
         "captures",
+        "capture-forms",
         "ends-under-marks",
     ],
 )

@@ -1,5 +1,6 @@
 """What MEMTRACE_GPU_TIME records. The lag is the stand-in's: none of this runs on a GPU."""
 
+import re
 import statistics
 
 import pytest
@@ -88,12 +89,15 @@ def test_a_capture_is_left_alone_and_timing_goes_on_after_it(tmp_path, variables
     assert reached[steps["after"].details] > 0
 
 
-def test_no_event_is_touched_while_any_thread_captures(tmp_path):
-    run_on_standin(tmp_path, "scenes", "captures", **TIMED)
+@pytest.mark.parametrize("scene", ["captures", "capture-forms"])
+def test_no_event_is_touched_while_any_thread_captures(tmp_path, scene):
+    _, ledger = run_both_ways(tmp_path, "scenes", scene, **TIMED)
+    assert_exact(tmp_path, ledger)
     calls = (tmp_path / "traced.ledger").read_text()
-    during = calls.partition("cuStreamBeginCapture")[2].partition("cuStreamEndCapture")[0]
-    assert "cuMemAllocAsync" in during
-    assert "cuEvent" not in during
+    captures = re.findall("cuStreamBeginCapture(.*?)cuStreamEndCapture", calls, re.DOTALL)
+    assert "cuMemAllocAsync" in captures[0]
+    assert not any("cuEvent" in during for during in captures)
+    assert "cuEventRecord" in calls.rpartition("cuStreamEndCapture")[2]
 
 
 def test_streams_and_contexts_can_end_under_their_marks(tmp_path):

@@ -326,6 +326,34 @@ static void captures(void)
     OK(cuCtxSynchronize());
 }
 
+static void capture_forms(void)
+{
+    CUgraph graph;
+    CUgraphNode by_hand;
+    CUgraphExec executable;
+
+    OK(standin_use_device(0));
+    for (int form = 0; form < 4; form++) {
+        CUstream stream = form % 2 ? NULL : new_stream(CU_STREAM_DEFAULT);
+
+        if (form < 2) {
+            OK((stream ? cuStreamBeginCapture : cuStreamBeginCapture_ptsz)(stream));
+        } else {
+            OK(cuGraphCreate(&graph, 0));
+            add_allocation(&by_hand, graph, 1, form);
+            OK((stream ? cuStreamBeginCaptureToGraph : cuStreamBeginCaptureToGraph_ptsz)(
+                stream, graph, &by_hand, NULL, 1, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        }
+        use_stream(stream ? stream : CU_STREAM_PER_THREAD);
+        OK(cuStreamEndCapture_ptsz(stream, &graph));
+        OK(cuGraphInstantiateWithFlags(&executable, graph, 0) || cuGraphLaunch(executable, stream));
+        if (stream)
+            OK(cuStreamDestroy(stream));
+        memtrace_step_begin("after");
+    }
+    OK(cuCtxSynchronize());
+}
+
 /* A stream and then a context end while marks are waiting on them. */
 static void ends_under_marks(void)
 {
@@ -343,6 +371,8 @@ static void ends_under_marks(void)
     OK(cuCtxCreate_v2(&context, 0, 1));
     use_stream(NULL);
     OK(cuCtxDestroy_v2(context) || cuCtxCreate_v2(&context, 0, 0));
+    use_stream(NULL);
+    OK(cuGreenCtxDestroy((CUgreenCtx)context) || cuCtxCreate_v2(&context, 0, 0));
     use_stream(NULL);
     memtrace_step_begin("after");
     OK(cuCtxSynchronize());
@@ -394,6 +424,7 @@ int main(int argc, char **argv)
         {"gauges", gauges},
         {"graph-order-and-updates", graph_order_and_updates},
         {"captures", captures},
+        {"capture-forms", capture_forms},
         {"ends-under-marks", ends_under_marks},
         {"forks", forks},
         {NULL, NULL},

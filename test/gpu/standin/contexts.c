@@ -170,6 +170,12 @@ CUresult cuCtxDetach(CUcontext context)
     return --context->references ? CUDA_SUCCESS : cuCtxDestroy_v2(context);
 }
 
+/* There is no call that makes one, so any created context stands for it. */
+CUresult cuGreenCtxDestroy(CUgreenCtx context)
+{
+    return cuCtxDestroy_v2((CUcontext)context);
+}
+
 CUresult standin_use_device(int ordinal)
 {
     CUcontext context;

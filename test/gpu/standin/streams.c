@@ -153,6 +153,11 @@ CUresult cuStreamDestroy_v2(CUstream stream)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamDestroy(CUstream stream)
+{
+    return cuStreamDestroy_v2(stream);
+}
+
 /* Work, which like a kernel does nothing. */
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream)
 {
@@ -214,6 +219,37 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode capture_mo
 CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode capture_mode)
 {
     return cuStreamBeginCapture_v2(per_thread(stream), capture_mode);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream)
+{
+    return cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CUresult cuStreamBeginCapture_ptsz(CUstream stream)
+{
+    return cuStreamBeginCapture(per_thread(stream));
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *after,
+                                     const CUgraphEdgeData *data, size_t count,
+                                     CUstreamCaptureMode capture_mode)
+{
+    ENTER();
+    REQUIRE(graph && !data && count <= 1, INVALID_VALUE);
+    TRY(cuStreamBeginCapture_v2(stream, capture_mode));
+    TRY(find_stream(&stream));
+    free(stream->graph);
+    stream->graph = graph;
+    stream->last_node = count ? *after : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, const CUgraphNode *after,
+                                          const CUgraphEdgeData *data, size_t count,
+                                          CUstreamCaptureMode capture_mode)
+{
+    return cuStreamBeginCaptureToGraph(per_thread(stream), graph, after, data, count, capture_mode);
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
