@@ -62,9 +62,9 @@ include test/fuzz/fuzz.mk
 
 test test-full test-versions: run-tests
 	@:
-run-tests: test-programs unit-tests sanitized
-	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' \
-	    $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
+TEST_GOALS := $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
+run-tests: test-programs $(if $(filter test test-full,$(TEST_GOALS)),unit-tests sanitized)
+	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' $(TEST_GOALS)
 
 bench: all $(BENCH_PROGRAMS)
 	@$(PYTHON) test/bench/bench.py --build $(BUILD) $(BENCH_FLAGS)

@@ -10,6 +10,7 @@ from frameworks import (
     check_keras_tensors,
     check_tensorflow_pool,
     check_torch_cpu,
+    figures,
     installed_python,
     last_json,
     run,
@@ -18,11 +19,24 @@ from frameworks import (
 )
 from harness import report
 from torch_standin import TorchOverStandin, assert_equals_memory_stats
+from xla_standin import CAPACITY, build_fronts, run_over_standin
 
 pytestmark = pytest.mark.versions
 
 CUDA_BUILDS = ["sweep/conda-2.10.0-cuda", "sweep/pip-2.1.0", "torch-cuda"]
 TENSORFLOWS = ["sweep/tf-2.12.0", "sweep/tf-2.19.1", "tensorflow"]
+# TensorFlow uses a GPU only if it can open all of these.
+TENSORFLOW_OPENS = [
+    f"lib{name}.so.{version}"
+    for name, version in {
+        "cublas": 12,
+        "cublasLt": 12,
+        "cufft": 11,
+        "cusolver": 11,
+        "cusparse": 12,
+        "cudnn": 9,
+    }.items()
+]
 
 
 @pytest.mark.parametrize("name", ["sweep/conda-1.6.0", "sweep/conda-2.14.1", *CUDA_BUILDS])
@@ -62,3 +76,37 @@ def test_jax_on_the_cpu_has_its_arrays_in_host(tmp_path):
     result = report(tmp_path, "--min-size", size)
     assert spaces_of(result)["host"]["peak"]["bytes"] >= size
     assert not spaces_of(result, "tf:")
+
+
+@pytest.mark.parametrize("allocator", ["default", "platform"])
+def test_jax_over_the_standin_has_a_named_reservation_or_no_pool(tmp_path, allocator):
+    python = installed_python("sweep/jax")
+    build_fronts(tmp_path, python.parents[1].rglob("xla_cuda_plugin.so"), 13, [])
+    settings = {
+        "JAX_PLATFORMS": "cuda",
+        "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1,
+        "XLA_PYTHON_CLIENT_ALLOCATOR": allocator,
+    }
+    output, result = run_over_standin(tmp_path, python, "place_arrays.py", **settings)
+    assert output.stdout == "gpu\n"
+
+    peak, reservation = spaces_of(result)["cuda:0"]["peak"]["bytes"], CAPACITY * 3 // 4
+    if allocator == "platform":
+        assert (peak, result["warnings"]) == (4 << 20, [])
+    else:
+        assert peak == reservation
+        assert warned(result, "JAX reserved", f"({reservation} bytes) of cuda:0")
+
+
+def test_tensorflow_over_the_standin(tmp_path):
+    python = installed_python("sweep/tf-2.22.0-cuda")
+    build_fronts(tmp_path, python.parents[1].rglob("libtensorflow_*.so.2"), 12, TENSORFLOW_OPENS)
+    output, result = run_over_standin(tmp_path, python, "place_tensors.py")
+
+    theirs, pool = last_json(output), spaces_of(result)["tf:GPU_0_bfc"]
+    ours = figures(pool)
+    assert theirs["peak"] > CAPACITY / 4
+    assert (ours["peak"], ours["live"]) == (theirs["peak"], theirs["current"])
+    assert ours["failures"] == [theirs["refused"]]
+    assert pool["failures"][0]["layers"]["tensor_bytes"] == theirs["peak"]
+    assert result["warnings"] == []
