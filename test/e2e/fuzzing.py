@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import trace_file
+from gpu import GPU
 from harness import BUILD, ROOT, collector_pid, environment, program, report, wait_until
 from trace_file import number, sized
 from victim import Process
@@ -22,12 +23,23 @@ SPOOL_FILES = ["job", "journal", "process.1", "process.2", "process.3"]
 
 # Small, since a fuzzer is slow on large inputs. Together they use every kind of record.
 JOBS = [
-    ["random_calls", "ledger", 1, 0, 10],
-    ["random_calls", "ledger", 2, 4, 12],
-    ["mappings", 3, 25],
-    ["every_record"],
-    ["scripted_calls", "steps", 3, "children", 2, "pool", "arena", "step", "eval", "keep", 5],
+    [program("random_calls"), "ledger", 1, 0, 10],
+    [program("random_calls"), "ledger", 2, 4, 12],
+    [program("mappings"), 3, 25],
+    [program("every_record")],
+    [program("scripted_calls"), "steps", 3, "children", 2, "pool", "arena", "step", "eval"],
+    [GPU / "caching_pool", "fragments"],
+    [GPU / "lagging", 2, 100],
+    [GPU / "surface", 1, 1, 40, "driver-linked"],
 ]
+SETTINGS = {
+    "MEMTRACE_MAX_SIZE": "4K",
+    "MEMTRACE_GPU_TIME": 1,
+    "LD_LIBRARY_PATH": f"{GPU}/lib:{GPU}/driver",
+    "STANDIN_CAPACITY": 256 << 20,
+    "STANDIN_LAG_US": 300,
+    "PROGRAM_LEDGER": "ledger",
+}
 
 
 def unpacked_trace(frames):
@@ -63,9 +75,9 @@ def run_job(folder, job, then=""):
     """Runs the job twice under a shell, which waits for a line on stdin before each run."""
     script = f'read line; "$@"; echo ran >&2; read line; "$@"; {then}'
     return subprocess.Popen(
-        ["sh", "-c", script, "sh", program(job[0]), *map(str, job[1:])],
+        ["sh", "-c", script, "sh", *map(str, job)],
         cwd=folder,
-        env=environment(MEMTRACE_MAX_SIZE="4K"),
+        env=environment(**SETTINGS),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -80,7 +92,7 @@ def trace_seeds(job):
         data = Path(folder, "trace.zst").read_bytes()
     frames = trace_file.kept_frames(data)
     yield bytes([RAW_FILE]) + data
-    for options in range(4):
+    for options in 0, 3, 4:
         yield bytes([options]) + unpacked_trace(frames)
     yield b"\0" + unpacked_trace(frames[:1] + frames[2:])
 
@@ -99,14 +111,15 @@ def spool_seed(job, journaled):
         collector.close()
         shell.communicate(b"\n\n")
         assert shell.returncode == -signal.SIGKILL
-        return b"\0" + unpacked_spool(next(Path(folder).glob("trace.zst.live/memtrace.*")))
+        return b"\4" + unpacked_spool(next(Path(folder).glob("trace.zst.live/memtrace.*")))
 
 
 def write_seeds(target, folder):
+    jobs = [job for job in JOBS if job[0].exists()]  # the GPU's need NVIDIA's headers
     if target == "trace":
-        seeds = [seed for job in JOBS for seed in trace_seeds(job)]
+        seeds = [seed for job in jobs for seed in trace_seeds(job)]
     else:
-        seeds = [spool_seed(job, journaled) for job in JOBS for journaled in (False, True)]
+        seeds = [spool_seed(job, journaled) for job in jobs for journaled in (False, True)]
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"seed-{index}" for index in range(len(seeds))]
     for path, seed in zip(paths, seeds, strict=True):

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/analysis.h"
+#include "analysis/gpu_clock.h"
 #include "collect/recover.h"
 #include "fuzz.h"
 #include "trace/frame.h"
@@ -63,14 +64,19 @@ void report_on(const char *path, uint8_t options)
         return;
 
     struct analysis *analysis = analysis_begin(&scope);
+    struct gpu_clock *clock = options & 4 ? gpu_clock_begin(&scope) : NULL;
     uint64_t time_us = 0;
     for (struct event event; trace_reader_next(reader, &event); time_us = event.time_us) {
         if (event.time_us < time_us)
             abort();
         analysis_event(analysis, &event);
+        if (clock)
+            gpu_clock_event(clock, &event);
     }
 
     struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
+    if (clock)
+        gpu_clock_end(clock, model);
     trace_reader_close(reader);
     if (!model->complete && !model->warnings.count)
         abort();
