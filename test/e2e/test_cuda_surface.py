@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+import trace_file
 from gpu import (
     GPU,
     ROUTES,
@@ -247,8 +248,10 @@ def test_gauges_equal_the_drivers_and_come_before_the_failure(tmp_path):
     assert ledger.calls["cuDeviceTotalMem_v2"] == 1
 
 
-def test_a_forked_child_finds_no_table_locked_and_frees_nothing(tmp_path):
-    run_on_standin(tmp_path, "scenes", "forks", **GPU_TIME)
+def test_a_forked_child_inherits_no_lock_no_block_and_no_mark(tmp_path):
+    run_on_standin(tmp_path, "scenes", "forks", STANDIN_LAG_US=3600 * 10**6, **GPU_TIME)
+    events = list(trace_file.events((tmp_path / "trace.zst").read_bytes()))
+    assert {e.process for e in events if e.kind.startswith("gpu_")} == {events[0].process}
     parent, *children = report(tmp_path)["processes"]
     assert parent["spaces"]["cuda:1"]["live_at_end"] == {"count": 1, "bytes": 2 * MIB}
     assert len(children) == 20

@@ -397,6 +397,7 @@ static void forks(void)
 
     OK(standin_use_device(1) || cuCtxGetCurrent(&context));
     CUmemGenericAllocationHandle handle = create(1, 1);
+    use_stream(NULL);
     CHECK(pthread_create(&thread, NULL, hold_locks, NULL) == 0);
     for (int i = 0; i < 20; i++) {
         if (fork() == 0) {
