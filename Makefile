@@ -1,4 +1,4 @@
-# Goals: all (the default), setup, demo, test, test-full, test-versions, lint, bench, install and
+# Goals: all (the default), setup, demo, test, test-full, test-versions, lint, bench, fuzz, soak, install and
 # clean. docs/building.md describes them and the variables.
 
 BUILD ?= build
@@ -17,7 +17,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # These goals install what they need. make looks at the machine while it reads its files, which
 # is too early, so the building is left to a second make that starts after the installing.
-SETUP_GOALS := $(filter setup test test-full test-versions lint bench,$(MAKECMDGOALS))
+SETUP_GOALS := $(filter setup test test-full test-versions lint bench fuzz soak,$(MAKECMDGOALS))
 SETUP ?= yes
 ifneq ($(and $(SETUP_GOALS),$(filter yes,$(SETUP))),)
 

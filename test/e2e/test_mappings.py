@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from harness import LIBRARY, collector_pid, environment, program, report, run
 from victim import Process
 

@@ -14,8 +14,8 @@ HOOKS = r"""
     (m|c|re|v|pv|aligned_)alloc | reallocarray | (posix_)?memalign | free(_sized|_aligned_sized)?
     | (m|r|x|d|sd)allocx | _Z(nw|na)m.* | _Z(dl|da)Pv.*
     | exec(l[pe]?|v[pe]?|vpe|veat) | fexecve | daemon | _exit | _Exit | quick_exit | on_exit
-    | __cxa_atexit | dlsym | dlclose | cu(da)?[A-Z]\w+ | mmap(64)? | munmap | mremap | wait(pid|id|3|4)?
-    | _ZN3c10\w+ | _ZN(3tsl|10tensorflow)\w+ | InitializeInjectionNvtx2
+    | __cxa_atexit | dlsym | dlclose | cu(da)?[A-Z]\w+
+    | mmap(64)? | munmap | mremap | wait(pid|id|3|4)? | _ZNK?(3c10|3tsl)\w+
 """
 
 
