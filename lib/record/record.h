@@ -48,8 +48,8 @@ void record_notice(const char *text);
 void record_loss(const char *text);
 
 /* Gives this thread's next step, range, allocation or free outside the host a nonzero mark, unique
- * in the process. Any thread can later say when the GPU reached it, by system_ns()'s clock, or with
- * a time of 0 that this will never be known. */
+ * in the process. Once that event is recorded, any thread can say when the GPU reached it, by
+ * system_ns()'s clock, or with a time of 0 that this will never be known. */
 void record_gpu_mark(uint64_t mark);
 void record_gpu_reached(uint64_t mark, uint64_t ns);
 

@@ -248,7 +248,7 @@ static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index
 
 enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane)
 {
-    uint32_t index;
+    uint32_t index = 0;
     enum spool_stop stop = obtain_chunk(writer, &index);
 
     if (stop)
