@@ -1,6 +1,7 @@
 /* mmap, munmap and mremap. glibc's malloc and loader make theirs inside libc, where no hook sees
  * them. */
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <stdarg.h>
 #include <sys/auxv.h>
@@ -41,6 +42,11 @@ static int find_allocator_code(struct dl_phdr_info *object, size_t size, void *m
     return 0;
 }
 
+static bool is_allocator(const void *code)
+{
+    return (uintptr_t)code >= real.allocator_start && (uintptr_t)code < real.allocator_end;
+}
+
 /* An allocator maps memory while it holds its lock, so this must not allocate. A lookup that
  * succeeds does not. */
 void prepare_mmap_hooks(void)
@@ -55,6 +61,10 @@ void prepare_mmap_hooks(void)
     real.mremap = next_symbol("mremap");
     real.page_size = getauxval(AT_PAGESZ);
     dl_iterate_phdr(find_allocator_code, next_symbol("malloc"));
+    /* glibc's own calls never come here. One that seems to is the program's, made by a jump from a
+     * function that glibc called, such as a key's destructor. */
+    if (is_allocator((const void *)gnu_get_libc_version))
+        real.allocator_end = 0;
     atomic_store_explicit(&prepared, true, memory_order_release);
     record_unmute(was_muted);
     errno = saved;
@@ -65,7 +75,7 @@ void prepare_mmap_hooks(void)
 static bool is_program(const void *caller)
 {
     prepare_mmap_hooks();
-    return (uintptr_t)caller < real.allocator_start || (uintptr_t)caller >= real.allocator_end;
+    return !is_allocator(caller);
 }
 
 static uint64_t round_up(uint64_t length, uint64_t page)

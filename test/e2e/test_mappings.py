@@ -61,8 +61,8 @@ def test_threads_that_take_over_each_others_addresses_are_exact(tmp_path):
 
     assert space["live_at_end"] == {"count": 0, "bytes": 0}
     assert space["allocations"] == {
-        "count": 2 * threads * rounds,
-        "bytes": 3 * size * threads * rounds,
+        "count": (2 * rounds + 1) * threads,
+        "bytes": (3 * rounds + 1) * size * threads,
     }
     assert 2 * size <= space["peak"]["bytes"] <= 2 * size * threads
 

@@ -9,6 +9,14 @@
 #define ROUNDS 3000
 #define SIZE (64 << 10)
 
+static pthread_key_t key;
+
+/* The compiler makes this a jump, so that the call seems to come from libc. */
+static void unmap_at_thread_end(void *block)
+{
+    munmap(block, SIZE);
+}
+
 static void *work(void *unused)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -18,12 +26,15 @@ static void *work(void *unused)
         if (block == MAP_FAILED || munmap(block, 2 * SIZE) != 0)
             abort();
     }
+    pthread_setspecific(key, mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     return unused;
 }
 
 int main(void)
 {
     pthread_t threads[THREADS];
+
+    pthread_key_create(&key, unmap_at_thread_end);
 
     for (int i = 0; i < THREADS; i++) {
         if (pthread_create(&threads[i], NULL, work, NULL) != 0)
