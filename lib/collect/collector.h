@@ -20,7 +20,7 @@ struct checkpoints {
 };
 
 struct journal {
-    int fd; /* -1 until the first entry */
+    int fd; /* -1 when recovering */
     uint64_t size, compacted_size;
     uint64_t places; /* births and deaths in the file */
     struct buffer entry, frame;

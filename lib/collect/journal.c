@@ -124,14 +124,16 @@ static int create_file(const struct collector *collector, const char *name)
                   S_IRUSR | S_IWUSR);
 }
 
+bool journal_create(struct collector *collector)
+{
+    collector->journal.fd = create_file(collector, JOURNAL_NAME);
+    return collector->journal.fd >= 0;
+}
+
 bool journal_append(struct collector *collector)
 {
     struct journal *journal = &collector->journal;
 
-    if (journal->fd < 0)
-        journal->fd = create_file(collector, JOURNAL_NAME);
-    if (journal->fd < 0)
-        return false;
     begin_entry(collector);
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];

@@ -9,7 +9,8 @@
 
 #include "collect/collector.h"
 
-/* These two return false and leave errno on an error. */
+/* These three return false and leave errno on an error. */
+bool journal_create(struct collector *collector);
 bool journal_append(struct collector *collector);
 
 /* Rewrites the journal once most of it is about blocks and processes that are gone. */

@@ -9,6 +9,7 @@
 #include "collect/checkpoint.h"
 #include "collect/folders.h"
 #include "collect/heirs.h"
+#include "collect/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
 #include "spool/system.h"
@@ -205,7 +206,7 @@ static size_t run_round(struct server *server)
         collector_move_to(collector, fix.stamp);
     if (collector->closed) {
         if (starved)
-            flush(server, gathered, gathered ? LABEL_SETTLED : 0);
+            flush(server, false, 0);
     } else if (!census.running && (is_asked || !census.exiting) && !heirs && try_to_close(server)) {
         close_job(server);
     } else if (is_asked) {
@@ -273,6 +274,8 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     atomic_store(&shared->collector_pid, (uint32_t)getpid());
     admit_newcomers(&server);
     write_checkpoint(collector);
+    if (!collector->error && !journal_create(collector))
+        collector->error = errno;
     if (!collector->error) {
         atomic_store(&shared->collector_state, COLLECTOR_RUNNING);
         collector_beat(collector);

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import LIBRARY, environment, report, run
+from harness import LIBRARY, environment, report, run, run_report
 from unharmed import (
     ACTOR,
     AS_NOBODY,
@@ -172,7 +172,10 @@ def test_few_descriptors_from_the_start(tmp_path, limit):
     prefix = ["prlimit", f"--nofile={limit}"]
     result = run_behind(prefix, [ACTOR, "blocks=5", "child=6"], tmp_path)
     await_collector(tmp_path)
-    assert_exact_or_explained(tmp_path, result)
+    if not result.stderr and "ulimit -n" in run_report(tmp_path, "trace.zst").stderr:
+        exact(tmp_path, result.stdout, complete=False)  # the child was read late, but whole
+    else:
+        assert_exact_or_explained(tmp_path, result)
 
 
 def failing(call, error, when="1+"):

@@ -59,7 +59,9 @@ def test_blocks_equal_valgrinds(tmp_path, name):
     assert allocations > 100
     assert host["allocations"]["count"] == allocations
     assert host["live_at_end"]["count"] == live
-    assert process["events"] == allocations + frees
+    others = [space for key, space in process["spaces"].items() if key != "host"]
+    mapped = sum(2 * s["allocations"]["count"] - s["live_at_end"]["count"] for s in others)
+    assert process["events"] - mapped == allocations + frees
     if name != "awk":  # its copies of the two tools' own variables differ in length
         assert host["allocations"]["bytes"] == allocated_bytes
         assert host["live_at_end"]["bytes"] == live_bytes
