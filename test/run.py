@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 TESTS = Path(__file__).resolve().parent
 UNIT_SECONDS = 120
 PYTEST_SECONDS = 1500
+SMALL = "not full and not versions and not torch"
 
 
 @dataclass
@@ -131,13 +132,12 @@ def run_test(tally, args):
     run_unit_tests(tally, args.build, "unit tests")
     run_unit_tests(tally, args.build / "sanitized", "unit tests, sanitized")
     run_pytest(tally, args.build, "end to end", "not full and not versions")
-    small = "not full and not versions and not torch"
-    run_sanitized_pytest(tally, args.build, "end to end, sanitized", small)
+    run_sanitized_pytest(tally, args.build, "the tools, sanitized", f"{SMALL} and tools")
 
 
 def run_test_full(tally, args):
     run_pytest(tally, args.build, "large tests", "full")
-    run_sanitized_pytest(tally, args.build, "large and PyTorch tests, sanitized", "full or torch")
+    run_sanitized_pytest(tally, args.build, "the rest, sanitized", f"{SMALL} and not tools")
     env = {"MEMTRACE_TEST_TORCH_PYTHON": str(args.cache / "torch/bin/python")}
     run_pytest(tally, args.build, "with a current PyTorch", "torch", env)
 

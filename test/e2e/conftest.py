@@ -11,6 +11,9 @@ pytest.register_assert_rewrite("frameworks", "torch_standin")
 # test/run.py sets this while the tools under test are the sanitized ones.
 SANITIZER_LOGS = os.environ.get("MEMTRACE_TEST_SANITIZER_LOGS")
 
+# The modules that are mostly about the collector and the report.
+TOOLS = "damage format fuzz_targets layers ledger mappings recovery report_cli ring summary"
+
 os.environ.setdefault("MEMTRACE_TEST_TORCH_PYTHON", sys.executable)
 
 
@@ -25,6 +28,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "torch_python" in item.fixturenames:
             item.add_marker(pytest.mark.torch)
+        if item.path.stem.removeprefix("test_") in TOOLS.split():
+            item.add_marker(pytest.mark.tools)
 
 
 def pytest_runtest_setup(item):
