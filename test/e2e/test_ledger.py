@@ -80,6 +80,7 @@ def test_a_wrapped_ring_keeps_the_totals_and_the_last_steps(tmp_path):
     assert_matches(process, expected)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("steps", [0, 1, 2])
 def test_the_reports_memory_does_not_follow_the_events(tmp_path, steps):
     def peak_kib(blocks):

@@ -137,6 +137,7 @@ def test_the_limit_yields_to_two_checkpoints_with_a_warning(tmp_path, limit):
     subprocess.run(["zstd", "-qt", tmp_path / "trace.zst"], check=True)
 
 
+@pytest.mark.unsanitized
 def test_ended_processes_keep_their_totals_through_wraps(tmp_path):
     largest_trace, largest_spool, _ = run_watched(
         tmp_path, "256K", "children", 3000, "churn", 20_000_000, "keep", 1
