@@ -120,6 +120,15 @@ static void after_reset(const struct call *call, CUdevice device)
     end_context(call, (struct owner){.device = device, .is_primary = true});
 }
 
+/* Under a context that the program created, the runtime drops only its own state. */
+static void after_runtime_reset(const struct call *call)
+{
+    struct owner owner = current_owner(call->real, current_device(call));
+
+    if (owner.is_primary)
+        after_reset(call, owner.device);
+}
+
 static void after_release(const struct call *call, CUdevice device)
 {
     unsigned flags;
@@ -143,7 +152,7 @@ static void after_release(const struct call *call, CUdevice device)
     MAY_END(real(handle), end_context(call, (struct owner){.context = (handle)}))
 #define RESET(device) MAY_END(real(device), after_reset(call, device))
 #define RELEASE(device) MAY_END(real(device), after_release(call, device))
-#define RESET_CURRENT() MAY_END(real(), after_reset(call, current_device(call)))
+#define RESET_CURRENT() MAY_END(real(), after_runtime_reset(call))
 
 /* cudart takes the first ABI of Reset and Release, although cuda.h names the second. A green
  * context has streams and events of its own, but its memory is the primary one's. */

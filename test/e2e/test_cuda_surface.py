@@ -184,6 +184,13 @@ def test_a_scene_behaves_as_untraced_and_equals_the_ledger(tmp_path, scene):
     assert_same_history(tmp_path, ledger)
 
 
+@seen_or_not
+def test_the_runtimes_reset_frees_nothing_under_a_created_context(tmp_path, variables):
+    _, ledger = run_both_ways(tmp_path, "scenes", "reset-under-created-context", **variables)
+    assert_exact(tmp_path, ledger)
+    assert reported(tmp_path)["cuda:0"]["live_at_end"] == {"count": 3, "bytes": 1 + 2 + 3}
+
+
 def test_virtual_memory_needs_no_context(tmp_path):
     _, ledger = run_on_standin(tmp_path, "scenes", "vmm-without-context")
     assert not ledger.effects

@@ -378,6 +378,18 @@ static void ends_under_marks(void)
     OK(cuCtxSynchronize());
 }
 
+static void reset_under_created_context(void)
+{
+    CUcontext context;
+
+    OK(cudaSetDevice(0));
+    milestone();
+    OK(cuCtxCreate_v2(&context, 0, 0));
+    milestone();
+    OK(cudaDeviceReset());
+    milestone();
+}
+
 static void *hold_locks(void *unused)
 {
     OK(standin_use_device(0));
@@ -427,6 +439,7 @@ int main(int argc, char **argv)
         {"captures", captures},
         {"capture-forms", capture_forms},
         {"ends-under-marks", ends_under_marks},
+        {"reset-under-created-context", reset_under_created_context},
         {"forks", forks},
         {NULL, NULL},
     };

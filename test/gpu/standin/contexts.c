@@ -138,6 +138,11 @@ static bool was_created(CUcontext context)
     return context && context >= &contexts[MAX_DEVICES] && context->is_active;
 }
 
+int standin_in_created_context(void)
+{
+    return was_created(current);
+}
+
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
     ENTER();

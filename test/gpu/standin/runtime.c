@@ -15,6 +15,7 @@
 #endif
 
 static __typeof__(cuGetProcAddress_v2) *resolve;
+static __typeof__(standin_in_created_context) *in_created_context; /* NULL over a real driver */
 static cudaError_t start_result = cudaErrorInsufficientDriver;
 static _Thread_local cudaError_t last_error;
 static _Thread_local int chosen_device; /* counts while the thread has no context */
@@ -58,9 +59,12 @@ static void load_driver(void)
 {
     __typeof__(dlsym) *look_up = getenv("STANDIN_UNSEEN_DRIVER") ? unhooked_dlsym() : dlsym;
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    __typeof__(cuGetProcAddress_v2) *first =
-        library ? look_up(library, "cuGetProcAddress_v2") : NULL;
 
+    if (!library)
+        return;
+    in_created_context = look_up(library, "standin_in_created_context");
+
+    __typeof__(cuGetProcAddress_v2) *first = look_up(library, "cuGetProcAddress_v2");
     if (first && !first("cuGetProcAddress", (void **)&resolve, 12000, 0, NULL))
         start_result = (cudaError_t)DRIVER(cuInit)(0);
 }
@@ -130,6 +134,9 @@ cudaError_t cudaDeviceReset(void)
     int device = 0;
     int result = cudaGetDevice(&device);
 
+    /* NVIDIA's then destroys only its own state for that context, and this one has none. */
+    if (!result && in_created_context && in_created_context())
+        return cudaSuccess;
     if (!result)
         result = DRIVER(cuDevicePrimaryCtxReset)(device);
     if (!result) {

@@ -45,5 +45,8 @@ void **standin_answer_slot(const char *base_name);
 /* Initializes the driver, and makes the device current on the calling thread. */
 CUresult standin_use_device(int ordinal);
 
+/* Whether the thread's context is one that cuCtxCreate made. */
+int standin_in_created_context(void);
+
 /* The unit of cuMemCreate, and the one in which a pool takes memory. */
 #define STANDIN_GRANULARITY ((size_t)2 << 20)
