@@ -52,12 +52,14 @@ static void describe(const struct call *call, struct space_id space)
     size_t capacity;
 
     /* The _v2 form names a MIG instance, where the older names its parent. */
-    if (!QUERY(call->real, cuDeviceGetUuid_v2, &uuid, device) &&
-        !QUERY(call->real, cuDeviceGetUuid, &uuid, device))
-        return;
-    record_device(device, (const uint8_t *)uuid.bytes);
+    bool has_uuid = QUERY(call->real, cuDeviceGetUuid_v2, &uuid, device) ||
+                    QUERY(call->real, cuDeviceGetUuid, &uuid, device);
+    if (has_uuid)
+        record_device(device, (const uint8_t *)uuid.bytes);
     if (QUERY(call->real, cuDeviceTotalMem_v2, &capacity, device))
         record_gauge(space, GAUGE_CAPACITY, capacity);
+    else if (!has_uuid && HAS_QUERY(call->real, cuDeviceTotalMem_v2))
+        return; /* the driver answers nothing now, and may later */
 
     LOCKED(struct devices, devices, devices_slot);
     if (devices)

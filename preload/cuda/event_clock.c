@@ -35,12 +35,17 @@ static THREAD_LOCAL char thread_tag;
 
 struct driver clock_find_driver(const void *sibling)
 {
+    __auto_type time_between = DEFINITION_BESIDE(cuEventElapsedTime, sibling);
+
+    /* It has the same prototype, and older headers lack it. */
+    if (!time_between)
+        time_between = definition_for("cuEventElapsedTime_v2", sibling);
     return (struct driver){
         .create_stream = DEFINITION_BESIDE(cuStreamCreate, sibling),
         .is_capturing = DEFINITION_BESIDE(cuStreamIsCapturing, sibling),
         .create_event = DEFINITION_BESIDE(cuEventCreate, sibling),
         .record_event = DEFINITION_BESIDE(cuEventRecord, sibling),
-        .time_between = DEFINITION_BESIDE(cuEventElapsedTime, sibling),
+        .time_between = time_between,
     };
 }
 
@@ -142,14 +147,20 @@ void clock_give_up(struct clock *clock)
         settle(clock, pending, 0);
 }
 
-bool clock_add_mark(const struct driver *driver, struct clock *clock, CUstream stream,
-                    uint64_t mark)
+/* A driver that lacks the query has no captures. */
+static bool may_be_capturing(const struct driver *driver, CUstream stream)
 {
     CUstreamCaptureStatus status;
 
+    return driver->is_capturing && (QUERY_WITH(driver->is_capturing, stream, &status) ||
+                                    status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+bool clock_add_mark(const struct driver *driver, struct clock *clock, CUstream stream,
+                    uint64_t mark)
+{
     /* A capture that began behind the hooks' back made no pause. */
-    if (clock->pending_count == MAX_PENDING || QUERY_WITH(driver->is_capturing, stream, &status) ||
-        status != CU_STREAM_CAPTURE_STATUS_NONE)
+    if (clock->pending_count == MAX_PENDING || may_be_capturing(driver, stream))
         return false;
     if ((!clock->newest || system_ns() - clock->newest->ns > REFERENCE_LIFE_NS) &&
         !renew_reference(driver, clock))

@@ -24,6 +24,8 @@
 #define QUERY(sibling, name, ...)                                                                  \
     (QUERY_WITH(DEFINITION_BESIDE(name, sibling), __VA_ARGS__) == CUDA_SUCCESS)
 
+#define HAS_QUERY(sibling, name) (DEFINITION_BESIDE(name, sibling) != NULL)
+
 struct query {
     struct own_work work;
     int cancel_state;
@@ -44,7 +46,8 @@ static inline void query_end(struct query query)
 }
 
 /* While any thread captures, a call that the driver thinks unsafe spoils that capture, unless the
- * caller's own mode is relaxed. Such calls are made only where `is_safe`. */
+ * caller's own mode is relaxed. Such calls are made only where `is_safe`, as they always
+ * are on a driver that has no capture modes. */
 struct relaxed {
     __typeof__(cuThreadExchangeStreamCaptureMode) *exchange;
     CUstreamCaptureMode mode;
@@ -62,7 +65,8 @@ static inline struct relaxed relaxed_begin(const void *sibling)
         .mode = CU_STREAM_CAPTURE_MODE_RELAXED,
     };
 
-    relaxed.is_safe = QUERY_WITH(relaxed.exchange, &relaxed.mode) == CUDA_SUCCESS;
+    relaxed.is_safe =
+        !relaxed.exchange || QUERY_WITH(relaxed.exchange, &relaxed.mode) == CUDA_SUCCESS;
     return relaxed;
 }
 
