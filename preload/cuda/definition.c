@@ -16,9 +16,14 @@
 /* A sequence lock: `sequence` is odd while one thread writes, and a reader that sees it change
  * takes the entry for a miss. Every access is sequentially consistent. */
 struct cached {
-    _Atomic uint64_t sequence, generation;
+    _Atomic uint64_t sequence, generation, loads;
     const void *_Atomic name, *_Atomic caller;
     void *_Atomic definition;
+};
+
+struct answer {
+    void *definition;
+    uint64_t loads; /* if there is none: how many objects had ever been loaded */
 };
 
 static struct cached cache[1 << CACHE_BITS];
@@ -143,17 +148,33 @@ void *definition_in_scope(const char *name, const void *caller)
     return search(name, caller, false);
 }
 
-static void *cache_read(struct cached *entry, const char *name, const void *caller, uint64_t now)
+static int read_loads(struct dl_phdr_info *object, size_t size, void *loads)
+{
+    (void)size;
+    *(uint64_t *)loads = object->dlpi_adds;
+    return true;
+}
+
+static uint64_t count_loads(void)
+{
+    uint64_t loads = 0;
+
+    dl_iterate_phdr(read_loads, &loads);
+    return loads;
+}
+
+static bool cache_read(struct cached *entry, const char *name, const void *caller, uint64_t now,
+                       struct answer *answer)
 {
     uint64_t sequence = entry->sequence;
     bool matches = entry->name == name && entry->caller == caller && entry->generation == now;
-    void *definition = entry->definition;
 
-    return matches && sequence % 2 == 0 && entry->sequence == sequence ? definition : NULL;
+    *answer = (struct answer){entry->definition, entry->loads};
+    return matches && sequence % 2 == 0 && entry->sequence == sequence;
 }
 
 static void cache_write(struct cached *entry, const char *name, const void *caller, uint64_t now,
-                        void *definition)
+                        struct answer answer)
 {
     uint64_t sequence = entry->sequence;
 
@@ -162,7 +183,8 @@ static void cache_write(struct cached *entry, const char *name, const void *call
     entry->name = name;
     entry->caller = caller;
     entry->generation = now;
-    entry->definition = definition;
+    entry->definition = answer.definition;
+    entry->loads = answer.loads;
     entry->sequence = sequence + 2;
 }
 
@@ -171,19 +193,24 @@ void *definition_for(const char *name, const void *caller)
     uint64_t now = generation;
     uint64_t hash = ((uintptr_t)name + (uintptr_t)caller) * UINT64_C(0x9E3779B97F4A7C15);
     struct cached *entry;
+    struct answer answer;
 
     for (size_t probe = 0; probe < CACHE_PROBES; probe++) {
         entry = &cache[((hash >> (64 - CACHE_BITS)) + probe) % (1 << CACHE_BITS)];
-        void *known = cache_read(entry, name, caller, now);
-        if (known)
-            return known;
-        if (entry->generation != now)
+        bool is_known = cache_read(entry, name, caller, now, &answer);
+        if (is_known && (answer.definition || answer.loads == count_loads()))
+            return answer.definition;
+        if (is_known || entry->generation != now)
             break;
     }
 
-    /* A miss is not kept: the driver may be loaded later. */
-    void *found = search(name, caller, true);
-    if (found)
-        cache_write(entry, name, caller, now, found);
-    return found;
+    /* Only a miss needs the lock on the list of objects, which a forked child may find taken. It
+     * holds until the next object is loaded, since that may be the driver. */
+    answer = (struct answer){.definition = search(name, caller, false)};
+    if (!answer.definition) {
+        answer.loads = count_loads();
+        answer.definition = search(name, caller, true);
+    }
+    cache_write(entry, name, caller, now, answer);
+    return answer.definition;
 }
