@@ -29,14 +29,20 @@ int current_device(const struct call *call)
 
     if (!driver_works(call))
         return UNKNOWN_DEVICE;
-    if (QUERY(call->real, cuCtxGetDevice, &device))
+    if (context_device(call->real, &device))
         return device;
 
     /* There is no context when the device was too full to make one. The runtime is asked only
      * when it is known to work, since a failure would replace its last error. */
-    bool runtime_works = call->layer == LAYER_RUNTIME &&
-                         (call->result == cudaSuccess || call->result == cudaErrorMemoryAllocation);
-    return runtime_works && QUERY(call->real, cudaGetDevice, &device) ? device : UNKNOWN_DEVICE;
+    if (call->result != cudaSuccess && call->result != cudaErrorMemoryAllocation)
+        return UNKNOWN_DEVICE;
+    if (call->layer == LAYER_RUNTIME && QUERY(call->real, cudaGetDevice, &device))
+        return device;
+    if (HAS_QUERY(call->real, cuCtxGetDevice))
+        return UNKNOWN_DEVICE;
+    record_loss("The CUDA driver has no cuCtxGetDevice, so blocks of other devices may be counted "
+                "in cuda:0.");
+    return 0;
 }
 
 static bool is_described(int device)
@@ -100,7 +106,7 @@ static void record_room(const struct call *call, struct space_id space)
     CUdevice device;
     size_t room, capacity;
 
-    if (!QUERY(call->real, cuCtxGetDevice, &device) || (uint32_t)device != space.index)
+    if (!context_device(call->real, &device) || (uint32_t)device != space.index)
         return;
 
     RELAXED(relaxed, call->real);

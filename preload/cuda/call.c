@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "gpu_events.h"
+#include "query.h"
 #include "record/record.h"
 
 _Static_assert((int)cudaSuccess == CUDA_SUCCESS &&
@@ -10,11 +11,21 @@ _Static_assert((int)cudaSuccess == CUDA_SUCCESS &&
                "one result serves both layers");
 
 static THREAD_LOCAL unsigned finished[EFFECT_COUNT];
+static THREAD_LOCAL unsigned open_runtime_allocations;
+
+/* Only the runtime can then name the device, and it is not asked from inside its own call. */
+static bool is_left_to_runtime(enum layer layer, const void *real, enum effect effect)
+{
+    return layer == LAYER_DRIVER && effect == ALLOCATES && open_runtime_allocations &&
+           !HAS_QUERY(real, cuCtxGetDevice);
+}
 
 struct call call_begin(enum layer layer, const void *real, enum effect effect)
 {
-    if (!record_is_on())
+    if (!record_is_on() || is_left_to_runtime(layer, real, effect))
         return (struct call){.recording = false};
+    if (layer == LAYER_RUNTIME && effect == ALLOCATES)
+        open_runtime_allocations++;
     return (struct call){
         .real = real,
         .layer = layer,
@@ -27,7 +38,11 @@ struct call call_begin(enum layer layer, const void *real, enum effect effect)
 
 bool call_end(struct call *call, int result)
 {
-    if (!call->recording || finished[call->effect]++ != call->finished_before)
+    if (!call->recording)
+        return false;
+    if (call->layer == LAYER_RUNTIME && call->effect == ALLOCATES)
+        open_runtime_allocations--;
+    if (finished[call->effect]++ != call->finished_before)
         return false;
     call->result = result;
     if (result == CUDA_SUCCESS)

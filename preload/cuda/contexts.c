@@ -31,15 +31,21 @@ struct contexts {
 
 static void *_Atomic contexts_slot;
 
+/* Taken for the current one where the driver cannot say. */
+static THREAD_LOCAL CUcontext last_created;
+
 struct owner current_owner(const void *sibling, int device)
 {
-    struct owner owner = {.device = device};
+    struct owner owner = {.device = device < 0 ? 0 : device};
+    bool is_guess = !QUERY(sibling, cuCtxGetCurrent, &owner.context);
 
-    if (!QUERY(sibling, cuCtxGetCurrent, &owner.context))
-        owner.context = NULL;
+    if (is_guess)
+        owner.context = last_created;
 
     LOCKED(struct contexts, contexts, contexts_slot);
     owner.is_primary = !contexts || !table_get(&contexts->created, (uintptr_t)owner.context);
+    if (is_guess && owner.is_primary)
+        owner.context = NULL;
     return owner;
 }
 
@@ -89,8 +95,19 @@ static void end_context(const struct call *call, struct owner ending)
         pools_forget_default(ending.device);
 }
 
-static void note_creation(uint64_t handle)
+static bool can_switch_contexts(const void *sibling)
 {
+    return HAS_QUERY(sibling, cuCtxSetCurrent) || HAS_QUERY(sibling, cuCtxPushCurrent_v2) ||
+           HAS_QUERY(sibling, cuCtxPopCurrent_v2);
+}
+
+static void note_creation(const struct call *call, uint64_t handle)
+{
+    last_created = (CUcontext)handle;
+    if (!HAS_QUERY(call->real, cuCtxGetCurrent) && can_switch_contexts(call->real))
+        record_loss("The CUDA driver has no cuCtxGetCurrent, so some blocks may end with the wrong "
+                    "context.");
+
     LOCKED(struct contexts, contexts, contexts_slot);
     struct created *created =
         contexts ? TABLE_PUT(&contexts->created, handle, struct created) : NULL;
@@ -129,13 +146,33 @@ static void after_runtime_reset(const struct call *call)
         after_reset(call, owner.device);
 }
 
+static bool has_blocks(struct owner owner)
+{
+    LOCKED(struct contexts, contexts, contexts_slot);
+    if (!contexts)
+        return false;
+    TABLE_FOR_EACH(const struct owned, block, &contexts->blocks) {
+        if (ends_with(block->owner, owner))
+            return true;
+    }
+    return false;
+}
+
 static void after_release(const struct call *call, CUdevice device)
 {
+    struct owner primary = {.device = device, .is_primary = true};
     unsigned flags;
     int is_active;
 
-    if (QUERY(call->real, cuDevicePrimaryCtxGetState, device, &flags, &is_active) && !is_active)
-        after_reset(call, device);
+    if (!HAS_QUERY(call->real, cuDevicePrimaryCtxGetState)) {
+        gpu_events_end_with(&primary);
+        if (has_blocks(primary))
+            record_loss("The CUDA driver has no cuDevicePrimaryCtxGetState, so blocks that ended "
+                        "with a released context may stay live.");
+    } else if (QUERY(call->real, cuDevicePrimaryCtxGetState, device, &flags, &is_active) &&
+               !is_active) {
+        end_context(call, primary);
+    }
 }
 
 /* No thread may touch our events while their context is going. */
@@ -147,7 +184,8 @@ static void after_release(const struct call *call, CUdevice device)
         outcome;                                                                                   \
     })
 
-#define CREATE(real_call) ON_SUCCESS(STARTS_CONTEXT, real_call, note_creation(STORED(context)))
+#define CREATE(real_call)                                                                          \
+    ON_SUCCESS(STARTS_CONTEXT, real_call, note_creation(call, STORED(context)))
 #define DESTROY(handle)                                                                            \
     MAY_END(real(handle), end_context(call, (struct owner){.context = (handle)}))
 #define RESET(device) MAY_END(real(device), after_reset(call, device))

@@ -12,7 +12,8 @@ struct owner {
     bool is_primary;
 };
 
-/* The calling thread's context, which is on `device`. No lock may be held. */
+/* The calling thread's context, which is on `device`, or on 0 if that is -1, like its blocks. No
+ * lock may be held. */
 struct owner current_owner(const void *sibling, int device);
 
 /* A primary context is ended by its device's number, and then `ending` has no handle. */

@@ -135,8 +135,12 @@ static void mark(const void *sibling, CUstream stream)
     CUdevice device;
 
     /* A thread with no context has given the GPU nothing to do. */
-    if (!QUERY(sibling, cuCtxGetDevice, &device))
+    if (!context_device(sibling, &device)) {
+        if (!HAS_QUERY(sibling, cuCtxGetDevice))
+            record_loss(
+                "The CUDA driver has no cuCtxGetDevice, so the GPU's time is not recorded.");
         return;
+    }
     arrange_last_poll();
 
     struct owner owner = current_owner(sibling, device);

@@ -134,7 +134,7 @@ static void after_launch(const struct call *call, CUgraphExec handle, CUstream s
         return;
     if (call->result == CUDA_ERROR_OUT_OF_MEMORY)
         account_refusal(call, plan);
-    if (call->result || is_capturing(call->real, stream))
+    if (call->result || was_captured(call, stream))
         return;
 
     for (size_t i = 0; executable.frees_on_launch && i < plan->count; i++) {

@@ -140,7 +140,7 @@ static void account_pooled(const struct call *call, uint64_t address, uint64_t s
 {
     struct pool pool;
 
-    if (!is_worth_recording(call, size) || (address && is_capturing(call->real, stream)))
+    if (!is_worth_recording(call, size) || (address && was_captured(call, stream)))
         return;
     if (!(address && read_space(call, address, &pool.space)) && !look_up(handle, &pool, false))
         pool.space = device_space(call, current_device(call));
@@ -153,7 +153,7 @@ static void account_pooled(const struct call *call, uint64_t address, uint64_t s
 
 static void account_pooled_free(const struct call *call, uint64_t address, CUstream stream)
 {
-    if (!address || is_capturing(call->real, stream))
+    if (!address || was_captured(call, stream))
         return;
     gpu_events_mark(call, stream);
     account_free(call, address);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "call.h"
 #include "definition.h"
 #include "nvidia.h"
 #include "own_work.h"
@@ -88,4 +89,26 @@ static inline bool is_capturing(const void *sibling, CUstream stream)
     CUstreamCaptureStatus status;
     return QUERY(sibling, cuStreamIsCapturing, stream, &status) &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* The same, after a call on the stream has succeeded. A runtime may have no driver to ask. */
+static inline bool was_captured(const struct call *call, CUstream stream)
+{
+    enum cudaStreamCaptureStatus status;
+
+    if (call->layer == LAYER_DRIVER || HAS_QUERY(call->real, cuStreamIsCapturing))
+        return is_capturing(call->real, stream);
+    return QUERY(call->real, cudaStreamIsCapturing, stream, &status) &&
+           status != cudaStreamCaptureStatusNone;
+}
+
+/* The current context's device. A driver that lacks the query still tells if it has only one. */
+static inline bool context_device(const void *sibling, CUdevice *device)
+{
+    int count;
+
+    if (HAS_QUERY(sibling, cuCtxGetDevice))
+        return QUERY(sibling, cuCtxGetDevice, device);
+    *device = 0;
+    return QUERY(sibling, cuDeviceGetCount, &count) && count == 1;
 }
