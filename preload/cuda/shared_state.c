@@ -17,6 +17,24 @@ enum {
     WAITED_FOR
 };
 
+/* More than there are locks. */
+#define MAX_HELD 8
+
+/* The locks that this thread holds or waits for. A signal handler may read them at any moment. */
+static THREAD_LOCAL struct {
+    struct lock *volatile locks[MAX_HELD];
+    volatile unsigned count;
+} held;
+
+static bool is_held(const struct lock *lock)
+{
+    for (unsigned index = 0; index < held.count; index++) {
+        if (held.locks[index] == lock)
+            return true;
+    }
+    return false;
+}
+
 void *memory_for_tables(size_t size)
 {
     void *memory = sys_map_memory(size);
@@ -47,6 +65,16 @@ void *state_lock(void *_Atomic *slot, size_t size)
     struct lock *lock = state_behind(slot, size);
     uint32_t seen = FREE;
 
+    if (lock && (held.count == MAX_HELD || is_held(lock))) {
+        record_loss("A signal handler interrupted a CUDA hook and called another, so some device "
+                    "blocks may be missing or may stay live.");
+        lock = NULL;
+    }
+    if (lock) {
+        unsigned index = held.count++;
+        atomic_signal_fence(memory_order_seq_cst);
+        held.locks[index] = lock;
+    }
     if (lock && !atomic_compare_exchange_strong(&lock->word, &seen, HELD)) {
         while (atomic_exchange(&lock->word, WAITED_FOR) != FREE)
             sys_futex_wait(&lock->word, WAITED_FOR, NS_PER_SECOND);
@@ -62,6 +90,10 @@ void state_unlock(void *address_of_pointer)
     memcpy(&state, address_of_pointer, sizeof(state));
 
     struct lock *lock = state;
-    if (lock && atomic_exchange(&lock->word, FREE) == WAITED_FOR)
+    if (!lock)
+        return;
+    if (atomic_exchange(&lock->word, FREE) == WAITED_FOR)
         sys_futex_wake(&lock->word);
+    held.locks[held.count - 1] = NULL;
+    held.count--;
 }

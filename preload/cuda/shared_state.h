@@ -13,7 +13,7 @@ struct lock {
 };
 
 /* Declares `name`, a pointer to the structure behind `slot`, and holds its lock to the end of the
- * block. It is NULL if there was no memory for it. */
+ * block. It is NULL if there was no memory for it, or in a signal handler whose thread holds it. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declaration */
 #define LOCKED(type, name, slot)                                                                   \
     __attribute__((cleanup(state_unlock))) type *name = state_lock(&(slot), sizeof(type))
