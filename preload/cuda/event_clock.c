@@ -129,8 +129,9 @@ void clock_poll(const struct driver *driver, struct clock *clock, bool is_last_c
         if (is_last_chance || !may_be_early(pending))
             result = QUERY_WITH(driver->time_between, &milliseconds,
                                 (CUevent)table_key(pending->reference), pending->event);
-        /* A thread with no context may be unable to ask. */
-        if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_INVALID_CONTEXT) {
+        /* A thread with no context, or in a host function, may be unable to ask. */
+        if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_INVALID_CONTEXT ||
+            result == CUDA_ERROR_NOT_PERMITTED) {
             from = ((table_key(pending) >> LANE_SHIFT) + 1) << LANE_SHIFT;
             continue;
         }

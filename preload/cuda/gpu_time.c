@@ -26,6 +26,10 @@ static void *_Atomic gpu_time_slot;
 /* Of the thread's last stream-ordered call. Its boundaries go there too. */
 static THREAD_LOCAL CUstream last_stream;
 
+/* A host function may open a range, but must not call CUDA. It runs on a thread of the driver's,
+ * which makes no hooked call. */
+static THREAD_LOCAL bool has_called_cuda;
+
 /* A mark that got no event. That is said later, since an answer must follow what it is about. */
 static THREAD_LOCAL uint64_t hopeless_mark;
 
@@ -168,7 +172,7 @@ static void mark(const void *sibling, CUstream stream)
 void gpu_time_mark_boundary(void)
 {
     int saved = errno;
-    const void *sibling = gpu_events_are_on() ? known_sibling(false) : NULL;
+    const void *sibling = has_called_cuda && gpu_events_are_on() ? known_sibling(false) : NULL;
 
     if (sibling) {
         poll_clocks(false);
@@ -199,6 +203,7 @@ static void note_sibling(const void *sibling)
 void gpu_events_poll(const void *sibling)
 {
     if (gpu_events_are_on()) {
+        has_called_cuda = true;
         note_sibling(sibling);
         poll_keeping_errno(false);
     }
