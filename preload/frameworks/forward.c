@@ -12,9 +12,12 @@ static void *search_scope(const char *symbol, const void *caller)
     struct object object;
     void *found = next_symbol(symbol);
 
-    if (!found && object_holding(caller, &object) && object.path[0])
-        found = symbol_in_scope_of(object.path, symbol);
-    return found;
+    if (found || !object_holding(caller, &object) || !object.path[0])
+        return found;
+    /* Closing an object's last handle locks the list, so one is left open. */
+    if (list_may_stay_locked())
+        dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD);
+    return symbol_in_scope_of(object.path, symbol);
 }
 
 /* dlopen inside dl_iterate_phdr would take the loader's two locks in the wrong order. */

@@ -1,6 +1,8 @@
 #include "objects.h"
 
+#include <dlfcn.h>
 #include <string.h>
+#include <unistd.h>
 
 struct search {
     bool (*matches)(const struct object *, struct search *);
@@ -9,12 +11,22 @@ struct search {
     struct object *found;
 };
 
-static int visit(struct dl_phdr_info *info, size_t size, void *argument)
+static pid_t loading_process;
+
+__attribute__((constructor)) static void remember_process(void)
 {
-    struct search *search = argument;
+    loading_process = getpid();
+}
+
+bool list_may_stay_locked(void)
+{
+    return loading_process && getpid() != loading_process;
+}
+
+static struct object describe(const struct dl_phdr_info *info)
+{
     struct object object = {.path = info->dlpi_name, .base = info->dlpi_addr, .start = UINTPTR_MAX};
 
-    (void)size;
     for (size_t index = 0; index < info->dlpi_phnum; index++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[index];
         uintptr_t start = object.base + segment->p_vaddr, end = start + segment->p_memsz;
@@ -26,20 +38,39 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument)
         if (segment->p_type == PT_LOAD && end > object.end)
             object.end = end;
     }
+    return object;
+}
+
+static int visit(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    struct search *search = argument;
+    struct object object = describe(info);
+
+    (void)size;
     if (!search->matches(&object, search))
         return false;
     *search->found = object;
     return true;
 }
 
-static bool holds(const struct object *object, struct search *search)
-{
-    return object->start <= search->number && search->number < object->end;
-}
-
 bool object_holding(const void *address, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){holds, (uintptr_t)address, NULL, found});
+    Dl_info place;
+    struct link_map *map;
+
+    if (!dladdr1(address, &place, (void **)&map, RTLD_DL_LINKMAP))
+        return false;
+
+    const ElfW(Ehdr) *header = place.dli_fbase;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG))
+        return false;
+    *found = describe(&(struct dl_phdr_info){
+        .dlpi_addr = map->l_addr,
+        .dlpi_name = map->l_name,
+        .dlpi_phdr = (const void *)((const char *)header + header->e_phoff),
+        .dlpi_phnum = header->e_phnum,
+    });
+    return true;
 }
 
 static bool has_prefix(const struct object *object, struct search *search)

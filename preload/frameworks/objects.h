@@ -14,6 +14,11 @@ struct object {
     const ElfW(Dyn) * dynamic;
 };
 
+/* True in a forked child, which may have inherited the lock on the list from a thread that it does
+ * not have. */
+bool list_may_stay_locked(void);
+
+/* Safe even then: it takes only the loader's other lock, which fork resets. */
 bool object_holding(const void *address, struct object *found);
 
 /* The first whose file name starts with `prefix`. */

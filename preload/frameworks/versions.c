@@ -1,7 +1,6 @@
 #include "versions.h"
 
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "objects.h"
 #include "record/record.h"
@@ -61,16 +60,8 @@ void check_framework_versions(void)
     }
 }
 
-static pid_t loading_process;
-
-__attribute__((constructor)) static void remember_process(void)
-{
-    loading_process = getpid();
-}
-
-/* A forked child may have inherited the loader's lock from a thread that it does not have. */
 __attribute__((destructor)) static void check_at_exit(void)
 {
-    if (getpid() == loading_process && record_is_on())
+    if (!list_may_stay_locked() && record_is_on())
         check_framework_versions();
 }
