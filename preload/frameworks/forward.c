@@ -7,17 +7,22 @@
 #include "objects.h"
 #include "record/record.h"
 
+static void *search_object(const char *symbol, const struct object *object)
+{
+    /* Closing an object's last handle locks the list, so one is left open. */
+    if (list_may_stay_locked())
+        dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD);
+    return symbol_in_scope_of(object->path, symbol);
+}
+
 static void *search_scope(const char *symbol, const void *caller)
 {
     struct object object;
     void *found = next_symbol(symbol);
 
-    if (found || !object_holding(caller, &object) || !object.path[0])
-        return found;
-    /* Closing an object's last handle locks the list, so one is left open. */
-    if (list_may_stay_locked())
-        dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD);
-    return symbol_in_scope_of(object.path, symbol);
+    if (!found && object_holding(caller, &object) && object.path[0])
+        found = search_object(symbol, &object);
+    return found;
 }
 
 /* dlopen inside dl_iterate_phdr would take the loader's two locks in the wrong order. */
@@ -28,7 +33,7 @@ static void *search_everywhere(const char *symbol)
 
     for (size_t index = 0; !found && object_numbered(index, &object); index++) {
         if (object.path[0] && object_binds(&object, symbol))
-            found = symbol_in_scope_of(object.path, symbol);
+            found = search_object(symbol, &object);
     }
     return found;
 }

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 struct search {
-    bool (*matches)(const struct object *, struct search *);
-    uintptr_t number;
+    bool (*matches)(const char *path, struct search *);
+    size_t number;
     const char *prefix;
     struct object *found;
 };
@@ -44,12 +44,11 @@ static struct object describe(const struct dl_phdr_info *info)
 static int visit(struct dl_phdr_info *info, size_t size, void *argument)
 {
     struct search *search = argument;
-    struct object object = describe(info);
 
     (void)size;
-    if (!search->matches(&object, search))
+    if (!search->matches(info->dlpi_name, search))
         return false;
-    *search->found = object;
+    *search->found = describe(info);
     return true;
 }
 
@@ -73,25 +72,49 @@ bool object_holding(const void *address, struct object *found)
     return true;
 }
 
-static bool has_prefix(const struct object *object, struct search *search)
+static const struct link_map *first_in_list(void)
 {
-    return !strncmp(basename(object->path), search->prefix, strlen(search->prefix));
+    Dl_info place;
+    struct link_map *map;
+
+    if (!dladdr1(&loading_process, &place, (void **)&map, RTLD_DL_LINKMAP))
+        return NULL;
+    while (map->l_prev)
+        map = map->l_prev;
+    return map;
+}
+
+/* A forked child reads the list without its lock, as a debugger does. */
+static bool find(struct search *search)
+{
+    if (!list_may_stay_locked())
+        return dl_iterate_phdr(visit, search);
+    for (const struct link_map *map = first_in_list(); map; map = map->l_next) {
+        if (search->matches(map->l_name, search))
+            return object_holding(map->l_ld, search->found);
+    }
+    return false;
+}
+
+static bool has_prefix(const char *path, struct search *search)
+{
+    return !strncmp(basename(path), search->prefix, strlen(search->prefix));
 }
 
 bool object_named(const char *prefix, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){has_prefix, 0, prefix, found});
+    return find(&(struct search){has_prefix, 0, prefix, found});
 }
 
-static bool counts_down(const struct object *object, struct search *search)
+static bool counts_down(const char *path, struct search *search)
 {
-    (void)object;
+    (void)path;
     return search->number-- == 0;
 }
 
 bool object_numbered(size_t index, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){counts_down, index, NULL, found});
+    return find(&(struct search){counts_down, index, NULL, found});
 }
 
 static uintptr_t dynamic_value(const struct object *object, int tag)

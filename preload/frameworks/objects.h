@@ -1,4 +1,4 @@
-/* Questions about the loaded objects. They take the loader's lock on its list, so they are not for
+/* Questions about the loaded objects. They take one of the loader's locks, so they are not for
  * hot paths. None allocates or changes errno. */
 #pragma once
 
@@ -15,10 +15,9 @@ struct object {
 };
 
 /* True in a forked child, which may have inherited the lock on the list from a thread that it does
- * not have. */
+ * not have. The questions below then do without that lock. */
 bool list_may_stay_locked(void);
 
-/* Safe even then: it takes only the loader's other lock, which fork resets. */
 bool object_holding(const void *address, struct object *found);
 
 /* The first whose file name starts with `prefix`. */

@@ -64,6 +64,27 @@ def test_each_copy_of_the_library_gets_its_own_calls(tmp_path):
     assert figures(spaces_of(result)["torch:cpu"])["count"] == 10
 
 
+@pytest.mark.parametrize("library", ["libc10.so", "libc10_cuda.so"], ids=["opened", "needed"])
+def test_a_child_forked_while_the_loaders_list_is_locked_makes_tensors(tmp_path, library):
+    script = f"""
+        import os, signal, warnings
+        warnings.simplefilter("ignore")
+        c10, holder = fake("new/{library}"), fake("list_holder.so")
+        make, drop, release = c10.make_tensor, c10.drop_tensor, holder.release_list
+        holder.hold_list()
+        if os.fork() == 0:
+            signal.alarm(10)
+            drop(make(100))
+            os._exit(0)
+        release()
+        print(os.wait()[1])
+    """
+    output, result = run_fakes(tmp_path, script)
+    assert output.split() == ["0"]
+    child = result["processes"][1]["spaces"]
+    assert figures(child["torch:cpu"]) == figures_of_changes([100, -100])
+
+
 def test_threads_that_start_together_are_exact(tmp_path):
     script = """
         import threading

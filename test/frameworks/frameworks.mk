@@ -5,7 +5,8 @@ FAKES := $(BUILD)/test/frameworks
 FAKE_FLAGS_old := -DFAKE_OLD
 FAKE_FLAGS_unknown := -DFAKE_UNKNOWN -Wl,-Bsymbolic
 
-FAKE_LIBRARIES := $(FAKES)/xla_cuda_plugin.so $(foreach version,new old unknown,\
+FAKE_LIBRARIES := $(FAKES)/xla_cuda_plugin.so $(FAKES)/list_holder.so \
+    $(foreach version,new old unknown,\
     $(addprefix $(FAKES)/$(version)/,libc10.so libc10_cuda.so libtensorflow_framework.so.2))
 
 # -O2 makes the tail calls, and the flag keeps clang from binding a library's calls to itself.
@@ -20,3 +21,5 @@ $(FAKES)/%/libtensorflow_framework.so.2: test/frameworks/tensorflow.cpp
 	$(FAKE_BUILD)
 $(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
 	$(call step,CC) $(COMPILE) -fPIC -shared $(LDFLAGS) $< -o $@
+$(FAKES)/list_holder.so: test/frameworks/list_holder.c
+	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
