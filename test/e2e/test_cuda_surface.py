@@ -263,3 +263,8 @@ def test_a_forked_child_inherits_no_lock_no_block_and_no_mark(tmp_path):
     assert parent["spaces"]["cuda:1"]["live_at_end"] == {"count": 1, "bytes": 2 * MIB}
     assert len(children) == 20
     assert not any(name.startswith("cuda") for child in children for name in child["spaces"])
+
+
+def test_a_signal_handler_does_not_wait_for_its_own_threads_lock(tmp_path):
+    result, _ = run_on_standin(tmp_path, "locks", traced=False)
+    assert "A signal handler interrupted a CUDA hook" in result.stdout

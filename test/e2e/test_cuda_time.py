@@ -107,3 +107,17 @@ def test_streams_and_contexts_can_end_under_their_marks(tmp_path):
     assert "before CUDA" not in lags
     assert lags["no context"] is None
     assert lags["after"] > 0
+
+
+def test_it_needs_no_capture_api_and_only_the_newer_elapsed_time(tmp_path):
+    run_both_ways(tmp_path, "lagging", 5, 2000, driver="terse-driver", **TIMED)
+    lags = [lag for _, lag in marks(tmp_path)]
+    assert len(lags) == 5 * len(STEP)
+    assert_lag(lags)
+
+
+def test_a_range_in_a_host_function_calls_no_cuda(tmp_path):
+    _, ledger = run_both_ways(tmp_path, "scenes", "host-function", **TIMED)
+    assert ledger.calls["cuEventRecord"] > 0
+    assert events_of(tmp_path, "range_push")[-1].details == "host function"
+    assert (tmp_path / "traced.ledger").read_text().endswith("call cuCtxSetCurrent\n")

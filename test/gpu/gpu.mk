@@ -21,17 +21,23 @@ GPU_BUILD = $(call step,CC) $(filter-out -MMD -MP,$(COMPILE)) $(CUDA_CPPFLAGS) -
     -fno-builtin -fPIC $(LDFLAGS) -Wl,--no-as-needed $(filter-out $(GPU_HEADERS),$^) -ldl -o $@
 GPU_LIBRARY = $(GPU_BUILD) -shared -Wl,-soname,$(@F)
 
-GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(GPU)/old-driver/libcuda.so.1 \
+LESSER_DRIVERS := $(foreach kind,old terse bare,$(GPU)/$(kind)-driver/libcuda.so.1)
+
+GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(LESSER_DRIVERS) \
     $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
-        loading lookups lagging scenes surface surface_static) \
+        loading lookups lagging scenes few_queries locks surface surface_static) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
         extension_linked.so early.so interposer.so chain1.so chain2.so meddler.so)
 
+STANDIN_DRIVER_OBJECTS := $(STANDIN_DRIVER_SOURCES:test/gpu/standin/%.c=$(GPU)/obj/driver/%.o)
+$(STANDIN_DRIVER_OBJECTS): $(GPU)/obj/driver/%.o: test/gpu/standin/%.c $(GPU_HEADERS)
+	$(call step,CC) $(COMPILE) $(CUDA_CPPFLAGS) -pthread -fPIC -fno-builtin -c $< -o $@
+
 # Without -Bsymbolic the resolver would hand out memtrace's exports as the driver's functions.
-$(STANDIN_DRIVER): $(STANDIN_DRIVER_SOURCES)
+$(STANDIN_DRIVER): $(STANDIN_DRIVER_OBJECTS)
 	$(GPU_LIBRARY) -Wl,-Bsymbolic
-$(GPU)/old-driver/libcuda.so.1: $(STANDIN_DRIVER_SOURCES)
-	$(GPU_LIBRARY) -Wl,-Bsymbolic,--version-script=test/gpu/standin/old-driver.map
+$(LESSER_DRIVERS): $(GPU)/%/libcuda.so.1: $(STANDIN_DRIVER_OBJECTS)
+	$(GPU_LIBRARY) -Wl,-Bsymbolic,--version-script=test/gpu/standin/$*.map
 
 # Like NVIDIA's, its symbols carry the soname as their version.
 $(GPU)/lib/libcudart.so.%: $(STANDIN_RUNTIME_SOURCES)
@@ -49,10 +55,11 @@ $(addprefix $(GPU)/lib/lib,early.so interposer.so meddler.so): $(GPU)/lib/lib%.s
 $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
     test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
-$(GPU)/scenes: $(STANDIN_RUNTIME)
-$(GPU)/lagging $(GPU)/scenes: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
+$(GPU)/scenes $(GPU)/few_queries: $(STANDIN_RUNTIME)
+$(GPU)/lagging $(GPU)/scenes $(GPU)/few_queries: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
-$(GPU)/loading $(GPU)/lookups: $(GPU)/%: test/gpu/programs/%.c
+$(GPU)/locks: preload/cuda/shared_state.c lib/spool/system.c
+$(GPU)/loading $(GPU)/lookups $(GPU)/locks: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)
 
 # The runtime lies inside the program and exports nothing, as with nvcc's default.

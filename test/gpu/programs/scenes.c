@@ -390,6 +390,27 @@ static void reset_under_created_context(void)
     milestone();
 }
 
+/* Like a driver's thread in a host function, it has a context and makes no hooked call. */
+static void *open_a_range(void *context)
+{
+    OK(cuCtxSetCurrent(context));
+    memtrace_range_push("host function");
+    memtrace_range_pop();
+    return NULL;
+}
+
+static void host_function(void)
+{
+    pthread_t thread;
+    CUcontext context;
+
+    OK(standin_use_device(0) || cuCtxGetCurrent(&context));
+    use_stream(NULL);
+    CHECK(pthread_create(&thread, NULL, open_a_range, context) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    _exit(0);
+}
+
 static void *hold_locks(void *unused)
 {
     OK(standin_use_device(0));
@@ -440,6 +461,7 @@ int main(int argc, char **argv)
         {"capture-forms", capture_forms},
         {"ends-under-marks", ends_under_marks},
         {"reset-under-created-context", reset_under_created_context},
+        {"host-function", host_function},
         {"forks", forks},
         {NULL, NULL},
     };

@@ -241,3 +241,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
 {
     return FORWARD(cuStreamEndCapture, stream, graph);
 }
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status)
+{
+    return FORWARD(cuStreamIsCapturing, stream, (CUstreamCaptureStatus *)status);
+}

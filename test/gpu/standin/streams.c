@@ -340,3 +340,11 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
     ledger_write("elapsed %.0f\n", *milliseconds);
     return CUDA_SUCCESS;
 }
+
+/* Older headers lack it. */
+__typeof__(cuEventElapsedTime) cuEventElapsedTime_v2;
+
+CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
+{
+    return cuEventElapsedTime(milliseconds, start, end);
+}
