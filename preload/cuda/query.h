@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "call.h"
 #include "definition.h"
 #include "nvidia.h"
 #include "own_work.h"
@@ -23,6 +24,8 @@
  * the name up, so no lock may be held. */
 #define QUERY(sibling, name, ...)                                                                  \
     (QUERY_WITH(DEFINITION_BESIDE(name, sibling), __VA_ARGS__) == CUDA_SUCCESS)
+
+#define HAS_QUERY(sibling, name) (DEFINITION_BESIDE(name, sibling) != NULL)
 
 struct query {
     struct own_work work;
@@ -44,7 +47,8 @@ static inline void query_end(struct query query)
 }
 
 /* While any thread captures, a call that the driver thinks unsafe spoils that capture, unless the
- * caller's own mode is relaxed. Such calls are made only where `is_safe`. */
+ * caller's own mode is relaxed. Such calls are made only where `is_safe`, as they always
+ * are on a driver that has no capture modes. */
 struct relaxed {
     __typeof__(cuThreadExchangeStreamCaptureMode) *exchange;
     CUstreamCaptureMode mode;
@@ -62,7 +66,8 @@ static inline struct relaxed relaxed_begin(const void *sibling)
         .mode = CU_STREAM_CAPTURE_MODE_RELAXED,
     };
 
-    relaxed.is_safe = QUERY_WITH(relaxed.exchange, &relaxed.mode) == CUDA_SUCCESS;
+    relaxed.is_safe =
+        !relaxed.exchange || QUERY_WITH(relaxed.exchange, &relaxed.mode) == CUDA_SUCCESS;
     return relaxed;
 }
 
@@ -84,4 +89,26 @@ static inline bool is_capturing(const void *sibling, CUstream stream)
     CUstreamCaptureStatus status;
     return QUERY(sibling, cuStreamIsCapturing, stream, &status) &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* The same, after a call on the stream has succeeded. A runtime may have no driver to ask. */
+static inline bool was_captured(const struct call *call, CUstream stream)
+{
+    enum cudaStreamCaptureStatus status;
+
+    if (call->layer == LAYER_DRIVER || HAS_QUERY(call->real, cuStreamIsCapturing))
+        return is_capturing(call->real, stream);
+    return QUERY(call->real, cudaStreamIsCapturing, stream, &status) &&
+           status != cudaStreamCaptureStatusNone;
+}
+
+/* The current context's device. A driver that lacks the query still tells if it has only one. */
+static inline bool context_device(const void *sibling, CUdevice *device)
+{
+    int count;
+
+    if (HAS_QUERY(sibling, cuCtxGetDevice))
+        return QUERY(sibling, cuCtxGetDevice, device);
+    *device = 0;
+    return QUERY(sibling, cuDeviceGetCount, &count) && count == 1;
 }

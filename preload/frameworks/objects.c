@@ -1,20 +1,32 @@
 #include "objects.h"
 
+#include <dlfcn.h>
 #include <string.h>
+#include <unistd.h>
 
 struct search {
-    bool (*matches)(const struct object *, struct search *);
-    uintptr_t number;
+    bool (*matches)(const char *path, struct search *);
+    size_t number;
     const char *prefix;
     struct object *found;
 };
 
-static int visit(struct dl_phdr_info *info, size_t size, void *argument)
+static pid_t loading_process;
+
+__attribute__((constructor)) static void remember_process(void)
 {
-    struct search *search = argument;
+    loading_process = getpid();
+}
+
+bool list_may_stay_locked(void)
+{
+    return loading_process && getpid() != loading_process;
+}
+
+static struct object describe(const struct dl_phdr_info *info)
+{
     struct object object = {.path = info->dlpi_name, .base = info->dlpi_addr, .start = UINTPTR_MAX};
 
-    (void)size;
     for (size_t index = 0; index < info->dlpi_phnum; index++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[index];
         uintptr_t start = object.base + segment->p_vaddr, end = start + segment->p_memsz;
@@ -26,41 +38,83 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument)
         if (segment->p_type == PT_LOAD && end > object.end)
             object.end = end;
     }
-    if (!search->matches(&object, search))
-        return false;
-    *search->found = object;
-    return true;
+    return object;
 }
 
-static bool holds(const struct object *object, struct search *search)
+static int visit(struct dl_phdr_info *info, size_t size, void *argument)
 {
-    return object->start <= search->number && search->number < object->end;
+    struct search *search = argument;
+
+    (void)size;
+    if (!search->matches(info->dlpi_name, search))
+        return false;
+    *search->found = describe(info);
+    return true;
 }
 
 bool object_holding(const void *address, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){holds, (uintptr_t)address, NULL, found});
+    Dl_info place;
+    struct link_map *map;
+
+    if (!dladdr1(address, &place, (void **)&map, RTLD_DL_LINKMAP))
+        return false;
+
+    const ElfW(Ehdr) *header = place.dli_fbase;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG))
+        return false;
+    *found = describe(&(struct dl_phdr_info){
+        .dlpi_addr = map->l_addr,
+        .dlpi_name = map->l_name,
+        .dlpi_phdr = (const void *)((const char *)header + header->e_phoff),
+        .dlpi_phnum = header->e_phnum,
+    });
+    return true;
 }
 
-static bool has_prefix(const struct object *object, struct search *search)
+static const struct link_map *first_in_list(void)
 {
-    return !strncmp(basename(object->path), search->prefix, strlen(search->prefix));
+    Dl_info place;
+    struct link_map *map;
+
+    if (!dladdr1(&loading_process, &place, (void **)&map, RTLD_DL_LINKMAP))
+        return NULL;
+    while (map->l_prev)
+        map = map->l_prev;
+    return map;
+}
+
+/* A forked child reads the list without its lock, as a debugger does. */
+static bool find(struct search *search)
+{
+    if (!list_may_stay_locked())
+        return dl_iterate_phdr(visit, search);
+    for (const struct link_map *map = first_in_list(); map; map = map->l_next) {
+        if (search->matches(map->l_name, search))
+            return object_holding(map->l_ld, search->found);
+    }
+    return false;
+}
+
+static bool has_prefix(const char *path, struct search *search)
+{
+    return !strncmp(basename(path), search->prefix, strlen(search->prefix));
 }
 
 bool object_named(const char *prefix, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){has_prefix, 0, prefix, found});
+    return find(&(struct search){has_prefix, 0, prefix, found});
 }
 
-static bool counts_down(const struct object *object, struct search *search)
+static bool counts_down(const char *path, struct search *search)
 {
-    (void)object;
+    (void)path;
     return search->number-- == 0;
 }
 
 bool object_numbered(size_t index, struct object *found)
 {
-    return dl_iterate_phdr(visit, &(struct search){counts_down, index, NULL, found});
+    return find(&(struct search){counts_down, index, NULL, found});
 }
 
 static uintptr_t dynamic_value(const struct object *object, int tag)
