@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+#define CACHE_LINE 64
+
 void map_clear(struct map *map)
 {
     free(map->groups);
@@ -17,7 +19,9 @@ void map_grow(struct map *map, size_t stride)
 
     map->group_count = old.group_count ? 2 * old.group_count : 1;
     map->groups = must_calloc(map->group_count, sizeof(struct map_group));
-    map->entries = must_realloc(NULL, map->group_count * MAP_GROUP_SLOTS, stride);
+    if (posix_memalign((void **)&map->entries, CACHE_LINE,
+                       map->group_count * MAP_GROUP_SLOTS * stride) != 0)
+        out_of_memory();
     for (const uint64_t *entry = NULL; (entry = map_next(&old, entry, stride));)
         memcpy(map_take_slot(map, *entry, stride), entry, stride);
     map_clear(&old);

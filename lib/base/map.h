@@ -121,8 +121,7 @@ __attribute__((always_inline)) static inline void map_prefetch(const struct map 
     unsigned slot = (unsigned)__builtin_ctz(slots | 1U << 30) % 16;
     const char *entry = (const char *)map_entry(map, hash.group, slot, stride);
 
-    __builtin_prefetch(entry);
-    __builtin_prefetch(entry + stride - 1);
+    __builtin_prefetch(entry, 1);
 }
 
 /* Takes a slot for a key that is not in the map, which has room. */

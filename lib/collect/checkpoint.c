@@ -6,7 +6,7 @@
 #include "trace/state.h"
 
 /* Damage loses the events up to the next checkpoint, so they come as often as they are cheap. */
-#define EVENT_BYTES_PER_CHECKPOINT_BYTE 16
+#define EVENT_BYTES_PER_CHECKPOINT_BYTE 32
 
 /* Rough sizes before compression. The last checkpoint tells how they relate to the true size. */
 #define RAW_BYTES_PER_BLOCK 6

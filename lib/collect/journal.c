@@ -290,7 +290,7 @@ static void get_place(struct restoring *state, struct cursor *entry, enum item i
         cursor_fail(entry);
     else
         *MAP_INSERT(struct live_block, tracked_blocks(process, block.space), address) =
-            (struct live_block){address, previous->stamp, block};
+            (struct live_block){.address = address, .stamp = previous->stamp, .block = block};
 }
 
 static bool apply_entry(struct restoring *state, struct cursor entry)

@@ -9,6 +9,7 @@ struct live_block {
     uint64_t address; /* the key; or a handle */
     uint64_t stamp;
     struct block block;
+    uint64_t padding; /* to one cache line */
 };
 
 struct block_place {

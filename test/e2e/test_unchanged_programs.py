@@ -147,7 +147,12 @@ def test_pytorch_with_dataloader_workers(tmp_path, torch_python):
     assert re.search(r"loss=\S+", traced.stdout)[0] == re.search(r"loss=\S+", bare.stdout)[0]
     assert traced.stderr == bare.stderr
 
-    first, *others = processes_of_job(tmp_path)
-    image_bytes = 3 * 64 * 64 * 4
-    workers = [p for p in others if p["command"] == first["command"] and peak(p) > 16 * image_bytes]
+    _, *others = processes_of_job(tmp_path)
+    batch_bytes = 16 * 3 * 64 * 64 * 4
+    # However they were started, only the workers make batches of images in shared memory.
+    workers = [
+        p
+        for p in others
+        if p["spaces"].get("shm", {}).get("peak", {}).get("bytes", 0) >= batch_bytes
+    ]
     assert ends(workers) == ["exit", "exit"]
