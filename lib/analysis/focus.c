@@ -1,6 +1,7 @@
 #include "analysis/focus.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
  * framework's own start-up. */
@@ -193,11 +194,17 @@ static void group_others(struct focus *focus, const struct model *model)
 static void note_failures(struct focus *focus, const struct process_model *process, size_t index)
 {
     const struct space_model *space = process->spaces.items + index;
+    const struct space_model *first = process->spaces.items; /* `host`, if that is selected */
     const struct failure *last = last_refused(space);
+
+    /* A framework's pool on the CPU fails because malloc has, and `host` counts that. */
+    bool echoes_host = space->kind == SPACE_FRAMEWORK_POOL && space->device == NO_DEVICE &&
+                       strcmp(first->name, "host") == 0 && first->failure_count;
 
     /* Of the refusals that are gone, a pool has either recovered or counted a failure of its own.
      */
-    if (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool)
+    if (!echoes_host &&
+        (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool))
         focus->refused_count += refused_count(space);
     focus->recovered_count += space->recovered_count;
     if (!last || focus->failed_in.space == focus->lead.space)

@@ -11,7 +11,7 @@ from frameworks import (
     spaces_of,
     warned,
 )
-from harness import report, run
+from harness import report, run, run_report
 
 HUGE = 2**60
 
@@ -30,6 +30,7 @@ except RuntimeError:
     run([torch_python, "-c", script], tmp_path)
     ours = figures(spaces_of(report(tmp_path))["torch:cpu"])
     assert (ours["failures"], ours["bytes"]) == ([HUGE], 1234)
+    assert "refusals in all" not in run_report(tmp_path, "trace.zst").stdout
 
 
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
