@@ -7,6 +7,8 @@
 
 /* Damage loses the events up to the next checkpoint, so they come as often as they are cheap. */
 #define EVENT_BYTES_PER_CHECKPOINT_BYTE 32
+#define EVENT_BYTES_PER_SMALL_CHECKPOINT_BYTE 8
+#define SMALL_CHECKPOINT (8 << 10)
 
 /* Rough sizes before compression. The last checkpoint tells how they relate to the true size. */
 #define RAW_BYTES_PER_BLOCK 6
@@ -34,7 +36,8 @@ bool checkpoint_is_due(const struct collector *collector)
     uint64_t limit = collector->job.max_size;
     uint64_t size = (uint64_t)((double)raw_guess(collector) * (double)checkpoints->last_size /
                                (double)checkpoints->last_raw_guess);
-    uint64_t interval = EVENT_BYTES_PER_CHECKPOINT_BYTE * size;
+    uint64_t interval = size * (size <= SMALL_CHECKPOINT ? EVENT_BYTES_PER_SMALL_CHECKPOINT_BYTE
+                                                         : EVENT_BYTES_PER_CHECKPOINT_BYTE);
 
     if (limit && checkpoints->last_size > limit / 2) {
         interval = checkpoints->last_size;

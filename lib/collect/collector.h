@@ -34,6 +34,7 @@ struct collector {
     bool closed;     /* the spool has been removed, and only mappings of it remain */
     int error;       /* the errno of a failed write, after which nothing more is written */
 
+    uint32_t members; /* admitted so far */
     uint32_t unreadable_processes;
 
     struct timeline timeline;

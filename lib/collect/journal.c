@@ -33,6 +33,7 @@ static void begin_entry(struct collector *collector)
     put_varint(entry, collector->timeline.anchor.stamp);
     put_varint(entry, collector->timeline.anchor.ns);
     put_varint(entry, collector->timeline.us_per_stamp);
+    put_varint(entry, collector->members);
     put_job(entry, &collector->job);
 }
 
@@ -302,6 +303,7 @@ static bool apply_entry(struct restoring *state, struct cursor entry)
     collector->timeline.anchor.stamp = get_varint(&entry);
     collector->timeline.anchor.ns = get_varint(&entry);
     collector->timeline.us_per_stamp = get_varint(&entry);
+    collector->members = get_u32(&entry);
     get_job(&entry, &collector->job);
     state->current = NULL;
     while (cursor_has_more(&entry)) {

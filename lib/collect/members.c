@@ -54,6 +54,9 @@ bool admit_member(struct collector *collector, uint32_t number)
     process_add_space(&collector->job, ledger, "host");
     tracked_cover_spaces(process);
     ARRAY_PUSH(collector->processes, process);
+    collector->members++;
+    if (!collector->recovering)
+        atomic_store(&collector->shared->members, collector->members);
     write_member_state(collector, process, STATE_PROGRESS);
     return true;
 }

@@ -82,24 +82,40 @@ static uint64_t choose_horizon(struct collector *collector)
     return END_OF_TIME;
 }
 
+/* Returns NULL, or why the spool is of no use. */
+static const char *take_over(struct collector *collector, uint64_t *first_sequence)
+{
+    static const char *const process_is_lost = "the file of a process is missing or damaged";
+    uint32_t members = atomic_load(&collector->shared->members);
+    struct map known = {0};
+    const char *trouble = NULL;
+
+    if (!journal_restore(collector, &known)) {
+        trouble = "its journal is damaged";
+    } else if (!reopen_known(collector, &known)) {
+        trouble = process_is_lost;
+    } else {
+        *first_sequence = collector->writer.ring.next_sequence;
+        write_checkpoint(collector);
+        admit_unknown(collector, &known);
+        if (collector->members < members)
+            trouble = process_is_lost;
+    }
+    map_clear(&known);
+    return trouble;
+}
+
 const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
                           uint64_t *first_sequence)
 {
     struct collector collector;
-    struct map known = {0};
-    const char *trouble = NULL;
 
     collector_init(&collector, shared, folder_fd, out_fd, true);
-    if (!journal_restore(&collector, &known)) {
-        trouble = "its journal is damaged";
-    } else if (!reopen_known(&collector, &known)) {
-        trouble = "the file of a process is missing or damaged";
-    } else {
-        *first_sequence = collector.writer.ring.next_sequence;
-        write_checkpoint(&collector);
-        admit_unknown(&collector, &known);
 
+    const char *trouble = take_over(&collector, first_sequence);
+    if (!trouble) {
         uint64_t horizon = choose_horizon(&collector);
+
         notice_deaths(&collector, horizon);
         merge_up_to(&collector, horizon);
         collector_write_states(&collector);
@@ -107,7 +123,6 @@ const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
         if (collector.error)
             trouble = strerror(collector.error);
     }
-    map_clear(&known);
     collector_clear(&collector);
     return trouble;
 }

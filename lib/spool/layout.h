@@ -83,6 +83,7 @@ struct spool_job {
     _Atomic uint32_t collector_errno;
     _Atomic uint32_t collector_pid;
     _Atomic uint32_t admitted; /* the last process number that it has looked for */
+    _Atomic uint32_t members;  /* how many processes it has found */
     _Atomic uint32_t flushes_done;
     _Atomic uint64_t frames_journaled;
 

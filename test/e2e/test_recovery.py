@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,7 @@ from harness import (
     wait_until,
 )
 from kills import check_kill
+from unharmed import under_strace
 from victim import Process, Victim
 
 CALLS = 300_000  # several frames, and well within the spool
@@ -38,7 +40,11 @@ def fingerprint(folder):
 def kill_with_collector(victim):
     """Leaves events both in the trace and in the spool."""
     victim.wait_for_start()
-    wait_until(lambda: (victim.folder / "trace.zst").stat().st_size > 100_000)
+    live = victim.folder / "trace.zst.live"
+    journal = live / (live / "spool").read_text().rstrip("\n") / "journal"
+    # Two entries' worth: the first one with events has then been announced as well.
+    first = wait_until(lambda: (size := journal.stat().st_size) > 5000 and size)
+    wait_until(lambda: journal.stat().st_size > first + 5000)
     victim.collector.kill()
     victim.kill()
 
@@ -267,17 +273,10 @@ def test_killed_workers_count_until_they_are_reaped(tmp_path, order, at_once, co
     assert report(tmp_path)["job"]["peak_bytes"]["host"] == at_once * (100 << 20)
 
 
+@pytest.mark.unsanitized  # LeakSanitizer does not work under ptrace
 def test_a_process_that_is_suspended_while_it_joins_is_not_forgotten(tmp_path):
     """strace holds the child up as it reserves its file, past the time for which it is expected."""
-    delay = [
-        "strace",
-        "-f",
-        "-o/dev/null",
-        "-efallocate",
-        "-einject=fallocate:delay_exit=1500000:when=1",
-    ]
-    if run([*delay[:4], "true"], tmp_path, traced=False, status=None).returncode:
-        pytest.skip("cannot use ptrace")
+    delay = under_strace("-f", "-o/dev/null", "-einject=fallocate:delay_exit=1500000:when=1")
     command = [*delay, f"-ELD_PRELOAD={LIBRARY}", program("scripted_calls"), "children", 1]
     assert run(command, tmp_path, traced=False).stderr == ""
     assert [process["events"] for process in report(tmp_path)["processes"]] == [0, 1]
@@ -308,3 +307,15 @@ def test_more_processes_than_the_collector_has_descriptors_is_a_loss(tmp_path):
     )
     result = report(tmp_path, complete=False)
     assert any("ulimit -n" in warning for warning in result["warnings"])
+
+
+def test_a_process_file_that_is_lost_before_any_journal_entry_is_noticed(tmp_path):
+    with Victim(tmp_path, children=1, calls=10) as victim:
+        victim.wait_for_last_call()
+        maps = Path(f"/proc/{collector_pid(tmp_path)}/maps")
+        wait_until(lambda: "process.2" in maps.read_text())
+        time.sleep(0.1)  # the collector has taken both in, and has a second until it flushes
+        victim.collector.kill()
+        victim.kill()
+        next(tmp_path.glob("trace.zst.live/*/process.2")).unlink()
+        assert "missing or damaged" in report(tmp_path, complete=False)["warnings"][0]
