@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analysis/cdf.h"
-#include "analysis/names.h"
 #include "analysis/space_kind.h"
+#include "base/names.h"
 #include "trace/ledger.h"
 
 /* Of more failures in one space, the first half of these and the last half are listed. */

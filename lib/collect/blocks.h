@@ -1,7 +1,7 @@
 /* Making and ending blocks: in the ledger, in the table of addresses, and for the journal. */
 #pragma once
 
-#include "collect/collector.h"
+#include "collect/origins.h"
 
 #define HOT static inline __attribute__((always_inline))
 
@@ -18,6 +18,7 @@ HOT uint64_t retire(struct collector *collector, struct tracked *process,
         process->births.items[block->id - process->last_journaled_block - 1].address = 0;
     else
         ARRAY_PUSH(process->deaths, (struct block_place){live->address, block->space});
+    tracked_hold(process, block, true);
     ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
     return process->ledger.last_block - block->id;
 }
@@ -43,6 +44,7 @@ struct new_block {
     uint64_t address, size;
     uint16_t space;
     uint8_t traits;
+    struct origin origin;
 };
 
 /* An address that is given out again ends the block that was there. The caller writes the event. */
@@ -56,6 +58,7 @@ HOT struct live_block *make_block(struct collector *collector, struct tracked *p
     live->stamp = process->last_stamp;
     live->block.address = made.traits & BLOCK_HAS_HANDLE ? 0 : made.address;
     live->block.size = made.size;
+    live->block.origin = made.origin;
     live->block.space = made.space;
     live->block.traits = made.traits;
     ledger_make(&collector->job, &process->ledger, &live->block, collector->writer.now_us);
@@ -64,7 +67,7 @@ HOT struct live_block *make_block(struct collector *collector, struct tracked *p
 }
 
 /* Call just before writing an event that can have a GPU time. */
-static inline void write_origin(struct collector *collector, struct tracked_lane *lane)
+static inline void write_whereabouts(struct collector *collector, struct tracked_lane *lane)
 {
     write_thread(&collector->writer, &lane->process->stream, lane->thread);
     if (lane->gpu_mark) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "collect/members.h"
-#include "trace/state.h"
+#include "collect/origins.h"
 
 /* Damage loses the events up to the next checkpoint, so they come as often as they are cheap. */
 #define EVENT_BYTES_PER_CHECKPOINT_BYTE 32
@@ -12,9 +12,17 @@
 
 /* Rough sizes before compression. The last checkpoint tells how they relate to the true size. */
 #define RAW_BYTES_PER_BLOCK 6
+#define RAW_BYTES_PER_FRAME 8
 #define RAW_BYTES_PER_PROCESS 200
 
 #define BLOCKS_PER_NOTE 256
+#define TEXTS_PER_NOTE 64
+
+/* Each checkpoint repeats an ended process, so it keeps only the stacks that explain its peaks: one
+ * for each so many bytes of them, within these bounds. */
+#define PEAK_BYTES_PER_ENDED_HOLDER (64 << 10)
+#define FEWEST_ENDED_HOLDERS 16
+#define MOST_ENDED_HOLDERS 512
 
 /* Some hundred thousand processes. Past it, the older half is forgotten. */
 #define MOST_ENDED_BYTES (32 << 20)
@@ -23,9 +31,12 @@ static uint64_t raw_guess(const struct collector *collector)
 {
     uint64_t bytes = collector->checkpoints.ended_bytes + RAW_BYTES_PER_PROCESS;
 
-    for (size_t i = 0; i < collector->processes.count; i++)
-        bytes += RAW_BYTES_PER_PROCESS +
-                 RAW_BYTES_PER_BLOCK * tracked_live_blocks(collector->processes.items[i]);
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *process = collector->processes.items[i];
+
+        bytes += RAW_BYTES_PER_PROCESS + RAW_BYTES_PER_BLOCK * tracked_live_blocks(process) +
+                 RAW_BYTES_PER_FRAME * process->stacks.nodes.count + process->stacks.text_bytes;
+    }
     return bytes;
 }
 
@@ -75,6 +86,44 @@ static void write_part_if_full(struct collector *collector, uint16_t *flags)
         write_part(collector, flags);
 }
 
+static size_t smaller_of(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static void write_stacks(struct collector *collector, struct tracked *process, uint16_t *flags)
+{
+    const struct stack_table *stacks = &process->stacks;
+
+    for (size_t id = 1, end = stacks->checksums.count + 1; id < end; id += TEXTS_PER_NOTE) {
+        write_part_if_full(collector, flags);
+        put_stack_texts(begin_note(&collector->writer), stacks, id,
+                        smaller_of(id + TEXTS_PER_NOTE, end));
+        write_note(&collector->writer, &process->stream, NOTE_TEXTS);
+    }
+    for (size_t id = 1, end = stacks->nodes.count + 1; id < end; id += BLOCKS_PER_NOTE) {
+        write_part_if_full(collector, flags);
+        put_stack_nodes(begin_note(&collector->writer), stacks, id,
+                        smaller_of(id + BLOCKS_PER_NOTE, end));
+        write_note(&collector->writer, &process->stream, NOTE_FRAMES);
+    }
+}
+
+static void write_some_blocks(struct trace_writer *writer, struct stream *stream,
+                              const struct numbered_block *blocks, size_t count)
+{
+    struct buffer *note = begin_note(writer);
+    struct block previous = {0};
+
+    for (size_t i = 0; i < count; i++)
+        put_origin(note, blocks[i].block->origin);
+    write_note(writer, stream, NOTE_ORIGINS);
+    note = begin_note(writer);
+    for (size_t i = 0; i < count; i++)
+        put_block(note, blocks[i].block, &previous);
+    write_note(writer, stream, NOTE_BLOCKS);
+}
+
 static void write_blocks(struct collector *collector, struct tracked *process, uint16_t *flags)
 {
     struct numbered_block *sorted = must_calloc(tracked_live_blocks(process), sizeof(*sorted));
@@ -85,14 +134,10 @@ static void write_blocks(struct collector *collector, struct tracked *process, u
             sorted[count++] = (struct numbered_block){live->block.id, &live->block};
     }
     qsort(sorted, count, sizeof(*sorted), by_id);
-    for (size_t i = 0; i < count;) {
+    for (size_t i = 0; i < count; i += BLOCKS_PER_NOTE) {
         write_part_if_full(collector, flags);
-
-        struct buffer *note = begin_note(&collector->writer);
-        struct block previous = {0};
-        for (size_t end = i + BLOCKS_PER_NOTE; i < count && i < end; i++)
-            put_block(note, sorted[i].block, &previous);
-        write_note(&collector->writer, &process->stream, NOTE_BLOCKS);
+        write_some_blocks(&collector->writer, &process->stream, sorted + i,
+                          smaller_of(BLOCKS_PER_NOTE, count - i));
     }
     free(sorted);
 }
@@ -113,6 +158,7 @@ void write_checkpoint(struct collector *collector)
         write_note(writer, &ended->stream, NOTE_STATE);
     }
     for (size_t i = 0; i < collector->processes.count; i++) {
+        write_stacks(collector, collector->processes.items[i], &flags);
         write_part_if_full(collector, &flags);
         write_member_state(collector, collector->processes.items[i], STATE_CHECKPOINT);
         write_blocks(collector, collector->processes.items[i], &flags);
@@ -144,13 +190,34 @@ static void forget_older_half(struct collector *collector)
     checkpoints->ended.count = kept;
 }
 
-void checkpoints_remember(struct collector *collector, const struct tracked *process)
+static void put_final_holders(struct buffer *note, struct tracked *process)
+{
+    uint64_t peak_bytes = 0;
+
+    for (size_t i = 0; i < process->ledger.spaces.count; i++)
+        peak_bytes += process->ledger.spaces.items[i].peak.bytes;
+    hold_live_blocks(process);
+
+    struct holders holders = peak_holders(process);
+    holders_trim(&holders,
+                 smaller_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
+                            MOST_ENDED_HOLDERS));
+    put_holders(note, &holders, &process->stacks);
+    free(holders.list.items);
+}
+
+void checkpoints_remember(struct collector *collector, struct tracked *process)
 {
     struct checkpoints *checkpoints = &collector->checkpoints;
     struct ended_process ended = {.stream = process->stream};
 
     put_varint(&ended.note, STATE_FINAL);
     put_process(&ended.note, &process->ledger);
+
+    size_t without_holders = ended.note.size;
+    put_final_holders(&ended.note, process);
+    if (ended.note.size > MAX_FRAME_SIZE / 4)
+        ended.note.size = without_holders;
     ARRAY_PUSH(checkpoints->ended, ended);
     checkpoints->ended_bytes += ended.note.size;
     if (checkpoints->ended_bytes > MOST_ENDED_BYTES)

@@ -9,6 +9,6 @@ bool checkpoint_is_due(const struct collector *collector);
 void write_checkpoint(struct collector *collector);
 
 /* Keeps an ended process's totals for the checkpoints to come. */
-void checkpoints_remember(struct collector *collector, const struct tracked *process);
+void checkpoints_remember(struct collector *collector, struct tracked *process);
 
 void checkpoints_clear(struct checkpoints *checkpoints);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "trace/state.h"
+#include "collect/origins.h"
 
 #define COMPACTED_NAME JOURNAL_NAME ".new"
 #define COMPRESSION_LEVEL 1
@@ -50,11 +50,33 @@ static bool finish_entry(struct journal *journal)
     return true;
 }
 
-static void put_tracked(struct buffer *entry, const struct tracked *process)
+/* What the process has added to its table since the last entry. */
+static void put_new_stacks(struct buffer *entry, struct tracked *process)
 {
+    const struct stack_table *stacks = &process->stacks;
+
+    put_stack_table(entry, stacks, process->journaled_texts + 1, process->journaled_nodes + 1);
+    put_varint(entry, process->range_count);
+    put_varint(entry, process->new_aliases.count);
+    for (size_t i = 0; i < process->new_aliases.count; i++) {
+        put_varint(entry, process->new_aliases.items[i]);
+        put_varint(entry, alias_of(process, process->new_aliases.items[i]));
+    }
+    process->journaled_texts = stacks->checksums.count;
+    process->journaled_nodes = stacks->nodes.count;
+    process->new_aliases.count = 0;
+}
+
+static void put_tracked(struct buffer *entry, struct tracked *process)
+{
+    struct holders holders = peak_holders(process);
+
     put_varint(entry, ITEM_PROCESS);
     put_varint(entry, process->ledger.number);
     put_process(entry, &process->ledger);
+    put_new_stacks(entry, process);
+    put_holders(entry, &holders, NULL);
+    free(holders.list.items);
     put_varint(entry, process->stream.sections_written);
     put_varint(entry, process->refused_events);
     put_varint(entry, process->last_stamp);
@@ -65,6 +87,8 @@ static void put_tracked(struct buffer *entry, const struct tracked *process)
 
         put_varint(entry, lane->thread);
         put_varint(entry, lane->gpu_mark);
+        put_varint(entry, lane->range);
+        put_varint(entry, lane->unlisted_ranges);
         put_varint(entry, lane->unmapping.range.start);
         put_varint(entry, lane->unmapping.range.end);
         put_varint(entry, lane->unmapping.stamp);
@@ -82,6 +106,7 @@ static void put_birth(struct journal *journal, const struct live_block *live,
     put_change(&journal->entry, live->address, previous->address);
     put_change(&journal->entry, live->stamp, previous->stamp);
     put_block(&journal->entry, &live->block, &previous->block);
+    put_origin(&journal->entry, live->block.origin);
     previous->address = live->address;
     previous->stamp = live->stamp;
     journal->places++;
@@ -152,11 +177,14 @@ bool journal_append(struct collector *collector)
     return true;
 }
 
-static bool write_whole_process(struct collector *collector, const struct tracked *process)
+static bool write_whole_process(struct collector *collector, struct tracked *process)
 {
     struct journal *journal = &collector->journal;
     struct live_block previous = {0};
 
+    process->journaled_texts = process->journaled_nodes = process->new_aliases.count = 0;
+    for (uint32_t id = 1; id < process->aliases.count; id++)
+        ARRAY_PUSH(process->new_aliases, id);
     put_tracked(&journal->entry, process);
     for (size_t i = 0; i < process->address_spaces.count; i++) {
         MAP_FOR_EACH(struct live_block, live, &process->address_spaces.items[i].blocks) {
@@ -215,6 +243,26 @@ struct restoring {
     struct live_block previous;
 };
 
+static void get_new_stacks(struct cursor *entry, struct tracked *process)
+{
+    get_stack_table(entry, &process->stacks);
+    process->range_count = (uint32_t)get_at_most(entry, MAX_RANGES);
+    for (uint64_t left = get_varint(entry); left && !entry->failed; left--) {
+        uint32_t own_id = (uint32_t)get_at_most(entry, SPOOL_MAX_IDS);
+        tracked_set_alias(process, own_id, get_u32(entry));
+    }
+}
+
+static void restore_holders(struct cursor *entry, struct tracked *process)
+{
+    struct holders holders = {0};
+
+    get_holders(entry, &process->ledger, &process->stacks, &holders);
+    for (size_t i = 0; i < holders.list.count; i++)
+        *tracked_holder(process, holders.list.items[i]) = holders.list.items[i];
+    free(holders.list.items);
+}
+
 static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t number)
 {
     struct restored *slot = MAP_INSERT(struct restored, &state->processes, number);
@@ -234,6 +282,8 @@ static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t 
     process->ledger = ledger;
     process->last_journaled_block = ledger.last_block;
     tracked_cover_spaces(process);
+    get_new_stacks(entry, process);
+    restore_holders(entry, process);
     process->stream.sections_written = get_varint(entry);
     process->refused_events = get_varint(entry);
     process->last_stamp = get_varint(entry);
@@ -246,6 +296,8 @@ static void get_tracked(struct restoring *state, struct cursor *entry, uint32_t 
 
         lane->thread = get_u32(entry);
         lane->gpu_mark = get_varint(entry);
+        lane->range = (uint32_t)get_at_most(entry, process->stacks.nodes.count);
+        lane->unlisted_ranges = get_u32(entry);
         lane->unmapping.range.start = get_varint(entry);
         lane->unmapping.range.end = get_varint(entry);
         lane->unmapping.stamp = get_varint(entry);
@@ -287,6 +339,7 @@ static void get_place(struct restoring *state, struct cursor *entry, enum item i
     previous->stamp = get_change(entry, previous->stamp);
 
     struct block block = get_block(entry, &process->ledger, &previous->block);
+    block.origin = get_origin(entry, &process->stacks);
     if (entry->failed || !address)
         cursor_fail(entry);
     else
@@ -369,6 +422,7 @@ bool journal_restore(struct collector *collector, struct map *ended)
         close(fd);
     MAP_FOR_EACH(struct restored, slot, &state.processes) {
         sound = sound && blocks_match_ledger(slot->process);
+        stacks_index(&slot->process->stacks);
         ledger_attach(&collector->job, &slot->process->ledger);
         ARRAY_PUSH(collector->processes, slot->process);
     }

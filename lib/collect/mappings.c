@@ -70,7 +70,8 @@ static uint64_t remove_mapping(struct collector *collector, struct tracked *proc
 }
 
 static struct live_block *add_mapping(struct collector *collector, const struct tracked_lane *lane,
-                                      struct range range, uint16_t space, uint8_t traits)
+                                      struct range range, uint16_t space, uint8_t traits,
+                                      struct origin origin)
 {
     struct tracked *process = lane->process;
     struct map *blocks = tracked_blocks(process, space);
@@ -84,8 +85,9 @@ static struct live_block *add_mapping(struct collector *collector, const struct 
         *at = range.start;
     }
     write_thread(&collector->writer, &process->stream, lane->thread);
-    return make_block(collector, process, blocks,
-                      (struct new_block){range.start, range.end - range.start, space, traits});
+    return make_block(
+        collector, process, blocks,
+        (struct new_block){range.start, range.end - range.start, space, traits, origin});
 }
 
 /* What remains keeps the block's stamp, so that an unmap that is reported late still finds it. */
@@ -104,11 +106,11 @@ static void cut(struct collector *collector, const struct tracked_lane *lane,
         return;
     }
     live = add_mapping(collector, lane, has_head ? head : tail, old.block.space,
-                       has_head && has_tail ? BLOCK_FIRST_PIECE : 0);
+                       has_head && has_tail ? BLOCK_FIRST_PIECE : 0, old.block.origin);
     live->stamp = old.stamp;
     write_replace(writer, stream, distance, &live->block);
     if (has_head && has_tail) {
-        live = add_mapping(collector, lane, tail, old.block.space, 0);
+        live = add_mapping(collector, lane, tail, old.block.space, 0, old.block.origin);
         live->stamp = old.stamp;
         write_alloc(writer, stream, &live->block);
     }
@@ -157,12 +159,12 @@ static void make_way(struct collector *collector, const struct tracked_lane *lan
 }
 
 static void map(struct collector *collector, const struct tracked_lane *lane, struct range range,
-                int space)
+                int space, struct origin origin)
 {
     make_way(collector, lane, range, 0);
     if (space != NO_SPACE)
         write_alloc(&collector->writer, &lane->process->stream,
-                    &add_mapping(collector, lane, range, (uint16_t)space, 0)->block);
+                    &add_mapping(collector, lane, range, (uint16_t)space, 0, origin)->block);
 }
 
 static void note_intent(struct tracked_lane *lane, struct range range)
@@ -177,7 +179,7 @@ static void note_intent(struct tracked_lane *lane, struct range range)
 }
 
 static void remap(struct collector *collector, const struct tracked_lane *lane,
-                  struct unmap_intent old, struct range range)
+                  struct unmap_intent old, struct range range, struct origin origin)
 {
     struct tracked *process = lane->process;
     struct map *blocks = tracked_range(process, RANGE_MAPPED);
@@ -187,7 +189,7 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
         bool is_block = process->address_spaces.items[old.space].range == RANGE_MAPPED;
 
         unmap(collector, lane, old.range, old.stamp, 0);
-        map(collector, lane, range, is_block ? old.space : NO_SPACE);
+        map(collector, lane, range, is_block ? old.space : NO_SPACE, origin);
         return;
     }
     make_way(collector, lane, range, live->block.id);
@@ -198,7 +200,7 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
     uint16_t space = live->block.space;
     uint64_t distance = remove_mapping(collector, process, live);
     write_replace(&collector->writer, &process->stream, distance,
-                  &add_mapping(collector, lane, range, space, 0)->block);
+                  &add_mapping(collector, lane, range, space, 0, origin)->block);
 }
 
 /* Empty if it would wrap around. */
@@ -225,12 +227,13 @@ bool translate_mapping(struct collector *collector, struct tracked_lane *lane,
     } else if (!range.start || range.start == range.end) {
         return false;
     } else if (kind == SPOOL_REMAPPED) {
-        remap(collector, lane, intent, range);
+        remap(collector, lane, intent, range, origin_in(lane, record[3]));
     } else if (record[1] == SPOOL_MMAP || record[1] == SPOOL_SHM) {
         map(collector, lane, range,
-            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""));
+            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""),
+            origin_in(lane, record[4]));
     } else {
-        map(collector, lane, range, NO_SPACE);
+        map(collector, lane, range, NO_SPACE, (struct origin){0});
     }
     return true;
 }

@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
+#include "collect/origins.h"
 #include "spool/system.h"
+
+/* Of one process's peaks in a checkpoint, so that its state fits a frame. */
+#define MOST_HOLDERS 65536
 
 // NOLINTNEXTLINE(misc-redundant-expression): the two pairs happen to be equal
 _Static_assert(SPOOL_COMMAND_SIZE <= MAX_COMMAND_SIZE && SPOOL_MAX_PROCESSES <= MAX_PROCESSES,
@@ -158,7 +162,15 @@ void write_member_state(struct collector *collector, struct tracked *process, en
     process->settled_events = process->ledger.events;
     process->settled_steps = process->ledger.step_count;
     process->changed = true;
-    write_state(&collector->writer, &process->stream, &process->ledger, role);
+    if (role != STATE_CHECKPOINT) {
+        write_state(&collector->writer, &process->stream, &process->ledger, role, NULL);
+        return;
+    }
+
+    struct holders holders = peak_holders(process);
+    holders_trim(&holders, MOST_HOLDERS);
+    write_state(&collector->writer, &process->stream, &process->ledger, role, &holders);
+    free(holders.list.items);
 }
 
 void write_notice(struct collector *collector, struct tracked *process, bool is_loss,

@@ -128,7 +128,7 @@ static void release(struct collector *collector, struct tracked_lane *lane, stru
     struct live_block *live = blocks ? find_block(blocks, record[2], record[3]) : NULL;
 
     if (live && lane->gpu_mark)
-        write_origin(collector, lane);
+        write_whereabouts(collector, lane);
     lane->gpu_mark = 0;
     free_block(collector, lane->process, blocks, live);
 }
@@ -154,21 +154,23 @@ static void allocate(struct collector *collector, struct tracked_lane *lane, uin
 {
     struct tracked *process = lane->process;
     struct new_block made = {record[2], record[3], space,
-                             record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE};
+                             record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE,
+                             origin_in(lane, record[5])};
     const struct live_block *live =
         make_block(collector, process, tracked_blocks(process, space), made);
 
-    write_origin(collector, lane);
+    write_whereabouts(collector, lane);
     write_alloc(&collector->writer, &process->stream, &live->block);
 }
 
 static void fail(struct collector *collector, const struct tracked_lane *lane, uint16_t space,
-                 uint64_t size)
+                 const uint64_t *record)
 {
     struct buffer *note = begin_note(&collector->writer);
 
     put_varint(note, space);
-    put_varint(note, size);
+    put_varint(note, record[2]);
+    put_origin(note, origin_in(lane, record[3]));
     write_thread(&collector->writer, &lane->process->stream, lane->thread);
     write_note(&collector->writer, &lane->process->stream, NOTE_FAILURE);
     lane->process->ledger.spaces.items[space].failures++;
@@ -225,7 +227,7 @@ bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
     if (what == SPOOL_ALLOC)
         allocate(collector, lane, (uint16_t)space, record);
     else if (what == SPOOL_FAILURE)
-        fail(collector, lane, (uint16_t)space, record[2]);
+        fail(collector, lane, (uint16_t)space, record);
     else
         set_gauge(collector, process, (uint16_t)space, (enum gauge)record[2], record[3]);
     return true;

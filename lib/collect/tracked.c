@@ -21,6 +21,10 @@ void tracked_free(struct tracked *process)
     free(process->deaths.items);
     free(process->moves.items);
     free(process->mapping_starts.items);
+    free(process->aliases.items);
+    free(process->new_aliases.items);
+    stacks_clear(&process->stacks);
+    map_clear(&process->holders);
     spool_reader_close(&process->spool);
     process_clear(&process->ledger);
     free(process);
@@ -79,6 +83,29 @@ void tracked_cover_lanes(struct tracked *process, uint32_t count)
 {
     for (uint32_t index = (uint32_t)process->lanes.count; index < count; index++)
         ARRAY_PUSH(process->lanes, (struct tracked_lane){.process = process, .index = index});
+}
+
+void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id)
+{
+    while (process->aliases.count <= own_id)
+        ARRAY_PUSH(process->aliases, 0);
+    process->aliases.items[own_id] = id;
+    ARRAY_PUSH(process->new_aliases, own_id);
+}
+
+_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
+
+/* While memory grows the peak moves with almost every block, so old entries are emptied when they
+ * are next met, and not each time. */
+struct holder *tracked_holder(struct tracked *process, struct holder like)
+{
+    uint64_t key = (uint64_t)like.origin.stack << 36 | (uint64_t)like.origin.range << 14 |
+                   (uint64_t)like.space << 4 | like.updates << 2U | like.is_freed << 1U | 1;
+    struct holder *holder = &MAP_INSERT(struct keyed_holder, &process->holders, key)->holder;
+
+    if (holder->peak_last_block != like.peak_last_block)
+        *holder = like;
+    return holder;
 }
 
 uint64_t tracked_live_blocks(const struct tracked *process)

@@ -5,11 +5,11 @@
 #include "spool/reader.h"
 #include "trace/writer.h"
 
+/* One cache line. */
 struct live_block {
     uint64_t address; /* the key; or a handle */
     uint64_t stamp;
     struct block block;
-    uint64_t padding; /* to one cache line */
 };
 
 struct block_place {
@@ -54,6 +54,13 @@ struct tracked_lane {
     struct lane_position position;
     uint64_t gpu_mark; /* for its next event */
     struct unmap_intent unmapping;
+    uint32_t range;           /* the innermost that is open and in the stack table */
+    uint32_t unlisted_ranges; /* open inside that one */
+};
+
+struct keyed_holder {
+    uint64_t key;
+    struct holder holder;
 };
 
 struct tracked {
@@ -65,12 +72,19 @@ struct tracked {
     ARRAY(uint64_t) mapping_starts; /* sorted */
     uint64_t refused_events;        /* in spaces for which the trace has no room */
 
+    struct stack_table stacks;
+    ARRAY(uint32_t) aliases; /* the table's id for each of the process's own */
+    uint32_t range_count;
+    struct map holders; /* struct keyed_holder; also of peaks that have since been passed */
+
     /* What has changed since the journal's last entry. */
     bool changed;
     uint64_t last_journaled_block;
     ARRAY(struct block_place) births; /* by id; the address is 0 once the block is freed */
     ARRAY(struct block_place) deaths; /* of older blocks */
     ARRAY(struct block_place) moves;  /* handles that were mapped or unmapped */
+    size_t journaled_texts, journaled_nodes;
+    ARRAY(uint32_t) new_aliases;
 
     uint64_t last_stamp, last_us; /* of its latest event */
 
@@ -92,6 +106,11 @@ void tracked_cover_spaces(struct tracked *process);
 /* Call before a round, since it can move the lanes. */
 void tracked_cover_lanes(struct tracked *process, uint32_t count);
 
+void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
+
+/* The process's entry for holders like this one, which is empty if it is new. */
+struct holder *tracked_holder(struct tracked *process, struct holder like);
+
 uint64_t tracked_live_blocks(const struct tracked *process);
 
 /* Allocations plus frees in the spaces of RANGE_CUDA. */
@@ -105,4 +124,24 @@ struct map *tracked_range(struct tracked *process, enum address_range range);
 static inline struct map *tracked_blocks(struct tracked *process, uint16_t space)
 {
     return &process->address_spaces.items[process->address_spaces.items[space].owner].blocks;
+}
+
+/* Counts a block among the holders of its space's peak, if it is part of that. */
+static inline void tracked_hold(struct tracked *process, const struct block *block, bool is_freed)
+{
+    uint64_t last_block = process->ledger.spaces.items[block->space].peak.last_block;
+
+    if (block->id > last_block)
+        return;
+
+    struct holder *holder =
+        tracked_holder(process, (struct holder){
+                                    .origin = block->origin,
+                                    .peak_last_block = last_block,
+                                    .space = block->space,
+                                    .updates = updates_lived(&process->ledger, block),
+                                    .is_freed = is_freed,
+                                });
+    holder->blocks.count++;
+    holder->blocks.bytes += block->size;
 }

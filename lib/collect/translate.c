@@ -21,16 +21,17 @@ HOT void free_host_block(struct collector *collector, struct tracked *process, u
 }
 
 HOT bool translate_malloc(struct collector *collector, const struct tracked_lane *lane,
-                          const uint64_t *record)
+                          const uint64_t *record, uint64_t stack)
 {
     struct tracked *process = lane->process;
-    struct new_block made = {.address = record[1], .size = record[2]};
+    struct new_block made = {
+        .address = record[1], .size = record[2], .origin = origin_in(lane, stack)};
 
     if (!made.address)
         return false;
     make_block(collector, process, host_blocks(process), made);
     write_thread(&collector->writer, &process->stream, lane->thread);
-    write_host_alloc(&collector->writer, &process->stream, made.size);
+    write_host_alloc(&collector->writer, &process->stream, made.size, made.origin);
     return true;
 }
 
@@ -39,7 +40,8 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
 {
     struct tracked *process = lane->process;
     struct map *blocks = host_blocks(process);
-    struct new_block made = {.address = record[1], .size = record[2]};
+    struct new_block made = {
+        .address = record[1], .size = record[2], .origin = origin_in(lane, record[5])};
     uint64_t old_address = record[3], intent = record[4];
 
     if (!made.address) {
@@ -51,20 +53,20 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
 
     struct live_block *old = find_block(blocks, old_address, intent);
     if (!old)
-        return translate_malloc(collector, lane, record);
+        return translate_malloc(collector, lane, record, record[5]);
 
     uint64_t distance = retire(collector, process, old);
     MAP_REMOVE(blocks, old);
     make_block(collector, process, blocks, made);
     write_thread(&collector->writer, &process->stream, lane->thread);
-    write_host_replace(&collector->writer, &process->stream, distance, made.size);
+    write_host_replace(&collector->writer, &process->stream, distance, made.size, made.origin);
     return true;
 }
 
 static bool write_mark(struct collector *collector, struct tracked_lane *lane, enum op op,
                        const char *text)
 {
-    write_origin(collector, lane);
+    write_whereabouts(collector, lane);
 
     struct buffer *note = begin_note(&collector->writer);
     if (text)
@@ -84,6 +86,14 @@ static void write_gpu_time(struct collector *collector, struct tracked *process,
     write_note(&collector->writer, &process->stream, NOTE_GPU_REACHED);
 }
 
+static void write_update(struct collector *collector, struct tracked_lane *lane, bool begins_round)
+{
+    ledger_update(&lane->process->ledger, begins_round);
+    write_whereabouts(collector, lane);
+    put_varint(begin_note(&collector->writer), begins_round);
+    write_note(&collector->writer, &lane->process->stream, NOTE_UPDATE);
+}
+
 static bool translate_rare(struct collector *collector, struct tracked_lane *lane,
                            const uint64_t *record, const char *text)
 {
@@ -92,12 +102,21 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
     switch (spool_kind_of(record[0])) {
     case SPOOL_REALLOC:
         return translate_realloc(collector, lane, record);
+    case SPOOL_MALLOC_AT:
+        return translate_malloc(collector, lane, record, record[3]);
+    case SPOOL_TEXT:
+        return translate_text(collector, lane->process, record, text);
+    case SPOOL_FRAME:
+        return translate_frame(collector, lane->process, record);
+    case SPOOL_UPDATE:
+        write_update(collector, lane, record[1] != 0);
+        return true;
     case SPOOL_DEVICE:
         translate_device(collector, lane->process, record);
         return true;
     case SPOOL_THREAD:
         lane->thread = (uint32_t)record[1];
-        lane->gpu_mark = 0;
+        lane->gpu_mark = lane->range = lane->unlisted_ranges = 0;
         return true;
     case SPOOL_ALLOC:
     case SPOOL_RELEASE:
@@ -132,8 +151,10 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
         lane->gpu_mark = 0;
         return true;
     case SPOOL_RANGE_PUSH:
+        enter_range(collector, lane, text);
         return write_mark(collector, lane, NOTE_RANGE_PUSH, text);
     case SPOOL_RANGE_POP:
+        leave_range(lane);
         return write_mark(collector, lane, NOTE_RANGE_POP, NULL);
     default:
         return false;
@@ -196,7 +217,7 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
         process->last_stamp = stamp < last_stamp ? stamp : last_stamp;
         collector_move_to(collector, process->last_stamp);
         if (spool_kind_of(first_word) == SPOOL_MALLOC && room >= 3) {
-            words = translate_malloc(collector, lane, run.at) ? 3 : 0;
+            words = translate_malloc(collector, lane, run.at, 0) ? 3 : 0;
         } else if (spool_kind_of(first_word) == SPOOL_FREE && room >= 2) {
             free_host_block(collector, process, run.at[1], ANY_BLOCK);
             words = 2;

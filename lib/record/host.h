@@ -37,13 +37,14 @@ static inline void record_host_free(const void *block)
 static inline void record_host_realloc(uintptr_t old, uint64_t intent, const void *block,
                                        size_t size)
 {
-    uint64_t *record = reserve(5);
+    uint64_t *record = reserve(6);
 
     if (likely(record)) {
         record[1] = (uintptr_t)block;
         record[2] = size;
         record[3] = old;
         record[4] = intent;
-        publish(record, SPOOL_REALLOC, 5);
+        record[5] = 0;
+        publish(record, SPOOL_REALLOC, 6);
     }
 }

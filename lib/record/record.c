@@ -65,7 +65,7 @@ void record_alloc(struct space_id space, uint64_t address, uint64_t size)
 
 void record_alloc_as(struct space_id space, uint64_t address, uint64_t size, unsigned traits)
 {
-    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size, traits},
+    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size, traits, 0},
                         space.name);
 }
 
@@ -101,7 +101,7 @@ void record_gpu_reached(uint64_t mark, uint64_t ns)
 
 void record_mapping(enum spool_space kind, uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_MAP, (uint64_t[]){kind, address, length}, NULL);
+    append_unless_muted(SPOOL_MAP, (uint64_t[]){kind, address, length, 0}, NULL);
 }
 
 void record_unmap_intent(uint64_t address, uint64_t length)
@@ -116,17 +116,17 @@ void record_unmapped(bool succeeded)
 
 void record_remapped(uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_REMAPPED, (uint64_t[]){address, length}, NULL);
+    append_unless_muted(SPOOL_REMAPPED, (uint64_t[]){address, length, 0}, NULL);
 }
 
 void record_failure(struct space_id space, uint64_t size)
 {
-    append_unless_muted(SPOOL_FAILURE, (uint64_t[]){space_word(space), size}, space.name);
+    append_unless_muted(SPOOL_FAILURE, (uint64_t[]){space_word(space), size, 0}, space.name);
 }
 
 void record_host_failure(uint64_t size)
 {
-    append(SPOOL_FAILURE, (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size},
+    append(SPOOL_FAILURE, (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size, 0},
            NULL);
 }
 

@@ -20,7 +20,7 @@
 #include "spool/clock.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
-#define SPOOL_VERSION 1
+#define SPOOL_VERSION 2
 
 #define LIVE_SUFFIX ".live"
 #define LOCK_NAME "lock"

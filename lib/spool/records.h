@@ -4,9 +4,14 @@
 #include <stdint.h>
 
 #include "base/blocks.h"
+#include "base/frames.h"
 
 #define SPOOL_MAX_TEXT 1024
 #define SPOOL_KIND_BITS 6
+
+/* A process numbers its texts and frames together, from 1 up to this, and publishes each before any
+ * record that names it. A stack is the id of its innermost frame, or 0. */
+#define SPOOL_MAX_IDS (1 << 21)
 
 enum spool_space {
     SPOOL_HOST,
@@ -27,26 +32,30 @@ enum spool_space {
 enum spool_kind {
     SPOOL_MALLOC = 1, /* address, size */
     SPOOL_FREE,       /* address */
-    SPOOL_REALLOC,    /* address or 0, size, old address, intent */
+    SPOOL_REALLOC,    /* address or 0, size, old address, intent, stack */
     SPOOL_DEVICE,     /* ordinal, UUID in two words */
     SPOOL_THREAD,     /* the id of the thread that writes the lane from here on */
     SPOOL_STEP_END,
     SPOOL_RANGE_POP,
-    SPOOL_MAP,          /* the space's kind, address, length */
+    SPOOL_MAP,          /* the space's kind, address, length, stack */
     SPOOL_UNMAP_INTENT, /* address, length; one of the next two follows */
     SPOOL_UNMAPPED,     /* whether the call succeeded */
-    SPOOL_REMAPPED,     /* address, length */
+    SPOOL_REMAPPED,     /* address, length, stack */
     SPOOL_GPU_MARK,     /* mark */
     SPOOL_GPU_REACHED,  /* mark, nanoseconds */
+    SPOOL_MALLOC_AT,    /* address, size, stack */
+    SPOOL_FRAME,        /* id above the parent's, kind, name above file, number */
+    SPOOL_UPDATE,       /* whether it begins a round */
     SPOOL_FIRST_WITH_TEXT,
-    SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, traits, pool's name */
+    SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, traits, stack, pool's name */
     SPOOL_RELEASE,                       /* space, address, intent, pool's name */
-    SPOOL_FAILURE,                       /* space, size, pool's name */
+    SPOOL_FAILURE,                       /* space, size, stack, pool's name */
     SPOOL_PLACE,                         /* space, handle, address, pool's name */
     SPOOL_GAUGE,                         /* space, gauge, bytes, pool's name */
     SPOOL_NOTICE,                        /* whether it is a loss, text */
     SPOOL_STEP_BEGIN,                    /* kind */
     SPOOL_RANGE_PUSH,                    /* name */
+    SPOOL_TEXT,                          /* id, text */
     SPOOL_KINDS,
 };
 
@@ -54,13 +63,15 @@ enum spool_kind {
 static inline unsigned spool_fixed_words(unsigned kind)
 {
     static const uint8_t words[1 << SPOOL_KIND_BITS] = {
-        [SPOOL_MALLOC] = 3,       [SPOOL_FREE] = 2,        [SPOOL_REALLOC] = 5,
+        [SPOOL_MALLOC] = 3,       [SPOOL_FREE] = 2,        [SPOOL_REALLOC] = 6,
         [SPOOL_DEVICE] = 4,       [SPOOL_THREAD] = 2,      [SPOOL_STEP_END] = 1,
-        [SPOOL_RANGE_POP] = 1,    [SPOOL_ALLOC] = 5,       [SPOOL_MAP] = 4,
-        [SPOOL_UNMAP_INTENT] = 3, [SPOOL_UNMAPPED] = 2,    [SPOOL_REMAPPED] = 3,
+        [SPOOL_RANGE_POP] = 1,    [SPOOL_ALLOC] = 6,       [SPOOL_MAP] = 5,
+        [SPOOL_UNMAP_INTENT] = 3, [SPOOL_UNMAPPED] = 2,    [SPOOL_REMAPPED] = 4,
         [SPOOL_GPU_MARK] = 2,     [SPOOL_GPU_REACHED] = 3, [SPOOL_PLACE] = 4,
         [SPOOL_GAUGE] = 4,        [SPOOL_NOTICE] = 2,      [SPOOL_RELEASE] = 4,
-        [SPOOL_FAILURE] = 3,      [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
+        [SPOOL_FAILURE] = 4,      [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
+        [SPOOL_MALLOC_AT] = 4,    [SPOOL_FRAME] = 5,       [SPOOL_UPDATE] = 2,
+        [SPOOL_TEXT] = 2,
     };
     return words[kind];
 }

@@ -9,8 +9,11 @@
 #define MAX_NAME_SIZE 1088
 #define MAX_COMMAND_SIZE (16 << 10)
 #define MAX_PROCESSES (1 << 20)
-#define MAX_NOTICES 16  /* of one process */
-#define MAX_SPACES 1024 /* names in one job */
+#define MAX_NOTICES 16                    /* of one process */
+#define MAX_SPACES 1024                   /* names in one job */
+#define MAX_STACK_ENTRIES ((1 << 22) - 1) /* frames of one process, and its texts */
+#define MAX_STACK_TEXT_BYTES (64 << 20)
+#define MAX_RANGES 65536
 
 enum column {
     COLUMN_OPS,
@@ -22,6 +25,7 @@ enum column {
     COLUMN_ADDRESSES,
     COLUMN_THREADS,
     COLUMN_NOTES,
+    COLUMN_ORIGINS, /* only of the blocks that have one */
     COLUMN_COUNT,
 };
 
@@ -48,6 +52,10 @@ enum op {
     NOTE_NOTICE,
     NOTE_GPU_MARK,
     NOTE_GPU_REACHED,
+    NOTE_TEXTS,
+    NOTE_FRAMES,
+    NOTE_ORIGINS, /* of the blocks in the NOTE_BLOCKS that follows */
+    NOTE_UPDATE,
 };
 
 /* What a NOTE_STATE is for. */

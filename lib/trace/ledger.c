@@ -77,6 +77,17 @@ void space_set_gauge(struct space *space, enum gauge gauge, uint64_t bytes)
     space->gauges_known |= 1U << gauge;
 }
 
+void ledger_update(struct process *process, bool begins_round)
+{
+    struct updates *updates = &process->updates;
+
+    if (begins_round || !updates->rounds) {
+        updates->rounds++;
+        updates->last_blocks[1] = updates->last_blocks[0];
+    }
+    updates->last_blocks[0] = process->last_block;
+}
+
 void notices_clear(struct notices *notices)
 {
     for (size_t i = 0; i < notices->list.count; i++)

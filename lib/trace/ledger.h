@@ -19,11 +19,17 @@ struct tally {
     uint64_t count, bytes;
 };
 
+/* Ids in the process's stack table, or 0. */
+struct origin {
+    uint32_t stack, range;
+};
+
 struct block {
     uint64_t id; /* from 1, in the order in which the process made them */
     uint64_t size;
     uint64_t address; /* 0 for a host block, and for a handle that is not mapped */
     uint64_t born_us;
+    struct origin origin;
     uint32_t steps_before; /* steps that had begun when it was made */
     uint16_t space;        /* an index into its process's spaces */
     bool in_step;          /* it was made in step steps_before - 1, not between steps */
@@ -38,6 +44,7 @@ struct peak {
     /* Bytes of the peak that have been freed since, by the step begins that they lived through:
      * none, one, two or more. */
     uint64_t freed_bytes[3];
+    uint64_t rounds; /* of updates, so far */
 };
 
 struct space {
@@ -91,6 +98,12 @@ struct notices {
     ARRAY(struct notice) list;
 };
 
+/* An update is one step of an optimizer. A round is the updates of one iteration of training. */
+struct updates {
+    uint64_t rounds;
+    uint64_t last_blocks[2]; /* the newest block after the latest round, and after the one before */
+};
+
 struct process {
     uint32_t number; /* from 1, in order of start */
     uint32_t pid, ppid;
@@ -103,6 +116,7 @@ struct process {
     uint64_t last_block;
     uint32_t step_count;
     bool in_step;
+    struct updates updates;
     ARRAY(struct space) spaces;
     struct notices notices;
 };
@@ -142,7 +156,22 @@ bool process_can_follow(const struct process *later, const struct process *earli
 void ledger_attach(struct job *job, const struct process *process);
 void ledger_detach(struct job *job, const struct process *process);
 
-/* Enters a new block, given its size, address, space and traits, and fills in the rest of it. */
+void ledger_update(struct process *process, bool begins_round);
+
+/* The rounds of updates whose end a block has seen so far: 0, 1, or 2 for more. */
+static inline uint8_t updates_lived(const struct process *process, const struct block *block)
+{
+    const uint64_t *last_blocks = process->updates.last_blocks;
+
+    return (uint8_t)((block->id <= last_blocks[0]) + (block->id <= last_blocks[1]));
+}
+
+static inline bool has_origin(struct origin origin)
+{
+    return origin.stack || origin.range;
+}
+
+/* Enters a new block, given its size, address, origin, space and traits, and fills in the rest. */
 static inline void ledger_make(struct job *job, struct process *process, struct block *block,
                                uint64_t now_us)
 {
@@ -169,6 +198,7 @@ static inline void ledger_make(struct job *job, struct process *process, struct 
             .time_us = now_us,
             .step = process->in_step ? (int64_t)process->step_count - 1 : NO_STEP,
             .last_block = block->id,
+            .rounds = process->updates.rounds,
         };
     }
     shared->live_bytes += block->size;

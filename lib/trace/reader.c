@@ -60,6 +60,17 @@ struct trace_reader *trace_reader_open(struct frame_index *index)
     return reader;
 }
 
+struct trace_reader *trace_reader_preview(const struct trace_reader *reader)
+{
+    struct frame_index index = reader->index;
+
+    memset(&index.fds, 0, sizeof(index.fds));
+    memset(&index.frames, 0, sizeof(index.frames));
+    for (size_t i = 0; i < reader->index.frames.count; i++)
+        ARRAY_PUSH(index.frames, reader->index.frames.items[i]);
+    return trace_reader_open(&index);
+}
+
 void trace_reader_add_loss(struct trace_reader *reader, char *warning)
 {
     reader->outcome.complete = false;

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/map.h"
+#include "trace/holders.h"
 #include "trace/index.h"
-#include "trace/ledger.h"
 
 struct replayed_process {
     struct process ledger; /* already includes the event at hand */
@@ -15,6 +15,13 @@ struct replayed_process {
     /* `blocks` matches `ledger`. When false, `blocks` is empty and only the totals hold: the
      * process ended before the part that the ring kept, or damage hid its last events. */
     bool blocks_known;
+    struct stack_table stacks;
+    /* From the checkpoint behind the latest EVENT_RESUME, or behind an EVENT_PROCESS_END without
+     * blocks_known: what the missing events would have told of each space's peak. */
+    struct holders holders;
+    /* Set by a caller that counts steps in the ledger of a process that has marked none. After
+     * missing events, the ledger and the blocks are without those steps again. */
+    bool has_callers_steps;
     void *user; /* the caller's */
 };
 
@@ -26,13 +33,14 @@ enum event_kind {
     EVENT_ALLOC,      /* made */
     EVENT_FREE,       /* freed */
     EVENT_REPLACE,    /* freed and made, in one instant and one space */
-    EVENT_FAILURE,    /* made.space and made.size */
+    EVENT_FAILURE,    /* made.space, made.size and made.origin */
     EVENT_STEP_BEGIN, /* text is the kind. It ends an open step, with no EVENT_STEP_END */
     EVENT_STEP_END,   /* only when a step is open */
     EVENT_RANGE_PUSH, /* text is the name */
     EVENT_RANGE_POP,
-    EVENT_PLACE, /* made is a live block with a handle, at its new address */
-    EVENT_GAUGE, /* `gauge` of made.space was read; its value is in the ledger */
+    EVENT_UPDATE, /* an optimizer's step has ended; the ledger tells if that began a round */
+    EVENT_PLACE,  /* made is a live block with a handle, at its new address */
+    EVENT_GAUGE,  /* `gauge` of made.space was read; its value is in the ledger */
     /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
      * A mark may go unanswered, and an answer may name no mark. */
     EVENT_GPU_REACHED,
@@ -67,6 +75,9 @@ struct trace_reader;
 
 /* Takes over the index, whose frames are in order. */
 struct trace_reader *trace_reader_open(struct frame_index *index);
+
+/* A second reader of the same frames, from their start. Close it before the first. */
+struct trace_reader *trace_reader_preview(const struct trace_reader *reader);
 
 /* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
 void trace_reader_add_loss(struct trace_reader *reader, char *warning);

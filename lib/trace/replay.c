@@ -17,6 +17,8 @@ void replay_free(struct job *job, struct replay *replay)
     ledger_detach(job, &replay->process.ledger);
     process_clear(&replay->process.ledger);
     map_clear(&replay->process.blocks);
+    stacks_clear(&replay->process.stacks);
+    free(replay->process.holders.list.items);
     free(replay);
 }
 
@@ -46,6 +48,17 @@ static bool op_frees(enum op op)
     return op == OP_FREE || op == OP_REPLACE_HOST || op == OP_REPLACE;
 }
 
+static struct origin next_origin(struct section_reader *section)
+{
+    struct cursor *column = &section->columns[COLUMN_ORIGINS];
+
+    if (!section->blocks_to_origin)
+        section->blocks_to_origin = cursor_has_more(column) ? get_u32(column) + 1ULL : UINT64_MAX;
+    if (--section->blocks_to_origin)
+        return (struct origin){0};
+    return get_origin(column, &section->replay->process.stacks);
+}
+
 /* Takes an op's fields from their columns. Returns false if one has run out. */
 static bool read_fields(struct section_reader *section, enum op op, uint64_t *distance,
                         struct block *made)
@@ -57,13 +70,15 @@ static bool read_fields(struct section_reader *section, enum op op, uint64_t *di
     if (op == OP_FREE)
         return !columns[COLUMN_DISTANCES].failed;
     *made = (struct block){.size = get_varint(&columns[COLUMN_SIZES])};
+    made->origin = next_origin(section);
     if (op == OP_ALLOC || op == OP_REPLACE) {
         made->space = (uint16_t)get_at_most(&columns[COLUMN_SPACES], MAX_SPACES);
         made->traits = get_varint(&columns[COLUMN_SPACES]) & BLOCK_ALL_TRAITS;
         made->address = section->address = get_change(&columns[COLUMN_ADDRESSES], section->address);
     }
     return !(columns[COLUMN_DISTANCES].failed || columns[COLUMN_SIZES].failed ||
-             columns[COLUMN_SPACES].failed || columns[COLUMN_ADDRESSES].failed);
+             columns[COLUMN_SPACES].failed || columns[COLUMN_ADDRESSES].failed ||
+             columns[COLUMN_ORIGINS].failed);
 }
 
 static struct block *block_at_distance(struct replayed_process *process, uint64_t distance)
@@ -152,6 +167,7 @@ static void adopt_state(struct replay_context *context, struct replay *replay,
     process->ledger = *state;
     ledger_attach(context->job, &process->ledger);
     map_clear(&process->blocks);
+    process->holders.list.count = 0;
     process->blocks_known = false;
     replay->mode = REPLAY_LOST;
     replay->blocks_awaited = 0;
@@ -175,6 +191,16 @@ static void begin_process(struct replay_context *context, struct replay *replay,
         replay->mode = REPLAY_IN_STEP;
 }
 
+static bool can_follow(const struct replay *replay, const struct process *state)
+{
+    struct process ledger = replay->process.ledger;
+
+    if (replay->process.has_callers_steps)
+        ledger.step_count = 0;
+    return process_can_follow(state, &ledger) &&
+           (replay->mode != REPLAY_IN_STEP || same_totals(state, &ledger));
+}
+
 static void apply_state(struct replay_context *context, struct replay *replay, struct cursor *note)
 {
     struct process *ledger = &replay->process.ledger;
@@ -183,8 +209,7 @@ static void apply_state(struct replay_context *context, struct replay *replay, s
     enum state_role role = (enum state_role)get_at_most(note, STATE_FINAL);
 
     get_process(note, context->job, &state);
-    if (!note->failed && (!process_can_follow(&state, ledger) ||
-                          (replay->mode == REPLAY_IN_STEP && !same_totals(&state, ledger))))
+    if (!note->failed && !can_follow(replay, &state))
         cursor_fail(note);
     if (note->failed) {
         process_clear(&state);
@@ -197,6 +222,8 @@ static void apply_state(struct replay_context *context, struct replay *replay, s
         return;
     }
     adopt_state(context, replay, &state);
+    if (cursor_has_more(note))
+        get_holders(note, ledger, &replay->process.stacks, &replay->process.holders);
     if (!replay->begun)
         begin_process(context, replay, note_size);
     if (replay->mode == REPLAY_LOST && role == STATE_CHECKPOINT) {
@@ -206,13 +233,15 @@ static void apply_state(struct replay_context *context, struct replay *replay, s
     }
 }
 
-static void apply_blocks(struct replay *replay, struct cursor *note)
+static void apply_blocks(struct replay *replay, struct cursor *note, struct cursor *origins)
 {
     struct replayed_process *process = &replay->process;
 
     for (struct block previous = {0}; cursor_has_more(note);) {
         struct block block = get_block(note, &process->ledger, &previous);
 
+        if (cursor_has_more(origins))
+            block.origin = get_origin(origins, &process->stacks);
         if (note->failed || !replay->blocks_awaited--) {
             cursor_fail(note);
             return;
@@ -292,7 +321,13 @@ static bool apply_event_note(struct replay_context *context, struct section_read
         event->made =
             (struct block){.space = (uint16_t)get_at_most(note, ledger->spaces.count - 1)};
         event->made.size = get_varint(note);
+        if (cursor_has_more(note))
+            event->made.origin = get_origin(note, &section->replay->process.stacks);
         ledger->spaces.items[event->made.space].failures++;
+        return true;
+    case NOTE_UPDATE:
+        ledger_update(ledger, get_varint(note) & 1);
+        event->kind = EVENT_UPDATE;
         return true;
     case NOTE_STEP_BEGIN:
         if (ledger->step_count == UINT32_MAX)
@@ -318,6 +353,16 @@ static bool apply_event_note(struct replay_context *context, struct section_read
     }
 }
 
+/* A process that is out of step may have missed some, and gets them all from a checkpoint. */
+static void apply_definitions(struct replay *replay, uint64_t op, struct cursor *note)
+{
+    struct stack_table *stacks = &replay->process.stacks;
+
+    if (!(op == NOTE_TEXTS ? get_stack_texts : get_stack_nodes)(note, stacks) &&
+        replay->mode == REPLAY_IN_STEP)
+        cursor_fail(note);
+}
+
 static bool apply_note(struct replay_context *context, struct section_reader *section, uint64_t op,
                        struct event *event)
 {
@@ -328,7 +373,11 @@ static bool apply_note(struct replay_context *context, struct section_reader *se
     if (op == NOTE_STATE)
         apply_state(context, replay, &note);
     else if (op == NOTE_BLOCKS && replay->mode == REPLAY_RESTORING)
-        apply_blocks(replay, &note);
+        apply_blocks(replay, &note, &section->origins);
+    else if (op == NOTE_ORIGINS)
+        section->origins = note;
+    else if (op == NOTE_TEXTS || op == NOTE_FRAMES)
+        apply_definitions(replay, op, &note);
     else if (replay->mode == REPLAY_IN_STEP)
         filled = apply_event_note(context, section, op, &note, event);
     return note.failed ? abandon(context, section) : filled;

@@ -32,6 +32,8 @@ struct section_reader {
     uint64_t run_left;
     uint64_t gpu_mark; /* for the next event */
     uint32_t thread;
+    uint64_t blocks_to_origin; /* up to and including the next that has one; 0 if not yet read */
+    struct cursor origins;     /* for the next NOTE_BLOCKS */
 };
 
 /* What the sections of one trace share. */

@@ -149,6 +149,59 @@ static void get_status(struct cursor *cursor, struct process_status *status)
     status->blind_spots = (uint8_t)get_at_most(cursor, ALL_BLIND_SPOTS);
 }
 
+static void put_updates(struct buffer *buffer, const struct process *process)
+{
+    put_varint(buffer, process->updates.rounds);
+    for (size_t i = 0; i < COUNT_OF(process->updates.last_blocks); i++)
+        put_varint(buffer, process->updates.last_blocks[i]);
+    for (size_t i = 0; i < process->spaces.count; i++)
+        put_varint(buffer, process->spaces.items[i].peak.rounds);
+}
+
+static void get_updates(struct cursor *cursor, struct process *process)
+{
+    process->updates.rounds = get_varint(cursor);
+    for (size_t i = 0; i < COUNT_OF(process->updates.last_blocks); i++)
+        process->updates.last_blocks[i] = get_at_most(cursor, process->last_block);
+    for (size_t i = 0; i < process->spaces.count; i++)
+        process->spaces.items[i].peak.rounds = get_at_most(cursor, process->updates.rounds);
+}
+
+/* A state may lack any of these, and may have more. New ones go last. */
+static const struct {
+    void (*put)(struct buffer *buffer, const struct process *process);
+    void (*get)(struct cursor *cursor, struct process *process);
+} supplements[] = {
+    {put_updates, get_updates},
+};
+
+static void put_supplements(struct buffer *buffer, const struct process *process)
+{
+    struct buffer part = {0};
+
+    put_varint(buffer, COUNT_OF(supplements));
+    for (size_t i = 0; i < COUNT_OF(supplements); i++) {
+        part.size = 0;
+        supplements[i].put(&part, process);
+        put_sized(buffer, part.bytes, part.size);
+    }
+    buffer_clear(&part);
+}
+
+static void get_supplements(struct cursor *cursor, struct process *process)
+{
+    uint64_t count = cursor_has_more(cursor) ? get_varint(cursor) : 0;
+
+    for (uint64_t i = 0; i < count && !cursor->failed; i++) {
+        struct cursor part = get_sized(cursor);
+
+        if (i < COUNT_OF(supplements))
+            supplements[i].get(&part, process);
+        if (part.failed)
+            cursor_fail(cursor);
+    }
+}
+
 void put_process(struct buffer *buffer, const struct process *process)
 {
     put_varint(buffer, process->pid);
@@ -174,6 +227,7 @@ void put_process(struct buffer *buffer, const struct process *process)
         put_varint(buffer, process->notices.list.items[i].is_loss);
         put_text(buffer, process->notices.list.items[i].text);
     }
+    put_supplements(buffer, process);
 }
 
 static void get_command(struct cursor *cursor, struct process *process)
@@ -227,6 +281,21 @@ void get_process(struct cursor *cursor, struct job *job, struct process *process
         cursor_fail(cursor);
     for (uint64_t left = get_at_most(cursor, MAX_NOTICES); left; left--)
         get_notice(cursor, process);
+    get_supplements(cursor, process);
+}
+
+void put_origin(struct buffer *buffer, struct origin origin)
+{
+    put_varint(buffer, origin.stack);
+    put_varint(buffer, origin.range);
+}
+
+struct origin get_origin(struct cursor *cursor, const struct stack_table *stacks)
+{
+    uint64_t stack = get_varint(cursor), range = get_varint(cursor);
+
+    return (struct origin){stack <= stacks->nodes.count ? (uint32_t)stack : 0,
+                           range <= stacks->nodes.count ? (uint32_t)range : 0};
 }
 
 /* A host block has no address here, so the last one that had carries over it. */

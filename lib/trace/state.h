@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "trace/ledger.h"
+#include "trace/stacks.h"
 
 void put_job(struct buffer *buffer, const struct job *job);
 
@@ -21,8 +22,12 @@ void get_notice(struct cursor *cursor, struct process *process);
 void put_space_name(struct buffer *buffer, const struct process *process, size_t index);
 void get_space_name(struct cursor *cursor, struct job *job, struct process *process);
 
+/* An id that the table lacks is read as 0. */
+void put_origin(struct buffer *buffer, struct origin origin);
+struct origin get_origin(struct cursor *cursor, const struct stack_table *stacks);
+
 /* A block is written as changes from the one before it; the first follows a block of zeros.
- * Both calls update `previous`.
+ * Both calls update `previous`, and leave out the origin.
  * Reading fails unless the block could be one of the process's. */
 void put_block(struct buffer *buffer, const struct block *block, struct block *previous);
 struct block get_block(struct cursor *cursor, const struct process *process,

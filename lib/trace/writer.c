@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "trace/state.h"
-
 #define COMPRESSION_LEVEL 1 /* on PyTorch's events, level 3 saves only 2% */
 #define MOST_EVENTS_IN_FRAME 50000
 #define FEWEST_EVENTS_IN_FRAME 256
@@ -64,7 +62,7 @@ static struct section *open_section(struct trace_writer *writer, struct stream *
     struct section *section = writer->sections.items[writer->sections_in_use++];
     section->stream = stream;
     section->time_us = writer->frame_start_us;
-    section->address = section->thread = 0;
+    section->address = section->thread = section->plain_blocks = 0;
     return section;
 }
 
@@ -155,12 +153,14 @@ void write_job(struct trace_writer *writer, const struct job *job)
 }
 
 void write_state(struct trace_writer *writer, struct stream *stream, const struct process *process,
-                 enum state_role role)
+                 enum state_role role, const struct holders *holders)
 {
     struct buffer *note = begin_note(writer);
 
     put_varint(note, role);
     put_process(note, process);
+    if (holders)
+        put_holders(note, holders, NULL);
     write_note(writer, stream, NOTE_STATE);
 }
 
@@ -171,6 +171,7 @@ static void put_made(struct stream *stream, struct buffer *columns, const struct
     put_varint(&columns[COLUMN_SIZES], block->size);
     put_change(&columns[COLUMN_ADDRESSES], block->address, stream->section->address);
     stream->section->address = block->address;
+    put_origin_of_made(stream->section, block->origin);
 }
 
 void write_alloc(struct trace_writer *writer, struct stream *stream, const struct block *block)

@@ -3,8 +3,9 @@
 
 #include "trace/format.h"
 #include "trace/frame.h"
-#include "trace/ledger.h"
+#include "trace/holders.h"
 #include "trace/ring_file.h"
+#include "trace/state.h"
 
 /* One process's place in the trace. It must stay where it is while it has a section. */
 struct stream {
@@ -17,6 +18,7 @@ struct section {
     struct stream *stream;
     uint64_t time_us, address;
     uint32_t run, thread;
+    uint32_t plain_blocks; /* since the last that had an origin */
     struct buffer columns[COLUMN_COUNT];
 };
 
@@ -43,8 +45,11 @@ bool trace_writer_flush(struct trace_writer *writer, uint16_t label_flags);
 void trace_writer_discard(struct trace_writer *writer);
 
 void write_job(struct trace_writer *writer, const struct job *job);
+
+/* `holders` may be NULL. */
 void write_state(struct trace_writer *writer, struct stream *stream, const struct process *process,
-                 enum state_role role);
+                 enum state_role role, const struct holders *holders);
+
 void write_alloc(struct trace_writer *writer, struct stream *stream, const struct block *block);
 
 void write_replace(struct trace_writer *writer, struct stream *stream, uint64_t distance,
@@ -83,10 +88,23 @@ static inline void write_thread(struct trace_writer *writer, struct stream *stre
     stream->section->thread = thread;
 }
 
+/* Follows the op that makes a block. */
+static inline void put_origin_of_made(struct section *section, struct origin origin)
+{
+    if (__builtin_expect(!has_origin(origin), 1)) {
+        section->plain_blocks++;
+        return;
+    }
+    put_varint(&section->columns[COLUMN_ORIGINS], section->plain_blocks);
+    put_origin(&section->columns[COLUMN_ORIGINS], origin);
+    section->plain_blocks = 0;
+}
+
 static inline void write_host_alloc(struct trace_writer *writer, struct stream *stream,
-                                    uint64_t size)
+                                    uint64_t size, struct origin origin)
 {
     put_varint(&write_op(writer, stream, OP_ALLOC_HOST)[COLUMN_SIZES], size);
+    put_origin_of_made(stream->section, origin);
 }
 
 /* The distance is the id of the process's newest block less that of the freed one. */
@@ -96,10 +114,11 @@ static inline void write_free(struct trace_writer *writer, struct stream *stream
 }
 
 static inline void write_host_replace(struct trace_writer *writer, struct stream *stream,
-                                      uint64_t distance, uint64_t size)
+                                      uint64_t distance, uint64_t size, struct origin origin)
 {
     struct buffer *columns = write_op(writer, stream, OP_REPLACE_HOST);
 
     put_varint(&columns[COLUMN_DISTANCES], distance);
     put_varint(&columns[COLUMN_SIZES], size);
+    put_origin_of_made(stream->section, origin);
 }

@@ -218,8 +218,8 @@ static void pools_past_the_limit_are_counted_as_lost(void **state)
     for (int pool = 0; pool < MAX_SPACES + 10; pool++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", pool);
-        add_record(pool % LANES, pool, SPOOL_ALLOC, (uint64_t[]){SPACE(SPOOL_POOL, 0), 0xA0, 1, 0},
-                   name);
+        add_record(pool % LANES, pool, SPOOL_ALLOC,
+                   (uint64_t[]){SPACE(SPOOL_POOL, 0), 0xA0, 1, 0, 0}, name);
     }
 
     struct trace_reader *reader = collect();

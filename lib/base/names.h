@@ -10,6 +10,14 @@ struct names {
     struct map by_hash;
 };
 
+#define NO_NAME UINT32_MAX
+
+/* FNV-1a, made odd because a map's keys are never 0. */
+uint64_t hash_bytes(const void *bytes, size_t size);
+
+/* The text's index, or NO_NAME if the table lacks it. */
+uint32_t names_find(const struct names *names, const char *text);
+
 /* The text's index in `texts`. Indices count from 0, in order of first use. */
 uint32_t names_index(struct names *names, const char *text);
 

@@ -1,0 +1,46 @@
+#include "base/sources.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/names.h"
+
+#define LARGEST_SOURCE (4 << 20)
+
+bool is_installed_source(const char *path)
+{
+    static const char *const marks[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                        "/lib64/python3", "<frozen "};
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (strstr(path, marks[i]))
+            return true;
+    }
+    return false;
+}
+
+uint64_t source_checksum(const char *path)
+{
+    struct stat status;
+    uint64_t checksum = 0;
+
+    if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_size > LARGEST_SOURCE)
+        return 0;
+
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+
+    size_t size = (size_t)status.st_size;
+    char *content = must_calloc(size + 1, 1);
+    if (read_at(fd, content, size, 0) == size)
+        checksum = hash_bytes(content, size);
+    free(content);
+    close(fd);
+    return checksum;
+}

@@ -1,0 +1,126 @@
+#include "collect/origins.h"
+
+#include "base/sources.h"
+#include "collect/members.h"
+
+_Static_assert(SPOOL_MAX_IDS < MAX_STACK_ENTRIES, "ranges would have no room beside the stacks");
+
+static bool is_users_script(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+
+    return *path == '/' && extension && strcmp(extension, ".py") == 0 && !is_installed_source(path);
+}
+
+/* A recovery may come long after the run, when the file is no longer the one that ran. */
+static uint32_t add_text(struct collector *collector, struct tracked *process, const char *text)
+{
+    struct stack_table *stacks = &process->stacks;
+    size_t known = stacks->checksums.count;
+    uint32_t id = stacks_intern_text(stacks, text);
+
+    if (id > known) {
+        if (!collector->recovering && is_users_script(text))
+            stacks->checksums.items[id - 1] = source_checksum(text);
+        put_stack_texts(begin_note(&collector->writer), stacks, id, id + 1);
+        write_note(&collector->writer, &process->stream, NOTE_TEXTS);
+    }
+    return id;
+}
+
+static uint32_t add_frame(struct collector *collector, struct tracked *process, uint32_t parent,
+                          struct frame frame)
+{
+    size_t known = process->stacks.nodes.count;
+    uint32_t id = stacks_intern(&process->stacks, parent, frame);
+
+    if (id > known) {
+        put_stack_nodes(begin_note(&collector->writer), &process->stacks, id, id + 1);
+        write_note(&collector->writer, &process->stream, NOTE_FRAMES);
+    }
+    return id;
+}
+
+bool translate_text(struct collector *collector, struct tracked *process, const uint64_t *record,
+                    const char *text)
+{
+    if (!record[1] || record[1] > SPOOL_MAX_IDS)
+        return false;
+    tracked_set_alias(process, (uint32_t)record[1], add_text(collector, process, text));
+    return true;
+}
+
+bool translate_frame(struct collector *collector, struct tracked *process, const uint64_t *record)
+{
+    uint32_t id = (uint32_t)(record[1] >> 32), own_parent = (uint32_t)record[1];
+    uint32_t parent = alias_of(process, own_parent);
+    struct frame frame = {
+        .kind = (uint32_t)record[2],
+        .name = alias_of(process, record[3] >> 32),
+        .file = alias_of(process, (uint32_t)record[3]),
+        .number = record[4],
+    };
+
+    if (!id || id > SPOOL_MAX_IDS || record[2] >= FRAME_KINDS ||
+        parent > process->stacks.nodes.count)
+        return false;
+    if (parent || !own_parent)
+        tracked_set_alias(process, id, add_frame(collector, process, parent, frame));
+    return true;
+}
+
+/* Ranges with a new name each time must not crowd out the stacks. */
+void enter_range(struct collector *collector, struct tracked_lane *lane, const char *name)
+{
+    struct tracked *process = lane->process;
+    struct stack_table *stacks = &process->stacks;
+    uint32_t range = 0;
+
+    if (!lane->unlisted_ranges) {
+        struct frame frame = {.kind = FRAME_RANGE, .name = names_find(&stacks->texts, name) + 1};
+
+        range = frame.name ? stacks_find(stacks, lane->range, frame) : 0;
+        if (!range && process->range_count < MAX_RANGES) {
+            process->range_count++;
+            frame.name = add_text(collector, process, name);
+            range = add_frame(collector, process, lane->range, frame);
+        }
+    }
+    if (range) {
+        lane->range = range;
+    } else if (!lane->unlisted_ranges++ && process->range_count == MAX_RANGES) {
+        write_notice(collector, process, false,
+                     "There are more than 65,536 different ranges. Blocks in the later ones count "
+                     "under the range around them.");
+    }
+}
+
+void leave_range(struct tracked_lane *lane)
+{
+    const struct stack_node *range = stack_node(&lane->process->stacks, lane->range);
+
+    if (lane->unlisted_ranges)
+        lane->unlisted_ranges--;
+    else if (range)
+        lane->range = range->parent;
+}
+
+struct holders peak_holders(const struct tracked *process)
+{
+    struct holders holders = {0};
+
+    MAP_FOR_EACH(struct keyed_holder, entry, &process->holders) {
+        if (entry->holder.peak_last_block ==
+            process->ledger.spaces.items[entry->holder.space].peak.last_block)
+            ARRAY_PUSH(holders.list, entry->holder);
+    }
+    return holders;
+}
+
+void hold_live_blocks(struct tracked *process)
+{
+    for (size_t i = 0; i < process->address_spaces.count; i++) {
+        MAP_FOR_EACH(struct live_block, live, &process->address_spaces.items[i].blocks)
+            tracked_hold(process, &live->block, false);
+    }
+}

@@ -1,0 +1,31 @@
+/* Where a process's blocks come from: its stacks and ranges, and who held each peak. */
+#pragma once
+
+#include "collect/collector.h"
+
+/* SPOOL_TEXT and SPOOL_FRAME. They return false if the record makes no sense. */
+bool translate_text(struct collector *collector, struct tracked *process, const uint64_t *record,
+                    const char *text);
+bool translate_frame(struct collector *collector, struct tracked *process, const uint64_t *record);
+
+void enter_range(struct collector *collector, struct tracked_lane *lane, const char *name);
+void leave_range(struct tracked_lane *lane);
+
+/* Those of each space's present peak. The caller frees the list. */
+struct holders peak_holders(const struct tracked *process);
+
+/* Adds the peak's blocks that are still live to the process's holders, once it has ended. */
+void hold_live_blocks(struct tracked *process);
+
+/* The trace's id for one of the process's own, or 0. */
+static inline uint32_t alias_of(const struct tracked *process, uint64_t id)
+{
+    return id < process->aliases.count ? process->aliases.items[id] : 0;
+}
+
+static inline struct origin origin_in(const struct tracked_lane *lane, uint64_t stack)
+{
+    uint32_t id = stack ? alias_of(lane->process, stack) : 0;
+
+    return (struct origin){id <= lane->process->stacks.nodes.count ? id : 0, lane->range};
+}

@@ -1,0 +1,69 @@
+/* One process's tree of frames, and the texts that they name. Ids count from 1, and a frame's
+ * parent always has a smaller one. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/frames.h"
+#include "base/names.h"
+
+struct stack_node {
+    struct frame frame;
+    uint32_t parent;
+};
+
+/* All zeros is an empty table. */
+struct stack_table {
+    ARRAY(struct stack_node) nodes;
+    struct names texts;
+    ARRAY(uint64_t) checksums; /* one for each text */
+    size_t text_bytes;
+    struct map by_content; /* only of the nodes that stacks_intern() has added */
+};
+
+/* NULL for id 0, and for one that is not in the table. */
+static inline const struct stack_node *stack_node(const struct stack_table *table, uint32_t id)
+{
+    return id && id <= table->nodes.count ? &table->nodes.items[id - 1] : NULL;
+}
+
+static inline const char *stack_text(const struct stack_table *table, uint32_t id)
+{
+    return id && id <= table->texts.texts.count ? table->texts.texts.items[id - 1] : NULL;
+}
+
+/* The source_checksum() of the file that a text names, as it was during the run, or 0. */
+static inline uint64_t stack_checksum(const struct stack_table *table, uint32_t id)
+{
+    return id && id <= table->checksums.count ? table->checksums.items[id - 1] : 0;
+}
+
+/* These return the id of an equal entry or of a new one, or 0 if the table is full. */
+uint32_t stacks_intern_text(struct stack_table *table, const char *text);
+uint32_t stacks_intern(struct stack_table *table, uint32_t parent, struct frame frame);
+
+/* The id of an equal node, or 0. */
+uint32_t stacks_find(const struct stack_table *table, uint32_t parent, struct frame frame);
+
+/* Intern one frame of another table, and a whole stack of it. */
+uint32_t stacks_copy_frame(struct stack_table *to, uint32_t parent, const struct stack_table *from,
+                           struct frame frame);
+uint32_t stacks_copy(struct stack_table *to, const struct stack_table *from, uint32_t id);
+
+/* Write the entries from id `first` to the one before `end`, and read them. Reading passes over the
+ * ones that it has, and returns false if earlier ones are missing. */
+void put_stack_texts(struct buffer *buffer, const struct stack_table *table, size_t first,
+                     size_t end);
+void put_stack_nodes(struct buffer *buffer, const struct stack_table *table, size_t first,
+                     size_t end);
+bool get_stack_texts(struct cursor *cursor, struct stack_table *table);
+bool get_stack_nodes(struct cursor *cursor, struct stack_table *table);
+
+/* The texts and the nodes from these ids to the last. */
+void put_stack_table(struct buffer *buffer, const struct stack_table *table, size_t first_text,
+                     size_t first_node);
+void get_stack_table(struct cursor *cursor, struct stack_table *table);
+
+/* Lets stacks_intern() find the nodes that were read. */
+void stacks_index(struct stack_table *table);
+
+void stacks_clear(struct stack_table *table);
