@@ -55,8 +55,8 @@ include tools/setup/cuda.mk
 # ---- The library
 
 LIBRARY := $(BUILD)/lib/libmemtrace.so
-LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks/*.c \
-    lib/record/*.c lib/base/quantity.c $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
+LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks/*.c preload/frameworks/*.S \
+    lib/record/*.c lib/record/*/*.c lib/record/*/*.S lib/base/quantity.c $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
     $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c preload/cuda/*.S)))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
@@ -75,9 +75,10 @@ $(LIBRARY): $(LIBRARY).0
 
 COLLECTOR := $(BUILD)/libexec/memtrace/memtrace-collect
 REPORT := $(BUILD)/bin/memtrace-report
+COMMAND := $(BUILD)/bin/memtrace
 ARCHIVE := $(BUILD)/obj/libtools.a
-ARCHIVE_LIBS := -lzstd -ljansson -lm
-ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c))
+ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lm -pthread
+ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c))
 
 $(BUILD)/obj/tool/%.o: % Makefile
 	$(call step,CC) $(COMPILE) -c $< -o $@
@@ -88,11 +89,12 @@ $(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
 
 $(COLLECTOR): $(call objects,tool,tools/collect/*.c)
 $(REPORT): $(call objects,tool,tools/report/*.c)
-$(COLLECTOR) $(REPORT): $(ARCHIVE)
+$(COMMAND): $(call objects,tool,tools/memtrace/*.c)
+$(COLLECTOR) $(REPORT) $(COMMAND): $(ARCHIVE)
 	$(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
 	    $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
 
-tools: $(COLLECTOR) $(REPORT)
+tools: $(COLLECTOR) $(REPORT) $(if $(wildcard tools/memtrace/*.c),$(COMMAND))
 
 # ---- The rest of the installed tree
 
@@ -121,7 +123,7 @@ install_files = for path in $(patsubst $(BUILD)/%,%,$(2)); do \
     install -D -m $(1) $(BUILD)/$$path "$(DESTDIR)$(PREFIX)/$$path" || exit; done
 
 install: all
-	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT))
+	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT) $(wildcard $(COMMAND)))
 	@$(call install_files,644,$(DATA))
 	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
 	$(if $(DESTDIR),,@tools/setup/after-install "$(PREFIX)")

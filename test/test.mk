@@ -20,7 +20,7 @@ $(BUILD)/test/%.so: test/programs/%.cpp
 $(BUILD)/bench/%: test/bench/%.c
 	$(call step,CC) $(COMPILE) -fno-builtin $(LDFLAGS) $< -o $@
 
-include test/programs/programs.mk
+include $(wildcard test/programs/*.mk)
 -include test/gpu/gpu.mk
 include test/gpu/nvtx/nvtx.mk test/frameworks/frameworks.mk
 

@@ -5,6 +5,7 @@
 #include "analysis/coverage.h"
 #include "analysis/lag.h"
 #include "analysis/layers.h"
+#include "analysis/observers.h"
 
 /* The spaces of one name in all processes. The trace's own sums know no scope. */
 struct job_level {
@@ -19,22 +20,29 @@ struct process_tracker {
     ARRAY(struct space_tracker) spaces;
     struct layer_tracker layers;
     struct lag_tracker lag;
+    struct observed observed;
 };
 
 struct analysis {
+    const struct request *request;
     struct model *model;
+    struct locator *locator;
+    struct observer_states observers;
     struct names space_names;
     ARRAY(struct job_level) levels; /* by space_names */
     size_t processes_in_scope;
     bool sums_are_lost;
 };
 
-struct analysis *analysis_begin(const struct scope *scope)
+struct analysis *analysis_begin(const struct request *request)
 {
     struct analysis *analysis = must_calloc(1, sizeof(*analysis));
 
     analysis->model = must_calloc(1, sizeof(*analysis->model));
-    analysis->model->scope = *scope;
+    analysis->model->scope = request->scope;
+    analysis->request = request;
+    analysis->locator = locator_new(analysis->model);
+    analysis->observers = observers_open(request, analysis->model);
     return analysis;
 }
 
@@ -88,6 +96,8 @@ static void add_new_spaces(struct analysis *analysis, struct process_tracker *pr
         if (process->step_is_open && steps)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
         ARRAY_PUSH(process->spaces, space);
+        process->observed.watched.spaces = process->spaces.items;
+        process->observed.watched.space_count = process->spaces.count;
     }
 }
 
@@ -147,6 +157,7 @@ static void fail(struct analysis *analysis, struct process_tracker *process,
         .step = open_step_of(now->ledger),
         .serial = now->ledger->spaces.items[event->made.space].failures,
         .thread = event->thread,
+        .origin = event->made.origin,
     };
 
     layers_fail(&process->layers, process->spaces.items, event, now, &failure);
@@ -242,9 +253,18 @@ static void begin_process(struct analysis *analysis, const struct event *event)
         .scope = &analysis->model->scope,
         .ledger = &event->process->ledger,
         .time_us = event->time_us,
+        .observed = &process->observed,
+    };
+    process->observed.watched = (struct watched){
+        .request = analysis->request,
+        .model = analysis->model,
+        .locator = analysis->locator,
+        .process = event->process,
+        .now = &process->now,
     };
     event->process->user = process;
     update_scope(analysis, process);
+    observers_begin(&process->observed, &analysis->observers);
 }
 
 static void settle_blocks(struct process_tracker *process, const struct map *live)
@@ -304,6 +324,7 @@ static void describe_process(struct process_model *model, const struct replayed_
     model->start_us = ledger->start_us;
     model->end_step = open_step_of(ledger);
     model->step_count = ledger->step_count;
+    model->stepping.source = ledger->step_count ? STEPS_API : STEPS_NONE;
     model->wrapped = replayed->wrapped;
     model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
 }
@@ -328,6 +349,7 @@ static void end_process(struct analysis *analysis, struct process_tracker *proce
                   &analysis->model->names);
     model->lag = lag_finish(&process->lag);
     finish_spaces(analysis, process);
+    observers_end(&process->observed, model);
     ARRAY_PUSH(analysis->model->processes, *model);
     free(process->spaces.items);
     free(process);
@@ -397,6 +419,7 @@ void analysis_event(struct analysis *analysis, const struct event *event)
     default:
         break;
     }
+    observers_event(&process->observed, event);
     /* A step's boundaries are both part of it. */
     if (event->gpu_mark &&
         (process->now.in_scope || (was_in_scope && event->kind == EVENT_STEP_END)))
@@ -432,8 +455,10 @@ struct model *analysis_end(struct analysis *analysis, const struct trace_outcome
             add_job_peak(model, analysis->space_names.texts.items[i],
                          analysis->levels.items[i].peak_bytes);
     }
+    observers_close(&analysis->observers, outcome, model);
     describe_coverage(model, outcome);
 
+    locator_free(analysis->locator);
     names_clear(&analysis->space_names);
     free(analysis->levels.items);
     free(analysis);

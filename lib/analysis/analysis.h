@@ -2,12 +2,13 @@
  * and the most blocks that were ever live, never the number of events. */
 #pragma once
 
-#include "analysis/model.h"
+#include "analysis/request.h"
 #include "trace/reader.h"
 
 struct analysis;
 
-struct analysis *analysis_begin(const struct scope *scope);
+/* The request must outlive the analysis. */
+struct analysis *analysis_begin(const struct request *request);
 
 /* Takes events as the reader gives them, and uses their processes' `user`. */
 void analysis_event(struct analysis *analysis, const struct event *event);

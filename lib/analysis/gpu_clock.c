@@ -25,6 +25,7 @@ struct id_entry {
 };
 
 struct gpu_clock {
+    struct request request;
     struct analysis *analysis;
     struct trace_outcome outcome;
     struct gpu_order order;
@@ -36,7 +37,8 @@ struct gpu_clock *gpu_clock_begin(const struct scope *scope)
 {
     struct gpu_clock *clock = must_calloc(1, sizeof(*clock));
 
-    clock->analysis = analysis_begin(scope);
+    clock->request.scope = *scope;
+    clock->analysis = analysis_begin(&clock->request);
     return clock;
 }
 

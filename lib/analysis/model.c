@@ -2,6 +2,11 @@
 
 #include <stdlib.h>
 
+#include "analysis/findings.h"
+#include "analysis/history.h"
+#include "analysis/resident.h"
+#include "analysis/sites.h"
+
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
 {
     size_t low = 0, high = space->steps.count;
@@ -54,6 +59,8 @@ void space_model_clear(struct space_model *space)
 {
     for (int curve = 0; curve < CURVE_COUNT; curve++)
         free(space->curves[curve].packed);
+    sites_free(space->sites);
+    history_free(space->history);
     free(space->steps.items);
     free(space->failures.items);
 }
@@ -62,6 +69,8 @@ void process_model_clear(struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         space_model_clear(&process->spaces.items[i]);
+    resident_model_free(process->resident);
+    findings_free(process->findings);
     free(process->spaces.items);
     free(process->devices.items);
     free(process->notices.items);
@@ -78,6 +87,7 @@ void model_free(struct model *model)
         free(model->warnings.items[i]);
     free(model->warnings.items);
     free(model->job_peaks.items);
+    job_resident_model_free(model->resident);
     names_clear(&model->names);
     free(model);
 }

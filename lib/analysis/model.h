@@ -3,7 +3,10 @@
 #pragma once
 
 #include "analysis/cdf.h"
+#include "analysis/roles.h"
+#include "analysis/site.h"
 #include "analysis/space_kind.h"
+#include "analysis/steps.h"
 #include "base/names.h"
 #include "trace/ledger.h"
 
@@ -112,6 +115,8 @@ struct failure {
     int64_t step;    /* or NO_STEP */
     uint64_t serial; /* from 1 in its space */
     uint32_t thread;
+    struct origin origin; /* means nothing once its process has ended */
+    struct site site;
     enum failure_outcome outcome;
     enum cause cause;
     struct shortage shortage; /* unless CAUSE_NONE */
@@ -136,6 +141,9 @@ struct space_model {
     int64_t device; /* the ordinal of the one that it is or lies on, or NO_DEVICE */
     uint8_t traits; /* of any of its blocks, in the whole run */
     struct peak_model peak;
+    struct roles roles; /* at the peak */
+    struct sites *sites;
+    struct history *history; /* or NULL, unless it was asked for */
     struct tally allocations, live_at_end;
     struct tally classes[CLASS_COUNT];
     struct cdf curves[CURVE_COUNT];
@@ -158,6 +166,7 @@ struct process_model {
     uint64_t events;
     bool wrapped;
     bool partial; /* some of its events are missing, by a wrap or by damage */
+    struct stepping stepping;
     uint32_t step_count;
     uint32_t first_seen_step; /* the first whose begin is in the trace, or step_count */
     uint32_t seen_steps;      /* how many begins are in the trace */
@@ -165,7 +174,9 @@ struct process_model {
     ARRAY(struct space_model) spaces;
     ARRAY(struct device_model) devices; /* by ordinal */
     struct lag lag;
-    ARRAY(const char *) notices; /* those that are no loss */
+    struct resident_model *resident; /* or NULL */
+    struct findings *findings;       /* or NULL */
+    ARRAY(const char *) notices;     /* those that are no loss */
 };
 
 struct job_peak {
@@ -181,6 +192,7 @@ struct model {
     uint64_t kept_from_us; /* if wrapped */
     ARRAY(char *) warnings;
     ARRAY(struct job_peak) job_peaks;
+    struct job_resident_model *resident;   /* or NULL */
     bool some_spaces;                      /* a selection has named the spaces */
     size_t job_process_count;              /* also those that a selection has left out */
     ARRAY(struct process_model) processes; /* in order of start */

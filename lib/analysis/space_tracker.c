@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/observers.h"
+
 #define FIRST_REVIEW 64
 
 struct cut_step {
@@ -33,14 +35,17 @@ static bool is_persistent(const struct space_tracker *space, uint32_t begins, ui
     return begins >= (step_count == 1 ? 1 : 2);
 }
 
-static inline void settle(struct space_tracker *space, const struct block *block,
-                          enum block_class class_id, bool in_peak, const struct scope *scope)
+static inline void settle(struct space_tracker *space, const struct settled_block *settled,
+                          const struct moment *now)
 {
+    const struct block *block = settled->block;
+    enum block_class class_id = settled->class_id;
     int64_t step = birth_step_of(block);
 
-    if (in_peak)
+    observers_settled(now->observed, settled);
+    if (settled->in_peak)
         space->model.peak.class_bytes[class_id] += block->size;
-    if (!scope_has_step(scope, step))
+    if (!scope_has_step(now->scope, step))
         return;
     sizes_add(&space->sizes, block->size, class_id);
     if (step == NO_STEP || class_id == CLASS_UNDECIDED)
@@ -58,11 +63,14 @@ static inline void settle(struct space_tracker *space, const struct block *block
 }
 
 static void settle_case(struct space_tracker *space, const struct open_case *freed,
-                        enum block_class class_id, const struct scope *scope)
+                        enum block_class class_id, const struct moment *now)
 {
     bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
 
-    settle(space, &freed->block, class_id, in_peak, scope);
+    settle(space,
+           &(struct settled_block){&freed->block, class_id, true, in_peak,
+                                   freed->block.born_us + freed->lifetime_us},
+           now);
 }
 
 /* The cases that stay open were all live at one instant: the one step's begin, or the middle of the
@@ -76,7 +84,7 @@ static void review_open_cases(struct space_tracker *space, const struct moment *
         if (is_persistent(space, freed->begins, freed->lifetime_us, now))
             space->open_cases.items[kept++] = *freed;
         else
-            settle_case(space, freed, CLASS_TEMPORARY, now->scope);
+            settle_case(space, freed, CLASS_TEMPORARY, now);
     }
     space->open_cases.count = kept;
     space->next_review = 2 * kept + FIRST_REVIEW;
@@ -116,9 +124,11 @@ void space_free(struct space_tracker *space, const struct block *block, const st
     space->last_us = now->time_us;
     space->live_bytes -= block->size;
     if (!is_persistent(space, begins, lifetime_us, now)) {
-        settle(space, block, CLASS_TEMPORARY, in_peak, now->scope);
+        settle(space, &(struct settled_block){block, CLASS_TEMPORARY, true, in_peak, now->time_us},
+               now);
     } else if (now->ledger->step_count >= 2) {
-        settle(space, block, CLASS_PERSISTENT, in_peak, now->scope);
+        settle(space, &(struct settled_block){block, CLASS_PERSISTENT, true, in_peak, now->time_us},
+               now);
     } else {
         struct open_case freed = {*block, lifetime_us, in_peak ? space->peak_serial : 0, begins};
         ARRAY_PUSH(space->open_cases, freed);
@@ -243,7 +253,7 @@ void space_settle_freed(struct space_tracker *space, const struct space *totals,
 
     review_open_cases(space, now);
     for (size_t i = 0; i < space->open_cases.count; i++)
-        settle_case(space, &space->open_cases.items[i], CLASS_PERSISTENT, now->scope);
+        settle_case(space, &space->open_cases.items[i], CLASS_PERSISTENT, now);
     free(space->open_cases.items);
 
     /* The ledger also knows of frees that are no longer in the trace, though not their times. */
@@ -260,9 +270,14 @@ void space_settle_live(struct space_tracker *space, const struct block *block,
 {
     uint32_t begins = now->ledger->step_count - block->steps_before;
     bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
+    struct settled_block settled = {
+        .block = block,
+        .class_id = persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
+        .in_peak = block->id <= space->peak_last_block,
+        .end_us = now->time_us,
+    };
 
-    settle(space, block, persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
-           block->id <= space->peak_last_block, now->scope);
+    settle(space, &settled, now);
     if (scope_has_step(now->scope, birth_step_of(block)))
         count_block(&space->model.live_at_end, block->size);
 }

@@ -13,7 +13,16 @@ struct moment {
     const struct scope *scope;
     const struct process *ledger;
     uint64_t time_us;
-    bool in_scope; /* the scope has this instant */
+    bool in_scope;                   /* the scope has this instant */
+    const struct observed *observed; /* hears of each block that is settled */
+};
+
+struct settled_block {
+    const struct block *block;
+    enum block_class class_id;
+    bool is_freed;
+    bool in_peak;    /* the peak so far; a higher one may follow, with another peak_serial */
+    uint64_t end_us; /* of its free, or of its process */
 };
 
 /* A freed block that is persistent unless the rest of the run says otherwise. */

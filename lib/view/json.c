@@ -1,10 +1,11 @@
 #include "view/json.h"
 
 #include "view/json_devices.h"
+#include "view/json_parts.h"
 
 #define SCHEMA 1
 
-static void put_tally(struct json_writer *json, const char *key, struct tally tally)
+void put_tally(struct json_writer *json, const char *key, struct tally tally)
 {
     json_begin_object(json, key, JSON_FLAT);
     json_put_number(json, "count", tally.count);
@@ -18,8 +19,9 @@ static void put_index(struct json_writer *json, const char *key, int64_t index)
     json_put_number_or_null(json, key, index >= 0, (uint64_t)index);
 }
 
-static void put_peak(struct json_writer *json, const struct peak_model *peak)
+static void put_peak(struct json_writer *json, const struct space_model *space)
 {
+    const struct peak_model *peak = &space->peak;
     static const char *const keys[CLASS_COUNT] = {
         [CLASS_TEMPORARY] = "temporary_bytes",
         [CLASS_PERSISTENT] = "persistent_bytes",
@@ -32,6 +34,7 @@ static void put_peak(struct json_writer *json, const struct peak_model *peak)
     put_index(json, "step", peak->step);
     for (int i = 0; i < CLASS_COUNT; i++)
         json_put_number_or_null(json, keys[i], peak->split_known, peak->class_bytes[i]);
+    put_roles(json, space);
     json_end_object(json);
 }
 
@@ -76,26 +79,6 @@ static void put_steps(struct json_writer *json, const struct model *model,
     json_end_array(json);
 }
 
-/* The names of the site that holds what has no stack. */
-static void put_null_names(struct json_writer *json)
-{
-    json_put_null(json, "function");
-    json_put_null(json, "file");
-    json_put_null(json, "line");
-    json_put_null(json, "library");
-}
-
-static void put_sites(struct json_writer *json, const struct space_model *space)
-{
-    json_begin_array(json, "sites", JSON_LINES);
-    json_begin_object(json, NULL, JSON_FLAT);
-    put_null_names(json);
-    json_put_number(json, "at_peak_bytes", space->peak.bytes);
-    put_tally(json, "allocations", space->allocations);
-    json_end_object(json);
-    json_end_array(json);
-}
-
 static void put_failures(struct json_writer *json, const struct process_model *process,
                          const struct space_model *space)
 {
@@ -111,9 +94,7 @@ static void put_failures(struct json_writer *json, const struct process_model *p
         put_index(json, "step", failure->step);
         json_put_number(json, "live_bytes", failure->live_bytes);
         put_shortage(json, process, failure);
-        json_begin_object(json, "site", JSON_FLAT);
-        put_null_names(json);
-        json_end_object(json);
+        put_site(json, "site", &failure->site);
         json_end_object(json);
     }
     json_end_array(json);
@@ -139,7 +120,7 @@ static void put_space(struct json_writer *json, const struct model *model,
 {
     json_begin_object(json, space->name, JSON_LINES);
     put_nature(json, process, space);
-    put_peak(json, &space->peak);
+    put_peak(json, space);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "temporary", space->classes[CLASS_TEMPORARY]);
     put_tally(json, "persistent", space->classes[CLASS_PERSISTENT]);
@@ -201,15 +182,10 @@ static void put_process(struct json_writer *json, const struct model *model,
     json_put_number(json, "lost_events", process->status.lost_events);
     json_put_number(json, "stall_us", process->status.stall_us);
     json_put_flag(json, "wrapped", process->wrapped);
-    json_put_text(json, "step_source", process->step_count ? "api" : "none");
+    put_stepping(json, process);
     json_put_number(json, "step_count", process->step_count);
     json_put_flag(json, "classes_guessed", classes_are_guessed(process));
-
-    json_begin_object(json, "resident", JSON_FLAT);
-    json_put_null(json, "peak_rss_bytes");
-    json_put_null(json, "peak_pss_bytes");
-    json_put_null(json, "peak_device_bytes");
-    json_end_object(json);
+    put_resident(json, process);
 
     json_begin_object(json, "spaces", JSON_LINES);
     for (size_t i = 0; i < process->spaces.count; i++)
@@ -217,9 +193,7 @@ static void put_process(struct json_writer *json, const struct model *model,
     json_end_object(json);
     put_devices(json, process);
     put_lag(json, &process->lag);
-
-    json_begin_array(json, "findings", JSON_LINES);
-    json_end_array(json);
+    put_findings(json, process);
     json_end_object(json);
 }
 
@@ -240,7 +214,7 @@ static void put_job(struct json_writer *json, const struct model *model)
     for (size_t i = 0; i < model->job_peaks.count; i++)
         json_put_number(json, model->job_peaks.items[i].space, model->job_peaks.items[i].bytes);
     json_end_object(json);
-    json_put_null(json, "peak_pss_bytes");
+    put_job_resident(json, model);
     json_put_number_or_null(json, "kept_from_us", model->wrapped, model->kept_from_us);
     json_end_object(json);
 }

@@ -10,7 +10,7 @@
 
 /* How much the parts that can shrink may take. */
 struct room {
-    size_t spaces, groups, layers, notices;
+    size_t spaces, groups, layers, notices, findings, sites;
     int chart_rows; /* of the charts by size; with 0 they give way to one line */
     bool no_charts;
 };
@@ -25,16 +25,24 @@ struct summary {
 
 void add_heading(struct summary *summary);
 void add_ends(struct summary *summary);
+void add_killer(struct summary *summary);
 void add_refusal(struct summary *summary);
 void add_peak(struct summary *summary);
 void add_capacity(struct summary *summary);
+void add_findings(struct summary *summary);
 void add_caveats(struct summary *summary);
 void add_spaces(struct summary *summary);
 void add_layers(struct summary *summary);
 void add_other_processes(struct summary *summary);
+void add_resident(struct summary *summary);
+void add_roles(struct summary *summary);
+void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
+
+/* "100 marked steps", or "no steps". */
+struct phrase steps_phrase(const struct process_model *process);
 
 /* " in step 3", or " after 2.50 s". */
 struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us);

@@ -24,10 +24,7 @@ void add_heading(struct summary *summary)
     struct screen *screen = &summary->screen;
 
     add_command(screen, lead);
-    if (lead->step_count)
-        screen_add(screen, "%s", show_amount(lead->step_count, "marked step", "marked steps").text);
-    else
-        screen_add(screen, "no steps");
+    screen_add(screen, "%s", steps_phrase(lead).text);
     screen_add(screen, ", %s, pid %" PRIu32, show_duration(lead->end_us - lead->start_us).text,
                lead->pid);
     if (lead->rank != NO_RANK)

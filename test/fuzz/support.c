@@ -2,8 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analysis/analysis.h"
-#include "analysis/gpu_clock.h"
+#include "analysis/analyse.h"
 #include "collect/recover.h"
 #include "fuzz.h"
 #include "trace/frame.h"
@@ -47,6 +46,18 @@ void append_frame(struct cursor content, struct buffer *out)
         frame_compress(compressor, content.at, &size, 1, out);
 }
 
+static void check_order_of_time(const struct trace_reader *reader)
+{
+    struct trace_reader *preview = trace_reader_preview(reader);
+    uint64_t time_us = 0;
+
+    for (struct event event; trace_reader_next(preview, &event); time_us = event.time_us) {
+        if (event.time_us < time_us)
+            abort();
+    }
+    trace_reader_close(preview);
+}
+
 void report_on(const char *path, uint8_t options)
 {
     static FILE *nowhere;
@@ -63,20 +74,17 @@ void report_on(const char *path, uint8_t options)
     if (!reader)
         return;
 
-    struct analysis *analysis = analysis_begin(&scope);
-    struct gpu_clock *clock = options & 4 ? gpu_clock_begin(&scope) : NULL;
-    uint64_t time_us = 0;
-    for (struct event event; trace_reader_next(reader, &event); time_us = event.time_us) {
-        if (event.time_us < time_us)
-            abort();
-        analysis_event(analysis, &event);
-        if (clock)
-            gpu_clock_event(clock, &event);
-    }
+    check_order_of_time(reader);
 
-    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
-    if (clock)
-        gpu_clock_end(clock, model);
+    struct request request = {
+        .scope = scope,
+        .gpu_clock = options & 4,
+        .step_at = options & 8 ? "step" : NULL,
+        .wants_groups = options & 16,
+        .wants_calls = options & 16,
+        .wants_history = options & 16,
+    };
+    struct model *model = analyse(reader, &request);
     trace_reader_close(reader);
     if (!model->complete && !model->warnings.count)
         abort();

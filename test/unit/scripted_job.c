@@ -33,7 +33,8 @@ static struct scripted_job *start(struct scope scope, struct gpu_clock *clock)
 {
     struct scripted_job *job = must_calloc(1, sizeof(*job));
 
-    job->analysis = analysis_begin(&scope);
+    job->request.scope = scope;
+    job->analysis = analysis_begin(&job->request);
     job->clock = clock;
     job->outcome.complete = true;
     job_spawn(job, 100, "first");

@@ -7,6 +7,7 @@
 #define SCRIPTED_PROCESSES 64
 
 struct scripted_job {
+    struct request request;
     struct analysis *analysis;
     struct gpu_clock *clock; /* or NULL */
     struct trace_outcome outcome;

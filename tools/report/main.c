@@ -3,13 +3,13 @@
 #include <locale.h>
 #include <stdlib.h>
 
-#include "analysis/analysis.h"
-#include "analysis/gpu_clock.h"
+#include "analysis/analyse.h"
 #include "base/own_tool.h"
 #include "collect/recover.h"
 #include "complain.h"
 #include "inputs.h"
 #include "options.h"
+#include "site_views.h"
 #include "view/json.h"
 #include "view/summary.h"
 #include "view/text.h"
@@ -23,22 +23,6 @@ struct progress {
     ARRAY(char *) mismatches;
 };
 
-static struct model *analyse(struct trace_reader *reader, const struct options *options)
-{
-    struct analysis *analysis = analysis_begin(&options->scope);
-    struct gpu_clock *clock = options->gpu_clock ? gpu_clock_begin(&options->scope) : NULL;
-
-    for (struct event event; trace_reader_next(reader, &event);) {
-        analysis_event(analysis, &event);
-        if (clock)
-            gpu_clock_event(clock, &event);
-    }
-    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
-    if (clock)
-        gpu_clock_end(clock, model);
-    return model;
-}
-
 /* Returns NULL after a message. */
 static struct model *read_model(const char *path, const struct options *options)
 {
@@ -50,7 +34,7 @@ static struct model *read_model(const char *path, const struct options *options)
         free(error);
         return NULL;
     }
-    struct model *model = analyse(reader, options);
+    struct model *model = analyse(reader, &options->request);
     trace_reader_close(reader);
 
     for (size_t i = 0; i < model->warnings.count; i++)
@@ -96,7 +80,10 @@ static void report(const struct options *options, const struct input *input, boo
     } else {
         if (!is_alone)
             print_title(input->path, !progress->printed);
-        print_summary(stdout, model, input->path);
+        if (options->by || options->request.lines_of)
+            progress->named_trace_failed |= !print_site_views(options, model);
+        else
+            print_summary(stdout, model, input->path);
     }
     progress->printed += !mismatch;
     free(mismatch);

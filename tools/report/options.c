@@ -45,6 +45,9 @@ enum option_code {
     OPTION_MIN_SIZE,
     OPTION_STEPS,
     OPTION_CLOCK,
+    OPTION_STEP_AT,
+    OPTION_BY,
+    OPTION_LINES,
     OPTION_VERSION,
 };
 
@@ -56,6 +59,9 @@ static const struct option table[] = {
     {"min-size", required_argument, NULL, OPTION_MIN_SIZE},
     {"steps", required_argument, NULL, OPTION_STEPS},
     {"clock", required_argument, NULL, OPTION_CLOCK},
+    {"step-at", required_argument, NULL, OPTION_STEP_AT},
+    {"by", required_argument, NULL, OPTION_BY},
+    {"lines", required_argument, NULL, OPTION_LINES},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
@@ -95,6 +101,23 @@ static const char *parse_steps(const char *text, struct scope *scope)
     return NULL;
 }
 
+static const char *parse_grouping(const char *text, struct options *options)
+{
+    static const char *const names[GROUPING_COUNT] = {
+        [BY_LINE] = "line",   [BY_FUNCTION] = "function", [BY_LIBRARY] = "library",
+        [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+    };
+
+    for (enum grouping by = BY_LINE; by < GROUPING_COUNT; by++) {
+        if (strcmp(text, names[by]) == 0) {
+            options->by = by;
+            options->request.wants_groups = true;
+            return NULL;
+        }
+    }
+    return "expected line, function, library, op or range";
+}
+
 static const char *parse_value(struct options *options, int code, const char *value)
 {
     uint64_t number;
@@ -114,14 +137,23 @@ static const char *parse_value(struct options *options, int code, const char *va
         ARRAY_PUSH(options->selection.ranks, number);
         return NULL;
     case OPTION_MIN_SIZE:
-        return parse_size(value, &options->scope.min_size)
+        return parse_size(value, &options->request.scope.min_size)
                    ? NULL
                    : "expected a size such as 4096, 64K or 1.5MiB";
+    case OPTION_STEP_AT:
+        options->request.step_at = value;
+        return *value ? NULL : "expected the name of a range or a function";
+    case OPTION_BY:
+        return parse_grouping(value, options);
+    case OPTION_LINES:
+        options->request.lines_of = value;
+        return *value ? NULL : "expected a source file";
     case OPTION_CLOCK:
-        options->gpu_clock = strcmp(value, "gpu") == 0;
-        return options->gpu_clock || strcmp(value, "host") == 0 ? NULL : "expected host or gpu";
+        options->request.gpu_clock = strcmp(value, "gpu") == 0;
+        return options->request.gpu_clock || strcmp(value, "host") == 0 ? NULL
+                                                                        : "expected host or gpu";
     default:
-        return parse_steps(value, &options->scope);
+        return parse_steps(value, &options->request.scope);
     }
 }
 

@@ -1,6 +1,8 @@
 /* The command line of memtrace-report. */
 #pragma once
 
+#include "analysis/grouping.h"
+#include "analysis/request.h"
 #include "analysis/selection.h"
 
 enum exit_status {
@@ -11,8 +13,8 @@ enum exit_status {
 
 struct options {
     bool json;
-    bool gpu_clock;
-    struct scope scope;
+    enum grouping by;
+    struct request request;
     struct selection selection;
     char **traces;
     size_t trace_count;

@@ -1,0 +1,6 @@
+#pragma once
+
+struct findings;
+
+/* Takes NULL too. */
+void findings_free(struct findings *findings);

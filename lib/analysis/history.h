@@ -1,0 +1,6 @@
+#pragma once
+
+struct history;
+
+/* Takes NULL too. */
+void history_free(struct history *history);

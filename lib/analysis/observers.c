@@ -1,0 +1,58 @@
+#include "analysis/observers.h"
+
+/* Each may read what those before it have put in the model. */
+static const struct observer *const observers[] = {
+    &sites_observer, &roles_observer, &history_observer, &resident_observer, &findings_observer,
+};
+
+_Static_assert(COUNT_OF(observers) <= MAX_OBSERVERS, "there is no room for their states");
+
+struct observer_states observers_open(const struct request *request, struct model *model)
+{
+    struct observer_states shared = {0};
+
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (observers[i]->open)
+            shared.of[i] = observers[i]->open(request, model);
+    }
+    return shared;
+}
+
+void observers_begin(struct observed *observed, const struct observer_states *shared)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++)
+        observed->states.of[i] = observers[i]->begin(shared->of[i], &observed->watched);
+}
+
+void observers_event(const struct observed *observed, const struct event *event)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (observed->states.of[i] && observers[i]->event)
+            observers[i]->event(observed->states.of[i], &observed->watched, event);
+    }
+}
+
+void observers_settled(const struct observed *observed, const struct settled_block *block)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (observed->states.of[i] && observers[i]->settled)
+            observers[i]->settled(observed->states.of[i], &observed->watched, block);
+    }
+}
+
+void observers_end(const struct observed *observed, struct process_model *process)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (observed->states.of[i] && observers[i]->end)
+            observers[i]->end(observed->states.of[i], &observed->watched, process);
+    }
+}
+
+void observers_close(const struct observer_states *shared, const struct trace_outcome *outcome,
+                     struct model *model)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (observers[i]->close)
+            observers[i]->close(shared->of[i], outcome, model);
+    }
+}

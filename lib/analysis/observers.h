@@ -1,0 +1,24 @@
+/* Passes a job's events on to every observer. */
+#pragma once
+
+#include "analysis/observer.h"
+
+#define MAX_OBSERVERS 8
+
+/* For the job, or for one process. */
+struct observer_states {
+    void *of[MAX_OBSERVERS];
+};
+
+struct observed {
+    struct watched watched;
+    struct observer_states states;
+};
+
+struct observer_states observers_open(const struct request *request, struct model *model);
+void observers_begin(struct observed *observed, const struct observer_states *shared);
+void observers_event(const struct observed *observed, const struct event *event);
+void observers_settled(const struct observed *observed, const struct settled_block *block);
+void observers_end(const struct observed *observed, struct process_model *process);
+void observers_close(const struct observer_states *shared, const struct trace_outcome *outcome,
+                     struct model *model);

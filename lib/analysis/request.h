@@ -1,0 +1,17 @@
+/* What a report asks of the analysis. */
+#pragma once
+
+#include "analysis/model.h"
+
+/* All zeros is the plain analysis of everything. */
+struct request {
+    struct scope scope;
+    bool gpu_clock;
+    const char *step_at; /* or NULL */
+
+    /* Parts of the model that only some views read, and that cost time or memory. */
+    bool wants_groups;    /* every table of --by */
+    bool wants_calls;     /* the tree of calls at each peak */
+    bool wants_history;   /* levels over time, and lifetimes */
+    const char *lines_of; /* the file of --lines, or NULL */
+};

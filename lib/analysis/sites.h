@@ -1,0 +1,6 @@
+#pragma once
+
+struct sites;
+
+/* Takes NULL too. */
+void sites_free(struct sites *sites);

@@ -1,0 +1,22 @@
+/* The parts of the JSON that have files of their own. Each adds members to the open object. */
+#pragma once
+
+#include "analysis/model.h"
+#include "view/json_writer.h"
+
+void put_tally(struct json_writer *json, const char *key, struct tally tally);
+
+/* Of a space, and of anything that has a site. */
+void put_sites(struct json_writer *json, const struct space_model *space);
+void put_site(struct json_writer *json, const char *key, const struct site *site);
+
+/* Of a peak. */
+void put_roles(struct json_writer *json, const struct space_model *space);
+
+/* Of a process. */
+void put_stepping(struct json_writer *json, const struct process_model *process);
+void put_resident(struct json_writer *json, const struct process_model *process);
+void put_findings(struct json_writer *json, const struct process_model *process);
+
+/* Of the job. */
+void put_job_resident(struct json_writer *json, const struct model *model);

@@ -1,0 +1,6 @@
+#include "view/sections.h"
+
+void add_findings(struct summary *summary)
+{
+    (void)summary;
+}
