@@ -46,6 +46,13 @@ struct analysis *analysis_begin(const struct request *request)
     return analysis;
 }
 
+const struct stepping *stepping_of(const struct watched *watched)
+{
+    const struct process_tracker *process = watched->process->user;
+
+    return &process->model.stepping;
+}
+
 static struct job_level *level_of(const struct analysis *analysis,
                                   const struct space_tracker *space)
 {
