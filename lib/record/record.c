@@ -25,30 +25,10 @@ void record_unmute(bool was_muted)
         leave_hook();
 }
 
-/* `fields` holds the words after the first. A text is read only if the kind has one. */
-static void append(enum spool_kind kind, const uint64_t *fields, const char *text)
-{
-    uint32_t fixed = spool_fixed_words(kind), words = fixed;
-    size_t length = text ? strnlen(text, SPOOL_MAX_TEXT) : 0;
-
-    if (kind >= SPOOL_FIRST_WITH_TEXT)
-        words += (uint32_t)length / 8 + 1;
-
-    uint64_t *record = reserve(words);
-    if (!record)
-        return;
-    record[words - 1] = 0;
-    if (fields)
-        memcpy(record + 1, fields, (fixed - 1) * sizeof(*fields));
-    if (length)
-        memcpy(record + fixed, text, length);
-    publish(record, kind, words);
-}
-
 static void append_unless_muted(enum spool_kind kind, const uint64_t *fields, const char *text)
 {
     if (enter_hook()) {
-        append(kind, fields, text);
+        append_record(kind, fields, text);
         leave_hook();
     }
 }
@@ -126,8 +106,8 @@ void record_failure(struct space_id space, uint64_t size)
 
 void record_host_failure(uint64_t size)
 {
-    append(SPOOL_FAILURE, (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size, 0},
-           NULL);
+    append_record(SPOOL_FAILURE,
+                  (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size, 0}, NULL);
 }
 
 void record_free(struct space_id space, uint64_t address)
@@ -157,15 +137,34 @@ void record_device(uint32_t ordinal, const uint8_t uuid[16])
     append_unless_muted(SPOOL_DEVICE, fields, NULL);
 }
 
-static void stop_after_last_step(void)
+static void stop_at_step_limit(void)
 {
     int saved = errno;
 
-    append_unless_muted(SPOOL_STEP_END, NULL, NULL);
     if (stop_recording(SPOOL_STOP_MAX_STEPS) && !settings.quiet)
         say("recorded %" PRIu64 " step%s, as MEMTRACE_MAX_STEPS asks; the program runs on",
             settings.max_steps, settings.max_steps == 1 ? "" : "s");
     errno = saved;
+}
+
+static void stop_after_last_step(void)
+{
+    append_unless_muted(SPOOL_STEP_END, NULL, NULL);
+    stop_at_step_limit();
+}
+
+void record_update(bool begins_round)
+{
+    if (begins_round && record_is_on())
+        atomic_fetch_add(&recorder->rounds, 1);
+    append_unless_muted(SPOOL_UPDATE, (uint64_t[]){begins_round}, NULL);
+}
+
+void record_round_over(void)
+{
+    if (record_is_on() && atomic_load(&recorder->rounds) >= settings.max_steps &&
+        !atomic_load(&recorder->steps))
+        stop_at_step_limit();
 }
 
 void record_step_begin(const char *kind)

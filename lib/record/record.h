@@ -79,3 +79,10 @@ void record_step_begin(const char *kind);
 void record_step_end(void);
 void record_range_push(const char *name);
 void record_range_pop(void);
+
+/* An optimizer's update. A round is one update by each of the program's optimizers. */
+void record_update(bool begins_round);
+
+/* Stops recording if that was the last round that MEMTRACE_MAX_STEPS allows, unless the program
+ * marks its own steps. Repeating it is harmless. */
+void record_round_over(void);

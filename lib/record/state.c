@@ -1,6 +1,7 @@
 #include "record/state.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "record/lifecycle.h"
 #include "spool/system.h"
@@ -79,4 +80,29 @@ bool make_room(uint32_t words)
         atomic_fetch_add_explicit(&recorder->writer.header->lost_events, 1, memory_order_relaxed);
     errno = saved;
     return found;
+}
+
+bool append_record_with(enum spool_kind kind, const uint64_t *fields, const char *text,
+                        size_t length)
+{
+    uint32_t fixed = spool_fixed_words(kind), words = fixed;
+
+    if (kind >= SPOOL_FIRST_WITH_TEXT)
+        words += (uint32_t)length / 8 + 1;
+
+    uint64_t *record = reserve(words);
+    if (!record)
+        return false;
+    record[words - 1] = 0;
+    if (fields)
+        memcpy(record + 1, fields, (fixed - 1) * sizeof(*fields));
+    if (length)
+        memcpy(record + fixed, text, length);
+    publish(record, kind, words);
+    return true;
+}
+
+bool append_record(enum spool_kind kind, const uint64_t *fields, const char *text)
+{
+    return append_record_with(kind, fields, text, text ? strnlen(text, SPOOL_MAX_TEXT) : 0);
 }

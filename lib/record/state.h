@@ -18,6 +18,12 @@ enum phase {
     PHASE_OFF,
 };
 
+/* The part of record/stacks/table.c that a forked child must not inherit. */
+struct stack_roots {
+    _Atomic uint32_t frames, texts, last_id;
+    atomic_bool is_full;
+};
+
 /* One process's recording. It lies in memory that the kernel wipes in a forked child, which covers
  * the kinds of fork that run no handler. */
 struct recorder {
@@ -26,9 +32,10 @@ struct recorder {
     _Atomic uint32_t epoch;
     _Atomic uint32_t phase;
     struct spool_clock clock;
-    _Atomic uint64_t steps;
+    _Atomic uint64_t steps, rounds;
     atomic_bool next_image_lost; /* an exec is under way, and counted as an unrecorded process */
     _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
+    _Alignas(64) struct stack_roots stacks;
     _Alignas(64) struct spool_writer writer;
 };
 
@@ -47,6 +54,12 @@ extern HIDDEN THREAD_LOCAL struct thread_state this_thread;
  * recorded. It keeps errno. */
 bool make_room(uint32_t words);
 uint64_t unique_stamp(void);
+
+/* For a muted thread. `fields` holds the words after the first, and a text is read only if the kind
+ * has one. They return false if the record was not written. */
+bool append_record(enum spool_kind kind, const uint64_t *fields, const char *text);
+bool append_record_with(enum spool_kind kind, const uint64_t *fields, const char *text,
+                        size_t length);
 
 /* Room for a record, or NULL. The thread is muted from here until it has published. */
 static inline uint64_t *reserve(uint32_t words)
