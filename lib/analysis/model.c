@@ -71,6 +71,7 @@ void process_model_clear(struct process_model *process)
         space_model_clear(&process->spaces.items[i]);
     resident_model_free(process->resident);
     findings_free(process->findings);
+    stepping_clear(&process->stepping);
     free(process->spaces.items);
     free(process->devices.items);
     free(process->notices.items);

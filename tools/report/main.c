@@ -1,6 +1,7 @@
 /* memtrace-report: reads traces, and prints a view of each. */
 #include <errno.h>
 #include <locale.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/analyse.h"
@@ -9,16 +10,16 @@
 #include "complain.h"
 #include "inputs.h"
 #include "options.h"
-#include "site_views.h"
-#include "view/json.h"
-#include "view/summary.h"
-#include "view/text.h"
+#include "outputs.h"
 
 MARK_AS_OWN_TOOL;
 
 struct progress {
+    struct outputs outputs;
     size_t printed;
     bool named_trace_failed;
+    enum exit_status status; /* the first trouble of an output */
+    ARRAY(struct run) kept;
     /* A selection needs to match in only one of the traces. */
     ARRAY(char *) mismatches;
 };
@@ -55,12 +56,47 @@ static bool flush_output(void)
     return false;
 }
 
-static void print_title(const char *path, bool first)
+static void note_status(struct progress *progress, enum exit_status status)
 {
-    char *escaped = text_escaped(path);
+    if (progress->status == STATUS_DONE)
+        progress->status = status;
+}
 
-    printf("%s==> %s <==\n", first ? "" : "\n", escaped);
-    free(escaped);
+static void run_clear(struct run *run)
+{
+    model_free(run->model);
+    free(run->title);
+    free(run->path);
+}
+
+static void show_run(const struct options *options, struct run *run, struct progress *progress)
+{
+    bool keep = false;
+
+    run->index = progress->printed++;
+    for (size_t i = 0; i < progress->outputs.wanted.count; i++) {
+        const struct output *output = progress->outputs.wanted.items[i];
+        if (output->show_each)
+            note_status(progress, output->show_each(options, run));
+        keep |= output->show_all != NULL;
+    }
+    if (keep)
+        ARRAY_PUSH(progress->kept, *run);
+    else
+        run_clear(run);
+}
+
+static void show_kept_runs(const struct options *options, struct progress *progress)
+{
+    for (size_t i = 0; progress->kept.count && i < progress->outputs.wanted.count; i++) {
+        const struct output *output = progress->outputs.wanted.items[i];
+        if (output->show_all)
+            note_status(progress,
+                        output->show_all(options, progress->kept.items, progress->kept.count));
+    }
+    for (size_t i = 0; i < progress->kept.count; i++)
+        run_clear(&progress->kept.items[i]);
+    free(progress->kept.items);
 }
 
 static void report(const struct options *options, const struct input *input, bool is_alone,
@@ -72,22 +108,15 @@ static void report(const struct options *options, const struct input *input, boo
         progress->named_trace_failed |= input->named;
         return;
     }
+    struct run run = {model, must_strdup(input->path), must_strdup(input->path), 0, is_alone};
     char *mismatch = model_select(model, &options->selection);
     if (mismatch) {
         ARRAY_PUSH(progress->mismatches, must_format("%s: %s", input->path, mismatch));
-    } else if (options->json) {
-        print_json(stdout, model);
+        run_clear(&run);
     } else {
-        if (!is_alone)
-            print_title(input->path, !progress->printed);
-        if (options->by || options->request.lines_of)
-            progress->named_trace_failed |= !print_site_views(options, model);
-        else
-            print_summary(stdout, model, input->path);
+        show_run(options, &run, progress);
     }
-    progress->printed += !mismatch;
     free(mismatch);
-    model_free(model);
 }
 
 static enum exit_status conclude(struct progress *progress)
@@ -101,7 +130,7 @@ static enum exit_status conclude(struct progress *progress)
     if (progress->named_trace_failed)
         return STATUS_FAILED;
     if (progress->printed)
-        return STATUS_DONE;
+        return progress->status;
     return progress->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
 }
 
@@ -122,10 +151,14 @@ static enum exit_status report_all(const struct options *options)
         return STATUS_BAD_USAGE;
     }
     bool written = true;
+    progress.outputs = outputs_wanted(options);
     for (size_t i = 0; i < count && written; i++) {
         report(options, &traces[i], count == 1, &progress);
         written = flush_output();
     }
+    show_kept_runs(options, &progress);
+    written = written && flush_output();
+    free(progress.outputs.wanted.items);
     inputs_clear(&inputs);
     enum exit_status status = conclude(&progress);
     return written ? status : STATUS_FAILED;

@@ -1,0 +1,39 @@
+/* What memtrace-report can make of the runs that it has read. A new output is a file of its own,
+ * and a line in outputs.c. */
+#pragma once
+
+#include "options.h"
+
+/* The traces of one run as one model, narrowed to the selection. */
+struct run {
+    struct model *model;
+    char *title;   /* the trace's path, or a name for several; not escaped */
+    char *path;    /* one argument that gives this run to memtrace-report again */
+    size_t index;  /* among the runs that are shown */
+    bool is_alone; /* the command line gave no other */
+};
+
+/* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
+struct output {
+    const char *option; /* for messages */
+    bool (*is_wanted)(const struct options *options);
+    /* Gets each run in turn. Its model is freed afterwards, unless another output keeps it. */
+    enum exit_status (*show_each)(const struct options *options, const struct run *run);
+    /* Gets all runs at once, of which there is at least one. */
+    enum exit_status (*show_all)(const struct options *options, const struct run *runs,
+                                 size_t count);
+    bool takes_one_run;
+};
+
+extern const struct output json_output, sites_output, summary_output;
+
+/* All zeros is an empty list. */
+struct outputs {
+    ARRAY(const struct output *) wanted;
+};
+
+/* Those that the options ask for; failing any, the summary. The caller frees the items. */
+struct outputs outputs_wanted(const struct options *options);
+
+/* Sets a run's text apart from that of the others, if there are any. */
+void print_title(const struct run *run);
