@@ -13,5 +13,7 @@ struct request {
     bool wants_groups;    /* every table of --by */
     bool wants_calls;     /* the tree of calls at each peak */
     bool wants_history;   /* levels over time, and lifetimes */
+    bool has_detail_step; /* the history shows this step closely, and not a typical one */
+    uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
 };

@@ -4,6 +4,7 @@
 #include "analysis/grouping.h"
 #include "analysis/request.h"
 #include "analysis/selection.h"
+#include "view/plot/picture_format.h"
 
 enum exit_status {
     STATUS_DONE = 0,
@@ -11,9 +12,23 @@ enum exit_status {
     STATUS_BAD_USAGE = 2,
 };
 
+enum export_format {
+    EXPORT_NONE,
+    EXPORT_CSV,
+    EXPORT_PERFETTO,
+    EXPORT_PPROF,
+    EXPORT_FOLDED,
+    EXPORT_FORMATS,
+};
+
 struct options {
     bool json;
     enum grouping by;
+    const char *figures, *logs; /* folders, or NULL */
+    unsigned formats;           /* a bit for each picture_format that was named */
+    ARRAY(const char *) names;  /* of the runs, in order */
+    enum export_format export;
+    const char *output; /* the export's file, or NULL */
     struct request request;
     struct selection selection;
     char **traces;

@@ -1,0 +1,219 @@
+#include "option_table.h"
+
+#include <stdlib.h>
+
+#include "base/quantity.h"
+
+/* The index of the text among the names, or -1. */
+static int choice_of(const char *text, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (names[i] && strcmp(text, names[i]) == 0)
+            return i;
+    }
+    return -1;
+}
+
+static const char *parse_json(struct options *options, const char *text)
+{
+    (void)text;
+    options->json = true;
+    return NULL;
+}
+
+static const char *parse_space(struct options *options, const char *text)
+{
+    ARRAY_PUSH(options->selection.spaces, text);
+    return *text ? NULL : "expected a name such as host or cuda:0";
+}
+
+static const char *parse_pid(struct options *options, const char *text)
+{
+    uint64_t pid;
+
+    if (!parse_count(text, &pid))
+        return "expected a process id";
+    ARRAY_PUSH(options->selection.pids, pid);
+    return NULL;
+}
+
+static const char *parse_rank(struct options *options, const char *text)
+{
+    uint64_t rank;
+
+    if (!parse_count(text, &rank))
+        return "expected a whole number from 0";
+    ARRAY_PUSH(options->selection.ranks, rank);
+    return NULL;
+}
+
+static const char *parse_min_size(struct options *options, const char *text)
+{
+    return parse_size(text, &options->request.scope.min_size)
+               ? NULL
+               : "expected a size such as 4096, 64K or 1.5MiB";
+}
+
+static const char *parse_steps(struct options *options, const char *text)
+{
+    struct scope *scope = &options->request.scope;
+    char *first = must_strdup(text), *end = strchr(first, ':');
+    bool valid;
+
+    scope->some_steps = true;
+    scope->first_step = 0;
+    scope->end_step = UINT64_MAX;
+    if (end) {
+        *end++ = '\0';
+        valid = (*first || *end) && (!*first || parse_count(first, &scope->first_step)) &&
+                (!*end || parse_count(end, &scope->end_step));
+    } else {
+        valid = parse_count(first, &scope->first_step);
+        scope->end_step = scope->first_step + 1;
+    }
+    free(first);
+    if (!valid || scope->first_step == UINT64_MAX)
+        return "expected a step such as 5, or a range such as 5:10";
+    if (scope->end_step <= scope->first_step)
+        return "the range is empty: A:B means steps A to B-1";
+    return NULL;
+}
+
+static const char *parse_step_at(struct options *options, const char *text)
+{
+    options->request.step_at = text;
+    return *text ? NULL : "expected the name of a range or a function";
+}
+
+static const char *parse_clock(struct options *options, const char *text)
+{
+    options->request.gpu_clock = strcmp(text, "gpu") == 0;
+    return options->request.gpu_clock || strcmp(text, "host") == 0 ? NULL : "expected host or gpu";
+}
+
+static const char *parse_by(struct options *options, const char *text)
+{
+    static const char *const names[GROUPING_COUNT] = {
+        [BY_LINE] = "line",   [BY_FUNCTION] = "function", [BY_LIBRARY] = "library",
+        [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+    };
+    int choice = choice_of(text, names, GROUPING_COUNT);
+
+    if (choice < 0)
+        return "expected line, function, library, op or range";
+    options->by = (enum grouping)choice;
+    options->request.wants_groups = true;
+    return NULL;
+}
+
+static const char *parse_lines(struct options *options, const char *text)
+{
+    options->request.lines_of = text;
+    return *text ? NULL : "expected a source file";
+}
+
+static const char *parse_figures(struct options *options, const char *text)
+{
+    options->figures = text;
+    options->request.wants_history = true;
+    return *text ? NULL : "expected a folder";
+}
+
+static const char *parse_format(struct options *options, const char *text)
+{
+    int choice = choice_of(text, picture_extensions, PICTURE_FORMATS);
+
+    if (choice < 0)
+        return "expected pdf, png or svg";
+    options->formats |= 1U << choice;
+    return NULL;
+}
+
+static const char *parse_logs(struct options *options, const char *text)
+{
+    options->logs = text;
+    options->request.wants_history = true;
+    return *text ? NULL : "expected a folder";
+}
+
+static const char *parse_name(struct options *options, const char *text)
+{
+    ARRAY_PUSH(options->names, text);
+    return *text ? NULL : "expected a name such as resnet50";
+}
+
+static const char *parse_detail_step(struct options *options, const char *text)
+{
+    options->request.has_detail_step = true;
+    return parse_count(text, &options->request.detail_step) ? NULL : "expected a step such as 5";
+}
+
+static const char *parse_export(struct options *options, const char *text)
+{
+    static const char *const names[EXPORT_FORMATS] = {
+        [EXPORT_CSV] = "csv",
+        [EXPORT_PERFETTO] = "perfetto",
+        [EXPORT_PPROF] = "pprof",
+        [EXPORT_FOLDED] = "folded",
+    };
+    int choice = choice_of(text, names, EXPORT_FORMATS);
+
+    if (choice < 0)
+        return "expected csv, perfetto, pprof or folded";
+    options->export = (enum export_format)choice;
+    return NULL;
+}
+
+static const char *parse_output(struct options *options, const char *text)
+{
+    options->output = text;
+    return *text ? NULL : "expected a file, or - for standard output";
+}
+
+const struct option_row option_table[] = {
+    {"json", NULL, parse_json, "print every figure of one trace as JSON", 0},
+    {"by", "WHAT", parse_by, "print tables by line, function, library, op or range", 0},
+    {"lines", "FILE", parse_lines, "print a source file with its memory beside each line", 0},
+    {"figures", "DIR", parse_figures,
+     "draw each space over time, its CDFs and its steps; compare several runs", 0},
+    {"format", "FORMAT", parse_format, "of the figures: pdf (the default), png or svg", 0},
+    {"logs", "DIR", parse_logs, "write plain data files for plotting scripts", 0},
+    {"name", "NAME", parse_name, "what figures and logs call the run; give one for each run", 0},
+    {"detail-step", "N", parse_detail_step,
+     "the step that figures and logs show closely; by default a typical one", 0},
+    {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
+    {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
+
+    {"space", "NAME", parse_space, "show only this space, such as host, cuda:0 or pool:NAME", 0},
+    {"pid", "PID", parse_pid, "show only this process", 0},
+    {"rank", "R", parse_rank, "show only the processes of this rank", 0},
+    {"min-size", "SIZE", parse_min_size,
+     "analyse as if smaller blocks had never been made (4096, 64K, 1.5MiB)", 0},
+    {"steps", "A[:B]", parse_steps,
+     "count only the blocks made in step A, or in steps A to B-1; steps are\n"
+     "numbered from 0, and either number of a range may be left out",
+     0},
+    {"step-at", "NAME", parse_step_at, "begin a step at each range, or function, of this name", 0},
+    {"clock", "gpu", parse_clock,
+     "show steps and device memory as the GPU reached them, not as the host\n"
+     "issued them (--clock host); needs a run with MEMTRACE_GPU_TIME=1",
+     0},
+
+    {"help", NULL, NULL, "print this help", 'h'},
+    {"version", NULL, NULL, "print the version", 0},
+};
+
+const size_t option_count = COUNT_OF(option_table);
+
+const char *check_together(const struct options *options)
+{
+    if (!options->trace_count)
+        return "no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)";
+    if (options->output && !options->export)
+        return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
+    if (options->export && !options->output && options->json)
+        return "--export and --json would both go to standard output: add -o FILE";
+    if (options->formats && !options->figures)
+        return "--format is that of the figures: add --figures DIR";
+    return NULL;
+}
