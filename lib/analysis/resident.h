@@ -1,7 +1,81 @@
+/* Real memory: what the kernel and NVML counted, beside the ledger. All of it is sampled, and
+ * covers the whole run whatever the scope. docs/resident.md defines the figures.
+ *
+ * Both models are plain values with no pointer to free. A process or a job that was never sampled
+ * has none. */
 #pragma once
 
-struct resident_model;
-struct job_resident_model;
+#include "analysis/model.h"
+
+#define MAX_RESIDENT_DEVICES 16
+
+/* Real memory at one instant. The parts add up to the total. */
+struct resident_split {
+    uint64_t time_us;
+    int64_t step;         /* or NO_STEP, as always for a job */
+    uint64_t total_bytes; /* a process's RSS; a job's PSS */
+
+    uint64_t block_bytes;     /* live blocks of `host`, as far as they can be resident */
+    uint64_t mapping_bytes;   /* pages of the blocks of `mmap` */
+    uint64_t kept_bytes;      /* freed, and kept by the allocator */
+    uint64_t copied_bytes;    /* inherited through fork, and copied since */
+    uint64_t inherited_bytes; /* and still shared; 0 for a job, where they are the parent's */
+    uint64_t other_bytes;     /* anonymous too: static data, stacks, the allocator's headers */
+    uint64_t file_bytes;      /* of mapped files, code included; the kernel can drop them */
+    uint64_t shared_bytes;    /* /dev/shm, and other shared memory */
+
+    uint64_t host_bytes; /* the ledger's own level, and no part of the total */
+    uint64_t swap_bytes; /* nor is this */
+};
+
+/* One device of a process, by NVML. Any size may be UNKNOWN_BYTES. */
+struct resident_device {
+    uint32_t ordinal;
+    uint64_t peak_bytes;      /* of this process */
+    uint64_t card_peak_bytes; /* of all processes on the card, while this one used it */
+    /* At the highest reading during which the ledger stood still. The last two add up to the first.
+     */
+    uint64_t total_bytes, block_bytes, context_bytes;
+};
+
+struct resident_model {
+    uint64_t peak_rss_bytes;
+    uint64_t peak_pss_bytes;       /* or UNKNOWN_BYTES */
+    struct resident_split highest; /* the sample with the most RSS */
+    struct resident_split last;
+    /* Where the allocator kept most for a good while, and never used it again; or all zeros. */
+    struct resident_split most_kept;
+    uint64_t copied_bytes;    /* the most at any sample */
+    uint64_t inherited_bytes; /* anonymous memory at its fork, or 0 */
+    bool oom_killed;
+    size_t device_count;
+    struct resident_device devices[MAX_RESIDENT_DEVICES];
+};
+
+/* One job, and so one machine. Any size outside the splits may be UNKNOWN_BYTES. */
+struct job_resident_model {
+    uint64_t peak_pss_bytes;       /* of all processes at one instant */
+    struct resident_split highest; /* the sample with the most PSS */
+    struct resident_split last;    /* while any process ran */
+
+    uint64_t machine_bytes;
+    uint64_t cgroup_limit_bytes; /* the tightest around the job; unknown if there is none */
+    uint64_t cgroup_peak_bytes;  /* its usage, with the page cache and with other jobs in it */
+    /* The least that was left below resident_limit(), counting nothing that the kernel can drop. */
+    uint64_t headroom_bytes;
+    uint64_t oom_kills; /* in its cgroup while it ran, of any process */
+
+    uint64_t shm_size_bytes;                  /* of /dev/shm */
+    uint64_t shm_start_bytes, shm_peak_bytes; /* in use by anyone, each file once */
+};
+
+/* The cgroup's limit, or else the machine's memory, or UNKNOWN_BYTES. Takes NULL too. */
+static inline uint64_t resident_limit(const struct job_resident_model *job)
+{
+    if (!job)
+        return UNKNOWN_BYTES;
+    return is_known(job->cgroup_limit_bytes) ? job->cgroup_limit_bytes : job->machine_bytes;
+}
 
 /* These take NULL too. */
 void resident_model_free(struct resident_model *resident);
