@@ -89,6 +89,7 @@ void model_free(struct model *model)
     free(model->warnings.items);
     free(model->job_peaks.items);
     job_resident_model_free(model->resident);
+    run_model_clear(&model->run);
     names_clear(&model->names);
     free(model);
 }

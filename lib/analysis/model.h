@@ -1,9 +1,10 @@
-/* All that a report knows of one trace. Every view reads this, so no two can disagree.
+/* All that a report knows of one run. Every view reads this, so no two can disagree.
  * docs/report.md defines the figures. */
 #pragma once
 
 #include "analysis/cdf.h"
 #include "analysis/roles.h"
+#include "analysis/run.h"
 #include "analysis/site.h"
 #include "analysis/space_kind.h"
 #include "analysis/steps.h"
@@ -155,7 +156,8 @@ struct space_model {
 };
 
 struct process_model {
-    uint32_t number; /* from 1, in order of start */
+    uint32_t number; /* from 1, in order of start within its trace */
+    struct membership member;
     uint32_t pid, ppid;
     int64_t rank; /* or NO_RANK */
     const char *host;
@@ -185,6 +187,7 @@ struct job_peak {
 };
 
 struct model {
+    struct run_model run;
     struct scope scope;
     bool on_gpu_clock;
     bool complete;

@@ -41,5 +41,5 @@ struct observer {
     void (*close)(void *shared, const struct trace_outcome *outcome, struct model *model);
 };
 
-extern const struct observer sites_observer, roles_observer, history_observer, resident_observer,
-    findings_observer;
+extern const struct observer run_observer, sites_observer, roles_observer, history_observer,
+    resident_observer, findings_observer;

@@ -36,6 +36,13 @@ static void read_command(struct process *ledger, const struct spool_process *hea
     }
 }
 
+static void read_assignment(struct assignment *assignment, const struct spool_process *header)
+{
+    *assignment = header->assignment;
+    assignment->run[sizeof(assignment->run) - 1] = '\0';
+    assignment->role[sizeof(assignment->role) - 1] = '\0';
+}
+
 bool admit_member(struct collector *collector, uint32_t number)
 {
     struct spool_reader spool;
@@ -54,6 +61,7 @@ bool admit_member(struct collector *collector, uint32_t number)
     ledger->rank = header->rank >= 0 && header->rank < INT32_MAX ? header->rank : NO_RANK;
     ledger->start_us = timeline_us(&collector->timeline, header->start_stamp);
     ledger->host = must_format("%.*s", (int)sizeof(header->host), header->host);
+    read_assignment(&ledger->assignment, header);
     read_command(ledger, header);
     process_add_space(&collector->job, ledger, "host");
     tracked_cover_spaces(process);

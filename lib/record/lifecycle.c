@@ -33,6 +33,7 @@ struct recorder *recorder = &before_start;
 /* A forked child inherits these. */
 static uint32_t last_epoch;
 static int64_t rank;
+static struct assignment assignment;
 static bool children_record;
 
 static bool should_complain(void)
@@ -62,6 +63,7 @@ static void describe_process(struct spool_process *header, const char *host)
     header->pid = sys_getpid();
     header->ppid = (uint32_t)syscall(SYS_getppid);
     header->rank = rank;
+    header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);
     header->command_size =
@@ -156,7 +158,7 @@ static bool start_image(const char *host)
     }
     if (!move_to_wiped_memory())
         return false;
-    rank = find_rank();
+    rank = find_rank(&assignment);
 
     enum job_search search = job_find();
     if (search == JOB_FOUND || search == JOB_UNREACHABLE)

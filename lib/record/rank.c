@@ -1,5 +1,6 @@
 #include "record/rank.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -9,12 +10,12 @@
 #define MAX_RANK (INT32_MAX - 1)
 #define BLANKS " \t\r\n"
 
-static int64_t rank_in(const char *variable)
+static int64_t number_in(const char *variable)
 {
     const char *text = environment_get(variable);
-    uint64_t rank;
+    uint64_t number;
 
-    return text && parse_count(text, &rank) && rank <= MAX_RANK ? (int64_t)rank : -1;
+    return text && parse_count(text, &number) && number <= MAX_RANK ? (int64_t)number : -1;
 }
 
 /* Past the JSON string that starts here. */
@@ -67,39 +68,116 @@ static int64_t count_items(const char *list)
     return count;
 }
 
-/* Chiefs come first, then workers. Parameter servers and evaluators have no rank. */
-static int64_t tensorflow_rank(const char *config)
+/* Chiefs come first, then workers. Parameter servers and evaluators get a role and no rank. */
+static int64_t tensorflow_rank(const char *config, struct assignment *assignment)
 {
-    const char *task = member(config, "\"task\"");
+    const char *task = member(config, "\"task\""), *cluster = member(config, "\"cluster\"");
     const char *type = member(task, "\"type\""), *digits = member(task, "\"index\"");
-    int64_t rank = 0;
+    int64_t chiefs = count_items(member(cluster, "\"chief\"")), index = 0;
 
     digits += *digits == '"';
     size_t length = strspn(digits, "0123456789");
-    if (!length || length > 9)
+    if (!length || length > 9 || *type != '"')
         return -1;
     for (size_t i = 0; i < length; i++)
-        rank = rank * 10 + (digits[i] - '0');
+        index = index * 10 + (digits[i] - '0');
+    assignment->launcher = LAUNCHER_TENSORFLOW;
+    assignment->world_size = (uint32_t)(chiefs + count_items(member(cluster, "\"worker\"")));
     if (starts_with(type, "\"worker\""))
-        return rank + count_items(member(member(config, "\"cluster\""), "\"chief\""));
-    return starts_with(type, "\"chief\"") ? rank : -1;
+        return index + chiefs;
+    if (starts_with(type, "\"chief\""))
+        return index;
+
+    size_t letters = strcspn(type + 1, "\"");
+    snprintf(assignment->role, sizeof(assignment->role), "%.*s %.*s",
+             letters < 12 ? (int)letters : 12, type + 1, (int)length, digits);
+    return -1;
 }
 
 /* An inner launcher inherits the outer one's variables, so the inner ones come first. */
-int64_t find_rank(void)
+static const struct {
+    enum launcher launcher;
+    const char *rank, *size;
+    const char *proof; /* must be set too, or NULL */
+} sources[] = {
+    {LAUNCHER_TORCH, "RANK", "WORLD_SIZE", NULL},
+    {LAUNCHER_OPEN_MPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL},
+    {LAUNCHER_PMI, "PMI_RANK", "PMI_SIZE", NULL},
+    {LAUNCHER_PMI, "PMI_ID", "PMI_SIZE", "PMI_PORT"},
+    {LAUNCHER_TENSORFLOW, "TF_CONFIG", NULL, NULL},
+    /* A batch script has SLURM_PROCID=0 too, though nothing launched it as a rank. */
+    {LAUNCHER_SLURM, "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_ID"},
+};
+
+static bool name_slurm_run(struct assignment *assignment)
 {
-    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"};
-    const char *config = environment_get("TF_CONFIG");
+    const char *job = environment_get("SLURM_JOB_ID"), *step = environment_get("SLURM_STEP_ID");
+    int64_t restarts = number_in("SLURM_RESTART_COUNT");
+    char attempt[32] = "";
+
+    if (!job)
+        job = environment_get("SLURM_JOBID");
+    if (restarts > 0)
+        snprintf(attempt, sizeof(attempt), ", restart %lld", (long long)restarts);
+    if (job)
+        snprintf(assignment->run, sizeof(assignment->run), "Slurm job %.24s%s%.12s%s", job,
+                 step ? "." : "", step ? step : "", attempt);
+    return job;
+}
+
+static bool name_run_by(struct assignment *assignment, const char *kind, const char *variable)
+{
+    const char *id = environment_get(variable);
+
+    /* Without --rdzv-id, torchrun calls every run "none". */
+    if (!id || strcmp(id, "none") == 0)
+        return false;
+    snprintf(assignment->run, sizeof(assignment->run), "%.16s %.76s", kind, id);
+    return true;
+}
+
+/* The id of the launcher that gave the rank; failing that, of one around it. */
+static void name_run(struct assignment *assignment)
+{
+    if (assignment->launcher == LAUNCHER_TORCH &&
+        name_run_by(assignment, "torchrun", "TORCHELASTIC_RUN_ID"))
+        return;
+    if (environment_get("OMPI_COMM_WORLD_RANK") &&
+        (name_run_by(assignment, "Open MPI job", "OMPI_MCA_ess_base_jobid") ||
+         name_run_by(assignment, "Open MPI job", "PMIX_NAMESPACE")))
+        return;
+    if (!name_slurm_run(assignment))
+        name_run_by(assignment, "PMI job", "PMI_JOBID");
+}
+
+static int64_t rank_from(size_t source, struct assignment *assignment)
+{
+    enum launcher launcher = sources[source].launcher;
+    const char *text = environment_get(sources[source].rank), *proof = sources[source].proof;
+
+    if (!text || (proof && !environment_get(proof)))
+        return -1;
+    if (launcher == LAUNCHER_TENSORFLOW)
+        return tensorflow_rank(text, assignment);
+
+    int64_t rank = number_in(sources[source].rank), size = number_in(sources[source].size);
+    if (launcher == LAUNCHER_SLURM && number_in("SLURM_STEP_NUM_TASKS") > 0)
+        size = number_in("SLURM_STEP_NUM_TASKS");
+    if (rank >= 0) {
+        assignment->launcher = launcher;
+        assignment->world_size = size > rank ? (uint32_t)size : 0;
+    }
+    return rank;
+}
+
+int64_t find_rank(struct assignment *assignment)
+{
     int64_t rank = -1;
 
-    for (size_t i = 0; rank < 0 && i < COUNT_OF(variables); i++)
-        rank = rank_in(variables[i]);
-    if (rank < 0 && environment_get("PMI_PORT"))
-        rank = rank_in("PMI_ID");
-    if (rank < 0 && config)
-        rank = tensorflow_rank(config);
-    /* A batch script has SLURM_PROCID=0 too, though nothing launched it as a rank. */
-    if (rank < 0 && environment_get("SLURM_STEP_ID"))
-        rank = rank_in("SLURM_PROCID");
+    *assignment = (struct assignment){0};
+    for (size_t i = 0; !assignment->launcher && i < COUNT_OF(sources); i++)
+        rank = rank_from(i, assignment);
+    if (assignment->launcher)
+        name_run(assignment);
     return rank;
 }

@@ -17,6 +17,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/assignment.h"
 #include "spool/clock.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
@@ -112,6 +113,7 @@ struct spool_process {
     _Atomic uint64_t magic; /* stored last, with release: the fields up to `host` are then set */
     uint32_t pid, ppid;
     int64_t rank; /* or -1 */
+    struct assignment assignment;
     uint64_t start_stamp;
     uint64_t pid_namespace;
     uint64_t command_size;

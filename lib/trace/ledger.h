@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/assignment.h"
 #include "base/blocks.h"
 #include "base/memory.h"
 
@@ -108,6 +109,7 @@ struct process {
     uint32_t number; /* from 1, in order of start */
     uint32_t pid, ppid;
     int64_t rank; /* or NO_RANK */
+    struct assignment assignment;
     uint64_t start_us;
     char *host;
     ARRAY(char *) command; /* any bytes but NUL: not always UTF-8 */

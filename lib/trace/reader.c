@@ -71,6 +71,11 @@ struct trace_reader *trace_reader_preview(const struct trace_reader *reader)
     return trace_reader_open(&index);
 }
 
+const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
+{
+    return &reader->index;
+}
+
 void trace_reader_add_loss(struct trace_reader *reader, char *warning)
 {
     reader->outcome.complete = false;

@@ -79,6 +79,9 @@ struct trace_reader *trace_reader_open(struct frame_index *index);
 /* A second reader of the same frames, from their start. Close it before the first. */
 struct trace_reader *trace_reader_preview(const struct trace_reader *reader);
 
+/* They live as long as the reader. */
+const struct frame_index *trace_reader_frames(const struct trace_reader *reader);
+
 /* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
 void trace_reader_add_loss(struct trace_reader *reader, char *warning);
 

@@ -167,12 +167,39 @@ static void get_updates(struct cursor *cursor, struct process *process)
         process->spaces.items[i].peak.rounds = get_at_most(cursor, process->updates.rounds);
 }
 
+static void put_assignment(struct buffer *buffer, const struct process *process)
+{
+    put_varint(buffer, process->assignment.launcher);
+    put_varint(buffer, process->assignment.world_size);
+    put_text(buffer, process->assignment.run);
+    put_text(buffer, process->assignment.role);
+}
+
+static void get_text_into(struct cursor *cursor, char *room, size_t size)
+{
+    char *text = get_text(cursor, size - 1);
+
+    memcpy(room, text, strlen(text) + 1);
+    free(text);
+}
+
+static void get_assignment(struct cursor *cursor, struct process *process)
+{
+    struct assignment *assignment = &process->assignment;
+
+    assignment->launcher = get_u32(cursor);
+    assignment->world_size = get_u32(cursor);
+    get_text_into(cursor, assignment->run, sizeof(assignment->run));
+    get_text_into(cursor, assignment->role, sizeof(assignment->role));
+}
+
 /* A state may lack any of these, and may have more. New ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
     void (*get)(struct cursor *cursor, struct process *process);
 } supplements[] = {
     {put_updates, get_updates},
+    {put_assignment, get_assignment},
 };
 
 static void put_supplements(struct buffer *buffer, const struct process *process)

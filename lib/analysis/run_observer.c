@@ -1,0 +1,259 @@
+/* Describes one trace as a run: who started whom, its ranks, and who used which card. */
+#include <stdlib.h>
+
+#include "analysis/observer.h"
+#include "analysis/sums.h"
+
+struct job_state {
+    struct model *model;
+    struct sums sums;
+    size_t processes_in_scope;
+    bool sums_are_lost;
+    /* Of the innermost launcher so far. */
+    enum launcher launcher;
+    const char *host; /* the first process's */
+};
+
+struct first_block {
+    uint64_t id;
+    uint32_t stack;
+};
+
+struct process_state {
+    struct job_state *job;
+    struct summands summands;
+    bool in_scope;
+    ARRAY(struct first_block) firsts; /* by the ledger's spaces */
+};
+
+static void *open_job(const struct request *request, struct model *model)
+{
+    struct job_state *job = must_calloc(1, sizeof(*job));
+
+    job->model = model;
+    job->sums.min_size = request->scope.min_size;
+    return job;
+}
+
+static void follow_scope(struct process_state *state, bool in_scope)
+{
+    struct job_state *job = state->job;
+
+    job->processes_in_scope += (size_t)in_scope - (size_t)state->in_scope;
+    state->in_scope = in_scope;
+    sums_pause(&job->sums, !job->processes_in_scope || job->sums_are_lost);
+}
+
+static void *begin(void *shared, const struct watched *watched)
+{
+    struct process_state *state = must_calloc(1, sizeof(*state));
+    const char *host = watched->process->ledger.host;
+
+    state->job = shared;
+    if (!state->job->host)
+        state->job->host = names_copy(&watched->model->names, host ? host : "");
+    follow_scope(state, watched->now->in_scope);
+    return state;
+}
+
+static void note_block(struct process_state *state, const struct block *block)
+{
+    while (state->firsts.count <= block->space)
+        ARRAY_PUSH(state->firsts, (struct first_block){0});
+
+    struct first_block *first = &state->firsts.items[block->space];
+    if (!first->id || block->id < first->id)
+        *first = (struct first_block){block->id, block->origin.stack};
+}
+
+static void see_event(void *process, const struct watched *watched, const struct event *event)
+{
+    struct process_state *state = process;
+    const struct block *block = event->kind == EVENT_FREE ? &event->freed : &event->made;
+
+    if (watched->now->in_scope != state->in_scope)
+        follow_scope(state, watched->now->in_scope);
+    if (event->kind == EVENT_RESUME) {
+        state->job->sums_are_lost |= watched->process->damaged;
+        follow_scope(state, state->in_scope);
+        MAP_FOR_EACH(struct block, live, &watched->process->blocks)
+            note_block(state, live);
+    } else if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE &&
+               event->kind != EVENT_REPLACE) {
+        return;
+    } else if (!watched->process->ledger.spaces.items[block->space].gpu) {
+        return;
+    } else {
+        note_block(state, block);
+    }
+    sums_event(&state->job->sums, &state->summands, event);
+}
+
+static void add_gpu_users(struct process_state *state, const struct watched *watched,
+                          const struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        const struct device_model *device = device_of(process, space->device);
+
+        if (space->kind != SPACE_DEVICE || !device || !device->gpu || !space->peak.bytes)
+            continue;
+        uint32_t stack = i < state->firsts.count ? state->firsts.items[i].stack : 0;
+        struct run_gpu *gpu = run_gpu_named(&watched->model->run, state->job->host, device->gpu);
+        struct gpu_user user = {
+            .pid = process->pid,
+            .ordinal = device->ordinal,
+            .rank = process->rank,
+            .peak_bytes = space->peak.bytes,
+            .first_site = locate_site(watched->locator, watched->process, stack),
+        };
+        ARRAY_PUSH(gpu->users, user);
+        if (is_known(device->capacity_bytes))
+            gpu->capacity_bytes = device->capacity_bytes;
+        if (user.peak_bytes > gpu->peak_bytes)
+            gpu->peak_bytes = user.peak_bytes;
+    }
+}
+
+static void note_assignment(struct job_state *job, const struct assignment *assignment,
+                            struct membership *member)
+{
+    struct run_model *run = &job->model->run;
+    struct names *names = &job->model->names;
+
+    member->launcher = (enum launcher)assignment->launcher;
+    member->role = *assignment->role ? names_copy(names, assignment->role) : NULL;
+    if (!member->launcher || (job->launcher && member->launcher > job->launcher))
+        return;
+    if (member->launcher != job->launcher || assignment->world_size)
+        run->world_size = assignment->world_size;
+    if (*assignment->run)
+        run->id = names_copy(names, assignment->run);
+    job->launcher = member->launcher;
+}
+
+static void end(void *shared, const struct watched *watched, struct process_model *process)
+{
+    struct process_state *state = shared;
+
+    note_assignment(state->job, &watched->process->ledger.assignment, &process->member);
+    add_gpu_users(state, watched, process);
+    follow_scope(state, false);
+    sums_leave(&state->job->sums, &state->summands);
+    free(state->firsts.items);
+    free(state);
+}
+
+struct holder_of_pid {
+    uint64_t pid_plus_1;
+    struct process_model *process;
+};
+
+static struct process_model *latest_with(const struct map *pids, uint32_t pid)
+{
+    const struct holder_of_pid *holder = MAP_FIND(struct holder_of_pid, pids, (uint64_t)pid + 1);
+
+    return holder ? holder->process : NULL;
+}
+
+static bool runs_same_command(const struct process_model *a, const struct process_model *b)
+{
+    return a->command.count == b->command.count &&
+           (!a->command.count ||
+            memcmp(a->command.items, b->command.items, a->command.count * sizeof(char *)) == 0);
+}
+
+static bool is_spawned_worker(const struct process_model *process)
+{
+    size_t count = process->command.count;
+
+    return count && strcmp(process->command.items[count - 1], "--multiprocessing-fork") == 0;
+}
+
+/* Returns its parent, or NULL. */
+static struct process_model *place_in_tree(struct process_model *process, const struct map *pids)
+{
+    struct membership *member = &process->member;
+    struct process_model *parent = latest_with(pids, process->pid);
+    bool follows_exec = parent && parent->status.end == END_EXEC;
+
+    if (!follows_exec)
+        parent = latest_with(pids, process->ppid);
+    if (!parent)
+        return NULL;
+    member->parent = parent->number;
+    member->depth = parent->member.depth + !follows_exec;
+    member->is_worker =
+        process->status.end != END_EXEC &&
+        (is_spawned_worker(process) || (!follows_exec && runs_same_command(process, parent)));
+    return parent;
+}
+
+/* A shell that only copies an outer launcher's rank into RANK counts too, which does no harm. */
+static bool starts_rank(const struct process_model *parent, const struct process_model *child)
+{
+    return child->rank != NO_RANK &&
+           (parent->rank == NO_RANK ||
+            (child->member.launcher != parent->member.launcher && !parent->step_count));
+}
+
+static void build_tree(struct model *model)
+{
+    struct process_model *processes = model->processes.items;
+    struct process_model **parents = must_calloc(model->processes.count, sizeof(void *));
+    struct map pids = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        parents[i] = place_in_tree(&processes[i], &pids);
+        MAP_INSERT(struct holder_of_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
+            &processes[i];
+    }
+    for (size_t i = model->processes.count; i--;) {
+        if (parents[i] &&
+            (processes[i].member.is_launcher || starts_rank(parents[i], &processes[i])))
+            parents[i]->member.is_launcher = true;
+    }
+    map_clear(&pids);
+    free(parents);
+}
+
+static void list_ranks(struct model *model, enum launcher innermost)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        if (process->rank != NO_RANK && process->member.launcher == innermost)
+            ARRAY_PUSH(model->run.ranks, (uint32_t)process->rank);
+    }
+    run_settle_ranks(&model->run);
+}
+
+static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
+{
+    struct job_state *job = shared;
+    struct run_model *run = &model->run;
+    struct run_node node = {.host = job->host ? job->host : "", .trace_count = 1};
+
+    ARRAY_PUSH(run->traces, (struct run_trace){.host = node.host,
+                                               .start_unix_us = outcome->job.start_unix_us,
+                                               .complete = outcome->complete});
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        const struct job_peak *peak = &model->job_peaks.items[i];
+        ARRAY_PUSH(node.peaks, (struct named_peak){peak->space, peak->bytes});
+    }
+    ARRAY_PUSH(run->nodes, node);
+    for (size_t i = 0; i < run->gpus.count; i++)
+        sums_fill_gpu(&job->sums, &run->gpus.items[i]);
+    run_settle_gpus(run);
+    build_tree(model);
+    list_ranks(model, job->launcher);
+    sums_clear(&job->sums);
+    free(job);
+}
+
+const struct observer run_observer = {
+    .open = open_job,
+    .begin = begin,
+    .event = see_event,
+    .end = end,
+    .close = close_job,
+};
