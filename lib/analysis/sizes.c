@@ -18,16 +18,17 @@ static uint64_t blocks_on_curve(const struct size_count *entry, enum curve curve
     return blocks[curve == CURVE_TEMPORARY ? CLASS_TEMPORARY : CLASS_PERSISTENT];
 }
 
-static struct cdf make_curve(const struct size_count *sorted, size_t count, enum curve curve)
+struct cdf sizes_curve(const struct size_count *sorted, size_t count, enum curve curve,
+                       bool by_bytes)
 {
     struct cdf_point *points = must_calloc(count, sizeof(*points));
     size_t point_count = 0;
     uint64_t total = 0;
 
     for (size_t i = 0; i < count; i++) {
-        uint64_t blocks = blocks_on_curve(&sorted[i], curve);
-        total += blocks;
-        if (blocks)
+        uint64_t weight = blocks_on_curve(&sorted[i], curve) * (by_bytes ? sorted[i].size : 1);
+        total += weight;
+        if (weight)
             points[point_count++] = (struct cdf_point){sorted[i].size, total};
     }
     struct cdf cdf = cdf_make(points, point_count);
@@ -35,7 +36,7 @@ static struct cdf make_curve(const struct size_count *sorted, size_t count, enum
     return cdf;
 }
 
-void sizes_finish(struct size_counts *counts, struct space_model *space)
+struct size_count *sizes_take(struct size_counts *counts, size_t *length)
 {
     struct size_count *sorted = must_calloc(counts->by_size.count + 1, sizeof(*sorted));
     size_t count = 0;
@@ -45,6 +46,14 @@ void sizes_finish(struct size_counts *counts, struct space_model *space)
         sorted[count++] = *entry;
     map_clear(&counts->by_size);
     qsort(sorted, count, sizeof(*sorted), by_size);
+    *length = count;
+    return sorted;
+}
+
+void sizes_finish(struct size_counts *counts, struct space_model *space)
+{
+    size_t count;
+    struct size_count *sorted = sizes_take(counts, &count);
 
     for (size_t i = 0; i < count; i++) {
         for (int class_id = 0; class_id < CLASS_COUNT; class_id++) {
@@ -53,6 +62,6 @@ void sizes_finish(struct size_counts *counts, struct space_model *space)
         }
     }
     for (enum curve curve = 0; curve < CURVE_COUNT; curve++)
-        space->curves[curve] = make_curve(sorted, count, curve);
+        space->curves[curve] = sizes_curve(sorted, count, curve, false);
     free(sorted);
 }

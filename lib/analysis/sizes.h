@@ -22,5 +22,12 @@ static inline void sizes_add(struct size_counts *counts, uint64_t size, enum blo
     entry->blocks[class_id]++;
 }
 
+/* Frees the counts, and returns them smallest first. The caller frees that. */
+struct size_count *sizes_take(struct size_counts *counts, size_t *length);
+
+/* With `by_bytes`, each block weighs its size. */
+struct cdf sizes_curve(const struct size_count *sorted, size_t count, enum curve curve,
+                       bool by_bytes);
+
 /* Sets the space's classes and curves, and frees the counts. */
 void sizes_finish(struct size_counts *counts, struct space_model *space);

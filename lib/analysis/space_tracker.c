@@ -17,11 +17,6 @@ static void count_block(struct tally *tally, uint64_t size)
     tally->bytes += size;
 }
 
-static int64_t birth_step_of(const struct block *block)
-{
-    return block->in_step ? (int64_t)block->steps_before - 1 : NO_STEP;
-}
-
 /* The class that the block would have if the process ended now. For a freed block, later events can
  * turn the answer from true to false, and only before the second step; never the other way. */
 static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,

@@ -1,0 +1,237 @@
+#include "analysis/history/samples.h"
+
+#include <stdlib.h>
+
+#define STEP_SLICES 1024
+#define SAMPLES_PER_KIND 5
+#define MAX_KINDS 8 /* besides train: a program may give each step a name of its own */
+#define MAIN_KIND "train"
+
+/* A space that appears later was empty when the step began. */
+static struct sampled_space *space_in(struct sample *sample, size_t index, uint64_t begin_bytes)
+{
+    while (sample->spaces.count <= index) {
+        struct sampled_space space = {
+            .recorder = {.begin_us = sample->begin.time_us, .slices = STEP_SLICES},
+        };
+        recorder_add(&space.recorder, sample->begin, begin_bytes);
+        ARRAY_PUSH(sample->spaces, space);
+    }
+    return &sample->spaces.items[index];
+}
+
+static void sample_free(struct sample *sample)
+{
+    for (size_t i = 0; i < sample->spaces.count; i++) {
+        recorder_clear(&sample->spaces.items[i].recorder);
+        map_clear(&sample->spaces.items[i].blocks.by_size);
+    }
+    free(sample->spaces.items);
+    free(sample);
+}
+
+/* The lowest stay in the sample. */
+static uint64_t lot_of(const struct sample *sample)
+{
+    return sample->is_first
+               ? UINT64_MAX
+               : hash_bytes(&sample->index, sizeof(sample->index)) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+/* Returns false if the newcomer has no place. Otherwise there is room for it. */
+static bool make_room(struct samples *samples, struct sample *newcomer, bool is_main_kind)
+{
+    struct sample **kept = samples->kept.items, **worst = NULL;
+    size_t of_kind = 0;
+
+    for (size_t i = 0; i < samples->kept.count; i++) {
+        if (kept[i]->kind != newcomer->kind)
+            continue;
+        of_kind++;
+        worst = !worst || lot_of(kept[i]) > lot_of(*worst) ? &kept[i] : worst;
+    }
+    newcomer->is_first = !worst;
+    if (!worst)
+        return is_main_kind || samples->kinds++ < MAX_KINDS;
+    if (of_kind < SAMPLES_PER_KIND)
+        return true;
+    if (lot_of(newcomer) >= lot_of(*worst))
+        return false;
+    sample_free(*worst);
+    *worst = kept[--samples->kept.count];
+    return true;
+}
+
+void samples_begin_step(struct samples *samples, const struct watched *watched, const char *kind,
+                        struct instant now)
+{
+    const struct request *request = watched->request;
+    struct sample sample = {
+        .index = watched->now->ledger->step_count - 1,
+        .kind = names_index(&watched->model->names, kind),
+        .begin = now,
+        .end = {UINT64_MAX, UINT64_MAX, UINT64_MAX},
+    };
+
+    if (request->has_detail_step ? sample.index != request->detail_step
+                                 : !make_room(samples, &sample, strcmp(kind, MAIN_KIND) == 0))
+        return;
+    for (size_t i = 0; i < watched->space_count; i++)
+        space_in(&sample, i, watched->spaces[i].live_bytes);
+    samples->open = must_calloc(1, sizeof(sample));
+    *samples->open = sample;
+    ARRAY_PUSH(samples->kept, samples->open);
+}
+
+void samples_end_step(struct samples *samples, struct instant now)
+{
+    struct sample *sample = samples->open;
+
+    if (!sample)
+        return;
+    sample->end = now;
+    for (size_t i = 0; i < sample->spaces.count; i++)
+        recorder_rest(&sample->spaces.items[i].recorder);
+    samples->open = NULL;
+}
+
+void samples_add_level(struct samples *samples, uint16_t space, struct instant now, uint64_t bytes)
+{
+    if (samples->open)
+        recorder_add(&space_in(samples->open, space, 0)->recorder, now, bytes);
+}
+
+void samples_settle(struct samples *samples, const struct settled_block *settled, uint64_t freed_at)
+{
+    const struct block *block = settled->block;
+
+    for (size_t i = 0; i < samples->kept.count; i++) {
+        struct sample *sample = samples->kept.items[i];
+        if (block->id > sample->end.last_block || freed_at <= sample->begin.serial)
+            continue;
+        struct sampled_space *space = space_in(sample, block->space, 0);
+        recorder_settle(&space->recorder, block, settled->class_id, freed_at);
+        sizes_add(&space->blocks, block->size, settled->class_id);
+    }
+}
+
+/* ---- Choosing */
+
+struct candidate {
+    struct sample *sample;
+    int flaws;
+    uint64_t allocated_bytes;
+};
+
+static struct candidate candidate_of(struct sample *sample, const struct step *step,
+                                     const struct process_model *process)
+{
+    /* The last step holds the program's end, and blocks that are too young for a class. */
+    bool is_last = step->index + 1 == process->step_count;
+    struct candidate candidate = {sample, 4 * step->cut + 2 * sample->is_first + is_last, 0};
+
+    for (size_t i = 0; i < process->spaces.count; i++)
+        candidate.allocated_bytes +=
+            space_during(&process->spaces.items[i], step).allocations.bytes;
+    return candidate;
+}
+
+static int by_flaws_then_bytes(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+
+    if (a->flaws != b->flaws)
+        return a->flaws - b->flaws;
+    if (a->allocated_bytes != b->allocated_bytes)
+        return a->allocated_bytes < b->allocated_bytes ? -1 : 1;
+    return a->sample->index < b->sample->index ? -1 : 1;
+}
+
+/* Of the samples with the fewest flaws, the median by bytes allocated; or NULL. */
+static struct sample *typical_of(const struct samples *samples, uint32_t kind,
+                                 const struct process_model *process)
+{
+    struct candidate candidates[SAMPLES_PER_KIND];
+    size_t count = 0, best = 0;
+
+    for (size_t i = 0; i < samples->kept.count; i++) {
+        struct sample *sample = samples->kept.items[i];
+        const struct step *step = step_numbered(process, sample->index);
+        if (step && sample->kind == kind)
+            candidates[count++] = candidate_of(sample, step, process);
+    }
+    if (!count)
+        return NULL;
+    qsort(candidates, count, sizeof(*candidates), by_flaws_then_bytes);
+    while (best < count && candidates[best].flaws == candidates[0].flaws)
+        best++;
+    return candidates[best / 2].sample;
+}
+
+static size_t importance_of(uint32_t kind, const struct model *model,
+                            const struct process_model *process)
+{
+    size_t steps = 0;
+
+    if (kind == names_find(&model->names, MAIN_KIND))
+        return SIZE_MAX;
+    for (size_t i = 0; i < process->steps.count; i++)
+        steps += process->steps.items[i].kind == kind;
+    return steps;
+}
+
+void samples_choose(struct samples *samples, const struct model *model,
+                    const struct process_model *process)
+{
+    size_t most = 0;
+
+    for (size_t i = 0; i < samples->kept.count; i++) {
+        struct sample *sample = samples->kept.items[i];
+        if (typical_of(samples, sample->kind, process) != sample)
+            continue;
+        ARRAY_PUSH(samples->chosen, sample);
+
+        size_t importance = importance_of(sample->kind, model, process);
+        if (importance > most) {
+            most = importance;
+            samples->chosen.items[samples->chosen.count - 1] = samples->chosen.items[0];
+            samples->chosen.items[0] = sample;
+        }
+    }
+}
+
+static struct step_detail detail_of(struct sample *sample, struct sampled_space *space)
+{
+    struct step_detail detail = {
+        .index = sample->index,
+        .timeline = recorder_finish(&space->recorder, sample->end.time_us),
+    };
+    size_t count;
+    struct size_count *sorted = sizes_take(&space->blocks, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        for (int class_id = 0; class_id < CLASS_COUNT; class_id++) {
+            struct sized_blocks blocks = {sorted[i].size, sorted[i].blocks[class_id]};
+            if (blocks.count)
+                ARRAY_PUSH(detail.blocks[class_id], blocks);
+        }
+    }
+    free(sorted);
+    return detail;
+}
+
+void samples_describe(struct samples *samples, size_t space, struct history *history)
+{
+    for (size_t i = 0; i < samples->chosen.count; i++) {
+        struct sample *sample = samples->chosen.items[i];
+        ARRAY_PUSH(history->details, detail_of(sample, space_in(sample, space, 0)));
+    }
+}
+
+void samples_clear(struct samples *samples)
+{
+    for (size_t i = 0; i < samples->kept.count; i++)
+        sample_free(samples->kept.items[i]);
+    free(samples->kept.items);
+    free(samples->chosen.items);
+}
