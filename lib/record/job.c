@@ -14,6 +14,7 @@
 #include "record/environment.h"
 #include "record/launch.h"
 #include "record/path.h"
+#include "record/receipt.h"
 #include "record/say.h"
 #include "record/settings.h"
 #include "record/spool_place.h"
@@ -258,6 +259,7 @@ bool job_start_collector(void)
     sys_close(name.lock_fd);
 
     set_variable(job_link.path);
+    leave_receipt(job_link.job->id, name.path);
     if (is_straggler && !settings.quiet)
         say("the job of process %u has ended, or its spool has moved; writing %s", sys_getpid(),
             name.path);

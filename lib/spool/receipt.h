@@ -1,0 +1,17 @@
+/* How `memtrace run` learns which traces its command wrote. Their names cannot be foreseen: they
+ * depend on the rank, the pid, and what other jobs hold.
+ *
+ * The variable holds "/proc/PID/fd/N:NAME", where the descriptor is a memory file of that random
+ * name. A job's founder appends one receipt. Launchers carry the variable to other machines and
+ * containers, where the name does not match. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+#define RECEIPT_VARIABLE "MEMTRACE_RECEIPT"
+
+struct receipt {
+    uint64_t job_id;
+    char trace[PATH_MAX];
+};

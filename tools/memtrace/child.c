@@ -1,0 +1,203 @@
+#include "child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "witness.h"
+
+/* What we inherited, and the command is to inherit in turn. */
+struct inheritance {
+    sigset_t mask;
+    struct sigaction on_child;
+};
+
+struct watch {
+    pid_t child;
+    struct witness witness;
+    bool has_ended;
+    int stopped_by;     /* the signal that holds the child stopped, or 0 */
+    bool asked_to_stop; /* we have had a stop signal ourselves */
+    struct ending ending;
+};
+
+static void restore(const struct inheritance *inheritance)
+{
+    sigaction(SIGCHLD, &inheritance->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
+}
+
+/* Returns errno. */
+static int become(char *const *command, bool output_to_stderr, pid_t parent,
+                  const struct inheritance *inheritance)
+{
+    /* SIGKILL is the one signal that we cannot pass on. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        return ESRCH;
+    if (output_to_stderr)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    restore(inheritance);
+    execvp(command[0], command);
+    return errno;
+}
+
+/* Returns the child, or -1 and the status with which to exit. */
+static pid_t start(char *const *command, bool output_to_stderr,
+                   const struct inheritance *inheritance, int *failure)
+{
+    int errors[2] = {-1, -1}, error = 0;
+    pid_t parent = getpid(), child = pipe2(errors, O_CLOEXEC) == 0 ? fork() : -1;
+
+    if (child == 0) {
+        error = become(command, output_to_stderr, parent, inheritance);
+        _exit(write(errors[1], &error, sizeof(error)) < 0);
+    }
+    if (child < 0)
+        error = errno;
+    close(errors[1]);
+    if (child > 0 && read(errors[0], &error, sizeof(error)) > 0)
+        waitpid(child, NULL, 0);
+    close(errors[0]);
+    if (!error)
+        return child;
+
+    bool is_missing = error == ENOENT;
+    complain("cannot run %s: %s", command[0],
+             is_missing && !strchr(command[0], '/') ? "command not found" : strerror(error));
+    *failure = is_missing ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+    return -1;
+}
+
+static void raise_by_default(int signal)
+{
+    struct sigaction earlier = {0};
+    sigset_t only, mask;
+
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, &earlier);
+    raise(signal);
+    sigprocmask(SIG_UNBLOCK, &only, &mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    sigaction(signal, &earlier, NULL);
+}
+
+/* As a container's first process, we also get the orphans. */
+static void reap(struct watch *watch)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
+
+        if (pid == watch->witness.pid && has_ended)
+            watch->witness.pid = -1;
+        if (pid != watch->child)
+            continue;
+        watch->has_ended = has_ended;
+        watch->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        watch->ending.status = status;
+    }
+}
+
+/* A shell takes the terminal back only when we stop. But whoever sends SIGSTOP to the child alone
+ * will also continue only the child. */
+static void stop_with_child(struct watch *watch)
+{
+    sigset_t pending;
+
+    if (!watch->stopped_by || (watch->stopped_by == SIGSTOP && !watch->asked_to_stop))
+        return;
+    sigpending(&pending);
+    if (!sigismember(&pending, SIGCONT))
+        raise_by_default(watch->stopped_by);
+    watch->stopped_by = 0;
+    watch->asked_to_stop = false;
+}
+
+static bool asks_to_end(int signal)
+{
+    struct sigaction action;
+
+    return (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT) &&
+           sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+}
+
+static void pass_on(struct watch *watch, const siginfo_t *info)
+{
+    int signal = info->si_signo;
+    bool has_it = witness_saw(&watch->witness, signal) && getpgid(watch->child) == getpgrp();
+
+    if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || signal == SIGCONT)
+        watch->asked_to_stop = signal != SIGCONT;
+    if (info->si_code <= 0 && info->si_pid == watch->child)
+        return;
+    if (asks_to_end(signal))
+        watch->ending.request = signal;
+    if (has_it || watch->has_ended)
+        return;
+    if (info->si_code == SI_QUEUE)
+        sigqueue(watch->child, signal, info->si_value);
+    else
+        kill(watch->child, signal);
+}
+
+/* Signals that are pending when the child ends were meant for it, so they are taken too. */
+static void watch_over(struct watch *watch, const sigset_t *all)
+{
+    for (;;) {
+        siginfo_t info;
+        int signal = sigtimedwait(all, &info, watch->has_ended ? &(struct timespec){0} : NULL);
+
+        if (signal < 0 && watch->has_ended)
+            return;
+        if (signal > 0 && signal != SIGCHLD)
+            pass_on(watch, &info);
+        reap(watch);
+        stop_with_child(watch);
+    }
+}
+
+struct ending run_child(char *const *command, bool output_to_stderr)
+{
+    struct inheritance inheritance;
+    struct watch watch = {0};
+    int failure = 0;
+    sigset_t all;
+
+    fflush(stdout);
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &inheritance.mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
+    watch.child = start(command, output_to_stderr, &inheritance, &failure);
+    watch.ending = (struct ending){.started = watch.child > 0, .status = W_EXITCODE(failure, 0)};
+    if (watch.ending.started) {
+        watch.witness = witness_start();
+        watch_over(&watch, &all);
+        witness_end(&watch.witness);
+    }
+    restore(&inheritance);
+    return watch.ending;
+}
+
+int end_by_signal(int signal)
+{
+    /* A core of ours could replace the command's. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    prctl(PR_SET_DUMPABLE, 0);
+    raise_by_default(signal);
+    return 128 + signal;
+}
+
+int end_like(int status)
+{
+    return WIFSIGNALED(status) ? end_by_signal(WTERMSIG(status)) : WEXITSTATUS(status);
+}

@@ -1,0 +1,36 @@
+/* What the subcommands of memtrace share. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+
+enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_BAD_USAGE = 2,
+    STATUS_OVER_LIMIT = 3,
+    /* As in env(1) and the shells. */
+    STATUS_CANNOT_SET_UP = 125,
+    STATUS_CANNOT_EXECUTE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+/* As main() got them. */
+extern char **own_arguments;
+
+/* Each gets the arguments from its own name on, and returns the exit status. */
+int run_command(int argc, char **argv);
+int sweep_command(int argc, char **argv);
+
+/* One line on stderr. Users' text in it is escaped. */
+__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+
+/* For getopt_long()'s '?' and ':'. Its own messages would print the argument unescaped. */
+void complain_of_option(int code, const struct option *table, char **argv);
+
+/* Returns false after a message if anything printed so far could not be written. */
+bool flush_output(void);
+enum exit_status print_help(const char *text);
+
+/* Whether the library would take this variable for a switch that is on. */
+bool is_switched_on(const char *variable);

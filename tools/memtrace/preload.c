@@ -1,0 +1,141 @@
+#include "preload.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/names.h"
+#include "command.h"
+
+#define LIBRARY_NAME "libmemtrace.so"
+#define SEPARATORS " :"
+/* LD_PRELOAD has no quoting, and the loader expands $LIB and the like. */
+#define UNSAFE SEPARATORS "$"
+
+static const struct {
+    const char *name, *value;
+} unpooling[] = {
+    {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
+    {"TF_GPU_ALLOCATOR", "cuda_malloc"},
+    {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
+};
+
+char *path_in_tree(const char *relative)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+
+    if (!self) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes it as a number */
+        self = realpath((const char *)getauxval(AT_EXECFN), NULL);
+    for (int level = 0; self && level < 2 && strrchr(self, '/'); level++)
+        *strrchr(self, '/') = '\0';
+
+    char *path = must_format("%s/%s", self ? self : "", relative);
+    free(self);
+    return path;
+}
+
+static bool make_private_folder(const char *path)
+{
+    struct stat status;
+
+    mkdir(path, S_IRWXU);
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static bool leads_to(const char *link, const char *file)
+{
+    struct stat linked, wanted;
+
+    return stat(link, &linked) == 0 && stat(file, &wanted) == 0 && linked.st_dev == wanted.st_dev &&
+           linked.st_ino == wanted.st_ino;
+}
+
+/* The link stays, since processes may outlive the command and go on to start others. */
+static char *link_under(const char *place, const char *library)
+{
+    if (!place || *place != '/' || strpbrk(place, UNSAFE))
+        return NULL;
+
+    char *folder = must_format("%s/memtrace-links-%u", place, geteuid());
+    char *link = must_format("%s/" LIBRARY_NAME ".%016" PRIx64, folder,
+                             hash_bytes(library, strlen(library)));
+    bool made =
+        make_private_folder(folder) && (symlink(library, link) == 0 || leads_to(link, library));
+
+    free(folder);
+    if (made)
+        return link;
+    free(link);
+    return NULL;
+}
+
+/* A name for the library that LD_PRELOAD can hold, or NULL after a message. */
+static char *preloadable_name(const char *library)
+{
+    const char *const places[] = {getenv("TMPDIR"), getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"};
+
+    if (access(library, R_OK) != 0) {
+        complain("cannot read the library %s: %s", library, strerror(errno));
+        return NULL;
+    }
+    if (!strpbrk(library, UNSAFE))
+        return must_strdup(library);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        char *link = link_under(places[i], library);
+        if (link)
+            return link;
+    }
+    complain("LD_PRELOAD cannot name %s, which has a space, a colon or a $, and no link to it can "
+             "be made. Set TMPDIR to a folder that you can write",
+             library);
+    return NULL;
+}
+
+static bool is_named(const char *path, const char *start)
+{
+    return strncmp(basename(path), start, strlen(start)) == 0;
+}
+
+/* We go first, so that a preloaded allocator serves the calls that we have seen. Only ASan, which
+ * would end the program, stays in front. Another copy of the library would count blocks twice. */
+static char *preload_list(const char *library, const char *earlier)
+{
+    char *list = must_strdup(library), *entries = must_strdup(earlier ? earlier : ""), *rest;
+
+    for (char *entry = strtok_r(entries, SEPARATORS, &rest); entry;
+         entry = strtok_r(NULL, SEPARATORS, &rest)) {
+        if (is_named(entry, LIBRARY_NAME))
+            continue;
+        bool leads = is_named(entry, "libasan.") || is_named(entry, "libclang_rt.asan");
+        char *longer = must_format("%s:%s", leads ? entry : list, leads ? list : entry);
+        free(list);
+        list = longer;
+    }
+    free(entries);
+    return list;
+}
+
+bool set_up_preload(bool unpool)
+{
+    char *library = path_in_tree("lib/" LIBRARY_NAME), *name = preloadable_name(library);
+
+    free(library);
+    if (!name)
+        return false;
+
+    char *list = preload_list(name, getenv("LD_PRELOAD"));
+    setenv("LD_PRELOAD", list, 1);
+    free(list);
+    free(name);
+
+    /* The command is a job of its own, also when we were started from within another. */
+    unsetenv("MEMTRACE_JOB");
+    for (size_t i = 0; unpool && i < COUNT_OF(unpooling); i++)
+        setenv(unpooling[i].name, unpooling[i].value, 1);
+    return true;
+}

@@ -1,0 +1,82 @@
+#include "witness.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "command.h"
+
+#define NAME "signal-witness"
+/* Slurm and systemd signal the processes of a job one after another. */
+#define GRACE_NS (20L * 1000 * 1000)
+#define PATIENCE_MS 2000
+
+/* A signal that finds us by our name or arguments must not find the witness too. */
+static void take_another_name(void)
+{
+    prctl(PR_SET_NAME, NAME);
+    for (char **word = own_arguments; *word; word++)
+        strncpy(*word, word == own_arguments ? NAME : "", strlen(*word));
+}
+
+static void answer_questions(int fd)
+{
+    for (int signal; recv(fd, &signal, sizeof(signal), 0) == sizeof(signal);) {
+        sigset_t set;
+        int taken;
+
+        sigemptyset(&set);
+        sigaddset(&set, signal);
+        do
+            taken = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = GRACE_NS});
+        while (taken < 0 && errno == EINTR);
+        send(fd, &taken, sizeof(taken), MSG_NOSIGNAL);
+    }
+}
+
+struct witness witness_start(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return (struct witness){-1, -1};
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        take_another_name();
+        answer_questions(ends[1]);
+        _exit(0);
+    }
+    close(ends[1]);
+    return (struct witness){pid, ends[0]};
+}
+
+bool witness_saw(const struct witness *witness, int signal)
+{
+    struct pollfd answer = {.fd = witness->fd, .events = POLLIN};
+    int taken;
+
+    /* Answers that came too late. */
+    while (recv(witness->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
+        continue;
+    return send(witness->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
+           poll(&answer, 1, PATIENCE_MS) > 0 && recv(witness->fd, &taken, sizeof(taken), 0) > 0 &&
+           taken == signal;
+}
+
+void witness_end(struct witness *witness)
+{
+    if (witness->pid > 0) {
+        kill(witness->pid, SIGKILL);
+        waitpid(witness->pid, NULL, 0);
+    }
+    if (witness->fd >= 0)
+        close(witness->fd);
+    *witness = (struct witness){-1, -1};
+}
