@@ -1,25 +1,9 @@
 /* The part of the verdict on failed allocations: what failed, why, and what to try. */
 #include <inttypes.h>
 
+#include "analysis/advice.h"
+#include "analysis/findings.h"
 #include "view/sections.h"
-
-static bool is_from(const struct space_model *space, const char *framework)
-{
-    return strncmp(space->name, framework, strlen(framework)) == 0;
-}
-
-/* Whether such a framework's pool lies on the device of the failure. */
-static bool device_serves(const struct focus *focus, const char *framework)
-{
-    const struct process_model *process = focus->failed_in.process;
-
-    for (size_t i = 0; i < process->spaces.count; i++) {
-        const struct space_model *space = &process->spaces.items[i];
-        if (space->device == focus->failure->shortage.ordinal && is_from(space, framework))
-            return true;
-    }
-    return false;
-}
 
 static void add_slack(struct screen *screen, const struct shortage *shortage)
 {
@@ -103,57 +87,6 @@ static void explain(struct screen *screen, const struct focus *focus)
     add_slack(screen, shortage);
 }
 
-static const char *against_fragmentation(const struct focus *focus)
-{
-    if (device_serves(focus, "tf:"))
-        return "TF_GPU_ALLOCATOR=cuda_malloc_async, or fewer distinct input shapes";
-    if (!device_serves(focus, "torch:"))
-        return "giving long-lived blocks segments of their own, or using fewer distinct sizes";
-    if (focus->failure->shortage.layers.expandable)
-        return "fewer distinct input shapes, or a slightly smaller batch";
-    return "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or fewer distinct input shapes";
-}
-
-static const char *against_full_device(const struct focus *focus)
-{
-    const struct shortage *shortage = &focus->failure->shortage;
-    const struct layers *layers = &shortage->layers;
-
-    if (is_known(shortage->capacity_bytes) && focus->failure->bytes > shortage->capacity_bytes)
-        return "checking the shapes behind that request, or making it in pieces";
-    if (shortage->has_pool && is_known(layers->other_bytes) &&
-        layers->other_bytes > layers->tensor_bytes)
-        return "smaller workspaces and buffers in the other libraries, which hold more than the "
-               "pool";
-    return "a smaller batch, lower precision or recomputed activations; a rising floor means a "
-           "leak";
-}
-
-static const char *advice_for(const struct focus *focus)
-{
-    switch (focus->failure->cause) {
-    case CAUSE_FRAGMENTATION:
-        return against_fragmentation(focus);
-    case CAUSE_HELD_ELSEWHERE:
-        return "nvidia-smi to see who holds it, and CUDA_VISIBLE_DEVICES to choose another device";
-    case CAUSE_KEPT_BY_POOL:
-        if (device_serves(focus, "torch:"))
-            return "torch.cuda.empty_cache() before that call";
-        return device_serves(focus, "tf:")
-                   ? "TF_FORCE_GPU_ALLOW_GROWTH=true"
-                   : "giving the pool's empty segments back before that call";
-    case CAUSE_FULL_POOL:
-        if (device_serves(focus, "torch:"))
-            return "a smaller batch, or a higher torch.cuda.set_per_process_memory_fraction()";
-        return "a smaller batch, or a higher limit for the pool";
-    case CAUSE_UNKNOWN:
-        return "printing the call's error code: an earlier fault, a bad argument or a limit can do "
-               "this";
-    default:
-        return against_full_device(focus);
-    }
-}
-
 static void add_failure(struct summary *summary)
 {
     const struct focus *focus = summary->focus;
@@ -171,11 +104,13 @@ static void add_failure(struct summary *summary)
     if (focus->refused_count > 1)
         screen_add(screen, " %s refusals in all.", show_count(focus->refused_count).text);
     screen_end_paragraph(screen, 2, 2);
+    add_blame(screen, finding_of(process, "failed_allocation", focus->failed_in.space->name));
     if (failure->cause == CAUSE_NONE)
         return;
     explain(screen, focus);
     screen_end_paragraph(screen, 2, 3);
-    screen_add(screen, "  Try %s.", advice_for(focus));
+    add_blame(screen, finding_of(process, "fragmentation", focus->failed_in.space->name));
+    screen_add(screen, "  Try %s.", advice_on_failure(process, failure));
     screen_end_paragraph(screen, 2, 2);
 }
 

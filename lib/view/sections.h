@@ -41,6 +41,11 @@ void add_step_chart(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
+struct finding;
+
+/* A row with the finding's site, if there is a finding and it has one. */
+void add_blame(struct screen *screen, const struct finding *finding);
+
 /* "100 marked steps", or "no steps". */
 struct phrase steps_phrase(const struct process_model *process);
 

@@ -154,17 +154,6 @@ size_t text_fitting(const char *text, int columns)
     return prefix_within(text, columns, SIZE_MAX);
 }
 
-struct phrase phrase_format(const char *format, ...)
-{
-    struct phrase phrase;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(phrase.text, sizeof(phrase.text), format, arguments);
-    va_end(arguments);
-    return phrase;
-}
-
 struct phrase phrase_of(const char *text, int columns)
 {
     /* Few enough bytes that the phrase still fits when it becomes part of another. */

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/phrase.h"
+
 bool locale_is_utf8(void);
 
 /* The length of the UTF-8 character at the text's start, or 0 if it is not a valid one. */
@@ -24,13 +26,6 @@ int text_width(const char *text);
 
 /* How many bytes of escaped text fit in these columns. */
 size_t text_fitting(const char *text, int columns);
-
-/* A short text that is passed by value, so that `make_one().text` can be an argument. */
-struct phrase {
-    char text[512];
-};
-
-__attribute__((format(printf, 1, 2))) struct phrase phrase_format(const char *format, ...);
 
 /* Escaped, and cut with "..." if it is wider than these columns. */
 struct phrase phrase_of(const char *text, int columns);

@@ -1,4 +1,4 @@
-#include "view/units.h"
+#include "base/units.h"
 
 #include <inttypes.h>
 #include <string.h>

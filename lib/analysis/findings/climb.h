@@ -1,0 +1,22 @@
+/* Tells whether a level keeps rising from step to step, or rises and is cleared. */
+#pragma once
+
+#include "analysis/findings/training.h"
+
+/* A level that only a leak explains. All zeros is none. */
+struct climb {
+    uint64_t bytes_per_step;
+    uint64_t bytes; /* since it began, as far as the steps tell */
+    size_t steps;   /* that the judgement rests on */
+    bool is_even;   /* most steps add the same */
+};
+
+/* A level that rises for some steps and falls back, again and again. All zeros is none. */
+struct teeth {
+    size_t drops;
+    size_t first_drop, last_drop; /* the steps after them, among the training's */
+    uint64_t bytes, steps;        /* the median drop, and the median rise before one */
+};
+
+struct climb climb_of(const struct training *training);
+struct teeth teeth_of(const struct training *training);

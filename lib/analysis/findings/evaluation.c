@@ -1,0 +1,64 @@
+/* Evaluation needs more than training, though it has no gradients to keep. */
+#include "analysis/findings/finder.h"
+
+#define KIND "evaluation"
+
+/* The highest evaluation, whether it was marked or lay between steps. */
+static uint64_t evaluation_peak(const struct evidence *evidence)
+{
+    const struct process_model *process = evidence->process;
+    uint64_t peak = 0;
+
+    for (size_t i = 0; i < process->steps.count; i++) {
+        const struct step *step = &process->steps.items[i];
+        if (strcmp(step_kind(evidence->watched->model, step), "eval") != 0)
+            continue;
+        uint64_t bytes = space_during(evidence->space, step).peak_bytes;
+        peak = bytes > peak ? bytes : peak;
+    }
+    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+        for (size_t k = 0; k < evaluation->spaces.count; k++) {
+            const struct evaluated_space *space = &evaluation->spaces.items[k];
+            if (space->name == evidence->space->name && space->peak_bytes > peak)
+                peak = space->peak_bytes;
+        }
+    }
+    return peak;
+}
+
+static const char *advice_for(const struct space_model *space)
+{
+    if (space->kind == SPACE_FRAMEWORK_POOL)
+        return "turning gradients off there (torch.no_grad()), a smaller batch, or reducing each "
+               "batch's outputs before keeping them";
+    return "a smaller batch there, or reducing each batch's outputs before keeping them";
+}
+
+void find_costly_evaluation(const struct evidence *evidence)
+{
+    const struct training *training = &evidence->training;
+    uint64_t peak = evaluation_peak(evidence);
+
+    if (!level_is_telling(evidence) || !training->steps.count || !peak)
+        return;
+
+    uint64_t trained = spread_of_peaks(training, 0, training->steps.count).high;
+    uint64_t extra = excess_of(peak, trained);
+    if (extra < MIB || extra < trained / 10 || extra / 2 < found_in_pools(evidence, KIND, "bytes"))
+        return;
+
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_BEGIN,
+                                MARK_EVALUATION_PEAK, extra),
+        .what = phrase_format("%s needs %s in evaluation, and only %s in training",
+                              space_name(evidence).text, show_bytes(peak).text,
+                              show_bytes(trained).text),
+        .blame = "most of what it adds was made at",
+        .next = advice_for(evidence->space),
+        .figures = {{"bytes", extra}, {"peak_bytes", peak}, {"usual_peak_bytes", trained}},
+    };
+    finding_add(evidence->process, &finding);
+}

@@ -1,0 +1,53 @@
+/* A finder looks at one space of a process that has ended, or at the process as a whole, and adds
+ * what it finds with finding_add(). A new one needs a line in finders.c's table. */
+#pragma once
+
+#include "analysis/findings.h"
+#include "analysis/findings/holdings.h"
+#include "analysis/findings/training.h"
+#include "base/units.h"
+
+#define MIB (UINT64_C(1) << 20)
+
+struct evidence {
+    const struct watched *watched;
+    struct process_model *process;
+
+    /* The rest is for finders of one space. */
+    const struct space_model *space;
+    struct training training;
+    const struct holdings *holdings;
+    const struct pins *pins;
+    uint64_t early_begin_bytes, latest_begin_bytes; /* the levels at those marks */
+};
+
+/* Of one space. Pools come before the spaces that they lie in. */
+void find_growth(const struct evidence *evidence);
+void find_refusal(const struct evidence *evidence);
+void find_fragmentation(const struct evidence *evidence);
+void find_costly_evaluation(const struct evidence *evidence);
+void find_outlier(const struct evidence *evidence);
+void find_first_step_spike(const struct evidence *evidence);
+void find_sawtooth(const struct evidence *evidence);
+
+/* Of the job, after its last process. */
+void count_steps_left(struct model *model);
+
+/* Runs every finder. There is one piece of evidence for each space, with the pools first. */
+void run_finders(const struct evidence *evidence, size_t count);
+void run_job_finders(struct model *model);
+
+/* Whether this space's level speaks for itself. A pool on a device keeps what it frees, and the
+ * level of mappings is only address space. */
+bool level_is_telling(const struct evidence *evidence);
+
+/* The sum of one figure over the findings of this kind in the pools that lie in this space. */
+uint64_t found_in_pools(const struct evidence *evidence, const char *kind, const char *key);
+
+/* The space's name, short enough for a sentence. */
+struct phrase space_name(const struct evidence *evidence);
+
+static inline uint64_t excess_of(uint64_t bytes, uint64_t over)
+{
+    return bytes > over ? bytes - over : 0;
+}

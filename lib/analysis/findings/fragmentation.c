@@ -1,0 +1,71 @@
+/* A pool holds much that it cannot use: it failed with room to spare, or it took from the device
+ * twice what its blocks ever needed. */
+#include "analysis/advice.h"
+#include "analysis/findings/finder.h"
+#include "analysis/findings/pins.h"
+
+static struct finding finding_on(const struct evidence *evidence, const struct layers *layers)
+{
+    struct finding finding = {
+        .kind = "fragmentation",
+        .space = evidence->space->name,
+        .site = pins_site(evidence->pins, evidence->watched),
+        .blame = "the blocks that pin most of it were made at",
+        .next = advice_on_fragmentation(evidence->process, evidence->space->device, layers),
+        .figures = {{"bytes", layers->slack_bytes}},
+    };
+
+    if (is_known(layers->largest_gap_bytes))
+        finding_add_figure(&finding, "largest_gap_bytes", layers->largest_gap_bytes);
+    return finding;
+}
+
+static void find_at_failure(const struct evidence *evidence, const struct failure *failure)
+{
+    const struct layers *layers = &failure->shortage.layers;
+    struct finding finding = finding_on(evidence, layers);
+    struct phrase gap =
+        phrase_format(" in gaps of at most %s", show_bytes(layers->largest_gap_bytes).text);
+
+    finding.is_refusal = true;
+    finding.what =
+        phrase_format("%s is fragmented: it refused %s with %s free%s", space_name(evidence).text,
+                      show_bytes(failure->bytes).text, show_bytes(layers->slack_bytes).text,
+                      is_known(layers->largest_gap_bytes) ? gap.text : "");
+    finding_add_figure(&finding, "request_bytes", failure->bytes);
+    finding_add(evidence->process, &finding);
+}
+
+/* Slack in one piece is a reservation, and TensorFlow's pool reserves in a few. */
+static bool wastes_half(const struct space_model *pool, const struct device_model *device)
+{
+    const struct layers *layers = &device->at_peak;
+    uint64_t slack = layers->slack_bytes;
+
+    return strncmp(pool->name, "tf:", 3) != 0 && !device->peak_is_gone &&
+           !layers->split_is_guessed && is_known(slack) && is_known(layers->largest_gap_bytes) &&
+           slack >= LEAST_WASTED_BYTES && layers->largest_gap_bytes < slack / 3 &&
+           pool->peak.bytes >= device->at_pool_peak.tensor_bytes / 2 &&
+           (layers->tensor_bytes + slack) / 2 >= device->at_pool_peak.tensor_bytes;
+}
+
+void find_fragmentation(const struct evidence *evidence)
+{
+    const struct space_model *pool = evidence->space;
+    const struct device_model *device = device_of(evidence->process, pool->device);
+    const struct failure *failure = last_refused(pool);
+
+    if (!is_pool(pool->kind) || !device)
+        return;
+    if (failure && failure->cause == CAUSE_FRAGMENTATION) {
+        find_at_failure(evidence, failure);
+    } else if (!failure && wastes_half(pool, device)) {
+        const struct layers *layers = &device->at_peak;
+        struct finding finding = finding_on(evidence, layers);
+        finding.what = phrase_format(
+            "%s is fragmented: it took %s from the device, and never used more than %s at once",
+            space_name(evidence).text, show_bytes(layers->tensor_bytes + layers->slack_bytes).text,
+            show_bytes(device->at_pool_peak.tensor_bytes).text);
+        finding_add(evidence->process, &finding);
+    }
+}

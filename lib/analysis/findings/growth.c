@@ -1,0 +1,166 @@
+/* A leak: each step keeps more than the one before, and it is never given back. */
+#include <stdlib.h>
+
+#include "analysis/findings/climb.h"
+#include "analysis/findings/finder.h"
+#include "analysis/resident.h"
+
+#define KIND "growth"
+#define RATE "bytes_per_step"
+
+/* A list of losses grows too. It is harmless if it takes this many steps to double the level. */
+#define HARMLESS_STEPS 100000
+#define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
+#define LEAST_RATE 16
+
+static bool is_worth_telling(const struct climb *climb, uint64_t level)
+{
+    uint64_t rate = climb->bytes_per_step;
+
+    return rate >= ALWAYS_WORTH_TELLING || (rate >= LEAST_RATE && rate >= level / HARMLESS_STEPS);
+}
+
+static bool shapes_vary(const struct training *training)
+{
+    uint64_t *made = must_calloc(training->steps.count, sizeof(*made));
+
+    for (size_t i = 0; i < training->steps.count; i++)
+        made[i] = training->steps.items[i].allocations.bytes;
+    struct spread spread = spread_of(made, training->steps.count);
+    free(made);
+    return spread.upper_quartile - spread.lower_quartile > spread.median / 20;
+}
+
+/* Libraries keep a kernel or a plan for each new shape, up to a limit. */
+static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
+{
+    return !is_pool(evidence->space->kind) && !climb->is_even && climb->bytes_per_step < MIB &&
+           shapes_vary(&evidence->training);
+}
+
+/* A pool's leak, or its slack, also shows in the space that it lies in. */
+static bool is_a_pools(const struct evidence *evidence, const struct climb *climb)
+{
+    const struct device_model *device = device_of(evidence->process, evidence->space->device);
+
+    if (evidence->space->kind == SPACE_DEVICE && device && device->has_pool)
+        return !is_known(device->at_peak.other_bytes) ||
+               device->at_peak.other_bytes < climb->bytes / 2;
+    return climb->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
+}
+
+/* A tensor on a device has a small part on the host. */
+static bool is_told_already(const struct process_model *process, const struct finding *finding)
+{
+    for (size_t i = 0; i < finding_count(process); i++) {
+        const struct finding *told = &process->findings->list.items[i];
+        if (strcmp(told->kind, KIND) == 0 &&
+            finding_figure(told, RATE) >= finding_figure(finding, RATE) &&
+            (!site_is_known(&finding->site) || same_site(&told->site, &finding->site)))
+            return true;
+    }
+    return false;
+}
+
+static const char *advice_for(const struct evidence *evidence, const struct site *site)
+{
+    if (!site_is_known(site))
+        return "a run with MEMTRACE_STACKS=all, which names the line";
+    if (evidence->space->kind == SPACE_FRAMEWORK_POOL)
+        return "finding the list or sum that keeps them, and keeping a number (.item()) instead";
+    return site->library ? "freeing them before the step ends"
+                         : "finding the list, dict or cache that keeps them, and bounding it";
+}
+
+void find_growth(const struct evidence *evidence)
+{
+    struct climb climb = climb_of(&evidence->training);
+
+    if (!is_worth_telling(&climb, evidence->latest_begin_bytes) || may_be_cache(evidence, &climb) ||
+        is_a_pools(evidence, &climb))
+        return;
+    if (climb.bytes > evidence->space->peak.bytes)
+        climb.bytes = evidence->space->peak.bytes;
+
+    uint64_t gain = excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes);
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN, MARK_BEGIN,
+                                gain),
+        .what = phrase_format("%s grows by %s each step, %s so far", space_name(evidence).text,
+                              show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text),
+        .blame = "the kept blocks were made at",
+        .figures = {{RATE, climb.bytes_per_step}, {"bytes", climb.bytes}, {"steps", climb.steps}},
+    };
+    finding.next = advice_for(evidence, &finding.site);
+    if (!is_told_already(evidence->process, &finding))
+        finding_add(evidence->process, &finding);
+}
+
+struct room_left {
+    uint64_t bytes, limit_bytes; /* either may be UNKNOWN_BYTES */
+    const char *owner;
+};
+
+/* The pool's slack counts as room, and what no hook sees is not counted: so it is the most. */
+static struct room_left room_on(const struct device_model *device)
+{
+    const struct layers *layers = device->has_pool ? &device->at_pool_peak : &device->at_peak;
+    uint64_t used =
+        layers->tensor_bytes + (is_known(layers->other_bytes) ? layers->other_bytes : 0);
+
+    return (struct room_left){excess_of(device->capacity_bytes, used), device->capacity_bytes,
+                              "device"};
+}
+
+static struct room_left room_for(const struct model *model, const struct process_model *process,
+                                 const char *name)
+{
+    const struct job_resident_model *job = model->resident;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct device_model *device = device_of(process, process->spaces.items[i].device);
+        if (device && process->spaces.items[i].name == name)
+            return room_on(device);
+    }
+    if (!job || kind_of_space(name) == SPACE_MANAGED)
+        return (struct room_left){UNKNOWN_BYTES, UNKNOWN_BYTES, NULL};
+    return (struct room_left){job->headroom_bytes, resident_limit(job),
+                              is_known(job->cgroup_limit_bytes) ? "cgroup" : "machine"};
+}
+
+static void add_steps_left(struct finding *finding, struct room_left room)
+{
+    if (!is_known(room.bytes) || !is_known(room.limit_bytes))
+        return;
+    uint64_t steps = room.bytes / finding_figure(finding, RATE);
+    finding_add_figure(finding, "steps_left", steps);
+    finding_add_figure(finding, "limit_bytes", room.limit_bytes);
+    finding->what = phrase_format("%s, and fills the %s's %s within %s", finding->what.text,
+                                  room.owner, show_bytes(room.limit_bytes).text,
+                                  show_amount(steps + 1, "more step", "more steps").text);
+}
+
+/* A job that has met its limit has no steps left to count. */
+static bool has_run_out(const struct process_model *process)
+{
+    for (size_t i = 0; i < finding_count(process); i++) {
+        if (process->findings->list.items[i].is_refusal)
+            return true;
+    }
+    return process->resident && process->resident->oom_killed;
+}
+
+void count_steps_left(struct model *model)
+{
+    for (size_t i = 0; scope_is_whole(&model->scope) && i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        for (size_t k = 0; !has_run_out(process) && k < finding_count(process); k++) {
+            struct finding *finding = &process->findings->list.items[k];
+            if (strcmp(finding->kind, KIND) == 0)
+                add_steps_left(finding, room_for(model, process, finding->space));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+/* A few steps need far more than the rest, as on a very long sample. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/findings/finder.h"
+
+#define KIND "outlier_step"
+#define FEWEST_STEPS 6
+#define QUARTILE_RANGES 6 /* above the upper quartile; ragged batches stay well within */
+#define RARE_PART 8
+
+/* Above the level at its begin, so that a leak does not make the last steps stand out. */
+static uint64_t height_of(const struct step_figures *step)
+{
+    return excess_of(step->peak_bytes, step->begin_bytes);
+}
+
+static uint64_t most_usual_height(const struct training *training, size_t first, size_t end)
+{
+    uint64_t *heights = must_calloc(end - first, sizeof(*heights));
+
+    for (size_t i = first; i < end; i++)
+        heights[i - first] = height_of(&training->steps.items[i]);
+    struct spread spread = spread_of(heights, end - first);
+    free(heights);
+    return spread.upper_quartile + MIB +
+           QUARTILE_RANGES * (spread.upper_quartile - spread.lower_quartile);
+}
+
+/* The step that rose so far gave it back: otherwise it only loaded something. */
+static bool falls_back(const struct training *training, size_t index, uint64_t usual_peak)
+{
+    const struct step_figures *step = &training->steps.items[index];
+
+    if (index + 2 >= training->steps.count)
+        return true;
+    return step[2].floor_bytes <= usual_peak + (step->peak_bytes - usual_peak) / 2;
+}
+
+void find_outlier(const struct evidence *evidence)
+{
+    const struct training *training = &evidence->training;
+    size_t first = training->has_first, end = steps_with_own_peak(training, evidence->process);
+
+    if (!level_is_telling(evidence) || end < first + FEWEST_STEPS)
+        return;
+
+    uint64_t usual = spread_of_peaks(training, first, end).median;
+    uint64_t usual_height = most_usual_height(training, first, end);
+    const struct step_figures *worst = NULL;
+    size_t count = 0;
+    for (size_t i = first; i < end; i++) {
+        const struct step_figures *step = &training->steps.items[i];
+        if (height_of(step) <= usual_height ||
+            excess_of(step->peak_bytes, usual) < usual / 2 + MIB || !falls_back(training, i, usual))
+            continue;
+        count++;
+        worst = !worst || step->peak_bytes > worst->peak_bytes ? step : worst;
+    }
+    if (!worst || count > 1 + (end - first) / RARE_PART ||
+        (worst->peak_bytes - usual) / 2 < found_in_pools(evidence, KIND, "bytes"))
+        return;
+
+    struct phrase others = phrase_format(
+        " (%s out too)", show_amount(count - 1, "other step stands", "other steps stand").text);
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_ORDINARY_PEAK,
+                                MARK_HIGHEST_PEAK, worst->peak_bytes - usual),
+        .what = phrase_format("%s needs %s in step %" PRIu32 ", against %s in a usual step%s",
+                              space_name(evidence).text, show_bytes(worst->peak_bytes).text,
+                              worst->index, show_bytes(usual).text, count > 1 ? others.text : ""),
+        .blame = "the blocks that grew most were made at",
+        .next = "looking at that step's batch, and capping the size of a sample",
+        .figures = {{"bytes", worst->peak_bytes - usual},
+                    {"step", worst->index},
+                    {"peak_bytes", worst->peak_bytes},
+                    {"usual_peak_bytes", usual},
+                    {"steps", count}},
+    };
+    finding_add(evidence->process, &finding);
+}

@@ -1,0 +1,22 @@
+/* Who keeps a pool from giving its slack back: each segment's free bytes, put down to the blocks
+ * that lie in it. It is measured when the pool fails, and as its device fills with slack. */
+#pragma once
+
+#include "analysis/observer.h"
+
+/* Less than this is no trouble on any device. */
+#define LEAST_WASTED_BYTES (UINT64_C(256) << 20)
+
+/* All zeros is a new one. */
+struct pins {
+    struct map shares;
+    uint64_t device_bytes; /* when they were taken */
+    uint64_t failures;
+    size_t device_space; /* once it is known; never HOST_SPACE */
+};
+
+/* Takes an allocation or a failure in the pool. */
+void pins_look(struct pins *pins, const struct watched *watched, const struct event *event);
+
+struct site pins_site(const struct pins *pins, const struct watched *watched);
+void pins_clear(struct pins *pins);

@@ -1,0 +1,48 @@
+/* A request that failed, and reached the program. */
+#include <inttypes.h>
+
+#include "analysis/advice.h"
+#include "analysis/findings/finder.h"
+
+#define KIND "failed_allocation"
+
+/* Runtimes probe for address space and for huge pages, and do without. */
+static bool may_be_probe(const struct evidence *evidence)
+{
+    return evidence->space->kind == SPACE_ADDRESSES && ended_well(evidence->process);
+}
+
+/* PyTorch's CPU pool fails because malloc did. */
+static bool is_a_pools(const struct evidence *evidence)
+{
+    return evidence->space->device == NO_DEVICE &&
+           found_in_pools(evidence, KIND, "refusals") >= refused_count(evidence->space);
+}
+
+void find_refusal(const struct evidence *evidence)
+{
+    const struct failure *failure = last_refused(evidence->space);
+
+    if (!failure || may_be_probe(evidence) || is_a_pools(evidence))
+        return;
+
+    struct phrase step = phrase_format(" in step %" PRId64, failure->step);
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = failure->site,
+        .is_refusal = true,
+        .what = phrase_format("%s refused %s%s, with %s live", space_name(evidence).text,
+                              show_bytes(failure->bytes).text,
+                              failure->step == NO_STEP ? "" : step.text,
+                              show_bytes(failure->live_bytes).text),
+        .blame = "the request came from",
+        .next = advice_on_failure(evidence->process, failure),
+        .figures = {{"bytes", failure->bytes},
+                    {"live_bytes", failure->live_bytes},
+                    {"refusals", refused_count(evidence->space)}},
+    };
+    if (failure->step != NO_STEP)
+        finding_add_figure(&finding, "step", (uint64_t)failure->step);
+    finding_add(evidence->process, &finding);
+}

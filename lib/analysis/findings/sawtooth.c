@@ -1,0 +1,33 @@
+/* Dead blocks that wait for a garbage collection: the floor climbs, and then drops at once. */
+#include "analysis/findings/climb.h"
+#include "analysis/findings/finder.h"
+
+#define KIND "sawtooth"
+#define LEAST_PART_OF_PEAK 10
+
+void find_sawtooth(const struct evidence *evidence)
+{
+    struct teeth teeth = teeth_of(&evidence->training);
+
+    if (!level_is_telling(evidence) || teeth.bytes < MIB ||
+        teeth.bytes < evidence->space->peak.bytes / LEAST_PART_OF_PEAK ||
+        teeth.bytes / 2 < found_in_pools(evidence, KIND, "bytes"))
+        return;
+
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_AFTER_DROP,
+                                MARK_BEFORE_DROP, teeth.bytes),
+        .what =
+            phrase_format("%s piles up %s and frees it at once about every %s, which is no leak",
+                          space_name(evidence).text, show_bytes(teeth.bytes).text,
+                          show_amount(teeth.steps, "step", "steps").text),
+        .blame = "the blocks that wait were made at",
+        .figures = {{"bytes", teeth.bytes}, {"period_steps", teeth.steps}, {"drops", teeth.drops}},
+    };
+    finding.next = finding.site.library
+                       ? "freeing them in the step that made them"
+                       : "breaking the reference cycle that holds them, or gc.collect() more often";
+    finding_add(evidence->process, &finding);
+}

@@ -1,0 +1,55 @@
+/* The first step needs much more than any later one. */
+#include "analysis/findings/finder.h"
+
+#define KIND "first_step_spike"
+#define FEWEST_LATER_STEPS 3
+
+/* Among ragged steps, one must stand out further to be more than the longest batch. */
+static bool stands_out(uint64_t peak, struct spread later)
+{
+    bool is_steady = later.high - later.low <= later.high / 5;
+
+    return excess_of(peak, later.high) >= MIB &&
+           (double)peak >= (double)later.high * (is_steady ? 1.3 : 2.5);
+}
+
+static const char *advice_for(const struct space_model *space)
+{
+    if (space->kind == SPACE_FRAMEWORK_POOL && space->device != NO_DEVICE)
+        return "turning off the search for kernels (cudnn.benchmark, TF_CUDNN_USE_AUTOTUNE=0), or "
+               "freeing set-up data sooner";
+    return "freeing set-up data before the first step, or doing that work in pieces";
+}
+
+void find_first_step_spike(const struct evidence *evidence)
+{
+    const struct training *training = &evidence->training;
+    size_t count = steps_with_own_peak(training, evidence->process);
+
+    if (!level_is_telling(evidence) || !training->has_first || count <= FEWEST_LATER_STEPS)
+        return;
+
+    const struct step_figures *first = &training->steps.items[0];
+    struct spread later = spread_of_peaks(training, 1, count);
+    uint64_t extra = excess_of(first->peak_bytes, later.high);
+    if (!stands_out(first->peak_bytes, later) ||
+        extra / 2 < found_in_pools(evidence, KIND, "bytes"))
+        return;
+
+    struct finding finding = {
+        .kind = KIND,
+        .space = evidence->space->name,
+        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_HIGHEST_PEAK,
+                                MARK_FIRST_PEAK, extra),
+        .what = phrase_format("%s needs %s in the first step, and at most %s after it",
+                              space_name(evidence).text, show_bytes(first->peak_bytes).text,
+                              show_bytes(later.high).text),
+        .blame = "the extra blocks were made at",
+        .next = advice_for(evidence->space),
+        .figures = {{"bytes", extra},
+                    {"step", first->index},
+                    {"peak_bytes", first->peak_bytes},
+                    {"usual_peak_bytes", later.high}},
+    };
+    finding_add(evidence->process, &finding);
+}

@@ -1,0 +1,95 @@
+#include "analysis/findings/training.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+
+struct kind_count {
+    uint64_t kind_plus_1;
+    size_t steps;
+};
+
+static bool has_kind(const struct model *model, const struct step *step, const char *kind)
+{
+    return strcmp(step_kind(model, step), kind) == 0;
+}
+
+/* A step of the kind "train"; failing that, of the commonest kind but "eval"; or else any. */
+static const struct step *model_step(const struct model *model, const struct process_model *process)
+{
+    const struct step *best = process->steps.items;
+    struct map counts = {0};
+    size_t most = 0;
+
+    for (size_t i = 0; i < process->steps.count && most != SIZE_MAX; i++) {
+        const struct step *step = &process->steps.items[i];
+        size_t count = ++MAP_INSERT(struct kind_count, &counts, step->kind + UINT64_C(1))->steps;
+        if (has_kind(model, step, "train"))
+            count = SIZE_MAX;
+        if (count > most && !has_kind(model, step, "eval")) {
+            most = count;
+            best = step;
+        }
+    }
+    map_clear(&counts);
+    return best;
+}
+
+struct training training_of(const struct model *model, const struct process_model *process,
+                            const struct space_model *space)
+{
+    const struct step *like = model_step(model, process);
+    struct training training = {.has_first = like && process->steps.items[0].index == 0};
+
+    for (size_t i = 0; like && i < process->steps.count; i++) {
+        const struct step *step = &process->steps.items[i];
+        if (step->kind != like->kind || step->cut)
+            continue;
+        ARRAY_PUSH(training.steps, space_during(space, step));
+        training.last_is_open = process->end_step == step->index;
+    }
+    return training;
+}
+
+bool ended_well(const struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (process->spaces.items[i].kind != SPACE_ADDRESSES &&
+            refused_count(&process->spaces.items[i]))
+            return false;
+    }
+    return process->status.end == END_EXEC ||
+           (process->status.end == END_EXIT && !process->status.exit_code);
+}
+
+size_t steps_with_own_peak(const struct training *training, const struct process_model *process)
+{
+    return training->steps.count - (training->last_is_open && ended_well(process));
+}
+
+static int by_value(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+struct spread spread_of(uint64_t *values, size_t count)
+{
+    size_t last = count - 1;
+
+    qsort(values, count, sizeof(*values), by_value);
+    return (struct spread){values[0], values[last / 4], values[last / 2], values[last - last / 4],
+                           values[last]};
+}
+
+struct spread spread_of_peaks(const struct training *training, size_t first, size_t end)
+{
+    uint64_t *peaks = must_calloc(end - first, sizeof(*peaks));
+
+    for (size_t i = first; i < end; i++)
+        peaks[i - first] = training->steps.items[i].peak_bytes;
+    struct spread spread = spread_of(peaks, end - first);
+    free(peaks);
+    return spread;
+}
