@@ -60,8 +60,8 @@ LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks
     $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c preload/cuda/*.S)))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
-	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt $(CUDA_CPPFLAGS) \
-	    -c $< -o $@
+	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt \
+	    -fno-omit-frame-pointer $(CUDA_CPPFLAGS) -c $< -o $@
 
 $(LIBRARY).0: $(LIBRARY_OBJECTS)
 	$(call step,LINK) $(LINK) -shared \

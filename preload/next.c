@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "dlclose.h"
+
 /* It does when only another library is linked with ours. Nothing then lies behind our hooks. */
 static atomic_bool libc_comes_first;
 
@@ -69,6 +71,6 @@ void *symbol_in_scope_of(const char *object, const char *name)
     void *symbol = look_up(handle ? handle : RTLD_NEXT, name);
 
     if (handle)
-        dlclose(handle);
+        close_own_handle(handle);
     return symbol && !is_ours(symbol) ? symbol : NULL;
 }

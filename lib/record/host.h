@@ -1,9 +1,20 @@
 /* Recording host blocks. Call these between enter_hook() and leave_hook(). */
 #pragma once
 
+#include "record/stacks/sampler.h"
 #include "record/state.h"
 
 void record_host_failure(uint64_t size);
+void record_host_alloc_at(const void *block, size_t size);
+
+/* If not, the block has to be put to host_block_stack(). */
+static inline bool goes_without_stack(size_t size)
+{
+    if (unlikely(size >= this_thread.stackless_bytes))
+        return false;
+    this_thread.stackless_bytes -= size;
+    return true;
+}
 
 /* After the real call, whether or not it made a block. */
 static inline void record_host_alloc(const void *block, size_t size)
@@ -14,11 +25,15 @@ static inline void record_host_alloc(const void *block, size_t size)
     }
 
     uint64_t *record = reserve(3);
-    if (likely(record)) {
-        record[1] = (uintptr_t)block;
-        record[2] = size;
-        publish(record, SPOOL_MALLOC, 3);
+    if (unlikely(!record))
+        return;
+    if (!goes_without_stack(size)) {
+        record_host_alloc_at(block, size);
+        return;
     }
+    record[1] = (uintptr_t)block;
+    record[2] = size;
+    publish(record, SPOOL_MALLOC, 3);
 }
 
 /* Before the real call. */
@@ -37,14 +52,17 @@ static inline void record_host_free(const void *block)
 static inline void record_host_realloc(uintptr_t old, uint64_t intent, const void *block,
                                        size_t size)
 {
-    uint64_t *record = reserve(6);
+    if (unlikely(!reserve(6)))
+        return;
 
+    uint32_t stack = !block || goes_without_stack(size) ? 0 : host_block_stack(size);
+    uint64_t *record = reserve(6);
     if (likely(record)) {
         record[1] = (uintptr_t)block;
         record[2] = size;
         record[3] = old;
         record[4] = intent;
-        record[5] = 0;
+        record[5] = stack;
         publish(record, SPOOL_REALLOC, 6);
     }
 }

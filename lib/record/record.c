@@ -8,6 +8,7 @@
 #include "record/lifecycle.h"
 #include "record/say.h"
 #include "record/settings.h"
+#include "record/stacks/capture.h"
 
 bool record_is_on(void)
 {
@@ -33,6 +34,17 @@ static void append_unless_muted(enum spool_kind kind, const uint64_t *fields, co
     }
 }
 
+/* The last of the kind's fields becomes the stack. */
+static void append_with_stack(enum spool_kind kind, uint64_t *fields, const char *text)
+{
+    if (enter_hook()) {
+        if (current_phase() == PHASE_RECORDING)
+            fields[spool_fixed_words(kind) - 2] = current_stack();
+        append_record(kind, fields, text);
+        leave_hook();
+    }
+}
+
 static uint64_t space_word(struct space_id space)
 {
     return (uint64_t)space.kind << 32 | space.index;
@@ -45,8 +57,8 @@ void record_alloc(struct space_id space, uint64_t address, uint64_t size)
 
 void record_alloc_as(struct space_id space, uint64_t address, uint64_t size, unsigned traits)
 {
-    append_unless_muted(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size, traits, 0},
-                        space.name);
+    append_with_stack(SPOOL_ALLOC, (uint64_t[]){space_word(space), address, size, traits, 0},
+                      space.name);
 }
 
 void record_placement(struct space_id space, uint64_t handle, uint64_t address)
@@ -81,7 +93,12 @@ void record_gpu_reached(uint64_t mark, uint64_t ns)
 
 void record_mapping(enum spool_space kind, uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_MAP, (uint64_t[]){kind, address, length, 0}, NULL);
+    uint64_t fields[] = {kind, address, length, 0};
+
+    if (kind == SPOOL_HOST)
+        append_unless_muted(SPOOL_MAP, fields, NULL);
+    else
+        append_with_stack(SPOOL_MAP, fields, NULL);
 }
 
 void record_unmap_intent(uint64_t address, uint64_t length)
@@ -96,18 +113,33 @@ void record_unmapped(bool succeeded)
 
 void record_remapped(uint64_t address, uint64_t length)
 {
-    append_unless_muted(SPOOL_REMAPPED, (uint64_t[]){address, length, 0}, NULL);
+    append_with_stack(SPOOL_REMAPPED, (uint64_t[]){address, length, 0}, NULL);
 }
 
 void record_failure(struct space_id space, uint64_t size)
 {
-    append_unless_muted(SPOOL_FAILURE, (uint64_t[]){space_word(space), size, 0}, space.name);
+    append_with_stack(SPOOL_FAILURE, (uint64_t[]){space_word(space), size, 0}, space.name);
 }
 
 void record_host_failure(uint64_t size)
 {
-    append_record(SPOOL_FAILURE,
-                  (uint64_t[]){space_word((struct space_id){.kind = SPOOL_HOST}), size, 0}, NULL);
+    uint64_t space = space_word((struct space_id){.kind = SPOOL_HOST});
+    uint32_t stack = current_phase() == PHASE_RECORDING ? current_stack() : 0;
+
+    append_record(SPOOL_FAILURE, (uint64_t[]){space, size, stack}, NULL);
+}
+
+void record_host_alloc_at(const void *block, size_t size)
+{
+    uint32_t stack = host_block_stack(size);
+    uint64_t *record = reserve(4);
+
+    if (likely(record)) {
+        record[1] = (uintptr_t)block;
+        record[2] = size;
+        record[3] = stack;
+        publish(record, stack ? SPOOL_MALLOC_AT : SPOOL_MALLOC, stack ? 4 : 3);
+    }
 }
 
 void record_free(struct space_id space, uint64_t address)

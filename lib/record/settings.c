@@ -63,6 +63,20 @@ static bool read_clock(const char *text, void *value)
     return *(bool *)value || strcmp(text, "auto") == 0;
 }
 
+static bool read_stacks(const char *text, void *value)
+{
+    static const char *const modes[] = {
+        [STACKS_AUTO] = "auto", [STACKS_ALL] = "all", [STACKS_NONE] = "none"};
+
+    for (enum stack_mode mode = 0; mode < COUNT_OF(modes); mode++) {
+        if (strcasecmp(text, modes[mode]) == 0) {
+            *(enum stack_mode *)value = mode;
+            return true;
+        }
+    }
+    return false;
+}
+
 static const struct {
     const char *name;
     bool (*read)(const char *text, void *value);
@@ -75,6 +89,7 @@ static const struct {
     {"MEMTRACE_SPOOL", read_path, &settings.spool, ""},
     {"MEMTRACE_MAX_SIZE", read_size, &settings.max_size, "a size such as 256M"},
     {"MEMTRACE_MAX_STEPS", read_steps, &settings.max_steps, "a whole number from 1"},
+    {"MEMTRACE_STACKS", read_stacks, &settings.stacks, "auto, all or none"},
     {"MEMTRACE_CLOCK", read_clock, &settings.system_clock, "auto or system"},
 };
 

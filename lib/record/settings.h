@@ -4,10 +4,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum stack_mode {
+    STACKS_AUTO,
+    STACKS_ALL,
+    STACKS_NONE,
+};
+
 struct settings {
     const char *output, *spool; /* or NULL */
     uint64_t max_size;
     uint64_t max_steps; /* UINT64_MAX for no limit */
+    enum stack_mode stacks;
     bool disabled, quiet;
     bool system_clock;
 };

@@ -38,6 +38,7 @@ static enum spool_stop ensure_room(uint32_t words)
 static enum spool_stop take_lane(uint32_t epoch)
 {
     this_thread.capacity = 0;
+    this_thread.stackless_bytes = 0;
     this_thread.lane = spool_claim_lane(&recorder->writer);
 
     enum spool_stop stop = this_thread.lane ? ensure_room(2) : SPOOL_STOP_FULL;

@@ -18,10 +18,20 @@ enum phase {
     PHASE_OFF,
 };
 
-/* The part of record/stacks/table.c that a forked child must not inherit. */
+/* The part of record/stacks/ that a forked child must not inherit. */
 struct stack_roots {
-    _Atomic uint32_t frames, texts, last_id;
+    _Atomic uint32_t frames, texts;
+    _Atomic uint32_t unloading; /* calls of dlclose() under way */
+    struct code_table *_Atomic code;
+
+    /* Every walk reads those, and these are written more often. */
+    _Alignas(64) _Atomic uint32_t last_id, exact_blocks, sampled_frames;
     atomic_bool is_full;
+
+    atomic_bool is_learning; /* a lock, for the rest and for adding code */
+    struct module *modules;
+    char *spare;
+    size_t spare_size;
 };
 
 /* One process's recording. It lies in memory that the kernel wipes in a forked child, which covers
@@ -43,6 +53,7 @@ struct thread_state {
     bool muted; /* inside a hook, or at work for memtrace */
     uint32_t epoch;
     uint32_t used, capacity; /* words of the chunk */
+    size_t stackless_bytes;  /* a host block that is smaller gets no stack, and uses these up */
     struct spool_chunk *chunk;
     struct lane *lane;
 };

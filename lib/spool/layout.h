@@ -75,8 +75,9 @@ struct spool_job {
     _Atomic uint32_t joined;   /* the last process number given out */
     _Atomic uint32_t unrecorded;
     _Atomic uint32_t flushes_asked;
-    _Atomic uint32_t starved;    /* someone waits; the collector clears it */
-    _Atomic uint32_t complained; /* a job says only once that it cannot record */
+    _Atomic uint32_t starved;         /* someone waits; the collector clears it */
+    _Atomic uint32_t complained;      /* a job says only once that it cannot record */
+    _Atomic uint32_t lacks_libunwind; /* and only once that this is missing */
 
     /* Written by the collector. */
     _Atomic uint32_t heartbeat; /* the futex on which the others wait */

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../dlclose.h"
 #include "../next.h"
 #include "own_work.h"
 #include "record/record.h"
@@ -27,24 +28,6 @@ struct answer {
 };
 
 static struct cached cache[1 << CACHE_BITS];
-
-/* An entry holds until the next dlclose, which may unload its caller or its definition. */
-static _Atomic uint64_t generation = 1;
-
-/* A search closes only handles that it has just opened, which unloads nothing. */
-static THREAD_LOCAL bool searching;
-
-EXPORT int dlclose(void *handle)
-{
-    static __typeof__(dlclose) *_Atomic next;
-
-    if (!next)
-        next = next_symbol("dlclose");
-    int result = next(handle);
-    if (!searching)
-        generation++;
-    return result;
-}
 
 static const struct link_map *object_at(const void *address)
 {
@@ -134,11 +117,9 @@ static void *search(const char *name, const void *caller, bool anywhere)
     next_symbol("dlsym");
 
     struct own_work work = own_work_begin();
-    searching = true;
     void *found = search_scope(name, caller);
     if (!found && anywhere)
         found = search_all_objects(name);
-    searching = false;
     own_work_end(work);
     return found;
 }
@@ -190,7 +171,8 @@ static void cache_write(struct cached *entry, const char *name, const void *call
 
 void *definition_for(const char *name, const void *caller)
 {
-    uint64_t now = generation;
+    /* An entry holds until the next dlclose, which may unload its caller or its definition. */
+    uint64_t now = closed_libraries + 1;
     uint64_t hash = ((uintptr_t)name + (uintptr_t)caller) * UINT64_C(0x9E3779B97F4A7C15);
     struct cached *entry;
     struct answer answer;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "record/stacks/hash.h"
 #include "spool/system.h"
 
 #define EXTENT_NODES (1 << 14)
@@ -67,19 +68,12 @@ static uint32_t take_id(uint32_t kind)
     return 0;
 }
 
-static uint64_t mix(uint64_t a, uint64_t b)
-{
-    unsigned __int128 product = (unsigned __int128)a * b;
-
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 /* Follows the frame's hash from `link` to the link that names it, or to the empty one that would.
  */
 static inline _Atomic uint32_t *find_link(_Atomic uint32_t *link, const struct frame *frame,
                                           uint32_t *found)
 {
-    uint64_t hash = mix(frame->number ^ (uint64_t)frame->name << 32, 0x9E3779B97F4A7C15);
+    uint64_t hash = hash_mix(frame->number ^ (uint64_t)frame->name << 32, 0x9E3779B97F4A7C15);
 
     for (; (*found = atomic_load_explicit(link, memory_order_acquire)); hash >>= 1) {
         struct node *node = node_of(*found);
@@ -142,8 +136,8 @@ static struct frame fingerprint(const char *text, size_t length)
             memcpy(&word, text + at, 8);
         else
             memcpy(&word, text + at, length - at);
-        a = mix(a ^ word, 0x9E3779B97F4A7C15);
-        b = mix(b + word, 0xD1B54A32D192ED03) + a;
+        a = hash_mix(a ^ word, 0x9E3779B97F4A7C15);
+        b = hash_mix(b + word, 0xD1B54A32D192ED03) + a;
     }
     return (struct frame){a, (uint32_t)b, (uint32_t)(b >> 32), KIND_TEXT};
 }

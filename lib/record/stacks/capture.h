@@ -1,0 +1,17 @@
+/* The calling thread's stack, as an id in record/stacks/table.h.
+ *
+ * Call these while muted, and never between reserve() and publish(). They keep errno, and return 0
+ * with MEMTRACE_STACKS=none, while nothing is recorded, and where there is no room. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Borrowed calls, then the thread's own native and Python ones. */
+uint32_t stack_of_calls(void);
+
+/* Those, and the operators under way. */
+uint32_t current_stack(void);
+
+/* How many frames the thread's last stack had, as a measure of its cost. */
+size_t last_stack_depth(void);

@@ -1,0 +1,249 @@
+#include "record/stacks/code.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "record/stacks/readable.h"
+#include "record/stacks/table.h"
+#include "spool/system.h"
+
+#define FIRST_TABLE_BITS 8
+#define MOST_ENTRIES (1 << 20)
+#define ARENA_STEP (64 << 10)
+#define MARK_SIZE 32
+#define LONGEST_WAIT_NS (2 * NS_PER_SECOND)
+#define NAP_NS (NS_PER_MS / 50)
+
+/* For a module's two texts, and a notice or two. */
+#define SPOOL_WORDS_NEEDED (SPOOL_MAX_TEXT / 8 + 96)
+
+struct module {
+    struct module *older;
+    struct object object;
+    uint32_t path, identity; /* ids of texts */
+    uint32_t generation;
+    bool is_permanent;
+    const void *marked; /* some bytes that tell it from other modules, and a copy of them */
+    uint8_t mark[MARK_SIZE];
+};
+
+static _Atomic uint32_t current_generation;
+
+/* The loader can reuse an address before dlclose() returns, so until then no walk trusts another.
+ */
+uint32_t code_generation(void)
+{
+    if (unlikely(atomic_load(&recorder->stacks.unloading) > 0))
+        return atomic_fetch_add(&current_generation, 1) + 1;
+    return atomic_load(&current_generation);
+}
+
+void code_unloading_begins(void)
+{
+    atomic_fetch_add(&recorder->stacks.unloading, 1);
+}
+
+/* A child that a destructor has forked ends what it has not begun. */
+void code_unloading_ends(void)
+{
+    uint32_t count = atomic_load(&recorder->stacks.unloading);
+
+    atomic_fetch_add(&current_generation, 1);
+    while (count && !atomic_compare_exchange_weak(&recorder->stacks.unloading, &count, count - 1))
+        ;
+}
+
+/* Zeroed, and never given back, since other threads read without a lock. */
+static void *take_memory(size_t size)
+{
+    struct stack_roots *roots = &recorder->stacks;
+
+    if (size > ARENA_STEP / 4)
+        return sys_map_memory(size);
+    if (size > roots->spare_size) {
+        roots->spare = sys_map_memory(ARENA_STEP);
+        roots->spare_size = roots->spare ? ARENA_STEP : 0;
+    }
+    if (size > roots->spare_size)
+        return NULL;
+    roots->spare_size -= size;
+    return roots->spare + roots->spare_size;
+}
+
+static bool holds(const struct object *object, uintptr_t address)
+{
+    return address >= object->start && address < object->end;
+}
+
+static const void *mark_of(const struct object *object)
+{
+    const uint8_t *index = object->unwind_index;
+
+    return index && segment_at(object, (uintptr_t)index + MARK_SIZE - 1)
+               ? (const void *)index
+               : (const void *)object->start;
+}
+
+/* glibc unloads its character sets and name services without a call that we could see. */
+static bool is_in_place(const struct module *module)
+{
+    return is_readable(module->marked, MARK_SIZE) &&
+           memcmp(module->marked, module->mark, MARK_SIZE) == 0;
+}
+
+static bool describe_module(uintptr_t address, struct module *module)
+{
+    static char identity[IDENTITY_SIZE];
+    const struct object *object = &module->object;
+
+    if (!find_object(address, &module->object))
+        return false;
+    identify_object(object, identity);
+    module->path = stack_text_id(object->path, SPOOL_MAX_TEXT);
+    module->identity = *identity ? stack_text_id(identity, sizeof(identity)) : 0;
+    module->is_permanent = holds(object, (uintptr_t)describe_module) ||
+                           holds(object, getauxval(AT_PHDR)) || holds(object, (uintptr_t)getauxval);
+    module->marked = mark_of(object);
+    memcpy(module->mark, module->marked, MARK_SIZE);
+    return true;
+}
+
+static bool is_same_module(const struct module *a, const struct module *b)
+{
+    return a->object.start == b->object.start && a->path == b->path && a->identity == b->identity &&
+           memcmp(a->mark, b->mark, MARK_SIZE) == 0;
+}
+
+static const struct module *module_at(uintptr_t address, uint32_t generation)
+{
+    struct module **newest = &recorder->stacks.modules, *module = *newest;
+    struct module seen = {.older = *newest};
+
+    for (; module; module = module->older) {
+        if (!holds(&module->object, address))
+            continue;
+        if (module->is_permanent || (module->generation == generation && is_in_place(module)))
+            return module;
+    }
+    if (!describe_module(address, &seen))
+        return NULL;
+    for (module = *newest; module && !is_same_module(module, &seen); module = module->older)
+        ;
+    if (!module && (module = take_memory(sizeof(*module)))) {
+        *module = seen;
+        *newest = module;
+    }
+    if (module)
+        module->generation = generation;
+    return module;
+}
+
+static struct code_table *table_with_room(void)
+{
+    struct code_table *old = atomic_load(&recorder->stacks.code);
+
+    if (old && old->count <= old->mask / 3)
+        return old;
+
+    unsigned bits = old ? 64 - old->shift + 1 : FIRST_TABLE_BITS;
+    struct code_table *table = take_memory(sizeof(*table) + (sizeof(table->slots[0]) << bits));
+    if (!table)
+        return NULL;
+    *table = (struct code_table){64 - bits, (1U << bits) - 1, old ? old->count : 0};
+    for (size_t i = 0; old && i <= old->mask; i++) {
+        struct code *code = atomic_load(&old->slots[i]), *none;
+
+        if (code)
+            atomic_init(code_slot(table, code->address, &none), code);
+    }
+    atomic_store_explicit(&recorder->stacks.code, table, memory_order_release);
+    return table;
+}
+
+static void describe_code(struct code *code, const struct module *module)
+{
+    /* The library keeps frame pointers, so that its callers are known even without libunwind. */
+    static const struct frame_rule by_frame_pointer = {
+        .stack_pointer = {16, BASE_FRAME_POINTER},
+        .return_address = {8, BASE_FRAME_POINTER},
+        .frame_pointer = {0, BASE_FRAME_POINTER},
+        .kind = RULE_PLAIN,
+    };
+    struct frame_rule *rule = &code->rule;
+
+    code->module = module;
+    if (!module)
+        return;
+    code->is_memtrace = holds(&module->object, (uintptr_t)describe_code);
+    *rule = learn_rule(&module->object, code->address);
+    if (code->is_memtrace && rule->kind == RULE_UNKNOWN)
+        *rule = by_frame_pointer;
+    code->follows_frame_pointer = rule->stack_pointer.base == BASE_FRAME_POINTER ||
+                                  rule->return_address.base == BASE_FRAME_POINTER ||
+                                  rule->frame_pointer.base == BASE_FRAME_POINTER;
+}
+
+static const struct code *enter_code(uintptr_t address, uint32_t generation)
+{
+    struct code_table *table = table_with_room();
+    struct code *code;
+
+    if (!table)
+        return NULL;
+
+    struct code *_Atomic *slot = code_slot(table, address, &code);
+    const struct module *module = module_at(address, generation);
+    if (code && code->module == module) {
+        atomic_store(&code->generation, generation);
+        return code;
+    }
+    code = table->count < MOST_ENTRIES ? take_memory(sizeof(*code)) : NULL;
+    if (code) {
+        *code = (struct code){.address = address, .generation = generation};
+        describe_code(code, module);
+        table->count++;
+        atomic_store_explicit(slot, code, memory_order_release);
+    }
+    return code;
+}
+
+/* The learner has signals blocked and takes no other lock, so only a debugger can hold it up. */
+static bool take_turn(void)
+{
+    for (uint64_t waited = 0; waited < LONGEST_WAIT_NS; waited += NAP_NS) {
+        if (!atomic_exchange(&recorder->stacks.is_learning, true))
+            return true;
+        sys_sleep(NAP_NS);
+    }
+    return false;
+}
+
+const struct code *learn_code(uintptr_t address, uint32_t generation)
+{
+    /* First, so that nobody waits for the collector while others wait for their turn. */
+    if (!stack_epoch() || !reserve(SPOOL_WORDS_NEEDED))
+        return NULL;
+
+    int saved = errno;
+    uint64_t mask = sys_block_signals(ALL_SIGNALS);
+    const struct code *code = NULL;
+
+    if (take_turn()) {
+        code = enter_code(address, generation);
+        atomic_store(&recorder->stacks.is_learning, false);
+    }
+    sys_restore_signals(mask);
+    errno = saved;
+    return code;
+}
+
+struct frame frame_of_code(const struct code *code)
+{
+    const struct module *module = code->module;
+
+    if (!module)
+        return (struct frame){.number = code->address, .kind = FRAME_NATIVE};
+    return (struct frame){code->address - module->object.bias, module->identity, module->path,
+                          FRAME_NATIVE};
+}

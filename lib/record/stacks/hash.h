@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stdint.h>
+
+static inline uint64_t hash_mix(uint64_t a, uint64_t b)
+{
+    unsigned __int128 product = (unsigned __int128)a * b;
+
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* The hash of a sequence, with one more word. */
+static inline uint64_t hash_next(uint64_t hash, uint64_t word)
+{
+    return hash_mix(hash ^ word ^ 0x243F6A8885A308D3, 0x9E3779B97F4A7C15);
+}

@@ -1,0 +1,28 @@
+/* The loaded ELF object that holds an address, found without the loader's lock.
+ *
+ * Ask only about code on the thread's own stack, which nobody may unload meanwhile, and from one
+ * thread at a time. These set errno. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define IDENTITY_SIZE 132
+
+struct object {
+    uintptr_t bias; /* added to the addresses in its headers */
+    uintptr_t start, end;
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
+    const uint8_t *unwind_index; /* .eh_frame_hdr, or NULL */
+    const char *path;            /* lasts until the next call */
+};
+
+bool find_object(uintptr_t address, struct object *object);
+
+/* The loaded, readable segment that holds the address, or NULL. */
+const ElfW(Phdr) * segment_at(const struct object *object, uintptr_t address);
+
+/* As FRAME_NATIVE defines it, or empty. */
+void identify_object(const struct object *object, char identity[IDENTITY_SIZE]);

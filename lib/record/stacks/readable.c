@@ -1,0 +1,65 @@
+#include "record/stacks/readable.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/state.h"
+#include "spool/system.h"
+
+/* The kernel keeps other mappings further than this from the first thread's stack. */
+#define LARGEST_STACK (64 << 20)
+
+static THREAD_LOCAL struct span known;
+static THREAD_LOCAL bool guard_is_found;
+
+/* The kernel reads the signal set before it finds that the request is invalid. */
+static bool is_page_readable(uintptr_t page)
+{
+    int saved = errno;
+    bool readable = page && syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) != 0 &&
+                    errno == EINVAL;
+
+    errno = saved;
+    return readable;
+}
+
+static uintptr_t page_of(uintptr_t address)
+{
+    return address & -(uintptr_t)SMALLEST_PAGE;
+}
+
+bool is_readable(const void *start, size_t size)
+{
+    uintptr_t first = page_of((uintptr_t)start);
+
+    for (uintptr_t page = first; page - first < (uintptr_t)start - first + size;
+         page += SMALLEST_PAGE) {
+        if (!is_page_readable(page))
+            return false;
+    }
+    return true;
+}
+
+/* The kernel puts its random bytes above the first thread's frames, and glibc a thread's descriptor
+ * above the others'. */
+static uintptr_t top_of_stack(void)
+{
+    return sys_gettid() == sys_getpid() ? getauxval(AT_RANDOM) : (uintptr_t)pthread_self();
+}
+
+struct span own_stack(uintptr_t pointer)
+{
+    if (likely(span_holds(known, pointer)))
+        return known;
+    if (!known.start)
+        known.start = page_of(top_of_stack()) + SMALLEST_PAGE;
+    while (!guard_is_found && pointer < known.start && known.start - pointer < LARGEST_STACK) {
+        guard_is_found = !is_page_readable(known.start - SMALLEST_PAGE);
+        if (!guard_is_found)
+            known = (struct span){known.start - SMALLEST_PAGE, known.size + SMALLEST_PAGE};
+    }
+    return known;
+}

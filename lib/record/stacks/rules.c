@@ -1,0 +1,283 @@
+/* libunwind steps through a frame that does not exist. Each register holds a symbol, and each read
+ * from an address that is built on a symbol gives a new one. What comes out, such as "the word at
+ * the stack pointer plus 40", holds for every frame at that address. */
+#include "record/stacks/rules.h"
+
+#include <string.h>
+
+#include "record/job.h"
+#include "record/say.h"
+#include "record/stacks/private_libunwind.h"
+#include "record/stacks/readable.h"
+#include "record/state.h"
+
+#ifdef __x86_64__
+#define FRAME_POINTER UNW_X86_64_RBP
+#else
+#define FRAME_POINTER UNW_AARCH64_X29
+#endif
+
+/* A symbol is its number above this many bits of signed offset, far from any real address. */
+#define OFFSET_BITS 40
+#define FIRST_SYMBOL (UINT64_C(1) << 22)
+#define MOST_READS 16
+
+enum symbol {
+    SYMBOL_STACK_POINTER,
+    SYMBOL_FRAME_POINTER,
+    SYMBOL_OTHER,
+    SYMBOL_FIRST_READ,
+    SYMBOL_COUNT = SYMBOL_FIRST_READ + MOST_READS,
+};
+
+/* .eh_frame_hdr as every linker writes it. Offsets count from its start. */
+struct unwind_index {
+    uint8_t version, pointer_encoding, count_encoding, entry_encoding;
+    int32_t tables;
+    uint32_t count;
+    struct index_entry {
+        int32_t code, description;
+    } entries[];
+};
+
+struct experiment {
+    const struct object *object;
+    uintptr_t address;
+    struct span segment;        /* of the last real read */
+    uint64_t reads[MOST_READS]; /* the address behind each symbol from SYMBOL_FIRST_READ */
+    unsigned read_count;
+};
+
+static uint64_t value_of(unsigned symbol)
+{
+    return (FIRST_SYMBOL + symbol) << OFFSET_BITS;
+}
+
+/* SYMBOL_COUNT or more for what is no symbol. */
+static uint64_t symbol_in(uint64_t value)
+{
+    return ((value + (UINT64_C(1) << (OFFSET_BITS - 1))) >> OFFSET_BITS) - FIRST_SYMBOL;
+}
+
+static uint64_t read_symbol(struct experiment *experiment, uint64_t address)
+{
+    unsigned index = 0;
+
+    while (index < experiment->read_count && experiment->reads[index] != address)
+        index++;
+    if (index == MOST_READS)
+        return value_of(SYMBOL_OTHER);
+    experiment->read_count += index == experiment->read_count;
+    experiment->reads[index] = address;
+    return value_of(SYMBOL_FIRST_READ + index);
+}
+
+/* The last word of a segment may reach past its end, but not past its page. */
+__attribute__((noinline)) static int read_elsewhere(struct experiment *experiment, uint64_t address,
+                                                    unw_word_t *value)
+{
+    const struct object *object = experiment->object;
+    const ElfW(Phdr) *segment = segment_at(object, address);
+
+    if (symbol_in(address) < SYMBOL_COUNT) {
+        *value = read_symbol(experiment, address);
+        return 0;
+    }
+    if (!segment || address % SMALLEST_PAGE > SMALLEST_PAGE - sizeof(*value))
+        return -UNW_EINVAL;
+    if (segment->p_memsz > sizeof(*value))
+        experiment->segment =
+            (struct span){object->bias + segment->p_vaddr, segment->p_memsz - sizeof(*value)};
+    memcpy(value, (const void *)address, sizeof(*value));
+    return 0;
+}
+
+/* libunwind calls this for each byte of the tables. */
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
+                         void *argument)
+{
+    struct experiment *experiment = argument;
+
+    (void)space;
+    (void)writes;
+    if (unlikely(!span_holds(experiment->segment, address)))
+        return read_elsewhere(experiment, address, value);
+    memcpy(value, (const void *)address, sizeof(*value));
+    return 0;
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+                           int writes, void *argument)
+{
+    const struct experiment *experiment = argument;
+
+    (void)space;
+    (void)writes;
+#ifdef __aarch64__
+    if (number == UNW_AARCH64_PC)
+#else
+    if (number == UNW_X86_64_RIP)
+#endif
+        *value = experiment->address;
+    else if (number == UNW_REG_SP)
+        *value = value_of(SYMBOL_STACK_POINTER);
+    else
+        *value = value_of(number == FRAME_POINTER ? SYMBOL_FRAME_POINTER : SYMBOL_OTHER);
+    return 0;
+}
+
+static const struct index_entry *find_entry(const struct unwind_index *index, uintptr_t address)
+{
+    enum {
+        UNSIGNED_4 = 0x03,
+        SIGNED_4 = 0x0B,
+        FROM_DATA = 0x30
+    };
+
+    if (!index || index->version != 1 || (index->pointer_encoding & 7) != UNSIGNED_4 ||
+        index->count_encoding != UNSIGNED_4 || index->entry_encoding != (FROM_DATA | SIGNED_4))
+        return NULL;
+
+    uint32_t low = 0, high = index->count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+
+        if (index->entries[middle].code <= (intptr_t)(address - (uintptr_t)index))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &index->entries[low - 1] : NULL;
+}
+
+static struct libunwind library;
+
+/* libunwind gets a table of one entry, since its own search through accessors is slow. After
+ * UNW_ENOINFO it would guess. */
+static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *procedure,
+                          int needs_rules, void *argument)
+{
+    const struct object *object = ((const struct experiment *)argument)->object;
+    const struct index_entry *entry = find_entry((const void *)object->unwind_index, address);
+    unw_dyn_info_t table = {
+        .start_ip = object->start,
+        .end_ip = object->end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = (uintptr_t)object->unwind_index,
+                  .table_data = (uintptr_t)entry,
+                  .table_len = 1},
+    };
+
+    return entry && library.search_table(space, address, &table, procedure, needs_rules,
+                                         argument) == 0
+               ? 0
+               : -UNW_EINVAL;
+}
+
+static void release_procedure(unw_addr_space_t space, unw_proc_info_t *procedure, void *argument)
+{
+    (void)space;
+    (void)procedure;
+    (void)argument;
+}
+
+static int find_no_registered_code(unw_addr_space_t space, unw_word_t *list, void *argument)
+{
+    (void)space;
+    (void)argument;
+    *list = 0;
+    return -UNW_ENOINFO;
+}
+
+static struct place place_of(uint64_t address, uint64_t callers_stack_pointer)
+{
+    uint64_t symbol = symbol_in(address);
+    int64_t offset = (int64_t)(address - value_of((unsigned)symbol));
+    struct place place = {(int32_t)offset, BASE_NONE};
+
+    if (symbol >= SYMBOL_COUNT || offset != place.offset)
+        return place;
+    if (symbol == SYMBOL_STACK_POINTER)
+        place.base = BASE_STACK_POINTER;
+    else if (symbol == SYMBOL_FRAME_POINTER)
+        place.base = BASE_FRAME_POINTER;
+    else if (value_of((unsigned)symbol) == callers_stack_pointer)
+        place.base = BASE_CALLERS_STACK_POINTER;
+    return place;
+}
+
+/* The address from which the value was read, or 0. */
+static uint64_t source_of(const struct experiment *experiment, uint64_t value)
+{
+    uint64_t index = symbol_in(value) - SYMBOL_FIRST_READ;
+
+    return index < experiment->read_count && value == value_of(SYMBOL_FIRST_READ + (unsigned)index)
+               ? experiment->reads[index]
+               : 0;
+}
+
+static struct frame_rule run_experiment(struct experiment *experiment)
+{
+    static unw_cursor_t cursor; /* too large for a small stack */
+    unw_word_t stack_pointer, return_address, frame_pointer;
+    int stepped = library.init_remote(&cursor, library.space, experiment) == 0
+                      ? library.step(&cursor)
+                      : -UNW_EINVAL;
+
+    if (stepped == 0)
+        return (struct frame_rule){.kind = RULE_OUTERMOST};
+    if (stepped < 0 || library.get_reg(&cursor, UNW_REG_SP, &stack_pointer) != 0 ||
+        library.get_reg(&cursor, UNW_REG_IP, &return_address) != 0 ||
+        library.get_reg(&cursor, FRAME_POINTER, &frame_pointer) != 0)
+        return (struct frame_rule){.kind = RULE_UNKNOWN};
+
+    uint64_t saved_at = source_of(experiment, stack_pointer);
+    struct frame_rule rule = {
+        .stack_pointer = place_of(saved_at ? saved_at : stack_pointer, 0),
+        .return_address = place_of(source_of(experiment, return_address), stack_pointer),
+        .frame_pointer = place_of(source_of(experiment, frame_pointer), stack_pointer),
+        .kind = RULE_PLAIN,
+    };
+    if (rule.stack_pointer.base == BASE_NONE || rule.return_address.base == BASE_NONE)
+        rule.kind = RULE_UNKNOWN;
+    else if (saved_at)
+        rule.kind = rule.return_address.base == BASE_STACK_POINTER ? RULE_SIGNAL : RULE_REALIGNED;
+    return rule;
+}
+
+static void report_missing_library(void)
+{
+    append_record(SPOOL_NOTICE, (uint64_t[]){false},
+                  "There was no " LIBUNWIND_NAME " where the job ran, so stacks hold only Python "
+                  "frames and the allocator's caller.");
+    if (!atomic_exchange(&job_link.job->lacks_libunwind, 1))
+        say("cannot load " LIBUNWIND_NAME ", so stacks hold only Python frames and the allocator's "
+            "caller; install libunwind");
+}
+
+struct frame_rule learn_rule(const struct object *object, uintptr_t address)
+{
+    static const unw_accessors_t accessors = {
+        .find_proc_info = find_procedure,
+        .put_unwind_info = release_procedure,
+        .get_dyn_info_list_addr = find_no_registered_code,
+        .access_mem = access_memory,
+        .access_reg = access_register,
+    };
+    static uint32_t missing_in_epoch;
+    /* A child finds this false if it was forked while another thread was in the library. */
+    static atomic_bool is_at_rest;
+    uint32_t epoch = atomic_load(&recorder->epoch);
+    struct frame_rule rule = {.kind = RULE_UNKNOWN};
+
+    if (missing_in_epoch == epoch)
+        return rule;
+    if (!atomic_exchange(&is_at_rest, false) && !libunwind_load(&library, &accessors)) {
+        missing_in_epoch = epoch;
+        report_missing_library();
+        return rule;
+    }
+    rule = run_experiment(&(struct experiment){.object = object, .address = address});
+    atomic_store(&is_at_rest, true);
+    return rule;
+}

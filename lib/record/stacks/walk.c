@@ -1,0 +1,167 @@
+#include "record/stacks/walk.h"
+
+#include "record/stacks/hash.h"
+#include "record/stacks/readable.h"
+
+#ifdef __aarch64__
+#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without the signature of a return address */
+#else
+#define ADDRESS_MASK UINT64_MAX
+#endif
+
+struct walk {
+    struct span own_stack;
+    uintptr_t foreign_page; /* the last one found readable outside that */
+    uint32_t generation;
+};
+
+/* Stands for a saved word that will not be there to compare. It equals no return address. */
+static const uintptr_t unverifiable;
+
+__attribute__((noinline)) static bool may_read_foreign(struct walk *walk, uintptr_t address)
+{
+    uintptr_t page = address / SMALLEST_PAGE;
+
+    if (page && (page == walk->foreign_page || is_readable((const void *)address, 1))) {
+        walk->foreign_page = page;
+        return true;
+    }
+    return false;
+}
+
+/* NULL if the word cannot be read. */
+static inline const uintptr_t *word_at(struct walk *walk, uintptr_t address)
+{
+    return likely(address % sizeof(uintptr_t) == 0 &&
+                  (span_holds(walk->own_stack, address) || may_read_foreign(walk, address)))
+               ? (const uintptr_t *)address
+               : NULL;
+}
+
+static inline uintptr_t address_of(struct place place, const uintptr_t *bases)
+{
+    return bases[place.base] + (uintptr_t)(intptr_t)place.offset;
+}
+
+/* Fills in all of the caller but its code. */
+static inline bool step(struct walk *walk, const struct native_frame *frame,
+                        struct native_frame *caller)
+{
+    const struct frame_rule *rule = &frame->code->rule;
+    uintptr_t bases[BASE_NONE] = {frame->stack_pointer, frame->frame_pointer};
+    uintptr_t stack_pointer = address_of(rule->stack_pointer, bases);
+
+    if (unlikely(rule->kind != RULE_PLAIN)) {
+        const uintptr_t *saved = rule->kind > RULE_PLAIN ? word_at(walk, stack_pointer) : NULL;
+
+        if (!saved)
+            return false;
+        stack_pointer = *saved;
+    }
+    if (unlikely(stack_pointer <= frame->stack_pointer) && rule->kind != RULE_SIGNAL)
+        return false;
+    bases[BASE_CALLERS_STACK_POINTER] = caller->stack_pointer = stack_pointer;
+    caller->frame_pointer = frame->frame_pointer;
+    caller->saved_frame_pointer = NULL;
+    if (rule->frame_pointer.base != BASE_NONE) {
+        caller->saved_frame_pointer = word_at(walk, address_of(rule->frame_pointer, bases));
+        if (unlikely(!caller->saved_frame_pointer))
+            return false;
+        caller->frame_pointer = *caller->saved_frame_pointer;
+    }
+    caller->saved_return_address = word_at(walk, address_of(rule->return_address, bases));
+    if (unlikely(!caller->saved_return_address))
+        return false;
+    caller->return_address = *caller->saved_return_address;
+    if (unlikely(rule->kind != RULE_PLAIN || walk->foreign_page))
+        caller->saved_return_address = &unverifiable;
+    return caller->return_address;
+}
+
+/* Makes the reads that a walk outwards from frames[from] would make, without its lookups. Returns
+ * the index of the outermost frame that is as it was. */
+static inline size_t verify_outwards(const struct native_frame *frames, size_t from)
+{
+    const struct native_frame *caller = frames + from;
+
+    while (caller-- != frames) {
+        if (unlikely(*caller->saved_return_address != caller->return_address))
+            break;
+        if (caller->needs_frame_pointer && caller->saved_frame_pointer &&
+            unlikely(*caller->saved_frame_pointer != caller->frame_pointer))
+            break;
+    }
+    return (size_t)(caller + 1 - frames);
+}
+
+/* Looks for the frame among the first `*candidates` of the last walk, and drops those that it rules
+ * out. If it returns true, the last of the rest is this frame, and all outside it are unchanged. */
+static inline bool joins_last_walk(const struct native_frame *frames, size_t *candidates,
+                                   const struct native_frame *frame)
+{
+    while (*candidates && frames[*candidates - 1].stack_pointer < frame->stack_pointer)
+        --*candidates;
+    if (!*candidates)
+        return false;
+
+    const struct native_frame *old = &frames[*candidates - 1];
+    if (old->stack_pointer != frame->stack_pointer || old->code != frame->code ||
+        (old->needs_frame_pointer && old->frame_pointer != frame->frame_pointer))
+        return false;
+
+    size_t unchanged = verify_outwards(frames, *candidates - 1);
+    if (unchanged)
+        *candidates = unchanged;
+    return !unchanged;
+}
+
+/* Puts the fresh frames inside the first `kept`. */
+static void append_fresh(struct native_stack *stack, size_t kept, size_t fresh)
+{
+    stack->depth = kept + fresh;
+    for (struct native_frame *frame = stack->frames + kept; fresh--; frame++) {
+        const struct native_frame *caller = frame == stack->frames ? NULL : frame - 1;
+
+        *frame = stack->fresh[fresh];
+        frame->hash = hash_next(caller ? caller->hash : stack->is_cut, (uintptr_t)frame->code);
+        frame->needs_frame_pointer =
+            frame->code->follows_frame_pointer ||
+            (caller && caller->needs_frame_pointer && !caller->saved_frame_pointer);
+    }
+}
+
+void walk_native_stack(struct native_stack *stack, const struct registers *start)
+{
+    struct walk walk = {own_stack(start->stack_pointer), 0, code_generation()};
+    size_t candidates =
+        stack->is_reusable && stack->generation == walk.generation ? stack->depth : 0;
+    struct native_frame *frame = stack->fresh;
+    uintptr_t address = start->code;
+    size_t count = 0;
+
+    *frame = (struct native_frame){
+        .stack_pointer = start->stack_pointer,
+        .frame_pointer = start->frame_pointer,
+        .saved_return_address = &unverifiable,
+        .return_address = address,
+    };
+    stack->generation = walk.generation;
+    while ((frame->code = code_at(address, walk.generation))) {
+        if (joins_last_walk(stack->frames, &candidates, frame) &&
+            candidates + count < MOST_NATIVE_FRAMES) {
+            append_fresh(stack, candidates - 1, count + 1);
+            return;
+        }
+        if (++count == MOST_NATIVE_FRAMES || !step(&walk, frame, frame + 1))
+            break;
+        /* One less lies in the call. An interrupted instruction is its own address. */
+        address =
+            (frame[1].return_address & ADDRESS_MASK) - (frame->code->rule.kind != RULE_SIGNAL);
+        frame++;
+    }
+
+    /* Any other end depends on the stack's contents or depth, and may differ the next time. */
+    stack->is_reusable = frame->code && frame->code->rule.kind < RULE_PLAIN;
+    stack->is_cut = !frame->code || frame->code->rule.kind != RULE_OUTERMOST;
+    append_fresh(stack, 0, count);
+}

@@ -1,0 +1,49 @@
+/* A thread's native frames. */
+#pragma once
+
+#include "record/stacks/code.h"
+
+#define MOST_NATIVE_FRAMES 256
+
+struct native_frame {
+    const struct code *code;
+    uintptr_t stack_pointer, frame_pointer;
+
+    /* Where the frame inside this one had saved them. While these words are unchanged, that frame
+     * still returns to this one. */
+    const uintptr_t *saved_return_address, *saved_frame_pointer;
+    uintptr_t return_address;
+
+    uint64_t hash;            /* of its code and all outside it */
+    bool needs_frame_pointer; /* it or a caller is found through this value */
+};
+
+/* All zeros before the first walk. The next one reuses the part that has not changed. */
+struct native_stack {
+    size_t depth;
+    bool is_cut, is_reusable;
+    uint32_t generation;
+    struct native_frame frames[MOST_NATIVE_FRAMES]; /* outermost first */
+    struct native_frame fresh[MOST_NATIVE_FRAMES];  /* innermost first, during a walk */
+};
+
+struct registers {
+    uintptr_t code, stack_pointer, frame_pointer;
+};
+
+/* Those of the function that this is inlined into, which must not return before the walk has. */
+__attribute__((always_inline)) static inline struct registers read_registers(void)
+{
+    struct registers now;
+
+#ifdef __x86_64__
+    __asm__ volatile("lea 0(%%rip), %0; mov %%rsp, %1" : "=r"(now.code), "=r"(now.stack_pointer));
+#else
+    __asm__ volatile("adr %0, .; mov %1, sp" : "=r"(now.code), "=r"(now.stack_pointer));
+#endif
+    now.frame_pointer = (uintptr_t)__builtin_frame_address(0);
+    return now;
+}
+
+/* Call it while muted. The frames include memtrace's own. */
+void walk_native_stack(struct native_stack *stack, const struct registers *start);
