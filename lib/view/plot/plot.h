@@ -42,7 +42,8 @@ enum mark {
     MARK_CROSS,
 };
 
-/* The first eight differ in dashes, dots and hatching too, so they also differ in grey. */
+/* They differ in dashes, dots and hatching too, so they also differ in grey. Values from INK_COUNT
+ * on pair the same colours with other dashes. */
 enum ink {
     INK_BLUE,
     INK_ORANGE,

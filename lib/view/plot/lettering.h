@@ -1,0 +1,22 @@
+/* Text on a plot. Whatever bytes it holds, it is drawn as one visible line. */
+#pragma once
+
+#include <cairo/cairo.h>
+#include <stdbool.h>
+
+#define ALIGN_LEFT 0.0
+#define ALIGN_CENTRE 0.5
+#define ALIGN_RIGHT 1.0
+
+struct lettering {
+    double size; /* in points */
+    double room; /* a wider text loses its middle */
+    double align;
+    double angle; /* in radians, counterclockwise */
+    bool is_bold;
+};
+
+double letter_width(cairo_t *cairo, const char *text, struct lettering style);
+
+/* `y` is halfway up a capital. */
+void letter(cairo_t *cairo, double x, double y, const char *text, struct lettering style);
