@@ -1,20 +1,121 @@
 #include "analysis/analyse.h"
 
+#include <stdlib.h>
+
 #include "analysis/analysis.h"
 #include "analysis/gpu_clock.h"
+#include "analysis/steps/pacer.h"
+#include "analysis/steps/survey.h"
+#include "analysis/steps/timing.h"
+
+struct pass {
+    struct analysis *analysis;
+    struct gpu_clock *clock; /* or NULL */
+    struct map plans;
+    ARRAY(struct pacer *) pacers; /* by process number; NULL where there is no plan to follow */
+};
+
+static inline void send(const struct pass *pass, const struct event *event)
+{
+    analysis_event(pass->analysis, event);
+    if (pass->clock)
+        gpu_clock_event(pass->clock, event);
+}
+
+static void begin_process(struct pass *pass, uint32_t number)
+{
+    const struct step_plan *plan = MAP_FIND(struct step_plan, &pass->plans, number);
+
+    if (!plan || plan->source == STEPS_API)
+        return;
+    while (pass->pacers.count <= number)
+        ARRAY_PUSH(pass->pacers, NULL);
+    pass->pacers.items[number] = must_calloc(1, sizeof(struct pacer));
+    pass->pacers.items[number]->plan = plan;
+}
+
+static void give_cue(const struct pass *pass, struct pacer *pacer, const struct cue *cue,
+                     const struct event *latest)
+{
+    struct event event = {
+        .time_us = latest->time_us,
+        .process = latest->process,
+        .thread = latest->thread,
+        .text = "train",
+    };
+
+    if (pacer_apply(pacer, cue, &latest->process->ledger, &event.kind))
+        send(pass, &event);
+    if (cue->kind != CUE_STEP)
+        analysis_evaluate(pass->analysis, latest->process, cue->kind == CUE_EVALUATION);
+}
+
+static void send_paced(const struct pass *pass, struct pacer *pacer, const struct event *event)
+{
+    pacer_count(pacer, event);
+    send(pass, event);
+    if (event->kind == EVENT_PROCESS_END) {
+        pacer_free(pacer);
+        return;
+    }
+    for (const struct cue *cue; (cue = pacer_take(pacer));)
+        give_cue(pass, pacer, cue, event);
+}
+
+/* A name can match and still give other steps than its user had in mind. */
+static void warn_of_name(struct model *model, const char *name)
+{
+    bool has_marks = false;
+    uint32_t most = 0;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        has_marks |= process->stepping.source == STEPS_API;
+        if (process->stepping.source == STEPS_NAMED && process->step_count > most)
+            most = process->step_count;
+    }
+    if (has_marks) {
+        ARRAY_PUSH(model->warnings,
+                   must_format("--step-at %s does not apply to a process that marks its own steps.",
+                               name));
+    } else if (most == 1) {
+        ARRAY_PUSH(model->warnings,
+                   must_format("--step-at %s matches only once. Two calls of a function are told "
+                               "apart only if a block with a stack is made between them.",
+                               name));
+    }
+}
 
 struct model *analyse(struct trace_reader *reader, const struct request *request)
 {
-    struct analysis *analysis = analysis_begin(request);
-    struct gpu_clock *clock = request->gpu_clock ? gpu_clock_begin(&request->scope) : NULL;
+    struct pass pass = {.plans = survey_steps(reader, request)};
 
+    pass.analysis = analysis_begin(request);
+    pass.clock = request->gpu_clock ? gpu_clock_begin(&request->scope) : NULL;
+    analysis_expect(pass.analysis, &pass.plans);
     for (struct event event; trace_reader_next(reader, &event);) {
-        analysis_event(analysis, &event);
-        if (clock)
-            gpu_clock_event(clock, &event);
+        uint32_t number = event.process ? event.process->ledger.number : 0;
+
+        if (event.kind == EVENT_PROCESS_BEGIN)
+            begin_process(&pass, number);
+        if (number < pass.pacers.count && pass.pacers.items[number])
+            send_paced(&pass, pass.pacers.items[number], &event);
+        else
+            send(&pass, &event);
     }
-    struct model *model = analysis_end(analysis, trace_reader_outcome(reader));
-    if (clock)
-        gpu_clock_end(clock, model);
+
+    struct model *model = analysis_end(pass.analysis, trace_reader_outcome(reader));
+    if (pass.clock) {
+        gpu_clock_end(pass.clock, model);
+        for (size_t i = 0; i < model->processes.count; i++) {
+            struct process_model *process = &model->processes.items[i];
+            process->stepping.timing = time_steps(model, process, request->batch_size);
+        }
+    }
+    if (request->step_at)
+        warn_of_name(model, request->step_at);
+    plans_clear(&pass.plans);
+    free(pass.pacers.items);
     return model;
 }

@@ -6,6 +6,9 @@
 #include "analysis/lag.h"
 #include "analysis/layers.h"
 #include "analysis/observers.h"
+#include "analysis/steps/evaluations.h"
+#include "analysis/steps/plan.h"
+#include "analysis/steps/timing.h"
 
 /* The spaces of one name in all processes. The trace's own sums know no scope. */
 struct job_level {
@@ -25,6 +28,7 @@ struct process_tracker {
 
 struct analysis {
     const struct request *request;
+    const struct map *plans; /* or NULL */
     struct model *model;
     struct locator *locator;
     struct observer_states observers;
@@ -44,6 +48,11 @@ struct analysis *analysis_begin(const struct request *request)
     analysis->locator = locator_new(analysis->model);
     analysis->observers = observers_open(request, analysis->model);
     return analysis;
+}
+
+void analysis_expect(struct analysis *analysis, const struct map *plans)
+{
+    analysis->plans = plans;
 }
 
 const struct stepping *stepping_of(const struct watched *watched)
@@ -141,6 +150,8 @@ static inline void change_level(struct analysis *analysis, struct process_tracke
         return;
     space_note_level(space, now);
     note_job_level(analysis, level);
+    if (process->model.stepping.evaluating)
+        evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
 }
 
 static inline void change_layers(struct analysis *analysis, struct process_tracker *process,
@@ -174,6 +185,7 @@ static void fail(struct analysis *analysis, struct process_tracker *process,
 
 static void close_step(struct process_tracker *process, uint64_t end_us)
 {
+    evaluation_end(&process->model.stepping, end_us, false);
     if (!process->step_is_open)
         return;
     struct step *step = &process->model.steps.items[process->model.steps.count - 1];
@@ -186,6 +198,7 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
 /* The process's events are missing after this time. */
 static void cut_step(struct process_tracker *process, uint64_t end_us)
 {
+    evaluation_end(&process->model.stepping, end_us, true);
     if (!process->step_is_open)
         return;
     process->model.steps.items[process->model.steps.count - 1].cut = true;
@@ -202,6 +215,9 @@ static void begin_step(struct analysis *analysis, struct process_tracker *proces
     close_step(process, now->time_us);
     add_new_spaces(analysis, process);
     update_scope(analysis, process);
+    process->model.stepping.evaluating = strcmp(kind, "eval") == 0;
+    if (!process->model.stepping.source)
+        process->model.stepping.source = STEPS_API;
     if (!process->model.seen_steps++)
         process->model.first_seen_step = step.index;
     if (!now->in_scope)
@@ -217,6 +233,18 @@ static void begin_step(struct analysis *analysis, struct process_tracker *proces
     }
     if (now->scope->some_steps)
         layers_look(&process->layers, now);
+}
+
+void analysis_evaluate(struct analysis *analysis, const struct replayed_process *replayed,
+                       bool begins)
+{
+    struct process_tracker *process = replayed->user;
+    struct stepping *stepping = &process->model.stepping;
+
+    evaluation_end(stepping, process->now.time_us, false);
+    add_new_spaces(analysis, process);
+    if (begins)
+        evaluation_begin(stepping, process->spaces.items, process->spaces.count, &process->now);
 }
 
 /* Empties the levels, and takes from the ledger what it knows better than the events. */
@@ -255,7 +283,14 @@ static void resume(struct analysis *analysis, struct process_tracker *process,
 static void begin_process(struct analysis *analysis, const struct event *event)
 {
     struct process_tracker *process = must_calloc(1, sizeof(*process));
+    uint32_t number = event->process->ledger.number;
+    const struct step_plan *plan =
+        analysis->plans ? MAP_FIND(struct step_plan, analysis->plans, number) : NULL;
 
+    process->model.stepping.source = plan ? plan->source : STEPS_NONE;
+    if (analysis->request->step_at)
+        process->model.stepping.name =
+            names_copy(&analysis->model->names, analysis->request->step_at);
     process->now = (struct moment){
         .scope = &analysis->model->scope,
         .ledger = &event->process->ledger,
@@ -331,7 +366,8 @@ static void describe_process(struct process_model *model, const struct replayed_
     model->start_us = ledger->start_us;
     model->end_step = open_step_of(ledger);
     model->step_count = ledger->step_count;
-    model->stepping.source = ledger->step_count ? STEPS_API : STEPS_NONE;
+    if (ledger->step_count && !model->stepping.source)
+        model->stepping.source = STEPS_API;
     model->wrapped = replayed->wrapped;
     model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
 }
@@ -348,7 +384,9 @@ static void end_process(struct analysis *analysis, struct process_tracker *proce
         model->end_us = model->start_us;
     if (!model->seen_steps)
         model->first_seen_step = model->step_count;
+    evaluation_end(&model->stepping, process->now.time_us, !has_ended_well(status));
     close_step(process, process->now.time_us);
+    model->stepping.timing = time_steps(analysis->model, model, analysis->request->batch_size);
     set_in_scope(analysis, process, false);
     catch_up(analysis, process);
     settle_blocks(process, &replayed->blocks);

@@ -10,6 +10,13 @@ struct analysis;
 /* The request must outlive the analysis. */
 struct analysis *analysis_begin(const struct request *request);
 
+/* Before any event: a map of struct step_plan, which tells each process's source of steps. */
+void analysis_expect(struct analysis *analysis, const struct map *plans);
+
+/* Between two events of a process that is in no step: an evaluation begins, or ends. */
+void analysis_evaluate(struct analysis *analysis, const struct replayed_process *replayed,
+                       bool begins);
+
 /* Takes events as the reader gives them, and uses their processes' `user`. */
 void analysis_event(struct analysis *analysis, const struct event *event);
 

@@ -8,6 +8,7 @@ struct request {
     struct scope scope;
     bool gpu_clock;
     const char *step_at; /* or NULL */
+    uint64_t batch_size; /* samples in a step, or 0 */
 
     /* Parts of the model that only some views read, and that cost time or memory. */
     bool wants_groups;    /* every table of --by */

@@ -160,7 +160,7 @@ static char *steps_on_offer(const struct process_model *process)
     uint32_t first = process->first_seen_step, count = process->step_count;
 
     if (!count)
-        return must_strdup("no steps were marked");
+        return must_strdup("no steps were marked or found");
     if (first == count)
         return must_format("the trace has kept the begin of none of its %" PRIu32 " steps", count);
     if (process->seen_steps < count - first) {
@@ -202,6 +202,23 @@ static char *check_steps(const struct model *model)
     return message;
 }
 
+static char *check_step_name(const struct model *model)
+{
+    const char *name = NULL;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct stepping *stepping = &model->processes.items[i].stepping;
+        if (stepping->source == STEPS_NAMED || stepping->source == STEPS_API)
+            return NULL;
+        name = stepping->name;
+    }
+    return name ? must_format("--step-at %s matches nothing: no range has that name, and no "
+                              "function in the recorded stacks. --by range and --by function list "
+                              "some; MEMTRACE_STACKS=all records the stacks of small blocks too",
+                              name)
+                : NULL;
+}
+
 static char *check_clock(const struct model *model)
 {
     bool has_marks = false;
@@ -231,6 +248,8 @@ char *model_select(struct model *model, const struct selection *selection)
             keep_processes(model, "rank", selection->ranks.items, selection->ranks.count, rank_of);
     if (!message)
         message = keep_spaces(model, selection);
+    if (!message)
+        message = check_step_name(model);
     if (!message)
         message = check_steps(model);
     return message ? message : check_clock(model);

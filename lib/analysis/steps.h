@@ -26,11 +26,12 @@ struct evaluated_space {
 struct evaluation {
     uint64_t begin_us, end_us;
     uint32_t steps_before;
-    bool unfinished; /* the process, or what the trace has of it, ended there */
+    bool unfinished; /* the process died there, or what the trace has of it ends */
     ARRAY(struct evaluated_space) spaces;
 };
 
-/* Of the whole steps in scope that are of the commonest kind, or of kind train if any is. */
+/* Of the whole steps in scope that are of the commonest kind, or of kind train if any is. A
+ * step that only the process's end closed is left out. */
 struct step_timing {
     uint32_t steps; /* those after the warm-up; with 0, nothing else is known */
     uint32_t warm_up_steps;
@@ -45,7 +46,7 @@ struct step_timing {
 /* While a process is being analysed, all but `timing` is up to date. */
 struct stepping {
     enum step_source source;
-    const char *name; /* with STEPS_NAMED */
+    const char *name; /* that of --step-at, or NULL */
     bool evaluating;  /* now: within an evaluation, or within a marked step of kind eval */
     ARRAY(struct evaluation) evaluations;
     struct step_timing timing;
@@ -56,5 +57,9 @@ struct watched;
 /* For observers, from their `begin` on. `evaluating` changes before the first event that it covers.
  */
 const struct stepping *stepping_of(const struct watched *watched);
+
+/* Given a space_model's name. NULL if the space did not exist yet. */
+const struct evaluated_space *evaluated_space(const struct evaluation *evaluation,
+                                              const char *name);
 
 void stepping_clear(struct stepping *stepping);

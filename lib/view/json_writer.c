@@ -141,6 +141,12 @@ void json_put_number_or_null(struct json_writer *json, const char *key, bool kno
         json_put_null(json, key);
 }
 
+void json_put_real(struct json_writer *json, const char *key, double number)
+{
+    begin_value(json, key);
+    fprintf(json->out, "%.9g", number);
+}
+
 void json_put_flag(struct json_writer *json, const char *key, bool flag)
 {
     begin_value(json, key);

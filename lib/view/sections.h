@@ -38,6 +38,7 @@ void add_resident(struct summary *summary);
 void add_roles(struct summary *summary);
 void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);
+void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
@@ -46,7 +47,7 @@ struct finding;
 /* A row with the finding's site, if there is a finding and it has one. */
 void add_blame(struct screen *screen, const struct finding *finding);
 
-/* "100 marked steps", or "no steps". */
+/* "100 marked steps", "30 optimizer steps and 3 evaluations", or "no steps". */
 struct phrase steps_phrase(const struct process_model *process);
 
 /* " in step 3", or " after 2.50 s". */

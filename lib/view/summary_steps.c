@@ -1,13 +1,98 @@
+/* The summary's words on steps, and on what the tensors at the peak are for. */
 #include "view/sections.h"
+
+/* The lead space if it has roles, or else the first of those shown. */
+static const struct space_model *space_with_roles(const struct focus *focus)
+{
+    if (focus->lead.space && roles_are_telling(&focus->lead.space->roles))
+        return focus->lead.space;
+    for (size_t i = 0; i < focus->spaces.count; i++) {
+        if (roles_are_telling(&focus->spaces.items[i]->roles))
+            return focus->spaces.items[i];
+    }
+    return NULL;
+}
 
 void add_roles(struct summary *summary)
 {
-    (void)summary;
+    const struct space_model *space = space_with_roles(summary->focus);
+    struct screen *screen = &summary->screen;
+    const char *separator = ":";
+
+    if (!space)
+        return;
+    screen_gap(screen);
+    screen_add(screen, "%s at its peak", space_phrase(space).text);
+    for (struct roles left = space->roles;; separator = ",") {
+        enum role largest = 0;
+
+        for (enum role role = 0; role < ROLE_COUNT; role++)
+            largest = left.bytes[role] > left.bytes[largest] ? role : largest;
+        if (!left.bytes[largest])
+            break;
+        screen_add(screen, "%s %s %s", separator, role_name(largest),
+                   show_bytes(left.bytes[largest]).text);
+        left.bytes[largest] = 0;
+    }
+    screen_end_paragraph(screen, 2, 2);
+}
+
+static struct phrase counted_steps(const struct process_model *process)
+{
+    uint32_t count = process->step_count;
+
+    switch (process->stepping.source) {
+    case STEPS_NAMED:
+        return phrase_format("%s at %s", show_amount(count, "step", "steps").text,
+                             phrase_of(process->stepping.name, NAME_COLUMNS).text);
+    case STEPS_OPTIMIZER:
+        return show_amount(count, "optimizer step", "optimizer steps");
+    case STEPS_DETECTED:
+        return show_amount(count, "detected step", "detected steps");
+    default:
+        return show_amount(count, "marked step", "marked steps");
+    }
 }
 
 struct phrase steps_phrase(const struct process_model *process)
 {
+    enum step_source source = process->stepping.source;
+    size_t evaluations = process->stepping.evaluations.count;
+    bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
+
     if (!process->step_count)
         return (struct phrase){"no steps"};
-    return show_amount(process->step_count, "marked step", "marked steps");
+    return phrase_format("%s%s%s%s", counted_steps(process).text, evaluations ? " and " : "",
+                         evaluations ? show_amount(evaluations, "evaluation", "evaluations").text
+                                     : "",
+                         is_part || (evaluations && process->partial) ? " in what was kept" : "");
+}
+
+static struct phrase rate_phrase(double rate)
+{
+    return rate < 100 || rate > 1e15 ? phrase_format("%.3g", rate)
+                                     : show_count((uint64_t)(rate + 0.5));
+}
+
+void add_step_time(struct summary *summary)
+{
+    const struct step_timing *timing = &summary->focus->lead.process->stepping.timing;
+    struct screen *screen = &summary->screen;
+
+    if (!timing->steps || (!timing->batch_size && summary->room.no_charts) ||
+        (!timing->batch_size && timing->steps + timing->warm_up_steps < 2))
+        return;
+    screen_add(screen, "%s %s a step", summary->room.no_charts ? "Time:" : "  time ",
+               show_duration(timing->median_us).text);
+    if (timing->low_us != timing->high_us) {
+        screen_add(screen, " (most %s to %s)", show_duration(timing->low_us).text,
+                   show_duration(timing->high_us).text);
+    }
+    if (timing->samples_per_second > 0)
+        screen_add(screen, ", %s samples/s", rate_phrase(timing->samples_per_second).text);
+    if (timing->warm_up_steps) {
+        screen_add(screen, "; warm-up %s in %s", show_duration(timing->warm_up_us).text,
+                   show_amount(timing->warm_up_steps, "step", "steps").text);
+    }
+    screen_end_row(screen);
 }

@@ -85,6 +85,13 @@ static const char *parse_step_at(struct options *options, const char *text)
     return *text ? NULL : "expected the name of a range or a function";
 }
 
+static const char *parse_batch_size(struct options *options, const char *text)
+{
+    uint64_t *size = &options->request.batch_size;
+
+    return parse_count(text, size) && *size ? NULL : "expected a whole number from 1";
+}
+
 static const char *parse_clock(struct options *options, const char *text)
 {
     options->request.gpu_clock = strcmp(text, "gpu") == 0;
@@ -194,6 +201,7 @@ const struct option_row option_table[] = {
      "numbered from 0, and either number of a range may be left out",
      0},
     {"step-at", "NAME", parse_step_at, "begin a step at each range, or function, of this name", 0},
+    {"batch-size", "N", parse_batch_size, "the samples in one step, to show samples per second", 0},
     {"clock", "gpu", parse_clock,
      "show steps and device memory as the GPU reached them, not as the host\n"
      "issued them (--clock host); needs a run with MEMTRACE_GPU_TIME=1",

@@ -1,0 +1,27 @@
+#include "base/statistics.h"
+
+#include <stdlib.h>
+
+static int ascending(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+uint64_t median_of(uint64_t *values, size_t count)
+{
+    if (!count)
+        return 0;
+    qsort(values, count, sizeof(*values), ascending);
+
+    uint64_t low = values[(count - 1) / 2];
+    return low + (values[count / 2] - low) / 2;
+}
+
+uint64_t sorted_percentile(const uint64_t *values, size_t count, unsigned percent)
+{
+    size_t rank = (count * percent + 99) / 100;
+
+    return values[rank ? rank - 1 : 0];
+}
