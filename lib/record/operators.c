@@ -1,11 +1,210 @@
 #include "record/operators.h"
 
+#include <string.h>
+
+#include "record/own_memory.h"
+#include "record/python/frames.h"
+#include "record/stacks/capture.h"
+#include "record/stacks/table.h"
+
+/* Operators inside this many others are counted, and get no frame. */
+#define MOST_OPERATORS 12
+#define NAME_BITS 11
+#define ID_MASK ((uint64_t)SPOOL_MAX_IDS - 1)
+
+/* A loan is this plus a stack's id, so a sum of loans holds their count, and the id if that is 1.
+ */
+#define ONE_LOAN ((uint64_t)1 << 40)
+
+enum duty {
+    DUTY_NONE,
+    DUTY_LENDER,
+    DUTY_WORKER,
+};
+
+static THREAD_LOCAL struct {
+    uint32_t depth, epoch;
+    uint32_t names[MOST_OPERATORS];
+    uint8_t traits[MOST_OPERATORS];
+    uint8_t common_traits, duty;
+} operators;
+
+/* It holds ids, which mean nothing to a forked child. */
+struct shared {
+    _Atomic uint64_t loans;
+    _Atomic uint32_t standing_loan;
+    _Alignas(64) _Atomic uint64_t names[1 << NAME_BITS]; /* a text's hash above its id */
+};
+
+static struct shared *shared_state(void)
+{
+    static void *_Atomic memory;
+
+    return wiped_on_fork(&memory, sizeof(struct shared));
+}
+
+/* ---- Operators */
+
+static uint64_t fold(uint64_t hash, uint64_t word)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0x9E3779B97F4A7C15;
+
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static uint64_t hash_name(const char *name, size_t length)
+{
+    uint64_t hash = fold(0x243F6A8885A308D3, length), word = 0;
+
+    if (length < sizeof(word)) {
+        while (length--)
+            word = word << 8 | (uint8_t)name[length];
+        return fold(hash, word);
+    }
+    for (size_t at = 0; at + sizeof(word) < length; at += sizeof(word)) {
+        memcpy(&word, name + at, sizeof(word));
+        hash = fold(hash, word);
+    }
+    memcpy(&word, name + length - sizeof(word), sizeof(word));
+    return fold(hash, word);
+}
+
+/* Most operators allocate nothing, so this is what names cost. One load replaces the search through
+ * all of the process's texts. */
+static uint32_t name_id(const char *name, size_t length)
+{
+    struct shared *shared = shared_state();
+    uint64_t hash = hash_name(name, length);
+
+    if (!shared)
+        return 0;
+
+    _Atomic uint64_t *slot = &shared->names[hash % (1 << NAME_BITS)];
+    uint64_t known = atomic_load_explicit(slot, memory_order_acquire);
+    if (likely((known ^ hash) <= ID_MASK))
+        return known & ID_MASK;
+    if (!record_is_on() || !enter_hook())
+        return 0;
+
+    uint32_t id = stack_text_id(name, length);
+    leave_hook();
+    if (id)
+        atomic_store_explicit(slot, (hash & ~ID_MASK) | id, memory_order_release);
+    return id;
+}
+
+void operator_begin(const char *name, size_t length, unsigned traits)
+{
+    uint32_t depth = operators.depth;
+
+    if (depth < MOST_OPERATORS) {
+        traits |= operators.common_traits | (depth ? operators.traits[depth - 1] : 0);
+
+        /* The backward pass and optimizers turn gradients off too, but are no evaluation. */
+        if (traits & (OPERATOR_BACKWARD | OPERATOR_IN_UPDATE))
+            traits &= ~(unsigned)OPERATOR_NO_GRADIENT;
+        operators.names[depth] = name_id(name, length);
+        operators.traits[depth] = (uint8_t)traits;
+    }
+    if (!depth)
+        operators.epoch = stack_epoch();
+    operators.depth = depth + 1;
+}
+
+void operator_end(void)
+{
+    operators.depth -= operators.depth > 0;
+}
+
+bool operator_is_under_way(void)
+{
+    return operators.depth;
+}
+
+void operators_set_traits(unsigned traits)
+{
+    operators.common_traits = (uint8_t)traits;
+}
+
 uint32_t with_operators(uint32_t calls)
 {
+    if (operators.epoch != stack_epoch())
+        return calls;
+    for (uint32_t level = 0; level < operators.depth && level < MOST_OPERATORS; level++) {
+        if (operators.names[level])
+            calls = stack_push(calls, (struct frame){.kind = FRAME_OPERATOR,
+                                                     .name = operators.names[level],
+                                                     .number = operators.traits[level]});
+    }
     return calls;
+}
+
+/* ---- Work on other threads */
+
+static bool is_in_backward_pass(void)
+{
+    return operators.depth && operators.traits[0] & OPERATOR_BACKWARD;
+}
+
+/* NULL if this thread is not to lend. A backward pass within another is still the first's work. */
+static struct shared *become_lender(uint32_t *calls)
+{
+    if (is_in_backward_pass() || !record_is_on() || !enter_hook())
+        return NULL;
+    operators.duty = DUTY_LENDER;
+    *calls = stack_of_calls();
+    if (*calls == STACK_LOST)
+        *calls = 0;
+    leave_hook();
+    return shared_state();
+}
+
+/* The result also holds the epoch, since a forked child has nothing to take back. */
+uint64_t lend_calls(void)
+{
+    uint32_t calls;
+    struct shared *shared = become_lender(&calls);
+
+    if (!shared || !calls)
+        return 0;
+    atomic_fetch_add(&shared->loans, ONE_LOAN + calls);
+    return (uint64_t)stack_epoch() << 32 | calls;
+}
+
+void take_back_calls(uint64_t loan)
+{
+    operators.duty = DUTY_NONE;
+    if (loan && loan >> 32 == stack_epoch())
+        atomic_fetch_sub(&shared_state()->loans, ONE_LOAN + (uint32_t)loan);
+}
+
+void lend_calls_from_now_on(void)
+{
+    uint32_t calls;
+    struct shared *shared = become_lender(&calls);
+
+    if (shared)
+        atomic_store(&shared->standing_loan, calls);
+}
+
+void borrow_calls(void)
+{
+    if (operators.duty == DUTY_NONE && !python_is_running())
+        operators.duty = DUTY_WORKER;
 }
 
 uint32_t borrowed_calls(void)
 {
-    return 0;
+    struct shared *shared = operators.duty == DUTY_WORKER ? shared_state() : NULL;
+
+    if (!shared)
+        return 0;
+    if (is_in_backward_pass()) {
+        uint32_t calls = atomic_load(&shared->standing_loan);
+        if (calls)
+            return calls;
+    }
+
+    uint64_t loans = atomic_load(&shared->loans);
+    return loans / ONE_LOAN == 1 ? (uint32_t)loans : 0;
 }

@@ -1,7 +1,11 @@
-/* What a framework adds to a thread's stacks. Call these while muted. */
+/* What a framework adds to a thread's stacks. */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+
+/* ---- For those who compose stacks. Call these while muted. */
 
 /* Returns `calls`, which may be 0, with the frames of the operators under way in this thread. */
 uint32_t with_operators(uint32_t calls);
@@ -9,3 +13,25 @@ uint32_t with_operators(uint32_t calls);
 /* On a framework's worker thread, the calls of the thread that waits for the work, and else 0. The
  * worker's own calls go inside these. */
 uint32_t borrowed_calls(void);
+
+/* ---- For the frameworks' hooks. These take no lock and keep errno. */
+
+/* Operators nest, and an inner one has the traits of those around it too. The name is copied. */
+void operator_begin(const char *name, size_t length, unsigned traits);
+void operator_end(void);
+bool operator_is_under_way(void);
+
+/* Until this is called again, the thread's operators have these traits as well. */
+void operators_set_traits(unsigned traits);
+
+/* This thread hands work to a framework's threads, and waits. Pass what the first returned to the
+ * second. While several threads wait, nobody knows whose work a worker does, and it borrows none.
+ */
+uint64_t lend_calls(void);
+void take_back_calls(uint64_t loan);
+
+/* The same where the end of the wait cannot be seen: the latest thread to call it is the lender. */
+void lend_calls_from_now_on(void);
+
+/* Says that this thread is a worker, unless it lends its calls or is running Python. */
+void borrow_calls(void);

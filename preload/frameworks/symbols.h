@@ -9,8 +9,19 @@
 #define C10_REPORT_USAGE_SIGNED "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
 #define C10_REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define C10_REPORT_FAILURE_SIGNED "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
+#define C10_GRADIENTS_ARE_ON "_ZN3c108GradMode10is_enabledEv"
+
+/* PyTorch, in libtorch_cpu. AT_STEP_CALLBACKS came with today's layout of a callback. */
+#define AT_INIT_THREADS "_ZN2at16init_num_threadsEv"
+#define AT_ADD_CALLBACK "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
+#define AT_STEP_CALLBACKS "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE"
+#define AT_RANGE_NAME "_ZNK2at14RecordFunction4nameEv"
+#define AT_RANGE_IS_ASYNC "_ZNK2at14RecordFunction7isAsyncEv"
+#define AUTOGRAD_PREPARE_THREADS "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"
 
 /* TensorFlow, in libtensorflow_framework. */
+#define TSL_ANNOTATION                                                                             \
+    "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation27ThreadMemoryDebugAnnotationEv"
 #define BFC_ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
 #define BFC_DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
 #define BFC_ALLOCATED_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "forward.h"
+#include "record/operators.h"
 #include "record/record.h"
 #include "symbols.h"
+#include "tensorflow_operators.h"
 
 #define MAX_ALLOCATORS 64
 
@@ -23,6 +25,17 @@ static void leave(const bool *is_outermost)
 /* The cleanup also runs when an exception passes. */
 #define ENTER(is_outermost) __attribute__((cleanup(leave), unused)) bool is_outermost = depth++ == 0
 
+static void end_operator(const bool *has_begun)
+{
+    if (*has_begun)
+        operator_end();
+}
+
+/* The operator also covers what the allocator takes from the layer beneath. */
+#define NAME_OPERATOR(is_outermost, caller)                                                        \
+    __attribute__((cleanup(end_operator), unused)) bool has_operator =                             \
+        (is_outermost) && begin_tensorflow_operator(caller)
+
 /* ---- The plain allocator */
 
 static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu"};
@@ -34,6 +47,7 @@ static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu
         if (!real)                                                                                 \
             return NULL;                                                                           \
         ENTER(is_outermost);                                                                       \
+        NAME_OPERATOR(is_outermost, (const void *)real);                                           \
         void *block = real(bytes, alignment);                                                      \
         if (is_outermost && block)                                                                 \
             record_alloc(cpu_space, (uintptr_t)block, bytes);                                      \
@@ -165,6 +179,7 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
         return NULL;
 
     ENTER(is_outermost);
+    NAME_OPERATOR(is_outermost, vtable_of(self));
     void *block = real(self, alignment, bytes, attributes);
     const struct allocator *allocator = allocator_of(self);
 

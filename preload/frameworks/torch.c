@@ -5,6 +5,7 @@
 #include "forward.h"
 #include "record/record.h"
 #include "symbols.h"
+#include "torch_operators.h"
 
 /* c10::Device, which is passed by value. */
 struct device {
@@ -30,6 +31,7 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes))
     __typeof__(alloc_cpu) *real = REAL(alloc_cpu);
     if (!real)
         return NULL;
+    watch_torch_operators();
 
     /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     __attribute__((cleanup(list_if_unmet))) size_t unmet_bytes = bytes;
@@ -128,6 +130,7 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
         (void *block, int64_t change, size_t allocated, size_t reserved, struct device device))    \
     {                                                                                              \
         __typeof__(name) *real = REAL(name);                                                       \
+        watch_torch_operators();                                                                   \
         note_usage(block, change, allocated, reserved, device);                                    \
         if (real)                                                                                  \
             real(block, change, allocated, reserved, device);                                      \

@@ -1,13 +1,156 @@
 #include "record/python/frames.h"
 
+#include "record/python/interpreter.h"
+#include "record/python/places.h"
+#include "record/python/text.h"
+
+#define NEAREST_FRAMES 16
+
+enum owner {
+    OWNER_GENERATOR = 1,
+    OWNER_EVALUATOR = 3, /* and above: the frame lies on the native stack, and runs no code */
+};
+
+/* From 3.14 a frame's references carry flags in these bits. */
+#define REFERENCE_FLAGS ((uintptr_t)3)
+
+struct walk {
+    const char *frame;
+    const char *call; /* the evaluator's record, in 3.10 and 3.11 */
+};
+
+static const char *reference_at(const char *frame, unsigned offset)
+{
+    return (const char *)(size_at(frame, offset) & ~REFERENCE_FLAGS);
+}
+
+static struct walk start_walk(void)
+{
+    const struct python_layout *layout = &python.layout;
+    const char *thread = python.is_finalizing() ? NULL : python.this_thread();
+    struct walk walk = {0};
+
+    if (!thread)
+        return walk;
+
+    /* At shutdown Python frees other threads' states under them, though not their frames. So what
+     * is read from a state counts only if the shutdown has still not begun. */
+    if (layout->thread.call)
+        walk.call = pointer_at(thread, layout->thread.call);
+    if (layout->thread.frame) {
+        walk.frame = pointer_at(thread, layout->thread.frame);
+    } else {
+        atomic_thread_fence(memory_order_acquire);
+        if (walk.call && !python.is_finalizing())
+            walk.frame = pointer_at(walk.call, layout->call.frame);
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return walk.frame && !python.is_finalizing() ? walk : (struct walk){0};
+}
+
+/* The code that the frame runs, or NULL for one that sys._getframe() leaves out. */
+static inline const char *code_of(const char *frame, int32_t *position)
+{
+    const struct python_layout *layout = &python.layout;
+    const char *code = reference_at(frame, layout->frame.code);
+
+    if (layout->minor < 11) {
+        *position = int_at(frame, layout->frame.instruction) * (layout->minor == 10 ? 2 : 1);
+        return code;
+    }
+
+    uint8_t owner = (uint8_t)frame[layout->frame.owner];
+    if (owner >= OWNER_EVALUATOR || !code || pointer_at(code, OBJECT_TYPE) != python.code_type)
+        return NULL;
+    *position = (int32_t)(pointer_at(frame, layout->frame.instruction) - code - layout->code.size);
+
+    bool has_begun = *position >= 2 * int_at(code, layout->code.first_traceable);
+    return has_begun || owner == OWNER_GENERATOR ? code : NULL;
+}
+
+/* Whether a call of the evaluator reaches no further out than the walk's frame. */
+static inline bool ends_call(struct walk *walk, uintptr_t *stack_address)
+{
+    const struct python_layout *layout = &python.layout;
+
+    if (layout->minor >= 12) {
+        *stack_address = (uintptr_t)walk->frame;
+        return (uint8_t)walk->frame[layout->frame.owner] >= OWNER_EVALUATOR;
+    }
+    if (layout->minor == 11 && !walk->frame[layout->frame.is_entry])
+        return false;
+    *stack_address = (uintptr_t)walk->call;
+    if (walk->call)
+        walk->call = pointer_at(walk->call, layout->call.previous);
+    return true;
+}
+
 size_t python_frames(struct python_frame *frames, size_t capacity)
 {
-    (void)frames, (void)capacity;
-    return 0;
+    enum python_state state = atomic_load_explicit(&python.state, memory_order_acquire);
+    size_t count = 0;
+
+    if (state != PYTHON_READY) {
+        if (state == PYTHON_UNKNOWN)
+            python_notice_unknown();
+        return 0;
+    }
+    for (struct walk walk = start_walk(); walk.frame;
+         walk.frame = pointer_at(walk.frame, python.layout.frame.previous)) {
+        int32_t position;
+        uintptr_t stack_address;
+        const char *code = code_of(walk.frame, &position);
+
+        if (code && count == capacity)
+            break;
+        if (code) {
+            frames[count] = (struct python_frame){0};
+            count += python_place(code, position, &frames[count]);
+        }
+        if (ends_call(&walk, &stack_address) && count && !frames[count - 1].is_entry) {
+            frames[count - 1].is_entry = true;
+            frames[count - 1].stack_address = stack_address;
+        }
+    }
+    return count;
+}
+
+static bool is_ready(void)
+{
+    return atomic_load_explicit(&python.state, memory_order_acquire) == PYTHON_READY;
+}
+
+bool python_is_running(void)
+{
+    return is_ready() && start_walk().frame;
 }
 
 bool python_is_evaluator(uintptr_t address)
 {
-    (void)address;
-    return false;
+    return is_ready() && address - python.evaluator < python.evaluator_size;
+}
+
+static const void *first_item(const char *tuple)
+{
+    bool has_one = tuple && pointer_at(tuple, OBJECT_TYPE) == python.tuple_type &&
+                   size_at(tuple, OBJECT_LENGTH);
+
+    return has_one ? pointer_at(tuple, python.layout.tuple_items) : NULL;
+}
+
+const void *python_first_argument(const char *file, const char *function)
+{
+    const struct python_layout *layout = &python.layout;
+    const char *frame = is_ready() ? start_walk().frame : NULL;
+
+    for (unsigned count = 0; frame && count < NEAREST_FRAMES; count++) {
+        int32_t position;
+        const char *code = code_of(frame, &position);
+
+        if (code && python_string_ends_with(pointer_at(code, layout->code.name), function) &&
+            python_string_ends_with(pointer_at(code, layout->code.file), file))
+            return first_item(reference_at(frame, layout->frame.locals));
+        frame = pointer_at(frame, layout->frame.previous);
+    }
+    return NULL;
 }

@@ -21,5 +21,12 @@ struct python_frame {
  * be missing. Without a known Python, or on a thread that runs none, it returns 0 at once. */
 size_t python_frames(struct python_frame *frames, size_t capacity);
 
+/* Whether this thread has any frame. */
+bool python_is_running(void);
+
 /* Whether this code address lies in the evaluator. It serves where there is no stack address. */
 bool python_is_evaluator(uintptr_t address);
+
+/* The object that is first in `*args` of the innermost call of a function `f(*args, ...)` whose
+ * file and qualified name end like this, or NULL. Only the nearest few frames are searched. */
+const void *python_first_argument(const char *file, const char *function);

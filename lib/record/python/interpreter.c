@@ -1,0 +1,87 @@
+#include "record/python/interpreter.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "record/python/text.h"
+#include "record/stacks/table.h"
+
+struct python python;
+
+static char notice[200];
+
+static const struct python_layout *layout_of(const char *version)
+{
+    char *dot;
+    unsigned long major = strtoul(version, &dot, 10);
+
+    return *dot == '.' ? python_layout_of(major, strtoul(dot + 1, NULL, 10)) : NULL;
+}
+
+static void measure_evaluator(const void *function)
+{
+    Dl_info place;
+    const ElfW(Sym) *symbol = NULL;
+
+    if (function && dladdr1(function, &place, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+        python.evaluator = (uintptr_t)function;
+        python.evaluator_size = symbol->st_size;
+    }
+}
+
+/* Returns NULL, or the kind of build that cannot be read. */
+static const char *adopt(const char *version, void *(*find)(const char *, const void *),
+                         const void *scope)
+{
+    const struct python_layout *layout = layout_of(version);
+
+    if (!layout)
+        return "";
+    if (strstr(version, "free-threading"))
+        return "a free-threaded build of ";
+    if (find("_Py_NegativeRefcount", scope))
+        return "a debug build of ";
+
+    python.layout = *layout;
+    python.this_thread = find("PyGILState_GetThisThreadState", scope);
+    python.is_finalizing = find(layout->minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing", scope);
+    python.code_type = find("PyCode_Type", scope);
+    python.tuple_type = find("PyTuple_Type", scope);
+
+    /* The size gives away a build with other fields, such as an early preview. */
+    if (!python.this_thread || !python.is_finalizing || !python.code_type ||
+        size_at(python.code_type, TYPE_BASIC_SIZE) != layout->code.size)
+        return "this build of ";
+    measure_evaluator(find("_PyEval_EvalFrameDefault", scope));
+    python_note_first_folder();
+    return NULL;
+}
+
+void python_attach(void *(*find)(const char *symbol, const void *scope), const void *scope)
+{
+    const char *(*get_version)(void) = find("Py_GetVersion", scope);
+    enum python_state absent = PYTHON_ABSENT;
+
+    if (!get_version || !atomic_compare_exchange_strong(&python.state, &absent, PYTHON_ATTACHING))
+        return;
+
+    const char *version = get_version(), *refusal = adopt(version, find, scope);
+    if (refusal)
+        snprintf(notice, sizeof(notice),
+                 "Stacks have no Python frames, since the program runs %sPython %.*s. memtrace "
+                 "reads the ordinary builds of CPython 3.9 to 3.14.",
+                 refusal, (int)strcspn(version, " "), version);
+    atomic_store_explicit(&python.state, refusal ? PYTHON_UNKNOWN : PYTHON_READY,
+                          memory_order_release);
+}
+
+void python_notice_unknown(void)
+{
+    static _Atomic uint32_t told_in;
+    uint32_t epoch = stack_epoch();
+
+    if (epoch && atomic_load(&told_in) != epoch && atomic_exchange(&told_in, epoch) != epoch)
+        append_record(SPOOL_NOTICE, (uint64_t[]){false}, notice);
+}

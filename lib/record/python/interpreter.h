@@ -1,0 +1,34 @@
+/* The process's CPython, if it has one. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "record/python/layout.h"
+#include "record/state.h"
+
+enum python_state {
+    PYTHON_ABSENT,
+    PYTHON_ATTACHING,
+    PYTHON_UNKNOWN, /* a version or build whose frames cannot be read */
+    PYTHON_READY,
+};
+
+struct python {
+    _Atomic enum python_state state; /* stored last, with release */
+    struct python_layout layout;
+    const char *(*this_thread)(void);
+    int (*is_finalizing)(void);
+    char *code_type;
+    const char *tuple_type;
+    uintptr_t evaluator, evaluator_size;
+};
+
+extern HIDDEN struct python python;
+
+/* Adopts the interpreter whose symbols `find` gives, unless there is one already. Its library must
+ * stay loaded. Call it while muted. It takes the loader's lock. */
+void python_attach(void *(*find)(const char *symbol, const void *scope), const void *scope);
+
+/* Tells the trace, once, why it has no Python frames. Call it while muted. */
+void python_notice_unknown(void);

@@ -1,0 +1,121 @@
+/* A code object's address is no identity: Python reuses it, and its frees reach no hook. Checking
+ * an entry by the object's contents would cost ten times the rest of the walk. So the type's
+ * destructor is wrapped, to count deaths by address, and an entry holds while that count stays. */
+#include "record/python/places.h"
+
+#include "record/own_memory.h"
+#include "record/python/interpreter.h"
+#include "record/python/lines.h"
+#include "record/python/text.h"
+
+#define ENTRY_BITS 14
+#define DEATH_BITS 14
+
+/* A sequence lock: `version` is odd during a write, and a reader checks that it has not changed. */
+struct entry {
+    _Atomic uint32_t version, deaths;
+    const char *_Atomic code;
+    _Atomic int32_t position;
+    _Atomic uint32_t name, file, line;
+};
+
+#define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+/* The cache is set once the destructor is wrapped. A forked child finds it empty. */
+static struct entry *_Atomic cache;
+
+/* Relaxed, since the GIL orders a death before the next use of its address. */
+static _Atomic uint32_t deaths[1 << DEATH_BITS];
+static void (*destroy_code)(void *code);
+
+static size_t spread(uintptr_t key, unsigned bits)
+{
+    return key * 0x9E3779B97F4A7C15 >> (64 - bits);
+}
+
+static _Atomic uint32_t *deaths_at(const void *code)
+{
+    return &deaths[spread((uintptr_t)code, DEATH_BITS)];
+}
+
+static void count_death(void *code)
+{
+    atomic_fetch_add_explicit(deaths_at(code), 1, memory_order_relaxed);
+    destroy_code(code);
+}
+
+static void start_cache(void)
+{
+    static atomic_bool is_started;
+    static void *_Atomic memory;
+
+    if (atomic_exchange(&is_started, true) ||
+        !wiped_on_fork(&memory, sizeof(struct entry) << ENTRY_BITS))
+        return;
+
+    void (*_Atomic *destructor)(void *) = (void *)(python.code_type + TYPE_DESTRUCTOR);
+    destroy_code = atomic_load(destructor);
+    atomic_store(destructor, count_death);
+    atomic_store(&cache, memory);
+}
+
+static bool recall(struct entry *entry, const char *code, int32_t position,
+                   struct python_frame *frame)
+{
+    uint32_t version = atomic_load_explicit(&entry->version, memory_order_acquire);
+
+    if (LOAD(entry->code) != code || LOAD(entry->position) != position ||
+        LOAD(entry->deaths) != LOAD(*deaths_at(code)))
+        return false;
+    frame->name = LOAD(entry->name);
+    frame->file = LOAD(entry->file);
+    frame->line = LOAD(entry->line);
+    atomic_thread_fence(memory_order_acquire);
+    return LOAD(entry->version) == (version & ~1U);
+}
+
+static void remember(struct entry *entry, const char *code, int32_t position,
+                     const struct python_frame *frame)
+{
+    uint32_t version = LOAD(entry->version) & ~1U;
+
+    if (!atomic_compare_exchange_strong(&entry->version, &version, version + 1))
+        return;
+    atomic_thread_fence(memory_order_release);
+    STORE(entry->deaths, LOAD(*deaths_at(code)));
+    STORE(entry->code, code);
+    STORE(entry->position, position);
+    STORE(entry->name, frame->name);
+    STORE(entry->file, frame->file);
+    STORE(entry->line, frame->line);
+    atomic_store_explicit(&entry->version, version + 2, memory_order_release);
+}
+
+__attribute__((noinline)) static bool read_place(struct entry *entry, const char *code,
+                                                 int32_t position, struct python_frame *frame)
+{
+    /* 3.11.0 releases a frame's code before it unlinks the frame. */
+    if (!size_at(code, OBJECT_REFERENCES))
+        return false;
+    frame->name = python_name_id(pointer_at(code, python.layout.code.name));
+    frame->file = python_path_id(pointer_at(code, python.layout.code.file));
+    frame->line = python_line_at(code, position);
+    if (!entry)
+        start_cache();
+    else if (frame->name && frame->file)
+        remember(entry, code, position, frame);
+    return true;
+}
+
+bool python_place(const char *code, int32_t position, struct python_frame *frame)
+{
+    struct entry *entry = atomic_load_explicit(&cache, memory_order_acquire);
+
+    if (likely(entry)) {
+        entry += spread((uintptr_t)code + ((uintptr_t)position << 24), ENTRY_BITS);
+        if (likely(recall(entry, code, position, frame)))
+            return true;
+    }
+    return read_place(entry, code, position, frame);
+}

@@ -1,0 +1,8 @@
+/* From an instruction to its function, file and line, through a cache that all threads share. */
+#pragma once
+
+#include "record/python/frames.h"
+
+/* Fills in the frame's name, file and line. The code object must be one that this thread is
+ * running. Returns false if it is being destroyed. Call it while muted. */
+bool python_place(const char *code, int32_t position, struct python_frame *frame);

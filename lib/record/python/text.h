@@ -1,0 +1,14 @@
+/* Python's strings as texts of the trace. Call these while muted. They keep errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* These return 0 if there is no room. A relative path becomes absolute if it names a file. */
+uint32_t python_name_id(const char *string);
+uint32_t python_path_id(const char *string);
+
+/* Remembers the working folder, where relative paths still lead after the program has left it. */
+void python_note_first_folder(void);
+
+bool python_string_ends_with(const char *string, const char *ascii);

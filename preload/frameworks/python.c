@@ -1,0 +1,62 @@
+/* Finding the program's CPython. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+
+#include "../next.h"
+#include "objects.h"
+#include "record/python/interpreter.h"
+
+static void *find_globally(const char *symbol, const void *unused)
+{
+    void *earlier = earlier_symbol(symbol);
+
+    (void)unused;
+    return earlier ? earlier : next_symbol(symbol);
+}
+
+static void *find_in_library(const char *symbol, const void *path)
+{
+    return symbol_in_scope_of(path, symbol);
+}
+
+static __typeof__(pthread_condattr_setclock) *real_setclock(void)
+{
+    static void *_Atomic real;
+
+    if (!atomic_load(&real))
+        atomic_store(&real, next_symbol("pthread_condattr_setclock"));
+    return atomic_load(&real);
+}
+
+/* A program may load its interpreter at any time, and dlopen cannot be hooked without changing its
+ * search. Every CPython makes this call as it starts, and little else does. */
+EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t clock)
+{
+    int saved = errno;
+    bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT;
+    bool was_muted = record_mute();
+    __typeof__(pthread_condattr_setclock) *real = real_setclock();
+    struct object library;
+
+    /* The handle stays open, so that the library stays loaded. */
+    if (may_attach && object_named("libpython", &library) &&
+        dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD))
+        python_attach(find_in_library, library.path);
+    record_unmute(was_muted);
+    errno = saved;
+    return real ? real(attributes, clock) : ENOSYS;
+}
+
+__attribute__((constructor)) static void find_linked_interpreter(void)
+{
+    int saved = errno;
+    bool is_recording = record_is_on();
+    bool was_muted = record_mute();
+
+    real_setclock();
+    if (is_recording)
+        python_attach(find_globally, NULL);
+    record_unmute(was_muted);
+    errno = saved;
+}

@@ -1,0 +1,9 @@
+/* Sorts optimizers' updates into rounds: one for each iteration of training, however many
+ * optimizers take part in it. */
+#pragma once
+
+#include <stdint.h>
+
+/* Call these in pairs, around an update. They take no lock and keep errno. */
+void update_begin(uint64_t optimizer);
+void update_end(void);

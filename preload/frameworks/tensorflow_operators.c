@@ -1,0 +1,108 @@
+#include "tensorflow_operators.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "forward.h"
+#include "record/operators.h"
+#include "record/record.h"
+#include "record/settings.h"
+#include "symbols.h"
+
+/* The start of the note that TensorFlow keeps for its own memory profiler, running or not. The
+ * operator's name was a C string before it became a std::string_view. */
+union annotation {
+    const char *c_string;
+    struct {
+        size_t length;
+        const char *text;
+    };
+};
+
+/* No string lies at such an address, and no name is as long. */
+#define LOWEST_ADDRESS 0x10000
+
+static const union annotation *this_threads_annotation(const void *framework)
+{
+    static const union annotation *(*_Atomic get)(void);
+    static atomic_bool is_missing;
+
+    if (!get && !is_missing) {
+        get = framework_symbol(TSL_ANNOTATION, framework);
+        if (!get && !atomic_exchange(&is_missing, true))
+            record_notice("This version of TensorFlow does not tell which operator it is running, "
+                          "so its tensors have no operator names.");
+    }
+
+    /* A thread's first call may allocate. */
+    int saved = errno;
+    bool was_muted = record_mute();
+    const union annotation *annotation = get ? get() : NULL;
+    record_unmute(was_muted);
+    errno = saved;
+    return annotation;
+}
+
+static bool is_in_scope(const char *name, size_t length, const char *scope)
+{
+    const char *found = memmem(name, length, scope, strlen(scope));
+
+    return found && (found == name || found[-1] == '/');
+}
+
+static unsigned traits_of(const char *name, size_t length)
+{
+    return is_in_scope(name, length, "gradient_tape/") || is_in_scope(name, length, "gradients/")
+               ? OPERATOR_BACKWARD
+               : 0;
+}
+
+bool begin_tensorflow_operator(const void *framework)
+{
+    if (!record_is_on() || settings.stacks == STACKS_NONE)
+        return false;
+    borrow_calls();
+
+    const union annotation *annotation = this_threads_annotation(framework);
+    if (!annotation || !annotation->length)
+        return false;
+
+    bool is_view = annotation->length < LOWEST_ADDRESS;
+    const char *name = is_view ? annotation->text : annotation->c_string;
+    size_t length = is_view ? annotation->length : strlen(name);
+
+    operator_begin(name, length, traits_of(name, length));
+    return true;
+}
+
+/* ---- The calls of TensorFlow's C API that wait for its threads */
+
+static void end_loan(const uint64_t *loan)
+{
+    take_back_calls(*loan);
+}
+
+#define LEND_CALLS() __attribute__((cleanup(end_loan), unused)) uint64_t loan = lend_calls()
+
+FRAMEWORK_HOOK(void, execute, "TFE_Execute",
+               (void *operation, void *results, int *result_count, void *status))
+{
+    __typeof__(execute) *real = REAL(execute);
+    LEND_CALLS();
+
+    if (real)
+        real(operation, results, result_count, status);
+}
+
+FRAMEWORK_HOOK(void, run_session, "TF_SessionRun",
+               (void *session, const void *options, const void *inputs, const void *input_values,
+                int input_count, const void *outputs, void *output_values, int output_count,
+                const void *targets, int target_count, void *metadata, void *status))
+{
+    __typeof__(run_session) *real = REAL(run_session);
+    LEND_CALLS();
+
+    if (real)
+        real(session, options, inputs, input_values, input_count, outputs, output_values,
+             output_count, targets, target_count, metadata, status);
+}

@@ -1,0 +1,163 @@
+#include "torch_operators.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "forward.h"
+#include "objects.h"
+#include "record/operators.h"
+#include "record/record.h"
+#include "record/settings.h"
+#include "symbols.h"
+#include "torch_ranges.h"
+
+#define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
+
+/* An operator's RecordFunction is a local variable of one of the callback's nearest callers. */
+#define NEAR_ON_THE_STACK (8 << 10)
+
+enum scope {
+    SCOPE_OPERATOR = 0,
+    SCOPE_USER = 7,
+};
+
+/* at::RecordFunctionCallback. It goes by value, and zeros stand for any fields that are added. */
+struct callback {
+    void (*start)(void);
+    void (*end)(const void *range, void *context);
+    double probability;
+    bool scopes[10];
+    char zeros[94];
+};
+
+static struct {
+    const char *(*name_of)(const void *range);
+    bool (*is_async)(const void *range);
+    bool (*gradients_are_on)(void);
+} torch;
+
+/* A start callback returns an empty std::unique_ptr through a hidden pointer. */
+#if defined(__aarch64__)
+#define START_CALLBACK(name, function)                                                             \
+    __attribute__((visibility("hidden"))) void name(void);                                         \
+    __asm__(".pushsection .text\n.p2align 2\n" #name ": hint 34\nstr xzr, [x8]\nb " #function      \
+            "\n.popsection")
+#else
+#define START_CALLBACK(name, function)                                                             \
+    static void *name(void **result, const void *range)                                            \
+    {                                                                                              \
+        function(range);                                                                           \
+        *result = NULL;                                                                            \
+        return result;                                                                             \
+    }                                                                                              \
+    _Static_assert(true, "")
+#endif
+
+/* An asynchronous range, such as a collective's, is not the work of the thread that starts it. */
+__attribute__((used)) static void begin_range(const void *range)
+{
+    if (!torch.is_async(range))
+        torch_range_begin(range, torch.name_of(range));
+}
+
+static void end_range(const void *range, void *context)
+{
+    (void)context;
+    if (!torch.is_async(range))
+        torch_range_end(range);
+}
+
+/* Python code can open an operator's range too. That one lies on the heap and need not nest. */
+static inline bool is_on_the_stack(const void *range)
+{
+    return (uintptr_t)range - (uintptr_t)__builtin_frame_address(0) < NEAR_ON_THE_STACK;
+}
+
+__attribute__((used)) static void begin_operator(const void *range)
+{
+    const size_t prefix = sizeof(BACKWARD_PREFIX) - 1;
+
+    if (!is_on_the_stack(range)) {
+        begin_range(range);
+        return;
+    }
+
+    const char *name = torch.name_of(range);
+    size_t length = strlen(name);
+
+    if (length > prefix && !memcmp(name, BACKWARD_PREFIX, prefix)) {
+        borrow_calls();
+        operator_begin(name + prefix, length - prefix, OPERATOR_BACKWARD);
+    } else {
+        bool has_gradient = operator_is_under_way() || torch.gradients_are_on();
+        operator_begin(name, length, has_gradient ? 0 : OPERATOR_NO_GRADIENT);
+    }
+}
+
+static void end_operator(const void *range, void *context)
+{
+    if (is_on_the_stack(range))
+        operator_end();
+    else
+        end_range(range, context);
+}
+
+START_CALLBACK(start_range, begin_range);
+START_CALLBACK(start_operator, begin_operator);
+
+static bool add_callbacks(const void *library)
+{
+    uint64_t (*add)(struct callback) = framework_symbol(AT_ADD_CALLBACK, library);
+
+    torch.name_of = framework_symbol(AT_RANGE_NAME, library);
+    torch.is_async = framework_symbol(AT_RANGE_IS_ASYNC, library);
+    torch.gradients_are_on = framework_symbol(C10_GRADIENTS_ARE_ON, library);
+    if (!add || !torch.name_of || !torch.is_async || !torch.gradients_are_on ||
+        !framework_symbol(AT_STEP_CALLBACKS, library))
+        return false;
+
+    bool was_muted = record_mute();
+    add((struct callback){(void (*)(void))start_range, end_range, 1, .scopes[SCOPE_USER] = true});
+    if (settings.stacks != STACKS_NONE)
+        add((struct callback){(void (*)(void))start_operator, end_operator, 1,
+                              .scopes[SCOPE_OPERATOR] = true});
+    record_unmute(was_muted);
+    return true;
+}
+
+void watch_torch_operators(void)
+{
+    static atomic_bool has_tried;
+    struct object library;
+
+    if (atomic_load_explicit(&has_tried, memory_order_relaxed) || !record_is_on() ||
+        atomic_exchange(&has_tried, true))
+        return;
+
+    int saved = errno;
+    if (object_named("libtorch_cpu.so", &library) && !add_callbacks(library.dynamic))
+        record_notice("This version of PyTorch does not tell its operators in a known way, so its "
+                      "tensors have no operator names and its optimizers mark no steps.");
+    errno = saved;
+}
+
+/* `import torch` calls this. The first tensor would be too late for the operator that makes it. */
+FRAMEWORK_HOOK(void, init_threads, AT_INIT_THREADS, (void))
+{
+    __typeof__(init_threads) *real = REAL(init_threads);
+
+    if (real)
+        real();
+    watch_torch_operators();
+}
+
+/* Each backward() calls this before it hands out work. It has kept its signature, as the functions
+ * around it have not. */
+FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine))
+{
+    __typeof__(prepare_threads) *real = REAL(prepare_threads);
+
+    lend_calls_from_now_on();
+    if (real)
+        real(engine);
+}
