@@ -23,3 +23,10 @@ $(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
 	$(call step,CC) $(COMPILE) -fPIC -shared $(LDFLAGS) $< -o $@
 $(FAKES)/list_holder.so: test/frameworks/list_holder.c
 	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
+
+FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events embed_python unknown_python)
+
+$(FAKES)/list_events: $(BUILD)/obj/tool/test/frameworks/list_events.c.o $(ARCHIVE)
+	$(call step,LINK) $(LINK) $^ $(ARCHIVE_LIBS) -o $@
+$(FAKES)/%_python: test/frameworks/%_python.c
+	$(call step,CC) $(COMPILE) -rdynamic $(LDFLAGS) $< -o $@
