@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import subprocess
 import sys
 import textwrap
 from collections import Counter
@@ -61,6 +62,13 @@ def installed_python(name):
     if not (CACHE / name / "pins").exists():
         pytest.skip(f"setup has not installed {CACHE / name}; see tools/setup/frameworks")
     return CACHE / name / "bin/python"
+
+
+def listed_events(folder, prefix):
+    """The blocks in the spaces with this prefix, and the updates, whose space is empty."""
+    command = [FAKES / "list_events", folder / "trace.zst", prefix]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return [json.loads(os.fsdecode(line)) for line in lines]
 
 
 def spaces_of(result, prefix=""):
