@@ -10,3 +10,14 @@ enum grouping {
     BY_RANGE,
     GROUPING_COUNT,
 };
+
+/* As --by takes it. */
+static inline const char *grouping_name(enum grouping by)
+{
+    static const char *const names[GROUPING_COUNT] = {
+        [BY_NOTHING] = "",        [BY_LINE] = "line",   [BY_FUNCTION] = "function",
+        [BY_LIBRARY] = "library", [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+    };
+
+    return names[by];
+}

@@ -76,9 +76,14 @@ struct listing {
 struct sites {
     ARRAY(struct site_row) rows;
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
-    ARRAY(struct call) calls;                   /* with request.wants_calls; the first is the root */
-    struct listing *listing; /* with request.lines_of, if that file made blocks here; or NULL */
+    ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
+    struct listing *listing;  /* with request.lines_of, if that file made blocks here; or NULL */
 };
+
+static inline bool share_is_empty(const struct share *share)
+{
+    return !share->at_peak_bytes && !share->allocations.count && !share->allocations.bytes;
+}
 
 void share_add(struct share *sum, const struct share *part);
 

@@ -14,8 +14,8 @@
 
 bool is_installed_source(const char *path)
 {
-    static const char *const marks[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                        "/lib64/python3", "<frozen "};
+    static const char *const marks[] = {"/site-packages/", "/dist-packages/", "/lib/python3.",
+                                        "/lib64/python3.", "/lib/python3/",   "<frozen "};
 
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
         if (strstr(path, marks[i]))

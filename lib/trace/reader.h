@@ -15,6 +15,7 @@ struct replayed_process {
     /* `blocks` matches `ledger`. When false, `blocks` is empty and only the totals hold: the
      * process ended before the part that the ring kept, or damage hid its last events. */
     bool blocks_known;
+    const struct job *job; /* NULL where no trace lies behind it */
     struct stack_table stacks;
     /* From the checkpoint behind the latest EVENT_RESUME, or behind an EVENT_PROCESS_END without
      * blocks_known: what the missing events would have told of each space's peak. */

@@ -184,6 +184,7 @@ static void begin_process(struct replay_context *context, struct replay *replay,
     context->description_bytes += note_size + ledger->spaces.count * sizeof(struct space) +
                                   ledger->command.count * 4 * sizeof(char *);
     replay->begun = replay->owes_begin = true;
+    process->job = context->job;
     process->wrapped = !fresh && context->after_wrap;
     process->damaged = !fresh && !context->after_wrap;
     process->blocks_known = fresh;

@@ -1,15 +1,93 @@
+/* --by and --lines. */
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "analysis/sites.h"
+#include "analysis/sites/source_file.h"
+#include "complain.h"
 #include "outputs.h"
-#include "site_views.h"
+#include "view/screen.h"
+#include "view/site_tables.h"
+
+#define COLUMNS_IN_A_FILE 200
+#define MOST_FILES_OFFERED 5
 
 static bool is_wanted(const struct options *options)
 {
     return !options->json && (options->by || options->request.lines_of);
 }
 
+static int output_columns(void)
+{
+    struct winsize size;
+
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) || !size.ws_col)
+        return COLUMNS_IN_A_FILE;
+    return size.ws_col > SCREEN_COLUMNS ? size.ws_col : SCREEN_COLUMNS;
+}
+
+/* Those of the largest sites. The caller frees the text, which is NULL if there are none. */
+static char *files_on_offer(const struct model *model)
+{
+    struct focus focus = focus_on(model);
+    struct names files = {0};
+    char *list = NULL;
+
+    for (size_t i = 0; i < focus.spaces.count; i++) {
+        const struct sites *sites = focus.spaces.items[i]->sites;
+
+        for (size_t j = 0; j < sites->rows.count && files.texts.count < MOST_FILES_OFFERED; j++) {
+            const char *file = sites->rows.items[j].site.file;
+            size_t known = files.texts.count;
+
+            if (!file || *file == '<' || names_index(&files, file) < known)
+                continue;
+
+            char *longer = must_format("%s%s%s", list ? list : "", list ? ", " : "", file);
+            free(list);
+            list = longer;
+        }
+    }
+    names_clear(&files);
+    focus_clear(&focus);
+    return list;
+}
+
+static void complain_of_file(const char *path, const struct run *run)
+{
+    struct source_file source = source_read(path);
+    char *files = files_on_offer(run->model);
+    char *unread = source.problem ? must_format(" (and it cannot be read: %s)", source.problem)
+                                  : must_strdup("");
+
+    complain("%s: --lines %s matches no file that made a block%s; %s%s", run->title, path, unread,
+             files ? "files that did: "
+                   : "no stack names a file: that needs Python or a build with "
+                     "-g, and MEMTRACE_STACKS other than none",
+             files ? files : "");
+    free(unread);
+    free(files);
+    source_clear(&source);
+}
+
 static enum exit_status show(const struct options *options, const struct run *run)
 {
+    const char *path = options->request.lines_of;
+    struct place listed = path ? place_of_listing(run->model) : (struct place){0};
+
+    if (path && !listed.space) {
+        complain_of_file(path, run);
+        return STATUS_BAD_USAGE;
+    }
     print_title(run);
-    return print_site_views(options, run->model) ? STATUS_DONE : STATUS_FAILED;
+    if (options->by)
+        print_groups(stdout, run->model, options->by, output_columns());
+    if (options->by && path)
+        putchar('\n');
+    if (path)
+        print_listing(stdout, run->model, listed);
+    return STATUS_DONE;
 }
 
 const struct output sites_output = {.option = "--by", .is_wanted = is_wanted, .show_each = show};

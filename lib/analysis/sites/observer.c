@@ -1,24 +1,96 @@
-#include "analysis/observer.h"
-#include "analysis/sites.h"
+#include <stdlib.h>
 
-static void *begin(void *shared, const struct watched *watched)
+#include "analysis/sites/lines.h"
+#include "analysis/sites/tables.h"
+
+struct follower {
+    struct tallier tallier;
+    struct line_tracker *lines; /* or NULL */
+};
+
+static void *open_job(const struct request *request, struct model *model)
 {
-    (void)shared;
-    return watched->model;
+    (void)model;
+    if (!request->lines_of)
+        return NULL;
+
+    struct named_file *named = must_calloc(1, sizeof(*named));
+    *named = named_file_open(request->lines_of);
+    return named;
+}
+
+static void *begin(void *named, const struct watched *watched)
+{
+    struct follower *follower = must_calloc(1, sizeof(*follower));
+
+    (void)watched;
+    follower->lines = named ? lines_begin(named) : NULL;
+    return follower;
+}
+
+static void take_event(void *state, const struct watched *watched, const struct event *event)
+{
+    struct follower *follower = state;
+
+    if (event->kind == EVENT_RESUME)
+        tallier_take_holders(&follower->tallier, watched);
+    if (follower->lines)
+        lines_event(follower->lines, watched, event);
+}
+
+static void settled(void *state, const struct watched *watched, const struct settled_block *block)
+{
+    tallier_settle(&((struct follower *)state)->tallier, watched, block);
+}
+
+static void locate_failures(const struct watched *watched, struct space_model *space)
+{
+    for (size_t i = 0; i < space->failures.count; i++) {
+        struct failure *failure = &space->failures.items[i];
+
+        failure->site = locate_site(watched->locator, watched->process, failure->origin.stack);
+    }
 }
 
 static void end(void *state, const struct watched *watched, struct process_model *process)
 {
-    (void)state;
+    struct follower *follower = state;
+
+    if (!watched->process->blocks_known)
+        tallier_take_holders(&follower->tallier, watched);
+
+    struct holdings *holdings = tallier_finish(&follower->tallier, watched, process);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_model *space = &process->spaces.items[i];
-        struct share all = {.at_peak_bytes = space->peak.bytes, .allocations = space->allocations};
 
         space->sites = must_calloc(1, sizeof(*space->sites));
-        ARRAY_PUSH(space->sites->rows, (struct site_row){.share = all});
+        make_tables(space->sites, watched, &holdings[i]);
         if (watched->request->wants_calls)
-            ARRAY_PUSH(space->sites->calls, (struct call){.own = all, .total = all});
+            make_calls(space->sites, watched, &holdings[i]);
+        locate_failures(watched, space);
     }
+    if (follower->lines)
+        lines_end(follower->lines, watched, holdings, process);
+    for (size_t i = 0; i < process->spaces.count; i++)
+        free(holdings[i].list.items);
+    free(holdings);
+    free(follower);
 }
 
-const struct observer sites_observer = {.begin = begin, .end = end};
+static void close_job(void *named, const struct trace_outcome *outcome, struct model *model)
+{
+    (void)outcome;
+    (void)model;
+    if (named)
+        named_file_clear(named);
+    free(named);
+}
+
+const struct observer sites_observer = {
+    .open = open_job,
+    .begin = begin,
+    .event = take_event,
+    .settled = settled,
+    .end = end,
+    .close = close_job,
+};

@@ -1,0 +1,126 @@
+#include <stdlib.h>
+
+#include "analysis/sites/site_table.h"
+#include "analysis/sites/tables.h"
+
+struct edge {
+    uint64_t key; /* the parent and the site */
+    uint32_t child;
+};
+
+struct tree {
+    struct sites *sites;
+    const struct watched *watched;
+    struct site_table table;
+    struct map edges;
+    uint32_t *call_of_frame; /* by id, plus 1 */
+    ARRAY(uint32_t) path;
+};
+
+static uint32_t child_of(struct tree *tree, struct call call)
+{
+    uint64_t key = (uint64_t)call.parent << 32 | (site_index(&tree->table, &call.site) + 1);
+    struct edge *edge = MAP_INSERT(struct edge, &tree->edges, key);
+
+    if (!edge->child) {
+        edge->child = (uint32_t)tree->sites->calls.count;
+        ARRAY_PUSH(tree->sites->calls, call);
+    }
+    return edge->child;
+}
+
+/* Returns the innermost of the frame's calls, or the parent if it has none. */
+static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
+{
+    const struct watched *watched = tree->watched;
+    const struct stack_table *stacks = &watched->process->stacks;
+    const struct frame *frame = &stack_node(stacks, id)->frame;
+    const char *name = frame->kind == FRAME_CUT ? "..." : stack_text(stacks, frame->name);
+    struct site sites[MAX_CALLS_IN_FRAME];
+
+    if (name && (frame->kind == FRAME_CUT || frame->kind == FRAME_OPERATOR)) {
+        return child_of(tree, (struct call){
+                                  .site.function = names_copy(&watched->model->names, name),
+                                  .kind = frame->kind == FRAME_CUT ? CALL_CUT : CALL_OPERATOR,
+                                  .parent = parent,
+                              });
+    }
+    for (size_t i = locate_frame(watched->locator, watched->process, id, sites, COUNT_OF(sites));
+         i--;) {
+        struct call call = {
+            .site = sites[i],
+            .kind = frame->kind == FRAME_PYTHON ? CALL_PYTHON : CALL_NATIVE,
+            .is_users = is_users_call(watched->locator, watched->process, id, &sites[i]),
+            .parent = parent,
+        };
+        parent = child_of(tree, call);
+    }
+    return parent;
+}
+
+static uint32_t add_stack(struct tree *tree, uint32_t id)
+{
+    const struct stack_table *stacks = &tree->watched->process->stacks;
+
+    for (; !tree->call_of_frame[id]; id = stack_node(stacks, id)->parent)
+        ARRAY_PUSH(tree->path, id);
+
+    uint32_t call = tree->call_of_frame[id] - 1;
+    while (tree->path.count) {
+        id = tree->path.items[--tree->path.count];
+        call = add_frame(tree, call, id);
+        tree->call_of_frame[id] = call + 1;
+    }
+    return call;
+}
+
+static int call_order(const void *left, const void *right)
+{
+    const struct call *a = *(const struct call *const *)left,
+                      *b = *(const struct call *const *)right;
+    int order = share_compare(&a->total, &b->total);
+
+    return order ? order : site_compare(&a->site, &b->site);
+}
+
+static void link_calls(struct call *calls, size_t count)
+{
+    struct call **sorted = must_calloc(count, sizeof(struct call *));
+
+    for (size_t i = count; i--;) {
+        share_add(&calls[i].total, &calls[i].own);
+        if (i)
+            share_add(&calls[calls[i].parent].total, &calls[i].total);
+        sorted[i] = &calls[i];
+    }
+    qsort(sorted + 1, count - 1, sizeof(struct call *), call_order);
+    for (size_t i = count; --i;) {
+        struct call *parent = &calls[sorted[i]->parent];
+
+        sorted[i]->next_sibling = parent->first_child;
+        parent->first_child = (uint32_t)(sorted[i] - calls);
+    }
+    free(sorted);
+}
+
+void make_calls(struct sites *sites, const struct watched *watched, const struct holdings *holdings)
+{
+    size_t frames = watched->process->stacks.nodes.count;
+    struct tree tree = {.sites = sites, .watched = watched};
+
+    tree.call_of_frame = must_calloc(frames + 1, sizeof(uint32_t));
+    tree.call_of_frame[0] = 1;
+    ARRAY_PUSH(sites->calls, (struct call){.kind = CALL_ROOT});
+    for (size_t i = 0; i < holdings->list.count; i++) {
+        const struct holding *holding = &holdings->list.items[i];
+        uint32_t call =
+            add_stack(&tree, holding->origin.stack <= frames ? holding->origin.stack : 0);
+
+        share_add(&sites->calls.items[call].own, &holding->estimated);
+    }
+    link_calls(sites->calls.items, sites->calls.count);
+    site_table_clear(&tree.table);
+    map_clear(&tree.edges);
+    free(tree.call_of_frame);
+    free(tree.path.items);
+}

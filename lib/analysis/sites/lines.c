@@ -1,0 +1,264 @@
+#include "analysis/sites/lines.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A file of the run. Until the end, a more likely one may still turn up. */
+struct candidate {
+    uint64_t key; /* its path in the model */
+    bool is_judged;
+    enum likeness likeness;
+    struct source_proof proof;
+    uint64_t bytes; /* that it allocated; decides between equals */
+};
+
+/* The candidates' lines on a stack are a chain of these, which it shares with its callers. */
+struct link {
+    const char *file;
+    uint32_t line;
+    uint32_t place; /* the same for all links with this file and line */
+    uint32_t outer; /* a link's index, or 0 */
+};
+
+struct place {
+    uint64_t key;
+    uint32_t number;
+};
+
+/* One place in one space. */
+struct account {
+    uint64_t key;
+    const char *file;
+    uint64_t live_bytes;
+    struct line_figures figures;
+};
+
+struct line_tracker {
+    const struct named_file *named;
+    bool is_python; /* then no binary needs to be read */
+    struct names files;
+    struct map candidates, places, accounts;
+    ARRAY(struct link) links;
+    ARRAY(uint32_t) chains; /* by frame id: its innermost link */
+};
+
+struct line_tracker *lines_begin(const struct named_file *named)
+{
+    struct line_tracker *tracker = must_calloc(1, sizeof(*tracker));
+    const char *extension = strrchr(named->path, '.');
+
+    tracker->named = named;
+    tracker->is_python = extension && strcmp(extension, ".py") == 0;
+    ARRAY_PUSH(tracker->links, (struct link){0});
+    ARRAY_PUSH(tracker->chains, 0);
+    return tracker;
+}
+
+static bool is_candidate(struct line_tracker *tracker, const struct watched *watched, uint32_t id,
+                         const char *file)
+{
+    struct candidate *candidate =
+        MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file);
+
+    if (!candidate->is_judged) {
+        candidate->is_judged = true;
+        candidate->proof = locate_proof(watched->locator, watched->process, id);
+        candidate->likeness = likeness_of(tracker->named, file, candidate->proof);
+    }
+    return candidate->likeness != LIKE_NOTHING;
+}
+
+/* A line that recursion puts on a stack twice counts once. */
+static uint32_t extend_chain(struct line_tracker *tracker, uint32_t chain, const struct site *call)
+{
+    uint64_t key = (uint64_t)names_index(&tracker->files, call->file) << 32 | call->line;
+    struct place *place = MAP_INSERT(struct place, &tracker->places, key);
+
+    if (!place->number)
+        place->number = (uint32_t)tracker->places.count;
+    for (uint32_t at = chain; at; at = tracker->links.items[at].outer) {
+        if (tracker->links.items[at].place == place->number)
+            return chain;
+    }
+    ARRAY_PUSH(tracker->links, (struct link){call->file, call->line, place->number, chain});
+    return (uint32_t)tracker->links.count - 1;
+}
+
+static void chain_next_frame(struct line_tracker *tracker, const struct watched *watched)
+{
+    uint32_t id = (uint32_t)tracker->chains.count;
+    const struct stack_node *node = stack_node(&watched->process->stacks, id);
+    uint32_t chain = tracker->chains.items[node->parent];
+    struct site calls[MAX_CALLS_IN_FRAME];
+    size_t count = 0;
+
+    if (node->frame.kind == FRAME_PYTHON || !tracker->is_python)
+        count = locate_frame(watched->locator, watched->process, id, calls, COUNT_OF(calls));
+    for (size_t i = 0; i < count; i++) {
+        if (calls[i].file && calls[i].line && is_candidate(tracker, watched, id, calls[i].file))
+            chain = extend_chain(tracker, chain, &calls[i]);
+    }
+    ARRAY_PUSH(tracker->chains, chain);
+}
+
+/* The innermost link; the chain ends at one with no file. */
+static const struct link *chain_of(struct line_tracker *tracker, const struct watched *watched,
+                                   uint32_t stack)
+{
+    if (!stack_node(&watched->process->stacks, stack))
+        return tracker->links.items;
+    while (tracker->chains.count <= stack)
+        chain_next_frame(tracker, watched);
+    return &tracker->links.items[tracker->chains.items[stack]];
+}
+
+static struct account *account_of(struct line_tracker *tracker, const struct link *link,
+                                  size_t space)
+{
+    struct account *account =
+        MAP_INSERT(struct account, &tracker->accounts, (uint64_t)link->place << 32 | space);
+
+    account->file = link->file;
+    account->figures.line = link->line;
+    return account;
+}
+
+static size_t space_of_account(const struct account *account)
+{
+    return (uint32_t)account->key;
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+enum change {
+    BLOCK_MADE,
+    BLOCK_FREED,
+    BLOCK_RESTORED
+};
+
+static void follow(struct line_tracker *tracker, const struct watched *watched,
+                   const struct block *block, enum change change)
+{
+    const struct scope *scope = watched->now->scope;
+
+    if (!block->origin.stack || block->size < scope->min_size ||
+        !scope_has_step(scope, birth_step_of(block)))
+        return;
+
+    double weight = sample_weight(&watched->process->stacks, block->origin.stack, block->size);
+    uint64_t bytes =
+        weight > 1 ? (uint64_t)fmin(weight * (double)block->size, 0x1p62) : block->size;
+    for (const struct link *link = chain_of(tracker, watched, block->origin.stack); link->file;
+         link = &tracker->links.items[link->outer]) {
+        struct account *account = account_of(tracker, link, block->space);
+        struct line_figures *figures = &account->figures;
+
+        account->live_bytes += change == BLOCK_FREED ? -bytes : bytes;
+        if (change == BLOCK_FREED)
+            continue;
+        figures->increment_bytes = larger(figures->increment_bytes, account->live_bytes);
+        figures->increment_is_estimated |= weight > 1;
+        if (change == BLOCK_MADE)
+            figures->level_bytes =
+                larger(figures->level_bytes, watched->spaces[block->space].live_bytes);
+    }
+}
+
+void lines_event(struct line_tracker *tracker, const struct watched *watched,
+                 const struct event *event)
+{
+    if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
+        follow(tracker, watched, &event->freed, BLOCK_FREED);
+    if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
+        follow(tracker, watched, &event->made, BLOCK_MADE);
+    if (event->kind != EVENT_RESUME)
+        return;
+    MAP_FOR_EACH(struct account, account, &tracker->accounts)
+        account->live_bytes = 0;
+    MAP_FOR_EACH(struct block, block, &watched->process->blocks)
+        follow(tracker, watched, block, BLOCK_RESTORED);
+}
+
+static void add_shares(struct line_tracker *tracker, const struct watched *watched,
+                       const struct holdings *holdings, size_t space)
+{
+    for (size_t i = 0; i < holdings->list.count; i++) {
+        const struct holding *holding = &holdings->list.items[i];
+
+        for (const struct link *link = chain_of(tracker, watched, holding->origin.stack);
+             link->file; link = &tracker->links.items[link->outer]) {
+            share_add(&account_of(tracker, link, space)->figures.share, &holding->estimated);
+            MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)link->file)->bytes +=
+                holding->estimated.allocations.bytes;
+        }
+    }
+}
+
+static const struct candidate *likeliest(const struct line_tracker *tracker)
+{
+    const struct candidate *best = NULL;
+
+    MAP_FOR_EACH(struct candidate, other, &tracker->candidates) {
+        if (!best || other->likeness > best->likeness ||
+            (other->likeness == best->likeness && other->bytes > best->bytes))
+            best = other;
+    }
+    return best;
+}
+
+static int by_line(const void *left, const void *right)
+{
+    const struct line_figures *a = left, *b = right;
+
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+/* A line's blocks never come to more than the space, whatever a sample suggests. */
+static struct line_figures bounded(struct line_figures figures)
+{
+    if (figures.increment_is_estimated && figures.level_bytes &&
+        figures.increment_bytes > figures.level_bytes)
+        figures.increment_bytes = figures.level_bytes;
+    return figures;
+}
+
+static void make_listings(const struct line_tracker *tracker, const struct watched *watched,
+                          struct process_model *process)
+{
+    const struct candidate *chosen = likeliest(tracker);
+
+    MAP_FOR_EACH(struct account, account, &tracker->accounts) {
+        struct sites *sites = process->spaces.items[space_of_account(account)].sites;
+
+        if ((uintptr_t)account->file != chosen->key)
+            continue;
+        if (!sites->listing)
+            sites->listing =
+                listing_new(tracker->named, account->file, chosen->proof, &watched->model->names);
+        ARRAY_PUSH(sites->listing->lines, bounded(account->figures));
+    }
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct listing *listing = process->spaces.items[i].sites->listing;
+
+        if (listing)
+            qsort(listing->lines.items, listing->lines.count, sizeof(struct line_figures), by_line);
+    }
+}
+
+void lines_end(struct line_tracker *tracker, const struct watched *watched,
+               const struct holdings *holdings, struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++)
+        add_shares(tracker, watched, &holdings[i], i);
+    make_listings(tracker, watched, process);
+    names_clear(&tracker->files);
+    map_clear(&tracker->candidates);
+    map_clear(&tracker->places);
+    map_clear(&tracker->accounts);
+    free(tracker->links.items);
+    free(tracker->chains.items);
+    free(tracker);
+}

@@ -1,0 +1,13 @@
+/* Numbers the sites of one trace from 0, in order of first use. All zeros is an empty table. */
+#pragma once
+
+#include "analysis/site.h"
+#include "base/names.h"
+
+struct site_table {
+    ARRAY(struct site) sites;
+    struct map by_hash;
+};
+
+uint32_t site_index(struct site_table *table, const struct site *site);
+void site_table_clear(struct site_table *table);

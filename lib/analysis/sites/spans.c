@@ -1,0 +1,44 @@
+#include "analysis/sites/spans.h"
+
+#include <stdlib.h>
+
+#define MOST_NESTED 8 /* spans that are tried below the nearest, which may lie within another */
+
+void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value)
+{
+    if (start > 1 && start < end)
+        ARRAY_PUSH(spans->list, (struct span){start, end, value});
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    return (a->value > b->value) - (a->value < b->value);
+}
+
+void spans_sort(struct spans *spans)
+{
+    if (spans->list.count)
+        qsort(spans->list.items, spans->list.count, sizeof(struct span), by_start);
+}
+
+const struct span *spans_find(const struct spans *spans, uint64_t address)
+{
+    size_t low = 0, high = spans->list.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (spans->list.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t back = 1; back <= low && back <= MOST_NESTED; back++) {
+        if (address < spans->list.items[low - back].end)
+            return &spans->list.items[low - back];
+    }
+    return NULL;
+}

@@ -1,0 +1,214 @@
+#include "analysis/sites/tables.h"
+
+#include <stdlib.h>
+
+#include "analysis/sites/site_table.h"
+
+#define MOST_RANGES_NAMED 8 /* of one path, from the innermost */
+
+struct maker {
+    const struct watched *watched;
+    const struct holdings *holdings;
+    struct site_table sites; /* by the holdings' rows */
+};
+
+/* What one site adds to one group. */
+struct part {
+    uint64_t key;
+    uint32_t group, row;
+    const char *module;
+    uint64_t module_bytes;
+    struct share share;
+};
+
+static const char *operator_of(const struct maker *maker, uint32_t id)
+{
+    static const char backward[] = "autograd::engine::evaluate_function: ";
+    const struct stack_table *stacks = &maker->watched->process->stacks;
+    const char *chosen = NULL;
+
+    /* The outermost is the one that the user's code called; the inner ones are mostly aten::empty.
+     * PyTorch's names with a # or a space, like Optimizer.step#Adam.step, span many operators. */
+    for (const struct stack_node *node; (node = stack_node(stacks, id)); id = node->parent) {
+        const char *name = stack_text(stacks, node->frame.name);
+
+        if (node->frame.kind == FRAME_SAMPLED)
+            continue;
+        if (node->frame.kind != FRAME_OPERATOR)
+            break;
+        if (name && strncmp(name, backward, strlen(backward)) == 0)
+            name += strlen(backward);
+        if (name && (!chosen || !strpbrk(name, "# ")))
+            chosen = name;
+    }
+    return chosen ? names_copy(&maker->watched->model->names, chosen) : NULL;
+}
+
+static const char *range_of(const struct maker *maker, uint32_t id)
+{
+    const struct stack_table *stacks = &maker->watched->process->stacks;
+    const struct stack_node *node;
+    char *path = NULL;
+
+    for (int depth = 0; depth <= MOST_RANGES_NAMED && (node = stack_node(stacks, id)); depth++) {
+        const char *name = depth < MOST_RANGES_NAMED ? stack_text(stacks, node->frame.name) : "...";
+        char *longer = must_format("%s%s%s", name ? name : "", path ? " > " : "", path ? path : "");
+
+        free(path);
+        path = longer;
+        id = node->parent;
+    }
+
+    const char *copy = path ? names_copy(&maker->watched->model->names, path) : NULL;
+    free(path);
+    return copy;
+}
+
+/* A holding's group, with no share. Its site tells it from the others. */
+static struct group group_of(const struct maker *maker, const struct holding *holding,
+                             enum grouping by)
+{
+    const struct watched *watched = maker->watched;
+    struct group group = {.site = maker->sites.sites.items[holding->row]};
+
+    if (by == BY_LINE)
+        return group;
+    if (by == BY_FUNCTION) {
+        group.name = group.site.function;
+        group.site.line = 0;
+        group.site.source = NULL;
+        return group;
+    }
+    if (by == BY_LIBRARY) {
+        struct library library =
+            locate_library(watched->locator, watched->process, holding->origin.stack);
+        group.name = library.name;
+        group.module = library.module;
+    } else {
+        group.name = by == BY_OPERATOR ? operator_of(maker, holding->origin.stack)
+                                       : range_of(maker, holding->origin.range);
+    }
+    group.site = (struct site){.function = group.name};
+    return group;
+}
+
+static bool tells_more(const struct maker *maker, const struct part *a, const struct part *b)
+{
+    const struct site *left = &maker->sites.sites.items[a->row];
+    const struct site *right = &maker->sites.sites.items[b->row];
+
+    if (site_is_known(left) != site_is_known(right))
+        return site_is_known(left);
+
+    int order = share_compare(&a->share, &b->share);
+    return (order ? order : site_compare(left, right)) < 0;
+}
+
+static void name_largest_sites(const struct maker *maker, const struct map *parts,
+                               struct group *groups, size_t count)
+{
+    const struct part **largest = must_calloc(count, sizeof(const struct part *));
+
+    MAP_FOR_EACH(struct part, part, parts) {
+        if (largest[part->group] && !tells_more(maker, part, largest[part->group]))
+            continue;
+        largest[part->group] = part;
+        groups[part->group].site = maker->sites.sites.items[part->row];
+        groups[part->group].module = part->module;
+    }
+    free(largest);
+}
+
+static int group_order(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    int order = share_compare(&a->share, &b->share);
+
+    if (!order)
+        order =
+            site_compare(&(struct site){.function = a->name}, &(struct site){.function = b->name});
+    return order ? order : site_compare(&a->site, &b->site);
+}
+
+static void add_part(struct map *parts, uint32_t group, uint32_t row, const char *module,
+                     const struct share *share)
+{
+    struct part *part = MAP_INSERT(struct part, parts, (uint64_t)(group + 1) << 32 | row);
+
+    part->group = group;
+    part->row = row;
+    share_add(&part->share, share);
+    if (module && share->allocations.bytes >= part->module_bytes) {
+        part->module = module;
+        part->module_bytes = share->allocations.bytes;
+    }
+}
+
+static void make_groups(struct sites *sites, const struct maker *maker, enum grouping by)
+{
+    struct site_table keys = {0};
+    struct map parts = {0};
+
+    for (size_t i = 0; i < maker->holdings->list.count; i++) {
+        const struct holding *holding = &maker->holdings->list.items[i];
+        /* Every block has its range, with or without a stack. */
+        const struct share *share = by == BY_RANGE ? &holding->counted : &holding->estimated;
+
+        if (share_is_empty(share))
+            continue;
+
+        struct group group = group_of(maker, holding, by);
+        uint32_t index = site_index(&keys, &group.site);
+        if (index == sites->groups[by].count)
+            ARRAY_PUSH(sites->groups[by], group);
+        share_add(&sites->groups[by].items[index].share, share);
+        if (by != BY_LINE && by != BY_FUNCTION)
+            add_part(&parts, index, holding->row, group.module, share);
+    }
+    if (sites->groups[by].count) {
+        name_largest_sites(maker, &parts, sites->groups[by].items, sites->groups[by].count);
+        qsort(sites->groups[by].items, sites->groups[by].count, sizeof(struct group), group_order);
+    }
+    map_clear(&parts);
+    site_table_clear(&keys);
+}
+
+static int row_order(const void *left, const void *right)
+{
+    const struct site_row *a = left, *b = right;
+    int order = share_compare(&a->share, &b->share);
+
+    return order ? order : site_compare(&a->site, &b->site);
+}
+
+static void sort_rows(struct sites *sites)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < sites->rows.count; i++) {
+        if (!share_is_empty(&sites->rows.items[i].share))
+            sites->rows.items[kept++] = sites->rows.items[i];
+    }
+    sites->rows.count = kept;
+    if (kept)
+        qsort(sites->rows.items, kept, sizeof(struct site_row), row_order);
+}
+
+void make_tables(struct sites *sites, const struct watched *watched, struct holdings *holdings)
+{
+    struct maker maker = {.watched = watched, .holdings = holdings};
+
+    for (size_t i = 0; i < holdings->list.count; i++) {
+        struct holding *holding = &holdings->list.items[i];
+        struct site site = locate_site(watched->locator, watched->process, holding->origin.stack);
+
+        holding->row = site_index(&maker.sites, &site);
+        if (holding->row == sites->rows.count)
+            ARRAY_PUSH(sites->rows, (struct site_row){.site = site});
+        share_add(&sites->rows.items[holding->row].share, &holding->estimated);
+    }
+    sort_rows(sites);
+    for (enum grouping by = BY_LINE; watched->request->wants_groups && by < GROUPING_COUNT; by++)
+        make_groups(sites, &maker, by);
+    site_table_clear(&maker.sites);
+}

@@ -1,0 +1,11 @@
+/* Gives names to one space's holdings, and adds them up in each way that the report offers. */
+#pragma once
+
+#include "analysis/sites/holdings.h"
+
+/* Fills sites->rows, and sites->groups if they are wanted. */
+void make_tables(struct sites *sites, const struct watched *watched, struct holdings *holdings);
+
+/* Fills sites->calls. */
+void make_calls(struct sites *sites, const struct watched *watched,
+                const struct holdings *holdings);

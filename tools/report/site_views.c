@@ -1,8 +1,0 @@
-#include "site_views.h"
-
-bool print_site_views(const struct options *options, const struct model *model)
-{
-    (void)options;
-    (void)model;
-    return false;
-}
