@@ -8,6 +8,7 @@
 static const struct output *const table[] = {
     &json_output,
     &sites_output,
+    &figures_output,
 };
 
 struct outputs outputs_wanted(const struct options *options)

@@ -26,6 +26,7 @@ struct output {
 };
 
 extern const struct output json_output, sites_output, summary_output;
+extern const struct output figures_output, logs_output, export_output;
 
 /* All zeros is an empty list. */
 struct outputs {

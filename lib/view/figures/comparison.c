@@ -1,0 +1,175 @@
+/* Several runs side by side. Each is shown by one process, so nothing is summed. */
+#include <stdlib.h>
+
+#include "view/figures/parts.h"
+#include "view/file_names.h"
+
+struct entrant {
+    struct place place;
+    char *label;
+};
+
+struct contest {
+    struct album *album;
+    const struct model *model; /* any of them: they share their scope */
+    const char *title, *stem;
+    ARRAY(struct entrant) entrants;
+};
+
+static const char *doubt_about(const struct process_model *process)
+{
+    if (process->status.end == END_KILLED)
+        return " (killed)";
+    if (classes_are_guessed(process))
+        return " (no steps)";
+    return process->partial ? " (partial)" : "";
+}
+
+static void add_contest_figure(const struct contest *contest, struct plot *plot, const char *what,
+                               const char *name)
+{
+    char *title = must_format("%s: %s", contest->title, what);
+    char *note = note_on_scope(contest->model);
+
+    plot->title = title;
+    plot->note = note;
+    album_add(contest->album, plot, contest->stem, name);
+    free(note);
+    free(title);
+}
+
+static void draw_bars(const struct contest *contest)
+{
+    struct plot plot = {.y = {.label = "live memory", .unit = UNIT_BYTES}};
+    struct layer *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
+
+    for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
+        classes[class_id] =
+            plot_add(&plot, MARK_BARS, class_inks[class_id], class_labels[class_id]);
+    for (size_t i = 0; i < contest->entrants.count; i++) {
+        const struct peak_model *peak = &contest->entrants.items[i].place.space->peak;
+
+        ARRAY_PUSH(plot.categories, contest->entrants.items[i].label);
+        layer_add(peaks, (double)i, (double)peak->bytes);
+        for (int class_id = 0; class_id < CLASS_COUNT && peak->split_known; class_id++) {
+            if (class_id != CLASS_UNDECIDED || peak->class_bytes[class_id])
+                layer_add(classes[class_id], (double)i, (double)peak->class_bytes[class_id]);
+        }
+    }
+    add_contest_figure(contest, &plot, "the peak and its parts", "memory");
+}
+
+static void draw_curves(const struct contest *contest, enum curve curve, bool by_bytes)
+{
+    static const char *const titles[CURVE_COUNT] = {"all blocks", "temporary blocks",
+                                                    "persistent blocks"};
+    static const char *const names[CURVE_COUNT][2] = {
+        {"sizes", "sizes_by_bytes"},
+        {"temporary_sizes", "temporary_sizes_by_bytes"},
+        {"persistent_sizes", "persistent_sizes_by_bytes"},
+    };
+    struct plot plot = plot_of_sizes(by_bytes);
+
+    for (size_t i = 0; i < contest->entrants.count; i++) {
+        const struct entrant *entrant = &contest->entrants.items[i];
+        const struct space_model *space = entrant->place.space;
+        add_cdf(&plot, by_bytes ? &space->history->curves_by_bytes[curve] : &space->curves[curve],
+                (enum ink)i, entrant->label);
+    }
+    if (plot.layers.count)
+        add_contest_figure(contest, &plot, titles[curve], names[curve][by_bytes]);
+}
+
+static void enter(struct contest *contest, const struct named_run *run, struct place place,
+                  bool names_space)
+{
+    if (!place.space || !place.space->history)
+        return;
+    char *label = must_format("%s%s%s%s", run->name, names_space ? ", " : "",
+                              names_space ? place.space->name : "", doubt_about(place.process));
+    contest->model = run->model;
+    ARRAY_PUSH(contest->entrants, (struct entrant){place, label});
+}
+
+/* Draws it if it has two entrants, and ends it. */
+static void hold(struct contest *contest, const char *name)
+{
+    char *part = file_name_part(name);
+    char *stem = claim_name(&contest->album->stems, must_format("compare_%s", part));
+
+    contest->stem = stem;
+    if (contest->entrants.count > 1) {
+        draw_bars(contest);
+        for (enum curve curve = 0; curve < CURVE_COUNT; curve++) {
+            draw_curves(contest, curve, false);
+            draw_curves(contest, curve, true);
+        }
+    }
+    for (size_t i = 0; i < contest->entrants.count; i++)
+        free(contest->entrants.items[i].label);
+    free(contest->entrants.items);
+    free(stem);
+    free(part);
+}
+
+static struct place fullest_named(const struct model *model, const char *name)
+{
+    struct place fullest = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        for (size_t j = 0; j < process->spaces.count; j++) {
+            const struct space_model *space = &process->spaces.items[j];
+            if (space->peak.bytes > (fullest.space ? fullest.space->peak.bytes : 0) &&
+                strcmp(space->name, name) == 0)
+                fullest = (struct place){process, space};
+        }
+    }
+    return fullest;
+}
+
+static void list_spaces(struct names *names, const struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        for (size_t j = 0; j < process->spaces.count; j++)
+            names_index(names, process->spaces.items[j].name);
+    }
+}
+
+/* PyTorch's tensors and TensorFlow's lie in spaces of different names. */
+static void compare_main_spaces(struct album *album, const struct named_run *runs, size_t count)
+{
+    struct contest contest = {.album = album, .title = "Each run's main space"};
+    struct place *leads = must_calloc(count, sizeof(*leads));
+    struct names names = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        struct focus focus = focus_on(runs[i].model);
+        leads[i] = focus.lead;
+        if (focus.lead.space)
+            names_index(&names, focus.lead.space->name);
+        focus_clear(&focus);
+    }
+    for (size_t i = 0; i < count && names.texts.count > 1; i++)
+        enter(&contest, &runs[i], leads[i], true);
+    hold(&contest, "main");
+    names_clear(&names);
+    free(leads);
+}
+
+void draw_comparison(struct album *album, const struct named_run *runs, size_t count)
+{
+    struct names spaces = {0};
+
+    for (size_t i = 0; i < count; i++)
+        list_spaces(&spaces, runs[i].model);
+    for (size_t i = 0; i < spaces.texts.count; i++) {
+        struct contest contest = {.album = album, .title = spaces.texts.items[i]};
+        for (size_t j = 0; j < count; j++)
+            enter(&contest, &runs[j], fullest_named(runs[j].model, contest.title), false);
+        hold(&contest, contest.title);
+    }
+    compare_main_spaces(album, runs, count);
+    names_clear(&spaces);
+}

@@ -1,0 +1,82 @@
+/* CDFs of sizes and lifetimes. */
+#include "base/units.h"
+#include "view/figures/parts.h"
+
+struct plot plot_of_sizes(bool by_bytes)
+{
+    return (struct plot){
+        .x = {.label = "block size", .unit = UNIT_BYTES, .is_log = true},
+        .y = {.label = by_bytes ? "bytes in blocks up to this size" : "blocks up to this size",
+              .unit = UNIT_SHARE},
+    };
+}
+
+static uint64_t total_of(const struct cdf *cdf)
+{
+    struct cdf_point points[CDF_MAX_POINTS];
+    size_t count = cdf_unpack(cdf, points);
+
+    return count ? points[count - 1].blocks : 0;
+}
+
+void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char *label)
+{
+    struct cdf_point points[CDF_MAX_POINTS];
+    size_t count = cdf_unpack(cdf, points);
+
+    if (!count)
+        return;
+    struct layer *layer = plot_add(plot, MARK_STAIRS, ink, label);
+    layer_add(layer, (double)points[0].size, 0);
+    for (size_t i = 0; i < count; i++)
+        layer_add(layer, (double)points[i].size,
+                  (double)points[i].blocks / (double)points[count - 1].blocks);
+}
+
+static void draw_sizes(const struct subject *subject, const struct cdf *curves, bool by_bytes)
+{
+    /* The dots of `all` go on top, since it often follows one of the others. */
+    static const struct {
+        enum curve curve;
+        enum ink ink;
+        const char *name;
+    } lines[] = {
+        {CURVE_PERSISTENT, INK_BLUE, "persistent"},
+        {CURVE_TEMPORARY, INK_ORANGE, "temporary"},
+        {CURVE_ALL, INK_BLACK, "all"},
+    };
+    struct plot plot = plot_of_sizes(by_bytes);
+
+    if (!curves[CURVE_ALL].length)
+        return;
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        const struct cdf *cdf = &curves[lines[i].curve];
+        struct phrase total = (by_bytes ? show_bytes : show_count)(total_of(cdf));
+        add_cdf(&plot, cdf, lines[i].ink, phrase_format("%s (%s)", lines[i].name, total.text).text);
+    }
+    add_figure(subject, &plot, by_bytes ? "sizes_by_bytes" : "sizes", NULL);
+}
+
+static void draw_lifetimes(const struct subject *subject)
+{
+    const struct cdf *cdf = &subject->space->history->lifetimes;
+    uint64_t unfreed = subject->space->live_at_end.count;
+    struct plot plot = {
+        .x = {.label = "lifetime", .unit = UNIT_MICROSECONDS, .is_log = true},
+        .y = {.label = "blocks freed by this age", .unit = UNIT_SHARE},
+    };
+
+    if (!cdf->length)
+        return;
+    add_cdf(&plot, cdf, INK_BLUE, show_amount(total_of(cdf), "freed block", "freed blocks").text);
+    struct phrase remark = phrase_format("Left out: %s still live at the end.",
+                                         show_amount(unfreed, "block", "blocks").text);
+    add_figure(subject, &plot, "lifetimes", unfreed ? remark.text : NULL);
+}
+
+void draw_distributions(const struct subject *subject)
+{
+    draw_sizes(subject, subject->space->curves, false);
+    draw_sizes(subject, subject->space->history->curves_by_bytes, true);
+    draw_lifetimes(subject);
+}

@@ -1,0 +1,128 @@
+#include "view/figures/figures.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "view/figures/parts.h"
+#include "view/file_names.h"
+
+void album_add(struct album *album, struct plot *plot, const char *stem, const char *name)
+{
+    for (enum picture_format format = 0; format < PICTURE_FORMATS && !album->error; format++) {
+        if (!(album->formats & 1U << format))
+            continue;
+        char *path =
+            must_format("%s/%s_%s.%s", album->folder, stem, name, picture_extensions[format]);
+        album->error = plot_save(plot, path, format);
+        album->files += !album->error;
+        free(path);
+    }
+    plot_clear(plot);
+}
+
+void album_clear(struct album *album)
+{
+    free(album->error);
+    names_clear(&album->stems);
+}
+
+void add_figure(const struct subject *subject, struct plot *plot, const char *name,
+                const char *remark)
+{
+    char *note = must_format("%s%s%s", remark ? remark : "", remark ? " " : "", subject->note);
+
+    plot->title = plot->title ? plot->title : subject->title;
+    plot->note = note;
+    album_add(subject->album, plot, subject->stem, name);
+    free(note);
+}
+
+static void draw_space(struct album *album, struct named_run run, struct place place,
+                       const char *role, uint64_t number)
+{
+    char *name = file_name_part(run.name), *space = file_name_part(place.space->name);
+    char *stem = role ? must_format("%s_%s%" PRIu64 "_%s", name, role, number, space)
+                      : must_format("%s_%s", name, space);
+    char *title =
+        role ? must_format("%s, %s %" PRIu64 ": %s", run.name, role, number, place.space->name)
+             : must_format("%s: %s", run.name, place.space->name);
+    char *note = note_on_space(run.model, place);
+
+    stem = claim_name(&album->stems, stem);
+    struct subject subject = {album, run.model, place.process, place.space, stem, title, note};
+    draw_timeline(&subject);
+    draw_step(&subject);
+    draw_peak_by_step(&subject);
+    draw_distributions(&subject);
+    free(note);
+    free(title);
+    free(stem);
+    free(space);
+    free(name);
+}
+
+/* Names hold a pid only where they must, so that a paper's stay the same from run to run. */
+static void draw_process(struct album *album, struct named_run run,
+                         const struct process_model *process, bool leads)
+{
+    bool is_rank =
+        process->rank != NO_RANK && !process->member.is_worker && !process->member.is_launcher;
+    const char *role = is_rank ? "rank" : leads ? NULL : "pid";
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        if (space->history && (space->peak.bytes || space->allocations.count))
+            draw_space(album, run, (struct place){process, space}, role,
+                       is_rank ? (uint64_t)process->rank : process->pid);
+    }
+}
+
+struct weighed {
+    const struct process_model *process;
+    uint64_t bytes;
+};
+
+static struct weighed weighed(const struct process_model *process)
+{
+    struct weighed result = {process, 0};
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        if (space->kind != SPACE_ADDRESSES && space->peak.bytes > result.bytes)
+            result.bytes = space->peak.bytes;
+    }
+    return result;
+}
+
+static int by_steps_then_bytes(const void *left, const void *right)
+{
+    const struct weighed *a = left, *b = right;
+
+    if (!a->process->step_count != !b->process->step_count)
+        return a->process->step_count ? -1 : 1;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    return a->process < b->process ? -1 : 1;
+}
+
+void draw_run(struct album *album, struct named_run run)
+{
+    struct focus focus = focus_on(run.model);
+    struct weighed *others = must_calloc(run.model->processes.count, sizeof(*others));
+    size_t count = 0;
+
+    for (size_t i = 0; i < run.model->processes.count; i++) {
+        if (&run.model->processes.items[i] != focus.lead.process)
+            others[count++] = weighed(&run.model->processes.items[i]);
+    }
+    qsort(others, count, sizeof(*others), by_steps_then_bytes);
+    draw_process(album, run, focus.lead.process, true);
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < MAX_DRAWN_PROCESSES)
+            draw_process(album, run, others[i].process, false);
+        else
+            album->processes_left_out++;
+    }
+    free(others);
+    focus_clear(&focus);
+}

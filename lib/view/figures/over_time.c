@@ -1,0 +1,247 @@
+/* Memory over time, for the run and for one step, and its peak and floor by step. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/series.h"
+#include "base/units.h"
+#include "view/figures/parts.h"
+
+#define MAX_BOUNDARIES 50
+#define MAX_DOTTED_STEPS 50
+#define MAX_STEP_POINTS 1000
+
+/* The part of a timeline that is drawn. Its axis counts from `zero_us`. */
+struct window {
+    uint64_t begin_us, end_us, zero_us;
+};
+
+static double x_of(struct window window, uint64_t time_us)
+{
+    time_us = time_us < window.begin_us ? window.begin_us : time_us;
+    return (double)((time_us > window.end_us ? window.end_us : time_us) - window.zero_us);
+}
+
+static bool is_within(struct window window, uint64_t time_us)
+{
+    return time_us >= window.begin_us && time_us <= window.end_us;
+}
+
+/* From the bottom. Above them lies what has no class. */
+static const enum block_class stack_order[CLASS_COUNT] = {CLASS_PERSISTENT, CLASS_UNDECIDED,
+                                                          CLASS_TEMPORARY};
+
+/* The top of the lowest so many bands. */
+static uint64_t top_of(const struct level *level, int bands)
+{
+    uint64_t top = 0;
+
+    if (bands > CLASS_COUNT)
+        return level->bytes;
+    while (bands--)
+        top += level->class_bytes[stack_order[bands]];
+    return top;
+}
+
+static void add_band(struct plot *plot, const struct timeline *timeline, struct window window,
+                     int band)
+{
+    const struct level *levels = timeline->levels.items;
+    bool is_empty = true;
+
+    for (size_t i = 0; i < timeline->levels.count; i++)
+        is_empty &= top_of(&levels[i], band + 1) == top_of(&levels[i], band);
+    if (is_empty)
+        return;
+
+    struct layer *layer = band == CLASS_COUNT
+                              ? plot_add(plot, MARK_AREA, INK_SKY, "class unknown")
+                              : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
+                                         class_labels[stack_order[band]]);
+    uint64_t top = 0;
+    for (size_t i = 0; i < timeline->levels.count; i++) {
+        if (i && top == top_of(&levels[i], band + 1))
+            continue;
+        top = top_of(&levels[i], band + 1);
+        layer_add(layer, x_of(window, levels[i].time_us), (double)top);
+    }
+    layer_add(layer, x_of(window, window.end_us), (double)top);
+}
+
+static struct axis axis_of_levels(const struct space_model *space)
+{
+    return (struct axis){.label = space->kind == SPACE_ADDRESSES ? "mapped" : "live memory",
+                         .unit = UNIT_BYTES};
+}
+
+static struct plot plot_of_levels(const struct subject *subject, const struct timeline *timeline,
+                                  struct window window, const char *time_label)
+{
+    struct plot plot = {
+        .x = {.label = time_label, .unit = UNIT_MICROSECONDS},
+        .y = axis_of_levels(subject->space),
+    };
+
+    for (int band = CLASS_COUNT; band >= 0; band--)
+        add_band(&plot, timeline, window, band);
+    return plot;
+}
+
+static void add_refusals(struct plot *plot, const struct space_model *space, struct window window)
+{
+    struct layer *layer = plot_add(plot, MARK_CROSS, INK_RED, "request refused");
+
+    for (size_t i = 0; i < space->failures.count; i++) {
+        const struct failure *failure = &space->failures.items[i];
+        if (failure->outcome == OUTCOME_REFUSED && is_within(window, failure->time_us))
+            layer_add(layer, x_of(window, failure->time_us), (double)failure->live_bytes);
+    }
+}
+
+static void add_blanks(struct plot *plot, const struct history *history, struct window window)
+{
+    struct layer *layer = plot_add(plot, MARK_SPANS, INK_PURPLE, "events missing");
+
+    for (size_t i = 0; i < history->blanks.count; i++)
+        layer_add(layer, x_of(window, history->blanks.items[i].begin_us),
+                  x_of(window, history->blanks.items[i].end_us));
+}
+
+/* 1, 2, 5, 10, 20, ... */
+static size_t stride_for(size_t count, size_t room)
+{
+    static const size_t digits[] = {1, 2, 5};
+
+    for (size_t power = 1;; power *= 10) {
+        for (size_t i = 0; i < COUNT_OF(digits); i++) {
+            if (count <= room * power * digits[i])
+                return power * digits[i];
+        }
+    }
+}
+
+static void add_boundaries(struct plot *plot, const struct process_model *process,
+                           struct window window)
+{
+    size_t stride = stride_for(process->steps.count, MAX_BOUNDARIES);
+    struct phrase label = stride == 1 ? phrase_format("step begins")
+                                      : phrase_format("every %s steps", show_count(stride).text);
+    struct layer *layer = plot_add(plot, MARK_MOMENTS, INK_BLACK, label.text);
+
+    for (size_t i = 0; i < process->steps.count; i++) {
+        const struct step *step = &process->steps.items[i];
+        if (step->index % stride == 0 && is_within(window, step->begin_us))
+            layer_add(layer, x_of(window, step->begin_us), 0);
+    }
+}
+
+static void add_peak(struct plot *plot, const struct peak_model *peak, struct window window)
+{
+    struct phrase label = phrase_format("peak %s", show_bytes(peak->bytes).text);
+    bool is_shown = is_within(window, peak->time_us);
+
+    if (peak->step != NO_STEP)
+        label = phrase_format("%s in step %" PRId64, label.text, peak->step);
+    if (!is_shown)
+        label = phrase_format("%s, at %s", label.text, show_duration(peak->time_us).text);
+    layer_add(plot_add(plot, is_shown ? MARK_PEAK : MARK_LEVEL, INK_BLACK, label.text),
+              x_of(window, peak->time_us), (double)peak->bytes);
+}
+
+/* A framework takes seconds to start and to stop, in which its pool is empty. */
+static struct window window_in_use(const struct timeline *timeline)
+{
+    const struct level *levels = timeline->levels.items;
+    struct window window = {timeline->begin_us, timeline->end_us, 0};
+    size_t first = 0, end = timeline->levels.count;
+
+    while (first < end && !levels[first].bytes)
+        first++;
+    while (end > first && !levels[end - 1].bytes)
+        end--;
+    if (first == end)
+        return window;
+    uint64_t last_us = end < timeline->levels.count ? levels[end].time_us : timeline->end_us;
+    uint64_t room_us = (last_us - levels[first].time_us) / 50 + 1;
+    if (levels[first].time_us - window.begin_us > room_us)
+        window.begin_us = levels[first].time_us - room_us;
+    if (window.end_us - last_us > room_us)
+        window.end_us = last_us + room_us;
+    return window;
+}
+
+void draw_timeline(const struct subject *subject)
+{
+    const struct history *history = subject->space->history;
+    struct window window = window_in_use(&history->timeline);
+
+    if (!history->timeline.levels.count)
+        return;
+    struct plot plot = plot_of_levels(subject, &history->timeline, window, "time since the start");
+    add_blanks(&plot, history, window);
+    add_boundaries(&plot, subject->process, window);
+    add_refusals(&plot, subject->space, window);
+    add_peak(&plot, &subject->space->peak, window);
+    add_figure(subject, &plot, "timeline", NULL);
+}
+
+void draw_step(const struct subject *subject)
+{
+    const struct step_detail *detail = subject->space->history->details.items;
+
+    if (!detail)
+        return;
+    const struct timeline *timeline = &detail->timeline;
+    const struct step *step = step_numbered(subject->process, detail->index);
+    struct step_figures figures = space_during(subject->space, step);
+    struct window window = {timeline->begin_us, timeline->end_us, timeline->begin_us};
+    struct plot plot = plot_of_levels(subject, timeline, window, "time since the step began");
+    struct peak_model peak = {.bytes = figures.peak_bytes, .step = NO_STEP};
+
+    for (size_t i = timeline->levels.count; i--;) {
+        if (timeline->levels.items[i].bytes == peak.bytes)
+            peak.time_us = timeline->levels.items[i].time_us;
+    }
+    add_refusals(&plot, subject->space, window);
+    add_peak(&plot, &peak, window);
+    layer_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
+                       phrase_format("floor %s", show_bytes(figures.floor_bytes).text).text),
+              0, (double)figures.floor_bytes);
+
+    char *title = must_format("%s in step %" PRIu32 " (%s)", subject->title, step->index,
+                              step_kind(subject->model, step));
+    plot.title = title;
+    add_figure(subject, &plot, "step", step->cut ? "The rest of this step is missing." : NULL);
+    free(title);
+}
+
+void draw_peak_by_step(const struct subject *subject)
+{
+    const struct process_model *process = subject->process;
+    size_t count = process->steps.count, stride = stride_for(count, MAX_STEP_POINTS);
+    struct plot plot = {
+        .x = {.label = "step", .unit = UNIT_COUNT},
+        .y = axis_of_levels(subject->space),
+    };
+
+    if (!count)
+        return;
+    struct layer *floors = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
+    struct layer *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
+    struct layer *floor_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
+    struct layer *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
+    for (size_t first = 0; first < count; first += stride) {
+        struct step_series series = series_of(process, subject->space, first,
+                                              first + stride < count ? first + stride : count);
+        double x = process->steps.items[first].index;
+
+        layer_add(floors, x, (double)series.floors.least);
+        layer_add(peaks, x, (double)series.peaks.most);
+        if (count <= MAX_DOTTED_STEPS) {
+            layer_add(floor_dots, x, (double)series.floors.least);
+            layer_add(peak_dots, x, (double)series.peaks.most);
+        }
+    }
+    struct phrase remark = phrase_format(
+        "Each point is the highest peak or lowest floor of %s steps.", show_count(stride).text);
+    add_figure(subject, &plot, "peak_by_step", stride > 1 ? remark.text : NULL);
+}

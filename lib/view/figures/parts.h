@@ -1,0 +1,41 @@
+/* What the figures share. */
+#pragma once
+
+#include "analysis/focus.h"
+#include "analysis/history.h"
+#include "view/figures/figures.h"
+#include "view/plot/plot.h"
+
+/* One space, and where its figures go. */
+struct subject {
+    struct album *album;
+    const struct model *model;
+    const struct process_model *process;
+    const struct space_model *space;
+    const char *stem;  /* of its files' names */
+    const char *title; /* the run, the process and the space */
+    const char *note;  /* what a reader must know to trust any of its figures */
+};
+
+static const char *const class_labels[CLASS_COUNT] = {"temporary", "persistent", "undecided"};
+static const enum ink class_inks[CLASS_COUNT] = {INK_ORANGE, INK_BLUE, INK_GREY};
+
+/* Writes STEM_NAME in each format, and clears the plot. */
+void album_add(struct album *album, struct plot *plot, const char *stem, const char *name);
+
+/* The same, with the subject's title and note. The remark, if any, goes before that note. */
+void add_figure(const struct subject *subject, struct plot *plot, const char *name,
+                const char *remark);
+
+/* A plot for CDFs of sizes, and one such curve. An empty one adds nothing. */
+struct plot plot_of_sizes(bool by_bytes);
+void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char *label);
+
+void draw_timeline(const struct subject *subject);
+void draw_step(const struct subject *subject);
+void draw_peak_by_step(const struct subject *subject);
+void draw_distributions(const struct subject *subject);
+
+/* Whole sentences, or nothing. The caller frees each. */
+char *note_on_scope(const struct model *model);
+char *note_on_space(const struct model *model, struct place place);

@@ -1,0 +1,105 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "analysis/focus.h"
+#include "base/output_file.h"
+#include "base/units.h"
+#include "complain.h"
+#include "outputs.h"
+#include "view/figures/figures.h"
+#include "view/file_names.h"
+#include "written.h"
+
+static bool is_wanted(const struct options *options)
+{
+    return options->figures;
+}
+
+static char *script_of(const struct model *model)
+{
+    struct focus focus = focus_on(model);
+    const struct process_model *lead = focus.lead.process;
+
+    focus_clear(&focus);
+    return script_name(lead->command.items, lead->command.count);
+}
+
+/* "small" for small.zst and for small/trace.zst. */
+static char *name_of_trace(const char *title)
+{
+    static const char *const endings[] = {"/trace.zst", ".zst", "/"};
+    size_t length = strlen(title);
+
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        size_t ending = strlen(endings[i]);
+        if (length > ending && strcmp(title + length - ending, endings[i]) == 0)
+            return must_format("%.*s", (int)(length - ending), title);
+    }
+    return must_strdup(title);
+}
+
+/* Runs of one script are told apart by their traces' names. */
+static struct named_run *name_runs(const struct options *options, const struct run *runs,
+                                   size_t count, struct names *texts)
+{
+    struct named_run *named = must_calloc(count, sizeof(*named));
+    const char **scripts = must_calloc(count, sizeof(*scripts));
+
+    for (size_t i = 0; i < count; i++) {
+        char *script = script_of(runs[i].model);
+        scripts[i] = names_copy(texts, script);
+        free(script);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const char *given = name_given_to(options, runs[i].index);
+        char *trace = name_of_trace(runs[i].title);
+        size_t namesakes = 0;
+
+        for (size_t j = 0; j < count; j++)
+            namesakes += j != i && scripts[j] == scripts[i];
+        named[i].model = runs[i].model;
+        named[i].name = given ? given : namesakes ? names_copy(texts, trace) : scripts[i];
+        free(trace);
+    }
+    free(scripts);
+    return named;
+}
+
+static enum exit_status show(const struct options *options, const struct run *runs, size_t count)
+{
+    if (!check_detail_step(options, runs, count))
+        return STATUS_BAD_USAGE;
+
+    struct names texts = {0};
+    struct named_run *named = name_runs(options, runs, count, &texts);
+    struct album album = {
+        .folder = options->figures,
+        .formats = options->formats ? options->formats : 1U << PICTURE_PDF,
+        .error = output_make_folder(options->figures),
+    };
+    for (size_t i = 0; i < count; i++)
+        draw_run(&album, named[i]);
+    if (count > 1)
+        draw_comparison(&album, named, count);
+
+    enum exit_status status = album.error ? STATUS_FAILED : STATUS_DONE;
+    if (album.error)
+        complain("%s", album.error);
+    else
+        tell_written(options, show_amount(album.files, "figure", "figures").text, album.folder);
+    if (!album.error && album.processes_left_out)
+        complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
+                 "--pid or --rank",
+                 MAX_DRAWN_PROCESSES, album.processes_left_out);
+    album_clear(&album);
+    names_clear(&texts);
+    free(named);
+    return status;
+}
+
+const struct output figures_output = {
+    .option = "--figures",
+    .is_wanted = is_wanted,
+    .show_all = show,
+};
