@@ -18,6 +18,9 @@ SCRIPTS = ROOT / "test/frameworks"
 FAKES = BUILD / "test/frameworks"
 CACHE = Path(os.environ.get("MEMTRACE_TEST_CACHE", Path.home() / ".cache/memtrace"))
 
+# The traits of operators.
+BACKWARD, NO_GRADIENT, IN_UPDATE = 1, 2, 4
+
 # ctypes loads a library in a local scope, as Python's import does.
 PRELUDE = f"""
 import ctypes
@@ -141,6 +144,28 @@ def check_tensorflow_pool(folder, python, allocator):
     assert theirs["peak"] > theirs["current"] > 301 * 503 * 4
     assert (ours["peak"], ours["live"]) == (theirs["peak"], theirs["current"])
     assert result["warnings"] == []
+
+
+def line_of(path, text):
+    return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def check_tensorflow_operators(folder, python):
+    """The graph runs on TensorFlow's own threads, while the script waits in step()."""
+    script = SCRIPTS / "measure_tensorflow.py"
+    run([python, script], folder, env=BFC_SETTINGS["bfc_cpu_allocator_for_gpu"])
+    blocks = listed_events(folder, "tf:")
+    products = [
+        block
+        for block in blocks
+        if any(name.startswith("gradient_tape/matmul/") for name, _, _ in block["operators"])
+        and block["size"] >= 301 * 503 * 4
+    ]
+    assert len(products) >= 5
+    for block in products:
+        assert block["operators"][0][2] == BACKWARD
+        assert block["python"][-1] == ["<module>", str(script), line_of(script, ".numpy()")]
+        assert block["thread"] != blocks[0]["thread"]
 
 
 def check_keras_tensors(folder, python):

@@ -4,7 +4,12 @@ import pytest
 
 import trace_file
 from frameworks import figures, installed_python, spaces_of, warned
-from torch_standin import CAPACITY, TorchOverStandin, assert_equals_memory_stats
+from torch_standin import (
+    CAPACITY,
+    TorchOverStandin,
+    assert_backward_has_the_users_line,
+    assert_equals_memory_stats,
+)
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("torch-cuda")]
 
@@ -27,7 +32,9 @@ def test_training_equals_memory_stats_and_has_its_nvtx_ranges(tmp_path, torch):
     assert layers["other_bytes"] == 0
 
     events = trace_file.events((tmp_path / "trace.zst").read_bytes())
-    assert [event.details for event in events if event.kind == "range_push"] == ["step"] * 10
+    ranges = ["step", "Optimizer.zero_grad#Adam.zero_grad", "Optimizer.step#Adam.step"]
+    assert [event.details for event in events if event.kind == "range_push"] == ranges * 10
+    assert_backward_has_the_users_line(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from frameworks import figures, last_json, run, spaces_of
+from frameworks import BACKWARD, figures, last_json, line_of, listed_events, run, spaces_of
 from gpu import GPU, Ledger, assert_exact
 from harness import BUILD, LIBRARY, ROOT, report
 
@@ -82,3 +82,13 @@ def assert_equals_memory_stats(theirs, result, uncounted=0):
     assert device["peak"] == stats["reserved_bytes.all.peak"] + uncounted
     assert device["live"] == stats["reserved_bytes.all.current"]
     assert result["warnings"] == []
+
+
+def assert_backward_has_the_users_line(folder):
+    """On CUDA the backward pass runs on a thread of PyTorch's, which has no Python frames."""
+    script, blocks = SOURCES / "train.py", listed_events(folder, "torch:cuda")
+    backward = [b for b in blocks if b.get("operators") and b["operators"][0][2] == BACKWARD]
+    assert len(backward) >= 40
+    for block in backward:
+        assert block["thread"] != blocks[0]["thread"]
+        assert ["train", str(script), line_of(script, ".backward()")] in block["python"]

@@ -24,9 +24,12 @@ $(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
 $(FAKES)/list_holder.so: test/frameworks/list_holder.c
 	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
 
-FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events embed_python unknown_python)
+FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events embed_python unknown_python \
+    unknown/libtorch_cpu.so)
 
 $(FAKES)/list_events: $(BUILD)/obj/tool/test/frameworks/list_events.c.o $(ARCHIVE)
 	$(call step,LINK) $(LINK) $^ $(ARCHIVE_LIBS) -o $@
 $(FAKES)/%_python: test/frameworks/%_python.c
 	$(call step,CC) $(COMPILE) -rdynamic $(LDFLAGS) $< -o $@
+$(FAKES)/unknown/libtorch_cpu.so:
+	$(call step,CC) $(CC) -shared $(LDFLAGS) -x c /dev/null -o $@

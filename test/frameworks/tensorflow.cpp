@@ -5,6 +5,8 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <thread>
 #include <utility>
 
 namespace tsl
@@ -49,6 +51,30 @@ void AlignedDelete(void *block, size_t /*bytes*/, std::align_val_t /*alignment*/
 }
 
 } // namespace port
+
+namespace profiler
+{
+
+struct Annotation {
+#ifdef FAKE_OLD
+    const char *operator_name = nullptr;
+#else
+    std::string_view operator_name;
+#endif
+    long step = 12345;
+};
+
+struct ScopedMemoryDebugAnnotation {
+    static Annotation *ThreadMemoryDebugAnnotation();
+};
+
+Annotation *ScopedMemoryDebugAnnotation::ThreadMemoryDebugAnnotation()
+{
+    static thread_local Annotation annotation;
+    return &annotation;
+}
+
+} // namespace profiler
 
 struct AllocationAttributes {
     bool retry_on_failure;
@@ -131,6 +157,25 @@ void plain_sized_free(void *block)
 void plain_delete(void *block)
 {
     tsl::port::AlignedDelete(block, 0, std::align_val_t(64));
+}
+
+void run_on_worker(const char *name, size_t bytes)
+{
+    std::thread([=] {
+        tsl::profiler::ScopedMemoryDebugAnnotation::ThreadMemoryDebugAnnotation()->operator_name =
+            name;
+        plain_free(plain_malloc(bytes));
+    }).join();
+}
+
+void TFE_Execute(const char *name, const size_t *bytes, int * /*count*/, void * /*status*/)
+{
+    run_on_worker(name, *bytes);
+}
+
+void execute(const char *name, size_t bytes)
+{
+    TFE_Execute(name, &bytes, nullptr, nullptr);
 }
 
 tsl::BFCAllocator *new_pool(const char *name)

@@ -1,0 +1,153 @@
+"""Operators, ranges and optimizers' updates, and the user's line on a framework's own threads."""
+
+from collections import defaultdict
+
+import pytest
+
+from frameworks import (
+    BACKWARD,
+    IN_UPDATE,
+    NO_GRADIENT,
+    SCRIPTS,
+    check_tensorflow_operators,
+    installed_python,
+    last_json,
+    listed_events,
+    run,
+    run_fakes,
+    warned,
+)
+
+NODE = "autograd::engine::evaluate_function: "
+RANGES = ("Optimizer.", "forward", "größe", "evaluate")
+MARKS = range(1000, 1006)
+
+
+def names(frames):
+    return [name for name, _, _ in reversed(frames)]
+
+
+def described_by_the_profiler(size, scopes):
+    ranges = [name for name in scopes if name.startswith(RANGES)]
+    operators = [name for name in scopes if name not in ranges]
+    traits = NO_GRADIENT if "evaluate" in ranges else 0
+    if "Optimizer.step#Adam.step" in ranges:
+        traits = IN_UPDATE
+    if operators and operators[0].startswith(NODE):
+        node = operators[0].removeprefix(NODE)
+        traits, operators = BACKWARD, [node, *(name for name in operators[1:] if name != node)]
+    return size, ranges, operators, {traits for _ in operators}
+
+
+def test_each_tensor_has_the_operators_and_ranges_that_the_profiler_shows(tmp_path, torch_python):
+    theirs = last_json(run([torch_python, SCRIPTS / "profile_operators.py"], tmp_path))
+    first, *tensors = [event for event in listed_events(tmp_path, "torch:") if event["space"]]
+    ours = [
+        (
+            tensor["size"],
+            names(tensor["ranges"]),
+            names(tensor["operators"]),
+            {traits for _, _, traits in tensor["operators"]},
+        )
+        for tensor in tensors
+    ]
+    assert names(first["operators"])[0] == "aten::ones"
+    assert ours == [described_by_the_profiler(*tensor) for tensor in theirs]
+    assert set().union(*(traits for *_, traits in ours)) == {0, BACKWARD, NO_GRADIENT, IN_UPDATE}
+
+
+def run_loops(folder, python, **env):
+    """Each loop's events."""
+    loops = last_json(run([python, SCRIPTS / "optimizer_loops.py"], folder, env=env))
+    processes = defaultdict(list)
+    for event in listed_events(folder, "torch:"):
+        processes[event["process"]].append(event)
+    return dict(zip(loops, list(processes.values())[1:], strict=True))
+
+
+def rounds_at_marks(events):
+    return [event["rounds"] for event in events if event.get("size") in MARKS]
+
+
+def updates(events):
+    return sum(not event["space"] for event in events)
+
+
+def test_each_iteration_is_one_round_also_without_stacks(tmp_path, torch_python):
+    loops = run_loops(tmp_path, torch_python, MEMTRACE_STACKS="none")
+    for name, events in loops.items():
+        assert (rounds_at_marks(events), events[-1]["rounds"]) == ([0, 1, 2, 3, 4, 5], 6), name
+        assert not any(event.get("python") or event.get("operators") for event in events)
+    assert {name: updates(events) for name, events in loops.items()} == {
+        "one": 6,
+        "three_of_one_class": 18,
+        "second_now_and_then": 8,
+        "one_after_another": 9,
+        "nested": 12,
+        "scheduled": 12,
+        "closure": 6,
+        "failing": 6,
+        "unruly_ranges": 6,
+    }
+
+
+def test_max_steps_counts_rounds_and_ranges_may_end_anywhere(tmp_path, torch_python):
+    loops = run_loops(tmp_path, torch_python, MEMTRACE_MAX_STEPS=3)
+    for name, events in loops.items():
+        assert events[-1]["rounds"] == 3, name
+    assert [updates(loops[name]) for name in ("one", "three_of_one_class")] == [3, 9]
+    assert rounds_at_marks(loops["three_of_one_class"]) == [0, 1, 2]
+
+    marks = [event for event in loops["unruly_ranges"] if event.get("size", 0) >= 1000]
+    assert [names(mark["ranges"]) for mark in marks] == [["early", "late"], [], ["next"], [], [], []]
+
+
+def test_marked_steps_take_precedence_in_max_steps(tmp_path, torch_python):
+    script = """if True:
+        import ctypes, torch
+        optimizer = torch.optim.SGD([torch.ones(3, requires_grad=True)], lr=0.1)
+        for _ in range(4):
+            ctypes.CDLL(None).memtrace_step_begin(None)
+            for _ in range(3):
+                optimizer.step()
+    """
+    run([torch_python, "-c", script], tmp_path, env={"MEMTRACE_MAX_STEPS": 2})
+    assert updates(listed_events(tmp_path, "torch:")) == 6
+
+
+def test_a_pytorch_without_callbacks_keeps_its_bytes_and_says_so(tmp_path):
+    script = """
+        fake("unknown/libtorch_cpu.so")
+        print(bool(fake("new/libc10.so").make_tensor(1001)))
+    """
+    _, result = run_fakes(tmp_path, script)
+    assert warned(result, "version of PyTorch", "no operator names")
+    assert [block["size"] for block in listed_events(tmp_path, "torch:")] == [1001]
+
+
+@pytest.mark.parametrize("version", ["old", "new"])
+def test_a_tensorflow_worker_has_its_operator_and_the_line_that_waits(tmp_path, version):
+    script = f"""
+        tf = fake("{version}/libtensorflow_framework.so.2")
+        def train():
+            tf.execute(b"gradient_tape/dense/MatMul", 1001)
+        def predict():
+            tf.execute(b"my_gradients/Relu", 1002)
+        train(), predict()
+        tf.run_on_worker(b"Prefetch", 1003), tf.plain_malloc(1004)
+    """
+    run_fakes(tmp_path, script)
+    assert [
+        (block["size"], names(block["python"])[:2], block["operators"])
+        for block in listed_events(tmp_path, "tf:")
+    ] == [
+        (1001, ["<module>", "train"], [["gradient_tape/dense/MatMul", "", BACKWARD]]),
+        (1002, ["<module>", "predict"], [["my_gradients/Relu", "", 0]]),
+        (1003, [], [["Prefetch", "", 0]]),
+        (1004, ["<module>", "Library.__getattr__.<locals>.<lambda>"], []),
+    ]
+
+
+@pytest.mark.full
+def test_tensorflows_graph_has_operators_and_the_users_line(tmp_path):
+    check_tensorflow_operators(tmp_path, installed_python("tensorflow"))

@@ -1,0 +1,37 @@
+"""Trains and evaluates under PyTorch's ordered profiler, and prints each tensor's size with the
+ranges that were open around it, outermost first."""
+
+import json
+import os
+
+import torch
+from torch.autograd import profiler_legacy
+from torch.profiler import record_function
+
+torch.set_num_threads(1)
+first = torch.ones(12345)
+
+with profiler_legacy.profile(profile_memory=True):
+    model = torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.ReLU(), torch.nn.Linear(30, 17))
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(2):
+        optimizer.zero_grad()
+        with record_function("forward"), record_function("größe"):
+            loss = model(torch.randn(16, 3, 32)).pow(2).mean()
+        loss.backward()
+        optimizer.step()
+    with record_function("evaluate"), torch.no_grad():
+        model(torch.randn(5, 3, 32))
+    with record_function("evaluate"), torch.inference_mode():
+        model(torch.randn(5, 3, 32))
+
+    tensors, ranges = [], []
+    for event in torch.autograd._disable_profiler_legacy()[0]:
+        if event.kind() == "push":
+            ranges.append(event.name())
+        elif event.kind() == "pop":
+            ranges.pop()
+        elif event.kind() == "memory_alloc" and event.cpu_memory_usage() > 0:
+            tensors.append([event.cpu_memory_usage(), list(ranges)])
+    print(json.dumps(tensors), flush=True)
+    os._exit(0)
