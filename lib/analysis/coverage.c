@@ -38,3 +38,15 @@ void describe_coverage(struct model *model, const struct trace_outcome *outcome)
         ARRAY_PUSH(model->warnings, must_strdup(note));
     }
 }
+
+bool is_notice(const struct model *model, const char *warning)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        for (size_t j = 0; j < process->notices.count; j++) {
+            if (strcmp(process->notices.items[j], warning) == 0)
+                return true;
+        }
+    }
+    return false;
+}

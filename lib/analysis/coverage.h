@@ -9,3 +9,6 @@ void describe_coverage(struct model *model, const struct trace_outcome *outcome)
 
 /* A sentence on which figures cover the whole run, or NULL if no event is missing. */
 const char *coverage_note(const struct model *model);
+
+/* Whether a warning is one of a process's notices, and so no loss. */
+bool is_notice(const struct model *model, const char *warning);

@@ -8,6 +8,9 @@
 #define LEAST_PART_OF_DEVICE 4
 #define LEAST_PART_OF_HOST 20
 
+/* A helper with less than this part of the lead's memory gets no row. */
+#define LEAST_PART_OF_LEAD 20
+
 static int compare(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
@@ -110,7 +113,7 @@ static int by_importance(const void *left, const void *right)
     return order ? order : strcmp(a->space->name, b->space->name);
 }
 
-static struct place place_of(const struct process_model *process)
+struct place main_place(const struct process_model *process)
 {
     struct ranked best = {0};
 
@@ -142,13 +145,20 @@ static void order_spaces(struct focus *focus)
 /* Positive if a is the better lead: the process that trains, and not one that only led to it. */
 static int compare_leads(struct place a, struct place b)
 {
-    int order = compare(a.space != NULL, b.space != NULL);
+    int order = compare(b.process->member.is_brief, a.process->member.is_brief);
 
+    if (!order)
+        order = compare(a.space != NULL, b.space != NULL);
     if (!order)
         order = compare(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)
         order = compare(a.process->step_count > 0, b.process->step_count > 0);
     return order ? order : compare_places(a, b);
+}
+
+int compare_as_leads(const struct process_model *a, const struct process_model *b)
+{
+    return compare_leads(main_place(a), main_place(b));
 }
 
 const char *program_of(const struct process_model *process)
@@ -167,16 +177,70 @@ static int by_fullest(const void *left, const void *right)
     return order ? order : compare(a->fullest.process->number, b->fullest.process->number);
 }
 
+static uint64_t largest_peak(const struct process_model *process)
+{
+    uint64_t largest = 0;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        if (space->kind != SPACE_ADDRESSES && space->peak.bytes > largest)
+            largest = space->peak.bytes;
+    }
+    return largest;
+}
+
+/* A shell, a compiler or Python's resource tracker. A forked worker is small too, but matters. */
+static bool is_trivial(struct place place, const struct process_model *lead)
+{
+    const struct process_model *process = place.process;
+
+    if (process->member.is_worker || process->member.role || process->step_count ||
+        tier_of(place.space) == TIER_DEVICE || last_refused(place.space))
+        return false;
+    return largest_peak(process) < largest_peak(lead) / LEAST_PART_OF_LEAD;
+}
+
+static int by_main_rank(const void *rank, const void *entry)
+{
+    return compare(*(const uint64_t *)rank, (uint64_t)((const struct rank *)entry)->main->rank);
+}
+
+static bool has_rank_row(const struct ranks *ranks, const struct process_model *process)
+{
+    uint64_t wanted = (uint64_t)process->rank;
+    const struct rank *rank = ranks->list.count > 1
+                                  ? bsearch(&wanted, ranks->list.items, ranks->list.count,
+                                            sizeof(struct rank), by_main_rank)
+                                  : NULL;
+
+    return rank && rank->main == process;
+}
+
+static uint32_t group_of(struct names *groups, const struct process_model *process)
+{
+    const struct membership *member = &process->member;
+    char *key = must_format("%c%s",
+                            member->is_launcher ? 'l'
+                            : member->is_worker ? 'w'
+                                                : '-',
+                            program_of(process));
+    uint32_t index = names_index(groups, key);
+
+    free(key);
+    return index;
+}
+
 static void group_others(struct focus *focus, const struct model *model)
 {
     struct names programs = {0};
 
     for (size_t i = 0; i < model->processes.count; i++) {
-        struct place place = place_of(&model->processes.items[i]);
-        if (place.process == focus->lead.process || !place.space)
+        struct place place = main_place(&model->processes.items[i]);
+        if (place.process == focus->lead.process || !place.space ||
+            is_trivial(place, focus->lead.process) || has_rank_row(&focus->ranks, place.process))
             continue;
 
-        uint32_t index = names_index(&programs, program_of(place.process));
+        uint32_t index = group_of(&programs, place.process);
         if (index >= focus->others.count) {
             ARRAY_PUSH(focus->others, (struct process_group){place, 1});
             continue;
@@ -225,18 +289,42 @@ static void note_troubles(struct focus *focus, const struct process_model *proce
     }
 }
 
-struct focus focus_on(const struct model *model)
+const struct process_model *lead_of(const struct model *model)
 {
-    const struct process_model *processes = model->processes.items;
-    struct focus focus = {.lead = place_of(&processes[0]), .root = &processes[0]};
+    struct place lead = main_place(&model->processes.items[0]);
 
     for (size_t i = 1; i < model->processes.count; i++) {
-        struct place place = place_of(&processes[i]);
-        if (compare_leads(place, focus.lead) > 0)
-            focus.lead = place;
-        if (focus.root->status.end == END_EXEC && processes[i].pid == focus.root->pid)
-            focus.root = &processes[i];
+        struct place place = main_place(&model->processes.items[i]);
+        int order = compare_leads(place, lead);
+
+        if (order > 0 || (!order && place.process->member.trace < lead.process->member.trace))
+            lead = place;
     }
+    return lead.process;
+}
+
+static const struct process_model *root_of(const struct model *model, uint32_t trace)
+{
+    const struct process_model *root = NULL;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        if (process->member.trace == trace &&
+            (!root || (root->status.end == END_EXEC && process->pid == root->pid)))
+            root = process;
+    }
+    return root;
+}
+
+struct focus focus_on(const struct model *model)
+{
+    const struct process_model *processes = model->processes.items, *lead = lead_of(model);
+    struct focus focus = {
+        .lead = main_place(lead),
+        .root = root_of(model, lead->member.trace),
+        .ranks = compare_ranks(model),
+    };
+
     order_spaces(&focus);
     group_others(&focus, model);
     for (size_t i = 0; i < model->processes.count; i++)
@@ -248,4 +336,5 @@ void focus_clear(struct focus *focus)
 {
     free(focus->spaces.items);
     free(focus->others.items);
+    ranks_clear(&focus->ranks);
 }

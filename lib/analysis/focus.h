@@ -1,7 +1,7 @@
 /* Decides what matters most in a model, for views that cannot show it all. */
 #pragma once
 
-#include "analysis/model.h"
+#include "analysis/ranks.h"
 
 /* A process and one of its spaces. */
 struct place {
@@ -9,7 +9,7 @@ struct place {
     const struct space_model *space; /* NULL if it has none */
 };
 
-/* Processes that run the same program. */
+/* Processes that run the same program, and are all workers, all launchers or neither. */
 struct process_group {
     struct place fullest;
     size_t count;
@@ -19,8 +19,11 @@ struct focus {
     /* The process that matters, which is not the first where that is a launcher. */
     struct place lead;
     ARRAY(const struct space_model *) spaces; /* the lead's, most important first */
-    ARRAY(struct process_group) others;       /* fullest first */
-    /* What the first process became through exec: the job ended as this did. */
+    struct ranks ranks;
+    /* Fullest first. They leave out small helpers, and with several ranks, each one's main process.
+     */
+    ARRAY(struct process_group) others;
+    /* What the first process of the lead's trace became through exec: the job ended as this did. */
     const struct process_model *root;
     size_t others_killed, others_running;    /* neither counts the lead or the root */
     uint64_t refused_count, recovered_count; /* in all processes */
@@ -32,6 +35,15 @@ struct focus {
 /* The model must hold a process, and outlive the focus. */
 struct focus focus_on(const struct model *model);
 void focus_clear(struct focus *focus);
+
+/* The model must hold a process. */
+const struct process_model *lead_of(const struct model *model);
+
+/* The process with the space that matters most in it. */
+struct place main_place(const struct process_model *process);
+
+/* Positive if `a` is the better lead. */
+int compare_as_leads(const struct process_model *a, const struct process_model *b);
 
 /* The file name of its first argument. */
 const char *program_of(const struct process_model *process);

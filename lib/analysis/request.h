@@ -17,4 +17,8 @@ struct request {
     bool has_detail_step; /* the history shows this step closely, and not a typical one */
     uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
+
+    /* Where this trace stands in its run. read_run() sets them. */
+    size_t trace_index, trace_count;
+    uint64_t origin_us;
 };

@@ -15,10 +15,11 @@ struct membership {
     uint32_t parent; /* its number in that trace, or 0; after an exec, the earlier image */
     uint32_t depth;  /* how many of its ancestors are in the trace; an exec adds none */
     enum launcher launcher;
-    const char *role; /* of a task that has no rank, such as "ps 0"; or NULL */
-    bool is_launcher; /* it has no rank or an outer launcher's, and it started ranks */
-    bool is_worker;   /* a fork that stayed the same program, or a child of multiprocessing */
-    bool is_brief;    /* its steps, sizes and sites were dropped, since no view asked for them */
+    const char *role;    /* of a task that has no rank, such as "ps 0"; or NULL */
+    bool is_launcher;    /* it started ranks, and is none of them */
+    bool has_outer_rank; /* its rank numbers the task around a launcher, such as Slurm's */
+    bool is_worker;      /* a fork that stayed the same program, or a child of multiprocessing */
+    bool is_brief;       /* its steps, sizes and sites were dropped, since no view asked for them */
 };
 
 struct run_trace {
@@ -28,6 +29,9 @@ struct run_trace {
     uint64_t origin_us;     /* the same, since the run's first trace began */
     bool complete;
 };
+
+/* Stands among a node's spaces for the sum of its processes' PSS. No space has this name. */
+#define PSS_LEVEL ""
 
 struct named_peak {
     const char *space;
@@ -66,13 +70,16 @@ enum peak_basis {
 };
 
 struct run_model {
-    const char *id;        /* the launcher's, such as "Slurm job 81.0"; or NULL */
-    uint32_t world_size;   /* or 0 if no launcher told it */
-    ARRAY(uint32_t) ranks; /* those that were traced, in order; a selection leaves them alone */
+    enum launcher launcher; /* the innermost, whose ranks these are */
+    bool is_nested;         /* it ran inside the tasks of another */
+    const char *id;         /* the launcher's, such as "Slurm job 81.0"; or NULL */
+    uint32_t world_size;    /* or 0 if no launcher told it */
+    ARRAY(uint32_t) ranks;  /* those that were traced, in order; a selection leaves them alone */
     ARRAY(struct run_trace) traces;
     ARRAY(struct run_node) nodes;
     ARRAY(struct run_gpu) gpus;
     enum peak_basis basis;
+    uint64_t peak_pss_bytes;     /* of several traces, on the same basis; else 0 */
     ARRAY(struct names) adopted; /* own the texts of the other traces */
 };
 

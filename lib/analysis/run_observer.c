@@ -9,8 +9,6 @@ struct job_state {
     struct sums sums;
     size_t processes_in_scope;
     bool sums_are_lost;
-    /* Of the innermost launcher so far. */
-    enum launcher launcher;
     const char *host; /* the first process's */
 };
 
@@ -123,13 +121,13 @@ static void note_assignment(struct job_state *job, const struct assignment *assi
 
     member->launcher = (enum launcher)assignment->launcher;
     member->role = *assignment->role ? names_copy(names, assignment->role) : NULL;
-    if (!member->launcher || (job->launcher && member->launcher > job->launcher))
+    if (!member->launcher || (run->launcher && member->launcher > run->launcher))
         return;
-    if (member->launcher != job->launcher || assignment->world_size)
+    if (assignment->world_size || member->launcher != run->launcher)
         run->world_size = assignment->world_size;
     if (*assignment->run)
         run->id = names_copy(names, assignment->run);
-    job->launcher = member->launcher;
+    run->launcher = member->launcher;
 }
 
 static void end(void *shared, const struct watched *watched, struct process_model *process)
@@ -189,12 +187,12 @@ static struct process_model *place_in_tree(struct process_model *process, const 
     return parent;
 }
 
-/* A shell that only copies an outer launcher's rank into RANK counts too, which does no harm. */
+/* A program that copies its rank into RANK for its children is no launcher. */
 static bool starts_rank(const struct process_model *parent, const struct process_model *child)
 {
-    return child->rank != NO_RANK &&
-           (parent->rank == NO_RANK ||
-            (child->member.launcher != parent->member.launcher && !parent->step_count));
+    if (child->rank == NO_RANK || child->rank == parent->rank || parent->step_count)
+        return false;
+    return parent->rank == NO_RANK || child->member.launcher != parent->member.launcher;
 }
 
 static void build_tree(struct model *model)
@@ -217,14 +215,21 @@ static void build_tree(struct model *model)
     free(parents);
 }
 
-static void list_ranks(struct model *model, enum launcher innermost)
+static void list_ranks(struct model *model)
 {
+    struct process_model *processes = model->processes.items;
+    struct run_model *run = &model->run;
+
+    for (size_t i = 0; i < model->processes.count; i++)
+        run->is_nested |= processes[i].member.is_launcher && processes[i].rank != NO_RANK;
     for (size_t i = 0; i < model->processes.count; i++) {
-        const struct process_model *process = &model->processes.items[i];
-        if (process->rank != NO_RANK && process->member.launcher == innermost)
-            ARRAY_PUSH(model->run.ranks, (uint32_t)process->rank);
+        struct membership *member = &processes[i].member;
+
+        member->has_outer_rank = run->is_nested && member->launcher > run->launcher;
+        if (processes[i].rank != NO_RANK && !member->has_outer_rank)
+            ARRAY_PUSH(run->ranks, (uint32_t)processes[i].rank);
     }
-    run_settle_ranks(&model->run);
+    run_settle_ranks(run);
 }
 
 static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
@@ -245,7 +250,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
         sums_fill_gpu(&job->sums, &run->gpus.items[i]);
     run_settle_gpus(run);
     build_tree(model);
-    list_ranks(model, job->launcher);
+    list_ranks(model);
     sums_clear(&job->sums);
     free(job);
 }

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/findings.h"
+
 #define MAX_LISTED 12
 
 /* Distinct values for a message. One more than are listed is kept, to know that there are more. */
@@ -34,12 +36,11 @@ static char *joined(const struct names *list)
 }
 
 /* Clears both lists. */
-static char *mismatch(bool found, const char *what, struct names *asked, struct names *present)
+static char *mismatch(const char *what, struct names *asked, struct names *present)
 {
     char *asked_text = joined(asked), *present_text = joined(present);
-    char *message = found ? NULL
-                          : must_format("--%s %s matches nothing; the %ss are: %s", what,
-                                        asked_text, what, present_text);
+    char *message = must_format("--%s %s matches nothing; the %ss are: %s", what, asked_text, what,
+                                present_text);
 
     free(asked_text);
     free(present_text);
@@ -48,42 +49,40 @@ static char *mismatch(bool found, const char *what, struct names *asked, struct 
     return message;
 }
 
-static int64_t pid_of(const struct process_model *process)
+static int by_value(const void *left, const void *right)
 {
-    return process->pid;
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
 }
 
-static int64_t rank_of(const struct process_model *process)
-{
-    return process->rank;
-}
-
-static char *keep_processes(struct model *model, const char *what, const uint64_t *wanted,
-                            size_t wanted_count, int64_t (*key_of)(const struct process_model *))
+static char *check_numbers(const char *what, const struct numbers *wanted,
+                           struct offered_numbers *offer)
 {
     struct names asked = {0}, present = {0};
-    size_t kept = 0;
 
-    if (!wanted_count)
+    if (!wanted->count || offer->matched)
         return NULL;
-    for (size_t i = 0; i < wanted_count; i++)
-        list_number(&asked, wanted[i]);
-    for (size_t i = 0; i < model->processes.count; i++) {
-        struct process_model *process = &model->processes.items[i];
-        int64_t key = key_of(process);
-        bool keep = false;
+    for (size_t i = 0; i < wanted->count; i++)
+        list_number(&asked, wanted->items[i]);
+    if (offer->present.count)
+        qsort(offer->present.items, offer->present.count, sizeof(uint64_t), by_value);
+    for (size_t i = 0; i < offer->present.count; i++)
+        list_number(&present, offer->present.items[i]);
+    return mismatch(what, &asked, &present);
+}
 
-        if (key >= 0)
-            list_number(&present, (uint64_t)key);
-        for (size_t j = 0; j < wanted_count; j++)
-            keep |= key >= 0 && (uint64_t)key == wanted[j];
-        if (keep)
-            model->processes.items[kept++] = *process;
-        else
-            process_model_clear(process);
-    }
-    model->processes.count = kept;
-    return mismatch(kept > 0, what, &asked, &present);
+static bool passes(const struct numbers *wanted, int64_t key, struct offered_numbers *offer)
+{
+    bool matches = !wanted->count;
+
+    if (matches || key < 0)
+        return matches;
+    ARRAY_PUSH(offer->present, (uint64_t)key);
+    for (size_t i = 0; i < wanted->count; i++)
+        matches |= (uint64_t)key == wanted->items[i];
+    offer->matched |= matches;
+    return matches;
 }
 
 static bool wants_space(const struct selection *selection, const char *name)
@@ -119,40 +118,93 @@ static void drop_unused_devices(struct process_model *process)
     process->devices.count = kept;
 }
 
-static char *keep_spaces(struct model *model, const struct selection *selection)
+static void keep_findings(struct process_model *process, const struct selection *selection)
 {
-    struct names asked = {0}, present = {0};
-    bool found = false;
+    size_t kept = 0;
 
-    if (!selection->spaces.count)
-        return NULL;
-    for (size_t i = 0; i < selection->spaces.count; i++)
-        list_text(&asked, selection->spaces.items[i]);
+    if (!process->findings)
+        return;
+    for (size_t i = 0; i < process->findings->list.count; i++) {
+        if (wants_space(selection, process->findings->list.items[i].space))
+            process->findings->list.items[kept++] = process->findings->list.items[i];
+    }
+    process->findings->list.count = kept;
+}
+
+static void keep_spaces(struct process_model *process, const struct selection *selection,
+                        struct offer *offer)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space_model *space = &process->spaces.items[i];
+        list_text(&offer->spaces, space->name);
+        if (wants_space(selection, space->name))
+            process->spaces.items[kept++] = *space;
+        else
+            space_model_clear(space);
+    }
+    process->spaces.count = kept;
+    drop_unused_devices(process);
+    keep_findings(process, selection);
+    offer->space_matched |= kept > 0;
+}
+
+void select_processes(struct model *model, const struct selection *selection, struct offer *offer)
+{
+    size_t kept = 0;
+
     for (size_t i = 0; i < model->processes.count; i++) {
         struct process_model *process = &model->processes.items[i];
-        size_t kept = 0;
 
-        for (size_t j = 0; j < process->spaces.count; j++) {
-            struct space_model *space = &process->spaces.items[j];
-            list_text(&present, space->name);
-            if (wants_space(selection, space->name))
-                process->spaces.items[kept++] = *space;
-            else
-                space_model_clear(space);
+        if (!passes(&selection->pids, process->pid, &offer->pids) ||
+            !passes(&selection->ranks, process->rank, &offer->ranks)) {
+            process_model_clear(process);
+            continue;
         }
-        process->spaces.count = kept;
-        drop_unused_devices(process);
-        found |= kept > 0;
+        if (selection->spaces.count)
+            keep_spaces(process, selection, offer);
+        model->processes.items[kept++] = *process;
     }
+    model->processes.count = kept;
+}
 
+static void keep_peaks(struct model *model, const struct selection *selection)
+{
     size_t kept = 0;
+
     for (size_t i = 0; i < model->job_peaks.count; i++) {
         if (wants_space(selection, model->job_peaks.items[i].space))
             model->job_peaks.items[kept++] = model->job_peaks.items[i];
     }
     model->job_peaks.count = kept;
+    for (size_t i = 0; i < model->run.nodes.count; i++) {
+        struct run_node *node = &model->run.nodes.items[i];
+
+        kept = 0;
+        for (size_t j = 0; j < node->peaks.count; j++) {
+            const char *space = node->peaks.items[j].space;
+            if (wants_space(selection, space) || strcmp(space, PSS_LEVEL) == 0)
+                node->peaks.items[kept++] = node->peaks.items[j];
+        }
+        node->peaks.count = kept;
+    }
+}
+
+static char *check_spaces(struct model *model, const struct selection *selection,
+                          struct offer *offer)
+{
+    struct names asked = {0};
+
+    if (!selection->spaces.count)
+        return NULL;
+    keep_peaks(model, selection);
     model->some_spaces = true;
-    return mismatch(found, "space", &asked, &present);
+    if (offer->space_matched)
+        return NULL;
+    for (size_t i = 0; i < selection->spaces.count; i++)
+        list_text(&asked, selection->spaces.items[i]);
+    return mismatch("space", &asked, &offer->spaces);
 }
 
 static char *steps_on_offer(const struct process_model *process)
@@ -238,19 +290,34 @@ static char *check_clock(const struct model *model)
                                    "allocates in stream order, with MEMTRACE_GPU_TIME=1");
 }
 
-char *model_select(struct model *model, const struct selection *selection)
+char *finish_selection(struct model *model, const struct selection *selection, struct offer *offer)
 {
-    char *message =
-        keep_processes(model, "pid", selection->pids.items, selection->pids.count, pid_of);
+    char *message = check_numbers("pid", &selection->pids, &offer->pids);
 
     if (!message)
-        message =
-            keep_processes(model, "rank", selection->ranks.items, selection->ranks.count, rank_of);
+        message = check_numbers("rank", &selection->ranks, &offer->ranks);
     if (!message)
-        message = keep_spaces(model, selection);
+        message = check_spaces(model, selection, offer);
     if (!message)
         message = check_step_name(model);
     if (!message)
         message = check_steps(model);
     return message ? message : check_clock(model);
+}
+
+void offer_clear(struct offer *offer)
+{
+    free(offer->pids.present.items);
+    free(offer->ranks.present.items);
+    names_clear(&offer->spaces);
+}
+
+char *model_select(struct model *model, const struct selection *selection)
+{
+    struct offer offer = {0};
+
+    select_processes(model, selection, &offer);
+    char *message = finish_selection(model, selection, &offer);
+    offer_clear(&offer);
+    return message;
 }

@@ -3,13 +3,36 @@
 
 #include "analysis/model.h"
 
+struct numbers {
+    uint64_t *items;
+    size_t count, capacity;
+};
+
 /* An empty list selects all. */
 struct selection {
     ARRAY(const char *) spaces;
-    ARRAY(uint64_t) pids;
-    ARRAY(uint64_t) ranks;
+    struct numbers pids, ranks;
 };
 
 /* Returns NULL, or else a message that names the option that matches nothing (the scope's steps
  * and the clock too) and what there is instead. The caller frees it. No figure changes. */
 char *model_select(struct model *model, const struct selection *selection);
+
+struct offered_numbers {
+    struct numbers present;
+    bool matched;
+};
+
+/* What there was to select from. All zeros is an empty one. */
+struct offer {
+    struct offered_numbers pids, ranks;
+    struct names spaces;
+    bool space_matched;
+};
+
+/* model_select() in two steps: the first for the model of each trace, the second for the merged
+ * one.
+ */
+void select_processes(struct model *model, const struct selection *selection, struct offer *offer);
+char *finish_selection(struct model *model, const struct selection *selection, struct offer *offer);
+void offer_clear(struct offer *offer);

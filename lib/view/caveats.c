@@ -80,18 +80,6 @@ static void add_notices(struct summary *summary)
     names_clear(&notices);
 }
 
-static bool is_notice(const struct model *model, const char *warning)
-{
-    for (size_t i = 0; i < model->processes.count; i++) {
-        const struct process_model *process = &model->processes.items[i];
-        for (size_t j = 0; j < process->notices.count; j++) {
-            if (strcmp(process->notices.items[j], warning) == 0)
-                return true;
-        }
-    }
-    return false;
-}
-
 static const char *first_loss(const struct model *model)
 {
     for (size_t i = 0; i < model->warnings.count; i++) {

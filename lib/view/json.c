@@ -173,11 +173,12 @@ static void put_lag(struct json_writer *json, const struct lag *lag)
     json_end_object(json);
 }
 
-static void put_process(struct json_writer *json, const struct model *model,
-                        const struct process_model *process)
+void put_whole_process(struct json_writer *json, const struct model *model,
+                       const struct process_model *process)
 {
     json_begin_object(json, NULL, JSON_LINES);
     put_life(json, process);
+    put_membership(json, model, process);
     json_put_number(json, "events", process->events);
     json_put_number(json, "lost_events", process->status.lost_events);
     json_put_number(json, "stall_us", process->status.stall_us);
@@ -219,7 +220,7 @@ static void put_job(struct json_writer *json, const struct model *model)
     json_end_object(json);
 }
 
-void print_json(FILE *out, const struct model *model)
+static void print_report(FILE *out, const struct model *model, struct json_store *store)
 {
     struct json_writer writer = {.out = out}, *json = &writer;
 
@@ -233,9 +234,24 @@ void print_json(FILE *out, const struct model *model)
     put_scope(json, &model->scope);
     json_put_text(json, "clock", model->on_gpu_clock ? "gpu" : "host");
     put_job(json, model);
+    put_run(json, model);
     json_begin_array(json, "processes", JSON_LINES);
-    for (size_t i = 0; i < model->processes.count && !ferror_unlocked(out); i++)
-        put_process(json, model, &model->processes.items[i]);
+    for (size_t i = 0; i < model->processes.count && !ferror_unlocked(out); i++) {
+        if (!store || !json_store_put(store, json, model, &model->processes.items[i]))
+            put_whole_process(json, model, &model->processes.items[i]);
+    }
     json_end_array(json);
     json_end_object(json);
+}
+
+void print_json(FILE *out, const struct model *model)
+{
+    print_report(out, model, NULL);
+}
+
+int print_stored_json(FILE *out, const struct model *model, struct json_store *store)
+{
+    if (!store || !json_store_error(store))
+        print_report(out, model, store);
+    return store ? json_store_error(store) : 0;
 }

@@ -3,7 +3,10 @@
 
 #include <stdio.h>
 
-#include "analysis/model.h"
+#include "view/json_store.h"
 
 /* Write errors stay in the stream. */
 void print_json(FILE *out, const struct model *model);
+
+/* The same, with the processes that the store has, if it is not NULL. Returns its error. */
+int print_stored_json(FILE *out, const struct model *model, struct json_store *store);

@@ -42,6 +42,9 @@ void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
+/* Part of add_other_processes(). There must be two ranks. */
+void add_rank_table(struct summary *summary);
+
 struct finding;
 
 /* A row with the finding's site, if there is a finding and it has one. */

@@ -1,4 +1,4 @@
-/* The summary's tables: the lead's spaces, and the other processes. */
+/* The summary's table of the lead's spaces. */
 #include <inttypes.h>
 
 #include "analysis/series.h"
@@ -170,57 +170,4 @@ void add_spaces(struct summary *summary)
     for (size_t i = 0; i < shown; i++)
         add_space_row(screen, column, lead, focus->spaces.items[i]);
     add_table_notes(summary, shown);
-}
-
-static void add_group_row(struct screen *screen, const struct process_group *group)
-{
-    const struct process_model *process = group->fullest.process;
-    const struct space_model *space = group->fullest.space;
-
-    screen_right(screen, 9, phrase_format("%s x", show_count(group->count).text).text);
-    screen_add(screen, " %s", program_phrase(process).text);
-    screen_right(screen, 41, show_size(space->peak.bytes, has_estimates(space)).text);
-    screen_add(screen, " of %s %s pid %" PRIu32, space_phrase(space).text,
-               group->count > 1 ? "at most, in" : "in", process->pid);
-    if (process->rank != NO_RANK)
-        screen_add(screen, ", rank %" PRId64, process->rank);
-    screen_end_row(screen);
-}
-
-static void add_job_peak(struct summary *summary)
-{
-    const struct model *model = summary->model;
-    const struct space_model *space = summary->focus->lead.space;
-
-    for (size_t i = 0; space && i < model->job_peaks.count; i++) {
-        if (model->job_peaks.items[i].space == space->name) {
-            screen_add(&summary->screen, " (the whole job held up to %s of %s at one instant)",
-                       show_bytes(model->job_peaks.items[i].bytes).text, space_phrase(space).text);
-        }
-    }
-}
-
-void add_other_processes(struct summary *summary)
-{
-    const struct focus *focus = summary->focus;
-    struct screen *screen = &summary->screen;
-    size_t shown = shown_of(focus->others.count, summary->room.groups), hidden = 0;
-
-    if (!shown)
-        return;
-    screen_gap(screen);
-    screen_add(screen, "Peaks of other processes");
-    add_job_peak(summary);
-    screen_end_row(screen);
-    for (size_t i = 0; i < focus->others.count; i++) {
-        if (i < shown)
-            add_group_row(screen, &focus->others.items[i]);
-        else
-            hidden += focus->others.items[i].count;
-    }
-    if (hidden) {
-        screen_right(screen, 9, phrase_format("%s x", show_count(hidden).text).text);
-        screen_add(screen, " other programs (see --json)");
-        screen_end_row(screen);
-    }
 }

@@ -1,16 +1,16 @@
-/* memtrace-report: reads traces, and prints a view of each. */
+/* memtrace-report: reads traces, and shows each run that they make up. */
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analysis/analyse.h"
+#include "analysis/focus.h"
 #include "base/own_tool.h"
-#include "collect/recover.h"
 #include "complain.h"
-#include "inputs.h"
 #include "options.h"
 #include "outputs.h"
+#include "run/read.h"
 
 MARK_AS_OWN_TOOL;
 
@@ -18,34 +18,12 @@ struct progress {
     struct outputs outputs;
     size_t printed;
     bool named_trace_failed;
+    bool must_stop;
     enum exit_status status; /* the first trouble of an output */
     ARRAY(struct run) kept;
-    /* A selection needs to match in only one of the traces. */
+    /* A selection needs to match in only one of the runs. */
     ARRAY(char *) mismatches;
 };
-
-/* Returns NULL after a message. */
-static struct model *read_model(const char *path, const struct options *options)
-{
-    char *error = NULL;
-    struct trace_reader *reader = trace_open(path, &error);
-
-    if (!reader) {
-        complain("%s: %s", path, error);
-        free(error);
-        return NULL;
-    }
-    struct model *model = analyse(reader, &options->request);
-    trace_reader_close(reader);
-
-    for (size_t i = 0; i < model->warnings.count; i++)
-        complain("%s: warning: %s", path, model->warnings.items[i]);
-    if (model->processes.count)
-        return model;
-    complain("%s: the trace holds no process that can be read", path);
-    model_free(model);
-    return NULL;
-}
 
 /* Call right after printing, while errno still tells why an earlier write failed. */
 static bool flush_output(void)
@@ -60,6 +38,14 @@ static void note_status(struct progress *progress, enum exit_status status)
 {
     if (progress->status == STATUS_DONE)
         progress->status = status;
+}
+
+static void note_error(struct progress *progress, const struct input *input)
+{
+    if (!input->error)
+        return;
+    complain("%s: %s", input->path, input->error);
+    progress->named_trace_failed |= !input->folder;
 }
 
 static void run_clear(struct run *run)
@@ -86,37 +72,87 @@ static void show_run(const struct options *options, struct run *run, struct prog
         run_clear(run);
 }
 
-static void show_kept_runs(const struct options *options, struct progress *progress)
+static void finish_outputs(const struct options *options, struct progress *progress)
 {
-    for (size_t i = 0; progress->kept.count && i < progress->outputs.wanted.count; i++) {
+    for (size_t i = 0; i < progress->outputs.wanted.count; i++) {
         const struct output *output = progress->outputs.wanted.items[i];
-        if (output->show_all)
+        if (output->show_all && progress->kept.count)
             note_status(progress,
                         output->show_all(options, progress->kept.items, progress->kept.count));
+        if (output->after_all)
+            output->after_all();
     }
     for (size_t i = 0; i < progress->kept.count; i++)
         run_clear(&progress->kept.items[i]);
     free(progress->kept.items);
 }
 
-static void report(const struct options *options, const struct input *input, bool is_alone,
-                   struct progress *progress)
+static char *title_of(const struct found_run *found)
 {
-    struct model *model = read_model(input->path, options);
+    const char *first = found->traces.items[0]->path;
 
-    if (!model) {
-        progress->named_trace_failed |= input->named;
+    if (found->traces.count == 1)
+        return must_strdup(first);
+    return must_format("%s and %zu more", first, found->traces.count - 1);
+}
+
+/* Where no one argument gives the whole run, the lead's trace stands for it. */
+static const char *path_of(const struct found_run *found, const struct model *model)
+{
+    if (found->fills_folder && found->traces.count > 1)
+        return found->folder;
+    return model->run.traces.items[lead_of(model)->member.trace].path;
+}
+
+static void read_and_show(const struct options *options, const struct found_run *found,
+                          const struct reading *reading, struct run run, struct progress *progress)
+{
+    char *mismatch = NULL;
+
+    run.model = read_run(found, reading, &mismatch);
+    for (size_t i = 0; i < found->traces.count; i++)
+        note_error(progress, found->traces.items[i]);
+    if (!run.model)
         return;
-    }
-    struct run run = {model, must_strdup(input->path), must_strdup(input->path), 0, is_alone};
-    char *mismatch = model_select(model, &options->selection);
+    run.title = title_of(found);
+
+    const char *source = found->traces.count > 1 && found->folder ? found->folder : run.title;
+    for (size_t i = 0; i < run.model->warnings.count; i++)
+        complain("%s: warning: %s", source, run.model->warnings.items[i]);
     if (mismatch) {
-        ARRAY_PUSH(progress->mismatches, must_format("%s: %s", input->path, mismatch));
+        ARRAY_PUSH(progress->mismatches, must_format("%s: %s", source, mismatch));
         run_clear(&run);
     } else {
+        run.path = must_strdup(path_of(found, run.model));
         show_run(options, &run, progress);
     }
     free(mismatch);
+}
+
+static void report(const struct options *options, const struct found_run *found, struct run run,
+                   struct progress *progress)
+{
+    const struct output *const *outputs = progress->outputs.wanted.items;
+    struct reading reading = {
+        .request = options->request, .selection = options->selection, .abridges = true};
+    size_t begun = 0;
+
+    for (; begun < progress->outputs.wanted.count && !progress->must_stop; begun++) {
+        const struct output *output = outputs[begun];
+        enum exit_status status = STATUS_DONE;
+
+        reading.abridges &= output->takes_abridged;
+        if (output->before_each)
+            status = output->before_each(options, progress->printed, &reading);
+        note_status(progress, status);
+        progress->must_stop = status != STATUS_DONE;
+    }
+    if (!progress->must_stop)
+        read_and_show(options, found, &reading, run, progress);
+    for (size_t i = 0; i < begun; i++) {
+        if (outputs[i]->after_each)
+            outputs[i]->after_each();
+    }
 }
 
 static enum exit_status conclude(struct progress *progress)
@@ -129,35 +165,92 @@ static enum exit_status conclude(struct progress *progress)
     free(progress->mismatches.items);
     if (progress->named_trace_failed)
         return STATUS_FAILED;
-    if (progress->printed)
+    if (progress->printed || progress->status != STATUS_DONE)
         return progress->status;
     return progress->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
+}
+
+static const struct output *taker_of_one_run(const struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->wanted.count; i++) {
+        if (outputs->wanted.items[i]->takes_one_run)
+            return outputs->wanted.items[i];
+    }
+    return NULL;
+}
+
+/* The runs from `first` to the one before `end`. */
+struct choice {
+    size_t first, end;
+};
+
+/* Returns an empty choice after a message. There must be a run. */
+static struct choice choose_runs(const struct options *options, const struct found_runs *runs,
+                                 const struct output *takes_one)
+{
+    const struct found_run *list = runs->list.items, *newest = &list[runs->newest];
+    size_t count = runs->list.count;
+
+    if (options->run > count) {
+        complain("--run %" PRIu64 " matches nothing; the last run is %zu", options->run, count);
+        return (struct choice){0, 0};
+    }
+    if (options->run)
+        return (struct choice){options->run - 1, options->run};
+    if (!takes_one || count == 1)
+        return (struct choice){0, count};
+    if (options->trace_count > 1) {
+        complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
+                 takes_one->option, count, list[0].traces.items[0]->path,
+                 list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
+        return (struct choice){0, 0};
+    }
+    char *title = title_of(newest);
+    complain("%s holds %zu runs; this is the newest, %s (choose another with --run)",
+             options->traces[0], count, title);
+    free(title);
+    return (struct choice){runs->newest, runs->newest + 1};
+}
+
+/* Returns false if standard output cannot be written. */
+static bool report_runs(const struct options *options, const struct found_runs *runs,
+                        struct progress *progress)
+{
+    struct choice choice = choose_runs(options, runs, taker_of_one_run(&progress->outputs));
+    bool written = true;
+
+    if (choice.first == choice.end)
+        note_status(progress, STATUS_BAD_USAGE);
+    for (size_t i = choice.first; i < choice.end && written && !progress->must_stop; i++) {
+        struct run run = {.number = i + 1, .is_alone = choice.end - choice.first == 1};
+
+        report(options, &runs->list.items[i], run, progress);
+        written = flush_output();
+    }
+    finish_outputs(options, progress);
+    return written && flush_output();
 }
 
 static enum exit_status report_all(const struct options *options)
 {
     struct inputs inputs = {0};
-    struct progress progress = {0};
+    struct progress progress = {.outputs = outputs_wanted(options)};
 
-    for (size_t i = 0; i < options->trace_count; i++)
-        progress.named_trace_failed |= !inputs_add(&inputs, options->traces[i]);
+    for (size_t i = 0; i < options->trace_count; i++) {
+        char *error = inputs_add(&inputs, options->traces[i]);
 
-    const struct input *traces = inputs.traces.items;
-    size_t count = inputs.traces.count;
-    if (options->json && count > 1) {
-        complain("--json takes one trace, but there are %zu: %s, %s%s", count, traces[0].path,
-                 traces[1].path, count > 2 ? ", ..." : "");
-        inputs_clear(&inputs);
-        return STATUS_BAD_USAGE;
+        if (error)
+            complain("%s", error);
+        progress.named_trace_failed |= error != NULL;
+        free(error);
     }
-    bool written = true;
-    progress.outputs = outputs_wanted(options);
-    for (size_t i = 0; i < count && written; i++) {
-        report(options, &traces[i], count == 1, &progress);
-        written = flush_output();
-    }
-    show_kept_runs(options, &progress);
-    written = written && flush_output();
+    inputs_survey(&inputs, 0);
+    for (size_t i = 0; i < inputs.traces.count; i++)
+        note_error(&progress, &inputs.traces.items[i]);
+
+    struct found_runs runs = find_runs(&inputs);
+    bool written = !runs.list.count || report_runs(options, &runs, &progress);
+    found_runs_clear(&runs);
     free(progress.outputs.wanted.items);
     inputs_clear(&inputs);
     enum exit_status status = conclude(&progress);

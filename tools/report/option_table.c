@@ -21,6 +21,19 @@ static const char *parse_json(struct options *options, const char *text)
     return NULL;
 }
 
+static const char *parse_tree(struct options *options, const char *text)
+{
+    (void)text;
+    options->tree = true;
+    return NULL;
+}
+
+static const char *parse_run(struct options *options, const char *text)
+{
+    return parse_count(text, &options->run) && options->run ? NULL
+                                                            : "expected a run's number, from 1";
+}
+
 static const char *parse_space(struct options *options, const char *text)
 {
     ARRAY_PUSH(options->selection.spaces, text);
@@ -178,7 +191,8 @@ static const char *parse_output(struct options *options, const char *text)
 }
 
 const struct option_row option_table[] = {
-    {"json", NULL, parse_json, "print every figure of one trace as JSON", 0},
+    {"json", NULL, parse_json, "print every figure of one run as JSON; of a folder, the newest", 0},
+    {"tree", NULL, parse_tree, "list every process, with its rank, peak and step time", 0},
     {"by", "WHAT", parse_by, "print tables by line, function, library, op or range", 0},
     {"lines", "FILE", parse_lines, "print a source file with its memory beside each line", 0},
     {"figures", "DIR", parse_figures,
@@ -191,6 +205,7 @@ const struct option_row option_table[] = {
     {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
     {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
 
+    {"run", "N", parse_run, "show only this one of several runs, as the summary numbers them", 0},
     {"space", "NAME", parse_space, "show only this space, such as host, cuda:0 or pool:NAME", 0},
     {"pid", "PID", parse_pid, "show only this process", 0},
     {"rank", "R", parse_rank, "show only the processes of this rank", 0},

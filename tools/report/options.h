@@ -22,7 +22,8 @@ enum export_format {
 };
 
 struct options {
-    bool json;
+    bool json, tree;
+    uint64_t run; /* from 1, or 0 for all */
     enum grouping by;
     const char *figures, *logs; /* folders, or NULL */
     unsigned formats;           /* a bit for each picture_format that was named */

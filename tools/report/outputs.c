@@ -7,6 +7,7 @@
 
 static const struct output *const table[] = {
     &json_output,
+    &tree_output,
     &sites_output,
     &figures_output,
 };

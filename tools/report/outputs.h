@@ -3,12 +3,14 @@
 #pragma once
 
 #include "options.h"
+#include "run/read.h"
 
 /* The traces of one run as one model, narrowed to the selection. */
 struct run {
     struct model *model;
     char *title;   /* the trace's path, or a name for several; not escaped */
-    char *path;    /* one argument that gives this run to memtrace-report again */
+    char *path;    /* one argument that gives this run, or its lead, to memtrace-report again */
+    size_t number; /* for --run */
     size_t index;  /* among the runs that are shown */
     bool is_alone; /* the command line gave no other */
 };
@@ -17,15 +19,23 @@ struct run {
 struct output {
     const char *option; /* for messages */
     bool (*is_wanted)(const struct options *options);
+    /* May change how a run is read; `index` is what the run's will be. Its traces are analysed in
+     * parallel unless this sets reading->threads to 1. Any status but STATUS_DONE ends the report.
+     */
+    enum exit_status (*before_each)(const struct options *options, size_t index,
+                                    struct reading *reading);
     /* Gets each run in turn. Its model is freed afterwards, unless another output keeps it. */
     enum exit_status (*show_each)(const struct options *options, const struct run *run);
     /* Gets all runs at once, of which there is at least one. */
     enum exit_status (*show_all)(const struct options *options, const struct run *runs,
                                  size_t count);
+    void (*after_each)(void); /* always follows before_each, also for a run that is not shown */
+    void (*after_all)(void);
     bool takes_one_run;
+    bool takes_abridged; /* it reads the steps, sizes and sites of no process but the lead */
 };
 
-extern const struct output json_output, sites_output, summary_output;
+extern const struct output json_output, sites_output, summary_output, tree_output;
 extern const struct output figures_output, logs_output, export_output;
 
 /* All zeros is an empty list. */

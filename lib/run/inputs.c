@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "run/inputs.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "complain.h"
+#include "base/parallel.h"
+#include "collect/recover.h"
 
 #define SPOOL_SUFFIX ".live"
 
@@ -46,30 +47,28 @@ static char *trace_at(const char *folder, const char *name)
     return NULL;
 }
 
-static bool add_folder(struct inputs *inputs, const char *folder)
+static char *add_folder(struct inputs *inputs, const char *folder)
 {
     struct dirent **entries;
     size_t before = inputs->traces.count;
     /* By version, so that rank 10 follows rank 9. */
     int count = scandir(folder, &entries, NULL, versionsort);
 
-    if (count < 0) {
-        complain("%s: %s", folder, strerror(errno));
-        return false;
-    }
+    if (count < 0)
+        return must_format("%s: %s", folder, strerror(errno));
     for (int i = 0; i < count; i++) {
         char *path = trace_at(folder, entries[i]->d_name);
         if (path)
-            ARRAY_PUSH(inputs->traces, (struct input){path, false});
+            ARRAY_PUSH(inputs->traces, (struct input){.path = path, .folder = folder});
         free(entries[i]);
     }
     free(entries);
-    if (inputs->traces.count == before)
-        complain("%s: this folder holds no trace (no *.zst and no *.zst.live)", folder);
-    return inputs->traces.count > before;
+    if (inputs->traces.count > before)
+        return NULL;
+    return must_format("%s: this folder holds no trace (no *.zst and no *.zst.live)", folder);
 }
 
-bool inputs_add(struct inputs *inputs, const char *argument)
+char *inputs_add(struct inputs *inputs, const char *argument)
 {
     char *path = must_strdup(argument);
 
@@ -77,9 +76,8 @@ bool inputs_add(struct inputs *inputs, const char *argument)
         for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
             path[length - 1] = '\0';
         if (!ends_with(path, SPOOL_SUFFIX)) {
-            bool found = add_folder(inputs, path);
-            free(path);
-            return found;
+            ARRAY_PUSH(inputs->folders, path);
+            return add_folder(inputs, path);
         }
         drop_spool_suffix(path);
     }
@@ -88,13 +86,38 @@ bool inputs_add(struct inputs *inputs, const char *argument)
     if (count && strcmp(inputs->traces.items[count - 1].path, path) == 0)
         free(path);
     else
-        ARRAY_PUSH(inputs->traces, (struct input){path, true});
-    return true;
+        ARRAY_PUSH(inputs->traces, (struct input){.path = path});
+    return NULL;
+}
+
+static void survey_input(void *traces, size_t index)
+{
+    struct input *input = (struct input *)traces + index;
+    struct trace_reader *reader = trace_open(input->path, &input->error);
+
+    if (!reader)
+        return;
+    input->survey = survey_trace(reader);
+    trace_reader_close(reader);
+    if (!input->survey.host)
+        input->error = must_strdup("the trace holds no process that can be read");
+}
+
+void inputs_survey(struct inputs *inputs, size_t threads)
+{
+    if (inputs->traces.count > 1)
+        in_parallel(inputs->traces.count, threads, survey_input, inputs->traces.items);
 }
 
 void inputs_clear(struct inputs *inputs)
 {
-    for (size_t i = 0; i < inputs->traces.count; i++)
+    for (size_t i = 0; i < inputs->traces.count; i++) {
+        survey_clear(&inputs->traces.items[i].survey);
+        free(inputs->traces.items[i].error);
         free(inputs->traces.items[i].path);
+    }
+    for (size_t i = 0; i < inputs->folders.count; i++)
+        free(inputs->folders.items[i]);
     free(inputs->traces.items);
+    free(inputs->folders.items);
 }

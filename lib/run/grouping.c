@@ -1,0 +1,367 @@
+#include "run/grouping.h"
+
+#include <stdlib.h>
+
+#include "analysis/site.h"
+#include "base/names.h"
+
+/* A trace that has seats, on its way into a run. */
+struct candidate {
+    struct input *input;
+    size_t family;     /* the traces that share a job id, or all that have none */
+    size_t generation; /* the most earlier traces that had one of its seats */
+};
+
+struct counted {
+    uint64_t key;
+    size_t count;
+};
+
+static int compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static const char *host_of(const struct input *input)
+{
+    return input->survey.host ? input->survey.host : "";
+}
+
+static int by_node(const void *left, const void *right)
+{
+    const struct input *a = *(struct input *const *)left, *b = *(struct input *const *)right;
+    int order = strverscmp(host_of(a), host_of(b));
+
+    return order ? order : compare((uintptr_t)a, (uintptr_t)b);
+}
+
+static void add_run(struct found_runs *runs, const struct candidate *members, size_t count)
+{
+    struct found_run run = {.start_unix_us = UINT64_MAX, .folder = members[0].input->folder};
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = members[i].input->survey.start_unix_us;
+
+        ARRAY_PUSH(run.traces, members[i].input);
+        if (start < run.start_unix_us)
+            run.start_unix_us = start;
+        if (start > run.latest_start_unix_us)
+            run.latest_start_unix_us = start;
+        if (members[i].input->folder != run.folder)
+            run.folder = NULL;
+    }
+    if (run.traces.items)
+        qsort(run.traces.items, count, sizeof(struct input *), by_node);
+    ARRAY_PUSH(runs->list, run);
+}
+
+/* Slurm's task 1 and the rank 1 of the torchrun inside task 0 are different seats. */
+static uint64_t key_of(const struct survey *survey, size_t index, uint32_t innermost)
+{
+    const struct seat *seat = &survey->seats.items[index];
+    struct seat plain = *seat;
+
+    plain.assignment.launcher = seat->assignment.launcher != innermost;
+    plain.assignment.world_size = 0;
+    return hash_bytes(&plain, sizeof(plain));
+}
+
+static uint32_t innermost_launcher(const struct survey *survey)
+{
+    uint32_t innermost = UINT32_MAX;
+
+    for (size_t i = 0; i < survey->seats.count; i++) {
+        if (survey->seats.items[i].assignment.launcher < innermost)
+            innermost = survey->seats.items[i].assignment.launcher;
+    }
+    return innermost;
+}
+
+static void take_seats(struct candidate *member, struct map *taken)
+{
+    const struct survey *survey = &member->input->survey;
+    uint32_t innermost = innermost_launcher(survey);
+    struct map own = {0};
+
+    member->generation = 0;
+    for (size_t i = 0; i < survey->seats.count; i++) {
+        uint64_t key = key_of(survey, i, innermost);
+
+        if (MAP_INSERT(struct counted, &own, key)->count++)
+            continue;
+        size_t earlier = MAP_INSERT(struct counted, taken, key)->count++;
+        if (earlier > member->generation)
+            member->generation = earlier;
+    }
+    map_clear(&own);
+}
+
+struct occupancy {
+    size_t least, most; /* traces that had one seat */
+};
+
+static struct occupancy count_seats(struct candidate *members, size_t count)
+{
+    struct occupancy occupancy = {SIZE_MAX, 0};
+    struct map taken = {0};
+
+    for (size_t i = 0; i < count; i++)
+        take_seats(&members[i], &taken);
+    MAP_FOR_EACH(struct counted, seat, &taken) {
+        if (seat->count < occupancy.least)
+            occupancy.least = seat->count;
+        if (seat->count > occupancy.most)
+            occupancy.most = seat->count;
+    }
+    map_clear(&taken);
+    return occupancy;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    int order = compare(a->family, b->family);
+
+    if (!order)
+        order = compare(a->generation, b->generation);
+    if (!order)
+        order = compare(a->input->survey.start_unix_us, b->input->survey.start_unix_us);
+    return order ? order : compare((uintptr_t)a->input, (uintptr_t)b->input);
+}
+
+struct pause {
+    size_t before; /* the index of the member that ends it */
+    int64_t us;    /* negative where it starts while an earlier one runs */
+};
+
+/* There must be two members. */
+static struct pause longest_pause(const struct candidate *members, size_t count)
+{
+    struct pause longest = {1, INT64_MIN};
+    uint64_t end = members[0].input->survey.end_unix_us;
+
+    for (size_t i = 1; i < count; i++) {
+        const struct survey *survey = &members[i].input->survey;
+        int64_t us = (int64_t)(survey->start_unix_us - end);
+
+        if (us > longest.us)
+            longest = (struct pause){i, us};
+        if (survey->end_unix_us > end)
+            end = survey->end_unix_us;
+    }
+    return longest;
+}
+
+struct stretch {
+    struct candidate *members; /* in order of start */
+    size_t count;
+};
+
+struct stretches {
+    ARRAY(struct stretch) list;
+};
+
+static void split_by_generation(struct stretches *pending, struct stretch whole)
+{
+    qsort(whole.members, whole.count, sizeof(*whole.members), by_start);
+    for (size_t first = 0, end; first < whole.count; first = end) {
+        for (end = first + 1; end < whole.count; end++) {
+            if (whole.members[end].generation != whole.members[first].generation)
+                break;
+        }
+        ARRAY_PUSH(pending->list, (struct stretch){whole.members + first, end - first});
+    }
+}
+
+static void split_before(struct stretches *pending, struct stretch whole, size_t index)
+{
+    ARRAY_PUSH(pending->list, (struct stretch){whole.members, index});
+    ARRAY_PUSH(pending->list, (struct stretch){whole.members + index, whole.count - index});
+}
+
+/* A seat that is taken twice means that there were several launches. If all were whole, each rank's
+ * n-th trace is of the n-th, which holds however far the nodes' clocks are apart. */
+static void settle_family(struct found_runs *runs, struct stretch family, bool has_id)
+{
+    struct stretches pending = {0};
+
+    ARRAY_PUSH(pending.list, family);
+    while (pending.list.count) {
+        struct stretch next = pending.list.items[--pending.list.count];
+
+        if (next.count == 1) {
+            add_run(runs, next.members, 1);
+            continue;
+        }
+        struct pause pause = longest_pause(next.members, next.count);
+        if (!has_id && pause.us > 0) {
+            split_before(&pending, next, pause.before);
+            continue;
+        }
+        struct occupancy seats = count_seats(next.members, next.count);
+        if (seats.most == 1)
+            add_run(runs, next.members, next.count);
+        else if (seats.least == seats.most)
+            split_by_generation(&pending, next);
+        else
+            split_before(&pending, next, pause.before);
+    }
+    free(pending.list.items);
+}
+
+/* Job ids that occur in one trace are of one family: a launcher's, and that of one inside it. */
+struct families {
+    struct names ids;
+    ARRAY(size_t) leaders; /* by `ids` */
+};
+
+#define NO_FAMILY SIZE_MAX
+
+static size_t leader_of(struct families *families, size_t id)
+{
+    size_t *leaders = families->leaders.items;
+
+    while (id != NO_FAMILY && leaders[id] != id)
+        id = leaders[id] = leaders[leaders[id]];
+    return id;
+}
+
+static size_t join_family(struct families *families, const struct survey *survey)
+{
+    size_t family = NO_FAMILY;
+
+    for (size_t i = 0; i < survey->seats.count; i++) {
+        const char *run = survey->seats.items[i].assignment.run;
+
+        if (!*run)
+            continue;
+        size_t id = names_index(&families->ids, run);
+        if (id >= families->leaders.count)
+            ARRAY_PUSH(families->leaders, id);
+        id = leader_of(families, id);
+        if (family == NO_FAMILY)
+            family = id;
+        families->leaders.items[id] = family;
+    }
+    return family;
+}
+
+static void settle_candidates(struct found_runs *runs, struct candidate *all, size_t count)
+{
+    struct families families = {0};
+
+    for (size_t i = 0; i < count; i++)
+        all[i].family = join_family(&families, &all[i].input->survey);
+    for (size_t i = 0; i < count; i++)
+        all[i].family = leader_of(&families, all[i].family);
+    qsort(all, count, sizeof(*all), by_start);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && all[end].family == all[first].family;)
+            end++;
+        settle_family(runs, (struct stretch){all + first, end - first},
+                      all[first].family != NO_FAMILY);
+    }
+    names_clear(&families.ids);
+    free(families.leaders.items);
+}
+
+static uintptr_t first_input_of(const struct found_run *run)
+{
+    uintptr_t first = UINTPTR_MAX;
+
+    for (size_t i = 0; i < run->traces.count; i++) {
+        if ((uintptr_t)run->traces.items[i] < first)
+            first = (uintptr_t)run->traces.items[i];
+    }
+    return first;
+}
+
+/* The runs of one folder stand in order of time. */
+static int by_input(const void *left, const void *right)
+{
+    const struct found_run *a = left, *b = right;
+    int order = 0;
+
+    if (a->folder && a->folder == b->folder)
+        order = compare(a->latest_start_unix_us, b->latest_start_unix_us);
+    return order ? order : compare(first_input_of(a), first_input_of(b));
+}
+
+static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)
+{
+    for (size_t i = 0; i < run->traces.count; i++) {
+        const struct survey *survey = &run->traces.items[i]->survey;
+
+        for (size_t j = 0; j < survey->seats.count; j++) {
+            *has_any = true;
+            if (survey->seats.items[j].rank == rank)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A trace that cannot be read tells its rank only by its name. One that was moved aside has a
+ * number after that, so this one is of the newest run. */
+static void blame_unread(struct found_run *newest, struct input *input)
+{
+    const char *tag = strstr(file_name_of(input->path), "rank");
+    bool has_any = false;
+    char *end;
+
+    if (!tag || tag[4] < '0' || tag[4] > '9')
+        return;
+    long rank = strtol(tag + 4, &end, 10);
+    if (strcmp(end, ".zst") == 0 && !has_rank(newest, rank, &has_any) && has_any)
+        ARRAY_PUSH(newest->unread, input);
+}
+
+static void describe_runs(struct found_runs *runs, struct inputs *inputs)
+{
+    struct found_run *list = runs->list.items;
+
+    qsort(list, runs->list.count, sizeof(*list), by_input);
+    for (size_t i = 0; i < runs->list.count; i++) {
+        bool shares = (i && list[i - 1].folder == list[i].folder) ||
+                      (i + 1 < runs->list.count && list[i + 1].folder == list[i].folder);
+
+        list[i].fills_folder = list[i].folder && !shares;
+        if (list[i].latest_start_unix_us >= list[runs->newest].latest_start_unix_us)
+            runs->newest = i;
+    }
+    for (size_t i = 0; i < inputs->traces.count; i++) {
+        struct input *input = &inputs->traces.items[i];
+        if (input->error && input->folder == list[runs->newest].folder)
+            blame_unread(&list[runs->newest], input);
+    }
+}
+
+struct found_runs find_runs(struct inputs *inputs)
+{
+    struct found_runs runs = {0};
+    ARRAY(struct candidate) candidates = {0};
+
+    for (size_t i = 0; i < inputs->traces.count; i++) {
+        struct candidate candidate = {.input = &inputs->traces.items[i]};
+
+        if (candidate.input->survey.seats.count)
+            ARRAY_PUSH(candidates, candidate);
+        else if (!candidate.input->error)
+            add_run(&runs, &candidate, 1);
+    }
+    if (candidates.count)
+        settle_candidates(&runs, candidates.items, candidates.count);
+    if (runs.list.count)
+        describe_runs(&runs, inputs);
+    free(candidates.items);
+    return runs;
+}
+
+void found_runs_clear(struct found_runs *runs)
+{
+    for (size_t i = 0; i < runs->list.count; i++) {
+        free(runs->list.items[i].traces.items);
+        free(runs->list.items[i].unread.items);
+    }
+    free(runs->list.items);
+}

@@ -1,0 +1,233 @@
+#include "run/read.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "analysis/analyse.h"
+#include "analysis/focus.h"
+#include "analysis/resident.h"
+#include "base/parallel.h"
+#include "collect/recover.h"
+#include "run/merge.h"
+#include "run/warnings.h"
+
+/* The traces from `first` to the one before `end`. */
+struct node {
+    size_t first, end;
+    size_t unread;
+};
+
+struct run_reader {
+    const struct found_run *run;
+    const struct reading *reading;
+    struct model **parts; /* by trace; NULL where one cannot be read */
+    ARRAY(struct node) nodes;
+    size_t *node_of; /* by trace */
+
+    pthread_mutex_t lock; /* guards the nodes' counts, and all below */
+    struct totals totals;
+    struct offer offer;
+    struct process_model *lead;
+    size_t lead_part;
+};
+
+static struct model *read_trace(const struct found_run *run, size_t index,
+                                const struct reading *reading)
+{
+    struct input *input = run->traces.items[index];
+    struct request request = reading->request;
+    struct trace_reader *reader = trace_open(input->path, &input->error);
+
+    if (!reader)
+        return NULL;
+    request.origin_us = input->survey.start_unix_us - run->start_unix_us;
+    request.trace_index = index;
+    request.trace_count = run->traces.count;
+
+    struct model *model = analyse(reader, &request);
+    trace_reader_close(reader);
+    if (!model->processes.count) {
+        const char *cause = model->warnings.count ? model->warnings.items[0] : "";
+        input->error = must_format("the trace holds no process that can be read%s%s",
+                                   *cause ? ". " : "", cause);
+        model_free(model);
+        return NULL;
+    }
+    model->run.traces.items[0].path = names_copy(&model->names, input->path);
+    model->run.traces.items[0].origin_us = request.origin_us;
+    if (model->resident && is_known(model->resident->peak_pss_bytes))
+        ARRAY_PUSH(model->run.nodes.items[0].peaks,
+                   (struct named_peak){PSS_LEVEL, model->resident->peak_pss_bytes});
+    return model;
+}
+
+/* Of equals the first leads, in whatever order the threads finish. */
+static void elect_lead(struct run_reader *reader, size_t index)
+{
+    struct model *part = reader->parts[index];
+
+    for (size_t i = 0; i < part->processes.count; i++) {
+        struct process_model *process = &part->processes.items[i], *loser = process;
+        int order = reader->lead ? compare_as_leads(process, reader->lead) : 1;
+
+        if (order > 0 || (order == 0 && index < reader->lead_part)) {
+            loser = reader->lead;
+            reader->lead = process;
+            reader->lead_part = index;
+        }
+        if (loser && reader->reading->abridges)
+            process_abridge(loser);
+    }
+}
+
+static void hand_in(struct run_reader *reader, size_t index)
+{
+    const struct reading *reading = reader->reading;
+
+    select_processes(reader->parts[index], &reading->selection, &reader->offer);
+    if (reading->see_part)
+        reading->see_part(reading->context, reader->parts[index]);
+    if (!reader->lead)
+        reader->lead_part = index;
+    elect_lead(reader, index);
+}
+
+static void finish_node(struct run_reader *reader, const struct node *node)
+{
+    struct node_trace *traces = must_calloc(node->end - node->first, sizeof(*traces));
+    struct model **parts = must_calloc(node->end - node->first, sizeof(struct model *));
+    size_t count = 0;
+
+    for (size_t i = node->first; i < node->end; i++) {
+        if (!reader->parts[i])
+            continue;
+        parts[count] = reader->parts[i];
+        traces[count++] = (struct node_trace){reader->run->traces.items[i]->path, reader->parts[i]};
+    }
+    if (count) {
+        struct node_sums sums = sum_node(traces, count, reader->nodes.count > 1);
+
+        merge_node(parts, count, &sums);
+        pthread_mutex_lock(&reader->lock);
+        totals_add_node(&reader->totals, &parts[0]->run.nodes.items[0], &sums);
+        for (size_t i = node->first; i < node->end; i++) {
+            if (reader->parts[i])
+                hand_in(reader, i);
+        }
+        pthread_mutex_unlock(&reader->lock);
+        node_sums_clear(&sums);
+    }
+    free(parts);
+    free(traces);
+}
+
+static void read_part(void *context, size_t index)
+{
+    struct run_reader *reader = context;
+    struct node *node = &reader->nodes.items[reader->node_of[index]];
+
+    reader->parts[index] = read_trace(reader->run, index, reader->reading);
+    pthread_mutex_lock(&reader->lock);
+    bool is_last = --node->unread == 0;
+    pthread_mutex_unlock(&reader->lock);
+    if (is_last)
+        finish_node(reader, node);
+}
+
+static void list_nodes(struct run_reader *reader)
+{
+    struct input *const *traces = reader->run->traces.items;
+
+    for (size_t i = 0; i < reader->run->traces.count; i++) {
+        if (!i || strcmp(traces[i]->survey.host, traces[i - 1]->survey.host) != 0)
+            ARRAY_PUSH(reader->nodes, (struct node){i, i, 0});
+        reader->node_of[i] = reader->nodes.count - 1;
+        reader->nodes.items[reader->node_of[i]].end++;
+        reader->nodes.items[reader->node_of[i]].unread++;
+    }
+}
+
+/* All traces of a node are open at once. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static struct model *read_and_merge(const struct found_run *run, const struct reading *reading,
+                                    struct offer *offer)
+{
+    size_t count = run->traces.count;
+    struct run_reader reader = {
+        .run = run,
+        .reading = reading,
+        .parts = must_calloc(count, sizeof(struct model *)),
+        .node_of = must_calloc(count, sizeof(size_t)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    struct model *model = NULL;
+
+    allow_many_files();
+    list_nodes(&reader);
+    in_parallel(count, reading->threads, read_part, &reader);
+    if (reader.totals.nodes)
+        model = merge_parts(reader.parts, count, reader.lead_part, &reader.totals);
+    *offer = reader.offer;
+    totals_clear(&reader.totals);
+    free(reader.nodes.items);
+    free(reader.node_of);
+    free(reader.parts);
+    return model;
+}
+
+struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch)
+{
+    struct offer offer = {0};
+    struct model *model;
+
+    if (run->traces.count > 1)
+        model = read_and_merge(run, reading, &offer);
+    else if ((model = read_trace(run, 0, reading)))
+        select_processes(model, &reading->selection, &offer);
+    if (model) {
+        warn_of_missing(model, run);
+        *mismatch = finish_selection(model, &reading->selection, &offer);
+    }
+    offer_clear(&offer);
+    return model;
+}
+
+static char *first_error(const struct inputs *inputs)
+{
+    const struct input *input = inputs->traces.items;
+
+    while (!input->error)
+        input++;
+    return must_format("%s: %s", input->path, input->error);
+}
+
+struct model *read_newest_run(const char *path, const struct request *request, char **error)
+{
+    struct reading reading = {.request = *request, .abridges = true};
+    struct inputs inputs = {0};
+    struct model *model = NULL;
+    char *mismatch = NULL;
+
+    *error = inputs_add(&inputs, path);
+    inputs_survey(&inputs, reading.threads);
+
+    struct found_runs runs = find_runs(&inputs);
+    if (runs.list.count)
+        model = read_run(&runs.list.items[runs.newest], &reading, &mismatch);
+    if (!model && !*error)
+        *error = first_error(&inputs);
+    free(mismatch);
+    found_runs_clear(&runs);
+    inputs_clear(&inputs);
+    return model;
+}

@@ -1,0 +1,28 @@
+/* Reads the traces of one run, in parallel, into one model. */
+#pragma once
+
+#include "analysis/request.h"
+#include "analysis/selection.h"
+#include "run/grouping.h"
+
+/* All zeros reads everything. */
+struct reading {
+    struct request request;
+    struct selection selection;
+    size_t threads; /* or 0 for the usual number */
+    /* Only the lead keeps its steps, sizes and sites, so that memory does not grow with the ranks.
+     */
+    bool abridges;
+    /* Sees each trace's model after the selection, before it is abridged. Calls never overlap. It
+     * may be NULL, and is not called for a run of one trace. */
+    void (*see_part)(void *context, const struct model *part);
+    void *context;
+};
+
+/* Returns NULL if no trace can be read; the cause of each is then in its input. Otherwise *mismatch
+ * is NULL or model_select()'s message, which the caller frees. */
+struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch);
+
+/* Reads a trace, or the newest run in a folder, abridged. Returns NULL and a message that the
+ * caller frees if there is nothing to read. */
+struct model *read_newest_run(const char *path, const struct request *request, char **error);

@@ -1,0 +1,21 @@
+/* What a trace says of its launch, read without replaying its events. */
+#pragma once
+
+#include "trace/reader.h"
+
+/* A rank or a role that some process of the trace had. */
+struct seat {
+    int64_t rank; /* or NO_RANK */
+    struct assignment assignment;
+};
+
+/* All zeros is an empty one. */
+struct survey {
+    uint64_t start_unix_us, end_unix_us;
+    char *host;               /* of its first process, or NULL if it has none */
+    ARRAY(struct seat) seats; /* distinct, in order of first use */
+};
+
+/* Leaves the reader where it is. Damage is passed over: reading the trace will report it. */
+struct survey survey_trace(const struct trace_reader *reader);
+void survey_clear(struct survey *survey);

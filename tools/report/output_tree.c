@@ -1,0 +1,22 @@
+#include "outputs.h"
+#include "view/tree.h"
+
+static bool is_wanted(const struct options *options)
+{
+    return options->tree && !options->json;
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    (void)options;
+    print_title(run);
+    print_tree(stdout, run->model);
+    return STATUS_DONE;
+}
+
+const struct output tree_output = {
+    .option = "--tree",
+    .is_wanted = is_wanted,
+    .show_each = show,
+    .takes_abridged = true,
+};
