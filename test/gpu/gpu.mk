@@ -114,11 +114,13 @@ KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/lagging \
     $(if $(NVIDIA_SHARED),$(GPU)/surface_nvidia_shared $(NVIDIA_SHARED))
 KIT_SCRIPTS := test/gpu/check.py test/gpu/ledger.py test/gpu/torch/train.py
 
-# The spare libraries are those that the tools need beside glibc.
+# The spare libraries are those that the tools need beside glibc. The library finds libunwind beside
+# itself, and needs none of that one's dependencies.
 $(KIT)/check.py: $(LIBRARY) $(COLLECTOR) $(REPORT) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
 	$(call step,KIT) rm -rf $(KIT) && mkdir -p $(KIT)/programs $(KIT)/spare-libraries
 	@cd $(BUILD) && cp -P --parents \
 	    $(patsubst $(BUILD)/%,%,$(LIBRARY) $(LIBRARY).0 $(COLLECTOR) $(REPORT)) gpu-kit
+	@cp "$$($(CC) -print-file-name=libunwind-$$(uname -m).so.8)" $(KIT)/lib
 	@cp $(KIT_PROGRAMS) $(KIT)/programs
 	@ldd $(COLLECTOR) $(REPORT) | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
 	    | sort -u | xargs -r cp -t $(KIT)/spare-libraries

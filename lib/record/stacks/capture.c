@@ -1,12 +1,9 @@
 #include "record/stacks/capture.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "record/operators.h"
+#include "record/own_memory.h"
 #include "record/python/frames.h"
 #include "record/settings.h"
 #include "record/stacks/hash.h"
@@ -17,13 +14,15 @@
 /* Above Python's default limit on recursion. */
 #define MOST_PYTHON_FRAMES 1024
 #define RECENT_BITS 15
-#define FEW_STACKS 1024
+#define FEW_STACKS 256
+#define PYTHON_FRAME_COST 4
 #define NOWHERE UINT16_MAX
 
 /* It belongs to a lane, so that a new thread takes it over from one that has ended. */
 struct workspace {
     uint32_t captures; /* up to FEW_STACKS */
     size_t python_depth;
+    const struct module *interpreter; /* once it has been seen running a frame */
 
     /* The last stack that was interned, from the root. The next one mostly begins the same. */
     size_t path_depth, path_known;
@@ -54,6 +53,7 @@ static struct workspace *adopt_workspace(uint32_t epoch)
     errno = saved;
     if (*place) {
         (*place)->native.is_reusable = false;
+        (*place)->interpreter = NULL;
         (*place)->path_known = (*place)->captures = 0;
         own_workspace = *place;
         own_epoch = epoch;
@@ -84,7 +84,8 @@ static void find_evaluators(struct workspace *work)
             left--;
         while (first <= i)
             work->evaluators[first++] = left ? (uint16_t)(left - 1) : NOWHERE;
-        left -= left > 0;
+        if (left)
+            work->interpreter = work->native.frames[--left].code->module;
     }
 }
 
@@ -114,12 +115,41 @@ static inline uint32_t add_python_frames(struct workspace *work, uint32_t id, si
     return id;
 }
 
+/* Which native frames a stack keeps, besides its innermost. The interpreter's own say little that
+ * Python's do not, and its parser alone makes millions of them. */
+enum detail {
+    EVERY_FRAME,
+    WITHOUT_INTERPRETER,
+    WITHOUT_NATIVE,
+};
+
+/* As the table fills, what is left of it goes to the user's lines. */
+static enum detail affordable_detail(const struct workspace *work)
+{
+    uint32_t used = atomic_load_explicit(&recorder->stacks.last_id, memory_order_relaxed);
+
+    if (!work->python_depth || (settings.stacks == STACKS_ALL && used < SPOOL_MAX_IDS / 4))
+        return EVERY_FRAME;
+    return used < SPOOL_MAX_IDS / 2 ? WITHOUT_INTERPRETER : WITHOUT_NATIVE;
+}
+
+static bool is_worth_keeping(const struct workspace *work, const struct code *code,
+                             enum detail detail)
+{
+    if (code->is_memtrace || detail == WITHOUT_NATIVE)
+        return false;
+    return detail == EVERY_FRAME || code->module != work->interpreter;
+}
+
 static uint32_t intern_calls(struct workspace *work, uint32_t borrowed)
 {
     const struct native_stack *native = &work->native;
-    size_t python_left = work->python_depth;
+    size_t python_left = work->python_depth, depth = native->depth;
+    enum detail detail = affordable_detail(work);
     uint32_t id = borrowed;
 
+    while (depth && native->frames[depth - 1].code->is_memtrace)
+        depth--;
     find_evaluators(work);
     if (work->path_root != borrowed)
         work->path_known = 0;
@@ -129,7 +159,7 @@ static uint32_t intern_calls(struct workspace *work, uint32_t borrowed)
         id = extend_path(work, id, (struct frame){.kind = FRAME_CUT});
     id = add_python_frames(work, id, &python_left, NOWHERE);
     for (size_t i = 0; i < native->depth; i++) {
-        if (!native->frames[i].code->is_memtrace)
+        if (i + 1 == depth || is_worth_keeping(work, native->frames[i].code, detail))
             id = extend_path(work, id, frame_of_code(native->frames[i].code));
         id = add_python_frames(work, id, &python_left, i);
     }
@@ -150,38 +180,19 @@ static uint64_t hash_calls(const struct workspace *work, uint32_t borrowed)
     return hash;
 }
 
-/* Stacks that were seen lately, by hash. An entry is an id beneath the hash's upper bits, and the
- * lower ones choose its place. A forked child gets them wiped. */
-static _Atomic uint64_t *recent_stacks(void)
-{
-    static _Atomic uint64_t *_Atomic table;
-    _Atomic uint64_t *known = atomic_load_explicit(&table, memory_order_acquire);
-
-    if (likely(known))
-        return known;
-
-    const size_t size = sizeof(*known) << RECENT_BITS;
-    int saved = errno;
-    _Atomic uint64_t *fresh = sys_map_memory(size);
-
-    if (fresh && syscall(SYS_madvise, fresh, size, MADV_WIPEONFORK) == 0 &&
-        atomic_compare_exchange_strong(&table, &known, fresh))
-        known = fresh;
-    else if (fresh)
-        sys_unmap(fresh, size);
-    errno = saved;
-    return known;
-}
-
+/* Stacks that were seen lately are known by their hash. An entry is an id beneath the hash's upper
+ * bits, and the lower ones choose its place. */
 static uint32_t identify_calls(struct workspace *work, uint32_t borrowed)
 {
+    static void *_Atomic recent;
+
     /* Until there are many stacks, the table's pages would cost more than they save. */
     if (unlikely(work->captures < FEW_STACKS)) {
         work->captures++;
         return intern_calls(work, borrowed);
     }
 
-    _Atomic uint64_t *table = recent_stacks();
+    _Atomic uint64_t *table = wiped_on_fork(&recent, sizeof(*table) << RECENT_BITS);
     if (unlikely(!table))
         return intern_calls(work, borrowed);
 
@@ -237,7 +248,9 @@ uint32_t current_stack(void)
     return stack == STACK_LOST ? calls : stack;
 }
 
-size_t last_stack_depth(void)
+uint32_t last_stack_cost(void)
 {
-    return own_workspace ? own_workspace->native.depth + own_workspace->python_depth : 0;
+    const struct workspace *work = own_workspace;
+
+    return work ? (uint32_t)(work->native.depth + PYTHON_FRAME_COST * work->python_depth) : 0;
 }

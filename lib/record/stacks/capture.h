@@ -4,7 +4,6 @@
  * with MEMTRACE_STACKS=none, while nothing is recorded, and where there is no room. */
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 /* Borrowed calls, then the thread's own native and Python ones. */
@@ -13,5 +12,5 @@ uint32_t stack_of_calls(void);
 /* Those, and the operators under way. */
 uint32_t current_stack(void);
 
-/* How many frames the thread's last stack had, as a measure of its cost. */
-size_t last_stack_depth(void);
+/* What the thread's last stack cost, counted in native frames. */
+uint32_t last_stack_cost(void);

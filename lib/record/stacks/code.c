@@ -11,6 +11,7 @@
 #define FIRST_TABLE_BITS 8
 #define MOST_ENTRIES (1 << 20)
 #define ARENA_STEP (64 << 10)
+#define CACHE_LINE 64
 #define MARK_SIZE 32
 #define LONGEST_WAIT_NS (2 * NS_PER_SECOND)
 #define NAP_NS (NS_PER_MS / 50)
@@ -59,6 +60,7 @@ static void *take_memory(size_t size)
 {
     struct stack_roots *roots = &recorder->stacks;
 
+    size = (size + CACHE_LINE - 1) & -(size_t)CACHE_LINE;
     if (size > ARENA_STEP / 4)
         return sys_map_memory(size);
     if (size > roots->spare_size) {
@@ -68,7 +70,8 @@ static void *take_memory(size_t size)
     if (size > roots->spare_size)
         return NULL;
     roots->spare_size -= size;
-    return roots->spare + roots->spare_size;
+    roots->spare += size;
+    return roots->spare - size;
 }
 
 static bool holds(const struct object *object, uintptr_t address)
@@ -184,7 +187,7 @@ static void describe_code(struct code *code, const struct module *module)
                                   rule->frame_pointer.base == BASE_FRAME_POINTER;
 }
 
-static const struct code *enter_code(uintptr_t address, uint32_t generation)
+static struct code *enter_code(uintptr_t address, uint32_t generation)
 {
     struct code_table *table = table_with_room();
     struct code *code;
@@ -219,7 +222,7 @@ static bool take_turn(void)
     return false;
 }
 
-const struct code *learn_code(uintptr_t address, uint32_t generation)
+struct code *learn_code(uintptr_t address, uint32_t generation)
 {
     /* First, so that nobody waits for the collector while others wait for their turn. */
     if (!stack_epoch() || !reserve(SPOOL_WORDS_NEEDED))
@@ -227,7 +230,7 @@ const struct code *learn_code(uintptr_t address, uint32_t generation)
 
     int saved = errno;
     uint64_t mask = sys_block_signals(ALL_SIGNALS);
-    const struct code *code = NULL;
+    struct code *code = NULL;
 
     if (take_turn()) {
         code = enter_code(address, generation);

@@ -1,16 +1,18 @@
 /* What is known about each code address that has been on a stack. Call these while muted. */
 #pragma once
 
+#include "base/memory.h"
 #include "record/stacks/rules.h"
 #include "record/state.h"
 
-/* Nothing in it but `generation` ever changes: new code at the address gets a new entry. */
+/* One cache line. Only its atomic members ever change: new code at the address gets a new entry. */
 struct code {
     uintptr_t address;
-    _Atomic uint32_t generation; /* the last in which its module was seen to be loaded */
+    struct code *_Atomic callers[2]; /* the first that were met, set once with release */
+    const struct module *module;     /* or NULL */
+    _Atomic uint32_t generation;     /* the last in which its module was seen to be loaded */
     struct frame_rule rule;
     bool is_memtrace, follows_frame_pointer;
-    const struct module *module; /* or NULL */
 };
 
 /* Open addressing. Entries are stored with release by the thread that learns them. */
@@ -29,7 +31,7 @@ void code_unloading_ends(void);
 
 /* This may wait for another thread that learns, but for nothing that the program can hold. It keeps
  * errno, and returns NULL if there is no room. */
-const struct code *learn_code(uintptr_t address, uint32_t generation);
+struct code *learn_code(uintptr_t address, uint32_t generation);
 
 struct frame frame_of_code(const struct code *code);
 
@@ -45,16 +47,37 @@ static inline struct code *_Atomic *code_slot(struct code_table *table, uintptr_
     return &table->slots[index];
 }
 
+static inline bool is_current(const struct code *code, uint32_t generation)
+{
+    return atomic_load_explicit(&code->generation, memory_order_relaxed) == generation;
+}
+
 /* The address must be on this thread's stack. */
-static inline const struct code *code_at(uintptr_t address, uint32_t generation)
+static inline struct code *code_at(uintptr_t address, uint32_t generation)
 {
     struct code_table *table = atomic_load_explicit(&recorder->stacks.code, memory_order_acquire);
     struct code *code = NULL;
 
     if (likely(table))
         code_slot(table, address, &code);
-    return likely(code &&
-                  atomic_load_explicit(&code->generation, memory_order_relaxed) == generation)
-               ? code
-               : learn_code(address, generation);
+    return likely(code && is_current(code, generation)) ? code : learn_code(address, generation);
+}
+
+/* The same, for the caller of `callee`. A walk spends most of its time on cache misses, and a usual
+ * caller costs none in the table and mostly lies next to its callee. */
+static inline struct code *caller_at(struct code *callee, uintptr_t address, uint32_t generation)
+{
+    struct code *_Atomic *hint = callee->callers, *code;
+
+    for (; hint < callee->callers + COUNT_OF(callee->callers); hint++) {
+        code = atomic_load_explicit(hint, memory_order_acquire);
+        if (unlikely(!code)) {
+            code = code_at(address, generation);
+            atomic_store_explicit(hint, code, memory_order_release);
+            return code;
+        }
+        if (code->address == address && is_current(code, generation))
+            return code;
+    }
+    return code_at(address, generation);
 }

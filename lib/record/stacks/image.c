@@ -13,10 +13,14 @@
 #define MACHINE EM_X86_64
 #define RELOCATION(name) R_X86_64_##name
 #define ABSOLUTE R_X86_64_64
+#define FIRST_FOR_THREADS R_X86_64_DTPMOD64
+#define LAST_FOR_THREADS R_X86_64_TPOFF64
 #else
 #define MACHINE EM_AARCH64
 #define RELOCATION(name) R_AARCH64_##name
 #define ABSOLUTE R_AARCH64_ABS64
+#define FIRST_FOR_THREADS R_AARCH64_TLS_DTPMOD
+#define LAST_FOR_THREADS R_AARCH64_TLS_TPREL
 #endif
 
 /* Headers before glibc 2.36 lack these. */
@@ -98,7 +102,12 @@ static const void *dynamic_table(const struct image *image, int64_t tag)
     return image->base + dynamic_value(image, tag);
 }
 
-static void relocate(const struct image *image, int64_t table_tag, int64_t size_tag,
+static bool is_for_threads(uint32_t type)
+{
+    return (type >= FIRST_FOR_THREADS && type <= LAST_FOR_THREADS) || type == RELOCATION(TLSDESC);
+}
+
+static bool relocate(const struct image *image, int64_t table_tag, int64_t size_tag,
                      void *(*import)(const char *name))
 {
     const ElfW(Sym) *symbols = dynamic_table(image, DT_SYMTAB);
@@ -116,7 +125,10 @@ static void relocate(const struct image *image, int64_t table_tag, int64_t size_
             *place = symbol->st_shndx == SHN_UNDEF
                          ? import(names + symbol->st_name)
                          : image->base + symbol->st_value + entry->r_addend;
+        else if (type != RELOCATION(NONE) && !is_for_threads(type))
+            return false;
     }
+    return true;
 }
 
 /* An even word is a place, and an odd one a bitmap of the next 63. */
@@ -138,6 +150,12 @@ static void relocate_packed(const struct image *image)
     }
 }
 
+static bool is_understood(const struct image *image)
+{
+    return dynamic_value(image, DT_GNU_HASH) && !dynamic_value(image, DT_REL) &&
+           !(dynamic_value(image, DT_FLAGS) & DF_TEXTREL);
+}
+
 bool image_map(struct image *image, const char *path, void *(*import)(const char *name))
 {
     /* Unlike sys_open(), this follows a link, which a library's name usually is. */
@@ -147,14 +165,13 @@ bool image_map(struct image *image, const char *path, void *(*import)(const char
     if (fd < 0)
         return false;
 
-    bool mapped = map_segments(image, fd) && dynamic_value(image, DT_GNU_HASH);
+    bool mapped = map_segments(image, fd);
     sys_close(fd);
-    if (!mapped) {
+    if (!mapped || !is_understood(image) || !relocate(image, DT_RELA, DT_RELASZ, import) ||
+        !relocate(image, DT_JMPREL, DT_PLTRELSZ, import)) {
         image_unmap(image);
         return false;
     }
-    relocate(image, DT_RELA, DT_RELASZ, import);
-    relocate(image, DT_JMPREL, DT_PLTRELSZ, import);
     relocate_packed(image);
     return true;
 }

@@ -15,7 +15,8 @@ struct image {
 };
 
 /* Binds each import to what `import` returns. It loads no dependency, runs no constructor, and
- * gives the library no thread-local storage. This sets errno. */
+ * gives the library no thread-local storage. It refuses relocations of any but the plain kinds.
+ * This sets errno. */
 bool image_map(struct image *image, const char *path, void *(*import)(const char *name));
 void image_unmap(struct image *image);
 

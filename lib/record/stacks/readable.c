@@ -1,6 +1,7 @@
 #include "record/stacks/readable.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -11,16 +12,18 @@
 
 /* The kernel keeps other mappings further than this from the first thread's stack. */
 #define LARGEST_STACK (64 << 20)
+#define UNLIKELY_WORD 0x5BD1E995
 
 static THREAD_LOCAL struct span known;
 static THREAD_LOCAL bool guard_is_found;
 
-/* The kernel reads the signal set before it finds that the request is invalid. */
+/* A wait for a value that is not there returns at once, and tells whether the word can be read. */
 static bool is_page_readable(uintptr_t page)
 {
+    static const struct timespec no_time;
     int saved = errno;
-    bool readable = page && syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) != 0 &&
-                    errno == EINVAL;
+    bool readable = syscall(SYS_futex, page, FUTEX_WAIT_PRIVATE, UNLIKELY_WORD, &no_time) == 0 ||
+                    errno != EFAULT;
 
     errno = saved;
     return readable;

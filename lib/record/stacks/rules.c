@@ -76,13 +76,13 @@ static uint64_t read_symbol(struct experiment *experiment, uint64_t address)
 __attribute__((noinline)) static int read_elsewhere(struct experiment *experiment, uint64_t address,
                                                     unw_word_t *value)
 {
-    const struct object *object = experiment->object;
-    const ElfW(Phdr) *segment = segment_at(object, address);
-
     if (symbol_in(address) < SYMBOL_COUNT) {
         *value = read_symbol(experiment, address);
         return 0;
     }
+
+    const struct object *object = experiment->object;
+    const ElfW(Phdr) *segment = segment_at(object, address);
     if (!segment || address % SMALLEST_PAGE > SMALLEST_PAGE - sizeof(*value))
         return -UNW_EINVAL;
     if (segment->p_memsz > sizeof(*value))
@@ -248,14 +248,16 @@ static struct frame_rule run_experiment(struct experiment *experiment)
 static void report_missing_library(void)
 {
     append_record(SPOOL_NOTICE, (uint64_t[]){false},
-                  "There was no " LIBUNWIND_NAME " where the job ran, so stacks hold only Python "
+                  "There was no usable " LIBUNWIND_NAME
+                  " where the job ran, so stacks hold only Python "
                   "frames and the allocator's caller.");
     if (!atomic_exchange(&job_link.job->lacks_libunwind, 1))
         say("cannot load " LIBUNWIND_NAME ", so stacks hold only Python frames and the allocator's "
             "caller; install libunwind");
 }
 
-struct frame_rule learn_rule(const struct object *object, uintptr_t address)
+/* The trial is on a frame of our own, whose rule is known to be plain. */
+__attribute__((noinline)) static bool load_and_try(void)
 {
     static const unw_accessors_t accessors = {
         .find_proc_info = find_procedure,
@@ -264,15 +266,25 @@ struct frame_rule learn_rule(const struct object *object, uintptr_t address)
         .access_mem = access_memory,
         .access_reg = access_register,
     };
+    struct object own;
+    struct experiment trial = {.object = &own,
+                               .address = (uintptr_t)__builtin_return_address(0) - 1};
+
+    return libunwind_load(&library, &accessors) && find_object(trial.address, &own) &&
+           run_experiment(&trial).kind == RULE_PLAIN;
+}
+
+struct frame_rule learn_rule(const struct object *object, uintptr_t address)
+{
     static uint32_t missing_in_epoch;
     /* A child finds this false if it was forked while another thread was in the library. */
     static atomic_bool is_at_rest;
     uint32_t epoch = atomic_load(&recorder->epoch);
     struct frame_rule rule = {.kind = RULE_UNKNOWN};
 
-    if (missing_in_epoch == epoch)
+    if (!epoch || missing_in_epoch == epoch)
         return rule;
-    if (!atomic_exchange(&is_at_rest, false) && !libunwind_load(&library, &accessors)) {
+    if (!atomic_exchange(&is_at_rest, false) && !load_and_try()) {
         missing_in_epoch = epoch;
         report_missing_library();
         return rule;

@@ -19,8 +19,8 @@ enum place_base {
 };
 
 struct place {
-    int32_t offset;
-    uint8_t base;
+    int32_t offset : 29;
+    uint32_t base : 3;
 };
 
 struct frame_rule {

@@ -96,7 +96,7 @@ uint32_t host_block_stack(size_t size)
     if (!stack)
         return 0;
     if (mean_gap < LAST_MEAN_GAP)
-        atomic_fetch_add_explicit(&recorder->stacks.sampled_frames, (uint32_t)last_stack_depth(),
+        atomic_fetch_add_explicit(&recorder->stacks.sampled_frames, last_stack_cost(),
                                   memory_order_relaxed);
     stack = stack_push(stack, (struct frame){.number = mean_gap, .kind = FRAME_SAMPLED});
     return stack == STACK_LOST ? 0 : stack;

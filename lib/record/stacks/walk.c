@@ -136,17 +136,17 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
     size_t candidates =
         stack->is_reusable && stack->generation == walk.generation ? stack->depth : 0;
     struct native_frame *frame = stack->fresh;
-    uintptr_t address = start->code;
     size_t count = 0;
 
     *frame = (struct native_frame){
+        .code = code_at(start->code, walk.generation),
         .stack_pointer = start->stack_pointer,
         .frame_pointer = start->frame_pointer,
         .saved_return_address = &unverifiable,
-        .return_address = address,
+        .return_address = start->code,
     };
     stack->generation = walk.generation;
-    while ((frame->code = code_at(address, walk.generation))) {
+    while (frame->code) {
         if (joins_last_walk(stack->frames, &candidates, frame) &&
             candidates + count < MOST_NATIVE_FRAMES) {
             append_fresh(stack, candidates - 1, count + 1);
@@ -154,9 +154,11 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
         }
         if (++count == MOST_NATIVE_FRAMES || !step(&walk, frame, frame + 1))
             break;
+
         /* One less lies in the call. An interrupted instruction is its own address. */
-        address =
-            (frame[1].return_address & ADDRESS_MASK) - (frame->code->rule.kind != RULE_SIGNAL);
+        uintptr_t address = frame[1].return_address & ADDRESS_MASK;
+        address -= frame->code->rule.kind != RULE_SIGNAL;
+        frame[1].code = caller_at(frame->code, address, walk.generation);
         frame++;
     }
 

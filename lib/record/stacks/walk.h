@@ -6,7 +6,7 @@
 #define MOST_NATIVE_FRAMES 256
 
 struct native_frame {
-    const struct code *code;
+    struct code *code;
     uintptr_t stack_pointer, frame_pointer;
 
     /* Where the frame inside this one had saved them. While these words are unchanged, that frame
