@@ -20,10 +20,10 @@ with profiler_legacy.profile(profile_memory=True):
             loss = model(torch.randn(16, 3, 32)).pow(2).mean()
         loss.backward()
         optimizer.step()
-    with record_function("evaluate"), torch.no_grad():
-        model(torch.randn(5, 3, 32))
-    with record_function("evaluate"), torch.inference_mode():
-        model(torch.randn(5, 3, 32))
+    for mode in (torch.no_grad, torch.inference_mode):
+        evaluation = record_function("evaluate")
+        with mode(), evaluation:
+            model(torch.randn(5, 3, 32))
 
     tensors, ranges = [], []
     for event in torch.autograd._disable_profiler_legacy()[0]:
