@@ -220,15 +220,59 @@ static const char *source_of(struct locator *locator, const struct replayed_proc
     return trimmed_copy(&locator->model->names, file->lines.items[call->line - 1]);
 }
 
-struct site locate_site(struct locator *locator, const struct replayed_process *process,
-                        uint32_t stack)
+static struct choice choose(struct locator *locator, const struct replayed_process *process,
+                            uint32_t stack)
 {
     struct choice choice = choose_in_python(locator, process, stack);
 
-    if (!choice.id)
-        choice = choose_in_native(locator, process, stack);
+    return choice.id ? choice : choose_in_native(locator, process, stack);
+}
+
+struct site locate_site(struct locator *locator, const struct replayed_process *process,
+                        uint32_t stack)
+{
+    struct choice choice = choose(locator, process, stack);
+
     choice.call.source = source_of(locator, process, &choice);
     return choice.call;
+}
+
+/* Whether a frame can hold the user's calls in the site's language. It reads no binary. */
+static bool may_be_caller(struct locator *locator, const struct replayed_process *process,
+                          const struct frame *frame, const struct site *site)
+{
+    if (!site->library)
+        return frame->kind == FRAME_PYTHON;
+
+    const struct module *module = module_of(locator, process, frame);
+    return module && !module->is_installed;
+}
+
+size_t locate_callers(struct locator *locator, const struct replayed_process *process,
+                      uint32_t stack, struct site *callers, size_t room)
+{
+    struct choice site = choose(locator, process, stack);
+    const struct stack_node *node;
+    bool is_past_site = false;
+    size_t count = 0;
+
+    for (uint32_t id = site.id; count < room && (node = stack_node(&process->stacks, id));
+         id = node->parent, is_past_site = true) {
+        struct site calls[MAX_CALLS_IN_FRAME];
+        size_t found = may_be_caller(locator, process, &node->frame, &site.call)
+                           ? locate_frame(locator, process, id, calls, COUNT_OF(calls))
+                           : 0;
+
+        for (size_t i = 0; i < found && count < room; i++) {
+            if (is_past_site && calls[i].line && is_users_call(locator, process, id, &calls[i])) {
+                callers[count] = calls[i];
+                callers[count++].source =
+                    source_of(locator, process, &(struct choice){id, calls[i]});
+            }
+            is_past_site |= same_site(&calls[i], &site.call);
+        }
+    }
+    return count;
 }
 
 /* What the interpreter allocates counts for the package whose Python code it was running. */

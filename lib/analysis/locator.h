@@ -20,6 +20,10 @@ void locator_free(struct locator *locator);
 struct site locate_site(struct locator *locator, const struct replayed_process *process,
                         uint32_t stack);
 
+/* The user's lines that led to that site, innermost first. Returns how many, up to `room`. */
+size_t locate_callers(struct locator *locator, const struct replayed_process *process,
+                      uint32_t stack, struct site *callers, size_t room);
+
 /* The calls that one frame stands for, innermost first: several where some were inlined, and none
  * if it is no call. Returns how many there are, up to `room`. They lack their source. */
 size_t locate_frame(struct locator *locator, const struct replayed_process *process, uint32_t id,

@@ -32,6 +32,14 @@ int share_compare(const struct share *a, const struct share *b)
     return order ? order : larger_first(a->allocations.count, b->allocations.count);
 }
 
+int site_row_order(const void *left, const void *right)
+{
+    const struct site_row *a = left, *b = right;
+    int order = share_compare(&a->share, &b->share);
+
+    return order ? order : site_compare(&a->site, &b->site);
+}
+
 void sites_free(struct sites *sites)
 {
     if (!sites)
@@ -44,6 +52,7 @@ void sites_free(struct sites *sites)
     }
     free(sites->listing);
     free(sites->calls.items);
+    free(sites->callers.items);
     free(sites->rows.items);
     free(sites);
 }

@@ -75,6 +75,9 @@ struct listing {
 /* Every space has one. Tables have the largest at the peak first, then the most bytes allocated. */
 struct sites {
     ARRAY(struct site_row) rows;
+    /* Where the first row holds most of the peak, as a wrapper of malloc does: the lines that
+     * called it, at the depth where they differ. */
+    ARRAY(struct site_row) callers;
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
     ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
     struct listing *listing;  /* with request.lines_of, if that file made blocks here; or NULL */
@@ -89,6 +92,9 @@ void share_add(struct share *sum, const struct share *part);
 
 /* Negative if `a` comes first in a table. */
 int share_compare(const struct share *a, const struct share *b);
+
+/* The same for qsort(), with ties broken by the site. */
+int site_row_order(const void *left, const void *right);
 
 /* Takes NULL too. */
 void sites_free(struct sites *sites);

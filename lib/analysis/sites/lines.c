@@ -216,12 +216,17 @@ static int by_line(const void *left, const void *right)
     return (a->line > b->line) - (a->line < b->line);
 }
 
-/* A line's blocks never come to more than the space, whatever a sample suggests. */
-static struct line_figures bounded(struct line_figures figures)
+/* Whatever a sample suggests, and also where events are missing, a line's blocks come to at least
+ * their part of the peak, and to no more than the space. */
+static struct line_figures bounded(struct line_figures figures, const struct scope *scope)
 {
     if (figures.increment_is_estimated && figures.level_bytes &&
         figures.increment_bytes > figures.level_bytes)
         figures.increment_bytes = figures.level_bytes;
+    if (!scope->some_steps && figures.increment_bytes < figures.share.at_peak_bytes) {
+        figures.increment_bytes = figures.share.at_peak_bytes;
+        figures.increment_is_estimated |= figures.share.peak_is_estimated;
+    }
     return figures;
 }
 
@@ -238,7 +243,7 @@ static void make_listings(const struct line_tracker *tracker, const struct watch
         if (!sites->listing)
             sites->listing =
                 listing_new(tracker->named, account->file, chosen->proof, &watched->model->names);
-        ARRAY_PUSH(sites->listing->lines, bounded(account->figures));
+        ARRAY_PUSH(sites->listing->lines, bounded(account->figures, watched->now->scope));
     }
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct listing *listing = process->spaces.items[i].sites->listing;

@@ -69,6 +69,7 @@ static bool is_c_allocator(const char *function)
     static const char *const families[] = {
         "operator new",
         "__libc_",
+        "memtrace_",
         "je_",
         "tc_malloc",
         "tc_new",
@@ -83,7 +84,7 @@ static bool is_c_allocator(const char *function)
         "_PyObject_Realloc",
         "_PyObject_Arena",
         "pymalloc_",
-        "memtrace_pool_alloc",
+
         NULL,
     };
 
@@ -116,8 +117,11 @@ bool is_allocator_call(const struct site *call)
     /* Containers and smart pointers allocate for their caller, as std::allocator does for them. */
     static const char *const containers[] = {
         "std::", "__gnu_cxx::", "thrust::", "alloc::", "__rust_", "__rdl_", NULL};
-    static const char *const headers[] = {"/include/c++/", "/include/x86_64-linux-gnu/bits/",
-                                          "/include/aarch64-linux-gnu/bits/", "/usr/include/bits/",
+    static const char *const headers[] = {"/include/c++/",
+                                          "/include/x86_64-linux-gnu/bits/",
+                                          "/include/aarch64-linux-gnu/bits/",
+                                          "/usr/include/bits/",
+                                          "/memtrace.h",
                                           NULL};
     const char *function = call->function;
 

@@ -5,10 +5,12 @@
 #include "analysis/sites/site_table.h"
 
 #define MOST_RANGES_NAMED 8 /* of one path, from the innermost */
+#define TRIFLE 1000         /* of the peak, one part in so many */
 
 struct maker {
     const struct watched *watched;
     const struct holdings *holdings;
+    uint64_t peak_bytes;
     struct site_table sites; /* by the holdings' rows */
 };
 
@@ -28,7 +30,7 @@ static const char *operator_of(const struct maker *maker, uint32_t id)
     const char *chosen = NULL;
 
     /* The outermost is the one that the user's code called; the inner ones are mostly aten::empty.
-     * PyTorch's names with a # or a space, like Optimizer.step#Adam.step, span many operators. */
+     * A name with a space, like "Torch-Compiled Region", spans many operators. */
     for (const struct stack_node *node; (node = stack_node(stacks, id)); id = node->parent) {
         const char *name = stack_text(stacks, node->frame.name);
 
@@ -38,7 +40,7 @@ static const char *operator_of(const struct maker *maker, uint32_t id)
             break;
         if (name && strncmp(name, backward, strlen(backward)) == 0)
             name += strlen(backward);
-        if (name && (!chosen || !strpbrk(name, "# ")))
+        if (name && (!chosen || !strchr(name, ' ')))
             chosen = name;
     }
     return chosen ? names_copy(&maker->watched->model->names, chosen) : NULL;
@@ -92,7 +94,8 @@ static struct group group_of(const struct maker *maker, const struct holding *ho
     return group;
 }
 
-static bool tells_more(const struct maker *maker, const struct part *a, const struct part *b)
+static bool tells_more(const struct maker *maker, const struct group *group, const struct part *a,
+                       const struct part *b)
 {
     const struct site *left = &maker->sites.sites.items[a->row];
     const struct site *right = &maker->sites.sites.items[b->row];
@@ -100,7 +103,12 @@ static bool tells_more(const struct maker *maker, const struct part *a, const st
     if (site_is_known(left) != site_is_known(right))
         return site_is_known(left);
 
-    int order = share_compare(&a->share, &b->share);
+    /* A group with next to nothing at the peak is listed for the bytes that pass through it. */
+    struct share first = a->share, second = b->share;
+    if (group->share.at_peak_bytes <= maker->peak_bytes / TRIFLE)
+        first.at_peak_bytes = second.at_peak_bytes = 0;
+
+    int order = share_compare(&first, &second);
     return (order ? order : site_compare(left, right)) < 0;
 }
 
@@ -110,7 +118,8 @@ static void name_largest_sites(const struct maker *maker, const struct map *part
     const struct part **largest = must_calloc(count, sizeof(const struct part *));
 
     MAP_FOR_EACH(struct part, part, parts) {
-        if (largest[part->group] && !tells_more(maker, part, largest[part->group]))
+        if (largest[part->group] &&
+            !tells_more(maker, &groups[part->group], part, largest[part->group]))
             continue;
         largest[part->group] = part;
         groups[part->group].site = maker->sites.sites.items[part->row];
@@ -173,14 +182,6 @@ static void make_groups(struct sites *sites, const struct maker *maker, enum gro
     site_table_clear(&keys);
 }
 
-static int row_order(const void *left, const void *right)
-{
-    const struct site_row *a = left, *b = right;
-    int order = share_compare(&a->share, &b->share);
-
-    return order ? order : site_compare(&a->site, &b->site);
-}
-
 static void sort_rows(struct sites *sites)
 {
     size_t kept = 0;
@@ -191,7 +192,7 @@ static void sort_rows(struct sites *sites)
     }
     sites->rows.count = kept;
     if (kept)
-        qsort(sites->rows.items, kept, sizeof(struct site_row), row_order);
+        qsort(sites->rows.items, kept, sizeof(struct site_row), site_row_order);
 }
 
 void make_tables(struct sites *sites, const struct watched *watched, struct holdings *holdings)
@@ -202,12 +203,16 @@ void make_tables(struct sites *sites, const struct watched *watched, struct hold
         struct holding *holding = &holdings->list.items[i];
         struct site site = locate_site(watched->locator, watched->process, holding->origin.stack);
 
+        maker.peak_bytes += holding->estimated.at_peak_bytes;
         holding->row = site_index(&maker.sites, &site);
         if (holding->row == sites->rows.count)
             ARRAY_PUSH(sites->rows, (struct site_row){.site = site});
         share_add(&sites->rows.items[holding->row].share, &holding->estimated);
     }
     sort_rows(sites);
+    if (sites->rows.count && sites->rows.items[0].share.at_peak_bytes > maker.peak_bytes / 2)
+        make_callers(sites, watched, holdings,
+                     site_index(&maker.sites, &sites->rows.items[0].site));
     for (enum grouping by = BY_LINE; watched->request->wants_groups && by < GROUPING_COUNT; by++)
         make_groups(sites, &maker, by);
     site_table_clear(&maker.sites);
