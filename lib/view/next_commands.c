@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/sites.h"
 #include "view/sections.h"
 
 #define LARGE_BLOCK (UINT64_C(64) << 10)
@@ -12,7 +13,7 @@ struct suggestion {
 };
 
 struct suggestions {
-    struct suggestion items[6];
+    struct suggestion items[8];
     size_t count;
 };
 
@@ -42,6 +43,28 @@ static void suggest_step(struct suggestions *list, const struct focus *focus)
     }
 }
 
+static void suggest_sites(struct suggestions *list, const struct space_model *space)
+{
+    if (!space->sites || !space->sites->rows.count)
+        return;
+
+    const struct site *site = &space->sites->rows.items[0].site;
+    if (site->source) {
+        char *name = text_shell_quoted(file_name_of(site->file));
+        if (text_width(name) <= NAME_COLUMNS)
+            suggest(list, "memory beside each line", must_format("--lines %s", name));
+        free(name);
+    }
+    if (!site_is_known(site))
+        return;
+    if (space->kind == SPACE_FRAMEWORK_POOL)
+        suggest(list, "bytes by operator", must_strdup("--by op"));
+    else if (space->device != NO_DEVICE)
+        suggest(list, "bytes by library", must_strdup("--by library"));
+    else
+        suggest(list, "bytes by line", must_strdup("--by line"));
+}
+
 static struct suggestions suggestions_for(const struct model *model, const struct focus *focus)
 {
     struct suggestions list = {0};
@@ -50,6 +73,7 @@ static struct suggestions suggestions_for(const struct model *model, const struc
         suggest(&list, "memory as the GPU saw it", must_strdup("--clock gpu"));
     if (focus->lead.space) {
         suggest_step(&list, focus);
+        suggest_sites(&list, focus->lead.space);
         if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
             suggest(&list, "only the large blocks", must_strdup("--min-size 64K"));
     }

@@ -157,7 +157,8 @@ def test_forms_of_steps(job, value, steps):
 
 
 def test_the_keys_that_have_nothing_to_say_yet(tmp_path):
-    run([program("scripted_calls"), "keep", 10, "keep", 2**64 - 1, "exit", 3], tmp_path, status=3)
+    command = [program("scripted_calls"), "keep", 10, "keep", 2**64 - 1, "exit", 3]
+    run(command, tmp_path, env={"MEMTRACE_STACKS": "none"}, status=3)
     result = report(tmp_path)
     (process,) = result["processes"]
     host = process["spaces"]["host"]

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness import report, run, run_report
+from trace_file import kept_frames, payload_of
 from views import summary
 
 pytestmark = pytest.mark.tools
@@ -21,11 +22,15 @@ def record(folder, content=None, name="train.py"):
 
 
 def lines(folder, path, status=0):
-    return run_report(folder, "--lines", path, "trace.zst", status=status, env={"LC_ALL": "C.UTF-8"})
+    return run_report(
+        folder, "--lines", path, "trace.zst", status=status, env={"LC_ALL": "C.UTF-8"}
+    )
 
 
 def assert_listed(text, source=LINE):
-    assert re.search(rf"\n +4 +[\d.]+ MiB +~?8.0\d MiB .*\d {{10}}{re.escape(source)}\n", text), text
+    assert re.search(rf"\n +4 +[\d.]+ MiB +~?8.0\d MiB .*\d {{10}}{re.escape(source)}\n", text), (
+        text
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,6 +53,14 @@ def test_source_as_people_save_it(tmp_path, content):
     assert re.search(rf"train.py:4 +{re.escape(LINE)}\n", summary(tmp_path))
 
 
+def test_the_trace_holds_names_and_no_source(tmp_path):
+    record(tmp_path)
+    frames = kept_frames((tmp_path / "trace.zst").read_bytes())
+    content = b"".join(map(payload_of, frames))
+    assert b"/train.py" in content
+    assert b"bytearray(8" not in content
+
+
 def test_source_stays_text(tmp_path):
     record(tmp_path, SCRIPT.replace("caf", "\x1b[2J%s%n").encode(), name="a\x1b[2Jb.py")
     tables = run_report(tmp_path, "--by", "line", "trace.zst").stdout
@@ -68,7 +81,11 @@ def test_a_changed_file_is_named_and_kept_out_of_the_summary(tmp_path):
 def test_a_moved_file_is_found(tmp_path):
     record(tmp_path)
     (tmp_path / "old").mkdir()
-    assert_listed(run_report(tmp_path / "old", "--lines", "train.py", "../trace.zst", env={"LC_ALL": "C.UTF-8"}).stdout)
+    assert_listed(
+        run_report(
+            tmp_path / "old", "--lines", "train.py", "../trace.zst", env={"LC_ALL": "C.UTF-8"}
+        ).stdout
+    )
 
     (tmp_path / "train.py").rename(tmp_path / "old/renamed.py")
     text = lines(tmp_path, "old/renamed.py").stdout
@@ -154,7 +171,9 @@ def test_bytes_by_operator_and_range(tmp_path, torch_python):
     (tmp_path / "train.py").write_text(OPERATORS)
     run([torch_python, "train.py"], tmp_path, env={"OMP_NUM_THREADS": 1})
     tables = report(tmp_path, "--by", "op")["processes"][0]["spaces"]["torch:cpu"]["by"]
-    by_op = {row["name"]: (row["allocations"]["bytes"], row["site"]["line"]) for row in tables["op"]}
+    by_op = {
+        row["name"]: (row["allocations"]["bytes"], row["site"]["line"]) for row in tables["op"]
+    }
     assert by_op["aten::ones"][0] == 4 * (256 * 512 + 512 * 128)
     assert by_op["aten::mm"] == (4 * 256 * 128, 5)
     assert by_op["aten::exp"] == (4 * 256 * 128, 6)

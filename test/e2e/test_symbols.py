@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from gpu import needs_hooks, run_on_standin
 from harness import ROOT, program, report, run, run_report
 from views import summary
 
@@ -163,13 +164,34 @@ def test_cpp_sites_lie_outside_the_standard_library(tmp_path):
     assert {size: found.get(size) for size in expected} == expected
 
 
+def test_a_pools_site_is_not_in_the_header(tmp_path):
+    call = 'memtrace_pool_alloc("own", &kept, 7); exported();'
+    source = "#include <memtrace.h>\n" + SOURCE.replace("exported();", call)
+    build(tmp_path, "-g", "-DMEMTRACE_OPTIONAL", f"-I{ROOT}/include", source=source)
+    run(["./app"], tmp_path)
+    (site,) = report(tmp_path)["processes"][0]["spaces"]["pool:own"]["sites"]
+    assert (site["function"], site["line"]) == ("main", 7)
+
+
+@needs_hooks
+@pytest.mark.parametrize("name", ["random_calls", "random_calls_static"])
+def test_a_device_site_is_outside_the_runtime_and_the_driver(tmp_path, name):
+    run_on_standin(tmp_path, name, 1, 1, "turns", "runtime-linked")
+    device = report(tmp_path)["processes"][0]["spaces"]["cuda:0"]
+    assert device["sites"]
+    for site in device["sites"]:
+        assert "/test/gpu/programs/" in site["file"]
+
+
 def test_by_library_names_the_one_that_asked(tmp_path):
     library = "#include <stdlib.h>\nvoid *kept; void connect_all(void) { kept = malloc(1 << 24); }"
     (tmp_path / "nccl.c").write_text(library)
     tool(tmp_path, "cc", "-shared", "-fPIC", "-s", "nccl.c", "-o", "libnccl.so.2")
     (tmp_path / "job.py").write_text("import ctypes\nctypes.CDLL('./libnccl.so.2').connect_all()\n")
     run([sys.executable, "-S", "job.py"], tmp_path)
-    first = report(tmp_path, "--by", "library")["processes"][0]["spaces"]["host"]["by"]["library"][0]
+    first = report(tmp_path, "--by", "library")["processes"][0]["spaces"]["host"]["by"]["library"][
+        0
+    ]
     assert (first["name"], first["at_peak_bytes"]) == ("NCCL", 1 << 24)
     assert first["path"].endswith("/libnccl.so.2")
     table = run_report(tmp_path, "--by", "library", "trace.zst").stdout

@@ -1,8 +1,7 @@
 #include "analysis/findings/holdings.h"
 
-#include <math.h>
-
 #include "analysis/findings/shares.h"
+#include "analysis/sites/sampling.h"
 
 #define LEAST_PART_TO_BLAME 8
 
@@ -12,17 +11,6 @@ struct holding {
     uint64_t bytes;
     uint64_t saved[MARK_COUNT]; /* by slot; good if the slot was taken by changed_at */
 };
-
-/* A sampled block stands for those that were passed over. */
-static uint64_t weight_of(const struct stack_table *stacks, const struct block *block)
-{
-    const struct stack_node *node = stack_node(stacks, block->origin.stack);
-
-    if (!node || node->frame.kind != FRAME_SAMPLED || !node->frame.number || !block->size)
-        return block->size;
-    double size = (double)block->size;
-    return (uint64_t)fmin(size / -expm1(-size / (double)node->frame.number), 0x1p62);
-}
 
 void holdings_count(struct holdings *holdings, const struct stack_table *stacks,
                     const struct block *block, int sign)
@@ -36,7 +24,7 @@ void holdings_count(struct holdings *holdings, const struct stack_table *stacks,
         }
         holding->changed_at = holdings->clock;
     }
-    holding->bytes += (uint64_t)sign * weight_of(stacks, block);
+    holding->bytes += (uint64_t)sign * weighted_size(stacks, block);
 }
 
 void holdings_mark(struct holdings *holdings, enum mark mark)

@@ -1,8 +1,8 @@
 #include "analysis/sites/holdings.h"
 
-#include <math.h>
 #include <stdlib.h>
 
+#include "analysis/sites/sampling.h"
 #include "trace/format.h"
 
 #define SMALL_BLOCK 4096 /* host blocks from this size on are never sampled */
@@ -54,15 +54,6 @@ static struct cell_key unpack_key(uint64_t key)
         .space = key >> 2 & ((1 << 10) - 1),
         .was_passed_over = key & 2,
     };
-}
-
-double sample_weight(const struct stack_table *stacks, uint32_t stack, uint64_t size)
-{
-    const struct stack_node *node = stack_node(stacks, stack);
-
-    if (!node || node->frame.kind != FRAME_SAMPLED || !node->frame.number)
-        return 1;
-    return -1 / expm1(-(double)(size ? size : 1) / (double)node->frame.number);
 }
 
 /* A new peak may come with every block, so a cell's part in an old one goes when it is next met. */

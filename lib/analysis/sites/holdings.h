@@ -33,6 +33,3 @@ void tallier_take_holders(struct tallier *tallier, const struct watched *watched
  * the lists and the array. Clears the tallier. */
 struct holdings *tallier_finish(struct tallier *tallier, const struct watched *watched,
                                 const struct process_model *process);
-
-/* How many blocks like it one block with this stack stands for: 1, unless it is a sample. */
-double sample_weight(const struct stack_table *stacks, uint32_t stack, uint64_t size);

@@ -1,7 +1,8 @@
 #include "analysis/sites/lines.h"
 
-#include <math.h>
 #include <stdlib.h>
+
+#include "analysis/sites/sampling.h"
 
 /* A file of the run. Until the end, a more likely one may still turn up. */
 struct candidate {
@@ -148,9 +149,7 @@ static void follow(struct line_tracker *tracker, const struct watched *watched,
         !scope_has_step(scope, birth_step_of(block)))
         return;
 
-    double weight = sample_weight(&watched->process->stacks, block->origin.stack, block->size);
-    uint64_t bytes =
-        weight > 1 ? (uint64_t)fmin(weight * (double)block->size, 0x1p62) : block->size;
+    uint64_t bytes = weighted_size(&watched->process->stacks, block);
     for (const struct link *link = chain_of(tracker, watched, block->origin.stack); link->file;
          link = &tracker->links.items[link->outer]) {
         struct account *account = account_of(tracker, link, block->space);
@@ -160,7 +159,7 @@ static void follow(struct line_tracker *tracker, const struct watched *watched,
         if (change == BLOCK_FREED)
             continue;
         figures->increment_bytes = larger(figures->increment_bytes, account->live_bytes);
-        figures->increment_is_estimated |= weight > 1;
+        figures->increment_is_estimated |= bytes != block->size;
         if (change == BLOCK_MADE)
             figures->level_bytes =
                 larger(figures->level_bytes, watched->spaces[block->space].live_bytes);
