@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-WIDTH, CLASSES, BATCH = 256, 2048, 128
+WIDTH, CLASSES, BATCH = 8, 2048, 128
 TROUBLES = ["none", "loss-sum", "cycles", "long-sample", "search", "evaluation", "too-large"]
 
 

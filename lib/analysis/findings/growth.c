@@ -13,11 +13,12 @@
 #define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
-static bool is_worth_telling(const struct climb *climb, uint64_t level)
+static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
 {
-    uint64_t rate = climb->bytes_per_step;
-
-    return rate >= ALWAYS_WORTH_TELLING || (rate >= LEAST_RATE && rate >= level / HARMLESS_STEPS);
+    if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_TELLING)
+        return rate >= LEAST_RATE;
+    uint64_t leaked = rate * evidence->process->step_count;
+    return rate >= excess_of(evidence->latest_begin_bytes, leaked) / HARMLESS_STEPS;
 }
 
 static bool shapes_vary(const struct training *training)
@@ -76,7 +77,7 @@ void find_growth(const struct evidence *evidence)
 {
     struct climb climb = climb_of(&evidence->training);
 
-    if (!is_worth_telling(&climb, evidence->latest_begin_bytes) || may_be_cache(evidence, &climb) ||
+    if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
         is_a_pools(evidence, &climb))
         return;
     if (climb.bytes > evidence->space->peak.bytes)

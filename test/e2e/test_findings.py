@@ -1,0 +1,161 @@
+"""Findings on real programs, whose comments mark the lines that are to blame."""
+
+import pytest
+
+import frameworks
+from gpu import needs_hooks, run_on_standin
+from harness import ROOT, WORKLOADS, program, report, run, run_report
+
+KIB, MIB = 1 << 10, 1 << 20
+TROUBLES_C = ROOT / "test/programs/troubles.c"
+TROUBLES_PY = WORKLOADS / "troubles.py"
+
+
+def line_with(source, ending):
+    lines = source.read_text().splitlines()
+    (number,) = (index + 1 for index, line in enumerate(lines) if line.endswith(ending))
+    return number
+
+
+def all_findings(result):
+    return [finding for process in result["processes"] for finding in process["findings"]]
+
+
+def assert_blames(finding, source, ending):
+    line = line_with(source, ending)
+    assert finding["site"]["file"].endswith(source.name)
+    assert finding["site"]["line"] == line
+    assert f" {source.name}:{line} " in finding["text"]
+    assert "; try " in finding["text"]
+
+
+def subset(finding, keys):
+    return {key: finding.get(key) for key in keys}
+
+
+IN_C = {
+    "leak": {"kind": "growth", "bytes_per_step": 24000},
+    "small-leak": {"kind": "growth", "bytes_per_step": 200},
+    "realloc": {"kind": "growth", "bytes_per_step": 8 * KIB},
+    "sawtooth": {"kind": "sawtooth", "bytes": 9 * MIB, "period_steps": 10},
+    "spike": {"kind": "first_step_spike", "bytes": 20 * MIB},
+    "outlier": {"kind": "outlier_step", "bytes": 30 * MIB, "step": 37},
+    "evaluation": {"kind": "evaluation", "bytes": 12 * MIB - (5 * MIB + 256 * KIB + 48)},
+    "refusal": {"kind": "failed_allocation", "bytes": 1 << 50, "step": 41},
+}
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("trouble", IN_C)
+def test_each_trouble_in_c_gets_its_finding_alone(tmp_path, trouble):
+    run([program("troubles"), trouble, 100, "marked"], tmp_path)
+    (finding,) = all_findings(report(tmp_path))
+    assert subset(finding, IN_C[trouble]) == IN_C[trouble]
+    assert_blames(finding, TROUBLES_C, f"/* {trouble} */")
+    line = finding["site"]["line"]
+    assert f"troubles.c:{line}" in run_report(tmp_path, "trace.zst").stdout.split("blocks/step")[0]
+
+
+@pytest.mark.parametrize("marks", [[], ["marked"]])
+@pytest.mark.parametrize("trouble", ["none", "cache"])
+def test_a_healthy_program_gets_none(tmp_path, trouble, marks):
+    run([program("troubles"), trouble, 100, *marks], tmp_path)
+    assert all_findings(report(tmp_path)) == []
+
+
+@pytest.mark.parametrize(
+    ("trouble", "steps"), [("leak", 50), ("realloc", 200), ("small-leak", 20000)]
+)
+def test_a_leak_in_c_needs_no_marker(tmp_path, trouble, steps):
+    run([program("troubles"), trouble, steps], tmp_path)
+    (finding,) = all_findings(report(tmp_path))
+    assert subset(finding, IN_C[trouble]) == IN_C[trouble]
+    assert finding["site"]["function"] == "log_metrics"
+    assert_blames(finding, TROUBLES_C, f"/* {trouble} */")
+
+
+def test_a_leak_is_found_after_the_ring_has_wrapped(tmp_path):
+    command = [program("troubles"), "small-leak", 100000, "marked"]
+    run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": "256K"})
+    (process,) = report(tmp_path)["processes"]
+    assert process["wrapped"]
+    assert process["findings"][0]["bytes_per_step"] == 200
+    assert_blames(process["findings"][0], TROUBLES_C, "/* small-leak */")
+
+
+def test_without_stacks_no_line_is_blamed(tmp_path):
+    run([program("troubles"), "leak", 50, "marked"], tmp_path, env={"MEMTRACE_STACKS": "none"})
+    (finding,) = all_findings(report(tmp_path))
+    assert finding["site"]["function"] is None
+    assert "MEMTRACE_STACKS=all" in finding["text"]
+
+
+def test_findings_follow_the_scope(tmp_path):
+    run([program("troubles"), "cache", 100, "marked"], tmp_path)
+    assert all_findings(report(tmp_path, "--steps", "20:")) == []
+    assert all_findings(report(tmp_path, "--steps", ":20", "--min-size", "32K")) == []
+    (finding,) = all_findings(report(tmp_path, "--steps", ":20"))
+    assert finding["bytes_per_step"] == 24000
+
+
+@needs_hooks
+def test_fragmentation_tells_the_pools_own_account(tmp_path):
+    result, _ = run_on_standin(tmp_path, "caching_pool", "fragments", STANDIN_CAPACITY=256 * MIB)
+    request, _, free, gap = map(int, result.stdout.split())
+    first, second = all_findings(report(tmp_path))
+    wanted = {"request_bytes": request, "bytes": free, "largest_gap_bytes": gap}
+    assert (first["kind"], subset(first, wanted)) == ("fragmentation", wanted)
+    assert (second["kind"], second["bytes"]) == ("failed_allocation", request)
+    assert first["site"]["file"].endswith("caching_pool.c")
+
+
+@needs_hooks
+def test_a_pool_that_recovers_gets_none(tmp_path):
+    run_on_standin(tmp_path, "caching_pool", "recovers", STANDIN_CAPACITY=256 * MIB)
+    assert all_findings(report(tmp_path)) == []
+
+
+LOGITS = 128 * 2048 * 4
+IN_TORCH = {
+    "loss-sum": {"kind": "growth"},
+    # Of eight records, the last two never see a whole step.
+    "cycles": {"kind": "sawtooth", "bytes": 6 * LOGITS, "period_steps": 8},
+    "long-sample": {"kind": "outlier_step", "step": 17},
+    "search": {"kind": "first_step_spike", "step": 0},
+    "evaluation": {"kind": "evaluation"},
+    "too-large": {"kind": "failed_allocation", "bytes": 1 << 50, "step": 21},
+}
+
+
+def test_each_trouble_in_pytorch_gets_its_finding_alone(tmp_path, torch_python):
+    output = frameworks.run([torch_python, TROUBLES_PY, "none", *IN_TORCH], tmp_path).stdout
+    by_pid = {process["pid"]: process for process in report(tmp_path)["processes"]}
+    found = {
+        trouble: by_pid[int(pid)]["findings"] for trouble, pid in map(str.split, output.splitlines())
+    }
+
+    assert found.pop("none") == []
+    for trouble, wanted in IN_TORCH.items():
+        (finding,) = found[trouble]
+        assert (finding["space"], subset(finding, wanted)) == ("torch:cpu", wanted)
+        if trouble != "long-sample":
+            assert_blames(finding, TROUBLES_PY, f"# {trouble}")
+
+
+def test_the_loaders_leak(tmp_path, torch_python):
+    frameworks.run([torch_python, WORKLOADS / "loader.py", "--leak", "--steps", 30], tmp_path)
+    (finding,) = all_findings(report(tmp_path))
+    wanted = {"kind": "growth", "space": "torch:cpu", "bytes_per_step": 131072}
+    assert subset(finding, wanted) == wanted
+    assert_blames(finding, WORKLOADS / "loader.py", "# kept by --leak")
+    assert "model.head.weight.detach().clone()" in run_report(tmp_path, "trace.zst").stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "command", ["gpt.py --ragged --batch 1", "cnn.py --batch 2", "mlp.py", "loader.py"]
+)
+def test_the_workloads_get_none(tmp_path, torch_python, command):
+    script, *options = command.split()
+    frameworks.run([torch_python, WORKLOADS / script, *options], tmp_path)
+    assert all_findings(report(tmp_path)) == []
