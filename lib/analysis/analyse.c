@@ -92,7 +92,7 @@ struct model *analyse(struct trace_reader *reader, const struct request *request
     struct pass pass = {.plans = survey_steps(reader, request)};
 
     pass.analysis = analysis_begin(request);
-    pass.clock = request->gpu_clock ? gpu_clock_begin(&request->scope) : NULL;
+    pass.clock = request->gpu_clock ? gpu_clock_begin(request) : NULL;
     analysis_expect(pass.analysis, &pass.plans);
     for (struct event event; trace_reader_next(reader, &event);) {
         uint32_t number = event.process ? event.process->ledger.number : 0;

@@ -5,6 +5,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/gpu_order.h"
+#include "analysis/history.h"
 
 /* A process as the GPU sees it. It has all the spaces, but blocks only in the devices'. */
 struct shadow {
@@ -30,14 +31,20 @@ struct gpu_clock {
     struct trace_outcome outcome;
     struct gpu_order order;
     struct map shadows; /* until the host sees them end */
+    struct names kinds;
     uint64_t given_up;
 };
 
-struct gpu_clock *gpu_clock_begin(const struct scope *scope)
+struct gpu_clock *gpu_clock_begin(const struct request *request)
 {
     struct gpu_clock *clock = must_calloc(1, sizeof(*clock));
 
-    clock->request.scope = *scope;
+    clock->request = (struct request){
+        .scope = request->scope,
+        .wants_history = request->wants_history,
+        .has_detail_step = request->has_detail_step,
+        .detail_step = request->detail_step,
+    };
     clock->analysis = analysis_begin(&clock->request);
     return clock;
 }
@@ -94,6 +101,7 @@ static void replay(struct gpu_clock *clock, const struct held_event *held)
     } else if (held->kind != EVENT_PROCESS_END) {
         ledger->in_step = held->kind == EVENT_STEP_BEGIN;
         ledger->step_count += ledger->in_step;
+        event.text = ledger->in_step ? clock->kinds.texts.items[held->step_kind] : "";
     }
     send(clock, shadow, event);
     if (held->kind == EVENT_PROCESS_END)
@@ -171,13 +179,16 @@ static void hold(struct gpu_clock *clock, struct shadow *shadow, const struct ev
 {
     if (block && !shadow->is_device.items[block->space])
         return;
-    gpu_order_add(&clock->order, (struct held_event){
-                                     .kind = kind,
-                                     .time_us = event->time_us,
-                                     .lane = &shadow->lane,
-                                     .block = block ? *block : (struct block){0},
-                                     .mark = event->gpu_mark,
-                                 });
+    gpu_order_add(
+        &clock->order,
+        (struct held_event){
+            .kind = kind,
+            .time_us = event->time_us,
+            .lane = &shadow->lane,
+            .block = block ? *block : (struct block){0},
+            .mark = event->gpu_mark,
+            .step_kind = kind == EVENT_STEP_BEGIN ? names_index(&clock->kinds, event->text) : 0,
+        });
 }
 
 static void end_process(struct gpu_clock *clock, struct shadow *shadow, const struct event *event)
@@ -236,11 +247,13 @@ void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
 /* ---- Laying it over the model */
 
 static void move_space(struct space_model *space, const struct process_model *process,
-                       const struct space_model *moved)
+                       struct space_model *moved)
 {
     struct space_model before = *space;
 
     space->peak = moved->peak;
+    if (space->history)
+        history_take_times(space->history, moved->history);
     space->steps.items = NULL;
     space->steps.count = space->steps.capacity = 0;
     for (size_t i = 0; i < process->steps.count; i++) {
@@ -314,5 +327,6 @@ void gpu_clock_end(struct gpu_clock *clock, struct model *model)
     job_clear(&clock->outcome.job);
     gpu_order_clear(&clock->order);
     map_clear(&clock->shadows);
+    names_clear(&clock->kinds);
     free(clock);
 }

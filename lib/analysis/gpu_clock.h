@@ -4,12 +4,12 @@
  * and at the end lays that one's steps and levels over the model. */
 #pragma once
 
-#include "analysis/model.h"
+#include "analysis/request.h"
 #include "trace/reader.h"
 
 struct gpu_clock;
 
-struct gpu_clock *gpu_clock_begin(const struct scope *scope);
+struct gpu_clock *gpu_clock_begin(const struct request *request);
 
 /* Takes the same events as analysis_event(). */
 void gpu_clock_event(struct gpu_clock *clock, const struct event *event);

@@ -25,6 +25,7 @@ struct held_event {
     struct gpu_lane *lane;
     struct block block; /* the one made or freed */
     uint64_t mark;      /* until it is answered */
+    uint32_t step_kind; /* the caller's number for it */
     uint64_t serial;
     struct held_event *next;
 };

@@ -300,6 +300,16 @@ const struct observer history_observer = {
     .close = close_job,
 };
 
+void history_take_times(struct history *history, struct history *other)
+{
+    struct history before = *history;
+
+    *history = *other;
+    *other = before;
+    memcpy(other->curves_by_bytes, history->curves_by_bytes, sizeof(other->curves_by_bytes));
+    memcpy(history->curves_by_bytes, before.curves_by_bytes, sizeof(before.curves_by_bytes));
+}
+
 void history_free(struct history *history)
 {
     if (!history)

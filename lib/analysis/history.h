@@ -43,7 +43,8 @@ struct history {
     struct timeline timeline;
     ARRAY(struct blank) blanks;
     /* The step that was asked for, if the process has it. Otherwise a typical step of each kind,
-     * that of kind train or else of the commonest kind first. All spaces of a process agree. */
+     * that of kind train or else of the commonest kind first. The spaces of a process that share a
+     * clock agree. */
     ARRAY(struct step_detail) details;
     /* As the space's curves, but each point counts the bytes of the blocks up to its size. */
     struct cdf curves_by_bytes[CURVE_COUNT];
@@ -53,6 +54,9 @@ struct history {
 
 /* The process's step of this index, or NULL. */
 const struct step *step_numbered(const struct process_model *process, uint64_t index);
+
+/* Swaps in all that depends on a clock, from a history of the same blocks on another clock. */
+void history_take_times(struct history *history, struct history *other);
 
 /* Takes NULL too. */
 void history_free(struct history *history);

@@ -19,10 +19,19 @@ struct observer_states observers_open(const struct request *request, struct mode
     return shared;
 }
 
+static const struct listener *listener_at(const struct observed *observed, size_t index)
+{
+    return &observed->watched.request->listeners[index];
+}
+
 void observers_begin(struct observed *observed, const struct observer_states *shared)
 {
     for (size_t i = 0; i < COUNT_OF(observers); i++)
         observed->states.of[i] = observers[i]->begin(shared->of[i], &observed->watched);
+    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
+        const struct listener *listener = listener_at(observed, i);
+        observed->listeners[i] = listener->observer->begin(listener->shared, &observed->watched);
+    }
 }
 
 void observers_event(const struct observed *observed, const struct event *event)
@@ -30,6 +39,11 @@ void observers_event(const struct observed *observed, const struct event *event)
     for (size_t i = 0; i < COUNT_OF(observers); i++) {
         if (observed->states.of[i] && observers[i]->event)
             observers[i]->event(observed->states.of[i], &observed->watched, event);
+    }
+    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
+        const struct observer *listener = listener_at(observed, i)->observer;
+        if (observed->listeners[i] && listener->event)
+            listener->event(observed->listeners[i], &observed->watched, event);
     }
 }
 
@@ -39,6 +53,11 @@ void observers_settled(const struct observed *observed, const struct settled_blo
         if (observed->states.of[i] && observers[i]->settled)
             observers[i]->settled(observed->states.of[i], &observed->watched, block);
     }
+    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
+        const struct observer *listener = listener_at(observed, i)->observer;
+        if (observed->listeners[i] && listener->settled)
+            listener->settled(observed->listeners[i], &observed->watched, block);
+    }
 }
 
 void observers_end(const struct observed *observed, struct process_model *process)
@@ -46,6 +65,11 @@ void observers_end(const struct observed *observed, struct process_model *proces
     for (size_t i = 0; i < COUNT_OF(observers); i++) {
         if (observed->states.of[i] && observers[i]->end)
             observers[i]->end(observed->states.of[i], &observed->watched, process);
+    }
+    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
+        const struct observer *listener = listener_at(observed, i)->observer;
+        if (observed->listeners[i] && listener->end)
+            listener->end(observed->listeners[i], &observed->watched, process);
     }
 }
 

@@ -13,6 +13,7 @@ struct observer_states {
 struct observed {
     struct watched watched;
     struct observer_states states;
+    void *listeners[MAX_LISTENERS]; /* their states */
 };
 
 struct observer_states observers_open(const struct request *request, struct model *model);

@@ -1,7 +1,18 @@
 /* What a report asks of the analysis. */
 #pragma once
 
+#include <assert.h>
+
 #include "analysis/model.h"
+
+#define MAX_LISTENERS 2
+
+/* An observer of the caller's, for a view that streams. It hears all after the others. Its `begin`
+ * gets `shared`, and its `open` and `close` are not called. */
+struct listener {
+    const struct observer *observer;
+    void *shared;
+};
 
 /* All zeros is the plain analysis of everything. */
 struct request {
@@ -18,7 +29,17 @@ struct request {
     uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
 
+    struct listener listeners[MAX_LISTENERS];
+    size_t listener_count;
+
     /* Where this trace stands in its run. read_run() sets them. */
     size_t trace_index, trace_count;
     uint64_t origin_us;
 };
+
+static inline void request_add_listener(struct request *request, const struct observer *observer,
+                                        void *shared)
+{
+    assert(request->listener_count < MAX_LISTENERS);
+    request->listeners[request->listener_count++] = (struct listener){observer, shared};
+}

@@ -72,26 +72,38 @@ static char *check_numbers(const char *what, const struct numbers *wanted,
     return mismatch(what, &asked, &present);
 }
 
+static bool is_among(const struct numbers *wanted, int64_t key)
+{
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (key >= 0 && (uint64_t)key == wanted->items[i])
+            return true;
+    }
+    return !wanted->count;
+}
+
 static bool passes(const struct numbers *wanted, int64_t key, struct offered_numbers *offer)
 {
-    bool matches = !wanted->count;
+    bool matches = is_among(wanted, key);
 
-    if (matches || key < 0)
-        return matches;
-    ARRAY_PUSH(offer->present, (uint64_t)key);
-    for (size_t i = 0; i < wanted->count; i++)
-        matches |= (uint64_t)key == wanted->items[i];
-    offer->matched |= matches;
+    if (wanted->count && key >= 0) {
+        ARRAY_PUSH(offer->present, (uint64_t)key);
+        offer->matched |= matches;
+    }
     return matches;
 }
 
-static bool wants_space(const struct selection *selection, const char *name)
+bool selection_has_process(const struct selection *selection, uint32_t pid, int64_t rank)
+{
+    return is_among(&selection->pids, pid) && is_among(&selection->ranks, rank);
+}
+
+bool selection_has_space(const struct selection *selection, const char *name)
 {
     for (size_t i = 0; i < selection->spaces.count; i++) {
         if (strcmp(selection->spaces.items[i], name) == 0)
             return true;
     }
-    return false;
+    return !selection->spaces.count;
 }
 
 static bool uses_device(const struct space_model *space, uint32_t ordinal)
@@ -125,7 +137,7 @@ static void keep_findings(struct process_model *process, const struct selection 
     if (!process->findings)
         return;
     for (size_t i = 0; i < process->findings->list.count; i++) {
-        if (wants_space(selection, process->findings->list.items[i].space))
+        if (selection_has_space(selection, process->findings->list.items[i].space))
             process->findings->list.items[kept++] = process->findings->list.items[i];
     }
     process->findings->list.count = kept;
@@ -139,7 +151,7 @@ static void keep_spaces(struct process_model *process, const struct selection *s
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_model *space = &process->spaces.items[i];
         list_text(&offer->spaces, space->name);
-        if (wants_space(selection, space->name))
+        if (selection_has_space(selection, space->name))
             process->spaces.items[kept++] = *space;
         else
             space_model_clear(space);
@@ -174,7 +186,7 @@ static void keep_peaks(struct model *model, const struct selection *selection)
     size_t kept = 0;
 
     for (size_t i = 0; i < model->job_peaks.count; i++) {
-        if (wants_space(selection, model->job_peaks.items[i].space))
+        if (selection_has_space(selection, model->job_peaks.items[i].space))
             model->job_peaks.items[kept++] = model->job_peaks.items[i];
     }
     model->job_peaks.count = kept;
@@ -184,7 +196,7 @@ static void keep_peaks(struct model *model, const struct selection *selection)
         kept = 0;
         for (size_t j = 0; j < node->peaks.count; j++) {
             const char *space = node->peaks.items[j].space;
-            if (wants_space(selection, space) || strcmp(space, PSS_LEVEL) == 0)
+            if (selection_has_space(selection, space) || strcmp(space, PSS_LEVEL) == 0)
                 node->peaks.items[kept++] = node->peaks.items[j];
         }
         node->peaks.count = kept;

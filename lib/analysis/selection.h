@@ -14,6 +14,9 @@ struct selection {
     struct numbers pids, ranks;
 };
 
+bool selection_has_process(const struct selection *selection, uint32_t pid, int64_t rank);
+bool selection_has_space(const struct selection *selection, const char *name);
+
 /* Returns NULL, or else a message that names the option that matches nothing (the scope's steps
  * and the clock too) and what there is instead. The caller frees it. No figure changes. */
 char *model_select(struct model *model, const struct selection *selection);

@@ -147,6 +147,12 @@ void json_put_real(struct json_writer *json, const char *key, double number)
     fprintf(json->out, "%.9g", number);
 }
 
+void json_put_exact(struct json_writer *json, const char *key, double number)
+{
+    begin_value(json, key);
+    fprintf(json->out, "%.17g", number);
+}
+
 void json_put_flag(struct json_writer *json, const char *key, bool flag)
 {
     begin_value(json, key);

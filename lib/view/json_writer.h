@@ -29,7 +29,8 @@ void json_end_array(struct json_writer *json);
 void json_put_number(struct json_writer *json, const char *key, uint64_t number);
 void json_put_number_or_null(struct json_writer *json, const char *key, bool known,
                              uint64_t number);
-void json_put_real(struct json_writer *json, const char *key, double number); /* a finite one */
+void json_put_real(struct json_writer *json, const char *key, double number);  /* a finite one */
+void json_put_exact(struct json_writer *json, const char *key, double number); /* with all digits */
 void json_put_flag(struct json_writer *json, const char *key, bool flag);
 void json_put_null(struct json_writer *json, const char *key);
 

@@ -85,6 +85,32 @@ char *text_escaped(const char *text)
     return escaped;
 }
 
+static bool suits_a_file(uint32_t code)
+{
+    bool is_noncharacter = (code & 0xFFFE) == 0xFFFE || (code >= 0xFDD0 && code <= 0xFDEF);
+
+    return code < 0xA0 ? is_safe(code) : !is_invisible(code) && !is_noncharacter;
+}
+
+char *text_for_file(const char *text)
+{
+    char *escaped = must_calloc(strlen(text) + 1, MAX_GROWTH), *out = escaped;
+
+    while (*text) {
+        uint32_t code;
+        size_t length = utf8_decode(text, &code);
+
+        if (length && suits_a_file(code))
+            out = mempcpy(out, text, length);
+        else if (length > 1)
+            out += sprintf(out, code > 0xFFFF ? "\\U%08x" : "\\u%04x", code);
+        else
+            escape_one((const char[]){*text, '\0'}, &out);
+        text += length ? length : 1;
+    }
+    return escaped;
+}
+
 static bool is_plain_word(const char *text)
 {
     static const char plain[] =

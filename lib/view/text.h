@@ -21,6 +21,9 @@ bool is_invisible(uint32_t code);
  * \u202e. The caller frees the result. */
 char *text_escaped(const char *text);
 
+/* The same for a file or a picture: UTF-8 stays, whatever the locale. */
+char *text_for_file(const char *text);
+
 /* As one word of a shell's command line, and safe to show. The caller frees the result. */
 char *text_shell_quoted(const char *text);
 

@@ -48,7 +48,7 @@ struct scripted_job *job_start(struct scope scope)
 
 struct scripted_job *job_start_on_gpu_clock(struct scope scope)
 {
-    return start(scope, gpu_clock_begin(&scope));
+    return start(scope, gpu_clock_begin(&(struct request){.scope = scope}));
 }
 
 void job_spawn(struct scripted_job *job, uint32_t pid, const char *program)

@@ -143,7 +143,7 @@ static void report(const struct options *options, const struct found_run *found,
 
         reading.abridges &= output->takes_abridged;
         if (output->before_each)
-            status = output->before_each(options, progress->printed, &reading);
+            status = output->before_each(options, run.number, &reading);
         note_status(progress, status);
         progress->must_stop = status != STATUS_DONE;
     }
@@ -219,6 +219,11 @@ static bool report_runs(const struct options *options, const struct found_runs *
     struct choice choice = choose_runs(options, runs, taker_of_one_run(&progress->outputs));
     bool written = true;
 
+    if (choice.first < choice.end && options->names.count > choice.end - choice.first) {
+        complain("--name is given %zu times, which is more than there are runs (%zu)",
+                 options->names.count, choice.end - choice.first);
+        choice.end = choice.first;
+    }
     if (choice.first == choice.end)
         note_status(progress, STATUS_BAD_USAGE);
     for (size_t i = choice.first; i < choice.end && written && !progress->must_stop; i++) {

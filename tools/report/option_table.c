@@ -236,6 +236,8 @@ const char *check_together(const struct options *options)
         return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
     if (options->export && !options->output && options->json)
         return "--export and --json would both go to standard output: add -o FILE";
+    if (options->request.gpu_clock && options->export && !is_export_of_calls(options->export))
+        return "this export is on the host's clock: leave out --clock gpu, or use --logs";
     if (options->formats && !options->figures)
         return "--format is that of the figures: add --figures DIR";
     return NULL;

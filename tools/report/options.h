@@ -21,6 +21,11 @@ enum export_format {
     EXPORT_FORMATS,
 };
 
+static inline bool is_export_of_calls(enum export_format format)
+{
+    return format == EXPORT_PPROF || format == EXPORT_FOLDED;
+}
+
 struct options {
     bool json, tree;
     uint64_t run; /* from 1, or 0 for all */

@@ -52,7 +52,7 @@ static struct named_run *name_runs(const struct options *options, const struct r
         free(script);
     }
     for (size_t i = 0; i < count; i++) {
-        const char *given = name_given_to(options, runs[i].index);
+        const char *given = name_given_to(options, runs[i].number);
         char *trace = name_of_trace(runs[i].title);
         size_t namesakes = 0;
 
@@ -87,7 +87,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
     if (album.error)
         complain("%s", album.error);
     else
-        tell_written(options, show_amount(album.files, "figure", "figures").text, album.folder);
+        tell_written(options, show_amount(album.files, "figure", "figures").text, album.folder, "");
     if (!album.error && album.processes_left_out)
         complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
                  "--pid or --rank",

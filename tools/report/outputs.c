@@ -6,10 +6,7 @@
 #include "view/text.h"
 
 static const struct output *const table[] = {
-    &json_output,
-    &tree_output,
-    &sites_output,
-    &figures_output,
+    &json_output, &tree_output, &sites_output, &figures_output, &logs_output, &export_output,
 };
 
 struct outputs outputs_wanted(const struct options *options)

@@ -19,10 +19,10 @@ struct run {
 struct output {
     const char *option; /* for messages */
     bool (*is_wanted)(const struct options *options);
-    /* May change how a run is read; `index` is what the run's will be. Its traces are analysed in
+    /* May change how a run is read; `number` is the run's. Its traces are analysed in
      * parallel unless this sets reading->threads to 1. Any status but STATUS_DONE ends the report.
      */
-    enum exit_status (*before_each)(const struct options *options, size_t index,
+    enum exit_status (*before_each)(const struct options *options, size_t number,
                                     struct reading *reading);
     /* Gets each run in turn. Its model is freed afterwards, unless another output keeps it. */
     enum exit_status (*show_each)(const struct options *options, const struct run *run);

@@ -8,8 +8,10 @@
 #include "complain.h"
 #include "view/text.h"
 
-const char *name_given_to(const struct options *options, size_t position)
+const char *name_given_to(const struct options *options, size_t number)
 {
+    size_t position = options->run ? 0 : number - 1;
+
     return position < options->names.count ? options->names.items[position] : NULL;
 }
 
@@ -37,11 +39,12 @@ bool check_detail_step(const struct options *options, const struct run *runs, si
     return false;
 }
 
-void tell_written(const struct options *options, const char *what, const char *path)
+void tell_written(const struct options *options, const char *what, const char *path,
+                  const char *remark)
 {
     if (options->json || options->export)
         return;
     char *escaped = text_escaped(path);
-    printf("Wrote %s to %s\n", what, escaped);
+    printf("Wrote %s to %s%s\n", what, escaped, remark);
     free(escaped);
 }

@@ -1,5 +1,6 @@
 /* Memory over time, for the run and for one step, and its peak and floor by step. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "analysis/series.h"
@@ -9,6 +10,7 @@
 #define MAX_BOUNDARIES 50
 #define MAX_DOTTED_STEPS 50
 #define MAX_STEP_POINTS 1000
+#define LEAST_VISIBLE_PART 10 /* levels that move by less than a tenth get a closer look */
 
 /* The part of a timeline that is drawn. Its axis counts from `zero_us`. */
 struct window {
@@ -122,15 +124,23 @@ static size_t stride_for(size_t count, size_t room)
 static void add_boundaries(struct plot *plot, const struct process_model *process,
                            struct window window)
 {
-    size_t stride = stride_for(process->steps.count, MAX_BOUNDARIES);
+    const struct step *steps = process->steps.items;
+    size_t count = process->steps.count;
+
+    if (!count)
+        return;
+    /* Start-up may leave the steps a small part of the width. */
+    double share = (x_of(window, steps[count - 1].begin_us + steps[count - 1].duration_us) -
+                    x_of(window, steps[0].begin_us)) /
+                   (double)(window.end_us - window.begin_us + 1);
+    size_t stride = stride_for(count, 2 + (size_t)(MAX_BOUNDARIES * fmax(share, 0)));
     struct phrase label = stride == 1 ? phrase_format("step begins")
                                       : phrase_format("every %s steps", show_count(stride).text);
     struct layer *layer = plot_add(plot, MARK_MOMENTS, INK_BLACK, label.text);
 
-    for (size_t i = 0; i < process->steps.count; i++) {
-        const struct step *step = &process->steps.items[i];
-        if (step->index % stride == 0 && is_within(window, step->begin_us))
-            layer_add(layer, x_of(window, step->begin_us), 0);
+    for (size_t i = 0; i < count; i++) {
+        if (steps[i].index % stride == 0 && is_within(window, steps[i].begin_us))
+            layer_add(layer, x_of(window, steps[i].begin_us), 0);
     }
 }
 
@@ -184,6 +194,17 @@ void draw_timeline(const struct subject *subject)
     add_figure(subject, &plot, "timeline", NULL);
 }
 
+/* Returns what the reader must be told, or NULL. */
+static const char *look_closer(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
+{
+    uint64_t swing = peak_bytes - floor_bytes;
+
+    if (!swing || swing >= peak_bytes / LEAST_VISIBLE_PART)
+        return NULL;
+    axis->base = (double)floor_bytes - (double)swing / 2;
+    return "The memory axis does not start at zero.";
+}
+
 void draw_step(const struct subject *subject)
 {
     const struct step_detail *detail = subject->space->history->details.items;
@@ -210,7 +231,7 @@ void draw_step(const struct subject *subject)
     char *title = must_format("%s in step %" PRIu32 " (%s)", subject->title, step->index,
                               step_kind(subject->model, step));
     plot.title = title;
-    add_figure(subject, &plot, "step", step->cut ? "The rest of this step is missing." : NULL);
+    add_figure(subject, &plot, "step", look_closer(&plot.y, figures.floor_bytes, peak.bytes));
     free(title);
 }
 

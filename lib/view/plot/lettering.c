@@ -9,7 +9,7 @@
 
 #define CAPITAL_HEIGHT 0.72
 #define MAX_KEPT_BYTES 200 /* of each end of a text that is too wide */
-#define MAX_ESCAPE_SIZE 10
+#define MAX_GROWTH 3       /* two bytes may become \u0100 */
 
 static bool font_has(cairo_t *cairo, const char *character, size_t length)
 {
@@ -24,35 +24,23 @@ static bool font_has(cairo_t *cairo, const char *character, size_t length)
     return found;
 }
 
-/* cairo fails for good on invalid UTF-8 and on noncharacters, so it is not asked about those. */
-static bool can_draw(cairo_t *cairo, const char *character, size_t length, uint32_t code)
-{
-    if (code < 0xA0)
-        return code >= ' ' && code <= '~';
-    if (is_invisible(code) || (code & 0xFFFE) == 0xFFFE || (code >= 0xFDD0 && code <= 0xFDEF))
-        return false;
-    return font_has(cairo, character, length);
-}
-
-/* Unlike text_escaped(), this depends on the font, and not on the locale. */
+/* Escapes also what the font would show as an empty box. */
 static char *drawable(cairo_t *cairo, const char *text)
 {
-    char *result = must_calloc(strlen(text) + 1, MAX_ESCAPE_SIZE), *out = result;
+    char *escaped = text_for_file(text);
+    char *result = must_calloc(strlen(escaped) + 1, MAX_GROWTH), *out = result;
 
-    while (*text) {
+    for (const char *at = escaped; *at;) {
         uint32_t code;
-        size_t length = utf8_decode(text, &code);
+        size_t length = utf8_decode(at, &code);
 
-        if (length && can_draw(cairo, text, length, code))
-            out = mempcpy(out, text, length);
-        else if (length > 1)
-            out += sprintf(out, code > 0xFFFF ? "\\U%08x" : "\\u%04x", code);
-        else if (*text == '\n' || *text == '\t')
-            out = stpcpy(out, *text == '\n' ? "\\n" : "\\t");
+        if (length == 1 || font_has(cairo, at, length))
+            out = mempcpy(out, at, length);
         else
-            out += sprintf(out, "\\x%02x", (unsigned char)*text);
-        text += length ? length : 1;
+            out += sprintf(out, code > 0xFFFF ? "\\U%08x" : "\\u%04x", code);
+        at += length;
     }
+    free(escaped);
     return result;
 }
 

@@ -195,7 +195,9 @@ static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct fiel
     double group = fmin(BARS_SHARE * (field_x(field, 1) - field_x(field, 0)), 40 * (double)count);
     double width = group / (double)count, bottom = field->box.top + field->box.height;
     struct lettering value = {.size = 6.5, .room = INFINITY, .align = ALIGN_CENTRE};
-    bool has_room = letter_width(cairo, "1000 MiB", value) < width;
+
+    if (letter_width(cairo, "1000 MiB", value) > width)
+        value = (struct lettering){.size = value.size, .room = INFINITY, .angle = M_PI / 2};
 
     for (size_t i = 0; i < layer->points.count; i++) {
         struct point top = place_of(field, layer->points.items[i]);
@@ -203,8 +205,8 @@ static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct fiel
 
         cairo_rectangle(cairo, left + width / 20, top.y, width - width / 10, bottom - top.y);
         paint(cairo, layer);
-        if (has_room)
-            letter(cairo, left + width / 2, top.y - 5,
+        if (width > value.size)
+            letter(cairo, left + width / 2, top.y - 4,
                    show_value(plot->y.unit, layer->points.items[i].y).text, value);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cairo/cairo.h>
+#include <math.h>
 
 #include "view/plot/scale.h"
 
@@ -22,7 +23,7 @@ static inline double field_x(const struct field *field, double value)
 
 static inline double field_y(const struct field *field, double value)
 {
-    return field->box.top + field->box.height * (1 - scale_place(&field->y, value));
+    return field->box.top + field->box.height * (1 - fmax(scale_place(&field->y, value), 0));
 }
 
 void draw_layers(cairo_t *cairo, const struct plot *plot, const struct field *field);

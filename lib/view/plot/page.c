@@ -17,6 +17,7 @@
 #define KEY_GAP 4
 #define LEGEND_GAP 10
 #define HEADROOM 1.08
+#define HEADROOM_OF_BARS 1.3 /* for their values */
 #define SLANT (M_PI / 5)
 #define SLANTED_ROOM 90
 
@@ -66,16 +67,17 @@ static bool find_extents(const struct plot *plot, struct extent *x, struct exten
 static void fit_scales(const struct plot *plot, struct field *field)
 {
     struct extent x, y;
-    struct axis y_axis = plot->y;
+    double headroom = plot->categories.count ? HEADROOM_OF_BARS : HEADROOM;
 
     if (find_extents(plot, &x, &y) && !plot->x.is_log) {
         double room = (x.most - x.least) / 30;
         x = (struct extent){plot->x.from_zero ? x.least : x.least - room, x.most + room};
     }
-    y_axis.from_zero = true;
-    y.most = y_axis.unit == UNIT_SHARE ? 1.03 : y.most * HEADROOM;
+    if (!plot->y.is_log)
+        y.least = plot->y.base;
+    y.most = plot->y.unit == UNIT_SHARE ? 1.03 : y.least + (y.most - y.least) * headroom;
     field->x = scale_for(&plot->x, x, 7);
-    field->y = scale_for(&y_axis, y, 5);
+    field->y = scale_for(&plot->y, y, 5);
     if (plot->categories.count)
         field->x = (struct scale){.ends = {-0.5, (double)plot->categories.count - 0.5}};
 }

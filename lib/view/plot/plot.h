@@ -26,7 +26,8 @@ struct axis {
     const char *label; /* the unit is added */
     enum unit unit;
     bool is_log;    /* values under 1 lie at 1 */
-    bool from_zero; /* a linear y axis always is */
+    bool from_zero; /* for x */
+    double base;    /* where a linear y axis starts; what lies below is cut off */
 };
 
 enum mark {

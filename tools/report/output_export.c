@@ -1,0 +1,109 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/output_file.h"
+#include "complain.h"
+#include "outputs.h"
+#include "view/exports/exports.h"
+
+static struct output_file file;
+static struct event_export events;
+
+static bool is_wanted(const struct options *options)
+{
+    return options->export;
+}
+
+static enum exit_status report_error(char *error)
+{
+    if (!error)
+        return STATUS_DONE;
+    complain("%s", error);
+    free(error);
+    return STATUS_FAILED;
+}
+
+static enum exit_status prepare(const struct options *options, size_t number,
+                                struct reading *reading)
+{
+    char *error = output_open(&file, options->output ? options->output : "-");
+
+    (void)number;
+    if (error)
+        return report_error(error);
+    if (options->export == EXPORT_PPROF && isatty(file.fd)) {
+        complain("a pprof profile is not text, so it does not go to a terminal: add -o FILE");
+        return STATUS_BAD_USAGE;
+    }
+    if (is_export_of_calls(options->export)) {
+        reading->request.wants_calls = true;
+        return STATUS_DONE;
+    }
+    events = (struct event_export){.out = file.stream, .selection = &options->selection};
+    reading->threads = 1;
+    request_add_listener(&reading->request,
+                         options->export == EXPORT_CSV ? &csv_observer : &perfetto_observer,
+                         &events);
+    return STATUS_DONE;
+}
+
+/* A viewer adds up all that it is given, but a pool lies inside another space, and peaks come at
+ * different times. So it gets more than the main space of the main process only on request. */
+static struct places places_for(const struct selection *selection, const struct model *model)
+{
+    struct focus focus = focus_on(model);
+    struct place lead = focus.lead;
+    bool names_processes = selection->pids.count || selection->ranks.count;
+    struct places places = {0};
+    size_t left_out = 0;
+
+    for (size_t i = 0; lead.space && i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        for (size_t j = 0; j < process->spaces.count; j++) {
+            const struct space_model *space = &process->spaces.items[j];
+            if ((names_processes || process == lead.process) &&
+                (selection->spaces.count || strcmp(space->name, lead.space->name) == 0))
+                ARRAY_PUSH(places.list, (struct place){process, space});
+            else
+                left_out += space->peak.bytes != 0;
+        }
+    }
+    if (left_out && names_processes)
+        complain("this is the peak of %s; choose another with --space", lead.space->name);
+    else if (left_out)
+        complain("this is the peak of %s in pid %" PRIu32
+                 "; choose another with --space, --pid or --rank",
+                 selection->spaces.count > 1 ? "each space" : lead.space->name, lead.process->pid);
+    focus_clear(&focus);
+    return places;
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    if (is_export_of_calls(options->export)) {
+        struct places places = places_for(&options->selection, run->model);
+        (options->export == EXPORT_PPROF ? export_pprof : export_folded)(file.stream, &places);
+        free(places.list.items);
+    } else if (run->model->wrapped) {
+        complain("the trace has dropped its oldest events, so the export has only the later ones");
+    }
+    event_export_end(&events);
+    return report_error(output_finish(&file));
+}
+
+static void discard_unfinished(void)
+{
+    map_clear(&events.pids);
+    if (file.stream)
+        output_discard(&file);
+}
+
+const struct output export_output = {
+    .option = "--export",
+    .is_wanted = is_wanted,
+    .before_each = prepare,
+    .show_each = show,
+    .after_each = discard_unfinished,
+    .takes_one_run = true,
+};

@@ -1,0 +1,96 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "analysis/focus.h"
+#include "analysis/history.h"
+#include "base/output_file.h"
+#include "base/units.h"
+#include "complain.h"
+#include "outputs.h"
+#include "view/logs/logs.h"
+#include "written.h"
+
+static struct logs logs;
+
+static bool is_wanted(const struct options *options)
+{
+    return options->logs;
+}
+
+/* Every space of every live process has a file open. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static enum exit_status report_error(void)
+{
+    if (logs.error)
+        complain("%s", logs.error);
+    return logs.error ? STATUS_FAILED : STATUS_DONE;
+}
+
+static enum exit_status prepare(const struct options *options, size_t number,
+                                struct reading *reading)
+{
+    if (logs.error)
+        return STATUS_FAILED;
+    allow_many_files();
+    logs.folder = options->logs;
+    logs.selection = &options->selection;
+    logs.name = name_given_to(options, number);
+    logs.files = 0;
+    logs.error = output_make_folder(logs.folder);
+    reading->threads = 1;
+    request_add_listener(&reading->request, &event_logs_observer, &logs);
+    return report_error();
+}
+
+static struct phrase remark_on(const struct model *model)
+{
+    struct focus focus = focus_on(model);
+    const struct history *history = focus.lead.space ? focus.lead.space->history : NULL;
+    bool has_steps = focus.lead.process->steps.count;
+
+    focus_clear(&focus);
+    if (history && history->details.count)
+        return phrase_format("; tmpmem and persmem are those of step %" PRIu32,
+                             history->details.items[0].index);
+    return phrase_format("%s", has_steps ? "" : "; without steps there is only mem.json");
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    if (run->is_alone && !check_detail_step(options, run, 1))
+        return STATUS_BAD_USAGE;
+    logs_add_model(&logs, run->model);
+    if (!logs.error)
+        tell_written(options, show_amount(logs.files, "file", "files").text, logs.folder,
+                     remark_on(run->model).text);
+    return report_error();
+}
+
+static void end_run(void)
+{
+    logs_end_run(&logs);
+}
+
+static void end_all(void)
+{
+    logs_clear(&logs);
+}
+
+const struct output logs_output = {
+    .option = "--logs",
+    .is_wanted = is_wanted,
+    .before_each = prepare,
+    .show_each = show,
+    .after_each = end_run,
+    .after_all = end_all,
+};
