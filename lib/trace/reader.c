@@ -76,6 +76,11 @@ const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
     return &reader->index;
 }
 
+void trace_reader_skim(struct trace_reader *reader)
+{
+    reader->context.skims = true;
+}
+
 void trace_reader_add_loss(struct trace_reader *reader, char *warning)
 {
     reader->outcome.complete = false;

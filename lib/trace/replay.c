@@ -4,6 +4,10 @@
 
 #include "trace/state.h"
 
+#define YOUNG_BLOCKS 8192
+#define LEAST_SKIMMED_ENTRY 4096 /* a smaller host block has no entry in `blocks` */
+#define HAS_ENTRY UINT16_MAX
+
 void replay_lose_step(struct replay *replay)
 {
     if (replay->mode == REPLAY_RESTORING)
@@ -19,6 +23,7 @@ void replay_free(struct job *job, struct replay *replay)
     map_clear(&replay->process.blocks);
     stacks_clear(&replay->process.stacks);
     free(replay->process.holders.list.items);
+    free(replay->young_sizes);
     free(replay);
 }
 
@@ -111,6 +116,47 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
     return true;
 }
 
+static struct block skim_free(struct replay *replay, uint64_t distance)
+{
+    struct replayed_process *process = &replay->process;
+    uint64_t id = process->ledger.last_block - distance;
+    uint16_t size = distance < YOUNG_BLOCKS ? replay->young_sizes[id % YOUNG_BLOCKS] : HAS_ENTRY;
+    struct block *entry = size == HAS_ENTRY ? block_at_distance(process, distance) : NULL;
+    struct block block = entry ? *entry : (struct block){.id = id, .size = size % HAS_ENTRY};
+
+    if (entry)
+        MAP_REMOVE(&process->blocks, entry);
+    return block;
+}
+
+/* The same while skimming. Most of a replay's time is spent waiting for the map's memory. */
+static bool skim_block_op(struct job *job, struct section_reader *section, enum op op,
+                          uint64_t distance, struct event *event)
+{
+    struct replay *replay = section->replay;
+    struct process *ledger = &replay->process.ledger;
+    const struct block *made = &event->made;
+
+    if (op != OP_FREE && made->space >= ledger->spaces.count)
+        return false;
+    if (!replay->young_sizes) {
+        replay->young_sizes = must_calloc(YOUNG_BLOCKS, sizeof(uint16_t));
+        memset(replay->young_sizes, 0xff, YOUNG_BLOCKS * sizeof(uint16_t));
+    }
+    event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
+    if (op_frees(op))
+        event->freed = skim_free(replay, distance);
+    if (op == OP_FREE)
+        return true;
+    ledger_make(job, ledger, &event->made, section->time_us);
+
+    bool has_entry = made->space != HOST_SPACE || made->size >= LEAST_SKIMMED_ENTRY;
+    replay->young_sizes[made->id % YOUNG_BLOCKS] = has_entry ? HAS_ENTRY : (uint16_t)made->size;
+    if (has_entry)
+        *MAP_INSERT(struct block, &replay->process.blocks, made->id) = *made;
+    return true;
+}
+
 static bool same_tally(struct tally a, struct tally b)
 {
     return a.count == b.count && a.bytes == b.bytes;
@@ -167,6 +213,8 @@ static void adopt_state(struct replay_context *context, struct replay *replay,
     process->ledger = *state;
     ledger_attach(context->job, &process->ledger);
     map_clear(&process->blocks);
+    free(replay->young_sizes);
+    replay->young_sizes = NULL;
     process->holders.list.count = 0;
     process->blocks_known = false;
     replay->mode = REPLAY_LOST;
@@ -192,14 +240,15 @@ static void begin_process(struct replay_context *context, struct replay *replay,
         replay->mode = REPLAY_IN_STEP;
 }
 
-static bool can_follow(const struct replay *replay, const struct process *state)
+static bool can_follow(const struct replay_context *context, const struct replay *replay,
+                       const struct process *state)
 {
     struct process ledger = replay->process.ledger;
 
     if (replay->process.has_callers_steps)
         ledger.step_count = 0;
     return process_can_follow(state, &ledger) &&
-           (replay->mode != REPLAY_IN_STEP || same_totals(state, &ledger));
+           (replay->mode != REPLAY_IN_STEP || context->skims || same_totals(state, &ledger));
 }
 
 static void apply_state(struct replay_context *context, struct replay *replay, struct cursor *note)
@@ -210,7 +259,7 @@ static void apply_state(struct replay_context *context, struct replay *replay, s
     enum state_role role = (enum state_role)get_at_most(note, STATE_FINAL);
 
     get_process(note, context->job, &state);
-    if (!note->failed && !can_follow(replay, &state))
+    if (!note->failed && !can_follow(context, replay, &state))
         cursor_fail(note);
     if (note->failed) {
         process_clear(&state);
@@ -404,7 +453,9 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
     if (!read_fields(section, (enum op)op, &distance, &event->made) ||
         section->replay->mode == REPLAY_RESTORING)
         return abandon(context, section);
-    return section->replay->mode == REPLAY_IN_STEP &&
-           (apply_block_op(context->job, section, (enum op)op, distance, event) ||
-            abandon(context, section));
+    if (section->replay->mode != REPLAY_IN_STEP)
+        return false;
+    return (context->skims ? skim_block_op(context->job, section, (enum op)op, distance, event)
+                           : apply_block_op(context->job, section, (enum op)op, distance, event)) ||
+           abandon(context, section);
 }

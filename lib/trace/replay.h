@@ -21,6 +21,7 @@ struct replay {
     uint64_t next_section;
     uint64_t last_frame; /* counts from 1 */
     uint64_t blocks_awaited;
+    uint16_t *young_sizes; /* while skimming: of the newest blocks, by id */
     /* A state can owe the caller more than one event. */
     bool owes_begin, owes_resume, owes_end;
 };
@@ -42,6 +43,7 @@ struct replay_context {
     bool after_wrap; /* a process that is met in mid-life lost its start to the ring, not to damage
                       */
     bool senseless;  /* a section passed its checksum, yet could not be applied */
+    bool skims;
     uint64_t description_bytes; /* of all processes so far */
     char *text;
 };

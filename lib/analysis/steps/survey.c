@@ -2,30 +2,36 @@
 
 #include <stdlib.h>
 
+#include "analysis/steps/detect.h"
 #include "analysis/steps/named.h"
 #include "analysis/steps/rounds.h"
 
+/* A process during the first pass. */
 struct surveyed {
     uint64_t position;
     struct lanes lanes;
     struct name_search names;
     struct round_search rounds;
+    struct beat_search beats[LANE_COUNT];
+};
+
+/* One that has no steps from a better source, and may have a loop. */
+struct suspect {
+    struct lanes lanes;
+    struct turn_log logs[LANE_COUNT];
+};
+
+struct relative {
+    uint32_t pid, ppid;
+    struct suspect *suspect; /* or NULL */
 };
 
 struct survey {
     const struct request *request;
     struct locator *locator; /* or NULL, without a name to look for */
     struct map plans;
+    ARRAY(struct relative) family; /* by process number */
 };
-
-static void begin_process(const struct survey *survey, struct replayed_process *replayed)
-{
-    struct surveyed *process = must_calloc(1, sizeof(*process));
-
-    process->names.name = survey->request->step_at;
-    process->names.locator = survey->locator;
-    replayed->user = process;
-}
 
 /* Takes the plan, and keeps it if it is the first for this process that has steps. */
 static void offer_plan(struct survey *survey, uint32_t number, struct step_plan plan)
@@ -37,6 +43,48 @@ static void offer_plan(struct survey *survey, uint32_t number, struct step_plan 
         free(plan.cues.items);
 }
 
+/* ---- The first pass */
+
+static void begin_process(const struct survey *survey, struct replayed_process *replayed)
+{
+    struct surveyed *process = must_calloc(1, sizeof(*process));
+
+    process->names.name = survey->request->step_at;
+    process->names.locator = survey->locator;
+    replayed->user = process;
+}
+
+static void follow_process(struct surveyed *process, const struct event *event)
+{
+    const struct process *ledger = &event->process->ledger;
+    enum lane lane = lane_of(&process->lanes, event);
+
+    process->position++;
+    if (ledger->step_count)
+        return;
+    if (process->names.name)
+        name_search_event(&process->names, event, process->position);
+    if (event->kind == EVENT_UPDATE || event->kind == EVENT_RESUME ||
+        (event->kind == EVENT_FAILURE && event->made.space != HOST_SPACE) ||
+        (event->kind == EVENT_ALLOC && lane == LANE_TENSORS))
+        round_search_event(&process->rounds, event, process->position);
+    if (lane != LANE_ALL && !ledger->updates.rounds)
+        beat_search_event(&process->beats[lane], event);
+}
+
+/* NULL if no lane has an anchor. */
+static struct suspect *suspect_of(struct surveyed *process)
+{
+    struct suspect suspect = {0};
+    size_t anchors = 0;
+
+    for (enum lane lane = LANE_TENSORS; lane < LANE_COUNT; lane++) {
+        suspect.logs[lane].anchors = beat_search_end(&process->beats[lane]);
+        anchors += suspect.logs[lane].anchors.count;
+    }
+    return anchors ? memcpy(must_calloc(1, sizeof(suspect)), &suspect, sizeof(suspect)) : NULL;
+}
+
 static void end_process(struct survey *survey, struct replayed_process *replayed)
 {
     struct surveyed *process = replayed->user;
@@ -46,42 +94,107 @@ static void end_process(struct survey *survey, struct replayed_process *replayed
                (struct step_plan){.source = STEPS_API, .step_count = ledger->step_count});
     offer_plan(survey, ledger->number, name_search_end(&process->names));
     offer_plan(survey, ledger->number, round_search_end(&process->rounds, ledger));
+    while (survey->family.count <= ledger->number)
+        ARRAY_PUSH(survey->family, (struct relative){0});
+    survey->family.items[ledger->number] =
+        (struct relative){ledger->pid, ledger->ppid, suspect_of(process)};
     free(process->lanes.by_space.items);
     free(process);
 }
 
-static void follow_process(struct surveyed *process, const struct event *event)
+static void read_first_pass(struct survey *survey, const struct trace_reader *reader)
 {
-    enum lane lane = lane_of(&process->lanes, event);
+    struct trace_reader *preview = trace_reader_preview(reader);
 
-    process->position++;
-    if (event->process->ledger.step_count)
-        return;
-    if (process->names.name)
-        name_search_event(&process->names, event, process->position);
-    if (event->kind == EVENT_UPDATE || event->kind == EVENT_RESUME ||
-        (event->kind == EVENT_FAILURE && event->made.space != HOST_SPACE) ||
-        (event->kind == EVENT_ALLOC && lane == LANE_TENSORS))
-        round_search_event(&process->rounds, event, process->position);
+    trace_reader_skim(preview);
+    for (struct event event; trace_reader_next(preview, &event);) {
+        if (event.kind == EVENT_PROCESS_BEGIN)
+            begin_process(survey, event.process);
+        if (event.kind == EVENT_PROCESS_END)
+            end_process(survey, event.process);
+        else if (event.process)
+            follow_process(event.process->user, &event);
+    }
+    trace_reader_close(preview);
+}
+
+/* ---- The second, only for detection */
+
+struct trainer {
+    uint64_t pid_plus_1;
+};
+
+/* The descendants of a process that has steps are its workers, whose loops are not the job's steps.
+ * Returns how many suspects are left. */
+static size_t clear_suspects(struct survey *survey)
+{
+    struct map trainers = {0};
+    size_t left = 0;
+
+    for (size_t number = 1; number < survey->family.count; number++) {
+        struct relative *relative = &survey->family.items[number];
+
+        if (MAP_FIND(struct step_plan, &survey->plans, number) ||
+            MAP_FIND(struct trainer, &trainers, relative->ppid + 1ULL)) {
+            MAP_INSERT(struct trainer, &trainers, relative->pid + 1ULL);
+            free(relative->suspect);
+            relative->suspect = NULL;
+        }
+        left += relative->suspect != NULL;
+    }
+    map_clear(&trainers);
+    return left;
+}
+
+static void judge_suspect(struct survey *survey, struct suspect *suspect,
+                          const struct process *ledger)
+{
+    for (enum lane lane = LANE_TENSORS; lane < LANE_COUNT; lane++) {
+        offer_plan(survey, ledger->number,
+                   detect_steps(&suspect->logs[lane], lane, has_ended_well(&ledger->status)));
+        turn_log_clear(&suspect->logs[lane]);
+    }
+    free(suspect->lanes.by_space.items);
+    free(suspect);
+}
+
+static void read_second_pass(struct survey *survey, const struct trace_reader *reader, size_t left)
+{
+    struct trace_reader *preview = trace_reader_preview(reader);
+
+    trace_reader_skim(preview);
+    for (struct event event; left && trace_reader_next(preview, &event);) {
+        uint32_t number = event.process ? event.process->ledger.number : 0;
+        struct suspect *suspect =
+            number < survey->family.count ? survey->family.items[number].suspect : NULL;
+
+        if (!suspect)
+            continue;
+        enum lane lane = lane_of(&suspect->lanes, &event);
+        if (suspect->logs[lane].anchors.count)
+            turn_log_event(&suspect->logs[lane], &event);
+        if (event.kind == EVENT_PROCESS_END) {
+            judge_suspect(survey, suspect, &event.process->ledger);
+            survey->family.items[number].suspect = NULL;
+            left--;
+        }
+    }
+    trace_reader_close(preview);
 }
 
 struct map survey_steps(const struct trace_reader *reader, const struct request *request)
 {
-    struct trace_reader *preview = trace_reader_preview(reader);
     struct model *names = must_calloc(1, sizeof(*names)); /* the analysis repeats its warnings */
-    struct survey survey = {request, request->step_at ? locator_new(names) : NULL, {0}};
+    struct survey survey = {request, request->step_at ? locator_new(names) : NULL, {0}, {0}};
 
-    for (struct event event; trace_reader_next(preview, &event);) {
-        if (event.kind == EVENT_PROCESS_BEGIN)
-            begin_process(&survey, event.process);
-        if (event.kind == EVENT_PROCESS_END)
-            end_process(&survey, event.process);
-        else if (event.process)
-            follow_process(event.process->user, &event);
-    }
+    read_first_pass(&survey, reader);
     if (survey.locator)
         locator_free(survey.locator);
     model_free(names);
-    trace_reader_close(preview);
+
+    size_t suspects = clear_suspects(&survey);
+    if (suspects)
+        read_second_pass(&survey, reader, suspects);
+    free(survey.family.items);
     return survey.plans;
 }

@@ -1,0 +1,223 @@
+#include "analysis/steps/loop.h"
+
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "base/statistics.h"
+
+#define LEAST_HOST_TURNS 4
+#define LEAST_TENSOR_TURNS 2
+#define LEAST_RAGGED_TURNS 7
+#define LEAST_FALL 4096
+#define LEAST_RAGGED_FALL (64 << 10)
+#define MOST_LAYERS 200
+#define SLOW_TURN_US 1000
+#define FEW_BLOCKS 200     /* in a turn */
+#define LEAST_SURPRISE 32  /* in bits: thousands of signs were tried */
+#define MAIN_SHARE 0.3     /* of the lane's events, bytes or time */
+#define CLOSING_SHARE 0.05 /* of its bytes, for a loop that is the last thing it does */
+
+/* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
+struct sample {
+    const struct turn *turns;
+    size_t count;
+    uint64_t *scratch;
+};
+
+/* Sums over the regular turns. */
+struct likeness {
+    uint64_t large_bytes;
+    size_t pairs, same_sizes, same_stacks; /* of a turn and the one before */
+    size_t in_trough;                      /* turns that begin near the low of the one before */
+    double surprise; /* how unlikely their lengths would be in a random stream, in bits */
+};
+
+#define MEDIAN(sample, field) median_field(sample, offsetof(struct turn, field))
+
+static uint64_t median_field(const struct sample *sample, size_t offset)
+{
+    for (size_t i = 0; i < sample->count; i++)
+        memcpy(&sample->scratch[i], (const char *)&sample->turns[i] + offset, sizeof(uint64_t));
+    median_of(sample->scratch, sample->count);
+    return sample->scratch[(sample->count - 1) / 2];
+}
+
+static uint64_t deviation(const struct loop *loop, const struct turn *turn)
+{
+    return turn->events > loop->events ? turn->events - loop->events : loop->events - turn->events;
+}
+
+bool is_regular(const struct loop *loop, const struct turn *turn)
+{
+    if (loop->is_ragged)
+        return turn->events <= 3 * loop->events && 3 * turn->events >= loop->events;
+    return deviation(loop, turn) <= (loop->events + 24) / 32;
+}
+
+static struct likeness compare_turns(struct loop *loop, const struct sample *sample)
+{
+    struct likeness likeness = {.surprise = -log2((double)loop->events)};
+
+    loop->regular = loop->regular_events = loop->regular_bytes = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        const struct turn *turn = &sample->turns[i];
+
+        if (!is_regular(loop, turn)) {
+            likeness.surprise -= 2;
+            continue;
+        }
+        if (!loop->regular++)
+            loop->first = i;
+        loop->last = i;
+        loop->regular_events += turn->events;
+        loop->regular_bytes += turn->bytes;
+        likeness.large_bytes += turn->large_bytes;
+        likeness.surprise += log2((double)loop->events / (double)(2 * deviation(loop, turn) + 1));
+        if (!i || !is_regular(loop, turn - 1))
+            continue;
+        likeness.pairs++;
+        likeness.same_sizes += turn->sizes == turn[-1].sizes;
+        likeness.same_stacks += turn->stacks == turn[-1].stacks;
+        likeness.in_trough += height_over(turn->begin_level, turn[-1].low) <= loop->fall / 8;
+    }
+    return likeness;
+}
+
+static double mean_held(const struct loop *loop, const struct sample *sample)
+{
+    int64_t later_low = INT64_MAX;
+    double sum = 0;
+
+    for (size_t i = loop->last + 1; i-- > loop->first;) {
+        const struct turn *turn = &sample->turns[i];
+
+        later_low = turn->low < later_low ? turn->low : later_low;
+        if (is_regular(loop, turn))
+            sum += (double)height_over(turn->low, later_low);
+    }
+    return sum / (double)loop->regular;
+}
+
+/* A leak that follows the step's frees raises the level between the trough and the next step. So a
+ * step begins at its anchor if the level there has risen by little more than that. */
+static uint64_t lead_of(const struct loop *loop, const struct sample *sample)
+{
+    size_t count = 0;
+
+    for (size_t i = loop->first; i <= loop->last; i++) {
+        const struct turn *turn = &sample->turns[i];
+        uint64_t growth = height_over(turn[1].begin_level, turn->begin_level);
+        bool is_near = turn[1].begin - turn->low_at <= 1 &&
+                       height_over(turn[1].begin_level, turn->low) <= growth;
+
+        if (is_regular(loop, turn))
+            sample->scratch[count++] = is_near ? 0 : turn[1].begin - turn->low_at;
+    }
+    return median_of(sample->scratch, count);
+}
+
+static bool is_share(uint64_t part, uint64_t whole, double share)
+{
+    return part && (double)part >= share * (double)whole;
+}
+
+static bool is_slow(const struct loop *loop)
+{
+    return loop->duration_us >= SLOW_TURN_US;
+}
+
+/* Turns that never leave the model are its layers, unless all its work is whole turns. */
+static bool is_within_one_call(const struct loop *loop, const struct sample *sample,
+                               const struct turn *whole)
+{
+    return loop->allocations && loop->regular < MOST_LAYERS &&
+           MEDIAN(sample, in_model) == loop->allocations && whole->in_model % loop->allocations;
+}
+
+/* Imports and parsers have loops too, but each is a small part of what the program does. */
+static bool is_main_work(const struct loop *loop, const struct sample *sample,
+                         const struct turn *whole)
+{
+    uint64_t later_bytes = 0;
+
+    for (size_t i = loop->last + 1; i <= sample->count; i++)
+        later_bytes += sample->turns[i].bytes;
+    return is_share(loop->regular_events, whole->events, MAIN_SHARE) ||
+           is_share(loop->regular_bytes, whole->bytes, MAIN_SHARE) ||
+           (is_slow(loop) &&
+            is_share(loop->duration_us * loop->regular, whole->duration_us, MAIN_SHARE)) ||
+           (is_share(loop->regular_bytes, whole->bytes, CLOSING_SHARE) &&
+            later_bytes <= loop->regular_bytes / 4 && loop->fall >= LEAST_RAGGED_FALL);
+}
+
+/* A step makes a few blocks, or has its bytes in arrays. A compiler's turn does neither. */
+static bool has_substance(const struct loop *loop, const struct likeness *likeness, enum lane lane)
+{
+    if (lane == LANE_TENSORS)
+        return loop->fall && (loop->allocations > 1 || is_slow(loop));
+    if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2)
+        return false;
+    return is_slow(loop) ? loop->regular_bytes / loop->regular >= LEAST_FALL
+                         : loop->allocations > 1 && loop->fall >= LEAST_FALL;
+}
+
+static bool is_even(const struct loop *loop, const struct likeness *likeness, size_t turns)
+{
+    if (5 * loop->regular < 3 * turns)
+        return false;
+    return loop->has_same_sizes ||
+           (likeness->surprise >= LEAST_SURPRISE && loop->held <= (double)loop->fall);
+}
+
+static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t turns)
+{
+    return loop->regular >= LEAST_RAGGED_TURNS && 5 * loop->regular >= 4 * turns &&
+           8 * likeness->in_trough >= 7 * likeness->pairs && loop->fall >= LEAST_RAGGED_FALL &&
+           loop->held <= (double)loop->fall / 8;
+}
+
+static bool holds(struct loop *loop, const struct sample *sample, const struct turn *whole,
+                  enum lane lane, bool is_weak)
+{
+    struct likeness likeness = compare_turns(loop, sample);
+    size_t least = lane == LANE_TENSORS ? LEAST_TENSOR_TURNS : LEAST_HOST_TURNS;
+
+    if (loop->regular < least || !likeness.pairs || 2 * likeness.same_stacks < likeness.pairs)
+        return false;
+    loop->held = mean_held(loop, sample);
+    loop->has_same_sizes = 2 * likeness.same_sizes > likeness.pairs;
+    loop->has_stacks = sample->turns[loop->first].stacks;
+    if (!loop->is_ragged && !is_even(loop, &likeness, sample->count))
+        return false;
+    if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
+        return false;
+    return has_substance(loop, &likeness, lane) && is_main_work(loop, sample, whole) &&
+           !is_within_one_call(loop, sample, whole);
+}
+
+struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,
+                       bool is_weak)
+{
+    if (turns->list.count <= LEAST_TENSOR_TURNS)
+        return (struct loop){0};
+
+    size_t count = turns->list.count - 1;
+    struct sample sample = {turns->list.items, count, must_calloc(count, sizeof(uint64_t))};
+    struct loop loop = {.events = MEDIAN(&sample, events)};
+
+    loop.allocations = MEDIAN(&sample, allocations);
+    loop.duration_us = MEDIAN(&sample, duration_us);
+    loop.fall = MEDIAN(&sample, fall);
+    if (holds(&loop, &sample, whole, lane, is_weak)) {
+        loop.kind = is_weak ? LOOP_WEAK : LOOP_EVEN;
+    } else {
+        loop.is_ragged = true;
+        if (holds(&loop, &sample, whole, lane, is_weak))
+            loop.kind = is_weak ? LOOP_WEAK : LOOP_RAGGED;
+    }
+    if (loop.kind)
+        loop.lead = lead_of(&loop, &sample);
+    free(sample.scratch);
+    return loop;
+}
