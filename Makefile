@@ -94,7 +94,7 @@ $(COLLECTOR) $(REPORT) $(COMMAND): $(ARCHIVE)
 	$(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
 	    $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
 
-tools: $(COLLECTOR) $(REPORT) $(if $(wildcard tools/memtrace/*.c),$(COMMAND))
+tools: $(COLLECTOR) $(REPORT) $(COMMAND)
 
 # ---- The rest of the installed tree
 
@@ -112,6 +112,8 @@ man_path = share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 $(eval $(call ship,include/memtrace.h,include/memtrace.h))
 $(eval $(call ship,tools/setup/memtrace.pc.in,lib/pkgconfig/memtrace.pc))
 $(eval $(call ship,COPYING,share/doc/memtrace/COPYING))
+$(foreach name,memtrace memtrace-report,\
+    $(eval $(call ship,tools/completion/memtrace.bash,share/bash-completion/completions/$(name))))
 $(foreach page,$(MAN_PAGES),$(eval $(call ship,$(page),$(call man_path,$(page)))))
 $(foreach file,$(wildcard tools/python/memtrace/*.py tools/python/memtrace/py.typed),\
     $(eval $(call ship,$(file),$(file:tools/%=share/memtrace/%))))
@@ -123,7 +125,7 @@ install_files = for path in $(patsubst $(BUILD)/%,%,$(2)); do \
     install -D -m $(1) $(BUILD)/$$path "$(DESTDIR)$(PREFIX)/$$path" || exit; done
 
 install: all
-	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT) $(wildcard $(COMMAND)))
+	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT) $(COMMAND))
 	@$(call install_files,644,$(DATA))
 	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
 	$(if $(DESTDIR),,@tools/setup/after-install "$(PREFIX)")

@@ -33,7 +33,7 @@ lint-python:
 	$(LINT_BIN)/mypy
 
 lint-shell:
-	shellcheck .ci/run $$(grep -l '^#!/bin/sh' tools/setup/*)
+	shellcheck .ci/run tools/completion/memtrace.bash $$(grep -l '^#!/bin/sh' tools/setup/*)
 
 lint-man:
 	mandoc -T lint -W warning $(MAN_PAGES)

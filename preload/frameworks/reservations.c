@@ -101,7 +101,7 @@ static void note_jax_pool(uint32_t ordinal, uint64_t size)
     snprintf(text, sizeof(text),
              "JAX reserved %" PRIu64 " MiB (%" PRIu64 " bytes) of cuda:%" PRIu32
              " for its pool%s, and the arrays inside cannot be seen. With "
-             "XLA_PYTHON_CLIENT_ALLOCATOR=platform there is no pool and each array is a block, "
+             "memtrace run --unpool (XLA_PYTHON_CLIENT_ALLOCATOR=platform) each array is a block, "
              "at some cost in speed.",
              size >> 20, size, ordinal, grows ? ", which grows on demand" : "");
     record_notice(text);

@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("install")]
 
 SOURCES = ["include", "preload", "lib", "tools", "examples", "test", "Makefile", "COPYING"]
 CONTRACT_FILES = [
+    "bin/memtrace",
     "bin/memtrace-report",
     "include/memtrace.h",
     "lib/libmemtrace.so",
@@ -22,6 +23,7 @@ CONTRACT_FILES = [
     "lib/pkgconfig/memtrace.pc",
     "libexec/memtrace/memtrace-collect",
     "share/man/man1/memtrace-report.1",
+    "share/man/man1/memtrace.1",
     "share/man/man3/memtrace.3",
     "share/man/man7/libmemtrace.7",
 ]

@@ -105,7 +105,7 @@ def test_summary_follows_a_trace_that_a_later_job_has_moved(tmp_path):
     apart = "env -u MEMTRACE_JOB -u MEMTRACE_RECEIPT"
     script = f"mv trace.zst trace.1.zst; mv trace.zst.live trace.1.zst.live; {apart} true other"
     result = memtrace_run(tmp_path, "sh", "-c", script)
-    assert report(tmp_path)["processes"][0]["command"] == ["true", "other"]
+    assert report(tmp_path)["processes"][-1]["command"] == ["true", "other"]
     assert has_summary(result.stderr, "trace.1.zst")
 
 
@@ -173,7 +173,9 @@ def test_closed_reader_of_the_summary_does_not_change_the_status(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
     command = [MEMTRACE, "run", "sh", "-c", "exit 9"]
-    ended = subprocess.run(command, cwd=tmp_path, env=environment(False), stderr=writer, check=False)
+    ended = subprocess.run(
+        command, cwd=tmp_path, env=environment(False), stderr=writer, check=False
+    )
     os.close(writer)
     assert ended.returncode == 9
 

@@ -34,6 +34,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } subcommands[] = {
     {"run", run_command},
+    {"sweep", sweep_command},
 };
 
 /* Otherwise a file of ours would take the number, and our messages. A command still finds it

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "view/csv_cell.h"
 #include "view/exports/exports.h"
 #include "view/site_text.h"
 
@@ -23,28 +24,6 @@ struct table {
     struct names texts;
 };
 
-/* A spreadsheet would run a cell that begins like a formula. The caller frees the result. */
-static char *cell_of(const char *text)
-{
-    char *plain = text_for_file(text ? text : "");
-    char *cell = must_calloc(strlen(plain) + 2, 2), *out = cell;
-    char first = plain[strspn(plain, " ")];
-    bool needs_quotes = strpbrk(plain, ",\";");
-
-    if (needs_quotes)
-        *out++ = '"';
-    if (first && strchr("=+-@", first))
-        *out++ = '\'';
-    for (const char *at = plain; *at; *out++ = *at++) {
-        if (*at == '"')
-            *out++ = '"';
-    }
-    if (needs_quotes)
-        *out = '"';
-    free(plain);
-    return cell;
-}
-
 static struct phrase number_if(bool is_known, uint64_t number)
 {
     return is_known ? phrase_format("%" PRIu64, number) : phrase_format("%s", "");
@@ -58,7 +37,7 @@ static char *cells_of_space(const struct table *table, const struct watched *wat
 
     if (!selection_has_space(table->export->selection, name))
         return NULL;
-    char *space = cell_of(name);
+    char *space = csv_cell(name);
     char *cells =
         must_format("%" PRIu32 ",%" PRIu32 ",%s,%s", table->process, ledger->pid,
                     number_if(ledger->rank != NO_RANK, (uint64_t)ledger->rank).text, space);
@@ -71,10 +50,10 @@ static char *cells_of_stack(const struct table *table, const struct watched *wat
 {
     struct site site = locate_site(watched->locator, watched->process, stack);
     char *parts[] = {
-        cell_of(site_is_known(&site) ? site_phrase(&site, SITE_COLUMNS).text : NULL),
-        cell_of(site.function),
-        cell_of(site.file),
-        cell_of(site.library),
+        csv_cell(site_is_known(&site) ? site_phrase(&site, SITE_COLUMNS).text : NULL),
+        csv_cell(site.function),
+        csv_cell(site.file),
+        csv_cell(site.library),
     };
     char *cells = must_format("%s,%s,%s,%s,%s", parts[0], parts[1], parts[2],
                               number_if(site.line, site.line).text, parts[3]);
@@ -92,7 +71,7 @@ static char *cells_of_range(const struct table *table, const struct watched *wat
     const struct stack_node *node = stack_node(stacks, range);
 
     (void)table;
-    return cell_of(node ? stack_text(stacks, node->frame.name) : NULL);
+    return csv_cell(node ? stack_text(stacks, node->frame.name) : NULL);
 }
 
 static const char *cached(struct table *table, const struct watched *watched, struct map *map,

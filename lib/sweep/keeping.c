@@ -1,0 +1,41 @@
+#include "sweep/keeping.h"
+
+#include <math.h>
+
+#define MIB (1024.0 * 1024)
+#define ALWAYS_MAPPED_BYTES (32 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
+/* A program with fewer kinds of growing blocks leaves holes that the next block fits. */
+#define LEAST_KINDS 32
+/* Holes can outweigh the blocks around them: a third of the bytes in the heap do all the harm. */
+#define HOLES_PER_BLOCK 3
+#define USUAL_SHARE 0.5
+#define LARGEST_SHARE 2
+/* Runs that differ by this much count as much as the usual share. */
+#define USUAL_WEIGHT (256 * MIB)
+
+double exposed_share(const struct alignment *alignment, double value)
+{
+    double all = 0, in_heap = 0;
+    size_t kinds = 0;
+
+    for (size_t i = 0; i < alignment->blocks.count; i++) {
+        const struct block_trend *block = &alignment->blocks.items[i];
+        double size = trend_at(&block->size, value);
+
+        if (size <= fmax(trend_at(&block->size, 0), 0))
+            continue;
+        kinds++;
+        all += block->count * size;
+        in_heap += size < ALWAYS_MAPPED_BYTES ? block->count * size : 0;
+    }
+    return kinds < LEAST_KINDS ? 0 : fmin(HOLES_PER_BLOCK * in_heap / all, 1);
+}
+
+double kept_share(double gap_growth, double exposed_growth)
+{
+    double exposed = fmax(exposed_growth, 0);
+    double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * exposed);
+    double share = (kept + USUAL_SHARE * USUAL_WEIGHT) / (exposed + USUAL_WEIGHT);
+
+    return exposed < USUAL_WEIGHT ? fmax(share, USUAL_SHARE) : share;
+}

@@ -1,0 +1,248 @@
+/* Reads what one run of the command measured. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "analysis/resident.h"
+#include "run/read.h"
+#include "sweep/sweep.h"
+
+#define DIGITS "0123456789"
+#define MOST_DIGITS 15 /* which a double holds exactly */
+#define MOST_NAMED_SPACES 8
+
+static bool is_plain_decimal(const char *text)
+{
+    size_t whole = strspn(text, DIGITS);
+    size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+
+    return whole && (whole == 1 || *text != '0') && whole + fraction <= MOST_DIGITS &&
+           !text[whole + (fraction ? fraction + 1 : 0)];
+}
+
+struct trial *trial_new(const char *value)
+{
+    struct trial *trial = must_calloc(1, sizeof(*trial));
+
+    trial->value = must_strdup(value);
+    trial->is_number = is_plain_decimal(value);
+    trial->number = trial->is_number ? strtod(value, NULL) : 0;
+    trial->peak_bytes = UNKNOWN_BYTES;
+    return trial;
+}
+
+static const struct space_model *space_named(const struct process_model *process, const char *name)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (strcmp(process->spaces.items[i].name, name) == 0)
+            return &process->spaces.items[i];
+    }
+    return NULL;
+}
+
+static uint64_t peak_on_node(const struct model *model, const char *host, const char *space)
+{
+    for (size_t i = 0; i < model->run.nodes.count; i++) {
+        const struct run_node *node = &model->run.nodes.items[i];
+
+        for (size_t j = 0; strcmp(node->host, host) == 0 && j < node->peaks.count; j++) {
+            if (strcmp(node->peaks.items[j].space, space) == 0)
+                return node->peaks.items[j].bytes;
+        }
+    }
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        if (strcmp(model->job_peaks.items[i].space, space) == 0)
+            return model->job_peaks.items[i].bytes;
+    }
+    return UNKNOWN_BYTES;
+}
+
+struct place_sum {
+    uint64_t place, bytes;
+};
+
+/* A limit holds for one machine or one card. Ranks that each call their own card cuda:0 must not be
+ * summed, and there the sum of the peaks on the card is the lesser figure. */
+static uint64_t ledger_peak(const struct model *model, const char *name)
+{
+    uint64_t peak = UNKNOWN_BYTES;
+    struct map sums = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        const struct space_model *space = space_named(process, name);
+        if (!space)
+            continue;
+
+        struct place_sum *sum = MAP_INSERT(struct place_sum, &sums, place_of(process, name));
+        uint64_t on_node = peak_on_node(model, process->host, name);
+        sum->bytes += space->peak.bytes;
+        if (sum->bytes > on_node)
+            sum->bytes = on_node;
+        if (!is_known(peak) || sum->bytes > peak)
+            peak = sum->bytes;
+    }
+    map_clear(&sums);
+    return peak;
+}
+
+static uint64_t resident_peak(const struct model *model)
+{
+    uint64_t peak = UNKNOWN_BYTES;
+
+    for (size_t i = 0; i < model->run.nodes.count; i++) {
+        uint64_t bytes = peak_on_node(model, model->run.nodes.items[i].host, PSS_LEVEL);
+        if (is_known(bytes) && (!is_known(peak) || bytes > peak))
+            peak = bytes;
+    }
+    return peak;
+}
+
+static uint64_t excess(uint64_t bytes, uint64_t over)
+{
+    return is_known(bytes) && is_known(over) && bytes > over ? bytes - over : 0;
+}
+
+static uint64_t context_on(const struct process_model *process, uint32_t ordinal)
+{
+    for (size_t i = 0; process->resident && i < process->resident->device_count; i++) {
+        const struct resident_device *device = &process->resident->devices[i];
+        if (device->ordinal == ordinal)
+            return excess(device->context_bytes, 0);
+    }
+    return 0;
+}
+
+/* That of the device with the least room. */
+static struct limit device_limit(const struct model *model, const char *name)
+{
+    struct limit tightest = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        const struct space_model *space = space_named(process, name);
+        const struct device_model *device = space ? device_of(process, space->device) : NULL;
+        if (!device || !is_known(device->capacity_bytes))
+            continue;
+
+        struct limit limit = {LIMIT_DEVICE, device->capacity_bytes,
+                              excess(device->peak_bytes, space->peak.bytes) +
+                                  context_on(process, device->ordinal)};
+        if (!tightest.source || limit_room(&limit) < limit_room(&tightest))
+            tightest = limit;
+    }
+    return tightest;
+}
+
+static struct limit default_limit(const struct model *model, const char *space, uint64_t peak)
+{
+    struct limit limit = device_limit(model, space);
+    uint64_t bytes = resident_limit(model->resident);
+
+    if (limit.source || device_named_by(space) != NO_DEVICE || !is_known(bytes))
+        return limit;
+    return (struct limit){
+        is_known(model->resident->cgroup_limit_bytes) ? LIMIT_CGROUP : LIMIT_MACHINE,
+        bytes,
+        excess(resident_peak(model), peak),
+    };
+}
+
+/* Ranks wait for each other, so the slowest sets the pace. */
+static void take_steps(struct trial *trial, const struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        const struct step_timing *timing = &process->stepping.timing;
+
+        if (process->member.is_worker || process->member.is_launcher)
+            continue;
+        if (process->step_count > trial->steps)
+            trial->steps = process->step_count;
+        if (timing->steps && timing->median_us > trial->step_us)
+            trial->step_us = timing->median_us;
+    }
+}
+
+static bool lacked_memory(const struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        if (process->resident && process->resident->oom_killed)
+            return true;
+        for (size_t j = 0; j < process->spaces.count; j++) {
+            if (refused_count(&process->spaces.items[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static char *describe_status(const struct trial *trial)
+{
+    const char *cause = trial->ran_out_of_memory ? "out of memory, " : "";
+
+    if (WIFEXITED(trial->status))
+        return must_format("%sexit status %d", cause, WEXITSTATUS(trial->status));
+
+    const char *name = sigabbrev_np(WTERMSIG(trial->status));
+    return name ? must_format("%skilled by SIG%s", cause, name)
+                : must_format("%skilled by signal %d", cause, WTERMSIG(trial->status));
+}
+
+static char *describe_absence(const struct model *model, const char *space)
+{
+    if (strcmp(space, RESIDENT_SPACE) == 0)
+        return must_strdup("its real memory was not sampled");
+
+    char *text = must_format("no space %s; it has %s", space, RESIDENT_SPACE);
+    for (size_t i = 0; i < model->job_peaks.count && i < MOST_NAMED_SPACES; i++) {
+        char *longer = must_format("%s, %s", text, model->job_peaks.items[i].space);
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+static void take_model(struct trial *trial, const struct model *model, const char *space)
+{
+    bool is_resident = strcmp(space, RESIDENT_SPACE) == 0;
+
+    trial->peak_bytes = is_resident ? resident_peak(model) : ledger_peak(model, space);
+    trial->limit = default_limit(model, space, trial->peak_bytes);
+    trial->ran_out_of_memory = trial->status && lacked_memory(model);
+    take_steps(trial, model);
+    if (trial->status)
+        trial->trouble = describe_status(trial);
+    else if (!is_known(trial->peak_bytes))
+        trial->trouble = describe_absence(model, space);
+    else if (!model->complete && model->warnings.count)
+        trial->trouble = must_format("its trace is incomplete: %s", model->warnings.items[0]);
+    else
+        profile_read(&trial->profile, model, space);
+}
+
+void trial_measure(struct trial *trial, const char *space)
+{
+    char *error = NULL;
+    struct model *model = read_newest_run(trial->trace, &(struct request){0}, &error);
+
+    if (model) {
+        take_model(trial, model, space);
+        model_free(model);
+    } else {
+        trial->trouble = trial->status ? describe_status(trial) : must_strdup("it wrote no trace");
+    }
+    free(error);
+    trial->is_ok = !trial->trouble;
+}
+
+void trial_free(struct trial *trial)
+{
+    profile_clear(&trial->profile);
+    free(trial->value);
+    free(trial->trace);
+    free(trial->trouble);
+    free(trial);
+}

@@ -1,0 +1,111 @@
+# Bash completion for memtrace and memtrace-report. The options come from each one's --help.
+# It works with and without the bash-completion package.
+
+# Sets `word`, `before` and `place`, and joins again what bash has split at = and : (cuda:0).
+_memtrace_split() {
+    local line=${COMP_LINE:0:COMP_POINT} i
+    word=${COMP_WORDS[COMP_CWORD]} place=$COMP_CWORD
+    for ((i = COMP_CWORD - 1; i > 0; i--)); do
+        [[ $line == *"${COMP_WORDS[i]}$word" && $word ]] || break
+        word=${COMP_WORDS[i]}$word place=$i
+    done
+    before=${COMP_WORDS[place - 1]}
+    if [[ $word == --*=* ]]; then
+        before=${word%%=*} word=${word#*=}
+    fi
+}
+
+# Offers those of the arguments that begin with `word`. Bash keeps what precedes its last colon.
+_memtrace_offer() {
+    local choice kept=
+    [[ $COMP_WORDBREAKS == *:* ]] && kept=${word%"${word##*:}"}
+    for choice; do
+        [[ $choice == "$word"* ]] && COMPREPLY+=("${choice#"$kept"}")
+    done
+    return 0
+}
+
+# The arguments are compgen's.
+_memtrace_offer_paths() {
+    local paths
+    compopt -o filenames 2>/dev/null
+    mapfile -t paths < <(compgen "$@" -- "$word")
+    COMPREPLY+=("${paths[@]}")
+}
+
+# Prints "OPTION ARGUMENT" for each option of the command that the arguments name.
+_memtrace_options() {
+    "${1/#\~\//$HOME/}" "${@:2}" --help 2>/dev/null |
+        sed -nE 's/^  (-[a-z], )?(--[a-z-]+)( [^ ]+)?.*/\2\3/p'
+}
+
+# Completes an option or its value. Fails if the word is neither.
+_memtrace_complete_option() {
+    local name argument names=() wanted=
+    while read -r name argument; do
+        names+=("$name")
+        [[ $name == "${before/#-o/--output}" ]] && wanted=$argument
+    done < <(_memtrace_options "$@")
+
+    case ${wanted:+$before:$wanted} in
+    '') [[ $word == -* ]] && _memtrace_offer "${names[@]}" || return 1 ;;
+    --space:*)
+        _memtrace_offer host mmap shm pinned managed cuda:0 torch:cpu torch:cuda:0
+        [[ $2 == sweep ]] && _memtrace_offer resident
+        ;;
+    --by:*) _memtrace_offer line function library op range ;;
+    --export:*) _memtrace_offer csv perfetto pprof folded ;;
+    --format:*) _memtrace_offer pdf png svg ;;
+    --clock:*) _memtrace_offer host gpu ;;
+    *:DIR) _memtrace_offer_paths -d ;;
+    *:FILE | *:TRACE | *:BASE) _memtrace_offer_paths -f ;;
+    esac
+    return 0
+}
+
+_memtrace_report() {
+    local word before place
+    COMPREPLY=()
+    _memtrace_split
+    _memtrace_complete_option "$1" && return
+    _memtrace_offer_paths -d
+    _memtrace_offer_paths -f -X '!*.zst'
+}
+
+# The user's own command, which begins at this word.
+_memtrace_complete_command() {
+    if declare -F _command_offset >/dev/null; then
+        _command_offset "$1"
+    elif ((place == $1)); then
+        _memtrace_offer_paths -c
+    else
+        _memtrace_offer_paths -f
+    fi
+}
+
+_memtrace() {
+    local word before place i
+    COMPREPLY=()
+    _memtrace_split
+    if ((place == 1)); then
+        _memtrace_offer run sweep --help --version
+        return
+    fi
+    [[ ${COMP_WORDS[1]} == run || ${COMP_WORDS[1]} == sweep ]] || return 0
+    for ((i = 2; i < place; i++)); do
+        if [[ ${COMP_WORDS[i]} == -- ]]; then
+            _memtrace_complete_command $((i + 1))
+            return
+        fi
+    done
+    _memtrace_complete_option "$1" "${COMP_WORDS[1]}" && return
+    if [[ $word ]]; then
+        _memtrace_offer_paths -c
+        _memtrace_offer_paths -f
+    else
+        _memtrace_offer --
+    fi
+}
+
+complete -F _memtrace memtrace
+complete -F _memtrace_report memtrace-report

@@ -1,0 +1,278 @@
+/* memtrace sweep */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/bytes.h"
+#include "base/output_file.h"
+#include "child.h"
+#include "inputs.h"
+#include "preload.h"
+#include "program.h"
+#include "store.h"
+#include "view/sweep/sweep_views.h"
+
+#define MOST_CHECKS 3
+
+struct session {
+    const struct sweep_options *options;
+    struct store store;
+    struct sweep sweep;
+    bool shows_progress, has_warned;
+    int interruption;         /* a signal, or 0 */
+    enum exit_status failure; /* that ends the sweep */
+};
+
+/* The caller frees the result. */
+static char *replaced(const char *text, const char *old, const char *new)
+{
+    struct buffer result = {0};
+
+    for (const char *at; (at = strstr(text, old)); text = at + strlen(old)) {
+        put_bytes(&result, text, (size_t)(at - text));
+        put_bytes(&result, new, strlen(new));
+    }
+    put_bytes(&result, text, strlen(text) + 1);
+    return (char *)result.bytes;
+}
+
+static char **command_for(char *const *pattern, const char *value)
+{
+    ARRAY(char *) words = {0};
+
+    for (; *pattern; pattern++)
+        ARRAY_PUSH(words, replaced(*pattern, PLACEHOLDER, value));
+    ARRAY_PUSH(words, NULL);
+    return words.items;
+}
+
+static void command_free(char **command)
+{
+    for (char **word = command; *word; word++)
+        free(*word);
+    free(command);
+}
+
+static bool csv_has_stdout(const struct sweep_options *options)
+{
+    return options->csv && strcmp(options->csv, "-") == 0;
+}
+
+static struct ending execute(struct session *session, const struct trial *trial, char **command)
+{
+    char *output = replaced(trial->trace, "%", "%%");
+
+    setenv("MEMTRACE_OUTPUT", output, 1);
+    free(output);
+    if (!session->has_warned)
+        session->has_warned = warn_if_untraceable(command[0]);
+    return run_child(command, session->options->json || csv_has_stdout(session->options));
+}
+
+static void remember(struct session *session, const struct trial *trial, json_t *inputs)
+{
+    inputs_drop_changed(inputs);
+    for (size_t i = 0; i < trial->profile.sources.count; i++) {
+        const struct source *source = &trial->profile.sources.items[i];
+        inputs_add_source(inputs, source->path, source->checksum);
+    }
+    store_note(&session->store, trial, json_incref(inputs));
+}
+
+static bool is_cut_short(const struct session *session)
+{
+    return session->interruption || session->failure;
+}
+
+static void run_trial(struct session *session, struct trial *trial)
+{
+    if (!store_make_room(&session->store, trial)) {
+        session->failure = STATUS_FAILED;
+        return;
+    }
+
+    char **command = command_for(session->options->command, trial->value);
+    json_t *inputs = inputs_of(command);
+    struct ending ending = execute(session, trial, command);
+
+    trial->status = ending.status;
+    session->interruption = ending.request;
+    /* No other value would do better, unless it is part of the program's name. */
+    if (!ending.started && !strstr(session->options->command[0], PLACEHOLDER))
+        session->failure = STATUS_FAILED;
+    if (is_cut_short(session)) {
+        store_discard(trial);
+    } else {
+        trial_measure(trial, session->sweep.space);
+        remember(session, trial, inputs);
+    }
+    json_decref(inputs);
+    command_free(command);
+}
+
+/* Returns NULL if the sweep has to end. */
+static struct trial *try_value(struct session *session, const char *value, const char *position)
+{
+    struct trial *trial = trial_new(value);
+
+    trial->is_reused = store_recall(&session->store, trial);
+    if (trial->is_reused) {
+        trial_measure(trial, session->sweep.space);
+    } else {
+        if (session->shows_progress)
+            complain("[%s] running %s", position, value);
+        run_trial(session, trial);
+    }
+    if (is_cut_short(session)) {
+        trial_free(trial);
+        return NULL;
+    }
+    if (session->shows_progress || !trial->is_ok || trial->is_reused)
+        complain("[%s] %s: %s%s", position, value, trial_phrase(trial).text,
+                 trial->is_reused ? " (from the interrupted sweep)" : "");
+    return trial;
+}
+
+static void run_values(struct session *session)
+{
+    size_t count = session->options->values.count;
+
+    for (size_t i = 0; i < count && !is_cut_short(session); i++) {
+        struct trial *trial = try_value(session, session->options->values.items[i],
+                                        phrase_format("%zu/%zu", i + 1, count).text);
+        if (trial)
+            ARRAY_PUSH(session->sweep.trials, trial);
+    }
+}
+
+static bool needs_check(const struct sweep *sweep)
+{
+    const struct trial *last = last_check(sweep);
+
+    return sweep->prediction.outlook == OUTLOOK_FITS && !sweep_proof(sweep) &&
+           !(last && trial_fits(last, &sweep->prediction.limit));
+}
+
+/* A check that does not fit is the best point that the next prediction could have. */
+static void verify(struct session *session)
+{
+    struct sweep *sweep = &session->sweep;
+
+    while (sweep->checks.count < MOST_CHECKS && needs_check(sweep)) {
+        struct trial *check = try_value(
+            session, phrase_format("%" PRIu64, sweep->prediction.largest_fit).text, "verify");
+        if (!check)
+            return;
+        ARRAY_PUSH(sweep->checks, check);
+        if (!trial_fits(check, &sweep->prediction.limit))
+            sweep_predict(sweep);
+    }
+}
+
+/* Frees the error. */
+static bool succeeded(char *error)
+{
+    if (error)
+        complain("%s", error);
+    free(error);
+    return !error;
+}
+
+/* So that a wrong path shows before the runs, not after them. */
+static bool outputs_can_be_written(const struct sweep_options *options)
+{
+    struct output_file file;
+    struct stat status;
+
+    if (options->figures && !succeeded(output_make_folder(options->figures)))
+        return false;
+    /* A pipe's reader would take this attempt for the whole output. */
+    if (!options->csv || (stat(options->csv, &status) == 0 && S_ISFIFO(status.st_mode)))
+        return true;
+    if (!succeeded(output_open(&file, options->csv)))
+        return false;
+    output_discard(&file);
+    return true;
+}
+
+static bool write_outputs(const struct sweep_options *options, const struct sweep *sweep)
+{
+    struct output_file file;
+    bool written = true;
+
+    if (options->json)
+        print_sweep_json(stdout, sweep, options->traces);
+    else
+        print_sweep(csv_has_stdout(options) ? stderr : stdout, sweep);
+    written &= flush_output();
+    if (options->csv && succeeded(output_open(&file, options->csv))) {
+        print_sweep_csv(file.stream, sweep);
+        written &= succeeded(output_finish(&file));
+    } else if (options->csv) {
+        written = false;
+    }
+    if (options->figures)
+        written &= succeeded(save_sweep_figure(sweep, options->figures, options->format));
+    return written;
+}
+
+static enum exit_status verdict_on(const struct sweep *sweep)
+{
+    const struct trial *last = last_check(sweep);
+    const struct trial *proof = sweep_proof(sweep);
+
+    if (last && !(proof && trial_fits(proof, &sweep->prediction.limit)))
+        return STATUS_OVER_LIMIT;
+    for (size_t i = 0; i < sweep->trials.count; i++) {
+        if (sweep->trials.items[i]->is_ok)
+            return STATUS_DONE;
+    }
+    return STATUS_FAILED;
+}
+
+static void conduct(struct session *session)
+{
+    run_values(session);
+    if (is_cut_short(session))
+        return;
+    sweep_predict(&session->sweep);
+    if (session->options->verify)
+        verify(session);
+    if (!is_cut_short(session) && !write_outputs(session->options, &session->sweep))
+        session->failure = STATUS_FAILED;
+}
+
+static int sweep_with(const struct sweep_options *options)
+{
+    struct session session = {
+        .options = options,
+        .sweep = {options->space, options->command, options->limit},
+        .shows_progress = isatty(STDERR_FILENO) && !is_switched_on("MEMTRACE_QUIET"),
+    };
+
+    if (!set_up_preload(options->unpool) || !outputs_can_be_written(options))
+        return STATUS_FAILED;
+    if (store_open(&session.store, options))
+        conduct(&session);
+    else
+        session.failure = STATUS_FAILED;
+    if (store_close(&session.store, !is_cut_short(&session)))
+        complain("the finished runs are kept: give the same command again to resume");
+
+    enum exit_status status = session.failure ? session.failure : verdict_on(&session.sweep);
+    sweep_clear(&session.sweep);
+    return session.interruption ? end_by_signal(session.interruption) : (int)status;
+}
+
+int sweep_command(int argc, char **argv)
+{
+    struct sweep_options options;
+    enum exit_status refusal;
+    int status =
+        sweep_options_parse(&options, argc, argv, &refusal) ? sweep_with(&options) : (int)refusal;
+
+    sweep_options_clear(&options);
+    return status;
+}
