@@ -7,8 +7,6 @@
 
 #include "analysis/model.h"
 
-#define MAX_RESIDENT_DEVICES 16
-
 /* Real memory at one instant. The parts add up to the total. */
 struct resident_split {
     uint64_t time_us;
@@ -39,7 +37,7 @@ struct resident_device {
 };
 
 struct resident_model {
-    uint64_t peak_rss_bytes;
+    uint64_t peak_rss_bytes;       /* or UNKNOWN_BYTES */
     uint64_t peak_pss_bytes;       /* or UNKNOWN_BYTES */
     struct resident_split highest; /* the sample with the most RSS */
     struct resident_split last;
@@ -49,7 +47,7 @@ struct resident_model {
     uint64_t inherited_bytes; /* anonymous memory at its fork, or 0 */
     bool oom_killed;
     size_t device_count;
-    struct resident_device devices[MAX_RESIDENT_DEVICES];
+    struct resident_device devices[MAX_SAMPLED_DEVICES];
 };
 
 /* One job, and so one machine. Any size outside the splits may be UNKNOWN_BYTES. */

@@ -42,6 +42,7 @@ struct collector {
     struct trace_writer writer;
     struct checkpoints checkpoints;
     struct journal journal;
+    struct sampler *sampler; /* NULL when recovering, and once the job has closed */
     size_t unjournaled_events;
     ARRAY(struct tracked *) processes;
     struct heap by_stamp; /* of lanes */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "collect/origins.h"
+#include "collect/sampling/sampler.h"
+#include "collect/sampling/saved.h"
 #include "spool/system.h"
 
 /* Of one process's peaks in a checkpoint, so that its state fits a frame. */
@@ -67,7 +69,9 @@ bool admit_member(struct collector *collector, uint32_t number)
     tracked_cover_spaces(process);
     ARRAY_PUSH(collector->processes, process);
     collector->members++;
-    if (!collector->recovering)
+    if (collector->recovering)
+        restore_process_samples(process);
+    else
         atomic_store(&collector->shared->members, collector->members);
     write_member_state(collector, process, STATE_PROGRESS);
     return true;
@@ -92,6 +96,12 @@ enum spool_ending member_ending(const struct tracked *process)
 {
     uint32_t ending = atomic_load_explicit(&process->spool.header->ending, memory_order_acquire);
     return ending == ENDING_EXIT || ending == ENDING_EXEC ? (enum spool_ending)ending : ENDING_NONE;
+}
+
+bool member_is_live(const struct tracked *process)
+{
+    return !process->dead_stamp && member_ending(process) == ENDING_NONE &&
+           !atomic_load(&process->spool.header->stop);
 }
 
 static uint64_t later_of(uint64_t a, uint64_t b)
@@ -196,6 +206,8 @@ void write_notice(struct collector *collector, struct tracked *process, bool is_
 
 void end_member(struct collector *collector, struct tracked *process)
 {
+    if (collector->sampler)
+        sampler_see_off(collector, process);
     /* Once the job has closed, the trace is left as it is unless there is something to add. */
     if (!collector->closed || process->settled_events != process->ledger.events ||
         process->settled_steps != process->ledger.step_count)

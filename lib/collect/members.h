@@ -24,6 +24,9 @@ void end_member(struct collector *collector, struct tracked *process);
 /* What the process has announced; it may still be running. */
 enum spool_ending member_ending(const struct tracked *process);
 
+/* Whether its pid is still this program's, and it is recording. */
+bool member_is_live(const struct tracked *process);
+
 /* Asks the descendants of a process that has reached MEMTRACE_MAX_STEPS to stop too, and a process
  * whose spool makes no sense. */
 void pass_on_stops(struct collector *collector);

@@ -9,6 +9,7 @@
 #include "collect/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
+#include "collect/sampling/saved.h"
 #include "spool/system.h"
 
 /* 0 for any other file. */
@@ -37,6 +38,7 @@ static bool reopen_known(struct collector *collector, struct map *known)
         if (!spool_reader_open(&process->spool, collector->folder_fd, process->ledger.number,
                                false))
             return false;
+        restore_process_samples(process);
     }
     return true;
 }
@@ -96,6 +98,7 @@ static const char *take_over(struct collector *collector, uint64_t *first_sequen
         trouble = process_is_lost;
     } else {
         *first_sequence = collector->writer.ring.next_sequence;
+        restore_job_samples(collector);
         write_checkpoint(collector);
         admit_unknown(collector, &known);
         if (collector->members < members)

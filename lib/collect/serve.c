@@ -12,6 +12,7 @@
 #include "collect/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
+#include "collect/sampling/sampler.h"
 #include "spool/system.h"
 
 #define FLUSH_EVERY_NS NS_PER_SECOND
@@ -145,6 +146,12 @@ static void flush(struct server *server, bool with_states, uint16_t label_flags)
     server->flushed_ns = server->now_ns;
 }
 
+static void stop_sampling(struct collector *collector)
+{
+    sampler_free(collector->sampler);
+    collector->sampler = NULL;
+}
+
 /* While the last process waits in exit(), the trace is finished and the spool removed, so that all
  * is tidy when the prompt returns. What its threads still do after that is appended at the end. */
 static void close_job(struct server *server)
@@ -153,6 +160,7 @@ static void close_job(struct server *server)
     if (server->collector.error)
         return;
     server->collector.closed = true;
+    stop_sampling(&server->collector);
     job_folders_remove(&server->folders);
 }
 
@@ -177,6 +185,17 @@ static void watch_files(struct server *server)
     }
 }
 
+static size_t merge_and_sample(struct collector *collector, uint64_t now_stamp)
+{
+    if (!collector->sampler)
+        return merge_up_to(collector, now_stamp);
+    sampler_examine(collector);
+
+    size_t runs = merge_up_to(collector, now_stamp);
+    sampler_record(collector, now_stamp);
+    return runs;
+}
+
 /* Returns the number of runs that it merged. */
 static size_t run_round(struct server *server)
 {
@@ -185,8 +204,11 @@ static size_t run_round(struct server *server)
     uint32_t asked = atomic_load(&shared->flushes_asked);
     bool is_asked = asked != atomic_load(&shared->flushes_done);
     bool starved = atomic_exchange(&shared->starved, 0);
-    struct clock_fix fix = spool_fix(&shared->clock);
 
+    if (collector->sampler)
+        sampler_read(collector, is_asked);
+
+    struct clock_fix fix = spool_fix(&shared->clock);
     timeline_anchor(&collector->timeline, fix);
     server->now_ns = fix.ns;
     if (!collector->closed)
@@ -197,7 +219,7 @@ static size_t run_round(struct server *server)
     if (!collector->closed && (is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS))
         watch_files(server);
 
-    size_t runs = merge_up_to(collector, fix.stamp);
+    size_t runs = merge_and_sample(collector, fix.stamp);
     struct census census = take_census(collector);
     bool heirs = heirs_remain(&server->heirs);
     bool gathered = collector->writer.weight > 0;
@@ -279,7 +301,9 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     if (!collector->error) {
         atomic_store(&shared->collector_state, COLLECTOR_RUNNING);
         collector_beat(collector);
+        collector->sampler = sampler_new();
         run_rounds(&server);
+        stop_sampling(collector);
     } else if (fd >= 0) {
         unlinkat(server.folders.beside_trace, basename(trace), 0);
     }

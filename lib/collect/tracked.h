@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "collect/sampling/sampled.h"
 #include "spool/reader.h"
 #include "trace/writer.h"
 
@@ -85,6 +86,8 @@ struct tracked {
     ARRAY(struct block_place) moves;  /* handles that were mapped or unmapped */
     size_t journaled_texts, journaled_nodes;
     ARRAY(uint32_t) new_aliases;
+
+    struct sampled sampled;
 
     uint64_t last_stamp, last_us; /* of its latest event */
 

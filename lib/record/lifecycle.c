@@ -12,6 +12,7 @@
 
 #include "record/children.h"
 #include "record/job.h"
+#include "record/own_readings.h"
 #include "record/rank.h"
 #include "record/say.h"
 #include "record/settings.h"
@@ -65,6 +66,8 @@ static void describe_process(struct spool_process *header, const char *host)
     header->rank = rank;
     header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
+    if (last_epoch) /* only a forked child has had an earlier one */
+        read_memory_at_fork(&header->readings);
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);
     header->command_size =
         sys_read_file("/proc/self/cmdline", header->command, sizeof(header->command));
@@ -281,6 +284,7 @@ void record_malloc_bypassed(void)
 
 static void mark_ending(struct spool_process *header, enum spool_ending ending, int status)
 {
+    read_memory_at_end(&header->readings, ending);
     header->exit_code = (uint32_t)status & 0xFF;
     header->end_stamp = spool_stamp(&recorder->clock);
     atomic_store_explicit(&header->ending, ending, memory_order_release);
@@ -351,11 +355,13 @@ void record_exec(void)
 void record_daemon(void)
 {
     struct spool_process *header = own_header();
+    int saved = errno;
 
     if (header) {
         header->has_unlisted_children = true;
         mark_ending(header, ENDING_EXIT, 0);
     }
+    errno = saved;
 }
 
 void record_reaped(uint32_t pid)

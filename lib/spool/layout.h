@@ -59,6 +59,13 @@ struct reaping {
     _Atomic uint64_t pid, stamp;
 };
 
+/* The collector's latest samples, for a recovery. It fills the spare slot, then switches. */
+struct saved_samples {
+    _Atomic uint32_t current;
+    uint32_t sizes[2];
+    uint8_t bytes[2][1018];
+};
+
 struct spool_job {
     /* Written once, by the job's first process. These two stay first in every version. */
     uint64_t magic;
@@ -88,6 +95,7 @@ struct spool_job {
     _Atomic uint32_t members;  /* how many processes it has found */
     _Atomic uint32_t flushes_done;
     _Atomic uint64_t frames_journaled;
+    struct saved_samples samples;
 
     struct reaping reapings[SPOOL_REAPINGS]; /* by pid; a later one may take the place */
 };
@@ -110,6 +118,15 @@ enum spool_stop {
     SPOOL_STOP_KINDS,
 };
 
+/* What a process has read of its own memory. */
+struct own_readings {
+    uint64_t inherited_bytes; /* anonymous, at its fork; 0 after an exec */
+    /* At its end. The texts are those of /proc, and the collector parses them. */
+    uint64_t faults;
+    uint32_t status_size, rollup_size;
+    char status[3072], rollup[1024];
+};
+
 struct spool_process {
     _Atomic uint64_t magic; /* stored last, with release: the fields up to `host` are then set */
     uint32_t pid, ppid;
@@ -127,12 +144,14 @@ struct spool_process {
     uint32_t has_unlisted_children;
     uint32_t child_count;
     uint32_t children[SPOOL_MAX_CHILDREN]; /* outlive it, and may not have joined yet */
+    struct own_readings readings;
 
     _Atomic uint64_t lost_events, stall_ns;
     _Atomic uint32_t blind_spots;
     /* Written by the collector. */
     _Atomic uint32_t stop_asked;
     _Atomic uint64_t seen_dead_stamp; /* for a recovery, which cannot tell */
+    struct saved_samples samples;
 
     _Atomic uint32_t lane_count;
     /* A thread sets a chunk's bit to take it, with acquire. The collector clears the bit, with

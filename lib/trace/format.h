@@ -56,6 +56,8 @@ enum op {
     NOTE_FRAMES,
     NOTE_ORIGINS, /* of the blocks in the NOTE_BLOCKS that follows */
     NOTE_UPDATE,
+    NOTE_RESIDENT,
+    NOTE_JOB_PSS,
 };
 
 /* What a NOTE_STATE is for. */

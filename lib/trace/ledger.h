@@ -11,6 +11,7 @@
 #include "base/assignment.h"
 #include "base/blocks.h"
 #include "base/memory.h"
+#include "trace/resident.h"
 
 #define NO_STEP (-1)
 #define NO_RANK (-1)
@@ -121,6 +122,7 @@ struct process {
     struct updates updates;
     ARRAY(struct space) spaces;
     struct notices notices;
+    struct resident resident;
 };
 
 /* The spaces of one name in all processes, at one instant. */
@@ -135,6 +137,7 @@ struct job {
     uint64_t unrecorded_processes; /* could not join the job */
     uint64_t forgotten_processes;  /* ended, and no longer fit in a checkpoint */
     ARRAY(struct job_space) spaces;
+    struct job_resident resident;
 };
 
 /* Whether the job has a space of this name, or may have one more. */

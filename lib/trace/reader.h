@@ -45,6 +45,9 @@ enum event_kind {
     /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
      * A mark may go unanswered, and an answer may name no mark. */
     EVENT_GPU_REACHED,
+    /* Only after trace_reader_give_job_pss(). made.size is the PSS of the whole job from now on,
+     * and `process` is any of its processes. None marks the job's end. */
+    EVENT_JOB_PSS,
     /* The last event of each process, also of one that is still running where the trace ends.
      * The process is freed by the next call. */
     EVENT_PROCESS_END,
@@ -83,10 +86,14 @@ struct trace_reader *trace_reader_preview(const struct trace_reader *reader);
 /* They live as long as the reader. */
 const struct frame_index *trace_reader_frames(const struct trace_reader *reader);
 
+<<<<<<< HEAD
 /* Makes a reader that has given no event yet several times faster, by keeping small host blocks out
  * of `blocks`. It gives the same events, but of such a block that is freed it knows only the id,
  * and the size if it is young. The ledger's totals and peaks are then wrong. */
 void trace_reader_skim(struct trace_reader *reader);
+=======
+void trace_reader_give_job_pss(struct trace_reader *reader);
+>>>>>>> 2932350 (Sample real memory in the collector)
 
 /* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
 void trace_reader_add_loss(struct trace_reader *reader, char *warning);

@@ -268,6 +268,7 @@ static void apply_state(struct replay_context *context, struct replay *replay, s
     replay->owes_end = role == STATE_FINAL;
     if (replay->mode == REPLAY_IN_STEP) {
         ledger->status = state.status;
+        ledger->resident = state.resident;
         process_clear(&state);
         return;
     }
@@ -375,6 +376,13 @@ static bool apply_event_note(struct replay_context *context, struct section_read
             event->made.origin = get_origin(note, &section->replay->process.stacks);
         ledger->spaces.items[event->made.space].failures++;
         return true;
+    case NOTE_RESIDENT:
+        get_resident_state(note, &ledger->resident);
+        return false;
+    case NOTE_JOB_PSS:
+        event->kind = EVENT_JOB_PSS;
+        event->made = (struct block){.size = get_at_most(note, INT64_MAX)};
+        return context->gives_job_pss;
     case NOTE_UPDATE:
         ledger_update(ledger, get_varint(note) & 1);
         event->kind = EVENT_UPDATE;

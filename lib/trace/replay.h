@@ -43,6 +43,7 @@ struct replay_context {
     bool after_wrap; /* a process that is met in mid-life lost its start to the ring, not to damage
                       */
     bool senseless;  /* a section passed its checksum, yet could not be applied */
+    bool gives_job_pss;
     bool skims;
     uint64_t description_bytes; /* of all processes so far */
     char *text;

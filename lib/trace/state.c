@@ -16,6 +16,7 @@ void put_job(struct buffer *buffer, const struct job *job)
         put_text(buffer, job->spaces.items[i].name);
         put_varint(buffer, job->spaces.items[i].peak_bytes);
     }
+    put_job_resident_state(buffer, &job->resident);
 }
 
 void get_job(struct cursor *cursor, struct job *job)
@@ -36,6 +37,8 @@ void get_job(struct cursor *cursor, struct job *job)
         }
         free(name);
     }
+    if (cursor_has_more(cursor))
+        get_job_resident_state(cursor, &job->resident);
 }
 
 void put_space_name(struct buffer *buffer, const struct process *process, size_t index)
@@ -193,6 +196,16 @@ static void get_assignment(struct cursor *cursor, struct process *process)
     get_text_into(cursor, assignment->role, sizeof(assignment->role));
 }
 
+static void put_samples(struct buffer *buffer, const struct process *process)
+{
+    put_resident_state(buffer, &process->resident);
+}
+
+static void get_samples(struct cursor *cursor, struct process *process)
+{
+    get_resident_state(cursor, &process->resident);
+}
+
 /* A state may lack any of these, and may have more. New ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
@@ -200,6 +213,7 @@ static const struct {
 } supplements[] = {
     {put_updates, get_updates},
     {put_assignment, get_assignment},
+    {put_samples, get_samples},
 };
 
 static void put_supplements(struct buffer *buffer, const struct process *process)

@@ -1,0 +1,102 @@
+#include "collect/sampling/anonymous.h"
+
+#include "collect/sampling/amounts.h"
+
+/* A free is stamped before its pages go, and programs pause between phases. So memory counts as
+ * kept only if it stays for a part of the process's life, within these bounds. */
+#define KEPT_PART_OF_LIFE 16
+#define SHORTEST_KEPT_US 100000
+#define LONGEST_KEPT_US 10000000
+
+struct anonymous_parts anonymous_after_fork(uint64_t inherited)
+{
+    return (struct anonymous_parts){.before.anonymous = inherited, .inherited = inherited};
+}
+
+/* Only a free can make the allocator keep more, so the rest of a rise has another cause. */
+static void explain_rise(struct anonymous_parts *parts, const struct anonymous_facts *now,
+                         uint64_t rise)
+{
+    const struct anonymous_facts *before = &parts->before;
+
+    parts->mappings += take_from(&rise, excess_of(now->mmap, before->mmap));
+    parts->untouched -= take_from(&rise, parts->untouched);
+    /* Loading a library touches its file and its static data together. */
+    parts->other += take_from(&rise, excess_of(now->file, before->file));
+    take_from(&rise, excess_of(now->host_freed, before->host_freed));
+    parts->mappings += take_from(&rise, excess_of(now->mmap, parts->mappings));
+    parts->other += rise;
+}
+
+static void explain_fall(struct anonymous_parts *parts, const struct anonymous_facts *now,
+                         uint64_t fall)
+{
+    const struct anonymous_facts *before = &parts->before;
+
+    fall -= take_from(&parts->mappings, least_of(fall, excess_of(before->mmap, now->mmap)));
+    parts->untouched += least_of(fall, excess_of(now->host, before->host));
+}
+
+/* Pages can also go without an event: by madvise, or with a thread's stack. */
+static void fit_parts(struct anonymous_parts *parts, const struct anonymous_facts *now)
+{
+    parts->mappings = least_of(parts->mappings, now->mmap);
+    parts->untouched = least_of(parts->untouched, now->host);
+
+    uint64_t claimed =
+        parts->inherited + parts->mappings + parts->other + now->host - parts->untouched;
+    uint64_t gone = excess_of(claimed, now->anonymous);
+    gone -= take_from(&parts->mappings, gone);
+    gone -= take_from(&parts->other, gone);
+    take_from(&parts->inherited, gone);
+}
+
+void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts *now,
+                     struct resident_sample *sample)
+{
+    uint64_t gap_now = now->anonymous + parts->before.host;
+    uint64_t gap_before = parts->before.anonymous + now->host;
+
+    if (gap_now > gap_before)
+        explain_rise(parts, now, gap_now - gap_before);
+    else
+        explain_fall(parts, now, gap_before - gap_now);
+    fit_parts(parts, now);
+    parts->before = *now;
+
+    uint64_t heap = excess_of(now->anonymous, parts->inherited + parts->mappings + parts->other);
+    sample->host = now->host;
+    sample->blocks = least_of(heap, now->host);
+    sample->kept = least_of(heap - sample->blocks, now->host_peak);
+    sample->mappings = parts->mappings;
+    sample->inherited = parts->inherited;
+}
+
+static void advance(struct kept_window *window, const struct resident_sample *sample,
+                    uint64_t length_us, struct resident_sample *most_kept)
+{
+    if (sample->kept <= window->least.kept)
+        window->least = *sample;
+    if (sample->time_us - window->since_us < length_us)
+        return;
+    if (window->least.kept > most_kept->kept)
+        *most_kept = window->least;
+    *window = (struct kept_window){sample->time_us, *sample};
+}
+
+void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, uint64_t age_us,
+                struct resident_sample *most_kept)
+{
+    uint64_t length_us =
+        least_of(most_of(age_us / KEPT_PART_OF_LIFE, SHORTEST_KEPT_US), LONGEST_KEPT_US);
+    uint64_t half = most_kept->kept / 2;
+
+    /* What is used again was not wasted. */
+    if (sample->kept < half && sample->host > most_kept->host + half)
+        *most_kept = (struct resident_sample){0};
+    /* One window finds the floor under a level that swings, and the other a short plateau. */
+    if (sample->kept > watch->since_rise.least.kept + watch->since_rise.least.kept / 16)
+        watch->since_rise = (struct kept_window){sample->time_us, *sample};
+    advance(&watch->steady, sample, length_us, most_kept);
+    advance(&watch->since_rise, sample, length_us, most_kept);
+}

@@ -1,0 +1,40 @@
+/* Says what a process's anonymous memory is made of, from one sample to the next.
+ *
+ * The kernel gives only the total, and the ledger only sizes, whether their pages were touched or
+ * not. So each change in the gap between the two is put down to what the process did meanwhile. */
+#pragma once
+
+#include "trace/resident.h"
+
+/* The process at one sample. */
+struct anonymous_facts {
+    uint64_t anonymous;                   /* resident or swapped */
+    uint64_t file;                        /* resident */
+    uint64_t host, host_peak, host_freed; /* the last is of its whole life */
+    uint64_t mmap;
+};
+
+/* All zeros is a process that has nothing yet. */
+struct anonymous_parts {
+    struct anonymous_facts before;
+    uint64_t inherited, mappings, other;
+    /* What the blocks have grown by without new pages. It may yet be touched. */
+    uint64_t untouched;
+};
+
+struct anonymous_parts anonymous_after_fork(uint64_t inherited);
+
+/* Fills in the sample's host, blocks, mappings, kept and inherited. */
+void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts *now,
+                     struct resident_sample *sample);
+
+/* Finds where the allocator kept most for a good while. All zeros is a new one. */
+struct kept_watch {
+    struct kept_window {
+        uint64_t since_us;
+        struct resident_sample least;
+    } steady, since_rise;
+};
+
+void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, uint64_t age_us,
+                struct resident_sample *most_kept);

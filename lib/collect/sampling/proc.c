@@ -1,0 +1,122 @@
+#include "collect/sampling/proc.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "collect/sampling/amounts.h"
+#include "collect/sampling/fields.h"
+
+#define BLANKS_BEFORE_FAULTS 8 /* in /proc/PID/stat, after the name */
+
+static bool parse_status(FILE *file, struct proc_status *status)
+{
+    uint64_t rss = 0;
+    const struct field fields[] = {
+        {"VmRSS:", &rss},
+        {"RssFile:", &status->file},
+        {"RssShmem:", &status->shared},
+        {"VmSwap:", &status->swapped},
+        {"VmHWM:", &status->high_water},
+    };
+
+    *status = (struct proc_status){0};
+    if (!read_fields(file, fields, COUNT_OF(fields)))
+        return false;
+    status->anonymous = excess_of(rss, status->file + status->shared);
+    raise_to(&status->high_water, rss_of(status));
+    return rss > 0;
+}
+
+static bool parse_walk(FILE *file, struct proc_walk *walk)
+{
+    uint64_t rss = 0, pss = 0, private_dirty = 0, shared_dirty = 0;
+    const struct field fields[] = {
+        {"Pss:", &pss},
+        {"Rss:", &rss},
+        {"Anonymous:", &walk->anonymous},
+        {"Pss_Anon:", &walk->pss_anonymous},
+        {"Pss_Shmem:", &walk->pss_shared},
+        {"Private_Dirty:", &private_dirty},
+        {"Shared_Dirty:", &shared_dirty},
+    };
+
+    *walk = (struct proc_walk){0};
+    if (!read_fields(file, fields, COUNT_OF(fields)) || !pss)
+        return false;
+    /* Before Linux 5.3, PSS is not split by kind. */
+    if (!walk->pss_anonymous)
+        walk->pss_anonymous = least_of(walk->anonymous, pss);
+    walk->file_and_shared = excess_of(rss, walk->anonymous);
+    walk->pss_file = excess_of(pss, walk->pss_anonymous + walk->pss_shared);
+    /* Dirty pages may be of shared memory too, so each of these is a lower bound. */
+    walk->private_anonymous =
+        least_of(walk->pss_anonymous, most_of(excess_of(private_dirty, walk->pss_shared),
+                                              excess_of(walk->anonymous, shared_dirty)));
+    return true;
+}
+
+static uint64_t in_pages(uint64_t count)
+{
+    return count * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static uint64_t read_faults(uint32_t pid)
+{
+    FILE *file = open_formatted("/proc/%u/stat", pid);
+    char text[256];
+
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+    fclose(file);
+
+    const char *at = strrchr(text, ')');
+    for (int i = 0; at && i < BLANKS_BEFORE_FAULTS; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+bool proc_read_status(uint32_t pid, struct proc_status *status)
+{
+    return parse_status(open_formatted("/proc/%u/status", pid), status);
+}
+
+bool proc_walk(uint32_t pid, struct proc_walk *walk)
+{
+    FILE *file = open_formatted("/proc/%u/smaps_rollup", pid);
+
+    /* Some sandboxes have only the long form. */
+    if (!parse_walk(file ? file : open_formatted("/proc/%u/smaps", pid), walk))
+        return false;
+    walk->faulted = in_pages(read_faults(pid));
+    return true;
+}
+
+static FILE *open_text(const char *text, uint32_t size, size_t room)
+{
+    return size && size <= room ? fmemopen((char *)text, size, "r") : NULL;
+}
+
+bool proc_status_at_end(const struct own_readings *readings, struct proc_status *status)
+{
+    return parse_status(
+        open_text(readings->status, readings->status_size, sizeof(readings->status)), status);
+}
+
+bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *walk)
+{
+    if (!parse_walk(open_text(readings->rollup, readings->rollup_size, sizeof(readings->rollup)),
+                    walk))
+        return false;
+    walk->faulted = in_pages(readings->faults);
+    return true;
+}
+
+bool proc_has_our_pids(void)
+{
+    char own[16] = "";
+
+    return readlink("/proc/self", own, sizeof(own) - 1) > 0 && strtol(own, NULL, 10) == getpid();
+}

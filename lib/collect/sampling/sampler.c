@@ -1,0 +1,277 @@
+#include "collect/sampling/sampler.h"
+
+#include <stdlib.h>
+
+#include "collect/members.h"
+#include "collect/sampling/amounts.h"
+#include "collect/sampling/bounds.h"
+#include "collect/sampling/cards.h"
+#include "collect/sampling/errand.h"
+#include "collect/sampling/saved.h"
+#include "collect/sampling/shares.h"
+#include "collect/sampling/walks.h"
+
+/* The counters of all processes are read this often, or in one part in so many of the time. */
+#define SHORTEST_PAUSE_NS (10 * NS_PER_MS)
+#define PAUSE_PER_READING_TIME 100
+#define LONGEST_PAUSE_NS NS_PER_SECOND
+
+/* States carry the samples. Notes are for a trace that is cut, so few will do. */
+#define NOTES_EVERY_NS NS_PER_SECOND
+#define NOTED_PART 16
+#define NOTED_PART_OF_PSS 128
+
+struct sampler {
+    struct bounds bounds;
+    struct walks walks;
+    struct cards cards;
+    bool proc_has_our_pids;
+    bool has_read, has_departures; /* in this round */
+    uint64_t departed_bytes, noted_pss;
+    uint64_t due_ns, notes_due_ns;
+};
+
+struct sampler *sampler_new(void)
+{
+    struct sampler *sampler = must_calloc(1, sizeof(*sampler));
+
+    sampler->proc_has_our_pids = proc_has_our_pids();
+    sampler->notes_due_ns = NOTES_EVERY_NS;
+    return sampler;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    bounds_clear(&sampler->bounds);
+    walks_clear(&sampler->walks);
+    cards_clear(&sampler->cards);
+    free(sampler);
+}
+
+static uint64_t now_ns(const struct collector *collector)
+{
+    return collector->timeline.anchor.ns;
+}
+
+static bool is_alone(const struct collector *collector)
+{
+    size_t present = 0;
+
+    for (size_t i = 0; i < collector->processes.count && present < 2; i++)
+        present += !collector->processes.items[i]->sampled.departed;
+    return present < 2;
+}
+
+static struct tracked *forked_from(const struct collector *collector, const struct tracked *child)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->ledger.pid == child->ledger.ppid && !process->sampled.departed &&
+            process->ledger.number < child->ledger.number)
+            return process;
+    }
+    return NULL;
+}
+
+static void begin(struct collector *collector, struct tracked *process)
+{
+    const struct spool_process *header = process->spool.header;
+    struct sampled *sampled = &process->sampled;
+    uint64_t inherited = header->readings.inherited_bytes;
+    struct tracked *parent = inherited ? forked_from(collector, process) : NULL;
+
+    sampled->begun = collector->sampler->walks.members_changed = true;
+    sampled->has_our_pids = collector->sampler->proc_has_our_pids &&
+                            header->pid_namespace == collector->shared->pid_namespace;
+    sampled->parts = anonymous_after_fork(inherited);
+    process->ledger.resident.totals.inherited_at_fork = inherited;
+    sampled->parent_lives = parent != NULL;
+    if (parent)
+        parent->sampled.forked_children++;
+}
+
+static void depart(struct collector *collector, struct tracked *process)
+{
+    struct sampler *sampler = collector->sampler;
+    struct sampled *sampled = &process->sampled;
+    struct tracked *parent = sampled->parent_lives ? forked_from(collector, process) : NULL;
+
+    sampled->departed = sampler->has_departures = sampler->walks.members_changed = true;
+    raise_to(&sampler->departed_bytes, sampled->share_between);
+    if (parent && parent->sampled.forked_children)
+        parent->sampled.forked_children--;
+    for (size_t i = 0; i < collector->processes.count && sampled->forked_children; i++) {
+        if (collector->processes.items[i]->ledger.ppid == process->ledger.pid)
+            collector->processes.items[i]->sampled.parent_lives = false;
+    }
+}
+
+void sampler_read(struct collector *collector, bool at_once)
+{
+    struct sampler *sampler = collector->sampler;
+
+    walks_look(&sampler->walks);
+    cards_look(&sampler->cards);
+    sampler->has_read = at_once || sampler->walks.is_back || now_ns(collector) >= sampler->due_ns;
+    if (!sampler->has_read)
+        return;
+
+    uint64_t start = thread_cpu_ns();
+    bounds_read(&sampler->bounds, collector, now_ns(collector), at_once);
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+        struct sampled *sampled = &process->sampled;
+
+        if (!sampled->begun)
+            begin(collector, process);
+        sampled->is_fresh = sampled->has_our_pids && member_is_live(process) &&
+                            proc_read_status(process->ledger.pid, &sampled->reading);
+    }
+
+    uint64_t pause_ns = PAUSE_PER_READING_TIME * (thread_cpu_ns() - start);
+    /* The first reading includes the search for the cgroup. */
+    if (!sampler->due_ns)
+        pause_ns = 0;
+    sampler->due_ns =
+        now_ns(collector) + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+}
+
+void sampler_examine(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        if (!collector->processes.items[i]->sampled.begun)
+            begin(collector, collector->processes.items[i]);
+    }
+    bounds_examine_deaths(&collector->sampler->bounds, collector, now_ns(collector));
+}
+
+static void take_own_readings(struct collector *collector, struct tracked *process)
+{
+    uint64_t stamp = process->spool.header->end_stamp;
+    uint64_t time_us = timeline_us(&collector->timeline, stamp);
+
+    if (process->sampled.own_reading_stamp == stamp)
+        return;
+    process->sampled.own_reading_stamp = stamp;
+    share_take_own_readings(process, most_of(time_us, process->ledger.resident.last.time_us),
+                            is_alone(collector));
+    collector->sampler->has_departures = true;
+}
+
+void sampler_see_off(struct collector *collector, struct tracked *process)
+{
+    if (process->sampled.departed)
+        return;
+    if (member_ending(process) != ENDING_NONE && !atomic_load(&process->spool.header->stop))
+        take_own_readings(collector, process);
+    /* A job of one process that ends between two rounds still has a sample. */
+    if (is_alone(collector))
+        share_sum_up(collector, 0);
+    depart(collector, process);
+    save_process_samples(process);
+}
+
+static void record_process(struct collector *collector, struct tracked *process, uint64_t now_stamp,
+                           bool alone)
+{
+    const struct spool_process *header = process->spool.header;
+    struct sampled *sampled = &process->sampled;
+
+    if (atomic_load(&header->stop))
+        depart(collector, process);
+    else if (member_ending(process) == ENDING_EXIT && header->end_stamp <= now_stamp)
+        take_own_readings(collector, process);
+    else if (sampled->is_fresh && member_is_live(process))
+        share_take_status(process, &sampled->reading, now_ns(collector) / 1000, alone);
+    sampled->is_fresh = false;
+}
+
+static uint64_t noted_level(const struct resident *resident)
+{
+    uint64_t level = resident->totals.peak_rss + resident->totals.most_copied;
+
+    for (size_t i = 0; i < resident->card_count; i++)
+        level += resident->cards[i].peak + resident->cards[i].card_peak;
+    return level;
+}
+
+static void write_notes(struct collector *collector)
+{
+    struct trace_writer *writer = &collector->writer;
+    bool any = false;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+        uint64_t level = noted_level(&process->ledger.resident);
+
+        if (process->ended ||
+            distance_of(level, process->sampled.noted_bytes) <= MIB + level / NOTED_PART)
+            continue;
+        if (trace_writer_is_full(writer))
+            collector_write_frame(collector, 0);
+        process->sampled.noted_bytes = level;
+        process->changed = any = true;
+        put_resident_state(begin_note(writer), &process->ledger.resident);
+        write_note(writer, &process->stream, NOTE_RESIDENT);
+    }
+    if (any)
+        write_job(writer, &collector->job);
+}
+
+/* Lets a report add up the jobs of one machine at one instant. */
+static void write_job_pss(struct collector *collector, uint64_t now_stamp)
+{
+    struct sampler *sampler = collector->sampler;
+    uint64_t level = sample_total(&collector->job.resident.last);
+
+    if (distance_of(level, sampler->noted_pss) <= MIB + level / NOTED_PART_OF_PSS)
+        return;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->sampled.departed)
+            continue;
+        sampler->noted_pss = level;
+        process->changed = true;
+        collector_move_to(collector, now_stamp);
+        put_varint(begin_note(&collector->writer), level);
+        write_note(&collector->writer, &process->stream, NOTE_JOB_PSS);
+        return;
+    }
+}
+
+void sampler_record(struct collector *collector, uint64_t now_stamp)
+{
+    struct sampler *sampler = collector->sampler;
+    bool alone = is_alone(collector);
+
+    walks_take_results(&sampler->walks, collector);
+    cards_advance(&sampler->cards, collector, now_ns(collector));
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->sampled.departed)
+            continue;
+        record_process(collector, process, now_stamp, alone);
+        if (sampler->has_read)
+            save_process_samples(process);
+    }
+    if (!sampler->has_read && !sampler->has_departures)
+        return;
+    share_sum_up(collector, sampler->departed_bytes);
+    save_job_samples(collector);
+    sampler->has_departures = false;
+    sampler->departed_bytes = 0;
+    walks_send_if_due(&sampler->walks, collector, alone, now_ns(collector));
+    /* A settled frame has to stay the last one, for as long as nothing else happens. */
+    if (collector->writer.settled && !collector->writer.weight)
+        return;
+    write_job_pss(collector, now_stamp);
+    if (now_ns(collector) >= sampler->notes_due_ns) {
+        sampler->notes_due_ns = now_ns(collector) + NOTES_EVERY_NS;
+        write_notes(collector);
+    }
+}

@@ -1,0 +1,136 @@
+#include "collect/sampling/walks.h"
+
+#include <stdlib.h>
+
+#include "collect/members.h"
+#include "collect/sampling/errand.h"
+#include "collect/sampling/shares.h"
+
+/* Walks take one part in so many of the time. What they do not use is saved, up to a bound, for
+ * bursts such as the start of workers. */
+#define TIME_PER_WALK_TIME 100
+#define FIRST_CREDIT_NS ((int64_t)(40 * NS_PER_MS))
+#define MOST_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
+
+#define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
+#define PAUSE_PER_WALK_TIME 10
+
+/* Other jobs come to share files, and no counter shows that. It is worth only a brief walk. */
+#define REFRESH_NS (2 * NS_PER_SECOND)
+#define BRIEF_WALK_NS (10 * NS_PER_MS)
+
+struct target {
+    uint32_t number, pid;
+    bool is_walked;
+    struct proc_walk walk;
+};
+
+struct sweep {
+    ARRAY(struct target) targets;
+};
+
+static void walk_all(void *data)
+{
+    struct sweep *sweep = data;
+
+    for (size_t i = 0; i < sweep->targets.count; i++) {
+        struct target *target = &sweep->targets.items[i];
+        target->is_walked = proc_walk(target->pid, &target->walk);
+    }
+}
+
+static void free_sweep(void *data)
+{
+    free(((struct sweep *)data)->targets.items);
+    free(data);
+}
+
+void walks_look(struct walks *walks)
+{
+    if (walks->is_out && errand_is_back(walks->errand, &walks->cost_ns)) {
+        walks->is_back = true;
+        walks->credit_ns -= (int64_t)walks->cost_ns;
+    }
+}
+
+void walks_take_results(struct walks *walks, struct collector *collector)
+{
+    if (!walks->is_back)
+        return;
+    walks->is_out = walks->is_back = false;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        for (size_t j = 0; j < walks->sweep->targets.count && member_is_live(process); j++) {
+            const struct target *target = &walks->sweep->targets.items[j];
+
+            if (target->number == process->ledger.number && target->is_walked)
+                share_take_walk(process, &target->walk);
+        }
+    }
+}
+
+static bool can_afford(struct walks *walks, uint64_t now_ns)
+{
+    if (!walks->credited_ns)
+        walks->credit_ns = FIRST_CREDIT_NS;
+    walks->credit_ns += (int64_t)((now_ns - walks->credited_ns) / TIME_PER_WALK_TIME);
+    if (walks->credit_ns > MOST_CREDIT_NS)
+        walks->credit_ns = MOST_CREDIT_NS;
+    walks->credited_ns = now_ns;
+    return !walks->is_out && walks->credit_ns > 0 &&
+           (!walks->sent_ns ||
+            now_ns - walks->sent_ns >= SHORTEST_PAUSE_NS + PAUSE_PER_WALK_TIME * walks->cost_ns);
+}
+
+static bool is_target(const struct tracked *process, bool alone)
+{
+    return member_is_live(process) && process->sampled.has_our_pids &&
+           share_needs_walks(process, alone);
+}
+
+/* A copy after a fork moves no counter, so such processes are always due. */
+static bool is_due(const struct walks *walks, const struct collector *collector, bool alone,
+                   uint64_t now_ns)
+{
+    bool refreshes = walks->cost_ns < BRIEF_WALK_NS &&
+                     (walks->members_changed || now_ns - walks->sent_ns >= REFRESH_NS);
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *process = collector->processes.items[i];
+
+        if (is_target(process, alone) &&
+            (refreshes || shares_by_fork(process, alone) || share_is_stale(process)))
+            return true;
+    }
+    return false;
+}
+
+/* One process's new mapping changes the others' shares, so all are walked or none. */
+void walks_send_if_due(struct walks *walks, const struct collector *collector, bool alone,
+                       uint64_t now_ns)
+{
+    if (!can_afford(walks, now_ns) || !is_due(walks, collector, alone, now_ns))
+        return;
+    if (!walks->errand) {
+        walks->sweep = must_calloc(1, sizeof(*walks->sweep));
+        walks->errand = errand_new(walk_all, free_sweep, walks->sweep);
+    }
+    walks->sweep->targets.count = 0;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *process = collector->processes.items[i];
+
+        if (is_target(process, alone))
+            ARRAY_PUSH(walks->sweep->targets, (struct target){.number = process->ledger.number,
+                                                              .pid = process->ledger.pid});
+    }
+    walks->is_out = true;
+    walks->members_changed = false;
+    walks->sent_ns = now_ns;
+    errand_send(walks->errand);
+}
+
+void walks_clear(struct walks *walks)
+{
+    errand_free(walks->errand);
+}

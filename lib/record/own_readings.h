@@ -1,0 +1,8 @@
+/* A process's own readings of its real memory, at the two instants that the collector would miss.
+ */
+#pragma once
+
+#include "spool/layout.h"
+
+void read_memory_at_fork(struct own_readings *readings);
+void read_memory_at_end(struct own_readings *readings, enum spool_ending ending);

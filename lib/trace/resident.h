@@ -1,0 +1,67 @@
+/* What the collector has sampled of real memory, as part of the ledger. Like the ledger's totals it
+ * covers the whole run. 0 stands for unknown. The order of each struct's numbers is part of the
+ * trace format, so new ones go last. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct buffer;
+struct cursor;
+
+#define MAX_SAMPLED_DEVICES 16
+
+/* A process's RSS, or a job's PSS, at one instant. */
+struct resident_sample {
+    uint64_t time_us;
+    uint64_t anonymous, file, shared, swapped;
+    uint64_t host; /* the ledger's level */
+    /* Parts of `anonymous`. */
+    uint64_t blocks, mappings, kept, copied, inherited;
+};
+
+struct resident_totals {
+    uint64_t peak_rss, peak_pss;
+    uint64_t most_copied, inherited_at_fork;
+    uint64_t oom_killed;
+};
+
+/* By NVML. */
+struct resident_card {
+    uint64_t space;
+    uint64_t peak, card_peak;
+    uint64_t steady, steady_blocks; /* the highest steady reading, and the ledger's part of it */
+};
+
+struct resident {
+    struct resident_totals totals;
+    struct resident_sample highest, last, most_kept;
+    size_t card_count;
+    struct resident_card cards[MAX_SAMPLED_DEVICES];
+};
+
+struct job_resident_totals {
+    uint64_t peak_pss;
+    uint64_t machine, cgroup_limit, cgroup_peak;
+    uint64_t most_held; /* against the limit, by anyone, and not to be dropped by the kernel */
+    uint64_t oom_kills_plus_1;
+    uint64_t shm_size, shm_start, shm_peak;
+};
+
+struct job_resident {
+    struct job_resident_totals totals;
+    struct resident_sample highest, last;
+};
+
+static inline uint64_t sample_total(const struct resident_sample *sample)
+{
+    return sample->anonymous + sample->file + sample->shared;
+}
+
+/* Cuts the parts down until they fit in `anonymous`. Returns what is left of that. */
+uint64_t sample_fit_parts(struct resident_sample *sample);
+
+void put_resident_state(struct buffer *buffer, const struct resident *resident);
+void get_resident_state(struct cursor *cursor, struct resident *resident);
+void put_job_resident_state(struct buffer *buffer, const struct job_resident *resident);
+void get_job_resident_state(struct cursor *cursor, struct job_resident *resident);
