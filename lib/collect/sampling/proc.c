@@ -50,10 +50,12 @@ static bool parse_walk(FILE *file, struct proc_walk *walk)
         walk->pss_anonymous = least_of(walk->anonymous, pss);
     walk->file_and_shared = excess_of(rss, walk->anonymous);
     walk->pss_file = excess_of(pss, walk->pss_anonymous + walk->pss_shared);
-    /* Dirty pages may be of shared memory too, so each of these is a lower bound. */
-    walk->private_anonymous =
-        least_of(walk->pss_anonymous, most_of(excess_of(private_dirty, walk->pss_shared),
-                                              excess_of(walk->anonymous, shared_dirty)));
+    /* Dirty pages may be of shared memory too, and a shared page counts half at most. So each of
+     * these is a lower bound. */
+    raise_to(&walk->private_anonymous, excess_of(private_dirty, walk->pss_shared));
+    raise_to(&walk->private_anonymous, excess_of(walk->anonymous, shared_dirty));
+    raise_to(&walk->private_anonymous, excess_of(2 * walk->pss_anonymous, walk->anonymous));
+    walk->private_anonymous = least_of(walk->private_anonymous, walk->pss_anonymous);
     return true;
 }
 

@@ -29,6 +29,11 @@ bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *wal
 /* False where /proc was mounted for another pid namespace. */
 bool proc_has_our_pids(void);
 
+static inline uint64_t shareable(const struct proc_status *status)
+{
+    return status->file + status->shared;
+}
+
 static inline uint64_t rss_of(const struct proc_status *status)
 {
     return status->anonymous + status->file + status->shared;

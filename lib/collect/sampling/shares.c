@@ -5,14 +5,6 @@
 
 #include "collect/sampling/amounts.h"
 
-/* Up to this part of its RSS, a process's shareable pages are not worth a walk. */
-#define NEGLIGIBLE_PART 32
-
-static uint64_t shareable(const struct proc_status *status)
-{
-    return status->file + status->shared;
-}
-
 static bool is_negligible(uint64_t bytes, const struct proc_status *status)
 {
     return bytes <= rss_of(status) / NEGLIGIBLE_PART;

@@ -3,6 +3,9 @@
 
 #include "collect/collector.h"
 
+/* Up to this part of its RSS, a process's shareable pages are not worth a walk. */
+#define NEGLIGIBLE_PART 32
+
 /* Takes in a reading of the counters, beside the ledger as it stands. `alone`: the job has no other
  * process with which it could share pages. */
 void share_take_status(struct tracked *process, const struct proc_status *status, uint64_t time_us,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "collect/members.h"
+#include "collect/sampling/amounts.h"
 #include "collect/sampling/errand.h"
 #include "collect/sampling/shares.h"
 
@@ -21,6 +22,7 @@
 
 struct target {
     uint32_t number, pid;
+    uint64_t shareable_before; /* when the sweep began */
     bool is_walked;
     struct proc_walk walk;
 };
@@ -33,6 +35,13 @@ static void walk_all(void *data)
 {
     struct sweep *sweep = data;
 
+    for (size_t i = 0; i < sweep->targets.count; i++) {
+        struct target *target = &sweep->targets.items[i];
+        struct proc_status status;
+
+        if (proc_read_status(target->pid, &status))
+            target->shareable_before = shareable(&status);
+    }
     for (size_t i = 0; i < sweep->targets.count; i++) {
         struct target *target = &sweep->targets.items[i];
         target->is_walked = proc_walk(target->pid, &target->walk);
@@ -53,20 +62,47 @@ void walks_look(struct walks *walks)
     }
 }
 
+/* NULL unless the process was walked, and is still there. */
+static const struct target *target_of(const struct sweep *sweep, const struct tracked *process)
+{
+    for (size_t i = 0; i < sweep->targets.count && member_is_live(process); i++) {
+        const struct target *target = &sweep->targets.items[i];
+
+        if (target->number == process->ledger.number)
+            return target->is_walked ? target : NULL;
+    }
+    return NULL;
+}
+
+/* A page that one process maps during the sweep may have counted in full for another already. */
+static bool counts_pages_twice(const struct sweep *sweep, const struct collector *collector)
+{
+    uint64_t growth = 0, largest = 0;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *process = collector->processes.items[i];
+        const struct target *target = target_of(sweep, process);
+
+        if (target && target != sweep->targets.items)
+            growth += excess_of(target->walk.file_and_shared, target->shareable_before);
+        raise_to(&largest, rss_of(&process->sampled.status));
+    }
+    return growth > most_of(largest, sample_total(&collector->job.resident.last)) / NEGLIGIBLE_PART;
+}
+
 void walks_take_results(struct walks *walks, struct collector *collector)
 {
     if (!walks->is_back)
         return;
     walks->is_out = walks->is_back = false;
+    if (counts_pages_twice(walks->sweep, collector))
+        return;
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
+        const struct target *target = target_of(walks->sweep, process);
 
-        for (size_t j = 0; j < walks->sweep->targets.count && member_is_live(process); j++) {
-            const struct target *target = &walks->sweep->targets.items[j];
-
-            if (target->number == process->ledger.number && target->is_walked)
-                share_take_walk(process, &target->walk);
-        }
+        if (target)
+            share_take_walk(process, &target->walk);
     }
 }
 
