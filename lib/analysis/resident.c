@@ -4,6 +4,9 @@
 
 #include "analysis/observer.h"
 
+/* The collector, the spool and the kernel's own tables count against the limit too. */
+#define NEAR_LIMIT_PART 6
+
 static uint64_t or_unknown(uint64_t bytes)
 {
     return bytes ? bytes : UNKNOWN_BYTES;
@@ -155,6 +158,14 @@ const struct observer resident_observer = {
     .end = end,
     .close = close_job,
 };
+
+bool died_near_limit(const struct job_resident_model *job)
+{
+    uint64_t limit = resident_limit(job);
+
+    return is_known(limit) &&
+           job->last.total_bytes - job->last.file_bytes >= limit - limit / NEAR_LIMIT_PART;
+}
 
 void resident_model_free(struct resident_model *resident)
 {

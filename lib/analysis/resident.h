@@ -75,6 +75,10 @@ static inline uint64_t resident_limit(const struct job_resident_model *job)
     return is_known(job->cgroup_limit_bytes) ? job->cgroup_limit_bytes : job->machine_bytes;
 }
 
+/* Whether the last sample was close to the limit. A kill that takes the collector too leaves no
+ * other sign of its cause. Takes NULL too. */
+bool died_near_limit(const struct job_resident_model *job);
+
 /* These take NULL too. */
 void resident_model_free(struct resident_model *resident);
 void job_resident_model_free(struct job_resident_model *resident);

@@ -75,10 +75,11 @@ void add_killer(struct summary *summary)
     if (victim)
         add_victim(summary, victim, count);
     else if (lead->status.end == END_KILLED && died_near_limit(summary->model->resident))
-        screen_add(&summary->screen,
-                   "! That was probably the out-of-memory killer: the job last held %s, against %s.",
-                   show_bytes(summary->model->resident->last.total_bytes).text,
-                   limit_phrase(summary->model->resident).text);
+        screen_add(
+            &summary->screen,
+            "! That was probably the out-of-memory killer: the job last held %s, against %s.",
+            show_bytes(summary->model->resident->last.total_bytes).text,
+            limit_phrase(summary->model->resident).text);
     else
         return;
     screen_end_paragraph(&summary->screen, 2, 2);
@@ -90,9 +91,9 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
         uint64_t bytes;
         const char *name;
     } parts[] = {
-        {split->block_bytes, "host blocks"},       {split->mapping_bytes, "mmap"},
+        {split->block_bytes, "host blocks"},          {split->mapping_bytes, "mmap"},
         {split->kept_bytes, "kept by the allocator"}, {split->copied_bytes, "copied pages"},
-        {split->inherited_bytes, "inherited"},     {split->file_bytes, "mapped files"},
+        {split->inherited_bytes, "inherited"},        {split->file_bytes, "mapped files"},
         {split->shared_bytes, "shared memory"},
     };
     const char *separator = " ";

@@ -30,7 +30,12 @@ void find_outlier(const struct evidence *evidence);
 void find_first_step_spike(const struct evidence *evidence);
 void find_sawtooth(const struct evidence *evidence);
 
+/* Of a process. */
+void find_copied_pages(const struct evidence *evidence);
+void find_kept_memory(const struct evidence *evidence);
+
 /* Of the job, after its last process. */
+void find_full_shm(struct model *model);
 void count_steps_left(struct model *model);
 
 /* Runs every finder. There is one piece of evidence for each space, with the pools first. */

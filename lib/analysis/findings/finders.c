@@ -8,10 +8,12 @@ static const struct finder {
     void (*of_process)(const struct evidence *evidence);
     void (*of_job)(struct model *model);
 } finders[] = {
-    {.of_space = find_growth},   {.of_space = find_fragmentation},
-    {.of_space = find_refusal},  {.of_space = find_costly_evaluation},
-    {.of_space = find_outlier},  {.of_space = find_first_step_spike},
-    {.of_space = find_sawtooth}, {.of_job = count_steps_left},
+    {.of_space = find_growth},        {.of_space = find_fragmentation},
+    {.of_space = find_refusal},       {.of_space = find_costly_evaluation},
+    {.of_space = find_outlier},       {.of_space = find_first_step_spike},
+    {.of_space = find_sawtooth},      {.of_process = find_copied_pages},
+    {.of_process = find_kept_memory}, {.of_job = find_full_shm},
+    {.of_job = count_steps_left},
 };
 
 void run_finders(const struct evidence *evidence, size_t count)

@@ -21,19 +21,20 @@ void find_copied_pages(const struct evidence *evidence)
         (resident->copied_bytes < resident->inherited_bytes / LEAST_COPIED_PART &&
          resident->copied_bytes < ALWAYS_COPIED))
         return;
-    finding_add(evidence->process,
-                &(struct finding){
-                    .kind = "copied_pages",
-                    .space = SPACE,
-                    .what = phrase_format("a forked worker copied %s of the pages that it inherited "
-                                          "(copy-on-write); in Python even reading an object "
-                                          "writes to its page",
-                                          show_bytes(resident->copied_bytes).text),
-                    .next = "holding the data in one NumPy array or tensor instead of a list or "
-                            "dict, or fewer workers",
-                    .figures = {{"bytes", resident->copied_bytes},
-                                {"inherited_bytes", resident->inherited_bytes}},
-                });
+    finding_add(
+        evidence->process,
+        &(struct finding){
+            .kind = "copied_pages",
+            .space = SPACE,
+            .what = phrase_format("a forked worker copied %s of the pages that it inherited "
+                                  "(copy-on-write); in Python even reading an object "
+                                  "writes to its page",
+                                  show_bytes(resident->copied_bytes).text),
+            .next = "holding the data in one NumPy array or tensor instead of a list or "
+                    "dict, or fewer workers",
+            .figures = {{"bytes", resident->copied_bytes},
+                        {"inherited_bytes", resident->inherited_bytes}},
+        });
 }
 
 static const struct space_model *host_of(const struct process_model *process)
@@ -89,7 +90,8 @@ static bool has_unexplained_kill(const struct model *model)
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (process->status.end == END_KILLED && !(process->resident && process->resident->oom_killed))
+        if (process->status.end == END_KILLED &&
+            !(process->resident && process->resident->oom_killed))
             return true;
     }
     return false;
