@@ -76,15 +76,14 @@ const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
     return &reader->index;
 }
 
-<<<<<<< HEAD
 void trace_reader_skim(struct trace_reader *reader)
 {
     reader->context.skims = true;
-=======
+}
+
 void trace_reader_give_job_pss(struct trace_reader *reader)
 {
     reader->context.gives_job_pss = true;
->>>>>>> 2932350 (Sample real memory in the collector)
 }
 
 void trace_reader_add_loss(struct trace_reader *reader, char *warning)

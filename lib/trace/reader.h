@@ -86,14 +86,12 @@ struct trace_reader *trace_reader_preview(const struct trace_reader *reader);
 /* They live as long as the reader. */
 const struct frame_index *trace_reader_frames(const struct trace_reader *reader);
 
-<<<<<<< HEAD
 /* Makes a reader that has given no event yet several times faster, by keeping small host blocks out
  * of `blocks`. It gives the same events, but of such a block that is freed it knows only the id,
  * and the size if it is young. The ledger's totals and peaks are then wrong. */
 void trace_reader_skim(struct trace_reader *reader);
-=======
+
 void trace_reader_give_job_pss(struct trace_reader *reader);
->>>>>>> 2932350 (Sample real memory in the collector)
 
 /* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
 void trace_reader_add_loss(struct trace_reader *reader, char *warning);
