@@ -18,6 +18,7 @@
 
 enum scope {
     SCOPE_OPERATOR = 0,
+    SCOPE_UNWATCHED = 5,
     SCOPE_USER = 7,
 };
 
@@ -34,7 +35,12 @@ static struct {
     const char *(*name_of)(const void *range);
     bool (*is_async)(const void *range);
     bool (*gradients_are_on)(void);
+    bool (*thread_has_callbacks)(void);
 } torch;
+
+/* Set once `torch` is filled in, if inner operators may go unnamed. */
+static atomic_bool names_only_outermost;
+static atomic_bool has_other_global_callbacks;
 
 /* A start callback returns an empty std::unique_ptr through a hidden pointer. */
 #if defined(__aarch64__)
@@ -105,8 +111,9 @@ static void end_operator(const void *range, void *context)
 START_CALLBACK(start_range, begin_range);
 START_CALLBACK(start_operator, begin_operator);
 
-static bool add_callbacks(const void *library)
+static bool add_callbacks(const struct object *object)
 {
+    const void *library = object->dynamic;
     uint64_t (*add)(struct callback) = framework_symbol(AT_ADD_CALLBACK, library);
 
     torch.name_of = framework_symbol(AT_RANGE_NAME, library);
@@ -122,6 +129,10 @@ static bool add_callbacks(const void *library)
         add((struct callback){(void (*)(void))start_operator, end_operator, 1,
                               .scopes[SCOPE_OPERATOR] = true});
     record_unmute(was_muted);
+
+    torch.thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library);
+    names_only_outermost = settings.stacks == STACKS_AUTO && torch.thread_has_callbacks &&
+                           object_binds(object, AT_ADD_CALLBACK);
     return true;
 }
 
@@ -135,7 +146,7 @@ void watch_torch_operators(void)
         return;
 
     int saved = errno;
-    if (object_named("libtorch_cpu.so", &library) && !add_callbacks(library.dynamic))
+    if (object_named("libtorch_cpu.so", &library) && !add_callbacks(&library))
         record_notice("This version of PyTorch does not tell its operators in a known way, so its "
                       "tensors have no operator names and its optimizers mark no steps.");
     errno = saved;
@@ -161,3 +172,28 @@ FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine))
     if (real)
         real(engine);
 }
+
+#if defined(__x86_64__)
+
+FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
+{
+    __typeof__(add_callback) *real = REAL(add_callback);
+
+    has_other_global_callbacks = true;
+    return real ? real(callback) : 0;
+}
+
+/* Each operator asks this for its callbacks, and takes a slow path if there are any. Three in four
+ * lie inside another, whose name says more. So unless a profiler is listening too, those get the
+ * answer for a scope that has no callback. The result is an object, behind a hidden pointer. */
+FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope))
+{
+    __typeof__(callbacks_for) *real = REAL(callbacks_for);
+
+    if (scope == SCOPE_OPERATOR && operator_is_under_way() && names_only_outermost &&
+        !has_other_global_callbacks && !torch.thread_has_callbacks())
+        scope = SCOPE_UNWATCHED;
+    return real ? real(result, scope) : result;
+}
+
+#endif

@@ -49,11 +49,12 @@ def test_each_tensor_has_the_operators_and_ranges_that_the_profiler_shows(tmp_pa
             names(tensor["operators"]),
             {traits for _, _, traits in tensor["operators"]},
         )
-        for tensor in tensors
+        for tensor in tensors[-len(theirs) :]
     ]
-    assert names(first["operators"])[0] == "aten::ones"
+    assert names(first["operators"]) == ["aten::ones"]
     assert ours == [described_by_the_profiler(*tensor) for tensor in theirs]
     assert set().union(*(traits for *_, traits in ours)) == {0, BACKWARD, NO_GRADIENT, IN_UPDATE}
+    assert '"name": "aten::addmm"' in (tmp_path / "observed.json").read_text()
 
 
 def run_loops(folder, python, **env):
@@ -87,12 +88,15 @@ def test_each_iteration_is_one_round_also_without_stacks(tmp_path, torch_python)
         "scheduled": 12,
         "closure": 6,
         "failing": 6,
+        "marked": 6,
         "unruly_ranges": 6,
     }
 
 
 def test_max_steps_counts_rounds_and_ranges_may_end_anywhere(tmp_path, torch_python):
     loops = run_loops(tmp_path, torch_python, MEMTRACE_MAX_STEPS=3)
+    assert {len(event["operators"]) for event in loops["one"] if event["space"]} == {1}
+    assert loops.pop("marked")[-1]["rounds"] == 6
     for name, events in loops.items():
         assert events[-1]["rounds"] == 3, name
     assert [updates(loops[name]) for name in ("one", "three_of_one_class")] == [3, 9]
@@ -100,19 +104,6 @@ def test_max_steps_counts_rounds_and_ranges_may_end_anywhere(tmp_path, torch_pyt
 
     marks = [event for event in loops["unruly_ranges"] if event.get("size", 0) >= 1000]
     assert [names(mark["ranges"]) for mark in marks] == [["early", "late"], [], ["next"], [], [], []]
-
-
-def test_marked_steps_take_precedence_in_max_steps(tmp_path, torch_python):
-    script = """if True:
-        import ctypes, torch
-        optimizer = torch.optim.SGD([torch.ones(3, requires_grad=True)], lr=0.1)
-        for _ in range(4):
-            ctypes.CDLL(None).memtrace_step_begin(None)
-            for _ in range(3):
-                optimizer.step()
-    """
-    run([torch_python, "-c", script], tmp_path, env={"MEMTRACE_MAX_STEPS": 2})
-    assert updates(listed_events(tmp_path, "torch:")) == 6
 
 
 def test_a_pytorch_without_callbacks_keeps_its_bytes_and_says_so(tmp_path):

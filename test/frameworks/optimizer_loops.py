@@ -4,6 +4,7 @@ Every loop has 6 iterations, and makes a tensor of 1000 + N bytes at the start o
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import threading
@@ -118,6 +119,16 @@ def failing():
     for _ in iterations():
         with contextlib.suppress(ZeroDivisionError):
             optimizer.step(lambda: 1 / 0)
+
+
+@loop
+def marked():
+    """It marks two steps of its own, which are what MEMTRACE_MAX_STEPS then counts."""
+    optimizer = make()
+    for index in iterations():
+        if index % 3 == 0:
+            ctypes.CDLL(None).memtrace_step_begin(None)
+        train(optimizer)
 
 
 @loop

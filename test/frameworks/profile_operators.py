@@ -1,5 +1,6 @@
 """Trains and evaluates under PyTorch's ordered profiler, and prints each tensor's size with the
-ranges that were open around it, outermost first."""
+ranges that were open around it, outermost first. Before that, a profiler of all threads writes
+observed.json."""
 
 import json
 import os
@@ -10,6 +11,15 @@ from torch.profiler import record_function
 
 torch.set_num_threads(1)
 first = torch.ones(12345)
+
+observer = (
+    getattr(torch.profiler, "ExecutionTraceObserver", None) or torch.profiler.ExecutionGraphObserver
+)()
+observer.register_callback("observed.json")
+observer.start()
+torch.nn.functional.linear(torch.ones(2, 3), torch.ones(4, 3), torch.ones(4))
+observer.stop()
+observer.unregister_callback()
 
 with profiler_legacy.profile(profile_memory=True):
     model = torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.ReLU(), torch.nn.Linear(30, 17))
