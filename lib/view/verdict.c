@@ -174,7 +174,7 @@ void add_peak(struct summary *summary)
         add_split(screen, peak);
         screen_add(screen, classes_are_guessed(lead.process) ? " (a guess)." : ".");
     } else {
-        screen_add(screen, "; the trace no longer tells what that was made of.");
+        screen_add(screen, "; its split by class is no longer known.");
     }
     screen_end_paragraph(screen, 2, 2);
 }

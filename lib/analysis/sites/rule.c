@@ -109,7 +109,8 @@ static bool is_frameworks_allocator(const char *function)
         "Eigen::", "rmm::", "cub::", NULL,
     };
 
-    return begins_with_any(function, owners) && strcasestr(function, "alloc");
+    return (begins_with_any(function, owners) && strcasestr(function, "alloc")) ||
+           strcmp(function, "tensorflow::Tensor::Tensor") == 0;
 }
 
 bool is_allocator_call(const struct site *call)

@@ -21,6 +21,11 @@ uint32_t site_index(struct site_table *table, const struct site *site)
     }
 }
 
+const struct site *site_at(const struct site_table *table, uint32_t index)
+{
+    return &table->sites.items[index];
+}
+
 void site_table_clear(struct site_table *table)
 {
     free(table->sites.items);

@@ -10,4 +10,5 @@ struct site_table {
 };
 
 uint32_t site_index(struct site_table *table, const struct site *site);
+const struct site *site_at(const struct site_table *table, uint32_t index);
 void site_table_clear(struct site_table *table);

@@ -71,7 +71,7 @@ static struct group group_of(const struct maker *maker, const struct holding *ho
                              enum grouping by)
 {
     const struct watched *watched = maker->watched;
-    struct group group = {.site = maker->sites.sites.items[holding->row]};
+    struct group group = {.site = *site_at(&maker->sites, holding->row)};
 
     if (by == BY_LINE)
         return group;
@@ -97,8 +97,8 @@ static struct group group_of(const struct maker *maker, const struct holding *ho
 static bool tells_more(const struct maker *maker, const struct group *group, const struct part *a,
                        const struct part *b)
 {
-    const struct site *left = &maker->sites.sites.items[a->row];
-    const struct site *right = &maker->sites.sites.items[b->row];
+    const struct site *left = site_at(&maker->sites, a->row);
+    const struct site *right = site_at(&maker->sites, b->row);
 
     if (site_is_known(left) != site_is_known(right))
         return site_is_known(left);
@@ -122,7 +122,7 @@ static void name_largest_sites(const struct maker *maker, const struct map *part
             !tells_more(maker, &groups[part->group], part, largest[part->group]))
             continue;
         largest[part->group] = part;
-        groups[part->group].site = maker->sites.sites.items[part->row];
+        groups[part->group].site = *site_at(&maker->sites, part->row);
         groups[part->group].module = part->module;
     }
     free(largest);
