@@ -441,6 +441,7 @@ void analysis_event(struct analysis *analysis, const struct event *event)
         break;
     case EVENT_GPU_REACHED:
         lag_answer(&process->lag, event);
+        observers_event(&process->observed, event);
         return;
     case EVENT_FAILURE:
         fail(analysis, process, event);

@@ -59,7 +59,7 @@ char *script_name(const char *const *command, size_t count)
 static bool suits_a_name(uint32_t code)
 {
     if (code > 0xA0)
-        return !is_invisible(code);
+        return suits_a_file(code);
     return (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z') ||
            (code >= '0' && code <= '9') || code == '_' || code == '-' || code == '.' || code == '+';
 }
@@ -76,8 +76,10 @@ char *file_name_part(const char *text)
 
         if (size + (stays ? length : 1) > MAX_PART_BYTES)
             break;
-        memcpy(part + size, stays ? text : "-", stays ? length : 1);
-        size += stays ? length : 1;
+        if (stays)
+            size = (size_t)((char *)mempcpy(part + size, text, length) - part);
+        else if (!size || part[size - 1] != '-')
+            part[size++] = '-';
         text += length ? length : 1;
     }
     if (!size || part[0] == '.' || part[0] == '-')

@@ -41,7 +41,8 @@ size_t utf8_decode(const char *text, uint32_t *code)
     return *code < least[length] || *code > 0x10FFFF || surrogate ? 0 : length;
 }
 
-bool is_invisible(uint32_t code)
+/* These have no width, but reorder, join or hide the text around them. */
+static bool is_invisible(uint32_t code)
 {
     return code == 0xAD || code == 0x61C || (code >= 0x200B && code <= 0x200F) ||
            (code >= 0x2028 && code <= 0x202E) || (code >= 0x2060 && code <= 0x206F) ||
@@ -85,7 +86,7 @@ char *text_escaped(const char *text)
     return escaped;
 }
 
-static bool suits_a_file(uint32_t code)
+bool suits_a_file(uint32_t code)
 {
     bool is_noncharacter = (code & 0xFFFE) == 0xFFFE || (code >= 0xFDD0 && code <= 0xFDEF);
 

@@ -29,13 +29,13 @@ static uint16_t space_named(struct scripted_job *job, const char *name)
     return process_add_space(&job->outcome.job, ledger, name);
 }
 
-static struct scripted_job *start(struct scope scope, struct gpu_clock *clock)
+struct scripted_job *job_start_for(struct request request)
 {
     struct scripted_job *job = must_calloc(1, sizeof(*job));
 
-    job->request.scope = scope;
+    job->request = request;
     job->analysis = analysis_begin(&job->request);
-    job->clock = clock;
+    job->clock = request.gpu_clock ? gpu_clock_begin(&request) : NULL;
     job->outcome.complete = true;
     job_spawn(job, 100, "first");
     return job;
@@ -43,12 +43,12 @@ static struct scripted_job *start(struct scope scope, struct gpu_clock *clock)
 
 struct scripted_job *job_start(struct scope scope)
 {
-    return start(scope, NULL);
+    return job_start_for((struct request){.scope = scope});
 }
 
 struct scripted_job *job_start_on_gpu_clock(struct scope scope)
 {
-    return start(scope, gpu_clock_begin(&(struct request){.scope = scope}));
+    return job_start_for((struct request){.scope = scope, .gpu_clock = true});
 }
 
 void job_spawn(struct scripted_job *job, uint32_t pid, const char *program)

@@ -24,6 +24,7 @@ struct scripted_job {
 struct scripted_job *job_start(struct scope scope);
 
 struct scripted_job *job_start_on_gpu_clock(struct scope scope);
+struct scripted_job *job_start_for(struct request request);
 
 /* Ends the processes that are left with an exit, and frees the job. */
 struct model *job_finish(struct scripted_job *job);
