@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "analysis/ranks.h"
 #include "analysis/resident.h"
 #include "run/read.h"
 #include "sweep/sweep.h"
@@ -43,16 +44,8 @@ static const struct space_model *space_named(const struct process_model *process
 static uint64_t peak_on_node(const struct model *model, const char *host, const char *space)
 {
     for (size_t i = 0; i < model->run.nodes.count; i++) {
-        const struct run_node *node = &model->run.nodes.items[i];
-
-        for (size_t j = 0; strcmp(node->host, host) == 0 && j < node->peaks.count; j++) {
-            if (strcmp(node->peaks.items[j].space, space) == 0)
-                return node->peaks.items[j].bytes;
-        }
-    }
-    for (size_t i = 0; i < model->job_peaks.count; i++) {
-        if (strcmp(model->job_peaks.items[i].space, space) == 0)
-            return model->job_peaks.items[i].bytes;
+        if (strcmp(model->run.nodes.items[i].host, host) == 0)
+            return node_peak(&model->run.nodes.items[i], space);
     }
     return UNKNOWN_BYTES;
 }
@@ -88,14 +81,10 @@ static uint64_t ledger_peak(const struct model *model, const char *name)
 
 static uint64_t resident_peak(const struct model *model)
 {
-    uint64_t peak = UNKNOWN_BYTES;
+    const struct run_node *node = fullest_node(&model->run, PSS_LEVEL);
+    uint64_t bytes = node ? node_peak(node, PSS_LEVEL) : 0;
 
-    for (size_t i = 0; i < model->run.nodes.count; i++) {
-        uint64_t bytes = peak_on_node(model, model->run.nodes.items[i].host, PSS_LEVEL);
-        if (is_known(bytes) && (!is_known(peak) || bytes > peak))
-            peak = bytes;
-    }
-    return peak;
+    return bytes ? bytes : UNKNOWN_BYTES;
 }
 
 static uint64_t excess(uint64_t bytes, uint64_t over)
@@ -212,13 +201,12 @@ static void take_model(struct trial *trial, const struct model *model, const cha
     trial->peak_bytes = is_resident ? resident_peak(model) : ledger_peak(model, space);
     trial->limit = default_limit(model, space, trial->peak_bytes);
     trial->ran_out_of_memory = trial->status && lacked_memory(model);
+    trial->is_incomplete = !model->complete;
     take_steps(trial, model);
     if (trial->status)
         trial->trouble = describe_status(trial);
     else if (!is_known(trial->peak_bytes))
         trial->trouble = describe_absence(model, space);
-    else if (!model->complete && model->warnings.count)
-        trial->trouble = must_format("its trace is incomplete: %s", model->warnings.items[0]);
     else
         profile_read(&trial->profile, model, space);
 }

@@ -102,8 +102,8 @@ def test_trace_that_cannot_be_written_leaves_the_command_alone(tmp_path):
 
 def test_summary_follows_a_trace_that_a_later_job_has_moved(tmp_path):
     """The script does what a job does that starts between the command's end and the summary."""
-    apart = "env -u MEMTRACE_JOB -u MEMTRACE_RECEIPT"
-    script = f"mv trace.zst trace.1.zst; mv trace.zst.live trace.1.zst.live; {apart} true other"
+    later = "unset MEMTRACE_JOB MEMTRACE_RECEIPT; exec true other"
+    script = f"mv trace.zst trace.1.zst; mv trace.zst.live trace.1.zst.live; {later}"
     result = memtrace_run(tmp_path, "sh", "-c", script)
     assert report(tmp_path)["processes"][-1]["command"] == ["true", "other"]
     assert has_summary(result.stderr, "trace.1.zst")

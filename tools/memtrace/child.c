@@ -138,10 +138,10 @@ static void pass_on(struct watch *watch, const siginfo_t *info)
 
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || signal == SIGCONT)
         watch->asked_to_stop = signal != SIGCONT;
-    if (info->si_code <= 0 && info->si_pid == watch->child)
-        return;
     if (asks_to_end(signal))
         watch->ending.request = signal;
+    else if (info->si_code <= 0 && info->si_pid == watch->child)
+        return; /* a notice to its parent */
     if (has_it || watch->has_ended)
         return;
     if (info->si_code == SI_QUEUE)

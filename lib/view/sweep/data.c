@@ -26,6 +26,7 @@ static void put_trial(struct json_writer *json, const struct trial *trial,
     else
         json_put_null(json, "fits");
     json_put_text(json, "error", trial->trouble);
+    json_put_flag(json, "complete", is_known(trial->peak_bytes) && !trial->is_incomplete);
     json_put_flag(json, "resumed", trial->is_reused);
     json_put_text(json, "trace", traces_are_kept ? trial->trace : NULL);
     json_end_object(json);

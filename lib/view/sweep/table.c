@@ -50,7 +50,7 @@ static void add_row(struct screen *screen, const struct columns *columns, const 
     screen_right(
         screen, columns->peak,
         has_peak
-            ? phrase_format("%s%s", trial->is_ok ? "" : ">= ", show_bytes(trial->peak_bytes).text)
+            ? phrase_format("%s%s", trial->is_ok && !trial->is_incomplete ? "" : ">= ", show_bytes(trial->peak_bytes).text)
                   .text
             : "-");
     screen_right(screen, columns->step, trial->step_us ? show_duration(trial->step_us).text : "-");
@@ -59,6 +59,8 @@ static void add_row(struct screen *screen, const struct columns *columns, const 
         add_escaped(screen, trial_phrase(trial).text);
     else if (limit->source && !trial_fits(trial, limit))
         screen_add(screen, "over the limit");
+    else if (trial->is_incomplete)
+        screen_add(screen, "its trace is incomplete");
     else if (is_check)
         screen_add(screen, "fits");
     screen_end_paragraph(screen, columns->step + 3, 2);

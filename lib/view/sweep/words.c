@@ -197,6 +197,11 @@ static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
     if (!is_well_aligned(forecast->instants, forecast->aligned))
         SAY(sentences, "The runs differ much, so a phase that only larger values bring to the top "
                        "may have been missed.");
+    for (size_t i = 0; i < forecast->basis.count; i++) {
+        if (forecast->basis.trials[i]->is_incomplete)
+            SAY(sentences, "The trace of the run at %s is incomplete, so its peak may be too low.",
+                forecast->basis.trials[i]->value);
+    }
     if (steps && steps < FEW_STEPS)
         SAY(sentences, "The second step often needs more than the first, and these runs had one.");
     if (!sweep_proof(sweep) && !sweep->checks.count)
