@@ -1,6 +1,6 @@
 # The tests' programs, and the goals that run tests and benchmarks.
 
-.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench
+.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench bench-merge
 
 # ---- Programs that the end-to-end tests trace
 
@@ -68,3 +68,6 @@ run-tests: test-programs $(if $(filter test test-full,$(TEST_GOALS)),unit-tests 
 
 bench: all $(BENCH_PROGRAMS)
 	@$(PYTHON) test/bench/bench.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
+	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)

@@ -9,6 +9,8 @@
 #define NOTABLE_PART 10
 #define LEAST_NOTABLE_BYTES (64 << 10)
 #define ALWAYS_NOTABLE_BYTES (32 << 20)
+#define LEAST_NOTABLE_US 1000
+#define LEAST_TIMED_STEPS 3
 
 static int compare(uint64_t a, uint64_t b)
 {
@@ -170,7 +172,7 @@ static void find_slowest(struct ranks *ranks)
     for (size_t i = 0; i < ranks->list.count; i++) {
         const struct step_timing *timing = &ranks->list.items[i].main->stepping.timing;
 
-        if (!timing->steps)
+        if (timing->steps < LEAST_TIMED_STEPS)
             continue;
         medians[count++] = timing->median_us;
         if (!slowest || timing->median_us > slowest->median_us) {
@@ -180,7 +182,8 @@ static void find_slowest(struct ranks *ranks)
     }
     ranks->median_step_us = count ? lower_median(medians, count) : 0;
     /* Even its quick steps must be slower, or else it is noise. */
-    if (slowest && slowest->low_us <= ranks->median_step_us + ranks->median_step_us / NOTABLE_PART)
+    uint64_t usual_us = ranks->median_step_us;
+    if (slowest && slowest->low_us <= usual_us + usual_us / NOTABLE_PART + LEAST_NOTABLE_US)
         ranks->slowest = NULL;
     free(medians);
 }

@@ -70,6 +70,7 @@ enum peak_basis {
 };
 
 struct run_model {
+    bool is_merged;         /* it is, or will be, made of several traces */
     enum launcher launcher; /* the innermost, whose ranks these are */
     bool is_nested;         /* it ran inside the tasks of another */
     const char *id;         /* the launcher's, such as "Slurm job 81.0"; or NULL */

@@ -96,10 +96,14 @@ void sums_event(struct sums *sums, struct summands *process, const struct event 
 
 void sums_sample(struct sums *sums, struct summands *process, const char *name, uint64_t bytes)
 {
+    bool was_paused = sums->is_paused;
+
     if (!process->is_sampled)
         process->sampled = (struct summand){0, index_in(&sums->spaces, name), NO_NAME};
     process->is_sampled = true;
+    sums->is_paused = false;
     set_level(sums, &process->sampled, bytes);
+    sums->is_paused = was_paused;
 }
 
 void sums_leave(struct sums *sums, struct summands *process)

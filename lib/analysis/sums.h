@@ -37,7 +37,8 @@ struct summands {
 
 void sums_event(struct sums *sums, struct summands *process, const struct event *event);
 
-/* Sets the process's part of a level that no blocks make up. It is listed among the spaces. */
+/* Sets the process's part of a level that no blocks make up. It is listed among the spaces, and
+ * knows no pause. */
 void sums_sample(struct sums *sums, struct summands *process, const char *name, uint64_t bytes);
 
 /* Takes the process's bytes out again, and empties its part. */

@@ -29,6 +29,7 @@ void merge_node(struct model *const *parts, size_t count, const struct node_sums
     for (size_t i = 0; i < count; i++) {
         struct model *part = parts[i];
 
+        part->run.is_merged = true;
         for (size_t j = 0; j < part->job_peaks.count; j++)
             raise_peak(node, &spaces, part->job_peaks.items[j].space,
                        part->job_peaks.items[j].bytes);
@@ -194,7 +195,8 @@ static void set_peaks(struct model *model, const struct totals *totals)
 struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
                           const struct totals *totals)
 {
-    struct merger merger = {.base = parts[lead], .gathered.complete = true};
+    struct merger merger = {.base = parts[lead],
+                            .gathered = {.run.is_merged = true, .complete = true}};
     struct model *model = merger.base, *gathered = &merger.gathered;
 
     merge_warnings(model, parts, count, totals->is_partial);

@@ -11,6 +11,7 @@ struct source {
     uint64_t origin_us;
     struct trace_reader *reader;
     struct event next;
+    struct summands pss;
     bool is_lost; /* after a gap its levels could be too high, so it counts no more */
     ARRAY(struct summands *) processes; /* those that have begun; NULL once one has ended */
 };
@@ -111,6 +112,10 @@ static void take_event(struct node_replay *replay, struct source *source)
         source->is_lost = replay->result.is_partial = true;
         return;
     }
+    if (event->kind == EVENT_JOB_PSS) {
+        sums_sample(sums, &source->pss, PSS_LEVEL, event->made.size);
+        return;
+    }
     struct source_process *process = event->process->user;
     if (event->kind == EVENT_PROCESS_BEGIN) {
         event->process->user = process = must_calloc(1, sizeof(*process));
@@ -129,6 +134,7 @@ static void close_source(struct node_replay *replay, struct source *source)
     for (size_t i = 0; i < source->processes.count; i++)
         drop_process(&replay->result.sums, source, i);
     free(source->processes.items);
+    sums_leave(&replay->result.sums, &source->pss);
     if (source->reader)
         trace_reader_close(source->reader);
 }
@@ -146,7 +152,9 @@ static bool advance(struct node_replay *replay, struct source *source)
         if (replay->has_windows)
             follow_windows(replay, now_us);
         take_event(replay, source);
-    } else if (!(source->reader = trace_open(source->trace->path, &error))) {
+    } else if ((source->reader = trace_open(source->trace->path, &error))) {
+        trace_reader_give_job_pss(source->reader);
+    } else {
         free(error);
         replay->result.is_partial = true;
         return false;

@@ -2,6 +2,13 @@
 #include "analysis/ranks.h"
 #include "view/json_parts.h"
 
+/* The report of one trace is the same wherever that lies. */
+static void put_path(struct json_writer *json, const struct run_model *run,
+                     const struct run_trace *trace)
+{
+    json_put_text(json, "trace", run->is_merged ? trace->path : NULL);
+}
+
 void put_membership(struct json_writer *json, const struct model *model,
                     const struct process_model *process)
 {
@@ -11,7 +18,7 @@ void put_membership(struct json_writer *json, const struct model *model,
     json_put_text(json, "role", member->role);
     json_put_flag(json, "is_launcher", member->is_launcher);
     json_put_flag(json, "is_worker", member->is_worker);
-    json_put_text(json, "trace", trace->path);
+    put_path(json, &model->run, trace);
     json_put_number(json, "origin_us", trace->origin_us);
 }
 
@@ -22,7 +29,7 @@ static void put_traces(struct json_writer *json, const struct run_model *run)
         const struct run_trace *trace = &run->traces.items[i];
 
         json_begin_object(json, NULL, JSON_FLAT);
-        json_put_text(json, "trace", trace->path);
+        put_path(json, run, trace);
         json_put_text(json, "host", trace->host);
         json_put_number(json, "start_unix_us", trace->start_unix_us);
         json_put_flag(json, "complete", trace->complete);

@@ -13,7 +13,7 @@ struct suggestion {
 };
 
 struct suggestions {
-    struct suggestion items[8];
+    struct suggestion items[9];
     size_t count;
 };
 
@@ -84,10 +84,13 @@ static struct suggestions suggestions_for(const struct model *model, const struc
         free(name);
     }
     if (focus->others.count) {
-        uint32_t pid = focus->others.items[0].fullest.process->pid;
-        if (pid != focus->lead.process->pid)
-            suggest(&list, "the next fullest process", must_format("--pid %" PRIu32, pid));
+        const struct process_model *next = focus->others.items[0].fullest.process;
+        const struct process_model *lead = focus->lead.process;
+        if (next->pid != lead->pid && next->member.trace == lead->member.trace)
+            suggest(&list, "the next fullest process", must_format("--pid %" PRIu32, next->pid));
     }
+    if (model->processes.count > 1 && model->processes.count == model->job_process_count)
+        suggest(&list, "every process", must_strdup("--tree"));
     suggest(&list, "every figure, to the byte", must_strdup("--json"));
     return list;
 }

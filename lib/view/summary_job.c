@@ -69,7 +69,34 @@ static void add_ranks_heading(struct summary *summary)
     if (run->nodes.count > 1)
         screen_add(screen, " on %s nodes", show_count(run->nodes.count).text);
     add_job_peak(summary, ": ", ".");
+    if (run->peak_pss_bytes && !summary->model->some_spaces)
+        screen_add(screen, " Its PSS reached %s.", show_bytes(run->peak_pss_bytes).text);
     screen_end_paragraph(screen, 2, 3);
+}
+
+/* The rank that ended a job is seldom its fullest. */
+static void add_casualties(struct screen *screen, const struct ranks *ranks)
+{
+    struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed;
+
+    for (size_t i = 0; i < ranks->list.count; i++) {
+        const struct process_model *process = ranks->list.items[i].main;
+
+        if (process->status.end == END_KILLED)
+            number_list_add(&killed, (uint64_t)process->rank);
+        else if (process->status.end == END_EXIT && process->status.exit_code)
+            number_list_add(&failed, (uint64_t)process->rank);
+    }
+    if (!killed.count && !failed.count)
+        return;
+    screen_add(screen, "!");
+    if (failed.count)
+        screen_add(screen, " Rank%s %s exited with an error.", failed.count > 1 ? "s" : "",
+                   number_list_text(&failed));
+    if (killed.count)
+        screen_add(screen, killed.count > 1 ? " Ranks %s were killed." : " Rank %s was killed.",
+                   number_list_text(&killed));
+    screen_end_row(screen);
 }
 
 static void add_standouts(struct screen *screen, const struct ranks *ranks)
@@ -246,6 +273,7 @@ void add_other_processes(struct summary *summary)
     screen_gap(screen);
     if (has_ranks) {
         add_ranks_heading(summary);
+        add_casualties(screen, &focus->ranks);
         add_standouts(screen, &focus->ranks);
     }
     if (has_gpus)

@@ -4,7 +4,7 @@
 #include "base/number_list.h"
 #include "view/sections.h"
 
-#define RANK_COLUMNS 16
+#define RANK_COLUMNS 19
 #define NODE_COLUMNS 16
 
 enum column_end {

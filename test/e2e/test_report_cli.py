@@ -228,10 +228,11 @@ def test_a_missing_trace_fails_but_the_others_are_shown(ranks):
     assert "2.00 KiB" in result.stdout
 
 
-def test_json_takes_one_trace(ranks):
-    assert "--json takes one trace" in error_of(ranks, "--json", ".", status=2)
-    (ranks / "rank2.zst").unlink()
-    assert report(ranks, trace=".")["processes"][0]["rank"] == 10
+def test_json_takes_one_run(ranks):
+    error = error_of(ranks, "--json", "rank2.zst", "rank10.zst", status=2)
+    assert "--json takes one run" in error
+    assert [p["rank"] for p in report(ranks, trace=".")["processes"]] == [10]
+    assert [p["rank"] for p in report(ranks, "--run", 1, trace=".")["processes"]] == [2]
 
 
 def test_a_spool_alone_stands_for_its_trace(tmp_path):

@@ -69,7 +69,7 @@ def test_a_launcher_does_not_lead(tmp_path):
 def test_many_processes_spaces_and_steps_fold(tmp_path):
     pools = [word for i in range(50) for word in ("pool", f"p{i}")]
     text = summarise(tmp_path, *pools, "children", 200, "steps", 5000)
-    assert re.search(r"200 x scripted_calls +4.00 KiB of host at most", text)
+    assert re.search(r"200 x scripted_calls workers +4.00 KiB of host at most", text)
     more = int(re.search(r"and (\d+) more spaces", text)[1])
     assert more + text.count("  pool:p") == 50
 
