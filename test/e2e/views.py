@@ -1,5 +1,6 @@
 """Reads memtrace-report's views, and checks what must hold of every one."""
 
+import re
 import unicodedata
 
 import trace_file
@@ -43,7 +44,10 @@ def keys(value, parent=None):
 
 
 def undocumented_keys(result):
+    """Those in neither the page on the report nor one whose JSON section that links to."""
     page = (ROOT / "docs/report.md").read_text()
+    for name in set(re.findall(r"\]\((\w+\.md)#json\)", page)):
+        page += (ROOT / "docs" / name).read_text()
     return [key for key in keys(result) if f"`{key}`" not in page]
 
 
