@@ -142,6 +142,13 @@ static void order_spaces(struct focus *focus)
     free(spaces);
 }
 
+enum steps_weight steps_weight(const struct process_model *process)
+{
+    if (!process->step_count)
+        return STEPS_ARE_ABSENT;
+    return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
+}
+
 /* Positive if a is the better lead: the process that trains, and not one that only led to it. */
 static int compare_leads(struct place a, struct place b)
 {
@@ -150,9 +157,11 @@ static int compare_leads(struct place a, struct place b)
     if (!order)
         order = compare(a.space != NULL, b.space != NULL);
     if (!order)
+        order = compare(b.process->member.is_launcher, a.process->member.is_launcher);
+    if (!order)
         order = compare(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)
-        order = compare(a.process->step_count > 0, b.process->step_count > 0);
+        order = compare(steps_weight(a.process), steps_weight(b.process));
     return order ? order : compare_places(a, b);
 }
 

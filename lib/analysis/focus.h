@@ -36,6 +36,14 @@ struct focus {
 struct focus focus_on(const struct model *model);
 void focus_clear(struct focus *focus);
 
+enum steps_weight {
+    STEPS_ARE_ABSENT,
+    STEPS_ARE_GUESSED, /* any loop can look like them, such as one that polls */
+    STEPS_ARE_SURE,
+};
+
+enum steps_weight steps_weight(const struct process_model *process);
+
 /* The model must hold a process. */
 const struct process_model *lead_of(const struct model *model);
 

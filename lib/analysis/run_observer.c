@@ -1,6 +1,7 @@
 /* Describes one trace as a run: who started whom, its ranks, and who used which card. */
 #include <stdlib.h>
 
+#include "analysis/focus.h"
 #include "analysis/observer.h"
 #include "analysis/sums.h"
 
@@ -190,9 +191,20 @@ static struct process_model *place_in_tree(struct process_model *process, const 
 /* A program that copies its rank into RANK for its children is no launcher. */
 static bool starts_rank(const struct process_model *parent, const struct process_model *child)
 {
-    if (child->rank == NO_RANK || child->rank == parent->rank || parent->step_count)
+    if (child->rank == NO_RANK || child->rank == parent->rank ||
+        steps_weight(parent) == STEPS_ARE_SURE)
         return false;
     return parent->rank == NO_RANK || child->member.launcher != parent->member.launcher;
+}
+
+/* A program that trains alone often sets RANK=0 itself, and its helpers inherit that. */
+static bool has_several_ranks(const struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        if (model->processes.items[i].rank > 0)
+            return true;
+    }
+    return model->run.world_size > 1;
 }
 
 static void build_tree(struct model *model)
@@ -206,7 +218,7 @@ static void build_tree(struct model *model)
         MAP_INSERT(struct holder_of_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
             &processes[i];
     }
-    for (size_t i = model->processes.count; i--;) {
+    for (size_t i = has_several_ranks(model) ? model->processes.count : 0; i--;) {
         if (parents[i] &&
             (processes[i].member.is_launcher || starts_rank(parents[i], &processes[i])))
             parents[i]->member.is_launcher = true;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/focus.h"
 #include "base/heap.h"
 #include "collect/recover.h"
 
@@ -169,10 +170,19 @@ static int by_begin(const void *left, const void *right)
     return (a->begin_us > b->begin_us) - (a->begin_us < b->begin_us);
 }
 
+static bool sets_pace(const struct process_model *process, const struct process_model *pace)
+{
+    if (!process->step_count || process->member.is_launcher)
+        return false;
+    if (!pace || steps_weight(process) != steps_weight(pace))
+        return !pace || steps_weight(process) > steps_weight(pace);
+    return process->step_count > pace->step_count;
+}
+
 static void note_steps(struct node_replay *replay, const struct source *source,
                        const struct process_model *process)
 {
-    if (process->step_count > (replay->pace ? replay->pace->step_count : 0)) {
+    if (sets_pace(process, replay->pace)) {
         replay->pace = process;
         replay->pace_source = source;
     }

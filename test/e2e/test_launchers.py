@@ -89,7 +89,7 @@ def test_torchrun(tmp_path, torch_python):
 
     result = report(tmp_path)
     launcher = result["processes"][0]
-    trainers = {p["rank"]: p for p in result["processes"] if p["step_count"]}
+    trainers = {p["rank"]: p for p in result["processes"] if p["step_source"] == "optimizer"}
     assert (launcher["rank"], launcher["is_launcher"]) == (None, True)
     assert {rank: p["ppid"] for rank, p in trainers.items()} == dict.fromkeys((0, 1), launcher["pid"])
     text = summary(tmp_path)

@@ -236,6 +236,13 @@ def test_a_task_that_passes_its_rank_on_is_still_that_rank(tmp_path):
     assert " x true" not in text
 
 
+def test_a_launcher_never_leads_however_much_it_holds(tmp_path):
+    task(tmp_path, {}, f"keep {MIB} spawn RANK=0 spawn RANK=1")
+    assert "one of 5 processes, started by rank_script" in summary(tmp_path)
+    task(tmp_path, {}, f"keep {MIB} spawn RANK=0")
+    assert "host peaked at 1.00 MiB" in summary(tmp_path)
+
+
 def test_many_ranks_fold_into_one_screen(tmp_path):
     for rank in range(24):
         task(tmp_path, slurm(rank, 24), f"step 0 keep {(65 if rank == 17 else 1) * MIB} step 0")
