@@ -65,8 +65,9 @@ static void note_made(struct role_tracker *tracker, const struct watched *watche
 {
     struct pool *pool = is_counted(watched, block) ? pool_at(tracker, watched, block->space) : NULL;
 
-    if (pool && (purpose_at(tracker, watched, block->origin) & PURPOSE_BACKWARD))
-        evidence_count_backward(&pool->evidence, block->size, true);
+    if (pool)
+        evidence_note_made(&pool->evidence, block->size,
+                           purpose_at(tracker, watched, block->origin));
 }
 
 static void note_fate(struct role_tracker *tracker, const struct watched *watched,
@@ -79,13 +80,13 @@ static void note_fate(struct role_tracker *tracker, const struct watched *watche
         return;
     unsigned purpose = purpose_at(tracker, watched, block->origin);
     uint32_t begins = ledger->step_count - block->steps_before;
-    if (is_freed && (purpose & PURPOSE_BACKWARD))
-        evidence_count_backward(&pool->evidence, block->size, false);
+    if (is_freed)
+        evidence_note_freed(&pool->evidence, block->size, purpose);
     if (block->id > pool->peak_last_block)
         return;
     ARRAY_PUSH(pool->evidence.held, (struct held_blocks){
                                         .blocks = {1, block->size},
-                                        .purpose = (uint8_t)purpose,
+                                        .purpose = (uint16_t)purpose,
                                         .updates = updates_lived(ledger, block),
                                         .begins = (uint8_t)(begins < 2 ? begins : 2),
                                         .is_freed = is_freed,
@@ -113,7 +114,7 @@ static void adopt_holders(struct role_tracker *tracker, const struct watched *wa
         ARRAY_PUSH(pool->evidence.held,
                    (struct held_blocks){
                        .blocks = holder->blocks,
-                       .purpose = (uint8_t)purpose_at(tracker, watched, holder->origin),
+                       .purpose = (uint16_t)purpose_at(tracker, watched, holder->origin),
                        .updates = holder->updates,
                        .is_freed = holder->is_freed,
                    });

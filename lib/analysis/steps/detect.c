@@ -139,8 +139,10 @@ static bool holds_much(const struct loop *loop)
 
 static bool is_small_beside(const struct loop *loop, const struct loop *other)
 {
-    return loop->regular_events < other->regular_events / 5 * 2 &&
-           loop->regular_bytes < other->regular_bytes / 5 * 2;
+    double events = (double)loop->regular_events / (double)other->regular_events;
+    double bytes = (double)loop->regular_bytes / (double)other->regular_bytes;
+
+    return (events < 0.4 && bytes < 0.4) || (events < 0.8 && bytes < 0.15);
 }
 
 /* Whether `loop` must give way to `other`. Of two nested loops the inner one has the steps and the

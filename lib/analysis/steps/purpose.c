@@ -19,8 +19,13 @@ static const char *const optimizer_files[] = {
 
 /* The constructors in these files make no buffers. */
 static const char *const layer_files[] = {
-    "/torch/nn/modules/linear.py", "/torch/nn/modules/conv.py",       "/torch/nn/modules/sparse.py",
-    "/torch/nn/modules/rnn.py",    "/torch/nn/modules/activation.py", NULL,
+    "/torch/nn/modules/linear.py",
+    "/torch/nn/modules/conv.py",
+    "/torch/nn/modules/sparse.py",
+    "/torch/nn/modules/rnn.py",
+    "/torch/nn/modules/activation.py",
+    "/torch/nn/modules/normalization.py",
+    NULL,
 };
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
@@ -43,8 +48,7 @@ static unsigned of_operator(const char *name, uint64_t traits, unsigned outer)
 
     if ((traits & OPERATOR_NO_GRADIENT) && !(outer & PURPOSE_OPERATOR))
         purpose |= PURPOSE_NO_GRADIENT;
-    if ((traits & OPERATOR_BACKWARD) || strstr(name, "gradient_tape/") ||
-        strstr(name, "gradients/"))
+    if (traits & OPERATOR_BACKWARD)
         purpose |= PURPOSE_BACKWARD;
     if ((traits & OPERATOR_IN_UPDATE) || starts_with_any(name, update_scopes))
         purpose |= PURPOSE_UPDATE;
@@ -68,6 +72,8 @@ static unsigned of_python(const char *name, const char *file)
         return PURPOSE_CONVERSION;
     if (strcmp(function, "__init__") == 0 && contains_any(file, layer_files))
         return PURPOSE_WEIGHT;
+    if (strcmp(function, "__deepcopy__") == 0 && strstr(file, "/torch/nn/parameter.py"))
+        return PURPOSE_COPIED_WEIGHT;
     return strcmp(function, "add_weight") == 0 && strstr(file, "keras/") ? PURPOSE_WEIGHT : 0;
 }
 
@@ -89,7 +95,7 @@ unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks,
         const struct stack_node *node = &stacks->nodes.items[purposes->by_stack.count];
         unsigned outer = node->parent ? purposes->by_stack.items[node->parent - 1] : 0;
 
-        ARRAY_PUSH(purposes->by_stack, (uint8_t)(outer | of_frame(stacks, &node->frame, outer)));
+        ARRAY_PUSH(purposes->by_stack, (uint16_t)(outer | of_frame(stacks, &node->frame, outer)));
     }
     return purposes->by_stack.items[stack - 1];
 }

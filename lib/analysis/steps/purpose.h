@@ -12,11 +12,12 @@ enum purpose {
     PURPOSE_OPTIMIZER = 32,   /* by an optimizer's code, which also builds and loads its state */
     PURPOSE_WEIGHT = 64,      /* by code that makes nothing but weights */
     PURPOSE_CONVERSION = 128, /* while a module moved to another device or type */
+    PURPOSE_COPIED_WEIGHT = 256, /* a repeated layer's, or that of a copy of the model */
 };
 
 /* For one process. All zeros is a new one. */
 struct purposes {
-    ARRAY(uint8_t) by_stack;
+    ARRAY(uint16_t) by_stack;
 };
 
 /* A set of enum purpose, which is empty for stack 0. */

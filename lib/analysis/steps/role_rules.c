@@ -6,37 +6,65 @@
 
 #define MOST_SIZES                                                                                 \
     (1 << 14) /* past this, a size that no gradient has is forgotten when it can be */
-#define UPDATES_ALL_SEEN 16
-#define UPDATES_BETWEEN_LOOKS 16
+#define FIRST_LOOKS 16
 
 /* A device pool hands out a large block with up to this much more than was asked for. */
 #define POOL_SLACK (1 << 20)
 
 struct size_count {
     uint64_t size_plus_1;
-    uint64_t live, most_live, most_at_update;
+    uint64_t live, most_live, most_at_rest, most_at_update;
 };
 
-void evidence_count_backward(struct role_evidence *evidence, uint64_t size, bool is_made)
+/* An odd distance, so that the looks fall on each of two or four optimizers in turn. */
+static bool is_worth_a_look(uint64_t *times)
 {
-    struct size_count *count = MAP_INSERT(struct size_count, &evidence->backward, size + 1);
+    return ++*times <= FIRST_LOOKS || *times % (FIRST_LOOKS + 1) == 0;
+}
 
-    count->live += is_made ? 1 : -(uint64_t)(count->live > 0);
-    if (count->live > count->most_live)
-        count->most_live = count->live;
-    if (!count->live && !count->most_at_update && evidence->backward.count > MOST_SIZES)
+static void raise_to(uint64_t *most, uint64_t value)
+{
+    *most = value > *most ? value : *most;
+}
+
+void evidence_note_made(struct role_evidence *evidence, uint64_t size, unsigned purpose)
+{
+    if (purpose & PURPOSE_BACKWARD) {
+        struct size_count *count = MAP_INSERT(struct size_count, &evidence->backward, size + 1);
+        raise_to(&count->most_live, ++count->live);
+    } else if (evidence->is_in_backward && !evidence->updates &&
+               is_worth_a_look(&evidence->rests)) {
+        MAP_FOR_EACH(struct size_count, count, &evidence->backward)
+            raise_to(&count->most_at_rest, count->live);
+    }
+    evidence->is_in_backward = purpose & PURPOSE_BACKWARD;
+}
+
+void evidence_note_freed(struct role_evidence *evidence, uint64_t size, unsigned purpose)
+{
+    struct size_count *count = purpose & PURPOSE_BACKWARD
+                                   ? MAP_FIND(struct size_count, &evidence->backward, size + 1)
+                                   : NULL;
+
+    if (count && count->live && !--count->live && !count->most_at_update && !count->most_at_rest &&
+        evidence->backward.count > MOST_SIZES)
         MAP_REMOVE(&evidence->backward, count);
 }
 
 void evidence_note_update(struct role_evidence *evidence)
 {
-    /* An odd distance, so that the looks fall on each of two or four optimizers in turn. */
-    if (evidence->updates++ >= UPDATES_ALL_SEEN && evidence->updates % (UPDATES_BETWEEN_LOOKS + 1))
+    if (!is_worth_a_look(&evidence->updates))
         return;
-    MAP_FOR_EACH(struct size_count, count, &evidence->backward) {
-        if (count->live > count->most_at_update)
-            count->most_at_update = count->live;
-    }
+    MAP_FOR_EACH(struct size_count, count, &evidence->backward)
+        raise_to(&count->most_at_update, count->live);
+}
+
+/* How many gradients have this size, by the best evidence that the run gave. */
+static uint64_t gradients_of(const struct role_evidence *evidence, const struct size_count *count)
+{
+    if (evidence->updates)
+        return count->most_at_update;
+    return evidence->rests ? count->most_at_rest : count->most_live;
 }
 
 void evidence_forget_live(struct role_evidence *evidence)
@@ -59,8 +87,8 @@ struct quota {
 
 struct ruling {
     const struct space_model *space;
-    uint64_t rounds;
-    bool has_ended_well;
+    uint64_t rounds, steps;
+    bool has_ended_well, has_backward;
     struct map weights;   /* quotas, from the gradients */
     struct map gradients; /* quotas, from the weights */
     struct roles roles;
@@ -112,13 +140,12 @@ static bool is_lasting(const struct ruling *ruling, const struct held_blocks *he
 
     if (held->updates == 2 || (!ruling->rounds && held->begins == 2))
         return true;
-    /* In a short run, what the set-up made and the steps did not free. */
+    /* A short run cannot tell, so there it is all that the set-up may have made. */
     if (held->purpose & of_a_step)
         return false;
-    return ruling->rounds
-               ? ruling->rounds == 1 && held->updates
-               : !held->is_freed ||
-                     (held->begins && (held->purpose & (PURPOSE_WEIGHT | PURPOSE_OPTIMIZER)));
+    if (ruling->rounds)
+        return ruling->rounds == 1 && held->updates;
+    return ruling->steps < 2;
 }
 
 static bool may_be_weight(const struct ruling *ruling, const struct held_blocks *held)
@@ -130,6 +157,7 @@ static bool may_be_weight(const struct ruling *ruling, const struct held_blocks 
 /* The roles that a block's own stack and fate decide. */
 static void place_certain(struct ruling *ruling, struct held_blocks *held)
 {
+    unsigned of_weights = PURPOSE_WEIGHT | (ruling->has_backward ? 0 : PURPOSE_COPIED_WEIGHT);
     bool outlives_update = held->updates || (!ruling->rounds && held->begins);
 
     if (held->purpose & PURPOSE_BACKWARD) {
@@ -138,7 +166,7 @@ static void place_certain(struct ruling *ruling, struct held_blocks *held)
     } else if (held->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER)) {
         if (!(held->purpose & PURPOSE_MODEL) && (outlives_update || is_lasting(ruling, held)))
             give(ruling, held, ROLE_OPTIMIZER);
-    } else if ((held->purpose & PURPOSE_WEIGHT) && (is_lasting(ruling, held) || !ruling->rounds)) {
+    } else if ((held->purpose & of_weights) && is_lasting(ruling, held)) {
         take_exactly(&ruling->weights, size_of(held), held->blocks.count);
         give(ruling, held, ROLE_PARAMETERS);
     }
@@ -184,13 +212,19 @@ struct roles apply_role_rules(struct role_evidence *evidence, const struct space
 {
     static void (*const rules[])(struct ruling *, struct held_blocks *) = {
         place_certain, place_weight, place_rounded_weight, place_rest};
-    struct ruling ruling = {space, ledger->updates.rounds, has_ended_well(&ledger->status), {0},
-                            {0},   {.known = true}};
+    struct ruling ruling = {
+        .space = space,
+        .rounds = ledger->updates.rounds,
+        .steps = ledger->step_count,
+        .has_ended_well = has_ended_well(&ledger->status),
+        .has_backward = evidence->backward.count,
+        .roles.known = true,
+    };
     uint64_t placed = 0;
 
     MAP_FOR_EACH(struct size_count, count, &evidence->backward) {
         MAP_INSERT(struct quota, &ruling.weights, count->size_plus_1)->blocks =
-            evidence->updates ? count->most_at_update : count->most_live;
+            gradients_of(evidence, count);
     }
     for (size_t rule = 0; rule < COUNT_OF(rules); rule++) {
         for (size_t i = 0; i < evidence->held.count; i++) {

@@ -7,7 +7,7 @@
 /* Blocks of the peak that have one stack and one fate. Several come only from a checkpoint. */
 struct held_blocks {
     struct tally blocks;
-    uint8_t purpose;
+    uint16_t purpose;
     uint8_t updates,
         begins; /* rounds and step begins that they lived through: 0, 1, or 2 for more */
     bool is_freed;
@@ -16,12 +16,14 @@ struct held_blocks {
 /* All zeros is a new one. */
 struct role_evidence {
     ARRAY(struct held_blocks) held;
-    struct map backward; /* the sizes that backward passes made */
-    uint64_t updates;
+    struct map backward;     /* the sizes that backward passes made */
+    uint64_t updates, rests; /* a rest follows each backward pass */
+    bool is_in_backward;
 };
 
-/* A block of a backward pass was made, or freed. */
-void evidence_count_backward(struct role_evidence *evidence, uint64_t size, bool is_made);
+/* Call for every block of the pool. */
+void evidence_note_made(struct role_evidence *evidence, uint64_t size, unsigned purpose);
+void evidence_note_freed(struct role_evidence *evidence, uint64_t size, unsigned purpose);
 
 /* An optimizer has stepped, so what the backward pass has left is gradients. */
 void evidence_note_update(struct role_evidence *evidence);
