@@ -13,28 +13,40 @@ static const struct space_model *space_with_roles(const struct focus *focus)
     return NULL;
 }
 
+static enum role largest_of(const struct roles *roles)
+{
+    enum role largest = 0;
+
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        largest = roles->bytes[role] > roles->bytes[largest] ? role : largest;
+    return largest;
+}
+
 void add_roles(struct summary *summary)
 {
     const struct space_model *space = space_with_roles(summary->focus);
     struct screen *screen = &summary->screen;
-    const char *separator = ":";
 
     if (!space)
         return;
-    screen_gap(screen);
-    screen_add(screen, "%s at its peak", space_phrase(space).text);
-    for (struct roles left = space->roles;; separator = ",") {
-        enum role largest = 0;
+    struct phrase title = phrase_format("%s at its peak:", space_phrase(space).text);
+    struct roles left = space->roles;
 
-        for (enum role role = 0; role < ROLE_COUNT; role++)
-            largest = left.bytes[role] > left.bytes[largest] ? role : largest;
-        if (!left.bytes[largest])
-            break;
-        screen_add(screen, "%s %s %s", separator, role_name(largest),
-                   show_bytes(left.bytes[largest]).text);
-        left.bytes[largest] = 0;
+    screen_gap(screen);
+    screen_add(screen, "%s", title.text);
+    for (enum role role = largest_of(&left); left.bytes[role]; role = largest_of(&left)) {
+        struct phrase bytes = show_bytes(left.bytes[role]);
+
+        left.bytes[role] = 0;
+        struct phrase part = phrase_format(" %s %s%s", bytes.text, role_name(role),
+                                           left.bytes[largest_of(&left)] ? "," : "");
+        if (!screen_has_room(screen, part.text)) {
+            screen_end_row(screen);
+            screen_left(screen, text_width(title.text), "");
+        }
+        screen_add(screen, "%s", part.text);
     }
-    screen_end_paragraph(screen, 2, 2);
+    screen_end_row(screen);
 }
 
 static struct phrase counted_steps(const struct process_model *process)

@@ -13,7 +13,7 @@
 
 struct size_count {
     uint64_t size_plus_1;
-    uint64_t live, most_live, most_at_rest, most_at_update;
+    uint64_t live, most_at_rest, most_at_update;
 };
 
 /* An odd distance, so that the looks fall on each of two or four optimizers in turn. */
@@ -30,8 +30,7 @@ static void raise_to(uint64_t *most, uint64_t value)
 void evidence_note_made(struct role_evidence *evidence, uint64_t size, unsigned purpose)
 {
     if (purpose & PURPOSE_BACKWARD) {
-        struct size_count *count = MAP_INSERT(struct size_count, &evidence->backward, size + 1);
-        raise_to(&count->most_live, ++count->live);
+        MAP_INSERT(struct size_count, &evidence->backward, size + 1)->live++;
     } else if (evidence->is_in_backward && !evidence->updates &&
                is_worth_a_look(&evidence->rests)) {
         MAP_FOR_EACH(struct size_count, count, &evidence->backward)
@@ -59,14 +58,6 @@ void evidence_note_update(struct role_evidence *evidence)
         raise_to(&count->most_at_update, count->live);
 }
 
-/* How many gradients have this size, by the best evidence that the run gave. */
-static uint64_t gradients_of(const struct role_evidence *evidence, const struct size_count *count)
-{
-    if (evidence->updates)
-        return count->most_at_update;
-    return evidence->rests ? count->most_at_rest : count->most_live;
-}
-
 void evidence_forget_live(struct role_evidence *evidence)
 {
     MAP_FOR_EACH(struct size_count, count, &evidence->backward)
@@ -88,7 +79,7 @@ struct quota {
 struct ruling {
     const struct space_model *space;
     uint64_t rounds, steps;
-    bool has_ended_well, has_backward;
+    bool has_ended_well, knows_gradients;
     struct map weights;   /* quotas, from the gradients */
     struct map gradients; /* quotas, from the weights */
     struct roles roles;
@@ -157,7 +148,7 @@ static bool may_be_weight(const struct ruling *ruling, const struct held_blocks 
 /* The roles that a block's own stack and fate decide. */
 static void place_certain(struct ruling *ruling, struct held_blocks *held)
 {
-    unsigned of_weights = PURPOSE_WEIGHT | (ruling->has_backward ? 0 : PURPOSE_COPIED_WEIGHT);
+    unsigned of_weights = PURPOSE_WEIGHT | (ruling->knows_gradients ? 0 : PURPOSE_COPIED_WEIGHT);
     bool outlives_update = held->updates || (!ruling->rounds && held->begins);
 
     if (held->purpose & PURPOSE_BACKWARD) {
@@ -217,14 +208,14 @@ struct roles apply_role_rules(struct role_evidence *evidence, const struct space
         .rounds = ledger->updates.rounds,
         .steps = ledger->step_count,
         .has_ended_well = has_ended_well(&ledger->status),
-        .has_backward = evidence->backward.count,
+        .knows_gradients = evidence->updates || evidence->rests,
         .roles.known = true,
     };
     uint64_t placed = 0;
 
     MAP_FOR_EACH(struct size_count, count, &evidence->backward) {
         MAP_INSERT(struct quota, &ruling.weights, count->size_plus_1)->blocks =
-            gradients_of(evidence, count);
+            evidence->updates ? count->most_at_update : count->most_at_rest;
     }
     for (size_t rule = 0; rule < COUNT_OF(rules); rule++) {
         for (size_t i = 0; i < evidence->held.count; i++) {

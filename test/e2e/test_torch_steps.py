@@ -1,0 +1,129 @@
+"""Steps from PyTorch's optimizer, and the roles of its tensors."""
+
+import json
+import os
+
+import pytest
+
+import frameworks
+from frameworks import SCRIPTS
+from harness import WORKLOADS, report, run_report
+
+pytestmark = pytest.mark.torch
+
+STEPS = 6
+OPTIMIZED = [
+    "convolutional-sgd",
+    "convolutional-momentum-kept",
+    "convolutional-adam-data-leaks",
+    "convolutional-foreach-evaluates",
+    "convolutional-two",
+    "transformer-sgd-kept",
+    "transformer-momentum-accumulates",
+    "transformer-adam-data-teacher",
+    "transformer-foreach-kept",
+    "transformer-adam-killed",
+    "recurrent-momentum-double",
+    "recurrent-adam-frozen",
+    "recurrent-foreach",
+    "recurrent-adagrad",
+]
+BY_HAND = ["convolutional-manual", "transformer-manual-kept"]
+ONCE = ["once-training", "once-inference"]
+
+
+def train(folder, names, **env):
+    """For each name, what its process said of itself and what the report says."""
+    python = os.environ["MEMTRACE_TEST_TORCH_PYTHON"]
+    output = frameworks.run([python, SCRIPTS / "train_variants.py", *names], folder, env=env).stdout
+    processes = {process["pid"]: process for process in report(folder)["processes"]}
+    told = map(json.loads, output.splitlines())
+    return {one["name"]: (one, processes[one["pid"]]) for one in told}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("variants")
+
+
+@pytest.fixture(scope="module")
+def runs(folder):
+    return train(folder, OPTIMIZED + BY_HAND + ONCE)
+
+
+def pool_of(process):
+    return process["spaces"]["torch:cpu"]
+
+
+def blocks_by_step(process):
+    return [step["allocations"]["count"] for step in pool_of(process)["steps"]]
+
+
+@pytest.mark.parametrize("name", OPTIMIZED + BY_HAND + ONCE)
+def test_steps_and_roles(runs, name):
+    told, process = runs[name]
+    source = "optimizer" if name in OPTIMIZED else "detected" if name in BY_HAND else "none"
+    assert (process["step_source"], process["step_count"]) == (source, STEPS * (name not in ONCE))
+
+    peak = pool_of(process)["peak"]
+    assert sum(peak["roles"].values()) == peak["bytes"]
+    assert peak["roles"]["parameters"] == pytest.approx(told["parameters"], rel=0.02)
+    assert peak["roles"]["optimizer"] == pytest.approx(told["optimizer"], rel=0.02)
+    assert peak["roles"]["gradients"] <= told["parameters"]
+    if "kept" in name:
+        assert peak["roles"]["gradients"] == told["parameters"]
+    if "data" in name:
+        assert peak["roles"]["other"] >= 300_000 * 4 + told["parameters"]
+
+
+def test_importing_pytorch_is_no_step(runs, folder):
+    assert runs
+    assert report(folder)["processes"][0]["step_source"] == "none"
+
+
+def test_the_first_step_begins_with_its_batch(runs):
+    told, process = runs["convolutional-sgd"]
+    assert len(set(blocks_by_step(process))) == 1
+    assert pool_of(process)["steps"][0]["begin_bytes"] >= told["parameters"]
+
+
+def test_evaluation_is_listed_and_a_teacher_is_not(runs, folder):
+    told, process = runs["convolutional-foreach-evaluates"]
+    assert [pause["steps_before"] for pause in process["evaluations"]] == [0, 3, 6]
+    assert len(set(blocks_by_step(process)[1:])) == 1
+    assert runs["transformer-adam-data-teacher"][1]["evaluations"] == []
+
+    summary = run_report(folder, "--pid", told["pid"], "trace.zst").stdout
+    assert "6 optimizer steps and 3 evaluations" in summary
+    assert f"{told['parameters'] / 1024:.1f} KiB parameters" in summary
+
+
+def test_a_killed_step_is_counted_and_not_timed(runs):
+    _, process = runs["transformer-adam-killed"]
+    blocks, time = blocks_by_step(process), process["step_time"]
+    assert 0 < blocks[-1] < blocks[-2]
+    assert time["steps"] + time["warm_up_steps"] == STEPS - 1
+
+
+@pytest.mark.full
+def test_steps_need_no_stacks(tmp_path):
+    _, process = train(tmp_path, ["convolutional-sgd"], MEMTRACE_STACKS="none")["convolutional-sgd"]
+    peak = pool_of(process)["peak"]
+    assert (process["step_source"], process["step_count"]) == ("optimizer", STEPS)
+    assert len(set(blocks_by_step(process))) == 1
+    assert peak["roles"]["other"] == peak["bytes"]
+
+
+@pytest.mark.full
+def test_steps_and_roles_outlast_a_wrap(tmp_path, torch_python):
+    peaks = {}
+    for size, steps in ("0", 5), ("1M", 1500):
+        command = [torch_python, WORKLOADS / "mlp.py", "--steps", steps]
+        frameworks.run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": size})
+        process = report(tmp_path)["processes"][0]
+        assert (process["step_source"], process["step_count"]) == ("optimizer", steps)
+        assert pool_of(process)["steps"][-1]["index"] == steps - 1
+        peaks[size] = pool_of(process)["peak"] | {"time_us": None}
+    assert process["wrapped"]
+    assert pool_of(process)["steps"][0]["index"] > peaks["0"]["step"]
+    assert peaks["1M"] == peaks["0"]
