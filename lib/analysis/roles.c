@@ -6,6 +6,8 @@
 #include "analysis/observer.h"
 #include "analysis/steps/role_rules.h"
 
+#define ALLOCATOR_CALLS 3
+
 struct pool {
     struct role_evidence evidence;
     uint64_t peak_last_block; /* tells which peak the evidence's blocks belong to */
@@ -55,6 +57,33 @@ static unsigned purpose_at(struct role_tracker *tracker, const struct watched *w
     return purpose_of(&tracker->purposes, &watched->process->stacks, origin.stack);
 }
 
+/* TensorFlow's CPU allocator also serves the arenas of its graphs, which hold no tensors. */
+static bool is_arena(const struct watched *watched, uint32_t stack)
+{
+    const struct stack_table *stacks = &watched->process->stacks;
+    struct site call;
+
+    for (int calls = 0; stack_node(stacks, stack) && calls < ALLOCATOR_CALLS;
+         stack = stack_node(stacks, stack)->parent) {
+        if (!locate_frame(watched->locator, watched->process, stack, &call, 1))
+            continue;
+        if (call.function && strstr(call.function, "core::Arena::"))
+            return true;
+        calls++;
+    }
+    return false;
+}
+
+static void drop_arenas(struct role_evidence *evidence, const struct watched *watched)
+{
+    for (size_t i = 0; i < evidence->held.count; i++) {
+        struct held_blocks *held = &evidence->held.items[i];
+
+        if (is_arena(watched, held->stack))
+            held->blocks.count = 0;
+    }
+}
+
 static bool is_counted(const struct watched *watched, const struct block *block)
 {
     return block->space != HOST_SPACE && block->size >= watched->now->scope->min_size;
@@ -86,6 +115,7 @@ static void note_fate(struct role_tracker *tracker, const struct watched *watche
         return;
     ARRAY_PUSH(pool->evidence.held, (struct held_blocks){
                                         .blocks = {1, block->size},
+                                        .stack = block->origin.stack,
                                         .purpose = (uint16_t)purpose,
                                         .updates = updates_lived(ledger, block),
                                         .begins = (uint8_t)(begins < 2 ? begins : 2),
@@ -114,6 +144,7 @@ static void adopt_holders(struct role_tracker *tracker, const struct watched *wa
         ARRAY_PUSH(pool->evidence.held,
                    (struct held_blocks){
                        .blocks = holder->blocks,
+                       .stack = holder->origin.stack,
                        .purpose = (uint16_t)purpose_at(tracker, watched, holder->origin),
                        .updates = holder->updates,
                        .is_freed = holder->is_freed,
@@ -164,6 +195,8 @@ static void end(void *state, const struct watched *watched, struct process_model
 
         if (!pool)
             continue;
+        if (strncmp(process->spaces.items[i].name, "tf:", 3) == 0)
+            drop_arenas(&pool->evidence, watched);
         process->spaces.items[i].roles =
             apply_role_rules(&pool->evidence, &process->spaces.items[i], &watched->process->ledger);
         evidence_clear(&pool->evidence);

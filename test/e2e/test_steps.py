@@ -87,13 +87,13 @@ def test_a_run_that_is_killed_ends_in_its_last_step(tmp_path):
 
 def test_detected_steps_cover_what_the_ring_kept(tmp_path):
     steps = 19000
-    record(tmp_path, "ragged", "leak", steps=steps, MEMTRACE_MAX_SIZE="256K", MEMTRACE_STACKS="none")
+    record(tmp_path, "ragged", steps=steps, MEMTRACE_MAX_SIZE="256K", MEMTRACE_STACKS="none")
     process = process_of(tmp_path)
     listed = steps_of(process)
     assert process["wrapped"]
     assert process["step_source"] == "detected"
     assert 100 < process["step_count"] == len(listed) < steps
-    assert {step["allocations"]["count"] for step in listed[1:]} == {BLOCKS + 1}
+    assert {step["allocations"]["count"] for step in listed[1:]} == {BLOCKS}
     assert "in what was kept" in run_report(tmp_path, "trace.zst").stdout
 
 

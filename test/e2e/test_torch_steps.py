@@ -118,7 +118,9 @@ def test_steps_need_no_stacks(tmp_path):
 def test_steps_and_roles_outlast_a_wrap(tmp_path, torch_python):
     peaks = {}
     for size, steps in ("0", 5), ("1M", 1500):
-        command = [torch_python, WORKLOADS / "mlp.py", "--steps", steps]
+        # Python's own exit frees so much that the ring would keep nothing else.
+        script = f"import os, runpy; runpy.run_path({str(WORKLOADS / 'mlp.py')!r}, None, '__main__')"
+        command = [torch_python, "-c", script + "; os._exit(0)", "--steps", steps]
         frameworks.run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": size})
         process = report(tmp_path)["processes"][0]
         assert (process["step_source"], process["step_count"]) == ("optimizer", steps)

@@ -179,34 +179,39 @@ static const struct loop *innermost_standing(const struct candidate *candidates,
     return best;
 }
 
-/* The anchor nearest to its step's begin places the steps best. */
-static bool wins_tie(const struct candidate *a, const struct candidate *b)
+/* Of equal counts, the anchor nearest to its step's begin places the steps best. */
+static bool is_preferred(const struct candidate *a, const struct candidate *b)
 {
     if (a->plan.step_count != b->plan.step_count)
         return a->plan.step_count > b->plan.step_count;
     return a->is_direct != b->is_direct ? a->is_direct : a->loop.lead < b->loop.lead;
 }
 
-/* The loop's anchors vote on the count, since one may also come in the set-up or an evaluation. */
-static struct candidate *elect(struct candidate *candidates, size_t count, const struct loop *loop)
+static bool is_anchor_of(const struct candidate *candidate, const struct loop *loop)
 {
-    struct candidate *best = NULL;
-    size_t most_votes = 0;
+    return is_of_same_rate(&candidate->loop, loop) && candidate->loop.kind == loop->kind;
+}
+
+/* The loop's anchors vote on the count. One that also comes in the set-up counts too many, but far
+ * more often one is missing from the first steps. So the highest count with fair support wins. */
+static const struct candidate *elect(const struct candidate *candidates, size_t count,
+                                     const struct loop *loop)
+{
+    const struct candidate *best = NULL;
+    size_t votes[MOST_ANCHORS] = {0}, most = 0;
 
     for (size_t i = 0; i < count; i++) {
-        struct candidate *candidate = &candidates[i];
-        uint32_t steps = candidate->plan.step_count;
-        size_t votes = 0;
-
-        if (!is_of_same_rate(&candidate->loop, loop) || candidate->loop.kind != loop->kind)
-            continue;
-        for (size_t j = 0; j < count; j++)
-            votes +=
-                candidates[j].plan.step_count == steps && candidates[j].loop.kind == loop->kind;
-        if (!best || votes > most_votes || (votes == most_votes && wins_tie(candidate, best))) {
-            best = candidate;
-            most_votes = votes;
+        for (size_t j = 0; j < count && is_anchor_of(&candidates[i], loop); j++) {
+            votes[i] += is_anchor_of(&candidates[j], loop) &&
+                        candidates[j].plan.step_count == candidates[i].plan.step_count;
         }
+        most = votes[i] > most ? votes[i] : most;
+    }
+    for (size_t i = 0; i < count; i++) {
+        bool has_support = votes[i] == most || (votes[i] > 1 && 4 * votes[i] >= most);
+
+        if (has_support && (!best || is_preferred(&candidates[i], best)))
+            best = &candidates[i];
     }
     return best;
 }

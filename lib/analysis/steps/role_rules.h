@@ -7,6 +7,7 @@
 /* Blocks of the peak that have one stack and one fate. Several come only from a checkpoint. */
 struct held_blocks {
     struct tally blocks;
+    uint32_t stack;
     uint16_t purpose;
     uint8_t updates,
         begins; /* rounds and step begins that they lived through: 0, 1, or 2 for more */
