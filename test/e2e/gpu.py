@@ -2,6 +2,7 @@
 
 import ctypes
 import runpy
+import uuid
 
 import pytest
 
@@ -53,6 +54,21 @@ needs_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has NVID
 _ledger = runpy.run_path(str(ROOT / "test/gpu/ledger.py"))
 Ledger, figures_of = _ledger["Ledger"], _ledger["figures_of"]
 without_peaks = _ledger["without_peaks"]
+
+
+def card(number, prefix="GPU"):
+    """As test/gpu/standin/driver.c makes them up."""
+    return f"{prefix}-{uuid.UUID(bytes=bytes((0xC0 + number + 29 * i) % 256 for i in range(16)))}"
+
+
+def nvml_settings(folder):
+    """The variables that put the stand-in NVML in place, with its table and log in the folder."""
+    (folder / "log").touch()
+    return {
+        "LD_LIBRARY_PATH": f"{GPU}/lib:{LIBRARY.parent}:{GPU}/driver:{GPU}/nvml",
+        "STANDIN_NVML": folder / "table",
+        "STANDIN_NVML_LOG": folder / "log",
+    }
 
 
 def run_on_standin(folder, name, *arguments, traced=True, driver="driver", status=0, **variables):

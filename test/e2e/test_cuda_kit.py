@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from frameworks import installed_python
-from gpu import GPU, UNSEEN, needs_hooks, needs_no_driver
+from gpu import GPU, UNSEEN, card, needs_hooks, needs_no_driver, nvml_settings
 from harness import BUILD, ROOT, run
 from torch_standin import TorchOverStandin
 
@@ -38,15 +38,40 @@ def check(kit, folder, *options, status=0, **variables):
 
 @pytest.mark.parametrize("cards", ["0", "0,1"])
 def test_all_but_pytorch_passes_on_the_standin(tmp_path, kit, cards):
-    first, *lines, last = check(kit, tmp_path, CUDA_VISIBLE_DEVICES=cards, STANDIN_LAG_US=1000)
+    first, *lines, last = check(
+        kit, tmp_path, CUDA_VISIBLE_DEVICES=cards, STANDIN_LAG_US=1000, PATH="/none"
+    )
     assert "the stand-in, which is no GPU" in first
-    assert last == "10 passed, 0 failed, 3 skipped"
-    assert all("has no PyTorch" in line for line in lines if line.startswith("skipped"))
+    assert last == "10 passed, 0 failed, 5 skipped"
+    skipped = [line for line in lines if line.startswith("skipped")]
+    assert all("has no PyTorch" in line or "no nvidia-smi" in line for line in skipped)
     assert not list(tmp_path.glob("memtrace-gpu-*"))
 
 
 def test_the_lag_is_compared_with_the_programs_wait(tmp_path, kit):
     assert check(kit, tmp_path, "--only", "clock")[-1] == "1 passed, 0 failed, 0 skipped"
+
+
+@pytest.mark.parametrize(
+    ("listed", "extra", "outcome"),
+    [
+        ("$holder", 0, "2 passed, 0 failed, 0 skipped"),
+        ("4999999", 0, "1 passed, 0 failed, 1 skipped"),
+        ("$holder", 2048, "0 passed, 2 failed, 0 skipped"),
+    ],
+)
+def test_nvml_is_compared_with_nvidia_smi(tmp_path, kit, listed, extra, outcome):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text(
+        "#!/bin/sh\nread -r _ _ _ holder _ </proc/$PPID/stat\n"
+        f'echo "{card(0)} {listed} {(512 + extra) << 20}" >$STANDIN_NVML; : >$STANDIN_NVML_LOG\n'
+        'until [ "$(grep -c list $STANDIN_NVML_LOG)" -ge 4 ]; do sleep 0.05; done\n'
+        f'echo "{listed}, 512"\n'
+    )
+    smi.chmod(0o755)
+    variables = nvml_settings(tmp_path) | {"PATH": f"{tmp_path}:/usr/bin:/bin", "HOLD_SECONDS": 0}
+    lines = check(kit, tmp_path, "--only", "NVML", status=int(extra > 0), **variables)
+    assert lines[-1] == outcome
 
 
 def test_calls_that_pass_the_hooks_by_fail_the_check(tmp_path, kit):

@@ -3,6 +3,7 @@
 import struct
 import subprocess
 from collections import namedtuple
+from itertools import chain, repeat
 
 LABEL = struct.Struct("<II8sHHIQQQI")
 LABEL_MAGIC, COVER_MAGIC = 0x184D2A5D, 0x184D2A5E
@@ -124,6 +125,84 @@ def read_notice(note):
     return {"is_loss": note.number(), "text": note.text()}
 
 
+def read_row(note, names):
+    numbers = [note.number() for _ in range(note.number())]
+    return dict(zip(names.split(), chain(numbers, repeat(0)), strict=False))
+
+
+def read_sample(note):
+    names = "time_us anonymous file shared swapped host blocks mappings kept copied inherited"
+    return read_row(note, names)
+
+
+def read_resident(note):
+    resident = read_row(note, "peak_rss peak_pss most_copied inherited oom_killed")
+    resident |= {name: read_sample(note) for name in ("highest", "last", "most_kept")}
+    names = "space peak card_peak steady steady_blocks"
+    return resident | {"cards": [read_row(note, names) for _ in range(note.number())]}
+
+
+def read_job(record):
+    job = record.numbers("start_unix_us max_size unrecorded forgotten")
+    job["peaks"] = {record.text(): record.number() for _ in range(record.number())}
+    if record:
+        names = "peak_pss machine limit usage held kills_plus_1 shm_size shm_start shm_peak"
+        job |= read_row(record, names) | {name: read_sample(record) for name in ("highest", "last")}
+    return job
+
+
+def read_all(note, read):
+    found = []
+    while note:
+        found.append(read(note))
+    return found
+
+
+def read_updates(note):
+    updates = note.numbers("rounds last_block last_block_before")
+    return updates | {"rounds_at_peaks": read_all(note, Cursor.number)}
+
+
+def read_assignment(note):
+    return note.numbers("launcher world_size") | {"run": note.text(), "role": note.text()}
+
+
+SUPPLEMENTS = {"updates": read_updates, "assignment": read_assignment, "resident": read_resident}
+
+
+def read_origin(note):
+    return note.numbers("stack range")
+
+
+def read_texts(note):
+    """(text, checksum) by id."""
+    first = note.number()
+    return dict(enumerate(read_all(note, lambda n: (n.text(), n.number())), first))
+
+
+def read_stack_frames(note):
+    first = note.number()
+    rows = read_all(note, lambda n: n.numbers("to_parent kind name file number"))
+    return dict(enumerate(rows, first))
+
+
+def read_holders(note):
+    own = {}
+    if note.number():
+        own = {"texts": read_texts(note.sized()), "frames": read_stack_frames(note.sized())}
+    names = "space fate stack range count bytes"
+    return own | {"rows": read_all(note.sized(), lambda row: row.numbers(names))}
+
+
+def block_origins(column):
+    """The origin of each block of a section, in turn."""
+    none = {"stack": 0, "range": 0}
+    while column:
+        yield from repeat(none, column.number())
+        yield read_origin(column)
+    yield from repeat(none)
+
+
 def read_state(note):
     state = note.numbers("role pid ppid rank_plus_1 start_us") | {"host": note.text()}
     state["command"] = [note.text() for _ in range(note.number())]
@@ -132,7 +211,11 @@ def read_state(note):
         "events last_block step_count in_step"
     )
     state["spaces"] = [read_space(note) for _ in range(note.number())]
-    return state | {"notices": [read_notice(note) for _ in range(note.number())]}
+    state["notices"] = [read_notice(note) for _ in range(note.number())]
+    parts = [note.sized() for _ in range(note.number() if note else 0)]
+    for (name, read), part in zip(SUPPLEMENTS.items(), parts, strict=False):
+        state[name] = read(part)
+    return state | ({"holders": read_holders(note)} if note else {})
 
 
 def read_blocks(note):
@@ -167,10 +250,19 @@ NOTES = {
     26: ("notice", read_notice),
     27: ("gpu_mark", Cursor.number),
     28: ("gpu_reached", lambda note: note.numbers("mark time_us")),
+    32: ("update", Cursor.number),
+}
+# These come with the calls, but are none. events() gives them only when it is asked to.
+SIDE_NOTES = {
+    29: ("texts", read_texts),
+    30: ("frames", read_stack_frames),
+    31: ("origins", lambda note: read_all(note, read_origin)),
+    33: ("resident", read_resident),
+    34: ("job_pss", Cursor.number),
 }
 
 
-def section_events(process, columns, time):
+def section_events(process, columns, time, known=NOTES):
     ops, time_steps, time_runs, sizes, distances, spaces, addresses, threads, notes = columns[:9]
     thread = address = 0
     while time_runs:
@@ -196,9 +288,9 @@ def section_events(process, columns, time):
                 continue
             else:
                 note = notes.sized()
-                if op not in NOTES:
+                if op not in known:
                     continue
-                found = NOTES[op][0], NOTES[op][1](note)
+                found = known[op][0], known[op][1](note)
             yield Event(time, process, thread, *found)
     assert not any(columns[:9])
 
@@ -213,10 +305,13 @@ def read_payload(payload):
     return start, job, sections
 
 
-def events(data):
+def events(data, side_notes=False):
+    known = NOTES | SIDE_NOTES if side_notes else NOTES
     for frame in kept_frames(data):
         start, _, sections = read_payload(payload_of(frame))
         found = [
-            e for number, _, columns in sections for e in section_events(number, columns, start)
+            e
+            for number, _, columns in sections
+            for e in section_events(number, columns, start, known)
         ]
         yield from sorted(found, key=lambda event: event.time)

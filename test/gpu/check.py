@@ -23,6 +23,8 @@ ALL_SECONDS = 540
 EACH_SECONDS = 150
 ROUNDS = 400
 MIB = 1 << 20
+HELD = 512 * MIB
+HOLD_SECONDS = os.environ.get("HOLD_SECONDS", "4")  # NVML can be slow to start
 
 # In a process of its own, so that this one holds no driver.
 PROBE = """
@@ -171,6 +173,34 @@ class Checks:
         if abs(lag["median_us"] - waited) > waited / 4 + 2000:
             raise Failed(f"the lag is {lag['median_us']} us, and the program waited {waited} us")
 
+    def hold(self, folder):
+        """NVML's figures in the report, the driver's bytes in use, and nvidia-smi's for the pid."""
+        if not shutil.which("nvidia-smi"):
+            raise Skipped("there is no nvidia-smi to compare with")
+        query = "nvidia-smi --query-compute-apps=pid,used_memory --format=csv,noheader,nounits"
+        command = [self.kit / "programs/holding", HELD // MIB, f"{query}; sleep {HOLD_SECONDS}"]
+        output, process = self.trace(command, folder)
+        (pid, in_use), *rows = (line.replace(",", " ").split() for line in output.splitlines())
+        sizes = [int(row[1]) * MIB for row in rows if row[:1] == [pid] and row[1].isdigit()]
+        resident = process["resident"]
+        figures = {**resident["devices"]["cuda:0"], "peak": resident["peak_device_bytes"]["cuda:0"]}
+        return figures, int(in_use), sizes[0] if len(sizes) == 1 else 0
+
+    def nvml_card(self, folder):
+        figures, in_use, _ = self.hold(folder)
+        # Older forms of NVML's call count the driver's own reserve too.
+        if not in_use - 64 * MIB <= (figures["card_peak_bytes"] or 0) <= in_use + 1024 * MIB:
+            raise Failed(f"the report has {figures}, and the driver had {in_use} bytes in use")
+
+    def nvml_process(self, folder):
+        figures, _, listed = self.hold(folder)
+        if not listed:
+            expect("the figure of a process that NVML does not list", figures["peak"], None)
+            raise Skipped("NVML does not list our pids here, and the report rightly says unknown")
+        if abs((figures["peak"] or 0) - listed) > 8 * MIB:
+            raise Failed(f"the report has {figures}, and nvidia-smi says {listed} bytes")
+        expect("the blocks beside the context", figures["block_bytes"], HELD)
+
     def train(self, folder, setting):
         if self.has_torch is None:
             script = "import torch; assert torch.cuda.is_available()"
@@ -231,6 +261,8 @@ class Checks:
         yield "random calls, four threads", of(self.surface, driver, 20, routes, threads=4)
         yield "random calls, timed", of(self.surface, driver, 21, routes, MEMTRACE_GPU_TIME="1")
         yield "the GPU's clock", self.gpu_time
+        yield "NVML, the card", self.nvml_card
+        yield "NVML, the process", self.nvml_process
         yield "PyTorch", of(self.torch_pool, "")
         yield "PyTorch, expandable segments", of(self.torch_pool, "expandable_segments:True")
         yield "PyTorch, cudaMallocAsync", self.torch_without_pool

@@ -89,6 +89,12 @@ GPU_TEST_PROGRAMS += $(GPU)/caching_pool
 $(GPU)/caching_pool: test/gpu/programs/caching_pool.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
 
+GPU_TEST_PROGRAMS += $(GPU)/holding $(GPU)/nvml/libnvidia-ml.so.1
+$(GPU)/holding: test/gpu/programs/holding.c $(STANDIN_DRIVER)
+	$(GPU_BUILD)
+$(GPU)/nvml/libnvidia-ml.so.1: test/gpu/nvml/nvml.c
+	$(GPU_LIBRARY)
+
 NVIDIA_STATIC := $(wildcard $(CUDA_LIBDIR:%=%/libcudart_static.a))
 NVIDIA_SHARED := $(firstword $(wildcard $(CUDA_LIBDIR:%=%/libcudart.so.*)))
 GPU_TEST_PROGRAMS += $(if $(NVIDIA_STATIC),$(GPU)/nvidia_runtime_static) \
@@ -109,7 +115,7 @@ $(GPU)/surface_nvidia_static: $(SURFACE_OBJECTS) $(NVIDIA_STATIC) $(STANDIN_DRIV
 $(GPU)/surface_nvidia_shared: $(SURFACE_OBJECTS) $(NVIDIA_SHARED) $(STANDIN_DRIVER)
 	$(GPU_BUILD) -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
 
-KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/lagging \
+KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/lagging $(GPU)/holding \
     $(if $(NVIDIA_STATIC),$(GPU)/surface_nvidia_static) \
     $(if $(NVIDIA_SHARED),$(GPU)/surface_nvidia_shared $(NVIDIA_SHARED))
 KIT_SCRIPTS := test/gpu/check.py test/gpu/ledger.py test/gpu/torch/train.py

@@ -20,9 +20,9 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
     const struct anonymous_facts *before = &parts->before;
 
     parts->mappings += take_from(&rise, excess_of(now->mmap, before->mmap));
-    parts->untouched -= take_from(&rise, parts->untouched);
     /* Loading a library touches its file and its static data together. */
     parts->other += take_from(&rise, excess_of(now->file, before->file));
+    parts->untouched -= take_from(&rise, parts->untouched);
     take_from(&rise, excess_of(now->host_freed, before->host_freed));
     parts->mappings += take_from(&rise, excess_of(now->mmap, parts->mappings));
     parts->other += rise;
@@ -79,9 +79,11 @@ static void advance(struct kept_window *window, const struct resident_sample *sa
         window->least = *sample;
     if (sample->time_us - window->since_us < length_us)
         return;
-    if (window->least.kept > most_kept->kept)
+    /* A program that is still freeing is on its way out, or to its next phase. */
+    if (window->least.kept > most_kept->kept &&
+        excess_of(window->first_host, sample->host) <= window->least.kept / 16)
         *most_kept = window->least;
-    *window = (struct kept_window){sample->time_us, *sample};
+    *window = (struct kept_window){sample->time_us, sample->host, *sample};
 }
 
 void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, uint64_t age_us,
@@ -96,7 +98,7 @@ void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, 
         *most_kept = (struct resident_sample){0};
     /* One window finds the floor under a level that swings, and the other a short plateau. */
     if (sample->kept > watch->since_rise.least.kept + watch->since_rise.least.kept / 16)
-        watch->since_rise = (struct kept_window){sample->time_us, *sample};
+        watch->since_rise = (struct kept_window){sample->time_us, sample->host, *sample};
     advance(&watch->steady, sample, length_us, most_kept);
     advance(&watch->since_rise, sample, length_us, most_kept);
 }

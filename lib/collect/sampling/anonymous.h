@@ -31,7 +31,7 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
 /* Finds where the allocator kept most for a good while. All zeros is a new one. */
 struct kept_watch {
     struct kept_window {
-        uint64_t since_us;
+        uint64_t since_us, first_host;
         struct resident_sample least;
     } steady, since_rise;
 };

@@ -25,6 +25,7 @@ struct sampled {
     bool is_walked;
     struct proc_walk walk;
     uint64_t copied;
+    uint64_t private_inherited, faulted; /* when that was last counted */
 
     struct anonymous_parts parts;
     struct kept_watch kept;

@@ -129,8 +129,8 @@ void share_take_status(struct tracked *process, const struct proc_status *status
         raise_to(&totals->peak_pss, least_of(sampled->share_between, totals->peak_rss));
 }
 
-/* Private pages beyond those that it has added itself were inherited, and each took a fault. Once
- * the parent has gone, pages become private without any copy. */
+/* Private pages beyond those that it has added itself were inherited. They also become private when
+ * the others copy them or exit, so only as many count as it has had faults meanwhile. */
 static void count_copies(struct tracked *process, const struct proc_walk *walk)
 {
     struct sampled *sampled = &process->sampled;
@@ -140,7 +140,12 @@ static void count_copies(struct tracked *process, const struct proc_walk *walk)
 
     if (!sampled->parent_lives)
         return;
-    sampled->copied = least_of(excess_of(walk->private_anonymous, added), walk->faulted);
+
+    uint64_t now = excess_of(walk->private_anonymous, added), before = sampled->private_inherited;
+    sampled->copied += least_of(excess_of(now, before), excess_of(walk->faulted, sampled->faulted));
+    take_from(&sampled->copied, excess_of(before, now));
+    sampled->private_inherited = now;
+    sampled->faulted = walk->faulted;
     raise_to(&totals->most_copied, sampled->copied);
 }
 

@@ -1,0 +1,258 @@
+"""Real memory, against what the kernel tells the program itself and what the program touched."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from harness import collector_pid, environment, program, report, run, run_report, wait_until
+
+MIB = 1 << 20
+
+
+def about(mebibytes, within=4):
+    return pytest.approx(mebibytes * MIB, abs=within * MIB)
+
+
+def record(folder, script, **options):
+    """The report, and (VmHWM, Pss) by pid of the processes that said them."""
+    output = run([program("resident"), *script.split()], folder, **options).stdout
+    said = {int(pid): (int(a), int(b)) for pid, a, b in map(str.split, output.splitlines())}
+    return report(folder), said
+
+
+def start(folder, script, **variables):
+    """Runs the program up to its `pause`."""
+    process = subprocess.Popen(
+        [program("resident"), *script.split()],
+        cwd=folder,
+        env=environment(**variables),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    assert process.stdout.readline() == b"paused\n"
+    return process
+
+
+def summary_of(folder):
+    return " ".join(run_report(folder, "trace.zst").stdout.split())
+
+
+def kinds_of(result):
+    return [finding["kind"] for process in result["processes"] for finding in process["findings"]]
+
+
+def test_a_peak_that_is_gone_at_once_is_the_kernels_high_water_mark(tmp_path):
+    result, said = record(tmp_path, "touch 48 say drop")
+    (process,) = result["processes"]
+    high_water, pss = said[process["pid"]]
+
+    assert process["resident"]["peak_rss_bytes"] == pytest.approx(high_water, abs=MIB)
+    assert process["resident"]["peak_pss_bytes"] == pytest.approx(pss, abs=3 * MIB)
+    assert result["job"]["peak_pss_bytes"] == pytest.approx(pss, abs=3 * MIB)
+    assert process["resident"]["last"]["rss_bytes"] < 8 * MIB
+    assert not kinds_of(result)
+
+
+def test_each_part_of_rss_has_its_name(tmp_path):
+    script = "static sleep 60 map 24 sleep 60 touch 16 share 12 file 20 sleep 60"
+    result, _ = record(tmp_path, script)
+    split = result["processes"][0]["resident"]["last"]
+    expected = {"other": 64, "mapping": 24, "block": 16, "shared": 12, "file": 22, "kept": 0}
+    if run(["stat", "-fc", "%T", "."], tmp_path, traced=False).stdout.strip() == "tmpfs":
+        expected |= {"shared": 32, "file": 2}
+
+    assert {name: split[f"{name}_bytes"] for name in expected} == {
+        name: about(size) for name, size in expected.items()
+    }
+    assert sum(split[f"{name}_bytes"] for name in expected) == split["rss_bytes"]
+    assert "16.0 MiB host blocks" in summary_of(tmp_path)
+    assert not kinds_of(result)
+
+
+def test_a_block_that_is_never_touched_is_not_resident(tmp_path):
+    result, _ = record(tmp_path, "reserve 900 sleep 50 drop sleep 250")
+    assert result["job"]["peak_pss_bytes"] < 8 * MIB
+    assert not kinds_of(result)
+
+
+def test_the_jobs_peak_is_at_one_instant(tmp_path):
+    result, _ = record(tmp_path, "fork 1 touch 40 join fork 1 touch 40 join fork 1 touch 40 join")
+
+    assert [p["resident"]["peak_rss_bytes"] for p in result["processes"][1:]] == [about(42)] * 3
+    assert result["job"]["peak_pss_bytes"] == about(41)
+
+
+def test_an_exec_starts_a_new_peak(tmp_path):
+    script = "import os, sys; x = b'x' * (40 << 20); os.execv(sys.argv[1], sys.argv[1:])"
+    run([sys.executable, "-c", script, program("resident"), "sleep", 40], tmp_path)
+    before, after = (p["resident"]["peak_rss_bytes"] for p in report(tmp_path)["processes"])
+    assert before > 40 * MIB > 8 * MIB > after
+
+
+def test_pages_that_workers_share_count_once(tmp_path):
+    result, said = record(tmp_path, "touch 32 share 32 fork 3 browse sleep 200 say join")
+
+    assert [high_water for high_water, _ in said.values()] == [about(66)] * 3
+    assert result["job"]["peak_pss_bytes"] == about(66, within=6)
+    assert not kinds_of(result)
+
+
+def test_pages_that_workers_copy_count_for_each(tmp_path):
+    with start(tmp_path, "touch 32 fork 2 scribble pause join") as parent:
+        assert parent.stdout.readline() == b"paused\n"
+        wait_until(lambda: report(tmp_path)["job"]["peak_pss_bytes"] > 92 * MIB)
+    result = report(tmp_path)
+
+    assert result["job"]["peak_pss_bytes"] == about(97)
+    copied = [process["resident"]["peak_copied_bytes"] for process in result["processes"]]
+    assert copied == [0, about(32, within=1), about(32, within=1)]
+    assert kinds_of(result) == ["copied_pages"] * 2
+
+
+READERS = """
+import array, multiprocessing, sys
+data = range(1000, 1_501_000)
+data = list(data) if sys.argv[1] == "list" else array.array("q", data)
+def read():
+    for _ in data:
+        pass
+workers = [multiprocessing.get_context("fork").Process(target=read) for _ in range(2)]
+for worker in workers:
+    worker.start()
+for worker in workers:
+    worker.join()
+"""
+
+
+def test_workers_that_read_an_inherited_list_are_blamed_on_copied_pages(tmp_path):
+    run([sys.executable, "-c", READERS, "list"], tmp_path)
+    result = report(tmp_path)
+
+    assert kinds_of(result) == ["copied_pages"] * 2
+    # Each of the integers takes 32 bytes, and only their pages are written.
+    assert result["processes"][1]["findings"][0]["bytes"] == about(1_500_000 * 32 / MIB)
+    assert "leak" not in summary_of(tmp_path)
+    assert "In 2 processes: a forked worker copied" in summary_of(tmp_path)
+
+
+def test_pages_that_the_parent_rewrites_are_not_the_workers_copies(tmp_path):
+    script = """
+import mmap, os, time
+weights, (done, tell) = bytearray(b"x") * (40 << 20), os.pipe()
+if not os.fork():
+    for _ in range(48):  # faults that are no copies, as a loader's batches make
+        mmap.mmap(-1, 1 << 20).write(bytes(1 << 20))
+    os.write(tell, b"x")
+    time.sleep(1.5)
+    os._exit(0)
+os.read(done, 1)
+time.sleep(0.5)
+weights[::4096] = bytes(10240)
+os.wait()
+"""
+    run([sys.executable, "-c", script], tmp_path)
+    assert not kinds_of(report(tmp_path))
+
+
+def test_the_suggested_array_makes_no_copies(tmp_path):
+    run([sys.executable, "-c", READERS, "array"], tmp_path)
+    assert not kinds_of(report(tmp_path))
+
+
+def test_memory_that_glibc_keeps_is_named(tmp_path):
+    result, _ = record(tmp_path, "shatter 64 sleep 500")
+    (finding,) = result["processes"][0]["findings"]
+
+    assert (finding["kind"], finding["bytes"]) == ("allocator_kept", about(63))
+    assert finding["host_bytes"] == MIB
+    assert "malloc_trim" in summary_of(tmp_path)
+
+
+@pytest.mark.parametrize("script", ["shatter 64 trim sleep 300", "shatter 64 sleep 300 refill 64"])
+def test_memory_that_is_trimmed_or_used_again_is_no_finding(tmp_path, script):
+    result, _ = record(tmp_path, f"{script} sleep 50")
+    assert not kinds_of(result)
+
+
+def test_peaks_survive_a_wrap(tmp_path):
+    script = f"{program('resident')} touch 40 drop; {program('scripted_calls')} flat-steps 100000"
+    run(["sh", "-c", script + "; :"], tmp_path, env={"MEMTRACE_MAX_SIZE": "16K"})
+    result = report(tmp_path)
+    (early,) = (p for p in result["processes"] if p["command"][0].endswith("resident"))
+
+    assert early["wrapped"]
+    assert early["resident"]["peak_rss_bytes"] == about(42)
+    assert result["job"]["peak_pss_bytes"] == about(41)
+
+
+@pytest.fixture
+def cgroup(tmp_path):
+    """A mock of version 2: the job's own has no limit, and the one around it has 48 MiB."""
+    inner = tmp_path / "outer/inner"
+    inner.mkdir(parents=True)
+    for folder, limit, usage in (inner.parent, 48 * MIB, 45 * MIB), (inner, "max", 41 * MIB):
+        (folder / "memory.max").write_text(f"{limit}\n")
+        (folder / "memory.current").write_text(f"{usage}\n")
+    set_kills(inner, 5)
+    return inner
+
+
+def set_kills(cgroup, count):
+    (cgroup / "new").write_text(f"low 0\nmax 90\noom 7\noom_kill {count}\noom_group_kill 0\n")
+    (cgroup / "new").rename(cgroup / "memory.events")
+
+
+def await_sample(folder, mebibytes):
+    wait_until(lambda: (report(folder)["job"]["peak_pss_bytes"] or 0) > mebibytes * MIB)
+
+
+@pytest.mark.parametrize("kills", [0, 1])
+def test_a_kill_is_the_out_of_memory_killers_only_if_the_cgroup_counted_it(tmp_path, cgroup, kills):
+    with start(tmp_path, "touch 20 pause", MEMTRACE_CGROUP=cgroup) as victim:
+        await_sample(tmp_path, 20)
+        set_kills(cgroup, 5 + kills)
+        victim.kill()
+    result = report(tmp_path)
+    job = result["job"]["resident"]
+
+    assert result["processes"][0]["resident"]["oom_killed"] == bool(kills)
+    assert (job["cgroup_limit_bytes"], job["cgroup_peak_bytes"]) == (48 * MIB, 45 * MIB)
+    assert (job["oom_kills"], job["headroom_bytes"]) == (kills, about(28, within=1))
+    assert ("The out-of-memory killer ended it" in summary_of(tmp_path)) == bool(kills)
+    assert "probably" not in summary_of(tmp_path)
+
+
+def test_the_last_samples_survive_a_kill_of_the_collector_too(tmp_path, cgroup):
+    # No report is asked for meanwhile, since that would write them into the trace.
+    with start(tmp_path, "touch 44 sleep 300 pause", MEMTRACE_CGROUP=cgroup) as victim:
+        os.kill(collector_pid(tmp_path), signal.SIGKILL)
+        victim.kill()
+    wait_until(lambda: collector_pid(tmp_path) is None)
+    result = report(tmp_path)
+
+    assert result["processes"][0]["resident"]["peak_rss_bytes"] == about(46)
+    assert result["job"]["peak_pss_bytes"] == about(45)
+    assert "probably the out-of-memory killer" in summary_of(tmp_path)
+
+
+def test_a_folder_that_is_no_cgroup_is_named_and_ignored(tmp_path):
+    result, _ = record(tmp_path, "sleep 1", env={"MEMTRACE_CGROUP": tmp_path})
+    assert "MEMTRACE_CGROUP" in str(result["warnings"])
+
+
+@pytest.mark.parametrize(("size", "kinds"), [(8, []), (31, ["shm_full"])])
+def test_a_small_dev_shm_is_held_against_its_size(tmp_path, size, kinds):
+    mount = "mount -t tmpfs -o size=32m tmpfs /dev/shm"
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    if run([*private, mount], tmp_path, traced=False, status=None).returncode:
+        pytest.skip("this user may not make a mount namespace with a /dev/shm of its own")
+    traced = f"LD_PRELOAD={environment()['LD_PRELOAD']} {program('resident')}"
+    run([*private, f"{mount}; {traced} shm {size} fork 2 sleep 50 join"], tmp_path, traced=False)
+    result = report(tmp_path)
+    job = result["job"]["resident"]
+
+    assert (job["shm_size_bytes"], job["shm_peak_bytes"]) == (32 * MIB, about(size, within=0.9))
+    assert kinds_of(result) == kinds
