@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "analysis/sites/binary.h"
-#include "analysis/sites/modules.h"
 #include "analysis/sites/rule.h"
 
 #define MOST_KNOWN_FILES (1 << 18) /* ended processes leave theirs behind */
@@ -91,6 +90,14 @@ static struct module *module_of(struct locator *locator, const struct replayed_p
             module_for(&locator->modules, file->path, stack_text(&process->stacks, frame->name));
     }
     return file->module;
+}
+
+const struct module *locate_module(struct locator *locator, const struct replayed_process *process,
+                                   uint32_t id)
+{
+    const struct stack_node *node = stack_node(&process->stacks, id);
+
+    return node ? module_of(locator, process, &node->frame) : NULL;
 }
 
 size_t locate_frame(struct locator *locator, const struct replayed_process *process, uint32_t id,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/model.h"
+#include "analysis/sites/modules.h"
 #include "analysis/sites/source_file.h"
 #include "trace/reader.h"
 
@@ -28,6 +29,10 @@ size_t locate_callers(struct locator *locator, const struct replayed_process *pr
  * if it is no call. Returns how many there are, up to `room`. They lack their source. */
 size_t locate_frame(struct locator *locator, const struct replayed_process *process, uint32_t id,
                     struct site *calls, size_t room);
+
+/* NULL unless the frame is a native one. It reads no binary. */
+const struct module *locate_module(struct locator *locator, const struct replayed_process *process,
+                                   uint32_t id);
 
 struct library {
     const char *name;   /* NULL for a stack that has no calls */

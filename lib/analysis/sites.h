@@ -36,7 +36,9 @@ enum call_kind {
 };
 
 /* A node of the tree of calls. Links are indices, and 0 is none, since the root is no one's child.
- * A parent comes before its children, and siblings are linked largest first. */
+ * The interpreter's native frames are left out where there are Python ones, and so are nameless
+ * calls within a system's library. A parent comes before its children, and siblings are linked
+ * largest first. */
 struct call {
     struct site site; /* without its source */
     enum call_kind kind;

@@ -1,11 +1,13 @@
 """Each line gets exactly the bytes that it made, whatever became of the run or the trace."""
 
+import os
 import re
 import signal
+import subprocess
 
 import pytest
 
-from harness import program, report, run, run_report
+from harness import collector_pid, environment, program, report, run, run_report, wait_until
 from site_oracle import LINES, SOURCE, Expected, assert_adds_up, column, random_script, text_of
 from views import drop_an_early_frame, row_of, summary
 
@@ -74,6 +76,22 @@ def test_the_peak_is_explained_after_the_ring_has_dropped_it(tmp_path, killed, s
     host = host_of(tmp_path, "--by", "line")
     assert host["peak"]["time_us"] < result["job"]["kept_from_us"]
     assert column(host["sites"], "at_peak") == Expected(script).column("at_peak")
+
+
+@pytest.mark.parametrize("churn", [[], CHURN], ids=["kept", "wrapped"])
+def test_a_kill_that_takes_the_collector_too(tmp_path, churn):
+    script = random_script(11)
+    (tmp_path / "script").write_text(text_of([*script, *churn, ("w",)]))
+    env = environment(MEMTRACE_MAX_SIZE="64K")
+    with (
+        (tmp_path / "script").open() as file,
+        subprocess.Popen([PROGRAM], cwd=tmp_path, stdin=file, env=env) as job,
+    ):
+        os.waitid(os.P_PID, job.pid, os.WSTOPPED)
+        os.kill(wait_until(lambda: collector_pid(tmp_path)), signal.SIGKILL)
+        job.kill()
+    wait_until(lambda: not collector_pid(tmp_path))
+    assert column(host_of(tmp_path)["sites"], "at_peak") == Expected(script).column("at_peak")
 
 
 def test_a_process_that_ended_before_the_kept_part(tmp_path):

@@ -158,6 +158,15 @@ def test_a_site_is_the_users_innermost_line_or_else_the_innermost(tmp_path):
     assert {row["name"] for row in host["by"]["library"][:2]} == {"package", "python"}
 
 
+def test_the_tree_of_calls_has_pythons_frames_in_place_of_the_interpreters(tmp_path):
+    record(tmp_path, b"def make():\n    return bytearray(8 << 20)\nkept = make()\n")
+    folded = run_report(tmp_path, "--export", "folded", "--space", "host", "trace.zst").stdout
+    stacks = dict(row.rsplit(" ", 1) for row in folded.splitlines())
+    assert int(stacks["host;<module> (train.py:3);make (train.py:2)"]) >> 20 == 8
+    host = report(tmp_path)["processes"][0]["spaces"]["host"]
+    assert sum(map(int, stacks.values())) == host["peak"]["bytes"]
+
+
 OPERATORS = """import torch
 a = torch.ones(256, 512, requires_grad=True)
 with torch.autograd.profiler.record_function("outer"):

@@ -2,6 +2,7 @@
  *
  *   m SITE SLOT SIZE   allocate        r SLOT SIZE   reallocate      f SLOT   free
  *   s                  begin a step    c COUNT       churn           k        die by SIGKILL
+ *   w                  stop, to be killed
  *
  * A comment names each line that the tests look for. */
 #include <memtrace.h>
@@ -100,6 +101,8 @@ int main(void)
             churn(number(&at));
         } else if (command == 'k') {
             raise(SIGKILL);
+        } else if (command == 'w') {
+            raise(SIGSTOP);
         }
     }
     return 0;

@@ -15,6 +15,7 @@ struct tree {
     struct map edges;
     uint32_t *call_of_frame; /* by id, plus 1 */
     ARRAY(uint32_t) path;
+    bool has_python;
 };
 
 static uint32_t child_of(struct tree *tree, struct call call)
@@ -29,6 +30,30 @@ static uint32_t child_of(struct tree *tree, struct call call)
     return edge->child;
 }
 
+static bool has_python_frames(const struct stack_table *stacks)
+{
+    for (size_t i = 0; i < stacks->nodes.count; i++) {
+        if (stacks->nodes.items[i].frame.kind == FRAME_PYTHON)
+            return true;
+    }
+    return false;
+}
+
+/* Python's frames stand for the interpreter's, and for those that started it. */
+static bool only_runs_python(const struct tree *tree, uint32_t parent, const struct module *module)
+{
+    return module && tree->has_python &&
+           (module->is_interpreter || (module->is_allocator && !parent));
+}
+
+/* Within a system's library, one call without a name says as much as twenty. */
+static bool adds_nothing(const struct tree *tree, uint32_t parent, const struct module *module,
+                         const struct site *call)
+{
+    return module && module->is_installed && !call->function && !call->file &&
+           tree->sites->calls.items[parent].site.library == call->library;
+}
+
 /* Returns the innermost of the frame's calls, or the parent if it has none. */
 static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
 {
@@ -36,8 +61,11 @@ static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
     const struct stack_table *stacks = &watched->process->stacks;
     const struct frame *frame = &stack_node(stacks, id)->frame;
     const char *name = frame->kind == FRAME_CUT ? "..." : stack_text(stacks, frame->name);
+    const struct module *module = locate_module(watched->locator, watched->process, id);
     struct site sites[MAX_CALLS_IN_FRAME];
 
+    if (only_runs_python(tree, parent, module))
+        return parent;
     if (name && (frame->kind == FRAME_CUT || frame->kind == FRAME_OPERATOR)) {
         return child_of(tree, (struct call){
                                   .site.function = names_copy(&watched->model->names, name),
@@ -53,7 +81,8 @@ static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
             .is_users = is_users_call(watched->locator, watched->process, id, &sites[i]),
             .parent = parent,
         };
-        parent = child_of(tree, call);
+        if (!adds_nothing(tree, parent, module, &call.site))
+            parent = child_of(tree, call);
     }
     return parent;
 }
@@ -72,6 +101,19 @@ static uint32_t add_stack(struct tree *tree, uint32_t id)
         tree->call_of_frame[id] = call + 1;
     }
     return call;
+}
+
+/* The root is for what has no stack, so a stack that was left out whole keeps its site. */
+static uint32_t add_holding(struct tree *tree, uint32_t stack)
+{
+    const struct watched *watched = tree->watched;
+    uint32_t call = stack_node(&watched->process->stacks, stack) ? add_stack(tree, stack) : 0;
+    struct site site =
+        call ? (struct site){0} : locate_site(watched->locator, watched->process, stack);
+
+    site.source = NULL;
+    return site_is_known(&site) ? child_of(tree, (struct call){.site = site, .kind = CALL_NATIVE})
+                                : call;
 }
 
 static int call_order(const void *left, const void *right)
@@ -110,11 +152,11 @@ void make_calls(struct sites *sites, const struct watched *watched, const struct
 
     tree.call_of_frame = must_calloc(frames + 1, sizeof(uint32_t));
     tree.call_of_frame[0] = 1;
+    tree.has_python = has_python_frames(&watched->process->stacks);
     ARRAY_PUSH(sites->calls, (struct call){.kind = CALL_ROOT});
     for (size_t i = 0; i < holdings->list.count; i++) {
         const struct holding *holding = &holdings->list.items[i];
-        uint32_t call =
-            add_stack(&tree, holding->origin.stack <= frames ? holding->origin.stack : 0);
+        uint32_t call = add_holding(&tree, holding->origin.stack);
 
         share_add(&sites->calls.items[call].own, &holding->estimated);
     }
