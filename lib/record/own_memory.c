@@ -7,14 +7,26 @@
 
 #include "spool/system.h"
 
-void *map_wiped_on_fork(void *_Atomic *slot, size_t size)
+static void *map_into(void *_Atomic *slot, size_t size, int advice)
 {
     int saved = errno;
     void *memory = sys_map_memory(size), *none = NULL;
 
-    if (memory && (syscall(SYS_madvise, memory, size, MADV_WIPEONFORK) ||
+    if (memory && (syscall(SYS_madvise, memory, size, advice) ||
                    !atomic_compare_exchange_strong(slot, &none, memory)))
         sys_unmap(memory, size);
     errno = saved;
     return atomic_load(slot);
+}
+
+void *map_wiped_on_fork(void *_Atomic *slot, size_t size)
+{
+    return map_into(slot, size, MADV_WIPEONFORK);
+}
+
+void *kept_on_fork(void *_Atomic *slot, size_t size)
+{
+    void *memory = atomic_load(slot);
+
+    return memory ? memory : map_into(slot, size, MADV_NORMAL);
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "record/own_memory.h"
 #include "record/record.h"
 
 #define BUCKET_BITS 10
@@ -18,7 +19,7 @@ struct name {
 /* Names are only added, at the head of a list, and never change once they are in it. The arena
  * takes memory only as it fills. */
 static const struct name *_Atomic buckets[1 << BUCKET_BITS];
-static _Alignas(struct name) char arena[ARENA_SIZE];
+static void *_Atomic arena_slot;
 static _Atomic size_t arena_used;
 
 const char *nvtx_narrow(const wchar_t *wide, char buffer[NVTX_NAME_SIZE])
@@ -77,8 +78,9 @@ static void add(const void *domain, const void *handle, const char *text, size_t
     size_t size =
         sizeof(struct name) + (length / _Alignof(struct name) + 1) * _Alignof(struct name);
     size_t offset = atomic_fetch_add(&arena_used, size);
+    char *arena = kept_on_fork(&arena_slot, ARENA_SIZE);
 
-    if (offset + size > ARENA_SIZE) {
+    if (!arena || offset + size > ARENA_SIZE) {
         if (offset <= ARENA_SIZE)
             record_notice("The program registered too many NVTX strings. Ranges that use the "
                           "later ones have no name.");

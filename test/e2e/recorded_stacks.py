@@ -6,12 +6,12 @@ from collections import defaultdict, namedtuple
 from trace_file import kept_frames, payload_of, read_payload
 
 NATIVE, PYTHON, OPERATOR, RANGE, SAMPLED, CUT = range(6)
-MAKES_A_BLOCK, THREAD, FIRST_NOTE = (1, 2, 3, 4), 5, 16
+MAKES_A_HOST_BLOCK, MAKES_ANOTHER, FIRST_NOTE = (1, 2), (3, 4), 16
 FAILURE, TEXTS, FRAMES = 19, 29, 30
 
 Call = namedtuple("Call", "kind name file number")
 # `stack` has its innermost frame first.
-Block = namedtuple("Block", "process size stack failed")
+Block = namedtuple("Block", "size stack is_host failed")
 
 
 def origins(column):
@@ -37,12 +37,14 @@ class Tables:
             self.stacks[number] = (call, *self.stacks[distance and number - distance])
 
 
-def section_blocks(process, tables, columns):
+def section_blocks(tables, columns):
     ops, sizes, notes, stacks = columns[0], columns[3], columns[8], origins(columns[9])
     while ops:
         op = ops.number()
-        if op in MAKES_A_BLOCK:
-            yield Block(process, sizes.number(), tables.stacks[next(stacks)], False)
+        if op in MAKES_A_HOST_BLOCK + MAKES_ANOTHER:
+            yield Block(
+                sizes.number(), tables.stacks[next(stacks)], op in MAKES_A_HOST_BLOCK, False
+            )
         elif op >= FIRST_NOTE:
             note = notes.sized()
             if op == TEXTS:
@@ -50,8 +52,8 @@ def section_blocks(process, tables, columns):
             elif op == FRAMES:
                 tables.read_frames(note)
             elif op == FAILURE:
-                failure = note.numbers("space size stack")
-                yield Block(process, failure["size"], tables.stacks[failure["stack"]], True)
+                space, size, stack = note.numbers("space size stack").values()
+                yield Block(size, tables.stacks[stack], space == 0, True)
 
 
 def recorded_blocks(folder):
@@ -60,5 +62,5 @@ def recorded_blocks(folder):
         block
         for frame in kept_frames((folder / "trace.zst").read_bytes())
         for process, _, columns in read_payload(payload_of(frame))[2]
-        for block in section_blocks(process, tables[process], columns)
+        for block in section_blocks(tables[process], columns)
     ]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gpu import UNSEEN, needs_hooks, run_on_standin
 from harness import LIBRARY, program, report, run
 from recorded_stacks import CUT, NATIVE, PYTHON, SAMPLED, recorded_blocks
 from unharmed import LEDGER_FLOOR, copy_tree, exact, in_namespaces, only_message, run_both
@@ -85,6 +86,20 @@ def test_stacks_equal_backtrace_in_threads_handlers_and_children(tmp_path, build
 def test_every_kind_of_block_and_failure_has_its_stack(tmp_path):
     assert len(check_stacks(tmp_path, run([PATHS, "every_call"], tmp_path).stdout)) == 12
     assert sum(block.failed for block in recorded_blocks(tmp_path)) == 4
+
+
+@needs_hooks
+@pytest.mark.parametrize("layer", [{}, UNSEEN], ids=["driver", "runtime"])
+def test_device_blocks_lead_through_the_hooks_to_the_program(tmp_path, layer):
+    """On the stand-in driver."""
+    arguments = ["random_calls", 1, 3, "turns", "runtime-linked"]
+    run_on_standin(tmp_path, *arguments, STANDIN_CAPACITY=2 << 20, **layer)
+    blocks = [block for block in recorded_blocks(tmp_path) if not block.is_host]
+    assert {block.failed for block in blocks} == {False, True}
+    for block in blocks:
+        assert block.stack[-1].kind == NATIVE
+        assert "random_calls" in modules(block.stack)
+        assert not any("libmemtrace" in name for name in modules(block.stack))
 
 
 def test_none_records_no_stack_and_a_bad_mode_is_named(tmp_path):
@@ -164,7 +179,7 @@ def test_descriptors_errno_and_the_loader_are_left_alone(tmp_path, mode):
     exact(tmp_path, run_both([ODD, "surroundings"], tmp_path, env={"MEMTRACE_STACKS": mode}))
 
 
-@pytest.mark.parametrize("forks", [20, pytest.param(300, marks=pytest.mark.full)])
+@pytest.mark.parametrize("forks", [20, pytest.param(1000, marks=pytest.mark.full)])
 def test_children_forked_while_threads_load_and_unwind_get_whole_stacks(tmp_path, forks):
     command = [ODD, f"fork_while_loading={CALL_BACK}"]
     exact(tmp_path, run(command, tmp_path, env=ALL | {"FORKS": forks}).stdout)

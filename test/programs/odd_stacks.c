@@ -169,13 +169,18 @@ static _Atomic int forks_left;
 static void allocate_unlisted(const void *unused)
 {
     (void)unused;
-    NEW_SITES();
+    free(malloc(1));
+    NO_TAIL_CALL();
 }
 
 /* Each dlclose makes all threads learn their stacks again. */
 static void *keep_loading(void *path)
 {
-    while (forks_left > 0) {
+    for (int rounds = 0; forks_left > 0; rounds++) {
+        /* A few rounds for each fork, however slow that is. */
+        for (int seen = forks_left; rounds % 4 == 0 && seen > 0 && seen == forks_left;)
+            usleep(100);
+
         void *library = dlopen(path, RTLD_NOW);
         REQUIRE(library);
 
@@ -194,6 +199,8 @@ SCENARIO(fork_while_loading)
     for (size_t i = 0; i < LENGTH(threads); i++)
         REQUIRE(pthread_create(&threads[i], NULL, keep_loading, (void *)argument) == 0);
     for (; forks_left > 0; forks_left--) {
+        usleep((unsigned)forks_left % 300);
+
         pid_t child = fork();
 
         if (!child) {

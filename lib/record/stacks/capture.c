@@ -13,7 +13,7 @@
 
 /* Above Python's default limit on recursion. */
 #define MOST_PYTHON_FRAMES 1024
-#define RECENT_BITS 15
+#define RECENT_BITS 14
 #define FEW_STACKS 256
 #define PYTHON_FRAME_COST 4
 #define NOWHERE UINT16_MAX

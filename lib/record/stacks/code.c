@@ -22,8 +22,8 @@
 struct module {
     struct module *older;
     struct object object;
-    uint32_t path, identity; /* ids of texts */
-    uint32_t generation;
+    uint32_t path, identity;     /* ids of texts */
+    _Atomic uint32_t generation; /* the last in which it was seen to be loaded */
     bool is_permanent;
     const void *marked; /* some bytes that tell it from other modules, and a copy of them */
     uint8_t mark[MARK_SIZE];
@@ -222,8 +222,14 @@ static bool take_turn(void)
     return false;
 }
 
-struct code *learn_code(uintptr_t address, uint32_t generation)
+struct code *learn_code(uintptr_t address, struct code *known, uint32_t generation)
 {
+    const struct module *module = known ? known->module : NULL;
+
+    if (module && (module->is_permanent || module->generation == generation)) {
+        atomic_store_explicit(&known->generation, generation, memory_order_relaxed);
+        return known;
+    }
     /* First, so that nobody waits for the collector while others wait for their turn. */
     if (!stack_epoch() || !reserve(SPOOL_WORDS_NEEDED))
         return NULL;

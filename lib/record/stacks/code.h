@@ -29,9 +29,10 @@ uint32_t code_generation(void);
 void code_unloading_begins(void);
 void code_unloading_ends(void);
 
-/* This may wait for another thread that learns, but for nothing that the program can hold. It keeps
- * errno, and returns NULL if there is no room. */
-struct code *learn_code(uintptr_t address, uint32_t generation);
+/* `known` is the entry from an earlier generation, or NULL. This may wait for another thread that
+ * learns, but for nothing that the program can hold. It keeps errno, and returns NULL if there is
+ * no room. */
+struct code *learn_code(uintptr_t address, struct code *known, uint32_t generation);
 
 struct frame frame_of_code(const struct code *code);
 
@@ -60,7 +61,8 @@ static inline struct code *code_at(uintptr_t address, uint32_t generation)
 
     if (likely(table))
         code_slot(table, address, &code);
-    return likely(code && is_current(code, generation)) ? code : learn_code(address, generation);
+    return likely(code && is_current(code, generation)) ? code
+                                                        : learn_code(address, code, generation);
 }
 
 /* The same, for the caller of `callee`. A walk spends most of its time on cache misses, and a usual

@@ -1,6 +1,5 @@
 #include "record/stacks/private_libunwind.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <limits.h>
@@ -12,6 +11,8 @@
 #include "record/stacks/image.h"
 #include "record/stacks/objects.h"
 #include "spool/system.h"
+
+#define NATIVE_BYTE_ORDER 0
 
 static struct image image;
 static char path[PATH_MAX];
@@ -118,7 +119,7 @@ bool libunwind_load(struct libunwind *library, const unw_accessors_t *accessors)
     unw_accessors_t padded[2] = {*accessors};
     if (create_space && library->init_remote && library->step && library->get_reg &&
         library->search_table)
-        library->space = create_space(padded, __BYTE_ORDER);
+        library->space = create_space(padded, NATIVE_BYTE_ORDER);
     if (!library->space)
         image_unmap(&image);
     return library->space;

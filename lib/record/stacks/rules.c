@@ -3,6 +3,7 @@
  * the stack pointer plus 40", holds for every frame at that address. */
 #include "record/stacks/rules.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "record/job.h"
@@ -83,11 +84,14 @@ __attribute__((noinline)) static int read_elsewhere(struct experiment *experimen
 
     const struct object *object = experiment->object;
     const ElfW(Phdr) *segment = segment_at(object, address);
-    if (!segment || address % SMALLEST_PAGE > SMALLEST_PAGE - sizeof(*value))
+    if (!segment)
         return -UNW_EINVAL;
-    if (segment->p_memsz > sizeof(*value))
-        experiment->segment =
-            (struct span){object->bias + segment->p_vaddr, segment->p_memsz - sizeof(*value)};
+
+    uintptr_t start = object->bias + segment->p_vaddr;
+    uintptr_t last_byte = (start + segment->p_memsz - 1) | (SMALLEST_PAGE - 1);
+    if (address + sizeof(*value) - 1 > last_byte)
+        return -UNW_EINVAL;
+    experiment->segment = (struct span){start, last_byte - start - sizeof(*value) + 2};
     memcpy(value, (const void *)address, sizeof(*value));
     return 0;
 }
@@ -247,6 +251,12 @@ static struct frame_rule run_experiment(struct experiment *experiment)
 
 static void report_missing_library(void)
 {
+    if (errno == EMFILE || errno == ENFILE) {
+        append_record(SPOOL_NOTICE, (uint64_t[]){false},
+                      "There was no free descriptor to open libunwind with, so stacks hold only "
+                      "Python frames and the allocator's caller.");
+        return;
+    }
     append_record(SPOOL_NOTICE, (uint64_t[]){false},
                   "There was no usable " LIBUNWIND_NAME
                   " where the job ran, so stacks hold only Python "
@@ -270,6 +280,7 @@ __attribute__((noinline)) static bool load_and_try(void)
     struct experiment trial = {.object = &own,
                                .address = (uintptr_t)__builtin_return_address(0) - 1};
 
+    errno = 0;
     return libunwind_load(&library, &accessors) && find_object(trial.address, &own) &&
            run_experiment(&trial).kind == RULE_PLAIN;
 }

@@ -3,16 +3,12 @@
  * nodes lie side by side, so a short process touches few pages. */
 #include "record/stacks/table.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "record/own_memory.h"
 #include "record/stacks/hash.h"
-#include "spool/system.h"
 
-#define EXTENT_NODES (1 << 14)
+#define EXTENT_NODES (1 << 12)
 
 /* Calls leave the last ids to operators, which the roles of tensors depend on. */
 #define MOST_IDS_FOR_CALLS (SPOOL_MAX_IDS - SPOOL_MAX_IDS / 16)
@@ -27,27 +23,13 @@ struct node {
 };
 
 /* A forked child gets them wiped, and fills them anew. */
-static struct node *_Atomic extents[SPOOL_MAX_IDS / EXTENT_NODES];
+static void *_Atomic extents[SPOOL_MAX_IDS / EXTENT_NODES];
 
 static struct node *node_of(uint32_t id)
 {
-    return atomic_load_explicit(&extents[id / EXTENT_NODES], memory_order_relaxed) +
-           id % EXTENT_NODES;
-}
+    struct node *extent = atomic_load_explicit(&extents[id / EXTENT_NODES], memory_order_relaxed);
 
-static bool map_extent(uint32_t index)
-{
-    const size_t size = EXTENT_NODES * sizeof(struct node);
-    int saved = errno;
-    struct node *extent = sys_map_memory(size), *none = NULL;
-
-    if (extent) {
-        syscall(SYS_madvise, extent, size, MADV_WIPEONFORK);
-        if (!atomic_compare_exchange_strong(&extents[index], &none, extent))
-            sys_unmap(extent, size);
-    }
-    errno = saved;
-    return extent;
+    return extent + id % EXTENT_NODES;
 }
 
 static uint32_t take_id(uint32_t kind)
@@ -59,7 +41,8 @@ static uint32_t take_id(uint32_t kind)
 
     if (id < limit)
         id = atomic_fetch_add(&roots->last_id, 1) + 1;
-    if (id < limit && (atomic_load(&extents[id / EXTENT_NODES]) || map_extent(id / EXTENT_NODES)))
+    if (id < limit &&
+        wiped_on_fork(&extents[id / EXTENT_NODES], EXTENT_NODES * sizeof(struct node)))
         return id;
     if (!atomic_exchange(&roots->is_full, true))
         append_record(SPOOL_NOTICE, (uint64_t[]){false},
