@@ -42,6 +42,9 @@ void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
+/* Without its domain; if that is still too wide, its end, where nodes differ. */
+struct phrase host_phrase(const char *host, int columns);
+
 /* Part of add_other_processes(). There must be two ranks. */
 void add_rank_table(struct summary *summary);
 

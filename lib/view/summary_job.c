@@ -40,7 +40,7 @@ static void add_basis(struct screen *screen, const struct run_model *run, const 
                            ? ", adding the nodes' peaks step by step, since their clocks differ"
                            : ", adding the nodes' peaks, since no steps line up their clocks");
     screen_add(screen, "; %s held the most, %s at one instant",
-               phrase_of(node->host, NAME_COLUMNS).text, show_bytes(node_peak(node, space)).text);
+               host_phrase(node->host, NAME_COLUMNS).text, show_bytes(node_peak(node, space)).text);
 }
 
 static void add_job_peak(struct summary *summary, const char *before, const char *after)
@@ -70,7 +70,7 @@ static void add_ranks_heading(struct summary *summary)
         screen_add(screen, " on %s nodes", show_count(run->nodes.count).text);
     add_job_peak(summary, ": ", ".");
     if (run->peak_pss_bytes && !summary->model->some_spaces)
-        screen_add(screen, " Its PSS reached %s.", show_bytes(run->peak_pss_bytes).text);
+        screen_add(screen, " The job's PSS reached %s.", show_bytes(run->peak_pss_bytes).text);
     screen_end_paragraph(screen, 2, 3);
 }
 
@@ -158,7 +158,7 @@ static void add_gpu(struct screen *screen, const struct run_model *run, const st
     if (same_ordinal)
         screen_add(screen, " (cuda:%" PRIu32 ")", first->ordinal);
     if (run->nodes.count > 1)
-        screen_add(screen, " on %s", phrase_of(gpu->host, NAME_COLUMNS).text);
+        screen_add(screen, " on %s", host_phrase(gpu->host, NAME_COLUMNS).text);
 }
 
 static void add_gpu_level(struct screen *screen, const struct run_gpu *gpu)
@@ -279,6 +279,9 @@ void add_other_processes(struct summary *summary)
     if (has_gpus)
         add_gpus(summary);
     if (has_ranks) {
+        /* Where the screen is fullest, the sentences above must do. */
+        if (summary->room.spaces == 1)
+            return;
         add_rank_table(summary);
     } else if (focus->others.count) {
         screen_add(screen, "Peaks of other processes");

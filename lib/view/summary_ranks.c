@@ -22,6 +22,17 @@ struct row {
     struct step_timing timing; /* of the slowest */
 };
 
+struct phrase host_phrase(const char *host, int columns)
+{
+    bool is_address = strspn(host, "0123456789.") == strlen(host);
+    int length = (int)(is_address ? strlen(host) : strcspn(host, "."));
+
+    if (length <= columns)
+        return phrase_of(phrase_format("%.*s", length, host).text, columns);
+    return phrase_of(phrase_format("...%.*s", columns - 3, host + length - (columns - 3)).text,
+                     columns);
+}
+
 static void fold(struct row *row, const struct rank *rank)
 {
     const struct step_timing *timing = &rank->main->stepping.timing;
@@ -49,7 +60,7 @@ static void add_row(struct summary *summary, const struct row *row)
     struct phrase place = phrase_format("%" PRIu32, row->first->pid);
 
     if (summary->model->run.nodes.count > 1)
-        place = phrase_of(row->on_one_node ? row->first->host : "several", NODE_COLUMNS);
+        place = host_phrase(row->on_one_node ? row->first->host : "several", NODE_COLUMNS);
     else if (row->ranks.count > 1)
         place = phrase_format("several");
     screen_left(screen, 2, number_list_text(&row->ranks));
