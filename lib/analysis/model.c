@@ -55,6 +55,27 @@ const struct device_model *device_of(const struct process_model *process, int64_
     return NULL;
 }
 
+uint64_t job_peak_of(const struct model *model, const char *space)
+{
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        if (strcmp(model->job_peaks.items[i].space, space) == 0)
+            return model->job_peaks.items[i].bytes;
+    }
+    return 0;
+}
+
+char *job_space_list(const struct model *model)
+{
+    char *list = must_strdup("");
+
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        char *longer = must_format("%s%s%s", list, i ? ", " : "", model->job_peaks.items[i].space);
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
 void space_model_clear(struct space_model *space)
 {
     for (int curve = 0; curve < CURVE_COUNT; curve++)

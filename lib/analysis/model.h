@@ -23,6 +23,13 @@ enum block_class {
     CLASS_COUNT,
 };
 
+static inline const char *class_name(enum block_class class_id)
+{
+    static const char *const names[CLASS_COUNT] = {"temporary", "persistent", "undecided"};
+
+    return names[class_id];
+}
+
 enum curve {
     CURVE_ALL,
     CURVE_TEMPORARY,
@@ -196,6 +203,7 @@ struct model {
     ARRAY(char *) warnings;
     ARRAY(struct job_peak) job_peaks;
     struct job_resident_model *resident;   /* or NULL */
+    const struct difference *difference;   /* from a base run, or NULL; the caller's */
     bool some_spaces;                      /* a selection has named the spaces */
     size_t job_process_count;              /* also those that a selection has left out */
     ARRAY(struct process_model) processes; /* in order of start */
@@ -246,6 +254,12 @@ const struct failure *last_refused(const struct space_model *space);
 
 /* NULL for NO_DEVICE. */
 const struct device_model *device_of(const struct process_model *process, int64_t ordinal);
+
+/* All processes at one instant, or 0 if the job has no such space. */
+uint64_t job_peak_of(const struct model *model, const char *space);
+
+/* The job's spaces, as "host, cuda:0". The caller frees it. */
+char *job_space_list(const struct model *model);
 
 void space_model_clear(struct space_model *space);
 void process_model_clear(struct process_model *process);

@@ -7,6 +7,9 @@
 
 #include "analysis/model.h"
 
+/* Stands for real memory where a space is named. */
+#define RESIDENT_SPACE "resident"
+
 /* Real memory at one instant. The parts add up to the total. */
 struct resident_split {
     uint64_t time_us;
@@ -78,6 +81,14 @@ static inline uint64_t resident_limit(const struct job_resident_model *job)
 /* Whether the last sample was close to the limit. A kill that takes the collector too leaves no
  * other sign of its cause. Takes NULL too. */
 bool died_near_limit(const struct job_resident_model *job);
+
+/* Of all the run's processes, or UNKNOWN_BYTES. */
+static inline uint64_t job_peak_pss(const struct model *model)
+{
+    if (model->run.peak_pss_bytes)
+        return model->run.peak_pss_bytes;
+    return model->resident ? model->resident->peak_pss_bytes : UNKNOWN_BYTES;
+}
 
 /* These take NULL too. */
 void resident_model_free(struct resident_model *resident);

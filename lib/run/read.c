@@ -211,19 +211,23 @@ static char *first_error(const struct inputs *inputs)
     return must_format("%s: %s", input->path, input->error);
 }
 
-struct model *read_newest_run(const char *path, const struct request *request, char **error)
+struct model *read_newest_run(const char *path, const struct reading *reading, char **error)
 {
-    struct reading reading = {.request = *request, .abridges = true};
     struct inputs inputs = {0};
     struct model *model = NULL;
     char *mismatch = NULL;
 
     *error = inputs_add(&inputs, path);
-    inputs_survey(&inputs, reading.threads);
+    inputs_survey(&inputs, reading->threads);
 
     struct found_runs runs = find_runs(&inputs);
     if (runs.list.count)
-        model = read_run(&runs.list.items[runs.newest], &reading, &mismatch);
+        model = read_run(&runs.list.items[runs.newest], reading, &mismatch);
+    if (model && mismatch) {
+        *error = must_format("%s: %s", path, mismatch);
+        model_free(model);
+        model = NULL;
+    }
     if (!model && !*error)
         *error = first_error(&inputs);
     free(mismatch);

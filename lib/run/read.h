@@ -23,6 +23,6 @@ struct reading {
  * is NULL or model_select()'s message, which the caller frees. */
 struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch);
 
-/* Reads a trace, or the newest run in a folder, abridged. Returns NULL and a message that the
- * caller frees if there is nothing to read. */
-struct model *read_newest_run(const char *path, const struct request *request, char **error);
+/* Reads a trace, or the newest run in a folder. Returns NULL and a message that the caller frees if
+ * there is nothing to read, or nothing that the reading selects. */
+struct model *read_newest_run(const char *path, const struct reading *reading, char **error);

@@ -5,7 +5,7 @@
 #include "sweep/profile.h"
 
 /* Not a ledger, but the job's PSS. */
-#define RESIDENT_SPACE "resident"
+#include "analysis/resident.h"
 
 enum limit_source {
     LIMIT_NONE,
@@ -33,7 +33,7 @@ struct trial {
     bool is_ok;
     char *trouble; /* why not, or NULL */
     bool ran_out_of_memory;
-    bool is_incomplete; /* its trace lacks events, so the peak may have been higher */
+    bool is_incomplete;  /* its trace lacks events, so the peak may have been higher */
     uint64_t peak_bytes; /* or UNKNOWN_BYTES; of a failed run, as far as it got */
     uint32_t steps;
     uint64_t step_us; /* the median, or 0 */

@@ -214,7 +214,8 @@ static void take_model(struct trial *trial, const struct model *model, const cha
 void trial_measure(struct trial *trial, const char *space)
 {
     char *error = NULL;
-    struct model *model = read_newest_run(trial->trace, &(struct request){0}, &error);
+    struct model *model =
+        read_newest_run(trial->trace, &(struct reading){.abridges = true}, &error);
 
     if (model) {
         take_model(trial, model, space);

@@ -235,6 +235,7 @@ static void print_report(FILE *out, const struct model *model, struct json_store
     json_put_text(json, "clock", model->on_gpu_clock ? "gpu" : "host");
     put_job(json, model);
     put_run(json, model);
+    put_difference(json, model);
     json_begin_array(json, "processes", JSON_LINES);
     for (size_t i = 0; i < model->processes.count && !ferror_unlocked(out); i++) {
         if (!store || !json_store_put(store, json, model, &model->processes.items[i]))

@@ -29,3 +29,4 @@ void put_job_resident(struct json_writer *json, const struct model *model);
 
 /* Of the report. */
 void put_run(struct json_writer *json, const struct model *model);
+void put_difference(struct json_writer *json, const struct model *model);

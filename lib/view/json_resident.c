@@ -84,10 +84,7 @@ void put_job_resident(struct json_writer *json, const struct model *model)
 {
     const struct job_resident_model *job = model->resident;
 
-    if (model->run.peak_pss_bytes)
-        json_put_number(json, "peak_pss_bytes", model->run.peak_pss_bytes);
-    else
-        put_bytes_if_known(json, "peak_pss_bytes", job ? job->peak_pss_bytes : UNKNOWN_BYTES);
+    put_bytes_if_known(json, "peak_pss_bytes", job_peak_pss(model));
     if (!job) {
         json_put_null(json, "resident");
         return;

@@ -131,7 +131,8 @@ def test_each_trouble_in_pytorch_gets_its_finding_alone(tmp_path, torch_python):
     output = frameworks.run([torch_python, TROUBLES_PY, "none", *IN_TORCH], tmp_path).stdout
     by_pid = {process["pid"]: process for process in report(tmp_path)["processes"]}
     found = {
-        trouble: by_pid[int(pid)]["findings"] for trouble, pid in map(str.split, output.splitlines())
+        trouble: by_pid[int(pid)]["findings"]
+        for trouble, pid in map(str.split, output.splitlines())
     }
 
     assert found.pop("none") == []

@@ -190,6 +190,25 @@ static const char *parse_output(struct options *options, const char *text)
     return *text ? NULL : "expected a file, or - for standard output";
 }
 
+static const char *parse_diff(struct options *options, const char *text)
+{
+    options->diff_base = text;
+    return *text ? NULL : "expected a trace, or a folder of them";
+}
+
+/* A pool's name may hold "=", and a size cannot. */
+static const char *parse_max_peak(struct options *options, const char *text)
+{
+    const char *equals = strrchr(text, '=');
+    uint64_t limit;
+
+    if (!equals || equals == text || !parse_size(equals + 1, &limit))
+        return "expected a space and a size, such as host=2G or torch:cuda:0=14.5GiB";
+    ARRAY_PUSH(options->budgets,
+               (struct budget){must_format("%.*s", (int)(equals - text), text), limit});
+    return NULL;
+}
+
 const struct option_row option_table[] = {
     {"json", NULL, parse_json, "print every figure of one run as JSON; of a folder, the newest", 0},
     {"tree", NULL, parse_tree, "list every process, with its rank, peak and step time", 0},
@@ -204,6 +223,9 @@ const struct option_row option_table[] = {
      "the step that figures and logs show closely; by default a typical one", 0},
     {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
     {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
+    {"diff", "BASE", parse_diff, "print what changed since that trace, largest first", 0},
+    {"max-peak", "SPACE=SIZE", parse_max_peak,
+     "exit with status 3 if that space's peak, or resident's, is higher", 0},
 
     {"run", "N", parse_run, "show only this one of several runs, as the summary numbers them", 0},
     {"space", "NAME", parse_space, "show only this space, such as host, cuda:0 or pool:NAME", 0},

@@ -160,4 +160,7 @@ void options_clear(struct options *options)
     free(options->selection.pids.items);
     free(options->selection.ranks.items);
     free(options->names.items);
+    for (size_t i = 0; i < options->budgets.count; i++)
+        free(options->budgets.items[i].space);
+    free(options->budgets.items);
 }

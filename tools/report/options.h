@@ -1,6 +1,7 @@
 /* The command line of memtrace-report. */
 #pragma once
 
+#include "analysis/budget.h"
 #include "analysis/grouping.h"
 #include "analysis/request.h"
 #include "analysis/selection.h"
@@ -10,6 +11,7 @@ enum exit_status {
     STATUS_DONE = 0,
     STATUS_FAILED = 1, /* no usable trace, or the output could not be written */
     STATUS_BAD_USAGE = 2,
+    STATUS_OVER_LIMIT = 3,
 };
 
 enum export_format {
@@ -34,7 +36,9 @@ struct options {
     unsigned formats;           /* a bit for each picture_format that was named */
     ARRAY(const char *) names;  /* of the runs, in order */
     enum export_format export;
-    const char *output; /* the export's file, or NULL */
+    const char *output;    /* the export's file, or NULL */
+    const char *diff_base; /* or NULL */
+    ARRAY(struct budget) budgets;
     struct request request;
     struct selection selection;
     char **traces;

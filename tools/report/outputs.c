@@ -5,8 +5,10 @@
 
 #include "view/text.h"
 
+/* In the order in which they run. */
 static const struct output *const table[] = {
-    &json_output, &tree_output, &sites_output, &figures_output, &logs_output, &export_output,
+    &diff_output, &json_output,   &tree_output,    &sites_output,  &figures_output,
+    &logs_output, &export_output, &summary_output, &budget_output,
 };
 
 struct outputs outputs_wanted(const struct options *options)
@@ -14,11 +16,9 @@ struct outputs outputs_wanted(const struct options *options)
     struct outputs outputs = {0};
 
     for (size_t i = 0; i < COUNT_OF(table); i++) {
-        if (table[i]->is_wanted(options))
+        if (table[i]->is_wanted ? table[i]->is_wanted(options) : !outputs.wanted.count)
             ARRAY_PUSH(outputs.wanted, table[i]);
     }
-    if (!outputs.wanted.count)
-        ARRAY_PUSH(outputs.wanted, &summary_output);
     return outputs;
 }
 

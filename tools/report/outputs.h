@@ -18,6 +18,7 @@ struct run {
 /* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
 struct output {
     const char *option; /* for messages */
+    /* NULL if it is wanted when none before it in the table is. */
     bool (*is_wanted)(const struct options *options);
     /* May change how a run is read; `number` is the run's. Its traces are analysed in
      * parallel unless this sets reading->threads to 1. Any status but STATUS_DONE ends the report.
@@ -36,7 +37,7 @@ struct output {
 };
 
 extern const struct output json_output, sites_output, summary_output, tree_output;
-extern const struct output figures_output, logs_output, export_output;
+extern const struct output figures_output, logs_output, export_output, diff_output, budget_output;
 
 /* All zeros is an empty list. */
 struct outputs {

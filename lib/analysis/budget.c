@@ -1,0 +1,75 @@
+#include "analysis/budget.h"
+
+#include "analysis/resident.h"
+
+/* Memory is not shared between machines, so the fullest one counts. */
+static uint64_t peak_of_machine(const struct model *model, const char *level, uint64_t of_job)
+{
+    uint64_t most = 0;
+
+    if (model->run.nodes.count < 2)
+        return of_job;
+    for (size_t i = 0; i < model->run.nodes.count; i++) {
+        const struct run_node *node = &model->run.nodes.items[i];
+        for (size_t k = 0; k < node->peaks.count; k++) {
+            if (strcmp(node->peaks.items[k].space, level) == 0 && node->peaks.items[k].bytes > most)
+                most = node->peaks.items[k].bytes;
+        }
+    }
+    return most;
+}
+
+static bool has_every_process(const struct model *model)
+{
+    return model->processes.count == model->job_process_count;
+}
+
+static struct spending resident_spending(const struct model *model)
+{
+    struct spending spending = {.peak_bytes = UNKNOWN_BYTES};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        uint64_t peak = process->resident ? process->resident->peak_pss_bytes : UNKNOWN_BYTES;
+        if (is_known(peak) && (!spending.fullest.process || peak > spending.peak_bytes))
+            spending = (struct spending){.peak_bytes = peak, .fullest.process = process};
+    }
+    if (spending.fullest.process && has_every_process(model) && is_known(job_peak_pss(model))) {
+        spending.peak_bytes = peak_of_machine(model, PSS_LEVEL, job_peak_pss(model));
+        spending.is_a_sum = model->processes.count > 1;
+    }
+    return spending;
+}
+
+static struct place fullest_in(const struct model *model, const char *name)
+{
+    struct place fullest = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        for (size_t k = 0; k < process->spaces.count; k++) {
+            const struct space_model *space = &process->spaces.items[k];
+            if (strcmp(space->name, name) == 0 &&
+                (!fullest.space || space->peak.bytes > fullest.space->peak.bytes))
+                fullest = (struct place){process, space};
+        }
+    }
+    return fullest;
+}
+
+struct spending spending_in(const struct model *model, const char *space)
+{
+    if (strcmp(space, RESIDENT_SPACE) == 0)
+        return resident_spending(model);
+
+    struct place fullest = fullest_in(model, space);
+    if (!fullest.space)
+        return (struct spending){.peak_bytes = UNKNOWN_BYTES};
+
+    /* Each process numbers its own devices, so their sum need not lie on any one card. */
+    uint64_t own = fullest.space->peak.bytes;
+    uint64_t all = fullest.space->device == NO_DEVICE && has_every_process(model)
+                       ? peak_of_machine(model, space, job_peak_of(model, space))
+                       : own;
+    return (struct spending){all > own ? all : own, fullest, all > own};
+}

@@ -1,0 +1,17 @@
+/* Holds a run's peak in one space against a limit. docs/ci.md says which peak that is. */
+#pragma once
+
+#include "analysis/focus.h"
+
+struct budget {
+    char *space;
+    uint64_t limit_bytes;
+};
+
+struct spending {
+    uint64_t peak_bytes;  /* UNKNOWN_BYTES if the run has no such space */
+    struct place fullest; /* `space` is NULL for the resident size */
+    bool is_a_sum;        /* of several processes, and more than the fullest alone */
+};
+
+struct spending spending_in(const struct model *model, const char *space);

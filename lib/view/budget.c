@@ -1,0 +1,62 @@
+#include "view/budget.h"
+
+#include <inttypes.h>
+
+#include "analysis/sites.h"
+#include "view/sections.h"
+#include "view/site_tables.h"
+#include "view/site_text.h"
+
+#define SITES_SHOWN 5
+#define SITE_COLUMN 20
+
+static void print_sites(FILE *out, const struct space_model *space)
+{
+    const struct sites *sites = space->sites;
+
+    for (size_t i = 0; i < sites->rows.count && i < SITES_SHOWN; i++) {
+        const struct site_row *row = &sites->rows.items[i];
+        uint64_t bytes = row->share.at_peak_bytes;
+        if (bytes <= space->peak.bytes / 100)
+            break;
+        print_bytes_cell(out, bytes, row->share.peak_is_estimated);
+        fprintf(out, "%6s  %s\n", show_share(bytes, space->peak.bytes).text,
+                site_with_source(&row->site, SCREEN_COLUMNS - SITE_COLUMN).text);
+    }
+}
+
+static void print_where(FILE *out, const struct spending *spending)
+{
+    struct place fullest = spending->fullest;
+
+    fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",
+          out);
+    if (fullest.space) {
+        print_place(out, fullest);
+    } else {
+        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(fullest.process).text,
+                fullest.process->pid);
+        fullest = main_place(fullest.process);
+        if (!fullest.space)
+            return;
+        fputs("  ", out);
+        print_place(out, fullest);
+    }
+    print_sites(out, fullest.space);
+}
+
+void print_budget(FILE *out, const struct budget *budget, const struct spending *spending)
+{
+    struct phrase name = phrase_of(budget->space, 2 * NAME_COLUMNS);
+    uint64_t peak = spending->peak_bytes, limit = budget->limit_bytes;
+
+    if (peak <= limit) {
+        fprintf(out, "%s is within its limit of %s: it peaked at %s.\n", name.text,
+                show_bytes(limit).text, show_bytes(peak).text);
+        return;
+    }
+    fprintf(out, "! %s exceeds its limit of %s by %s: it peaked at %s (%s bytes).\n", name.text,
+            show_bytes(limit).text, show_bytes(peak - limit).text, show_bytes(peak).text,
+            show_count(peak).text);
+    print_where(out, spending);
+}

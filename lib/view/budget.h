@@ -1,0 +1,8 @@
+/* The verdict of --max-peak. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/budget.h"
+
+void print_budget(FILE *out, const struct budget *budget, const struct spending *spending);

@@ -1,0 +1,49 @@
+/* --max-peak. The verdict goes to standard error, after any other output. */
+#include <stdlib.h>
+
+#include "complain.h"
+#include "outputs.h"
+#include "view/budget.h"
+
+static bool is_wanted(const struct options *options)
+{
+    return options->budgets.count;
+}
+
+/* A misspelt space must not pass for one that is within its limit. */
+static void complain_of_space(const struct run *run, const char *space)
+{
+    const struct model *model = run->model;
+    char *list = job_space_list(model);
+
+    complain("%s: --max-peak names %s, which %s; its spaces are %s", run->title, space,
+             model->some_spaces ? "the run lacks or --space leaves out" : "the run lacks", list);
+    free(list);
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    enum exit_status status = STATUS_DONE;
+
+    fflush(stdout);
+    for (size_t i = 0; i < options->budgets.count; i++) {
+        const struct budget *budget = &options->budgets.items[i];
+        struct spending spending = spending_in(run->model, budget->space);
+
+        if (!is_known(spending.peak_bytes)) {
+            complain_of_space(run, budget->space);
+            status = status == STATUS_DONE ? STATUS_BAD_USAGE : status;
+            continue;
+        }
+        print_budget(stderr, budget, &spending);
+        if (spending.peak_bytes > budget->limit_bytes)
+            status = STATUS_OVER_LIMIT;
+    }
+    return status;
+}
+
+const struct output budget_output = {
+    .option = "--max-peak",
+    .is_wanted = is_wanted,
+    .show_each = show,
+};

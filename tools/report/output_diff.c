@@ -1,0 +1,75 @@
+/* --diff. With --json it only fills in the model. */
+#include <stdlib.h>
+
+#include "complain.h"
+#include "outputs.h"
+#include "view/difference.h"
+
+static struct model *base;
+static struct difference *difference; /* of the run at hand */
+
+static bool is_wanted(const struct options *options)
+{
+    return options->diff_base;
+}
+
+/* Pids and spaces are not chosen in the base: it has other pids, and may lack a space. */
+static enum exit_status read_base(const struct options *options, size_t number,
+                                  struct reading *reading)
+{
+    const struct request *request = &options->request;
+    struct reading of_base = {
+        .request = {.scope = request->scope, .step_at = request->step_at},
+        .selection.ranks = options->selection.ranks,
+        .abridges = true,
+    };
+    char *error = NULL;
+
+    (void)number;
+    (void)reading;
+    if (base)
+        return STATUS_DONE;
+    base = read_newest_run(options->diff_base, &of_base, &error);
+    for (size_t i = 0; base && i < base->warnings.count; i++)
+        complain("%s: warning: %s", options->diff_base, base->warnings.items[i]);
+    if (!base)
+        complain("--diff: %s", error);
+    free(error);
+    return base ? STATUS_DONE : STATUS_FAILED;
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    difference = difference_between(base, run->model, &options->selection);
+    if (options->json) {
+        run->model->difference = difference;
+    } else {
+        print_title(run);
+        print_difference(stdout, difference, options->diff_base, run->title,
+                         run->model->some_spaces);
+    }
+    return STATUS_DONE;
+}
+
+static void forget_difference(void)
+{
+    difference_free(difference);
+    difference = NULL;
+}
+
+static void forget_base(void)
+{
+    if (base)
+        model_free(base);
+    base = NULL;
+}
+
+const struct output diff_output = {
+    .option = "--diff",
+    .is_wanted = is_wanted,
+    .before_each = read_base,
+    .show_each = show,
+    .after_each = forget_difference,
+    .after_all = forget_base,
+    .takes_abridged = true,
+};
