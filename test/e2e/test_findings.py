@@ -75,12 +75,12 @@ def test_a_leak_in_c_needs_no_marker(tmp_path, trouble, steps):
 
 
 def test_a_leak_is_found_after_the_ring_has_wrapped(tmp_path):
-    command = [program("troubles"), "small-leak", 100000, "marked"]
-    run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": "256K"})
+    command = [program("troubles"), "realloc", 60000, "marked"]
+    run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": "128K"})
     (process,) = report(tmp_path)["processes"]
     assert process["wrapped"]
-    assert process["findings"][0]["bytes_per_step"] == 200
-    assert_blames(process["findings"][0], TROUBLES_C, "/* small-leak */")
+    assert process["findings"][0]["bytes_per_step"] == 8 * KIB
+    assert_blames(process["findings"][0], TROUBLES_C, "/* realloc */")
 
 
 def test_without_stacks_no_line_is_blamed(tmp_path):
