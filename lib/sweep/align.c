@@ -132,19 +132,18 @@ static struct leeway leeway_for(const struct alignment *alignment, const struct 
         return alignment->leeway;
 
     struct points sizes = points_of(match, FIGURE_MEAN_SIZE);
-    int power = power_of(match, lineage, true);
+    int power = power_of(match, lineage, alignment->sizes_are_rounded);
     return power > 1 ? (struct leeway){bend_through(&sizes, power), power} : (struct leeway){0, 2};
 }
 
-static void add_trend(struct alignment *alignment, const struct points *points,
-                      struct leeway leeway, uint32_t phase)
+static void add_trend(struct alignment *alignment, struct trend trend, uint32_t phase)
 {
-    ARRAY_PUSH(alignment->trends, (struct instant_trend){trend_fit(points, leeway), 0, phase});
+    ARRAY_PUSH(alignment->trends, (struct instant_trend){trend, 0, phase});
 }
 
-/* Returns whether every one of the marker's instants has a curve. */
-static bool fit_in_order(struct alignment *alignment, const struct lineage *lineage,
-                         const struct match *match)
+/* Returns how many of the marker's instants got a curve. */
+static size_t fit_in_order(struct alignment *alignment, const struct lineage *lineage,
+                           const struct match *match)
 {
     const struct marker *largest = match->markers[match->count - 1];
     struct points points = points_of(match, FIGURE_HIGHEST);
@@ -155,41 +154,60 @@ static bool fit_in_order(struct alignment *alignment, const struct lineage *line
         if (match->markers[i]->levels.count < kept)
             kept = match->markers[i]->levels.count;
     }
+    /* With no stack to tell them apart, so many are equal in number only by chance. */
+    if (largest->is_stackless && kept < largest->count)
+        return 0;
     for (size_t instant = 0; instant < kept; instant++) {
         for (size_t i = 0; i < match->count; i++)
             points.y[i] = (double)match->markers[i]->levels.items[instant];
-        add_trend(alignment, &points, leeway, largest->phase);
+        add_trend(alignment, trend_fit(&points, leeway), largest->phase);
     }
-    alignment->aligned += largest->count;
-    return kept == largest->count;
+    return kept;
+}
+
+/* The highest of several instants has kinks, which must not pass for a bend. Where that is likely,
+ * it bends only as far as its own blocks do. */
+static struct trend fit_highest(const struct alignment *alignment, const struct lineage *lineage,
+                                const struct match *match)
+{
+    struct points highest = points_of(match, FIGURE_HIGHEST), made = points_of(match, FIGURE_MADE);
+    struct trend trend = trend_fit(&highest, leeway_for(alignment, lineage, match));
+
+    if (trend.bend == 0 || (trend.slope >= 0 && !match->markers[0]->is_stackless))
+        return trend;
+
+    bool bends = power_of(match, lineage, alignment->sizes_are_rounded) > 1;
+    double own = bends ? fmin(bend_through(&made, trend.power), trend.bend) : 0;
+    return trend_fit(&highest, (struct leeway){own, trend.power});
 }
 
 static void fit_marker(struct alignment *alignment, const struct lineage *lineage,
                        const struct marker *marker)
 {
-    struct match match = match_of(lineage, marker->key);
+    struct match match = match_of(lineage, marker->key), steady = in_step(&match);
+    size_t fitted = steady.count >= 2 ? fit_in_order(alignment, lineage, &steady) : 0;
 
-    alignment->instants += marker->count;
-    if (match.count < 2)
+    /* Beside blocks that have stacks, the others are many and small. */
+    if (!marker->is_stackless || !lineage->parts[lineage->count - 1]->has_stacks) {
+        alignment->instants += marker->count;
+        alignment->aligned += fitted;
+    }
+    if (match.count < 2 || !marker->made_count)
         return;
+    if (fitted < marker->count || steady.count < match.count)
+        add_trend(alignment, fit_highest(alignment, lineage, &match), marker->phase);
 
-    struct match steady = in_step(&match);
-    bool is_covered = steady.count >= 2 && fit_in_order(alignment, lineage, &steady);
-    if (!marker->made_count)
-        return;
-
-    struct leeway leeway = leeway_for(alignment, lineage, &match);
-    struct points highest = points_of(&match, FIGURE_HIGHEST);
     struct points sizes = points_of(&match, FIGURE_MEAN_SIZE);
-    if (!is_covered || steady.count < match.count)
-        add_trend(alignment, &highest, leeway, marker->phase);
-    ARRAY_PUSH(alignment->blocks,
-               (struct block_trend){trend_fit(&sizes, leeway), (double)marker->made_count});
+    struct trend size = trend_fit(&sizes, leeway_for(alignment, lineage, &match));
+    ARRAY_PUSH(alignment->blocks, (struct block_trend){size, (double)marker->made_count});
 }
 
 struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
 {
-    struct alignment alignment = {.leeway = leeway_of(lineage, sizes_are_rounded)};
+    struct alignment alignment = {
+        .leeway = leeway_of(lineage, sizes_are_rounded),
+        .sizes_are_rounded = sizes_are_rounded,
+    };
     const struct part *largest = lineage->parts[lineage->count - 1];
     struct points peaks = {.count = lineage->count};
 

@@ -29,6 +29,7 @@ struct alignment {
     ARRAY(struct block_trend) blocks;
     uint64_t instants, aligned; /* of the largest run, and those that the next largest has too */
     struct leeway leeway;
+    bool sizes_are_rounded;
 };
 
 static inline bool is_well_aligned(uint64_t instants, uint64_t aligned)

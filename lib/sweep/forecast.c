@@ -145,11 +145,17 @@ struct estimate forecast_at(const struct forecast *forecast, double value)
     return most;
 }
 
-/* What a run measured beyond the forecast so far. */
+/* What a run measured beyond the forecast so far. Its share of mapped files depends on what else
+ * was running, so each run counts with the most that any had. */
 static double gap_in(const struct forecast *forecast, const struct trial *trial)
 {
     struct estimate estimate = forecast_at(forecast, trial->number);
-    return (double)trial->peak_bytes - estimate.ledger_bytes - estimate.kept_bytes;
+    double files = 0;
+
+    for (size_t i = 0; i < forecast->basis.count; i++)
+        files = fmax(files, (double)forecast->basis.trials[i]->file_bytes);
+    return (double)trial->peak_bytes - (double)trial->file_bytes + files - estimate.ledger_bytes -
+           estimate.kept_bytes;
 }
 
 /* A gap that shrinks is not trusted to go on shrinking. */

@@ -6,8 +6,8 @@
 #define ALWAYS_MAPPED_BYTES (32 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
 /* A program with fewer kinds of growing blocks leaves holes that the next block fits. */
 #define LEAST_KINDS 32
-/* Holes can outweigh the blocks around them: a third of the bytes in the heap do all the harm. */
-#define HOLES_PER_BLOCK 3
+/* Holes can outweigh the blocks around them: a quarter of the bytes in the heap do all the harm. */
+#define HOLES_PER_BLOCK 4
 #define USUAL_SHARE 0.5
 #define LARGEST_SHARE 2
 /* Runs that differ by this much count as much as the usual share. */

@@ -148,6 +148,7 @@ static struct marker *take_stacked(const struct pass *pass, struct follower *fol
     if (marker->key != follower->open_key)
         open_instant(pass->profile, marker);
     follower->open_key = marker->key;
+    follower->part.has_stacks = true;
     return marker;
 }
 
@@ -156,6 +157,7 @@ static struct marker *take_stackless(const struct pass *pass, struct follower *f
 {
     struct marker *marker = marker_for(follower, ledger, MARKER_CREST, 0);
 
+    marker->is_stackless = true;
     if (!follower->is_rising || !marker->count)
         open_instant(pass->profile, marker);
     return marker;

@@ -14,6 +14,7 @@ struct marker {
     uint64_t made_bytes; /* by all its allocations */
     uint64_t made_count;
     ARRAY(uint64_t) levels; /* in order; the later ones of a long run are left out */
+    bool is_stackless;      /* it stands for all blocks of a step that have no stack */
     uint32_t phase;         /* an index into the profile's, or NO_PHASE */
 };
 
@@ -39,6 +40,7 @@ struct part {
     uint64_t start_us, end_us;
     uint64_t peak_bytes;
     uint32_t peak_phase;
+    bool has_stacks;
     struct map markers;
 };
 

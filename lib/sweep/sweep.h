@@ -35,6 +35,7 @@ struct trial {
     bool ran_out_of_memory;
     bool is_incomplete;  /* its trace lacks events, so the peak may have been higher */
     uint64_t peak_bytes; /* or UNKNOWN_BYTES; of a failed run, as far as it got */
+    uint64_t file_bytes; /* the part of a resident peak that is mapped files */
     uint32_t steps;
     uint64_t step_us; /* the median, or 0 */
     struct limit limit;

@@ -199,6 +199,7 @@ static void take_model(struct trial *trial, const struct model *model, const cha
     bool is_resident = strcmp(space, RESIDENT_SPACE) == 0;
 
     trial->peak_bytes = is_resident ? resident_peak(model) : ledger_peak(model, space);
+    trial->file_bytes = is_resident && model->resident ? model->resident->highest.file_bytes : 0;
     trial->limit = default_limit(model, space, trial->peak_bytes);
     trial->ran_out_of_memory = trial->status && lacked_memory(model);
     trial->is_incomplete = !model->complete;

@@ -3,16 +3,19 @@
 Each case sweeps small values, whose runs must stay within a quarter of the limit.
 The predicted value must fit, and the first value beyond the tolerance must not. With --search, the
 true largest is found by bisection. The truth never comes from the sweep: for a space it is the peak
-in the report of a run of that size, and for `resident` the kernel's own high-water mark.
+in the report of a run of that size, and for `resident` the kernel's figures for an untraced one.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,14 +44,25 @@ def command_of(args: argparse.Namespace, case: Case, value: object) -> list[str]
     return [str(word) for word in words]
 
 
+def untraced_pss(command: list[str]) -> int:
+    """The high-water mark, less other processes' share of the pages in the fullest sample."""
+    fullest = (0, 0)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            with contextlib.suppress(OSError):
+                text = Path(f"/proc/{child.pid}/smaps_rollup").read_text()
+                if found := re.search(r"Rss: +(\d+) kB\nPss: +(\d+)", text):
+                    fullest = max(fullest, (int(found[1]), int(found[2])))
+            time.sleep(0.5)
+    if ended[1]:
+        sys.exit(f"{' '.join(command)} failed")
+    return (ended[2].ru_maxrss - (fullest[0] - fullest[1])) << 10
+
+
 def true_peak(args: argparse.Namespace, case: Case, space: str, value: int) -> int:
     command = command_of(args, case, value)
     if space == "resident":
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{' '.join(command)} failed")
-        return usage.ru_maxrss << 10
+        return untraced_pss(command)
     with tempfile.TemporaryDirectory() as folder:
         traced = [args.build / "bin/memtrace", "run", "-o", folder, *command]
         subprocess.run(traced, check=True, capture_output=True)

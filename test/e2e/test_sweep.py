@@ -74,6 +74,13 @@ def test_phase_that_bends(tmp_path, phases, values):
     assert 0.98 * largest <= result["largest_fit"] <= largest
 
 
+def test_kink_among_the_runs_is_no_bend(tmp_path):
+    """The second phase overtakes the first between two runs, and only the third is quadratic."""
+    phases = [(12 * MIB, 1000), (0, 2 * MIB), (4096, 0, 5000)]
+    largest = true_largest(phases, 400 * MIB)
+    assert 0.98 * largest <= predict(tmp_path, phases, 400 * MIB)["largest_fit"] <= largest
+
+
 def test_two_runs_of_a_bending_phase_stay_on_the_safe_side(tmp_path):
     result = predict(tmp_path, SQUARE, 1000 * MIB, values="4,8")
     assert 0 < result["largest_fit"] <= true_largest(SQUARE, 1000 * MIB)
