@@ -23,6 +23,7 @@ struct suspect {
 
 struct relative {
     uint32_t pid, ppid;
+    bool has_rank;
     struct suspect *suspect; /* or NULL */
 };
 
@@ -97,7 +98,7 @@ static void end_process(struct survey *survey, struct replayed_process *replayed
     while (survey->family.count <= ledger->number)
         ARRAY_PUSH(survey->family, (struct relative){0});
     survey->family.items[ledger->number] =
-        (struct relative){ledger->pid, ledger->ppid, suspect_of(process)};
+        (struct relative){ledger->pid, ledger->ppid, ledger->rank != NO_RANK, suspect_of(process)};
     free(process->lanes.by_space.items);
     free(process);
 }
@@ -120,30 +121,65 @@ static void read_first_pass(struct survey *survey, const struct trace_reader *re
 
 /* ---- The second, only for detection */
 
-struct trainer {
+struct pid_entry {
     uint64_t pid_plus_1;
 };
 
-/* The descendants of a process that has steps are its workers, whose loops are not the job's steps.
- * Returns how many suspects are left. */
-static size_t clear_suspects(struct survey *survey)
+static bool has_pid(const struct map *pids, uint32_t pid)
 {
-    struct map trainers = {0};
-    size_t left = 0;
+    return MAP_FIND(struct pid_entry, pids, pid + 1ULL);
+}
+
+static void add_pid(struct map *pids, uint32_t pid)
+{
+    MAP_INSERT(struct pid_entry, pids, pid + 1ULL);
+}
+
+static bool has_plan(const struct survey *survey, size_t number)
+{
+    return MAP_FIND(struct step_plan, &survey->plans, number);
+}
+
+static void acquit(struct relative *relative)
+{
+    free(relative->suspect);
+    relative->suspect = NULL;
+}
+
+/* The descendants of a process that has steps load its data. */
+static void acquit_workers(struct survey *survey)
+{
+    struct map parents = {0};
 
     for (size_t number = 1; number < survey->family.count; number++) {
         struct relative *relative = &survey->family.items[number];
 
-        if (MAP_FIND(struct step_plan, &survey->plans, number) ||
-            MAP_FIND(struct trainer, &trainers, relative->ppid + 1ULL)) {
-            MAP_INSERT(struct trainer, &trainers, relative->pid + 1ULL);
-            free(relative->suspect);
-            relative->suspect = NULL;
+        if (has_plan(survey, number) || has_pid(&parents, relative->ppid)) {
+            add_pid(&parents, relative->pid);
+            acquit(relative);
         }
-        left += relative->suspect != NULL;
     }
-    map_clear(&trainers);
-    return left;
+    map_clear(&parents);
+}
+
+/* The ancestors of such a process only watch it, and so does whatever hands out ranks. */
+static void acquit_launchers(struct survey *survey)
+{
+    struct map of_trainers = {0}, of_ranks = {0};
+
+    for (size_t number = survey->family.count; number-- > 1;) {
+        struct relative *relative = &survey->family.items[number];
+        bool starts_trainer = has_pid(&of_trainers, relative->pid);
+
+        if (starts_trainer || (!relative->has_rank && has_pid(&of_ranks, relative->pid)))
+            acquit(relative);
+        if (starts_trainer || has_plan(survey, number))
+            add_pid(&of_trainers, relative->ppid);
+        if (relative->has_rank)
+            add_pid(&of_ranks, relative->ppid);
+    }
+    map_clear(&of_trainers);
+    map_clear(&of_ranks);
 }
 
 static void judge_suspect(struct survey *survey, struct suspect *suspect,
@@ -192,7 +228,11 @@ struct map survey_steps(const struct trace_reader *reader, const struct request 
         locator_free(survey.locator);
     model_free(names);
 
-    size_t suspects = clear_suspects(&survey);
+    size_t suspects = 0;
+    acquit_workers(&survey);
+    acquit_launchers(&survey);
+    for (size_t i = 0; i < survey.family.count; i++)
+        suspects += survey.family.items[i].suspect != NULL;
     if (suspects)
         read_second_pass(&survey, reader, suspects);
     free(survey.family.items);
