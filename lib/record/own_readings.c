@@ -8,7 +8,7 @@
 
 #include "spool/system.h"
 
-/* PSS takes a walk of the page tables, about 5 ms for each GiB. A process that is larger than this
+/* PSS takes a walk of the page tables, up to 20 ms for each GiB. A process that is larger than this
  * has lived long enough for the collector to make one. A forked one may have been born large. */
 #define LARGEST_WALK_KIB (64 << 10)
 #define LARGEST_FORKED_WALK_KIB (4 << 20)

@@ -1,6 +1,7 @@
 /* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
 #include <inttypes.h>
 
+#include "analysis/ranks.h"
 #include "analysis/resident.h"
 #include "view/sections.h"
 
@@ -44,6 +45,20 @@ static const struct job_resident_model *job_of(const struct summary *summary,
                : NULL;
 }
 
+/* The lead's node, if several tasks ran on it. They usually share one limit. */
+static const struct run_node *shared_node(const struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+
+    for (size_t i = 0; i < run->nodes.count; i++) {
+        const struct run_node *node = &run->nodes.items[i];
+
+        if (strcmp(node->host, summary->focus->lead.process->host) == 0)
+            return node->trace_count > 1 && node_peak(node, PSS_LEVEL) ? node : NULL;
+    }
+    return NULL;
+}
+
 static void add_victim(struct summary *summary, const struct process_model *victim, size_t count)
 {
     const struct job_resident_model *job = job_of(summary, victim);
@@ -60,7 +75,11 @@ static void add_victim(struct summary *summary, const struct process_model *vict
         screen_add(screen, " at an RSS of %s", show_bytes(victim->resident->last.total_bytes).text);
     if (count > 1)
         screen_add(screen, ", and %s", show_amount(count - 1, "other process", "others").text);
-    if (job && is_known(job->peak_pss_bytes))
+    if (job && shared_node(summary))
+        screen_add(screen, ". The node's tasks peaked at %s, against %s",
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text,
+                   limit_phrase(job).text);
+    else if (job && is_known(job->peak_pss_bytes))
         screen_add(screen, ". The job peaked at %s, against %s",
                    show_bytes(job->peak_pss_bytes).text, limit_phrase(job).text);
     screen_add(screen, ".");
@@ -154,6 +173,10 @@ static bool add_host_memory(struct summary *summary)
                                              : "The job's PSS",
                show_bytes(peak).text);
     add_split(screen, peak, of_job ? &job->highest : &own->highest);
+    if (shared_node(summary))
+        screen_add(screen, " The node's %s tasks together: %s.",
+                   show_count(shared_node(summary)->trace_count).text,
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
     if (job)
         add_limits(screen, job);
     screen_end_paragraph(screen, 2, 3);

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from itertools import islice
 
 import pytest
 
@@ -111,6 +112,62 @@ def test_a_later_version_is_refused_by_name(trace):
 def test_a_trace_of_each_released_version_opens_whole(name):
     expected = json.loads((TRACES / f"{name}.json").read_text())
     assert_matches(report(TRACES, trace=f"{name}.zst"), expected, name)
+
+
+@pytest.mark.parametrize("name", ["version-1-stacks", "version-1-stacks-wrapped"])
+def test_a_kept_trace_has_its_stacks_and_samples(name):
+    """A worker in it writes to 32 MiB of its parent's, and grow.py keeps two byte arrays."""
+    processes = report(TRACES, trace=f"{name}.zst")["processes"]
+    worker, python = processes[3:5]
+    sites = python["spaces"]["host"]["sites"][:2]
+
+    assert [(site["function"], site["line"], site["at_peak_bytes"]) for site in sites] == [
+        ("weights", 2, 3_000_001),
+        ("batch", 4, 2_000_001),
+    ]
+    assert worker["resident"]["peak_rss_bytes"] == pytest.approx(34 << 20, abs=1 << 20)
+    assert [finding["kind"] for finding in worker["findings"]] == ["copied_pages"]
+
+
+def test_a_second_reader_finds_a_blocks_range_and_the_samples(trace):
+    data = trace.read_bytes()
+    events = list(trace_file.events(data, side_notes=True))
+    texts, frames = (
+        {key: value for e in events if e.kind == kind for key, value in e.details.items()}
+        for kind in ("texts", "frames")
+    )
+    payloads = [
+        trace_file.read_payload(trace_file.payload_of(f)) for f in trace_file.kept_frames(data)
+    ]
+    origins = [
+        origin
+        for _, _, sections in payloads
+        for _, _, columns in sections
+        for origin in islice(trace_file.block_origins(columns[9]), 4)
+        if origin["stack"]
+    ]
+    ranges = [origin["range"] and texts[frames[origin["range"]]["name"]][0] for origin in origins]
+    job = trace_file.read_job([record for _, record, _ in payloads if record][-1])
+    state, result = events[-1].details, report(trace.parent)
+    resident = result["processes"][0]["resident"]
+
+    assert ranges[:4] == [0, "forward", "forward", "forward"]
+    assert texts[frames[origins[0]["stack"]]["file"]][0] == str(program("every_record"))
+    assert state["resident"]["peak_rss"] == resident["peak_rss_bytes"] > 0
+    assert state["resident"]["last"]["file"] == resident["last"]["file_bytes"] > 0
+    assert job["peak_pss"] == result["job"]["peak_pss_bytes"] > 0
+    assert job["machine"] == result["job"]["resident"]["machine_bytes"] > 0
+
+
+def test_an_ended_process_keeps_the_holders_of_its_peak():
+    events = trace_file.events((TRACES / "version-1-stacks-wrapped.zst").read_bytes())
+    python = next(e.details for e in events if "grow.py" in e.details["command"])
+    holders = python["holders"]
+    rows = [row for row in holders["rows"] if row["space"] == 0]
+    frame = holders["frames"][next(row for row in rows if row["bytes"] == 3_000_001)["stack"]]
+
+    assert sum(row["bytes"] for row in rows) == python["spaces"][0]["peak_bytes"]
+    assert frame["file"] in holders["texts"]
 
 
 def test_the_current_version_has_a_kept_trace(trace):

@@ -87,12 +87,14 @@ bool proc_read_status(uint32_t pid, struct proc_status *status)
 
 bool proc_walk(uint32_t pid, struct proc_walk *walk)
 {
+    uint64_t faults = read_faults(pid);
     FILE *file = open_formatted("/proc/%u/smaps_rollup", pid);
 
     /* Some sandboxes have only the long form. */
     if (!parse_walk(file ? file : open_formatted("/proc/%u/smaps", pid), walk))
         return false;
-    walk->faulted = in_pages(read_faults(pid));
+    walk->faulted_before = in_pages(faults);
+    walk->faulted_after = in_pages(read_faults(pid));
     return true;
 }
 
@@ -112,7 +114,7 @@ bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *wal
     if (!parse_walk(open_text(readings->rollup, readings->rollup_size, sizeof(readings->rollup)),
                     walk))
         return false;
-    walk->faulted = in_pages(readings->faults);
+    walk->faulted_before = walk->faulted_after = in_pages(readings->faults);
     return true;
 }
 

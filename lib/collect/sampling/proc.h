@@ -16,7 +16,7 @@ struct proc_walk {
     uint64_t anonymous, file_and_shared;
     uint64_t pss_anonymous, pss_file, pss_shared;
     uint64_t private_anonymous;
-    uint64_t faulted; /* a page for each minor fault so far */
+    uint64_t faulted_before, faulted_after; /* a page for each minor fault so far */
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);

@@ -24,6 +24,7 @@ struct sampled {
 
     bool is_walked;
     struct proc_walk walk;
+    double others_part; /* of the file and shared pages that it last gained */
     uint64_t copied;
     uint64_t private_inherited, faulted; /* when that was last counted */
 

@@ -5,6 +5,13 @@
 
 #include "collect/sampling/amounts.h"
 
+#define FIRST_GUESS (64 * MIB)
+
+static uint64_t shareable_pss(const struct proc_walk *walk)
+{
+    return walk->pss_file + walk->pss_shared;
+}
+
 static bool is_negligible(uint64_t bytes, const struct proc_status *status)
 {
     return bytes <= rss_of(status) / NEGLIGIBLE_PART;
@@ -43,8 +50,11 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
     uint64_t growth = excess_of(shareable(status), walk->file_and_shared);
     uint64_t gone = excess_of(walk->file_and_shared, shareable(status));
 
-    if (!alone && !is_negligible(growth, status))
-        growth = 0;
+    /* Other jobs can share them too, so a guess goes only a little way past what was measured. */
+    if (!is_negligible(growth, status))
+        growth = alone ? least_of((uint64_t)((double)growth * (1 - sampled->others_part)),
+                                  most_of(shareable_pss(walk), FIRST_GUESS))
+                       : 0;
     share->shared = least_of(status->shared, walk->pss_shared + growth);
     growth -= excess_of(share->shared, walk->pss_shared);
     gone = excess_of(gone, excess_of(walk->pss_shared, share->shared));
@@ -142,10 +152,11 @@ static void count_copies(struct tracked *process, const struct proc_walk *walk)
         return;
 
     uint64_t now = excess_of(walk->private_anonymous, added), before = sampled->private_inherited;
-    sampled->copied += least_of(excess_of(now, before), excess_of(walk->faulted, sampled->faulted));
+    sampled->copied +=
+        least_of(excess_of(now, before), excess_of(walk->faulted_after, sampled->faulted));
     take_from(&sampled->copied, excess_of(before, now));
     sampled->private_inherited = now;
-    sampled->faulted = walk->faulted;
+    sampled->faulted = walk->faulted_before;
     raise_to(&totals->most_copied, sampled->copied);
 }
 
@@ -159,8 +170,14 @@ static void raise_peak_pss(struct tracked *process, const struct proc_walk *walk
 
 void share_take_walk(struct tracked *process, const struct proc_walk *walk)
 {
-    process->sampled.is_walked = true;
-    process->sampled.walk = *walk;
+    struct sampled *sampled = &process->sampled;
+    uint64_t gained = excess_of(walk->file_and_shared, sampled->walk.file_and_shared);
+    uint64_t own = excess_of(shareable_pss(walk), shareable_pss(&sampled->walk));
+
+    if (sampled->is_walked && !is_negligible(gained, &sampled->status))
+        sampled->others_part = (double)excess_of(gained, own) / (double)gained;
+    sampled->is_walked = true;
+    sampled->walk = *walk;
     count_copies(process, walk);
     raise_peak_pss(process, walk);
 }
