@@ -8,7 +8,8 @@
 #define LEAST_KINDS 32
 /* Holes can outweigh the blocks around them: a quarter of the bytes in the heap do all the harm. */
 #define HOLES_PER_BLOCK 4
-#define USUAL_SHARE 0.5
+/* With PyTorch it was 0.41 to 0.75, and mostly under 0.5. */
+#define USUAL_SHARE 0.56
 #define LARGEST_SHARE 2
 /* Runs that differ by this much count as much as the usual share. */
 #define USUAL_WEIGHT (256 * MIB)
@@ -35,7 +36,8 @@ double kept_share(double gap_growth, double exposed_growth)
 {
     double exposed = fmax(exposed_growth, 0);
     double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * exposed);
-    double share = (kept + USUAL_SHARE * USUAL_WEIGHT) / (exposed + USUAL_WEIGHT);
+    double weight = USUAL_WEIGHT * USUAL_WEIGHT;
 
-    return exposed < USUAL_WEIGHT ? fmax(share, USUAL_SHARE) : share;
+    /* Least squares through this point and the usual one. */
+    return (kept * exposed + USUAL_SHARE * weight) / (exposed * exposed + weight);
 }

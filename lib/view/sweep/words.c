@@ -188,6 +188,7 @@ static void say_additions(struct sentences *sentences, const struct prediction *
 static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
 {
     const struct forecast *forecast = &sweep->prediction.forecast;
+    enum limit_source source = sweep->prediction.limit.source;
     uint32_t steps = forecast->basis.trials[forecast->basis.count - 1]->steps;
 
     if (forecast->basis.count == 2)
@@ -202,6 +203,9 @@ static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
             SAY(sentences, "The trace of the run at %s is incomplete, so its peak may be too low.",
                 forecast->basis.trials[i]->value);
     }
+    if (!forecast->is_resident && (source == LIMIT_CGROUP || source == LIMIT_MACHINE))
+        SAY(sentences,
+            "Real memory often grows faster than the blocks: --space resident predicts it.");
     if (steps && steps < FEW_STEPS)
         SAY(sentences, "The second step often needs more than the first, and these runs had one.");
     if (!sweep_proof(sweep) && !sweep->checks.count)
