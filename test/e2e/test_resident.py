@@ -100,6 +100,21 @@ def test_pages_that_workers_share_count_once(tmp_path):
     assert not kinds_of(result)
 
 
+def test_pages_that_are_mapped_many_times_count_once(tmp_path):
+    script = """
+import mmap, os, time
+fd = os.memfd_create("data")
+os.write(fd, bytes(16 << 20))
+views = [mmap.mmap(fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE) for _ in range(64)]
+time.sleep(0.2)
+"""
+    run([sys.executable, "-c", script], tmp_path)
+    result = report(tmp_path)
+
+    assert result["processes"][0]["resident"]["peak_rss_bytes"] > 1000 * MIB
+    assert result["job"]["peak_pss_bytes"] < 128 * MIB
+
+
 def test_pages_that_workers_copy_count_for_each(tmp_path):
     with start(tmp_path, "touch 32 fork 2 scribble pause join") as parent:
         assert parent.stdout.readline() == b"paused\n"
