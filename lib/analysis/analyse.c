@@ -63,28 +63,25 @@ static void send_paced(const struct pass *pass, struct pacer *pacer, const struc
 }
 
 /* A name can match and still give other steps than its user had in mind. */
-static void warn_of_name(struct model *model, const char *name)
+static void warn_of_name(struct model *model, const struct map *plans, const char *name)
 {
-    bool has_marks = false;
+    const char *trouble = NULL;
     uint32_t most = 0;
 
-    for (size_t i = 0; i < model->processes.count; i++) {
-        const struct process_model *process = &model->processes.items[i];
-
-        has_marks |= process->stepping.source == STEPS_API;
-        if (process->stepping.source == STEPS_NAMED && process->step_count > most)
-            most = process->step_count;
+    MAP_FOR_EACH(struct step_plan, plan, plans) {
+        if (plan->source == STEPS_API)
+            trouble = "does not apply to a process that marks its own steps";
+        if (plan->is_inferred && !trouble)
+            trouble = "never sees that function return, so a step begins each time that it makes "
+                      "its first block again";
+        if (plan->source == STEPS_NAMED && plan->step_count > most)
+            most = plan->step_count;
     }
-    if (has_marks) {
-        ARRAY_PUSH(model->warnings,
-                   must_format("--step-at %s does not apply to a process that marks its own steps.",
-                               name));
-    } else if (most == 1) {
-        ARRAY_PUSH(model->warnings,
-                   must_format("--step-at %s matches only once. Two calls of a function are told "
-                               "apart only if a block with a stack is made between them.",
-                               name));
-    }
+    if (most == 1 && !trouble)
+        trouble = "matches only once. Two calls of a function are surely told apart only if a "
+                  "block with a stack is made between them";
+    if (trouble)
+        ARRAY_PUSH(model->warnings, must_format("--step-at %s %s.", name, trouble));
 }
 
 struct model *analyse(struct trace_reader *reader, const struct request *request)
@@ -114,7 +111,7 @@ struct model *analyse(struct trace_reader *reader, const struct request *request
         }
     }
     if (request->step_at)
-        warn_of_name(model, request->step_at);
+        warn_of_name(model, &pass.plans, request->step_at);
     plans_clear(&pass.plans);
     free(pass.pacers.items);
     return model;

@@ -48,6 +48,16 @@ struct phrase when(const struct process_model *process, int64_t step, uint64_t t
 
     if (step != NO_STEP)
         return in_step(step);
+    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+
+        if (time_us < evaluation->begin_us || time_us > evaluation->end_us)
+            continue;
+        if (!evaluation->steps_before)
+            return (struct phrase){" in the evaluation before step 0"};
+        return phrase_format(" in the evaluation after step %" PRIu32,
+                             evaluation->steps_before - 1);
+    }
     return phrase_format("%s after %s", process->step_count ? " outside any step," : "",
                          show_duration(age_us).text);
 }

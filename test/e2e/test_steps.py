@@ -75,6 +75,7 @@ def test_what_runs_between_epochs_is_no_step(tmp_path, stacks):
     assert [pause["steps_before"] for pause in process["evaluations"]] == [10, 20, 30, 40]
     assert all(pause["spaces"]["host"]["peak_bytes"] > 32 << 20 for pause in process["evaluations"])
     assert max(step["peak_bytes"] for step in steps_of(process)) < 32 << 20
+    assert "in the evaluation after step 9" in run_report(tmp_path, "trace.zst").stdout
 
 
 def test_a_run_that_is_killed_ends_in_its_last_step(tmp_path):
@@ -120,6 +121,35 @@ def test_ordinary_programs_have_no_steps(tmp_path, command):
     assert {process["step_source"] for process in report(tmp_path)["processes"]} == {"none"}
 
 
+FAMILY = """
+import ctypes, os, sys
+
+def work():
+    for _ in range(200):
+        [bytearray(1 << 20), bytearray(1 << 19)]
+
+if not os.fork():
+    if "marks" in sys.argv:
+        ctypes.CDLL(None).memtrace_step_begin(None)
+    if not os.fork():
+        work()
+        os._exit(0)
+    os.wait()
+    os._exit(0)
+os.wait()
+work()
+"""
+
+
+@pytest.mark.parametrize(
+    ("word", "sources"),
+    [("plain", ["detected", "none", "detected"]), ("marks", ["none", "api", "none"])],
+)
+def test_a_trainers_launcher_and_workers_have_no_steps(tmp_path, word, sources):
+    run([sys.executable, "-S", "-c", FAMILY, word], tmp_path)
+    assert [process["step_source"] for process in report(tmp_path)["processes"]] == sources
+
+
 def test_a_function_begins_steps(tmp_path):
     record(tmp_path, "log", steps=3)
     process = process_of(tmp_path, "--step-at", "train_step")
@@ -128,6 +158,14 @@ def test_a_function_begins_steps(tmp_path):
     assert counts == [BLOCKS + 1, BLOCKS + 1, BLOCKS]
     summary = run_report(tmp_path, "--step-at", "train_step", "trace.zst").stdout
     assert "3 steps at train_step" in summary
+
+
+def test_calls_with_nothing_between_them_are_told_apart(tmp_path):
+    record(tmp_path, "scratch", steps=3)
+    result = report(tmp_path, "--step-at", "train_step")
+    counts = [step["allocations"]["count"] for step in steps_of(result["processes"][0])]
+    assert counts == [BLOCKS + 6] * 3
+    assert "never sees that function return" in result["warnings"][0]
 
 
 def test_a_name_that_matches_nothing_or_once_is_pointed_out(tmp_path):

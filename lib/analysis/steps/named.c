@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/steps/signs.h"
+
 #define UNSEARCHED 0
 #define NO_CALL UINT32_MAX
 #define MOST_INLINED 32
@@ -66,6 +68,20 @@ static uint32_t call_within(struct name_search *search, const struct replayed_pr
     return call;
 }
 
+static void follow_opening(struct name_search *search, uint32_t stack, uint32_t call,
+                           uint64_t position)
+{
+    if (!search->opening_stack) {
+        search->opening_stack = stack;
+        search->opening_call = call;
+        plan_step(&search->by_opening, search->by_function.cues.items[0].after);
+    } else if (stack == search->opening_stack && search->has_moved_on) {
+        plan_step(&search->by_opening, position - 1);
+        search->has_moved_on = false;
+    }
+    search->has_moved_on |= call != search->opening_call;
+}
+
 static void follow_stack(struct name_search *search, const struct event *event, uint64_t position)
 {
     const struct stack_table *stacks = &event->process->stacks;
@@ -84,6 +100,8 @@ static void follow_stack(struct name_search *search, const struct event *event, 
     thread->is_inside = node;
     if (node)
         thread->caller = node->parent;
+    if (node && search->by_function.step_count == 1 && sure_stack(&event->made))
+        follow_opening(search, stack, call, position);
 }
 
 void name_search_event(struct name_search *search, const struct event *event, uint64_t position)
@@ -100,10 +118,19 @@ void name_search_event(struct name_search *search, const struct event *event, ui
 
 struct step_plan name_search_end(struct name_search *search)
 {
-    bool has_ranges = search->by_range.step_count;
-    struct step_plan plan = has_ranges ? search->by_range : search->by_function;
+    struct step_plan *chosen = &search->by_function;
 
-    free(has_ranges ? search->by_function.cues.items : search->by_range.cues.items);
+    if (search->by_range.step_count)
+        chosen = &search->by_range;
+    else if (chosen->step_count == 1 && search->by_opening.step_count > 1)
+        chosen = &search->by_opening;
+
+    struct step_plan plan = *chosen;
+    plan.is_inferred = chosen == &search->by_opening;
+    chosen->cues.items = NULL;
+    free(search->by_range.cues.items);
+    free(search->by_function.cues.items);
+    free(search->by_opening.cues.items);
     free(search->calls.items);
     map_clear(&search->threads);
     purposes_clear(&search->purposes);

@@ -13,6 +13,11 @@ struct name_search {
     struct map threads;
     struct purposes purposes;
     struct step_plan by_range, by_function;
+    /* For calls that follow each other unseen: the first sure block of the first call, the line of
+     * the function that made it, and whether another line has made one since it last came. */
+    uint32_t opening_stack, opening_call;
+    bool has_moved_on;
+    struct step_plan by_opening;
 };
 
 /* `position` counts the process's events, this one included. */

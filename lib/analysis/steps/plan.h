@@ -28,6 +28,7 @@ struct cue {
 struct step_plan {
     uint64_t number; /* the process's */
     enum step_source source;
+    bool is_inferred; /* named steps: the function was never seen to return */
     enum lane lane;
     uint32_t step_count;
     ARRAY(struct cue) cues; /* in order */
