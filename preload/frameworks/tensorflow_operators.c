@@ -43,18 +43,19 @@ static const union annotation *this_threads_annotation(const void *framework)
     return annotation;
 }
 
-static bool is_in_scope(const char *name, size_t length, const char *scope)
+static bool starts_with(const char *text, const char *end, const char *prefix)
 {
-    const char *found = memmem(name, length, scope, strlen(scope));
-
-    return found && (found == name || found[-1] == '/');
+    return (size_t)(end - text) >= strlen(prefix) && !memcmp(text, prefix, strlen(prefix));
 }
 
-static unsigned traits_of(const char *name, size_t length)
+/* A name is a path of scopes. */
+static unsigned traits_of(const char *name, const char *end)
 {
-    return is_in_scope(name, length, "gradient_tape/") || is_in_scope(name, length, "gradients/")
-               ? OPERATOR_BACKWARD
-               : 0;
+    for (const char *slash; (slash = memchr(name, '/', (size_t)(end - name))); name = slash + 1) {
+        if (starts_with(name, end, "gradient_tape/") || starts_with(name, end, "gradients/"))
+            return OPERATOR_BACKWARD;
+    }
+    return 0;
 }
 
 bool begin_tensorflow_operator(const void *framework)
@@ -71,7 +72,7 @@ bool begin_tensorflow_operator(const void *framework)
     const char *name = is_view ? annotation->text : annotation->c_string;
     size_t length = is_view ? annotation->length : strlen(name);
 
-    operator_begin(name, length, traits_of(name, length));
+    operator_begin(name, length, traits_of(name, name + length));
     return true;
 }
 

@@ -115,7 +115,7 @@ def last_json(result):
     return json.loads(result.stdout.splitlines()[-1])
 
 
-def check_torch_cpu(folder, python):
+def check_torch_cpu(folder, python, notices=()):
     """torch:cpu holds the blocks that PyTorch's profiler lists, and it lists them as untraced."""
     command = [python, SCRIPTS / "profile_torch.py"]
     untraced = last_json(run(command, folder, traced=False))
@@ -126,7 +126,8 @@ def check_torch_cpu(folder, python):
     assert len(changes) > 200
     assert figures(space) == figures_of_changes(changes)
     assert blocks_by_size(space) == Counter(change for change in changes if change > 0)
-    assert result["warnings"] == []
+    assert len(result["warnings"]) == len(notices), result["warnings"]
+    assert all(warned(result, notice) for notice in notices)
 
 
 BFC_SETTINGS = {

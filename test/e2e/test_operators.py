@@ -103,7 +103,14 @@ def test_max_steps_counts_rounds_and_ranges_may_end_anywhere(tmp_path, torch_pyt
     assert rounds_at_marks(loops["three_of_one_class"]) == [0, 1, 2]
 
     marks = [event for event in loops["unruly_ranges"] if event.get("size", 0) >= 1000]
-    assert [names(mark["ranges"]) for mark in marks] == [["early", "late"], [], ["next"], [], [], []]
+    assert [names(mark["ranges"]) for mark in marks] == [
+        ["early", "late"],
+        [],
+        ["next"],
+        [],
+        [],
+        [],
+    ]
 
 
 def test_a_pytorch_without_callbacks_keeps_its_bytes_and_says_so(tmp_path):

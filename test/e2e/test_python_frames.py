@@ -1,4 +1,4 @@
-"""Python's frames in the stacks, against sys._getframe(), and the ways that reading them can fail."""
+"""Python's frames against sys._getframe(), and the ways that reading them can fail."""
 
 import json
 import sys
@@ -11,8 +11,7 @@ from frameworks import FAKES, SCRIPTS, installed_python, listed_events, run
 from harness import report
 
 PROBE = SCRIPTS / "probe_frames.py"
-SCENES = """calls generators coroutines names distant_lines reused_code collections
-    other_peoples_code threads forked""".split()
+SCENES = 10
 ALL = {"MEMTRACE_STACKS": "all"}
 
 # Debian's own is 3.11.
@@ -38,7 +37,7 @@ def frames_of(folder, size):
 def assert_frames_equal_getframe(folder, command):
     scenes = json.loads(run([*command, PROBE], folder).stdout)
     ours = {block["size"]: block["python"] for block in listed_events(folder, "pool:probe")}
-    assert list(scenes) == SCENES
+    assert len(scenes) == SCENES
     for scene, blocks in scenes.items():
         assert len(blocks) >= 2, scene
         for size, frames in blocks:

@@ -39,9 +39,14 @@ TENSORFLOW_OPENS = [
 ]
 
 
-@pytest.mark.parametrize("name", ["sweep/conda-1.6.0", "sweep/conda-2.14.1", *CUDA_BUILDS])
+@pytest.mark.parametrize("name", ["sweep/conda-2.14.1", *CUDA_BUILDS])
 def test_torch_on_the_cpu(tmp_path, name):
     check_torch_cpu(tmp_path, installed_python(name))
+
+
+def test_torch_from_before_todays_callbacks_has_its_bytes_and_says_what_it_lacks(tmp_path):
+    notices = ["no operator names", "no Python frames"]  # it runs on Python 3.8
+    check_torch_cpu(tmp_path, installed_python("sweep/conda-1.6.0"), notices)
 
 
 def test_torch_from_before_the_hooked_allocator_runs_and_says_so(tmp_path):

@@ -1,4 +1,4 @@
-"""Makes blocks in pool:probe from many kinds of frame, and prints what sys._getframe() says of each.
+"""Makes blocks in pool:probe from many kinds of frame, and prints what sys._getframe() says.
 
 The output maps each scene to its blocks' sizes and frames. It runs on Python 3.9 and later.
 """
@@ -108,7 +108,7 @@ def coroutines():
 @scene
 def names():
     for name in ("größe", "大小", "𠀀x"):
-        run_source(f"def {name}(): probe()\n{name}()", f"/{name} 🙂/it's \"x\".py")
+        run_source(f"def {name}(): probe()\n{name}()", f'/{name} 🙂/it\'s "x".py')
     run_source("probe()", "/café.py")
     run_source("probe()", os.fsdecode(b"/undecodable-\xff.py"))
     run_source("probe()", "<string>")
@@ -185,14 +185,13 @@ def threads():
 @scene
 def forked():
     """The child must name anew what its parent has named."""
-    global sizes
     reader, writer = os.pipe()
     child = None
     for is_second in (False, True):
         if is_second:
             child = os.fork()
-        if child == 0:
-            sizes = itertools.count(1_000_000)
+        if child:
+            next(sizes)  # the child takes this one
         probe()
     if child == 0:
         os.write(writer, json.dumps(notes[-1]).encode())
