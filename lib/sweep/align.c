@@ -37,6 +37,9 @@ static struct match match_of(const struct lineage *lineage, uint64_t key)
 /* The largest runs in which it comes equally often. */
 static struct match in_step(const struct match *match)
 {
+    if (match->count < 2)
+        return *match;
+
     const struct marker *largest = match->markers[match->count - 1];
     size_t first = match->count - 1;
 

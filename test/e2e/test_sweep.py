@@ -159,8 +159,8 @@ def test_real_memory(tmp_path):
     result = sweep_json(tmp_path, "--values 3,6,12 --space resident --limit 256M", *command)
 
     def high_water(x):
-        with subprocess.Popen([PHASES, str(x), *command[2:]], stdout=subprocess.DEVNULL) as child:
-            return os.wait4(child.pid, 0)[2].ru_maxrss << 10
+        measured = run([program("peak_rss"), PHASES, x, *command[2:]], tmp_path, traced=False)
+        return int(measured.stdout) << 10
 
     largest = result["largest_fit"]
     assert high_water(largest) <= 256 * MIB < high_water(int(largest / 0.85) + 1)
@@ -346,6 +346,24 @@ def test_interrupted_sweep_resumes_and_a_finished_one_does_not(tmp_path, number)
     assert resumable.finish(extra=["another"]) == (100, ["2", "4", "8"])
     assert resumable.finish() == (100, ["8"])
     assert resumable.finish() == (100, ["2", "4", "8"])
+
+
+def test_changed_module_runs_all_again(tmp_path):
+    """The command never names the module. It interrupts the sweep itself."""
+    (tmp_path / "train.py").write_text(
+        "import os, sys, model\n"
+        "if sys.argv[1] == '8' and os.path.exists('stop'): os.kill(os.getppid(), 15)\n"
+    )
+    command = ["--values 2,8 --space host", sys.executable, "-SB", "train.py", "{}"]
+    for size, resumed in (10 * MIB, True), (20 * MIB, False):
+        (tmp_path / "model.py").write_text(f"weights = bytearray({10 * MIB})\n")
+        (tmp_path / "stop").touch()
+        assert "resume" in sweep(tmp_path, *command, status=-signal.SIGTERM).stderr
+        (tmp_path / "stop").unlink()
+        (tmp_path / "model.py").write_text(f"weights = bytearray({size})\n")
+        first = sweep_json(tmp_path, *command)["runs"][0]
+        assert first["resumed"] == resumed
+        assert first["peak_bytes"] > size
 
 
 def test_changed_script_or_restart_runs_all_again(tmp_path):

@@ -84,7 +84,8 @@ static char *command_line_of(const struct sweep *sweep)
     char *line = must_strdup(sweep->command[0]);
 
     for (char **word = sweep->command + 1; *word; word++) {
-        char *longer = must_format("%s %s", line, *word);
+        const char *quote = strchr(*word, ' ') ? "'" : "";
+        char *longer = must_format("%s %s%s%s", line, quote, *word, quote);
         free(line);
         line = longer;
     }

@@ -28,7 +28,7 @@ static struct columns columns_for(const struct sweep *sweep, const char *peak_ti
         columns.value = wider(columns.value, sweep->trials.items[i]->value);
     for (size_t i = 0; i < sweep->checks.count; i++)
         columns.value = wider(columns.value, sweep->checks.items[i]->value);
-    columns.peak = columns.value + 3 + wider(FIGURE_COLUMNS - 3, peak_title);
+    columns.peak = columns.value + 3 + wider(FIGURE_COLUMNS, peak_title);
     columns.step = columns.peak + FIGURE_COLUMNS;
     return columns;
 }
@@ -47,12 +47,12 @@ static void add_row(struct screen *screen, const struct columns *columns, const 
     bool has_peak = is_known(trial->peak_bytes);
 
     screen_right(screen, columns->value, phrase_of(trial->value, WIDEST_NAME).text);
-    screen_right(
-        screen, columns->peak,
-        has_peak
-            ? phrase_format("%s%s", trial->is_ok && !trial->is_incomplete ? "" : ">= ", show_bytes(trial->peak_bytes).text)
-                  .text
-            : "-");
+    screen_right(screen, columns->peak,
+                 has_peak
+                     ? phrase_format("%s%s", trial->is_ok && !trial->is_incomplete ? "" : ">= ",
+                                     show_bytes(trial->peak_bytes).text)
+                           .text
+                     : "-");
     screen_right(screen, columns->step, trial->step_us ? show_duration(trial->step_us).text : "-");
     screen_add(screen, "   %s", is_check ? "--verify: " : "");
     if (!trial->is_ok)

@@ -162,10 +162,8 @@ static void say_phases(struct sentences *sentences, const struct prediction *pre
     SAY(sentences, "At x = %" PRIu64 " the blocks peak%s: %s.", prediction->largest_fit,
         place_phrase(large->phase).text, there.text);
     if (strcmp(there.text, here.text) != 0)
-        SAY(sentences, "At x = %s they peak elsewhere,%s: %s.",
-            basis->trials[basis->count - 1]->value,
-            *place_phrase(small->phase).text ? place_phrase(small->phase).text : " on the curve",
-            here.text);
+        SAY(sentences, "At x = %s another phase peaks%s: %s.",
+            basis->trials[basis->count - 1]->value, place_phrase(small->phase).text, here.text);
     if (large->processes > 1)
         SAY(sentences, "That is the fullest of %zu processes, whose peaks are added up.",
             large->processes);
