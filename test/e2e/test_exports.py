@@ -1,7 +1,7 @@
 """Each export, opened by what consumes it, against a program's own ledger and the JSON.
 
-pandas, pprof and flamegraph.pl are the real ones. Perfetto's trace processor is in none of Debian,
-PyPI and conda-forge, so that export is checked against the rules of the Trace Event format.
+pandas, pprof and flamegraph.pl are the real ones. Perfetto's makers publish no package with their
+trace processor in it, so that export is checked against the rules of the Trace Event format.
 """
 
 import gzip

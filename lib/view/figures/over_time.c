@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "view/figures/parts.h"
 
-#define MAX_BOUNDARIES 50
+#define MAX_BOUNDARIES 40
 #define MAX_DOTTED_STEPS 50
 #define MAX_STEP_POINTS 1000
 #define LEAST_VISIBLE_PART 10 /* levels that move by less than a tenth get a closer look */
@@ -75,22 +75,23 @@ static struct axis axis_of_levels(const struct space_model *space)
                          .unit = UNIT_BYTES};
 }
 
-static struct plot plot_of_levels(const struct subject *subject, const struct timeline *timeline,
-                                  struct window window, const char *time_label)
+static struct plot plot_over_time(const struct space_model *space, const char *time_label)
 {
-    struct plot plot = {
+    return (struct plot){
         .x = {.label = time_label, .unit = UNIT_MICROSECONDS},
-        .y = axis_of_levels(subject->space),
+        .y = axis_of_levels(space),
     };
+}
 
+static void add_bands(struct plot *plot, const struct timeline *timeline, struct window window)
+{
     for (int band = CLASS_COUNT; band >= 0; band--)
-        add_band(&plot, timeline, window, band);
-    return plot;
+        add_band(plot, timeline, window, band);
 }
 
 static void add_refusals(struct plot *plot, const struct space_model *space, struct window window)
 {
-    struct layer *layer = plot_add(plot, MARK_CROSS, INK_RED, "request refused");
+    struct layer *layer = plot_add(plot, MARK_CROSS, INK_BLACK, "request refused");
 
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
@@ -186,9 +187,10 @@ void draw_timeline(const struct subject *subject)
 
     if (!history->timeline.levels.count)
         return;
-    struct plot plot = plot_of_levels(subject, &history->timeline, window, "time since the start");
+    struct plot plot = plot_over_time(subject->space, "time since the start");
+    add_boundaries(&plot, subject->process, window); /* first, so that they cover no spike */
+    add_bands(&plot, &history->timeline, window);
     add_blanks(&plot, history, window);
-    add_boundaries(&plot, subject->process, window);
     add_refusals(&plot, subject->space, window);
     add_peak(&plot, &subject->space->peak, window);
     add_figure(subject, &plot, "timeline", NULL);
@@ -215,13 +217,14 @@ void draw_step(const struct subject *subject)
     const struct step *step = step_numbered(subject->process, detail->index);
     struct step_figures figures = space_during(subject->space, step);
     struct window window = {timeline->begin_us, timeline->end_us, timeline->begin_us};
-    struct plot plot = plot_of_levels(subject, timeline, window, "time since the step began");
+    struct plot plot = plot_over_time(subject->space, "time since the step began");
     struct peak_model peak = {.bytes = figures.peak_bytes, .step = NO_STEP};
 
     for (size_t i = timeline->levels.count; i--;) {
         if (timeline->levels.items[i].bytes == peak.bytes)
             peak.time_us = timeline->levels.items[i].time_us;
     }
+    add_bands(&plot, timeline, window);
     add_refusals(&plot, subject->space, window);
     add_peak(&plot, &peak, window);
     layer_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
@@ -250,6 +253,7 @@ void draw_peak_by_step(const struct subject *subject)
     struct layer *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
     struct layer *floor_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
     struct layer *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
+    peaks->is_solid = true; /* a gap between dashes could take a spike's tip */
     for (size_t first = 0; first < count; first += stride) {
         struct step_series series = series_of(process, subject->space, first,
                                               first + stride < count ? first + stride : count);

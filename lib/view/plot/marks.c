@@ -86,7 +86,7 @@ static void paint(cairo_t *cairo, const struct layer *layer)
     switch (layer->mark) {
     case MARK_LINE:
     case MARK_STAIRS:
-        stroke(cairo, LINE_WIDTH, dashed->dashes, dashed->dash_count);
+        stroke(cairo, LINE_WIDTH, dashed->dashes, layer->is_solid ? 0 : dashed->dash_count);
         break;
     case MARK_LEVEL:
         stroke(cairo, 1, (const double[]){7, 3}, 2);
