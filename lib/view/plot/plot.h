@@ -65,7 +65,7 @@ struct layer {
     enum mark mark;
     enum ink ink;
     bool is_solid; /* its line has no dashes, whatever the ink */
-    char *label; /* in the legend, or NULL */
+    char *label;   /* in the legend, or NULL */
     ARRAY(struct point) points;
 };
 

@@ -17,6 +17,8 @@ static const struct multiple byte_multiples[] = {
 static const struct multiple time_multiples[] = {
     {1, "\u00b5s"}, {1e3, "ms"}, {1e6, "s"}, {6e7, "min"}, {3.6e9, "h"},
 };
+static const struct multiple number_multiples[] = {
+    {1, NULL}, {1e6, "millions"}, {1e9, "billions"}, {1e12, "trillions"}};
 #define DECIMAL_TIME_MULTIPLES 3
 
 static struct multiple largest_within(const struct multiple *multiples, size_t count, double value)
@@ -34,7 +36,9 @@ static struct multiple multiple_for(enum unit unit, double value, bool is_log)
         return largest_within(time_multiples, DECIMAL_TIME_MULTIPLES, value);
     if (unit == UNIT_MICROSECONDS)
         return largest_within(time_multiples, COUNT_OF(time_multiples), value / 3);
-    return unit == UNIT_SHARE ? (struct multiple){0.01, "%"} : (struct multiple){1, NULL};
+    if (unit == UNIT_SHARE)
+        return (struct multiple){0.01, "%"};
+    return largest_within(number_multiples, is_log ? 1 : COUNT_OF(number_multiples), value);
 }
 
 static struct tick *add_tick(struct scale *scale, double value)
