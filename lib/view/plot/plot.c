@@ -11,6 +11,21 @@
 
 #define PIXELS_PER_POINT (200 / 72.0)
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* fontconfig links what it keeps by offsets, which the leak checker cannot follow. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libfontconfig.so";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+#endif
+
 struct layer *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label)
 {
     struct layer *layer = must_calloc(1, sizeof(*layer));
