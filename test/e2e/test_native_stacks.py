@@ -1,4 +1,4 @@
-"""Native stacks as they are recorded, against glibc's backtrace(), and the harm that they could do."""
+"""Native stacks as they are recorded, against glibc's backtrace(), and the harm they could do."""
 
 import functools
 import math
@@ -127,7 +127,7 @@ def test_libraries_that_follow_each_other_at_one_address_keep_their_own_frames(t
     copy = Path(shutil.copy(CALL_BACK, tmp_path / "libcopy.so"))
     libraries = [CALL_BACK, program("libcall_back_wide.so"), copy, CALL_BACK]
     words = [f"library={'./libcopy.so' if path == copy else path}" for path in libraries]
-    stdout = run([PATHS, "deep=1", *words], tmp_path, env={"HOME": tmp_path}).stdout
+    stdout = run([PATHS, "deep=1", *words], tmp_path).stdout
     assert len({line for line in stdout.splitlines() if line.startswith("at ")}) == 1
     assert [(stack[1].file, stack[1].name) for stack in check_stacks(tmp_path, stdout)[1:]] == [
         (str(path), identity(path)) for path in libraries
@@ -181,8 +181,8 @@ def test_descriptors_errno_and_the_loader_are_left_alone(tmp_path, mode):
 
 @pytest.mark.parametrize("forks", [20, pytest.param(1000, marks=pytest.mark.full)])
 def test_children_forked_while_threads_load_and_unwind_get_whole_stacks(tmp_path, forks):
-    command = [ODD, f"fork_while_loading={CALL_BACK}"]
-    exact(tmp_path, run(command, tmp_path, env=ALL | {"FORKS": forks}).stdout)
+    command = [ODD, f"plan_forks={forks}", f"fork_while_loading={CALL_BACK}"]
+    exact(tmp_path, run(command, tmp_path, env=ALL).stdout)
     stacks = ledger_stacks(tmp_path)
     assert len(stacks) == forks
     assert [stack[-1].kind for stack in set(stacks)] == [NATIVE]

@@ -3,6 +3,7 @@
  * Paths that follow each other often agree in depth and in their inner part, and differ only far
  * out. That is where a walk that reuses the last one could go wrong. */
 #include <alloca.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -190,7 +191,8 @@ SCENARIO(every_call)
     size_t mapped;
     WITH_STACK(page, block = mmap(NULL, mapped = size, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     WITH_STACK(page, REQUIRE(mremap(block, mapped, size, MREMAP_MAYMOVE) != MAP_FAILED));
-    WITH_STACK(too_much, mmap(NULL, size, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    WITH_STACK(too_much, block = mmap(NULL, size, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    REQUIRE(block == MAP_FAILED);
 }
 
 SCENARIO(deep)
@@ -203,17 +205,18 @@ SCENARIO(deep)
     NO_TAIL_CALL();
 }
 
-/* Its name may be relative to $HOME, and it runs in another folder. */
+/* Its name may be relative, and it runs in another folder. */
 SCENARIO(library)
 {
+    char home[PATH_MAX];
     void *library = dlopen(argument, RTLD_NOW);
-    REQUIRE(library);
+    REQUIRE(library && getcwd(home, sizeof(home)));
 
     void (*call_back)(link_function *, const uint8_t *, int) = dlsym(library, "call_back");
     printf("at %p\n", (void *)call_back);
     REQUIRE(chdir("/") == 0);
     call_back(allocate, NULL, 0);
-    REQUIRE(chdir(getenv("HOME")) == 0);
+    REQUIRE(chdir(home) == 0);
     dlclose(library);
 }
 

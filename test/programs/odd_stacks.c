@@ -191,11 +191,15 @@ static void *keep_loading(void *path)
     return NULL;
 }
 
+SCENARIO(plan_forks)
+{
+    forks_left = (int)number(argument);
+}
+
 SCENARIO(fork_while_loading)
 {
     pthread_t threads[2];
 
-    forks_left = (int)number(getenv("FORKS"));
     for (size_t i = 0; i < LENGTH(threads); i++)
         REQUIRE(pthread_create(&threads[i], NULL, keep_loading, (void *)argument) == 0);
     for (; forks_left > 0; forks_left--) {
@@ -264,10 +268,11 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
 #ifdef __x86_64__
-        ROW(wrong_tables),    ROW(generated_code),
+        ROW(wrong_tables), ROW(generated_code),
 #endif
-        ROW(fibers),          ROW(little_room),    ROW(surroundings), ROW(fork_while_loading),
-        ROW(distinct_stacks), ROW(small_blocks),
+        ROW(fibers),       ROW(little_room),        ROW(surroundings),
+        ROW(plan_forks),   ROW(fork_while_loading), ROW(distinct_stacks),
+        ROW(small_blocks),
     };
 
     (void)argc;
