@@ -76,8 +76,8 @@ def identity(path):
 @pytest.mark.parametrize("build", ["", "_unoptimised", "_frame_pointers", "_fixed_address"])
 def test_stacks_equal_backtrace_in_threads_handlers_and_children(tmp_path, build):
     path = program("call_paths" + build)
-    stacks = check_stacks(tmp_path, run([path, "paths=250"], tmp_path).stdout)
-    assert len(stacks) == 1000
+    stacks = check_stacks(tmp_path, run([path, "look_alikes=4", "paths=250"], tmp_path).stdout)
+    assert len(stacks) == 1004
     assert {(call.file, call.name) for stack in stacks for call in stack[:1]} == {
         (str(path), identity(path))
     }

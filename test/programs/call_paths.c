@@ -45,25 +45,15 @@ DEFINE_PLAIN(small, 8, 1)
 DEFINE_PLAIN(small_twin, 8, 2)
 DEFINE_PLAIN(large, 5000, 3)
 
-/* Two of these in a row can share the same bytes in different ways. */
-#define DEFINE_GROWING(name, bytes)                                                                \
-    NOINLINE static void name(const uint8_t *path)                                                 \
-    {                                                                                              \
-        follow_with(path, bytes);                                                                  \
-        NO_TAIL_CALL();                                                                            \
-    }
-
-NOINLINE static void follow_with(const uint8_t *path, volatile size_t bytes)
+/* Its frame's size depends on the number of the link that named it. */
+NOINLINE static void growing(const uint8_t *path)
 {
-    volatile char *local = alloca(bytes);
+    volatile char *local = alloca(path[-1] % 2 ? 800 : 16);
 
     local[0] = 0;
     follow(path);
     (void)local[0];
 }
-
-DEFINE_GROWING(growing_little, 16)
-DEFINE_GROWING(growing_much, 400)
 
 NOINLINE static void realigned(const uint8_t *path)
 {
@@ -111,8 +101,8 @@ DEFINE_SIGNALLING(through_alternate_stack, SIGUSR2)
 
 /* The last two are left out where a walk ends at a signal's frame. */
 static link_function *const links[] = {
-    allocate,     small,     small_twin,   large,           growing_little,
-    growing_much, realigned, through_libc, through_handler, through_alternate_stack,
+    allocate, small,     small_twin,   large,           growing,
+    growing,  realigned, through_libc, through_handler, through_alternate_stack,
 };
 #ifdef __x86_64__
 #define USABLE_LINKS LENGTH(links)
@@ -164,6 +154,16 @@ SCENARIO(paths)
         _exit(0);
     }
     reap(child, 0);
+}
+
+/* These end at the same stack pointer, and each one's middle frames survive in the other's alloca.
+ */
+SCENARIO(look_alikes)
+{
+    static const uint8_t paths[][4] = {{4, 1, 5, 0}, {5, 2, 4, 0}};
+
+    for (size_t i = 0; i < number(argument); i++)
+        follow(paths[i % 2]);
 }
 
 #define WITH_STACK(unit, call)                                                                     \
@@ -222,8 +222,8 @@ SCENARIO(library)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {ROW(paths), ROW(every_call), ROW(deep),
-                                                ROW(library)};
+    static const struct scenario scenarios[] = {ROW(paths), ROW(look_alikes), ROW(every_call),
+                                                ROW(deep), ROW(library)};
 
     (void)argc;
     play(argv + 1, scenarios, LENGTH(scenarios));
