@@ -115,6 +115,16 @@ static void follow(const uint8_t *path)
     links[*path](path + 1);
 }
 
+/* A thread that has taken many frames looks its stacks up in another way. */
+NOINLINE static void take_many_frames(int depth)
+{
+    if (depth)
+        take_many_frames(depth - 1);
+    for (int i = 0; !depth && i < 400; i++)
+        free(malloc(4096));
+    NO_TAIL_CALL();
+}
+
 static void *wander(void *count)
 {
     static unsigned threads;
@@ -127,6 +137,8 @@ static void *wander(void *count)
         uint8_t *one = &path[rand_r(&seed) % LONGEST_PATH];
         uint8_t *other = &path[rand_r(&seed) % LONGEST_PATH], old = *one;
 
+        if (left == (size_t)count / 2)
+            take_many_frames(200);
         *one = *other;
         *other = left % 3 ? old : (uint8_t)(rand_r(&seed) % USABLE_LINKS);
         follow(path);

@@ -14,13 +14,13 @@
 /* Above Python's default limit on recursion. */
 #define MOST_PYTHON_FRAMES 1024
 #define RECENT_BITS 14
-#define FEW_STACKS 256
+#define FEW_FRAMES 65536
 #define PYTHON_FRAME_COST 4
 #define NOWHERE UINT16_MAX
 
 /* It belongs to a lane, so that a new thread takes it over from one that has ended. */
 struct workspace {
-    uint32_t captures; /* up to FEW_STACKS */
+    uint32_t frames_so_far; /* up to FEW_FRAMES */
     size_t python_depth;
     const struct module *interpreter; /* once it has been seen running a frame */
 
@@ -54,7 +54,7 @@ static struct workspace *adopt_workspace(uint32_t epoch)
     if (*place) {
         (*place)->native.is_reusable = false;
         (*place)->interpreter = NULL;
-        (*place)->path_known = (*place)->captures = 0;
+        (*place)->path_known = (*place)->frames_so_far = 0;
         own_workspace = *place;
         own_epoch = epoch;
     }
@@ -186,9 +186,9 @@ static uint32_t identify_calls(struct workspace *work, uint32_t borrowed)
 {
     static void *_Atomic recent;
 
-    /* Until there are many stacks, the table's pages would cost more than they save. */
-    if (unlikely(work->captures < FEW_STACKS)) {
-        work->captures++;
+    /* In a short process, the table's pages would cost more than they save. */
+    if (unlikely(work->frames_so_far < FEW_FRAMES)) {
+        work->frames_so_far += last_stack_cost();
         return intern_calls(work, borrowed);
     }
 
