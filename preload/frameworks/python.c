@@ -29,12 +29,21 @@ static __typeof__(pthread_condattr_setclock) *real_setclock(void)
     return atomic_load(&real);
 }
 
+/* A search takes the loader's lock, so another library's repeated call must not start one. */
+static bool is_new_caller(const void *caller)
+{
+    static const void *_Atomic callers[16];
+
+    return atomic_exchange(&callers[(uintptr_t)caller % 16], caller) != caller;
+}
+
 /* A program may load its interpreter at any time, and dlopen cannot be hooked without changing its
  * search. Every CPython makes this call as it starts, and little else does. */
 EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t clock)
 {
     int saved = errno;
-    bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT;
+    bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT &&
+                      is_new_caller(__builtin_return_address(0));
     bool was_muted = record_mute();
     __typeof__(pthread_condattr_setclock) *real = real_setclock();
     struct object library;
