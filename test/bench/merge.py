@@ -105,7 +105,9 @@ def main() -> None:
         for ranks in (args.ranks // 8, args.ranks // 4, args.ranks // 2, args.ranks):
             print_row(args, first_ranks(whole, ranks), ranks, RANKS_PER_NODE)
         ranks = args.ranks // 8
-        print_row(args, record(args.build, Path(name, "dense"), ranks, ranks // 2), ranks, ranks // 2)
+        print_row(
+            args, record(args.build, Path(name, "dense"), ranks, ranks // 2), ranks, ranks // 2
+        )
 
 
 if __name__ == "__main__":

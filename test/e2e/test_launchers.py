@@ -91,7 +91,9 @@ def test_torchrun(tmp_path, torch_python):
     launcher = result["processes"][0]
     trainers = {p["rank"]: p for p in result["processes"] if p["step_source"] == "optimizer"}
     assert (launcher["rank"], launcher["is_launcher"]) == (None, True)
-    assert {rank: p["ppid"] for rank, p in trainers.items()} == dict.fromkeys((0, 1), launcher["pid"])
+    assert {rank: p["ppid"] for rank, p in trainers.items()} == dict.fromkeys(
+        (0, 1), launcher["pid"]
+    )
     text = summary(tmp_path)
     assert "The fullest is rank 1: 64.0 MiB more of torch:cpu" in words_of(text)
     assert all(str(trainers[rank]["pid"]) in row_of(text, f"{rank}    ") for rank in (0, 1))
@@ -102,7 +104,9 @@ def test_torchrun(tmp_path, torch_python):
     ["fork", *(pytest.param(name, marks=pytest.mark.full) for name in ("spawn", "forkserver"))],
 )
 def test_a_loaders_workers_fold_into_one_row(tmp_path, torch_python, method):
-    (tmp_path / "main.py").write_text(WITH_START_METHOD.format(folder=str(WORKLOADS), method=method))
+    (tmp_path / "main.py").write_text(
+        WITH_START_METHOD.format(folder=str(WORKLOADS), method=method)
+    )
     command = [torch_python, "-B", "main.py", "--workers", 3, "--steps", 9, "--batch", 2]
     run(command, tmp_path, env=QUICK | {"RANK": 5})
     await_collector(tmp_path)
