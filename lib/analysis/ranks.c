@@ -124,7 +124,7 @@ static uint64_t measure(struct ranks *ranks, const struct members *members, cons
 /* A pool tells more than the space around it, and address space tells least. */
 static uint64_t weight_of(uint64_t excess, const struct space_model *space)
 {
-    if (!excess || space->kind == SPACE_ADDRESSES)
+    if (!space || space->kind == SPACE_ADDRESSES)
         return excess > 0;
     return is_pool(space->kind) ? excess + excess / 2 : excess;
 }
@@ -155,7 +155,7 @@ static void choose_family(struct ranks *ranks, const struct members *members,
 
 static void mark_fuller(struct ranks *ranks, uint64_t excess)
 {
-    for (size_t i = 0; excess && i < ranks->list.count; i++) {
+    for (size_t i = 0; excess && ranks->fullest && i < ranks->list.count; i++) {
         struct rank *rank = &ranks->list.items[i];
 
         rank->is_fuller = rank->bytes >= ranks->fullest->bytes - excess / NOTABLE_PART;

@@ -65,6 +65,11 @@ static void note_block(struct process_state *state, const struct block *block)
         *first = (struct first_block){block->id, block->origin.stack};
 }
 
+static bool moves_a_block(const struct event *event)
+{
+    return event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE;
+}
+
 static void see_event(void *process, const struct watched *watched, const struct event *event)
 {
     struct process_state *state = process;
@@ -77,13 +82,10 @@ static void see_event(void *process, const struct watched *watched, const struct
         follow_scope(state, state->in_scope);
         MAP_FOR_EACH(struct block, live, &watched->process->blocks)
             note_block(state, live);
-    } else if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE &&
-               event->kind != EVENT_REPLACE) {
-        return;
-    } else if (!watched->process->ledger.spaces.items[block->space].gpu) {
-        return;
-    } else {
+    } else if (moves_a_block(event) && watched->process->ledger.spaces.items[block->space].gpu) {
         note_block(state, block);
+    } else {
+        return;
     }
     sums_event(&state->job->sums, &state->summands, event);
 }

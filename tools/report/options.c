@@ -16,7 +16,8 @@
 static const char help_head[] =
     "Usage: memtrace-report [OPTIONS] TRACE...\n"
     "Show the peak, temporary and persistent memory of a run that libmemtrace.so recorded.\n"
-    "A TRACE is a file or a folder of them. With no option, print a one-screen summary of each.\n"
+    "A TRACE is a file or a folder of them; the traces of one launch are merged into one run.\n"
+    "With no option, print a one-screen summary of each run.\n"
     "\n";
 
 static const char help_foot[] =
