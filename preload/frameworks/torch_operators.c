@@ -40,7 +40,6 @@ static struct {
 
 /* Set once `torch` is filled in, if inner operators may go unnamed. */
 static atomic_bool names_only_outermost;
-static atomic_bool has_other_global_callbacks;
 
 /* A start callback returns an empty std::unique_ptr through a hidden pointer. */
 #if defined(__aarch64__)
@@ -174,6 +173,8 @@ FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine))
 }
 
 #if defined(__x86_64__)
+
+static atomic_bool has_other_global_callbacks;
 
 FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
 {
