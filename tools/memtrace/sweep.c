@@ -248,7 +248,9 @@ static int sweep_with(const struct sweep_options *options)
 {
     struct session session = {
         .options = options,
-        .sweep = {options->space, options->command, options->limit},
+        .sweep = {.space = options->space,
+                  .command = options->command,
+                  .given_limit = options->limit},
         .shows_progress = isatty(STDERR_FILENO) && !is_switched_on("MEMTRACE_QUIET"),
     };
 

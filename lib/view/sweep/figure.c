@@ -101,8 +101,8 @@ char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum pict
     struct plot plot = {
         .title = title,
         .note = note,
-        .x = {"value", UNIT_NUMBER, .from_zero = true},
-        .y = {"peak", UNIT_BYTES},
+        .x = {.label = "value", .unit = UNIT_NUMBER, .from_zero = true},
+        .y = {.label = "peak", .unit = UNIT_BYTES},
     };
 
     if (has_fit)
