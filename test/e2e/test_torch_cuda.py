@@ -36,6 +36,13 @@ def test_training_equals_memory_stats_and_has_its_nvtx_ranges(tmp_path, torch):
     assert [event.details for event in events if event.kind == "range_push"] == ranges * 10
     assert_backward_has_the_users_line(tmp_path)
 
+    process = result["processes"][0]
+    weights = 4 * (501 * 1500 + 1501 * 10)
+    roles = process["spaces"]["torch:cuda:0"]["peak"]["roles"]
+    assert (process["step_source"], process["step_count"]) == ("optimizer", 10)
+    assert roles["parameters"] == pytest.approx(weights, rel=0.02)
+    assert roles["optimizer"] == pytest.approx(2 * weights, rel=0.02)
+
 
 @pytest.mark.parametrize(
     ("way", "settings", "cause"),
