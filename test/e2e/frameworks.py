@@ -171,7 +171,7 @@ def check_tensorflow_operators(folder, python):
 
 def check_keras_tensors(folder, python):
     """Whichever allocators this processor gets by default, the model's tensors are in them."""
-    steps, batch, length, width, vocabulary = 3, 7, 80, 64, 5000
+    steps, batch, length, width, vocabulary = 7, 7, 80, 64, 5000
     command = [python, WORKLOADS / "keras_lstm.py", "--steps", steps, "--batch", batch]
     assert "loss=" in run(command, folder, timeout=280).stdout
 
@@ -182,4 +182,6 @@ def check_keras_tensors(folder, python):
     assert sum(count for size, count in blocks.items() if size >= table) >= 3  # with Adam's two
     assert blocks[embedded_batch] >= steps
     assert max(pool["peak"]["bytes"] for pool in pools) >= 3 * table
+    assert result["processes"][0]["step_source"] == "detected"
+    assert abs(result["processes"][0]["step_count"] - steps) <= 2
     assert result["warnings"] == []

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.torch
 STEPS = 6
 OPTIMIZED = [
     "convolutional-sgd",
-    "convolutional-momentum-kept",
+    "convolutional-momentum-kept-workspaces",
     "convolutional-adam-data-leaks",
     "convolutional-foreach-evaluates",
     "convolutional-two",
@@ -119,7 +119,9 @@ def test_steps_and_roles_outlast_a_wrap(tmp_path, torch_python):
     peaks = {}
     for size, steps in ("0", 5), ("1M", 1500):
         # Python's own exit frees so much that the ring would keep nothing else.
-        script = f"import os, runpy; runpy.run_path({str(WORKLOADS / 'mlp.py')!r}, None, '__main__')"
+        script = (
+            f"import os, runpy; runpy.run_path({str(WORKLOADS / 'mlp.py')!r}, None, '__main__')"
+        )
         command = [torch_python, "-c", script + "; os._exit(0)", "--steps", steps]
         frameworks.run(command, tmp_path, env={"MEMTRACE_MAX_SIZE": size})
         process = report(tmp_path)["processes"][0]

@@ -18,7 +18,11 @@ STEPS = 6
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
-        self.words, self.lstm, self.head = nn.Embedding(500, 32), nn.LSTM(32, 48, 2), nn.Linear(48, 9)
+        self.words, self.lstm, self.head = (
+            nn.Embedding(500, 32),
+            nn.LSTM(32, 48, 2),
+            nn.Linear(48, 9),
+        )
 
     def forward(self, words):
         return self.head(self.lstm(self.words(words))[0])
@@ -70,12 +74,29 @@ OPTIMIZERS = {
 }
 
 
+def keep_workspaces(model):
+    """As cuBLAS does: one block from the first forward pass, and one from the first backward."""
+    workspaces = {}
+
+    def make(key):
+        if key not in workspaces:
+            workspaces[key] = torch.empty(100_000)
+
+    def after_forward(_module, _inputs, output):
+        make("forward")
+        output.register_hook(lambda _: make("backward"))
+
+    model.register_forward_hook(after_forward)
+
+
 def train(name):
     """The name's words are a model, an optimizer, and any variations."""
     shape, kind, *words = name.split("-")
     model, recipe = globals()[shape]()
     if "double" in words:
         model.double()
+    if "workspaces" in words:
+        keep_workspaces(model)
     if "frozen" in words:
         model.words.requires_grad_(False)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -99,7 +120,7 @@ def train(name):
             optimizer.step()
         with torch.no_grad():
             for weight in [] if optimizers else weights:
-                weight -= 1e-3 * weight.grad
+                weight.sub_(1e-3 * weight.grad)
         if "leaks" in words:
             kept.append(weights[0].detach().clone())
         if "evaluates" in words and step % 3 == 2:

@@ -122,7 +122,7 @@ void beat_search_event(struct beat_search *search, const struct event *event)
     search->now_us = event->time_us;
     if (!search->slots)
         search->first_us = event->time_us;
-    if (search->slot_count < MOST_SLOTS && search->slot_count < 4 * now.events)
+    if (!search->slots || (search->slot_count < MOST_SLOTS && search->slot_count < 4 * now.events))
         grow(search);
     for (size_t i = 0; i < count; i++) {
         struct beat *beat = slot_of(search, signs[i]);

@@ -50,6 +50,8 @@ static unsigned of_operator(const char *name, uint64_t traits, unsigned outer)
         purpose |= PURPOSE_NO_GRADIENT;
     if (traits & OPERATOR_BACKWARD)
         purpose |= PURPOSE_BACKWARD;
+    if (strstr(name, "::AccumulateGrad"))
+        purpose |= PURPOSE_ACCUMULATION;
     if ((traits & OPERATOR_IN_UPDATE) || starts_with_any(name, update_scopes))
         purpose |= PURPOSE_UPDATE;
     if (starts_with_any(name, model_operators) && !((outer | purpose) & PURPOSE_UPDATE))
@@ -71,6 +73,8 @@ static unsigned of_python(const char *name, const char *file)
     if (strcmp(function, "_apply") == 0 && strstr(file, "/torch/nn/modules/"))
         return PURPOSE_CONVERSION;
     if (strcmp(function, "__init__") == 0 && contains_any(file, layer_files))
+        return PURPOSE_WEIGHT;
+    if (strcmp(function, "materialize") == 0 && strstr(file, "/torch/nn/parameter.py"))
         return PURPOSE_WEIGHT;
     if (strcmp(function, "__deepcopy__") == 0 && strstr(file, "/torch/nn/parameter.py"))
         return PURPOSE_COPIED_WEIGHT;

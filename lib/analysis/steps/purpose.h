@@ -13,6 +13,7 @@ enum purpose {
     PURPOSE_WEIGHT = 64,      /* by code that makes nothing but weights */
     PURPOSE_CONVERSION = 128, /* while a module moved to another device or type */
     PURPOSE_COPIED_WEIGHT = 256, /* a repeated layer's, or that of a copy of the model */
+    PURPOSE_ACCUMULATION = 512,  /* by the node that stores a weight's gradient */
 };
 
 /* For one process. All zeros is a new one. */

@@ -142,7 +142,16 @@ static bool is_lasting(const struct ruling *ruling, const struct held_blocks *he
 static bool may_be_weight(const struct ruling *ruling, const struct held_blocks *held)
 {
     return held->blocks.count && is_lasting(ruling, held) &&
-           !(held->purpose & (PURPOSE_BACKWARD | PURPOSE_UPDATE | PURPOSE_OPTIMIZER));
+           !(held->purpose &
+             (PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE | PURPOSE_OPTIMIZER));
+}
+
+/* cuBLAS keeps a workspace from the first backward pass on, which then looks like a gradient that
+ * is never cleared. */
+static bool may_be_workspace(const struct ruling *ruling, const struct held_blocks *held)
+{
+    return (held->updates == 2 || (held->updates && ruling->rounds == 1)) &&
+           held->blocks.count == 1 && !(held->purpose & PURPOSE_ACCUMULATION);
 }
 
 /* The roles that a block's own stack and fate decide. */
@@ -152,7 +161,7 @@ static void place_certain(struct ruling *ruling, struct held_blocks *held)
     bool outlives_update = held->updates || (!ruling->rounds && held->begins);
 
     if (held->purpose & PURPOSE_BACKWARD) {
-        if (held->updates)
+        if (held->updates && !may_be_workspace(ruling, held))
             give(ruling, held, ROLE_GRADIENTS);
     } else if (held->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER)) {
         if (!(held->purpose & PURPOSE_MODEL) && (outlives_update || is_lasting(ruling, held)))
@@ -171,12 +180,27 @@ static void place_weight(struct ruling *ruling, struct held_blocks *held)
         give(ruling, held, ROLE_PARAMETERS);
 }
 
+static bool is_rounded(const struct ruling *ruling, uint64_t size)
+{
+    return ruling->space->device != NO_DEVICE && size > POOL_SLACK;
+}
+
 static void place_rounded_weight(struct ruling *ruling, struct held_blocks *held)
 {
-    if (ruling->space->device != NO_DEVICE && may_be_weight(ruling, held) &&
-        size_of(held) > POOL_SLACK &&
+    if (may_be_weight(ruling, held) && is_rounded(ruling, size_of(held)) &&
         take_nearest(&ruling->weights, size_of(held), held->blocks.count))
         give(ruling, held, ROLE_PARAMETERS);
+}
+
+static void place_kept_gradient(struct ruling *ruling, struct held_blocks *held)
+{
+    uint64_t size = size_of(held);
+
+    if (!(held->purpose & PURPOSE_BACKWARD) || !held->updates)
+        return;
+    bool has_weight = take_exactly(&ruling->gradients, size, 1) ||
+                      (is_rounded(ruling, size) && take_nearest(&ruling->gradients, size, 1));
+    give(ruling, held, has_weight ? ROLE_GRADIENTS : ROLE_OTHER);
 }
 
 static void place_rest(struct ruling *ruling, struct held_blocks *held)
@@ -202,7 +226,7 @@ struct roles apply_role_rules(struct role_evidence *evidence, const struct space
                               const struct process *ledger)
 {
     static void (*const rules[])(struct ruling *, struct held_blocks *) = {
-        place_certain, place_weight, place_rounded_weight, place_rest};
+        place_certain, place_weight, place_rounded_weight, place_kept_gradient, place_rest};
     struct ruling ruling = {
         .space = space,
         .rounds = ledger->updates.rounds,

@@ -200,7 +200,9 @@ static void read_second_pass(struct survey *survey, const struct trace_reader *r
 
     trace_reader_skim(preview);
     for (struct event event; left && trace_reader_next(preview, &event);) {
-        uint32_t number = event.process ? event.process->ledger.number : 0;
+        if (!event.process)
+            continue;
+        uint32_t number = event.process->ledger.number;
         struct suspect *suspect =
             number < survey->family.count ? survey->family.items[number].suspect : NULL;
 
