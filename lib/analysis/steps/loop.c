@@ -13,10 +13,11 @@
 #define LEAST_RAGGED_FALL (64 << 10)
 #define MOST_LAYERS 200
 #define SLOW_TURN_US 1000
-#define FEW_BLOCKS 200     /* in a turn */
-#define LEAST_SURPRISE 32  /* in bits: thousands of signs were tried */
-#define MAIN_SHARE 0.3     /* of the lane's events, bytes or time */
-#define CLOSING_SHARE 0.05 /* of its bytes, for a loop that is the last thing it does */
+#define FEW_BLOCKS 200          /* in a turn */
+#define LEAST_SURPRISE 32       /* in bits: thousands of signs were tried */
+#define LEAST_TENSOR_SURPRISE 6 /* a framework's stream is not random, but its threads jostle */
+#define MAIN_SHARE 0.3          /* of the lane's events, bytes or time */
+#define CLOSING_SHARE 0.05      /* of its bytes, for a loop that is the last thing it does */
 
 /* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
 struct sample {
@@ -162,12 +163,15 @@ static bool has_substance(const struct loop *loop, const struct likeness *likene
                          : loop->allocations > 1 && loop->fall >= LEAST_FALL;
 }
 
-static bool is_even(const struct loop *loop, const struct likeness *likeness, size_t turns)
+static bool is_even(const struct loop *loop, const struct likeness *likeness,
+                    const struct sample *sample)
 {
-    if (5 * loop->regular < 3 * turns)
+    double least = sample->turns[loop->first].has_tensors ? LEAST_TENSOR_SURPRISE : LEAST_SURPRISE;
+
+    if (5 * loop->regular < 3 * sample->count)
         return false;
     return loop->has_same_sizes ||
-           (likeness->surprise >= LEAST_SURPRISE && loop->held <= (double)loop->fall);
+           (likeness->surprise >= least && loop->held <= (double)loop->fall);
 }
 
 static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t turns)
@@ -175,6 +179,12 @@ static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness
     return loop->regular >= LEAST_RAGGED_TURNS && 5 * loop->regular >= 4 * turns &&
            8 * likeness->in_trough >= 7 * likeness->pairs && loop->fall >= LEAST_RAGGED_FALL &&
            loop->held <= (double)loop->fall / 8;
+}
+
+/* Each turn of building a model makes weights, and runs none. */
+static bool builds_model(const struct sample *sample)
+{
+    return MEDIAN(sample, weights) && !MEDIAN(sample, in_model);
 }
 
 static bool holds(struct loop *loop, const struct sample *sample, const struct turn *whole,
@@ -188,12 +198,12 @@ static bool holds(struct loop *loop, const struct sample *sample, const struct t
     loop->held = mean_held(loop, sample);
     loop->has_same_sizes = 2 * likeness.same_sizes > likeness.pairs;
     loop->has_stacks = sample->turns[loop->first].stacks;
-    if (!loop->is_ragged && !is_even(loop, &likeness, sample->count))
+    if (!loop->is_ragged && !is_even(loop, &likeness, sample))
         return false;
     if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
         return false;
     return has_substance(loop, &likeness, lane) && is_main_work(loop, sample, whole) &&
-           !is_within_one_call(loop, sample, whole);
+           !is_within_one_call(loop, sample, whole) && !builds_model(sample);
 }
 
 struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/space_kind.h"
+
 static uint32_t anchors_among(const struct turn_log *log, const uint64_t *signs, size_t count)
 {
     uint32_t found = 0;
@@ -33,9 +35,14 @@ static void add_block(struct turn_log *log, struct turn *piece, const struct eve
     const struct block *block = &event->made;
     uint32_t stack = sure_stack(block);
 
-    if (block->space != HOST_SPACE && (purpose_of(&log->purposes, &event->process->stacks, stack) &
-                                       (PURPOSE_MODEL | PURPOSE_BACKWARD)))
-        piece->in_model++;
+    if (block->space != HOST_SPACE) {
+        const char *space = event->process->ledger.spaces.items[block->space].name;
+        unsigned purpose = purpose_of(&log->purposes, &event->process->stacks, stack);
+
+        piece->in_model += (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) != 0;
+        piece->weights += (purpose & (PURPOSE_WEIGHT | PURPOSE_COPIED_WEIGHT)) != 0;
+        piece->has_tensors = piece->has_tensors || kind_of_space(space) == SPACE_FRAMEWORK_POOL;
+    }
     piece->allocations++;
     piece->bytes += block->size;
     piece->large_bytes += block->size >= LARGE_BLOCK ? block->size : 0;
@@ -93,6 +100,8 @@ static void join(struct turn *turn, const struct turn *next)
     turn->events += next->events;
     turn->allocations += next->allocations;
     turn->in_model += next->in_model;
+    turn->weights += next->weights;
+    turn->has_tensors |= next->has_tensors;
     turn->bytes += next->bytes;
     turn->large_bytes += next->large_bytes;
     turn->duration_us += next->duration_us;

@@ -14,11 +14,13 @@ struct turn {
     uint64_t begin; /* the lane's events before it */
     uint64_t events, allocations, bytes, large_bytes, duration_us;
     uint64_t in_model; /* allocations of a forward or backward pass */
+    uint64_t weights;  /* allocations of code that builds a model */
     uint64_t sizes;    /* equal in turns that make blocks of the same sizes */
     uint64_t stacks;   /* equal in turns that make blocks at the same stacks, however many */
     int64_t begin_level, low, high;
     uint64_t low_at;  /* the lane's events so far, at the last time that it was that low */
     uint64_t fall;    /* the most that the level fell */
+    bool has_tensors; /* of a framework */
     uint32_t anchors; /* a bit for each that its first event has */
 };
 
