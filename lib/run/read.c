@@ -41,6 +41,7 @@ static struct model *read_trace(const struct found_run *run, size_t index,
 
     if (!reader)
         return NULL;
+    trace_reader_meter(reader, reading->meter);
     request.origin_us = input->survey.start_unix_us - run->start_unix_us;
     request.trace_index = index;
     request.trace_count = run->traces.count;
@@ -128,6 +129,8 @@ static void read_part(void *context, size_t index)
     struct node *node = &reader->nodes.items[reader->node_of[index]];
 
     reader->parts[index] = read_trace(reader->run, index, reader->reading);
+    if (reader->reading->meter)
+        reader->reading->meter->traces++;
     pthread_mutex_lock(&reader->lock);
     bool is_last = --node->unread == 0;
     pthread_mutex_unlock(&reader->lock);

@@ -17,6 +17,7 @@ struct reading {
      * may be NULL, and is not called for a run of one trace. */
     void (*see_part)(void *context, const struct model *part);
     void *context;
+    struct read_meter *meter; /* or NULL */
 };
 
 /* Returns NULL if no trace can be read; the cause of each is then in its input. Otherwise *mismatch

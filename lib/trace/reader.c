@@ -20,6 +20,7 @@ struct known_process {
 struct trace_reader {
     struct frame_index index;
     size_t next_frame;
+    struct read_meter *meter; /* or NULL */
     uint64_t expected_sequence;
     bool settled;
 
@@ -68,7 +69,15 @@ struct trace_reader *trace_reader_preview(const struct trace_reader *reader)
     memset(&index.frames, 0, sizeof(index.frames));
     for (size_t i = 0; i < reader->index.frames.count; i++)
         ARRAY_PUSH(index.frames, reader->index.frames.items[i]);
-    return trace_reader_open(&index);
+
+    struct trace_reader *preview = trace_reader_open(&index);
+    preview->meter = reader->meter;
+    return preview;
+}
+
+void trace_reader_meter(struct trace_reader *reader, struct read_meter *meter)
+{
+    reader->meter = meter;
 }
 
 const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
@@ -215,6 +224,11 @@ static void load_frame(struct trace_reader *reader)
     const struct indexed_frame *frame = &reader->index.frames.items[reader->next_frame++];
     bool last = reader->next_frame == reader->index.frames.count;
 
+    if (reader->meter) {
+        reader->meter->passes += reader->next_frame == 1;
+        reader->meter->percent =
+            (unsigned)(100 * (reader->next_frame - 1) / reader->index.frames.count);
+    }
     if (frame->sequence < reader->expected_sequence) {
         reader->losses.stray_bytes += LABEL_SIZE + frame->size;
         return;

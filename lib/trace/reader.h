@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "trace/holders.h"
 #include "trace/index.h"
+#include "trace/meter.h"
 
 struct replayed_process {
     struct process ledger; /* already includes the event at hand */
@@ -92,6 +93,9 @@ const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
 void trace_reader_skim(struct trace_reader *reader);
 
 void trace_reader_give_job_pss(struct trace_reader *reader);
+
+/* The reader, and its previews, keep the meter up to date. It may be NULL. */
+void trace_reader_meter(struct trace_reader *reader, struct read_meter *meter);
 
 /* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
 void trace_reader_add_loss(struct trace_reader *reader, char *warning);

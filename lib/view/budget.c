@@ -21,7 +21,7 @@ static void print_sites(FILE *out, const struct space_model *space)
             break;
         print_bytes_cell(out, bytes, row->share.peak_is_estimated);
         fprintf(out, "%6s  %s\n", show_share(bytes, space->peak.bytes).text,
-                site_with_source(&row->site, SCREEN_COLUMNS - SITE_COLUMN).text);
+                site_with_source(&row->site, screen_columns() - SITE_COLUMN).text);
     }
 }
 

@@ -9,7 +9,8 @@
 #define LEVELS 8 /* in one character cell */
 
 #define SPARK_START 9
-#define SPARK_COLUMNS 60
+#define SPARK_RANGE_COLUMNS 31 /* beside the line */
+#define FEWEST_SPARK_COLUMNS 10
 #define MOST_COLUMNS_PER_STEP 4
 #define SHOWN_KINDS 3
 /* A line's height spans at least this share of its top, so that noise stays flat. */
@@ -54,10 +55,12 @@ static struct phrase show_range(struct range range)
 static void add_sparkline(struct screen *screen, struct place place, bool floors,
                           struct range range)
 {
-    size_t steps = place.process->steps.count, columns = SPARK_COLUMNS;
+    int room = screen_columns() - SPARK_START - SPARK_RANGE_COLUMNS;
+    size_t steps = place.process->steps.count;
+    size_t columns = room > FEWEST_SPARK_COLUMNS ? (size_t)room : FEWEST_SPARK_COLUMNS;
 
-    if (steps < SPARK_COLUMNS) {
-        size_t each = SPARK_COLUMNS / steps;
+    if (steps < columns) {
+        size_t each = columns / steps;
         columns = steps * (each < MOST_COLUMNS_PER_STEP ? each : MOST_COLUMNS_PER_STEP);
     }
     screen_left(screen, 2, floors ? "floor" : "peak");
@@ -203,23 +206,24 @@ static void add_panel_footer(struct screen *screen, const struct panel *panel)
 static void add_panels(struct screen *screen, const struct panel panels[CURVE_COUNT], int rows)
 {
     struct axis axis = axis_for(&panels[CURVE_ALL]);
+    int count = (screen_columns() - PANEL_START - PANEL_COLUMNS) / PANEL_PITCH + 1;
 
-    for (int i = 0; i < CURVE_COUNT; i++)
+    for (int i = 0; i < count; i++)
         add_panel_title(screen, &panels[i]);
     screen_end_row(screen);
     for (int row = rows - 1; row >= 0; row--) {
         screen_right(screen, PANEL_START - 1, row == rows - 1 ? "100%" : row == 0 ? "0%" : "");
-        for (int i = 0; i < CURVE_COUNT; i++)
+        for (int i = 0; i < count; i++)
             add_panel_row(screen, &panels[i], axis, row, rows);
         screen_end_row(screen);
     }
     screen_right(screen, PANEL_START - 1, "bytes");
-    for (int i = 0; i < CURVE_COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         if (panels[i].count)
             add_axis(screen, &panels[i], axis);
     }
     screen_end_row(screen);
-    for (int i = 0; i < CURVE_COUNT; i++)
+    for (int i = 0; i < count; i++)
         add_panel_footer(screen, &panels[i]);
     screen_end_row(screen);
 }

@@ -79,7 +79,7 @@ static struct phrase site_label(const struct site_change *change)
     else if (base->line && base->line != site->line)
         note = phrase_format(" (was %" PRIu32 ")", base->line);
 
-    int room = SCREEN_COLUMNS - LABEL_COLUMN - 2 - text_width(note.text);
+    int room = screen_columns() - LABEL_COLUMN - 2 - text_width(note.text);
     struct phrase name = site_phrase(site, room);
     room -= text_width(name.text) + 3;
     struct phrase detail = room >= 12 ? site_detail(site, room) : (struct phrase){""};

@@ -5,6 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "view/terminal.h"
+
+int screen_columns(void)
+{
+    int columns = terminal_columns();
+
+    return columns && columns < SCREEN_COLUMNS ? columns : SCREEN_COLUMNS;
+}
+
+static int columns_of(const struct screen *screen)
+{
+    return screen->columns ? screen->columns : screen_columns();
+}
+
 static const char *pending_of(const struct screen *screen)
 {
     return screen->pending ? screen->pending : "";
@@ -41,7 +55,7 @@ void screen_right(struct screen *screen, int column, const char *text)
 
 bool screen_has_room(const struct screen *screen, const char *text)
 {
-    return text_width(pending_of(screen)) + text_width(text) <= SCREEN_COLUMNS;
+    return text_width(pending_of(screen)) + text_width(text) <= columns_of(screen);
 }
 
 static void push_row(struct screen *screen, int indent, const char *text, size_t length)
@@ -53,7 +67,7 @@ static void push_row(struct screen *screen, int indent, const char *text, size_t
 
 static void push_last_row(struct screen *screen, int indent, const char *text)
 {
-    int room = SCREEN_COLUMNS - indent;
+    int room = columns_of(screen) - indent;
 
     if (text_width(text) <= room) {
         push_row(screen, indent, text, strlen(text));
@@ -75,13 +89,13 @@ static size_t length_of_row(const char *text, int room)
     return fitting;
 }
 
-void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
+static void end_rows(struct screen *screen, int indent, int most_rows)
 {
     const char *text = pending_of(screen);
-    int margin = 0;
+    int margin = 0, columns = columns_of(screen);
 
-    for (; most_rows > 1 && text_width(text) > SCREEN_COLUMNS - margin; most_rows--) {
-        size_t length = length_of_row(text, SCREEN_COLUMNS - margin);
+    for (; most_rows > 1 && text_width(text) > columns - margin; most_rows--) {
+        size_t length = length_of_row(text, columns - margin);
         push_row(screen, margin, text, length);
         text += length + strspn(text + length, " ");
         margin = indent;
@@ -91,9 +105,24 @@ void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
     screen->pending = NULL;
 }
 
+void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
+{
+    int columns = columns_of(screen);
+
+    if (columns < SCREEN_COLUMNS)
+        most_rows = most_rows * SCREEN_COLUMNS / (columns - indent) + 1;
+    end_rows(screen, indent, most_rows);
+}
+
+/* A table's row is padded, and a sentence is not. */
 void screen_end_row(struct screen *screen)
 {
-    screen_end_paragraph(screen, 0, 1);
+    const char *text = pending_of(screen);
+
+    if (*text == ' ' || strstr(text, "  "))
+        end_rows(screen, 0, 1);
+    else
+        screen_end_paragraph(screen, 2, 1);
 }
 
 void screen_gap(struct screen *screen)

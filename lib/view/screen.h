@@ -7,10 +7,14 @@
 
 #define SCREEN_COLUMNS 100
 
+/* That, or the terminal's width if it is less. */
+int screen_columns(void);
+
 /* All zeros is an empty one. */
 struct screen {
     ARRAY(char *) rows;
     char *pending; /* the row being built, or NULL */
+    int columns;   /* or 0 for screen_columns() */
 };
 
 /* Appends to the pending row. */
@@ -23,10 +27,10 @@ void screen_right(struct screen *screen, int column, const char *text);
 
 bool screen_has_room(const struct screen *screen, const char *text);
 
-/* Ends the pending row, cut to the screen's width. */
+/* Ends the pending row, cut to the screen's width. On a narrow terminal, a sentence wraps. */
 void screen_end_row(struct screen *screen);
 
-/* Ends it as a paragraph of at most so many rows, all but the first indented. */
+/* Ends it as a paragraph of at most so many full rows, all but the first indented. */
 void screen_end_paragraph(struct screen *screen, int indent, int most_rows);
 
 /* An empty row, unless the last one is. */

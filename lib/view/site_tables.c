@@ -10,6 +10,7 @@
 
 #define SHARE_COLUMNS 6
 #define FIGURE_COLUMNS (5 * CELL_COLUMNS + SHARE_COLUMNS + 2)
+#define LEAST_NAME_COLUMNS 28
 #define MOST_NAME_COLUMNS 90
 #define MOST_ALIGNED_COLUMNS 44 /* one long name does not push all the details away */
 
@@ -22,6 +23,7 @@ struct table {
     FILE *out;
     enum grouping by;
     int room; /* for what follows the figures */
+    bool has_counts, has_classes;
     bool is_whole;
     bool has_estimates;
 };
@@ -105,9 +107,12 @@ static void print_figures(struct table *table, const struct share *share, uint64
     fprintf(out, "%*s", SHARE_COLUMNS,
             share->at_peak_bytes ? show_share(share->at_peak_bytes, peak_bytes).text : "");
     print_bytes_cell(out, share->allocations.bytes, is_estimated);
-    print_count_cell(out, share->allocations.count, is_estimated);
-    print_bytes_cell(out, share->classes[CLASS_TEMPORARY].bytes, is_estimated);
-    print_bytes_cell(out, share->classes[CLASS_PERSISTENT].bytes, is_estimated);
+    if (table->has_counts)
+        print_count_cell(out, share->allocations.count, is_estimated);
+    if (table->has_classes) {
+        print_bytes_cell(out, share->classes[CLASS_TEMPORARY].bytes, is_estimated);
+        print_bytes_cell(out, share->classes[CLASS_PERSISTENT].bytes, is_estimated);
+    }
     table->has_estimates |= is_estimated || share->peak_is_estimated;
 }
 
@@ -115,9 +120,13 @@ static void print_header(const struct table *table, int width)
 {
     bool has_sites = table->by != BY_LINE && table->by != BY_FUNCTION;
 
-    fprintf(table->out, "%*s%*s%*s%*s%*s%*s  %-*s%s\n", CELL_COLUMNS, "at peak", SHARE_COLUMNS, "",
-            CELL_COLUMNS, "allocated", CELL_COLUMNS, "blocks", CELL_COLUMNS, "temporary",
-            CELL_COLUMNS, "persistent", has_sites ? width : 0, grouping_name(table->by),
+    fprintf(table->out, "%*s%*s", CELL_COLUMNS, "at peak", SHARE_COLUMNS + CELL_COLUMNS,
+            "allocated");
+    if (table->has_counts)
+        fprintf(table->out, "%*s", CELL_COLUMNS, "blocks");
+    if (table->has_classes)
+        fprintf(table->out, "%*s%*s", CELL_COLUMNS, "temporary", CELL_COLUMNS, "persistent");
+    fprintf(table->out, "  %-*s%s\n", has_sites ? width : 0, grouping_name(table->by),
             has_sites && table->room - width >= 15 ? "   mostly from" : "");
 }
 
@@ -217,12 +226,27 @@ static void print_notes(const struct table *table, const struct model *model,
     }
 }
 
+/* On a narrow terminal, figures give way to the names. */
+static struct table table_within(int columns)
+{
+    struct table table = {.room = columns - FIGURE_COLUMNS};
+
+    table.has_counts = table.room >= LEAST_NAME_COLUMNS;
+    table.room += table.has_counts ? 0 : CELL_COLUMNS;
+    table.has_classes = table.room >= LEAST_NAME_COLUMNS;
+    table.room += table.has_classes ? 0 : 2 * CELL_COLUMNS;
+    return table;
+}
+
 void print_groups(FILE *out, const struct model *model, enum grouping by, int columns)
 {
     struct focus focus = focus_on(model);
-    struct table table = {out, by, columns - FIGURE_COLUMNS, model->some_spaces, false};
+    struct table table = table_within(columns);
     bool any_has_names = false;
 
+    table.out = out;
+    table.by = by;
+    table.is_whole = model->some_spaces;
     for (size_t i = 0; i < focus.spaces.count; i++)
         any_has_names |= has_names(focus.spaces.items[i], by);
     for (size_t i = 0; i < focus.spaces.count; i++) {

@@ -1,6 +1,7 @@
 #include "view/summary.h"
 
 #include "view/sections.h"
+#include "view/terminal.h"
 
 #define SCREEN_ROWS 35
 
@@ -93,7 +94,7 @@ void print_summary(FILE *out, const struct model *model, const char *trace_path)
     for (size_t i = 0; i < screen->rows.count; i++) {
         const char *row = screen->rows.items[i];
         if (*row || screen->rows.count - --gaps <= SCREEN_ROWS)
-            fprintf(out, "%s\n", row);
+            terminal_print_row(out, row);
     }
     screen_clear(&summary.screen);
     focus_clear(&focus);

@@ -48,7 +48,7 @@ void add_blame(struct screen *screen, const struct finding *finding)
 {
     if (!finding || !site_is_known(&finding->site))
         return;
-    int room = SCREEN_COLUMNS - (int)strlen(finding->blame) - 3;
+    int room = screen_columns() - (int)strlen(finding->blame) - 3;
     screen_add(screen, "  %c%s %s", toupper((unsigned char)*finding->blame), finding->blame + 1,
                site_with_source(&finding->site, room).text);
     screen_end_row(screen);

@@ -188,7 +188,7 @@ static void add_pile(struct screen *screen, const struct run_model *run, struct 
                             ? phrase_format("  pid %" PRIu32, pile.culprit->pid)
                             : phrase_format("  rank %" PRId64, pile.culprit->rank);
     screen_add(screen, "%s first used it at %s", who.text,
-               site_with_source(site, SCREEN_COLUMNS - 18 - text_width(who.text)).text);
+               site_with_source(site, screen_columns() - 18 - text_width(who.text)).text);
     screen_end_row(screen);
 }
 

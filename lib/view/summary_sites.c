@@ -33,7 +33,7 @@ static size_t worth_showing(const struct site_row *rows, size_t count, uint64_t 
 
 static void show(struct rows *rows, const struct site_row *row, const char *prefix)
 {
-    int columns = row->site.source ? MOST_SITE_COLUMNS : SCREEN_COLUMNS - SITE_COLUMN;
+    int columns = row->site.source ? MOST_SITE_COLUMNS : screen_columns() - SITE_COLUMN;
     struct phrase place = site_phrase(&row->site, columns - text_width(prefix));
 
     rows->items[rows->count++] = (struct shown){row, phrase_format("%s%s", prefix, place.text)};
@@ -88,7 +88,7 @@ static void add_row(struct screen *screen, const struct shown *shown, int width,
     screen_right(screen, SHARE_COLUMN, show_share(share->at_peak_bytes, peak_bytes).text);
     screen_left(screen, SITE_COLUMN, shown->place.text);
     if (text_width(shown->place.text) <= width)
-        screen_left(screen, column, site_detail(&shown->row->site, SCREEN_COLUMNS - column).text);
+        screen_left(screen, column, site_detail(&shown->row->site, screen_columns() - column).text);
     screen_end_row(screen);
 }
 

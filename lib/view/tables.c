@@ -29,12 +29,15 @@ static int names_end(const struct summary *summary, size_t shown)
     return 2 + widest;
 }
 
+/* A narrow terminal gets the first columns, whole. */
 static void add_table_row(struct screen *screen, int column, const char *name,
                           const struct phrase cells[COLUMN_COUNT])
 {
     screen_left(screen, 2, name);
     for (int i = 0; i < COLUMN_COUNT; i++) {
         column += column_widths[i];
+        if (column > screen_columns())
+            break;
         screen_add(screen, " ");
         screen_right(screen, column, cells[i].text);
     }
@@ -142,6 +145,18 @@ static void add_table_notes(struct summary *summary, size_t shown)
     }
 }
 
+static void add_parts_title(struct screen *screen, int column, bool is_guessed)
+{
+    const char *title =
+        is_guessed ? "--- the peak's parts, guessed --" : "------- the peak's parts -------";
+
+    column += column_widths[COLUMN_PEAK] + column_widths[COLUMN_STEP] + 2;
+    if (column + text_width(title) <= screen_columns()) {
+        screen_left(screen, column, title);
+        screen_end_row(screen);
+    }
+}
+
 void add_spaces(struct summary *summary)
 {
     const struct focus *focus = summary->focus;
@@ -162,10 +177,7 @@ void add_spaces(struct summary *summary)
     if (!shown)
         return;
     screen_gap(screen);
-    screen_left(screen, column + column_widths[COLUMN_PEAK] + column_widths[COLUMN_STEP] + 2,
-                classes_are_guessed(lead) ? "--- the peak's parts, guessed --"
-                                          : "------- the peak's parts -------");
-    screen_end_row(screen);
+    add_parts_title(screen, column, classes_are_guessed(lead));
     add_table_row(screen, column, "space", titles);
     for (size_t i = 0; i < shown; i++)
         add_space_row(screen, column, lead, focus->spaces.items[i]);

@@ -24,7 +24,16 @@ def program(name):
 
 def environment(traced=True, **variables):
     """The tests' environment, without what would steer memtrace, and with these variables."""
-    steering = ("MEMTRACE_", "LD_PRELOAD", "RANK", "OMPI_", "PMI_", "SLURM_", "TF_CONFIG")
+    steering = (
+        "MEMTRACE_",
+        "COLUMNS",
+        "LD_PRELOAD",
+        "RANK",
+        "OMPI_",
+        "PMI_",
+        "SLURM_",
+        "TF_CONFIG",
+    )
     result = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
     if traced:
         result["LD_PRELOAD"] = str(LIBRARY)

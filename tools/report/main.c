@@ -4,13 +4,16 @@
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "analysis/focus.h"
 #include "base/own_tool.h"
 #include "complain.h"
 #include "options.h"
 #include "outputs.h"
+#include "progress_line.h"
 #include "run/read.h"
+#include "view/terminal.h"
 
 MARK_AS_OWN_TOOL;
 
@@ -105,11 +108,18 @@ static const char *path_of(const struct found_run *found, const struct model *mo
 }
 
 static void read_and_show(const struct options *options, const struct found_run *found,
-                          const struct reading *reading, struct run run, struct progress *progress)
+                          struct reading *reading, struct run run, struct progress *progress)
 {
+    struct progress_line line = {0};
     char *mismatch = NULL;
 
+    /* An export may be on its way to the same terminal. */
+    if (!options->export || options->output)
+        progress_line_start(&line, found->traces.count);
+    reading->meter = &line.meter;
     run.model = read_run(found, reading, &mismatch);
+    reading->meter = NULL;
+    progress_line_stop(&line);
     for (size_t i = 0; i < found->traces.count; i++)
         note_error(progress, found->traces.items[i]);
     if (!run.model)
@@ -268,6 +278,7 @@ int main(int argc, char **argv)
     enum exit_status status;
 
     setlocale(LC_CTYPE, "");
+    terminal_attend(STDOUT_FILENO);
     if (options_parse(&options, argc, argv, &status))
         status = report_all(&options);
     else if (!flush_output())

@@ -4,6 +4,7 @@
 #include "complain.h"
 #include "outputs.h"
 #include "view/difference.h"
+#include "view/fitted.h"
 
 static struct model *base;
 static struct difference *difference; /* of the run at hand */
@@ -44,9 +45,11 @@ static enum exit_status show(const struct options *options, const struct run *ru
     if (options->json) {
         run->model->difference = difference;
     } else {
+        FILE *out = fitted_stream(stdout);
+
         print_title(run);
-        print_difference(stdout, difference, options->diff_base, run->title,
-                         run->model->some_spaces);
+        print_difference(out, difference, options->diff_base, run->title, run->model->some_spaces);
+        fclose(out);
     }
     return STATUS_DONE;
 }

@@ -1,14 +1,13 @@
 /* --by and --lines. */
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "analysis/sites.h"
 #include "analysis/sites/source_file.h"
 #include "complain.h"
 #include "outputs.h"
-#include "view/screen.h"
+#include "view/fitted.h"
 #include "view/site_tables.h"
+#include "view/terminal.h"
 
 #define COLUMNS_IN_A_FILE 200
 #define MOST_FILES_OFFERED 5
@@ -16,15 +15,6 @@
 static bool is_wanted(const struct options *options)
 {
     return !options->json && (options->by || options->request.lines_of);
-}
-
-static int output_columns(void)
-{
-    struct winsize size;
-
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) || !size.ws_col)
-        return COLUMNS_IN_A_FILE;
-    return size.ws_col > SCREEN_COLUMNS ? size.ws_col : SCREEN_COLUMNS;
 }
 
 /* Those of the largest sites. The caller frees the text, which is NULL if there are none. */
@@ -81,12 +71,16 @@ static enum exit_status show(const struct options *options, const struct run *ru
         return STATUS_BAD_USAGE;
     }
     print_title(run);
+
+    FILE *out = fitted_stream(stdout);
     if (options->by)
-        print_groups(stdout, run->model, options->by, output_columns());
+        print_groups(out, run->model, options->by,
+                     terminal_columns() ? terminal_columns() : COLUMNS_IN_A_FILE);
     if (options->by && path)
-        putchar('\n');
+        fputc('\n', out);
     if (path)
-        print_listing(stdout, run->model, listed);
+        print_listing(out, run->model, listed);
+    fclose(out);
     return STATUS_DONE;
 }
 

@@ -1,4 +1,5 @@
 #include "outputs.h"
+#include "view/fitted.h"
 #include "view/tree.h"
 
 static bool is_wanted(const struct options *options)
@@ -10,7 +11,10 @@ static enum exit_status show(const struct options *options, const struct run *ru
 {
     (void)options;
     print_title(run);
-    print_tree(stdout, run->model);
+
+    FILE *out = fitted_stream(stdout);
+    print_tree(out, run->model);
+    fclose(out);
     return STATUS_DONE;
 }
 
