@@ -4,9 +4,20 @@
 #include "analysis/sites.h"
 #include "view/sections.h"
 #include "view/site_tables.h"
+#include "view/terminal.h"
 
 #define NUMBER_COLUMNS 6
 #define CELLS 5
+#define FEWEST_CELLS 2
+#define LEAST_SOURCE_COLUMNS 48
+
+/* On a narrow terminal, the last figures give way to the source. */
+static int cell_count(void)
+{
+    int room = (terminal_columns() - NUMBER_COLUMNS - LEAST_SOURCE_COLUMNS) / CELL_COLUMNS;
+
+    return !terminal_columns() || room > CELLS ? CELLS : room > FEWEST_CELLS ? room : FEWEST_CELLS;
+}
 
 static const struct listing *listing_of(const struct space_model *space)
 {
@@ -76,6 +87,7 @@ static void print_line(FILE *out, const struct listing *listing, uint32_t number
                        const struct line_figures *figures)
 {
     char *text = text_escaped(number <= listing->text.count ? listing->text.items[number - 1] : "");
+    int cells = cell_count();
 
     fprintf(out, "%*" PRIu32, NUMBER_COLUMNS, number);
     if (figures) {
@@ -87,22 +99,28 @@ static void print_line(FILE *out, const struct listing *listing, uint32_t number
         else
             fprintf(out, "%*s", CELL_COLUMNS, "");
         print_bytes_cell(out, figures->increment_bytes, figures->increment_is_estimated);
-        print_bytes_cell(out, share->at_peak_bytes, share->peak_is_estimated);
-        print_bytes_cell(out, share->allocations.bytes, share->totals_are_estimated);
-        print_count_cell(out, share->allocations.count, share->totals_are_estimated);
+        if (cells > 2)
+            print_bytes_cell(out, share->at_peak_bytes, share->peak_is_estimated);
+        if (cells > 3)
+            print_bytes_cell(out, share->allocations.bytes, share->totals_are_estimated);
+        if (cells > 4)
+            print_count_cell(out, share->allocations.count, share->totals_are_estimated);
     }
-    fprintf(out, "%*s%s\n", !*text ? 0 : figures ? 2 : CELLS * CELL_COLUMNS + 2, "", text);
+    fprintf(out, "%*s%s\n", !*text ? 0 : figures ? 2 : cells * CELL_COLUMNS + 2, "", text);
     free(text);
 }
 
 static void print_lines(FILE *out, const struct listing *listing)
 {
+    static const char *const titles[CELLS] = {"level", "increment", "at peak", "allocated",
+                                              "blocks"};
     const struct line_figures *lines = listing->lines.items;
     size_t next = 0;
 
-    fprintf(out, "%*s%*s%*s%*s%*s%*s  source\n", NUMBER_COLUMNS, "line", CELL_COLUMNS, "level",
-            CELL_COLUMNS, "increment", CELL_COLUMNS, "at peak", CELL_COLUMNS, "allocated",
-            CELL_COLUMNS, "blocks");
+    fprintf(out, "%*s", NUMBER_COLUMNS, "line");
+    for (int i = 0; i < cell_count(); i++)
+        fprintf(out, "%*s", CELL_COLUMNS, titles[i]);
+    fputs("  source\n", out);
     for (uint32_t number = 1; number <= listing->text.count; number++) {
         bool has_figures = next < listing->lines.count && lines[next].line == number;
 
