@@ -56,6 +56,13 @@ bool is_regular(const struct loop *loop, const struct turn *turn)
     return deviation(loop, turn) <= (loop->events + 24) / 32;
 }
 
+/* A pool of threads gives an operator a slightly different stack from time to time. */
+static bool have_like_stacks(const struct turn *a, const struct turn *b)
+{
+    return 6 * __builtin_popcountll(a->stacks ^ b->stacks) <=
+           __builtin_popcountll(a->stacks | b->stacks);
+}
+
 static struct likeness compare_turns(struct loop *loop, const struct sample *sample)
 {
     struct likeness likeness = {.surprise = -log2((double)loop->events)};
@@ -79,7 +86,7 @@ static struct likeness compare_turns(struct loop *loop, const struct sample *sam
             continue;
         likeness.pairs++;
         likeness.same_sizes += turn->sizes == turn[-1].sizes;
-        likeness.same_stacks += turn->stacks == turn[-1].stacks;
+        likeness.same_stacks += have_like_stacks(turn, turn - 1);
         likeness.in_trough += height_over(turn->begin_level, turn[-1].low) <= loop->fall / 8;
     }
     return likeness;
