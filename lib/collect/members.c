@@ -176,7 +176,13 @@ static struct process_status read_status(const struct collector *collector,
 
 void write_member_state(struct collector *collector, struct tracked *process, enum state_role role)
 {
-    process->ledger.status = read_status(collector, process, role == STATE_FINAL);
+    struct process_status status = read_status(collector, process, role == STATE_FINAL);
+
+    /* A checkpoint can fall amid a backlog, whose events came before the exit. */
+    if (role == STATE_CHECKPOINT && status.end == END_EXIT &&
+        process->ledger.status.end != END_EXIT)
+        status.end = END_RUNNING;
+    process->ledger.status = status;
     process->settled_events = process->ledger.events;
     process->settled_steps = process->ledger.step_count;
     process->changed = true;

@@ -219,7 +219,7 @@ void add_resident(struct summary *summary)
     const struct model *model = summary->model;
     const struct resident_device *device = telling_device(summary->focus);
 
-    if (!scope_is_whole(&model->scope) || model->some_spaces || summary->room.no_charts)
+    if (!scope_is_whole(&model->scope) || model->some_spaces || !summary->room.notices)
         return;
     if (!add_host_memory(summary) && device)
         screen_gap(&summary->screen);

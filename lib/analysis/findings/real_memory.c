@@ -67,22 +67,22 @@ void find_kept_memory(const struct evidence *evidence)
     if (idle < LEAST_KEPT || idle < split->total_bytes / LEAST_KEPT_PART ||
         !scope_is_whole(&evidence->watched->model->scope))
         return;
-    finding_add(evidence->process,
-                &(struct finding){
-                    .kind = "allocator_kept",
-                    .space = SPACE,
-                    .what = phrase_format("the allocator kept %s that was already freed: RSS was "
-                                          "%s while host held %s",
-                                          show_bytes(split->kept_bytes).text,
-                                          show_bytes(split->total_bytes).text,
-                                          show_bytes(split->host_bytes).text),
-                    .next = "glibc's malloc_trim(0) after the frees, or "
-                            "MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2",
-                    .figures = {{"bytes", split->kept_bytes},
-                                {"rss_bytes", split->total_bytes},
-                                {"host_bytes", split->host_bytes},
-                                {"time_us", split->time_us}},
-                });
+    finding_add(
+        evidence->process,
+        &(struct finding){
+            .kind = "allocator_kept",
+            .space = SPACE,
+            .what = phrase_format(
+                "RSS was %s while host held %s: the allocator kept %s that was already freed",
+                show_bytes(split->total_bytes).text, show_bytes(split->host_bytes).text,
+                show_bytes(split->kept_bytes).text),
+            .next = "glibc's malloc_trim(0) after the frees, or "
+                    "MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2",
+            .figures = {{"bytes", split->kept_bytes},
+                        {"rss_bytes", split->total_bytes},
+                        {"host_bytes", split->host_bytes},
+                        {"time_us", split->time_us}},
+        });
 }
 
 static bool has_unexplained_kill(const struct model *model)
