@@ -111,6 +111,13 @@ static int do_with_number(const char *word, size_t number)
     return 1;
 }
 
+static void drop_block(void)
+{
+    free((void *)block);
+    block = NULL;
+    block_size = 0;
+}
+
 static void pause_for_a_line(void)
 {
     char byte;
@@ -122,7 +129,7 @@ static void pause_for_a_line(void)
 static void do_word(const char *word)
 {
     if (strcmp(word, "drop") == 0)
-        free((void *)block);
+        drop_block();
     else if (strcmp(word, "trim") == 0)
         malloc_trim(0);
     else if (strcmp(word, "static") == 0)
