@@ -22,6 +22,12 @@ def hold(folder, *rows, **variables):
     return report(folder)["processes"][0]["resident"]
 
 
+def holders_summary(folder):
+    """The shell's loop can pass for steps, and would then lead the summary."""
+    pid = report(folder)["processes"][0]["pid"]
+    return run_report(folder, "--pid", pid, "trace.zst").stdout
+
+
 @pytest.mark.parametrize(("visible", "name"), [("0,1", card(0)), ("1,0", card(1, "MIG"))])
 def test_the_context_is_what_nvml_counts_beyond_the_blocks(tmp_path, visible, name):
     others = [(name, FOREIGN_PID + i, MIB) for i in range(100)]
@@ -36,7 +42,7 @@ def test_the_context_is_what_nvml_counts_beyond_the_blocks(tmp_path, visible, na
         "context_bytes": CONTEXT,
         "card_peak_bytes": OWN + 100 * MIB,
     }
-    summary = run_report(tmp_path, "trace.zst").stdout
+    summary = holders_summary(tmp_path)
     assert "364 MiB, of which 64.0 MiB is blocks and 300 MiB the CUDA context" in summary
 
 
@@ -60,7 +66,7 @@ def test_in_a_container_the_figure_is_unknown_and_the_cards_is_given(tmp_path, r
         "context_bytes": None,
         "card_peak_bytes": OWN,
     }
-    assert "up to 364 MiB on the whole card" in run_report(tmp_path, "trace.zst").stdout
+    assert "up to 364 MiB on the whole card" in holders_summary(tmp_path)
 
 
 def test_a_job_outlives_an_nvml_that_hangs(tmp_path):
