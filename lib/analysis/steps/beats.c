@@ -92,7 +92,7 @@ static void grow(struct beat_search *search)
 
     search->slot_count = old_count ? 2 * old_count : LEAST_SLOTS;
     search->slots = must_calloc(search->slot_count, sizeof(struct beat));
-    for (size_t i = 0; i < old_count; i++) {
+    for (size_t i = 0; old && i < old_count; i++) {
         if (old[i].sign)
             *slot_of(search, old[i].sign) = old[i];
     }
