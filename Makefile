@@ -83,6 +83,8 @@ ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c))
 $(BUILD)/obj/tool/%.o: % Makefile
 	$(call step,CC) $(COMPILE) -c $< -o $@
 
+$(call objects,tool,lib/view/page/assets.c): $(wildcard lib/view/page/assets/*)
+
 # Made anew each time, with `q`: several folders have a reader.c.
 $(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^

@@ -22,10 +22,11 @@ struct request {
     uint64_t batch_size; /* samples in a step, or 0 */
 
     /* Parts of the model that only some views read, and that cost time or memory. */
-    bool wants_groups;    /* every table of --by */
-    bool wants_calls;     /* the tree of calls at each peak */
-    bool wants_history;   /* levels over time, and lifetimes */
-    bool has_detail_step; /* the history shows this step closely, and not a typical one */
+    bool wants_groups;     /* every table of --by */
+    bool wants_calls;      /* the tree of calls at each peak */
+    bool wants_history;    /* levels over time, and lifetimes */
+    bool wants_main_files; /* listings of the user's files that hold most */
+    bool has_detail_step;  /* the history shows this step closely, and not a typical one */
     uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
 

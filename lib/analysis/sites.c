@@ -40,17 +40,30 @@ int site_row_order(const void *left, const void *right)
     return order ? order : site_compare(&a->site, &b->site);
 }
 
+void listing_free(struct listing *listing)
+{
+    if (!listing)
+        return;
+    if (listing->text_sharers && *listing->text_sharers) {
+        --*listing->text_sharers;
+    } else {
+        free(listing->text.items);
+        free(listing->text_sharers);
+    }
+    free(listing->lines.items);
+    free(listing);
+}
+
 void sites_free(struct sites *sites)
 {
     if (!sites)
         return;
     for (int by = 0; by < GROUPING_COUNT; by++)
         free(sites->groups[by].items);
-    if (sites->listing) {
-        free(sites->listing->text.items);
-        free(sites->listing->lines.items);
-    }
-    free(sites->listing);
+    listing_free(sites->listing);
+    for (size_t i = 0; i < sites->main_files.count; i++)
+        listing_free(sites->main_files.items[i]);
+    free(sites->main_files.items);
     free(sites->calls.items);
     free(sites->callers.items);
     free(sites->rows.items);

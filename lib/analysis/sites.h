@@ -4,6 +4,8 @@
 #include "analysis/grouping.h"
 #include "analysis/model.h"
 
+#define MAX_MAIN_FILES 8
+
 /* A part of a space. The shares of one table add up to the space's own figures. */
 struct share {
     uint64_t at_peak_bytes;
@@ -72,6 +74,7 @@ struct listing {
     const char *problem;              /* why it is unreadable */
     ARRAY(const char *) text;         /* in UTF-8, from line 1, with tabs expanded; not escaped */
     ARRAY(struct line_figures) lines; /* in order; only those that made a block */
+    size_t *text_sharers;             /* how many other listings have this text, or NULL */
 };
 
 /* Every space has one. Tables have the largest at the peak first, then the most bytes allocated. */
@@ -83,6 +86,10 @@ struct sites {
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
     ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
     struct listing *listing;  /* with request.lines_of, if that file made blocks here; or NULL */
+    /* With request.wants_main_files: the user's files whose lines held most, and how many made
+     * blocks. */
+    ARRAY(struct listing *) main_files;
+    size_t users_file_count;
 };
 
 static inline bool share_is_empty(const struct share *share)
@@ -98,5 +105,6 @@ int share_compare(const struct share *a, const struct share *b);
 /* The same for qsort(), with ties broken by the site. */
 int site_row_order(const void *left, const void *right);
 
-/* Takes NULL too. */
+/* These take NULL too. */
+void listing_free(struct listing *listing);
 void sites_free(struct sites *sites);

@@ -132,6 +132,16 @@ static const char *parse_lines(struct options *options, const char *text)
     return *text ? NULL : "expected a source file";
 }
 
+static const char *parse_html(struct options *options, const char *text)
+{
+    struct request *request = &options->request;
+
+    options->html = text;
+    request->wants_history = request->wants_calls = true;
+    request->wants_groups = request->wants_main_files = true;
+    return *text ? NULL : "expected a file, such as memory.html";
+}
+
 static const char *parse_figures(struct options *options, const char *text)
 {
     options->figures = text;
@@ -214,13 +224,16 @@ const struct option_row option_table[] = {
     {"tree", NULL, parse_tree, "list every process, with its rank, peak and step time", 0},
     {"by", "WHAT", parse_by, "print tables by line, function, library, op or range", 0},
     {"lines", "FILE", parse_lines, "print a source file with its memory beside each line", 0},
+    {"html", "FILE", parse_html, "write one page with findings, timeline, flame graph and source",
+     0},
     {"figures", "DIR", parse_figures,
      "draw each space over time, its CDFs and its steps; compare several runs", 0},
     {"format", "FORMAT", parse_format, "of the figures: pdf (the default), png or svg", 0},
     {"logs", "DIR", parse_logs, "write plain data files for plotting scripts", 0},
-    {"name", "NAME", parse_name, "what figures and logs call the run; give one for each run", 0},
+    {"name", "NAME", parse_name, "what pages, figures and logs call the run; give one for each run",
+     0},
     {"detail-step", "N", parse_detail_step,
-     "the step that figures and logs show closely; by default a typical one", 0},
+     "the step that pages, figures and logs show closely; by default a typical one", 0},
     {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
     {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
     {"diff", "BASE", parse_diff, "print what changed since that trace, largest first", 0},
@@ -260,6 +273,11 @@ const char *check_together(const struct options *options)
         return "--export and --json would both go to standard output: add -o FILE";
     if (options->request.gpu_clock && options->export && !is_export_of_calls(options->export))
         return "this export is on the host's clock: leave out --clock gpu, or use --logs";
+    if (options->html && strcmp(options->html, "-") == 0 &&
+        (options->json || options->tree || options->by || options->request.lines_of ||
+         options->diff_base || options->figures || options->logs || options->budgets.count ||
+         options->export))
+        return "--html - takes all of standard output: name a file, or leave out the other views";
     if (options->formats && !options->figures)
         return "--format is that of the figures: add --figures DIR";
     return NULL;

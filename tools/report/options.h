@@ -32,6 +32,7 @@ struct options {
     bool json, tree;
     uint64_t run; /* from 1, or 0 for all */
     enum grouping by;
+    const char *html;           /* a file, or NULL */
     const char *figures, *logs; /* folders, or NULL */
     unsigned formats;           /* a bit for each picture_format that was named */
     ARRAY(const char *) names;  /* of the runs, in order */

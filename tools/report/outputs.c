@@ -7,8 +7,8 @@
 
 /* In the order in which they run. */
 static const struct output *const table[] = {
-    &diff_output, &json_output,   &tree_output,    &sites_output,  &figures_output,
-    &logs_output, &export_output, &summary_output, &budget_output,
+    &diff_output,    &json_output, &tree_output,   &sites_output,   &html_output,
+    &figures_output, &logs_output, &export_output, &summary_output, &budget_output,
 };
 
 struct outputs outputs_wanted(const struct options *options)

@@ -36,7 +36,7 @@ struct output {
     bool takes_abridged; /* it reads the steps, sizes and sites of no process but the lead */
 };
 
-extern const struct output json_output, sites_output, summary_output, tree_output;
+extern const struct output json_output, sites_output, summary_output, tree_output, html_output;
 extern const struct output figures_output, logs_output, export_output, diff_output, budget_output;
 
 /* All zeros is an empty list. */

@@ -35,36 +35,58 @@ struct account {
 };
 
 struct line_tracker {
-    const struct named_file *named;
-    bool is_python; /* then no binary needs to be read */
+    const struct named_file *named; /* or NULL, for all the user's files */
+    struct shelf *shelf;            /* of those */
+    bool is_python;                 /* then no binary needs to be read */
     struct names files;
     struct map candidates, places, accounts;
     ARRAY(struct link) links;
     ARRAY(uint32_t) chains; /* by frame id: its innermost link */
 };
 
-struct line_tracker *lines_begin(const struct named_file *named)
+static struct line_tracker *new_tracker(void)
 {
     struct line_tracker *tracker = must_calloc(1, sizeof(*tracker));
-    const char *extension = strrchr(named->path, '.');
 
-    tracker->named = named;
-    tracker->is_python = extension && strcmp(extension, ".py") == 0;
     ARRAY_PUSH(tracker->links, (struct link){0});
     ARRAY_PUSH(tracker->chains, 0);
     return tracker;
 }
 
-static bool is_candidate(struct line_tracker *tracker, const struct watched *watched, uint32_t id,
-                         const char *file)
+struct line_tracker *lines_begin_main_files(struct shelf *shelf)
 {
+    struct line_tracker *tracker = new_tracker();
+
+    tracker->shelf = shelf;
+    return tracker;
+}
+
+struct line_tracker *lines_begin(const struct named_file *named)
+{
+    struct line_tracker *tracker = new_tracker();
+    const char *extension = strrchr(named->path, '.');
+
+    tracker->named = named;
+    tracker->is_python = extension && strcmp(extension, ".py") == 0;
+    return tracker;
+}
+
+static bool is_candidate(struct line_tracker *tracker, const struct watched *watched, uint32_t id,
+                         const struct site *call)
+{
+    const char *file = call->file;
+
+    if (!tracker->named &&
+        (*file == '<' || !is_users_call(watched->locator, watched->process, id, call)))
+        return false;
+
     struct candidate *candidate =
         MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file);
-
     if (!candidate->is_judged) {
         candidate->is_judged = true;
         candidate->proof = locate_proof(watched->locator, watched->process, id);
-        candidate->likeness = likeness_of(tracker->named, file, candidate->proof);
+        candidate->likeness =
+            tracker->named ? likeness_of(tracker->named, file, candidate->proof) : LIKE_IN_PLACE;
     }
     return candidate->likeness != LIKE_NOTHING;
 }
@@ -96,7 +118,7 @@ static void chain_next_frame(struct line_tracker *tracker, const struct watched 
     if (node->frame.kind == FRAME_PYTHON || !tracker->is_python)
         count = locate_frame(watched->locator, watched->process, id, calls, COUNT_OF(calls));
     for (size_t i = 0; i < count; i++) {
-        if (calls[i].file && calls[i].line && is_candidate(tracker, watched, id, calls[i].file))
+        if (calls[i].file && calls[i].line && is_candidate(tracker, watched, id, &calls[i]))
             chain = extend_chain(tracker, chain, &calls[i]);
     }
     ARRAY_PUSH(tracker->chains, chain);
@@ -252,12 +274,85 @@ static void make_listings(const struct line_tracker *tracker, const struct watch
     }
 }
 
+/* The lines of one file in one space. */
+struct chapter {
+    const struct account *first;
+    size_t count;
+    uint64_t most_bytes; /* that one of them held */
+};
+
+static int by_space_file_and_line(const void *left, const void *right)
+{
+    const struct account *a = left, *b = right;
+
+    if (space_of_account(a) != space_of_account(b))
+        return space_of_account(a) < space_of_account(b) ? -1 : 1;
+    return a->file != b->file ? strcmp(a->file, b->file) : by_line(&a->figures, &b->figures);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct chapter *a = left, *b = right;
+
+    if (a->most_bytes != b->most_bytes)
+        return a->most_bytes < b->most_bytes ? 1 : -1;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static void add_main_file(struct line_tracker *tracker, const struct watched *watched,
+                          struct sites *sites, const struct chapter *chapter)
+{
+    if (sites->users_file_count++ >= MAX_MAIN_FILES)
+        return;
+
+    const char *file = chapter->first->file;
+    struct source_proof proof =
+        MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file)->proof;
+    struct listing *listing = shelf_listing(tracker->shelf, file, proof, &watched->model->names);
+    for (size_t i = 0; i < chapter->count; i++)
+        ARRAY_PUSH(listing->lines, chapter->first[i].figures);
+    ARRAY_PUSH(sites->main_files, listing);
+}
+
+static void make_main_files(struct line_tracker *tracker, const struct watched *watched,
+                            struct process_model *process)
+{
+    struct account *accounts = must_calloc(tracker->accounts.count + 1, sizeof(*accounts));
+    struct chapter *chapters = must_calloc(tracker->accounts.count + 1, sizeof(*chapters));
+    size_t account_count = 0, chapter_count = 0;
+
+    MAP_FOR_EACH(struct account, account, &tracker->accounts) {
+        account->figures = bounded(account->figures, watched->now->scope);
+        accounts[account_count++] = *account;
+    }
+    qsort(accounts, account_count, sizeof(*accounts), by_space_file_and_line);
+    for (const struct account *at = accounts; at < accounts + account_count; at++) {
+        if (at == accounts || at->file != at[-1].file ||
+            space_of_account(at) != space_of_account(at - 1))
+            chapters[chapter_count++].first = at;
+
+        struct chapter *chapter = &chapters[chapter_count - 1];
+        chapter->count++;
+        chapter->most_bytes = larger(chapter->most_bytes, at->figures.increment_bytes);
+    }
+    qsort(chapters, chapter_count, sizeof(*chapters), largest_first);
+    for (size_t i = 0; i < chapter_count; i++)
+        add_main_file(tracker, watched,
+                      process->spaces.items[space_of_account(chapters[i].first)].sites,
+                      &chapters[i]);
+    free(chapters);
+    free(accounts);
+}
+
 void lines_end(struct line_tracker *tracker, const struct watched *watched,
                const struct holdings *holdings, struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         add_shares(tracker, watched, &holdings[i], i);
-    make_listings(tracker, watched, process);
+    if (tracker->named)
+        make_listings(tracker, watched, process);
+    else
+        make_main_files(tracker, watched, process);
     names_clear(&tracker->files);
     map_clear(&tracker->candidates);
     map_clear(&tracker->places);

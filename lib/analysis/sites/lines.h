@@ -1,16 +1,19 @@
-/* Follows the lines of the file of --lines through one process. A block counts for each line of
- * that file on its stack, so a call answers for all that happens within it. */
+/* Follows the lines of the file of --lines, or of all the user's files, through one process. A
+ * block counts for each such line on its stack, so a call answers for all that happens within it.
+ */
 #pragma once
 
 #include "analysis/sites/holdings.h"
 #include "analysis/sites/namesakes.h"
+#include "analysis/sites/shelf.h"
 
 struct line_tracker;
 
 struct line_tracker *lines_begin(const struct named_file *named);
+struct line_tracker *lines_begin_main_files(struct shelf *shelf);
 void lines_event(struct line_tracker *tracker, const struct watched *watched,
                  const struct event *event);
 
-/* Gives a listing to each space in which the file made blocks, and frees the tracker. */
+/* Gives each space its listing, or its main files, and frees the tracker. */
 void lines_end(struct line_tracker *tracker, const struct watched *watched,
                const struct holdings *holdings, struct process_model *process);

@@ -5,26 +5,33 @@
 
 struct follower {
     struct tallier tallier;
-    struct line_tracker *lines; /* or NULL */
+    struct line_tracker *lines, *main_files; /* either may be NULL */
+};
+
+struct job_sources {
+    struct named_file named; /* all zeros without --lines */
+    struct shelf shelf;
 };
 
 static void *open_job(const struct request *request, struct model *model)
 {
-    (void)model;
-    if (!request->lines_of)
-        return NULL;
+    struct job_sources *sources = must_calloc(1, sizeof(*sources));
 
-    struct named_file *named = must_calloc(1, sizeof(*named));
-    *named = named_file_open(request->lines_of);
-    return named;
+    (void)model;
+    if (request->lines_of)
+        sources->named = named_file_open(request->lines_of);
+    return sources;
 }
 
-static void *begin(void *named, const struct watched *watched)
+static void *begin(void *shared, const struct watched *watched)
 {
+    struct job_sources *sources = shared;
     struct follower *follower = must_calloc(1, sizeof(*follower));
 
-    (void)watched;
-    follower->lines = named ? lines_begin(named) : NULL;
+    if (sources->named.path)
+        follower->lines = lines_begin(&sources->named);
+    if (watched->request->wants_main_files)
+        follower->main_files = lines_begin_main_files(&sources->shelf);
     return follower;
 }
 
@@ -36,6 +43,8 @@ static void take_event(void *state, const struct watched *watched, const struct 
         tallier_take_holders(&follower->tallier, watched);
     if (follower->lines)
         lines_event(follower->lines, watched, event);
+    if (follower->main_files)
+        lines_event(follower->main_files, watched, event);
 }
 
 static void settled(void *state, const struct watched *watched, const struct settled_block *block)
@@ -71,19 +80,23 @@ static void end(void *state, const struct watched *watched, struct process_model
     }
     if (follower->lines)
         lines_end(follower->lines, watched, holdings, process);
+    if (follower->main_files)
+        lines_end(follower->main_files, watched, holdings, process);
     for (size_t i = 0; i < process->spaces.count; i++)
         free(holdings[i].list.items);
     free(holdings);
     free(follower);
 }
 
-static void close_job(void *named, const struct trace_outcome *outcome, struct model *model)
+static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
 {
+    struct job_sources *sources = shared;
+
     (void)outcome;
     (void)model;
-    if (named)
-        named_file_clear(named);
-    free(named);
+    named_file_clear(&sources->named);
+    shelf_clear(&sources->shelf);
+    free(sources);
 }
 
 const struct observer sites_observer = {

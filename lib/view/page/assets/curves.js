@@ -1,0 +1,83 @@
+// Peak and floor by step, and the distributions of sizes and lifetimes.
+
+// In the data's order.
+const CURVES = [["all", "line black"], ["temporary", "line dashed orange"],
+  ["persistent", "line dotted blue"]];
+
+function drawSteps(chart, steps, choose) {
+  const frame = drawFrame(chart, 140,
+    linearAxis(steps[0].first - 0.5, steps[steps.length - 1].last + 0.5, [[1, ""]]),
+    bytesAxis(Math.max(1, ...steps.map((step) => step.peak))));
+  const gap = (frame.right - frame.left) / steps.length > 6 ? 1 : 0;
+  const bars = (ink, key) => svg("path", {
+    class: `area ${ink}`,
+    d: steps.map((step) => {
+      const from = Math.floor(frame.x(step.first - 0.5));
+      const to = Math.max(Math.floor(frame.x(step.last + 0.5)) - gap, from + 1);
+      return `M${from} ${frame.bottom}V${frame.y(step[key])}H${to}V${frame.bottom}Z`;
+    }).join(""),
+  });
+  // Of those that share a pixel, the highest is the one that shows.
+  const stepAt = (event) => {
+    const [first, last] = [0, 1].map((offset) => Math.max(0,
+      lastUpTo(steps, frame.valueAt(frame.pointerX(event) + offset) + 0.5, (step) => step.first)));
+    return steps.slice(first, last + 1).reduce((a, b) => (b.peak > a.peak ? b : a));
+  };
+  fill(frame.front, bars("orange", "peak"), bars("blue", "floor"));
+  chart.onclick = (event) => choose(stepAt(event));
+  chart.onpointermove = (event) => {
+    const step = stepAt(event);
+    showTip(event, html("h3", {}, stepName(step)), facts(
+      [step.first === step.last ? "peak" : `peak, in step ${step.highest}`, showBytes(step.peak), "orange"],
+      ["floor", showBytes(step.floor), "blue"], ["time", showDuration(step.end - step.begin)]));
+  };
+}
+
+// Each curve is a list of [size, the amount up to that size].
+function drawDistribution(chart, { curves, base, showSize, showAmountOf }) {
+  const [all] = curves;
+  const total = (points) => points[points.length - 1][1] || 1;
+  const drawn = curves.map((points, i) => ({ points, name: CURVES[i][0], look: CURVES[i][1] }))
+    .filter(({ points }) => points.length);
+  const frame = drawFrame(chart, 220, logAxis(all[0][0], all[all.length - 1][0], base, showSize),
+    linearAxis(0, 100, [[1, "%"]]));
+
+  fill(frame.front, drawn.map(({ points, look }) => svg("path", {
+    class: look,
+    d: stairs([[frame.left, frame.bottom], ...points.map(([size, amount]) =>
+      [frame.x(size), frame.y((100 * amount) / total(points))])], frame.right),
+  })));
+  chart.onpointermove = (event) => {
+    const [size] = all[Math.max(0, lastUpTo(all, frame.valueAt(frame.pointerX(event))))];
+    showTip(event, html("h3", {}, `up to ${showSize(size)}`), facts(...drawn.map(({ points, name, look }) => {
+      const [, amount] = points[lastUpTo(points, size)] || [0, 0];
+      return [name, [showAmountOf(amount), html("small", {}, showShare(amount, total(points)))], look];
+    })));
+  };
+}
+
+// Returns a function that draws them again at another width.
+function drawCurves({ curves: data }) {
+  const title = titleRow("Sizes and lifetimes");
+  if (!data) {
+    fill(byId("curves"), title, note(NO_ROOM));
+    return () => {};
+  }
+  const sizes = { base: 4, showSize: showBytes };
+  const kinds = [
+    { label: "Share of blocks up to a size", curves: data.by_count, ...sizes, showAmountOf: showCount },
+    { label: "Share of bytes up to a size", curves: data.by_bytes, ...sizes, showAmountOf: showBytes },
+    { label: "Share of freed blocks up to a lifetime", curves: data.lifetimes, base: 10,
+      showSize: showDuration, showAmountOf: showCount },
+  ].filter(({ curves }) => curves && curves[0].length);
+  const charts = kinds.map(({ label }) => newChart(label));
+
+  fill(byId("curves"), kinds.length && [
+    title,
+    legend(CURVES.map(([name, look], i) => data.by_count[i].length && keyed(name, look))),
+    html("div", { class: "grid" }, kinds.map(({ label }, i) => html("div", {}, html("h3", {}, label), charts[i]))),
+    data.thinned_to && note("Some points are left out: a curve may be too low by " +
+      `${showShare(1, data.thinned_to)} of its height.`),
+  ]);
+  return () => kinds.forEach((kind, i) => drawDistribution(charts[i], kind));
+}

@@ -1,0 +1,123 @@
+// Builds the document. Users' text only ever becomes text nodes and attribute values.
+
+const NO_ROOM = "The page had no room for this. Choose this space with --pid or --rank, and --space.";
+const SAMPLING_NOTE = "~ marks a figure that rests on a sample of the small blocks.";
+
+function present(children) {
+  return children.flat(Infinity).filter((child) => child);
+}
+
+function furnished(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== undefined) element.setAttribute(name, value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+// An attribute that is a function listens for the event of that name. Falsy children are dropped.
+function html(tag, attributes = {}, ...children) {
+  return furnished(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return furnished(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes,
+    children);
+}
+
+function byId(id) {
+  return document.getElementById(id);
+}
+
+function fill(element, ...children) {
+  element.replaceChildren(...present(children));
+}
+
+function note(...sentences) {
+  return html("p", { class: "note" }, present(sentences).join(" "));
+}
+
+function titleRow(title, ...controls) {
+  return html("div", { class: "row" }, html("h2", {}, title), controls);
+}
+
+function link(text, click) {
+  return html("button", { class: "link", click }, text);
+}
+
+// Buttons of which one is pressed.
+function tabs(labels, chosen, choose) {
+  const buttons = labels.map((label, index) => html("button", {
+    "aria-pressed": index === chosen,
+    click() {
+      buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === index));
+      choose(index);
+    },
+  }, label));
+  return buttons;
+}
+
+function keyed(label, look) {
+  return html("span", {}, look && html("i", { class: `swatch ${look}` }), label);
+}
+
+function legend(...keys) {
+  return html("div", { class: "row legend" }, keys);
+}
+
+// Each row is [label, value, the look of its swatch].
+function facts(...rows) {
+  return html("dl", { class: "facts" }, rows.filter((row) => row).map(([label, value, look]) =>
+    [html("dt", {}, keyed(label, look)), html("dd", {}, value)]));
+}
+
+function showTip(event, ...content) {
+  const tip = byId("tip");
+  const gap = 14;
+  const beside = (at, size, room) => Math.max(0, at + gap + size < room ? at + gap : at - gap - size);
+  fill(tip, content);
+  tip.hidden = false;
+  tip.style.left = "0";
+  tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
+  tip.style.left = `${beside(event.clientX, tip.offsetWidth, document.documentElement.clientWidth)}px`;
+}
+
+function hideTip() {
+  byId("tip").hidden = true;
+}
+
+function bytesCell(bytes, isEstimated, whole) {
+  return html("td", {
+    class: whole ? "meter" : undefined,
+    style: whole ? `--share: ${(100 * bytes) / whole}%` : undefined,
+    title: showAmount(bytes, "byte"),
+  }, showBytes(bytes, isEstimated));
+}
+
+function compare(a, b) {
+  return typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b;
+}
+
+// A column has a title, a value to sort by and a cell, the last two as functions of a row.
+function sortableTable(columns, rows, sortedBy, lastRow) {
+  const cellsOf = (row) => html("tr", {}, columns.map((column) => column.cell(row)));
+  const lines = rows.map((row) => ({ row, element: cellsOf(row) }));
+  const body = html("tbody");
+  const heads = columns.map((column, index) =>
+    html("th", { class: column.isText ? "text" : undefined }, link(column.title, () => sort(index))));
+
+  function sort(index) {
+    const { value, isText } = columns[index];
+    const before = heads[index].getAttribute("aria-sort");
+    const rises = before ? before === "descending" : isText;
+    const sorted = [...lines].sort((a, b) => (rises ? 1 : -1) * compare(value(a.row), value(b.row)));
+    heads.forEach((head) => head.removeAttribute("aria-sort"));
+    heads[index].setAttribute("aria-sort", rises ? "ascending" : "descending");
+    fill(body, sorted.map((line) => line.element));
+  }
+
+  sort(sortedBy);
+  return html("div", { class: "scroll" }, html("table", {},
+    html("thead", {}, html("tr", {}, heads)), body, lastRow && html("tfoot", {}, cellsOf(lastRow))));
+}

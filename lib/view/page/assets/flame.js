@@ -1,0 +1,93 @@
+// What was live at the peak, by call. Callers lie above what they called.
+
+const FRAME_HEIGHT = 24;
+const NARROWEST_FRAME = 0.001;
+const CALL_KINDS = {
+  user: ["your code", "orange"],
+  op: ["operator", "green"],
+  python: ["Python library", "sky"],
+  native: ["native library", "grey"],
+};
+
+// Calls that are not wanted hand their children to their caller, where equal ones merge.
+function callTree(list, isWanted) {
+  const nodes = [];
+  for (const [parentIndex, bytes, isEstimated, kind, site] of list) {
+    const parent = nodes[parentIndex];
+    if (parent && !isWanted(kind)) {
+      nodes.push(parent);
+      continue;
+    }
+    const key = JSON.stringify(site);
+    const node = (parent && parent.children.get(key)) ||
+      { parent, kind, site: siteOf(site), bytes: 0, children: new Map() };
+    node.bytes += bytes;
+    node.isEstimated = node.isEstimated || isEstimated;
+    if (parent) parent.children.set(key, node);
+    nodes.push(node);
+  }
+  return nodes[0];
+}
+
+// The focus at full width, below its callers and above its calls. Places are shares of the width.
+function placeFrames(focus) {
+  const callers = [];
+  for (let node = focus.parent; node; node = node.parent) callers.unshift(node);
+  const placed = [{ node: focus, depth: callers.length, left: 0, width: 1 }];
+  for (const { node, depth, left } of placed) {
+    let next = left;
+    for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
+      const width = child.bytes / focus.bytes;
+      if (width >= NARROWEST_FRAME) placed.push({ node: child, depth: depth + 1, left: next, width });
+      next += width;
+    }
+  }
+  return [...callers.map((node, depth) => ({ node, depth, left: 0, width: 1, isAbove: true })), ...placed];
+}
+
+function frameButton({ node, depth, left, width, isAbove }, peak, focusOn) {
+  const name = node.parent ? node.site.full : "all";
+  const size = showBytes(node.bytes, node.isEstimated);
+  const [, ink] = CALL_KINDS[node.kind] || CALL_KINDS.native;
+  return html("button", {
+    class: isAbove ? `${ink} above` : ink,
+    style: `top: ${depth * FRAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%`,
+    click: () => focusOn(node),
+    pointermove: (event) => showTip(event, html("strong", {}, name),
+      html("p", {}, `${size}, ${showShare(node.bytes, peak)} of the peak`),
+      node.kind === "user" && note(node.site.file)),
+    pointerleave: hideTip,
+  }, `${name} \u00b7 ${size}`);
+}
+
+function drawFlame({ calls, figures }) {
+  const title = "Live at the peak";
+  if (!calls || calls.list.length < 2) {
+    const noStacks = figures.peak_bytes ? "No block of the peak has a stack." : "Nothing was live.";
+    fill(byId("flame"), titleRow(title), note(!calls || calls.left_out ? NO_ROOM : noStacks));
+    return;
+  }
+  const kinds = new Set(calls.list.map(([, , , kind]) => kind));
+  const views = [
+    ["Your code", (kind) => kind === "user" || kind === "op", kinds.has("user")],
+    ["Python", (kind) => kind !== "native", kinds.has("python") && kinds.has("native")],
+    ["All calls", () => true, true],
+  ].filter(([, , isOffered]) => isOffered);
+  const frames = html("div", { class: "frames" });
+
+  function focusOn(node) {
+    const placed = placeFrames(node);
+    frames.style.height = `${(placed[placed.length - 1].depth + 1) * FRAME_HEIGHT}px`;
+    fill(frames, placed.map((frame) => frameButton(frame, figures.peak_bytes, focusOn)));
+    hideTip();
+  }
+  const choose = (index) => focusOn(callTree(calls.list, views[index][1]));
+
+  choose(0);
+  fill(byId("flame"),
+    titleRow(title, views.length > 1 && tabs(views.map(([label]) => label), 0, choose)),
+    legend(Object.entries(CALL_KINDS).map(([kind, key]) => kinds.has(kind) && keyed(...key))),
+    html("div", { class: "scroll" }, frames),
+    note("A call is as wide as what it held, and lies below its caller. Click one to zoom.",
+      calls.left_out && `The smallest ${showAmount(calls.left_out, "call")} count in their callers only.`));
+}

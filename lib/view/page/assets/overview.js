@@ -1,0 +1,139 @@
+// The heading, the findings and a space's main figures.
+
+// In the data's order.
+const CLASSES = [["temporary", "orange"], ["persistent", "blue"], ["undecided", "grey"]];
+const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "green"],
+  ["activations", "orange"], ["other", "grey"]];
+const LAYERS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
+  ["outside the pool", "orange"], ["not mapped", "grey"]];
+const RESIDENT_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
+  ["kept by the allocator", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
+  ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"]];
+const OPEN_FINDINGS = 4;
+const LINKS_IN_A_FINDING = 8;
+
+function drawHeading({ run, warnings, processes: [lead] }) {
+  const { command, steps, duration_us: duration, median_step_us: median } = lead.about;
+  const outline = present([
+    steps,
+    median && `${showDuration(median)} a step`,
+    `${showDuration(duration)} in all`,
+    run.rank_count > 1 && showAmount(run.rank_count, "rank"),
+    run.process_count > 1 && showAmount(run.process_count, "process", "processes"),
+  ]);
+  const unlisted = warnings.count - warnings.list.length;
+  document.title = `${run.name} \u00b7 memtrace`;
+  fill(byId("heading"),
+    html("h1", {}, run.name),
+    html("p", { class: "quiet" }, html("code", {}, command)),
+    html("p", {}, outline.join(" \u00b7 ")),
+    run.verdict.map((text) =>
+      html("p", { class: text.startsWith("! ") ? "alarm" : "quiet" }, text.replace(/^! /, ""))),
+    warnings.count && html("details", {},
+      html("summary", {}, showAmount(warnings.count, "warning")),
+      warnings.list.map((text) => note(text)),
+      unlisted && note(`--json has ${showCount(unlisted)} more.`)));
+  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds command lines and source text.`);
+}
+
+// Ranks differ in the number of their device.
+function alikeFindings(findings) {
+  const groups = new Map();
+  for (const finding of findings) {
+    const key = JSON.stringify([finding.kind, finding.space.replace(/\d+$/, ""), finding.site]);
+    groups.set(key, [...(groups.get(key) || []), finding]);
+  }
+  return [...groups.values()].sort((a, b) => b[0].is_refusal - a[0].is_refusal);
+}
+
+function findingCard(data, alike, go) {
+  const [finding] = alike;
+  const site = finding.site && siteOf(finding.site);
+  const placeOf = ({ process, space }) =>
+    (data.processes.length > 1 ? `${space} in ${processName(data.processes[process])}` : space);
+  const places = alike.slice(0, LINKS_IN_A_FINDING).map((one) =>
+    link(placeOf(one), () => go(one.process, one.space)));
+  return html("article", { class: `finding ${finding.is_refusal ? "red" : "orange"}` },
+    html("p", {}, html("strong", {}, `${finding.what}.`)),
+    site && html("p", {}, `${capitalised(finding.blame)} `,
+      link(site.label, () => go(finding.process, finding.space, site)), " ",
+      html("code", { class: "quiet" }, site.detail)),
+    html("p", {}, `Try ${finding.next}.`),
+    html("div", { class: "row legend" }, places,
+      alike.length > places.length && `and ${showCount(alike.length - places.length)} more`));
+}
+
+function drawFindings(data, go) {
+  const { count, list } = data.findings;
+  const cards = alikeFindings(list).map((alike) => findingCard(data, alike, go));
+  const folded = cards.splice(OPEN_FINDINGS);
+  fill(byId("findings"),
+    count ? html("h2", {}, "Findings") : html("p", { class: "finding green" }, "No findings."),
+    cards,
+    folded.length && html("details", {},
+      html("summary", {}, showAmount(folded.length, "more finding")), folded),
+    count > list.length && note(`--json has ${showAmount(count - list.length, "more finding")}.`));
+}
+
+function split(kinds, sizes, isEstimated) {
+  const whole = sizes.reduce((sum, bytes) => sum + bytes, 0);
+  const parts = kinds.map(([label, ink], i) => ({ label, ink, bytes: sizes[i] }))
+    .filter((part) => part.bytes);
+  return whole && [
+    html("div", { class: "split" }, parts.map(({ ink, bytes }) =>
+      html("span", { class: ink, style: `flex: ${(100 * bytes) / whole}` }))),
+    facts(...parts.map(({ label, ink, bytes }) =>
+      [label, [showBytes(bytes, isEstimated), html("small", {}, showShare(bytes, whole))], ink])),
+  ];
+}
+
+function tile(id, title, ...content) {
+  return html("div", { id, class: "card" }, html("h3", {}, title), content);
+}
+
+function bigFigure(bytes, isEstimated) {
+  return html("div", { class: "figure", title: showAmount(bytes, "byte") },
+    showBytes(bytes, isEstimated));
+}
+
+function peakTile({ figures }) {
+  const when = figures.peak_step === null
+    ? `after ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
+  return tile("peak", `Peak of ${figures.name}, ${when}`,
+    bigFigure(figures.peak_bytes, figures.estimated),
+    figures.classes ? split(CLASSES, figures.classes) : note("Its split by class is no longer known."));
+}
+
+function totalsTile({ figures }) {
+  return tile("totals", "Allocated in all", bigFigure(figures.allocations.bytes, figures.estimated),
+    facts(["blocks", showCount(figures.allocations.count)],
+      ["live at the end", showBytes(figures.live_at_end.bytes)],
+      figures.refused_count && ["requests refused", showCount(figures.refused_count)]));
+}
+
+function layersTile({ figures, device }) {
+  const moment = figures.is_pool ? "the pool's peak" : "its peak";
+  return tile("layers", `${device.name} at ${moment}`, split(LAYERS, device.layers, device.estimated),
+    note(device.capacity_bytes && `The card has ${showBytes(device.capacity_bytes)}.`,
+      device.peak_is_gone && "That peak's events are gone, so this is the highest level kept."));
+}
+
+function drawOverview(process, space) {
+  const { resident } = process;
+  fill(byId("overview"),
+    html("div", { class: "grid" },
+      space && [
+        peakTile(space),
+        space.figures.roles && tile("roles", "What the peak is for", split(ROLES, space.figures.roles)),
+        space.device && space.device.layers && layersTile(space),
+        totalsTile(space),
+      ],
+      resident && resident.peak_rss_bytes && !(space && space.device && space.device.layers) &&
+        tile("resident", `Real memory: RSS peaked at ${showBytes(resident.peak_rss_bytes)}`,
+          split(RESIDENT_PARTS, resident.parts),
+          resident.parts.some((bytes) => bytes) && note("The parts of its highest sample."))),
+    note(space ? space.figures.note : "This process made no block.",
+      process.about.space_count > process.spaces.length &&
+      `The page has ${process.spaces.length} of this process's ` +
+      `${showCount(process.about.space_count)} spaces; choose others with --space.`));
+}

@@ -1,0 +1,100 @@
+// Memory by site, function, library, operator and range; and the job's processes.
+
+const GROUPINGS = {
+  line: ["Lines", "line"],
+  function: ["Functions", "function"],
+  op: ["Operators", "operator"],
+  library: ["Libraries", "library"],
+  range: ["Ranges", "range"],
+};
+
+function groupRow(by, [name, siteData, share]) {
+  const site = siteOf(siteData);
+  const isSite = by === "line" || by === "function";
+  const hasSite = site.name || site.file;
+  return {
+    ...shareOf(share),
+    site: isSite && site,
+    label: isSite ? site.label : name || `(no ${GROUPINGS[by][1]})`,
+    detail: isSite ? site.detail : hasSite && `most from ${site.label}`,
+  };
+}
+
+function groupColumns(by, peak, source) {
+  const total = (title, key) =>
+    ({ title, value: (row) => row[key], cell: (row) => bytesCell(row[key], row.roughTotals) });
+  const nameCell = ({ label, detail, site }) =>
+    html("td", { class: "text wide", title: present([label, detail, site && site.file]).join("\n") },
+      site && source.has(site) ? link(label, () => source.show(site)) : label,
+      detail && html("code", {}, detail));
+  return [
+    { title: capitalised(GROUPINGS[by][1]), isText: true, value: (row) => row.label, cell: nameCell },
+    { title: "At the peak", value: (row) => row.atPeak,
+      cell: (row) => bytesCell(row.atPeak, row.roughPeak, peak) },
+    total("Allocated", "allocated"),
+    { title: "Blocks", value: (row) => row.blocks,
+      cell: (row) => html("td", {}, showCount(row.blocks, row.roughTotals)) },
+    total("Temporary", "temporary"),
+    total("Persistent", "persistent"),
+  ];
+}
+
+function drawTables({ tables, figures }, source) {
+  const title = "Where it comes from";
+  const offered = Object.keys(GROUPINGS).filter((by) => tables && tables[by]);
+  const body = html("div");
+
+  function choose(index) {
+    const by = offered[index];
+    const { rows: data, rest, left_out: leftOut } = tables[by];
+    const rows = data.map((row) => groupRow(by, row));
+    fill(body,
+      sortableTable(groupColumns(by, figures.peak_bytes, source), rows, 1,
+        rest && { ...shareOf(rest), label: `${showCount(leftOut)} more` }),
+      note("Temporary and persistent are parts of what was allocated.",
+        rest && "The largest of each column are listed, and the last row sums the others.",
+        rows.some((row) => row.roughPeak || row.roughTotals) && SAMPLING_NOTE));
+  }
+
+  if (offered.length) choose(0);
+  fill(byId("tables"),
+    titleRow(title, tabs(offered.map((by) => GROUPINGS[by][0]), 0, choose)),
+    tables ? body : note(NO_ROOM));
+}
+
+function processColumns(processes, go) {
+  const text = (title, value) =>
+    ({ title, isText: true, value, cell: (row) => html("td", { class: "text" }, value(row)) });
+  const number = (title, value, show) => ({ title, value: (row) => value(row) || 0,
+    cell: (row) => html("td", {}, value(row) && show(value(row))) });
+  const nameCell = (row) => html("td", { class: "text wide", title: row.about.command },
+    link(processName(row), () => go(processes.indexOf(row))),
+    row.about.killed && html("span", { class: "alarm" }, " killed"), html("code", {}, row.about.command));
+  const main = (row) => (row.spaces.length ? row.spaces[0].figures : { name: "" });
+  return present([
+    { title: "Process", isText: true, value: processName, cell: nameCell },
+    number("Peak", (row) => main(row).peak_bytes, showBytes),
+    text("In", (row) => main(row).name),
+    number("RSS", (row) => row.resident && row.resident.peak_rss_bytes, showBytes),
+    number("Steps", (row) => row.about.step_count, showCount),
+    number("A step", (row) => row.about.median_step_us, showDuration),
+    processes.some((row) => row.about.host !== processes[0].about.host) &&
+      text("Host", (row) => row.about.host),
+  ]);
+}
+
+function drawProcesses({ run, processes }, go) {
+  if (run.process_count < 2) return;
+  const peaks = present([
+    run.peaks.map(([name, bytes]) => `${name} ${showBytes(bytes)}`),
+    run.space_count > run.peaks.length && showAmount(run.space_count - run.peaks.length, "more space"),
+    run.peak_pss_bytes && `real memory (PSS) ${showBytes(run.peak_pss_bytes)}`,
+  ]);
+  fill(byId("processes"), titleRow("Processes"),
+    html("p", {}, `The job's peaks, ${run.peaks_are_at_one_instant
+      ? "all processes at one instant" : "added up over its machines"}: ${peaks.join(" \u00b7 ")}`),
+    sortableTable(processColumns(processes, go), processes, 1),
+    run.process_count > processes.length && note(
+      `The page has ${processes.length} of ${showCount(run.process_count)} processes: those with`,
+      "refused requests or findings, then the largest. Choose others with --pid or --rank."));
+}

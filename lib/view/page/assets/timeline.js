@@ -1,0 +1,358 @@
+// A space's level over time. Each pixel shows the highest level within it, so no spike is hidden.
+
+const NARROWEST_VIEW_US = 10;
+const LAYER_LOOKS = ["line black", "line dashed green", "line dotted purple"];
+
+function stepsOf(space) {
+  return (space.steps ? space.steps.list : []).map(
+    ([first, last, begin, end, peak, floor, highest, kind]) =>
+      ({ first, last, begin, end, peak, floor, highest, kind }));
+}
+
+function stepName({ first, last }) {
+  return first === last ? `step ${first}` : `steps ${first} to ${last}`;
+}
+
+function detailsOf(space) {
+  return space.details ? space.details.list : [];
+}
+
+// [time, bytes, temporary, persistent, undecided], with the steps that were seen closely let in.
+function levelsOf(space) {
+  let { levels } = space.timeline;
+  for (const { begin_us: begin, end_us: end, levels: close } of detailsOf(space)) {
+    levels = [...levels.filter(([time]) => time <= begin), ...close,
+      ...levels.filter(([time]) => time >= end && time > begin)];
+  }
+  return levels;
+}
+
+// For each pixel that has one, [x, its highest level].
+function highestByPixel(levels, frame) {
+  const columns = [];
+  let next = lastUpTo(levels, Math.ceil(frame.valueAt(frame.left)) - 1) + 1;
+  for (let x = frame.left; x < frame.right; x++) {
+    const end = frame.valueAt(x + 1);
+    let highest = levels[next - 1];
+    for (; next < levels.length && levels[next][0] <= end; next++) {
+      if (!highest || levels[next][1] > highest[1]) highest = levels[next];
+    }
+    if (highest) columns.push([x, highest]);
+  }
+  return columns;
+}
+
+// The spaces that this one lies in, or that lie in it.
+function layersAround(process, space) {
+  const groundOf = ({ device, figures: { name } }) =>
+    (device && device.name) || (/^(host|torch:cpu|tf:.*cpu.*)$/i.test(name) && "host");
+  return process.spaces
+    .filter((other) => other !== space && other.timeline && groundOf(space) &&
+      groundOf(other) === groundOf(space))
+    .slice(0, LAYER_LOOKS.length)
+    .map((other, i) => ({
+      name: other.figures.name, peak: other.figures.peak_bytes, levels: levelsOf(other),
+      look: LAYER_LOOKS[i], isShown: groundOf(space) !== "host",
+    }));
+}
+
+class Timeline {
+  constructor(process, space) {
+    this.space = space;
+    this.levels = levelsOf(space);
+    this.steps = stepsOf(space);
+    this.layers = layersAround(process, space);
+    this.whole = [space.timeline.begin_us,
+      Math.max(space.timeline.end_us, space.timeline.begin_us + NARROWEST_VIEW_US)];
+    this.view = this.whole;
+    this.remark = note();
+    this.chart = newChart("Live bytes over time", {
+      class: "chart zoomable",
+      tabindex: 0,
+      pointerdown: (event) => this.beginDrag(event),
+      pointermove: (event) => this.follow(event),
+      pointerup: (event) => this.endDrag(event),
+      pointercancel: () => this.zoomTo(...this.view),
+      pointerleave: () => this.leave(),
+      dblclick: () => this.zoomTo(...this.whole),
+      wheel: (event) => this.turnWheel(event),
+      keydown: (event) => this.pressKey(event),
+    });
+  }
+
+  zoomTo(begin, end) {
+    const [first, last] = this.whole;
+    const span = Math.min(Math.max(end - begin, NARROWEST_VIEW_US), last - first);
+    const from = Math.min(Math.max(begin, first), last - span);
+    this.view = [from, from + span];
+    this.dragFrom = null;
+    this.draw();
+  }
+
+  zoomAround(time, factor) {
+    this.zoomTo(...this.view.map((edge) => time + (edge - time) * factor));
+  }
+
+  pan(share) {
+    this.zoomTo(...this.view.map((edge) => edge + share * (this.view[1] - this.view[0])));
+  }
+
+  beginDrag(event) {
+    if (event.button) return;
+    this.dragFrom = this.frame.pointerX(event);
+    this.chart.setPointerCapture(event.pointerId);
+  }
+
+  dragged(event) {
+    return [this.dragFrom, this.frame.pointerX(event)].sort((a, b) => a - b);
+  }
+
+  endDrag(event) {
+    const [from, to] = this.dragged(event);
+    if (this.dragFrom !== null && to - from > 4) this.zoomTo(...[from, to].map(this.frame.valueAt));
+    this.dragFrom = null;
+  }
+
+  // A plain wheel scrolls the page. A pinch arrives as a wheel with Ctrl.
+  turnWheel(event) {
+    const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
+    if (event.ctrlKey || event.metaKey) {
+      this.zoomAround(this.frame.valueAt(this.frame.pointerX(event)),
+        Math.exp(Math.max(-50, Math.min(event.deltaY, 50)) / 100));
+    } else if (isSideways) {
+      this.pan(event.deltaX / this.frame.right);
+    } else {
+      return;
+    }
+    event.preventDefault();
+  }
+
+  pressKey(event) {
+    const middle = (this.view[0] + this.view[1]) / 2;
+    const action = {
+      "+": () => this.zoomAround(middle, 0.5),
+      "-": () => this.zoomAround(middle, 2),
+      "0": () => this.zoomTo(...this.whole),
+      ArrowLeft: () => this.pan(-0.2),
+      ArrowRight: () => this.pan(0.2),
+    }[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    action();
+    event.preventDefault();
+  }
+
+  leave() {
+    fill(this.overlay);
+    hideTip();
+  }
+
+  follow(event) {
+    const { frame } = this;
+    const at = lastUpTo(this.columns, frame.pointerX(event));
+    if (this.dragFrom !== null) {
+      hideTip();
+      fill(this.overlay, band(frame, "veil", ...this.dragged(event)));
+    } else if (at < 0) {
+      this.leave();
+    } else {
+      const [x, level] = this.columns[at];
+      fill(this.overlay, svg("path", { class: "cursor", d: `M${x + 0.5} ${frame.top}V${frame.bottom}` }));
+      showTip(event, this.describe(x, level));
+    }
+  }
+
+  describe(x, [, bytes, ...classes]) {
+    const time = this.frame.valueAt(x + 0.5);
+    const step = this.steps[lastUpTo(this.steps, time, (one) => one.begin)];
+    const within = step && time <= step.end
+      ? `, ${stepName(step)}${step.first === step.last ? ` (${step.kind})` : ""}` : "";
+    const isBlank = this.space.timeline.blanks.some(([from, to]) => from < time && time < to);
+    return [
+      html("h3", {}, showDuration(time) + within),
+      isBlank ? "These events are missing." : facts(
+        [this.space.figures.name, html("strong", {}, showBytes(bytes))],
+        ...CLASSES.map(([name, ink], i) => classes[i] && [name, showBytes(classes[i]), ink]),
+        ...this.shownLayers().map(({ name, look, columns }) => {
+          const column = columns[lastUpTo(columns, x)];
+          return column && [name, showBytes(column[1][1]), look];
+        })),
+    ];
+  }
+
+  shownLayers() {
+    return this.layers.filter((layer) => layer.isShown);
+  }
+
+  draw() {
+    const { figures, device } = this.space;
+    const highest = Math.max(figures.peak_bytes, ...this.levels.map((level) => level[1]),
+      ...this.shownLayers().map((layer) => layer.peak));
+    // A card that is far from full would flatten the chart.
+    const capacity = device && device.capacity_bytes < 2 * highest ? device.capacity_bytes : 0;
+
+    this.frame = drawFrame(this.chart, this.chart.clientWidth < 600 ? 240 : 330,
+      timeAxis(...this.view), bytesAxis(1.06 * Math.max(highest, capacity, 1)));
+    this.columns = highestByPixel(this.levels, this.frame);
+    this.overlay = svg("g");
+    fill(this.frame.back, this.stepMarks());
+    fill(this.frame.front, this.areas(), this.layerLines(), capacity && this.capacityLine(capacity),
+      this.gaps(), this.peakMark(), this.refusalMarks(), this.overlay);
+    this.chart.dataset.view = this.view.join(" ");
+    fill(this.remark, this.thinning(), "Drag or Ctrl+scroll to zoom; double-click for the whole run.");
+  }
+
+  isInView(time) {
+    return this.view[0] <= time && time <= this.view[1];
+  }
+
+  // Every other one is shaded. Where steps are too narrow, a band stands for several.
+  stepMarks() {
+    const { frame, view } = this;
+    const seen = this.steps.map((step, index) => ({ ...step, index }))
+      .filter((step) => step.end >= view[0] && step.begin <= view[1]);
+    if (!seen.length) return [];
+    const pixels = Math.max(frame.x(seen[seen.length - 1].end) - frame.x(seen[0].begin), 1);
+    const together = roundStep(Math.max((8 * seen.length) / pixels, 1));
+    let freeFrom = 0;
+    return seen.filter((step) => step.index % together === 0).map((step) => {
+      const last = this.steps[Math.min(step.index + together, this.steps.length) - 1];
+      const [from, to] = [frame.x(step.begin), frame.x(last.end)];
+      const label = freeFrom ? String(step.first) : `step ${step.first}`;
+      const hasRoom = from >= freeFrom && from + 7 * label.length < frame.right + MARGIN.right;
+      if (hasRoom) freeFrom = from + 7 * label.length + 16;
+      return [
+        (step.index / together) % 2 === 0 && band(frame, "band", from, to),
+        hasRoom && svg("text", { x: from + 1, y: frame.top - 7 }, label),
+      ];
+    });
+  }
+
+  areas() {
+    const { frame, columns } = this;
+    const stack = [
+      ["grey", ([, bytes]) => bytes],
+      ["orange", ([, , temporary, persistent]) => temporary + persistent],
+      ["blue", ([, , , persistent]) => persistent],
+    ];
+    return columns.length && stack.map(([ink, heightOf]) => svg("path", {
+      class: `area ${ink}`,
+      d: `${stairs(columns.map(([x, level]) => [x, frame.y(heightOf(level))]), frame.right)}` +
+        `V${frame.bottom}H${columns[0][0]}Z`,
+    }));
+  }
+
+  layerLines() {
+    const { frame } = this;
+    return this.shownLayers().map((layer) => {
+      layer.columns = highestByPixel(layer.levels, frame);
+      return svg("path", { class: layer.look,
+        d: stairs(layer.columns.map(([x, level]) => [x, frame.y(level[1])]), frame.right) });
+    });
+  }
+
+  capacityLine(bytes) {
+    const { left, right } = this.frame;
+    const y = this.frame.y(bytes);
+    return [svg("path", { class: "line dashed red", d: `M${left} ${y}H${right}` }),
+      svg("text", { class: "label", x: left + 4, y: y + 14 }, `the card: ${showBytes(bytes)}`)];
+  }
+
+  gaps() {
+    const { frame, view } = this;
+    return this.space.timeline.blanks.filter(([from, to]) => to > view[0] && from < view[1])
+      .map(([from, to]) => ["band", "veil"].map((look) => band(frame, look, frame.x(from), frame.x(to))));
+  }
+
+  peakMark() {
+    const { peak_us: time, peak_bytes: bytes } = this.space.figures;
+    const [x, y] = [this.frame.x(time), this.frame.y(bytes)];
+    const isLate = x > this.frame.right - 120;
+    return this.isInView(time) && [
+      svg("path", { class: "area black", d: `M${x} ${y - 1}l-5 -9h10Z` }),
+      svg("text", { class: "label", x: x + (isLate ? -9 : 9), y: y - 3,
+        "text-anchor": isLate ? "end" : "start" }, `peak ${showBytes(bytes)}`),
+    ];
+  }
+
+  refusals() {
+    return this.space.failures ? this.space.failures.list : [];
+  }
+
+  refusalMarks() {
+    const { frame } = this;
+    return this.refusals().filter(([time]) => this.isInView(time)).map(([time, bytes], i) => {
+      const x = frame.x(time);
+      const isLate = x > frame.right - 140;
+      return [
+        svg("path", { class: "line red", d: `M${x} ${frame.top}V${frame.bottom}` }),
+        !i && svg("text", { class: "label", x: x + (isLate ? -6 : 6), y: frame.bottom - 8,
+          "text-anchor": isLate ? "end" : "start" }, `refused ${showBytes(bytes)}`),
+      ];
+    });
+  }
+
+  thinning() {
+    const [begin, end] = this.view;
+    const close = detailsOf(this.space).find((step) => step.begin_us <= begin && end <= step.end_us);
+    const { slice_us: slice } = close || this.space.timeline;
+    const hint = this.steps.length && !close ? " --detail-step N shows any step closely." : "";
+    return slice && `Of each ${showDuration(slice)}, the highest, lowest and last level are kept.${hint} `;
+  }
+
+  controls() {
+    const button = (label, begin, end) => html("button", { click: () => this.zoomTo(begin, end) }, label);
+    const { peak_us: peak, peak_step: peakStep } = this.space.figures;
+    const reach = (this.whole[1] - this.whole[0]) / 40;
+    const step = peakStep !== null &&
+      this.steps.find(({ first, last }) => first <= peakStep && peakStep <= last);
+    return [
+      button("Whole run", ...this.whole),
+      this.steps.length > 1 &&
+        button("All steps", this.steps[0].begin, this.steps[this.steps.length - 1].end),
+      step ? button("Peak", step.begin, step.end)
+        : this.isInView(peak) && button("Peak", peak - reach, peak + reach),
+      detailsOf(this.space).map((close) =>
+        button(`Step ${close.index}, closely`, close.begin_us, close.end_us)),
+    ];
+  }
+
+  keys() {
+    const has = (test) => this.levels.some(test);
+    const toggle = (layer) => (event) => {
+      layer.isShown = event.target.checked;
+      this.draw();
+    };
+    return legend(
+      CLASSES.map(([name, ink], i) => has((level) => level[2 + i]) && keyed(name, ink)),
+      has(([, bytes, a, b, c]) => bytes > a + b + c) && keyed("class not known", "grey"),
+      this.space.timeline.blanks.length && keyed("events missing (full height)", "grey"),
+      this.refusals().length && keyed("refused request", "line red"),
+      this.layers.map((layer) => html("label", {},
+        html("input", { type: "checkbox", checked: layer.isShown ? "" : undefined, change: toggle(layer) }),
+        keyed(layer.name, layer.look))));
+  }
+}
+
+// Returns a function that draws it again at another width.
+function drawTimeline(process, space) {
+  if (!space.timeline) {
+    fill(byId("timeline"), titleRow("Over time"), note(NO_ROOM));
+    return () => {};
+  }
+  const timeline = new Timeline(process, space);
+  const byStep = newChart("Peak and floor by step");
+  const hasSteps = timeline.steps.length > 1;
+  fill(byId("timeline"), titleRow("Over time", timeline.controls()), timeline.keys(), timeline.chart,
+    timeline.remark,
+    hasSteps && [
+      legend(html("h3", {}, "By step"), keyed("peak", "orange"), keyed("floor", "blue")),
+      byStep,
+      note(space.steps.together > 1 &&
+        `Each bar has the highest peak and lowest floor of ${showCount(space.steps.together)} steps.`,
+      "Click a bar to zoom to it."),
+    ]);
+  return () => {
+    timeline.zoomTo(...timeline.view);
+    if (hasSteps) drawSteps(byStep, timeline.steps, (step) => timeline.zoomTo(step.begin, step.end));
+  };
+}

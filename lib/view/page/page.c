@@ -1,0 +1,133 @@
+/* Shares out the page's room, and fills in its markup. */
+#include "view/page/page.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "view/page/assets.h"
+#include "view/page/parts.h"
+
+#define RUN_ROOM 300000
+#define PROCESS_ROOM 4000
+#define PUNCTUATION_ROOM (16 * (MAX_PAGE_PROCESSES + MAX_PAGE_SPACES + 1))
+#define FAVOURED_LEAD_SPACES 8
+
+static const struct part run_parts[] = {
+    {"run", put_page_run, 1, 32, 0},
+    {"warnings", put_page_warnings, 0, 50, 1},
+    {"findings", put_page_findings, 0, 1000, 9},
+};
+
+static const struct part process_parts[] = {
+    {"about", put_page_process, 1, 1, 0},
+    {"resident", put_page_resident, 1, 1, 0},
+};
+
+static const struct part space_parts[] = {
+    {"figures", put_page_figures, 1, 1, 0},    {"device", put_page_device, 1, 1, 0},
+    {"failures", put_page_failures, 1, 50, 1}, {"source", put_page_source, 3, 2000, 4},
+    {"curves", put_page_curves, 4, 400, 2},    {"tables", put_page_tables, 1, 500, 5},
+    {"calls", put_page_calls, 2, 3000, 6},     {"details", put_page_details, 12, 4000, 3},
+    {"steps", put_page_steps, 4, 2000, 3},     {"timeline", put_page_timeline, 3, 8000, 7},
+};
+
+static size_t weight_of(size_t entry, size_t space)
+{
+    if (entry == 0 && space < FAVOURED_LEAD_SPACES)
+        return space == 0 ? 48 : 16;
+    return space == 0 ? 2 : 1;
+}
+
+struct data {
+    char *run, *processes[MAX_PAGE_PROCESSES], *spaces[MAX_PAGE_SPACES];
+};
+
+/* The least important come first, so that the lead gets all that they leave. */
+static void render_spaces(struct data *data, struct topic topic, size_t room)
+{
+    const struct roster_entry *entries = topic.roster->entries.items;
+    size_t weights = 0, count = 0;
+
+    for (size_t i = 0; i < topic.roster->entries.count; i++) {
+        for (size_t j = 0; j < entries[i].spaces.count; j++, count++)
+            weights += weight_of(i, j);
+    }
+    for (size_t i = topic.roster->entries.count; i--;) {
+        for (size_t j = entries[i].spaces.count; weights && j--;) {
+            topic.process = entries[i].process;
+            topic.space = entries[i].spaces.items[j];
+            data->spaces[--count] = render_parts(space_parts, COUNT_OF(space_parts), &topic,
+                                                 room * weight_of(i, j) / weights);
+            room -= strlen(data->spaces[count]);
+            weights -= weight_of(i, j);
+        }
+    }
+}
+
+static void render_data(struct data *data, struct topic topic, size_t room)
+{
+    data->run = render_parts(run_parts, COUNT_OF(run_parts), &topic, RUN_ROOM);
+    room -= strlen(data->run);
+    for (size_t i = 0; i < topic.roster->entries.count; i++) {
+        topic.process = topic.roster->entries.items[i].process;
+        data->processes[i] =
+            render_parts(process_parts, COUNT_OF(process_parts), &topic, PROCESS_ROOM);
+        room -= strlen(data->processes[i]);
+    }
+    render_spaces(data, topic, room);
+}
+
+static void print_data(FILE *out, const struct data *data, const struct roster *roster)
+{
+    char *const *space = data->spaces;
+
+    fprintf(out, "{%s,\"processes\":[", data->run);
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        fprintf(out, "%s\n{%s,\"spaces\":[", i ? "," : "", data->processes[i]);
+        for (size_t j = 0; j < roster->entries.items[i].spaces.count; j++)
+            fprintf(out, "%s\n{%s}", j ? "," : "", *space++);
+        fputs("]}", out);
+    }
+    fputs("]}", out);
+}
+
+static void data_clear(struct data *data)
+{
+    free(data->run);
+    for (size_t i = 0; i < MAX_PAGE_PROCESSES; i++)
+        free(data->processes[i]);
+    for (size_t i = 0; i < MAX_PAGE_SPACES; i++)
+        free(data->spaces[i]);
+}
+
+/* Returns what follows the mark. */
+static const char *print_up_to(FILE *out, const char *markup, const char *mark)
+{
+    const char *found = strstr(markup, mark);
+
+    assert(found);
+    fwrite(markup, 1, (size_t)(found - markup), out);
+    return found + strlen(mark);
+}
+
+size_t print_page(FILE *out, const struct model *model, const char *name)
+{
+    struct roster roster = roster_of(model);
+    struct data data = {0};
+    size_t fixed = strlen(page_markup) + strlen(page_style) + strlen(page_script);
+    size_t left_out = model->processes.count - roster.entries.count;
+
+    render_data(&data, (struct topic){.model = model, .roster = &roster, .name = name},
+                MAX_PAGE_BYTES - PUNCTUATION_ROOM - fixed);
+
+    const char *markup = print_up_to(out, page_markup, "/* style */");
+    fputs(page_style, out);
+    markup = print_up_to(out, markup, "/* data */");
+    print_data(out, &data, &roster);
+    markup = print_up_to(out, markup, "/* script */");
+    fputs(page_script, out);
+    fputs(markup, out);
+    data_clear(&data);
+    roster_clear(&roster);
+    return left_out;
+}

@@ -1,0 +1,105 @@
+#include "view/page/roster.h"
+
+#include <stdlib.h>
+
+#include "analysis/findings.h"
+
+#define SURE_LEAD_SPACES 32
+
+/* Trouble comes before size, so that the one rank that failed is on the page. */
+static int urgency_of(const struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (refused_count(&process->spaces.items[i]))
+            return 2;
+    }
+    return finding_count(process) > 0;
+}
+
+static int by_importance(const void *left, const void *right)
+{
+    const struct process_model *a = ((const struct roster_entry *)left)->process;
+    const struct process_model *b = ((const struct roster_entry *)right)->process;
+    int order = urgency_of(b) - urgency_of(a);
+
+    order = order ? order : compare_as_leads(b, a);
+    return order ? order : (a > b) - (a < b);
+}
+
+static int by_peak(const void *left, const void *right)
+{
+    const struct space_model *a = *(const struct space_model *const *)left;
+    const struct space_model *b = *(const struct space_model *const *)right;
+    bool a_is_memory = a->kind != SPACE_ADDRESSES, b_is_memory = b->kind != SPACE_ADDRESSES;
+
+    if (a_is_memory != b_is_memory)
+        return b_is_memory - a_is_memory;
+    if (a->peak.bytes != b->peak.bytes)
+        return a->peak.bytes < b->peak.bytes ? 1 : -1;
+    return (a > b) - (a < b);
+}
+
+static void list_spaces(struct roster_entry *entry, const struct space_model *first)
+{
+    if (!first)
+        return;
+    ARRAY_PUSH(entry->spaces, first);
+    for (size_t i = 0; i < entry->process->spaces.count; i++) {
+        if (&entry->process->spaces.items[i] != first)
+            ARRAY_PUSH(entry->spaces, &entry->process->spaces.items[i]);
+    }
+    qsort(entry->spaces.items + 1, entry->spaces.count - 1, sizeof(struct space_model *), by_peak);
+}
+
+static size_t spaces_kept(const struct roster *roster, size_t entry, size_t each)
+{
+    size_t most = entry == 0 && each < SURE_LEAD_SPACES ? SURE_LEAD_SPACES : each;
+    size_t count = roster->entries.items[entry].spaces.count;
+
+    return count < most ? count : most;
+}
+
+static void limit_spaces(struct roster *roster)
+{
+    size_t each = MAX_PAGE_SPACES + 1, total;
+
+    do {
+        each--;
+        total = 0;
+        for (size_t i = 0; i < roster->entries.count; i++)
+            total += spaces_kept(roster, i, each);
+    } while (total > MAX_PAGE_SPACES);
+    for (size_t i = 0; i < roster->entries.count; i++)
+        roster->entries.items[i].spaces.count = spaces_kept(roster, i, each);
+}
+
+struct roster roster_of(const struct model *model)
+{
+    struct roster roster = {.focus = focus_on(model)};
+    struct place lead = roster.focus.lead;
+
+    ARRAY_PUSH(roster.entries, (struct roster_entry){.process = lead.process});
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        if (process != lead.process)
+            ARRAY_PUSH(roster.entries, (struct roster_entry){.process = process});
+    }
+
+    struct roster_entry *entries = roster.entries.items;
+    qsort(entries + 1, roster.entries.count - 1, sizeof(*entries), by_importance);
+    if (roster.entries.count > MAX_PAGE_PROCESSES)
+        roster.entries.count = MAX_PAGE_PROCESSES;
+    for (size_t i = 0; i < roster.entries.count; i++)
+        list_spaces(&entries[i], i ? main_place(entries[i].process).space : lead.space);
+    limit_spaces(&roster);
+    return roster;
+}
+
+void roster_clear(struct roster *roster)
+{
+    for (size_t i = 0; i < roster->entries.count; i++)
+        free(roster->entries.items[i].spaces.items);
+    free(roster->entries.items);
+    focus_clear(&roster->focus);
+}

@@ -1,0 +1,168 @@
+/* The page's data on the run and on its processes. */
+#include <stdlib.h>
+
+#include "analysis/findings.h"
+#include "analysis/resident.h"
+#include "base/version.h"
+#include "view/page/parts.h"
+#include "view/sections.h"
+
+#define MOST_NOTICES 5
+
+/* The summary's own sentences, with its wrapped rows joined again. */
+static void put_verdict(struct json_writer *json, const struct topic *topic)
+{
+    struct summary summary = {
+        .model = topic->model, .focus = &topic->roster->focus, .room.notices = MOST_NOTICES};
+
+    add_ends(&summary);
+    add_killer(&summary);
+    add_caveats(&summary);
+
+    char **rows = summary.screen.rows.items;
+    json_begin_array(json, "verdict", JSON_FLAT);
+    for (size_t i = 0; i < summary.screen.rows.count;) {
+        char *paragraph = must_strdup(rows[i++]);
+
+        for (; i < summary.screen.rows.count && *rows[i] == ' '; i++) {
+            char *longer = must_format("%s %s", paragraph, rows[i] + strspn(rows[i], " "));
+
+            free(paragraph);
+            paragraph = longer;
+        }
+        put_shown(json, NULL, paragraph, SENTENCE_BYTES);
+        free(paragraph);
+    }
+    json_end_array(json);
+    screen_clear(&summary.screen);
+}
+
+static void put_bytes(struct json_writer *json, const char *key, uint64_t bytes)
+{
+    json_put_number_or_null(json, key, is_known(bytes), bytes);
+}
+
+void put_page_run(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct model *model = topic->model;
+
+    put_shown(json, "name", topic->name, NAME_BYTES);
+    json_put_text(json, "version", MEMTRACE_VERSION);
+    json_put_number(json, "process_count", model->processes.count);
+    json_put_number(json, "rank_count", model->run.ranks.count);
+    put_bytes(json, "peak_pss_bytes", job_peak_pss(model));
+    put_verdict(json, topic);
+    json_put_number(json, "space_count", model->job_peaks.count);
+    json_begin_array(json, "peaks", JSON_FLAT);
+    for (size_t i = 0; i < model->job_peaks.count && i < limit; i++) {
+        json_begin_array(json, NULL, JSON_FLAT);
+        put_shown(json, NULL, model->job_peaks.items[i].space, NAME_BYTES);
+        json_put_number(json, NULL, model->job_peaks.items[i].bytes);
+        json_end_array(json);
+    }
+    json_end_array(json);
+    json_put_flag(json, "peaks_are_at_one_instant", model->run.basis == BASIS_ONE_INSTANT);
+}
+
+void put_page_warnings(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    json_put_number(json, "count", topic->model->warnings.count);
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = 0; i < topic->model->warnings.count && i < limit; i++)
+        put_shown(json, NULL, topic->model->warnings.items[i], SENTENCE_BYTES);
+    json_end_array(json);
+}
+
+static void put_finding(struct json_writer *json, const struct finding *finding, size_t entry)
+{
+    json_begin_object(json, NULL, JSON_FLAT);
+    json_put_number(json, "process", entry);
+    json_put_text(json, "kind", finding->kind);
+    put_shown(json, "space", finding->space, NAME_BYTES);
+    json_put_flag(json, "is_refusal", finding->is_refusal);
+    put_shown(json, "what", finding->what.text, SENTENCE_BYTES);
+    if (site_is_known(&finding->site)) {
+        put_shown(json, "blame", finding->blame, SENTENCE_BYTES);
+        put_shown_site(json, "site", &finding->site);
+    }
+    put_shown(json, "next", finding->next, SENTENCE_BYTES);
+    json_end_object(json);
+}
+
+void put_page_findings(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < topic->model->processes.count; i++)
+        count += finding_count(&topic->model->processes.items[i]);
+    json_put_number(json, "count", count);
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = 0; i < topic->roster->entries.count; i++) {
+        const struct process_model *process = topic->roster->entries.items[i].process;
+
+        for (size_t j = 0; j < finding_count(process) && limit; j++, limit--)
+            put_finding(json, &process->findings->list.items[j], i);
+    }
+    json_end_array(json);
+}
+
+static void put_command(struct json_writer *json, const struct process_model *process)
+{
+    char *line = must_strdup("");
+
+    for (size_t i = 0; i < process->command.count && strlen(line) <= LINE_BYTES; i++) {
+        char *word = text_shell_quoted(process->command.items[i]);
+        char *longer = must_format("%s%s%s", line, i ? " " : "", word);
+
+        free(word);
+        free(line);
+        line = longer;
+    }
+    put_shown(json, "command", line, LINE_BYTES);
+    free(line);
+}
+
+static const char *role_of(const struct membership *member)
+{
+    if (member->is_launcher)
+        return "launcher";
+    return member->is_worker ? "worker" : member->role;
+}
+
+void put_page_process(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct process_model *process = topic->process;
+    const size_t word_bytes = 48;
+
+    (void)limit;
+    json_put_number(json, "pid", process->pid);
+    json_put_number_or_null(json, "rank", process->rank != NO_RANK, (uint64_t)process->rank);
+    put_shown(json, "host", process->host, word_bytes);
+    put_shown(json, "program", program_of(process), word_bytes);
+    put_shown(json, "role", role_of(&process->member), word_bytes);
+    put_command(json, process);
+    json_put_flag(json, "killed", process->status.end == END_KILLED);
+    json_put_number(json, "duration_us", process->end_us - process->start_us);
+    json_put_number(json, "step_count", process->step_count);
+    json_put_text(json, "steps", steps_phrase(process).text);
+    json_put_number_or_null(json, "median_step_us", process->stepping.timing.steps,
+                            process->stepping.timing.median_us);
+    json_put_number(json, "space_count", process->spaces.count);
+}
+
+void put_page_resident(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct resident_model *resident = topic->process->resident;
+
+    (void)limit;
+    if (!resident)
+        return;
+
+    const struct resident_split *split = &resident->highest;
+    const uint64_t parts[] = {
+        split->block_bytes,     split->mapping_bytes, split->kept_bytes,   split->copied_bytes,
+        split->inherited_bytes, split->file_bytes,    split->shared_bytes, split->other_bytes,
+    };
+    put_bytes(json, "peak_rss_bytes", resident->peak_rss_bytes);
+    put_numbers(json, "parts", parts, COUNT_OF(parts));
+}

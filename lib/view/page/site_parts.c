@@ -1,0 +1,228 @@
+/* The page's data on who made a space's blocks: tables, calls and source. */
+#include <stdlib.h>
+
+#include "analysis/sites.h"
+#include "view/page/parts.h"
+
+#define CONTEXT_LINES 3
+#define LINES_PER_FILE 20 /* at the least, or else fewer files are shown */
+
+/* [at peak, allocated, blocks, temporary, persistent, peak is estimated, totals are estimated] */
+static void put_share(struct json_writer *json, const char *key, const struct share *share)
+{
+    const uint64_t row[] = {
+        share->at_peak_bytes,
+        share->allocations.bytes,
+        share->allocations.count,
+        share->classes[CLASS_TEMPORARY].bytes,
+        share->classes[CLASS_PERSISTENT].bytes,
+        share->peak_is_estimated,
+        share->totals_are_estimated,
+    };
+
+    put_numbers(json, key, row, COUNT_OF(row));
+}
+
+/* A reader may sort by any column, so the largest of each are kept. The caller frees the flags. */
+static bool *choose_groups(const struct group *groups, size_t count, size_t limit)
+{
+    bool *chosen = must_calloc(count + 1, sizeof(bool));
+    uint64_t *weights = must_calloc(count + 1, sizeof(uint64_t));
+
+    for (size_t i = 0; i < count && i < limit; i++)
+        chosen[i] = true;
+    for (int column = 0; column < 4 && count > limit; column++) {
+        for (size_t i = 0; i < count; i++) {
+            const struct share *share = &groups[i].share;
+
+            weights[i] = (uint64_t[]){share->allocations.bytes, share->allocations.count,
+                                      share->classes[CLASS_TEMPORARY].bytes,
+                                      share->classes[CLASS_PERSISTENT].bytes}[column];
+        }
+        choose_largest(weights, count, limit / 4, chosen);
+    }
+    free(weights);
+    return chosen;
+}
+
+static void put_table(struct json_writer *json, const struct group *groups, size_t count,
+                      size_t limit)
+{
+    bool *chosen = choose_groups(groups, count, limit);
+    struct share rest = {0};
+    size_t left_out = 0;
+
+    json_begin_array(json, "rows", JSON_FLAT);
+    for (size_t i = 0; i < count; i++) {
+        if (!chosen[i]) {
+            share_add(&rest, &groups[i].share);
+            left_out++;
+            continue;
+        }
+        json_begin_array(json, NULL, JSON_FLAT);
+        put_shown(json, NULL, groups[i].name, NAME_BYTES);
+        put_shown_site(json, NULL, &groups[i].site);
+        put_share(json, NULL, &groups[i].share);
+        json_end_array(json);
+    }
+    json_end_array(json);
+    if (left_out) {
+        json_put_number(json, "left_out", left_out);
+        put_share(json, "rest", &rest);
+    }
+    free(chosen);
+}
+
+void put_page_tables(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct sites *sites = topic->space->sites;
+
+    for (enum grouping by = BY_LINE; by < GROUPING_COUNT; by++) {
+        const struct group *groups = sites->groups[by].items;
+        size_t count = sites->groups[by].count;
+
+        if (!count || (by != BY_LINE && count == 1 && !groups->name))
+            continue;
+        json_begin_object(json, grouping_name(by), JSON_FLAT);
+        put_table(json, groups, count, limit);
+        json_end_object(json);
+    }
+}
+
+/* [parent, bytes, is estimated, kind, site] */
+static void put_call(struct json_writer *json, const struct call *call, uint32_t parent)
+{
+    static const char *const kinds[] = {
+        [CALL_ROOT] = "root",   [CALL_PYTHON] = "python", [CALL_NATIVE] = "native",
+        [CALL_OPERATOR] = "op", [CALL_CUT] = "cut",
+    };
+    struct site site = call->site;
+
+    if (site.file && !call->is_users)
+        site.file = file_name_of(site.file);
+    json_begin_array(json, NULL, JSON_FLAT);
+    json_put_number(json, NULL, parent);
+    json_put_number(json, NULL, call->total.at_peak_bytes);
+    json_put_number(json, NULL, call->total.peak_is_estimated);
+    json_put_text(json, NULL, call->is_users ? "user" : kinds[call->kind]);
+    put_shown_site(json, NULL, &site);
+    json_end_array(json);
+}
+
+/* A parent is earlier than its children and no smaller, so the largest calls form a tree. */
+void put_page_calls(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct call *calls = topic->space->sites->calls.items;
+    size_t count = topic->space->sites->calls.count, left_out = 0;
+    uint64_t *weights = must_calloc(count + 1, sizeof(uint64_t));
+    uint32_t *positions = must_calloc(count + 1, sizeof(uint32_t)), shown = 0;
+    bool *chosen = must_calloc(count + 1, sizeof(bool));
+
+    for (size_t i = 0; i < count; i++)
+        weights[i] = calls[i].total.at_peak_bytes;
+    choose_largest(weights, count, limit, chosen);
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = 0; i < count; i++) {
+        if (weights[i] && chosen[i]) {
+            positions[i] = shown++;
+            put_call(json, &calls[i], positions[calls[i].parent]);
+        }
+        left_out += weights[i] && !chosen[i];
+    }
+    json_end_array(json);
+    json_put_number(json, "left_out", left_out);
+    free(chosen);
+    free(positions);
+    free(weights);
+}
+
+/* Flags by line number: all if they fit, or else the largest lines and those around them. */
+static bool *choose_text(const struct listing *listing, const bool *has_place, size_t limit)
+{
+    size_t count = listing->text.count;
+    bool *chosen = must_calloc(count + 1, sizeof(bool));
+
+    memset(chosen, count <= limit, count + 1);
+    for (size_t i = 0; i < listing->lines.count; i++) {
+        size_t line = listing->lines.items[i].line;
+        size_t from = line > CONTEXT_LINES ? line - CONTEXT_LINES : 1;
+
+        for (; has_place[i] && from <= line + CONTEXT_LINES && from <= count; from++)
+            chosen[from] = true;
+    }
+    return chosen;
+}
+
+static bool *choose_figures(const struct listing *listing, size_t limit)
+{
+    size_t count = listing->lines.count;
+    uint64_t *weights = must_calloc(count + 1, sizeof(uint64_t));
+    bool *chosen = must_calloc(count + 1, sizeof(bool));
+
+    for (size_t i = 0; i < count; i++)
+        weights[i] = listing->lines.items[i].increment_bytes;
+    choose_largest(weights, count, limit, chosen);
+    free(weights);
+    return chosen;
+}
+
+/* "text" has [line, text], and "lines" has [line, level, increment, is estimated, share]. */
+static void put_lines(struct json_writer *json, const struct listing *listing, size_t limit)
+{
+    bool *has_place = choose_figures(listing, limit / (2 * CONTEXT_LINES + 1) + 1);
+    bool *is_shown = choose_text(listing, has_place, limit);
+    size_t left_out = 0;
+
+    json_begin_array(json, "text", JSON_FLAT);
+    for (size_t line = 1; line <= listing->text.count; line++) {
+        if (!is_shown[line])
+            continue;
+        json_begin_array(json, NULL, JSON_FLAT);
+        json_put_number(json, NULL, line);
+        put_shown(json, NULL, listing->text.items[line - 1], LINE_BYTES);
+        json_end_array(json);
+    }
+    json_end_array(json);
+    json_begin_array(json, "lines", JSON_FLAT);
+    for (size_t i = 0; i < listing->lines.count; i++) {
+        const struct line_figures *line = &listing->lines.items[i];
+
+        if (!has_place[i] && (line->line > listing->text.count || !is_shown[line->line])) {
+            left_out++;
+            continue;
+        }
+        json_begin_array(json, NULL, JSON_FLAT);
+        json_put_number(json, NULL, line->line);
+        json_put_number(json, NULL, line->level_bytes);
+        json_put_number(json, NULL, line->increment_bytes);
+        json_put_number(json, NULL, line->increment_is_estimated);
+        put_share(json, NULL, &line->share);
+        json_end_array(json);
+    }
+    json_end_array(json);
+    json_put_number(json, "left_out", left_out);
+    free(is_shown);
+    free(has_place);
+}
+
+void put_page_source(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct sites *sites = topic->space->sites;
+    size_t shown = 0;
+
+    json_begin_array(json, "files", JSON_FLAT);
+    for (; shown < sites->main_files.count && shown * LINES_PER_FILE < limit; shown++) {
+        const struct listing *listing = sites->main_files.items[shown];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        put_shown(json, "path", listing->recorded_path, LINE_BYTES);
+        json_put_flag(json, "changed", listing->state == SOURCE_CHANGED);
+        json_put_flag(json, "unverified", listing->state == SOURCE_UNVERIFIED);
+        put_shown(json, "problem", listing->problem, NAME_BYTES);
+        json_put_number(json, "line_count", listing->text.count);
+        put_lines(json, listing, limit);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_put_number(json, "left_out", sites->users_file_count - shown);
+}

@@ -1,0 +1,101 @@
+/* The page's data on one space as a whole. */
+#include <stdlib.h>
+
+#include "view/figures/parts.h"
+#include "view/json_parts.h"
+#include "view/page/parts.h"
+
+void put_page_figures(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct space_model *space = topic->space;
+    const struct peak_model *peak = &space->peak;
+    char *note = note_on_space(topic->model, (struct place){topic->process, space});
+
+    (void)limit;
+    put_shown(json, "name", space->name, NAME_BYTES);
+    json_put_flag(json, "is_pool", is_pool(space->kind));
+    json_put_flag(json, "estimated", space->traits & BLOCK_ESTIMATED);
+    json_put_text(json, "note", note);
+    json_put_number(json, "peak_bytes", peak->bytes);
+    json_put_number(json, "peak_us", peak->time_us);
+    json_put_number_or_null(json, "peak_step", peak->step != NO_STEP, (uint64_t)peak->step);
+    if (peak->split_known)
+        put_numbers(json, "classes", peak->class_bytes, CLASS_COUNT);
+    if (space->roles.known && roles_are_telling(&space->roles))
+        put_numbers(json, "roles", space->roles.bytes, ROLE_COUNT);
+    put_tally(json, "allocations", space->allocations);
+    put_tally(json, "live_at_end", space->live_at_end);
+    json_put_number(json, "refused_count", refused_count(space));
+    free(note);
+}
+
+void put_page_device(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct device_model *device = device_of(topic->process, topic->space->device);
+
+    (void)limit;
+    if (!device)
+        return;
+
+    bool at_pool_peak = is_pool(topic->space->kind);
+    const struct layers *layers = at_pool_peak ? &device->at_pool_peak : &device->at_peak;
+    const uint64_t parts[] = {layers->tensor_bytes, layers->slack_bytes, layers->other_bytes,
+                              layers->unmapped_bytes};
+
+    json_put_text(json, "name", device->name);
+    json_put_number_or_null(json, "capacity_bytes", is_known(device->capacity_bytes),
+                            device->capacity_bytes);
+    if (!device->has_pool || !is_known(layers->slack_bytes) || !is_known(layers->other_bytes))
+        return;
+    put_numbers(json, "layers", parts, COUNT_OF(parts));
+    json_put_flag(json, "estimated", layers->has_estimates || layers->split_is_guessed);
+    json_put_flag(json, "peak_is_gone",
+                  at_pool_peak ? device->pool_peak_is_gone : device->peak_is_gone);
+}
+
+/* Keeps the ends, and each point at which the curve has risen by another 1/limit or gone on by as
+ * many of its points. Returns whether it left any out. */
+static bool put_curve(struct json_writer *json, const struct cdf *cdf, size_t limit)
+{
+    struct cdf_point points[CDF_MAX_POINTS];
+    size_t count = cdf_unpack(cdf, points), kept = 0;
+    bool is_thinned = false;
+
+    json_begin_array(json, NULL, JSON_FLAT);
+    for (size_t i = 0; i < count; i++) {
+        bool has_risen = points[i].blocks - points[kept].blocks > points[count - 1].blocks / limit;
+
+        if (i && i + 1 < count && !has_risen && (i - kept) * limit < count) {
+            is_thinned = true;
+            continue;
+        }
+        put_numbers(json, NULL, (uint64_t[]){points[i].size, points[i].blocks}, 2);
+        kept = i;
+    }
+    json_end_array(json);
+    return is_thinned;
+}
+
+static bool put_curves(struct json_writer *json, const char *key, const struct cdf *curves,
+                       size_t count, size_t limit)
+{
+    bool is_thinned = false;
+
+    json_begin_array(json, key, JSON_FLAT);
+    for (size_t i = 0; i < count; i++)
+        is_thinned |= put_curve(json, &curves[i], limit);
+    json_end_array(json);
+    return is_thinned;
+}
+
+void put_page_curves(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct history *history = topic->space->history;
+    bool is_thinned = put_curves(json, "by_count", topic->space->curves, CURVE_COUNT, limit);
+
+    if (history) {
+        is_thinned |= put_curves(json, "by_bytes", history->curves_by_bytes, CURVE_COUNT, limit);
+        is_thinned |= put_curves(json, "lifetimes", &history->lifetimes, 1, limit);
+    }
+    json_put_number_or_null(json, "thinned_to", is_thinned, limit);
+}

@@ -1,0 +1,143 @@
+/* The page's data on one space over time. What is thinned keeps its highs and lows. */
+#include "analysis/history.h"
+#include "view/page/parts.h"
+
+#define KEPT_PER_SLICE 3
+#define MOST_BLANKS 20
+
+/* [time, bytes, temporary, persistent, undecided] */
+static void put_level(struct json_writer *json, const struct level *level)
+{
+    const uint64_t *classes = level->class_bytes;
+    const uint64_t row[] = {level->time_us, level->bytes, classes[CLASS_TEMPORARY],
+                            classes[CLASS_PERSISTENT], classes[CLASS_UNDECIDED]};
+
+    put_numbers(json, NULL, row, COUNT_OF(row));
+}
+
+static void put_extremes(struct json_writer *json, const struct level *levels, size_t count)
+{
+    size_t highest = 0, lowest = 0;
+
+    for (size_t i = 1; i < count; i++) {
+        highest = levels[i].bytes > levels[highest].bytes ? i : highest;
+        lowest = levels[i].bytes < levels[lowest].bytes ? i : lowest;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i == highest || i == lowest || i + 1 == count)
+            put_level(json, &levels[i]);
+    }
+}
+
+static void put_levels(struct json_writer *json, const struct timeline *timeline, size_t limit)
+{
+    const struct level *levels = timeline->levels.items;
+    size_t count = timeline->levels.count, slices = limit / KEPT_PER_SLICE;
+    uint64_t begin_us = timeline->begin_us, slice_us = 0;
+
+    if (count > limit)
+        slice_us = (timeline->end_us - begin_us) / (slices ? slices : 1) + 1;
+    json_put_number(json, "begin_us", begin_us);
+    json_put_number(json, "end_us", timeline->end_us);
+    json_put_number(json, "slice_us",
+                    slice_us > timeline->slice_us ? slice_us : timeline->slice_us);
+    json_begin_array(json, "levels", JSON_FLAT);
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (slice_us && end < count &&
+               (levels[end].time_us - begin_us) / slice_us ==
+                   (levels[first].time_us - begin_us) / slice_us)
+            end++;
+        put_extremes(json, levels + first, end - first);
+    }
+    json_end_array(json);
+}
+
+void put_page_timeline(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct history *history = topic->space->history;
+
+    if (!history)
+        return;
+    put_levels(json, &history->timeline, limit);
+
+    /* The last one that is listed reaches to the end of those that are not. */
+    const struct blank *blanks = history->blanks.items;
+    size_t count = history->blanks.count;
+    json_begin_array(json, "blanks", JSON_FLAT);
+    for (size_t i = 0; i < count && i < MOST_BLANKS; i++) {
+        uint64_t end_us = blanks[i + 1 == MOST_BLANKS ? count - 1 : i].end_us;
+
+        put_numbers(json, NULL, (uint64_t[]){blanks[i].begin_us, end_us}, 2);
+    }
+    json_end_array(json);
+}
+
+void put_page_details(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct history *history = topic->space->history;
+
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = 0; history && i < history->details.count; i++) {
+        json_begin_object(json, NULL, JSON_FLAT);
+        json_put_number(json, "index", history->details.items[i].index);
+        put_levels(json, &history->details.items[i].timeline, limit);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+/* [first, last, begin, end, peak, floor, the step of that peak, its kind] */
+static void put_step_group(struct json_writer *json, const struct topic *topic,
+                           const struct step *first, const struct step *last)
+{
+    const struct step *highest = first;
+    uint64_t peak = 0, floor = UINT64_MAX;
+
+    for (const struct step *step = first; step <= last; step++) {
+        struct step_figures figures = space_during(topic->space, step);
+
+        if (figures.peak_bytes > peak) {
+            peak = figures.peak_bytes;
+            highest = step;
+        }
+        floor = figures.floor_bytes < floor ? figures.floor_bytes : floor;
+    }
+
+    const uint64_t row[] = {
+        first->index, last->index, first->begin_us, last->begin_us + last->duration_us,
+        peak,         floor,       highest->index};
+    json_begin_array(json, NULL, JSON_FLAT);
+    for (size_t i = 0; i < COUNT_OF(row); i++)
+        json_put_number(json, NULL, row[i]);
+    put_shown(json, NULL, step_kind(topic->model, highest), NAME_BYTES);
+    json_end_array(json);
+}
+
+void put_page_steps(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    const struct step *steps = topic->process->steps.items;
+    size_t count = topic->process->steps.count, together = (count + limit - 1) / limit;
+
+    json_put_number(json, "together", together);
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = 0; i < count; i += together)
+        put_step_group(json, topic, &steps[i],
+                       &steps[(i + together < count ? i + together : count) - 1]);
+    json_end_array(json);
+}
+
+/* The last requests that were refused: [time, bytes, live bytes]. */
+void put_page_failures(struct json_writer *json, const struct topic *topic, size_t limit)
+{
+    json_begin_array(json, "list", JSON_FLAT);
+    for (size_t i = topic->space->failures.count; limit && i--;) {
+        const struct failure *failure = &topic->space->failures.items[i];
+
+        if (failure->outcome != OUTCOME_REFUSED)
+            continue;
+        put_numbers(json, NULL, (uint64_t[]){failure->time_us, failure->bytes, failure->live_bytes},
+                    3);
+        limit--;
+    }
+    json_end_array(json);
+}

@@ -1,0 +1,60 @@
+#include <stdlib.h>
+
+#include "analysis/focus.h"
+#include "base/output_file.h"
+#include "complain.h"
+#include "outputs.h"
+#include "view/file_names.h"
+#include "view/page/page.h"
+#include "view/page/roster.h"
+#include "written.h"
+
+static bool is_wanted(const struct options *options)
+{
+    return options->html;
+}
+
+static char *write_page(const char *path, const struct model *model, const char *name,
+                        size_t *left_out)
+{
+    struct output_file file;
+    char *error = output_open(&file, path);
+
+    if (error)
+        return error;
+    *left_out = print_page(file.stream, model, name);
+    return output_finish(&file);
+}
+
+static enum exit_status show(const struct options *options, const struct run *run)
+{
+    if (!check_detail_step(options, run, 1))
+        return STATUS_BAD_USAGE;
+
+    const struct process_model *lead = lead_of(run->model);
+    const char *given = name_given_to(options, run->number);
+    char *script = script_name(lead->command.items, lead->command.count);
+    size_t left_out = 0;
+    char *error = write_page(options->html, run->model, given ? given : script, &left_out);
+
+    free(script);
+    if (error) {
+        complain("%s", error);
+        free(error);
+        return STATUS_FAILED;
+    }
+    if (strcmp(options->html, "-") != 0)
+        tell_written(options, "the page", options->html, "");
+    if (left_out)
+        complain("the page has %d processes, and leaves out %zu; choose others with --pid or "
+                 "--rank",
+                 MAX_PAGE_PROCESSES, left_out);
+    return STATUS_DONE;
+}
+
+const struct output html_output = {
+    .option = "--html",
+    .is_wanted = is_wanted,
+    .show_each = show,
+    .takes_one_run = true,
+};
