@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/affixes.h"
+
 /* No machine has so much, so the size was miscalculated. */
 #define ABSURD_BYTES (UINT64_C(1) << 44)
 
@@ -13,7 +15,7 @@ static bool serves(const struct process_model *process, int64_t ordinal, const c
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
-        if (space->device == ordinal && strncmp(space->name, framework, strlen(framework)) == 0)
+        if (space->device == ordinal && starts_with(space->name, framework))
             return true;
     }
     return false;

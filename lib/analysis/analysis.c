@@ -9,6 +9,7 @@
 #include "analysis/steps/evaluations.h"
 #include "analysis/steps/plan.h"
 #include "analysis/steps/timing.h"
+#include "base/sorting.h"
 
 /* The spaces of one name in all processes. The trace's own sums know no scope. */
 struct job_level {
@@ -476,7 +477,7 @@ static int by_start(const void *left, const void *right)
 {
     const struct process_model *a = left, *b = right;
 
-    return (a->number > b->number) - (a->number < b->number);
+    return compare_numbers(a->number, b->number);
 }
 
 static void add_job_peak(struct model *model, const char *space, uint64_t bytes)

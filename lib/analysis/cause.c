@@ -1,5 +1,7 @@
 #include "analysis/cause.h"
 
+#include "base/amounts.h"
+
 /* A driver rounds up and keeps a little back, so it refuses a request that only just fits. */
 #define DRIVER_MARGIN (UINT64_C(64) << 20)
 /* More than a context and its kernels take, as is a quarter of a small card. */
@@ -36,8 +38,7 @@ static enum cause cause_within_pool(const struct failure *failure)
 static enum cause cause_at_driver(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
-    uint64_t needed =
-        failure->bytes > shortage->asked_bytes ? failure->bytes : shortage->asked_bytes;
+    uint64_t needed = most_of(failure->bytes, shortage->asked_bytes);
     uint64_t free_bytes = shortage->free_bytes, elsewhere = or_zero(shortage->elsewhere_bytes);
 
     if (!is_known(free_bytes))

@@ -5,6 +5,7 @@
 #include "analysis/diff/matching.h"
 #include "analysis/focus.h"
 #include "analysis/resident.h"
+#include "base/sorting.h"
 
 static const struct sites no_sites;
 static const struct space_model no_space = {
@@ -23,7 +24,7 @@ static const struct space_model *space_named(const struct process_model *process
 
 static int larger_first(struct change a, struct change b)
 {
-    return (size_of_change(a) < size_of_change(b)) - (size_of_change(a) > size_of_change(b));
+    return compare_numbers(size_of_change(b), size_of_change(a));
 }
 
 static int site_order(const void *left, const void *right)

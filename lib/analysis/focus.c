@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sorting.h"
+
 /* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
  * framework's own start-up. */
 #define LEAST_PART_OF_DEVICE 4
@@ -10,11 +12,6 @@
 
 /* A helper with less than this part of the lead's memory gets no row. */
 #define LEAST_PART_OF_LEAD 20
-
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
 
 /* From the least scarce. */
 enum tier {
@@ -88,16 +85,16 @@ static struct ranked ranked(struct place place)
 static int compare_ranked(struct ranked a, struct ranked b)
 {
     if (!a.space || !b.space)
-        return compare(a.space != NULL, b.space != NULL);
+        return compare_numbers(a.space != NULL, b.space != NULL);
 
-    int order = compare(last_refused(a.space) != NULL, last_refused(b.space) != NULL);
+    int order = compare_numbers(last_refused(a.space) != NULL, last_refused(b.space) != NULL);
     if (!order)
-        order = compare(tier_of(a.space), tier_of(b.space));
+        order = compare_numbers(tier_of(a.space), tier_of(b.space));
     if (!order)
-        order = compare(a.weight, b.weight);
+        order = compare_numbers(a.weight, b.weight);
     if (!order)
-        order = compare(is_pool(a.space->kind), is_pool(b.space->kind));
-    return order ? order : compare(a.space->peak.bytes, b.space->peak.bytes);
+        order = compare_numbers(is_pool(a.space->kind), is_pool(b.space->kind));
+    return order ? order : compare_numbers(a.space->peak.bytes, b.space->peak.bytes);
 }
 
 static int compare_places(struct place a, struct place b)
@@ -152,16 +149,16 @@ enum steps_weight steps_weight(const struct process_model *process)
 /* Positive if a is the better lead: the process that trains, and not one that only led to it. */
 static int compare_leads(struct place a, struct place b)
 {
-    int order = compare(b.process->member.is_brief, a.process->member.is_brief);
+    int order = compare_numbers(b.process->member.is_brief, a.process->member.is_brief);
 
     if (!order)
-        order = compare(a.space != NULL, b.space != NULL);
+        order = compare_numbers(a.space != NULL, b.space != NULL);
     if (!order)
-        order = compare(b.process->member.is_launcher, a.process->member.is_launcher);
+        order = compare_numbers(b.process->member.is_launcher, a.process->member.is_launcher);
     if (!order)
-        order = compare(a.process->steps.count > 0, b.process->steps.count > 0);
+        order = compare_numbers(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)
-        order = compare(steps_weight(a.process), steps_weight(b.process));
+        order = compare_numbers(steps_weight(a.process), steps_weight(b.process));
     return order ? order : compare_places(a, b);
 }
 
@@ -183,7 +180,7 @@ static int by_fullest(const void *left, const void *right)
     const struct process_group *a = left, *b = right;
     int order = compare_places(b->fullest, a->fullest);
 
-    return order ? order : compare(a->fullest.process->number, b->fullest.process->number);
+    return order ? order : compare_numbers(a->fullest.process->number, b->fullest.process->number);
 }
 
 static uint64_t largest_peak(const struct process_model *process)
@@ -211,7 +208,8 @@ static bool is_trivial(struct place place, const struct process_model *lead)
 
 static int by_main_rank(const void *rank, const void *entry)
 {
-    return compare(*(const uint64_t *)rank, (uint64_t)((const struct rank *)entry)->main->rank);
+    return compare_numbers(*(const uint64_t *)rank,
+                           (uint64_t)((const struct rank *)entry)->main->rank);
 }
 
 static bool has_rank_row(const struct ranks *ranks, const struct process_model *process)

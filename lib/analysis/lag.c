@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
+#include "base/sorting.h"
+
 #define DIGITS_LIMIT 10000 /* lags keep four digits */
 
 struct open_mark {
@@ -34,7 +37,7 @@ void lag_answer(struct lag_tracker *tracker, const struct event *event)
     if (!open)
         return;
     if (event->gpu_us) {
-        uint64_t lag_us = event->gpu_us > open->time_us ? event->gpu_us - open->time_us : 0;
+        uint64_t lag_us = excess_of(event->gpu_us, open->time_us);
 
         tracker->model.answered++;
         if (lag_us > tracker->model.largest_us)
@@ -48,7 +51,7 @@ static int by_lag(const void *left, const void *right)
 {
     const struct lag_count *a = left, *b = right;
 
-    return (a->lag_us_plus_1 > b->lag_us_plus_1) - (a->lag_us_plus_1 < b->lag_us_plus_1);
+    return compare_numbers(a->lag_us_plus_1, b->lag_us_plus_1);
 }
 
 struct lag lag_finish(struct lag_tracker *tracker)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "analysis/cause.h"
+#include "base/amounts.h"
+#include "base/sorting.h"
 
 struct space_role {
     enum space_kind kind;
@@ -27,16 +29,6 @@ static uint64_t gauge_of(const struct moment *now, uint16_t space, enum gauge ga
 
     return space != HOST_SPACE && (totals->gauges_known >> gauge & 1) ? totals->gauges[gauge]
                                                                       : UNKNOWN_BYTES;
-}
-
-static uint64_t excess(uint64_t bytes, uint64_t over)
-{
-    return bytes > over ? bytes - over : 0;
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
 }
 
 static size_t device_index(struct layer_tracker *tracker, uint32_t ordinal)
@@ -76,7 +68,7 @@ static void measure_unseen(const struct device_watch *watch, const struct device
     uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
 
     layers->tensor_bytes += use->unplaced_bytes;
-    layers->slack_bytes = is_known(reserved) ? excess(reserved, layers->tensor_bytes) : reserved;
+    layers->slack_bytes = is_known(reserved) ? excess_of(reserved, layers->tensor_bytes) : reserved;
     layers->total_bytes = layers->other_bytes = layers->largest_gap_bytes = UNKNOWN_BYTES;
 }
 
@@ -85,7 +77,7 @@ static struct layers measure(struct layer_tracker *tracker, size_t device, const
     const struct device_watch *watch = &tracker->devices.items[device];
     struct device_use *use = &tracker->occupancy.devices.items[device];
     struct gap_sizes gaps = gaps_measure(&use->gaps);
-    uint64_t idle = least(watch->idle_bytes, use->doubtful_bytes);
+    uint64_t idle = least_of(watch->idle_bytes, use->doubtful_bytes);
     uint64_t driver_pools = gauge_of(now, watch->space, GAUGE_RESERVED);
     struct layers layers = {
         .time_us = now->time_us,
@@ -97,7 +89,7 @@ static struct layers measure(struct layer_tracker *tracker, size_t device, const
         .unmapped_bytes = use->unmapped_bytes,
         .largest_gap_bytes = idle > gaps.largest ? UNKNOWN_BYTES : gaps.largest,
         .driver_spare_bytes = is_known(driver_pools)
-                                  ? excess(driver_pools, use->stream_ordered_bytes)
+                                  ? excess_of(driver_pools, use->stream_ordered_bytes)
                                   : UNKNOWN_BYTES,
         .has_estimates = use->estimated_bytes > 0,
         .split_is_guessed = use->doubtful_bytes && watch->model.has_pool && !watch->idle_is_counted,
@@ -152,7 +144,7 @@ static void count_idle(struct layer_tracker *tracker, size_t device, const struc
     uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
 
     watch->idle_is_counted = is_known(reserved);
-    watch->idle_bytes = is_known(reserved) ? excess(reserved, use->segment_bytes) : 0;
+    watch->idle_bytes = is_known(reserved) ? excess_of(reserved, use->segment_bytes) : 0;
 }
 
 /* ---- Following the blocks */
@@ -298,11 +290,11 @@ static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
         return shortage;
     /* The pool may have given back what it had got of a request in pieces. */
     uint64_t within_reach = attempt->free_bytes + attempt->live_bytes;
-    shortage.free_bytes = excess(within_reach, live_bytes);
+    shortage.free_bytes = excess_of(within_reach, live_bytes);
     if (is_known(shortage.capacity_bytes)) {
         uint64_t spare = shortage.layers.driver_spare_bytes;
         shortage.elsewhere_bytes =
-            excess(shortage.capacity_bytes, within_reach + (is_known(spare) ? spare : 0));
+            excess_of(shortage.capacity_bytes, within_reach + (is_known(spare) ? spare : 0));
     }
     return shortage;
 }
@@ -353,7 +345,7 @@ static int by_ordinal(const void *left, const void *right)
 {
     const struct device_model *a = left, *b = right;
 
-    return (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
+    return compare_numbers(a->ordinal, b->ordinal);
 }
 
 static struct device_model finished(const struct device_watch *watch, const struct moment *now,

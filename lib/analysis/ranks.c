@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/focus.h"
+#include "base/sorting.h"
 #include "base/statistics.h"
 
 /* A rank stands out if it is a tenth above the median and that is worth a word, or far above it. */
@@ -11,11 +12,6 @@
 #define ALWAYS_NOTABLE_BYTES (32 << 20)
 #define LEAST_NOTABLE_US 1000
 #define LEAST_TIMED_STEPS 3
-
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
 
 /* Of two ranks, the fuller is held against the other, and not against their mean. */
 static uint64_t lower_median(uint64_t *values, size_t count)
@@ -44,9 +40,9 @@ struct members {
 static int by_rank(const void *left, const void *right)
 {
     const struct process_model *const *a = left, *const *b = right;
-    int order = compare((uint64_t)(*a)->rank, (uint64_t)(*b)->rank);
+    int order = compare_numbers((uint64_t)(*a)->rank, (uint64_t)(*b)->rank);
 
-    return order ? order : compare((uintptr_t)*a, (uintptr_t)*b);
+    return order ? order : compare_numbers((uintptr_t)*a, (uintptr_t)*b);
 }
 
 static struct members members_of(const struct model *model)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/observer.h"
+#include "base/amounts.h"
 
 /* The collector, the spool and the kernel's own tables count against the limit too. */
 #define NEAR_LIMIT_PART 6
@@ -119,13 +120,13 @@ static uint64_t headroom_of(const struct job_resident_model *job, uint64_t held_
 {
     uint64_t limit = resident_limit(job);
     uint64_t peak = is_known(job->peak_pss_bytes) ? job->peak_pss_bytes : 0;
-    uint64_t held = peak > job->highest.file_bytes ? peak - job->highest.file_bytes : 0;
+    uint64_t held = excess_of(peak, job->highest.file_bytes);
 
     if (!is_known(limit))
         return UNKNOWN_BYTES;
     if (held < held_by_anyone)
         held = held_by_anyone;
-    return limit > held ? limit - held : 0;
+    return excess_of(limit, held);
 }
 
 static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)

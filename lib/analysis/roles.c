@@ -5,6 +5,7 @@
 
 #include "analysis/observer.h"
 #include "analysis/steps/role_rules.h"
+#include "base/affixes.h"
 
 #define ALLOCATOR_CALLS 3
 
@@ -195,7 +196,7 @@ static void end(void *state, const struct watched *watched, struct process_model
 
         if (!pool)
             continue;
-        if (strncmp(process->spaces.items[i].name, "tf:", 3) == 0)
+        if (starts_with(process->spaces.items[i].name, "tf:"))
             drop_arenas(&pool->evidence, watched);
         process->spaces.items[i].roles =
             apply_role_rules(&pool->evidence, &process->spaces.items[i], &watched->process->ledger);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/model.h"
+#include "base/sorting.h"
 
 static int by_rank_and_pid(const void *left, const void *right)
 {
@@ -10,7 +11,7 @@ static int by_rank_and_pid(const void *left, const void *right)
 
     if (a->rank != b->rank)
         return a->rank < b->rank ? -1 : 1;
-    return (a->pid > b->pid) - (a->pid < b->pid);
+    return compare_numbers(a->pid, b->pid);
 }
 
 struct least_shared {
@@ -51,20 +52,12 @@ void run_settle_gpus(struct run_model *run)
     map_clear(&processes);
 }
 
-static int by_value(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 void run_settle_ranks(struct run_model *run)
 {
     uint32_t *ranks = run->ranks.items;
     size_t kept = 0;
 
-    if (run->ranks.count)
-        qsort(ranks, run->ranks.count, sizeof(*ranks), by_value);
+    sort_u32(ranks, run->ranks.count);
     for (size_t i = 0; i < run->ranks.count; i++) {
         if (!kept || ranks[i] != ranks[kept - 1])
             ranks[kept++] = ranks[i];

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "analysis/findings.h"
+#include "base/sorting.h"
 
 #define MAX_LISTED 12
 
@@ -49,13 +50,6 @@ static char *mismatch(const char *what, struct names *asked, struct names *prese
     return message;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 static char *check_numbers(const char *what, const struct numbers *wanted,
                            struct offered_numbers *offer)
 {
@@ -65,8 +59,7 @@ static char *check_numbers(const char *what, const struct numbers *wanted,
         return NULL;
     for (size_t i = 0; i < wanted->count; i++)
         list_number(&asked, wanted->items[i]);
-    if (offer->present.count)
-        qsort(offer->present.items, offer->present.count, sizeof(uint64_t), by_value);
+    sort_u64(offer->present.items, offer->present.count);
     for (size_t i = 0; i < offer->present.count; i++)
         list_number(&present, offer->present.items[i]);
     return mismatch(what, &asked, &present);

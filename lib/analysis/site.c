@@ -1,17 +1,13 @@
 #include "analysis/site.h"
 
 #include "base/names.h"
+#include "base/sorting.h"
 
 static int compare_texts(const char *a, const char *b)
 {
     if (a == b)
         return 0;
     return a && b ? strcmp(a, b) : a ? -1 : 1;
-}
-
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
 }
 
 int site_compare(const struct site *a, const struct site *b)

@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
+
 static int by_size(const void *left, const void *right)
 {
     const struct size_count *a = left, *b = right;
 
-    return (a->size > b->size) - (a->size < b->size);
+    return compare_numbers(a->size, b->size);
 }
 
 static uint64_t blocks_on_curve(const struct size_count *entry, enum curve curve)

@@ -3,14 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/affixes.h"
 #include "base/memory.h"
 
 #define MAX_ORDINAL_DIGITS 9
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 int64_t device_named_by(const char *name)
 {

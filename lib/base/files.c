@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,4 +35,14 @@ uint64_t file_size(int fd)
 {
     struct stat status;
     return fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }

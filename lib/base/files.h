@@ -1,4 +1,4 @@
-/* Whole reads and writes. */
+/* Open files: whole reads and writes, and how many there may be. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,3 +13,6 @@ bool write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
 /* 0 on an error. */
 uint64_t file_size(int fd);
+
+/* Raises the limit on descriptors as far as it goes. */
+void allow_many_files(void);

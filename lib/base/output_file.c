@@ -11,6 +11,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "base/affixes.h"
 #include "base/files.h"
 #include "base/memory.h"
 
@@ -146,7 +147,7 @@ static bool open_descriptor(struct output_file *file)
     bool exists = stat(file->path, &old) == 0;
     if (exists ? access(file->path, W_OK) != 0 : errno != ENOENT || !*file->path)
         return false;
-    if (exists && (!S_ISREG(old.st_mode) || strncmp(file->path, "/dev/fd/", 8) == 0)) {
+    if (exists && (!S_ISREG(old.st_mode) || starts_with(file->path, "/dev/fd/"))) {
         file->fd = open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC);
         return file->fd >= 0;
     }

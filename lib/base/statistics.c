@@ -1,19 +1,12 @@
 #include "base/statistics.h"
 
-#include <stdlib.h>
-
-static int ascending(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
+#include "base/sorting.h"
 
 uint64_t median_of(uint64_t *values, size_t count)
 {
     if (!count)
         return 0;
-    qsort(values, count, sizeof(*values), ascending);
+    sort_u64(values, count);
 
     uint64_t low = values[(count - 1) / 2];
     return low + (values[count / 2] - low) / 2;

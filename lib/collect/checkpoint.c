@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
+#include "base/sorting.h"
 #include "collect/members.h"
 #include "collect/origins.h"
 
@@ -70,7 +72,7 @@ struct numbered_block {
 static int by_id(const void *left, const void *right)
 {
     const struct numbered_block *a = left, *b = right;
-    return (a->id > b->id) - (a->id < b->id);
+    return compare_numbers(a->id, b->id);
 }
 
 /* Only the first frame carries the checkpoint's flag. */
@@ -86,11 +88,6 @@ static void write_part_if_full(struct collector *collector, uint16_t *flags)
         write_part(collector, flags);
 }
 
-static size_t smaller_of(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static void write_stacks(struct collector *collector, struct tracked *process, uint16_t *flags)
 {
     const struct stack_table *stacks = &process->stacks;
@@ -98,13 +95,13 @@ static void write_stacks(struct collector *collector, struct tracked *process, u
     for (size_t id = 1, end = stacks->checksums.count + 1; id < end; id += TEXTS_PER_NOTE) {
         write_part_if_full(collector, flags);
         put_stack_texts(begin_note(&collector->writer), stacks, id,
-                        smaller_of(id + TEXTS_PER_NOTE, end));
+                        least_of(id + TEXTS_PER_NOTE, end));
         write_note(&collector->writer, &process->stream, NOTE_TEXTS);
     }
     for (size_t id = 1, end = stacks->nodes.count + 1; id < end; id += BLOCKS_PER_NOTE) {
         write_part_if_full(collector, flags);
         put_stack_nodes(begin_note(&collector->writer), stacks, id,
-                        smaller_of(id + BLOCKS_PER_NOTE, end));
+                        least_of(id + BLOCKS_PER_NOTE, end));
         write_note(&collector->writer, &process->stream, NOTE_FRAMES);
     }
 }
@@ -137,7 +134,7 @@ static void write_blocks(struct collector *collector, struct tracked *process, u
     for (size_t i = 0; i < count; i += BLOCKS_PER_NOTE) {
         write_part_if_full(collector, flags);
         write_some_blocks(&collector->writer, &process->stream, sorted + i,
-                          smaller_of(BLOCKS_PER_NOTE, count - i));
+                          least_of(BLOCKS_PER_NOTE, count - i));
     }
     free(sorted);
 }
@@ -199,9 +196,8 @@ static void put_final_holders(struct buffer *note, struct tracked *process)
     hold_live_blocks(process);
 
     struct holders holders = peak_holders(process);
-    holders_trim(&holders,
-                 smaller_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
-                            MOST_ENDED_HOLDERS));
+    holders_trim(&holders, least_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
+                                    MOST_ENDED_HOLDERS));
     put_holders(note, &holders, &process->stacks);
     free(holders.list.items);
 }

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
+#include "base/files.h"
 #include "collect/checkpoint.h"
 #include "collect/journal.h"
 #include "collect/members.h"
@@ -12,17 +12,6 @@
 /* The journal lists each block that outlives a commit, so rare commits are cheaper. But the spool
  * holds all events since the last, at about 20 bytes each. */
 #define EVENTS_PER_COMMIT 200000
-
-/* The collector holds a descriptor for each process of the job. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
                     int trace_fd, bool recovering)
@@ -34,7 +23,7 @@ void collector_init(struct collector *collector, struct spool_job *shared, int f
         .job = {.start_unix_us = shared->start_unix_us, .max_size = shared->max_size},
         .journal.fd = -1,
     };
-    allow_many_files();
+    allow_many_files(); /* one for each process of the job */
     timeline_anchor(&collector->timeline, shared->first_fix);
     trace_writer_init(&collector->writer, trace_fd, shared->id, recovering ? 0 : shared->max_size);
 }

@@ -2,14 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
 #include "collect/blocks.h"
 #include "collect/spaces.h"
-
-static int by_value(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 /* The sorted starts are not journaled, so after a recovery they are made again. */
 static void index_mappings(struct tracked *process)
@@ -21,9 +16,7 @@ static void index_mappings(struct tracked *process)
     process->mapping_starts.count = 0;
     MAP_FOR_EACH(struct live_block, live, blocks)
         ARRAY_PUSH(process->mapping_starts, live->address);
-    if (process->mapping_starts.count)
-        qsort(process->mapping_starts.items, process->mapping_starts.count, sizeof(uint64_t),
-              by_value);
+    sort_u64(process->mapping_starts.items, process->mapping_starts.count);
 }
 
 static size_t starts_below(const struct tracked *process, uint64_t address)

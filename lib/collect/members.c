@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "collect/origins.h"
 #include "collect/sampling/sampler.h"
 #include "collect/sampling/saved.h"
@@ -104,11 +105,6 @@ bool member_is_live(const struct tracked *process)
            !atomic_load(&process->spool.header->stop);
 }
 
-static uint64_t later_of(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static const struct tracked *parent_of(const struct collector *collector,
                                        const struct tracked *child)
 {
@@ -133,14 +129,14 @@ uint64_t estimate_ending(const struct collector *collector, const struct tracked
         if (known < process->last_stamp)
             known = process->dead_stamp;
     }
-    return later_of(process->last_stamp, known < process->dead_stamp ? known : process->dead_stamp);
+    return most_of(process->last_stamp, known < process->dead_stamp ? known : process->dead_stamp);
 }
 
 /* What the process announced, but neither before its last event nor after the present. */
 static uint64_t time_of_end(const struct collector *collector, const struct tracked *process,
                             uint64_t stamp)
 {
-    uint64_t us = later_of(timeline_us(&collector->timeline, stamp), process->last_us);
+    uint64_t us = most_of(timeline_us(&collector->timeline, stamp), process->last_us);
 
     return us < collector->writer.now_us ? us : collector->writer.now_us;
 }

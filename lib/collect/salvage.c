@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/quantity.h"
+#include "base/sorting.h"
 #include "collect/checkpoint.h"
 #include "collect/folders.h"
 #include "collect/journal.h"
@@ -21,12 +22,6 @@ static uint32_t process_number(const char *name)
         !parse_count(name + strlen(PROCESS_PREFIX), &number) || number > SPOOL_MAX_PROCESSES)
         return 0;
     return (uint32_t)number;
-}
-
-static int by_value(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
 }
 
 static bool reopen_known(struct collector *collector, struct map *known)
@@ -59,8 +54,7 @@ static void admit_unknown(struct collector *collector, struct map *known)
             ARRAY_PUSH(numbers, process_number(entry->d_name));
     }
     closedir(listing);
-    if (numbers.count)
-        qsort(numbers.items, numbers.count, sizeof(uint32_t), by_value);
+    sort_u32(numbers.items, numbers.count);
     for (size_t i = 0; i < numbers.count; i++) {
         uint32_t number = numbers.items[i];
 

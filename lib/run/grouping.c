@@ -4,6 +4,7 @@
 
 #include "analysis/site.h"
 #include "base/names.h"
+#include "base/sorting.h"
 
 /* A trace that has seats, on its way into a run. */
 struct candidate {
@@ -17,11 +18,6 @@ struct counted {
     size_t count;
 };
 
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static const char *host_of(const struct input *input)
 {
     return input->survey.host ? input->survey.host : "";
@@ -32,7 +28,7 @@ static int by_node(const void *left, const void *right)
     const struct input *a = *(struct input *const *)left, *b = *(struct input *const *)right;
     int order = strverscmp(host_of(a), host_of(b));
 
-    return order ? order : compare((uintptr_t)a, (uintptr_t)b);
+    return order ? order : compare_numbers((uintptr_t)a, (uintptr_t)b);
 }
 
 static void add_run(struct found_runs *runs, const struct candidate *members, size_t count)
@@ -120,13 +116,13 @@ static struct occupancy count_seats(struct candidate *members, size_t count)
 static int by_start(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
-    int order = compare(a->family, b->family);
+    int order = compare_numbers(a->family, b->family);
 
     if (!order)
-        order = compare(a->generation, b->generation);
+        order = compare_numbers(a->generation, b->generation);
     if (!order)
-        order = compare(a->input->survey.start_unix_us, b->input->survey.start_unix_us);
-    return order ? order : compare((uintptr_t)a->input, (uintptr_t)b->input);
+        order = compare_numbers(a->input->survey.start_unix_us, b->input->survey.start_unix_us);
+    return order ? order : compare_numbers((uintptr_t)a->input, (uintptr_t)b->input);
 }
 
 struct pause {
@@ -283,8 +279,8 @@ static int by_input(const void *left, const void *right)
     int order = 0;
 
     if (a->folder && a->folder == b->folder)
-        order = compare(a->latest_start_unix_us, b->latest_start_unix_us);
-    return order ? order : compare(first_input_of(a), first_input_of(b));
+        order = compare_numbers(a->latest_start_unix_us, b->latest_start_unix_us);
+    return order ? order : compare_numbers(first_input_of(a), first_input_of(b));
 }
 
 static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)

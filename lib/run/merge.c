@@ -5,6 +5,7 @@
 #include "analysis/history.h"
 #include "analysis/resident.h"
 #include "analysis/sites.h"
+#include "base/sorting.h"
 #include "run/warnings.h"
 
 static void raise_peak(struct run_node *node, struct names *spaces, const char *space,
@@ -164,7 +165,7 @@ static int by_start(const void *left, const void *right, void *run)
         return a_us < b_us ? -1 : 1;
     if (a->member.trace != b->member.trace)
         return a->member.trace < b->member.trace ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
+    return compare_numbers(a->number, b->number);
 }
 
 static int by_space(const void *left, const void *right)

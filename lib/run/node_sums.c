@@ -4,6 +4,7 @@
 
 #include "analysis/focus.h"
 #include "base/heap.h"
+#include "base/sorting.h"
 #include "collect/recover.h"
 
 /* One trace. It is open only while the replay is within its lifetime. */
@@ -167,7 +168,7 @@ static int by_begin(const void *left, const void *right)
 {
     const struct interval *a = left, *b = right;
 
-    return (a->begin_us > b->begin_us) - (a->begin_us < b->begin_us);
+    return compare_numbers(a->begin_us, b->begin_us);
 }
 
 static bool sets_pace(const struct process_model *process, const struct process_model *pace)

@@ -2,11 +2,11 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "analysis/analyse.h"
 #include "analysis/focus.h"
 #include "analysis/resident.h"
+#include "base/files.h"
 #include "base/parallel.h"
 #include "collect/recover.h"
 #include "run/merge.h"
@@ -151,17 +151,6 @@ static void list_nodes(struct run_reader *reader)
     }
 }
 
-/* All traces of a node are open at once. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static struct model *read_and_merge(const struct found_run *run, const struct reading *reading,
                                     struct offer *offer)
 {
@@ -175,7 +164,7 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
     };
     struct model *model = NULL;
 
-    allow_many_files();
+    allow_many_files(); /* all traces of a node are open at once */
     list_nodes(&reader);
     in_parallel(count, reading->threads, read_part, &reader);
     if (reader.totals.nodes)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/affixes.h"
 #include "sweep/keeping.h"
 #include "sweep/sweep.h"
 
@@ -46,7 +47,7 @@ static struct lineage lineage_of(const struct basis *basis, const struct part *p
 static void fit_parts(struct forecast *forecast, const char *space)
 {
     const struct profile *profile = &largest_of(&forecast->basis)->profile;
-    bool sizes_are_rounded = device_named_by(space) != NO_DEVICE || strncmp(space, "tf:", 3) == 0;
+    bool sizes_are_rounded = device_named_by(space) != NO_DEVICE || starts_with(space, "tf:");
 
     for (size_t i = 0; i < profile->parts.count; i++) {
         struct lineage lineage = lineage_of(&forecast->basis, &profile->parts.items[i]);

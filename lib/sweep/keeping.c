@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-#define MIB (1024.0 * 1024)
-#define ALWAYS_MAPPED_BYTES (32 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
+#include "base/amounts.h"
+
+#define ALWAYS_MAPPED_BYTES (32.0 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
 /* A program with fewer kinds of growing blocks leaves holes that the next block fits. */
 #define LEAST_KINDS 32
 /* Holes can outweigh the blocks around them: a quarter of the bytes in the heap do all the harm. */
@@ -12,7 +13,7 @@
 #define USUAL_SHARE 0.56
 #define LARGEST_SHARE 2
 /* Runs that differ by this much count as much as the usual share. */
-#define USUAL_WEIGHT (256 * MIB)
+#define USUAL_WEIGHT (256.0 * MIB)
 
 double exposed_share(const struct alignment *alignment, double value)
 {

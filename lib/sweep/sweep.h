@@ -6,6 +6,7 @@
 
 /* Not a ledger, but the job's PSS. */
 #include "analysis/resident.h"
+#include "base/amounts.h"
 
 enum limit_source {
     LIMIT_NONE,
@@ -97,5 +98,5 @@ static inline const struct trial *last_check(const struct sweep *sweep)
 /* What is left of the limit for the space. */
 static inline uint64_t limit_room(const struct limit *limit)
 {
-    return limit->bytes > limit->outside_bytes ? limit->bytes - limit->outside_bytes : 0;
+    return excess_of(limit->bytes, limit->outside_bytes);
 }

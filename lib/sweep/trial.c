@@ -87,9 +87,9 @@ static uint64_t resident_peak(const struct model *model)
     return bytes ? bytes : UNKNOWN_BYTES;
 }
 
-static uint64_t excess(uint64_t bytes, uint64_t over)
+static uint64_t known_excess(uint64_t bytes, uint64_t over)
 {
-    return is_known(bytes) && is_known(over) && bytes > over ? bytes - over : 0;
+    return is_known(bytes) && is_known(over) ? excess_of(bytes, over) : 0;
 }
 
 static uint64_t context_on(const struct process_model *process, uint32_t ordinal)
@@ -97,7 +97,7 @@ static uint64_t context_on(const struct process_model *process, uint32_t ordinal
     for (size_t i = 0; process->resident && i < process->resident->device_count; i++) {
         const struct resident_device *device = &process->resident->devices[i];
         if (device->ordinal == ordinal)
-            return excess(device->context_bytes, 0);
+            return known_excess(device->context_bytes, 0);
     }
     return 0;
 }
@@ -115,7 +115,7 @@ static struct limit device_limit(const struct model *model, const char *name)
             continue;
 
         struct limit limit = {LIMIT_DEVICE, device->capacity_bytes,
-                              excess(device->peak_bytes, space->peak.bytes) +
+                              known_excess(device->peak_bytes, space->peak.bytes) +
                                   context_on(process, device->ordinal)};
         if (!tightest.source || limit_room(&limit) < limit_room(&tightest))
             tightest = limit;
@@ -133,7 +133,7 @@ static struct limit default_limit(const struct model *model, const char *space, 
     return (struct limit){
         is_known(model->resident->cgroup_limit_bytes) ? LIMIT_CGROUP : LIMIT_MACHINE,
         bytes,
-        excess(resident_peak(model), peak),
+        known_excess(resident_peak(model), peak),
     };
 }
 

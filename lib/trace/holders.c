@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
 #include "trace/format.h"
 #include "trace/state.h"
 
@@ -15,7 +16,7 @@ static unsigned fate_of(const struct holder *holder)
 static int largest_first(const void *left, const void *right)
 {
     const struct holder *a = left, *b = right;
-    return (a->blocks.bytes < b->blocks.bytes) - (a->blocks.bytes > b->blocks.bytes);
+    return compare_numbers(b->blocks.bytes, a->blocks.bytes);
 }
 
 void holders_trim(struct holders *holders, size_t most)

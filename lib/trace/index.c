@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/sorting.h"
 #include "trace/format.h"
 
 #define SEARCH_WINDOW (64 << 10)
@@ -142,7 +143,7 @@ void frame_index_cut(struct frame_index *index, uint64_t sequence)
 static int by_sequence(const void *left, const void *right)
 {
     const struct indexed_frame *a = left, *b = right;
-    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+    return compare_numbers(a->sequence, b->sequence);
 }
 
 /* An interrupted write may have taken more of the oldest segment than any label says. */

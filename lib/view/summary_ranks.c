@@ -1,6 +1,7 @@
 /* The summary's table of ranks. Where they are many, those that do not stand out share a row. */
 #include <inttypes.h>
 
+#include "base/amounts.h"
 #include "base/number_list.h"
 #include "view/sections.h"
 
@@ -41,8 +42,8 @@ static void fold(struct row *row, const struct rank *rank)
         *row = (struct row){{.most_columns = RANK_COLUMNS - 5}, rank->main, .on_one_node = true};
     number_list_add(&row->ranks, (uint64_t)rank->main->rank);
     row->on_one_node &= strcmp(rank->main->host, row->first->host) == 0;
-    row->bytes = rank->bytes > row->bytes ? rank->bytes : row->bytes;
-    row->host_bytes = rank->host_bytes > row->host_bytes ? rank->host_bytes : row->host_bytes;
+    raise_to(&row->bytes, rank->bytes);
+    raise_to(&row->host_bytes, rank->host_bytes);
     if (timing->steps && timing->median_us >= row->timing.median_us)
         row->timing = *timing;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "view/sections.h"
 
 static void add_command(struct screen *screen, const struct process_model *process)
@@ -44,7 +45,7 @@ static struct phrase in_step(int64_t step)
 
 struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
 {
-    uint64_t age_us = time_us > process->start_us ? time_us - process->start_us : 0;
+    uint64_t age_us = excess_of(time_us, process->start_us);
 
     if (step != NO_STEP)
         return in_step(step);

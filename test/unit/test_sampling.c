@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/amounts.h"
 #include "base/memory.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/anonymous.h"
 #include "collect/sampling/cgroup.h"
 

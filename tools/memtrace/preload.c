@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/affixes.h"
 #include "base/names.h"
 #include "command.h"
 
@@ -98,7 +99,7 @@ static char *preloadable_name(const char *library)
 
 static bool is_named(const char *path, const char *start)
 {
-    return strncmp(basename(path), start, strlen(start)) == 0;
+    return starts_with(basename(path), start);
 }
 
 /* We go first, so that a preloaded allocator serves the calls that we have seen. Only ASan, which

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "analysis/focus.h"
 #include "analysis/history.h"
+#include "base/files.h"
 #include "base/output_file.h"
 #include "base/units.h"
 #include "complain.h"
@@ -18,17 +18,6 @@ static bool is_wanted(const struct options *options)
     return options->logs;
 }
 
-/* Every space of every live process has a file open. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static enum exit_status report_error(void)
 {
     if (logs.error)
@@ -41,7 +30,7 @@ static enum exit_status prepare(const struct options *options, size_t number,
 {
     if (logs.error)
         return STATUS_FAILED;
-    allow_many_files();
+    allow_many_files(); /* one for each space of each live process */
     logs.folder = options->logs;
     logs.selection = &options->selection;
     logs.name = name_given_to(options, number);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
+
 #define PARTS 4        /* each must rise, so that a cache that fills up is no leak */
 #define FEWEST_STEPS 4 /* and so few only if they add the same, or a lot */
 #define ENOUGH_STEPS 8
@@ -79,7 +81,7 @@ static struct climb climb_between(const struct training *training, size_t first,
     uint64_t least = UINT64_MAX, noise = 0;
     for (size_t i = count; i--;) {
         uint64_t level = floor_at(training, first + i);
-        kept[i] = least = level < least ? level : least;
+        kept[i] = least = least_of(level, least);
         noise = level - least > noise ? level - least : noise;
     }
 
@@ -104,7 +106,7 @@ static struct climb late_climb(const struct training *training, size_t first, si
         return (struct climb){0};
     for (size_t i = first; i <= middle; i++) {
         uint64_t level = floor_at(training, i);
-        highest = level > highest ? level : highest;
+        raise_to(&highest, level);
         if (highest - level > climb.bytes / PARTS)
             return (struct climb){0};
     }
@@ -144,7 +146,7 @@ struct teeth teeth_of(const struct training *training)
     for (size_t i = first + 1; i < end; i++) {
         uint64_t before = floor_at(training, i - 1), level = floor_at(training, i);
         uint64_t trough = floor_at(training, start);
-        uint64_t gained = before > trough ? before - trough : 0;
+        uint64_t gained = excess_of(before, trough);
 
         rises += level > before;
         if (level >= before || before - level < gained / 2)

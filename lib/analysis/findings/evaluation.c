@@ -14,7 +14,7 @@ static uint64_t evaluation_peak(const struct evidence *evidence)
         if (strcmp(step_kind(evidence->watched->model, step), "eval") != 0)
             continue;
         uint64_t bytes = space_during(evidence->space, step).peak_bytes;
-        peak = bytes > peak ? bytes : peak;
+        raise_to(&peak, bytes);
     }
     for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
         const struct evaluation *evaluation = &process->stepping.evaluations.items[i];

@@ -5,9 +5,8 @@
 #include "analysis/findings.h"
 #include "analysis/findings/holdings.h"
 #include "analysis/findings/training.h"
+#include "base/amounts.h"
 #include "base/units.h"
-
-#define MIB (UINT64_C(1) << 20)
 
 struct evidence {
     const struct watched *watched;
@@ -51,8 +50,3 @@ uint64_t found_in_pools(const struct evidence *evidence, const char *kind, const
 
 /* The space's name, short enough for a sentence. */
 struct phrase space_name(const struct evidence *evidence);
-
-static inline uint64_t excess_of(uint64_t bytes, uint64_t over)
-{
-    return bytes > over ? bytes - over : 0;
-}

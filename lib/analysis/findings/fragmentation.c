@@ -3,6 +3,7 @@
 #include "analysis/advice.h"
 #include "analysis/findings/finder.h"
 #include "analysis/findings/pins.h"
+#include "base/affixes.h"
 
 static struct finding finding_on(const struct evidence *evidence, const struct layers *layers)
 {
@@ -42,9 +43,9 @@ static bool wastes_half(const struct space_model *pool, const struct device_mode
     const struct layers *layers = &device->at_peak;
     uint64_t slack = layers->slack_bytes;
 
-    return strncmp(pool->name, "tf:", 3) != 0 && !device->peak_is_gone &&
-           !layers->split_is_guessed && is_known(slack) && is_known(layers->largest_gap_bytes) &&
-           slack >= LEAST_WASTED_BYTES && layers->largest_gap_bytes < slack / 3 &&
+    return !starts_with(pool->name, "tf:") && !device->peak_is_gone && !layers->split_is_guessed &&
+           is_known(slack) && is_known(layers->largest_gap_bytes) && slack >= LEAST_WASTED_BYTES &&
+           layers->largest_gap_bytes < slack / 3 &&
            pool->peak.bytes >= device->at_pool_peak.tensor_bytes / 2 &&
            (layers->tensor_bytes + slack) / 2 >= device->at_pool_peak.tensor_bytes;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/findings/shares.h"
+#include "base/sorting.h"
 
 /* Measuring walks all live blocks, so a program that fails in a loop gets it ever more rarely. */
 #define MEASURED_FAILURES 16
@@ -20,7 +21,7 @@ static int by_start(const void *left, const void *right)
 {
     const struct segment *a = left, *b = right;
 
-    return (a->start > b->start) - (a->start < b->start);
+    return compare_numbers(a->start, b->start);
 }
 
 static int by_containing(const void *key, const void *item)

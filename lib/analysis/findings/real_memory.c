@@ -49,7 +49,7 @@ static uint64_t used_by_steps(const struct process_model *process, uint64_t leve
 
     for (size_t i = process->steps.count; i && process->steps.count - i < LAST_STEPS; i--) {
         uint64_t bytes = space_during(host_of(process), &process->steps.items[i - 1]).peak_bytes;
-        peak = bytes > peak ? bytes : peak;
+        raise_to(&peak, bytes);
     }
     return excess_of(peak, level);
 }

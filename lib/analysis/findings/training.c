@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/sorting.h"
 
 struct kind_count {
     uint64_t kind_plus_1;
@@ -67,18 +68,11 @@ size_t steps_with_own_peak(const struct training *training, const struct process
     return training->steps.count - (training->last_is_open && ended_well(process));
 }
 
-static int by_value(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 struct spread spread_of(uint64_t *values, size_t count)
 {
     size_t last = count - 1;
 
-    qsort(values, count, sizeof(*values), by_value);
+    sort_u64(values, count);
     return (struct spread){values[0], values[last / 4], values[last / 2], values[last - last / 4],
                            values[last]};
 }

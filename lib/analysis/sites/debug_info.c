@@ -8,6 +8,7 @@
 
 #include "analysis/sites/spans.h"
 #include "analysis/sites/symbols.h"
+#include "base/affixes.h"
 
 #define MOST_DEPTH 128 /* of scopes; a damaged file may have a loop */
 #define MOST_QUALIFIERS 16
@@ -171,7 +172,7 @@ static const char *function_name(const struct debug_info *info, Dwarf_Die *die, 
 
     if (!mangled)
         mangled = text_attribute(die, DW_AT_MIPS_linkage_name);
-    if (mangled && strncmp(mangled, "_Z", 2) == 0)
+    if (mangled && starts_with(mangled, "_Z"))
         name = readable_name(mangled);
     else if (text_attribute(die, DW_AT_name))
         name = qualified_name(info, *die);
@@ -191,7 +192,7 @@ static const char *full_path(struct unit *unit, const char *path, struct names *
         return NULL;
     if (*path == '/' || !folder || *folder != '/')
         return names_copy(names, path);
-    while (strncmp(path, "./", 2) == 0)
+    while (starts_with(path, "./"))
         path += 2;
 
     char *joined = must_format("%s/%s", folder, path);

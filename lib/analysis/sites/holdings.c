@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/sites/sampling.h"
+#include "base/amounts.h"
 #include "trace/format.h"
 
 #define SMALL_BLOCK 4096 /* host blocks from this size on are never sampled */
@@ -227,11 +228,6 @@ static struct holding holding_of(const struct tallier *tallier, const struct cel
     return holding;
 }
 
-static uint64_t shortfall(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
-}
-
 /* The space's totals also cover events that are no longer in the trace. */
 static void add_unexplained(struct holdings *holdings, const struct space_model *space)
 {
@@ -241,9 +237,9 @@ static void add_unexplained(struct holdings *holdings, const struct space_model 
         share_add(&sum, &holdings->list.items[i].counted);
 
     struct share rest = {
-        .at_peak_bytes = shortfall(space->peak.bytes, sum.at_peak_bytes),
-        .allocations = {shortfall(space->allocations.count, sum.allocations.count),
-                        shortfall(space->allocations.bytes, sum.allocations.bytes)},
+        .at_peak_bytes = excess_of(space->peak.bytes, sum.at_peak_bytes),
+        .allocations = {excess_of(space->allocations.count, sum.allocations.count),
+                        excess_of(space->allocations.bytes, sum.allocations.bytes)},
     };
     ARRAY_PUSH(holdings->list, (struct holding){.counted = rest, .estimated = rest});
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/sites/sampling.h"
+#include "base/amounts.h"
+#include "base/sorting.h"
 
 /* A file of the run. Until the end, a more likely one may still turn up. */
 struct candidate {
@@ -151,11 +153,6 @@ static size_t space_of_account(const struct account *account)
     return (uint32_t)account->key;
 }
 
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 enum change {
     BLOCK_MADE,
     BLOCK_FREED,
@@ -180,11 +177,11 @@ static void follow(struct line_tracker *tracker, const struct watched *watched,
         account->live_bytes += change == BLOCK_FREED ? -bytes : bytes;
         if (change == BLOCK_FREED)
             continue;
-        figures->increment_bytes = larger(figures->increment_bytes, account->live_bytes);
+        figures->increment_bytes = most_of(figures->increment_bytes, account->live_bytes);
         figures->increment_is_estimated |= bytes != block->size;
         if (change == BLOCK_MADE)
             figures->level_bytes =
-                larger(figures->level_bytes, watched->spaces[block->space].live_bytes);
+                most_of(figures->level_bytes, watched->spaces[block->space].live_bytes);
     }
 }
 
@@ -234,7 +231,7 @@ static int by_line(const void *left, const void *right)
 {
     const struct line_figures *a = left, *b = right;
 
-    return (a->line > b->line) - (a->line < b->line);
+    return compare_numbers(a->line, b->line);
 }
 
 /* Whatever a sample suggests, and also where events are missing, a line's blocks come to at least
@@ -296,7 +293,7 @@ static int largest_first(const void *left, const void *right)
 
     if (a->most_bytes != b->most_bytes)
         return a->most_bytes < b->most_bytes ? 1 : -1;
-    return (a->first > b->first) - (a->first < b->first);
+    return compare_numbers((uintptr_t)a->first, (uintptr_t)b->first);
 }
 
 static void add_main_file(struct line_tracker *tracker, const struct watched *watched,
@@ -333,7 +330,7 @@ static void make_main_files(struct line_tracker *tracker, const struct watched *
 
         struct chapter *chapter = &chapters[chapter_count - 1];
         chapter->count++;
-        chapter->most_bytes = larger(chapter->most_bytes, at->figures.increment_bytes);
+        chapter->most_bytes = most_of(chapter->most_bytes, at->figures.increment_bytes);
     }
     qsort(chapters, chapter_count, sizeof(*chapters), largest_first);
     for (size_t i = 0; i < chapter_count; i++)

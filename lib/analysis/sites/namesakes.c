@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/affixes.h"
 #include "base/sources.h"
 
 struct named_file named_file_open(const char *path)
@@ -28,7 +29,7 @@ static bool is_in_place(const struct named_file *named, const char *recorded_pat
 
 static bool ends_with_path(const char *path, const char *ending)
 {
-    while (strncmp(ending, "./", 2) == 0)
+    while (starts_with(ending, "./"))
         ending += 2;
 
     size_t length = strlen(path), ending_length = strlen(ending);

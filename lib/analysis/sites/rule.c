@@ -2,17 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/affixes.h"
 #include "base/sources.h"
 
-static bool begins_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* These lists end with NULL. */
-static bool begins_with_any(const char *text, const char *const *starts)
+static bool starts_with_any(const char *text, const char *const *starts)
 {
-    while (*starts && !begins_with(text, *starts))
+    while (*starts && !starts_with(text, *starts))
         starts++;
     return *starts != NULL;
 }
@@ -41,7 +37,7 @@ enum standing standing_of(const char *python_file)
     if (strcmp(python_file, "<string>") == 0)
         return STANDING_TYPED;
     if (*python_file == '<')
-        return begins_with_any(python_file, prompts) ? STANDING_USERS : STANDING_INSTALLED;
+        return starts_with_any(python_file, prompts) ? STANDING_USERS : STANDING_INSTALLED;
     return is_installed_source(python_file) || holds_any(python_file, generated)
                ? STANDING_INSTALLED
                : STANDING_USERS;
@@ -56,7 +52,7 @@ bool is_allocator_module(const char *path)
         "libcudart",   "libc10.so",   "libc10_cuda.so", NULL,
     };
 
-    return begins_with_any(file_name_of(path), names);
+    return starts_with_any(file_name_of(path), names);
 }
 
 static bool is_c_allocator(const char *function)
@@ -88,7 +84,7 @@ static bool is_c_allocator(const char *function)
         NULL,
     };
 
-    return equals_any(function, names) || begins_with_any(function, families);
+    return equals_any(function, names) || starts_with_any(function, families);
 }
 
 /* Its runtime is most often linked into the program. */
@@ -99,7 +95,7 @@ static bool is_cuda_allocator(const char *function)
         "cuMemHost",  "cudart::",      "__cudart",         "libcudart_static", NULL,
     };
 
-    return begins_with_any(function, families);
+    return starts_with_any(function, families);
 }
 
 static bool is_frameworks_allocator(const char *function)
@@ -109,7 +105,7 @@ static bool is_frameworks_allocator(const char *function)
         "Eigen::", "rmm::", "cub::", NULL,
     };
 
-    return (begins_with_any(function, owners) && strcasestr(function, "alloc")) ||
+    return (starts_with_any(function, owners) && strcasestr(function, "alloc")) ||
            strcmp(function, "tensorflow::Tensor::Tensor") == 0;
 }
 
@@ -128,7 +124,7 @@ bool is_allocator_call(const struct site *call)
 
     if (call->file && holds_any(call->file, headers))
         return true;
-    return function && (begins_with_any(function, containers) || is_c_allocator(function) ||
+    return function && (starts_with_any(function, containers) || is_c_allocator(function) ||
                         is_cuda_allocator(function) || is_frameworks_allocator(function));
 }
 
@@ -137,7 +133,7 @@ bool is_interpreter_module(const char *path)
     static const char *const names[] = {"python3", "libpython3", NULL};
     const char *name = file_name_of(path);
 
-    return strcmp(name, "python") == 0 || begins_with_any(name, names);
+    return strcmp(name, "python") == 0 || starts_with_any(name, names);
 }
 
 bool is_installed_module(const char *path)
@@ -146,7 +142,7 @@ bool is_installed_module(const char *path)
                                           "/bin/",     "/sbin/",          "/lib/",
                                           "/lib64/",   "/usr/local/cuda", NULL};
 
-    return begins_with_any(path, folders) || is_installed_source(path) ||
+    return starts_with_any(path, folders) || is_installed_source(path) ||
            is_interpreter_module(path) || is_allocator_module(path);
 }
 
@@ -155,7 +151,7 @@ const char *package_name(const char *path, struct names *names)
     const char *start = NULL;
 
     for (const char *at = path; (at = strstr(at, "-packages/")); at++) {
-        if (at - path >= 4 && (begins_with(at - 4, "site") || begins_with(at - 4, "dist")))
+        if (at - path >= 4 && (starts_with(at - 4, "site") || starts_with(at - 4, "dist")))
             start = at + strlen("-packages/");
     }
     if (!start)
@@ -193,7 +189,7 @@ const char *library_name(const char *module, struct names *names)
     const char *file = file_name_of(module);
 
     for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (begins_with(file, known[i].start))
+        if (starts_with(file, known[i].start))
             return names_copy(names, known[i].name);
     }
 

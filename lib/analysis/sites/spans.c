@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
+
 #define MOST_NESTED 8 /* spans that are tried below the nearest, which may lie within another */
 
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value)
@@ -16,7 +18,7 @@ static int by_start(const void *left, const void *right)
 
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
-    return (a->value > b->value) - (a->value < b->value);
+    return compare_numbers(a->value, b->value);
 }
 
 void spans_sort(struct spans *spans)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/sites/site_table.h"
+#include "base/affixes.h"
 
 #define MOST_RANGES_NAMED 8 /* of one path, from the innermost */
 #define TRIFLE 1000         /* of the peak, one part in so many */
@@ -38,7 +39,7 @@ static const char *operator_of(const struct maker *maker, uint32_t id)
             continue;
         if (node->frame.kind != FRAME_OPERATOR)
             break;
-        if (name && strncmp(name, backward, strlen(backward)) == 0)
+        if (name && starts_with(name, backward))
             name += strlen(backward);
         if (name && (!chosen || !strchr(name, ' ')))
             chosen = name;

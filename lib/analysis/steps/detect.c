@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/steps/loop.h"
+#include "base/amounts.h"
 
 #define LEAST_PAUSE 6 /* events between two steps, for them to be more than part of the first */
 
@@ -28,7 +29,7 @@ static bool is_step(const struct layout *layout, size_t i)
     if (i + 1 < loop->first || i > loop->last + 2)
         return false;
     if (i + 1 == layout->count && i == loop->last + 1) {
-        uint64_t rest = events > loop->lead ? events - loop->lead : 0;
+        uint64_t rest = excess_of(events, loop->lead);
         return !layout->has_ended_well || turn->events >= rest - rest / 4;
     }
     if (i < loop->first || i > loop->last + 1)
@@ -46,7 +47,7 @@ static uint64_t begin_of(const struct layout *layout, size_t i)
 
     if (loop->is_ragged && loop->lead && i > loop->first)
         return turn[-1].low_at;
-    return turn->begin > loop->lead ? turn->begin - loop->lead : 0;
+    return excess_of(turn->begin, loop->lead);
 }
 
 /* Where the step would end if it were like the others. */
@@ -108,7 +109,7 @@ static struct step_plan lay_out(const struct layout *layout)
             continue;
         uint64_t begin = begin_of(layout, i), end = usual_end(layout, previous);
         if (!plan.step_count && misses_first_step(layout, i))
-            plan_step(&plan, begin > loop->events ? begin - loop->events : 0);
+            plan_step(&plan, excess_of(begin, loop->events));
         else if (plan.step_count && previous >= loop->first && !loop->is_ragged &&
                  begin >= end + loop->events / 4 && begin >= end + LEAST_PAUSE)
             plan_cue(&plan, CUE_EVALUATION, end);

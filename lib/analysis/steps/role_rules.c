@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/steps/plan.h"
+#include "base/amounts.h"
 
 #define MOST_SIZES                                                                                 \
     (1 << 14) /* past this, a size that no gradient has is forgotten when it can be */
@@ -20,11 +21,6 @@ struct size_count {
 static bool is_worth_a_look(uint64_t *times)
 {
     return ++*times <= FIRST_LOOKS || *times % (FIRST_LOOKS + 1) == 0;
-}
-
-static void raise_to(uint64_t *most, uint64_t value)
-{
-    *most = value > *most ? value : *most;
 }
 
 void evidence_note_made(struct role_evidence *evidence, uint64_t size, unsigned purpose)

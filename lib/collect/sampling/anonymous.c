@@ -1,6 +1,6 @@
 #include "collect/sampling/anonymous.h"
 
-#include "collect/sampling/amounts.h"
+#include "base/amounts.h"
 
 /* A free is stamped before its pages go, and programs pause between phases. So memory counts as
  * kept only if it stays for a part of the process's life, within these bounds. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
+#include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/fields.h"
 
 #define SLOW_READINGS_NS NS_PER_SECOND

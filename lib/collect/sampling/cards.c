@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/errand.h"
 #include "collect/sampling/nvml.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/amounts.h"
 #include "base/memory.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/fields.h"
 
 struct cgroup_files {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/amounts.h"
 #include "base/memory.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/fields.h"
 
 #define BLANKS_BEFORE_FAULTS 8 /* in /proc/PID/stat, after the name */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/amounts.h"
 #include "collect/sampling/bounds.h"
 #include "collect/sampling/cards.h"
 #include "collect/sampling/errand.h"

@@ -1,7 +1,7 @@
 #include "collect/sampling/saved.h"
 
+#include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/amounts.h"
 
 /* Clears the buffer. */
 static void save(struct saved_samples *saved, struct buffer *buffer)

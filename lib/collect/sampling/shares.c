@@ -3,7 +3,7 @@
  * guess leans low, since a peak that is too high would stay for good. */
 #include "collect/sampling/shares.h"
 
-#include "collect/sampling/amounts.h"
+#include "base/amounts.h"
 
 #define FIRST_GUESS (64 * MIB)
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/gpu_order.h"
+#include "base/amounts.h"
 #include "view/logs/folders.h"
 
 struct logged_space {

@@ -4,8 +4,6 @@
 #include "base/output_file.h"
 #include "view/logs/logs.h"
 
-#define MIB 0x1p20
-
 enum log_clock {
     HOST_CLOCK,
     GPU_CLOCK,

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 
 #include "analysis/history.h"
+#include "base/amounts.h"
 #include "view/json_writer.h"
 #include "view/logs/folders.h"
-
-#define GIB 0x1p30
 
 struct source {
     struct logs *logs;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
 
 static inline uint64_t least_of(uint64_t a, uint64_t b)
 {
