@@ -5,18 +5,11 @@
 /* Memory is not shared between machines, so the fullest one counts. */
 static uint64_t peak_of_machine(const struct model *model, const char *level, uint64_t of_job)
 {
-    uint64_t most = 0;
-
     if (model->run.nodes.count < 2)
         return of_job;
-    for (size_t i = 0; i < model->run.nodes.count; i++) {
-        const struct run_node *node = &model->run.nodes.items[i];
-        for (size_t k = 0; k < node->peaks.count; k++) {
-            if (strcmp(node->peaks.items[k].space, level) == 0 && node->peaks.items[k].bytes > most)
-                most = node->peaks.items[k].bytes;
-        }
-    }
-    return most;
+
+    const struct run_node *node = fullest_node(&model->run, level);
+    return node ? node_peak(node, level) : 0;
 }
 
 static bool has_every_process(const struct model *model)
@@ -39,22 +32,6 @@ static struct spending resident_spending(const struct model *model)
         spending.is_a_sum = model->processes.count > 1;
     }
     return spending;
-}
-
-static struct place fullest_in(const struct model *model, const char *name)
-{
-    struct place fullest = {0};
-
-    for (size_t i = 0; i < model->processes.count; i++) {
-        const struct process_model *process = &model->processes.items[i];
-        for (size_t k = 0; k < process->spaces.count; k++) {
-            const struct space_model *space = &process->spaces.items[k];
-            if (strcmp(space->name, name) == 0 &&
-                (!fullest.space || space->peak.bytes > fullest.space->peak.bytes))
-                fullest = (struct place){process, space};
-        }
-    }
-    return fullest;
 }
 
 struct spending spending_in(const struct model *model, const char *space)

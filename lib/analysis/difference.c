@@ -13,13 +13,12 @@ static const struct space_model no_space = {
     .sites = (struct sites *)&no_sites,
 };
 
-static const struct space_model *space_named(const struct process_model *process, const char *name)
+static const struct space_model *space_or_none(const struct process_model *process,
+                                               const char *name)
 {
-    for (size_t i = 0; i < process->spaces.count; i++) {
-        if (strcmp(process->spaces.items[i].name, name) == 0)
-            return &process->spaces.items[i];
-    }
-    return &no_space;
+    const struct space_model *space = space_named(process, name);
+
+    return space ? space : &no_space;
 }
 
 static int larger_first(struct change a, struct change b)
@@ -103,8 +102,8 @@ static int space_order(const void *left, const void *right)
 static void add_space(struct difference *difference, const char *name, const struct model *base,
                       const struct model *model)
 {
-    struct space_change space = change_of(name, space_named(difference->base, name),
-                                          space_named(difference->process, name));
+    struct space_change space = change_of(name, space_or_none(difference->base, name),
+                                          space_or_none(difference->process, name));
 
     space.job_peak_bytes = (struct change){job_peak_of(base, name), job_peak_of(model, name)};
     ARRAY_PUSH(difference->spaces, space);
@@ -124,7 +123,7 @@ struct difference *difference_between(const struct model *base, const struct mod
         add_space(difference, after->spaces.items[i].name, base, model);
     for (size_t i = 0; i < before->spaces.count; i++) {
         const char *name = before->spaces.items[i].name;
-        if (space_named(after, name) == &no_space && selection_has_space(selection, name))
+        if (!space_named(after, name) && selection_has_space(selection, name))
             add_space(difference, name, base, model);
     }
     if (difference->spaces.count)

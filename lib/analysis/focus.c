@@ -345,3 +345,16 @@ void focus_clear(struct focus *focus)
     free(focus->others.items);
     ranks_clear(&focus->ranks);
 }
+
+struct place fullest_in(const struct model *model, const char *name)
+{
+    struct place fullest = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        const struct space_model *space = space_named(process, name);
+        if (space && (!fullest.space || space->peak.bytes > fullest.space->peak.bytes))
+            fullest = (struct place){process, space};
+    }
+    return fullest;
+}

@@ -50,6 +50,9 @@ const struct process_model *lead_of(const struct model *model);
 /* The process with the space that matters most in it. */
 struct place main_place(const struct process_model *process);
 
+/* The process with the highest peak in this space, or all zeros if none has the space. */
+struct place fullest_in(const struct model *model, const char *name);
+
 /* Positive if `a` is the better lead. */
 int compare_as_leads(const struct process_model *a, const struct process_model *b);
 

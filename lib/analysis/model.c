@@ -55,13 +55,29 @@ const struct device_model *device_of(const struct process_model *process, int64_
     return NULL;
 }
 
-uint64_t job_peak_of(const struct model *model, const char *space)
+const struct space_model *space_named(const struct process_model *process, const char *name)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (strcmp(process->spaces.items[i].name, name) == 0)
+            return &process->spaces.items[i];
+    }
+    return NULL;
+}
+
+const struct job_peak *job_peak_named(const struct model *model, const char *space)
 {
     for (size_t i = 0; i < model->job_peaks.count; i++) {
         if (strcmp(model->job_peaks.items[i].space, space) == 0)
-            return model->job_peaks.items[i].bytes;
+            return &model->job_peaks.items[i];
     }
-    return 0;
+    return NULL;
+}
+
+uint64_t job_peak_of(const struct model *model, const char *space)
+{
+    const struct job_peak *peak = job_peak_named(model, space);
+
+    return peak ? peak->bytes : 0;
 }
 
 char *job_space_list(const struct model *model)

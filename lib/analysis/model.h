@@ -255,7 +255,11 @@ const struct failure *last_refused(const struct space_model *space);
 /* NULL for NO_DEVICE. */
 const struct device_model *device_of(const struct process_model *process, int64_t ordinal);
 
-/* All processes at one instant, or 0 if the job has no such space. */
+/* NULL if there is none. */
+const struct space_model *space_named(const struct process_model *process, const char *name);
+
+/* All processes at one instant. If the job has no such space, one gives NULL and the other 0. */
+const struct job_peak *job_peak_named(const struct model *model, const char *space);
 uint64_t job_peak_of(const struct model *model, const char *space);
 
 /* The job's spaces, as "host, cuda:0". The caller frees it. */

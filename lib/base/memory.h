@@ -2,6 +2,7 @@
  * a message and status 1, so no caller checks. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -11,6 +12,8 @@ __attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *must_realloc(void *items, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *must_strdup(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const char *format, ...);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *must_vformat(const char *format,
+                                                                          va_list arguments);
 
 /* A growing array. All zeros is an empty one; free(array.items) ends it. */
 #define ARRAY(type)                                                                                \

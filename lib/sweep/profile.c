@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/focus.h"
 #include "analysis/locator.h"
 #include "collect/recover.h"
 #include "sweep/sweep.h"
@@ -221,11 +222,6 @@ static void keep_part(struct profile *profile, struct part *part)
     }
     part_clear(profile, least);
     *least = *part;
-}
-
-static const char *program_of(const struct process_model *process)
-{
-    return process->command.count ? file_name_of(process->command.items[0]) : "";
 }
 
 /* A process is known by its rank and program, and by how many like it started earlier. */

@@ -32,15 +32,6 @@ struct trial *trial_new(const char *value)
     return trial;
 }
 
-static const struct space_model *space_named(const struct process_model *process, const char *name)
-{
-    for (size_t i = 0; i < process->spaces.count; i++) {
-        if (strcmp(process->spaces.items[i].name, name) == 0)
-            return &process->spaces.items[i];
-    }
-    return NULL;
-}
-
 static uint64_t peak_on_node(const struct model *model, const char *host, const char *space)
 {
     for (size_t i = 0; i < model->run.nodes.count; i++) {

@@ -1,23 +1,8 @@
 #include "view/json.h"
 
-#include "view/json_devices.h"
 #include "view/json_parts.h"
 
 #define SCHEMA 1
-
-void put_tally(struct json_writer *json, const char *key, struct tally tally)
-{
-    json_begin_object(json, key, JSON_FLAT);
-    json_put_number(json, "count", tally.count);
-    json_put_number(json, "bytes", tally.bytes);
-    json_end_object(json);
-}
-
-/* NO_STEP and NO_RANK are null. */
-static void put_index(struct json_writer *json, const char *key, int64_t index)
-{
-    json_put_number_or_null(json, key, index >= 0, (uint64_t)index);
-}
 
 static void put_peak(struct json_writer *json, const struct space_model *space)
 {
@@ -122,9 +107,7 @@ static void put_space(struct json_writer *json, const struct model *model,
     put_nature(json, process, space);
     put_peak(json, space);
     put_tally(json, "allocations", space->allocations);
-    put_tally(json, "temporary", space->classes[CLASS_TEMPORARY]);
-    put_tally(json, "persistent", space->classes[CLASS_PERSISTENT]);
-    put_tally(json, "undecided", space->classes[CLASS_UNDECIDED]);
+    put_classes(json, space->classes);
     put_tally(json, "live_at_end", space->live_at_end);
     json_begin_object(json, "cdf", JSON_LINES);
     put_curve(json, "all", &space->curves[CURVE_ALL]);
@@ -245,12 +228,7 @@ static void print_report(FILE *out, const struct model *model, struct json_store
     json_end_object(json);
 }
 
-void print_json(FILE *out, const struct model *model)
-{
-    print_report(out, model, NULL);
-}
-
-int print_stored_json(FILE *out, const struct model *model, struct json_store *store)
+int print_json(FILE *out, const struct model *model, struct json_store *store)
 {
     if (!store || !json_store_error(store))
         print_report(out, model, store);

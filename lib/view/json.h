@@ -5,8 +5,6 @@
 
 #include "view/json_store.h"
 
-/* Write errors stay in the stream. */
-void print_json(FILE *out, const struct model *model);
-
-/* The same, with the processes that the store has, if it is not NULL. Returns its error. */
-int print_stored_json(FILE *out, const struct model *model, struct json_store *store);
+/* Takes from the store, unless it is NULL, the processes that it has, and returns its error. Write
+ * errors stay in the stream. */
+int print_json(FILE *out, const struct model *model, struct json_store *store);

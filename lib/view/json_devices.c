@@ -1,9 +1,4 @@
-#include "view/json_devices.h"
-
-static void put_bytes(struct json_writer *json, const char *key, uint64_t bytes)
-{
-    json_put_number_or_null(json, key, is_known(bytes), bytes);
-}
+#include "view/json_parts.h"
 
 /* NULL is null. */
 static void put_layers(struct json_writer *json, const char *key, const struct layers *layers)
@@ -14,14 +9,14 @@ static void put_layers(struct json_writer *json, const char *key, const struct l
     }
     json_begin_object(json, key, JSON_FLAT);
     json_put_number(json, "time_us", layers->time_us);
-    json_put_number_or_null(json, "step", layers->step != NO_STEP, (uint64_t)layers->step);
-    put_bytes(json, "total_bytes", layers->total_bytes);
+    put_index(json, "step", layers->step);
+    put_bytes_if_known(json, "total_bytes", layers->total_bytes);
     json_put_number(json, "tensor_bytes", layers->tensor_bytes);
-    put_bytes(json, "slack_bytes", layers->slack_bytes);
-    put_bytes(json, "other_bytes", layers->other_bytes);
+    put_bytes_if_known(json, "slack_bytes", layers->slack_bytes);
+    put_bytes_if_known(json, "other_bytes", layers->other_bytes);
     json_put_number(json, "unmapped_bytes", layers->unmapped_bytes);
-    put_bytes(json, "largest_gap_bytes", layers->largest_gap_bytes);
-    put_bytes(json, "driver_spare_bytes", layers->driver_spare_bytes);
+    put_bytes_if_known(json, "largest_gap_bytes", layers->largest_gap_bytes);
+    put_bytes_if_known(json, "driver_spare_bytes", layers->driver_spare_bytes);
     json_put_flag(json, "estimated", layers->has_estimates || layers->split_is_guessed);
     json_end_object(json);
 }
@@ -30,7 +25,7 @@ static void put_device(struct json_writer *json, const struct device_model *devi
 {
     json_begin_object(json, device->name, JSON_LINES);
     json_put_text(json, "gpu", device->gpu);
-    put_bytes(json, "capacity_bytes", device->capacity_bytes);
+    put_bytes_if_known(json, "capacity_bytes", device->capacity_bytes);
     json_put_flag(json, "has_pool", device->has_pool);
     put_layers(json, "at_peak", device->peak_bytes ? &device->at_peak : NULL);
     put_layers(json, "at_pool_peak",
@@ -73,9 +68,9 @@ void put_shortage(struct json_writer *json, const struct process_model *process,
     if (failure->cause == CAUSE_NONE)
         return;
     json_put_text(json, "device", device_of(process, shortage->ordinal)->name);
-    put_bytes(json, "asked_bytes", shortage->asked_bytes);
-    put_bytes(json, "capacity_bytes", shortage->capacity_bytes);
-    put_bytes(json, "free_bytes", shortage->free_bytes);
-    put_bytes(json, "elsewhere_bytes", shortage->elsewhere_bytes);
+    put_bytes_if_known(json, "asked_bytes", shortage->asked_bytes);
+    put_bytes_if_known(json, "capacity_bytes", shortage->capacity_bytes);
+    put_bytes_if_known(json, "free_bytes", shortage->free_bytes);
+    put_bytes_if_known(json, "elsewhere_bytes", shortage->elsewhere_bytes);
     put_layers(json, "layers", &shortage->layers);
 }

@@ -4,8 +4,8 @@
 static void put_change(struct json_writer *json, const char *key, struct change change)
 {
     json_begin_object(json, key, JSON_FLAT);
-    json_put_number_or_null(json, "base", is_known(change.base), change.base);
-    json_put_number_or_null(json, "now", is_known(change.now), change.now);
+    put_bytes_if_known(json, "base", change.base);
+    put_bytes_if_known(json, "now", change.now);
     json_end_object(json);
 }
 

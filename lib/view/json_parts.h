@@ -1,10 +1,7 @@
 /* The parts of the JSON that have files of their own. Each adds members to the open object. */
 #pragma once
 
-#include "analysis/model.h"
-#include "view/json_writer.h"
-
-void put_tally(struct json_writer *json, const char *key, struct tally tally);
+#include "view/json_values.h"
 
 /* Of a space, and of anything that has a site. */
 void put_sites(struct json_writer *json, const struct space_model *space);
@@ -12,6 +9,10 @@ void put_site(struct json_writer *json, const char *key, const struct site *site
 
 /* Of a peak. */
 void put_roles(struct json_writer *json, const struct space_model *space);
+
+/* Of a failure. */
+void put_shortage(struct json_writer *json, const struct process_model *process,
+                  const struct failure *failure);
 
 /* A member of the report's "processes". */
 void put_whole_process(struct json_writer *json, const struct model *model,
@@ -22,6 +23,7 @@ void put_membership(struct json_writer *json, const struct model *model,
                     const struct process_model *process);
 void put_stepping(struct json_writer *json, const struct process_model *process);
 void put_resident(struct json_writer *json, const struct process_model *process);
+void put_devices(struct json_writer *json, const struct process_model *process);
 void put_findings(struct json_writer *json, const struct process_model *process);
 
 /* Of the job. */

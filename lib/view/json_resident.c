@@ -4,11 +4,6 @@
 #include "base/phrase.h"
 #include "view/json_parts.h"
 
-static void put_bytes_if_known(struct json_writer *json, const char *key, uint64_t bytes)
-{
-    json_put_number_or_null(json, key, is_known(bytes), bytes);
-}
-
 static void put_split(struct json_writer *json, const char *key, const char *total,
                       const struct resident_split *split)
 {
@@ -18,7 +13,7 @@ static void put_split(struct json_writer *json, const char *key, const char *tot
     }
     json_begin_object(json, key, JSON_FLAT);
     json_put_number(json, "time_us", split->time_us);
-    json_put_number_or_null(json, "step", split->step != NO_STEP, (uint64_t)split->step);
+    put_index(json, "step", split->step);
     json_put_number(json, total, split->total_bytes);
     json_put_number(json, "anonymous_bytes",
                     split->total_bytes - split->file_bytes - split->shared_bytes);
@@ -40,7 +35,7 @@ static struct phrase name_of(const struct resident_device *device)
     return phrase_format("cuda:%" PRIu32, device->ordinal);
 }
 
-static void put_devices(struct json_writer *json, const struct resident_model *resident)
+static void put_resident_devices(struct json_writer *json, const struct resident_model *resident)
 {
     json_begin_object(json, "peak_device_bytes", JSON_FLAT);
     for (size_t i = 0; i < resident->device_count; i++)
@@ -69,7 +64,7 @@ void put_resident(struct json_writer *json, const struct process_model *process)
     put_bytes_if_known(json, "peak_rss_bytes", resident ? resident->peak_rss_bytes : UNKNOWN_BYTES);
     put_bytes_if_known(json, "peak_pss_bytes", resident ? resident->peak_pss_bytes : UNKNOWN_BYTES);
     if (resident) {
-        put_devices(json, resident);
+        put_resident_devices(json, resident);
         json_put_number(json, "peak_copied_bytes", resident->copied_bytes);
         json_put_flag(json, "oom_killed", resident->oom_killed);
         put_split(json, "highest", "rss_bytes", &resident->highest);

@@ -64,8 +64,7 @@ static void put_gpu(struct json_writer *json, const struct run_gpu *gpu)
     json_begin_object(json, NULL, JSON_LINES);
     json_put_text(json, "gpu", gpu->uuid);
     json_put_text(json, "host", gpu->host);
-    json_put_number_or_null(json, "capacity_bytes", is_known(gpu->capacity_bytes),
-                            gpu->capacity_bytes);
+    put_bytes_if_known(json, "capacity_bytes", gpu->capacity_bytes);
     json_put_number(json, "peak_bytes", gpu->peak_bytes);
     json_begin_array(json, "users", JSON_LINES);
     for (size_t i = 0; i < gpu->users.count; i++) {
@@ -73,7 +72,7 @@ static void put_gpu(struct json_writer *json, const struct run_gpu *gpu)
 
         json_begin_object(json, NULL, JSON_FLAT);
         json_put_number(json, "pid", user->pid);
-        json_put_number_or_null(json, "rank", user->rank != NO_RANK, (uint64_t)user->rank);
+        put_index(json, "rank", user->rank);
         json_put_text(json, "device", phrase_format("cuda:%u", user->ordinal).text);
         json_put_number(json, "peak_bytes", user->peak_bytes);
         json_put_flag(json, "is_guest", user->is_guest);

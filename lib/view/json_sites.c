@@ -26,13 +26,6 @@ static void put_share(struct json_writer *json, const struct share *share)
         json_put_flag(json, "estimated", true);
 }
 
-static void put_classes(struct json_writer *json, const struct share *share)
-{
-    put_tally(json, "temporary", share->classes[CLASS_TEMPORARY]);
-    put_tally(json, "persistent", share->classes[CLASS_PERSISTENT]);
-    put_tally(json, "undecided", share->classes[CLASS_UNDECIDED]);
-}
-
 static void put_group(struct json_writer *json, const struct group *group, enum grouping by)
 {
     json_begin_object(json, NULL, JSON_FLAT);
@@ -45,7 +38,7 @@ static void put_group(struct json_writer *json, const struct group *group, enum 
         put_site(json, "site", &group->site);
     }
     put_share(json, &group->share);
-    put_classes(json, &group->share);
+    put_classes(json, group->share.classes);
     json_end_object(json);
 }
 

@@ -27,13 +27,10 @@ static const char *pending_of(const struct screen *screen)
 void screen_add(struct screen *screen, const char *format, ...)
 {
     va_list arguments;
-    char *text;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = must_vformat(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        out_of_memory();
 
     char *longer = must_format("%s%s", pending_of(screen), text);
     free(text);

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "analysis/focus.h"
+#include "base/units.h"
 #include "view/screen.h"
-#include "view/units.h"
+#include "view/text.h"
 
 #define NAME_COLUMNS 20 /* the most for a space's or a program's name */
 

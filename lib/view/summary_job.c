@@ -8,15 +8,6 @@
 #define LIST_COLUMNS 24
 #define SHORT_UUID 12 /* GPU-1a2b3c4d */
 
-static const struct job_peak *job_peak_named(const struct model *model, const char *space)
-{
-    for (size_t i = 0; i < model->job_peaks.count; i++) {
-        if (strcmp(model->job_peaks.items[i].space, space) == 0)
-            return &model->job_peaks.items[i];
-    }
-    return NULL;
-}
-
 /* One ordinal means a different card to each process, so with several cards its sum says little. */
 static const struct job_peak *telling_peak(const struct summary *summary)
 {

@@ -144,22 +144,15 @@ void add_ends(struct summary *summary)
 
 static void add_split(struct screen *screen, const struct peak_model *peak)
 {
-    static const struct {
-        enum block_class class_id;
-        const char *name;
-    } parts[] = {
-        {CLASS_PERSISTENT, "persistent"},
-        {CLASS_TEMPORARY, "temporary"},
-        {CLASS_UNDECIDED, "undecided"},
-    };
+    static const enum block_class parts[] = {CLASS_PERSISTENT, CLASS_TEMPORARY, CLASS_UNDECIDED};
     const char *separator = ": ";
 
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint64_t bytes = peak->class_bytes[parts[i].class_id];
+        uint64_t bytes = peak->class_bytes[parts[i]];
         if (!bytes)
             continue;
         screen_add(screen, "%s%s %s", separator, show_share(bytes, peak->bytes).text,
-                   parts[i].name);
+                   class_name(parts[i]));
         separator = ", ";
     }
 }

@@ -91,7 +91,7 @@ void report_on(const char *path, uint8_t options)
     if (!nowhere)
         nowhere = fopen("/dev/null", "w");
     if (model->processes.count) {
-        print_json(nowhere, model);
+        print_json(nowhere, model, NULL);
         print_summary(nowhere, model, "trace.zst");
     }
     model_free(model);

@@ -10,8 +10,9 @@
 #include <stdlib.h>
 
 #include "analysis/focus.h"
+#include "base/units.h"
 #include "scripted_job.h"
-#include "view/units.h"
+#include "view/text.h"
 
 static void use_locale(const char *name)
 {

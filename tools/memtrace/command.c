@@ -1,30 +1,10 @@
 #include "command.h"
 
-#include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "view/text.h"
-
-void complain(const char *format, ...)
-{
-    va_list arguments;
-    char *message;
-
-    va_start(arguments, format);
-    int length = vasprintf(&message, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        out_of_memory();
-
-    char *escaped = text_escaped(message);
-    fprintf(stderr, "memtrace: %s\n", escaped);
-    free(escaped);
-    free(message);
-}
 
 void complain_of_option(int code, const struct option *table, char **argv)
 {
@@ -36,14 +16,6 @@ void complain_of_option(int code, const struct option *table, char **argv)
         complain("unknown option -%c (see memtrace %s --help)", optopt, argv[0]);
     else
         complain("unknown option %s (see memtrace %s --help)", argv[optind - 1], argv[0]);
-}
-
-bool flush_output(void)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return true;
-    complain("cannot write to standard output: %s", strerror(errno));
-    return false;
 }
 
 enum exit_status print_help(const char *text)

@@ -4,6 +4,8 @@
 #include <getopt.h>
 #include <stdbool.h>
 
+#include "view/complain.h"
+
 enum exit_status {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
@@ -22,14 +24,9 @@ extern char **own_arguments;
 int run_command(int argc, char **argv);
 int sweep_command(int argc, char **argv);
 
-/* One line on stderr. Users' text in it is escaped. */
-__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
-
 /* For getopt_long()'s '?' and ':'. Its own messages would print the argument unescaped. */
 void complain_of_option(int code, const struct option *table, char **argv);
 
-/* Returns false after a message if anything printed so far could not be written. */
-bool flush_output(void);
 enum exit_status print_help(const char *text);
 
 /* Whether the library would take this variable for a switch that is on. */

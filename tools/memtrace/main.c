@@ -49,6 +49,7 @@ static void fill_closed_streams(void)
 
 int main(int argc, char **argv)
 {
+    tool_name = "memtrace";
     own_arguments = argv;
     fill_closed_streams();
     setlocale(LC_CTYPE, "");

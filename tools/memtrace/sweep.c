@@ -171,15 +171,6 @@ static void verify(struct session *session)
     }
 }
 
-/* Frees the error. */
-static bool succeeded(char *error)
-{
-    if (error)
-        complain("%s", error);
-    free(error);
-    return !error;
-}
-
 /* So that a wrong path shows before the runs, not after them. */
 static bool outputs_can_be_written(const struct sweep_options *options)
 {

@@ -1,5 +1,4 @@
 /* memtrace-report: reads traces, and shows each run that they make up. */
-#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>
@@ -8,11 +7,11 @@
 
 #include "analysis/focus.h"
 #include "base/own_tool.h"
-#include "complain.h"
 #include "options.h"
 #include "outputs.h"
 #include "progress_line.h"
 #include "run/read.h"
+#include "view/complain.h"
 #include "view/terminal.h"
 
 MARK_AS_OWN_TOOL;
@@ -27,15 +26,6 @@ struct progress {
     /* A selection needs to match in only one of the runs. */
     ARRAY(char *) mismatches;
 };
-
-/* Call right after printing, while errno still tells why an earlier write failed. */
-static bool flush_output(void)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return true;
-    complain("cannot write to standard output: %s", strerror(errno));
-    return false;
-}
 
 static void note_status(struct progress *progress, enum exit_status status)
 {
@@ -252,12 +242,8 @@ static enum exit_status report_all(const struct options *options)
     struct progress progress = {.outputs = outputs_wanted(options)};
 
     for (size_t i = 0; i < options->trace_count; i++) {
-        char *error = inputs_add(&inputs, options->traces[i]);
-
-        if (error)
-            complain("%s", error);
-        progress.named_trace_failed |= error != NULL;
-        free(error);
+        if (!succeeded(inputs_add(&inputs, options->traces[i])))
+            progress.named_trace_failed = true;
     }
     inputs_survey(&inputs, 0);
     for (size_t i = 0; i < inputs.traces.count; i++)
@@ -277,6 +263,7 @@ int main(int argc, char **argv)
     struct options options;
     enum exit_status status;
 
+    tool_name = "memtrace-report";
     setlocale(LC_CTYPE, "");
     terminal_attend(STDOUT_FILENO);
     if (options_parse(&options, argc, argv, &status))

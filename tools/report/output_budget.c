@@ -1,9 +1,9 @@
 /* --max-peak. The verdict goes to standard error, after any other output. */
 #include <stdlib.h>
 
-#include "complain.h"
 #include "outputs.h"
 #include "view/budget.h"
+#include "view/complain.h"
 
 static bool is_wanted(const struct options *options)
 {

@@ -1,8 +1,8 @@
 /* --diff. With --json it only fills in the model. */
 #include <stdlib.h>
 
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/difference.h"
 #include "view/fitted.h"
 

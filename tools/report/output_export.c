@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/output_file.h"
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/exports/exports.h"
 
 static struct output_file file;
@@ -15,23 +15,14 @@ static bool is_wanted(const struct options *options)
     return options->export;
 }
 
-static enum exit_status report_error(char *error)
-{
-    if (!error)
-        return STATUS_DONE;
-    complain("%s", error);
-    free(error);
-    return STATUS_FAILED;
-}
-
 static enum exit_status prepare(const struct options *options, size_t number,
                                 struct reading *reading)
 {
     char *error = output_open(&file, options->output ? options->output : "-");
 
     (void)number;
-    if (error)
-        return report_error(error);
+    if (!succeeded(error))
+        return STATUS_FAILED;
     if (options->export == EXPORT_PPROF && isatty(file.fd)) {
         complain("a pprof profile is not text, so it does not go to a terminal: add -o FILE");
         return STATUS_BAD_USAGE;
@@ -89,7 +80,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
         complain("the trace has dropped its oldest events, so the export has only the later ones");
     }
     event_export_end(&events);
-    return report_error(output_finish(&file));
+    return succeeded(output_finish(&file)) ? STATUS_DONE : STATUS_FAILED;
 }
 
 static void discard_unfinished(void)

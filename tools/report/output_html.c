@@ -2,8 +2,8 @@
 
 #include "analysis/focus.h"
 #include "base/output_file.h"
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/file_names.h"
 #include "view/page/page.h"
 #include "view/page/roster.h"
@@ -38,11 +38,8 @@ static enum exit_status show(const struct options *options, const struct run *ru
     char *error = write_page(options->html, run->model, given ? given : script, &left_out);
 
     free(script);
-    if (error) {
-        complain("%s", error);
-        free(error);
+    if (!succeeded(error))
         return STATUS_FAILED;
-    }
     if (strcmp(options->html, "-") != 0)
         tell_written(options, "the page", options->html, "");
     if (left_out)

@@ -1,5 +1,5 @@
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/json.h"
 
 /* Of the run at hand, or NULL. */
@@ -31,7 +31,7 @@ static enum exit_status prepare(const struct options *options, size_t index,
 
 static enum exit_status show(const struct options *options, const struct run *run)
 {
-    int error = print_stored_json(stdout, run->model, store);
+    int error = print_json(stdout, run->model, store);
 
     (void)options;
     if (error)

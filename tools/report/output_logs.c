@@ -6,8 +6,8 @@
 #include "base/files.h"
 #include "base/output_file.h"
 #include "base/units.h"
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/logs/logs.h"
 #include "written.h"
 

@@ -3,8 +3,8 @@
 
 #include "analysis/sites.h"
 #include "analysis/sites/source_file.h"
-#include "complain.h"
 #include "outputs.h"
+#include "view/complain.h"
 #include "view/fitted.h"
 #include "view/site_tables.h"
 #include "view/terminal.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "analysis/history.h"
-#include "complain.h"
+#include "view/complain.h"
 #include "view/text.h"
 
 const char *name_given_to(const struct options *options, size_t number)

@@ -44,8 +44,7 @@ static void draw_bars(const struct contest *contest)
     struct layer *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
 
     for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
-        classes[class_id] =
-            plot_add(&plot, MARK_BARS, class_inks[class_id], class_labels[class_id]);
+        classes[class_id] = plot_add(&plot, MARK_BARS, class_inks[class_id], class_name(class_id));
     for (size_t i = 0; i < contest->entrants.count; i++) {
         const struct peak_model *peak = &contest->entrants.items[i].place.space->peak;
 
@@ -112,20 +111,11 @@ static void hold(struct contest *contest, const char *name)
     free(part);
 }
 
-static struct place fullest_named(const struct model *model, const char *name)
+static struct place fullest_unless_empty(const struct model *model, const char *name)
 {
-    struct place fullest = {0};
+    struct place fullest = fullest_in(model, name);
 
-    for (size_t i = 0; i < model->processes.count; i++) {
-        const struct process_model *process = &model->processes.items[i];
-        for (size_t j = 0; j < process->spaces.count; j++) {
-            const struct space_model *space = &process->spaces.items[j];
-            if (space->peak.bytes > (fullest.space ? fullest.space->peak.bytes : 0) &&
-                strcmp(space->name, name) == 0)
-                fullest = (struct place){process, space};
-        }
-    }
-    return fullest;
+    return fullest.space && fullest.space->peak.bytes ? fullest : (struct place){0};
 }
 
 static void list_spaces(struct names *names, const struct model *model)
@@ -167,7 +157,7 @@ void draw_comparison(struct album *album, const struct named_run *runs, size_t c
     for (size_t i = 0; i < spaces.texts.count; i++) {
         struct contest contest = {.album = album, .title = spaces.texts.items[i]};
         for (size_t j = 0; j < count; j++)
-            enter(&contest, &runs[j], fullest_named(runs[j].model, contest.title), false);
+            enter(&contest, &runs[j], fullest_unless_empty(runs[j].model, contest.title), false);
         hold(&contest, contest.title);
     }
     compare_main_spaces(album, runs, count);

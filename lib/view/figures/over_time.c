@@ -58,7 +58,7 @@ static void add_band(struct plot *plot, const struct timeline *timeline, struct 
     struct layer *layer = band == CLASS_COUNT
                               ? plot_add(plot, MARK_AREA, INK_SKY, "class unknown")
                               : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
-                                         class_labels[stack_order[band]]);
+                                         class_name(stack_order[band]));
     uint64_t top = 0;
     for (size_t i = 0; i < timeline->levels.count; i++) {
         if (i && top == top_of(&levels[i], band + 1))

@@ -17,7 +17,6 @@ struct subject {
     const char *note;  /* what a reader must know to trust any of its figures */
 };
 
-static const char *const class_labels[CLASS_COUNT] = {"temporary", "persistent", "undecided"};
 static const enum ink class_inks[CLASS_COUNT] = {INK_ORANGE, INK_BLUE, INK_GREY};
 
 /* Writes STEM_NAME in each format, and clears the plot. */

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "view/units.h"
+#include "base/units.h"
 
 struct multiple {
     double size;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "view/csv_cell.h"
+#include "view/json_values.h"
 #include "view/json_writer.h"
 #include "view/sweep/sweep_views.h"
 
@@ -18,7 +19,7 @@ static void put_trial(struct json_writer *json, const struct trial *trial,
     else
         json_put_number(json, "value", (uint64_t)trial->number);
     json_put_flag(json, "ok", trial->is_ok);
-    json_put_number_or_null(json, "peak_bytes", is_known(trial->peak_bytes), trial->peak_bytes);
+    put_bytes_if_known(json, "peak_bytes", trial->peak_bytes);
     json_put_number_or_null(json, "step_us", trial->step_us, trial->step_us);
     json_put_number(json, "steps", trial->steps);
     if (limit->source)

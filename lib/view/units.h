@@ -1,4 +1,0 @@
-#pragma once
-
-#include "base/units.h"
-#include "view/text.h"
