@@ -18,13 +18,15 @@ $(BUILD)/test/%.so: test/programs/%.c
 $(BUILD)/test/%.so: test/programs/%.cpp
 	$(call step,CXX) $(COMPILE_CXX) $(PROGRAM_FLAGS) $(LDFLAGS) -fPIC -shared $< -o $@
 $(BUILD)/bench/%: test/bench/%.c
-	$(call step,CC) $(COMPILE) -fno-builtin $(LDFLAGS) $< -o $@
+	$(call step,CC) $(COMPILE) -pthread -fno-builtin $(LDFLAGS) $< -o $@
+$(BUILD)/bench/%.so: test/bench/%.c
+	$(call step,CC) $(COMPILE) -fno-builtin -fno-plt $(LDFLAGS) -fPIC -shared $< -o $@
 
 include $(wildcard test/programs/*.mk)
 -include test/gpu/gpu.mk
 include test/gpu/nvtx/nvtx.mk test/frameworks/frameworks.mk
 
-BENCH_PROGRAMS := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/bench/*.c))
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,malloc_loop rank_loop spawn_loop libfloor.so)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 test-programs: all $(TEST_PROGRAMS) $(GPU_TEST_PROGRAMS) $(NVTX_PROGRAMS) $(FAKE_LIBRARIES) \
@@ -66,8 +68,8 @@ TEST_GOALS := $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
 run-tests: test-programs $(if $(filter test test-full,$(TEST_GOALS)),unit-tests sanitized)
 	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' $(TEST_GOALS)
 
-bench: all $(BENCH_PROGRAMS)
-	@$(PYTHON) test/bench/bench.py --build $(BUILD) $(BENCH_FLAGS)
+bench: all $(BENCH_PROGRAMS) $(BUILD)/test/peak_rss
+	@$(PYTHON) test/bench/bench.py --build $(BUILD) --cache '$(CACHE)' $(BENCH_FLAGS)
 
 bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)

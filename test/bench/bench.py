@@ -1,201 +1,339 @@
-"""Measures what memtrace and its peers add to the same programs, in interleaved rounds.
+"""Measures what memtrace and its peers add to the same programs, and prints it as Markdown.
 
-Each figure is the median over the rounds, with the least and the most in brackets. Added time is
-counted against the bare run of the same round, so a slow minute hurts every tool alike.
+A figure comes from each contender's best round. In brackets are the least and the most that it is
+within one round.
 """
 
 import argparse
-import contextlib
-import json
+import functools
 import os
-import re
-import statistics
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-WORKLOADS_FOLDER = Path(__file__).resolve().parents[1] / "workloads"
-POLL_SECONDS = 0.05
-RUN_SECONDS = 900
+from contest import (
+    BARE,
+    FLOOR,
+    HEAPTRACK,
+    MEMRAY,
+    MEMTRACE,
+    SLOW_TURN,
+    TORCH_PROFILER,
+    adopt_orphans,
+    contest,
+    interleave,
+    measure,
+    measure_reader,
+    run_and_watch,
+)
+
+WORKLOADS = Path(__file__).resolve().parents[1] / "workloads"
+MIB = 2**20
+LOOP_PAIRS = 10_000_000  # their records fill the spool ten times, so it hides no slow collector
+STEPS = {"mlp.py": 1000, "keras_lstm.py": 60, "gpt.py": 12, "cnn.py": 40}
+SHORT_RUNS = 100
+
+# ---- Figures
 
 
 @dataclass
-class Tool:
-    name: str
-    prefix: Callable[[argparse.Namespace], list]  # what goes before the program's command
-    trace: str | None  # the file that it leaves
+class Figure:
+    best: float
+    least: float
+    most: float
+
+    def __format__(self, spec):
+        return f"{self.best:{spec}} [{self.least:{spec}}, {self.most:{spec}}]"
 
 
-TOOLS = [
-    Tool("bare", lambda args: [], None),
-    Tool("heaptrack", lambda args: ["heaptrack", "-o", "heap"], "heap.zst"),
-    Tool(
-        "memtrace", lambda args: ["env", f"LD_PRELOAD={args.build}/lib/libmemtrace.so"], "trace.zst"
-    ),
-]
-YARDSTICK = "heaptrack"
+def figure(formula, field, *contenders):
+    """The formula of this field of each contender's {round: result}."""
+    series = [{index: getattr(run, field) for index, run in runs.items()} for runs in contenders]
+    shared = set.intersection(*map(set, series))
+    each = [formula(*(values[index] for values in series)) for index in shared]
+    return Figure(formula(*(min(values.values()) for values in series)), min(each), max(each))
 
 
-def malloc_loop(live):
-    # 50 million events fill a 64 MiB spool many times over, so it cannot hide a slow collector.
-    return lambda args: [args.build / "bench/malloc_loop", round(25e6 * args.scale), live]
+def ratio(own, other):
+    return own / other if other > 0 else float("inf")
 
 
-def mlp(args):
-    return [args.python, WORKLOADS_FOLDER / "mlp.py", "--steps", round(3000 * args.scale)]
+def share_of_added(own, peer, bare):
+    return ratio(own - bare, peer - bare)
 
 
-WORKLOADS = {
-    "loop": malloc_loop(live=10_000),
-    "tight-loop": malloc_loop(live=1),
-    "mlp.py": mlp,
+def least(runs, field):
+    return min(getattr(run, field) for run in runs.values())
+
+
+def most(runs, field):
+    return max(getattr(run, field) for run in runs.values())
+
+
+def print_table(heads, rows):
+    print("\n| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
+    for row in rows:
+        print("| " + " | ".join(row) + " |")
+
+
+class Results:
+    """What every case adds to the two closing tables."""
+
+    def __init__(self):
+        self.collector_rows, self.target_rows = [], []
+
+    def collector(self, name, runs):
+        self.collector_rows.append(
+            [
+                name,
+                f"{least(runs, 'events'):,}",
+                f"{least(runs, 'collector_seconds'):.2f} s",
+                f"{most(runs, 'collector_bytes') / MIB:.0f} MiB",
+                f"{most(runs, 'spool_bytes') / MIB:.0f} MiB",
+                f"{most(runs, 'stall_us'):,}",
+            ]
+        )
+
+    def target(self, name, measured, limit, aim=None, spec=".2f"):
+        value = measured.best if isinstance(measured, Figure) else measured
+        verdict = "aim met" if aim and value <= aim else "met" if value <= limit else "missed"
+        bounds = [f"{bound:.3g}" if bound is not None else "" for bound in (limit, aim)]
+        self.target_rows.append([name, f"{measured:{spec}}", *bounds, verdict])
+
+    def print(self):
+        if self.collector_rows:
+            print("\n### The collector")
+            heads = ["Case", "Events", "CPU time", "Peak RSS", "Spool", "`stall_us`"]
+            print_table(heads, self.collector_rows)
+        print("\n### Targets")
+        print_table(["Case", "Measured", "Limit", "Aim", "Result"], self.target_rows)
+
+
+def print_contest(program, runs):
+    events = least(runs[MEMTRACE], "events")
+
+    def row(tool):
+        cells = [tool.name]
+        for field in ("loop_seconds", "whole_seconds"):
+            against_bare = figure(ratio, field, runs[tool], runs[BARE])
+            cells += [f"{least(runs[tool], field):.3f} s", f"{against_bare:.2f}" * (tool != BARE)]
+        size = f"{least(runs[tool], 'trace_bytes') / events:.2f}" if tool.trace else ""
+        return [*cells, "it wrapped" if most(runs[tool], "wrapped") else size]
+
+    print(f"\n`{' '.join(os.path.basename(str(part)) for part in program)}`")
+    heads = ["", "Loop", "Against bare", "Whole run", "Against bare", "Trace bytes per event"]
+    print_table(heads, map(row, runs))
+
+
+# ---- Cases
+
+
+def scaled(args, count):
+    return max(1, round(count * args.scale))
+
+
+def malloc_loop(args, pairs, live, threads):
+    return [args.build / "bench/malloc_loop", pairs, live, threads]
+
+
+def loop_case(threads, name, args, results):
+    program = malloc_loop(args, scaled(args, LOOP_PAIRS // threads), 10_000 // threads, threads)
+    runs = contest(args, program, [BARE, FLOOR, MEMTRACE, HEAPTRACK], slow=[HEAPTRACK])
+    print_contest(program, runs)
+    results.collector(name, runs[MEMTRACE])
+    added = figure(share_of_added, "whole_seconds", runs[MEMTRACE], runs[HEAPTRACK], runs[BARE])
+    results.target(f"{name}: time added, against heaptrack's", added, 1 / 4, 1 / 10)
+
+
+def imports(python, module):
+    command = [python, "-c", f"import importlib.util as u; exit(not u.find_spec('{module}'))"]
+    return subprocess.run(command, check=False).returncode == 0
+
+
+def training(args, script, steps):
+    """The command, or None after saying what is missing."""
+    framework = "tensorflow" if script.startswith("keras") else "torch"
+    installed = args.cache / framework / "bin/python"
+    python = installed if installed.exists() else args.python
+    if not imports(python, framework):
+        print(f"\nSkipped: {python} has no {framework}.")
+        return None
+    return [python, WORKLOADS / script, "--steps", scaled(args, steps)]
+
+
+def training_case(name, args, results):
+    program = training(args, name, STEPS[name])
+    if not program:
+        return
+    peers = [HEAPTRACK] if name.startswith("keras") else [HEAPTRACK, TORCH_PROFILER]
+    slow = peers.copy()
+    if imports(program[0], "memray"):
+        peers.append(MEMRAY)
+    else:
+        print(f"\nWithout memray, which {program[0]} lacks.")
+    run_and_watch([*program[:-1], 1], WORKLOADS)  # fills the caches of pages and bytecode
+
+    runs = contest(args, program, [BARE, FLOOR, MEMTRACE, *peers], slow)
+    print_contest(program, runs)
+    ours = runs[MEMTRACE]
+    results.collector(name, ours)
+    against_bare = figure(ratio, "loop_seconds", ours, runs[BARE])
+    if name in ("gpt.py", "cnn.py"):
+        results.target(f"{name}: against bare", against_bare, 1.03, 1.01, ".3f")
+    else:
+        peer = min(peers, key=lambda tool: least(runs[tool], "loop_seconds"))
+        added = figure(share_of_added, "loop_seconds", ours, runs[peer], runs[BARE])
+        # The aim is 1.05 times the bare run, in this row's unit.
+        aim = ratio(0.05, figure(ratio, "loop_seconds", runs[peer], runs[BARE]).best - 1)
+        results.target(f"{name}: time added, against {peer.name}'s", added, 1 / 3, min(aim, 1 / 3))
+    if name == "mlp.py" and not most(ours, "wrapped"):
+        size = most(ours, "trace_bytes") / least(ours, "events")
+        results.target(f"{name}: trace bytes per event", size, 1.0, 0.5)
+    results.target(f"{name}: `stall_us`", most(ours, "stall_us"), 0, spec=",")
+
+
+def report_case(name, args, results):
+    steps = STEPS["mlp.py"]
+    program = training(args, "mlp.py", steps)
+    if not program:
+        return
+    with tempfile.TemporaryDirectory(dir=args.folder) as folder:
+        heap, short, long = (Path(folder).resolve() / f"{stem}.zst" for stem in ("heap", "a", "b"))
+        measure(args, HEAPTRACK, program, keep_as=heap)
+        measure(args, MEMTRACE, program, keep_as=short)
+        measure(args, MEMTRACE, training(args, "mlp.py", 10 * steps), keep_as=long)
+        report = args.build / "bin/memtrace-report"
+        commands = {
+            "heaptrack_print": [shutil.which("heaptrack_print"), heap],
+            "memtrace-report": [report, short],
+            "memtrace-report, ten times the steps": [report, long],
+        }
+        trials = {key: functools.partial(measure_reader, args, commands[key]) for key in commands}
+        readings = interleave(args.rounds, trials)
+
+    print(f"\nReading a trace of `mlp.py --steps {program[-1]}`")
+    print_table(
+        ["", "Time", "Peak RSS"],
+        (
+            [key, f"{least(each, 'seconds'):.2f} s", f"{least(each, 'peak_bytes') / MIB:.0f} MiB"]
+            for key, each in readings.items()
+        ),
+    )
+    peer, ours, longer = readings.values()
+    against_peer = figure(ratio, "seconds", ours, peer)
+    results.target(f"{name}: time, against `heaptrack_print`", against_peer, 0.75, 0.25)
+    tenfold = f"{name} at ten times the steps"
+    results.target(f"{tenfold}: time", figure(ratio, "seconds", longer, ours), 11, 10)
+    results.target(f"{tenfold}: memory", figure(ratio, "peak_bytes", longer, ours), 1.5, 1.1)
+
+
+def short_case(name, args, results):
+    count = scaled(args, SHORT_RUNS)
+    rows = []
+    for command in (["true"], ["bash", "-c", ":"], [args.python, "-S", "-c", "pass"]):
+        program = [args.build / "bench/spawn_loop", count, *command]
+        runs = contest(args, program, [BARE, FLOOR, MEMTRACE])
+        floor, ours = (
+            figure(
+                lambda own, bare: 1e3 * (own - bare) / count, "loop_seconds", runs[t], runs[BARE]
+            )
+            for t in (FLOOR, MEMTRACE)
+        )
+        title = f"`{' '.join(os.path.basename(part) for part in command)}`"
+        bare = 1e3 * least(runs[BARE], "loop_seconds") / count
+        rows.append([title, f"{bare:.2f}", f"{floor:.2f}", f"{ours:.2f}"])
+        results.collector(f"{count} times {title}", runs[MEMTRACE])
+        results.target(f"{name} process, {title}: ms added", ours, 2, 0.5)
+    print_table(["Milliseconds for each", "Bare", "The floor adds", "memtrace adds"], rows)
+
+
+def growth_case(args, results, programs, work):
+    """Two programs, of which the second does `work` times as much as the first."""
+    trials = {
+        (title, tool): functools.partial(measure, args, tool, program)
+        for title, program in programs.items()
+        for tool in (BARE, MEMTRACE)
+    }
+    runs = interleave(-(-args.rounds // SLOW_TURN), trials)
+    print_table(
+        ["Whole run", "Bare", "memtrace"],
+        (
+            [title, *(f"{least(runs[title, t], 'whole_seconds'):.2f} s" for t in (BARE, MEMTRACE))]
+            for title in programs
+        ),
+    )
+    small, large = programs
+    for title in programs:
+        results.collector(title, runs[title, MEMTRACE])
+
+    def grown(tool, field):
+        return figure(ratio, field, runs[large, tool], runs[small, tool])
+
+    # Caches serve a large heap worse, so the bare program may itself slow by more than its work.
+    limit = max(work, grown(BARE, "whole_seconds").best)
+    title = f"{large}, against {small}"
+    results.target(f"{title}: time", grown(MEMTRACE, "whole_seconds"), limit, spec=".1f")
+    results.target(f"{title}: memory", grown(MEMTRACE, "collector_bytes"), work, spec=".1f")
+
+
+def blocks_case(_, args, results):
+    counts = scaled(args, 1_000_000), scaled(args, 10_000_000)
+    programs = {f"{n:,} live blocks": malloc_loop(args, n + n // 2, n, 1) for n in counts}
+    growth_case(args, results, programs, 10)
+
+
+def threads_case(_, args, results):
+    programs = {f"{n} threads": malloc_loop(args, scaled(args, 40_000), 100, n) for n in (32, 256)}
+    growth_case(args, results, programs, 8)
+
+
+CASES = {
+    "loop": functools.partial(loop_case, 1),
+    "loop-8": functools.partial(loop_case, 8),
+    **dict.fromkeys(STEPS, training_case),
+    "report": report_case,
+    "short": short_case,
+    "blocks": blocks_case,
+    "threads": threads_case,
 }
 
 
-@dataclass
-class Run:
-    loop_seconds: float  # as the program itself measured it
-    whole_seconds: float  # until the prompt would return: start-up and the last flush too
-    spool_bytes: int
-    trace_bytes: int
-    processes: list  # from memtrace's report
+def parse_args():
+    def absolute(path):
+        return Path(path).resolve()
 
-
-def disk_usage(folder):
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                total += 512 * os.stat(os.path.join(parent, name)).st_blocks
-    return total
-
-
-def run_and_watch(command, folder):
-    """Returns the command's output, its seconds, and the most disk that the spool held."""
-    # With a display, heaptrack would open its viewer and wait.
-    unwanted = ("MEMTRACE_", "LD_PRELOAD", "DISPLAY", "WAYLAND_DISPLAY")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    spool_bytes = 0
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        while True:
-            try:
-                output, _ = process.communicate(timeout=POLL_SECONDS)
-                break
-            except subprocess.TimeoutExpired:
-                spool_bytes = max(spool_bytes, disk_usage(folder / "trace.zst.live"))
-                if time.perf_counter() - start > RUN_SECONDS:
-                    process.kill()
-                    sys.exit(f"bench: {' '.join(command)} did not finish")
-    if process.returncode != 0:
-        sys.exit(f"bench: {' '.join(command)} ended with status {process.returncode}:\n{output}")
-    return output, time.perf_counter() - start, spool_bytes
-
-
-def read_processes(args, trace):
-    """A run that lost events was cheap for the wrong reason, so it ends the benchmark."""
-    output = subprocess.check_output([args.build / "bin/memtrace-report", "--json", trace])
-    report = json.loads(output)
-    if not report["complete"]:
-        sys.exit(f"bench: memtrace's trace is incomplete: {report['warnings']}")
-    return report["processes"]
-
-
-def measure(args, tool, program):
-    with tempfile.TemporaryDirectory(dir=args.folder, ignore_cleanup_errors=True) as name:
-        folder = Path(name).resolve()
-        command = [str(part) for part in tool.prefix(args) + program]
-        output, whole_seconds, spool_bytes = run_and_watch(command, folder)
-        return Run(
-            loop_seconds=float(re.search(r"loop_seconds=(\S+)", output)[1]),
-            whole_seconds=whole_seconds,
-            spool_bytes=spool_bytes,
-            trace_bytes=(folder / tool.trace).stat().st_size if tool.trace else 0,
-            processes=read_processes(args, folder / tool.trace) if tool.name == "memtrace" else [],
-        )
-
-
-def measure_rounds(args, program):
-    runs = {tool.name: [] for tool in TOOLS}
-    for index in range(args.rounds):
-        first = index % len(TOOLS)
-        for tool in TOOLS[first:] + TOOLS[:first]:
-            runs[tool.name].append(measure(args, tool, program))
-    return runs
-
-
-def spread(values, digits):
-    figures = statistics.median(values), min(values), max(values)
-    return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*figures, d=digits)
-
-
-def print_row(name, *cells):
-    print(f"  {name:12}" + "".join(f"{cell:26}" for cell in cells).rstrip())
-
-
-def print_times(title, seconds, events):
-    added = {
-        name: [own - bare for own, bare in zip(values, seconds["bare"], strict=True)]
-        for name, values in seconds.items()
-    }
-    print_row(title, "seconds", "added", f"share of {YARDSTICK}'s", "added ns/event" * bool(events))
-    print_row("  bare", spread(seconds["bare"], 3))
-    for name in [name for name in seconds if name != "bare"]:
-        if min(added[YARDSTICK]) > 0:
-            shares = zip(added[name], added[YARDSTICK], strict=True)
-            share = spread([own / other for own, other in shares], 2)
-        else:
-            share = "lost in the noise"
-        per_event = spread([1e9 * own / events for own in added[name]], 1) if events else ""
-        print_row(f"  {name}", spread(seconds[name], 3), spread(added[name], 3), share, per_event)
-
-
-def print_results(runs):
-    ours = runs["memtrace"]
-    events = statistics.median(sum(p["events"] for p in run.processes) for run in ours)
-    print_row("events", f"{events:,.0f}")
-    # The events include those of start-up, so only the whole run's time is divided by them.
-    print_times("loop", {name: [run.loop_seconds for run in runs[name]] for name in runs}, None)
-    print_times("whole run", {name: [r.whole_seconds for r in runs[name]] for name in runs}, events)
-
-    print_row("trace", "bytes/event")
-    wrapped = any(process["wrapped"] for run in ours for process in run.processes)
-    for tool in (tool for tool in TOOLS if tool.trace):
-        size = spread([run.trace_bytes / events for run in runs[tool.name]], 2)
-        print_row(
-            f"  {tool.name}", "unknown: it wrapped" if wrapped and runs[tool.name] is ours else size
-        )
-
-    spool_bytes = max(run.spool_bytes for run in ours)
-    print_row("spool", f"at most {spool_bytes / 2**20:.1f} MiB" if spool_bytes else "not sampled")
-    print_row("stall_us", spread([sum(p["stall_us"] for p in run.processes) for run in ours], 0))
-
-
-def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's length")
-    parser.add_argument("--python", default=sys.executable, help="an interpreter with PyTorch")
+    parser.add_argument("--build", type=absolute, required=True)
+    parser.add_argument("--cache", type=absolute, required=True, help="where setup put frameworks")
+    parser.add_argument("--python", default=sys.executable, help="for those that it lacks")
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each case's length")
     parser.add_argument("--folder", help="where traces and the spool go (default: TMPDIR)")
-    parser.add_argument("--only", action="append", choices=WORKLOADS, help="run this workload")
+    parser.add_argument("--only", action="append", choices=CASES, help="run this case")
     args = parser.parse_args()
     if args.rounds < 1 or args.scale <= 0:
         parser.error("--rounds and --scale must be positive")
+    return args
 
+
+def main():
+    args = parse_args()
+    adopt_orphans()
     sys.stdout.reconfigure(line_buffering=True)
     cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
-    print(f"{cores} cores, load {load:.1f}; median [least, most] of {args.rounds} rounds")
-    for name in args.only or WORKLOADS:
-        program = WORKLOADS[name](args)
-        print(f"\n{name}: {' '.join(os.path.basename(str(part)) for part in program)}")
-        print_results(measure_rounds(args, program))
+    print(f"{cores} cores, load {load:.1f}; the best of {args.rounds} rounds [least, most]")
+
+    results = Results()
+    for name in args.only or CASES:
+        start = time.perf_counter()
+        print(f"\n### {name}")
+        CASES[name](name, args, results)
+        print(f"bench: {name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    results.print()
 
 
 if __name__ == "__main__":

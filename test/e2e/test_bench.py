@@ -10,12 +10,17 @@ from ranks import may_name_hosts
 
 @pytest.mark.full
 @pytest.mark.unsanitized
-def test_bench_measures_every_workload(tmp_path, torch_python):
+def test_bench_measures_each_kind_of_case(tmp_path, torch_python):
     command = [sys.executable, ROOT / "test/bench/bench.py", "--build", BUILD, "--folder", tmp_path]
-    command += ["--rounds", 1, "--scale", 0.01, "--python", torch_python]
+    command += ["--rounds", 1, "--scale", 0.01, "--python", torch_python, "--cache", tmp_path]
+    for case in ("loop", "loop-8", "mlp.py", "short", "blocks", "threads"):
+        command += ["--only", case]
     output = run(command, tmp_path, traced=False).stdout
-    assert output.count("stall_us") == 3
-    assert "500,00" in output  # the events of 250,000 pairs, and libc's few
+    rows = [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
+    names = [row[0] for row in rows]
+    assert [names.count(name) for name in ("floor", "heaptrack", "torch.profiler")] == [3, 3, 1]
+    assert output.count("200,0") >= 2  # the events of 100,000 pairs, and libc's few
+    assert len(rows) - names.index("Case", names.index("256 threads")) > 10
 
 
 @pytest.mark.full
