@@ -12,7 +12,7 @@ tidy_flags = -fno-caret-diagnostics -fexceptions $(WARNINGS) $(CUDA_CPPFLAGS) \
     $(if $(filter %.cpp,$(1)),$(CXX_DIALECT) -fsized-deallocation,$(C_DIALECT)) \
     $(if $(filter test/% examples/%,$(1)),$(PROGRAM_FLAGS))
 
-LINT_PARTS := lint-format lint-tidy lint-python lint-shell lint-man
+LINT_PARTS := lint-format lint-tidy lint-python lint-shell lint-man lint-page
 .PHONY: lint $(LINT_PARTS)
 lint: $(LINT_PARTS)
 
@@ -37,3 +37,15 @@ lint-shell:
 
 lint-man:
 	mandoc -T lint -W warning $(MAN_PAGES)
+
+PAGE := lib/view/page/assets
+# Debian's modules, which a Node.js from elsewhere would not find.
+NODE_MODULES := NODE_PATH=/usr/share/nodejs
+ESLINT := $(NODE_MODULES) eslint --no-eslintrc --config test/lint/eslint.json --format unix
+
+# The scripts share their names, so only all of them together tell which are unknown or unused.
+lint-page:
+	$(ESLINT) --rule 'no-undef: off' --rule 'no-unused-vars: off' $(PAGE) test/lint
+	cat $(PAGE)/*.js | $(ESLINT) --rule 'max-lines: off' --stdin
+	$(NODE_MODULES) node test/lint/check_css.js $(PAGE)/page.css
+	tidy -quiet -errors --drop-empty-elements no $(PAGE)/page.html

@@ -35,12 +35,14 @@ static void put_levels(struct json_writer *json, const struct timeline *timeline
     size_t count = timeline->levels.count, slices = limit / KEPT_PER_SLICE;
     uint64_t begin_us = timeline->begin_us, slice_us = 0;
 
-    if (count > limit)
-        slice_us = (timeline->end_us - begin_us) / (slices ? slices : 1) + 1;
+    if (count > limit) {
+        uint64_t unit_us = timeline->slice_us ? timeline->slice_us : 1;
+
+        slice_us = ((timeline->end_us - begin_us) / (slices ? slices : 1) / unit_us + 1) * unit_us;
+    }
     json_put_number(json, "begin_us", begin_us);
     json_put_number(json, "end_us", timeline->end_us);
-    json_put_number(json, "slice_us",
-                    slice_us > timeline->slice_us ? slice_us : timeline->slice_us);
+    json_put_number(json, "slice_us", slice_us ? slice_us : timeline->slice_us);
     json_begin_array(json, "levels", JSON_FLAT);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (slice_us && end < count &&
@@ -92,8 +94,11 @@ static void put_step_group(struct json_writer *json, const struct topic *topic,
 {
     const struct step *highest = first;
     uint64_t peak = 0, floor = UINT64_MAX;
+    /* Steps that share an entry have the same figures, and a run may have millions. */
+    bool is_still =
+        space_step_entry(topic->space, first->index) == space_step_entry(topic->space, last->index);
 
-    for (const struct step *step = first; step <= last; step++) {
+    for (const struct step *step = first; step <= (is_still ? first : last); step++) {
         struct step_figures figures = space_during(topic->space, step);
 
         if (figures.peak_bytes > peak) {

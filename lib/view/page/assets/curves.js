@@ -23,13 +23,13 @@ function drawSteps(chart, steps, choose) {
       lastUpTo(steps, frame.valueAt(frame.pointerX(event) + offset) + 0.5, (step) => step.first)));
     return steps.slice(first, last + 1).reduce((a, b) => (b.peak > a.peak ? b : a));
   };
-  fill(frame.front, bars("orange", "peak"), bars("blue", "floor"));
+  fill(frame.front, bars("sky", "peak"), bars("slate", "floor"));
   chart.onclick = (event) => choose(stepAt(event));
   chart.onpointermove = (event) => {
     const step = stepAt(event);
     showTip(event, html("h3", {}, stepName(step)), facts(
-      [step.first === step.last ? "peak" : `peak, in step ${step.highest}`, showBytes(step.peak), "orange"],
-      ["floor", showBytes(step.floor), "blue"], ["time", showDuration(step.end - step.begin)]));
+      [step.first === step.last ? "peak" : `peak, in step ${step.highest}`, showBytes(step.peak), "sky"],
+      ["floor", showBytes(step.floor), "slate"], ["time", showDuration(step.end - step.begin)]));
   };
 }
 
@@ -75,7 +75,8 @@ function drawCurves({ curves: data }) {
   fill(byId("curves"), kinds.length && [
     title,
     legend(CURVES.map(([name, look], i) => data.by_count[i].length && keyed(name, look))),
-    html("div", { class: "grid" }, kinds.map(({ label }, i) => html("div", {}, html("h3", {}, label), charts[i]))),
+    html("div", { class: "grid" },
+      kinds.map(({ label }, i) => html("div", {}, html("h3", {}, label), charts[i]))),
     data.thinned_to && note("Some points are left out: a curve may be too low by " +
       `${showShare(1, data.thinned_to)} of its height.`),
   ]);

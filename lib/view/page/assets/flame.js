@@ -73,6 +73,7 @@ function drawFlame({ calls, figures }) {
     ["Python", (kind) => kind !== "native", kinds.has("python") && kinds.has("native")],
     ["All calls", () => true, true],
   ].filter(([, , isOffered]) => isOffered);
+  const keys = legend();
   const frames = html("div", { class: "frames" });
 
   function focusOn(node) {
@@ -81,13 +82,20 @@ function drawFlame({ calls, figures }) {
     fill(frames, placed.map((frame) => frameButton(frame, figures.peak_bytes, focusOn)));
     hideTip();
   }
-  const choose = (index) => focusOn(callTree(calls.list, views[index][1]));
+
+  function choose(index) {
+    const [, isWanted] = views[index];
+    fill(keys, Object.entries(CALL_KINDS).map(([kind, key]) =>
+      kinds.has(kind) && isWanted(kind) && keyed(...key)));
+    focusOn(callTree(calls.list, isWanted));
+  }
 
   choose(0);
   fill(byId("flame"),
     titleRow(title, views.length > 1 && tabs(views.map(([label]) => label), 0, choose)),
-    legend(Object.entries(CALL_KINDS).map(([kind, key]) => kinds.has(kind) && keyed(...key))),
+    keys,
     html("div", { class: "scroll" }, frames),
     note("A call is as wide as what it held, and lies below its caller. Click one to zoom.",
-      calls.left_out && `The smallest ${showAmount(calls.left_out, "call")} count in their callers only.`));
+      calls.left_out && `The smallest ${showAmount(calls.left_out, "call")} count in their callers only.`,
+      calls.list.some(([, , isEstimated]) => isEstimated) && SAMPLING_NOTE));
 }

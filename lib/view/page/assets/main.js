@@ -33,7 +33,8 @@ class Page {
     const { spaces } = processes[processIndex];
     const options = processes.map((process, value) => ({ name: processName(process), value }))
       .sort((a, b) => compare(a.name, b.name))
-      .map(({ name, value }) => html("option", { value, selected: value === processIndex ? "" : undefined }, name));
+      .map(({ name, value }) =>
+        html("option", { value, selected: value === processIndex ? "" : undefined }, name));
     const change = (event) => {
       this.show(Number(event.target.value), 0);
       byId("chooser").firstChild.focus({ preventScroll: true });

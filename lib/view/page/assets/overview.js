@@ -7,19 +7,19 @@ const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "gree
 const LAYERS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
   ["outside the pool", "orange"], ["not mapped", "grey"]];
 const RESIDENT_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
-  ["kept by the allocator", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
+  ["freed, but kept", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
   ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"]];
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
 function drawHeading({ run, warnings, processes: [lead] }) {
-  const { command, steps, duration_us: duration, median_step_us: median } = lead.about;
+  const { command, pid, steps, duration_us: duration, median_step_us: median } = lead.about;
   const outline = present([
     steps,
     median && `${showDuration(median)} a step`,
     `${showDuration(duration)} in all`,
+    run.process_count > 1 && `pid ${pid}, one of ${showCount(run.process_count)} processes`,
     run.rank_count > 1 && showAmount(run.rank_count, "rank"),
-    run.process_count > 1 && showAmount(run.process_count, "process", "processes"),
   ]);
   const unlisted = warnings.count - warnings.list.length;
   document.title = `${run.name} \u00b7 memtrace`;

@@ -50,18 +50,19 @@ function listingOf(file, peak) {
 }
 
 // Returns an object that tells whether it has a site's file, and shows that site.
-function drawSource({ source, figures }) {
+function drawSource({ source, figures, tables }) {
   const files = source ? source.files : [];
+  const sites = tables && tables.line ? tables.line.rows.map(([, site]) => siteOf(site)) : [];
   const indexOf = (site) => files.findIndex((file) => file.path === site.file);
 
   function open(index, line) {
     const file = files[index];
-    const [largest] = file.lines.reduce((a, b) => (b[2] > a[2] ? b : a));
+    const largest = sites.find((site) => site.file === file.path) || { line: file.lines[0][0] };
     fill(byId("source"),
       titleRow("Source", files.length > 1 && tabs(files.map(({ path }) => fileName(path)), index, open)),
       listingOf(file, figures.peak_bytes),
       source.left_out && note(`${showAmount(source.left_out, "more file")} made blocks; see --lines FILE.`));
-    const row = byId("source").querySelector(`[data-line="${line || largest}"]`);
+    const row = byId("source").querySelector(`[data-line="${line || largest.line}"]`);
     if (!row) return;
     row.classList.toggle("marked", Boolean(line));
     row.closest(".scroll").scrollTop = row.offsetTop - 240;

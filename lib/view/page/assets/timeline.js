@@ -345,7 +345,7 @@ function drawTimeline(process, space) {
   fill(byId("timeline"), titleRow("Over time", timeline.controls()), timeline.keys(), timeline.chart,
     timeline.remark,
     hasSteps && [
-      legend(html("h3", {}, "By step"), keyed("peak", "orange"), keyed("floor", "blue")),
+      legend(html("h3", {}, "By step"), keyed("peak", "sky"), keyed("floor", "slate")),
       byStep,
       note(space.steps.together > 1 &&
         `Each bar has the highest peak and lowest floor of ${showCount(space.steps.together)} steps.`,
