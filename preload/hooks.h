@@ -3,9 +3,13 @@
  * vfork child, or in a thread that a dlopen() is waiting for. Repeating these is harmless. */
 #pragma once
 
-void prepare_exit_hooks(void);
-void prepare_exec_hooks(void);
-void prepare_wait_hooks(void);
-void prepare_mmap_hooks(void);
-void prepare_operator_hooks(void);
-void prepare_jemalloc_hooks(void);
+#define HOOK_FAMILIES(X)                                                                           \
+    X(prepare_exit_hooks)                                                                          \
+    X(prepare_exec_hooks)                                                                          \
+    X(prepare_wait_hooks)                                                                          \
+    X(prepare_mmap_hooks)                                                                          \
+    X(prepare_operator_hooks)                                                                      \
+    X(prepare_jemalloc_hooks)
+
+#define DECLARE_FAMILY(prepare) void prepare(void);
+HOOK_FAMILIES(DECLARE_FAMILY)

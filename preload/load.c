@@ -23,6 +23,12 @@ static bool malloc_reaches_hook(void)
     return atomic_load(&allocator_is_found);
 }
 
+static void prepare_hooks(void)
+{
+#define CALL(prepare) prepare();
+    HOOK_FAMILIES(CALL)
+}
+
 __attribute__((constructor)) static void load(void)
 {
     int saved = errno;
@@ -31,12 +37,7 @@ __attribute__((constructor)) static void load(void)
 
     bool recording = record_is_on();
     bool was_muted = record_mute();
-    prepare_exit_hooks();
-    prepare_exec_hooks();
-    prepare_wait_hooks();
-    prepare_mmap_hooks();
-    prepare_operator_hooks();
-    prepare_jemalloc_hooks();
+    prepare_hooks();
     if (recording && !malloc_reaches_hook())
         record_malloc_bypassed();
     record_unmute(was_muted);

@@ -200,8 +200,8 @@ static struct choice choose_runs(const struct options *options, const struct fou
     if (!takes_one || count == 1)
         return (struct choice){0, count};
     if (options->trace_count > 1) {
-        complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
-                 takes_one->option, count, list[0].traces.items[0]->path,
+        complain("--%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
+                 takes_one->options->name, count, list[0].traces.items[0]->path,
                  list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
         return (struct choice){0, 0};
     }

@@ -4,28 +4,13 @@
 
 #include "base/quantity.h"
 
-/* The index of the text among the names, or -1. */
-static int choice_of(const char *text, const char *const *names, int count)
+int choice_of(const char *text, const char *const *names, int count)
 {
     for (int i = 0; i < count; i++) {
         if (names[i] && strcmp(text, names[i]) == 0)
             return i;
     }
     return -1;
-}
-
-static const char *parse_json(struct options *options, const char *text)
-{
-    (void)text;
-    options->json = true;
-    return NULL;
-}
-
-static const char *parse_tree(struct options *options, const char *text)
-{
-    (void)text;
-    options->tree = true;
-    return NULL;
 }
 
 static const char *parse_run(struct options *options, const char *text)
@@ -111,61 +96,6 @@ static const char *parse_clock(struct options *options, const char *text)
     return options->request.gpu_clock || strcmp(text, "host") == 0 ? NULL : "expected host or gpu";
 }
 
-static const char *parse_by(struct options *options, const char *text)
-{
-    static const char *const names[GROUPING_COUNT] = {
-        [BY_LINE] = "line",   [BY_FUNCTION] = "function", [BY_LIBRARY] = "library",
-        [BY_OPERATOR] = "op", [BY_RANGE] = "range",
-    };
-    int choice = choice_of(text, names, GROUPING_COUNT);
-
-    if (choice < 0)
-        return "expected line, function, library, op or range";
-    options->by = (enum grouping)choice;
-    options->request.wants_groups = true;
-    return NULL;
-}
-
-static const char *parse_lines(struct options *options, const char *text)
-{
-    options->request.lines_of = text;
-    return *text ? NULL : "expected a source file";
-}
-
-static const char *parse_html(struct options *options, const char *text)
-{
-    struct request *request = &options->request;
-
-    options->html = text;
-    request->wants_history = request->wants_calls = true;
-    request->wants_groups = request->wants_main_files = true;
-    return *text ? NULL : "expected a file, such as memory.html";
-}
-
-static const char *parse_figures(struct options *options, const char *text)
-{
-    options->figures = text;
-    options->request.wants_history = true;
-    return *text ? NULL : "expected a folder";
-}
-
-static const char *parse_format(struct options *options, const char *text)
-{
-    int choice = choice_of(text, picture_extensions, PICTURE_FORMATS);
-
-    if (choice < 0)
-        return "expected pdf, png or svg";
-    options->formats |= 1U << choice;
-    return NULL;
-}
-
-static const char *parse_logs(struct options *options, const char *text)
-{
-    options->logs = text;
-    options->request.wants_history = true;
-    return *text ? NULL : "expected a folder";
-}
-
 static const char *parse_name(struct options *options, const char *text)
 {
     ARRAY_PUSH(options->names, text);
@@ -178,67 +108,11 @@ static const char *parse_detail_step(struct options *options, const char *text)
     return parse_count(text, &options->request.detail_step) ? NULL : "expected a step such as 5";
 }
 
-static const char *parse_export(struct options *options, const char *text)
-{
-    static const char *const names[EXPORT_FORMATS] = {
-        [EXPORT_CSV] = "csv",
-        [EXPORT_PERFETTO] = "perfetto",
-        [EXPORT_PPROF] = "pprof",
-        [EXPORT_FOLDED] = "folded",
-    };
-    int choice = choice_of(text, names, EXPORT_FORMATS);
-
-    if (choice < 0)
-        return "expected csv, perfetto, pprof or folded";
-    options->export = (enum export_format)choice;
-    return NULL;
-}
-
-static const char *parse_output(struct options *options, const char *text)
-{
-    options->output = text;
-    return *text ? NULL : "expected a file, or - for standard output";
-}
-
-static const char *parse_diff(struct options *options, const char *text)
-{
-    options->diff_base = text;
-    return *text ? NULL : "expected a trace, or a folder of them";
-}
-
-/* A pool's name may hold "=", and a size cannot. */
-static const char *parse_max_peak(struct options *options, const char *text)
-{
-    const char *equals = strrchr(text, '=');
-    uint64_t limit;
-
-    if (!equals || equals == text || !parse_size(equals + 1, &limit))
-        return "expected a space and a size, such as host=2G or torch:cuda:0=14.5GiB";
-    ARRAY_PUSH(options->budgets,
-               (struct budget){must_format("%.*s", (int)(equals - text), text), limit});
-    return NULL;
-}
-
-const struct option_row option_table[] = {
-    {"json", NULL, parse_json, "print every figure of one run as JSON; of a folder, the newest", 0},
-    {"tree", NULL, parse_tree, "list every process, with its rank, peak and step time", 0},
-    {"by", "WHAT", parse_by, "print tables by line, function, library, op or range", 0},
-    {"lines", "FILE", parse_lines, "print a source file with its memory beside each line", 0},
-    {"html", "FILE", parse_html, "write one page with findings, timeline, flame graph and source",
-     0},
-    {"figures", "DIR", parse_figures,
-     "draw each space over time, its CDFs and its steps; compare several runs", 0},
-    {"format", "FORMAT", parse_format, "of the figures: pdf (the default), png or svg", 0},
-    {"logs", "DIR", parse_logs, "write plain data files for plotting scripts", 0},
+const struct option_row shared_options[] = {
     {"name", "NAME", parse_name, "what pages, figures and logs call the run; give one for each run",
      0},
     {"detail-step", "N", parse_detail_step,
      "the step that pages, figures and logs show closely; by default a typical one", 0},
-    {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
-    {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
-    {"diff", "BASE", parse_diff, "print what changed since that trace, largest first", 0},
-    {"max-peak", "SPACE=SIZE", parse_max_peak,
-     "exit with status 3 if that space's peak, or resident's, is higher", 0},
 
     {"run", "N", parse_run, "show only this one of several runs, as the summary numbers them", 0},
     {"space", "NAME", parse_space, "show only this space, such as host, cuda:0 or pool:NAME", 0},
@@ -259,9 +133,8 @@ const struct option_row option_table[] = {
 
     {"help", NULL, NULL, "print this help", 'h'},
     {"version", NULL, NULL, "print the version", 0},
+    {0},
 };
-
-const size_t option_count = COUNT_OF(option_table);
 
 const char *check_together(const struct options *options)
 {

@@ -12,8 +12,11 @@ struct option_row {
     char letter;
 };
 
-extern const struct option_row option_table[];
-extern const size_t option_count;
+/* Those that belong to no one output. Each list of rows ends with one that has no name. */
+extern const struct option_row shared_options[];
+
+/* The index of the text among the names, or -1. */
+int choice_of(const char *text, const char *const *names, int count);
 
 /* Returns NULL, or what is wrong with the options as a whole. */
 const char *check_together(const struct options *options);

@@ -7,7 +7,7 @@
 
 #include "base/output_file.h"
 #include "base/version.h"
-#include "option_table.h"
+#include "outputs.h"
 #include "view/complain.h"
 
 #define FIRST_CODE 256 /* getopt's for the first row, past those of the letters */
@@ -52,45 +52,46 @@ static void print_row(const struct option_row *row)
 static void print_help(void)
 {
     fputs(help_head, stdout);
-    for (size_t i = 0; i < option_count; i++)
-        print_row(&option_table[i]);
+    for (size_t i = 0; option_at(i); i++)
+        print_row(option_at(i));
     fputs(help_foot, stdout);
 }
 
-static int code_of(const struct option_row *row)
+static int code_at(size_t index)
 {
-    return row->letter ? row->letter : FIRST_CODE + (int)(row - option_table);
+    return option_at(index)->letter ? option_at(index)->letter : FIRST_CODE + (int)index;
 }
 
 static const struct option_row *row_of(int code)
 {
-    for (size_t i = 0; i < option_count; i++) {
-        if (code_of(&option_table[i]) == code)
-            return &option_table[i];
+    for (size_t i = 0; option_at(i); i++) {
+        if (code_at(i) == code)
+            return option_at(i);
     }
     return NULL;
 }
 
 /* The table as getopt takes it. */
 struct syntax {
-    struct option *words;
+    ARRAY(struct option) words;
     char letters[2 * UCHAR_MAX];
 };
 
 static struct syntax syntax_of_table(void)
 {
-    struct syntax syntax = {must_calloc(option_count + 1, sizeof(struct option)), ":"};
+    struct syntax syntax = {.letters = ":"};
     char *letter = syntax.letters + 1;
 
-    for (size_t i = 0; i < option_count; i++) {
-        const struct option_row *row = &option_table[i];
-        syntax.words[i] = (struct option){row->name, row->value ? required_argument : no_argument,
-                                          NULL, code_of(row)};
+    for (size_t i = 0; option_at(i); i++) {
+        const struct option_row *row = option_at(i);
+        int value = row->value ? required_argument : no_argument;
+        ARRAY_PUSH(syntax.words, (struct option){row->name, value, NULL, code_at(i)});
         if (row->letter)
             *letter++ = row->letter;
         if (row->letter && row->value)
             *letter++ = ':';
     }
+    ARRAY_PUSH(syntax.words, (struct option){0});
     return syntax;
 }
 
@@ -139,9 +140,9 @@ bool options_parse(struct options *options, int argc, char **argv, enum exit_sta
     *options = (struct options){0};
     *status = STATUS_BAD_USAGE;
     do
-        code = getopt_long(argc, argv, syntax.letters, syntax.words, NULL);
+        code = getopt_long(argc, argv, syntax.letters, syntax.words.items, NULL);
     while (code != -1 && take_option(options, code, argv[optind - 1], status));
-    free(syntax.words);
+    free(syntax.words.items);
     if (code != -1)
         return false;
 

@@ -9,6 +9,17 @@
 static struct model *base;
 static struct difference *difference; /* of the run at hand */
 
+static const char *parse_diff(struct options *options, const char *text)
+{
+    options->diff_base = text;
+    return *text ? NULL : "expected a trace, or a folder of them";
+}
+
+static const struct option_row rows[] = {
+    {"diff", "BASE", parse_diff, "print what changed since that trace, largest first", 0},
+    {0},
+};
+
 static bool is_wanted(const struct options *options)
 {
     return options->diff_base;
@@ -68,11 +79,12 @@ static void forget_base(void)
 }
 
 const struct output diff_output = {
-    .option = "--diff",
+    .options = rows,
     .is_wanted = is_wanted,
     .before_each = read_base,
     .show_each = show,
     .after_each = forget_difference,
     .after_all = forget_base,
+    .runs_first = true,
     .takes_abridged = true,
 };

@@ -9,6 +9,22 @@
 #include "view/page/roster.h"
 #include "written.h"
 
+static const char *parse_html(struct options *options, const char *text)
+{
+    struct request *request = &options->request;
+
+    options->html = text;
+    request->wants_history = request->wants_calls = true;
+    request->wants_groups = request->wants_main_files = true;
+    return *text ? NULL : "expected a file, such as memory.html";
+}
+
+static const struct option_row rows[] = {
+    {"html", "FILE", parse_html, "write one page with findings, timeline, flame graph and source",
+     0},
+    {0},
+};
+
 static bool is_wanted(const struct options *options)
 {
     return options->html;
@@ -50,7 +66,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output html_output = {
-    .option = "--html",
+    .options = rows,
     .is_wanted = is_wanted,
     .show_each = show,
     .takes_one_run = true,

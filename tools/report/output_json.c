@@ -5,6 +5,18 @@
 /* Of the run at hand, or NULL. */
 static struct json_store *store;
 
+static const char *parse_json(struct options *options, const char *text)
+{
+    (void)text;
+    options->json = true;
+    return NULL;
+}
+
+static const struct option_row rows[] = {
+    {"json", NULL, parse_json, "print every figure of one run as JSON; of a folder, the newest", 0},
+    {0},
+};
+
 static bool is_wanted(const struct options *options)
 {
     return options->json;
@@ -46,7 +58,7 @@ static void clean_up(void)
 }
 
 const struct output json_output = {
-    .option = "--json",
+    .options = rows,
     .is_wanted = is_wanted,
     .before_each = prepare,
     .show_each = show,

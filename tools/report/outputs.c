@@ -5,21 +5,38 @@
 
 #include "view/text.h"
 
-/* In the order in which they run. */
-static const struct output *const table[] = {
-    &diff_output,    &json_output, &tree_output,   &sites_output,   &html_output,
-    &figures_output, &logs_output, &export_output, &summary_output, &budget_output,
-};
+#define ADDRESS_OF(name) &(name),
+static const struct output *const table[] = {OUTPUTS(ADDRESS_OF)};
+
+static void add_wanted(struct outputs *outputs, const struct options *options, bool runs_first)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (table[i]->runs_first == runs_first &&
+            (table[i]->is_wanted ? table[i]->is_wanted(options) : !outputs->wanted.count))
+            ARRAY_PUSH(outputs->wanted, table[i]);
+    }
+}
 
 struct outputs outputs_wanted(const struct options *options)
 {
     struct outputs outputs = {0};
 
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        if (table[i]->is_wanted ? table[i]->is_wanted(options) : !outputs.wanted.count)
-            ARRAY_PUSH(outputs.wanted, table[i]);
-    }
+    add_wanted(&outputs, options, true);
+    add_wanted(&outputs, options, false);
     return outputs;
+}
+
+const struct option_row *option_at(size_t index)
+{
+    for (size_t i = 0; i <= COUNT_OF(table); i++) {
+        const struct option_row *row = i < COUNT_OF(table) ? table[i]->options : shared_options;
+
+        for (; row && row->name; row++) {
+            if (index-- == 0)
+                return row;
+        }
+    }
+    return NULL;
 }
 
 void print_title(const struct run *run)

@@ -1,8 +1,8 @@
 /* What memtrace-report can make of the runs that it has read. A new output is a file of its own,
- * and a line in outputs.c. */
+ * and a line in the table below. */
 #pragma once
 
-#include "options.h"
+#include "option_table.h"
 #include "run/read.h"
 
 /* The traces of one run as one model, narrowed to the selection. */
@@ -17,7 +17,7 @@ struct run {
 
 /* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
 struct output {
-    const char *option; /* for messages */
+    const struct option_row *options; /* its own, or NULL; messages call it by the first */
     /* NULL if it is wanted when none before it in the table is. */
     bool (*is_wanted)(const struct options *options);
     /* May change how a run is read; `number` is the run's. Its traces are analysed in
@@ -32,12 +32,26 @@ struct output {
                                  size_t count);
     void (*after_each)(void); /* always follows before_each, also for a run that is not shown */
     void (*after_all)(void);
+    bool runs_first; /* it adds to the model */
     bool takes_one_run;
     bool takes_abridged; /* it reads the steps, sizes and sites of no process but the lead */
 };
 
-extern const struct output json_output, sites_output, summary_output, tree_output, html_output;
-extern const struct output figures_output, logs_output, export_output, diff_output, budget_output;
+/* In the order in which they run, and of --help. */
+#define OUTPUTS(X)                                                                                 \
+    X(json_output)                                                                                 \
+    X(tree_output)                                                                                 \
+    X(sites_output)                                                                                \
+    X(html_output)                                                                                 \
+    X(figures_output)                                                                              \
+    X(logs_output)                                                                                 \
+    X(export_output)                                                                               \
+    X(diff_output)                                                                                 \
+    X(summary_output)                                                                              \
+    X(budget_output)
+
+#define DECLARE_OUTPUT(name) extern const struct output name;
+OUTPUTS(DECLARE_OUTPUT)
 
 /* All zeros is an empty list. */
 struct outputs {
@@ -46,6 +60,9 @@ struct outputs {
 
 /* Those that the options ask for; failing any, the summary. The caller frees the items. */
 struct outputs outputs_wanted(const struct options *options);
+
+/* The rows of every output and then the shared ones, from 0; NULL after the last. */
+const struct option_row *option_at(size_t index);
 
 /* Sets a run's text apart from that of the others, if there are any. */
 void print_title(const struct run *run);

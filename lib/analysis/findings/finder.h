@@ -1,5 +1,5 @@
 /* A finder looks at one space of a process that has ended, or at the process as a whole, and adds
- * what it finds with finding_add(). A new one needs a line in finders.c's table. */
+ * what it finds with finding_add(). A new one needs a line in the table below. */
 #pragma once
 
 #include "analysis/findings.h"
@@ -20,22 +20,24 @@ struct evidence {
     uint64_t early_begin_bytes, latest_begin_bytes; /* the levels at those marks */
 };
 
-/* Of one space. Pools come before the spaces that they lie in. */
-void find_growth(const struct evidence *evidence);
-void find_refusal(const struct evidence *evidence);
-void find_fragmentation(const struct evidence *evidence);
-void find_costly_evaluation(const struct evidence *evidence);
-void find_outlier(const struct evidence *evidence);
-void find_first_step_spike(const struct evidence *evidence);
-void find_sawtooth(const struct evidence *evidence);
+/* From the most urgent down. Pools come before the spaces that they lie in, and the job after its
+ * last process. */
+#define FINDERS(OF_SPACE, OF_PROCESS, OF_JOB)                                                      \
+    OF_SPACE(find_growth)                                                                          \
+    OF_SPACE(find_fragmentation)                                                                   \
+    OF_SPACE(find_refusal)                                                                         \
+    OF_SPACE(find_costly_evaluation)                                                               \
+    OF_SPACE(find_outlier)                                                                         \
+    OF_SPACE(find_first_step_spike)                                                                \
+    OF_SPACE(find_sawtooth)                                                                        \
+    OF_PROCESS(find_copied_pages)                                                                  \
+    OF_PROCESS(find_kept_memory)                                                                   \
+    OF_JOB(find_full_shm)                                                                          \
+    OF_JOB(count_steps_left)
 
-/* Of a process. */
-void find_copied_pages(const struct evidence *evidence);
-void find_kept_memory(const struct evidence *evidence);
-
-/* Of the job, after its last process. */
-void find_full_shm(struct model *model);
-void count_steps_left(struct model *model);
+#define DECLARE_FINDER(find) void find(const struct evidence *evidence);
+#define DECLARE_JOB_FINDER(find) void find(struct model *model);
+FINDERS(DECLARE_FINDER, DECLARE_FINDER, DECLARE_JOB_FINDER)
 
 /* Runs every finder. There is one piece of evidence for each space, with the pools first. */
 void run_finders(const struct evidence *evidence, size_t count);

@@ -2,19 +2,15 @@
 
 #define NAME_BYTES 80
 
-/* From the most urgent down. Each has one of the three functions. */
+#define SPACE_ROW(find) {.of_space = (find)},
+#define PROCESS_ROW(find) {.of_process = (find)},
+#define JOB_ROW(find) {.of_job = (find)},
+
 static const struct finder {
     void (*of_space)(const struct evidence *evidence);
     void (*of_process)(const struct evidence *evidence);
     void (*of_job)(struct model *model);
-} finders[] = {
-    {.of_space = find_growth},        {.of_space = find_fragmentation},
-    {.of_space = find_refusal},       {.of_space = find_costly_evaluation},
-    {.of_space = find_outlier},       {.of_space = find_first_step_spike},
-    {.of_space = find_sawtooth},      {.of_process = find_copied_pages},
-    {.of_process = find_kept_memory}, {.of_job = find_full_shm},
-    {.of_job = count_steps_left},
-};
+} finders[] = {FINDERS(SPACE_ROW, PROCESS_ROW, JOB_ROW)};
 
 void run_finders(const struct evidence *evidence, size_t count)
 {
