@@ -15,8 +15,11 @@ SCENES = 10
 ALL = {"MEMTRACE_STACKS": "all"}
 
 # Debian's own is 3.11.
-OTHERS = ["3.9", "3.10", "3.12", "3.13", "3.14"]
-VERSIONS = ["system", *(pytest.param(version, marks=pytest.mark.full) for version in OTHERS)]
+VERSIONS = [
+    "system",
+    *(pytest.param(version, marks=pytest.mark.full) for version in ["3.9", "3.14"]),
+    *(pytest.param(version, marks=pytest.mark.versions) for version in ["3.10", "3.12", "3.13"]),
+]
 
 
 @pytest.fixture(params=VERSIONS)
