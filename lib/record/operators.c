@@ -24,10 +24,13 @@ enum duty {
 
 static THREAD_LOCAL struct {
     uint32_t depth, epoch;
-    uint32_t names[MOST_OPERATORS];
-    uint8_t traits[MOST_OPERATORS];
+    struct {
+        uint32_t name : 24, traits : 8;
+    } levels[MOST_OPERATORS];
     uint8_t common_traits, duty;
 } operators;
+
+_Static_assert(SPOOL_MAX_IDS <= 1 << 24, "an id must fit in a level");
 
 /* It holds ids, which mean nothing to a forked child. */
 struct shared {
@@ -98,13 +101,13 @@ void operator_begin(const char *name, size_t length, unsigned traits)
     uint32_t depth = operators.depth;
 
     if (depth < MOST_OPERATORS) {
-        traits |= operators.common_traits | (depth ? operators.traits[depth - 1] : 0);
+        traits |= operators.common_traits | (depth ? operators.levels[depth - 1].traits : 0);
 
         /* The backward pass and optimizers turn gradients off too, but are no evaluation. */
         if (traits & (OPERATOR_BACKWARD | OPERATOR_IN_UPDATE))
             traits &= ~(unsigned)OPERATOR_NO_GRADIENT;
-        operators.names[depth] = name_id(name, length);
-        operators.traits[depth] = (uint8_t)traits;
+        operators.levels[depth].name = name_id(name, length);
+        operators.levels[depth].traits = (uint8_t)traits;
     }
     if (!depth)
         operators.epoch = stack_epoch();
@@ -131,10 +134,10 @@ uint32_t with_operators(uint32_t calls)
     if (operators.epoch != stack_epoch())
         return calls;
     for (uint32_t level = 0; level < operators.depth && level < MOST_OPERATORS; level++) {
-        if (operators.names[level])
+        if (operators.levels[level].name)
             calls = stack_push(calls, (struct frame){.kind = FRAME_OPERATOR,
-                                                     .name = operators.names[level],
-                                                     .number = operators.traits[level]});
+                                                     .name = operators.levels[level].name,
+                                                     .number = operators.levels[level].traits});
     }
     return calls;
 }
@@ -143,7 +146,7 @@ uint32_t with_operators(uint32_t calls)
 
 static bool is_in_backward_pass(void)
 {
-    return operators.depth && operators.traits[0] & OPERATOR_BACKWARD;
+    return operators.depth && operators.levels[0].traits & OPERATOR_BACKWARD;
 }
 
 /* NULL if this thread is not to lend. A backward pass within another is still the first's work. */

@@ -46,13 +46,30 @@ static _Atomic NvtxFunctionPointer other_calls[CALL_COUNT];
 static THREAD_LOCAL struct {
     unsigned depth;
     uint32_t popped; /* a bit for each level */
-    nvtxDomainHandle_t domains[TRACKED_DEPTH];
+    uint8_t domains[TRACKED_DEPTH];
 } ranges;
+
+/* Thread-local storage is scarce. Domains past the last number share it. */
+static uint8_t number_of(nvtxDomainHandle_t domain)
+{
+    static _Atomic nvtxDomainHandle_t numbered[UINT8_MAX];
+
+    if (!domain)
+        return 0;
+    for (uint8_t number = 1; number < UINT8_MAX; number++) {
+        nvtxDomainHandle_t known = atomic_load(&numbered[number]);
+
+        if ((!known && atomic_compare_exchange_strong(&numbered[number], &known, domain)) ||
+            known == domain)
+            return number;
+    }
+    return UINT8_MAX;
+}
 
 static void begin_range(nvtxDomainHandle_t domain, const char *name)
 {
     if (ranges.depth < TRACKED_DEPTH) {
-        ranges.domains[ranges.depth] = domain;
+        ranges.domains[ranges.depth] = number_of(domain);
         ranges.popped &= ~(1U << ranges.depth);
     }
     ranges.depth++;
@@ -75,7 +92,7 @@ static void end_range(nvtxDomainHandle_t domain)
         return;
     }
     for (unsigned level = ranges.depth; level--;) {
-        if (ranges.domains[level] == domain && !(ranges.popped >> level & 1)) {
+        if (ranges.domains[level] == number_of(domain) && !(ranges.popped >> level & 1)) {
             ranges.popped |= 1U << level;
             break;
         }

@@ -15,16 +15,16 @@
 #define MOST_RANGES 16
 #define MOST_STRAYS 64
 
-/* A range that ends beneath an open one, as a suspended generator's does, becomes NULL here and
+/* A range that ends beneath an open one, as a suspended generator's does, becomes 0 here and
  * ends in the trace when that one does. */
 static THREAD_LOCAL struct {
-    const void *open[MOST_RANGES];
-    const void *update; /* the outermost optimizer's step */
+    uint32_t open[MOST_RANGES];
+    uint32_t update; /* the outermost optimizer's step */
     uint32_t depth, strays_seen;
 } ranges;
 
 /* The latest ranges that ended on a thread that did not have them. */
-static const void *_Atomic strays[MOST_STRAYS];
+static _Atomic uint32_t strays[MOST_STRAYS];
 static _Atomic uint32_t stray_count;
 
 /* The library can be built without the CUDA hooks. */
@@ -36,14 +36,21 @@ static void mark_boundary(void)
         gpu_time_mark_boundary();
 }
 
-static bool close_range(const void *range)
+/* Thread-local storage is scarce. Two ranges share a tag only if they lie a multiple of 16 GiB
+ * apart, and none has 0. */
+static uint32_t tag_of(const void *range)
+{
+    return (uint32_t)((uintptr_t)range >> 2) | 1;
+}
+
+static bool close_range(uint32_t range)
 {
     uint32_t level = ranges.depth;
 
     while (level && ranges.open[level - 1] != range)
         level--;
     if (level)
-        ranges.open[level - 1] = NULL;
+        ranges.open[level - 1] = 0;
     for (; ranges.depth && !ranges.open[ranges.depth - 1]; ranges.depth--) {
         mark_boundary();
         record_range_pop();
@@ -72,8 +79,10 @@ static uint64_t optimizer_of(const char *name)
     return identity;
 }
 
-void torch_range_begin(const void *range, const char *name)
+void torch_range_begin(const void *address, const char *name)
 {
+    uint32_t range = tag_of(address);
+
     close_strays();
     if (!ranges.update && !strncmp(name, STEP_PREFIX, sizeof(STEP_PREFIX) - 1)) {
         ranges.update = range;
@@ -87,13 +96,15 @@ void torch_range_begin(const void *range, const char *name)
     }
 }
 
-void torch_range_end(const void *range)
+void torch_range_end(const void *address)
 {
+    uint32_t range = tag_of(address);
+
     close_strays();
     if (!close_range(range))
         atomic_store(&strays[atomic_fetch_add(&stray_count, 1) % MOST_STRAYS], range);
     if (range == ranges.update) {
-        ranges.update = NULL;
+        ranges.update = 0;
         operators_set_traits(0);
         mark_boundary();
         update_end();

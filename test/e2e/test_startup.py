@@ -115,3 +115,11 @@ def test_a_library_linked_with_ours_works_in_a_program_that_is_not(tmp_path, loa
     (process,) = report(tmp_path, complete=preloaded)["processes"]
     assert process["spaces"]["pool:plugin"]["peak"]["bytes"] == 4321
     assert (process["end"], process["step_count"]) == ("exit", 1)
+
+
+def test_thread_local_storage_leaves_room_for_a_plugin_that_is_linked_with_ours(tmp_path):
+    """dlopen takes it from a reserve of about 1,600 bytes that all libraries share, and fails when
+    that is used up."""
+    headers = run(["readelf", "-lW", LIBRARY], tmp_path, traced=False).stdout
+    (size,) = re.findall(r"^ +TLS +(?:\S+ +){4}(\S+)", headers, re.MULTILINE)
+    assert int(size, 16) <= 512
