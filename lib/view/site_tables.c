@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/coverage.h"
 #include "analysis/sites.h"
@@ -74,12 +75,29 @@ static bool is_the_rest(const struct group *group, enum grouping by)
     return by == BY_LINE || by == BY_FUNCTION ? !site_is_known(&group->site) : !group->name;
 }
 
+/* TensorFlow's names are paths of scopes. The first tells the pass, and the last the operator. */
+static struct phrase operator_phrase(const char *name, int columns)
+{
+    const char *first_slash = strchr(name, '/');
+
+    if (!first_slash || strlen(name) <= (size_t)columns)
+        return phrase_of(name, columns);
+
+    int head = first_slash - name < columns / 3 ? (int)(first_slash - name) + 1 : 0;
+    const char *tail = first_slash, *next;
+    while (head + strlen("...") + strlen(tail) > (size_t)columns && (next = strchr(tail + 1, '/')))
+        tail = next;
+    return phrase_of(phrase_format("%.*s...%s", head, name, tail).text, columns);
+}
+
 static struct phrase name_of(const struct table *table, const struct group *group)
 {
     int columns = table->room < MOST_NAME_COLUMNS ? table->room : MOST_NAME_COLUMNS;
 
     if (table->by == BY_LINE || table->by == BY_FUNCTION)
         return site_phrase(&group->site, columns);
+    if (group->name && table->by == BY_OPERATOR)
+        return operator_phrase(group->name, columns);
     if (group->name)
         return phrase_of(group->name, columns);
     return phrase_of(table->by == BY_LIBRARY    ? "(no stack)"
