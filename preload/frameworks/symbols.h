@@ -14,8 +14,12 @@
 /* PyTorch, in libtorch_cpu. AT_STEP_CALLBACKS came with today's layout of a callback. */
 #define AT_INIT_THREADS "_ZN2at16init_num_threadsEv"
 #define AT_ADD_CALLBACK "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
+#define AT_REMOVE_CALLBACK "_ZN2at14removeCallbackEm"
+#define AT_SET_THREAD_CALLBACKS "_ZN2at24set_record_function_tls_ERKNS_17RecordFunctionTLSE"
 #define AT_STEP_CALLBACKS "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE"
 #define AT_THREAD_HAS_CALLBACKS "_ZN2at23hasThreadLocalCallbacksEv"
+#define AT_RANGE_CONSTRUCTOR "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
+#define AT_RANGE_DESTRUCTOR "_ZN2at14RecordFunctionD1Ev"
 #define AT_RANGE_NAME "_ZNK2at14RecordFunction4nameEv"
 #define AT_RANGE_IS_ASYNC "_ZNK2at14RecordFunction7isAsyncEv"
 #define AUTOGRAD_PREPARE_THREADS "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"

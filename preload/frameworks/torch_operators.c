@@ -10,36 +10,15 @@
 #include "record/settings.h"
 #include "symbols.h"
 #include "torch_ranges.h"
+#include "torch_upkeep.h"
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
-
-/* An operator's RecordFunction is a local variable of one of the callback's nearest callers. */
-#define NEAR_ON_THE_STACK (8 << 10)
-
-enum scope {
-    SCOPE_OPERATOR = 0,
-    SCOPE_UNWATCHED = 5,
-    SCOPE_USER = 7,
-};
-
-/* at::RecordFunctionCallback. It goes by value, and zeros stand for any fields that are added. */
-struct callback {
-    void (*start)(void);
-    void (*end)(const void *range, void *context);
-    double probability;
-    bool scopes[10];
-    char zeros[94];
-};
 
 static struct {
     const char *(*name_of)(const void *range);
     bool (*is_async)(const void *range);
     bool (*gradients_are_on)(void);
-    bool (*thread_has_callbacks)(void);
 } torch;
-
-/* Set once `torch` is filled in, if inner operators may go unnamed. */
-static atomic_bool names_only_outermost;
 
 /* A start callback returns an empty std::unique_ptr through a hidden pointer. */
 #if defined(__aarch64__)
@@ -61,6 +40,7 @@ static atomic_bool names_only_outermost;
 /* An asynchronous range, such as a collective's, is not the work of the thread that starts it. */
 __attribute__((used)) static void begin_range(const void *range)
 {
+    end_torch_upkeep();
     if (!torch.is_async(range))
         torch_range_begin(range, torch.name_of(range));
 }
@@ -72,12 +52,6 @@ static void end_range(const void *range, void *context)
         torch_range_end(range);
 }
 
-/* Python code can open an operator's range too. That one lies on the heap and need not nest. */
-static inline bool is_on_the_stack(const void *range)
-{
-    return (uintptr_t)range - (uintptr_t)__builtin_frame_address(0) < NEAR_ON_THE_STACK;
-}
-
 __attribute__((used)) static void begin_operator(const void *range)
 {
     const size_t prefix = sizeof(BACKWARD_PREFIX) - 1;
@@ -86,6 +60,7 @@ __attribute__((used)) static void begin_operator(const void *range)
         begin_range(range);
         return;
     }
+    end_torch_upkeep();
 
     const char *name = torch.name_of(range);
     size_t length = strlen(name);
@@ -128,10 +103,7 @@ static bool add_callbacks(const struct object *object)
         add((struct callback){(void (*)(void))start_operator, end_operator, 1,
                               .scopes[SCOPE_OPERATOR] = true});
     record_unmute(was_muted);
-
-    torch.thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library);
-    names_only_outermost = settings.stacks == STACKS_AUTO && torch.thread_has_callbacks &&
-                           object_binds(object, AT_ADD_CALLBACK);
+    watch_torch_upkeep(object);
     return true;
 }
 
@@ -171,30 +143,3 @@ FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine))
     if (real)
         real(engine);
 }
-
-#if defined(__x86_64__)
-
-static atomic_bool has_other_global_callbacks;
-
-FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
-{
-    __typeof__(add_callback) *real = REAL(add_callback);
-
-    has_other_global_callbacks = true;
-    return real ? real(callback) : 0;
-}
-
-/* Each operator asks this for its callbacks, and takes a slow path if there are any. Three in four
- * lie inside another, whose name says more. So unless a profiler is listening too, those get the
- * answer for a scope that has no callback. The result is an object, behind a hidden pointer. */
-FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope))
-{
-    __typeof__(callbacks_for) *real = REAL(callbacks_for);
-
-    if (scope == SCOPE_OPERATOR && operator_is_under_way() && names_only_outermost &&
-        !has_other_global_callbacks && !torch.thread_has_callbacks())
-        scope = SCOPE_UNWATCHED;
-    return real ? real(result, scope) : result;
-}
-
-#endif

@@ -1,11 +1,14 @@
 """Operators, ranges and optimizers' updates, and the user's line on a framework's own threads."""
 
+import json
+import re
 from collections import defaultdict
 
 import pytest
 
 from frameworks import (
     BACKWARD,
+    FAKES,
     IN_UPDATE,
     NO_GRADIENT,
     SCRIPTS,
@@ -15,8 +18,10 @@ from frameworks import (
     listed_events,
     run,
     run_fakes,
+    spaces_of,
     warned,
 )
+from harness import report, run_report
 
 NODE = "autograd::engine::evaluate_function: "
 RANGES = ("Optimizer.", "forward", "größe", "evaluate")
@@ -55,6 +60,24 @@ def test_each_tensor_has_the_operators_and_ranges_that_the_profiler_shows(tmp_pa
     assert ours == [described_by_the_profiler(*tensor) for tensor in theirs]
     assert set().union(*(traits for *_, traits in ours)) == {0, BACKWARD, NO_GRADIENT, IN_UPDATE}
     assert '"name": "aten::addmm"' in (tmp_path / "observed.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "modes", [["auto"], pytest.param(["all", "none"], marks=pytest.mark.full)], ids="+".join
+)
+def test_blocks_that_pytorch_makes_for_the_callbacks_do_not_count(tmp_path, torch_python, modes):
+    command = [torch_python, SCRIPTS / "count_host_blocks.py"]
+    env = {"PYTHONHASHSEED": 0, "OMP_NUM_THREADS": 1}
+    counter = {"LD_PRELOAD": FAKES / "block_counter.so"}
+    lines = run(command, tmp_path, env=env | counter).stdout.splitlines()
+    untraced = [json.loads(line) for line in lines]
+    assert len(untraced) == 5
+    assert all(step["count"] > 50 for step in untraced)
+
+    for mode in modes:
+        run(command, tmp_path, env=env | {"MEMTRACE_STACKS": mode})
+        steps = spaces_of(report(tmp_path))["host"]["steps"]
+        assert [step["allocations"] for step in steps] == untraced, mode
 
 
 def run_loops(folder, python, **env):
@@ -144,6 +167,17 @@ def test_a_tensorflow_worker_has_its_operator_and_the_line_that_waits(tmp_path, 
         (1003, [], [["Prefetch", "", 0]]),
         (1004, ["<module>", "Library.__getattr__.<locals>.<lambda>"], []),
     ]
+
+
+def test_a_long_tensorflow_name_keeps_its_pass_and_its_operator(tmp_path):
+    scopes = "gradient_tape/" + "sequential_1/lstm_1/while/" * 8
+    script = f"""
+        tf = fake("new/libtensorflow_framework.so.2")
+        tf.execute(b"{scopes}MatMul_1", 1001), tf.execute(b"{scopes}Sigmoid", 1002)
+    """
+    run_fakes(tmp_path, script)
+    table = run_report(tmp_path, "--by", "op", "--space", "tf:cpu", "trace.zst").stdout
+    assert re.findall(r" gradient_tape/\.\.\./\S+/(\w+)", table) == ["Sigmoid", "MatMul_1"]
 
 
 @pytest.mark.full

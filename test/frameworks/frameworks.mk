@@ -5,7 +5,7 @@ FAKES := $(BUILD)/test/frameworks
 FAKE_FLAGS_old := -DFAKE_OLD
 FAKE_FLAGS_unknown := -DFAKE_UNKNOWN -Wl,-Bsymbolic
 
-FAKE_LIBRARIES := $(FAKES)/xla_cuda_plugin.so $(FAKES)/list_holder.so \
+FAKE_LIBRARIES := $(FAKES)/xla_cuda_plugin.so $(FAKES)/list_holder.so $(FAKES)/block_counter.so \
     $(foreach version,new old unknown,\
     $(addprefix $(FAKES)/$(version)/,libc10.so libc10_cuda.so libtensorflow_framework.so.2))
 
@@ -21,7 +21,7 @@ $(FAKES)/%/libtensorflow_framework.so.2: test/frameworks/tensorflow.cpp
 	$(FAKE_BUILD)
 $(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
 	$(call step,CC) $(COMPILE) -fPIC -shared $(LDFLAGS) $< -o $@
-$(FAKES)/list_holder.so: test/frameworks/list_holder.c
+$(FAKES)/list_holder.so $(FAKES)/block_counter.so: $(FAKES)/%.so: test/frameworks/%.c
 	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
 
 FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events embed_python unknown_python \

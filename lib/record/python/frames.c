@@ -6,6 +6,9 @@
 
 #define NEAREST_FRAMES 16
 
+/* A caller, a wrapper of what it calls, and the evaluator's own frame between them. */
+#define CALLING_FRAMES 3
+
 enum owner {
     OWNER_GENERATOR = 1,
     OWNER_EVALUATOR = 3, /* and above: the frame lies on the native stack, and runs no code */
@@ -138,19 +141,31 @@ static const void *first_item(const char *tuple)
     return has_one ? pointer_at(tuple, python.layout.tuple_items) : NULL;
 }
 
-const void *python_first_argument(const char *file, const char *function)
+static const char *find_frame(const char *file, const char *function, unsigned most_frames)
 {
     const struct python_layout *layout = &python.layout;
     const char *frame = is_ready() ? start_walk().frame : NULL;
 
-    for (unsigned count = 0; frame && count < NEAREST_FRAMES; count++) {
+    for (; frame && most_frames; most_frames--) {
         int32_t position;
         const char *code = code_of(frame, &position);
 
         if (code && python_string_ends_with(pointer_at(code, layout->code.name), function) &&
             python_string_ends_with(pointer_at(code, layout->code.file), file))
-            return first_item(reference_at(frame, layout->frame.locals));
+            return frame;
         frame = pointer_at(frame, layout->frame.previous);
     }
     return NULL;
+}
+
+const void *python_first_argument(const char *file, const char *function)
+{
+    const char *frame = find_frame(file, function, NEAREST_FRAMES);
+
+    return frame ? first_item(reference_at(frame, python.layout.frame.locals)) : NULL;
+}
+
+bool python_is_called_by(const char *file, const char *function)
+{
+    return find_frame(file, function, CALLING_FRAMES);
 }

@@ -30,3 +30,6 @@ bool python_is_evaluator(uintptr_t address);
 /* The object that is first in `*args` of the innermost call of a function `f(*args, ...)` whose
  * file and qualified name end like this, or NULL. Only the nearest few frames are searched. */
 const void *python_first_argument(const char *file, const char *function);
+
+/* Whether such a function has called the running native code, itself or through a wrapper. */
+bool python_is_called_by(const char *file, const char *function);

@@ -1,0 +1,171 @@
+/* While one of the program's own callbacks listens too, as a profiler's does, most of that work
+ * would be done anyway. These hooks then only pass their calls on. */
+#include "torch_upkeep.h"
+
+#include "forward.h"
+#include "record/operators.h"
+#include "record/python/frames.h"
+#include "record/settings.h"
+#include "record/state.h"
+#include "symbols.h"
+
+/* The start of an at::RecordFunction, which is a small vector of the callbacks that it will run. */
+struct range {
+    const void *vtable, *callbacks;
+    uint32_t count, capacity;
+    char first_callback[];
+};
+
+/* The start of an at::RecordFunctionTLS, which is a vector of the thread's own callbacks. */
+struct thread_callbacks {
+    const void *begin, *end;
+};
+
+/* Set if the hooks get the calls by which they know who else listens. */
+static bool (*_Atomic thread_has_callbacks)(void);
+
+static _Atomic unsigned other_global_callbacks;
+static _Atomic uint64_t latest_handle;
+
+/* The thread is muted for the sake of a range that has not begun yet. */
+static THREAD_LOCAL bool is_naming;
+
+void watch_torch_upkeep(const struct object *library)
+{
+    if (object_binds(library, AT_ADD_CALLBACK) && object_binds(library, AT_RANGE_DESTRUCTOR))
+        thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
+}
+
+void end_torch_upkeep(void)
+{
+    if (unlikely(is_naming)) {
+        is_naming = false;
+        leave_hook();
+    }
+}
+
+static bool listens_alone(void)
+{
+    bool (*has_callbacks)(void) = thread_has_callbacks;
+
+    return has_callbacks && !other_global_callbacks && !has_callbacks();
+}
+
+/* Returns whether it has muted the thread. Even the question can make blocks, if it is the first.
+ */
+static bool mute_if_alone(void)
+{
+    end_torch_upkeep();
+    if (!enter_hook())
+        return false;
+    if (listens_alone())
+        return true;
+    leave_hook();
+    return false;
+}
+
+static void unmute_if(const bool *has_muted)
+{
+    if (*has_muted)
+        leave_hook();
+}
+
+/* The cleanup also runs when an exception passes. */
+#define UNMUTES __attribute__((cleanup(unmute_if)))
+
+FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
+{
+    __typeof__(add_callback) *real = REAL(add_callback);
+
+    other_global_callbacks++;
+    return latest_handle = real ? real(callback) : 0;
+}
+
+/* A handle may also be that of a thread's callback. Of global ones that overlap, only the last is
+ * known to have gone, and the others go on counting as listeners. */
+FRAMEWORK_HOOK(void, remove_callback, AT_REMOVE_CALLBACK, (uint64_t handle))
+{
+    __typeof__(remove_callback) *real = REAL(remove_callback);
+
+    if (real)
+        real(handle);
+    if (handle && atomic_compare_exchange_strong(&latest_handle, &handle, 0))
+        other_global_callbacks--;
+}
+
+/* The backward pass calls this around each node, and each call copies the global callbacks. */
+FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
+               (const struct thread_callbacks *callbacks))
+{
+    __typeof__(set_thread_callbacks) *real = REAL(set_thread_callbacks);
+    UNMUTES bool has_muted = callbacks->begin == callbacks->end && mute_if_alone();
+
+    if (real)
+        real(callbacks);
+}
+
+/* With another layout this is false. A collective's range is on the heap, and may begin much later
+ * on another thread. */
+static bool begins_at_once(const struct range *range)
+{
+    return range->callbacks == range->first_callback && range->count == 1 &&
+           (is_on_the_stack(range) || python_is_called_by("/autograd/profiler.py", "__enter__"));
+}
+
+/* If the new range has a callback, its maker goes on to compose its name and list its inputs. */
+FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, uint8_t scope))
+{
+    __typeof__(make_range) *real = REAL(make_range);
+    UNMUTES bool has_muted = mute_if_alone();
+
+    if (!real)
+        return;
+    real(range, scope);
+    if (has_muted && begins_at_once(range)) {
+        is_naming = true;
+        has_muted = false; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    }
+}
+
+/* An exception can end a range before it has begun. */
+FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range))
+{
+    __typeof__(destroy_range) *real = REAL(destroy_range);
+
+    end_torch_upkeep();
+    if (real)
+        real(range);
+}
+
+#if defined(__x86_64__)
+
+/* Three operators in four lie inside another, whose name says more. */
+static bool needs_no_name(void)
+{
+    return operator_is_under_way() ? settings.stacks == STACKS_AUTO
+                                   : settings.stacks != STACKS_NONE && !record_is_on();
+}
+
+/* Each operator asks this for its callbacks, and takes a slow path if there are any. One that needs
+ * no name gets the answer for a scope that has no callback. A thread's first call copies the global
+ * callbacks. The result is an object, behind a hidden pointer. */
+FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope))
+{
+    static THREAD_LOCAL bool has_copied;
+    __typeof__(callbacks_for) *real = REAL(callbacks_for);
+
+    if (unlikely(!real))
+        return result;
+    if (unlikely(!has_copied) && thread_has_callbacks) {
+        UNMUTES bool has_muted = mute_if_alone();
+
+        has_copied = true;
+        return real(result, scope);
+    }
+    end_torch_upkeep();
+    if (scope == SCOPE_OPERATOR && needs_no_name() && listens_alone())
+        scope = SCOPE_UNWATCHED;
+    return real(result, scope);
+}
+
+#endif

@@ -1,0 +1,37 @@
+/* The work that PyTorch does only because memtrace's callbacks are registered. Its blocks are made
+ * on memtrace's behalf, so the thread is muted for it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "objects.h"
+
+/* at::RecordScope */
+enum scope {
+    SCOPE_OPERATOR = 0,
+    SCOPE_UNWATCHED = 5,
+    SCOPE_USER = 7,
+};
+
+/* at::RecordFunctionCallback. It goes by value, and zeros stand for any fields that are added. */
+struct callback {
+    void (*start)(void);
+    void (*end)(const void *range, void *context);
+    double probability;
+    bool scopes[10];
+    char zeros[94];
+};
+
+/* Call it once, when memtrace's callbacks are registered with this libtorch_cpu. */
+void watch_torch_upkeep(const struct object *library);
+
+/* Each start callback calls this first. */
+void end_torch_upkeep(void);
+
+/* Whether a RecordFunction is a local variable of one of the nearest callers, as an operator's is.
+ * Python code can open a range too. That one lies on the heap and need not nest. */
+static inline bool is_on_the_stack(const void *range)
+{
+    return (uintptr_t)range - (uintptr_t)__builtin_frame_address(0) < 8 << 10;
+}
