@@ -1,5 +1,5 @@
-# Goals: all (the default), setup, demo, test, test-full, test-versions, lint, bench, fuzz, soak, install and
-# clean. docs/building.md describes them and the variables.
+# Goals: all (the default), setup, demo, test, test-full, test-versions, test-aarch64, lint, bench, fuzz,
+# soak, install, dist and clean. docs/building.md describes them and the variables.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -17,7 +17,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # These goals install what they need. make looks at the machine while it reads its files, which
 # is too early, so the building is left to a second make that starts after the installing.
-SETUP_GOALS := $(filter setup test test-full test-versions lint bench fuzz soak,$(MAKECMDGOALS))
+SETUP_GOALS := $(filter setup test test-full test-versions test-aarch64 lint bench fuzz soak,\
+    $(MAKECMDGOALS))
 SETUP ?= yes
 ifneq ($(and $(SETUP_GOALS),$(filter yes,$(SETUP))),)
 
@@ -33,7 +34,7 @@ second-make: install-needs
 
 else
 
-.PHONY: all tools setup demo install clean FORCE
+.PHONY: all tools setup demo install dist clean FORCE
 all:
 setup:
 	@:
@@ -132,6 +133,12 @@ install: all
 	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
 	$(if $(DESTDIR),,@tools/setup/after-install "$(PREFIX)")
 
+# The last commit, without what has not been committed.
+dist:
+	@[ -e .git ] || { echo "make dist needs a git checkout" >&2; exit 1; }
+	@mkdir -p $(BUILD)
+	git archive --prefix=memtrace-$(VERSION)/ -o $(BUILD)/memtrace-$(VERSION).tar.gz HEAD
+
 # ---- The demo
 
 $(BUILD)/examples/%: examples/%.c Makefile
@@ -147,8 +154,10 @@ clean:
 	rm -rf $(BUILD)
 
 include test/test.mk
+include test/aarch64/aarch64.mk
 include test/lint.mk
 
--include $(shell find $(BUILD) -path $(SANITIZED) -prune -o -name '*.d' -type f -print 2>/dev/null)
+-include $(shell find $(BUILD) \( -path $(SANITIZED) -o -path $(AARCH64) \) -prune -o \
+    -name '*.d' -type f -print 2>/dev/null)
 
 endif

@@ -12,13 +12,16 @@ tidy_flags = -fno-caret-diagnostics -fexceptions $(WARNINGS) $(CUDA_CPPFLAGS) \
     $(if $(filter %.cpp,$(1)),$(CXX_DIALECT) -fsized-deallocation,$(C_DIALECT)) \
     $(if $(filter test/% examples/%,$(1)),$(PROGRAM_FLAGS))
 
-LINT_PARTS := lint-format lint-tidy lint-python lint-shell lint-man lint-page
+LINT_PARTS := lint-format lint-includes lint-tidy lint-python lint-shell lint-man lint-page
 .PHONY: lint $(LINT_PARTS)
 lint: $(LINT_PARTS)
 
 lint-format:
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-includes:
+	$(PYTHON) test/check_includes.py .
 
 lint-tidy:
 	@echo clang-tidy
@@ -33,7 +36,8 @@ lint-python:
 	$(LINT_BIN)/mypy
 
 lint-shell:
-	shellcheck .ci/run tools/completion/memtrace.bash $$(grep -l '^#!/bin/sh' tools/setup/*)
+	shellcheck .ci/run test/aarch64/emulate tools/completion/memtrace.bash \
+	    $$(grep -l '^#!/bin/sh' tools/setup/*)
 
 lint-man:
 	mandoc -T lint -W warning $(MAN_PAGES)

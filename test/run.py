@@ -16,6 +16,8 @@ TESTS = Path(__file__).resolve().parent
 UNIT_SECONDS = 120
 PYTEST_SECONDS = 1500
 SMALL = "not full and not versions and not torch"
+# Modules whose traced programs are all built from C, and so can be built for another machine.
+CORE = "api ledger mappings threads thread_life native_stacks"
 
 
 @dataclass
@@ -100,11 +102,12 @@ def run_unit_tests(tally, build, title):
         run_unit_program(tally, build / "unit" / source.stem)
 
 
-def run_pytest(tally, build, title, markers, env=None):
+def run_pytest(tally, build, title, markers, env=None, modules=()):
     print(f"\n== {title}")
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
-        command = [sys.executable, "-m", "pytest", TESTS / "e2e", "-q", "-m", markers]
+        paths = [TESTS / f"e2e/test_{name}.py" for name in modules] or [TESTS / "e2e"]
+        command = [sys.executable, "-m", "pytest", *paths, "-q", "-m", markers]
         command += ["-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
         command += ["--durations=5", "--durations-min=10", f"--junitxml={results}"]
         status = execute(command, PYTEST_SECONDS, {"MEMTRACE_TEST_BUILD": str(build)} | (env or {}))
@@ -146,7 +149,17 @@ def run_test_versions(tally, args):
     run_pytest(tally, args.build, "the frameworks' versions", "versions")
 
 
-GOALS = {"test": run_test, "test-full": run_test_full, "test-versions": run_test_versions}
+def run_test_aarch64(tally, args):
+    run_unit_tests(tally, args.build, "unit tests, under qemu")
+    run_pytest(tally, args.build, "the core, under qemu", SMALL, modules=CORE.split())
+
+
+GOALS = {
+    "test": run_test,
+    "test-full": run_test_full,
+    "test-versions": run_test_versions,
+    "test-aarch64": run_test_aarch64,
+}
 
 
 def main():

@@ -5,7 +5,7 @@
 #include "analysis/focus.h"
 #include "base/heap.h"
 #include "base/sorting.h"
-#include "collect/recover.h"
+#include "run/reopen.h"
 
 /* One trace. It is open only while the replay is within its lifetime. */
 struct source {
@@ -144,8 +144,6 @@ static void close_source(struct node_replay *replay, struct source *source)
 /* Returns false at the source's end. */
 static bool advance(struct node_replay *replay, struct source *source)
 {
-    char *error = NULL;
-
     if (source->reader) {
         uint64_t now_us = source->origin_us + source->next.time_us;
 
@@ -154,10 +152,9 @@ static bool advance(struct node_replay *replay, struct source *source)
         if (replay->has_windows)
             follow_windows(replay, now_us);
         take_event(replay, source);
-    } else if ((source->reader = trace_open(source->trace->path, &error))) {
+    } else if ((source->reader = trace_reopen(source->trace->path))) {
         trace_reader_give_job_pss(source->reader);
     } else {
-        free(error);
         replay->result.is_partial = true;
         return false;
     }

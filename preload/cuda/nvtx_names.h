@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "spool/records.h"
+#include "record/record.h"
 
 #define NVTX_NAME_SIZE (SPOOL_MAX_TEXT + 1)
 

@@ -1,5 +1,6 @@
 """Setting up, building and installing, from a copy of the sources."""
 
+import json
 import os
 import re
 import shutil
@@ -8,12 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import ROOT, run
+from harness import BUILD, ROOT, run
 
 # One worker takes them all, so that the copy is built once.
 pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("install")]
 
 SOURCES = ["include", "preload", "lib", "tools", "examples", "test", "Makefile", "COPYING"]
+GIT = "git -c user.name=test -c user.email=test@localhost"
 CONTRACT_FILES = [
     "bin/memtrace",
     "bin/memtrace-report",
@@ -48,19 +50,62 @@ def files_under(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
 
+def publish(folder):
+    """Commit the sources. Returns a clone by URL, and the unpacked `make dist` of that clone."""
+    origin = copy_sources(folder / "origin")
+    shutil.copy(ROOT / ".gitignore", origin)
+    shell(f"git init -q; git add .; {GIT} commit -qm sources", origin)
+    shell(f"git clone -q file://{origin} clone", folder)
+    make(folder / "clone", "dist")
+    shell("tar -xzf clone/build/memtrace-*.tar.gz; rm -rf origin clone/build", folder)
+    (unpacked,) = folder.glob("memtrace-*")
+    return folder / "clone", unpacked
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """A tree built without CUDA, staged with DESTDIR and then moved. Its checkout is gone."""
+    """The tarball built without CUDA, staged with DESTDIR and then moved. No source is left."""
     folder = tmp_path_factory.mktemp("install")
-    checkout = copy_sources(folder / "checkout")
+    clone, checkout = publish(folder)
+    differences = shell(f"diff -r -x .git {clone} {checkout}", folder, status=None).stdout
     demo = make(checkout, "CUDA_INCLUDE=", "demo")
     again = make(checkout, "CUDA_INCLUDE=")
     make(checkout, "CUDA_INCLUDE=", "install", f"DESTDIR={folder}/the stage", "PREFIX=/opt/mt")
     built = files_under(checkout / "build")
+
+    # The clone has the same sources, so it takes over the objects and only links them.
+    (clone / "build").mkdir()
+    (checkout / "build/obj").rename(clone / "build/obj")
     shutil.rmtree(checkout)
-    tree = (folder / "the stage/opt/mt").rename(folder / "moved")
-    strays = files_under(folder / "the stage")
-    return SimpleNamespace(tree=tree, built=built, strays=strays, demo=demo, again=again)
+    make(clone, "CUDA_INCLUDE=", "install", f"PREFIX={folder}/from-git")
+    shutil.rmtree(clone)
+    return SimpleNamespace(
+        tree=(folder / "the stage/opt/mt").rename(folder / "moved"),
+        tree_from_git=folder / "from-git",
+        tarball=checkout.name,
+        differences=differences,
+        built=built,
+        strays=files_under(folder / "the stage"),
+        demo=demo,
+        again=again,
+    )
+
+
+def test_tarball_holds_the_clones_files_under_the_version(installed):
+    version = shell("bin/memtrace --version", installed.tree).stdout.split()[-1]
+    assert (installed.tarball, installed.differences) == (f"memtrace-{version}", "")
+
+
+@pytest.mark.parametrize("tree", ["tree", "tree_from_git"])
+def test_install_traces_training_outside_the_checkout(installed, tmp_path, tree):
+    prefix = getattr(installed, tree)
+    shutil.copy(BUILD / "examples/train", tmp_path)
+    script = "LD_PRELOAD=libmemtrace.so ./train >&2; memtrace-report --json trace.zst"
+    env = {"LD_LIBRARY_PATH": prefix / "lib", "PATH": f"{prefix}/bin:/usr/bin:/bin"}
+    result = json.loads(shell(script, tmp_path, **env).stdout)
+    (process,) = result["processes"]
+    assert result["complete"] and process["step_count"] > 100
+    assert process["spaces"]["host"]["sites"][0]["file"].endswith("train.c")
 
 
 def test_demo_trains_and_prints_its_report(installed):
