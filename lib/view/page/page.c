@@ -10,10 +10,11 @@
 #define RUN_ROOM 300000
 #define PROCESS_ROOM 4000
 #define PUNCTUATION_ROOM (16 * (MAX_PAGE_PROCESSES + MAX_PAGE_SPACES + 1))
+#define ROOM_WORTH_SPENDING 50000
 #define FAVOURED_LEAD_SPACES 8
 
 static const struct part run_parts[] = {
-    {"run", put_page_run, 1, 32, 0},
+    {"run", put_page_run, 1, 12, 0},
     {"warnings", put_page_warnings, 0, 50, 1},
     {"findings", put_page_findings, 0, 1000, 9},
 };
@@ -42,8 +43,8 @@ struct data {
     char *run, *processes[MAX_PAGE_PROCESSES], *spaces[MAX_PAGE_SPACES];
 };
 
-/* The least important come first, so that the lead gets all that they leave. */
-static void render_spaces(struct data *data, struct topic topic, size_t room)
+/* The least important come first, so that the lead gets all that they leave. Returns the rest. */
+static size_t render_spaces(struct data *data, struct topic topic, size_t room)
 {
     const struct roster_entry *entries = topic.roster->entries.items;
     size_t weights = 0, count = 0;
@@ -62,6 +63,32 @@ static void render_spaces(struct data *data, struct topic topic, size_t room)
             weights -= weight_of(i, j);
         }
     }
+    return room;
+}
+
+/* The lead may be a small process that failed. Each next one's main space may take half the rest.
+ */
+static void spend_the_rest(struct data *data, struct topic topic, size_t room)
+{
+    const struct roster_entry *entries = topic.roster->entries.items;
+    char **text = data->spaces;
+
+    for (size_t i = 1; i < topic.roster->entries.count && room > ROOM_WORTH_SPENDING; i++) {
+        text += entries[i - 1].spaces.count;
+        if (!entries[i].spaces.count)
+            continue;
+        topic.process = entries[i].process;
+        topic.space = entries[i].spaces.items[0];
+
+        size_t before = strlen(*text);
+        char *fuller = render_parts(space_parts, COUNT_OF(space_parts), &topic, before + room / 2);
+        size_t after = strlen(fuller);
+        free(after > before ? *text : fuller);
+        if (after > before) {
+            *text = fuller;
+            room -= after - before;
+        }
+    }
 }
 
 static void render_data(struct data *data, struct topic topic, size_t room)
@@ -74,7 +101,8 @@ static void render_data(struct data *data, struct topic topic, size_t room)
             render_parts(process_parts, COUNT_OF(process_parts), &topic, PROCESS_ROOM);
         room -= strlen(data->processes[i]);
     }
-    render_spaces(data, topic, room);
+    room = render_spaces(data, topic, room);
+    spend_the_rest(data, topic, room);
 }
 
 static void print_data(FILE *out, const struct data *data, const struct roster *roster)

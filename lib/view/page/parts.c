@@ -45,21 +45,29 @@ static char *render(const struct part *part, const struct topic *topic, size_t l
     return embeddable;
 }
 
-/* NULL if not even the least fits. */
+/* Searches for a limit that fills most of the room. NULL if not even the least fits. */
 static char *render_within(const struct part *part, const struct topic *topic, size_t room)
 {
-    for (size_t limit = part->most;;) {
+    char *best = NULL;
+    size_t fits = 0, too_high = part->most + 1;
+
+    for (size_t limit = part->most; limit < too_high;) {
         char *text = render(part, topic, limit);
         size_t length = strlen(text);
 
-        if (length <= room)
-            return text;
-        free(text);
-        if (limit <= part->least)
-            return NULL;
-        limit = limit * room / length * 7 / 8;
+        free(length <= room ? best : text);
+        if (length <= room) {
+            best = text;
+            fits = limit;
+        } else {
+            too_high = limit;
+        }
+        if (best && (strlen(best) > room / 3 * 2 || too_high <= fits + fits / 4 + 1))
+            break;
+        limit = best ? (fits + too_high) / 2 : limit * room / length * 7 / 8;
         limit = limit > part->least ? limit : part->least;
     }
+    return best;
 }
 
 char *render_parts(const struct part *parts, size_t count, const struct topic *topic, size_t room)

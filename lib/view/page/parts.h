@@ -6,6 +6,7 @@
 #include "view/page/roster.h"
 
 /* Longer texts are cut. */
+#define WORD_BYTES 48
 #define NAME_BYTES 160
 #define LINE_BYTES 400
 #define SENTENCE_BYTES 2000
@@ -29,8 +30,8 @@ struct part {
     unsigned weight;    /* its share of the room that is left; with 0 it may take all */
 };
 
-/* An object's members, without braces, in at most `room` bytes that hold no '<'. Each part gets the
- * highest limit that fits, or is left out, and passes on the room that it does not use. The caller
+/* An object's members, without braces, in at most `room` bytes that hold no '<'. Each part gets a
+ * high limit that fits, or is left out, and passes on the room that it does not use. The caller
  * frees the text. */
 char *render_parts(const struct part *parts, size_t count, const struct topic *topic, size_t room);
 

@@ -4,6 +4,7 @@
 #include "analysis/findings.h"
 #include "analysis/resident.h"
 #include "base/version.h"
+#include "view/json_values.h"
 #include "view/page/parts.h"
 #include "view/sections.h"
 
@@ -37,11 +38,6 @@ static void put_verdict(struct json_writer *json, const struct topic *topic)
     screen_clear(&summary.screen);
 }
 
-static void put_bytes(struct json_writer *json, const char *key, uint64_t bytes)
-{
-    json_put_number_or_null(json, key, is_known(bytes), bytes);
-}
-
 void put_page_run(struct json_writer *json, const struct topic *topic, size_t limit)
 {
     const struct model *model = topic->model;
@@ -50,13 +46,13 @@ void put_page_run(struct json_writer *json, const struct topic *topic, size_t li
     json_put_text(json, "version", MEMTRACE_VERSION);
     json_put_number(json, "process_count", model->processes.count);
     json_put_number(json, "rank_count", model->run.ranks.count);
-    put_bytes(json, "peak_pss_bytes", job_peak_pss(model));
+    put_bytes_if_known(json, "peak_pss_bytes", job_peak_pss(model));
     put_verdict(json, topic);
     json_put_number(json, "space_count", model->job_peaks.count);
     json_begin_array(json, "peaks", JSON_FLAT);
     for (size_t i = 0; i < model->job_peaks.count && i < limit; i++) {
         json_begin_array(json, NULL, JSON_FLAT);
-        put_shown(json, NULL, model->job_peaks.items[i].space, NAME_BYTES);
+        put_shown(json, NULL, model->job_peaks.items[i].space, WORD_BYTES);
         json_put_number(json, NULL, model->job_peaks.items[i].bytes);
         json_end_array(json);
     }
@@ -132,14 +128,13 @@ static const char *role_of(const struct membership *member)
 void put_page_process(struct json_writer *json, const struct topic *topic, size_t limit)
 {
     const struct process_model *process = topic->process;
-    const size_t word_bytes = 48;
 
     (void)limit;
     json_put_number(json, "pid", process->pid);
-    json_put_number_or_null(json, "rank", process->rank != NO_RANK, (uint64_t)process->rank);
-    put_shown(json, "host", process->host, word_bytes);
-    put_shown(json, "program", program_of(process), word_bytes);
-    put_shown(json, "role", role_of(&process->member), word_bytes);
+    put_index(json, "rank", process->rank);
+    put_shown(json, "host", process->host, WORD_BYTES);
+    put_shown(json, "program", program_of(process), WORD_BYTES);
+    put_shown(json, "role", role_of(&process->member), WORD_BYTES);
     put_command(json, process);
     json_put_flag(json, "killed", process->status.end == END_KILLED);
     json_put_number(json, "duration_us", process->end_us - process->start_us);
@@ -163,6 +158,6 @@ void put_page_resident(struct json_writer *json, const struct topic *topic, size
         split->block_bytes,     split->mapping_bytes, split->kept_bytes,   split->copied_bytes,
         split->inherited_bytes, split->file_bytes,    split->shared_bytes, split->other_bytes,
     };
-    put_bytes(json, "peak_rss_bytes", resident->peak_rss_bytes);
+    put_bytes_if_known(json, "peak_rss_bytes", resident->peak_rss_bytes);
     put_numbers(json, "parts", parts, COUNT_OF(parts));
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "view/figures/parts.h"
-#include "view/json_parts.h"
+#include "view/json_values.h"
 #include "view/page/parts.h"
 
 void put_page_figures(struct json_writer *json, const struct topic *topic, size_t limit)
@@ -18,7 +18,7 @@ void put_page_figures(struct json_writer *json, const struct topic *topic, size_
     json_put_text(json, "note", note);
     json_put_number(json, "peak_bytes", peak->bytes);
     json_put_number(json, "peak_us", peak->time_us);
-    json_put_number_or_null(json, "peak_step", peak->step != NO_STEP, (uint64_t)peak->step);
+    put_index(json, "peak_step", peak->step);
     if (peak->split_known)
         put_numbers(json, "classes", peak->class_bytes, CLASS_COUNT);
     if (space->roles.known && roles_are_telling(&space->roles))
@@ -43,8 +43,7 @@ void put_page_device(struct json_writer *json, const struct topic *topic, size_t
                               layers->unmapped_bytes};
 
     json_put_text(json, "name", device->name);
-    json_put_number_or_null(json, "capacity_bytes", is_known(device->capacity_bytes),
-                            device->capacity_bytes);
+    put_bytes_if_known(json, "capacity_bytes", device->capacity_bytes);
     if (!device->has_pool || !is_known(layers->slack_bytes) || !is_known(layers->other_bytes))
         return;
     put_numbers(json, "layers", parts, COUNT_OF(parts));

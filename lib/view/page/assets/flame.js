@@ -1,7 +1,7 @@
 // What was live at the peak, by call. Callers lie above what they called.
 
 const FRAME_HEIGHT = 24;
-const NARROWEST_FRAME = 0.001;
+const NARROWEST_FRAME = 0.002;
 const CALL_KINDS = {
   user: ["your code", "orange"],
   op: ["operator", "green"],

@@ -98,7 +98,7 @@ function bigFigure(bytes, isEstimated) {
 
 function peakTile({ figures }) {
   const when = figures.peak_step === null
-    ? `after ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
+    ? `at ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
   return tile("peak", `Peak of ${figures.name}, ${when}`,
     bigFigure(figures.peak_bytes, figures.estimated),
     figures.classes ? split(CLASSES, figures.classes) : note("Its split by class is no longer known."));

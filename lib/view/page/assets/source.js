@@ -12,9 +12,11 @@ function figureCells([, level, increment, isRough, shareData], peak) {
   const share = shareOf(shareData);
   return [
     bytesCell(increment, isRough, peak),
-    share.atPeak ? bytesCell(share.atPeak, share.roughPeak) : html("td"),
-    level ? bytesCell(level) : html("td"),
-    html("td", {}, showCount(share.blocks, share.roughTotals)),
+    [
+      share.atPeak ? bytesCell(share.atPeak, share.roughPeak) : html("td"),
+      level ? bytesCell(level) : html("td"),
+      html("td", {}, showCount(share.blocks, share.roughTotals)),
+    ].map((cell) => furnished(cell, { class: "extra" }, [])),
   ];
 }
 
@@ -26,7 +28,8 @@ function listingRows(file, peak) {
     number > (numbers[i - 1] || 0) + 1 && html("tr", {}, html("td", { class: "quiet" }, "\u22ee")),
     html("tr", { "data-line": number },
       html("td", { class: "quiet" }, String(number)),
-      figures.has(number) ? figureCells(figures.get(number), peak) : html("td", { colspan: 4 }),
+      figures.has(number) ? figureCells(figures.get(number), peak)
+        : [html("td"), html("td", { class: "extra", colspan: 3 })],
       html("td", { class: "text" }, html("code", {}, texts.get(number)))),
   ]);
 }

@@ -62,8 +62,7 @@ class Timeline {
     this.levels = levelsOf(space);
     this.steps = stepsOf(space);
     this.layers = layersAround(process, space);
-    this.whole = [space.timeline.begin_us,
-      Math.max(space.timeline.end_us, space.timeline.begin_us + NARROWEST_VIEW_US)];
+    this.whole = this.extent();
     this.view = this.whole;
     this.remark = note();
     this.chart = newChart("Live bytes over time", {
@@ -78,6 +77,18 @@ class Timeline {
       wheel: (event) => this.turnWheel(event),
       keydown: (event) => this.pressKey(event),
     });
+  }
+
+  // Importing a framework can take longer than the training, so an empty start is left out.
+  extent() {
+    const { begin_us: begin, end_us: end, blanks } = this.space.timeline;
+    const firstUse = (levels) => (levels.find(([, bytes]) => bytes) || [begin])[0];
+    const first = Math.min(firstUse(this.levels),
+      ...this.shownLayers().map((layer) => firstUse(layer.levels)),
+      ...[...blanks, ...this.refusals()].map(([time]) => time),
+      ...this.steps.map((step) => step.begin));
+    const from = Math.max(begin, Math.floor(first - (end - first) / 30));
+    return [from, Math.max(end, from + NARROWEST_VIEW_US)];
   }
 
   zoomTo(begin, end) {
@@ -209,7 +220,7 @@ class Timeline {
   stepMarks() {
     const { frame, view } = this;
     const seen = this.steps.map((step, index) => ({ ...step, index }))
-      .filter((step) => step.end >= view[0] && step.begin <= view[1]);
+      .filter((step) => step.end > view[0] && step.begin < view[1]);
     if (!seen.length) return [];
     const pixels = Math.max(frame.x(seen[seen.length - 1].end) - frame.x(seen[0].begin), 1);
     const together = roundStep(Math.max((8 * seen.length) / pixels, 1));
@@ -284,7 +295,7 @@ class Timeline {
       const x = frame.x(time);
       const isLate = x > frame.right - 140;
       return [
-        svg("path", { class: "line red", d: `M${x} ${frame.top}V${frame.bottom}` }),
+        svg("path", { class: "line red", d: `M${x} ${frame.top}V${i ? frame.top + 10 : frame.bottom}` }),
         !i && svg("text", { class: "label", x: x + (isLate ? -6 : 6), y: frame.bottom - 8,
           "text-anchor": isLate ? "end" : "start" }, `refused ${showBytes(bytes)}`),
       ];
@@ -318,6 +329,7 @@ class Timeline {
 
   keys() {
     const has = (test) => this.levels.some(test);
+    const [marked, refused] = [this.refusals().length, this.space.figures.refused_count];
     const toggle = (layer) => (event) => {
       layer.isShown = event.target.checked;
       this.draw();
@@ -326,7 +338,8 @@ class Timeline {
       CLASSES.map(([name, ink], i) => has((level) => level[2 + i]) && keyed(name, ink)),
       has(([, bytes, a, b, c]) => bytes > a + b + c) && keyed("class not known", "grey"),
       this.space.timeline.blanks.length && keyed("events missing (full height)", "grey"),
-      this.refusals().length && keyed("refused request", "line red"),
+      marked && keyed(marked < refused ? `${marked} of ${showCount(refused)} refused requests`
+        : "refused request", "line red"),
       this.layers.map((layer) => html("label", {},
         html("input", { type: "checkbox", checked: layer.isShown ? "" : undefined, change: toggle(layer) }),
         keyed(layer.name, layer.look))));

@@ -1,0 +1,382 @@
+"""--html: its data against the JSON and the programs' own figures, and the page in Chromium."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from browser import Browser, needs_chromium
+from gpu import needs_hooks, run_on_standin
+from harness import program, report, run, run_report
+from ranks import slurm
+from views import drop_an_early_frame, summary
+
+pytestmark = pytest.mark.tools
+
+MIB = 1 << 20
+LIMIT = 3_000_000
+SPIKES = {7_001: 3 * MIB, 20_002: 64 * MIB, 33_003: 2 * MIB}  # by step
+HOSTILE = "</script><!--<script><img src=x onerror=alert(1)>\"'\\\n\x1b[2J\u202e&amp;/* data */"
+SHOWN = "</script><!--<script><img src=x onerror=alert(1)>\"'\\\\n\\x1b[2J\\u202e&amp;/* data */"
+
+TRAIN = """\
+import ctypes
+import model
+step_begin, kept = ctypes.CDLL(None).memtrace_step_begin, []
+weights = bytes(8 << 20)
+for step in range(60):
+    step_begin(None)
+    model.forward(40 if step == 17 else 2)
+    kept.append(bytes(1 << 18))
+    for _ in range(5):
+        bytes(5000)
+"""
+MODEL = "def forward(size):\n    return len(bytes(size << 20))\n"
+
+
+def data_of(path):
+    text = path.read_text(encoding="ascii")
+    (embedded,) = re.findall(r'<script id="data" [^>]*>(.*?)</script>', text, re.DOTALL)
+    assert "<" not in embedded
+    assert len(text) < LIMIT
+    return json.loads(embedded)
+
+
+def page(folder, *options, trace="trace.zst"):
+    run_report(folder, "--html", "page.html", *options, trace)
+    return data_of(folder / "page.html")
+
+
+def space_of(process, name="host"):
+    return next(space for space in process["spaces"] if space["figures"]["name"] == name)
+
+
+def script(folder, *words, **options):
+    run([program("scripted_calls"), *words], folder, **options)
+
+
+def assert_space_equals(space, true):
+    figures, peak = space["figures"], true["peak"]
+    assert [figures[f"peak_{key}"] for key in ("bytes", "us", "step")] == [
+        peak[key] for key in ("bytes", "time_us", "step")
+    ]
+    assert figures["classes"] == [
+        peak[f"{name}_bytes"] for name in ("temporary", "persistent", "undecided")
+    ]
+    assert figures["allocations"] == true["allocations"]
+    assert max(level[1] for level in space["timeline"]["levels"]) == peak["bytes"]
+    for table in space["tables"].values():
+        shares = [share for _, _, share in table["rows"]] + [table.get("rest", [0] * 3)]
+        assert [sum(share[i] for share in shares) for i in range(3)] == [
+            peak["bytes"],
+            true["allocations"]["bytes"],
+            true["allocations"]["count"],
+        ]
+    covered = []
+    for first, last, _, _, highest, lowest, *_ in space["steps"]["list"]:
+        covered += (steps := true["steps"][first : last + 1])
+        assert highest == max(step["peak_bytes"] for step in steps)
+        assert lowest == min(step["floor_bytes"] for step in steps)
+    assert covered == true["steps"]
+    held = [call[1] for call in space["calls"]["list"]]
+    assert held[0] == peak["bytes"]
+    for parent, size, *_ in space["calls"]["list"][1:]:
+        held[parent] -= size
+    assert min(held) >= 0
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    (folder / "train.py").write_text(TRAIN)
+    (folder / "model.py").write_text(MODEL)
+    run([sys.executable, "-S", "train.py"], folder)
+    return folder, page(folder), report(folder)["processes"][0]
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    name = '<b onclick=alert(1)>"\n\udcff.py'
+    (folder / name).write_text(
+        "import ctypes\n"
+        f"api, name = ctypes.CDLL(None), {HOSTILE.encode()!r} + b'\\xff'\n"
+        "api.memtrace_range_push(name)\n"
+        "api.memtrace_pool_alloc(name, ctypes.c_void_p(8), ctypes.c_size_t(4096))\n"
+        "kept = []\n"
+        "for _ in range(60):\n"
+        "    api.memtrace_step_begin(name)\n"
+        f"    kept.append(bytes(1 << 20))  # {HOSTILE.replace(chr(10), '')}\n"
+    )
+    run([sys.executable, "-S", name, HOSTILE], folder)
+    return folder, page(folder, "--name", HOSTILE)
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """40,000 steps, 3,000 lines that allocate, long-named pools and 140 busy children."""
+    folder = tmp_path_factory.mktemp("crowded")
+    lines = "".join(f"    kept.append(bytes({5000 + i}))  # {'<' * 300}\n" for i in range(3000))
+    (folder / "job.py").write_text(
+        f"import ctypes, os\napi, kept = ctypes.CDLL(None), []\ndef fill():\n{lines}"
+        "def pools(count):\n"
+        "    for i in range(count):\n"
+        "        api.memtrace_pool_alloc(b'%d' % i + b'<' * 200, ctypes.c_void_p(8), 64)\n"
+        "def steps(count):\n"
+        "    for step in range(count):\n"
+        "        api.memtrace_step_begin(None)\n"
+        f"        bytes({SPIKES}.get(step, 600 + step % 900))\n"
+        "for child in range(140):\n"
+        "    if not os.fork():\n"
+        "        pools(4), steps(300)\n"
+        "        if child == 77:\n"
+        "            api.malloc(ctypes.c_size_t(1 << 60))\n"
+        "        os._exit(0)\n"
+        "    os.wait()\n"
+        "fill(), pools(40), steps(40_000)\n"
+    )
+    run([sys.executable, "-S", "job.py"], folder)
+    return folder, page(folder), report(folder, "--space", "host")["processes"]
+
+
+def test_its_data_equals_the_json(trained):
+    _, data, true = trained
+    (process,) = data["processes"]
+    space = space_of(process)
+    assert_space_equals(space, true["spaces"]["host"])
+    assert space["figures"]["peak_step"] == 17
+    assert {tuple(point) for point in space["curves"]["by_count"][0]} <= {
+        tuple(point) for point in true["spaces"]["host"]["cdf"]["all"]
+    }
+    assert "growth" in [finding["kind"] for finding in true["findings"]]
+    for shown, finding in zip(data["findings"]["list"], true["findings"], strict=True):
+        assert finding["text"].startswith(shown["what"])
+
+
+def test_each_of_the_users_files_has_the_figures_of_lines(trained):
+    folder, data, _ = trained
+    files = space_of(data["processes"][0])["source"]["files"]
+    assert {file["path"]: [text for _, text in file["text"]] for file in files} == {
+        str(folder / "train.py"): TRAIN.splitlines(),
+        str(folder / "model.py"): MODEL.splitlines(),
+    }
+    for file in files:
+        true = report(folder, "--lines", file["path"])["processes"][0]["spaces"]["host"]["listing"]
+        assert [[*line[:3], line[4][0]] for line in file["lines"]] == [
+            [line[key] for key in ("line", "level_bytes", "increment_bytes", "at_peak_bytes")]
+            for line in true["lines"]
+        ]
+
+
+@pytest.mark.parametrize("fate", ["changed", "problem"])
+def test_source_that_is_not_what_ran_is_marked(tmp_path, fate):
+    source = tmp_path / "a.py"
+    source.write_text("kept = bytes(1 << 20)\n")
+    run([sys.executable, "-S", source], tmp_path)
+    source.unlink()
+    if fate == "changed":
+        source.write_text("other = 1\n")
+    (file,) = space_of(page(tmp_path)["processes"][0])["source"]["files"]
+    assert file[fate]
+    assert file["lines"][0][2] >= MIB
+
+
+def test_names_stay_text_in_the_data(hostile):
+    _, data = hostile
+    (process,) = data["processes"]
+    assert data["run"]["name"] == SHOWN
+    assert space_of(process, f"pool:{SHOWN}\\xff")["figures"]["peak_bytes"] == 4096
+    assert space_of(process)["steps"]["list"][0][-1] == f"{SHOWN}\\xff"
+
+
+def test_a_crowded_run_fits_and_keeps_what_matters(crowded):
+    _, data, true = crowded
+    assert (len(data["processes"]), data["run"]["process_count"]) == (128, 141)
+    by_pid = {process["about"]["pid"]: process for process in data["processes"]}
+    assert true[78]["spaces"]["host"]["refused_count"] == 1
+    assert space_of(by_pid[true[78]["pid"]])["figures"]["refused_count"] == 1
+
+    space = space_of(by_pid[true[0]["pid"]])
+    assert_space_equals(space, true[0]["spaces"]["host"])
+    assert space["tables"]["line"]["left_out"]
+    assert space["calls"]["left_out"]
+    assert space["source"]["files"][0]["left_out"]
+    timeline = space["timeline"]
+    assert 0 < timeline["slice_us"] <= timeline["end_us"] / 1000
+    for step in (true[0]["spaces"]["host"]["steps"][index] for index in SPIKES):
+        reach = timeline["slice_us"] + step["duration_us"]
+        near = [
+            size for time, size, *_ in timeline["levels"] if abs(time - step["begin_us"]) <= reach
+        ]
+        assert max(near) >= step["peak_bytes"]
+    for process in true:
+        if process["pid"] in by_pid:
+            levels = space_of(by_pid[process["pid"]])["timeline"]["levels"]
+            assert max(level[1] for level in levels) == process["spaces"]["host"]["peak"]["bytes"]
+
+
+def test_ranks_share_a_page(tmp_path):
+    for rank in range(3):
+        script(tmp_path, "flat-steps", 5, "keep", (rank + 1) * MIB, env=slurm(rank, 3))
+    processes = page(tmp_path, trace=".")["processes"]
+    peaks = {one["about"]["rank"]: space_of(one)["figures"]["peak_bytes"] for one in processes}
+    assert peaks == {0: MIB, 1: 2 * MIB, 2: 3 * MIB}
+
+
+def test_where_the_page_goes(trained):
+    folder, *_ = trained
+    assert (
+        run_report(folder, "--html", "-", "trace.zst").stdout == (folder / "page.html").read_text()
+    )
+    assert "no/page.html" in run_report(folder, "--html", "no/page.html", ".", status=1).stderr
+    assert "--html -" in run_report(folder, "--html", "-", "--json", ".", status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+def view_of(browser):
+    return [float(edge) for edge in browser.each(".zoomable", "e.dataset.view")[0].split()]
+
+
+def column(browser, number):
+    titles = browser.each(f"#tables tbody td:nth-child({number})", "e.title")
+    return [int(re.sub(r"\D", "", title)) for title in titles]
+
+
+def press_everything(browser):
+
+    for index in range(len(browser.each("#chooser button"))):
+        browser.evaluate(f"document.querySelectorAll('#chooser button')[{index}].click()")
+        browser.each("main .row button, main input", "e.click()")
+        for number in range(len(browser.each(".chart"))):
+            browser.evaluate(f"""document.querySelectorAll('.chart')[{number}]
+                .dispatchEvent(new PointerEvent('pointermove', {{clientX: 300}}))""")
+        drawn = browser.each("main", "e.innerHTML")[0]
+        assert not re.search(r"NaN|undefined|Infinity|\[object", drawn)
+    browser.assert_quiet()
+
+
+@pytest.mark.full
+@needs_chromium
+class TestInChromium:
+    def test_its_numbers_equal_the_json(self, browser, trained):
+        folder, _, true = trained
+        host = true["spaces"]["host"]
+        browser.open(folder / "page.html")
+        assert browser.each(".figure", "e.title") == [
+            f"{host[key]['bytes']:,} bytes" for key in ("peak", "allocations")
+        ]
+        assert f"peaked at {browser.each('#peak .figure')[0]} in step 17" in summary(folder)
+        assert column(browser, 2) == [site["at_peak_bytes"] for site in host["sites"]]
+        assert len(browser.each(".finding strong")) == len(true["findings"])
+        press_everything(browser)
+
+    def test_zooming(self, browser, trained):
+        folder, _, true = trained
+        browser.open(folder / "page.html")
+        whole = view_of(browser)
+        drawn = browser.each(".zoomable .area.orange", "e.outerHTML")
+        browser.drag(browser.point_in(".zoomable", 0.6), browser.point_in(".zoomable", 0.8))
+        begin, end = ((edge - whole[0]) / (whole[1] - whole[0]) for edge in view_of(browser))
+        assert (begin, end) == pytest.approx((0.6, 0.8), abs=0.03)
+        assert browser.each(".zoomable .area.orange", "e.outerHTML") != drawn
+
+        browser.click("#timeline button", "Peak")
+        step = true["spaces"]["host"]["steps"][17]
+        assert view_of(browser) == [step["begin_us"], step["begin_us"] + step["duration_us"]]
+        assert browser.each(".zoomable g:first-child text") == ["step 17"]
+        browser.click("#timeline button", "Whole run")
+        assert view_of(browser) == whole
+
+        browser.click(".frames button", "forward (model.py:2)")
+        assert set(browser.each(".frames button", "e.style.width")) == {"100%"}
+        browser.assert_quiet()
+
+    def test_sorting_and_following_a_site(self, browser, trained):
+        folder, _, true = trained
+        allocated = sorted(site["allocations"]["bytes"] for site in true["spaces"]["host"]["sites"])
+        browser.open(folder / "page.html")
+        for expected in allocated[::-1], allocated:
+            browser.click("#tables th button", "Allocated")
+            assert column(browser, 3) == expected
+        browser.click("#tables td button", "model.py:2")
+        assert browser.each("#source .marked code") == [MODEL.splitlines()[1]]
+        browser.assert_quiet()
+
+    def test_names_stay_text(self, browser, hostile):
+        browser.open(hostile[0] / "page.html")
+        assert browser.each("h1") == [SHOWN]
+        for place in ".finding code", "#tables code", "#source td code":
+            assert any("# </script><!--<script><img" in text for text in browser.each(place))
+        press_everything(browser)
+        assert browser.each("img, b, script", "e.tagName") == ["SCRIPT", "SCRIPT"]
+
+    def test_its_policy_allows_no_request(self, browser, trained):
+        browser.open(trained[0] / "page.html")
+        browser.evaluate("fetch('page.html').catch(() => 0), 0")
+        while not browser.heard("Log.entryAdded"):
+            browser.receive()
+        assert "Content Security Policy" in browser.heard("Log.entryAdded")[0]["entry"]["text"]
+
+    def test_a_crowded_run_says_what_was_thinned(self, browser, crowded):
+        folder, data, _ = crowded
+        browser.open(folder / "page.html", width=380, scheme="dark")
+        assert browser.evaluate("document.documentElement.scrollWidth") == 380
+        assert "128 of 141 processes" in browser.each("#processes .note")[0]
+        for index in 1, 127:
+            browser.each(
+                "#chooser select", f"(e.value = {index}, e.dispatchEvent(new Event('change')))"
+            )
+            peak = data["processes"][index]["spaces"][0]["figures"]["peak_bytes"]
+            assert browser.each("#peak .figure", "e.title") == [f"{peak:,} bytes"]
+            assert ("highest, lowest and last" in browser.each("#timeline .note")[0]) == bool(
+                data["processes"][index]["spaces"][0]["timeline"]["slice_us"]
+            )
+        press_everything(browser)
+
+    @pytest.mark.parametrize(
+        ("words", "status", "told"),
+        [
+            (["steps", 5, "signal", 9], -9, "It was killed in step 4"),
+            (["keep", 100, "brief", 5000], 0, "There are no steps"),
+            (["step", "eval", "brief", 0], 0, "Nothing was live"),
+            ([], 0, "It exited normally"),
+        ],
+    )
+    def test_odd_runs(self, browser, tmp_path, words, status, told):
+        script(tmp_path, *words, status=status)
+        page(tmp_path)
+        browser.open(tmp_path / "page.html")
+        assert told in browser.evaluate("document.body.innerText")
+        press_everything(browser)
+
+    def test_a_damaged_trace(self, browser, tmp_path):
+        calls = [program("random_calls"), "/dev/null", 5, 10, 30000]
+        run(calls, tmp_path, env={"MEMTRACE_MAX_SIZE": "4M", "MEMTRACE_STACKS": "none"})
+        drop_an_early_frame(tmp_path)
+        page(tmp_path)
+        browser.open(tmp_path / "page.html")
+        assert "Incomplete" in browser.each("#heading .alarm")[0]
+        assert browser.each(".zoomable .veil")
+        press_everything(browser)
+
+    @needs_hooks
+    def test_a_stand_in_devices_layers(self, browser, tmp_path):
+        run_on_standin(tmp_path, "caching_pool", "fails_twice", STANDIN_CAPACITY=256 * MIB)
+        layers = report(tmp_path)["processes"][0]["devices"]["cuda:0"]["at_pool_peak"]
+        pool = space_of(page(tmp_path)["processes"][0], "pool:cache")
+        assert pool["device"]["layers"] == [
+            layers[f"{name}_bytes"] for name in ("tensor", "slack", "other", "unmapped")
+        ]
+        browser.open(tmp_path / "page.html")
+        browser.click("#chooser button", "pool:cache")
+        assert browser.each("#timeline label") == ["cuda:0"]
+        assert "the card: 256 MiB" in browser.each(".zoomable .label")
+        assert len(browser.each(".zoomable .red:not(.dashed)")) == 2
+        press_everything(browser)
