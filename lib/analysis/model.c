@@ -6,6 +6,7 @@
 #include "analysis/history.h"
 #include "analysis/resident.h"
 #include "analysis/sites.h"
+#include "base/append.h"
 
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
 {
@@ -84,11 +85,8 @@ char *job_space_list(const struct model *model)
 {
     char *list = must_strdup("");
 
-    for (size_t i = 0; i < model->job_peaks.count; i++) {
-        char *longer = must_format("%s%s%s", list, i ? ", " : "", model->job_peaks.items[i].space);
-        free(list);
-        list = longer;
-    }
+    for (size_t i = 0; i < model->job_peaks.count; i++)
+        append_format(&list, "%s%s", i ? ", " : "", model->job_peaks.items[i].space);
     return list;
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "analysis/findings.h"
+#include "base/append.h"
 #include "base/sorting.h"
 
 #define MAX_LISTED 12
@@ -28,11 +29,8 @@ static char *joined(const struct names *list)
 {
     char *text = must_strdup(list->texts.count ? list->texts.items[0] : "none");
 
-    for (size_t i = 1; i < list->texts.count; i++) {
-        char *longer = must_format("%s, %s", text, i < MAX_LISTED ? list->texts.items[i] : "...");
-        free(text);
-        text = longer;
-    }
+    for (size_t i = 1; i < list->texts.count; i++)
+        append_format(&text, ", %s", i < MAX_LISTED ? list->texts.items[i] : "...");
     return text;
 }
 

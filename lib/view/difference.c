@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "view/sections.h"
+#include "view/phrases.h"
+#include "view/screen.h"
 #include "view/site_tables.h"
 #include "view/site_text.h"
 

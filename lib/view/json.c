@@ -1,6 +1,7 @@
 #include "view/json.h"
 
 #include "view/json_parts.h"
+#include "view/phrases.h"
 
 #define SCHEMA 1
 
@@ -122,10 +123,6 @@ static void put_space(struct json_writer *json, const struct model *model,
 
 static void put_life(struct json_writer *json, const struct process_model *process)
 {
-    static const char *const ends[] = {
-        [END_RUNNING] = "running", [END_EXIT] = "exit",       [END_EXEC] = "exec",
-        [END_KILLED] = "killed",   [END_STOPPED] = "stopped",
-    };
     const struct process_status *status = &process->status;
 
     json_put_number(json, "pid", process->pid);
@@ -136,7 +133,7 @@ static void put_life(struct json_writer *json, const struct process_model *proce
         json_put_text(json, NULL, process->command.items[i]);
     json_end_array(json);
     put_index(json, "rank", process->rank);
-    json_put_text(json, "end", ends[status->end]);
+    json_put_text(json, "end", end_name(status));
     json_put_number_or_null(json, "exit_code", status->end == END_EXIT, status->exit_code);
     json_put_number(json, "start_us", process->start_us);
     json_put_number(json, "duration_us", process->end_us - process->start_us);

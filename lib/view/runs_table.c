@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "view/sections.h"
+#include "view/phrases.h"
 
 #define NAME_ROOM 28
 

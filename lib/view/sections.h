@@ -2,12 +2,8 @@
  * needs a line in summary.c's table. */
 #pragma once
 
-#include "analysis/focus.h"
-#include "base/units.h"
+#include "view/phrases.h"
 #include "view/screen.h"
-#include "view/text.h"
-
-#define NAME_COLUMNS 20 /* the most for a space's or a program's name */
 
 /* How much the parts that can shrink may take. */
 struct room {
@@ -43,9 +39,6 @@ void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
-/* Without its domain; if that is still too wide, its end, where nodes differ. */
-struct phrase host_phrase(const char *host, int columns);
-
 /* Part of add_other_processes(). There must be two ranks. */
 void add_rank_table(struct summary *summary);
 
@@ -54,29 +47,8 @@ struct finding;
 /* A row with the finding's site, if there is a finding and it has one. */
 void add_blame(struct screen *screen, const struct finding *finding);
 
-/* "100 marked steps", "30 optimizer steps and 3 evaluations", or "no steps". */
-struct phrase steps_phrase(const struct process_model *process);
-
-/* " in step 3", or " after 2.50 s". */
-struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us);
-
 /* A line that stands for the rest is only worth its room if it stands for several. */
 static inline size_t shown_of(size_t count, size_t room)
 {
     return count <= room + 1 ? count : room;
-}
-
-static inline bool has_estimates(const struct space_model *space)
-{
-    return space->traits & BLOCK_ESTIMATED;
-}
-
-static inline struct phrase space_phrase(const struct space_model *space)
-{
-    return phrase_of(space->name, NAME_COLUMNS);
-}
-
-static inline struct phrase program_phrase(const struct process_model *process)
-{
-    return phrase_of(*program_of(process) ? program_of(process) : "(unnamed)", NAME_COLUMNS);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "analysis/sites.h"
-#include "view/sections.h"
+#include "view/phrases.h"
 #include "view/site_tables.h"
 #include "view/terminal.h"
 

@@ -6,7 +6,8 @@
 
 #include "analysis/coverage.h"
 #include "analysis/sites.h"
-#include "view/sections.h"
+#include "view/phrases.h"
+#include "view/screen.h"
 #include "view/site_text.h"
 
 #define SHARE_COLUMNS 6

@@ -23,17 +23,6 @@ struct row {
     struct step_timing timing; /* of the slowest */
 };
 
-struct phrase host_phrase(const char *host, int columns)
-{
-    bool is_address = strspn(host, "0123456789.") == strlen(host);
-    int length = (int)(is_address ? strlen(host) : strcspn(host, "."));
-
-    if (length <= columns)
-        return phrase_of(phrase_format("%.*s", length, host).text, columns);
-    return phrase_of(phrase_format("...%.*s", columns - 3, host + length - (columns - 3)).text,
-                     columns);
-}
-
 static void fold(struct row *row, const struct rank *rank)
 {
     const struct step_timing *timing = &rank->main->stepping.timing;

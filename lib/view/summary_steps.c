@@ -49,37 +49,6 @@ void add_roles(struct summary *summary)
     screen_end_row(screen);
 }
 
-static struct phrase counted_steps(const struct process_model *process)
-{
-    uint32_t count = process->step_count;
-
-    switch (process->stepping.source) {
-    case STEPS_NAMED:
-        return phrase_format("%s at %s", show_amount(count, "step", "steps").text,
-                             phrase_of(process->stepping.name, NAME_COLUMNS).text);
-    case STEPS_OPTIMIZER:
-        return show_amount(count, "optimizer step", "optimizer steps");
-    case STEPS_DETECTED:
-        return show_amount(count, "detected step", "detected steps");
-    default:
-        return show_amount(count, "marked step", "marked steps");
-    }
-}
-
-struct phrase steps_phrase(const struct process_model *process)
-{
-    enum step_source source = process->stepping.source;
-    size_t evaluations = process->stepping.evaluations.count;
-    bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
-
-    if (!process->step_count)
-        return (struct phrase){"no steps"};
-    return phrase_format("%s%s%s%s", counted_steps(process).text, evaluations ? " and " : "",
-                         evaluations ? show_amount(evaluations, "evaluation", "evaluations").text
-                                     : "",
-                         is_part || (evaluations && process->partial) ? " in what was kept" : "");
-}
-
 static struct phrase rate_phrase(double rate)
 {
     return rate < 100 || rate > 1e15 ? phrase_format("%.3g", rate)

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 #include "analysis/tree.h"
-#include "view/sections.h"
+#include "base/append.h"
+#include "view/phrases.h"
 
 #define MOST_INDENTS 12
 #define COMMAND_COLUMNS 72
@@ -39,14 +40,9 @@ static void print_cells(FILE *out, const struct phrase cells[COLUMN_COUNT])
 
 static struct phrase end_phrase(const struct process_status *status)
 {
-    static const char *const ends[] = {
-        [END_RUNNING] = "running", [END_EXIT] = "exit",       [END_EXEC] = "exec",
-        [END_KILLED] = "killed",   [END_STOPPED] = "stopped",
-    };
-
     if (status->end == END_EXIT && status->exit_code)
         return phrase_format("exit %" PRIu32, status->exit_code);
-    return phrase_format("%s", ends[status->end]);
+    return phrase_format("%s", end_name(status));
 }
 
 static struct phrase rank_phrase(const struct process_model *process)
@@ -66,11 +62,8 @@ static void print_command(FILE *out, const struct process_model *process)
                              *program_of(process) ? program_of(process) : "(unnamed)");
 
     for (size_t i = 1; i < process->command.count && strlen(line) <= 4 * (size_t)COMMAND_COLUMNS;
-         i++) {
-        char *longer = must_format("%s %s", line, process->command.items[i]);
-        free(line);
-        line = longer;
-    }
+         i++)
+        append_format(&line, " %s", process->command.items[i]);
     fprintf(out, "%*s%s\n", 2 * (int)depth, "", phrase_of(line, COMMAND_COLUMNS).text);
     free(line);
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/amounts.h"
 #include "view/sections.h"
 
 static void add_command(struct screen *screen, const struct process_model *process)
@@ -36,31 +35,6 @@ void add_heading(struct summary *summary)
         screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
     screen_end_row(screen);
     screen_gap(screen);
-}
-
-static struct phrase in_step(int64_t step)
-{
-    return step == NO_STEP ? (struct phrase){""} : phrase_format(" in step %" PRId64, step);
-}
-
-struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
-{
-    uint64_t age_us = excess_of(time_us, process->start_us);
-
-    if (step != NO_STEP)
-        return in_step(step);
-    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
-        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
-
-        if (time_us < evaluation->begin_us || time_us > evaluation->end_us)
-            continue;
-        if (!evaluation->steps_before)
-            return (struct phrase){" in the evaluation before step 0"};
-        return phrase_format(" in the evaluation after step %" PRIu32,
-                             evaluation->steps_before - 1);
-    }
-    return phrase_format("%s after %s", process->step_count ? " outside any step," : "",
-                         show_duration(age_us).text);
 }
 
 static const char *why_stopped(enum stop_cause cause)

@@ -3,6 +3,7 @@
 
 #include "analysis/sites.h"
 #include "analysis/sites/source_file.h"
+#include "base/append.h"
 #include "outputs.h"
 #include "view/complain.h"
 #include "view/fitted.h"
@@ -57,9 +58,7 @@ static char *files_on_offer(const struct model *model)
             if (!file || *file == '<' || names_index(&files, file) < known)
                 continue;
 
-            char *longer = must_format("%s%s%s", list ? list : "", list ? ", " : "", file);
-            free(list);
-            list = longer;
+            append_format(&list, "%s%s", list ? ", " : "", file);
         }
     }
     names_clear(&files);

@@ -2,15 +2,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/append.h"
 #include "base/units.h"
 #include "view/figures/parts.h"
 
 static void append(char **note, const char *sentence)
 {
-    char *longer = must_format("%s%s%s", *note, **note ? " " : "", sentence);
-
-    free(*note);
-    *note = longer;
+    append_format(note, "%s%s", **note ? " " : "", sentence);
 }
 
 static struct phrase steps_in(const struct scope *scope)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/append.h"
 #include "base/units.h"
 #include "view/plot/plot.h"
 #include "view/sweep/sweep_views.h"
@@ -85,9 +86,7 @@ static char *command_line_of(const struct sweep *sweep)
 
     for (char **word = sweep->command + 1; *word; word++) {
         const char *quote = strchr(*word, ' ') ? "'" : "";
-        char *longer = must_format("%s %s%s%s", line, quote, *word, quote);
-        free(line);
-        line = longer;
+        append_format(&line, " %s%s%s", quote, *word, quote);
     }
     return line;
 }
