@@ -106,24 +106,58 @@ static int power_of(const struct match *match, const struct lineage *lineage,
     return match->count > 2 || lineage->count == 2 || is_exact ? power : 1;
 }
 
+/* Each by power. */
+struct bends {
+    double sums[4], bytes[4];
+};
+
+static void add_bend(struct bends *bends, const struct points *bytes, int power)
+{
+    bends->sums[2] += fmax(bend_through(bytes, 2), 0);
+    bends->sums[3] += fmax(bend_through(bytes, 3), 0);
+    bends->bytes[power] += bytes->y[bytes->count - 1];
+}
+
+/* One stack, or none, may serve several phases, and a small square is lost in their sum. Sizes that
+ * follow the data bend by chance, so a single block counts only as an exact square or cube. */
+static void add_bends_of_blocks(struct bends *bends, const struct match *match)
+{
+    struct points sizes = points_of(match, FIGURE_MADE);
+
+    if (match->count < 2)
+        return;
+    for (size_t i = 0; i < match->count; i++) {
+        if (match->markers[i]->made_count != match->markers[0]->made_count ||
+            match->markers[i]->sizes.count != match->markers[0]->sizes.count)
+            return;
+    }
+    for (size_t block = 0; block < match->markers[0]->sizes.count; block++) {
+        for (size_t i = 0; i < match->count; i++)
+            sizes.y[i] = (double)match->markers[i]->sizes.items[block];
+
+        int power = power_shown_by(&sizes, true);
+        if (power > 1 && fabs(growth_exponent(&sizes) - power) < EXACT_EXPONENT)
+            add_bend(bends, &sizes, power);
+    }
+}
+
 /* No level can bend more than all the bytes that were ever allocated. */
 static struct leeway leeway_of(const struct lineage *lineage, bool sizes_are_rounded)
 {
-    double bends[] = {[2] = 0, [3] = 0}, cubic_bytes = 0, square_bytes = 0;
+    struct bends bends = {0};
 
     MAP_FOR_EACH(struct marker, marker, &lineage->parts[lineage->count - 1]->markers) {
         struct match match = match_of(lineage, marker->key);
         struct points bytes = points_of(&match, FIGURE_MADE);
         int power = power_of(&match, lineage, sizes_are_rounded);
 
-        if (power == 1)
-            continue;
-        bends[2] += fmax(bend_through(&bytes, 2), 0);
-        bends[3] += fmax(bend_through(&bytes, 3), 0);
-        *(power == 3 ? &cubic_bytes : &square_bytes) += (double)marker->made_bytes;
+        if (power > 1)
+            add_bend(&bends, &bytes, power);
+        else
+            add_bends_of_blocks(&bends, &match);
     }
-    int power = cubic_bytes > LEAST_BENT_SHARE * square_bytes ? 3 : 2;
-    return (struct leeway){bends[power] * LEEWAY_SLACK, power};
+    int power = bends.bytes[3] > LEAST_BENT_SHARE * bends.bytes[2] ? 3 : 2;
+    return (struct leeway){bends.sums[power] * LEEWAY_SLACK, power};
 }
 
 /* Two points cannot tell how much of a level bends. Where there was a third run, such an instant

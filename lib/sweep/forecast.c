@@ -15,6 +15,9 @@
 #define HEAP_NOISE 2
 /* Of the growth, for real memory. */
 #define RESIDENT_MARGIN 0.04
+/* By how much the slopes before and after a run may differ on a line. */
+#define STEADY_SLOPE 0.15
+#define LEAST_TOUCHED_SHARE 0.1
 
 static const struct trial *largest_of(const struct basis *basis)
 {
@@ -142,6 +145,9 @@ struct estimate forecast_at(const struct forecast *forecast, double value)
     free(each);
     most.rest_bytes = trend_at(&forecast->rest, value);
     most.margin_bytes += trend_margin_at(&forecast->rest, value);
+    if (forecast->rest.slope < 0) /* untouched blocks need none */
+        most.margin_bytes =
+            fmax(most.margin_bytes + RESIDENT_MARGIN * forecast->rest.slope * value, 0);
     most.bytes = most.ledger_bytes + most.kept_bytes + most.rest_bytes + most.margin_bytes;
     return most;
 }
@@ -159,14 +165,39 @@ static double gap_in(const struct forecast *forecast, const struct trial *trial)
            estimate.kept_bytes;
 }
 
-/* A gap that shrinks is not trusted to go on shrinking. */
+static double gap_slope(const struct forecast *forecast, const struct trial *small,
+                        const struct trial *large)
+{
+    return (gap_in(forecast, large) - gap_in(forecast, small)) / (large->number - small->number);
+}
+
+/* A gap also shrinks while the blocks rise beneath a peak that something else sets, and that does
+ * not last. It lasts if a steady part of the blocks is never touched. */
+static bool leaves_blocks_untouched(const struct forecast *forecast)
+{
+    if (!forecast->is_resident || forecast->basis.count < 3)
+        return false;
+
+    const struct trial *const *runs = forecast->basis.trials + forecast->basis.count - 3;
+    double early = gap_slope(forecast, runs[0], runs[1]);
+    double late = gap_slope(forecast, runs[1], runs[2]);
+    double blocks = forecast_at(forecast, runs[2]->number).ledger_bytes;
+    double block_slope = (blocks - forecast_at(forecast, runs[1]->number).ledger_bytes) /
+                         (runs[2]->number - runs[1]->number);
+
+    return fabs(late - early) < -STEADY_SLOPE * late &&
+           block_slope + late > LEAST_TOUCHED_SHARE * block_slope &&
+           (double)(runs[2]->peak_bytes - runs[2]->file_bytes) < blocks;
+}
+
 static struct trend rest_between(const struct forecast *forecast, const struct trial *small,
                                  const struct trial *large, double noise, double margin)
 {
     double gap = gap_in(forecast, large), growth = gap - gap_in(forecast, small);
     struct trend rest = {.power = 2, .margin = margin, .last_x = large->number};
 
-    rest.slope = growth > noise ? growth / (large->number - small->number) : 0;
+    if (growth > noise || (growth < -noise && leaves_blocks_untouched(forecast)))
+        rest.slope = gap_slope(forecast, small, large);
     rest.base = gap - rest.slope * large->number;
     return rest;
 }
@@ -189,12 +220,14 @@ static double usual_gap(const struct forecast *forecast)
 static void fit_real_memory(struct forecast *forecast)
 {
     const struct trial *small = forecast->basis.trials[0], *large = largest_of(&forecast->basis);
-    double exposed = forecast_at(forecast, large->number).exposed_bytes -
-                     forecast_at(forecast, small->number).exposed_bytes;
+    double most_exposed = forecast_at(forecast, large->number).exposed_bytes;
+    double exposed = most_exposed - forecast_at(forecast, small->number).exposed_bytes;
+    double holes = holeyness((double)large->hole_bytes, most_exposed);
     double noise = RESIDENT_NOISE * (double)large->peak_bytes + RESIDENT_NOISE_BYTES +
-                   HEAP_NOISE * fmax(exposed, 0);
+                   HEAP_NOISE * holes * fmax(exposed, 0);
 
-    forecast->kept_share = kept_share(gap_in(forecast, large) - gap_in(forecast, small), exposed);
+    forecast->kept_share =
+        kept_share(gap_in(forecast, large) - gap_in(forecast, small), exposed, holes);
     forecast->rest = rest_between(forecast, small, large, noise, RESIDENT_MARGIN);
     if (forecast->rest.slope == 0)
         forecast->rest.base = usual_gap(forecast);

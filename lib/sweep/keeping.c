@@ -11,6 +11,7 @@
 #define HOLES_PER_BLOCK 4
 /* With PyTorch it was 0.41 to 0.75, and mostly under 0.5. */
 #define USUAL_SHARE 0.56
+#define LEAST_USUAL_SHARE 0.4
 #define LARGEST_SHARE 2
 /* Runs that differ by this much count as much as the usual share. */
 #define USUAL_WEIGHT (256.0 * MIB)
@@ -33,12 +34,19 @@ double exposed_share(const struct alignment *alignment, double value)
     return kinds < LEAST_KINDS ? 0 : fmin(HOLES_PER_BLOCK * in_heap / all, 1);
 }
 
-double kept_share(double gap_growth, double exposed_growth)
+double holeyness(double hole_bytes, double exposed_bytes)
+{
+    double usual = LEAST_USUAL_SHARE * exposed_bytes;
+
+    return hole_bytes < usual ? hole_bytes / usual : 1;
+}
+
+double kept_share(double gap_growth, double exposed_growth, double holeyness)
 {
     double exposed = fmax(exposed_growth, 0);
     double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * exposed);
     double weight = USUAL_WEIGHT * USUAL_WEIGHT;
 
     /* Least squares through this point and the usual one. */
-    return (kept * exposed + USUAL_SHARE * weight) / (exposed * exposed + weight);
+    return (kept * exposed + holeyness * USUAL_SHARE * weight) / (exposed * exposed + weight);
 }

@@ -105,6 +105,17 @@ static void open_instant(struct profile *profile, struct marker *marker)
     marker->count++;
 }
 
+static void count_block(struct profile *profile, struct marker *marker, uint64_t size)
+{
+    if (marker->sizes.count == marker->made_count && marker->made_count < MOST_LEVELS_OF_MARKER &&
+        profile->size_count < MOST_LEVELS) {
+        ARRAY_PUSH(marker->sizes, size);
+        profile->size_count++;
+    }
+    marker->made_bytes += size;
+    marker->made_count++;
+}
+
 static void raise_instant(struct marker *marker, uint64_t level)
 {
     if (level > marker->highest)
@@ -187,8 +198,8 @@ static void take_block(const struct pass *pass, struct follower *follower,
                   : take_stackless(pass, follower, &process->ledger);
     follower->is_rising = !has_stack;
     raise_instant(marker, level);
-    marker->made_bytes += is_made ? block->size : 0;
-    marker->made_count += is_made;
+    if (is_made)
+        count_block(pass->profile, marker, block->size);
 
     struct marker *open = MAP_FIND(struct marker, &follower->part.markers, follower->open_key);
     if (open && !has_stack)
@@ -203,7 +214,9 @@ static void part_clear(struct profile *profile, struct part *part)
 {
     MAP_FOR_EACH(struct marker, marker, &part->markers) {
         profile->level_count -= marker->levels.count;
+        profile->size_count -= marker->sizes.count;
         free(marker->levels.items);
+        free(marker->sizes.items);
     }
     map_clear(&part->markers);
 }

@@ -14,6 +14,7 @@ struct marker {
     uint64_t made_bytes; /* by all its allocations */
     uint64_t made_count;
     ARRAY(uint64_t) levels; /* in order; the later ones of a long run are left out */
+    ARRAY(uint64_t) sizes;  /* of its blocks, likewise */
     bool is_stackless;      /* it stands for all blocks of a step that have no stack */
     uint32_t phase;         /* an index into the profile's, or NO_PHASE */
 };
@@ -55,7 +56,7 @@ struct profile {
     ARRAY(struct part) parts; /* the fullest processes */
     ARRAY(struct phase) phases;
     ARRAY(struct source) sources;
-    size_t level_count;
+    size_t level_count, size_count;
     struct model *texts; /* owns the texts above, and holds nothing else */
 };
 

@@ -37,6 +37,7 @@ struct trial {
     bool is_incomplete;  /* its trace lacks events, so the peak may have been higher */
     uint64_t peak_bytes; /* or UNKNOWN_BYTES; of a failed run, as far as it got */
     uint64_t file_bytes; /* the part of a resident peak that is mapped files */
+    uint64_t hole_bytes; /* and the part by which the heap exceeded the most that host held */
     uint32_t steps;
     uint64_t step_us; /* the median, or 0 */
     struct limit limit;

@@ -185,12 +185,32 @@ static char *describe_absence(const struct model *model, const char *space)
     return text;
 }
 
+static uint64_t peak_of(const struct model *model, const char *space)
+{
+    return strcmp(space, RESIDENT_SPACE) == 0 ? resident_peak(model) : ledger_peak(model, space);
+}
+
+/* Files that were mapped after the highest sample, such as the spool, may be in the peak too. */
+static void take_real_memory(struct trial *trial, const struct model *model)
+{
+    const struct job_resident_model *job = model->resident;
+    const struct resident_split *highest = &job->highest;
+    uint64_t unsampled = known_excess(job->peak_pss_bytes, highest->total_bytes);
+    uint64_t later_files = known_excess(job->last.file_bytes, highest->file_bytes);
+    uint64_t tasks = model->run.traces.count;
+
+    trial->file_bytes = highest->file_bytes + (later_files < unsampled ? later_files : unsampled);
+    /* The sample is of one task. */
+    trial->hole_bytes = tasks > 1 ? highest->kept_bytes * tasks
+                                  : known_excess(highest->block_bytes + highest->kept_bytes,
+                                                 job_peak_of(model, "host"));
+}
+
 static void take_model(struct trial *trial, const struct model *model, const char *space)
 {
-    bool is_resident = strcmp(space, RESIDENT_SPACE) == 0;
-
-    trial->peak_bytes = is_resident ? resident_peak(model) : ledger_peak(model, space);
-    trial->file_bytes = is_resident && model->resident ? model->resident->highest.file_bytes : 0;
+    trial->peak_bytes = peak_of(model, space);
+    if (strcmp(space, RESIDENT_SPACE) == 0 && model->resident)
+        take_real_memory(trial, model);
     trial->limit = default_limit(model, space, trial->peak_bytes);
     trial->ran_out_of_memory = trial->status && lacked_memory(model);
     trial->is_incomplete = !model->complete;
@@ -203,11 +223,39 @@ static void take_model(struct trial *trial, const struct model *model, const cha
         profile_read(&trial->profile, model, space);
 }
 
+/* A command may start several runs in turn, such as two sruns. Returns NULL if none can be read. */
+static struct model *read_fullest_run(const char *folder, const char *space)
+{
+    struct inputs inputs = {0};
+    struct model *fullest = NULL;
+
+    free(inputs_add(&inputs, folder));
+    inputs_survey(&inputs, 0);
+
+    struct found_runs runs = find_runs(&inputs);
+    for (size_t i = 0; i < runs.list.count; i++) {
+        char *mismatch = NULL;
+        struct model *model =
+            read_run(&runs.list.items[i], &(struct reading){.abridges = true}, &mismatch);
+
+        free(mismatch);
+        if (model && (!fullest || known_excess(peak_of(model, space), 0) >=
+                                      known_excess(peak_of(fullest, space), 0))) {
+            struct model *beaten = fullest;
+            fullest = model;
+            model = beaten;
+        }
+        if (model)
+            model_free(model);
+    }
+    found_runs_clear(&runs);
+    inputs_clear(&inputs);
+    return fullest;
+}
+
 void trial_measure(struct trial *trial, const char *space)
 {
-    char *error = NULL;
-    struct model *model =
-        read_newest_run(trial->trace, &(struct reading){.abridges = true}, &error);
+    struct model *model = read_fullest_run(trial->trace, space);
 
     if (model) {
         take_model(trial, model, space);
@@ -215,7 +263,6 @@ void trial_measure(struct trial *trial, const char *space)
     } else {
         trial->trouble = trial->status ? describe_status(trial) : must_strdup("it wrote no trace");
     }
-    free(error);
     trial->is_ok = !trial->trouble;
 }
 

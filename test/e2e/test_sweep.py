@@ -66,11 +66,12 @@ def test_phase_that_peaks_only_at_the_limit(tmp_path, modes, stacks):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("stacks", ["auto", "none"])
 @pytest.mark.parametrize("values", ["2,4,8", "3,5,6,9"])
 @pytest.mark.parametrize("phases", [SQUARE, CUBE])
-def test_phase_that_bends(tmp_path, phases, values):
+def test_phase_that_bends(tmp_path, phases, values, stacks):
     largest = true_largest(phases, 1000 * MIB)
-    result = predict(tmp_path, phases, 1000 * MIB, values=values)
+    result = predict(tmp_path, phases, 1000 * MIB, values=values, env={"MEMTRACE_STACKS": stacks})
     assert 0.98 * largest <= result["largest_fit"] <= largest
 
 
@@ -108,6 +109,15 @@ def test_processes_add_up_only_while_they_run_together(tmp_path):
         largest = (200 * MIB // count - MIB) // 100_000
         predicted = sweep_json(tmp_path, options, "sh", "-c", script)["largest_fit"]
         assert 0.9 * largest <= predicted <= largest
+
+
+def test_the_fullest_of_a_commands_runs_counts(tmp_path):
+    job = f"{MEMTRACE} run -- {PHASES} {{}} pool"
+    script = f"{job} 0,{MIB} && {job} 0,1000"
+    options = "--values 2,4,8 --space pool:model --limit 99M"
+    result = sweep_json(tmp_path, options, "sh", "-c", script)
+    assert [row["peak_bytes"] for row in result["runs"]] == [3 * MIB, 5 * MIB, 9 * MIB]
+    assert result["largest_fit"] == 98
 
 
 def test_limit_among_the_runs(tmp_path):
@@ -153,9 +163,10 @@ def test_verify_that_fails_is_status_3(tmp_path):
     assert not result["verified"]
 
 
-def test_real_memory(tmp_path):
+@pytest.mark.parametrize("modes", ["touch", "touch layers", "half"])
+def test_real_memory(tmp_path, modes):
     """The truth is the kernel's own high-water mark for a run of that size."""
-    command = [PHASES, "{}", "touch", f"0,{4 * MIB}"]
+    command = [PHASES, "{}", *modes.split(), f"0,{4 * MIB}"]
     result = sweep_json(tmp_path, "--values 3,6,12 --space resident --limit 256M", *command)
 
     def high_water(x):

@@ -7,7 +7,9 @@
  *   pieces  the second block comes as x blocks of B bytes
  *   epoch   there are 64 / x + 1 steps
  *   pool    the blocks are only declared, as pool:model
- *   touch   it writes to the blocks, and holds them long enough to be sampled */
+ *   touch   it writes to the blocks, and holds them long enough to be sampled
+ *   half    the same, but only to the first half of each
+ *   layers  the second block comes as 40 blocks, each from a call of its own */
 #include <memtrace.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,15 +19,17 @@
 #include <unistd.h>
 
 #define MOST_BLOCKS 65536
+#define TEN_TIMES(call) call, call, call, call, call, call, call, call, call, call
 
-static bool in_pieces, by_epoch, in_pool, touches;
+static bool in_pieces, by_epoch, in_pool, in_layers;
+static size_t touched_part; /* one in so many, or 0 */
 static struct {
     void *address;
     size_t size;
 } blocks[MOST_BLOCKS];
 static size_t count, live, peak;
 
-static void hold(size_t size)
+static __attribute__((noinline)) void hold(size_t size)
 {
     if (!size)
         return;
@@ -37,8 +41,8 @@ static void hold(size_t size)
         exit(1);
     if (in_pool)
         memtrace_pool_alloc("model", address, size);
-    else if (touches)
-        memset(address, 1, size);
+    else if (touched_part)
+        memset(address, 1, size / touched_part);
     blocks[count].address = address;
     blocks[count++].size = size;
     live += size;
@@ -56,6 +60,11 @@ static void release_down_to(size_t kept)
     }
 }
 
+static void hold_layers(size_t size)
+{
+    TEN_TIMES((hold(size), hold(size), hold(size), hold(size)));
+}
+
 static void go_through(char *phase, size_t x)
 {
     size_t factors[4] = {0};
@@ -65,11 +74,13 @@ static void go_through(char *phase, size_t x)
         phase += *phase == ',';
     }
     hold(factors[0]);
-    for (size_t i = 0; i < (in_pieces ? x : 1); i++)
+    if (in_layers)
+        hold_layers(factors[1] * x / 40);
+    for (size_t i = 0; !in_layers && i < (in_pieces ? x : 1); i++)
         hold(factors[1] * (in_pieces ? 1 : x));
     hold(factors[2] * x * x);
     hold(factors[3] * x * x * x);
-    if (touches)
+    if (touched_part)
         usleep(150000);
     release_down_to(1);
 }
@@ -85,7 +96,9 @@ int main(int argc, char **argv)
         in_pieces |= strcmp(argv[first], "pieces") == 0;
         by_epoch |= strcmp(argv[first], "epoch") == 0;
         in_pool |= strcmp(argv[first], "pool") == 0;
-        touches |= strcmp(argv[first], "touch") == 0;
+        in_layers |= strcmp(argv[first], "layers") == 0;
+        if (strcmp(argv[first], "touch") == 0 || strcmp(argv[first], "half") == 0)
+            touched_part = *argv[first] == 'h' ? 2 : 1;
     }
     hold(1 << 20);
     for (size_t step = 0; step < (by_epoch ? 64 / x + 1 : 3); step++) {

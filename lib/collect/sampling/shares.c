@@ -125,13 +125,17 @@ void share_take_status(struct tracked *process, const struct proc_status *status
     share.anonymous = anonymous_share(process, alone);
     share.inherited = 0;
     add_shareable_share(sampled, alone, &share);
+
+    uint64_t unmapped_share =
+        least_of(excess_of(sampled->share.file + sampled->share.shared, share.file + share.shared),
+                 excess_of(shareable(&before), shareable(status)));
     sampled->share_before = sample_total(&sampled->share);
     sampled->share = share;
 
     /* The kernel's high-water mark shows a peak that came and went between two samples. */
     uint64_t passed = 0;
     if (status->high_water > totals->peak_rss)
-        passed = excess_of(status->high_water,
+        passed = excess_of(status->high_water + unmapped_share,
                            status->anonymous + most_of(shareable(status), shareable(&before)));
     sampled->share_between = sample_total(&share) + passed;
     raise_to(&totals->peak_rss, status->high_water);

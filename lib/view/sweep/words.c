@@ -179,6 +179,9 @@ static void say_additions(struct sentences *sentences, const struct prediction *
             "that malloc keeps about %s, and the measured gap %s%s.",
             about(fit->ledger_bytes).text, about(fit->kept_bytes).text,
             fit->rest_bytes < 0 ? "-" : "", about(fit->rest_bytes).text);
+    if (prediction->forecast.rest.slope < 0)
+        SAY(sentences, "The runs left a steady part of their blocks untouched, and it takes larger "
+                       "ones to do so too.");
     if (fit->margin_bytes >= 0.001 * fit->bytes)
         SAY(sentences, "The peak includes a margin of %s.", about(fit->margin_bytes).text);
 }
