@@ -168,6 +168,13 @@ bool died_near_limit(const struct job_resident_model *job)
            job->last.total_bytes - job->last.file_bytes >= limit - limit / NEAR_LIMIT_PART;
 }
 
+bool died_in_full_cgroup(const struct job_resident_model *job)
+{
+    return job && is_known(job->cgroup_limit_bytes) &&
+           job->headroom_bytes <= job->cgroup_limit_bytes / NEAR_LIMIT_PART &&
+           job->last.total_bytes >= job->peak_pss_bytes - job->peak_pss_bytes / NEAR_LIMIT_PART;
+}
+
 void resident_model_free(struct resident_model *resident)
 {
     free(resident);

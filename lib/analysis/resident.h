@@ -82,6 +82,10 @@ static inline uint64_t resident_limit(const struct job_resident_model *job)
  * other sign of its cause. Takes NULL too. */
 bool died_near_limit(const struct job_resident_model *job);
 
+/* The same for a task that shares its cgroup: that came close to the limit, and the task was still
+ * close to its own peak. */
+bool died_in_full_cgroup(const struct job_resident_model *job);
+
 /* Of all the run's processes, or UNKNOWN_BYTES. */
 static inline uint64_t job_peak_pss(const struct model *model)
 {

@@ -66,6 +66,7 @@ static void describe_process(struct spool_process *header, const char *host)
     header->rank = rank;
     header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
+    note_confinement();
     if (last_epoch) /* only a forked child has had an earlier one */
         read_memory_at_fork(&header->readings);
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,6 +13,20 @@
  * has lived long enough for the collector to make one. A forked one may have been born large. */
 #define LARGEST_WALK_KIB (64 << 10)
 #define LARGEST_FORKED_WALK_KIB (4 << 20)
+
+static long first_confinement;
+
+/* A container has a filter from the start. A further one shows only by the flag that it takes. */
+static long confinement(void)
+{
+    return 2 * syscall(SYS_prctl, PR_GET_SECCOMP, 0L, 0L, 0L, 0L) +
+           syscall(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L);
+}
+
+void note_confinement(void)
+{
+    first_confinement = confinement();
+}
 
 void read_memory_at_fork(struct own_readings *readings)
 {
@@ -31,11 +46,13 @@ void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
     long largest = readings->inherited_bytes ? LARGEST_FORKED_WALK_KIB : LARGEST_WALK_KIB;
     struct rusage usage = {0};
 
+    readings->status_size = readings->rollup_size = 0;
+    if (confinement() != first_confinement)
+        return;
     syscall(SYS_getrusage, RUSAGE_SELF, &usage);
     readings->faults = (uint64_t)usage.ru_minflt;
     readings->status_size = (uint32_t)sys_read_file("/proc/thread-self/status", readings->status,
                                                     sizeof(readings->status));
-    readings->rollup_size = 0;
     if (ending == ENDING_EXIT && usage.ru_maxrss <= largest)
         readings->rollup_size = (uint32_t)sys_read_file("/proc/thread-self/smaps_rollup",
                                                         readings->rollup, sizeof(readings->rollup));

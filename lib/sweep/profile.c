@@ -12,6 +12,8 @@
 #define MOST_LEVELS_OF_MARKER 4096
 #define MOST_LEVELS (1 << 20)
 #define MOST_PARTS 64
+/* glibc's header and mean rounding. Small runs of small blocks are too noisy to show it. */
+#define BLOCK_OVERHEAD 16
 
 enum marker_kind {
     MARKER_MADE = 1,
@@ -134,13 +136,15 @@ static bool is_followed(const char *wanted, const char *name)
 static uint64_t level_of(const struct pass *pass, struct follower *follower,
                          const struct process *ledger)
 {
+    bool is_resident = strcmp(pass->space, RESIDENT_SPACE) == 0;
     uint64_t level = 0;
 
     for (size_t i = 0; i < ledger->spaces.count; i++) {
         if (i == follower->follows.count)
             ARRAY_PUSH(follower->follows, is_followed(pass->space, ledger->spaces.items[i].name));
         if (follower->follows.items[i])
-            level += ledger->spaces.items[i].live.bytes;
+            level += ledger->spaces.items[i].live.bytes +
+                     (is_resident ? BLOCK_OVERHEAD * ledger->spaces.items[i].live.count : 0);
     }
     return level;
 }

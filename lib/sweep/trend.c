@@ -8,6 +8,8 @@
 #define MARGIN_PER_MISS 4
 /* A level that is not on an exact line has to grow by this share of itself to count as growing. */
 #define LEAST_GROWTH 0.001
+/* Less than this at the last point is chance, such as a longer argument. */
+#define LEAST_BEND_BYTES 256
 
 static double raised(double x, int power)
 {
@@ -92,7 +94,8 @@ struct trend trend_fit(const struct points *points, struct leeway leeway)
     struct trend trend = trend_line(points);
     size_t last = points->count - 1, needed = 2;
 
-    if (bend > 0 && trend.slope > 0 && (last == 1 || miss_at(&trend, points, last - 2) > 0)) {
+    if (bend * raised(trend.last_x, leeway.power) >= LEAST_BEND_BYTES && trend.slope > 0 &&
+        (last == 1 || miss_at(&trend, points, last - 2) > 0)) {
         trend = through_last_two(points, bend, leeway.power);
         needed = 3;
     }

@@ -31,17 +31,14 @@ static void print_where(FILE *out, const struct spending *spending)
 
     fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",
           out);
-    if (fullest.space) {
-        print_place(out, fullest);
-    } else {
-        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(fullest.process).text,
-                fullest.process->pid);
+    if (!fullest.space)
         fullest = main_place(fullest.process);
-        if (!fullest.space)
-            return;
-        fputs("  ", out);
-        print_place(out, fullest);
+    if (!fullest.space) {
+        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(spending->fullest.process).text,
+                spending->fullest.process->pid);
+        return;
     }
+    print_place(out, fullest);
     print_sites(out, fullest.space);
 }
 

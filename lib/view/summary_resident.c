@@ -40,7 +40,7 @@ static const struct job_resident_model *job_of(const struct summary *summary,
     const struct job_resident_model *job = summary->model->resident;
 
     return is_known(resident_limit(job)) &&
-                   process->member.trace == summary->focus->lead.process->member.trace
+                   strcmp(process->host, summary->focus->lead.process->host) == 0
                ? job
                : NULL;
 }
@@ -88,17 +88,23 @@ static void add_victim(struct summary *summary, const struct process_model *vict
 void add_killer(struct summary *summary)
 {
     const struct process_model *lead = summary->focus->lead.process;
+    const struct job_resident_model *job = summary->model->resident;
+    const struct run_node *node = shared_node(summary);
     size_t count = 0;
     const struct process_model *victim = first_victim(summary, &count);
 
     if (victim)
         add_victim(summary, victim, count);
-    else if (lead->status.end == END_KILLED && died_near_limit(summary->model->resident))
+    else if (lead->status.end == END_KILLED && died_near_limit(job))
         screen_add(
             &summary->screen,
             "! That was probably the out-of-memory killer: the job last held %s, against %s.",
-            show_bytes(summary->model->resident->last.total_bytes).text,
-            limit_phrase(summary->model->resident).text);
+            show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
+    else if (lead->status.end == END_KILLED && node && died_in_full_cgroup(job))
+        screen_add(&summary->screen,
+                   "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
+                   "against %s.",
+                   show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
     else
         return;
     screen_end_paragraph(&summary->screen, 2, 2);

@@ -1,6 +1,7 @@
 """Real memory, against what the kernel tells the program itself and what the program touched."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -251,6 +252,26 @@ def test_the_last_samples_survive_a_kill_of_the_collector_too(tmp_path, cgroup):
     assert result["processes"][0]["resident"]["peak_rss_bytes"] == about(46)
     assert result["job"]["peak_pss_bytes"] == about(45)
     assert "probably the out-of-memory killer" in summary_of(tmp_path)
+
+
+def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_path, cgroup):
+    variables = {"MEMTRACE_CGROUP": cgroup, "SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0}
+    with (
+        start(tmp_path, "touch 24 pause", SLURM_PROCID=0, **variables),
+        start(tmp_path, "touch 18 pause", SLURM_PROCID=1, **variables) as victim,
+    ):
+        wait_until(lambda: (report(tmp_path, trace=".")["job"]["peak_pss_bytes"] or 0) > 42 * MIB)
+        set_kills(cgroup, 6)
+        victim.kill()
+        victim.wait()
+        text = " ".join(run_report(tmp_path, ".").stdout.split())
+    peak = re.search(r"tasks peaked at (\S+) MiB, against the cgroup's limit of 48.0 MiB", text)
+    assert float(peak[1]) * MIB == about(44)
+
+
+def test_a_filter_that_forbids_opening_files_does_not_fire_at_exit(tmp_path):
+    result, _ = record(tmp_path, "touch 1 confine")
+    assert result["processes"][0]["end"] == "exit"
 
 
 def test_a_folder_that_is_no_cgroup_is_named_and_ignored(tmp_path):

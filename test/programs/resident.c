@@ -9,15 +9,21 @@
  *   fork N      N workers do the words up to `join`, and the parent waits for them there
  *   scribble    writes to each page of the last block   browse      reads each shared page
  *   sleep MS    kill        pause: prints a line, and waits for one on stdin
+ *   confine     a seccomp filter kills it if it opens a file
  *   say         prints its pid, and the kernel's VmHWM and Pss in bytes
  */
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -126,6 +132,21 @@ static void pause_for_a_line(void)
         abort();
 }
 
+static void forbid_opening(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof(rules) / sizeof(*rules), rules};
+
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) ||
+        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter))
+        abort();
+}
+
 static void do_word(const char *word)
 {
     if (strcmp(word, "drop") == 0)
@@ -138,6 +159,8 @@ static void do_word(const char *word)
         write_pages(block, block_size);
     else if (strcmp(word, "browse") == 0)
         read_pages(shared, shared_size);
+    else if (strcmp(word, "confine") == 0)
+        forbid_opening();
     else if (strcmp(word, "kill") == 0)
         raise(SIGKILL);
     else if (strcmp(word, "pause") == 0)
