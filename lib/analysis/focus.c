@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/amounts.h"
+
 #include "base/sorting.h"
 
 /* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
  * framework's own start-up. */
 #define LEAST_PART_OF_DEVICE 4
 #define LEAST_PART_OF_HOST 20
+#define MOST_START_UP (UINT64_C(256) << 20)
 
 /* A helper with less than this part of the lead's memory gets no row. */
 #define LEAST_PART_OF_LEAD 20
@@ -37,6 +40,17 @@ static uint64_t peak_of_host(const struct process_model *process)
     return strcmp(first->name, "host") == 0 ? first->peak.bytes : 0;
 }
 
+/* What `host` held before any step, as far as imports can explain it. */
+static uint64_t start_up_of(const struct process_model *process)
+{
+    if (!process->steps.count || !peak_of_host(process))
+        return 0;
+
+    uint64_t bytes =
+        space_during(&process->spaces.items[HOST_SPACE], process->steps.items).begin_bytes;
+    return bytes < MOST_START_UP ? bytes : MOST_START_UP;
+}
+
 /* The peak of the space that holds this pool, if the pool explains much of it; otherwise 0. */
 static uint64_t peak_explained_by(struct place pool)
 {
@@ -45,7 +59,8 @@ static uint64_t peak_explained_by(struct place pool)
     if (!device) {
         uint64_t host = peak_of_host(pool.process);
         bool explains = pool.space->kind == SPACE_FRAMEWORK_POOL &&
-                        pool.space->peak.bytes >= host / LEAST_PART_OF_HOST;
+                        pool.space->peak.bytes >=
+                            excess_of(host, start_up_of(pool.process)) / LEAST_PART_OF_HOST;
         return explains ? host : 0;
     }
 
@@ -146,6 +161,13 @@ enum steps_weight steps_weight(const struct process_model *process)
     return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
 }
 
+/* A loop that was detected on the host may be a shell's, which only waits. */
+static bool outranks_by_device(struct place a, struct place b)
+{
+    return a.space && b.space && tier_of(a.space) == TIER_DEVICE &&
+           tier_of(b.space) != TIER_DEVICE && steps_weight(b.process) == STEPS_ARE_GUESSED;
+}
+
 /* Positive if a is the better lead: the process that trains, and not one that only led to it. */
 static int compare_leads(struct place a, struct place b)
 {
@@ -155,6 +177,8 @@ static int compare_leads(struct place a, struct place b)
         order = compare_numbers(a.space != NULL, b.space != NULL);
     if (!order)
         order = compare_numbers(b.process->member.is_launcher, a.process->member.is_launcher);
+    if (!order)
+        order = compare_numbers(outranks_by_device(a, b), outranks_by_device(b, a));
     if (!order)
         order = compare_numbers(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)

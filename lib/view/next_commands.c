@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/findings.h"
 #include "analysis/sites.h"
 #include "view/sections.h"
 
@@ -43,18 +44,35 @@ static void suggest_step(struct suggestions *list, const struct focus *focus)
     }
 }
 
-static void suggest_sites(struct suggestions *list, const struct space_model *space)
+static bool suggest_lines(struct suggestions *list, const struct site *site)
+{
+    if (!site->source)
+        return false;
+
+    char *name = text_shell_quoted(file_name_of(site->file));
+    bool fits = text_width(name) <= NAME_COLUMNS;
+    if (fits)
+        suggest(list, "memory beside each line", must_format("--lines %s", name));
+    free(name);
+    return fits;
+}
+
+/* A leak makes the last step the peak's, which tells nothing new. */
+static bool suggest_leak(struct suggestions *list, struct place lead)
+{
+    const struct finding *growth = finding_of(lead.process, "growth", lead.space->name);
+
+    return growth && suggest_lines(list, &growth->site);
+}
+
+static void suggest_sites(struct suggestions *list, const struct space_model *space, bool has_lines)
 {
     if (!space->sites || !space->sites->rows.count)
         return;
 
     const struct site *site = &space->sites->rows.items[0].site;
-    if (site->source) {
-        char *name = text_shell_quoted(file_name_of(site->file));
-        if (text_width(name) <= NAME_COLUMNS)
-            suggest(list, "memory beside each line", must_format("--lines %s", name));
-        free(name);
-    }
+    if (!has_lines)
+        suggest_lines(list, site);
     if (!site_is_known(site))
         return;
     if (space->kind == SPACE_FRAMEWORK_POOL)
@@ -72,8 +90,10 @@ static struct suggestions suggestions_for(const struct model *model, const struc
     if (focus->lead.process->lag.answered && !model->on_gpu_clock)
         suggest(&list, "memory as the GPU saw it", must_strdup("--clock gpu"));
     if (focus->lead.space) {
+        bool has_lines = suggest_leak(&list, focus->lead);
+
         suggest_step(&list, focus);
-        suggest_sites(&list, focus->lead.space);
+        suggest_sites(&list, focus->lead.space, has_lines);
         if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
             suggest(&list, "only the large blocks", must_strdup("--min-size 64K"));
     }

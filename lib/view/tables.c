@@ -139,8 +139,8 @@ static void add_table_notes(struct summary *summary, size_t shown)
     if (classes_are_guessed(focus->lead.process)) {
         screen_add(screen,
                    "  With no steps the classes are a guess: persistent means live for half "
-                   "the run or more. To be exact, mark each step: `with memtrace.step():` "
-                   "in Python, `memtrace_step_begin()` in C.");
+                   "the run or more. If there is a loop, name a function in it with "
+                   "--step-at NAME, or mark it: `with memtrace.step():`, `memtrace_step_begin()`.");
         screen_end_paragraph(screen, 2, 2);
     }
 }

@@ -1,5 +1,7 @@
 """Findings on real programs, whose comments mark the lines that are to blame."""
 
+import sys
+
 import pytest
 
 import frameworks
@@ -45,6 +47,30 @@ IN_C = {
 }
 
 
+# Random sizes do not compress, so each step's events fill the ring.
+LONG_STEPS = """
+import ctypes, os, random
+api = ctypes.CDLL(None)
+for step in range(20):
+    api.memtrace_step_begin(None)
+    api.memtrace_pool_alloc(b"kept", ctypes.c_void_p(step + 1 << 20), ctypes.c_size_t(50000))
+    for _ in range(20000):
+        bytes(random.randrange(600, 4000))
+os._exit(0)
+"""
+
+OBJECTS = """
+import sys
+log = []
+def step():
+    batch = bytes(bytearray(1 << 20))
+    log.extend(map(bytes, [367] * 1000))
+for _ in range(100):
+    step()
+print(1000 * sys.getsizeof(log[0]))
+"""
+
+
 @pytest.mark.tools
 @pytest.mark.parametrize("trouble", IN_C)
 def test_each_trouble_in_c_gets_its_finding_alone(tmp_path, trouble):
@@ -81,6 +107,38 @@ def test_a_leak_is_found_after_the_ring_has_wrapped(tmp_path):
     assert process["wrapped"]
     assert process["findings"][0]["bytes_per_step"] == 8 * KIB
     assert_blames(process["findings"][0], TROUBLES_C, "/* realloc */")
+
+
+def test_a_leak_in_every_third_step_is_no_cache(tmp_path):
+    run([program("troubles"), "thirds", 300, "marked"], tmp_path)
+    (finding,) = all_findings(report(tmp_path))
+    assert finding["bytes_per_step"] == pytest.approx(32 * KIB, rel=0.02)
+    assert_blames(finding, TROUBLES_C, "/* thirds */")
+
+
+def test_a_leak_is_found_though_the_ring_kept_few_steps(tmp_path):
+    run([sys.executable, "-S", "-c", LONG_STEPS], tmp_path, env={"MEMTRACE_MAX_SIZE": "64K"})
+    (process,) = report(tmp_path)["processes"]
+    assert len(process["spaces"]["host"]["steps"]) < 4
+    (finding,) = process["findings"]
+    assert (finding["space"], finding["bytes_per_step"]) == ("pool:kept", 50000)
+
+
+def test_many_small_blocks_add_up(tmp_path):
+    run([program("troubles"), "nodes", 40], tmp_path)
+    (finding,) = all_findings(report(tmp_path))
+    assert finding["bytes_per_step"] == sum(range(64, 464))
+    assert_blames(finding, TROUBLES_C, "/* nodes */")
+    assert "Next: memtrace-report --lines troubles.c" in run_report(tmp_path, "trace.zst").stdout
+
+
+def test_python_objects_leak_in_mappings(tmp_path):
+    output = run([sys.executable, "-S", "-c", OBJECTS], tmp_path).stdout
+    (process,) = report(tmp_path)["processes"]
+    first = process["findings"][0]
+    assert process["step_count"] == 100
+    assert (first["space"], first["site"]["function"]) == ("mmap", "step")
+    assert first["bytes_per_step"] == pytest.approx(int(output), rel=0.1)
 
 
 def test_without_stacks_no_line_is_blamed(tmp_path):

@@ -48,6 +48,23 @@ def test_a_loop_is_detected(tmp_path, shape, blocks, stacks):
     assert not blocks or {step["allocations"]["count"] for step in steps_of(process)} == {blocks}
 
 
+@pytest.mark.parametrize("shape", ["little-scratch", "many-blocks"])
+def test_a_leaking_loop_needs_no_large_temporaries(tmp_path, shape):
+    record(tmp_path, shape)
+    process = process_of(tmp_path)
+    assert process["step_count"] == STEPS
+    assert [finding["bytes_per_step"] for finding in process["findings"]] == [LEAK]
+
+
+@pytest.mark.parametrize(("sequel", "steps"), [("nothing", STEPS), ("joined", 0), ("backward", 0)])
+def test_a_loop_that_gathers_for_later_work_has_no_steps(tmp_path, sequel, steps):
+    record(tmp_path, "load", sequel)
+    process = process_of(tmp_path)
+    assert process["step_count"] == steps
+    assert len(process["findings"]) == bool(steps)
+    assert all("meant to collect" in finding["text"] for finding in process["findings"])
+
+
 def test_classes_follow_detected_steps(tmp_path):
     record(tmp_path, "leak")
     process = process_of(tmp_path)

@@ -12,6 +12,7 @@
 #define LEAK 24000
 #define EPOCH 10
 #define SLOTS 64
+#define MOST_SCRATCH_BLOCKS 500
 
 static char **words;
 static void *volatile sink;
@@ -127,6 +128,24 @@ static void churn(size_t calls, size_t sizes)
     }
 }
 
+/* Keeps a block in each turn, beside little or much scratch space. */
+static void keep_many(size_t turns, size_t size, size_t scratch_blocks, size_t scratch_size)
+{
+    void *scratch[MOST_SCRATCH_BLOCKS];
+
+    for (size_t turn = 0; turn < turns; turn++) {
+        for (size_t i = 0; i < scratch_blocks; i++)
+            scratch[i] = make(scratch_size + i);
+        make(size);
+        for (size_t i = 0; i < scratch_blocks; i++)
+            free(scratch[i]);
+    }
+    if (asked("joined"))
+        make(turns * size);
+    for (size_t turn = 0; asked("backward") && turn < turns; turn++)
+        free(make(size + turn));
+}
+
 int main(int argc, char **argv)
 {
     size_t count = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
@@ -134,6 +153,12 @@ int main(int argc, char **argv)
     words = argv;
     if (asked("churn"))
         churn(count, asked("few") ? 4 : 1000);
+    else if (asked("little-scratch"))
+        keep_many(count, LEAK, 2, 40);
+    else if (asked("many-blocks"))
+        keep_many(count, LEAK, MOST_SCRATCH_BLOCKS, 100);
+    else if (asked("load"))
+        keep_many(count, 200000, 1, 100000);
     else if (asked("list"))
         for (size_t i = 0; i < 2 * count; i++)
             make(i % 2 ? 8192 : 48);

@@ -9,10 +9,12 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 #define MOST_STEPS 100000
+#define NODES 400
 
 static const char *trouble;
 static void *kept[MOST_STEPS];
 static size_t kept_count;
+static void *volatile sink;
 
 static bool has(const char *name)
 {
@@ -27,6 +29,10 @@ __attribute__((noinline)) static void log_metrics(size_t step)
         kept[kept_count++] = malloc(200); /* small-leak */
     if (has("realloc"))
         kept[0] = realloc(kept[0], (step + 1) * 8 * KIB); /* realloc */
+    if (has("thirds") && step % 3 == 0)
+        kept[kept_count++] = malloc(96 * KIB); /* thirds */
+    for (int i = 0; has("nodes") && i < NODES; i++)
+        sink = malloc(64 + (size_t)i); /* nodes */
     if (has("cache") && step < 20)
         kept[kept_count++] = malloc(24000);
     if (has("sawtooth")) {

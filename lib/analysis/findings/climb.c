@@ -11,10 +11,14 @@
 #define WARM_UP_STEPS 2  /* gradients and optimizer state come in these */
 #define WARM_UP_PART 10  /* of a long run */
 
-/* The floor of an open last step is that of the program's clean-up. */
+/* The floor of a last step that is open, or that falls, is that of the program's clean-up. */
 static size_t end_of(const struct training *training)
 {
-    return training->steps.count - training->last_is_open;
+    const struct step_figures *steps = training->steps.items;
+    size_t count = training->steps.count;
+
+    return count - (training->last_is_open ||
+                    (count > 1 && steps[count - 1].floor_bytes < steps[count - 2].floor_bytes));
 }
 
 static size_t warm_up_of(const struct training *training)
@@ -130,9 +134,12 @@ struct climb climb_of(const struct training *training)
     struct climb climb = climb_between(training, first, end, false);
     if (!climb.bytes_per_step)
         return late_climb(training, first, end);
+    if (!training->has_first)
+        return climb;
     /* The warm-up leaked too, under its other changes. */
     uint64_t whole = floor_at(training, end - 1) - floor_at(training, first);
-    climb.bytes = whole + (first + training->last_is_open + 1) * climb.bytes_per_step;
+    climb.bytes = whole + (first + training->steps.count - end + 1) * climb.bytes_per_step;
+    climb.is_whole = true;
     return climb;
 }
 

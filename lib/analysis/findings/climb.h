@@ -6,9 +6,10 @@
 /* A level that only a leak explains. All zeros is none. */
 struct climb {
     uint64_t bytes_per_step;
-    uint64_t bytes; /* since it began, as far as the steps tell */
+    uint64_t bytes; /* in those steps, or with `is_whole` since the first of all */
     size_t steps;   /* that the judgement rests on */
-    bool is_even;   /* most steps add the same */
+    bool is_whole;
+    bool is_even; /* most steps add the same */
 };
 
 /* A level that rises for some steps and falls back, again and again. All zeros is none. */

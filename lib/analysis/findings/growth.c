@@ -3,6 +3,7 @@
 
 #include "analysis/findings/climb.h"
 #include "analysis/findings/finder.h"
+#include "analysis/findings/survivors.h"
 #include "analysis/resident.h"
 
 #define KIND "growth"
@@ -13,6 +14,10 @@
 #define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
+#define MOST_MAPPED_KERNELS (4 * MIB) /* in one step */
+#define STEPS_OF_NEW_SHAPES 16
+#define FAR_OFF_STEPS 10000000 /* a limit beyond these is not worth words */
+
 static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
 {
     if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_TELLING)
@@ -21,22 +26,56 @@ static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
     return rate >= excess_of(evidence->latest_begin_bytes, leaked) / HARMLESS_STEPS;
 }
 
+/* By the temporaries, since a leak in every third step also makes the steps differ. */
 static bool shapes_vary(const struct training *training)
 {
-    uint64_t *made = must_calloc(training->steps.count, sizeof(*made));
+    if (!training->steps.count)
+        return false;
 
+    uint64_t *made = must_calloc(training->steps.count, sizeof(*made));
     for (size_t i = 0; i < training->steps.count; i++)
-        made[i] = training->steps.items[i].allocations.bytes;
+        made[i] = training->steps.items[i].temporary.bytes;
     struct spread spread = spread_of(made, training->steps.count);
     free(made);
     return spread.upper_quartile - spread.lower_quartile > spread.median / 20;
 }
 
-/* Libraries keep a kernel or a plan for each new shape, up to a limit. */
+static bool holds_tensors(const struct space_model *space)
+{
+    return space->kind == SPACE_FRAMEWORK_POOL || space->kind == SPACE_DEVICE;
+}
+
+static bool tensors_vary(const struct evidence *evidence)
+{
+    const struct process_model *process = evidence->process;
+    bool vary = false;
+
+    for (size_t i = 0; !vary && i < process->spaces.count; i++) {
+        if (!holds_tensors(&process->spaces.items[i]))
+            continue;
+        struct training training =
+            training_of(evidence->watched->model, process, &process->spaces.items[i]);
+        vary = shapes_vary(&training);
+        free(training.steps.items);
+    }
+    return vary;
+}
+
+/* Libraries keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
+ * new, so that can be as even as a leak. oneDNN maps 256 KiB for each kernel's code. */
 static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
 {
-    return !is_pool(evidence->space->kind) && !climb->is_even && climb->bytes_per_step < MIB &&
-           shapes_vary(&evidence->training);
+    enum space_kind kind = evidence->space->kind;
+    uint64_t rate = climb->bytes_per_step;
+
+    if (is_pool(kind))
+        return false;
+    if (kind == SPACE_ADDRESSES)
+        return rate < MOST_MAPPED_KERNELS && tensors_vary(evidence);
+    if (climb->is_even && (kind == SPACE_DEVICE || climb->steps >= STEPS_OF_NEW_SHAPES))
+        return false;
+    return (rate < MIB && tensors_vary(evidence)) ||
+           (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training));
 }
 
 /* A pool's leak, or its slack, also shows in the space that it lies in. */
@@ -50,32 +89,82 @@ static bool is_a_pools(const struct evidence *evidence, const struct climb *clim
     return climb->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
 }
 
-/* A tensor on a device has a small part on the host. */
-static bool is_told_already(const struct process_model *process, const struct finding *finding)
+/* One line may leak in two spaces: a tensor on a device has a small part on the host, and Python's
+ * objects lie in mappings and their lists in `host`. Only the larger is told, or both if the
+ * smaller is a pool's. */
+static void add_once(struct process_model *process, const struct finding *finding)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
-        const struct finding *told = &process->findings->list.items[i];
-        if (strcmp(told->kind, KIND) == 0 &&
-            finding_figure(told, RATE) >= finding_figure(finding, RATE) &&
-            (!site_is_known(&finding->site) || same_site(&told->site, &finding->site)))
+        struct finding *told = &process->findings->list.items[i];
+        bool has_site = site_is_known(&finding->site);
+
+        if (strcmp(told->kind, KIND) != 0 || (has_site && !same_site(&told->site, &finding->site)))
+            continue;
+        if (finding_figure(told, RATE) >= finding_figure(finding, RATE))
+            return;
+        if (has_site && !is_pool(kind_of_space(told->space))) {
+            *told = *finding;
+            return;
+        }
+    }
+    finding_add(process, finding);
+}
+
+/* Growth comes first among the findings, so the list holds nothing else yet. */
+static void put_fastest_first(struct findings *findings)
+{
+    struct finding *items = findings->list.items;
+
+    for (size_t i = findings->list.count; i-- > 1;) {
+        struct finding later = items[i];
+
+        if (finding_figure(&later, RATE) > finding_figure(&items[i - 1], RATE)) {
+            items[i] = items[i - 1];
+            items[i - 1] = later;
+        }
+    }
+}
+
+static bool has_framework(const struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (process->spaces.items[i].kind == SPACE_FRAMEWORK_POOL)
             return true;
     }
     return false;
 }
 
+/* A detected loop may be one that loads data. */
+#define ADVICE(is_guess, text)                                                                     \
+    ((is_guess) ? text ", unless this loop is meant to collect them" : text)
+
 static const char *advice_for(const struct evidence *evidence, const struct site *site)
 {
+    bool is_guess = evidence->process->stepping.source == STEPS_DETECTED;
+
     if (!site_is_known(site))
         return "a run with MEMTRACE_STACKS=all, which names the line";
+    if (site->library)
+        return ADVICE(is_guess, "freeing them before the step ends");
     if (evidence->space->kind == SPACE_FRAMEWORK_POOL)
-        return "finding the list or sum that keeps them, and keeping a number (.item()) instead";
-    return site->library ? "freeing them before the step ends"
-                         : "finding the list, dict or cache that keeps them, and bounding it";
+        return ADVICE(is_guess, "finding the list or sum that keeps them, and keeping a number "
+                                "(.item()) instead");
+    if (has_framework(evidence->process))
+        return ADVICE(is_guess, "finding the list, dict or sum that keeps them; a loss that is "
+                                "kept holds its graph");
+    return ADVICE(is_guess, "finding the list, dict or cache that keeps them, and bounding it");
+}
+
+static struct site site_of_gain(const struct evidence *evidence)
+{
+    return holdings_gainer(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN, MARK_BEGIN,
+                           excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes));
 }
 
 void find_growth(const struct evidence *evidence)
 {
-    struct climb climb = climb_of(&evidence->training);
+    struct climb dropped = climb_of_survivors(evidence);
+    struct climb climb = dropped.bytes_per_step ? dropped : climb_of(&evidence->training);
 
     if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
         is_a_pools(evidence, &climb))
@@ -83,20 +172,21 @@ void find_growth(const struct evidence *evidence)
     if (climb.bytes > evidence->space->peak.bytes)
         climb.bytes = evidence->space->peak.bytes;
 
-    uint64_t gain = excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes);
+    struct phrase span = phrase_format("in %s", show_amount(climb.steps, "step", "steps").text);
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN, MARK_BEGIN,
-                                gain),
-        .what = phrase_format("%s grows by %s each step, %s so far", space_name(evidence).text,
-                              show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text),
+        .site = dropped.bytes_per_step ? site_of_survivors(evidence, climb.bytes)
+                                       : site_of_gain(evidence),
+        .what = phrase_format("%s grows by %s each step, %s %s", space_name(evidence).text,
+                              show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text,
+                              climb.is_whole ? "so far" : span.text),
         .blame = "the kept blocks were made at",
         .figures = {{RATE, climb.bytes_per_step}, {"bytes", climb.bytes}, {"steps", climb.steps}},
     };
     finding.next = advice_for(evidence, &finding.site);
-    if (!is_told_already(evidence->process, &finding))
-        finding_add(evidence->process, &finding);
+    add_once(evidence->process, &finding);
+    put_fastest_first(evidence->process->findings);
 }
 
 struct room_left {
@@ -138,6 +228,8 @@ static void add_steps_left(struct finding *finding, struct room_left room)
     uint64_t steps = room.bytes / finding_figure(finding, RATE);
     finding_add_figure(finding, "steps_left", steps);
     finding_add_figure(finding, "limit_bytes", room.limit_bytes);
+    if (steps >= FAR_OFF_STEPS)
+        return;
     finding->what = phrase_format("%s, and fills the %s's %s within %s", finding->what.text,
                                   room.owner, show_bytes(room.limit_bytes).text,
                                   show_amount(steps + 1, "more step", "more steps").text);

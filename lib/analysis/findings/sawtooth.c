@@ -26,8 +26,10 @@ void find_sawtooth(const struct evidence *evidence)
         .blame = "the blocks that wait were made at",
         .figures = {{"bytes", teeth.bytes}, {"period_steps", teeth.steps}, {"drops", teeth.drops}},
     };
-    finding.next = finding.site.library
-                       ? "freeing them in the step that made them"
-                       : "breaking the reference cycle that holds them, or gc.collect() more often";
+    finding.next =
+        finding.site.library
+            ? "freeing them in the step that made them"
+            : "breaking the reference cycle that holds them, or gc.collect() more often, "
+              "unless a list collects them on purpose";
     finding_add(evidence->process, &finding);
 }

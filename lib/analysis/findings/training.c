@@ -40,7 +40,11 @@ struct training training_of(const struct model *model, const struct process_mode
                             const struct space_model *space)
 {
     const struct step *like = model_step(model, process);
-    struct training training = {.has_first = like && process->steps.items[0].index == 0};
+    enum step_source source = process->stepping.source;
+    bool is_renumbered = process->wrapped && (source == STEPS_NAMED || source == STEPS_DETECTED);
+    struct training training = {
+        .has_first = like && process->steps.items[0].index == 0 && !is_renumbered,
+    };
 
     for (size_t i = 0; like && i < process->steps.count; i++) {
         const struct step *step = &process->steps.items[i];

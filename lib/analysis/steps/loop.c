@@ -11,6 +11,7 @@
 #define LEAST_RAGGED_TURNS 7
 #define LEAST_FALL 4096
 #define LEAST_RAGGED_FALL (64 << 10)
+#define LEAST_GATHERED (1 << 20)
 #define MOST_LAYERS 200
 #define SLOW_TURN_US 1000
 #define FEW_BLOCKS 200          /* in a turn */
@@ -29,9 +30,10 @@ struct sample {
 /* Sums over the regular turns. */
 struct likeness {
     uint64_t large_bytes;
-    size_t pairs, same_sizes, same_stacks; /* of a turn and the one before */
-    size_t in_trough;                      /* turns that begin near the low of the one before */
-    double surprise; /* how unlikely their lengths would be in a random stream, in bits */
+    uint64_t kept_bytes; /* by how much the level rose from the first to the end of the last */
+    size_t pairs, same_sizes, same_stacks, same_lengths; /* of a turn and the one before */
+    size_t in_trough; /* turns that begin near the low of the one before */
+    double surprise;  /* how unlikely their lengths would be in a random stream, in bits */
 };
 
 #define MEDIAN(sample, field) median_field(sample, offsetof(struct turn, field))
@@ -85,10 +87,13 @@ static struct likeness compare_turns(struct loop *loop, const struct sample *sam
         if (!i || !is_regular(loop, turn - 1))
             continue;
         likeness.pairs++;
+        likeness.same_lengths += turn->events == turn[-1].events;
         likeness.same_sizes += turn->sizes == turn[-1].sizes;
         likeness.same_stacks += have_like_stacks(turn, turn - 1);
         likeness.in_trough += height_over(turn->begin_level, turn[-1].low) <= loop->fall / 8;
     }
+    likeness.kept_bytes = height_over(sample->turns[loop->last + 1].begin_level,
+                                      sample->turns[loop->first].begin_level);
     return likeness;
 }
 
@@ -159,15 +164,21 @@ static bool is_main_work(const struct loop *loop, const struct sample *sample,
             later_bytes <= loop->regular_bytes / 4 && loop->fall >= LEAST_RAGGED_FALL);
 }
 
-/* A step makes a few blocks, or has its bytes in arrays. A compiler's turn does neither. */
+/* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
+ * turn does none of these. */
 static bool has_substance(const struct loop *loop, const struct likeness *likeness, enum lane lane)
 {
     if (lane == LANE_TENSORS)
         return loop->fall && (loop->allocations > 1 || is_slow(loop));
-    if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2)
+    if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2 &&
+        !loop->has_same_sizes && 4 * likeness->same_lengths <= 3 * likeness->pairs)
         return false;
-    return is_slow(loop) ? loop->regular_bytes / loop->regular >= LEAST_FALL
-                         : loop->allocations > 1 && loop->fall >= LEAST_FALL;
+    if (is_slow(loop))
+        return loop->regular_bytes / loop->regular >= LEAST_FALL;
+    /* Little scratch space will do, if each turn is the same and keeps much. */
+    return loop->allocations > 1 &&
+           (loop->fall >= LEAST_FALL || (loop->fall && loop->has_same_sizes &&
+                                         likeness->kept_bytes / loop->regular >= LEAST_FALL));
 }
 
 static bool is_even(const struct loop *loop, const struct likeness *likeness,
@@ -194,6 +205,26 @@ static bool builds_model(const struct sample *sample)
     return MEDIAN(sample, weights) && !MEDIAN(sample, in_model);
 }
 
+/* The loop keeps much of what it makes, for the work that follows: it loads data that is then
+ * joined into one array, or it is the layers before a backward pass. */
+static bool gathers(const struct loop *loop, const struct likeness *likeness,
+                    const struct sample *sample)
+{
+    uint64_t kept = likeness->kept_bytes, later_bytes = 0;
+    int64_t later_high = INT64_MIN;
+
+    if (kept < LEAST_GATHERED || kept < loop->regular_bytes / 10)
+        return false;
+    for (size_t i = loop->last + 1; i <= sample->count; i++) {
+        later_bytes += sample->turns[i].bytes;
+        later_high = sample->turns[i].high > later_high ? sample->turns[i].high : later_high;
+    }
+    /* The loop's own last turn is among those. */
+    uint64_t turn_bytes = loop->regular_bytes / loop->regular;
+    return height_over(later_high, sample->turns[loop->last].high) >= turn_bytes + kept / 4 * 3 ||
+           (kept >= loop->regular_bytes / 3 && later_bytes >= turn_bytes + kept / 4 * 3);
+}
+
 static bool holds(struct loop *loop, const struct sample *sample, const struct turn *whole,
                   enum lane lane, bool is_weak)
 {
@@ -210,7 +241,18 @@ static bool holds(struct loop *loop, const struct sample *sample, const struct t
     if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
         return false;
     return has_substance(loop, &likeness, lane) && is_main_work(loop, sample, whole) &&
-           !is_within_one_call(loop, sample, whole) && !builds_model(sample);
+           !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
+           !gathers(loop, &likeness, sample);
+}
+
+/* A usual turn with a few more events, as when a young list is resized in every step. */
+static bool is_padded(const struct loop *loop, const struct turn *turn)
+{
+    uint64_t bytes = loop->regular_bytes / loop->regular;
+
+    return turn->events >= loop->events && turn->events <= 8 * loop->events + FEW_BLOCKS &&
+           turn->bytes >= bytes - bytes / 8 && turn->bytes <= bytes + bytes / 2 &&
+           turn->fall >= loop->fall - loop->fall / 8;
 }
 
 struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,
@@ -235,6 +277,9 @@ struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum
     }
     if (loop.kind)
         loop.lead = lead_of(&loop, &sample);
+    while (loop.kind == LOOP_EVEN && loop.first > 1 &&
+           is_padded(&loop, &sample.turns[loop.first - 1]))
+        loop.first--;
     free(sample.scratch);
     return loop;
 }
