@@ -4,6 +4,7 @@
 
 #include "analysis/sites/sampling.h"
 #include "base/amounts.h"
+#include "base/sorting.h"
 #include "trace/format.h"
 
 #define SMALL_BLOCK 4096 /* host blocks from this size on are never sampled */
@@ -150,9 +151,11 @@ struct transfer {
     uint64_t given, taken;
 };
 
-static void plan_transfers(const struct tallier *tallier, struct transfer transfers[FIGURES])
+static void plan_transfers(const struct tallier *tallier, const uint64_t *keys,
+                           struct transfer transfers[FIGURES])
 {
-    MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
+    for (size_t at = 0; at < tallier->cells.count; at++) {
+        const struct cell *cell = MAP_FIND(struct cell, &tallier->cells, keys[at]);
         struct cell_key key = unpack_key(cell->key);
         const struct sample *sample = MAP_FIND(struct sample, &tallier->samples, cell->key);
 
@@ -249,13 +252,19 @@ struct holdings *tallier_finish(struct tallier *tallier, const struct watched *w
 {
     struct holdings *spaces = must_calloc(process->spaces.count, sizeof(*spaces));
     struct transfer transfers[FIGURES] = {0};
+    uint64_t *keys = must_calloc(tallier->cells.count, sizeof(*keys));
+    size_t count = 0;
 
     MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
+        keys[count++] = cell->key;
         if (cell->peak_serial != watched->spaces[unpack_key(cell->key).space].peak_serial)
             start_peak(tallier, cell, 0);
     }
-    plan_transfers(tallier, transfers);
-    MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
+    /* Else the rounding of estimates would depend on the order in which blocks were settled. */
+    sort_u64(keys, count);
+    plan_transfers(tallier, keys, transfers);
+    for (size_t i = 0; i < count; i++) {
+        const struct cell *cell = MAP_FIND(struct cell, &tallier->cells, keys[i]);
         struct holding holding = holding_of(tallier, cell, transfers);
 
         if (!share_is_empty(&holding.counted))
@@ -263,6 +272,7 @@ struct holdings *tallier_finish(struct tallier *tallier, const struct watched *w
     }
     for (size_t i = 0; i < process->spaces.count; i++)
         add_unexplained(&spaces[i], &process->spaces.items[i]);
+    free(keys);
     map_clear(&tallier->cells);
     map_clear(&tallier->samples);
     map_clear(&tallier->held_already);
