@@ -9,6 +9,7 @@
 #include "analysis/steps/timing.h"
 
 struct pass {
+    struct trace_reader *reader;
     struct analysis *analysis;
     struct gpu_clock *clock; /* or NULL */
     struct map plans;
@@ -50,6 +51,20 @@ static void give_cue(const struct pass *pass, struct pacer *pacer, const struct 
         analysis_evaluate(pass->analysis, latest->process, cue->kind == CUE_EVALUATION);
 }
 
+static void send_bursts(const struct pass *pass, struct pacer *pacer, const struct event *latest)
+{
+    struct burst burst;
+
+    if (pass->clock || !analysis_takes_burst(latest))
+        return;
+    while (trace_reader_burst(pass->reader, latest->process, pacer ? pacer_room(pacer) : UINT64_MAX,
+                              &burst)) {
+        if (pacer)
+            pacer_count_burst(pacer, &burst);
+        analysis_burst(pass->analysis, latest->process, &burst);
+    }
+}
+
 static void send_paced(const struct pass *pass, struct pacer *pacer, const struct event *event)
 {
     pacer_count(pacer, event);
@@ -58,7 +73,12 @@ static void send_paced(const struct pass *pass, struct pacer *pacer, const struc
         pacer_free(pacer);
         return;
     }
-    for (const struct cue *cue; (cue = pacer_take(pacer));)
+
+    const struct cue *cue = pacer_take(pacer);
+    /* Observers learn of an evaluation from the event after its cue, so they must hear that. */
+    if (!cue)
+        send_bursts(pass, pacer, event);
+    for (; cue; cue = pacer_take(pacer))
         give_cue(pass, pacer, cue, event);
 }
 
@@ -86,7 +106,7 @@ static void warn_of_name(struct model *model, const struct map *plans, const cha
 
 struct model *analyse(struct trace_reader *reader, const struct request *request)
 {
-    struct pass pass = {.plans = survey_steps(reader, request)};
+    struct pass pass = {.reader = reader, .plans = survey_steps(reader, request)};
 
     pass.analysis = analysis_begin(request);
     pass.clock = request->gpu_clock ? gpu_clock_begin(request) : NULL;
@@ -96,10 +116,12 @@ struct model *analyse(struct trace_reader *reader, const struct request *request
 
         if (event.kind == EVENT_PROCESS_BEGIN)
             begin_process(&pass, number);
-        if (number < pass.pacers.count && pass.pacers.items[number])
+        if (number < pass.pacers.count && pass.pacers.items[number]) {
             send_paced(&pass, pass.pacers.items[number], &event);
-        else
+        } else {
             send(&pass, &event);
+            send_bursts(&pass, NULL, &event);
+        }
     }
 
     struct model *model = analysis_end(pass.analysis, trace_reader_outcome(reader));

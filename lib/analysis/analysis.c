@@ -260,12 +260,12 @@ static void catch_up(struct analysis *analysis, struct process_tracker *process)
 }
 
 static void resume(struct analysis *analysis, struct process_tracker *process,
-                   const struct map *blocks)
+                   const struct live_blocks *blocks)
 {
     process->model.partial = true;
     process->awaits_second_piece = false;
     catch_up(analysis, process);
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         if (block->size >= process->now.scope->min_size)
             space_restore(&process->spaces.items[block->space], block);
     }
@@ -308,15 +308,16 @@ static void begin_process(struct analysis *analysis, const struct event *event)
     event->process->user = process;
     update_scope(analysis, process);
     observers_begin(&process->observed, &analysis->observers);
+    process->now.skips_plain = observers_skip_plain(&process->observed);
 }
 
-static void settle_blocks(struct process_tracker *process, const struct map *live)
+static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
 {
     const struct moment *now = &process->now;
 
     for (size_t i = 0; i < process->spaces.count; i++)
         space_settle_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
-    MAP_FOR_EACH(struct block, block, live) {
+    FOR_EACH_LIVE(block, live) {
         if (block->size >= now->scope->min_size)
             space_settle_live(&process->spaces.items[block->space], block, now);
     }
@@ -471,6 +472,27 @@ void analysis_event(struct analysis *analysis, const struct event *event)
     if (event->gpu_mark &&
         (process->now.in_scope || (was_in_scope && event->kind == EVENT_STEP_END)))
         lag_mark(&process->lag, event);
+}
+
+bool analysis_takes_burst(const struct event *latest)
+{
+    const struct process_tracker *process = latest->process ? latest->process->user : NULL;
+
+    return process && process->now.skips_plain && process->spaces.count &&
+           !process->awaits_second_piece && !process->model.stepping.evaluating;
+}
+
+void analysis_burst(struct analysis *analysis, const struct replayed_process *replayed,
+                    const struct burst *burst)
+{
+    struct process_tracker *process = replayed->user;
+    struct space_tracker *host = &process->spaces.items[HOST_SPACE];
+    struct job_level *level = level_of(analysis, host);
+    uint64_t of_others = level->live_bytes - host->live_bytes;
+
+    level->live_bytes = of_others + space_burst(host, burst, &process->now);
+    note_job_level(analysis, level);
+    level->live_bytes = of_others + host->live_bytes;
 }
 
 static int by_start(const void *left, const void *right)

@@ -20,5 +20,10 @@ void analysis_evaluate(struct analysis *analysis, const struct replayed_process 
 /* Takes events as the reader gives them, and uses their processes' `user`. */
 void analysis_event(struct analysis *analysis, const struct event *event);
 
+/* Whether the plain events after this one, which the analysis has had, may come in bursts. */
+bool analysis_takes_burst(const struct event *latest);
+void analysis_burst(struct analysis *analysis, const struct replayed_process *replayed,
+                    const struct burst *burst);
+
 /* Call once every process has ended. Frees the analysis; the caller frees the model. */
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome);

@@ -60,16 +60,17 @@ static void send(struct gpu_clock *clock, struct shadow *shadow, struct event ev
 static void keep_block(struct shadow *shadow, uint64_t id, const struct block *block)
 {
     MAP_INSERT(struct id_entry, &shadow->ids, id)->shadow_id = block->id;
-    *MAP_INSERT(struct block, &shadow->process.blocks, block->id) = *block;
+    *live_add(&shadow->process.blocks, block->id) = *block;
 }
 
 static struct block take_block(struct shadow *shadow, uint64_t id)
 {
     struct id_entry *entry = MAP_INSERT(struct id_entry, &shadow->ids, id);
-    struct block *kept = MAP_INSERT(struct block, &shadow->process.blocks, entry->shadow_id);
-    struct block block = *kept;
+    struct block *kept = live_find(&shadow->process.blocks, entry->shadow_id);
+    struct block block = kept ? *kept : (struct block){0};
 
-    MAP_REMOVE(&shadow->process.blocks, kept);
+    if (kept)
+        live_remove(&shadow->process.blocks, kept);
     MAP_REMOVE(&shadow->ids, entry);
     return block;
 }
@@ -79,7 +80,7 @@ static void free_shadow(struct gpu_clock *clock, struct shadow *shadow)
     clock->given_up += shadow->lane.given_up;
     ledger_detach(&clock->outcome.job, &shadow->process.ledger);
     process_clear(&shadow->process.ledger);
-    map_clear(&shadow->process.blocks);
+    live_clear(&shadow->process.blocks);
     map_clear(&shadow->ids);
     free(shadow->is_device.items);
     free(shadow);
@@ -158,7 +159,7 @@ static void catch_up(struct gpu_clock *clock, struct shadow *shadow, const struc
     replay_until(clock, UINT64_MAX);
     map_clear(&shadow->lane.births);
     map_clear(&shadow->ids);
-    map_clear(&shadow->process.blocks);
+    live_clear(&shadow->process.blocks);
     ledger_detach(&clock->outcome.job, ledger);
     for (size_t i = 0; i < real->spaces.count; i++) {
         if (shadow->is_device.items[i])
@@ -168,7 +169,7 @@ static void catch_up(struct gpu_clock *clock, struct shadow *shadow, const struc
     ledger->last_block = real->last_block;
     ledger->step_count = real->step_count;
     ledger->in_step = real->in_step;
-    MAP_FOR_EACH(struct block, block, &event->process->blocks) {
+    FOR_EACH_LIVE(block, &event->process->blocks) {
         if (shadow->is_device.items[block->space])
             keep_block(shadow, block->id, block);
     }

@@ -239,19 +239,19 @@ void layers_change(struct layer_tracker *tracker, struct space_tracker *spaces,
 }
 
 void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct map *blocks, const struct moment *now)
+                   const struct live_blocks *blocks, const struct moment *now)
 {
     learn_spaces(tracker, now);
     refusals_end(&tracker->refusals, spaces);
     occupancy_empty(&tracker->occupancy);
     if (!tracker->devices.count)
         return;
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         const struct space_role *role = &tracker->roles.items[block->space];
         if (role->kind == SPACE_DEVICE)
             occupancy_add_device_block(&tracker->occupancy, role->home, block, true);
     }
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         if (is_pool(tracker->roles.items[block->space].kind))
             land(tracker, block);
     }

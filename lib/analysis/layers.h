@@ -26,7 +26,7 @@ void layers_fail(struct layer_tracker *tracker, struct space_tracker *spaces,
 void layers_look(struct layer_tracker *tracker, const struct moment *now);
 
 void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct map *blocks, const struct moment *now);
+                   const struct live_blocks *blocks, const struct moment *now);
 
 /* Sets the process's devices and each space's device, and frees the tracker's memory. */
 void layers_finish(struct layer_tracker *tracker, struct space_tracker *spaces,

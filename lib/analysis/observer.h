@@ -26,6 +26,10 @@ struct observer {
     /* Returns the state for one process, or NULL to see no more of it. */
     void *(*begin)(void *shared, const struct watched *watched);
 
+    /* Whether it can do without plain events (trace/burst.h), and without the settling of plain
+     * blocks that are no part of a peak. If all can, none hears them, which is much faster. */
+    bool (*skips_plain)(const void *state);
+
     /* Each event between the process's begin and its end, after the trackers have taken it. Blocks
      * under the scope's least size come too. */
     void (*event)(void *state, const struct watched *watched, const struct event *event);
@@ -40,6 +44,9 @@ struct observer {
     /* After the last process. Frees the shared state. */
     void (*close)(void *shared, const struct trace_outcome *outcome, struct model *model);
 };
+
+/* For `skips_plain`. */
+bool observer_always_skips(const void *state);
 
 extern const struct observer run_observer, sites_observer, roles_observer, history_observer,
     resident_observer, findings_observer;

@@ -34,6 +34,31 @@ void observers_begin(struct observed *observed, const struct observer_states *sh
     }
 }
 
+bool observer_always_skips(const void *state)
+{
+    (void)state;
+    return true;
+}
+
+static bool needs_plain(const struct observer *observer, const void *state)
+{
+    return state && (observer->event || observer->settled) &&
+           !(observer->skips_plain && observer->skips_plain(state));
+}
+
+bool observers_skip_plain(const struct observed *observed)
+{
+    for (size_t i = 0; i < COUNT_OF(observers); i++) {
+        if (needs_plain(observers[i], observed->states.of[i]))
+            return false;
+    }
+    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
+        if (needs_plain(listener_at(observed, i)->observer, observed->listeners[i]))
+            return false;
+    }
+    return true;
+}
+
 void observers_event(const struct observed *observed, const struct event *event)
 {
     for (size_t i = 0; i < COUNT_OF(observers); i++) {
@@ -47,16 +72,16 @@ void observers_event(const struct observed *observed, const struct event *event)
     }
 }
 
-void observers_settled(const struct observed *observed, const struct settled_block *block)
+void observers_settled(const struct observed *observed, struct settled_block block)
 {
     for (size_t i = 0; i < COUNT_OF(observers); i++) {
         if (observed->states.of[i] && observers[i]->settled)
-            observers[i]->settled(observed->states.of[i], &observed->watched, block);
+            observers[i]->settled(observed->states.of[i], &observed->watched, &block);
     }
     for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
         const struct observer *listener = listener_at(observed, i)->observer;
         if (observed->listeners[i] && listener->settled)
-            listener->settled(observed->listeners[i], &observed->watched, block);
+            listener->settled(observed->listeners[i], &observed->watched, &block);
     }
 }
 

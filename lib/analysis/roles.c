@@ -158,7 +158,7 @@ static void resume(struct role_tracker *tracker, const struct watched *watched)
     adopt_holders(tracker, watched);
     for (size_t i = 0; i < tracker->pools.count; i++)
         evidence_forget_live(&tracker->pools.items[i].evidence);
-    MAP_FOR_EACH(struct block, block, &watched->process->blocks)
+    FOR_EACH_LIVE(block, &watched->process->blocks)
         note_made(tracker, watched, block);
 }
 
@@ -189,7 +189,7 @@ static void end(void *state, const struct watched *watched, struct process_model
 
     if (!watched->process->blocks_known)
         adopt_holders(tracker, watched);
-    MAP_FOR_EACH(struct block, block, &watched->process->blocks)
+    FOR_EACH_LIVE(block, &watched->process->blocks)
         note_fate(tracker, watched, block, false);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct pool *pool = pool_at(tracker, watched, i);
@@ -207,4 +207,9 @@ static void end(void *state, const struct watched *watched, struct process_model
     free(tracker);
 }
 
-const struct observer roles_observer = {.begin = begin, .event = on_event, .end = end};
+const struct observer roles_observer = {
+    .begin = begin,
+    .skips_plain = observer_always_skips,
+    .event = on_event,
+    .end = end,
+};

@@ -80,7 +80,7 @@ static void see_event(void *process, const struct watched *watched, const struct
     if (event->kind == EVENT_RESUME) {
         state->job->sums_are_lost |= watched->process->damaged;
         follow_scope(state, state->in_scope);
-        MAP_FOR_EACH(struct block, live, &watched->process->blocks)
+        FOR_EACH_LIVE(live, &watched->process->blocks)
             note_block(state, live);
     } else if (moves_a_block(event) && watched->process->ledger.spaces.items[block->space].gpu) {
         note_block(state, block);
@@ -272,6 +272,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 const struct observer run_observer = {
     .open = open_job,
     .begin = begin,
+    .skips_plain = observer_always_skips,
     .event = see_event,
     .end = end,
     .close = close_job,

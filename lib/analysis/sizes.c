@@ -4,6 +4,37 @@
 
 #include "base/sorting.h"
 
+#define BLOCKS_BEFORE_TABLE 20000
+
+static struct size_count *entry_for(struct size_counts *counts, uint64_t size)
+{
+    return size ? MAP_INSERT(struct size_count, &counts->by_size, size) : &counts->empty;
+}
+
+void sizes_add_untabled(struct size_counts *counts, uint64_t size, enum block_class class_id)
+{
+    entry_for(counts, size)->blocks[class_id]++;
+    if (size < TABLED_SIZES && ++counts->blocks == BLOCKS_BEFORE_TABLE)
+        counts->table = must_calloc(CLASS_COUNT, sizeof(*counts->table));
+}
+
+void sizes_clear(struct size_counts *counts)
+{
+    map_clear(&counts->by_size);
+    free(counts->table);
+    *counts = (struct size_counts){0};
+}
+
+static void merge_table(struct size_counts *counts)
+{
+    for (int class_id = 0; counts->table && class_id < CLASS_COUNT; class_id++) {
+        for (size_t size = 0; size < TABLED_SIZES; size++) {
+            if (counts->table[class_id][size])
+                entry_for(counts, size)->blocks[class_id] += counts->table[class_id][size];
+        }
+    }
+}
+
 static int by_size(const void *left, const void *right)
 {
     const struct size_count *a = left, *b = right;
@@ -40,13 +71,15 @@ struct cdf sizes_curve(const struct size_count *sorted, size_t count, enum curve
 
 struct size_count *sizes_take(struct size_counts *counts, size_t *length)
 {
+    merge_table(counts);
+
     struct size_count *sorted = must_calloc(counts->by_size.count + 1, sizeof(*sorted));
     size_t count = 0;
 
     sorted[count++] = counts->empty;
     MAP_FOR_EACH(struct size_count, entry, &counts->by_size)
         sorted[count++] = *entry;
-    map_clear(&counts->by_size);
+    sizes_clear(counts);
     qsort(sorted, count, sizeof(*sorted), by_size);
     *length = count;
     return sorted;

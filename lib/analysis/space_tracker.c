@@ -30,28 +30,45 @@ static bool is_persistent(const struct space_tracker *space, uint32_t begins, ui
     return begins >= (step_count == 1 ? 1 : 2);
 }
 
-static inline void settle(struct space_tracker *space, const struct settled_block *settled,
+/* The figures of the step in which a block was made, or NULL if they do not count it. */
+static inline struct step_figures *birth_figures(struct space_tracker *space, uint64_t id,
+                                                 uint32_t step)
+{
+    /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
+    if (space->cut_steps.count) {
+        const struct cut_step *cut = MAP_FIND(struct cut_step, &space->cut_steps, step + 1ULL);
+        if (cut && id > cut->last_made)
+            return NULL;
+    }
+
+    struct step_figures *figures = space->step && space->step->index == step
+                                       ? space->step
+                                       : space_step_entry(&space->model, step);
+    return figures && figures->index == step && figures->allocations.count ? figures : NULL;
+}
+
+ALWAYS_INLINE void settle(struct space_tracker *space, struct settled_block settled,
                           const struct moment *now)
 {
-    const struct block *block = settled->block;
-    enum block_class class_id = settled->class_id;
+    const struct block *block = settled.block;
+    enum block_class class_id = settled.class_id;
     int64_t step = birth_step_of(block);
+    bool is_heard = settled.in_peak || !now->skips_plain || !is_plain(block);
 
-    observers_settled(now->observed, settled);
-    if (settled->in_peak)
+    if (is_heard)
+        observers_settled(now->observed, settled);
+    if (settled.in_peak)
         space->model.peak.class_bytes[class_id] += block->size;
     if (!scope_has_step(now->scope, step))
         return;
+    if (!is_heard)
+        count_block(&space->unheard[class_id], block->size);
     sizes_add(&space->sizes, block->size, class_id);
     if (step == NO_STEP || class_id == CLASS_UNDECIDED)
         return;
 
-    /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
-    const struct cut_step *cut = MAP_FIND(struct cut_step, &space->cut_steps, (uint64_t)step + 1);
-    if (cut && block->id > cut->last_made)
-        return;
-    struct step_figures *made_in = space_step_entry(&space->model, (uint32_t)step);
-    if (made_in && made_in->index == step && made_in->allocations.count) {
+    struct step_figures *made_in = birth_figures(space, block->id, (uint32_t)step);
+    if (made_in) {
         count_block(class_id == CLASS_TEMPORARY ? &made_in->temporary : &made_in->persistent,
                     block->size);
     }
@@ -63,8 +80,8 @@ static void settle_case(struct space_tracker *space, const struct open_case *fre
     bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
 
     settle(space,
-           &(struct settled_block){&freed->block, class_id, true, in_peak,
-                                   freed->block.born_us + freed->lifetime_us},
+           (struct settled_block){&freed->block, class_id, true, in_peak,
+                                  freed->block.born_us + freed->lifetime_us},
            now);
 }
 
@@ -97,7 +114,8 @@ void space_start_peak(struct space_tracker *space, const struct step *first)
     set_peak(space, (struct peak_model){.time_us = first->begin_us, .step = first->index}, 0);
 }
 
-void space_make(struct space_tracker *space, const struct block *block, const struct moment *now)
+ALWAYS_INLINE void take_made(struct space_tracker *space, const struct block *block,
+                             const struct moment *now)
 {
     if (!space->has_events) {
         space->has_events = true;
@@ -110,7 +128,15 @@ void space_make(struct space_tracker *space, const struct block *block, const st
         count_block(&space->step->allocations, block->size);
 }
 
-void space_free(struct space_tracker *space, const struct block *block, const struct moment *now)
+static void open_case(struct space_tracker *space, struct open_case freed, const struct moment *now)
+{
+    ARRAY_PUSH(space->open_cases, freed);
+    if (space->open_cases.count >= space->next_review)
+        review_open_cases(space, now);
+}
+
+ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *block,
+                              const struct moment *now)
 {
     uint32_t begins = now->ledger->step_count - block->steps_before;
     uint64_t lifetime_us = now->time_us - block->born_us;
@@ -118,21 +144,19 @@ void space_free(struct space_tracker *space, const struct block *block, const st
 
     space->last_us = now->time_us;
     space->live_bytes -= block->size;
-    if (!is_persistent(space, begins, lifetime_us, now)) {
-        settle(space, &(struct settled_block){block, CLASS_TEMPORARY, true, in_peak, now->time_us},
-               now);
-    } else if (now->ledger->step_count >= 2) {
-        settle(space, &(struct settled_block){block, CLASS_PERSISTENT, true, in_peak, now->time_us},
-               now);
-    } else {
-        struct open_case freed = {*block, lifetime_us, in_peak ? space->peak_serial : 0, begins};
-        ARRAY_PUSH(space->open_cases, freed);
-        if (space->open_cases.count >= space->next_review)
-            review_open_cases(space, now);
-    }
+
+    bool persistent = is_persistent(space, begins, lifetime_us, now);
+    enum block_class class_id = persistent ? CLASS_PERSISTENT : CLASS_TEMPORARY;
+    if (!persistent || now->ledger->step_count >= 2)
+        settle(space, (struct settled_block){block, class_id, true, in_peak, now->time_us}, now);
+    else
+        open_case(space,
+                  (struct open_case){*block, lifetime_us, in_peak ? space->peak_serial : 0, begins},
+                  now);
 }
 
-void space_note_level(struct space_tracker *space, const struct moment *now)
+ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *now,
+                              uint64_t last_block)
 {
     uint64_t level = space->live_bytes;
     struct step_figures *step = space->step;
@@ -147,8 +171,42 @@ void space_note_level(struct space_tracker *space, const struct moment *now)
             .time_us = now->time_us,
             .step = open_step_of(now->ledger),
         };
-        set_peak(space, peak, now->ledger->last_block);
+        set_peak(space, peak, last_block);
     }
+}
+
+void space_make(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    take_made(space, block, now);
+}
+
+void space_free(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    take_freed(space, block, now);
+}
+
+void space_note_level(struct space_tracker *space, const struct moment *now)
+{
+    take_level(space, now, now->ledger->last_block);
+}
+
+uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now)
+{
+    uint64_t last_block = burst->block_before, highest = 0;
+
+    for (const struct plain_event *at = burst->events; at < burst->events + burst->count; at++) {
+        now->time_us = at->time_us;
+        last_block += !at->is_free;
+        if (at->size < now->scope->min_size)
+            continue;
+        if (at->is_free)
+            take_freed(space, &at->freed, now);
+        else
+            take_made(space, &(struct block){.id = last_block, .size = at->size}, now);
+        take_level(space, now, last_block);
+        highest = space->live_bytes > highest ? space->live_bytes : highest;
+    }
+    return highest;
 }
 
 /* Keeps the first half of the listed failures, and the latest ones after them. */
@@ -272,7 +330,7 @@ void space_settle_live(struct space_tracker *space, const struct block *block,
         .end_us = now->time_us,
     };
 
-    settle(space, &settled, now);
+    settle(space, settled, now);
     if (scope_has_step(now->scope, birth_step_of(block)))
         count_block(&space->model.live_at_end, block->size);
 }

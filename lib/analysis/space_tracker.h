@@ -14,6 +14,7 @@ struct moment {
     const struct process *ledger;
     uint64_t time_us;
     bool in_scope;                   /* the scope has this instant */
+    bool skips_plain;                /* no observer needs to hear of plain blocks */
     const struct observed *observed; /* hears of each block that is settled */
 };
 
@@ -42,6 +43,7 @@ struct space_tracker {
     uint64_t peak_serial;     /* how often the peak has been raised */
     uint64_t peak_last_block; /* a live block is part of the peak if its id is at most this */
     struct size_counts sizes;
+    struct tally unheard[CLASS_COUNT]; /* the plain blocks of the scope that observers skipped */
     ARRAY(struct open_case) open_cases;
     size_t next_review;   /* at this many open cases */
     uint64_t last_made;   /* the id of the latest block that was seen */
@@ -66,6 +68,9 @@ void space_start_peak(struct space_tracker *space, const struct step *first);
 void space_make(struct space_tracker *space, const struct block *block, const struct moment *now);
 void space_free(struct space_tracker *space, const struct block *block, const struct moment *now);
 void space_note_level(struct space_tracker *space, const struct moment *now);
+
+/* All three for each event, moving `now` along. Returns the highest level that it noted, or 0. */
+uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now);
 
 void space_fail(struct space_tracker *space, const struct failure *failure);
 void space_open_step(struct space_tracker *space, uint32_t index);

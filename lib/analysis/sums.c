@@ -86,7 +86,7 @@ void sums_event(struct sums *sums, struct summands *process, const struct event 
         break;
     case EVENT_RESUME:
         sums_leave(sums, process);
-        MAP_FOR_EACH(struct block, block, &event->process->blocks)
+        FOR_EACH_LIVE(block, &event->process->blocks)
             change(sums, process, event, block->space, counted(sums, block));
         break;
     default:

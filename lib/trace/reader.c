@@ -189,6 +189,9 @@ static void add_section(struct trace_reader *reader, struct cursor *payload, uin
 
 static void open_payload(struct trace_reader *reader)
 {
+    buffer_reserve(&reader->payload, COLUMN_SLACK);
+    memset(reader->payload.bytes + reader->payload.size, 0, COLUMN_SLACK);
+
     struct cursor payload = cursor_over(reader->payload.bytes, reader->payload.size);
     uint64_t start_us = get_at_most(&payload, INT64_MAX);
 
@@ -341,6 +344,16 @@ static bool pay_debt(struct trace_reader *reader, struct event *event)
     return true;
 }
 
+/* After one or more ops of the earliest section. */
+static void move_on(struct trace_reader *reader, struct section_reader *section)
+{
+    if (section->replay->owes_end ||
+        (!section->run_left && !section_next_run(&reader->context, section)))
+        heap_pop(&reader->by_time);
+    else if (section->time_us != reader->by_time.entries.items[0].key)
+        heap_rekey(&reader->by_time, section->time_us);
+}
+
 static bool next_in_frame(struct trace_reader *reader, struct event *event)
 {
     struct section_reader *section = reader->by_time.entries.items[0].item;
@@ -350,10 +363,7 @@ static bool next_in_frame(struct trace_reader *reader, struct event *event)
     event->time_us = reader->now_us = section->time_us;
     event->process = &replay->process;
     event->thread = section->thread;
-    if (replay->owes_end || (!section->run_left && !section_next_run(&reader->context, section)))
-        heap_pop(&reader->by_time);
-    else if (section->time_us != reader->now_us)
-        heap_rekey(&reader->by_time, section->time_us);
+    move_on(reader, section);
     if (filled) {
         event->gpu_mark = section->gpu_mark;
         section->gpu_mark = 0;
@@ -400,6 +410,25 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
         }
     }
     return false;
+}
+
+bool trace_reader_burst(struct trace_reader *reader, const struct replayed_process *process,
+                        uint64_t most, struct burst *burst)
+{
+    if (reader->owing || reader->owes_gap || !reader->by_time.entries.count)
+        return false;
+
+    struct section_reader *section = reader->by_time.entries.items[0].item;
+    uint64_t until_us = heap_second_key(&reader->by_time);
+    if (&section->replay->process != process)
+        return false;
+    section_take_burst(&reader->context, section, until_us < INT64_MAX ? until_us : INT64_MAX, most,
+                       burst);
+    if (!burst->count)
+        return false;
+    reader->now_us = burst->events[burst->count - 1].time_us;
+    move_on(reader, section);
+    return true;
 }
 
 const struct trace_outcome *trace_reader_outcome(const struct trace_reader *reader)

@@ -3,16 +3,17 @@
  * gives what is still sound, and says what is not in trace_reader_outcome(). */
 #pragma once
 
-#include "base/map.h"
+#include "trace/burst.h"
 #include "trace/holders.h"
 #include "trace/index.h"
+#include "trace/live.h"
 #include "trace/meter.h"
 
 struct replayed_process {
     struct process ledger; /* already includes the event at hand */
-    struct map blocks;     /* the live ones: struct block, by id */
-    bool wrapped;          /* the ring has dropped its oldest events */
-    bool damaged;          /* some of its events were in frames that could not be read */
+    struct live_blocks blocks;
+    bool wrapped; /* the ring has dropped its oldest events */
+    bool damaged; /* some of its events were in frames that could not be read */
     /* `blocks` matches `ledger`. When false, `blocks` is empty and only the totals hold: the
      * process ended before the part that the ring kept, or damage hid its last events. */
     bool blocks_known;
@@ -102,6 +103,11 @@ void trace_reader_add_loss(struct trace_reader *reader, char *warning);
 
 /* Returns false at the end of the trace. */
 bool trace_reader_next(struct trace_reader *reader, struct event *event);
+
+/* Takes up to `most` of the next events, as long as they are plain and of this process, whose
+ * ledger then includes them all. Returns false if that is none. */
+bool trace_reader_burst(struct trace_reader *reader, const struct replayed_process *process,
+                        uint64_t most, struct burst *burst);
 
 /* Final once trace_reader_next() has returned false. It lives as long as the reader. */
 const struct trace_outcome *trace_reader_outcome(const struct trace_reader *reader);

@@ -4,14 +4,10 @@
 
 #include "trace/state.h"
 
-#define YOUNG_BLOCKS 8192
-#define LEAST_SKIMMED_ENTRY 4096 /* a smaller host block has no entry in `blocks` */
-#define HAS_ENTRY UINT16_MAX
-
 void replay_lose_step(struct replay *replay)
 {
     if (replay->mode == REPLAY_RESTORING)
-        map_clear(&replay->process.blocks);
+        live_clear(&replay->process.blocks);
     replay->mode = REPLAY_LOST;
     replay->process.damaged = true;
 }
@@ -20,7 +16,7 @@ void replay_free(struct job *job, struct replay *replay)
 {
     ledger_detach(job, &replay->process.ledger);
     process_clear(&replay->process.ledger);
-    map_clear(&replay->process.blocks);
+    live_clear(&replay->process.blocks);
     stacks_clear(&replay->process.stacks);
     free(replay->process.holders.list.items);
     free(replay->young_sizes);
@@ -88,7 +84,12 @@ static bool read_fields(struct section_reader *section, enum op op, uint64_t *di
 
 static struct block *block_at_distance(struct replayed_process *process, uint64_t distance)
 {
-    return MAP_FIND(struct block, &process->blocks, process->ledger.last_block - distance);
+    return live_find(&process->blocks, process->ledger.last_block - distance);
+}
+
+static bool can_make(const struct process *ledger, const struct block *block)
+{
+    return block->space < ledger->spaces.count && ledger->last_block < INT64_MAX;
 }
 
 /* Returns false, and changes nothing, if the op makes no sense. */
@@ -97,7 +98,7 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
 {
     struct replayed_process *process = &section->replay->process;
 
-    if (op != OP_FREE && event->made.space >= process->ledger.spaces.count)
+    if (op != OP_FREE && !can_make(&process->ledger, &event->made))
         return false;
     event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
     if (op_frees(op)) {
@@ -106,30 +107,30 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
         if (!old || (op != OP_FREE && old->space != event->made.space))
             return false;
         event->freed = *old;
-        MAP_REMOVE(&process->blocks, old);
+        live_remove(&process->blocks, old);
         ledger_free(job, &process->ledger, &event->freed, section->time_us);
     }
     if (op != OP_FREE) {
         ledger_make(job, &process->ledger, &event->made, section->time_us);
-        *MAP_INSERT(struct block, &process->blocks, event->made.id) = event->made;
+        *live_add(&process->blocks, event->made.id) = event->made;
     }
     return true;
 }
 
-static struct block skim_free(struct replay *replay, uint64_t distance)
+static void skim_free(struct replay *replay, uint64_t distance, struct block *freed)
 {
-    struct replayed_process *process = &replay->process;
-    uint64_t id = process->ledger.last_block - distance;
-    uint16_t size = distance < YOUNG_BLOCKS ? replay->young_sizes[id % YOUNG_BLOCKS] : HAS_ENTRY;
-    struct block *entry = size == HAS_ENTRY ? block_at_distance(process, distance) : NULL;
-    struct block block = entry ? *entry : (struct block){.id = id, .size = size % HAS_ENTRY};
+    struct block *entry = block_at_distance(&replay->process, distance);
 
-    if (entry)
-        MAP_REMOVE(&process->blocks, entry);
-    return block;
+    if (entry) {
+        *freed = *entry;
+        live_remove(&replay->process.blocks, entry);
+    } else {
+        *freed = (struct block){.id = replay->process.ledger.last_block - distance,
+                                .size = young_size(replay, distance)};
+    }
 }
 
-/* The same while skimming. Most of a replay's time is spent waiting for the map's memory. */
+/* The same while skimming. */
 static bool skim_block_op(struct job *job, struct section_reader *section, enum op op,
                           uint64_t distance, struct event *event)
 {
@@ -137,23 +138,19 @@ static bool skim_block_op(struct job *job, struct section_reader *section, enum 
     struct process *ledger = &replay->process.ledger;
     const struct block *made = &event->made;
 
-    if (op != OP_FREE && made->space >= ledger->spaces.count)
+    if (op != OP_FREE && !can_make(ledger, made))
         return false;
-    if (!replay->young_sizes) {
+    if (!replay->young_sizes)
         replay->young_sizes = must_calloc(YOUNG_BLOCKS, sizeof(uint16_t));
-        memset(replay->young_sizes, 0xff, YOUNG_BLOCKS * sizeof(uint16_t));
-    }
     event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
     if (op_frees(op))
-        event->freed = skim_free(replay, distance);
+        skim_free(replay, distance, &event->freed);
     if (op == OP_FREE)
         return true;
     ledger_make(job, ledger, &event->made, section->time_us);
-
-    bool has_entry = made->space != HOST_SPACE || made->size >= LEAST_SKIMMED_ENTRY;
-    replay->young_sizes[made->id % YOUNG_BLOCKS] = has_entry ? HAS_ENTRY : (uint16_t)made->size;
-    if (has_entry)
-        *MAP_INSERT(struct block, &replay->process.blocks, made->id) = *made;
+    note_young(replay, made->id, is_small_host_block(made) ? made->size : 0);
+    if (!is_small_host_block(made))
+        *live_add(&replay->process.blocks, made->id) = *made;
     return true;
 }
 
@@ -182,7 +179,7 @@ static bool blocks_match_totals(const struct replayed_process *process)
     struct tally *live = must_calloc(ledger->spaces.count, sizeof(*live));
     bool match = true;
 
-    MAP_FOR_EACH(struct block, block, &process->blocks) {
+    FOR_EACH_LIVE(block, &process->blocks) {
         live[block->space].count++;
         live[block->space].bytes += block->size;
     }
@@ -212,7 +209,7 @@ static void adopt_state(struct replay_context *context, struct replay *replay,
     process_clear(&process->ledger);
     process->ledger = *state;
     ledger_attach(context->job, &process->ledger);
-    map_clear(&process->blocks);
+    live_clear(&process->blocks);
     free(replay->young_sizes);
     replay->young_sizes = NULL;
     process->holders.list.count = 0;
@@ -293,11 +290,11 @@ static void apply_blocks(struct replay *replay, struct cursor *note, struct curs
 
         if (cursor_has_more(origins))
             block.origin = get_origin(origins, &process->stacks);
-        if (note->failed || !replay->blocks_awaited--) {
+        if (note->failed || live_find(&process->blocks, block.id) || !replay->blocks_awaited--) {
             cursor_fail(note);
             return;
         }
-        *MAP_INSERT(struct block, &process->blocks, block.id) = block;
+        *live_add(&process->blocks, block.id) = block;
     }
     if (!replay->blocks_awaited)
         finish_restoring(replay, note);

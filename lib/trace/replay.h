@@ -8,6 +8,9 @@
 #include "trace/format.h"
 #include "trace/reader.h"
 
+#define COLUMN_SLACK 4 /* bytes that must be readable after a section's last column */
+#define YOUNG_BLOCKS 8192
+
 enum replay_mode {
     REPLAY_LOST,
     REPLAY_RESTORING, /* a checkpoint's blocks are arriving */
@@ -55,6 +58,24 @@ bool section_next_run(struct replay_context *context, struct section_reader *sec
 /* Applies the next op of the run. Returns true if that filled in an event. */
 bool section_apply_op(struct replay_context *context, struct section_reader *section,
                       struct event *event);
+
+/* Applies the next ops while they are plain and come before `until_us`. */
+void section_take_burst(struct replay_context *context, struct section_reader *section,
+                        uint64_t until_us, uint64_t most, struct burst *burst);
+
+/* While skimming, a small host block leaves only its size, and that only while it is young. */
+static inline void note_young(struct replay *replay, uint64_t id, uint64_t size)
+{
+    replay->young_sizes[id % YOUNG_BLOCKS] = (uint16_t)size;
+}
+
+static inline uint16_t young_size(const struct replay *replay, uint64_t distance)
+{
+    uint64_t id = replay->process.ledger.last_block - distance;
+    uint64_t is_young = distance < YOUNG_BLOCKS;
+
+    return replay->young_sizes[id % YOUNG_BLOCKS] & -is_young;
+}
 
 void replay_lose_step(struct replay *replay);
 void replay_free(struct job *job, struct replay *replay);

@@ -18,7 +18,7 @@ static void send(struct scripted_job *job, struct event event)
         gpu_clock_event(job->clock, &event);
 }
 
-static uint16_t space_named(struct scripted_job *job, const char *name)
+static uint16_t space_index(struct scripted_job *job, const char *name)
 {
     struct process *ledger = &job->current->ledger;
 
@@ -63,7 +63,7 @@ void job_spawn(struct scripted_job *job, uint32_t pid, const char *program)
         .blocks_known = true,
     };
     ARRAY_PUSH(job->current->ledger.command, must_strdup(program));
-    space_named(job, "host");
+    space_index(job, "host");
     send(job, (struct event){.kind = EVENT_PROCESS_BEGIN});
 }
 
@@ -73,13 +73,13 @@ void job_end_process(struct scripted_job *job, enum process_end end)
 
     process->ledger.status = (struct process_status){.end = end, .end_us = job->now_us};
     if (job->unseen) {
-        map_clear(&process->blocks);
+        live_clear(&process->blocks);
         process->blocks_known = job->unseen = false;
     }
     send(job, (struct event){.kind = EVENT_PROCESS_END});
     ledger_detach(&job->outcome.job, &process->ledger);
     process_clear(&process->ledger);
-    map_clear(&process->blocks);
+    live_clear(&process->blocks);
 }
 
 struct model *job_finish(struct scripted_job *job)
@@ -101,15 +101,15 @@ struct model *job_finish(struct scripted_job *job)
 static struct block enter(struct scripted_job *job, struct block block)
 {
     ledger_make(&job->outcome.job, &job->current->ledger, &block, job->now_us);
-    *MAP_INSERT(struct block, &job->current->blocks, block.id) = block;
+    *live_add(&job->current->blocks, block.id) = block;
     return block;
 }
 
 static struct block take(struct scripted_job *job, uint64_t id)
 {
-    struct block *entry = MAP_INSERT(struct block, &job->current->blocks, id), block = *entry;
+    struct block *entry = live_find(&job->current->blocks, id), block = *entry;
 
-    MAP_REMOVE(&job->current->blocks, entry);
+    live_remove(&job->current->blocks, entry);
     ledger_free(&job->outcome.job, &job->current->ledger, &block, job->now_us);
     return block;
 }
@@ -124,7 +124,7 @@ uint64_t job_make_at(struct scripted_job *job, const char *space, uint64_t addre
 {
     struct block made = enter(job, (struct block){.size = size,
                                                   .address = address,
-                                                  .space = space_named(job, space),
+                                                  .space = space_index(job, space),
                                                   .traits = (uint8_t)traits});
 
     send(job, (struct event){.kind = EVENT_ALLOC, .made = made});
@@ -155,7 +155,7 @@ void job_cut(struct scripted_job *job, uint64_t id, uint64_t first_size, uint64_
 
 void job_place(struct scripted_job *job, uint64_t id, uint64_t address)
 {
-    struct block *block = MAP_INSERT(struct block, &job->current->blocks, id);
+    struct block *block = live_find(&job->current->blocks, id);
 
     block->address = address;
     send(job, (struct event){.kind = EVENT_PLACE, .made = *block});
@@ -163,7 +163,7 @@ void job_place(struct scripted_job *job, uint64_t id, uint64_t address)
 
 void job_gauge(struct scripted_job *job, const char *space, enum gauge gauge, uint64_t bytes)
 {
-    uint16_t index = space_named(job, space);
+    uint16_t index = space_index(job, space);
 
     space_set_gauge(&job->current->ledger.spaces.items[index], gauge, bytes);
     send(job, (struct event){.kind = EVENT_GAUGE, .made.space = index, .gauge = gauge});
@@ -182,7 +182,7 @@ void job_free(struct scripted_job *job, uint64_t id)
 
 void job_fail(struct scripted_job *job, const char *space, uint64_t size)
 {
-    uint16_t index = space_named(job, space);
+    uint16_t index = space_index(job, space);
 
     job->current->ledger.spaces.items[index].failures++;
     send(job, (struct event){.kind = EVENT_FAILURE, .made = {.size = size, .space = index}});

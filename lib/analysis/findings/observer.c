@@ -157,7 +157,7 @@ static void take_event(void *state, const struct watched *watched, const struct 
     watch->evaluating = evaluating;
     if (event->kind == EVENT_RESUME) {
         forget(watch);
-        MAP_FOR_EACH(struct block, block, &watched->process->blocks)
+        FOR_EACH_LIVE(block, &watched->process->blocks)
             count_block(watch, watched, block, 1);
         return;
     }
@@ -223,6 +223,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 
 const struct observer findings_observer = {
     .begin = begin,
+    .skips_plain = observer_always_skips,
     .event = take_event,
     .end = end,
     .close = close_job,

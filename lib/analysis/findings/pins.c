@@ -43,25 +43,25 @@ static struct segment *segment_of(const struct segments *segments, const struct 
 
 static void measure(struct pins *pins, const struct watched *watched, uint16_t pool)
 {
-    const struct map *blocks = &watched->process->blocks;
+    const struct live_blocks *blocks = &watched->process->blocks;
     struct segments segments = {0};
     struct segment *segment;
 
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         if (block->address && watched->spaces[block->space].model.kind == SPACE_DEVICE)
             ARRAY_PUSH(segments.list,
                        (struct segment){.start = block->address, .size = block->size});
     }
     if (segments.list.count)
         qsort(segments.list.items, segments.list.count, sizeof(struct segment), by_start);
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         if ((segment = segment_of(&segments, block, pool))) {
             segment->used_bytes += block->size;
             segment->blocks++;
         }
     }
     map_clear(&pins->shares);
-    MAP_FOR_EACH(struct block, block, blocks) {
+    FOR_EACH_LIVE(block, blocks) {
         if ((segment = segment_of(&segments, block, pool)) && segment->used_bytes < segment->size)
             shares_add(&pins->shares, block->origin.stack,
                        (double)(segment->size - segment->used_bytes) / (double)segment->blocks);

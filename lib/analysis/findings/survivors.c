@@ -29,7 +29,7 @@ struct climb climb_of_survivors(const struct evidence *evidence)
 
     while (training.steps.count < process->step_count)
         ARRAY_PUSH(training.steps, (struct step_figures){0});
-    MAP_FOR_EACH(struct block, block, &evidence->watched->process->blocks) {
+    FOR_EACH_LIVE(block, &evidence->watched->process->blocks) {
         if (is_survivor(evidence, block))
             training.steps.items[block->steps_before].floor_bytes += block->size;
     }
@@ -47,7 +47,7 @@ struct site site_of_survivors(const struct evidence *evidence, uint64_t bytes)
     const struct replayed_process *process = evidence->watched->process;
     struct map shares = {0};
 
-    MAP_FOR_EACH(struct block, block, &process->blocks) {
+    FOR_EACH_LIVE(block, &process->blocks) {
         if (is_survivor(evidence, block))
             shares_add(&shares, block->origin.stack,
                        (double)weighted_size(&process->stacks, block));

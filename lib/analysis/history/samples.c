@@ -24,7 +24,7 @@ static void sample_free(struct sample *sample)
 {
     for (size_t i = 0; i < sample->spaces.count; i++) {
         recorder_clear(&sample->spaces.items[i].recorder);
-        map_clear(&sample->spaces.items[i].blocks.by_size);
+        sizes_clear(&sample->spaces.items[i].blocks);
     }
     free(sample->spaces.items);
     free(sample);

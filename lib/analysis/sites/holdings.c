@@ -7,8 +7,6 @@
 #include "base/sorting.h"
 #include "trace/format.h"
 
-#define SMALL_BLOCK 4096 /* host blocks from this size on are never sampled */
-
 /* The samples are scaled to the true total of the blocks that have no stack. Beyond this factor
  * they say too little of those, and the rest stays unplaced. */
 #define MOST_SCALE 2.0
@@ -104,6 +102,16 @@ void tallier_settle(struct tallier *tallier, const struct watched *watched,
     if (scope_has_step(watched->now->scope, birth_step_of(block))) {
         add_figure(tallier, cell, 1 + 2 * (size_t)settled->class_id, 1, weight);
         add_figure(tallier, cell, 2 + 2 * (size_t)settled->class_id, block->size, weight);
+    }
+}
+
+static void add_unheard(struct tallier *tallier, const struct space_tracker *host)
+{
+    struct cell *cell = cell_for(tallier, pack_key((struct origin){0}, HOST_SPACE, 0));
+
+    for (size_t i = 0; i < CLASS_COUNT; i++) {
+        cell->figures[1 + 2 * i] += host->unheard[i].count;
+        cell->figures[2 + 2 * i] += host->unheard[i].bytes;
     }
 }
 
@@ -252,9 +260,12 @@ struct holdings *tallier_finish(struct tallier *tallier, const struct watched *w
 {
     struct holdings *spaces = must_calloc(process->spaces.count, sizeof(*spaces));
     struct transfer transfers[FIGURES] = {0};
+
+    if (watched->space_count)
+        add_unheard(tallier, &watched->spaces[HOST_SPACE]);
+
     uint64_t *keys = must_calloc(tallier->cells.count, sizeof(*keys));
     size_t count = 0;
-
     MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
         keys[count++] = cell->key;
         if (cell->peak_serial != watched->spaces[unpack_key(cell->key).space].peak_serial)

@@ -196,7 +196,7 @@ void lines_event(struct line_tracker *tracker, const struct watched *watched,
         return;
     MAP_FOR_EACH(struct account, account, &tracker->accounts)
         account->live_bytes = 0;
-    MAP_FOR_EACH(struct block, block, &watched->process->blocks)
+    FOR_EACH_LIVE(block, &watched->process->blocks)
         follow(tracker, watched, block, BLOCK_RESTORED);
 }
 

@@ -35,6 +35,13 @@ static void *begin(void *shared, const struct watched *watched)
     return follower;
 }
 
+static bool skips_plain(const void *state)
+{
+    const struct follower *follower = state;
+
+    return !follower->lines && !follower->main_files;
+}
+
 static void take_event(void *state, const struct watched *watched, const struct event *event)
 {
     struct follower *follower = state;
@@ -102,6 +109,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 const struct observer sites_observer = {
     .open = open_job,
     .begin = begin,
+    .skips_plain = skips_plain,
     .event = take_event,
     .settled = settled,
     .end = end,

@@ -99,7 +99,7 @@ static void grow(struct beat_search *search)
     free(old);
 }
 
-static void recur(struct beat *beat, const struct lane_place *now)
+static inline void recur(struct beat *beat, const struct lane_place *now)
 {
     uint64_t gap = now->events - beat->last.events;
     uint64_t low = gap < beat->gap ? gap : beat->gap, high = gap + beat->gap - low;
@@ -113,28 +113,46 @@ static void recur(struct beat *beat, const struct lane_place *now)
     beat->last = *now;
 }
 
+ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
+{
+    struct beat_search *search = viewer;
+    struct lane_place now = {search->lane.events, search->lane.bytes, search->now_us};
+    struct beat *beat = slot_of(search, sign);
+
+    if (beat->sign == sign) {
+        recur(beat, &now);
+    } else if (beat->credit) {
+        beat->credit--;
+    } else {
+        if (beat->steady)
+            offer(search, beat);
+        *beat = (struct beat){sign, now, now, .count = 1};
+    }
+}
+
+ALWAYS_INLINE void follow(struct beat_search *search, struct lane_event event)
+{
+    search->now_us = event.time_us;
+    if (search->slot_count < MOST_SLOTS && search->slot_count < 4 * (search->lane.events + 1)) {
+        if (!search->slots)
+            search->first_us = event.time_us;
+        grow(search);
+    }
+    lane_advance(&search->lane, event, see_sign, search);
+}
+
 void beat_search_event(struct beat_search *search, const struct event *event)
 {
-    uint64_t signs[MOST_SIGNS];
-    size_t count = lane_advance(&search->lane, event, signs);
-    struct lane_place now = {search->lane.events, search->lane.bytes, event->time_us};
+    follow(search, lane_event_of(event));
+}
 
-    search->now_us = event->time_us;
-    if (!search->slots)
-        search->first_us = event->time_us;
-    if (!search->slots || (search->slot_count < MOST_SLOTS && search->slot_count < 4 * now.events))
-        grow(search);
-    for (size_t i = 0; i < count; i++) {
-        struct beat *beat = slot_of(search, signs[i]);
-
-        if (beat->sign == signs[i]) {
-            recur(beat, &now);
-        } else if (beat->credit) {
-            beat->credit--;
-        } else {
-            offer(search, beat);
-            *beat = (struct beat){signs[i], now, now, .count = 1};
-        }
+void beat_search_burst(struct beat_search *search, const struct burst *burst)
+{
+    for (const struct plain_event *at = burst->events; at < burst->events + burst->count; at++) {
+        if (at->is_free)
+            follow(search, plain_free(at));
+        else
+            follow(search, plain_make(at));
     }
 }
 

@@ -35,6 +35,7 @@ struct anchors {
 };
 
 void beat_search_event(struct beat_search *search, const struct event *event);
+void beat_search_burst(struct beat_search *search, const struct burst *burst);
 
 /* Frees the search. */
 struct anchors beat_search_end(struct beat_search *search);

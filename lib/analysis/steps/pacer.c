@@ -25,7 +25,7 @@ static void restore_counted_steps(const struct pacer *pacer, struct replayed_pro
     struct process *ledger = &process->ledger;
 
     ledger->step_count = (uint32_t)pacer->last_blocks.count;
-    MAP_FOR_EACH(struct block, block, &process->blocks) {
+    FOR_EACH_LIVE(block, &process->blocks) {
         block->steps_before = steps_before_block(pacer, block->id);
         block->in_step = block->steps_before && block->steps_before < ledger->step_count;
     }
@@ -69,7 +69,7 @@ static void restore_rounds(const struct step_plan *plan, struct replayed_process
 
     ledger->in_step = rounds && rounds < plan->step_count;
     ledger->step_count = (uint32_t)rounds + ledger->in_step;
-    MAP_FOR_EACH(struct block, block, &process->blocks) {
+    FOR_EACH_LIVE(block, &process->blocks) {
         unsigned lived = updates_lived(ledger, block);
         uint64_t steps = lived < 2 ? rounds + 1 - lived : 0;
 

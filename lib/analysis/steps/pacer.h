@@ -27,6 +27,21 @@ static inline const struct cue *pacer_take(struct pacer *pacer)
     return &plan->cues.items[pacer->next_cue++];
 }
 
+/* How many plain events may come before the next cue is due. */
+static inline uint64_t pacer_room(const struct pacer *pacer)
+{
+    const struct step_plan *plan = pacer->plan;
+
+    if (pacer->next_cue == plan->cues.count || plan->lane == LANE_TENSORS)
+        return UINT64_MAX;
+    return plan->cues.items[pacer->next_cue].after - pacer->position - 1;
+}
+
+static inline void pacer_count_burst(struct pacer *pacer, const struct burst *burst)
+{
+    pacer->position += pacer->plan->lane == LANE_TENSORS ? 0 : burst->count;
+}
+
 /* Applies a cue to the ledger. Returns true if that makes an event, whose kind it then sets. */
 bool pacer_apply(struct pacer *pacer, const struct cue *cue, struct process *ledger,
                  enum event_kind *kind);

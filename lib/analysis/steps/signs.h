@@ -4,11 +4,6 @@
 
 #include "analysis/steps/plan.h"
 
-#define MOST_SIGNS 4 /* of one event */
-
-/* A smaller host block may have a stack one time, and none the next. */
-#define LEAST_SURE_STACK 4096
-
 enum sign_trait {
     SIGN_WEAK = 2,       /* it rests on nothing but a number of frees in a row */
     SIGN_LOOKS_BACK = 4, /* it is an allocation's, and rests on the events before that too */
@@ -30,39 +25,70 @@ static inline uint64_t sign_of(uint64_t a, uint64_t b)
     return ((hash ^ hash >> 32) | 1) & ~(uint64_t)(SIGN_WEAK | SIGN_LOOKS_BACK);
 }
 
+/* A small host block may have a stack one time, and none the next. */
 static inline uint32_t sure_stack(const struct block *block)
 {
-    return block->space != HOST_SPACE || block->size >= LEAST_SURE_STACK ? block->origin.stack : 0;
+    return is_small_host_block(block) ? 0 : block->origin.stack;
 }
 
-/* Moves the lane past one of its events. Returns how many signs that has. */
-static inline size_t lane_advance(struct lane_state *lane, const struct event *event,
-                                  uint64_t signs[MOST_SIGNS])
-{
-    size_t count = 0;
+/* What detection sees of an event. */
+struct lane_event {
+    uint64_t time_us, freed_size, made_size;
+    uint32_t stack; /* the sure one of the block that is made */
+    bool makes;
+};
 
+static inline struct lane_event lane_event_of(const struct event *event)
+{
+    bool makes = event->kind != EVENT_FREE;
+
+    return (struct lane_event){
+        .time_us = event->time_us,
+        .freed_size = event->kind != EVENT_ALLOC ? event->freed.size : 0,
+        .made_size = makes ? event->made.size : 0,
+        .stack = makes ? sure_stack(&event->made) : 0,
+        .makes = makes,
+    };
+}
+
+static inline struct lane_event plain_free(const struct plain_event *event)
+{
+    return (struct lane_event){.time_us = event->time_us, .freed_size = event->size};
+}
+
+static inline struct lane_event plain_make(const struct plain_event *event)
+{
+    return (struct lane_event){event->time_us, .made_size = event->size, .makes = true};
+}
+
+/* Moves the lane past one of its events, and passes each sign of that to `see`. Inlined, it leaves
+ * no loop over the signs and no call. */
+ALWAYS_INLINE void lane_advance(struct lane_state *lane, struct lane_event event,
+                                void (*see)(void *, uint64_t sign), void *viewer)
+{
     lane->events++;
-    if (event->kind == EVENT_FREE) {
+    if (!event.makes) {
         if (lane->frees++)
-            return 0;
-        signs[count++] = sign_of(lane->last_kind, ~event->freed.size);
+            return;
+
+        uint64_t sign = sign_of(lane->last_kind, ~event.freed_size);
+        see(viewer, sign);
         if (lane->run > 2)
-            signs[count++] = sign_of(signs[0], lane->run);
-        return count;
+            see(viewer, sign_of(sign, lane->run));
+        return;
     }
 
-    uint32_t stack = sure_stack(&event->made);
-    signs[count++] = sign_of(1, event->made.size);
-    if (stack)
-        signs[count++] = sign_of(2, stack);
-
-    uint64_t kind = signs[count - 1];
-    signs[count++] = sign_of(lane->last_kind + lane->frees, kind) | SIGN_LOOKS_BACK;
+    uint64_t kind = sign_of(1, event.made_size);
+    lane->bytes += event.made_size;
+    see(viewer, kind);
+    if (event.stack) {
+        kind = sign_of(2, event.stack);
+        see(viewer, kind);
+    }
+    see(viewer, sign_of(lane->last_kind + lane->frees, kind) | SIGN_LOOKS_BACK);
     if (lane->frees > 1)
-        signs[count++] = sign_of(3, lane->frees) | SIGN_LOOKS_BACK | SIGN_WEAK;
+        see(viewer, sign_of(3, lane->frees) | SIGN_LOOKS_BACK | SIGN_WEAK);
     lane->last_kind = kind;
     lane->run = lane->frees ? 1 : lane->run + 1;
     lane->frees = 0;
-    lane->bytes += event->made.size;
-    return count;
 }

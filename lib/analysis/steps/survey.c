@@ -73,6 +73,18 @@ static void follow_process(struct surveyed *process, const struct event *event)
         beat_search_event(&process->beats[lane], event);
 }
 
+static void follow_bursts(struct trace_reader *preview, const struct replayed_process *replayed)
+{
+    struct surveyed *process = replayed->user;
+    struct burst burst;
+
+    while (!process->names.name && trace_reader_burst(preview, replayed, UINT64_MAX, &burst)) {
+        process->position += burst.count;
+        if (!replayed->ledger.step_count && !replayed->ledger.updates.rounds)
+            beat_search_burst(&process->beats[LANE_HOST], &burst);
+    }
+}
+
 /* NULL if no lane has an anchor. */
 static struct suspect *suspect_of(struct surveyed *process)
 {
@@ -111,10 +123,12 @@ static void read_first_pass(struct survey *survey, const struct trace_reader *re
     for (struct event event; trace_reader_next(preview, &event);) {
         if (event.kind == EVENT_PROCESS_BEGIN)
             begin_process(survey, event.process);
-        if (event.kind == EVENT_PROCESS_END)
+        if (event.kind == EVENT_PROCESS_END) {
             end_process(survey, event.process);
-        else if (event.process)
+        } else if (event.process) {
             follow_process(event.process->user, &event);
+            follow_bursts(preview, event.process);
+        }
     }
     trace_reader_close(preview);
 }
@@ -194,9 +208,18 @@ static void judge_suspect(struct survey *survey, struct suspect *suspect,
     free(suspect);
 }
 
+static void log_turns(struct suspect *suspect, const struct event *event)
+{
+    enum lane lane = lane_of(&suspect->lanes, event);
+
+    if (suspect->logs[lane].anchors.count)
+        turn_log_event(&suspect->logs[lane], event);
+}
+
 static void read_second_pass(struct survey *survey, const struct trace_reader *reader, size_t left)
 {
     struct trace_reader *preview = trace_reader_preview(reader);
+    struct burst burst;
 
     trace_reader_skim(preview);
     for (struct event event; left && trace_reader_next(preview, &event);) {
@@ -206,12 +229,13 @@ static void read_second_pass(struct survey *survey, const struct trace_reader *r
         struct suspect *suspect =
             number < survey->family.count ? survey->family.items[number].suspect : NULL;
 
-        if (!suspect)
-            continue;
-        enum lane lane = lane_of(&suspect->lanes, &event);
-        if (suspect->logs[lane].anchors.count)
-            turn_log_event(&suspect->logs[lane], &event);
-        if (event.kind == EVENT_PROCESS_END) {
+        if (suspect)
+            log_turns(suspect, &event);
+        while (trace_reader_burst(preview, event.process, UINT64_MAX, &burst)) {
+            if (suspect && suspect->logs[LANE_HOST].anchors.count)
+                turn_log_burst(&suspect->logs[LANE_HOST], &burst);
+        }
+        if (suspect && event.kind == EVENT_PROCESS_END) {
             judge_suspect(survey, suspect, &event.process->ledger);
             survey->family.items[number].suspect = NULL;
             left--;

@@ -4,17 +4,27 @@
 
 #include "analysis/space_kind.h"
 
-static uint32_t anchors_among(const struct turn_log *log, const uint64_t *signs, size_t count)
+static size_t filter_bit(uint64_t sign)
 {
-    uint32_t found = 0;
+    return (sign >> 40) % FILTER_BITS;
+}
 
-    for (size_t i = 0; i < count; i++) {
-        if (!(log->filter[signs[i] >> 62] >> (signs[i] >> 56 & 63) & 1))
-            continue;
-        for (size_t anchor = 0; anchor < log->anchors.count; anchor++)
-            found |= (uint32_t)(log->anchors.signs[anchor] == signs[i]) << anchor;
+static void fill_filter(struct turn_log *log)
+{
+    for (size_t i = 0; i < log->anchors.count; i++) {
+        size_t bit = filter_bit(log->anchors.signs[i]);
+        log->filter[bit / 64] |= UINT64_C(1) << bit % 64;
     }
-    return found;
+}
+
+ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
+{
+    struct turn_log *log = viewer;
+
+    if (!(log->filter[filter_bit(sign) / 64] >> filter_bit(sign) % 64 & 1))
+        return;
+    for (size_t anchor = 0; anchor < log->anchors.count; anchor++)
+        log->found |= (uint32_t)(log->anchors.signs[anchor] == sign) << anchor;
 }
 
 static void begin_piece(struct turn_log *log, uint32_t anchors)
@@ -30,61 +40,65 @@ static void begin_piece(struct turn_log *log, uint32_t anchors)
     ARRAY_PUSH(log->pieces.list, piece);
 }
 
-static void add_block(struct turn_log *log, struct turn *piece, const struct event *event)
+/* Returns the piece that the event is part of. */
+ALWAYS_INLINE struct turn *follow(struct turn_log *log, struct lane_event event)
 {
-    const struct block *block = &event->made;
-    uint32_t stack = sure_stack(block);
+    struct turns *pieces = &log->pieces;
 
-    if (block->space != HOST_SPACE) {
-        const char *space = event->process->ledger.spaces.items[block->space].name;
-        unsigned purpose = purpose_of(&log->purposes, &event->process->stacks, stack);
+    if (pieces->list.count)
+        pieces->list.items[pieces->list.count - 1].duration_us += event.time_us - log->now_us;
+    else
+        fill_filter(log);
+    log->now_us = event.time_us;
+    log->found = 0;
+    lane_advance(&log->lane, event, see_sign, log);
+    if (log->found || !pieces->list.count)
+        begin_piece(log, log->found);
 
-        piece->in_model += (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) != 0;
-        piece->weights += (purpose & (PURPOSE_WEIGHT | PURPOSE_COPIED_WEIGHT)) != 0;
-        piece->has_tensors = piece->has_tensors || kind_of_space(space) == SPACE_FRAMEWORK_POOL;
+    struct turn *piece = &pieces->list.items[pieces->list.count - 1];
+    int64_t level = (int64_t)((uint64_t)log->level - event.freed_size + event.made_size);
+    piece->events++;
+    if (event.makes) {
+        piece->allocations++;
+        piece->bytes += event.made_size;
+        piece->large_bytes += event.made_size >= LARGE_BLOCK ? event.made_size : 0;
+        piece->sizes += sign_of(1, event.made_size);
     }
-    piece->allocations++;
-    piece->bytes += block->size;
-    piece->large_bytes += block->size >= LARGE_BLOCK ? block->size : 0;
-    piece->sizes += sign_of(1, block->size);
-    if (stack)
-        piece->stacks |= UINT64_C(1) << (sign_of(2, stack) >> 58);
+    if (event.stack)
+        piece->stacks |= UINT64_C(1) << (sign_of(2, event.stack) >> 58);
+    log->level = level;
+    piece->high = level > piece->high ? level : piece->high;
+    piece->low_at = level <= piece->low ? log->lane.events : piece->low_at;
+    piece->low = level < piece->low ? level : piece->low;
+
+    uint64_t fall = (uint64_t)piece->high - (uint64_t)level;
+    piece->fall = fall > piece->fall ? fall : piece->fall;
+    return piece;
 }
 
 void turn_log_event(struct turn_log *log, const struct event *event)
 {
-    uint64_t signs[MOST_SIGNS], level = (uint64_t)log->level;
-    struct turns *pieces = &log->pieces;
+    struct turn *piece = follow(log, lane_event_of(event));
+    const struct block *block = &event->made;
 
-    for (size_t i = 0; !pieces->list.count && i < log->anchors.count; i++)
-        log->filter[log->anchors.signs[i] >> 62] |= UINT64_C(1)
-                                                    << (log->anchors.signs[i] >> 56 & 63);
-    if (pieces->list.count)
-        pieces->list.items[pieces->list.count - 1].duration_us += event->time_us - log->now_us;
-    log->now_us = event->time_us;
+    if (event->kind == EVENT_FREE || block->space == HOST_SPACE)
+        return;
 
-    size_t count = lane_advance(&log->lane, event, signs);
-    uint32_t anchors = anchors_among(log, signs, count);
-    if (anchors || !pieces->list.count)
-        begin_piece(log, anchors);
+    const char *space = event->process->ledger.spaces.items[block->space].name;
+    unsigned purpose = purpose_of(&log->purposes, &event->process->stacks, block->origin.stack);
+    piece->in_model += (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) != 0;
+    piece->weights += (purpose & (PURPOSE_WEIGHT | PURPOSE_COPIED_WEIGHT)) != 0;
+    piece->has_tensors = piece->has_tensors || kind_of_space(space) == SPACE_FRAMEWORK_POOL;
+}
 
-    struct turn *piece = &pieces->list.items[pieces->list.count - 1];
-    piece->events++;
-    if (event->kind != EVENT_ALLOC)
-        level -= event->freed.size;
-    if (event->kind != EVENT_FREE) {
-        level += event->made.size;
-        add_block(log, piece, event);
+void turn_log_burst(struct turn_log *log, const struct burst *burst)
+{
+    for (const struct plain_event *at = burst->events; at < burst->events + burst->count; at++) {
+        if (at->is_free)
+            follow(log, plain_free(at));
+        else
+            follow(log, plain_make(at));
     }
-    log->level = (int64_t)level;
-    if (log->level > piece->high)
-        piece->high = log->level;
-    if (log->level <= piece->low) {
-        piece->low = log->level;
-        piece->low_at = log->lane.events;
-    }
-    if (height_over(piece->high, log->level) > piece->fall)
-        piece->fall = height_over(piece->high, log->level);
 }
 
 void turn_log_clear(struct turn_log *log)

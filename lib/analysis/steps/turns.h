@@ -8,6 +8,8 @@
 /* Blocks of this size and more are taken for arrays. */
 #define LARGE_BLOCK (128 << 10)
 
+#define FILTER_BITS 4096
+
 /* A run of a lane's events. Levels count from the lane's start, and may be negative after a wrap.
  */
 struct turn {
@@ -34,7 +36,8 @@ struct turn_log {
     struct lane_state lane;
     int64_t level;
     uint64_t now_us;
-    uint64_t filter[4]; /* a bit for each anchor, to pass over most other signs at once */
+    uint64_t filter[FILTER_BITS / 64]; /* a bit for each anchor, to pass over other signs at once */
+    uint32_t found;                    /* the anchors of the event at hand */
     struct purposes purposes;
     struct turns pieces; /* from any anchor to the next; the first is what came before all */
 };
@@ -46,6 +49,7 @@ static inline uint64_t height_over(int64_t high, int64_t low)
 }
 
 void turn_log_event(struct turn_log *log, const struct event *event);
+void turn_log_burst(struct turn_log *log, const struct burst *burst);
 
 void turn_log_clear(struct turn_log *log);
 

@@ -1,0 +1,152 @@
+#include "trace/live.h"
+
+#include <stdlib.h>
+
+#define COHORT_SIZE 64
+#define MOST_YOUNG (1 << 15)
+#define PLACES_FOR_A_BLOCK 4 /* the most that are kept for each live one */
+
+/* The retired blocks among COHORT_SIZE ids in a row. */
+struct cohort {
+    uint64_t key;
+    uint64_t placed;      /* a bit for each id that has a place in `blocks` */
+    struct block *blocks; /* by rising id; a freed one has the id 0 */
+    uint32_t places, count;
+};
+
+static uint64_t cohort_key(uint64_t id)
+{
+    return id / COHORT_SIZE + 1;
+}
+
+static uint64_t bit_of(uint64_t id)
+{
+    return UINT64_C(1) << id % COHORT_SIZE;
+}
+
+static struct cohort *cohort_of(const struct live_blocks *live, uint64_t id)
+{
+    return MAP_FIND(struct cohort, &live->cohorts, cohort_key(id));
+}
+
+static struct block *place_in(const struct cohort *cohort, uint64_t id)
+{
+    return &cohort->blocks[__builtin_popcountll(cohort->placed & (bit_of(id) - 1))];
+}
+
+/* Packs the cohort's live blocks, and those that `joining` has for it, into a new array. `joining`
+ * is NULL or COHORT_SIZE places of the ring. */
+static void repack(struct cohort *cohort, struct block *joining)
+{
+    struct block *sources[COHORT_SIZE], *old = cohort->blocks;
+    uint64_t placed = 0;
+
+    for (size_t i = 0; i < cohort->places; i++) {
+        if (old[i].id) {
+            sources[old[i].id % COHORT_SIZE] = &old[i];
+            placed |= bit_of(old[i].id);
+        }
+    }
+    for (size_t i = 0; joining && i < COHORT_SIZE; i++) {
+        if (joining[i].id && cohort_key(joining[i].id) == cohort->key) {
+            sources[i] = &joining[i];
+            placed |= bit_of(i);
+        }
+    }
+    cohort->placed = placed;
+    cohort->places = cohort->count = (uint32_t)__builtin_popcountll(placed);
+    cohort->blocks = must_calloc(cohort->places, sizeof(struct block));
+    for (struct block *place = cohort->blocks; placed; placed &= placed - 1) {
+        struct block *source = sources[__builtin_ctzll(placed)];
+
+        *place++ = *source;
+        source->id = 0;
+    }
+    free(old);
+}
+
+static void grow_ring(struct live_blocks *live)
+{
+    struct block *old = live->young;
+    size_t old_size = live->ring_size;
+
+    live->ring_size = old_size ? 2 * old_size : COHORT_SIZE;
+    live->young = must_calloc(live->ring_size, sizeof(struct block));
+    for (size_t i = 0; i < old_size; i++) {
+        if (old[i].id)
+            *live_place_of(live, old[i].id) = old[i];
+    }
+    free(old);
+}
+
+void live_make_room(struct live_blocks *live, uint64_t id)
+{
+    if (live->ring_size < MOST_YOUNG && 2 * live->ring_size <= PLACES_FOR_A_BLOCK * live->count)
+        grow_ring(live);
+
+    uint64_t in_the_way = live_place_of(live, id)->id;
+    if (in_the_way)
+        repack(MAP_INSERT(struct cohort, &live->cohorts, cohort_key(in_the_way)),
+               live_place_of(live, id - id % COHORT_SIZE));
+}
+
+struct block *live_find_retired(const struct live_blocks *live, uint64_t id)
+{
+    const struct cohort *cohort = cohort_of(live, id);
+
+    if (!cohort || !(cohort->placed & bit_of(id)))
+        return NULL;
+
+    struct block *block = place_in(cohort, id);
+    return block->id ? block : NULL;
+}
+
+void live_remove_retired(struct live_blocks *live, struct block *block)
+{
+    struct cohort *cohort = cohort_of(live, block->id);
+
+    block->id = 0;
+    if (!--cohort->count) {
+        free(cohort->blocks);
+        MAP_REMOVE(&live->cohorts, cohort);
+    } else if (cohort->places > PLACES_FOR_A_BLOCK * cohort->count) {
+        repack(cohort, NULL);
+    }
+}
+
+/* The first live block from `place` on, or NULL. */
+static struct block *first_live(struct block *place, const struct block *end)
+{
+    while (place < end && !place->id)
+        place++;
+    return place < end ? place : NULL;
+}
+
+/* The young come first, then each cohort. */
+struct block *live_next(const struct live_blocks *live, const struct block *block)
+{
+    const struct cohort *cohort = NULL;
+    struct block *next;
+
+    if (!live->count)
+        return NULL;
+    if (!block || block == live_place_of(live, block->id)) {
+        next = block ? live_place_of(live, block->id) + 1 : live->young;
+        next = first_live(next, live->young + live->ring_size);
+    } else {
+        cohort = cohort_of(live, block->id);
+        next = first_live(place_in(cohort, block->id) + 1, cohort->blocks + cohort->places);
+    }
+    if (next || !(cohort = map_next(&live->cohorts, cohort, sizeof(*cohort))))
+        return next;
+    return first_live(cohort->blocks, cohort->blocks + cohort->places);
+}
+
+void live_clear(struct live_blocks *live)
+{
+    MAP_FOR_EACH(struct cohort, cohort, &live->cohorts)
+        free(cohort->blocks);
+    map_clear(&live->cohorts);
+    free(live->young);
+    *live = (struct live_blocks){0};
+}

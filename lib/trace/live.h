@@ -1,0 +1,76 @@
+/* One process's live blocks, by id.
+ *
+ * Ids rise by one and most blocks die young, so a new block goes into a ring at the place that its
+ * id gives. One that is still live when its place is needed again retires, with its neighbours,
+ * into a packed array. Blocks that were made together thus stay together in memory; a hash table
+ * of blocks would miss the cache at nearly every event.
+ *
+ * All zeros is an empty one. Adding or removing a block may move the others. */
+#pragma once
+
+#include "base/inline.h"
+#include "base/map.h"
+#include "trace/ledger.h"
+
+struct live_blocks {
+    struct block *young; /* a free place has the id 0 */
+    size_t ring_size;    /* 0 or a power of two */
+    struct map cohorts;
+    size_t count;
+};
+
+/* In no particular order. */
+#define FOR_EACH_LIVE(block_name, live)                                                            \
+    /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */                                \
+    for (struct block *block_name = live_next(live, NULL); block_name;                             \
+         (block_name) = live_next(live, block_name))
+
+void live_clear(struct live_blocks *live);
+struct block *live_next(const struct live_blocks *live, const struct block *block);
+
+/* The slow halves of the three below. */
+struct block *live_find_retired(const struct live_blocks *live, uint64_t id);
+void live_remove_retired(struct live_blocks *live, struct block *block);
+void live_make_room(struct live_blocks *live, uint64_t id);
+
+static inline struct block *live_place_of(const struct live_blocks *live, uint64_t id)
+{
+    return &live->young[id & (live->ring_size - 1)];
+}
+
+ALWAYS_INLINE void live_prefetch(const struct live_blocks *live, uint64_t id)
+{
+    const char *place = (const char *)live_place_of(live, id);
+
+    __builtin_prefetch(place, 1);
+    __builtin_prefetch(place + sizeof(struct block) - 1);
+}
+
+/* NULL if no live block has this id. */
+static inline struct block *live_find(const struct live_blocks *live, uint64_t id)
+{
+    if (!live->ring_size || !id)
+        return NULL;
+    if (live_place_of(live, id)->id == id)
+        return live_place_of(live, id);
+    return live->cohorts.count ? live_find_retired(live, id) : NULL;
+}
+
+/* Takes what live_find() gave. */
+static inline void live_remove(struct live_blocks *live, struct block *block)
+{
+    live->count--;
+    if (block == live_place_of(live, block->id))
+        block->id = 0;
+    else
+        live_remove_retired(live, block);
+}
+
+/* The place for a block of this id, which is not 0 and not live. The caller fills it. */
+static inline struct block *live_add(struct live_blocks *live, uint64_t id)
+{
+    if (!live->ring_size || live_place_of(live, id)->id)
+        live_make_room(live, id);
+    live->count++;
+    return live_place_of(live, id);
+}
