@@ -201,6 +201,31 @@ def test_each_trouble_in_pytorch_gets_its_finding_alone(tmp_path, torch_python):
             assert_blames(finding, TROUBLES_PY, f"# {trouble}")
 
 
+# oneDNN compiles a kernel for each new shape of gelu's input.
+NEW_SHAPES = """
+import os, torch
+weight = torch.ones(64, requires_grad=True)
+for leaks in False, True:
+    if not os.fork():
+        kept = []
+        for step in range(30):
+            hidden = torch.nn.functional.gelu(torch.ones(100 + step * 7 % 30 * 10, 64) * weight)
+            hidden.sum().backward()
+            kept += [bytearray(4 * hidden.numel())] * leaks
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_kernels_for_new_shapes_are_no_leak_and_hide_none(tmp_path, torch_python):
+    frameworks.run([torch_python, "-c", NEW_SHAPES], tmp_path, env={"OMP_NUM_THREADS": 1})
+    healthy, leaking = report(tmp_path)["processes"][-2:]
+    assert healthy["step_count"] >= 28
+    assert healthy["findings"] == []
+    (finding,) = leaking["findings"]
+    assert (finding["kind"], finding["space"], finding["site"]["line"]) == ("growth", "host", 10)
+
+
 def test_the_loaders_leak(tmp_path, torch_python):
     frameworks.run([torch_python, WORKLOADS / "loader.py", "--leak", "--steps", 30], tmp_path)
     (finding,) = all_findings(report(tmp_path))

@@ -14,9 +14,8 @@
 #define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
-#define MOST_MAPPED_KERNELS (4 * MIB) /* in one step */
-#define STEPS_OF_NEW_SHAPES 16
-#define FAR_OFF_STEPS 10000000 /* a limit beyond these is not worth words */
+#define MOST_KERNEL_BYTES (16 * MIB) /* in one step; oneDNN maps 256 KiB for each kernel */
+#define FAR_OFF_STEPS 10000000       /* a limit beyond these is not worth words */
 
 static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
 {
@@ -40,18 +39,13 @@ static bool shapes_vary(const struct training *training)
     return spread.upper_quartile - spread.lower_quartile > spread.median / 20;
 }
 
-static bool holds_tensors(const struct space_model *space)
-{
-    return space->kind == SPACE_FRAMEWORK_POOL || space->kind == SPACE_DEVICE;
-}
-
 static bool tensors_vary(const struct evidence *evidence)
 {
     const struct process_model *process = evidence->process;
     bool vary = false;
 
     for (size_t i = 0; !vary && i < process->spaces.count; i++) {
-        if (!holds_tensors(&process->spaces.items[i]))
+        if (process->spaces.items[i].kind != SPACE_FRAMEWORK_POOL)
             continue;
         struct training training =
             training_of(evidence->watched->model, process, &process->spaces.items[i]);
@@ -61,21 +55,24 @@ static bool tensors_vary(const struct evidence *evidence)
     return vary;
 }
 
-/* Libraries keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
- * new, so that can be as even as a leak. oneDNN maps 256 KiB for each kernel's code. */
+static uint64_t recent_gain(const struct evidence *evidence)
+{
+    return excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes);
+}
+
+/* Operators keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
+ * new, so that is as even as a leak. NumPy likewise keeps a few small blocks of each size. */
 static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
 {
-    enum space_kind kind = evidence->space->kind;
     uint64_t rate = climb->bytes_per_step;
 
-    if (is_pool(kind))
+    if (is_pool(evidence->space->kind) || rate >= MOST_KERNEL_BYTES)
         return false;
-    if (kind == SPACE_ADDRESSES)
-        return rate < MOST_MAPPED_KERNELS && tensors_vary(evidence);
-    if (climb->is_even && (kind == SPACE_DEVICE || climb->steps >= STEPS_OF_NEW_SHAPES))
-        return false;
-    return (rate < MIB && tensors_vary(evidence)) ||
-           (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training));
+    if (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training))
+        return true;
+    return tensors_vary(evidence) &&
+           holdings_gain_outside_operators(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN,
+                                           MARK_BEGIN) <= recent_gain(evidence) / 2;
 }
 
 /* A pool's leak, or its slack, also shows in the space that it lies in. */
@@ -158,7 +155,7 @@ static const char *advice_for(const struct evidence *evidence, const struct site
 static struct site site_of_gain(const struct evidence *evidence)
 {
     return holdings_gainer(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN, MARK_BEGIN,
-                           excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes));
+                           recent_gain(evidence));
 }
 
 void find_growth(const struct evidence *evidence)

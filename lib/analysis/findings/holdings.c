@@ -2,6 +2,8 @@
 
 #include "analysis/findings/shares.h"
 #include "analysis/sites/sampling.h"
+#include "analysis/steps/purpose.h"
+#include "base/amounts.h"
 
 #define LEAST_PART_TO_BLAME 8
 
@@ -62,6 +64,24 @@ struct site holdings_gainer(const struct holdings *holdings, const struct watche
     struct site site = largest_share(&shares, watched, (double)expected / LEAST_PART_TO_BLAME);
     map_clear(&shares);
     return site;
+}
+
+uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
+                                         const struct watched *watched, enum mark from,
+                                         enum mark to)
+{
+    struct purposes purposes = {0};
+    uint64_t before = 0, after = 0;
+
+    MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
+        if (purpose_of(&purposes, &watched->process->stacks, (uint32_t)holding->stack) &
+            PURPOSE_OPERATOR)
+            continue;
+        before += bytes_at(holdings, holding, from);
+        after += bytes_at(holdings, holding, to);
+    }
+    purposes_clear(&purposes);
+    return excess_of(after, before);
 }
 
 void holdings_clear(struct holdings *holdings)

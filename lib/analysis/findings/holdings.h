@@ -45,4 +45,9 @@ static inline void holdings_copy_mark(struct holdings *holdings, enum mark to, e
 struct site holdings_gainer(const struct holdings *holdings, const struct watched *watched,
                             enum mark from, enum mark to, uint64_t expected);
 
+/* What the stacks gained that lie in no framework's operator. */
+uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
+                                         const struct watched *watched, enum mark from,
+                                         enum mark to);
+
 void holdings_clear(struct holdings *holdings);
