@@ -71,14 +71,17 @@ static void unmute_if(const bool *has_muted)
 }
 
 /* The cleanup also runs when an exception passes. */
-#define UNMUTES __attribute__((cleanup(unmute_if)))
+#define UNMUTES __attribute__((cleanup(unmute_if), unused))
 
 FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
 {
     __typeof__(add_callback) *real = REAL(add_callback);
 
     other_global_callbacks++;
-    return latest_handle = real ? real(callback) : 0;
+
+    uint64_t handle = real ? real(callback) : 0;
+    latest_handle = handle;
+    return handle;
 }
 
 /* A handle may also be that of a thread's callback. Of global ones that overlap, only the last is
