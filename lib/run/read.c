@@ -49,9 +49,13 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     struct model *model = analyse(reader, &request);
     trace_reader_close(reader);
     if (!model->processes.count) {
-        const char *cause = model->warnings.count ? model->warnings.items[0] : "";
-        input->error = must_format("the trace holds no process that can be read%s%s",
-                                   *cause ? ". " : "", cause);
+        input->error = must_strdup("the trace holds no process that can be read");
+        for (size_t i = 0; i < model->warnings.count; i++) {
+            char *longer =
+                must_format("%s%s %s", input->error, i ? "" : ".", model->warnings.items[i]);
+            free(input->error);
+            input->error = longer;
+        }
         model_free(model);
         return NULL;
     }

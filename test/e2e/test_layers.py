@@ -72,11 +72,13 @@ def test_each_failure_equals_the_pools_own_account(tmp_path):
 def test_fragmentation_in_words(tmp_path):
     run_pool(tmp_path, "fragments")
     text = summary(tmp_path)
-    assert (
-        "! Out of memory: pool:cache refused 60.0 MiB in step 1, with 37.0 MiB live. "
-        "The cause is fragmentation. Inside the pool 155 MiB was free, and its largest gap was "
-        "19.0 MiB. Try "
-    ) in words_of(text)
+    assert re.search(
+        r"! Out of memory: pool:cache refused 60.0 MiB in step 1, with 37.0 MiB live. "
+        r"The request came from make \(caching_pool.c:\d+\) .* "
+        r"The cause is fragmentation. Inside the pool 155 MiB was free, and its largest gap was "
+        r"19.0 MiB. The blocks that pin most of it were made at .* Try ",
+        words_of(text),
+    )
     assert cells(text, "cuda:0 at the refusal") == [
         *("37.0 MiB", "155 MiB", "12.0 MiB", "204 MiB", "256 MiB")
     ]
@@ -130,4 +132,4 @@ def test_a_failure_after_damage_in_the_middle(tmp_path):
     assert list(map(account_of, pool["failures"])) == accounts
     assert (pool["peak"], pool["allocations"]) == (true["peak"], true["allocations"])
     assert_steps_are_whole_or_cut(pool["steps"], true["steps"])
-    assert re.search(r"without [\d,]+ lost", summary(tmp_path))
+    assert re.search(r"without [\d,]+ lost", summary(tmp_path, "--space", "host"))

@@ -156,7 +156,7 @@ def test_forms_of_steps(job, value, steps):
     assert [step["index"] for step in host["steps"]] == steps
 
 
-def test_the_keys_that_have_nothing_to_say_yet(tmp_path):
+def test_the_keys_of_a_run_without_stacks(tmp_path):
     command = [program("scripted_calls"), "keep", 10, "keep", 2**64 - 1, "exit", 3]
     run(command, tmp_path, env={"MEMTRACE_STACKS": "none"}, status=3)
     result = report(tmp_path)
@@ -164,10 +164,11 @@ def test_the_keys_that_have_nothing_to_say_yet(tmp_path):
     host = process["spaces"]["host"]
     no_site = dict.fromkeys(["function", "file", "line", "library"])
 
-    assert (result["schema"], result["job"]["peak_pss_bytes"]) == (1, None)
+    assert result["schema"] == 1
     assert (process["end"], process["exit_code"], process["rank"]) == ("exit", 3, None)
-    assert set(process["resident"].values()) == {None}
-    assert process["findings"] == []
+    assert [(finding["kind"], finding["site"]) for finding in process["findings"]] == [
+        ("failed_allocation", no_site)
+    ]
     assert host["sites"] == [no_site | {"at_peak_bytes": 10, "allocations": host["allocations"]}]
     assert [(failure["bytes"], failure["site"]) for failure in host["failures"]] == [
         (2**64 - 1, no_site)
