@@ -1,6 +1,6 @@
 # The tests' programs, and the goals that run tests and benchmarks.
 
-.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench bench-merge
+.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench bench-merge readme
 
 # ---- Programs that the end-to-end tests trace
 
@@ -73,3 +73,6 @@ bench: all $(BENCH_PROGRAMS) $(BUILD)/test/peak_rss
 
 bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)
+
+readme: all
+	@$(PYTHON) test/bench/readme.py --build $(BUILD)
