@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/findings.h"
 #include "base/affixes.h"
 
 /* No machine has so much, so the size was miscalculated. */
@@ -47,10 +48,28 @@ static const char *against_full_device(const struct failure *failure)
     return "a smaller batch, lower precision or recomputed activations";
 }
 
+/* Whether a leak on the same device, or on none, holds a good part of what was live. */
+static bool leak_filled_it(const struct process_model *process, const struct failure *failure)
+{
+    int64_t ordinal = failure->cause == CAUSE_NONE ? NO_DEVICE : (int64_t)failure->shortage.ordinal;
+
+    for (size_t i = 0; failure->bytes <= failure->live_bytes && i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        const struct finding *growth = finding_of(process, "growth", space->name);
+        uint64_t bytes = growth && space->device == ordinal ? finding_figure(growth, "bytes") : 0;
+
+        if (bytes > failure->bytes && bytes >= failure->live_bytes / 8)
+            return true;
+    }
+    return false;
+}
+
 const char *advice_on_failure(const struct process_model *process, const struct failure *failure)
 {
     int64_t ordinal = failure->shortage.ordinal;
 
+    if (failure->cause != CAUSE_UNKNOWN && leak_filled_it(process, failure))
+        return "stopping the growth first, which holds more than this request";
     switch (failure->cause) {
     case CAUSE_NONE:
         return failure->bytes >= ABSURD_BYTES || failure->bytes > failure->live_bytes

@@ -253,7 +253,7 @@ void add_size_charts(struct summary *summary)
         panels[i].start = PANEL_START + i * PANEL_PITCH;
         panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
     }
-    if (!panels[CURVE_ALL].count || summary->room.no_charts)
+    if (!panels[CURVE_ALL].count || summary->room.no_charts || summary->room.no_sizes)
         return;
     screen_gap(screen);
     if (!summary->room.chart_rows) {

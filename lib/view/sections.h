@@ -9,6 +9,7 @@
 struct room {
     size_t spaces, groups, layers, notices, findings, sites;
     int chart_rows; /* of the charts by size; with 0 they give way to one line */
+    bool no_sizes;  /* not even that line */
     bool no_charts;
 };
 

@@ -137,10 +137,10 @@ static void add_table_notes(struct summary *summary, size_t shown)
         add_hidden_spaces(screen, focus, shown);
     add_kind_notes(screen, focus, shown);
     if (classes_are_guessed(focus->lead.process)) {
-        screen_add(screen,
-                   "  With no steps the classes are a guess: persistent means live for half "
-                   "the run or more. If there is a loop, name a function in it with "
-                   "--step-at NAME, or mark it: `with memtrace.step():`, `memtrace_step_begin()`.");
+        screen_add(screen, "  With no steps, persistent is a guess: live for half the run or more. "
+                           "To get steps, use "
+                           "--step-at FUNCTION, or mark them: `with memtrace.step():` in Python, "
+                           "`memtrace_step_begin()` in C.");
         screen_end_paragraph(screen, 2, 2);
     }
 }

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import frameworks
-from gpu import needs_hooks, run_on_standin
+from gpu import GPU, needs_hooks, run_on_standin
 from harness import ROOT, WORKLOADS, program, report, run, run_report
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -167,6 +167,31 @@ def test_fragmentation_tells_the_pools_own_account(tmp_path):
     assert first["site"]["file"].endswith("caching_pool.c")
 
 
+LEAK_ON_DEVICE = """
+import ctypes as c, sys
+cuda = c.CDLL("libcuda.so.1")
+context, batch, kept = c.c_void_p(), c.c_uint64(), c.c_uint64()
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+while not cuda.cuMemAlloc_v2(c.byref(batch), c.c_size_t(32 << 20)):
+    if cuda.cuMemAlloc_v2(c.byref(kept), c.c_size_t(8 << 20)):
+        sys.exit(1)
+    cuda.cuMemFree_v2(batch)
+"""
+
+
+@needs_hooks
+def test_a_refusal_after_a_leak_points_to_the_leak(tmp_path):
+    env = {"LD_LIBRARY_PATH": GPU / "driver", "STANDIN_CAPACITY": 256 * MIB}
+    run([sys.executable, "-S", "-c", LEAK_ON_DEVICE], tmp_path, env=env, status=1)
+    growth, refusal = all_findings(report(tmp_path))
+    wanted = {"space": "cuda:0", "bytes_per_step": 8 * MIB, "bytes": (256 - 32) * MIB}
+    assert subset(growth, wanted) == wanted
+    assert "try stopping the growth" in refusal["text"]
+    assert "cuda:0 by step" in run_report(tmp_path, "trace.zst").stdout
+
+
 @needs_hooks
 def test_a_pool_that_recovers_gets_none(tmp_path):
     run_on_standin(tmp_path, "caching_pool", "recovers", STANDIN_CAPACITY=256 * MIB)
@@ -215,6 +240,20 @@ for leaks in False, True:
         os._exit(0)
     os.wait()
 """
+
+ONE_PASS = """
+import torch
+layers = [torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU()) for _ in range(24)]
+torch.nn.Sequential(*layers)(torch.randn(512, 256)).sum().backward()
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("stacks", ["auto", "none"])
+def test_one_pass_through_like_layers_is_no_training(tmp_path, torch_python, stacks):
+    frameworks.run([torch_python, "-c", ONE_PASS], tmp_path, env={"MEMTRACE_STACKS": stacks})
+    process = report(tmp_path)["processes"][0]
+    assert (process["step_count"], process["findings"]) == (0, [])
 
 
 def test_kernels_for_new_shapes_are_no_leak_and_hide_none(tmp_path, torch_python):

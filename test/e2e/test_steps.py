@@ -56,6 +56,14 @@ def test_a_leaking_loop_needs_no_large_temporaries(tmp_path, shape):
     assert [finding["bytes_per_step"] for finding in process["findings"]] == [LEAK]
 
 
+@pytest.mark.parametrize(("shape", "steps"), [("long-leak", 30000), ("long", 0)])
+def test_only_a_leak_makes_very_many_quick_turns_steps(tmp_path, shape, steps):
+    record(tmp_path, shape, steps=30000)
+    process = process_of(tmp_path)
+    assert process["step_count"] == steps
+    assert [finding["bytes_per_step"] for finding in process["findings"]] == [200] * bool(steps)
+
+
 @pytest.mark.parametrize(("sequel", "steps"), [("nothing", STEPS), ("joined", 0), ("backward", 0)])
 def test_a_loop_that_gathers_for_later_work_has_no_steps(tmp_path, sequel, steps):
     record(tmp_path, "load", sequel)
@@ -130,8 +138,9 @@ def test_random_calls_and_a_growing_list_have_no_steps(tmp_path, shape, calls):
         ["sort", ROOT / "Makefile"],
         ["cc", "-O1", "-c", ROOT / "test/programs/loops.c"],
         [sys.executable, "-c", "import asyncio, decimal, numpy, unittest"],
+        ["bash", "-c", 'for i in {1..30}; do all="$all $(sleep 0.01; echo $i)"; done'],
     ],
-    ids=["ls", "sort", "cc", "imports"],
+    ids=["ls", "sort", "cc", "imports", "shell"],
 )
 def test_ordinary_programs_have_no_steps(tmp_path, command):
     run(command, tmp_path)

@@ -136,7 +136,8 @@ static void keep_many(size_t turns, size_t size, size_t scratch_blocks, size_t s
     for (size_t turn = 0; turn < turns; turn++) {
         for (size_t i = 0; i < scratch_blocks; i++)
             scratch[i] = make(scratch_size + i);
-        make(size);
+        if (size)
+            make(size);
         for (size_t i = 0; i < scratch_blocks; i++)
             free(scratch[i]);
     }
@@ -157,6 +158,8 @@ int main(int argc, char **argv)
         keep_many(count, LEAK, 2, 40);
     else if (asked("many-blocks"))
         keep_many(count, LEAK, MOST_SCRATCH_BLOCKS, 100);
+    else if (asked("long") || asked("long-leak"))
+        keep_many(count, asked("long") ? 0 : 200, 2, 5000);
     else if (asked("load"))
         keep_many(count, 200000, 1, 100000);
     else if (asked("list"))

@@ -166,6 +166,9 @@ void find_growth(const struct evidence *evidence)
     if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
         is_a_pools(evidence, &climb))
         return;
+    /* A step that was cut short may not have come to its leak. */
+    if (climb.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
+        climb.bytes = excess_of(climb.bytes, climb.bytes_per_step);
     if (climb.bytes > evidence->space->peak.bytes)
         climb.bytes = evidence->space->peak.bytes;
 

@@ -15,6 +15,11 @@
 #define FREE_STEPS 20000
 #define MICROS_OF_A_STEP 1000
 
+/* One that leaks is worth more memory, if the lane has no other. */
+#define MOST_LEAKING_STEPS 250000
+#define LEAKING_ANCHORS 2
+#define LEAST_LEAK 16
+
 /* Beats that recur about equally often, to half a power of two, compete with each other. */
 static unsigned rate_of(const struct beat *beat)
 {
@@ -116,7 +121,8 @@ static inline void recur(struct beat *beat, const struct lane_place *now)
 ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
 {
     struct beat_search *search = viewer;
-    struct lane_place now = {search->lane.events, search->lane.bytes, search->now_us};
+    struct lane_place now = {search->lane.events, search->lane.bytes, search->now_us,
+                             search->level};
     struct beat *beat = slot_of(search, sign);
 
     if (beat->sign == sign) {
@@ -133,6 +139,7 @@ ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
 ALWAYS_INLINE void follow(struct beat_search *search, struct lane_event event)
 {
     search->now_us = event.time_us;
+    search->level += event.made_size - event.freed_size;
     if (search->slot_count < MOST_SLOTS && search->slot_count < 4 * (search->lane.events + 1)) {
         if (!search->slots)
             search->first_us = event.time_us;
@@ -156,19 +163,48 @@ void beat_search_burst(struct beat_search *search, const struct burst *burst)
     }
 }
 
-static struct beat *best_left(const struct beat_search *search)
+static bool is_listable(const struct beat_search *search, const struct beat *beat)
 {
-    uint64_t most_steps = FREE_STEPS + (search->now_us - search->first_us) / MICROS_OF_A_STEP;
+    return beat->count <= FREE_STEPS + (search->now_us - search->first_us) / MICROS_OF_A_STEP &&
+           share_of(search, beat) >= LEAST_SHARE;
+}
+
+static bool is_long_leak(const struct beat_search *search, const struct beat *beat)
+{
+    int64_t rise = (int64_t)(beat->last.level - beat->first.level);
+
+    return beat->count <= MOST_LEAKING_STEPS && !(beat->sign & SIGN_WEAK) &&
+           beat->exact >= beat->count - beat->count / 8 && share_of(search, beat) >= AMPLE_SHARE &&
+           rise >= (int64_t)beat->count * LEAST_LEAK;
+}
+
+typedef bool beat_test(const struct beat_search *search, const struct beat *beat);
+
+static struct beat *best_left(const struct beat_search *search, beat_test *passes)
+{
     struct beat *best = NULL;
 
     for (size_t i = 0; i < search->shortlist.count; i++) {
         struct beat *beat = &search->shortlist.items[i];
 
-        if (beat->sign && beat->count <= most_steps && share_of(search, beat) >= LEAST_SHARE &&
-            (!best || is_better(search, beat, best)))
+        if (beat->sign && passes(search, beat) && (!best || is_better(search, beat, best)))
             best = beat;
     }
     return best;
+}
+
+static void pick(struct beat_search *search, beat_test *passes, size_t most,
+                 struct anchors *anchors)
+{
+    for (struct beat *beat; anchors->count < most && (beat = best_left(search, passes));) {
+        uint64_t sign = anchors->signs[anchors->count++] = beat->sign;
+
+        /* One that lost its slot and came back may be listed twice. */
+        for (size_t i = 0; i < search->shortlist.count; i++) {
+            if (search->shortlist.items[i].sign == sign)
+                search->shortlist.items[i].sign = 0;
+        }
+    }
 }
 
 struct anchors beat_search_end(struct beat_search *search)
@@ -177,15 +213,11 @@ struct anchors beat_search_end(struct beat_search *search)
 
     for (size_t i = 0; i < search->slot_count; i++)
         offer(search, &search->slots[i]);
-    for (struct beat *beat; anchors.count < MOST_ANCHORS && (beat = best_left(search));) {
-        uint64_t sign = anchors.signs[anchors.count++] = beat->sign;
 
-        /* One that lost its slot and came back may be listed twice. */
-        for (size_t i = 0; i < search->shortlist.count; i++) {
-            if (search->shortlist.items[i].sign == sign)
-                search->shortlist.items[i].sign = 0;
-        }
-    }
+    const struct beat *best = best_left(search, is_listable);
+    if (!best || !best->exact || share_of(search, best) < AMPLE_SHARE)
+        pick(search, is_long_leak, LEAKING_ANCHORS, &anchors);
+    pick(search, is_listable, MOST_ANCHORS, &anchors);
     free(search->slots);
     free(search->shortlist.items);
     return anchors;

@@ -9,6 +9,7 @@
 /* A lane's totals at one instant. */
 struct lane_place {
     uint64_t events, bytes, time_us;
+    uint64_t level; /* from the lane's start, so it may wrap below zero */
 };
 
 struct beat {
@@ -22,7 +23,7 @@ struct beat {
 /* All zeros is a new one. */
 struct beat_search {
     struct lane_state lane;
-    uint64_t first_us, now_us;
+    uint64_t first_us, now_us, level;
     struct beat *slots;
     size_t slot_count;
     ARRAY(struct beat) shortlist;

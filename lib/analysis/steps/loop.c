@@ -199,6 +199,16 @@ static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness
            loop->held <= (double)loop->fall / 8;
 }
 
+/* The layers of a backward pass each give back what the forward pass kept. */
+static bool unwinds(const struct loop *loop, const struct sample *sample)
+{
+    const struct turn *first = &sample->turns[loop->first], *next = &sample->turns[loop->last + 1];
+
+    return first->has_tensors && loop->regular < MOST_LAYERS &&
+           (!loop->has_stacks || MEDIAN(sample, in_model) == loop->allocations) &&
+           height_over(first->begin_level, next->begin_level) >= loop->regular_bytes / 8;
+}
+
 /* Each turn of building a model makes weights, and runs none. */
 static bool builds_model(const struct sample *sample)
 {
@@ -242,7 +252,7 @@ static bool holds(struct loop *loop, const struct sample *sample, const struct t
         return false;
     return has_substance(loop, &likeness, lane) && is_main_work(loop, sample, whole) &&
            !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
-           !gathers(loop, &likeness, sample);
+           !gathers(loop, &likeness, sample) && !unwinds(loop, sample);
 }
 
 /* A usual turn with a few more events, as when a young list is resized in every step. */

@@ -196,13 +196,29 @@ static void acquit_launchers(struct survey *survey)
     map_clear(&of_ranks);
 }
 
+/* A shell's loop starts a process in each turn, and has no arrays of its own. */
+static bool only_starts_others(const struct survey *survey, const struct turn_log *log,
+                               uint32_t pid, uint32_t steps)
+{
+    size_t children = 0;
+
+    for (size_t number = 1; number < survey->family.count; number++)
+        children += survey->family.items[number].ppid == pid;
+    return children >= steps && !whole_lane(log).large_bytes;
+}
+
 static void judge_suspect(struct survey *survey, struct suspect *suspect,
                           const struct process *ledger)
 {
     for (enum lane lane = LANE_TENSORS; lane < LANE_COUNT; lane++) {
-        offer_plan(survey, ledger->number,
-                   detect_steps(&suspect->logs[lane], lane, has_ended_well(&ledger->status)));
-        turn_log_clear(&suspect->logs[lane]);
+        struct turn_log *log = &suspect->logs[lane];
+        struct step_plan plan = detect_steps(log, lane, has_ended_well(&ledger->status));
+
+        if (lane == LANE_HOST && plan.step_count &&
+            only_starts_others(survey, log, ledger->pid, plan.step_count))
+            plan.step_count = 0;
+        offer_plan(survey, ledger->number, plan);
+        turn_log_clear(log);
     }
     free(suspect->lanes.by_space.items);
     free(suspect);
