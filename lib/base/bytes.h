@@ -1,9 +1,11 @@
 /* Writing and reading varints and byte strings. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define MAX_VARINT_SIZE 10
 
@@ -51,11 +53,30 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
     buffer->size = (size_t)(at - start);
 }
 
+/* The same bytes, with no branch on their number: for values whose length cannot be foreseen. */
+static inline void put_erratic_varint(struct buffer *buffer, uint64_t value)
+{
+    if (__builtin_expect(value >> 28 != 0, 0)) {
+        put_varint(buffer, value);
+        return;
+    }
+    buffer_reserve(buffer, sizeof(uint32_t));
+
+    uint32_t halves = (uint32_t)((value & 0x3FFF) | (value << 2 & 0x3FFF0000));
+    uint32_t spread = halves + (halves & 0x3F803F80);
+    unsigned more = (31 - (unsigned)__builtin_clz(spread | 1)) / 8;
+    uint32_t bytes = htole32(spread | 0x80808080 >> 8 >> (24 - 8 * more));
+    uint8_t *at = buffer->bytes + buffer->size;
+
+    buffer->size += more + 1;
+    memcpy(at, &bytes, sizeof(bytes));
+}
+
 /* The difference, zigzagged so that a small step either way is short. */
 static inline void put_change(struct buffer *buffer, uint64_t value, uint64_t previous)
 {
     uint64_t change = value - previous;
-    put_varint(buffer, (change << 1) ^ (0 - (change >> 63)));
+    put_erratic_varint(buffer, (change << 1) ^ (0 - (change >> 63)));
 }
 
 static inline bool cursor_has_more(const struct cursor *cursor)

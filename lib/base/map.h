@@ -107,23 +107,6 @@ static inline void *map_find(const struct map *map, uint64_t key, size_t stride)
     return NULL;
 }
 
-/* Starts loading the entry that has this key, or else the one that it would get. Unless this is
- * inlined first, gcc takes it for a function with no effect, and drops the call. */
-__attribute__((always_inline)) static inline void map_prefetch(const struct map *map, uint64_t key,
-                                                               size_t stride)
-{
-    if (!map->group_count)
-        return;
-
-    struct map_hash hash = map_hash(map, key);
-    unsigned slots = map_match(&map->groups[hash.group], hash.tag) |
-                     map_match(&map->groups[hash.group], 0) << 16;
-    unsigned slot = (unsigned)__builtin_ctz(slots | 1U << 30) % 16;
-    const char *entry = (const char *)map_entry(map, hash.group, slot, stride);
-
-    __builtin_prefetch(entry, 1);
-}
-
 /* Takes a slot for a key that is not in the map, which has room. */
 static inline uint64_t *map_take_slot(struct map *map, uint64_t key, size_t stride)
 {

@@ -8,15 +8,13 @@
 /* An intent that is later than every block. */
 #define ANY_BLOCK UINT64_MAX
 
-/* Takes a block out of the ledger, and returns its distance. The caller sees to its map entry. */
+/* Takes a block out of the ledger, and returns its distance. The caller sees to its slot. */
 HOT uint64_t retire(struct collector *collector, struct tracked *process,
                     const struct live_block *live)
 {
     const struct block *block = &live->block;
 
-    if (block->id > process->last_journaled_block)
-        process->births.items[block->id - process->last_journaled_block - 1].address = 0;
-    else
+    if (block->id <= process->last_journaled_block)
         ARRAY_PUSH(process->deaths, (struct block_place){live->address, block->space});
     tracked_hold(process, block, true);
     ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
@@ -25,18 +23,18 @@ HOT uint64_t retire(struct collector *collector, struct tracked *process,
 
 /* The block at this address, unless it was made after the intent to free it. Then another thread
  * has got the address in the meantime, and that ended the block that was meant. */
-HOT struct live_block *find_block(struct map *blocks, uint64_t address, uint64_t intent)
+HOT struct live_block *find_block(struct block_table *blocks, uint64_t address, uint64_t intent)
 {
-    struct live_block *live = MAP_FIND(struct live_block, blocks, address);
+    struct live_block *live = block_table_find(blocks, address);
     return live && live->stamp <= intent ? live : NULL;
 }
 
-HOT void free_block(struct collector *collector, struct tracked *process, struct map *blocks,
-                    struct live_block *live)
+HOT void free_block(struct collector *collector, struct tracked *process,
+                    struct block_table *blocks, struct live_block *live)
 {
     if (live) {
         write_free(&collector->writer, &process->stream, retire(collector, process, live));
-        MAP_REMOVE(blocks, live);
+        block_table_remove(blocks, live);
     }
 }
 
@@ -49,9 +47,9 @@ struct new_block {
 
 /* An address that is given out again ends the block that was there. The caller writes the event. */
 HOT struct live_block *make_block(struct collector *collector, struct tracked *process,
-                                  struct map *blocks, struct new_block made)
+                                  struct block_table *blocks, struct new_block made)
 {
-    struct live_block *live = MAP_INSERT(struct live_block, blocks, made.address);
+    struct live_block *live = block_table_insert(blocks, made.address);
 
     if (live->block.id)
         write_free(&collector->writer, &process->stream, retire(collector, process, live));
@@ -62,7 +60,6 @@ HOT struct live_block *make_block(struct collector *collector, struct tracked *p
     live->block.space = made.space;
     live->block.traits = made.traits;
     ledger_make(&collector->job, &process->ledger, &live->block, collector->writer.now_us);
-    ARRAY_PUSH(process->births, (struct block_place){made.address, made.space});
     return live;
 }
 

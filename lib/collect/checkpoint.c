@@ -20,6 +20,9 @@
 #define BLOCKS_PER_NOTE 256
 #define TEXTS_PER_NOTE 64
 
+#define DIGIT_BITS 9
+#define DIGITS (1 << DIGIT_BITS)
+
 /* Each checkpoint repeats an ended process, so it keeps only the stacks that explain its peaks: one
  * for each so many bytes of them, within these bounds. */
 #define PEAK_BYTES_PER_ENDED_HOLDER (64 << 10)
@@ -69,10 +72,25 @@ struct numbered_block {
     const struct block *block;
 };
 
-static int by_id(const void *left, const void *right)
+/* A radix sort, since qsort() takes seconds for millions. Returns whichever array holds the result.
+ */
+static struct numbered_block *sort_by_id(struct numbered_block *from, struct numbered_block *to,
+                                         size_t count, uint64_t last_id)
 {
-    const struct numbered_block *a = left, *b = right;
-    return compare_numbers(a->id, b->id);
+    for (unsigned shift = 0; shift < 64 && last_id >> shift; shift += DIGIT_BITS) {
+        size_t starts[DIGITS + 1] = {0};
+        struct numbered_block *spare = from;
+
+        for (size_t i = 0; i < count; i++)
+            starts[(from[i].id >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[starts[(from[i].id >> shift) % DIGITS]++] = from[i];
+        from = to;
+        to = spare;
+    }
+    return from;
 }
 
 /* Only the first frame carries the checkpoint's flag. */
@@ -113,6 +131,8 @@ static void write_some_blocks(struct trace_writer *writer, struct stream *stream
     struct block previous = {0};
 
     for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(blocks[i].block);
+    for (size_t i = 0; i < count; i++)
         put_origin(note, blocks[i].block->origin);
     write_note(writer, stream, NOTE_ORIGINS);
     note = begin_note(writer);
@@ -123,20 +143,22 @@ static void write_some_blocks(struct trace_writer *writer, struct stream *stream
 
 static void write_blocks(struct collector *collector, struct tracked *process, uint16_t *flags)
 {
-    struct numbered_block *sorted = must_calloc(tracked_live_blocks(process), sizeof(*sorted));
+    struct numbered_block *listed = must_calloc(2 * tracked_live_blocks(process), sizeof(*listed));
     size_t count = 0;
 
     for (size_t i = 0; i < process->address_spaces.count; i++) {
-        MAP_FOR_EACH(struct live_block, live, &process->address_spaces.items[i].blocks)
-            sorted[count++] = (struct numbered_block){live->block.id, &live->block};
+        FOR_EACH_BLOCK(live, &process->address_spaces.items[i].blocks)
+            listed[count++] = (struct numbered_block){live->block.id, &live->block};
     }
-    qsort(sorted, count, sizeof(*sorted), by_id);
+
+    const struct numbered_block *sorted =
+        sort_by_id(listed, listed + count, count, process->ledger.last_block);
     for (size_t i = 0; i < count; i += BLOCKS_PER_NOTE) {
         write_part_if_full(collector, flags);
         write_some_blocks(&collector->writer, &process->stream, sorted + i,
                           least_of(BLOCKS_PER_NOTE, count - i));
     }
-    free(sorted);
+    free(listed);
 }
 
 void write_checkpoint(struct collector *collector)

@@ -10,8 +10,10 @@
 #include "spool/system.h"
 
 /* The journal lists each block that outlives a commit, so rare commits are cheaper. But the spool
- * holds all events since the last, at about 20 bytes each. */
-#define EVENTS_PER_COMMIT 200000
+ * holds all events since the last, at about 20 bytes each, and growing it costs the program. So
+ * they are rarest where it is large already. */
+#define FEWEST_EVENTS_PER_COMMIT 200000
+#define MOST_EVENTS_PER_COMMIT 600000
 
 void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
                     int trace_fd, bool recovering)
@@ -64,8 +66,10 @@ static void journal_changes(struct collector *collector)
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
+        for (size_t space = 0; process->changed && space < process->address_spaces.count; space++)
+            block_table_unmark(&process->address_spaces.items[space].blocks);
         process->changed = false;
-        process->births.count = process->deaths.count = process->moves.count = 0;
+        process->deaths.count = 0;
         process->last_journaled_block = process->ledger.last_block;
     }
 }
@@ -112,10 +116,25 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
         collector->error = errno;
 }
 
+static bool commit_is_due(const struct collector *collector)
+{
+    size_t events = collector->unjournaled_events;
+
+    if (events < FEWEST_EVENTS_PER_COMMIT || events >= MOST_EVENTS_PER_COMMIT)
+        return events >= MOST_EVENTS_PER_COMMIT;
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct spool_reader *spool = &collector->processes.items[i]->spool;
+
+        if (spool->finished_chunks.count > spool->chunk_count / 3)
+            return true;
+    }
+    return false;
+}
+
 void collector_end_frame(struct collector *collector)
 {
     collector->unjournaled_events += collector->writer.weight;
-    if (collector->unjournaled_events >= EVENTS_PER_COMMIT) {
+    if (commit_is_due(collector)) {
         collector_commit(collector, 0);
         return;
     }

@@ -77,8 +77,11 @@ static inline void collector_end_frame_if_full(struct collector *collector)
 /* Times never go back: an event that was published late takes the time of the one before it. */
 static inline void collector_move_to(struct collector *collector, uint64_t stamp)
 {
-    uint64_t us = timeline_us(&collector->timeline, stamp);
+    if (stamp < collector->timeline.next_tick)
+        return;
 
+    uint64_t us = timeline_us(&collector->timeline, stamp);
+    collector->timeline.next_tick = timeline_tick_after(&collector->timeline, stamp);
     if (us > collector->writer.now_us)
         collector->writer.now_us = us;
 }

@@ -112,16 +112,6 @@ static void put_birth(struct journal *journal, const struct live_block *live,
     journal->places++;
 }
 
-static void put_if_live(struct journal *journal, struct tracked *process, struct block_place place,
-                        struct live_block *previous)
-{
-    const struct live_block *live =
-        MAP_FIND(struct live_block, tracked_blocks(process, place.space), place.address);
-
-    if (live)
-        put_birth(journal, live, previous);
-}
-
 static void put_changes(struct journal *journal, struct tracked *process)
 {
     struct live_block previous = {0};
@@ -136,12 +126,10 @@ static void put_changes(struct journal *journal, struct tracked *process)
         previous.address = place.address;
         journal->places++;
     }
-    for (size_t i = 0; i < process->births.count; i++) {
-        if (process->births.items[i].address)
-            put_if_live(journal, process, process->births.items[i], &previous);
+    for (size_t i = 0; i < process->address_spaces.count; i++) {
+        FOR_EACH_MARKED_BLOCK(live, &process->address_spaces.items[i].blocks)
+            put_birth(journal, live, &previous);
     }
-    for (size_t i = 0; i < process->moves.count; i++)
-        put_if_live(journal, process, process->moves.items[i], &previous);
 }
 
 static int create_file(const struct collector *collector, const char *name)
@@ -187,7 +175,7 @@ static bool write_whole_process(struct collector *collector, struct tracked *pro
         ARRAY_PUSH(process->new_aliases, id);
     put_tracked(&journal->entry, process);
     for (size_t i = 0; i < process->address_spaces.count; i++) {
-        MAP_FOR_EACH(struct live_block, live, &process->address_spaces.items[i].blocks) {
+        FOR_EACH_BLOCK(live, &process->address_spaces.items[i].blocks) {
             put_birth(journal, live, &previous);
             if (journal->places % BLOCKS_PER_ENTRY)
                 continue;
@@ -329,11 +317,10 @@ static void get_place(struct restoring *state, struct cursor *entry, enum item i
 
     if (item == ITEM_DEATH) {
         uint16_t space = (uint16_t)get_at_most(entry, process->ledger.spaces.count - 1);
-        struct live_block *live =
-            MAP_FIND(struct live_block, tracked_blocks(process, space), address);
+        struct live_block *live = block_table_find(tracked_blocks(process, space), address);
 
         if (live)
-            MAP_REMOVE(tracked_blocks(process, space), live);
+            block_table_remove(tracked_blocks(process, space), live);
         return;
     }
     previous->stamp = get_change(entry, previous->stamp);
@@ -343,7 +330,7 @@ static void get_place(struct restoring *state, struct cursor *entry, enum item i
     if (entry->failed || !address)
         cursor_fail(entry);
     else
-        *MAP_INSERT(struct live_block, tracked_blocks(process, block.space), address) =
+        *block_table_insert(tracked_blocks(process, block.space), address) =
             (struct live_block){.address = address, .stamp = previous->stamp, .block = block};
 }
 

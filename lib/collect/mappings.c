@@ -9,12 +9,12 @@
 /* The sorted starts are not journaled, so after a recovery they are made again. */
 static void index_mappings(struct tracked *process)
 {
-    const struct map *blocks = tracked_range(process, RANGE_MAPPED);
+    const struct block_table *blocks = tracked_range(process, RANGE_MAPPED);
 
     if (!blocks || blocks->count == process->mapping_starts.count)
         return;
     process->mapping_starts.count = 0;
-    MAP_FOR_EACH(struct live_block, live, blocks)
+    FOR_EACH_BLOCK(live, blocks)
         ARRAY_PUSH(process->mapping_starts, live->address);
     sort_u64(process->mapping_starts.items, process->mapping_starts.count);
 }
@@ -58,7 +58,7 @@ static uint64_t remove_mapping(struct collector *collector, struct tracked *proc
     uint64_t distance = retire(collector, process, live);
 
     memmove(at, at + 1, (--process->mapping_starts.count - index) * sizeof(*at));
-    MAP_REMOVE(tracked_range(process, RANGE_MAPPED), live);
+    block_table_remove(tracked_range(process, RANGE_MAPPED), live);
     return distance;
 }
 
@@ -67,7 +67,7 @@ static struct live_block *add_mapping(struct collector *collector, const struct 
                                       struct origin origin)
 {
     struct tracked *process = lane->process;
-    struct map *blocks = tracked_blocks(process, space);
+    struct block_table *blocks = tracked_blocks(process, space);
     size_t index = starts_below(process, range.start);
 
     if (!find_block(blocks, range.start, ANY_BLOCK)) {
@@ -175,7 +175,7 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
                   struct unmap_intent old, struct range range, struct origin origin)
 {
     struct tracked *process = lane->process;
-    struct map *blocks = tracked_range(process, RANGE_MAPPED);
+    struct block_table *blocks = tracked_range(process, RANGE_MAPPED);
     struct live_block *live = blocks ? find_block(blocks, old.range.start, old.stamp) : NULL;
 
     if (!live || range_of(live).end != old.range.end) {

@@ -49,12 +49,12 @@ static void queue_lanes(struct collector *collector, struct tracked *process, ui
 static void advance_lane(struct collector *collector, struct tracked_lane *lane, uint64_t horizon)
 {
     struct tracked *process = lane->process;
-    struct record_run run = spool_read(&process->spool, lane->index, &lane->position);
+    struct record_run run = spool_read_on(&process->spool, lane->index, &lane->position);
     uint64_t others = heap_second_key(&collector->by_stamp);
 
     if (run.at) {
         translate_run(collector, lane, run, others < horizon ? others : horizon - 1);
-        run = spool_read(&process->spool, lane->index, &lane->position);
+        run = spool_read_on(&process->spool, lane->index, &lane->position);
     }
     if (run.at) {
         heap_rekey(&collector->by_stamp, due_stamp(collector, run, horizon));

@@ -120,7 +120,7 @@ struct holders peak_holders(const struct tracked *process)
 void hold_live_blocks(struct tracked *process)
 {
     for (size_t i = 0; i < process->address_spaces.count; i++) {
-        MAP_FOR_EACH(struct live_block, live, &process->address_spaces.items[i].blocks)
+        FOR_EACH_BLOCK(live, &process->address_spaces.items[i].blocks)
             tracked_hold(process, &live->block, false);
     }
 }

@@ -112,8 +112,8 @@ void translate_device(struct collector *collector, struct tracked *process, cons
 }
 
 /* The table in which a free or a placement looks, or NULL. */
-static struct map *blocks_for(struct tracked *process, enum spool_space kind, uint32_t index,
-                              const char *text)
+static struct block_table *blocks_for(struct tracked *process, enum spool_space kind,
+                                      uint32_t index, const char *text)
 {
     if (range_of_space(kinds[kind].prefix) == RANGE_CUDA)
         return tracked_range(process, RANGE_CUDA);
@@ -122,8 +122,8 @@ static struct map *blocks_for(struct tracked *process, enum spool_space kind, ui
     return space == NO_SPACE ? NULL : tracked_blocks(process, (uint16_t)space);
 }
 
-static void release(struct collector *collector, struct tracked_lane *lane, struct map *blocks,
-                    const uint64_t *record)
+static void release(struct collector *collector, struct tracked_lane *lane,
+                    struct block_table *blocks, const uint64_t *record)
 {
     struct live_block *live = blocks ? find_block(blocks, record[2], record[3]) : NULL;
 
@@ -133,7 +133,7 @@ static void release(struct collector *collector, struct tracked_lane *lane, stru
     free_block(collector, lane->process, blocks, live);
 }
 
-static void place(struct collector *collector, struct tracked *process, struct map *blocks,
+static void place(struct collector *collector, struct tracked *process, struct block_table *blocks,
                   const uint64_t *record)
 {
     struct live_block *live = blocks ? find_block(blocks, record[2], ANY_BLOCK) : NULL;
@@ -141,7 +141,7 @@ static void place(struct collector *collector, struct tracked *process, struct m
     if (!live || !(live->block.traits & BLOCK_HAS_HANDLE))
         return;
     live->block.address = record[3];
-    ARRAY_PUSH(process->moves, (struct block_place){live->address, live->block.space});
+    block_table_mark(blocks, live);
 
     struct buffer *note = begin_note(&collector->writer);
     put_varint(note, process->ledger.last_block - live->block.id);

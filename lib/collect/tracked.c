@@ -14,12 +14,10 @@ struct tracked *tracked_new(uint32_t number)
 void tracked_free(struct tracked *process)
 {
     for (size_t i = 0; i < process->address_spaces.count; i++)
-        map_clear(&process->address_spaces.items[i].blocks);
+        block_table_clear(&process->address_spaces.items[i].blocks);
     free(process->address_spaces.items);
     free(process->lanes.items);
-    free(process->births.items);
     free(process->deaths.items);
-    free(process->moves.items);
     free(process->mapping_starts.items);
     free(process->aliases.items);
     free(process->new_aliases.items);
@@ -48,7 +46,7 @@ static size_t first_in_range(const struct tracked *process, enum address_range r
     return space;
 }
 
-struct map *tracked_range(struct tracked *process, enum address_range range)
+struct block_table *tracked_range(struct tracked *process, enum address_range range)
 {
     size_t space = first_in_range(process, range);
     return space < process->address_spaces.count ? &process->address_spaces.items[space].blocks

@@ -2,16 +2,10 @@
 #pragma once
 
 #include "base/map.h"
+#include "collect/block_table.h"
 #include "collect/sampling/sampled.h"
 #include "spool/reader.h"
 #include "trace/writer.h"
-
-/* One cache line. */
-struct live_block {
-    uint64_t address; /* the key; or a handle */
-    uint64_t stamp;
-    struct block block;
-};
 
 struct block_place {
     uint64_t address;
@@ -26,8 +20,8 @@ enum address_range {
 };
 
 struct address_space {
-    struct map blocks; /* struct live_block */
-    uint16_t owner;    /* the first space in the same range, whose map is the one in use */
+    struct block_table blocks;
+    uint16_t owner; /* the first space in the same range, whose table is the one in use */
     enum address_range range;
 
     /* How records name the space, once one has. */
@@ -81,9 +75,7 @@ struct tracked {
     /* What has changed since the journal's last entry. */
     bool changed;
     uint64_t last_journaled_block;
-    ARRAY(struct block_place) births; /* by id; the address is 0 once the block is freed */
-    ARRAY(struct block_place) deaths; /* of older blocks */
-    ARRAY(struct block_place) moves;  /* handles that were mapped or unmapped */
+    ARRAY(struct block_place) deaths; /* up to that one; new and moved blocks are marked */
     size_t journaled_texts, journaled_nodes;
     ARRAY(uint32_t) new_aliases;
 
@@ -122,9 +114,9 @@ uint64_t tracked_device_events(const struct tracked *process);
 enum address_range range_of_space(const char *name);
 
 /* The blocks of a shared range, or NULL if the process has no space in it. */
-struct map *tracked_range(struct tracked *process, enum address_range range);
+struct block_table *tracked_range(struct tracked *process, enum address_range range);
 
-static inline struct map *tracked_blocks(struct tracked *process, uint16_t space)
+static inline struct block_table *tracked_blocks(struct tracked *process, uint16_t space)
 {
     return &process->address_spaces.items[process->address_spaces.items[space].owner].blocks;
 }

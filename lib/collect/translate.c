@@ -6,18 +6,34 @@
 #include "collect/spaces.h"
 
 #define BLOCKS_WORTH_PREFETCHING 1024
+#define SHORT_RUN_WORDS 8 /* threads that run side by side take turns about this often */
 #define PREFETCHED_RECORDS 32
+#define PREFETCHED_WORDS 160 /* of the spool, which another core has written */
 
-HOT struct map *host_blocks(struct tracked *process)
+HOT struct block_table *host_blocks(struct tracked *process)
 {
     return &process->address_spaces.items[HOST_SPACE].blocks;
 }
 
-HOT void free_host_block(struct collector *collector, struct tracked *process, uint64_t address,
-                         uint64_t intent)
+static void free_host_block(struct collector *collector, struct tracked *process, uint64_t address,
+                            uint64_t intent)
 {
     free_block(collector, process, host_blocks(process),
                find_block(host_blocks(process), address, intent));
+}
+
+/* The same for a plain free, with one search of the table. */
+HOT void translate_free(struct collector *collector, struct tracked *process, uint64_t address)
+{
+    struct block_table *blocks = host_blocks(process);
+    uint32_t *link = blocks->count ? block_table_link(blocks, address) : NULL;
+
+    if (link && *link) {
+        uint64_t distance = retire(collector, process, &blocks->slots[*link]);
+
+        block_table_unlink(blocks, link);
+        write_free(&collector->writer, &process->stream, distance);
+    }
 }
 
 HOT bool translate_malloc(struct collector *collector, const struct tracked_lane *lane,
@@ -39,7 +55,7 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
                               const uint64_t *record)
 {
     struct tracked *process = lane->process;
-    struct map *blocks = host_blocks(process);
+    struct block_table *blocks = host_blocks(process);
     struct new_block made = {
         .address = record[1], .size = record[2], .origin = origin_in(lane, record[5])};
     uint64_t old_address = record[3], intent = record[4];
@@ -56,7 +72,7 @@ static bool translate_realloc(struct collector *collector, const struct tracked_
         return translate_malloc(collector, lane, record, record[5]);
 
     uint64_t distance = retire(collector, process, old);
-    MAP_REMOVE(blocks, old);
+    block_table_remove(blocks, old);
     make_block(collector, process, blocks, made);
     write_thread(&collector->writer, &process->stream, lane->thread);
     write_host_replace(&collector->writer, &process->stream, distance, made.size, made.origin);
@@ -192,7 +208,8 @@ static const uint64_t *prefetch_blocks(struct tracked *process, struct record_ru
 
         if ((kind != SPOOL_MALLOC && kind != SPOOL_FREE) || spool_stamp_of(run.at[0]) > last_stamp)
             break;
-        map_prefetch(host_blocks(process), run.at[1], sizeof(struct live_block));
+        block_table_prefetch(host_blocks(process), run.at[1]);
+        __builtin_prefetch(run.at + PREFETCHED_WORDS);
         run.at += kind == SPOOL_MALLOC ? 3 : 2;
     }
     return run.at;
@@ -202,7 +219,7 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
                    uint64_t last_stamp)
 {
     struct tracked *process = lane->process;
-    const uint64_t *start = run.at, *prefetched = start;
+    const uint64_t *start = run.at, *prefetched = start + SHORT_RUN_WORDS;
 
     process->changed = true;
     do {
@@ -219,7 +236,7 @@ void translate_run(struct collector *collector, struct tracked_lane *lane, struc
         if (spool_kind_of(first_word) == SPOOL_MALLOC && room >= 3) {
             words = translate_malloc(collector, lane, run.at, 0) ? 3 : 0;
         } else if (spool_kind_of(first_word) == SPOOL_FREE && room >= 2) {
-            free_host_block(collector, process, run.at[1], ANY_BLOCK);
+            translate_free(collector, process, run.at[1]);
             words = 2;
         } else {
             words = translate_other(collector, lane, run, first_word);

@@ -103,8 +103,7 @@ static const struct spool_chunk *chunk_at(struct spool_reader *reader, uint32_t 
     if (position->chunk > reader->chunk_count)
         return NULL;
 
-    const struct spool_chunk *chunk =
-        (const void *)((const char *)reader->header + mapped_size(position->chunk - 1));
+    const struct spool_chunk *chunk = spool_chunk(reader, position->chunk - 1);
     return chunk->lane == lane && chunk->serial == position->serial ? chunk : NULL;
 }
 
@@ -122,6 +121,7 @@ struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
         if (!chunk || used > SPOOL_CHUNK_WORDS || position->offset > used) {
             reader->damaged = true;
         } else if (position->offset < used) {
+            position->known = used;
             return (struct record_run){chunk->words + position->offset, chunk->words + used};
         } else if (next) {
             ARRAY_PUSH(reader->finished_chunks, position->chunk - 1);

@@ -11,6 +11,7 @@ struct lane_position {
     uint32_t chunk; /* index + 1 */
     uint32_t serial;
     uint32_t offset; /* words */
+    uint32_t known;  /* how many of them the chunk was last seen to hold, or 0 */
 };
 
 struct spool_reader {
@@ -38,6 +39,23 @@ uint32_t spool_lane_count(const struct spool_reader *reader);
  * that it takes to the position's offset. */
 struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
                              struct lane_position *position);
+
+static inline const struct spool_chunk *spool_chunk(const struct spool_reader *reader,
+                                                    uint32_t index)
+{
+    return (const struct spool_chunk *)((const char *)reader->header + SPOOL_HEADER_SIZE) + index;
+}
+
+/* Like spool_read(), but it looks for more only when what it last saw has been taken. */
+static inline struct record_run spool_read_on(struct spool_reader *reader, uint32_t lane,
+                                              struct lane_position *position)
+{
+    if (position->offset >= position->known || reader->damaged)
+        return spool_read(reader, lane, position);
+
+    const uint64_t *words = spool_chunk(reader, position->chunk - 1)->words;
+    return (struct record_run){words + position->offset, words + position->known};
+}
 
 /* Lets the process reuse the finished chunks. */
 void spool_release(struct spool_reader *reader);

@@ -1,0 +1,106 @@
+#include "collect/block_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define FIRST_CAPACITY 256
+#define MOST_CAPACITY (UINT32_C(1) << 31)
+#define HEADS_PER_SLOT 4
+#define HUGE_PAGE (2 << 20)
+
+/* Pages of its own are aligned and zeroed, and move without being copied. Huge ones spare a large
+ * table most of its faults and misses in the TLB. */
+static void *grow_pages(void *pages, size_t size, size_t new_size)
+{
+    pages = pages
+                ? mremap(pages, size, new_size, MREMAP_MAYMOVE)
+                : mmap(NULL, new_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        out_of_memory();
+    if (new_size >= HUGE_PAGE)
+        madvise(pages, new_size, MADV_HUGEPAGE);
+    return pages;
+}
+
+static size_t slots_size(size_t capacity)
+{
+    return capacity * sizeof(struct live_block);
+}
+
+/* The heads, then the links. */
+static size_t index_size(size_t capacity)
+{
+    return capacity * (HEADS_PER_SLOT + 1) * sizeof(uint32_t);
+}
+
+void block_table_clear(struct block_table *table)
+{
+    if (table->capacity) {
+        munmap(table->slots, slots_size(table->capacity));
+        munmap(table->heads, index_size(table->capacity));
+    }
+    free(table->marks);
+    *table = (struct block_table){0};
+}
+
+/* It grows only when every slot is in use, so there is no list of free ones to keep. */
+void block_table_grow(struct block_table *table)
+{
+    size_t old = table->capacity, capacity = old ? 2 * old : FIRST_CAPACITY;
+
+    if (capacity > MOST_CAPACITY)
+        out_of_memory();
+    if (old)
+        munmap(table->heads, index_size(old));
+    table->capacity = (uint32_t)capacity;
+    table->slots = grow_pages(table->slots, slots_size(old), slots_size(capacity));
+    table->heads = grow_pages(NULL, 0, index_size(capacity));
+    table->links = table->heads + HEADS_PER_SLOT * capacity;
+    table->head_bits = (unsigned)__builtin_ctzll(HEADS_PER_SLOT * capacity);
+    table->marks = must_realloc(table->marks, capacity / 64, sizeof(*table->marks));
+    memset(table->marks + old / 64, 0, (capacity - old) / 8);
+    for (uint32_t slot = 1; slot <= table->last_used; slot++) {
+        uint32_t *head = block_table_head(table, table->slots[slot].address);
+
+        table->links[slot] = *head;
+        *head = slot;
+    }
+}
+
+void block_table_unmark(struct block_table *table)
+{
+    if (table->capacity)
+        memset(table->marks, 0, (table->last_used / 64 + 1) * sizeof(*table->marks));
+}
+
+static size_t slot_after(const struct block_table *table, const struct live_block *live)
+{
+    return live ? (size_t)(live - table->slots) + 1 : 1;
+}
+
+struct live_block *block_table_next(const struct block_table *table, const struct live_block *live)
+{
+    for (size_t slot = slot_after(table, live); slot <= table->last_used; slot++) {
+        if (table->slots[slot].address)
+            return &table->slots[slot];
+    }
+    return NULL;
+}
+
+struct live_block *block_table_next_marked(const struct block_table *table,
+                                           const struct live_block *live)
+{
+    for (size_t slot = slot_after(table, live); slot <= table->last_used; slot++) {
+        uint64_t marks = table->marks[slot / 64] >> slot % 64;
+
+        if (!marks) {
+            slot |= 63;
+            continue;
+        }
+        slot += (unsigned)__builtin_ctzll(marks);
+        if (table->slots[slot].address)
+            return &table->slots[slot];
+    }
+    return NULL;
+}

@@ -1,0 +1,131 @@
+/* The live blocks of one range of addresses, by address.
+ *
+ * Every event passes through one, and its cost is cache misses and unexpected branches. So a new
+ * block takes the slot that was freed last, and neighbours in the heap are neighbours in the index,
+ * where they never share a chain.
+ *
+ * All zeros is an empty table. An insertion may move the blocks. */
+#pragma once
+
+#include <stddef.h>
+
+#include "trace/ledger.h"
+
+/* One cache line. */
+struct live_block {
+    uint64_t address; /* the key, or a handle; 0 in a free slot */
+    uint64_t stamp;
+    struct block block;
+};
+
+struct block_table {
+    struct live_block *slots; /* 0 stands for none, and is not used */
+    uint32_t *heads;          /* by hash: the first slot of a chain */
+    uint32_t *links;          /* by slot: the next in its chain, or the next free one */
+    uint64_t *marks;          /* a bit for each slot */
+    uint32_t count, capacity;
+    uint32_t last_used, first_free;
+    unsigned head_bits;
+};
+
+#define FOR_EACH_BLOCK(live, table)                                                                \
+    for (struct live_block *live = block_table_next(table, NULL); (live);                          \
+         (live) = block_table_next(table, live))
+
+/* Those that were inserted or marked since block_table_unmark(). */
+#define FOR_EACH_MARKED_BLOCK(live, table)                                                         \
+    for (struct live_block *live = block_table_next_marked(table, NULL); (live);                   \
+         (live) = block_table_next_marked(table, live))
+
+void block_table_clear(struct block_table *table);
+void block_table_grow(struct block_table *table);
+void block_table_unmark(struct block_table *table);
+struct live_block *block_table_next(const struct block_table *table, const struct live_block *live);
+struct live_block *block_table_next_marked(const struct block_table *table,
+                                           const struct live_block *live);
+
+/* The index stands for a window of addresses, 16 bytes to a head. Each window starts at a head of
+ * its own, so blocks that lie a power of two apart spread as well as any. */
+static inline uint32_t *block_table_head(const struct block_table *table, uint64_t address)
+{
+    uint64_t unit = address / 16, window = unit >> table->head_bits;
+    uint64_t start = window * UINT64_C(0x9E3779B97F4A7C15) >> (64 - table->head_bits);
+
+    return &table->heads[(unit + start) & ((UINT64_C(1) << table->head_bits) - 1)];
+}
+
+/* The link that names the block, or the 0 that ends its chain. The table must have slots. */
+static inline uint32_t *block_table_link(const struct block_table *table, uint64_t address)
+{
+    uint32_t *link = block_table_head(table, address);
+
+    while (*link && table->slots[*link].address != address)
+        link = &table->links[*link];
+    return link;
+}
+
+static inline struct live_block *block_table_find(const struct block_table *table, uint64_t address)
+{
+    uint32_t slot = table->count ? *block_table_link(table, address) : 0;
+
+    return slot ? &table->slots[slot] : NULL;
+}
+
+/* Unless this is inlined first, gcc takes it for a function with no effect, and drops the call. The
+ * table must have slots. */
+__attribute__((always_inline)) static inline void
+block_table_prefetch(const struct block_table *table, uint64_t address)
+{
+    uint32_t slot = *block_table_head(table, address);
+
+    __builtin_prefetch(&table->slots[slot], 1);
+    __builtin_prefetch(&table->links[slot], 1);
+}
+
+static inline void block_table_mark(struct block_table *table, const struct live_block *live)
+{
+    size_t slot = (size_t)(live - table->slots);
+
+    table->marks[slot / 64] |= UINT64_C(1) << slot % 64;
+}
+
+/* The block at this nonzero address, marked. Of a new one only the address is set, and an id of 0.
+ */
+static inline struct live_block *block_table_insert(struct block_table *table, uint64_t address)
+{
+    if (__builtin_expect(table->count + 1 >= table->capacity, 0))
+        block_table_grow(table);
+
+    uint32_t *link = block_table_link(table, address), slot = *link;
+    if (__builtin_expect(!slot, 1)) {
+        slot = table->first_free;
+        if (slot)
+            table->first_free = table->links[slot];
+        else
+            slot = ++table->last_used;
+        table->count++;
+        table->links[slot] = 0;
+        *link = slot;
+        table->slots[slot].address = address;
+        table->slots[slot].block.id = 0;
+    }
+    block_table_mark(table, &table->slots[slot]);
+    return &table->slots[slot];
+}
+
+/* Takes out the block that the link names. */
+static inline void block_table_unlink(struct block_table *table, uint32_t *link)
+{
+    uint32_t slot = *link;
+
+    *link = table->links[slot];
+    table->links[slot] = table->first_free;
+    table->first_free = slot;
+    table->count--;
+    table->slots[slot].address = 0;
+}
+
+static inline void block_table_remove(struct block_table *table, const struct live_block *live)
+{
+    block_table_unlink(table, block_table_link(table, live->address));
+}
