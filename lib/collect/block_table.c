@@ -7,6 +7,7 @@
 #define FIRST_CAPACITY 256
 #define MOST_CAPACITY (UINT32_C(1) << 31)
 #define HEADS_PER_SLOT 4
+#define PREFETCHED_SLOTS 512
 #define HUGE_PAGE (2 << 20)
 
 /* Pages of its own are aligned and zeroed, and move without being copied. Huge ones spare a large
@@ -88,12 +89,24 @@ struct live_block *block_table_next(const struct block_table *table, const struc
     return NULL;
 }
 
+/* The marked blocks of a large table lie far apart. */
+__attribute__((always_inline)) static inline void prefetch_marked(const struct block_table *table,
+                                                                  size_t first_slot)
+{
+    uint64_t marks = first_slot <= table->last_used ? table->marks[first_slot / 64] : 0;
+
+    for (; marks; marks &= marks - 1)
+        __builtin_prefetch(&table->slots[first_slot + (unsigned)__builtin_ctzll(marks)]);
+}
+
 struct live_block *block_table_next_marked(const struct block_table *table,
                                            const struct live_block *live)
 {
     for (size_t slot = slot_after(table, live); slot <= table->last_used; slot++) {
         uint64_t marks = table->marks[slot / 64] >> slot % 64;
 
+        if (slot % 64 == 0)
+            prefetch_marked(table, slot + PREFETCHED_SLOTS);
         if (!marks) {
             slot |= 63;
             continue;

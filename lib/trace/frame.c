@@ -4,6 +4,7 @@
 
 #define DESCRIPTOR_OFFSET 4
 #define DESCRIPTOR_HAS_CHECKSUM 4
+#define TELLING_SIZE (64 << 10)
 
 ZSTD_CCtx *frame_compressor(int level)
 {
@@ -16,10 +17,21 @@ ZSTD_CCtx *frame_compressor(int level)
     return compressor;
 }
 
+/* A frame is mostly like the last. In one that does not repeat itself, short matches take a third
+ * of the time and save next to nothing. A parameter of 0 is the level's own. */
+static void prepare_for_more(ZSTD_CCtx *compressor, size_t size, size_t compressed_size)
+{
+    bool is_erratic = size >= TELLING_SIZE && compressed_size > size / 5 * 2;
+
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_minMatch, is_erratic ? 7 : 0);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_hashLog, is_erratic ? 10 : 0);
+}
+
 void frame_compress(ZSTD_CCtx *compressor, const uint8_t *bytes, const size_t *ends, size_t parts,
                     struct buffer *out)
 {
     ZSTD_inBuffer input = {.src = bytes};
+    size_t start = out->size;
 
     ZSTD_CCtx_setPledgedSrcSize(compressor, ends[parts - 1]);
     for (size_t part = 0; part < parts; part++) {
@@ -36,6 +48,7 @@ void frame_compress(ZSTD_CCtx *compressor, const uint8_t *bytes, const size_t *e
             out->size = output.pos;
         }
     }
+    prepare_for_more(compressor, input.size, out->size - start);
 }
 
 bool frame_decompress(ZSTD_DCtx *decompressor, const uint8_t *frame, size_t size, size_t limit,
