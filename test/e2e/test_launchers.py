@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import sys
 
 import pytest
 
@@ -35,11 +36,11 @@ dist.destroy_process_group()
 """
 
 WITH_START_METHOD = """
-import multiprocessing, sys
-sys.path.insert(0, {folder!r})
+import multiprocessing
 import loader
 if __name__ == "__main__":
     multiprocessing.set_start_method({method!r})
+    multiprocessing.set_forkserver_preload(["loader"])  # so that PyTorch loads once for all three
     loader.main()
 """
 
@@ -99,16 +100,10 @@ def test_torchrun(tmp_path, torch_python):
     assert all(str(trainers[rank]["pid"]) in row_of(text, f"{rank}    ") for rank in (0, 1))
 
 
-@pytest.mark.parametrize(
-    "method",
-    ["fork", *(pytest.param(name, marks=pytest.mark.full) for name in ("spawn", "forkserver"))],
-)
-def test_a_loaders_workers_fold_into_one_row(tmp_path, torch_python, method):
-    (tmp_path / "main.py").write_text(
-        WITH_START_METHOD.format(folder=str(WORKLOADS), method=method)
-    )
-    command = [torch_python, "-B", "main.py", "--workers", 3, "--steps", 9, "--batch", 2]
-    run(command, tmp_path, env=QUICK | {"RANK": 5})
+def check_loader(tmp_path, python, method):
+    (tmp_path / "main.py").write_text(WITH_START_METHOD.format(method=method))
+    command = [python, "-B", "main.py", "--workers", 3, "--steps", 9, "--batch", 2]
+    run(command, tmp_path, env=QUICK | {"RANK": 5, "PYTHONPATH": WORKLOADS})
     await_collector(tmp_path)
 
     processes = merged(tmp_path)["processes"]
@@ -119,3 +114,14 @@ def test_a_loaders_workers_fold_into_one_row(tmp_path, torch_python, method):
     text = summary(tmp_path, trace=".")
     assert f"pid {processes[0]['pid']}, rank 5" in text
     assert "workers" in row_of(text, "3 x python")
+
+
+def test_a_loaders_workers_fold_into_one_row(tmp_path, torch_python):
+    check_loader(tmp_path, torch_python, "fork")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_workers_fold_under_the_other_start_methods(tmp_path, method):
+    """These are Python's own, so one release of PyTorch will do."""
+    check_loader(tmp_path, sys.executable, method)
