@@ -4,7 +4,7 @@
 
 #include "analysis/focus.h"
 #include "analysis/locator.h"
-#include "collect/recover.h"
+#include "run/reopen.h"
 #include "sweep/sweep.h"
 
 /* Later steps count as one. How many there are often depends on the batch size. */
@@ -300,10 +300,7 @@ void profile_read(struct profile *profile, const struct model *model, const char
 {
     profile->texts = must_calloc(1, sizeof(*profile->texts));
     for (uint32_t trace = 0; trace < model->run.traces.count; trace++) {
-        char *error = NULL;
-        struct trace_reader *reader = trace_open(model->run.traces.items[trace].path, &error);
-
-        free(error); /* the model's warnings have it */
+        struct trace_reader *reader = trace_reopen(model->run.traces.items[trace].path);
         if (!reader)
             continue;
 
