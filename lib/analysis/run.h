@@ -79,6 +79,7 @@ struct run_model {
     ARRAY(struct run_trace) traces;
     ARRAY(struct run_node) nodes;
     ARRAY(struct run_gpu) gpus;
+    size_t number_in_folder; /* for --run, where only that tells it from others there; or 0 */
     enum peak_basis basis;
     uint64_t peak_pss_bytes;     /* of several traces, on the same basis; else 0 */
     ARRAY(struct names) adopted; /* own the texts of the other traces */

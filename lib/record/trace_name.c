@@ -73,6 +73,13 @@ static bool expand(char path[PATH_MAX], const char *pattern, const char *host, i
     return length < PATH_MAX && absolute_path(path, scratch);
 }
 
+static const char *separator_after(const char *folder)
+{
+    const char *slash = strrchr(folder, '/');
+
+    return slash && !slash[1] ? "" : "/";
+}
+
 /* A folder gets the default name inside it. Anything else that is no plain file, such as /dev/null
  * or /dev/stdout, is refused: it must not be renamed, and cannot hold a ring. */
 static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
@@ -86,7 +93,8 @@ static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
     if (is_planted_link(path))
         return true; /* it is in the way, as an earlier trace would be */
     if (settings.output && sys_stat(path, &status, 0) && S_ISDIR(status.st_mode) &&
-        !(format_path(inside, "%s/%s", settings.output, usual) && expand(path, inside, host, rank)))
+        !(format_path(inside, "%s%s%s", settings.output, separator_after(settings.output), usual) &&
+          expand(path, inside, host, rank)))
         return false;
     if (!sys_stat(path, &status, 0))
         return true;

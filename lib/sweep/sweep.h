@@ -4,7 +4,6 @@
 #include "sweep/forecast.h"
 #include "sweep/profile.h"
 
-/* Not a ledger, but the job's PSS. */
 #include "analysis/resident.h"
 #include "base/amounts.h"
 

@@ -122,6 +122,8 @@ static void add_narrowing(struct screen *screen, const struct summary *summary, 
     const struct scope *scope = &model->scope;
     struct place lead = summary->focus->lead;
 
+    if (model->run.number_in_folder)
+        screen_add(screen, " --run %zu", model->run.number_in_folder);
     if (model->processes.count < model->job_process_count && !strstr(options, "--pid"))
         screen_add(screen, " --pid %" PRIu32, lead.process->pid);
     if (model->some_spaces && lead.space && !strstr(options, "--space")) {

@@ -264,3 +264,8 @@ def test_terminal_keys_under_a_shell(tmp_path):
         os.close(slave)
         shell.kill()
         shell.wait()
+
+
+def test_an_output_that_ends_in_a_slash_is_made_as_a_folder(tmp_path):
+    result = memtrace_run(tmp_path, "-o", "new/traces/", "true")
+    assert has_summary(result.stderr, of="new/traces/trace.zst")

@@ -178,6 +178,8 @@ def test_older_traces_are_never_mixed_in(tmp_path, make_env):
     newest = run_report(tmp_path, "--json", ".")
     assert peaks_by_rank(json.loads(newest.stdout)) == expected[-1]
     assert "holds 3 runs; this is the newest" in newest.stderr
+    suggested = re.findall(r"^Next: .* --run (\d) \.", run_report(tmp_path, ".").stdout, re.M)
+    assert suggested == ["1", "2", "3"]
 
 
 def test_reruns_are_told_apart_where_clocks_differ_by_more_than_a_run(tmp_path):

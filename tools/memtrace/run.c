@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/output_file.h"
 #include "child.h"
 #include "command.h"
 #include "preload.h"
@@ -56,6 +57,13 @@ static bool set_output(const char *pattern)
     return valid;
 }
 
+/* If this fails, the library says why, and the command runs all the same. */
+static void make_output_folder(const char *pattern)
+{
+    if (pattern[strlen(pattern) - 1] == '/' && !strchr(pattern, '%'))
+        free(output_make_folder(pattern));
+}
+
 /* The report is a process of its own, so that nothing in it can change how we end. */
 static void print_summary_of(int receipts, bool has_warned)
 {
@@ -97,6 +105,7 @@ static int trace_command(char **command, bool unpool)
 
 int run_command(int argc, char **argv)
 {
+    const char *output = NULL;
     bool unpool = false;
 
     for (int code; (code = getopt_long(argc, argv, "+:ho:", table, NULL)) != -1;) {
@@ -108,8 +117,11 @@ int run_command(int argc, char **argv)
         }
         if (code == OPTION_OUTPUT && !set_output(optarg))
             return STATUS_BAD_USAGE;
+        output = code == OPTION_OUTPUT ? optarg : output;
         unpool |= code == OPTION_UNPOOL;
     }
+    if (optind < argc && output)
+        make_output_folder(output);
     if (optind < argc)
         return trace_command(argv + optind, unpool);
     complain("no command given. Usage: memtrace run [-o TRACE] [--unpool] -- COMMAND...");

@@ -89,10 +89,16 @@ static char *title_of(const struct found_run *found)
     return must_format("%s and %zu more", first, found->traces.count - 1);
 }
 
+static bool needs_number(const struct options *options, const struct found_run *found)
+{
+    return found->traces.count > 1 && found->folder && !found->fills_folder &&
+           options->trace_count == 1;
+}
+
 /* Where no one argument gives the whole run, the lead's trace stands for it. */
 static const char *path_of(const struct found_run *found, const struct model *model)
 {
-    if (found->fills_folder && found->traces.count > 1)
+    if (model->run.number_in_folder || (found->fills_folder && found->traces.count > 1))
         return found->folder;
     return model->run.traces.items[lead_of(model)->member.trace].path;
 }
@@ -123,6 +129,7 @@ static void read_and_show(const struct options *options, const struct found_run 
         ARRAY_PUSH(progress->mismatches, must_format("%s: %s", source, mismatch));
         run_clear(&run);
     } else {
+        run.model->run.number_in_folder = needs_number(options, found) ? run.number : 0;
         run.path = must_strdup(path_of(found, run.model));
         show_run(options, &run, progress);
     }
