@@ -1,5 +1,7 @@
 #include "collect/members.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "base/amounts.h"
@@ -78,12 +80,40 @@ bool admit_member(struct collector *collector, uint32_t number)
     return true;
 }
 
+static bool has_successor(const struct collector *collector, const struct tracked *process)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct tracked *other = collector->processes.items[i];
+
+        if (other->ledger.pid == process->ledger.pid &&
+            other->ledger.number > process->ledger.number &&
+            other->spool.header->pid_namespace == process->spool.header->pid_namespace)
+            return true;
+    }
+    return false;
+}
+
+/* Its lock goes with its mappings, and a reader of /proc/PID/smaps, such as our own walk, keeps
+ * those beyond its end. */
+static bool is_dead(const struct collector *collector, const struct tracked *process)
+{
+    uint32_t pid = process->ledger.pid;
+    enum spool_ending ending = member_ending(process);
+    bool is_reaped = atomic_load(&collector->shared->reapings[pid % SPOOL_REAPINGS].pid) == pid;
+
+    if (!sys_is_locked(process->spool.fd) ||
+        (ending == ENDING_EXEC && has_successor(collector, process)))
+        return true;
+    return (ending == ENDING_EXIT || is_reaped) && process->sampled.has_our_pids &&
+           kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+}
+
 void notice_deaths(struct collector *collector, uint64_t now_stamp)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->dead_stamp || sys_is_locked(process->spool.fd))
+        if (process->dead_stamp || !is_dead(collector, process))
             continue;
 
         uint64_t earlier = atomic_load(&process->spool.header->seen_dead_stamp);

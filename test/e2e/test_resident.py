@@ -86,6 +86,12 @@ def test_the_jobs_peak_is_at_one_instant(tmp_path):
     assert result["job"]["peak_pss_bytes"] == about(41)
 
 
+@pytest.mark.parametrize("end", ["join", "kill join"])
+def test_a_process_ends_though_something_pins_its_mappings(tmp_path, end):
+    result, _ = record(tmp_path, f"fork 1 reserve 40 pin {end} fork 1 reserve 40 sleep 50 join")
+    assert result["job"]["peak_bytes"]["host"] == about(40, within=1)
+
+
 def test_an_exec_starts_a_new_peak(tmp_path):
     script = "import os, sys; x = b'x' * (40 << 20); os.execv(sys.argv[1], sys.argv[1:])"
     run([sys.executable, "-c", script, program("resident"), "sleep", 40], tmp_path)

@@ -10,12 +10,14 @@
  *   scribble    writes to each page of the last block   browse      reads each shared page
  *   sleep MS    kill        pause: prints a line, and waits for one on stdin
  *   confine     a seccomp filter kills it if it opens a file
+ *   pin         its mappings outlive it by 300 ms, as under a slow reader of /proc/PID/smaps
  *   say         prints its pid, and the kernel's VmHWM and Pss in bytes
  */
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -147,6 +149,20 @@ static void forbid_opening(void)
         abort();
 }
 
+static int linger(void *unused)
+{
+    (void)unused;
+    return (int)syscall(SYS_nanosleep, &(struct timespec){0, 300000000}, NULL);
+}
+
+static void pin_mappings(void)
+{
+    static _Alignas(16) char stack[1 << 16];
+
+    if (clone(linger, stack + sizeof(stack), CLONE_VM, NULL) < 0)
+        abort();
+}
+
 static void do_word(const char *word)
 {
     if (strcmp(word, "drop") == 0)
@@ -161,6 +177,8 @@ static void do_word(const char *word)
         read_pages(shared, shared_size);
     else if (strcmp(word, "confine") == 0)
         forbid_opening();
+    else if (strcmp(word, "pin") == 0)
+        pin_mappings();
     else if (strcmp(word, "kill") == 0)
         raise(SIGKILL);
     else if (strcmp(word, "pause") == 0)
