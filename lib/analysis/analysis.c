@@ -265,7 +265,8 @@ static void resume(struct analysis *analysis, struct process_tracker *process,
     process->model.partial = true;
     process->awaits_second_piece = false;
     catch_up(analysis, process);
-    FOR_EACH_LIVE(block, blocks) {
+    FOR_EACH_LIVE(block, blocks)
+    {
         if (block->size >= process->now.scope->min_size)
             space_restore(&process->spaces.items[block->space], block);
     }
@@ -317,7 +318,8 @@ static void settle_blocks(struct process_tracker *process, const struct live_blo
 
     for (size_t i = 0; i < process->spaces.count; i++)
         space_settle_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
-    FOR_EACH_LIVE(block, live) {
+    FOR_EACH_LIVE(block, live)
+    {
         if (block->size >= now->scope->min_size)
             space_settle_live(&process->spaces.items[block->space], block, now);
     }
@@ -409,6 +411,16 @@ static bool end_is_unseen(const struct replayed_process *process)
            (process->damaged && process->ledger.status.end == END_RUNNING);
 }
 
+/* The collector writes of an end when it learns of it, which may be much later. */
+static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
+{
+    const struct process_status *status = &event->process->ledger.status;
+
+    if (status->end == END_RUNNING || status->end_us > event->time_us)
+        return event->time_us;
+    return status->end_us > previous_us ? status->end_us : previous_us;
+}
+
 void analysis_event(struct analysis *analysis, const struct event *event)
 {
     if (event->kind == EVENT_GAP) {
@@ -460,6 +472,7 @@ void analysis_event(struct analysis *analysis, const struct event *event)
         resume(analysis, process, &event->process->blocks);
         break;
     case EVENT_PROCESS_END:
+        process->now.time_us = time_of_end(event, previous_us);
         if (end_is_unseen(event->process))
             cut_step(process, previous_us);
         end_process(analysis, process, event->process);

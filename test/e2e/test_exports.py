@@ -285,3 +285,10 @@ def test_memory_does_not_follow_the_events(tmp_path, output):
         return int(run(command, tmp_path, traced=False).stdout)
 
     assert peak_kib(500_000) < peak_kib(100_000) + 3000
+
+
+def test_no_step_outlasts_its_process(tmp_path):
+    scripted(tmp_path, "steps", 3, "churn", 20000)
+    process = report(tmp_path)["processes"][0]
+    last = process["spaces"]["host"]["steps"][-1]
+    assert last["begin_us"] + last["duration_us"] <= process["start_us"] + process["duration_us"]
