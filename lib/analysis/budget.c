@@ -34,6 +34,16 @@ static struct spending resident_spending(const struct model *model)
     return spending;
 }
 
+bool sees_whole_run(const struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        enum process_end end = model->processes.items[i].status.end;
+        if (end == END_STOPPED || end == END_RUNNING)
+            return false;
+    }
+    return model->complete;
+}
+
 struct spending spending_in(const struct model *model, const char *space)
 {
     if (strcmp(space, RESIDENT_SPACE) == 0)

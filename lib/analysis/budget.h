@@ -14,4 +14,7 @@ struct spending {
     bool is_a_sum;        /* of several processes, and more than the fullest alone */
 };
 
+/* False if events are missing or yet to come, so that a peak may be unseen. */
+bool sees_whole_run(const struct model *model);
+
 struct spending spending_in(const struct model *model, const char *space);

@@ -61,6 +61,12 @@ static bool is_trace(const char *path)
     return found || begins_with_frame(path);
 }
 
+bool names_standard_output(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+           strcmp(path, "/dev/fd/1") == 0;
+}
+
 /* The descriptor of the standard stream that the path names, or -1. */
 static int standard_stream_at(const char *path)
 {

@@ -19,6 +19,8 @@ struct output_file {
     char *draft_name; /* its name until then, if it has one */
 };
 
+bool names_standard_output(const char *path);
+
 char *output_open(struct output_file *file, const char *path);
 
 /* Each closes the file. */

@@ -38,6 +38,10 @@ def offers(folder, line):
         ("memtrace-report --by=li", ["library", "line"]),
         ("memtrace-report --by=", ["function", "library", "line", "op", "range"]),
         ("memtrace-report --figures ", ["runs"]),
+        ("memtrace-report --ht", ["--html"]),
+        ("memtrace-report --diff a", ["a b.zst"]),
+        ("memtrace-report --max-peak r", ["resident="]),
+        ("memtrace-report --max-peak torch:cp", ["cpu="]),
         ("memtrace-report --min", ["--min-size"]),
     ],
 )

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
+import samples
 from harness import program, report, run, run_report
+from samples import ODD, scripted
 from views import row_of, undocumented_keys, words_of
 
 pytestmark = pytest.mark.tools
@@ -142,3 +144,34 @@ else:
 def test_a_bad_limit_never_passes(tmp_path, limit):
     run([program("troubles"), "none", 3], tmp_path)
     assert "--max-peak" in run_report(tmp_path, "--max-peak", limit, "trace.zst", status=2).stderr
+
+
+def test_a_pass_says_when_the_trace_lacks_a_part(tmp_path):
+    scripted(tmp_path, "steps", 5, MEMTRACE_OUTPUT="whole.zst")
+    scripted(tmp_path, "steps", 5, "keep", 90 * MIB, MEMTRACE_MAX_STEPS="2")
+    data = (tmp_path / "whole.zst").read_bytes()
+    (tmp_path / "cut.zst").write_bytes(data[: len(data) // 2])
+
+    for trace, is_whole in ("whole.zst", True), ("trace.zst", False), ("cut.zst", False):
+        said = run_report(tmp_path, "--max-peak", "host=5M", trace).stderr
+        assert ("the true peak may be higher" not in said) == is_whole
+
+
+def test_each_verdict_names_its_run(tmp_path):
+    for name, size in ("small.zst", MIB), ("large.zst", 9 * MIB):
+        scripted(tmp_path, "keep", size, MEMTRACE_OUTPUT=name)
+    said = run_report(tmp_path, "--max-peak", "host=5M", "small.zst", "large.zst", status=3).stderr
+    assert re.search(r"small.zst:\nhost is within.*\n.*large.zst:\n! host exceeds", said)
+
+
+def test_odd_names_stay_text(tmp_path_factory):
+    folder = samples.odd_run(tmp_path_factory)
+    scripted(folder, "keep", 1, MEMTRACE_OUTPUT="base\x1b.zst")
+    spaces = report(folder)["processes"][0]["spaces"]
+    assert sum(name.startswith("pool:") for name in spaces) == 1
+
+    limit = ["--max-peak", f"pool:{ODD}=1"]
+    result = run_report(folder, "--diff", "base\x1b.zst", *limit, "trace.zst", status=3)
+    for text in result.stdout, result.stderr:
+        assert 'pool:=../<b>"a",;\\n\\x1b[31m\\xff' in text
+        assert all(row.isprintable() for row in text.split("\n"))

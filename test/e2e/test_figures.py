@@ -139,6 +139,16 @@ def test_runs_are_compared(tmp_path):
         assert "first large" in text_of(tmp_path, f"compare_host_{name}")
 
 
+def test_main_spaces_of_different_names_are_compared(tmp_path):
+    scripted(tmp_path, "keep", 2 * MIB, "flat-steps", 2, MEMTRACE_OUTPUT="heap.zst")
+    scripted(tmp_path, "pool", "p", "step", "train", "pool", "p", MEMTRACE_OUTPUT="pool.zst")
+    draw(tmp_path, traces=["heap.zst", "pool.zst"])
+    bars = text_of(tmp_path, "compare_main_memory")
+    assert "heap, host pool, pool:p" in bars
+    assert "2.00 MiB" in bars
+    assert "heap, host pool, pool:p" in text_of(tmp_path, "compare_main_sizes")
+
+
 def test_a_name_stays_with_its_run_when_another_is_not_shown(tmp_path):
     scripted(tmp_path, "keep", 1, MEMTRACE_OUTPUT="a.zst")
     scripted(tmp_path, "pool", "p", MEMTRACE_OUTPUT="b.zst")

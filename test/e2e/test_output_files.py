@@ -1,5 +1,7 @@
 """An output is written whole, or the report says why not and leaves what was there."""
 
+import fcntl
+import json
 import os
 import resource
 import shutil
@@ -7,16 +9,18 @@ import subprocess
 
 import pytest
 
-from harness import REPORT, run, run_report
+from harness import REPORT, program, report, run, run_report
 from samples import files_under, scripted
 
 pytestmark = pytest.mark.tools
 
 OUTPUTS = [
     *(["--export", name, "-o", "out"] for name in ("csv", "perfetto", "pprof", "folded")),
+    ["--html", "out"],
     ["--figures", "out"],
     ["--logs", "out"],
 ]
+LIKE_NFS = {"LD_PRELOAD": str(program("libno_tmpfile.so"))}
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +34,17 @@ def csv_to(folder, trace, path, status=0):
     return run_report(folder, "--export", "csv", "-o", path, trace, status=status)
 
 
+@pytest.mark.parametrize("env", [{}, LIKE_NFS], ids=["unnamed", "named"])
 @pytest.mark.parametrize("output", OUTPUTS)
-def test_a_write_that_fails_leaves_no_part(trace, tmp_path, output):
-    if "-o" in output:
+def test_a_write_that_fails_leaves_no_part(trace, tmp_path, output, env):
+    is_one_file = output[0] in ("--export", "--html")
+    if is_one_file:
         (tmp_path / "out").write_text("earlier")
     result = run(
         [REPORT, *output, trace],
         tmp_path,
         traced=False,
+        env=env,
         status=1,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)),
     )
@@ -45,7 +52,7 @@ def test_a_write_that_fails_leaves_no_part(trace, tmp_path, output):
     assert result.stderr.endswith(": File too large\n")
     assert result.stderr.count("\n") == 1
     assert [(tmp_path / name).read_text() for name in files_under(tmp_path)] == (
-        ["earlier"] if "-o" in output else []
+        ["earlier"] if is_one_file else []
     )
 
 
@@ -83,6 +90,41 @@ def test_no_trace_is_replaced(trace, tmp_path, path):
     assert {name: (tmp_path / name).read_bytes() for name in files_under(tmp_path)} == before
 
 
+def test_several_outputs_equal_each_alone(trace, tmp_path):
+    outputs = [["--html", "page"], ["--logs", "logs"], ["--export", "csv", "-o", "table"]]
+    alone, together = tmp_path / "alone", tmp_path / "together"
+    alone.mkdir()
+    together.mkdir()
+    for output in outputs:
+        run_report(alone, *output, trace)
+    options = [word for output in outputs for word in output]
+    result = run_report(together, *options, "--json", trace, env=LIKE_NFS)
+
+    assert json.loads(result.stdout)["job"] == report(alone, trace=trace)["job"]
+    assert files_under(together) == files_under(alone)
+    for name in files_under(alone):
+        assert (together / name).read_bytes() == (alone / name).read_bytes()
+
+    piped = run_report(alone, "--html", "/dev/stdout", *outputs[1], "--max-peak", "host=1G", trace)
+    assert piped.stdout == (alone / "page").read_text()
+
+
+@pytest.mark.parametrize(("env", "drafts"), [({}, 0), (LIKE_NFS, 1)], ids=["unnamed", "named"])
+def test_a_kill_leaves_the_earlier_file(trace, tmp_path, env, drafts):
+    (tmp_path / "out").write_text("earlier")
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    # The page comes before the export is finished, and stalls in the pipe.
+    command = [REPORT, "--html", "-", "--export", "csv", "-o", "out", trace]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | env, stdout=writer) as child:
+        os.close(writer)
+        assert os.read(reader, 1) == b"<"
+        child.kill()
+    os.close(reader)
+    assert (tmp_path / "out").read_text() == "earlier"
+    assert len(list(tmp_path.glob(".memtrace-*.tmp"))) == len(files_under(tmp_path)) - 1 == drafts
+
+
 def test_links_pipes_and_standard_output(trace, tmp_path):
     expected = run_report(tmp_path, "--export", "csv", trace).stdout
     assert csv_to(tmp_path, trace, "/dev/stdout").stdout == expected
@@ -114,6 +156,13 @@ def test_links_pipes_and_standard_output(trace, tmp_path):
         (["--export", "xml"], "expected csv, perfetto, pprof or folded"),
         (["-o", "out"], "add --export"),
         (["--export", "csv", "--json"], "add -o FILE"),
+        (["--export", "csv", "-o", "-", "--json"], "add -o FILE"),
+        (["--export", "csv", "--by", "line"], "add -o FILE"),
+        (["--export", "folded", "--tree"], "add -o FILE"),
+        (["--export", "perfetto", "--diff", "base.zst"], "add -o FILE"),
+        (["--html", "/dev/stdout", "--json"], "all of standard output"),
+        (["--html", "-", "--export", "csv"], "all of standard output"),
+        (["--html", "out", "--export", "csv", "-o", "out"], "the same file"),
         (["--export", "csv", "--clock", "gpu"], "on the host's clock"),
         (["--export", "csv", "-o", "out", "--space", "cuda:0"], "matches nothing"),
         (["--format", "png"], "add --figures"),

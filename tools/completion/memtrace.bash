@@ -42,6 +42,7 @@ _memtrace_options() {
 # Completes an option or its value. Fails if the word is neither.
 _memtrace_complete_option() {
     local name argument names=() wanted=
+    local spaces=(host mmap shm pinned managed cuda:0 torch:cpu torch:cuda:0)
     while read -r name argument; do
         names+=("$name")
         [[ $name == "${before/#-o/--output}" ]] && wanted=$argument
@@ -50,8 +51,12 @@ _memtrace_complete_option() {
     case ${wanted:+$before:$wanted} in
     '') [[ $word == -* ]] && _memtrace_offer "${names[@]}" || return 1 ;;
     --space:*)
-        _memtrace_offer host mmap shm pinned managed cuda:0 torch:cpu torch:cuda:0
+        _memtrace_offer "${spaces[@]}"
         [[ $2 == sweep ]] && _memtrace_offer resident
+        ;;
+    --max-peak:*)
+        compopt -o nospace 2>/dev/null
+        _memtrace_offer "${spaces[@]/%/=}" resident=
         ;;
     --by:*) _memtrace_offer line function library op range ;;
     --export:*) _memtrace_offer csv perfetto pprof folded ;;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/output_file.h"
 #include "base/quantity.h"
 
 int choice_of(const char *text, const char *const *names, int count)
@@ -136,22 +137,46 @@ const struct option_row shared_options[] = {
     {0},
 };
 
+static bool prints_page(const struct options *options)
+{
+    return options->html && names_standard_output(options->html);
+}
+
+static bool prints_export(const struct options *options)
+{
+    return options->export && (!options->output || names_standard_output(options->output));
+}
+
+bool prints_data(const struct options *options)
+{
+    return options->json || prints_page(options) || prints_export(options);
+}
+
+/* Two outputs in one place would spoil each other. */
+static const char *check_destinations(const struct options *options)
+{
+    bool prints_report = options->json || options->tree || options->by ||
+                         options->request.lines_of || options->diff_base;
+
+    if (prints_page(options) && (prints_report || prints_export(options)))
+        return "--html - takes all of standard output: name a file, or leave out the other views";
+    if (prints_export(options) && prints_report)
+        return "--export and another view would both go to standard output: add -o FILE";
+    if (options->html && options->output && strcmp(options->html, options->output) == 0 &&
+        strcmp(options->html, "/dev/null") != 0)
+        return "--html and -o name the same file";
+    return NULL;
+}
+
 const char *check_together(const struct options *options)
 {
     if (!options->trace_count)
         return "no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)";
     if (options->output && !options->export)
         return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
-    if (options->export && !options->output && options->json)
-        return "--export and --json would both go to standard output: add -o FILE";
     if (options->request.gpu_clock && options->export && !is_export_of_calls(options->export))
         return "this export is on the host's clock: leave out --clock gpu, or use --logs";
-    if (options->html && strcmp(options->html, "-") == 0 &&
-        (options->json || options->tree || options->by || options->request.lines_of ||
-         options->diff_base || options->figures || options->logs || options->budgets.count ||
-         options->export))
-        return "--html - takes all of standard output: name a file, or leave out the other views";
     if (options->formats && !options->figures)
         return "--format is that of the figures: add --figures DIR";
-    return NULL;
+    return check_destinations(options);
 }

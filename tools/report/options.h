@@ -46,6 +46,9 @@ struct options {
     size_t trace_count;
 };
 
+/* Standard output is for a program to read, so no sentence may go there. */
+bool prints_data(const struct options *options);
+
 /* Returns false if the tool is finished, with *status set: it has printed the help, the version or
  * an error. Call options_clear() either way. */
 bool options_parse(struct options *options, int argc, char **argv, enum exit_status *status);

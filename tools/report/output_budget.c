@@ -46,6 +46,8 @@ static enum exit_status show(const struct options *options, const struct run *ru
     enum exit_status status = STATUS_DONE;
 
     fflush(stdout);
+    if (!run->is_alone)
+        complain("the limits of %s:", run->title);
     for (size_t i = 0; i < options->budgets.count; i++) {
         const struct budget *budget = &options->budgets.items[i];
         struct spending spending = spending_in(run->model, budget->space);
@@ -59,6 +61,8 @@ static enum exit_status show(const struct options *options, const struct run *ru
         if (spending.peak_bytes > budget->limit_bytes)
             status = STATUS_OVER_LIMIT;
     }
+    if (status == STATUS_DONE && !sees_whole_run(run->model))
+        fputs("! The trace lacks a part of the run, so the true peak may be higher.\n", stderr);
     return status;
 }
 

@@ -31,7 +31,9 @@ static enum exit_status read_base(const struct options *options, size_t number,
 {
     const struct request *request = &options->request;
     struct reading of_base = {
-        .request = {.scope = request->scope, .step_at = request->step_at},
+        .request = {.scope = request->scope,
+                    .step_at = request->step_at,
+                    .gpu_clock = request->gpu_clock},
         .selection.ranks = options->selection.ranks,
         .abridges = true,
     };

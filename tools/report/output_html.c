@@ -56,8 +56,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
     free(script);
     if (!succeeded(error))
         return STATUS_FAILED;
-    if (strcmp(options->html, "-") != 0)
-        tell_written(options, "the page", options->html, "");
+    tell_written(options, "the page", options->html, "");
     if (left_out)
         complain("the page has %d processes, and leaves out %zu; choose others with --pid or "
                  "--rank",

@@ -42,7 +42,7 @@ bool check_detail_step(const struct options *options, const struct run *runs, si
 void tell_written(const struct options *options, const char *what, const char *path,
                   const char *remark)
 {
-    if (options->json || options->export)
+    if (prints_data(options))
         return;
     char *escaped = text_escaped(path);
     printf("Wrote %s to %s%s\n", what, escaped, remark);
