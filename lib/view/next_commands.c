@@ -7,6 +7,7 @@
 #include "view/sections.h"
 
 #define LARGE_BLOCK (UINT64_C(64) << 10)
+#define ALWAYS "--html FILE   --help"
 
 struct suggestion {
     char *options;
@@ -171,10 +172,10 @@ void add_next_commands(struct summary *summary)
     add_command(summary, &list.items[0]);
     screen_add(screen, "More: ");
     for (size_t i = 0; i < list.count; i++) {
-        if (i && screen_has_room(screen, phrase_format("%s   --help", list.items[i].options).text))
+        if (i && screen_has_room(screen, phrase_format("%s   " ALWAYS, list.items[i].options).text))
             screen_add(screen, "%s   ", list.items[i].options);
         free(list.items[i].options);
     }
-    screen_add(screen, "--help");
+    screen_add(screen, ALWAYS);
     screen_end_row(screen);
 }

@@ -174,3 +174,7 @@ def test_links_pipes_and_standard_output(trace, tmp_path):
 def test_bad_usage_writes_nothing(trace, tmp_path, arguments, message):
     assert message in run_report(tmp_path, *arguments, trace, status=2).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_summary_offers_the_page(trace, tmp_path):
+    assert "--html FILE" in run_report(tmp_path, trace).stdout.splitlines()[-1]
