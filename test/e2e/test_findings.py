@@ -193,6 +193,13 @@ def test_a_refusal_after_a_leak_points_to_the_leak(tmp_path):
 
 
 @needs_hooks
+def test_a_detected_loop_on_the_host_does_not_lead_over_a_device(tmp_path):
+    run_on_standin(tmp_path, "holding", 64, f"{program('troubles')} none 50")
+    assert report(tmp_path)["processes"][-1]["step_count"] == 50
+    assert "cuda:0 peaked at 64.0 MiB" in run_report(tmp_path, "trace.zst").stdout
+
+
+@needs_hooks
 def test_a_pool_that_recovers_gets_none(tmp_path):
     run_on_standin(tmp_path, "caching_pool", "recovers", STANDIN_CAPACITY=256 * MIB)
     assert all_findings(report(tmp_path)) == []
@@ -276,9 +283,10 @@ def test_the_loaders_leak(tmp_path, torch_python):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "command", ["gpt.py --ragged --batch 1", "cnn.py --batch 2", "mlp.py", "loader.py"]
+    "command", ["gpt.py --ragged --batch 1 --steps 24", "cnn.py --batch 2", "mlp.py", "loader.py"]
 )
 def test_the_workloads_get_none(tmp_path, torch_python, command):
     script, *options = command.split()
     frameworks.run([torch_python, WORKLOADS / script, *options], tmp_path)
     assert all_findings(report(tmp_path)) == []
+    assert "torch:cpu peaked" in run_report(tmp_path, "trace.zst").stdout
