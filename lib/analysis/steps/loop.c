@@ -165,13 +165,16 @@ static bool is_main_work(const struct loop *loop, const struct sample *sample,
 }
 
 /* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
- * turn does none of these. */
-static bool has_substance(const struct loop *loop, const struct likeness *likeness, enum lane lane)
+ * turn does none of these. Beside a framework, many like blocks are more likely a model's layer. */
+static bool has_substance(const struct loop *loop, const struct likeness *likeness,
+                          const struct turn *whole, enum lane lane)
 {
+    bool is_alike = loop->has_same_sizes || 4 * likeness->same_lengths > 3 * likeness->pairs;
+
     if (lane == LANE_TENSORS)
         return loop->fall && (loop->allocations > 1 || is_slow(loop));
     if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2 &&
-        !loop->has_same_sizes && 4 * likeness->same_lengths <= 3 * likeness->pairs)
+        (!is_alike || whole->has_tensors))
         return false;
     if (is_slow(loop))
         return loop->regular_bytes / loop->regular >= LEAST_FALL;
@@ -250,7 +253,7 @@ static bool holds(struct loop *loop, const struct sample *sample, const struct t
         return false;
     if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
         return false;
-    return has_substance(loop, &likeness, lane) && is_main_work(loop, sample, whole) &&
+    return has_substance(loop, &likeness, whole, lane) && is_main_work(loop, sample, whole) &&
            !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
            !gathers(loop, &likeness, sample) && !unwinds(loop, sample);
 }

@@ -80,11 +80,16 @@ void turn_log_event(struct turn_log *log, const struct event *event)
 {
     struct turn *piece = follow(log, lane_event_of(event));
     const struct block *block = &event->made;
+    const struct process *ledger = &event->process->ledger;
 
+    for (; log->spaces_seen < ledger->spaces.count; log->spaces_seen++) {
+        log->is_beside_tensors |=
+            kind_of_space(ledger->spaces.items[log->spaces_seen].name) == SPACE_FRAMEWORK_POOL;
+    }
     if (event->kind == EVENT_FREE || block->space == HOST_SPACE)
         return;
 
-    const char *space = event->process->ledger.spaces.items[block->space].name;
+    const char *space = ledger->spaces.items[block->space].name;
     unsigned purpose = purpose_of(&log->purposes, &event->process->stacks, block->origin.stack);
     piece->in_model += (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) != 0;
     piece->weights += (purpose & (PURPOSE_WEIGHT | PURPOSE_COPIED_WEIGHT)) != 0;
@@ -147,7 +152,7 @@ struct turns turns_of(const struct turn_log *log, size_t anchor)
 
 struct turn whole_lane(const struct turn_log *log)
 {
-    struct turn whole = {0};
+    struct turn whole = {.has_tensors = log->is_beside_tensors};
 
     for (size_t i = 0; i < log->pieces.list.count; i++)
         join(&whole, &log->pieces.list.items[i]);

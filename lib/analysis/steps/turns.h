@@ -34,6 +34,8 @@ struct turns {
 struct turn_log {
     struct anchors anchors;
     struct lane_state lane;
+    size_t spaces_seen;
+    bool is_beside_tensors; /* one of those is a framework's pool */
     int64_t level;
     uint64_t now_us;
     uint64_t filter[FILTER_BITS / 64]; /* a bit for each anchor, to pass over other signs at once */
