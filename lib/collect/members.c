@@ -93,6 +93,13 @@ static bool has_successor(const struct collector *collector, const struct tracke
     return false;
 }
 
+static bool has_our_pids(const struct tracked *process)
+{
+    uint64_t theirs = process->spool.header->pid_namespace;
+
+    return theirs && theirs == sys_pid_namespace();
+}
+
 /* Its lock goes with its mappings, and a reader of /proc/PID/smaps, such as our own walk, keeps
  * those beyond its end. */
 static bool is_dead(const struct collector *collector, const struct tracked *process)
@@ -104,8 +111,8 @@ static bool is_dead(const struct collector *collector, const struct tracked *pro
     if (!sys_is_locked(process->spool.fd) ||
         (ending == ENDING_EXEC && has_successor(collector, process)))
         return true;
-    return (ending == ENDING_EXIT || is_reaped) && process->sampled.has_our_pids &&
-           kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+    return (ending == ENDING_EXIT || is_reaped) && !collector->recovering &&
+           has_our_pids(process) && kill((pid_t)pid, 0) != 0 && errno == ESRCH;
 }
 
 void notice_deaths(struct collector *collector, uint64_t now_stamp)
