@@ -7,8 +7,13 @@ sources = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.$(1)'))
 C_FILES ?= $(foreach extension,c h cpp cu,$(call sources,$(extension)))
 TIDY_FILES = $(filter-out $(LACKING_HEADERS),\
     $(filter %.c %.cpp,$(C_FILES)))
+# The analyzer's budget for each function. Code that runs in the traced program gets clang's default;
+# the rest is also tested under sanitizers, and its inlined maps would use up any budget.
+TIDY_NODES ?= 25000
+tidy_nodes = $(if $(filter preload/% lib/record/% lib/spool/%,$(1)),225000,$(TIDY_NODES))
 # The first keeps clang from printing a count of the system headers' hidden warnings.
 tidy_flags = -fno-caret-diagnostics -fexceptions $(WARNINGS) $(CUDA_CPPFLAGS) \
+    -Xclang -analyzer-config -Xclang max-nodes=$(call tidy_nodes,$(1)) \
     $(if $(filter %.cpp,$(1)),$(CXX_DIALECT) -fsized-deallocation,$(C_DIALECT)) \
     $(if $(filter test/% examples/%,$(1)),$(PROGRAM_FLAGS))
 

@@ -194,8 +194,8 @@ static void test_the_step_that_stands_out_is_named(void **state)
         uint64_t random = odd;
 
         for (uint64_t i = 0; i < 40; i++)
-            step(&trainer, i == odd ? (struct plan){.batch = MIB, .scratch = 400 * MIB}
-                                    : ragged(&random));
+            step(&trainer,
+                 i == odd ? (struct plan){.batch = MIB, .scratch = 400 * MIB} : ragged(&random));
         assert_int_equal(finish(&trainer, odd ? "outlier_step" : "first_step_spike", "step"), odd);
     }
 }

@@ -90,7 +90,7 @@ static struct climb climb_between(const struct training *training, size_t first,
     }
 
     struct climb climb = {0};
-    if (rises_throughout(kept, count - 1))
+    if (count > 1 && rises_throughout(kept, count - 1))
         climb = measure_climb(kept, count - 1);
     bool is_clear = count >= ENOUGH_STEPS || climb.is_even || climb.bytes >= kept[0] / 4;
     if (!is_clear || (!has_teeth && noise > climb.bytes / 2))

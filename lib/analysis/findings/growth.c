@@ -133,7 +133,8 @@ static bool has_framework(const struct process_model *process)
 
 /* A detected loop may be one that loads data. */
 #define ADVICE(is_guess, text)                                                                     \
-    ((is_guess) ? text ", unless this loop is meant to collect them" : text)
+    /* NOLINTNEXTLINE(bugprone-macro-parentheses): literals are joined */                          \
+    ((is_guess) ? text ", unless this loop is meant to collect them" : (text))
 
 static const char *advice_for(const struct evidence *evidence, const struct site *site)
 {
