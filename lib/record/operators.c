@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "record/operator_code.h"
 #include "record/own_memory.h"
 #include "record/python/frames.h"
 #include "record/stacks/capture.h"
@@ -22,11 +23,15 @@ enum duty {
     DUTY_WORKER,
 };
 
+/* The places are the lower halves of addresses on the stack. */
 static THREAD_LOCAL struct {
-    uint32_t depth, epoch;
+    uint32_t epoch;
+    uint32_t place;             /* of the outermost level */
+    uint32_t no_gradient_place; /* the outermost beginning since one with gradients, or 0 */
     struct {
         uint32_t name : 24, traits : 8;
     } levels[MOST_OPERATORS];
+    uint16_t depth;
     uint8_t common_traits, duty;
 } operators;
 
@@ -96,22 +101,47 @@ static uint32_t name_id(const char *name, size_t length)
     return id;
 }
 
-void operator_begin(const char *name, size_t length, unsigned traits)
+static uint8_t with_common_traits(unsigned traits)
 {
-    uint32_t depth = operators.depth;
+    traits |= operators.common_traits;
+
+    /* The backward pass and optimizers turn gradients off too, but are no evaluation. */
+    if (traits & (OPERATOR_BACKWARD | OPERATOR_IN_UPDATE))
+        traits &= ~(unsigned)OPERATOR_NO_GRADIENT;
+    return (uint8_t)traits;
+}
+
+void operator_begin(const char *name, size_t length, unsigned traits, const void *place)
+{
+    uint16_t depth = operators.depth;
 
     if (depth < MOST_OPERATORS) {
-        traits |= operators.common_traits | (depth ? operators.levels[depth - 1].traits : 0);
-
-        /* The backward pass and optimizers turn gradients off too, but are no evaluation. */
-        if (traits & (OPERATOR_BACKWARD | OPERATOR_IN_UPDATE))
-            traits &= ~(unsigned)OPERATOR_NO_GRADIENT;
         operators.levels[depth].name = name_id(name, length);
-        operators.levels[depth].traits = (uint8_t)traits;
+        operators.levels[depth].traits =
+            with_common_traits(traits | (depth ? operators.levels[depth - 1].traits : 0));
     }
-    if (!depth)
+    if (!depth) {
         operators.epoch = stack_epoch();
+        operators.place = (uint32_t)(uintptr_t)place;
+    }
     operators.depth = depth + 1;
+}
+
+static bool is_outside(uint32_t place, uint32_t other)
+{
+    return (int32_t)(place - other) > 0;
+}
+
+/* Its end goes unseen, and so does whether it lies inside another. One that turns gradients off for
+ * the operators inside it leaves a place inside its own. */
+void operator_code_begins(const void *stack_pointer, bool has_gradient)
+{
+    uint32_t place = (uint32_t)(uintptr_t)stack_pointer | 1;
+
+    if (has_gradient)
+        operators.no_gradient_place = 0;
+    else if (!operators.no_gradient_place || is_outside(place, operators.no_gradient_place))
+        operators.no_gradient_place = place;
 }
 
 void operator_end(void)
@@ -129,15 +159,39 @@ void operators_set_traits(unsigned traits)
     operators.common_traits = (uint8_t)traits;
 }
 
-uint32_t with_operators(uint32_t calls)
+static uint32_t with_operator(uint32_t calls, uint32_t name, unsigned traits)
 {
+    return stack_push(calls,
+                      (struct frame){.kind = FRAME_OPERATOR, .name = name, .number = traits});
+}
+
+/* If it has had a callback as well, the levels say the same and perhaps more. */
+static bool is_outside_levels(struct running_operator running)
+{
+    return !operators.depth || (is_outside((uint32_t)running.stack_pointer, operators.place) &&
+                                running.name != operators.levels[0].name);
+}
+
+static unsigned traits_of(struct running_operator running)
+{
+    bool has_none = operators.no_gradient_place &&
+                    is_outside(operators.no_gradient_place, (uint32_t)running.stack_pointer);
+
+    return with_common_traits(has_none ? OPERATOR_NO_GRADIENT : 0);
+}
+
+uint32_t with_operators(uint32_t calls, const struct native_stack *native)
+{
+    struct running_operator running = operator_in(native);
+
+    if (running.name && is_outside_levels(running))
+        return with_operator(calls, running.name, traits_of(running));
     if (operators.epoch != stack_epoch())
         return calls;
     for (uint32_t level = 0; level < operators.depth && level < MOST_OPERATORS; level++) {
         if (operators.levels[level].name)
-            calls = stack_push(calls, (struct frame){.kind = FRAME_OPERATOR,
-                                                     .name = operators.levels[level].name,
-                                                     .number = operators.levels[level].traits});
+            calls =
+                with_operator(calls, operators.levels[level].name, operators.levels[level].traits);
     }
     return calls;
 }

@@ -5,10 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct native_stack;
+
 /* ---- For those who compose stacks. Call these while muted. */
 
-/* Returns `calls`, which may be 0, with the frames of the operators under way in this thread. */
-uint32_t with_operators(uint32_t calls);
+/* Returns `calls`, which may be 0, with the frames of the operators under way in this thread, whose
+ * stack has just been walked. */
+uint32_t with_operators(uint32_t calls, const struct native_stack *native);
 
 /* On a framework's worker thread, the calls of the thread that waits for the work, and else 0. The
  * worker's own calls go inside these. */
@@ -16,10 +19,14 @@ uint32_t borrowed_calls(void);
 
 /* ---- For the frameworks' hooks. These take no lock and keep errno. */
 
-/* Operators nest, and an inner one has the traits of those around it too. The name is copied. */
-void operator_begin(const char *name, size_t length, unsigned traits);
+/* Operators nest, and an inner one has the traits of those around it too. The name is copied.
+ * `place` is on the stack, between the operator's callers and what it calls. */
+void operator_begin(const char *name, size_t length, unsigned traits, const void *place);
 void operator_end(void);
 bool operator_is_under_way(void);
+
+/* An operator that may be known only by its code begins, with this stack pointer. */
+void operator_code_begins(const void *stack_pointer, bool has_gradient);
 
 /* Until this is called again, the thread's operators have these traits as well. */
 void operators_set_traits(unsigned traits);

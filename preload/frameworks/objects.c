@@ -157,3 +157,41 @@ bool object_binds(const struct object *object, const char *symbol)
     return relocates(object, DT_JMPREL, DT_PLTRELSZ, symbol) ||
            relocates(object, DT_RELA, DT_RELASZ, symbol);
 }
+
+/* Only the hash table tells how many symbols there are. Its chains hold them in order. */
+static size_t symbol_count(const struct object *object)
+{
+    const struct {
+        uint32_t bucket_count, first_symbol, filter_size, shift;
+        uint64_t filter[];
+    } *table = dynamic_table(object, DT_GNU_HASH);
+    size_t last = 0;
+
+    if (!table)
+        return 0;
+
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_size);
+    const uint32_t *chains = buckets + table->bucket_count;
+    for (size_t index = 0; index < table->bucket_count; index++)
+        last = buckets[index] > last ? buckets[index] : last;
+    if (!last)
+        return 0;
+    while (!(chains[last - table->first_symbol] & 1))
+        last++;
+    return last + 1;
+}
+
+void object_list_functions(const struct object *object,
+                           void (*take)(const char *symbol, uintptr_t start, size_t size))
+{
+    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+    const char *names = dynamic_table(object, DT_STRTAB);
+    size_t count = symbols && names ? symbol_count(object) : 0;
+
+    for (size_t index = 0; index < count; index++) {
+        const Elf64_Sym *symbol = &symbols[index];
+
+        if (symbol->st_info == ELF64_ST_INFO(STB_GLOBAL, STT_FUNC) && symbol->st_shndx != SHN_UNDEF)
+            take(names + symbol->st_name, object->base + symbol->st_value, symbol->st_size);
+    }
+}

@@ -29,3 +29,7 @@ bool object_numbered(size_t index, struct object *found);
 /* Whether the object leaves it to the loader to find this symbol. Only then can a hook get its
  * calls, also where the object defines the symbol itself. */
 bool object_binds(const struct object *object, const char *symbol);
+
+/* Passes on each function that the object exports, except the weak ones, such as templates. */
+void object_list_functions(const struct object *object,
+                           void (*take)(const char *symbol, uintptr_t start, size_t size));

@@ -22,6 +22,8 @@
 #define AT_RANGE_DESTRUCTOR "_ZN2at14RecordFunctionD1Ev"
 #define AT_RANGE_NAME "_ZNK2at14RecordFunction4nameEv"
 #define AT_RANGE_IS_ASYNC "_ZNK2at14RecordFunction7isAsyncEv"
+#define AT_DISPATCHER_PREFIX "_ZN2at4_ops"
+#define AT_DISPATCHER_METHOD "4callE"
 #define AUTOGRAD_PREPARE_THREADS "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"
 
 /* TensorFlow, in libtensorflow_framework. */

@@ -72,7 +72,7 @@ bool begin_tensorflow_operator(const void *framework)
     const char *name = is_view ? annotation->text : annotation->c_string;
     size_t length = is_view ? annotation->length : strlen(name);
 
-    operator_begin(name, length, traits_of(name, name + length));
+    operator_begin(name, length, traits_of(name, name + length), __builtin_frame_address(0));
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "record/record.h"
 #include "record/settings.h"
 #include "symbols.h"
+#include "torch_code.h"
 #include "torch_ranges.h"
 #include "torch_upkeep.h"
 
@@ -67,10 +68,11 @@ __attribute__((used)) static void begin_operator(const void *range)
 
     if (length > prefix && !memcmp(name, BACKWARD_PREFIX, prefix)) {
         borrow_calls();
-        operator_begin(name + prefix, length - prefix, OPERATOR_BACKWARD);
+        operator_begin(name + prefix, length - prefix, OPERATOR_BACKWARD, range);
     } else {
         bool has_gradient = operator_is_under_way() || torch.gradients_are_on();
-        operator_begin(name, length, has_gradient ? 0 : OPERATOR_NO_GRADIENT);
+        operator_begin(name, length, has_gradient ? 0 : OPERATOR_NO_GRADIENT, range);
+        name_torch_code(name);
     }
 }
 
@@ -102,8 +104,10 @@ static bool add_callbacks(const struct object *object)
     if (settings.stacks != STACKS_NONE)
         add((struct callback){(void (*)(void))start_operator, end_operator, 1,
                               .scopes[SCOPE_OPERATOR] = true});
+    if (settings.stacks == STACKS_AUTO)
+        list_torch_code(object);
     record_unmute(was_muted);
-    watch_torch_upkeep(object);
+    watch_torch_upkeep(object, torch.gradients_are_on);
     return true;
 }
 

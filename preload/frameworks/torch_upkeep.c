@@ -8,6 +8,7 @@
 #include "record/settings.h"
 #include "record/state.h"
 #include "symbols.h"
+#include "torch_code.h"
 
 /* The start of an at::RecordFunction, which is a small vector of the callbacks that it will run. */
 struct range {
@@ -21,6 +22,8 @@ struct thread_callbacks {
     const void *begin, *end;
 };
 
+static bool (*gradients_are_on)(void);
+
 /* Set if the hooks get the calls by which they know who else listens. */
 static bool (*_Atomic thread_has_callbacks)(void);
 
@@ -30,8 +33,9 @@ static _Atomic uint64_t latest_handle;
 /* The thread is muted for the sake of a range that has not begun yet. */
 static THREAD_LOCAL bool is_naming;
 
-void watch_torch_upkeep(const struct object *library)
+void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void))
 {
+    gradients_are_on = has_gradients;
     if (object_binds(library, AT_ADD_CALLBACK) && object_binds(library, AT_RANGE_DESTRUCTOR))
         thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
 }
@@ -142,15 +146,22 @@ FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range))
 
 #if defined(__x86_64__)
 
-/* Three operators in four lie inside another, whose name says more. */
-static bool needs_no_name(void)
+/* Three operators in four lie inside another, whose name says more. Most of the rest are known by
+ * their code. */
+static bool needs_no_callback(const void *caller, const void *stack_pointer)
 {
-    return operator_is_under_way() ? settings.stacks == STACKS_AUTO
-                                   : settings.stacks != STACKS_NONE && !record_is_on();
+    bool is_auto = settings.stacks == STACKS_AUTO;
+
+    if (settings.stacks == STACKS_NONE || !thread_has_callbacks)
+        return false;
+    if (operator_is_under_way())
+        return is_auto;
+    operator_code_begins(stack_pointer, gradients_are_on());
+    return (is_auto && torch_code_is_named(caller)) || !record_is_on();
 }
 
 /* Each operator asks this for its callbacks, and takes a slow path if there are any. One that needs
- * no name gets the answer for a scope that has no callback. A thread's first call copies the global
+ * none gets the answer for a scope that has no callback. A thread's first call copies the global
  * callbacks. The result is an object, behind a hidden pointer. */
 FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope))
 {
@@ -159,16 +170,16 @@ FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t 
 
     if (unlikely(!real))
         return result;
-    if (unlikely(!has_copied) && thread_has_callbacks) {
-        UNMUTES bool has_muted = mute_if_alone();
-
-        has_copied = true;
-        return real(result, scope);
-    }
     end_torch_upkeep();
-    if (scope == SCOPE_OPERATOR && needs_no_name() && listens_alone())
-        scope = SCOPE_UNWATCHED;
-    return real(result, scope);
+
+    UNMUTES bool has_muted = false;
+    bool can_spare = scope == SCOPE_OPERATOR &&
+                     needs_no_callback(__builtin_return_address(0), __builtin_dwarf_cfa());
+    if (unlikely(!has_copied) && thread_has_callbacks) {
+        has_copied = true;
+        has_muted = mute_if_alone(); /* NOLINT(clang-analyzer-deadcode.DeadStores) */
+    }
+    return real(result, can_spare && listens_alone() ? SCOPE_UNWATCHED : scope);
 }
 
 #endif

@@ -24,7 +24,7 @@ struct callback {
 };
 
 /* Call it once, when memtrace's callbacks are registered with this libtorch_cpu. */
-void watch_torch_upkeep(const struct object *library);
+void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void));
 
 /* Each start callback calls this first. */
 void end_torch_upkeep(void);

@@ -12,6 +12,7 @@ from frameworks import (
     IN_UPDATE,
     NO_GRADIENT,
     SCRIPTS,
+    blocks_by_size,
     check_tensorflow_operators,
     installed_python,
     last_json,
@@ -54,10 +55,14 @@ def test_each_tensor_has_the_operators_and_ranges_that_the_profiler_shows(tmp_pa
             names(tensor["operators"]),
             {traits for _, _, traits in tensor["operators"]},
         )
-        for tensor in tensors[-len(theirs) :]
+        for tensor in tensors[-2 * len(theirs) :]
     ]
     assert names(first["operators"]) == ["aten::ones"]
-    assert ours == [described_by_the_profiler(*tensor) for tensor in theirs]
+    expected = [described_by_the_profiler(*tensor) for tensor in theirs]
+    assert ours[len(theirs) :] == expected
+    assert ours[: len(theirs)] == [
+        (size, ranges, operators[:1], traits) for size, ranges, operators, traits in expected
+    ]
     assert set().union(*(traits for *_, traits in ours)) == {0, BACKWARD, NO_GRADIENT, IN_UPDATE}
     assert '"name": "aten::addmm"' in (tmp_path / "observed.json").read_text()
 
@@ -78,6 +83,22 @@ def test_blocks_that_pytorch_makes_for_the_callbacks_do_not_count(tmp_path, torc
         run(command, tmp_path, env=env | {"MEMTRACE_STACKS": mode})
         steps = spaces_of(report(tmp_path))["host"]["steps"]
         assert [step["allocations"] for step in steps] == untraced, mode
+
+
+@pytest.mark.full
+def test_recording_goes_on_while_a_collectives_range_waits_to_begin(tmp_path, torch_python):
+    """Gloo makes the range on the caller's thread, and begins it on another."""
+    script = """if True:
+        import torch, torch.distributed as job
+        job.init_process_group("gloo", store=job.HashStore(), rank=0, world_size=1)
+        tensor = torch.ones(3)
+        for _ in range(10):
+            work = job.all_reduce(tensor, async_op=True)
+            bytearray(1_234_566)
+            work.wait()
+    """
+    run([torch_python, "-c", script], tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert blocks_by_size(spaces_of(report(tmp_path))["host"])[1_234_567] == 10
 
 
 def run_loops(folder, python, **env):

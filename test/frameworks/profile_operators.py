@@ -1,6 +1,6 @@
 """Trains and evaluates under PyTorch's ordered profiler, and prints each tensor's size with the
-ranges that were open around it, outermost first. Before that, a profiler of all threads writes
-observed.json."""
+ranges that were open around it, outermost first. Just before that it does the same work with no
+profiler, and earlier a profiler of all threads writes observed.json."""
 
 import json
 import os
@@ -21,7 +21,8 @@ torch.nn.functional.linear(torch.ones(2, 3), torch.ones(4, 3), torch.ones(4))
 observer.stop()
 observer.unregister_callback()
 
-with profiler_legacy.profile(profile_memory=True):
+
+def work():
     model = torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.ReLU(), torch.nn.Linear(30, 17))
     optimizer = torch.optim.Adam(model.parameters())
     for _ in range(2):
@@ -34,6 +35,16 @@ with profiler_legacy.profile(profile_memory=True):
         evaluation = record_function("evaluate")
         with mode(), evaluation:
             model(torch.randn(5, 3, 32))
+    evaluation = record_function("evaluate")
+    with torch.no_grad(), evaluation:
+        torch.ops.aten.linear(torch.ones(7, 3), torch.ones(4, 3))  # dispatched with boxed arguments
+    torch.ones(9, 2, requires_grad=True).t().reshape(-1).to(torch.float64).softmax(0)
+
+
+work()
+work()
+with profiler_legacy.profile(profile_memory=True):
+    work()
 
     tensors, ranges = [], []
     for event in torch.autograd._disable_profiler_legacy()[0]:

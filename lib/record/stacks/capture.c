@@ -244,7 +244,11 @@ uint32_t current_stack(void)
     if (!epoch)
         return 0;
 
-    uint32_t calls = capture_calls(epoch), stack = with_operators(calls);
+    uint32_t calls = capture_calls(epoch);
+    if (unlikely(own_epoch != epoch))
+        return 0;
+
+    uint32_t stack = with_operators(calls, &own_workspace->native);
     return stack == STACK_LOST ? calls : stack;
 }
 

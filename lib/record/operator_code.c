@@ -1,0 +1,115 @@
+#include "record/operator_code.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "record/own_memory.h"
+#include "record/stacks/table.h"
+#include "record/stacks/walk.h"
+
+#define RECENT_BITS 12
+#define MOST_NAME_BYTES 128
+
+/* An answer is a frame's index and the id of a name, in one number below this. */
+#define ANSWERS ((uint64_t)MOST_NATIVE_FRAMES * SPOOL_MAX_IDS)
+
+static struct operator_code *functions;
+static const char *name_prefix;
+static _Atomic size_t function_count; /* stored last, with release */
+static atomic_bool is_reached;
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct operator_code *a = left, *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+void adopt_operator_code(struct operator_code *list, size_t count, const char *prefix)
+{
+    qsort(list, count, sizeof(*list), compare_starts);
+
+    /* A linker can fold functions into one, which then tells no operator. */
+    for (size_t index = 1; index < count; index++) {
+        if (list[index].start == list[index - 1].start)
+            list[index].size = list[index - 1].size = 0;
+    }
+    functions = list;
+    name_prefix = prefix;
+    atomic_store_explicit(&function_count, count, memory_order_release);
+}
+
+static int compare_with_address(const void *address, const void *element)
+{
+    const struct operator_code *function = element;
+
+    if ((uintptr_t)address < function->start)
+        return -1;
+    return (uintptr_t)address - function->start >= function->size;
+}
+
+struct operator_code *operator_code_at(uintptr_t address)
+{
+    size_t count = atomic_load_explicit(&function_count, memory_order_acquire);
+
+    if (!count)
+        return NULL;
+    return bsearch((void *)address, functions, count, sizeof(*functions), compare_with_address);
+}
+
+bool stacks_reach_operator_code(void)
+{
+    return atomic_load_explicit(&is_reached, memory_order_relaxed);
+}
+
+static uint32_t name_of(const struct operator_code *function)
+{
+    size_t prefix = strlen(name_prefix), length = function->name_length;
+    char name[MOST_NAME_BYTES];
+
+    if (!length || prefix + length > sizeof(name))
+        return 0;
+    memcpy(mempcpy(name, name_prefix, prefix), function->text, length);
+    return stack_text_id(name, prefix + length);
+}
+
+/* Returns false if the answer may change, since the operator has no name yet. */
+static bool search(const struct native_stack *stack, uint64_t *answer)
+{
+    *answer = 0;
+    for (size_t index = 0; index < stack->depth; index++) {
+        const struct operator_code *function = operator_code_at(stack->frames[index].code->address);
+
+        if (function) {
+            uint32_t name = name_of(function);
+
+            if (!stacks_reach_operator_code())
+                is_reached = true;
+            *answer = index * SPOOL_MAX_IDS + name;
+            return name;
+        }
+    }
+    return true;
+}
+
+/* An entry is an answer beneath the upper bits of a stack's hash, whose lower ones choose it. */
+struct running_operator operator_in(const struct native_stack *stack)
+{
+    static void *_Atomic recent;
+
+    if (!atomic_load_explicit(&function_count, memory_order_relaxed) || !stack->depth)
+        return (struct running_operator){0};
+
+    _Atomic uint64_t *table = wiped_on_fork(&recent, sizeof(*table) << RECENT_BITS);
+    if (unlikely(!table))
+        return (struct running_operator){0};
+
+    uint64_t hash = stack->frames[stack->depth - 1].hash, tag = hash & -ANSWERS;
+    _Atomic uint64_t *entry = &table[hash % (1 << RECENT_BITS)];
+    uint64_t answer = atomic_load_explicit(entry, memory_order_acquire) ^ tag;
+
+    if (unlikely(answer >= ANSWERS) && search(stack, &answer))
+        atomic_store_explicit(entry, tag | answer, memory_order_release);
+    return (struct running_operator){answer % SPOOL_MAX_IDS,
+                                     stack->frames[answer / SPOOL_MAX_IDS].stack_pointer};
+}

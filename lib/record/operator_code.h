@@ -1,0 +1,35 @@
+/* Operators that have a native function to themselves. A stack that passes through one needs no
+ * other word of it, so such an operator costs nothing until it makes a block. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct native_stack;
+
+/* Its name is a prefix that all share, and the first `name_length` bytes of `text`. */
+struct operator_code {
+    uintptr_t start;
+    const char *text;
+    uint32_t size;
+    _Atomic uint32_t name_length; /* 0 until it is known */
+};
+
+/* Sorts the list, and keeps it and the prefix for good. Call it once, while muted. */
+void adopt_operator_code(struct operator_code *list, size_t count, const char *prefix);
+
+/* NULL if the address lies in no operator's function. */
+struct operator_code *operator_code_at(uintptr_t address);
+
+/* Whether a stack has passed through one yet. Without a working unwinder none does. */
+bool stacks_reach_operator_code(void);
+
+struct running_operator {
+    uint32_t name; /* the id of a text, or 0 for none */
+    uintptr_t stack_pointer;
+};
+
+/* The outermost in a stack that has just been walked. Call it while muted. */
+struct running_operator operator_in(const struct native_stack *stack);

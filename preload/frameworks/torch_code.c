@@ -1,0 +1,81 @@
+#include "torch_code.h"
+
+#include <string.h>
+
+#include "record/operator_code.h"
+#include "record/own_memory.h"
+#include "record/state.h"
+#include "symbols.h"
+
+#define NAME_PREFIX "aten::"
+#define MOST_FUNCTIONS 8192 /* PyTorch has about 3,000 */
+#define CALLER_BITS 9
+
+static struct operator_code *functions;
+static size_t function_count;
+
+/* One more than the index of the function that the thread's next callback is about, or 0. */
+static THREAD_LOCAL uint16_t unnamed;
+
+/* The class is called after the operator and its overload, as in add_Tensor. */
+static void list_if_dispatcher(const char *symbol, uintptr_t start, size_t size)
+{
+    const size_t prefix = sizeof(AT_DISPATCHER_PREFIX) - 1;
+    size_t length = 0;
+
+    if (strncmp(symbol, AT_DISPATCHER_PREFIX, prefix) != 0 || function_count == MOST_FUNCTIONS)
+        return;
+    for (symbol += prefix; *symbol >= '0' && *symbol <= '9'; symbol++)
+        length = 10 * length + (size_t)(*symbol - '0');
+    if (strnlen(symbol, length) == length &&
+        !strncmp(symbol + length, AT_DISPATCHER_METHOD, sizeof(AT_DISPATCHER_METHOD) - 1))
+        functions[function_count++] =
+            (struct operator_code){.start = start, .text = symbol, .size = (uint32_t)size};
+}
+
+void list_torch_code(const struct object *library)
+{
+    static void *_Atomic memory;
+
+    functions = kept_on_fork(&memory, MOST_FUNCTIONS * sizeof(*functions));
+    if (!functions)
+        return;
+    object_list_functions(library, list_if_dispatcher);
+    adopt_operator_code(functions, function_count, NAME_PREFIX);
+}
+
+bool torch_code_is_named(const void *caller)
+{
+    static const void *_Atomic named[1 << CALLER_BITS];
+    const void *_Atomic *slot =
+        &named[(uintptr_t)caller * 0x9E3779B97F4A7C15 >> (64 - CALLER_BITS)];
+
+    unnamed = 0;
+    if (likely(atomic_load_explicit(slot, memory_order_acquire) == caller))
+        return true;
+
+    const struct operator_code *function = operator_code_at((uintptr_t)caller);
+    if (!function)
+        return false;
+    if (!function->name_length || !stacks_reach_operator_code()) {
+        unnamed = (uint16_t)(function - functions + 1);
+        return false;
+    }
+    atomic_store_explicit(slot, caller, memory_order_release);
+    return true;
+}
+
+/* A few operators get no callback, and the next one is then about something else. */
+void name_torch_code(const char *name)
+{
+    const size_t prefix = sizeof(NAME_PREFIX) - 1;
+    struct operator_code *function = unnamed ? &functions[unnamed - 1] : NULL;
+
+    unnamed = 0;
+    if (!function || strncmp(name, NAME_PREFIX, prefix) != 0)
+        return;
+
+    size_t length = strlen(name + prefix);
+    if (!strncmp(function->text, name + prefix, length))
+        function->name_length = (uint32_t)length;
+}
