@@ -6,7 +6,7 @@ AARCH64 := $(BUILD)/aarch64
 SYSROOT = $(abspath $(CACHE))/aarch64
 # The programs name their loader and libraries in full, so qemu needs no setting.
 AARCH64_LDFLAGS = -Wl,--dynamic-linker=$(SYSROOT)/lib/ld-linux-aarch64.so.1,--disable-new-dtags \
-    -Wl,-rpath,$(SYSROOT)/lib/aarch64-linux-gnu:$(SYSROOT)/usr/lib/aarch64-linux-gnu
+    -Wl,-rpath,$(SYSROOT)/usr/lib/aarch64-linux-gnu
 
 test-aarch64:
 	@$(MAKE) BUILD=$(AARCH64) CC='aarch64-linux-gnu-gcc --sysroot=$(SYSROOT)' \

@@ -11,8 +11,14 @@ import pytest
 
 from harness import BUILD, ROOT, run
 
+BUILD_SECONDS = 900
+
 # One worker takes them all, so that the copy is built once.
-pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("install")]
+pytestmark = [
+    pytest.mark.unsanitized,
+    pytest.mark.xdist_group("install"),
+    pytest.mark.timeout(BUILD_SECONDS),
+]
 
 SOURCES = ["include", "preload", "lib", "tools", "examples", "test", "Makefile", "COPYING"]
 GIT = "git -c user.name=test -c user.email=test@localhost"
@@ -37,7 +43,7 @@ def shell(script, folder, status=0, **env):
 
 def make(folder, *arguments):
     command = ["make", f"-j{os.cpu_count()}", "BUILD=build", "CFLAGS=-O0", *arguments]
-    return run(command, folder, traced=False, env={"MAKEFLAGS": ""})
+    return run(command, folder, traced=False, env={"MAKEFLAGS": ""}, timeout=BUILD_SECONDS)
 
 
 def copy_sources(folder):
