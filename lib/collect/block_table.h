@@ -28,6 +28,7 @@ struct block_table {
     unsigned head_bits;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): declarations
 #define FOR_EACH_BLOCK(live, table)                                                                \
     for (struct live_block *live = block_table_next(table, NULL); (live);                          \
          (live) = block_table_next(table, live))
@@ -36,6 +37,7 @@ struct block_table {
 #define FOR_EACH_MARKED_BLOCK(live, table)                                                         \
     for (struct live_block *live = block_table_next_marked(table, NULL); (live);                   \
          (live) = block_table_next_marked(table, live))
+// NOLINTEND(bugprone-macro-parentheses)
 
 void block_table_clear(struct block_table *table);
 void block_table_grow(struct block_table *table);

@@ -21,7 +21,6 @@ from contest import (
     HEAPTRACK,
     MEMRAY,
     MEMTRACE,
-    SLOW_TURN,
     TORCH_PROFILER,
     adopt_orphans,
     contest,
@@ -113,19 +112,31 @@ class Results:
         print_table(["Case", "Measured", "Limit", "Aim", "Result"], self.target_rows)
 
 
+def print_command(program):
+    print(f"\n`{' '.join(os.path.basename(str(part)) for part in program)}`")
+
+
 def print_contest(program, runs):
     events = least(runs[MEMTRACE], "events")
 
     def row(tool):
-        cells = [tool.name]
+        cells = [tool.name, str(len(runs[tool]))]
         for field in ("loop_seconds", "whole_seconds"):
             against_bare = figure(ratio, field, runs[tool], runs[BARE])
             cells += [f"{least(runs[tool], field):.3f} s", f"{against_bare:.2f}" * (tool != BARE)]
         size = f"{least(runs[tool], 'trace_bytes') / events:.2f}" if tool.trace else ""
         return [*cells, "it wrapped" if most(runs[tool], "wrapped") else size]
 
-    print(f"\n`{' '.join(os.path.basename(str(part)) for part in program)}`")
-    heads = ["", "Loop", "Against bare", "Whole run", "Against bare", "Trace bytes per event"]
+    print_command(program)
+    heads = [
+        "",
+        "Rounds",
+        "Loop",
+        "Against bare",
+        "Whole run",
+        "Against bare",
+        "Trace bytes per event",
+    ]
     print_table(heads, map(row, runs))
 
 
@@ -170,7 +181,8 @@ def training_case(name, args, results):
     if not program:
         return
     peers = [HEAPTRACK] if name.startswith("keras") else [HEAPTRACK, TORCH_PROFILER]
-    slow = peers.copy()
+    is_arithmetic = name in ("gpt.py", "cnn.py")
+    slow = [*peers, FLOOR, MEMRAY] if is_arithmetic else [*peers, FLOOR]
     if imports(program[0], "memray"):
         peers.append(MEMRAY)
     else:
@@ -182,7 +194,7 @@ def training_case(name, args, results):
     ours = runs[MEMTRACE]
     results.collector(name, ours)
     against_bare = figure(ratio, "loop_seconds", ours, runs[BARE])
-    if name in ("gpt.py", "cnn.py"):
+    if is_arithmetic:
         results.target(f"{name}: against bare", against_bare, 1.03, 1.01, ".3f")
     else:
         peer = min(peers, key=lambda tool: least(runs[tool], "loop_seconds"))
@@ -196,26 +208,23 @@ def training_case(name, args, results):
     results.target(f"{name}: `stall_us`", most(ours, "stall_us"), 0, spec=",")
 
 
-def report_case(name, args, results):
-    steps = STEPS["mlp.py"]
-    program = training(args, "mlp.py", steps)
-    if not program:
-        return
+def read_traces(args, program, longer=None):
+    """Prints what reading this program's traces costs, and returns the readings."""
+    report = args.build / "bin/memtrace-report"
+    readers = {
+        "heaptrack_print": (shutil.which("heaptrack_print"), HEAPTRACK, program),
+        "memtrace-report": (report, MEMTRACE, program),
+    }
+    if longer:
+        readers["memtrace-report, ten times the steps"] = (report, MEMTRACE, longer)
     with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-        heap, short, long = (Path(folder).resolve() / f"{stem}.zst" for stem in ("heap", "a", "b"))
-        measure(args, HEAPTRACK, program, keep_as=heap)
-        measure(args, MEMTRACE, program, keep_as=short)
-        measure(args, MEMTRACE, training(args, "mlp.py", 10 * steps), keep_as=long)
-        report = args.build / "bin/memtrace-report"
-        commands = {
-            "heaptrack_print": [shutil.which("heaptrack_print"), heap],
-            "memtrace-report": [report, short],
-            "memtrace-report, ten times the steps": [report, long],
-        }
-        trials = {key: functools.partial(measure_reader, args, commands[key]) for key in commands}
-        readings = interleave(args.rounds, trials)
-
-    print(f"\nReading a trace of `mlp.py --steps {program[-1]}`")
+        trials = {}
+        for title, (reader, tool, command) in readers.items():
+            trace = Path(folder).resolve() / f"{len(trials)}.zst"
+            measure(args, tool, command, keep_as=trace)
+            trials[title] = functools.partial(measure_reader, args, [reader, trace])
+        readings = interleave(args, trials)
+    print_command(program)
     print_table(
         ["", "Time", "Peak RSS"],
         (
@@ -223,7 +232,14 @@ def report_case(name, args, results):
             for key, each in readings.items()
         ),
     )
-    peer, ours, longer = readings.values()
+    return readings.values()
+
+
+def report_case(name, args, results):
+    program = training(args, "mlp.py", STEPS["mlp.py"])
+    if not program:
+        return
+    peer, ours, longer = read_traces(args, program, [*program[:-1], 10 * program[-1]])
     against_peer = figure(ratio, "seconds", ours, peer)
     results.target(f"{name}: time, against `heaptrack_print`", against_peer, 0.75, 0.25)
     tenfold = f"{name} at ten times the steps"
@@ -231,12 +247,19 @@ def report_case(name, args, results):
     results.target(f"{tenfold}: memory", figure(ratio, "peak_bytes", longer, ours), 1.5, 1.1)
 
 
+def loop_report_case(name, args, results):
+    peer, ours = read_traces(args, malloc_loop(args, scaled(args, LOOP_PAIRS), 10_000, 1))
+    against_peer = figure(ratio, "seconds", ours, peer)
+    results.target(f"{name}: time, against `heaptrack_print`", against_peer, 0.75, 0.25)
+
+
 def short_case(name, args, results):
     count = scaled(args, SHORT_RUNS)
     rows = []
-    for command in (["true"], ["bash", "-c", ":"], [args.python, "-S", "-c", "pass"]):
+    commands = ["true"], ["bash", "-c", ":"], [args.python, "-S", "-c", "pass"]
+    for command, share in zip(commands, (1 / 6, 1 / 4, 1), strict=True):
         program = [args.build / "bench/spawn_loop", count, *command]
-        runs = contest(args, program, [BARE, FLOOR, MEMTRACE])
+        runs = contest(args, program, [BARE, FLOOR, MEMTRACE], share=share)
         floor, ours = (
             figure(
                 lambda own, bare: 1e3 * (own - bare) / count, "loop_seconds", runs[t], runs[BARE]
@@ -258,7 +281,7 @@ def growth_case(args, results, programs, work):
         for title, program in programs.items()
         for tool in (BARE, MEMTRACE)
     }
-    runs = interleave(-(-args.rounds // SLOW_TURN), trials)
+    runs = interleave(args, trials)
     print_table(
         ["Whole run", "Bare", "memtrace"],
         (
@@ -291,14 +314,19 @@ def threads_case(_, args, results):
     growth_case(args, results, programs, 8)
 
 
+# Each with the seconds that it may take, which come to nine minutes.
 CASES = {
-    "loop": functools.partial(loop_case, 1),
-    "loop-8": functools.partial(loop_case, 8),
-    **dict.fromkeys(STEPS, training_case),
-    "report": report_case,
-    "short": short_case,
-    "blocks": blocks_case,
-    "threads": threads_case,
+    "loop": (functools.partial(loop_case, 1), 25),
+    "loop-8": (functools.partial(loop_case, 8), 30),
+    "mlp.py": (training_case, 90),
+    "keras_lstm.py": (training_case, 115),
+    "gpt.py": (training_case, 70),
+    "cnn.py": (training_case, 65),
+    "report": (report_case, 50),
+    "loop-report": (loop_report_case, 20),
+    "short": (short_case, 20),
+    "blocks": (blocks_case, 45),
+    "threads": (threads_case, 10),
 }
 
 
@@ -310,12 +338,12 @@ def parse_args():
     parser.add_argument("--build", type=absolute, required=True)
     parser.add_argument("--cache", type=absolute, required=True, help="where setup put frameworks")
     parser.add_argument("--python", default=sys.executable, help="for those that it lacks")
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, help="default: as many as fit in each case's time")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each case's length")
     parser.add_argument("--folder", help="where traces and the spool go (default: TMPDIR)")
     parser.add_argument("--only", action="append", choices=CASES, help="run this case")
     args = parser.parse_args()
-    if args.rounds < 1 or args.scale <= 0:
+    if (args.rounds is not None and args.rounds < 1) or args.scale <= 0:
         parser.error("--rounds and --scale must be positive")
     return args
 
@@ -325,14 +353,16 @@ def main():
     adopt_orphans()
     sys.stdout.reconfigure(line_buffering=True)
     cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
-    print(f"{cores} cores, load {load:.1f}; the best of {args.rounds} rounds [least, most]")
+    print(f"{cores} cores, load {load:.1f}; the best round [least, most]")
 
     results = Results()
     for name in args.only or CASES:
-        start = time.perf_counter()
+        case, seconds = CASES[name]
+        start = time.monotonic()
+        args.deadline = start + seconds
         print(f"\n### {name}")
-        CASES[name](name, args, results)
-        print(f"bench: {name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+        case(name, args, results)
+        print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     results.print()
 
 

@@ -18,6 +18,7 @@ PYTHON_PEER = Path(__file__).resolve().with_name("python_peer.py")
 POLL_SECONDS = 0.05
 RUN_SECONDS = 900
 PR_SET_CHILD_SUBREAPER = 36
+MOST_ROUNDS = 15
 SLOW_TURN = 3  # what takes long runs in one round of so many
 
 
@@ -147,24 +148,36 @@ def measure(args, tool, program, keep_as=None):
         return run
 
 
-def interleave(rounds, trials, slow=()):
+def interleave(args, trials, slow=(), share=1):
     """Calls each trial once a round, with another one first each time.
 
-    Returns {name: {round: result}}.
+    Without --rounds, they go on while they fit in this share of the case's remaining time. Returns
+    {name: {round: result}}.
     """
+    deadline = time.monotonic() + share * (args.deadline - time.monotonic())
     names = list(trials)
-    results = {name: {} for name in names}
-    for index in range(rounds):
+    results, seconds = {name: {} for name in names}, {}
+
+    def fit(chosen):
+        return args.rounds or time.monotonic() + sum(map(seconds.get, chosen)) <= deadline
+
+    for index in range(args.rounds or MOST_ROUNDS):
         first = index % len(names)
-        for name in names[first:] + names[:first]:
-            if name not in slow or index % SLOW_TURN == 0:
-                results[name][index] = trials[name]()
+        chosen = names[first:] + names[:first]
+        if index and (index % SLOW_TURN or not fit(chosen)):
+            chosen = [name for name in chosen if name not in slow]
+            if not fit(chosen):
+                break
+        for name in chosen:
+            start = time.monotonic()
+            results[name][index] = trials[name]()
+            seconds[name] = time.monotonic() - start
     return results
 
 
-def contest(args, program, tools, slow=()):
+def contest(args, program, tools, slow=(), share=1):
     trials = {tool: lambda tool=tool: measure(args, tool, program) for tool in tools}
-    return interleave(args.rounds, trials, slow)
+    return interleave(args, trials, slow, share)
 
 
 @dataclass
