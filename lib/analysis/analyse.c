@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/analysis.h"
-#include "analysis/gpu_clock.h"
+#include "analysis/devices/gpu_clock.h"
 #include "analysis/steps/pacer.h"
 #include "analysis/steps/survey.h"
 #include "analysis/steps/timing.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/coverage.h"
-#include "analysis/lag.h"
-#include "analysis/layers.h"
+#include "analysis/devices/lag.h"
+#include "analysis/devices/layers.h"
 #include "analysis/observers.h"
 #include "analysis/steps/evaluations.h"
 #include "analysis/steps/plan.h"

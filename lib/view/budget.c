@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "analysis/sites.h"
-#include "view/sections.h"
 #include "view/site_tables.h"
 #include "view/site_text.h"
+#include "view/summary/sections.h"
 
 #define SITES_SHOWN 5
 #define SITE_COLUMN 20

@@ -1,6 +1,6 @@
 #include "view/json.h"
 
-#include "view/json_parts.h"
+#include "view/json/parts.h"
 #include "view/phrases.h"
 
 #define SCHEMA 1

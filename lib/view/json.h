@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "view/json_store.h"
+#include "view/json/store.h"
 
 /* Takes from the store, unless it is NULL, the processes that it has, and returns its error. Write
  * errors stay in the stream. */

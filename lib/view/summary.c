@@ -1,6 +1,6 @@
 #include "view/summary.h"
 
-#include "view/sections.h"
+#include "view/summary/sections.h"
 #include "view/terminal.h"
 
 #define SCREEN_ROWS 35

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "analysis/gpu_clock.h"
+#include "analysis/devices/gpu_clock.h"
 
 #define SCRIPTED_PROCESSES 64
 

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/gpu_order.h"
+#include "analysis/devices/gpu_order.h"
 #include "analysis/selection.h"
 #include "scripted_job.h"
 

@@ -6,7 +6,7 @@
 #include "analysis/focus.h"
 #include "analysis/observer.h"
 #include "analysis/selection.h"
-#include "view/json_writer.h"
+#include "view/json/writer.h"
 
 /* ---- Those that are written while a run is analysed */
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/gpu_order.h"
+#include "analysis/devices/gpu_order.h"
 #include "base/amounts.h"
 #include "view/logs/folders.h"
 

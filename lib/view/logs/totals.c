@@ -4,7 +4,7 @@
 
 #include "analysis/history.h"
 #include "base/amounts.h"
-#include "view/json_writer.h"
+#include "view/json/writer.h"
 #include "view/logs/folders.h"
 
 struct source {

@@ -4,9 +4,9 @@
 #include "analysis/findings.h"
 #include "analysis/resident.h"
 #include "base/version.h"
-#include "view/json_values.h"
+#include "view/json/values.h"
 #include "view/page/parts.h"
-#include "view/sections.h"
+#include "view/summary/sections.h"
 
 #define MOST_NOTICES 5
 

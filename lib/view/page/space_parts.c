@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "view/figures/parts.h"
-#include "view/json_values.h"
+#include "view/json/values.h"
 #include "view/page/parts.h"
 
 void put_page_figures(struct json_writer *json, const struct topic *topic, size_t limit)

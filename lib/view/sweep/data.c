@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "view/csv_cell.h"
-#include "view/json_values.h"
-#include "view/json_writer.h"
+#include "view/json/values.h"
+#include "view/json/writer.h"
 #include "view/sweep/sweep_views.h"
 
 static void put_trial(struct json_writer *json, const struct trial *trial,

@@ -1,0 +1,397 @@
+#include "analysis/devices/layers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/devices/cause.h"
+#include "base/amounts.h"
+#include "base/sorting.h"
+
+struct space_role {
+    enum space_kind kind;
+    size_t home;   /* the device that its name gives, or NOT_ON_DEVICE */
+    size_t device; /* that, or where a pool's block last landed */
+};
+
+struct device_watch {
+    struct device_model model;
+    /* Its own space and its framework's pool. HOST_SPACE, which has no gauges, stands for none. */
+    uint16_t space, pool;
+    bool at_peak; /* nothing has been freed since the peak was reached */
+    /* The doubtful bytes that are empty segments, by the pool's own count. */
+    uint64_t idle_bytes;
+    bool idle_is_counted;
+};
+
+static uint64_t gauge_of(const struct moment *now, uint16_t space, enum gauge gauge)
+{
+    const struct space *totals = &now->ledger->spaces.items[space];
+
+    return space != HOST_SPACE && (totals->gauges_known >> gauge & 1) ? totals->gauges[gauge]
+                                                                      : UNKNOWN_BYTES;
+}
+
+static size_t device_index(struct layer_tracker *tracker, uint32_t ordinal)
+{
+    for (size_t i = 0; i < tracker->devices.count; i++) {
+        if (tracker->devices.items[i].model.ordinal == ordinal)
+            return i;
+    }
+    ARRAY_PUSH(tracker->devices, (struct device_watch){.model.ordinal = ordinal});
+    ARRAY_PUSH(tracker->occupancy.devices, (struct device_use){0});
+    return tracker->devices.count - 1;
+}
+
+static void learn_spaces(struct layer_tracker *tracker, const struct moment *now)
+{
+    while (tracker->roles.count < now->ledger->spaces.count) {
+        uint16_t index = (uint16_t)tracker->roles.count;
+        const char *name = now->ledger->spaces.items[index].name;
+        int64_t ordinal = device_named_by(name);
+        size_t home = ordinal == NO_DEVICE ? NOT_ON_DEVICE : device_index(tracker, ordinal);
+        struct space_role role = {kind_of_space(name), home, home};
+
+        if (role.kind == SPACE_DEVICE)
+            tracker->devices.items[home].space = index;
+        else if (home != NOT_ON_DEVICE)
+            tracker->devices.items[home].pool = index;
+        ARRAY_PUSH(tracker->roles, role);
+    }
+}
+
+/* ---- Measuring */
+
+/* The pool's blocks lie in memory that no hook saw, so only its own count is left. */
+static void measure_unseen(const struct device_watch *watch, const struct device_use *use,
+                           const struct moment *now, struct layers *layers)
+{
+    uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+
+    layers->tensor_bytes += use->unplaced_bytes;
+    layers->slack_bytes = is_known(reserved) ? excess_of(reserved, layers->tensor_bytes) : reserved;
+    layers->total_bytes = layers->other_bytes = layers->largest_gap_bytes = UNKNOWN_BYTES;
+}
+
+static struct layers measure(struct layer_tracker *tracker, size_t device, const struct moment *now)
+{
+    const struct device_watch *watch = &tracker->devices.items[device];
+    struct device_use *use = &tracker->occupancy.devices.items[device];
+    struct gap_sizes gaps = gaps_measure(&use->gaps);
+    uint64_t idle = least_of(watch->idle_bytes, use->doubtful_bytes);
+    uint64_t driver_pools = gauge_of(now, watch->space, GAUGE_RESERVED);
+    struct layers layers = {
+        .time_us = now->time_us,
+        .step = open_step_of(now->ledger),
+        .total_bytes = use->live_bytes,
+        .tensor_bytes = use->segment_bytes - gaps.total,
+        .slack_bytes = gaps.total + idle,
+        .other_bytes = use->live_bytes - use->segment_bytes - use->unmapped_bytes - idle,
+        .unmapped_bytes = use->unmapped_bytes,
+        .largest_gap_bytes = idle > gaps.largest ? UNKNOWN_BYTES : gaps.largest,
+        .driver_spare_bytes = is_known(driver_pools)
+                                  ? excess_of(driver_pools, use->stream_ordered_bytes)
+                                  : UNKNOWN_BYTES,
+        .has_estimates = use->estimated_bytes > 0,
+        .split_is_guessed = use->doubtful_bytes && watch->model.has_pool && !watch->idle_is_counted,
+        .expandable = use->page_bytes > 0,
+    };
+
+    if (use->unplaced_bytes || watch->space == HOST_SPACE)
+        measure_unseen(watch, use, now, &layers);
+    return layers;
+}
+
+/* A pool takes a segment before it makes the block that needed it. So while the device stays at its
+ * peak, a change in what its blocks are for has the layers taken again. */
+static void look_at_device(struct layer_tracker *tracker, size_t device, bool uses_changed,
+                           const struct moment *now)
+{
+    struct device_watch *watch = &tracker->devices.items[device];
+    struct device_model *model = &watch->model;
+    uint64_t level = tracker->occupancy.devices.items[device].live_bytes;
+
+    if (!now->in_scope || !(level > model->peak_bytes || (watch->at_peak && uses_changed)))
+        return;
+    model->peak_bytes = level;
+    model->at_peak = measure(tracker, device, now);
+    watch->at_peak = true;
+}
+
+static void look_at_pools(struct layer_tracker *tracker, size_t device, const struct moment *now)
+{
+    struct layers *peak = &tracker->devices.items[device].model.at_pool_peak;
+
+    if (!now->in_scope || tracker->occupancy.devices.items[device].pool_bytes <= peak->tensor_bytes)
+        return;
+    struct layers layers = measure(tracker, device, now);
+    if (layers.tensor_bytes > peak->tensor_bytes)
+        *peak = layers;
+}
+
+void layers_look(struct layer_tracker *tracker, const struct moment *now)
+{
+    for (size_t i = 0; i < tracker->devices.count; i++) {
+        look_at_device(tracker, i, false, now);
+        look_at_pools(tracker, i, now);
+    }
+}
+
+/* Call only right after the pool has reported: it does not report giving segments back. */
+static void count_idle(struct layer_tracker *tracker, size_t device, const struct moment *now)
+{
+    struct device_watch *watch = &tracker->devices.items[device];
+    const struct device_use *use = &tracker->occupancy.devices.items[device];
+    uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+
+    watch->idle_is_counted = is_known(reserved);
+    watch->idle_bytes = is_known(reserved) ? excess_of(reserved, use->segment_bytes) : 0;
+}
+
+/* ---- Following the blocks */
+
+/* The thread's attempt on this device, or NULL. */
+static struct attempt *attempt_on(const struct layer_tracker *tracker, size_t device,
+                                  uint32_t thread)
+{
+    struct attempt *attempt = refusals_of(&tracker->refusals, thread);
+
+    return attempt && tracker->roles.items[attempt->space].home == device ? attempt : NULL;
+}
+
+static void free_block(struct layer_tracker *tracker, const struct block *block,
+                       const struct moment *now)
+{
+    const struct space_role *role = &tracker->roles.items[block->space];
+
+    if (role->kind == SPACE_DEVICE) {
+        struct device_watch *watch = &tracker->devices.items[role->home];
+        watch->at_peak = false;
+        if (occupancy_remove_device_block(&tracker->occupancy, block) &&
+            watch->idle_bytes >= block->size) {
+            watch->idle_bytes -= block->size;
+            watch->idle_is_counted = false;
+        }
+    } else if (is_pool(role->kind)) {
+        size_t device = occupancy_remove_pool_block(&tracker->occupancy, block);
+        if (device != NOT_ON_DEVICE && device == role->home)
+            count_idle(tracker, device, now);
+    }
+}
+
+static struct landing land(struct layer_tracker *tracker, const struct block *block)
+{
+    struct space_role *role = &tracker->roles.items[block->space];
+    struct landing landing = occupancy_add_pool_block(&tracker->occupancy, role->home, block);
+
+    if (landing.device != NOT_ON_DEVICE) {
+        role->device = landing.device;
+        tracker->devices.items[landing.device].model.has_pool = true;
+    }
+    return landing;
+}
+
+static void make_block(struct layer_tracker *tracker, struct space_tracker *spaces,
+                       const struct event *event, const struct moment *now)
+{
+    const struct space_role *role = &tracker->roles.items[event->made.space];
+    struct attempt *attempt;
+
+    if (role->kind == SPACE_DEVICE) {
+        occupancy_add_device_block(&tracker->occupancy, role->home, &event->made, false);
+        if ((attempt = attempt_on(tracker, role->home, event->thread)))
+            refusals_device_gave(&tracker->refusals, spaces, attempt, &event->made);
+        look_at_device(tracker, role->home, false, now);
+    } else if (is_pool(role->kind)) {
+        struct landing landing = land(tracker, &event->made);
+        if (landing.device == NOT_ON_DEVICE)
+            return;
+        if (landing.device == role->home)
+            count_idle(tracker, landing.device, now);
+        if ((attempt = attempt_on(tracker, landing.device, event->thread)))
+            refusals_pool_gave(&tracker->refusals, spaces, attempt, landing.took_segment);
+        look_at_device(tracker, landing.device, landing.took_segment, now);
+        look_at_pools(tracker, landing.device, now);
+    }
+}
+
+void layers_change(struct layer_tracker *tracker, struct space_tracker *spaces,
+                   const struct event *event, const struct moment *now)
+{
+    learn_spaces(tracker, now);
+    if (!tracker->devices.count)
+        return;
+    if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
+        free_block(tracker, &event->freed, now);
+    if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
+        make_block(tracker, spaces, event, now);
+    if (event->kind != EVENT_PLACE && event->kind != EVENT_GAUGE)
+        return;
+
+    const struct space_role *role = &tracker->roles.items[event->made.space];
+    if (role->kind != SPACE_DEVICE)
+        return;
+    if (event->kind == EVENT_PLACE)
+        occupancy_place_device_block(&tracker->occupancy, &event->made);
+    look_at_device(tracker, role->home,
+                   event->kind == EVENT_PLACE ? event->made.address != 0
+                                              : event->gauge == GAUGE_RESERVED,
+                   now);
+}
+
+void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
+                   const struct live_blocks *blocks, const struct moment *now)
+{
+    learn_spaces(tracker, now);
+    refusals_end(&tracker->refusals, spaces);
+    occupancy_empty(&tracker->occupancy);
+    if (!tracker->devices.count)
+        return;
+    FOR_EACH_LIVE(block, blocks)
+    {
+        const struct space_role *role = &tracker->roles.items[block->space];
+        if (role->kind == SPACE_DEVICE)
+            occupancy_add_device_block(&tracker->occupancy, role->home, block, true);
+    }
+    FOR_EACH_LIVE(block, blocks)
+    {
+        if (is_pool(tracker->roles.items[block->space].kind))
+            land(tracker, block);
+    }
+    for (size_t i = 0; i < tracker->devices.count; i++) {
+        struct device_watch *watch = &tracker->devices.items[i];
+        uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+
+        count_idle(tracker, i, now);
+        /* A count that is more than there is dates from before segments were given back. */
+        if (watch->idle_bytes > tracker->occupancy.devices.items[i].doubtful_bytes)
+            watch->idle_is_counted = false;
+        watch->model.has_pool |= is_known(reserved);
+        watch->at_peak = false;
+    }
+    layers_look(tracker, now);
+}
+
+/* ---- Failures */
+
+static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
+                                   const struct attempt *attempt, const struct moment *now)
+{
+    const struct device_watch *watch = &tracker->devices.items[device];
+    uint64_t live_bytes = tracker->occupancy.devices.items[device].live_bytes;
+    struct shortage shortage = {
+        .ordinal = watch->model.ordinal,
+        .has_pool = watch->model.has_pool,
+        .layers = measure(tracker, device, now),
+        .capacity_bytes = gauge_of(now, watch->space, GAUGE_CAPACITY),
+        .asked_bytes = attempt ? attempt->last_bytes : UNKNOWN_BYTES,
+        .free_bytes = UNKNOWN_BYTES,
+        .elsewhere_bytes = UNKNOWN_BYTES,
+    };
+
+    if (!attempt || !is_known(attempt->free_bytes))
+        return shortage;
+    /* The pool may have given back what it had got of a request in pieces. */
+    uint64_t within_reach = attempt->free_bytes + attempt->live_bytes;
+    shortage.free_bytes = excess_of(within_reach, live_bytes);
+    if (is_known(shortage.capacity_bytes)) {
+        uint64_t spare = shortage.layers.driver_spare_bytes;
+        shortage.elsewhere_bytes =
+            excess_of(shortage.capacity_bytes, within_reach + (is_known(spare) ? spare : 0));
+    }
+    return shortage;
+}
+
+/* A pool that has yet to make a block is on the device that has just refused its thread. */
+static size_t device_of_failure(const struct layer_tracker *tracker, const struct event *event)
+{
+    const struct space_role *role = &tracker->roles.items[event->made.space];
+    const struct attempt *attempt = refusals_of(&tracker->refusals, event->thread);
+
+    if (role->home == NOT_ON_DEVICE && attempt && !attempt->answered &&
+        (role->device != NOT_ON_DEVICE ||
+         !event->process->ledger.spaces.items[event->made.space].allocations.count))
+        return tracker->roles.items[attempt->space].home;
+    return role->device;
+}
+
+void layers_fail(struct layer_tracker *tracker, struct space_tracker *spaces,
+                 const struct event *event, const struct moment *now, struct failure *failure)
+{
+    learn_spaces(tracker, now);
+
+    struct space_role *role = &tracker->roles.items[event->made.space];
+    if (role->kind == SPACE_DEVICE) {
+        struct attempt *attempt = refusals_add(&tracker->refusals, spaces, event, now->in_scope);
+        attempt->live_bytes = tracker->occupancy.devices.items[role->home].live_bytes;
+        attempt->free_bytes = gauge_of(now, event->made.space, GAUGE_DEVICE_FREE);
+        failure->shortage = shortage_on(tracker, role->home, attempt, now);
+    } else if (is_pool(role->kind) &&
+               (role->device = device_of_failure(tracker, event)) != NOT_ON_DEVICE) {
+        struct attempt *attempt = attempt_on(tracker, role->device, event->thread);
+        tracker->devices.items[role->device].model.has_pool = true;
+        if (role->device == role->home)
+            count_idle(tracker, role->device, now);
+        failure->shortage =
+            shortage_on(tracker, role->device, attempt && !attempt->answered ? attempt : NULL, now);
+        if (attempt)
+            refusals_pool_failed(&tracker->refusals, spaces, attempt);
+    } else {
+        return;
+    }
+    failure->cause = cause_of(failure, is_pool(role->kind));
+}
+
+/* ---- The end */
+
+static int by_ordinal(const void *left, const void *right)
+{
+    const struct device_model *a = left, *b = right;
+
+    return compare_numbers(a->ordinal, b->ordinal);
+}
+
+static struct device_model finished(const struct device_watch *watch, const struct moment *now,
+                                    struct names *names)
+{
+    const struct space *spaces = now->ledger->spaces.items;
+    struct device_model model = watch->model;
+    char *name = must_format("cuda:%" PRIu32, model.ordinal);
+
+    model.name = names_copy(names, name);
+    free(name);
+    model.capacity_bytes = gauge_of(now, watch->space, GAUGE_CAPACITY);
+    if (watch->space != HOST_SPACE && spaces[watch->space].gpu)
+        model.gpu = names_copy(names, spaces[watch->space].gpu);
+    if (!now->scope->some_steps) {
+        model.peak_is_gone =
+            watch->space != HOST_SPACE && spaces[watch->space].peak.bytes > model.peak_bytes;
+    }
+    return model;
+}
+
+void layers_finish(struct layer_tracker *tracker, struct space_tracker *spaces,
+                   const struct moment *now, struct process_model *process, struct names *names)
+{
+    learn_spaces(tracker, now);
+    refusals_end(&tracker->refusals, spaces);
+    for (size_t i = 0; i < tracker->roles.count; i++) {
+        const struct space_role *role = &tracker->roles.items[i];
+        if (role->device == NOT_ON_DEVICE)
+            continue;
+
+        struct device_model *device = &tracker->devices.items[role->device].model;
+        spaces[i].model.device = device->ordinal;
+        if (is_pool(role->kind) && process->partial && !now->scope->some_steps)
+            device->pool_peak_is_gone |=
+                now->ledger->spaces.items[i].peak.bytes > device->at_pool_peak.tensor_bytes;
+    }
+    for (size_t i = 0; i < tracker->devices.count; i++)
+        ARRAY_PUSH(process->devices, finished(&tracker->devices.items[i], now, names));
+    if (process->devices.count)
+        qsort(process->devices.items, process->devices.count, sizeof(struct device_model),
+              by_ordinal);
+    occupancy_empty(&tracker->occupancy);
+    free(tracker->occupancy.devices.items);
+    free(tracker->devices.items);
+    free(tracker->roles.items);
+}

@@ -1,0 +1,218 @@
+#include "analysis/devices/occupancy.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+struct device_block {
+    struct extent extent; /* first, since the trees compare it; empty unless it is in one */
+    uint64_t size;
+    size_t device;
+    uint8_t traits;
+    bool has_address, is_segment, doubtful;
+};
+
+struct device_entry {
+    uint64_t id;
+    struct device_block *block;
+};
+
+struct pool_entry {
+    uint64_t id;
+    uint32_t device;
+    bool placed;
+};
+
+/* Extents that overlap are equal, so a search finds any block that touches its key. */
+static int by_address(const void *left, const void *right)
+{
+    const struct extent *a = left, *b = right;
+
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct extent extent_of(const struct block *block)
+{
+    if (!block->address || !block->size || block->size > UINT64_MAX - block->address)
+        return (struct extent){0};
+    return (struct extent){block->address, block->address + block->size};
+}
+
+static struct device_block *find_overlap(void *const *tree, struct extent extent)
+{
+    struct device_block **found = *tree ? tfind(&extent, tree, by_address) : NULL;
+
+    return found ? *found : NULL;
+}
+
+static void enter_tree(void **tree, struct device_block *block)
+{
+    if (!tsearch(block, tree, by_address))
+        out_of_memory();
+}
+
+static void add_if(bool condition, uint64_t *sum, uint64_t bytes, int sign)
+{
+    if (condition)
+        *sum += (uint64_t)sign * bytes;
+}
+
+/* Adds the block, as it is now, to its device's sums, or takes it out of them. */
+static void count_device_block(struct occupancy *occupancy, const struct device_block *block,
+                               int sign)
+{
+    struct device_use *use = &occupancy->devices.items[block->device];
+    bool has_handle = block->traits & BLOCK_HAS_HANDLE, estimated = block->traits & BLOCK_ESTIMATED;
+
+    add_if(true, &use->live_bytes, block->size, sign);
+    add_if(block->is_segment, &use->segment_bytes, block->size, sign);
+    add_if(block->is_segment && has_handle, &use->page_bytes, block->size, sign);
+    /* An array is in use without an address. */
+    add_if(has_handle && !estimated && !block->has_address, &use->unmapped_bytes, block->size,
+           sign);
+    add_if(estimated, &use->estimated_bytes, block->size, sign);
+    add_if(block->traits & BLOCK_STREAM_ORDERED, &use->stream_ordered_bytes, block->size, sign);
+    add_if(block->doubtful, &use->doubtful_bytes, block->size, sign);
+    if (block->is_segment)
+        gaps_count_segment(&use->gaps, block->extent, has_handle, sign);
+}
+
+/* Of two blocks that claim one address, only the first can become a segment. */
+static void settle_at(struct occupancy *occupancy, struct device_block *block,
+                      const struct block *place)
+{
+    struct extent extent = extent_of(place);
+
+    block->has_address = place->address != 0;
+    if (extent.end && !find_overlap(&occupancy->segments, extent) &&
+        !find_overlap(&occupancy->others, extent)) {
+        block->extent = extent;
+        enter_tree(&occupancy->others, block);
+    }
+    count_device_block(occupancy, block, 1);
+}
+
+static void lift(struct occupancy *occupancy, struct device_block *block)
+{
+    count_device_block(occupancy, block, -1);
+    if (block->extent.end)
+        tdelete(block, block->is_segment ? &occupancy->segments : &occupancy->others, by_address);
+    block->extent = (struct extent){0};
+    block->is_segment = block->doubtful = false;
+}
+
+void occupancy_add_device_block(struct occupancy *occupancy, size_t device,
+                                const struct block *block, bool doubtful)
+{
+    struct device_block *made = must_calloc(1, sizeof(*made));
+
+    made->size = block->size;
+    made->device = device;
+    made->traits = block->traits;
+    made->doubtful = doubtful && block->address;
+    MAP_INSERT(struct device_entry, &occupancy->device_blocks, block->id)->block = made;
+    settle_at(occupancy, made, block);
+}
+
+void occupancy_place_device_block(struct occupancy *occupancy, const struct block *block)
+{
+    struct device_entry *entry =
+        MAP_FIND(struct device_entry, &occupancy->device_blocks, block->id);
+
+    if (!entry || (block->address && block->address == entry->block->extent.start))
+        return;
+    lift(occupancy, entry->block);
+    settle_at(occupancy, entry->block, block);
+}
+
+bool occupancy_remove_device_block(struct occupancy *occupancy, const struct block *block)
+{
+    struct device_entry *entry =
+        MAP_FIND(struct device_entry, &occupancy->device_blocks, block->id);
+
+    if (!entry)
+        return false;
+    bool doubtful = entry->block->doubtful;
+    lift(occupancy, entry->block);
+    free(entry->block);
+    MAP_REMOVE(&occupancy->device_blocks, entry);
+    return doubtful;
+}
+
+static void make_segment(struct occupancy *occupancy, struct device_block *block)
+{
+    count_device_block(occupancy, block, -1);
+    tdelete(block, &occupancy->others, by_address);
+    enter_tree(&occupancy->segments, block);
+    block->is_segment = true;
+    block->doubtful = false;
+    count_device_block(occupancy, block, 1);
+}
+
+static void count_pool_block(struct occupancy *occupancy, const struct pool_entry *entry,
+                             const struct block *block, int sign)
+{
+    struct device_use *use = &occupancy->devices.items[entry->device];
+
+    add_if(true, &use->pool_bytes, block->size, sign);
+    add_if(!entry->placed, &use->unplaced_bytes, block->size, sign);
+    if (entry->placed)
+        gaps_count_block(&use->gaps, extent_of(block), sign);
+}
+
+struct landing occupancy_add_pool_block(struct occupancy *occupancy, size_t home,
+                                        const struct block *block)
+{
+    struct extent extent = extent_of(block);
+    struct landing landing = {.device = home};
+    const struct device_block *segment = NULL;
+
+    if (extent.end) {
+        for (struct device_block *other; (other = find_overlap(&occupancy->others, extent));) {
+            make_segment(occupancy, other);
+            landing.took_segment = true;
+        }
+        segment = find_overlap(&occupancy->segments, extent);
+    }
+    if (segment)
+        landing.device = segment->device;
+    if (landing.device != NOT_ON_DEVICE) {
+        struct pool_entry *entry =
+            MAP_INSERT(struct pool_entry, &occupancy->pool_blocks, block->id);
+        entry->device = (uint32_t)landing.device;
+        entry->placed = segment != NULL;
+        count_pool_block(occupancy, entry, block, 1);
+    }
+    return landing;
+}
+
+size_t occupancy_remove_pool_block(struct occupancy *occupancy, const struct block *block)
+{
+    struct pool_entry *entry = MAP_FIND(struct pool_entry, &occupancy->pool_blocks, block->id);
+
+    if (!entry)
+        return NOT_ON_DEVICE;
+    size_t device = entry->device;
+    count_pool_block(occupancy, entry, block, -1);
+    MAP_REMOVE(&occupancy->pool_blocks, entry);
+    return device;
+}
+
+static void leave_alone(void *block)
+{
+    (void)block;
+}
+
+void occupancy_empty(struct occupancy *occupancy)
+{
+    tdestroy(occupancy->segments, leave_alone);
+    tdestroy(occupancy->others, leave_alone);
+    occupancy->segments = occupancy->others = NULL;
+    MAP_FOR_EACH(struct device_entry, entry, &occupancy->device_blocks)
+        free(entry->block);
+    map_clear(&occupancy->device_blocks);
+    map_clear(&occupancy->pool_blocks);
+    for (size_t i = 0; i < occupancy->devices.count; i++) {
+        gaps_clear(&occupancy->devices.items[i].gaps);
+        occupancy->devices.items[i] = (struct device_use){0};
+    }
+}

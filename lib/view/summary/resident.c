@@ -1,0 +1,234 @@
+/* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
+#include <inttypes.h>
+
+#include "analysis/ranks.h"
+#include "analysis/resident.h"
+#include "view/summary/sections.h"
+
+/* A part that is smaller than this share of its whole goes with the rest. */
+#define SMALLEST_PART 50
+/* Under this, a process's real memory is mostly libc's and memtrace's own. */
+#define SMALLEST_TOLD (16 << 20)
+
+static const struct process_model *first_victim(const struct summary *summary, size_t *count)
+{
+    const struct process_model *first = NULL;
+
+    for (size_t i = 0; i < summary->model->processes.count; i++) {
+        const struct process_model *process = &summary->model->processes.items[i];
+
+        if (!process->resident || !process->resident->oom_killed)
+            continue;
+        ++*count;
+        if (!first || process == summary->focus->lead.process)
+            first = process;
+    }
+    return first;
+}
+
+static struct phrase limit_phrase(const struct job_resident_model *job)
+{
+    return phrase_format(is_known(job->cgroup_limit_bytes) ? "the cgroup's limit of %s"
+                                                           : "the machine's %s",
+                         show_bytes(resident_limit(job)).text);
+}
+
+/* Of a merged run, the model keeps the limits of the lead's machine only. */
+static const struct job_resident_model *job_of(const struct summary *summary,
+                                               const struct process_model *process)
+{
+    const struct job_resident_model *job = summary->model->resident;
+
+    return is_known(resident_limit(job)) &&
+                   strcmp(process->host, summary->focus->lead.process->host) == 0
+               ? job
+               : NULL;
+}
+
+/* The lead's node, if several tasks ran on it. They usually share one limit. */
+static const struct run_node *shared_node(const struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+
+    for (size_t i = 0; i < run->nodes.count; i++) {
+        const struct run_node *node = &run->nodes.items[i];
+
+        if (strcmp(node->host, summary->focus->lead.process->host) == 0)
+            return node->trace_count > 1 && node_peak(node, PSS_LEVEL) ? node : NULL;
+    }
+    return NULL;
+}
+
+static void add_victim(struct summary *summary, const struct process_model *victim, size_t count)
+{
+    const struct job_resident_model *job = job_of(summary, victim);
+    struct screen *screen = &summary->screen;
+
+    screen_add(screen, "! The out-of-memory killer ended ");
+    if (victim == summary->focus->lead.process)
+        screen_add(screen, "it");
+    else if (victim->rank != NO_RANK)
+        screen_add(screen, "pid %" PRIu32 " of rank %" PRId64, victim->pid, victim->rank);
+    else
+        screen_add(screen, "%s (pid %" PRIu32 ")", program_phrase(victim).text, victim->pid);
+    if (victim->resident->last.total_bytes)
+        screen_add(screen, " at an RSS of %s", show_bytes(victim->resident->last.total_bytes).text);
+    if (count > 1)
+        screen_add(screen, ", and %s", show_amount(count - 1, "other process", "others").text);
+    if (job && shared_node(summary))
+        screen_add(screen, ". The node's tasks peaked at %s, against %s",
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text,
+                   limit_phrase(job).text);
+    else if (job && is_known(job->peak_pss_bytes))
+        screen_add(screen, ". The job peaked at %s, against %s",
+                   show_bytes(job->peak_pss_bytes).text, limit_phrase(job).text);
+    screen_add(screen, ".");
+}
+
+void add_killer(struct summary *summary)
+{
+    const struct process_model *lead = summary->focus->lead.process;
+    const struct job_resident_model *job = summary->model->resident;
+    const struct run_node *node = shared_node(summary);
+    size_t count = 0;
+    const struct process_model *victim = first_victim(summary, &count);
+
+    if (victim)
+        add_victim(summary, victim, count);
+    else if (lead->status.end == END_KILLED && died_near_limit(job))
+        screen_add(
+            &summary->screen,
+            "! That was probably the out-of-memory killer: the job last held %s, against %s.",
+            show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
+    else if (lead->status.end == END_KILLED && node && died_in_full_cgroup(job))
+        screen_add(&summary->screen,
+                   "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
+                   "against %s.",
+                   show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
+    else
+        return;
+    screen_end_paragraph(&summary->screen, 2, 2);
+}
+
+static void add_parts(struct screen *screen, const struct resident_split *split)
+{
+    const struct {
+        uint64_t bytes;
+        const char *name;
+    } parts[] = {
+        {split->block_bytes, "host blocks"},          {split->mapping_bytes, "mmap"},
+        {split->kept_bytes, "kept by the allocator"}, {split->copied_bytes, "copied pages"},
+        {split->inherited_bytes, "inherited"},        {split->file_bytes, "mapped files"},
+        {split->shared_bytes, "shared memory"},
+    };
+    const char *separator = " ";
+    uint64_t rest = split->total_bytes;
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i].bytes <= split->total_bytes / SMALLEST_PART)
+            continue;
+        screen_add(screen, "%s%s %s", separator, show_bytes(parts[i].bytes).text, parts[i].name);
+        separator = ", ";
+        rest -= parts[i].bytes;
+    }
+    if (rest > split->total_bytes / SMALLEST_PART)
+        screen_add(screen, "%s%s other", separator, show_bytes(rest).text);
+    screen_add(screen, ".");
+}
+
+/* A sample can miss the very top. */
+static void add_split(struct screen *screen, uint64_t peak, const struct resident_split *split)
+{
+    if (split->total_bytes < peak / 2) {
+        screen_add(screen, ", between two samples.");
+        return;
+    }
+    if (split->total_bytes < peak - peak / SMALLEST_PART)
+        screen_add(screen, "; of %s sampled", show_bytes(split->total_bytes).text);
+    screen_add(screen, ":");
+    add_parts(screen, split);
+}
+
+static void add_limits(struct screen *screen, const struct job_resident_model *job)
+{
+    if (is_known(job->cgroup_limit_bytes))
+        screen_add(screen, " The cgroup's limit is %s.", show_bytes(job->cgroup_limit_bytes).text);
+    if (is_known(job->shm_size_bytes) &&
+        job->shm_peak_bytes > job->shm_start_bytes + job->shm_size_bytes / SMALLEST_PART)
+        screen_add(screen, " /dev/shm reached %s of %s.", show_bytes(job->shm_peak_bytes).text,
+                   show_bytes(job->shm_size_bytes).text);
+}
+
+/* Returns false if there is nothing worth a row. */
+static bool add_host_memory(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct job_resident_model *job = model->resident;
+    const struct resident_model *own = summary->focus->lead.process->resident;
+    bool of_job = job && is_known(job->peak_pss_bytes) && model->processes.count > 1 &&
+                  model->processes.count == model->job_process_count;
+    uint64_t peak = of_job ? job->peak_pss_bytes : own ? own->peak_rss_bytes : 0;
+    struct screen *screen = &summary->screen;
+
+    if (!is_known(peak) || peak < SMALLEST_TOLD)
+        return false;
+    screen_gap(screen);
+    screen_add(screen, "%s peaked at %s",
+               !of_job                       ? "RSS"
+               : model->run.traces.count > 1 ? "This task's PSS"
+                                             : "The job's PSS",
+               show_bytes(peak).text);
+    add_split(screen, peak, of_job ? &job->highest : &own->highest);
+    if (shared_node(summary))
+        screen_add(screen, " The node's %s tasks together: %s.",
+                   show_count(shared_node(summary)->trace_count).text,
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
+    if (job)
+        add_limits(screen, job);
+    screen_end_paragraph(screen, 2, 3);
+    return true;
+}
+
+static const struct resident_device *telling_device(const struct focus *focus)
+{
+    const struct resident_model *resident = focus->lead.process->resident;
+    const struct resident_device *chosen = NULL;
+
+    for (size_t i = 0; resident && i < resident->device_count; i++) {
+        const struct resident_device *device = &resident->devices[i];
+
+        if ((is_known(device->peak_bytes) || is_known(device->card_peak_bytes)) &&
+            (!chosen || (focus->lead.space && focus->lead.space->device == device->ordinal)))
+            chosen = device;
+    }
+    return chosen;
+}
+
+static void add_device(struct screen *screen, const struct resident_device *device)
+{
+    screen_add(screen, "nvidia-smi, cuda:%" PRIu32 ": ", device->ordinal);
+    if (is_known(device->total_bytes))
+        screen_add(screen, "%s, of which %s is blocks and %s the CUDA context.",
+                   show_bytes(device->total_bytes).text, show_bytes(device->block_bytes).text,
+                   show_bytes(device->context_bytes).text);
+    else if (is_known(device->peak_bytes))
+        screen_add(screen, "up to %s, with the CUDA context.", show_bytes(device->peak_bytes).text);
+    else
+        screen_add(screen, "up to %s on the whole card; NVML did not list this process's pid.",
+                   show_bytes(device->card_peak_bytes).text);
+    screen_end_row(screen);
+}
+
+/* Samples cover the whole run and every size, so they would not match a narrowed ledger. */
+void add_resident(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct resident_device *device = telling_device(summary->focus);
+
+    if (!scope_is_whole(&model->scope) || model->some_spaces || !summary->room.notices)
+        return;
+    if (!add_host_memory(summary) && device)
+        screen_gap(&summary->screen);
+    if (device)
+        add_device(&summary->screen, device);
+}
