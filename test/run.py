@@ -16,8 +16,6 @@ TESTS = Path(__file__).resolve().parent
 UNIT_SECONDS = 120
 PYTEST_SECONDS = 1500
 SMALL = "not full and not versions and not torch"
-# Modules whose traced programs are all built from C, and so can be built for another machine.
-CORE = "api ledger mappings threads thread_life native_stacks"
 
 
 @dataclass
@@ -102,11 +100,11 @@ def run_unit_tests(tally, build, title):
         run_unit_program(tally, build / "unit" / source.stem)
 
 
-def run_pytest(tally, build, title, markers, env=None, modules=()):
+def run_pytest(tally, build, title, markers, env=None, tests=()):
     print(f"\n== {title}")
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
-        paths = [TESTS / f"e2e/test_{name}.py" for name in modules] or [TESTS / "e2e"]
+        paths = [TESTS / "e2e" / name for name in tests] or [TESTS / "e2e"]
         command = [sys.executable, "-m", "pytest", *paths, "-q", "-m", markers]
         command += ["-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
         command += ["--durations=5", "--durations-min=10", f"--junitxml={results}"]
@@ -151,7 +149,8 @@ def run_test_versions(tally, args):
 
 def run_test_aarch64(tally, args):
     run_unit_tests(tally, args.build, "unit tests, under qemu")
-    run_pytest(tally, args.build, "the core, under qemu", SMALL, modules=CORE.split())
+    core = (TESTS / "aarch64/core-tests").read_text().split()
+    run_pytest(tally, args.build, "the core, under qemu", SMALL, tests=core)
 
 
 GOALS = {

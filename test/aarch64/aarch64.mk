@@ -13,9 +13,8 @@ test-aarch64:
 	    AR=aarch64-linux-gnu-ar LDFLAGS='$(AARCH64_LDFLAGS)' FOR_QEMU=yes emulated-programs
 	@test/aarch64/emulate $(PYTHON) test/run.py --build $(AARCH64) --cache '$(CACHE)' test-aarch64
 
-emulated-programs: all unit-tests $(CALL_PATHS) $(addprefix $(BUILD)/test/,api_misuse api_user \
-    exchange loops mapping_threads mappings random_calls scripted_calls scripted_sites \
-    libcall_back.so libcall_back_wide.so family malloc_edges odd_stacks thread_life)
+emulated-programs: all unit-tests $(CALL_PATHS) $(addprefix $(BUILD)/test/,api_misuse \
+    call_paths exchange family mappings odd_stacks random_calls scripted_calls libcall_back.so)
 
 ifeq ($(FOR_QEMU),yes)
 $(LIBRARY).0: $(call objects,pic,test/aarch64/qemu_gaps.c)
