@@ -19,10 +19,16 @@ enum purpose {
 /* For one process. All zeros is a new one. */
 struct purposes {
     ARRAY(uint16_t) by_stack;
+    ARRAY(uint64_t) places; /* by stack; 0 for one without Python */
 };
 
 /* A set of enum purpose, which is empty for stack 0. */
 unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks, uint32_t stack);
+
+/* Equal for stacks with the same Python lines and operators, whose native frames may differ: the
+ * first call of an operator takes another path than later ones. It is 0 only for stack 0. */
+uint64_t place_in_script(struct purposes *purposes, const struct stack_table *stacks,
+                         uint32_t stack);
 
 void purposes_clear(struct purposes *purposes);
 

@@ -12,25 +12,24 @@ struct first_seen {
 };
 
 struct inference_count {
-    uint64_t stack;
+    uint64_t place;
     uint64_t stretches;
 };
 
 /* The second iteration repeats the first and not the set-up, so the first began where the second's
  * opening tensors were first seen. Without a stack, three sizes in a row tell a tensor. */
-static void match_iterations(struct round_search *search, const struct block *block,
+static void match_iterations(struct round_search *search, const struct block *block, uint64_t place,
                              uint64_t position)
 {
     uint64_t sizes[] = {search->sizes[1], search->sizes[0], block->size};
-    uint32_t stack = block->origin.stack;
-    uint64_t kind = stack ? 2ULL * stack : hash_bytes(sizes, sizeof(sizes));
+    uint64_t kind = place ? place : hash_bytes(sizes, sizeof(sizes));
 
-    if (!stack && search->tensors < 2)
+    if (!place && search->tensors < 2)
         return;
     if (search->open.round == 0 && search->first_seen.count < MOST_KINDS) {
         struct first_seen *seen = MAP_INSERT(struct first_seen, &search->first_seen, kind);
         if (!seen->position)
-            seen->position = stack ? position : search->positions[1];
+            seen->position = place ? position : search->positions[1];
     } else if (search->open.round == 1 && !search->first_repeated &&
                search->tensors < TENSORS_TO_MATCH) {
         const struct first_seen *seen = MAP_FIND(struct first_seen, &search->first_seen, kind);
@@ -38,19 +37,18 @@ static void match_iterations(struct round_search *search, const struct block *bl
     }
 }
 
-static void note_inference(struct round_search *search, const struct block *block, unsigned purpose,
+static void note_inference(struct round_search *search, uint64_t place, unsigned purpose,
                            uint64_t position)
 {
     struct stretch *open = &search->open;
 
-    if (search->is_past_forward || (!open->inference_stack && !(purpose & PURPOSE_MODEL)))
+    if (search->is_past_forward || (!open->inference_place && !(purpose & PURPOSE_MODEL)))
         return;
     /* Once the model has run with gradients again, only another batch of the same goes on. */
-    if (open->inference_stack && search->is_training &&
-        block->origin.stack != open->inference_stack)
+    if (open->inference_place && search->is_training && place != open->inference_place)
         return;
-    if (!open->inference_stack) {
-        open->inference_stack = block->origin.stack;
+    if (!open->inference_place) {
+        open->inference_place = place;
         open->inference_begin = position - 1;
     }
     open->inference_end = 0;
@@ -63,11 +61,13 @@ static void note_tensor(struct round_search *search, const struct event *event, 
 {
     const struct block *block = &event->made;
     unsigned purpose = purpose_of(&search->purposes, &event->process->stacks, block->origin.stack);
+    uint64_t place =
+        place_in_script(&search->purposes, &event->process->stacks, block->origin.stack);
 
     if (!search->first_tensor)
         search->first_tensor = position;
     if (is_inference(purpose)) {
-        note_inference(search, block, purpose, position);
+        note_inference(search, place, purpose, position);
         return;
     }
     if (search->is_inferring)
@@ -80,7 +80,7 @@ static void note_tensor(struct round_search *search, const struct event *event, 
             search->first_training = position;
     }
     if (search->open.round < 2)
-        match_iterations(search, block, position);
+        match_iterations(search, block, place, position);
     search->tensors++;
     search->sizes[1] = search->sizes[0];
     search->sizes[0] = block->size;
@@ -136,17 +136,17 @@ static void forget_routine_inference(struct round_search *search, const struct p
     struct map counts = {0};
 
     for (size_t i = 0; i < count; i++) {
-        uint32_t stack = stretches[i].inference_stack;
-        if (stack && !(stack == last->inference_stack && has_ended_well(&ledger->status)))
-            MAP_INSERT(struct inference_count, &counts, stack)->stretches++;
+        uint64_t place = stretches[i].inference_place;
+        if (place && !(place == last->inference_place && has_ended_well(&ledger->status)))
+            MAP_INSERT(struct inference_count, &counts, place)->stretches++;
     }
     for (size_t i = 0; i <= count; i++) {
         struct stretch *stretch = i < count ? &stretches[i] : last;
         const struct inference_count *seen =
-            MAP_FIND(struct inference_count, &counts, stretch->inference_stack);
+            MAP_FIND(struct inference_count, &counts, stretch->inference_place);
 
         if (seen && seen->stretches > 1 && 3 * seen->stretches > 2 * count) {
-            stretch->inference_stack = 0;
+            stretch->inference_place = 0;
             search->is_training |= stretch == last;
         }
     }
@@ -169,7 +169,7 @@ static void plan_stretch(struct step_plan *plan, const struct round_search *sear
     bool is_first = stretch->round == 0;
     uint64_t begin = is_first ? first_step_position(search, stretch) - 1 : stretch->begin;
 
-    if (stretch->inference_stack) {
+    if (stretch->inference_place) {
         plan_cue(plan, CUE_EVALUATION, is_first ? stretch->inference_begin : stretch->begin);
         begin = stretch->inference_end > begin ? stretch->inference_end : begin;
     } else if (!is_step) {
@@ -180,7 +180,7 @@ static void plan_stretch(struct step_plan *plan, const struct round_search *sear
     plan->step_count = (uint32_t)stretch->round;
     if (is_step)
         plan_step(plan, begin);
-    else if (stretch->inference_stack && stretch->inference_end)
+    else if (stretch->inference_place && stretch->inference_end)
         plan_cue(plan, CUE_END, stretch->inference_end);
 }
 
@@ -189,7 +189,7 @@ static bool ends_in_step(const struct round_search *search, const struct process
 {
     const struct stretch *last = &search->open;
 
-    if (last->round != ledger->updates.rounds || (last->inference_stack && !search->is_training))
+    if (last->round != ledger->updates.rounds || (last->inference_place && !search->is_training))
         return false;
     return search->has_failed || (!has_ended_well(&ledger->status) &&
                                   (search->is_training || search->tensors >= TENSORS_OF_A_STEP));

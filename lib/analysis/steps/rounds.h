@@ -12,7 +12,7 @@ struct stretch {
     uint64_t begin, end;
     bool is_cut; /* its begin is missing */
     /* The model ran with gradients off before the backward pass. */
-    uint32_t inference_stack; /* of the first such block */
+    uint64_t inference_place; /* of the first such block */
     uint64_t inference_begin, inference_end;
 };
 
