@@ -27,7 +27,8 @@ struct observer {
     void *(*begin)(void *shared, const struct watched *watched);
 
     /* Whether it can do without plain events (trace/burst.h), and without the settling of plain
-     * blocks that are no part of a peak. If all can, none hears them, which is much faster. */
+     * blocks that are in no range and no peak. If all can, none hears them, which is much faster.
+     */
     bool (*skips_plain)(const void *state);
 
     /* Each event between the process's begin and its end, after the trackers have taken it. Blocks

@@ -19,19 +19,27 @@ struct observer_states observers_open(const struct request *request, struct mode
     return shared;
 }
 
-static const struct listener *listener_at(const struct observed *observed, size_t index)
+static void admit(struct observed *observed, const struct observer *observer, void *shared)
 {
-    return &observed->watched.request->listeners[index];
+    struct attendant attendant = {observer, observer->begin(shared, &observed->watched)};
+
+    if (!attendant.state)
+        return;
+    observed->all.members[observed->all.count++] = attendant;
+    if (observer->event)
+        observed->of_events.members[observed->of_events.count++] = attendant;
+    if (observer->settled)
+        observed->of_settling.members[observed->of_settling.count++] = attendant;
 }
 
 void observers_begin(struct observed *observed, const struct observer_states *shared)
 {
+    const struct request *request = observed->watched.request;
+
     for (size_t i = 0; i < COUNT_OF(observers); i++)
-        observed->states.of[i] = observers[i]->begin(shared->of[i], &observed->watched);
-    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
-        const struct listener *listener = listener_at(observed, i);
-        observed->listeners[i] = listener->observer->begin(listener->shared, &observed->watched);
-    }
+        admit(observed, observers[i], shared->of[i]);
+    for (size_t i = 0; i < request->listener_count; i++)
+        admit(observed, request->listeners[i].observer, request->listeners[i].shared);
 }
 
 bool observer_always_skips(const void *state)
@@ -40,61 +48,45 @@ bool observer_always_skips(const void *state)
     return true;
 }
 
-static bool needs_plain(const struct observer *observer, const void *state)
+static bool skips_plain(const struct audience *audience)
 {
-    return state && (observer->event || observer->settled) &&
-           !(observer->skips_plain && observer->skips_plain(state));
-}
+    for (size_t i = 0; i < audience->count; i++) {
+        const struct attendant *one = &audience->members[i];
 
-bool observers_skip_plain(const struct observed *observed)
-{
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (needs_plain(observers[i], observed->states.of[i]))
-            return false;
-    }
-    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
-        if (needs_plain(listener_at(observed, i)->observer, observed->listeners[i]))
+        if (!one->observer->skips_plain || !one->observer->skips_plain(one->state))
             return false;
     }
     return true;
 }
 
+bool observers_skip_plain(const struct observed *observed)
+{
+    return skips_plain(&observed->of_events) && skips_plain(&observed->of_settling);
+}
+
 void observers_event(const struct observed *observed, const struct event *event)
 {
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (observed->states.of[i] && observers[i]->event)
-            observers[i]->event(observed->states.of[i], &observed->watched, event);
-    }
-    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
-        const struct observer *listener = listener_at(observed, i)->observer;
-        if (observed->listeners[i] && listener->event)
-            listener->event(observed->listeners[i], &observed->watched, event);
+    for (size_t i = 0; i < observed->of_events.count; i++) {
+        const struct attendant *one = &observed->of_events.members[i];
+        one->observer->event(one->state, &observed->watched, event);
     }
 }
 
 void observers_settled(const struct observed *observed, struct settled_block block)
 {
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (observed->states.of[i] && observers[i]->settled)
-            observers[i]->settled(observed->states.of[i], &observed->watched, &block);
-    }
-    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
-        const struct observer *listener = listener_at(observed, i)->observer;
-        if (observed->listeners[i] && listener->settled)
-            listener->settled(observed->listeners[i], &observed->watched, &block);
+    for (size_t i = 0; i < observed->of_settling.count; i++) {
+        const struct attendant *one = &observed->of_settling.members[i];
+        one->observer->settled(one->state, &observed->watched, &block);
     }
 }
 
 void observers_end(const struct observed *observed, struct process_model *process)
 {
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (observed->states.of[i] && observers[i]->end)
-            observers[i]->end(observed->states.of[i], &observed->watched, process);
-    }
-    for (size_t i = 0; i < observed->watched.request->listener_count; i++) {
-        const struct observer *listener = listener_at(observed, i)->observer;
-        if (observed->listeners[i] && listener->end)
-            listener->end(observed->listeners[i], &observed->watched, process);
+    for (size_t i = 0; i < observed->all.count; i++) {
+        const struct attendant *one = &observed->all.members[i];
+
+        if (one->observer->end)
+            one->observer->end(one->state, &observed->watched, process);
     }
 }
 

@@ -5,15 +5,25 @@
 
 #define MAX_OBSERVERS 8
 
-/* For the job, or for one process. */
+/* For the job. */
 struct observer_states {
     void *of[MAX_OBSERVERS];
 };
 
+struct attendant {
+    const struct observer *observer;
+    void *state;
+};
+
+struct audience {
+    struct attendant members[MAX_OBSERVERS + MAX_LISTENERS];
+    size_t count;
+};
+
 struct observed {
     struct watched watched;
-    struct observer_states states;
-    void *listeners[MAX_LISTENERS]; /* their states */
+    /* The observers and listeners that follow the process, and those of them that hear more. */
+    struct audience all, of_events, of_settling;
 };
 
 struct observer_states observers_open(const struct request *request, struct model *model);

@@ -53,7 +53,7 @@ ALWAYS_INLINE void settle(struct space_tracker *space, struct settled_block sett
     const struct block *block = settled.block;
     enum block_class class_id = settled.class_id;
     int64_t step = birth_step_of(block);
-    bool is_heard = settled.in_peak || !now->skips_plain || !is_plain(block);
+    bool is_heard = settled.in_peak || !now->skips_plain || !is_plain(block) || block->origin.range;
 
     if (is_heard)
         observers_settled(now->observed, settled);

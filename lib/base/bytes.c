@@ -52,13 +52,15 @@ uint64_t cursor_fail(struct cursor *cursor)
 
 uint64_t get_long_varint(struct cursor *cursor)
 {
+    const uint8_t *at = cursor->at;
     uint64_t value = 0;
 
-    for (unsigned shift = 0; shift < 64 && cursor_has_more(cursor); shift += 7) {
-        uint8_t byte = *cursor->at++;
-        value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
+    for (unsigned shift = 0; shift < 64 && at != cursor->end; shift += 7) {
+        value |= (uint64_t)(*at & 0x7F) << shift;
+        if (*at++ < 0x80) {
+            cursor->at = at;
             return value;
+        }
     }
     return cursor_fail(cursor);
 }

@@ -1,4 +1,4 @@
-/* Nearly all events make or free a small host block that has no origin. Such plain events can be
+/* Nearly all events make or free a small host block that has no stack. Such plain events can be
  * read, and analysed, many at a time. */
 #pragma once
 
@@ -15,7 +15,7 @@ static inline bool is_small_host_block(const struct block *block)
 
 static inline bool is_plain(const struct block *block)
 {
-    return is_small_host_block(block) && !has_origin(block->origin);
+    return is_small_host_block(block) && !block->origin.stack;
 }
 
 struct plain_event {

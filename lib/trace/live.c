@@ -90,15 +90,11 @@ void live_make_room(struct live_blocks *live, uint64_t id)
                live_place_of(live, id - id % COHORT_SIZE));
 }
 
-struct block *live_find_retired(const struct live_blocks *live, uint64_t id)
+struct block *live_retired_place(const struct live_blocks *live, uint64_t id)
 {
     const struct cohort *cohort = cohort_of(live, id);
 
-    if (!cohort || !(cohort->placed & bit_of(id)))
-        return NULL;
-
-    struct block *block = place_in(cohort, id);
-    return block->id ? block : NULL;
+    return cohort && cohort->placed & bit_of(id) ? place_in(cohort, id) : NULL;
 }
 
 void live_remove_retired(struct live_blocks *live, struct block *block)

@@ -28,8 +28,8 @@ struct live_blocks {
 void live_clear(struct live_blocks *live);
 struct block *live_next(const struct live_blocks *live, const struct block *block);
 
-/* The slow halves of the three below. */
-struct block *live_find_retired(const struct live_blocks *live, uint64_t id);
+/* The slow halves of those below. A retired place may be NULL, or free. */
+struct block *live_retired_place(const struct live_blocks *live, uint64_t id);
 void live_remove_retired(struct live_blocks *live, struct block *block);
 void live_make_room(struct live_blocks *live, uint64_t id);
 
@@ -38,12 +38,17 @@ static inline struct block *live_place_of(const struct live_blocks *live, uint64
     return &live->young[id & (live->ring_size - 1)];
 }
 
-ALWAYS_INLINE void live_prefetch(const struct live_blocks *live, uint64_t id)
+/* Starts loading the block that is so far behind the newest. */
+ALWAYS_INLINE void live_prefetch(const struct live_blocks *live, uint64_t newest, uint64_t distance)
 {
-    const char *place = (const char *)live_place_of(live, id);
+    const struct block *place = distance < live->ring_size
+                                    ? live_place_of(live, newest - distance)
+                                    : live_retired_place(live, newest - distance);
 
-    __builtin_prefetch(place, 1);
-    __builtin_prefetch(place + sizeof(struct block) - 1);
+    if (place) {
+        __builtin_prefetch(&place->id, 1);
+        __builtin_prefetch(&place->traits);
+    }
 }
 
 /* NULL if no live block has this id. */
@@ -53,7 +58,9 @@ static inline struct block *live_find(const struct live_blocks *live, uint64_t i
         return NULL;
     if (live_place_of(live, id)->id == id)
         return live_place_of(live, id);
-    return live->cohorts.count ? live_find_retired(live, id) : NULL;
+
+    struct block *place = live->cohorts.count ? live_retired_place(live, id) : NULL;
+    return place && place->id ? place : NULL;
 }
 
 /* Takes what live_find() gave. */

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "trace/state.h"
-
 void replay_lose_step(struct replay *replay)
 {
     if (replay->mode == REPLAY_RESTORING)
@@ -44,22 +42,6 @@ bool section_next_run(struct replay_context *context, struct section_reader *sec
     return (section->run_left && !steps->failed) || abandon(context, section);
 }
 
-static bool op_frees(enum op op)
-{
-    return op == OP_FREE || op == OP_REPLACE_HOST || op == OP_REPLACE;
-}
-
-static struct origin next_origin(struct section_reader *section)
-{
-    struct cursor *column = &section->columns[COLUMN_ORIGINS];
-
-    if (!section->blocks_to_origin)
-        section->blocks_to_origin = cursor_has_more(column) ? get_u32(column) + 1ULL : UINT64_MAX;
-    if (--section->blocks_to_origin)
-        return (struct origin){0};
-    return get_origin(column, &section->replay->process.stacks);
-}
-
 /* Takes an op's fields from their columns. Returns false if one has run out. */
 static bool read_fields(struct section_reader *section, enum op op, uint64_t *distance,
                         struct block *made)
@@ -71,7 +53,8 @@ static bool read_fields(struct section_reader *section, enum op op, uint64_t *di
     if (op == OP_FREE)
         return !columns[COLUMN_DISTANCES].failed;
     *made = (struct block){.size = get_varint(&columns[COLUMN_SIZES])};
-    made->origin = next_origin(section);
+    made->origin = next_origin(&columns[COLUMN_ORIGINS], &section->blocks_to_origin,
+                               &section->replay->process.stacks);
     if (op == OP_ALLOC || op == OP_REPLACE) {
         made->space = (uint16_t)get_at_most(&columns[COLUMN_SPACES], MAX_SPACES);
         made->traits = get_varint(&columns[COLUMN_SPACES]) & BLOCK_ALL_TRAITS;

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "trace/format.h"
 #include "trace/reader.h"
+#include "trace/state.h"
 
 #define COLUMN_SLACK 4 /* bytes that must be readable after a section's last column */
 #define YOUNG_BLOCKS 8192
@@ -34,7 +35,8 @@ struct section_reader {
     struct cursor columns[COLUMN_COUNT];
     uint64_t time_us, address;
     uint64_t run_left;
-    uint64_t gpu_mark; /* for the next event */
+    const uint8_t *prefetched_to; /* in the column of ops, or NULL */
+    uint64_t gpu_mark;            /* for the next event */
     uint32_t thread;
     uint64_t blocks_to_origin; /* up to and including the next that has one; 0 if not yet read */
     struct cursor origins;     /* for the next NOTE_BLOCKS */
@@ -62,6 +64,19 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
 /* Applies the next ops while they are plain and come before `until_us`. */
 void section_take_burst(struct replay_context *context, struct section_reader *section,
                         uint64_t until_us, uint64_t most, struct burst *burst);
+
+static inline bool op_frees(enum op op)
+{
+    return op == OP_FREE || op == OP_REPLACE_HOST || op == OP_REPLACE;
+}
+
+static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_to_origin,
+                                        const struct stack_table *stacks)
+{
+    if (!*blocks_to_origin)
+        *blocks_to_origin = cursor_has_more(column) ? get_u32(column) + 1ULL : UINT64_MAX;
+    return --*blocks_to_origin ? (struct origin){0} : get_origin(column, stacks);
+}
 
 /* While skimming, a small host block leaves only its size, and that only while it is young. */
 static inline void note_young(struct replay *replay, uint64_t id, uint64_t size)

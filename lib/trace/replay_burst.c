@@ -2,12 +2,15 @@
  * section_apply_op(). */
 #include <endian.h>
 
+#include "base/amounts.h"
 #include "trace/replay.h"
+
+#define NO_VALUE UINT32_MAX
 
 /* Where a burst stands in its section, apart from it so that it can stay in registers. */
 struct place {
     const uint8_t *op, *run, *step, *size, *distance;
-    uint64_t time_us, run_left, blocks_to_origin;
+    uint64_t time_us, run_left;
 };
 
 struct peeked {
@@ -15,33 +18,39 @@ struct peeked {
     const uint8_t *next;
 };
 
-/* A varint of up to three bytes, with no branch on its length. A longer one reads as UINT32_MAX. */
-ALWAYS_INLINE struct peeked peek_varint(const uint8_t *at)
+static size_t bytes_left(const struct cursor *column)
+{
+    return (size_t)(column->end - column->at);
+}
+
+/* A varint of up to four bytes, with no branch on its length. One that is longer, or is not all
+ * before `end`, reads as NO_VALUE. */
+ALWAYS_INLINE struct peeked peek_varint(const uint8_t *at, const uint8_t *end)
 {
     uint32_t bytes;
 
+    if (RARELY(at == end))
+        return (struct peeked){NO_VALUE, at};
     memcpy(&bytes, at, sizeof(bytes));
     bytes = le32toh(bytes);
 
-    uint32_t last_bits = ~bytes & 0x808080;
+    uint32_t last_bits = ~bytes & 0x80808080;
+    if (RARELY(!last_bits || __builtin_ctz(last_bits) / 8 >= end - at))
+        return (struct peeked){NO_VALUE, at};
     bytes &= last_bits ^ (last_bits - 1);
-    return (struct peeked){
-        .value = last_bits ? (bytes & 0x7F) | (bytes >> 1 & 0x3F80) | (bytes >> 2 & 0x1FC000)
-                           : UINT32_MAX,
-        .next = at + __builtin_ctz(last_bits | 1U << 31) / 8 + 1,
-    };
+    bytes = (bytes & 0x7F007F) | (bytes >> 1 & 0x3F803F80);
+    return (struct peeked){(bytes & 0x3FFF) | (bytes >> 2 & 0xFFFC000),
+                           at + __builtin_ctz(last_bits) / 8 + 1};
 }
 
 /* Opens the next run if this one is over. Runs are short and uneven, so that is no branch. */
-ALWAYS_INLINE bool enter_run(struct place *place, const struct cursor *columns, uint64_t until_us)
+ALWAYS_INLINE bool enter_run(struct place *place, uint64_t until_us)
 {
     uint64_t opens = !place->run_left;
     uint64_t run = *place->run & -opens, step = *place->step & -opens;
 
     if (RARELY((run | step) >= 0x80 || !(place->run_left + run) ||
-               place->time_us + step >= until_us ||
-               place->run + opens > columns[COLUMN_TIME_RUNS].end ||
-               place->step + opens > columns[COLUMN_TIME_STEPS].end))
+               place->time_us + step >= until_us))
         return false;
     place->run += opens;
     place->step += opens;
@@ -50,17 +59,35 @@ ALWAYS_INLINE bool enter_run(struct place *place, const struct cursor *columns, 
     return true;
 }
 
+/* Takes the next block's origin, unless that has a stack. */
+static bool take_range(struct section_reader *section, uint32_t *range)
+{
+    struct cursor column = section->columns[COLUMN_ORIGINS];
+    uint64_t blocks = section->blocks_to_origin;
+    struct origin origin = next_origin(&column, &blocks, &section->replay->process.stacks);
+
+    if (column.failed || origin.stack)
+        return false;
+    section->columns[COLUMN_ORIGINS].at = column.at;
+    section->blocks_to_origin = blocks;
+    *range = origin.range;
+    return true;
+}
+
 ALWAYS_INLINE bool take_make(struct job *job, struct section_reader *section, struct place *place,
                              struct plain_event *event, bool skims)
 {
     struct replayed_process *process = &section->replay->process;
-    struct peeked size = peek_varint(place->size);
+    struct peeked size = peek_varint(place->size, section->columns[COLUMN_SIZES].end);
+    uint32_t range = 0;
 
-    if (RARELY(size.value >= SMALL_BLOCK || size.next > section->columns[COLUMN_SIZES].end ||
-               place->blocks_to_origin <= 1))
+    if (RARELY(size.value >= SMALL_BLOCK))
+        return false;
+    if (section->blocks_to_origin > 1)
+        section->blocks_to_origin--;
+    else if (RARELY(!take_range(section, &range)))
         return false;
     place->size = size.next;
-    place->blocks_to_origin--;
     event->size = size.value;
     if (skims) {
         note_young(section->replay, ++process->ledger.last_block, size.value);
@@ -68,7 +95,7 @@ ALWAYS_INLINE bool take_make(struct job *job, struct section_reader *section, st
     }
 
     struct block *block = live_add(&process->blocks, process->ledger.last_block + 1);
-    *block = (struct block){.size = size.value};
+    *block = (struct block){.size = size.value, .origin.range = range};
     ledger_make(job, &process->ledger, block, place->time_us);
     return true;
 }
@@ -77,10 +104,9 @@ ALWAYS_INLINE bool take_free(struct job *job, struct section_reader *section, st
                              struct plain_event *event, bool skims)
 {
     struct replayed_process *process = &section->replay->process;
-    struct peeked distance = peek_varint(place->distance);
+    struct peeked distance = peek_varint(place->distance, section->columns[COLUMN_DISTANCES].end);
 
-    if (RARELY(distance.value == UINT32_MAX ||
-               distance.next > section->columns[COLUMN_DISTANCES].end))
+    if (RARELY(distance.value == NO_VALUE))
         return false;
 
     struct block *block = live_find(&process->blocks, process->ledger.last_block - distance.value);
@@ -110,11 +136,10 @@ ALWAYS_INLINE size_t take_events(struct job *job, struct section_reader *section
         .distance = columns[COLUMN_DISTANCES].at,
         .time_us = section->time_us,
         .run_left = section->run_left,
-        .blocks_to_origin = section->blocks_to_origin,
     };
     struct plain_event *event = events;
 
-    for (; event < events + most && enter_run(&place, columns, until_us); event++) {
+    for (; event < events + most && enter_run(&place, until_us); event++) {
         event->is_free = *place.op == OP_FREE;
         if (RARELY(*place.op > OP_ALLOC_HOST) ||
             !(event->is_free ? take_free(job, section, &place, event, skims)
@@ -131,49 +156,72 @@ ALWAYS_INLINE size_t take_events(struct job *job, struct section_reader *section
     columns[COLUMN_DISTANCES].at = place.distance;
     section->time_us = place.time_us;
     section->run_left = place.run_left;
-    section->blocks_to_origin = place.blocks_to_origin;
     return (size_t)(event - events);
 }
 
-/* Starts loading the blocks that the next burst will free. */
-ALWAYS_INLINE void prefetch_frees(const struct section_reader *section)
+/* Starts loading the blocks that the next ops will free. Returns how many ops that covers. */
+static size_t prefetch_frees(const struct section_reader *section)
 {
     const struct replayed_process *process = &section->replay->process;
-    struct cursor ops = section->columns[COLUMN_OPS],
-                  distances = section->columns[COLUMN_DISTANCES];
+    const struct cursor *ops = &section->columns[COLUMN_OPS];
+    struct cursor distances = section->columns[COLUMN_DISTANCES];
+    size_t count = least_of(bytes_left(ops), MOST_IN_BURST);
     uint64_t last_block = process->ledger.last_block;
 
-    if (ops.end - ops.at < MOST_IN_BURST || distances.end - distances.at < 4L * MOST_IN_BURST)
-        return;
-    for (size_t i = 0; i < MOST_IN_BURST && ops.at[i] <= OP_ALLOC_HOST; i++) {
-        if (ops.at[i] == OP_FREE) {
-            struct peeked distance = peek_varint(distances.at);
+    for (size_t i = 0; i < count; i++) {
+        if (ops->at[i] > OP_REPLACE)
+            return i + 1;
+        if (op_frees(ops->at[i])) {
+            struct peeked distance = peek_varint(distances.at, distances.end);
 
-            live_prefetch(&process->blocks, last_block - distance.value);
+            live_prefetch(&process->blocks, last_block, distance.value);
             distances.at = distance.next;
-        } else {
-            last_block++;
         }
+        last_block += ops->at[i] != OP_FREE;
     }
+    return count;
+}
+
+/* Returns how many of the next ops have had their blocks prefetched. */
+static size_t look_ahead(struct section_reader *section)
+{
+    const uint8_t *op = section->columns[COLUMN_OPS].at;
+
+    if (!section->prefetched_to || op >= section->prefetched_to)
+        section->prefetched_to = op + prefetch_frees(section);
+    return (size_t)(section->prefetched_to - op);
+}
+
+/* So many ops can be read without a look at the ends of their columns of ops and times. */
+static uint64_t ops_at_hand(const struct section_reader *section)
+{
+    const struct cursor *columns = section->columns;
+    uint64_t runs =
+        least_of(bytes_left(&columns[COLUMN_TIME_RUNS]), bytes_left(&columns[COLUMN_TIME_STEPS]));
+
+    return least_of(bytes_left(&columns[COLUMN_OPS]), section->run_left + runs);
+}
+
+static bool can_burst(const struct replay_context *context, const struct section_reader *section)
+{
+    const struct replay *replay = section->replay;
+
+    return replay->mode == REPLAY_IN_STEP && !section->gpu_mark &&
+           replay->process.ledger.last_block < INT64_MAX &&
+           (!context->skims || replay->young_sizes);
 }
 
 void section_take_burst(struct replay_context *context, struct section_reader *section,
                         uint64_t until_us, uint64_t most, struct burst *burst)
 {
-    const struct cursor *columns = section->columns;
-    const struct replay *replay = section->replay;
-    size_t count = (size_t)(columns[COLUMN_OPS].end - columns[COLUMN_OPS].at);
-
-    count = count < most ? count : most;
-    count = count < MOST_IN_BURST ? count : MOST_IN_BURST;
-    burst->block_before = replay->process.ledger.last_block;
-    if (replay->mode != REPLAY_IN_STEP || section->gpu_mark || !columns[COLUMN_DISTANCES].at ||
-        replay->process.ledger.last_block >= INT64_MAX || (context->skims && !replay->young_sizes))
+    most = least_of(least_of(most, MOST_IN_BURST), ops_at_hand(section));
+    burst->block_before = section->replay->process.ledger.last_block;
+    if (!can_burst(context, section)) {
         burst->count = 0;
-    else if (context->skims)
-        burst->count = take_events(context->job, section, until_us, burst->events, count, true);
-    else
-        burst->count = take_events(context->job, section, until_us, burst->events, count, false);
-    if (burst->count == MOST_IN_BURST && !context->skims)
-        prefetch_frees(section);
+    } else if (context->skims) {
+        burst->count = take_events(context->job, section, until_us, burst->events, most, true);
+    } else {
+        most = least_of(most, look_ahead(section));
+        burst->count = take_events(context->job, section, until_us, burst->events, most, false);
+    }
 }

@@ -1,4 +1,6 @@
 /* The containers and parsers of lib/base, each against a plainer way of getting the answer. */
+#include "base/sorting.h"
+#include "base/statistics.h"
 #include "unit.h"
 
 #include <stdlib.h>
@@ -152,6 +154,22 @@ static void sizes_are_read_as_people_write_them(void **state)
     assert_false(parse_count("1K", &bytes));
 }
 
+static void each_rank_has_the_value_that_sorting_gives(void **state)
+{
+    uint64_t random = 5, values[200], sorted[200], scratch[200];
+
+    (void)state;
+    for (size_t count = 1; count <= COUNT_OF(values); count += 7) {
+        for (size_t i = 0; i < count; i++)
+            sorted[i] = values[i] = random_below(&random, 1 + count) << random_below(&random, 56);
+        sort_u64(sorted, count);
+        for (size_t rank = 0; rank < count; rank++) {
+            memcpy(scratch, values, count * sizeof(*values));
+            assert_int_equal(value_of_rank(scratch, count, rank), sorted[rank]);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +177,7 @@ int main(void)
         cmocka_unit_test(a_heap_gives_its_keys_in_order),
         cmocka_unit_test(varints_and_changes_come_back_at_every_width),
         cmocka_unit_test(a_cursor_refuses_what_is_short_long_or_holds_a_nul),
+        cmocka_unit_test(each_rank_has_the_value_that_sorting_gives),
         cmocka_unit_test(sizes_are_read_as_people_write_them),
     };
 

@@ -132,7 +132,7 @@ ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
     } else {
         if (beat->steady)
             offer(search, beat);
-        *beat = (struct beat){sign, now, now, .count = 1};
+        *beat = (struct beat){.sign = sign, .count = 1, .last = now, .first = now};
     }
 }
 

@@ -14,10 +14,10 @@ struct lane_place {
 
 struct beat {
     uint64_t sign;
-    struct lane_place first, last;
-    uint64_t gap;                  /* in events, before the latest time */
-    uint32_t count, steady, exact; /* times in all; after a gap near the one before; and the same */
     uint32_t credit;               /* other signs that it may outlast in its slot */
+    uint32_t count, steady, exact; /* times in all; after a gap near the one before; and the same */
+    uint64_t gap;                  /* in events, before the latest time */
+    struct lane_place last, first;
 };
 
 /* All zeros is a new one. */

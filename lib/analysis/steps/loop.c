@@ -42,8 +42,7 @@ static uint64_t median_field(const struct sample *sample, size_t offset)
 {
     for (size_t i = 0; i < sample->count; i++)
         memcpy(&sample->scratch[i], (const char *)&sample->turns[i] + offset, sizeof(uint64_t));
-    median_of(sample->scratch, sample->count);
-    return sample->scratch[(sample->count - 1) / 2];
+    return value_of_rank(sample->scratch, sample->count, (sample->count - 1) / 2);
 }
 
 static uint64_t deviation(const struct loop *loop, const struct turn *turn)

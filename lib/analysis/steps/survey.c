@@ -212,8 +212,10 @@ static void judge_suspect(struct survey *survey, struct suspect *suspect,
 {
     for (enum lane lane = LANE_TENSORS; lane < LANE_COUNT; lane++) {
         struct turn_log *log = &suspect->logs[lane];
-        struct step_plan plan = detect_steps(log, lane, has_ended_well(&ledger->status));
+        struct step_plan plan = {0};
 
+        if (!has_plan(survey, ledger->number))
+            plan = detect_steps(log, lane, has_ended_well(&ledger->status));
         if (lane == LANE_HOST && plan.step_count &&
             only_starts_others(survey, log, ledger->pid, plan.step_count))
             plan.step_count = 0;
