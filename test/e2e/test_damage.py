@@ -206,6 +206,17 @@ def test_a_made_up_trace_within_the_limits_opens(tmp_path, ledgered):
     assert (found["complete"], found["processes"][0]["command"]) == (True, ["train"])
 
 
+@pytest.mark.parametrize("op", [0, 1])
+@pytest.mark.parametrize("rest", [b"", b"\x80", b"\x80" * 5])
+def test_an_op_whose_column_runs_out_is_damage(tmp_path, ledgered, op, rest):
+    ops = bytes([16, 1, 1, op])
+    sizes, distances = bytes([8, 8]) + rest, rest
+    columns = [ops, number(0), number(len(ops)), sizes, distances, *[b""] * 3, sized(state_with())]
+    section = number(1) + number(0) + number(len(columns)) + b"".join(map(sized, columns))
+    found = report_on(tmp_path, trace_of(ledgered, number(0) + sized(b"") + section))
+    assert (found["complete"], found["processes"][0]["events"]) == (False, 2)
+
+
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("what", PAST_A_LIMIT)
 def test_a_file_past_a_limit_is_refused_in_little_memory(tmp_path, ledgered, what):
