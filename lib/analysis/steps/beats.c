@@ -140,6 +140,9 @@ ALWAYS_INLINE void follow(struct beat_search *search, struct lane_event event)
 {
     search->now_us = event.time_us;
     search->level += event.made_size - event.freed_size;
+    /* A skim forgets the size of an old small block, whose free must not pass for a leak. */
+    if (!event.makes)
+        search->level -= event.freed_size ? 0 : SMALL_BLOCK;
     if (search->slot_count < MOST_SLOTS && search->slot_count < 4 * (search->lane.events + 1)) {
         if (!search->slots)
             search->first_us = event.time_us;
