@@ -15,7 +15,7 @@ def test_bench_measures_each_kind_of_case(tmp_path, torch_python):
     command += ["--rounds", 1, "--scale", 0.01, "--python", torch_python, "--cache", tmp_path]
     for case in ("loop", "loop-8", "mlp.py", "loop-report", "short", "blocks", "threads"):
         command += ["--only", case]
-    output = run(command, tmp_path, traced=False).stdout
+    output = run(command, tmp_path, traced=False, timeout=280).stdout
     rows = [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
     names = [row[0] for row in rows]
     assert [names.count(name) for name in ("floor", "heaptrack", "torch.profiler")] == [3, 3, 1]
