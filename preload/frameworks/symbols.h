@@ -20,6 +20,10 @@
 #define AT_THREAD_HAS_CALLBACKS "_ZN2at23hasThreadLocalCallbacksEv"
 #define AT_RANGE_CONSTRUCTOR "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
 #define AT_RANGE_DESTRUCTOR "_ZN2at14RecordFunctionD1Ev"
+#define AT_RANGE_BEGIN_TEXT "_ZN2at14RecordFunction6beforeEPKcl"
+#define AT_RANGE_BEGIN_VARIANT                                                                     \
+    "_ZN2at14RecordFunction6beforeESt7variantIJSt17basic_string_viewIcSt11char_traitsIcEESt17"     \
+    "reference_wrapperIKN3c1014FunctionSchemaEEEEl"
 #define AT_RANGE_NAME "_ZNK2at14RecordFunction4nameEv"
 #define AT_RANGE_IS_ASYNC "_ZNK2at14RecordFunction7isAsyncEv"
 #define AT_DISPATCHER_PREFIX "_ZN2at4_ops"

@@ -23,6 +23,10 @@ struct thread_callbacks {
 };
 
 static bool (*gradients_are_on)(void);
+static uintptr_t library_start, library_size;
+
+/* In releases that begin a range with a C string, autograd.Function uses the macros too. */
+static bool all_use_macros;
 
 /* Set if the hooks get the calls by which they know who else listens. */
 static bool (*_Atomic thread_has_callbacks)(void);
@@ -35,6 +39,9 @@ static THREAD_LOCAL bool is_naming;
 
 void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void))
 {
+    library_start = library->start;
+    library_size = library->end - library->start;
+    all_use_macros = object_binds(library, AT_RANGE_BEGIN_TEXT);
     gradients_are_on = has_gradients;
     if (object_binds(library, AT_ADD_CALLBACK) && object_binds(library, AT_RANGE_DESTRUCTOR))
         thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
@@ -111,15 +118,22 @@ FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
         real(callbacks);
 }
 
-/* With another layout this is false. A collective's range is on the heap, and may begin much later
- * on another thread. */
-static bool begins_at_once(const struct range *range)
+/* With another layout this is false. */
+static bool has_one_callback(const struct range *range)
 {
-    return range->callbacks == range->first_callback && range->count == 1 &&
-           (is_on_the_stack(range) || python_is_called_by("/autograd/profiler.py", "__enter__"));
+    return range->callbacks == range->first_callback && range->count == 1;
 }
 
-/* If the new range has a callback, its maker goes on to compose its name and list its inputs. */
+/* libtorch_cpu's macros and Python's record_function() only compose the name and list the inputs
+ * until the range begins. Other makers do the program's work in between, as autograd.Function's
+ * does, or begin it on another thread, as a collective's does. */
+static bool begins_at_once(const struct range *range, const void *maker)
+{
+    if (is_on_the_stack(range))
+        return all_use_macros || (uintptr_t)maker - library_start < library_size;
+    return python_is_called_by("/autograd/profiler.py", "__enter__");
+}
+
 FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, uint8_t scope))
 {
     __typeof__(make_range) *real = REAL(make_range);
@@ -128,11 +142,36 @@ FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, ui
     if (!real)
         return;
     real(range, scope);
-    if (has_muted && begins_at_once(range)) {
+    if (has_muted && has_one_callback(range) &&
+        begins_at_once(range, __builtin_return_address(0))) {
         is_naming = true;
         has_muted = false; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     }
 }
+
+static void end_naming(const bool *is_under_way)
+{
+    (void)is_under_way;
+    end_torch_upkeep();
+}
+
+/* A std::variant of a name and a schema. */
+struct description {
+    uintptr_t words[3];
+};
+
+/* These copy the name, and then run the callbacks. */
+#define BEGINNING_HOOK(name, mangled, name_type)                                                   \
+    FRAMEWORK_HOOK(void, name, mangled, (void *range, name_type text, int64_t number))             \
+    {                                                                                              \
+        __typeof__(name) *real = REAL(name);                                                       \
+        __attribute__((cleanup(end_naming), unused)) bool has_muted = is_naming = mute_if_alone(); \
+        if (real)                                                                                  \
+            real(range, text, number);                                                             \
+    }
+
+BEGINNING_HOOK(begin_with_text, AT_RANGE_BEGIN_TEXT, const char *)
+BEGINNING_HOOK(begin_with_variant, AT_RANGE_BEGIN_VARIANT, struct description)
 
 /* An exception can end a range before it has begun. */
 FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range))

@@ -22,13 +22,23 @@ observer.stop()
 observer.unregister_callback()
 
 
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(_context, inputs):
+        return inputs + inputs
+
+    @staticmethod
+    def backward(_context, gradient):
+        return gradient + gradient
+
+
 def work():
     model = torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.ReLU(), torch.nn.Linear(30, 17))
     optimizer = torch.optim.Adam(model.parameters())
     for _ in range(2):
         optimizer.zero_grad()
         with record_function("forward"), record_function("größe"):
-            loss = model(torch.randn(16, 3, 32)).pow(2).mean()
+            loss = Double.apply(model(torch.randn(16, 3, 32))).pow(2).mean()
         loss.backward()
         optimizer.step()
     for mode in (torch.no_grad, torch.inference_mode):
