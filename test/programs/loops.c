@@ -142,9 +142,9 @@ static void keep_many(size_t turns, size_t size, size_t scratch_blocks, size_t s
             free(scratch[i]);
     }
     if (asked("joined"))
-        make(turns * size);
+        make(turns * size + 1);
     for (size_t turn = 0; asked("backward") && turn < turns; turn++)
-        free(make(size + turn));
+        free(make(size + turn + 1));
 }
 
 int main(int argc, char **argv)

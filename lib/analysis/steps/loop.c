@@ -202,12 +202,13 @@ static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness
 }
 
 /* The layers of a backward pass each give back what the forward pass kept. */
-static bool unwinds(const struct loop *loop, const struct sample *sample)
+static bool unwinds(const struct loop *loop, const struct sample *sample, const struct turn *whole)
 {
     const struct turn *first = &sample->turns[loop->first], *next = &sample->turns[loop->last + 1];
+    bool stacks_tell = first->has_tensors && loop->has_stacks;
 
-    return first->has_tensors && loop->regular < MOST_LAYERS &&
-           (!loop->has_stacks || MEDIAN(sample, in_model) == loop->allocations) &&
+    return whole->has_tensors && loop->regular < MOST_LAYERS &&
+           (!stacks_tell || MEDIAN(sample, in_model) == loop->allocations) &&
            height_over(first->begin_level, next->begin_level) >= loop->regular_bytes / 8;
 }
 
@@ -254,7 +255,7 @@ static bool holds(struct loop *loop, const struct sample *sample, const struct t
         return false;
     return has_substance(loop, &likeness, whole, lane) && is_main_work(loop, sample, whole) &&
            !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
-           !gathers(loop, &likeness, sample) && !unwinds(loop, sample);
+           !gathers(loop, &likeness, sample) && !unwinds(loop, sample, whole);
 }
 
 /* A usual turn with a few more events, as when a young list is resized in every step. */
