@@ -172,8 +172,10 @@ static bool has_substance(const struct loop *loop, const struct likeness *likene
 
     if (lane == LANE_TENSORS)
         return loop->fall && (loop->allocations > 1 || is_slow(loop));
+    if (loop->allocations > FEW_BLOCKS && whole->has_tensors && loop->regular < MOST_LAYERS)
+        return false;
     if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2 &&
-        (!is_alike || whole->has_tensors))
+        !is_alike)
         return false;
     if (is_slow(loop))
         return loop->regular_bytes / loop->regular >= LEAST_FALL;
