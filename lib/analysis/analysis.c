@@ -265,8 +265,7 @@ static void resume(struct analysis *analysis, struct process_tracker *process,
     process->model.partial = true;
     process->awaits_second_piece = false;
     catch_up(analysis, process);
-    FOR_EACH_LIVE(block, blocks)
-    {
+    FOR_EACH_LIVE(block, blocks) {
         if (block->size >= process->now.scope->min_size)
             space_restore(&process->spaces.items[block->space], block);
     }
@@ -318,8 +317,7 @@ static void settle_blocks(struct process_tracker *process, const struct live_blo
 
     for (size_t i = 0; i < process->spaces.count; i++)
         space_settle_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
-    FOR_EACH_LIVE(block, live)
-    {
+    FOR_EACH_LIVE(block, live) {
         if (block->size >= now->scope->min_size)
             space_settle_live(&process->spaces.items[block->space], block, now);
     }

@@ -169,8 +169,7 @@ static void catch_up(struct gpu_clock *clock, struct shadow *shadow, const struc
     ledger->last_block = real->last_block;
     ledger->step_count = real->step_count;
     ledger->in_step = real->in_step;
-    FOR_EACH_LIVE(block, &event->process->blocks)
-    {
+    FOR_EACH_LIVE(block, &event->process->blocks) {
         if (shadow->is_device.items[block->space])
             keep_block(shadow, block->id, block);
     }

@@ -246,14 +246,12 @@ void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
     occupancy_empty(&tracker->occupancy);
     if (!tracker->devices.count)
         return;
-    FOR_EACH_LIVE(block, blocks)
-    {
+    FOR_EACH_LIVE(block, blocks) {
         const struct space_role *role = &tracker->roles.items[block->space];
         if (role->kind == SPACE_DEVICE)
             occupancy_add_device_block(&tracker->occupancy, role->home, block, true);
     }
-    FOR_EACH_LIVE(block, blocks)
-    {
+    FOR_EACH_LIVE(block, blocks) {
         if (is_pool(tracker->roles.items[block->space].kind))
             land(tracker, block);
     }
