@@ -11,6 +11,10 @@
 #define ENTRY_BITS 14
 #define DEATH_BITS 14
 
+/* A short process would pay more for the cache's pages than for its misses. */
+#define FIRST_ENTRY_BITS 9
+#define FEW_MISSES 2048
+
 /* A sequence lock: `version` is odd during a write, and a reader checks that it has not changed. */
 struct entry {
     _Atomic uint32_t version, deaths;
@@ -24,6 +28,7 @@ struct entry {
 
 /* The cache is set once the destructor is wrapped. A forked child finds it empty. */
 static struct entry *_Atomic cache;
+static _Atomic unsigned misses; /* up to FEW_MISSES, or a little more */
 
 /* Relaxed, since the GIL orders a death before the next use of its address. */
 static _Atomic uint32_t deaths[1 << DEATH_BITS];
@@ -101,6 +106,8 @@ __attribute__((noinline)) static bool read_place(struct entry *entry, const char
     frame->name = python_name_id(pointer_at(code, python.layout.code.name));
     frame->file = python_path_id(pointer_at(code, python.layout.code.file));
     frame->line = python_line_at(code, position);
+    if (LOAD(misses) < FEW_MISSES)
+        misses++;
     if (!entry)
         start_cache();
     else if (frame->name && frame->file)
@@ -113,7 +120,9 @@ bool python_place(const char *code, int32_t position, struct python_frame *frame
     struct entry *entry = atomic_load_explicit(&cache, memory_order_acquire);
 
     if (likely(entry)) {
-        entry += spread((uintptr_t)code + ((uintptr_t)position << 24), ENTRY_BITS);
+        unsigned bits = LOAD(misses) < FEW_MISSES ? FIRST_ENTRY_BITS : ENTRY_BITS;
+
+        entry += spread((uintptr_t)code + ((uintptr_t)position << 24), bits);
         if (likely(recall(entry, code, position, frame)))
             return true;
     }
