@@ -181,8 +181,7 @@ def training_case(name, args, results):
     if not program:
         return
     peers = [HEAPTRACK] if name.startswith("keras") else [HEAPTRACK, TORCH_PROFILER]
-    is_arithmetic = name in ("gpt.py", "cnn.py")
-    slow = [*peers, FLOOR, MEMRAY] if is_arithmetic else [*peers, FLOOR]
+    slow = [*peers, FLOOR] if name == "mlp.py" else [*peers, FLOOR, MEMRAY]
     if imports(program[0], "memray"):
         peers.append(MEMRAY)
     else:
@@ -194,7 +193,7 @@ def training_case(name, args, results):
     ours = runs[MEMTRACE]
     results.collector(name, ours)
     against_bare = figure(ratio, "loop_seconds", ours, runs[BARE])
-    if is_arithmetic:
+    if name in ("gpt.py", "cnn.py"):
         results.target(f"{name}: against bare", against_bare, 1.03, 1.01, ".3f")
     else:
         peer = min(peers, key=lambda tool: least(runs[tool], "loop_seconds"))
