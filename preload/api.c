@@ -1,16 +1,7 @@
 /* The C API of memtrace.h. */
-#include "cuda/gpu_time.h"
+#include "gpu_boundary.h"
 #include "memtrace.h"
 #include "record/record.h"
-
-/* The library can be built without the CUDA hooks. */
-__attribute__((weak, visibility("hidden"))) void gpu_time_mark_boundary(void);
-
-static void mark_boundary(void)
-{
-    if (gpu_time_mark_boundary)
-        gpu_time_mark_boundary();
-}
 
 static struct space_id pool_space(const char *pool)
 {

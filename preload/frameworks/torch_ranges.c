@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "../cuda/gpu_time.h"
+#include "../gpu_boundary.h"
 #include "record/operators.h"
 #include "record/python/frames.h"
 #include "record/record.h"
@@ -26,15 +26,6 @@ static THREAD_LOCAL struct {
 /* The latest ranges that ended on a thread that did not have them. */
 static _Atomic uint32_t strays[MOST_STRAYS];
 static _Atomic uint32_t stray_count;
-
-/* The library can be built without the CUDA hooks. */
-__attribute__((weak, visibility("hidden"))) void gpu_time_mark_boundary(void);
-
-static void mark_boundary(void)
-{
-    if (gpu_time_mark_boundary)
-        gpu_time_mark_boundary();
-}
 
 /* Thread-local storage is scarce. Two ranges share a tag only if they lie a multiple of 16 GiB
  * apart, and none has 0. */
