@@ -131,13 +131,13 @@ def run_sanitized_pytest(tally, build, title, markers):
 
 def run_test(tally, args):
     run_unit_tests(tally, args.build, "unit tests")
-    run_unit_tests(tally, args.build / "sanitized", "unit tests, sanitized")
     run_pytest(tally, args.build, "end to end", "not full and not versions")
-    run_sanitized_pytest(tally, args.build, "the tools, sanitized", f"{SMALL} and tools")
 
 
 def run_test_full(tally, args):
     run_pytest(tally, args.build, "large tests", "full")
+    run_unit_tests(tally, args.build / "sanitized", "unit tests, sanitized")
+    run_sanitized_pytest(tally, args.build, "the tools, sanitized", f"{SMALL} and tools")
     run_sanitized_pytest(tally, args.build, "the rest, sanitized", f"{SMALL} and not tools")
     env = {"MEMTRACE_TEST_TORCH_PYTHON": str(args.cache / "torch/bin/python")}
     run_pytest(tally, args.build, "with a current PyTorch", "torch", env)

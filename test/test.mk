@@ -65,7 +65,8 @@ include test/fuzz/fuzz.mk
 test test-full test-versions: run-tests
 	@:
 TEST_GOALS := $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
-run-tests: test-programs $(if $(filter test test-full,$(TEST_GOALS)),unit-tests sanitized)
+run-tests: test-programs $(if $(filter test,$(TEST_GOALS)),unit-tests) \
+    $(if $(filter test-full,$(TEST_GOALS)),sanitized)
 	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' $(TEST_GOALS)
 
 bench: all $(BENCH_PROGRAMS) $(BUILD)/test/peak_rss

@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef MEMTRACE_OPTIONAL
 #define MEMTRACE_OPTIONAL
+#endif
 #include <memtrace.h>
 
 #define KEPT_SIZE 64
