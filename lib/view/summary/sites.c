@@ -92,20 +92,32 @@ static void add_row(struct screen *screen, const struct shown *shown, int width,
     screen_end_row(screen);
 }
 
+/* A long name with no source must not take the room of the others' source. */
+static int width_of_places(const struct rows *rows)
+{
+    int of_all = 0, with_source = 0;
+
+    for (size_t i = 0; i < rows->count; i++) {
+        int own = text_width(rows->items[i].place.text);
+
+        if (own <= MOST_SITE_COLUMNS && own > of_all)
+            of_all = own;
+        if (rows->items[i].row->site.source && own > with_source)
+            with_source = own;
+    }
+    return with_source ? with_source : of_all;
+}
+
 void add_sites(struct summary *summary)
 {
     const struct space_model *space = summary->focus->lead.space;
     struct rows rows = {0};
     bool any_is_known = false, is_estimated = false;
-    int width = 0;
 
     if (!space || !space->sites || !space->peak.bytes || !summary->room.sites)
         return;
     choose_rows(&rows, space, summary->room.sites);
     for (size_t i = 0; i < rows.count; i++) {
-        int own = text_width(rows.items[i].place.text);
-
-        width = own > width && own <= MOST_SITE_COLUMNS ? own : width;
         any_is_known |= site_is_known(&rows.items[i].row->site);
         is_estimated |= rows.items[i].row->share.peak_is_estimated;
     }
@@ -114,6 +126,8 @@ void add_sites(struct summary *summary)
     /* The row of roles, just above, serves as the title. */
     if (!roles_are_telling(&space->roles))
         add_title(&summary->screen, space, is_estimated);
+
+    int width = width_of_places(&rows);
     for (size_t i = 0; i < rows.count; i++)
         add_row(&summary->screen, &rows.items[i], width, space->peak.bytes);
 }
