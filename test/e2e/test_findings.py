@@ -208,8 +208,8 @@ def test_a_pool_that_recovers_gets_none(tmp_path):
 LOGITS = 128 * 2048 * 4
 IN_TORCH = {
     "loss-sum": {"kind": "growth"},
-    # Of eight records, the last two never see a whole step.
-    "cycles": {"kind": "sawtooth", "bytes": 6 * LOGITS, "period_steps": 8},
+    # Of eight records, the last two never see a whole step. The gradients may go with them.
+    "cycles": {"kind": "sawtooth", "bytes": pytest.approx(6 * LOGITS, rel=0.02), "period_steps": 8},
     "long-sample": {"kind": "outlier_step", "step": 17},
     "search": {"kind": "first_step_spike", "step": 0},
     "evaluation": {"kind": "evaluation"},

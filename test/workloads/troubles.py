@@ -66,7 +66,8 @@ def main():
     if len(args.troubles) == 1:
         train(args.troubles[0], args.steps, args.device)
         return
-    # Forking spares each the import of PyTorch.
+    # Forking spares each the import of PyTorch. A child's collections must not copy its objects.
+    gc.freeze()
     for trouble in args.troubles:
         child = torch.multiprocessing.get_context("fork").Process(
             target=train, args=(trouble, args.steps, args.device)
