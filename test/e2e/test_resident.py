@@ -69,7 +69,10 @@ def test_each_part_of_rss_has_its_name(tmp_path):
         name: about(size) for name, size in expected.items()
     }
     assert sum(split[f"{name}_bytes"] for name in expected) == split["rss_bytes"]
-    assert "16.0 MiB host blocks" in summary_of(tmp_path)
+    # The kernel counts pages in batches, so the sample may lag by a few hundred KiB.
+    blocks = result["processes"][0]["resident"]["highest"]["block_bytes"]
+    assert blocks == about(16)
+    assert f"{blocks / MIB:.1f} MiB host blocks" in summary_of(tmp_path)
     assert not kinds_of(result)
 
 

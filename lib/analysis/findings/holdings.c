@@ -45,7 +45,7 @@ void holdings_mark(struct holdings *holdings, enum mark mark)
 static uint64_t bytes_at(const struct holdings *holdings, const struct holding *holding,
                          enum mark mark)
 {
-    if (mark == MARK_NOTHING || !holdings->slots[mark])
+    if (!holdings->slots[mark])
         return 0;
     size_t slot = holdings->slots[mark] - 1U;
     return holdings->taken_at[slot] > holding->changed_at ? holding->bytes : holding->saved[slot];

@@ -18,7 +18,6 @@ enum mark {
     MARK_ORDINARY_PEAK, /* of one that is neither */
     MARK_EVALUATION_PEAK,
     MARK_COUNT,
-    MARK_NOTHING = MARK_COUNT, /* an empty space, as is a mark that was never set */
 };
 
 /* All zeros is an empty one. */
