@@ -132,4 +132,9 @@ def test_a_failure_after_damage_in_the_middle(tmp_path):
     assert list(map(account_of, pool["failures"])) == accounts
     assert (pool["peak"], pool["allocations"]) == (true["peak"], true["allocations"])
     assert_steps_are_whole_or_cut(pool["steps"], true["steps"])
-    assert re.search(r"without [\d,]+ lost", summary(tmp_path, "--space", "host"))
+    # The lost frame may have held the very first steps.
+    first, kept = pool["steps"][0]["index"], len(pool["steps"])
+    lost = len(true["steps"]) - first - kept
+    title = f"host by step, from {first} to 2999 ({kept:,} train)"
+    title += f", without {lost:,} lost" if lost else ""
+    assert row_of(summary(tmp_path, "--space", "host"), "host by step") == title

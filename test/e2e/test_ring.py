@@ -62,9 +62,10 @@ def bytes_ever_written(trace):
     )
 
 
+# Half of the smaller ring still holds a whole step of the victim, with its stacks.
 @pytest.mark.parametrize(
     ("limit", "calls"),
-    [(128 << 10, 3_000_000), pytest.param(MIB, 22_000_000, marks=pytest.mark.unsanitized)],
+    [(256 << 10, 5_000_000), pytest.param(MIB, 22_000_000, marks=pytest.mark.unsanitized)],
 )
 def test_a_ring_wrapped_100_times_keeps_the_peak_of_its_first_step(tmp_path, limit, calls):
     with Victim(tmp_path, calls=calls, end="return", env={"MEMTRACE_MAX_SIZE": limit}) as victim:
