@@ -128,7 +128,7 @@ time.sleep(0.2)
 def test_pages_that_workers_copy_count_for_each(tmp_path):
     with start(tmp_path, "touch 32 fork 2 scribble pause join") as parent:
         assert parent.stdout.readline() == b"paused\n"
-        wait_until(lambda: report(tmp_path)["job"]["peak_pss_bytes"] > 92 * MIB)
+        wait_until(lambda: report(tmp_path)["job"]["peak_pss_bytes"] == about(97))
     result = report(tmp_path)
 
     assert result["job"]["peak_pss_bytes"] == about(97)
