@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -16,9 +17,40 @@ from victim import Victim
 
 class Sample:
     def __init__(self, folder):
+        self.report = report(folder)  # first, since it waits for the collector's last frame
         self.data = (folder / "trace.zst").read_bytes()
         self.frames = list(trace_file.frames_in_file_order(self.data))
-        self.report = report(folder)
+        self.tied_bytes = Counter()
+        self.steps = {each["pid"]: steps_by_space(each) for each in self.report["processes"]}
+
+
+def steps_by_space(process):
+    return {
+        name: {step["index"]: step for step in space["steps"]}
+        for name, space in process["spaces"].items()
+    }
+
+
+def most_tied_bytes(frames):
+    """The most that the victims allocate in one microsecond in which several of them act.
+
+    A trace does not order such events. Past its last job record, the job's peak rests on replay
+    alone, and so can be too high by that much.
+    """
+    actors, made = defaultdict(set), Counter()
+    for frame in frames:
+        start, _, sections = trace_file.read_payload(trace_file.payload_of(frame))
+        for process, _, columns in sections:
+            for event in trace_file.section_events(process, columns, start, {16: ("state", bool)}):
+                actors[event.time].add(process)
+                if event.kind in ("alloc", "replace"):
+                    name = "pool:0" if event.details.get("space") else "host"
+                    made[event.time, name] += event.details["size"]
+    most = Counter()
+    for (time, name), size in made.items():
+        if len(actors[time]) > 1:
+            most[name] = max(most[name], size)
+    return most
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +65,25 @@ def ledgered(tmp_path_factory):
     return sample
 
 
-@pytest.fixture(scope="module")
-def wrapped(tmp_path_factory):
-    """Three processes in a ring that has wrapped."""
-    folder = tmp_path_factory.mktemp("wrapped")
-    env = {"MEMTRACE_MAX_SIZE": "400K"}
+def three_processes(folder, max_size):
+    """Their trace, and their pids in the order of their seeds."""
+    env = {"MEMTRACE_MAX_SIZE": max_size}
     with Victim(folder, children=2, calls=60_000, end="return", env=env) as victim:
         victim.wait()
-        sample = Sample(folder)
+        return Sample(folder), [threads[0].pid for threads in victim.rows()]
+
+
+@pytest.fixture(scope="module")
+def wrapped(tmp_path_factory):
+    """Three processes in a ring that has wrapped.
+
+    Damage to its newest labels can bring back steps that they had given up. So the true steps
+    come from the same calls, traced without a limit.
+    """
+    sample, pids = three_processes(tmp_path_factory.mktemp("wrapped"), "400K")
+    twin, twins_pids = three_processes(tmp_path_factory.mktemp("unwrapped"), 0)
+    sample.steps = {pid: twin.steps[same] for pid, same in zip(pids, twins_pids, strict=True)}
+    sample.tied_bytes = most_tied_bytes(sample.frames)
     assert sample.report["processes"][0]["wrapped"]
     return sample
 
@@ -57,10 +100,11 @@ def report_on(folder, data):
     return found
 
 
-def assert_no_more_than(found, whole):
+def assert_no_more_than(found, sample):
+    whole = sample.report
     originals = {process["pid"]: process for process in whole["processes"]}
     for name, peak in found["job"]["peak_bytes"].items():
-        assert peak <= whole["job"]["peak_bytes"][name]
+        assert peak <= whole["job"]["peak_bytes"][name] + sample.tied_bytes[name]
     for process in found["processes"]:
         original = originals[process["pid"]]
         assert process["events"] <= original["events"]
@@ -68,7 +112,7 @@ def assert_no_more_than(found, whole):
             true = original["spaces"][name]
             assert space["peak"]["bytes"] <= true["peak"]["bytes"]
             assert space["allocations"]["bytes"] <= true["allocations"]["bytes"]
-            true_steps = {step["index"]: step for step in true["steps"]}
+            true_steps = sample.steps[process["pid"]][name]
             for step in space["steps"]:
                 assert step["begin_bytes"] == true_steps[step["index"]]["begin_bytes"]
                 assert step["peak_bytes"] <= true_steps[step["index"]]["peak_bytes"]
@@ -107,7 +151,20 @@ def test_random_damage_is_noticed_or_changes_nothing(request, tmp_path, name, ha
         if found and found["complete"]:
             assert found == sample.report, seed  # it hit a gap of the ring, or an unused bit
         elif found:
-            assert_no_more_than(found, sample.report)
+            assert_no_more_than(found, sample)
+
+
+def test_steps_that_only_a_lost_label_had_given_up_come_back(tmp_path, ledgered):
+    *earlier, last = ledgered.frames
+    newest = max(frame.sequence for frame in earlier if frame.flags & trace_file.CHECKPOINT)
+    before, giving_up = ledgered.data[: last.start], trace_file.labelled(last, first_kept=newest)
+    whole = report_on(tmp_path, before + giving_up)
+    damaged = report_on(tmp_path, before + bytes(len(giving_up)))
+
+    assert (whole["complete"], damaged["complete"]) == (True, False)
+    assert 0 not in steps_by_space(whole["processes"][0])["host"]
+    assert 0 in steps_by_space(damaged["processes"][0])["host"]
+    assert_no_more_than(damaged, ledgered)
 
 
 def ledger_up_to(ledger, process):
@@ -156,7 +213,9 @@ def test_after_a_lost_frame_the_totals_are_whole_and_steps_resume(tmp_path, ledg
 
 @pytest.mark.parametrize("index", [0, 1, -1])
 def test_no_frame_can_go_missing_unnoticed(tmp_path, wrapped, index):
-    frame = trace_file.kept_frames(wrapped.data)[index]
+    frames = trace_file.kept_frames(wrapped.data)
+    settled = next(at for at, frame in enumerate(frames) if frame.flags & trace_file.SETTLED)
+    frame = frames[: settled + 1][index]  # a trace may end at any settled frame
     found = report_on(tmp_path, wrapped.data[: frame.start] + wrapped.data[frame.end :])
     assert not found["complete"]
 
