@@ -7,8 +7,7 @@ enum block_trait {
     BLOCK_HAS_HANDLE = 2,     /* it is known by a handle, and has an address only while mapped */
     BLOCK_STREAM_ORDERED = 4, /* from one of the driver's pools, or from a graph */
     BLOCK_REGISTERED = 8,     /* pinned memory that another space holds already */
-    BLOCK_FIRST_PIECE =
-        16, /* of a mapping that was cut in two: the other follows in this instant */
+    BLOCK_FIRST_PIECE = 16,   /* of a mapping cut in two; the other follows in this instant */
     BLOCK_ALL_TRAITS = 31,
 };
 
@@ -22,8 +21,7 @@ enum blind_spot {
 /* Levels that are read rather than added up. */
 enum gauge {
     GAUGE_CAPACITY,    /* of a device */
-    GAUGE_DEVICE_FREE, /* by the driver's count, which includes other processes; read at a failure
-                        */
+    GAUGE_DEVICE_FREE, /* at a failure, by the driver's count, which includes other processes */
     /* In a framework's pool, what it has taken from the driver by its own count. In cuda:N, what
      * the driver's own pools hold, in use or spare. */
     GAUGE_RESERVED,

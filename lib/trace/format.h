@@ -36,8 +36,7 @@ enum op {
     OP_ALLOC,
     OP_REPLACE,
     OP_THREAD,
-    /* Each op from here on takes one sized body from COLUMN_NOTES, so unknown ones can be skipped.
-     */
+    /* From here on, each takes a sized body from COLUMN_NOTES, so unknown ones can be skipped. */
     OP_FIRST_NOTE = 16,
     NOTE_STATE = OP_FIRST_NOTE,
     NOTE_BLOCKS,

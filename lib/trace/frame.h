@@ -12,7 +12,6 @@ ZSTD_CCtx *frame_compressor(int level);
 void frame_compress(ZSTD_CCtx *compressor, const uint8_t *bytes, const size_t *ends, size_t parts,
                     struct buffer *out);
 
-/* Replaces the contents of `out`. Returns false if the frame is damaged or holds more than `limit`.
- */
+/* Replaces the contents of `out`. Returns false if the frame is damaged or exceeds `limit`. */
 bool frame_decompress(ZSTD_DCtx *decompressor, const uint8_t *frame, size_t size, size_t limit,
                       struct buffer *out);

@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/files.h"
+#include "base/amounts.h"
 #include "base/heap.h"
-#include "trace/frame.h"
-#include "trace/losses.h"
+#include "trace/feed.h"
 #include "trace/replay.h"
 #include "trace/state.h"
 
@@ -18,14 +17,8 @@ struct known_process {
 };
 
 struct trace_reader {
-    struct frame_index index;
-    size_t next_frame;
-    struct read_meter *meter; /* or NULL */
-    uint64_t expected_sequence;
-    bool settled;
-
-    ZSTD_DCtx *decompressor;
-    struct buffer frame, payload;
+    struct frame_index owned; /* empty in a preview */
+    struct feed feed;
     struct cursor job_record; /* takes effect after the frame's events */
     ARRAY(struct section_reader) sections;
     struct heap by_time; /* of sections */
@@ -43,46 +36,43 @@ struct trace_reader {
     struct trace_outcome outcome;
 };
 
-struct trace_reader *trace_reader_open(struct frame_index *index)
+static void start_reading(struct trace_reader *reader, const struct frame_index *index)
 {
-    struct trace_reader *reader = must_calloc(1, sizeof(*reader));
-
-    reader->index = *index;
-    reader->expected_sequence = index->first_kept;
-    reader->decompressor = ZSTD_createDCtx();
-    if (!reader->decompressor)
-        out_of_memory();
+    reader->feed = feed_open(index);
     reader->context.job = &reader->outcome.job;
     reader->context.after_wrap = reader->outcome.wrapped = index->first_kept > 0;
     reader->losses.stray_bytes = index->unfinished ? 0 : index->stray_bytes;
     reader->losses.still_growing = index->still_growing;
     reader->outcome.complete = true;
+}
+
+struct trace_reader *trace_reader_open(struct frame_index *index)
+{
+    struct trace_reader *reader = must_calloc(1, sizeof(*reader));
+
+    reader->owned = *index;
     *index = (struct frame_index){0};
+    start_reading(reader, &reader->owned);
     return reader;
 }
 
 struct trace_reader *trace_reader_preview(const struct trace_reader *reader)
 {
-    struct frame_index index = reader->index;
+    struct trace_reader *preview = must_calloc(1, sizeof(*preview));
 
-    memset(&index.fds, 0, sizeof(index.fds));
-    memset(&index.frames, 0, sizeof(index.frames));
-    for (size_t i = 0; i < reader->index.frames.count; i++)
-        ARRAY_PUSH(index.frames, reader->index.frames.items[i]);
-
-    struct trace_reader *preview = trace_reader_open(&index);
-    preview->meter = reader->meter;
+    start_reading(preview, reader->feed.index);
+    preview->feed.meter = reader->feed.meter;
     return preview;
 }
 
 void trace_reader_meter(struct trace_reader *reader, struct read_meter *meter)
 {
-    reader->meter = meter;
+    reader->feed.meter = meter;
 }
 
 const struct frame_index *trace_reader_frames(const struct trace_reader *reader)
 {
-    return &reader->index;
+    return reader->feed.index;
 }
 
 void trace_reader_skim(struct trace_reader *reader)
@@ -127,16 +117,10 @@ static void enter_gap(struct trace_reader *reader)
     reader->losses.first_gap_us = reader->now_us;
 }
 
-static void miss_frames(struct trace_reader *reader, uint64_t count)
-{
-    reader->losses.missing_frames += count;
-    enter_gap(reader);
-}
-
 static void refuse_the_rest(struct trace_reader *reader, const char *limit)
 {
     reader->losses.limit_passed = limit;
-    reader->next_frame = reader->index.frames.count;
+    feed_stop(&reader->feed);
     reader->by_time.entries.count = 0;
 }
 
@@ -153,57 +137,54 @@ static struct replay *find_replay(struct trace_reader *reader, uint32_t number)
     return known->replay;
 }
 
-static void add_section(struct trace_reader *reader, struct cursor *payload, uint64_t start_us)
+static void add_section(struct trace_reader *reader, struct cursor *sections)
 {
-    struct section_reader section = {.time_us = start_us};
-    uint64_t number = get_varint(payload);
-    uint64_t position = get_varint(payload);
+    struct section section = get_section(sections);
 
-    for (uint64_t i = 0, count = get_varint(payload); i < count && !payload->failed; i++) {
-        struct cursor column = get_sized(payload);
-        if (i < COLUMN_COUNT)
-            section.columns[i] = column;
-    }
-    if (!payload->failed && (number > MAX_PROCESSES || reader->sections.count == MAX_SECTIONS)) {
+    if (!sections->failed &&
+        (section.process > MAX_PROCESSES || reader->sections.count == MAX_SECTIONS)) {
         reader->losses.limit_passed = "processes";
-        cursor_fail(payload);
+        cursor_fail(sections);
     }
-    if (payload->failed || !number)
+    if (sections->failed || !section.process)
         return;
 
-    struct replay *replay = section.replay = find_replay(reader, (uint32_t)number);
+    struct replay *replay = find_replay(reader, (uint32_t)section.process);
     if (!replay)
         return;
-    if (replay->last_frame == reader->next_frame) {
-        cursor_fail(payload);
+    if (replay->last_frame == reader->feed.next_frame) {
+        cursor_fail(sections);
         return;
     }
-    if (replay->begun && position != replay->next_section) {
+    if (replay->begun && section.position != replay->next_section) {
         replay_lose_step(replay);
         reader->context.senseless |= !reader->after_gap;
     }
-    replay->last_frame = reader->next_frame;
-    replay->next_section = position + 1;
-    ARRAY_PUSH(reader->sections, section);
+    replay->last_frame = reader->feed.next_frame;
+    replay->next_section = section.position + 1;
+
+    struct section_reader added = {.replay = replay, .time_us = reader->now_us};
+    memcpy(added.columns, section.columns, sizeof(added.columns));
+    ARRAY_PUSH(reader->sections, added);
 }
 
-static void open_payload(struct trace_reader *reader)
+static void load_frame(struct trace_reader *reader)
 {
-    buffer_reserve(&reader->payload, COLUMN_SLACK);
-    memset(reader->payload.bytes + reader->payload.size, 0, COLUMN_SLACK);
+    struct payload payload;
+    bool sound = feed_take(&reader->feed, &reader->losses, &payload);
 
-    struct cursor payload = cursor_over(reader->payload.bytes, reader->payload.size);
-    uint64_t start_us = get_at_most(&payload, INT64_MAX);
-
-    if (start_us > reader->now_us)
-        reader->now_us = start_us;
+    if (reader->losses.missing_frames)
+        enter_gap(reader);
+    if (!sound)
+        return;
+    raise_to(&reader->now_us, payload.start_us);
     if (reader->outcome.wrapped && !reader->outcome.kept_from_us)
-        reader->outcome.kept_from_us = start_us;
-    reader->job_record = get_sized(&payload);
+        reader->outcome.kept_from_us = payload.start_us;
+    reader->job_record = payload.job_record;
     reader->sections.count = 0;
-    while (cursor_has_more(&payload))
-        add_section(reader, &payload, reader->now_us);
-    reader->context.senseless |= payload.failed;
+    while (cursor_has_more(&payload.sections))
+        add_section(reader, &payload.sections);
+    reader->context.senseless |= payload.sections.failed;
     for (size_t i = 0; i < reader->sections.count; i++) {
         struct section_reader *section = &reader->sections.items[i];
         if (section_next_run(&reader->context, section))
@@ -211,52 +192,6 @@ static void open_payload(struct trace_reader *reader)
     }
     if (reader->losses.limit_passed)
         refuse_the_rest(reader, reader->losses.limit_passed);
-}
-
-static bool read_frame(struct trace_reader *reader, const struct indexed_frame *frame)
-{
-    buffer_reserve(&reader->frame, frame->size + 1);
-    reader->frame.size = read_at(frame->fd, reader->frame.bytes, frame->size, frame->offset);
-    return reader->frame.size == frame->size &&
-           frame_decompress(reader->decompressor, reader->frame.bytes, frame->size, MAX_FRAME_SIZE,
-                            &reader->payload);
-}
-
-static void load_frame(struct trace_reader *reader)
-{
-    const struct indexed_frame *frame = &reader->index.frames.items[reader->next_frame++];
-    bool last = reader->next_frame == reader->index.frames.count;
-
-    if (reader->meter) {
-        reader->meter->passes += reader->next_frame == 1;
-        reader->meter->percent =
-            (unsigned)(100 * (reader->next_frame - 1) / reader->index.frames.count);
-    }
-    if (frame->sequence < reader->expected_sequence) {
-        reader->losses.stray_bytes += LABEL_SIZE + frame->size;
-        return;
-    }
-    if (frame->size > ZSTD_compressBound(MAX_FRAME_SIZE)) {
-        refuse_the_rest(reader, "the size of a frame");
-        return;
-    }
-
-    bool sound = read_frame(reader, frame);
-    if (!sound && last && reader->index.still_growing)
-        return;
-    if (frame->sequence > reader->expected_sequence)
-        miss_frames(reader, frame->sequence - reader->expected_sequence);
-    reader->expected_sequence = frame->sequence + 1;
-    reader->settled = frame->flags & LABEL_SETTLED;
-    reader->losses.oversize |= (frame->flags & LABEL_OVERSIZE) != 0;
-    if (sound) {
-        open_payload(reader);
-        return;
-    }
-    /* One flipped bit can claim a huge size, so that costs only this frame. */
-    unsigned long long claimed = ZSTD_getFrameContentSize(reader->frame.bytes, reader->frame.size);
-    reader->losses.frame_too_large |= claimed > MAX_FRAME_SIZE && claimed < ZSTD_CONTENTSIZE_ERROR;
-    miss_frames(reader, 1);
 }
 
 static void apply_job_record(struct trace_reader *reader)
@@ -296,7 +231,7 @@ static void conclude(struct trace_reader *reader)
     restore_sound_peaks(reader);
     reader->losses.senseless = reader->context.senseless;
     reader->losses.cut =
-        !reader->settled && !reader->index.still_growing && !reader->losses.limit_passed;
+        !reader->feed.settled && !reader->losses.still_growing && !reader->losses.limit_passed;
     losses_explain(&reader->losses, &reader->outcome);
     reader->done = true;
 }
@@ -308,11 +243,10 @@ static void end_process(struct trace_reader *reader, struct replay *replay)
     if (replay->mode == REPLAY_RESTORING)
         replay_lose_step(replay);
     if (replay->process.damaged)
-        reader->context.senseless |= !reader->after_gap && reader->settled;
+        reader->context.senseless |= !reader->after_gap && reader->feed.settled;
     for (size_t i = 0; i < ledger->spaces.count; i++) {
         const struct space *space = &ledger->spaces.items[i];
-        if (space->peak.bytes > reader->sound_peaks[space->job_space])
-            reader->sound_peaks[space->job_space] = space->peak.bytes;
+        raise_to(&reader->sound_peaks[space->job_space], space->peak.bytes);
     }
     losses_add_process(&reader->losses, ledger);
     MAP_INSERT(struct known_process, &reader->processes, ledger->number)->replay = NULL;
@@ -398,7 +332,7 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
                 return true;
         } else if (!reader->frames_done) {
             apply_job_record(reader);
-            if (reader->next_frame < reader->index.frames.count)
+            if (feed_has_more(&reader->feed))
                 load_frame(reader);
             else
                 list_unfinished(reader);
@@ -419,11 +353,10 @@ bool trace_reader_burst(struct trace_reader *reader, const struct replayed_proce
         return false;
 
     struct section_reader *section = reader->by_time.entries.items[0].item;
-    uint64_t until_us = heap_second_key(&reader->by_time);
+    uint64_t until_us = least_of(heap_second_key(&reader->by_time), INT64_MAX);
     if (&section->replay->process != process)
         return false;
-    section_take_burst(&reader->context, section, until_us < INT64_MAX ? until_us : INT64_MAX, most,
-                       burst);
+    section_take_burst(&reader->context, section, until_us, most, burst);
     if (!burst->count)
         return false;
     reader->now_us = burst->events[burst->count - 1].time_us;
@@ -454,9 +387,7 @@ void trace_reader_close(struct trace_reader *reader)
     free(reader->by_time.entries.items);
     free(reader->sections.items);
     free(reader->context.text);
-    buffer_clear(&reader->frame);
-    buffer_clear(&reader->payload);
-    ZSTD_freeDCtx(reader->decompressor);
-    frame_index_clear(&reader->index);
+    feed_close(&reader->feed);
+    frame_index_clear(&reader->owned);
     free(reader);
 }

@@ -62,8 +62,8 @@ struct event {
     struct replayed_process *process; /* NULL for EVENT_GAP */
     uint32_t thread;
     struct block made, freed;
-    uint64_t
-        gpu_mark; /* nonzero on a step, range, allocation or free that has a GPU time to come */
+    /* Nonzero on a step, range, allocation or free that has a GPU time to come. */
+    uint64_t gpu_mark;
     uint64_t gpu_us;
     enum gauge gauge;
     const char *text; /* valid until the next call */

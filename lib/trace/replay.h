@@ -9,7 +9,6 @@
 #include "trace/reader.h"
 #include "trace/state.h"
 
-#define COLUMN_SLACK 4 /* bytes that must be readable after a section's last column */
 #define YOUNG_BLOCKS 8192
 
 enum replay_mode {
@@ -45,8 +44,7 @@ struct section_reader {
 /* What the sections of one trace share. */
 struct replay_context {
     struct job *job;
-    bool after_wrap; /* a process that is met in mid-life lost its start to the ring, not to damage
-                      */
+    bool after_wrap; /* a process met in mid-life lost its start to the ring, not to damage */
     bool senseless;  /* a section passed its checksum, yet could not be applied */
     bool gives_job_pss;
     bool skims;
@@ -65,9 +63,21 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
 void section_take_burst(struct replay_context *context, struct section_reader *section,
                         uint64_t until_us, uint64_t most, struct burst *burst);
 
+/* The parts of section_apply_op() for a note's body, which fails if it makes no sense. The last
+ * returns true if it filled in an event. */
+void replay_state(struct replay_context *context, struct replay *replay, struct cursor *note);
+void replay_blocks(struct replay *replay, struct cursor *note, struct cursor *origins);
+bool replay_event_note(struct replay_context *context, struct section_reader *section, uint64_t op,
+                       struct cursor *note, struct event *event);
+
 static inline bool op_frees(enum op op)
 {
     return op == OP_FREE || op == OP_REPLACE_HOST || op == OP_REPLACE;
+}
+
+static inline struct block *block_at_distance(struct replayed_process *process, uint64_t distance)
+{
+    return live_find(&process->blocks, process->ledger.last_block - distance);
 }
 
 static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_to_origin,

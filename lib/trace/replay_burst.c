@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "base/amounts.h"
+#include "trace/feed.h"
 #include "trace/replay.h"
 
 #define NO_VALUE UINT32_MAX
@@ -28,6 +29,7 @@ static size_t bytes_left(const struct cursor *column)
 ALWAYS_INLINE struct peeked peek_varint(const uint8_t *at, const uint8_t *end)
 {
     uint32_t bytes;
+    _Static_assert(sizeof(bytes) <= COLUMN_SLACK, "it may be read past a column's end");
 
     if (RARELY(at == end))
         return (struct peeked){NO_VALUE, at};

@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/files.h"
+#include "base/amounts.h"
 #include "base/names.h"
-#include "trace/format.h"
-#include "trace/frame.h"
+#include "trace/feed.h"
 #include "trace/state.h"
 
 struct known {
@@ -60,63 +59,42 @@ static bool see_first_state(struct surveyor *surveyor, struct cursor ops, struct
     return false;
 }
 
-static void see_section(struct surveyor *surveyor, struct cursor *payload, uint64_t time_us)
+static void see_section(struct surveyor *surveyor, struct cursor *sections, uint64_t time_us)
 {
-    struct cursor columns[COLUMN_COUNT] = {0};
-    uint64_t number = get_varint(payload);
+    struct section section = get_section(sections);
+    struct cursor *columns = section.columns;
 
-    get_varint(payload);
-    for (uint64_t i = 0, count = get_varint(payload); i < count && !payload->failed; i++) {
-        struct cursor column = get_sized(payload);
-        if (i < COLUMN_COUNT)
-            columns[i] = column;
-    }
-    if (payload->failed || !number || number > MAX_PROCESSES)
+    if (sections->failed || !section.process || section.process > MAX_PROCESSES)
         return;
     while (cursor_has_more(&columns[COLUMN_TIME_STEPS]))
         time_us += get_varint(&columns[COLUMN_TIME_STEPS]);
-    if (time_us > surveyor->last_us)
-        surveyor->last_us = time_us;
-    if (!MAP_FIND(struct known, &surveyor->processes, number) &&
+    raise_to(&surveyor->last_us, time_us);
+    if (!MAP_FIND(struct known, &surveyor->processes, section.process) &&
         see_first_state(surveyor, columns[COLUMN_OPS], columns[COLUMN_NOTES]))
-        MAP_INSERT(struct known, &surveyor->processes, number);
+        MAP_INSERT(struct known, &surveyor->processes, section.process);
 }
 
-static void see_payload(struct surveyor *surveyor, struct cursor payload)
+static void see_payload(struct surveyor *surveyor, struct payload *payload)
 {
-    uint64_t start_us = get_at_most(&payload, INT64_MAX);
-    struct cursor job_record = get_sized(&payload);
-
-    if (cursor_has_more(&job_record))
-        get_job(&job_record, &surveyor->job);
-    while (cursor_has_more(&payload))
-        see_section(surveyor, &payload, start_us);
+    if (cursor_has_more(&payload->job_record))
+        get_job(&payload->job_record, &surveyor->job);
+    while (cursor_has_more(&payload->sections))
+        see_section(surveyor, &payload->sections, payload->start_us);
 }
 
 struct survey survey_trace(const struct trace_reader *reader)
 {
-    const struct frame_index *index = trace_reader_frames(reader);
+    struct feed feed = feed_open(trace_reader_frames(reader));
     struct surveyor surveyor = {0};
-    struct buffer bytes = {0}, payload = {0};
-    ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+    struct losses ignored = {0};
 
-    if (!decompressor)
-        out_of_memory();
-    for (size_t i = 0; i < index->frames.count; i++) {
-        const struct indexed_frame *frame = &index->frames.items[i];
-
-        if (frame->size > ZSTD_compressBound(MAX_FRAME_SIZE))
-            break;
-        buffer_reserve(&bytes, frame->size + 1);
-        if (read_at(frame->fd, bytes.bytes, frame->size, frame->offset) == frame->size &&
-            frame_decompress(decompressor, bytes.bytes, frame->size, MAX_FRAME_SIZE, &payload))
-            see_payload(&surveyor, cursor_over(payload.bytes, payload.size));
+    for (struct payload payload; feed_has_more(&feed);) {
+        if (feed_take(&feed, &ignored, &payload))
+            see_payload(&surveyor, &payload);
     }
     surveyor.survey.start_unix_us = surveyor.job.start_unix_us;
     surveyor.survey.end_unix_us = surveyor.job.start_unix_us + surveyor.last_us;
-    ZSTD_freeDCtx(decompressor);
-    buffer_clear(&bytes);
-    buffer_clear(&payload);
+    feed_close(&feed);
     map_clear(&surveyor.processes);
     map_clear(&surveyor.seats);
     job_clear(&surveyor.job);

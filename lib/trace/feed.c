@@ -1,0 +1,101 @@
+#include "trace/feed.h"
+
+#include "base/files.h"
+
+struct feed feed_open(const struct frame_index *index)
+{
+    struct feed feed = {
+        .index = index,
+        .expected_sequence = index->first_kept,
+        .decompressor = ZSTD_createDCtx(),
+    };
+
+    if (!feed.decompressor)
+        out_of_memory();
+    return feed;
+}
+
+void feed_close(struct feed *feed)
+{
+    buffer_clear(&feed->frame);
+    buffer_clear(&feed->payload);
+    ZSTD_freeDCtx(feed->decompressor);
+}
+
+static void update_meter(const struct feed *feed)
+{
+    if (!feed->meter)
+        return;
+    feed->meter->passes += feed->next_frame == 0;
+    feed->meter->percent = (unsigned)(100 * feed->next_frame / feed->index->frames.count);
+}
+
+static bool read_frame(struct feed *feed, const struct indexed_frame *frame)
+{
+    buffer_reserve(&feed->frame, frame->size + 1);
+    feed->frame.size = read_at(frame->fd, feed->frame.bytes, frame->size, frame->offset);
+    return feed->frame.size == frame->size &&
+           frame_decompress(feed->decompressor, feed->frame.bytes, frame->size, MAX_FRAME_SIZE,
+                            &feed->payload);
+}
+
+/* One flipped bit can claim a huge size, so that costs only this frame. */
+static bool claims_too_much(const struct buffer *frame)
+{
+    unsigned long long claimed = ZSTD_getFrameContentSize(frame->bytes, frame->size);
+
+    return claimed > MAX_FRAME_SIZE && claimed < ZSTD_CONTENTSIZE_ERROR;
+}
+
+static struct payload open_payload(struct buffer *bytes)
+{
+    buffer_reserve(bytes, COLUMN_SLACK);
+    memset(bytes->bytes + bytes->size, 0, COLUMN_SLACK);
+
+    struct payload payload = {.sections = cursor_over(bytes->bytes, bytes->size)};
+    payload.start_us = get_at_most(&payload.sections, INT64_MAX);
+    payload.job_record = get_sized(&payload.sections);
+    return payload;
+}
+
+bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload)
+{
+    update_meter(feed);
+
+    const struct indexed_frame *frame = &feed->index->frames.items[feed->next_frame++];
+    if (frame->sequence < feed->expected_sequence) {
+        losses->stray_bytes += LABEL_SIZE + frame->size;
+        return false;
+    }
+    if (frame->size > ZSTD_compressBound(MAX_FRAME_SIZE)) {
+        losses->limit_passed = "the size of a frame";
+        feed_stop(feed);
+        return false;
+    }
+
+    bool sound = read_frame(feed, frame);
+    if (!sound && !feed_has_more(feed) && feed->index->still_growing)
+        return false;
+    losses->missing_frames += frame->sequence - feed->expected_sequence + !sound;
+    losses->oversize |= (frame->flags & LABEL_OVERSIZE) != 0;
+    feed->expected_sequence = frame->sequence + 1;
+    feed->settled = frame->flags & LABEL_SETTLED;
+    if (sound)
+        *payload = open_payload(&feed->payload);
+    else
+        losses->frame_too_large |= claims_too_much(&feed->frame);
+    return sound;
+}
+
+struct section get_section(struct cursor *sections)
+{
+    struct section section = {.process = get_varint(sections)};
+
+    section.position = get_varint(sections);
+    for (uint64_t i = 0, count = get_varint(sections); i < count && !sections->failed; i++) {
+        struct cursor column = get_sized(sections);
+        if (i < COLUMN_COUNT)
+            section.columns[i] = column;
+    }
+    return section;
+}
