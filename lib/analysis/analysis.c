@@ -515,7 +515,7 @@ static int by_start(const void *left, const void *right)
 
 static void add_job_peak(struct model *model, const char *space, uint64_t bytes)
 {
-    ARRAY_PUSH(model->job_peaks, (struct job_peak){names_copy(&model->names, space), bytes});
+    ARRAY_PUSH(model->job_peaks, (struct named_peak){names_copy(&model->names, space), bytes});
 }
 
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome)

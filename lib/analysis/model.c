@@ -65,7 +65,7 @@ const struct space_model *space_named(const struct process_model *process, const
     return NULL;
 }
 
-const struct job_peak *job_peak_named(const struct model *model, const char *space)
+const struct named_peak *job_peak_named(const struct model *model, const char *space)
 {
     for (size_t i = 0; i < model->job_peaks.count; i++) {
         if (strcmp(model->job_peaks.items[i].space, space) == 0)
@@ -76,7 +76,7 @@ const struct job_peak *job_peak_named(const struct model *model, const char *spa
 
 uint64_t job_peak_of(const struct model *model, const char *space)
 {
-    const struct job_peak *peak = job_peak_named(model, space);
+    const struct named_peak *peak = job_peak_named(model, space);
 
     return peak ? peak->bytes : 0;
 }

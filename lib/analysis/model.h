@@ -188,11 +188,6 @@ struct process_model {
     ARRAY(const char *) notices;     /* those that are no loss */
 };
 
-struct job_peak {
-    const char *space;
-    uint64_t bytes;
-};
-
 struct model {
     struct run_model run;
     struct scope scope;
@@ -201,7 +196,7 @@ struct model {
     bool wrapped;
     uint64_t kept_from_us; /* if wrapped */
     ARRAY(char *) warnings;
-    ARRAY(struct job_peak) job_peaks;
+    ARRAY(struct named_peak) job_peaks;
     struct job_resident_model *resident;   /* or NULL */
     const struct difference *difference;   /* from a base run, or NULL; the caller's */
     bool some_spaces;                      /* a selection has named the spaces */
@@ -259,7 +254,7 @@ const struct device_model *device_of(const struct process_model *process, int64_
 const struct space_model *space_named(const struct process_model *process, const char *name);
 
 /* All processes at one instant. If the job has no such space, one gives NULL and the other 0. */
-const struct job_peak *job_peak_named(const struct model *model, const char *space);
+const struct named_peak *job_peak_named(const struct model *model, const char *space);
 uint64_t job_peak_of(const struct model *model, const char *space);
 
 /* The job's spaces, as "host, cuda:0". The caller frees it. */

@@ -314,13 +314,3 @@ void offer_clear(struct offer *offer)
     free(offer->ranks.present.items);
     names_clear(&offer->spaces);
 }
-
-char *model_select(struct model *model, const struct selection *selection)
-{
-    struct offer offer = {0};
-
-    select_processes(model, selection, &offer);
-    char *message = finish_selection(model, selection, &offer);
-    offer_clear(&offer);
-    return message;
-}

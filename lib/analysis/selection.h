@@ -17,10 +17,6 @@ struct selection {
 bool selection_has_process(const struct selection *selection, uint32_t pid, int64_t rank);
 bool selection_has_space(const struct selection *selection, const char *name);
 
-/* Returns NULL, or else a message that names the option that matches nothing (the scope's steps
- * and the clock too) and what there is instead. The caller frees it. No figure changes. */
-char *model_select(struct model *model, const struct selection *selection);
-
 struct offered_numbers {
     struct numbers present;
     bool matched;
@@ -33,9 +29,11 @@ struct offer {
     bool space_matched;
 };
 
-/* model_select() in two steps: the first for the model of each trace, the second for the merged
- * one.
- */
+/* For the model of each trace. No figure changes. */
 void select_processes(struct model *model, const struct selection *selection, struct offer *offer);
+
+/* For the merged model. Returns NULL, or else a message that names the option that matches nothing
+ * (the scope's steps and the clock too) and what there is instead. The caller frees it. */
 char *finish_selection(struct model *model, const struct selection *selection, struct offer *offer);
+
 void offer_clear(struct offer *offer);

@@ -23,3 +23,18 @@ void sort_u32(uint32_t *values, size_t count)
     if (count)
         qsort(values, count, sizeof(*values), by_u32);
 }
+
+size_t count_below(const uint64_t *sorted, size_t count, uint64_t limit)
+{
+    size_t low = 0, high = count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (sorted[middle] < limit)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

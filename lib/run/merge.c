@@ -170,8 +170,8 @@ static int by_start(const void *left, const void *right, void *run)
 
 static int by_space(const void *left, const void *right)
 {
-    return strverscmp(((const struct job_peak *)left)->space,
-                      ((const struct job_peak *)right)->space);
+    return strverscmp(((const struct named_peak *)left)->space,
+                      ((const struct named_peak *)right)->space);
 }
 
 static void set_peaks(struct model *model, const struct totals *totals)
@@ -184,12 +184,12 @@ static void set_peaks(struct model *model, const struct totals *totals)
         const char *space = names_copy(&model->names, totals->spaces.texts.items[i]);
 
         if (strcmp(space, PSS_LEVEL) != 0)
-            ARRAY_PUSH(model->job_peaks, (struct job_peak){space, peaks[i]});
+            ARRAY_PUSH(model->job_peaks, (struct named_peak){space, peaks[i]});
         else
             model->run.peak_pss_bytes = peaks[i];
     }
     if (model->job_peaks.count)
-        qsort(model->job_peaks.items, model->job_peaks.count, sizeof(struct job_peak), by_space);
+        qsort(model->job_peaks.items, model->job_peaks.count, sizeof(struct named_peak), by_space);
     free(peaks);
 }
 

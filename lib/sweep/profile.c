@@ -4,6 +4,7 @@
 
 #include "analysis/focus.h"
 #include "analysis/locator.h"
+#include "analysis/stack_hashes.h"
 #include "run/reopen.h"
 #include "sweep/sweep.h"
 
@@ -24,7 +25,7 @@ enum marker_kind {
 
 struct follower {
     struct part part;
-    ARRAY(uint64_t) stack_hashes; /* by id, less one */
+    struct stack_hashes contents;
     ARRAY(bool) follows;          /* by space */
     uint64_t open_key;            /* of the instant that later stackless blocks belong to */
     bool is_rising;               /* the last stackless event made a block */
@@ -50,19 +51,14 @@ static uint64_t mix_text(uint64_t hash, const char *text)
 }
 
 /* Ids differ from run to run, so a stack is known by its content. */
-static uint64_t hash_of_stack(struct follower *follower, const struct stack_table *table,
-                              uint32_t id)
+static uint64_t fold_content(uint64_t outer, const struct frame *frame,
+                             const struct stack_table *table)
 {
-    while (follower->stack_hashes.count < id) {
-        const struct stack_node *node = &table->nodes.items[follower->stack_hashes.count];
-        uint64_t hash = node->parent ? follower->stack_hashes.items[node->parent - 1] : 0;
+    uint64_t hash =
+        mix_text(mix_text(outer, stack_text(table, frame->name)), stack_text(table, frame->file));
 
-        hash = mix_text(mix_text(hash, stack_text(table, node->frame.name)),
-                        stack_text(table, node->frame.file));
-        /* Generated code lies at another address each time. */
-        ARRAY_PUSH(follower->stack_hashes, mix(hash, node->frame.file ? node->frame.number : 0));
-    }
-    return follower->stack_hashes.items[id - 1];
+    /* Generated code lies at another address each time. */
+    return mix(hash, frame->file ? frame->number : 0);
 }
 
 static struct phase phase_of(const struct pass *pass, const struct replayed_process *process,
@@ -155,7 +151,7 @@ static struct marker *take_stacked(const struct pass *pass, struct follower *fol
 {
     struct marker *marker =
         marker_for(follower, &process->ledger, is_made ? MARKER_MADE : MARKER_FREED,
-                   hash_of_stack(follower, &process->stacks, stack));
+                   hash_of_stack(&follower->contents, &process->stacks, stack, fold_content));
 
     if (is_made && marker->phase == NO_PHASE) {
         marker->phase = (uint32_t)pass->profile->phases.count;
@@ -291,7 +287,7 @@ static void take_event(const struct pass *pass, const struct event *event)
     else
         part_clear(pass->profile, &follower->part);
     keep_sources(pass->profile, &process->stacks);
-    free(follower->stack_hashes.items);
+    free(follower->contents.by_stack.items);
     free(follower->follows.items);
     free(follower);
 }

@@ -10,7 +10,6 @@
 
 #define DIGITS "0123456789"
 #define MOST_DIGITS 15 /* which a double holds exactly */
-#define MOST_NAMED_SPACES 8
 
 static bool is_plain_decimal(const char *text)
 {
@@ -176,12 +175,9 @@ static char *describe_absence(const struct model *model, const char *space)
     if (strcmp(space, RESIDENT_SPACE) == 0)
         return must_strdup("its real memory was not sampled");
 
-    char *text = must_format("no space %s; it has %s", space, RESIDENT_SPACE);
-    for (size_t i = 0; i < model->job_peaks.count && i < MOST_NAMED_SPACES; i++) {
-        char *longer = must_format("%s, %s", text, model->job_peaks.items[i].space);
-        free(text);
-        text = longer;
-    }
+    char *list = job_space_list(model);
+    char *text = must_format("no space %s; it has %s, %s", space, RESIDENT_SPACE, list);
+    free(list);
     return text;
 }
 

@@ -284,7 +284,7 @@ static void move_process(struct process_model *process, const struct process_mod
 
 /* Where events are missing, the second analysis has no sum over the processes for all of the run.
  */
-static void move_job_peak(struct job_peak *peak, const struct model *model,
+static void move_job_peak(struct named_peak *peak, const struct model *model,
                           const struct model *moved, bool events_are_missing)
 {
     for (size_t i = 0; i < moved->job_peaks.count && !events_are_missing; i++) {

@@ -3,21 +3,13 @@
 #include <stdlib.h>
 
 #include "analysis/steps/purpose.h"
+#include "base/sorting.h"
 
 /* ---- A checkpoint knows nothing of planned steps, so they are put back after each. */
 
 static uint32_t steps_before_block(const struct pacer *pacer, uint64_t id)
 {
-    size_t low = 0, high = pacer->last_blocks.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (pacer->last_blocks.items[middle] < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return (uint32_t)low;
+    return (uint32_t)count_below(pacer->last_blocks.items, pacer->last_blocks.count, id);
 }
 
 static void restore_counted_steps(const struct pacer *pacer, struct replayed_process *process)

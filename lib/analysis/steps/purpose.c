@@ -104,26 +104,29 @@ unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks,
     return purposes->by_stack.items[stack - 1];
 }
 
+static uint64_t fold_place(uint64_t outer, const struct frame *frame,
+                           const struct stack_table *stacks)
+{
+    uint64_t words[] = {outer, frame->name, frame->file, frame->number};
+    bool counts = frame->kind == FRAME_PYTHON || (frame->kind == FRAME_OPERATOR && outer);
+
+    (void)stacks;
+    return counts ? hash_bytes(words, sizeof(words)) : outer;
+}
+
 uint64_t place_in_script(struct purposes *purposes, const struct stack_table *stacks,
                          uint32_t stack)
 {
     if (!stack_node(stacks, stack))
         return 0;
-    while (purposes->places.count < stack) {
-        const struct stack_node *node = &stacks->nodes.items[purposes->places.count];
-        const struct frame *frame = &node->frame;
-        uint64_t outer = node->parent ? purposes->places.items[node->parent - 1] : 0;
-        uint64_t words[] = {outer, frame->name, frame->file, frame->number};
-        bool counts = frame->kind == FRAME_PYTHON || (frame->kind == FRAME_OPERATOR && outer);
 
-        ARRAY_PUSH(purposes->places, counts ? hash_bytes(words, sizeof(words)) : outer);
-    }
-    return purposes->places.items[stack - 1] ? purposes->places.items[stack - 1] : stack;
+    uint64_t place = hash_of_stack(&purposes->places, stacks, stack, fold_place);
+    return place ? place : stack;
 }
 
 void purposes_clear(struct purposes *purposes)
 {
-    free(purposes->places.items);
+    free(purposes->places.by_stack.items);
     free(purposes->by_stack.items);
     *purposes = (struct purposes){0};
 }

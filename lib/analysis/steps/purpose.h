@@ -1,7 +1,7 @@
 /* What a block's stack says about the part of training that made it. */
 #pragma once
 
-#include "trace/stacks.h"
+#include "analysis/stack_hashes.h"
 
 enum purpose {
     PURPOSE_OPERATOR = 1,     /* some operator of a framework made it */
@@ -19,7 +19,7 @@ enum purpose {
 /* For one process. All zeros is a new one. */
 struct purposes {
     ARRAY(uint16_t) by_stack;
-    ARRAY(uint64_t) places; /* by stack; 0 for one without Python */
+    struct stack_hashes places; /* 0 for a stack without Python */
 };
 
 /* A set of enum purpose, which is empty for stack 0. */

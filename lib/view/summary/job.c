@@ -9,7 +9,7 @@
 #define SHORT_UUID 12 /* GPU-1a2b3c4d */
 
 /* One ordinal means a different card to each process, so with several cards its sum says little. */
-static const struct job_peak *telling_peak(const struct summary *summary)
+static const struct named_peak *telling_peak(const struct summary *summary)
 {
     const struct space_model *space = summary->focus->lead.space;
 
@@ -36,7 +36,7 @@ static void add_basis(struct screen *screen, const struct run_model *run, const 
 
 static void add_job_peak(struct summary *summary, const char *before, const char *after)
 {
-    const struct job_peak *peak = telling_peak(summary);
+    const struct named_peak *peak = telling_peak(summary);
     struct screen *screen = &summary->screen;
 
     if (!peak)

@@ -1,0 +1,26 @@
+/* Names stacks by what is in them, for where their ids will not do. */
+#pragma once
+
+#include "trace/stacks.h"
+
+/* For one table and one way to fold. All zeros is a new one; free(by_stack.items) ends it. */
+struct stack_hashes {
+    ARRAY(uint64_t) by_stack; /* by id, less one */
+};
+
+/* Adds a frame to the hash of those around it, which is 0 for the outermost. */
+typedef uint64_t frame_fold(uint64_t outer, const struct frame *frame,
+                            const struct stack_table *table);
+
+/* The stack must be in the table. Each frame is folded once. */
+static inline uint64_t hash_of_stack(struct stack_hashes *hashes, const struct stack_table *table,
+                                     uint32_t stack, frame_fold *fold)
+{
+    while (hashes->by_stack.count < stack) {
+        const struct stack_node *node = &table->nodes.items[hashes->by_stack.count];
+        uint64_t outer = node->parent ? hashes->by_stack.items[node->parent - 1] : 0;
+
+        ARRAY_PUSH(hashes->by_stack, fold(outer, &node->frame, table));
+    }
+    return hashes->by_stack.items[stack - 1];
+}
