@@ -48,7 +48,7 @@ static void give_cue(const struct pass *pass, struct pacer *pacer, const struct 
     if (pacer_apply(pacer, cue, &latest->process->ledger, &event.kind))
         send(pass, &event);
     if (cue->kind != CUE_STEP)
-        analysis_evaluate(pass->analysis, latest->process, cue->kind == CUE_EVALUATION);
+        analysis_evaluate(latest->process, cue->kind == CUE_EVALUATION);
 }
 
 static void send_bursts(const struct pass *pass, struct pacer *pacer, const struct event *latest)
@@ -61,7 +61,7 @@ static void send_bursts(const struct pass *pass, struct pacer *pacer, const stru
                               &burst)) {
         if (pacer)
             pacer_count_burst(pacer, &burst);
-        analysis_burst(pass->analysis, latest->process, &burst);
+        analysis_burst(latest->process, &burst);
     }
 }
 

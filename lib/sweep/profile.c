@@ -26,9 +26,9 @@ enum marker_kind {
 struct follower {
     struct part part;
     struct stack_hashes contents;
-    ARRAY(bool) follows;          /* by space */
-    uint64_t open_key;            /* of the instant that later stackless blocks belong to */
-    bool is_rising;               /* the last stackless event made a block */
+    ARRAY(bool) follows; /* by space */
+    uint64_t open_key;   /* of the instant that later stackless blocks belong to */
+    bool is_rising;      /* the last stackless event made a block */
 };
 
 struct pass {
