@@ -6,7 +6,7 @@
 #include "base/heap.h"
 #include "trace/feed.h"
 #include "trace/replay.h"
-#include "trace/state.h"
+#include "trace/sure_peaks.h"
 
 #define MAX_SECTIONS (1 << 16)
 #define MAX_DESCRIPTION_BYTES (1 << 30)
@@ -30,8 +30,8 @@ struct trace_reader {
     ARRAY(struct replay *) unfinished; /* still open where the trace ends, the first one last */
     bool frames_done, done;
 
-    bool owes_gap, after_gap;
-    uint64_t sound_peaks[MAX_SPACES]; /* the job's; after a gap, replay can overstate them */
+    bool owes_gap;
+    struct sure_peaks sure;
     struct losses losses;
     struct trace_outcome outcome;
 };
@@ -91,28 +91,12 @@ void trace_reader_add_loss(struct trace_reader *reader, char *warning)
     ARRAY_PUSH(reader->outcome.warnings, warning);
 }
 
-static void keep_sound_peaks(struct trace_reader *reader)
-{
-    const struct job *job = &reader->outcome.job;
-
-    for (size_t i = 0; i < job->spaces.count; i++)
-        reader->sound_peaks[i] = job->spaces.items[i].peak_bytes;
-}
-
-static void restore_sound_peaks(struct trace_reader *reader)
-{
-    struct job *job = &reader->outcome.job;
-
-    for (size_t i = 0; reader->after_gap && i < job->spaces.count; i++)
-        job->spaces.items[i].peak_bytes = reader->sound_peaks[i];
-}
-
 static void enter_gap(struct trace_reader *reader)
 {
-    if (reader->after_gap)
+    if (reader->sure.after_gap)
         return;
-    keep_sound_peaks(reader);
-    reader->after_gap = reader->owes_gap = true;
+    sure_peaks_enter_gap(&reader->sure, &reader->outcome.job);
+    reader->owes_gap = true;
     reader->context.after_wrap = false;
     reader->losses.first_gap_us = reader->now_us;
 }
@@ -158,7 +142,7 @@ static void add_section(struct trace_reader *reader, struct cursor *sections)
     }
     if (replay->begun && section.position != replay->next_section) {
         replay_lose_step(replay);
-        reader->context.senseless |= !reader->after_gap;
+        reader->context.senseless |= !reader->sure.after_gap;
     }
     replay->last_frame = reader->feed.next_frame;
     replay->next_section = section.position + 1;
@@ -198,9 +182,7 @@ static void apply_job_record(struct trace_reader *reader)
 {
     if (!cursor_has_more(&reader->job_record))
         return;
-    restore_sound_peaks(reader);
-    get_job(&reader->job_record, &reader->outcome.job);
-    keep_sound_peaks(reader);
+    sure_peaks_take_record(&reader->sure, &reader->outcome.job, &reader->job_record);
     reader->context.senseless |= reader->job_record.failed;
     reader->job_record = (struct cursor){0};
 }
@@ -218,7 +200,7 @@ static void list_unfinished(struct trace_reader *reader)
         if (known->replay && known->replay->begun)
             ARRAY_PUSH(reader->unfinished, known->replay);
         else if (known->replay)
-            reader->context.senseless |= !reader->after_gap;
+            reader->context.senseless |= !reader->sure.after_gap;
     }
     if (reader->unfinished.count)
         qsort(reader->unfinished.items, reader->unfinished.count, sizeof(struct replay *),
@@ -228,7 +210,7 @@ static void list_unfinished(struct trace_reader *reader)
 
 static void conclude(struct trace_reader *reader)
 {
-    restore_sound_peaks(reader);
+    sure_peaks_settle(&reader->sure, &reader->outcome.job);
     reader->losses.senseless = reader->context.senseless;
     reader->losses.cut =
         !reader->feed.settled && !reader->losses.still_growing && !reader->losses.limit_passed;
@@ -243,11 +225,8 @@ static void end_process(struct trace_reader *reader, struct replay *replay)
     if (replay->mode == REPLAY_RESTORING)
         replay_lose_step(replay);
     if (replay->process.damaged)
-        reader->context.senseless |= !reader->after_gap && reader->feed.settled;
-    for (size_t i = 0; i < ledger->spaces.count; i++) {
-        const struct space *space = &ledger->spaces.items[i];
-        raise_to(&reader->sound_peaks[space->job_space], space->peak.bytes);
-    }
+        reader->context.senseless |= !reader->sure.after_gap && reader->feed.settled;
+    sure_peaks_take_process(&reader->sure, &reader->outcome.job, ledger);
     losses_add_process(&reader->losses, ledger);
     MAP_INSERT(struct known_process, &reader->processes, ledger->number)->replay = NULL;
     reader->ended = replay;
@@ -288,12 +267,23 @@ static void move_on(struct trace_reader *reader, struct section_reader *section)
         heap_rekey(&reader->by_time, section->time_us);
 }
 
+/* Before an op of the earliest section. */
+static void watch_for_tie(struct trace_reader *reader, uint64_t time_us)
+{
+    if (reader->sure.in_tie && time_us > reader->now_us)
+        sure_peaks_settle(&reader->sure, &reader->outcome.job);
+    if (!reader->sure.in_tie && time_us == heap_second_key(&reader->by_time))
+        sure_peaks_enter_tie(&reader->sure, &reader->outcome.job);
+}
+
 static bool next_in_frame(struct trace_reader *reader, struct event *event)
 {
     struct section_reader *section = reader->by_time.entries.items[0].item;
     struct replay *replay = section->replay;
-    bool filled = section_apply_op(&reader->context, section, event);
 
+    watch_for_tie(reader, section->time_us);
+
+    bool filled = section_apply_op(&reader->context, section, event);
     event->time_us = reader->now_us = section->time_us;
     event->process = &replay->process;
     event->thread = section->thread;
@@ -331,6 +321,7 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
             if (next_in_frame(reader, event))
                 return true;
         } else if (!reader->frames_done) {
+            sure_peaks_settle(&reader->sure, &reader->outcome.job);
             apply_job_record(reader);
             if (feed_has_more(&reader->feed))
                 load_frame(reader);
@@ -349,7 +340,7 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
 bool trace_reader_burst(struct trace_reader *reader, const struct replayed_process *process,
                         uint64_t most, struct burst *burst)
 {
-    if (reader->owing || reader->owes_gap || !reader->by_time.entries.count)
+    if (reader->owing || reader->owes_gap || reader->sure.in_tie || !reader->by_time.entries.count)
         return false;
 
     struct section_reader *section = reader->by_time.entries.items[0].item;
