@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "collect/sampling/anonymous.h"
 #include "collect/sampling/cgroup.h"
+#include "collect/sampling/shares.h"
 
 static char *root;
 
@@ -221,6 +222,22 @@ static void only_what_stays_and_is_not_used_again_counts_as_kept(void **state)
     assert_int_equal(most_kept_of(swinging, COUNT_OF(swinging), 40000), 600);
 }
 
+static void the_job_counts_a_brief_peak_that_only_a_walk_met(void **state)
+{
+    struct space host = {.name = "host"};
+    struct tracked process = {.ledger.spaces = {.items = &host, .count = 1}}, *member = &process;
+    struct collector collector = {.processes = {.items = &member, .count = 1}};
+
+    (void)state;
+    share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = MIB}, 1, true);
+    share_sum_up(&collector, 0);
+    share_take_walk(member, &(struct proc_walk){.anonymous = 40 * MIB, .pss_anonymous = 40 * MIB});
+    share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = 40 * MIB}, 2,
+                      true);
+    share_sum_up(&collector, 0);
+    assert_int_equal(collector.job.resident.totals.peak_pss, 40 * MIB);
+}
+
 int main(void)
 {
 #define ON_FOLDERS(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
@@ -231,6 +248,7 @@ int main(void)
         ON_FOLDERS(files_that_make_no_sense_give_no_cgroup),
         cmocka_unit_test(the_split_follows_a_simulated_process),
         cmocka_unit_test(only_what_stays_and_is_not_used_again_counts_as_kept),
+        cmocka_unit_test(the_job_counts_a_brief_peak_that_only_a_walk_met),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

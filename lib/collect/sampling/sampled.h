@@ -20,6 +20,7 @@ struct sampled {
 
     bool is_fresh; /* `reading` awaits the ledger of its instant */
     struct proc_status reading, status;
+    uint64_t high_water;        /* by the counters alone; the ledger's peak includes walks */
     uint64_t own_reading_stamp; /* of the one at its end, once that is taken in */
 
     bool is_walked;

@@ -134,10 +134,11 @@ void share_take_status(struct tracked *process, const struct proc_status *status
 
     /* The kernel's high-water mark shows a peak that came and went between two samples. */
     uint64_t passed = 0;
-    if (status->high_water > totals->peak_rss)
+    if (status->high_water > sampled->high_water)
         passed = excess_of(status->high_water + unmapped_share,
                            status->anonymous + most_of(shareable(status), shareable(&before)));
     sampled->share_between = sample_total(&share) + passed;
+    raise_to(&sampled->high_water, status->high_water);
     raise_to(&totals->peak_rss, status->high_water);
     if (sampled->is_walked || !totals->inherited_at_fork)
         raise_to(&totals->peak_pss, least_of(sampled->share_between, totals->peak_rss));
