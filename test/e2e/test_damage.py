@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import random
-from collections import Counter, defaultdict
 
 import pytest
 
@@ -20,7 +19,6 @@ class Sample:
         self.report = report(folder)  # first, since it waits for the collector's last frame
         self.data = (folder / "trace.zst").read_bytes()
         self.frames = list(trace_file.frames_in_file_order(self.data))
-        self.tied_bytes = Counter()
         self.steps = {each["pid"]: steps_by_space(each) for each in self.report["processes"]}
 
 
@@ -29,28 +27,6 @@ def steps_by_space(process):
         name: {step["index"]: step for step in space["steps"]}
         for name, space in process["spaces"].items()
     }
-
-
-def most_tied_bytes(frames):
-    """The most that the victims allocate in one microsecond in which several of them act.
-
-    A trace does not order such events. Past its last job record, the job's peak rests on replay
-    alone, and so can be too high by that much.
-    """
-    actors, made = defaultdict(set), Counter()
-    for frame in frames:
-        start, _, sections = trace_file.read_payload(trace_file.payload_of(frame))
-        for process, _, columns in sections:
-            for event in trace_file.section_events(process, columns, start, {16: ("state", bool)}):
-                actors[event.time].add(process)
-                if event.kind in ("alloc", "replace"):
-                    name = "pool:0" if event.details.get("space") else "host"
-                    made[event.time, name] += event.details["size"]
-    most = Counter()
-    for (time, name), size in made.items():
-        if len(actors[time]) > 1:
-            most[name] = max(most[name], size)
-    return most
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +59,6 @@ def wrapped(tmp_path_factory):
     sample, pids = three_processes(tmp_path_factory.mktemp("wrapped"), "400K")
     twin, twins_pids = three_processes(tmp_path_factory.mktemp("unwrapped"), 0)
     sample.steps = {pid: twin.steps[same] for pid, same in zip(pids, twins_pids, strict=True)}
-    sample.tied_bytes = most_tied_bytes(sample.frames)
     assert sample.report["processes"][0]["wrapped"]
     return sample
 
@@ -104,7 +79,7 @@ def assert_no_more_than(found, sample):
     whole = sample.report
     originals = {process["pid"]: process for process in whole["processes"]}
     for name, peak in found["job"]["peak_bytes"].items():
-        assert peak <= whole["job"]["peak_bytes"][name] + sample.tied_bytes[name]
+        assert peak <= whole["job"]["peak_bytes"][name]
     for process in found["processes"]:
         original = originals[process["pid"]]
         assert process["events"] <= original["events"]
