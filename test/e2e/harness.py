@@ -76,6 +76,14 @@ def wait_until(condition, seconds=20):
     return result
 
 
+def state_of(pid):
+    """The kernel's letter, such as S for sleeping or T for stopped. Z if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "Z"
+
+
 def collector_pid(folder):
     """The pid of the collector whose trace lies under this folder, or None if there is none."""
     inside = os.fsencode(Path(folder).resolve()) + b"/"

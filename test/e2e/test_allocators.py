@@ -1,11 +1,10 @@
 """The malloc family and C++'s operators, on glibc's allocator and on others."""
 
 import re
-import time
 
 import pytest
 
-from harness import LIBRARY, program, report, run, wait_until
+from harness import LIBRARY, program, report, run, state_of, wait_until
 from unharmed import (
     ACTOR,
     FIRST_STEP,
@@ -99,7 +98,7 @@ def test_errno_survives_first_calls_and_a_full_spool(tmp_path):
             job.process.stdin.write("\n")
             job.process.stdin.flush()
             wait_until(lambda: spool_bytes(tmp_path) > 32 << 20)
-            time.sleep(0.3)
+            wait_until(lambda: state_of(job.process.pid) == "S")  # it has filled the spool
         assert job.finish()[1] == ""
     first = report(tmp_path)["processes"][0]
     assert first["stall_us"] > 0

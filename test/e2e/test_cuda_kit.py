@@ -15,7 +15,7 @@ pytestmark = needs_hooks
 KIT = BUILD / "gpu-kit"
 STANDIN = {
     "LD_LIBRARY_PATH": GPU / "driver",
-    "STANDIN_LAG_US": 20_000,
+    "STANDIN_LAG_US": 40_000,  # far longer than a busy machine takes to wake a sleeper
     "CUDA_VISIBLE_DEVICES": "0,1",
 }
 
@@ -39,7 +39,7 @@ def check(kit, folder, *options, status=0, **variables):
 @pytest.mark.parametrize("cards", ["0", "0,1"])
 def test_all_but_pytorch_passes_on_the_standin(tmp_path, kit, cards):
     first, *lines, last = check(
-        kit, tmp_path, CUDA_VISIBLE_DEVICES=cards, STANDIN_LAG_US=1000, PATH="/none"
+        kit, tmp_path, CUDA_VISIBLE_DEVICES=cards, STANDIN_LAG_US=0, PATH="/none"
     )
     assert "the stand-in, which is no GPU" in first
     assert last == "10 passed, 0 failed, 5 skipped"

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from itertools import pairwise
 
 import pytest
 
@@ -66,7 +67,8 @@ def test_events_are_pooled_and_the_reference_stays_young(tmp_path):
     _, ledger = run_on_standin(tmp_path, "lagging", 50, 20_000, **TIMED)
     found = marks(tmp_path)
     assert found[-1][0].time - found[0][0].time > 1_900_000
-    assert max(ledger.elapsed_ms) < 1500
+    longest_pause_us = max(b.time - a.time for (a, _), (b, _) in pairwise(found))
+    assert max(ledger.elapsed_ms) < 1200 + longest_pause_us / 1000
     assert ledger.calls["cuEventCreate"] < 20 < len(found) == 300
     assert_lag([lag for _, lag in found[-30:]])
 

@@ -150,7 +150,7 @@ def test_a_pass_says_when_the_trace_lacks_a_part(tmp_path):
     scripted(tmp_path, "steps", 5, MEMTRACE_OUTPUT="whole.zst")
     scripted(tmp_path, "steps", 5, "keep", 90 * MIB, MEMTRACE_MAX_STEPS="2")
     data = (tmp_path / "whole.zst").read_bytes()
-    (tmp_path / "cut.zst").write_bytes(data[: len(data) // 2])
+    (tmp_path / "cut.zst").write_bytes(data[:-1])
 
     for trace, is_whole in ("whole.zst", True), ("trace.zst", False), ("cut.zst", False):
         said = run_report(tmp_path, "--max-peak", "host=5M", trace).stderr

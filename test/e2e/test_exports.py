@@ -160,7 +160,7 @@ def test_perfetto_has_every_level_and_step_of_the_ledger(random_run):
 
 
 def test_thinned_counters_keep_each_steps_spike(tmp_path):
-    churn = ["churn", 40000]
+    churn = ["churn", 40000, "sleep", 2]  # so that no two spikes share a window of thinning
     scripted(
         tmp_path,
         *churn,

@@ -51,6 +51,7 @@ IN_C = {
 LONG_STEPS = """
 import ctypes, os, random
 api = ctypes.CDLL(None)
+random.seed(1)
 for step in range(20):
     api.memtrace_step_begin(None)
     api.memtrace_pool_alloc(b"kept", ctypes.c_void_p(step + 1 << 20), ctypes.c_size_t(50000))

@@ -107,10 +107,12 @@ def test_daemon_threads_may_allocate_through_the_shutdown(tmp_path, python):
         import ctypes, threading, time
         churn = ctypes.CDLL("{FAKES}/new/libc10.so").churn
         churn.argtypes = [ctypes.c_size_t] * 2
+        begun = threading.Barrier(3)
         def work(depth):
-            work(depth - 1) if depth else churn(4099, 1 << 40)
+            work(depth - 1) if depth else (churn(4099, 1), begun.wait(), churn(4099, 1 << 40))
         for _ in range(2):
             threading.Thread(target=work, args=[30], daemon=True).start()
+        begun.wait()
         time.sleep(0.005)
         """
     assert run_source(tmp_path, python, source, ALL).stderr == ""

@@ -23,10 +23,11 @@ from harness import (
     report,
     run,
     run_report,
+    state_of,
     wait_until,
 )
 from kills import check_kill
-from unharmed import under_strace
+from unharmed import Paused, preloading, under_strace, with_library
 from victim import Process, Victim
 
 CALLS = 300_000  # several frames, and well within the spool
@@ -42,11 +43,15 @@ def kill_with_collector(victim):
     victim.wait_for_start()
     live = victim.folder / "trace.zst.live"
     journal = live / (live / "spool").read_text().rstrip("\n") / "journal"
-    # Two entries' worth: the first one with events has then been announced as well.
+    # Two entries' worth: the first one with events has then been announced as well. Only a journal
+    # with many entries can shrink.
     first = wait_until(lambda: (size := journal.stat().st_size) > 5000 and size)
-    wait_until(lambda: journal.stat().st_size > first + 5000)
-    victim.collector.kill()
+    wait_until(lambda: abs(journal.stat().st_size - first) > 5000)
+    # The victim would notice a dead collector within milliseconds, and stop recording.
+    victim.collector.send(signal.SIGSTOP)
+    wait_until(lambda: state_of(collector_pid(victim.folder)) == "T")
     victim.kill()
+    victim.collector.kill()
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -127,11 +132,12 @@ def test_a_spool_is_recovered_when_the_collector_never_ran(tmp_path):
     shutil.copy(LIBRARY, tree / "lib")
     stuck.write_text(f"#!/bin/sh\necho $$ > {tmp_path}/pid\nexec sleep 60\n")
     stuck.chmod(0o755)
+    (tmp_path / "pid").touch()
 
     env = {"LD_PRELOAD": tree / "lib" / LIBRARY.name}
     with Victim(job, children=1, calls=CALLS, end="kill", env=env) as victim:
         victim.wait()
-        victim.watch(int((tmp_path / "pid").read_text())).kill()
+        victim.watch(int(wait_until((tmp_path / "pid").read_text))).kill()
         assert os.listdir(job) == ["trace.zst.live"]
         result = report(job)
         victim.assert_exact(result)
@@ -299,12 +305,12 @@ def test_moving_the_traces_folder_is_said_by_the_trace_and_by_a_later_program(tm
 
 
 def test_more_processes_than_the_collector_has_descriptors_is_a_loss(tmp_path):
-    script = "for i in $(seq 40); do sleep 1 & done; wait"
-    run(
-        ["prlimit", "--nofile=32", "env", f"LD_PRELOAD={LIBRARY}", "sh", "-c", script],
-        tmp_path,
-        traced=False,
-    )
+    script = "exec 3<&0; for i in $(seq 40); do (echo paused; read line) <&3 & done; wait"
+    command = ["prlimit", "--nofile=32", *with_library("sh", "-c", script)]
+    with Paused(command, tmp_path, preloading()) as job:
+        assert [job.process.stdout.readline() for _ in range(39)] == ["paused\n"] * 39
+        report(tmp_path, complete=None)  # has the collector try them while all are there
+        job.finish()
     result = report(tmp_path, complete=False)
     assert any("ulimit -n" in warning for warning in result["warnings"])
 
@@ -312,9 +318,10 @@ def test_more_processes_than_the_collector_has_descriptors_is_a_loss(tmp_path):
 def test_a_process_file_that_is_lost_before_any_journal_entry_is_noticed(tmp_path):
     with Victim(tmp_path, children=1, calls=10) as victim:
         victim.wait_for_last_call()
-        maps = Path(f"/proc/{collector_pid(tmp_path)}/maps")
-        wait_until(lambda: "process.2" in maps.read_text())
-        time.sleep(0.1)  # the collector has taken both in, and has a second until it flushes
+        collector = collector_pid(tmp_path)
+        wait_until(lambda: "process.2" in Path(f"/proc/{collector}/maps").read_text())
+        # It has then taken both in, and has a second until it flushes.
+        wait_until(lambda: state_of(collector) == "S")
         victim.collector.kill()
         victim.kill()
         next(tmp_path.glob("trace.zst.live/*/process.2")).unlink()

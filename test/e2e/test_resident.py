@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 from harness import collector_pid, environment, program, report, run, run_report, wait_until
+from unharmed import Paused
 
 MIB = 1 << 20
 
@@ -17,11 +19,14 @@ def about(mebibytes, within=4):
     return pytest.approx(mebibytes * MIB, abs=within * MIB)
 
 
+def said_in(output):
+    """(VmHWM, Pss) by pid of the processes that said them."""
+    return {int(pid): (int(a), int(b)) for pid, a, b in map(str.split, output.splitlines())}
+
+
 def record(folder, script, **options):
-    """The report, and (VmHWM, Pss) by pid of the processes that said them."""
     output = run([program("resident"), *script.split()], folder, **options).stdout
-    said = {int(pid): (int(a), int(b)) for pid, a, b in map(str.split, output.splitlines())}
-    return report(folder), said
+    return report(folder), said_in(output)
 
 
 def start(folder, script, **variables):
@@ -35,6 +40,18 @@ def start(folder, script, **variables):
     )
     assert process.stdout.readline() == b"paused\n"
     return process
+
+
+def record_sampled(folder, *parts):
+    """Takes a sample after each part of the script: a report has the collector take one."""
+    with start(folder, " ".join(f"{part} pause" for part in parts)) as process:
+        for _ in parts[1:]:
+            report(folder)
+            os.write(process.stdin.fileno(), b"\n")
+            assert process.stdout.readline() == b"paused\n"
+        report(folder)
+    assert process.returncode == 0
+    return report(folder)
 
 
 def summary_of(folder):
@@ -58,8 +75,7 @@ def test_a_peak_that_is_gone_at_once_is_the_kernels_high_water_mark(tmp_path):
 
 
 def test_each_part_of_rss_has_its_name(tmp_path):
-    script = "static sleep 60 map 24 sleep 60 touch 16 share 12 file 20 sleep 60"
-    result, _ = record(tmp_path, script)
+    result = record_sampled(tmp_path, "static", "map 24", "touch 16", "share 12 file 20")
     split = result["processes"][0]["resident"]["last"]
     expected = {"other": 64, "mapping": 24, "block": 16, "shared": 12, "file": 22, "kept": 0}
     if run(["stat", "-fc", "%T", "."], tmp_path, traced=False).stdout.strip() == "tmpfs":
@@ -77,7 +93,7 @@ def test_each_part_of_rss_has_its_name(tmp_path):
 
 
 def test_a_block_that_is_never_touched_is_not_resident(tmp_path):
-    result, _ = record(tmp_path, "reserve 900 sleep 50 drop sleep 250")
+    result = record_sampled(tmp_path, "reserve 900", "drop", "sleep 250")
     assert result["job"]["peak_pss_bytes"] < 8 * MIB
     assert not kinds_of(result)
 
@@ -103,8 +119,16 @@ def test_an_exec_starts_a_new_peak(tmp_path):
 
 
 def test_pages_that_workers_share_count_once(tmp_path):
-    result, said = record(tmp_path, "touch 32 share 32 fork 3 browse sleep 200 say join")
+    def all_were_walked():
+        result = report(tmp_path)
+        walked = all(process["resident"]["peak_pss_bytes"] for process in result["processes"])
+        return walked and result["job"]["peak_pss_bytes"] > 60 * MIB
 
+    with start(tmp_path, "touch 32 share 32 fork 3 browse pause sleep 100 say join") as parent:
+        assert [parent.stdout.readline() for _ in range(2)] == [b"paused\n"] * 2
+        wait_until(all_were_walked)
+        said = said_in(parent.communicate()[0].decode())
+    result = report(tmp_path)
     assert [high_water for high_water, _ in said.values()] == [about(66)] * 3
     assert result["job"]["peak_pss_bytes"] == about(66, within=6)
     assert not kinds_of(result)
@@ -116,9 +140,13 @@ import mmap, os, time
 fd = os.memfd_create("data")
 os.write(fd, bytes(16 << 20))
 views = [mmap.mmap(fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE) for _ in range(64)]
-time.sleep(0.2)
+print("paused", flush=True)
+os.read(0, 1)
+time.sleep(0.1)
 """
-    run([sys.executable, "-c", script], tmp_path)
+    with Paused([sys.executable, "-c", script], tmp_path) as job:
+        report(tmp_path)  # a sample while all are mapped
+        job.finish()
     result = report(tmp_path)
 
     assert result["processes"][0]["resident"]["peak_rss_bytes"] > 1000 * MIB
@@ -165,20 +193,29 @@ def test_workers_that_read_an_inherited_list_are_blamed_on_copied_pages(tmp_path
 
 def test_pages_that_the_parent_rewrites_are_not_the_workers_copies(tmp_path):
     script = """
-import mmap, os, time
-weights, (done, tell) = bytearray(b"x") * (40 << 20), os.pipe()
+import mmap, os
+weights, own = bytearray(b"x") * (40 << 20), bytearray(b"x") * (8 << 20)
+rewritten, tell = os.pipe()
 if not os.fork():
     for _ in range(48):  # faults that are no copies, as a loader's batches make
         mmap.mmap(-1, 1 << 20).write(bytes(1 << 20))
-    os.write(tell, b"x")
-    time.sleep(1.5)
+    own[::4096] = bytes(2048)  # true copies, which show when a walk has come after those faults
+    print("paused", flush=True)
+    os.read(rewritten, 1)
     os._exit(0)
-os.read(done, 1)
-time.sleep(0.5)
+os.read(0, 1)
 weights[::4096] = bytes(10240)
+os.write(tell, b"x")
 os.wait()
 """
-    run([sys.executable, "-c", script], tmp_path)
+
+    def copied():
+        return report(tmp_path)["processes"][1]["resident"]["peak_copied_bytes"]
+
+    with Paused([sys.executable, "-c", script], tmp_path) as job:
+        wait_until(lambda: copied() > 7 * MIB)
+        job.finish()
+    assert copied() == about(8)
     assert not kinds_of(report(tmp_path))
 
 
@@ -188,9 +225,12 @@ def test_the_suggested_array_makes_no_copies(tmp_path):
 
 
 def test_memory_that_glibc_keeps_is_named(tmp_path):
-    result, _ = record(tmp_path, "shatter 64 sleep 500")
-    (finding,) = result["processes"][0]["findings"]
+    def findings():
+        return report(tmp_path)["processes"][0]["findings"]
 
+    with start(tmp_path, "shatter 64 pause"):
+        wait_until(lambda: any(finding["host_bytes"] == MIB for finding in findings()))
+    (finding,) = findings()
     assert (finding["kind"], finding["bytes"]) == ("allocator_kept", about(63))
     assert finding["host_bytes"] == MIB
     assert "malloc_trim" in summary_of(tmp_path)
@@ -251,16 +291,23 @@ def test_a_kill_is_the_out_of_memory_killers_only_if_the_cgroup_counted_it(tmp_p
 
 
 def test_the_last_samples_survive_a_kill_of_the_collector_too(tmp_path, cgroup):
-    # No report is asked for meanwhile, since that would write them into the trace.
-    with start(tmp_path, "touch 44 sleep 300 pause", MEMTRACE_CGROUP=cgroup) as victim:
-        os.kill(collector_pid(tmp_path), signal.SIGKILL)
-        victim.kill()
-    wait_until(lambda: collector_pid(tmp_path) is None)
-    result = report(tmp_path)
+    job, copy = tmp_path / "job", tmp_path / "copy"
 
+    def is_sampled():
+        """A report on the job itself would have the samples written into the trace."""
+        shutil.copytree(job, copy, dirs_exist_ok=True)
+        return (report(copy, complete=None)["job"]["peak_pss_bytes"] or 0) > 44 * MIB
+
+    job.mkdir()
+    with start(job, "touch 44 pause", MEMTRACE_CGROUP=cgroup) as victim:
+        wait_until(is_sampled)
+        os.kill(collector_pid(job), signal.SIGKILL)
+        victim.kill()
+    wait_until(lambda: collector_pid(job) is None)
+    result = report(job)
     assert result["processes"][0]["resident"]["peak_rss_bytes"] == about(46)
     assert result["job"]["peak_pss_bytes"] == about(45)
-    assert "probably the out-of-memory killer" in summary_of(tmp_path)
+    assert "probably the out-of-memory killer" in summary_of(job)
 
 
 def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_path, cgroup):

@@ -65,7 +65,7 @@ def bytes_ever_written(trace):
 # Half of the smaller ring still holds a whole step of the victim, with its stacks.
 @pytest.mark.parametrize(
     ("limit", "calls"),
-    [(256 << 10, 5_000_000), pytest.param(MIB, 22_000_000, marks=pytest.mark.unsanitized)],
+    [(256 << 10, 5_000_000), pytest.param(MIB, 26_000_000, marks=pytest.mark.unsanitized)],
 )
 def test_a_ring_wrapped_100_times_keeps_the_peak_of_its_first_step(tmp_path, limit, calls):
     with Victim(tmp_path, calls=calls, end="return", env={"MEMTRACE_MAX_SIZE": limit}) as victim:
@@ -140,13 +140,14 @@ def test_the_limit_yields_to_two_checkpoints_with_a_warning(tmp_path, limit):
 
 @pytest.mark.unsanitized
 def test_ended_processes_keep_their_totals_through_wraps(tmp_path):
+    # A checkpoint takes about 110 KiB, and more where times are uneven. The ring must hold two.
     largest_trace, largest_spool, _ = run_watched(
-        tmp_path, "256K", "children", 3000, "churn", 20_000_000, "keep", 1
+        tmp_path, "384K", "children", 3000, "churn", 10_000_000, "keep", 1
     )
     result = report(tmp_path)
     first, *children = result["processes"]
 
-    assert largest_trace <= 256 << 10
+    assert largest_trace <= 384 << 10
     assert largest_spool <= 64 * MIB
     assert first["wrapped"]
     assert len(children) == 3000

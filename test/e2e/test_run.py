@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LIBRARY, PREFIX, environment, program, report, run, wait_until
+from harness import LIBRARY, PREFIX, environment, program, report, run, state_of, wait_until
 
 MEMTRACE = PREFIX / "bin/memtrace"
 
@@ -25,13 +25,6 @@ def memtrace_run(folder, *words, status=0, env=None, tool=MEMTRACE, **options):
 
 def has_summary(text, of="trace.zst"):
     return re.search(rf"^Next: memtrace-report .*{re.escape(of)}", text, re.M)
-
-
-def state_of(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return "Z"
 
 
 def test_streams_and_status_are_the_commands(tmp_path):

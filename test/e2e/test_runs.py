@@ -1,5 +1,6 @@
 """Which traces are one run, and what their processes held together."""
 
+import contextlib
 import json
 import random
 import re
@@ -9,7 +10,7 @@ import pytest
 from gpu import GPU, needs_hooks
 from harness import ROOT, program, report, run, run_report
 from ranks import MIB, SCRIPT, meet, merged, peaks_by_rank, shift_clock, slurm, task, together
-from unharmed import with_library
+from unharmed import Paused, with_library
 from views import row_of, summary, undocumented_keys, words_of
 
 pytestmark = pytest.mark.tools
@@ -262,11 +263,16 @@ def test_a_rank_that_was_killed_is_named(tmp_path):
 
 def test_a_nodes_real_memory_is_summed_at_one_instant(tmp_path):
     """Two ranks hold 40 MiB each at the same time, and a third does so after them."""
-    hold = f"fill {40 * MIB}{meet(2)}step 700"
-    together(tmp_path, [(slurm(rank), hold) for rank in (0, 1)])
-    task(tmp_path, slurm(2), hold)
+    for ranks in (0, 1), (2,):
+        with contextlib.ExitStack() as stack:
+            command = [program("resident"), "touch", 40, "pause"]
+            jobs = [stack.enter_context(Paused(command, tmp_path, slurm(rank))) for rank in ranks]
+            merged(tmp_path)  # has each collector take a sample
+            for job in jobs:
+                job.finish()
     result = merged(tmp_path)
-    assert 80 * MIB <= result["job"]["peak_pss_bytes"] < 100 * MIB
+    # A trace notes a new level only once it differs from the last by 1 MiB and 1/128.
+    assert 77 * MIB <= result["job"]["peak_pss_bytes"] < 100 * MIB
     assert result["run"]["nodes"][0]["peak_pss_bytes"] == result["job"]["peak_pss_bytes"]
 
 

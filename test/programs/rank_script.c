@@ -1,7 +1,6 @@
 /* One rank of a job. It does what its arguments say, and uses no stdio.
  *
  *   keep SIZE      makes a block
- *   fill SIZE      makes one and writes to all of it
  *   drop -         frees the newest one
  *   step MS        begins a step, and sleeps so long
  *   post FILE      adds one to the count that all ranks share, which is that file's size
@@ -89,8 +88,6 @@ static void obey(const char *verb, char *word)
 
     if (strcmp(verb, "keep") == 0) {
         blocks[block_count++] = malloc(number);
-    } else if (strcmp(verb, "fill") == 0) {
-        memset(blocks[block_count++] = malloc(number), 1, number);
     } else if (strcmp(verb, "drop") == 0) {
         free(blocks[--block_count]);
     } else if (strcmp(verb, "step") == 0) {

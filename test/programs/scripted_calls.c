@@ -8,6 +8,7 @@
  *   pool NAME      declares a block of 1,000 bytes in that pool
  *   churn N        replaces the oldest of 10,000 live blocks, N times
  *   children N     forks N children in turn, which each keep 4 KiB
+ *   sleep MS       sleeps so long
  *   signal N       raises that signal
  *   exit N         exits with that status
  *
@@ -82,6 +83,8 @@ static void obey(const char *verb, const char *word)
         churn(number);
     else if (strcmp(verb, "children") == 0)
         fork_children(number);
+    else if (strcmp(verb, "sleep") == 0)
+        usleep(1000 * (useconds_t)number);
     else if (strcmp(verb, "signal") == 0)
         raise((int)number);
     else if (strcmp(verb, "exit") == 0)
