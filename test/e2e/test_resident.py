@@ -210,7 +210,7 @@ os.wait()
 """
 
     def copied():
-        return report(tmp_path)["processes"][1]["resident"]["peak_copied_bytes"]
+        return report(tmp_path)["processes"][1]["resident"].get("peak_copied_bytes", 0)
 
     with Paused([sys.executable, "-c", script], tmp_path) as job:
         wait_until(lambda: copied() > 7 * MIB)
