@@ -15,7 +15,7 @@ HOT uint64_t retire(struct collector *collector, struct tracked *process,
     const struct block *block = &live->block;
 
     if (block->id <= process->last_journaled_block)
-        ARRAY_PUSH(process->deaths, (struct block_place){live->address, block->space});
+        ARRAY_PUSH(process->deaths.list, (struct numbered_block){.id = block->id});
     tracked_hold(process, block, true);
     ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
     return process->ledger.last_block - block->id;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/amounts.h"
-#include "base/sorting.h"
 #include "collect/members.h"
 #include "collect/origins.h"
 
@@ -19,9 +18,6 @@
 
 #define BLOCKS_PER_NOTE 256
 #define TEXTS_PER_NOTE 64
-
-#define DIGIT_BITS 9
-#define DIGITS (1 << DIGIT_BITS)
 
 /* Each checkpoint repeats an ended process, so it keeps only the stacks that explain its peaks: one
  * for each so many bytes of them, within these bounds. */
@@ -67,32 +63,6 @@ bool checkpoint_is_due(const struct collector *collector)
     return collector->writer.bytes_written - checkpoints->written_at >= interval;
 }
 
-struct numbered_block {
-    uint64_t id;
-    const struct block *block;
-};
-
-/* A radix sort, since qsort() takes seconds for millions. Returns whichever array holds the result.
- */
-static struct numbered_block *sort_by_id(struct numbered_block *from, struct numbered_block *to,
-                                         size_t count, uint64_t last_id)
-{
-    for (unsigned shift = 0; shift < 64 && last_id >> shift; shift += DIGIT_BITS) {
-        size_t starts[DIGITS + 1] = {0};
-        struct numbered_block *spare = from;
-
-        for (size_t i = 0; i < count; i++)
-            starts[(from[i].id >> shift) % DIGITS + 1]++;
-        for (size_t digit = 1; digit < DIGITS; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            to[starts[(from[i].id >> shift) % DIGITS]++] = from[i];
-        from = to;
-        to = spare;
-    }
-    return from;
-}
-
 /* Only the first frame carries the checkpoint's flag. */
 static void write_part(struct collector *collector, uint16_t *flags)
 {
@@ -131,34 +101,26 @@ static void write_some_blocks(struct trace_writer *writer, struct stream *stream
     struct block previous = {0};
 
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(blocks[i].block);
+        __builtin_prefetch(blocks[i].live);
     for (size_t i = 0; i < count; i++)
-        put_origin(note, blocks[i].block->origin);
+        put_origin(note, blocks[i].live->block.origin);
     write_note(writer, stream, NOTE_ORIGINS);
     note = begin_note(writer);
     for (size_t i = 0; i < count; i++)
-        put_block(note, blocks[i].block, &previous);
+        put_block(note, &blocks[i].live->block, &previous);
     write_note(writer, stream, NOTE_BLOCKS);
 }
 
 static void write_blocks(struct collector *collector, struct tracked *process, uint16_t *flags)
 {
-    struct numbered_block *listed = must_calloc(2 * tracked_live_blocks(process), sizeof(*listed));
-    size_t count = 0;
+    struct numbered_blocks blocks = tracked_blocks_by_id(process);
 
-    for (size_t i = 0; i < process->address_spaces.count; i++) {
-        FOR_EACH_BLOCK(live, &process->address_spaces.items[i].blocks)
-            listed[count++] = (struct numbered_block){live->block.id, &live->block};
-    }
-
-    const struct numbered_block *sorted =
-        sort_by_id(listed, listed + count, count, process->ledger.last_block);
-    for (size_t i = 0; i < count; i += BLOCKS_PER_NOTE) {
+    for (size_t i = 0; i < blocks.list.count; i += BLOCKS_PER_NOTE) {
         write_part_if_full(collector, flags);
-        write_some_blocks(&collector->writer, &process->stream, sorted + i,
-                          least_of(BLOCKS_PER_NOTE, count - i));
+        write_some_blocks(&collector->writer, &process->stream, blocks.list.items + i,
+                          least_of(BLOCKS_PER_NOTE, blocks.list.count - i));
     }
-    free(listed);
+    numbered_clear(&blocks);
 }
 
 void write_checkpoint(struct collector *collector)

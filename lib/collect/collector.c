@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "collect/checkpoint.h"
-#include "collect/journal.h"
+#include "collect/journal/journal.h"
 #include "collect/members.h"
 #include "spool/system.h"
 
@@ -69,7 +69,7 @@ static void journal_changes(struct collector *collector)
         for (size_t space = 0; process->changed && space < process->address_spaces.count; space++)
             block_table_unmark(&process->address_spaces.items[space].blocks);
         process->changed = false;
-        process->deaths.count = 0;
+        process->deaths.list.count = 0;
         process->last_journaled_block = process->ledger.last_block;
     }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/heap.h"
+#include "collect/journal/blocks.h"
 #include "collect/timeline.h"
 #include "collect/tracked.h"
 
@@ -22,8 +23,11 @@ struct checkpoints {
 struct journal {
     int fd; /* -1 when recovering */
     uint64_t size, compacted_size;
-    uint64_t places; /* births and deaths in the file */
-    struct buffer entry, frame;
+    uint64_t changes;     /* births and deaths in the file */
+    uint64_t most_blocks; /* live at one time, since it was compacted */
+    struct buffer entry, frame, columns[BIRTH_COLUMNS];
+    ARRAY(size_t) part_ends; /* of the entry */
+    struct numbered_blocks births;
     ZSTD_CCtx *compressor;
 };
 

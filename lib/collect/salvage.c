@@ -7,7 +7,7 @@
 #include "base/sorting.h"
 #include "collect/checkpoint.h"
 #include "collect/folders.h"
-#include "collect/journal.h"
+#include "collect/journal/restore.h"
 #include "collect/members.h"
 #include "collect/merge.h"
 #include "collect/sampling/saved.h"

@@ -9,7 +9,7 @@
 #include "collect/checkpoint.h"
 #include "collect/folders.h"
 #include "collect/heirs.h"
-#include "collect/journal.h"
+#include "collect/journal/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
 #include "collect/sampling/sampler.h"
@@ -293,7 +293,6 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     collector_init(collector, shared, server.folders.spool, fd, false);
     collector->error = error;
     timeline_anchor(&collector->timeline, spool_fix(&shared->clock));
-    atomic_store(&shared->collector_pid, (uint32_t)getpid());
     admit_newcomers(&server);
     write_checkpoint(collector);
     if (!collector->error && !journal_create(collector))

@@ -17,7 +17,7 @@ void tracked_free(struct tracked *process)
         block_table_clear(&process->address_spaces.items[i].blocks);
     free(process->address_spaces.items);
     free(process->lanes.items);
-    free(process->deaths.items);
+    numbered_clear(&process->deaths);
     free(process->mapping_starts.items);
     free(process->aliases.items);
     free(process->new_aliases.items);
@@ -113,4 +113,14 @@ uint64_t tracked_live_blocks(const struct tracked *process)
     for (size_t i = 0; i < process->ledger.spaces.count; i++)
         count += process->ledger.spaces.items[i].live.count;
     return count;
+}
+
+struct numbered_blocks tracked_blocks_by_id(const struct tracked *process)
+{
+    struct numbered_blocks blocks = {0};
+
+    for (size_t i = 0; i < process->address_spaces.count; i++)
+        numbered_add_all(&blocks, &process->address_spaces.items[i].blocks);
+    numbered_sort(&blocks);
+    return blocks;
 }

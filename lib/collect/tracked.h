@@ -2,15 +2,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "collect/block_table.h"
+#include "collect/numbered.h"
 #include "collect/sampling/sampled.h"
 #include "spool/reader.h"
 #include "trace/writer.h"
-
-struct block_place {
-    uint64_t address;
-    uint16_t space;
-};
 
 /* Some spaces share one range of addresses, in which a free finds a block of any of them. */
 enum address_range {
@@ -75,7 +70,7 @@ struct tracked {
     /* What has changed since the journal's last entry. */
     bool changed;
     uint64_t last_journaled_block;
-    ARRAY(struct block_place) deaths; /* up to that one; new and moved blocks are marked */
+    struct numbered_blocks deaths; /* up to that one; new and moved blocks are marked */
     size_t journaled_texts, journaled_nodes;
     ARRAY(uint32_t) new_aliases;
 
@@ -107,6 +102,9 @@ void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
 struct holder *tracked_holder(struct tracked *process, struct holder like);
 
 uint64_t tracked_live_blocks(const struct tracked *process);
+
+/* Those of all its spaces. The caller clears the list. */
+struct numbered_blocks tracked_blocks_by_id(const struct tracked *process);
 
 /* Allocations plus frees in the spaces of RANGE_CUDA. */
 uint64_t tracked_device_events(const struct tracked *process);

@@ -4,7 +4,7 @@
  *     TRACE.live/spool    a line of text: the job's folder, here or elsewhere
  *     FOLDER/job          struct spool_job; the collector holds its lock while it lives
  *     FOLDER/process.N    struct spool_process, then chunks; the process holds its lock
- *     FOLDER/journal      how far the collector has come (collect/journal.h)
+ *     FOLDER/journal      how far the collector has come (collect/journal/)
  *
  * Each thread appends records to a lane of its own, which is a chain of chunks. The threads of a
  * process draw chunks from one pool, and the collector returns them once their events are safe in
@@ -21,7 +21,7 @@
 #include "spool/clock.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
-#define SPOOL_VERSION 2
+#define SPOOL_VERSION 3
 
 #define LIVE_SUFFIX ".live"
 #define LOCK_NAME "lock"
@@ -90,7 +90,6 @@ struct spool_job {
     _Atomic uint32_t heartbeat; /* the futex on which the others wait */
     _Atomic uint32_t collector_state;
     _Atomic uint32_t collector_errno;
-    _Atomic uint32_t collector_pid;
     _Atomic uint32_t admitted; /* the last process number that it has looked for */
     _Atomic uint32_t members;  /* how many processes it has found */
     _Atomic uint32_t flushes_done;

@@ -5,6 +5,9 @@
 
 #include "base/bytes.h"
 
+/* Entropy tables of its own cost a smaller part of a frame more than they save. */
+#define SMALLEST_PART 1024
+
 ZSTD_CCtx *frame_compressor(int level);
 
 /* Appends one frame to `out`. The parts end at the offsets in `ends`, the last of which is the size

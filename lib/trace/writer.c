@@ -7,9 +7,6 @@
 #define FEWEST_EVENTS_IN_FRAME 256
 #define NOTE_BYTES_PER_WEIGHT 16
 
-/* Entropy tables of its own cost a smaller column more than they save. */
-#define SEPARATE_COLUMN_SIZE 1024
-
 /* Sections that are kept, with their buffers, for the next frame. */
 #define SPARE_SECTIONS 16
 
@@ -95,7 +92,7 @@ static void close_section(struct trace_writer *writer, struct section *section)
         struct buffer *column = &section->columns[i];
 
         put_sized(payload, column->bytes, column->size);
-        if (column->size >= SEPARATE_COLUMN_SIZE)
+        if (column->size >= SMALLEST_PART)
             ARRAY_PUSH(writer->part_ends, payload->size);
         column->size = 0;
     }

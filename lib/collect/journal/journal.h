@@ -16,9 +16,4 @@ bool journal_append(struct collector *collector);
 /* Rewrites the journal once most of it is about blocks and processes that are gone. */
 bool journal_compact_if_stale(struct collector *collector);
 
-/* Restores a new collector, but for its processes' spool files. `ended` gets the numbers of those
- * that are done with, as keys. Returns false if the journal does not reach as far as the chunks
- * that were given back. */
-bool journal_restore(struct collector *collector, struct map *ended);
-
 void journal_clear(struct journal *journal);

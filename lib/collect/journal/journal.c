@@ -1,0 +1,198 @@
+#include "collect/journal/journal.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/amounts.h"
+#include "base/files.h"
+#include "collect/journal/entry.h"
+#include "collect/journal/process.h"
+
+#define COMPACTED_NAME JOURNAL_NAME ".new"
+#define COMPRESSION_LEVEL 1
+#define BLOCKS_PER_ENTRY 250000 /* when compacting */
+
+/* It is stale past this size, and past one of these for each block that was live at one time. */
+#define SMALLEST_STALE_SIZE (1 << 20)
+#define STALE_CHANGES_PER_BLOCK 3
+#define STALE_BYTES_PER_BLOCK 32
+
+static void begin_entry(struct collector *collector)
+{
+    struct buffer *entry = &collector->journal.entry;
+
+    entry->size = collector->journal.part_ends.count = 0;
+    put_varint(entry, collector->writer.ring.next_sequence);
+    put_varint(entry, collector->writer.now_us);
+    put_varint(entry, collector->timeline.anchor.stamp);
+    put_varint(entry, collector->timeline.anchor.ns);
+    put_varint(entry, collector->timeline.us_per_stamp);
+    put_varint(entry, collector->members);
+    put_job(entry, &collector->job);
+}
+
+static bool finish_entry(struct journal *journal)
+{
+    if (!journal->compressor)
+        journal->compressor = frame_compressor(COMPRESSION_LEVEL);
+    journal->frame.size = 0;
+    ARRAY_PUSH(journal->part_ends, journal->entry.size);
+    frame_compress(journal->compressor, journal->entry.bytes, journal->part_ends.items,
+                   journal->part_ends.count, &journal->frame);
+    if (!write_at(journal->fd, journal->frame.bytes, journal->frame.size, journal->size))
+        return false;
+    journal->size += journal->frame.size;
+    return true;
+}
+
+static void add_column(struct journal *journal, struct buffer *column)
+{
+    put_sized(&journal->entry, column->bytes, column->size);
+    if (column->size >= SMALLEST_PART)
+        ARRAY_PUSH(journal->part_ends, journal->entry.size);
+    column->size = 0;
+}
+
+static void add_process(struct journal *journal, struct tracked *process)
+{
+    put_varint(&journal->entry, ITEM_PROCESS);
+    put_varint(&journal->entry, process->ledger.number);
+    put_tracked(&journal->entry, process);
+}
+
+static void add_deaths(struct journal *journal, const struct numbered_block *blocks, size_t count)
+{
+    put_varint(&journal->entry, ITEM_DEATHS);
+    put_deaths(&journal->columns[0], blocks, count);
+    add_column(journal, &journal->columns[0]);
+    journal->changes += count;
+}
+
+static void add_births(struct journal *journal, const struct numbered_block *blocks, size_t count)
+{
+    put_varint(&journal->entry, ITEM_BIRTHS);
+    put_births(journal->columns, blocks, count);
+    for (int i = 0; i < BIRTH_COLUMNS; i++)
+        add_column(journal, &journal->columns[i]);
+    journal->changes += count;
+}
+
+static void add_changes(struct journal *journal, struct tracked *process)
+{
+    struct numbered_blocks *deaths = &process->deaths, *births = &journal->births;
+
+    add_process(journal, process);
+    numbered_sort(deaths);
+    add_deaths(journal, deaths->list.items, deaths->list.count);
+    births->list.count = 0;
+    for (size_t i = 0; i < process->address_spaces.count; i++)
+        numbered_add_marked(births, &process->address_spaces.items[i].blocks);
+    numbered_sort(births);
+    add_births(journal, births->list.items, births->list.count);
+}
+
+static int create_file(const struct collector *collector, const char *name)
+{
+    return openat(collector->folder_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+                  S_IRUSR | S_IWUSR);
+}
+
+bool journal_create(struct collector *collector)
+{
+    collector->journal.fd = create_file(collector, JOURNAL_NAME);
+    return collector->journal.fd >= 0;
+}
+
+bool journal_append(struct collector *collector)
+{
+    struct journal *journal = &collector->journal;
+
+    begin_entry(collector);
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->ended) {
+            put_varint(&journal->entry, ITEM_ENDED);
+            put_varint(&journal->entry, process->ledger.number);
+        } else if (process->changed) {
+            add_changes(journal, process);
+        }
+    }
+    if (!finish_entry(journal))
+        return false;
+    atomic_store(&collector->shared->frames_journaled, collector->writer.ring.next_sequence);
+    return true;
+}
+
+static bool write_whole_process(struct collector *collector, struct tracked *process)
+{
+    struct journal *journal = &collector->journal;
+    struct numbered_blocks blocks = tracked_blocks_by_id(process);
+    bool written = true;
+
+    forget_journaled_stacks(process);
+    add_process(journal, process);
+    for (size_t at = 0; written && at < blocks.list.count; at += BLOCKS_PER_ENTRY) {
+        if (at) {
+            written = finish_entry(journal);
+            begin_entry(collector);
+            add_process(journal, process);
+        }
+        add_births(journal, blocks.list.items + at,
+                   least_of(BLOCKS_PER_ENTRY, blocks.list.count - at));
+    }
+    numbered_clear(&blocks);
+    return written;
+}
+
+/* Going by the most blocks, and not the present ones, spares a program that frees all it has from
+ * one rewrite after another. Entries without blocks fill the file too, so its size counts. */
+static bool is_stale(const struct journal *journal)
+{
+    return journal->size >= SMALLEST_STALE_SIZE + 2 * journal->compacted_size &&
+           (journal->changes > STALE_CHANGES_PER_BLOCK * journal->most_blocks ||
+            journal->size > STALE_BYTES_PER_BLOCK * journal->most_blocks);
+}
+
+bool journal_compact_if_stale(struct collector *collector)
+{
+    struct journal *journal = &collector->journal;
+    uint64_t blocks = 0;
+
+    for (size_t i = 0; i < collector->processes.count; i++)
+        blocks += tracked_live_blocks(collector->processes.items[i]);
+    raise_to(&journal->most_blocks, blocks);
+    if (!is_stale(journal))
+        return true;
+
+    close(journal->fd);
+    journal->fd = create_file(collector, COMPACTED_NAME);
+    journal->size = journal->changes = 0;
+    journal->most_blocks = blocks;
+    if (journal->fd < 0)
+        return false;
+    begin_entry(collector);
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        if (!write_whole_process(collector, collector->processes.items[i]))
+            return false;
+    }
+    if (!finish_entry(journal))
+        return false;
+    journal->compacted_size = journal->size;
+    return renameat(collector->folder_fd, COMPACTED_NAME, collector->folder_fd, JOURNAL_NAME) == 0;
+}
+
+void journal_clear(struct journal *journal)
+{
+    if (journal->fd >= 0)
+        close(journal->fd);
+    buffer_clear(&journal->entry);
+    buffer_clear(&journal->frame);
+    for (int i = 0; i < BIRTH_COLUMNS; i++)
+        buffer_clear(&journal->columns[i]);
+    free(journal->part_ends.items);
+    numbered_clear(&journal->births);
+    ZSTD_freeCCtx(journal->compressor);
+}
