@@ -179,8 +179,9 @@ static inline void *allocate_plainly(enum form_index form, size_t size, size_t a
     return first.aligned_alloc(alignment, (asked + alignment - 1) & ~(alignment - 1));
 }
 
-static inline void *hook_new(enum form_index form, size_t size, uintptr_t second, uintptr_t third,
-                             const void *caller)
+/* Inlined, like hook_delete(), so that the form is a constant. */
+__attribute__((always_inline)) static inline void *
+hook_new(enum form_index form, size_t size, uintptr_t second, uintptr_t third, const void *caller)
 {
     new_function *function = real_operator(form);
 
@@ -203,7 +204,8 @@ static inline void *hook_new(enum form_index form, size_t size, uintptr_t second
     return forward_new(function, form, size, second, third);
 }
 
-static inline void hook_delete(enum form_index form, void *block, uintptr_t second, uintptr_t third)
+__attribute__((always_inline)) static inline void hook_delete(enum form_index form, void *block,
+                                                              uintptr_t second, uintptr_t third)
 {
     delete_function *function = real_operator(form);
     const void *outer = host_calls.being_deleted;

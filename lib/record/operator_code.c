@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "record/own_memory.h"
+#include "record/stacks/hash.h"
 #include "record/stacks/table.h"
 #include "record/stacks/walk.h"
 
@@ -16,6 +17,7 @@
 static struct operator_code *functions;
 static const char *name_prefix;
 static _Atomic size_t function_count; /* stored last, with release */
+static _Atomic uint32_t version;
 static atomic_bool is_reached;
 
 static int compare_starts(const void *left, const void *right)
@@ -37,6 +39,18 @@ void adopt_operator_code(struct operator_code *list, size_t count, const char *p
     functions = list;
     name_prefix = prefix;
     atomic_store_explicit(&function_count, count, memory_order_release);
+    version++;
+}
+
+void name_operator_code(struct operator_code *function, size_t name_length)
+{
+    if (!atomic_exchange(&function->name_length, (uint32_t)name_length))
+        version++;
+}
+
+uint32_t operator_code_version(void)
+{
+    return atomic_load_explicit(&version, memory_order_acquire);
 }
 
 static int compare_with_address(const void *address, const void *element)
@@ -73,43 +87,42 @@ static uint32_t name_of(const struct operator_code *function)
     return stack_text_id(name, prefix + length);
 }
 
-/* Returns false if the answer may change, since the operator has no name yet. */
-static bool search(const struct native_stack *stack, uint64_t *answer)
+static uint64_t search(const struct native_stack *stack)
 {
-    *answer = 0;
     for (size_t index = 0; index < stack->depth; index++) {
         const struct operator_code *function = operator_code_at(stack->frames[index].code->address);
 
         if (function) {
-            uint32_t name = name_of(function);
-
             if (!stacks_reach_operator_code())
                 is_reached = true;
-            *answer = index * SPOOL_MAX_IDS + name;
-            return name;
+            return index * SPOOL_MAX_IDS + name_of(function);
         }
     }
-    return true;
+    return 0;
 }
 
 /* An entry is an answer beneath the upper bits of a stack's hash, whose lower ones choose it. */
 struct running_operator operator_in(const struct native_stack *stack)
 {
     static void *_Atomic recent;
+    uint32_t known_version = operator_code_version();
 
-    if (!atomic_load_explicit(&function_count, memory_order_relaxed) || !stack->depth)
+    if (!known_version || !stack->depth)
         return (struct running_operator){0};
 
     _Atomic uint64_t *table = wiped_on_fork(&recent, sizeof(*table) << RECENT_BITS);
     if (unlikely(!table))
         return (struct running_operator){0};
 
-    uint64_t hash = stack->frames[stack->depth - 1].hash, tag = hash & -ANSWERS;
+    uint64_t hash = hash_next(stack->frames[stack->depth - 1].hash, known_version);
+    uint64_t tag = hash & -ANSWERS;
     _Atomic uint64_t *entry = &table[hash % (1 << RECENT_BITS)];
     uint64_t answer = atomic_load_explicit(entry, memory_order_acquire) ^ tag;
 
-    if (unlikely(answer >= ANSWERS) && search(stack, &answer))
+    if (unlikely(answer >= ANSWERS)) {
+        answer = search(stack);
         atomic_store_explicit(entry, tag | answer, memory_order_release);
+    }
     return (struct running_operator){answer % SPOOL_MAX_IDS,
                                      stack->frames[answer / SPOOL_MAX_IDS].stack_pointer};
 }

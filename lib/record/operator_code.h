@@ -20,6 +20,11 @@ struct operator_code {
 /* Sorts the list, and keeps it and the prefix for good. Call it once, while muted. */
 void adopt_operator_code(struct operator_code *list, size_t count, const char *prefix);
 
+void name_operator_code(struct operator_code *function, size_t name_length);
+
+/* It is 0 until there is a list, and changes whenever operator_in() may answer differently. */
+uint32_t operator_code_version(void);
+
 /* NULL if the address lies in no operator's function. */
 struct operator_code *operator_code_at(uintptr_t address);
 

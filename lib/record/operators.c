@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "record/operator_code.h"
 #include "record/own_memory.h"
 #include "record/python/frames.h"
 #include "record/stacks/capture.h"
+#include "record/stacks/hash.h"
 #include "record/stacks/table.h"
 
 /* Operators inside this many others are counted, and get no frame. */
@@ -53,28 +53,21 @@ static struct shared *shared_state(void)
 
 /* ---- Operators */
 
-static uint64_t fold(uint64_t hash, uint64_t word)
-{
-    unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0x9E3779B97F4A7C15;
-
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 static uint64_t hash_name(const char *name, size_t length)
 {
-    uint64_t hash = fold(0x243F6A8885A308D3, length), word = 0;
+    uint64_t hash = hash_next(0, length), word = 0;
 
     if (length < sizeof(word)) {
         while (length--)
             word = word << 8 | (uint8_t)name[length];
-        return fold(hash, word);
+        return hash_next(hash, word);
     }
     for (size_t at = 0; at + sizeof(word) < length; at += sizeof(word)) {
         memcpy(&word, name + at, sizeof(word));
-        hash = fold(hash, word);
+        hash = hash_next(hash, word);
     }
     memcpy(&word, name + length - sizeof(word), sizeof(word));
-    return fold(hash, word);
+    return hash_next(hash, word);
 }
 
 /* Most operators allocate nothing, so this is what names cost. One load replaces the search through
@@ -180,10 +173,8 @@ static unsigned traits_of(struct running_operator running)
     return with_common_traits(has_none ? OPERATOR_NO_GRADIENT : 0);
 }
 
-uint32_t with_operators(uint32_t calls, const struct native_stack *native)
+uint32_t with_operators(uint32_t calls, struct running_operator running)
 {
-    struct running_operator running = operator_in(native);
-
     if (running.name && is_outside_levels(running))
         return with_operator(calls, running.name, traits_of(running));
     if (operators.epoch != stack_epoch())
@@ -210,8 +201,6 @@ static struct shared *become_lender(uint32_t *calls)
         return NULL;
     operators.duty = DUTY_LENDER;
     *calls = stack_of_calls();
-    if (*calls == STACK_LOST)
-        *calls = 0;
     leave_hook();
     return shared_state();
 }

@@ -5,13 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct native_stack;
+#include "record/operator_code.h"
 
 /* ---- For those who compose stacks. Call these while muted. */
 
-/* Returns `calls`, which may be 0, with the frames of the operators under way in this thread, whose
- * stack has just been walked. */
-uint32_t with_operators(uint32_t calls, const struct native_stack *native);
+/* Returns `calls`, which may be 0, with the frames of the operators under way in this thread.
+ * `running` is the one that its native stack shows. */
+uint32_t with_operators(uint32_t calls, struct running_operator running);
 
 /* On a framework's worker thread, the calls of the thread that waits for the work, and else 0. The
  * worker's own calls go inside these. */

@@ -6,6 +6,7 @@
 
 #include "record/own_memory.h"
 #include "record/record.h"
+#include "record/stacks/hash.h"
 
 #define BUCKET_BITS 10
 #define ARENA_SIZE (1 << 20)
@@ -56,7 +57,7 @@ void *nvtx_handle_for(const char *text)
 
 static const struct name *_Atomic *bucket_of(const void *handle)
 {
-    return &buckets[(uintptr_t)handle * UINT64_C(0x9E3779B97F4A7C15) >> (64 - BUCKET_BITS)];
+    return &buckets[hash_slot((uintptr_t)handle, BUCKET_BITS)];
 }
 
 /* A tool may number its handles within each domain, and a program may use one outside its own. */

@@ -7,6 +7,7 @@
 
 #include "record/own_memory.h"
 #include "record/record.h"
+#include "record/stacks/hash.h"
 
 /* Some programs have an optimizer for each parameter. */
 #define OPTIMIZER_BITS 12
@@ -34,7 +35,7 @@ static struct rounds *the_rounds(void)
 /* A new one has no last round. It takes the place of the one that has been idle longest. */
 static struct optimizer *find_optimizer(struct rounds *rounds, uint64_t identity)
 {
-    size_t home = identity * 0x9E3779B97F4A7C15 >> (64 - OPTIMIZER_BITS);
+    size_t home = hash_slot(identity, OPTIMIZER_BITS);
     struct optimizer *idlest = &rounds->optimizers[home];
 
     for (size_t probe = 0; probe < MOST_PROBES; probe++) {

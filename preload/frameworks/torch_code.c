@@ -4,12 +4,13 @@
 
 #include "record/operator_code.h"
 #include "record/own_memory.h"
+#include "record/stacks/hash.h"
 #include "record/state.h"
 #include "symbols.h"
 
 #define NAME_PREFIX "aten::"
 #define MOST_FUNCTIONS 8192 /* PyTorch has about 3,000 */
-#define CALLER_BITS 9
+#define CALLER_BITS 12
 
 static struct operator_code *functions;
 static size_t function_count;
@@ -46,23 +47,23 @@ void list_torch_code(const struct object *library)
 
 bool torch_code_is_named(const void *caller)
 {
-    static const void *_Atomic named[1 << CALLER_BITS];
-    const void *_Atomic *slot =
-        &named[(uintptr_t)caller * 0x9E3779B97F4A7C15 >> (64 - CALLER_BITS)];
+    static _Atomic uintptr_t answers[1 << CALLER_BITS]; /* each beneath its caller */
+    _Atomic uintptr_t *slot = &answers[hash_slot((uintptr_t)caller, CALLER_BITS)];
+    uintptr_t answer = atomic_load_explicit(slot, memory_order_acquire);
 
     unnamed = 0;
-    if (likely(atomic_load_explicit(slot, memory_order_acquire) == caller))
-        return true;
+    if (likely(answer >> 1 == (uintptr_t)caller))
+        return answer & 1;
+    if (!operator_code_version())
+        return false;
 
     const struct operator_code *function = operator_code_at((uintptr_t)caller);
-    if (!function)
-        return false;
-    if (!function->name_length || !stacks_reach_operator_code()) {
+    if (function && (!function->name_length || !stacks_reach_operator_code())) {
         unnamed = (uint16_t)(function - functions + 1);
         return false;
     }
-    atomic_store_explicit(slot, caller, memory_order_release);
-    return true;
+    atomic_store_explicit(slot, (uintptr_t)caller << 1 | !!function, memory_order_release);
+    return function;
 }
 
 /* A few operators get no callback, and the next one is then about something else. */
@@ -77,5 +78,5 @@ void name_torch_code(const char *name)
 
     size_t length = strlen(name + prefix);
     if (!strncmp(function->text, name + prefix, length))
-        function->name_length = (uint32_t)length;
+        name_operator_code(function, length);
 }

@@ -83,6 +83,14 @@ def test_stacks_equal_backtrace_in_threads_handlers_and_children(tmp_path, build
     }
 
 
+@pytest.mark.parametrize("build", ["", "_frame_pointers"])
+def test_recalled_stacks_equal_backtrace(tmp_path, build):
+    parent = ["repeating", "many_deep=360", "look_alikes=4"]
+    child = ["in_child", "repeating", "look_alikes=4", "paths=150"]
+    stdout = run([program("call_paths" + build), *parent, *child], tmp_path).stdout
+    assert len(check_stacks(tmp_path, stdout)) == 968
+
+
 def test_every_kind_of_block_and_failure_has_its_stack(tmp_path):
     assert len(check_stacks(tmp_path, run([PATHS, "every_call"], tmp_path).stdout)) == 12
     assert sum(block.failed for block in recorded_blocks(tmp_path)) == 4
@@ -122,12 +130,13 @@ def test_a_deep_stack_keeps_its_inner_frames_and_is_marked(tmp_path):
         check_calls(calls, printed[: len(calls)])
 
 
-def test_libraries_that_follow_each_other_at_one_address_keep_their_own_frames(tmp_path):
+@pytest.mark.parametrize("first", [[], ["repeating"]], ids=["walked", "recalled"])
+def test_libraries_that_follow_each_other_at_one_address_keep_their_own_frames(tmp_path, first):
     """Two are the same build, and one has other frames. One name is relative."""
     copy = Path(shutil.copy(CALL_BACK, tmp_path / "libcopy.so"))
     libraries = [CALL_BACK, program("libcall_back_wide.so"), copy, CALL_BACK]
     words = [f"library={'./libcopy.so' if path == copy else path}" for path in libraries]
-    stdout = run([PATHS, "deep=1", *words], tmp_path).stdout
+    stdout = run([PATHS, *first, "deep=1", *words], tmp_path).stdout
     assert len({line for line in stdout.splitlines() if line.startswith("at ")}) == 1
     assert [(stack[1].file, stack[1].name) for stack in check_stacks(tmp_path, stdout)[1:]] == [
         (str(path), identity(path)) for path in libraries

@@ -37,8 +37,8 @@ def frames_of(folder, size):
     return [block["python"] for block in listed_events(folder, "host") if block["size"] == size]
 
 
-def assert_frames_equal_getframe(folder, command):
-    scenes = json.loads(run([*command, PROBE], folder).stdout)
+def assert_frames_equal_getframe(folder, command, repeats=1):
+    scenes = json.loads(run([*command, PROBE], folder, env={"REPEATS": repeats}).stdout)
     ours = {block["size"]: block["python"] for block in listed_events(folder, "pool:probe")}
     assert len(scenes) == SCENES
     for scene, blocks in scenes.items():
@@ -47,8 +47,9 @@ def assert_frames_equal_getframe(folder, command):
             assert ours[size] == frames, scene
 
 
-def test_frames_equal_getframe(tmp_path, python):
-    assert_frames_equal_getframe(tmp_path, [python])
+@pytest.mark.parametrize("repeats", [1, 3], ids=["walked", "recalled"])
+def test_frames_equal_getframe(tmp_path, python, repeats):
+    assert_frames_equal_getframe(tmp_path, [python], repeats)
     assert report(tmp_path)["warnings"] == []
 
 

@@ -14,6 +14,8 @@ import os
 import sys
 import threading
 
+REPEATS = int(os.environ.get("REPEATS", "1"))
+
 sizes = itertools.count(1)
 scenes = {}
 notes = []
@@ -35,7 +37,17 @@ def note(frame):
 
 
 def probe(*_):
-    (keeping if len(notes) % 2 else releasing)(*note(sys._getframe()))
+    allocate = keeping if len(notes) % 2 else releasing
+    for _ in range(REPEATS):
+        allocate(*note(sys._getframe()))
+
+
+def take_many_frames(depth):
+    """A thread that has taken many frames begins to recall whole stacks."""
+    if depth:
+        take_many_frames(depth - 1)
+    for _ in range(0 if depth else 100):
+        releasing(b"warm-up", next(sizes) << 20, 1)
 
 
 def scene(function):
@@ -46,6 +58,10 @@ def scene(function):
 
 def run_source(source, path):
     exec(compile(source, path, "exec"), {"probe": probe})
+
+
+if REPEATS > 1:
+    take_many_frames(200)
 
 
 @scene
@@ -191,7 +207,7 @@ def forked():
         if is_second:
             child = os.fork()
         if child:
-            next(sizes)  # the child takes this one
+            list(itertools.islice(sizes, REPEATS))  # the child takes these
         probe()
     if child == 0:
         os.write(writer, json.dumps(notes[-1]).encode())

@@ -16,6 +16,8 @@
 typedef void link_function(const uint8_t *path);
 static void follow(const uint8_t *path);
 
+static volatile int blocks_per_path = 1; /* the last is checked */
+
 static size_t next_size(size_t unit)
 {
     static size_t count;
@@ -25,10 +27,11 @@ static size_t next_size(size_t unit)
 /* The block comes first, so that the stack before it was that of the path before. */
 NOINLINE static void allocate(const uint8_t *path)
 {
-    size_t size = next_size(1);
+    size_t size = 0;
 
     (void)path;
-    free(malloc(size));
+    for (int left = blocks_per_path; left; left--)
+        free(malloc(size = next_size(1)));
     EXPECT_STACK(size);
 }
 
@@ -168,14 +171,47 @@ SCENARIO(paths)
     reap(child, 0);
 }
 
+/* From here on, the stack that is checked is one that the thread recalls whole. */
+SCENARIO(repeating)
+{
+    (void)argument;
+    take_many_frames(200);
+    blocks_per_path = 3;
+}
+
+SCENARIO(in_child)
+{
+    pid_t child = fork();
+
+    (void)argument;
+    if (child) {
+        reap(child, 0);
+        exit(0);
+    }
+}
+
+/* More frames in all than a thread can recall. */
+SCENARIO(many_deep)
+{
+    static uint8_t path[MOST_CALLS];
+
+    for (size_t i = 0; i < number(argument); i++) {
+        memset(path, 0, sizeof(path));
+        memset(path, 1, 200 + i % 20);
+        memset(path, 3, i / 20);
+        follow(path);
+    }
+}
+
 /* These end at the same stack pointer, and each one's middle frames survive in the other's alloca.
  */
 SCENARIO(look_alikes)
 {
     static const uint8_t paths[][4] = {{4, 1, 5, 0}, {5, 2, 4, 0}};
 
-    for (size_t i = 0; i < number(argument); i++)
-        follow(paths[i % 2]);
+    /* No other call may come between them, since it would overwrite those frames. */
+    for (size_t left = number(argument); left; left--)
+        follow(paths[left % 2]);
 }
 
 #define WITH_STACK(unit, call)                                                                     \
@@ -234,8 +270,9 @@ SCENARIO(library)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {ROW(paths), ROW(look_alikes), ROW(every_call),
-                                                ROW(deep), ROW(library)};
+    static const struct scenario scenarios[] = {ROW(paths),     ROW(look_alikes), ROW(every_call),
+                                                ROW(deep),      ROW(library),     ROW(repeating),
+                                                ROW(many_deep), ROW(in_child)};
 
     (void)argc;
     play(argv + 1, scenarios, LENGTH(scenarios));

@@ -3,8 +3,10 @@
 #include "record/python/interpreter.h"
 #include "record/python/places.h"
 #include "record/python/text.h"
+#include "record/stacks/hash.h"
 
 #define NEAREST_FRAMES 16
+#define MOST_HASHED_FRAMES 512
 
 /* A caller, a wrapper of what it calls, and the evaluator's own frame between them. */
 #define CALLING_FRAMES 3
@@ -121,6 +123,37 @@ size_t python_frames(struct python_frame *frames, size_t capacity)
 static bool is_ready(void)
 {
     return atomic_load_explicit(&python.state, memory_order_acquire) == PYTHON_READY;
+}
+
+/* It reads no code object, which is what makes it cheap. */
+static inline uint64_t hash_of_frame(const char *frame)
+{
+    const struct python_layout *layout = &python.layout;
+    uint64_t instruction, role = 0;
+
+    if (layout->minor < 11) {
+        instruction = (uint32_t)int_at(frame, layout->frame.instruction);
+    } else {
+        role = (uint8_t)frame[layout->frame.owner];
+        if (role >= OWNER_EVALUATOR)
+            return role;
+        role = role << 1 | (layout->minor == 11 && frame[layout->frame.is_entry]);
+        instruction = size_at(frame, layout->frame.instruction);
+    }
+    return hash_next(role << 56, (uintptr_t)reference_at(frame, layout->frame.code)) + instruction;
+}
+
+bool python_hash_frames(uint64_t *hash)
+{
+    const char *frame = is_ready() ? start_walk().frame : NULL;
+    uint64_t version = python_code_version(), result = hash_next(*hash, version);
+
+    for (unsigned left = MOST_HASHED_FRAMES; frame && version && left; left--) {
+        result = hash_next(result, hash_of_frame(frame));
+        frame = pointer_at(frame, python.layout.frame.previous);
+    }
+    *hash = result;
+    return !frame;
 }
 
 bool python_is_running(void)

@@ -21,6 +21,10 @@ struct python_frame {
  * be missing. Without a known Python, or on a thread that runs none, it returns 0 at once. */
 size_t python_frames(struct python_frame *frames, size_t capacity);
 
+/* Extends a hash by all that python_frames() depends on, at a fraction of its cost. Returns false
+ * if it cannot. */
+bool python_hash_frames(uint64_t *hash);
+
 /* Whether this thread has any frame. */
 bool python_is_running(void);
 

@@ -7,6 +7,7 @@
 #include "record/python/interpreter.h"
 #include "record/python/lines.h"
 #include "record/python/text.h"
+#include "record/stacks/hash.h"
 
 #define ENTRY_BITS 14
 #define DEATH_BITS 14
@@ -30,23 +31,28 @@ struct entry {
 static struct entry *_Atomic cache;
 static _Atomic unsigned misses; /* up to FEW_MISSES, or a little more */
 
-/* Relaxed, since the GIL orders a death before the next use of its address. */
+/* A count is odd from when a code object at its addresses is read until one dies. The GIL orders a
+ * death before the next use of its address. */
 static _Atomic uint32_t deaths[1 << DEATH_BITS];
+static _Atomic uint64_t code_version;
 static void (*destroy_code)(void *code);
 
-static size_t spread(uintptr_t key, unsigned bits)
+uint64_t python_code_version(void)
 {
-    return key * 0x9E3779B97F4A7C15 >> (64 - bits);
+    return atomic_load_explicit(&code_version, memory_order_acquire);
 }
 
 static _Atomic uint32_t *deaths_at(const void *code)
 {
-    return &deaths[spread((uintptr_t)code, DEATH_BITS)];
+    return &deaths[hash_slot((uintptr_t)code, DEATH_BITS)];
 }
 
 static void count_death(void *code)
 {
-    atomic_fetch_add_explicit(deaths_at(code), 1, memory_order_relaxed);
+    uint32_t count = LOAD(*deaths_at(code));
+
+    if (count % 2 && atomic_compare_exchange_strong(deaths_at(code), &count, count + 1))
+        code_version++;
     destroy_code(code);
 }
 
@@ -63,6 +69,7 @@ static void start_cache(void)
     destroy_code = atomic_load(destructor);
     atomic_store(destructor, count_death);
     atomic_store(&cache, memory);
+    code_version++;
 }
 
 static bool recall(struct entry *entry, const char *code, int32_t position,
@@ -80,7 +87,7 @@ static bool recall(struct entry *entry, const char *code, int32_t position,
     return LOAD(entry->version) == (version & ~1U);
 }
 
-static void remember(struct entry *entry, const char *code, int32_t position,
+static void remember(struct entry *entry, const char *code, int32_t position, uint32_t count,
                      const struct python_frame *frame)
 {
     uint32_t version = LOAD(entry->version) & ~1U;
@@ -88,7 +95,7 @@ static void remember(struct entry *entry, const char *code, int32_t position,
     if (!atomic_compare_exchange_strong(&entry->version, &version, version + 1))
         return;
     atomic_thread_fence(memory_order_release);
-    STORE(entry->deaths, LOAD(*deaths_at(code)));
+    STORE(entry->deaths, count);
     STORE(entry->code, code);
     STORE(entry->position, position);
     STORE(entry->name, frame->name);
@@ -103,6 +110,8 @@ __attribute__((noinline)) static bool read_place(struct entry *entry, const char
     /* 3.11.0 releases a frame's code before it unlinks the frame. */
     if (!size_at(code, OBJECT_REFERENCES))
         return false;
+
+    uint32_t count = atomic_fetch_or(deaths_at(code), 1) | 1;
     frame->name = python_name_id(pointer_at(code, python.layout.code.name));
     frame->file = python_path_id(pointer_at(code, python.layout.code.file));
     frame->line = python_line_at(code, position);
@@ -111,7 +120,7 @@ __attribute__((noinline)) static bool read_place(struct entry *entry, const char
     if (!entry)
         start_cache();
     else if (frame->name && frame->file)
-        remember(entry, code, position, frame);
+        remember(entry, code, position, count, frame);
     return true;
 }
 
@@ -122,7 +131,7 @@ bool python_place(const char *code, int32_t position, struct python_frame *frame
     if (likely(entry)) {
         unsigned bits = LOAD(misses) < FEW_MISSES ? FIRST_ENTRY_BITS : ENTRY_BITS;
 
-        entry += spread((uintptr_t)code + ((uintptr_t)position << 24), bits);
+        entry += hash_slot((uintptr_t)code + ((uintptr_t)position << 24), bits);
         if (likely(recall(entry, code, position, frame)))
             return true;
     }

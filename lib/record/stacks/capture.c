@@ -7,8 +7,8 @@
 #include "record/python/frames.h"
 #include "record/settings.h"
 #include "record/stacks/hash.h"
+#include "record/stacks/memo.h"
 #include "record/stacks/table.h"
-#include "record/stacks/walk.h"
 #include "spool/system.h"
 
 /* Above Python's default limit on recursion. */
@@ -21,6 +21,7 @@
 /* It belongs to a lane, so that a new thread takes it over from one that has ended. */
 struct workspace {
     uint32_t frames_so_far; /* up to FEW_FRAMES */
+    uint32_t last_cost;
     size_t python_depth;
     const struct module *interpreter; /* once it has been seen running a frame */
 
@@ -34,11 +35,18 @@ struct workspace {
         struct frame frame;
         uint32_t id;
     } path[1 + MOST_NATIVE_FRAMES + MOST_PYTHON_FRAMES];
+    struct memo memo;
 };
 
 static struct workspace *workspaces[SPOOL_MAX_LANES];
 static THREAD_LOCAL struct workspace *own_workspace;
 static THREAD_LOCAL uint32_t own_epoch;
+
+/* In a short process, the pages of the tables would cost more than they save. */
+static bool is_warm(const struct workspace *work)
+{
+    return likely(work->frames_so_far >= FEW_FRAMES);
+}
 
 static struct workspace *adopt_workspace(uint32_t epoch)
 {
@@ -54,6 +62,8 @@ static struct workspace *adopt_workspace(uint32_t epoch)
     if (*place) {
         (*place)->native.is_reusable = false;
         (*place)->interpreter = NULL;
+        if (is_warm(*place))
+            memo_clear(&(*place)->memo);
         (*place)->path_known = (*place)->frames_so_far = 0;
         own_workspace = *place;
         own_epoch = epoch;
@@ -163,7 +173,7 @@ static uint32_t intern_calls(struct workspace *work, uint32_t borrowed)
             id = extend_path(work, id, frame_of_code(native->frames[i].code));
         id = add_python_frames(work, id, &python_left, i);
     }
-    return id;
+    return id == STACK_LOST ? 0 : id;
 }
 
 static uint64_t hash_calls(const struct workspace *work, uint32_t borrowed)
@@ -181,80 +191,106 @@ static uint64_t hash_calls(const struct workspace *work, uint32_t borrowed)
 }
 
 /* Stacks that were seen lately are known by their hash. An entry is an id beneath the hash's upper
- * bits, and the lower ones choose its place. */
-static uint32_t identify_calls(struct workspace *work, uint32_t borrowed)
+ * bits, and the lower ones choose its place. Returns whether it was among them. */
+static bool identify_calls(struct workspace *work, uint32_t borrowed, uint32_t *id)
 {
     static void *_Atomic recent;
+    _Atomic uint64_t *table =
+        is_warm(work) ? wiped_on_fork(&recent, sizeof(*table) << RECENT_BITS) : NULL;
 
-    /* In a short process, the table's pages would cost more than they save. */
-    if (unlikely(work->frames_so_far < FEW_FRAMES)) {
-        work->frames_so_far += last_stack_cost();
-        return intern_calls(work, borrowed);
+    if (unlikely(!table)) {
+        *id = intern_calls(work, borrowed);
+        return false;
     }
-
-    _Atomic uint64_t *table = wiped_on_fork(&recent, sizeof(*table) << RECENT_BITS);
-    if (unlikely(!table))
-        return intern_calls(work, borrowed);
 
     uint64_t hash = hash_calls(work, borrowed), tag = hash & -(uint64_t)SPOOL_MAX_IDS;
     _Atomic uint64_t *entry = &table[hash % (1 << RECENT_BITS)];
-    uint64_t id = atomic_load_explicit(entry, memory_order_acquire) ^ tag;
+    uint64_t known = atomic_load_explicit(entry, memory_order_acquire) ^ tag;
 
-    if (unlikely(id >= SPOOL_MAX_IDS)) {
-        id = intern_calls(work, borrowed);
-        atomic_store_explicit(entry, tag | (id == STACK_LOST ? 0 : id), memory_order_release);
+    if (likely(known < SPOOL_MAX_IDS)) {
+        *id = (uint32_t)known;
+        return true;
     }
-    return (uint32_t)id;
+    *id = intern_calls(work, borrowed);
+    atomic_store_explicit(entry, tag | *id, memory_order_release);
+    return false;
+}
+
+/* What a stack's id depends on, besides the native frames. */
+struct context {
+    struct registers start;
+    uint32_t generation, borrowed;
+};
+
+/* Returns whether the stack has come before, and so is worth keeping. */
+static bool walk_calls(struct workspace *work, const struct context *context, struct calls *calls)
+{
+    walk_native_stack(&work->native, &context->start, context->generation);
+    work->python_depth = python_frames(work->python, MOST_PYTHON_FRAMES);
+    calls->cost = (uint32_t)(work->native.depth + PYTHON_FRAME_COST * work->python_depth);
+
+    bool is_repeated = identify_calls(work, context->borrowed, &calls->id);
+    if (!is_warm(work))
+        work->frames_so_far += calls->cost;
+    calls->running = operator_in(&work->native);
+    return is_repeated;
+}
+
+/* Returns false if there is none. */
+static inline bool make_key(const struct context *context, uint64_t *key)
+{
+    const struct registers *start = &context->start;
+
+    *key =
+        hash_next(hash_next(hash_next(0, start->code), start->stack_pointer), start->frame_pointer);
+    *key = hash_next(*key, (uint64_t)context->generation << 32 | context->borrowed);
+    *key = hash_next(*key, operator_code_version());
+    return python_hash_frames(key);
 }
 
 /* Inlined into both callers, so that a walk has one frame less to pass. */
-__attribute__((always_inline)) static inline uint32_t capture_calls(uint32_t epoch)
-{
-    struct workspace *work = likely(own_epoch == epoch) ? own_workspace : adopt_workspace(epoch);
-    struct registers start = read_registers();
-
-    if (unlikely(!work))
-        return 0;
-    walk_native_stack(&work->native, &start);
-    work->python_depth = python_frames(work->python, MOST_PYTHON_FRAMES);
-
-    uint32_t borrowed = borrowed_calls();
-    uint32_t id = identify_calls(work, borrowed == STACK_LOST ? 0 : borrowed);
-    return id == STACK_LOST ? 0 : id;
-}
-
-static uint32_t epoch_with_stacks(void)
+__attribute__((always_inline)) static inline bool capture_calls(struct calls *calls)
 {
     uint32_t epoch = atomic_load_explicit(&recorder->epoch, memory_order_acquire);
 
-    return settings.stacks == STACKS_NONE ? 0 : epoch;
+    if (!epoch || settings.stacks == STACKS_NONE)
+        return false;
+
+    struct workspace *work = likely(own_epoch == epoch) ? own_workspace : adopt_workspace(epoch);
+    if (unlikely(!work))
+        return false;
+
+    struct context context = {read_registers(), code_generation(), borrowed_calls()};
+    uint64_t key;
+    bool has_key = is_warm(work) && make_key(&context, &key);
+
+    if (!has_key || !memo_recall(&work->memo, key, &context.start, calls)) {
+        if (walk_calls(work, &context, calls) && has_key)
+            memo_keep(&work->memo, key, &work->native, calls);
+    }
+    work->last_cost = calls->cost;
+    return true;
 }
 
 uint32_t stack_of_calls(void)
 {
-    uint32_t epoch = epoch_with_stacks();
+    struct calls calls;
 
-    return epoch ? capture_calls(epoch) : 0;
+    return capture_calls(&calls) ? calls.id : 0;
 }
 
 uint32_t current_stack(void)
 {
-    uint32_t epoch = epoch_with_stacks();
+    struct calls calls;
 
-    if (!epoch)
+    if (!capture_calls(&calls))
         return 0;
 
-    uint32_t calls = capture_calls(epoch);
-    if (unlikely(own_epoch != epoch))
-        return 0;
-
-    uint32_t stack = with_operators(calls, &own_workspace->native);
-    return stack == STACK_LOST ? calls : stack;
+    uint32_t stack = with_operators(calls.id, calls.running);
+    return stack == STACK_LOST ? calls.id : stack;
 }
 
 uint32_t last_stack_cost(void)
 {
-    const struct workspace *work = own_workspace;
-
-    return work ? (uint32_t)(work->native.depth + PYTHON_FRAME_COST * work->python_depth) : 0;
+    return own_workspace ? own_workspace->last_cost : 0;
 }

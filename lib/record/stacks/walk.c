@@ -3,20 +3,18 @@
 #include "record/stacks/hash.h"
 #include "record/stacks/readable.h"
 
-#ifdef __aarch64__
-#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without the signature of a return address */
-#else
-#define ADDRESS_MASK UINT64_MAX
-#endif
-
 struct walk {
     struct span own_stack;
     uintptr_t foreign_page; /* the last one found readable outside that */
-    uint32_t generation;
 };
 
 /* Stands for a saved word that will not be there to compare. It equals no return address. */
 static const uintptr_t unverifiable;
+
+bool is_verifiable(const struct native_frame *frame)
+{
+    return frame->saved_return_address != &unverifiable;
+}
 
 __attribute__((noinline)) static bool may_read_foreign(struct walk *walk, uintptr_t address)
 {
@@ -130,22 +128,22 @@ static void append_fresh(struct native_stack *stack, size_t kept, size_t fresh)
     }
 }
 
-void walk_native_stack(struct native_stack *stack, const struct registers *start)
+void walk_native_stack(struct native_stack *stack, const struct registers *start,
+                       uint32_t generation)
 {
-    struct walk walk = {own_stack(start->stack_pointer), 0, code_generation()};
-    size_t candidates =
-        stack->is_reusable && stack->generation == walk.generation ? stack->depth : 0;
+    struct walk walk = {own_stack(start->stack_pointer), 0};
+    size_t candidates = stack->is_reusable && stack->generation == generation ? stack->depth : 0;
     struct native_frame *frame = stack->fresh;
     size_t count = 0;
 
     *frame = (struct native_frame){
-        .code = code_at(start->code, walk.generation),
+        .code = code_at(start->code, generation),
         .stack_pointer = start->stack_pointer,
         .frame_pointer = start->frame_pointer,
         .saved_return_address = &unverifiable,
         .return_address = start->code,
     };
-    stack->generation = walk.generation;
+    stack->generation = generation;
     while (frame->code) {
         if (joins_last_walk(stack->frames, &candidates, frame) &&
             candidates + count < MOST_NATIVE_FRAMES) {
@@ -158,7 +156,7 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
         /* One less lies in the call. An interrupted instruction is its own address. */
         uintptr_t address = frame[1].return_address & ADDRESS_MASK;
         address -= frame->code->rule.kind != RULE_SIGNAL;
-        frame[1].code = caller_at(frame->code, address, walk.generation);
+        frame[1].code = caller_at(frame->code, address, generation);
         frame++;
     }
 

@@ -5,6 +5,12 @@
 
 #define MOST_NATIVE_FRAMES 256
 
+#ifdef __aarch64__
+#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without the signature of a return address */
+#else
+#define ADDRESS_MASK UINT64_MAX
+#endif
+
 struct native_frame {
     struct code *code;
     uintptr_t stack_pointer, frame_pointer;
@@ -45,5 +51,9 @@ __attribute__((always_inline)) static inline struct registers read_registers(voi
     return now;
 }
 
+/* Whether the saved words say all about how the frame was reached. */
+bool is_verifiable(const struct native_frame *frame);
+
 /* Call it while muted. The frames include memtrace's own. */
-void walk_native_stack(struct native_stack *stack, const struct registers *start);
+void walk_native_stack(struct native_stack *stack, const struct registers *start,
+                       uint32_t generation);

@@ -1,0 +1,123 @@
+#include "record/stacks/memo.h"
+
+#include <string.h>
+
+/* A key has several entries where calls differ only in native frames of equal total size. */
+#define MOST_PROBES 16
+#define MOST_ENTRIES (1 << (MEMO_SLOT_BITS - 1))
+#define VALUE_BITS 48
+#define VALUE_MASK ((UINT64_C(1) << VALUE_BITS) - 1)
+
+/* A check is a word's distance from the stack pointer, above its value. They come in the order of a
+ * walk, so each one reads a word that a walk would have read. */
+struct entry {
+    uint64_t key;
+    struct calls calls;
+    uint64_t check_count;
+    uint64_t checks[];
+};
+
+#define HEAD_WORDS (sizeof(struct entry) / sizeof(uint64_t))
+
+static size_t slot_of(uint64_t key, unsigned probe)
+{
+    return (key + probe) % (1 << MEMO_SLOT_BITS);
+}
+
+static uint16_t tag_of(uint64_t key)
+{
+    return (uint16_t)(key >> MEMO_SLOT_BITS);
+}
+
+static inline bool holds(const struct entry *entry, const uintptr_t *stack)
+{
+    const uint64_t *end = entry->checks + entry->check_count;
+
+#pragma GCC unroll 4
+    for (const uint64_t *check = entry->checks; check < end; check++) {
+        if (unlikely((stack[*check >> VALUE_BITS] & ADDRESS_MASK) != (*check & VALUE_MASK)))
+            return false;
+    }
+    return true;
+}
+
+bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
+                 struct calls *calls)
+{
+    for (unsigned probe = 0; probe < MOST_PROBES; probe++) {
+        struct memo_slot slot = memo->slots[slot_of(key, probe)];
+        const struct entry *entry = (const void *)&memo->words[slot.start];
+
+        if (!slot.start)
+            break;
+        if (slot.tag == tag_of(key) && entry->key == key &&
+            holds(entry, (const uintptr_t *)start->stack_pointer)) {
+            *calls = entry->calls;
+            return true;
+        }
+    }
+    return false;
+}
+
+void memo_clear(struct memo *memo)
+{
+    if (memo->count)
+        memset(memo->slots, 0, sizeof(memo->slots));
+    memo->count = memo->used = 0;
+}
+
+/* Returns false for a word that lies too far away, such as on another stack. */
+static bool add_check(struct entry *entry, uintptr_t stack_pointer, const uintptr_t *word,
+                      uintptr_t value)
+{
+    uint64_t distance = ((uintptr_t)word - stack_pointer) / sizeof(*word);
+
+    value &= ADDRESS_MASK;
+    entry->checks[entry->check_count++] = distance << VALUE_BITS | value;
+    return distance >> (64 - VALUE_BITS) == 0 && value <= VALUE_MASK;
+}
+
+static bool list_checks(struct entry *entry, const struct native_stack *native)
+{
+    const struct native_frame *frame = &native->frames[native->depth - 1];
+    uintptr_t base = frame->stack_pointer;
+
+    while (frame-- != native->frames) {
+        if (!is_verifiable(frame) ||
+            !add_check(entry, base, frame->saved_return_address, frame->return_address))
+            return false;
+        if (frame->needs_frame_pointer && frame->saved_frame_pointer &&
+            !add_check(entry, base, frame->saved_frame_pointer, frame->frame_pointer))
+            return false;
+    }
+    return true;
+}
+
+static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
+{
+    for (unsigned probe = 0; probe < MOST_PROBES; probe++) {
+        if (!memo->slots[slot_of(key, probe)].start)
+            return &memo->slots[slot_of(key, probe)];
+    }
+    return NULL;
+}
+
+void memo_keep(struct memo *memo, uint64_t key, const struct native_stack *native,
+               const struct calls *calls)
+{
+    if (!native->is_reusable)
+        return;
+    if (memo->count == MOST_ENTRIES || memo->used + HEAD_WORDS + 2 * native->depth >= MEMO_WORDS)
+        memo_clear(memo);
+
+    struct memo_slot *slot = free_slot(memo, key);
+    uint16_t start = (uint16_t)(memo->used + 1);
+    struct entry *entry = (void *)&memo->words[start];
+
+    *entry = (struct entry){key, *calls, 0};
+    if (slot && list_checks(entry, native)) {
+        *slot = (struct memo_slot){tag_of(key), start};
+        memo->used += HEAD_WORDS + entry->check_count;
+        memo->count++;
+    }
+}
