@@ -71,7 +71,8 @@ static void admit_newcomers(struct server *server)
                 collector_end_frame_if_full(collector);
             continue;
         }
-        newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN;
+        /* Under some umasks its file cannot be opened until it has set the mode. */
+        newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN && errno != EACCES;
         if (kept < MOST_OVERDUE_NEWCOMERS || holds_job_open(server, &newcomer))
             server->newcomers.items[kept++] = newcomer;
         else

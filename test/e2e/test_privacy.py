@@ -16,6 +16,7 @@ from unharmed import (
     preloading,
     public_tree,
     require_other_user,
+    under_strace,
     unprivileged,
     with_library,
 )
@@ -49,6 +50,15 @@ def test_every_file_is_its_owners_alone_under_any_umask(umask, env):
             stdout, stderr = job.finish()
         assert stderr == ""
         exact(folder, stdout)
+
+
+@pytest.mark.unsanitized  # LeakSanitizer does not work under ptrace
+def test_a_file_that_the_umask_closes_for_a_moment_is_no_loss():
+    """strace holds each process up between making a file and setting its mode."""
+    delay = under_strace("-f", "-o/dev/null", "-einject=fchmod:delay_enter=50000")
+    with public_tree() as (folder, library, actor):
+        command = [*delay, *unprivileged(), *with_library(actor, "child=5", library=library)]
+        exact(folder, run(command, folder, traced=False, umask=0o777).stdout)
 
 
 def test_a_leftover_folder_is_made_private(tmp_path):
