@@ -22,6 +22,7 @@
 struct workspace {
     uint32_t frames_so_far; /* up to FEW_FRAMES */
     uint32_t last_cost;
+    struct memo *memo; /* NULL until a stack is worth keeping */
     size_t python_depth;
     const struct module *interpreter; /* once it has been seen running a frame */
 
@@ -35,7 +36,6 @@ struct workspace {
         struct frame frame;
         uint32_t id;
     } path[1 + MOST_NATIVE_FRAMES + MOST_PYTHON_FRAMES];
-    struct memo memo;
 };
 
 static struct workspace *workspaces[SPOOL_MAX_LANES];
@@ -62,8 +62,7 @@ static struct workspace *adopt_workspace(uint32_t epoch)
     if (*place) {
         (*place)->native.is_reusable = false;
         (*place)->interpreter = NULL;
-        if (is_warm(*place))
-            memo_clear(&(*place)->memo);
+        memo_clear((*place)->memo);
         (*place)->path_known = (*place)->frames_so_far = 0;
         own_workspace = *place;
         own_epoch = epoch;
@@ -264,7 +263,7 @@ __attribute__((always_inline)) static inline bool capture_calls(struct calls *ca
     uint64_t key;
     bool has_key = is_warm(work) && make_key(&context, &key);
 
-    if (!has_key || !memo_recall(&work->memo, key, &context.start, calls)) {
+    if (!has_key || !memo_recall(work->memo, key, &context.start, calls)) {
         if (walk_calls(work, &context, calls) && has_key)
             memo_keep(&work->memo, key, &work->native, calls);
     }

@@ -1,12 +1,26 @@
 #include "record/stacks/memo.h"
 
+#include <errno.h>
 #include <string.h>
+
+#include "spool/system.h"
+
+#define SLOT_BITS 12
+#define MOST_WORDS (1 << 16)
 
 /* A key has several entries where calls differ only in native frames of equal total size. */
 #define MOST_PROBES 16
-#define MOST_ENTRIES (1 << (MEMO_SLOT_BITS - 1))
+#define MOST_ENTRIES (1 << (SLOT_BITS - 1))
 #define VALUE_BITS 48
 #define VALUE_MASK ((UINT64_C(1) << VALUE_BITS) - 1)
+
+struct memo {
+    uint32_t count, used;
+    struct memo_slot {
+        uint16_t tag, start; /* of the entry in `words`, or 0 */
+    } slots[1 << SLOT_BITS];
+    uint64_t words[MOST_WORDS];
+};
 
 /* A check is a word's distance from the stack pointer, above its value. They come in the order of a
  * walk, so each one reads a word that a walk would have read. */
@@ -21,12 +35,12 @@ struct entry {
 
 static size_t slot_of(uint64_t key, unsigned probe)
 {
-    return (key + probe) % (1 << MEMO_SLOT_BITS);
+    return (key + probe) % (1 << SLOT_BITS);
 }
 
 static uint16_t tag_of(uint64_t key)
 {
-    return (uint16_t)(key >> MEMO_SLOT_BITS);
+    return (uint16_t)(key >> SLOT_BITS);
 }
 
 static inline bool holds(const struct entry *entry, const uintptr_t *stack)
@@ -44,7 +58,7 @@ static inline bool holds(const struct entry *entry, const uintptr_t *stack)
 bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
                  struct calls *calls)
 {
-    for (unsigned probe = 0; probe < MOST_PROBES; probe++) {
+    for (unsigned probe = 0; memo && probe < MOST_PROBES; probe++) {
         struct memo_slot slot = memo->slots[slot_of(key, probe)];
         const struct entry *entry = (const void *)&memo->words[slot.start];
 
@@ -61,8 +75,9 @@ bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *
 
 void memo_clear(struct memo *memo)
 {
-    if (memo->count)
-        memset(memo->slots, 0, sizeof(memo->slots));
+    if (!memo)
+        return;
+    memset(memo->slots, 0, sizeof(memo->slots));
     memo->count = memo->used = 0;
 }
 
@@ -102,12 +117,24 @@ static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
     return NULL;
 }
 
-void memo_keep(struct memo *memo, uint64_t key, const struct native_stack *native,
+static struct memo *memo_at(struct memo **place)
+{
+    int saved = errno;
+
+    if (!*place)
+        *place = sys_map_memory(sizeof(**place));
+    errno = saved;
+    return *place;
+}
+
+void memo_keep(struct memo **place, uint64_t key, const struct native_stack *native,
                const struct calls *calls)
 {
-    if (!native->is_reusable)
+    struct memo *memo = native->is_reusable ? memo_at(place) : NULL;
+
+    if (!memo)
         return;
-    if (memo->count == MOST_ENTRIES || memo->used + HEAD_WORDS + 2 * native->depth >= MEMO_WORDS)
+    if (memo->count == MOST_ENTRIES || memo->used + HEAD_WORDS + 2 * native->depth >= MOST_WORDS)
         memo_clear(memo);
 
     struct memo_slot *slot = free_slot(memo, key);

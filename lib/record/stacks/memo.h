@@ -5,9 +5,6 @@
 #include "record/operator_code.h"
 #include "record/stacks/walk.h"
 
-#define MEMO_SLOT_BITS 12
-#define MEMO_WORDS (1 << 16)
-
 /* What a walk leads to. */
 struct calls {
     uint32_t id;
@@ -15,21 +12,16 @@ struct calls {
     struct running_operator running;
 };
 
-/* All zeros at first. It starts afresh when it is full. */
-struct memo {
-    uint32_t count, used;
-    struct memo_slot {
-        uint16_t tag, start; /* of the entry in `words`, or 0 */
-    } slots[1 << MEMO_SLOT_BITS];
-    uint64_t words[MEMO_WORDS];
-};
+/* NULL is an empty one. It starts afresh when it is full. */
+struct memo;
 
 /* `key` is a hash of `start`, and of all else that the calls depend on but the native stack. */
 bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
                  struct calls *calls);
 
-/* `native` has just been walked. Stacks that cannot be checked cheaply are left out. */
-void memo_keep(struct memo *memo, uint64_t key, const struct native_stack *native,
+/* `native` has just been walked. Stacks that cannot be checked cheaply are left out. It keeps
+ * errno. */
+void memo_keep(struct memo **place, uint64_t key, const struct native_stack *native,
                const struct calls *calls);
 
 void memo_clear(struct memo *memo);
