@@ -194,15 +194,15 @@ uint64_t space_burst(struct space_tracker *space, const struct burst *burst, str
 {
     uint64_t last_block = burst->block_before, highest = 0;
 
-    for (const struct plain_event *at = burst->events; at < burst->events + burst->count; at++) {
-        now->time_us = at->time_us;
-        last_block += !at->is_free;
-        if (at->size < now->scope->min_size)
+    for (size_t i = 0; i < burst->count; i++) {
+        now->time_us = burst->times_us[i];
+        last_block += !burst_frees(burst, i);
+        if (burst->sizes[i] < now->scope->min_size)
             continue;
-        if (at->is_free)
-            take_freed(space, &at->freed, now);
+        if (burst_frees(burst, i))
+            take_freed(space, &burst->freed[i], now);
         else
-            take_made(space, &(struct block){.id = last_block, .size = at->size}, now);
+            take_made(space, &(struct block){.id = last_block, .size = burst->sizes[i]}, now);
         take_level(space, now, last_block);
         highest = space->live_bytes > highest ? space->live_bytes : highest;
     }

@@ -84,6 +84,11 @@ static inline bool cursor_has_more(const struct cursor *cursor)
     return cursor->at != cursor->end;
 }
 
+static inline size_t cursor_left(const struct cursor *cursor)
+{
+    return (size_t)(cursor->end - cursor->at);
+}
+
 static inline uint64_t get_varint(struct cursor *cursor)
 {
     if (cursor_has_more(cursor) && *cursor->at < 0x80)

@@ -4,8 +4,6 @@
 
 #include "base/memory.h"
 
-#define CACHE_LINE 64
-
 void map_clear(struct map *map)
 {
     free(map->groups);

@@ -23,6 +23,15 @@ void *must_calloc(size_t count, size_t size)
     return checked(calloc(count ? count : 1, size));
 }
 
+void *must_calloc_aligned(size_t count, size_t size)
+{
+    void *block;
+
+    if (__builtin_mul_overflow(count, size, &size) || posix_memalign(&block, CACHE_LINE, size) != 0)
+        out_of_memory();
+    return memset(block, 0, size);
+}
+
 void *must_realloc(void *items, size_t count, size_t size)
 {
     return checked(reallocarray(items, count ? count : 1, size));

@@ -5,10 +5,14 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#define CACHE_LINE 64
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 __attribute__((noreturn)) void out_of_memory(void);
 __attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
+/* The same, at the start of a cache line. */
+__attribute__((returns_nonnull)) void *must_calloc_aligned(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *must_realloc(void *items, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *must_strdup(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const char *format, ...);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/inline.h"
+#include "trace/format.h"
 #include "trace/ledger.h"
 
 #define SMALL_BLOCK 4096 /* a host block under this size has a stack only if it is sampled */
@@ -18,16 +19,17 @@ static inline bool is_plain(const struct block *block)
     return is_small_host_block(block) && !block->origin.stack;
 }
 
-struct plain_event {
-    uint64_t time_us;
-    uint32_t size;
-    bool is_free;
-    struct block freed; /* unless the reader skims */
-};
-
-/* Plain events in a row, of one thread. */
+/* Plain events in a row, of one thread. Valid until the reader gives anything else. */
 struct burst {
-    struct plain_event events[MOST_IN_BURST];
     size_t count;
     uint64_t block_before; /* the id of the newest block before them */
+    const uint8_t *ops;
+    const uint64_t *times_us;
+    uint32_t sizes[MOST_IN_BURST];
+    struct block freed[MOST_IN_BURST]; /* of the frees, unless the reader skims */
 };
+
+static inline bool burst_frees(const struct burst *burst, size_t index)
+{
+    return burst->ops[index] == OP_FREE;
+}

@@ -47,12 +47,10 @@ static bool claims_too_much(const struct buffer *frame)
     return claimed > MAX_FRAME_SIZE && claimed < ZSTD_CONTENTSIZE_ERROR;
 }
 
-static struct payload open_payload(struct buffer *bytes)
+static struct payload open_payload(const struct buffer *bytes)
 {
-    buffer_reserve(bytes, COLUMN_SLACK);
-    memset(bytes->bytes + bytes->size, 0, COLUMN_SLACK);
-
     struct payload payload = {.sections = cursor_over(bytes->bytes, bytes->size)};
+
     payload.start_us = get_at_most(&payload.sections, INT64_MAX);
     payload.job_record = get_sized(&payload.sections);
     return payload;

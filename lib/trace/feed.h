@@ -7,8 +7,6 @@
 #include "trace/losses.h"
 #include "trace/meter.h"
 
-#define COLUMN_SLACK 4 /* bytes that are readable after a frame's last column */
-
 struct feed {
     const struct frame_index *index;
     struct read_meter *meter; /* or NULL; the caller may set it */

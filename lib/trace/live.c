@@ -97,6 +97,20 @@ struct block *live_retired_place(const struct live_blocks *live, uint64_t id)
     return cohort && cohort->placed & bit_of(id) ? place_in(cohort, id) : NULL;
 }
 
+void live_prefetch(const struct live_blocks *live, const uint64_t *ids, size_t count,
+                   uint64_t newest)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct block *place = newest - ids[i] < live->ring_size
+                                        ? live_place_of(live, ids[i])
+                                        : live_retired_place(live, ids[i]);
+        if (place) {
+            __builtin_prefetch(&place->id, 1);
+            __builtin_prefetch(&place->traits);
+        }
+    }
+}
+
 void live_remove_retired(struct live_blocks *live, struct block *block)
 {
     struct cohort *cohort = cohort_of(live, block->id);

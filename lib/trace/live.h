@@ -28,6 +28,10 @@ struct live_blocks {
 void live_clear(struct live_blocks *live);
 struct block *live_next(const struct live_blocks *live, const struct block *block);
 
+/* Starts loading these blocks, which need not be live. */
+void live_prefetch(const struct live_blocks *live, const uint64_t *ids, size_t count,
+                   uint64_t newest);
+
 /* The slow halves of those below. A retired place may be NULL, or free. */
 struct block *live_retired_place(const struct live_blocks *live, uint64_t id);
 void live_remove_retired(struct live_blocks *live, struct block *block);
@@ -36,19 +40,6 @@ void live_make_room(struct live_blocks *live, uint64_t id);
 static inline struct block *live_place_of(const struct live_blocks *live, uint64_t id)
 {
     return &live->young[id & (live->ring_size - 1)];
-}
-
-/* Starts loading the block that is so far behind the newest. */
-ALWAYS_INLINE void live_prefetch(const struct live_blocks *live, uint64_t newest, uint64_t distance)
-{
-    const struct block *place = distance < live->ring_size
-                                    ? live_place_of(live, newest - distance)
-                                    : live_retired_place(live, newest - distance);
-
-    if (place) {
-        __builtin_prefetch(&place->id, 1);
-        __builtin_prefetch(&place->traits);
-    }
 }
 
 /* NULL if no live block has this id. */

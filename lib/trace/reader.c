@@ -169,9 +169,10 @@ static void load_frame(struct trace_reader *reader)
     while (cursor_has_more(&payload.sections))
         add_section(reader, &payload.sections);
     reader->context.senseless |= payload.sections.failed;
+    sections_unpack(&reader->context, reader->sections.items, reader->sections.count);
     for (size_t i = 0; i < reader->sections.count; i++) {
         struct section_reader *section = &reader->sections.items[i];
-        if (section_next_run(&reader->context, section))
+        if (section_advance(&reader->context, section))
             heap_push(&reader->by_time, section->time_us, section);
     }
     if (reader->losses.limit_passed)
@@ -260,8 +261,7 @@ static bool pay_debt(struct trace_reader *reader, struct event *event)
 /* After one or more ops of the earliest section. */
 static void move_on(struct trace_reader *reader, struct section_reader *section)
 {
-    if (section->replay->owes_end ||
-        (!section->run_left && !section_next_run(&reader->context, section)))
+    if (section->replay->owes_end || !section_advance(&reader->context, section))
         heap_pop(&reader->by_time);
     else if (section->time_us != reader->by_time.entries.items[0].key)
         heap_rekey(&reader->by_time, section->time_us);
@@ -350,7 +350,7 @@ bool trace_reader_burst(struct trace_reader *reader, const struct replayed_proce
     section_take_burst(&reader->context, section, until_us, most, burst);
     if (!burst->count)
         return false;
-    reader->now_us = burst->events[burst->count - 1].time_us;
+    reader->now_us = burst->times_us[burst->count - 1];
     move_on(reader, section);
     return true;
 }
@@ -378,6 +378,8 @@ void trace_reader_close(struct trace_reader *reader)
     free(reader->by_time.entries.items);
     free(reader->sections.items);
     free(reader->context.text);
+    buffer_clear(&reader->context.numbers);
+    buffer_clear(&reader->context.times);
     feed_close(&reader->feed);
     frame_index_clear(&reader->owned);
     free(reader);

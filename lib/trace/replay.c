@@ -25,21 +25,53 @@ static bool abandon(struct replay_context *context, struct section_reader *secti
 {
     context->senseless = true;
     replay_lose_step(section->replay);
-    section->run_left = 0;
-    section->columns[COLUMN_OPS] = section->columns[COLUMN_TIME_RUNS] = (struct cursor){0};
+    section->times = (struct op_times){0};
+    section->columns[COLUMN_OPS] = (struct cursor){0};
     return false;
 }
 
-bool section_next_run(struct replay_context *context, struct section_reader *section)
+static size_t room_for(const struct section_reader *section, enum column column)
 {
-    struct cursor *runs = &section->columns[COLUMN_TIME_RUNS];
-    struct cursor *steps = &section->columns[COLUMN_TIME_STEPS];
+    return cursor_left(&section->columns[column]) + UNPACK_SLACK;
+}
 
-    if (!cursor_has_more(runs))
-        return cursor_has_more(&section->columns[COLUMN_OPS]) && abandon(context, section);
-    section->run_left = get_varint(runs);
-    section->time_us += get_at_most(steps, INT64_MAX - section->time_us);
-    return (section->run_left && !steps->failed) || abandon(context, section);
+void sections_unpack(struct replay_context *context, struct section_reader *sections, size_t count)
+{
+    size_t number_count = 0, time_count = 0;
+
+    if (!count)
+        return;
+    for (struct section_reader *at = sections; at < sections + count; at++) {
+        number_count += room_for(at, COLUMN_SIZES) + room_for(at, COLUMN_DISTANCES);
+        time_count += room_for(at, COLUMN_OPS);
+    }
+    buffer_reserve(&context->numbers, number_count * sizeof(uint32_t));
+    buffer_reserve(&context->times, time_count * sizeof(uint64_t));
+
+    uint32_t *numbers = (uint32_t *)context->numbers.bytes;
+    uint64_t *times = (uint64_t *)context->times.bytes;
+    for (struct section_reader *at = sections; at < sections + count; at++) {
+        const struct cursor *columns = at->columns;
+
+        at->sizes = unpack_numbers(columns[COLUMN_SIZES], numbers);
+        numbers += room_for(at, COLUMN_SIZES);
+        at->distances = unpack_numbers(columns[COLUMN_DISTANCES], numbers);
+        numbers += room_for(at, COLUMN_DISTANCES);
+        at->times = unpack_times(columns[COLUMN_TIME_RUNS], columns[COLUMN_TIME_STEPS], at->time_us,
+                                 cursor_left(&columns[COLUMN_OPS]), times);
+        times += room_for(at, COLUMN_OPS);
+    }
+}
+
+bool section_advance(struct replay_context *context, struct section_reader *section)
+{
+    if (section->times.next != section->times.end) {
+        section->time_us = *section->times.next;
+        return true;
+    }
+    if (section->times.end_badly || cursor_has_more(&section->columns[COLUMN_OPS]))
+        abandon(context, section);
+    return false;
 }
 
 /* Takes an op's fields from their columns. Returns false if one has run out. */
@@ -48,11 +80,13 @@ static bool read_fields(struct section_reader *section, enum op op, uint64_t *di
 {
     struct cursor *columns = section->columns;
 
-    if (op_frees(op))
-        *distance = get_varint(&columns[COLUMN_DISTANCES]);
+    if (op_frees(op) && !take_unpacked(&section->distances, distance))
+        return false;
     if (op == OP_FREE)
-        return !columns[COLUMN_DISTANCES].failed;
-    *made = (struct block){.size = get_varint(&columns[COLUMN_SIZES])};
+        return true;
+    *made = (struct block){0};
+    if (!take_unpacked(&section->sizes, &made->size))
+        return false;
     made->origin = next_origin(&columns[COLUMN_ORIGINS], &section->blocks_to_origin,
                                &section->replay->process.stacks);
     if (op == OP_ALLOC || op == OP_REPLACE) {
@@ -60,8 +94,7 @@ static bool read_fields(struct section_reader *section, enum op op, uint64_t *di
         made->traits = get_varint(&columns[COLUMN_SPACES]) & BLOCK_ALL_TRAITS;
         made->address = section->address = get_change(&columns[COLUMN_ADDRESSES], section->address);
     }
-    return !(columns[COLUMN_DISTANCES].failed || columns[COLUMN_SIZES].failed ||
-             columns[COLUMN_SPACES].failed || columns[COLUMN_ADDRESSES].failed ||
+    return !(columns[COLUMN_SPACES].failed || columns[COLUMN_ADDRESSES].failed ||
              columns[COLUMN_ORIGINS].failed);
 }
 
@@ -103,8 +136,10 @@ static void skim_free(struct replay *replay, uint64_t distance, struct block *fr
         *freed = *entry;
         live_remove(&replay->process.blocks, entry);
     } else {
-        *freed = (struct block){.id = replay->process.ledger.last_block - distance,
-                                .size = young_size(replay, distance)};
+        uint64_t newest = replay->process.ledger.last_block;
+
+        *freed = (struct block){.id = newest - distance,
+                                .size = young_size(replay->young_sizes, newest, distance)};
     }
 }
 
@@ -126,7 +161,7 @@ static bool skim_block_op(struct job *job, struct section_reader *section, enum 
     if (op == OP_FREE)
         return true;
     ledger_make(job, ledger, &event->made, section->time_us);
-    note_young(replay, made->id, is_small_host_block(made) ? made->size : 0);
+    note_young(replay->young_sizes, made->id, is_small_host_block(made) ? made->size : 0);
     if (!is_small_host_block(made))
         *live_add(&replay->process.blocks, made->id) = *made;
     return true;
@@ -167,7 +202,7 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
 {
     uint64_t op = get_varint(&section->columns[COLUMN_OPS]);
 
-    section->run_left--;
+    section->times.next++;
     if (section->columns[COLUMN_OPS].failed || (op > OP_THREAD && op < OP_FIRST_NOTE))
         return abandon(context, section);
     if (op >= OP_FIRST_NOTE)

@@ -8,6 +8,7 @@
 #include "trace/format.h"
 #include "trace/reader.h"
 #include "trace/state.h"
+#include "trace/unpack.h"
 
 #define YOUNG_BLOCKS 8192
 
@@ -32,8 +33,10 @@ struct replay {
 struct section_reader {
     struct replay *replay;
     struct cursor columns[COLUMN_COUNT];
-    uint64_t time_us, address;
-    uint64_t run_left;
+    struct unpacked sizes, distances;
+    struct op_times times;
+    uint64_t time_us; /* of the next op */
+    uint64_t address;
     const uint8_t *prefetched_to; /* in the column of ops, or NULL */
     uint64_t gpu_mark;            /* for the next event */
     uint32_t thread;
@@ -50,12 +53,16 @@ struct replay_context {
     bool skims;
     uint64_t description_bytes; /* of all processes so far */
     char *text;
+    struct buffer numbers, times; /* room for the unpacked columns */
 };
 
-/* Moves on to the next run of ops. Returns false at the end of the section. */
-bool section_next_run(struct replay_context *context, struct section_reader *section);
+/* Unpacks the columns of a frame's sections. That lasts until the next frame's are unpacked. */
+void sections_unpack(struct replay_context *context, struct section_reader *sections, size_t count);
 
-/* Applies the next op of the run. Returns true if that filled in an event. */
+/* Sets the time of the next op. Returns false at the end of the section. */
+bool section_advance(struct replay_context *context, struct section_reader *section);
+
+/* Applies the next op. Returns true if that filled in an event. */
 bool section_apply_op(struct replay_context *context, struct section_reader *section,
                       struct event *event);
 
@@ -89,17 +96,16 @@ static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_
 }
 
 /* While skimming, a small host block leaves only its size, and that only while it is young. */
-static inline void note_young(struct replay *replay, uint64_t id, uint64_t size)
+static inline void note_young(uint16_t *young_sizes, uint64_t id, uint64_t size)
 {
-    replay->young_sizes[id % YOUNG_BLOCKS] = (uint16_t)size;
+    young_sizes[id % YOUNG_BLOCKS] = (uint16_t)size;
 }
 
-static inline uint16_t young_size(const struct replay *replay, uint64_t distance)
+static inline uint16_t young_size(const uint16_t *young_sizes, uint64_t newest, uint64_t distance)
 {
-    uint64_t id = replay->process.ledger.last_block - distance;
     uint64_t is_young = distance < YOUNG_BLOCKS;
 
-    return replay->young_sizes[id % YOUNG_BLOCKS] & -is_young;
+    return young_sizes[(newest - distance) % YOUNG_BLOCKS] & -is_young;
 }
 
 void replay_lose_step(struct replay *replay);

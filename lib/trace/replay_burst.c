@@ -1,65 +1,15 @@
 /* The replay's fast path. It stops before whatever is unusual, and leaves that, with all damage, to
  * section_apply_op(). */
-#include <endian.h>
-
 #include "base/amounts.h"
-#include "trace/feed.h"
+#include "base/sorting.h"
 #include "trace/replay.h"
-
-#define NO_VALUE UINT32_MAX
 
 /* Where a burst stands in its section, apart from it so that it can stay in registers. */
 struct place {
-    const uint8_t *op, *run, *step, *size, *distance;
-    uint64_t time_us, run_left;
+    const uint32_t *size, *distance;
+    uint64_t blocks_to_origin;
+    uint64_t last_block;
 };
-
-struct peeked {
-    uint32_t value;
-    const uint8_t *next;
-};
-
-static size_t bytes_left(const struct cursor *column)
-{
-    return (size_t)(column->end - column->at);
-}
-
-/* A varint of up to four bytes, with no branch on its length. One that is longer, or is not all
- * before `end`, reads as NO_VALUE. */
-ALWAYS_INLINE struct peeked peek_varint(const uint8_t *at, const uint8_t *end)
-{
-    uint32_t bytes;
-    _Static_assert(sizeof(bytes) <= COLUMN_SLACK, "it may be read past a column's end");
-
-    if (RARELY(at == end))
-        return (struct peeked){NO_VALUE, at};
-    memcpy(&bytes, at, sizeof(bytes));
-    bytes = le32toh(bytes);
-
-    uint32_t last_bits = ~bytes & 0x80808080;
-    if (RARELY(!last_bits || __builtin_ctz(last_bits) / 8 >= end - at))
-        return (struct peeked){NO_VALUE, at};
-    bytes &= last_bits ^ (last_bits - 1);
-    bytes = (bytes & 0x7F007F) | (bytes >> 1 & 0x3F803F80);
-    return (struct peeked){(bytes & 0x3FFF) | (bytes >> 2 & 0xFFFC000),
-                           at + __builtin_ctz(last_bits) / 8 + 1};
-}
-
-/* Opens the next run if this one is over. Runs are short and uneven, so that is no branch. */
-ALWAYS_INLINE bool enter_run(struct place *place, uint64_t until_us)
-{
-    uint64_t opens = !place->run_left;
-    uint64_t run = *place->run & -opens, step = *place->step & -opens;
-
-    if (RARELY((run | step) >= 0x80 || !(place->run_left + run) ||
-               place->time_us + step >= until_us))
-        return false;
-    place->run += opens;
-    place->step += opens;
-    place->run_left += run;
-    place->time_us += step;
-    return true;
-}
 
 /* Takes the next block's origin, unless that has a stack. */
 static bool take_range(struct section_reader *section, uint32_t *range)
@@ -76,89 +26,157 @@ static bool take_range(struct section_reader *section, uint32_t *range)
     return true;
 }
 
-ALWAYS_INLINE bool take_make(struct job *job, struct section_reader *section, struct place *place,
-                             struct plain_event *event, bool skims)
+/* Returns false if the next block is not plain. */
+ALWAYS_INLINE bool take_plain(struct section_reader *section, struct place *place, uint32_t *size,
+                              uint32_t *range)
 {
-    struct replayed_process *process = &section->replay->process;
-    struct peeked size = peek_varint(place->size, section->columns[COLUMN_SIZES].end);
-    uint32_t range = 0;
+    *size = *place->size;
+    *range = 0;
+    if (RARELY(*size >= SMALL_BLOCK))
+        return false;
+    if (RARELY(place->blocks_to_origin <= 1)) {
+        uint32_t found;
 
-    if (RARELY(size.value >= SMALL_BLOCK))
-        return false;
-    if (section->blocks_to_origin > 1)
-        section->blocks_to_origin--;
-    else if (RARELY(!take_range(section, &range)))
-        return false;
-    place->size = size.next;
-    event->size = size.value;
-    if (skims) {
-        note_young(section->replay, ++process->ledger.last_block, size.value);
-        return true;
+        section->blocks_to_origin = place->blocks_to_origin;
+        if (!take_range(section, &found))
+            return false;
+        *range = found;
+        place->blocks_to_origin = section->blocks_to_origin + 1;
     }
-
-    struct block *block = live_add(&process->blocks, process->ledger.last_block + 1);
-    *block = (struct block){.size = size.value, .origin.range = range};
-    ledger_make(job, &process->ledger, block, place->time_us);
+    place->blocks_to_origin--;
+    place->size++;
+    place->last_block++;
     return true;
 }
 
-ALWAYS_INLINE bool take_free(struct job *job, struct section_reader *section, struct place *place,
-                             struct plain_event *event, bool skims)
+static struct place place_of(const struct section_reader *section)
 {
-    struct replayed_process *process = &section->replay->process;
-    struct peeked distance = peek_varint(place->distance, section->columns[COLUMN_DISTANCES].end);
-
-    if (RARELY(distance.value == NO_VALUE))
-        return false;
-
-    struct block *block = live_find(&process->blocks, process->ledger.last_block - distance.value);
-    if (RARELY(skims ? block != NULL : !block || !is_plain(block)))
-        return false;
-    place->distance = distance.next;
-    if (skims) {
-        event->size = young_size(section->replay, distance.value);
-        return true;
-    }
-    event->size = (uint32_t)block->size;
-    event->freed = *block;
-    ledger_free(job, &process->ledger, block, place->time_us);
-    live_remove(&process->blocks, block);
-    return true;
+    return (struct place){section->sizes.next, section->distances.next, section->blocks_to_origin,
+                          section->replay->process.ledger.last_block};
 }
 
-ALWAYS_INLINE size_t take_events(struct job *job, struct section_reader *section, uint64_t until_us,
-                                 struct plain_event *events, size_t most, bool skims)
+static void move_to(struct section_reader *section, struct place place, size_t ops)
 {
-    struct cursor *columns = section->columns;
-    struct place place = {
-        .op = columns[COLUMN_OPS].at,
-        .run = columns[COLUMN_TIME_RUNS].at,
-        .step = columns[COLUMN_TIME_STEPS].at,
-        .size = columns[COLUMN_SIZES].at,
-        .distance = columns[COLUMN_DISTANCES].at,
-        .time_us = section->time_us,
-        .run_left = section->run_left,
+    section->columns[COLUMN_OPS].at += ops;
+    section->times.next += ops;
+    section->sizes.next = place.size;
+    section->distances.next = place.distance;
+    section->blocks_to_origin = place.blocks_to_origin;
+    section->replay->process.ledger.last_block = place.last_block;
+}
+
+static size_t skim_events(struct section_reader *section, struct burst *burst, size_t most)
+{
+    const struct live_blocks *kept = &section->replay->process.blocks;
+    uint16_t *young_sizes = section->replay->young_sizes;
+    const uint8_t *ops = section->columns[COLUMN_OPS].at;
+    struct place place = place_of(section);
+    size_t i = 0;
+
+    for (uint32_t size, range; i < most; i++) {
+        if (ops[i] == OP_FREE) {
+            uint32_t distance = *place.distance;
+
+            if (RARELY(distance >= STILL_PACKED || live_find(kept, place.last_block - distance)))
+                break;
+            size = young_size(young_sizes, place.last_block, distance);
+            place.distance++;
+        } else {
+            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_plain(section, &place, &size, &range)))
+                break;
+            note_young(young_sizes, place.last_block, size);
+        }
+        burst->sizes[i] = size;
+    }
+    move_to(section, place, i);
+    return i;
+}
+
+/* What ledger_make() and ledger_free() do at each event, gathered for a whole burst. */
+struct host_change {
+    uint64_t level, highest, made_bytes;
+};
+
+static void raise_peak(struct process *ledger, uint64_t level, const struct block *block)
+{
+    ledger->spaces.items[HOST_SPACE].peak = (struct peak){
+        .bytes = level,
+        .time_us = block->born_us,
+        .step = ledger->in_step ? (int64_t)ledger->step_count - 1 : NO_STEP,
+        .last_block = block->id,
+        .rounds = ledger->updates.rounds,
     };
-    struct plain_event *event = events;
+}
 
-    for (; event < events + most && enter_run(&place, until_us); event++) {
-        event->is_free = *place.op == OP_FREE;
-        if (RARELY(*place.op > OP_ALLOC_HOST) ||
-            !(event->is_free ? take_free(job, section, &place, event, skims)
-                             : take_make(job, section, &place, event, skims)))
-            break;
-        event->time_us = place.time_us;
-        place.op++;
-        place.run_left--;
+static void enter_change(struct job *job, struct process *ledger, const struct burst *burst,
+                         size_t count, struct host_change change)
+{
+    struct space *host = &ledger->spaces.items[HOST_SPACE];
+    struct job_space *shared = &job->spaces.items[host->job_space];
+    uint64_t made = ledger->last_block - burst->block_before;
+    uint64_t of_others = shared->live_bytes - host->live.bytes;
+
+    ledger->events += count;
+    host->last_us = burst->times_us[count - 1];
+    host->allocations.count += made;
+    host->allocations.bytes += change.made_bytes;
+    host->live.count += made - (count - made);
+    host->live.bytes = change.level;
+    shared->live_bytes = of_others + change.level;
+    if (made)
+        raise_to(&shared->peak_bytes, of_others + change.highest);
+}
+
+static size_t apply_events(struct job *job, struct section_reader *section, struct burst *burst,
+                           size_t most)
+{
+    struct process *ledger = &section->replay->process.ledger;
+    struct live_blocks *live = &section->replay->process.blocks;
+    struct peak *peak = &ledger->spaces.items[HOST_SPACE].peak;
+    struct host_change change = {.level = ledger->spaces.items[HOST_SPACE].live.bytes};
+    const uint8_t *ops = burst->ops;
+    struct place place = place_of(section);
+    size_t i = 0;
+
+    for (uint32_t size, range; i < most; i++) {
+        if (ops[i] == OP_FREE) {
+            uint32_t distance = *place.distance;
+            struct block *block = live_find(live, place.last_block - distance);
+
+            if (RARELY(distance >= STILL_PACKED || !block || !is_plain(block)))
+                break;
+            size = (uint32_t)block->size;
+            burst->freed[i] = *block;
+            peak->freed_bytes[least_of(ledger->step_count - block->steps_before, 2)] +=
+                size & -(uint64_t)(block->id <= peak->last_block);
+            change.level -= size;
+            live_remove(live, block);
+            place.distance++;
+        } else {
+            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_plain(section, &place, &size, &range)))
+                break;
+
+            struct block *block = live_add(live, place.last_block);
+            *block = (struct block){
+                .id = place.last_block,
+                .size = size,
+                .born_us = burst->times_us[i],
+                .origin.range = range,
+                .steps_before = ledger->step_count,
+                .in_step = ledger->in_step,
+            };
+            change.level += size;
+            change.made_bytes += size;
+            raise_to(&change.highest, change.level);
+            if (change.level > peak->bytes)
+                raise_peak(ledger, change.level, block);
+        }
+        burst->sizes[i] = size;
     }
-    columns[COLUMN_OPS].at = place.op;
-    columns[COLUMN_TIME_RUNS].at = place.run;
-    columns[COLUMN_TIME_STEPS].at = place.step;
-    columns[COLUMN_SIZES].at = place.size;
-    columns[COLUMN_DISTANCES].at = place.distance;
-    section->time_us = place.time_us;
-    section->run_left = place.run_left;
-    return (size_t)(event - events);
+    move_to(section, place, i);
+    if (i)
+        enter_change(job, ledger, burst, i, change);
+    return i;
 }
 
 /* Starts loading the blocks that the next ops will free. Returns how many ops that covers. */
@@ -166,21 +184,16 @@ static size_t prefetch_frees(const struct section_reader *section)
 {
     const struct replayed_process *process = &section->replay->process;
     const struct cursor *ops = &section->columns[COLUMN_OPS];
-    struct cursor distances = section->columns[COLUMN_DISTANCES];
-    size_t count = least_of(bytes_left(ops), MOST_IN_BURST);
-    uint64_t last_block = process->ledger.last_block;
+    const uint32_t *distances = section->distances.next;
+    size_t count = least_of(cursor_left(ops), MOST_IN_BURST), frees = 0;
+    uint64_t last_block = process->ledger.last_block, ids[MOST_IN_BURST];
 
-    for (size_t i = 0; i < count; i++) {
-        if (ops->at[i] > OP_REPLACE)
-            return i + 1;
-        if (op_frees(ops->at[i])) {
-            struct peeked distance = peek_varint(distances.at, distances.end);
-
-            live_prefetch(&process->blocks, last_block, distance.value);
-            distances.at = distance.next;
-        }
-        last_block += ops->at[i] != OP_FREE;
+    for (size_t i = 0; i < count && distances[frees] < STILL_PACKED; i++) {
+        ids[frees] = last_block - distances[frees];
+        frees += op_frees(ops->at[i]);
+        last_block += ops->at[i] != OP_FREE && ops->at[i] <= OP_REPLACE;
     }
+    live_prefetch(&process->blocks, ids, frees, last_block);
     return count;
 }
 
@@ -194,14 +207,16 @@ static size_t look_ahead(struct section_reader *section)
     return (size_t)(section->prefetched_to - op);
 }
 
-/* So many ops can be read without a look at the ends of their columns of ops and times. */
-static uint64_t ops_at_hand(const struct section_reader *section)
+/* How many of the next ops, up to `most`, come before this time. */
+static size_t ops_before(const struct section_reader *section, uint64_t until_us, uint64_t most)
 {
-    const struct cursor *columns = section->columns;
-    uint64_t runs =
-        least_of(bytes_left(&columns[COLUMN_TIME_RUNS]), bytes_left(&columns[COLUMN_TIME_STEPS]));
+    const struct op_times *times = &section->times;
+    size_t count = least_of(least_of(most, (size_t)(times->end - times->next)),
+                            cursor_left(&section->columns[COLUMN_OPS]));
 
-    return least_of(bytes_left(&columns[COLUMN_OPS]), section->run_left + runs);
+    if (!count || times->next[count - 1] < until_us)
+        return count;
+    return count_below(times->next, count, until_us);
 }
 
 static bool can_burst(const struct replay_context *context, const struct section_reader *section)
@@ -210,20 +225,22 @@ static bool can_burst(const struct replay_context *context, const struct section
 
     return replay->mode == REPLAY_IN_STEP && !section->gpu_mark &&
            replay->process.ledger.last_block < INT64_MAX &&
+           replay->process.ledger.spaces.items[HOST_SPACE].allocations.count &&
            (!context->skims || replay->young_sizes);
 }
 
 void section_take_burst(struct replay_context *context, struct section_reader *section,
                         uint64_t until_us, uint64_t most, struct burst *burst)
 {
-    most = least_of(least_of(most, MOST_IN_BURST), ops_at_hand(section));
+    most = ops_before(section, until_us, least_of(most, MOST_IN_BURST));
+    burst->ops = section->columns[COLUMN_OPS].at;
+    burst->times_us = section->times.next;
     burst->block_before = section->replay->process.ledger.last_block;
-    if (!can_burst(context, section)) {
+    if (!most || burst->ops[0] > OP_ALLOC_HOST || !can_burst(context, section))
         burst->count = 0;
-    } else if (context->skims) {
-        burst->count = take_events(context->job, section, until_us, burst->events, most, true);
-    } else {
-        most = least_of(most, look_ahead(section));
-        burst->count = take_events(context->job, section, until_us, burst->events, most, false);
-    }
+    else if (context->skims)
+        burst->count = skim_events(section, burst, most);
+    else
+        burst->count =
+            apply_events(context->job, section, burst, least_of(most, look_ahead(section)));
 }

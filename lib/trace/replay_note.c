@@ -52,7 +52,7 @@ bool replay_event_note(struct replay_context *context, struct section_reader *se
     case NOTE_GAUGE:
         return apply_gauge(ledger, note, event);
     case NOTE_NOTICE:
-        context->description_bytes += (size_t)(note->end - note->at);
+        context->description_bytes += cursor_left(note);
         get_notice(note, ledger);
         return false;
     case NOTE_GPU_MARK:
@@ -64,7 +64,7 @@ bool replay_event_note(struct replay_context *context, struct section_reader *se
         event->kind = EVENT_GPU_REACHED;
         return true;
     case NOTE_SPACE:
-        context->description_bytes += (size_t)(note->end - note->at) + sizeof(struct space);
+        context->description_bytes += cursor_left(note) + sizeof(struct space);
         get_space_name(note, context->job, ledger);
         return false;
     case NOTE_FAILURE:

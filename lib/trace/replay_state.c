@@ -102,7 +102,7 @@ void replay_state(struct replay_context *context, struct replay *replay, struct 
 {
     struct process *ledger = &replay->process.ledger;
     struct process state = {0};
-    size_t note_size = (size_t)(note->end - note->at);
+    size_t note_size = cursor_left(note);
     enum state_role role = (enum state_role)get_at_most(note, STATE_FINAL);
 
     get_process(note, context->job, &state);

@@ -12,19 +12,27 @@ struct lane_place {
     uint64_t level; /* from the lane's start, so it may wrap below zero */
 };
 
-struct beat {
+/* What changes each time that a sign recurs. It fills one cache line. */
+struct pulse {
     uint64_t sign;
     uint32_t credit;               /* other signs that it may outlast in its slot */
     uint32_t count, steady, exact; /* times in all; after a gap near the one before; and the same */
     uint64_t gap;                  /* in events, before the latest time */
-    struct lane_place last, first;
+    struct lane_place last;
+};
+
+struct beat {
+    struct pulse pulse;
+    struct lane_place first;
 };
 
 /* All zeros is a new one. */
 struct beat_search {
     struct lane_state lane;
-    uint64_t first_us, now_us, level;
-    struct beat *slots;
+    struct lane_place now;
+    uint64_t first_us;
+    struct pulse *slots;
+    struct lane_place *firsts; /* by slot */
     size_t slot_count;
     ARRAY(struct beat) shortlist;
 };

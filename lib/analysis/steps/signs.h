@@ -4,6 +4,8 @@
 
 #include "analysis/steps/plan.h"
 
+#define MOST_SIGNS 4 /* of one event */
+
 enum sign_trait {
     SIGN_WEAK = 2,       /* it rests on nothing but a number of frees in a row */
     SIGN_LOOKS_BACK = 4, /* it is an allocation's, and rests on the events before that too */
@@ -51,14 +53,20 @@ static inline struct lane_event lane_event_of(const struct event *event)
     };
 }
 
-static inline struct lane_event plain_free(const struct plain_event *event)
+static inline struct lane_event plain_free(const struct burst *burst, size_t index)
 {
-    return (struct lane_event){.time_us = event->time_us, .freed_size = event->size};
+    return (struct lane_event){burst->times_us[index], .freed_size = burst->sizes[index]};
 }
 
-static inline struct lane_event plain_make(const struct plain_event *event)
+static inline struct lane_event plain_make(const struct burst *burst, size_t index)
 {
-    return (struct lane_event){event->time_us, .made_size = event->size, .makes = true};
+    return (struct lane_event){burst->times_us[index], .made_size = burst->sizes[index],
+                               .makes = true};
+}
+
+static inline struct lane_event plain_event(const struct burst *burst, size_t index)
+{
+    return burst_frees(burst, index) ? plain_free(burst, index) : plain_make(burst, index);
 }
 
 /* Moves the lane past one of its events, and passes each sign of that to `see`. Inlined, it leaves

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/space_kind.h"
+#include "base/amounts.h"
 
 static size_t filter_bit(uint64_t sign)
 {
@@ -17,20 +18,54 @@ static void fill_filter(struct turn_log *log)
     }
 }
 
-ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
+static uint32_t anchors_with(const struct anchors *anchors, uint64_t sign)
 {
-    struct turn_log *log = viewer;
+    uint32_t found = 0;
 
-    if (!(log->filter[filter_bit(sign) / 64] >> filter_bit(sign) % 64 & 1))
-        return;
-    for (size_t anchor = 0; anchor < log->anchors.count; anchor++)
-        log->found |= (uint32_t)(log->anchors.signs[anchor] == sign) << anchor;
+    for (size_t i = 0; i < anchors->count; i++)
+        found |= (uint32_t)(anchors->signs[i] == sign) << i;
+    return found;
 }
 
-static void begin_piece(struct turn_log *log, uint32_t anchors)
+struct lookout {
+    const struct turn_log *log;
+    uint32_t found;
+};
+
+ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
+{
+    struct lookout *lookout = viewer;
+
+    if (RARELY(lookout->log->filter[filter_bit(sign) / 64] >> filter_bit(sign) % 64 & 1))
+        lookout->found |= anchors_with(&lookout->log->anchors, sign);
+}
+
+/* Moves the lane past the event, and returns the anchors that it has. */
+ALWAYS_INLINE uint32_t find_anchors(const struct turn_log *log, struct lane_state *lane,
+                                    struct lane_event event)
+{
+    struct lookout lookout = {log, 0};
+
+    lane_advance(lane, event, see_sign, &lookout);
+    return lookout.found;
+}
+
+static struct turn *last_piece(const struct turn_log *log)
+{
+    return &log->pieces.list.items[log->pieces.list.count - 1];
+}
+
+static void pass_time(struct turn_log *log, uint64_t now_us)
+{
+    if (log->pieces.list.count)
+        last_piece(log)->duration_us += now_us - log->now_us;
+    log->now_us = now_us;
+}
+
+static void begin_piece(struct turn_log *log, uint64_t begin, uint32_t anchors)
 {
     struct turn piece = {
-        .begin = log->lane.events - 1,
+        .begin = begin,
         .begin_level = log->level,
         .low = INT64_MAX,
         .high = log->level,
@@ -40,23 +75,10 @@ static void begin_piece(struct turn_log *log, uint32_t anchors)
     ARRAY_PUSH(log->pieces.list, piece);
 }
 
-/* Returns the piece that the event is part of. */
-ALWAYS_INLINE struct turn *follow(struct turn_log *log, struct lane_event event)
+/* Returns the level after the event. */
+ALWAYS_INLINE int64_t add_to_piece(struct turn *piece, int64_t level, struct lane_event event)
 {
-    struct turns *pieces = &log->pieces;
-
-    if (pieces->list.count)
-        pieces->list.items[pieces->list.count - 1].duration_us += event.time_us - log->now_us;
-    else
-        fill_filter(log);
-    log->now_us = event.time_us;
-    log->found = 0;
-    lane_advance(&log->lane, event, see_sign, log);
-    if (log->found || !pieces->list.count)
-        begin_piece(log, log->found);
-
-    struct turn *piece = &pieces->list.items[pieces->list.count - 1];
-    int64_t level = (int64_t)((uint64_t)log->level - event.freed_size + event.made_size);
+    level = (int64_t)((uint64_t)level - event.freed_size + event.made_size);
     piece->events++;
     if (event.makes) {
         piece->allocations++;
@@ -66,14 +88,25 @@ ALWAYS_INLINE struct turn *follow(struct turn_log *log, struct lane_event event)
     }
     if (event.stack)
         piece->stacks |= UINT64_C(1) << (sign_of(2, event.stack) >> 58);
-    log->level = level;
     piece->high = level > piece->high ? level : piece->high;
-    piece->low_at = level <= piece->low ? log->lane.events : piece->low_at;
+    piece->low_at = level <= piece->low ? piece->begin + piece->events : piece->low_at;
     piece->low = level < piece->low ? level : piece->low;
+    raise_to(&piece->fall, (uint64_t)piece->high - (uint64_t)level);
+    return level;
+}
 
-    uint64_t fall = (uint64_t)piece->high - (uint64_t)level;
-    piece->fall = fall > piece->fall ? fall : piece->fall;
-    return piece;
+/* Returns the piece that the event is part of. */
+static struct turn *follow(struct turn_log *log, struct lane_event event)
+{
+    if (!log->pieces.list.count)
+        fill_filter(log);
+    pass_time(log, event.time_us);
+
+    uint32_t found = find_anchors(log, &log->lane, event);
+    if (found || !log->pieces.list.count)
+        begin_piece(log, log->lane.events - 1, found);
+    log->level = add_to_piece(last_piece(log), log->level, event);
+    return last_piece(log);
 }
 
 void turn_log_event(struct turn_log *log, const struct event *event)
@@ -96,14 +129,43 @@ void turn_log_event(struct turn_log *log, const struct event *event)
     piece->has_tensors = piece->has_tensors || kind_of_space(space) == SPACE_FRAMEWORK_POOL;
 }
 
+/* Adds the events from `first` to the one before `end` to the last piece. */
+static void extend_piece(struct turn_log *log, const struct burst *burst, size_t first, size_t end)
+{
+    struct turn piece = *last_piece(log);
+    int64_t level = log->level;
+
+    for (size_t i = first; i < end; i++) {
+        if (burst_frees(burst, i))
+            level = add_to_piece(&piece, level, plain_free(burst, i));
+        else
+            level = add_to_piece(&piece, level, plain_make(burst, i));
+    }
+    *last_piece(log) = piece;
+    log->level = level;
+}
+
 void turn_log_burst(struct turn_log *log, const struct burst *burst)
 {
-    for (const struct plain_event *at = burst->events; at < burst->events + burst->count; at++) {
-        if (at->is_free)
-            follow(log, plain_free(at));
-        else
-            follow(log, plain_make(at));
+    size_t added = 0;
+
+    if (!log->pieces.list.count)
+        follow(log, plain_event(burst, added++));
+
+    struct lane_state lane = log->lane;
+    for (size_t i = added; i < burst->count; i++) {
+        uint32_t found = burst_frees(burst, i) ? find_anchors(log, &lane, plain_free(burst, i))
+                                               : find_anchors(log, &lane, plain_make(burst, i));
+        if (RARELY(found)) {
+            extend_piece(log, burst, added, i);
+            added = i;
+            pass_time(log, burst->times_us[i]);
+            begin_piece(log, lane.events - 1, found);
+        }
     }
+    log->lane = lane;
+    extend_piece(log, burst, added, burst->count);
+    pass_time(log, burst->times_us[burst->count - 1]);
 }
 
 void turn_log_clear(struct turn_log *log)

@@ -39,7 +39,6 @@ struct turn_log {
     int64_t level;
     uint64_t now_us;
     uint64_t filter[FILTER_BITS / 64]; /* a bit for each anchor, to pass over other signs at once */
-    uint32_t found;                    /* the anchors of the event at hand */
     struct purposes purposes;
     struct turns pieces; /* from any anchor to the next; the first is what came before all */
 };
