@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/observers.h"
+#include "base/amounts.h"
 
 #define FIRST_REVIEW 64
 
@@ -15,6 +16,12 @@ static void count_block(struct tally *tally, uint64_t size)
 {
     tally->count++;
     tally->bytes += size;
+}
+
+static void add_tally(struct tally *sum, struct tally more)
+{
+    sum->count += more.count;
+    sum->bytes += more.bytes;
 }
 
 /* The class that the block would have if the process ended now. For a freed block, later events can
@@ -190,7 +197,8 @@ void space_note_level(struct space_tracker *space, const struct moment *now)
     take_level(space, now, now->ledger->last_block);
 }
 
-uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now)
+static uint64_t take_each(struct space_tracker *space, const struct burst *burst,
+                          struct moment *now)
 {
     uint64_t last_block = burst->block_before, highest = 0;
 
@@ -207,6 +215,86 @@ uint64_t space_burst(struct space_tracker *space, const struct burst *burst, str
         highest = space->live_bytes > highest ? space->live_bytes : highest;
     }
     return highest;
+}
+
+/* Whether nothing narrows or interrupts the figures, and each of them has been started. */
+static bool is_under_way(const struct space_tracker *space, const struct moment *now)
+{
+    const struct step_figures *step = space->step;
+
+    if (!scope_is_whole(now->scope) || !space->has_events || !space->sizes.table ||
+        space->cut_steps.count || !space->peak_serial ||
+        space->live_bytes > space->model.peak.bytes)
+        return false;
+    return step ? step->index == open_step_of(now->ledger) && step->allocations.count
+                : !now->ledger->in_step;
+}
+
+/* A plain block that no observer hears of, and that is temporary and of the step at hand. */
+ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct block *block,
+                               const struct process *ledger, uint64_t now_us)
+{
+    if (block->id <= space->peak_last_block || block->origin.range)
+        return false;
+    if (!ledger->step_count)
+        return 2 * (now_us - block->born_us) < now_us - space->first_us;
+    return block->steps_before == ledger->step_count && block->in_step == ledger->in_step;
+}
+
+/* Does what take_each() does, but adds up the usual events apart and enters them once. */
+static uint64_t take_together(struct space_tracker *space, const struct burst *burst,
+                              struct moment *now)
+{
+    const struct process *ledger = now->ledger;
+    uint64_t *temporary_sizes = space->sizes.table[CLASS_TEMPORARY];
+    uint64_t level = space->live_bytes, highest = level, lowest = level;
+    struct tally made = {0}, fleeting = {0};
+
+    for (size_t i = 0, count = burst->count; i < count; i++) {
+        uint64_t size = burst->sizes[i];
+
+        if (!burst_frees(burst, i)) {
+            count_block(&made, size);
+            level += size;
+            raise_to(&highest, level);
+            if (RARELY(level > space->model.peak.bytes)) {
+                now->time_us = burst->times_us[i];
+                space->live_bytes = level;
+                take_level(space, now, burst->block_before + made.count);
+            }
+            continue;
+        }
+        if (RARELY(!is_fleeting(space, &burst->freed[i], ledger, burst->times_us[i]))) {
+            now->time_us = burst->times_us[i];
+            space->live_bytes = level;
+            space_free(space, &burst->freed[i], now);
+        } else {
+            count_block(&fleeting, size);
+            temporary_sizes[size]++;
+        }
+        level -= size;
+        lowest = least_of(lowest, level);
+    }
+    space->last_us = now->time_us = burst->times_us[burst->count - 1];
+    space->live_bytes = level;
+    if (made.count)
+        space->last_made = burst->block_before + made.count;
+    add_tally(&space->unheard[CLASS_TEMPORARY], fleeting);
+    if (space->step) {
+        add_tally(&space->step->allocations, made);
+        add_tally(&space->step->temporary, fleeting);
+        raise_to(&space->step->peak_bytes, highest);
+        space->step->floor_bytes = least_of(space->step->floor_bytes, lowest);
+    }
+    return highest;
+}
+
+uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now)
+{
+    _Static_assert(SMALL_BLOCK <= TABLED_SIZES, "the table has the size of every plain block");
+
+    return is_under_way(space, now) ? take_together(space, burst, now)
+                                    : take_each(space, burst, now);
 }
 
 /* Keeps the first half of the listed failures, and the latest ones after them. */

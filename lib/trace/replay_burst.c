@@ -67,7 +67,7 @@ static void move_to(struct section_reader *section, struct place place, size_t o
 
 static size_t skim_events(struct section_reader *section, struct burst *burst, size_t most)
 {
-    const struct live_blocks *kept = &section->replay->process.blocks;
+    const struct live_blocks kept = section->replay->process.blocks;
     uint16_t *young_sizes = section->replay->young_sizes;
     const uint8_t *ops = section->columns[COLUMN_OPS].at;
     struct place place = place_of(section);
@@ -77,7 +77,7 @@ static size_t skim_events(struct section_reader *section, struct burst *burst, s
         if (ops[i] == OP_FREE) {
             uint32_t distance = *place.distance;
 
-            if (RARELY(distance >= STILL_PACKED || live_find(kept, place.last_block - distance)))
+            if (RARELY(distance >= STILL_PACKED || live_find(&kept, place.last_block - distance)))
                 break;
             size = young_size(young_sizes, place.last_block, distance);
             place.distance++;
@@ -188,10 +188,17 @@ static size_t prefetch_frees(const struct section_reader *section)
     size_t count = least_of(cursor_left(ops), MOST_IN_BURST), frees = 0;
     uint64_t last_block = process->ledger.last_block, ids[MOST_IN_BURST];
 
-    for (size_t i = 0; i < count && distances[frees] < STILL_PACKED; i++) {
+    /* Each may be a free, so stop where the distances might run out. */
+    size_t readable = least_of(count, (size_t)(section->distances.end - distances));
+    for (size_t i = 0; i < readable; i++) {
         ids[frees] = last_block - distances[frees];
-        frees += op_frees(ops->at[i]);
-        last_block += ops->at[i] != OP_FREE && ops->at[i] <= OP_REPLACE;
+        if (ops->at[i] <= OP_ALLOC_HOST) {
+            frees += ops->at[i] == OP_FREE;
+            last_block += ops->at[i] == OP_ALLOC_HOST;
+        } else if (ops->at[i] <= OP_REPLACE) {
+            frees += op_frees(ops->at[i]);
+            last_block++;
+        }
     }
     live_prefetch(&process->blocks, ids, frees, last_block);
     return count;

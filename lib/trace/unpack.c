@@ -45,24 +45,25 @@ static void decode_words(uint32_t *word, const uint32_t *end)
 /* Takes the varints that end at these bytes, none of which is longer than a word. */
 static uint32_t *unpack_short(struct cursor *column, uint64_t ends, uint32_t *values)
 {
-    const uint8_t *first = column->at, *at = first;
+    const uint8_t *second = column->at + 1;
+    ptrdiff_t latest_end = -1;
     uint32_t *value = values;
 
     for (; ends; ends &= ends - 1) {
         uint32_t word;
 
-        memcpy(&word, at, sizeof(word));
+        memcpy(&word, second + latest_end, sizeof(word));
         *value++ = le32toh(word);
-        at = first + 1 + (unsigned)__builtin_ctzll(ends);
+        latest_end = (unsigned)__builtin_ctzll(ends);
     }
-    column->at = at;
+    column->at = second + latest_end;
     decode_words(values, value);
     return value;
 }
 
 struct unpacked unpack_numbers(struct cursor column, uint32_t *values)
 {
-    struct unpacked numbers = {values, column};
+    struct unpacked numbers = {.next = values, .column = column};
 
     while (cursor_has_more(&column)) {
         bool has_stride = cursor_left(&column) >= STRIDE + sizeof(uint32_t);
@@ -80,6 +81,7 @@ struct unpacked unpack_numbers(struct cursor column, uint32_t *values)
         }
     }
     *values = STILL_PACKED + (uint32_t)cursor_left(&numbers.column);
+    numbers.end = values;
     return numbers;
 }
 

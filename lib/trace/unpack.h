@@ -11,7 +11,7 @@
 #define STILL_PACKED (UINT32_C(1) << 31)
 
 struct unpacked {
-    const uint32_t *next;
+    const uint32_t *next, *end;
     struct cursor column; /* all of it */
 };
 
