@@ -16,6 +16,8 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/inline.h"
+
 #define MAP_GROUP_SLOTS 15
 #define MAP_GROUP_LOAD 11 /* entries for each group, at which the map grows */
 
@@ -105,6 +107,22 @@ static inline void *map_find(const struct map *map, uint64_t key, size_t stride)
         hash.group = map_next_group(map, hash.group);
     }
     return NULL;
+}
+
+/* Two steps that start loading what map_find() will read. Take each for many keys before the next.
+ * The map must have had an entry. gcc would drop a call to either, as it has no effect. */
+ALWAYS_INLINE void map_prefetch_group(const struct map *map, uint64_t key)
+{
+    __builtin_prefetch(&map->groups[map_hash(map, key).group]);
+}
+
+ALWAYS_INLINE void map_prefetch_entry(const struct map *map, uint64_t key, size_t stride)
+{
+    struct map_hash hash = map_hash(map, key);
+    unsigned slots = map_match(&map->groups[hash.group], hash.tag);
+
+    if (slots)
+        __builtin_prefetch(map_entry(map, hash.group, (unsigned)__builtin_ctz(slots), stride));
 }
 
 /* Takes a slot for a key that is not in the map, which has room. */

@@ -24,6 +24,14 @@ static uint64_t bit_of(uint64_t id)
     return UINT64_C(1) << id % COHORT_SIZE;
 }
 
+/* Without a newer target, __builtin_popcountll() is a call on x86-64. */
+static unsigned count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return (unsigned)(((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56);
+}
+
 static struct cohort *cohort_of(const struct live_blocks *live, uint64_t id)
 {
     return MAP_FIND(struct cohort, &live->cohorts, cohort_key(id));
@@ -31,7 +39,7 @@ static struct cohort *cohort_of(const struct live_blocks *live, uint64_t id)
 
 static struct block *place_in(const struct cohort *cohort, uint64_t id)
 {
-    return &cohort->blocks[__builtin_popcountll(cohort->placed & (bit_of(id) - 1))];
+    return &cohort->blocks[count_bits(cohort->placed & (bit_of(id) - 1))];
 }
 
 /* Packs the cohort's live blocks, and those that `joining` has for it, into a new array. `joining`
@@ -54,8 +62,8 @@ static void repack(struct cohort *cohort, struct block *joining)
         }
     }
     cohort->placed = placed;
-    cohort->places = cohort->count = (uint32_t)__builtin_popcountll(placed);
-    cohort->blocks = must_calloc(cohort->places, sizeof(struct block));
+    cohort->places = cohort->count = count_bits(placed);
+    cohort->blocks = must_realloc(NULL, cohort->places, sizeof(struct block));
     for (struct block *place = cohort->blocks; placed; placed &= placed - 1) {
         struct block *source = sources[__builtin_ctzll(placed)];
 
@@ -97,17 +105,37 @@ struct block *live_retired_place(const struct live_blocks *live, uint64_t id)
     return cohort && cohort->placed & bit_of(id) ? place_in(cohort, id) : NULL;
 }
 
-void live_prefetch(const struct live_blocks *live, const uint64_t *ids, size_t count,
-                   uint64_t newest)
+ALWAYS_INLINE void prefetch_block(const struct block *place)
 {
+    __builtin_prefetch(&place->id, 1);
+    __builtin_prefetch(&place->traits);
+}
+
+/* A retired block is three loads away. Taking each for all blocks in turn overlaps their waits. */
+void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, uint64_t newest)
+{
+    size_t old = 0;
+
+    if (!live->ring_size)
+        return;
     for (size_t i = 0; i < count; i++) {
-        const struct block *place = newest - ids[i] < live->ring_size
-                                        ? live_place_of(live, ids[i])
-                                        : live_retired_place(live, ids[i]);
-        if (place) {
-            __builtin_prefetch(&place->id, 1);
-            __builtin_prefetch(&place->traits);
-        }
+        bool is_old = newest - ids[i] >= live->ring_size;
+
+        prefetch_block(live_place_of(live, is_old ? newest : ids[i]));
+        ids[old] = ids[i];
+        old += is_old;
+    }
+    if (!live->cohorts.count)
+        return;
+    for (size_t i = 0; i < old; i++)
+        map_prefetch_group(&live->cohorts, cohort_key(ids[i]));
+    for (size_t i = 0; i < old; i++)
+        map_prefetch_entry(&live->cohorts, cohort_key(ids[i]), sizeof(struct cohort));
+    for (size_t i = 0; i < old; i++) {
+        const struct block *place = live_retired_place(live, ids[i]);
+
+        if (place)
+            prefetch_block(place);
     }
 }
 

@@ -28,9 +28,8 @@ struct live_blocks {
 void live_clear(struct live_blocks *live);
 struct block *live_next(const struct live_blocks *live, const struct block *block);
 
-/* Starts loading these blocks, which need not be live. */
-void live_prefetch(const struct live_blocks *live, const uint64_t *ids, size_t count,
-                   uint64_t newest);
+/* Starts loading these blocks, which need not be live. Overwrites `ids`. */
+void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, uint64_t newest);
 
 /* The slow halves of those below. A retired place may be NULL, or free. */
 struct block *live_retired_place(const struct live_blocks *live, uint64_t id);
@@ -52,6 +51,20 @@ static inline struct block *live_find(const struct live_blocks *live, uint64_t i
 
     struct block *place = live->cohorts.count ? live_retired_place(live, id) : NULL;
     return place && place->id ? place : NULL;
+}
+
+/* The same for the block that is so far behind the newest. An old one is seldom in the ring, and a
+ * look there would miss the cache. */
+static inline struct block *live_find_behind(const struct live_blocks *live, uint64_t newest,
+                                             uint64_t distance)
+{
+    if (RARELY(distance >= live->ring_size)) {
+        struct block *place = live_retired_place(live, newest - distance);
+
+        if (place && place->id)
+            return place;
+    }
+    return live_find(live, newest - distance);
 }
 
 /* Takes what live_find() gave. */

@@ -130,14 +130,13 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
 
 static void skim_free(struct replay *replay, uint64_t distance, struct block *freed)
 {
-    struct block *entry = block_at_distance(&replay->process, distance);
+    uint64_t newest = replay->process.ledger.last_block;
+    struct block *entry = live_find(&replay->process.blocks, newest - distance);
 
     if (entry) {
         *freed = *entry;
         live_remove(&replay->process.blocks, entry);
     } else {
-        uint64_t newest = replay->process.ledger.last_block;
-
         *freed = (struct block){.id = newest - distance,
                                 .size = young_size(replay->young_sizes, newest, distance)};
     }

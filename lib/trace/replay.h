@@ -84,7 +84,7 @@ static inline bool op_frees(enum op op)
 
 static inline struct block *block_at_distance(struct replayed_process *process, uint64_t distance)
 {
-    return live_find(&process->blocks, process->ledger.last_block - distance);
+    return live_find_behind(&process->blocks, process->ledger.last_block, distance);
 }
 
 static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_to_origin,

@@ -141,7 +141,7 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
     for (uint32_t size, range; i < most; i++) {
         if (ops[i] == OP_FREE) {
             uint32_t distance = *place.distance;
-            struct block *block = live_find(live, place.last_block - distance);
+            struct block *block = live_find_behind(live, place.last_block, distance);
 
             if (RARELY(distance >= STILL_PACKED || !block || !is_plain(block)))
                 break;

@@ -27,6 +27,7 @@ static void remove_if_live(struct truth *truth, uint64_t id)
 {
     struct block *block = live_find(&truth->live, id);
 
+    assert_ptr_equal(live_find_behind(&truth->live, IDS, IDS - id), block);
     assert_int_equal(block != NULL, truth->is_live[id]);
     if (!block)
         return;
