@@ -75,16 +75,26 @@ static void add_finished_trace(struct opening *opening)
     opening->error = frame_index_add(&opening->index, fd);
 }
 
-static void add_growing_trace(struct opening *opening, const struct spool_job *job)
+/* Returns false if the collector's writing has torn the snapshot. */
+static bool add_growing_trace_once(struct opening *opening, const struct spool_job *job)
 {
     int fd = open_trace_file(opening);
 
     if (fd < 0)
-        return;
-    if (job->max_size && file_size(fd) <= LARGEST_SNAPSHOT)
-        fd = snapshot(fd);
-    opening->error = frame_index_add(&opening->index, fd);
+        return true;
+
+    bool is_copied = job->max_size && file_size(fd) <= LARGEST_SNAPSHOT;
+    opening->error = frame_index_add(&opening->index, is_copied ? snapshot(fd) : fd);
     opening->index.unfinished = opening->index.still_growing = true;
+    frame_index_order(&opening->index);
+    return opening->error || !is_copied || frame_index_is_whole(&opening->index);
+}
+
+/* What stays torn is damage, which the reader will name. */
+static void add_growing_trace(struct opening *opening, const struct spool_job *job)
+{
+    for (int tries = 1; !add_growing_trace_once(opening, job) && tries < MOST_ATTEMPTS; tries++)
+        frame_index_clear(&opening->index);
 }
 
 static void lose_spool(struct opening *opening, const char *place, const char *cause)

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+import trace_file
 from harness import (
     COLLECTOR,
     LIBRARY,
@@ -48,10 +50,9 @@ def kill_with_collector(victim):
     first = wait_until(lambda: (size := journal.stat().st_size) > 5000 and size)
     wait_until(lambda: abs(journal.stat().st_size - first) > 5000)
     # The victim would notice a dead collector within milliseconds, and stop recording.
-    victim.collector.send(signal.SIGSTOP)
-    wait_until(lambda: state_of(collector_pid(victim.folder)) == "T")
-    victim.kill()
-    victim.collector.kill()
+    with victim.collector_stopped():
+        victim.kill()
+        victim.collector.kill()
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -214,6 +215,20 @@ def test_a_running_job_is_read_while_it_grows(tmp_path, size):
         victim.ask_to_end()
         assert victim.wait() == []
         victim.assert_exact(report(tmp_path))
+
+
+@pytest.mark.unsanitized  # ASan must be the first library
+@pytest.mark.parametrize("offset", [60, 0], ids=["content", "label"])
+def test_a_copy_of_a_running_ring_that_came_out_torn_is_made_again(tmp_path, offset):
+    with Victim(tmp_path, calls=100_000, env={"MEMTRACE_MAX_SIZE": "512K"}) as victim:
+        victim.wait_for_last_call()
+        report(tmp_path)  # has the collector catch up
+        with victim.collector_stopped():
+            frame = trace_file.kept_frames((tmp_path / "trace.zst").read_bytes())[1]
+        env = {"LD_PRELOAD": program("libtorn_copy.so"), "TEAR_AT": frame.start + offset}
+        result = json.loads(run_report(tmp_path, "--json", "trace.zst", env=env).stdout)
+        assert result["complete"], result["warnings"]
+        victim.assert_exact(result)
 
 
 @pytest.mark.parametrize("collector", ["running", "stopped", "killed"])

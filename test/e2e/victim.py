@@ -13,7 +13,7 @@ import tempfile
 from collections import namedtuple
 from pathlib import Path
 
-from harness import collector_pid, environment, program, report, wait_until
+from harness import collector_pid, environment, program, report, state_of, wait_until
 
 MOST_THREADS, MOST_PROCESSES = 4, 3
 FOREVER = 10**15
@@ -92,6 +92,13 @@ class Victim:
     @functools.cached_property
     def collector(self):
         return self.watch(collector_pid(self.folder))
+
+    @contextlib.contextmanager
+    def collector_stopped(self):
+        self.collector.send(signal.SIGSTOP)
+        wait_until(lambda: state_of(collector_pid(self.folder)) == "T")
+        yield
+        self.collector.send(signal.SIGCONT)
 
     def rows(self):
         """For each process, a row for each thread."""
