@@ -17,8 +17,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # These goals install what they need. make looks at the machine while it reads its files, which
 # is too early, so the building is left to a second make that starts after the installing.
-SETUP_GOALS := $(filter setup test test-full test-versions test-aarch64 lint bench fuzz soak,\
-    $(MAKECMDGOALS))
+SETUP_GOALS := $(filter setup test test-full test-versions test-aarch64 lint bench bench-turns\
+    fuzz soak,$(MAKECMDGOALS))
 SETUP ?= yes
 ifneq ($(and $(SETUP_GOALS),$(filter yes,$(SETUP))),)
 
@@ -28,7 +28,7 @@ $(sort $(MAKECMDGOALS)): second-make
 install-needs:
 	@DEPS='$(DEPS)' CACHE='$(CACHE)' PYTHON='$(PYTHON)' \
 	    $(if $(filter undefined,$(origin CUDA_INCLUDE)),,FETCH_CUDA=no) \
-	    tools/setup/setup $(SETUP_GOALS)
+	    tools/setup/setup $(SETUP_GOALS:bench-turns=bench)
 second-make: install-needs
 	@$(MAKE) SETUP=no $(MAKECMDGOALS)
 

@@ -1,6 +1,7 @@
 # The tests' programs, and the goals that run tests and benchmarks.
 
-.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests bench bench-merge readme
+.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests readme
+.PHONY: bench bench-turns bench-merge
 
 # ---- Programs that the end-to-end tests trace
 
@@ -71,6 +72,9 @@ run-tests: test-programs $(if $(filter test,$(TEST_GOALS)),unit-tests) \
 
 bench: all $(BENCH_PROGRAMS) $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/bench.py --build $(BUILD) --cache '$(CACHE)' $(BENCH_FLAGS)
+
+bench-turns: all $(BENCH_PROGRAMS)
+	@$(PYTHON) test/bench/turns.py --build $(BUILD) --cache '$(CACHE)' $(BENCH_FLAGS)
 
 bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)

@@ -8,11 +8,9 @@ import argparse
 import functools
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from contest import (
@@ -29,24 +27,15 @@ from contest import (
     measure_reader,
     run_and_watch,
 )
+from tables import Figure, print_table
+from trainings import WORKLOADS, add_place_options, python_peers, training
 
-WORKLOADS = Path(__file__).resolve().parents[1] / "workloads"
 MIB = 2**20
 LOOP_PAIRS = 10_000_000  # their records fill the spool ten times, so it hides no slow collector
 STEPS = {"mlp.py": 1000, "keras_lstm.py": 60, "gpt.py": 12, "cnn.py": 40}
 SHORT_RUNS = 100
 
 # ---- Figures
-
-
-@dataclass
-class Figure:
-    best: float
-    least: float
-    most: float
-
-    def __format__(self, spec):
-        return f"{self.best:{spec}} [{self.least:{spec}}, {self.most:{spec}}]"
 
 
 def figure(formula, field, *contenders):
@@ -73,12 +62,6 @@ def most(runs, field):
     return max(getattr(run, field) for run in runs.values())
 
 
-def print_table(heads, rows):
-    print("\n| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
-    for row in rows:
-        print("| " + " | ".join(row) + " |")
-
-
 class Results:
     """What every case adds to the two closing tables."""
 
@@ -98,7 +81,7 @@ class Results:
         )
 
     def target(self, name, measured, limit, aim=None, spec=".2f"):
-        value = measured.best if isinstance(measured, Figure) else measured
+        value = measured.value if isinstance(measured, Figure) else measured
         verdict = "aim met" if aim and value <= aim else "met" if value <= limit else "missed"
         bounds = [f"{bound:.3g}" if bound is not None else "" for bound in (limit, aim)]
         self.target_rows.append([name, f"{measured:{spec}}", *bounds, verdict])
@@ -160,32 +143,12 @@ def loop_case(threads, name, args, results):
     results.target(f"{name}: time added, against heaptrack's", added, 1 / 4, 1 / 10)
 
 
-def imports(python, module):
-    command = [python, "-c", f"import importlib.util as u; exit(not u.find_spec('{module}'))"]
-    return subprocess.run(command, check=False).returncode == 0
-
-
-def training(args, script, steps):
-    """The command, or None after saying what is missing."""
-    framework = "tensorflow" if script.startswith("keras") else "torch"
-    installed = args.cache / framework / "bin/python"
-    python = installed if installed.exists() else args.python
-    if not imports(python, framework):
-        print(f"\nSkipped: {python} has no {framework}.")
-        return None
-    return [python, WORKLOADS / script, "--steps", scaled(args, steps)]
-
-
 def training_case(name, args, results):
-    program = training(args, name, STEPS[name])
+    program = training(args, name, scaled(args, STEPS[name]))
     if not program:
         return
-    peers = [HEAPTRACK] if name.startswith("keras") else [HEAPTRACK, TORCH_PROFILER]
-    slow = [*peers, FLOOR] if name == "mlp.py" else [*peers, FLOOR, MEMRAY]
-    if imports(program[0], "memray"):
-        peers.append(MEMRAY)
-    else:
-        print(f"\nWithout memray, which {program[0]} lacks.")
+    peers = [HEAPTRACK, *python_peers(program)]
+    slow = [HEAPTRACK, TORCH_PROFILER, FLOOR] + [MEMRAY] * (name != "mlp.py")
     run_and_watch([*program[:-1], 1], WORKLOADS)  # fills the caches of pages and bytecode
 
     runs = contest(args, program, [BARE, FLOOR, MEMTRACE, *peers], slow)
@@ -199,7 +162,7 @@ def training_case(name, args, results):
         peer = min(peers, key=lambda tool: least(runs[tool], "loop_seconds"))
         added = figure(share_of_added, "loop_seconds", ours, runs[peer], runs[BARE])
         # The aim is 1.05 times the bare run, in this row's unit.
-        aim = ratio(0.05, figure(ratio, "loop_seconds", runs[peer], runs[BARE]).best - 1)
+        aim = ratio(0.05, figure(ratio, "loop_seconds", runs[peer], runs[BARE]).value - 1)
         results.target(f"{name}: time added, against {peer.name}'s", added, 1 / 3, min(aim, 1 / 3))
     if name == "mlp.py" and not most(ours, "wrapped"):
         size = most(ours, "trace_bytes") / least(ours, "events")
@@ -235,7 +198,7 @@ def read_traces(args, program, longer=None):
 
 
 def report_case(name, args, results):
-    program = training(args, "mlp.py", STEPS["mlp.py"])
+    program = training(args, "mlp.py", scaled(args, STEPS["mlp.py"]))
     if not program:
         return
     peer, ours, longer = read_traces(args, program, [*program[:-1], 10 * program[-1]])
@@ -296,7 +259,7 @@ def growth_case(args, results, programs, work):
         return figure(ratio, field, runs[large, tool], runs[small, tool])
 
     # Caches serve a large heap worse, so the bare program may itself slow by more than its work.
-    limit = max(work, grown(BARE, "whole_seconds").best)
+    limit = max(work, grown(BARE, "whole_seconds").value)
     title = f"{large}, against {small}"
     results.target(f"{title}: time", grown(MEMTRACE, "whole_seconds"), limit, spec=".1f")
     results.target(f"{title}: memory", grown(MEMTRACE, "collector_bytes"), work, spec=".1f")
@@ -330,16 +293,10 @@ CASES = {
 
 
 def parse_args():
-    def absolute(path):
-        return Path(path).resolve()
-
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=absolute, required=True)
-    parser.add_argument("--cache", type=absolute, required=True, help="where setup put frameworks")
-    parser.add_argument("--python", default=sys.executable, help="for those that it lacks")
+    add_place_options(parser)
     parser.add_argument("--rounds", type=int, help="default: as many as fit in each case's time")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each case's length")
-    parser.add_argument("--folder", help="where traces and the spool go (default: TMPDIR)")
     parser.add_argument("--only", action="append", choices=CASES, help="run this case")
     args = parser.parse_args()
     if (args.rounds is not None and args.rounds < 1) or args.scale <= 0:

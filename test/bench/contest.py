@@ -118,11 +118,16 @@ def run_and_watch(command, folder):
     return output, time.perf_counter() - start, spool_bytes
 
 
-def read_report(build, trace, run):
+def whole_report(build, trace):
     """A run that lost events was cheap for the wrong reason, so it ends the benchmark."""
     report = json.loads(subprocess.check_output([build / "bin/memtrace-report", "--json", trace]))
     if not report["complete"]:
         sys.exit(f"bench: memtrace's trace is incomplete: {report['warnings']}")
+    return report
+
+
+def read_report(build, trace, run):
+    report = whole_report(build, trace)
     run.events = sum(process["events"] for process in report["processes"])
     run.stall_us = sum(process["stall_us"] for process in report["processes"])
     run.wrapped = any(process["wrapped"] for process in report["processes"])

@@ -25,6 +25,17 @@ def test_bench_measures_each_kind_of_case(tmp_path, torch_python):
 
 @pytest.mark.full
 @pytest.mark.unsanitized
+def test_contenders_take_turns(tmp_path, torch_python):
+    command = [sys.executable, ROOT / "test/bench/turns.py", "--build", BUILD, "--folder", tmp_path]
+    command += ["--heats", 1, "--turns", 2, "--python", torch_python, "--cache", tmp_path]
+    output = run([*command, "--only", "mlp.py"], tmp_path, traced=False, timeout=280).stdout
+    heads, _, cells = (line.split("|")[2:-1] for line in output.splitlines()[-3:])
+    measured = {head.strip() for head, cell in zip(heads, cells, strict=True) if cell.strip()}
+    assert measured >= {"bare again", "floor", "memtrace", "torch.profiler"}
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
 def test_the_merge_benchmark_gets_every_rank_and_the_true_peak(tmp_path):
     if not may_name_hosts():
         pytest.skip("this machine allows no namespaces, so all ranks have one host name")
