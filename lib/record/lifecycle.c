@@ -294,7 +294,8 @@ static void mark_ending(struct spool_process *header, enum spool_ending ending, 
 static void await_trace(const struct spool_process *header)
 {
     struct patience patience = {.most_silence_ns = 5 * NS_PER_SECOND,
-                                .most_ns = 30 * NS_PER_SECOND};
+                                .most_ns = 30 * NS_PER_SECOND,
+                                .opens_no_file = is_newly_confined()};
 
     if (atomic_load(&header->stop) == SPOOL_STOP_COLLECTOR_SILENT)
         patience.most_silence_ns = NS_PER_SECOND / 10;

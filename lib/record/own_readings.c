@@ -28,6 +28,11 @@ void note_confinement(void)
     first_confinement = confinement();
 }
 
+bool is_newly_confined(void)
+{
+    return confinement() != first_confinement;
+}
+
 void read_memory_at_fork(struct own_readings *readings)
 {
     char text[128], *at = text;
@@ -47,7 +52,7 @@ void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
     struct rusage usage = {0};
 
     readings->status_size = readings->rollup_size = 0;
-    if (confinement() != first_confinement)
+    if (is_newly_confined())
         return;
     syscall(SYS_getrusage, RUSAGE_SELF, &usage);
     readings->faults = (uint64_t)usage.ru_minflt;

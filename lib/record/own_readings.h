@@ -4,9 +4,11 @@
 
 #include "spool/layout.h"
 
-/* Call at each start. A seccomp filter that comes later may kill on open(), so there is then no
- * reading at the end. */
+/* Call at each start. */
 void note_confinement(void);
+
+/* A seccomp filter that came since may kill on open(), so there is then no reading at the end. */
+bool is_newly_confined(void);
 
 void read_memory_at_fork(struct own_readings *readings);
 void read_memory_at_end(struct own_readings *readings, enum spool_ending ending);
