@@ -6,10 +6,20 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from harness import collector_pid, environment, program, report, run, run_report, wait_until
+from harness import (
+    collector_pid,
+    environment,
+    program,
+    report,
+    run,
+    run_report,
+    state_of,
+    wait_until,
+)
 from unharmed import Paused
 
 MIB = 1 << 20
@@ -132,6 +142,41 @@ def test_pages_that_workers_share_count_once(tmp_path):
     assert [high_water for high_water, _ in said.values()] == [about(66)] * 3
     assert result["job"]["peak_pss_bytes"] == about(66, within=6)
     assert not kinds_of(result)
+
+
+def test_pages_that_a_dying_worker_leaves_to_its_parent_count_once(tmp_path):
+    """An exit first hides a process from /proc, and then unmaps. The worker stays in that state."""
+    script = """
+import ctypes, mmap, os, threading, time
+shared = mmap.mmap(-1, 64 << 20)
+written, tell = os.pipe()
+def unmap():
+    while "zombie" not in open("/proc/self/status").read():
+        time.sleep(0.001)
+    shared.close()
+    os.read(0, 1)
+    os._exit(0)
+if not os.fork():
+    shared[::4096] = bytes(16384)
+    os.write(tell, b"x")
+    os.read(0, 1)
+    threading.Thread(target=unmap).start()
+    ctypes.CDLL(None).pthread_exit(None)
+os.read(written, 1)
+shared[::4096]
+print("paused", flush=True)
+os.wait()
+"""
+
+    def parents_pss():
+        return report(tmp_path)["processes"][0]["resident"]["peak_pss_bytes"] or 0
+
+    with Paused([sys.executable, "-S", "-c", script], tmp_path) as job:
+        wait_until(lambda: parents_pss() > 32 * MIB)
+        os.write(job.process.stdin.fileno(), b"\n")
+        wait_until(lambda: parents_pss() > 64 * MIB)
+        job.finish()
+    assert 64 * MIB < report(tmp_path)["job"]["peak_pss_bytes"] < 88 * MIB
 
 
 def test_pages_that_are_mapped_many_times_count_once(tmp_path):
@@ -328,6 +373,19 @@ def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_pat
 def test_a_filter_that_forbids_opening_files_does_not_fire_at_exit(tmp_path):
     result, _ = record(tmp_path, "touch 1 confine")
     assert result["processes"][0]["end"] == "exit"
+
+
+def test_nor_does_it_fire_while_the_exit_waits_for_a_slow_collector(tmp_path):
+    def naps():
+        status = Path(f"/proc/{job.process.pid}/status").read_text()
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status)[1])
+
+    with Paused([program("resident"), "confine", "pause"], tmp_path) as job:
+        with job.collector_stopped():
+            before = naps()
+            os.write(job.process.stdin.fileno(), b"\n")
+            wait_until(lambda: naps() > before + 4 or state_of(job.process.pid) == "Z")
+        assert job.finish()[1] == ""
 
 
 def test_a_folder_that_is_no_cgroup_is_named_and_ignored(tmp_path):

@@ -22,6 +22,7 @@ from harness import (
     program,
     report,
     run,
+    state_of,
     wait_until,
 )
 
@@ -150,6 +151,7 @@ class Paused:
         pid = collector_pid(self.folder)
         os.kill(pid, signal.SIGSTOP)
         try:
+            wait_until(lambda: state_of(pid) == "T")
             yield
         finally:
             os.kill(pid, signal.SIGCONT)

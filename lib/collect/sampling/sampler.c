@@ -175,7 +175,7 @@ void sampler_see_off(struct collector *collector, struct tracked *process)
 }
 
 static void record_process(struct collector *collector, struct tracked *process, uint64_t now_stamp,
-                           bool alone)
+                           bool alone, bool has_swept)
 {
     const struct spool_process *header = process->spool.header;
     struct sampled *sampled = &process->sampled;
@@ -186,6 +186,10 @@ static void record_process(struct collector *collector, struct tracked *process,
         take_own_readings(collector, process);
     else if (sampled->is_fresh && member_is_live(process))
         share_take_status(process, &sampled->reading, now_ns(collector) / 1000, alone);
+    /* One that is ending lets go of its pages before it is seen dead. The sweep may have counted
+     * its part of them for the others. */
+    if (has_swept && sampled->is_walked && !sampled->is_fresh)
+        sampled->share = (struct resident_sample){0};
     sampled->is_fresh = false;
 }
 
@@ -247,15 +251,15 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
 {
     struct sampler *sampler = collector->sampler;
     bool alone = is_alone(collector);
+    bool has_swept = walks_take_results(&sampler->walks, collector);
 
-    walks_take_results(&sampler->walks, collector);
     cards_advance(&sampler->cards, collector, now_ns(collector));
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
         if (process->sampled.departed)
             continue;
-        record_process(collector, process, now_stamp, alone);
+        record_process(collector, process, now_stamp, alone, has_swept);
         if (sampler->has_read)
             save_process_samples(process);
     }

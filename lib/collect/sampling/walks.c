@@ -90,13 +90,13 @@ static bool counts_pages_twice(const struct sweep *sweep, const struct collector
     return growth > most_of(largest, sample_total(&collector->job.resident.last)) / NEGLIGIBLE_PART;
 }
 
-void walks_take_results(struct walks *walks, struct collector *collector)
+bool walks_take_results(struct walks *walks, struct collector *collector)
 {
     if (!walks->is_back)
-        return;
+        return false;
     walks->is_out = walks->is_back = false;
     if (counts_pages_twice(walks->sweep, collector))
-        return;
+        return false;
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
         const struct target *target = target_of(walks->sweep, process);
@@ -104,6 +104,7 @@ void walks_take_results(struct walks *walks, struct collector *collector)
         if (target)
             share_take_walk(process, &target->walk);
     }
+    return true;
 }
 
 static bool can_afford(struct walks *walks, uint64_t now_ns)

@@ -16,7 +16,8 @@ struct walks {
 /* Call before deaths are noticed: a process that is alive after that is the one that was walked. */
 void walks_look(struct walks *walks);
 
-void walks_take_results(struct walks *walks, struct collector *collector);
+/* Returns whether there were any. */
+bool walks_take_results(struct walks *walks, struct collector *collector);
 
 void walks_send_if_due(struct walks *walks, const struct collector *collector, bool alone,
                        uint64_t now_ns);
