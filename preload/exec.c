@@ -4,6 +4,7 @@
 
 #include "hooks.h"
 #include "next.h"
+#include "own_work.h"
 #include "record/lifecycle.h"
 
 typedef int exec_function(const char *path, char *const arguments[]);
@@ -23,7 +24,7 @@ void prepare_exec_hooks(void)
     if (atomic_load(&found))
         return;
 
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     real.execv = next_symbol("execv");
     real.execvp = next_symbol("execvp");
     real.execve = next_symbol("execve");
@@ -31,7 +32,7 @@ void prepare_exec_hooks(void)
     real.fexecve = next_symbol("fexecve");
     real.execveat = next_symbol("execveat");
     atomic_store(&found, true);
-    record_unmute(was_muted);
+    own_work_end(work);
 }
 
 static void begin_exec(void)

@@ -1,10 +1,10 @@
 /* The ways in which a process ends of its own accord. */
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "hooks.h"
 #include "next.h"
+#include "own_work.h"
 #include "record/lifecycle.h"
 
 int hook_cxa_atexit(void (*handler)(void *), void *argument, void *module) __asm__("__cxa_atexit");
@@ -32,8 +32,7 @@ void prepare_exit_hooks(void)
     if (atomic_load(&found))
         return;
 
-    int saved = errno;
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     real.cxa_atexit = next_symbol("__cxa_atexit");
     real.on_exit = next_symbol("on_exit");
     real.exit_at_once = next_symbol("_exit");
@@ -42,8 +41,7 @@ void prepare_exit_hooks(void)
     atomic_store(&found, true);
     if (!atomic_exchange(&registered, true))
         real.on_exit(at_last_exit_handler, NULL);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved

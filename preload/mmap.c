@@ -9,6 +9,7 @@
 
 #include "hooks.h"
 #include "next.h"
+#include "own_work.h"
 #include "record/state.h"
 
 #define DEFAULT_HUGE_PAGE (2 << 20)
@@ -54,8 +55,7 @@ void prepare_mmap_hooks(void)
     if (atomic_load_explicit(&prepared, memory_order_acquire))
         return;
 
-    int saved = errno;
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     real.mmap = next_symbol("mmap");
     real.munmap = next_symbol("munmap");
     real.mremap = next_symbol("mremap");
@@ -66,8 +66,7 @@ void prepare_mmap_hooks(void)
     if (is_allocator((const void *)gnu_get_libc_version))
         real.allocator_end = 0;
     atomic_store_explicit(&prepared, true, memory_order_release);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
 }
 
 /* jemalloc and tcmalloc map memory also outside the malloc hooks: as they start, in operator new,

@@ -5,6 +5,7 @@
 
 #include "hooks.h"
 #include "next.h"
+#include "own_work.h"
 #include "record/lifecycle.h"
 
 static struct {
@@ -22,14 +23,14 @@ void prepare_wait_hooks(void)
     if (atomic_load(&found))
         return;
 
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     real.wait = next_symbol("wait");
     real.waitpid = next_symbol("waitpid");
     real.wait3 = next_symbol("wait3");
     real.wait4 = next_symbol("wait4");
     real.waitid = next_symbol("waitid");
     atomic_store(&found, true);
-    record_unmute(was_muted);
+    own_work_end(work);
 }
 
 /* With no status, a child that has only stopped cannot be told from one that has ended. */

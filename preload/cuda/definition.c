@@ -8,7 +8,7 @@
 
 #include "../dlclose.h"
 #include "../next.h"
-#include "own_work.h"
+#include "../own_work.h"
 #include "record/record.h"
 
 #define CACHE_BITS 10
@@ -112,12 +112,9 @@ static void *search_scope(const char *name, const void *caller)
 
 static void *search(const char *name, const void *caller, bool anywhere)
 {
-    /* Any lookup frees the last error's text. That block is the program's, so this one does it
-     * before the thread is muted. */
-    next_symbol("dlsym");
-
-    struct own_work work = own_work_begin();
+    struct own_work work = own_lookup_begin();
     void *found = search_scope(name, caller);
+
     if (!found && anywhere)
         found = search_all_objects(name);
     own_work_end(work);

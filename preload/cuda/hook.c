@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "own_work.h"
+#include "../own_work.h"
 #include "record/say.h"
 
 static struct hook *const *const tables[] = {array_hooks,  block_hooks, context_hooks,

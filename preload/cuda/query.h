@@ -4,10 +4,10 @@
 
 #include <pthread.h>
 
+#include "../own_work.h"
 #include "call.h"
 #include "definition.h"
 #include "nvidia.h"
-#include "own_work.h"
 
 /* Calls a function that was found earlier, or may be NULL, and gives its result. */
 #define QUERY_WITH(function, ...)                                                                  \

@@ -1,7 +1,7 @@
 /* The calls that hand out the driver's functions: cuGetProcAddress, through which cudart and the
  * math libraries get all of theirs, and the runtime's front ends to it. */
+#include "../own_work.h"
 #include "hook.h"
-#include "own_work.h"
 
 /* The newest CUDA whose ABIs the rows of the table were checked against. */
 #define NEWEST_KNOWN_VERSION 13000

@@ -1,11 +1,10 @@
 #include "forward.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 
 #include "../next.h"
+#include "../own_work.h"
 #include "objects.h"
-#include "record/record.h"
 
 static void *search_object(const char *symbol, const struct object *object)
 {
@@ -48,20 +47,14 @@ static void keep_loaded(const void *function)
 
 static void *search(const char *symbol, const void *caller, void *known)
 {
-    int saved = errno;
-
-    /* Any lookup frees the last error's text. That block is the program's, so this one does it
-     * before the thread is muted. */
-    next_symbol("dlsym");
-
-    bool was_muted = record_mute();
+    struct own_work work = own_lookup_begin();
     void *found = search_scope(symbol, caller);
+
     if (!found)
         found = known ? known : search_everywhere(symbol);
     if (found)
         keep_loaded(found);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
     return found;
 }
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "../next.h"
+#include "../own_work.h"
 #include "objects.h"
 #include "record/python/interpreter.h"
 
@@ -41,10 +42,9 @@ static bool is_new_caller(const void *caller)
  * search. Every CPython makes this call as it starts, and little else does. */
 EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t clock)
 {
-    int saved = errno;
     bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT &&
                       is_new_caller(__builtin_return_address(0));
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     __typeof__(pthread_condattr_setclock) *real = real_setclock();
     struct object library;
 
@@ -52,20 +52,17 @@ EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t c
     if (may_attach && object_named("libpython", &library) &&
         dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD))
         python_attach(find_in_library, library.path);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
     return real ? real(attributes, clock) : ENOSYS;
 }
 
 __attribute__((constructor)) static void find_linked_interpreter(void)
 {
-    int saved = errno;
     bool is_recording = record_is_on();
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
 
     real_setclock();
     if (is_recording)
         python_attach(find_globally, NULL);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
 }

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <unwind.h>
 
+#include "../own_work.h"
 #include "objects.h"
 #include "record/environment.h"
 #include "record/record.h"
@@ -77,13 +78,13 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
 static bool is_called_by_jax(void)
 {
     struct frame_search search = {.found = false};
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
 
     for (size_t index = 0; index < sizeof(jax_libraries) / sizeof(*jax_libraries); index++) {
         if (!search.found && object_named(jax_libraries[index], &search.library))
             _Unwind_Backtrace(look_at_frame, &search);
     }
-    record_unmute(was_muted);
+    own_work_end(work);
     return search.found;
 }
 

@@ -1,9 +1,9 @@
 /* TensorFlow's tensors: tf:NAME from each of its BFC allocators, and tf:cpu from the functions
  * behind its plain CPU allocator, whose own methods are private. */
-#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 
+#include "../own_work.h"
 #include "forward.h"
 #include "record/operators.h"
 #include "record/record.h"
@@ -120,11 +120,9 @@ static void ask_name(const void *self, struct allocator *allocator)
     }
 
     /* A long name's few bytes are left behind: only C++ could free them. */
-    int saved = errno;
-    bool was_muted = record_mute();
+    struct own_work work = own_work_begin();
     struct cxx_string name = get_name(self);
-    record_unmute(was_muted);
-    errno = saved;
+    own_work_end(work);
 
     const char *text = name.length < sizeof(name.short_text) ? name.short_text : name.text;
     strncpy(allocator->name, text, sizeof(allocator->name) - 1);
