@@ -1,6 +1,7 @@
 /* Arrays. The driver does not say how large one is, so its size is that of its texels, without the
  * padding that the layout adds. */
 #include "account.h"
+#include "base/memory.h"
 #include "contexts.h"
 #include "hook.h"
 #include "vmm.h"
@@ -66,7 +67,7 @@ static unsigned channel_bits(CUarray_format format)
 
 static struct texel driver_texel(CUarray_format format, unsigned channels)
 {
-    for (size_t i = 0; i < sizeof(whole_formats) / sizeof(*whole_formats); i++) {
+    for (size_t i = 0; i < COUNT_OF(whole_formats); i++) {
         if (format >= whole_formats[i].first && format <= whole_formats[i].last)
             return whole_formats[i].texel;
     }

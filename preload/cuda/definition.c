@@ -7,9 +7,11 @@
 #include <string.h>
 
 #include "../dlclose.h"
+#include "../frameworks/objects.h"
 #include "../next.h"
 #include "../own_work.h"
 #include "record/record.h"
+#include "record/stacks/hash.h"
 
 #define CACHE_BITS 10
 #define CACHE_PROBES 8
@@ -36,11 +38,6 @@ static const struct link_map *object_at(const void *address)
     return dladdr1(address, &place, &object, RTLD_DL_LINKMAP) ? object : NULL;
 }
 
-bool in_same_object(const void *one, const void *other)
-{
-    return object_at(one) == object_at(other);
-}
-
 bool is_loaded_before_us(const void *address)
 {
     const struct link_map *object = object_at(address);
@@ -64,32 +61,15 @@ static void *search_object(const char *name, const void *address)
     return found && !is_loaded_before_us(found) ? found : NULL;
 }
 
-struct object_cursor {
-    size_t to_skip;
-    const void *address;
-};
-
-static int stop_at_object(struct dl_phdr_info *object, size_t size, void *argument)
-{
-    struct object_cursor *cursor = argument;
-
-    (void)size;
-    cursor->address = object->dlpi_phdr;
-    return cursor->to_skip-- == 0;
-}
-
-/* One pass for each object: dlopen inside the callback would take the loader's two locks in the
- * wrong order. */
+/* dlopen inside dl_iterate_phdr would take the loader's two locks in the wrong order. */
 static void *search_all_objects(const char *name)
 {
-    for (size_t index = 0;; index++) {
-        struct object_cursor cursor = {.to_skip = index};
-        if (!dl_iterate_phdr(stop_at_object, &cursor))
-            return NULL;
-        void *found = search_object(name, cursor.address);
-        if (found)
-            return found;
-    }
+    struct object object;
+    void *found = NULL;
+
+    for (size_t index = 0; !found && object_numbered(index, &object); index++)
+        found = search_object(name, object.dynamic);
+    return found;
 }
 
 static bool is_in_cudart(const void *function)
@@ -170,12 +150,12 @@ void *definition_for(const char *name, const void *caller)
 {
     /* An entry holds until the next dlclose, which may unload its caller or its definition. */
     uint64_t now = closed_libraries + 1;
-    uint64_t hash = ((uintptr_t)name + (uintptr_t)caller) * UINT64_C(0x9E3779B97F4A7C15);
+    size_t home = hash_slot((uintptr_t)name + (uintptr_t)caller, CACHE_BITS);
     struct cached *entry;
     struct answer answer;
 
     for (size_t probe = 0; probe < CACHE_PROBES; probe++) {
-        entry = &cache[((hash >> (64 - CACHE_BITS)) + probe) % (1 << CACHE_BITS)];
+        entry = &cache[(home + probe) % (1 << CACHE_BITS)];
         bool is_known = cache_read(entry, name, caller, now, &answer);
         if (is_known && (answer.definition || answer.loads == count_loads()))
             return answer.definition;

@@ -20,5 +20,3 @@ void *definition_for(const char *name, const void *caller);
 
 /* Whether the address lies in the program or in an earlier preload. */
 bool is_loaded_before_us(const void *address);
-
-bool in_same_object(const void *one, const void *other);

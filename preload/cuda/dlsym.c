@@ -74,7 +74,7 @@ static bool leads_only_to_us(const struct hook *hook, const void *caller)
     if (!is_loaded_before_us(caller) || definition_in_scope(hook->symbol, NULL))
         return false;
     void *first = real_dlsym()(RTLD_DEFAULT, hook->symbol);
-    return first == hook->exported || in_same_object(first, caller);
+    return first == hook->exported || share_an_object(first, caller);
 }
 
 dlsym_function *dlsym_route(void *handle, const char *name, const void *caller)

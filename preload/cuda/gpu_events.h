@@ -1,5 +1,6 @@
-/* The CUDA hooks' side of gpu_time.h. Without MEMTRACE_GPU_TIME=1 these do nothing. All keep errno
- * and never wait for the GPU. No lock may be held. */
+/* When the GPU reached what the host asked for. Without MEMTRACE_GPU_TIME=1 these do nothing. All
+ * keep errno and never wait for the GPU. No lock may be held. Steps and ranges come in through
+ * ../gpu_boundary.h. */
 #pragma once
 
 #include "call.h"

@@ -7,9 +7,8 @@
 #include "../own_work.h"
 #include "record/say.h"
 
-static struct hook *const *const tables[] = {array_hooks,  block_hooks, context_hooks,
-                                             graph_hooks,  pool_hooks,  resolver_hooks,
-                                             stream_hooks, vmm_hooks,   NULL};
+#define LIST_TABLE(table) table,
+static struct hook *const *const tables[] = {CUDA_HOOK_TABLES(LIST_TABLE) NULL};
 
 struct hook *hook_by_symbol(const char *symbol)
 {

@@ -29,12 +29,19 @@ struct hook {
     atomic_bool warned;
 };
 
-/* Each ends with NULL. */
-extern struct hook *const array_hooks[],
-    *const block_hooks[], *const context_hooks[],
-                              *const graph_hooks[], *const pool_hooks[], *const resolver_hooks[],
-                                                                             *const stream_hooks[],
-                                                                                 *const vmm_hooks[];
+/* A file's table is made by HOOK_TABLE, and ends with NULL. */
+#define CUDA_HOOK_TABLES(X)                                                                        \
+    X(array_hooks)                                                                                 \
+    X(block_hooks)                                                                                 \
+    X(context_hooks)                                                                               \
+    X(graph_hooks)                                                                                 \
+    X(pool_hooks)                                                                                  \
+    X(resolver_hooks)                                                                              \
+    X(stream_hooks)                                                                                \
+    X(vmm_hooks)
+
+#define DECLARE_TABLE(table) extern struct hook *const table[];
+CUDA_HOOK_TABLES(DECLARE_TABLE)
 
 /* These two return NULL for a call that is not hooked. */
 struct hook *hook_by_symbol(const char *symbol);

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "gpu_time.h"
+#include "../gpu_boundary.h"
 #include "nvtx_names.h"
 #include "record/environment.h"
 #include "record/record.h"
@@ -73,14 +73,14 @@ static void begin_range(nvtxDomainHandle_t domain, const char *name)
         ranges.popped &= ~(1U << ranges.depth);
     }
     ranges.depth++;
-    gpu_time_mark_boundary();
+    mark_boundary();
     record_range_push(name ? name : "(unnamed)");
 }
 
 static void end_innermost_range(void)
 {
     ranges.depth--;
-    gpu_time_mark_boundary();
+    mark_boundary();
     record_range_pop();
 }
 

@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "record/own_memory.h"
 #include "record/record.h"
 #include "spool/clock.h"
 #include "spool/system.h"
@@ -35,34 +33,23 @@ static bool is_held(const struct lock *lock)
     return false;
 }
 
-void *memory_for_tables(size_t size)
+static void *noting_failure(void *memory)
 {
-    void *memory = sys_map_memory(size);
-
     if (!memory)
         record_loss("There was no memory for the CUDA hooks' tables, so some device blocks may be "
                     "missing or may stay live.");
     return memory;
 }
 
-static void *state_behind(void *_Atomic *slot, size_t size)
+void *memory_for_tables(size_t size)
 {
-    void *state = *slot, *other = NULL;
-
-    if (state || !(state = memory_for_tables(size)))
-        return state;
-    /* Nothing is recorded on a kernel that refuses this. */
-    syscall(SYS_madvise, state, size, MADV_WIPEONFORK);
-    if (atomic_compare_exchange_strong(slot, &other, state))
-        return state;
-    sys_unmap(state, size);
-    return other;
+    return noting_failure(sys_map_memory(size));
 }
 
 void *state_lock(void *_Atomic *slot, size_t size)
 {
     int saved = errno;
-    struct lock *lock = state_behind(slot, size);
+    struct lock *lock = noting_failure(wiped_on_fork(slot, size));
     uint32_t seen = FREE;
 
     if (lock && (held.count == MAX_HELD || is_held(lock))) {

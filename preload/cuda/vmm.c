@@ -4,6 +4,7 @@
 #include "vmm.h"
 
 #include "account.h"
+#include "base/memory.h"
 #include "hook.h"
 #include "pools.h"
 #include "shared_state.h"
@@ -260,7 +261,7 @@ static uint64_t region_number(const CUarrayMapInfo *request)
     uint64_t number = 0;
     const unsigned parts[] = {tile->level, tile->layer, tile->offsetX, tile->offsetY,
                               tile->offsetZ};
-    for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
         number = (number + parts[i]) * odd;
     return number >> 1;
 }

@@ -9,6 +9,7 @@
 #include <unwind.h>
 
 #include "../own_work.h"
+#include "base/memory.h"
 #include "objects.h"
 #include "record/environment.h"
 #include "record/record.h"
@@ -53,7 +54,7 @@ static void note_unpooled_frameworks(void)
 {
     struct object library;
 
-    for (size_t index = 0; index < sizeof(unpooled) / sizeof(*unpooled); index++) {
+    for (size_t index = 0; index < COUNT_OF(unpooled); index++) {
         const struct unpooled *row = &unpooled[index];
         if (setting_has(row->variable, row->value) && object_named(row->library, &library))
             record_notice(row->notice);
@@ -80,7 +81,7 @@ static bool is_called_by_jax(void)
     struct frame_search search = {.found = false};
     struct own_work work = own_work_begin();
 
-    for (size_t index = 0; index < sizeof(jax_libraries) / sizeof(*jax_libraries); index++) {
+    for (size_t index = 0; index < COUNT_OF(jax_libraries); index++) {
         if (!search.found && object_named(jax_libraries[index], &search.library))
             _Unwind_Backtrace(look_at_frame, &search);
     }

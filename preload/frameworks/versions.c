@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/memory.h"
 #include "objects.h"
 #include "record/record.h"
 #include "symbols.h"
@@ -38,8 +39,6 @@ static const struct need needs[] = {
      "Its tensors are counted in host."},
 };
 
-#define NEED_COUNT (sizeof(needs) / sizeof(*needs))
-
 static bool is_met(const struct need *need, const struct object *library)
 {
     return object_binds(library, need->symbols[0]) ||
@@ -48,10 +47,10 @@ static bool is_met(const struct need *need, const struct object *library)
 
 void check_framework_versions(void)
 {
-    static atomic_bool checked[NEED_COUNT];
+    static atomic_bool checked[COUNT_OF(needs)];
     struct object library;
 
-    for (size_t index = 0; index < NEED_COUNT; index++) {
+    for (size_t index = 0; index < COUNT_OF(needs); index++) {
         if (checked[index] || !object_named(needs[index].library, &library))
             continue;
         checked[index] = true;

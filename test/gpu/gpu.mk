@@ -58,7 +58,7 @@ $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.
 $(GPU)/scenes $(GPU)/few_queries: $(STANDIN_RUNTIME)
 $(GPU)/lagging $(GPU)/scenes $(GPU)/few_queries: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
-$(GPU)/locks: preload/cuda/shared_state.c lib/spool/system.c
+$(GPU)/locks: preload/cuda/shared_state.c lib/record/own_memory.c lib/spool/system.c
 $(GPU)/loading $(GPU)/lookups $(GPU)/locks: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)
 

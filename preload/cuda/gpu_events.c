@@ -1,18 +1,18 @@
 /* A mark is an event on a stream. Later hooks poll it, since the library has no thread. */
-#include "gpu_time.h"
+#include "gpu_events.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../gpu_boundary.h"
 #include "event_clock.h"
-#include "gpu_events.h"
 #include "query.h"
 #include "record/environment.h"
 #include "shared_state.h"
 #include "table.h"
 
-struct gpu_time {
+struct gpu_events {
     struct lock lock;
     const void *sibling; /* NULL until a CUDA call has succeeded */
     unsigned pauses;
@@ -21,7 +21,7 @@ struct gpu_time {
     struct table clocks; /* context: struct clock */
 };
 
-static void *_Atomic gpu_time_slot;
+static void *_Atomic gpu_events_slot;
 
 /* Of the thread's last stream-ordered call. Its boundaries go there too. */
 static THREAD_LOCAL CUstream last_stream;
@@ -63,7 +63,7 @@ bool gpu_events_are_on(void)
     return record_is_on() && is_wanted();
 }
 
-static bool may_touch_events(const struct gpu_time *state)
+static bool may_touch_events(const struct gpu_events *state)
 {
     return state && !state->pauses && !state->has_ended;
 }
@@ -71,7 +71,7 @@ static bool may_touch_events(const struct gpu_time *state)
 /* NULL unless there is a driver to ask, and if `for_poll`, something to ask it. */
 static const void *known_sibling(bool for_poll)
 {
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
 
     if (!state || !for_poll)
         return state ? state->sibling : NULL;
@@ -92,7 +92,7 @@ static void poll_clocks(bool is_last_chance)
 
     struct driver driver = clock_find_driver(sibling);
     RELAXED(relaxed, sibling);
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (relaxed.is_safe && may_touch_events(state)) {
         TABLE_FOR_EACH(struct clock, clock, &state->clocks)
             clock_poll(&driver, clock, is_last_chance);
@@ -113,7 +113,7 @@ static void poll_at_exit(void)
         return;
     poll_keeping_errno(true);
 
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (!state)
         return;
     state->has_ended = true;
@@ -150,7 +150,7 @@ static void mark(const void *sibling, CUstream stream)
     struct owner owner = current_owner(sibling, device);
     struct driver driver = clock_find_driver(sibling);
     RELAXED(relaxed, sibling);
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (!state)
         return;
 
@@ -169,7 +169,7 @@ static void mark(const void *sibling, CUstream stream)
         hopeless_mark = state->last_mark;
 }
 
-void gpu_time_mark_boundary(void)
+void gpu_events_mark_boundary(void)
 {
     int saved = errno;
     const void *sibling = has_called_cuda && gpu_events_are_on() ? known_sibling(false) : NULL;
@@ -195,7 +195,7 @@ void gpu_events_mark(const struct call *call, CUstream stream)
 
 static void note_sibling(const void *sibling)
 {
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (state)
         state->sibling = sibling;
 }
@@ -215,7 +215,7 @@ void gpu_events_pause(void)
         return;
     poll_keeping_errno(true);
 
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (state)
         state->pauses++;
 }
@@ -225,7 +225,7 @@ void gpu_events_resume(void)
     if (!gpu_events_are_on())
         return;
 
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (state && state->pauses)
         state->pauses--;
 }
@@ -236,7 +236,7 @@ void gpu_events_end_with(const struct owner *ending)
         return;
 
     int saved = errno;
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (!state)
         return;
     TABLE_FOR_EACH(struct clock, clock, &state->clocks) {
@@ -250,7 +250,7 @@ void gpu_events_end_with(const struct owner *ending)
 
 void gpu_events_forget_stream(CUstream stream)
 {
-    LOCKED(struct gpu_time, state, gpu_time_slot);
+    LOCKED(struct gpu_events, state, gpu_events_slot);
     if (!state)
         return;
     TABLE_FOR_EACH(struct clock, clock, &state->clocks)
