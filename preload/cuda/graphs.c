@@ -108,7 +108,9 @@ static void record_pools(const struct call *call, const struct plan *plan)
     const struct plan_step *last = NULL;
 
     for (const struct plan_step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        if (!step->size || (last && last->space.index == step->space.index))
+        bool takes_from_device = step->size && step->space.kind == SPOOL_CUDA;
+
+        if (!takes_from_device || (last && last->space.index == step->space.index))
             continue;
         pools_note_graph(step->space);
         pools_record_reserved(call, step->space);
