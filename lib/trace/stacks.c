@@ -44,9 +44,16 @@ static bool same_node(const struct stack_node *a, const struct stack_node *b)
            a->frame.number == b->frame.number;
 }
 
-/* The id of an equal node; or 0, and the key under which to enter this one. */
-static uint32_t find_node(const struct stack_table *table, const struct stack_node *node,
-                          uint64_t *key)
+/* A new stack adds a run of frames, each the child of the one before. Those are found by their
+ * place, which keeps most frames out of the map and spares them its cache misses. */
+static bool follows_parent(const struct stack_node *node, uint32_t id)
+{
+    return node->parent + 1 == id;
+}
+
+/* The id of an equal node in the map; or 0, and the key under which to enter this one. */
+static uint32_t find_in_map(const struct stack_table *table, const struct stack_node *node,
+                            uint64_t *key)
 {
     const struct content_entry *known;
 
@@ -58,17 +65,29 @@ static uint32_t find_node(const struct stack_table *table, const struct stack_no
     return 0;
 }
 
+/* The same for the whole table. The newest node has no child yet, and its first needs no key. */
+static uint32_t find_node(const struct stack_table *table, const struct stack_node *node,
+                          uint64_t *key)
+{
+    if (node->parent >= table->nodes.count)
+        return 0;
+    if (same_node(&table->nodes.items[node->parent], node))
+        return node->parent + 1;
+    return find_in_map(table, node, key);
+}
+
 uint32_t stacks_intern(struct stack_table *table, uint32_t parent, struct frame frame)
 {
     struct stack_node node = {frame, parent};
-    uint64_t key;
+    uint64_t key = 0;
     uint32_t id = find_node(table, &node, &key);
 
     if (id || table->nodes.count == MAX_STACK_ENTRIES)
         return id;
     ARRAY_PUSH(table->nodes, node);
     id = (uint32_t)table->nodes.count;
-    MAP_INSERT(struct content_entry, &table->by_content, key)->id = id;
+    if (!follows_parent(&node, id))
+        MAP_INSERT(struct content_entry, &table->by_content, key)->id = id;
     return id;
 }
 
@@ -82,7 +101,7 @@ uint32_t stacks_find(const struct stack_table *table, uint32_t parent, struct fr
 void stacks_index(struct stack_table *table)
 {
     for (uint32_t id = 1; id <= table->nodes.count; id++) {
-        uint64_t key;
+        uint64_t key = 0;
 
         if (!find_node(table, stack_node(table, id), &key))
             MAP_INSERT(struct content_entry, &table->by_content, key)->id = id;

@@ -17,7 +17,7 @@ struct stack_table {
     struct names texts;
     ARRAY(uint64_t) checksums; /* one for each text */
     size_t text_bytes;
-    struct map by_content; /* only of the nodes that stacks_intern() has added */
+    struct map by_content; /* of the nodes from stacks_intern() that do not follow their parent */
 };
 
 /* NULL for id 0, and for one that is not in the table. */
