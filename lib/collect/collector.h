@@ -2,6 +2,7 @@
  * and a report does it for a spool that was left behind. */
 #pragma once
 
+#include "base/amounts.h"
 #include "base/heap.h"
 #include "collect/journal/blocks.h"
 #include "collect/timeline.h"
@@ -81,11 +82,6 @@ static inline void collector_end_frame_if_full(struct collector *collector)
 /* Times never go back: an event that was published late takes the time of the one before it. */
 static inline void collector_move_to(struct collector *collector, uint64_t stamp)
 {
-    if (stamp < collector->timeline.next_tick)
-        return;
-
-    uint64_t us = timeline_us(&collector->timeline, stamp);
-    collector->timeline.next_tick = timeline_tick_after(&collector->timeline, stamp);
-    if (us > collector->writer.now_us)
-        collector->writer.now_us = us;
+    collector->writer.now_us =
+        most_of(collector->writer.now_us, timeline_us(&collector->timeline, stamp));
 }

@@ -21,7 +21,7 @@
 #include "spool/clock.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
-#define SPOOL_VERSION 3
+#define SPOOL_VERSION 4
 
 #define LIVE_SUFFIX ".live"
 #define LOCK_NAME "lock"

@@ -65,11 +65,13 @@ static void apply_item(struct restoring *state, struct cursor *entry)
 static bool apply_entry(struct restoring *state, struct cursor entry)
 {
     struct collector *collector = state->collector;
+    struct clock_fix anchor;
 
     collector->writer.ring.next_sequence = get_at_most(&entry, INT64_MAX);
     collector->writer.now_us = get_at_most(&entry, INT64_MAX);
-    collector->timeline.anchor.stamp = get_varint(&entry);
-    collector->timeline.anchor.ns = get_varint(&entry);
+    anchor.stamp = get_varint(&entry);
+    anchor.ns = get_varint(&entry);
+    timeline_anchor(&collector->timeline, anchor);
     collector->timeline.us_per_stamp = get_varint(&entry);
     collector->members = get_u32(&entry);
     get_job(&entry, &collector->job);
