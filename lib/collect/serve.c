@@ -67,7 +67,8 @@ static void admit_newcomers(struct server *server)
                     collector, process, true,
                     "The collector ran out of descriptors, so some processes were read late. Their "
                     "times and the job's peak are wrong. Raise the hard limit of `ulimit -n`.");
-            if (collector->writer.ring.next_sequence) /* the trace opens with a checkpoint */
+            /* The first frame has to be the opening checkpoint's, however many came before it. */
+            if (collector->writer.ring.next_sequence)
                 collector_end_frame_if_full(collector);
             continue;
         }
@@ -251,21 +252,33 @@ static bool is_done(const struct collector *collector)
     return collector->error || (collector->closed && !census.running && !census.exiting);
 }
 
+/* Each waking takes a core and its caches from the program, so the collector wakes for the sampler,
+ * and otherwise when the doorbell rings. Once the job has closed, its end is a moment away. */
+static uint64_t next_nap_ns(const struct collector *collector, bool is_busy, uint64_t last_ns)
+{
+    if (collector->closed)
+        return least_of(is_busy ? SHORTEST_NAP_NS : 2 * last_ns, LONGEST_NAP_NS);
+    return is_busy
+               ? least_of(most_of(sampler_due_in_ns(collector), SHORTEST_NAP_NS), LONGEST_NAP_NS)
+               : LONGEST_NAP_NS;
+}
+
 static void run_rounds(struct server *server)
 {
     struct collector *collector = &server->collector;
     struct spool_job *shared = collector->shared;
 
-    for (uint64_t nap = SHORTEST_NAP_NS;;) {
+    for (uint64_t nap_ns = SHORTEST_NAP_NS;;) {
         uint32_t doorbell = atomic_load(&shared->doorbell);
         uint64_t frames = collector->writer.ring.next_sequence;
-        size_t runs = run_round(server);
+        bool was_closed = collector->closed;
+        bool is_busy = run_round(server) > 0;
 
         if (is_done(collector))
             break;
-        nap = runs ? SHORTEST_NAP_NS : nap < LONGEST_NAP_NS ? 2 * nap : nap;
+        nap_ns = next_nap_ns(collector, is_busy || was_closed != collector->closed, nap_ns);
         if (collector->writer.ring.next_sequence == frames)
-            sys_futex_wait(&shared->doorbell, doorbell, nap);
+            sys_futex_wait(&shared->doorbell, doorbell, nap_ns);
     }
     if (!collector->error && (collector->writer.weight || !collector->writer.settled))
         flush(server, true, LABEL_SETTLED);

@@ -156,13 +156,13 @@ static void add_new_cards(struct process *ledger)
     }
 }
 
-static void ask_about(struct cards *cards, const char *uuid)
+static void ask_about(struct cards *cards, struct spool_job *job, const char *uuid)
 {
     struct card_reading card = {0};
 
     if (!cards->errand) {
         cards->inquiry = must_calloc(1, sizeof(*cards->inquiry));
-        cards->errand = errand_new(inquire, free_inquiry, cards->inquiry);
+        cards->errand = errand_new(inquire, free_inquiry, cards->inquiry, job);
     }
     for (size_t i = 0; i < cards->inquiry->cards.count; i++) {
         if (strcmp(cards->inquiry->cards.items[i].uuid, uuid) == 0)
@@ -185,7 +185,7 @@ static void send_inquiry(struct cards *cards, struct collector *collector)
             use->watch->still_bytes = 0;
         use->watch->events = events_of(use->space);
         use->watch->live = use->space->live.bytes;
-        ask_about(cards, use->space->gpu);
+        ask_about(cards, collector->shared, use->space->gpu);
     }
     cards->is_out = uses.list.count > 0;
     if (cards->is_out)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "spool/clock.h"
+#include "spool/control.h"
 
 /* The collector inherits the job's `ulimit -v` and `ulimit -s`. */
 #define STACK_SIZE (2 << 20)
@@ -23,6 +23,7 @@ struct errand {
     void (*work)(void *data);
     void (*release)(void *data);
     void *data;
+    struct spool_job *job;
     uint64_t cost_ns;
     _Atomic enum errand_state state; /* each change hands over `data` and `cost_ns` */
     sem_t bell;
@@ -59,6 +60,7 @@ static void *run(void *argument)
         errand->work(errand->data);
         errand->cost_ns = thread_cpu_ns() - start;
         atomic_store(&errand->state, ERRAND_BACK);
+        ring_doorbell(errand->job);
     }
     return NULL;
 }
@@ -79,13 +81,15 @@ static bool start_thread(struct errand *errand)
     return started;
 }
 
-struct errand *errand_new(void (*work)(void *data), void (*release)(void *data), void *data)
+struct errand *errand_new(void (*work)(void *data), void (*release)(void *data), void *data,
+                          struct spool_job *job)
 {
     struct errand *errand = must_calloc(1, sizeof(*errand));
 
     errand->work = work;
     errand->release = release;
     errand->data = data;
+    errand->job = job;
     sem_init(&errand->bell, 0, 0);
     return errand;
 }

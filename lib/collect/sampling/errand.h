@@ -5,9 +5,12 @@
 #include <stdint.h>
 
 struct errand;
+struct spool_job;
 
-/* Takes over `data`, which `work` gets and `release` frees. No thread starts yet. */
-struct errand *errand_new(void (*work)(void *data), void (*release)(void *data), void *data);
+/* Takes over `data`, which `work` gets and `release` frees. No thread starts yet. Each
+ * time that the errand is back it rings the job's doorbell, so the job must stay mapped. */
+struct errand *errand_new(void (*work)(void *data), void (*release)(void *data), void *data,
+                          struct spool_job *job);
 
 /* The data is the thread's from here until errand_is_back(). Where no thread can be started, the
  * errand never comes back. */

@@ -28,8 +28,10 @@ bool read_fields(FILE *file, const struct field *fields, size_t count)
         return false;
     for (; fgets(line, sizeof(line), file); at_start = strchr(line, '\n')) {
         for (size_t i = 0; i < count && at_start; i++) {
-            size_t length = strlen(fields[i].name);
+            if (*line != *fields[i].name && *fields[i].name)
+                continue;
 
+            size_t length = strlen(fields[i].name);
             if (strncmp(line, fields[i].name, length) == 0 &&
                 add_number(line + length, fields[i].sum))
                 found |= i == 0;

@@ -50,6 +50,12 @@ void sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
+static uint64_t job_ns(const struct collector *collector)
+{
+    return system_ns() - collector->shared->clock.origin_ns;
+}
+
+/* As of the latest round's clock. */
 static uint64_t now_ns(const struct collector *collector)
 {
     return collector->timeline.anchor.ns;
@@ -112,10 +118,11 @@ static void depart(struct collector *collector, struct tracked *process)
 void sampler_read(struct collector *collector, bool at_once)
 {
     struct sampler *sampler = collector->sampler;
+    uint64_t now = job_ns(collector);
 
     walks_look(&sampler->walks);
     cards_look(&sampler->cards);
-    sampler->has_read = at_once || sampler->walks.is_back || now_ns(collector) >= sampler->due_ns;
+    sampler->has_read = at_once || sampler->walks.is_back || now >= sampler->due_ns;
     if (!sampler->has_read)
         return;
 
@@ -135,8 +142,12 @@ void sampler_read(struct collector *collector, bool at_once)
     /* The first reading includes the search for the cgroup. */
     if (!sampler->due_ns)
         pause_ns = 0;
-    sampler->due_ns =
-        now_ns(collector) + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+    sampler->due_ns = now + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+}
+
+uint64_t sampler_due_in_ns(const struct collector *collector)
+{
+    return excess_of(collector->sampler->due_ns, job_ns(collector));
 }
 
 void sampler_examine(struct collector *collector)

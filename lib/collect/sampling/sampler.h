@@ -13,5 +13,8 @@ void sampler_read(struct collector *collector, bool at_once);
 void sampler_examine(struct collector *collector);
 void sampler_record(struct collector *collector, uint64_t now_stamp);
 
+/* How long the next round can wait without making a reading late. */
+uint64_t sampler_due_in_ns(const struct collector *collector);
+
 /* Call before the process's final state is written. */
 void sampler_see_off(struct collector *collector, struct tracked *process);

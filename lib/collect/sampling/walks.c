@@ -151,7 +151,7 @@ void walks_send_if_due(struct walks *walks, const struct collector *collector, b
         return;
     if (!walks->errand) {
         walks->sweep = must_calloc(1, sizeof(*walks->sweep));
-        walks->errand = errand_new(walk_all, free_sweep, walks->sweep);
+        walks->errand = errand_new(walk_all, free_sweep, walks->sweep, collector->shared);
     }
     walks->sweep->targets.count = 0;
     for (size_t i = 0; i < collector->processes.count; i++) {
