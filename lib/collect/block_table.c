@@ -6,7 +6,7 @@
 
 #define FIRST_CAPACITY 256
 #define MOST_CAPACITY (UINT32_C(1) << 31)
-#define HEADS_PER_SLOT 4
+#define LARGE_CAPACITY (1 << 18)
 #define PREFETCHED_SLOTS 512
 #define HUGE_PAGE (2 << 20)
 
@@ -29,10 +29,16 @@ static size_t slots_size(size_t capacity)
     return capacity * sizeof(struct live_block);
 }
 
+/* Spare heads keep the chains short. In a large table they cost more in misses than they save. */
+static size_t head_count(size_t capacity)
+{
+    return capacity * (capacity < LARGE_CAPACITY ? 4 : 2);
+}
+
 /* The heads, then the links. */
 static size_t index_size(size_t capacity)
 {
-    return capacity * (HEADS_PER_SLOT + 1) * sizeof(uint32_t);
+    return (head_count(capacity) + capacity) * sizeof(uint32_t);
 }
 
 void block_table_clear(struct block_table *table)
@@ -57,12 +63,12 @@ void block_table_grow(struct block_table *table)
     table->capacity = (uint32_t)capacity;
     table->slots = grow_pages(table->slots, slots_size(old), slots_size(capacity));
     table->heads = grow_pages(NULL, 0, index_size(capacity));
-    table->links = table->heads + HEADS_PER_SLOT * capacity;
-    table->head_bits = (unsigned)__builtin_ctzll(HEADS_PER_SLOT * capacity);
+    table->links = table->heads + head_count(capacity);
+    table->head_mask = head_count(capacity) - 1;
     table->marks = must_realloc(table->marks, capacity / 64, sizeof(*table->marks));
     memset(table->marks + old / 64, 0, (capacity - old) / 8);
     for (uint32_t slot = 1; slot <= table->last_used; slot++) {
-        uint32_t *head = block_table_head(table, table->slots[slot].address);
+        uint32_t *head = &table->heads[block_table_hash(table, table->slots[slot].address)];
 
         table->links[slot] = *head;
         *head = slot;
@@ -90,8 +96,7 @@ struct live_block *block_table_next(const struct block_table *table, const struc
 }
 
 /* The marked blocks of a large table lie far apart. */
-__attribute__((always_inline)) static inline void prefetch_marked(const struct block_table *table,
-                                                                  size_t first_slot)
+ALWAYS_INLINE void prefetch_marked(const struct block_table *table, size_t first_slot)
 {
     uint64_t marks = first_slot <= table->last_used ? table->marks[first_slot / 64] : 0;
 

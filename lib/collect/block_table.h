@@ -9,6 +9,7 @@
 
 #include <stddef.h>
 
+#include "base/inline.h"
 #include "trace/ledger.h"
 
 /* One cache line. */
@@ -25,7 +26,7 @@ struct block_table {
     uint64_t *marks;          /* a bit for each slot */
     uint32_t count, capacity;
     uint32_t last_used, first_free;
-    unsigned head_bits;
+    uint64_t head_mask; /* their number, less one */
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): declarations
@@ -46,20 +47,21 @@ struct live_block *block_table_next(const struct block_table *table, const struc
 struct live_block *block_table_next_marked(const struct block_table *table,
                                            const struct live_block *live);
 
-/* The index stands for a window of addresses, 16 bytes to a head. Each window starts at a head of
- * its own, so blocks that lie a power of two apart spread as well as any. */
-static inline uint32_t *block_table_head(const struct block_table *table, uint64_t address)
+/* The index stands for a window of addresses, 32 bytes to a head, which is glibc's smallest block.
+ * Each window starts at a head of its own, so blocks that lie a power of two apart spread as well
+ * as any. */
+static inline size_t block_table_hash(const struct block_table *table, uint64_t address)
 {
-    uint64_t unit = address / 16, window = unit >> table->head_bits;
-    uint64_t start = window * UINT64_C(0x9E3779B97F4A7C15) >> (64 - table->head_bits);
+    uint64_t unit = address / 32, window = unit & ~table->head_mask;
+    uint64_t start = __builtin_bswap64(window * UINT64_C(0x9E3779B97F4A7C15)); /* the best bits */
 
-    return &table->heads[(unit + start) & ((UINT64_C(1) << table->head_bits) - 1)];
+    return (unit + start) & table->head_mask;
 }
 
 /* The link that names the block, or the 0 that ends its chain. The table must have slots. */
 static inline uint32_t *block_table_link(const struct block_table *table, uint64_t address)
 {
-    uint32_t *link = block_table_head(table, address);
+    uint32_t *link = &table->heads[block_table_hash(table, address)];
 
     while (*link && table->slots[*link].address != address)
         link = &table->links[*link];
@@ -73,17 +75,6 @@ static inline struct live_block *block_table_find(const struct block_table *tabl
     return slot ? &table->slots[slot] : NULL;
 }
 
-/* Unless this is inlined first, gcc takes it for a function with no effect, and drops the call. The
- * table must have slots. */
-__attribute__((always_inline)) static inline void
-block_table_prefetch(const struct block_table *table, uint64_t address)
-{
-    uint32_t slot = *block_table_head(table, address);
-
-    __builtin_prefetch(&table->slots[slot], 1);
-    __builtin_prefetch(&table->links[slot], 1);
-}
-
 static inline void block_table_mark(struct block_table *table, const struct live_block *live)
 {
     size_t slot = (size_t)(live - table->slots);
@@ -95,7 +86,7 @@ static inline void block_table_mark(struct block_table *table, const struct live
  */
 static inline struct live_block *block_table_insert(struct block_table *table, uint64_t address)
 {
-    if (__builtin_expect(table->count + 1 >= table->capacity, 0))
+    if (RARELY(table->count + 1 >= table->capacity))
         block_table_grow(table);
 
     uint32_t *link = block_table_link(table, address), slot = *link;

@@ -3,34 +3,33 @@
 
 #include "collect/origins.h"
 
-#define HOT static inline __attribute__((always_inline))
-
 /* An intent that is later than every block. */
 #define ANY_BLOCK UINT64_MAX
 
 /* Takes a block out of the ledger, and returns its distance. The caller sees to its slot. */
-HOT uint64_t retire(struct collector *collector, struct tracked *process,
-                    const struct live_block *live)
+ALWAYS_INLINE uint64_t retire(struct collector *collector, struct tracked *process,
+                              const struct live_block *live)
 {
     const struct block *block = &live->block;
 
+    ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
+    tracked_hold(process, block, true);
     if (block->id <= process->last_journaled_block)
         ARRAY_PUSH(process->deaths.list, (struct numbered_block){.id = block->id});
-    tracked_hold(process, block, true);
-    ledger_free(&collector->job, &process->ledger, block, collector->writer.now_us);
     return process->ledger.last_block - block->id;
 }
 
 /* The block at this address, unless it was made after the intent to free it. Then another thread
  * has got the address in the meantime, and that ended the block that was meant. */
-HOT struct live_block *find_block(struct block_table *blocks, uint64_t address, uint64_t intent)
+ALWAYS_INLINE struct live_block *find_block(struct block_table *blocks, uint64_t address,
+                                            uint64_t intent)
 {
     struct live_block *live = block_table_find(blocks, address);
     return live && live->stamp <= intent ? live : NULL;
 }
 
-HOT void free_block(struct collector *collector, struct tracked *process,
-                    struct block_table *blocks, struct live_block *live)
+ALWAYS_INLINE void free_block(struct collector *collector, struct tracked *process,
+                              struct block_table *blocks, struct live_block *live)
 {
     if (live) {
         write_free(&collector->writer, &process->stream, retire(collector, process, live));
@@ -46,8 +45,8 @@ struct new_block {
 };
 
 /* An address that is given out again ends the block that was there. The caller writes the event. */
-HOT struct live_block *make_block(struct collector *collector, struct tracked *process,
-                                  struct block_table *blocks, struct new_block made)
+ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct tracked *process,
+                                            struct block_table *blocks, struct new_block made)
 {
     struct live_block *live = block_table_insert(blocks, made.address);
 

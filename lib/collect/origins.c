@@ -28,16 +28,24 @@ static uint32_t add_text(struct collector *collector, struct tracked *process, c
     return id;
 }
 
-static uint32_t add_frame(struct collector *collector, struct tracked *process, uint32_t parent,
-                          struct frame frame)
+void write_new_frames(struct collector *collector, struct tracked *process)
+{
+    size_t end = process->stacks.nodes.count + 1;
+
+    if (!process->unwritten_frames)
+        return;
+    put_stack_nodes(begin_note(&collector->writer), &process->stacks,
+                    end - process->unwritten_frames, end);
+    write_note(&collector->writer, &process->stream, NOTE_FRAMES);
+    process->unwritten_frames = 0;
+}
+
+static uint32_t add_frame(struct tracked *process, uint32_t parent, struct frame frame)
 {
     size_t known = process->stacks.nodes.count;
     uint32_t id = stacks_intern(&process->stacks, parent, frame);
 
-    if (id > known) {
-        put_stack_nodes(begin_note(&collector->writer), &process->stacks, id, id + 1);
-        write_note(&collector->writer, &process->stream, NOTE_FRAMES);
-    }
+    process->unwritten_frames += id > known;
     return id;
 }
 
@@ -50,7 +58,7 @@ bool translate_text(struct collector *collector, struct tracked *process, const 
     return true;
 }
 
-bool translate_frame(struct collector *collector, struct tracked *process, const uint64_t *record)
+bool translate_frame(struct tracked *process, const uint64_t *record)
 {
     uint32_t id = (uint32_t)(record[1] >> 32), own_parent = (uint32_t)record[1];
     uint32_t parent = alias_of(process, own_parent);
@@ -65,7 +73,7 @@ bool translate_frame(struct collector *collector, struct tracked *process, const
         parent > process->stacks.nodes.count)
         return false;
     if (parent || !own_parent)
-        tracked_set_alias(process, id, add_frame(collector, process, parent, frame));
+        tracked_set_alias(process, id, add_frame(process, parent, frame));
     return true;
 }
 
@@ -83,7 +91,8 @@ void enter_range(struct collector *collector, struct tracked_lane *lane, const c
         if (!range && process->range_count < MAX_RANGES) {
             process->range_count++;
             frame.name = add_text(collector, process, name);
-            range = add_frame(collector, process, lane->range, frame);
+            range = add_frame(process, lane->range, frame);
+            write_new_frames(collector, process);
         }
     }
     if (range) {

@@ -6,7 +6,10 @@
 /* SPOOL_TEXT and SPOOL_FRAME. They return false if the record makes no sense. */
 bool translate_text(struct collector *collector, struct tracked *process, const uint64_t *record,
                     const char *text);
-bool translate_frame(struct collector *collector, struct tracked *process, const uint64_t *record);
+bool translate_frame(struct tracked *process, const uint64_t *record);
+
+/* A new stack's frames share one note. Call this for them before any other record is translated. */
+void write_new_frames(struct collector *collector, struct tracked *process);
 
 void enter_range(struct collector *collector, struct tracked_lane *lane, const char *name);
 void leave_range(struct tracked_lane *lane);

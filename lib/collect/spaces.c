@@ -115,7 +115,7 @@ void translate_device(struct collector *collector, struct tracked *process, cons
 static struct block_table *blocks_for(struct tracked *process, enum spool_space kind,
                                       uint32_t index, const char *text)
 {
-    if (range_of_space(kinds[kind].prefix) == RANGE_CUDA)
+    if (kind == SPOOL_CUDA || kind == SPOOL_PINNED || kind == SPOOL_MANAGED)
         return tracked_range(process, RANGE_CUDA);
 
     int space = find_space(process, kind, index, text);

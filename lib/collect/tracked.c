@@ -28,7 +28,7 @@ void tracked_free(struct tracked *process)
     free(process);
 }
 
-enum address_range range_of_space(const char *name)
+static enum address_range range_of_space(const char *name)
 {
     if (strncmp(name, "cuda:", strlen("cuda:")) == 0 || strcmp(name, "pinned") == 0 ||
         strcmp(name, "managed") == 0)
@@ -91,19 +91,9 @@ void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id)
     ARRAY_PUSH(process->new_aliases, own_id);
 }
 
-_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
-
-/* While memory grows the peak moves with almost every block, so old entries are emptied when they
- * are next met, and not each time. */
-struct holder *tracked_holder(struct tracked *process, struct holder like)
+void tracked_find_holder(struct tracked *process, uint64_t key)
 {
-    uint64_t key = (uint64_t)like.origin.stack << 36 | (uint64_t)like.origin.range << 14 |
-                   (uint64_t)like.space << 4 | like.updates << 2U | like.is_freed << 1U | 1;
-    struct holder *holder = &MAP_INSERT(struct keyed_holder, &process->holders, key)->holder;
-
-    if (holder->peak_last_block != like.peak_last_block)
-        *holder = like;
-    return holder;
+    process->latest_holder = MAP_INSERT(struct keyed_holder, &process->holders, key);
 }
 
 uint64_t tracked_live_blocks(const struct tracked *process)

@@ -1,6 +1,7 @@
 /* One process as the collector follows it: its spool, its ledger and its live blocks. */
 #pragma once
 
+#include "base/inline.h"
 #include "base/map.h"
 #include "collect/numbered.h"
 #include "collect/sampling/sampled.h"
@@ -65,7 +66,9 @@ struct tracked {
     struct stack_table stacks;
     ARRAY(uint32_t) aliases; /* the table's id for each of the process's own */
     uint32_t range_count;
-    struct map holders; /* struct keyed_holder; also of peaks that have since been passed */
+    uint32_t unwritten_frames; /* the table's newest, which the trace still lacks */
+    struct map holders;        /* struct keyed_holder; also of peaks that have since been passed */
+    struct keyed_holder *latest_holder; /* or NULL; neighbouring frees mostly share one */
 
     /* What has changed since the journal's last entry. */
     bool changed;
@@ -98,8 +101,8 @@ void tracked_cover_lanes(struct tracked *process, uint32_t count);
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
 
-/* The process's entry for holders like this one, which is empty if it is new. */
-struct holder *tracked_holder(struct tracked *process, struct holder like);
+/* Makes the process's entry with this key its latest. */
+void tracked_find_holder(struct tracked *process, uint64_t key);
 
 uint64_t tracked_live_blocks(const struct tracked *process);
 
@@ -109,14 +112,30 @@ struct numbered_blocks tracked_blocks_by_id(const struct tracked *process);
 /* Allocations plus frees in the spaces of RANGE_CUDA. */
 uint64_t tracked_device_events(const struct tracked *process);
 
-enum address_range range_of_space(const char *name);
-
 /* The blocks of a shared range, or NULL if the process has no space in it. */
 struct block_table *tracked_range(struct tracked *process, enum address_range range);
 
 static inline struct block_table *tracked_blocks(struct tracked *process, uint16_t space)
 {
     return &process->address_spaces.items[process->address_spaces.items[space].owner].blocks;
+}
+
+_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
+
+/* The process's entry for holders like this one, which is empty if it is new. While memory grows
+ * the peak moves with almost every block, so old entries are emptied when they are next met. */
+ALWAYS_INLINE struct holder *tracked_holder(struct tracked *process, struct holder like)
+{
+    uint64_t key = (uint64_t)like.origin.stack << 36 | (uint64_t)like.origin.range << 14 |
+                   (uint64_t)like.space << 4 | like.updates << 2U | like.is_freed << 1U | 1;
+
+    if (!process->latest_holder || process->latest_holder->key != key)
+        tracked_find_holder(process, key);
+
+    struct holder *holder = &process->latest_holder->holder;
+    if (holder->peak_last_block != like.peak_last_block)
+        *holder = like;
+    return holder;
 }
 
 /* Counts a block among the holders of its space's peak, if it is part of that. */

@@ -1,16 +1,15 @@
 #include "collect/translate.h"
 
 #include "collect/blocks.h"
+#include "collect/lookahead.h"
 #include "collect/mappings.h"
 #include "collect/members.h"
 #include "collect/spaces.h"
 
-#define BLOCKS_WORTH_PREFETCHING 1024
 #define SHORT_RUN_WORDS 8 /* threads that run side by side take turns about this often */
-#define PREFETCHED_RECORDS 32
-#define PREFETCHED_WORDS 160 /* of the spool, which another core has written */
+#define FRAME_WORDS 5
 
-HOT struct block_table *host_blocks(struct tracked *process)
+ALWAYS_INLINE struct block_table *host_blocks(struct tracked *process)
 {
     return &process->address_spaces.items[HOST_SPACE].blocks;
 }
@@ -23,21 +22,28 @@ static void free_host_block(struct collector *collector, struct tracked *process
 }
 
 /* The same for a plain free, with one search of the table. */
-HOT void translate_free(struct collector *collector, struct tracked *process, uint64_t address)
+ALWAYS_INLINE void translate_free(struct collector *collector, struct tracked *process,
+                                  uint64_t address)
 {
     struct block_table *blocks = host_blocks(process);
     uint32_t *link = blocks->count ? block_table_link(blocks, address) : NULL;
 
     if (link && *link) {
-        uint64_t distance = retire(collector, process, &blocks->slots[*link]);
+        struct live_block *live = &blocks->slots[*link];
+
+        /* Told so, the compiler reaches the ledger without waiting for the slot. */
+        if (live->block.space != HOST_SPACE)
+            __builtin_unreachable();
+
+        uint64_t distance = retire(collector, process, live);
 
         block_table_unlink(blocks, link);
         write_free(&collector->writer, &process->stream, distance);
     }
 }
 
-HOT bool translate_malloc(struct collector *collector, const struct tracked_lane *lane,
-                          const uint64_t *record, uint64_t stack)
+ALWAYS_INLINE bool translate_malloc(struct collector *collector, const struct tracked_lane *lane,
+                                    const uint64_t *record, uint64_t stack)
 {
     struct tracked *process = lane->process;
     struct new_block made = {
@@ -118,12 +124,8 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
     switch (spool_kind_of(record[0])) {
     case SPOOL_REALLOC:
         return translate_realloc(collector, lane, record);
-    case SPOOL_MALLOC_AT:
-        return translate_malloc(collector, lane, record, record[3]);
     case SPOOL_TEXT:
         return translate_text(collector, lane->process, record, text);
-    case SPOOL_FRAME:
-        return translate_frame(collector, lane->process, record);
     case SPOOL_UPDATE:
         write_update(collector, lane, record[1] != 0);
         return true;
@@ -196,52 +198,69 @@ static size_t translate_other(struct collector *collector, struct tracked_lane *
     return words && translate_rare(collector, lane, record, text) ? words : 0;
 }
 
-/* A table of many blocks misses the cache at almost every event, so the misses of the next few
- * records are started together. Returns the end of those. */
-static const uint64_t *prefetch_blocks(struct tracked *process, struct record_run run,
-                                       uint64_t last_stamp)
+/* Takes the frames that follow each other, and returns their words. */
+static size_t translate_frames(struct collector *collector, struct tracked *process,
+                               struct record_run run, uint64_t last_stamp)
 {
-    if (host_blocks(process)->count < BLOCKS_WORTH_PREFETCHING)
-        return run.end;
-    for (int left = PREFETCHED_RECORDS; left && run.end - run.at >= 3; left--) {
-        unsigned kind = spool_kind_of(run.at[0]);
+    uint64_t record[FRAME_WORDS];
+    const uint64_t *start = run.at;
 
-        if ((kind != SPOOL_MALLOC && kind != SPOOL_FREE) || spool_stamp_of(run.at[0]) > last_stamp)
+    for (; run.end - run.at >= FRAME_WORDS; run.at += FRAME_WORDS) {
+        memcpy(record, run.at, sizeof(record));
+        if (spool_kind_of(record[0]) != SPOOL_FRAME ||
+            (run.at != start && spool_stamp_of(record[0]) > last_stamp) ||
+            !translate_frame(process, record))
             break;
-        block_table_prefetch(host_blocks(process), run.at[1]);
-        __builtin_prefetch(run.at + PREFETCHED_WORDS);
-        run.at += kind == SPOOL_MALLOC ? 3 : 2;
     }
-    return run.at;
+    write_new_frames(collector, process);
+    return (size_t)(run.at - start);
+}
+
+/* Returns the words that it took, or 0 if the first record makes no sense. */
+ALWAYS_INLINE size_t translate_next(struct collector *collector, struct tracked_lane *lane,
+                                    struct record_run run, uint64_t first_word, uint64_t last_stamp)
+{
+    unsigned kind = spool_kind_of(first_word);
+    size_t room = (size_t)(run.end - run.at);
+
+    if (kind == SPOOL_FREE && room >= 2) {
+        translate_free(collector, lane->process, run.at[1]);
+        return 2;
+    }
+    if (kind == SPOOL_MALLOC && room >= 3)
+        return translate_malloc(collector, lane, run.at, 0) ? 3 : 0;
+    if (kind == SPOOL_MALLOC_AT && room >= 4)
+        return translate_malloc(collector, lane, run.at, run.at[3]) ? 4 : 0;
+    if (kind == SPOOL_FRAME)
+        return translate_frames(collector, lane->process, run, last_stamp);
+    return translate_other(collector, lane, run, first_word);
 }
 
 void translate_run(struct collector *collector, struct tracked_lane *lane, struct record_run run,
                    uint64_t last_stamp)
 {
     struct tracked *process = lane->process;
-    const uint64_t *start = run.at, *prefetched = start + SHORT_RUN_WORDS;
+    const uint64_t *start = run.at, *looks_at = start + SHORT_RUN_WORDS;
+    struct lookahead ahead;
 
+    lookahead_begin(&ahead, run);
     process->changed = true;
     do {
         uint64_t first_word = run.at[0];
         uint64_t stamp = spool_stamp_of(first_word);
-        size_t room = (size_t)(run.end - run.at), words;
 
-        if (stamp > last_stamp && run.at != start)
-            break;
-        if (run.at >= prefetched)
-            prefetched = prefetch_blocks(process, run, last_stamp);
-        process->last_stamp = stamp < last_stamp ? stamp : last_stamp;
-        collector_move_to(collector, process->last_stamp);
-        if (spool_kind_of(first_word) == SPOOL_MALLOC && room >= 3) {
-            words = translate_malloc(collector, lane, run.at, 0) ? 3 : 0;
-        } else if (spool_kind_of(first_word) == SPOOL_FREE && room >= 2) {
-            translate_free(collector, process, run.at[1]);
-            words = 2;
-        } else {
-            words = translate_other(collector, lane, run, first_word);
+        if (RARELY(stamp > last_stamp)) {
+            if (run.at != start)
+                break;
+            stamp = last_stamp;
         }
-        if (!words) {
+        if (RARELY(run.at >= looks_at))
+            looks_at = look_ahead(&ahead, host_blocks(process), run.at, last_stamp);
+        process->last_stamp = stamp;
+        collector_move_to(collector, stamp);
+
+        size_t words = translate_next(collector, lane, run, first_word, last_stamp);
+        if (RARELY(!words)) {
             process->spool.damaged = true;
             break;
         }

@@ -1,0 +1,67 @@
+#include "collect/lookahead.h"
+
+#define BLOCKS_WORTH_PREFETCHING 1024
+#define PREFETCHED_WORDS 160 /* of the spool, which another core has written */
+
+/* A guess, since only an empty text takes just one word. */
+static size_t likely_words(unsigned kind)
+{
+    return spool_fixed_words(kind) + (kind >= SPOOL_FIRST_WITH_TEXT);
+}
+
+static void prefetch_heads(struct lookahead *ahead, const struct block_table *blocks,
+                           uint64_t last_stamp)
+{
+    const struct block_table table = *blocks; /* stays in registers */
+    const uint64_t *at = ahead->unseen.at, *end = ahead->unseen.end;
+    size_t count = 0;
+
+    while (count < LOOKAHEAD_BATCH && end - at >= 3 && spool_stamp_of(at[0]) <= last_stamp) {
+        unsigned kind = spool_kind_of(at[0]);
+        size_t words = 2 + (kind == SPOOL_MALLOC);
+
+        if (RARELY(kind != SPOOL_MALLOC && kind != SPOOL_FREE)) {
+            words = likely_words(kind);
+            if (!words || words > (size_t)(end - at))
+                break;
+            if (kind != SPOOL_MALLOC_AT) {
+                at += words;
+                continue;
+            }
+        }
+        ahead->heads[count] = block_table_hash(&table, at[1]);
+        __builtin_prefetch(&table.heads[ahead->heads[count++]], 1);
+        __builtin_prefetch(at + PREFETCHED_WORDS);
+        at += words;
+    }
+    ahead->batch = ahead->unseen.at;
+    ahead->unseen.at = at;
+    ahead->count = count;
+}
+
+/* The table may have grown since, and then these are the wrong heads, but still its own. */
+static void prefetch_slots(const struct lookahead *ahead, const struct block_table *table)
+{
+    for (size_t i = 0; i < ahead->count; i++) {
+        uint32_t slot = table->heads[ahead->heads[i]];
+
+        __builtin_prefetch(&table->slots[slot], 1);
+        __builtin_prefetch(&table->links[slot], 1);
+    }
+}
+
+const uint64_t *look_ahead(struct lookahead *ahead, const struct block_table *table,
+                           const uint64_t *at, uint64_t last_stamp)
+{
+    if (table->count < BLOCKS_WORTH_PREFETCHING)
+        return ahead->unseen.end;
+    if (ahead->unseen.at <= at) {
+        ahead->unseen.at = at;
+        prefetch_heads(ahead, table, last_stamp);
+    }
+
+    const uint64_t *next_batch = ahead->batch;
+    prefetch_slots(ahead, table);
+    prefetch_heads(ahead, table, last_stamp);
+    return next_batch;
+}
