@@ -1,7 +1,9 @@
 #include "collect/collector.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/time.h>
 
 #include "base/files.h"
 #include "collect/checkpoint.h"
@@ -14,6 +16,8 @@
  * they are rarest where it is large already. */
 #define FEWEST_EVENTS_PER_COMMIT 200000
 #define MOST_EVENTS_PER_COMMIT 600000
+
+#define BEAT_EVERY_US 50000
 
 void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
                     int trace_fd, bool recovering)
@@ -48,6 +52,25 @@ void collector_beat(struct collector *collector)
         return;
     atomic_fetch_add(&collector->shared->heartbeat, 1);
     sys_futex_wake(&collector->shared->heartbeat);
+}
+
+static _Atomic uint32_t *timed_heartbeat;
+
+static void beat_on_signal(int signal)
+{
+    (void)signal;
+    atomic_fetch_add(timed_heartbeat, 1);
+}
+
+/* The timer counts only time on a processor, so a collector that hangs in a write falls silent. */
+void collector_beat_while_working(struct collector *collector)
+{
+    const struct timeval period = {.tv_usec = BEAT_EVERY_US};
+    const struct sigaction action = {.sa_handler = beat_on_signal, .sa_flags = SA_RESTART};
+
+    timed_heartbeat = &collector->shared->heartbeat;
+    sigaction(SIGVTALRM, &action, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){period, period}, NULL);
 }
 
 void collector_write_frame(struct collector *collector, uint16_t label_flags)
@@ -133,6 +156,9 @@ static bool commit_is_due(const struct collector *collector)
 
 void collector_end_frame(struct collector *collector)
 {
+    /* The first frame has to be the opening checkpoint's, however much was gathered before it. */
+    if (!collector->writer.ring.next_sequence)
+        return;
     collector->unjournaled_events += collector->writer.weight;
     if (commit_is_due(collector)) {
         collector_commit(collector, 0);

@@ -73,6 +73,10 @@ void collector_write_states(struct collector *collector);
 /* Tells waiting processes that the collector is alive, and has perhaps made room. */
 void collector_beat(struct collector *collector);
 
+/* A checkpoint of millions of blocks takes seconds, and the job must not take that for silence.
+ * This takes over SIGVTALRM for good, so the job must stay mapped. */
+void collector_beat_while_working(struct collector *collector);
+
 static inline void collector_end_frame_if_full(struct collector *collector)
 {
     if (trace_writer_is_full(&collector->writer))

@@ -67,9 +67,7 @@ static void admit_newcomers(struct server *server)
                     collector, process, true,
                     "The collector ran out of descriptors, so some processes were read late. Their "
                     "times and the job's peak are wrong. Raise the hard limit of `ulimit -n`.");
-            /* The first frame has to be the opening checkpoint's, however many came before it. */
-            if (collector->writer.ring.next_sequence)
-                collector_end_frame_if_full(collector);
+            collector_end_frame_if_full(collector);
             continue;
         }
         /* Under some umasks its file cannot be opened until it has set the mode. */
@@ -306,6 +304,7 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
 
     collector_init(collector, shared, server.folders.spool, fd, false);
     collector->error = error;
+    collector_beat_while_working(collector);
     timeline_anchor(&collector->timeline, spool_fix(&shared->clock));
     admit_newcomers(&server);
     write_checkpoint(collector);

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -25,26 +24,6 @@ static void outlast_the_job(void)
         signal(ignored[i], SIG_IGN);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-static _Atomic uint32_t *heartbeat;
-
-static void beat(int signal)
-{
-    (void)signal;
-    atomic_fetch_add(heartbeat, 1);
-}
-
-/* A checkpoint of millions of blocks takes seconds, and the job must not take that for silence. The
- * timer counts only time on a processor, so a collector that hangs in a write still falls silent.
- */
-static void beat_while_working(struct spool_job *job)
-{
-    const struct timeval period = {.tv_usec = 50000};
-
-    heartbeat = &job->heartbeat;
-    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = beat, .sa_flags = SA_RESTART}, NULL);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){period, period}, NULL);
 }
 
 static struct spool_job *open_job(const char *folder)
@@ -71,7 +50,6 @@ int main(int argc, char **argv)
         return 2;
     }
     outlast_the_job();
-    beat_while_working(job);
     if (chdir("/") != 0)
         return 1;
     return serve_job(job, argv[1], argv[2]) ? 0 : 1;
