@@ -1,11 +1,6 @@
 #include "collect/heirs.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "collect/members.h"
 
@@ -32,12 +27,8 @@ static bool has_living_member(const struct collector *collector, uint32_t pid)
 
 static void expect(struct heirs *heirs, const struct collector *collector, uint32_t pid)
 {
-    if (!pid || pid > INT32_MAX || has_living_member(collector, pid))
-        return;
-
-    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (pidfd >= 0 || errno != ESRCH)
-        ARRAY_PUSH(heirs->list, (struct heir){pid, pidfd});
+    if (pid && pid <= INT32_MAX && !has_living_member(collector, pid))
+        ARRAY_PUSH(heirs->list, pid_watch_open(pid));
 }
 
 void heirs_note(struct heirs *heirs, const struct collector *collector, struct tracked *process)
@@ -64,8 +55,7 @@ void heirs_note(struct heirs *heirs, const struct collector *collector, struct t
 
 static void drop(struct heirs *heirs, size_t index)
 {
-    if (heirs->list.items[index].pidfd >= 0)
-        close(heirs->list.items[index].pidfd);
+    pid_watch_close(heirs->list.items[index]);
     heirs->list.items[index] = heirs->list.items[--heirs->list.count];
 }
 
@@ -77,17 +67,10 @@ void heirs_forget(struct heirs *heirs, uint32_t pid)
     }
 }
 
-static bool has_ended(struct heir heir)
-{
-    if (heir.pidfd >= 0)
-        return poll(&(struct pollfd){.fd = heir.pidfd, .events = POLLIN}, 1, 0) > 0;
-    return kill((pid_t)heir.pid, 0) != 0 && errno == ESRCH;
-}
-
 bool heirs_remain(struct heirs *heirs)
 {
     for (size_t i = heirs->list.count; i--;) {
-        if (has_ended(heirs->list.items[i]))
+        if (pid_watch_has_ended(heirs->list.items[i]))
             drop(heirs, i);
     }
     return heirs->list.count || system_ns() < heirs->unknown_until_ns;

@@ -3,15 +3,11 @@
 #pragma once
 
 #include "collect/collector.h"
-
-struct heir {
-    uint32_t pid;
-    int pidfd; /* -1 where the kernel has none */
-};
+#include "collect/pids.h"
 
 /* All zeros is an empty list. */
 struct heirs {
-    ARRAY(struct heir) list;
+    ARRAY(struct pid_watch) list;
     uint64_t unknown_until_ns; /* allows for the ones whose pids are not known */
 };
 

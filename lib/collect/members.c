@@ -1,11 +1,10 @@
 #include "collect/members.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/amounts.h"
 #include "collect/origins.h"
+#include "collect/pids.h"
 #include "collect/sampling/sampler.h"
 #include "collect/sampling/saved.h"
 #include "spool/system.h"
@@ -102,7 +101,7 @@ static bool has_our_pids(const struct tracked *process)
 
 /* Its lock goes with its mappings, and a reader of /proc/PID/smaps, such as our own walk, keeps
  * those beyond its end. */
-static bool is_dead(const struct collector *collector, const struct tracked *process)
+static bool is_dead(const struct collector *collector, const struct tracked *process, bool in_full)
 {
     uint32_t pid = process->ledger.pid;
     enum spool_ending ending = member_ending(process);
@@ -111,16 +110,16 @@ static bool is_dead(const struct collector *collector, const struct tracked *pro
     if (!sys_is_locked(process->spool.fd) ||
         (ending == ENDING_EXEC && has_successor(collector, process)))
         return true;
-    return (ending == ENDING_EXIT || is_reaped) && !collector->recovering &&
-           has_our_pids(process) && kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+    return (in_full || ending == ENDING_EXIT || is_reaped) && !collector->recovering &&
+           has_our_pids(process) && pid_has_ended(pid);
 }
 
-void notice_deaths(struct collector *collector, uint64_t now_stamp)
+void notice_deaths(struct collector *collector, uint64_t now_stamp, bool in_full)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->dead_stamp || !is_dead(collector, process))
+        if (process->dead_stamp || !is_dead(collector, process, in_full))
             continue;
 
         uint64_t earlier = atomic_load(&process->spool.header->seen_dead_stamp);

@@ -6,8 +6,9 @@
 /* Returns false if the process has not published its file, or has none. */
 bool admit_member(struct collector *collector, uint32_t number);
 
-/* Marks the processes that have let go of their files. Whatever they published is then final. */
-void notice_deaths(struct collector *collector, uint64_t now_stamp);
+/* Marks the processes that have let go of their files. Whatever they published is then final.
+ * `in_full` also asks the kernel about each pid, since a file can be held beyond a death. */
+void notice_deaths(struct collector *collector, uint64_t now_stamp, bool in_full);
 
 /* When a dead process ended, as far as can be told. Call once all its events are read. */
 uint64_t estimate_ending(const struct collector *collector, const struct tracked *process);

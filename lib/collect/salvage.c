@@ -113,7 +113,7 @@ const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
     if (!trouble) {
         uint64_t horizon = choose_horizon(&collector);
 
-        notice_deaths(&collector, horizon);
+        notice_deaths(&collector, horizon, false);
         merge_up_to(&collector, horizon);
         collector_write_states(&collector);
         collector_commit(&collector, LABEL_SETTLED);

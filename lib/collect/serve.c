@@ -213,7 +213,7 @@ static size_t run_round(struct server *server)
     server->now_ns = fix.ns;
     if (!collector->closed)
         admit_newcomers(server);
-    notice_deaths(collector, fix.stamp);
+    notice_deaths(collector, fix.stamp, is_asked);
     note_heirs(server);
     pass_on_stops(collector);
     if (!collector->closed && (is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS))

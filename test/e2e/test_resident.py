@@ -121,6 +121,13 @@ def test_a_process_ends_though_something_pins_its_mappings(tmp_path, end):
     assert result["job"]["peak_bytes"]["host"] == about(40, within=1)
 
 
+def test_a_report_knows_of_a_kill_though_something_pins_the_mappings(tmp_path):
+    with start(tmp_path, "pin pause") as process:
+        process.kill()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        assert [p["end"] for p in report(tmp_path)["processes"]] == ["killed"]
+
+
 def test_an_exec_starts_a_new_peak(tmp_path):
     script = "import os, sys; x = b'x' * (40 << 20); os.execv(sys.argv[1], sys.argv[1:])"
     run([sys.executable, "-c", script, program("resident"), "sleep", 40], tmp_path)
