@@ -17,8 +17,8 @@ ALL = {"MEMTRACE_STACKS": "all"}
 # Debian's own is 3.11.
 VERSIONS = [
     "system",
-    *(pytest.param(version, marks=pytest.mark.full) for version in ["3.9", "3.14"]),
-    *(pytest.param(version, marks=pytest.mark.versions) for version in ["3.10", "3.12", "3.13"]),
+    *(pytest.param(version, marks=pytest.mark.full) for version in ["3.9", "3.10", "3.14"]),
+    *(pytest.param(version, marks=pytest.mark.versions) for version in ["3.12", "3.13"]),
 ]
 
 
@@ -38,7 +38,8 @@ def frames_of(folder, size):
 
 
 def assert_frames_equal_getframe(folder, command, repeats=1):
-    scenes = json.loads(run([*command, PROBE], folder, env={"REPEATS": repeats}).stdout)
+    env = {"REPEATS": repeats, "MALLOC_PERTURB_": 165}  # what Python leaves unset is no pointer
+    scenes = json.loads(run([*command, PROBE], folder, env=env).stdout)
     ours = {block["size"]: block["python"] for block in listed_events(folder, "pool:probe")}
     assert len(scenes) == SCENES
     for scene, blocks in scenes.items():

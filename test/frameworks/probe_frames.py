@@ -95,13 +95,16 @@ def generators():
         yield from inner()
         yield probe()
 
+    def nested(depth):
+        yield from nested(depth - 1) if depth else outer()
+
     for _ in range(20):
         for _ in outer():
             probe()
-    suspended = outer()
-    next(suspended)
-    with contextlib.suppress(KeyError):
-        suspended.throw(KeyError())
+    for suspended in (outer(), nested(4)):
+        next(suspended)
+        with contextlib.suppress(KeyError):
+            suspended.throw(KeyError())
     next(outer())
 
 

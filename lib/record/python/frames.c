@@ -22,6 +22,7 @@ enum owner {
 struct walk {
     const char *frame;
     const char *call; /* the evaluator's record, in 3.10 and 3.11 */
+    const char *root; /* the last such record, whose link 3.10 leaves uninitialised */
 };
 
 static const char *reference_at(const char *frame, unsigned offset)
@@ -42,6 +43,7 @@ static struct walk start_walk(void)
      * is read from a state counts only if the shutdown has still not begun. */
     if (layout->thread.call)
         walk.call = pointer_at(thread, layout->thread.call);
+    walk.root = thread + layout->thread.root_call;
     if (layout->thread.frame) {
         walk.frame = pointer_at(thread, layout->thread.frame);
     } else {
@@ -85,7 +87,8 @@ static inline bool ends_call(struct walk *walk, uintptr_t *stack_address)
     if (layout->minor == 11 && !walk->frame[layout->frame.is_entry])
         return false;
     *stack_address = (uintptr_t)walk->call;
-    if (walk->call)
+    /* throw() links the generators that it passes with no call, so frames can outlast records. */
+    if (walk->call && walk->call != walk->root)
         walk->call = pointer_at(walk->call, layout->call.previous);
     return true;
 }

@@ -11,7 +11,7 @@ static const struct python_layout layouts[] = {
     },
     {
         .minor = 10,
-        .thread = {.frame = 24, .call = 48},
+        .thread = {.frame = 24, .call = 48, .root_call = 264},
         .call = {.previous = 8},
         .frame = {.previous = 24, .code = 32, .instruction = 96, .locals = 352},
         .code = {.size = 176, .file = 104, .name = 112, .first_line = 40, .lines = 120},

@@ -21,7 +21,7 @@ enum {
 struct python_layout {
     uint16_t minor;
     struct {
-        uint16_t frame, call;
+        uint16_t frame, call, root_call;
     } thread;
     struct {
         uint16_t frame, previous;
