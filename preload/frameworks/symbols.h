@@ -15,6 +15,7 @@
 #define AT_INIT_THREADS "_ZN2at16init_num_threadsEv"
 #define AT_ADD_CALLBACK "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
 #define AT_REMOVE_CALLBACK "_ZN2at14removeCallbackEm"
+#define AT_THREAD_CALLBACKS "_ZN2at24get_record_function_tls_Ev"
 #define AT_SET_THREAD_CALLBACKS "_ZN2at24set_record_function_tls_ERKNS_17RecordFunctionTLSE"
 #define AT_STEP_CALLBACKS "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE"
 #define AT_THREAD_HAS_CALLBACKS "_ZN2at23hasThreadLocalCallbacksEv"

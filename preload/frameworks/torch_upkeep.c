@@ -17,12 +17,14 @@ struct range {
     char first_callback[];
 };
 
-/* The start of an at::RecordFunctionTLS, which is a vector of the thread's own callbacks. */
+/* An at::RecordFunctionTLS: a vector of the thread's own callbacks, and a switch for all. */
 struct thread_callbacks {
-    const void *begin, *end;
+    const void *begin, *end, *end_of_room;
+    bool are_on;
 };
 
 static bool (*gradients_are_on)(void);
+static const struct thread_callbacks *(*thread_callbacks)(void);
 static uintptr_t library_start, library_size;
 
 /* In releases that begin a range with a C string, autograd.Function uses the macros too. */
@@ -43,7 +45,9 @@ void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void
     library_size = library->end - library->start;
     all_use_macros = object_binds(library, AT_RANGE_BEGIN_TEXT);
     gradients_are_on = has_gradients;
-    if (object_binds(library, AT_ADD_CALLBACK) && object_binds(library, AT_RANGE_DESTRUCTOR))
+    thread_callbacks = framework_symbol(AT_THREAD_CALLBACKS, library->dynamic);
+    if (thread_callbacks && object_binds(library, AT_ADD_CALLBACK) &&
+        object_binds(library, AT_RANGE_DESTRUCTOR))
         thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
 }
 
@@ -107,14 +111,21 @@ FRAMEWORK_HOOK(void, remove_callback, AT_REMOVE_CALLBACK, (uint64_t handle))
         other_global_callbacks--;
 }
 
-/* The backward pass calls this around each node, and each call copies the global callbacks. */
+static bool are_both_empty_and_on(const struct thread_callbacks *a,
+                                  const struct thread_callbacks *b)
+{
+    return a->begin == a->end && b->begin == b->end && a->are_on && b->are_on;
+}
+
+/* The backward pass calls this around each node, mostly to change nothing. Each call would copy the
+ * global callbacks for every scope. */
 FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
                (const struct thread_callbacks *callbacks))
 {
     __typeof__(set_thread_callbacks) *real = REAL(set_thread_callbacks);
     UNMUTES bool has_muted = callbacks->begin == callbacks->end && mute_if_alone();
 
-    if (real)
+    if (real && !(has_muted && are_both_empty_and_on(callbacks, thread_callbacks())))
         real(callbacks);
 }
 

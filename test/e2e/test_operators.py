@@ -85,6 +85,18 @@ def test_blocks_that_pytorch_makes_for_the_callbacks_do_not_count(tmp_path, torc
         assert [step["allocations"] for step in steps] == untraced, mode
 
 
+def test_the_program_can_still_switch_pytorchs_callbacks_off_and_on(tmp_path, torch_python):
+    script = """if True:
+        import torch
+        for is_on in (False, True):
+            torch.autograd._enable_record_function(is_on)
+            with torch.autograd.profiler_legacy.profile() as profile:
+                torch.ones(3, requires_grad=True).sum().backward()
+            print(any(event.name == "SumBackward0" for event in profile.function_events))
+    """
+    assert run([torch_python, "-c", script], tmp_path).stdout == "False\nTrue\n"
+
+
 @pytest.mark.full
 def test_recording_goes_on_while_a_collectives_range_waits_to_begin(tmp_path, torch_python):
     """Gloo makes the range on the caller's thread, and begins it on another."""
