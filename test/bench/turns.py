@@ -7,6 +7,7 @@ round. In brackets are the least and the most of it over the heats, each with ne
 
 import argparse
 import contextlib
+import random
 import statistics
 import subprocess
 import sys
@@ -74,8 +75,8 @@ def run_heat(args, program, tools):
             for player in players.values():
                 player.await_turn_end()  # the first holds start-up, and does not count
             for index in range(args.turns):
-                # Both ways round, so that none always follows the same one.
-                for tool in everyone[:: 1 if index % 2 else -1]:
+                # A turn finds the caches as the last one left them, so no order may be fixed.
+                for tool in random.Random(index).sample(everyone, len(everyone)):
                     seconds[tool].append(players[tool].take_turn())
         reap_orphans()
         whole_report(args.build, folder / MEMTRACE.name / MEMTRACE.trace)
