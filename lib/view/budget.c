@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #include "analysis/sites.h"
-#include "view/site_tables.h"
+#include "view/phrases.h"
+#include "view/screen.h"
 #include "view/site_text.h"
-#include "view/summary/sections.h"
+#include "view/table_parts.h"
 
 #define SITES_SHOWN 5
 #define SITE_COLUMN 20

@@ -4,8 +4,8 @@
 
 #include "view/phrases.h"
 #include "view/screen.h"
-#include "view/site_tables.h"
 #include "view/site_text.h"
+#include "view/table_parts.h"
 
 #define CHANGE_COLUMNS (CELL_COLUMNS + 2)
 #define LABEL_COLUMN (CHANGE_COLUMNS + 2 * CELL_COLUMNS + 2)

@@ -1,9 +1,11 @@
+#include "view/site_listing.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/sites.h"
 #include "view/phrases.h"
-#include "view/site_tables.h"
+#include "view/table_parts.h"
 #include "view/terminal.h"
 
 #define NUMBER_COLUMNS 6

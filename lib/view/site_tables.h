@@ -1,26 +1,10 @@
-/* The tables of --by, and the source of --lines. */
+/* The tables of --by. */
 #pragma once
 
 #include <stdio.h>
 
-#include "analysis/focus.h"
 #include "analysis/grouping.h"
+#include "analysis/model.h"
 
 /* One table for each space of the process that leads. Rows are at most `columns` wide. */
 void print_groups(FILE *out, const struct model *model, enum grouping by, int columns);
-
-/* The process and space whose listing tells the most; `space` is NULL if none has one. */
-struct place place_of_listing(const struct model *model);
-void print_listing(FILE *out, const struct model *model, struct place place);
-
-/* "torch:cpu in python (pid 12): peak 1.50 GiB in step 3", and what of the run that covers. */
-void print_place(FILE *out, struct place place);
-void print_coverage(FILE *out, const struct model *model);
-
-/* Right-aligned in a column of a table, with a ~ for an estimate. */
-void print_bytes_cell(FILE *out, uint64_t bytes, bool is_estimated);
-void print_count_cell(FILE *out, uint64_t count, bool is_estimated);
-
-#define CELL_COLUMNS 11
-#define SAMPLING_NOTE                                                                              \
-    "~ rests on a sample of the host blocks under 4 KiB. MEMTRACE_STACKS=all records them all.\n"

@@ -36,7 +36,8 @@ static char *without_template_arguments(const char *name)
     return plain;
 }
 
-struct phrase function_phrase(const char *function, int columns)
+/* With template arguments as <...> if it is too wide with them. */
+static struct phrase function_phrase(const char *function, int columns)
 {
     if (strlen(function) <= (size_t)columns)
         return phrase_of(function, columns);

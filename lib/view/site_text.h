@@ -12,6 +12,3 @@ struct phrase site_detail(const struct site *site, int columns);
 
 /* Both: "train.py:128   loss = criterion(model(x), y)". */
 struct phrase site_with_source(const struct site *site, int columns);
-
-/* A function's name, with template arguments as <...> if it is too wide with them. */
-struct phrase function_phrase(const char *function, int columns);

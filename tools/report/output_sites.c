@@ -7,6 +7,7 @@
 #include "outputs.h"
 #include "view/complain.h"
 #include "view/fitted.h"
+#include "view/site_listing.h"
 #include "view/site_tables.h"
 #include "view/terminal.h"
 

@@ -3,6 +3,7 @@
 
 #include "view/figures/parts.h"
 #include "view/file_names.h"
+#include "view/notes.h"
 
 struct entrant {
     struct place place;

@@ -5,6 +5,7 @@
 
 #include "view/figures/parts.h"
 #include "view/file_names.h"
+#include "view/notes.h"
 
 void album_add(struct album *album, struct plot *plot, const char *stem, const char *name)
 {

@@ -34,7 +34,3 @@ void draw_timeline(const struct subject *subject);
 void draw_step(const struct subject *subject);
 void draw_peak_by_step(const struct subject *subject);
 void draw_distributions(const struct subject *subject);
-
-/* Whole sentences, or nothing. The caller frees each. */
-char *note_on_scope(const struct model *model);
-char *note_on_space(const struct model *model, struct place place);

@@ -10,7 +10,7 @@ struct box {
     double left, top, width, height;
 };
 
-/* The part of the page within the axes. */
+/* The part of the picture within the axes. */
 struct field {
     struct box box;
     struct scale x, y;

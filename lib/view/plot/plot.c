@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/output_file.h"
-#include "view/plot/page.h"
+#include "view/plot/layout.h"
 
 #define PIXELS_PER_POINT (200 / 72.0)
 
@@ -90,16 +90,16 @@ static cairo_t *context_on(cairo_surface_t *surface)
 static cairo_surface_t *surface_for(enum picture_format format, double height, FILE *stream)
 {
     if (format == PICTURE_PDF)
-        return cairo_pdf_surface_create_for_stream(write_bytes, stream, PAGE_WIDTH, height);
+        return cairo_pdf_surface_create_for_stream(write_bytes, stream, PICTURE_WIDTH, height);
     if (format == PICTURE_SVG) {
         cairo_surface_t *surface =
-            cairo_svg_surface_create_for_stream(write_bytes, stream, PAGE_WIDTH, height);
+            cairo_svg_surface_create_for_stream(write_bytes, stream, PICTURE_WIDTH, height);
         cairo_svg_surface_set_document_unit(surface, CAIRO_SVG_UNIT_PT);
         return surface;
     }
-    cairo_surface_t *surface =
-        cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)lround(PAGE_WIDTH * PIXELS_PER_POINT),
-                                   (int)lround(height * PIXELS_PER_POINT));
+    cairo_surface_t *surface = cairo_image_surface_create(
+        CAIRO_FORMAT_RGB24, (int)lround(PICTURE_WIDTH * PIXELS_PER_POINT),
+        (int)lround(height * PIXELS_PER_POINT));
     cairo_surface_set_device_scale(surface, PIXELS_PER_POINT, PIXELS_PER_POINT);
     return surface;
 }
@@ -107,11 +107,11 @@ static cairo_surface_t *surface_for(enum picture_format format, double height, F
 static cairo_status_t render(const struct plot *plot, enum picture_format format, FILE *stream)
 {
     cairo_t *cairo = context_on(cairo_image_surface_create(CAIRO_FORMAT_RGB24, 1, 1));
-    double height = page_height(cairo, plot);
+    double height = picture_height(cairo, plot);
 
     cairo_destroy(cairo);
     cairo = context_on(surface_for(format, height, stream));
-    page_draw(cairo, plot);
+    picture_draw(cairo, plot);
 
     cairo_surface_t *surface = cairo_get_target(cairo);
     cairo_status_t status = cairo_status(cairo);

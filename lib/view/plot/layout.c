@@ -1,4 +1,4 @@
-#include "view/plot/page.h"
+#include "view/plot/layout.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "view/plot/marks.h"
 
 #define MARGIN 6
-#define TEXT_WIDTH (PAGE_WIDTH - 2 * MARGIN)
+#define TEXT_WIDTH (PICTURE_WIDTH - 2 * MARGIN)
 #define FIELD_HEIGHT 160
 #define RIGHT_ROOM 16 /* for half of the last tick's text */
 #define ROW_HEIGHT 12
@@ -27,7 +27,7 @@ static const struct lettering tick_style = {.size = 8, .room = INFINITY, .align 
 static const struct lettering legend_style = {.size = 8, .room = TEXT_WIDTH - 30};
 static const struct lettering note_style = {.size = 7, .room = TEXT_WIDTH};
 
-/* It goes down the page twice: once to measure, and once to draw. */
+/* It goes down the picture twice: once to measure, and once to draw. */
 struct pen {
     cairo_t *cairo;
     bool draws;
@@ -98,7 +98,7 @@ static void put_legend(struct pen *pen, const struct plot *plot)
         double key = key_width(layer->mark);
         double width = key + KEY_GAP + letter_width(pen->cairo, layer->label, legend_style);
 
-        if (x + width > PAGE_WIDTH - MARGIN) {
+        if (x + width > PICTURE_WIDTH - MARGIN) {
             x = MARGIN;
             pen->y += ROW_HEIGHT;
         }
@@ -186,7 +186,7 @@ static void put_field(struct pen *pen, const struct plot *plot)
     for (size_t i = 0; i < field.y.tick_count; i++)
         widest = fmax(widest, letter_width(pen->cairo, field.y.ticks[i].text, tick_style));
     double left = MARGIN + ROW_HEIGHT + fmax(widest, 16) + TICK_LENGTH + 4;
-    field.box = (struct box){left, pen->y, PAGE_WIDTH - RIGHT_ROOM - left, FIELD_HEIGHT};
+    field.box = (struct box){left, pen->y, PICTURE_WIDTH - RIGHT_ROOM - left, FIELD_HEIGHT};
     if (pen->draws)
         draw_field(pen->cairo, plot, &field);
 
@@ -236,7 +236,7 @@ static void put_note(struct pen *pen, const char *note)
     }
 }
 
-static double put_page(struct pen pen, const struct plot *plot)
+static double put_picture(struct pen pen, const struct plot *plot)
 {
     if (plot->title) {
         put(&pen, MARGIN, pen.y + 5, plot->title, title_style);
@@ -249,14 +249,14 @@ static double put_page(struct pen pen, const struct plot *plot)
     return ceil(pen.y + MARGIN);
 }
 
-double page_height(cairo_t *cairo, const struct plot *plot)
+double picture_height(cairo_t *cairo, const struct plot *plot)
 {
-    return put_page((struct pen){cairo, false, MARGIN}, plot);
+    return put_picture((struct pen){cairo, false, MARGIN}, plot);
 }
 
-void page_draw(cairo_t *cairo, const struct plot *plot)
+void picture_draw(cairo_t *cairo, const struct plot *plot)
 {
     cairo_set_source_rgb(cairo, 1, 1, 1);
     cairo_paint(cairo);
-    put_page((struct pen){cairo, true, MARGIN}, plot);
+    put_picture((struct pen){cairo, true, MARGIN}, plot);
 }

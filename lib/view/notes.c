@@ -1,10 +1,10 @@
-/* A figure travels without its report, so it carries its own caveats. */
+#include "view/notes.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/append.h"
 #include "base/units.h"
-#include "view/figures/parts.h"
 
 static void append(char **note, const char *sentence)
 {
