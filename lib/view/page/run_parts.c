@@ -3,6 +3,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/resident.h"
+#include "base/append.h"
 #include "base/version.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
@@ -25,12 +26,8 @@ static void put_verdict(struct json_writer *json, const struct topic *topic)
     for (size_t i = 0; i < summary.screen.rows.count;) {
         char *paragraph = must_strdup(rows[i++]);
 
-        for (; i < summary.screen.rows.count && *rows[i] == ' '; i++) {
-            char *longer = must_format("%s %s", paragraph, rows[i] + strspn(rows[i], " "));
-
-            free(paragraph);
-            paragraph = longer;
-        }
+        for (; i < summary.screen.rows.count && *rows[i] == ' '; i++)
+            append_format(&paragraph, " %s", rows[i] + strspn(rows[i], " "));
         put_shown(json, NULL, paragraph, SENTENCE_BYTES);
         free(paragraph);
     }
@@ -108,11 +105,9 @@ static void put_command(struct json_writer *json, const struct process_model *pr
 
     for (size_t i = 0; i < process->command.count && strlen(line) <= LINE_BYTES; i++) {
         char *word = text_shell_quoted(process->command.items[i]);
-        char *longer = must_format("%s%s%s", line, i ? " " : "", word);
 
+        append_format(&line, "%s%s", i ? " " : "", word);
         free(word);
-        free(line);
-        line = longer;
     }
     put_shown(json, "command", line, LINE_BYTES);
     free(line);

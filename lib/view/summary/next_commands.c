@@ -15,14 +15,12 @@ struct suggestion {
 };
 
 struct suggestions {
-    struct suggestion items[9];
-    size_t count;
+    ARRAY(struct suggestion) all;
 };
 
 static void suggest(struct suggestions *list, const char *purpose, char *options)
 {
-    list->items[list->count].purpose = purpose;
-    list->items[list->count++].options = options;
+    ARRAY_PUSH(list->all, (struct suggestion){options, purpose});
 }
 
 static bool mixes_small_and_large(const struct space_model *space)
@@ -169,13 +167,15 @@ void add_next_commands(struct summary *summary)
     struct screen *screen = &summary->screen;
 
     screen_gap(screen);
-    add_command(summary, &list.items[0]);
+    add_command(summary, &list.all.items[0]);
     screen_add(screen, "More: ");
-    for (size_t i = 0; i < list.count; i++) {
-        if (i && screen_has_room(screen, phrase_format("%s   " ALWAYS, list.items[i].options).text))
-            screen_add(screen, "%s   ", list.items[i].options);
-        free(list.items[i].options);
+    for (size_t i = 0; i < list.all.count; i++) {
+        if (i &&
+            screen_has_room(screen, phrase_format("%s   " ALWAYS, list.all.items[i].options).text))
+            screen_add(screen, "%s   ", list.all.items[i].options);
+        free(list.all.items[i].options);
     }
     screen_add(screen, ALWAYS);
     screen_end_row(screen);
+    free(list.all.items);
 }

@@ -1,4 +1,5 @@
-/* The summary's table of ranks. Where they are many, those that do not stand out share a row. */
+/* The summary's words on the ranks that stand out, and its table of all. Where they are many, the
+ * others share a row. */
 #include <inttypes.h>
 
 #include "base/amounts.h"
@@ -13,6 +14,63 @@ enum column_end {
     END_OF_HOST = 65,
     END_OF_STEP = 76,
 };
+
+/* The rank that ended a job is seldom its fullest. */
+static void add_casualties(struct screen *screen, const struct ranks *ranks)
+{
+    struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed;
+
+    for (size_t i = 0; i < ranks->list.count; i++) {
+        const struct process_model *process = ranks->list.items[i].main;
+
+        if (process->status.end == END_KILLED)
+            number_list_add(&killed, (uint64_t)process->rank);
+        else if (process->status.end == END_EXIT && process->status.exit_code)
+            number_list_add(&failed, (uint64_t)process->rank);
+    }
+    if (!killed.count && !failed.count)
+        return;
+    screen_add(screen, "!");
+    if (failed.count)
+        screen_add(screen, " Rank%s %s exited with an error.", failed.count > 1 ? "s" : "",
+                   number_list_text(&failed));
+    if (killed.count)
+        screen_add(screen, killed.count > 1 ? " Ranks %s were killed." : " Rank %s was killed.",
+                   number_list_text(&killed));
+    screen_end_row(screen);
+}
+
+static void add_standouts(struct screen *screen, const struct ranks *ranks)
+{
+    struct number_list fuller = {.most_columns = LIST_COLUMNS};
+
+    for (size_t i = 0; i < ranks->list.count; i++) {
+        if (ranks->list.items[i].is_fuller)
+            number_list_add(&fuller, (uint64_t)ranks->list.items[i].main->rank);
+    }
+    if (fuller.count) {
+        screen_add(screen, "! The fullest %s %s: %s%s more of %s than %s. ",
+                   fuller.count > 1 ? "are ranks" : "is rank", number_list_text(&fuller),
+                   fuller.count > 1 ? "up to " : "",
+                   show_bytes(ranks->fullest->bytes - ranks->median_bytes).text,
+                   phrase_of(ranks->compared.text, NAME_COLUMNS).text,
+                   ranks->list.count > 2 ? "the median rank" : "the other");
+    }
+    if (ranks->slowest) {
+        screen_add(screen, "%sThe slowest is rank %" PRId64 ": %s a step, against %s.",
+                   fuller.count ? "" : "! ", ranks->slowest->main->rank,
+                   show_duration(ranks->slowest->main->stepping.timing.median_us).text,
+                   show_duration(ranks->median_step_us).text);
+    }
+    if (fuller.count || ranks->slowest)
+        screen_end_paragraph(screen, 2, 2);
+}
+
+void add_notable_ranks(struct screen *screen, const struct ranks *ranks)
+{
+    add_casualties(screen, ranks);
+    add_standouts(screen, ranks);
+}
 
 /* The most of each figure among some ranks. */
 struct row {

@@ -225,7 +225,7 @@ void add_resident(struct summary *summary)
     const struct model *model = summary->model;
     const struct resident_device *device = telling_device(summary->focus);
 
-    if (!scope_is_whole(&model->scope) || model->some_spaces || !summary->room.notices)
+    if (!scope_is_whole(&model->scope) || model->some_spaces || summary->room.is_tightest)
         return;
     if (!add_host_memory(summary) && device)
         screen_gap(&summary->screen);

@@ -5,12 +5,15 @@
 #include "view/phrases.h"
 #include "view/screen.h"
 
+#define LIST_COLUMNS 24 /* the most for a list of ranks in a sentence */
+
 /* How much the parts that can shrink may take. */
 struct room {
     size_t spaces, groups, layers, notices, findings, sites;
     int chart_rows; /* of the charts by size; with 0 they give way to one line */
     bool no_sizes;  /* not even that line */
     bool no_charts;
+    bool is_tightest; /* real memory and the table of ranks go too */
 };
 
 struct summary {
@@ -40,8 +43,11 @@ void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
-/* Part of add_other_processes(). There must be two ranks. */
+/* Parts of add_other_processes(). The first two need two ranks, and the last shows_gpus(). */
+void add_notable_ranks(struct screen *screen, const struct ranks *ranks);
 void add_rank_table(struct summary *summary);
+bool shows_gpus(const struct summary *summary);
+void add_gpus(struct summary *summary);
 
 struct finding;
 
