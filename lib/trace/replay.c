@@ -17,7 +17,7 @@ void replay_free(struct job *job, struct replay *replay)
     live_clear(&replay->process.blocks);
     stacks_clear(&replay->process.stacks);
     free(replay->process.holders.list.items);
-    free(replay->young_sizes);
+    free(replay->skim);
     free(replay);
 }
 
@@ -103,6 +103,11 @@ static bool can_make(const struct process *ledger, const struct block *block)
     return block->space < ledger->spaces.count && ledger->last_block < INT64_MAX;
 }
 
+static enum event_kind kind_of_op(enum op op)
+{
+    return op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
+}
+
 /* Returns false, and changes nothing, if the op makes no sense. */
 static bool apply_block_op(struct job *job, struct section_reader *section, enum op op,
                            uint64_t distance, struct event *event)
@@ -111,7 +116,7 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
 
     if (op != OP_FREE && !can_make(&process->ledger, &event->made))
         return false;
-    event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
+    event->kind = kind_of_op(op);
     if (op_frees(op)) {
         struct block *old = block_at_distance(process, distance);
 
@@ -128,41 +133,25 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
     return true;
 }
 
-static void skim_free(struct replay *replay, uint64_t distance, struct block *freed)
-{
-    uint64_t newest = replay->process.ledger.last_block;
-    struct block *entry = live_find(&replay->process.blocks, newest - distance);
-
-    if (entry) {
-        *freed = *entry;
-        live_remove(&replay->process.blocks, entry);
-    } else {
-        *freed = (struct block){.id = newest - distance,
-                                .size = young_size(replay->young_sizes, newest, distance)};
-    }
-}
-
 /* The same while skimming. */
 static bool skim_block_op(struct job *job, struct section_reader *section, enum op op,
                           uint64_t distance, struct event *event)
 {
     struct replay *replay = section->replay;
     struct process *ledger = &replay->process.ledger;
-    const struct block *made = &event->made;
+    struct live_blocks *kept = &replay->process.blocks;
 
-    if (op != OP_FREE && !can_make(ledger, made))
+    if (op != OP_FREE && !can_make(ledger, &event->made))
         return false;
-    if (!replay->young_sizes)
-        replay->young_sizes = must_calloc(YOUNG_BLOCKS, sizeof(uint16_t));
-    event->kind = op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
+    if (!replay->skim)
+        replay->skim = skim_begin(kept);
+    event->kind = kind_of_op(op);
     if (op_frees(op))
-        skim_free(replay, distance, &event->freed);
-    if (op == OP_FREE)
-        return true;
-    ledger_make(job, ledger, &event->made, section->time_us);
-    note_young(replay->young_sizes, made->id, is_small_host_block(made) ? made->size : 0);
-    if (!is_small_host_block(made))
-        *live_add(&replay->process.blocks, made->id) = *made;
+        event->freed = skim_free(replay->skim, kept, ledger->last_block, distance);
+    if (op != OP_FREE) {
+        ledger_make(job, ledger, &event->made, section->time_us);
+        skim_make(replay->skim, kept, &event->made);
+    }
     return true;
 }
 

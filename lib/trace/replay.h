@@ -7,10 +7,9 @@
 #include "base/bytes.h"
 #include "trace/format.h"
 #include "trace/reader.h"
+#include "trace/skim.h"
 #include "trace/state.h"
 #include "trace/unpack.h"
-
-#define YOUNG_BLOCKS 8192
 
 enum replay_mode {
     REPLAY_LOST,
@@ -25,7 +24,7 @@ struct replay {
     uint64_t next_section;
     uint64_t last_frame; /* counts from 1 */
     uint64_t blocks_awaited;
-    uint16_t *young_sizes; /* while skimming: of the newest blocks, by id */
+    struct skim *skim; /* while skimming, from the first event that is in step */
     /* A state can owe the caller more than one event. */
     bool owes_begin, owes_resume, owes_end;
 };
@@ -93,19 +92,6 @@ static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_
     if (!*blocks_to_origin)
         *blocks_to_origin = cursor_has_more(column) ? get_u32(column) + 1ULL : UINT64_MAX;
     return --*blocks_to_origin ? (struct origin){0} : get_origin(column, stacks);
-}
-
-/* While skimming, a small host block leaves only its size, and that only while it is young. */
-static inline void note_young(uint16_t *young_sizes, uint64_t id, uint64_t size)
-{
-    young_sizes[id % YOUNG_BLOCKS] = (uint16_t)size;
-}
-
-static inline uint16_t young_size(const uint16_t *young_sizes, uint64_t newest, uint64_t distance)
-{
-    uint64_t is_young = distance < YOUNG_BLOCKS;
-
-    return young_sizes[(newest - distance) % YOUNG_BLOCKS] & -is_young;
 }
 
 void replay_lose_step(struct replay *replay);

@@ -67,8 +67,8 @@ static void move_to(struct section_reader *section, struct place place, size_t o
 
 static size_t skim_events(struct section_reader *section, struct burst *burst, size_t most)
 {
-    const struct live_blocks kept = section->replay->process.blocks;
-    uint16_t *young_sizes = section->replay->young_sizes;
+    const struct live_blocks *kept = &section->replay->process.blocks;
+    struct skim *skim = section->replay->skim;
     const uint8_t *ops = section->columns[COLUMN_OPS].at;
     struct place place = place_of(section);
     size_t i = 0;
@@ -76,15 +76,17 @@ static size_t skim_events(struct section_reader *section, struct burst *burst, s
     for (uint32_t size, range; i < most; i++) {
         if (ops[i] == OP_FREE) {
             uint32_t distance = *place.distance;
+            uint64_t id = place.last_block - distance;
 
-            if (RARELY(distance >= STILL_PACKED || live_find(&kept, place.last_block - distance)))
+            size = skim_size_of(skim, place.last_block, distance);
+            if (RARELY(distance >= STILL_PACKED) ||
+                (RARELY(skim_may_keep(skim, id, size)) && live_find(kept, id)))
                 break;
-            size = young_size(young_sizes, place.last_block, distance);
             place.distance++;
         } else {
             if (RARELY(ops[i] != OP_ALLOC_HOST || !take_plain(section, &place, &size, &range)))
                 break;
-            note_young(young_sizes, place.last_block, size);
+            skim_note_size(skim, place.last_block, size);
         }
         burst->sizes[i] = size;
     }
@@ -233,7 +235,7 @@ static bool can_burst(const struct replay_context *context, const struct section
     return replay->mode == REPLAY_IN_STEP && !section->gpu_mark &&
            replay->process.ledger.last_block < INT64_MAX &&
            replay->process.ledger.spaces.items[HOST_SPACE].allocations.count &&
-           (!context->skims || replay->young_sizes);
+           (!context->skims || replay->skim);
 }
 
 void section_take_burst(struct replay_context *context, struct section_reader *section,

@@ -60,8 +60,8 @@ static void adopt_state(struct replay_context *context, struct replay *replay,
     process->ledger = *state;
     ledger_attach(context->job, &process->ledger);
     live_clear(&process->blocks);
-    free(replay->young_sizes);
-    replay->young_sizes = NULL;
+    free(replay->skim);
+    replay->skim = NULL;
     process->holders.list.count = 0;
     process->blocks_known = false;
     replay->mode = REPLAY_LOST;
