@@ -1,5 +1,6 @@
 #include "analysis/budget.h"
 
+#include "analysis/ranks.h"
 #include "analysis/resident.h"
 
 /* Memory is not shared between machines, so the fullest one counts. */

@@ -1,7 +1,7 @@
 /* Holds a run's peak in one space against a limit. docs/ci.md says which peak that is. */
 #pragma once
 
-#include "analysis/focus.h"
+#include "analysis/importance.h"
 
 struct budget {
     char *space;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/diff/matching.h"
-#include "analysis/focus.h"
+#include "analysis/importance.h"
 #include "analysis/resident.h"
 #include "base/sorting.h"
 

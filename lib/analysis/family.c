@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/focus.h"
+#include "analysis/importance.h"
 
 struct holder_of_pid {
     uint64_t pid_plus_1;

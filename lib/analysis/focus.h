@@ -1,13 +1,8 @@
-/* Decides what matters most in a model, for views that cannot show it all. */
+/* Gathers what matters most in a model, for views that cannot show it all. */
 #pragma once
 
+#include "analysis/importance.h"
 #include "analysis/ranks.h"
-
-/* A process and one of its spaces. */
-struct place {
-    const struct process_model *process;
-    const struct space_model *space; /* NULL if it has none */
-};
 
 /* Processes that run the same program, and are all workers, all launchers or neither. */
 struct process_group {
@@ -18,7 +13,7 @@ struct process_group {
 struct focus {
     /* The process that matters, which is not the first where that is a launcher. */
     struct place lead;
-    ARRAY(const struct space_model *) spaces; /* the lead's, most important first */
+    struct space_order spaces; /* the lead's */
     struct ranks ranks;
     /* Fullest first. They leave out small helpers, and with several ranks, each one's main process.
      */
@@ -35,26 +30,3 @@ struct focus {
 /* The model must hold a process, and outlive the focus. */
 struct focus focus_on(const struct model *model);
 void focus_clear(struct focus *focus);
-
-enum steps_weight {
-    STEPS_ARE_ABSENT,
-    STEPS_ARE_GUESSED, /* any loop can look like them, such as one that polls */
-    STEPS_ARE_SURE,
-};
-
-enum steps_weight steps_weight(const struct process_model *process);
-
-/* The model must hold a process. */
-const struct process_model *lead_of(const struct model *model);
-
-/* The process with the space that matters most in it. */
-struct place main_place(const struct process_model *process);
-
-/* The process with the highest peak in this space, or all zeros if none has the space. */
-struct place fullest_in(const struct model *model, const char *name);
-
-/* Positive if `a` is the better lead. */
-int compare_as_leads(const struct process_model *a, const struct process_model *b);
-
-/* The file name of its first argument. */
-const char *program_of(const struct process_model *process);

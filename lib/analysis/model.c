@@ -128,3 +128,11 @@ void model_free(struct model *model)
     names_clear(&model->names);
     free(model);
 }
+
+const char *program_of(const struct process_model *process)
+{
+    const char *path = process->command.count ? process->command.items[0] : "";
+    const char *slash = strrchr(path, '/');
+
+    return slash && slash[1] ? slash + 1 : path;
+}

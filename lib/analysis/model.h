@@ -263,3 +263,6 @@ char *job_space_list(const struct model *model);
 void space_model_clear(struct space_model *space);
 void process_model_clear(struct process_model *process);
 void model_free(struct model *model);
+
+/* The file name of its first argument. */
+const char *program_of(const struct process_model *process);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/focus.h"
+#include "analysis/importance.h"
 #include "base/sorting.h"
 #include "base/statistics.h"
 

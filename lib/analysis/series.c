@@ -17,8 +17,7 @@ struct step_series series_of(const struct process_model *process, const struct s
         struct step_figures figures = space_during(space, &process->steps.items[i]);
         widen(&series.peaks, figures.peak_bytes);
         widen(&series.floors, figures.floor_bytes);
-        series.allocations.count += figures.allocations.count;
-        series.allocations.bytes += figures.allocations.bytes;
+        tally_add(&series.allocations, figures.allocations);
     }
     return series;
 }

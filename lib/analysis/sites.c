@@ -2,11 +2,7 @@
 
 #include <stdlib.h>
 
-static void tally_add(struct tally *sum, struct tally part)
-{
-    sum->count += part.count;
-    sum->bytes += part.bytes;
-}
+#include "base/sorting.h"
 
 void share_add(struct share *sum, const struct share *part)
 {
@@ -18,18 +14,13 @@ void share_add(struct share *sum, const struct share *part)
     sum->totals_are_estimated |= part->totals_are_estimated;
 }
 
-static int larger_first(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
 int share_compare(const struct share *a, const struct share *b)
 {
-    int order = larger_first(a->at_peak_bytes, b->at_peak_bytes);
+    int order = compare_numbers(b->at_peak_bytes, a->at_peak_bytes);
 
     if (!order)
-        order = larger_first(a->allocations.bytes, b->allocations.bytes);
-    return order ? order : larger_first(a->allocations.count, b->allocations.count);
+        order = compare_numbers(b->allocations.bytes, a->allocations.bytes);
+    return order ? order : compare_numbers(b->allocations.count, a->allocations.count);
 }
 
 int site_row_order(const void *left, const void *right)

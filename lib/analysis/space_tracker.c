@@ -18,12 +18,6 @@ static void count_block(struct tally *tally, uint64_t size)
     tally->bytes += size;
 }
 
-static void add_tally(struct tally *sum, struct tally more)
-{
-    sum->count += more.count;
-    sum->bytes += more.bytes;
-}
-
 /* The class that the block would have if the process ended now. For a freed block, later events can
  * turn the answer from true to false, and only before the second step; never the other way. */
 static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,
@@ -169,8 +163,8 @@ ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *
     struct step_figures *step = space->step;
 
     if (step) {
-        step->peak_bytes = level > step->peak_bytes ? level : step->peak_bytes;
-        step->floor_bytes = level < step->floor_bytes ? level : step->floor_bytes;
+        raise_to(&step->peak_bytes, level);
+        step->floor_bytes = least_of(step->floor_bytes, level);
     }
     if ((level > space->model.peak.bytes || !space->peak_serial) && now->in_scope) {
         struct peak_model peak = {
@@ -212,7 +206,7 @@ static uint64_t take_each(struct space_tracker *space, const struct burst *burst
         else
             take_made(space, &(struct block){.id = last_block, .size = burst->sizes[i]}, now);
         take_level(space, now, last_block);
-        highest = space->live_bytes > highest ? space->live_bytes : highest;
+        raise_to(&highest, space->live_bytes);
     }
     return highest;
 }
@@ -279,10 +273,10 @@ static uint64_t take_together(struct space_tracker *space, const struct burst *b
     space->live_bytes = level;
     if (made.count)
         space->last_made = burst->block_before + made.count;
-    add_tally(&space->unheard[CLASS_TEMPORARY], fleeting);
+    tally_add(&space->unheard[CLASS_TEMPORARY], fleeting);
     if (space->step) {
-        add_tally(&space->step->allocations, made);
-        add_tally(&space->step->temporary, fleeting);
+        tally_add(&space->step->allocations, made);
+        tally_add(&space->step->temporary, fleeting);
         raise_to(&space->step->peak_bytes, highest);
         space->step->floor_bytes = least_of(space->step->floor_bytes, lowest);
     }
@@ -430,8 +424,7 @@ void space_finish(struct space_tracker *space)
 
     sizes_finish(&space->sizes, model);
     for (int class_id = 0; class_id < CLASS_COUNT; class_id++) {
-        model->allocations.count += model->classes[class_id].count;
-        model->allocations.bytes += model->classes[class_id].bytes;
+        tally_add(&model->allocations, model->classes[class_id]);
         explained += model->peak.class_bytes[class_id];
     }
     model->peak.split_known = explained == model->peak.bytes;

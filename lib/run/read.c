@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 #include "analysis/analyse.h"
-#include "analysis/focus.h"
+#include "analysis/importance.h"
+#include "analysis/mismatch.h"
 #include "analysis/resident.h"
 #include "base/files.h"
 #include "base/parallel.h"
@@ -67,6 +68,12 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     return model;
 }
 
+static void narrow(struct model *model, const struct reading *reading, struct offer *offer)
+{
+    offer_add(offer, model, &reading->selection);
+    select_processes(model, &reading->selection);
+}
+
 /* Of equals the first leads, in whatever order the threads finish. */
 static void elect_lead(struct run_reader *reader, size_t index)
 {
@@ -90,7 +97,7 @@ static void hand_in(struct run_reader *reader, size_t index)
 {
     const struct reading *reading = reader->reading;
 
-    select_processes(reader->parts[index], &reading->selection, &reader->offer);
+    narrow(reader->parts[index], reading, &reader->offer);
     if (reading->see_part)
         reading->see_part(reading->context, reader->parts[index]);
     if (!reader->lead)
@@ -189,10 +196,11 @@ struct model *read_run(const struct found_run *run, const struct reading *readin
     if (run->traces.count > 1)
         model = read_and_merge(run, reading, &offer);
     else if ((model = read_trace(run, 0, reading)))
-        select_processes(model, &reading->selection, &offer);
+        narrow(model, reading, &offer);
     if (model) {
         warn_of_missing(model, run);
-        *mismatch = finish_selection(model, &reading->selection, &offer);
+        select_peaks(model, &reading->selection);
+        *mismatch = mismatch_of(model, &reading->selection, &offer);
     }
     offer_clear(&offer);
     return model;

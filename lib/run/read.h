@@ -21,7 +21,7 @@ struct reading {
 };
 
 /* Returns NULL if no trace can be read; the cause of each is then in its input. Otherwise *mismatch
- * is NULL or finish_selection()'s message, which the caller frees. */
+ * is NULL or mismatch_of()'s message, which the caller frees. */
 struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch);
 
 /* Reads a trace, or the newest run in a folder. Returns NULL and a message that the caller frees if

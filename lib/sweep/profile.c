@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/focus.h"
+#include "analysis/importance.h"
 #include "analysis/locator.h"
 #include "analysis/stack_hashes.h"
 #include "run/reopen.h"

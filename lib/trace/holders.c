@@ -34,8 +34,7 @@ void holders_trim(struct holders *holders, size_t most)
         size_t *place = &places[items[i].space * FATES + fate_of(&items[i])];
 
         if (*place) {
-            items[*place - 1].blocks.count += items[i].blocks.count;
-            items[*place - 1].blocks.bytes += items[i].blocks.bytes;
+            tally_add(&items[*place - 1].blocks, items[i].blocks);
         } else {
             items[i].origin = (struct origin){0};
             items[holders->list.count] = items[i];

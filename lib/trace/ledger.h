@@ -21,6 +21,12 @@ struct tally {
     uint64_t count, bytes;
 };
 
+static inline void tally_add(struct tally *sum, struct tally part)
+{
+    sum->count += part.count;
+    sum->bytes += part.bytes;
+}
+
 /* Ids in the process's stack table, or 0. */
 struct origin {
     uint32_t stack, range;

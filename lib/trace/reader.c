@@ -4,6 +4,7 @@
 
 #include "base/amounts.h"
 #include "base/heap.h"
+#include "base/sorting.h"
 #include "trace/feed.h"
 #include "trace/replay.h"
 #include "trace/sure_peaks.h"
@@ -192,7 +193,7 @@ static int by_number_downwards(const void *left, const void *right)
 {
     uint32_t a = (*(struct replay *const *)left)->process.ledger.number;
     uint32_t b = (*(struct replay *const *)right)->process.ledger.number;
-    return (a < b) - (a > b);
+    return compare_numbers(b, a);
 }
 
 static void list_unfinished(struct trace_reader *reader)

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/selection.h"
+#include "analysis/mismatch.h"
 #include "scripted_job.h"
 
 #define WHOLE ((struct scope){0})
@@ -442,7 +442,7 @@ static void damage_leaves_a_scope_what_was_kept(void **state)
     model_free(model);
 
     model = damaged_run(STEPS(1, 2));
-    char *message = finish_selection(model, &(struct selection){0}, &(struct offer){0});
+    char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
     assert_non_null(strstr(message, "has kept the begin of only 2"));
     free(message);
     model_free(model);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "analysis/devices/gpu_order.h"
-#include "analysis/selection.h"
+#include "analysis/mismatch.h"
 #include "scripted_job.h"
 
 #define WHOLE ((struct scope){0})
@@ -93,7 +93,7 @@ static void a_trace_without_gpu_times_is_refused(void **state)
 
         job_make(at(job, 1, mark), DEVICE, 1);
         struct model *model = job_finish(job);
-        char *message = finish_selection(model, &(struct selection){0}, &(struct offer){0});
+        char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
         assert_non_null(strstr(message, mark ? "never seen to reach" : "MEMTRACE_GPU_TIME=1"));
         free(message);
         model_free(model);

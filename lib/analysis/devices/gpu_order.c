@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
+
 struct open_mark {
     uint64_t mark;
     struct held_event *event;
@@ -95,7 +97,7 @@ static int by_serial_downwards(const void *left, const void *right)
     uint64_t a = (*(struct held_event *const *)left)->serial;
     uint64_t b = (*(struct held_event *const *)right)->serial;
 
-    return (a < b) - (a > b);
+    return compare_numbers(b, a);
 }
 
 /* Within one microsecond the host's order holds. */

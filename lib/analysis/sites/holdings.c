@@ -210,8 +210,7 @@ static struct share share_of(const uint64_t figures[FIGURES])
 
     for (size_t i = 0; i < CLASS_COUNT; i++) {
         share.classes[i] = (struct tally){figures[1 + 2 * i], figures[2 + 2 * i]};
-        share.allocations.count += share.classes[i].count;
-        share.allocations.bytes += share.classes[i].bytes;
+        tally_add(&share.allocations, share.classes[i]);
     }
     return share;
 }

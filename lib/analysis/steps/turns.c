@@ -188,8 +188,7 @@ static void join(struct turn *turn, const struct turn *next)
     turn->duration_us += next->duration_us;
     turn->sizes += next->sizes;
     turn->stacks |= next->stacks;
-    turn->fall = next->fall > turn->fall ? next->fall : turn->fall;
-    turn->fall = across > turn->fall ? across : turn->fall;
+    raise_to(&turn->fall, most_of(next->fall, across));
     turn->high = next->high > turn->high ? next->high : turn->high;
     if (next->low <= turn->low) {
         turn->low = next->low;
