@@ -167,5 +167,5 @@ def test_under_ulimit_v_the_program_keeps_nearly_all_its_room(tmp_path, mebibyte
     traced = run([*limit, *with_library(*command)], tmp_path, traced=False)
     before, after = (int(re.search(r"room (\d+)", one.stdout)[1]) for one in (bare, traced))
     assert traced.stderr == ""
-    assert after >= before - 2 - mebibytes // 32
+    assert after >= before - 3 - mebibytes // 32  # as docs/limits.md says
     assert exact(tmp_path, traced.stdout)[0]["spaces"]["host"]["failure_count"] == 1
