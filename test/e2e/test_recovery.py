@@ -45,6 +45,7 @@ def kill_with_collector(victim):
     victim.wait_for_start()
     live = victim.folder / "trace.zst.live"
     journal = live / (live / "spool").read_text().rstrip("\n") / "journal"
+    wait_until(journal.exists)
     # Two entries' worth: the first one with events has then been announced as well. Only a journal
     # with many entries can shrink.
     first = wait_until(lambda: (size := journal.stat().st_size) > 5000 and size)

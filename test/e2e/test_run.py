@@ -244,7 +244,7 @@ def test_terminal_keys_under_a_shell(tmp_path):
         type_and_await(shlex.join([str(MEMTRACE), "run", "sh", "-c", script]) + "\n", "prompt>")
         child = int(type_and_await("keys\n", r"got-keys\s+ready (\d+)")[1])
         type_and_await("\x1a", r"(?s)Stopped.*prompt>")
-        assert state_of(child) == "T"
+        wait_until(lambda: state_of(child) == "T")
         type_and_await("fg\n", "signal_log")
         wait_until(lambda: state_of(child) != "T")
         type_and_await("\x03", "signal 2")

@@ -134,7 +134,7 @@ def test_random_calls_and_a_growing_list_have_no_steps(tmp_path, shape, calls):
 @pytest.mark.parametrize(
     "command",
     [
-        ["ls", "-lR", ROOT / "lib", ROOT / "test"],
+        ["ls", "-lR", ROOT / "lib", ROOT / "preload"],
         ["sort", ROOT / "Makefile"],
         ["cc", "-O1", "-c", ROOT / "test/programs/loops.c"],
         [sys.executable, "-c", "import asyncio, decimal, numpy, unittest"],
