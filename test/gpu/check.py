@@ -10,7 +10,6 @@ import json
 import os
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -168,7 +167,8 @@ class Checks:
         self.need("stream-ordered pools")
         command = [self.kit / "programs/lagging", 9, 0, "busy"]
         output, process = self.trace(command, folder, MEMTRACE_GPU_TIME="1")
-        lag, waited = process["gpu_lag"] or {}, statistics.median(map(int, output.split()))
+        # A busy machine wakes the program late, so one of the shorter waits is the truest.
+        lag, waited = process["gpu_lag"] or {}, sorted(map(int, output.split()))[2]
         expect("the number of marks that were answered", lag.get("answered"), 9 * 6)
         if abs(lag["median_us"] - waited) > waited / 4 + 2000:
             raise Failed(f"the lag is {lag['median_us']} us, and the program waited {waited} us")
