@@ -16,8 +16,10 @@
 #define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
 #define PAUSE_PER_WALK_TIME 10
 
-/* Other jobs come to share files, and no counter shows that. It is worth only a brief walk. */
-#define REFRESH_NS (2 * NS_PER_SECOND)
+/* Other jobs come to share files, and no counter shows that. It is worth only a brief walk, and a
+ * tiny part of the time, since the program's mmap() and brk() wait for it. */
+#define SHORTEST_REFRESH_NS (2 * NS_PER_SECOND)
+#define REFRESH_PER_WALK_TIME 2000
 #define BRIEF_WALK_NS (10 * NS_PER_MS)
 
 struct target {
@@ -130,8 +132,9 @@ static bool is_target(const struct tracked *process, bool alone)
 static bool is_due(const struct walks *walks, const struct collector *collector, bool alone,
                    uint64_t now_ns)
 {
+    uint64_t refresh_ns = most_of(SHORTEST_REFRESH_NS, REFRESH_PER_WALK_TIME * walks->cost_ns);
     bool refreshes = walks->cost_ns < BRIEF_WALK_NS &&
-                     (walks->members_changed || now_ns - walks->sent_ns >= REFRESH_NS);
+                     (walks->members_changed || now_ns - walks->sent_ns >= refresh_ns);
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct tracked *process = collector->processes.items[i];
