@@ -6,7 +6,7 @@
 
 #define FIRST_CAPACITY 256
 #define MOST_CAPACITY (UINT32_C(1) << 31)
-#define LARGE_CAPACITY (1 << 18)
+#define LARGE_CAPACITY (1 << 21)
 #define PREFETCHED_SLOTS 512
 #define HUGE_PAGE (2 << 20)
 
@@ -58,11 +58,10 @@ void block_table_grow(struct block_table *table)
 
     if (capacity > MOST_CAPACITY)
         out_of_memory();
-    if (old)
-        munmap(table->heads, index_size(old));
     table->capacity = (uint32_t)capacity;
     table->slots = grow_pages(table->slots, slots_size(old), slots_size(capacity));
-    table->heads = grow_pages(NULL, 0, index_size(capacity));
+    table->heads = grow_pages(table->heads, index_size(old), index_size(capacity));
+    memset(table->heads, 0, index_size(old));
     table->links = table->heads + head_count(capacity);
     table->head_mask = head_count(capacity) - 1;
     table->marks = must_realloc(table->marks, capacity / 64, sizeof(*table->marks));

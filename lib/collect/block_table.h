@@ -58,14 +58,18 @@ static inline size_t block_table_hash(const struct block_table *table, uint64_t 
     return (unit + start) & table->head_mask;
 }
 
-/* The link that names the block, or the 0 that ends its chain. The table must have slots. */
-static inline uint32_t *block_table_link(const struct block_table *table, uint64_t address)
+static inline uint32_t *block_table_follow(const struct block_table *table, uint32_t *link,
+                                           uint64_t address)
 {
-    uint32_t *link = &table->heads[block_table_hash(table, address)];
-
     while (*link && table->slots[*link].address != address)
         link = &table->links[*link];
     return link;
+}
+
+/* The link that names the block, or the 0 that ends its chain. The table must have slots. */
+static inline uint32_t *block_table_link(const struct block_table *table, uint64_t address)
+{
+    return block_table_follow(table, &table->heads[block_table_hash(table, address)], address);
 }
 
 static inline struct live_block *block_table_find(const struct block_table *table, uint64_t address)
@@ -89,21 +93,26 @@ static inline struct live_block *block_table_insert(struct block_table *table, u
     if (RARELY(table->count + 1 >= table->capacity))
         block_table_grow(table);
 
-    uint32_t *link = block_table_link(table, address), slot = *link;
-    if (__builtin_expect(!slot, 1)) {
-        slot = table->first_free;
-        if (slot)
-            table->first_free = table->links[slot];
-        else
-            slot = ++table->last_used;
-        table->count++;
-        table->links[slot] = 0;
-        *link = slot;
-        table->slots[slot].address = address;
-        table->slots[slot].block.id = 0;
+    uint32_t *head = &table->heads[block_table_hash(table, address)];
+    uint32_t slot = *block_table_follow(table, head, address);
+    if (RARELY(slot)) {
+        block_table_mark(table, &table->slots[slot]);
+        return &table->slots[slot];
     }
-    block_table_mark(table, &table->slots[slot]);
-    return &table->slots[slot];
+    slot = table->first_free;
+    if (slot)
+        table->first_free = table->links[slot];
+    else
+        slot = ++table->last_used;
+    table->count++;
+    table->links[slot] = *head; /* in front, since most blocks die young */
+    *head = slot;
+
+    struct live_block *live = &table->slots[slot];
+    block_table_mark(table, live);
+    live->address = address;
+    live->block.id = 0; /* last, so that the caller's test of it is compiled away */
+    return live;
 }
 
 /* Takes out the block that the link names. */
