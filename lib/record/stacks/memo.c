@@ -119,10 +119,11 @@ static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
 
 static struct memo *memo_at(struct memo **place)
 {
+    static atomic_bool is_refused; /* asking again would cost each block a system call */
     int saved = errno;
 
-    if (!*place)
-        *place = sys_map_memory(sizeof(**place));
+    if (!*place && !is_refused && !(*place = sys_map_memory(sizeof(**place))))
+        is_refused = true;
     errno = saved;
     return *place;
 }
