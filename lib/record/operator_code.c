@@ -66,7 +66,9 @@ struct operator_code *operator_code_at(uintptr_t address)
 {
     size_t count = atomic_load_explicit(&function_count, memory_order_acquire);
 
-    if (!count)
+    /* Most frames lie in other libraries. */
+    if (!count || address < functions[0].start ||
+        address >= functions[count - 1].start + functions[count - 1].size)
         return NULL;
     return bsearch((void *)address, functions, count, sizeof(*functions), compare_with_address);
 }
