@@ -14,7 +14,7 @@ import time
 def turn_ender(steps):
     counter, start = itertools.count(1), time.perf_counter()
 
-    def at_step(*_):
+    def at_step(*_, **__):
         nonlocal start
         if next(counter) % steps == 0:
             print(f"turn_seconds={time.perf_counter() - start}", flush=True)
