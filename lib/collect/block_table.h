@@ -88,7 +88,7 @@ static inline void block_table_mark(struct block_table *table, const struct live
 
 /* The block at this nonzero address, marked. Of a new one only the address is set, and an id of 0.
  */
-static inline struct live_block *block_table_insert(struct block_table *table, uint64_t address)
+ALWAYS_INLINE struct live_block *block_table_insert(struct block_table *table, uint64_t address)
 {
     if (RARELY(table->count + 1 >= table->capacity))
         block_table_grow(table);
