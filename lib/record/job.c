@@ -56,7 +56,7 @@ static void set_variable(const char *path)
 
 static bool map_job(int fd)
 {
-    job_link.job = sys_map_file(fd, 0, sizeof(struct spool_job));
+    job_link.job = sys_map_file(fd, 0, sizeof(struct spool_job_file));
     sys_close(fd);
     return job_link.job;
 }
@@ -71,7 +71,7 @@ static enum job_search open_job(void)
 
     /* Root could join another user's job, but that job's collector could not read root's file. */
     bool is_own = sys_fstat(fd, &status) && (status.st_uid == geteuid() || geteuid() != 0);
-    if (!is_own || status.st_size < (off_t)sizeof(struct spool_job)) {
+    if (!is_own || status.st_size < (off_t)sizeof(struct spool_job_file)) {
         sys_close(fd);
         errno = is_own ? EPROTO : EACCES;
         return JOB_UNREACHABLE;
@@ -106,7 +106,7 @@ enum job_search job_find(void)
         job_give_up();
     }
     if (result != JOB_FOUND && job_link.job) {
-        sys_unmap(job_link.job, sizeof(struct spool_job));
+        sys_unmap(job_link.job, sizeof(struct spool_job_file));
         job_link.job = NULL;
     }
     return result;
@@ -158,7 +158,7 @@ static bool create_spool(void)
     int fd = sys_open(job_link.path, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
         return false;
-    if (!sys_reserve(fd, 0, sizeof(job))) {
+    if (!sys_reserve(fd, 0, sizeof(struct spool_job_file))) {
         sys_close(fd);
         return false;
     }
@@ -204,7 +204,7 @@ void job_abandon(void)
     sys_close(name.lock_fd);
     trace_name_release(&name);
     if (job_link.job)
-        sys_unmap(job_link.job, sizeof(struct spool_job));
+        sys_unmap(job_link.job, sizeof(struct spool_job_file));
     job_link.job = NULL;
 }
 

@@ -2,7 +2,7 @@
  *
  *     TRACE.live/lock     held by the running job, which thereby owns the trace's name
  *     TRACE.live/spool    a line of text: the job's folder, here or elsewhere
- *     FOLDER/job          struct spool_job; the collector holds its lock while it lives
+ *     FOLDER/job          struct spool_job_file; the collector holds its lock while it lives
  *     FOLDER/process.N    struct spool_process, then chunks; the process holds its lock
  *     FOLDER/journal      how far the collector has come (collect/journal/)
  *
@@ -43,6 +43,7 @@
 #define SPOOL_MAX_PROCESSES (1 << 20)
 #define SPOOL_MAX_CHILDREN 256
 #define SPOOL_REAPINGS 512
+#define SPOOL_RULES 4096
 #define SPOOL_COMMAND_SIZE (16 << 10)
 
 /* In spool_job.joined: no more processes may join. */
@@ -97,6 +98,14 @@ struct spool_job {
     struct saved_samples samples;
 
     struct reaping reapings[SPOOL_REAPINGS]; /* by pid; a later one may take the place */
+};
+
+/* The collector maps only the first part. The rest is for record/stacks/shared_rules.c. */
+struct spool_job_file {
+    struct spool_job job;
+    struct spool_rule {
+        _Atomic uint64_t words[2], checksum;
+    } rules[SPOOL_RULES];
 };
 
 enum spool_ending {

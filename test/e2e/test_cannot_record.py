@@ -85,7 +85,7 @@ def run_on_small_disk(folder, kibibytes, command, env=None):
     return result
 
 
-@pytest.mark.parametrize("kibibytes", [4, 8, 12, 64, 140, 144, 148, 152])
+@pytest.mark.parametrize("kibibytes", [4, 104, 108, 160, 236, 240, 244, 248])
 def test_a_disk_that_is_full_from_the_start(tmp_path, kibibytes):
     command = family_of(ACTOR)
     result = run_on_small_disk(tmp_path, kibibytes, command)
@@ -106,7 +106,7 @@ def test_a_disk_that_fills_up(tmp_path, spool):
 
 def test_a_full_spool_disk_with_more_threads_than_chunks(tmp_path):
     env = {"MEMTRACE_OUTPUT": tmp_path / "trace.zst", "MEMTRACE_SPOOL": "."}
-    result = run_on_small_disk(tmp_path, 200, [ACTOR, "threads=16"], env)
+    result = run_on_small_disk(tmp_path, 296, [ACTOR, "threads=16"], env)
     assert result.stdout == run([ACTOR, "threads=16"], tmp_path, traced=False).stdout
     assert "No space left on device" in only_message(result.stderr)
     assert_stopped_and_counted(tmp_path, "could not grow", 16_016)

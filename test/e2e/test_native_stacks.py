@@ -236,6 +236,36 @@ def test_a_truncated_libunwind_is_passed_over(tmp_path):
     check_stacks(tmp_path, run([PATHS, "every_call"], tmp_path, env={"LD_PRELOAD": library}).stdout)
 
 
+def twice_in_a_job(between):
+    """A shell runs the program twice, and prints the second's stacks. It has none of its own."""
+    traced = f"MEMTRACE_STACKS=auto {PATHS} every_call"
+    return ["sh", "-c", f"{traced} >/dev/null && {between} && {traced}"]
+
+
+def test_a_process_needs_no_libunwind_for_rules_that_another_has_learnt(tmp_path):
+    library, _, _ = copy_tree(tmp_path)
+    own_copy = library.parent / LIBUNWIND
+    command, system_copy = without_libunwind(library, *twice_in_a_job(f"rm {own_copy}"))
+    shutil.copy(system_copy, own_copy)
+    result = run(command, tmp_path, traced=False, env={"MEMTRACE_STACKS": "none"})
+    assert result.stderr == ""
+    check_stacks(tmp_path, result.stdout)
+
+
+def test_shared_rules_that_were_overwritten_are_learnt_again(tmp_path):
+    (tmp_path / "spoil.py").write_text("""if True:
+        import mmap, os
+        with open(os.environ["MEMTRACE_JOB"].partition(":")[2], "r+b") as file:
+            words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[-3 * 4096 :]
+        used = [index for index in range(0, len(words), 3) if words[index + 2]]
+        assert len(used) > 10
+        for index in used:
+            words[index] += 16
+    """)
+    command = twice_in_a_job(f"{sys.executable} -S spoil.py")
+    check_stacks(tmp_path, run(command, tmp_path, env={"MEMTRACE_STACKS": "none"}).stdout)
+
+
 def test_all_gives_every_small_block_a_stack_of_its_own(tmp_path):
     run([ODD, "small_blocks=100"], tmp_path, env=ALL)
     assert {block.stack[0].kind for block in recorded_blocks(tmp_path)} == {NATIVE}

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "record/stacks/hash.h"
 #include "record/stacks/readable.h"
+#include "record/stacks/shared_rules.h"
 #include "record/stacks/table.h"
 #include "spool/system.h"
 
@@ -23,6 +25,7 @@ struct module {
     struct module *older;
     struct object object;
     uint32_t path, identity;     /* ids of texts */
+    uint64_t build;              /* a hash of its build id, or 0 without one */
     _Atomic uint32_t generation; /* the last in which it was seen to be loaded */
     bool is_permanent;
     const void *marked; /* some bytes that tell it from other modules, and a copy of them */
@@ -95,6 +98,18 @@ static bool is_in_place(const struct module *module)
            memcmp(module->marked, module->mark, MARK_SIZE) == 0;
 }
 
+/* A size and a time, with a colon between them, can be the same for two builds. */
+static uint64_t hash_build(const char *identity, const struct object *object)
+{
+    uint64_t hash = (uintptr_t)object->unwind_index - object->bias;
+
+    if (!*identity || strchr(identity, ':') || !object->unwind_index)
+        return 0;
+    while (*identity)
+        hash = hash_next(hash, (uint8_t)*identity++);
+    return hash;
+}
+
 static bool describe_module(uintptr_t address, struct module *module)
 {
     static char identity[IDENTITY_SIZE];
@@ -105,6 +120,7 @@ static bool describe_module(uintptr_t address, struct module *module)
     identify_object(object, identity);
     module->path = stack_text_id(object->path, SPOOL_MAX_TEXT);
     module->identity = *identity ? stack_text_id(identity, sizeof(identity)) : 0;
+    module->build = hash_build(identity, object);
     module->is_permanent = holds(object, (uintptr_t)describe_module) ||
                            holds(object, getauxval(AT_PHDR)) || holds(object, (uintptr_t)getauxval);
     module->marked = mark_of(object);
@@ -164,6 +180,19 @@ static struct code_table *table_with_room(void)
     return table;
 }
 
+static struct frame_rule rule_at(const struct module *module, uintptr_t address)
+{
+    uint64_t key = hash_next(module->build, address - module->object.bias);
+    struct frame_rule rule;
+
+    if (module->build && shared_rule_find(key, &rule))
+        return rule;
+    rule = learn_rule(&module->object, address);
+    if (module->build && rule.kind != RULE_UNKNOWN)
+        shared_rule_add(key, rule, recorder->writer.pid);
+    return rule;
+}
+
 static void describe_code(struct code *code, const struct module *module)
 {
     /* The library keeps frame pointers, so that its callers are known even without libunwind. */
@@ -179,7 +208,7 @@ static void describe_code(struct code *code, const struct module *module)
     if (!module)
         return;
     code->is_memtrace = holds(&module->object, (uintptr_t)describe_code);
-    *rule = learn_rule(&module->object, code->address);
+    *rule = rule_at(module, code->address);
     if (code->is_memtrace && rule->kind == RULE_UNKNOWN)
         *rule = by_frame_pointer;
     code->follows_frame_pointer = rule->stack_pointer.base == BASE_FRAME_POINTER ||

@@ -26,7 +26,7 @@ struct place {
 struct frame_rule {
     struct place stack_pointer;
     struct place return_address, frame_pointer; /* where they are saved, if they are */
-    uint8_t kind;
+    uint32_t kind;
 };
 
 /* For one thread at a time. If libunwind is missing, this says so and the rule is unknown. */
