@@ -34,9 +34,11 @@ def main():
         callback = keras.callbacks.LambdaCallback(on_train_batch_begin=at_step)
         keras.Model.fit = functools.partialmethod(keras.Model.fit, callbacks=[callback])
     else:
-        from torch.optim.optimizer import register_optimizer_step_post_hook
+        from torch.optim import Optimizer
 
-        register_optimizer_step_post_hook(at_step)
+        # Each script calls it once a step, and PyTorch 1 has no hook for steps.
+        zero_grad = Optimizer.zero_grad
+        Optimizer.zero_grad = lambda optimizer: at_step() or zero_grad(optimizer)
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
