@@ -244,7 +244,7 @@ for leaks in False, True:
         for step in range(30):
             hidden = torch.nn.functional.gelu(torch.ones(100 + step * 7 % 30 * 10, 64) * weight)
             hidden.sum().backward()
-            kept += [bytearray(4 * hidden.numel())] * leaks
+            kept += [bytearray(32 * hidden.numel())] * leaks  # more than the kernels of any CPU
         os._exit(0)
     os.wait()
 """
