@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "allocator.h"
+#include "base/inline.h"
 #include "base/memory.h"
 #include "hooks.h"
 #include "next.h"
@@ -180,8 +181,8 @@ static inline void *allocate_plainly(enum form_index form, size_t size, size_t a
 }
 
 /* Inlined, like hook_delete(), so that the form is a constant. */
-__attribute__((always_inline)) static inline void *
-hook_new(enum form_index form, size_t size, uintptr_t second, uintptr_t third, const void *caller)
+ALWAYS_INLINE void *hook_new(enum form_index form, size_t size, uintptr_t second, uintptr_t third,
+                             const void *caller)
 {
     new_function *function = real_operator(form);
 
@@ -204,8 +205,7 @@ hook_new(enum form_index form, size_t size, uintptr_t second, uintptr_t third, c
     return forward_new(function, form, size, second, third);
 }
 
-__attribute__((always_inline)) static inline void hook_delete(enum form_index form, void *block,
-                                                              uintptr_t second, uintptr_t third)
+ALWAYS_INLINE void hook_delete(enum form_index form, void *block, uintptr_t second, uintptr_t third)
 {
     delete_function *function = real_operator(form);
     const void *outer = host_calls.being_deleted;

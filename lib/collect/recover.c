@@ -13,6 +13,7 @@
 #include "collect/salvage.h"
 #include "spool/control.h"
 #include "spool/system.h"
+#include "trace/feed.h"
 
 #define LAST_EVENTS_NS (20 * NS_PER_SECOND)
 #define LARGEST_SNAPSHOT (1 << 30)
@@ -87,7 +88,7 @@ static bool add_growing_trace_once(struct opening *opening, const struct spool_j
     opening->error = frame_index_add(&opening->index, is_copied ? snapshot(fd) : fd);
     opening->index.unfinished = opening->index.still_growing = true;
     frame_index_order(&opening->index);
-    return opening->error || !is_copied || frame_index_is_whole(&opening->index);
+    return opening->error || !is_copied || feed_would_be_whole(&opening->index);
 }
 
 /* What stays torn is damage, which the reader will name. */

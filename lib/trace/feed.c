@@ -4,15 +4,11 @@
 
 struct feed feed_open(const struct frame_index *index)
 {
-    struct feed feed = {
+    return (struct feed){
         .index = index,
         .expected_sequence = index->first_kept,
-        .decompressor = ZSTD_createDCtx(),
+        .decompressor = frame_decompressor(),
     };
-
-    if (!feed.decompressor)
-        out_of_memory();
-    return feed;
 }
 
 void feed_close(struct feed *feed)
@@ -83,6 +79,20 @@ bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload
     else
         losses->frame_too_large |= claims_too_much(&feed->frame);
     return sound;
+}
+
+bool feed_would_be_whole(const struct frame_index *index)
+{
+    struct feed feed = feed_open(index);
+    bool whole = index->frames.count > 0;
+
+    for (size_t i = 0; whole && i < index->frames.count; i++) {
+        const struct indexed_frame *frame = &index->frames.items[i];
+
+        whole = frame->sequence == index->first_kept + i && read_frame(&feed, frame);
+    }
+    feed_close(&feed);
+    return whole;
 }
 
 struct section get_section(struct cursor *sections)

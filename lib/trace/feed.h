@@ -49,4 +49,7 @@ static inline void feed_stop(struct feed *feed)
  * Frames that are missing before a sound one are counted there too. */
 bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload);
 
+/* Whether an ordered index has frames, with none missing or spoilt. It reads them all. */
+bool feed_would_be_whole(const struct frame_index *index);
+
 struct section get_section(struct cursor *sections);

@@ -17,6 +17,15 @@ ZSTD_CCtx *frame_compressor(int level)
     return compressor;
 }
 
+ZSTD_DCtx *frame_decompressor(void)
+{
+    ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+
+    if (!decompressor)
+        out_of_memory();
+    return decompressor;
+}
+
 /* A frame is mostly like the last. In one that does not repeat itself, short matches take a third
  * of the time and save next to nothing. A parameter of 0 is the level's own. */
 static void prepare_for_more(ZSTD_CCtx *compressor, size_t size, size_t compressed_size)

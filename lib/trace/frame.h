@@ -9,6 +9,7 @@
 #define SMALLEST_PART 1024
 
 ZSTD_CCtx *frame_compressor(int level);
+ZSTD_DCtx *frame_decompressor(void);
 
 /* Appends one frame to `out`. The parts end at the offsets in `ends`, the last of which is the size
  * of the whole. Each part gets entropy tables of its own. */

@@ -7,7 +7,6 @@
 #include "base/files.h"
 #include "base/sorting.h"
 #include "trace/format.h"
-#include "trace/frame.h"
 
 #define SEARCH_WINDOW (64 << 10)
 
@@ -169,28 +168,6 @@ void frame_index_order(struct frame_index *index)
     qsort(index->frames.items, index->frames.count, sizeof(struct indexed_frame), by_sequence);
     if (index->unfinished && index->first_kept)
         skip_broken_segment(index);
-}
-
-bool frame_index_is_whole(const struct frame_index *index)
-{
-    ZSTD_DCtx *decompressor = ZSTD_createDCtx();
-    struct buffer stored = {0}, payload = {0};
-    bool whole = index->frames.count > 0;
-
-    if (!decompressor)
-        out_of_memory();
-    for (size_t i = 0; whole && i < index->frames.count; i++) {
-        const struct indexed_frame *frame = &index->frames.items[i];
-
-        buffer_reserve(&stored, frame->size + 1);
-        whole = frame->sequence == index->first_kept + i &&
-                read_at(frame->fd, stored.bytes, frame->size, frame->offset) == frame->size &&
-                frame_decompress(decompressor, stored.bytes, frame->size, MAX_FRAME_SIZE, &payload);
-    }
-    buffer_clear(&stored);
-    buffer_clear(&payload);
-    ZSTD_freeDCtx(decompressor);
-    return whole;
 }
 
 void frame_index_clear(struct frame_index *index)

@@ -35,7 +35,4 @@ void frame_index_cut(struct frame_index *index, uint64_t sequence);
 /* Sorts the frames, and forgets those that are no longer part of the ring. */
 void frame_index_order(struct frame_index *index);
 
-/* Whether an ordered index has frames, with none missing or spoilt. It reads them all. */
-bool frame_index_is_whole(const struct frame_index *index);
-
 void frame_index_clear(struct frame_index *index);

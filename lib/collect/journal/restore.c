@@ -83,12 +83,10 @@ static bool apply_entry(struct restoring *state, struct cursor entry)
 
 static bool apply_entries(struct restoring *state, const uint8_t *bytes, size_t size)
 {
-    ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+    ZSTD_DCtx *decompressor = frame_decompressor();
     struct buffer *entry = &state->collector->journal.entry;
     bool sound = true;
 
-    if (!decompressor)
-        out_of_memory();
     for (size_t at = 0, length; sound && at < size; at += length) {
         length = ZSTD_findFrameCompressedSize(bytes + at, size - at);
         if (ZSTD_isError(length) ||

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/inline.h"
 #include "record/operators.h"
 #include "record/own_memory.h"
 #include "record/python/frames.h"
@@ -248,7 +249,7 @@ static inline bool make_key(const struct context *context, uint64_t *key)
 }
 
 /* Inlined into both callers, so that a walk has one frame less to pass. */
-__attribute__((always_inline)) static inline bool capture_calls(struct calls *calls)
+ALWAYS_INLINE bool capture_calls(struct calls *calls)
 {
     uint32_t epoch = atomic_load_explicit(&recorder->epoch, memory_order_acquire);
 

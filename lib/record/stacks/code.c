@@ -13,7 +13,6 @@
 #define FIRST_TABLE_BITS 8
 #define MOST_ENTRIES (1 << 20)
 #define ARENA_STEP (64 << 10)
-#define CACHE_LINE 64
 #define MARK_SIZE 32
 #define LONGEST_WAIT_NS (2 * NS_PER_SECOND)
 #define NAP_NS (NS_PER_MS / 50)

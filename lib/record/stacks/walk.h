@@ -1,6 +1,7 @@
 /* A thread's native frames. */
 #pragma once
 
+#include "base/inline.h"
 #include "record/stacks/code.h"
 
 #define MOST_NATIVE_FRAMES 256
@@ -38,7 +39,7 @@ struct registers {
 };
 
 /* Those of the function that this is inlined into, which must not return before the walk has. */
-__attribute__((always_inline)) static inline struct registers read_registers(void)
+ALWAYS_INLINE struct registers read_registers(void)
 {
     struct registers now;
 
