@@ -1,6 +1,4 @@
 /* The containers and parsers of lib/base, each against a plainer way of getting the answer. */
-#include "base/sorting.h"
-#include "base/statistics.h"
 #include "unit.h"
 
 #include <stdlib.h>
@@ -9,6 +7,9 @@
 #include "base/heap.h"
 #include "base/map.h"
 #include "base/quantity.h"
+#include "base/radix_sort.h"
+#include "base/sorting.h"
+#include "base/statistics.h"
 
 #define KEYS 3000
 
@@ -170,6 +171,36 @@ static void each_rank_has_the_value_that_sorting_gives(void **state)
     }
 }
 
+static int by_value_then_key(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+
+    return a->value != b->value ? compare_numbers(a->value, b->value)
+                                : compare_numbers(a->key, b->key);
+}
+
+static void a_radix_sort_is_stable_for_keys_of_every_width(void **state)
+{
+    static struct entry expected[KEYS];
+    uint64_t dice = 3;
+
+    (void)state;
+    for (unsigned shift = 0; shift < 64; shift++) {
+        ARRAY(struct entry) list = {0};
+        size_t count = shift < 3 ? shift : random_below(&dice, KEYS);
+
+        for (size_t i = 0; i < count; i++) {
+            expected[i] = (struct entry){i, (random_below(&dice, KEYS) << shift) + 1000};
+            ARRAY_PUSH(list, expected[i]);
+        }
+        qsort(expected, count, sizeof(*expected), by_value_then_key);
+        RADIX_SORT(list, value);
+        ARRAY_PUSH(list, (struct entry){0}); /* ASan sees it if the capacity is wrong */
+        assert_memory_equal(list.items, expected, count * sizeof(*expected));
+        free(list.items);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +209,7 @@ int main(void)
         cmocka_unit_test(varints_and_changes_come_back_at_every_width),
         cmocka_unit_test(a_cursor_refuses_what_is_short_long_or_holds_a_nul),
         cmocka_unit_test(each_rank_has_the_value_that_sorting_gives),
+        cmocka_unit_test(a_radix_sort_is_stable_for_keys_of_every_width),
         cmocka_unit_test(sizes_are_read_as_people_write_them),
     };
 

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/radix_sort.h"
 #include "base/sorting.h"
 
-#define DIGIT_BITS 10
 #define MOST_NESTED 8 /* spans that are tried below the nearest, which may lie within another */
 
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value)
@@ -20,46 +20,9 @@ static int by_value(const void *left, const void *right)
     return compare_numbers(a->value, b->value);
 }
 
-static size_t digit_of(const struct span *span, unsigned shift)
-{
-    return span->start >> shift & ((1 << DIGIT_BITS) - 1);
-}
-
-static void sort_by_digit(struct span *sorted, const struct span *spans, size_t count,
-                          unsigned shift)
-{
-    size_t places[(1 << DIGIT_BITS) + 1] = {0};
-
-    for (size_t i = 0; i < count; i++)
-        places[digit_of(&spans[i], shift) + 1]++;
-    for (size_t digit = 1; digit < COUNT_OF(places); digit++)
-        places[digit] += places[digit - 1];
-    for (size_t i = 0; i < count; i++)
-        sorted[places[digit_of(&spans[i], shift)]++] = spans[i];
-}
-
-/* A radix sort. A framework has a million functions, and qsort() took a tenth of its report. */
-static void sort_by_start(struct spans *spans)
-{
-    struct span *spare = must_calloc(spans->list.count, sizeof(*spare));
-    uint64_t differing = 0;
-
-    for (size_t i = 0; i < spans->list.count; i++)
-        differing |= spans->list.items[i].start ^ spans->list.items[0].start;
-    for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
-        struct span *unsorted = spans->list.items;
-
-        sort_by_digit(spare, unsorted, spans->list.count, shift);
-        spans->list.items = spare;
-        spans->list.capacity = spans->list.count;
-        spare = unsorted;
-    }
-    free(spare);
-}
-
 void spans_sort(struct spans *spans)
 {
-    sort_by_start(spans);
+    RADIX_SORT(spans->list, start); /* a framework has a million functions */
 
     struct span *items = spans->list.items;
     for (size_t first = 0, end = 1; first < spans->list.count; first = end++) {
