@@ -96,9 +96,11 @@ class Victim:
     @contextlib.contextmanager
     def collector_stopped(self):
         self.collector.send(signal.SIGSTOP)
-        wait_until(lambda: state_of(collector_pid(self.folder)) == "T")
-        yield
-        self.collector.send(signal.SIGCONT)
+        try:
+            wait_until(lambda: state_of(collector_pid(self.folder)) == "T")
+            yield
+        finally:
+            self.collector.send(signal.SIGCONT)
 
     def rows(self):
         """For each process, a row for each thread."""
