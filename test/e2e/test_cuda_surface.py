@@ -237,6 +237,14 @@ def test_a_graphs_blocks_follow_its_edges(tmp_path):
     assert history(tmp_path)[-6][2] == 10000
 
 
+def test_a_graph_that_allocates_on_the_host_first_has_the_devices_pool_read(tmp_path):
+    _, ledger = run_both_ways(tmp_path, "scenes", "graph-on-host-first")
+    assert_same_history(tmp_path, ledger)
+    gauges = [event.details for event in events_of(tmp_path, "gauge")]
+    reserved = [gauge["bytes"] for gauge in gauges if gauge["gauge"] == RESERVED]
+    assert reserved == ledger.devices["cuda:0"].reserved == [2 * MIB]
+
+
 def test_gauges_equal_the_drivers_and_come_before_the_failure(tmp_path):
     _, ledger = run_both_ways(tmp_path, "scenes", "gauges", STANDIN_CAPACITY=64 * MIB)
     events = events_of(tmp_path, "gauge", "failure")

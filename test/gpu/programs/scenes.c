@@ -269,6 +269,22 @@ static void graph_order_and_updates(void)
     CHECK(cuGraphLaunch(executable, NULL) == CUDA_ERROR_INVALID_VALUE);
 }
 
+static void graph_on_host_first(void)
+{
+    CUDA_MEM_ALLOC_NODE_PARAMS host = {.bytesize = 100,
+                                       .poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .poolProps.location.type = CU_MEM_LOCATION_TYPE_DEVICE + 1};
+    CUgraph graph;
+    CUgraphNode node;
+    CUgraphExec executable;
+
+    OK(standin_use_device(0) || cuGraphCreate(&graph, 0));
+    OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &host));
+    add_allocation(&node, graph, 0, 200);
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0) || cuGraphLaunch(executable, NULL));
+    OK(cuMemFreeAsync(host.dptr, NULL));
+}
+
 static void use_stream(CUstream stream)
 {
     CUdeviceptr address;
@@ -457,6 +473,7 @@ int main(int argc, char **argv)
         {"pools-off-the-device", pools_off_the_device},
         {"gauges", gauges},
         {"graph-order-and-updates", graph_order_and_updates},
+        {"graph-on-host-first", graph_on_host_first},
         {"captures", captures},
         {"capture-forms", capture_forms},
         {"ends-under-marks", ends_under_marks},

@@ -91,7 +91,7 @@ void blocks_end_with(CUcontext context);
 
 /* ---- pools.c */
 
-CUmemoryPool graph_pool(int device);
+CUmemoryPool graph_pool(int space);
 void pool_lend(CUmemoryPool pool, size_t size);
 void pool_take_back(CUmemoryPool pool, size_t size);
 void pools_release_spare(void);

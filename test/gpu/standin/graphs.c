@@ -67,7 +67,7 @@ static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *af
 static CUresult add_allocation(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                                size_t count, int space, size_t size, CUdeviceptr *address)
 {
-    REQUIRE(space >= 0 && space < MAX_DEVICES && size, INVALID_VALUE);
+    REQUIRE(space >= 0 && space <= PINNED && size, INVALID_VALUE);
     REQUIRE(*address = heap_take_addresses(size, 256), OUT_OF_MEMORY);
     return add_node(
         node, graph, after, count,
@@ -176,7 +176,8 @@ CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARA
     *parameters = (CUDA_MEM_ALLOC_NODE_PARAMS){.bytesize = node->size, .dptr = node->address};
     parameters->poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
     parameters->poolProps.location =
-        (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = node->space};
+        node->space == PINNED ? (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE + 1, 0}
+                              : (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, node->space};
     return CUDA_SUCCESS;
 }
 

@@ -8,7 +8,7 @@ struct CUmemPoolHandle_st {
     cuuint64_t used, used_high, reserved, reserved_high, threshold;
 };
 
-static CUmemoryPool pools, default_pools[MAX_DEVICES], graph_pools[MAX_DEVICES];
+static CUmemoryPool pools, default_pools[MAX_DEVICES], graph_pools[SPACES];
 static size_t reserved_in[SPACES];
 
 static CUmemoryPool new_pool(int space)
@@ -27,13 +27,13 @@ static CUmemoryPool default_pool(int device)
     return default_pools[device];
 }
 
-CUmemoryPool graph_pool(int device)
+CUmemoryPool graph_pool(int space)
 {
-    if (!graph_pools[device]) {
-        graph_pools[device] = new_pool(device);
-        graph_pools[device]->threshold = UINT64_MAX;
+    if (!graph_pools[space]) {
+        graph_pools[space] = new_pool(space);
+        graph_pools[space]->threshold = UINT64_MAX;
     }
-    return graph_pools[device];
+    return graph_pools[space];
 }
 
 static bool is_pool(CUmemoryPool pool)
