@@ -31,10 +31,20 @@ struct spool_job *map_spool_job(int job_fd, bool writable)
         mmap(NULL, sizeof(*job), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, job_fd, 0);
     if (job == MAP_FAILED)
         return NULL;
-    if (job->magic == SPOOL_MAGIC && job->version == SPOOL_VERSION)
+    if (job->magic == SPOOL_MAGIC && job->version >= OLDEST_SPOOL_VERSION &&
+        job->version <= SPOOL_VERSION)
         return job;
     unmap_spool_job(job);
     return NULL;
+}
+
+uint64_t read_spool_version(int job_fd)
+{
+    uint64_t words[2];
+
+    return read_at(job_fd, words, sizeof(words), 0) == sizeof(words) && words[0] == SPOOL_MAGIC
+               ? words[1]
+               : 0;
 }
 
 void unmap_spool_job(struct spool_job *job)

@@ -9,9 +9,12 @@
 /* NULL on an error. */
 DIR *open_listing(int folder_fd);
 
-/* NULL if the file is no job of this version. */
+/* NULL if the file is no job of this version or of an earlier release. */
 struct spool_job *map_spool_job(int job_fd, bool writable);
 void unmap_spool_job(struct spool_job *job);
+
+/* 0 if the file is no job of any version. */
+uint64_t read_spool_version(int job_fd);
 
 /* Opens the folder that TRACE.live points at, or returns -1. If there is a pointer, *place is set
  * to its text, which the caller frees. */

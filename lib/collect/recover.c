@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -104,6 +105,19 @@ static void lose_spool(struct opening *opening, const char *place, const char *c
         must_format("The job's last events cannot be read from its spool, %s: %s.", place, cause);
 }
 
+static void lose_unreadable_spool(struct opening *opening, const char *place, int job_fd)
+{
+    uint64_t version = job_fd < 0 ? 0 : read_spool_version(job_fd);
+    char *cause = version > SPOOL_VERSION
+                      ? must_format("it is of version %" PRIu64 ", and this program reads up to "
+                                    "version %d. Read it with a newer memtrace",
+                                    version, SPOOL_VERSION)
+                      : must_strdup(job_fd < 0 ? strerror(errno) : "it is damaged");
+
+    lose_spool(opening, place, cause);
+    free(cause);
+}
+
 static void add_trace_and_spool(struct opening *opening, struct spool_job *job, int folder_fd,
                                 const char *place)
 {
@@ -154,9 +168,7 @@ static bool add_live_job(struct opening *opening, int folder_fd, const char *pla
     bool steady = true;
 
     if (!job) {
-        lose_spool(opening, place,
-                   job_fd < 0 ? strerror(errno)
-                              : "it is damaged, or of another version of memtrace");
+        lose_unreadable_spool(opening, place, job_fd);
         add_finished_trace(opening);
         steady = false;
     } else if (asking_fd >= 0 && collector_flushes(job, folder_fd)) {

@@ -10,8 +10,10 @@
  * process draw chunks from one pool, and the collector returns them once their events are safe in
  * the trace. A lane whose thread has ended is taken over by a new one.
  *
- * The layout is private to one version of memtrace. Everything that is read from it is checked,
- * since the program can scribble on it. */
+ * The processes and the collector of a running job must have one version of the layout. A spool
+ * that was left behind is stored data, which every later report reads. So each field keeps its
+ * offset and meaning, and a new one goes where older versions left zeros, with 0 for unknown.
+ * Everything that is read from a spool is checked, since the program can scribble on it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -21,7 +23,8 @@
 #include "spool/clock.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
-#define SPOOL_VERSION 4
+#define SPOOL_VERSION 5
+#define OLDEST_SPOOL_VERSION 4 /* the first that was released */
 
 #define LIVE_SUFFIX ".live"
 #define LOCK_NAME "lock"

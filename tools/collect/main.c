@@ -43,7 +43,7 @@ int main(int argc, char **argv)
     struct spool_job *job =
         argc == 3 && fcntl(JOB_LOCK_FD, F_GETFD) >= 0 ? open_job(argv[1]) : NULL;
 
-    if (!job) {
+    if (!job || job->version != SPOOL_VERSION) {
         fputs("memtrace-collect " MEMTRACE_VERSION ": only libmemtrace.so of the same version can "
               "start this program\n",
               stderr);
