@@ -14,7 +14,8 @@ struct device {
 
 enum {
     DEVICE_CPU,
-    DEVICE_CUDA
+    DEVICE_CUDA,
+    DEVICE_HIP = 6 /* ROCm builds report this type, and call the device "cuda" in Python */
 };
 
 static const struct space_id cpu_space = {.kind = SPOOL_TORCH_CPU};
@@ -69,12 +70,13 @@ static bool is_recorded(struct device device)
 {
     static atomic_bool said;
 
-    if (device.type == DEVICE_CUDA && device.index >= 0)
+    if ((device.type == DEVICE_CUDA || device.type == DEVICE_HIP) && device.index >= 0)
         return true;
     if (device.type != DEVICE_CPU)
-        notice_once(&said, record_notice,
-                    "PyTorch has tensors on a device that is neither the CPU nor a CUDA device. "
-                    "They are not recorded.");
+        notice_once(
+            &said, record_notice,
+            "PyTorch has tensors on a device that is neither the CPU nor a CUDA or ROCm device. "
+            "They are not recorded.");
     return false;
 }
 

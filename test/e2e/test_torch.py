@@ -136,7 +136,25 @@ def test_total_that_disagrees_makes_the_trace_incomplete(tmp_path):
 def test_other_kind_of_device_is_left_out_with_a_notice(tmp_path):
     _, result = run_fakes(tmp_path, 'fake("new/libc10_cuda.so").report_usage(8, 8, 8, 8, 12, 0)')
     assert not spaces_of(result, "torch:")
-    assert warned(result, "neither the CPU nor a CUDA device")
+    assert warned(result, "neither the CPU nor a CUDA or ROCm device")
+
+
+def test_rocm_tensors_are_in_torch_cuda(tmp_path):
+    """The allocator of a ROCm build reports device type 6, HIP, and no CUDA driver lies beneath."""
+    script = f"""
+        hip = fake("new/libc10_cuda.so")
+        hip.report_usage(0x1000, {3 << 20}, {3 << 20}, {20 << 20}, 6, 1)
+        hip.report_usage(0x400000, {1 << 20}, {4 << 20}, {20 << 20}, 6, 1)
+        hip.report_usage(0x1000, {-3 << 20}, {1 << 20}, {20 << 20}, 6, 1)
+    """
+    _, result = run_fakes(tmp_path, script)
+    assert {name: figures(space) for name, space in spaces_of(result, "torch:").items()} == {
+        "torch:cuda:1": figures_of_changes([3 << 20, 1 << 20, -3 << 20])
+    }
+    assert result["warnings"] == []
+    summary = run_report(tmp_path, "trace.zst").stdout
+    assert "torch:cuda:1 peaked at 4.00 MiB" in summary
+    assert "CUDA" not in summary
 
 
 def test_unknown_version_runs_and_says_what_is_missing(tmp_path):
