@@ -9,6 +9,13 @@
 
 #define UNKNOWN_DEVICE (-1)
 
+/* These values of CUmemAllocationType and CUmemLocationType have no name in CUDA 12.0's headers. */
+#define ALLOCATION_MANAGED 2
+#define LOCATION_HOST 2
+#define LOCATION_HOST_NUMA 3
+#define LOCATION_HOST_NUMA_CURRENT 4
+#define LOCATION_DEVICE_LOCALITY_DOMAIN 6
+
 struct devices {
     struct lock lock;
     struct table described; /* ordinal: nothing */
@@ -16,26 +23,18 @@ struct devices {
 
 static void *_Atomic devices_slot;
 
-/* Also false in a forked child, where the driver must be left alone. */
-static bool driver_works(const struct call *call)
-{
-    return call->result != CUDA_ERROR_NOT_INITIALIZED &&
-           call->result != cudaErrorInsufficientDriver;
-}
-
 int current_device(const struct call *call)
 {
     int device;
 
-    if (!driver_works(call))
+    /* After any other error the driver must be left alone, as in a forked child, and a query that
+     * failed would replace the runtime's last error. */
+    if (call->result != CUDA_SUCCESS && call->result != CUDA_ERROR_OUT_OF_MEMORY)
         return UNKNOWN_DEVICE;
     if (context_device(call->real, &device))
         return device;
 
-    /* There is no context when the device was too full to make one. The runtime is asked only
-     * when it is known to work, since a failure would replace its last error. */
-    if (call->result != cudaSuccess && call->result != cudaErrorMemoryAllocation)
-        return UNKNOWN_DEVICE;
+    /* There is no context when the device was too full to make one. */
     if (call->layer == LAYER_RUNTIME && QUERY(call->real, cudaGetDevice, &device))
         return device;
     if (HAS_QUERY(call->real, cuCtxGetDevice))
@@ -74,30 +73,53 @@ static void describe(const struct call *call, struct space_id space)
 
 struct space_id device_space(const struct call *call, int device)
 {
-    bool is_known = device >= 0 && call->result != CUDA_ERROR_INVALID_DEVICE;
-    struct space_id space = {.kind = SPOOL_CUDA, .index = is_known ? device : 0};
+    struct space_id space = {.kind = SPOOL_CUDA, .index = device >= 0 ? device : 0};
 
-    if (is_known && driver_works(call) && !is_described(device))
+    if (device >= 0 && !is_described(device))
         describe(call, space);
     return space;
 }
 
-struct space_id space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location)
+bool find_space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location,
+                   struct space_id *space)
 {
-    /* Headers before CUDA 13 have no name for the managed type. "Pinned" is any other memory. */
-    if (type == CU_MEM_ALLOCATION_TYPE_PINNED + 1)
-        return MANAGED_SPACE;
-    if (location.type > CU_MEM_LOCATION_TYPE_DEVICE)
-        return PINNED_SPACE;
-    return device_space(call, location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id
-                                                                           : UNKNOWN_DEVICE);
+    if ((int)type == ALLOCATION_MANAGED) {
+        *space = MANAGED_SPACE;
+        return true;
+    }
+    /* CUDA calls all memory that is not managed "pinned", also a device's. */
+    if (type != CU_MEM_ALLOCATION_TYPE_PINNED)
+        return false;
+
+    switch ((int)location.type) {
+    case CU_MEM_LOCATION_TYPE_DEVICE:
+        *space = device_space(call, location.id);
+        return true;
+    case LOCATION_DEVICE_LOCALITY_DOMAIN:
+        /* The first byte of the id is the device, and the second is the domain. */
+        *space = device_space(call, *(const unsigned char *)&location.id);
+        return true;
+    case LOCATION_HOST:
+    case LOCATION_HOST_NUMA:
+    case LOCATION_HOST_NUMA_CURRENT:
+        *space = PINNED_SPACE;
+        return true;
+    default:
+        return false;
+    }
 }
 
-/* A request for nothing is refused by the driver and granted by the runtime. Calls from exit
- * handlers often find the driver gone. Neither is a failure worth listing. */
+void account_unknown_location(void)
+{
+    record_loss("The program asked CUDA for memory of a type or in a location that this version of "
+                "memtrace does not know. That memory is not recorded.");
+}
+
+/* Only CUDA_ERROR_OUT_OF_MEMORY says that memory was lacking. Libraries such as NCCL and XLA get
+ * other errors on purpose, when they try a feature and then go on without it. */
 bool is_worth_recording(const struct call *call, uint64_t size)
 {
-    return size && call->result != CUDA_ERROR_DEINITIALIZED;
+    return size && (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 /* The driver answers only for the current context's device. */
@@ -125,7 +147,7 @@ void account_in(const struct call *call, struct space_id space, uint64_t key, ui
             note_device_block(space.index, size, traits);
         return;
     }
-    if (is_device && call->result == CUDA_ERROR_OUT_OF_MEMORY) {
+    if (is_device) {
         pools_record_reserved(call, space);
         record_room(call, space);
     }

@@ -19,12 +19,18 @@ int current_device(const struct call *call);
 /* Records the device's UUID and capacity the first time. A failure on no device at all is listed
  * under the default one. */
 struct space_id device_space(const struct call *call, int device);
-struct space_id space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location);
 
-/* Whether an allocating call made a block, or failed in a way that is worth listing. */
+/* Returns false for a type or a location that is newer than memtrace. A caller that leaves a block
+ * out for that reason says so with the second function. */
+bool find_space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location,
+                   struct space_id *space);
+void account_unknown_location(void);
+
+/* Whether an allocating call made a block, or failed for lack of memory. */
 bool is_worth_recording(const struct call *call, uint64_t size);
 
-/* Records the block, or the failure with the gauges that explain it. */
+/* Records the block, or the lack of memory with the gauges that explain it. The call must be worth
+ * recording. */
 void account_in(const struct call *call, struct space_id space, uint64_t key, uint64_t size,
                 unsigned traits);
 

@@ -56,6 +56,19 @@ static bool may_touch_memory(CUgraphNodeType type)
            type == CU_GRAPH_NODE_TYPE_GRAPH;
 }
 
+static bool append_allocation(const struct call *call, const CUDA_MEM_ALLOC_NODE_PARAMS *made,
+                              struct plan *plan)
+{
+    struct space_id space;
+
+    if (!made->bytesize)
+        return true;
+    if (find_space_at(call, made->poolProps.allocType, made->poolProps.location, &space))
+        return append(plan, (struct plan_step){space, made->dptr, made->bytesize});
+    account_unknown_location();
+    return true;
+}
+
 static bool append_node(const struct call *call, CUgraphNode node, CUgraphNodeType type,
                         struct plan *plan)
 {
@@ -65,12 +78,8 @@ static bool append_node(const struct call *call, CUgraphNode node, CUgraphNodeTy
 
     switch (type) {
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-        if (!QUERY(call->real, cuGraphMemAllocNodeGetParams, node, &made))
-            return false;
-        return !made.bytesize ||
-               append(plan, (struct plan_step){
-                                space_at(call, made.poolProps.allocType, made.poolProps.location),
-                                made.dptr, made.bytesize});
+        return QUERY(call->real, cuGraphMemAllocNodeGetParams, node, &made) &&
+               append_allocation(call, &made, plan);
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
         return QUERY(call->real, cuGraphMemFreeNodeGetParams, node, &freed) &&
                append(plan, (struct plan_step){{.kind = SPOOL_CUDA}, freed, 0});

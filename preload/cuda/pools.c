@@ -162,7 +162,11 @@ static void account_pooled_free(const struct call *call, uint64_t address, CUstr
 static void after_creation(const struct call *call, uint64_t handle, int type, int place, int id)
 {
     CUmemLocation location = {.type = place, .id = id};
-    note_pool(handle, (struct pool){space_at(call, type, location), .is_created = true});
+    struct pool pool = {.is_created = true};
+
+    /* In an unknown location, the driver still says where each of the pool's blocks lies. */
+    if (find_space_at(call, type, location, &pool.space))
+        note_pool(handle, pool);
 }
 
 /* So that a failure in the default pool of another device is listed there. */

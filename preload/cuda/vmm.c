@@ -92,10 +92,14 @@ static uint64_t add_memory(struct space_id space, uint64_t handle)
 static void after_create(const struct call *call, uint64_t handle, uint64_t size,
                          const CUmemAllocationProp *kind)
 {
+    struct space_id space;
+
     if (!kind || !is_worth_recording(call, size))
         return;
-
-    struct space_id space = space_at(call, kind->type, kind->location);
+    if (!find_space_at(call, kind->type, kind->location, &space)) {
+        account_unknown_location();
+        return;
+    }
     if (!call->result)
         pools_record_reserved(call, space);
     account_in(call, space, call->result ? 0 : add_memory(space, handle), size, BLOCK_HAS_HANDLE);

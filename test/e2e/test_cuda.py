@@ -127,9 +127,9 @@ def test_unusual_calls_behave_as_untraced_and_equal_the_ledger(tmp_path, scenari
 
 
 @each_layer
-def test_a_null_result_pointer_is_a_listed_failure(tmp_path, layer):
+def test_a_null_result_pointer_is_no_lack_of_memory(tmp_path, layer):
     run_both_ways(tmp_path, "edges", "null-result", **layer)
-    assert {name: one["failures"] for name, one in reported(tmp_path).items()} == {"cuda:1": [100]}
+    assert reported(tmp_path) == {}
 
 
 def test_a_card_too_full_for_a_context_is_still_named(tmp_path):
@@ -155,8 +155,7 @@ def test_calls_from_another_librarys_constructor_and_destructor(tmp_path, order)
 def test_a_thread_without_a_context_is_given_none(tmp_path):
     result, _ = run_both_ways(tmp_path, "edges", "no-context", ROUTE="driver-linked")
     assert "no context" in result.stdout
-    device = reported(tmp_path)["cuda:0"]
-    assert (device["failures"], device["allocations"]["count"]) == ([100], 0)
+    assert reported(tmp_path) == {}
 
 
 @each_layer
@@ -164,7 +163,7 @@ def test_a_forked_child_leaves_the_driver_and_its_parents_blocks_alone(tmp_path,
     _, ledger = run_both_ways(tmp_path, "edges", "forked", **layer)
     assert_exact(tmp_path, ledger)
     assert ledger.calls["cuCtxGetDevice"] == 1
-    assert reported(tmp_path, process=1)["cuda:0"]["failures"] == [200]
+    assert reported(tmp_path, process=1) == {}
 
 
 @pytest.mark.parametrize("variables", [{}, UNSEEN], ids=["seen", "unseen"])
@@ -263,10 +262,9 @@ def test_a_shell_runs_with_every_symbol_bound_at_start(tmp_path, driver):
 
 
 @needs_no_driver
-def test_a_runtime_without_a_driver_gives_a_listed_failure(tmp_path):
+def test_a_runtime_without_a_driver_is_no_lack_of_memory(tmp_path):
     run_both_ways(tmp_path, "loading", "no-driver", driver=None)
-    device = reported(tmp_path)["cuda:0"]
-    assert (device["failures"], device["gpu"]) == ([100], None)
+    assert reported(tmp_path) == {}
 
 
 @pytest.mark.parametrize("form", ["static", "shared"])
@@ -286,7 +284,4 @@ def test_nvidias_runtime_receives_our_wrappers(tmp_path, form):
     owners, ledger = table(traced=True)
     assert owners == {"libmemtrace"}
 
-    devices = reported(tmp_path)
-    assert devices["cuda:1"] == ledger.figures()["cuda:1"]
-    if form == "shared":
-        assert devices["cuda:0"]["failures"] == [55]
+    assert_exact(tmp_path, ledger)

@@ -25,7 +25,7 @@ LESSER_DRIVERS := $(foreach kind,old terse bare,$(GPU)/$(kind)-driver/libcuda.so
 
 GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(LESSER_DRIVERS) \
     $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
-        loading lookups lagging scenes few_queries locks surface surface_static) \
+        loading lookups lagging scenes few_queries requests locks surface surface_static) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
         extension_linked.so early.so interposer.so chain1.so chain2.so meddler.so)
 
@@ -55,8 +55,9 @@ $(addprefix $(GPU)/lib/lib,early.so interposer.so meddler.so): $(GPU)/lib/lib%.s
 $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.c \
     test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
-$(GPU)/scenes $(GPU)/few_queries: $(STANDIN_RUNTIME)
-$(GPU)/lagging $(GPU)/scenes $(GPU)/few_queries: $(GPU)/%: test/gpu/programs/%.c $(STANDIN_DRIVER)
+$(GPU)/scenes $(GPU)/few_queries $(GPU)/requests: $(STANDIN_RUNTIME)
+$(addprefix $(GPU)/,lagging scenes few_queries requests): $(GPU)/%: test/gpu/programs/%.c \
+    $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
 $(GPU)/locks: preload/cuda/shared_state.c lib/record/own_memory.c lib/spool/system.c
 $(GPU)/loading $(GPU)/lookups $(GPU)/locks: $(GPU)/%: test/gpu/programs/%.c

@@ -188,6 +188,8 @@ int space_at(const CUmemLocation *location)
 {
     if (location->type == CU_MEM_LOCATION_TYPE_DEVICE)
         return is_device(location->id) ? location->id : -1;
+    if ((int)location->type == STANDIN_LOCALITY_DOMAIN)
+        return is_device(location->id & 0xff) ? location->id & 0xff : -1;
     return location->type == CU_MEM_LOCATION_TYPE_INVALID ? -1 : PINNED;
 }
 

@@ -13,6 +13,7 @@ struct CUgraphNode_st {
     size_t size;
     CUdeviceptr address;
     CUgraph child;
+    CUmemLocation location; /* as the program named it, if it added the node itself */
 };
 
 struct CUgraph_st {
@@ -69,17 +70,21 @@ static CUresult add_allocation(CUgraphNode *node, CUgraph graph, const CUgraphNo
 {
     REQUIRE(space >= 0 && space <= PINNED && size, INVALID_VALUE);
     REQUIRE(*address = heap_take_addresses(size, 256), OUT_OF_MEMORY);
-    return add_node(
-        node, graph, after, count,
-        (struct CUgraphNode_st){CU_GRAPH_NODE_TYPE_MEM_ALLOC, space, size, *address, NULL});
+    return add_node(node, graph, after, count,
+                    (struct CUgraphNode_st){.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+                                            .space = space,
+                                            .size = size,
+                                            .address = *address});
 }
 
 CUresult cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                                 size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *parameters)
 {
     ENTER();
-    return add_allocation(node, graph, after, count, space_at(&parameters->poolProps.location),
-                          parameters->bytesize, &parameters->dptr);
+    TRY(add_allocation(node, graph, after, count, space_at(&parameters->poolProps.location),
+                       parameters->bytesize, &parameters->dptr));
+    (*node)->location = parameters->poolProps.location;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphAddMemFreeNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
@@ -178,6 +183,8 @@ CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARA
     parameters->poolProps.location =
         node->space == PINNED ? (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE + 1, 0}
                               : (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, node->space};
+    if (node->location.type)
+        parameters->poolProps.location = node->location;
     return CUDA_SUCCESS;
 }
 

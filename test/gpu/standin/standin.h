@@ -48,5 +48,8 @@ CUresult standin_use_device(int ordinal);
 /* Whether the thread's context is one that cuCtxCreate made. */
 int standin_in_created_context(void);
 
+/* CUDA 13.4's location type for a part of a device. The first byte of the id is the device. */
+#define STANDIN_LOCALITY_DOMAIN 6
+
 /* The unit of cuMemCreate, and the one in which a pool takes memory. */
 #define STANDIN_GRANULARITY ((size_t)2 << 20)
