@@ -57,7 +57,8 @@ include tools/setup/cuda.mk
 
 LIBRARY := $(BUILD)/lib/libmemtrace.so
 LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks/*.c preload/frameworks/*.S \
-    lib/record/*.c lib/record/*/*.c lib/record/*/*.S lib/base/quantity.c $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
+    lib/record/*.c lib/record/*/*.c lib/record/*/*.S lib/base/quantity.c lib/base/secret*.c \
+    $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
     $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c preload/cuda/*.S)))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "record/children.h"
+#include "record/command.h"
 #include "record/job.h"
 #include "record/own_readings.h"
 #include "record/rank.h"
@@ -70,12 +71,7 @@ static void describe_process(struct spool_process *header, const char *host)
     if (last_epoch) /* only a forked child has had an earlier one */
         read_memory_at_fork(&header->readings);
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);
-    header->command_size =
-        sys_read_file("/proc/self/cmdline", header->command, sizeof(header->command));
-    if (!header->command_size && program_invocation_name) {
-        header->command_size = strnlen(program_invocation_name, sizeof(header->command));
-        memcpy(header->command, program_invocation_name, header->command_size);
-    }
+    record_command(header);
     header->start_stamp = spool_stamp(&job_link.job->clock);
 }
 

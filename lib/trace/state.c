@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/secrets.h"
 #include "trace/format.h"
 
 void put_job(struct buffer *buffer, const struct job *job)
@@ -271,19 +272,26 @@ void put_process(struct buffer *buffer, const struct process *process)
     put_supplements(buffer, process);
 }
 
+/* An older trace holds commands with their secrets, so they are masked here as well. */
 static void get_command(struct cursor *cursor, struct process *process)
 {
-    size_t room = MAX_COMMAND_SIZE;
+    struct buffer words = {0};
 
     for (uint64_t left = get_varint(cursor); left && !cursor->failed; left--) {
-        if (!room) {
+        if (words.size >= MAX_COMMAND_SIZE) {
             cursor_fail(cursor);
-            return;
+            break;
         }
-        char *word = get_text(cursor, room - 1);
-        room -= strlen(word) + 1;
-        ARRAY_PUSH(process->command, word);
+        char *word = get_text(cursor, MAX_COMMAND_SIZE - words.size - 1);
+        put_bytes(&words, word, strlen(word) + 1);
+        free(word);
     }
+
+    char *text = (char *)words.bytes;
+    size_t size = text ? mask_command(text, words.size) : 0;
+    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        ARRAY_PUSH(process->command, must_strdup(text + at));
+    buffer_clear(&words);
 }
 
 void get_notice(struct cursor *cursor, struct process *process)

@@ -8,6 +8,7 @@
 
 #include "analysis/sites/regular_file.h"
 #include "base/files.h"
+#include "base/secrets.h"
 
 #define LARGEST_SOURCE (16 << 20)
 #define TAB_WIDTH 8
@@ -135,7 +136,11 @@ struct source_file source_read(const char *path)
         file.checksum = hash_bytes(raw.bytes, raw.size);
         file.written_us = micros_of(status.st_mtim);
         file.touched_us = micros_of(status.st_ctim);
-        split_lines(&file, decode(raw));
+
+        struct text text = decode(raw);
+        text.size = mask_source(text.bytes, text.size);
+        text.bytes[text.size] = '\0';
+        split_lines(&file, text);
         free(raw.bytes);
     }
     close(fd);

@@ -5,7 +5,7 @@
 
 struct source_file {
     const char *problem; /* why it could not be read, or NULL */
-    char *content;       /* in UTF-8; the lines lie in it */
+    char *content;       /* in UTF-8, with secrets masked; the lines lie in it */
     ARRAY(const char *) lines;
     uint64_t checksum;
     uint64_t written_us, touched_us; /* the last change to its content, and to anything of it */
