@@ -14,7 +14,7 @@
 static bool has_child(idtype_t which, uint32_t pid)
 {
     siginfo_t ignored;
-    return syscall(SYS_waitid, which, pid, &ignored, WEXITED | WNOHANG | WNOWAIT, NULL) == 0;
+    return sys_call(SYS_waitid, which, pid, &ignored, WEXITED | WNOHANG | WNOWAIT, NULL) == 0;
 }
 
 static void list_children_of(const char *thread, struct spool_process *header)
@@ -48,7 +48,7 @@ void list_children(struct spool_process *header)
         return;
 
     int fd = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
-    for (long size; (size = syscall(SYS_getdents64, fd, entries, sizeof(entries))) > 0;) {
+    for (long size; (size = sys_call(SYS_getdents64, fd, entries, sizeof(entries))) > 0;) {
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const void *)(entries + at);
             list_children_of(entry->d_name, header);

@@ -114,7 +114,7 @@ enum job_search job_find(void)
 
 bool job_is_out_of_reach(void)
 {
-    return syscall(SYS_faccessat, AT_FDCWD, job_link.path, R_OK | W_OK) != 0 && errno == EACCES;
+    return sys_call(SYS_faccessat, AT_FDCWD, job_link.path, R_OK | W_OK) != 0 && errno == EACCES;
 }
 
 static bool kernel_trusts_counter(void)
@@ -142,7 +142,7 @@ static void describe_job(struct spool_job *job)
     struct clock_fix origin = spool_fix(&job->clock);
     job->clock.origin = origin.stamp;
     job->clock.origin_ns = origin.ns;
-    if (syscall(SYS_getrandom, &job->id, sizeof(job->id), GRND_NONBLOCK) != sizeof(job->id))
+    if (sys_call(SYS_getrandom, &job->id, sizeof(job->id), GRND_NONBLOCK) != sizeof(job->id))
         job->id = job->start_unix_us ^ job->first_pid << 40;
 }
 
@@ -198,9 +198,9 @@ void job_abandon(void)
 
     for (size_t i = 0; folder[0] && i < COUNT_OF(files); i++) {
         if (format_path(job_link.path, "%s/%s", folder, files[i]))
-            syscall(SYS_unlinkat, AT_FDCWD, job_link.path, 0);
+            sys_call(SYS_unlinkat, AT_FDCWD, job_link.path, 0);
     }
-    syscall(SYS_unlinkat, AT_FDCWD, folder, AT_REMOVEDIR);
+    sys_call(SYS_unlinkat, AT_FDCWD, folder, AT_REMOVEDIR);
     sys_close(name.lock_fd);
     trace_name_release(&name);
     if (job_link.job)
@@ -227,7 +227,7 @@ static void after_collector_failed(int error)
 {
     say("not recording: cannot write %s: %s", name.path, describe_errno(error));
     if (error != EEXIST)
-        syscall(SYS_unlinkat, AT_FDCWD, name.path, 0);
+        sys_call(SYS_unlinkat, AT_FDCWD, name.path, 0);
 }
 
 static bool collector_starts(void)

@@ -38,19 +38,19 @@ bool find_collector(char path[PATH_MAX])
     for (int level = 0; level < 2 && strrchr(library, '/'); level++)
         *strrchr(library, '/') = '\0';
     return format_path(path, "%s/" COLLECTOR_IN_TREE, library) &&
-           syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
+           sys_call(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
 }
 
 /* Like fork(), but it runs no atfork handler, and an exit signal of 0 hides the child from wait().
  */
 static long clone_process(int exit_signal)
 {
-    return syscall(SYS_clone, exit_signal, NULL, NULL, NULL, NULL);
+    return sys_call(SYS_clone, exit_signal, NULL, NULL, NULL, NULL);
 }
 
 static void close_from(int first)
 {
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+    if (sys_call(SYS_close_range, first, ~0U, 0) == 0)
         return;
 
     uint64_t limit = sys_limit(RLIMIT_NOFILE);
@@ -60,16 +60,16 @@ static void close_from(int first)
 
 static void arrange_descriptors(const struct launch *launch)
 {
-    long job_lock = syscall(SYS_fcntl, launch->job_lock_fd, F_DUPFD, FIRST_SPARE_FD);
-    long name_lock = syscall(SYS_fcntl, launch->name_lock_fd, F_DUPFD, FIRST_SPARE_FD);
+    long job_lock = sys_call(SYS_fcntl, launch->job_lock_fd, F_DUPFD, FIRST_SPARE_FD);
+    long name_lock = sys_call(SYS_fcntl, launch->name_lock_fd, F_DUPFD, FIRST_SPARE_FD);
 
-    syscall(SYS_dup3, job_lock, JOB_LOCK_FD, 0);
-    syscall(SYS_dup3, name_lock, NAME_LOCK_FD, 0);
+    sys_call(SYS_dup3, job_lock, JOB_LOCK_FD, 0);
+    sys_call(SYS_dup3, name_lock, NAME_LOCK_FD, 0);
     close_from(FIRST_SPARE_FD);
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         sys_close(fd);
-        if (syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) < 0)
-            syscall(SYS_openat, AT_FDCWD, "/", O_RDONLY);
+        if (sys_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) < 0)
+            sys_call(SYS_openat, AT_FDCWD, "/", O_RDONLY);
     }
 }
 
@@ -95,23 +95,23 @@ static char **environment_for_collector(void)
 static void keep_collector(const struct launch *launch)
 {
     close_from(0);
-    syscall(SYS_chdir, "/");
-    syscall(SYS_prctl, PR_SET_NAME, "memtrace-keeper");
-    syscall(SYS_wait4, -1, NULL, __WALL, NULL);
-    while ((uint32_t)syscall(SYS_getppid) == launch->program_pid)
+    sys_call(SYS_chdir, "/");
+    sys_call(SYS_prctl, PR_SET_NAME, "memtrace-keeper");
+    sys_call(SYS_wait4, -1, NULL, __WALL, NULL);
+    while ((uint32_t)sys_call(SYS_getppid) == launch->program_pid)
         sys_sleep(100 * NS_PER_MS);
 }
 
 /* Runs in a copy of the program, with every signal blocked. Returns its exit status. */
 static int run_intermediate(const struct launch *launch)
 {
-    syscall(SYS_setsid);
-    syscall(SYS_umask, S_IRWXG | S_IRWXO);
+    sys_call(SYS_setsid);
+    sys_call(SYS_umask, S_IRWXG | S_IRWXO);
     arrange_descriptors(launch);
 
     long collector = clone_process(SIGCHLD);
     if (collector == 0)
-        syscall(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
+        sys_call(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
     if (collector <= 0)
         return errno;
     if (launch->needs_keeper)
@@ -124,7 +124,7 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
 {
     int subreaper = 0, status = 0;
 
-    syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+    sys_call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
 
     struct launch launch = {
         .arguments = {(char *)path, (char *)folder, (char *)trace},
@@ -137,10 +137,11 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
     uint64_t mask = sys_block_signals(ALL_SIGNALS);
     long child = clone_process(0);
     if (child == 0)
-        syscall(SYS_exit_group, run_intermediate(&launch));
+        sys_call(SYS_exit_group, run_intermediate(&launch));
 
     int error = child < 0 ? errno : 0;
-    if (child > 0 && !launch.needs_keeper && syscall(SYS_wait4, child, &status, __WCLONE, NULL) > 0)
+    if (child > 0 && !launch.needs_keeper &&
+        sys_call(SYS_wait4, child, &status, __WCLONE, NULL) > 0)
         error = WEXITSTATUS(status);
     sys_restore_signals(mask);
     errno = error;

@@ -63,7 +63,7 @@ static void explain(const char *consequence, enum spool_stop cause)
 static void describe_process(struct spool_process *header, const char *host)
 {
     header->pid = sys_getpid();
-    header->ppid = (uint32_t)syscall(SYS_getppid);
+    header->ppid = (uint32_t)sys_call(SYS_getppid);
     header->rank = rank;
     header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
@@ -122,7 +122,7 @@ static bool move_to_wiped_memory(void)
 {
     struct recorder *moved = sys_map_memory(sizeof(*moved));
 
-    if (!moved || syscall(SYS_madvise, moved, sizeof(*moved), MADV_WIPEONFORK) != 0) {
+    if (!moved || sys_call(SYS_madvise, moved, sizeof(*moved), MADV_WIPEONFORK) != 0) {
         say("not recording: cannot map its own state: %s", describe_errno(errno));
         return false;
     }
@@ -171,7 +171,7 @@ static void start(void)
     struct utsname system = {0};
     bool forked = recorder != &before_start;
 
-    syscall(SYS_uname, &system);
+    sys_call(SYS_uname, &system);
     if (!(forked ? children_record && enrol(system.nodename) : start_image(system.nodename))) {
         atomic_store(&recorder->phase, PHASE_OFF);
         return;

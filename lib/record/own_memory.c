@@ -12,7 +12,7 @@ static void *map_into(void *_Atomic *slot, size_t size, int advice)
     int saved = errno;
     void *memory = sys_map_memory(size), *none = NULL;
 
-    if (memory && (syscall(SYS_madvise, memory, size, advice) ||
+    if (memory && (sys_call(SYS_madvise, memory, size, advice) ||
                    !atomic_compare_exchange_strong(slot, &none, memory)))
         sys_unmap(memory, size);
     errno = saved;

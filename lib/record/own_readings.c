@@ -19,8 +19,8 @@ static long first_confinement;
 /* A container has a filter from the start. A further one shows only by the flag that it takes. */
 static long confinement(void)
 {
-    return 2 * syscall(SYS_prctl, PR_GET_SECCOMP, 0L, 0L, 0L, 0L) +
-           syscall(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L);
+    return 2 * sys_call(SYS_prctl, PR_GET_SECCOMP, 0L, 0L, 0L, 0L) +
+           sys_call(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L);
 }
 
 void note_confinement(void)
@@ -54,7 +54,7 @@ void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
     readings->status_size = readings->rollup_size = 0;
     if (is_newly_confined())
         return;
-    syscall(SYS_getrusage, RUSAGE_SELF, &usage);
+    sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
     readings->faults = (uint64_t)usage.ru_minflt;
     readings->status_size = (uint32_t)sys_read_file("/proc/thread-self/status", readings->status,
                                                     sizeof(readings->status));

@@ -32,7 +32,7 @@ bool absolute_path(char path[PATH_MAX], const char *name)
 {
     if (name[0] == '/')
         return format_path(path, "%s", name);
-    if (syscall(SYS_getcwd, path, PATH_MAX) < 0)
+    if (sys_call(SYS_getcwd, path, PATH_MAX) < 0)
         return false;
 
     size_t length = strcmp(path, "/") == 0 ? 0 : strlen(path);
@@ -56,7 +56,7 @@ bool write_line(const char *path, const char *text)
         return false;
     errno = ENOSPC;
 
-    bool whole = syscall(SYS_writev, fd, parts, 2) == (long)strlen(text) + 1;
+    bool whole = sys_call(SYS_writev, fd, parts, 2) == (long)strlen(text) + 1;
     sys_close(fd);
     return whole;
 }

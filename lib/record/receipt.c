@@ -17,7 +17,7 @@ static bool is_memory_file(const char *path, const char *name)
     char found[NAME_SIZE] = "", expected[NAME_SIZE];
 
     snprintf(expected, sizeof(expected), "/memfd:%s (deleted)", name);
-    syscall(SYS_readlinkat, AT_FDCWD, path, found, sizeof(found) - 1);
+    sys_call(SYS_readlinkat, AT_FDCWD, path, found, sizeof(found) - 1);
     return strcmp(found, expected) == 0;
 }
 
@@ -35,12 +35,12 @@ void leave_receipt(uint64_t job_id, const char *trace)
     if (!is_memory_file(path, colon + 1))
         return;
 
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int fd = (int)sys_call(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (fd < 0)
         return;
     receipt.job_id = job_id;
     snprintf(receipt.trace, sizeof(receipt.trace), "%s", trace);
     if (sys_fstat(fd, &status) && sys_may_write_up_to((uint64_t)status.st_size + sizeof(receipt)))
-        syscall(SYS_write, fd, &receipt, sizeof(receipt));
+        sys_call(SYS_write, fd, &receipt, sizeof(receipt));
     sys_close(fd);
 }

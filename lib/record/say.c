@@ -41,10 +41,11 @@ static void write_without_signals(const char *line, size_t length)
 {
     uint64_t mask = sys_block_signals(signal_bit(SIGPIPE) | signal_bit(SIGXFSZ)), pending = 0;
 
-    syscall(SYS_rt_sigpending, &pending, sizeof(pending));
-    if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG)) {
+    sys_call(SYS_rt_sigpending, &pending, sizeof(pending));
+    if (sys_call(SYS_write, STDERR_FILENO, line, length) < 0 &&
+        (errno == EPIPE || errno == EFBIG)) {
         uint64_t raised = signal_bit(errno == EPIPE ? SIGPIPE : SIGXFSZ) & ~pending;
-        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof(raised));
+        sys_call(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof(raised));
     }
     sys_restore_signals(mask);
 }

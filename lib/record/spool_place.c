@@ -41,7 +41,7 @@ static bool is_local(const char *path)
 {
     struct statfs system;
 
-    if (!path || syscall(SYS_statfs, path, &system) != 0)
+    if (!path || sys_call(SYS_statfs, path, &system) != 0)
         return false;
     for (size_t i = 0; i < COUNT_OF(remote_file_systems); i++) {
         if ((uint32_t)system.f_type == remote_file_systems[i])

@@ -99,7 +99,7 @@ static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
     if (!sys_stat(path, &status, 0))
         return true;
 
-    long length = syscall(SYS_readlinkat, AT_FDCWD, path, scratch, sizeof(scratch));
+    long length = sys_call(SYS_readlinkat, AT_FDCWD, path, scratch, sizeof(scratch));
     bool is_descriptor = length > 6 && memcmp(scratch, "/proc/", 6) == 0;
     errno = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
     return S_ISREG(status.st_mode) && !is_descriptor;
@@ -107,11 +107,11 @@ static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
 
 static bool rename_without_replacing(const char *from, const char *to)
 {
-    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+    if (sys_call(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
         return true;
     /* Network file systems lack the flag. The caller has seen that the new name is free. */
     return (errno == EINVAL || errno == ENOSYS) &&
-           syscall(SYS_renameat, AT_FDCWD, from, AT_FDCWD, to) == 0;
+           sys_call(SYS_renameat, AT_FDCWD, from, AT_FDCWD, to) == 0;
 }
 
 static bool move_aside(struct trace_name *name, bool with_spool)
@@ -140,7 +140,7 @@ static bool holder_is_running(const char *lock_path)
 
     sys_read_file(lock_path, text, sizeof(text) - 1);
     text[strcspn(text, "\n")] = '\0';
-    return parse_count(text, &pid) && (syscall(SYS_kill, pid, 0) == 0 || errno != ESRCH);
+    return parse_count(text, &pid) && (sys_call(SYS_kill, pid, 0) == 0 || errno != ESRCH);
 }
 
 static bool still_names(const char *path, int fd)
@@ -171,7 +171,7 @@ static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
     if (!S_ISDIR(status.st_mode) || (!created && status.st_uid != geteuid()))
         return TAKEN;
     if (!created && (status.st_mode & (S_IRWXG | S_IRWXO)))
-        syscall(SYS_fchmodat, AT_FDCWD, name->live, S_IRWXU);
+        sys_call(SYS_fchmodat, AT_FDCWD, name->live, S_IRWXU);
     if (!format_path(scratch, "%s/" LOCK_NAME, name->live))
         return FAILED;
     name->lock_fd = sys_open(scratch, O_RDWR | O_CREAT);
@@ -179,7 +179,7 @@ static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
         return errno == ENOENT ? TRY_AGAIN : created ? FAILED : TAKEN;
     if (!has_one_name(name->lock_fd))
         return TAKEN;
-    syscall(SYS_fchmod, name->lock_fd, S_IRUSR | S_IWUSR);
+    sys_call(SYS_fchmod, name->lock_fd, S_IRUSR | S_IWUSR);
 
     /* On a file system without locks, making the folder is the claim. */
     if (!sys_lock(name->lock_fd) && (errno == EWOULDBLOCK || !created)) {
@@ -257,7 +257,7 @@ bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, b
 
     int length = snprintf(scratch, sizeof(scratch), "%u\n", sys_getpid());
     if (sys_may_write_up_to((uint64_t)length))
-        syscall(SYS_pwrite64, name->lock_fd, scratch, length, 0);
+        sys_call(SYS_pwrite64, name->lock_fd, scratch, length, 0);
     return true;
 }
 
@@ -267,7 +267,7 @@ void trace_name_release(struct trace_name *name)
 
     for (size_t i = 0; i < 2; i++) {
         if (format_path(scratch, "%s/%s", name->live, files[i]))
-            syscall(SYS_unlinkat, AT_FDCWD, scratch, 0);
+            sys_call(SYS_unlinkat, AT_FDCWD, scratch, 0);
     }
-    syscall(SYS_unlinkat, AT_FDCWD, name->live, AT_REMOVEDIR);
+    sys_call(SYS_unlinkat, AT_FDCWD, name->live, AT_REMOVEDIR);
 }

@@ -15,15 +15,15 @@
 
 int sys_open(const char *path, int flags)
 {
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
-                          S_IRUSR | S_IWUSR);
+    int fd = (int)sys_call(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+                           S_IRUSR | S_IWUSR);
 
     if (fd >= 0 && (flags & O_EXCL))
-        syscall(SYS_fchmod, fd, S_IRUSR | S_IWUSR);
+        sys_call(SYS_fchmod, fd, S_IRUSR | S_IWUSR);
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
 
-    int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int moved = (int)sys_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     sys_close(fd);
     return moved;
 }
@@ -32,18 +32,18 @@ void sys_close(int fd)
 {
     int saved = errno;
 
-    syscall(SYS_close, fd);
+    sys_call(SYS_close, fd);
     errno = saved;
 }
 
 bool sys_stat(const char *path, struct stat *status, int flags)
 {
-    return syscall(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
+    return sys_call(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
 }
 
 bool sys_fstat(int fd, struct stat *status)
 {
-    return syscall(SYS_fstat, fd, status) == 0;
+    return sys_call(SYS_fstat, fd, status) == 0;
 }
 
 bool is_same_file(const struct stat *a, const struct stat *b)
@@ -55,10 +55,10 @@ bool sys_make_folder(const char *path)
 {
     struct stat status;
 
-    if (syscall(SYS_mkdirat, AT_FDCWD, path, S_IRWXU) != 0)
+    if (sys_call(SYS_mkdirat, AT_FDCWD, path, S_IRWXU) != 0)
         return false;
     if (sys_stat(path, &status, AT_SYMLINK_NOFOLLOW) && (status.st_mode & S_IRWXU) != S_IRWXU)
-        syscall(SYS_fchmodat, AT_FDCWD, path, S_IRWXU);
+        sys_call(SYS_fchmodat, AT_FDCWD, path, S_IRWXU);
     return true;
 }
 
@@ -70,7 +70,7 @@ size_t sys_read_file(const char *path, void *bytes, size_t size)
     if (fd < 0)
         return 0;
     for (long count; done < size; done += (size_t)count) {
-        count = syscall(SYS_read, fd, (char *)bytes + done, size - done);
+        count = sys_call(SYS_read, fd, (char *)bytes + done, size - done);
         if (count <= 0)
             break;
     }
@@ -81,7 +81,7 @@ size_t sys_read_file(const char *path, void *bytes, size_t size)
 uint64_t sys_limit(int resource)
 {
     struct rlimit limit;
-    return syscall(SYS_prlimit64, 0, resource, NULL, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+    return sys_call(SYS_prlimit64, 0, resource, NULL, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 bool sys_may_write_up_to(uint64_t size)
@@ -98,7 +98,7 @@ static bool write_zeros(int fd, uint64_t offset, uint64_t size)
 
     for (uint64_t end = offset + size; offset < end;) {
         uint64_t part = end - offset < sizeof(zeros) ? end - offset : sizeof(zeros);
-        long count = syscall(SYS_pwrite64, fd, zeros, part, offset);
+        long count = sys_call(SYS_pwrite64, fd, zeros, part, offset);
 
         if (count > 0)
             offset += (uint64_t)count;
@@ -112,20 +112,20 @@ bool sys_reserve(int fd, uint64_t offset, uint64_t size)
 {
     if (!sys_may_write_up_to(offset + size))
         return false;
-    if (syscall(SYS_fallocate, fd, 0, offset, size) == 0 ||
+    if (sys_call(SYS_fallocate, fd, 0, offset, size) == 0 ||
         (errno != ENOSPC && errno != EDQUOT && write_zeros(fd, offset, size)))
         return true;
 
     /* What was reserved in vain may be the last room on a disk that the program needs. */
     int saved = errno;
-    syscall(SYS_ftruncate, fd, offset);
+    sys_call(SYS_ftruncate, fd, offset);
     errno = saved;
     return false;
 }
 
 static void *map(int flags, int fd, uint64_t offset, size_t size)
 {
-    long address = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, offset);
+    long address = sys_call(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, offset);
     return address == -1 ? NULL : (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -141,19 +141,19 @@ void *sys_map_memory(size_t size)
 
 void sys_unmap(void *memory, size_t size)
 {
-    syscall(SYS_munmap, memory, size);
+    sys_call(SYS_munmap, memory, size);
 }
 
 bool sys_lock(int fd)
 {
-    return syscall(SYS_flock, fd, LOCK_EX | LOCK_NB) == 0;
+    return sys_call(SYS_flock, fd, LOCK_EX | LOCK_NB) == 0;
 }
 
 bool sys_is_locked(int fd)
 {
-    if (syscall(SYS_flock, fd, LOCK_SH | LOCK_NB) != 0)
+    if (sys_call(SYS_flock, fd, LOCK_SH | LOCK_NB) != 0)
         return errno == EWOULDBLOCK;
-    syscall(SYS_flock, fd, LOCK_UN);
+    sys_call(SYS_flock, fd, LOCK_UN);
     return false;
 }
 
@@ -165,41 +165,41 @@ static struct timespec to_timespec(uint64_t ns)
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns)
 {
     struct timespec timeout = to_timespec(timeout_ns);
-    syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);
+    sys_call(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);
 }
 
 void sys_futex_wake(_Atomic uint32_t *word)
 {
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    sys_call(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 void sys_sleep(uint64_t ns)
 {
     struct timespec time = to_timespec(ns);
-    syscall(SYS_nanosleep, &time, NULL);
+    sys_call(SYS_nanosleep, &time, NULL);
 }
 
 uint64_t sys_block_signals(uint64_t signals)
 {
     uint64_t mask = 0;
 
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &mask, sizeof(mask));
+    sys_call(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &mask, sizeof(mask));
     return mask;
 }
 
 void sys_restore_signals(uint64_t mask)
 {
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    sys_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 }
 
 uint32_t sys_getpid(void)
 {
-    return (uint32_t)syscall(SYS_getpid);
+    return (uint32_t)sys_call(SYS_getpid);
 }
 
 uint32_t sys_gettid(void)
 {
-    return (uint32_t)syscall(SYS_gettid);
+    return (uint32_t)sys_call(SYS_gettid);
 }
 
 uint64_t sys_pid_namespace(void)

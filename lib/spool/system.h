@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "spool/system_call.h"
+
 #define ALL_SIGNALS UINT64_MAX
 
 /* Close-on-exec, never through a final link, and never descriptor 0 to 2. A new file is owner-only,

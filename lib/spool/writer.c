@@ -55,7 +55,7 @@ static void *map_range(int fd, uint64_t offset, size_t size)
     void *memory = sys_reserve(fd, offset, size) ? sys_map_file(fd, offset, size) : NULL;
 
     if (memory)
-        syscall(SYS_madvise, memory, size, MADV_DONTFORK);
+        sys_call(SYS_madvise, memory, size, MADV_DONTFORK);
     return memory;
 }
 
@@ -80,7 +80,7 @@ bool spool_writer_open(struct spool_writer *writer, const struct job_link *link,
     sys_close(fd);
     if (!memory) {
         int saved = errno;
-        syscall(SYS_unlinkat, AT_FDCWD, writer->path, 0);
+        sys_call(SYS_unlinkat, AT_FDCWD, writer->path, 0);
         errno = saved;
         return false;
     }
@@ -272,7 +272,7 @@ enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane
 /* A thread can allocate after its last key destructor, so only the kernel knows when it is done. */
 static bool thread_has_ended(const struct spool_writer *writer, uint32_t thread)
 {
-    return syscall(SYS_tgkill, writer->pid, thread, 0) != 0 && errno == ESRCH;
+    return sys_call(SYS_tgkill, writer->pid, thread, 0) != 0 && errno == ESRCH;
 }
 
 struct lane *spool_claim_lane(struct spool_writer *writer)

@@ -18,5 +18,5 @@ emulated-programs: all unit-tests $(CALL_PATHS) $(addprefix $(BUILD)/test/,api_m
 
 ifeq ($(FOR_QEMU),yes)
 $(LIBRARY).0: $(call objects,pic,test/aarch64/qemu_gaps.c)
-$(LIBRARY).0: private LINK += -Wl,--wrap=syscall
+$(LIBRARY).0: private LINK += -Wl,--wrap=sys_call
 endif

@@ -1,5 +1,5 @@
 /* Stands in for two things that Linux has and qemu's user mode lacks. It is linked only into the
- * library of `make test-aarch64`, in front of syscall(). */
+ * library of `make test-aarch64`, in front of sys_call(). */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,9 +11,9 @@
 
 #define MOST_WIPED 64
 
-long real_syscall(long number, ...) __asm__("__real_syscall");
+long real_syscall(long number, ...) __asm__("__real_sys_call");
 long wrapped_syscall(long number, long a, long b, long c, long d, long e,
-                     long f) __asm__("__wrap_syscall");
+                     long f) __asm__("__wrap_sys_call");
 
 static struct {
     void *start;

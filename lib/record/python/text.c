@@ -77,7 +77,7 @@ uint32_t python_name_id(const char *string)
 /* With a slash at its end, or empty if it is not known. */
 static void get_working_folder(struct text *folder)
 {
-    long size = syscall(SYS_getcwd, folder->bytes, SPOOL_MAX_TEXT);
+    long size = sys_call(SYS_getcwd, folder->bytes, SPOOL_MAX_TEXT);
 
     folder->length = size > 1 && folder->bytes[0] == '/' ? (size_t)size - 1 : 0;
     if (folder->length > 1)

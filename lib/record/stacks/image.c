@@ -40,13 +40,13 @@ static bool read_headers(int fd, struct headers *headers)
 {
     const ElfW(Ehdr) *file = &headers->file;
 
-    if (syscall(SYS_pread64, fd, file, sizeof(*file), 0) != sizeof(*file) ||
+    if (sys_call(SYS_pread64, fd, file, sizeof(*file), 0) != sizeof(*file) ||
         memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_ident[EI_CLASS] != ELFCLASS64 ||
         file->e_machine != MACHINE || file->e_type != ET_DYN || file->e_phnum > MOST_SEGMENTS)
         return false;
 
     long size = (long)(file->e_phnum * sizeof(ElfW(Phdr)));
-    return syscall(SYS_pread64, fd, headers->segments, size, file->e_phoff) == size;
+    return sys_call(SYS_pread64, fd, headers->segments, size, file->e_phoff) == size;
 }
 
 /* The whole image is zeroed memory already, which serves what lies past a segment's bytes. */
@@ -56,11 +56,11 @@ static bool map_segment(const struct image *image, int fd, const ElfW(Phdr) * se
     char *start = image->base + segment->p_vaddr;
 
     if (segment->p_flags & PF_W)
-        return syscall(SYS_pread64, fd, start, segment->p_filesz, segment->p_offset) ==
+        return sys_call(SYS_pread64, fd, start, segment->p_filesz, segment->p_offset) ==
                (long)segment->p_filesz;
-    return syscall(SYS_mmap, start - lead, segment->p_filesz + lead,
-                   PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED,
-                   fd, segment->p_offset - lead) != -1;
+    return sys_call(SYS_mmap, start - lead, segment->p_filesz + lead,
+                    PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED,
+                    fd, segment->p_offset - lead) != -1;
 }
 
 static bool map_segments(struct image *image, int fd)
@@ -159,7 +159,7 @@ static bool is_understood(const struct image *image)
 bool image_map(struct image *image, const char *path, void *(*import)(const char *name))
 {
     /* Unlike sys_open(), this follows a link, which a library's name usually is. */
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = (int)sys_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
     *image = (struct image){0};
     if (fd < 0)

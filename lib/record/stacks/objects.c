@@ -68,7 +68,7 @@ static struct placement ask_kernel(uintptr_t address)
 
     /* Small reads, since the kernel formats all that is asked for and the program comes first. */
     while (!settled && kept < PATH_MAX + 256) {
-        long count = syscall(SYS_read, fd, text + kept, 1024);
+        long count = sys_call(SYS_read, fd, text + kept, 1024);
         char *line = text, *end;
 
         if (count <= 0)

@@ -60,7 +60,7 @@ static void *import(const char *name)
         {"calloc", map_array},
         {"mmap", map_anywhere},
         {"mmap64", map_anywhere},
-        {"syscall", syscall},
+        {"syscall", sys_call},
     };
 
     for (size_t i = 0; i < COUNT_OF(granted); i++) {

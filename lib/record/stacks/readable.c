@@ -22,7 +22,7 @@ static bool is_page_readable(uintptr_t page)
 {
     static const struct timespec no_time;
     int saved = errno;
-    bool readable = syscall(SYS_futex, page, FUTEX_WAIT_PRIVATE, UNLIKELY_WORD, &no_time) == 0 ||
+    bool readable = sys_call(SYS_futex, page, FUTEX_WAIT_PRIVATE, UNLIKELY_WORD, &no_time) == 0 ||
                     errno != EFAULT;
 
     errno = saved;
