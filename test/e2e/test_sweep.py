@@ -140,6 +140,26 @@ def test_no_prediction_says_why(tmp_path, phases, limit, values, cause):
     assert cause in result["explanation"][0]
 
 
+@pytest.mark.parametrize("values", ["2, 4, 8", " 2 ,4\t,\n8\r\n"])
+def test_spaces_around_values_change_nothing(tmp_path, values):
+    options = ["--json", "--values", values, "--space=host", f"--limit={1000 * MIB}"]
+    result = json.loads(sweep(tmp_path, options, PHASES, "{}", *words_of(LINES)).stdout)
+    assert [row["value"] for row in result["runs"]] == [2, 4, 8]
+    assert result["largest_fit"] == true_largest(LINES, 1000 * MIB)
+
+
+@pytest.mark.parametrize("values", ["2 4 8", "2;4;8", "[2, 4, 8]", "{2,4}", "2,", " "])
+def test_a_list_in_another_form_is_refused_before_any_run(tmp_path, values):
+    result = sweep(tmp_path, ["--values", values, "--space=host"], "echo", "{}", status=2)
+    assert "8,16,32" in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_value_that_is_no_number_is_named_when_it_prevents_the_prediction(tmp_path):
+    result = sweep_json(tmp_path, "--values 2,4k --space host", "true", "{}")
+    assert "Value 2 of the list is not a plain number" in result["explanation"][1]
+
+
 def test_verify_runs_the_prediction(tmp_path):
     result = predict(tmp_path, LINES, 1000 * MIB, "pool", options="--verify")
     (check,) = result["checks"]

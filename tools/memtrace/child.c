@@ -4,12 +4,15 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+#include "base/secrets.h"
 #include "command.h"
 #include "witness.h"
 
@@ -70,8 +73,11 @@ static pid_t start(char *const *command, bool output_to_stderr,
         return child;
 
     bool is_missing = error == ENOENT;
-    complain("cannot run %s: %s", command[0],
+    char *name = must_strdup(command[0]); /* It may be a NAME=value that was meant for a shell. */
+    mask_command(name, strlen(name) + 1);
+    complain("cannot run %s: %s", name,
              is_missing && !strchr(command[0], '/') ? "command not found" : strerror(error));
+    free(name);
     *failure = is_missing ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
     return -1;
 }

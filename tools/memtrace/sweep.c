@@ -240,7 +240,7 @@ static int sweep_with(const struct sweep_options *options)
     struct session session = {
         .options = options,
         .sweep = {.space = options->space,
-                  .command = options->command,
+                  .command = options->masked_command,
                   .given_limit = options->limit},
         .shows_progress = isatty(STDERR_FILENO) && !is_switched_on("MEMTRACE_QUIET"),
     };

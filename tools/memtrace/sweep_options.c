@@ -3,8 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/quantity.h"
+#include "base/secrets.h"
 #include "view/plot/plot.h"
+
+#define BLANKS " \t\r\n"
+#define NUMERALS "0123456789."
 
 static const char help[] =
     "Usage: memtrace sweep --values A,B,C --space NAME [OPTIONS] -- COMMAND...\n"
@@ -65,16 +70,37 @@ static const struct option table[] = {
     {0},
 };
 
+/* Such a list would run the command once, with all the numbers as one value. */
+static bool has_other_separators(const char *list)
+{
+    size_t number = strspn(list, BLANKS);
+
+    number += strspn(list + number, NUMERALS);
+    return !list[strspn(list, NUMERALS BLANKS ";")] && strpbrk(list + number, NUMERALS);
+}
+
+static bool is_in_brackets(const char *list)
+{
+    const char *closing = strpbrk(list, "])}");
+
+    return *list && strchr("[({", *list) && closing && !closing[1] && strchr(list, ',');
+}
+
 /* These return NULL, or what is wrong with the value. */
 static const char *parse_values(struct sweep_options *options, const char *list)
 {
+    if (has_other_separators(list) || is_in_brackets(list))
+        return "write the list as 8,16,32, or use --value if this is one value";
     for (const char *at = list;; at++) {
-        int length = (int)strcspn(at, ",");
+        at += strspn(at, BLANKS);
 
+        size_t whole = strcspn(at, ","), length = whole;
+        while (length && strchr(BLANKS, at[length - 1]))
+            length--;
         if (!length)
-            return "one of them is empty";
-        ARRAY_PUSH(options->values, must_format("%.*s", length, at));
-        at += length;
+            return "one of them is empty. Put a list with spaces in quotes, or write it as 8,16,32";
+        ARRAY_PUSH(options->values, must_format("%.*s", (int)length, at));
+        at += whole;
         if (!*at)
             return NULL;
     }
@@ -148,6 +174,23 @@ static const char *what_is_amiss(const struct sweep_options *options)
     return NULL;
 }
 
+/* The words lie one after another in a block that begins with the first. */
+static char **masked_copy(char *const *command)
+{
+    struct buffer text = {0};
+    ARRAY(char *) words = {0};
+
+    for (; *command; command++)
+        put_bytes(&text, *command, strlen(*command) + 1);
+
+    char *word = (char *)text.bytes;
+    for (const char *end = word + mask_command(word, text.size); word < end;
+         word += strlen(word) + 1)
+        ARRAY_PUSH(words, word);
+    ARRAY_PUSH(words, NULL);
+    return words.items;
+}
+
 bool sweep_options_parse(struct sweep_options *options, int argc, char **argv,
                          enum exit_status *status)
 {
@@ -173,6 +216,8 @@ bool sweep_options_parse(struct sweep_options *options, int argc, char **argv,
     const char *problem = what_is_amiss(options);
     if (problem)
         complain("%s (see memtrace sweep --help)", problem);
+    else
+        options->masked_command = masked_copy(options->command);
     return !problem;
 }
 
@@ -181,4 +226,7 @@ void sweep_options_clear(struct sweep_options *options)
     for (size_t i = 0; i < options->values.count; i++)
         free(options->values.items[i]);
     free(options->values.items);
+    if (options->masked_command)
+        free(options->masked_command[0]);
+    free(options->masked_command);
 }

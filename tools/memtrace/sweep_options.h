@@ -15,6 +15,7 @@ struct sweep_options {
     enum picture_format format;
     bool json, verify, unpool, restart;
     char **command;
+    char **masked_command; /* for showing: without its secrets */
 };
 
 /* Returns false if the tool is finished, with *status set. Clear the options either way. */

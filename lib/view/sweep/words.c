@@ -43,6 +43,20 @@ static struct phrase limit_phrase(const struct limit *limit)
     return phrase_format("%s%s", owners[limit->source], show_bytes(limit->bytes).text);
 }
 
+static void say_too_few_runs(struct sentences *sentences, const struct sweep *sweep)
+{
+    SAY(sentences, "No prediction: that needs successful runs at two numbers or more.");
+    for (size_t i = 0; i < sweep->trials.count; i++) {
+        if (!sweep->trials.items[i]->is_number) {
+            SAY(sentences,
+                "Value %zu of the list is not a plain number such as 8 or 0.5, so it does not "
+                "count.",
+                i + 1);
+            break;
+        }
+    }
+}
+
 static void say_answer(struct sentences *sentences, const struct sweep *sweep)
 {
     const struct prediction *prediction = &sweep->prediction;
@@ -60,7 +74,7 @@ static void say_answer(struct sentences *sentences, const struct sweep *sweep)
         SAY(sentences, "No prediction: the values are not numbers.");
         break;
     case OUTLOOK_TOO_FEW_RUNS:
-        SAY(sentences, "No prediction: it takes good runs at two numbers, and better at three.");
+        say_too_few_runs(sentences, sweep);
         break;
     case OUTLOOK_NO_LIMIT:
         SAY(sentences, "No prediction: the limit of this space is not known. Give --limit.");
