@@ -156,12 +156,17 @@ def test_its_data_equals_the_json(trained):
 
 def test_each_of_the_users_files_has_the_figures_of_lines(trained):
     folder, data, _ = trained
-    files = space_of(data["processes"][0])["source"]["files"]
+    sources = {str(folder / "train.py"): TRAIN, str(folder / "model.py"): MODEL}
+    run_report(folder, "--html", "full.html", "--full-source", "trace.zst")
+    files = space_of(data_of(folder / "full.html")["processes"][0])["source"]["files"]
     assert {file["path"]: [text for _, text in file["text"]] for file in files} == {
-        str(folder / "train.py"): TRAIN.splitlines(),
-        str(folder / "model.py"): MODEL.splitlines(),
+        path: text.splitlines() for path, text in sources.items()
     }
+    files = space_of(data["processes"][0])["source"]["files"]
+    assert {file["path"] for file in files} == set(sources)
     for file in files:
+        text = sources[file["path"]].splitlines()
+        assert file["text"] == [[line, text[line - 1]] for line, *_ in file["lines"] if line]
         true = report(folder, "--lines", file["path"])["processes"][0]["spaces"]["host"]["listing"]
         assert [[*line[:3], line[4][0]] for line in file["lines"]] == [
             [line[key] for key in ("line", "level_bytes", "increment_bytes", "at_peak_bytes")]

@@ -178,5 +178,7 @@ const char *check_together(const struct options *options)
         return "this export is on the host's clock: leave out --clock gpu, or use --logs";
     if (options->formats && !options->figures)
         return "--format is that of the figures: add --figures DIR";
+    if (options->full_source && !options->html)
+        return "--full-source is for the page: add --html FILE";
     return check_destinations(options);
 }

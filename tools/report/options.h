@@ -29,7 +29,7 @@ static inline bool is_export_of_calls(enum export_format format)
 }
 
 struct options {
-    bool json, tree;
+    bool json, tree, full_source;
     uint64_t run; /* from 1, or 0 for all */
     enum grouping by;
     const char *html;           /* a file, or NULL */

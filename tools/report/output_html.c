@@ -19,9 +19,18 @@ static const char *parse_html(struct options *options, const char *text)
     return *text ? NULL : "expected a file, such as memory.html";
 }
 
+static const char *parse_full_source(struct options *options, const char *text)
+{
+    (void)text;
+    options->full_source = true;
+    return NULL;
+}
+
 static const struct option_row rows[] = {
     {"html", "FILE", parse_html, "write one page with findings, timeline, flame graph and source",
      0},
+    {"full-source", NULL, parse_full_source,
+     "put whole source files on the page, not only the lines that allocated", 0},
     {0},
 };
 
@@ -30,15 +39,15 @@ static bool is_wanted(const struct options *options)
     return options->html;
 }
 
-static char *write_page(const char *path, const struct model *model, const char *name,
+static char *write_page(const struct options *options, const struct model *model, const char *name,
                         size_t *left_out)
 {
     struct output_file file;
-    char *error = output_open(&file, path);
+    char *error = output_open(&file, options->html);
 
     if (error)
         return error;
-    *left_out = print_page(file.stream, model, name);
+    *left_out = print_page(file.stream, model, name, options->full_source);
     return output_finish(&file);
 }
 
@@ -51,7 +60,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
     const char *given = name_given_to(options, run->number);
     char *script = script_name(lead->command.items, lead->command.count);
     size_t left_out = 0;
-    char *error = write_page(options->html, run->model, given ? given : script, &left_out);
+    char *error = write_page(options, run->model, given ? given : script, &left_out);
 
     free(script);
     if (!succeeded(error))

@@ -138,15 +138,17 @@ static const char *print_up_to(FILE *out, const char *markup, const char *mark)
     return found + strlen(mark);
 }
 
-size_t print_page(FILE *out, const struct model *model, const char *name)
+size_t print_page(FILE *out, const struct model *model, const char *name, bool full_source)
 {
     struct roster roster = roster_of(model);
     struct data data = {0};
     size_t fixed = strlen(page_markup) + strlen(page_style) + strlen(page_script);
     size_t left_out = model->processes.count - roster.entries.count;
 
-    render_data(&data, (struct topic){.model = model, .roster = &roster, .name = name},
-                MAX_PAGE_BYTES - PUNCTUATION_ROOM - fixed);
+    render_data(
+        &data,
+        (struct topic){.model = model, .roster = &roster, .name = name, .full_source = full_source},
+        MAX_PAGE_BYTES - PUNCTUATION_ROOM - fixed);
 
     const char *markup = print_up_to(out, page_markup, "/* style */");
     fputs(page_style, out);

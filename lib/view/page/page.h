@@ -10,4 +10,4 @@
 
 /* The model must have its histories, groups, calls and listings. Write errors stay in the stream.
  * Returns how many processes were left out. */
-size_t print_page(FILE *out, const struct model *model, const char *name);
+size_t print_page(FILE *out, const struct model *model, const char *name, bool full_source);

@@ -16,6 +16,7 @@ struct topic {
     const struct model *model;
     const struct roster *roster;
     const char *name;
+    bool full_source; /* also the lines that made no block */
     const struct process_model *process;
     const struct space_model *space;
 };

@@ -136,18 +136,20 @@ void put_page_calls(struct json_writer *json, const struct topic *topic, size_t 
     free(weights);
 }
 
-/* Flags by line number: all if they fit, or else the largest lines and those around them. */
-static bool *choose_text(const struct listing *listing, const bool *has_place, size_t limit)
+/* Flags by line number: the lines that have figures. Of the full source, all lines if they fit, or
+ * else those and the lines around them. */
+static bool *choose_text(const struct listing *listing, const bool *has_place, size_t limit,
+                         bool full_source)
 {
-    size_t count = listing->text.count;
+    size_t count = listing->text.count, context = full_source ? CONTEXT_LINES : 0;
     bool *chosen = must_calloc(count + 1, sizeof(bool));
 
-    memset(chosen, count <= limit, count + 1);
+    memset(chosen, full_source && count <= limit, count + 1);
     for (size_t i = 0; i < listing->lines.count; i++) {
         size_t line = listing->lines.items[i].line;
-        size_t from = line > CONTEXT_LINES ? line - CONTEXT_LINES : 1;
+        size_t from = line > context ? line - context : 1;
 
-        for (; has_place[i] && from <= line + CONTEXT_LINES && from <= count; from++)
+        for (; has_place[i] && from <= line + context && from <= count; from++)
             chosen[from] = true;
     }
     return chosen;
@@ -167,10 +169,12 @@ static bool *choose_figures(const struct listing *listing, size_t limit)
 }
 
 /* "text" has [line, text], and "lines" has [line, level, increment, is estimated, share]. */
-static void put_lines(struct json_writer *json, const struct listing *listing, size_t limit)
+static void put_lines(struct json_writer *json, const struct listing *listing, size_t limit,
+                      bool full_source)
 {
-    bool *has_place = choose_figures(listing, limit / (2 * CONTEXT_LINES + 1) + 1);
-    bool *is_shown = choose_text(listing, has_place, limit);
+    bool *has_place =
+        choose_figures(listing, limit / (full_source ? 2 * CONTEXT_LINES + 1 : 2) + 1);
+    bool *is_shown = choose_text(listing, has_place, limit, full_source);
     size_t left_out = 0;
 
     json_begin_array(json, "text", JSON_FLAT);
@@ -210,6 +214,7 @@ void put_page_source(struct json_writer *json, const struct topic *topic, size_t
     const struct sites *sites = topic->space->sites;
     size_t shown = 0;
 
+    json_put_flag(json, "full", topic->full_source);
     json_begin_array(json, "files", JSON_FLAT);
     for (; shown < sites->main_files.count && shown * LINES_PER_FILE < limit; shown++) {
         const struct listing *listing = sites->main_files.items[shown];
@@ -220,7 +225,7 @@ void put_page_source(struct json_writer *json, const struct topic *topic, size_t
         json_put_flag(json, "unverified", listing->state == SOURCE_UNVERIFIED);
         put_shown(json, "problem", listing->problem, NAME_BYTES);
         json_put_number(json, "line_count", listing->text.count);
-        put_lines(json, listing, limit);
+        put_lines(json, listing, limit, topic->full_source);
         json_end_object(json);
     }
     json_end_array(json);

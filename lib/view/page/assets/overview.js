@@ -33,7 +33,7 @@ function drawHeading({ run, warnings, processes: [lead] }) {
       html("summary", {}, showAmount(warnings.count, "warning")),
       warnings.list.map((text) => note(text)),
       unlisted && note(`--json has ${showCount(unlisted)} more.`)));
-  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds command lines and source text.`);
+  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds command lines and source lines, with secrets masked.`);
 }
 
 // Ranks differ in the number of their device.

@@ -34,7 +34,7 @@ function listingRows(file, peak) {
   ]);
 }
 
-function listingOf(file, peak) {
+function listingOf(file, peak, isFull) {
   return [
     html("p", { class: "quiet" }, html("code", {}, file.path)),
     file.changed && html("p", { class: "alarm" },
@@ -46,8 +46,9 @@ function listingOf(file, peak) {
       html("tbody", {}, listingRows(file, peak)))),
     note("A line includes all that it calls. Its increment is the most that its blocks held at once.",
       file.unverified && "Nothing tells whether this is the text that ran.",
-      file.text.length < file.line_count &&
-        `Of ${showCount(file.line_count)} lines, only the largest and their neighbours are here.`,
+      file.text.length < file.line_count && (isFull
+        ? `Of ${showCount(file.line_count)} lines, only the largest and their neighbours are here.`
+        : "Only lines that allocated memory are here. Add --full-source to see the whole file."),
       file.left_out && `--lines FILE has ${showAmount(file.left_out, "more line")} with figures.`),
   ];
 }
@@ -63,7 +64,7 @@ function drawSource({ source, figures, tables }) {
     const largest = sites.find((site) => site.file === file.path) || { line: file.lines[0][0] };
     fill(byId("source"),
       titleRow("Source", files.length > 1 && tabs(files.map(({ path }) => fileName(path)), index, open)),
-      listingOf(file, figures.peak_bytes),
+      listingOf(file, figures.peak_bytes, source.full),
       source.left_out && note(`${showAmount(source.left_out, "more file")} made blocks; see --lines FILE.`));
     const row = byId("source").querySelector(`[data-line="${line || largest.line}"]`);
     if (!row) return;
