@@ -17,7 +17,7 @@ ALL = {"MEMTRACE_STACKS": "all"}
 # Debian's own is 3.11.
 VERSIONS = [
     "system",
-    *(pytest.param(version, marks=pytest.mark.full) for version in ["3.9", "3.10", "3.14"]),
+    *(pytest.param(version, marks=pytest.mark.full) for version in ["3.9", "3.10", "3.14", "3.15"]),
     *(pytest.param(version, marks=pytest.mark.versions) for version in ["3.12", "3.13"]),
 ]
 
@@ -153,7 +153,7 @@ def test_a_relative_path_names_its_file_also_after_the_program_has_moved(tmp_pat
     ("version", "words"),
     [
         ("3.8.18 (default)", "runs Python 3.8.18."),
-        ("3.15.0a1 (main)", "runs Python 3.15.0a1."),
+        ("3.16.0a1 (main)", "runs Python 3.16.0a1."),
         ("3.13.1 experimental free-threading build (main)", "free-threaded build of Python 3.13.1"),
         ("3.14.0 (main)", "this build of Python 3.14.0"),
     ],

@@ -149,7 +149,7 @@ static void no_word_or_line_is_lost_from_any_text(void **state)
         "--token", "PASSWORD", "key", "login", "-p",   "-u",     "-c",
         "://",     "@",        ":",   "=",     " ",    "\t",     "\t",
         "\n",      "\"",       "'",   "\\",    "#",    "(",      "'''",
-        "x",       HF,         HEX,   "/",     "\xff", "Bearer", "PRIVATE KEY-----"};
+        "x",       (HF),       (HEX), "/",     "\xff", "Bearer", "PRIVATE KEY-----"};
     uint64_t seed = 12;
 
     (void)state;

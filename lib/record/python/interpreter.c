@@ -71,7 +71,7 @@ void python_attach(void *(*find)(const char *symbol, const void *scope), const v
     if (refusal)
         snprintf(notice, sizeof(notice),
                  "Stacks have no Python frames, since the program runs %sPython %.*s. memtrace "
-                 "reads the ordinary builds of CPython 3.9 to 3.14.",
+                 "reads the ordinary builds of CPython 3.9 to 3.15.",
                  refusal, (int)strcspn(version, " "), version);
     atomic_store_explicit(&python.state, refusal ? PYTHON_UNKNOWN : PYTHON_READY,
                           memory_order_release);

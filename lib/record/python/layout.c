@@ -77,6 +77,19 @@ static const struct python_layout layouts[] = {
         .string = {.ascii = 40, .compact = 56},
         .tuple_items = 32,
     },
+    {
+        .minor = 15,
+        .thread = {.frame = 72},
+        .frame = {.previous = 8, .code = 0, .instruction = 56, .owner = 74, .locals = 80},
+        .code = {.size = 208,
+                 .file = 112,
+                 .name = 128,
+                 .first_line = 68,
+                 .lines = 136,
+                 .first_traceable = 192},
+        .string = {.ascii = 40, .compact = 56},
+        .tuple_items = 32,
+    },
 };
 
 const struct python_layout *python_layout_of(unsigned major, unsigned minor)
