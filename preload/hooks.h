@@ -5,6 +5,8 @@
 
 #define HOOK_FAMILIES(X)                                                                           \
     X(prepare_exit_hooks)                                                                          \
+    X(prepare_fork_hooks)                                                                          \
+    X(prepare_syscall_hook)                                                                        \
     X(prepare_exec_hooks)                                                                          \
     X(prepare_wait_hooks)                                                                          \
     X(prepare_mmap_hooks)                                                                          \

@@ -1,5 +1,6 @@
 #include "record/launch.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -48,9 +49,32 @@ static long clone_process(int exit_signal)
     return sys_call(SYS_clone, exit_signal, NULL, NULL, NULL, NULL);
 }
 
+/* Under gVisor, trying every number would take seconds. */
+static bool close_listed_from(int first)
+{
+    _Alignas(struct dirent64) char entries[1024];
+    int folder = sys_open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    long size;
+
+    if (folder < 0)
+        return false;
+    while ((size = sys_call(SYS_getdents64, folder, entries, sizeof(entries))) > 0) {
+        for (long at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            int fd = (int)strtoul(entry->d_name, NULL, 10);
+
+            if (entry->d_name[0] != '.' && fd >= first && fd != folder)
+                sys_close(fd);
+            at += entry->d_reclen;
+        }
+    }
+    sys_close(folder);
+    return size == 0;
+}
+
 static void close_from(int first)
 {
-    if (sys_call(SYS_close_range, first, ~0U, 0) == 0)
+    if (sys_call(SYS_close_range, first, ~0U, 0) == 0 || close_listed_from(first))
         return;
 
     uint64_t limit = sys_limit(RLIMIT_NOFILE);

@@ -12,11 +12,13 @@
 
 #include "record/children.h"
 #include "record/command.h"
+#include "record/forks.h"
 #include "record/job.h"
 #include "record/own_readings.h"
 #include "record/rank.h"
 #include "record/say.h"
 #include "record/settings.h"
+#include "record/wiping.h"
 #include "spool/system.h"
 
 /* Joining waits while this many processes are ahead of the collector, which bounds the spool. */
@@ -122,10 +124,11 @@ static bool move_to_wiped_memory(void)
 {
     struct recorder *moved = sys_map_memory(sizeof(*moved));
 
-    if (!moved || sys_call(SYS_madvise, moved, sizeof(*moved), MADV_WIPEONFORK) != 0) {
+    if (!moved) {
         say("not recording: cannot map its own state: %s", describe_errno(errno));
         return false;
     }
+    wipe_in_children((void *_Atomic *)&recorder, moved, sizeof(*moved));
     atomic_store(&moved->phase, PHASE_STARTING);
     __atomic_store_n(&recorder, moved, __ATOMIC_RELEASE);
     return true;
@@ -171,6 +174,7 @@ static void start(void)
     struct utsname system = {0};
     bool forked = recorder != &before_start;
 
+    this_thread.is_forking &= !forked;
     sys_call(SYS_uname, &system);
     if (!(forked ? children_record && enrol(system.nodename) : start_image(system.nodename))) {
         atomic_store(&recorder->phase, PHASE_OFF);
@@ -191,17 +195,21 @@ static bool is_too_early(void)
 
 enum phase current_phase(void)
 {
+    if (unlikely(atomic_load_explicit(&wipes_by_hand, memory_order_relaxed)) && !notice_fork())
+        return PHASE_OFF;
     for (;;) {
         struct recorder *current = __atomic_load_n(&recorder, __ATOMIC_ACQUIRE);
         uint32_t phase = atomic_load(&current->phase);
 
-        if (phase > PHASE_STARTING || is_too_early())
+        if (phase > PHASE_STARTING || is_too_early() || this_thread.muted == MUTED_ACROSS_FORK)
             return (enum phase)phase;
 
         int saved = errno;
         bool was_muted = record_mute();
-        if (phase == PHASE_UNSTARTED &&
-            atomic_compare_exchange_strong(&current->phase, &phase, PHASE_STARTING))
+        if (phase == PHASE_ORPHANED)
+            wipe_recording();
+        else if (phase == PHASE_UNSTARTED &&
+                 atomic_compare_exchange_strong(&current->phase, &phase, PHASE_STARTING))
             start();
         else
             sys_sleep(NS_PER_MS / 10);
@@ -213,7 +221,13 @@ enum phase current_phase(void)
 /* A child is listed from its first instant, not only from its first allocation. */
 static void start_forked_child(void)
 {
+    after_fork(0);
     current_phase();
+}
+
+static void resume_parent(void)
+{
+    after_fork(1);
 }
 
 void record_load(void)
@@ -226,7 +240,7 @@ void record_load(void)
 
     job_export();
     if (phase != PHASE_OFF)
-        pthread_atfork(NULL, NULL, start_forked_child);
+        pthread_atfork(before_fork, resume_parent, start_forked_child);
     record_unmute(was_muted);
     errno = saved;
 }

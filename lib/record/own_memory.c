@@ -1,19 +1,18 @@
 #include "record/own_memory.h"
 
 #include <errno.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "record/wiping.h"
 #include "spool/system.h"
 
-static void *map_into(void *_Atomic *slot, size_t size, int advice)
+static void *map_into(void *_Atomic *slot, size_t size, bool is_wiped)
 {
     int saved = errno;
     void *memory = sys_map_memory(size), *none = NULL;
 
-    if (memory && (sys_call(SYS_madvise, memory, size, advice) ||
-                   !atomic_compare_exchange_strong(slot, &none, memory)))
+    if (memory && is_wiped)
+        wipe_in_children(slot, memory, size);
+    if (memory && !atomic_compare_exchange_strong(slot, &none, memory))
         sys_unmap(memory, size);
     errno = saved;
     return atomic_load(slot);
@@ -21,12 +20,12 @@ static void *map_into(void *_Atomic *slot, size_t size, int advice)
 
 void *map_wiped_on_fork(void *_Atomic *slot, size_t size)
 {
-    return map_into(slot, size, MADV_WIPEONFORK);
+    return map_into(slot, size, true);
 }
 
 void *kept_on_fork(void *_Atomic *slot, size_t size)
 {
     void *memory = atomic_load(slot);
 
-    return memory ? memory : map_into(slot, size, MADV_NORMAL);
+    return memory ? memory : map_into(slot, size, false);
 }

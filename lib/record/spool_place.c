@@ -11,28 +11,30 @@
 #include "record/environment.h"
 #include "record/path.h"
 #include "record/settings.h"
+#include "record/wiping.h"
 #include "spool/layout.h"
 #include "spool/system.h"
 
+#define NINE_P 0x01021997
+
 /* A page fault on one of these can stall the program with no timeout. */
 static const uint32_t remote_file_systems[] = {
-    0x00006969, /* NFS */
-    0x0BD00BD0, /* Lustre */
-    0x47504653, /* GPFS */
-    0x19830326, /* BeeGFS */
-    0x00C36400, /* Ceph */
-    0x0000517B, /* SMB */
-    0xFE534D42, /* SMB2 */
-    0xFF534D42, /* CIFS */
-    0x01021997, /* 9P */
-    0x65735546, /* FUSE: sshfs, object stores, virtiofs */
-    0xAAD7AAEA, /* PanFS */
-    0x5346414F, /* AFS */
-    0x6B414653, /* kAFS */
-    0x18031977, /* WekaFS */
-    0x7461636F, /* OCFS2 */
-    0x01161970, /* GFS2 */
-    0x786F4256, /* VirtualBox */
+    0x00006969,             /* NFS */
+    0x0BD00BD0,             /* Lustre */
+    0x47504653,             /* GPFS */
+    0x19830326,             /* BeeGFS */
+    0x00C36400,             /* Ceph */
+    0x0000517B,             /* SMB */
+    0xFE534D42,             /* SMB2 */
+    0xFF534D42,             /* CIFS */
+    NINE_P,     0x65735546, /* FUSE: sshfs, object stores, virtiofs */
+    0xAAD7AAEA,             /* PanFS */
+    0x5346414F,             /* AFS */
+    0x6B414653,             /* kAFS */
+    0x18031977,             /* WekaFS */
+    0x7461636F,             /* OCFS2 */
+    0x01161970,             /* GFS2 */
+    0x786F4256,             /* VirtualBox */
 };
 
 static char scratch[PATH_MAX];
@@ -43,6 +45,10 @@ static bool is_local(const char *path)
 
     if (!path || sys_call(SYS_statfs, path, &system) != 0)
         return false;
+    /* gVisor, the kernel that cannot wipe, shows every folder of its host as 9P. Anywhere else, the
+     * spool would die with the sandbox. */
+    if (system.f_type == NINE_P && atomic_load(&wipes_by_hand))
+        return true;
     for (size_t i = 0; i < COUNT_OF(remote_file_systems); i++) {
         if ((uint32_t)system.f_type == remote_file_systems[i])
             return false;

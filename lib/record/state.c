@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "record/lifecycle.h"
+#include "record/wiping.h"
 #include "spool/system.h"
 
 THREAD_LOCAL struct thread_state this_thread;
@@ -30,9 +31,12 @@ static enum spool_stop ensure_room(uint32_t words)
             return stop;
     }
     this_thread.chunk = lane->chunk;
-    this_thread.used = atomic_load(&lane->chunk->used);
-    this_thread.capacity = SPOOL_CHUNK_WORDS;
-    return this_thread.used <= SPOOL_CHUNK_WORDS - words ? SPOOL_GO_ON : SPOOL_STOP_DAMAGED;
+
+    uint32_t used = atomic_load(&lane->chunk->used);
+    this_thread.used = (uint16_t)used;
+    /* With no capacity, each event comes by current_phase(). */
+    this_thread.capacity = atomic_load(&wipes_by_hand) ? 0 : SPOOL_CHUNK_WORDS;
+    return used <= SPOOL_CHUNK_WORDS - words ? SPOOL_GO_ON : SPOOL_STOP_DAMAGED;
 }
 
 static enum spool_stop take_lane(uint32_t epoch)

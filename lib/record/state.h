@@ -12,6 +12,7 @@
 
 enum phase {
     PHASE_UNSTARTED,
+    PHASE_ORPHANED, /* a forked child still has its parent's state, for a hook that is under way */
     PHASE_STARTING,
     PHASE_RECORDING,
     PHASE_LOSING, /* recording has failed, and events are only counted */
@@ -34,8 +35,7 @@ struct stack_roots {
     size_t spare_size;
 };
 
-/* One process's recording. It lies in memory that the kernel wipes in a forked child, which covers
- * the kinds of fork that run no handler. */
+/* One process's recording. A forked child finds it wiped (record/forks.h). */
 struct recorder {
     /* Nonzero while recording, and never the parent's. A thread may append while its copy is equal,
      * so this one comparison notices a start, a stop and a fork. */
@@ -49,11 +49,16 @@ struct recorder {
     _Alignas(64) struct spool_writer writer;
 };
 
+/* In place of `true`, in a child that a signal handler has forked amid a hook. */
+#define MUTED_ACROSS_FORK 2
+
 struct thread_state {
-    bool muted; /* inside a hook, or at work for memtrace */
+    uint8_t muted; /* inside a hook, or at work for memtrace */
+    bool is_forking;
     uint32_t epoch;
-    uint32_t used, capacity; /* words of the chunk */
-    size_t stackless_bytes;  /* a host block that is smaller gets no stack, and uses these up */
+    uint16_t used, capacity;  /* words of the chunk */
+    uint32_t last_seen_ticks; /* for record/forks.c */
+    size_t stackless_bytes;   /* a host block that is smaller gets no stack, and uses these up */
     struct spool_chunk *chunk;
     struct lane *lane;
 };
@@ -97,7 +102,7 @@ static inline void publish(uint64_t *record, enum spool_kind kind, uint32_t word
         stamp = unique_stamp();
     }
     record[0] = stamp << SPOOL_KIND_BITS | kind;
-    this_thread.used += words;
+    this_thread.used += (uint16_t)words;
     atomic_store_explicit(&this_thread.chunk->used, this_thread.used, memory_order_release);
 }
 

@@ -202,8 +202,14 @@ uint32_t sys_gettid(void)
     return (uint32_t)sys_call(SYS_gettid);
 }
 
+/* Older releases of gVisor make up a number for each look. A sandbox then counts as one namespace.
+ */
 uint64_t sys_pid_namespace(void)
 {
+    uint64_t numbers[2];
     struct stat status;
-    return sys_stat("/proc/self/ns/pid", &status, 0) ? status.st_ino : 0;
+
+    for (int look = 0; look < 2; look++)
+        numbers[look] = sys_stat("/proc/self/ns/pid", &status, 0) ? status.st_ino : 0;
+    return numbers[0] == numbers[1] ? numbers[0] : 1;
 }

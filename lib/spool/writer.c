@@ -50,12 +50,12 @@ static struct extent extent_of(uint32_t chunk)
 }
 
 /* A forked child must neither write here nor keep the file's lock. */
-static void *map_range(int fd, uint64_t offset, size_t size)
+static void *map_range(struct spool_writer *writer, int fd, uint64_t offset, size_t size)
 {
     void *memory = sys_reserve(fd, offset, size) ? sys_map_file(fd, offset, size) : NULL;
 
-    if (memory)
-        sys_call(SYS_madvise, memory, size, MADV_DONTFORK);
+    if (memory && sys_call(SYS_madvise, memory, size, MADV_DONTFORK) != 0)
+        writer->is_inherited = true;
     return memory;
 }
 
@@ -74,9 +74,10 @@ bool spool_writer_open(struct spool_writer *writer, const struct job_link *link,
     if (fd < 0)
         return false;
 
-    char *memory = sys_lock(fd) && sys_fstat(fd, &writer->file)
-                       ? map_range(fd, 0, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE)
-                       : NULL;
+    char *memory =
+        sys_lock(fd) && sys_fstat(fd, &writer->file)
+            ? map_range(writer, fd, 0, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE)
+            : NULL;
     sys_close(fd);
     if (!memory) {
         int saved = errno;
@@ -111,15 +112,43 @@ static int reopen(const struct spool_writer *writer)
     return -1;
 }
 
-static bool add_extent(struct spool_writer *writer)
+static uint32_t chunks_added_to(uint32_t count)
+{
+    return count < LARGEST_EXTENT ? count : LARGEST_EXTENT;
+}
+
+/* A hole may have been filled since the fork, so its address is only a hint. */
+static void replace_range(const struct spool_writer *writer, void *start, size_t size)
+{
+    int flags =
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (writer->is_inherited ? MAP_FIXED : 0);
+
+    sys_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0L);
+}
+
+void spool_writer_detach(struct spool_writer *writer)
 {
     uint32_t count = atomic_load(&writer->chunk_count);
-    uint32_t added = count < LARGEST_EXTENT ? count : LARGEST_EXTENT;
-    int fd = reopen(writer);
+
+    if (!count)
+        return;
+    replace_range(writer, writer->header, SPOOL_HEADER_SIZE + FIRST_CHUNKS * SPOOL_CHUNK_SIZE);
+    for (uint32_t first = FIRST_CHUNKS; first < count; first += chunks_added_to(first))
+        replace_range(writer, writer->extents[extent_of(first).index],
+                      (size_t)chunks_added_to(first) * SPOOL_CHUNK_SIZE);
+    writer->is_inherited = false;
+    writer->is_detached = true;
+    atomic_store(&writer->growing, false);
+}
+
+static bool add_extent(struct spool_writer *writer)
+{
+    uint32_t count = atomic_load(&writer->chunk_count), added = chunks_added_to(count);
+    int fd = writer->is_detached ? -1 : reopen(writer);
     struct spool_chunk *chunks = NULL;
 
     if (fd >= 0) {
-        chunks = map_range(fd, SPOOL_HEADER_SIZE + (uint64_t)count * SPOOL_CHUNK_SIZE,
+        chunks = map_range(writer, fd, SPOOL_HEADER_SIZE + (uint64_t)count * SPOOL_CHUNK_SIZE,
                            (size_t)added * SPOOL_CHUNK_SIZE);
         sys_close(fd);
     }
@@ -192,6 +221,8 @@ static enum spool_stop reason_to_stop(const struct spool_writer *writer)
 {
     uint32_t stop = atomic_load(&writer->header->stop);
 
+    if (writer->is_detached)
+        return SPOOL_STOP_FULL;
     if (!stop)
         stop = atomic_load(&writer->header->stop_asked);
     if (stop)

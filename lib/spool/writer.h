@@ -22,6 +22,8 @@ struct spool_writer {
     _Atomic uint32_t chunk_count; /* stored with release, after the extent that holds them */
     _Atomic uint32_t next_probe;
     atomic_bool growing;
+    bool is_inherited; /* the kernel refuses to keep the mappings from a forked child */
+    bool is_detached;
     int growth_errno;
     struct spool_chunk *extents[SPOOL_MAX_EXTENTS];
     char path[PATH_MAX];
@@ -33,6 +35,9 @@ struct spool_writer {
  * the header and publishes it. Returns false and leaves errno on an error. */
 bool spool_writer_open(struct spool_writer *writer, const struct job_link *link, uint32_t number);
 void spool_writer_publish(struct spool_writer *writer);
+
+/* For a forked child: puts private memory where its parent has the file. */
+void spool_writer_detach(struct spool_writer *writer);
 
 /* Gives the calling thread a lane, which may have no chunk yet. NULL if there are too many. */
 struct lane *spool_claim_lane(struct spool_writer *writer);

@@ -207,7 +207,6 @@ def test_a_call_that_the_system_lacks_is_done_without(tmp_path, call, error):
         ("fallocate", "EDQUOT", "1+", "quota"),
         ("fallocate", "ENOSPC", "2+", "No space"),
         ("flock", "ENOLCK", "1+", "No locks"),
-        ("madvise", "EINVAL", "1", "Invalid argument"),
         ("clone", "EAGAIN", "1", "cannot start the collector"),
     ],
 )

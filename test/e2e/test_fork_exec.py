@@ -9,7 +9,7 @@ from unharmed import ACTOR, await_collector, ends, exact, names, run_both
 
 FAMILY = program("family")
 RELAY = program("static_relay")
-FORKS = ["fork", "_Fork", "clone"]
+FORKS = ["fork", "_Fork", "clone", "clone function", "instruction"]
 EXECS = ["execl", "execlp", "execle", "execv", "execvp", "execve", "execvpe", "execveat", "fexecve"]
 
 

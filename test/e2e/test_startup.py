@@ -14,6 +14,7 @@ HOOKS = r"""
     (m|c|re|v|pv|aligned_)alloc | reallocarray | (posix_)?memalign | free(_sized|_aligned_sized)?
     | (m|r|x|d|sd)allocx | _Z(nw|na)m.* | _Z(dl|da)Pv.*
     | exec(l[pe]?|v[pe]?|vpe|veat) | fexecve | daemon | _exit | _Exit | quick_exit | on_exit
+    | _Fork | clone | syscall
     | __cxa_atexit | dlsym | dlclose | cu(da)?[A-Z]\w+
     | mmap(64)? | munmap | mremap | wait(pid|id|3|4)? | _ZNK?(3c10|3tsl|2at|5torch)\w+
     | TFE_Execute | TF_SessionRun | pthread_condattr_setclock

@@ -7,9 +7,9 @@
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <sys/syscall.h>
 
 #include "own_ledger.h"
+#include "ways_to_fork.h"
 
 static char *self;
 
@@ -28,13 +28,6 @@ SCENARIO(show)
 {
     const char *value = getenv(argument);
     dprintf(STDOUT_FILENO, "%s=%s\n", argument, value ? value : "");
-}
-
-static pid_t fork_by(const char *way)
-{
-    if (is(way, "fork"))
-        return fork();
-    return is(way, "_Fork") ? _Fork() : (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 }
 
 SCENARIO(children)

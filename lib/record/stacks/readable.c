@@ -18,20 +18,29 @@ static THREAD_LOCAL struct span known;
 static THREAD_LOCAL bool guard_is_found;
 
 /* A wait for a value that is not there returns at once, and tells whether the word can be read. */
-static bool is_page_readable(uintptr_t page)
+static int error_of_reading(uintptr_t page)
 {
     static const struct timespec no_time;
     int saved = errno;
-    bool readable = sys_call(SYS_futex, page, FUTEX_WAIT_PRIVATE, UNLIKELY_WORD, &no_time) == 0 ||
-                    errno != EFAULT;
+    int error = sys_call(SYS_futex, page, FUTEX_WAIT_PRIVATE, UNLIKELY_WORD, &no_time) ? errno : 0;
 
     errno = saved;
-    return readable;
+    return error == EAGAIN || error == ETIMEDOUT || error == EINTR ? 0 : error;
+}
+
+static bool is_page_readable(uintptr_t page)
+{
+    return !error_of_reading(page);
 }
 
 static uintptr_t page_of(uintptr_t address)
 {
     return address & -(uintptr_t)SMALLEST_PAGE;
+}
+
+bool is_unmapped(const void *address)
+{
+    return error_of_reading(page_of((uintptr_t)address)) == EFAULT;
 }
 
 bool is_readable(const void *start, size_t size)

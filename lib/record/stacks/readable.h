@@ -18,8 +18,9 @@ static inline bool span_holds(struct span span, uintptr_t address)
     return address - span.start < span.size;
 }
 
-/* Asks the kernel about each page. It keeps errno. */
+/* These ask the kernel, and keep errno. Both are false if a seccomp filter forbids the question. */
 bool is_readable(const void *start, size_t size);
+bool is_unmapped(const void *address);
 
 /* The part of the stack that this thread was born with which it is known to have used. It takes in
  * `pointer` if that lies on this stack, and stays readable for as long as the thread lives. */
