@@ -60,11 +60,15 @@ def run_fakes(folder, text, complete=True, env=None):
     return traced.stdout, report(folder, complete=complete)
 
 
-def installed_python(name):
-    """The interpreter of a row of tools/setup/frameworks."""
+def installed(name):
+    """The folder of a row of tools/setup/frameworks."""
     if not (CACHE / name / "pins").exists():
         pytest.skip(f"setup has not installed {CACHE / name}; see tools/setup/frameworks")
-    return CACHE / name / "bin/python"
+    return CACHE / name
+
+
+def installed_python(name):
+    return installed(name) / "bin/python"
 
 
 def listed_events(folder, prefix):
