@@ -94,9 +94,10 @@ $(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
 $(COLLECTOR): $(call objects,tool,tools/collect/*.c)
 $(REPORT): $(call objects,tool,tools/report/*.c)
 $(COMMAND): $(call objects,tool,tools/memtrace/*.c)
+LINK_TOOL = $(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
+    $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
 $(COLLECTOR) $(REPORT) $(COMMAND): $(ARCHIVE)
-	$(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
-	    $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
+	$(LINK_TOOL)
 
 tools: $(COLLECTOR) $(REPORT) $(COMMAND)
 
