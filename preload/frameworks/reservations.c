@@ -20,6 +20,9 @@
 /* More than the workspaces that cuBLAS and cuDNN take on a framework's behalf. */
 #define SMALLEST_RESERVATION (UINT64_C(128) << 20)
 
+#define JAX_ALLOCATOR "XLA_PYTHON_CLIENT_ALLOCATOR"
+#define JAX_ADVICE "With memtrace run --unpool each array is a block of its own size."
+
 /* A setting under which a framework takes each tensor from the driver. */
 static const struct unpooled {
     const char *library, *variable, *value, *notice;
@@ -89,22 +92,35 @@ static bool is_called_by_jax(void)
     return search.found;
 }
 
+/* These allocators of XLA reserve no share of the device, but no block has its array's size. */
+static bool jax_pads_arrays(void)
+{
+    return setting_has(JAX_ALLOCATOR, "platform") || setting_has(JAX_ALLOCATOR, "address") ||
+           setting_has(JAX_ALLOCATOR, "vmm");
+}
+
 static void note_jax_pool(uint32_t ordinal, uint64_t size)
 {
     static atomic_bool noted[MAX_DEVICES];
     bool grows = setting_has("XLA_PYTHON_CLIENT_PREALLOCATE", "false") ||
                  setting_has("XLA_PYTHON_CLIENT_PREALLOCATE", "0");
+    bool pads = jax_pads_arrays();
     char text[400];
 
-    if (ordinal >= MAX_DEVICES || noted[ordinal] || (!grows && size < SMALLEST_RESERVATION) ||
-        setting_has("XLA_PYTHON_CLIENT_ALLOCATOR", "platform") || !is_called_by_jax())
+    if (ordinal >= MAX_DEVICES || noted[ordinal] ||
+        (!grows && !pads && size < SMALLEST_RESERVATION) ||
+        setting_has(JAX_ALLOCATOR, "cuda_async") || !is_called_by_jax())
         return;
     noted[ordinal] = true;
+    if (pads) {
+        record_notice("The blocks of cuda:N can be larger than JAX's arrays: with this value "
+                      "of " JAX_ALLOCATOR
+                      ", JAX pads each array to a multiple of 2 MiB or pools them. " JAX_ADVICE);
+        return;
+    }
     snprintf(text, sizeof(text),
              "JAX reserved %" PRIu64 " MiB (%" PRIu64 " bytes) of cuda:%" PRIu32
-             " for its pool%s, and the arrays inside cannot be seen. With "
-             "memtrace run --unpool (XLA_PYTHON_CLIENT_ALLOCATOR=platform) each array is a block, "
-             "at some cost in speed.",
+             " for its pool%s, and the arrays inside cannot be seen. " JAX_ADVICE,
              size >> 20, size, ordinal, grows ? ", which grows on demand" : "");
     record_notice(text);
 }

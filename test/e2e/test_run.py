@@ -126,7 +126,8 @@ def test_unpool_sets_the_frameworks_variables(tmp_path):
     settings = {
         "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
         "TF_GPU_ALLOCATOR=cuda_malloc",
-        "XLA_PYTHON_CLIENT_ALLOCATOR=platform",
+        "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async",
+        "XLA_PYTHON_CLIENT_PREALLOCATE=false",
     }
     assert settings <= set(memtrace_run(tmp_path, "--unpool", "env").stdout.splitlines())
     assert not settings & set(memtrace_run(tmp_path, "env").stdout.splitlines())

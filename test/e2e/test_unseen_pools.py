@@ -31,7 +31,7 @@ def test_jax_reservations_are_named_on_each_device(tmp_path):
         jax.reserve(allocate, {700 * MIB + 1})
     """
     result = run_on_device(tmp_path, script)
-    setting = "XLA_PYTHON_CLIENT_ALLOCATOR=platform"
+    setting = "memtrace run --unpool"
     assert len(result["warnings"]) == 2
     assert warned(result, f"JAX reserved 768 MiB ({768 * MIB} bytes) of cuda:0", setting)
     assert warned(result, f"({700 * MIB + 1} bytes) of cuda:1", setting)
@@ -50,9 +50,16 @@ def test_jax_pool_that_grows_is_named_too(tmp_path):
 
 
 def test_jax_without_a_pool_gets_no_notice(tmp_path):
-    result = run_on_device(tmp_path, jax_takes(768 * MIB), XLA_PYTHON_CLIENT_ALLOCATOR="platform")
+    result = run_on_device(tmp_path, jax_takes(768 * MIB), XLA_PYTHON_CLIENT_ALLOCATOR="cuda_async")
     assert result["processes"][0]["spaces"]["cuda:0"]["peak"]["bytes"] == 768 * MIB
     assert result["warnings"] == []
+
+
+@pytest.mark.parametrize("allocator", ["platform", "address", "vmm"])
+def test_jax_allocators_that_pad_are_named(tmp_path, allocator):
+    result = run_on_device(tmp_path, jax_takes(2 * MIB), XLA_PYTHON_CLIENT_ALLOCATOR=allocator)
+    [warning] = result["warnings"]
+    assert "can be larger than JAX's arrays" in warning
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from frameworks import (
     SCRIPTS,
+    blocks_by_size,
     check_keras_tensors,
     check_tensorflow_pool,
     check_torch_cpu,
@@ -19,9 +20,11 @@ from frameworks import (
 )
 from harness import report
 from torch_standin import TorchOverStandin, assert_equals_memory_stats
-from xla_standin import CAPACITY, build_fronts, run_over_standin
+from xla_standin import CAPACITY, JAX_SETTINGS, build_fronts, run_over_standin
 
 pytestmark = pytest.mark.versions
+
+JAX_ARRAYS = {1000: 3, (3 << 20) + 1: 6}  # how many place_arrays.py makes of each size
 
 CUDA_BUILDS = ["sweep/conda-2.10.0-cuda", "sweep/pip-2.1.0", "torch-cuda"]
 TENSORFLOWS = ["sweep/tf-2.12.0", "sweep/tf-2.19.1", "tensorflow"]
@@ -83,24 +86,38 @@ def test_jax_on_the_cpu_has_its_arrays_in_host(tmp_path):
     assert not spaces_of(result, "tf:")
 
 
-@pytest.mark.parametrize("allocator", ["default", "platform"])
-def test_jax_over_the_standin_has_a_named_reservation_or_no_pool(tmp_path, allocator):
-    python = installed_python("sweep/jax")
+@pytest.fixture(params=["sweep/jax", "sweep/jax-0.11.2"])
+def jax(request, tmp_path):
+    python = installed_python(request.param)
     build_fronts(tmp_path, python.parents[1].rglob("xla_cuda_plugin.so"), 13, [])
-    settings = {
-        "JAX_PLATFORMS": "cuda",
-        "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1,
-        "XLA_PYTHON_CLIENT_ALLOCATOR": allocator,
-    }
-    output, result = run_over_standin(tmp_path, python, "place_arrays.py", **settings)
-    assert output.stdout == "gpu\n"
+    return python
 
-    peak, reservation = spaces_of(result)["cuda:0"]["peak"]["bytes"], CAPACITY * 3 // 4
-    if allocator == "platform":
-        assert (peak, result["warnings"]) == (4 << 20, [])
-    else:
-        assert peak == reservation
-        assert warned(result, "JAX reserved", f"({reservation} bytes) of cuda:0")
+
+def place_arrays(folder, python, *options, **variables):
+    output, result = run_over_standin(
+        folder, python, "place_arrays.py", options, **JAX_SETTINGS, **variables
+    )
+    assert output.stdout == "gpu\n"
+    return spaces_of(result)["cuda:0"], result
+
+
+def test_jax_over_the_standin_has_a_named_reservation(tmp_path, jax):
+    device, result = place_arrays(tmp_path, jax)
+    reservation = CAPACITY * 3 // 4
+    assert device["peak"]["bytes"] == reservation
+    assert warned(result, "JAX reserved", f"({reservation} bytes) of cuda:0")
+
+
+def test_jax_under_unpool_has_a_block_of_each_arrays_size(tmp_path, jax):
+    device, result = place_arrays(tmp_path, jax, "--unpool")
+    assert blocks_by_size(device) == JAX_ARRAYS
+    assert result["warnings"] == []
+
+
+def test_jax_with_its_platform_allocator_has_larger_blocks_and_a_note(tmp_path, jax):
+    device, result = place_arrays(tmp_path, jax, XLA_PYTHON_CLIENT_ALLOCATOR="platform")
+    assert device["peak"]["bytes"] > sum(size * count for size, count in JAX_ARRAYS.items())
+    assert warned(result, "can be larger than JAX's arrays")
 
 
 def test_tensorflow_over_the_standin(tmp_path):

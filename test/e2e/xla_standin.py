@@ -11,11 +11,12 @@ import pytest
 
 from frameworks import run
 from gpu import GPU, Ledger, assert_exact
-from harness import BUILD, ROOT, report
+from harness import BUILD, PREFIX, ROOT, report
 from torch_standin import DRIVER, symbols
 
 SOURCES = ROOT / "test/gpu/xla"
 CAPACITY = 1 << 30
+JAX_SETTINGS = {"JAX_PLATFORMS": "cuda", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1}
 
 
 def calls_named_in(libraries):
@@ -52,7 +53,7 @@ def build_fronts(folder, libraries, runtime_version, other_sonames):
         (folder / soname).symlink_to("front.so")
 
 
-def run_over_standin(folder, python, script, **variables):
+def run_over_standin(folder, python, script, options=(), **variables):
     """The script's result and the report. cuda:0 must equal the stand-in's ledger."""
     env = {
         "LD_LIBRARY_PATH": folder,
@@ -60,6 +61,7 @@ def run_over_standin(folder, python, script, **variables):
         "STANDIN_CAPACITY": CAPACITY,
         "CUDA_VISIBLE_DEVICES": 0,
     }
-    result = run([python, SOURCES / script], folder, env=env | variables)
+    command = [PREFIX / "bin/memtrace", "run", *options, "--", python, SOURCES / script]
+    result = run(command, folder, env=env | variables, traced=False)
     assert_exact(folder, Ledger(folder / "ledger"))
     return result, report(folder)

@@ -22,7 +22,10 @@ static const struct {
 } unpooling[] = {
     {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
     {"TF_GPU_ALLOCATOR", "cuda_malloc"},
-    {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
+    /* XLA's other allocators pool the arrays or pad them to 2 MiB. This one asks the driver for
+     * each array's own size, but by default it first takes three quarters of the device once. */
+    {"XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"},
+    {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"},
 };
 
 char *path_in_tree(const char *relative)
