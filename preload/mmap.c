@@ -1,5 +1,5 @@
-/* mmap, munmap and mremap. glibc's malloc and loader make theirs inside libc, where no hook sees
- * them. */
+/* mmap, munmap, mremap and mprotect. glibc's malloc and loader make theirs inside libc, where no
+ * hook sees them. */
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <link.h>
@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "gpu_boundary.h"
 #include "hooks.h"
 #include "next.h"
 #include "own_work.h"
@@ -21,11 +22,16 @@ static struct {
     mmap_function *mmap;
     int (*munmap)(void *address, size_t length);
     void *(*mremap)(void *old, size_t old_length, size_t length, int flags, ...);
+    int (*mprotect)(void *address, size_t length, int protection);
+    int (*pkey_mprotect)(void *address, size_t length, int protection, int key);
     uintptr_t page_size;
     uintptr_t allocator_start, allocator_end; /* of the code that serves malloc */
 } real;
 
 static atomic_bool prepared;
+
+/* Until there is one, granting access changes no block. */
+static atomic_bool has_reservations;
 
 static int find_allocator_code(struct dl_phdr_info *object, size_t size, void *malloc_function)
 {
@@ -59,6 +65,8 @@ void prepare_mmap_hooks(void)
     real.mmap = next_symbol("mmap");
     real.munmap = next_symbol("munmap");
     real.mremap = next_symbol("mremap");
+    real.mprotect = next_symbol("mprotect");
+    real.pkey_mprotect = next_symbol("pkey_mprotect");
     real.page_size = getauxval(AT_PAGESZ);
     dl_iterate_phdr(find_allocator_code, next_symbol("malloc"));
     /* glibc's own calls never come here. One that seems to is the program's, made by a jump from a
@@ -99,6 +107,46 @@ static enum spool_space kind_of_mapping(int flags)
     return flags & MAP_ANONYMOUS ? SPOOL_MMAP : SPOOL_HOST;
 }
 
+static bool gives_access(int protection)
+{
+    return protection & (PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
+static enum driver_pages pages_of_mapping(int flags)
+{
+    if (!(flags & MAP_ANONYMOUS))
+        return DRIVER_FILE;
+    return kind_of_mapping(flags) == SPOOL_SHM ? DRIVER_SHARED : DRIVER_PRIVATE;
+}
+
+static void note_mapping(void *address, uint64_t size, int protection, int flags)
+{
+    enum spool_space kind = kind_of_mapping(flags);
+
+    if (kind != SPOOL_HOST && !gives_access(protection)) {
+        atomic_store(&has_reservations, true);
+        record_reservation((uintptr_t)address, size, kind == SPOOL_SHM);
+    } else if (is_making_gpu_block()) {
+        record_driver_mapping((uintptr_t)address, size, pages_of_mapping(flags));
+    } else {
+        record_mapping(kind, (uintptr_t)address, size);
+    }
+}
+
+static void note_protection(void *address, size_t length, int protection)
+{
+    uint64_t size = round_up(length, real.page_size);
+
+    if (!gives_access(protection))
+        atomic_store(&has_reservations, true);
+    if (!size || !atomic_load(&has_reservations))
+        return;
+    if (gives_access(protection) && is_making_gpu_block())
+        record_driver_mapping((uintptr_t)address, size, DRIVER_PRIVATE);
+    else
+        record_protection((uintptr_t)address, size, gives_access(protection));
+}
+
 static void *hook_mmap(const void *caller, void *hint, size_t length, int protection, int flags,
                        int fd, off_t offset)
 {
@@ -108,7 +156,7 @@ static void *hook_mmap(const void *caller, void *hint, size_t length, int protec
     uint64_t size = round_up(length, page_size_for(flags));
 
     if (counts && address && address != MAP_FAILED)
-        record_mapping(kind, (uintptr_t)address, size);
+        note_mapping(address, size, protection, flags);
     else if (counts && address && errno == ENOMEM && kind != SPOOL_HOST)
         record_failure((struct space_id){.kind = kind}, size);
     return address;
@@ -158,6 +206,26 @@ EXPORT void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
     else
         record_unmapped(address != MAP_FAILED);
     return address;
+}
+
+EXPORT int mprotect(void *address, size_t length, int protection)
+{
+    bool counts = is_program(__builtin_return_address(0));
+    int result = real.mprotect(address, length, protection);
+
+    if (counts && address && result == 0)
+        note_protection(address, length, protection);
+    return result;
+}
+
+EXPORT int pkey_mprotect(void *address, size_t length, int protection, int key)
+{
+    bool counts = is_program(__builtin_return_address(0));
+    int result = real.pkey_mprotect(address, length, protection, key);
+
+    if (counts && address && result == 0)
+        note_protection(address, length, protection);
+    return result;
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -142,12 +142,26 @@ static const struct process_model *root_of(const struct model *model, uint32_t t
     return root;
 }
 
+/* Reserved addresses are shown only to someone who asks for them. */
+static struct space_order shown_spaces(const struct model *model, const struct process_model *lead)
+{
+    struct space_order order = spaces_by_importance(lead);
+    size_t count = 0;
+
+    for (size_t i = 0; i < order.count; i++) {
+        if (model->some_spaces || !is_reservation(order.items[i]->name))
+            order.items[count++] = order.items[i];
+    }
+    order.count = count;
+    return order;
+}
+
 struct focus focus_on(const struct model *model)
 {
     const struct process_model *processes = model->processes.items, *lead = lead_of(model);
     struct focus focus = {
         .lead.process = lead,
-        .spaces = spaces_by_importance(lead),
+        .spaces = shown_spaces(model, lead),
         .root = root_of(model, lead->member.trace),
         .ranks = compare_ranks(model),
     };

@@ -13,6 +13,12 @@ static uint64_t or_unknown(uint64_t bytes)
     return bytes ? bytes : UNKNOWN_BYTES;
 }
 
+/* Where no exit was seen to begin, all of the run was work. */
+static uint64_t work_peak(uint64_t before_exit, uint64_t peak)
+{
+    return before_exit ? least_of(before_exit, peak) : peak;
+}
+
 static int64_t step_at(const struct process_model *process, uint64_t time_us)
 {
     for (size_t i = process ? process->steps.count : 0; i--;) {
@@ -35,13 +41,17 @@ static struct resident_split split_of(struct resident_sample sample,
         .step = step_at(process, sample.time_us),
         .total_bytes = sample_total(&sample),
         .block_bytes = sample.blocks,
+        .tensor_bytes = sample.tensors,
+        .pinned_bytes = sample.pinned + sample.pinned_shared,
         .mapping_bytes = sample.mappings,
         .kept_bytes = sample.kept,
         .copied_bytes = sample.copied,
         .inherited_bytes = sample.inherited,
         .other_bytes = other,
         .file_bytes = sample.file,
-        .shared_bytes = sample.shared,
+        .shared_bytes = sample.shared - sample.pinned_shared,
+        .unknown_bytes = sample.unknown,
+        .anonymous_bytes = sample.anonymous - sample.unknown,
         .host_bytes = sample.host,
         .swap_bytes = sample.swapped,
     };
@@ -106,12 +116,15 @@ static void end(void *state, const struct watched *watched, struct process_model
     *process->resident = (struct resident_model){
         .peak_rss_bytes = or_unknown(resident->totals.peak_rss),
         .peak_pss_bytes = or_unknown(resident->totals.peak_pss),
+        .work_rss_bytes =
+            or_unknown(work_peak(resident->totals.work_rss, resident->totals.peak_rss)),
         .highest = split_of(resident->highest, process),
         .last = split_of(resident->last, process),
         .most_kept = split_of(resident->most_kept, process),
         .copied_bytes = resident->totals.most_copied,
         .inherited_bytes = resident->totals.inherited_at_fork,
         .oom_killed = resident->totals.oom_killed,
+        .lacks_pss = resident->totals.lacks_pss,
     };
     add_devices(process->resident, ledger);
 }
@@ -140,10 +153,17 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
     model->resident = must_calloc(1, sizeof(*model->resident));
     *model->resident = (struct job_resident_model){
         .peak_pss_bytes = or_unknown(totals->peak_pss),
+        .work_pss_bytes = or_unknown(work_peak(totals->work_pss, totals->peak_pss)),
+        .pss_bound_bytes =
+            totals->most_rss ? most_of(totals->peak_pss, totals->most_rss + totals->most_unsampled)
+                             : UNKNOWN_BYTES,
         .highest = split_of(resident->highest, NULL),
         .last = split_of(resident->last, NULL),
         .machine_bytes = or_unknown(totals->machine),
         .cgroup_limit_bytes = or_unknown(totals->cgroup_limit),
+        .is_throttled = totals->is_throttled,
+        .cgroup_kill_limit_bytes =
+            or_unknown(totals->is_throttled ? totals->cgroup_kill_limit : totals->cgroup_limit),
         .cgroup_peak_bytes = or_unknown(totals->cgroup_peak),
         .oom_kills = totals->oom_kills_plus_1 ? totals->oom_kills_plus_1 - 1 : UNKNOWN_BYTES,
         .shm_size_bytes = or_unknown(totals->shm_size),
@@ -162,7 +182,7 @@ const struct observer resident_observer = {
 
 bool died_near_limit(const struct job_resident_model *job)
 {
-    uint64_t limit = resident_limit(job);
+    uint64_t limit = resident_kill_limit(job);
 
     return is_known(limit) &&
            job->last.total_bytes - job->last.file_bytes >= limit - limit / NEAR_LIMIT_PART;
@@ -170,7 +190,7 @@ bool died_near_limit(const struct job_resident_model *job)
 
 bool died_in_full_cgroup(const struct job_resident_model *job)
 {
-    return job && is_known(job->cgroup_limit_bytes) &&
+    return job && is_known(job->cgroup_limit_bytes) && !job->is_throttled &&
            job->headroom_bytes <= job->cgroup_limit_bytes / NEAR_LIMIT_PART &&
            job->last.total_bytes >= job->peak_pss_bytes - job->peak_pss_bytes / NEAR_LIMIT_PART;
 }

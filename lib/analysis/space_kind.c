@@ -25,6 +25,11 @@ int64_t device_named_by(const char *name)
     return NO_DEVICE;
 }
 
+bool is_reservation(const char *name)
+{
+    return strcmp(name, "noaccess") == 0;
+}
+
 enum space_kind kind_of_space(const char *name)
 {
     if (starts_with(name, "torch:") || starts_with(name, "tf:"))
@@ -33,7 +38,7 @@ enum space_kind kind_of_space(const char *name)
         return SPACE_DECLARED_POOL;
     if (device_named_by(name) != NO_DEVICE)
         return SPACE_DEVICE;
-    if (strcmp(name, "mmap") == 0 || strcmp(name, "shm") == 0)
+    if (strcmp(name, "mmap") == 0 || strcmp(name, "shm") == 0 || is_reservation(name))
         return SPACE_ADDRESSES;
     return strcmp(name, "managed") == 0 ? SPACE_MANAGED : SPACE_HOST_MEMORY;
 }

@@ -8,7 +8,7 @@
 
 enum space_kind {
     SPACE_HOST_MEMORY,    /* host, pinned, and any name that this version does not know */
-    SPACE_ADDRESSES,      /* mmap, shm: address space, which need not be memory in use */
+    SPACE_ADDRESSES,      /* mmap, shm, noaccess: address space, which need not be memory in use */
     SPACE_MANAGED,        /* moves between the host and the devices */
     SPACE_DEVICE,         /* cuda:N */
     SPACE_FRAMEWORK_POOL, /* torch:*, tf:* */
@@ -16,6 +16,9 @@ enum space_kind {
 };
 
 enum space_kind kind_of_space(const char *name);
+
+/* Addresses that are only reserved, with PROT_NONE. They are never memory. */
+bool is_reservation(const char *name);
 
 /* The N of cuda:N, torch:cuda:N and tf:GPU_N_bfc, or NO_DEVICE. */
 int64_t device_named_by(const char *name);

@@ -8,7 +8,8 @@ enum block_trait {
     BLOCK_STREAM_ORDERED = 4, /* from one of the driver's pools, or from a graph */
     BLOCK_REGISTERED = 8,     /* pinned memory that another space holds already */
     BLOCK_FIRST_PIECE = 16,   /* of a mapping cut in two; the other follows in this instant */
-    BLOCK_ALL_TRAITS = 31,
+    BLOCK_SHARED = 32, /* in `noaccess`: it joins `shm` once it can be accessed, not `mmap` */
+    BLOCK_ALL_TRAITS = 63,
 };
 
 /* Ways in which a process's calls passed the hooks by. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "base/sorting.h"
 #include "collect/blocks.h"
 #include "collect/spaces.h"
@@ -92,18 +93,20 @@ static void cut(struct collector *collector, const struct tracked_lane *lane,
     struct live_block old = *live;
     struct range head = {old.address, gone.start}, tail = {gone.end, range_of(&old).end};
     bool has_head = head.start < head.end, has_tail = tail.start < tail.end;
+    uint8_t traits = old.block.traits & BLOCK_SHARED;
     uint64_t distance = remove_mapping(collector, lane->process, live);
 
     if (!has_head && !has_tail) {
         write_free(writer, stream, distance);
         return;
     }
-    live = add_mapping(collector, lane, has_head ? head : tail, old.block.space,
-                       has_head && has_tail ? BLOCK_FIRST_PIECE : 0, old.block.origin);
+    live =
+        add_mapping(collector, lane, has_head ? head : tail, old.block.space,
+                    has_head && has_tail ? traits | BLOCK_FIRST_PIECE : traits, old.block.origin);
     live->stamp = old.stamp;
     write_replace(writer, stream, distance, &live->block);
     if (has_head && has_tail) {
-        live = add_mapping(collector, lane, tail, old.block.space, 0, old.block.origin);
+        live = add_mapping(collector, lane, tail, old.block.space, traits, old.block.origin);
         live->stamp = old.stamp;
         write_alloc(writer, stream, &live->block);
     }
@@ -152,12 +155,49 @@ static void make_way(struct collector *collector, const struct tracked_lane *lan
 }
 
 static void map(struct collector *collector, const struct tracked_lane *lane, struct range range,
-                int space, struct origin origin)
+                int space, uint8_t traits, struct origin origin)
 {
     make_way(collector, lane, range, 0);
     if (space != NO_SPACE)
         write_alloc(&collector->writer, &lane->process->stream,
-                    &add_mapping(collector, lane, range, (uint16_t)space, 0, origin)->block);
+                    &add_mapping(collector, lane, range, (uint16_t)space, traits, origin)->block);
+}
+
+static int space_for(struct collector *collector, const struct tracked_lane *lane,
+                     bool is_accessible, bool is_shared)
+{
+    enum spool_space accessible = is_shared ? SPOOL_SHM : SPOOL_MMAP;
+
+    return open_space(collector, lane->process, is_accessible ? accessible : SPOOL_NO_ACCESS, 0,
+                      "");
+}
+
+static bool is_in(const struct tracked *process, const struct live_block *live, const char *space)
+{
+    return strcmp(process->ledger.spaces.items[live->block.space].name, space) == 0;
+}
+
+static void protect(struct collector *collector, const struct tracked_lane *lane,
+                    struct range range, bool is_accessible, struct origin origin)
+{
+    struct tracked *process = lane->process;
+
+    for (uint64_t below = range.end; range.start < below;) {
+        const struct live_block *live = mapping_below(process, below);
+
+        if (!live || range_of(live).end <= range.start)
+            break;
+        below = live->address;
+        if (is_in(process, live, "noaccess") != is_accessible)
+            continue;
+
+        bool is_shared = is_in(process, live, "shm") || live->block.traits & BLOCK_SHARED;
+        struct range part = {most_of(range.start, below), least_of(range.end, range_of(live).end)};
+        map(collector, lane, part, space_for(collector, lane, is_accessible, is_shared),
+            is_shared && !is_accessible ? BLOCK_SHARED : 0, origin);
+        if (trace_writer_is_full(&collector->writer))
+            collector_write_frame(collector, 0);
+    }
 }
 
 static void note_intent(struct tracked_lane *lane, struct range range)
@@ -180,9 +220,12 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
 
     if (!live || range_of(live).end != old.range.end) {
         bool is_block = process->address_spaces.items[old.space].range == RANGE_MAPPED;
+        const struct live_block *around = mapping_below(process, old.range.start + 1);
+        uint8_t traits =
+            around && around->block.space == old.space ? around->block.traits & BLOCK_SHARED : 0;
 
         unmap(collector, lane, old.range, old.stamp, 0);
-        map(collector, lane, range, is_block ? old.space : NO_SPACE, origin);
+        map(collector, lane, range, is_block ? old.space : NO_SPACE, traits, origin);
         return;
     }
     make_way(collector, lane, range, live->block.id);
@@ -191,9 +234,10 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
         return;
 
     uint16_t space = live->block.space;
+    uint8_t traits = live->block.traits & BLOCK_SHARED;
     uint64_t distance = remove_mapping(collector, process, live);
     write_replace(&collector->writer, &process->stream, distance,
-                  &add_mapping(collector, lane, range, space, 0, origin)->block);
+                  &add_mapping(collector, lane, range, space, traits, origin)->block);
 }
 
 /* Empty if it would wrap around. */
@@ -221,12 +265,32 @@ bool translate_mapping(struct collector *collector, struct tracked_lane *lane,
         return false;
     } else if (kind == SPOOL_REMAPPED) {
         remap(collector, lane, intent, range, origin_in(lane, record[3]));
+    } else if (kind == SPOOL_RESERVE) {
+        map(collector, lane, range, space_for(collector, lane, false, false),
+            record[3] ? BLOCK_SHARED : 0, origin_in(lane, record[4]));
+    } else if (kind == SPOOL_PROTECT) {
+        protect(collector, lane, range, record[3] != 0, origin_in(lane, record[4]));
+    } else if (kind == SPOOL_DRIVER_MAP) {
+        make_way(collector, lane, range, 0);
+        pinned_note_mapping(&lane->process->sampled.pinned,
+                            (struct driver_mapping){range.start, range.end - range.start,
+                                                    (enum driver_pages)record[3]});
     } else if (record[1] == SPOOL_MMAP || record[1] == SPOOL_SHM) {
         map(collector, lane, range,
-            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""),
+            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""), 0,
             origin_in(lane, record[4]));
     } else {
-        map(collector, lane, range, NO_SPACE, (struct origin){0});
+        map(collector, lane, range, NO_SPACE, 0, (struct origin){0});
     }
     return true;
+}
+
+bool pool_lies_in(struct tracked *process, const struct space *pool, const struct space *space)
+{
+    const struct space *spaces = process->ledger.spaces.items;
+    const struct live_block *block =
+        block_table_next(tracked_blocks(process, (uint16_t)(pool - spaces)), NULL);
+    const struct live_block *around = block ? mapping_below(process, block->address + 1) : NULL;
+
+    return around && block->address < range_of(around).end && &spaces[around->block.space] == space;
 }

@@ -28,6 +28,7 @@ static const struct {
     [SPOOL_TENSORFLOW] = {"tf:", BY_NAME},
     [SPOOL_MMAP] = {"mmap", NO_SUFFIX},
     [SPOOL_SHM] = {"shm", NO_SUFFIX},
+    [SPOOL_NO_ACCESS] = {"noaccess", NO_SUFFIX},
 };
 
 static void name_space(char name[MAX_NAME_SIZE], enum spool_space kind, uint32_t index,
@@ -159,6 +160,8 @@ static void allocate(struct collector *collector, struct tracked_lane *lane, uin
     const struct live_block *live =
         make_block(collector, process, tracked_blocks(process, space), made);
 
+    if (process->address_spaces.items[space].range == RANGE_CUDA)
+        pinned_note_block(&process->sampled.pinned, made.address, record[1] >> 32 == SPOOL_PINNED);
     write_whereabouts(collector, lane);
     write_alloc(&collector->writer, &process->stream, &live->block);
 }
@@ -208,8 +211,8 @@ bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
 
     /* Blocks of the host, and mappings, have records of their own. */
     if (record[1] >> 32 >= SPOOL_SPACE_KINDS ||
-        (what != SPOOL_FAILURE &&
-         (kind == SPOOL_HOST || kind == SPOOL_MMAP || kind == SPOOL_SHM)) ||
+        (what != SPOOL_FAILURE && (kind == SPOOL_HOST || kind == SPOOL_MMAP || kind == SPOOL_SHM ||
+                                   kind == SPOOL_NO_ACCESS)) ||
         (what == SPOOL_ALLOC && !record[2]) || (what == SPOOL_GAUGE && record[2] >= GAUGE_COUNT))
         return false;
     if (what == SPOOL_RELEASE) {

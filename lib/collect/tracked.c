@@ -33,7 +33,9 @@ static enum address_range range_of_space(const char *name)
     if (strncmp(name, "cuda:", strlen("cuda:")) == 0 || strcmp(name, "pinned") == 0 ||
         strcmp(name, "managed") == 0)
         return RANGE_CUDA;
-    return strcmp(name, "mmap") == 0 || strcmp(name, "shm") == 0 ? RANGE_MAPPED : RANGE_OWN;
+    if (strcmp(name, "mmap") == 0 || strcmp(name, "shm") == 0 || strcmp(name, "noaccess") == 0)
+        return RANGE_MAPPED;
+    return RANGE_OWN;
 }
 
 static size_t first_in_range(const struct tracked *process, enum address_range range)
@@ -51,6 +53,15 @@ struct block_table *tracked_range(struct tracked *process, enum address_range ra
     size_t space = first_in_range(process, range);
     return space < process->address_spaces.count ? &process->address_spaces.items[space].blocks
                                                  : NULL;
+}
+
+const struct space *tracked_space(const struct tracked *process, const char *name)
+{
+    for (size_t i = 0; i < process->ledger.spaces.count; i++) {
+        if (strcmp(process->ledger.spaces.items[i].name, name) == 0)
+            return &process->ledger.spaces.items[i];
+    }
+    return NULL;
 }
 
 void tracked_cover_spaces(struct tracked *process)

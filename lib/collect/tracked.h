@@ -112,6 +112,9 @@ struct numbered_blocks tracked_blocks_by_id(const struct tracked *process);
 /* Allocations plus frees in the spaces of RANGE_CUDA. */
 uint64_t tracked_device_events(const struct tracked *process);
 
+/* NULL if the process has no space of that name. */
+const struct space *tracked_space(const struct tracked *process, const char *name);
+
 /* The blocks of a shared range, or NULL if the process has no space in it. */
 struct block_table *tracked_range(struct tracked *process, enum address_range range);
 

@@ -4,6 +4,7 @@
 #include "collect/lookahead.h"
 #include "collect/mappings.h"
 #include "collect/members.h"
+#include "collect/sampling/sampler.h"
 #include "collect/spaces.h"
 
 #define SHORT_RUN_WORDS 8 /* threads that run side by side take turns about this often */
@@ -146,7 +147,13 @@ static bool translate_rare(struct collector *collector, struct tracked_lane *lan
     case SPOOL_UNMAP_INTENT:
     case SPOOL_UNMAPPED:
     case SPOOL_REMAPPED:
+    case SPOOL_RESERVE:
+    case SPOOL_PROTECT:
+    case SPOOL_DRIVER_MAP:
         return translate_mapping(collector, lane, record);
+    case SPOOL_EXIT_START:
+        sampler_take_exit_start(collector, lane->process, text);
+        return true;
     case SPOOL_NOTICE:
         write_notice(collector, lane->process, record[1] != 0, text);
         return true;

@@ -1,18 +1,25 @@
 #include "record/own_readings.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "spool/records.h"
 #include "spool/system.h"
 
 /* PSS takes a walk of the page tables, up to 20 ms for each GiB. A process that is larger than this
  * has lived long enough for the collector to make one. A forked one may have been born large. */
 #define LARGEST_WALK_KIB (64 << 10)
 #define LARGEST_FORKED_WALK_KIB (4 << 20)
+
+#define PEAK_LINE_ROOM 48
+
+/* The peak by getrusage() includes that of the image before an exec. */
+static long earlier_peak_kib;
 
 static long first_confinement;
 
@@ -33,11 +40,49 @@ bool is_newly_confined(void)
     return confinement() != first_confinement;
 }
 
+static long peak_kib(void)
+{
+    struct rusage usage = {0};
+
+    sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+void note_earlier_peak(void)
+{
+    earlier_peak_kib = peak_kib();
+}
+
+/* gVisor gives the high-water mark only to the process itself. */
+static size_t add_peak_line(char *text)
+{
+    long kib = peak_kib();
+    char *end = stpcpy(text, kib > earlier_peak_kib ? OWN_HIGH_WATER_LINE : OWN_CEILING_LINE);
+    long place = 1;
+
+    while (place <= kib / 10)
+        place *= 10;
+    for (; place; place /= 10)
+        *end++ = (char)('0' + kib / place % 10);
+    return (size_t)(stpcpy(end, " kB\n") - text);
+}
+
+/* The first thread may have ended, and /proc/self then shows no memory. */
+size_t read_own_status(char *text, size_t room)
+{
+    size_t size = is_newly_confined() ? 0 : sys_read_file("/proc/thread-self/status", text, room);
+
+    if (size && size + PEAK_LINE_ROOM <= room && !memmem(text, size, "VmHWM:", strlen("VmHWM:")))
+        size += add_peak_line(text + size);
+    return size;
+}
+
 void read_memory_at_fork(struct own_readings *readings)
 {
     char text[128], *at = text;
     uint64_t pages[3]; /* mapped, resident, and resident but not anonymous */
 
+    earlier_peak_kib = 0;
     text[sys_read_file("/proc/self/statm", text, sizeof(text) - 1)] = '\0';
     for (int i = 0; i < 3; i++)
         pages[i] = strtoull(at, &at, 10);
@@ -45,7 +90,6 @@ void read_memory_at_fork(struct own_readings *readings)
         readings->inherited_bytes = (pages[1] - pages[2]) * getauxval(AT_PAGESZ);
 }
 
-/* The first thread may have ended, and /proc/self then shows no memory. */
 void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
 {
     long largest = readings->inherited_bytes ? LARGEST_FORKED_WALK_KIB : LARGEST_WALK_KIB;
@@ -56,8 +100,7 @@ void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
         return;
     sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
     readings->faults = (uint64_t)usage.ru_minflt;
-    readings->status_size = (uint32_t)sys_read_file("/proc/thread-self/status", readings->status,
-                                                    sizeof(readings->status));
+    readings->status_size = (uint32_t)read_own_status(readings->status, sizeof(readings->status));
     if (ending == ENDING_EXIT && usage.ru_maxrss <= largest)
         readings->rollup_size = (uint32_t)sys_read_file("/proc/thread-self/smaps_rollup",
                                                         readings->rollup, sizeof(readings->rollup));

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "spool/layout.h"
 
 /* Call at each start. */
@@ -9,6 +11,12 @@ void note_confinement(void);
 
 /* A seccomp filter that came since may kill on open(), so there is then no reading at the end. */
 bool is_newly_confined(void);
+
+/* Call once in each new image, before it has grown. */
+void note_earlier_peak(void);
+
+/* The text of /proc/self/status, and its size, which is 0 if it cannot be read. */
+size_t read_own_status(char *text, size_t room);
 
 void read_memory_at_fork(struct own_readings *readings);
 void read_memory_at_end(struct own_readings *readings, enum spool_ending ending);

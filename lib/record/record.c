@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "record/exit_start.h"
 #include "record/host.h"
 #include "record/lifecycle.h"
 #include "record/say.h"
@@ -101,6 +102,21 @@ void record_mapping(enum spool_space kind, uint64_t address, uint64_t length)
         append_with_stack(SPOOL_MAP, fields, NULL);
 }
 
+void record_reservation(uint64_t address, uint64_t length, bool is_shared)
+{
+    append_with_stack(SPOOL_RESERVE, (uint64_t[]){address, length, is_shared, 0}, NULL);
+}
+
+void record_protection(uint64_t address, uint64_t length, bool is_accessible)
+{
+    append_with_stack(SPOOL_PROTECT, (uint64_t[]){address, length, is_accessible, 0}, NULL);
+}
+
+void record_driver_mapping(uint64_t address, uint64_t length, enum driver_pages pages)
+{
+    append_unless_muted(SPOOL_DRIVER_MAP, (uint64_t[]){address, length, pages}, NULL);
+}
+
 void record_unmap_intent(uint64_t address, uint64_t length)
 {
     append_unless_muted(SPOOL_UNMAP_INTENT, (uint64_t[]){address, length}, NULL);
@@ -157,8 +173,11 @@ uint64_t record_intent(void)
 
 void record_freed(struct space_id space, uint64_t address, uint64_t intent)
 {
-    append_unless_muted(SPOOL_RELEASE, (uint64_t[]){space_word(space), address, intent},
-                        space.name);
+    if (enter_hook()) {
+        look_for_python_exit();
+        append_record(SPOOL_RELEASE, (uint64_t[]){space_word(space), address, intent}, space.name);
+        leave_hook();
+    }
 }
 
 void record_device(uint32_t ordinal, const uint8_t uuid[16])

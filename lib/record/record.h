@@ -67,6 +67,13 @@ void record_freed(struct space_id space, uint64_t address, uint64_t intent);
  * or SPOOL_HOST for one that is no block. */
 void record_mapping(enum spool_space kind, uint64_t address, uint64_t length);
 
+/* A mapping without any access, and a change of access after a successful mprotect. */
+void record_reservation(uint64_t address, uint64_t length, bool is_shared);
+void record_protection(uint64_t address, uint64_t length, bool is_accessible);
+
+/* What the driver maps while it makes a block. It is no block, since that one is counted. */
+void record_driver_mapping(uint64_t address, uint64_t length, enum driver_pages pages);
+
 /* Call the first before munmap or mremap, and one of the others after it. */
 void record_unmap_intent(uint64_t address, uint64_t length);
 void record_unmapped(bool succeeded);

@@ -24,11 +24,26 @@ enum spool_space {
     SPOOL_TENSORFLOW,
     SPOOL_MMAP,
     SPOOL_SHM,
+    SPOOL_NO_ACCESS,
     SPOOL_SPACE_KINDS,
 };
 
+/* What the driver has mapped for a block of its own. */
+enum driver_pages {
+    DRIVER_UNSEEN,
+    DRIVER_PRIVATE,
+    DRIVER_SHARED,
+    DRIVER_FILE,
+};
+
+/* Lines that a process adds to its own reading of /proc/self/status where that has no VmHWM. The
+ * second is for a figure of getrusage() that may be an earlier image's. */
+#define OWN_HIGH_WATER_LINE "OwnHWM:"
+#define OWN_CEILING_LINE "OwnCeiling:"
+
 /* A record is a run of 64-bit words. The first holds the stamp above the kind, and the others are
- * listed here. A space is its kind above a 32-bit index. A text comes last and ends with a NUL. */
+ * listed here. A space is its kind above a 32-bit index. A text comes last and ends with a NUL. It
+ * is empty in the later kinds that list none. */
 enum spool_kind {
     SPOOL_MALLOC = 1, /* address, size */
     SPOOL_FREE,       /* address */
@@ -56,6 +71,10 @@ enum spool_kind {
     SPOOL_STEP_BEGIN,                    /* kind */
     SPOOL_RANGE_PUSH,                    /* name */
     SPOOL_TEXT,                          /* id, text */
+    SPOOL_RESERVE,                       /* address, length, whether it is shared, stack */
+    SPOOL_PROTECT,                       /* address, length, whether it can be accessed, stack */
+    SPOOL_DRIVER_MAP,                    /* address, length, enum driver_pages */
+    SPOOL_EXIT_START,                    /* lines of /proc/self/status */
     SPOOL_KINDS,
 };
 
@@ -71,7 +90,8 @@ static inline unsigned spool_fixed_words(unsigned kind)
         [SPOOL_GAUGE] = 4,        [SPOOL_NOTICE] = 2,      [SPOOL_RELEASE] = 4,
         [SPOOL_FAILURE] = 4,      [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
         [SPOOL_MALLOC_AT] = 4,    [SPOOL_FRAME] = 5,       [SPOOL_UPDATE] = 2,
-        [SPOOL_TEXT] = 2,
+        [SPOOL_TEXT] = 2,         [SPOOL_RESERVE] = 5,     [SPOOL_PROTECT] = 5,
+        [SPOOL_DRIVER_MAP] = 4,   [SPOOL_EXIT_START] = 1,
     };
     return words[kind];
 }

@@ -10,10 +10,13 @@
 
 uint64_t sample_fit_parts(struct resident_sample *sample)
 {
-    uint64_t *const surest_first[] = {&sample->inherited, &sample->copied, &sample->blocks,
+    uint64_t *const surest_first[] = {&sample->unknown,  &sample->pinned, &sample->inherited,
+                                      &sample->copied,   &sample->blocks, &sample->tensors,
                                       &sample->mappings, &sample->kept};
     uint64_t left = sample->anonymous;
 
+    if (sample->pinned_shared > sample->shared)
+        sample->pinned_shared = sample->shared;
     for (size_t i = 0; i < COUNT_OF(surest_first); i++) {
         if (*surest_first[i] > left)
             *surest_first[i] = left;

@@ -18,12 +18,19 @@ struct resident_sample {
     uint64_t host; /* the ledger's level */
     /* Parts of `anonymous`. */
     uint64_t blocks, mappings, kept, copied, inherited;
+    uint64_t tensors; /* PyTorch's, where they are no blocks of `host` */
+    uint64_t unknown; /* pages whose kind the kernel had not told, so perhaps not anonymous */
+    uint64_t pinned;
+    /* A part of `shared`. */
+    uint64_t pinned_shared;
 };
 
 struct resident_totals {
     uint64_t peak_rss, peak_pss;
     uint64_t most_copied, inherited_at_fork;
     uint64_t oom_killed;
+    uint64_t work_rss; /* the peak when it began to exit, or 0 if that was not seen */
+    uint64_t lacks_pss;
 };
 
 /* By NVML. */
@@ -46,6 +53,12 @@ struct job_resident_totals {
     uint64_t most_held; /* against the limit, by anyone, and not to be dropped by the kernel */
     uint64_t oom_kills_plus_1;
     uint64_t shm_size, shm_start, shm_peak;
+    uint64_t work_pss; /* the peak without what processes added as they exited */
+    /* Whether `cgroup_limit` is a memory.high. Only then is the limit that kills given too. */
+    uint64_t is_throttled, cgroup_kill_limit;
+    /* Where the kernel gives neither PSS nor a high-water mark: the highest sum of RSS, and the
+     * most that a process may have added between two samples. */
+    uint64_t most_rss, most_unsampled;
 };
 
 struct job_resident {
@@ -58,7 +71,7 @@ static inline uint64_t sample_total(const struct resident_sample *sample)
     return sample->anonymous + sample->file + sample->shared;
 }
 
-/* Cuts the parts down until they fit in `anonymous`. Returns what is left of that. */
+/* Cuts the parts down until they fit. Returns what is left of `anonymous`. */
 uint64_t sample_fit_parts(struct resident_sample *sample);
 
 void put_resident_state(struct buffer *buffer, const struct resident *resident);

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "../gpu_boundary.h"
 #include "gpu_events.h"
 #include "query.h"
 #include "record/record.h"
@@ -11,7 +12,18 @@ _Static_assert((int)cudaSuccess == CUDA_SUCCESS &&
                "one result serves both layers");
 
 static THREAD_LOCAL unsigned finished[EFFECT_COUNT];
-static THREAD_LOCAL unsigned open_runtime_allocations;
+static THREAD_LOCAL uint16_t open_runtime_allocations;
+static THREAD_LOCAL uint16_t open_block_makers;
+
+static bool makes_block(enum effect effect)
+{
+    return effect == ALLOCATES || effect == MAPS;
+}
+
+bool call_is_making_block(void)
+{
+    return open_block_makers;
+}
 
 /* Only the runtime can then name the device, and it is not asked from inside its own call. */
 static bool is_left_to_runtime(enum layer layer, const void *real, enum effect effect)
@@ -26,6 +38,8 @@ struct call call_begin(enum layer layer, const void *real, enum effect effect)
         return (struct call){.recording = false};
     if (layer == LAYER_RUNTIME && effect == ALLOCATES)
         open_runtime_allocations++;
+    if (makes_block(effect))
+        open_block_makers++;
     return (struct call){
         .real = real,
         .layer = layer,
@@ -42,6 +56,8 @@ bool call_end(struct call *call, int result)
         return false;
     if (call->layer == LAYER_RUNTIME && call->effect == ALLOCATES)
         open_runtime_allocations--;
+    if (makes_block(call->effect))
+        open_block_makers--;
     if (finished[call->effect]++ != call->finished_before)
         return false;
     call->result = result;

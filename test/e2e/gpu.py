@@ -118,7 +118,7 @@ def events_of(folder, *kinds):
             details = blocks[-1 - details["distance"]]
         if isinstance(details, dict) and "space" in details:
             details = details | {"space": names[details["space"]]}
-            if details["space"] in ("host", "mmap", "shm"):
+            if details["space"] in ("host", "mmap", "shm", "noaccess"):
                 continue
         if event.kind in kinds:
             found.append(event._replace(details=details))

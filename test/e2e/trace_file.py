@@ -132,11 +132,11 @@ def read_row(note, names):
 
 def read_sample(note):
     names = "time_us anonymous file shared swapped host blocks mappings kept copied inherited"
-    return read_row(note, names)
+    return read_row(note, names + " tensors unknown pinned pinned_shared")
 
 
 def read_resident(note):
-    resident = read_row(note, "peak_rss peak_pss most_copied inherited oom_killed")
+    resident = read_row(note, "peak_rss peak_pss most_copied inherited oom_killed work_rss no_pss")
     resident |= {name: read_sample(note) for name in ("highest", "last", "most_kept")}
     names = "space peak card_peak steady steady_blocks"
     return resident | {"cards": [read_row(note, names) for _ in range(note.number())]}
@@ -147,6 +147,7 @@ def read_job(record):
     job["peaks"] = {record.text(): record.number() for _ in range(record.number())}
     if record:
         names = "peak_pss machine limit usage held kills_plus_1 shm_size shm_start shm_peak"
+        names += " work_pss is_throttled kill_limit most_rss most_unsampled"
         job |= read_row(record, names) | {name: read_sample(record) for name in ("highest", "last")}
     return job
 

@@ -30,7 +30,7 @@ int main(void)
     memtrace_step_begin("eval");
     memtrace_pool_free("arena", (void *)0x7000);
 
-    char *mapped = mmap(NULL, MAPPED, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped = mmap(NULL, MAPPED, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     munmap(mapped + MAPPED / 3, MAPPED / 3);
     free(weights);
     return 7;

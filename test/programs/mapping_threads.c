@@ -20,13 +20,13 @@ static void unmap_at_thread_end(void *block)
 static void *work(void *unused)
 {
     for (int round = 0; round < ROUNDS; round++) {
-        char *block = mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        char *block = mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         block = mremap(block, SIZE, 2 * SIZE, MREMAP_MAYMOVE);
         if (block == MAP_FAILED || munmap(block, 2 * SIZE) != 0)
             abort();
     }
-    pthread_setspecific(key, mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    pthread_setspecific(key, mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     return unused;
 }
 

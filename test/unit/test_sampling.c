@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "collect/sampling/anonymous.h"
 #include "collect/sampling/cgroup.h"
+#include "collect/sampling/job_sum.h"
 #include "collect/sampling/shares.h"
 
 static char *root;
@@ -67,7 +68,7 @@ static void assert_cgroup(uint64_t limit, uint64_t usage, uint64_t held, int64_t
     struct cgroup cgroup = cgroup_of(root);
     uint64_t counted;
 
-    assert_int_equal(cgroup_limit(&cgroup), limit);
+    assert_int_equal(cgroup_limits(&cgroup).tightest, limit);
     assert_int_equal(cgroup_usage(&cgroup), usage);
     assert_int_equal(cgroup_held(&cgroup), held);
     assert_int_equal(cgroup_oom_kills(&cgroup, &counted) ? (int64_t)counted : -1, kills);

@@ -193,6 +193,7 @@ void find_growth(const struct evidence *evidence)
 struct room_left {
     uint64_t bytes, limit_bytes; /* either may be UNKNOWN_BYTES */
     const char *owner;
+    bool is_throttled; /* the job is slowed down there, and not killed */
 };
 
 /* The pool's slack counts as room, and what no hook sees is not counted: so it is the most. */
@@ -203,7 +204,7 @@ static struct room_left room_on(const struct device_model *device)
         layers->tensor_bytes + (is_known(layers->other_bytes) ? layers->other_bytes : 0);
 
     return (struct room_left){excess_of(device->capacity_bytes, used), device->capacity_bytes,
-                              "device"};
+                              "device", false};
 }
 
 static struct room_left room_for(const struct model *model, const struct process_model *process,
@@ -217,9 +218,10 @@ static struct room_left room_for(const struct model *model, const struct process
             return room_on(device);
     }
     if (!job || kind_of_space(name) == SPACE_MANAGED)
-        return (struct room_left){UNKNOWN_BYTES, UNKNOWN_BYTES, NULL};
+        return (struct room_left){UNKNOWN_BYTES, UNKNOWN_BYTES, NULL, false};
     return (struct room_left){job->headroom_bytes, resident_limit(job),
-                              is_known(job->cgroup_limit_bytes) ? "cgroup" : "machine"};
+                              is_known(job->cgroup_limit_bytes) ? "cgroup" : "machine",
+                              job->is_throttled};
 }
 
 static void add_steps_left(struct finding *finding, struct room_left room)
@@ -231,9 +233,16 @@ static void add_steps_left(struct finding *finding, struct room_left room)
     finding_add_figure(finding, "limit_bytes", room.limit_bytes);
     if (steps >= FAR_OFF_STEPS)
         return;
-    finding->what = phrase_format("%s, and fills the %s's %s within %s", finding->what.text,
-                                  room.owner, show_bytes(room.limit_bytes).text,
-                                  show_amount(steps + 1, "more step", "more steps").text);
+    if (room.is_throttled && !room.bytes)
+        finding->what = phrase_format("%s, and has filled the %s's %s", finding->what.text,
+                                      room.owner, show_bytes(room.limit_bytes).text);
+    else
+        finding->what = phrase_format("%s, and fills the %s's %s within %s", finding->what.text,
+                                      room.owner, show_bytes(room.limit_bytes).text,
+                                      show_amount(steps + 1, "more step", "more steps").text);
+    if (room.is_throttled)
+        finding->what = phrase_format("%s, above which the job is slowed down (memory.high)",
+                                      finding->what.text);
 }
 
 /* A job that has met its limit has no steps left to count. */

@@ -202,7 +202,7 @@ static void end(void *state, const struct watched *watched, struct process_model
     for (int pools = 1; pools >= 0; pools--) {
         for (size_t i = 0; i < process->spaces.count; i++) {
             const struct space_model *space = &process->spaces.items[i];
-            if (is_pool(space->kind) == pools)
+            if (is_pool(space->kind) == pools && !is_reservation(space->name))
                 ARRAY_PUSH(all, evidence_on(&watch->spaces.items[i], space, watched, process));
         }
     }

@@ -19,6 +19,11 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
 {
     const struct anonymous_facts *before = &parts->before;
 
+    /* Their allocator maps far more than it touches, and long before. */
+    uint64_t of_tensors = take_from(&rise, excess_of(now->tensor_peak, parts->tensor_pages));
+
+    parts->tensor_pages += of_tensors;
+    parts->mappings += of_tensors;
     parts->mappings += take_from(&rise, excess_of(now->mmap, before->mmap));
     /* Loading a library touches its file and its static data together. */
     parts->other += take_from(&rise, excess_of(now->file, before->file));
@@ -34,7 +39,11 @@ static void explain_fall(struct anonymous_parts *parts, const struct anonymous_f
     const struct anonymous_facts *before = &parts->before;
 
     fall -= take_from(&parts->mappings, least_of(fall, excess_of(before->mmap, now->mmap)));
-    parts->untouched += least_of(fall, excess_of(now->host, before->host));
+    parts->untouched += take_from(&fall, excess_of(now->host, before->host));
+
+    uint64_t purged = least_of(fall, excess_of(parts->tensor_pages, now->tensors));
+    parts->tensor_pages -= purged;
+    take_from(&parts->mappings, purged);
 }
 
 /* Pages can also go without an event: by madvise, or with a thread's stack. */
@@ -49,6 +58,7 @@ static void fit_parts(struct anonymous_parts *parts, const struct anonymous_fact
     gone -= take_from(&parts->mappings, gone);
     gone -= take_from(&parts->other, gone);
     take_from(&parts->inherited, gone);
+    parts->tensor_pages = least_of(parts->tensor_pages, parts->mappings);
 }
 
 void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts *now,
@@ -68,7 +78,8 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
     sample->host = now->host;
     sample->blocks = least_of(heap, now->host);
     sample->kept = least_of(heap - sample->blocks, now->host_peak);
-    sample->mappings = parts->mappings;
+    sample->tensors = least_of(parts->tensor_pages, now->tensors);
+    sample->mappings = parts->mappings - sample->tensors;
     sample->inherited = parts->inherited;
 }
 

@@ -12,19 +12,21 @@ struct anonymous_facts {
     uint64_t file;                        /* resident */
     uint64_t host, host_peak, host_freed; /* the last is of its whole life */
     uint64_t mmap;
+    uint64_t tensors, tensor_peak; /* of a pool that lies in `mmap` */
 };
 
 /* All zeros is a process that has nothing yet. */
 struct anonymous_parts {
     struct anonymous_facts before;
     uint64_t inherited, mappings, other;
+    uint64_t tensor_pages; /* the part of `mappings` that tensors have touched */
     /* What the blocks have grown by without new pages. It may yet be touched. */
     uint64_t untouched;
 };
 
 struct anonymous_parts anonymous_after_fork(uint64_t inherited);
 
-/* Fills in the sample's host, blocks, mappings, kept and inherited. */
+/* Fills in the sample's host, blocks, tensors, mappings, kept and inherited. */
 void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts *now,
                      struct resident_sample *sample);
 

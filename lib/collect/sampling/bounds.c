@@ -33,14 +33,22 @@ static void read_kills(struct bounds *bounds, struct job_resident_totals *totals
     totals->oom_kills_plus_1 = bounds->kills - bounds->kills_at_start + 1;
 }
 
+/* Some containers show their limit as the machine's memory. */
+static uint64_t limit_or_zero(uint64_t limit, uint64_t machine)
+{
+    return limit != UINT64_MAX && (limit <= machine || !machine) ? limit : 0;
+}
+
 static void read_limit(struct bounds *bounds, struct job_resident_totals *totals)
 {
-    uint64_t machine = 0, available = 0, limit = cgroup_limit(&bounds->cgroup);
+    uint64_t machine = 0, available = 0;
+    struct cgroup_limits limits = cgroup_limits(&bounds->cgroup);
     const struct field fields[] = {{"MemAvailable:", &available}, {"MemTotal:", &machine}};
     bool has_available = read_fields(open_formatted("/proc/meminfo"), fields, COUNT_OF(fields));
 
-    /* Some containers show their limit as the machine's memory. */
-    totals->cgroup_limit = limit != UINT64_MAX && (limit <= machine || !machine) ? limit : 0;
+    totals->cgroup_limit = limit_or_zero(limits.tightest, machine);
+    totals->is_throttled = totals->cgroup_limit && limits.tightest < limits.killing;
+    totals->cgroup_kill_limit = totals->is_throttled ? limit_or_zero(limits.killing, machine) : 0;
     raise_to(&totals->machine, machine);
     if (totals->cgroup_limit)
         raise_to(&totals->most_held, cgroup_held(&bounds->cgroup));

@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "collect/sampling/fields.h"
 
+#define THROTTLE_FILE "memory.high" /* of version 2 */
+
 struct cgroup_files {
     const char *limit, *usage, *events;
     const char *droppable[3]; /* in memory.stat */
@@ -183,6 +185,12 @@ struct cgroup cgroup_of(const char *proc)
     return cgroup;
 }
 
+static bool has_limits(const struct cgroup *cgroup, size_t length)
+{
+    return has_file(cgroup->folder, length, cgroup->files->limit) ||
+           has_file(cgroup->folder, length, THROTTLE_FILE);
+}
+
 struct cgroup cgroup_at(const char *folder)
 {
     struct cgroup cgroup = {.folder = realpath(folder, NULL)};
@@ -192,43 +200,52 @@ struct cgroup cgroup_at(const char *folder)
     cgroup.top_length = cgroup.limited_length = strlen(cgroup.folder);
     cgroup.files =
         has_file(cgroup.folder, cgroup.top_length, version_1.limit) ? &version_1 : &version_2;
-    if (!has_file(cgroup.folder, cgroup.top_length, cgroup.files->limit))
+    if (!has_limits(&cgroup, cgroup.top_length))
         cgroup_clear(&cgroup);
     while (cgroup.top_length) {
         size_t above = parent_length(cgroup.folder, cgroup.top_length);
 
-        if (!has_file(cgroup.folder, above, cgroup.files->limit))
+        if (!has_limits(&cgroup, above))
             break;
         cgroup.top_length = above;
     }
     return cgroup;
 }
 
-uint64_t cgroup_limit(struct cgroup *cgroup)
+/* Version 1 writes "none" as a number just under 2^63. */
+static uint64_t limit_in(FILE *file, const char *name)
 {
-    uint64_t tightest = UINT64_MAX;
+    uint64_t limit = number_or(file, name, UINT64_MAX);
+
+    return limit < INT64_MAX / 2 ? limit : UINT64_MAX;
+}
+
+struct cgroup_limits cgroup_limits(struct cgroup *cgroup)
+{
+    struct cgroup_limits limits = {UINT64_MAX, UINT64_MAX};
 
     if (!cgroup->folder)
-        return tightest;
+        return limits;
     cgroup->limited_length = strlen(cgroup->folder);
     for (size_t length = cgroup->limited_length; length && length >= cgroup->top_length;
          length = parent_length(cgroup->folder, length)) {
-        uint64_t limit =
-            number_or(open_in(cgroup->folder, length, cgroup->files->limit), "", UINT64_MAX);
+        uint64_t limit = limit_in(open_in(cgroup->folder, length, cgroup->files->limit), "");
 
-        /* Version 1 writes "none" as a number just under 2^63. */
-        if (limit < tightest && limit < INT64_MAX / 2) {
-            tightest = limit;
+        limits.killing = least_of(limits.killing, limit);
+        if (cgroup->files == &version_2)
+            limit = least_of(limit, limit_in(open_in(cgroup->folder, length, THROTTLE_FILE), ""));
+        if (limit < limits.tightest) {
+            limits.tightest = limit;
             cgroup->limited_length = length;
         }
     }
     if (cgroup->files == &version_2)
-        return tightest;
+        return limits;
 
     /* Only version 1 tells of the ancestors that a container cannot see. */
     FILE *stat = open_in(cgroup->folder, strlen(cgroup->folder), "memory.stat");
-    uint64_t inherited = number_or(stat, "hierarchical_memory_limit ", UINT64_MAX);
-    return inherited < INT64_MAX / 2 ? least_of(tightest, inherited) : tightest;
+    uint64_t limit = least_of(limits.killing, limit_in(stat, "hierarchical_memory_limit "));
+    return (struct cgroup_limits){limit, limit};
 }
 
 uint64_t cgroup_usage(const struct cgroup *cgroup)

@@ -19,8 +19,15 @@ struct cgroup cgroup_of(const char *proc);
 /* The cgroup in this folder, within those of the folders above it that are cgroups too. */
 struct cgroup cgroup_at(const char *folder);
 
-/* The tightest limit, or UINT64_MAX. The next two calls then describe the cgroup that has it. */
-uint64_t cgroup_limit(struct cgroup *cgroup);
+/* Either is UINT64_MAX if there is none. */
+struct cgroup_limits {
+    uint64_t
+        tightest; /* below the next if it is a memory.high, where the job is only slowed down */
+    uint64_t killing;
+};
+
+/* The next two calls then describe the cgroup that has the tightest. */
+struct cgroup_limits cgroup_limits(struct cgroup *cgroup);
 
 /* 0 if unknown. The second leaves out what the kernel can drop. */
 uint64_t cgroup_usage(const struct cgroup *cgroup);

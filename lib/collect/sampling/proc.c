@@ -7,25 +7,32 @@
 #include "base/amounts.h"
 #include "base/memory.h"
 #include "collect/sampling/fields.h"
+#include "spool/records.h"
 
 #define BLANKS_BEFORE_FAULTS 8 /* in /proc/PID/stat, after the name */
 
 static bool parse_status(FILE *file, struct proc_status *status)
 {
-    uint64_t rss = 0;
+    uint64_t rss = 0, anonymous = 0, own_high_water = 0;
     const struct field fields[] = {
         {"VmRSS:", &rss},
+        {"RssAnon:", &anonymous},
         {"RssFile:", &status->file},
         {"RssShmem:", &status->shared},
         {"VmSwap:", &status->swapped},
         {"VmHWM:", &status->high_water},
+        {OWN_HIGH_WATER_LINE, &own_high_water},
+        {OWN_CEILING_LINE, &status->rss_ceiling},
     };
 
     *status = (struct proc_status){0};
     if (!read_fields(file, fields, COUNT_OF(fields)))
         return false;
     status->anonymous = excess_of(rss, status->file + status->shared);
-    raise_to(&status->high_water, rss_of(status));
+    status->lacks_kinds = !anonymous && !shareable(status);
+    status->lacks_pss = !status->high_water;
+    status->has_high_water = status->high_water || own_high_water;
+    raise_to(&status->high_water, most_of(own_high_water, rss_of(status)));
     return rss > 0;
 }
 
@@ -101,6 +108,11 @@ bool proc_walk(uint32_t pid, struct proc_walk *walk)
 static FILE *open_text(const char *text, uint32_t size, size_t room)
 {
     return size && size <= room ? fmemopen((char *)text, size, "r") : NULL;
+}
+
+bool proc_parse_status(const char *text, struct proc_status *status)
+{
+    return parse_status(open_text(text, (uint32_t)strlen(text), SIZE_MAX), status);
 }
 
 bool proc_status_at_end(const struct own_readings *readings, struct proc_status *status)

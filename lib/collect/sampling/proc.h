@@ -9,6 +9,13 @@
 struct proc_status {
     uint64_t anonymous, file, shared, swapped;
     uint64_t high_water;
+
+    /* What follows is for kernels that tell less than Linux, as gVisor's does. */
+    bool lacks_kinds;     /* all is under `anonymous` until kinds_apply() has moved it */
+    uint64_t unknown;     /* the part of `anonymous` that this could not tell */
+    bool lacks_pss;       /* and it keeps no high-water mark in /proc */
+    bool has_high_water;  /* else that is only the present RSS */
+    uint64_t rss_ceiling; /* the process's RSS never passed this; 0 if it is not known */
 };
 
 /* From a walk of the page tables, during which the process cannot map or unmap. */
@@ -21,6 +28,9 @@ struct proc_walk {
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
 bool proc_walk(uint32_t pid, struct proc_walk *walk);
+
+/* The text of /proc/PID/status, as the process itself has read it. */
+bool proc_parse_status(const char *text, struct proc_status *status);
 
 /* The same, as the process read them at its end. */
 bool proc_status_at_end(const struct own_readings *readings, struct proc_status *status);

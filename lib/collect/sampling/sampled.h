@@ -3,6 +3,8 @@
 #pragma once
 
 #include "collect/sampling/anonymous.h"
+#include "collect/sampling/kinds.h"
+#include "collect/sampling/pinned.h"
 #include "collect/sampling/proc.h"
 
 /* One of the ledger's resident cards, from one reading to the next. */
@@ -29,12 +31,22 @@ struct sampled {
     uint64_t copied;
     uint64_t private_inherited, faulted; /* when that was last counted */
 
+    struct kinds kinds;
+    struct pinned_watch pinned;
+    bool tensors_are_mapped;
     struct anonymous_parts parts;
     struct kept_watch kept;
 
     /* Its part of the job's PSS: at its latest sample, at the one before, and in between. */
     struct resident_sample share;
     uint64_t share_before, share_between;
+
+    /* When it began to exit: its share and its RSS. The rise is that of RSS since then. */
+    bool is_exiting;
+    struct resident_sample share_at_exit;
+    uint64_t rss_at_exit, exit_rise;
+
+    uint64_t most_summed_rss; /* the highest that went into a sum over the job */
 
     uint64_t noted_bytes; /* as of its last note in the trace */
     struct card_watch cards[MAX_SAMPLED_DEVICES];

@@ -7,6 +7,7 @@
 #include "collect/sampling/bounds.h"
 #include "collect/sampling/cards.h"
 #include "collect/sampling/errand.h"
+#include "collect/sampling/job_sum.h"
 #include "collect/sampling/saved.h"
 #include "collect/sampling/shares.h"
 #include "collect/sampling/walks.h"
@@ -107,11 +108,28 @@ static void depart(struct collector *collector, struct tracked *process)
 
     sampled->departed = sampler->has_departures = sampler->walks.members_changed = true;
     raise_to(&sampler->departed_bytes, sampled->share_between);
+    share_see_off(collector, process);
     if (parent && parent->sampled.forked_children)
         parent->sampled.forked_children--;
     for (size_t i = 0; i < collector->processes.count && sampled->forked_children; i++) {
         if (collector->processes.items[i]->ledger.ppid == process->ledger.pid)
             collector->processes.items[i]->sampled.parent_lives = false;
+    }
+}
+
+/* The total is read again, so that it still meets the ledger at one instant. */
+static void read_missing_kinds(struct collector *collector, bool at_once)
+{
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct tracked *process = collector->processes.items[i];
+        struct sampled *sampled = &process->sampled;
+
+        if (!sampled->is_fresh || !sampled->reading.lacks_kinds ||
+            !(at_once || kinds_are_due(&sampled->kinds, rss_of(&sampled->reading),
+                                       collector->processes.count)))
+            continue;
+        kinds_read(&sampled->kinds, process->ledger.pid);
+        sampled->is_fresh = proc_read_status(process->ledger.pid, &sampled->reading);
     }
 }
 
@@ -138,11 +156,14 @@ void sampler_read(struct collector *collector, bool at_once)
                             proc_read_status(process->ledger.pid, &sampled->reading);
     }
 
-    uint64_t pause_ns = PAUSE_PER_READING_TIME * (thread_cpu_ns() - start);
+    /* gVisor counts processor time in ticks of 10 ms. */
+    uint64_t pause_ns =
+        PAUSE_PER_READING_TIME * least_of(thread_cpu_ns() - start, job_ns(collector) - now);
     /* The first reading includes the search for the cgroup. */
     if (!sampler->due_ns)
         pause_ns = 0;
     sampler->due_ns = now + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+    read_missing_kinds(collector, at_once);
 }
 
 uint64_t sampler_due_in_ns(const struct collector *collector)
@@ -170,6 +191,27 @@ static void take_own_readings(struct collector *collector, struct tracked *proce
     share_take_own_readings(process, most_of(time_us, process->ledger.resident.last.time_us),
                             is_alone(collector));
     collector->sampler->has_departures = true;
+}
+
+void sampler_take_exit_start(struct collector *collector, struct tracked *process, const char *text)
+{
+    struct resident *resident = &process->ledger.resident;
+    struct proc_status status;
+
+    if (!proc_parse_status(text, &status) || process->sampled.departed)
+        return;
+    if (!collector->sampler) {
+        raise_to(&resident->totals.peak_rss, status.high_water);
+        raise_to(&resident->totals.work_rss, status.high_water);
+        return;
+    }
+
+    bool alone = is_alone(collector);
+    share_take_exit_start(process, &status,
+                          most_of(collector->writer.now_us, resident->last.time_us), alone);
+    /* Other processes' shares are of an earlier instant, so their sum waits for the round's end. */
+    if (alone)
+        share_sum_up(collector, 0);
 }
 
 void sampler_see_off(struct collector *collector, struct tracked *process)

@@ -16,5 +16,10 @@ void sampler_record(struct collector *collector, uint64_t now_stamp);
 /* How long the next round can wait without making a reading late. */
 uint64_t sampler_due_in_ns(const struct collector *collector);
 
+/* The process has begun to exit, and its ledger stands at that instant. The text is what it read of
+ * /proc/self/status then. This one also takes a collector that has no sampler. */
+void sampler_take_exit_start(struct collector *collector, struct tracked *process,
+                             const char *text);
+
 /* Call before the process's final state is written. */
 void sampler_see_off(struct collector *collector, struct tracked *process);

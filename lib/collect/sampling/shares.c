@@ -4,8 +4,13 @@
 #include "collect/sampling/shares.h"
 
 #include "base/amounts.h"
+#include "collect/mappings.h"
 
 #define FIRST_GUESS (64 * MIB)
+
+/* RSS stays near its peak after the blocks that caused the peak are freed. So in the choice of the
+ * highest sample, live blocks weigh one part in so many more than other pages. */
+#define LIVE_BONUS_PART 16
 
 static uint64_t shareable_pss(const struct proc_walk *walk)
 {
@@ -21,7 +26,8 @@ bool share_needs_walks(const struct tracked *process, bool alone)
 {
     const struct proc_status *status = &process->sampled.status;
 
-    return shares_by_fork(process, alone) || !is_negligible(shareable(status), status);
+    return !status->lacks_pss &&
+           (shares_by_fork(process, alone) || !is_negligible(shareable(status), status));
 }
 
 bool share_is_stale(const struct tracked *process)
@@ -50,6 +56,8 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
     uint64_t growth = excess_of(shareable(status), walk->file_and_shared);
     uint64_t gone = excess_of(walk->file_and_shared, shareable(status));
 
+    if (status->lacks_pss)
+        return;
     /* Other jobs can share them too, so a guess goes only a little way past what was measured. */
     if (!is_negligible(growth, status))
         growth = alone ? least_of((uint64_t)((double)growth * (1 - sampled->others_part)),
@@ -63,21 +71,27 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
         least_of(shareable(status) - share->shared, excess_of(walk->pss_file + growth, gone));
 }
 
-static struct anonymous_facts facts_of(const struct tracked *process)
+static struct anonymous_facts facts_of(struct tracked *process,
+                                       const struct resident_sample *sample)
 {
-    const struct proc_status *status = &process->sampled.status;
-    const struct space *spaces = process->ledger.spaces.items, *host = &spaces[HOST_SPACE];
+    const struct space *host = &process->ledger.spaces.items[HOST_SPACE];
+    const struct space *mmap = tracked_space(process, "mmap");
+    const struct space *tensors = tracked_space(process, "torch:cpu");
     struct anonymous_facts facts = {
-        .anonymous = status->anonymous + status->swapped,
-        .file = status->file,
+        .anonymous = sample->anonymous + sample->swapped - sample->pinned - sample->unknown,
+        .file = sample->file,
         .host = host->live.bytes,
         .host_peak = host->peak.bytes,
         .host_freed = host->allocations.bytes - host->live.bytes,
+        .mmap = mmap ? mmap->live.bytes : 0,
     };
 
-    for (size_t i = 0; i < process->ledger.spaces.count; i++) {
-        if (strcmp(spaces[i].name, "mmap") == 0)
-            facts.mmap = spaces[i].live.bytes;
+    /* Some builds of PyTorch have an allocator of their own, which maps its memory. */
+    if (tensors && tensors->live.count)
+        process->sampled.tensors_are_mapped = pool_lies_in(process, tensors, mmap);
+    if (tensors && process->sampled.tensors_are_mapped) {
+        facts.tensors = tensors->live.bytes;
+        facts.tensor_peak = tensors->peak.bytes;
     }
     return facts;
 }
@@ -85,19 +99,37 @@ static struct anonymous_facts facts_of(const struct tracked *process)
 static struct resident_sample sample_of(struct tracked *process, uint64_t time_us)
 {
     struct sampled *sampled = &process->sampled;
-    struct anonymous_facts facts = facts_of(process);
     struct resident_sample sample = {
         .time_us = time_us,
         .anonymous = sampled->status.anonymous,
         .file = sampled->status.file,
         .shared = sampled->status.shared,
         .swapped = sampled->status.swapped,
+        .unknown = sampled->status.unknown,
     };
 
-    anonymous_split(&sampled->parts, &facts, &sample);
+    pinned_split(process, &sample);
+
+    struct anonymous_facts facts = facts_of(process, &sample);
+    struct anonymous_parts parts = sampled->parts;
+    anonymous_split(&parts, &facts, &sample);
+    /* The next sample is explained from the last one that was known in full. */
+    if (!sample.unknown)
+        sampled->parts = parts;
     sample.copied = take_from(&sample.inherited, sampled->copied);
     sample_fit_parts(&sample);
     return sample;
+}
+
+static uint64_t weight_of(const struct resident_sample *sample)
+{
+    return sample_total(sample) + (sample->blocks + sample->tensors) / LIVE_BONUS_PART;
+}
+
+void keep_if_highest(struct resident_sample *highest, const struct resident_sample *sample)
+{
+    if (weight_of(sample) >= weight_of(highest))
+        *highest = *sample;
 }
 
 static void keep_sample(struct tracked *process, const struct resident_sample *sample)
@@ -105,10 +137,12 @@ static void keep_sample(struct tracked *process, const struct resident_sample *s
     struct resident *resident = &process->ledger.resident;
 
     resident->last = *sample;
-    if (sample_total(sample) >= sample_total(&resident->highest))
-        resident->highest = *sample;
-    watch_kept(&process->sampled.kept, sample, excess_of(sample->time_us, process->ledger.start_us),
-               &resident->most_kept);
+    if (process->sampled.is_exiting)
+        return;
+    keep_if_highest(&resident->highest, sample);
+    if (!sample->unknown)
+        watch_kept(&process->sampled.kept, sample,
+                   excess_of(sample->time_us, process->ledger.start_us), &resident->most_kept);
 }
 
 void share_take_status(struct tracked *process, const struct proc_status *status, uint64_t time_us,
@@ -119,6 +153,10 @@ void share_take_status(struct tracked *process, const struct proc_status *status
     struct proc_status before = sampled->status;
 
     sampled->status = *status;
+    if (status->lacks_kinds)
+        kinds_apply(&sampled->kinds, &sampled->status);
+    status = &sampled->status;
+    totals->lacks_pss = status->lacks_pss;
 
     struct resident_sample share = sample_of(process, time_us);
     keep_sample(process, &share);
@@ -137,11 +175,52 @@ void share_take_status(struct tracked *process, const struct proc_status *status
     if (status->high_water > sampled->high_water)
         passed = excess_of(status->high_water + unmapped_share,
                            status->anonymous + most_of(shareable(status), shareable(&before)));
-    sampled->share_between = sample_total(&share) + passed;
+    raise_to(&sampled->share_between, sample_total(&share) + passed);
+    if (sampled->is_exiting)
+        raise_to(&sampled->exit_rise, excess_of(rss_of(status) + passed, sampled->rss_at_exit));
     raise_to(&sampled->high_water, status->high_water);
     raise_to(&totals->peak_rss, status->high_water);
     if (sampled->is_walked || !totals->inherited_at_fork)
         raise_to(&totals->peak_pss, least_of(sampled->share_between, totals->peak_rss));
+}
+
+void share_take_exit_start(struct tracked *process, const struct proc_status *status,
+                           uint64_t time_us, bool alone)
+{
+    struct sampled *sampled = &process->sampled;
+    struct resident_totals *totals = &process->ledger.resident.totals;
+
+    share_take_status(process, status, time_us, alone);
+    sampled->is_exiting = true;
+    sampled->share_at_exit = sampled->share;
+    sampled->rss_at_exit = rss_of(status);
+    totals->work_rss = totals->peak_rss;
+}
+
+/* Without a high-water mark, only the ledger limits what can have passed between two samples. */
+static uint64_t rss_ceiling_of(const struct tracked *process)
+{
+    static const char *const in_memory[] = {"host", "mmap", "shm", "pinned"};
+    const struct resident *resident = &process->ledger.resident;
+    const struct resident_sample *highest = &resident->highest;
+    uint64_t ceiling = process->sampled.status.rss_ceiling, peaks = 0;
+
+    if (process->sampled.status.has_high_water)
+        return resident->totals.peak_rss;
+    for (size_t i = 0; i < COUNT_OF(in_memory); i++) {
+        const struct space *space = tracked_space(process, in_memory[i]);
+        peaks += space ? space->peak.bytes : 0;
+    }
+    take_from(&peaks, highest->blocks + highest->tensors + highest->mappings + highest->pinned +
+                          highest->shared);
+    return least_of(resident->totals.peak_rss + peaks, ceiling ? ceiling : UINT64_MAX);
+}
+
+void share_see_off(struct collector *collector, const struct tracked *process)
+{
+    if (process->sampled.status.lacks_pss)
+        raise_to(&collector->job.resident.totals.most_unsampled,
+                 excess_of(rss_ceiling_of(process), process->sampled.most_summed_rss));
 }
 
 /* Private pages beyond those that it has added itself were inherited. They also become private when
@@ -213,46 +292,4 @@ void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alo
         raise_to(&sampled->share_between, sample_total(&sampled->share));
     }
     raise_peak_pss(process, &walk);
-}
-
-static void add_share(struct resident_sample *sum, const struct resident_sample *share)
-{
-    sum->anonymous += share->anonymous;
-    sum->file += share->file;
-    sum->shared += share->shared;
-    sum->swapped += share->swapped;
-    sum->host += share->host;
-    sum->blocks += share->blocks;
-    sum->mappings += share->mappings;
-    sum->kept += share->kept;
-    sum->copied += share->copied;
-}
-
-/* Peaks that passed between two samples need not have met. So the job counts only the largest, on
- * top of what each process held at both samples. */
-void share_sum_up(struct collector *collector, uint64_t departed_bytes)
-{
-    struct job_resident *job = &collector->job.resident;
-    struct resident_sample sum = {0};
-    uint64_t throughout = 0, largest_passing = departed_bytes;
-
-    for (size_t i = 0; i < collector->processes.count; i++) {
-        struct sampled *sampled = &collector->processes.items[i]->sampled;
-        uint64_t now = sample_total(&sampled->share), held = least_of(now, sampled->share_before);
-
-        if (sampled->departed)
-            continue;
-        add_share(&sum, &sampled->share);
-        raise_to(&sum.time_us, sampled->share.time_us);
-        throughout += held;
-        raise_to(&largest_passing, excess_of(sampled->share_between, held));
-        sampled->share_between = 0;
-    }
-    raise_to(&job->totals.peak_pss, most_of(sample_total(&sum), throughout + largest_passing));
-    if (!sample_total(&sum))
-        return;
-    sample_fit_parts(&sum);
-    job->last = sum;
-    if (sample_total(&sum) >= sample_total(&job->highest))
-        job->highest = sum;
 }

@@ -1,4 +1,4 @@
-/* Turns readings into samples: a process's RSS and PSS, and the job's PSS at one instant. */
+/* Turns readings into samples: a process's RSS, and its share of the job's PSS. */
 #pragma once
 
 #include "collect/collector.h"
@@ -17,14 +17,21 @@ void share_take_walk(struct tracked *process, const struct proc_walk *walk);
 /* What the process read at its end, when no other was walked. */
 void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alone);
 
+/* What the process read as it began to exit. Later samples are no part of its work. */
+void share_take_exit_start(struct tracked *process, const struct proc_status *status,
+                           uint64_t time_us, bool alone);
+
+/* Call when it has been sampled for the last time. */
+void share_see_off(struct collector *collector, const struct tracked *process);
+
 /* Whether so much of it may be shared that a walk would change its PSS. */
 bool share_needs_walks(const struct tracked *process, bool alone);
 
 /* Whether it has changed since its last walk, as far as the counters tell. */
 bool share_is_stale(const struct tracked *process);
 
-/* `departed_bytes`: the highest share of any process that has left since the last call. */
-void share_sum_up(struct collector *collector, uint64_t departed_bytes);
+/* Replaces `highest` if the sample explains the peak better. */
+void keep_if_highest(struct resident_sample *highest, const struct resident_sample *sample);
 
 static inline bool shares_by_fork(const struct tracked *process, bool alone)
 {

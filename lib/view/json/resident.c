@@ -15,16 +15,18 @@ static void put_split(struct json_writer *json, const char *key, const char *tot
     json_put_number(json, "time_us", split->time_us);
     put_index(json, "step", split->step);
     json_put_number(json, total, split->total_bytes);
-    json_put_number(json, "anonymous_bytes",
-                    split->total_bytes - split->file_bytes - split->shared_bytes);
+    json_put_number(json, "anonymous_bytes", split->anonymous_bytes);
     json_put_number(json, "file_bytes", split->file_bytes);
     json_put_number(json, "shared_bytes", split->shared_bytes);
     json_put_number(json, "block_bytes", split->block_bytes);
+    json_put_number(json, "tensor_bytes", split->tensor_bytes);
+    json_put_number(json, "pinned_bytes", split->pinned_bytes);
     json_put_number(json, "mapping_bytes", split->mapping_bytes);
     json_put_number(json, "kept_bytes", split->kept_bytes);
     json_put_number(json, "copied_bytes", split->copied_bytes);
     json_put_number(json, "inherited_bytes", split->inherited_bytes);
     json_put_number(json, "other_bytes", split->other_bytes);
+    json_put_number(json, "unknown_bytes", split->unknown_bytes);
     json_put_number(json, "host_bytes", split->host_bytes);
     json_put_number(json, "swap_bytes", split->swap_bytes);
     json_end_object(json);
@@ -64,8 +66,11 @@ void put_resident(struct json_writer *json, const struct process_model *process)
     put_bytes_if_known(json, "peak_rss_bytes", resident ? resident->peak_rss_bytes : UNKNOWN_BYTES);
     put_bytes_if_known(json, "peak_pss_bytes", resident ? resident->peak_pss_bytes : UNKNOWN_BYTES);
     if (resident) {
+        put_bytes_if_known(json, "work_peak_rss_bytes", resident->work_rss_bytes);
         put_resident_devices(json, resident);
-        json_put_number(json, "peak_copied_bytes", resident->copied_bytes);
+        json_put_number_or_null(json, "peak_copied_bytes",
+                                !resident->lacks_pss || !resident->inherited_bytes,
+                                resident->copied_bytes);
         json_put_flag(json, "oom_killed", resident->oom_killed);
         put_split(json, "highest", "rss_bytes", &resident->highest);
         put_split(json, "last", "rss_bytes", &resident->last);
@@ -86,8 +91,11 @@ void put_job_resident(struct json_writer *json, const struct model *model)
     }
     json_begin_object(json, "resident", JSON_LINES);
     put_split(json, "highest", "pss_bytes", &job->highest);
+    put_bytes_if_known(json, "work_peak_pss_bytes", job->work_pss_bytes);
+    put_bytes_if_known(json, "pss_bound_bytes", job->pss_bound_bytes);
     put_bytes_if_known(json, "machine_bytes", job->machine_bytes);
     put_bytes_if_known(json, "cgroup_limit_bytes", job->cgroup_limit_bytes);
+    put_bytes_if_known(json, "cgroup_kill_limit_bytes", job->cgroup_kill_limit_bytes);
     put_bytes_if_known(json, "cgroup_peak_bytes", job->cgroup_peak_bytes);
     put_bytes_if_known(json, "headroom_bytes", job->headroom_bytes);
     put_bytes_if_known(json, "oom_kills", job->oom_kills);

@@ -150,9 +150,11 @@ void put_page_resident(struct json_writer *json, const struct topic *topic, size
 
     const struct resident_split *split = &resident->highest;
     const uint64_t parts[] = {
-        split->block_bytes,     split->mapping_bytes, split->kept_bytes,   split->copied_bytes,
-        split->inherited_bytes, split->file_bytes,    split->shared_bytes, split->other_bytes,
+        split->block_bytes,     split->mapping_bytes, split->kept_bytes,    split->copied_bytes,
+        split->inherited_bytes, split->file_bytes,    split->shared_bytes,  split->other_bytes,
+        split->tensor_bytes,    split->pinned_bytes,  split->unknown_bytes,
     };
     put_bytes_if_known(json, "peak_rss_bytes", resident->peak_rss_bytes);
+    put_bytes_if_known(json, "work_rss_bytes", resident->work_rss_bytes);
     put_numbers(json, "parts", parts, COUNT_OF(parts));
 }

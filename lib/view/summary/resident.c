@@ -28,9 +28,9 @@ static const struct process_model *first_victim(const struct summary *summary, s
 
 static struct phrase limit_phrase(const struct job_resident_model *job)
 {
-    return phrase_format(is_known(job->cgroup_limit_bytes) ? "the cgroup's limit of %s"
-                                                           : "the machine's %s",
-                         show_bytes(resident_limit(job)).text);
+    return phrase_format(is_known(job->cgroup_kill_limit_bytes) ? "the cgroup's limit of %s"
+                                                                : "the machine's %s",
+                         show_bytes(resident_kill_limit(job)).text);
 }
 
 /* Of a merged run, the model keeps the limits of the lead's machine only. */
@@ -39,7 +39,7 @@ static const struct job_resident_model *job_of(const struct summary *summary,
 {
     const struct job_resident_model *job = summary->model->resident;
 
-    return is_known(resident_limit(job)) &&
+    return is_known(resident_kill_limit(job)) &&
                    strcmp(process->host, summary->focus->lead.process->host) == 0
                ? job
                : NULL;
@@ -116,10 +116,16 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
         uint64_t bytes;
         const char *name;
     } parts[] = {
-        {split->block_bytes, "host blocks"},          {split->mapping_bytes, "mmap"},
-        {split->kept_bytes, "kept by the allocator"}, {split->copied_bytes, "copied pages"},
-        {split->inherited_bytes, "inherited"},        {split->file_bytes, "mapped files"},
+        {split->block_bytes, "host blocks"},
+        {split->tensor_bytes, "CPU tensors"},
+        {split->pinned_bytes, "pinned"},
+        {split->mapping_bytes, "mmap"},
+        {split->kept_bytes, "kept by the allocator"},
+        {split->copied_bytes, "copied pages"},
+        {split->inherited_bytes, "inherited"},
+        {split->file_bytes, "mapped files"},
         {split->shared_bytes, "shared memory"},
+        {split->unknown_bytes, "of unknown kind"},
     };
     const char *separator = " ";
     uint64_t rest = split->total_bytes;
@@ -151,12 +157,34 @@ static void add_split(struct screen *screen, uint64_t peak, const struct residen
 
 static void add_limits(struct screen *screen, const struct job_resident_model *job)
 {
-    if (is_known(job->cgroup_limit_bytes))
-        screen_add(screen, " The cgroup's limit is %s.", show_bytes(job->cgroup_limit_bytes).text);
+    if (job->is_throttled)
+        screen_add(screen, " The cgroup slows the job down above %s (memory.high).",
+                   show_bytes(job->cgroup_limit_bytes).text);
+    if (is_known(job->cgroup_kill_limit_bytes))
+        screen_add(screen, " The cgroup's limit is %s.",
+                   show_bytes(job->cgroup_kill_limit_bytes).text);
     if (is_known(job->shm_size_bytes) &&
         job->shm_peak_bytes > job->shm_start_bytes + job->shm_size_bytes / SMALLEST_PART)
         screen_add(screen, " /dev/shm reached %s of %s.", show_bytes(job->shm_peak_bytes).text,
                    show_bytes(job->shm_size_bytes).text);
+}
+
+static bool is_clearly_above(uint64_t bytes, uint64_t other)
+{
+    return is_known(bytes) && bytes - bytes / SMALLEST_PART > other;
+}
+
+/* The parts are those of the work, so a higher peak in the exit is told apart. */
+static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work_peak,
+                             const struct resident_split *split)
+{
+    uint64_t told = is_clearly_above(peak, work_peak) ? work_peak : peak;
+
+    screen_add(screen, " peaked at %s", show_bytes(told).text);
+    add_split(screen, told, split);
+    if (told != peak)
+        screen_add(screen, " After the work, it rose to %s as the program exited.",
+                   show_bytes(peak).text);
 }
 
 /* Returns false if there is nothing worth a row. */
@@ -173,19 +201,26 @@ static bool add_host_memory(struct summary *summary)
     if (!is_known(peak) || peak < SMALLEST_TOLD)
         return false;
     screen_gap(screen);
-    screen_add(screen, "%s peaked at %s",
+    screen_add(screen, "%s",
                !of_job                       ? "RSS"
                : model->run.traces.count > 1 ? "This task's PSS"
-                                             : "The job's PSS",
-               show_bytes(peak).text);
-    add_split(screen, peak, of_job ? &job->highest : &own->highest);
+                                             : "The job's PSS");
+    if (of_job)
+        add_peak_of_work(screen, peak, job->work_pss_bytes, &job->highest);
+    else
+        add_peak_of_work(screen, peak, own->work_rss_bytes, &own->highest);
+    if (job && (of_job || model->job_process_count == 1) &&
+        is_clearly_above(job->pss_bound_bytes, peak))
+        screen_add(screen, " This sandbox hides %s, so it may have reached %s.",
+                   of_job ? "which pages are shared" : "brief peaks",
+                   show_bytes(job->pss_bound_bytes).text);
     if (shared_node(summary))
         screen_add(screen, " The node's %s tasks together: %s.",
                    show_count(shared_node(summary)->trace_count).text,
                    show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
     if (job)
         add_limits(screen, job);
-    screen_end_paragraph(screen, 2, 3);
+    screen_end_paragraph(screen, 2, 4);
     return true;
 }
 

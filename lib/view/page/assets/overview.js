@@ -8,7 +8,8 @@ const LAYERS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
   ["outside the pool", "orange"], ["not mapped", "grey"]];
 const RESIDENT_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
   ["freed, but kept", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
-  ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"]];
+  ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"],
+  ["CPU tensors", "blue"], ["pinned", "black"], ["of unknown kind", "grey"]];
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
@@ -118,6 +119,14 @@ function layersTile({ figures, device }) {
       device.peak_is_gone && "That peak's events are gone, so this is the highest level kept."));
 }
 
+function residentTile({ peak_rss_bytes: peak, work_rss_bytes: work, parts }) {
+  const roseInExit = work < 0.98 * peak;
+  return tile("resident", `Real memory: RSS peaked at ${showBytes(roseInExit ? work : peak)}`,
+    split(RESIDENT_PARTS, parts),
+    note(parts.some((bytes) => bytes) && "The parts of its highest sample.",
+      roseInExit && `After the work, it rose to ${showBytes(peak)} as the program exited.`));
+}
+
 function drawOverview(process, space) {
   const { resident } = process;
   fill(byId("overview"),
@@ -129,9 +138,7 @@ function drawOverview(process, space) {
         totalsTile(space),
       ],
       resident && resident.peak_rss_bytes && !(space && space.device && space.device.layers) &&
-        tile("resident", `Real memory: RSS peaked at ${showBytes(resident.peak_rss_bytes)}`,
-          split(RESIDENT_PARTS, resident.parts),
-          resident.parts.some((bytes) => bytes) && note("The parts of its highest sample."))),
+        residentTile(resident)),
     note(space ? space.figures.note : "This process made no block.",
       process.about.space_count > process.spaces.length &&
       `The page has ${process.spaces.length} of this process's ` +

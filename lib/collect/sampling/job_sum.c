@@ -1,0 +1,98 @@
+#include "collect/sampling/job_sum.h"
+
+#include "base/amounts.h"
+#include "collect/sampling/shares.h"
+
+/* Without PSS, nothing tells whose files and shared memory are the same. A peak that is too high
+ * would stay for good, so only the largest of each counts. */
+static void add_share(struct resident_sample *sum, const struct resident_sample *share,
+                      bool lacks_pss)
+{
+    uint64_t of_others = sum->shared - sum->pinned_shared;
+    uint64_t pinned = least_of(share->pinned_shared, share->shared), own = share->shared - pinned;
+
+    raise_to(&sum->time_us, share->time_us);
+    sum->anonymous += share->anonymous;
+    sum->file += lacks_pss ? excess_of(share->file, sum->file) : share->file;
+    sum->shared += pinned + (lacks_pss ? excess_of(own, of_others) : own);
+    sum->swapped += share->swapped;
+    sum->host += share->host;
+    sum->blocks += share->blocks;
+    sum->mappings += share->mappings;
+    sum->kept += share->kept;
+    sum->copied += share->copied;
+    sum->tensors += share->tensors;
+    sum->pinned += share->pinned;
+    sum->pinned_shared += pinned;
+
+    /* Pages of an unknown kind may be the same files too. */
+    uint64_t unknown = least_of(share->unknown, share->anonymous);
+    sum->anonymous -= least_of(unknown, sum->unknown);
+    raise_to(&sum->unknown, unknown);
+}
+
+/* What an exit adds is no part of the work, and what it frees was still in use then. */
+static const struct resident_sample *working_share(const struct sampled *sampled)
+{
+    return sampled->is_exiting &&
+                   sample_total(&sampled->share) >= sample_total(&sampled->share_at_exit)
+               ? &sampled->share_at_exit
+               : &sampled->share;
+}
+
+struct job_sum {
+    struct resident_sample now, working;
+    uint64_t throughout;      /* what each process held at both of its last samples */
+    uint64_t largest_passing; /* above that */
+    uint64_t exit_rise;
+    uint64_t rss_without_pss;
+};
+
+static void add_process(struct job_sum *sum, struct sampled *sampled)
+{
+    bool lacks_pss = sampled->status.lacks_pss;
+    uint64_t held = least_of(sample_total(&sampled->share), sampled->share_before);
+
+    add_share(&sum->now, &sampled->share, lacks_pss);
+    add_share(&sum->working, working_share(sampled), lacks_pss);
+    if (lacks_pss) {
+        /* Its high-water mark comes only at its end, and does not say what the others held. */
+        raise_to(&sum->largest_passing, sampled->share_between);
+        raise_to(&sampled->most_summed_rss, rss_of(&sampled->status));
+        sum->rss_without_pss += rss_of(&sampled->status);
+    } else {
+        sum->throughout += held;
+        raise_to(&sum->largest_passing, excess_of(sampled->share_between, held));
+    }
+    sampled->share_between = 0;
+}
+
+/* Peaks that passed between two samples need not have met. So the job counts only the largest, on
+ * top of what each process held at both samples. */
+void share_sum_up(struct collector *collector, uint64_t departed_bytes)
+{
+    struct job_resident *job = &collector->job.resident;
+    struct job_sum sum = {.largest_passing = departed_bytes};
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        struct sampled *sampled = &collector->processes.items[i]->sampled;
+
+        sum.exit_rise += sampled->exit_rise;
+        if (sampled->departed)
+            sampled->exit_rise = 0;
+        else
+            add_process(&sum, sampled);
+    }
+
+    uint64_t peak = most_of(sample_total(&sum.now), sum.throughout + sum.largest_passing);
+    raise_to(&job->totals.peak_pss, peak);
+    raise_to(&job->totals.work_pss,
+             most_of(excess_of(peak, sum.exit_rise), sample_total(&sum.working)));
+    raise_to(&job->totals.most_rss, sum.rss_without_pss);
+    if (!sample_total(&sum.now))
+        return;
+    sample_fit_parts(&sum.now);
+    sample_fit_parts(&sum.working);
+    job->last = sum.now;
+    keep_if_highest(&job->highest, &sum.working);
+}
