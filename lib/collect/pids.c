@@ -6,9 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "spool/system_call.h"
+
 struct pid_watch pid_watch_open(uint32_t pid)
 {
-    return (struct pid_watch){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+    return (struct pid_watch){pid, (int)sys_call(SYS_pidfd_open, pid, 0)};
 }
 
 bool pid_watch_has_ended(struct pid_watch watch)

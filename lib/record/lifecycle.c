@@ -12,12 +12,15 @@
 
 #include "record/children.h"
 #include "record/command.h"
+#include "record/environment.h"
 #include "record/forks.h"
 #include "record/job.h"
 #include "record/own_readings.h"
 #include "record/rank.h"
 #include "record/say.h"
+#include "record/seccomp.h"
 #include "record/settings.h"
+#include "record/spare_stack.h"
 #include "record/wiping.h"
 #include "spool/system.h"
 
@@ -62,6 +65,14 @@ static void explain(const char *consequence, enum spool_stop cause)
             cause == SPOOL_STOP_COLLECTOR_GONE ? "has gone" : "does not answer");
 }
 
+static const char *host_name(void)
+{
+    static struct utsname system;
+
+    sys_call(SYS_uname, &system);
+    return system.nodename;
+}
+
 static void describe_process(struct spool_process *header, const char *host)
 {
     header->pid = sys_getpid();
@@ -94,29 +105,42 @@ static enum spool_stop await_admission(void)
                                                                   : trouble;
 }
 
-/* Gives this process its number and its file in the spool. */
-static bool enrol(const char *host)
+struct enrolment {
+    enum spool_stop trouble;
+    bool succeeded;
+};
+
+static void open_own_file(void *argument)
 {
+    struct enrolment *enrolment = argument;
     struct spool_job *job = job_link.job;
-    enum spool_stop trouble = await_admission();
-    uint32_t number = trouble ? 0 : atomic_fetch_add(&job->joined, 1) + 1;
+    uint32_t number = enrolment->trouble ? 0 : atomic_fetch_add(&job->joined, 1) + 1;
 
     if (number & JOB_CLOSED)
-        return false;
+        return;
     errno = ERANGE;
-    if (number && number <= SPOOL_MAX_PROCESSES &&
+    if (number && number <= SPOOL_MAX_PROCESSES && sys_call(SYS_getpid) > 0 &&
         spool_writer_open(&recorder->writer, &job_link, number)) {
-        describe_process(recorder->writer.header, host);
+        describe_process(recorder->writer.header, host_name());
         spool_writer_publish(&recorder->writer);
-        return true;
+        enrolment->succeeded = true;
+        return;
     }
     atomic_fetch_add(&job->unrecorded, 1);
-    if (trouble)
-        explain("not recording new processes", trouble);
+    if (enrolment->trouble)
+        explain("not recording new processes", enrolment->trouble);
     else if (should_complain())
         say("not recording process %u: cannot make %s: %s", sys_getpid(), recorder->writer.path,
             describe_errno(errno));
-    return false;
+}
+
+/* Gives this process its number and its file in the spool. */
+static bool enrol(void)
+{
+    struct enrolment enrolment = {.trouble = await_admission()};
+
+    call_on_spare_stack(open_own_file, &enrolment);
+    return enrolment.succeeded;
 }
 
 /* The phase stays PHASE_STARTING across the move, for the threads that wait on it. */
@@ -134,11 +158,11 @@ static bool move_to_wiped_memory(void)
     return true;
 }
 
-static bool found_job(const char *host, bool straggler)
+static bool found_job(bool straggler)
 {
     settings_read(true);
-    if (job_found(host, rank, straggler)) {
-        if (enrol(host) && job_start_collector())
+    if (job_found(host_name(), rank, straggler)) {
+        if (enrol() && job_start_collector())
             return true;
         job_abandon();
     }
@@ -146,13 +170,15 @@ static bool found_job(const char *host, bool straggler)
     return false;
 }
 
-static bool start_image(const char *host)
+static bool start_image(void)
 {
     if (&memtrace_own_tool)
         return false;
     settings_read(false);
     if (settings.disabled)
         return false;
+    if (!getauxval(AT_SECURE))
+        learn_inherited_filters(!environment_get("MEMTRACE_JOB"));
     say_note_stderr();
     /* Otherwise the caller's variables would choose which files a privileged program writes. */
     if (getauxval(AT_SECURE)) {
@@ -165,23 +191,22 @@ static bool start_image(const char *host)
 
     enum job_search search = job_find();
     if (search == JOB_FOUND || search == JOB_UNREACHABLE)
-        return search == JOB_FOUND && enrol(host);
-    return found_job(host, search == JOB_OVER);
+        return search == JOB_FOUND && enrol();
+    return found_job(search == JOB_OVER);
 }
 
 static void start(void)
 {
-    struct utsname system = {0};
     bool forked = recorder != &before_start;
 
     this_thread.is_forking &= !forked;
-    sys_call(SYS_uname, &system);
-    if (!(forked ? children_record && enrol(system.nodename) : start_image(system.nodename))) {
+    if (!(forked ? children_record && enrol() : start_image())) {
         atomic_store(&recorder->phase, PHASE_OFF);
         return;
     }
     children_record = true;
     recorder->clock = job_link.job->clock;
+    recorder->reads_counter = recorder->clock.uses_counter;
     atomic_store(&recorder->epoch, ++last_epoch);
     atomic_store(&recorder->phase, PHASE_RECORDING);
 }

@@ -76,5 +76,8 @@ void say(const char *format, ...)
 const char *describe_errno(int error)
 {
     const char *description = strerrordesc_np(error);
+
+    if (error == EFILTERED)
+        return "a seccomp filter forbids it";
     return description ? description : "unknown error";
 }

@@ -41,8 +41,10 @@ struct recorder {
      * so this one comparison notices a start, a stop and a fork. */
     _Atomic uint32_t epoch;
     _Atomic uint32_t phase;
+    bool reads_counter; /* the clock uses it, and every thread may read it */
     struct spool_clock clock;
     _Atomic uint64_t steps, rounds;
+    _Atomic uint32_t spare_stacks_taken;
     atomic_bool next_image_lost; /* an exec is under way, and counted as an unrecorded process */
     _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
     _Alignas(64) struct stack_roots stacks;
@@ -94,7 +96,7 @@ static inline void publish(uint64_t *record, enum spool_kind kind, uint32_t word
 {
     uint64_t stamp;
 
-    if (likely(recorder->clock.uses_counter)) {
+    if (likely(recorder->reads_counter)) {
         if (!__libc_single_threaded)
             clock_fence();
         stamp = read_counter() - recorder->clock.origin;

@@ -5,6 +5,7 @@
  * readings unique within each process. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -25,11 +26,25 @@ struct clock_fix {
     uint64_t stamp, ns;
 };
 
+/* For a thread that may not read the counter. The last returns false for any other thread. */
+extern __attribute__((visibility("hidden"))) atomic_bool may_need_estimates;
+void prepare_estimates(const struct spool_clock *clock);
+bool estimate_reading(bool of_counter, uint64_t *reading);
+
+static inline bool is_estimated(bool of_counter, uint64_t *reading)
+{
+    return __builtin_expect(atomic_load_explicit(&may_need_estimates, memory_order_relaxed), 0) &&
+           estimate_reading(of_counter, reading);
+}
+
 /* The raw clock is never slewed, so its ratio to the counter is constant. */
 static inline uint64_t system_ns(void)
 {
     struct timespec now;
+    uint64_t estimate;
 
+    if (is_estimated(false, &estimate))
+        return estimate;
     clock_gettime(CLOCK_MONOTONIC_RAW, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
@@ -63,9 +78,11 @@ static inline void clock_fence(void)
 
 static inline uint64_t spool_stamp(const struct spool_clock *clock)
 {
-    clock_fence();
+    uint64_t reading;
 
-    uint64_t reading = clock->uses_counter ? read_counter() : system_ns();
+    clock_fence();
+    if (!is_estimated(clock->uses_counter, &reading))
+        reading = clock->uses_counter ? read_counter() : system_ns();
     clock_fence();
     return (reading - clock->origin) & (UINT64_MAX >> SPOOL_KIND_BITS);
 }

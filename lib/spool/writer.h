@@ -36,6 +36,9 @@ struct spool_writer {
 bool spool_writer_open(struct spool_writer *writer, const struct job_link *link, uint32_t number);
 void spool_writer_publish(struct spool_writer *writer);
 
+/* For a process that may soon be unable to grow its file. */
+void spool_grow_ahead(struct spool_writer *writer);
+
 /* For a forked child: puts private memory where its parent has the file. */
 void spool_writer_detach(struct spool_writer *writer);
 

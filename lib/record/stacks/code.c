@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "record/spare_stack.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/readable.h"
 #include "record/stacks/shared_rules.h"
@@ -250,6 +251,30 @@ static bool take_turn(void)
     return false;
 }
 
+static void in_turn(void (*work)(void *), void *argument)
+{
+    uint64_t mask = sys_block_signals(ALL_SIGNALS);
+
+    if (take_turn()) {
+        switch_to_spare_stack(work, argument, mask);
+        atomic_store(&recorder->stacks.is_learning, false);
+    }
+    sys_restore_signals(mask);
+}
+
+struct lesson {
+    uintptr_t address;
+    uint32_t generation;
+    struct code *code;
+};
+
+static void learn(void *argument)
+{
+    struct lesson *lesson = argument;
+
+    lesson->code = enter_code(lesson->address, lesson->generation);
+}
+
 struct code *learn_code(uintptr_t address, struct code *known, uint32_t generation)
 {
     const struct module *module = known ? known->module : NULL;
@@ -263,16 +288,25 @@ struct code *learn_code(uintptr_t address, struct code *known, uint32_t generati
         return NULL;
 
     int saved = errno;
-    uint64_t mask = sys_block_signals(ALL_SIGNALS);
-    struct code *code = NULL;
+    struct lesson lesson = {address, generation, NULL};
 
-    if (take_turn()) {
-        code = enter_code(address, generation);
-        atomic_store(&recorder->stacks.is_learning, false);
-    }
-    sys_restore_signals(mask);
+    in_turn(learn, &lesson);
     errno = saved;
-    return code;
+    return lesson.code;
+}
+
+static void learn_own_rule(void *unused)
+{
+    const struct module *own = module_at((uintptr_t)load_unwinder, code_generation());
+
+    (void)unused;
+    if (own)
+        learn_rule(&own->object, (uintptr_t)load_unwinder);
+}
+
+void load_unwinder(void)
+{
+    in_turn(learn_own_rule, NULL);
 }
 
 struct frame frame_of_code(const struct code *code)

@@ -34,6 +34,9 @@ void code_unloading_ends(void);
  * no room. */
 struct code *learn_code(uintptr_t address, struct code *known, uint32_t generation);
 
+/* Maps libunwind now, and not when a rule first needs it. */
+void load_unwinder(void);
+
 struct frame frame_of_code(const struct code *code);
 
 /* The slot that holds the address, or the empty one that would. */

@@ -1,0 +1,124 @@
+#include "record/seccomp.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "record/environment.h"
+#include "record/lifecycle.h"
+#include "record/seccomp_trial.h"
+#include "record/stacks/capture.h"
+#include "record/stacks/code.h"
+#include "record/stacks/readable.h"
+#include "spool/system.h"
+#include "spool/system_filters.h"
+
+/* This much of the thread's stack is checked ahead, for the walks that will not be able to ask. */
+#define STACK_AHEAD (64 << 10)
+
+static char variable[sizeof(FILTERS_VARIABLE) + FILTERS_TEXT_SIZE];
+
+char *filters_variable(void)
+{
+    return variable[0] ? variable : NULL;
+}
+
+static void export_filters(void)
+{
+    filters_to_text(variable + sizeof(FILTERS_VARIABLE));
+    memcpy(variable, FILTERS_VARIABLE "=", sizeof(FILTERS_VARIABLE));
+    environment_put(variable);
+}
+
+/* The first digit of the field's value, or 0 without one. */
+static char status_digit(const char *status, const char *name)
+{
+    const char *field = strstr(status, name);
+
+    return field ? field[strlen(name)] : '\0';
+}
+
+/* It asks /proc, since the filter may forbid prctl(). Launchers carry the variable to machines
+ * where it is void. */
+void learn_inherited_filters(bool founds_job)
+{
+    static char status[4096];
+    const char *inherited = environment_get(FILTERS_VARIABLE);
+
+    status[sys_read_file("/proc/self/status", status, sizeof(status) - 1)] = '\0';
+
+    char mode = status_digit(status, "\nSeccomp:\t");
+    if (inherited && mode != '0') {
+        filters_from_text(inherited);
+        export_filters();
+    }
+    if (founds_job && mode == '2' && find_fatal_calls())
+        export_filters();
+    if (mode)
+        sys_watch_for_filters(mode != '0', status_digit(status, "\nNoNewPrivs:\t") != '0');
+}
+
+/* Does now what recording would otherwise do when it first needs to. */
+static void prepare_recording(void)
+{
+    if (current_phase() != PHASE_RECORDING || !reserve(1))
+        return;
+    sys_getpid();
+    own_stack((uintptr_t)__builtin_frame_address(0) - STACK_AHEAD);
+    if (stack_of_calls())
+        load_unwinder();
+}
+
+/* Strict mode makes the time-stamp counter fault, and with it the precise clocks. */
+static void enter_strict_mode(void)
+{
+    prepare_estimates(&recorder->clock);
+    unique_stamp();
+    recorder->reads_counter = false;
+    filters_set_strict(true);
+}
+
+/* If the question is forbidden by now, the program's word has to do. */
+static bool can_be_read(const void *start, size_t size)
+{
+    return start && !is_unmapped(start) && !is_unmapped((const char *)start + size - 1);
+}
+
+struct confinement before_confinement(const struct sock_fprog *program, bool for_all_threads)
+{
+    struct confinement confinement = {.is_strict = !program};
+
+    if (program &&
+        !(can_be_read(program, sizeof(*program)) && program->len && program->len <= BPF_MAXINSNS &&
+          can_be_read(program->filter, program->len * sizeof(*program->filter))))
+        return confinement;
+
+    int saved = errno;
+    if (enter_hook()) {
+        prepare_recording();
+        leave_hook();
+    }
+    if (program) {
+        /* The first call may have to map a larger environment. */
+        export_filters();
+        confinement.filter = filters_add(program->filter, program->len, for_all_threads);
+    } else {
+        enter_strict_mode();
+    }
+    if (for_all_threads)
+        sys_await_calls();
+    errno = saved;
+    return confinement;
+}
+
+void after_confinement(struct confinement confinement, bool succeeded)
+{
+    int saved = errno;
+
+    if (confinement.is_strict)
+        filters_set_strict(succeeded);
+    else if (!succeeded)
+        filters_withdraw(confinement.filter);
+    else
+        export_filters();
+    errno = saved;
+}

@@ -1,0 +1,155 @@
+#include "spool/system_filters.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "spool/system_bpf.h"
+
+#define DIGITS "0123456789abcdef"
+#define DIGITS_PER_STEP (2 * sizeof(struct sock_filter))
+
+struct filter {
+    const struct sock_filter *program;
+    _Atomic size_t length;         /* 0 until it is complete, and once it is withdrawn */
+    const void *_Atomic installer; /* a thread, or NULL for all */
+};
+
+static struct sock_filter steps[MOST_FILTER_STEPS];
+static struct filter filters[MOST_FILTERS];
+static _Atomic size_t step_count, filter_count;
+
+/* Stands for the filters that there was no room for. A program that is not valid forbids all. */
+static const struct sock_filter no_verdict = BPF_STMT(BPF_LD | BPF_IMM, 0);
+
+/* A thread inherits the filters of the one that made it. So it has none that another thread has
+ * installed for itself since this one's first call. */
+static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
+    uint8_t filters_before : 7; /* plus 1, or 0 before its first call */
+    uint8_t is_strict : 1;
+} thread;
+
+static size_t known_count(void)
+{
+    size_t count = atomic_load(&filter_count);
+
+    return count < MOST_FILTERS ? count : MOST_FILTERS;
+}
+
+static struct sock_filter *take_steps(size_t length)
+{
+    size_t first = atomic_fetch_add(&step_count, length);
+
+    return first + length <= MOST_FILTER_STEPS ? steps + first : NULL;
+}
+
+static struct filter *publish(const struct sock_filter *program, size_t length,
+                              const void *installer)
+{
+    size_t index = atomic_fetch_add(&filter_count, 1);
+    bool fits = program && index < MOST_FILTERS - 1;
+    struct filter *filter = &filters[index < MOST_FILTERS ? index : MOST_FILTERS - 1];
+
+    filter->program = fits ? program : &no_verdict;
+    atomic_store(&filter->installer, fits ? installer : NULL);
+    atomic_store(&filter->length, fits ? length : 1);
+    return index < MOST_FILTERS - 1 ? filter : NULL;
+}
+
+struct filter *filters_add(const struct sock_filter *program, size_t length, bool for_all_threads)
+{
+    bool is_known = false;
+
+    for (struct filter *filter = filters; filter < filters + known_count(); filter++) {
+        bool is_same = atomic_load(&filter->length) == length &&
+                       memcmp(filter->program, program, length * sizeof(*program)) == 0;
+
+        /* The other threads get the caller's earlier filters too. */
+        if (for_all_threads || (is_same && atomic_load(&filter->installer) != &thread))
+            atomic_store(&filter->installer, NULL);
+        is_known |= is_same;
+    }
+    if (is_known)
+        return NULL;
+
+    struct sock_filter *copy = take_steps(length);
+    if (copy)
+        memcpy(copy, program, length * sizeof(*program));
+    return publish(copy, length, for_all_threads ? NULL : &thread);
+}
+
+void filters_withdraw(struct filter *filter)
+{
+    if (filter)
+        atomic_store(&filter->length, 0);
+}
+
+void filters_set_strict(bool is_strict)
+{
+    thread.is_strict = is_strict;
+}
+
+bool filters_are_strict(void)
+{
+    return thread.is_strict;
+}
+
+enum verdict filters_judge(const struct seccomp_data *call)
+{
+    enum verdict verdict = VERDICT_NONE;
+    size_t count = known_count();
+
+    if (thread.is_strict)
+        return call->nr == SYS_read || call->nr == SYS_write ? VERDICT_SAFE : VERDICT_FORBIDDEN;
+    if (!thread.filters_before)
+        thread.filters_before = (count + 1) & 0x7F;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = atomic_load(&filters[i].length);
+        const void *installer = atomic_load(&filters[i].installer);
+
+        if (!length || (installer && installer != &thread && i + 1 >= thread.filters_before))
+            continue;
+
+        uint32_t action = run_filter(filters[i].program, length, call) & SECCOMP_RET_ACTION_FULL;
+        if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG && action != SECCOMP_RET_ERRNO)
+            return VERDICT_FORBIDDEN;
+        verdict = VERDICT_SAFE;
+    }
+    return verdict;
+}
+
+/* Each filter's bytes in hexadecimal, and a comma after it. */
+void filters_to_text(char text[FILTERS_TEXT_SIZE])
+{
+    for (size_t i = 0, count = known_count(); i < count; i++) {
+        size_t size = atomic_load(&filters[i].length) * sizeof(struct sock_filter);
+        const uint8_t *bytes = (const uint8_t *)filters[i].program;
+
+        for (size_t at = 0; at < size && filters[i].program != &no_verdict; at++) {
+            *text++ = DIGITS[bytes[at] >> 4];
+            *text++ = DIGITS[bytes[at] & 15];
+        }
+        if (size)
+            *text++ = ',';
+    }
+    *text = '\0';
+}
+
+static uint8_t value_of(char digit)
+{
+    return (uint8_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+}
+
+void filters_from_text(const char *text)
+{
+    for (size_t digits; text && *text; text += digits + (text[digits] != '\0')) {
+        digits = strspn(text, DIGITS);
+
+        size_t length = digits / DIGITS_PER_STEP;
+        uint8_t *bytes = length ? (uint8_t *)take_steps(length) : NULL;
+
+        for (size_t at = 0; bytes && at < length * sizeof(struct sock_filter); at++)
+            bytes[at] = (uint8_t)(value_of(text[2 * at]) << 4 | value_of(text[2 * at + 1]));
+        publish((const void *)bytes, length, NULL);
+    }
+}

@@ -1,0 +1,36 @@
+/* The seccomp filters that are known to confine this process. The kernel does not show them, so
+ * each is copied before it is installed. */
+#pragma once
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Carries the filters across an exec. */
+#define FILTERS_VARIABLE "MEMTRACE_SECCOMP"
+#define MOST_FILTER_STEPS 6144
+#define MOST_FILTERS 64
+#define FILTERS_TEXT_SIZE (2 * sizeof(struct sock_filter) * MOST_FILTER_STEPS + MOST_FILTERS + 1)
+
+struct filter;
+
+/* For a filter that the calling thread is about to install. Withdraw it if the kernel refuses. */
+struct filter *filters_add(const struct sock_filter *program, size_t length, bool for_all_threads);
+void filters_withdraw(struct filter *filter);
+
+/* Strict mode is the calling thread's alone. */
+void filters_set_strict(bool is_strict);
+bool filters_are_strict(void);
+
+enum verdict {
+    VERDICT_NONE, /* no known filter applies to this thread */
+    VERDICT_SAFE, /* the call succeeds, or only fails */
+    VERDICT_FORBIDDEN,
+};
+
+enum verdict filters_judge(const struct seccomp_data *call);
+
+/* The variable's value. Any other text forbids every call. */
+void filters_to_text(char text[FILTERS_TEXT_SIZE]);
+void filters_from_text(const char *text);
