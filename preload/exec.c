@@ -6,6 +6,7 @@
 #include "next.h"
 #include "own_work.h"
 #include "record/lifecycle.h"
+#include "record/output_folder.h"
 
 typedef int exec_function(const char *path, char *const arguments[]);
 typedef int exec_env_function(const char *path, char *const arguments[], char *const environment[]);
@@ -35,9 +36,10 @@ void prepare_exec_hooks(void)
     own_work_end(work);
 }
 
-static void begin_exec(void)
+static void begin_exec(char *const environment[])
 {
     prepare_exec_hooks();
+    before_starting(environment);
     record_exec();
 }
 
@@ -51,38 +53,38 @@ static int after_failure(int result)
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    begin_exec();
+    begin_exec(environ);
     return after_failure(real.execv(path, arguments));
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    begin_exec();
+    begin_exec(environ);
     return after_failure(real.execvp(file, arguments));
 }
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    begin_exec();
+    begin_exec(environment);
     return after_failure(real.execve(path, arguments, environment));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    begin_exec();
+    begin_exec(environment);
     return after_failure(real.execvpe(file, arguments, environment));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    begin_exec();
+    begin_exec(environment);
     return after_failure(real.fexecve(fd, arguments, environment));
 }
 
 EXPORT int execveat(int folder, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
-    begin_exec();
+    begin_exec(environment);
     return after_failure(real.execveat(folder, path, arguments, environment, flags));
 }
 

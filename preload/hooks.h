@@ -9,6 +9,10 @@
     X(prepare_syscall_hook)                                                                        \
     X(prepare_exec_hooks)                                                                          \
     X(prepare_wait_hooks)                                                                          \
+    X(prepare_glob_hooks)                                                                          \
+    X(prepare_tree_hooks)                                                                          \
+    X(prepare_listing_hooks)                                                                       \
+    X(prepare_folder_hooks)                                                                        \
     X(prepare_mmap_hooks)                                                                          \
     X(prepare_operator_hooks)                                                                      \
     X(prepare_jemalloc_hooks)

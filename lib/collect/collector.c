@@ -83,7 +83,7 @@ void collector_write_frame(struct collector *collector, uint16_t label_flags)
 
 static void journal_changes(struct collector *collector)
 {
-    if (!collector->error && !collector->recovering && !collector->closed &&
+    if (!collector->error && collector->journal.fd >= 0 && !collector->closed &&
         !journal_append(collector))
         collector->error = errno;
     for (size_t i = 0; i < collector->processes.count; i++) {
@@ -135,7 +135,9 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
         write_checkpoint(collector);
         journal_changes(collector);
     }
-    if (!collector->error && !collector->closed && !journal_compact_if_stale(collector))
+    /* If the spool has been deleted, nobody could read a journal, and the trace goes on without. */
+    if (!collector->error && !collector->closed && collector->journal.fd >= 0 &&
+        !journal_compact_if_stale(collector) && errno != ENOENT)
         collector->error = errno;
 }
 

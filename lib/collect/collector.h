@@ -22,7 +22,7 @@ struct checkpoints {
 };
 
 struct journal {
-    int fd; /* -1 when recovering */
+    int fd; /* -1 when recovering, and once the spool's folder is deleted */
     uint64_t size, compacted_size;
     uint64_t changes;     /* births and deaths in the file */
     uint64_t most_blocks; /* live at one time, since it was compacted */

@@ -20,6 +20,9 @@ uint64_t read_spool_version(int job_fd);
  * to its text, which the caller frees. */
 int open_spool_folder(const char *trace, char **place);
 
+/* The folder that a path is in, for the *at() calls only. Returns -1 on an error. */
+int open_parent(const char *path);
+
 /* The descriptors keep hold of the folders, should the user move them while the job runs. */
 struct job_folders {
     int beside_trace, live, beside_spool, spool;
@@ -29,5 +32,17 @@ struct job_folders {
 
 /* Returns false and leaves errno on an error. Close it also then. */
 bool job_folders_open(struct job_folders *folders, const char *spool, const char *trace);
+
+/* Moves the .live folder beside the trace `name` in that folder, or makes it anew, and adds what it
+ * lacks. Returns false and leaves errno on an error. */
+bool job_folders_bring_live(struct job_folders *folders, int folder_fd, const char *name);
+
+/* Corrects the pointer, if a spool outside the .live folder has moved. */
+void job_folders_follow_spool(const struct job_folders *folders);
+
+/* If the spool's folder is deleted, makes a temporary one for the processes that are still to come.
+ */
+void job_folders_renew_spool(struct job_folders *folders);
+
 void job_folders_remove(const struct job_folders *folders);
 void job_folders_close(struct job_folders *folders);

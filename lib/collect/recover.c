@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "collect/folders.h"
+#include "collect/places.h"
 #include "collect/salvage.h"
 #include "spool/control.h"
 #include "spool/system.h"
@@ -211,6 +212,22 @@ static bool attempt(struct opening *opening)
     return steady;
 }
 
+/* The collector takes the trace out of a removed folder at any time. */
+static bool attempt_anywhere(struct opening *opening)
+{
+    const char *path = opening->path;
+    char *elsewhere = find_in_removed_folders(path);
+
+    if (!elsewhere)
+        return attempt(opening);
+    opening->path = elsewhere;
+
+    bool steady = attempt(opening) && !opening->error;
+    opening->path = path;
+    free(elsewhere);
+    return steady;
+}
+
 static void clear_opening(struct opening *opening)
 {
     frame_index_clear(&opening->index);
@@ -223,7 +240,7 @@ struct trace_reader *trace_open(const char *path, char **error)
 {
     struct opening opening = {.path = path};
 
-    for (int attempts = 1; !attempt(&opening); attempts++) {
+    for (int attempts = 1; !attempt_anywhere(&opening); attempts++) {
         if (attempts < MOST_ATTEMPTS) {
             clear_opening(&opening);
             continue;

@@ -11,6 +11,7 @@
 #include "collect/members.h"
 #include "collect/merge.h"
 #include "collect/sampling/saved.h"
+#include "spool/collector_errors.h"
 #include "spool/system.h"
 
 /* 0 for any other file. */
@@ -102,6 +103,19 @@ static const char *take_over(struct collector *collector, uint64_t *first_sequen
     return trouble;
 }
 
+static void note_collector_end(struct collector *collector)
+{
+    char text[COLLECTOR_ERROR_SIZE];
+    const char *said = read_collector_error(collector->folder_fd, ERRORS_NAME, text);
+
+    if (!*said || !collector->processes.count)
+        return;
+
+    char *notice = must_format("The job's collector ended early: %s.", said);
+    write_notice(collector, collector->processes.items[0], false, notice);
+    free(notice);
+}
+
 const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
                           uint64_t *first_sequence)
 {
@@ -113,6 +127,7 @@ const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
     if (!trouble) {
         uint64_t horizon = choose_horizon(&collector);
 
+        note_collector_end(&collector);
         notice_deaths(&collector, horizon, false);
         merge_up_to(&collector, horizon);
         collector_write_states(&collector);

@@ -12,6 +12,8 @@
 #include "collect/journal/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
+#include "collect/placement.h"
+#include "collect/places.h"
 #include "collect/sampling/sampler.h"
 #include "spool/system.h"
 
@@ -34,11 +36,12 @@ struct newcomer {
 struct server {
     struct collector collector;
     struct job_folders folders;
+    struct placement placement;
     struct heirs heirs;
     ARRAY(struct newcomer) newcomers;
     uint32_t joined;
     uint64_t now_ns, flushed_ns, watched_ns;
-    const char *spool_path;
+    enum first_process first;
 };
 
 static bool holds_job_open(const struct server *server, const struct newcomer *newcomer)
@@ -61,6 +64,7 @@ static void admit_newcomers(struct server *server)
         if (admit_member(collector, newcomer.number)) {
             struct tracked *process = collector->processes.items[collector->processes.count - 1];
 
+            atomic_store(&process->spool.header->collector_fd, (uint32_t)process->spool.fd);
             heirs_forget(&server->heirs, process->ledger.pid);
             if (newcomer.beyond_limits)
                 write_notice(
@@ -156,32 +160,34 @@ static void stop_sampling(struct collector *collector)
  * is tidy when the prompt returns. What its threads still do after that is appended at the end. */
 static void close_job(struct server *server)
 {
+    /* Those that never came may have had files, which were deleted with the spool. */
+    if (is_deleted(JOB_LOCK_FD))
+        server->collector.unreadable_processes += (uint32_t)server->newcomers.count;
     flush(server, true, LABEL_SETTLED);
     if (server->collector.error)
         return;
     server->collector.closed = true;
     stop_sampling(&server->collector);
-    job_folders_remove(&server->folders);
+    if (!placement_finish(&server->placement))
+        server->collector.error = errno;
 }
 
-/* Scripts clear and rotate their output folders. */
-static void watch_files(struct server *server)
+/* A process that has called exec runs on, whether or not its next program joins. */
+static void follow_first_process(struct server *server)
 {
-    struct collector *collector = &server->collector;
-    struct stat trace;
+    const struct collector *collector = &server->collector;
 
-    server->watched_ns = server->now_ns;
-    if (fstat(collector->writer.ring.fd, &trace) == 0 && trace.st_nlink == 0 && !collector->error)
-        collector->error = ENOENT;
-    if (access(server->spool_path, F_OK) == 0 || errno != ENOENT)
-        return;
     for (size_t i = 0; i < collector->processes.count; i++) {
-        if (!collector->processes.items[i]->ended) {
-            write_notice(collector, collector->processes.items[i], false,
-                         "The spool was moved or removed while the job ran. Any program that was "
-                         "started after that is missing.");
-            return;
-        }
+        const struct tracked *process = collector->processes.items[i];
+        enum spool_ending ending = member_ending(process);
+
+        if (process->ledger.pid != collector->shared->first_pid || ending == ENDING_EXEC ||
+            process->spool.header->pid_namespace != collector->shared->pid_namespace)
+            continue;
+        if (process->dead_stamp)
+            server->first = FIRST_IS_GONE;
+        else if (ending == ENDING_EXIT && server->first == FIRST_RUNS)
+            server->first = FIRST_EXITS;
     }
 }
 
@@ -211,13 +217,20 @@ static size_t run_round(struct server *server)
     struct clock_fix fix = spool_fix(&shared->clock);
     timeline_anchor(&collector->timeline, fix);
     server->now_ns = fix.ns;
-    if (!collector->closed)
+
+    bool is_thorough = is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS;
+    if (is_thorough)
+        server->watched_ns = server->now_ns;
+    if (!collector->closed) {
         admit_newcomers(server);
+        placement_examine(&server->placement, is_thorough, server->now_ns);
+    }
     notice_deaths(collector, fix.stamp, is_asked);
     note_heirs(server);
     pass_on_stops(collector);
-    if (!collector->closed && (is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS))
-        watch_files(server);
+    follow_first_process(server);
+    if (!collector->closed)
+        placement_mend(&server->placement, is_thorough, server->first, server->now_ns);
 
     size_t runs = merge_and_sample(collector, fix.stamp);
     struct census census = take_census(collector);
@@ -284,7 +297,7 @@ static void run_rounds(struct server *server)
 
 static int open_trace(const struct job_folders *folders, const char *trace)
 {
-    int fd = openat(folders->beside_trace, basename(trace), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+    int fd = openat(folders->beside_trace, basename(trace), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                     S_IRUSR | S_IWUSR);
 
     /* A report waits on this lock for the events that come after the spool is gone. */
@@ -295,12 +308,13 @@ static int open_trace(const struct job_folders *folders, const char *trace)
 
 bool serve_job(struct spool_job *shared, const char *spool_folder, const char *trace)
 {
-    struct server server = {.spool_path = spool_folder};
+    struct server server = {0};
     struct collector *collector = &server.collector;
     int fd = job_folders_open(&server.folders, spool_folder, trace)
                  ? open_trace(&server.folders, trace)
                  : -1;
-    int error = fd < 0 ? errno : 0;
+    int error =
+        fd >= 0 && placement_init(&server.placement, &server.folders, fd, trace) ? 0 : errno;
 
     collector_init(collector, shared, server.folders.spool, fd, false);
     collector->error = error;
@@ -331,6 +345,7 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     collector_clear(collector);
     heirs_clear(&server.heirs);
     free(server.newcomers.items);
+    placement_clear(&server.placement);
     job_folders_close(&server.folders);
     return !error;
 }

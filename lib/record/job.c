@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,11 +15,14 @@
 #include "record/environment.h"
 #include "record/launch.h"
 #include "record/path.h"
-#include "record/receipt.h"
 #include "record/say.h"
 #include "record/settings.h"
 #include "record/spool_place.h"
 #include "record/trace_name.h"
+#include "spool/collector_errors.h"
+#include "spool/moved.h"
+#include "spool/names.h"
+#include "spool/receipt.h"
 #include "spool/system.h"
 
 #define VARIABLE "MEMTRACE_JOB"
@@ -30,9 +34,9 @@
 
 struct job_link job_link;
 
-/* "MEMTRACE_JOB=BOOT ID:PATH OF THE JOB'S FILE". Launchers carry it to other machines, where the
- * boot id makes it void. */
-static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 1 + PATH_MAX];
+/* "MEMTRACE_JOB=BOOT ID,COLLECTOR'S PID,INODE:PATH", of the job's file. Launchers carry it to other
+ * machines, where the boot id makes it void. The two numbers find the file once it has moved. */
+static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 48 + PATH_MAX];
 
 /* Only the founder needs these. */
 static struct trace_name name;
@@ -45,12 +49,13 @@ static void read_boot_id(char id[BOOT_ID_SIZE])
         memset(id, '?', BOOT_ID_SIZE);
 }
 
-static void set_variable(const char *path)
+static void set_variable(const char *path, uint32_t collector_pid, uint64_t inode)
 {
     char boot[BOOT_ID_SIZE];
 
     read_boot_id(boot);
-    snprintf(variable, sizeof(variable), VARIABLE "=%.*s:%s", BOOT_ID_SIZE, boot, path);
+    snprintf(variable, sizeof(variable), VARIABLE "=%.*s,%u,%" PRIu64 ":%s", BOOT_ID_SIZE, boot,
+             collector_pid, inode, path);
     job_export();
 }
 
@@ -61,11 +66,23 @@ static bool map_job(int fd)
     return job_link.job;
 }
 
-static enum job_search open_job(void)
+/* The spool's folder is named after the job. */
+static bool is_job_in_path(void)
+{
+    char id[24];
+
+    snprintf(id, sizeof(id), ".%016" PRIx64 "/", job_link.job->id);
+    return strstr(job_link.path, id);
+}
+
+static enum job_search open_job(uint32_t collector_pid, uint64_t inode)
 {
     int fd = sys_open(job_link.path, O_RDWR);
+    bool has_moved = fd < 0 && (errno == ENOENT || errno == ENOTDIR);
     struct stat status;
 
+    if (has_moved)
+        fd = open_moved_job(collector_pid, inode);
     if (fd < 0)
         return errno == ENOENT ? JOB_OVER : JOB_UNREACHABLE;
 
@@ -82,6 +99,8 @@ static enum job_search open_job(void)
         errno = EPROTO;
         return JOB_UNREACHABLE;
     }
+    if (has_moved && !is_job_in_path())
+        return JOB_OVER;
     return atomic_load(&job_link.job->joined) & JOB_CLOSED ? JOB_OVER : JOB_FOUND;
 }
 
@@ -90,16 +109,22 @@ enum job_search job_find(void)
     const char *value = environment_get(VARIABLE);
     char boot[BOOT_ID_SIZE];
 
-    if (!value || strlen(value) <= BOOT_ID_SIZE + strlen(JOB_NAME) || value[BOOT_ID_SIZE] != ':')
+    if (!value || strlen(value) <= BOOT_ID_SIZE)
+        return JOB_NONE;
+
+    char *rest = (char *)value + BOOT_ID_SIZE;
+    uint32_t collector_pid = *rest == ',' ? (uint32_t)strtoul(rest + 1, &rest, 10) : 0;
+    uint64_t inode = *rest == ',' ? strtoull(rest + 1, &rest, 10) : 0;
+    if (*rest != ':' || strlen(rest) <= strlen(JOB_NAME))
         return JOB_NONE;
     read_boot_id(boot);
     if ((boot[0] != '?' && value[0] != '?' && memcmp(boot, value, BOOT_ID_SIZE) != 0) ||
-        !format_path(job_link.path, "%s", value + BOOT_ID_SIZE + 1))
+        !format_path(job_link.path, "%s", rest + 1))
         return JOB_NONE;
     if (strcmp(job_link.path, NO_PATH) == 0)
         return JOB_UNREACHABLE;
 
-    enum job_search result = open_job();
+    enum job_search result = open_job(collector_pid, inode);
     if (result == JOB_UNREACHABLE) {
         say("not recording process %u: cannot join its job through %s: %s", sys_getpid(),
             job_link.path, errno == EPROTO ? "it is of another version" : describe_errno(errno));
@@ -146,6 +171,19 @@ static void describe_job(struct spool_job *job)
         job->id = job->start_unix_us ^ job->first_pid << 40;
 }
 
+static void describe_place(struct job_place *place)
+{
+    const char *slash = strrchr(name.path, '/');
+    struct stat status;
+
+    memcpy(place->folder, name.path, (size_t)(slash + 1 - name.path));
+    memccpy(place->name, slash + 1, '\0', NAME_MAX);
+    if (sys_stat(place->folder, &status, 0))
+        atomic_store(&place->folder_inode, status.st_ino);
+    if (sys_stat(job_link.path, &status, 0))
+        place->job_inode = status.st_ino;
+}
+
 static bool create_spool(void)
 {
     static struct spool_job job; /* too large for a small stack */
@@ -166,6 +204,7 @@ static bool create_spool(void)
         return false;
     job.first_fix = spool_fix(&job.clock);
     memcpy(job_link.job, &job, sizeof(job));
+    describe_place(place_of(&job_link));
     return point_at_spool(name.live, folder);
 }
 
@@ -194,7 +233,8 @@ bool job_found(const char *host, int64_t rank, bool straggler)
 
 void job_abandon(void)
 {
-    static const char *const files[] = {JOB_NAME, PROCESS_PREFIX "1", JOURNAL_NAME};
+    static const char *const files[] = {JOB_NAME, (PROCESS_PREFIX "1"), JOURNAL_NAME, ERRORS_NAME,
+                                        IGNORE_NAME};
 
     for (size_t i = 0; folder[0] && i < COUNT_OF(files); i++) {
         if (format_path(job_link.path, "%s/%s", folder, files[i]))
@@ -217,15 +257,47 @@ static bool launch(void)
         return false;
 
     bool launched =
-        sys_lock(fd) && launch_collector(collector, folder, name.path, fd, name.lock_fd);
+        sys_lock(fd) && launch_collector(collector, folder, name.path,
+                                         (struct spool_job_file *)job_link.job, fd, name.lock_fd);
     sys_close(fd);
     return launched;
+}
+
+static const char *describe_start_error(int error)
+{
+    return error == EMFILE ? "it needs more open files than `ulimit -n` allows"
+                           : describe_errno(error);
+}
+
+const char *job_collector_end(void)
+{
+    static char path[PATH_MAX], text[COLLECTOR_ERROR_SIZE];
+    int folder_length = (int)(strlen(job_link.path) - strlen(JOB_NAME));
+    const char *said = format_path(path, "%.*s" ERRORS_NAME, folder_length, job_link.path)
+                           ? read_collector_error(AT_FDCWD, path, text)
+                           : "";
+
+    /* The first is the collector's own word, and the second the dynamic loader's. */
+    if (strcmp(said, "out of memory") == 0 || strstr(said, "failed to map segment"))
+        return sys_limit(RLIMIT_AS) == UINT64_MAX
+                   ? "it ran out of memory"
+                   : "it ran out of memory under `ulimit -v`, which applies to it too";
+    return *said ? said : "it was killed, or has crashed";
+}
+
+static void say_not_started(int error)
+{
+    say("not recording: cannot start the collector %s: %s", collector,
+        error ? describe_start_error(error) : job_collector_end());
 }
 
 /* A trace that it had begun would hold no process. */
 static void after_collector_failed(int error)
 {
-    say("not recording: cannot write %s: %s", name.path, describe_errno(error));
+    if (error == EMFILE)
+        say_not_started(error);
+    else
+        say("not recording: cannot write %s: %s", name.path, describe_errno(error));
     if (error != EEXIST)
         sys_call(SYS_unlinkat, AT_FDCWD, name.path, 0);
 }
@@ -237,7 +309,7 @@ static bool collector_starts(void)
     enum spool_stop trouble = SPOOL_GO_ON;
 
     if (!launch()) {
-        say("not recording: cannot start the collector %s: %s", collector, describe_errno(errno));
+        say_not_started(errno);
         return false;
     }
     while (!trouble && atomic_load(&job_link.job->collector_state) != COLLECTOR_RUNNING)
@@ -245,7 +317,7 @@ static bool collector_starts(void)
     if (trouble == SPOOL_STOP_COLLECTOR_FAILED)
         after_collector_failed((int)atomic_load(&job_link.job->collector_errno));
     else if (trouble == SPOOL_STOP_COLLECTOR_GONE)
-        say("not recording: the collector %s did not start, or is of another version", collector);
+        say_not_started((int)atomic_load(&job_link.job->collector_errno));
     return !trouble || trouble == SPOOL_STOP_COLLECTOR_SILENT;
 }
 
@@ -258,9 +330,14 @@ bool job_start_collector(void)
     sys_map_file(name.lock_fd, 0, 1);
     sys_close(name.lock_fd);
 
-    set_variable(job_link.path);
-    leave_receipt(job_link.job->id, name.path);
-    if (is_straggler && !settings.quiet)
+    const struct spool_job_file *file = (struct spool_job_file *)job_link.job;
+    set_variable(job_link.path, atomic_load(&file->place.collector_pid), file->place.job_inode);
+    leave_receipt(environment_get(RECEIPT_VARIABLE), file, name.path);
+    if (name.other_file[0])
+        say("%s is not a trace, so it is left as it is; writing %s", name.other_file, name.path);
+    else if (name.moved_no_trace)
+        say("moved what was at the trace's name to %s", name.moved_to);
+    else if (is_straggler && !settings.quiet)
         say("the job of process %u has ended, or its spool has moved; writing %s", sys_getpid(),
             name.path);
     else if (name.displaced && !settings.quiet)
@@ -272,7 +349,7 @@ bool job_start_collector(void)
 
 void job_give_up(void)
 {
-    set_variable(NO_PATH);
+    set_variable(NO_PATH, 0, 0);
 }
 
 void job_export(void)

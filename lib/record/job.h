@@ -33,5 +33,8 @@ void job_give_up(void);
 /* Puts the variable into the environment. Repeating this is harmless. */
 void job_export(void);
 
+/* Why the collector has gone, for the job's one message. */
+const char *job_collector_end(void);
+
 /* The trace's path, as far as this process knows it; for messages. */
 const char *job_trace_path(void);

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "record/path.h"
-#include "spool/layout.h"
+#include "spool/collector_errors.h"
 #include "spool/system.h"
 
 #define COLLECTOR_IN_TREE "libexec/memtrace/memtrace-collect"
@@ -22,6 +22,7 @@
 
 struct launch {
     char *arguments[4];
+    struct spool_job_file *file;
     int job_lock_fd, name_lock_fd;
     bool needs_keeper;
     uint32_t program_pid;
@@ -82,19 +83,38 @@ static void close_from(int first)
         sys_close((int)fd);
 }
 
-static void arrange_descriptors(const struct launch *launch)
+static void allow_all_descriptors(void)
 {
+    struct rlimit limit;
+
+    if (sys_call(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        sys_call(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, NULL);
+    }
+}
+
+/* Returns false if there are too few. */
+static bool arrange_descriptors(const struct launch *launch)
+{
+    static char errors[PATH_MAX];
     long job_lock = sys_call(SYS_fcntl, launch->job_lock_fd, F_DUPFD, FIRST_SPARE_FD);
     long name_lock = sys_call(SYS_fcntl, launch->name_lock_fd, F_DUPFD, FIRST_SPARE_FD);
 
+    if (job_lock < 0 || name_lock < 0)
+        return false;
     sys_call(SYS_dup3, job_lock, JOB_LOCK_FD, 0);
     sys_call(SYS_dup3, name_lock, NAME_LOCK_FD, 0);
     close_from(FIRST_SPARE_FD);
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         sys_close(fd);
+        if (fd == STDERR_FILENO && format_path(errors, "%s/" ERRORS_NAME, launch->arguments[1]) &&
+            sys_call(SYS_openat, AT_FDCWD, errors, O_WRONLY | O_CREAT | O_EXCL,
+                     S_IRUSR | S_IWUSR) >= 0)
+            continue;
         if (sys_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) < 0)
             sys_call(SYS_openat, AT_FDCWD, "/", O_RDONLY);
     }
+    return true;
 }
 
 /* The program's other preloads have no business in the collector. */
@@ -126,16 +146,31 @@ static void keep_collector(const struct launch *launch)
         sys_sleep(100 * NS_PER_MS);
 }
 
+/* Returns only on an error. */
+static void become_collector(const struct launch *launch)
+{
+    char pid[16] = ""; /* /proc may belong to another namespace */
+
+    sys_call(SYS_readlinkat, AT_FDCWD, "/proc/self", pid, sizeof(pid) - 1);
+    atomic_store(&launch->file->place.collector_pid, (uint32_t)strtoul(pid, NULL, 10));
+    sys_call(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
+    atomic_store(&launch->file->job.collector_errno, (uint32_t)errno);
+}
+
 /* Runs in a copy of the program, with every signal blocked. Returns its exit status. */
 static int run_intermediate(const struct launch *launch)
 {
     sys_call(SYS_setsid);
     sys_call(SYS_umask, S_IRWXG | S_IRWXO);
-    arrange_descriptors(launch);
+    allow_all_descriptors();
+    if (!arrange_descriptors(launch)) {
+        atomic_store(&launch->file->job.collector_errno, EMFILE);
+        return EMFILE;
+    }
 
     long collector = clone_process(SIGCHLD);
     if (collector == 0)
-        sys_call(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
+        become_collector(launch);
     if (collector <= 0)
         return errno;
     if (launch->needs_keeper)
@@ -143,8 +178,8 @@ static int run_intermediate(const struct launch *launch)
     return 0;
 }
 
-bool launch_collector(const char *path, const char *folder, const char *trace, int job_lock_fd,
-                      int name_lock_fd)
+bool launch_collector(const char *path, const char *folder, const char *trace,
+                      struct spool_job_file *file, int job_lock_fd, int name_lock_fd)
 {
     int subreaper = 0, status = 0;
 
@@ -152,6 +187,7 @@ bool launch_collector(const char *path, const char *folder, const char *trace, i
 
     struct launch launch = {
         .arguments = {(char *)path, (char *)folder, (char *)trace},
+        .file = file,
         .job_lock_fd = job_lock_fd,
         .name_lock_fd = name_lock_fd,
         .needs_keeper = subreaper || sys_getpid() == 1,

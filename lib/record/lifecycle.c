@@ -60,9 +60,10 @@ static void explain(const char *consequence, enum spool_stop cause)
             describe_errno(recorder->writer.growth_errno));
     else if (cause == SPOOL_STOP_DAMAGED)
         say("%s: something has overwritten the spool %s", consequence, recorder->writer.path);
+    else if (cause == SPOOL_STOP_COLLECTOR_GONE)
+        say("%s: the collector has gone: %s", consequence, job_collector_end());
     else
-        say("%s: the collector %s", consequence,
-            cause == SPOOL_STOP_COLLECTOR_GONE ? "has gone" : "does not answer");
+        say("%s: the collector does not answer", consequence);
 }
 
 static const char *host_name(void)

@@ -13,6 +13,7 @@
 #include "record/settings.h"
 #include "record/wiping.h"
 #include "spool/layout.h"
+#include "spool/names.h"
 #include "spool/system.h"
 
 #define NINE_P 0x01021997
@@ -89,6 +90,10 @@ bool point_at_spool(const char *live, const char *folder)
     bool inside =
         (size_t)(base - 1 - folder) == strlen(live) && !strncmp(folder, live, strlen(live));
 
+    if (format_path(scratch, "%s/" IGNORE_NAME, live))
+        write_line(scratch, IGNORE_ALL);
+    if (!inside && format_path(scratch, "%s/" IGNORE_NAME, folder))
+        write_line(scratch, IGNORE_ALL);
     return format_path(scratch, "%s/" POINTER_NAME, live) &&
            write_line(scratch, inside ? base : folder);
 }

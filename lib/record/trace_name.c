@@ -8,13 +8,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/quantity.h"
 #include "record/path.h"
 #include "record/settings.h"
+#include "spool/content.h"
 #include "spool/layout.h"
+#include "spool/names.h"
 #include "spool/system.h"
-
-#define EXTENSION ".zst"
 
 /* How long a job whose first process has ended may take to let go of its name. */
 #define HANDOVER_NS (2 * NS_PER_SECOND)
@@ -37,16 +38,10 @@ static bool exists(const char *path)
     return sys_stat(path, &status, AT_SYMLINK_NOFOLLOW);
 }
 
-static bool has_extension(const char *path)
-{
-    size_t length = strlen(path);
-    return length > strlen(EXTENSION) && strcmp(path + length - strlen(EXTENSION), EXTENSION) == 0;
-}
-
 /* "trace.zst" and "7" give "trace.7.zst". */
 static bool insert_tag(char result[PATH_MAX], const char *path, const char *tag)
 {
-    const char *extension = has_extension(path) ? EXTENSION : "";
+    const char *extension = has_suffix(path, TRACE_EXTENSION) ? TRACE_EXTENSION : "";
     return format_path(result, "%.*s.%s%s", (int)(strlen(path) - strlen(extension)), path, tag,
                        extension);
 }
@@ -85,7 +80,7 @@ static const char *separator_after(const char *folder)
 static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
 {
     static char inside[PATH_MAX];
-    const char *usual = rank < 0 ? "trace" EXTENSION : "trace.rank%r" EXTENSION;
+    const char *usual = rank < 0 ? "trace" TRACE_EXTENSION : "trace.rank%r" TRACE_EXTENSION;
     struct stat status;
 
     if (!expand(path, settings.output ? settings.output : usual, host, rank))
@@ -197,8 +192,17 @@ static enum claim clear_the_way(struct trace_name *name, bool may_move)
     bool has_spool = exists(scratch);
     if (!has_spool && !exists(name->path))
         return CLAIMED;
-    if (may_move && move_aside(name, has_spool))
+
+    enum file_content content =
+        is_planted_link(name->path) ? CONTENT_UNKNOWN : content_of(AT_FDCWD, name->path);
+    bool is_other = is_users_file(name->path, content);
+    if (is_other && !name->displaced)
+        memcpy(name->other_file, name->path, sizeof(name->other_file));
+    if (may_move && !is_other && move_aside(name, has_spool)) {
+        name->moved_no_trace =
+            content != CONTENT_TRACE && !has_spool && !has_suffix(name->path, TRACE_EXTENSION);
         return has_spool ? TRY_AGAIN : CLAIMED;
+    }
     name->moved_to[0] = '\0';
     if (!has_spool)
         trace_name_release(name);
@@ -263,9 +267,9 @@ bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, b
 
 void trace_name_release(struct trace_name *name)
 {
-    static const char *const files[] = {POINTER_NAME, LOCK_NAME};
+    static const char *const files[] = {POINTER_NAME, IGNORE_NAME, LOCK_NAME};
 
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (format_path(scratch, "%s/%s", name->live, files[i]))
             sys_call(SYS_unlinkat, AT_FDCWD, scratch, 0);
     }

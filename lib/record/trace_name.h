@@ -7,10 +7,12 @@
 
 struct trace_name {
     char path[PATH_MAX];
-    char live[PATH_MAX];     /* the folder PATH.live */
-    int lock_fd;             /* its lock, which the job holds */
-    bool displaced;          /* the wanted name was another job's */
-    char moved_to[PATH_MAX]; /* where an earlier trace went, or "" */
+    char live[PATH_MAX];       /* the folder PATH.live */
+    int lock_fd;               /* its lock, which the job holds */
+    bool displaced;            /* the wanted name was another job's */
+    char moved_to[PATH_MAX];   /* where an earlier trace went, or "" */
+    bool moved_no_trace;       /* that was an empty file or a link, not even named .zst */
+    char other_file[PATH_MAX]; /* the wanted name, if a file that is no trace has it */
 };
 
 /* A straggler is a process whose job has already ended. It leaves that job's trace where it is.

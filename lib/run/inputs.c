@@ -7,17 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/affixes.h"
 #include "base/parallel.h"
 #include "collect/recover.h"
 
 #define SPOOL_SUFFIX ".live"
-
-static bool ends_with(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), suffix_length = strlen(suffix);
-
-    return length > suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
-}
 
 static bool is_folder(const char *path)
 {
@@ -36,9 +30,9 @@ static char *trace_at(const char *folder, const char *name)
 {
     char *path = must_format("%s%s%s", folder, strcmp(folder, "/") == 0 ? "" : "/", name);
 
-    if (ends_with(name, ".zst") && !is_folder(path))
+    if (has_suffix(name, ".zst") && !is_folder(path))
         return path;
-    if (ends_with(name, ".zst" SPOOL_SUFFIX)) {
+    if (has_suffix(name, ".zst" SPOOL_SUFFIX)) {
         drop_spool_suffix(path);
         if (access(path, F_OK) != 0)
             return path;
@@ -75,7 +69,7 @@ char *inputs_add(struct inputs *inputs, const char *argument)
     if (is_folder(path)) {
         for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
             path[length - 1] = '\0';
-        if (!ends_with(path, SPOOL_SUFFIX)) {
+        if (!has_suffix(path, SPOOL_SUFFIX)) {
             ARRAY_PUSH(inputs->folders, path);
             return add_folder(inputs, path);
         }

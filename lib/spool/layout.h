@@ -5,6 +5,7 @@
  *     FOLDER/job          struct spool_job_file; the collector holds its lock while it lives
  *     FOLDER/process.N    struct spool_process, then chunks; the process holds its lock
  *     FOLDER/journal      how far the collector has come (collect/journal/)
+ *     FOLDER/errors       the collector's standard error
  *
  * Each thread appends records to a lane of its own, which is a chain of chunks. The threads of a
  * process draw chunks from one pool, and the collector returns them once their events are safe in
@@ -16,6 +17,7 @@
  * Everything that is read from a spool is checked, since the program can scribble on it. */
 #pragma once
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -37,6 +39,8 @@
 /* The descriptors with which the collector starts. */
 #define JOB_LOCK_FD 3
 #define NAME_LOCK_FD 4
+/* The collector keeps the spool's folder open as this. */
+#define SPOOL_FOLDER_FD 5
 
 #define SPOOL_HEADER_SIZE (64 << 10) /* a whole number of pages on every system */
 #define SPOOL_CHUNK_SIZE (16 << 10)
@@ -103,12 +107,28 @@ struct spool_job {
     struct reaping reapings[SPOOL_REAPINGS]; /* by pid; a later one may take the place */
 };
 
-/* The collector maps only the first part. The rest is for record/stacks/shared_rules.c. */
+enum place_request {
+    REQUEST_TRACE_BACK = 1,   /* the program has made the trace's folder anew */
+    REQUEST_SPOOL_FOLDER = 2, /* the spool's folder is deleted, and a process wants to join */
+};
+
+/* Where the job's files belong, and how to reach them when they are not there (spool/moved.h). */
+struct job_place {
+    uint64_t job_inode;             /* of this file */
+    _Atomic uint64_t folder_inode;  /* of the folder that a process last found at `folder` */
+    _Atomic uint64_t flushed_ns;    /* when a flush last preceded an untraced program */
+    _Atomic uint32_t collector_pid; /* as /proc counts */
+    _Atomic uint32_t requests;      /* the collector clears them */
+    char folder[PATH_MAX], name[NAME_MAX + 1]; /* the trace's */
+};
+
+/* A report maps only the first part. The rules are for record/stacks/shared_rules.c. */
 struct spool_job_file {
     struct spool_job job;
     struct spool_rule {
         _Atomic uint64_t words[2], checksum;
     } rules[SPOOL_RULES];
+    struct job_place place;
 };
 
 enum spool_ending {
@@ -170,6 +190,8 @@ struct spool_process {
     _Atomic uint64_t chunks_taken[SPOOL_MAX_CHUNKS / 64];
     _Atomic uint16_t first_chunks[SPOOL_MAX_LANES]; /* index + 1, or 0 until the lane has one */
     char command[SPOOL_COMMAND_SIZE];               /* words that each end with a NUL */
+
+    _Atomic uint32_t collector_fd; /* as which the collector holds this file, or 0 */
 };
 
 struct spool_chunk {

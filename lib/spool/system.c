@@ -15,7 +15,12 @@
 
 int sys_open(const char *path, int flags)
 {
-    int fd = (int)sys_call(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+    return sys_open_at(AT_FDCWD, path, flags | O_NOFOLLOW);
+}
+
+int sys_open_at(int folder_fd, const char *path, int flags)
+{
+    int fd = (int)sys_call(SYS_openat, folder_fd, path, flags | O_CLOEXEC | O_NONBLOCK,
                            S_IRUSR | S_IWUSR);
 
     if (fd >= 0 && (flags & O_EXCL))

@@ -14,7 +14,8 @@
 /* Close-on-exec, never through a final link, and never descriptor 0 to 2. A new file is owner-only,
  * and with O_EXCL no umask keeps the owner out. */
 int sys_open(const char *path, int flags);
-void sys_close(int fd); /* keeps errno */
+int sys_open_at(int folder_fd, const char *path, int flags); /* this one follows a final link */
+void sys_close(int fd);                                      /* keeps errno */
 bool sys_stat(const char *path, struct stat *status, int flags);
 bool sys_fstat(int fd, struct stat *status);
 bool is_same_file(const struct stat *a, const struct stat *b);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "spool/moved.h"
 #include "spool/system.h"
 
 /* The file starts small, for the sake of short processes, and doubles up to a largest step. */
@@ -70,7 +71,7 @@ bool spool_writer_open(struct spool_writer *writer, const struct job_link *link,
         return false;
     }
 
-    int fd = sys_open(writer->path, O_RDWR | O_CREAT | O_EXCL);
+    int fd = create_process_file(link, writer->path);
     if (fd < 0)
         return false;
 
@@ -102,7 +103,7 @@ void spool_writer_publish(struct spool_writer *writer)
 /* The library holds no descriptor, so the file is opened again for the moment. */
 static int reopen(const struct spool_writer *writer)
 {
-    int fd = sys_open(writer->path, O_RDWR);
+    int fd = reopen_process_file(writer->link, writer->path, writer->header);
     struct stat status;
 
     if (fd < 0 || (sys_fstat(fd, &status) && is_same_file(&status, &writer->file)))

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/trace_signature.h"
+
 #define LABEL_SIZE 52
-#define LABEL_SIGNATURE "\x5D\x2A\x4D\x18\x2C\0\0\0memtrace"
-#define LABEL_SIGNATURE_SIZE 16
 
 /* The header of the skippable frame that covers a gap in the ring. */
 #define COVER_SIZE 8

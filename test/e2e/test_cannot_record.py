@@ -1,7 +1,6 @@
 """When memtrace cannot record, the program gets one line and goes on, and any trace opens."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -194,10 +193,10 @@ def failing(call, error, when="1+"):
     ],
 )
 def test_a_call_that_the_system_lacks_is_done_without(tmp_path, call, error):
-    (tmp_path / "trace.zst").write_text("earlier")
+    earlier = run([ACTOR, "blocks=3"], tmp_path).stdout
     result = run_behind(failing(call, error), [ACTOR, "blocks=50000"], tmp_path)
     assert result.stderr == ""
-    assert (tmp_path / "trace.1.zst").read_text() == "earlier"
+    exact(tmp_path, earlier, trace="trace.1.zst")
     exact(tmp_path, result.stdout)
 
 
@@ -285,15 +284,6 @@ def test_a_stopped_collector_does_not_keep_the_program_from_ending(tmp_path):
         stdout, stderr = job.finish()
     assert "does not answer" in only_message(stderr)
     exact(tmp_path, stdout)
-
-
-def test_the_spool_may_be_deleted_under_the_program(tmp_path):
-    with Paused([ACTOR, "wait_here", "blocks=20000", "child=5"], tmp_path) as job:
-        shutil.rmtree(tmp_path / "trace.zst.live")
-        stdout, stderr = job.finish()
-    assert [ledger[0] for ledger in ledgers(stdout)] == [5, 20000]
-    assert "No such file" in only_message(stderr)
-    report(tmp_path, complete=False)
 
 
 def test_a_process_that_drops_privileges_is_still_recorded(tmp_path):

@@ -95,7 +95,7 @@ def test_a_link_at_any_name_leads_nowhere(tmp_path, name, target):
     else:
         (folder / name).symlink_to(victim / target)
     if name == "trace.1.zst":
-        (folder / "trace.zst").write_text("earlier")
+        run([ACTOR], folder)
 
     run_and_find_trace(folder)
     assert names(victim) == ["file"]

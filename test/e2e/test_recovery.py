@@ -7,7 +7,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -302,22 +301,6 @@ def test_a_process_that_is_suspended_while_it_joins_is_not_forgotten(tmp_path):
     command = [*delay, f"-ELD_PRELOAD={LIBRARY}", program("scripted_calls"), "children", 1]
     assert run(command, tmp_path, traced=False).stderr == ""
     assert [process["events"] for process in report(tmp_path)["processes"]] == [0, 1]
-
-
-def test_deleting_the_trace_gets_one_line(tmp_path):
-    result = run(["sh", "-c", "rm trace.zst; echo done"], tmp_path)
-    assert result.stdout == "done\n"
-    (line,) = result.stderr.splitlines()
-    assert "No such file" in line
-
-
-def test_moving_the_traces_folder_is_said_by_the_trace_and_by_a_later_program(tmp_path):
-    (tmp_path / "out").mkdir()
-    script = "import os; os.rename('out', 'old'); os.mkdir('out'); os.system('true')"
-    result = run([sys.executable, "-c", script], tmp_path, env={"MEMTRACE_OUTPUT": "out/t.zst"})
-    assert "spool has moved" in result.stderr
-    assert "spool was moved" in report(tmp_path, trace="old/t.zst")["warnings"][0]
-    assert os.listdir(tmp_path / "old") == ["t.zst"]
 
 
 def test_more_processes_than_the_collector_has_descriptors_is_a_loss(tmp_path):

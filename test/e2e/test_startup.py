@@ -17,6 +17,9 @@ HOOKS = r"""
     | _Fork | clone | syscall
     | __cxa_atexit | dlsym | dlclose | cu(da)?[A-Z]\w+
     | mmap(64)? | munmap | mremap | wait(pid|id|3|4)? | _ZNK?(3c10|3tsl|2at|5torch)\w+
+    | readdir(64)?(_r)? | getdents64 | (scandir(at)?|glob|n?ftw)(64)? | fts(64)?_(read|children)
+    | rmdir | remove | unlinkat | rename(at2?)? | mkdir(at)?
+    | (pkey_)?mprotect | prctl
     | TFE_Execute | TF_SessionRun | pthread_condattr_setclock
 """
 

@@ -44,8 +44,8 @@ int main(int argc, char **argv)
         argc == 3 && fcntl(JOB_LOCK_FD, F_GETFD) >= 0 ? open_job(argv[1]) : NULL;
 
     if (!job || job->version != SPOOL_VERSION) {
-        fputs("memtrace-collect " MEMTRACE_VERSION ": only libmemtrace.so of the same version can "
-              "start this program\n",
+        fputs("memtrace-collect: only libmemtrace.so of the same version can start this program, "
+              "which is version " MEMTRACE_VERSION "\n",
               stderr);
         return 2;
     }

@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "command.h"
 #include "spool/layout.h"
 #include "spool/receipt.h"
 #include "trace/index.h"
 
 #define EXTENSION ".zst"
+#define NAP_US 10000
+#define MOST_NAPS 1000
 
 int receipts_open(void)
 {
@@ -44,7 +47,7 @@ enum owner {
 static enum owner owner_of(const char *path, uint64_t job_id)
 {
     struct frame_index index = {0};
-    char *spool = must_format("%s" LIVE_SUFFIX, path);
+    char *spool = must_format("%s" LIVE_SUFFIX "/" POINTER_NAME, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     enum owner owner = fd >= 0 || access(spool, F_OK) == 0 ? OWNER_OURS : OWNER_NONE;
 
@@ -88,18 +91,71 @@ static char *from_here(const char *path)
     return must_strdup(is_inside ? path + length + strspn(path + length, "/") : path);
 }
 
-void receipts_collect(int fd, struct paths *paths)
+struct receipts {
+    ARRAY(struct receipt) list;
+};
+
+/* Keeps the latest of each job, in the order in which the jobs began. */
+static void read_receipts(int fd, struct receipts *receipts)
 {
     struct receipt receipt;
 
     for (uint64_t at = 0; read_at(fd, &receipt, sizeof(receipt), at) == sizeof(receipt);
          at += sizeof(receipt)) {
-        receipt.trace[sizeof(receipt.trace) - 1] = '\0';
+        size_t i = 0;
 
-        char *path = present_path(&receipt);
+        receipt.trace[sizeof(receipt.trace) - 1] = '\0';
+        while (i < receipts->list.count && receipts->list.items[i].job_id != receipt.job_id)
+            i++;
+        if (i == receipts->list.count)
+            ARRAY_PUSH(receipts->list, receipt);
+        else
+            receipts->list.items[i] = receipt;
+    }
+}
+
+static bool collector_runs(const struct receipt *receipt)
+{
+    char *lock = must_format("/proc/%" PRIu64 "/fd/%d", receipt->collector_pid, JOB_LOCK_FD);
+    bool runs = access(lock, F_OK) == 0;
+
+    free(lock);
+    return runs;
+}
+
+/* A command that was killed has not waited for its collector to put a displaced trace back. */
+static char *await_trace(int fd, struct receipts *receipts, size_t index)
+{
+    for (int naps = 0;; naps++) {
+        bool may_come = naps < MOST_NAPS && collector_runs(&receipts->list.items[index]);
+        char *path = present_path(&receipts->list.items[index]);
+
+        if (path)
+            return path;
+        if (may_come)
+            usleep(NAP_US);
+        read_receipts(fd, receipts);
+        if (!may_come)
+            return present_path(&receipts->list.items[index]);
+    }
+}
+
+bool receipts_collect(int fd, struct paths *paths)
+{
+    struct receipts receipts = {0};
+
+    read_receipts(fd, &receipts);
+    for (size_t i = 0; i < receipts.list.count; i++) {
+        char *path = await_trace(fd, &receipts, i);
+
         if (path)
             ARRAY_PUSH(paths->list, from_here(path));
+        else
+            complain("the trace %s was moved or deleted, so there is no summary of it",
+                     receipts.list.items[i].trace);
         free(path);
     }
     close(fd);
+    free(receipts.list.items);
+    return receipts.list.count;
 }

@@ -1,6 +1,8 @@
 /* Finds the traces that a command wrote, and no others. See spool/receipt.h. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/memory.h"
 
 struct paths {
@@ -10,5 +12,6 @@ struct paths {
 /* Sets the variable for the commands that we start. Returns a descriptor, or -1 and errno. */
 int receipts_open(void);
 
-/* Appends the traces' paths, as short as they can be from here. Closes the descriptor. */
-void receipts_collect(int fd, struct paths *paths);
+/* Appends the traces' paths, as short as they can be from here. Says so of one that is
+ * gone. Closes the descriptor, and returns false if no job began a trace. */
+bool receipts_collect(int fd, struct paths *paths);

@@ -1,8 +1,10 @@
 /* memtrace run */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/output_file.h"
 #include "child.h"
@@ -10,6 +12,7 @@
 #include "preload.h"
 #include "program.h"
 #include "receipts.h"
+#include "spool/content.h"
 
 static const char help[] =
     "Usage: memtrace run [-o TRACE] [--unpool] -- COMMAND...\n"
@@ -57,6 +60,19 @@ static bool set_output(const char *pattern)
     return valid;
 }
 
+/* The library would leave the file alone too, but then the trace would get another name. */
+static bool output_is_free(const char *pattern)
+{
+    struct stat status;
+
+    if (strchr(pattern, '%') || stat(pattern, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !is_users_file(pattern, content_of(AT_FDCWD, pattern)))
+        return true;
+    complain("%s exists and is not a trace. Choose another name for the trace, or move that file.",
+             pattern);
+    return false;
+}
+
 /* If this fails, the library says why, and the command runs all the same. */
 static void make_output_folder(const char *pattern)
 {
@@ -71,12 +87,12 @@ static void print_summary_of(int receipts, bool has_warned)
 
     ARRAY_PUSH(words.list, path_in_tree("bin/memtrace-report"));
     ARRAY_PUSH(words.list, must_strdup("--"));
-    receipts_collect(receipts, &words);
 
+    bool has_job = receipts_collect(receipts, &words);
     bool has_trace = words.list.count > 2;
     ARRAY_PUSH(words.list, NULL);
     unsetenv("LD_PRELOAD");
-    if (!has_trace && !has_warned)
+    if (!has_job && !has_warned)
         complain("the command wrote no trace, so there is no summary");
     else if (has_trace && !is_switched_on("MEMTRACE_QUIET"))
         run_child(words.list.items, true);
@@ -120,6 +136,10 @@ int run_command(int argc, char **argv)
         output = code == OPTION_OUTPUT ? optarg : output;
         unpool |= code == OPTION_UNPOOL;
     }
+
+    const char *named = getenv("MEMTRACE_OUTPUT");
+    if (optind < argc && named && !is_switched_on("MEMTRACE_DISABLE") && !output_is_free(named))
+        return STATUS_BAD_USAGE;
     if (optind < argc && output)
         make_output_folder(output);
     if (optind < argc)

@@ -1,4 +1,4 @@
-#include "record/receipt.h"
+#include "spool/receipt.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,8 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "record/environment.h"
-#include "spool/receipt.h"
 #include "spool/system.h"
 
 #define NAME_SIZE 96
@@ -21,24 +19,24 @@ static bool is_memory_file(const char *path, const char *name)
     return strcmp(found, expected) == 0;
 }
 
-void leave_receipt(uint64_t job_id, const char *trace)
+void leave_receipt(const char *variable, const struct spool_job_file *file, const char *trace)
 {
     static struct receipt receipt; /* too large for a small stack */
-    const char *value = environment_get(RECEIPT_VARIABLE);
-    const char *colon = value ? strchr(value, ':') : NULL;
+    const char *colon = variable ? strchr(variable, ':') : NULL;
     char path[NAME_SIZE];
     struct stat status;
 
     if (!colon)
         return;
-    snprintf(path, sizeof(path), "%.*s", (int)(colon - value), value);
+    snprintf(path, sizeof(path), "%.*s", (int)(colon - variable), variable);
     if (!is_memory_file(path, colon + 1))
         return;
 
     int fd = (int)sys_call(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (fd < 0)
         return;
-    receipt.job_id = job_id;
+    receipt.job_id = file->job.id;
+    receipt.collector_pid = atomic_load(&file->place.collector_pid);
     snprintf(receipt.trace, sizeof(receipt.trace), "%s", trace);
     if (sys_fstat(fd, &status) && sys_may_write_up_to((uint64_t)status.st_size + sizeof(receipt)))
         sys_call(SYS_write, fd, &receipt, sizeof(receipt));

@@ -1,0 +1,5 @@
+/* The bytes with which every label begins, and so every trace. */
+#pragma once
+
+#define LABEL_SIGNATURE "\x5D\x2A\x4D\x18\x2C\0\0\0memtrace"
+#define LABEL_SIGNATURE_SIZE 16

@@ -1,0 +1,165 @@
+#include "record/hidden_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "record/job.h"
+#include "spool/content.h"
+#include "spool/moved.h"
+#include "spool/names.h"
+#include "spool/system.h"
+
+#define SPOOL_FOLDER_SIZE (sizeof(FOLDER_PREFIX) - 1 + 16)
+#define INNER_PATH_SIZE (NAME_MAX + sizeof(LIVE_SUFFIX "/" POINTER_NAME))
+
+static bool stat_at(int folder_fd, const char *path, struct stat *status)
+{
+    return sys_call(SYS_newfstatat, folder_fd, path, status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool is_of_type(int folder_fd, const char *path, mode_t type)
+{
+    struct stat status;
+    return stat_at(folder_fd, path, &status) && (status.st_mode & S_IFMT) == type;
+}
+
+static bool is_held(int folder_fd, const char *path)
+{
+    int fd = is_of_type(folder_fd, path, S_IFREG) ? sys_open_at(folder_fd, path, O_RDONLY) : -1;
+
+    if (fd < 0)
+        return false;
+
+    bool held = sys_is_locked(fd);
+    sys_close(fd);
+    return held;
+}
+
+static const char *inside(char path[INNER_PATH_SIZE], const char *name, size_t length,
+                          const char *rest)
+{
+    stpcpy(mempcpy(path, name, length), rest);
+    return path;
+}
+
+/* The trace's name is the first `length` bytes. */
+static bool is_running(int folder_fd, const char *name, size_t length)
+{
+    char path[INNER_PATH_SIZE];
+
+    return is_of_type(folder_fd, inside(path, name, length, LIVE_SUFFIX "/" POINTER_NAME),
+                      S_IFREG) &&
+           is_held(folder_fd, inside(path, name, length, LIVE_SUFFIX "/" LOCK_NAME));
+}
+
+static bool is_spool_name(const char *name)
+{
+    return starts_with(name, FOLDER_PREFIX) && strlen(name) == SPOOL_FOLDER_SIZE;
+}
+
+/* Whoever lists a .live folder has named it, and means to copy or remove all of it. */
+static bool is_spool_elsewhere(int folder_fd, const char *name)
+{
+    char path[INNER_PATH_SIZE];
+
+    return !is_of_type(folder_fd, POINTER_NAME, S_IFREG) &&
+           is_held(folder_fd, inside(path, name, SPOOL_FOLDER_SIZE, "/" JOB_NAME));
+}
+
+static bool is_own_folder(int folder_fd)
+{
+    struct stat listed, own;
+
+    return sys_call(SYS_newfstatat, folder_fd, "", &listed, AT_EMPTY_PATH) == 0 &&
+           sys_stat(place_of(&job_link)->folder, &own, 0) && is_same_file(&listed, &own);
+}
+
+/* trace.zst, trace.1.zst and trace.rank3.zst are of one series, as are run7 and run8. */
+static bool is_of_series(const char *name, const char *own)
+{
+    static const char varying[] = ".0123456789";
+    size_t stem = strcspn(own, varying);
+
+    return strncmp(name, own, stem) == 0 && strchr(varying, name[stem]) &&
+           (!has_suffix(own, TRACE_EXTENSION) || strstr(name, TRACE_EXTENSION));
+}
+
+static bool could_be_hidden(const char *name)
+{
+    return job_link.job && strlen(name) <= NAME_MAX &&
+           (has_suffix(name, TRACE_EXTENSION) || has_suffix(name, LIVE_SUFFIX) ||
+            is_of_series(name, place_of(&job_link)->name) || is_removed_name(name) ||
+            is_spool_name(name));
+}
+
+/* A job that is just starting has made its folder, and as yet no more. */
+static bool is_live_folder(int folder_fd, const char *name, size_t length)
+{
+    char path[INNER_PATH_SIZE];
+
+    if (!is_own_folder(folder_fd) || !is_of_series(name, place_of(&job_link)->name))
+        return is_running(folder_fd, name, length);
+    return is_of_type(folder_fd, name, S_IFDIR) &&
+           (has_suffix(name, TRACE_EXTENSION LIVE_SUFFIX) ||
+            is_of_type(folder_fd, inside(path, name, length, LIVE_SUFFIX "/" LOCK_NAME), S_IFREG));
+}
+
+/* A data set may have many thousands of .zst files, and a search for each one's .live folder would
+ * be slow on a network. So only likely ones are looked at. */
+static bool is_hidden_trace(int folder_fd, const char *name)
+{
+    const char *own = place_of(&job_link)->name;
+    bool is_beside = is_own_folder(folder_fd), is_named = strcmp(name, own) == 0;
+
+    if (!is_beside && !is_named && !starts_with(name, "trace.") &&
+        !(is_of_series(name, own) && has_suffix(name, TRACE_EXTENSION)))
+        return false;
+    if ((is_beside && is_named) || is_running(folder_fd, name, strlen(name)))
+        return content_of(folder_fd, name) != CONTENT_OTHER;
+    return is_beside && is_of_series(name, own) && is_of_type(folder_fd, name, S_IFREG) &&
+           content_of(folder_fd, name) == CONTENT_TRACE;
+}
+
+static bool is_hidden(int folder_fd, const char *name)
+{
+    if (is_removed_name(name))
+        return true;
+    if (is_spool_name(name) && is_spool_elsewhere(folder_fd, name))
+        return true;
+    if (has_suffix(name, LIVE_SUFFIX) &&
+        is_live_folder(folder_fd, name, strlen(name) - strlen(LIVE_SUFFIX)))
+        return true;
+    return is_hidden_trace(folder_fd, name);
+}
+
+bool is_hidden_entry(int folder_fd, const char *name)
+{
+    if (!could_be_hidden(name))
+        return false;
+
+    int saved = errno;
+    bool hidden = is_hidden(folder_fd, name);
+    errno = saved;
+    return hidden;
+}
+
+bool is_hidden_in(int base_fd, const char *folder, size_t length, const char *name)
+{
+    if (!length)
+        return is_hidden_entry(base_fd, name);
+    if (length >= PATH_MAX || !could_be_hidden(name))
+        return false;
+
+    char path[length + 1];
+    *(char *)mempcpy(path, folder, length) = '\0';
+
+    int saved = errno;
+    int fd = sys_open_at(base_fd, path, O_PATH | O_DIRECTORY);
+    bool hidden = fd >= 0 && is_hidden(fd, name);
+    if (fd >= 0)
+        sys_close(fd);
+    errno = saved;
+    return hidden;
+}

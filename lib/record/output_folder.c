@@ -1,0 +1,123 @@
+#include "record/output_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/amounts.h"
+#include "record/hidden_files.h"
+#include "record/job.h"
+#include "spool/moved.h"
+#include "spool/names.h"
+#include "spool/system.h"
+
+static bool is_visible(int folder_fd, const char *name)
+{
+    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && !is_hidden_entry(folder_fd, name);
+}
+
+static bool holds_only_hidden_entries(int folder_fd)
+{
+    _Alignas(struct dirent64) char entries[sizeof(struct dirent64)];
+    size_t count = 0;
+    long size;
+
+    while ((size = sys_call(SYS_getdents64, folder_fd, entries, sizeof(entries))) > 0) {
+        for (const char *at = entries; at < entries + size; count++) {
+            const struct dirent64 *entry = (const struct dirent64 *)at;
+
+            if (is_visible(folder_fd, entry->d_name))
+                return false;
+            at += entry->d_reclen;
+        }
+    }
+    return size == 0 && count > 0;
+}
+
+static bool rename_as_removed(int base_fd, const char *path)
+{
+    size_t end = strlen(path);
+
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+
+    const char *slash = memrchr(path, '/', end);
+    size_t start = slash ? (size_t)(slash + 1 - path) : 0;
+    size_t kept = least_of(end, start + NAME_MAX - REMOVED_TAIL_SIZE);
+    char removed[kept + REMOVED_TAIL_SIZE + 1];
+    char *at = stpcpy(mempcpy(removed, path, kept), REMOVED_MARK);
+    uint64_t bits = system_ns();
+
+    for (int i = 0; i < REMOVED_DIGITS; i++, bits >>= 4)
+        *at++ = "0123456789abcdef"[bits % 16];
+    stpcpy(at, REMOVED_SUFFIX);
+    return sys_call(SYS_renameat, base_fd, path, base_fd, removed) == 0;
+}
+
+bool set_folder_aside(int base_fd, const char *path)
+{
+    int saved = errno;
+    int fd = job_link.job ? sys_open_at(base_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) : -1;
+    bool is_aside = fd >= 0 && holds_only_hidden_entries(fd) && rename_as_removed(base_fd, path);
+
+    if (fd >= 0)
+        sys_close(fd);
+    errno = saved;
+    return is_aside;
+}
+
+void follow_output_folder(void)
+{
+    struct job_place *place = job_link.job ? place_of(&job_link) : NULL;
+    struct stat folder;
+    int saved = errno;
+
+    if (place && sys_stat(place->folder, &folder, 0) && S_ISDIR(folder.st_mode) &&
+        atomic_exchange(&place->folder_inode, folder.st_ino) != folder.st_ino)
+        ask_collector(&job_link, REQUEST_TRACE_BACK);
+    errno = saved;
+}
+
+static bool is_open_job(const struct spool_job *job)
+{
+    return job && !(atomic_load(&job->joined) & JOB_CLOSED) && !atomic_load(&job->complained);
+}
+
+static bool has_unopened_files(const struct spool_job *job)
+{
+    return atomic_load(&job->members) + atomic_load(&job->unrecorded) < atomic_load(&job->joined);
+}
+
+static void flush(void)
+{
+    struct patience patience = {.most_silence_ns = 2 * NS_PER_SECOND, .most_ns = 5 * NS_PER_SECOND};
+    int saved = errno;
+
+    flush_collector(&job_link, &patience);
+    errno = saved;
+}
+
+void before_deleting(const char *path)
+{
+    if (is_open_job(job_link.job) && has_unopened_files(job_link.job) &&
+        starts_with(basename(path), PROCESS_PREFIX))
+        flush();
+}
+
+void before_starting(char *const environment[])
+{
+    for (size_t i = 0; environment && environment[i]; i++) {
+        if (starts_with(environment[i], "LD_PRELOAD="))
+            return;
+    }
+    if (!is_open_job(job_link.job))
+        return;
+
+    _Atomic uint64_t *flushed_ns = &place_of(&job_link)->flushed_ns;
+    if (has_unopened_files(job_link.job) || system_ns() - *flushed_ns > NS_PER_SECOND / 2) {
+        flush();
+        *flushed_ns = system_ns();
+    }
+}

@@ -1,0 +1,10 @@
+/* The collector's standard error is a file of the spool, so that others can say why it has ended.
+ * The dynamic loader writes there too, if it cannot start the collector. */
+#pragma once
+
+#define ERRORS_NAME "errors"
+#define COLLECTOR_ERROR_SIZE 256
+
+/* The first line, without the program's name. It is empty if the collector has said nothing. The
+ * path is as in openat(). */
+const char *read_collector_error(int folder_fd, const char *path, char text[COLLECTOR_ERROR_SIZE]);

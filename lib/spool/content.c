@@ -1,0 +1,42 @@
+#include "spool/content.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/trace_signature.h"
+#include "spool/names.h"
+#include "spool/system.h"
+
+enum file_content content_of(int folder_fd, const char *path)
+{
+    char start[LABEL_SIGNATURE_SIZE];
+    struct stat status;
+
+    if (sys_call(SYS_newfstatat, folder_fd, path, &status, 0) != 0)
+        return CONTENT_UNKNOWN;
+    if (!S_ISREG(status.st_mode))
+        return CONTENT_OTHER;
+
+    int fd = sys_open_at(folder_fd, path, O_RDONLY);
+    if (fd < 0)
+        return CONTENT_UNKNOWN;
+
+    long size = sys_call(SYS_read, fd, start, sizeof(start));
+    sys_close(fd);
+    if (size <= 0)
+        return size ? CONTENT_UNKNOWN : CONTENT_NONE;
+    return size == sizeof(start) && memcmp(start, LABEL_SIGNATURE, sizeof(start)) == 0
+               ? CONTENT_TRACE
+               : CONTENT_OTHER;
+}
+
+/* A file that cannot be read goes by its name, since another user's trace is private. */
+bool is_users_file(const char *path, enum file_content content)
+{
+    struct stat status;
+
+    return content == CONTENT_OTHER ||
+           (content == CONTENT_UNKNOWN && !has_suffix(path, TRACE_EXTENSION) &&
+            sys_stat(path, &status, AT_SYMLINK_NOFOLLOW) && S_ISREG(status.st_mode));
+}

@@ -1,0 +1,17 @@
+/* Telling a trace from the user's other files. */
+#pragma once
+
+#include <stdbool.h>
+
+enum file_content {
+    CONTENT_TRACE,
+    CONTENT_NONE, /* an empty file */
+    CONTENT_OTHER,
+    CONTENT_UNKNOWN, /* it is missing, or cannot be read */
+};
+
+/* Follows a link. The path is relative to the folder, as in openat(). */
+enum file_content content_of(int folder_fd, const char *path);
+
+/* Whether a job must leave this file where it is, and not move it aside as an earlier trace. */
+bool is_users_file(const char *path, enum file_content content);
