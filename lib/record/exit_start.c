@@ -11,8 +11,7 @@
 extern int at_thread_exit(void (*handler)(void *), void *argument,
                           void *module) __asm__("__cxa_thread_atexit_impl");
 
-/* A program that only embeds the interpreter may go on after it has finalized that. */
-static bool program_is_python;
+bool program_is_python;
 
 /* Keeps the lines on memory, since a record's text is short. */
 static void keep_memory_lines(char *text)
@@ -32,7 +31,7 @@ static void keep_memory_lines(char *text)
     *out = '\0';
 }
 
-static void record_exit_start(void)
+__attribute__((noinline)) static void record_exit_start(void)
 {
     static _Atomic uint32_t recorded_in;
     static char status[4096];
@@ -77,10 +76,9 @@ __attribute__((constructor)) static void watch_for_exit_start(void)
     errno = saved;
 }
 
-void look_for_python_exit(void)
+void ask_python_about_exit(void)
 {
-    if (program_is_python &&
-        atomic_load_explicit(&python.state, memory_order_acquire) == PYTHON_READY &&
-        python.is_finalizing())
+    if (atomic_load_explicit(&python.state, memory_order_acquire) == PYTHON_READY &&
+        unlikely(python.is_finalizing()))
         record_exit_start();
 }

@@ -1,6 +1,7 @@
 /* Recording host blocks. Call these between enter_hook() and leave_hook(). */
 #pragma once
 
+#include "record/exit_start.h"
 #include "record/stacks/sampler.h"
 #include "record/state.h"
 
@@ -39,8 +40,9 @@ static inline void record_host_alloc(const void *block, size_t size)
 /* Before the real call. */
 static inline void record_host_free(const void *block)
 {
-    uint64_t *record = reserve(2);
+    look_for_python_exit();
 
+    uint64_t *record = reserve(2);
     if (likely(record)) {
         record[1] = (uintptr_t)block;
         publish(record, SPOOL_FREE, 2);

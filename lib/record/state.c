@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "record/exit_start.h"
 #include "record/lifecycle.h"
 #include "record/wiping.h"
 #include "spool/system.h"
@@ -78,8 +77,6 @@ bool make_room(uint32_t words)
 {
     if (atomic_load_explicit(&recorder->phase, memory_order_relaxed) == PHASE_OFF)
         return false;
-
-    look_for_python_exit();
 
     int saved = errno;
     bool found = current_phase() == PHASE_RECORDING && find_room(words);

@@ -1,4 +1,4 @@
-"""The spaces mmap and shm, against a program's own table of pages."""
+"""The spaces mmap, shm and noaccess, against a program's own table of pages."""
 
 import ctypes.util
 import signal
@@ -14,8 +14,8 @@ MIB = 1 << 20
 
 
 def levels_printed(output):
-    private, shared = zip(*(map(int, line.split()) for line in output.splitlines()), strict=True)
-    return {"mmap": list(private), "shm": list(shared)}
+    columns = zip(*(map(int, line.split()) for line in output.splitlines()), strict=True)
+    return dict(zip(("mmap", "shm", "noaccess"), map(list, columns), strict=True))
 
 
 def assert_levels(process, expected):

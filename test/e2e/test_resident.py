@@ -377,6 +377,36 @@ def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_pat
     assert float(peak[1]) * MIB == about(44)
 
 
+@pytest.mark.parametrize(("high", "words"), [(40, "and fills"), (16, "and has filled")])
+def test_a_leak_is_held_against_the_memory_high_of_an_ancestor(tmp_path, cgroup, high, words):
+    script = """
+import ctypes
+kept = []
+for _ in range(20):
+    ctypes.CDLL(None).memtrace_step_begin(None)
+    kept.append(b"x" * (1 << 20))
+"""
+    (cgroup.parent / "memory.high").write_text(f"{high * MIB}\n")
+    run([sys.executable, "-S", "-c", script], tmp_path, env={"MEMTRACE_CGROUP": cgroup})
+    result, text = report(tmp_path), summary_of(tmp_path)
+    (finding,) = result["processes"][0]["findings"]
+
+    assert finding["limit_bytes"] == high * MIB
+    assert finding["steps_left"] <= max(high - 20, 0)
+    assert result["job"]["resident"]["cgroup_kill_limit_bytes"] == 48 * MIB
+    assert f"{words} the cgroup's {high}.0 MiB" in text
+    assert "above which the job is slowed down" in text
+
+
+def test_a_kill_near_memory_high_is_not_the_out_of_memory_killers(tmp_path, cgroup):
+    (cgroup / "memory.high").write_text(f"{20 * MIB}\n")
+    (cgroup / "memory.events").unlink()
+    with start(tmp_path, "touch 20 pause", MEMTRACE_CGROUP=cgroup) as victim:
+        await_sample(tmp_path, 20)
+        victim.kill()
+    assert "probably" not in summary_of(tmp_path)
+
+
 def test_a_filter_that_forbids_opening_files_does_not_fire_at_exit(tmp_path):
     result, _ = record(tmp_path, "touch 1 confine")
     assert result["processes"][0]["end"] == "exit"

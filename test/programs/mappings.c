@@ -1,10 +1,12 @@
-/* Makes seeded random calls to mmap, munmap and mremap, a step for each, and keeps a table of what
- * every page is. After each call it prints the live bytes of private and of shared memory.
+/* Makes seeded random calls to mmap, munmap, mremap and mprotect, a step for each, and keeps a
+ * table of what every page is. After each call it prints the live bytes of private and of shared
+ * memory, and those of either kind that cannot be accessed.
  *
  * Usage: mappings SEED CALLS [kill]
  *
  * It works inside one stretch of address space, so that calls overlap and cut each other. */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +22,8 @@ enum page {
     UNMAPPED,
     PRIVATE,
     SHARED,
-    OF_FILE
+    OF_FILE,
+    NO_ACCESS, /* a bit beside one of the others */
 };
 
 static enum page pages[PAGES];
@@ -51,11 +54,31 @@ static void map(size_t first, size_t count)
     enum page kind = (enum page)(PRIVATE + below(3));
     int flags = MAP_FIXED | (kind == SHARED ? MAP_SHARED : MAP_PRIVATE);
     int fd = kind == OF_FILE || (kind == SHARED && below(2)) ? file : -1;
+    bool is_reserved = below(3) == 0;
 
-    if ((below(2) ? mmap : mmap64)(base + first * page_size, length_of(count), PROT_READ,
+    if ((below(2) ? mmap : mmap64)(base + first * page_size, length_of(count),
+                                   is_reserved ? PROT_NONE : PROT_READ,
                                    flags | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0) == MAP_FAILED)
         abort();
-    set_pages(first, count, kind);
+    set_pages(first, count, is_reserved ? kind | NO_ACCESS : kind);
+}
+
+/* A call that meets a hole fails after it has changed the pages before that, so this stops there.
+ */
+static void protect(size_t first, size_t count)
+{
+    bool is_accessible = below(2);
+
+    for (size_t i = 0; i < count; i++) {
+        if (pages[first + i] == UNMAPPED)
+            count = i;
+        else
+            pages[first + i] =
+                is_accessible ? pages[first + i] & ~NO_ACCESS : pages[first + i] | NO_ACCESS;
+    }
+    if (count && mprotect(base + first * page_size, length_of(count),
+                          is_accessible ? PROT_READ : PROT_NONE) != 0)
+        abort();
 }
 
 /* The kernel refuses many of these, and a refusal must change nothing. */
@@ -85,7 +108,7 @@ static void remap(size_t first, size_t count)
 
 static void call_once(void)
 {
-    size_t first = below(PAGES - LONGEST), count = 1 + below(LONGEST), choice = below(10);
+    size_t first = below(PAGES - LONGEST), count = 1 + below(LONGEST), choice = below(13);
 
     if (choice < 3) {
         map(first, count);
@@ -94,6 +117,8 @@ static void call_once(void)
             set_pages(first, count, UNMAPPED);
     } else if (choice < 9) {
         remap(first, count);
+    } else if (choice < 12) {
+        protect(first, count);
     } else if (munmap(base + first * page_size + 1, page_size) == 0) {
         abort();
     }
@@ -120,7 +145,8 @@ int main(int argc, char **argv)
     for (unsigned long calls = strtoul(argv[2], NULL, 10); calls; calls--) {
         memtrace_step_begin(NULL);
         call_once();
-        dprintf(STDOUT_FILENO, "%zu %zu\n", bytes_of(PRIVATE), bytes_of(SHARED));
+        dprintf(STDOUT_FILENO, "%zu %zu %zu\n", bytes_of(PRIVATE), bytes_of(SHARED),
+                bytes_of(PRIVATE | NO_ACCESS) + bytes_of(SHARED | NO_ACCESS));
     }
     memtrace_step_begin(NULL);
     if (mmap(NULL, (size_t)1 << 62, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)

@@ -11,6 +11,7 @@
  *   sleep MS    kill        pause: prints a line, and waits for one on stdin
  *   confine     a seccomp filter kills it if it opens a file
  *   pin         its mappings outlive it by 300 ms, as under a slow reader of /proc/PID/smaps
+ *   exit        the remaining words are done by an exit handler, after main() has returned
  *   say         prints its pid, and the kernel's VmHWM and Pss in bytes
  */
 #include <fcntl.h>
@@ -69,9 +70,12 @@ static void make_small_blocks(size_t size, size_t kept_one_in)
 
 static void *map_file(const char *folder, size_t size)
 {
-    int fd = open(folder, O_TMPFILE | O_RDWR, 0600);
+    char path[64];
 
-    if (fd < 0 || ftruncate(fd, (off_t)size) != 0)
+    snprintf(path, sizeof(path), "%s/pages-XXXXXX", folder);
+
+    int fd = mkstemp(path);
+    if (fd < 0 || unlink(path) != 0 || ftruncate(fd, (off_t)size) != 0)
         abort();
     return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
@@ -193,17 +197,29 @@ static void do_word(const char *word)
         abort();
 }
 
-int main(int argc, char **argv)
+static char **remaining_words;
+
+static void do_remaining_words(void)
 {
-    for (int i = 1; i < argc; i++) {
-        if (i + 1 == argc || !do_with_number(argv[i], strtoul(argv[i + 1], NULL, 10))) {
-            do_word(argv[i]);
-        } else if (strcmp(argv[i++], "fork") == 0 && !is_worker) {
-            while (i + 1 < argc && strcmp(argv[i], "join") != 0)
-                i++;
+    char **words = remaining_words;
+
+    for (; *words && strcmp(*words, "exit") != 0; words++) {
+        if (!words[1] || !do_with_number(*words, strtoul(words[1], NULL, 10))) {
+            do_word(*words);
+        } else if (strcmp(*words++, "fork") == 0 && !is_worker) {
+            while (words[1] && strcmp(*words, "join") != 0)
+                words++;
             while (wait(NULL) > 0)
                 continue;
         }
     }
-    return 0;
+    remaining_words = *words ? words + 1 : NULL;
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    remaining_words = argv + 1;
+    do_remaining_words();
+    return remaining_words ? atexit(do_remaining_words) : 0;
 }

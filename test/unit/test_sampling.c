@@ -98,6 +98,27 @@ static void the_tightest_of_nested_limits_counts(void **state)
     assert_cgroup(UINT64_MAX, 700, 0, 2);
 }
 
+static void memory_high_is_a_limit_that_does_not_kill(void **state)
+{
+    (void)state;
+    put("cgroup", "0::/user/job\n");
+    put("mountinfo", "30 20 0:26 / @/fs rw - cgroup2 cgroup2 rw\n");
+    put("fs/user/memory.max", "max\n");
+    put("fs/user/memory.high", "3000\n");
+    put("fs/user/memory.current", "2000\n");
+    put("fs/user/job/memory.max", "4000\n");
+    put("fs/user/job/memory.high", "max\n");
+    put("fs/user/job/memory.current", "100\n");
+    assert_cgroup(3000, 2000, 0, -1);
+
+    struct cgroup cgroup = cgroup_of(root);
+    assert_int_equal(cgroup_limits(&cgroup).killing, 4000);
+    cgroup_clear(&cgroup);
+
+    put("fs/user/memory.high", "5000\n");
+    assert_cgroup(4000, 100, 0, -1);
+}
+
 static void a_namespace_shows_its_own_cgroup_as_the_root(void **state)
 {
     (void)state;
@@ -244,6 +265,7 @@ int main(void)
 #define ON_FOLDERS(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
     const struct CMUnitTest tests[] = {
         ON_FOLDERS(the_tightest_of_nested_limits_counts),
+        ON_FOLDERS(memory_high_is_a_limit_that_does_not_kill),
         ON_FOLDERS(a_namespace_shows_its_own_cgroup_as_the_root),
         ON_FOLDERS(version_1_is_found_beside_2_and_below_a_containers_mount),
         ON_FOLDERS(files_that_make_no_sense_give_no_cgroup),

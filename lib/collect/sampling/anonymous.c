@@ -19,11 +19,14 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
 {
     const struct anonymous_facts *before = &parts->before;
 
-    /* Their allocator maps far more than it touches, and long before. */
-    uint64_t of_tensors = take_from(&rise, excess_of(now->tensor_peak, parts->tensor_pages));
+    /* The tensors' allocator maps far more than it touches, so its mappings explain little. */
+    if (now->tensor_peak) {
+        uint64_t of_tensors = take_from(&rise, excess_of(now->tensor_peak, parts->tensor_pages));
 
-    parts->tensor_pages += of_tensors;
-    parts->mappings += of_tensors;
+        parts->tensor_pages += of_tensors;
+        parts->mappings += of_tensors;
+        parts->untouched -= take_from(&rise, parts->untouched);
+    }
     parts->mappings += take_from(&rise, excess_of(now->mmap, before->mmap));
     /* Loading a library touches its file and its static data together. */
     parts->other += take_from(&rise, excess_of(now->file, before->file));

@@ -29,6 +29,8 @@ struct sampler {
     bool proc_has_our_pids;
     bool has_read, has_departures; /* in this round */
     uint64_t departed_bytes, noted_pss;
+    uint64_t unsampled_bytes; /* of the processes that have left since the last reading */
+    uint64_t reading_ns;      /* what the last reading cost */
     uint64_t due_ns, notes_due_ns;
 };
 
@@ -108,7 +110,8 @@ static void depart(struct collector *collector, struct tracked *process)
 
     sampled->departed = sampler->has_departures = sampler->walks.members_changed = true;
     raise_to(&sampler->departed_bytes, sampled->share_between);
-    share_see_off(collector, process);
+    sampler->unsampled_bytes += share_unsampled(process);
+    raise_to(&collector->job.resident.totals.most_unsampled, sampler->unsampled_bytes);
     if (parent && parent->sampled.forked_children)
         parent->sampled.forked_children--;
     for (size_t i = 0; i < collector->processes.count && sampled->forked_children; i++) {
@@ -117,20 +120,36 @@ static void depart(struct collector *collector, struct tracked *process)
     }
 }
 
-/* The total is read again, so that it still meets the ledger at one instant. */
-static void read_missing_kinds(struct collector *collector, bool at_once)
+static void read_counters(struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
         struct sampled *sampled = &process->sampled;
 
-        if (!sampled->is_fresh || !sampled->reading.lacks_kinds ||
-            !(at_once || kinds_are_due(&sampled->kinds, rss_of(&sampled->reading),
-                                       collector->processes.count)))
-            continue;
-        kinds_read(&sampled->kinds, process->ledger.pid);
-        sampled->is_fresh = proc_read_status(process->ledger.pid, &sampled->reading);
+        if (!sampled->begun)
+            begin(collector, process);
+        sampled->is_fresh = sampled->has_our_pids && member_is_live(process) &&
+                            proc_read_status(process->ledger.pid, &sampled->reading);
     }
+}
+
+/* Returns whether it read any. */
+static bool read_missing_kinds(struct collector *collector, bool at_once)
+{
+    size_t count = collector->processes.count;
+    bool any = false;
+
+    for (size_t i = 0; i < count; i++) {
+        struct tracked *process = collector->processes.items[i];
+        struct sampled *sampled = &process->sampled;
+
+        if (sampled->is_fresh && sampled->reading.lacks_kinds &&
+            (at_once || kinds_are_due(&sampled->kinds, rss_of(&sampled->reading), count))) {
+            kinds_read(&sampled->kinds, process->ledger.pid);
+            any = true;
+        }
+    }
+    return any;
 }
 
 void sampler_read(struct collector *collector, bool at_once)
@@ -146,24 +165,17 @@ void sampler_read(struct collector *collector, bool at_once)
 
     uint64_t start = thread_cpu_ns();
     bounds_read(&sampler->bounds, collector, now_ns(collector), at_once);
-    for (size_t i = 0; i < collector->processes.count; i++) {
-        struct tracked *process = collector->processes.items[i];
-        struct sampled *sampled = &process->sampled;
+    read_counters(collector);
 
-        if (!sampled->begun)
-            begin(collector, process);
-        sampled->is_fresh = sampled->has_our_pids && member_is_live(process) &&
-                            proc_read_status(process->ledger.pid, &sampled->reading);
-    }
-
-    /* gVisor counts processor time in ticks of 10 ms. */
-    uint64_t pause_ns =
-        PAUSE_PER_READING_TIME * least_of(thread_cpu_ns() - start, job_ns(collector) - now);
-    /* The first reading includes the search for the cgroup. */
-    if (!sampler->due_ns)
-        pause_ns = 0;
+    /* One slow reading says nothing: the first searches for the cgroup, and gVisor counts processor
+     * time in ticks of 10 ms. */
+    uint64_t reading_ns = thread_cpu_ns() - start;
+    uint64_t pause_ns = PAUSE_PER_READING_TIME * least_of(reading_ns, sampler->reading_ns);
+    sampler->reading_ns = reading_ns;
     sampler->due_ns = now + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
-    read_missing_kinds(collector, at_once);
+    /* That takes a while, and the counters have to meet the ledger at one instant. */
+    if (read_missing_kinds(collector, at_once))
+        read_counters(collector);
 }
 
 uint64_t sampler_due_in_ns(const struct collector *collector)
@@ -322,6 +334,8 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     save_job_samples(collector);
     sampler->has_departures = false;
     sampler->departed_bytes = 0;
+    if (sampler->has_read)
+        sampler->unsampled_bytes = 0;
     walks_send_if_due(&sampler->walks, collector, alone, now_ns(collector));
     /* A settled frame has to stay the last one, for as long as nothing else happens. */
     if (collector->writer.settled && !collector->writer.weight)

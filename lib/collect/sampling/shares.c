@@ -26,7 +26,7 @@ bool share_needs_walks(const struct tracked *process, bool alone)
 {
     const struct proc_status *status = &process->sampled.status;
 
-    return !status->lacks_pss &&
+    return rss_of(status) && !status->lacks_pss &&
            (shares_by_fork(process, alone) || !is_negligible(shareable(status), status));
 }
 
@@ -123,7 +123,9 @@ static struct resident_sample sample_of(struct tracked *process, uint64_t time_u
 
 static uint64_t weight_of(const struct resident_sample *sample)
 {
-    return sample_total(sample) + (sample->blocks + sample->tensors) / LIVE_BONUS_PART;
+    uint64_t live = sample->blocks + sample->tensors + sample->pinned + sample->pinned_shared;
+
+    return sample_total(sample) + live / LIVE_BONUS_PART;
 }
 
 void keep_if_highest(struct resident_sample *highest, const struct resident_sample *sample)
@@ -132,14 +134,29 @@ void keep_if_highest(struct resident_sample *highest, const struct resident_samp
         *highest = *sample;
 }
 
-static void keep_sample(struct tracked *process, const struct resident_sample *sample)
+/* If `host` has peaked since the sample before, what is kept now was still live at that peak. */
+static struct resident_sample at_host_peak(const struct tracked *process,
+                                           struct resident_sample sample)
+{
+    const struct peak *peak = &process->ledger.spaces.items[HOST_SPACE].peak;
+
+    if (peak->time_us <= process->ledger.resident.last.time_us || !sample.kept)
+        return sample;
+    sample.blocks += take_from(&sample.kept, excess_of(peak->bytes, sample.host));
+    sample.host = peak->bytes;
+    sample.time_us = least_of(sample.time_us, peak->time_us);
+    return sample;
+}
+
+static void keep_sample(struct tracked *process, const struct resident_sample *sample,
+                        const struct resident_sample *at_peak)
 {
     struct resident *resident = &process->ledger.resident;
 
     resident->last = *sample;
     if (process->sampled.is_exiting)
         return;
-    keep_if_highest(&resident->highest, sample);
+    keep_if_highest(&resident->highest, at_peak);
     if (!sample->unknown)
         watch_kept(&process->sampled.kept, sample,
                    excess_of(sample->time_us, process->ledger.start_us), &resident->most_kept);
@@ -158,8 +175,9 @@ void share_take_status(struct tracked *process, const struct proc_status *status
     status = &sampled->status;
     totals->lacks_pss = status->lacks_pss;
 
-    struct resident_sample share = sample_of(process, time_us);
-    keep_sample(process, &share);
+    struct resident_sample sample = sample_of(process, time_us);
+    struct resident_sample share = at_host_peak(process, sample);
+    keep_sample(process, &sample, &share);
     share.anonymous = anonymous_share(process, alone);
     share.inherited = 0;
     add_shareable_share(sampled, alone, &share);
@@ -201,6 +219,7 @@ void share_take_exit_start(struct tracked *process, const struct proc_status *st
 static uint64_t rss_ceiling_of(const struct tracked *process)
 {
     static const char *const in_memory[] = {"host", "mmap", "shm", "pinned"};
+    const struct space *shm = tracked_space(process, "shm");
     const struct resident *resident = &process->ledger.resident;
     const struct resident_sample *highest = &resident->highest;
     uint64_t ceiling = process->sampled.status.rss_ceiling, peaks = 0;
@@ -212,15 +231,17 @@ static uint64_t rss_ceiling_of(const struct tracked *process)
         peaks += space ? space->peak.bytes : 0;
     }
     take_from(&peaks, highest->blocks + highest->tensors + highest->mappings + highest->pinned +
-                          highest->shared);
+                          highest->pinned_shared);
+    take_from(&peaks,
+              shm ? least_of(shm->peak.bytes, highest->shared - highest->pinned_shared) : 0);
     return least_of(resident->totals.peak_rss + peaks, ceiling ? ceiling : UINT64_MAX);
 }
 
-void share_see_off(struct collector *collector, const struct tracked *process)
+uint64_t share_unsampled(const struct tracked *process)
 {
-    if (process->sampled.status.lacks_pss)
-        raise_to(&collector->job.resident.totals.most_unsampled,
-                 excess_of(rss_ceiling_of(process), process->sampled.most_summed_rss));
+    return process->sampled.status.lacks_pss
+               ? excess_of(rss_ceiling_of(process), process->sampled.most_summed_rss)
+               : 0;
 }
 
 /* Private pages beyond those that it has added itself were inherited. They also become private when

@@ -21,8 +21,9 @@ void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alo
 void share_take_exit_start(struct tracked *process, const struct proc_status *status,
                            uint64_t time_us, bool alone);
 
-/* Call when it has been sampled for the last time. */
-void share_see_off(struct collector *collector, const struct tracked *process);
+/* Where the kernel keeps no high-water mark: how far its RSS may have passed what the job's sums
+ * had of it. Call when it has been sampled for the last time. */
+uint64_t share_unsampled(const struct tracked *process);
 
 /* Whether so much of it may be shared that a walk would change its PSS. */
 bool share_needs_walks(const struct tracked *process, bool alone);
