@@ -11,6 +11,7 @@
 #include "hooks.h"
 #include "next.h"
 #include "own_work.h"
+#include "record/exit_start.h"
 #include "record/state.h"
 
 #define DEFAULT_HUGE_PAGE (2 << 20)
@@ -178,6 +179,10 @@ EXPORT int munmap(void *address, size_t length)
 {
     if (!is_program(__builtin_return_address(0)))
         return real.munmap(address, length);
+    if (enter_hook()) {
+        look_for_python_exit();
+        leave_hook();
+    }
     record_unmap_intent((uintptr_t)address, round_up(length, real.page_size));
 
     int result = real.munmap(address, length);

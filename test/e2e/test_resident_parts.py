@@ -1,4 +1,4 @@
-"""Reservations, pinned memory and a private allocator's tensors each count once, as what they are."""
+"""Reservations, pinned memory and a private allocator's tensors count once, as what they are."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from gpu import needs_hooks, needs_no_driver
 from harness import PREFIX, program, report, run
 from test_resident import MIB, about, summary_of
 
-PARTS = "block tensor pinned mapping kept copied inherited other file shared unknown".split()
+PARTS = "block tensor pinned mapping kept copied inherited other file shared unknown"
 PRELUDE = f"""
 import ctypes, mmap, sys, time
 from ctypes import byref, c_size_t as size_t, c_void_p as pointer
@@ -41,7 +41,7 @@ def record(folder, script, **variables):
 
 def parts_of(process):
     split = process["resident"]["highest"]
-    parts = {name: split[f"{name}_bytes"] for name in PARTS}
+    parts = {name: split[f"{name}_bytes"] for name in PARTS.split()}
     assert sum(parts.values()) == split["rss_bytes"]
     return parts
 
@@ -89,7 +89,7 @@ for step in steps(20):
 
 def test_a_sweep_of_real_memory_leaves_reservations_out(tmp_path):
     script = "n = int(sys.argv[1]); reserve(n * 32 * MIB); kept = b'x' * (n * MIB)"
-    options = "--values 16,32,48 --space resident --limit 1G --json".split()
+    options = ["--values", "16,32,48", "--space", "resident", "--limit", "1G", "--json"]
     command = [PREFIX / "bin/memtrace", "sweep", *options, "--", *python(script), "{}"]
     result = json.loads(run(command, tmp_path, traced=False).stdout)
 

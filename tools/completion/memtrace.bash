@@ -42,7 +42,7 @@ _memtrace_options() {
 # Completes an option or its value. Fails if the word is neither.
 _memtrace_complete_option() {
     local name argument names=() wanted=
-    local spaces=(host mmap shm pinned managed cuda:0 torch:cpu torch:cuda:0)
+    local spaces=(host mmap shm noaccess pinned managed cuda:0 torch:cpu torch:cuda:0)
     while read -r name argument; do
         names+=("$name")
         [[ $name == "${before/#-o/--output}" ]] && wanted=$argument
