@@ -7,6 +7,7 @@
 #include "own_work.h"
 #include "record/lifecycle.h"
 #include "record/output_folder.h"
+#include "record/seccomp.h"
 
 typedef int exec_function(const char *path, char *const arguments[]);
 typedef int exec_env_function(const char *path, char *const arguments[], char *const environment[]);
@@ -66,26 +67,26 @@ EXPORT int execvp(const char *file, char *const arguments[])
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
     begin_exec(environment);
-    return after_failure(real.execve(path, arguments, environment));
+    return after_failure(real.execve(path, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
     begin_exec(environment);
-    return after_failure(real.execvpe(file, arguments, environment));
+    return after_failure(real.execvpe(file, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     begin_exec(environment);
-    return after_failure(real.fexecve(fd, arguments, environment));
+    return after_failure(real.fexecve(fd, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int execveat(int folder, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
     begin_exec(environment);
-    return after_failure(real.execveat(folder, path, arguments, environment, flags));
+    return after_failure(real.execveat(folder, path, arguments, WITH_FILTERS(environment), flags));
 }
 
 /* Turns a list of arguments into an array on the stack, since a vfork child cannot allocate. */

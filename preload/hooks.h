@@ -6,6 +6,8 @@
 #define HOOK_FAMILIES(X)                                                                           \
     X(prepare_exit_hooks)                                                                          \
     X(prepare_fork_hooks)                                                                          \
+    X(prepare_thread_hooks)                                                                        \
+    X(prepare_sanitizer_hook)                                                                      \
     X(prepare_syscall_hook)                                                                        \
     X(prepare_exec_hooks)                                                                          \
     X(prepare_wait_hooks)                                                                          \

@@ -87,7 +87,7 @@ static enum job_search open_job(uint32_t collector_pid, uint64_t inode)
         return errno == ENOENT ? JOB_OVER : JOB_UNREACHABLE;
 
     /* Root could join another user's job, but that job's collector could not read root's file. */
-    bool is_own = sys_fstat(fd, &status) && (status.st_uid == geteuid() || geteuid() != 0);
+    bool is_own = sys_fstat(fd, &status) && (status.st_uid == sys_geteuid() || sys_geteuid() != 0);
     if (!is_own || status.st_size < (off_t)sizeof(struct spool_job_file)) {
         sys_close(fd);
         errno = is_own ? EPROTO : EACCES;
@@ -342,7 +342,7 @@ bool job_start_collector(void)
             name.path);
     else if (name.displaced && !settings.quiet)
         say("the trace's name belongs to another job; writing %s", name.path);
-    else if (name.moved_to[0] && !settings.quiet && isatty(STDERR_FILENO))
+    else if (name.moved_to[0] && !settings.quiet && sys_is_terminal(STDERR_FILENO))
         say("moved the earlier trace to %s", name.moved_to);
     return true;
 }

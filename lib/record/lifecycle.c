@@ -21,6 +21,7 @@
 #include "record/seccomp.h"
 #include "record/settings.h"
 #include "record/spare_stack.h"
+#include "record/stacks/objects.h"
 #include "record/wiping.h"
 #include "spool/system.h"
 
@@ -81,7 +82,6 @@ static void describe_process(struct spool_process *header, const char *host)
     header->rank = rank;
     header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
-    note_confinement();
     if (last_epoch) /* only a forked child has had an earlier one */
         read_memory_at_fork(&header->readings);
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);
@@ -188,6 +188,7 @@ static bool start_image(void)
     }
     if (!move_to_wiped_memory())
         return false;
+    prepare_to_find_objects();
     rank = find_rank(&assignment);
 
     enum job_search search = job_find();
@@ -319,19 +320,39 @@ void record_malloc_bypassed(void)
     errno = saved;
 }
 
-static void mark_ending(struct spool_process *header, enum spool_ending ending, int status)
+struct end {
+    enum spool_ending ending;
+    int status;
+    bool lists_children;
+};
+
+/* A signal handler may have forked since the caller looked at the header. */
+static void write_ending(void *argument)
 {
-    read_memory_at_end(&header->readings, ending);
-    header->exit_code = (uint32_t)status & 0xFF;
+    const struct end *end = argument;
+    struct spool_process *header = recorder->writer.header;
+
+    if (!header)
+        return;
+    if (end->lists_children)
+        list_children(header);
+    else
+        header->has_unlisted_children = true;
+    read_memory_at_end(&header->readings, end->ending);
+    header->exit_code = (uint32_t)end->status & 0xFF;
     header->end_stamp = spool_stamp(&recorder->clock);
-    atomic_store_explicit(&header->ending, ending, memory_order_release);
+    atomic_store_explicit(&header->ending, end->ending, memory_order_release);
+}
+
+static void mark_ending(struct end end)
+{
+    call_on_spare_stack(write_ending, &end);
 }
 
 static void await_trace(const struct spool_process *header)
 {
     struct patience patience = {.most_silence_ns = 5 * NS_PER_SECOND,
-                                .most_ns = 30 * NS_PER_SECOND,
-                                .opens_no_file = is_newly_confined()};
+                                .most_ns = 30 * NS_PER_SECOND};
 
     if (atomic_load(&header->stop) == SPOOL_STOP_COLLECTOR_SILENT)
         patience.most_silence_ns = NS_PER_SECOND / 10;
@@ -339,7 +360,8 @@ static void await_trace(const struct spool_process *header)
     enum spool_stop trouble = flush_collector(&job_link, &patience);
     if (trouble)
         explain("the last events stay in the trace's .live folder", trouble);
-    else if (!settings.quiet && !atomic_load(&job_link.job->complained) && isatty(STDERR_FILENO))
+    else if (!settings.quiet && !atomic_load(&job_link.job->complained) &&
+             sys_is_terminal(STDERR_FILENO))
         say("wrote %s; read it with memtrace-report", job_trace_path());
 }
 
@@ -360,6 +382,10 @@ void record_last_exit_handler(int status)
 
 void record_exit(int status)
 {
+    /* The hook that the fork interrupted will never go on. */
+    if (this_thread.muted == MUTED_ACROSS_FORK)
+        leave_hook();
+
     struct spool_process *header = own_header();
     int saved = errno;
 
@@ -367,8 +393,7 @@ void record_exit(int status)
         return;
 
     bool again = atomic_load(&header->ending) == ENDING_EXIT;
-    list_children(header);
-    mark_ending(header, ENDING_EXIT, status);
+    mark_ending((struct end){ENDING_EXIT, status, .lists_children = true});
     if (!again && header->pid == job_link.job->first_pid &&
         header->pid_namespace == job_link.job->pid_namespace)
         await_trace(header);
@@ -381,11 +406,10 @@ void record_exec(void)
     int saved = errno;
 
     if (header) {
-        list_children(header);
         /* The next image will say that it cannot join, but it could not tell the trace. */
         if (job_is_out_of_reach() && !atomic_exchange(&recorder->next_image_lost, true))
             atomic_fetch_add(&job_link.job->unrecorded, 1);
-        mark_ending(header, ENDING_EXEC, 0);
+        mark_ending((struct end){ENDING_EXEC, .lists_children = true});
     }
     errno = saved;
 }
@@ -395,10 +419,8 @@ void record_daemon(void)
     struct spool_process *header = own_header();
     int saved = errno;
 
-    if (header) {
-        header->has_unlisted_children = true;
-        mark_ending(header, ENDING_EXIT, 0);
-    }
+    if (header)
+        mark_ending((struct end){.ending = ENDING_EXIT});
     errno = saved;
 }
 

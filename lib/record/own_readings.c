@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,25 +19,6 @@
 
 /* The peak by getrusage() includes that of the image before an exec. */
 static long earlier_peak_kib;
-
-static long first_confinement;
-
-/* A container has a filter from the start. A further one shows only by the flag that it takes. */
-static long confinement(void)
-{
-    return 2 * sys_call(SYS_prctl, PR_GET_SECCOMP, 0L, 0L, 0L, 0L) +
-           sys_call(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L);
-}
-
-void note_confinement(void)
-{
-    first_confinement = confinement();
-}
-
-bool is_newly_confined(void)
-{
-    return confinement() != first_confinement;
-}
 
 static long peak_kib(void)
 {
@@ -70,7 +50,7 @@ static size_t add_peak_line(char *text)
 /* The first thread may have ended, and /proc/self then shows no memory. */
 size_t read_own_status(char *text, size_t room)
 {
-    size_t size = is_newly_confined() ? 0 : sys_read_file("/proc/thread-self/status", text, room);
+    size_t size = sys_read_file("/proc/thread-self/status", text, room);
 
     if (size && size + PEAK_LINE_ROOM <= room && !memmem(text, size, "VmHWM:", strlen("VmHWM:")))
         size += add_peak_line(text + size);
@@ -96,8 +76,6 @@ void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
     struct rusage usage = {0};
 
     readings->status_size = readings->rollup_size = 0;
-    if (is_newly_confined())
-        return;
     sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
     readings->faults = (uint64_t)usage.ru_minflt;
     readings->status_size = (uint32_t)read_own_status(readings->status, sizeof(readings->status));

@@ -6,12 +6,6 @@
 
 #include "spool/layout.h"
 
-/* Call at each start. */
-void note_confinement(void);
-
-/* A seccomp filter that came since may kill on open(), so there is then no reading at the end. */
-bool is_newly_confined(void);
-
 /* Call once in each new image, before it has grown. */
 void note_earlier_peak(void);
 

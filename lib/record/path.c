@@ -44,7 +44,7 @@ bool is_planted_link(const char *path)
     struct stat status;
 
     return sys_stat(path, &status, AT_SYMLINK_NOFOLLOW) && S_ISLNK(status.st_mode) &&
-           status.st_uid != 0 && status.st_uid != geteuid();
+           status.st_uid != 0 && status.st_uid != sys_geteuid();
 }
 
 bool write_line(const char *path, const char *text)

@@ -168,7 +168,7 @@ uint64_t record_intent(void)
 {
     if (!atomic_load_explicit(&recorder->epoch, memory_order_acquire))
         return 0;
-    return recorder->clock.uses_counter ? spool_stamp(&recorder->clock) : unique_stamp();
+    return recorder->reads_counter ? spool_stamp(&recorder->clock) : unique_stamp();
 }
 
 void record_freed(struct space_id space, uint64_t address, uint64_t intent)

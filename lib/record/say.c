@@ -10,10 +10,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "record/spare_stack.h"
 #include "spool/system.h"
 
 #define PREFIX "memtrace: "
 #define LINE_SIZE 1024
+#define LINES_AT_ONCE 4
 
 static struct stat first_stderr;
 static bool had_stderr;
@@ -29,7 +31,8 @@ static bool stderr_takes_messages(void)
     struct stat now;
 
     return had_stderr && sys_fstat(STDERR_FILENO, &now) &&
-           (is_same_file(&now, &first_stderr) || S_ISFIFO(now.st_mode) || isatty(STDERR_FILENO));
+           (is_same_file(&now, &first_stderr) || S_ISFIFO(now.st_mode) ||
+            sys_is_terminal(STDERR_FILENO));
 }
 
 static uint64_t signal_bit(int signal)
@@ -50,16 +53,20 @@ static void write_without_signals(const char *line, size_t length)
     sys_restore_signals(mask);
 }
 
-void say(const char *format, ...)
-{
-    char line[LINE_SIZE] = PREFIX;
+struct message {
+    const char *format;
     va_list arguments;
+    char *line;
+};
 
-    if (!stderr_takes_messages())
-        return;
-    va_start(arguments, format);
-    vsnprintf(line + strlen(PREFIX), sizeof(line) - strlen(PREFIX), format, arguments);
-    va_end(arguments);
+static void format_line(void *argument)
+{
+    struct message *message = argument;
+    char *line = message->line;
+
+    strcpy(line, PREFIX);
+    vsnprintf(line + strlen(PREFIX), LINE_SIZE - strlen(PREFIX), message->format,
+              message->arguments);
 
     size_t length = strlen(line);
     for (size_t i = 0; i < length; i++) {
@@ -69,8 +76,25 @@ void say(const char *format, ...)
         else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) /* the C1 controls, in UTF-8 */
             line[i] = line[i + 1] = '?';
     }
-    line[length] = '\n';
-    write_without_signals(line, length + 1);
+}
+
+/* The write may block, so it is not made on the spare stack. */
+void say(const char *format, ...)
+{
+    static char lines[LINES_AT_ONCE][LINE_SIZE];
+    static _Atomic unsigned next;
+
+    if (!stderr_takes_messages())
+        return;
+
+    struct message message = {.format = format, .line = lines[next++ % LINES_AT_ONCE]};
+    va_start(message.arguments, format);
+    call_on_spare_stack(format_line, &message);
+    va_end(message.arguments);
+
+    size_t length = strlen(message.line);
+    message.line[length] = '\n';
+    write_without_signals(message.line, length + 1);
 }
 
 const char *describe_errno(int error)

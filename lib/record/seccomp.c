@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/affixes.h"
 #include "record/environment.h"
 #include "record/lifecycle.h"
 #include "record/seccomp_trial.h"
@@ -17,9 +18,29 @@
 
 static char variable[sizeof(FILTERS_VARIABLE) + FILTERS_TEXT_SIZE];
 
-char *filters_variable(void)
+size_t room_for_filters(char *const environment[])
 {
-    return variable[0] ? variable : NULL;
+    size_t count = 0;
+    bool is_traced = false;
+
+    for (; variable[0] && environment && environment[count]; count++)
+        is_traced |= starts_with(environment[count], "LD_PRELOAD=");
+    return is_traced ? count + 2 : 1;
+}
+
+char *const *with_filters(char *const environment[], char **room, size_t size)
+{
+    size_t count = 0;
+
+    if (size == 1)
+        return environment;
+    for (; count + 2 < size && *environment; environment++) {
+        if (!starts_with(*environment, FILTERS_VARIABLE "="))
+            room[count++] = *environment;
+    }
+    room[count++] = variable;
+    room[count] = NULL;
+    return room;
 }
 
 static void export_filters(void)
@@ -63,9 +84,10 @@ static void prepare_recording(void)
     if (current_phase() != PHASE_RECORDING || !reserve(1))
         return;
     sys_getpid();
+    spool_grow_ahead(&recorder->writer);
     own_stack((uintptr_t)__builtin_frame_address(0) - STACK_AHEAD);
-    if (stack_of_calls())
-        load_unwinder();
+    stack_of_calls();
+    load_unwinder();
 }
 
 /* Strict mode makes the time-stamp counter fault, and with it the precise clocks. */

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <alloca.h>
 #include <linux/filter.h>
 #include <stdbool.h>
 
@@ -17,5 +18,12 @@ struct confinement {
 struct confinement before_confinement(const struct sock_fprog *program, bool for_all_threads);
 void after_confinement(struct confinement confinement, bool succeeded);
 
-/* "NAME=VALUE" for the environment of the next image, or NULL if it needs none. */
-char *filters_variable(void);
+/* An environment for the next image, which tells it of the filters. It lies on the caller's stack,
+ * since a vfork child cannot allocate. */
+#define WITH_FILTERS(environment)                                                                  \
+    ({                                                                                             \
+        size_t room_size = room_for_filters(environment);                                          \
+        with_filters(environment, alloca(room_size * sizeof(char *)), room_size);                  \
+    })
+size_t room_for_filters(char *const environment[]);
+char *const *with_filters(char *const environment[], char **room, size_t size);

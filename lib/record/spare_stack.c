@@ -16,7 +16,7 @@ void switch_to_spare_stack(void (*work)(void *), void *argument, uint64_t mask)
     _Atomic uint32_t *taken = &recorder->spare_stacks_taken;
     bool is_on_one = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stacks < sizeof(stacks);
 
-    for (unsigned i = 0; i < STACK_COUNT && !is_on_one && mask != UINT64_MAX; i++) {
+    for (unsigned i = 0; i < STACK_COUNT && !is_on_one && mask != SIGNALS_NOT_BLOCKED; i++) {
         if (!(atomic_fetch_or(taken, 1U << i) >> i & 1)) {
             call_with_stack(argument, work, stacks[i] + STACK_SIZE);
             atomic_fetch_and(taken, ~(1U << i));

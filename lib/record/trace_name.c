@@ -163,7 +163,7 @@ static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
         return FAILED;
     if (!sys_stat(name->live, &status, AT_SYMLINK_NOFOLLOW))
         return TRY_AGAIN;
-    if (!S_ISDIR(status.st_mode) || (!created && status.st_uid != geteuid()))
+    if (!S_ISDIR(status.st_mode) || (!created && status.st_uid != sys_geteuid()))
         return TAKEN;
     if (!created && (status.st_mode & (S_IRWXG | S_IRWXO)))
         sys_call(SYS_fchmodat, AT_FDCWD, name->live, S_IRWXU);

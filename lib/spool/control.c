@@ -35,7 +35,7 @@ enum spool_stop await_collector(const struct job_link *link, struct patience *pa
 
     if (atomic_load(&job->collector_state) == COLLECTOR_FAILED)
         return SPOOL_STOP_COLLECTOR_FAILED;
-    if (patience->silence_ns >= NAP_NS && !patience->opens_no_file && collector_is_gone(link))
+    if (patience->silence_ns >= NAP_NS && collector_is_gone(link))
         return SPOOL_STOP_COLLECTOR_GONE;
     if (patience->silence_ns >= patience->most_silence_ns ||
         patience->waited_ns >= patience->most_ns)

@@ -13,7 +13,6 @@ struct job_link {
 /* One wait for the collector, made of many short ones. Set the limits, and zero the rest. */
 struct patience {
     uint64_t most_silence_ns, most_ns;
-    bool opens_no_file; /* so only its silence shows that the collector is gone */
     uint64_t silence_ns, waited_ns;
     uint32_t heartbeat;
 };

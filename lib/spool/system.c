@@ -6,9 +6,11 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "spool/clock.h"
@@ -48,7 +50,8 @@ bool sys_stat(const char *path, struct stat *status, int flags)
 
 bool sys_fstat(int fd, struct stat *status)
 {
-    return sys_call(SYS_fstat, fd, status) == 0;
+    return sys_call(SYS_fstat, fd, status) == 0 ||
+           (errno == EFILTERED && sys_call(SYS_newfstatat, fd, "", status, AT_EMPTY_PATH) == 0);
 }
 
 bool is_same_file(const struct stat *a, const struct stat *b)
@@ -186,20 +189,41 @@ void sys_sleep(uint64_t ns)
 
 uint64_t sys_block_signals(uint64_t signals)
 {
-    uint64_t mask = 0;
+    uint64_t mask = SIGNALS_NOT_BLOCKED;
 
+    sys_begin_calls();
     sys_call(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &mask, sizeof(mask));
     return mask;
 }
 
 void sys_restore_signals(uint64_t mask)
 {
-    sys_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    if (mask != SIGNALS_NOT_BLOCKED)
+        sys_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+    sys_end_calls();
 }
 
 uint32_t sys_getpid(void)
 {
-    return (uint32_t)sys_call(SYS_getpid);
+    static _Atomic uint32_t last;
+    long pid = sys_call(SYS_getpid);
+
+    if (pid <= 0)
+        return atomic_load_explicit(&last, memory_order_relaxed);
+    atomic_store_explicit(&last, (uint32_t)pid, memory_order_relaxed);
+    return (uint32_t)pid;
+}
+
+uint32_t sys_geteuid(void)
+{
+    return (uint32_t)sys_call(SYS_geteuid);
+}
+
+bool sys_is_terminal(int fd)
+{
+    struct termios settings;
+
+    return sys_call(SYS_ioctl, fd, TCGETS, &settings) == 0;
 }
 
 uint32_t sys_gettid(void)

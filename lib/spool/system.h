@@ -10,6 +10,7 @@
 #include "spool/system_call.h"
 
 #define ALL_SIGNALS UINT64_MAX
+#define SIGNALS_NOT_BLOCKED UINT64_MAX /* no thread's mask, since SIGKILL is in it */
 
 /* Close-on-exec, never through a final link, and never descriptor 0 to 2. A new file is owner-only,
  * and with O_EXCL no umask keeps the owner out. */
@@ -51,8 +52,11 @@ void sys_sleep(uint64_t ns);
 uint64_t sys_block_signals(uint64_t signals);
 void sys_restore_signals(uint64_t mask);
 
+/* The last answer, if the question is forbidden by now. */
 uint32_t sys_getpid(void);
 uint32_t sys_gettid(void);
+uint32_t sys_geteuid(void);
+bool sys_is_terminal(int fd);
 
 /* Pids mean the same to two processes only if this is equal. */
 uint64_t sys_pid_namespace(void);

@@ -4,13 +4,19 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "spool/moved.h"
 #include "spool/system.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 /* The file starts small, for the sake of short processes, and doubles up to a largest step. */
 #define FIRST_CHUNKS 4
@@ -142,17 +148,71 @@ void spool_writer_detach(struct spool_writer *writer)
     atomic_store(&writer->growing, false);
 }
 
+static uint64_t offset_of(uint32_t chunk)
+{
+    return SPOOL_HEADER_SIZE + (uint64_t)chunk * SPOOL_CHUNK_SIZE;
+}
+
+static struct spool_chunk *chunk_at(const struct spool_writer *writer, uint32_t index)
+{
+    struct extent extent = extent_of(index);
+
+    return &writer->extents[extent.index][index - extent.first_chunk];
+}
+
+static void *map_by_descriptor(struct spool_writer *writer, uint32_t count, size_t size)
+{
+    int fd = reopen(writer);
+
+    if (fd < 0)
+        return NULL;
+
+    void *chunks = map_range(writer, fd, offset_of(count), size);
+    sys_close(fd);
+    return chunks;
+}
+
+/* A descriptor would take a number from under the program's other threads. So this lengthens the
+ * file by its name, and maps the new part as the sequel of the last page. Writing to each page then
+ * gives it its blocks, where a full disk is an error and not SIGBUS. That takes Linux 5.14. */
+static void *map_by_name(const struct spool_writer *writer, uint32_t count, size_t size)
+{
+    size_t page = getauxval(AT_PAGESZ);
+    char *last_page = (char *)(chunk_at(writer, count - 1) + 1) - page;
+    struct stat status;
+
+    if (!sys_stat(writer->path, &status, AT_SYMLINK_NOFOLLOW) ||
+        !is_same_file(&status, &writer->file) || !sys_may_write_up_to(offset_of(count) + size) ||
+        sys_call(SYS_madvise, last_page, page, MADV_POPULATE_WRITE) != 0 ||
+        sys_call(SYS_truncate, writer->path, offset_of(count) + size) != 0)
+        return NULL;
+
+    long address = sys_call(SYS_mremap, last_page, 0L, page + size, MREMAP_MAYMOVE);
+    if (address == -1)
+        return NULL;
+
+    char *chunks = (char *)address + page; // NOLINT(performance-no-int-to-ptr)
+    sys_unmap(chunks - page, page);
+    if (sys_call(SYS_madvise, chunks, size, MADV_POPULATE_WRITE) != 0) {
+        sys_unmap(chunks, size);
+        return NULL;
+    }
+    /* The pages count as the process's own only once it uses them. */
+    sys_call(SYS_madvise, chunks, size, MADV_DONTNEED);
+    return chunks;
+}
+
 static bool add_extent(struct spool_writer *writer)
 {
     uint32_t count = atomic_load(&writer->chunk_count), added = chunks_added_to(count);
-    int fd = writer->is_detached ? -1 : reopen(writer);
-    struct spool_chunk *chunks = NULL;
+    size_t size = (size_t)added * SPOOL_CHUNK_SIZE;
 
-    if (fd >= 0) {
-        chunks = map_range(writer, fd, SPOOL_HEADER_SIZE + (uint64_t)count * SPOOL_CHUNK_SIZE,
-                           (size_t)added * SPOOL_CHUNK_SIZE);
-        sys_close(fd);
-    }
+    if (writer->is_detached)
+        return false;
+
+    struct spool_chunk *chunks = __libc_single_threaded ? NULL : map_by_name(writer, count, size);
+    if (!chunks)
+        chunks = map_by_descriptor(writer, count, size);
     if (!chunks) {
         writer->growth_errno = errno;
         return false;
@@ -195,6 +255,16 @@ static bool grow_pool(struct spool_writer *writer, uint32_t chunks_seen)
     }
     sys_restore_signals(mask);
     return hopeful;
+}
+
+void spool_grow_ahead(struct spool_writer *writer)
+{
+    uint32_t count;
+
+    do
+        count = atomic_load(&writer->chunk_count);
+    while (count < LARGEST_EXTENT + CHUNKS_PER_LANE * (lane_count(writer) - 1) &&
+           grow_pool(writer, count));
 }
 
 /* The lowest free chunk is the one most likely to be in memory still. */
@@ -286,8 +356,7 @@ enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane
     if (stop)
         return stop;
 
-    struct extent extent = extent_of(index);
-    struct spool_chunk *chunk = &writer->extents[extent.index][index - extent.first_chunk];
+    struct spool_chunk *chunk = chunk_at(writer, index);
     atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
     atomic_store_explicit(&chunk->next, 0, memory_order_relaxed);
     chunk->lane = (uint32_t)(lane - writer->lanes);

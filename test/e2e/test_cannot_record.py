@@ -155,7 +155,9 @@ class TestASpoolThatCannotGrow:
         exact(tmp_path, result.stdout)
 
     def test_stops_the_recording_of_many_threads(self, tmp_path, obstacle):
-        result = run_behind([], [ACTOR, obstacle, "threads=16"], tmp_path)
+        """With truncate(), a process that has threads would grow it without a descriptor."""
+        prefix = [*failing("truncate", "EIO"), "-f"]
+        result = run_behind(prefix, [ACTOR, obstacle, "threads=16"], tmp_path)
         assert "cannot grow the spool" in only_message(result.stderr)
         assert_stopped_and_counted(tmp_path, "could not grow", 16_016)
 

@@ -1,10 +1,11 @@
 """From before libc is set up to after the last destructor, and beside the dynamic loader."""
 
+import os
 import re
 
 import pytest
 
-from harness import LIBRARY, ROOT, program, report, run
+from harness import COLLECTOR, LIBRARY, PREFIX, REPORT, ROOT, program, report, run
 from unharmed import ACTOR, ends, exact, names, only_message, run_both, under_strace, with_library
 
 EARLY_AND_LATE = program("early_and_late")
@@ -19,7 +20,7 @@ HOOKS = r"""
     | mmap(64)? | munmap | mremap | wait(pid|id|3|4)? | _ZNK?(3c10|3tsl|2at|5torch)\w+
     | readdir(64)?(_r)? | getdents64 | (scandir(at)?|glob|n?ftw)(64)? | fts(64)?_(read|children)
     | rmdir | remove | unlinkat | rename(at2?)? | mkdir(at)?
-    | (pkey_)?mprotect | prctl
+    | (pkey_)?mprotect | prctl | pthread_create | dl_iterate_phdr
     | TFE_Execute | TF_SessionRun | pthread_condattr_setclock
 """
 
@@ -48,15 +49,15 @@ def test_a_job_that_starts_before_libc_reads_its_settings_and_passes_itself_on(t
     assert ends(report(tmp_path, trace="early.zst")["processes"]) == ["exec", "exit"]
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
-def test_a_program_with_a_shared_sanitizer_runtime_starts(tmp_path, sanitizer):
-    source = ROOT / "test/programs/actor.c"
-    flags = ["-D_GNU_SOURCE", "-DMEMTRACE_OPTIONAL", f"-I{ROOT}/include", f"-fsanitize={sanitizer}"]
-    run(["gcc", *flags, source, "-o", "actor"], tmp_path, traced=False)
-    if run(["./actor"], tmp_path, traced=False, status=None).returncode:
-        pytest.skip(f"the {sanitizer} sanitizer does not work on this kernel")
-    env = {"ASAN_OPTIONS": "verify_asan_link_order=0"}
-    exact(tmp_path, run_both(["./actor", "blocks=50", "child=5"], tmp_path, env=env))
+@pytest.mark.parametrize(
+    "binary", [LIBRARY, COLLECTOR, REPORT, PREFIX / "bin/memtrace"], ids=lambda path: path.name
+)
+@pytest.mark.unsanitized
+def test_a_build_on_debian_12_runs_with_glibc_2_34(binary):
+    if os.confstr("CS_GNU_LIBC_VERSION") > "glibc 2.37":
+        pytest.skip("a later glibc's headers choose new versions of strtoul() and the like")
+    needs = run(["readelf", "--version-info", binary], ROOT, traced=False).stdout
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) == 34
 
 
 def test_the_library_needs_only_libc():

@@ -10,6 +10,7 @@
 #include "base/version.h"
 #include "collect/folders.h"
 #include "collect/serve.h"
+#include "spool/system_filters.h"
 
 MARK_AS_OWN_TOOL;
 
@@ -40,6 +41,8 @@ static struct spool_job *open_job(const char *folder)
 
 int main(int argc, char **argv)
 {
+    filters_from_text(getenv(FILTERS_VARIABLE));
+
     struct spool_job *job =
         argc == 3 && fcntl(JOB_LOCK_FD, F_GETFD) >= 0 ? open_job(argv[1]) : NULL;
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "record/settings.h"
 #include "record/spare_stack.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/readable.h"
@@ -306,7 +307,8 @@ static void learn_own_rule(void *unused)
 
 void load_unwinder(void)
 {
-    in_turn(learn_own_rule, NULL);
+    if (settings.stacks != STACKS_NONE && reserve(SPOOL_WORDS_NEEDED))
+        in_turn(learn_own_rule, NULL);
 }
 
 struct frame frame_of_code(const struct code *code)

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -40,11 +42,19 @@ static uint64_t read_hexadecimal(const char **text)
     return value;
 }
 
+static void drop_deleted(char *path)
+{
+    char *suffix = strstr(path, DELETED);
+
+    if (suffix && !suffix[strlen(DELETED)])
+        *suffix = '\0';
+}
+
 /* "START-END MODE OFFSET DEVICE INODE PATH". Returns true at the line that settles the matter. */
 static bool read_mapping(char *line, uintptr_t address, struct placement *found)
 {
     const char *range = line, *offset = field_after(line, 2);
-    char *path = field_after(line, 5), *suffix = strstr(path, DELETED);
+    char *path = field_after(line, 5);
     uintptr_t start = read_hexadecimal(&range);
 
     range++;
@@ -52,8 +62,7 @@ static bool read_mapping(char *line, uintptr_t address, struct placement *found)
         found->header = (const void *)start;
     if (address >= read_hexadecimal(&range))
         return false;
-    if (suffix && !suffix[strlen(DELETED)])
-        *suffix = '\0';
+    drop_deleted(path);
     found->path = start <= address && *path ? path : NULL;
     return true;
 }
@@ -129,6 +138,53 @@ static bool read_layout(struct placement place, uintptr_t address, struct object
     return address < object->end;
 }
 
+static char *write_hexadecimal(char *text, uint64_t value)
+{
+    for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *text++ = "0123456789abcdef"[value >> shift & 15];
+    *text = '\0';
+    return text;
+}
+
+/* Unlike the list of mappings, this takes no descriptor. It needs the exact range of one. */
+static bool read_true_path(struct object *object)
+{
+    static char path[PATH_MAX];
+    const ElfW(Phdr) *first = segment_at(object, object->start);
+    char link[64] = "/proc/self/map_files/";
+
+    if (!first)
+        return false;
+
+    uintptr_t last =
+        (object->bias + first->p_vaddr + first->p_filesz - 1) | (getauxval(AT_PAGESZ) - 1);
+    char *dash = write_hexadecimal(link + strlen(link), object->start);
+    *dash = '-';
+    write_hexadecimal(dash + 1, last + 1);
+
+    long length = sys_call(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
+    if (length <= 0)
+        return false;
+    path[length] = '\0';
+    drop_deleted(path);
+    object->path = path;
+    return true;
+}
+
+#if __GLIBC_PREREQ(2, 35)
+static int (*_Atomic ask_loader)(void *address, struct dl_find_object *found);
+#endif
+
+/* Linking to it would keep the library from loading with glibc 2.34. A lookup that fails would
+ * leave an error for dlerror(). */
+void prepare_to_find_objects(void)
+{
+#if __GLIBC_PREREQ(2, 35)
+    if (strverscmp(gnu_get_libc_version(), "2.35") >= 0)
+        atomic_store(&ask_loader, dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35"));
+#endif
+}
+
 /* The loader's name will not do where it is relative, or empty, as the program's own is. */
 bool find_object(uintptr_t address, struct object *object)
 {
@@ -137,13 +193,15 @@ bool find_object(uintptr_t address, struct object *object)
 #if __GLIBC_PREREQ(2, 35)
     struct dl_find_object found;
 
-    if (_dl_find_object((void *)address, &found) != 0)
-        return false;
-    place = (struct placement){found.dlfo_map_start, found.dlfo_link_map->l_name};
-    if (*place.path == '/' && read_layout(place, address, object))
-        return true;
-    if (!*place.path)
-        place.path = (const char *)getauxval(AT_EXECFN);
+    if (ask_loader) {
+        if (ask_loader((void *)address, &found) != 0)
+            return false;
+        place = (struct placement){found.dlfo_map_start, found.dlfo_link_map->l_name};
+        if (read_layout(place, address, object) && (*place.path == '/' || read_true_path(object)))
+            return true;
+        if (!*place.path)
+            place.path = (const char *)getauxval(AT_EXECFN);
+    }
 #endif
     return read_layout(ask_kernel(address), address, object) || read_layout(place, address, object);
 }

@@ -19,6 +19,9 @@ struct object {
     const char *path;            /* lasts until the next call */
 };
 
+/* Once, as the image starts: it takes the loader's lock. */
+void prepare_to_find_objects(void);
+
 bool find_object(uintptr_t address, struct object *object);
 
 /* The loaded, readable segment that holds the address, or NULL. */
