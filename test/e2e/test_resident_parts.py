@@ -169,3 +169,22 @@ for _ in range(16):
     assert [parts[name] for name in ("tensor", "block")] == [about(64, within=2), about(24)]
     assert parts["mapping"] + parts["kept"] < 6 * MIB
     assert f"{parts['tensor'] / MIB:.1f} MiB CPU tensors" in summary_of(tmp_path)
+
+
+def test_pythons_objects_and_the_headers_of_blocks_are_not_kept_by_the_allocator(tmp_path):
+    """Each of Python's arenas fills over several samples, amid frees that leave nothing kept."""
+    script = """
+objects = []
+for _ in range(400):
+    objects.append([bytes(400) for _ in range(200)])
+    for _ in range(2000):
+        libc.malloc(24)
+    for _ in range(10):
+        bytearray(100_000)
+    time.sleep(0.002)
+"""
+    process = record(tmp_path, script)
+    parts = parts_of(process)
+
+    assert parts["kept"] < 3 * MIB
+    assert parts["mapping"] == about(400 * 200 * sys.getsizeof(bytes(400)) / MIB)

@@ -8,6 +8,10 @@
 #define SHORTEST_KEPT_US 100000
 #define LONGEST_KEPT_US 10000000
 
+/* An allocator such as Python's fills one small mapping after another, over several samples. Of a
+ * large mapping, nothing says that more than this will ever be touched. */
+#define MOST_NEWLY_MAPPED (2 * MIB)
+
 struct anonymous_parts anonymous_after_fork(uint64_t inherited)
 {
     return (struct anonymous_parts){.before.anonymous = inherited, .inherited = inherited};
@@ -27,7 +31,10 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
         parts->mappings += of_tensors;
         parts->untouched -= take_from(&rise, parts->untouched);
     }
-    parts->mappings += take_from(&rise, excess_of(now->mmap, before->mmap));
+
+    uint64_t of_mappings = take_from(&parts->newly_mapped, rise);
+    rise -= of_mappings;
+    parts->mappings += of_mappings;
     /* Loading a library touches its file and its static data together. */
     parts->other += take_from(&rise, excess_of(now->file, before->file));
     parts->untouched -= take_from(&rise, parts->untouched);
@@ -70,10 +77,12 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
     uint64_t gap_now = now->anonymous + parts->before.host;
     uint64_t gap_before = parts->before.anonymous + now->host;
 
+    parts->newly_mapped = excess_of(parts->newly_mapped + now->mmap, parts->before.mmap);
     if (gap_now > gap_before)
         explain_rise(parts, now, gap_now - gap_before);
     else
         explain_fall(parts, now, gap_before - gap_now);
+    parts->newly_mapped = least_of(parts->newly_mapped, MOST_NEWLY_MAPPED);
     fit_parts(parts, now);
     parts->before = *now;
 

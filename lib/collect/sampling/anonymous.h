@@ -22,6 +22,7 @@ struct anonymous_parts {
     uint64_t tensor_pages; /* the part of `mappings` that tensors have touched */
     /* What the blocks have grown by without new pages. It may yet be touched. */
     uint64_t untouched;
+    uint64_t newly_mapped; /* the same of the latest mappings, up to a bound */
 };
 
 struct anonymous_parts anonymous_after_fork(uint64_t inherited);

@@ -8,6 +8,9 @@
 
 #define FIRST_GUESS (64 * MIB)
 
+/* A block's header and mean rounding. They are neither asked for nor freed. */
+#define BLOCK_OVERHEAD 16
+
 /* RSS stays near its peak after the blocks that caused the peak are freed. So in the choice of the
  * highest sample, live blocks weigh one part in so many more than other pages. */
 #define LIVE_BONUS_PART 16
@@ -86,6 +89,7 @@ static struct anonymous_facts facts_of(struct tracked *process,
         .mmap = mmap ? mmap->live.bytes : 0,
     };
 
+    take_from(&facts.anonymous, BLOCK_OVERHEAD * host->live.count);
     /* Some builds of PyTorch have an allocator of their own, which maps its memory. */
     if (tensors && tensors->live.count)
         process->sampled.tensors_are_mapped = pool_lies_in(process, tensors, mmap);
