@@ -1,7 +1,10 @@
 #include "record/spool_place.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -57,10 +60,32 @@ static bool is_local(const char *path)
     return true;
 }
 
+/* On btrfs each store to a mapped page that has been written out needs a new block, and raises
+ * SIGBUS on a full disk. Files that are made in a folder with this flag keep their blocks. */
+static void forbid_copy_on_write(const char *folder)
+{
+    struct statfs system;
+    int flags = 0;
+
+    if (sys_call(SYS_statfs, folder, &system) != 0 || (uint32_t)system.f_type != BTRFS_SUPER_MAGIC)
+        return;
+
+    int fd = sys_open(folder, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return;
+    sys_call(SYS_ioctl, fd, FS_IOC_GETFLAGS, &flags);
+    flags = (flags & ~FS_COMPR_FL) | FS_NOCOW_FL;
+    sys_call(SYS_ioctl, fd, FS_IOC_SETFLAGS, &flags);
+    sys_close(fd);
+}
+
 static bool make_folder_in(char folder[PATH_MAX], const char *parent, uint64_t job_id)
 {
-    return format_path(scratch, "%s/" FOLDER_PREFIX "%016" PRIx64, parent, job_id) &&
-           absolute_path(folder, scratch) && sys_make_folder(folder);
+    if (!format_path(scratch, "%s/" FOLDER_PREFIX "%016" PRIx64, parent, job_id) ||
+        !absolute_path(folder, scratch) || !sys_make_folder(folder))
+        return false;
+    forbid_copy_on_write(folder);
+    return true;
 }
 
 bool make_spool_folder(char folder[PATH_MAX], const char *live, uint64_t job_id)

@@ -5,6 +5,6 @@
 #define ERRORS_NAME "errors"
 #define COLLECTOR_ERROR_SIZE 256
 
-/* The first line, without the program's name. It is empty if the collector has said nothing. The
+/* The last line, without the program's name, or nothing if that line is no cause of an end. The
  * path is as in openat(). */
 const char *read_collector_error(int folder_fd, const char *path, char text[COLLECTOR_ERROR_SIZE]);

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -179,6 +180,58 @@ def test_few_descriptors_from_the_start(tmp_path, limit):
         assert_exact_or_explained(tmp_path, result)
 
 
+@pytest.mark.parametrize("limit", [5, 6, 9])
+def test_too_few_descriptors_for_the_collector_are_named(tmp_path, limit):
+    result = run_behind(["prlimit", f"--nofile={limit}"], [ACTOR, "blocks=5"], tmp_path)
+    assert "`ulimit -n`" in only_message(result.stderr)
+    assert names(tmp_path) == []
+
+
+def test_the_collector_is_not_held_to_the_soft_limit_on_descriptors(tmp_path):
+    result = run_behind(["prlimit", "--nofile=5:100"], [ACTOR, "blocks=5"], tmp_path)
+    exact(tmp_path, result.stdout)
+
+
+@pytest.mark.unsanitized  # ASan needs more address space
+def test_a_collector_that_runs_out_of_memory_is_named(tmp_path):
+    """The blocks take 64 MB in the program, and at least 150 MB in the collector."""
+    source = "void *malloc(); int main() { for (int i = 0; i < 2000000; i++) malloc(16); }"
+    run(["cc", "-w", "-fno-builtin", "-xc", "-", "-o", "keep"], tmp_path, False, input=source)
+    result = run_behind(["prlimit", "--as=120000000"], ["./keep"], tmp_path)
+    assert "ran out of memory under `ulimit -v`" in only_message(result.stderr)
+    warnings = report(tmp_path, complete=False)["warnings"]
+    assert any("collector ended early: out of memory" in warning for warning in warnings)
+
+
+@pytest.mark.full
+def test_a_full_btrfs_raises_no_signal(tmp_path):
+    """Pages that were written out are stored to again, when there is no room for their copies."""
+    script = """
+        truncate -s 260M image && /sbin/mkfs.btrfs -q image >&2 && mkdir disk || exit 77
+        mount -o loop image disk || exit 77
+        cd disk && exec "$@"
+    """
+    job = """if True:
+        import contextlib, ctypes, os
+        def work_and_sync():
+            for _ in range(100):
+                blocks = [bytearray(600 + size) for size in range(1000)]
+            ctypes.CDLL(None).syncfs(os.open(".", os.O_RDONLY))
+        for round in range(10):
+            work_and_sync()
+            with contextlib.suppress(OSError), open(f"filler{round}", "wb", 0) as file:
+                while round > 4:
+                    file.write(bytes(1 << 16))
+    """
+    prefix = [*in_namespaces("--mount"), "sh", "-c", script, "sh"]
+    result = run([*prefix, *with_library(sys.executable, "-c", job)], tmp_path, False, status=None)
+    if result.returncode == 77:
+        pytest.skip("may not mount a btrfs")
+    await_collector(tmp_path)
+    (tmp_path / "image").unlink()
+    assert result.returncode == 0, result.stderr
+
+
 def failing(call, error, when="1+"):
     return under_strace(
         "-o/dev/null", f"-etrace={call}", f"-einject={call}:error={error}:when={when}"
@@ -231,9 +284,16 @@ def test_each_of_the_librarys_mappings_may_be_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "collector", ["missing", "not executable", "no program", "another version"]
+    ("collector", "cause"),
+    [
+        ("missing", "No such file"),
+        ("not executable", "Permission denied"),
+        ("no program", "Exec format error"),
+        ("lacks a library", "libzstX.so.1: cannot open shared object file"),
+        ("another version", "of the same version"),
+    ],
 )
-def test_a_collector_that_cannot_serve_is_named(tmp_path, collector):
+def test_a_collector_that_cannot_serve_is_named(tmp_path, collector, cause):
     library, path, _ = copy_tree(tmp_path / "tree")
     if collector == "missing":
         path.unlink()
@@ -241,6 +301,8 @@ def test_a_collector_that_cannot_serve_is_named(tmp_path, collector):
         path.chmod(0o644)
     elif collector == "no program":
         path.write_text("text")
+    elif collector == "lacks a library":
+        path.write_bytes(path.read_bytes().replace(b"libzstd.so.1", b"libzstX.so.1"))
     else:
         # The real collector, shown a spool whose version, its second word, is not its own.
         real = path.rename(path.with_name("real"))
@@ -249,6 +311,7 @@ def test_a_collector_that_cannot_serve_is_named(tmp_path, collector):
         path.chmod(0o755)
     result = run_behind([], family_of(ACTOR), tmp_path, library)
     assert str(path) in only_message(result.stderr)
+    assert cause in result.stderr
     assert names(tmp_path) == ["tree"]
 
 
