@@ -56,10 +56,10 @@ include tools/setup/cuda.mk
 # ---- The library
 
 LIBRARY := $(BUILD)/lib/libmemtrace.so
-LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/*.S preload/frameworks/*.c preload/frameworks/*.S \
+LIBRARY_OBJECTS := $(call objects,pic,preload/*.c preload/loader/*.c preload/loader/*.S preload/frameworks/*.c \
     lib/record/*.c lib/record/*/*.c lib/record/*/*.S lib/base/quantity.c lib/base/secret*.c \
     $(filter-out %/reader.c,$(wildcard lib/spool/*.c)) \
-    $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c preload/cuda/*.S)))
+    $(filter-out $(LACKING_HEADERS),$(wildcard preload/cuda/*.c)))
 
 $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
 	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt \

@@ -29,6 +29,7 @@ struct host_calls {
 
 extern HIDDEN struct allocator real_allocator;
 extern HIDDEN atomic_bool allocator_is_found;
+extern HIDDEN bool malloc_is_bypassed; /* another comes first, and does not call ours */
 extern HIDDEN THREAD_LOCAL struct host_calls host_calls;
 
 /* Looking the allocator up can itself allocate. Those blocks come from here, and are never freed.

@@ -1,6 +1,7 @@
-/* Each family of hooks looks up its real functions at its first call, or when the library is loaded
- * if that is sooner. A later lookup could wait for the loader's lock in a signal handler, in a
- * vfork child, or in a thread that a dlopen() is waiting for. Repeating these is harmless. */
+/* Each family of hooks looks up its real functions at its first call, or before the first
+ * constructor if that is sooner. A later lookup could wait for the loader's lock in a signal
+ * handler, in a vfork child, or in a thread that a dlopen() is waiting for. Repeating these is
+ * harmless. */
 #pragma once
 
 #define HOOK_FAMILIES(X)                                                                           \
@@ -16,8 +17,10 @@
     X(prepare_listing_hooks)                                                                       \
     X(prepare_folder_hooks)                                                                        \
     X(prepare_mmap_hooks)                                                                          \
-    X(prepare_operator_hooks)                                                                      \
-    X(prepare_jemalloc_hooks)
+    X(prepare_loader_hooks)                                                                        \
+    X(prepare_python_hook)
 
 #define DECLARE_FAMILY(prepare) void prepare(void);
 HOOK_FAMILIES(DECLARE_FAMILY)
+
+void prepare_hooks(void);

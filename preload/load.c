@@ -6,8 +6,11 @@
 
 #include "allocator.h"
 #include "hooks.h"
+#include "loader/watch.h"
 #include "next.h"
 #include "record/lifecycle.h"
+
+bool malloc_is_bypassed;
 
 /* Another malloc may come first and still forward to ours, so the test is a call: the hook gives
  * itself away by looking up the allocator again. */
@@ -23,7 +26,7 @@ static bool malloc_reaches_hook(void)
     return atomic_load(&allocator_is_found);
 }
 
-static void prepare_hooks(void)
+void prepare_hooks(void)
 {
 #define CALL(prepare) prepare();
     HOOK_FAMILIES(CALL)
@@ -34,11 +37,12 @@ __attribute__((constructor)) static void load(void)
     int saved = errno;
 
     record_load();
+    notice_objects();
 
     bool recording = record_is_on();
     bool was_muted = record_mute();
-    prepare_hooks();
-    if (recording && !malloc_reaches_hook())
+    malloc_is_bypassed = recording && !malloc_reaches_hook();
+    if (malloc_is_bypassed)
         record_malloc_bypassed();
     record_unmute(was_muted);
     errno = saved;

@@ -7,10 +7,6 @@
 
 #include "allocator.h"
 
-/* C23 adds these, and older headers lack them. */
-void free_sized(void *block, size_t size);
-void free_aligned_sized(void *block, size_t alignment, size_t size);
-
 /* glibc's headers give the parameters reserved names. */
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
@@ -71,19 +67,6 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
         return realloc(old, bytes); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
     errno = ENOMEM;
     return finish_alloc(enter_hook(), NULL, SIZE_MAX);
-}
-
-EXPORT void free_sized(void *block, size_t size)
-{
-    (void)size;
-    free(block);
-}
-
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
-{
-    (void)alignment;
-    (void)size;
-    free(block);
 }
 
 static size_t size_before_rounding(size_t size, size_t alignment)

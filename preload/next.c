@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "dlclose.h"
-
 /* It does when only another library is linked with ours. Nothing then lies behind our hooks. */
 static atomic_bool libc_comes_first;
 
@@ -43,34 +41,14 @@ void *next_symbol(const char *name)
 {
     void *symbol = look_up(RTLD_NEXT, name);
 
-    if (!symbol && atomic_load(&libc_comes_first))
-        symbol = look_up(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
-    return symbol;
+    if (symbol || !atomic_load(&libc_comes_first))
+        return symbol;
+
+    dlopen_function *open_library = (dlopen_function *)dlvsym(RTLD_DEFAULT, "dlopen", "GLIBC_2.34");
+    return look_up(open_library(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
-bool share_an_object(const void *a, const void *b)
+void *first_symbol(const char *name)
 {
-    Dl_info first, second;
-    return dladdr(a, &first) && dladdr(b, &second) && first.dli_fbase == second.dli_fbase;
-}
-
-static bool is_ours(const void *symbol)
-{
-    return share_an_object(&libc_comes_first, symbol);
-}
-
-void *earlier_symbol(const char *name)
-{
-    void *symbol = look_up(RTLD_DEFAULT, name);
-    return symbol && !is_ours(symbol) ? symbol : NULL;
-}
-
-void *symbol_in_scope_of(const char *object, const char *name)
-{
-    void *handle = dlopen(object, RTLD_LAZY | RTLD_NOLOAD);
-    void *symbol = look_up(handle ? handle : RTLD_NEXT, name);
-
-    if (handle)
-        close_own_handle(handle);
-    return symbol && !is_ours(symbol) ? symbol : NULL;
+    return look_up(RTLD_DEFAULT, name);
 }

@@ -29,6 +29,10 @@ static void find_real_iterate(void)
 void prepare_sanitizer_hook(void)
 {
     find_real_iterate();
+}
+
+__attribute__((constructor)) static void note_loaded(void)
+{
     atomic_store(&is_loaded, true);
 }
 

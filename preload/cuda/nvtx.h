@@ -1,8 +1,12 @@
-/* NVTX's side of the dlsym hook. A build without NVTX's headers has no definition of it. */
+/* NVTX's side of the loader's hooks. A build without NVTX's headers has no definition of these. */
 #pragma once
 
-#define NVTX_ENTRY_POINT "InitializeInjectionNvtx2"
+#include "../next.h"
 
-/* Given what a lookup of the entry point found, which is another tool's or NULL, returns what the
- * caller is to have instead. */
-__attribute__((weak, visibility("hidden"))) void *nvtx_entry_point(void *other_tools);
+#define NVTX_OPTIONAL __attribute__((weak, visibility("hidden")))
+
+NVTX_OPTIONAL void nvtx_prepare_getenv(void);
+
+/* The function that is to answer in the loader's place, or NULL. */
+NVTX_OPTIONAL dlopen_function *nvtx_route_dlopen(const char *path);
+NVTX_OPTIONAL dlsym_function *nvtx_route_dlsym(void *handle, const char *name);

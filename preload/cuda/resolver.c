@@ -36,13 +36,14 @@ static void wrap_answer(const struct request *request, void **answer)
         return;
 
     bool per_thread = request->flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
-    struct hook *hook = hook_by_request(request->base_name, request->version, per_thread);
-    if (!hook || hook_owns(hook, *answer))
+    struct wrapped *hook = hook_by_request(request->base_name, request->version, per_thread);
+    if (!hook || real_behind(hook, *answer))
         return;
     if (request->version > NEWEST_KNOWN_VERSION && known_answer(request) != *answer)
-        hook_warn_unseen(hook, "this version of CUDA has a form of it that memtrace does not know");
+        warn_of_unseen_calls(&hook->has_warned, request->base_name,
+                             "this version of CUDA has a form of it that memtrace does not know");
     else
-        *answer = hook_wrap(hook, *answer);
+        *answer = wrapper_for(hook, *answer);
 }
 
 static CUresult resolve_v1(__typeof__(cuGetProcAddress) *real, const char *name, void **answer,

@@ -1,59 +1,58 @@
 /* Finding the program's CPython. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 
+#include "../hooks.h"
+#include "../loader/symbols.h"
 #include "../next.h"
 #include "../own_work.h"
-#include "objects.h"
 #include "record/python/interpreter.h"
 
-static void *find_globally(const char *symbol, const void *unused)
+static __typeof__(pthread_condattr_setclock) *_Atomic real_setclock;
+static atomic_bool has_looked_globally;
+
+void prepare_python_hook(void)
 {
-    void *earlier = earlier_symbol(symbol);
+    if (!real_setclock)
+        real_setclock = next_symbol("pthread_condattr_setclock");
+}
+
+static struct python_symbol find_in_object(const char *name, const void *scope)
+{
+    const struct object *object = scope;
+    const ElfW(Sym) *symbol = object_symbol(object, name);
+
+    if (!symbol)
+        return (struct python_symbol){0};
+    return (struct python_symbol){(void *)(object->base + symbol->st_value), symbol->st_size};
+}
+
+/* A program that is linked with libpython may hold its own copy of a variable. */
+static struct python_symbol find_globally(const char *name, const void *unused)
+{
+    void *address = first_symbol(name);
+    struct object object;
 
     (void)unused;
-    return earlier ? earlier : next_symbol(symbol);
+    return (struct python_symbol){
+        address, object_holding(address, &object) ? find_in_object(name, &object).size : 0};
 }
 
-static void *find_in_library(const char *symbol, const void *path)
-{
-    return symbol_in_scope_of(path, symbol);
-}
-
-static __typeof__(pthread_condattr_setclock) *real_setclock(void)
-{
-    static void *_Atomic real;
-
-    if (!atomic_load(&real))
-        atomic_store(&real, next_symbol("pthread_condattr_setclock"));
-    return atomic_load(&real);
-}
-
-/* A search takes the loader's lock, so another library's repeated call must not start one. */
-static bool is_new_caller(const void *caller)
-{
-    static const void *_Atomic callers[16];
-
-    return atomic_exchange(&callers[(uintptr_t)caller % 16], caller) != caller;
-}
-
-/* A program may load its interpreter at any time, and dlopen cannot be hooked without changing its
- * search. Every CPython makes this call as it starts, and little else does. */
+/* A program may load its interpreter at any time, and need not start each one that it loads. Every
+ * CPython makes this call as it starts, and little else does. */
 EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t clock)
 {
-    bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT &&
-                      is_new_caller(__builtin_return_address(0));
+    bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT;
     struct own_work work = own_work_begin();
-    __typeof__(pthread_condattr_setclock) *real = real_setclock();
     struct object library;
 
-    /* The handle stays open, so that the library stays loaded. */
-    if (may_attach && object_named("libpython", &library) &&
-        dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD))
-        python_attach(find_in_library, library.path);
+    prepare_python_hook();
+    if (may_attach && has_looked_globally && object_named("libpython", &library)) {
+        keep_loaded(library.dynamic);
+        python_attach(find_in_object, &library);
+    }
     own_work_end(work);
-    return real ? real(attributes, clock) : ENOSYS;
+    return real_setclock ? real_setclock(attributes, clock) : ENOSYS;
 }
 
 __attribute__((constructor)) static void find_linked_interpreter(void)
@@ -61,8 +60,8 @@ __attribute__((constructor)) static void find_linked_interpreter(void)
     bool is_recording = record_is_on();
     struct own_work work = own_work_begin();
 
-    real_setclock();
     if (is_recording)
         python_attach(find_globally, NULL);
+    has_looked_globally = true;
     own_work_end(work);
 }

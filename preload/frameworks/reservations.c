@@ -8,9 +8,9 @@
 #include <strings.h>
 #include <unwind.h>
 
+#include "../loader/objects.h"
 #include "../own_work.h"
 #include "base/memory.h"
-#include "objects.h"
 #include "record/environment.h"
 #include "record/record.h"
 #include "versions.h"

@@ -41,11 +41,9 @@ static void end_operator(const bool *has_begun)
 static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu"};
 
 #define ALLOCATING_HOOK(name, mangled, alignment_type)                                             \
-    FRAMEWORK_HOOK(void *, name, mangled, (size_t bytes, alignment_type alignment))                \
+    FRAMEWORK_HOOK(void *, name, mangled, (size_t bytes, alignment_type alignment),                \
+                   (bytes, alignment))                                                             \
     {                                                                                              \
-        __typeof__(name) *real = REAL(name);                                                       \
-        if (!real)                                                                                 \
-            return NULL;                                                                           \
         ENTER(is_outermost);                                                                       \
         NAME_OPERATOR(is_outermost, (const void *)real);                                           \
         void *block = real(bytes, alignment);                                                      \
@@ -58,14 +56,12 @@ static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a list of arguments */
 #define FREEING_HOOK(name, mangled, parameters, arguments)                                         \
-    FRAMEWORK_HOOK(void, name, mangled, parameters)                                                \
+    FRAMEWORK_HOOK(void, name, mangled, parameters, arguments)                                     \
     {                                                                                              \
-        __typeof__(name) *real = REAL(name);                                                       \
         ENTER(is_outermost);                                                                       \
         if (is_outermost && block)                                                                 \
             record_free(cpu_space, (uintptr_t)block);                                              \
-        if (real)                                                                                  \
-            real arguments;                                                                        \
+        real arguments;                                                                            \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -170,12 +166,9 @@ static struct space_id space_of(const struct allocator *allocator)
 }
 
 FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
-               (void *self, size_t alignment, size_t bytes, const struct attributes *attributes))
+               (void *self, size_t alignment, size_t bytes, const struct attributes *attributes),
+               (self, alignment, bytes, attributes))
 {
-    __typeof__(bfc_allocate) *real = forward_target(&bfc_allocate_forward, vtable_of(self));
-    if (!real)
-        return NULL;
-
     ENTER(is_outermost);
     NAME_OPERATOR(is_outermost, vtable_of(self));
     void *block = real(self, alignment, bytes, attributes);
@@ -189,13 +182,11 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
     return block;
 }
 
-FRAMEWORK_HOOK(void, bfc_deallocate, BFC_DEALLOCATE, (void *self, void *block))
+FRAMEWORK_HOOK(void, bfc_deallocate, BFC_DEALLOCATE, (void *self, void *block), (self, block))
 {
-    __typeof__(bfc_deallocate) *real = forward_target(&bfc_deallocate_forward, vtable_of(self));
     const struct allocator *allocator = block ? allocator_of(self) : NULL;
 
     if (allocator)
         record_free(space_of(allocator), (uintptr_t)block);
-    if (real)
-        real(self, block);
+    real(self, block);
 }

@@ -86,24 +86,23 @@ static void end_loan(const uint64_t *loan)
 #define LEND_CALLS() __attribute__((cleanup(end_loan), unused)) uint64_t loan = lend_calls()
 
 FRAMEWORK_HOOK(void, execute, "TFE_Execute",
-               (void *operation, void *results, int *result_count, void *status))
+               (void *operation, void *results, int *result_count, void *status),
+               (operation, results, result_count, status))
 {
-    __typeof__(execute) *real = REAL(execute);
     LEND_CALLS();
 
-    if (real)
-        real(operation, results, result_count, status);
+    real(operation, results, result_count, status);
 }
 
 FRAMEWORK_HOOK(void, run_session, "TF_SessionRun",
                (void *session, const void *options, const void *inputs, const void *input_values,
                 int input_count, const void *outputs, void *output_values, int output_count,
-                const void *targets, int target_count, void *metadata, void *status))
+                const void *targets, int target_count, void *metadata, void *status),
+               (session, options, inputs, input_values, input_count, outputs, output_values,
+                output_count, targets, target_count, metadata, status))
 {
-    __typeof__(run_session) *real = REAL(run_session);
     LEND_CALLS();
 
-    if (real)
-        real(session, options, inputs, input_values, input_count, outputs, output_values,
-             output_count, targets, target_count, metadata, status);
+    real(session, options, inputs, input_values, input_count, outputs, output_values, output_count,
+         targets, target_count, metadata, status);
 }

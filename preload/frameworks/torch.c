@@ -27,11 +27,8 @@ static void list_if_unmet(const size_t *unmet_bytes)
         record_failure(cpu_space, *unmet_bytes);
 }
 
-FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes))
+FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
 {
-    __typeof__(alloc_cpu) *real = REAL(alloc_cpu);
-    if (!real)
-        return NULL;
     watch_torch_operators();
 
     /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
@@ -44,14 +41,11 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes))
     return block;
 }
 
-FRAMEWORK_HOOK(void, free_cpu, C10_FREE_CPU, (void *block))
+FRAMEWORK_HOOK(void, free_cpu, C10_FREE_CPU, (void *block), (block))
 {
-    __typeof__(free_cpu) *real = REAL(free_cpu);
-
     if (block)
         record_free(cpu_space, (uintptr_t)block);
-    if (real)
-        real(block);
+    real(block);
 }
 
 /* PyTorch reports under a lock for each device, so these need no order of their own. */
@@ -129,23 +123,21 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
 #define USAGE_HOOK(name, mangled)                                                                  \
     FRAMEWORK_HOOK(                                                                                \
         void, name, mangled,                                                                       \
-        (void *block, int64_t change, size_t allocated, size_t reserved, struct device device))    \
+        (void *block, int64_t change, size_t allocated, size_t reserved, struct device device),    \
+        (block, change, allocated, reserved, device))                                              \
     {                                                                                              \
-        __typeof__(name) *real = REAL(name);                                                       \
         watch_torch_operators();                                                                   \
         note_usage(block, change, allocated, reserved, device);                                    \
-        if (real)                                                                                  \
-            real(block, change, allocated, reserved, device);                                      \
+        real(block, change, allocated, reserved, device);                                          \
     }
 
 #define FAILURE_HOOK(name, mangled)                                                                \
     FRAMEWORK_HOOK(void, name, mangled,                                                            \
-                   (int64_t bytes, size_t allocated, size_t reserved, struct device device))       \
+                   (int64_t bytes, size_t allocated, size_t reserved, struct device device),       \
+                   (bytes, allocated, reserved, device))                                           \
     {                                                                                              \
-        __typeof__(name) *real = REAL(name);                                                       \
         note_failure(bytes, reserved, device);                                                     \
-        if (real)                                                                                  \
-            real(bytes, allocated, reserved, device);                                              \
+        real(bytes, allocated, reserved, device);                                                  \
     }
 
 USAGE_HOOK(report_usage, C10_REPORT_USAGE)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "../loader/symbols.h"
 #include "record/operator_code.h"
 #include "record/own_memory.h"
 #include "record/stacks/hash.h"

@@ -2,7 +2,7 @@
  * a callback has told that function's name, the native frames tell it too, at far less cost. */
 #pragma once
 
-#include "objects.h"
+#include "../loader/objects.h"
 
 /* Call it once, while muted, with libtorch_cpu. */
 void list_torch_code(const struct object *library);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "forward.h"
-#include "objects.h"
 #include "record/operators.h"
 #include "record/record.h"
 #include "record/settings.h"
@@ -128,22 +127,12 @@ void watch_torch_operators(void)
 }
 
 /* `import torch` calls this. The first tensor would be too late for the operator that makes it. */
-FRAMEWORK_HOOK(void, init_threads, AT_INIT_THREADS, (void))
-{
-    __typeof__(init_threads) *real = REAL(init_threads);
-
-    if (real)
-        real();
-    watch_torch_operators();
-}
+WRAP_SYMBOL(init_threads, AT_INIT_THREADS, NULL, void, (void), (real(), watch_torch_operators()))
 
 /* Each backward() calls this before it hands out work. It has kept its signature, as the functions
  * around it have not. */
-FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine))
+FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine), (engine))
 {
-    __typeof__(prepare_threads) *real = REAL(prepare_threads);
-
     lend_calls_from_now_on();
-    if (real)
-        real(engine);
+    real(engine);
 }

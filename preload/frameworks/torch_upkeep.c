@@ -2,6 +2,7 @@
  * would be done anyway. These hooks then only pass their calls on. */
 #include "torch_upkeep.h"
 
+#include "../loader/symbols.h"
 #include "forward.h"
 #include "record/operators.h"
 #include "record/python/frames.h"
@@ -88,25 +89,20 @@ static void unmute_if(const bool *has_muted)
 /* The cleanup also runs when an exception passes. */
 #define UNMUTES __attribute__((cleanup(unmute_if), unused))
 
-FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback))
+FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callback), (callback))
 {
-    __typeof__(add_callback) *real = REAL(add_callback);
-
     other_global_callbacks++;
 
-    uint64_t handle = real ? real(callback) : 0;
+    uint64_t handle = real(callback);
     latest_handle = handle;
     return handle;
 }
 
 /* A handle may also be that of a thread's callback. Of global ones that overlap, only the last is
  * known to have gone, and the others go on counting as listeners. */
-FRAMEWORK_HOOK(void, remove_callback, AT_REMOVE_CALLBACK, (uint64_t handle))
+FRAMEWORK_HOOK(void, remove_callback, AT_REMOVE_CALLBACK, (uint64_t handle), (handle))
 {
-    __typeof__(remove_callback) *real = REAL(remove_callback);
-
-    if (real)
-        real(handle);
+    real(handle);
     if (handle && atomic_compare_exchange_strong(&latest_handle, &handle, 0))
         other_global_callbacks--;
 }
@@ -120,12 +116,11 @@ static bool are_both_empty_and_on(const struct thread_callbacks *a,
 /* The backward pass calls this around each node, mostly to change nothing. Each call would copy the
  * global callbacks for every scope. */
 FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
-               (const struct thread_callbacks *callbacks))
+               (const struct thread_callbacks *callbacks), (callbacks))
 {
-    __typeof__(set_thread_callbacks) *real = REAL(set_thread_callbacks);
     UNMUTES bool has_muted = callbacks->begin == callbacks->end && mute_if_alone();
 
-    if (real && !(has_muted && are_both_empty_and_on(callbacks, thread_callbacks())))
+    if (!(has_muted && are_both_empty_and_on(callbacks, thread_callbacks())))
         real(callbacks);
 }
 
@@ -145,13 +140,11 @@ static bool begins_at_once(const struct range *range, const void *maker)
     return python_is_called_by("/autograd/profiler.py", "__enter__");
 }
 
-FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, uint8_t scope))
+FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, uint8_t scope),
+               (range, scope))
 {
-    __typeof__(make_range) *real = REAL(make_range);
     UNMUTES bool has_muted = mute_if_alone();
 
-    if (!real)
-        return;
     real(range, scope);
     if (has_muted && has_one_callback(range) &&
         begins_at_once(range, __builtin_return_address(0))) {
@@ -173,25 +166,21 @@ struct description {
 
 /* These copy the name, and then run the callbacks. */
 #define BEGINNING_HOOK(name, mangled, name_type)                                                   \
-    FRAMEWORK_HOOK(void, name, mangled, (void *range, name_type text, int64_t number))             \
+    FRAMEWORK_HOOK(void, name, mangled, (void *range, name_type text, int64_t number),             \
+                   (range, text, number))                                                          \
     {                                                                                              \
-        __typeof__(name) *real = REAL(name);                                                       \
         __attribute__((cleanup(end_naming), unused)) bool has_muted = is_naming = mute_if_alone(); \
-        if (real)                                                                                  \
-            real(range, text, number);                                                             \
+        real(range, text, number);                                                                 \
     }
 
 BEGINNING_HOOK(begin_with_text, AT_RANGE_BEGIN_TEXT, const char *)
 BEGINNING_HOOK(begin_with_variant, AT_RANGE_BEGIN_VARIANT, struct description)
 
 /* An exception can end a range before it has begun. */
-FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range))
+FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range), (range))
 {
-    __typeof__(destroy_range) *real = REAL(destroy_range);
-
     end_torch_upkeep();
-    if (real)
-        real(range);
+    real(range);
 }
 
 #if defined(__x86_64__)
@@ -213,13 +202,10 @@ static bool needs_no_callback(const void *caller, const void *stack_pointer)
 /* Each operator asks this for its callbacks, and takes a slow path if there are any. One that needs
  * none gets the answer for a scope that has no callback. A thread's first call copies the global
  * callbacks. The result is an object, behind a hidden pointer. */
-FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope))
+FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope),
+               (result, scope))
 {
     static THREAD_LOCAL bool has_copied;
-    __typeof__(callbacks_for) *real = REAL(callbacks_for);
-
-    if (unlikely(!real))
-        return result;
     end_torch_upkeep();
 
     UNMUTES bool has_muted = false;

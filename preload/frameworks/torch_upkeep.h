@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "objects.h"
+#include "../loader/objects.h"
 
 /* at::RecordScope */
 enum scope {

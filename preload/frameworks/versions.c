@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "../loader/symbols.h"
 #include "base/memory.h"
-#include "objects.h"
 #include "record/record.h"
 #include "symbols.h"
 
@@ -61,6 +61,6 @@ void check_framework_versions(void)
 
 __attribute__((destructor)) static void check_at_exit(void)
 {
-    if (!list_may_stay_locked() && record_is_on())
+    if (record_is_on())
         check_framework_versions();
 }

@@ -84,10 +84,6 @@ def test_jemallocs_own_calls_count_once(tmp_path):
     check_edges(tmp_path, run_on("jemalloc", [EDGES, "jemalloc_calls"], tmp_path))
 
 
-def test_a_program_that_finds_our_mallocx_without_jemalloc_is_served(tmp_path):
-    check_edges(tmp_path, run([EDGES, "jemalloc_calls"], tmp_path).stdout)
-
-
 def test_a_plugin_keeps_the_mallocx_of_its_own_scope(tmp_path):
     exact(tmp_path, run_both([program("plugin_host"), program("libown_mallocx.so")], tmp_path))
 

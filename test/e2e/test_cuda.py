@@ -243,7 +243,7 @@ for number in range(10):
     assert runtime.cudaMalloc(None, ctypes.c_size_t(0)) == runtime.cudaGetLastError() != 0
 """
     [warning] = run([sys.executable, "-c", script], tmp_path).stderr.splitlines()
-    assert "cudaMalloc will not be seen" in warning
+    assert "will not be seen: too many libraries define it" in warning
 
 
 def test_a_driver_that_lacks_the_newer_calls(tmp_path):

@@ -21,14 +21,10 @@ def test_gauges_need_no_uuid_and_no_capture_modes(tmp_path):
     assert ledger.calls["cuDeviceTotalMem_v2"] == 1
 
 
-def test_an_absent_query_is_looked_for_once(tmp_path):
-    def objects_opened(steps):
-        result, _ = run_on_standin(
-            tmp_path, "lagging", steps, 0, driver="terse-driver", LD_DEBUG="files"
-        )
-        return result.stderr.count("opening file=")
-
-    assert objects_opened(2) == objects_opened(20) > 0
+def test_an_absent_query_is_not_asked_of_the_loader(tmp_path):
+    result, _ = run_on_standin(tmp_path, "lagging", 2, 0, driver="terse-driver", LD_DEBUG="symbols")
+    assert "symbol=cuMemAllocAsync;" in result.stderr
+    assert "symbol=cuCtxGetCurrent;" not in result.stderr
 
 
 @pytest.mark.parametrize("scene", ["reset", "destroy"])

@@ -40,8 +40,8 @@ def declarations(include):
 
 @pytest.fixture(scope="module")
 def hooked():
-    lines = output_of("nm", "--dynamic", "--defined-only", LIBRARY).splitlines()
-    return {line.split()[-1] for line in lines if re.search(r" cu(da)?[A-Z]", line)}
+    """Each wrapped symbol has an entry NAME_listed in the library's table."""
+    return set(re.findall(r" (cu(?:da)?[A-Z]\w*)_listed$", output_of("nm", LIBRARY), re.MULTILINE))
 
 
 def excused():

@@ -58,8 +58,3 @@ def test_a_handle_gives_a_wrapper_while_recording(tmp_path):
 def test_a_handle_gives_the_drivers_own_function_otherwise(tmp_path):
     result, _ = run_on_standin(tmp_path, "loading", "driver-handle", MEMTRACE_DISABLE=1)
     assert result.stdout == "libcuda.so.1\n"
-
-
-def test_hooks_with_nothing_behind_them_return_an_error(tmp_path):
-    result, _ = run_on_standin(tmp_path, "lookups", "weak-references")
-    assert result.stdout == "driver 3\nruntime 35\n"

@@ -24,13 +24,15 @@ def ranges(folder):
     return list(threads.values())
 
 
-def run_ranges(folder, env, *arguments):
+def run_ranges(folder, env, *arguments, program="ranges"):
     """Tracing changes neither what the calls return nor what the other tool gets."""
-    command = [NVTX / "ranges", *arguments]
+    command = [NVTX / program, *arguments]
     untraced = run(command, folder, traced=False, env=env)
     traced = run(command, folder, env=env)
     assert (traced.stdout, traced.stderr) == (untraced.stdout, untraced.stderr)
-    assert ("tool: start" in traced.stdout) == bool(env)
+    assert ("tool: start" in traced.stdout) == bool(
+        env or "tool" in program or "choose" in arguments
+    )
     return ranges(folder)
 
 
@@ -51,6 +53,31 @@ def test_domains_that_cross_stay_balanced(tmp_path, env):
 def test_libraries_and_threads_have_their_own_ranges(tmp_path, env):
     found = run_ranges(tmp_path, env, "library", NVTX / "liblibrary.so")
     assert found == ["program(library())", "thread()"]
+
+
+@pytest.mark.parametrize("scenario", ["forms", "domains"])
+def test_a_tool_that_is_linked_into_the_program_gets_every_call(tmp_path, scenario):
+    found = run_ranges(tmp_path, {}, scenario, program="ranges_with_tool")
+    assert found == run_ranges(tmp_path, TOOL, scenario) != []
+
+
+def test_a_linked_tool_gets_only_the_calls_of_its_own_object(tmp_path):
+    found = run_ranges(tmp_path, {}, "library", NVTX / "liblibrary.so", program="ranges_with_tool")
+    assert found == ["program(library())", "thread()"]
+
+
+@pytest.mark.parametrize("program", ["ranges", "ranges_unmarked"])
+def test_a_program_may_name_its_tool_if_none_is_named(tmp_path, program):
+    assert run_ranges(tmp_path, {}, "choose", NVTX / "libtool.so", program=program) == ["chosen()"]
+
+
+def test_an_nvtx_that_does_not_mark_its_start_is_recognised(tmp_path):
+    found = run_ranges(tmp_path, {}, "domains", program="ranges_unmarked")
+    assert found == ["api(first(second(third()))last())"]
+
+
+def test_the_variable_stays_unset(tmp_path):
+    assert "NVTX" not in run(["env"], tmp_path).stdout
 
 
 def test_deep_nesting_and_a_long_name(tmp_path):

@@ -11,18 +11,6 @@ from unharmed import ACTOR, ends, exact, names, only_message, run_both, under_st
 EARLY_AND_LATE = program("early_and_late")
 HOST = program("plugin_host")
 PLUGIN = program("libloader_plugin.so")
-HOOKS = r"""
-    (m|c|re|v|pv|aligned_)alloc | reallocarray | (posix_)?memalign | free(_sized|_aligned_sized)?
-    | (m|r|x|d|sd)allocx | _Z(nw|na)m.* | _Z(dl|da)Pv.*
-    | exec(l[pe]?|v[pe]?|vpe|veat) | fexecve | daemon | _exit | _Exit | quick_exit | on_exit
-    | _Fork | clone | syscall
-    | __cxa_atexit | dlsym | dlclose | cu(da)?[A-Z]\w+
-    | mmap(64)? | munmap | mremap | wait(pid|id|3|4)? | _ZNK?(3c10|3tsl|2at|5torch)\w+
-    | readdir(64)?(_r)? | getdents64 | (scandir(at)?|glob|n?ftw)(64)? | fts(64)?_(read|children)
-    | rmdir | remove | unlinkat | rename(at2?)? | mkdir(at)?
-    | (pkey_)?mprotect | prctl | pthread_create | dl_iterate_phdr
-    | TFE_Execute | TF_SessionRun | pthread_condattr_setclock
-"""
 
 
 def readelf(option):
@@ -69,12 +57,15 @@ def test_the_library_needs_only_libc():
     assert "GLIBC_PRIVATE" not in readelf("--version-info")
 
 
-def test_the_library_exports_only_the_api_and_unversioned_hooks():
+def test_the_library_exports_only_the_api_and_unversioned_hooks_of_libc():
+    """Any other name could be one that the program lacks untraced, or uses for something else."""
+    path = run(["cc", "-print-file-name=libc.so.6"], ROOT, traced=False).stdout.strip()
+    libc = set(re.findall(r" (\w+)@", run(["nm", "-D", path], ROOT, traced=False).stdout))
     rows = re.findall(r"(?:GLOBAL|WEAK) +\w+ +\d+ (\S+)", readelf("--dyn-syms"))
     header = (ROOT / "include/memtrace.h").read_text()
     api = set(re.findall(r"^#define (memtrace_\w+) memtrace_optional_", header, re.M))
     assert "memtrace_step_begin" in api
-    assert {name for name in rows if not re.fullmatch(HOOKS, name, re.X)} == api
+    assert set(rows) - libc == api | {"__gmon_start__", "memtrace_update_objects"}
 
 
 def test_events_make_no_system_calls(tmp_path):

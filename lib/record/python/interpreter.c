@@ -1,7 +1,5 @@
 #include "record/python/interpreter.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,20 +18,8 @@ static const struct python_layout *layout_of(const char *version)
     return *dot == '.' ? python_layout_of(major, strtoul(dot + 1, NULL, 10)) : NULL;
 }
 
-static void measure_evaluator(const void *function)
-{
-    Dl_info place;
-    const ElfW(Sym) *symbol = NULL;
-
-    if (function && dladdr1(function, &place, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
-        python.evaluator = (uintptr_t)function;
-        python.evaluator_size = symbol->st_size;
-    }
-}
-
 /* Returns NULL, or the kind of build that cannot be read. */
-static const char *adopt(const char *version, void *(*find)(const char *, const void *),
-                         const void *scope)
+static const char *adopt(const char *version, python_finder *find, const void *scope)
 {
     const struct python_layout *layout = layout_of(version);
 
@@ -41,27 +27,31 @@ static const char *adopt(const char *version, void *(*find)(const char *, const 
         return "";
     if (strstr(version, "free-threading"))
         return "a free-threaded build of ";
-    if (find("_Py_NegativeRefcount", scope))
+    if (find("_Py_NegativeRefcount", scope).address)
         return "a debug build of ";
 
     python.layout = *layout;
-    python.this_thread = find("PyGILState_GetThisThreadState", scope);
-    python.is_finalizing = find(layout->minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing", scope);
-    python.code_type = find("PyCode_Type", scope);
-    python.tuple_type = find("PyTuple_Type", scope);
+    python.this_thread = find("PyGILState_GetThisThreadState", scope).address;
+    python.is_finalizing =
+        find(layout->minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing", scope).address;
+    python.code_type = find("PyCode_Type", scope).address;
+    python.tuple_type = find("PyTuple_Type", scope).address;
 
     /* The size gives away a build with other fields, such as an early preview. */
     if (!python.this_thread || !python.is_finalizing || !python.code_type ||
         size_at(python.code_type, TYPE_BASIC_SIZE) != layout->code.size)
         return "this build of ";
-    measure_evaluator(find("_PyEval_EvalFrameDefault", scope));
+
+    struct python_symbol evaluator = find("_PyEval_EvalFrameDefault", scope);
+    python.evaluator = evaluator.size ? (uintptr_t)evaluator.address : 0;
+    python.evaluator_size = evaluator.size;
     python_note_first_folder();
     return NULL;
 }
 
-void python_attach(void *(*find)(const char *symbol, const void *scope), const void *scope)
+void python_attach(python_finder *find, const void *scope)
 {
-    const char *(*get_version)(void) = find("Py_GetVersion", scope);
+    const char *(*get_version)(void) = find("Py_GetVersion", scope).address;
     enum python_state absent = PYTHON_ABSENT;
 
     if (!get_version || !atomic_compare_exchange_strong(&python.state, &absent, PYTHON_ATTACHING))

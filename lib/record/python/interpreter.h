@@ -26,9 +26,16 @@ struct python {
 
 extern HIDDEN struct python python;
 
+struct python_symbol {
+    void *address; /* NULL if there is none */
+    size_t size;
+};
+
+typedef struct python_symbol python_finder(const char *name, const void *scope);
+
 /* Adopts the interpreter whose symbols `find` gives, unless there is one already. Its library must
- * stay loaded. Call it while muted. It takes the loader's lock. */
-void python_attach(void *(*find)(const char *symbol, const void *scope), const void *scope);
+ * stay loaded. Call it while muted. */
+void python_attach(python_finder *find, const void *scope);
 
 /* Tells the trace, once, why it has no Python frames. Call it while muted. */
 void python_notice_unknown(void);

@@ -41,6 +41,7 @@ static void every_form(void)
     };
 
     memset(passing, 'x', strlen(passing));
+    nvtxInitialize(NULL);
     SHOW(nvtxRangePushA("plain"));
     SHOW(nvtxRangePushW(L"wide \u00e9\u20ac\U0001F600"));
     nvtxMarkA("mark");
@@ -106,6 +107,15 @@ static void library_and_thread(const char *path)
     nvtxRangePop();
 }
 
+/* A program chooses its tool only if the user has not. */
+static void choose_tool(const char *path)
+{
+    if (!getenv("NVTX_INJECTION64_PATH"))
+        setenv("NVTX_INJECTION64_PATH", path, 0);
+    SHOW(nvtxRangePushA("chosen"));
+    SHOW(nvtxRangePop());
+}
+
 int main(int count, char **arguments)
 {
     if (count == 2 && !strcmp(arguments[1], "forms"))
@@ -116,6 +126,8 @@ int main(int count, char **arguments)
         deep_and_long();
     else if (count == 3 && !strcmp(arguments[1], "library"))
         library_and_thread(arguments[2]);
+    else if (count == 3 && !strcmp(arguments[1], "choose"))
+        choose_tool(arguments[2]);
     else
         return 2;
     return 0;

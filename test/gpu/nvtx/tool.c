@@ -20,6 +20,12 @@ static void mark(const char *name)
     printf("tool: mark %s\n", name);
 }
 
+static void initialize(const void *reserved)
+{
+    (void)reserved;
+    puts("tool: initialize");
+}
+
 static int push(const char *name)
 {
     printf("tool: push %s\n", name);
@@ -94,5 +100,6 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
     *table[NVTX_CBID_CORE2_DomainRegisterStringW] = (NvtxFunctionPointer)register_wide;
     *table[NVTX_CBID_CORE2_DomainCreateA] = (NvtxFunctionPointer)create;
     *table[NVTX_CBID_CORE2_DomainCreateW] = (NvtxFunctionPointer)create_wide;
+    *table[NVTX_CBID_CORE2_Initialize] = (NvtxFunctionPointer)initialize;
     return 1;
 }

@@ -53,7 +53,6 @@ static void tail_call(void)
     CHECK(LOOK_UP(must_open("libextension12.so", RTLD_LOCAL), extension_forward)(&block, 100) == 0);
 }
 
-/* On this extension's handle, memtrace's exports come before the runtime's. */
 static void extension_linked_with_memtrace(void)
 {
     void *extension = must_open("libextension_linked.so", RTLD_LOCAL), *block;
@@ -95,7 +94,7 @@ static void driver_handle(void)
 
     CHECK(LOOK_UP(driver, standin_use_device)(1) == CUDA_SUCCESS);
     CHECK(allocate(&address, 100) == CUDA_SUCCESS && !dlerror());
-    CHECK(dladdr(allocate, &place));
+    CHECK(dladdr1(allocate, &place, NULL, 0)); /* dladdr() would look behind a wrapper */
     printf("%s\n", basename(place.dli_fname));
 }
 

@@ -114,29 +114,10 @@ static void local_scope(void)
     CHECK(!dlsym(RTLD_DEFAULT, "chain"));
 }
 
-#pragma weak cuMemAlloc_v2
-#pragma weak cudaMalloc
-
-/* A weak reference does bind to the hooks, which then have nothing to call. */
-static void weak_references(void)
-{
-    CUdeviceptr address;
-    void *block;
-
-    if (cuMemAlloc_v2)
-        printf("driver %d\n", cuMemAlloc_v2(&address, 100));
-    if (cudaMalloc)
-        printf("runtime %d\n", cudaMalloc(&block, 100));
-}
-
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"early", early},
-        {"probes", probes},
-        {"chained", chained},
-        {"local-scope", local_scope},
-        {"weak-references", weak_references},
+        {"early", early}, {"probes", probes}, {"chained", chained}, {"local-scope", local_scope},
         {NULL, NULL},
     };
     return run_scenario(scenarios, argc, argv);

@@ -3,10 +3,11 @@
  * prints whose they are, and calls them as the runtime would. */
 #include "check.h"
 
+/* Unlike dladdr(), dladdr1() does not look behind a wrapper. */
 static const char *owner(const void *address)
 {
     Dl_info place;
-    return dladdr(address, &place) ? basename(place.dli_fname) : "nobody";
+    return dladdr1(address, &place, NULL, 0) ? basename(place.dli_fname) : "nobody";
 }
 
 static void *held_by_runtime(void *driver, const char *name)

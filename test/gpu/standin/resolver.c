@@ -150,3 +150,5 @@ void **standin_answer_slot(const char *base_name)
         entry++;
     return last_slots[entry - entries];
 }
+
+void *const standin_resolver = (void *)cuGetProcAddress_v2;

@@ -34,13 +34,6 @@ cudaError_t remember(int result)
     return (cudaError_t)result;
 }
 
-/* libc's own dlsym, which a preload does not replace on libc's handle. */
-static __typeof__(dlsym) *unhooked_dlsym(void)
-{
-    void *found = dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym");
-    return found ? found : dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
-}
-
 void *driver_function(const char *symbol)
 {
     char name[64];
@@ -57,14 +50,15 @@ void *driver_function(const char *symbol)
 
 static void load_driver(void)
 {
-    __typeof__(dlsym) *look_up = getenv("STANDIN_UNSEEN_DRIVER") ? unhooked_dlsym() : dlsym;
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
 
     if (!library)
         return;
-    in_created_context = look_up(library, "standin_in_created_context");
+    in_created_context = dlsym(library, "standin_in_created_context");
 
-    __typeof__(cuGetProcAddress_v2) *first = look_up(library, "cuGetProcAddress_v2");
+    __typeof__(cuGetProcAddress_v2) *first = dlsym(library, "cuGetProcAddress_v2");
+    if (getenv("STANDIN_UNSEEN_DRIVER"))
+        first = *(void **)dlsym(library, "standin_resolver");
     if (first && !first("cuGetProcAddress", (void **)&resolve, 12000, 0, NULL))
         start_result = (cudaError_t)DRIVER(cuInit)(0);
 }

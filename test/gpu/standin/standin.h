@@ -7,8 +7,8 @@
  *   STANDIN_LAG_US         how long after a call its stream reaches it (0). A stream that the
  *                          program made and has given nothing but events is idle, and has no lag
  *   STANDIN_VERSION        the driver's CUDA version (13000)
- *   STANDIN_UNSEEN_DRIVER  if set, the runtime finds the driver without a dlsym that can be hooked
- *   CUDA_VISIBLE_DEVICES   card numbers, as for NVIDIA's driver
+ *   STANDIN_UNSEEN_DRIVER  if set, the runtime finds the driver's resolver by a name that has no
+ * hook CUDA_VISIBLE_DEVICES   card numbers, as for NVIDIA's driver
  *
  * The ledger has a line for each event, in the order in which they took effect:
  *
@@ -41,6 +41,9 @@ void standin_fail_with(CUresult result);
 
 /* Where the resolver was last told to store its answer for this name, or NULL. */
 void **standin_answer_slot(const char *base_name);
+
+/* cuGetProcAddress_v2, as the driver itself knows it. */
+extern void *const standin_resolver;
 
 /* Initializes the driver, and makes the device current on the calling thread. */
 CUresult standin_use_device(int ordinal);

@@ -1,27 +1,27 @@
-/* void *dlsym(void *handle, const char *name)
+/* void *dlopen(const char *path, int flags)
+ * void *dlsym(void *handle, const char *name)
  *
- * glibc takes the scope of RTLD_NEXT and RTLD_DEFAULT from its return address. C cannot promise a
- * tail call, so this stub asks dlsym_route(handle, name, caller) which function should answer, and
- * jumps there with the caller's own return address in place. */
+ * glibc takes the search path of dlopen, and the scope of RTLD_NEXT and RTLD_DEFAULT, from its
+ * return address. C cannot promise a tail call, so each stub passes its two arguments to NAME_route,
+ * and jumps to the function that it gets, with the caller's own return address in place. */
 
 #if defined(__x86_64__)
 #include <cet.h>
 #endif
 
-	.text
+	.macro	stub name
 	.p2align 4
-	.globl	dlsym
-	.type	dlsym, %function
-dlsym:
+	.globl	\name
+	.type	\name, %function
+\name:
 	.cfi_startproc
 #if defined(__x86_64__)
 	_CET_ENDBR
-	mov	(%rsp), %rdx
 	sub	$24, %rsp
 	.cfi_adjust_cfa_offset 24
 	mov	%rdi, (%rsp)
 	mov	%rsi, 8(%rsp)
-	call	dlsym_route
+	call	\name\()_route
 	mov	(%rsp), %rdi
 	mov	8(%rsp), %rsi
 	add	$24, %rsp
@@ -35,8 +35,7 @@ dlsym:
 	.cfi_rel_offset x30, 8
 	mov	x29, sp
 	stp	x0, x1, [sp, #16]
-	mov	x2, x30
-	bl	dlsym_route
+	bl	\name\()_route
 	mov	x16, x0			/* a guarded function accepts a jump through x16 */
 	ldp	x0, x1, [sp, #16]
 	ldp	x29, x30, [sp], #32
@@ -48,6 +47,11 @@ dlsym:
 #error "memtrace supports x86-64 and AArch64"
 #endif
 	.cfi_endproc
-	.size	dlsym, . - dlsym
+	.size	\name, . - \name
+	.endm
+
+	.text
+	stub	dlopen
+	stub	dlsym
 
 	.section .note.GNU-stack, "", %progbits

@@ -1,0 +1,79 @@
+/* The hooks of dlopen, dlsym and dladdr. The first two lie behind stubs, which jump to the function
+ * that is chosen here. */
+#include <dlfcn.h>
+
+#include "../cuda/nvtx.h"
+#include "../hooks.h"
+#include "../next.h"
+#include "record/record.h"
+#include "watch.h"
+#include "wrappers.h"
+
+/* Called by the stubs alone. */
+dlopen_function *dlopen_route(const char *path);
+dlsym_function *dlsym_route(void *handle, const char *name);
+
+/* glibc's, unless a later preload hooks them too. */
+static struct {
+    dlopen_function *dlopen;
+    dlsym_function *dlsym;
+    __typeof__(dladdr) *dladdr;
+} real;
+
+void prepare_loader_hooks(void)
+{
+    static atomic_bool found;
+
+    if (atomic_load_explicit(&found, memory_order_acquire))
+        return;
+    real.dlopen = next_symbol("dlopen");
+    real.dlsym = next_symbol("dlsym");
+    real.dladdr = next_symbol("dladdr");
+    if (nvtx_prepare_getenv)
+        nvtx_prepare_getenv();
+    atomic_store_explicit(&found, true, memory_order_release);
+}
+
+dlopen_function *dlopen_route(const char *path)
+{
+    dlopen_function *for_nvtx = nvtx_route_dlopen ? nvtx_route_dlopen(path) : NULL;
+
+    prepare_loader_hooks();
+    return for_nvtx ? for_nvtx : real.dlopen;
+}
+
+/* A library is new here if it has no _init, or if the program has a __gmon_start__ of its own, as
+ * one that was built for gprof may. */
+dlsym_function *dlsym_route(void *handle, const char *name)
+{
+    prepare_loader_hooks();
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT)
+        return real.dlsym;
+
+    dlsym_function *for_nvtx = nvtx_route_dlsym ? nvtx_route_dlsym(handle, name) : NULL;
+    if (for_nvtx)
+        return for_nvtx;
+    if (!object_holding(((struct link_map *)handle)->l_ld, NULL))
+        notice_objects();
+    return real.dlsym;
+}
+
+/* Programs ask this about a function to learn where its library is. */
+EXPORT int dladdr(const void *address, Dl_info *info)
+{
+    struct object object;
+
+    prepare_loader_hooks();
+    if (!object_holding(&real, &object) || !object_holds(&object, address))
+        return real.dladdr(address, info);
+    for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
+        void *function = real_behind(*row, address);
+
+        if (function && real.dladdr(function, info)) {
+            info->dli_sname = (*row)->symbol;
+            info->dli_saddr = (void *)address;
+            return true;
+        }
+    }
+    return real.dladdr(address, info);
+}

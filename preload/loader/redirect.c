@@ -1,0 +1,176 @@
+/* A definition's entry in its library's symbol table is pointed at a wrapper. The loader goes on
+ * choosing among definitions by its own rules, for lazy binding, dlsym and later libraries alike.
+ * Only the objects that were loaded together with the definition have bound to it already, and
+ * those bindings are changed one by one. */
+#include "redirect.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "record/stacks/hash.h"
+#include "spool/system.h"
+#include "symbols.h"
+#include "wrappers.h"
+
+#define FILTER_BITS 13
+
+/* A bit for the hash of each address that has been redirected. It spares most bindings a look at
+ * their name. */
+static uint8_t filter[(1 << FILTER_BITS) / 8];
+static bool has_redirected;
+
+static void add_to_filter(uintptr_t address)
+{
+    size_t bit = hash_slot(address, FILTER_BITS);
+
+    filter[bit / 8] |= (uint8_t)(1 << bit % 8);
+}
+
+static bool passes_filter(uintptr_t address)
+{
+    size_t bit = hash_slot(address, FILTER_BITS);
+
+    return filter[bit / 8] >> bit % 8 & 1;
+}
+
+/* ---- Writing to an object's pages */
+
+struct pages {
+    uintptr_t start, end;
+    int protection; /* as the loader left it */
+};
+
+static uintptr_t page_of(uintptr_t address)
+{
+    return address & -getauxval(AT_PAGESZ);
+}
+
+static int protection_at(const struct object *object, uintptr_t address)
+{
+    int protection = PROT_NONE;
+
+    for (size_t index = 0; index < object->segment_count; index++) {
+        const ElfW(Phdr) *segment = &object->segments[index];
+        uintptr_t start = object->base + segment->p_vaddr, end = start + segment->p_memsz;
+
+        if (segment->p_type == PT_GNU_RELRO && page_of(start) <= address && address < page_of(end))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && start <= address && address < end)
+            protection = (segment->p_flags & PF_R ? PROT_READ : 0) |
+                         (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+static bool protect(struct pages pages, int added)
+{
+    return pages.protection & PROT_WRITE ||
+           !sys_call(SYS_mprotect, pages.start, pages.end - pages.start, pages.protection | added);
+}
+
+/* Pages that hold code too stay executable throughout, since another thread may be running it. */
+static bool store(const struct object *object, uintptr_t *place, uintptr_t value)
+{
+    uintptr_t address = (uintptr_t)place;
+    struct pages pages = {page_of(address), address + sizeof(*place),
+                          protection_at(object, address)};
+
+    if (!protect(pages, PROT_WRITE))
+        return false;
+    __atomic_store_n(place, value, __ATOMIC_RELEASE);
+    protect(pages, 0);
+    return true;
+}
+
+/* ---- Definitions */
+
+/* A variable keeps its place, whatever its name. */
+static void redirect_definition(const struct object *object, struct wrapped *wrapped,
+                                ElfW(Sym) * symbol)
+{
+    static atomic_bool has_warned;
+    void *real = (void *)(object->base + symbol->st_value);
+
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !object_holds(object, real) ||
+        (wrapped->applies_to && !wrapped->applies_to(object)))
+        return;
+
+    void *wrapper = wrapper_for(wrapped, real);
+    if (wrapper == real)
+        return;
+    if (!store(object, &symbol->st_value, (uintptr_t)wrapper - object->base))
+        warn_of_unseen_calls(&has_warned, wrapped->symbol,
+                             "the system does not let memtrace change its library's symbols");
+    add_to_filter((uintptr_t)real);
+    has_redirected = true;
+}
+
+/* The program calls its own functions directly, so a wrapper would see only some of the calls. */
+static void redirect_definitions(const struct object *object)
+{
+    if (object->is_program)
+        return;
+
+    struct symbol_table table = symbol_table_of(object);
+    for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
+        struct wrapped *wrapped = *row;
+        ElfW(Sym) *symbol = NULL;
+
+        if (!wrapped->hash)
+            wrapped->hash = symbol_hash(wrapped->symbol);
+        while ((symbol = next_definition(&table, wrapped->symbol, wrapped->hash, symbol)))
+            redirect_definition(object, wrapped, symbol);
+    }
+}
+
+/* ---- Bindings */
+
+static bool binds_an_address(const ElfW(Rela) * relocation)
+{
+    uint32_t type = ELF64_R_TYPE(relocation->r_info);
+
+#if defined(__aarch64__)
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+#else
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+#endif
+}
+
+/* Two names may share an address, as free and operator delete do, so the name decides. */
+static void redirect_binding(const struct object *object, uintptr_t *place, const char *symbol)
+{
+    const struct wrapped *wrapped = wrapped_by_symbol(symbol);
+
+    for (int slot = 0; wrapped && slot < WRAPPERS_PER_HOOK; slot++) {
+        if (*place == (uintptr_t)wrapped->reals[slot])
+            store(object, place, (uintptr_t)wrapped->wrappers[slot]);
+    }
+}
+
+static void redirect_bindings(const struct object *object)
+{
+    struct symbol_table table = symbol_table_of(object);
+    struct relocations tables[RELOCATION_TABLES];
+
+    object_relocations(object, tables);
+    for (size_t index = 0; table.symbols && index < RELOCATION_TABLES; index++) {
+        for (const ElfW(Rela) *row = tables[index].first; row != tables[index].end; row++) {
+            uintptr_t *place = (uintptr_t *)(object->base + row->r_offset);
+
+            if (binds_an_address(row) && (uintptr_t)place % sizeof(*place) == 0 && *place &&
+                passes_filter(*place))
+                redirect_binding(object, place,
+                                 table.names + table.symbols[ELF64_R_SYM(row->r_info)].st_name);
+        }
+    }
+}
+
+void redirect_new_definitions(void)
+{
+    has_redirected = false;
+    objects_visit_new(redirect_definitions);
+    if (has_redirected)
+        objects_visit_new(redirect_bindings);
+}

@@ -1,0 +1,42 @@
+/* The dynamic symbols and relocations of one object, read from memory with no lock. The object must
+ * stay loaded meanwhile. */
+#pragma once
+
+#include "objects.h"
+
+struct symbol_table {
+    ElfW(Sym) * symbols;
+    const char *names;
+    const ElfW(Half) * versions;
+    const struct gnu_hash *gnu_hash;
+    const struct sysv_hash *sysv_hash; /* for an object that lacks the other */
+};
+
+struct symbol_table symbol_table_of(const struct object *object);
+uint32_t symbol_hash(const char *name);
+
+/* Each definition of the name, one for each version. Start with `after` as NULL. */
+ElfW(Sym) * next_definition(const struct symbol_table *table, const char *name, uint32_t hash,
+                            const ElfW(Sym) * after);
+
+/* The object's own definition in its default version, or NULL. */
+const ElfW(Sym) * object_symbol(const struct object *object, const char *name);
+
+/* Its address if it is a function, and otherwise NULL. This may be one of our wrappers. */
+void *object_function(const struct object *object, const char *name);
+
+struct relocations {
+    const ElfW(Rela) * first, *end;
+};
+
+/* The two tables of relocations that may name a symbol: for calls, and for data. */
+#define RELOCATION_TABLES 2
+void object_relocations(const struct object *object, struct relocations tables[RELOCATION_TABLES]);
+
+/* Whether the object leaves it to the loader to find this symbol. Only then can a hook get its
+ * calls, also where the object defines the symbol itself. */
+bool object_binds(const struct object *object, const char *symbol);
+
+/* Passes on each function that the object exports, except the weak ones, such as templates. */
+void object_list_functions(const struct object *object,
+                           void (*take)(const char *symbol, uintptr_t start, size_t size));

@@ -1,0 +1,75 @@
+#include "wrappers.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "../own_work.h"
+#include "record/say.h"
+#include "symbols.h"
+
+/* The linker would export these. */
+__asm__(".hidden __start_wrapped_symbols, __stop_wrapped_symbols");
+
+struct wrapped *wrapped_by_symbol(const char *symbol)
+{
+    for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
+        if (!strcmp((*row)->symbol, symbol))
+            return *row;
+    }
+    return NULL;
+}
+
+void *real_behind(const struct wrapped *wrapped, const void *wrapper)
+{
+    for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
+        if (wrapper == wrapped->wrappers[slot])
+            return wrapped->reals[slot];
+    }
+    return NULL;
+}
+
+void *real_function(const struct object *object, const char *symbol)
+{
+    void *function = object_function(object, symbol);
+    const struct wrapped *wrapped =
+        function && !object_holds(object, function) ? wrapped_by_symbol(symbol) : NULL;
+
+    return wrapped ? real_behind(wrapped, function) : function;
+}
+
+void *wrapper_for(struct wrapped *wrapped, void *real)
+{
+    static atomic_bool has_warned;
+
+    if (!real || real_behind(wrapped, real))
+        return real;
+    for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
+        void *held = NULL;
+        if (atomic_compare_exchange_strong(&wrapped->reals[slot], &held, real) || held == real)
+            return wrapped->wrappers[slot];
+    }
+    /* A library that is loaded again and again may land somewhere new each time. */
+    for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
+        void *held = wrapped->reals[slot];
+        if (!object_holding(held, NULL) &&
+            atomic_compare_exchange_strong(&wrapped->reals[slot], &held, real))
+            return wrapped->wrappers[slot];
+    }
+    warn_of_unseen_calls(&has_warned, wrapped->symbol,
+                         "too many libraries define it and the calls like it");
+    return real;
+}
+
+void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause)
+{
+    if (atomic_exchange(has_warned, true))
+        return;
+
+    char sentence[256];
+    struct own_work work = own_work_begin();
+
+    say("some calls of %s will not be seen: %s", name, cause);
+    snprintf(sentence, sizeof(sentence), "Some calls of %s were not seen: %s.", name, cause);
+    own_work_end(work);
+    record_loss(sentence);
+}
