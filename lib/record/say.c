@@ -59,14 +59,11 @@ struct message {
     char *line;
 };
 
-static void format_line(void *argument)
+__attribute__((format(printf, 2, 0))) static void format_line(char *line, const char *format,
+                                                              va_list arguments)
 {
-    struct message *message = argument;
-    char *line = message->line;
-
-    strcpy(line, PREFIX);
-    vsnprintf(line + strlen(PREFIX), LINE_SIZE - strlen(PREFIX), message->format,
-              message->arguments);
+    memcpy(line, PREFIX, sizeof(PREFIX));
+    vsnprintf(line + strlen(PREFIX), LINE_SIZE - strlen(PREFIX), format, arguments);
 
     size_t length = strlen(line);
     for (size_t i = 0; i < length; i++) {
@@ -76,6 +73,15 @@ static void format_line(void *argument)
         else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) /* the C1 controls, in UTF-8 */
             line[i] = line[i + 1] = '?';
     }
+}
+
+/* The compiler has checked the format where say() was called. */
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+static void format_message(void *argument)
+{
+    struct message *message = argument;
+
+    format_line(message->line, message->format, message->arguments);
 }
 
 /* The write may block, so it is not made on the spare stack. */
@@ -89,7 +95,7 @@ void say(const char *format, ...)
 
     struct message message = {.format = format, .line = lines[next++ % LINES_AT_ONCE]};
     va_start(message.arguments, format);
-    call_on_spare_stack(format_line, &message);
+    call_on_spare_stack(format_message, &message);
     va_end(message.arguments);
 
     size_t length = strlen(message.line);

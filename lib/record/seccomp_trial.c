@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -39,6 +40,8 @@ static const struct trial {
     {SYS_flock, {NO_FILE, LOCK_EX | LOCK_NB}},
     {SYS_fcntl, {NO_FILE, F_DUPFD_CLOEXEC}},
     {SYS_ioctl, {NO_FILE, TCGETS}},
+    {SYS_ioctl, {NO_FILE, (int)FS_IOC_GETFLAGS}},
+    {SYS_ioctl, {NO_FILE, FS_IOC_SETFLAGS}},
     {SYS_waitid, {P_ALL, 0, 0, WEXITED | WNOHANG | WNOWAIT}},
     {SYS_chdir, {0}},
     {SYS_close_range, {NO_FILE, NO_FILE}},
@@ -48,6 +51,7 @@ static const struct trial {
     {SYS_fchmod, {NO_FILE}},
     {SYS_fchmodat, {AT_FDCWD}},
     {SYS_fstat, {NO_FILE}},
+    {SYS_fstatfs, {NO_FILE}},
     {SYS_ftruncate, {NO_FILE}},
     {SYS_getcwd, {0}},
     {SYS_getdents64, {NO_FILE}},

@@ -38,15 +38,19 @@ static inline bool is_estimated(bool of_counter, uint64_t *reading)
 }
 
 /* The raw clock is never slewed, so its ratio to the counter is constant. */
-static inline uint64_t system_ns(void)
+static inline uint64_t raw_clock_ns(void)
 {
     struct timespec now;
-    uint64_t estimate;
 
-    if (is_estimated(false, &estimate))
-        return estimate;
     clock_gettime(CLOCK_MONOTONIC_RAW, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t system_ns(void)
+{
+    uint64_t estimate;
+
+    return is_estimated(false, &estimate) ? estimate : raw_clock_ns();
 }
 
 #ifdef __x86_64__
@@ -82,7 +86,7 @@ static inline uint64_t spool_stamp(const struct spool_clock *clock)
 
     clock_fence();
     if (!is_estimated(clock->uses_counter, &reading))
-        reading = clock->uses_counter ? read_counter() : system_ns();
+        reading = clock->uses_counter ? read_counter() : raw_clock_ns();
     clock_fence();
     return (reading - clock->origin) & (UINT64_MAX >> SPOOL_KIND_BITS);
 }

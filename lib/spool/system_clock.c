@@ -24,7 +24,7 @@ void prepare_estimates(const struct spool_clock *clock)
     if (atomic_load(&may_need_estimates))
         return;
     counter = read_counter();
-    raw_ns = read_ns(CLOCK_MONOTONIC_RAW);
+    raw_ns = raw_clock_ns();
     monotonic_ns = read_ns(CLOCK_MONOTONIC);
     ticks_per_ns = (uint64_t)(((unsigned __int128)(counter - clock->origin) << RATE_BITS) /
                               most_of(raw_ns - clock->origin_ns, 1));

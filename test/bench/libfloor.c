@@ -23,7 +23,7 @@ static inline void *store(void *block, size_t size)
 {
     volatile uint64_t *record = ring.records[ring.count++ % RING_RECORDS];
 
-    record[0] = HAVE_COUNTER ? read_counter() : system_ns();
+    record[0] = HAVE_COUNTER ? read_counter() : raw_clock_ns();
     record[1] = (uintptr_t)block;
     record[2] = size;
     return block;

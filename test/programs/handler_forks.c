@@ -47,7 +47,7 @@ int main(int argc, char **argv)
 {
     REQUIRE(argc == 3);
     way = argv[1];
-    signal(SIGALRM, fork_and_return);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_and_return}, NULL);
     set_timer();
     for (unsigned turn = 0; !is_child && (size_t)children < number(argv[2]); turn++)
         churn_below(turn % 4096, 0);
