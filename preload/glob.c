@@ -2,12 +2,12 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <glob.h>
-#include <link.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "hooks.h"
+#include "loader/objects.h"
 #include "next.h"
 #include "own_work.h"
 
@@ -41,37 +41,25 @@ void prepare_glob_hooks(void)
     own_work_end(work);
 }
 
-/* Ends the search with 1 at a caller that was linked with an old glibc, and with -1 at another. */
-static int judge_caller(struct dl_phdr_info *object, size_t size, void *caller)
+/* An object that was linked with the old glob() names the function, but not the new version. */
+static bool knows_only_old_glob(const void *caller)
 {
-    const ElfW(Dyn) *entry = NULL;
-    uintptr_t names = 0, names_size = 0;
-    bool is_caller = false;
+    struct object object;
+    uintptr_t names = 0, size = 0;
 
-    (void)size;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *part = &object->dlpi_phdr[i];
-        uintptr_t start = object->dlpi_addr + part->p_vaddr;
-
-        is_caller |= part->p_type == PT_LOAD && (uintptr_t)caller - start < part->p_memsz;
-        if (part->p_type == PT_DYNAMIC)
-            entry = (const ElfW(Dyn) *)start; // NOLINT(performance-no-int-to-ptr)
-    }
-    if (!is_caller)
-        return 0;
-    for (; entry && entry->d_tag != DT_NULL; entry++) {
+    if (!old_glob || !object_holding(caller, &object))
+        return false;
+    for (const ElfW(Dyn) *entry = object.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_STRTAB)
-            names = entry->d_un.d_ptr;
+            names = entry->d_un.d_ptr + (entry->d_un.d_ptr < object.base ? object.base : 0);
         else if (entry->d_tag == DT_STRSZ)
-            names_size = entry->d_un.d_val;
+            size = entry->d_un.d_val;
     }
-    if (names < object->dlpi_addr)
-        names += object->dlpi_addr;
 
     const void *table = (const void *)names; // NOLINT(performance-no-int-to-ptr)
-    bool names_glob = memmem(table, names_size, "glob", sizeof("glob")) ||
-                      memmem(table, names_size, "glob64", sizeof("glob64"));
-    return names_glob && !memmem(table, names_size, NEW_VERSION, sizeof(NEW_VERSION)) ? 1 : -1;
+    return table && !memmem(table, size, NEW_VERSION, sizeof(NEW_VERSION)) &&
+           (memmem(table, size, "glob", sizeof("glob")) ||
+            memmem(table, size, "glob64", sizeof("glob64")));
 }
 
 static void *open_folder(const char *path)
@@ -95,7 +83,7 @@ EXPORT int hook_glob(const char *pattern, int flags, error_function *on_error, g
 {
     prepare_glob_hooks();
     if (!found || (flags & GLOB_ALTDIRFUNC)) {
-        bool is_old = old_glob && dl_iterate_phdr(judge_caller, __builtin_return_address(0)) > 0;
+        bool is_old = knows_only_old_glob(__builtin_return_address(0));
         return (is_old ? old_glob : new_glob)(pattern, flags, on_error, found);
     }
 

@@ -3,3 +3,4 @@
 
 #define LABEL_SIGNATURE "\x5D\x2A\x4D\x18\x2C\0\0\0memtrace"
 #define LABEL_SIGNATURE_SIZE 16
+#define LABEL_JOB_ID_OFFSET 24

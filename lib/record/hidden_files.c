@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "record/job.h"
+#include "record/program_tag.h"
 #include "spool/content.h"
 #include "spool/moved.h"
 #include "spool/names.h"
@@ -94,16 +95,32 @@ static bool could_be_hidden(const char *name)
             is_spool_name(name));
 }
 
-/* A job that is just starting has made its folder, and as yet no more. */
-static bool is_live_folder(int folder_fd, const char *name, size_t length)
+/* The trace's name is the first `length` bytes. */
+static bool is_of_same_program(int folder_fd, const char *name, size_t length)
 {
     char path[INNER_PATH_SIZE];
+    uint64_t id;
 
-    if (!is_own_folder(folder_fd) || !is_of_series(name, place_of(&job_link)->name))
-        return is_running(folder_fd, name, length);
-    return is_of_type(folder_fd, name, S_IFDIR) &&
-           (has_suffix(name, TRACE_EXTENSION LIVE_SUFFIX) ||
-            is_of_type(folder_fd, inside(path, name, length, LIVE_SUFFIX "/" LOCK_NAME), S_IFREG));
+    return is_of_type(folder_fd, inside(path, name, length, ""), S_IFREG) &&
+           read_job_id(folder_fd, path, &id) && !((id ^ job_link.job->id) & PROGRAM_TAG_MASK);
+}
+
+/* A job that is just starting or ending has its folder, and no pointer in it. */
+static bool is_live_folder(int folder_fd, const char *name, size_t length)
+{
+    const char *own = place_of(&job_link)->name;
+    char path[INNER_PATH_SIZE];
+
+    if (is_running(folder_fd, name, length))
+        return true;
+    if (!is_of_series(name, own) || !is_own_folder(folder_fd) ||
+        !is_of_type(folder_fd, name, S_IFDIR))
+        return false;
+    return (strlen(own) == length && starts_with(name, own)) ||
+           is_of_same_program(folder_fd, name, length) ||
+           (has_suffix(name, TRACE_EXTENSION LIVE_SUFFIX) &&
+            !is_of_type(folder_fd, inside(path, name, length, LIVE_SUFFIX "/" POINTER_NAME),
+                        S_IFREG));
 }
 
 /* A data set may have many thousands of .zst files, and a search for each one's .live folder would
@@ -118,8 +135,8 @@ static bool is_hidden_trace(int folder_fd, const char *name)
         return false;
     if ((is_beside && is_named) || is_running(folder_fd, name, strlen(name)))
         return content_of(folder_fd, name) != CONTENT_OTHER;
-    return is_beside && is_of_series(name, own) && is_of_type(folder_fd, name, S_IFREG) &&
-           content_of(folder_fd, name) == CONTENT_TRACE;
+    return is_beside && is_of_series(name, own) &&
+           is_of_same_program(folder_fd, name, strlen(name));
 }
 
 static bool is_hidden(int folder_fd, const char *name)

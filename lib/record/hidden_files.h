@@ -2,7 +2,7 @@
  * would not be there without memtrace:
  *
  *   - the trace and the spool of any running job, since ranks share folders;
- *   - beside this job's trace, the traces of its earlier runs and of the other ranks;
+ *   - beside this job's trace, the finished traces of the same program (record/program_tag.h);
  *   - a folder that the program has removed while one of these was in it.
  *
  * They can still be opened by name. Nothing is hidden from a process that is in no job. Every

@@ -15,6 +15,7 @@
 #include "record/environment.h"
 #include "record/launch.h"
 #include "record/path.h"
+#include "record/program_tag.h"
 #include "record/say.h"
 #include "record/settings.h"
 #include "record/spool_place.h"
@@ -169,6 +170,7 @@ static void describe_job(struct spool_job *job)
     job->clock.origin_ns = origin.ns;
     if (sys_call(SYS_getrandom, &job->id, sizeof(job->id), GRND_NONBLOCK) != sizeof(job->id))
         job->id = job->start_unix_us ^ job->first_pid << 40;
+    job->id = (job->id & ~PROGRAM_TAG_MASK) | program_tag();
 }
 
 static void describe_place(struct job_place *place)

@@ -8,9 +8,10 @@
 #include "spool/names.h"
 #include "spool/system.h"
 
-enum file_content content_of(int folder_fd, const char *path)
+#define START_SIZE (LABEL_JOB_ID_OFFSET + sizeof(uint64_t))
+
+static enum file_content read_start(int folder_fd, const char *path, char start[START_SIZE])
 {
-    char start[LABEL_SIGNATURE_SIZE];
     struct stat status;
 
     if (sys_call(SYS_newfstatat, folder_fd, path, &status, 0) != 0)
@@ -22,13 +23,29 @@ enum file_content content_of(int folder_fd, const char *path)
     if (fd < 0)
         return CONTENT_UNKNOWN;
 
-    long size = sys_call(SYS_read, fd, start, sizeof(start));
+    long size = sys_call(SYS_read, fd, start, START_SIZE);
     sys_close(fd);
     if (size <= 0)
         return size ? CONTENT_UNKNOWN : CONTENT_NONE;
-    return size == sizeof(start) && memcmp(start, LABEL_SIGNATURE, sizeof(start)) == 0
+    return size == START_SIZE && memcmp(start, LABEL_SIGNATURE, LABEL_SIGNATURE_SIZE) == 0
                ? CONTENT_TRACE
                : CONTENT_OTHER;
+}
+
+enum file_content content_of(int folder_fd, const char *path)
+{
+    char start[START_SIZE];
+    return read_start(folder_fd, path, start);
+}
+
+bool read_job_id(int folder_fd, const char *path, uint64_t *id)
+{
+    char start[START_SIZE];
+
+    if (read_start(folder_fd, path, start) != CONTENT_TRACE)
+        return false;
+    memcpy(id, start + LABEL_JOB_ID_OFFSET, sizeof(*id));
+    return true;
 }
 
 /* A file that cannot be read goes by its name, since another user's trace is private. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum file_content {
     CONTENT_TRACE,
@@ -12,6 +13,9 @@ enum file_content {
 
 /* Follows a link. The path is relative to the folder, as in openat(). */
 enum file_content content_of(int folder_fd, const char *path);
+
+/* Returns false if the file is no trace. */
+bool read_job_id(int folder_fd, const char *path, uint64_t *id);
 
 /* Whether a job must leave this file where it is, and not move it aside as an earlier trace. */
 bool is_users_file(const char *path, enum file_content content);

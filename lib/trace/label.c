@@ -37,7 +37,7 @@ void label_encode(const struct label *label, uint8_t bytes[LABEL_SIZE])
     store(bytes + 16, 2, label->version);
     store(bytes + 18, 2, label->flags);
     store(bytes + 20, 4, label->frame_size);
-    store(bytes + 24, 8, label->job_id);
+    store(bytes + LABEL_JOB_ID_OFFSET, 8, label->job_id);
     store(bytes + 32, 8, label->sequence);
     store(bytes + 40, 8, label->first_kept);
     store(bytes + CHECKED_SIZE, 4, fnv1a(bytes, CHECKED_SIZE));
@@ -52,7 +52,7 @@ bool label_decode(const uint8_t bytes[LABEL_SIZE], struct label *label)
         .version = (uint16_t)load(bytes + 16, 2),
         .flags = (uint16_t)load(bytes + 18, 2),
         .frame_size = (uint32_t)load(bytes + 20, 4),
-        .job_id = load(bytes + 24, 8),
+        .job_id = load(bytes + LABEL_JOB_ID_OFFSET, 8),
         .sequence = load(bytes + 32, 8),
         .first_kept = load(bytes + 40, 8),
     };

@@ -121,7 +121,21 @@ def test_the_files_of_other_running_jobs_are_hidden_and_their_finished_traces_ar
         for job in rank, other, inner:
             job.finish()
     after = run(["find"], work, env={"RANK": 0}).stdout.split()
-    assert set(after) - set(before) == {"./other.zst", "./out/trace.zst"}
+    assert set(after) - set(before) == {"./other.zst", "./out/trace.zst", "./trace.rank1.zst"}
+
+
+def test_only_the_same_script_overlooks_its_earlier_traces(work):
+    """With LD_PRELOAD exported, the command that saves the results is a job in that folder too."""
+    for name in "train.py", "upload.py":
+        (work / name).write_text("import os; print(*os.listdir('out'))")
+    with Paused([ACTOR, "wait_here"], work, OUT) as killed:
+        killed.kill_collector()
+    listings = [
+        set(run([sys.executable, "-S", *words], work, env=OUT).stdout.split())
+        for words in (["train.py", "--lr=1"], ["train.py", "--lr=2"], ["upload.py"])
+    ]
+    always = {"model", "deep", "trace.1.zst", "trace.1.zst.live"}
+    assert listings == [always, always, always | {"trace.2.zst", "trace.3.zst"}]
 
 
 def test_git_that_is_not_traced_ignores_the_spool(work):

@@ -59,8 +59,10 @@ static void scan(void)
                 : is("scandirat64") ? scandirat64(AT_FDCWD, ".", &list64, NULL, alphasort64)
                                     : 0;
 
-    for (int i = 0; i < count; i++)
-        puts(list ? list[i]->d_name : list64[i]->d_name);
+    for (int i = 0; list && i < count; i++)
+        puts(list[i]->d_name);
+    for (int i = 0; list64 && i < count; i++)
+        puts(list64[i]->d_name);
 }
 
 static int print_path(const char *path, const struct stat *status, int type)
