@@ -20,7 +20,7 @@ struct allocator {
 /* What the malloc hooks last saw on this thread. From it, the hooks of new and delete learn whether
  * the real operators went through malloc, and so count each block once. */
 struct host_calls {
-    uintptr_t last_block;
+    uintptr_t last_block; /* inverted, or a leak checker would take it for a pointer to the block */
     size_t last_size;
     const void *being_deleted; /* its free is already recorded */
     size_t aligned_new_size;   /* of the call under way, which may round it up; or 0 */
@@ -56,7 +56,7 @@ static inline void *finish_alloc(bool entered, void *block, size_t size)
 {
     if (likely(entered)) {
         if (likely(block)) {
-            host_calls.last_block = (uintptr_t)block;
+            host_calls.last_block = ~(uintptr_t)block;
             host_calls.last_size = size;
         } else {
             host_calls.failed = true;

@@ -43,8 +43,9 @@ static inline void finish_new(const struct new_call *call)
     leave_hook();
 
     /* An operator may put a header of its own in front of the block. */
-    bool seen = call->block ? (uintptr_t)call->block - host_calls.last_block <= host_calls.last_size
-                            : host_calls.failed;
+    bool seen = call->block
+                    ? (uintptr_t)call->block - ~host_calls.last_block <= host_calls.last_size
+                    : host_calls.failed;
     if (!seen)
         finish_alloc(enter_hook(), call->block, call->size);
 }
