@@ -1,6 +1,9 @@
 #include "forward.h"
 
+#include "../loader/symbols.h"
+#include "base/affixes.h"
 #include "base/memory.h"
+#include "record/environment.h"
 
 static const char *const base_libraries[] = {"libc10.so", "libtensorflow_framework.so"};
 
@@ -16,4 +19,14 @@ void *framework_symbol(const char *symbol, const void *sibling)
     if (found)
         keep_loaded(found);
     return found;
+}
+
+bool is_framework(const struct object *definer)
+{
+    const char *preloads = environment_get("LD_PRELOAD"), *name = definer->name;
+
+    if (starts_with(name, "libc10") || starts_with(name, "libtorch") ||
+        starts_with(name, "libtensorflow"))
+        return true;
+    return !preloads || !strstr(preloads, name) || !object_binds(definer, "dlsym");
 }

@@ -9,12 +9,15 @@
  * keeps errno. */
 void *framework_symbol(const char *symbol, const void *sibling);
 
+/* False for another tool's hook, whose calls go on to the framework and are seen there. */
+bool is_framework(const struct object *definer);
+
 /* Declares the hook of a C++ name. Its body follows, in which `real` is the function that the
  * program meant. The body is inlined, so its return address is the program's. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): declarations */
 #define FRAMEWORK_HOOK(type, name, mangled, parameters, arguments)                                 \
     ALWAYS_INLINE type name(type(*real) parameters, UNPACK_ parameters);                           \
-    WRAP_SYMBOL(name, mangled, NULL, type, parameters, name(real, UNPACK_ arguments))              \
+    WRAP_SYMBOL(name, mangled, is_framework, type, parameters, name(real, UNPACK_ arguments))      \
     ALWAYS_INLINE type name(type(*real) parameters, UNPACK_ parameters)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -34,7 +34,7 @@ RUNTIME = """
     int cudaMalloc(void **block, size_t size) { *block = memory + used++; return 0; }
     int cudaGetDevice(int *device) { return *device = 0; }
 """
-# Under this time, only a hang fails.
+# Seconds after which a program is taken to hang.
 PATIENCE = 30
 
 
@@ -191,6 +191,32 @@ def test_a_library_that_is_reloaded_behind_the_dlclose_hook_is_counted_again(tmp
     assert allocations(tmp_path, "cuda:0") == (20, 100)
 
 
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_a_tensor_that_passes_another_tools_hook_counts_once(tmp_path, order):
+    source = f"""
+        void *{ALLOC_CPU}(size_t size) {{
+            puts("seen");
+            return ((void *(*)(size_t))dlsym(RTLD_NEXT, "{ALLOC_CPU}"))(size);
+        }}
+    """
+    tool = build(tmp_path, "libtool.so", source)
+    build(tmp_path, "libtensors.so", f"void *{ALLOC_CPU}(size_t size) {{ return malloc(size); }}")
+    source = f"void *{ALLOC_CPU}(size_t); void work(void) {{ {ALLOC_CPU}(5); }}"
+    command = place(tmp_path, "pie", source, "-ltensors")
+    assert run_both(command, tmp_path, **{order: [tool]}) == "seen\n"
+    assert allocations(tmp_path, "torch:cpu") == (1, 5)
+
+
+@needs_hooks
+def test_a_program_that_is_built_for_gprof_is_counted(tmp_path):
+    """Its own __gmon_start__ comes before the library's."""
+    build(tmp_path, "libcudart.so", RUNTIME)
+    command = place(tmp_path, "dlopened", "#include <string.h>\n" + CALLER, "-lcudart")
+    build(tmp_path, "app", LOADER, "-pg", "-rdynamic")
+    run_both(command, tmp_path)
+    assert allocations(tmp_path, "cuda:0") == (3, 1110)
+
+
 def test_a_dlclose_at_exit_runs_no_constructor_again(tmp_path):
     """The hooks keep PyTorch's libraries loaded, by opening them before a dlclose."""
     source = """
@@ -323,7 +349,6 @@ CALLS_IN_THREAD = {
     [pytest.param(one, marks=[needs_hooks] * (one == "cuda:0")) for one in CALLS_IN_THREAD],
 )
 def test_a_constructor_may_join_a_thread_that_calls_a_hook(tmp_path, space, when):
-    """Lazy binding would take the loader's lock untraced too, so the library is bound at once."""
     source = RUNTIME + OWN_CALLS + "void *_ZnwmRKSt9nothrow_t(size_t, void *);"
     source += JOINING % CALLS_IN_THREAD[space]
     command = place(tmp_path, "dlopened", source, "-l:libstdc++.so.6")
