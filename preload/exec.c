@@ -1,10 +1,12 @@
 /* The exec family. libc's variants call one another directly, so each needs a hook. */
 #include <stdarg.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "hooks.h"
 #include "next.h"
 #include "own_work.h"
+#include "record/family.h"
 #include "record/lifecycle.h"
 #include "record/output_folder.h"
 #include "record/seccomp.h"
@@ -37,15 +39,19 @@ void prepare_exec_hooks(void)
     own_work_end(work);
 }
 
-static void begin_exec(char *const environment[])
+/* Pass what it returns to after_failure(). */
+static bool begin_exec(const char *path, char *const environment[])
 {
     prepare_exec_hooks();
     before_starting(environment);
     record_exec();
+    return record_new_program(path, environment);
 }
 
-static int after_failure(int result)
+static int after_failure(bool was_announced, int result)
 {
+    if (was_announced)
+        record_exec_failed();
     record_no_end();
     return result;
 }
@@ -54,39 +60,40 @@ static int after_failure(int result)
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    begin_exec(environ);
-    return after_failure(real.execv(path, arguments));
+    bool is_announced = begin_exec(path, environ);
+    return after_failure(is_announced, real.execv(path, arguments));
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    begin_exec(environ);
-    return after_failure(real.execvp(file, arguments));
+    bool is_announced = begin_exec(file, environ);
+    return after_failure(is_announced, real.execvp(file, arguments));
 }
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    begin_exec(environment);
-    return after_failure(real.execve(path, arguments, WITH_FILTERS(environment)));
+    bool is_announced = begin_exec(path, environment);
+    return after_failure(is_announced, real.execve(path, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    begin_exec(environment);
-    return after_failure(real.execvpe(file, arguments, WITH_FILTERS(environment)));
+    bool is_announced = begin_exec(file, environment);
+    return after_failure(is_announced, real.execvpe(file, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    begin_exec(environment);
-    return after_failure(real.fexecve(fd, arguments, WITH_FILTERS(environment)));
+    bool is_announced = begin_exec(NULL, environment);
+    return after_failure(is_announced, real.fexecve(fd, arguments, WITH_FILTERS(environment)));
 }
 
 EXPORT int execveat(int folder, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
-    begin_exec(environment);
-    return after_failure(real.execveat(folder, path, arguments, WITH_FILTERS(environment), flags));
+    bool is_announced = begin_exec(*path == '/' ? path : basename(path), environment);
+    return after_failure(is_announced,
+                         real.execveat(folder, path, arguments, WITH_FILTERS(environment), flags));
 }
 
 /* Turns a list of arguments into an array on the stack, since a vfork child cannot allocate. */

@@ -11,6 +11,9 @@
     X(prepare_sanitizer_hook)                                                                      \
     X(prepare_syscall_hook)                                                                        \
     X(prepare_exec_hooks)                                                                          \
+    X(prepare_spawn_hooks)                                                                         \
+    X(prepare_kill_hooks)                                                                          \
+    X(prepare_setenv_hooks)                                                                        \
     X(prepare_wait_hooks)                                                                          \
     X(prepare_glob_hooks)                                                                          \
     X(prepare_tree_hooks)                                                                          \

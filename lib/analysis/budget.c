@@ -29,20 +29,13 @@ static struct spending resident_spending(const struct model *model)
             spending = (struct spending){.peak_bytes = peak, .fullest.process = process};
     }
     if (spending.fullest.process && has_every_process(model) && is_known(job_peak_pss(model))) {
+        if (model->run.untraced.count &&
+            model->run.untraced.items[0].process.peak_bytes > spending.peak_bytes)
+            spending.fullest_untraced = &model->run.untraced.items[0].process;
         spending.peak_bytes = peak_of_machine(model, PSS_LEVEL, job_peak_pss(model));
-        spending.is_a_sum = model->processes.count > 1;
+        spending.is_a_sum = model->processes.count > 1 || model->run.untraced.count;
     }
     return spending;
-}
-
-bool sees_whole_run(const struct model *model)
-{
-    for (size_t i = 0; i < model->processes.count; i++) {
-        enum process_end end = model->processes.items[i].status.end;
-        if (end == END_STOPPED || end == END_RUNNING)
-            return false;
-    }
-    return model->complete;
 }
 
 struct spending spending_in(const struct model *model, const char *space)
@@ -59,5 +52,5 @@ struct spending spending_in(const struct model *model, const char *space)
     uint64_t all = fullest.space->device == NO_DEVICE && has_every_process(model)
                        ? peak_of_machine(model, space, job_peak_of(model, space))
                        : own;
-    return (struct spending){all > own ? all : own, fullest, all > own};
+    return (struct spending){all > own ? all : own, fullest, NULL, all > own};
 }

@@ -11,10 +11,8 @@ struct budget {
 struct spending {
     uint64_t peak_bytes;  /* UNKNOWN_BYTES if the run has no such space */
     struct place fullest; /* `space` is NULL for the resident size */
-    bool is_a_sum;        /* of several processes, and more than the fullest alone */
+    const struct untraced_process *fullest_untraced; /* if that is fuller still; else NULL */
+    bool is_a_sum; /* of several processes, and more than the fullest alone */
 };
-
-/* False if events are missing or yet to come, so that a peak may be unseen. */
-bool sees_whole_run(const struct model *model);
 
 struct spending spending_in(const struct model *model, const char *space);

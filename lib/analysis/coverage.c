@@ -6,7 +6,7 @@ const char *coverage_note(const struct model *model)
 
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
-        damaged |= process->partial && (!process->wrapped || !model->complete);
+        damaged |= process->partial && (!process->wrapped || model->gaps & GAP_EVENTS);
     }
     if (!damaged && !model->wrapped)
         return NULL;
@@ -23,6 +23,7 @@ const char *coverage_note(const struct model *model)
 void describe_coverage(struct model *model, const struct trace_outcome *outcome)
 {
     model->complete = outcome->complete;
+    model->gaps = outcome->gaps;
     model->wrapped = outcome->wrapped;
     model->kept_from_us = outcome->kept_from_us;
     for (size_t i = 0; i < outcome->warnings.count; i++)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ending.h"
 #include "analysis/importance.h"
 
 struct holder_of_pid {
@@ -45,6 +46,7 @@ static struct process_model *place_in_tree(struct process_model *process, const 
     member->depth = parent->member.depth + !follows_exec;
     member->is_worker =
         process->status.end != END_EXEC &&
+        (process->rank == NO_RANK || process->rank == parent->rank) &&
         (is_spawned_worker(process) || (!follows_exec && runs_same_command(process, parent)));
     return parent;
 }
@@ -105,8 +107,39 @@ static void list_ranks(struct model *model)
     run_settle_ranks(run);
 }
 
-void settle_family(struct model *model)
+static int64_t rank_behind(const struct model *model, const struct job_family *family,
+                           const struct untraced_process *untraced)
 {
+    for (size_t generation = 0; untraced && generation < MAX_UNTRACED; generation++) {
+        uint32_t pid = untraced->pid, ppid = untraced->ppid;
+
+        for (size_t i = model->processes.count; i--;) {
+            if (model->processes.items[i].pid == pid || model->processes.items[i].pid == ppid)
+                return model->processes.items[i].rank;
+        }
+        untraced = untraced_with(family, ppid);
+    }
+    return NO_RANK;
+}
+
+static void list_untraced(struct model *model, const struct job_family *family)
+{
+    for (size_t i = 0; i < family->untraced.count; i++) {
+        const struct untraced_process *process = &family->untraced.items[i];
+
+        ARRAY_PUSH(model->run.untraced, (struct untraced_model){
+                                            .process = *process,
+                                            .rank = rank_behind(model, family, process),
+                                        });
+    }
+    model->run.untraced_count = family->untraced_count;
+    run_settle_untraced(&model->run);
+}
+
+void settle_family(struct model *model, const struct job_family *family)
+{
+    settle_endings(model);
+    list_untraced(model, family);
     build_tree(model);
     list_ranks(model);
 }

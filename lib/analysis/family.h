@@ -5,4 +5,4 @@
 
 /* Completes each process's membership, whose `launcher` must be set, and lists the run's ranks.
  * The processes must be in order of start. */
-void settle_family(struct model *model);
+void settle_family(struct model *model, const struct job_family *family);

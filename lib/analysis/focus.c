@@ -123,10 +123,8 @@ static void note_troubles(struct focus *focus, const struct process_model *proce
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         note_failures(focus, process, i);
-    if (process != focus->lead.process && process != focus->root) {
-        focus->others_killed += process->status.end == END_KILLED;
+    if (process != focus->lead.process && process != focus->root)
         focus->others_running += process->status.end == END_RUNNING;
-    }
 }
 
 static const struct process_model *root_of(const struct model *model, uint32_t trace)

@@ -9,6 +9,7 @@
 #include "analysis/space_kind.h"
 #include "analysis/steps.h"
 #include "base/names.h"
+#include "trace/gaps.h"
 #include "trace/ledger.h"
 
 /* Of more failures in one space, the first half of these and the last half are listed. */
@@ -193,6 +194,7 @@ struct model {
     struct scope scope;
     bool on_gpu_clock;
     bool complete;
+    unsigned gaps; /* enum gap */
     bool wrapped;
     uint64_t kept_from_us; /* if wrapped */
     ARRAY(char *) warnings;

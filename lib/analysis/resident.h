@@ -28,6 +28,7 @@ struct resident_split {
     uint64_t shared_bytes;    /* /dev/shm, and other shared memory */
     uint64_t unknown_bytes;   /* the kernel had not told their kind */
 
+    uint64_t untraced_bytes;  /* the part of a job's `other_bytes` that untraced processes hold */
     uint64_t anonymous_bytes; /* by the kernel's count, across several of the parts */
     uint64_t host_bytes;      /* the ledger's own level, and no part of the total */
     uint64_t swap_bytes;      /* nor is this */

@@ -77,6 +77,23 @@ struct run_gpu *run_gpu_named(struct run_model *run, const char *host, const cha
     return &run->gpus.items[run->gpus.count - 1];
 }
 
+static int by_untraced_peak(const void *left, const void *right)
+{
+    const struct untraced_model *a = left, *b = right;
+    int order = compare_numbers(b->process.peak_bytes, a->process.peak_bytes);
+
+    if (!order)
+        order = compare_numbers(a->trace, b->trace);
+    return order ? order : compare_numbers(a->process.pid, b->process.pid);
+}
+
+void run_settle_untraced(struct run_model *run)
+{
+    if (run->untraced.count)
+        qsort(run->untraced.items, run->untraced.count, sizeof(struct untraced_model),
+              by_untraced_peak);
+}
+
 void run_model_clear(struct run_model *run)
 {
     for (size_t i = 0; i < run->nodes.count; i++)
@@ -89,6 +106,7 @@ void run_model_clear(struct run_model *run)
     free(run->traces.items);
     free(run->nodes.items);
     free(run->gpus.items);
+    free(run->untraced.items);
     free(run->adopted.items);
     *run = (struct run_model){0};
 }

@@ -9,6 +9,7 @@
 #include "analysis/site.h"
 #include "base/assignment.h"
 #include "base/names.h"
+#include "trace/family.h"
 
 struct membership {
     uint32_t trace;  /* an index into the run's traces */
@@ -19,6 +20,9 @@ struct membership {
     bool is_launcher;    /* it started ranks, and is none of them */
     bool has_outer_rank; /* its rank numbers the task around a launcher, such as Slurm's */
     bool is_worker;      /* a fork that stayed the same program, or a child of multiprocessing */
+    const char *sender;  /* the job's other program whose signal ended it; "" if that has no name */
+    bool is_root;        /* its trace's first process, or what that became through exec */
+    bool job_succeeded;  /* that one exited with 0 */
     bool is_brief;       /* its steps, sizes and sites were dropped, since no view asked for them */
 };
 
@@ -28,6 +32,15 @@ struct run_trace {
     uint64_t start_unix_us; /* on its node's clock; its processes' times count from here */
     uint64_t origin_us;     /* the same, since the run's first trace began */
     bool complete;
+    bool lost_collector; /* its end comes from a spool */
+    /* Of all its processes at one instant: as sampled, and the most that it can have been. */
+    uint64_t peak_pss_bytes, possible_pss_bytes;
+};
+
+struct untraced_model {
+    struct untraced_process process;
+    uint32_t trace;
+    int64_t rank; /* of its nearest traced ancestor, or NO_RANK */
 };
 
 /* Stands among a node's spaces for the sum of its processes' PSS. No space has this name. */
@@ -79,6 +92,8 @@ struct run_model {
     ARRAY(struct run_trace) traces;
     ARRAY(struct run_node) nodes;
     ARRAY(struct run_gpu) gpus;
+    ARRAY(struct untraced_model) untraced; /* the largest of each trace, largest first */
+    uint64_t untraced_count;
     size_t number_in_folder; /* for --run, where only that tells it from others there; or 0 */
     enum peak_basis basis;
     uint64_t peak_pss_bytes;     /* of several traces, on the same basis; else 0 */
@@ -87,6 +102,9 @@ struct run_model {
 
 /* Orders each card's users, and marks the guests. */
 void run_settle_gpus(struct run_model *run);
+
+/* Orders the untraced processes. */
+void run_settle_untraced(struct run_model *run);
 
 /* Orders the ranks, and drops repeats. */
 void run_settle_ranks(struct run_model *run);

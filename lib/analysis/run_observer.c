@@ -4,6 +4,7 @@
 #include "analysis/family.h"
 #include "analysis/observer.h"
 #include "analysis/sums.h"
+#include "base/amounts.h"
 
 struct job_state {
     struct model *model;
@@ -145,22 +146,35 @@ static void end(void *shared, const struct watched *watched, struct process_mode
     free(state);
 }
 
+static uint64_t possible_pss(const struct job *job)
+{
+    const struct job_resident_totals *totals = &job->resident.totals;
+
+    return most_of(job->family.possible_pss,
+                   totals->most_rss ? totals->most_rss + totals->most_unsampled : 0);
+}
+
 static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
 {
     struct job_state *job = shared;
     struct run_model *run = &model->run;
     struct run_node node = {.host = job->host ? job->host : "", .trace_count = 1};
 
-    ARRAY_PUSH(run->traces, (struct run_trace){.host = node.host,
-                                               .start_unix_us = outcome->job.start_unix_us,
-                                               .complete = outcome->complete});
+    ARRAY_PUSH(run->traces, (struct run_trace){
+                                .host = node.host,
+                                .start_unix_us = outcome->job.start_unix_us,
+                                .complete = outcome->complete,
+                                .lost_collector = outcome->job.family.lost_collector,
+                                .peak_pss_bytes = outcome->job.resident.totals.peak_pss,
+                                .possible_pss_bytes = possible_pss(&outcome->job),
+                            });
     for (size_t i = 0; i < model->job_peaks.count; i++)
         ARRAY_PUSH(node.peaks, model->job_peaks.items[i]);
     ARRAY_PUSH(run->nodes, node);
     for (size_t i = 0; i < run->gpus.count; i++)
         sums_fill_gpu(&job->sums, &run->gpus.items[i]);
     run_settle_gpus(run);
-    settle_family(model);
+    settle_family(model, &outcome->job.family);
     sums_clear(&job->sums);
     free(job);
 }

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "collect/checkpoint.h"
+#include "collect/family/family.h"
 #include "collect/journal/journal.h"
 #include "collect/members.h"
 #include "spool/system.h"
@@ -36,6 +37,7 @@ void collector_init(struct collector *collector, struct spool_job *shared, int f
 
 void collector_clear(struct collector *collector)
 {
+    family_close(collector);
     for (size_t i = 0; i < collector->processes.count; i++)
         tracked_free(collector->processes.items[i]);
     free(collector->processes.items);

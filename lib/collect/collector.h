@@ -48,6 +48,7 @@ struct collector {
     struct checkpoints checkpoints;
     struct journal journal;
     struct sampler *sampler; /* NULL when recovering, and once the job has closed */
+    struct family *family;   /* or NULL */
     size_t unjournaled_events;
     ARRAY(struct tracked *) processes;
     struct heap by_stamp; /* of lanes */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/amounts.h"
+#include "collect/family/family.h"
 #include "collect/origins.h"
 #include "collect/pids.h"
 #include "collect/sampling/sampler.h"
@@ -202,6 +203,7 @@ static struct process_status read_status(const struct collector *collector,
     } else if (final) {
         status.end = END_KILLED;
         status.end_us = collector->writer.now_us;
+        family_explain_death(collector, process, &status);
     }
     return status;
 }

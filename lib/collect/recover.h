@@ -10,3 +10,7 @@
  * Returns NULL if there is nothing to read, and sets *error to the cause, without the path. The
  * caller frees it. */
 struct trace_reader *trace_open(const char *path, char **error);
+
+/* If the job's first process has ended and others have not, waits for those a few seconds in all.
+ * `waited_ns` begins at 0, and counts the time over several calls. */
+void await_stragglers(const char *path, uint64_t *waited_ns);

@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/sorting.h"
 #include "collect/checkpoint.h"
+#include "collect/family/family.h"
 #include "collect/folders.h"
 #include "collect/journal/restore.h"
 #include "collect/members.h"
@@ -94,6 +95,7 @@ static const char *take_over(struct collector *collector, uint64_t *first_sequen
     } else {
         *first_sequence = collector->writer.ring.next_sequence;
         restore_job_samples(collector);
+        family_open(collector);
         write_checkpoint(collector);
         admit_unknown(collector, &known);
         if (collector->members < members)
@@ -129,7 +131,10 @@ const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
 
         note_collector_end(&collector);
         notice_deaths(&collector, horizon, false);
+        family_look(&collector);
+        family_examine(&collector, true);
         merge_up_to(&collector, horizon);
+        family_record(&collector);
         collector_write_states(&collector);
         collector_commit(&collector, LABEL_SETTLED);
         if (collector.error)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "collect/checkpoint.h"
+#include "collect/family/family.h"
 #include "collect/folders.h"
 #include "collect/heirs.h"
 #include "collect/journal/journal.h"
@@ -211,6 +212,7 @@ static size_t run_round(struct server *server)
     bool is_asked = asked != atomic_load(&shared->flushes_done);
     bool starved = atomic_exchange(&shared->starved, 0);
 
+    family_look(collector);
     if (collector->sampler)
         sampler_read(collector, is_asked);
 
@@ -226,6 +228,7 @@ static size_t run_round(struct server *server)
         placement_examine(&server->placement, is_thorough, server->now_ns);
     }
     notice_deaths(collector, fix.stamp, is_asked);
+    family_examine(collector, is_asked);
     note_heirs(server);
     pass_on_stops(collector);
     follow_first_process(server);
@@ -233,8 +236,10 @@ static size_t run_round(struct server *server)
         placement_mend(&server->placement, is_thorough, server->first, server->now_ns);
 
     size_t runs = merge_and_sample(collector, fix.stamp);
+    family_record(collector);
+
     struct census census = take_census(collector);
-    bool heirs = heirs_remain(&server->heirs);
+    bool heirs = heirs_remain(&server->heirs) || family_remains(collector);
     bool gathered = collector->writer.weight > 0;
 
     if (is_asked && (census.running || census.exiting))
@@ -320,6 +325,7 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     collector->error = error;
     collector_beat_while_working(collector);
     timeline_anchor(&collector->timeline, spool_fix(&shared->clock));
+    family_open(collector);
     admit_newcomers(&server);
     write_checkpoint(collector);
     if (!collector->error && !journal_create(collector))

@@ -17,6 +17,7 @@
 #include "record/job.h"
 #include "record/own_readings.h"
 #include "record/rank.h"
+#include "record/rank_variables.h"
 #include "record/say.h"
 #include "record/seccomp.h"
 #include "record/settings.h"
@@ -84,6 +85,8 @@ static void describe_process(struct spool_process *header, const char *host)
     header->pid_namespace = sys_pid_namespace();
     if (last_epoch) /* only a forked child has had an earlier one */
         read_memory_at_fork(&header->readings);
+    else
+        read_rank_variables(&header->rank_variables);
     memccpy(header->host, host, '\0', sizeof(header->host) - 1);
     record_command(header);
     header->start_stamp = spool_stamp(&job_link.job->clock);

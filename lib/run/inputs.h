@@ -24,3 +24,6 @@ char *inputs_add(struct inputs *inputs, const char *argument);
 void inputs_survey(struct inputs *inputs, size_t threads);
 
 void inputs_clear(struct inputs *inputs);
+
+/* Gives the helpers of a job that has just ended a moment to end too. */
+void inputs_await_stragglers(const struct inputs *inputs);

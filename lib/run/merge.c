@@ -119,6 +119,11 @@ static void move_run(struct run_model *run, struct run_model *part)
 {
     struct run_node *node = &part->nodes.items[0];
 
+    for (size_t i = 0; i < part->untraced.count; i++) {
+        part->untraced.items[i].trace = (uint32_t)run->traces.count;
+        ARRAY_PUSH(run->untraced, part->untraced.items[i]);
+    }
+    run->untraced_count += part->untraced_count;
     ARRAY_PUSH(run->traces, part->traces.items[0]);
     if (node->trace_count) {
         ARRAY_PUSH(run->nodes, *node);
@@ -143,6 +148,7 @@ static void move_part(struct merger *merger, struct model *part)
     move_processes(merger, part);
     move_run(&gathered->run, &part->run);
     gathered->complete &= part->complete;
+    gathered->gaps |= part->gaps;
     gathered->wrapped |= part->wrapped;
     if (part->wrapped && part->kept_from_us > gathered->kept_from_us)
         gathered->kept_from_us = part->kept_from_us;
@@ -215,6 +221,7 @@ struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
     model->processes = gathered->processes;
     model->job_process_count = gathered->job_process_count;
     model->complete = gathered->complete;
+    model->gaps = gathered->gaps | (totals->is_partial ? GAP_SUMS : 0);
     model->wrapped = gathered->wrapped;
     model->kept_from_us = gathered->kept_from_us;
     if (model->processes.count)
@@ -222,6 +229,7 @@ struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
                 by_start, &model->run);
     run_settle_ranks(&model->run);
     run_settle_gpus(&model->run);
+    run_settle_untraced(&model->run);
     set_peaks(model, totals);
     return model;
 }

@@ -80,6 +80,7 @@ static void warn_first(struct model *model, char *warning)
             (model->warnings.count - 1) * sizeof(char *));
     model->warnings.items[0] = warning;
     model->complete = false;
+    model->gaps |= GAP_EVENTS;
 }
 
 static void warn_of_ranks(struct model *model)

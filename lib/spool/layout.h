@@ -22,7 +22,9 @@
 #include <stdint.h>
 
 #include "base/assignment.h"
+#include "base/rank_variables.h"
 #include "spool/clock.h"
+#include "spool/family_log.h"
 
 #define SPOOL_MAGIC UINT64_C(0x6C6F6F7073746D00)
 #define SPOOL_VERSION 5
@@ -129,6 +131,7 @@ struct spool_job_file {
         _Atomic uint64_t words[2], checksum;
     } rules[SPOOL_RULES];
     struct job_place place;
+    struct family_log family;
 };
 
 enum spool_ending {
@@ -192,6 +195,7 @@ struct spool_process {
     char command[SPOOL_COMMAND_SIZE];               /* words that each end with a NUL */
 
     _Atomic uint32_t collector_fd; /* as which the collector holds this file, or 0 */
+    struct rank_variables rank_variables;
 };
 
 struct spool_chunk {
@@ -205,4 +209,5 @@ struct spool_chunk {
 
 _Static_assert(sizeof(struct spool_process) <= SPOOL_HEADER_SIZE,
                "the header has outgrown its room");
+_Static_assert(sizeof(struct spool_job_file) <= 128 << 10, "it would need a higher ulimit -f");
 _Static_assert(sizeof(struct spool_chunk) == SPOOL_CHUNK_SIZE, "a chunk has padding");

@@ -84,6 +84,12 @@ void sweep_predict(struct sweep *sweep);
 
 bool trial_fits(const struct trial *trial, const struct limit *limit);
 
+/* It fits, and its trace lacks nothing that could say otherwise. */
+static inline bool trial_surely_fits(const struct trial *trial, const struct limit *limit)
+{
+    return trial_fits(trial, limit) && !trial->is_incomplete;
+}
+
 /* The trial or check that measured the largest fit itself, or NULL. */
 const struct trial *sweep_proof(const struct sweep *sweep);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "analysis/proof.h"
 #include "analysis/ranks.h"
 #include "analysis/resident.h"
 #include "run/read.h"
@@ -209,7 +210,7 @@ static void take_model(struct trial *trial, const struct model *model, const cha
         take_real_memory(trial, model);
     trial->limit = default_limit(model, space, trial->peak_bytes);
     trial->ran_out_of_memory = trial->status && lacked_memory(model);
-    trial->is_incomplete = !model->complete;
+    trial->is_incomplete = lacks_part_of(model, space);
     take_steps(trial, model);
     if (trial->status)
         trial->trouble = describe_status(trial);

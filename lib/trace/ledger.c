@@ -31,6 +31,7 @@ void job_clear(struct job *job)
     for (size_t i = 0; i < job->spaces.count; i++)
         free(job->spaces.items[i].name);
     free(job->spaces.items);
+    job_family_clear(&job->family);
     *job = (struct job){0};
 }
 

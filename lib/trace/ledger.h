@@ -11,6 +11,7 @@
 #include "base/assignment.h"
 #include "base/blocks.h"
 #include "base/memory.h"
+#include "trace/family.h"
 #include "trace/resident.h"
 
 #define NO_STEP (-1)
@@ -95,6 +96,8 @@ struct process_status {
     uint64_t lost_events;
     uint64_t stall_us;
     uint8_t blind_spots; /* enum blind_spot */
+    /* With END_KILLED: the signal, and the pid of the job's process that sent it. 0 is unknown. */
+    uint32_t signal, sender;
 };
 
 struct notice {
@@ -144,6 +147,7 @@ struct job {
     uint64_t forgotten_processes;  /* ended, and no longer fit in a checkpoint */
     ARRAY(struct job_space) spaces;
     struct job_resident resident;
+    struct job_family family;
 };
 
 /* Whether the job has a space of this name, or may have one more. */

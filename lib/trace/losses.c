@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "trace/format.h"
 
 static const char *const stop_causes[] = {
@@ -38,6 +39,8 @@ void losses_add_process(struct losses *losses, const struct process *process)
     struct last_image *image =
         MAP_INSERT(struct last_image, &losses->last_images, (uint64_t)process->pid + 1);
 
+    if (process->number == 1)
+        losses->first_pid = process->pid;
     if (process->number > image->number) {
         image->number = process->number;
         image->ended_by_exec = process->status.end == END_EXEC;
@@ -53,10 +56,16 @@ void losses_add_process(struct losses *losses, const struct process *process)
                     process->notices.list.items[i].text);
 }
 
-static void lose(struct trace_outcome *outcome, char *warning)
+static void lose_as(struct trace_outcome *outcome, enum gap gap, char *warning)
 {
     outcome->complete = false;
+    outcome->gaps |= gap;
     ARRAY_PUSH(outcome->warnings, warning);
+}
+
+static void lose(struct trace_outcome *outcome, char *warning)
+{
+    lose_as(outcome, GAP_EVENTS, warning);
 }
 
 static char *name_group(const struct process_group *group)
@@ -68,13 +77,13 @@ static char *name_group(const struct process_group *group)
 }
 
 static void lose_in_group(struct trace_outcome *outcome, const struct process_group *group,
-                          const char *predicate)
+                          enum gap gap, const char *predicate)
 {
     if (!group->count)
         return;
 
     char *who = name_group(group);
-    lose(outcome, must_format("%s %s", who, predicate));
+    lose_as(outcome, gap, must_format("%s %s", who, predicate));
     free(who);
 }
 
@@ -92,11 +101,11 @@ static void explain_stops(const struct losses *losses, struct trace_outcome *out
                                   group->lost_events));
         free(who);
     }
-    lose_in_group(outcome, &losses->bypassed,
+    lose_in_group(outcome, &losses->bypassed, GAP_MALLOC,
                   "took malloc from somewhere ahead of memtrace, so host blocks are missing. Put "
                   "libmemtrace.so first in LD_PRELOAD.");
     lose_in_group(
-        outcome, &losses->muted,
+        outcome, &losses->muted, GAP_EVENTS,
         "left an allocator call from a signal handler, so that thread's later calls are missing.");
 }
 
@@ -127,6 +136,50 @@ static void explain_damage(const struct losses *losses, struct trace_outcome *ou
                          losses->stray_bytes));
 }
 
+/* The list is in order of size. */
+static void explain_untraced(struct trace_outcome *outcome)
+{
+    const struct job_family *family = &outcome->job.family;
+    const struct untraced_process *largest = family->untraced.items;
+    size_t count = 0;
+
+    while (count < family->untraced.count && untraced_is_loss(&family->untraced.items[count]))
+        count++;
+    if (!count)
+        return;
+
+    struct phrase others = {""};
+    if (count > 1)
+        others = phrase_format(", nor %s %zu more", count > 2 ? "were" : "was", count - 1);
+    lose_as(outcome, GAP_UNTRACED,
+            must_format("%.40s (pid %" PRIu32 ") was not traced%s. Its %s counts only in the job's "
+                        "real memory. %s",
+                        *largest->command ? untraced_program(largest) : "A program", largest->pid,
+                        others.text, show_bytes(largest->peak_bytes).text,
+                        largest->flags & UNTRACED_LACKS_PRELOAD
+                            ? "Let it keep LD_PRELOAD and MEMTRACE_JOB, as env={**os.environ, ...} "
+                              "does."
+                            : "That happens to a static or set-user-ID program, and under "
+                              "MEMTRACE_DISABLE."));
+}
+
+/* A small helper that the collector has measured needs no word, unless it took the place of the
+ * job's first process. One that is large has its own warning. */
+static bool needs_warning(const struct losses *losses, const struct last_image *image,
+                          struct trace_outcome *outcome)
+{
+    const struct job_family *family = &outcome->job.family;
+    const struct untraced_process *untraced = untraced_with(family, image->pid_plus_1 - 1);
+
+    if (!image->ended_by_exec || (untraced && untraced_is_loss(untraced)))
+        return false;
+    if (!family->is_known || (family->was_unwatched && !untraced))
+        outcome->gaps |= GAP_UNSEEN_PROGRAM;
+    else if (!untraced || !(untraced->flags & UNTRACED_IS_UNWATCHED))
+        return image->pid_plus_1 - 1 == losses->first_pid;
+    return true;
+}
+
 /* What was recorded is whole, so this is no loss. But a user who traced a wrapper script would
  * otherwise take its figures for the program's. */
 static void explain_unseen_programs(const struct losses *losses, struct trace_outcome *outcome)
@@ -134,7 +187,8 @@ static void explain_unseen_programs(const struct losses *losses, struct trace_ou
     struct process_group group = {0};
 
     MAP_FOR_EACH(struct last_image, image, &losses->last_images) {
-        if (image->ended_by_exec && (!group.count++ || image->pid_plus_1 <= group.first_pid))
+        if (needs_warning(losses, image, outcome) &&
+            (!group.count++ || image->pid_plus_1 <= group.first_pid))
             group.first_pid = (uint32_t)(image->pid_plus_1 - 1);
     }
     if (!group.count)
@@ -162,12 +216,16 @@ void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
         const struct notice *notice = &losses->notices.list.items[i];
 
         outcome->complete &= !notice->is_loss;
+        outcome->gaps |= notice->is_loss ? GAP_EVENTS : 0;
         ARRAY_PUSH(outcome->warnings, must_strdup(notice->text));
     }
     if (job->unrecorded_processes)
         lose(outcome, must_format("%" PRIu64 " of the job's processes could not be recorded.",
                                   job->unrecorded_processes));
-    if (job->forgotten_processes && outcome->wrapped)
+    explain_untraced(outcome);
+    outcome->gaps |= job->family.was_unwatched ? GAP_SAMPLES : 0;
+    outcome->gaps |= job->forgotten_processes && outcome->wrapped ? GAP_PROCESSES : 0;
+    if (outcome->gaps & GAP_PROCESSES)
         ARRAY_PUSH(outcome->warnings,
                    must_format("Up to %" PRIu64 " processes that ended before the part that the "
                                "ring kept are not listed.",

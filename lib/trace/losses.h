@@ -16,6 +16,7 @@ struct losses {
     const char *limit_passed; /* what the file has too much of, or NULL */
     struct process_group stopped[STOP_SPOOL_DAMAGED + 1];
     struct process_group bypassed, muted;
+    uint32_t first_pid;
     struct map last_images; /* for each pid, its latest process */
     struct notices notices; /* of all processes */
 };

@@ -41,6 +41,7 @@ static void start_reading(struct trace_reader *reader, const struct frame_index 
 {
     reader->feed = feed_open(index);
     reader->context.job = &reader->outcome.job;
+    reader->context.late_ranks = late_ranks_read(index);
     reader->context.after_wrap = reader->outcome.wrapped = index->first_kept > 0;
     reader->losses.stray_bytes = index->unfinished ? 0 : index->stray_bytes;
     reader->losses.still_growing = index->still_growing;
@@ -89,6 +90,7 @@ void trace_reader_give_job_pss(struct trace_reader *reader)
 void trace_reader_add_loss(struct trace_reader *reader, char *warning)
 {
     reader->outcome.complete = false;
+    reader->outcome.gaps |= GAP_EVENTS;
     ARRAY_PUSH(reader->outcome.warnings, warning);
 }
 
@@ -374,6 +376,7 @@ void trace_reader_close(struct trace_reader *reader)
     free(reader->outcome.warnings.items);
     job_clear(&reader->outcome.job);
     losses_clear(&reader->losses);
+    late_ranks_clear(&reader->context.late_ranks);
     map_clear(&reader->processes);
     free(reader->unfinished.items);
     free(reader->by_time.entries.items);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "trace/burst.h"
+#include "trace/gaps.h"
 #include "trace/holders.h"
 #include "trace/index.h"
 #include "trace/live.h"
@@ -71,6 +72,7 @@ struct event {
 
 struct trace_outcome {
     struct job job;
+    unsigned gaps;          /* enum gap */
     bool complete;          /* false: something is damaged or was lost, and a warning says what */
     bool wrapped;           /* the ring has dropped the job's oldest events */
     uint64_t kept_from_us;  /* where the events begin, if it has */

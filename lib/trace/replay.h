@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "trace/format.h"
+#include "trace/late_ranks.h"
 #include "trace/reader.h"
 #include "trace/skim.h"
 #include "trace/state.h"
@@ -46,6 +47,7 @@ struct section_reader {
 /* What the sections of one trace share. */
 struct replay_context {
     struct job *job;
+    struct late_ranks late_ranks;
     bool after_wrap; /* a process met in mid-life lost its start to the ring, not to damage */
     bool senseless;  /* a section passed its checksum, yet could not be applied */
     bool gives_job_pss;

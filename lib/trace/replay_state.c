@@ -58,6 +58,7 @@ static void adopt_state(struct replay_context *context, struct replay *replay,
     ledger_detach(context->job, &process->ledger);
     process_clear(&process->ledger);
     process->ledger = *state;
+    late_ranks_apply(&context->late_ranks, &process->ledger);
     ledger_attach(context->job, &process->ledger);
     live_clear(&process->blocks);
     free(replay->skim);

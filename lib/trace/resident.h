@@ -23,6 +23,7 @@ struct resident_sample {
     uint64_t pinned;
     /* A part of `shared`. */
     uint64_t pinned_shared;
+    uint64_t untraced; /* of a job's anonymous bytes that lie in none of the parts above */
 };
 
 struct resident_totals {

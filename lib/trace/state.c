@@ -42,6 +42,30 @@ void get_job(struct cursor *cursor, struct job *job)
         get_job_resident_state(cursor, &job->resident);
 }
 
+void put_job_record(struct buffer *buffer, const struct job *job)
+{
+    struct buffer family = {0};
+
+    put_job(buffer, job);
+    if (!job->family.is_known)
+        return;
+    put_job_family(&family, &job->family);
+    put_sized(buffer, family.bytes, family.size);
+    buffer_clear(&family);
+}
+
+void get_job_record(struct cursor *cursor, struct job *job)
+{
+    get_job(cursor, job);
+    if (!cursor_has_more(cursor))
+        return;
+
+    struct cursor family = get_sized(cursor);
+    get_job_family(&family, &job->family);
+    if (family.failed)
+        cursor_fail(cursor);
+}
+
 void put_space_name(struct buffer *buffer, const struct process *process, size_t index)
 {
     const struct space *space = &process->spaces.items[index];
@@ -207,6 +231,18 @@ static void get_samples(struct cursor *cursor, struct process *process)
     get_resident_state(cursor, &process->resident);
 }
 
+static void put_death(struct buffer *buffer, const struct process *process)
+{
+    put_varint(buffer, process->status.signal);
+    put_varint(buffer, process->status.sender);
+}
+
+static void get_death(struct cursor *cursor, struct process *process)
+{
+    process->status.signal = (uint32_t)get_at_most(cursor, UINT8_MAX);
+    process->status.sender = get_u32(cursor);
+}
+
 /* A state may lack any of these, and may have more. New ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
@@ -215,6 +251,7 @@ static const struct {
     {put_updates, get_updates},
     {put_assignment, get_assignment},
     {put_samples, get_samples},
+    {put_death, get_death},
 };
 
 static void put_supplements(struct buffer *buffer, const struct process *process)

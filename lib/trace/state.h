@@ -10,6 +10,10 @@ void put_job(struct buffer *buffer, const struct job *job);
 /* Sets the job's figures and peaks, and leaves its live bytes alone. */
 void get_job(struct cursor *cursor, struct job *job);
 
+/* The same with the job's family, as a frame holds it. */
+void put_job_record(struct buffer *buffer, const struct job *job);
+void get_job_record(struct cursor *cursor, struct job *job);
+
 /* Everything but the process's number. */
 void put_process(struct buffer *buffer, const struct process *process);
 

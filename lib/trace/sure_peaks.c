@@ -40,7 +40,7 @@ void sure_peaks_settle(struct sure_peaks *sure, struct job *job)
 
 void sure_peaks_take_record(struct sure_peaks *sure, struct job *job, struct cursor *job_record)
 {
-    get_job(job_record, job);
+    get_job_record(job_record, job);
     keep(sure, job);
 }
 

@@ -5,6 +5,7 @@
 #include "base/amounts.h"
 #include "base/names.h"
 #include "trace/feed.h"
+#include "trace/late_ranks.h"
 #include "trace/state.h"
 
 struct known {
@@ -14,6 +15,7 @@ struct known {
 struct surveyor {
     struct survey survey;
     struct job job;
+    struct late_ranks late_ranks;
     uint64_t last_us;
     struct map processes, seats; /* of struct known */
 };
@@ -26,14 +28,15 @@ static bool is_new(struct map *map, uint64_t key)
     return map->count > before;
 }
 
-static void see_state(struct surveyor *surveyor, struct cursor note)
+static void see_state(struct surveyor *surveyor, uint32_t number, struct cursor note)
 {
-    struct process process = {0};
+    struct process process = {.number = number};
 
     get_varint(&note);
     get_process(&note, &surveyor->job, &process);
     if (!note.failed && !surveyor->survey.host)
         surveyor->survey.host = must_strdup(process.host);
+    late_ranks_apply(&surveyor->late_ranks, &process);
 
     struct seat seat = {process.rank, process.assignment};
     if (!note.failed && (seat.rank != NO_RANK || *seat.assignment.role) &&
@@ -43,8 +46,10 @@ static void see_state(struct surveyor *surveyor, struct cursor note)
 }
 
 /* Returns false if the section has none. */
-static bool see_first_state(struct surveyor *surveyor, struct cursor ops, struct cursor notes)
+static bool see_first_state(struct surveyor *surveyor, const struct section *section)
 {
+    struct cursor ops = section->columns[COLUMN_OPS], notes = section->columns[COLUMN_NOTES];
+
     while (cursor_has_more(&ops) && cursor_has_more(&notes)) {
         uint64_t op = get_varint(&ops);
 
@@ -52,7 +57,7 @@ static bool see_first_state(struct surveyor *surveyor, struct cursor ops, struct
             continue;
         struct cursor note = get_sized(&notes);
         if (op == NOTE_STATE) {
-            see_state(surveyor, note);
+            see_state(surveyor, (uint32_t)section->process, note);
             return true;
         }
     }
@@ -70,7 +75,7 @@ static void see_section(struct surveyor *surveyor, struct cursor *sections, uint
         time_us += get_varint(&columns[COLUMN_TIME_STEPS]);
     raise_to(&surveyor->last_us, time_us);
     if (!MAP_FIND(struct known, &surveyor->processes, section.process) &&
-        see_first_state(surveyor, columns[COLUMN_OPS], columns[COLUMN_NOTES]))
+        see_first_state(surveyor, &section))
         MAP_INSERT(struct known, &surveyor->processes, section.process);
 }
 
@@ -85,7 +90,7 @@ static void see_payload(struct surveyor *surveyor, struct payload *payload)
 struct survey survey_trace(const struct trace_reader *reader)
 {
     struct feed feed = feed_open(trace_reader_frames(reader));
-    struct surveyor surveyor = {0};
+    struct surveyor surveyor = {.late_ranks = late_ranks_read(feed.index)};
     struct losses ignored = {0};
 
     for (struct payload payload; feed_has_more(&feed);) {
@@ -97,6 +102,7 @@ struct survey survey_trace(const struct trace_reader *reader)
     feed_close(&feed);
     map_clear(&surveyor.processes);
     map_clear(&surveyor.seats);
+    late_ranks_clear(&surveyor.late_ranks);
     job_clear(&surveyor.job);
     return surveyor.survey;
 }

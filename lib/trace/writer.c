@@ -145,7 +145,7 @@ void write_note(struct trace_writer *writer, struct stream *stream, enum op note
 void write_job(struct trace_writer *writer, const struct job *job)
 {
     writer->job.size = 0;
-    put_job(&writer->job, job);
+    put_job_record(&writer->job, job);
     writer->weight++;
 }
 

@@ -1,6 +1,7 @@
 #include "view/budget.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "analysis/sites.h"
 #include "view/phrases.h"
@@ -29,7 +30,16 @@ static void print_sites(FILE *out, const struct space_model *space)
 static void print_where(FILE *out, const struct spending *spending)
 {
     struct place fullest = spending->fullest;
+    const struct untraced_process *untraced = spending->fullest_untraced;
 
+    if (untraced) {
+        fprintf(out,
+                "  That is all processes at one instant. The fullest was not traced:\n  %s (pid "
+                "%" PRIu32 "): peak %s\n",
+                phrase_of(untraced_program(untraced), NAME_COLUMNS).text, untraced->pid,
+                show_bytes(untraced->peak_bytes).text);
+        return;
+    }
     fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",
           out);
     if (!fullest.space)
@@ -43,11 +53,21 @@ static void print_where(FILE *out, const struct spending *spending)
     print_sites(out, fullest.space);
 }
 
-void print_budget(FILE *out, const struct budget *budget, const struct spending *spending)
+void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
+                  const char *doubt)
 {
     struct phrase name = phrase_of(budget->space, 2 * NAME_COLUMNS);
     uint64_t peak = spending->peak_bytes, limit = budget->limit_bytes;
 
+    if (doubt) {
+        char *reason = text_escaped(doubt);
+
+        fprintf(out,
+                "! %s is not proven to have kept its limit of %s: it peaked at %s or more.\n  %s\n",
+                name.text, show_bytes(limit).text, show_bytes(peak).text, reason);
+        free(reason);
+        return;
+    }
     if (peak <= limit) {
         fprintf(out, "%s is within its limit of %s: it peaked at %s.\n", name.text,
                 show_bytes(limit).text, show_bytes(peak).text);

@@ -5,4 +5,5 @@
 
 #include "analysis/budget.h"
 
-void print_budget(FILE *out, const struct budget *budget, const struct spending *spending);
+void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
+                  const char *doubt);

@@ -135,6 +135,7 @@ static void put_life(struct json_writer *json, const struct process_model *proce
     put_index(json, "rank", process->rank);
     json_put_text(json, "end", end_name(status));
     json_put_number_or_null(json, "exit_code", status->end == END_EXIT, status->exit_code);
+    put_cause_of_end(json, process);
     json_put_number(json, "start_us", process->start_us);
     json_put_number(json, "duration_us", process->end_us - process->start_us);
 }
@@ -215,6 +216,7 @@ static void print_report(FILE *out, const struct model *model, struct json_store
     json_put_text(json, "clock", model->on_gpu_clock ? "gpu" : "host");
     put_job(json, model);
     put_run(json, model);
+    put_untraced(json, model);
     put_difference(json, model);
     json_begin_array(json, "processes", JSON_LINES);
     for (size_t i = 0; i < model->processes.count && !ferror_unlocked(out); i++) {

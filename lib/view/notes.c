@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/ending.h"
 #include "base/append.h"
 #include "base/units.h"
 
@@ -46,6 +47,10 @@ static void append_end(char **note, const struct process_model *process)
     };
     const char *what = words[process->status.end];
 
+    if (process->status.end == END_KILLED && !is_casualty(process))
+        what = was_ended_by_job(process) ? "The job ended the process" : "The process ended";
+    else if (is_crash(&process->status))
+        what = "The process crashed";
     if (what && process->end_step != NO_STEP)
         append(note, phrase_format("%s in step %" PRId64 ".", what, process->end_step).text);
     else if (what)

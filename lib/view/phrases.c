@@ -80,3 +80,10 @@ const char *end_name(const struct process_status *status)
 
     return names[status->end];
 }
+
+struct phrase signal_phrase(uint32_t signal)
+{
+    const char *name = sigabbrev_np((int)signal);
+
+    return name ? phrase_format("SIG%s", name) : phrase_format("signal %" PRIu32, signal);
+}

@@ -22,6 +22,9 @@ struct phrase in_step(int64_t step);
 /* "exit", "killed" and so on. */
 const char *end_name(const struct process_status *status);
 
+/* "SIGTERM", or "signal 40". */
+struct phrase signal_phrase(uint32_t signal);
+
 static inline bool has_estimates(const struct space_model *space)
 {
     return space->traits & BLOCK_ESTIMATED;

@@ -42,7 +42,7 @@ static struct phrase end_phrase(const struct process_status *status)
 {
     if (status->end == END_EXIT && status->exit_code)
         return phrase_format("exit %" PRIu32, status->exit_code);
-    return phrase_format("%s", end_name(status));
+    return status->signal ? signal_phrase(status->signal) : phrase_format("%s", end_name(status));
 }
 
 static struct phrase rank_phrase(const struct process_model *process)
@@ -96,6 +96,32 @@ static void print_trace_heading(FILE *out, const struct run_trace *trace)
     free(host);
 }
 
+static void print_untraced(FILE *out, const struct untraced_model *untraced)
+{
+    const struct untraced_process *process = &untraced->process;
+    struct phrase none = {"-"};
+    const struct phrase cells[COLUMN_COUNT] = {
+        [COLUMN_PID] = phrase_format("%" PRIu32, process->pid),
+        [COLUMN_RANK] =
+            untraced->rank == NO_RANK ? none : phrase_format("%" PRId64, untraced->rank),
+        [COLUMN_END] = process->flags & UNTRACED_HAS_ENDED ? none : phrase_format("running"),
+        [COLUMN_STEPS] = none,
+        [COLUMN_STEP_TIME] = none,
+        [COLUMN_PEAK] = process->peak_bytes
+                            ? show_size(process->peak_bytes, process->flags & UNTRACED_IS_ESTIMATED)
+                            : none,
+        [COLUMN_SPACE] = {"resident"},
+    };
+    char *line = must_format("not traced: %s", untraced_program(process));
+
+    for (size_t at = strlen(process->command) + 1; at < process->command_size;
+         at += strlen(process->command + at) + 1)
+        append_format(&line, " %s", process->command + at);
+    print_cells(out, cells);
+    fprintf(out, "%s\n", phrase_of(line, COMMAND_COLUMNS).text);
+    free(line);
+}
+
 void print_tree(FILE *out, const struct model *model)
 {
     static const struct phrase titles[COLUMN_COUNT] = {
@@ -114,5 +140,8 @@ void print_tree(FILE *out, const struct model *model)
         trace = process->member.trace;
         print_process(out, process);
     }
+    for (size_t i = 0;
+         model->processes.count == model->job_process_count && i < model->run.untraced.count; i++)
+        print_untraced(out, &model->run.untraced.items[i]);
     free(order);
 }

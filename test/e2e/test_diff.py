@@ -146,17 +146,6 @@ def test_a_bad_limit_never_passes(tmp_path, limit):
     assert "--max-peak" in run_report(tmp_path, "--max-peak", limit, "trace.zst", status=2).stderr
 
 
-def test_a_pass_says_when_the_trace_lacks_a_part(tmp_path):
-    scripted(tmp_path, "steps", 5, MEMTRACE_OUTPUT="whole.zst")
-    scripted(tmp_path, "steps", 5, "keep", 90 * MIB, MEMTRACE_MAX_STEPS="2")
-    data = (tmp_path / "whole.zst").read_bytes()
-    (tmp_path / "cut.zst").write_bytes(data[:-1])
-
-    for trace, is_whole in ("whole.zst", True), ("trace.zst", False), ("cut.zst", False):
-        said = run_report(tmp_path, "--max-peak", "host=5M", trace).stderr
-        assert ("the true peak may be higher" not in said) == is_whole
-
-
 def test_each_verdict_names_its_run(tmp_path):
     for name, size in ("small.zst", MIB), ("large.zst", 9 * MIB):
         scripted(tmp_path, "keep", size, MEMTRACE_OUTPUT=name)

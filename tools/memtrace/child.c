@@ -184,7 +184,8 @@ struct ending run_child(char *const *command, bool output_to_stderr)
     sigprocmask(SIG_SETMASK, &all, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
     watch.child = start(command, output_to_stderr, &inheritance, &failure);
-    watch.ending = (struct ending){.started = watch.child > 0, .status = W_EXITCODE(failure, 0)};
+    watch.ending = (struct ending){
+        .started = watch.child > 0, .pid = watch.child, .status = W_EXITCODE(failure, 0)};
     if (watch.ending.started) {
         watch.witness = witness_start();
         watch_over(&watch, &all);

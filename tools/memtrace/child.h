@@ -2,8 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct ending {
+    pid_t pid;
     bool started; /* if not, a message has said why, and the status is an exit with 125 to 127 */
     int status;   /* as wait() gives it */
     int request;  /* the last signal with which somebody asked us to end meanwhile, or 0 */

@@ -11,6 +11,7 @@ enum exit_status {
     STATUS_FAILED = 1,
     STATUS_BAD_USAGE = 2,
     STATUS_OVER_LIMIT = 3,
+    STATUS_UNPROVEN = 4,
     /* As in env(1) and the shells. */
     STATUS_CANNOT_SET_UP = 125,
     STATUS_CANNOT_EXECUTE = 126,

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "command.h"
+#include "outcome.h"
 #include "spool/layout.h"
 #include "spool/receipt.h"
 #include "trace/index.h"
@@ -138,6 +139,16 @@ static char *await_trace(int fd, struct receipts *receipts, size_t index)
         if (!may_come)
             return present_path(&receipts->list.items[index]);
     }
+}
+
+void receipts_tell_outcome(int fd, pid_t pid, int status)
+{
+    struct receipts receipts = {0};
+
+    read_receipts(fd, &receipts);
+    for (size_t i = 0; i < receipts.list.count; i++)
+        tell_outcome(&receipts.list.items[i], pid, status);
+    free(receipts.list.items);
 }
 
 bool receipts_collect(int fd, struct paths *paths)

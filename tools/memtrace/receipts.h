@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include <sys/types.h>
+
 #include "base/memory.h"
 
 struct paths {
@@ -15,3 +17,6 @@ int receipts_open(void);
 /* Appends the traces' paths, as short as they can be from here. Says so of one that is
  * gone. Closes the descriptor, and returns false if no job began a trace. */
 bool receipts_collect(int fd, struct paths *paths);
+
+/* Gives the wait status to the job whose first process had this pid. */
+void receipts_tell_outcome(int fd, pid_t pid, int status);

@@ -114,8 +114,10 @@ static int trace_command(char **command, bool unpool)
 
     struct ending ending = run_child(command, false);
     signal(SIGPIPE, SIG_IGN); /* nobody may be reading our messages any more */
-    if (ending.started && receipts >= 0)
+    if (ending.started && receipts >= 0) {
+        receipts_tell_outcome(receipts, ending.pid, ending.status);
         print_summary_of(receipts, has_warned);
+    }
     return end_like(ending.status);
 }
 

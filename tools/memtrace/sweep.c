@@ -209,13 +209,15 @@ static bool write_outputs(const struct sweep_options *options, const struct swee
     return written;
 }
 
-static enum exit_status verdict_on(const struct sweep *sweep)
+static enum exit_status verdict_on(const struct sweep *sweep, bool verifies)
 {
     const struct trial *last = last_check(sweep);
     const struct trial *proof = sweep_proof(sweep);
 
     if (last && !(proof && trial_fits(proof, &sweep->prediction.limit)))
         return STATUS_OVER_LIMIT;
+    if (verifies && proof && proof->is_incomplete)
+        return STATUS_UNPROVEN;
     for (size_t i = 0; i < sweep->trials.count; i++) {
         if (sweep->trials.items[i]->is_ok)
             return STATUS_DONE;
@@ -254,7 +256,8 @@ static int sweep_with(const struct sweep_options *options)
     if (store_close(&session.store, !is_cut_short(&session)))
         complain("the finished runs are kept: give the same command again to resume");
 
-    enum exit_status status = session.failure ? session.failure : verdict_on(&session.sweep);
+    enum exit_status status =
+        session.failure ? session.failure : verdict_on(&session.sweep, options->verify);
     sweep_clear(&session.sweep);
     return session.interruption ? end_by_signal(session.interruption) : (int)status;
 }

@@ -32,7 +32,8 @@ static const char help[] =
     "  -h, --help       print this help\n"
     "\n"
     "Exit status: 0 done, also if some runs failed; 1 every run failed, or an output could not be\n"
-    "written; 2 bad usage; 3 the value that --verify ran last did not fit.\n"
+    "written; 2 bad usage; 3 the value that --verify ran last did not fit; 4 its trace is\n"
+    "incomplete, so it proves nothing.\n"
     "\n"
     "Example:\n"
     "  memtrace sweep --values 4,8,16 --space torch:cuda:0 -- python train.py --batch {}\n";

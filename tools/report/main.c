@@ -19,7 +19,7 @@ MARK_AS_OWN_TOOL;
 struct progress {
     struct outputs outputs;
     size_t printed;
-    bool named_trace_failed;
+    bool named_trace_failed, any_trace_failed;
     bool must_stop;
     enum exit_status status; /* the first trouble of an output */
     ARRAY(struct run) kept;
@@ -29,7 +29,8 @@ struct progress {
 
 static void note_status(struct progress *progress, enum exit_status status)
 {
-    if (progress->status == STATUS_DONE)
+    if (progress->status == STATUS_DONE ||
+        (progress->status == STATUS_UNPROVEN && status == STATUS_OVER_LIMIT))
         progress->status = status;
 }
 
@@ -39,6 +40,7 @@ static void note_error(struct progress *progress, const struct input *input)
         return;
     complain("%s: %s", input->path, input->error);
     progress->named_trace_failed |= !input->folder;
+    progress->any_trace_failed = true;
 }
 
 static void run_clear(struct run *run)
@@ -252,6 +254,8 @@ static enum exit_status report_all(const struct options *options)
         if (!succeeded(inputs_add(&inputs, options->traces[i])))
             progress.named_trace_failed = true;
     }
+    if (options->budgets.count)
+        inputs_await_stragglers(&inputs);
     inputs_survey(&inputs, 0);
     for (size_t i = 0; i < inputs.traces.count; i++)
         note_error(&progress, &inputs.traces.items[i]);
@@ -262,6 +266,11 @@ static enum exit_status report_all(const struct options *options)
     free(progress.outputs.wanted.items);
     inputs_clear(&inputs);
     enum exit_status status = conclude(&progress);
+    if (status == STATUS_DONE && options->budgets.count && progress.any_trace_failed) {
+        complain("--max-peak is not proven, since a trace cannot be read. Remove it from the "
+                 "folder, or name the traces that you mean");
+        status = STATUS_UNPROVEN;
+    }
     return written ? status : STATUS_FAILED;
 }
 

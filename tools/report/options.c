@@ -28,7 +28,7 @@ static const char help_foot[] =
     "freed before that, and undecided if the trace ended first.\n"
     "\n"
     "Exit status: 0 done, also for a partly readable trace; 1 no usable trace; 2 bad usage;\n"
-    "3 a peak is above its --max-peak.\n"
+    "3 a peak is above its --max-peak; 4 the trace does not prove that it was not.\n"
     "\n"
     "Example:\n"
     "  LD_PRELOAD=libmemtrace.so python train.py\n"

@@ -12,6 +12,7 @@ enum exit_status {
     STATUS_FAILED = 1, /* no usable trace, or the output could not be written */
     STATUS_BAD_USAGE = 2,
     STATUS_OVER_LIMIT = 3,
+    STATUS_UNPROVEN = 4,
 };
 
 enum export_format {

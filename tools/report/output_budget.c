@@ -1,6 +1,7 @@
 /* --max-peak. The verdict goes to standard error, after any other output. */
 #include <stdlib.h>
 
+#include "analysis/proof.h"
 #include "base/quantity.h"
 #include "outputs.h"
 #include "view/budget.h"
@@ -21,7 +22,7 @@ static const char *parse_max_peak(struct options *options, const char *text)
 
 static const struct option_row rows[] = {
     {"max-peak", "SPACE=SIZE", parse_max_peak,
-     "exit with status 3 if that space's peak, or resident's, is higher", 0},
+     "fail unless that space's peak, or resident's, is proven no higher", 0},
     {0},
 };
 
@@ -57,12 +58,17 @@ static enum exit_status show(const struct options *options, const struct run *ru
             status = status == STATUS_DONE ? STATUS_BAD_USAGE : status;
             continue;
         }
-        print_budget(stderr, budget, &spending);
-        if (spending.peak_bytes > budget->limit_bytes)
+
+        bool is_over = spending.peak_bytes > budget->limit_bytes;
+        char *doubt =
+            is_over ? NULL : doubt_about_budget(run->model, &options->selection, budget, &spending);
+        print_budget(stderr, budget, &spending, doubt);
+        if (is_over)
             status = STATUS_OVER_LIMIT;
+        else if (doubt && status == STATUS_DONE)
+            status = STATUS_UNPROVEN;
+        free(doubt);
     }
-    if (status == STATUS_DONE && !sees_whole_run(run->model))
-        fputs("! The trace lacks a part of the run, so the true peak may be higher.\n", stderr);
     return status;
 }
 

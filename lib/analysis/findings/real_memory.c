@@ -1,4 +1,5 @@
 /* Real memory that makes no event: copied pages, what the allocator keeps, and a full /dev/shm. */
+#include "analysis/ending.h"
 #include "analysis/findings/finder.h"
 #include "analysis/resident.h"
 
@@ -90,8 +91,7 @@ static bool has_unexplained_kill(const struct model *model)
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (process->status.end == END_KILLED &&
-            !(process->resident && process->resident->oom_killed))
+        if (is_casualty(process) && !(process->resident && process->resident->oom_killed))
             return true;
     }
     return false;

@@ -6,4 +6,5 @@ enum journal_item {
     ITEM_ENDED,   /* a process's number */
     ITEM_DEATHS,  /* these two are in journal/blocks.h */
     ITEM_BIRTHS,
+    ITEM_FAMILY, /* trace/family.h */
 };

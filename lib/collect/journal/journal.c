@@ -31,6 +31,8 @@ static void begin_entry(struct collector *collector)
     put_varint(entry, collector->timeline.us_per_stamp);
     put_varint(entry, collector->members);
     put_job(entry, &collector->job);
+    put_varint(entry, ITEM_FAMILY);
+    put_job_family(entry, &collector->job.family);
 }
 
 static bool finish_entry(struct journal *journal)

@@ -46,7 +46,13 @@ static void apply_ending(struct restoring *state, uint32_t number)
 
 static void apply_item(struct restoring *state, struct cursor *entry)
 {
-    enum journal_item item = (enum journal_item)get_at_most(entry, ITEM_BIRTHS);
+    enum journal_item item = (enum journal_item)get_at_most(entry, ITEM_FAMILY);
+
+    if (item == ITEM_FAMILY) {
+        get_job_family(entry, &state->collector->job.family);
+        return;
+    }
+
     bool of_blocks = item == ITEM_DEATHS || item == ITEM_BIRTHS;
     uint32_t number = of_blocks ? 0 : (uint32_t)get_at_most(entry, SPOOL_MAX_PROCESSES);
 

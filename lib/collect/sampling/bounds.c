@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "base/amounts.h"
+#include "collect/family/family.h"
 #include "collect/members.h"
 #include "collect/sampling/fields.h"
 
@@ -111,7 +112,7 @@ static struct tracked *largest_unexamined(const struct collector *collector)
         struct tracked *process = collector->processes.items[i];
 
         if (process->dead_stamp && !process->sampled.death_examined &&
-            member_ending(process) == ENDING_NONE &&
+            member_ending(process) == ENDING_NONE && family_may_be_oom_victim(collector, process) &&
             (!largest || rss_of(&process->sampled.status) > rss_of(&largest->sampled.status)))
             largest = process;
     }

@@ -1,6 +1,7 @@
 #include "collect/sampling/job_sum.h"
 
 #include "base/amounts.h"
+#include "collect/family/family.h"
 #include "collect/sampling/shares.h"
 
 /* Without PSS, nothing tells whose files and shared memory are the same. A peak that is too high
@@ -22,6 +23,7 @@ static void add_share(struct resident_sample *sum, const struct resident_sample 
     sum->kept += share->kept;
     sum->copied += share->copied;
     sum->tensors += share->tensors;
+    sum->untraced += share->untraced;
     sum->pinned += share->pinned;
     sum->pinned_shared += pinned;
 
@@ -83,6 +85,14 @@ void share_sum_up(struct collector *collector, uint64_t departed_bytes)
         else
             add_process(&sum, sampled);
     }
+
+    uint64_t held;
+    struct resident_sample untraced = family_share(collector, &held);
+    add_share(&sum.now, &untraced, false);
+    add_share(&sum.working, &untraced, false);
+    sum.throughout += held;
+    if (sum.rss_without_pss)
+        sum.rss_without_pss += sample_total(&untraced);
 
     uint64_t peak = most_of(sample_total(&sum.now), sum.throughout + sum.largest_passing);
     raise_to(&job->totals.peak_pss, peak);

@@ -1,6 +1,7 @@
 /* Several runs side by side. Each is shown by one process, so nothing is summed. */
 #include <stdlib.h>
 
+#include "analysis/ending.h"
 #include "view/figures/parts.h"
 #include "view/file_names.h"
 #include "view/notes.h"
@@ -19,7 +20,7 @@ struct contest {
 
 static const char *doubt_about(const struct process_model *process)
 {
-    if (process->status.end == END_KILLED)
+    if (is_casualty(process))
         return " (killed)";
     if (classes_are_guessed(process))
         return " (no steps)";

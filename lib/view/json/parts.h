@@ -32,3 +32,6 @@ void put_job_resident(struct json_writer *json, const struct model *model);
 /* Of the report. */
 void put_run(struct json_writer *json, const struct model *model);
 void put_difference(struct json_writer *json, const struct model *model);
+
+void put_cause_of_end(struct json_writer *json, const struct process_model *process);
+void put_untraced(struct json_writer *json, const struct model *model);

@@ -27,6 +27,7 @@ static void put_split(struct json_writer *json, const char *key, const char *tot
     json_put_number(json, "inherited_bytes", split->inherited_bytes);
     json_put_number(json, "other_bytes", split->other_bytes);
     json_put_number(json, "unknown_bytes", split->unknown_bytes);
+    json_put_number(json, "untraced_bytes", split->untraced_bytes);
     json_put_number(json, "host_bytes", split->host_bytes);
     json_put_number(json, "swap_bytes", split->swap_bytes);
     json_end_object(json);

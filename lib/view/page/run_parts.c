@@ -1,6 +1,7 @@
 /* The page's data on the run and on its processes. */
 #include <stdlib.h>
 
+#include "analysis/ending.h"
 #include "analysis/findings.h"
 #include "analysis/resident.h"
 #include "base/append.h"
@@ -20,6 +21,8 @@ static void put_verdict(struct json_writer *json, const struct topic *topic)
     add_ends(&summary);
     add_killer(&summary);
     add_caveats(&summary);
+    if (topic->model->gaps & GAP_UNTRACED)
+        add_untraced(&summary);
 
     char **rows = summary.screen.rows.items;
     json_begin_array(json, "verdict", JSON_FLAT);
@@ -131,7 +134,7 @@ void put_page_process(struct json_writer *json, const struct topic *topic, size_
     put_shown(json, "program", program_of(process), WORD_BYTES);
     put_shown(json, "role", role_of(&process->member), WORD_BYTES);
     put_command(json, process);
-    json_put_flag(json, "killed", process->status.end == END_KILLED);
+    json_put_flag(json, "killed", is_casualty(process));
     json_put_number(json, "duration_us", process->end_us - process->start_us);
     json_put_number(json, "step_count", process->step_count);
     json_put_text(json, "steps", steps_phrase(process).text);

@@ -2,6 +2,7 @@
  * others share a row. */
 #include <inttypes.h>
 
+#include "analysis/ending.h"
 #include "base/amounts.h"
 #include "base/number_list.h"
 #include "view/summary/sections.h"
@@ -18,13 +19,15 @@ enum column_end {
 /* The rank that ended a job is seldom its fullest. */
 static void add_casualties(struct screen *screen, const struct ranks *ranks)
 {
-    struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed;
+    struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed, ended = killed;
 
     for (size_t i = 0; i < ranks->list.count; i++) {
         const struct process_model *process = ranks->list.items[i].main;
 
-        if (process->status.end == END_KILLED)
+        if (is_casualty(process))
             number_list_add(&killed, (uint64_t)process->rank);
+        else if (was_ended_by_job(process))
+            number_list_add(&ended, (uint64_t)process->rank);
         else if (process->status.end == END_EXIT && process->status.exit_code)
             number_list_add(&failed, (uint64_t)process->rank);
     }
@@ -37,7 +40,10 @@ static void add_casualties(struct screen *screen, const struct ranks *ranks)
     if (killed.count)
         screen_add(screen, killed.count > 1 ? " Ranks %s were killed." : " Rank %s was killed.",
                    number_list_text(&killed));
-    screen_end_row(screen);
+    if (ended.count)
+        screen_add(screen, " The job ended rank%s %s.", ended.count > 1 ? "s" : "",
+                   number_list_text(&ended));
+    screen_end_paragraph(screen, 2, 2);
 }
 
 static void add_standouts(struct screen *screen, const struct ranks *ranks)

@@ -1,6 +1,7 @@
 /* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
 #include <inttypes.h>
 
+#include "analysis/ending.h"
 #include "analysis/ranks.h"
 #include "analysis/resident.h"
 #include "view/summary/sections.h"
@@ -87,20 +88,20 @@ static void add_victim(struct summary *summary, const struct process_model *vict
 
 void add_killer(struct summary *summary)
 {
-    const struct process_model *lead = summary->focus->lead.process;
     const struct job_resident_model *job = summary->model->resident;
     const struct run_node *node = shared_node(summary);
+    bool is_open = may_be_uncounted_victim(summary->model, summary->focus->lead.process);
     size_t count = 0;
     const struct process_model *victim = first_victim(summary, &count);
 
     if (victim)
         add_victim(summary, victim, count);
-    else if (lead->status.end == END_KILLED && died_near_limit(job))
+    else if (is_open && died_near_limit(job))
         screen_add(
             &summary->screen,
             "! That was probably the out-of-memory killer: the job last held %s, against %s.",
             show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
-    else if (lead->status.end == END_KILLED && node && died_in_full_cgroup(job))
+    else if (is_open && node && died_in_full_cgroup(job))
         screen_add(&summary->screen,
                    "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
                    "against %s.",
@@ -116,6 +117,7 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
         uint64_t bytes;
         const char *name;
     } parts[] = {
+        {split->untraced_bytes, "in untraced programs"},
         {split->block_bytes, "host blocks"},
         {split->tensor_bytes, "CPU tensors"},
         {split->pinned_bytes, "pinned"},
@@ -193,7 +195,8 @@ static bool add_host_memory(struct summary *summary)
     const struct model *model = summary->model;
     const struct job_resident_model *job = model->resident;
     const struct resident_model *own = summary->focus->lead.process->resident;
-    bool of_job = job && is_known(job->peak_pss_bytes) && model->processes.count > 1 &&
+    bool of_job = job && is_known(job->peak_pss_bytes) &&
+                  (model->processes.count > 1 || model->gaps & GAP_UNTRACED) &&
                   model->processes.count == model->job_process_count;
     uint64_t peak = of_job ? job->peak_pss_bytes : own ? own->peak_rss_bytes : 0;
     struct screen *screen = &summary->screen;

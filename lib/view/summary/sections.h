@@ -36,6 +36,7 @@ void add_spaces(struct summary *summary);
 void add_layers(struct summary *summary);
 void add_other_processes(struct summary *summary);
 void add_resident(struct summary *summary);
+void add_untraced(struct summary *summary);
 void add_roles(struct summary *summary);
 void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);

@@ -22,7 +22,7 @@ static void put_trial(struct json_writer *json, const struct trial *trial,
     put_bytes_if_known(json, "peak_bytes", trial->peak_bytes);
     json_put_number_or_null(json, "step_us", trial->step_us, trial->step_us);
     json_put_number(json, "steps", trial->steps);
-    if (limit->source)
+    if (limit->source && trial_fits(trial, limit) == trial_surely_fits(trial, limit))
         json_put_flag(json, "fits", trial_fits(trial, limit));
     else
         json_put_null(json, "fits");
@@ -55,7 +55,7 @@ static void put_prediction(struct json_writer *json, const struct sweep *sweep)
     json_put_number_or_null(json, "largest_fit", fits, prediction->largest_fit);
     json_put_number_or_null(json, "predicted_peak_bytes", fits,
                             (uint64_t)fmin(fmax(round(prediction->at_fit.bytes), 0), 0x1p63));
-    json_put_flag(json, "verified", proof && trial_fits(proof, &prediction->limit));
+    json_put_flag(json, "verified", proof && trial_surely_fits(proof, &prediction->limit));
     json_begin_array(json, "explanation", JSON_LINES);
     for (size_t i = 0; i < sentences.list.count; i++)
         json_put_text(json, NULL, sentences.list.items[i]);

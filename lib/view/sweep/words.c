@@ -98,8 +98,12 @@ static void say_checks(struct sentences *sentences, const struct sweep *sweep)
     for (size_t i = 0; i < sweep->checks.count; i++) {
         const struct trial *check = sweep->checks.items[i];
 
-        if (trial_fits(check, &sweep->prediction.limit))
+        if (trial_surely_fits(check, &sweep->prediction.limit))
             SAY(sentences, "Verified: %s ran, and fits.", check->value);
+        else if (trial_fits(check, &sweep->prediction.limit))
+            SAY(sentences,
+                "Not verified: %s ran, but its trace is incomplete. memtrace-report %s says why.",
+                check->value, check->trace);
         else if (check->is_ok)
             SAY(sentences, "%s was predicted to fit, but took %s.", check->value,
                 show_bytes(check->peak_bytes).text);

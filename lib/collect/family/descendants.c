@@ -1,0 +1,284 @@
+#include "collect/family/descendants.h"
+
+#include <stdlib.h>
+
+#include "base/sorting.h"
+#include "collect/family/untraced_memory.h"
+
+#define MOST_GENERATIONS 64
+
+/* One that has ended stays this long, so that its orphans and its wait status can still be matched
+ * with it, and for as long as it is a zombie. */
+#define KEPT_AFTER_END_NS (2 * NS_PER_SECOND)
+
+struct descendant *descendant_with(const struct family *family, uint32_t pid)
+{
+    for (size_t i = family->descendants.count; i--;) {
+        struct descendant *descendant = &family->descendants.items[i];
+
+        if (descendant->record.pid == pid && !descendant->is_reaped)
+            return descendant;
+    }
+    return NULL;
+}
+
+struct descendant *descendant_add(struct collector *collector, uint32_t pid, uint32_t ppid)
+{
+    struct family *family = collector->family;
+    struct descendant *known = descendant_with(family, pid);
+    const struct joined *joined = joined_with(family, pid);
+
+    if (known && !has_ended(known))
+        return known;
+    ARRAY_PUSH(family->descendants,
+               (struct descendant){
+                   .record = {.pid = pid, .ppid = ppid, .start_us = collector->timeline.anchor_us},
+                   .stamp = joined ? joined->start_stamp + 1 : 0,
+                   .others_bytes = UINT64_MAX,
+               });
+    return &family->descendants.items[family->descendants.count - 1];
+}
+
+void descendant_end(struct collector *collector, struct descendant *descendant)
+{
+    if (has_ended(descendant))
+        return;
+    descendant->record.flags |= UNTRACED_HAS_ENDED;
+    descendant->record.end_us = most_of(collector->timeline.anchor_us, descendant->record.start_us);
+    descendant->ended_ns = collector->family->last_end_ns = round_ns(collector);
+    descendant->share = (struct resident_sample){0};
+}
+
+static void drop(struct family *family, struct descendant *descendant)
+{
+    struct descendant *end = family->descendants.items + --family->descendants.count;
+
+    memmove(descendant, descendant + 1, (size_t)(end - descendant) * sizeof(*descendant));
+}
+
+static void take_exec(struct collector *collector, const struct family_event *event)
+{
+    uint32_t pid = (uint32_t)event->pid;
+    struct descendant *descendant = descendant_with(collector->family, pid);
+    char name[sizeof(event->name) + 1] = "";
+
+    /* The search may have found it, and even seen it end, before the event was taken. */
+    if (!descendant || descendant->record.start_us + KEPT_AFTER_END_NS / 1000 <
+                           timeline_us(&collector->timeline, event->stamp))
+        descendant = descendant_add(collector, pid, event->actor);
+    /* What was read before the exec was of the parent's program. */
+    if (descendant->is_fork)
+        *descendant = (struct descendant){
+            .record = {.pid = pid,
+                       .ppid = event->actor,
+                       .flags = descendant->record.flags,
+                       .end_us = descendant->record.end_us},
+            .ended_ns = descendant->ended_ns,
+            .others_bytes = UINT64_MAX,
+        };
+    descendant->stamp = event->stamp;
+    descendant->usage_at_exec = event->usage;
+    descendant->environment = event->environment;
+    descendant->record.start_us = timeline_us(&collector->timeline, event->stamp);
+    descendant->record.flags &= ~(uint32_t)UNTRACED_LACKS_PRELOAD;
+    descendant->record.flags |= event->value == EXEC_LACKS_PRELOAD ? UNTRACED_LACKS_PRELOAD : 0;
+    descendant->name[0] = '\0';
+    if (descendant->is_read)
+        return;
+    memcpy(name, event->name, sizeof(event->name));
+    untraced_set_command(&descendant->record, name, *name ? strlen(name) + 1 : 0);
+}
+
+static bool is_traced(const struct family *family, const struct descendant *descendant)
+{
+    const struct joined *joined = joined_with(family, descendant->record.pid);
+
+    return joined && joined->start_stamp >= descendant->stamp;
+}
+
+static void take_reaping(struct collector *collector, const struct family_event *event)
+{
+    struct family *family = collector->family;
+    uint32_t pid = (uint32_t)event->pid;
+    struct descendant *descendant = descendant_with(family, pid);
+
+    if (descendant ? is_traced(family, descendant) : joined_with(family, pid) != NULL)
+        return;
+    /* Nothing says what it ran, nor how much of its peak is its parent's. */
+    if (!descendant)
+        descendant = descendant_add(collector, pid, event->actor);
+    descendant_end(collector, descendant);
+    descendant->is_reaped = true;
+    untraced_take_usage(family, descendant, event->usage);
+}
+
+void descendants_take_events(struct collector *collector)
+{
+    struct family *family = collector->family;
+
+    for (size_t i = 0; i < family->events.list.count; i++) {
+        const struct family_event *event = &family->events.list.items[i];
+        struct descendant *failed = event->kind == FAMILY_EXEC_FAILED
+                                        ? descendant_with(family, (uint32_t)event->pid)
+                                        : NULL;
+
+        /* A recovery has the earlier ones from the journal. */
+        if (event->pid <= 0 ||
+            (collector->recovering && event->stamp < collector->timeline.anchor.stamp))
+            continue;
+        if (event->kind == FAMILY_EXEC)
+            take_exec(collector, event);
+        else if (event->kind == FAMILY_REAPED)
+            take_reaping(collector, event);
+        else if (failed)
+            drop(family, failed);
+    }
+}
+
+/* A large static program can go on to a traced one. Anything else was just being loaded. */
+static bool was_another_program(const struct collector *collector,
+                                const struct descendant *descendant)
+{
+    if (!untraced_is_loss(&descendant->record) || descendant->is_fork)
+        return false;
+    for (size_t i = collector->processes.count; i--;) {
+        const struct process *ledger = &collector->processes.items[i]->ledger;
+
+        if (ledger->pid == descendant->record.pid)
+            return ledger->command.count &&
+                   strcmp(ledger->command.items[0], descendant->record.command) != 0;
+    }
+    return false;
+}
+
+void descendants_drop_joined(struct collector *collector)
+{
+    struct family *family = collector->family;
+
+    for (size_t i = family->descendants.count; i--;) {
+        struct descendant *descendant = &family->descendants.items[i];
+
+        if (descendant->is_reaped || !is_traced(family, descendant))
+            continue;
+        if (was_another_program(collector, descendant)) {
+            descendant_end(collector, descendant);
+            descendant->is_reaped = true;
+        } else {
+            drop(family, descendant);
+        }
+    }
+}
+
+void descendants_note_member(struct family *family, const struct tracked *process)
+{
+    struct descendant *ancestor = descendant_with(family, process->ledger.ppid);
+
+    for (int i = 0; ancestor && i < MOST_GENERATIONS; i++) {
+        ancestor->has_traced_descendant = true;
+        ancestor = descendant_with(family, ancestor->record.ppid);
+    }
+}
+
+static void tell_ancestors(struct family *family, const struct descendant *descendant)
+{
+    struct descendant *ancestor = descendant_with(family, descendant->record.ppid);
+
+    for (int i = 0; ancestor && i < MOST_GENERATIONS; i++) {
+        if (descendant->record.peak_bytes >= ancestor->largest_bytes) {
+            ancestor->largest_pid = descendant->record.pid;
+            ancestor->largest_bytes = descendant->record.peak_bytes;
+        }
+        ancestor = descendant_with(family, ancestor->record.ppid);
+    }
+}
+
+/* A small one without a name is a child that failed to start its program. */
+static bool is_listed(const struct descendant *descendant)
+{
+    const struct untraced_process *record = &descendant->record;
+
+    if (is_own_tool(untraced_program(record)))
+        return false;
+    return untraced_is_loss(record) || (record->command_size && !descendant->is_fork_of_traced);
+}
+
+/* Those of which nothing is known may be large. */
+static uint64_t weight_of(const struct untraced_process *record)
+{
+    bool is_open = record->flags & UNTRACED_IS_UNWATCHED || !(record->flags & UNTRACED_HAS_ENDED);
+
+    return most_of(record->peak_bytes, is_open ? SMALLEST_UNTRACED_LOSS - 1 : 0);
+}
+
+static int by_weight(const void *left, const void *right)
+{
+    const struct untraced_process *a = left, *b = right;
+    int order = compare_numbers(weight_of(b), weight_of(a));
+
+    if (!order)
+        order = compare_numbers(b->peak_bytes, a->peak_bytes);
+    return order ? order : compare_numbers(a->pid, b->pid);
+}
+
+static size_t keep_largest(struct untraced_process *records, size_t count)
+{
+    if (count)
+        qsort(records, count, sizeof(*records), by_weight);
+    return least_of(count, MAX_UNTRACED);
+}
+
+static bool is_done_with(const struct collector *collector, struct descendant *descendant)
+{
+    if (!has_ended(descendant) || round_ns(collector) - descendant->ended_ns < KEPT_AFTER_END_NS)
+        return false;
+    if (descendant->is_reaped || kill((pid_t)descendant->record.pid, 0) != 0)
+        return true;
+    descendant->ended_ns = round_ns(collector);
+    return false;
+}
+
+static uint64_t hash_of_list(const struct job_family *job)
+{
+    uint64_t hash = job->untraced_count;
+
+    for (size_t i = 0; i < job->untraced.count; i++) {
+        const struct untraced_process *record = &job->untraced.items[i];
+
+        hash = hash * 31 + record->pid + record->flags + record->peak_bytes / MIB;
+    }
+    return hash;
+}
+
+void descendants_publish(struct collector *collector)
+{
+    struct family *family = collector->family;
+    struct job_family *job = &collector->job.family;
+    uint64_t before = hash_of_list(job);
+    size_t kept = 0;
+
+    job->untraced.count = job->untraced_count = 0;
+    for (size_t i = 0; i < family->descendants.count; i++) {
+        if (!has_ended(&family->descendants.items[i]))
+            tell_ancestors(family, &family->descendants.items[i]);
+    }
+    for (size_t i = 0; i < family->descendants.count; i++) {
+        struct descendant *descendant = &family->descendants.items[i];
+        bool is_done = is_done_with(collector, descendant);
+
+        if (is_done && is_listed(descendant)) {
+            ARRAY_PUSH(family->ended, descendant->record);
+            family->ended_count++;
+        } else if (is_listed(descendant)) {
+            ARRAY_PUSH(job->untraced, descendant->record);
+        }
+        if (!is_done)
+            family->descendants.items[kept++] = *descendant;
+    }
+    family->descendants.count = kept;
+    family->ended.count = keep_largest(family->ended.items, family->ended.count);
+    job->untraced_count = job->untraced.count + family->ended_count;
+    for (size_t i = 0; i < family->ended.count; i++)
+        ARRAY_PUSH(job->untraced, family->ended.items[i]);
+    job->untraced.count = keep_largest(job->untraced.items, job->untraced.count);
+    family->has_news |= hash_of_list(job) != before;
+}

@@ -1,0 +1,9 @@
+/* Lists the processes whose rank variables differ from those that they inherited. */
+#pragma once
+
+#include "collect/family/state.h"
+
+void note_rank_claims(struct collector *collector);
+
+/* For a new process, which is the collector's `index`. */
+void inherit_rank_variables(struct collector *collector, size_t index, struct relative *relative);

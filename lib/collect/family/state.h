@@ -1,0 +1,153 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <signal.h>
+
+#include "collect/collector.h"
+#include "collect/family/log.h"
+#include "collect/family/proc_stat.h"
+
+/* A traced process, for as long as the collector follows it. */
+struct relative {
+    uint64_t number;
+    uint64_t round; /* the latest in which it was there */
+    uint32_t group;
+    int pidfd; /* or -1 */
+    struct sent_signal {
+        uint32_t sender;
+        uint64_t stamp;
+    } sent[SIGTERM + 1];
+
+    bool is_examined; /* it has died without a word, and the rest says how */
+    bool has_status, was_replaced;
+    uint32_t wait_status;
+    uint64_t reaped_stamp;
+    uint32_t signal, sender;
+
+    struct rank_variables noted;     /* as its header last had them */
+    struct rank_variables variables; /* its own, or those that it inherited */
+};
+
+/* The latest traced process that has had a pid. */
+struct joined {
+    uint64_t pid_plus_1;
+    uint64_t start_stamp;
+};
+
+/* A descendant that is not traced, or not yet: a program joins only once it has been loaded. */
+struct descendant {
+    struct untraced_process record;
+    uint64_t stamp; /* a process that joins with its pid from here on is this one */
+    uint64_t ended_ns;
+    bool is_reaped;
+    bool is_fork, is_fork_of_traced; /* it has called no exec */
+    bool has_traced_descendant;
+
+    struct family_usage usage_at_exec;
+    uint32_t environment; /* the hash, or 0 */
+    uint64_t start_ticks;
+    char name[COMM_SIZE]; /* when its command was read */
+
+    /* From its latest reading. */
+    bool is_read;
+    uint64_t first_read_ns, faults, high_water, anonymous_at_first;
+    struct proc_status status;
+    struct resident_sample share; /* its part of the job's PSS */
+    uint64_t share_before, share_at_last;
+    uint64_t others_bytes; /* the rest of the job's PSS */
+
+    bool is_walked;
+    struct proc_walk walk;
+
+    /* A peak between two readings that the job's has yet to include, and the most it can have been.
+     */
+    uint64_t passed_bytes, possible_bytes;
+
+    /* The largest of its own descendants. */
+    uint32_t largest_pid;
+    uint64_t largest_bytes;
+};
+
+struct search {
+    struct map seen; /* the pids of the latest scan */
+    uint64_t last_pid;
+    bool was_new;
+    uint64_t due_ns, scanned_ns;
+};
+
+struct untraced_walks {
+    struct errand *errand;
+    struct walk_list *list; /* the errand's data */
+    bool is_out;
+    uint64_t due_ns;
+};
+
+struct family {
+    struct log_reader log;
+    struct family_events events; /* of this round */
+    uint64_t round;
+    bool can_read_proc;
+    struct map relatives, joined;
+
+    ARRAY(struct descendant) descendants;
+    ARRAY(struct untraced_process) ended; /* the largest of those that have left that list */
+    uint64_t ended_count, last_end_ns;
+    struct search search;
+    struct untraced_walks walks;
+    uint64_t reading_due_ns;
+    uint64_t traced_bytes; /* their PSS in the round before */
+    struct buffer words;   /* room for a command or an environment */
+
+    bool has_news; /* for the trace */
+    uint64_t written_ns;
+};
+
+static inline uint64_t round_ns(const struct collector *collector)
+{
+    return collector->timeline.anchor.ns;
+}
+
+static inline bool has_ended(const struct descendant *descendant)
+{
+    return descendant->record.flags & UNTRACED_HAS_ENDED;
+}
+
+static inline bool has_job_pids(const struct collector *collector, const struct tracked *process)
+{
+    return process->spool.header->pid_namespace == collector->shared->pid_namespace;
+}
+
+static inline struct relative *relative_of(const struct collector *collector,
+                                           const struct tracked *process)
+{
+    return MAP_FIND(struct relative, &collector->family->relatives, process->ledger.number);
+}
+
+static inline const struct joined *joined_with(const struct family *family, uint32_t pid)
+{
+    return MAP_FIND(struct joined, &family->joined, (uint64_t)pid + 1);
+}
+
+/* The traced process that has this pid and has not been seen dead, or NULL. */
+static inline struct tracked *living_member(const struct collector *collector, uint32_t pid)
+{
+    for (size_t i = collector->processes.count; i--;) {
+        struct tracked *process = collector->processes.items[i];
+
+        if (process->ledger.pid == pid && !process->dead_stamp && has_job_pids(collector, process))
+            return process;
+    }
+    return NULL;
+}
+
+/* A job may run a report, or start another job's collector. /proc cuts these names short. */
+static inline bool is_own_tool(const char *name)
+{
+    static const char *const names[] = {"memtrace-report", "memtrace-collect", "memtrace-keeper"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strncmp(name, names[i], COMM_SIZE - 1) == 0)
+            return true;
+    }
+    return false;
+}

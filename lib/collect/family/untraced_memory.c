@@ -1,0 +1,352 @@
+#include "collect/family/untraced_memory.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "collect/family/descendants.h"
+#include "collect/pids.h"
+#include "collect/sampling/errand.h"
+#include "spool/system.h"
+
+#define SHORTEST_PAUSE_NS (5 * NS_PER_MS)
+#define PAUSE_PER_READING_TIME 100
+#define LONGEST_PAUSE_NS NS_PER_SECOND
+
+/* A walk holds up the process's mmap(), so one that is new or small is spared it. */
+#define YOUNGEST_WALKED_NS (30 * NS_PER_MS)
+#define SMALLEST_WALKED (4 * MIB)
+#define SHORTEST_WALK_PAUSE_NS (50 * NS_PER_MS)
+
+/* The kernel's counts of pages are approximate. */
+#define COUNTER_SLACK (2 * MIB)
+
+/* The most that one fault brings in, and more than a processor can fill in a microsecond. */
+#define LARGEST_FAULT (2 * MIB)
+#define MOST_BYTES_PER_US (32 << 10)
+
+struct walk_target {
+    uint32_t pid;
+    bool is_fork, is_walked;
+    struct proc_walk walk;
+};
+
+struct walk_list {
+    ARRAY(struct walk_target) targets;
+};
+
+static void walk_all(void *data)
+{
+    struct walk_list *list = data;
+
+    for (size_t i = 0; i < list->targets.count; i++) {
+        struct walk_target *target = &list->targets.items[i];
+        target->is_walked = proc_walk(target->pid, &target->walk);
+    }
+}
+
+static void free_walk_list(void *data)
+{
+    free(((struct walk_list *)data)->targets.items);
+    free(data);
+}
+
+static void take_walks(struct family *family, uint64_t now_ns)
+{
+    struct untraced_walks *walks = &family->walks;
+    uint64_t cost_ns;
+
+    if (!walks->is_out || !errand_is_back(walks->errand, &cost_ns))
+        return;
+    walks->is_out = false;
+    walks->due_ns = now_ns + most_of(PAUSE_PER_READING_TIME * cost_ns, SHORTEST_WALK_PAUSE_NS);
+    for (size_t i = 0; i < walks->list->targets.count; i++) {
+        const struct walk_target *target = &walks->list->targets.items[i];
+        struct descendant *descendant = descendant_with(family, target->pid);
+
+        if (descendant && target->is_walked && target->is_fork == descendant->is_fork) {
+            descendant->is_walked = true;
+            descendant->walk = target->walk;
+        }
+    }
+}
+
+static bool needs_walk(const struct descendant *descendant, uint64_t now_ns)
+{
+    const struct proc_status *status = &descendant->status;
+
+    return descendant->is_read && !has_ended(descendant) && !status->lacks_pss &&
+           now_ns - descendant->first_read_ns >= YOUNGEST_WALKED_NS &&
+           (descendant->is_fork ? rss_of(status) : shareable(status)) >= SMALLEST_WALKED;
+}
+
+static void send_walks(struct collector *collector, uint64_t now_ns)
+{
+    struct family *family = collector->family;
+    struct untraced_walks *walks = &family->walks;
+
+    if (walks->is_out || now_ns < walks->due_ns)
+        return;
+    if (!walks->errand) {
+        walks->list = must_calloc(1, sizeof(*walks->list));
+        walks->errand = errand_new(walk_all, free_walk_list, walks->list, collector->shared);
+    }
+    walks->list->targets.count = 0;
+    for (size_t i = 0; i < family->descendants.count; i++) {
+        const struct descendant *descendant = &family->descendants.items[i];
+
+        if (needs_walk(descendant, now_ns))
+            ARRAY_PUSH(walks->list->targets, (struct walk_target){.pid = descendant->record.pid,
+                                                                  .is_fork = descendant->is_fork});
+    }
+    walks->is_out = walks->list->targets.count > 0;
+    if (walks->is_out)
+        errand_send(walks->errand);
+}
+
+void untraced_walks_clear(struct untraced_walks *walks)
+{
+    errand_free(walks->errand);
+}
+
+/* Without the kernel's flags, a fork is known by the name or the size that it has kept. */
+static bool is_fork(const struct descendant *known, const struct proc_stat *stat)
+{
+    struct proc_stat parent;
+
+    if (stat->flags)
+        return stat->flags & TASK_IS_FORK;
+    return proc_read_stat(stat->ppid, &parent) && strcmp(parent.name, stat->name) == 0 &&
+           (parent.mapped_bytes == stat->mapped_bytes || !known->usage_at_exec.peak_kib);
+}
+
+/* A row keeps the name of the program that had the peak. */
+static void read_command(struct family *family, struct descendant *descendant,
+                         const struct proc_stat *stat)
+{
+    if (strcmp(descendant->name, stat->name) == 0 ||
+        (untraced_is_loss(&descendant->record) && descendant->record.command_size &&
+         descendant->status.high_water < descendant->record.peak_bytes) ||
+        !proc_read_words(descendant->record.pid, "cmdline", &family->words) || !family->words.size)
+        return;
+    memcpy(descendant->name, stat->name, sizeof(descendant->name));
+    untraced_set_command(&descendant->record, (char *)family->words.bytes, family->words.size);
+}
+
+/* A fork's parent counts in full the pages that they share. A vfork child shares them all, though a
+ * walk takes them for its own. */
+static uint64_t inherited_bytes(const struct collector *collector,
+                                const struct descendant *descendant, const struct proc_stat *stat)
+{
+    const struct proc_walk *walk = &descendant->walk;
+    struct proc_status parent;
+
+    if (!descendant->is_fork)
+        return 0;
+    if ((!living_member(collector, stat->ppid) &&
+         !descendant_with(collector->family, stat->ppid)) ||
+        !proc_read_status(stat->ppid, &parent))
+        return descendant->is_walked ? excess_of(walk->anonymous, walk->pss_anonymous)
+                                     : descendant->anonymous_at_first;
+    if (descendant->is_walked && walk->private_anonymous < walk->anonymous)
+        return walk->anonymous - walk->private_anonymous;
+    return parent.anonymous;
+}
+
+static void take_status(const struct collector *collector, struct descendant *descendant,
+                        const struct proc_stat *stat)
+{
+    const struct proc_status *status = &descendant->status;
+    const struct proc_walk *walk = &descendant->walk;
+    struct resident_sample share = {
+        .time_us = collector->timeline.anchor_us,
+        .anonymous = excess_of(status->anonymous, inherited_bytes(collector, descendant, stat)),
+    };
+
+    if (descendant->is_walked) {
+        share.shared = least_of(status->shared, walk->pss_shared);
+        share.file = least_of(shareable(status) - share.shared, walk->pss_file);
+    }
+    descendant->share_before = sample_total(&descendant->share);
+    descendant->share = share;
+    descendant->share_at_last = sample_total(&share);
+    if (descendant->is_fork) {
+        raise_to(&descendant->record.peak_bytes, sample_total(&share));
+        return;
+    }
+    if (status->high_water > descendant->high_water)
+        raise_to(&descendant->passed_bytes,
+                 sample_total(&share) + excess_of(status->high_water, rss_of(status)));
+    descendant->high_water = status->high_water;
+    raise_to(&descendant->record.peak_bytes, status->high_water);
+}
+
+static void read_descendant(struct collector *collector, struct descendant *descendant)
+{
+    struct family *family = collector->family;
+    uint32_t pid = descendant->record.pid;
+    struct proc_stat stat;
+
+    if (!family->can_read_proc || !proc_read_stat(pid, &stat)) {
+        if (pid_has_ended(pid))
+            descendant_end(collector, descendant);
+        else
+            descendant->record.flags |= UNTRACED_IS_UNWATCHED;
+        return;
+    }
+    if (stat_has_ended(&stat) ||
+        (descendant->is_read && stat.start_ticks != descendant->start_ticks) ||
+        is_own_tool(stat.name)) {
+        descendant_end(collector, descendant);
+        return;
+    }
+
+    bool is_forked = is_fork(descendant, &stat);
+    bool awaits_exec = is_forked && descendant->usage_at_exec.peak_kib;
+    struct proc_status status;
+    if (awaits_exec || !proc_read_status(pid, &status)) {
+        descendant->share = (struct resident_sample){0};
+        return;
+    }
+    descendant->status = status;
+    if (!descendant->is_read || is_forked != descendant->is_fork) {
+        descendant->is_read = true;
+        descendant->is_walked = false;
+        descendant->is_fork = is_forked;
+        descendant->is_fork_of_traced = is_forked && living_member(collector, stat.ppid);
+        descendant->name[0] = '\0';
+        descendant->start_ticks = stat.start_ticks;
+        descendant->first_read_ns = round_ns(collector);
+        descendant->anonymous_at_first = status.anonymous;
+    }
+    descendant->faults = stat.faults;
+    read_command(family, descendant, &stat);
+    take_status(collector, descendant, &stat);
+}
+
+void untraced_read(struct collector *collector, bool at_once)
+{
+    struct family *family = collector->family;
+    uint64_t now_ns = round_ns(collector);
+
+    if (!family->descendants.count || (!at_once && now_ns < family->reading_due_ns))
+        return;
+
+    uint64_t start_ns = system_ns(), start_cpu_ns = thread_cpu_ns();
+    take_walks(family, now_ns);
+    for (size_t i = 0; i < family->descendants.count; i++) {
+        struct descendant *descendant = &family->descendants.items[i];
+
+        /* Until its exec has happened, the pid is a traced process's. */
+        if (!has_ended(descendant) && !living_member(collector, descendant->record.pid))
+            read_descendant(collector, descendant);
+    }
+    send_walks(collector, now_ns);
+
+    uint64_t cost_ns = least_of(thread_cpu_ns() - start_cpu_ns, system_ns() - start_ns);
+    family->reading_due_ns =
+        now_ns +
+        least_of(most_of(PAUSE_PER_READING_TIME * cost_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+}
+
+static void raise_peak(struct descendant *descendant, uint64_t bytes)
+{
+    uint64_t of_others = excess_of(rss_of(&descendant->status), descendant->share_at_last);
+
+    if (bytes <= descendant->record.peak_bytes)
+        return;
+    descendant->record.peak_bytes = bytes;
+    raise_to(&descendant->passed_bytes, excess_of(bytes, of_others));
+}
+
+/* The peak that wait() gives is the highest of the process and of all that it has waited for. */
+static void take_exact_peak(struct family *family, struct descendant *descendant, uint64_t bytes)
+{
+    struct descendant *largest = descendant_with(family, descendant->largest_pid);
+
+    if (descendant->largest_bytes <= descendant->record.peak_bytes)
+        raise_peak(descendant, bytes);
+    else if (largest && has_ended(largest))
+        raise_peak(largest, bytes);
+}
+
+/* It faulted in pages after its last sample, each perhaps as large as those before. */
+static void estimate_peak(struct descendant *descendant, struct family_usage usage, uint64_t most)
+{
+    const struct family_usage *at_exec = &descendant->usage_at_exec;
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), rss = rss_of(&descendant->status);
+    uint64_t faults = excess_of(usage.faults, most_of(descendant->faults, at_exec->faults));
+    uint64_t earlier = excess_of(descendant->faults, at_exec->faults);
+    uint64_t each = earlier ? least_of(descendant->status.anonymous / earlier, LARGEST_FAULT) : 0;
+    uint64_t estimate = least_of(most, rss + faults * most_of(each, page));
+
+    if (!descendant->is_read) {
+        uint64_t cpu_us = excess_of(usage.cpu_us, at_exec->cpu_us);
+
+        /* gVisor counts no faults, and time only in ticks. */
+        if (usage.faults)
+            most = least_of(most, least_of(faults * LARGEST_FAULT, cpu_us * MOST_BYTES_PER_US));
+        descendant->possible_bytes = most;
+    }
+    if (estimate > descendant->record.peak_bytes + descendant->record.peak_bytes / 50) {
+        descendant->record.flags |= UNTRACED_IS_ESTIMATED;
+        raise_peak(descendant, estimate);
+    }
+}
+
+void untraced_take_usage(struct family *family, struct descendant *descendant,
+                         struct family_usage usage)
+{
+    uint64_t peak = (uint64_t)usage.peak_kib << 10;
+    uint64_t inherited = (uint64_t)descendant->usage_at_exec.peak_kib << 10;
+
+    if (!peak || descendant->has_traced_descendant || descendant->is_fork)
+        return;
+    descendant->record.flags &= ~(uint32_t)UNTRACED_IS_UNWATCHED;
+    if (inherited && peak > inherited + COUNTER_SLACK)
+        take_exact_peak(family, descendant, peak);
+    else if (!descendant->largest_pid)
+        estimate_peak(descendant, usage, peak);
+}
+
+static uint64_t traced_bytes(const struct collector *collector)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < collector->processes.count; i++) {
+        const struct sampled *sampled = &collector->processes.items[i]->sampled;
+        bytes += sampled->departed ? 0 : sample_total(&sampled->share);
+    }
+    return bytes;
+}
+
+static uint64_t held_throughout(const struct descendant *descendant)
+{
+    return least_of(sample_total(&descendant->share), descendant->share_before);
+}
+
+/* As for traced processes, a peak that passed counts on top of what the others held at both
+ * samples. */
+void untraced_raise_peaks(struct collector *collector)
+{
+    struct family *family = collector->family;
+    struct job_resident_totals *totals = &collector->job.resident.totals;
+    uint64_t traced = traced_bytes(collector), held = least_of(traced, family->traced_bytes);
+
+    family->traced_bytes = traced;
+    for (size_t i = 0; i < family->descendants.count; i++)
+        held += held_throughout(&family->descendants.items[i]);
+    for (size_t i = 0; i < family->descendants.count; i++) {
+        struct descendant *descendant = &family->descendants.items[i];
+
+        if (!has_ended(descendant) || descendant->others_bytes == UINT64_MAX)
+            descendant->others_bytes = held - held_throughout(descendant);
+        if (descendant->passed_bytes) {
+            raise_to(&totals->peak_pss, descendant->others_bytes + descendant->passed_bytes);
+            raise_to(&totals->work_pss, descendant->others_bytes + descendant->passed_bytes);
+        }
+        if (descendant->possible_bytes)
+            raise_to(&collector->job.family.possible_pss,
+                     descendant->others_bytes + descendant->possible_bytes);
+        descendant->passed_bytes = descendant->possible_bytes = 0;
+    }
+}

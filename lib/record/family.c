@@ -1,0 +1,169 @@
+#include "record/family.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/amounts.h"
+#include "base/environment_hash.h"
+#include "record/job.h"
+#include "record/state.h"
+#include "spool/system.h"
+
+static bool is_reporting(void)
+{
+    uint32_t phase = atomic_load(&recorder->phase);
+
+    return (phase == PHASE_RECORDING || phase == PHASE_LOSING) && job_link.job &&
+           recorder->writer.header->pid_namespace == job_link.job->pid_namespace;
+}
+
+static uint64_t now(void)
+{
+    return spool_stamp(&job_link.job->clock);
+}
+
+static void append(const struct family_event *event)
+{
+    struct family_log *log = &((struct spool_job_file *)job_link.job)->family;
+
+    if (family_log_append(log, event) % (FAMILY_LOG_SIZE / 4) == 0)
+        ring_doorbell(job_link.job);
+}
+
+static uint32_t capped(uint64_t number)
+{
+    return (uint32_t)least_of(number, UINT32_MAX);
+}
+
+static uint64_t in_us(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+static struct family_usage usage_from(const struct rusage *usage)
+{
+    return (struct family_usage){
+        .peak_kib = capped((uint64_t)usage->ru_maxrss),
+        .faults = capped((uint64_t)(usage->ru_minflt + usage->ru_majflt)),
+        .cpu_us = capped(in_us(usage->ru_utime) + in_us(usage->ru_stime)),
+    };
+}
+
+static struct family_usage own_usage(void)
+{
+    struct rusage usage = {0};
+
+    sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
+    return usage_from(&usage);
+}
+
+static void describe_program(struct family_event *event, const char *path,
+                             char *const environment[])
+{
+    bool has_library = false, has_job = false;
+
+    event->kind = FAMILY_EXEC;
+    event->usage = own_usage();
+    event->environment = EMPTY_ENVIRONMENT_HASH;
+    for (char *const *entry = environment; entry && *entry; entry++) {
+        event->environment = hash_with_variable(event->environment, *entry);
+        has_library |= strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0 &&
+                       strstr(*entry, "libmemtrace");
+        has_job |= strncmp(*entry, "MEMTRACE_JOB=", strlen("MEMTRACE_JOB=")) == 0;
+    }
+    event->value = has_library && has_job ? 0 : EXEC_LACKS_PRELOAD;
+    if (path) {
+        const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+        memcpy(event->name, name, strnlen(name, sizeof(event->name)));
+    }
+}
+
+/* Python and the shells try each folder of PATH in turn, which would fill the log. */
+static bool is_missing(const char *path)
+{
+    return path && strchr(path, '/') && sys_call(SYS_faccessat, AT_FDCWD, path, F_OK) != 0 &&
+           (errno == ENOENT || errno == ENOTDIR);
+}
+
+bool record_new_program(const char *path, char *const environment[])
+{
+    int saved = errno;
+    bool reports = is_reporting() && !is_missing(path);
+
+    if (reports) {
+        struct family_event event = {.pid = (int32_t)sys_getpid(), .actor = recorder->writer.pid};
+
+        if ((uint32_t)event.pid == event.actor)
+            event.actor = recorder->writer.header->ppid;
+        describe_program(&event, path, environment);
+        event.stamp = now();
+        append(&event);
+    }
+    errno = saved;
+    return reports;
+}
+
+void record_exec_failed(void)
+{
+    int saved = errno;
+
+    append(&(struct family_event){
+        .stamp = now(), .kind = FAMILY_EXEC_FAILED, .pid = (int32_t)sys_getpid()});
+    errno = saved;
+}
+
+uint64_t record_spawn_begins(void)
+{
+    return is_reporting() ? now() : 0;
+}
+
+void record_spawned(pid_t child, const char *path, char *const environment[], uint64_t stamp)
+{
+    int saved = errno;
+
+    if (stamp && is_reporting()) {
+        struct family_event event = {.stamp = stamp, .pid = child, .actor = recorder->writer.pid};
+
+        describe_program(&event, path, environment);
+        event.usage.faults = event.usage.cpu_us = 0; /* The child inherits only the peak. */
+        append(&event);
+    }
+    errno = saved;
+}
+
+void record_wait_status(pid_t child, int status, const struct rusage *usage)
+{
+    int saved = errno;
+
+    if (is_reporting())
+        append(&(struct family_event){
+            .stamp = now(),
+            .kind = FAMILY_REAPED,
+            .pid = child,
+            .actor = recorder->writer.pid,
+            .value = (uint32_t)status,
+            .usage = usage ? usage_from(usage) : (struct family_usage){0},
+        });
+    errno = saved;
+}
+
+void record_signal(pid_t target, int signal)
+{
+    int saved = errno;
+    bool asks_to_end = signal == SIGTERM || signal == SIGKILL || signal == SIGINT ||
+                       signal == SIGHUP || signal == SIGQUIT;
+
+    if (asks_to_end && is_reporting())
+        append(&(struct family_event){
+            .stamp = now(),
+            .kind = FAMILY_SIGNAL,
+            .pid = target,
+            .actor = recorder->writer.pid,
+            .value = (uint32_t)signal,
+        });
+    errno = saved;
+}

@@ -1,0 +1,24 @@
+/* Tells the collector what this process does to others, through spool/family_log.h.
+ *
+ * Every function keeps errno, and is safe in a signal handler and in a vfork child. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* Call before an exec. `path` may be NULL. Returns whether record_exec_failed() has anything to
+ * take back. */
+bool record_new_program(const char *path, char *const environment[]);
+void record_exec_failed(void);
+
+/* Take a stamp with record_spawn_begins() before posix_spawn(), and report the child after it. */
+uint64_t record_spawn_begins(void);
+void record_spawned(pid_t child, const char *path, char *const environment[], uint64_t stamp);
+
+/* `usage` may be NULL. */
+void record_wait_status(pid_t child, int status, const struct rusage *usage);
+
+/* Call before kill(), whose arguments these are. */
+void record_signal(pid_t target, int signal);

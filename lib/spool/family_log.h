@@ -1,0 +1,57 @@
+/* What a job's processes do to one another: which program they start, which signals they send, and
+ * what wait() tells them. It is a ring in the job's file and not a lane, since signal handlers,
+ * vfork children and `memtrace run` write to it too. Pids are those of the job's namespace. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define FAMILY_LOG_SIZE 224
+
+enum family_event_kind {
+    FAMILY_EXEC = 1, /* `pid` is about to run the program `name` */
+    FAMILY_EXEC_FAILED,
+    FAMILY_REAPED, /* `value` is the wait status of `pid` */
+    FAMILY_SIGNAL, /* `actor` is about to send the signal `value` to `pid`, as kill() reads that */
+};
+
+/* The `value` of FAMILY_EXEC. */
+#define EXEC_LACKS_PRELOAD 1
+
+/* From getrusage() or wait4(). All zeros is unknown. An exec does not reset these, and the peak of
+ * a vfork child begins at its parent's. */
+struct family_usage {
+    uint32_t peak_kib, faults, cpu_us;
+};
+
+struct family_event {
+    uint64_t stamp;
+    uint32_t kind;
+    int32_t pid;
+    uint32_t actor; /* for an exec, the parent */
+    uint32_t value;
+    struct family_usage usage;
+    uint32_t environment; /* of the new program: base/environment_hash.h */
+    char name[24];        /* the file's, without its folder; it need not end with a NUL */
+};
+
+struct family_log {
+    _Atomic uint64_t count;
+    struct family_slot {
+        _Atomic uint64_t serial; /* from 1, or 0 while the event is being written */
+        struct family_event event;
+    } slots[FAMILY_LOG_SIZE];
+};
+
+/* Returns the event's serial. */
+static inline uint64_t family_log_append(struct family_log *log, const struct family_event *event)
+{
+    uint64_t index = atomic_fetch_add(&log->count, 1);
+    struct family_slot *slot = &log->slots[index % FAMILY_LOG_SIZE];
+
+    atomic_store(&slot->serial, 0);
+    atomic_thread_fence(memory_order_seq_cst);
+    slot->event = *event;
+    atomic_store(&slot->serial, index + 1);
+    return index + 1;
+}

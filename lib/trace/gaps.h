@@ -1,0 +1,12 @@
+/* What a trace can lack. The first three make it incomplete. */
+#pragma once
+
+enum gap {
+    GAP_EVENTS = 1,         /* by damage, a cut, a stop or any other loss */
+    GAP_MALLOC = 2,         /* another allocator came first */
+    GAP_UNTRACED = 4,       /* a process that is more than a small helper was not traced */
+    GAP_UNSEEN_PROGRAM = 8, /* nothing at all is known of a program that a process went on to */
+    GAP_SAMPLES = 16,       /* of real memory */
+    GAP_PROCESSES = 32,     /* some that ended before the part that the ring kept */
+    GAP_SUMS = 64,          /* several traces could not be added up throughout */
+};

@@ -1,0 +1,47 @@
+/* The calls that send signals. A pool ends its workers with one, and only the sender can tell that
+ * from a kill. */
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "hooks.h"
+#include "next.h"
+#include "own_work.h"
+#include "record/family.h"
+
+static struct {
+    int (*kill)(pid_t, int);
+    int (*killpg)(pid_t, int);
+} real;
+
+void prepare_kill_hooks(void)
+{
+    static atomic_bool found;
+
+    if (atomic_load(&found))
+        return;
+
+    struct own_work work = own_work_begin();
+    real.kill = next_symbol("kill");
+    real.killpg = next_symbol("killpg");
+    atomic_store(&found, true);
+    own_work_end(work);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+
+EXPORT int kill(pid_t target, int signal)
+{
+    prepare_kill_hooks();
+    record_signal(target, signal);
+    return real.kill(target, signal);
+}
+
+EXPORT int killpg(pid_t group, int signal)
+{
+    prepare_kill_hooks();
+    if (group >= 0)
+        record_signal(-group, signal);
+    return real.killpg(group, signal);
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,1 @@
+$(BUILD)/test/static_holder: private PROGRAM_FLAGS += -static
