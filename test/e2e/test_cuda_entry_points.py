@@ -12,6 +12,7 @@ import pytest
 from frameworks import installed
 from gpu import needs_hooks
 from harness import ROOT, report, run
+from kit_standin import KIT
 from torch_standin import symbols
 
 pytestmark = [pytest.mark.full, needs_hooks]
@@ -31,3 +32,12 @@ def test_each_answer_is_wrapped_as_the_symbol_that_the_driver_means(tmp_path, na
     assert untraced["wrapped"] == []
     assert {"cuMemAlloc_v2", "cuMemCreate", "cuGetProcAddress_v2"} < set(traced["wrapped"])
     assert (result.stderr, report(tmp_path)["warnings"]) == ("", [])
+
+
+@pytest.mark.parametrize("name", ["cuda-driver-12", "cuda-driver-13"])
+def test_the_kits_programs_link_with_the_real_driver(tmp_path, name):
+    env = {"LD_LIBRARY_PATH": next(installed(name).rglob("libcuda.so.1")).parent}
+    for program in [KIT / "programs/timing", *KIT.glob("programs/surface*")]:
+        result = run(["ldd", "-r", program], tmp_path, traced=False, env=env)
+        assert str(env["LD_LIBRARY_PATH"]) in result.stdout
+        assert "undefined symbol" not in result.stdout + result.stderr

@@ -44,7 +44,10 @@ class TorchOverStandin:
         wanted += sorted({name.decode() for name in re.findall(rb"nvml[A-Z]\w+(?=\0)", allocator)})
         text = "".join(f"int {name}(void) {{ return 0; }}\n" for name in wanted)
         (folder / "stubs.c").write_text(text)
-        own_headers = next(prefix.rglob("include/cuda_runtime_api.h")).parent
+        # Triton and other packages bring headers of other versions.
+        own_version = rf"define CUDART_VERSION\s+{soname.split('.')[2]}"
+        headers = prefix.rglob("include/cuda_runtime_api.h")
+        own_headers = next(h for h in headers if re.search(own_version, h.read_text())).parent
         our_headers = (BUILD / "obj/cuda-headers").read_text().splitlines()[0]
         shared = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", own_headers, "-I", our_headers]
         # The stubs answer to NVML's name, and to the one by which PyTorch 2.1 opens the driver.

@@ -17,7 +17,7 @@ def is_in_memtrace(address: int) -> bool:
     place = (ctypes.c_char_p * 4)()  # A Dl_info, which begins with the file's name.
     # Unlike dladdr(), this does not look behind a wrapper.
     ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), place, None, 0)
-    return b"libmemtrace" in place[0]
+    return b"libmemtrace" in (place[0] or b"")
 
 
 def main() -> None:

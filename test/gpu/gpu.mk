@@ -25,7 +25,7 @@ LESSER_DRIVERS := $(foreach kind,old terse bare,$(GPU)/$(kind)-driver/libcuda.so
 
 GPU_TEST_PROGRAMS += $(STANDIN_DRIVER) $(LESSER_DRIVERS) \
     $(addprefix $(GPU)/,random_calls random_calls_static random_calls_linked edges versions \
-        loading lookups lagging scenes few_queries requests locks surface surface_static) \
+        loading lookups lagging timing scenes few_queries requests locks surface surface_static) \
     $(addprefix $(GPU)/lib/lib,cudart.so.12 cudart.so.13 extension12.so extension13.so \
         extension_linked.so early.so interposer.so chain1.so chain2.so meddler.so)
 
@@ -56,7 +56,7 @@ $(GPU)/random_calls $(GPU)/edges $(GPU)/versions: $(GPU)/%: test/gpu/programs/%.
     test/gpu/programs/routes.c $(STANDIN_RUNTIME) $(STANDIN_DRIVER)
 	$(GPU_BUILD)
 $(GPU)/scenes $(GPU)/few_queries $(GPU)/requests: $(STANDIN_RUNTIME)
-$(addprefix $(GPU)/,lagging scenes few_queries requests): $(GPU)/%: test/gpu/programs/%.c \
+$(addprefix $(GPU)/,lagging timing scenes few_queries requests): $(GPU)/%: test/gpu/programs/%.c \
     $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
 $(GPU)/locks: preload/cuda/shared_state.c lib/record/own_memory.c lib/record/wiping.c \
@@ -117,24 +117,37 @@ $(GPU)/surface_nvidia_static: $(SURFACE_OBJECTS) $(NVIDIA_STATIC) $(STANDIN_DRIV
 $(GPU)/surface_nvidia_shared: $(SURFACE_OBJECTS) $(NVIDIA_SHARED) $(STANDIN_DRIVER)
 	$(GPU_BUILD) -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
 
-KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/lagging $(GPU)/holding \
+KIT_PROGRAMS := $(GPU)/surface_static $(GPU)/timing \
     $(if $(NVIDIA_STATIC),$(GPU)/surface_nvidia_static) \
     $(if $(NVIDIA_SHARED),$(GPU)/surface_nvidia_shared $(NVIDIA_SHARED))
-KIT_SCRIPTS := test/gpu/check.py test/gpu/ledger.py test/gpu/torch/train.py
+KIT_SCRIPTS := $(addprefix test/gpu/,check.py ledger.py) \
+    $(wildcard test/gpu/checks/*.py test/gpu/scenarios/*.py)
+
+# The kit's tools find their libraries by an old-style run path, which also serves those libraries'
+# own needs. No variable names that folder, so no program under test can get a library from it.
+KIT_TOOLS := $(addprefix $(GPU)/kit-tools/,memtrace memtrace-report memtrace-collect)
+$(GPU)/kit-tools/memtrace: $(call objects,tool,tools/memtrace/*.c)
+$(GPU)/kit-tools/memtrace-report: $(call objects,tool,tools/report/*.c)
+$(GPU)/kit-tools/memtrace-collect: $(call objects,tool,tools/collect/*.c)
+$(KIT_TOOLS): $(ARCHIVE) test/gpu/gpu.mk
+	$(LINK_TOOL) -Wl,--disable-new-dtags \
+	    -Wl,-rpath,'$$ORIGIN/$(if $(filter %-collect,$@),../)../spare-libraries'
 
 # The spare libraries are those that the tools need beside glibc. The library finds libunwind beside
 # itself, and needs none of that one's dependencies.
-$(KIT)/check.py: $(LIBRARY) $(COLLECTOR) $(REPORT) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
-	$(call step,KIT) rm -rf $(KIT) && mkdir -p $(KIT)/programs $(KIT)/spare-libraries
-	@cd $(BUILD) && cp -P --parents \
-	    $(patsubst $(BUILD)/%,%,$(LIBRARY) $(LIBRARY).0 $(COLLECTOR) $(REPORT)) gpu-kit
+$(KIT)/check.py: $(LIBRARY) $(KIT_TOOLS) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
+	$(call step,KIT) rm -rf $(KIT) && \
+	    mkdir -p $(addprefix $(KIT)/,bin lib libexec/memtrace programs spare-libraries)
+	@cp -P $(LIBRARY) $(LIBRARY).0 $(KIT)/lib
+	@cp $(filter-out %-collect,$(KIT_TOOLS)) $(KIT)/bin
+	@cp $(filter %-collect,$(KIT_TOOLS)) $(KIT)/libexec/memtrace
 	@cp "$$($(CC) -print-file-name=libunwind-$$(uname -m).so.8)" $(KIT)/lib
 	@cp $(KIT_PROGRAMS) $(KIT)/programs
-	@ldd $(COLLECTOR) $(REPORT) | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
+	@ldd $(KIT_TOOLS) | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
 	    | sort -u | xargs -r cp -t $(KIT)/spare-libraries
 	@awk '$$2 == "CUDART_VERSION" {print $$3; exit}' $(CUDA_INCLUDE)/cuda_runtime_api.h \
 	    >$(KIT)/runtime-version
-	@cp $(KIT_SCRIPTS) $(KIT)
+	@cd test/gpu && cp --parents $(KIT_SCRIPTS:test/gpu/%=%) $(abspath $(KIT))
 
 gpu-kit: $(KIT)/check.py
 	@$(KIT_STAMP) >$(KIT)/sources

@@ -3,25 +3,31 @@
 standin/standin.h describes the lines. This needs only the standard library.
 """
 
+from __future__ import annotations
+
 import itertools
 import uuid
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, dict[str, Any]]
 
 
 @dataclass
 class Space:
     """One space's part of a ledger."""
 
-    gpu: object = None
-    made: list = field(default_factory=list)
-    freed: list = field(default_factory=list)
-    refused: list = field(default_factory=list)
-    reserved: list = field(default_factory=list)
+    gpu: str | None = None
+    made: list[int] = field(default_factory=list)
+    freed: list[int] = field(default_factory=list)
+    refused: list[int] = field(default_factory=list)
+    reserved: list[int] = field(default_factory=list)
     live: int = 0
     peak: int = 0
 
-    def enter(self, kind, value):
+    def enter(self, kind: str, value: str) -> None:
         if kind == "device":
             self.gpu = f"GPU-{uuid.UUID(value)}"
         elif kind == "refuse":
@@ -37,7 +43,7 @@ class Space:
             self.freed.append(int(value))
             self.live -= int(value)
 
-    def figures(self):
+    def figures(self) -> dict[str, Any]:
         sizes = Counter(self.made)
         counts = itertools.accumulate(sizes[size] for size in sorted(sizes))
         return {
@@ -51,12 +57,12 @@ class Space:
 
 
 class Ledger:
-    def __init__(self, path):
-        self.devices = defaultdict(Space)  # with `pinned` and `managed`
-        self.calls = Counter()
-        self.effects = Counter()
-        self.elapsed_ms = []
-        self.history = []  # (alloc or free, space, bytes)
+    def __init__(self, path: Path) -> None:
+        self.devices: dict[str, Space] = defaultdict(Space)  # with `pinned` and `managed`
+        self.calls: Counter[str] = Counter()
+        self.effects: Counter[str] = Counter()
+        self.elapsed_ms: list[float] = []
+        self.history: list[tuple[str, str, int]] = []  # (alloc or free, space, bytes)
         for line in path.read_text().splitlines() if path.exists() else []:
             kind, word, *rest = line.split()
             if kind == "call":
@@ -71,18 +77,18 @@ class Ledger:
                 if kind in ("alloc", "free"):
                     self.history.append((kind, space, int(rest[0])))
 
-    def figures(self):
+    def figures(self) -> Figures:
         """What a report should say of each space that was asked for memory."""
         used = {name: one for name, one in self.devices.items() if one.made or one.refused}
         return {name: space.figures() for name, space in used.items()}
 
 
-def without_peaks(figures):
+def without_peaks(figures: Figures) -> Figures:
     """When threads race, nobody can say what the peak was."""
     return {name: {**space, "peak": None} for name, space in figures.items()}
 
 
-def figures_of(process):
+def figures_of(process: dict[str, Any]) -> Figures:
     """The CUDA spaces of one process of a JSON report, in the form of Ledger.figures()."""
     return {
         name: {

@@ -1,4 +1,4 @@
-/* lagging STEPS PAUSE_US [leave|busy]: steps whose stream runs behind the host. For example,
+/* lagging STEPS PAUSE_US [leave]: steps whose stream runs behind the host. For example,
  *
  *   run_on_standin(folder, "lagging", 5, 2000, STANDIN_LAG_US=30000, MEMTRACE_GPU_TIME=1)
  *
@@ -10,27 +10,13 @@
  * So a step has six marks, and the stand-in reaches each STANDIN_LAG_US after its call. At the end
  * the program waits for its stream, so that the poll at exit finds all of them reached.
  *
- *   leave  it does not wait, so the marks of the last STANDIN_LAG_US stay unknown
- *   busy   for a real GPU. Each step first gives the stream much to do, and at its end waits for
- *          it. The program prints how many microseconds each wait took. */
-#include <stdbool.h>
-#include <time.h>
+ *   leave  it does not wait, so the marks of the last STANDIN_LAG_US stay unknown */
 #include <unistd.h>
 
 #include "check.h"
 #include "memtrace.h"
 
 #define MIB ((size_t)1 << 20)
-#define BUSY_SIZE (512 * MIB)
-#define BUSY_ROUNDS 200
-
-static long now_us(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 static void step(CUstream stream, long pause_us)
 {
@@ -45,24 +31,12 @@ static void step(CUstream stream, long pause_us)
     memtrace_step_end();
 }
 
-static void busy_step(CUstream stream, CUdeviceptr weights)
-{
-    for (int round = 0; round < BUSY_ROUNDS; round++)
-        CHECK(cuMemsetD8Async(weights, round, BUSY_SIZE, stream) == CUDA_SUCCESS);
-    step(stream, 0);
-
-    long before = now_us();
-    CHECK(cuStreamSynchronize(stream) == CUDA_SUCCESS);
-    printf("%ld\n", now_us() - before);
-}
-
 int main(int argc, char **argv)
 {
     CHECK(argc == 3 || argc == 4);
 
     long steps = strtol(argv[1], NULL, 10), pause_us = strtol(argv[2], NULL, 10);
     const char *mode = argc == 4 ? argv[3] : "";
-    bool is_busy = !strcmp(mode, "busy");
     CUcontext context;
     CUstream stream;
     CUdeviceptr weights;
@@ -70,12 +44,9 @@ int main(int argc, char **argv)
     CHECK(cuInit(0) == CUDA_SUCCESS && cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS);
     CHECK(cuCtxSetCurrent(context) == CUDA_SUCCESS);
     CHECK(cuStreamCreate(&stream, CU_STREAM_DEFAULT) == CUDA_SUCCESS);
-    CHECK(cuMemAlloc_v2(&weights, is_busy ? BUSY_SIZE : MIB) == CUDA_SUCCESS);
+    CHECK(cuMemAlloc_v2(&weights, MIB) == CUDA_SUCCESS);
     for (long i = 0; i < steps; i++) {
-        if (is_busy)
-            busy_step(stream, weights);
-        else
-            step(stream, pause_us);
+        step(stream, pause_us);
         usleep(pause_us);
     }
     if (strcmp(mode, "leave"))

@@ -7,6 +7,8 @@
 #include <string.h>
 
 int cublasCreate_v2(void **handle);
+int cuThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode);
+int cuStreamCreate(cudaStream_t *stream, unsigned flags);
 
 static char some_object;
 
@@ -27,6 +29,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
         .maxThreadsDim = {1024, 1024, 64},
         .maxGridSize = {INT_MAX, 65535, 65535},
         .sharedMemPerBlock = 48 << 10,
+        .sharedMemPerBlockOptin = 163 << 10,
         .sharedMemPerMultiprocessor = 48 << 10,
         .regsPerBlock = 65536,
         .regsPerMultiprocessor = 65536,
@@ -67,12 +70,30 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status)
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority)
 {
-    (void)stream;
-    *status = cudaStreamCaptureStatusNone;
-    return cudaSuccess;
+    (void)priority;
+    return (cudaError_t)cuStreamCreate(stream, flags);
 }
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+    return (cudaError_t)cuThreadExchangeStreamCaptureMode(mode);
+}
+
+#if CUDART_VERSION >= 13000
+/* Only one stream captures at a time, so all captures can have the same id. */
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCaptureStatus *status,
+                                     unsigned long long *id, cudaGraph_t *graph,
+                                     const cudaGraphNode_t **dependencies,
+                                     const cudaGraphEdgeData **edges, size_t *count)
+{
+    (void)graph, (void)dependencies, (void)edges, (void)count;
+    if (id)
+        *id = 1;
+    return cudaStreamIsCapturing(stream, status);
+}
+#endif
 
 const char *cudaGetErrorName(cudaError_t error)
 {
