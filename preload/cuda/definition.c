@@ -20,6 +20,7 @@ struct cached {
 
 static struct cached cache[1 << CACHE_BITS];
 
+/* Another thread may be unloading any library but the one that is being called, and its driver. */
 static void *search(const char *name, const void *sibling)
 {
     struct object object;
@@ -29,8 +30,6 @@ static void *search(const char *name, const void *sibling)
     if (!found && is_behind_libc() && !object_named("libcuda.so", &object))
         notice_objects();
     if (!found && object_named("libcuda.so", &object))
-        found = real_function(&object, name);
-    if (!found && object_named("libcudart", &object))
         found = real_function(&object, name);
     return found;
 }

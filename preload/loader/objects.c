@@ -36,7 +36,7 @@ struct cursor {
 
 static _Atomic uint64_t generation;
 
-/* Set when an object has been unloaded and loaded again without passing the dlclose hook. */
+/* Set when an object has been loaded in the place of one whose unloading was not noticed. */
 static atomic_bool has_missed_a_change;
 
 extern const ElfW(Dyn) own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
@@ -141,15 +141,21 @@ void objects_hold_kept(void)
     }
 }
 
-bool object_starts(const void *address)
+bool object_awaits_init(const void *address)
+{
+    const struct entry *entry = find(object_holds, address, NULL);
+
+    if (entry && entry->has_started)
+        has_missed_a_change = true;
+    return entry && !entry->has_started;
+}
+
+void object_note_init(const void *address)
 {
     struct entry *entry = find(object_holds, address, NULL);
 
-    if (entry && atomic_exchange(&entry->has_started, true)) {
-        has_missed_a_change = true;
-        return false;
-    }
-    return entry;
+    if (entry)
+        entry->has_started = true;
 }
 
 /* ---- Updating the table */

@@ -40,9 +40,10 @@ uint64_t objects_generation(void);
 void keep_loaded(const void *address);
 void objects_hold_kept(void);
 
-/* Tells the table that the object at this address is being initialised. Returns false if the table
- * did not expect that, and so must be updated. */
-bool object_starts(const void *address);
+/* For an object whose _init is running. Unless the table awaits that, it must be updated before the
+ * second is called. */
+bool object_awaits_init(const void *address);
+void object_note_init(const void *address);
 
 /* These two need the loader's lock. The second visits the objects that the first has just added. */
 void objects_update(void);

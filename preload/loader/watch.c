@@ -69,13 +69,9 @@ EXPORT void on_init(void)
     const void *caller = __builtin_return_address(0);
     struct object object;
 
-    if (!object_starts(caller)) {
-        bool is_known = object_holding(caller, &object);
-
+    if (!object_awaits_init(caller))
         notice_objects();
-        if (!is_known)
-            object_starts(caller);
-    }
+    object_note_init(caller);
 
     function *next = next_init_hook;
     if (!next && object_holding(caller, &object) && !object.is_before_us)

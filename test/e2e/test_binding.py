@@ -191,6 +191,36 @@ def test_a_library_that_is_reloaded_behind_the_dlclose_hook_is_counted_again(tmp
     assert allocations(tmp_path, "cuda:0") == (20, 100)
 
 
+@needs_hooks
+def test_threads_may_load_call_and_unload_runtimes_at_once(tmp_path):
+    source = """
+        int cudaMalloc(void **, size_t), cudaFree(void *);
+        void work(void) { void *block; cudaMalloc(&block, 10), cudaFree(block); }
+    """
+    for number in range(4):
+        build(tmp_path, f"libcudart{number}.so", RUNTIME + "int cudaFree(void *b) { return 0; }")
+        build(tmp_path, f"libwork{number}.so", source, f"-lcudart{number}")
+    loader = """
+        static void *load(void *number) {
+            char name[20];
+            sprintf(name, "./libwork%ld.so", (long)number);
+            for (int round = 0; round < 1000; round++) {
+                void *library = dlopen(name, round % 2 ? RTLD_NOW : RTLD_LAZY);
+                ((void (*)(void))dlsym(library, "work"))();
+                dlclose(library);
+            }
+            return NULL;
+        }
+        int main(void) {
+            pthread_t threads[4];
+            for (long i = 0; i < 4; i++) pthread_create(&threads[i], NULL, load, (void *)i);
+            for (long i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+        }
+    """
+    run_both([build(tmp_path, "app", loader)], tmp_path)
+    assert allocations(tmp_path, "cuda:0") == (4000, 40000)
+
+
 @pytest.mark.parametrize("order", ["before", "after"])
 def test_a_tensor_that_passes_another_tools_hook_counts_once(tmp_path, order):
     source = f"""
