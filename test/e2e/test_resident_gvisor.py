@@ -27,11 +27,12 @@ def gate(folder, limit):
     return run_report(folder, "--max-peak", f"resident={limit}", "trace.zst", status=None)
 
 
-def test_files_and_shared_memory_have_their_names(record):
+def test_files_and_shared_memory_have_their_names(tmp_path, record):
     split = record("file 48 share 32 touch 64 sleep 1500")["processes"][0]["resident"]["highest"]
     sizes = [split[f"{name}_bytes"] for name in ("file", "shared", "block", "unknown")]
 
     assert sizes == [about(50), about(32), about(64), 0]
+    assert "counts mapped files in full" in summary_of(tmp_path)
 
 
 def test_a_peak_between_samples_fails_a_gate(tmp_path, record):

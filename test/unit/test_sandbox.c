@@ -107,6 +107,19 @@ static void forked_workers_add_to_the_bound_and_not_to_the_peak(void **state)
     assert_int_equal(totals->most_rss, 3 * (147 * MIB));
 }
 
+static void what_a_worker_gains_may_be_its_parents_files(void **state)
+{
+    struct job_of_three *job = *state;
+    struct tracked *worker = &job->processes[1];
+
+    worker->ledger.resident.totals.inherited_at_fork = 49 * MIB;
+    worker->sampled.kinds.file = 0;
+    take(job->processes, AS_LISTED, false);
+    assert_int_equal(take(worker, AS_LISTED, false).unknown, 56 * MIB);
+    share_sum_up(&job->collector, 0);
+    assert_int_equal(job->collector.job.resident.totals.peak_pss, 147 * MIB);
+}
+
 static void a_missed_peak_is_bounded_by_the_best_figure_there_is(void **state)
 {
     struct job_of_three *job = *state;
@@ -135,6 +148,7 @@ int main(void)
         ON_A_JOB(the_kinds_come_from_the_list_of_mappings),
         ON_A_JOB(a_change_since_that_list_is_of_an_unknown_kind),
         ON_A_JOB(forked_workers_add_to_the_bound_and_not_to_the_peak),
+        ON_A_JOB(what_a_worker_gains_may_be_its_parents_files),
         ON_A_JOB(a_missed_peak_is_bounded_by_the_best_figure_there_is),
     };
 

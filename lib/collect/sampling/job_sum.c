@@ -11,9 +11,12 @@ static void add_share(struct resident_sample *sum, const struct resident_sample 
 {
     uint64_t of_others = sum->shared - sum->pinned_shared;
     uint64_t pinned = least_of(share->pinned_shared, share->shared), own = share->shared - pinned;
+    uint64_t unknown = least_of(share->unknown, share->anonymous);
+    /* Pages of an unknown kind may be the same files too. */
+    uint64_t perhaps_files = most_of(sum->file + sum->unknown, share->file + unknown);
 
     raise_to(&sum->time_us, share->time_us);
-    sum->anonymous += share->anonymous;
+    sum->anonymous += share->anonymous - unknown;
     sum->file += lacks_pss ? excess_of(share->file, sum->file) : share->file;
     sum->shared += pinned + (lacks_pss ? excess_of(own, of_others) : own);
     sum->swapped += share->swapped;
@@ -26,11 +29,9 @@ static void add_share(struct resident_sample *sum, const struct resident_sample 
     sum->untraced += share->untraced;
     sum->pinned += share->pinned;
     sum->pinned_shared += pinned;
-
-    /* Pages of an unknown kind may be the same files too. */
-    uint64_t unknown = least_of(share->unknown, share->anonymous);
-    sum->anonymous -= least_of(unknown, sum->unknown);
-    raise_to(&sum->unknown, unknown);
+    sum->anonymous -= sum->unknown;
+    sum->unknown = excess_of(perhaps_files, sum->file);
+    sum->anonymous += sum->unknown;
 }
 
 /* What an exit adds is no part of the work, and what it frees was still in use then. */

@@ -8,6 +8,8 @@
 
 /* A part that is smaller than this share of its whole goes with the rest. */
 #define SMALLEST_PART 50
+/* Mapped files that are more than this share of the whole are worth a note on how they count. */
+#define TELLING_PART_OF_FILES 10
 /* Under this, a process's real memory is mostly libc's and memtrace's own. */
 #define SMALLEST_TOLD (16 << 20)
 
@@ -189,6 +191,17 @@ static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work
                    show_bytes(peak).text);
 }
 
+static void add_sandbox_notes(struct screen *screen, const struct job_resident_model *job,
+                              uint64_t peak, bool of_job)
+{
+    if (job->highest.file_bytes > job->highest.total_bytes / TELLING_PART_OF_FILES)
+        screen_add(screen, " This sandbox counts mapped files in full, also what was never read.");
+    if (is_clearly_above(job->pss_bound_bytes, peak))
+        screen_add(screen, " This sandbox hides %s, so the peak may have reached %s.",
+                   of_job ? "which pages are shared" : "brief peaks",
+                   show_bytes(job->pss_bound_bytes).text);
+}
+
 /* Returns false if there is nothing worth a row. */
 static bool add_host_memory(struct summary *summary)
 {
@@ -212,18 +225,15 @@ static bool add_host_memory(struct summary *summary)
         add_peak_of_work(screen, peak, job->work_pss_bytes, &job->highest);
     else
         add_peak_of_work(screen, peak, own->work_rss_bytes, &own->highest);
-    if (job && (of_job || model->job_process_count == 1) &&
-        is_clearly_above(job->pss_bound_bytes, peak))
-        screen_add(screen, " This sandbox hides %s, so it may have reached %s.",
-                   of_job ? "which pages are shared" : "brief peaks",
-                   show_bytes(job->pss_bound_bytes).text);
+    if (job && is_known(job->pss_bound_bytes) && (of_job || model->job_process_count == 1))
+        add_sandbox_notes(screen, job, peak, of_job);
     if (shared_node(summary))
         screen_add(screen, " The node's %s tasks together: %s.",
                    show_count(shared_node(summary)->trace_count).text,
                    show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
     if (job)
         add_limits(screen, job);
-    screen_end_paragraph(screen, 2, 4);
+    screen_end_paragraph(screen, 2, 5);
     return true;
 }
 
