@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "record/job.h"
 #include "record/program_tag.h"
@@ -87,12 +89,29 @@ static bool is_of_series(const char *name, const char *own)
            (!has_suffix(own, TRACE_EXTENSION) || strstr(name, TRACE_EXTENSION));
 }
 
+static bool is_keepers_name(const char *name)
+{
+    struct spool_job_file *file = (struct spool_job_file *)job_link.job;
+    uint64_t pid = atomic_load(&file->keeper_pid), number = 0;
+
+    for (; pid && number <= pid && *name >= '0' && *name <= '9'; name++)
+        number = 10 * number + (uint64_t)(*name - '0');
+    return pid && number == pid && !*name;
+}
+
+static bool is_proc(int folder_fd)
+{
+    struct statfs system;
+
+    return sys_call(SYS_fstatfs, folder_fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
 static bool could_be_hidden(const char *name)
 {
     return job_link.job && strlen(name) <= NAME_MAX &&
            (has_suffix(name, TRACE_EXTENSION) || has_suffix(name, LIVE_SUFFIX) ||
             is_of_series(name, place_of(&job_link)->name) || is_removed_name(name) ||
-            is_spool_name(name));
+            is_spool_name(name) || is_keepers_name(name));
 }
 
 /* The trace's name is the first `length` bytes. */
@@ -141,7 +160,7 @@ static bool is_hidden_trace(int folder_fd, const char *name)
 
 static bool is_hidden(int folder_fd, const char *name)
 {
-    if (is_removed_name(name))
+    if (is_removed_name(name) || (is_keepers_name(name) && is_proc(folder_fd)))
         return true;
     if (is_spool_name(name) && is_spool_elsewhere(folder_fd, name))
         return true;

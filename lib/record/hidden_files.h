@@ -3,7 +3,8 @@
  *
  *   - the trace and the spool of any running job, since ranks share folders;
  *   - beside this job's trace, the finished traces of the same program (record/program_tag.h);
- *   - a folder that the program has removed while one of these was in it.
+ *   - a folder that the program has removed while one of these was in it;
+ *   - in /proc, the collector's keeper, for which a job that ends its children would wait in vain.
  *
  * They can still be opened by name. Nothing is hidden from a process that is in no job. Every
  * function keeps errno and allocates nothing. */

@@ -133,6 +133,15 @@ static char **environment_for_collector(void)
     return environ;
 }
 
+/* /proc may belong to another namespace. */
+static uint32_t pid_in_proc(void)
+{
+    char pid[16] = "";
+
+    sys_call(SYS_readlinkat, AT_FDCWD, "/proc/self", pid, sizeof(pid) - 1);
+    return (uint32_t)strtoul(pid, NULL, 10);
+}
+
 /* An orphaned collector would be adopted by a program that is pid 1 or a subreaper, and show up in
  * its wait(). So its parent stays. It outlasts the program even if the collector does not: once the
  * program has called exec, the keeper's exit would raise SIGCHLD after all. */
@@ -149,10 +158,7 @@ static void keep_collector(const struct launch *launch)
 /* Returns only on an error. */
 static void become_collector(const struct launch *launch)
 {
-    char pid[16] = ""; /* /proc may belong to another namespace */
-
-    sys_call(SYS_readlinkat, AT_FDCWD, "/proc/self", pid, sizeof(pid) - 1);
-    atomic_store(&launch->file->place.collector_pid, (uint32_t)strtoul(pid, NULL, 10));
+    atomic_store(&launch->file->place.collector_pid, pid_in_proc());
     sys_call(SYS_execve, launch->arguments[0], launch->arguments, environment_for_collector());
     atomic_store(&launch->file->job.collector_errno, (uint32_t)errno);
 }
@@ -160,6 +166,8 @@ static void become_collector(const struct launch *launch)
 /* Runs in a copy of the program, with every signal blocked. Returns its exit status. */
 static int run_intermediate(const struct launch *launch)
 {
+    if (launch->needs_keeper)
+        atomic_store(&launch->file->keeper_pid, pid_in_proc());
     sys_call(SYS_setsid);
     sys_call(SYS_umask, S_IRWXG | S_IRWXO);
     allow_all_descriptors();
@@ -178,6 +186,16 @@ static int run_intermediate(const struct launch *launch)
     return 0;
 }
 
+/* A subreaper that has no descendants misses no orphan if it gives up its role for a moment. */
+static bool pause_adopting(void)
+{
+    siginfo_t ignored;
+
+    return sys_call(SYS_waitid, P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL, NULL) !=
+               0 &&
+           errno == ECHILD && sys_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 0L, 0L, 0L, 0L) == 0;
+}
+
 bool launch_collector(const char *path, const char *folder, const char *trace,
                       struct spool_job_file *file, int job_lock_fd, int name_lock_fd)
 {
@@ -185,12 +203,13 @@ bool launch_collector(const char *path, const char *folder, const char *trace,
 
     sys_call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
 
+    bool has_paused = subreaper && pause_adopting();
     struct launch launch = {
         .arguments = {(char *)path, (char *)folder, (char *)trace},
         .file = file,
         .job_lock_fd = job_lock_fd,
         .name_lock_fd = name_lock_fd,
-        .needs_keeper = subreaper || sys_getpid() == 1,
+        .needs_keeper = (subreaper && !has_paused) || sys_getpid() == 1,
         .program_pid = sys_getpid(),
     };
 
@@ -203,6 +222,8 @@ bool launch_collector(const char *path, const char *folder, const char *trace,
     if (child > 0 && !launch.needs_keeper &&
         sys_call(SYS_wait4, child, &status, __WCLONE, NULL) > 0)
         error = WEXITSTATUS(status);
+    if (has_paused)
+        sys_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
     sys_restore_signals(mask);
     errno = error;
     return !error;

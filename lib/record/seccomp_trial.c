@@ -61,6 +61,7 @@ static const struct trial {
     {SYS_getrandom, {0}},
     {SYS_getrusage, {RUSAGE_SELF}},
     {SYS_gettid, {0}},
+    {SYS_kill, {0, 0}},
     {SYS_mkdirat, {AT_FDCWD}},
     {SYS_mremap, {0, 0, 0, MREMAP_MAYMOVE}},
     {SYS_nanosleep, {0}},

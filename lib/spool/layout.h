@@ -132,6 +132,7 @@ struct spool_job_file {
     } rules[SPOOL_RULES];
     struct job_place place;
     struct family_log family;
+    _Atomic uint64_t keeper_pid; /* as /proc counts, or 0 if there is none */
 };
 
 enum spool_ending {

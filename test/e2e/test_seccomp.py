@@ -4,6 +4,7 @@ import ctypes.util
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +50,9 @@ def exact_to_the_end(folder, *words):
 
 @pytest.mark.parametrize("way", ["prctl", "seccomp", "all_threads", "instruction"])
 def test_opening_is_forbidden(tmp_path, way):
+    status = Path("/proc/self/status").read_text()
+    if way == "instruction" and "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status:
+        pytest.skip("the tests run with a filter and no_new_privs, so a further filter has no sign")
     (process,) = exact_to_the_end(tmp_path, f"way={way}", "forbid=openat", "blocks=20000")
     assert process["spaces"]["host"]["sites"]
 

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
+#include "bare_call.h"
 #include "own_ledger.h"
 #include "seccomp_filter.h"
 
@@ -30,35 +31,19 @@ SCENARIO(way)
     installing = argument;
 }
 
-/* No preload can see this one. */
-static long seccomp_by_instruction(const struct sock_fprog *program)
-{
-#ifdef __x86_64__
-    long result = SYS_seccomp;
-
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"((long)SECCOMP_SET_MODE_FILTER), "S"(0L), "d"(program)
-                     : "rcx", "r11", "memory");
-#else
-    register long result __asm__("x0") = SECCOMP_SET_MODE_FILTER, flags __asm__("x1") = 0;
-    register long third __asm__("x2") = (long)program, call __asm__("x8") = SYS_seccomp;
-
-    __asm__ volatile("svc 0" : "+r"(result) : "r"(flags), "r"(third), "r"(call) : "memory");
-#endif
-    return result;
-}
-
 static void install(struct sock_filter *rules, size_t count)
 {
     struct sock_fprog program = {(unsigned short)count, rules};
     unsigned flags = is(installing, "all_threads") ? SECCOMP_FILTER_FLAG_TSYNC : 0;
 
+    if (is(installing, "instruction")) {
+        REQUIRE(bare_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0) == 0);
+        REQUIRE(bare_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program) == 0);
+        return;
+    }
     REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
     if (is(installing, "prctl"))
         REQUIRE(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) == 0);
-    else if (is(installing, "instruction"))
-        REQUIRE(seccomp_by_instruction(&program) == 0);
     else
         REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0);
 }

@@ -40,7 +40,7 @@ static void work(void)
     if (is("malloc")) {
         churn(20000);
     } else if (is("realloc")) {
-        free(reallocarray(calloc(1, 5000), 2, 5000));
+        free(realloc(calloc(1, 5000), 10000));
     } else if (is("mmap")) {
         munmap(mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                1 << 20);

@@ -8,21 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* No preload can see this one. */
-static inline pid_t fork_by_instruction(void)
-{
-#ifdef __x86_64__
-    long result = SYS_fork;
-
-    __asm__ volatile("syscall" : "+a"(result) : : "rcx", "r11", "memory");
-#else
-    register long result __asm__("x0") = SIGCHLD, stack __asm__("x1") = 0;
-    register long call __asm__("x8") = SYS_clone;
-
-    __asm__ volatile("svc 0" : "+r"(result) : "r"(stack), "r"(call) : "memory");
-#endif
-    return (pid_t)result;
-}
+#include "bare_call.h"
 
 static inline int jump_back(void *place)
 {
@@ -45,5 +31,7 @@ static inline pid_t fork_by(const char *way)
         return _Fork();
     if (strcmp(way, "clone") == 0)
         return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-    return strcmp(way, "instruction") == 0 ? fork_by_instruction() : fork_by_clone_function();
+    if (strcmp(way, "instruction") == 0)
+        return (pid_t)bare_call(SYS_clone, SIGCHLD, 0, 0);
+    return fork_by_clone_function();
 }
