@@ -2,10 +2,14 @@
  * this does what has to wait until libc is set up. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/lib-names.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "allocator.h"
 #include "hooks.h"
+#include "loader/symbols.h"
 #include "loader/watch.h"
 #include "next.h"
 #include "record/lifecycle.h"
@@ -22,8 +26,45 @@ static bool malloc_reaches_hook(void)
     if (first_malloc == malloc)
         return true;
     atomic_store(&allocator_is_found, false);
-    first_free(first_malloc(1));
-    return atomic_load(&allocator_is_found);
+
+    void *block = first_malloc(1);
+    bool has_reached = atomic_load(&allocator_is_found);
+    first_free(block);
+    return has_reached;
+}
+
+/* The first address may be only the program's stub for a later object's function. */
+static bool find_first_allocator(struct object *found)
+{
+    bool is_known = object_holding(first_symbol("malloc"), found);
+
+    while (is_known && !object_symbol(found, "malloc"))
+        is_known = found->map->l_next && object_holding(found->map->l_next->l_ld, found);
+    return is_known;
+}
+
+static void explain_bypass(void)
+{
+    struct object first = {.name = "another library"};
+    char cause[320];
+    bool was_muted = record_mute();
+
+    if (find_first_allocator(&first) && first.is_program)
+        snprintf(cause, sizeof(cause),
+                 "the program %.64s has its own malloc, which no preload can come before. To see "
+                 "them, build it with the system's allocator",
+                 program_invocation_short_name);
+    else if (!strcmp(first.name, LIBC_SO))
+        snprintf(cause, sizeof(cause),
+                 "libmemtrace.so was not preloaded, and a library that is linked with it comes "
+                 "after libc's malloc. Name libmemtrace.so in LD_PRELOAD");
+    else
+        snprintf(cause, sizeof(cause),
+                 "%s has its own malloc, and comes before libmemtrace.so. Put libmemtrace.so first "
+                 "in LD_PRELOAD",
+                 first.name);
+    record_unmute(was_muted);
+    record_malloc_bypassed(cause);
 }
 
 void prepare_hooks(void)
@@ -42,8 +83,8 @@ __attribute__((constructor)) static void load(void)
     bool recording = record_is_on();
     bool was_muted = record_mute();
     malloc_is_bypassed = recording && !malloc_reaches_hook();
-    if (malloc_is_bypassed)
-        record_malloc_bypassed();
     record_unmute(was_muted);
+    if (malloc_is_bypassed)
+        explain_bypass();
     errno = saved;
 }

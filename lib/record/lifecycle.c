@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -309,17 +310,15 @@ static struct spool_process *own_header(void)
     return recorder->writer.pid == sys_getpid() ? recorder->writer.header : NULL;
 }
 
-void record_malloc_bypassed(void)
+void record_malloc_bypassed(const char *cause)
 {
-    struct spool_process *header = own_header();
+    char sentence[400];
     int saved = errno;
 
-    if (header) {
-        atomic_fetch_or(&header->blind_spots, BLIND_TO_MALLOC);
-        if (should_complain())
-            say("another malloc comes before libmemtrace.so, so host blocks are not seen; put the "
-                "library first in LD_PRELOAD");
-    }
+    snprintf(sentence, sizeof(sentence), "Host blocks are not seen: %s.", cause);
+    record_loss(sentence);
+    if (own_header() && should_complain())
+        say("host blocks are not seen: %s", cause);
     errno = saved;
 }
 

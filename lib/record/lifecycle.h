@@ -16,7 +16,8 @@ void record_load(void);
  */
 bool stop_recording(enum spool_stop cause);
 
-void record_malloc_bypassed(void);
+/* Says on stderr and in the trace that another malloc comes first. The thread must not be muted. */
+void record_malloc_bypassed(const char *cause);
 
 /* Recording goes on after these, up to the process's last instruction. The job's first process
  * waits in record_exit() until the trace is ready. */

@@ -46,7 +46,7 @@ def has_driver():
 
 needs_hooks = pytest.mark.skipif(
     not (GPU / "driver/libcuda.so.1").exists(),
-    reason="built without NVIDIA's headers, so there are no CUDA or dlsym hooks",
+    reason="built without NVIDIA's headers, so there are no CUDA hooks",
 )
 needs_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has NVIDIA's driver")
 

@@ -2,14 +2,15 @@
 
 import re
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from gpu import needs_hooks
-from harness import BUILD, report, run
-from unharmed import allocator, run_both
+from harness import BUILD, LIBRARY, report, run
+from unharmed import allocator, only_message, preloading, run_both
 
 ALLOC_CPU, FREE_CPU = "_ZN3c109alloc_cpuEm", "_ZN3c108free_cpuEPv"
 OPTIONAL_NAMES = [
@@ -410,3 +411,37 @@ def test_a_constructor_may_join_a_thread_that_calls_pytorchs_own_allocator(tmp_p
     command = place(tmp_path, "dlopened", source, c10, torch_cpu, f"-Wl,-rpath,{Path(c10).parent}")
     assert run_both(command, tmp_path) == "loaded\n"
     assert allocations(tmp_path, "torch:cpu", "--min-size", 90000) == (1, 90000)
+
+
+# ---- Another malloc comes first
+
+OWN_MALLOC = """
+    void *__libc_malloc(size_t);
+    void *malloc(size_t size) { return __libc_malloc(size); }
+"""
+
+
+def cause_of_missing_blocks(folder, result):
+    """The same words must be on stderr and in the report."""
+    [warning] = report(folder, complete=False)["warnings"]
+    assert only_message(result.stderr).endswith(warning[1:].removesuffix("."))
+    return warning
+
+
+def test_a_program_with_its_own_malloc_is_named(tmp_path):
+    command = [build(tmp_path, "compiler", OWN_MALLOC + "int main(void) { return 0; }")]
+    cause = cause_of_missing_blocks(tmp_path, run(command, tmp_path))
+    assert "the program compiler has its own malloc" in cause
+    assert "LD_PRELOAD" not in cause
+
+
+def test_an_earlier_preload_with_a_malloc_is_named(tmp_path):
+    first = build(tmp_path, "libfast.so", OWN_MALLOC)
+    result = run([sys.executable, "-c", ""], tmp_path, env=preloading(first, LIBRARY))
+    assert re.search("libfast.so.*first in LD_PRELOAD", cause_of_missing_blocks(tmp_path, result))
+
+
+def test_a_library_that_only_a_plugin_links_is_told_from_a_misplaced_preload(tmp_path):
+    flags = [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}"]
+    result = run(place(tmp_path, "dlopened", "void work(void) {}", *flags), tmp_path, traced=False)
+    assert "was not preloaded" in cause_of_missing_blocks(tmp_path, result)
