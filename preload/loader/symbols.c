@@ -200,7 +200,7 @@ void object_list_functions(const struct object *object,
                            void (*take)(const char *symbol, uintptr_t start, size_t size))
 {
     struct symbol_table table = symbol_table_of(object);
-    size_t count = symbol_count(&table);
+    size_t count = table.symbols ? symbol_count(&table) : 0;
 
     for (size_t index = 0; index < count; index++) {
         const ElfW(Sym) *symbol = &table.symbols[index];

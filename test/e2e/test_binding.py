@@ -409,7 +409,7 @@ def test_a_constructor_may_join_a_thread_that_calls_pytorchs_own_allocator(tmp_p
     )
     source = f"void *{ALLOC_CPU}(size_t);" + JOINING % f"{ALLOC_CPU}(90000)"
     command = place(tmp_path, "dlopened", source, c10, torch_cpu, f"-Wl,-rpath,{Path(c10).parent}")
-    assert run_both(command, tmp_path) == "loaded\n"
+    assert run_both(command, tmp_path, timeout=PATIENCE) == "loaded\n"
     assert allocations(tmp_path, "torch:cpu", "--min-size", 90000) == (1, 90000)
 
 
