@@ -1,7 +1,9 @@
-/* posix_spawn(), whose exec lies inside libc, where no other hook sees it. */
+/* The calls that start a program, or wait for one, inside libc, where no other hook sees it. */
 #include <dlfcn.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "hooks.h"
 #include "in_libc.h"
@@ -24,6 +26,8 @@ struct versions {
 
 static struct {
     struct versions posix_spawn, posix_spawnp;
+    int (*system)(const char *);
+    int (*pclose)(FILE *);
 } real;
 
 static struct versions find(const char *name)
@@ -44,6 +48,8 @@ void prepare_spawn_hooks(void)
     struct own_work work = own_work_begin();
     real.posix_spawn = find("posix_spawn");
     real.posix_spawnp = find("posix_spawnp");
+    real.system = next_symbol("system");
+    real.pclose = next_symbol("pclose");
     atomic_store(&found, true);
     own_work_end(work);
 }
@@ -82,6 +88,26 @@ EXPORT int posix_spawnp(pid_t *child, const char *file, const posix_spawn_file_a
 {
     prepare_spawn_hooks();
     return spawn_with(real.posix_spawnp, child, file, actions, attributes, arguments, environment);
+}
+
+EXPORT int system(const char *command)
+{
+    prepare_spawn_hooks();
+
+    struct shell_wait before = record_shell_wait(true);
+    int status = real.system(command);
+    record_shell_reaped(&before);
+    return status;
+}
+
+EXPORT int pclose(FILE *stream)
+{
+    prepare_spawn_hooks();
+
+    struct shell_wait before = record_shell_wait(false);
+    int status = real.pclose(stream);
+    record_shell_reaped(&before);
+    return status;
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

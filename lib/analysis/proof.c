@@ -149,24 +149,22 @@ static char *doubt_about_untraced(const struct inquiry *inquiry)
 
     for (size_t i = 0; i < run->untraced.count; i++) {
         const struct untraced_process *process = &run->untraced.items[i].process;
-        const char *name = *process->command ? untraced_program(process) : "A program";
+        struct phrase name = untraced_title(process);
 
         if (!is_chosen(inquiry, &run->untraced.items[i]))
             continue;
         if (process->flags & UNTRACED_IS_UNWATCHED)
-            return must_format("%s (pid %" PRIu32
-                               ") was not traced, and its memory is unknown. Run "
-                               "the job again, and let that program keep LD_PRELOAD.",
-                               name, process->pid);
+            return must_format("%s was not traced, and its memory is unknown. Run the job again, "
+                               "and let that program keep LD_PRELOAD.",
+                               name.text);
         if (!(process->flags & UNTRACED_HAS_ENDED))
-            return must_format("%s (pid %" PRIu32 ") is still running, untraced. Check again once "
-                               "it has ended.",
-                               name, process->pid);
+            return must_format("%s is still running, untraced. Check again once it has ended.",
+                               name.text);
         if (may_count(inquiry, process))
-            return must_format("%s (pid %" PRIu32 ") held %s and was not traced. Limit the whole "
-                               "job's resident memory, which includes that, or choose the traced "
-                               "processes with --pid.",
-                               name, process->pid, show_bytes(process->peak_bytes).text);
+            return must_format(
+                "%s held %s and was not traced. Limit the whole job's resident memory, which "
+                "includes that, or choose the traced processes with --pid.",
+                name.text, show_bytes(process->peak_bytes).text);
     }
     return NULL;
 }

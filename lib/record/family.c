@@ -48,16 +48,16 @@ static struct family_usage usage_from(const struct rusage *usage)
 {
     return (struct family_usage){
         .peak_kib = capped((uint64_t)usage->ru_maxrss),
-        .faults = capped((uint64_t)(usage->ru_minflt + usage->ru_majflt)),
-        .cpu_us = capped(in_us(usage->ru_utime) + in_us(usage->ru_stime)),
+        .faults = (uint32_t)(usage->ru_minflt + usage->ru_majflt),
+        .cpu_us = (uint32_t)(in_us(usage->ru_utime) + in_us(usage->ru_stime)),
     };
 }
 
-static struct family_usage own_usage(void)
+static struct family_usage usage_of(int who)
 {
     struct rusage usage = {0};
 
-    sys_call(SYS_getrusage, RUSAGE_SELF, &usage);
+    sys_call(SYS_getrusage, who, &usage);
     return usage_from(&usage);
 }
 
@@ -67,7 +67,7 @@ static void describe_program(struct family_event *event, const char *path,
     bool has_library = false, has_job = false;
 
     event->kind = FAMILY_EXEC;
-    event->usage = own_usage();
+    event->usage = usage_of(RUSAGE_SELF);
     event->environment = EMPTY_ENVIRONMENT_HASH;
     for (char *const *entry = environment; entry && *entry; entry++) {
         event->environment = hash_with_variable(event->environment, *entry);
@@ -130,6 +130,38 @@ void record_spawned(pid_t child, const char *path, char *const environment[], ui
 
         describe_program(&event, path, environment);
         event.usage.faults = event.usage.cpu_us = 0; /* The child inherits only the peak. */
+        append(&event);
+    }
+    errno = saved;
+}
+
+struct shell_wait record_shell_wait(bool starts_it)
+{
+    int saved = errno;
+    struct shell_wait before = {0};
+
+    if (is_reporting())
+        before = (struct shell_wait){starts_it ? now() : 0, usage_of(RUSAGE_CHILDREN)};
+    errno = saved;
+    return before;
+}
+
+void record_shell_reaped(const struct shell_wait *before)
+{
+    int saved = errno;
+
+    if (is_reporting()) {
+        struct family_event event = {.stamp = before->stamp, .actor = recorder->writer.pid};
+        struct family_usage after = usage_of(RUSAGE_CHILDREN);
+
+        describe_program(&event, "sh", environ);
+        event.kind = FAMILY_SHELL_REAPED;
+        event.inherited_kib = capped(most_of(event.usage.peak_kib, before->children.peak_kib));
+        event.usage = (struct family_usage){
+            .peak_kib = after.peak_kib,
+            .faults = after.faults - before->children.faults,
+            .cpu_us = after.cpu_us - before->children.cpu_us,
+        };
         append(&event);
     }
     errno = saved;

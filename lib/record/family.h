@@ -8,6 +8,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include "spool/family_log.h"
+
 /* Call before an exec. `path` may be NULL. Returns whether record_exec_failed() has anything to
  * take back. */
 bool record_new_program(const char *path, char *const environment[]);
@@ -16,6 +18,14 @@ void record_exec_failed(void);
 /* Take a stamp with record_spawn_begins() before posix_spawn(), and report the child after it. */
 uint64_t record_spawn_begins(void);
 void record_spawned(pid_t child, const char *path, char *const environment[], uint64_t stamp);
+
+/* Bracket a call in which libc waits for a shell. `starts_it`: that call also starts the shell. */
+struct shell_wait {
+    uint64_t stamp;
+    struct family_usage children;
+};
+struct shell_wait record_shell_wait(bool starts_it);
+void record_shell_reaped(const struct shell_wait *before);
 
 /* `usage` may be NULL. */
 void record_wait_status(pid_t child, int status, const struct rusage *usage);

@@ -13,13 +13,16 @@ enum family_event_kind {
     FAMILY_EXEC_FAILED,
     FAMILY_REAPED, /* `value` is the wait status of `pid` */
     FAMILY_SIGNAL, /* `actor` is about to send the signal `value` to `pid`, as kill() reads that */
+    /* system() or pclose() has reaped a child of `actor` that began after `stamp`. libc does not
+     * tell its pid. */
+    FAMILY_SHELL_REAPED,
 };
 
-/* The `value` of FAMILY_EXEC. */
+/* The `value` of FAMILY_EXEC and FAMILY_SHELL_REAPED. */
 #define EXEC_LACKS_PRELOAD 1
 
 /* From getrusage() or wait4(). All zeros is unknown. An exec does not reset these, and the peak of
- * a vfork child begins at its parent's. */
+ * a vfork child begins at its parent's. The two counts wrap around. */
 struct family_usage {
     uint32_t peak_kib, faults, cpu_us;
 };
@@ -31,8 +34,9 @@ struct family_event {
     uint32_t actor; /* for an exec, the parent */
     uint32_t value;
     struct family_usage usage;
-    uint32_t environment; /* of the new program: base/environment_hash.h */
-    char name[24];        /* the file's, without its folder; it need not end with a NUL */
+    uint32_t environment;   /* of the new program: base/environment_hash.h */
+    uint32_t inherited_kib; /* of a shell: a peak up to this may be another process's */
+    char name[20];          /* the file's, without its folder; it need not end with a NUL */
 };
 
 struct family_log {

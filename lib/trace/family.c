@@ -16,6 +16,14 @@ const char *untraced_program(const struct untraced_process *process)
     return slash && slash[1] ? slash + 1 : process->command;
 }
 
+struct phrase untraced_title(const struct untraced_process *process)
+{
+    const char *name = *process->command ? untraced_program(process) : "A program";
+
+    return process->pid ? phrase_format("%.40s (pid %u)", name, process->pid)
+                        : phrase_format("A command of system() or popen()");
+}
+
 const struct untraced_process *untraced_with(const struct job_family *family, uint64_t pid)
 {
     for (size_t i = 0; i < family->untraced.count; i++) {

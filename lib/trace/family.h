@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
+#include "base/phrase.h"
 #include "base/rank_variables.h"
 
 struct buffer;
@@ -26,7 +27,7 @@ enum untraced_flag {
 };
 
 struct untraced_process {
-    uint32_t pid, ppid;
+    uint32_t pid, ppid; /* the first is 0 for a shell that only system() or pclose() saw */
     uint32_t flags;
     uint64_t start_us, end_us;
     uint64_t peak_bytes; /* RSS, without what it shares with the parent of a fork; 0 is unknown */
@@ -60,6 +61,9 @@ static inline bool untraced_is_loss(const struct untraced_process *process)
 
 /* The file name of its first word, or "". */
 const char *untraced_program(const struct untraced_process *process);
+
+/* "python3 (pid 7)", not escaped. */
+struct phrase untraced_title(const struct untraced_process *process);
 
 /* NULL if none is listed. */
 const struct untraced_process *untraced_with(const struct job_family *family, uint64_t pid);

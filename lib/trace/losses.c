@@ -152,10 +152,10 @@ static void explain_untraced(struct trace_outcome *outcome)
     if (count > 1)
         others = phrase_format(", nor %s %zu more", count > 2 ? "were" : "was", count - 1);
     lose_as(outcome, GAP_UNTRACED,
-            must_format("%.40s (pid %" PRIu32 ") was not traced%s. Its %s counts only in the job's "
+            must_format("%s was not traced%s. Its %s counts only in the job's "
                         "real memory. %s",
-                        *largest->command ? untraced_program(largest) : "A program", largest->pid,
-                        others.text, show_bytes(largest->peak_bytes).text,
+                        untraced_title(largest).text, others.text,
+                        show_bytes(largest->peak_bytes).text,
                         largest->flags & UNTRACED_LACKS_PRELOAD
                             ? "Let it keep LD_PRELOAD and MEMTRACE_JOB, as env={**os.environ, ...} "
                               "does."

@@ -33,11 +33,11 @@ static void print_where(FILE *out, const struct spending *spending)
     const struct untraced_process *untraced = spending->fullest_untraced;
 
     if (untraced) {
-        fprintf(out,
-                "  That is all processes at one instant. The fullest was not traced:\n  %s (pid "
-                "%" PRIu32 "): peak %s\n",
-                phrase_of(untraced_program(untraced), NAME_COLUMNS).text, untraced->pid,
-                show_bytes(untraced->peak_bytes).text);
+        fprintf(
+            out,
+            "  That is all processes at one instant. The fullest was not traced:\n  %s: peak %s\n",
+            phrase_of(untraced_title(untraced).text, 3 * NAME_COLUMNS).text,
+            show_bytes(untraced->peak_bytes).text);
         return;
     }
     fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",

@@ -101,7 +101,7 @@ static void print_untraced(FILE *out, const struct untraced_model *untraced)
     const struct untraced_process *process = &untraced->process;
     struct phrase none = {"-"};
     const struct phrase cells[COLUMN_COUNT] = {
-        [COLUMN_PID] = phrase_format("%" PRIu32, process->pid),
+        [COLUMN_PID] = process->pid ? phrase_format("%" PRIu32, process->pid) : none,
         [COLUMN_RANK] =
             untraced->rank == NO_RANK ? none : phrase_format("%" PRId64, untraced->rank),
         [COLUMN_END] = process->flags & UNTRACED_HAS_ENDED ? none : phrase_format("running"),

@@ -115,15 +115,24 @@ def test_forks_share_their_pages(tmp_path):
     assert result["job"]["peak_pss_bytes"] < (64 + 4 * 20 + 20) * MIB
 
 
-@pytest.mark.parametrize("parent", [0, 150])
-def test_one_that_no_sample_saw(tmp_path, parent):
+@pytest.mark.parametrize(
+    ("parent", "start", "name"),
+    [
+        (0, "subprocess.run(line.split())", "static_holder"),
+        (150, "subprocess.run(line.split())", "static_holder"),
+        (0, "os.system('exec ' + line)", "static_holder"),
+        (0, "os.environ.clear(); os.system(line)", "sh"),
+    ],
+)
+def test_one_that_no_sample_saw(tmp_path, parent, start, name):
     """The peak that wait() gives begins at the parent's, so a large parent hides it."""
     script = f"""
 own = b"x" * ({parent} << 20)
 open("ready", "w").close()
 while not os.path.exists("stopped"):
     time.sleep(0.01)
-subprocess.run([holder, "touch", "48"])
+line = holder + " touch 48"
+{start}
 open("done", "w").close()
 stay()
 """
@@ -141,7 +150,7 @@ stay()
     result = report(tmp_path, complete=None)
     (child,) = result["untraced"]
 
-    assert (child["command"], child["estimated"]) == (["static_holder"], bool(parent))
+    assert (child["command"], child["estimated"]) == ([name], bool(parent))
     assert run_report(
         tmp_path, "--max-peak", f"resident={parent + 40}M", ".", status=None
     ).returncode

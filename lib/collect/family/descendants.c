@@ -6,6 +6,7 @@
 #include "collect/family/untraced_memory.h"
 
 #define MOST_GENERATIONS 64
+#define ROUND_US 100000 /* more than a round of the collector usually takes */
 
 /* One that has ended stays this long, so that its orphans and its wait status can still be matched
  * with it, and for as long as it is a zombie. */
@@ -45,6 +46,8 @@ void descendant_end(struct collector *collector, struct descendant *descendant)
         return;
     descendant->record.flags |= UNTRACED_HAS_ENDED;
     descendant->record.end_us = most_of(collector->timeline.anchor_us, descendant->record.start_us);
+    if (!descendant->is_read && descendant->record.end_us - descendant->record.start_us > ROUND_US)
+        descendant->record.flags |= UNTRACED_IS_UNWATCHED;
     descendant->ended_ns = collector->family->last_end_ns = round_ns(collector);
     descendant->share = (struct resident_sample){0};
 }
@@ -112,6 +115,45 @@ static void take_reaping(struct collector *collector, const struct family_event 
     untraced_take_usage(family, descendant, event->usage);
 }
 
+/* The latest child that has vanished, though no wait() of its parent's has told of it. */
+static struct descendant *find_shell(const struct collector *collector,
+                                     const struct family_event *event)
+{
+    const struct family *family = collector->family;
+    /* One that the search found is dated by that round's clock, which may be a little earlier. */
+    uint64_t since_us = excess_of(timeline_us(&collector->timeline, event->stamp), ROUND_US);
+
+    for (size_t i = family->descendants.count; i--;) {
+        struct descendant *child = &family->descendants.items[i];
+
+        if (child->record.ppid == event->actor && !child->is_reaped && !is_traced(family, child) &&
+            child->record.start_us >= since_us && kill((pid_t)child->record.pid, 0) != 0)
+            return child;
+    }
+    return NULL;
+}
+
+static void take_shell(struct collector *collector, const struct family_event *event)
+{
+    struct descendant *shell = find_shell(collector, event);
+    char name[] = "sh";
+
+    if (!shell && event->value != EXEC_LACKS_PRELOAD)
+        return;
+    if (!shell) {
+        shell = descendant_add(collector, 0, event->actor);
+        shell->record.flags = UNTRACED_LACKS_PRELOAD;
+        shell->environment = event->environment;
+        untraced_set_command(&shell->record, name, sizeof(name));
+    }
+    descendant_end(collector, shell);
+    shell->is_reaped = true;
+    shell->is_fork = false;
+    shell->usage_at_exec.peak_kib =
+        (uint32_t)most_of(shell->usage_at_exec.peak_kib, event->inherited_kib);
+    untraced_take_usage(collector->family, shell, event->usage);
+}
+
 void descendants_take_events(struct collector *collector)
 {
     struct family *family = collector->family;
@@ -122,6 +164,8 @@ void descendants_take_events(struct collector *collector)
                                         ? descendant_with(family, (uint32_t)event->pid)
                                         : NULL;
 
+        if (event->kind == FAMILY_SHELL_REAPED && !collector->recovering)
+            take_shell(collector, event);
         /* A recovery has the earlier ones from the journal. */
         if (event->pid <= 0 ||
             (collector->recovering && event->stamp < collector->timeline.anchor.stamp))

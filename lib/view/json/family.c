@@ -25,7 +25,7 @@ static void put_one(struct json_writer *json, const struct model *model,
     const struct untraced_process *process = &untraced->process;
 
     json_begin_object(json, NULL, JSON_FLAT);
-    json_put_number(json, "pid", process->pid);
+    json_put_number_or_null(json, "pid", process->pid, process->pid);
     json_put_number(json, "ppid", process->ppid);
     json_put_text(json, "host", model->run.traces.items[untraced->trace].host);
     json_begin_array(json, "command", JSON_FLAT);
