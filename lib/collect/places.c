@@ -140,19 +140,21 @@ static bool reads_within(int descriptors, const char *name, const char *folder)
     return reads;
 }
 
-static bool process_reads_within(const char *pid, const char *folder)
+static bool has_descriptor(const char *pid,
+                           bool (*matches)(int descriptors, const char *name, const char *place),
+                           const char *place)
 {
     char *path = must_format("/proc/%s/fd", pid);
     DIR *listing = opendir(path);
-    bool reads = false;
+    bool found = false;
 
     free(path);
     if (!listing)
         return false;
-    for (const struct dirent *entry; !reads && (entry = readdir(listing));)
-        reads = reads_within(dirfd(listing), entry->d_name, folder);
+    for (const struct dirent *entry; !found && (entry = readdir(listing));)
+        found = matches(dirfd(listing), entry->d_name, place);
     closedir(listing);
-    return reads;
+    return found;
 }
 
 bool is_being_walked(int folder_fd)
@@ -162,10 +164,28 @@ bool is_being_walked(int folder_fd)
     bool is_walked = false;
 
     for (const struct dirent *entry; processes && !is_walked && (entry = readdir(processes));)
-        is_walked =
-            isdigit((unsigned char)entry->d_name[0]) && process_reads_within(entry->d_name, folder);
+        is_walked = isdigit((unsigned char)entry->d_name[0]) &&
+                    has_descriptor(entry->d_name, reads_within, folder);
     if (processes)
         closedir(processes);
     free(folder);
     return is_walked;
+}
+
+static bool is_of_trace(int descriptors, const char *name, const char *trace)
+{
+    char *target = read_link(descriptors, name);
+    const char *rest = target && starts_with(target, trace) ? target + strlen(trace) : NULL;
+    bool is_it = rest && (!*rest || starts_with(rest, LIVE_SUFFIX));
+
+    free(target);
+    return is_it;
+}
+
+bool has_trace_open(uint32_t pid, const char *trace)
+{
+    char text[16];
+
+    snprintf(text, sizeof(text), "%u", pid);
+    return has_descriptor(text, is_of_trace, trace);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Where the open file is now, or NULL. The caller frees it. */
 char *path_of(int fd);
@@ -26,3 +27,6 @@ char *find_in_removed_folders(const char *trace);
 
 /* Whether a process has this folder or one within it open, as one that is removing it has. */
 bool is_being_walked(int folder_fd);
+
+/* Whether the process has the trace at this real path open, or anything of its .live folder. */
+bool has_trace_open(uint32_t pid, const char *trace);

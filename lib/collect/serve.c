@@ -19,6 +19,8 @@
 #include "spool/system.h"
 
 #define FLUSH_EVERY_NS NS_PER_SECOND
+#define LONGEST_HOLD_NS (60 * NS_PER_SECOND)
+#define HOLD_STEP_NS (NS_PER_SECOND / 4)
 #define SHORTEST_NAP_NS NS_PER_MS
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
 #define MOST_ENDED_IN_FRAME 64 /* their files stay until it is written */
@@ -41,7 +43,7 @@ struct server {
     struct heirs heirs;
     ARRAY(struct newcomer) newcomers;
     uint32_t joined;
-    uint64_t now_ns, flushed_ns, watched_ns;
+    uint64_t now_ns, flushed_ns, watched_ns, held_until_ns;
     enum first_process first;
 };
 
@@ -151,6 +153,20 @@ static void flush(struct server *server, bool with_states, uint16_t label_flags)
     server->flushed_ns = server->now_ns;
 }
 
+/* tar fails if a file changes while it reads it, and a child that is not traced sees ours. The
+ * events are safe in the spool meanwhile. */
+static bool flush_is_due(struct server *server)
+{
+    uint64_t waited_ns = server->now_ns - server->flushed_ns;
+
+    if (waited_ns < FLUSH_EVERY_NS || server->now_ns < server->held_until_ns)
+        return false;
+    if (waited_ns >= LONGEST_HOLD_NS || !family_reads_trace(&server->collector))
+        return true;
+    server->held_until_ns = server->now_ns + HOLD_STEP_NS;
+    return false;
+}
+
 static void stop_sampling(struct collector *collector)
 {
     sampler_free(collector->sampler);
@@ -252,8 +268,7 @@ static size_t run_round(struct server *server)
     } else if (is_asked) {
         flush(server, true, census.first_is_running ? 0 : LABEL_SETTLED);
     } else if (census.ended >= MOST_ENDED_IN_FRAME || starved ||
-               ((gathered || collector->unjournaled_events) &&
-                server->now_ns - server->flushed_ns >= FLUSH_EVERY_NS)) {
+               ((gathered || collector->unjournaled_events) && flush_is_due(server))) {
         flush(server, false, 0);
     }
     if (!collector->error)

@@ -145,6 +145,14 @@ def test_git_that_is_not_traced_ignores_the_spool(work):
     assert "trace.zst.live" not in seen
 
 
+def test_the_trace_stays_unchanged_while_a_child_that_is_not_traced_reads_it(work):
+    """The job's samples would have it written every second, and tar would fail."""
+    look = "stat -c %z trace.zst trace.zst.live/*/journal"
+    (work / "read.sh").write_text(f"exec 3<trace.zst; sleep 0.3; {look}; sleep 2.2; {look}")
+    lines = run(["sh", "-c", "env -i sh read.sh; true"], work).stdout.splitlines()
+    assert lines[:2] == lines[2:] != []
+
+
 CLEARINGS = {
     "rmtree": python('shutil.rmtree("out")'),
     "rm": "rm -r out/",

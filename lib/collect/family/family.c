@@ -8,6 +8,7 @@
 #include "collect/family/rank_claims.h"
 #include "collect/family/search.h"
 #include "collect/family/untraced_memory.h"
+#include "collect/places.h"
 
 #define NEWS_EVERY_NS NS_PER_SECOND
 
@@ -181,6 +182,21 @@ bool family_remains(const struct collector *collector)
             return true;
     }
     return false;
+}
+
+bool family_reads_trace(const struct collector *collector)
+{
+    const struct family *family = collector->family;
+    char *trace = family_remains(collector) ? path_of(collector->writer.ring.fd) : NULL;
+    bool reads = false;
+
+    for (size_t i = 0; trace && !reads && i < family->descendants.count; i++) {
+        const struct descendant *descendant = &family->descendants.items[i];
+
+        reads = !has_ended(descendant) && has_trace_open(descendant->record.pid, trace);
+    }
+    free(trace);
+    return reads;
 }
 
 static const struct relative *examined(const struct collector *collector,
