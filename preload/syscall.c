@@ -1,4 +1,5 @@
 /* syscall() and prctl(), for the calls that the recording has to know of. */
+#include <errno.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -86,6 +87,16 @@ EXPORT int hook_prctl(int option, long a, long b, long c, long d)
     return result;
 }
 
+/* Strict mode allows no exit_group. glibc does not know of a thread that clone() has made. */
+static bool is_only_thread(void)
+{
+    int saved = errno;
+    long thread = sys_call(SYS_gettid);
+
+    errno = saved;
+    return __libc_single_threaded && (thread < 0 || thread == sys_getpid());
+}
+
 __attribute__((noinline)) static long call_and_note(syscall_function *real, long number, long a,
                                                     long b, long c, long d, long e, long f)
 {
@@ -97,8 +108,7 @@ __attribute__((noinline)) static long call_and_note(syscall_function *real, long
 
     if (forks)
         before_fork();
-    /* Strict mode allows only the second way out. */
-    if (number == SYS_exit_group || (number == SYS_exit && __libc_single_threaded))
+    if (number == SYS_exit_group || (number == SYS_exit && is_only_thread()))
         record_exit((int)a);
 
     long result = real(number, a, b, c, d, e, f);

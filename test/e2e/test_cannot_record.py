@@ -261,7 +261,7 @@ def test_a_call_that_the_system_lacks_is_done_without(tmp_path, call, error):
         ("fallocate", "EDQUOT", "1+", "quota"),
         ("fallocate", "ENOSPC", "2+", "No space"),
         ("flock", "ENOLCK", "1+", "No locks"),
-        ("clone", "EAGAIN", "1", "cannot start the collector"),
+        ("clone", "EAGAIN", "1+", "cannot start the collector"),
     ],
 )
 def test_a_refused_call_gets_one_line(tmp_path, call, error, when, cause):
@@ -274,7 +274,7 @@ def test_each_of_the_librarys_mappings_may_be_refused(tmp_path):
     command = [ACTOR, "blocks=3000", "child=5"]
     run_behind(under_strace("-ocalls", "-etrace=mmap"), command, tmp_path)
     calls = (tmp_path / "calls").read_text().splitlines()
-    first = next(i for i, call in enumerate(calls) if "PROT_WRITE, MAP_SHARED" in call) - 1
+    first = next(i for i, call in enumerate(calls) if "PROT_WRITE, MAP_SHARED," in call) - 1
     assert len(calls) - first >= 6
     for index in range(first, len(calls)):
         folder = tmp_path / str(index)

@@ -27,6 +27,7 @@ __attribute__((noinline)) static void clear_stack()
         byte = 0;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.*): the bugs are meant
 int main(int, char **argv)
 {
     churn(50);
@@ -57,3 +58,4 @@ int main(int, char **argv)
     }
     return 0;
 }
+// NOLINTEND(clang-analyzer-unix.*)
