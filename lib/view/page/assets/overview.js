@@ -34,7 +34,7 @@ function drawHeading({ run, warnings, processes: [lead] }) {
       html("summary", {}, showAmount(warnings.count, "warning")),
       warnings.list.map((text) => note(text)),
       unlisted && note(`--json has ${showCount(unlisted)} more.`)));
-  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds command lines and source lines, with secrets masked.`);
+  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds masked commands and source lines.`);
 }
 
 // Ranks differ in the number of their device.
