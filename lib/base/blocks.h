@@ -14,7 +14,7 @@ enum block_trait {
 
 /* Ways in which a process's calls passed the hooks by. */
 enum blind_spot {
-    BLIND_TO_MALLOC = 1, /* another allocator came before the library */
+    BLIND_TO_MALLOC = 1, /* another allocator came first; newer traces have a loss instead */
     BLIND_TO_THREAD = 2, /* a signal handler left a hook, and its thread stayed muted */
     ALL_BLIND_SPOTS = 3,
 };

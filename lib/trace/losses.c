@@ -101,9 +101,10 @@ static void explain_stops(const struct losses *losses, struct trace_outcome *out
                                   group->lost_events));
         free(who);
     }
-    lose_in_group(outcome, &losses->bypassed, GAP_MALLOC,
-                  "took malloc from somewhere ahead of memtrace, so host blocks are missing. Put "
-                  "libmemtrace.so first in LD_PRELOAD.");
+    lose_in_group(
+        outcome, &losses->bypassed, GAP_MALLOC,
+        "took malloc from somewhere ahead of memtrace, so host blocks are missing. Unless "
+        "that malloc is the program's own, put libmemtrace.so first in LD_PRELOAD.");
     lose_in_group(
         outcome, &losses->muted, GAP_EVENTS,
         "left an allocator call from a signal handler, so that thread's later calls are missing.");
