@@ -20,7 +20,7 @@ struct inquiry {
 
 static bool has_lost_events(const struct model *model, bool is_resident)
 {
-    return model->gaps & GAP_EVENTS || (model->gaps & GAP_MALLOC && !is_resident);
+    return model->gaps & GAP_EVENTS || (model->gaps & GAP_BLOCKS && !is_resident);
 }
 
 bool lacks_part_of(const struct model *model, const char *space)

@@ -69,6 +69,7 @@ static void admit_newcomers(struct server *server)
 
             atomic_store(&process->spool.header->collector_fd, (uint32_t)process->spool.fd);
             heirs_forget(&server->heirs, process->ledger.pid);
+            collector->job.family.was_unwatched |= newcomer.beyond_limits;
             if (newcomer.beyond_limits)
                 write_notice(
                     collector, process, true,

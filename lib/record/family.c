@@ -57,7 +57,9 @@ static struct family_usage usage_of(int who)
 {
     struct rusage usage = {0};
 
-    sys_call(SYS_getrusage, who, &usage);
+    /* The kernel's count lags, and can be 0 in a new process. In the log, 0 is unknown. */
+    if (sys_call(SYS_getrusage, who, &usage) == 0 && !usage.ru_maxrss)
+        usage.ru_maxrss = 1;
     return usage_from(&usage);
 }
 

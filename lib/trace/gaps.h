@@ -2,8 +2,8 @@
 #pragma once
 
 enum gap {
-    GAP_EVENTS = 1,         /* by damage, a cut, a stop or any other loss */
-    GAP_MALLOC = 2,         /* another allocator came first */
+    GAP_EVENTS = 1,         /* by damage, a cut, a stop or a lost process */
+    GAP_BLOCKS = 2,         /* the hooks missed some, as when another allocator came first */
     GAP_UNTRACED = 4,       /* a process that is more than a small helper was not traced */
     GAP_UNSEEN_PROGRAM = 8, /* nothing at all is known of a program that a process went on to */
     GAP_SAMPLES = 16,       /* of real memory */

@@ -102,7 +102,7 @@ static void explain_stops(const struct losses *losses, struct trace_outcome *out
         free(who);
     }
     lose_in_group(
-        outcome, &losses->bypassed, GAP_MALLOC,
+        outcome, &losses->bypassed, GAP_BLOCKS,
         "took malloc from somewhere ahead of memtrace, so host blocks are missing. Unless "
         "that malloc is the program's own, put libmemtrace.so first in LD_PRELOAD.");
     lose_in_group(
@@ -217,7 +217,9 @@ void losses_explain(const struct losses *losses, struct trace_outcome *outcome)
         const struct notice *notice = &losses->notices.list.items[i];
 
         outcome->complete &= !notice->is_loss;
-        outcome->gaps |= notice->is_loss ? GAP_EVENTS : 0;
+        /* Only a trace with a family says apart whether its samples are whole. */
+        if (notice->is_loss)
+            outcome->gaps |= job->family.is_known ? GAP_BLOCKS : GAP_EVENTS;
         ARRAY_PUSH(outcome->warnings, must_strdup(notice->text));
     }
     if (job->unrecorded_processes)

@@ -80,6 +80,17 @@ def test_the_parent_is_rank_0(tmp_path):
     assert any("123457" in row for row in csv.reader(events.splitlines()))
 
 
+def test_they_survive_a_wrap_of_the_ring(tmp_path):
+    churn = "import random\nfor _ in range(300_000): bytes(random.randrange(600, 60_000))\n"
+    script = SUBPROCESS.replace("[other.wait()", f"if others: exec({churn!r})\n[other.wait()")
+    (tmp_path / "job.py").write_text(PRELUDE + script)
+    run([sys.executable, "job.py"], tmp_path, env={"MEMTRACE_MAX_SIZE": "512K"})
+    result = report(tmp_path)
+
+    assert result["job"]["kept_from_us"]
+    assert_ranks(result, 3)
+
+
 def test_two_nodes_are_one_run(tmp_path):
     (tmp_path / "job.py").write_text(PRELUDE + SUBPROCESS)
     command = [sys.executable, "job.py"]

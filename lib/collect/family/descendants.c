@@ -86,7 +86,7 @@ static void take_exec(struct collector *collector, const struct family_event *ev
     descendant->record.flags &= ~(uint32_t)UNTRACED_LACKS_PRELOAD;
     descendant->record.flags |= event->value == EXEC_LACKS_PRELOAD ? UNTRACED_LACKS_PRELOAD : 0;
     descendant->name[0] = '\0';
-    if (descendant->is_read)
+    if (descendant->is_read && descendant->record.command_size)
         return;
     memcpy(name, event->name, sizeof(event->name));
     untraced_set_command(&descendant->record, name, *name ? strlen(name) + 1 : 0);

@@ -23,6 +23,7 @@
 /* The most that one fault brings in, and more than a processor can fill in a microsecond. */
 #define LARGEST_FAULT (2 * MIB)
 #define MOST_BYTES_PER_US (32 << 10)
+#define TICK_US 10000
 
 struct walk_target {
     uint32_t pid;
@@ -283,8 +284,9 @@ static void estimate_peak(struct descendant *descendant, struct family_usage usa
         uint64_t cpu_us = excess_of(usage.cpu_us, at_exec->cpu_us);
 
         /* gVisor counts no faults, and time only in ticks. */
+        most = least_of(most, (cpu_us + (usage.faults ? 0 : TICK_US)) * MOST_BYTES_PER_US);
         if (usage.faults)
-            most = least_of(most, least_of(faults * LARGEST_FAULT, cpu_us * MOST_BYTES_PER_US));
+            most = least_of(most, faults * LARGEST_FAULT);
         descendant->possible_bytes = most;
     }
     if (estimate > descendant->record.peak_bytes + descendant->record.peak_bytes / 50) {
