@@ -9,7 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import collector_pid, environment, program, report, run, run_report, wait_until
+from harness import (
+    LIBRARY,
+    collector_pid,
+    environment,
+    program,
+    report,
+    run,
+    run_report,
+    wait_until,
+)
 from views import summary, undocumented_keys, words_of
 
 pytestmark = pytest.mark.tools
@@ -59,8 +68,10 @@ def job_peak(folder):
 @contextlib.contextmanager
 def running(folder, script):
     """The job goes on to its end, and its collector too, when the block is left."""
-    command = [sys.executable, "-c", PRELUDE + script]
-    with subprocess.Popen(command, cwd=folder, env=environment()) as job:
+    # A process begins with its parent's peak RSS, so a small shell stands between it and pytest.
+    shell = ["/bin/sh", "-c", 'LD_PRELOAD=$0 "$@"; exit', LIBRARY]
+    command = [*shell, sys.executable, "-c", PRELUDE + script]
+    with subprocess.Popen(command, cwd=folder, env=environment(traced=False)) as job:
         try:
             wait_until((folder / "trace.zst").exists)
             yield job
