@@ -170,6 +170,24 @@ void job_folders_follow_spool(const struct job_folders *folders)
     free(place);
 }
 
+static void follow_entry(int entry_fd, int parent_fd)
+{
+    char *path = has_lost_name(parent_fd) ? path_of(entry_fd) : NULL;
+    int parent = path ? open_parent(path) : -1;
+
+    free(path);
+    if (parent >= 0 && is_removed_folder(parent))
+        renumber(parent, parent_fd);
+    else if (parent >= 0)
+        close(parent);
+}
+
+void job_folders_follow_removal(const struct job_folders *folders)
+{
+    follow_entry(folders->live, folders->beside_trace);
+    follow_entry(folders->spool, folders->beside_spool);
+}
+
 /* The lock holds the pid of a process that is known to run (record/trace_name.c). */
 static bool renew_lock(const struct job_folders *folders)
 {

@@ -40,6 +40,10 @@ bool job_folders_bring_live(struct job_folders *folders, int folder_fd, const ch
 /* Corrects the pointer, if a spool outside the .live folder has moved. */
 void job_folders_follow_spool(const struct job_folders *folders);
 
+/* Where a removed folder could not be renamed, its entries were moved to a new one
+ * (record/output_folder.c). That one then takes its place here. */
+void job_folders_follow_removal(const struct job_folders *folders);
+
 /* If the spool's folder is deleted, makes a temporary one for the processes that are still to come.
  */
 void job_folders_renew_spool(struct job_folders *folders);

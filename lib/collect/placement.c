@@ -270,19 +270,6 @@ static bool put_back_from(struct placement *placement, const struct whereabouts 
     return true;
 }
 
-/* A network file system renames a file that is deleted while it is open. */
-static bool trace_is_deleted(const struct placement *placement)
-{
-    char *path = path_of(placement->trace_fd);
-    bool deleted =
-        is_deleted(placement->trace_fd) ||
-        (path && (has_suffix(path, " (deleted)") || starts_with(basename(path), ".nfs") ||
-                  starts_with(basename(path), ".fuse_hidden")));
-
-    free(path);
-    return deleted;
-}
-
 /* Returns false and leaves errno if the trace should be back, and is still deleted. A trace that
  * was itself given another name stays there. */
 static bool put_back(struct placement *placement, enum occasion occasion, uint64_t now_ns)
@@ -290,7 +277,7 @@ static bool put_back(struct placement *placement, enum occasion occasion, uint64
     struct whereabouts from = {
         .folder_fd = placement->folders->beside_trace,
         .name = must_strdup(basename(placement->path)),
-        .is_deleted = trace_is_deleted(placement),
+        .is_deleted = has_lost_name(placement->trace_fd),
         .is_in_removed_folder = is_removed_folder(placement->folders->beside_trace),
     };
     bool is_wanted = (placement->is_jobs_doing || from.is_in_removed_folder) &&
@@ -310,7 +297,7 @@ static void tell_whereabouts(const struct placement *placement)
                      ? must_strdup(placement->path)
                      : path_of(placement->trace_fd);
 
-    if (path && !trace_is_deleted(placement))
+    if (path && !has_lost_name(placement->trace_fd))
         leave_receipt(getenv(RECEIPT_VARIABLE), placement->file, path);
     free(path);
 }
@@ -327,6 +314,8 @@ void placement_mend(struct placement *placement, bool thorough, enum first_proce
     if (placement->missing_since_ns && ((requests & REQUEST_TRACE_BACK) || first != FIRST_IS_GONE ||
                                         now_ns - placement->missing_since_ns >= STILL_AT_WORK_NS))
         placement->is_jobs_doing = true;
+    if (thorough || first_ends)
+        job_folders_follow_removal(placement->folders);
     if (requests & REQUEST_SPOOL_FOLDER)
         job_folders_renew_spool(placement->folders);
     if (first_ends) {
@@ -346,6 +335,7 @@ bool placement_finish(struct placement *placement)
     bool in_place = is_named(placement->trace_fd, AT_FDCWD, placement->path);
 
     placement->is_jobs_doing |= !placement->first_has_ended;
+    job_folders_follow_removal(placement->folders);
     job_folders_remove(placement->folders);
     if (!in_place && !put_back(placement, OCCASION_CLOSE, 0))
         return false;

@@ -50,6 +50,17 @@ bool is_deleted(int fd)
     return fstat(fd, &status) == 0 && status.st_nlink == 0;
 }
 
+bool has_lost_name(int fd)
+{
+    char *path = path_of(fd);
+    bool is_lost = is_deleted(fd) || (path && (has_suffix(path, " (deleted)") ||
+                                               starts_with(basename(path), ".nfs") ||
+                                               starts_with(basename(path), ".fuse_hidden")));
+
+    free(path);
+    return is_lost;
+}
+
 bool move_entry(int from_fd, const char *from, int to_fd, const char *to)
 {
     if (renameat2(from_fd, from, to_fd, to, RENAME_NOREPLACE) == 0)
@@ -176,7 +187,8 @@ static bool is_of_trace(int descriptors, const char *name, const char *trace)
 {
     char *target = read_link(descriptors, name);
     const char *rest = target && starts_with(target, trace) ? target + strlen(trace) : NULL;
-    bool is_it = rest && (!*rest || starts_with(rest, LIVE_SUFFIX));
+    bool is_it = rest ? !*rest || starts_with(rest, LIVE_SUFFIX)
+                      : target && starts_with(trace, target) && trace[strlen(target)] == '/';
 
     free(target);
     return is_it;

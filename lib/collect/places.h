@@ -12,6 +12,9 @@ bool is_named(int fd, int folder_fd, const char *name);
 bool name_exists(int folder_fd, const char *name);
 bool is_deleted(int fd);
 
+/* Slower, but also true on a network file system, which renames a deleted file that is open. */
+bool has_lost_name(int fd);
+
 /* Never replaces what is at the new name. Returns false and leaves errno on an error. */
 bool move_entry(int from_fd, const char *from, int to_fd, const char *to);
 
@@ -28,5 +31,6 @@ char *find_in_removed_folders(const char *trace);
 /* Whether a process has this folder or one within it open, as one that is removing it has. */
 bool is_being_walked(int folder_fd);
 
-/* Whether the process has the trace at this real path open, or anything of its .live folder. */
+/* Whether the process has the trace at this real path open, a folder above it, or anything of its
+ * .live folder. */
 bool has_trace_open(uint32_t pid, const char *trace);

@@ -20,6 +20,7 @@
 
 #define FLUSH_EVERY_NS NS_PER_SECOND
 #define LONGEST_HOLD_NS (60 * NS_PER_SECOND)
+#define HOLD_AFTER_START_NS (3 * NS_PER_SECOND / 2) /* the child has opened nothing yet */
 #define HOLD_STEP_NS (NS_PER_SECOND / 4)
 #define SHORTEST_NAP_NS NS_PER_MS
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
@@ -162,7 +163,10 @@ static bool flush_is_due(struct server *server)
 
     if (waited_ns < FLUSH_EVERY_NS || server->now_ns < server->held_until_ns)
         return false;
-    if (waited_ns >= LONGEST_HOLD_NS || !family_reads_trace(&server->collector))
+
+    uint64_t since_start_ns = system_ns() - atomic_load(&server->placement.file->place.flushed_ns);
+    if (waited_ns >= LONGEST_HOLD_NS ||
+        (since_start_ns >= HOLD_AFTER_START_NS && !family_reads_trace(&server->collector)))
         return true;
     server->held_until_ns = server->now_ns + HOLD_STEP_NS;
     return false;
@@ -262,7 +266,7 @@ static size_t run_round(struct server *server)
     if (is_asked && (census.running || census.exiting))
         collector_move_to(collector, fix.stamp);
     if (collector->closed) {
-        if (starved)
+        if (starved || is_asked)
             flush(server, false, 0);
     } else if (!census.running && (is_asked || !census.exiting) && !heirs && try_to_close(server)) {
         close_job(server);

@@ -79,10 +79,11 @@ static bool is_own_folder(int folder_fd)
            sys_stat(place_of(&job_link)->folder, &own, 0) && is_same_file(&listed, &own);
 }
 
+static const char varying[] = ".0123456789";
+
 /* trace.zst, trace.1.zst and trace.rank3.zst are of one series, as are run7 and run8. */
 static bool is_of_series(const char *name, const char *own)
 {
-    static const char varying[] = ".0123456789";
     size_t stem = strcspn(own, varying);
 
     return strncmp(name, own, stem) == 0 && strchr(varying, name[stem]) &&
@@ -114,14 +115,39 @@ static bool could_be_hidden(const char *name)
             is_spool_name(name) || is_keepers_name(name));
 }
 
+/* Whether a job could have given its trace this name of the series: it ends in a number, pid or
+ * rank, or has no letters that the job's own name lacks. Any other is the user's, like a copy named
+ * trace.best.zst. It must not even be opened, since a close drops the process's locks on a file. */
+static bool is_generated_name(const char *name, const char *own)
+{
+    size_t length = strlen(name);
+
+    if (has_suffix(name, TRACE_EXTENSION))
+        length -= strlen(TRACE_EXTENSION);
+
+    const char *end = name + length, *tag = memrchr(name, '.', length);
+    if (tag) {
+        tag += starts_with(tag, ".rank") ? strlen(".rank") : 1;
+        if (tag < end && tag + strspn(tag, "0123456789") == end)
+            return true;
+    }
+    for (; (name += strspn(name, varying)) < end; name++, own++) {
+        own += strspn(own, varying);
+        if (*name != *own)
+            return false;
+    }
+    return true;
+}
+
 /* The trace's name is the first `length` bytes. */
 static bool is_of_same_program(int folder_fd, const char *name, size_t length)
 {
     char path[INNER_PATH_SIZE];
     uint64_t id;
 
-    return is_of_type(folder_fd, inside(path, name, length, ""), S_IFREG) &&
-           read_job_id(folder_fd, path, &id) && !((id ^ job_link.job->id) & PROGRAM_TAG_MASK);
+    return is_generated_name(inside(path, name, length, ""), place_of(&job_link)->name) &&
+           is_of_type(folder_fd, path, S_IFREG) && read_job_id(folder_fd, path, &id) &&
+           !((id ^ job_link.job->id) & PROGRAM_TAG_MASK);
 }
 
 /* A job that is just starting or ending has its folder, and no pointer in it. */

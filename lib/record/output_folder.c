@@ -13,30 +13,61 @@
 #include "spool/names.h"
 #include "spool/system.h"
 
-static bool is_visible(int folder_fd, const char *name)
-{
-    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && !is_hidden_entry(folder_fd, name);
-}
-
-static bool holds_only_hidden_entries(int folder_fd)
+/* Returns false if the listing or a visit fails. */
+static bool visit_entries(int folder_fd, bool (*visit)(int folder_fd, const char *name, int to_fd),
+                          int to_fd)
 {
     _Alignas(struct dirent64) char entries[sizeof(struct dirent64)];
-    size_t count = 0;
-    long size;
+    int fd = sys_open_at(folder_fd, ".", O_RDONLY | O_DIRECTORY);
+    bool goes_on = true;
+    long size = -1;
 
-    while ((size = sys_call(SYS_getdents64, folder_fd, entries, sizeof(entries))) > 0) {
-        for (const char *at = entries; at < entries + size; count++) {
+    if (fd < 0)
+        return false;
+    while (goes_on && (size = sys_call(SYS_getdents64, fd, entries, sizeof(entries))) > 0) {
+        for (const char *at = entries; goes_on && at < entries + size;) {
             const struct dirent64 *entry = (const struct dirent64 *)at;
 
-            if (is_visible(folder_fd, entry->d_name))
-                return false;
+            goes_on = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+                      visit(folder_fd, entry->d_name, to_fd);
             at += entry->d_reclen;
         }
     }
-    return size == 0 && count > 0;
+    sys_close(fd);
+    return size == 0;
 }
 
-static bool rename_as_removed(int base_fd, const char *path)
+static bool is_hidden(int folder_fd, const char *name, int to_fd)
+{
+    (void)to_fd;
+    return is_hidden_entry(folder_fd, name);
+}
+
+static bool move_entry_to(int folder_fd, const char *name, int to_fd)
+{
+    return sys_call(SYS_renameat, folder_fd, name, to_fd, name) == 0;
+}
+
+/* An overlay file system cannot rename a folder of the container's image, but can remove it. */
+static bool rename_by_entries(int folder_fd, int base_fd, const char *path, const char *removed)
+{
+    if (sys_call(SYS_mkdirat, base_fd, removed, S_IRWXU) != 0)
+        return false;
+
+    int to_fd = sys_open_at(base_fd, removed, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    bool is_renamed = to_fd >= 0 && visit_entries(folder_fd, move_entry_to, to_fd) &&
+                      sys_call(SYS_unlinkat, base_fd, path, AT_REMOVEDIR) == 0;
+
+    if (!is_renamed) {
+        visit_entries(to_fd, move_entry_to, folder_fd);
+        sys_call(SYS_unlinkat, base_fd, removed, AT_REMOVEDIR);
+    }
+    if (to_fd >= 0)
+        sys_close(to_fd);
+    return is_renamed;
+}
+
+static bool rename_as_removed(int folder_fd, int base_fd, const char *path)
 {
     size_t end = strlen(path);
 
@@ -53,14 +84,16 @@ static bool rename_as_removed(int base_fd, const char *path)
     for (int i = 0; i < REMOVED_DIGITS; i++, bits >>= 4)
         *at++ = "0123456789abcdef"[bits % 16];
     stpcpy(at, REMOVED_SUFFIX);
-    return sys_call(SYS_renameat, base_fd, path, base_fd, removed) == 0;
+    return sys_call(SYS_renameat, base_fd, path, base_fd, removed) == 0 ||
+           (errno == EXDEV && rename_by_entries(folder_fd, base_fd, path, removed));
 }
 
 bool set_folder_aside(int base_fd, const char *path)
 {
     int saved = errno;
-    int fd = job_link.job ? sys_open_at(base_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) : -1;
-    bool is_aside = fd >= 0 && holds_only_hidden_entries(fd) && rename_as_removed(base_fd, path);
+    int fd = job_link.job ? sys_open_at(base_fd, path, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;
+    bool is_aside =
+        fd >= 0 && visit_entries(fd, is_hidden, -1) && rename_as_removed(fd, base_fd, path);
 
     if (fd >= 0)
         sys_close(fd);

@@ -29,7 +29,7 @@ static bool collector_is_gone(const struct job_link *link)
     return !held;
 }
 
-enum spool_stop await_collector(const struct job_link *link, struct patience *patience)
+static enum spool_stop await_heartbeat(const struct job_link *link, struct patience *patience)
 {
     struct spool_job *job = link->job;
 
@@ -43,7 +43,6 @@ enum spool_stop await_collector(const struct job_link *link, struct patience *pa
 
     /* The heartbeat was last read before the caller's check, so no beat since then is missed. */
     uint64_t start = system_ns();
-    atomic_store(&job->starved, 1);
     ring_doorbell(job);
     sys_futex_wait(&job->heartbeat, patience->heartbeat, NAP_NS);
 
@@ -57,11 +56,18 @@ enum spool_stop await_collector(const struct job_link *link, struct patience *pa
     return SPOOL_GO_ON;
 }
 
+enum spool_stop await_collector(const struct job_link *link, struct patience *patience)
+{
+    atomic_store(&link->job->starved, 1);
+    return await_heartbeat(link, patience);
+}
+
+/* It does not set `starved`, which could bring a second flush just after this one has returned. */
 enum spool_stop flush_collector(const struct job_link *link, struct patience *patience)
 {
     uint32_t ticket = atomic_fetch_add(&link->job->flushes_asked, 1) + 1;
 
-    for (enum spool_stop trouble = SPOOL_GO_ON;; trouble = await_collector(link, patience)) {
+    for (enum spool_stop trouble = SPOOL_GO_ON;; trouble = await_heartbeat(link, patience)) {
         if ((int32_t)(atomic_load(&link->job->flushes_done) - ticket) >= 0)
             return SPOOL_GO_ON;
         if (trouble)

@@ -145,12 +145,41 @@ def test_git_that_is_not_traced_ignores_the_spool(work):
     assert "trace.zst.live" not in seen
 
 
-def test_the_trace_stays_unchanged_while_a_child_that_is_not_traced_reads_it(work):
-    """The job's samples would have it written every second, and tar would fail."""
-    look = "stat -c %z trace.zst trace.zst.live/*/journal"
-    (work / "read.sh").write_text(f"exec 3<trace.zst; sleep 0.3; {look}; sleep 2.2; {look}")
+@pytest.mark.parametrize("held", ["trace.zst", "."])
+def test_the_trace_stays_unchanged_while_a_child_that_is_not_traced_reads_it(work, held):
+    """The job's samples would have it written every second, and tar would fail. The spool's folder
+    would change too, as the file of the program before the exec is deleted."""
+    look = "stat -c %z trace.zst trace.zst.live/*/journal trace.zst.live/*/"
+    (work / "read.sh").write_text(f"exec 3<{held}; {look}; sleep 2.2; {look}")
     lines = run(["sh", "-c", "env -i sh read.sh; true"], work).stdout.splitlines()
-    assert lines[:2] == lines[2:] != []
+    assert lines[:3] == lines[3:] != []
+
+
+def test_a_copy_of_a_trace_that_the_user_has_named_is_listed(work):
+    run([LIST, "readdir"], work)
+    copies = {"trace.best.zst", "trace.1.zst.bak"}
+    for name in copies:
+        shutil.copy(work / "trace.zst", work / name)
+    listing = run([LIST, "readdir"], work).stdout
+    assert all(name in listing for name in copies)
+
+
+def test_a_listing_keeps_the_lock_on_a_file_that_is_named_like_the_trace(work):
+    """SQLite relies on such locks, and closing any descriptor of the file would drop them."""
+    (work / "lock.py").write_text("""import fcntl, os
+file = open("study.db", "w")
+fcntl.lockf(file, fcntl.LOCK_EX)
+os.listdir()
+if os.fork() == 0:
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        print("held")
+else:
+    os.wait()
+""")
+    result = run([sys.executable, "-S", "lock.py"], work, env={"MEMTRACE_OUTPUT": "study"})
+    assert result.stdout == "held\n"
 
 
 CLEARINGS = {

@@ -19,7 +19,7 @@ void family_record(struct collector *collector);
 /* Whether an untraced descendant still runs. */
 bool family_remains(const struct collector *collector);
 
-/* Whether one has the trace or its spool open, as an archiver may. */
+/* Whether one has the trace, its spool or a folder above them open, as an archiver may. */
 bool family_reads_trace(const struct collector *collector);
 
 /* Adds to the status of a process that died without a word what is known of its end. */
