@@ -6,6 +6,7 @@
 #include "collect/family/family.h"
 #include "collect/origins.h"
 #include "collect/pids.h"
+#include "collect/presence.h"
 #include "collect/sampling/sampler.h"
 #include "collect/sampling/saved.h"
 #include "spool/system.h"
@@ -80,35 +81,15 @@ bool admit_member(struct collector *collector, uint32_t number)
     return true;
 }
 
-static bool has_successor(const struct collector *collector, const struct tracked *process)
-{
-    for (size_t i = 0; i < collector->processes.count; i++) {
-        const struct tracked *other = collector->processes.items[i];
-
-        if (other->ledger.pid == process->ledger.pid &&
-            other->ledger.number > process->ledger.number &&
-            other->spool.header->pid_namespace == process->spool.header->pid_namespace)
-            return true;
-    }
-    return false;
-}
-
-static bool has_our_pids(const struct tracked *process)
-{
-    uint64_t theirs = process->spool.header->pid_namespace;
-
-    return theirs && theirs == sys_pid_namespace();
-}
-
 /* Its lock goes with its mappings, and a reader of /proc/PID/smaps, such as our own walk, keeps
  * those beyond its end. */
-static bool is_dead(const struct collector *collector, const struct tracked *process, bool in_full)
+static bool is_dead(const struct collector *collector, struct tracked *process, bool in_full)
 {
     uint32_t pid = process->ledger.pid;
     enum spool_ending ending = member_ending(process);
     bool is_reaped = atomic_load(&collector->shared->reapings[pid % SPOOL_REAPINGS].pid) == pid;
 
-    if (!sys_is_locked(process->spool.fd) ||
+    if (!is_present(collector, process) ||
         (ending == ENDING_EXEC && has_successor(collector, process)))
         return true;
     return (in_full || ending == ENDING_EXIT || is_reaped) && !collector->recovering &&

@@ -11,6 +11,7 @@
 #include "collect/journal/restore.h"
 #include "collect/members.h"
 #include "collect/merge.h"
+#include "collect/presence.h"
 #include "collect/sampling/saved.h"
 #include "spool/collector_errors.h"
 #include "spool/system.h"
@@ -74,7 +75,7 @@ static void admit_unknown(struct collector *collector, struct map *known)
 static uint64_t choose_horizon(struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
-        if (sys_is_locked(collector->processes.items[i]->spool.fd))
+        if (is_present(collector, collector->processes.items[i]))
             return spool_stamp(&collector->shared->clock) | 1;
     }
     return END_OF_TIME;

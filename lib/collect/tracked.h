@@ -58,6 +58,7 @@ struct tracked {
     struct process ledger;
     struct stream stream;
     struct spool_reader spool;
+    uint32_t local_pid; /* in our namespace, once collect/presence.c has needed it */
     ARRAY(struct address_space) address_spaces; /* one for each of the ledger's spaces */
     ARRAY(struct tracked_lane) lanes;
     ARRAY(uint64_t) mapping_starts; /* sorted */
