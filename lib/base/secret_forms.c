@@ -9,20 +9,23 @@
 
 /* These also count at the end of a longer word, as in PGPASSWORD. */
 static const char password_words[] = "password passwd passphrase secret apikey accesskey secretkey "
-                                     "privatekey accountkey credential credentials ";
+                                     "privatekey accountkey credential credentials "
+                                     "secrets passwords sshpass ";
 static const char token_words[] = "token pass pwd pw pat auth authorization bearer cookie ";
 static const char doubtful_words[] = "key keys sig signature sas session webhook relogin ";
 
 /* `api_key` is a secret, and `text_key` is not. */
 static const char secret_kinds_of_key[] =
     "api access secret private license licence auth client app account encryption signing master "
-    "service subscription hf hub wandb comet neptune openai anthropic kaggle aws azure ";
+    "service subscription hf hub wandb comet neptune openai anthropic kaggle aws azure "
+    "storage ";
 
 /* `eos_token` is part of a vocabulary, and `first_pass` is part of a computation. */
 static const char plain_kinds_of_token[] =
     "bos eos eot eod pad unk sep cls mask special start end stop blank image video audio class "
     "instance placeholder initializer modifier concept prefix suffix delimiter first last next new "
-    "max min num n per by forward backward single multi second two ";
+    "max min num n per by forward backward single multi second two no d seq "
+    "batch trigger ";
 
 /* `password_file` only says where the secret is. */
 static const char plain_endings[] =
@@ -93,7 +96,8 @@ static struct word word_after(struct word last, const char *end)
 static enum secrecy secrecy_of_word(struct word before, struct word word, bool is_last)
 {
     if (matches_one_of(word, password_words, true) ||
-        (matches_one_of(word, "key ", false) && matches_one_of(before, secret_kinds_of_key, false)))
+        (matches_one_of(word, "key keys tokens ", false) &&
+         matches_one_of(before, secret_kinds_of_key, false)))
         return NAME_SECRET;
     if (matches_one_of(word, token_words, false) || matches_one_of(word, "token ", true)) {
         bool is_plain = matches_one_of(before, plain_kinds_of_token, false);
@@ -162,12 +166,32 @@ static struct shape shape_of(const char *text, const char *end)
     return shape;
 }
 
+static int class_of(char c)
+{
+    return is_ascii_upper(c) ? 0 : is_ascii_lower(c) ? 1 : 2;
+}
+
+/* A slash or an escape may come anywhere in base64. Unlike a path, it has many capitals, and
+ * changes between them, small letters and other signs at most places. */
+static bool looks_like_base64(const char *text, const char *end)
+{
+    size_t length = 0, capitals = 0, changes = 0;
+
+    for (const char *at = text; at < end && length < MOST_JUDGED; at++, length++) {
+        if (!is_ascii_alnum(*at) && (!*at || !strchr("+/%_-", *at)))
+            break;
+        capitals += is_ascii_upper(*at);
+        changes += length && class_of(*at) != class_of(at[-1]);
+    }
+    return length >= 24 && capitals * 5 >= length && changes * 5 >= length * 2;
+}
+
 bool looks_random(const char *text, const char *end)
 {
     struct shape shape = shape_of(text, end);
 
     return (shape.longest_run >= 16 && shape.digits >= 2) ||
-           (shape.length >= 20 && shape.changes >= 7);
+           (shape.length >= 20 && shape.changes >= 7) || looks_like_base64(text, end);
 }
 
 static size_t prefix_among(const char *text, const char *end, const char *const *prefixes,

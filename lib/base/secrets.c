@@ -78,7 +78,7 @@ static void follow_context(struct scan *scan, char c)
         scan->quote = '\0';
     else if (!scan->quote && (is_quote(c) || (c == COMMENT && scan->is_source)))
         scan->quote = c;
-    if (is_line_end(c) || (!scan->is_source && is_among(c, ";&|"))) {
+    if ((is_line_end(c) && scan->previous != '\\') || (!scan->is_source && is_among(c, ";&|"))) {
         scan->suspects = 0;
         scan->takes_password = false;
     }
@@ -137,6 +137,13 @@ static char *end_of_string(const struct scan *scan, char *opening, char **conten
     return at;
 }
 
+static bool is_keyword_at(const struct scan *scan, char *place, const char *keywords)
+{
+    char *end = end_of_name(scan, place);
+
+    return is_one_of(place, (size_t)(end - place), keywords) && char_at(scan, end) == '=';
+}
+
 /* Passes what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
  * that held an equals sign or a colon. */
 static char *skip_separator(const struct scan *scan, const struct name *name, bool *has_sign)
@@ -147,15 +154,23 @@ static char *skip_separator(const struct scan *scan, const struct name *name, bo
     while (at - scan->at < LONGEST_SEPARATOR && char_at(scan, at)) {
         char *word_end = end_of_name(scan, at);
         size_t length = (size_t)(word_end - at);
+        bool continues = is_line_end(*at) && (is_in_parentheses || is_among(at[-1], "\\\r"));
+        char *text;
 
-        if (is_among(*at, " \t=:](\\") || has_at(scan, at, "[]") ||
-            (*at == ',' && name->is_quoted) || (is_line_end(*at) && is_in_parentheses)) {
+        if (is_keyword_at(scan, at, "help ") && is_quote(char_at(scan, word_end + 1))) {
+            at = end_of_string(scan, word_end + 1, &text);
+            at += is_quote(char_at(scan, at));
+        } else if (has_at(scan, at, "Optional[") || has_at(scan, at, "| None")) {
+            at = find_any(scan, at + 2, "[ =");
+            at += char_at(scan, at) == '[';
+        } else if (is_among(*at, " \t=:](\\") || has_at(scan, at, "[]") || continues ||
+                   (*at == ',' && name->is_quoted)) {
             *has_sign |= is_among(*at, "=:");
             is_in_parentheses |= *at == '(';
             at++;
         } else if ((is_one_of(at, length, "b r f u ") && is_quote(char_at(scan, word_end))) ||
-                   (is_one_of(at, length, "str type default bearer basic token ") &&
-                    is_among(char_at(scan, word_end), " =,"))) {
+                   (is_one_of(at, length, "str type field default bearer basic token ") &&
+                    is_among(char_at(scan, word_end), " =,]("))) {
             at = word_end;
         } else {
             break;
@@ -177,8 +192,46 @@ static bool is_written_out(const struct scan *scan, const struct name *name, con
         return true;
     if (is_among(*value, "{$%"))
         return false;
-    return name->is_option || (scan->quote && !name->is_quoted) ||
-           (name->is_upper && value == scan->at + 1);
+    return !name->is_quoted &&
+           (name->is_option || scan->quote || (name->is_upper && value == scan->at + 1));
+}
+
+/* In `token=abcd,dtype=half`, the value ends where the next setting begins. */
+static char *before_next_setting(const struct scan *scan, char *value, char *end)
+{
+    for (char *at = value; at < end; at++) {
+        char *name_end = *at == ',' ? end_of_name(scan, at + 1) : at;
+
+        if (name_end - at > 2 && name_end + 1 < end && *name_end == '=')
+            return at;
+    }
+    return end;
+}
+
+/* The end of a shell's word, in which a backslash keeps a space. */
+static char *end_of_bare_value(const struct scan *scan, char *value)
+{
+    char *end = value;
+
+    while (char_at(scan, end) && !is_among(*end, " \t\r\n;&|\"'"))
+        end += has_at(scan, end, "\\ ") ? 2 : 1;
+    return end - (end > value && end[-1] == '\\');
+}
+
+/* Masks a string, and those that follow it in a list or a pair, as in `auth=("me", "abcd")`. */
+static void mask_strings(struct scan *scan, char *opening, bool is_list)
+{
+    for (;;) {
+        char *content, *end = end_of_string(scan, opening, &content);
+
+        mask_value(scan, content, end);
+        if (!is_list || !is_quote(char_at(scan, end)) || char_at(scan, end + 1) != ',')
+            return;
+        for (opening = end + 2; char_at(scan, opening) == ' ';)
+            opening++;
+        if (!is_quote(char_at(scan, opening)))
+            return;
+    }
 }
 
 /* For a name inside a script, a header, a URL, JSON or source code. */
@@ -189,19 +242,18 @@ static void mask_value_in_text(struct scan *scan, const struct name *name)
 
     if (value == scan->at || !first)
         return;
-    if (is_quote(first)) {
+    if (has_sign && first == '[' && is_quote(char_at(scan, value + 1))) {
+        mask_strings(scan, value + 1, true);
+    } else if (is_quote(first)) {
         bool only_closes = first == scan->quote && !name->is_quoted && value[-1] != '\\';
-        char *content;
 
-        if (!only_closes) {
-            const char *end = end_of_string(scan, value, &content);
-            mask_value(scan, content, end);
-        }
+        if (!only_closes)
+            mask_strings(scan, value, value[-1] == '(');
     } else if ((has_sign || (name->needs_no_sign && !is_option_at(scan, value))) &&
                is_written_out(scan, name, value)) {
-        char *end = find_any(scan, value, " \t\r\n;&|\"'");
+        char *end = end_of_bare_value(scan, value);
 
-        mask_value(scan, value, end - (end > value && end[-1] == '\\'));
+        mask_value(scan, value, name->is_option ? end : before_next_setting(scan, value, end));
     }
 }
 
@@ -213,7 +265,10 @@ static void mask_value_of(struct scan *scan, const struct name *name)
     if (scan->at == scan->end)
         return;
     if (name->begins_word && sign == '=' && (name->is_option || !scan->is_script)) {
-        mask_value(scan, value, find_any(scan, value, ""));
+        char *end = find_any(scan, value, "");
+
+        mask_value(scan, value,
+                   name->is_option || name->is_upper ? end : before_next_setting(scan, value, end));
     } else if (name->begins_word && !sign) {
         if ((name->is_option || name->is_upper) && !is_option_at(scan, value))
             mask_value(scan, value, find_any(scan, value, ""));
@@ -276,6 +331,9 @@ static struct name describe_name(const struct scan *scan, const char *end)
     for (size_t i = 0; i < length; i++)
         name.is_upper &= !is_ascii_lower(scan->at[i]);
     if (scan->takes_password && length == 2 && has_at(scan, scan->at, "-p"))
+        name.secrecy = NAME_SECRET;
+    if (name.secrecy && is_among(scan->previous, "?&") && char_at(scan, end) == '=' &&
+        (is_one_of(scan->at, length, "key sig signature x-amz-signature x-goog-signature ")))
         name.secrecy = NAME_SECRET;
     name.needs_no_sign = name.is_option || is_one_of(scan->at, length, "bearer ");
     return name;
