@@ -48,7 +48,7 @@ struct job_family {
      * was killed. */
     bool was_unwatched;
     bool lost_collector;
-    uint64_t possible_pss;   /* the job's peak, if untraced processes held all that they can have */
+    uint64_t possible_pss;   /* the most that the job can have held between two samples */
     uint64_t untraced_count; /* also those that are not listed */
     ARRAY(struct untraced_process) untraced; /* the largest, largest first */
     ARRAY(struct rank_claim) claims;

@@ -151,3 +151,51 @@ def test_a_sweep_verifies_nothing_on_an_incomplete_trace(tmp_path):
 
     assert result["verified"] is False
     assert {row["fits"] for row in result["runs"]} == {None}
+
+
+MEETING_PEAKS = """
+import multiprocessing, os, time
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.01)
+def work():
+    barrier.wait()
+    wait_for("stopped")
+    block = b"x" * (40 << 20)
+    barrier.wait()
+    del block
+    barrier.wait()
+    wait_for("resumed")
+context = multiprocessing.get_context("fork")
+barrier = context.Barrier(4)
+workers = [context.Process(target=work) for _ in range(3)]
+[worker.start() for worker in workers]
+barrier.wait()
+open("ready", "w").close()
+barrier.wait()
+barrier.wait()
+open("done", "w").close()
+[worker.join() for worker in workers]
+"""
+
+
+def test_peaks_that_met_between_two_samples(tmp_path):
+    """Three workers hold 40 MiB each at once, while the collector is stopped."""
+    command = [sys.executable, "-c", MEETING_PEAKS]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment()):
+        try:
+            wait_until((tmp_path / "ready").exists)
+            collector = collector_pid(tmp_path)
+            os.kill(collector, signal.SIGSTOP)
+            try:
+                (tmp_path / "stopped").touch()
+                wait_until((tmp_path / "done").exists)
+            finally:
+                os.kill(collector, signal.SIGCONT)
+            report(tmp_path, complete=None)
+        finally:
+            (tmp_path / "stopped").touch()
+            (tmp_path / "resumed").touch()
+
+    assert "Between two samples" in gate(tmp_path, "resident=115M")
+    gate(tmp_path, "resident=200M", status=0)

@@ -47,6 +47,7 @@ struct job_sum {
     struct resident_sample now, working;
     uint64_t throughout;      /* what each process held at both of its last samples */
     uint64_t largest_passing; /* above that */
+    uint64_t highest_shares;  /* since the last sum, added up */
     uint64_t exit_rise;
     uint64_t rss_without_pss;
 };
@@ -65,17 +66,20 @@ static void add_process(struct job_sum *sum, struct sampled *sampled)
         sum->rss_without_pss += rss_of(&sampled->status);
     } else {
         sum->throughout += held;
+        sum->highest_shares += most_of(sampled->share_between, sample_total(&sampled->share));
         raise_to(&sum->largest_passing, excess_of(sampled->share_between, held));
     }
     sampled->share_between = 0;
 }
 
 /* Peaks that passed between two samples need not have met. So the job counts only the largest, on
- * top of what each process held at both samples. */
-void share_sum_up(struct collector *collector, uint64_t departed_bytes)
+ * top of what each process held at both samples. They may have met, so their sum is kept as a
+ * bound. */
+void share_sum_up(struct collector *collector, struct departures departures)
 {
     struct job_resident *job = &collector->job.resident;
-    struct job_sum sum = {.largest_passing = departed_bytes};
+    struct job_sum sum = {.largest_passing = departures.largest,
+                          .highest_shares = departures.total};
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct sampled *sampled = &collector->processes.items[i]->sampled;
@@ -97,6 +101,8 @@ void share_sum_up(struct collector *collector, uint64_t departed_bytes)
 
     uint64_t peak = most_of(sample_total(&sum.now), sum.throughout + sum.largest_passing);
     raise_to(&job->totals.peak_pss, peak);
+    if (sum.highest_shares + sample_total(&untraced) > job->totals.peak_pss)
+        raise_to(&collector->job.family.possible_pss, sum.highest_shares + sample_total(&untraced));
     raise_to(&job->totals.work_pss,
              most_of(excess_of(peak, sum.exit_rise), sample_total(&sum.working)));
     raise_to(&job->totals.most_rss, sum.rss_without_pss);

@@ -3,5 +3,9 @@
 
 #include "collect/collector.h"
 
-/* `departed_bytes`: the highest share of any process that has left since the last call. */
-void share_sum_up(struct collector *collector, uint64_t departed_bytes);
+/* The highest shares of the processes that have left since the last sum. */
+struct departures {
+    uint64_t largest, total;
+};
+
+void share_sum_up(struct collector *collector, struct departures departures);

@@ -28,7 +28,8 @@ struct sampler {
     struct cards cards;
     bool proc_has_our_pids;
     bool has_read, has_departures; /* in this round */
-    uint64_t departed_bytes, noted_pss;
+    struct departures departures;
+    uint64_t noted_pss;
     uint64_t unsampled_bytes; /* of the processes that have left since the last reading */
     uint64_t reading_ns;      /* what the last reading cost */
     uint64_t due_ns, notes_due_ns;
@@ -109,7 +110,9 @@ static void depart(struct collector *collector, struct tracked *process)
     struct tracked *parent = sampled->parent_lives ? forked_from(collector, process) : NULL;
 
     sampled->departed = sampler->has_departures = sampler->walks.members_changed = true;
-    raise_to(&sampler->departed_bytes, sampled->share_between);
+    raise_to(&sampler->departures.largest, sampled->share_between);
+    if (!sampled->status.lacks_pss)
+        sampler->departures.total += sampled->share_between;
     sampler->unsampled_bytes += share_unsampled(process);
     raise_to(&collector->job.resident.totals.most_unsampled, sampler->unsampled_bytes);
     if (parent && parent->sampled.forked_children)
@@ -223,7 +226,7 @@ void sampler_take_exit_start(struct collector *collector, struct tracked *proces
                           most_of(collector->writer.now_us, resident->last.time_us), alone);
     /* Other processes' shares are of an earlier instant, so their sum waits for the round's end. */
     if (alone)
-        share_sum_up(collector, 0);
+        share_sum_up(collector, (struct departures){0});
 }
 
 void sampler_see_off(struct collector *collector, struct tracked *process)
@@ -234,7 +237,7 @@ void sampler_see_off(struct collector *collector, struct tracked *process)
         take_own_readings(collector, process);
     /* A job of one process that ends between two rounds still has a sample. */
     if (is_alone(collector))
-        share_sum_up(collector, 0);
+        share_sum_up(collector, (struct departures){0});
     depart(collector, process);
     save_process_samples(process);
 }
@@ -330,10 +333,10 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     }
     if (!sampler->has_read && !sampler->has_departures)
         return;
-    share_sum_up(collector, sampler->departed_bytes);
+    share_sum_up(collector, sampler->departures);
     save_job_samples(collector);
     sampler->has_departures = false;
-    sampler->departed_bytes = 0;
+    sampler->departures = (struct departures){0};
     if (sampler->has_read)
         sampler->unsampled_bytes = 0;
     walks_send_if_due(&sampler->walks, collector, alone, now_ns(collector));
