@@ -80,6 +80,15 @@ def gpu_clock(trial: Trial) -> None:
             trial.between(f"{name} of step {index}", value, least, most)
 
 
+def wrapping(trial: Trial) -> None:
+    """The library can put its wrappers in the real driver, which works as before."""
+    run = trial.trace([sys.executable, "-S", SCENARIOS / "reach_driver.py"])
+    sizes, space = run.facts[0]["sizes"].values(), run.space("cuda:0")
+    trial.equal("the number of blocks", space["allocations"]["count"], len(sizes))
+    trial.equal("their bytes", space["allocations"]["bytes"], sum(sizes))
+    trial.equal("the blocks that were not freed", space["live_at_end"]["count"], 0)
+
+
 def take_blocks(trial: Trial, kind: str, size: int, steps: int) -> Run:
     return trial.trace([sys.executable, "-S", SCENARIOS / "take_blocks.py", kind, size, steps])
 

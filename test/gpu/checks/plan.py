@@ -31,8 +31,10 @@ def runtime_calls(seed: int, form: str, route: str) -> Check:
     return Check(f"random calls, {form} cudart, {route}", run, 40, is_alone=True)
 
 
-# The first checks also pay for reading the frameworks from a cold disk.
 CHECKS = [
+    # Every later check fails if this one does.
+    Check("the driver's calls are wrapped", driver.wrapping, 20, is_alone=True),
+    # The first of these also pay for reading the frameworks from a cold disk.
     Check("Trainer on GPT-2", pytorch.trainer, 120),
     Check("PyTorch, torch.compile", pytorch.compiled, 150),
     Check("PyTorch, training", pytorch.training, 90),
