@@ -16,6 +16,7 @@
 #include "../loader/wrappers.h"
 #include "nvtx_calls.h"
 #include "nvtx_clients.h"
+#include "nvtx_search.h"
 #include "record/record.h"
 #include "record/stacks/hash.h"
 #include "spool/clock.h"
@@ -82,7 +83,16 @@ static int start_linked_tool(NvtxGetExportTableFunc_t get_table)
     return true;
 }
 
-/* Where NVTX marks its start, one thread at a time searches, and it may be any. Otherwise several
+static int start_no_tool(NvtxGetExportTableFunc_t get_table)
+{
+    (void)get_table;
+    return true;
+}
+
+/* A second search that finds no tool clears the table for a moment, in which another thread's call
+ * is lost. So it is made only if there may be a tool.
+ *
+ * Where NVTX marks its start, one thread at a time searches, and it may be any. Otherwise several
  * can come here at once. */
 static int own_entry_point(NvtxGetExportTableFunc_t get_table)
 {
@@ -92,6 +102,8 @@ static int own_entry_point(NvtxGetExportTableFunc_t get_table)
 
     if (!globals)
         return nvtx_fill_table(start_linked_tool, get_table);
+    if (nvtx_lacks_linked_tool(globals, &object, __builtin_return_address(0)))
+        return nvtx_fill_table(start_no_tool, get_table);
 
     uintptr_t self = globals->progress == NVTX_STARTED ? ANY_THREAD : (uintptr_t)pthread_self();
     for (uintptr_t nobody = 0; !atomic_compare_exchange_strong(owner_for(&object), &nobody, self);
@@ -158,7 +170,7 @@ EXPORT char *getenv(const char *name)
         return value;
 
     const void *call = __builtin_return_address(0);
-    bool is_for_nvtx = object_holding(call, &caller) && !is_searching_again(&caller) &&
-                       nvtx_is_asking(&caller, call);
+    bool is_for_nvtx =
+        object_holding(call, &caller) && !is_searching_again(&caller) && nvtx_is_asking(&caller);
     return is_for_nvtx ? library_name : value;
 }

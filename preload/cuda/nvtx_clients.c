@@ -11,10 +11,10 @@
 /* From the getenv hook to the function that starts NVTX there are at most this many. */
 #define MOST_FRAMES 8
 
-/* The latest calls that were found to be NVTX's. Another thread may make the same one after the
- * signs below have gone. */
-static const void *_Atomic known_calls[16];
-static _Atomic unsigned known_count;
+/* The functions that start NVTX, of the latest objects that did not mark their start. Another
+ * thread may still be in one of them when the table no longer holds it. */
+static _Atomic uintptr_t starters[512];
+static _Atomic unsigned starter_count;
 
 static bool are_globals(const struct object *object, const struct nvtx_globals *globals)
 {
@@ -70,7 +70,9 @@ static bool looks_up_entry_point(const struct object *object)
     return false;
 }
 
-bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function)
+/* Passes on each function in the table, until `matches` accepts one. */
+static bool find_call(const struct nvtx_globals *globals, bool (*matches)(uintptr_t, uintptr_t),
+                      uintptr_t key)
 {
     for (NvtxCallbackModule module = NVTX_CB_MODULE_CORE; module < NVTX_CB_MODULE_SIZE; module++) {
         NvtxFunctionTable table;
@@ -80,10 +82,36 @@ bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function)
         for (unsigned id = 0; id < size; id++) {
             uintptr_t held = table[id] ? (uintptr_t)*table[id] : 0;
 
-            if (held && (held == function || !function))
+            if (held && matches(held, key))
                 return true;
         }
     }
+    return false;
+}
+
+static bool is_wanted(uintptr_t held, uintptr_t function)
+{
+    return held == function || !function;
+}
+
+bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function)
+{
+    return find_call(globals, is_wanted, function);
+}
+
+static bool is_starter(uintptr_t function)
+{
+    for (size_t index = 0; index < COUNT_OF(starters); index++) {
+        if (starters[index] == function)
+            return true;
+    }
+    return false;
+}
+
+static bool keep_starter(uintptr_t function, uintptr_t object)
+{
+    if (object_holds((const struct object *)object, (void *)function) && !is_starter(function))
+        starters[starter_count++ % COUNT_OF(starters)] = function;
     return false;
 }
 
@@ -98,7 +126,10 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     struct walk *walk = argument;
     uintptr_t function = _Unwind_GetRegionStart(frame);
 
-    walk->is_found = function && nvtx_has_call(walk->globals, function);
+    walk->is_found =
+        function &&
+        ((walk->globals->progress == NVTX_FRESH && nvtx_has_call(walk->globals, function)) ||
+         is_starter(function));
     return walk->is_found || ++walk->frames == MOST_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
@@ -113,21 +144,16 @@ static bool is_called_through_table(const struct nvtx_globals *globals)
     return walk.is_found;
 }
 
-bool nvtx_is_asking(const struct object *object, const void *call)
+bool nvtx_is_asking(const struct object *object)
 {
     const struct nvtx_globals *globals = find_globals(object);
 
     if (!globals)
         return looks_up_entry_point(object);
-
-    unsigned progress = globals->progress;
-    if (progress == NVTX_STARTED || (progress == NVTX_FRESH && is_called_through_table(globals))) {
-        known_calls[known_count++ % COUNT_OF(known_calls)] = call;
+    if (globals->progress == NVTX_STARTED)
         return true;
-    }
-    for (size_t index = 0; index < COUNT_OF(known_calls); index++) {
-        if (known_calls[index] == call)
-            return true;
-    }
-    return false;
+    if (!is_called_through_table(globals))
+        return false;
+    find_call(globals, keep_starter, (uintptr_t)object);
+    return true;
 }

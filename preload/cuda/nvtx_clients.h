@@ -26,6 +26,5 @@ struct nvtx_globals *nvtx_globals_around(const void *callbacks, struct object *o
 /* Whether a slot of the table holds this function, or any function if that is 0. */
 bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function);
 
-/* Whether the getenv() that returns to `call` is NVTX's search for a tool, and not the program's.
- */
-bool nvtx_is_asking(const struct object *object, const void *call);
+/* Whether this getenv() of the object is NVTX's search for a tool, and not the program's. */
+bool nvtx_is_asking(const struct object *object);

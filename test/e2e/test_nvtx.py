@@ -1,9 +1,12 @@
 """Ranges made through NVIDIA's NVTX headers, alone and beside another tool."""
 
+import platform
+
 import pytest
 
 import trace_file
 from harness import BUILD, report, run
+from test_binding import build
 
 NVTX = BUILD / "test/nvtx"
 TOOL = {"NVTX_INJECTION64_PATH": NVTX / "libtool.so"}
@@ -74,6 +77,37 @@ def test_a_program_may_name_its_tool_if_none_is_named(tmp_path, program):
 def test_an_nvtx_that_does_not_mark_its_start_is_recognised(tmp_path):
     found = run_ranges(tmp_path, {}, "domains", program="ranges_unmarked")
     assert found == ["api(first(second(third()))last())"]
+
+
+# Each makes a range at a point of NVTX's start at which another thread could.
+INTERRUPTIONS = {
+    "when the table is complete": "#define __sync_synchronize() interrupt()",
+    "before the search, where the start is not marked": """
+        #define __sync_val_compare_and_swap(address, ...) *(address)
+        #define getenv(name) (interrupt(), getenv(name))
+    """,
+}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has no such gap")
+@pytest.mark.parametrize("compiler", ["cc -O0", "cc -O2", "c++ -O2"])
+@pytest.mark.parametrize("moment", INTERRUPTIONS)
+def test_a_range_that_is_made_while_nvtx_starts_is_kept(tmp_path, moment, compiler):
+    source = f"""
+        static void interrupt(void);
+        {INTERRUPTIONS[moment]}
+        #include <nvtx3/nvToolsExt.h>
+        static __attribute__((noinline)) void interrupt(void) {{
+            static int calls;
+            if (!calls++)
+                nvtxRangePushW(L"second"), nvtxRangePop();
+        }}
+        int main(void) {{ nvtxRangePushA("first"), nvtxRangePop(); }}
+    """
+    include = (BUILD / "obj/cuda-headers").read_text().splitlines()[1]
+    name, level = compiler.split()
+    run([build(tmp_path, "app", source, level, "-I", include, compiler=name)], tmp_path)
+    assert ranges(tmp_path) == ["second()first()"]
 
 
 def test_the_variable_stays_unset(tmp_path):
