@@ -65,8 +65,9 @@ $(BUILD)/obj/pic/%.o: % Makefile $(CUDA_STAMP)
 	$(call step,CC) $(COMPILE) -fPIC -fvisibility=hidden -fexceptions -fno-plt \
 	    -fno-omit-frame-pointer $(CUDA_CPPFLAGS) -c $< -o $@
 
+# preload/unwinding.c says why libgcc is static.
 $(LIBRARY).0: $(LIBRARY_OBJECTS)
-	$(call step,LINK) $(LINK) -shared \
+	$(call step,LINK) $(LINK) -shared -static-libgcc -Wl,--wrap=_Unwind_Resume,--wrap=_dl_find_object \
 	    -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions $^ -o $@
 	$(if $(NVTX_INCLUDE),,@echo "$(if $(CUDA_INCLUDE),$(NO_NVTX_NOTE),$(NO_CUDA_NOTE))" >&2)
 

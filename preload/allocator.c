@@ -52,14 +52,12 @@ const struct allocator *find_allocator(void)
         .realloc = early_realloc,
         .free = early_free,
     };
-    static THREAD_LOCAL bool searching;
-
-    if (searching)
+    if (host_calls.is_finding_allocator)
         return &early;
 
     int saved = errno;
     bool was_muted = record_mute();
-    searching = true;
+    host_calls.is_finding_allocator = true;
     real_allocator = (struct allocator){
         .malloc = next_symbol("malloc"),
         .calloc = next_symbol("calloc"),
@@ -72,7 +70,7 @@ const struct allocator *find_allocator(void)
         .pvalloc = next_symbol("pvalloc"),
     };
     atomic_store_explicit(&allocator_is_found, true, memory_order_release);
-    searching = false;
+    host_calls.is_finding_allocator = false;
     record_unmute(was_muted);
     errno = saved;
     return &real_allocator;

@@ -25,6 +25,8 @@ struct host_calls {
     const void *being_deleted; /* its free is already recorded */
     size_t aligned_new_size;   /* of the call under way, which may round it up; or 0 */
     bool failed;
+    bool was_called_muted;
+    bool is_finding_allocator;
 };
 
 extern HIDDEN struct allocator real_allocator;
@@ -63,6 +65,8 @@ static inline void *finish_alloc(bool entered, void *block, size_t size)
         }
         record_host_alloc(block, size);
         leave_hook();
+    } else {
+        host_calls.was_called_muted = true;
     }
     return block;
 }

@@ -21,6 +21,7 @@
     X(prepare_folder_hooks)                                                                        \
     X(prepare_mmap_hooks)                                                                          \
     X(prepare_loader_hooks)                                                                        \
+    X(prepare_unwinder)                                                                            \
     X(prepare_python_hook)
 
 #define DECLARE_FAMILY(prepare) void prepare(void);

@@ -4,7 +4,8 @@
  * - An allocator's, such as jemalloc's or tcmalloc's, may pass malloc by. Each form is hooked, and
  *   records what the malloc hooks beneath it did not.
  * - The C++ runtime builds all forms on two, which call malloc. These two are hooked only so that a
- *   block has the size that was asked for.
+ *   block has the size that was asked for. Under RTLD_DEEPBIND its malloc and free pass the hooks
+ *   by, and then its blocks are not counted either.
  * - Any other is a replacement, whose blocks may lie inside others. It is left alone, and what it
  *   takes from malloc is counted. */
 #include "allocator.h"
@@ -21,17 +22,22 @@ static bool is_allocator(const struct object *definer)
     return !definer->is_before_us && object_symbol(definer, "malloc");
 }
 
-static bool is_allocator_or_runtime(const struct object *definer)
+static bool is_runtime(const struct object *definer)
 {
-    return is_allocator(definer) || starts_with(definer->name, "libstdc++") ||
-           starts_with(definer->name, "libc++");
+    return (starts_with(definer->name, "libstdc++") || starts_with(definer->name, "libc++")) &&
+           !is_allocator(definer);
+}
+
+bool wrapped_only_for_size(const struct wrapped *wrapped)
+{
+    return wrapped->applies_to == is_runtime;
 }
 
 struct new_call {
     size_t size;
     void *block;
     size_t outer_aligned_size;
-    bool was_muted;
+    bool was_muted, is_of_runtime;
 };
 
 /* Runs also when bad_alloc passes through the hook. */
@@ -46,22 +52,23 @@ static inline void finish_new(const struct new_call *call)
     bool seen = call->block
                     ? (uintptr_t)call->block - ~host_calls.last_block <= host_calls.last_size
                     : host_calls.failed;
-    if (!seen)
+    if (!seen && (!call->is_of_runtime || host_calls.was_called_muted))
         finish_alloc(enter_hook(), call->block, call->size);
 }
 
 __attribute__((noinline)) static void *hook_new(size_t size, uintptr_t second, uintptr_t third,
-                                                new_function *real, bool is_aligned)
+                                                new_function *real, bool is_aligned,
+                                                bool is_of_runtime)
 {
     if (unlikely(malloc_is_bypassed))
         return real(size, second, third);
 
     __attribute__((cleanup(finish_new))) struct new_call call = {
-        size, NULL, host_calls.aligned_new_size, this_thread.muted};
+        size, NULL, host_calls.aligned_new_size, this_thread.muted, is_of_runtime};
 
     if (!call.was_muted) {
         host_calls.last_block = host_calls.last_size = 0;
-        host_calls.failed = false;
+        host_calls.failed = host_calls.was_called_muted = false;
     }
     if (is_aligned)
         host_calls.aligned_new_size = size;
@@ -83,23 +90,32 @@ __attribute__((noinline)) static void hook_delete(void *block, uintptr_t second,
     host_calls.being_deleted = outer;
 }
 
-#define NEW(name, symbol, definers, is_aligned)                                                    \
-    WRAP_SYMBOL(name, symbol, definers, void *, (size_t size, uintptr_t second, uintptr_t third),  \
-                hook_new(size, second, third, real, is_aligned))
+#define NEW(name, symbol, is_aligned)                                                              \
+    WRAP_SYMBOL(name, symbol, is_allocator, void *,                                                \
+                (size_t size, uintptr_t second, uintptr_t third),                                  \
+                hook_new(size, second, third, real, is_aligned, false))
+
+#define RUNTIME_NEW(name, symbol, is_aligned)                                                      \
+    WRAP_SYMBOL(name, symbol, is_runtime, void *,                                                  \
+                (size_t size, uintptr_t second, uintptr_t third),                                  \
+                hook_new(size, second, third, real, is_aligned, true))
 
 #define DELETE(name, symbol)                                                                       \
     WRAP_SYMBOL(name, symbol, is_allocator, void,                                                  \
                 (void *block, uintptr_t second, uintptr_t third),                                  \
                 hook_delete(block, second, third, real))
 
-NEW(new_object, "_Znwm", is_allocator_or_runtime, false)
-NEW(new_array, "_Znam", is_allocator, false)
-NEW(new_object_nothrow, "_ZnwmRKSt9nothrow_t", is_allocator, false)
-NEW(new_array_nothrow, "_ZnamRKSt9nothrow_t", is_allocator, false)
-NEW(new_object_aligned, "_ZnwmSt11align_val_t", is_allocator_or_runtime, true)
-NEW(new_array_aligned, "_ZnamSt11align_val_t", is_allocator, true)
-NEW(new_object_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", is_allocator, true)
-NEW(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", is_allocator, true)
+RUNTIME_NEW(runtime_new, "_Znwm", false)
+RUNTIME_NEW(runtime_new_aligned, "_ZnwmSt11align_val_t", true)
+
+NEW(new_object, "_Znwm", false)
+NEW(new_array, "_Znam", false)
+NEW(new_object_nothrow, "_ZnwmRKSt9nothrow_t", false)
+NEW(new_array_nothrow, "_ZnamRKSt9nothrow_t", false)
+NEW(new_object_aligned, "_ZnwmSt11align_val_t", true)
+NEW(new_array_aligned, "_ZnamSt11align_val_t", true)
+NEW(new_object_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", true)
+NEW(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", true)
 
 DELETE(delete_object, "_ZdlPv")
 DELETE(delete_array, "_ZdaPv")

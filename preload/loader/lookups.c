@@ -10,8 +10,8 @@
 #include "wrappers.h"
 
 /* Called by the stubs alone. */
-dlopen_function *dlopen_route(const char *path);
-dlsym_function *dlsym_route(void *handle, const char *name);
+dlopen_function *dlopen_route(const char *path, int flags, const void *caller);
+dlsym_function *dlsym_route(void *handle, const char *name, const void *caller);
 
 /* glibc's, unless a later preload hooks them too. */
 static struct {
@@ -34,27 +34,46 @@ void prepare_loader_hooks(void)
     atomic_store_explicit(&found, true, memory_order_release);
 }
 
-dlopen_function *dlopen_route(const char *path)
+dlopen_function *dlopen_route(const char *path, int flags, const void *caller)
 {
     dlopen_function *for_nvtx = nvtx_route_dlopen ? nvtx_route_dlopen(path) : NULL;
 
+    (void)flags;
     prepare_loader_hooks();
-    return for_nvtx ? for_nvtx : real.dlopen;
+    if (for_nvtx)
+        return for_nvtx;
+    notice_earlier_dlopen(caller);
+    prepare_for_loading();
+    return real.dlopen;
 }
 
-/* A library is new here if it has no _init, or if the program has a __gmon_start__ of its own, as
- * one that was built for gprof may. */
-dlsym_function *dlsym_route(void *handle, const char *name)
+/* A library is new here if it has no _init. It stays unknown if dlmopen() has loaded it. */
+static void notice_library(const struct link_map *library, const char *name)
+{
+    static atomic_bool has_warned;
+
+    if (object_holding(library->l_ld, NULL))
+        return;
+    notice_objects();
+
+    const struct wrapped *wrapped = wrapped_by_symbol(name);
+    if (wrapped && !object_holding(library->l_ld, NULL) && record_is_on())
+        warn_of_unseen_calls(&has_warned, name, "the program has loaded its library with dlmopen");
+}
+
+dlsym_function *dlsym_route(void *handle, const char *name, const void *caller)
 {
     prepare_loader_hooks();
+    if (handle == RTLD_DEFAULT)
+        notice_earlier_dlopen(caller);
     if (handle == RTLD_DEFAULT || handle == RTLD_NEXT)
         return real.dlsym;
 
     dlsym_function *for_nvtx = nvtx_route_dlsym ? nvtx_route_dlsym(handle, name) : NULL;
     if (for_nvtx)
         return for_nvtx;
-    if (!object_holding(((struct link_map *)handle)->l_ld, NULL))
-        notice_objects();
+    notice_earlier_dlopen(caller);
+    notice_library(handle, name);
     return real.dlsym;
 }
 

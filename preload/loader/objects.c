@@ -270,7 +270,7 @@ static struct link_map *first_map(void)
 }
 
 /* Returns whether there were any. */
-static bool drop_unloaded(void)
+static bool drop_unloaded(void (*forget)(const struct object *))
 {
     struct cursor cursor = {&first_block, 0};
     bool are_all_new = atomic_exchange(&has_missed_a_change, false), has_dropped = false;
@@ -285,6 +285,7 @@ static bool drop_unloaded(void)
     {
         if (is_in_use(entry) && !entry->is_listed) {
             entry->sequence++;
+            forget(&entry->object);
             has_dropped = true;
         }
         entry->is_listed = false;
@@ -293,10 +294,10 @@ static bool drop_unloaded(void)
     return has_dropped;
 }
 
-void objects_update(void)
+void objects_update(void (*forget)(const struct object *))
 {
     struct cursor cursor = {&first_block, 0};
-    bool has_changed = drop_unloaded(), is_before_us = true;
+    bool has_changed = drop_unloaded(forget), is_before_us = true;
 
     for (struct link_map *map = first_map(); map; map = map->l_next) {
         is_before_us = is_before_us && map->l_ld != own_dynamic;

@@ -45,6 +45,7 @@ void objects_hold_kept(void);
 bool object_awaits_init(const void *address);
 void object_note_init(const void *address);
 
-/* These two need the loader's lock. The second visits the objects that the first has just added. */
-void objects_update(void);
+/* These two need the loader's lock. The first passes on each object that has gone, whose memory
+ * must not be read. The second visits the objects that the first has just added. */
+void objects_update(void (*forget)(const struct object *));
 void objects_visit_new(void (*visit)(const struct object *));

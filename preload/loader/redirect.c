@@ -4,6 +4,8 @@
  * those bindings are changed one by one. */
 #include "redirect.h"
 
+#include <gnu/lib-names.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -86,23 +88,39 @@ static bool store(const struct object *object, uintptr_t *place, uintptr_t value
 
 /* ---- Definitions */
 
+bool redirect_symbol(const struct object *object, const ElfW(Sym) * symbol, const void *function)
+{
+    return store(object, (uintptr_t *)&symbol->st_value, (uintptr_t)function - object->base);
+}
+
+static void warn_of(const struct wrapped *wrapped, const char *cause)
+{
+    static atomic_bool has_warned;
+
+    if (!wrapped_only_for_size(wrapped))
+        warn_of_unseen_calls(&has_warned, wrapped->symbol, cause);
+}
+
 /* A variable keeps its place, whatever its name. */
 static void redirect_definition(const struct object *object, struct wrapped *wrapped,
                                 ElfW(Sym) * symbol)
 {
-    static atomic_bool has_warned;
     void *real = (void *)(object->base + symbol->st_value);
+    int type = ELF64_ST_TYPE(symbol->st_info);
 
-    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !object_holds(object, real) ||
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !object_holds(object, real) ||
         (wrapped->applies_to && !wrapped->applies_to(object)))
         return;
+    if (type == STT_GNU_IFUNC) {
+        warn_of(wrapped, "its library defines it as an indirect function");
+        return;
+    }
 
     void *wrapper = wrapper_for(wrapped, real);
     if (wrapper == real)
         return;
-    if (!store(object, &symbol->st_value, (uintptr_t)wrapper - object->base))
-        warn_of_unseen_calls(&has_warned, wrapped->symbol,
-                             "the system does not let memtrace change its library's symbols");
+    if (!redirect_symbol(object, symbol, wrapper))
+        warn_of(wrapped, "the system does not let memtrace change its library's symbols");
     add_to_filter((uintptr_t)real);
     has_redirected = true;
 }
@@ -138,39 +156,94 @@ static bool binds_an_address(const ElfW(Rela) * relocation)
 #endif
 }
 
-/* Two names may share an address, as free and operator delete do, so the name decides. */
-static void redirect_binding(const struct object *object, uintptr_t *place, const char *symbol)
+/* Two names may share an address, as free and operator delete do, so the name decides. Returns the
+ * hook that the place now leads to, or NULL. */
+static const struct wrapped *redirect_binding(const struct object *object, uintptr_t *place,
+                                              const char *symbol)
 {
-    const struct wrapped *wrapped = wrapped_by_symbol(symbol);
+    for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
+        const struct wrapped *wrapped = *row;
 
-    for (int slot = 0; wrapped && slot < WRAPPERS_PER_HOOK; slot++) {
-        if (*place == (uintptr_t)wrapped->reals[slot])
-            store(object, place, (uintptr_t)wrapped->wrappers[slot]);
+        if (strcmp(wrapped->symbol, symbol) != 0)
+            continue;
+        for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
+            if (*place != (uintptr_t)wrapped->reals[slot])
+                continue;
+            if (!store(object, place, (uintptr_t)wrapped->wrappers[slot]))
+                warn_of(wrapped, "the system does not let memtrace change its callers' bindings");
+            return wrapped;
+        }
     }
+    return NULL;
+}
+
+/* What is known of the new objects that do not call the init hook, and so may have run already. */
+static struct early_objects {
+    const void *init_hook;
+    const struct link_map *starting; /* whose _init is running */
+    bool have_constructors;
+    const struct wrapped *bound_to;
+} early;
+
+/* An object starts after those that it needs, and the loader lists it before them. libc has no
+ * _init, but its constructors call nothing that is wrapped. */
+static bool may_have_started(const struct object *object)
+{
+    const struct link_map *map = early.starting;
+
+    while (map && map != object->map)
+        map = map->l_next;
+    return (map || !early.starting) && !object->is_program && strcmp(object->name, LIBC_SO) != 0;
 }
 
 static void redirect_bindings(const struct object *object)
 {
     struct symbol_table table = symbol_table_of(object);
     struct relocations tables[RELOCATION_TABLES];
+    const struct wrapped *bound_to = NULL;
+    bool calls_init_hook = false;
 
     object_relocations(object, tables);
     for (size_t index = 0; table.symbols && index < RELOCATION_TABLES; index++) {
         for (const ElfW(Rela) *row = tables[index].first; row != tables[index].end; row++) {
             uintptr_t *place = (uintptr_t *)(object->base + row->r_offset);
 
-            if (binds_an_address(row) && (uintptr_t)place % sizeof(*place) == 0 && *place &&
-                passes_filter(*place))
-                redirect_binding(object, place,
-                                 table.names + table.symbols[ELF64_R_SYM(row->r_info)].st_name);
+            if (!binds_an_address(row) || (uintptr_t)place % sizeof(*place) || !*place)
+                continue;
+            calls_init_hook |= *place == (uintptr_t)early.init_hook;
+            if (!passes_filter(*place))
+                continue;
+
+            const char *symbol = table.names + table.symbols[ELF64_R_SYM(row->r_info)].st_name;
+            const struct wrapped *wrapped = redirect_binding(object, place, symbol);
+            if (wrapped && !wrapped_only_for_size(wrapped))
+                bound_to = wrapped;
         }
+    }
+    /* Our own _init calls the hook directly. */
+    if (!calls_init_hook && !object_holds(object, early.init_hook) && may_have_started(object)) {
+        early.have_constructors |= object_has_constructors(object);
+        early.bound_to = bound_to ? bound_to : early.bound_to;
     }
 }
 
-void redirect_new_definitions(void)
+void redirect_new_definitions(const void *init_hook, const void *init)
 {
+    static atomic_bool has_warned;
+    struct object starting;
+
     has_redirected = false;
     objects_visit_new(redirect_definitions);
-    if (has_redirected)
-        objects_visit_new(redirect_bindings);
+    if (!has_redirected)
+        return;
+
+    early = (struct early_objects){
+        .init_hook = init_hook,
+        .starting = object_holding(init, &starting) ? starting.map : NULL,
+    };
+    objects_visit_new(redirect_bindings);
+    if (early.have_constructors && early.bound_to)
+        warn_of_possibly_unseen_calls(
+            &has_warned, early.bound_to->symbol,
+            "a library that calls it ran its constructors before memtrace could notice it");
 }

@@ -2,8 +2,8 @@
  * void *dlsym(void *handle, const char *name)
  *
  * glibc takes the search path of dlopen, and the scope of RTLD_NEXT and RTLD_DEFAULT, from its
- * return address. C cannot promise a tail call, so each stub passes its two arguments to NAME_route,
- * and jumps to the function that it gets, with the caller's own return address in place. */
+ * return address. C cannot promise a tail call, so each stub passes its two arguments and its
+ * return address to NAME_route, and jumps to the function that it gets, with that address in place. */
 
 #if defined(__x86_64__)
 #include <cet.h>
@@ -21,6 +21,7 @@
 	.cfi_adjust_cfa_offset 24
 	mov	%rdi, (%rsp)
 	mov	%rsi, 8(%rsp)
+	mov	24(%rsp), %rdx
 	call	\name\()_route
 	mov	(%rsp), %rdi
 	mov	8(%rsp), %rsi
@@ -35,6 +36,7 @@
 	.cfi_rel_offset x30, 8
 	mov	x29, sp
 	stp	x0, x1, [sp, #16]
+	mov	x2, x30
 	bl	\name\()_route
 	mov	x16, x0			/* a guarded function accepts a jump through x16 */
 	ldp	x0, x1, [sp, #16]

@@ -179,6 +179,11 @@ bool object_binds(const struct object *object, const char *symbol)
     return false;
 }
 
+bool object_has_constructors(const struct object *object)
+{
+    return dynamic_value(object, DT_INIT) || dynamic_value(object, DT_INIT_ARRAYSZ);
+}
+
 /* Only the hash table tells how many symbols there are. */
 static size_t symbol_count(const struct symbol_table *table)
 {

@@ -37,6 +37,8 @@ void object_relocations(const struct object *object, struct relocations tables[R
  * calls, also where the object defines the symbol itself. */
 bool object_binds(const struct object *object, const char *symbol);
 
+bool object_has_constructors(const struct object *object);
+
 /* Passes on each function that the object exports, except the weak ones, such as templates. */
 void object_list_functions(const struct object *object,
                            void (*take)(const char *symbol, uintptr_t start, size_t size));

@@ -7,19 +7,32 @@
 #include "record/lifecycle.h"
 #include "redirect.h"
 #include "symbols.h"
+#include "wrappers.h"
 
 #define INIT_HOOK "__gmon_start__"
 #define UPDATE "memtrace_update_objects"
 
 typedef void function(void);
 
-/* A definition of INIT_HOOK that a library of the global scope has. */
+EXPORT function on_init __asm__(INIT_HOOK);
+
+/* Another definition of INIT_HOOK in the global scope. */
 static function *_Atomic next_init_hook;
 
+static atomic_bool has_unnoticed_dlopen;
+
+/* Set while on_init() updates the table. */
+static const void *_Atomic init_under_way;
+
+/* A program that was built for gprof has a definition that would hide ours from its plugins. */
 static void note_init_hook(const struct object *object)
 {
-    if (!next_init_hook && !object->is_before_us && !object_holds(object, &next_init_hook))
-        next_init_hook = object_function(object, INIT_HOOK);
+    if (next_init_hook || object_holds(object, &next_init_hook) ||
+        (object->is_before_us && current_phase() == PHASE_OFF))
+        return;
+    next_init_hook = object_function(object, INIT_HOOK);
+    if (next_init_hook && object->is_before_us)
+        redirect_symbol(object, object_symbol(object, INIT_HOOK), on_init);
 }
 
 static void do_nothing(void)
@@ -33,11 +46,12 @@ __attribute__((used)) static function *update_objects(void)
     int saved = errno;
     bool is_first = !objects_generation();
 
-    objects_update();
+    has_unnoticed_dlopen = false;
+    objects_update(release_wrappers);
     if (is_first)
         objects_visit_new(note_init_hook);
     if (current_phase() != PHASE_OFF)
-        redirect_new_definitions();
+        redirect_new_definitions(on_init, init_under_way);
     errno = saved;
     return do_nothing;
 }
@@ -56,6 +70,25 @@ void notice_objects(void)
     errno = saved;
 }
 
+void prepare_for_loading(void)
+{
+    has_unnoticed_dlopen = true;
+}
+
+/* An unknown caller may be the resolver of an indirect function, in an object that the loader is
+ * still relocating. */
+void notice_earlier_dlopen(const void *caller)
+{
+    if (has_unnoticed_dlopen && object_holding(caller, NULL))
+        notice_objects();
+}
+
+__attribute__((destructor)) static void notice_last_dlopen(void)
+{
+    if (has_unnoticed_dlopen && current_phase() != PHASE_OFF)
+        notice_objects();
+}
+
 void prepare_for_unloading(void)
 {
     objects_hold_kept();
@@ -63,14 +96,16 @@ void prepare_for_unloading(void)
 
 /* Each object's _init calls this if anything defines it. By then the loader has relocated all the
  * objects that it loads together, and none of them has run a constructor before the first call. */
-function on_init __asm__(INIT_HOOK);
 EXPORT void on_init(void)
 {
     const void *caller = __builtin_return_address(0);
     struct object object;
 
-    if (!object_awaits_init(caller))
+    if (!object_awaits_init(caller)) {
+        init_under_way = caller;
         notice_objects();
+        init_under_way = NULL;
+    }
     object_note_init(caller);
 
     function *next = next_init_hook;

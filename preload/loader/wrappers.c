@@ -60,7 +60,19 @@ void *wrapper_for(struct wrapped *wrapped, void *real)
     return real;
 }
 
-void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause)
+void release_wrappers(const struct object *object)
+{
+    for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
+        for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
+            void *held = (*row)->reals[slot];
+
+            if (object_holds(object, held))
+                atomic_compare_exchange_strong(&(*row)->reals[slot], &held, NULL);
+        }
+    }
+}
+
+static void warn(atomic_bool *has_warned, const char *name, const char *cause, bool is_sure)
 {
     if (atomic_exchange(has_warned, true))
         return;
@@ -68,8 +80,20 @@ void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char 
     char sentence[256];
     struct own_work work = own_work_begin();
 
-    say("some calls of %s will not be seen: %s", name, cause);
-    snprintf(sentence, sizeof(sentence), "Some calls of %s were not seen: %s.", name, cause);
+    say("some calls of %s %s: %s", name, is_sure ? "will not be seen" : "may have been missed",
+        cause);
+    snprintf(sentence, sizeof(sentence), "Some calls of %s %s: %s.", name,
+             is_sure ? "were not seen" : "may have been missed", cause);
     own_work_end(work);
     record_loss(sentence);
+}
+
+void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause)
+{
+    warn(has_warned, name, cause, true);
+}
+
+void warn_of_possibly_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause)
+{
+    warn(has_warned, name, cause, false);
 }

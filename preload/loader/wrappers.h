@@ -28,12 +28,19 @@ extern struct wrapped *const wrapped_symbols[] __asm__("__start_wrapped_symbols"
 extern struct wrapped *const wrapped_symbols_end[] __asm__("__stop_wrapped_symbols")
     __attribute__((visibility("hidden")));
 
-/* NULL for a name that is not wrapped. */
+/* NULL for a name that is not wrapped. Only operator new has a second hook for its name. */
 struct wrapped *wrapped_by_symbol(const char *symbol);
 
 /* The wrapper that stands for `real`, or `real` itself if that is NULL or already a wrapper. When
  * all wrappers are taken, it warns and returns `real`. */
 void *wrapper_for(struct wrapped *wrapped, void *real);
+
+/* True for the C++ runtime's operator new, whose blocks are counted without a wrapper too. It is
+ * defined in operators.c. */
+bool wrapped_only_for_size(const struct wrapped *wrapped);
+
+/* Frees the wrappers of an object that has been unloaded. */
+void release_wrappers(const struct object *object);
 
 /* What this wrapper stands for, or NULL if it is none of this hook's. */
 void *real_behind(const struct wrapped *wrapped, const void *wrapper);
@@ -41,9 +48,12 @@ void *real_behind(const struct wrapped *wrapped, const void *wrapper);
 /* The function that the object itself defines, and never a wrapper. It takes no lock. */
 void *real_function(const struct object *object, const char *symbol);
 
-/* Says on stderr and in the trace that calls of this name go unseen, and why, unless `has_warned`
- * was set already. */
+/* Says on stderr and in the trace that calls of this name go unseen, and why, unless
+ * `has_warned` was set already. */
 void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause);
+
+/* The same, where there may have been no such call. */
+void warn_of_possibly_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause);
 
 /* Defines the wrappers and `name##_wrapped`. `call` is the expression that serves the hook, and in
  * it `real` is the function that the program meant. */

@@ -1,5 +1,6 @@
 """Symbols bind, and libraries load, as they do untraced. What is bound to a hooked name counts."""
 
+import ctypes
 import re
 import shutil
 import sys
@@ -134,13 +135,14 @@ CALLER = """
         }
     }
 """
+CALLS_ONCE = "int cudaMalloc(void **, size_t); void work(void) { void *b; cudaMalloc(&b, 5); }"
 
 
-def check_calls(folder, where, *flags, runtime_flags=None, expected=(4, 1111)):
+def check_calls(folder, where, *flags, runtime_flags=None):
     build(folder, "libcudart.so", RUNTIME, *(flags if runtime_flags is None else runtime_flags))
     command = place(folder, where, "#include <string.h>\n" + CALLER, "-lcudart", *flags)
     assert "cudaMalloc" in run_both(command, folder)
-    assert allocations(folder, "cuda:0") == expected
+    assert allocations(folder, "cuda:0") == (4, 1111)
 
 
 @needs_hooks
@@ -169,14 +171,103 @@ def test_libraries_may_be_linked_in_any_way(tmp_path, flags):
 @needs_hooks
 def test_a_library_without_init_is_noticed_with_its_neighbour_or_at_a_lookup(tmp_path):
     check_calls(tmp_path, "dlopened", runtime_flags=["-nostartfiles"])
-    check_calls(tmp_path, "dlopened", "-nostartfiles", expected=(3, 1110))
+    build(tmp_path, "libwork.so", CALLS_ONCE, "-lcudart", "-nostartfiles", "-Wl,-z,now")
+    run_both([tmp_path / "app", "./libwork.so"], tmp_path)
+    assert allocations(tmp_path, "cuda:0") == (1, 5)
+
+
+@needs_hooks
+def test_a_library_without_init_is_noticed_at_a_lookup_in_the_global_scope(tmp_path):
+    build(tmp_path, "libcudart.so", RUNTIME, "-nostartfiles")
+    build(tmp_path, "libwork.so", CALLS_ONCE, "-lcudart", "-nostartfiles")
+    loader = """
+        int main(void) {
+            dlopen("./libwork.so", RTLD_NOW | RTLD_GLOBAL);
+            ((void (*)(void))dlsym(RTLD_DEFAULT, "work"))();
+        }
+    """
+    run_both([build(tmp_path, "app", loader)], tmp_path)
+    assert allocations(tmp_path, "cuda:0") == (1, 5)
+
+
+@needs_hooks
+@pytest.mark.parametrize("how", ["looked up", "only loaded", "linked", "linked for gprof"])
+def test_a_constructor_that_ran_unnoticed_is_reported(tmp_path, how):
+    flags = [] if "gprof" in how else ["-nostartfiles"]
+    build(tmp_path, "libcudart.so", RUNTIME, "-nostartfiles")
+    source = CALLS_ONCE.replace("void work", "__attribute__((constructor)) void work")
+    build(tmp_path, "libwork.so", source, "-lcudart", *flags)
+    main = {
+        "looked up": [LOADER],
+        "only loaded": ['int main(void) { dlopen("./libwork.so", RTLD_LAZY); }'],
+        "linked": ["int main(void) {}", "-lwork"],
+        "linked for gprof": ["int main(void) {}", "-lwork", "-pg"],
+    }[how]
+    result = run([build(tmp_path, "app", *main), "./libwork.so"], tmp_path)
+    assert "cudaMalloc may have been missed" in cause_of_missing_blocks(tmp_path, result)
+
+
+@needs_hooks
+def test_an_indirect_function_is_reported(tmp_path):
+    source = """
+        static int allocate(void **block, size_t size) { return 0; }
+        static void *choose(void) { return allocate; }
+        int cudaMalloc(void **, size_t) __attribute__((ifunc("choose")));
+    """
+    build(tmp_path, "libcudart.so", source)
+    result = run(place(tmp_path, "dlopened", CALLS_ONCE, "-lcudart"), tmp_path)
+    assert "cudaMalloc" in only_message(result.stderr)
+    assert "indirect function" in report(tmp_path, complete=False)["warnings"][0]
+
+
+@needs_hooks
+def test_a_lookup_in_another_namespace_is_reported(tmp_path):
+    build(tmp_path, "libcudart.so", RUNTIME)
+    source = 'int main(void) { dlsym(dlmopen(LM_ID_NEWLM, "./libcudart.so", 2), "cudaMalloc"); }'
+    result = run([build(tmp_path, "app", source)], tmp_path)
+    assert "cudaMalloc" in only_message(result.stderr)
+    assert "dlmopen" in report(tmp_path, complete=False)["warnings"][0]
+
+
+@needs_hooks
+def test_symbols_that_may_not_be_changed_are_reported(tmp_path):
+    """As in NVIDIA's cudart, they share pages with code, which PR_SET_MDWE keeps unwritable."""
+    if ctypes.CDLL(None).prctl(66, 0, 0, 0, 0) < 0:
+        pytest.skip("the kernel is older than 6.3")
+    build(tmp_path, "libcudart.so", RUNTIME, "-Wl,-z,noseparate-code")
+    command = place(tmp_path, "dlopened", CALLS_ONCE, "-lcudart")
+    forbids = "#include <sys/prctl.h>\n" + LOADER.replace("{", "{ prctl(65, 1L, 0L, 0L, 0L);", 1)
+    build(tmp_path, "app", forbids)
+    assert "cudaMalloc" in only_message(run(command, tmp_path).stderr)
+    assert "does not let" in report(tmp_path, complete=False)["warnings"][0]
+
+
+@needs_hooks
+def test_wrappers_are_reused_when_other_libraries_take_the_unloaded_ones_places(tmp_path):
+    build(tmp_path, "libcudart.so", RUNTIME + CALLS_ONCE)
+    other = build(tmp_path, "libother.so", (RUNTIME + CALLS_ONCE).replace("cuda", "else"))
+    for number in range(20):
+        shutil.copy(other, tmp_path / f"libother{number}.so")
+    loader = """
+        int main(void) {
+            for (int round = 0; round < 20; round++) {
+                char name[30];
+                void *library = dlopen("./libcudart.so", RTLD_NOW);
+                ((void (*)(void))dlsym(library, "work"))();
+                dlclose(library);
+                sprintf(name, "./libother%d.so", round);
+                dlopen(name, RTLD_NOW);
+            }
+        }
+    """
+    run_both([build(tmp_path, "app", loader)], tmp_path)
+    assert allocations(tmp_path, "cuda:0") == (20, 100)
 
 
 @needs_hooks
 def test_a_library_that_is_reloaded_behind_the_dlclose_hook_is_counted_again(tmp_path):
     build(tmp_path, "libcudart.so", RUNTIME)
-    source = "int cudaMalloc(void **, size_t); void work(void) { void *b; cudaMalloc(&b, 5); }"
-    build(tmp_path, "libwork.so", source, "-lcudart")
+    build(tmp_path, "libwork.so", CALLS_ONCE, "-lcudart")
     loader = """
         int main(void) {
             int (*unhooked)(void *) = dlsym(dlopen("libc.so.6", RTLD_NOW), "dlclose");
@@ -245,7 +336,8 @@ def test_a_program_that_is_built_for_gprof_is_counted(tmp_path):
     command = place(tmp_path, "dlopened", "#include <string.h>\n" + CALLER, "-lcudart")
     build(tmp_path, "app", LOADER, "-pg", "-rdynamic")
     run_both(command, tmp_path)
-    assert allocations(tmp_path, "cuda:0") == (3, 1110)
+    assert allocations(tmp_path, "cuda:0") == (4, 1111)
+    assert (tmp_path / "gmon.out").exists()
 
 
 def test_a_dlclose_at_exit_runs_no_constructor_again(tmp_path):
@@ -343,6 +435,24 @@ def test_a_plugin_keeps_the_allocator_of_its_own_scope_and_is_counted(tmp_path):
     command = place(tmp_path, "dlopened", EVERY_FORM + source, *flags, compiler="c++")
     assert run_both(command, tmp_path) == "1"  # tcmalloc owns the block
     assert_every_form_came_and_went(tmp_path)
+
+
+def test_a_runtime_that_is_bound_deeply_shows_no_false_leak(tmp_path):
+    """Its calls of free pass the hooks by, so its operator new must not count either."""
+    source = """
+        extern "C" void work() {
+            for (int round = 0; round < 1000; round++) {
+                char *volatile block = new char[90000], *volatile empty = new char[0];
+                delete[] block, delete[] empty;
+            }
+        }
+    """
+    command = place(tmp_path, "dlopened", source, compiler="c++")
+    build(tmp_path, "app", LOADER.replace("RTLD_NOW", "RTLD_NOW | RTLD_DEEPBIND"))
+    run_both(command, tmp_path)
+    live = report(tmp_path)["processes"][0]["spaces"]["host"]["live_at_end"]
+    assert live["bytes"] < 90000
+    assert allocations(tmp_path, "host")[0] < 1000
 
 
 # ---- A constructor that waits for a thread, while dlopen holds the loader's lock
@@ -445,3 +555,26 @@ def test_a_library_that_only_a_plugin_links_is_told_from_a_misplaced_preload(tmp
     flags = [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}"]
     result = run(place(tmp_path, "dlopened", "void work(void) {}", *flags), tmp_path, traced=False)
     assert "was not preloaded" in cause_of_missing_blocks(tmp_path, result)
+
+
+def test_static_tls_that_is_used_up_stops_a_linked_plugin_but_not_the_preload(tmp_path):
+    """It shows the row of docs/limits.md. A library with 16 bytes of such storage fails too."""
+    source = """
+        static __thread __attribute__((tls_model("initial-exec"))) char used[16];
+        char *take(void) { return used; }
+    """
+    taker = build(tmp_path, "libtaker.so", source)
+    for number in range(500):
+        shutil.copy(taker, tmp_path / f"libtaker{number}.so")
+    loader = """
+        static int fill(int number) {
+            char name[30];
+            sprintf(name, "./libtaker%d.so", number);
+            return dlopen(name, RTLD_NOW) ? fill(number + 1) : !strstr(dlerror(), "static TLS");
+        }
+    """ + LOADER.replace("{", "{ if (fill(0)) return 1;", 1)
+    flags = [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}"]
+    command = place(tmp_path, "dlopened", 'void work(void) { puts("loaded"); }', *flags)
+    build(tmp_path, "app", "#include <string.h>\n" + loader)
+    assert "static TLS" in run(command, tmp_path, traced=False).stdout
+    assert run(command, tmp_path).stdout == "loaded\n"

@@ -49,10 +49,7 @@ def test_a_build_on_debian_12_runs_with_glibc_2_34(binary):
 
 
 def test_the_library_needs_only_libc():
-    assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic"))) <= {
-        "libc.so.6",
-        "libgcc_s.so.1",
-    }
+    assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic"))) <= {"libc.so.6"}
     assert "GLIBC_2.34" in readelf("--version-info")
     assert "GLIBC_PRIVATE" not in readelf("--version-info")
 

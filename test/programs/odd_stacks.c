@@ -136,8 +136,7 @@ SCENARIO(little_room)
 static int print_name(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;
-    if (!strstr(object->dlpi_name, "libmemtrace") && !strstr(object->dlpi_name, "libgcc_s") &&
-        !strstr(object->dlpi_name, "ld-linux"))
+    if (!strstr(object->dlpi_name, "libmemtrace") && !strstr(object->dlpi_name, "ld-linux"))
         dprintf(STDOUT_FILENO, "loaded %s\n", object->dlpi_name);
     return 0;
 }
