@@ -252,11 +252,11 @@ static void the_job_counts_a_brief_peak_that_only_a_walk_met(void **state)
 
     (void)state;
     share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = MIB}, 1, true);
-    share_sum_up(&collector, 0);
+    share_sum_up(&collector, (struct departures){0});
     share_take_walk(member, &(struct proc_walk){.anonymous = 40 * MIB, .pss_anonymous = 40 * MIB});
     share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = 40 * MIB}, 2,
                       true);
-    share_sum_up(&collector, 0);
+    share_sum_up(&collector, (struct departures){0});
     assert_int_equal(collector.job.resident.totals.peak_pss, 40 * MIB);
 }
 
