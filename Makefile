@@ -81,7 +81,7 @@ REPORT := $(BUILD)/bin/memtrace-report
 COMMAND := $(BUILD)/bin/memtrace
 ARCHIVE := $(BUILD)/obj/libtools.a
 ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lz -lm -pthread
-ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c))
+ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
 
 $(BUILD)/obj/tool/%.o: % Makefile
 	$(call step,CC) $(COMPILE) -c $< -o $@

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "analysis/site.h"
 #include "base/names.h"
 #include "base/sorting.h"
+#include "model/site.h"
 
 /* A trace that has seats, on its way into a run. */
 struct candidate {

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "analysis/history.h"
-#include "analysis/resident.h"
-#include "analysis/sites.h"
 #include "base/sorting.h"
+#include "model/history.h"
+#include "model/resident.h"
+#include "model/sites.h"
 #include "run/warnings.h"
 
 static void raise_peak(struct run_node *node, struct names *spaces, const char *space,

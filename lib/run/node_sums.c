@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "analysis/importance.h"
 #include "base/heap.h"
 #include "base/sorting.h"
+#include "query/importance.h"
 #include "run/reopen.h"
 
 /* One trace. It is open only while the replay is within its lifetime. */

@@ -1,8 +1,8 @@
 /* Replays the traces of one node side by side, to find what they held together. */
 #pragma once
 
-#include "analysis/model.h"
-#include "analysis/sums.h"
+#include "analysis/core/sums.h"
+#include "model/model.h"
 
 struct node_trace {
     const char *path;

@@ -3,15 +3,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "analysis/analyse.h"
-#include "analysis/importance.h"
-#include "analysis/mismatch.h"
-#include "analysis/resident.h"
 #include "base/files.h"
 #include "base/parallel.h"
 #include "collect/recover.h"
+#include "model/resident.h"
+#include "query/importance.h"
+#include "run/analyse.h"
 #include "run/merge.h"
 #include "run/warnings.h"
+#include "text/mismatch.h"
 
 /* The traces from `first` to the one before `end`. */
 struct node {

@@ -1,8 +1,8 @@
 /* Reads the traces of one run, in parallel, into one model. */
 #pragma once
 
-#include "analysis/request.h"
-#include "analysis/selection.h"
+#include "analysis/core/request.h"
+#include "query/selection.h"
 #include "run/grouping.h"
 
 /* All zeros reads everything. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "analysis/coverage.h"
 #include "base/number_list.h"
+#include "text/coverage.h"
 
 #define MOST_WARNINGS 20
 #define MOST_RANK_COLUMNS 200

@@ -1,7 +1,7 @@
 /* What a merged report has to say of its traces. */
 #pragma once
 
-#include "analysis/model.h"
+#include "model/model.h"
 #include "run/grouping.h"
 
 /* Replaces the warnings of `into`, which is one of the parts, with those of all. A part may be

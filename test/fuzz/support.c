@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analysis/analyse.h"
 #include "collect/recover.h"
 #include "fuzz.h"
+#include "run/analyse.h"
 #include "trace/frame.h"
-#include "view/json.h"
-#include "view/summary.h"
+#include "view/json/json.h"
+#include "view/terminal/summary/summary.h"
 
 static char *folder;
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "view/summary.h"
+#include "view/terminal/summary/summary.h"
 
 static void send(struct scripted_job *job, struct event event)
 {

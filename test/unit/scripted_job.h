@@ -1,8 +1,8 @@
 /* Feeds the analysis the events that a reader would, with exact times and no trace file. */
 #pragma once
 
-#include "analysis/analysis.h"
-#include "analysis/devices/gpu_clock.h"
+#include "analysis/core/analysis.h"
+#include "analysis/gpu_time/gpu_clock.h"
 
 #define SCRIPTED_PROCESSES 64
 

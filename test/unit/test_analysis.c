@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-#include "analysis/mismatch.h"
 #include "scripted_job.h"
+#include "text/mismatch.h"
 
 #define WHOLE ((struct scope){0})
 #define STEPS(first, end)                                                                          \

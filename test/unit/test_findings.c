@@ -1,7 +1,7 @@
 /* The rules of the findings, on runs whose every step is known. */
 #include <stdlib.h>
 
-#include "analysis/findings.h"
+#include "model/findings.h"
 #include "scripted_job.h"
 #include "unit.h"
 

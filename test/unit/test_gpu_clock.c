@@ -8,9 +8,9 @@
 
 #include <stdlib.h>
 
-#include "analysis/devices/gpu_order.h"
-#include "analysis/mismatch.h"
+#include "analysis/gpu_time/gpu_order.h"
 #include "scripted_job.h"
+#include "text/mismatch.h"
 
 #define WHOLE ((struct scope){0})
 #define DEVICE "cuda:0"

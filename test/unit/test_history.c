@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/history.h"
+#include "model/history.h"
 #include "scripted_job.h"
 
 #define SLOTS 64

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "scripted_job.h"
-#include "view/text.h"
+#include "text/text.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

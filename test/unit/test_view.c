@@ -9,10 +9,10 @@
 #include <locale.h>
 #include <stdlib.h>
 
-#include "analysis/focus.h"
 #include "base/units.h"
+#include "query/focus.h"
 #include "scripted_job.h"
-#include "view/text.h"
+#include "text/text.h"
 
 static void use_locale(const char *name)
 {

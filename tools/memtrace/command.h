@@ -4,7 +4,7 @@
 #include <getopt.h>
 #include <stdbool.h>
 
-#include "view/complain.h"
+#include "text/complain.h"
 
 enum exit_status {
     STATUS_DONE = 0,

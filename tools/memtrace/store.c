@@ -14,7 +14,7 @@
 #include "base/output_file.h"
 #include "base/version.h"
 #include "inputs.h"
-#include "view/file_names.h"
+#include "text/file_names.h"
 
 #define STORE_NAME ".memtrace-sweep-%016" PRIx64
 

@@ -12,7 +12,10 @@
 #include "preload.h"
 #include "program.h"
 #include "store.h"
-#include "view/sweep/sweep_views.h"
+#include "text/sweep_words.h"
+#include "view/figures/sweep.h"
+#include "view/json/sweep.h"
+#include "view/terminal/sweep.h"
 
 #define MOST_CHECKS 3
 

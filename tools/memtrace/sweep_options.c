@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/quantity.h"
 #include "base/secrets.h"
-#include "view/plot/plot.h"
+#include "plot/plot.h"
 
 #define BLANKS " \t\r\n"
 #define NUMERALS "0123456789."

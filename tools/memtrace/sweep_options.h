@@ -2,8 +2,8 @@
 #pragma once
 
 #include "command.h"
-#include "sweep/sweep.h"
-#include "view/plot/picture_format.h"
+#include "plot/picture_format.h"
+#include "predict/sweep.h"
 
 #define PLACEHOLDER "{}"
 

@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "analysis/focus.h"
 #include "base/own_tool.h"
 #include "options.h"
 #include "outputs.h"
 #include "progress_line.h"
+#include "query/focus.h"
 #include "run/read.h"
-#include "view/complain.h"
-#include "view/terminal.h"
+#include "text/complain.h"
+#include "view/terminal/terminal.h"
 
 MARK_AS_OWN_TOOL;
 

@@ -8,7 +8,7 @@
 #include "base/output_file.h"
 #include "base/version.h"
 #include "outputs.h"
-#include "view/complain.h"
+#include "text/complain.h"
 
 #define FIRST_CODE 256 /* getopt's for the first row, past those of the letters */
 #define HELP_COLUMN 20

@@ -1,11 +1,11 @@
 /* The command line of memtrace-report. */
 #pragma once
 
-#include "analysis/budget.h"
-#include "analysis/grouping.h"
-#include "analysis/request.h"
-#include "analysis/selection.h"
-#include "view/plot/picture_format.h"
+#include "analysis/core/request.h"
+#include "model/grouping.h"
+#include "plot/picture_format.h"
+#include "query/budget.h"
+#include "query/selection.h"
 
 enum exit_status {
     STATUS_DONE = 0,

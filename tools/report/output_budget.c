@@ -1,11 +1,11 @@
 /* --max-peak. The verdict goes to standard error, after any other output. */
 #include <stdlib.h>
 
-#include "analysis/proof.h"
 #include "base/quantity.h"
 #include "outputs.h"
-#include "view/budget.h"
-#include "view/complain.h"
+#include "query/proof.h"
+#include "text/complain.h"
+#include "view/terminal/budget.h"
 
 /* A pool's name may hold "=", and a size cannot. */
 static const char *parse_max_peak(struct options *options, const char *text)

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/difference.h"
-#include "view/fitted.h"
+#include "text/complain.h"
+#include "view/terminal/difference.h"
+#include "view/terminal/fitted.h"
 
 static struct model *base;
 static struct difference *difference; /* of the run at hand */

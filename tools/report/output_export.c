@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/output_file.h"
+#include "export/exports.h"
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/exports/exports.h"
+#include "text/complain.h"
 
 static struct output_file file;
 static struct event_export events;

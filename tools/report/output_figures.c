@@ -2,13 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analysis/focus.h"
 #include "base/output_file.h"
 #include "base/units.h"
 #include "outputs.h"
-#include "view/complain.h"
+#include "query/focus.h"
+#include "text/complain.h"
+#include "text/file_names.h"
 #include "view/figures/figures.h"
-#include "view/file_names.h"
 #include "written.h"
 
 static const char *parse_figures(struct options *options, const char *text)

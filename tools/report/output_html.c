@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
-#include "analysis/focus.h"
 #include "base/output_file.h"
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/file_names.h"
+#include "query/focus.h"
+#include "text/complain.h"
+#include "text/file_names.h"
 #include "view/page/page.h"
 #include "view/page/roster.h"
 #include "written.h"

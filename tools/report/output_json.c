@@ -1,6 +1,6 @@
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/json.h"
+#include "text/complain.h"
+#include "view/json/json.h"
 
 /* Of the run at hand, or NULL. */
 static struct json_store *store;

@@ -1,14 +1,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/focus.h"
-#include "analysis/history.h"
 #include "base/files.h"
 #include "base/output_file.h"
 #include "base/units.h"
+#include "export/logs/logs.h"
+#include "model/history.h"
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/logs/logs.h"
+#include "query/focus.h"
+#include "text/complain.h"
 #include "written.h"
 
 static struct logs logs;

@@ -1,15 +1,15 @@
 /* --by and --lines. */
 #include <stdlib.h>
 
-#include "analysis/sites.h"
-#include "analysis/sites/source_file.h"
 #include "base/append.h"
+#include "model/sites.h"
 #include "outputs.h"
-#include "view/complain.h"
-#include "view/fitted.h"
-#include "view/site_listing.h"
-#include "view/site_tables.h"
-#include "view/terminal.h"
+#include "symbols/source_file.h"
+#include "text/complain.h"
+#include "view/terminal/fitted.h"
+#include "view/terminal/site_listing.h"
+#include "view/terminal/site_tables.h"
+#include "view/terminal/terminal.h"
 
 #define COLUMNS_IN_A_FILE 200
 #define MOST_FILES_OFFERED 5

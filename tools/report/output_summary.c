@@ -1,6 +1,6 @@
 #include "outputs.h"
-#include "view/runs_table.h"
-#include "view/summary.h"
+#include "view/terminal/runs_table.h"
+#include "view/terminal/summary/summary.h"
 
 static struct screen runs_table;
 

@@ -1,6 +1,6 @@
 #include "outputs.h"
-#include "view/fitted.h"
-#include "view/tree.h"
+#include "view/terminal/fitted.h"
+#include "view/terminal/tree.h"
 
 static const char *parse_tree(struct options *options, const char *text)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "view/text.h"
+#include "text/text.h"
 
 #define ADDRESS_OF(name) &(name),
 static const struct output *const table[] = {OUTPUTS(ADDRESS_OF)};

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "view/terminal.h"
+#include "view/terminal/terminal.h"
 
 #define QUIET_MS 500 /* most reports are done by then */
 #define REFRESH_MS 100

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analysis/history.h"
-#include "view/complain.h"
-#include "view/text.h"
+#include "model/history.h"
+#include "text/complain.h"
+#include "text/text.h"
 
 const char *name_given_to(const struct options *options, size_t number)
 {

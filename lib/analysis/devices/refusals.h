@@ -5,7 +5,7 @@
  * such attempt come from one thread. */
 #pragma once
 
-#include "analysis/space_tracker.h"
+#include "analysis/core/space_tracker.h"
 
 /* A thread's refusals in a row on one device. */
 struct attempt {

@@ -2,11 +2,11 @@
  * what it finds with finding_add(). A new one needs a line in the table below. */
 #pragma once
 
-#include "analysis/findings.h"
 #include "analysis/findings/holdings.h"
 #include "analysis/findings/training.h"
 #include "base/amounts.h"
 #include "base/units.h"
+#include "model/findings.h"
 
 struct evidence {
     const struct watched *watched;

@@ -1,9 +1,9 @@
 /* A pool holds much that it cannot use: it failed with room to spare, or it took from the device
  * twice what its blocks ever needed. */
-#include "analysis/advice.h"
 #include "analysis/findings/finder.h"
 #include "analysis/findings/pins.h"
 #include "base/affixes.h"
+#include "text/advice.h"
 
 static struct finding finding_on(const struct evidence *evidence, const struct layers *layers)
 {

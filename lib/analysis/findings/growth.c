@@ -4,7 +4,7 @@
 #include "analysis/findings/climb.h"
 #include "analysis/findings/finder.h"
 #include "analysis/findings/survivors.h"
-#include "analysis/resident.h"
+#include "model/resident.h"
 
 #define KIND "growth"
 #define RATE "bytes_per_step"

@@ -2,8 +2,8 @@
 
 #include "analysis/findings/shares.h"
 #include "analysis/sites/sampling.h"
-#include "analysis/steps/purpose.h"
 #include "base/amounts.h"
+#include "steps/purpose.h"
 
 #define LEAST_PART_TO_BLAME 8
 

@@ -4,7 +4,7 @@
  * changes. So an instant can be marked on the chance that it will matter. */
 #pragma once
 
-#include "analysis/observer.h"
+#include "analysis/core/observer.h"
 
 enum mark {
     MARK_BEGIN,       /* of the latest step */

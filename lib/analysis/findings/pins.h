@@ -2,7 +2,7 @@
  * that lie in it. It is measured when the pool fails, and as its device fills with slack. */
 #pragma once
 
-#include "analysis/observer.h"
+#include "analysis/core/observer.h"
 
 /* Less than this is no trouble on any device. */
 #define LEAST_WASTED_BYTES (UINT64_C(256) << 20)

@@ -1,7 +1,7 @@
 /* Real memory that makes no event: copied pages, what the allocator keeps, and a full /dev/shm. */
-#include "analysis/ending.h"
 #include "analysis/findings/finder.h"
-#include "analysis/resident.h"
+#include "model/ending.h"
+#include "model/resident.h"
 
 #define SPACE "resident"
 

@@ -1,8 +1,8 @@
 /* A request that failed, and reached the program. */
 #include <inttypes.h>
 
-#include "analysis/advice.h"
 #include "analysis/findings/finder.h"
+#include "text/advice.h"
 
 #define KIND "failed_allocation"
 

@@ -1,7 +1,7 @@
 /* The steps that can be compared with each other, and simple statistics on them. */
 #pragma once
 
-#include "analysis/model.h"
+#include "model/model.h"
 
 /* The steps of the kind that trains, in order, as one space saw them. */
 struct training {

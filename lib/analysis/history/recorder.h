@@ -6,7 +6,7 @@
  * thinned away hands its change on to the next. */
 #pragma once
 
-#include "analysis/history.h"
+#include "model/history.h"
 
 #define STILL_LIVE UINT64_MAX
 

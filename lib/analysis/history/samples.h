@@ -4,8 +4,8 @@
  * event. So it keeps an even sample of each kind, chosen by a hash of the steps' numbers. */
 #pragma once
 
+#include "analysis/core/observer.h"
 #include "analysis/history/recorder.h"
-#include "analysis/observer.h"
 
 struct sampled_space {
     struct recorder recorder;

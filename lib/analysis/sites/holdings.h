@@ -1,8 +1,8 @@
 /* Adds up one process's blocks by space and origin, with no names. */
 #pragma once
 
-#include "analysis/observer.h"
-#include "analysis/sites.h"
+#include "analysis/core/observer.h"
+#include "model/sites.h"
 
 /* The blocks of one origin in one space. */
 struct holding {

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "analysis/sites/holdings.h"
-#include "analysis/sites/namesakes.h"
-#include "analysis/sites/shelf.h"
+#include "symbols/namesakes.h"
+#include "symbols/shelf.h"
 
 struct line_tracker;
 

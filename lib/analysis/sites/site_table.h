@@ -1,8 +1,8 @@
 /* Numbers the sites of one trace from 0, in order of first use. All zeros is an empty table. */
 #pragma once
 
-#include "analysis/site.h"
 #include "base/names.h"
+#include "model/site.h"
 
 struct site_table {
     ARRAY(struct site) sites;

@@ -1,10 +1,10 @@
 /* Several runs side by side. Each is shown by one process, so nothing is summed. */
 #include <stdlib.h>
 
-#include "analysis/ending.h"
+#include "model/ending.h"
+#include "text/file_names.h"
+#include "text/notes.h"
 #include "view/figures/parts.h"
-#include "view/file_names.h"
-#include "view/notes.h"
 
 struct entrant {
     struct place place;

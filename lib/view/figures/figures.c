@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "text/file_names.h"
+#include "text/notes.h"
 #include "view/figures/parts.h"
-#include "view/file_names.h"
-#include "view/notes.h"
 
 void album_add(struct album *album, struct plot *plot, const char *stem, const char *name)
 {

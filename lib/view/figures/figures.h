@@ -1,7 +1,7 @@
 /* The figures of --figures. docs/figures.md shows them. */
 #pragma once
 
-#include "analysis/model.h"
+#include "model/model.h"
 
 /* Of a job with more, only the fullest are drawn. */
 #define MAX_DRAWN_PROCESSES 16

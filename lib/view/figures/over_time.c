@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/series.h"
 #include "base/units.h"
+#include "query/series.h"
 #include "view/figures/parts.h"
 
 #define MAX_BOUNDARIES 40

@@ -1,10 +1,10 @@
 /* What the figures share. */
 #pragma once
 
-#include "analysis/focus.h"
-#include "analysis/history.h"
+#include "model/history.h"
+#include "plot/plot.h"
+#include "query/focus.h"
 #include "view/figures/figures.h"
-#include "view/plot/plot.h"
 
 /* One space, and where its figures go. */
 struct subject {

@@ -1,4 +1,4 @@
-#include "analysis/difference.h"
+#include "query/difference.h"
 #include "view/json/parts.h"
 
 static void put_change(struct json_writer *json, const char *key, struct change change)

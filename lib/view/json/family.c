@@ -1,8 +1,8 @@
 /* How a process ended, and the processes that were not traced. */
-#include "analysis/ending.h"
-#include "analysis/resident.h"
+#include "model/ending.h"
+#include "model/resident.h"
+#include "text/phrases.h"
 #include "view/json/parts.h"
-#include "view/phrases.h"
 
 void put_cause_of_end(struct json_writer *json, const struct process_model *process)
 {

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "analysis/findings.h"
+#include "model/findings.h"
 #include "view/json/parts.h"
 
 static void put_finding(struct json_writer *json, const struct finding *finding)

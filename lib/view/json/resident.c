@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "analysis/resident.h"
 #include "base/phrase.h"
+#include "model/resident.h"
 #include "view/json/parts.h"
 
 static void put_split(struct json_writer *json, const char *key, const char *total,

@@ -1,5 +1,5 @@
 /* The JSON of the run as a whole, and of each process's place in it. */
-#include "analysis/ranks.h"
+#include "query/ranks.h"
 #include "view/json/parts.h"
 
 /* The report of one trace is the same wherever that lies. */

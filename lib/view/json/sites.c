@@ -1,4 +1,4 @@
-#include "analysis/sites.h"
+#include "model/sites.h"
 #include "view/json/parts.h"
 
 static void put_names(struct json_writer *json, const struct site *site)

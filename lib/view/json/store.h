@@ -1,8 +1,8 @@
 /* Keeps the JSON of processes in a temporary file, until the whole report can be written. */
 #pragma once
 
-#include "analysis/model.h"
-#include "view/json/writer.h"
+#include "model/model.h"
+#include "text/json_writer.h"
 
 struct json_store;
 

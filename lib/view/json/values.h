@@ -1,8 +1,8 @@
 /* The model's small values as JSON. Each adds members to the open object. */
 #pragma once
 
-#include "analysis/model.h"
-#include "view/json/writer.h"
+#include "model/model.h"
+#include "text/json_writer.h"
 
 /* UNKNOWN_BYTES, NO_STEP and NO_RANK are null. */
 void put_bytes_if_known(struct json_writer *json, const char *key, uint64_t bytes);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/model.h"
+#include "model/model.h"
 
 /* Under 3 MB, however that is counted. */
 #define MAX_PAGE_BYTES 2900000

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "view/text.h"
+#include "text/text.h"
 
 #define ESCAPED_BRACKET "\\u003c"
 

@@ -2,7 +2,7 @@
  * hold arrays, not objects, to save room; the script that reads one names its members. */
 #pragma once
 
-#include "view/json/writer.h"
+#include "text/json_writer.h"
 #include "view/page/roster.h"
 
 /* Longer texts are cut. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/findings.h"
+#include "model/findings.h"
 
 #define SURE_LEAD_SPACES 32
 

@@ -1,7 +1,7 @@
 /* The processes and spaces that get a place on the page, the most important first. */
 #pragma once
 
-#include "analysis/focus.h"
+#include "query/focus.h"
 
 #define MAX_PAGE_PROCESSES 128
 #define MAX_PAGE_SPACES 384

@@ -1,14 +1,14 @@
 /* The page's data on the run and on its processes. */
 #include <stdlib.h>
 
-#include "analysis/ending.h"
-#include "analysis/findings.h"
-#include "analysis/resident.h"
 #include "base/append.h"
 #include "base/version.h"
+#include "model/ending.h"
+#include "model/findings.h"
+#include "model/resident.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
-#include "view/summary/sections.h"
+#include "view/terminal/summary/sections.h"
 
 #define MOST_NOTICES 5
 

@@ -1,7 +1,7 @@
 /* The page's data on who made a space's blocks: tables, calls and source. */
 #include <stdlib.h>
 
-#include "analysis/sites.h"
+#include "model/sites.h"
 #include "view/page/parts.h"
 
 #define CONTEXT_LINES 3

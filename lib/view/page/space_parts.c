@@ -1,9 +1,9 @@
 /* The page's data on one space as a whole. */
 #include <stdlib.h>
 
-#include "analysis/history.h"
+#include "model/history.h"
+#include "text/notes.h"
 #include "view/json/values.h"
-#include "view/notes.h"
 #include "view/page/parts.h"
 
 void put_page_figures(struct json_writer *json, const struct topic *topic, size_t limit)

@@ -1,5 +1,5 @@
 /* The page's data on one space over time. What is thinned keeps its highs and lows. */
-#include "analysis/history.h"
+#include "model/history.h"
 #include "view/page/parts.h"
 
 #define KEPT_PER_SLICE 3

@@ -1,0 +1,124 @@
+#include "analysis/core/analysis.h"
+
+#include <stdlib.h>
+
+#include "analysis/core/process_end.h"
+#include "base/sorting.h"
+#include "steps/plan.h"
+#include "text/coverage.h"
+
+struct analysis {
+    const struct request *request;
+    const struct map *plans; /* or NULL */
+    struct model *model;
+    struct locator *locator;
+    struct observer_states observers;
+    struct job_levels levels;
+};
+
+struct analysis *analysis_begin(const struct request *request)
+{
+    struct analysis *analysis = must_calloc(1, sizeof(*analysis));
+
+    analysis->model = must_calloc(1, sizeof(*analysis->model));
+    analysis->model->scope = request->scope;
+    analysis->request = request;
+    analysis->locator = locator_new(analysis->model);
+    analysis->observers = observers_open(request, analysis->model);
+    return analysis;
+}
+
+void analysis_expect(struct analysis *analysis, const struct map *plans)
+{
+    analysis->plans = plans;
+}
+
+static void begin_process(struct analysis *analysis, const struct event *event)
+{
+    struct process_tracker *process = must_calloc(1, sizeof(*process));
+    uint32_t number = event->process->ledger.number;
+    const struct step_plan *plan =
+        analysis->plans ? MAP_FIND(struct step_plan, analysis->plans, number) : NULL;
+
+    process->job = &analysis->levels;
+    process->model.stepping.source = plan ? plan->source : STEPS_NONE;
+    if (analysis->request->step_at)
+        process->model.stepping.name =
+            names_copy(&analysis->model->names, analysis->request->step_at);
+    process->now = (struct moment){
+        .scope = &analysis->model->scope,
+        .ledger = &event->process->ledger,
+        .time_us = event->time_us,
+        .observed = &process->observed,
+    };
+    process->observed.watched = (struct watched){
+        .request = analysis->request,
+        .model = analysis->model,
+        .locator = analysis->locator,
+        .process = event->process,
+        .now = &process->now,
+    };
+    event->process->user = process;
+    process_update_scope(process);
+    observers_begin(&process->observed, &analysis->observers);
+    process->now.skips_plain = observers_skip_plain(&process->observed);
+}
+
+static void end_process(struct analysis *analysis, struct replayed_process *replayed)
+{
+    struct process_model finished = process_finish(replayed->user);
+
+    ARRAY_PUSH(analysis->model->processes, finished);
+    replayed->user = NULL;
+}
+
+void analysis_event(struct analysis *analysis, const struct event *event)
+{
+    if (event->kind == EVENT_GAP)
+        analysis->levels.sums_are_lost = true;
+    else if (event->kind == EVENT_PROCESS_BEGIN)
+        begin_process(analysis, event);
+    else
+        process_event(event->process->user, event);
+    if (event->kind == EVENT_PROCESS_END)
+        end_process(analysis, event->process);
+}
+
+void analysis_evaluate(const struct replayed_process *replayed, bool begins)
+{
+    process_evaluate(replayed->user, begins);
+}
+
+bool analysis_takes_burst(const struct event *latest)
+{
+    return latest->process && latest->process->user && process_takes_burst(latest->process->user);
+}
+
+void analysis_burst(const struct replayed_process *replayed, const struct burst *burst)
+{
+    process_burst(replayed->user, burst);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct process_model *a = left, *b = right;
+
+    return compare_numbers(a->number, b->number);
+}
+
+struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome)
+{
+    struct model *model = analysis->model;
+
+    if (model->processes.count)
+        qsort(model->processes.items, model->processes.count, sizeof(struct process_model),
+              by_start);
+    model->job_process_count = model->processes.count;
+    job_levels_finish(&analysis->levels, &outcome->job, model);
+    observers_close(&analysis->observers, outcome, model);
+    describe_coverage(model, outcome);
+
+    locator_free(analysis->locator);
+    free(analysis);
+    return model;
+}

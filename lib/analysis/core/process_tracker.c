@@ -1,0 +1,320 @@
+#include "analysis/core/process_tracker.h"
+
+#include "analysis/core/evaluations.h"
+#include "steps/plan.h"
+
+const struct stepping *stepping_of(const struct watched *watched)
+{
+    const struct process_tracker *process = watched->process->user;
+
+    return &process->model.stepping;
+}
+
+static void set_in_scope(struct process_tracker *process, bool in_scope)
+{
+    process->job->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
+    process->now.in_scope = in_scope;
+}
+
+void process_update_scope(struct process_tracker *process)
+{
+    const struct moment *now = &process->now;
+
+    set_in_scope(process, scope_has_step(now->scope, open_step_of(now->ledger)));
+    for (size_t i = 0; i < process->job->list.count; i++)
+        job_levels_note(process->job, &process->job->list.items[i]);
+}
+
+static void add_new_spaces(struct process_tracker *process)
+{
+    const struct process *ledger = process->now.ledger;
+    const struct step *steps = process->model.steps.items;
+
+    while (process->spaces.count < ledger->spaces.count) {
+        const char *name = ledger->spaces.items[process->spaces.count].name;
+        struct space_tracker space = {
+            .model = {.name = names_copy(names_of(process), name),
+                      .kind = kind_of_space(name),
+                      .device = NO_DEVICE,
+                      .peak.step = NO_STEP},
+            .job_level = job_levels_index(process->job, name),
+        };
+        if (process->now.scope->some_steps && steps)
+            space_start_peak(&space, &steps[0]);
+        if (process->step_is_open && steps)
+            space_open_step(&space, steps[process->model.steps.count - 1].index);
+        ARRAY_PUSH(process->spaces, space);
+        process->observed.watched.spaces = process->spaces.items;
+        process->observed.watched.space_count = process->spaces.count;
+    }
+}
+
+static struct space_tracker *space_at(struct process_tracker *process, uint16_t index)
+{
+    if (index >= process->spaces.count)
+        add_new_spaces(process);
+    return &process->spaces.items[index];
+}
+
+/* Either block may be NULL. With both, the level moves once, as it does for the two pieces of a cut
+ * mapping. */
+static inline void change_level(struct process_tracker *process, const struct block *freed,
+                                const struct block *made)
+{
+    const struct moment *now = &process->now;
+    bool frees = freed && freed->size >= now->scope->min_size;
+    bool makes = made && made->size >= now->scope->min_size;
+    bool ends_cut = process->awaits_second_piece;
+
+    process->awaits_second_piece = freed && made && (made->traits & BLOCK_FIRST_PIECE);
+    if (!frees && !makes && !ends_cut)
+        return;
+    struct space_tracker *space = space_at(process, freed ? freed->space : made->space);
+    struct job_level *level = level_of(process, space);
+    level->live_bytes -= space->live_bytes;
+    if (frees)
+        space_free(space, freed, now);
+    if (makes)
+        space_make(space, made, now);
+    level->live_bytes += space->live_bytes;
+    if (process->awaits_second_piece)
+        return;
+    space_note_level(space, now);
+    job_levels_note(process->job, level);
+    if (process->model.stepping.evaluating)
+        evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
+}
+
+static inline void change_layers(struct process_tracker *process, const struct event *event,
+                                 uint16_t space)
+{
+    if (space == HOST_SPACE)
+        return;
+    add_new_spaces(process);
+    layers_change(&process->layers, process->spaces.items, event, &process->now);
+}
+
+static void fail(struct process_tracker *process, const struct event *event)
+{
+    const struct moment *now = &process->now;
+    struct space_tracker *space = space_at(process, event->made.space);
+    struct failure failure = {
+        .bytes = event->made.size,
+        .time_us = now->time_us,
+        .live_bytes = space->live_bytes,
+        .step = open_step_of(now->ledger),
+        .serial = now->ledger->spaces.items[event->made.space].failures,
+        .thread = event->thread,
+        .origin = event->made.origin,
+    };
+
+    layers_fail(&process->layers, process->spaces.items, event, now, &failure);
+    if (now->in_scope)
+        space_fail(space, &failure);
+}
+
+static void close_step(struct process_tracker *process, uint64_t end_us)
+{
+    evaluation_end(&process->model.stepping, end_us, false);
+    if (!process->step_is_open)
+        return;
+    struct step *step = &process->model.steps.items[process->model.steps.count - 1];
+    step->duration_us = end_us - step->begin_us;
+    process->step_is_open = false;
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_close_step(&process->spaces.items[i]);
+}
+
+/* The process's events are missing after this time. */
+static void cut_step(struct process_tracker *process, uint64_t end_us)
+{
+    evaluation_end(&process->model.stepping, end_us, true);
+    if (!process->step_is_open)
+        return;
+    process->model.steps.items[process->model.steps.count - 1].cut = true;
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_cut_step(&process->spaces.items[i]);
+    close_step(process, end_us);
+}
+
+static void begin_step(struct process_tracker *process, const char *kind)
+{
+    const struct moment *now = &process->now;
+    struct step step = {.index = now->ledger->step_count - 1, .begin_us = now->time_us};
+
+    close_step(process, now->time_us);
+    add_new_spaces(process);
+    process_update_scope(process);
+    process->model.stepping.evaluating = strcmp(kind, "eval") == 0;
+    if (!process->model.stepping.source)
+        process->model.stepping.source = STEPS_API;
+    if (!process->model.seen_steps++)
+        process->model.first_seen_step = step.index;
+    if (!now->in_scope)
+        return;
+
+    step.kind = names_index(names_of(process), kind);
+    ARRAY_PUSH(process->model.steps, step);
+    process->step_is_open = true;
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        space_open_step(&process->spaces.items[i], step.index);
+        if (now->scope->some_steps)
+            space_note_level(&process->spaces.items[i], now);
+    }
+    if (now->scope->some_steps)
+        layers_look(&process->layers, now);
+}
+
+void process_evaluate(struct process_tracker *process, bool begins)
+{
+    struct stepping *stepping = &process->model.stepping;
+
+    evaluation_end(stepping, process->now.time_us, false);
+    add_new_spaces(process);
+    if (begins)
+        evaluation_begin(stepping, process->spaces.items, process->spaces.count, &process->now);
+}
+
+/* Empties the levels, and takes from the ledger what it knows better than the events. */
+static void catch_up(struct process_tracker *process)
+{
+    add_new_spaces(process);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space_tracker *space = &process->spaces.items[i];
+        level_of(process, space)->live_bytes -= space->live_bytes;
+        space_catch_up(space, &process->now.ledger->spaces.items[i], process->now.scope);
+    }
+}
+
+static void resume(struct process_tracker *process, const struct live_blocks *blocks)
+{
+    process->model.partial = true;
+    process->awaits_second_piece = false;
+    catch_up(process);
+    FOR_EACH_LIVE(block, blocks) {
+        if (block->size >= process->now.scope->min_size)
+            space_restore(&process->spaces.items[block->space], block);
+    }
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_tracker *space = &process->spaces.items[i];
+        level_of(process, space)->live_bytes += space->live_bytes;
+    }
+    process_update_scope(process);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (process->spaces.items[i].has_events)
+            space_note_level(&process->spaces.items[i], &process->now);
+    }
+    layers_resume(&process->layers, process->spaces.items, blocks, &process->now);
+}
+
+static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
+{
+    const struct moment *now = &process->now;
+
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_settle_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
+    FOR_EACH_LIVE(block, live) {
+        if (block->size >= now->scope->min_size)
+            space_settle_live(&process->spaces.items[block->space], block, now);
+    }
+}
+
+static bool end_is_unseen(const struct replayed_process *process)
+{
+    return !process->blocks_known ||
+           (process->damaged && process->ledger.status.end == END_RUNNING);
+}
+
+/* The collector writes of an end when it learns of it, which may be much later. */
+static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
+{
+    const struct process_status *status = &event->process->ledger.status;
+
+    if (status->end == END_RUNNING || status->end_us > event->time_us)
+        return event->time_us;
+    return status->end_us > previous_us ? status->end_us : previous_us;
+}
+
+static void end(struct process_tracker *process, const struct event *event, uint64_t previous_us)
+{
+    const struct replayed_process *replayed = event->process;
+    uint64_t end_us = process->now.time_us = time_of_end(event, previous_us);
+
+    if (end_is_unseen(replayed))
+        cut_step(process, previous_us);
+    evaluation_end(&process->model.stepping, end_us, !has_ended_well(&replayed->ledger.status));
+    close_step(process, end_us);
+    set_in_scope(process, false);
+    catch_up(process);
+    settle_blocks(process, &replayed->blocks);
+}
+
+void process_event(struct process_tracker *process, const struct event *event)
+{
+    uint64_t previous_us = process->now.time_us;
+    bool was_in_scope = process->now.in_scope;
+    process->now.time_us = event->time_us;
+    switch (event->kind) {
+    case EVENT_ALLOC:
+        change_level(process, NULL, &event->made);
+        change_layers(process, event, event->made.space);
+        break;
+    case EVENT_FREE:
+        change_level(process, &event->freed, NULL);
+        change_layers(process, event, event->freed.space);
+        break;
+    case EVENT_REPLACE:
+        change_level(process, &event->freed, &event->made);
+        change_layers(process, event, event->made.space);
+        break;
+    case EVENT_PLACE:
+    case EVENT_GAUGE:
+        change_layers(process, event, event->made.space);
+        break;
+    case EVENT_GPU_REACHED:
+        lag_answer(&process->lag, event);
+        observers_event(&process->observed, event);
+        return;
+    case EVENT_FAILURE:
+        fail(process, event);
+        break;
+    case EVENT_STEP_BEGIN:
+        begin_step(process, event->text);
+        break;
+    case EVENT_STEP_END:
+        close_step(process, event->time_us);
+        process_update_scope(process);
+        break;
+    case EVENT_RESUME:
+        cut_step(process, previous_us);
+        resume(process, &event->process->blocks);
+        break;
+    case EVENT_PROCESS_END:
+        end(process, event, previous_us);
+        return;
+    default:
+        break;
+    }
+    observers_event(&process->observed, event);
+    /* A step's boundaries are both part of it. */
+    if (event->gpu_mark &&
+        (process->now.in_scope || (was_in_scope && event->kind == EVENT_STEP_END)))
+        lag_mark(&process->lag, event);
+}
+
+bool process_takes_burst(const struct process_tracker *process)
+{
+    return process->now.skips_plain && process->spaces.count && !process->awaits_second_piece &&
+           !process->model.stepping.evaluating;
+}
+
+void process_burst(struct process_tracker *process, const struct burst *burst)
+{
+    struct space_tracker *host = &process->spaces.items[HOST_SPACE];
+    struct job_level *level = level_of(process, host);
+    uint64_t of_others = level->live_bytes - host->live_bytes;
+
+    level->live_bytes = of_others + space_burst(host, burst, &process->now);
+    job_levels_note(process->job, level);
+    level->live_bytes = of_others + host->live_bytes;
+}

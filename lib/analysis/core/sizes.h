@@ -1,0 +1,42 @@
+/* Counts blocks by size and class, and makes the curves from that. */
+#pragma once
+
+#include "model/model.h"
+
+struct size_count {
+    uint64_t size;
+    uint64_t blocks[CLASS_COUNT];
+};
+
+#define TABLED_SIZES 4096
+
+/* All zeros is an empty one. */
+struct size_counts {
+    struct map by_size;
+    struct size_count empty; /* a map's keys are never 0 */
+    /* A faster place for small sizes, or NULL until there have been enough blocks to pay for it. */
+    uint64_t (*table)[TABLED_SIZES];
+    size_t blocks;
+};
+
+void sizes_add_untabled(struct size_counts *counts, uint64_t size, enum block_class class_id);
+
+static inline void sizes_add(struct size_counts *counts, uint64_t size, enum block_class class_id)
+{
+    if (size < TABLED_SIZES && counts->table)
+        counts->table[class_id][size]++;
+    else
+        sizes_add_untabled(counts, size, class_id);
+}
+
+void sizes_clear(struct size_counts *counts);
+
+/* Frees the counts, and returns them smallest first. The caller frees that. */
+struct size_count *sizes_take(struct size_counts *counts, size_t *length);
+
+/* With `by_bytes`, each block weighs its size. */
+struct cdf sizes_curve(const struct size_count *sorted, size_t count, enum curve curve,
+                       bool by_bytes);
+
+/* Sets the space's classes and curves, and frees the counts. */
+void sizes_finish(struct size_counts *counts, struct space_model *space);

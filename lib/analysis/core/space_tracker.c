@@ -1,0 +1,433 @@
+#include "analysis/core/space_tracker.h"
+
+#include <stdlib.h>
+
+#include "analysis/core/observers.h"
+#include "base/amounts.h"
+
+#define FIRST_REVIEW 64
+
+struct cut_step {
+    uint64_t index_plus_1;
+    uint64_t last_made;
+};
+
+static void count_block(struct tally *tally, uint64_t size)
+{
+    tally->count++;
+    tally->bytes += size;
+}
+
+/* The class that the block would have if the process ended now. For a freed block, later events can
+ * turn the answer from true to false, and only before the second step; never the other way. */
+static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,
+                          const struct moment *now)
+{
+    uint32_t step_count = now->ledger->step_count;
+    uint64_t span_us = space->last_us - space->first_us;
+
+    if (step_count == 0)
+        return lifetime_us >= span_us - span_us / 2;
+    return begins >= (step_count == 1 ? 1 : 2);
+}
+
+/* The figures of the step in which a block was made, or NULL if they do not count it. */
+static inline struct step_figures *birth_figures(struct space_tracker *space, uint64_t id,
+                                                 uint32_t step)
+{
+    /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
+    if (space->cut_steps.count) {
+        const struct cut_step *cut = MAP_FIND(struct cut_step, &space->cut_steps, step + 1ULL);
+        if (cut && id > cut->last_made)
+            return NULL;
+    }
+
+    struct step_figures *figures = space->step && space->step->index == step
+                                       ? space->step
+                                       : space_step_entry(&space->model, step);
+    return figures && figures->index == step && figures->allocations.count ? figures : NULL;
+}
+
+ALWAYS_INLINE void settle(struct space_tracker *space, struct settled_block settled,
+                          const struct moment *now)
+{
+    const struct block *block = settled.block;
+    enum block_class class_id = settled.class_id;
+    int64_t step = birth_step_of(block);
+    bool is_heard = settled.in_peak || !now->skips_plain || !is_plain(block) || block->origin.range;
+
+    if (is_heard)
+        observers_settled(now->observed, settled);
+    if (settled.in_peak)
+        space->model.peak.class_bytes[class_id] += block->size;
+    if (!scope_has_step(now->scope, step))
+        return;
+    if (!is_heard)
+        count_block(&space->unheard[class_id], block->size);
+    sizes_add(&space->sizes, block->size, class_id);
+    if (step == NO_STEP || class_id == CLASS_UNDECIDED)
+        return;
+
+    struct step_figures *made_in = birth_figures(space, block->id, (uint32_t)step);
+    if (made_in) {
+        count_block(class_id == CLASS_TEMPORARY ? &made_in->temporary : &made_in->persistent,
+                    block->size);
+    }
+}
+
+static void settle_case(struct space_tracker *space, const struct open_case *freed,
+                        enum block_class class_id, const struct moment *now)
+{
+    bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
+
+    settle(space,
+           (struct settled_block){&freed->block, class_id, true, in_peak,
+                                  freed->block.born_us + freed->lifetime_us},
+           now);
+}
+
+/* The cases that stay open were all live at one instant: the one step's begin, or the middle of the
+ * space's time so far. So they never outnumber the most blocks that were ever live. */
+static void review_open_cases(struct space_tracker *space, const struct moment *now)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < space->open_cases.count; i++) {
+        const struct open_case *freed = &space->open_cases.items[i];
+        if (is_persistent(space, freed->begins, freed->lifetime_us, now))
+            space->open_cases.items[kept++] = *freed;
+        else
+            settle_case(space, freed, CLASS_TEMPORARY, now);
+    }
+    space->open_cases.count = kept;
+    space->next_review = 2 * kept + FIRST_REVIEW;
+}
+
+static void set_peak(struct space_tracker *space, struct peak_model peak, uint64_t last_block)
+{
+    space->model.peak = peak;
+    space->peak_last_block = last_block;
+    space->peak_serial++;
+}
+
+void space_start_peak(struct space_tracker *space, const struct step *first)
+{
+    set_peak(space, (struct peak_model){.time_us = first->begin_us, .step = first->index}, 0);
+}
+
+ALWAYS_INLINE void take_made(struct space_tracker *space, const struct block *block,
+                             const struct moment *now)
+{
+    if (!space->has_events) {
+        space->has_events = true;
+        space->first_us = now->time_us;
+    }
+    space->last_us = now->time_us;
+    space->last_made = block->id;
+    space->live_bytes += block->size;
+    if (space->step)
+        count_block(&space->step->allocations, block->size);
+}
+
+static void open_case(struct space_tracker *space, struct open_case freed, const struct moment *now)
+{
+    ARRAY_PUSH(space->open_cases, freed);
+    if (space->open_cases.count >= space->next_review)
+        review_open_cases(space, now);
+}
+
+ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *block,
+                              const struct moment *now)
+{
+    uint32_t begins = now->ledger->step_count - block->steps_before;
+    uint64_t lifetime_us = now->time_us - block->born_us;
+    bool in_peak = block->id <= space->peak_last_block;
+
+    space->last_us = now->time_us;
+    space->live_bytes -= block->size;
+
+    bool persistent = is_persistent(space, begins, lifetime_us, now);
+    enum block_class class_id = persistent ? CLASS_PERSISTENT : CLASS_TEMPORARY;
+    if (!persistent || now->ledger->step_count >= 2)
+        settle(space, (struct settled_block){block, class_id, true, in_peak, now->time_us}, now);
+    else
+        open_case(space,
+                  (struct open_case){*block, lifetime_us, in_peak ? space->peak_serial : 0, begins},
+                  now);
+}
+
+ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *now,
+                              uint64_t last_block)
+{
+    uint64_t level = space->live_bytes;
+    struct step_figures *step = space->step;
+
+    if (step) {
+        raise_to(&step->peak_bytes, level);
+        step->floor_bytes = least_of(step->floor_bytes, level);
+    }
+    if ((level > space->model.peak.bytes || !space->peak_serial) && now->in_scope) {
+        struct peak_model peak = {
+            .bytes = level,
+            .time_us = now->time_us,
+            .step = open_step_of(now->ledger),
+        };
+        set_peak(space, peak, last_block);
+    }
+}
+
+void space_make(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    take_made(space, block, now);
+}
+
+void space_free(struct space_tracker *space, const struct block *block, const struct moment *now)
+{
+    take_freed(space, block, now);
+}
+
+void space_note_level(struct space_tracker *space, const struct moment *now)
+{
+    take_level(space, now, now->ledger->last_block);
+}
+
+static uint64_t take_each(struct space_tracker *space, const struct burst *burst,
+                          struct moment *now)
+{
+    uint64_t last_block = burst->block_before, highest = 0;
+
+    for (size_t i = 0; i < burst->count; i++) {
+        now->time_us = burst->times_us[i];
+        last_block += !burst_frees(burst, i);
+        if (burst->sizes[i] < now->scope->min_size)
+            continue;
+        if (burst_frees(burst, i))
+            take_freed(space, &burst->freed[i], now);
+        else
+            take_made(space, &(struct block){.id = last_block, .size = burst->sizes[i]}, now);
+        take_level(space, now, last_block);
+        raise_to(&highest, space->live_bytes);
+    }
+    return highest;
+}
+
+/* Whether nothing narrows or interrupts the figures, and each of them has been started. */
+static bool is_under_way(const struct space_tracker *space, const struct moment *now)
+{
+    const struct step_figures *step = space->step;
+
+    if (!scope_is_whole(now->scope) || !space->has_events || !space->sizes.table ||
+        space->cut_steps.count || !space->peak_serial ||
+        space->live_bytes > space->model.peak.bytes)
+        return false;
+    return step ? step->index == open_step_of(now->ledger) && step->allocations.count
+                : !now->ledger->in_step;
+}
+
+/* A plain block that no observer hears of, and that is temporary and of the step at hand. */
+ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct block *block,
+                               const struct process *ledger, uint64_t now_us)
+{
+    if (block->id <= space->peak_last_block || block->origin.range)
+        return false;
+    if (!ledger->step_count)
+        return 2 * (now_us - block->born_us) < now_us - space->first_us;
+    return block->steps_before == ledger->step_count && block->in_step == ledger->in_step;
+}
+
+/* Does what take_each() does, but adds up the usual events apart and enters them once. */
+static uint64_t take_together(struct space_tracker *space, const struct burst *burst,
+                              struct moment *now)
+{
+    const struct process *ledger = now->ledger;
+    uint64_t *temporary_sizes = space->sizes.table[CLASS_TEMPORARY];
+    uint64_t level = space->live_bytes, highest = level, lowest = level;
+    struct tally made = {0}, fleeting = {0};
+
+    for (size_t i = 0, count = burst->count; i < count; i++) {
+        uint64_t size = burst->sizes[i];
+
+        if (!burst_frees(burst, i)) {
+            count_block(&made, size);
+            level += size;
+            raise_to(&highest, level);
+            if (RARELY(level > space->model.peak.bytes)) {
+                now->time_us = burst->times_us[i];
+                space->live_bytes = level;
+                take_level(space, now, burst->block_before + made.count);
+            }
+            continue;
+        }
+        if (RARELY(!is_fleeting(space, &burst->freed[i], ledger, burst->times_us[i]))) {
+            now->time_us = burst->times_us[i];
+            space->live_bytes = level;
+            space_free(space, &burst->freed[i], now);
+        } else {
+            count_block(&fleeting, size);
+            temporary_sizes[size]++;
+        }
+        level -= size;
+        lowest = least_of(lowest, level);
+    }
+    space->last_us = now->time_us = burst->times_us[burst->count - 1];
+    space->live_bytes = level;
+    if (made.count)
+        space->last_made = burst->block_before + made.count;
+    tally_add(&space->unheard[CLASS_TEMPORARY], fleeting);
+    if (space->step) {
+        tally_add(&space->step->allocations, made);
+        tally_add(&space->step->temporary, fleeting);
+        raise_to(&space->step->peak_bytes, highest);
+        space->step->floor_bytes = least_of(space->step->floor_bytes, lowest);
+    }
+    return highest;
+}
+
+uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now)
+{
+    _Static_assert(SMALL_BLOCK <= TABLED_SIZES, "the table has the size of every plain block");
+
+    return is_under_way(space, now) ? take_together(space, burst, now)
+                                    : take_each(space, burst, now);
+}
+
+/* Keeps the first half of the listed failures, and the latest ones after them. */
+static void trim_failures(struct space_model *model)
+{
+    const size_t half = MAX_LISTED_FAILURES / 2;
+
+    if (model->failures.count <= MAX_LISTED_FAILURES)
+        return;
+    memmove(model->failures.items + half, model->failures.items + model->failures.count - half,
+            half * sizeof(struct failure));
+    model->failures.count = MAX_LISTED_FAILURES;
+}
+
+void space_fail(struct space_tracker *space, const struct failure *failure)
+{
+    space->model.failure_count++;
+    ARRAY_PUSH(space->model.failures, *failure);
+    if (space->model.failures.count / 2 >= MAX_LISTED_FAILURES)
+        trim_failures(&space->model);
+}
+
+void space_open_step(struct space_tracker *space, uint32_t index)
+{
+    struct step_figures figures = {
+        .index = index,
+        .begin_bytes = space->live_bytes,
+        .peak_bytes = space->live_bytes,
+        .floor_bytes = space->live_bytes,
+    };
+
+    ARRAY_PUSH(space->model.steps, figures);
+    space->step = &space->model.steps.items[space->model.steps.count - 1];
+}
+
+static bool is_idle(const struct step_figures *step)
+{
+    return !step->allocations.count && step->peak_bytes == step->floor_bytes;
+}
+
+void space_close_step(struct space_tracker *space)
+{
+    const struct step_figures *step = space->step;
+
+    if (step && space->model.steps.count > 1 && is_idle(step) && is_idle(step - 1) &&
+        step->begin_bytes == step[-1].begin_bytes)
+        space->model.steps.count--;
+    space->step = NULL;
+}
+
+void space_cut_step(struct space_tracker *space)
+{
+    if (space->step) {
+        MAP_INSERT(struct cut_step, &space->cut_steps, (uint64_t)space->step->index + 1)
+            ->last_made = space->last_made;
+    }
+}
+
+void space_catch_up(struct space_tracker *space, const struct space *totals,
+                    const struct scope *scope)
+{
+    const struct peak *peak = &totals->peak;
+
+    space->live_bytes = 0;
+    if (!scope->some_steps)
+        space->model.failure_count = totals->failures;
+    if (!scope_is_whole(scope) || !totals->allocations.count)
+        return;
+    space->has_events = true;
+    space->first_us = totals->first_us;
+    space->last_us = totals->last_us;
+    if (peak->last_block != space->peak_last_block) {
+        set_peak(space,
+                 (struct peak_model){
+                     .bytes = peak->bytes,
+                     .time_us = peak->time_us,
+                     .step = peak->step,
+                 },
+                 peak->last_block);
+    }
+}
+
+void space_restore(struct space_tracker *space, const struct block *block)
+{
+    if (!space->has_events || block->born_us < space->first_us)
+        space->first_us = block->born_us;
+    if (block->born_us > space->last_us)
+        space->last_us = block->born_us;
+    space->has_events = true;
+    space->live_bytes += block->size;
+}
+
+void space_settle_freed(struct space_tracker *space, const struct space *totals,
+                        const struct moment *now)
+{
+    uint32_t step_count = now->ledger->step_count;
+
+    review_open_cases(space, now);
+    for (size_t i = 0; i < space->open_cases.count; i++)
+        settle_case(space, &space->open_cases.items[i], CLASS_PERSISTENT, now);
+    free(space->open_cases.items);
+
+    /* The ledger also knows of frees that are no longer in the trace, though not their times. */
+    if (scope_is_whole(now->scope) && step_count > 0) {
+        const uint64_t *freed = totals->peak.freed_bytes;
+        uint64_t *split = space->model.peak.class_bytes;
+        split[CLASS_TEMPORARY] = freed[0] + (step_count == 1 ? 0 : freed[1]);
+        split[CLASS_PERSISTENT] = freed[2] + (step_count == 1 ? freed[1] : 0);
+    }
+}
+
+void space_settle_live(struct space_tracker *space, const struct block *block,
+                       const struct moment *now)
+{
+    uint32_t begins = now->ledger->step_count - block->steps_before;
+    bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
+    struct settled_block settled = {
+        .block = block,
+        .class_id = persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
+        .in_peak = block->id <= space->peak_last_block,
+        .end_us = now->time_us,
+    };
+
+    settle(space, settled, now);
+    if (scope_has_step(now->scope, birth_step_of(block)))
+        count_block(&space->model.live_at_end, block->size);
+}
+
+void space_finish(struct space_tracker *space)
+{
+    struct space_model *model = &space->model;
+    uint64_t explained = 0;
+
+    sizes_finish(&space->sizes, model);
+    for (int class_id = 0; class_id < CLASS_COUNT; class_id++) {
+        tally_add(&model->allocations, model->classes[class_id]);
+        explained += model->peak.class_bytes[class_id];
+    }
+    model->peak.split_known = explained == model->peak.bytes;
+    trim_failures(model);
+    map_clear(&space->cut_steps);
+}

@@ -1,0 +1,74 @@
+#include "analysis/gpu_time/lag.h"
+
+#include <stdlib.h>
+
+#include "base/amounts.h"
+#include "base/sorting.h"
+
+#define DIGITS_LIMIT 10000 /* lags keep four digits */
+
+struct open_mark {
+    uint64_t mark, time_us;
+};
+
+struct lag_count {
+    uint64_t lag_us_plus_1, marks;
+};
+
+static uint64_t rounded_down(uint64_t lag_us)
+{
+    uint64_t unit = 1;
+
+    while (lag_us / unit >= DIGITS_LIMIT)
+        unit *= 10;
+    return lag_us - lag_us % unit;
+}
+
+void lag_mark(struct lag_tracker *tracker, const struct event *event)
+{
+    tracker->model.marks++;
+    MAP_INSERT(struct open_mark, &tracker->open_marks, event->gpu_mark)->time_us = event->time_us;
+}
+
+void lag_answer(struct lag_tracker *tracker, const struct event *event)
+{
+    struct open_mark *open = MAP_FIND(struct open_mark, &tracker->open_marks, event->gpu_mark);
+
+    if (!open)
+        return;
+    if (event->gpu_us) {
+        uint64_t lag_us = excess_of(event->gpu_us, open->time_us);
+
+        tracker->model.answered++;
+        if (lag_us > tracker->model.largest_us)
+            tracker->model.largest_us = lag_us;
+        MAP_INSERT(struct lag_count, &tracker->counts, rounded_down(lag_us) + 1)->marks++;
+    }
+    MAP_REMOVE(&tracker->open_marks, open);
+}
+
+static int by_lag(const void *left, const void *right)
+{
+    const struct lag_count *a = left, *b = right;
+
+    return compare_numbers(a->lag_us_plus_1, b->lag_us_plus_1);
+}
+
+struct lag lag_finish(struct lag_tracker *tracker)
+{
+    struct lag lag = tracker->model;
+    ARRAY(struct lag_count) sorted = {0};
+
+    MAP_FOR_EACH(struct lag_count, count, &tracker->counts)
+        ARRAY_PUSH(sorted, *count);
+    if (sorted.count)
+        qsort(sorted.items, sorted.count, sizeof(struct lag_count), by_lag);
+    for (uint64_t i = 0, covered = 0; i < sorted.count && 2 * covered < lag.answered; i++) {
+        covered += sorted.items[i].marks;
+        lag.median_us = sorted.items[i].lag_us_plus_1 - 1;
+    }
+    free(sorted.items);
+    map_clear(&tracker->counts);
+    map_clear(&tracker->open_marks);
+    return lag;
+}

@@ -1,0 +1,215 @@
+/* Follows each framework pool, and keeps what the rules need to know of its peak's blocks. */
+#include "model/roles.h"
+
+#include <stdlib.h>
+
+#include "analysis/core/observer.h"
+#include "analysis/roles/rules.h"
+#include "base/affixes.h"
+
+#define ALLOCATOR_CALLS 3
+
+struct pool {
+    struct role_evidence evidence;
+    uint64_t peak_last_block; /* tells which peak the evidence's blocks belong to */
+    bool is_pool;
+};
+
+struct role_tracker {
+    ARRAY(struct pool) pools; /* by the ledger's index of spaces */
+    struct purposes purposes;
+};
+
+const char *role_name(enum role role)
+{
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_PARAMETERS] = "parameters", [ROLE_GRADIENTS] = "gradients",
+        [ROLE_OPTIMIZER] = "optimizer",   [ROLE_ACTIVATIONS] = "activations",
+        [ROLE_OTHER] = "other",
+    };
+
+    return names[role];
+}
+
+/* NULL for any other space. */
+static struct pool *pool_at(struct role_tracker *tracker, const struct watched *watched,
+                            size_t space)
+{
+    const struct process *ledger = &watched->process->ledger;
+
+    while (tracker->pools.count <= space) {
+        enum space_kind kind = kind_of_space(ledger->spaces.items[tracker->pools.count].name);
+        ARRAY_PUSH(tracker->pools, (struct pool){.is_pool = kind == SPACE_FRAMEWORK_POOL});
+    }
+
+    struct pool *pool = &tracker->pools.items[space];
+    if (!pool->is_pool || space >= watched->space_count)
+        return NULL;
+    if (pool->peak_last_block != watched->spaces[space].peak_last_block) {
+        pool->peak_last_block = watched->spaces[space].peak_last_block;
+        pool->evidence.held.count = 0;
+    }
+    return pool;
+}
+
+static unsigned purpose_at(struct role_tracker *tracker, const struct watched *watched,
+                           struct origin origin)
+{
+    return purpose_of(&tracker->purposes, &watched->process->stacks, origin.stack);
+}
+
+/* TensorFlow's CPU allocator also serves the arenas of its graphs, which hold no tensors. */
+static bool is_arena(const struct watched *watched, uint32_t stack)
+{
+    const struct stack_table *stacks = &watched->process->stacks;
+    struct site call;
+
+    for (int calls = 0; stack_node(stacks, stack) && calls < ALLOCATOR_CALLS;
+         stack = stack_node(stacks, stack)->parent) {
+        if (!locate_frame(watched->locator, watched->process, stack, &call, 1))
+            continue;
+        if (call.function && strstr(call.function, "core::Arena::"))
+            return true;
+        calls++;
+    }
+    return false;
+}
+
+static void drop_arenas(struct role_evidence *evidence, const struct watched *watched)
+{
+    for (size_t i = 0; i < evidence->held.count; i++) {
+        struct held_blocks *held = &evidence->held.items[i];
+
+        if (is_arena(watched, held->stack))
+            held->blocks.count = 0;
+    }
+}
+
+static bool is_counted(const struct watched *watched, const struct block *block)
+{
+    return block->space != HOST_SPACE && block->size >= watched->now->scope->min_size;
+}
+
+static void note_made(struct role_tracker *tracker, const struct watched *watched,
+                      const struct block *block)
+{
+    struct pool *pool = is_counted(watched, block) ? pool_at(tracker, watched, block->space) : NULL;
+
+    if (pool)
+        evidence_note_made(&pool->evidence, block->size,
+                           purpose_at(tracker, watched, block->origin));
+}
+
+static void note_fate(struct role_tracker *tracker, const struct watched *watched,
+                      const struct block *block, bool is_freed)
+{
+    struct pool *pool = is_counted(watched, block) ? pool_at(tracker, watched, block->space) : NULL;
+    const struct process *ledger = &watched->process->ledger;
+
+    if (!pool)
+        return;
+    unsigned purpose = purpose_at(tracker, watched, block->origin);
+    uint32_t begins = ledger->step_count - block->steps_before;
+    if (is_freed)
+        evidence_note_freed(&pool->evidence, block->size, purpose);
+    if (block->id > pool->peak_last_block)
+        return;
+    ARRAY_PUSH(pool->evidence.held, (struct held_blocks){
+                                        .blocks = {1, block->size},
+                                        .stack = block->origin.stack,
+                                        .purpose = (uint16_t)purpose,
+                                        .updates = updates_lived(ledger, block),
+                                        .begins = (uint8_t)(begins < 2 ? begins : 2),
+                                        .is_freed = is_freed,
+                                    });
+}
+
+/* What a checkpoint tells of the peak replaces all that the events told. */
+static void adopt_holders(struct role_tracker *tracker, const struct watched *watched)
+{
+    const struct holders *holders = &watched->process->holders;
+
+    for (size_t i = 0; i < watched->space_count; i++) {
+        struct pool *pool = pool_at(tracker, watched, i);
+        if (pool &&
+            pool->peak_last_block == watched->process->ledger.spaces.items[i].peak.last_block &&
+            scope_is_whole(watched->now->scope))
+            pool->evidence.held.count = 0;
+    }
+    for (size_t i = 0; scope_is_whole(watched->now->scope) && i < holders->list.count; i++) {
+        const struct holder *holder = &holders->list.items[i];
+        struct pool *pool = pool_at(tracker, watched, holder->space);
+
+        if (!pool || holder->peak_last_block != pool->peak_last_block || !holder->blocks.count)
+            continue;
+        ARRAY_PUSH(pool->evidence.held,
+                   (struct held_blocks){
+                       .blocks = holder->blocks,
+                       .stack = holder->origin.stack,
+                       .purpose = (uint16_t)purpose_at(tracker, watched, holder->origin),
+                       .updates = holder->updates,
+                       .is_freed = holder->is_freed,
+                   });
+    }
+}
+
+static void resume(struct role_tracker *tracker, const struct watched *watched)
+{
+    adopt_holders(tracker, watched);
+    for (size_t i = 0; i < tracker->pools.count; i++)
+        evidence_forget_live(&tracker->pools.items[i].evidence);
+    FOR_EACH_LIVE(block, &watched->process->blocks)
+        note_made(tracker, watched, block);
+}
+
+static void *begin(void *shared, const struct watched *watched)
+{
+    (void)shared;
+    (void)watched;
+    return must_calloc(1, sizeof(struct role_tracker));
+}
+
+static void on_event(void *state, const struct watched *watched, const struct event *event)
+{
+    struct role_tracker *tracker = state;
+
+    if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
+        note_fate(tracker, watched, &event->freed, true);
+    if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
+        note_made(tracker, watched, &event->made);
+    if (event->kind == EVENT_RESUME)
+        resume(tracker, watched);
+    for (size_t i = 0; event->kind == EVENT_UPDATE && i < tracker->pools.count; i++)
+        evidence_note_update(&tracker->pools.items[i].evidence);
+}
+
+static void end(void *state, const struct watched *watched, struct process_model *process)
+{
+    struct role_tracker *tracker = state;
+
+    if (!watched->process->blocks_known)
+        adopt_holders(tracker, watched);
+    FOR_EACH_LIVE(block, &watched->process->blocks)
+        note_fate(tracker, watched, block, false);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct pool *pool = pool_at(tracker, watched, i);
+
+        if (!pool)
+            continue;
+        if (starts_with(process->spaces.items[i].name, "tf:"))
+            drop_arenas(&pool->evidence, watched);
+        process->spaces.items[i].roles =
+            apply_role_rules(&pool->evidence, &process->spaces.items[i], &watched->process->ledger);
+        evidence_clear(&pool->evidence);
+    }
+    purposes_clear(&tracker->purposes);
+    free(tracker->pools.items);
+    free(tracker);
+}
+
+const struct observer roles_observer = {
+    .begin = begin,
+    .skips_plain = observer_always_skips,
+    .event = on_event,
+    .end = end,
+};

@@ -1,7 +1,0 @@
-/* Chooses among a lane's loops, which may lie within each other, and makes steps of its turns. */
-#pragma once
-
-#include "analysis/steps/turns.h"
-
-/* The plan has no step if the lane has no such loop. */
-struct step_plan detect_steps(const struct turn_log *log, enum lane lane, bool has_ended_well);

@@ -1,0 +1,285 @@
+/* pprof's profile.proto, gzipped. A message's repeated fields may come in any order, so each is
+ * written as soon as it is known. The format needs only varints and sized fields. */
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "base/bytes.h"
+#include "export/call_names.h"
+#include "export/exports.h"
+#include "text/text.h"
+
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define DEFAULT_MEMORY_LEVEL 8
+#define CHUNK_SIZE 65536
+#define THE_MAPPING 1
+
+enum wire_type {
+    WIRE_VARINT = 0,
+    WIRE_SIZED = 2
+};
+
+/* The numbers of each message's fields. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_DEFAULT_TYPE = 14,
+};
+enum {
+    TYPE_NAME = 1,
+    TYPE_UNIT
+};
+enum {
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUES,
+    SAMPLE_LABEL
+};
+enum {
+    LABEL_KEY = 1,
+    LABEL_TEXT
+};
+enum {
+    MAPPING_ID = 1,
+    MAPPING_FILE = 5,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_FILES,
+    MAPPING_HAS_LINES
+};
+enum {
+    LOCATION_ID = 1,
+    LOCATION_MAPPING,
+    LOCATION_LINE = 4
+};
+enum {
+    LINE_FUNCTION = 1,
+    LINE_NUMBER
+};
+enum {
+    FUNCTION_ID = 1,
+    FUNCTION_NAME,
+    FUNCTION_FILE = 4
+};
+
+/* In the order of values_of(). The last is the one that pprof shows unasked. */
+static const struct {
+    const char *name, *unit;
+} types[] = {
+    {"alloc_objects", "count"},    {"alloc_space", "bytes"}, {"temporary_space", "bytes"},
+    {"persistent_space", "bytes"}, {"inuse_space", "bytes"},
+};
+
+struct profile {
+    FILE *out;
+    z_stream zip;
+    struct buffer pending;
+    struct names strings;
+    struct map functions, locations;
+};
+
+/* Numbers a pair of 32-bit values, from 1. */
+struct numbered {
+    uint64_t key, id;
+};
+
+static void put_number_field(struct buffer *message, unsigned field, uint64_t value)
+{
+    put_varint(message, field << 3 | WIRE_VARINT);
+    put_varint(message, value);
+}
+
+/* Clears the inner one. */
+static void put_inner(struct buffer *message, unsigned field, struct buffer *inner)
+{
+    put_varint(message, field << 3 | WIRE_SIZED);
+    put_sized(message, inner->bytes, inner->size);
+    buffer_clear(inner);
+}
+
+static void compress_pending(struct profile *profile, int flush)
+{
+    unsigned char chunk[CHUNK_SIZE];
+
+    profile->zip.next_in = profile->pending.bytes;
+    profile->zip.avail_in = (uInt)profile->pending.size;
+    do {
+        profile->zip.next_out = chunk;
+        profile->zip.avail_out = sizeof(chunk);
+        deflate(&profile->zip, flush);
+        fwrite(chunk, 1, sizeof(chunk) - profile->zip.avail_out, profile->out);
+    } while (!profile->zip.avail_out);
+    profile->pending.size = 0;
+}
+
+static uint32_t string_of(struct profile *profile, const char *text)
+{
+    size_t known = profile->strings.texts.count;
+    uint32_t index = names_index(&profile->strings, text);
+
+    if (index == known) {
+        put_varint(&profile->pending, PROFILE_STRING << 3 | WIRE_SIZED);
+        put_sized(&profile->pending, text, strlen(text));
+    }
+    return index;
+}
+
+static uint32_t take_string(struct profile *profile, char *text)
+{
+    uint32_t index = string_of(profile, text);
+
+    free(text);
+    return index;
+}
+
+/* `high` is not 0. */
+static uint64_t number_pair(struct map *map, uint64_t high, uint32_t low, bool *is_new)
+{
+    struct numbered *entry = MAP_INSERT(struct numbered, map, high << 32 | low);
+
+    *is_new = !entry->id;
+    if (*is_new)
+        entry->id = map->count;
+    return entry->id;
+}
+
+/* With no system name, pprof leaves a name as it is, and does not take <module> for a template. */
+static uint64_t function_of(struct profile *profile, const struct call *call)
+{
+    const char *path = call->site.file ? call->site.file : call->site.library;
+    uint32_t name = take_string(profile, name_of_call(call));
+    uint32_t file = take_string(profile, text_for_file(path ? path : ""));
+    bool is_new;
+    uint64_t id = number_pair(&profile->functions, name, file, &is_new);
+    struct buffer function = {0};
+
+    if (is_new) {
+        put_number_field(&function, FUNCTION_ID, id);
+        put_number_field(&function, FUNCTION_NAME, name);
+        put_number_field(&function, FUNCTION_FILE, file);
+        put_inner(&profile->pending, PROFILE_FUNCTION, &function);
+    }
+    return id;
+}
+
+static uint64_t location_of(struct profile *profile, const struct call *call)
+{
+    uint64_t function = function_of(profile, call);
+    bool is_new;
+    uint64_t id = number_pair(&profile->locations, function, call->site.line, &is_new);
+    struct buffer location = {0}, line = {0};
+
+    if (is_new) {
+        put_number_field(&line, LINE_FUNCTION, function);
+        put_number_field(&line, LINE_NUMBER, call->site.line);
+        put_number_field(&location, LOCATION_ID, id);
+        put_number_field(&location, LOCATION_MAPPING, THE_MAPPING);
+        put_inner(&location, LOCATION_LINE, &line);
+        put_inner(&profile->pending, PROFILE_LOCATION, &location);
+    }
+    return id;
+}
+
+static struct buffer values_of(const struct share *share)
+{
+    struct buffer values = {0};
+
+    put_varint(&values, share->allocations.count);
+    put_varint(&values, share->allocations.bytes);
+    put_varint(&values, share->classes[CLASS_TEMPORARY].bytes);
+    put_varint(&values, share->classes[CLASS_PERSISTENT].bytes);
+    put_varint(&values, share->at_peak_bytes);
+    return values;
+}
+
+static void put_label(struct profile *profile, struct buffer *sample, const char *key, char *text)
+{
+    struct buffer label = {0};
+
+    put_number_field(&label, LABEL_KEY, string_of(profile, key));
+    put_number_field(&label, LABEL_TEXT, take_string(profile, text));
+    put_inner(sample, SAMPLE_LABEL, &label);
+}
+
+static void put_sample(struct profile *profile, const struct call *calls, const uint64_t *locations,
+                       uint32_t index, const struct buffer *labels)
+{
+    struct buffer sample = {0}, stack = {0}, values = values_of(&calls[index].own);
+
+    do
+        put_varint(&stack, locations[index]);
+    while ((index = calls[index].parent));
+    put_inner(&sample, SAMPLE_LOCATIONS, &stack);
+    put_inner(&sample, SAMPLE_VALUES, &values);
+    put_bytes(&sample, labels->bytes, labels->size);
+    put_inner(&profile->pending, PROFILE_SAMPLE, &sample);
+}
+
+static void put_samples(struct profile *profile, struct place place)
+{
+    const struct call *calls = place.space->sites->calls.items;
+    size_t count = place.space->sites->calls.count;
+    uint64_t *locations = must_calloc(count + 1, sizeof(*locations));
+    struct buffer labels = {0};
+
+    put_label(profile, &labels, "space", text_for_file(place.space->name));
+    put_label(profile, &labels, "process", name_of_process(place.process));
+    for (uint32_t i = 0; i < count; i++) {
+        const struct share *own = &calls[i].own;
+
+        locations[i] = location_of(profile, &calls[i]);
+        if (own->at_peak_bytes || own->allocations.count || own->allocations.bytes)
+            put_sample(profile, calls, locations, i, &labels);
+        if (profile->pending.size >= CHUNK_SIZE)
+            compress_pending(profile, Z_NO_FLUSH);
+    }
+    buffer_clear(&labels);
+    free(locations);
+}
+
+static void put_types(struct profile *profile)
+{
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct buffer type = {0};
+
+        put_number_field(&type, TYPE_NAME, string_of(profile, types[i].name));
+        put_number_field(&type, TYPE_UNIT, string_of(profile, types[i].unit));
+        put_inner(&profile->pending, PROFILE_SAMPLE_TYPE, &type);
+    }
+    put_number_field(&profile->pending, PROFILE_DEFAULT_TYPE,
+                     string_of(profile, types[COUNT_OF(types) - 1].name));
+}
+
+/* It tells pprof that all frames have their names, so that it looks for no binary. */
+static void put_mapping(struct profile *profile)
+{
+    struct buffer mapping = {0};
+
+    put_number_field(&mapping, MAPPING_ID, THE_MAPPING);
+    put_number_field(&mapping, MAPPING_FILE, string_of(profile, "[memtrace]"));
+    put_number_field(&mapping, MAPPING_HAS_FUNCTIONS, true);
+    put_number_field(&mapping, MAPPING_HAS_FILES, true);
+    put_number_field(&mapping, MAPPING_HAS_LINES, true);
+    put_inner(&profile->pending, PROFILE_MAPPING, &mapping);
+}
+
+void export_pprof(FILE *out, const struct places *places)
+{
+    struct profile profile = {.out = out};
+
+    if (deflateInit2(&profile.zip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+                     DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        out_of_memory();
+    string_of(&profile, "");
+    put_types(&profile);
+    put_mapping(&profile);
+    for (size_t i = 0; i < places->list.count; i++)
+        put_samples(&profile, places->list.items[i]);
+    compress_pending(&profile, Z_FINISH);
+    deflateEnd(&profile.zip);
+    buffer_clear(&profile.pending);
+    names_clear(&profile.strings);
+    map_clear(&profile.functions);
+    map_clear(&profile.locations);
+}

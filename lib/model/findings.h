@@ -1,0 +1,50 @@
+/* What is wrong with a run, and what to try. A healthy one has no findings. docs/findings.md gives
+ * the rules. */
+#pragma once
+
+#include "base/phrase.h"
+#include "model/model.h"
+
+#define MAX_FINDING_FIGURES 8
+
+/* Its texts are not escaped. */
+struct finding {
+    const char *kind;
+    const char *space; /* a space's name, or "resident" */
+    struct site site;  /* all of it may be unknown */
+    bool is_refusal;   /* it is about a request that failed */
+
+    /* One sentence in parts: WHAT; BLAME SITE; try NEXT. Without a site, the blame is left out. */
+    struct phrase what;
+    const char *blame, *next;
+
+    struct finding_figure {
+        const char *key; /* in the JSON; NULL after the last */
+        uint64_t value;
+    } figures[MAX_FINDING_FIGURES];
+};
+
+/* The most urgent first. */
+struct findings {
+    ARRAY(struct finding) list;
+};
+
+void finding_add(struct process_model *process, const struct finding *finding);
+void finding_add_figure(struct finding *finding, const char *key, uint64_t value);
+
+/* The figure with this key, or UNKNOWN_BYTES. */
+uint64_t finding_figure(const struct finding *finding, const char *key);
+
+/* The process's first finding of this kind in this space, or NULL. */
+const struct finding *finding_of(const struct process_model *process, const char *kind,
+                                 const char *space);
+
+/* The caller frees it. */
+char *finding_sentence(const struct finding *finding);
+
+void findings_free(struct findings *findings);
+
+static inline size_t finding_count(const struct process_model *process)
+{
+    return process->findings ? process->findings->list.count : 0;
+}

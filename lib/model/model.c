@@ -1,0 +1,138 @@
+#include "model/model.h"
+
+#include <stdlib.h>
+
+#include "base/append.h"
+#include "model/findings.h"
+#include "model/history.h"
+#include "model/resident.h"
+#include "model/sites.h"
+
+struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
+{
+    size_t low = 0, high = space->steps.count;
+
+    if (!high || space->steps.items[0].index > index)
+        return NULL;
+    /* Where every step has an entry of its own, there is nothing to search. */
+    if (index - space->steps.items[0].index < high)
+        high = (size_t)(index - space->steps.items[0].index) + 1;
+    if (space->steps.items[high - 1].index <= index)
+        low = high;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (space->steps.items[middle].index <= index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &space->steps.items[low - 1];
+}
+
+struct step_figures space_during(const struct space_model *space, const struct step *step)
+{
+    const struct step_figures *entry = space_step_entry(space, step->index);
+    struct step_figures figures = entry ? *entry : (struct step_figures){0};
+
+    figures.index = step->index;
+    return figures;
+}
+
+const struct failure *last_refused(const struct space_model *space)
+{
+    for (size_t i = space->failures.count; i--;) {
+        if (space->failures.items[i].outcome == OUTCOME_REFUSED)
+            return &space->failures.items[i];
+    }
+    return NULL;
+}
+
+const struct device_model *device_of(const struct process_model *process, int64_t ordinal)
+{
+    for (size_t i = 0; i < process->devices.count; i++) {
+        if (process->devices.items[i].ordinal == ordinal)
+            return &process->devices.items[i];
+    }
+    return NULL;
+}
+
+const struct space_model *space_named(const struct process_model *process, const char *name)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        if (strcmp(process->spaces.items[i].name, name) == 0)
+            return &process->spaces.items[i];
+    }
+    return NULL;
+}
+
+const struct named_peak *job_peak_named(const struct model *model, const char *space)
+{
+    for (size_t i = 0; i < model->job_peaks.count; i++) {
+        if (strcmp(model->job_peaks.items[i].space, space) == 0)
+            return &model->job_peaks.items[i];
+    }
+    return NULL;
+}
+
+uint64_t job_peak_of(const struct model *model, const char *space)
+{
+    const struct named_peak *peak = job_peak_named(model, space);
+
+    return peak ? peak->bytes : 0;
+}
+
+char *job_space_list(const struct model *model)
+{
+    char *list = must_strdup("");
+
+    for (size_t i = 0; i < model->job_peaks.count; i++)
+        append_format(&list, "%s%s", i ? ", " : "", model->job_peaks.items[i].space);
+    return list;
+}
+
+void space_model_clear(struct space_model *space)
+{
+    for (int curve = 0; curve < CURVE_COUNT; curve++)
+        free(space->curves[curve].packed);
+    sites_free(space->sites);
+    history_free(space->history);
+    free(space->steps.items);
+    free(space->failures.items);
+}
+
+void process_model_clear(struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++)
+        space_model_clear(&process->spaces.items[i]);
+    resident_model_free(process->resident);
+    findings_free(process->findings);
+    stepping_clear(&process->stepping);
+    free(process->spaces.items);
+    free(process->devices.items);
+    free(process->notices.items);
+    free(process->steps.items);
+    free(process->command.items);
+}
+
+void model_free(struct model *model)
+{
+    for (size_t i = 0; i < model->processes.count; i++)
+        process_model_clear(&model->processes.items[i]);
+    free(model->processes.items);
+    for (size_t i = 0; i < model->warnings.count; i++)
+        free(model->warnings.items[i]);
+    free(model->warnings.items);
+    free(model->job_peaks.items);
+    job_resident_model_free(model->resident);
+    run_model_clear(&model->run);
+    names_clear(&model->names);
+    free(model);
+}
+
+const char *program_of(const struct process_model *process)
+{
+    const char *path = process->command.count ? process->command.items[0] : "";
+    const char *slash = strrchr(path, '/');
+
+    return slash && slash[1] ? slash + 1 : path;
+}

@@ -1,0 +1,91 @@
+/* Plots for papers, drawn with cairo. Describe one, then save it:
+ *
+ *   struct plot plot = {.title = "gpt", .x = {"batch size"}, .y = {"peak", UNIT_BYTES}};
+ *   struct layer *runs = plot_add(&plot, MARK_DOTS, INK_BLUE, "measured");
+ *   layer_add(runs, 8, 1 << 30);
+ *   char *error = plot_save(&plot, "sweep.pdf", PICTURE_PDF);
+ *   plot_clear(&plot);
+ *
+ * The axes fit the data. Texts may hold any bytes, and are escaped when they are drawn. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "plot/picture_format.h"
+
+enum unit {
+    UNIT_NUMBER,
+    UNIT_COUNT, /* ticks are whole */
+    UNIT_BYTES,
+    UNIT_MICROSECONDS,
+    UNIT_SHARE, /* from 0 to 1, shown in percent */
+};
+
+struct axis {
+    const char *label; /* the unit is added */
+    enum unit unit;
+    bool is_log;    /* values under 1 lie at 1 */
+    bool from_zero; /* for x */
+    double base;    /* where a linear y axis starts; what lies below is cut off */
+};
+
+enum mark {
+    MARK_LINE,
+    MARK_STAIRS, /* each y holds until the next x */
+    MARK_AREA,   /* under such stairs, down to 0: add the tallest of a stack first */
+    MARK_DOTS,
+    MARK_BARS,    /* x is the index of a category; layers stand side by side */
+    MARK_LEVEL,   /* a dashed line across the plot at each y, such as a limit */
+    MARK_MOMENTS, /* a thin line up the plot at each x */
+    MARK_SPANS,   /* a band up the plot, from each x to its y */
+    MARK_PEAK,    /* a pointer above each point */
+    MARK_CROSS,
+};
+
+/* They differ in dashes, dots and hatching too, so they also differ in grey. Values from INK_COUNT
+ * on pair the same colours with other dashes. */
+enum ink {
+    INK_BLUE,
+    INK_ORANGE,
+    INK_BLACK,
+    INK_GREEN,
+    INK_RED,
+    INK_SKY,
+    INK_PURPLE,
+    INK_GREY,
+    INK_COUNT,
+};
+
+struct point {
+    double x, y;
+};
+
+struct layer {
+    enum mark mark;
+    enum ink ink;
+    bool is_solid; /* its line has no dashes, whatever the ink */
+    char *label;   /* in the legend, or NULL */
+    ARRAY(struct point) points;
+};
+
+/* All zeros is an empty one. It does not own these texts, which may be NULL. */
+struct plot {
+    const char *title;
+    const char *note; /* in small print, below */
+    struct axis x, y;
+    ARRAY(const char *) categories; /* if there are any, they are the x axis */
+    ARRAY(struct layer *) layers;   /* later ones lie on top */
+};
+
+/* The label is copied, and may be NULL. A layer without points is left out. */
+struct layer *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label);
+void layer_add(struct layer *layer, double x, double y);
+
+/* Returns NULL, or else a message that the caller frees. No half-written file is left. */
+char *plot_save(const struct plot *plot, const char *path, enum picture_format format);
+
+/* By the path's extension, in any case. Returns false if it is none of the three. */
+bool picture_format_of(const char *path, enum picture_format *format);
+
+void plot_clear(struct plot *plot);

@@ -1,0 +1,33 @@
+/* Fits an axis to its data, and labels it. */
+#pragma once
+
+#include "plot/plot.h"
+#include "text/text.h"
+
+#define MAX_TICKS 24
+
+struct extent {
+    double least, most;
+};
+
+struct tick {
+    double value;
+    char text[32];
+};
+
+struct scale {
+    struct extent ends;
+    bool is_log;
+    struct tick ticks[MAX_TICKS];
+    size_t tick_count;
+    const char *unit; /* for the axis's label, or NULL */
+};
+
+/* The data may be empty, with `least` above `most`. */
+struct scale scale_for(const struct axis *axis, struct extent data, int about_ticks);
+
+/* From 0 at one end to 1 at the other. */
+double scale_place(const struct scale *scale, double value);
+
+/* One value with its unit. */
+struct phrase show_value(enum unit unit, double value);

@@ -1,0 +1,271 @@
+#include "predict/align.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* What shows that a marker's blocks grow faster than the value. */
+#define LEAST_BENT_BYTES 4096
+#define LEAST_BENT_SHARE 0.05
+#define SQUARE_EXPONENT 1.5
+#define CUBE_EXPONENT 2.5
+#define EXACT_EXPONENT 0.02
+/* Bends are sums of many sizes, so they are not compared to the last bit. */
+#define LEEWAY_SLACK 1.001
+
+/* One marker in the largest runs that all have it, in rising order. */
+struct match {
+    size_t count;
+    const double *values;
+    const struct marker *markers[MOST_POINTS];
+};
+
+static struct match match_of(const struct lineage *lineage, uint64_t key)
+{
+    const struct marker *found[MOST_POINTS];
+    size_t first = lineage->count;
+
+    while (first &&
+           (found[first - 1] = MAP_FIND(struct marker, &lineage->parts[first - 1]->markers, key)))
+        first--;
+
+    struct match match = {lineage->count - first, lineage->values + first, {0}};
+    for (size_t i = 0; i < match.count; i++)
+        match.markers[i] = found[first + i];
+    return match;
+}
+
+/* The largest runs in which it comes equally often. */
+static struct match in_step(const struct match *match)
+{
+    if (match->count < 2)
+        return *match;
+
+    const struct marker *largest = match->markers[match->count - 1];
+    size_t first = match->count - 1;
+
+    while (first && match->markers[first - 1]->count == largest->count)
+        first--;
+
+    struct match steady = {match->count - first, match->values + first, {0}};
+    for (size_t i = 0; i < steady.count; i++)
+        steady.markers[i] = match->markers[first + i];
+    return steady;
+}
+
+enum figure {
+    FIGURE_HIGHEST,
+    FIGURE_MADE,
+    FIGURE_MEAN_SIZE,
+};
+
+static struct points points_of(const struct match *match, enum figure figure)
+{
+    struct points points = {.count = match->count};
+
+    for (size_t i = 0; i < match->count; i++) {
+        const struct marker *marker = match->markers[i];
+
+        points.x[i] = match->values[i];
+        points.y[i] = (double)(figure == FIGURE_HIGHEST ? marker->highest : marker->made_bytes);
+        if (figure == FIGURE_MEAN_SIZE && marker->made_count)
+            points.y[i] /= (double)marker->made_count;
+    }
+    return points;
+}
+
+/* The power with which these bytes clearly grow, or 1. */
+static int power_shown_by(const struct points *bytes, bool sizes_are_rounded)
+{
+    double x = bytes->x[bytes->count - 1], y = bytes->y[bytes->count - 1];
+    double exponent = growth_exponent(bytes), bend = bend_through(bytes, 2);
+
+    if (y < LEAST_BENT_BYTES)
+        return 1;
+    if (exponent > SQUARE_EXPONENT)
+        return exponent > CUBE_EXPONENT ? 3 : 2;
+    if (sizes_are_rounded || bytes->count < 3 || bend * x * x < LEAST_BENT_SHARE * y)
+        return 1;
+
+    /* The greater of two lines bends too, but its parabola falls before it rises. */
+    struct trend trend = trend_fit(bytes, (struct leeway){bend, 2});
+    return trend.slope * x > -LEAST_BENT_SHARE * y ? 2 : 1;
+}
+
+/* A block that is small in the first run may have no stack there. Two sizes show a bend only if
+ * their ratio is that of the squares or the cubes. */
+static int power_of(const struct match *match, const struct lineage *lineage,
+                    bool sizes_are_rounded)
+{
+    struct points bytes = points_of(match, FIGURE_MADE);
+
+    if (match->count < 2)
+        return 1;
+
+    int power = power_shown_by(&bytes, sizes_are_rounded);
+    bool is_exact = fabs(growth_exponent(&bytes) - power) < EXACT_EXPONENT;
+    return match->count > 2 || lineage->count == 2 || is_exact ? power : 1;
+}
+
+/* Each by power. */
+struct bends {
+    double sums[4], bytes[4];
+};
+
+static void add_bend(struct bends *bends, const struct points *bytes, int power)
+{
+    bends->sums[2] += fmax(bend_through(bytes, 2), 0);
+    bends->sums[3] += fmax(bend_through(bytes, 3), 0);
+    bends->bytes[power] += bytes->y[bytes->count - 1];
+}
+
+/* One stack, or none, may serve several phases, and a small square is lost in their sum. Sizes that
+ * follow the data bend by chance, so a single block counts only as an exact square or cube. */
+static void add_bends_of_blocks(struct bends *bends, const struct match *match)
+{
+    struct points sizes = points_of(match, FIGURE_MADE);
+
+    if (match->count < 2)
+        return;
+    for (size_t i = 0; i < match->count; i++) {
+        if (match->markers[i]->made_count != match->markers[0]->made_count ||
+            match->markers[i]->sizes.count != match->markers[0]->sizes.count)
+            return;
+    }
+    for (size_t block = 0; block < match->markers[0]->sizes.count; block++) {
+        for (size_t i = 0; i < match->count; i++)
+            sizes.y[i] = (double)match->markers[i]->sizes.items[block];
+
+        int power = power_shown_by(&sizes, true);
+        if (power > 1 && fabs(growth_exponent(&sizes) - power) < EXACT_EXPONENT)
+            add_bend(bends, &sizes, power);
+    }
+}
+
+/* No level can bend more than all the bytes that were ever allocated. */
+static struct leeway leeway_of(const struct lineage *lineage, bool sizes_are_rounded)
+{
+    struct bends bends = {0};
+
+    MAP_FOR_EACH(struct marker, marker, &lineage->parts[lineage->count - 1]->markers) {
+        struct match match = match_of(lineage, marker->key);
+        struct points bytes = points_of(&match, FIGURE_MADE);
+        int power = power_of(&match, lineage, sizes_are_rounded);
+
+        if (power > 1)
+            add_bend(&bends, &bytes, power);
+        else
+            add_bends_of_blocks(&bends, &match);
+    }
+    int power = bends.bytes[3] > LEAST_BENT_SHARE * bends.bytes[2] ? 3 : 2;
+    return (struct leeway){bends.sums[power] * LEEWAY_SLACK, power};
+}
+
+/* Two points cannot tell how much of a level bends. Where there was a third run, such an instant
+ * bends by its own block, and its neighbours are trusted to show the rest. */
+static struct leeway leeway_for(const struct alignment *alignment, const struct lineage *lineage,
+                                const struct match *match)
+{
+    if (match->count > 2 || lineage->count == 2 || alignment->leeway.bend == 0)
+        return alignment->leeway;
+
+    struct points sizes = points_of(match, FIGURE_MEAN_SIZE);
+    int power = power_of(match, lineage, alignment->sizes_are_rounded);
+    return power > 1 ? (struct leeway){bend_through(&sizes, power), power} : (struct leeway){0, 2};
+}
+
+static void add_trend(struct alignment *alignment, struct trend trend, uint32_t phase)
+{
+    ARRAY_PUSH(alignment->trends, (struct instant_trend){trend, 0, phase});
+}
+
+/* Returns how many of the marker's instants got a curve. */
+static size_t fit_in_order(struct alignment *alignment, const struct lineage *lineage,
+                           const struct match *match)
+{
+    const struct marker *largest = match->markers[match->count - 1];
+    struct points points = points_of(match, FIGURE_HIGHEST);
+    struct leeway leeway = leeway_for(alignment, lineage, match);
+    size_t kept = SIZE_MAX;
+
+    for (size_t i = 0; i < match->count; i++) {
+        if (match->markers[i]->levels.count < kept)
+            kept = match->markers[i]->levels.count;
+    }
+    /* With no stack to tell them apart, so many are equal in number only by chance. */
+    if (largest->is_stackless && kept < largest->count)
+        return 0;
+    for (size_t instant = 0; instant < kept; instant++) {
+        for (size_t i = 0; i < match->count; i++)
+            points.y[i] = (double)match->markers[i]->levels.items[instant];
+        add_trend(alignment, trend_fit(&points, leeway), largest->phase);
+    }
+    return kept;
+}
+
+/* The highest of several instants has kinks, which must not pass for a bend. Where that is likely,
+ * it bends only as far as its own blocks do. */
+static struct trend fit_highest(const struct alignment *alignment, const struct lineage *lineage,
+                                const struct match *match)
+{
+    struct points highest = points_of(match, FIGURE_HIGHEST), made = points_of(match, FIGURE_MADE);
+    struct trend trend = trend_fit(&highest, leeway_for(alignment, lineage, match));
+
+    if (trend.bend == 0 || (trend.slope >= 0 && !match->markers[0]->is_stackless))
+        return trend;
+
+    bool bends = power_of(match, lineage, alignment->sizes_are_rounded) > 1;
+    double own = bends ? fmin(bend_through(&made, trend.power), trend.bend) : 0;
+    return trend_fit(&highest, (struct leeway){own, trend.power});
+}
+
+static void fit_marker(struct alignment *alignment, const struct lineage *lineage,
+                       const struct marker *marker)
+{
+    struct match match = match_of(lineage, marker->key), steady = in_step(&match);
+    size_t fitted = steady.count >= 2 ? fit_in_order(alignment, lineage, &steady) : 0;
+
+    /* Beside blocks that have stacks, the others are many and small. */
+    if (!marker->is_stackless || !lineage->parts[lineage->count - 1]->has_stacks) {
+        alignment->instants += marker->count;
+        alignment->aligned += fitted;
+    }
+    if (match.count < 2 || !marker->made_count)
+        return;
+    if (fitted < marker->count || steady.count < match.count)
+        add_trend(alignment, fit_highest(alignment, lineage, &match), marker->phase);
+
+    struct points sizes = points_of(&match, FIGURE_MEAN_SIZE);
+    struct trend size = trend_fit(&sizes, leeway_for(alignment, lineage, &match));
+    ARRAY_PUSH(alignment->blocks, (struct block_trend){size, (double)marker->made_count});
+}
+
+struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
+{
+    struct alignment alignment = {
+        .leeway = leeway_of(lineage, sizes_are_rounded),
+        .sizes_are_rounded = sizes_are_rounded,
+    };
+    const struct part *largest = lineage->parts[lineage->count - 1];
+    struct points peaks = {.count = lineage->count};
+
+    MAP_FOR_EACH(struct marker, marker, &largest->markers)
+        fit_marker(&alignment, lineage, marker);
+
+    /* A maximum of lines and parabolas rises at least as the line through its last two points does.
+     * That covers the instants which only the largest run has. Between the two, the line is too
+     * high. */
+    for (size_t i = 0; i < lineage->count; i++) {
+        peaks.x[i] = lineage->values[i];
+        peaks.y[i] = (double)lineage->parts[i]->peak_bytes;
+    }
+    struct trend line = trend_line(&peaks);
+    double from = is_well_aligned(alignment.instants, alignment.aligned) ? line.last_x : 0;
+    ARRAY_PUSH(alignment.trends, (struct instant_trend){line, from, largest->peak_phase});
+    return alignment;
+}
+
+void alignment_clear(struct alignment *alignment)
+{
+    free(alignment->trends.items);
+    free(alignment->blocks.items);
+}

@@ -1,0 +1,42 @@
+/* Fits a curve to each instant that one process has in several runs. */
+#pragma once
+
+#include "predict/profile.h"
+#include "predict/trend.h"
+
+/* One process in the largest runs, in rising order. There are two at least. */
+struct lineage {
+    size_t count;
+    double values[MOST_POINTS];
+    const struct part *parts[MOST_POINTS];
+};
+
+struct instant_trend {
+    struct trend trend;
+    double from;    /* the least value for which it holds */
+    uint32_t phase; /* in the largest run's profile, or NO_PHASE */
+};
+
+/* The size of one marker's blocks, and how many there are. */
+struct block_trend {
+    struct trend size;
+    double count;
+};
+
+/* All zeros is an empty one. */
+struct alignment {
+    ARRAY(struct instant_trend) trends;
+    ARRAY(struct block_trend) blocks;
+    uint64_t instants, aligned; /* of the largest run, and those that the next largest has too */
+    struct leeway leeway;
+    bool sizes_are_rounded;
+};
+
+static inline bool is_well_aligned(uint64_t instants, uint64_t aligned)
+{
+    return 2 * aligned >= instants;
+}
+
+/* `sizes_are_rounded`: a pool gives out more than it was asked for, so sizes say less. */
+struct alignment align(const struct lineage *lineage, bool sizes_are_rounded);
+void alignment_clear(struct alignment *alignment);

@@ -1,0 +1,70 @@
+/* One run's memory as instants that can be found again in another run of the same program.
+ *
+ * An instant is known by the stack and operators of its event, by the step, and by how often that
+ * has come before. A row of like events, such as a loop over the samples, is one instant. */
+#pragma once
+
+#include "model/model.h"
+
+/* The instants of one kind in one process. */
+struct marker {
+    uint64_t key;
+    uint64_t count;
+    uint64_t highest;    /* level */
+    uint64_t made_bytes; /* by all its allocations */
+    uint64_t made_count;
+    ARRAY(uint64_t) levels; /* in order; the later ones of a long run are left out */
+    ARRAY(uint64_t) sizes;  /* of its blocks, likewise */
+    bool is_stackless;      /* it stands for all blocks of a step that have no stack */
+    uint32_t phase;         /* an index into the profile's, or NO_PHASE */
+};
+
+#define NO_PHASE UINT32_MAX
+
+enum stage {
+    STAGE_OTHER,
+    STAGE_BACKWARD,
+    STAGE_UPDATE,
+};
+
+/* Where an allocation was made. */
+struct phase {
+    struct site site;
+    const char *operator_name; /* or NULL */
+    enum stage stage;
+};
+
+/* One process. */
+struct part {
+    uint64_t identity; /* the same in another run */
+    uint64_t place;    /* parts add up only within one machine, or one card */
+    uint64_t start_us, end_us;
+    uint64_t peak_bytes;
+    uint32_t peak_phase;
+    bool has_stacks;
+    struct map markers;
+};
+
+/* A source file, as it was when it ran. */
+struct source {
+    const char *path;
+    uint64_t checksum;
+};
+
+/* All zeros is an empty one. */
+struct profile {
+    ARRAY(struct part) parts; /* the fullest processes */
+    ARRAY(struct phase) phases;
+    ARRAY(struct source) sources;
+    size_t level_count, size_count;
+    struct model *texts; /* owns the texts above, and holds nothing else */
+};
+
+/* Follows `space` in each of the model's traces. For RESIDENT_SPACE, it follows the ledgers that
+ * real memory is made of. */
+void profile_read(struct profile *profile, const struct model *model, const char *space);
+
+/* Equal for the processes whose blocks of this space count against the same limit. */
+uint64_t place_of(const struct process_model *process, const char *space);
+
+void profile_clear(struct profile *profile);

@@ -1,0 +1,180 @@
+#include "query/focus.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sorting.h"
+
+/* A helper with less than this part of the lead's memory gets no row. */
+#define LEAST_PART_OF_LEAD 20
+
+static int by_fullest(const void *left, const void *right)
+{
+    const struct process_group *a = left, *b = right;
+    int order = compare_places(b->fullest, a->fullest);
+
+    return order ? order : compare_numbers(a->fullest.process->number, b->fullest.process->number);
+}
+
+static uint64_t largest_peak(const struct process_model *process)
+{
+    uint64_t largest = 0;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space_model *space = &process->spaces.items[i];
+        if (space->kind != SPACE_ADDRESSES && space->peak.bytes > largest)
+            largest = space->peak.bytes;
+    }
+    return largest;
+}
+
+/* A shell, a compiler or Python's resource tracker. A forked worker is small too, but matters. */
+static bool is_trivial(struct place place, const struct process_model *lead)
+{
+    const struct process_model *process = place.process;
+
+    if (process->member.is_worker || process->member.role || process->step_count ||
+        holds_device_memory(place.space) || last_refused(place.space))
+        return false;
+    return largest_peak(process) < largest_peak(lead) / LEAST_PART_OF_LEAD;
+}
+
+static int by_main_rank(const void *rank, const void *entry)
+{
+    return compare_numbers(*(const uint64_t *)rank,
+                           (uint64_t)((const struct rank *)entry)->main->rank);
+}
+
+static bool has_rank_row(const struct ranks *ranks, const struct process_model *process)
+{
+    uint64_t wanted = (uint64_t)process->rank;
+    const struct rank *rank = ranks->list.count > 1
+                                  ? bsearch(&wanted, ranks->list.items, ranks->list.count,
+                                            sizeof(struct rank), by_main_rank)
+                                  : NULL;
+
+    return rank && rank->main == process;
+}
+
+static uint32_t group_of(struct names *groups, const struct process_model *process)
+{
+    const struct membership *member = &process->member;
+    char *key = must_format("%c%s",
+                            member->is_launcher ? 'l'
+                            : member->is_worker ? 'w'
+                                                : '-',
+                            program_of(process));
+    uint32_t index = names_index(groups, key);
+
+    free(key);
+    return index;
+}
+
+static void group_others(struct focus *focus, const struct model *model)
+{
+    struct names programs = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        struct place place = main_place(&model->processes.items[i]);
+        if (place.process == focus->lead.process || !place.space ||
+            is_trivial(place, focus->lead.process) || has_rank_row(&focus->ranks, place.process))
+            continue;
+
+        uint32_t index = group_of(&programs, place.process);
+        if (index >= focus->others.count) {
+            ARRAY_PUSH(focus->others, (struct process_group){place, 1});
+            continue;
+        }
+        struct process_group *group = &focus->others.items[index];
+        group->count++;
+        if (compare_places(place, group->fullest) > 0)
+            group->fullest = place;
+    }
+    names_clear(&programs);
+    if (focus->others.count)
+        qsort(focus->others.items, focus->others.count, sizeof(struct process_group), by_fullest);
+}
+
+static void note_failures(struct focus *focus, const struct process_model *process, size_t index)
+{
+    const struct space_model *space = process->spaces.items + index;
+    const struct space_model *first = process->spaces.items; /* `host`, if that is selected */
+    const struct failure *last = last_refused(space);
+
+    /* A framework's pool on the CPU fails because malloc has, and `host` counts that. */
+    bool echoes_host = space->kind == SPACE_FRAMEWORK_POOL && space->device == NO_DEVICE &&
+                       strcmp(first->name, "host") == 0 && first->failure_count;
+
+    /* Of the refusals that are gone, a pool has either recovered or counted a failure of its own.
+     */
+    if (!echoes_host &&
+        (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool))
+        focus->refused_count += refused_count(space);
+    focus->recovered_count += space->recovered_count;
+    if (!last || focus->failed_in.space == focus->lead.space)
+        return;
+    if (!focus->failure || space == focus->lead.space || last->time_us >= focus->failure->time_us) {
+        focus->failure = last;
+        focus->failed_in = (struct place){process, space};
+    }
+}
+
+static void note_troubles(struct focus *focus, const struct process_model *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++)
+        note_failures(focus, process, i);
+    if (process != focus->lead.process && process != focus->root)
+        focus->others_running += process->status.end == END_RUNNING;
+}
+
+static const struct process_model *root_of(const struct model *model, uint32_t trace)
+{
+    const struct process_model *root = NULL;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        if (process->member.trace == trace &&
+            (!root || (root->status.end == END_EXEC && process->pid == root->pid)))
+            root = process;
+    }
+    return root;
+}
+
+/* Reserved addresses are shown only to someone who asks for them. */
+static struct space_order shown_spaces(const struct model *model, const struct process_model *lead)
+{
+    struct space_order order = spaces_by_importance(lead);
+    size_t count = 0;
+
+    for (size_t i = 0; i < order.count; i++) {
+        if (model->some_spaces || !is_reservation(order.items[i]->name))
+            order.items[count++] = order.items[i];
+    }
+    order.count = count;
+    return order;
+}
+
+struct focus focus_on(const struct model *model)
+{
+    const struct process_model *processes = model->processes.items, *lead = lead_of(model);
+    struct focus focus = {
+        .lead.process = lead,
+        .spaces = shown_spaces(model, lead),
+        .root = root_of(model, lead->member.trace),
+        .ranks = compare_ranks(model),
+    };
+
+    if (focus.spaces.count)
+        focus.lead.space = focus.spaces.items[0];
+    group_others(&focus, model);
+    for (size_t i = 0; i < model->processes.count; i++)
+        note_troubles(&focus, &processes[i]);
+    return focus;
+}
+
+void focus_clear(struct focus *focus)
+{
+    free(focus->spaces.items);
+    free(focus->others.items);
+    ranks_clear(&focus->ranks);
+}

@@ -1,0 +1,216 @@
+#include "query/importance.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/amounts.h"
+#include "base/sorting.h"
+
+/* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
+ * framework's own start-up. */
+#define LEAST_PART_OF_DEVICE 4
+#define LEAST_PART_OF_HOST 20
+#define MOST_START_UP (UINT64_C(256) << 20)
+
+/* From the least scarce. */
+enum tier {
+    TIER_EMPTY,
+    TIER_ADDRESSES,
+    TIER_HOST,
+    TIER_DEVICE,
+};
+
+static enum tier tier_of(const struct space_model *space)
+{
+    if (!space->peak.bytes)
+        return space->kind == SPACE_HOST_MEMORY ? TIER_ADDRESSES : TIER_EMPTY;
+    if (space->device != NO_DEVICE || space->kind == SPACE_MANAGED)
+        return TIER_DEVICE;
+    return space->kind == SPACE_ADDRESSES ? TIER_ADDRESSES : TIER_HOST;
+}
+
+bool holds_device_memory(const struct space_model *space)
+{
+    return tier_of(space) == TIER_DEVICE;
+}
+
+static uint64_t peak_of_host(const struct process_model *process)
+{
+    const struct space_model *first = &process->spaces.items[HOST_SPACE];
+
+    return strcmp(first->name, "host") == 0 ? first->peak.bytes : 0;
+}
+
+/* What `host` held before any step, as far as imports can explain it. */
+static uint64_t start_up_of(const struct process_model *process)
+{
+    if (!process->steps.count || !peak_of_host(process))
+        return 0;
+
+    uint64_t bytes =
+        space_during(&process->spaces.items[HOST_SPACE], process->steps.items).begin_bytes;
+    return least_of(bytes, MOST_START_UP);
+}
+
+/* The peak of the space that holds this pool, if the pool explains much of it; otherwise 0. */
+static uint64_t peak_explained_by(struct place pool)
+{
+    const struct device_model *device = device_of(pool.process, pool.space->device);
+
+    if (!device) {
+        uint64_t host = peak_of_host(pool.process);
+        bool explains = pool.space->kind == SPACE_FRAMEWORK_POOL &&
+                        pool.space->peak.bytes >=
+                            excess_of(host, start_up_of(pool.process)) / LEAST_PART_OF_HOST;
+        return explains ? host : 0;
+    }
+
+    const struct layers *layers = &device->at_pool_peak;
+    uint64_t slack = is_known(layers->slack_bytes) ? layers->slack_bytes : 0;
+    bool explains = pool.space->peak.bytes >= layers->tensor_bytes / 2 &&
+                    layers->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
+    if (!explains)
+        return 0;
+    for (size_t i = 0; i < pool.process->spaces.count; i++) {
+        const struct space_model *space = &pool.process->spaces.items[i];
+        if (space->name == device->name)
+            return space->peak.bytes;
+    }
+    return 0;
+}
+
+/* A space with what decides its rank. */
+struct ranked {
+    const struct space_model *space;
+    uint64_t weight;
+};
+
+static struct ranked ranked(struct place place)
+{
+    struct ranked result = {place.space, place.space ? place.space->peak.bytes : 0};
+
+    if (place.space && is_pool(place.space->kind))
+        raise_to(&result.weight, peak_explained_by(place));
+    return result;
+}
+
+/* Positive if a matters more. Memory that ran out comes first, then the scarcer kind, then the
+ * fuller. A pool stands just above the space that it explains. */
+static int compare_ranked(struct ranked a, struct ranked b)
+{
+    if (!a.space || !b.space)
+        return compare_numbers(a.space != NULL, b.space != NULL);
+
+    int order = compare_numbers(last_refused(a.space) != NULL, last_refused(b.space) != NULL);
+    if (!order)
+        order = compare_numbers(tier_of(a.space), tier_of(b.space));
+    if (!order)
+        order = compare_numbers(a.weight, b.weight);
+    if (!order)
+        order = compare_numbers(is_pool(a.space->kind), is_pool(b.space->kind));
+    return order ? order : compare_numbers(a.space->peak.bytes, b.space->peak.bytes);
+}
+
+int compare_places(struct place a, struct place b)
+{
+    return compare_ranked(ranked(a), ranked(b));
+}
+
+static int by_importance(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    int order = compare_ranked(*b, *a);
+
+    return order ? order : strcmp(a->space->name, b->space->name);
+}
+
+struct place main_place(const struct process_model *process)
+{
+    struct ranked best = {0};
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct ranked next = ranked((struct place){process, &process->spaces.items[i]});
+        if (compare_ranked(next, best) > 0)
+            best = next;
+    }
+    return (struct place){process, best.space};
+}
+
+struct space_order spaces_by_importance(const struct process_model *process)
+{
+    size_t count = process->spaces.count;
+    struct ranked *spaces = must_calloc(count, sizeof(*spaces));
+    struct space_order order = {0};
+
+    for (size_t i = 0; i < count; i++)
+        spaces[i] = ranked((struct place){process, &process->spaces.items[i]});
+    qsort(spaces, count, sizeof(*spaces), by_importance);
+    for (size_t i = 0; i < count; i++)
+        ARRAY_PUSH(order, spaces[i].space);
+    free(spaces);
+    return order;
+}
+
+enum steps_weight steps_weight(const struct process_model *process)
+{
+    if (!process->step_count)
+        return STEPS_ARE_ABSENT;
+    return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
+}
+
+/* A loop that was detected on the host may be a shell's, which only waits. */
+static bool outranks_by_device(struct place a, struct place b)
+{
+    return a.space && b.space && holds_device_memory(a.space) && !holds_device_memory(b.space) &&
+           steps_weight(b.process) == STEPS_ARE_GUESSED;
+}
+
+/* Positive if a is the better lead: the process that trains, and not one that only led to it. */
+static int compare_leads(struct place a, struct place b)
+{
+    int order = compare_numbers(b.process->member.is_brief, a.process->member.is_brief);
+
+    if (!order)
+        order = compare_numbers(a.space != NULL, b.space != NULL);
+    if (!order)
+        order = compare_numbers(b.process->member.is_launcher, a.process->member.is_launcher);
+    if (!order)
+        order = compare_numbers(outranks_by_device(a, b), outranks_by_device(b, a));
+    if (!order)
+        order = compare_numbers(a.process->steps.count > 0, b.process->steps.count > 0);
+    if (!order)
+        order = compare_numbers(steps_weight(a.process), steps_weight(b.process));
+    return order ? order : compare_places(a, b);
+}
+
+int compare_as_leads(const struct process_model *a, const struct process_model *b)
+{
+    return compare_leads(main_place(a), main_place(b));
+}
+
+const struct process_model *lead_of(const struct model *model)
+{
+    struct place lead = main_place(&model->processes.items[0]);
+
+    for (size_t i = 1; i < model->processes.count; i++) {
+        struct place place = main_place(&model->processes.items[i]);
+        int order = compare_leads(place, lead);
+
+        if (order > 0 || (!order && place.process->member.trace < lead.process->member.trace))
+            lead = place;
+    }
+    return lead.process;
+}
+
+struct place fullest_in(const struct model *model, const char *name)
+{
+    struct place fullest = {0};
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        const struct space_model *space = space_named(process, name);
+        if (space && (!fullest.space || space->peak.bytes > fullest.space->peak.bytes))
+            fullest = (struct place){process, space};
+    }
+    return fullest;
+}

@@ -1,0 +1,171 @@
+/* From the surest sign to the weakest: the line's text, its totals, and its place among the other
+ * lines of its function. The base's text is seldom known, since its file has been edited since. */
+#include "query/matching.h"
+
+#include <stdlib.h>
+
+#include "query/alignment.h"
+
+struct candidate {
+    const struct site_row *row;
+    const char *file; /* its name; empty if only one run has it, as after a renaming */
+    bool is_base, is_paired;
+};
+
+struct candidates {
+    ARRAY(struct candidate) list;
+};
+
+/* What two sites must share, beside their file. */
+struct signs {
+    bool function, source, totals;
+    bool in_order; /* pair them by alignment, and not only where both runs have equally many */
+};
+
+static const struct signs passes[] = {
+    {.function = true, .source = true},   {.source = true}, {.function = true, .totals = true},
+    {.function = true, .in_order = true}, {.totals = true},
+};
+
+static const char *file_of(const struct site *site)
+{
+    return site->file ? file_name_of(site->file) : site->library ? file_name_of(site->library) : "";
+}
+
+static struct names files_of(const struct sites *sites)
+{
+    struct names files = {0};
+
+    for (size_t i = 0; i < sites->rows.count; i++)
+        names_index(&files, file_of(&sites->rows.items[i].site));
+    return files;
+}
+
+static void add_candidates(struct candidates *all, const struct sites *own,
+                           const struct sites *other, bool is_base)
+{
+    struct names files = files_of(other);
+    size_t others = files.texts.count;
+
+    for (size_t i = 0; i < own->rows.count; i++) {
+        const struct site_row *row = &own->rows.items[i];
+        const char *file = file_of(&row->site);
+
+        /* No file is named so, and what has no stack must match nothing else. */
+        if (!site_is_known(&row->site))
+            file = "/";
+        else if (names_index(&files, file) >= others)
+            file = "";
+        ARRAY_PUSH(all->list, (struct candidate){row, file, is_base, false});
+    }
+    names_clear(&files);
+}
+
+static int compare_texts(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "");
+}
+
+static int compare_signs(const struct candidate *a, const struct candidate *b,
+                         const struct signs *signs)
+{
+    const struct site_row *x = a->row, *y = b->row;
+    int order = strcmp(a->file, b->file);
+
+    if (!order && signs->function)
+        order = compare_texts(x->site.function, y->site.function);
+    if (!order && signs->source)
+        order = compare_texts(x->site.source, y->site.source);
+    if (!order && signs->totals)
+        order = memcmp(&x->share.allocations, &y->share.allocations, sizeof(struct tally));
+    return order;
+}
+
+static int by_signs_then_place(const void *left, const void *right, void *signs)
+{
+    const struct candidate *a = left, *b = right;
+    int order = compare_signs(a, b, signs);
+
+    if (!order)
+        order = (int)b->is_base - (int)a->is_base;
+    return order ? order : site_compare(&a->row->site, &b->row->site);
+}
+
+static void pair(struct site_pairs *pairs, struct candidate *base, struct candidate *now)
+{
+    base->is_paired = now->is_paired = true;
+    ARRAY_PUSH(pairs->list, (struct site_pair){base->row, now->row});
+}
+
+static void pair_in_order(struct site_pairs *pairs, struct candidate *group, size_t bases,
+                          size_t count)
+{
+    const struct site_row **rows = must_calloc(count, sizeof(struct site_row *));
+
+    for (size_t i = 0; i < count; i++)
+        rows[i] = group[i].row;
+
+    size_t *partners = align_lines(rows, bases, rows + bases, count - bases);
+    for (size_t i = 0; i < bases; i++) {
+        if (partners[i] != NO_PARTNER)
+            pair(pairs, &group[i], &group[bases + partners[i]]);
+    }
+    free(partners);
+    free(rows);
+}
+
+/* The group has the base's sites first. */
+static void pair_group(struct site_pairs *pairs, struct candidate *group, size_t count,
+                       const struct signs *signs)
+{
+    size_t bases = 0;
+
+    while (bases < count && group[bases].is_base)
+        bases++;
+    if (!bases || bases == count || (signs->source && !group->row->site.source))
+        return;
+    if (signs->in_order) {
+        pair_in_order(pairs, group, bases, count);
+        return;
+    }
+    for (size_t i = 0; 2 * bases == count && i < bases; i++) {
+        if (!sources_conflict(&group[i].row->site, &group[bases + i].row->site))
+            pair(pairs, &group[i], &group[bases + i]);
+    }
+}
+
+static void run_pass(struct site_pairs *pairs, struct candidates *all, struct signs signs)
+{
+    struct candidate *list = all->list.items;
+    size_t count = all->list.count, left = 0;
+
+    qsort_r(list, count, sizeof(*list), by_signs_then_place, &signs);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_signs(&list[first], &list[end], &signs) == 0)
+            end++;
+        pair_group(pairs, &list[first], end - first, &signs);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!list[i].is_paired)
+            list[left++] = list[i];
+    }
+    all->list.count = left;
+}
+
+struct site_pairs match_sites(const struct sites *base, const struct sites *now)
+{
+    struct site_pairs pairs = {0};
+    struct candidates all = {0};
+
+    add_candidates(&all, base, now, true);
+    add_candidates(&all, now, base, false);
+    for (size_t i = 0; all.list.count && i < COUNT_OF(passes); i++)
+        run_pass(&pairs, &all, passes[i]);
+    for (size_t i = 0; i < all.list.count; i++) {
+        const struct candidate *alone = &all.list.items[i];
+        ARRAY_PUSH(pairs.list, alone->is_base ? (struct site_pair){alone->row, NULL}
+                                              : (struct site_pair){NULL, alone->row});
+    }
+    free(all.list.items);
+    return pairs;
+}

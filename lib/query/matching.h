@@ -1,0 +1,15 @@
+/* Tells which sites of two runs are the same place, though lines have moved between them. */
+#pragma once
+
+#include "model/sites.h"
+
+struct site_pair {
+    const struct site_row *base, *row; /* one may be NULL */
+};
+
+struct site_pairs {
+    ARRAY(struct site_pair) list;
+};
+
+/* Each row of either is in exactly one pair. The caller frees the items. */
+struct site_pairs match_sites(const struct sites *base, const struct sites *now);

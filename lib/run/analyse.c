@@ -1,0 +1,140 @@
+#include "run/analyse.h"
+
+#include <stdlib.h>
+
+#include "analysis/core/analysis.h"
+#include "analysis/core/timing.h"
+#include "analysis/gpu_time/gpu_clock.h"
+#include "steps/pacer.h"
+#include "steps/survey.h"
+
+struct pass {
+    struct trace_reader *reader;
+    struct analysis *analysis;
+    struct gpu_clock *clock; /* or NULL */
+    struct map plans;
+    ARRAY(struct pacer *) pacers; /* by process number; NULL where there is no plan to follow */
+};
+
+static inline void send(const struct pass *pass, const struct event *event)
+{
+    analysis_event(pass->analysis, event);
+    if (pass->clock)
+        gpu_clock_event(pass->clock, event);
+}
+
+static void begin_process(struct pass *pass, uint32_t number)
+{
+    const struct step_plan *plan = MAP_FIND(struct step_plan, &pass->plans, number);
+
+    if (!plan || plan->source == STEPS_API)
+        return;
+    while (pass->pacers.count <= number)
+        ARRAY_PUSH(pass->pacers, NULL);
+    pass->pacers.items[number] = must_calloc(1, sizeof(struct pacer));
+    pass->pacers.items[number]->plan = plan;
+}
+
+static void give_cue(const struct pass *pass, struct pacer *pacer, const struct cue *cue,
+                     const struct event *latest)
+{
+    struct event event = {
+        .time_us = latest->time_us,
+        .process = latest->process,
+        .thread = latest->thread,
+        .text = "train",
+    };
+
+    if (pacer_apply(pacer, cue, &latest->process->ledger, &event.kind))
+        send(pass, &event);
+    if (cue->kind != CUE_STEP)
+        analysis_evaluate(latest->process, cue->kind == CUE_EVALUATION);
+}
+
+static void send_bursts(const struct pass *pass, struct pacer *pacer, const struct event *latest)
+{
+    struct burst burst;
+
+    if (pass->clock || !analysis_takes_burst(latest))
+        return;
+    while (trace_reader_burst(pass->reader, latest->process, pacer ? pacer_room(pacer) : UINT64_MAX,
+                              &burst)) {
+        if (pacer)
+            pacer_count_burst(pacer, &burst);
+        analysis_burst(latest->process, &burst);
+    }
+}
+
+static void send_paced(const struct pass *pass, struct pacer *pacer, const struct event *event)
+{
+    pacer_count(pacer, event);
+    send(pass, event);
+    if (event->kind == EVENT_PROCESS_END) {
+        pacer_free(pacer);
+        return;
+    }
+
+    const struct cue *cue = pacer_take(pacer);
+    /* Observers learn of an evaluation from the event after its cue, so they must hear that. */
+    if (!cue)
+        send_bursts(pass, pacer, event);
+    for (; cue; cue = pacer_take(pacer))
+        give_cue(pass, pacer, cue, event);
+}
+
+/* A name can match and still give other steps than its user had in mind. */
+static void warn_of_name(struct model *model, const struct map *plans, const char *name)
+{
+    const char *trouble = NULL;
+    uint32_t most = 0;
+
+    MAP_FOR_EACH(struct step_plan, plan, plans) {
+        if (plan->source == STEPS_API)
+            trouble = "does not apply to a process that marks its own steps";
+        if (plan->is_inferred && !trouble)
+            trouble = "never sees that function return, so a step begins each time that it makes "
+                      "its first block again";
+        if (plan->source == STEPS_NAMED && plan->step_count > most)
+            most = plan->step_count;
+    }
+    if (most == 1 && !trouble)
+        trouble = "matches only once. Two calls of a function are surely told apart only if a "
+                  "block with a stack is made between them";
+    if (trouble)
+        ARRAY_PUSH(model->warnings, must_format("--step-at %s %s.", name, trouble));
+}
+
+struct model *analyse(struct trace_reader *reader, const struct request *request)
+{
+    struct pass pass = {.reader = reader, .plans = survey_steps(reader, request)};
+
+    pass.analysis = analysis_begin(request);
+    pass.clock = request->gpu_clock ? gpu_clock_begin(request) : NULL;
+    analysis_expect(pass.analysis, &pass.plans);
+    for (struct event event; trace_reader_next(reader, &event);) {
+        uint32_t number = event.process ? event.process->ledger.number : 0;
+
+        if (event.kind == EVENT_PROCESS_BEGIN)
+            begin_process(&pass, number);
+        if (number < pass.pacers.count && pass.pacers.items[number]) {
+            send_paced(&pass, pass.pacers.items[number], &event);
+        } else {
+            send(&pass, &event);
+            send_bursts(&pass, NULL, &event);
+        }
+    }
+
+    struct model *model = analysis_end(pass.analysis, trace_reader_outcome(reader));
+    if (pass.clock) {
+        gpu_clock_end(pass.clock, model);
+        for (size_t i = 0; i < model->processes.count; i++) {
+            struct process_model *process = &model->processes.items[i];
+            process->stepping.timing = time_steps(model, process, request->batch_size);
+        }
+    }
+    if (request->step_at)
+        warn_of_name(model, &pass.plans, request->step_at);
+    plans_clear(&pass.plans);
+    free(pass.pacers.items);
+    return model;
+}

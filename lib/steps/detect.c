@@ -1,0 +1,245 @@
+#include "steps/detect.h"
+
+#include <stdlib.h>
+
+#include "base/amounts.h"
+#include "steps/loop.h"
+
+#define LEAST_PAUSE 6 /* events between two steps, for them to be more than part of the first */
+
+/* ---- From turns to steps */
+
+struct layout {
+    const struct loop *loop;
+    const struct turn *turns;
+    size_t count;
+    enum lane lane;
+    bool has_ended_well;
+    bool looks_back; /* the anchor does */
+};
+
+/* An odd turn is a step if it is long enough to hold one: it may be the warm-up, or have an
+ * evaluation or the program's end in it. A short one is an evaluation's batch, or set-up. */
+static bool is_step(const struct layout *layout, size_t i)
+{
+    const struct loop *loop = layout->loop;
+    const struct turn *turn = &layout->turns[i];
+    uint64_t events = loop->is_ragged ? loop->events / 3 : loop->events;
+
+    if (i + 1 < loop->first || i > loop->last + 2)
+        return false;
+    if (i + 1 == layout->count && i == loop->last + 1) {
+        uint64_t rest = excess_of(events, loop->lead);
+        return !layout->has_ended_well || turn->events >= rest - rest / 4;
+    }
+    if (i < loop->first || i > loop->last + 1)
+        return turn->events >= events - events / 4 && turn->fall >= loop->fall / 4 &&
+               (i < loop->first || turn[-1].events >= events) &&
+               turn->allocations >= loop->allocations - loop->allocations / 4;
+    return is_regular(loop, turn) || turn->events >= events - events / 8 ||
+           (loop->is_ragged && i <= loop->last);
+}
+
+static uint64_t begin_of(const struct layout *layout, size_t i)
+{
+    const struct loop *loop = layout->loop;
+    const struct turn *turn = &layout->turns[i];
+
+    if (loop->is_ragged && loop->lead && i > loop->first)
+        return turn[-1].low_at;
+    return excess_of(turn->begin, loop->lead);
+}
+
+/* Where the step would end if it were like the others. */
+static uint64_t usual_end(const struct layout *layout, size_t i)
+{
+    const struct loop *loop = layout->loop;
+    const struct turn *turn = &layout->turns[i];
+    uint64_t end = turn->begin + turn->events;
+    uint64_t usual = loop->is_ragged ? turn->low_at : turn->begin + loop->events - loop->lead;
+
+    return usual < end ? usual : end;
+}
+
+static void plan_end(struct step_plan *plan, const struct layout *layout, size_t last_step)
+{
+    const struct loop *loop = layout->loop;
+    const struct turn *last = &layout->turns[layout->count - 1];
+    uint64_t end = usual_end(layout, last_step), lane_end = last->begin + last->events;
+    uint64_t allocations = 0;
+
+    for (size_t i = last_step; i < layout->count; i++)
+        allocations += layout->turns[i].allocations;
+    if (!layout->has_ended_well && lane_end - end < loop->events) {
+        if (lane_end > end && !loop->is_ragged)
+            plan_step(plan, end);
+        return;
+    }
+    if (layout->lane == LANE_TENSORS && !loop->is_ragged &&
+        allocations > loop->allocations + loop->allocations / 4 + LEAST_PAUSE) {
+        plan_cue(plan, CUE_EVALUATION, end);
+        end = layout->has_ended_well ? lane_end : UINT64_MAX;
+    }
+    plan_cue(plan, CUE_END, end);
+}
+
+/* An anchor at the trough misses the first step if it looks back at the end of the step before, or
+ * if it is itself the end of one, as a leak after the last free is. */
+static bool misses_first_step(const struct layout *layout, size_t first_step)
+{
+    const struct loop *loop = layout->loop;
+    size_t last = layout->count - 1;
+
+    if (loop->lead || first_step ||
+        layout->turns[0].begin <
+            (loop->is_ragged ? loop->events / 3 : loop->events - loop->events / 4))
+        return false;
+    return layout->looks_back || (last == loop->last + 1 && !is_step(layout, last) &&
+                                  layout->turns[last].allocations <= 2);
+}
+
+static struct step_plan lay_out(const struct layout *layout)
+{
+    const struct loop *loop = layout->loop;
+    struct step_plan plan = {.source = STEPS_DETECTED, .lane = layout->lane};
+    size_t previous = 0;
+
+    for (size_t i = 0; i < layout->count; i++) {
+        if (!is_step(layout, i))
+            continue;
+        uint64_t begin = begin_of(layout, i), end = usual_end(layout, previous);
+        if (!plan.step_count && misses_first_step(layout, i))
+            plan_step(&plan, excess_of(begin, loop->events));
+        else if (plan.step_count && previous >= loop->first && !loop->is_ragged &&
+                 begin >= end + loop->events / 4 && begin >= end + LEAST_PAUSE)
+            plan_cue(&plan, CUE_EVALUATION, end);
+        plan_step(&plan, begin);
+        previous = i;
+    }
+    plan_end(&plan, layout, previous);
+    return plan;
+}
+
+/* ---- The choice */
+
+struct candidate {
+    struct loop loop;
+    struct step_plan plan;
+    bool is_direct; /* its anchor is in every step, the first too */
+};
+
+static bool is_of_same_rate(const struct loop *a, const struct loop *b)
+{
+    return 3 * a->regular >= 2 * b->regular && 3 * b->regular >= 2 * a->regular;
+}
+
+static bool holds_much(const struct loop *loop)
+{
+    return loop->held > (double)loop->fall / 4;
+}
+
+static bool is_small_beside(const struct loop *loop, const struct loop *other)
+{
+    double events = (double)loop->regular_events / (double)other->regular_events;
+    double bytes = (double)loop->regular_bytes / (double)other->regular_bytes;
+
+    return (events < 0.4 && bytes < 0.4) || (events < 0.8 && bytes < 0.15);
+}
+
+/* Whether `loop` must give way to `other`. Of two nested loops the inner one has the steps and the
+ * outer one the epochs, unless the inner one is layers, time steps or a small part of the work. */
+static bool gives_way(const struct loop *loop, const struct loop *other)
+{
+    if (is_small_beside(loop, other) || is_small_beside(other, loop))
+        return is_small_beside(loop, other);
+    if (is_of_same_rate(loop, other))
+        return other->kind > loop->kind;
+    if (other->regular > loop->regular)
+        return false;
+    /* Without stacks, only sizes tell a few unlike parts of a step from a few ragged steps. */
+    if (4 * other->regular >= loop->regular &&
+        (other->kind > loop->kind ||
+         (other->has_same_sizes && !loop->has_same_sizes && !loop->has_stacks)))
+        return true;
+    return holds_much(loop) && !holds_much(other);
+}
+
+static const struct loop *innermost_standing(const struct candidate *candidates, size_t count)
+{
+    const struct loop *best = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct loop *loop = &candidates[i].loop;
+        bool stands = true;
+
+        for (size_t j = 0; j < count; j++)
+            stands &= !gives_way(loop, &candidates[j].loop);
+        if (stands && (!best || loop->regular > best->regular))
+            best = loop;
+    }
+    return best;
+}
+
+/* Of equal counts, the anchor nearest to its step's begin places the steps best. */
+static bool is_preferred(const struct candidate *a, const struct candidate *b)
+{
+    if (a->plan.step_count != b->plan.step_count)
+        return a->plan.step_count > b->plan.step_count;
+    return a->is_direct != b->is_direct ? a->is_direct : a->loop.lead < b->loop.lead;
+}
+
+static bool is_anchor_of(const struct candidate *candidate, const struct loop *loop)
+{
+    return is_of_same_rate(&candidate->loop, loop) && candidate->loop.kind == loop->kind;
+}
+
+/* The loop's anchors vote on the count. One that also comes in the set-up counts too many, but far
+ * more often one is missing from the first steps. So the highest count with fair support wins. */
+static const struct candidate *elect(const struct candidate *candidates, size_t count,
+                                     const struct loop *loop)
+{
+    const struct candidate *best = NULL;
+    size_t votes[MOST_ANCHORS] = {0}, most = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < count && is_anchor_of(&candidates[i], loop); j++) {
+            votes[i] += is_anchor_of(&candidates[j], loop) &&
+                        candidates[j].plan.step_count == candidates[i].plan.step_count;
+        }
+        most = votes[i] > most ? votes[i] : most;
+    }
+    for (size_t i = 0; i < count; i++) {
+        bool has_support = votes[i] == most || (votes[i] > 1 && 4 * votes[i] >= most);
+
+        if (has_support && (!best || is_preferred(&candidates[i], best)))
+            best = &candidates[i];
+    }
+    return best;
+}
+
+struct step_plan detect_steps(const struct turn_log *log, enum lane lane, bool has_ended_well)
+{
+    struct candidate candidates[MOST_ANCHORS];
+    struct turn whole = whole_lane(log);
+    size_t count = 0;
+
+    for (size_t i = 0; i < log->anchors.count; i++) {
+        struct turns turns = turns_of(log, i);
+        struct loop loop = judge_loop(&turns, &whole, lane, log->anchors.signs[i] & SIGN_WEAK);
+        struct layout layout = {&loop, turns.list.items, turns.list.count,
+                                lane,  has_ended_well,   log->anchors.signs[i] & SIGN_LOOKS_BACK};
+
+        if (loop.kind)
+            candidates[count++] =
+                (struct candidate){loop, lay_out(&layout), !misses_first_step(&layout, 0)};
+        free(turns.list.items);
+    }
+
+    const struct loop *loop = innermost_standing(candidates, count);
+    const struct candidate *chosen = loop ? elect(candidates, count, loop) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (&candidates[i] != chosen)
+            free(candidates[i].plan.cues.items);
+    }
+    return chosen ? chosen->plan : (struct step_plan){0};
+}

@@ -1,0 +1,300 @@
+#include "steps/loop.h"
+
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "base/statistics.h"
+
+#define LEAST_HOST_TURNS 4
+#define LEAST_TENSOR_TURNS 2
+#define LEAST_RAGGED_TURNS 7
+#define LEAST_FALL 4096
+#define LEAST_RAGGED_FALL (64 << 10)
+#define LEAST_GATHERED (1 << 20)
+#define MOST_LAYERS 200
+#define SLOW_TURN_US 1000
+#define FEW_BLOCKS 200          /* in a turn */
+#define LEAST_SURPRISE 32       /* in bits: thousands of signs were tried */
+#define LEAST_TENSOR_SURPRISE 6 /* a framework's stream is not random, but its threads jostle */
+#define MAIN_SHARE 0.3          /* of the lane's events, bytes or time */
+#define CLOSING_SHARE 0.05      /* of its bytes, for a loop that is the last thing it does */
+
+/* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
+struct sample {
+    const struct turn *turns;
+    size_t count;
+    uint64_t *scratch;
+};
+
+/* Sums over the regular turns. */
+struct likeness {
+    uint64_t large_bytes;
+    uint64_t kept_bytes; /* by how much the level rose from the first to the end of the last */
+    size_t pairs, same_sizes, same_stacks, same_lengths; /* of a turn and the one before */
+    size_t in_trough; /* turns that begin near the low of the one before */
+    double surprise;  /* how unlikely their lengths would be in a random stream, in bits */
+};
+
+#define MEDIAN(sample, field) median_field(sample, offsetof(struct turn, field))
+
+static uint64_t median_field(const struct sample *sample, size_t offset)
+{
+    for (size_t i = 0; i < sample->count; i++)
+        memcpy(&sample->scratch[i], (const char *)&sample->turns[i] + offset, sizeof(uint64_t));
+    return value_of_rank(sample->scratch, sample->count, (sample->count - 1) / 2);
+}
+
+static uint64_t deviation(const struct loop *loop, const struct turn *turn)
+{
+    return turn->events > loop->events ? turn->events - loop->events : loop->events - turn->events;
+}
+
+bool is_regular(const struct loop *loop, const struct turn *turn)
+{
+    if (loop->is_ragged)
+        return turn->events <= 3 * loop->events && 3 * turn->events >= loop->events;
+    return deviation(loop, turn) <= (loop->events + 24) / 32;
+}
+
+/* A pool of threads gives an operator a slightly different stack from time to time. */
+static bool have_like_stacks(const struct turn *a, const struct turn *b)
+{
+    return 6 * __builtin_popcountll(a->stacks ^ b->stacks) <=
+           __builtin_popcountll(a->stacks | b->stacks);
+}
+
+static struct likeness compare_turns(struct loop *loop, const struct sample *sample)
+{
+    struct likeness likeness = {.surprise = -log2((double)loop->events)};
+
+    loop->regular = loop->regular_events = loop->regular_bytes = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        const struct turn *turn = &sample->turns[i];
+
+        if (!is_regular(loop, turn)) {
+            likeness.surprise -= 2;
+            continue;
+        }
+        if (!loop->regular++)
+            loop->first = i;
+        loop->last = i;
+        loop->regular_events += turn->events;
+        loop->regular_bytes += turn->bytes;
+        likeness.large_bytes += turn->large_bytes;
+        likeness.surprise += log2((double)loop->events / (double)(2 * deviation(loop, turn) + 1));
+        if (!i || !is_regular(loop, turn - 1))
+            continue;
+        likeness.pairs++;
+        likeness.same_lengths += turn->events == turn[-1].events;
+        likeness.same_sizes += turn->sizes == turn[-1].sizes;
+        likeness.same_stacks += have_like_stacks(turn, turn - 1);
+        likeness.in_trough += height_over(turn->begin_level, turn[-1].low) <= loop->fall / 8;
+    }
+    likeness.kept_bytes = height_over(sample->turns[loop->last + 1].begin_level,
+                                      sample->turns[loop->first].begin_level);
+    return likeness;
+}
+
+static double mean_held(const struct loop *loop, const struct sample *sample)
+{
+    int64_t later_low = INT64_MAX;
+    double sum = 0;
+
+    for (size_t i = loop->last + 1; i-- > loop->first;) {
+        const struct turn *turn = &sample->turns[i];
+
+        later_low = turn->low < later_low ? turn->low : later_low;
+        if (is_regular(loop, turn))
+            sum += (double)height_over(turn->low, later_low);
+    }
+    return sum / (double)loop->regular;
+}
+
+/* A leak that follows the step's frees raises the level between the trough and the next step. So a
+ * step begins at its anchor if the level there has risen by little more than that. */
+static uint64_t lead_of(const struct loop *loop, const struct sample *sample)
+{
+    size_t count = 0;
+
+    for (size_t i = loop->first; i <= loop->last; i++) {
+        const struct turn *turn = &sample->turns[i];
+        uint64_t growth = height_over(turn[1].begin_level, turn->begin_level);
+        bool is_near = turn[1].begin - turn->low_at <= 1 &&
+                       height_over(turn[1].begin_level, turn->low) <= growth;
+
+        if (is_regular(loop, turn))
+            sample->scratch[count++] = is_near ? 0 : turn[1].begin - turn->low_at;
+    }
+    return median_of(sample->scratch, count);
+}
+
+static bool is_share(uint64_t part, uint64_t whole, double share)
+{
+    return part && (double)part >= share * (double)whole;
+}
+
+static bool is_slow(const struct loop *loop)
+{
+    return loop->duration_us >= SLOW_TURN_US;
+}
+
+/* Turns that never leave the model are its layers, unless all its work is whole turns. */
+static bool is_within_one_call(const struct loop *loop, const struct sample *sample,
+                               const struct turn *whole)
+{
+    return loop->allocations && loop->regular < MOST_LAYERS &&
+           MEDIAN(sample, in_model) == loop->allocations && whole->in_model % loop->allocations;
+}
+
+/* Imports and parsers have loops too, but each is a small part of what the program does. */
+static bool is_main_work(const struct loop *loop, const struct sample *sample,
+                         const struct turn *whole)
+{
+    uint64_t later_bytes = 0;
+
+    for (size_t i = loop->last + 1; i <= sample->count; i++)
+        later_bytes += sample->turns[i].bytes;
+    return is_share(loop->regular_events, whole->events, MAIN_SHARE) ||
+           is_share(loop->regular_bytes, whole->bytes, MAIN_SHARE) ||
+           (is_slow(loop) &&
+            is_share(loop->duration_us * loop->regular, whole->duration_us, MAIN_SHARE)) ||
+           (is_share(loop->regular_bytes, whole->bytes, CLOSING_SHARE) &&
+            later_bytes <= loop->regular_bytes / 4 && loop->fall >= LEAST_RAGGED_FALL);
+}
+
+/* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
+ * turn does none of these. Beside a framework, many like blocks are more likely a model's layer. */
+static bool has_substance(const struct loop *loop, const struct likeness *likeness,
+                          const struct turn *whole, enum lane lane)
+{
+    bool is_alike = loop->has_same_sizes || 4 * likeness->same_lengths > 3 * likeness->pairs;
+
+    if (lane == LANE_TENSORS)
+        return loop->fall && (loop->allocations > 1 || is_slow(loop));
+    if (loop->allocations > FEW_BLOCKS && whole->has_tensors && loop->regular < MOST_LAYERS)
+        return false;
+    if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2 &&
+        !is_alike)
+        return false;
+    if (is_slow(loop))
+        return loop->regular_bytes / loop->regular >= LEAST_FALL;
+    /* Little scratch space will do, if each turn is the same and keeps much. */
+    return loop->allocations > 1 &&
+           (loop->fall >= LEAST_FALL || (loop->fall && loop->has_same_sizes &&
+                                         likeness->kept_bytes / loop->regular >= LEAST_FALL));
+}
+
+static bool is_even(const struct loop *loop, const struct likeness *likeness,
+                    const struct sample *sample)
+{
+    double least = sample->turns[loop->first].has_tensors ? LEAST_TENSOR_SURPRISE : LEAST_SURPRISE;
+
+    if (5 * loop->regular < 3 * sample->count)
+        return false;
+    return loop->has_same_sizes ||
+           (likeness->surprise >= least && loop->held <= (double)loop->fall);
+}
+
+static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t turns)
+{
+    return loop->regular >= LEAST_RAGGED_TURNS && 5 * loop->regular >= 4 * turns &&
+           8 * likeness->in_trough >= 7 * likeness->pairs && loop->fall >= LEAST_RAGGED_FALL &&
+           loop->held <= (double)loop->fall / 8;
+}
+
+/* The layers of a backward pass each give back what the forward pass kept. */
+static bool unwinds(const struct loop *loop, const struct sample *sample, const struct turn *whole)
+{
+    const struct turn *first = &sample->turns[loop->first], *next = &sample->turns[loop->last + 1];
+    bool stacks_tell = first->has_tensors && loop->has_stacks;
+
+    return whole->has_tensors && loop->regular < MOST_LAYERS &&
+           (!stacks_tell || MEDIAN(sample, in_model) == loop->allocations) &&
+           height_over(first->begin_level, next->begin_level) >= loop->regular_bytes / 8;
+}
+
+/* Each turn of building a model makes weights, and runs none. */
+static bool builds_model(const struct sample *sample)
+{
+    return MEDIAN(sample, weights) && !MEDIAN(sample, in_model);
+}
+
+/* The loop keeps much of what it makes, for the work that follows: it loads data that is then
+ * joined into one array, or it is the layers before a backward pass. */
+static bool gathers(const struct loop *loop, const struct likeness *likeness,
+                    const struct sample *sample)
+{
+    uint64_t kept = likeness->kept_bytes, later_bytes = 0;
+    int64_t later_high = INT64_MIN;
+
+    if (kept < LEAST_GATHERED || kept < loop->regular_bytes / 10)
+        return false;
+    for (size_t i = loop->last + 1; i <= sample->count; i++) {
+        later_bytes += sample->turns[i].bytes;
+        later_high = sample->turns[i].high > later_high ? sample->turns[i].high : later_high;
+    }
+    /* The loop's own last turn is among those. */
+    uint64_t turn_bytes = loop->regular_bytes / loop->regular;
+    return height_over(later_high, sample->turns[loop->last].high) >= turn_bytes + kept / 4 * 3 ||
+           (kept >= loop->regular_bytes / 3 && later_bytes >= turn_bytes + kept / 4 * 3);
+}
+
+static bool holds(struct loop *loop, const struct sample *sample, const struct turn *whole,
+                  enum lane lane, bool is_weak)
+{
+    struct likeness likeness = compare_turns(loop, sample);
+    size_t least = lane == LANE_TENSORS ? LEAST_TENSOR_TURNS : LEAST_HOST_TURNS;
+
+    if (loop->regular < least || !likeness.pairs || 2 * likeness.same_stacks < likeness.pairs)
+        return false;
+    loop->held = mean_held(loop, sample);
+    loop->has_same_sizes = 2 * likeness.same_sizes > likeness.pairs;
+    loop->has_stacks = sample->turns[loop->first].stacks;
+    if (!loop->is_ragged && !is_even(loop, &likeness, sample))
+        return false;
+    if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
+        return false;
+    return has_substance(loop, &likeness, whole, lane) && is_main_work(loop, sample, whole) &&
+           !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
+           !gathers(loop, &likeness, sample) && !unwinds(loop, sample, whole);
+}
+
+/* A usual turn with a few more events, as when a young list is resized in every step. */
+static bool is_padded(const struct loop *loop, const struct turn *turn)
+{
+    uint64_t bytes = loop->regular_bytes / loop->regular;
+
+    return turn->events >= loop->events && turn->events <= 8 * loop->events + FEW_BLOCKS &&
+           turn->bytes >= bytes - bytes / 8 && turn->bytes <= bytes + bytes / 2 &&
+           turn->fall >= loop->fall - loop->fall / 8;
+}
+
+struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,
+                       bool is_weak)
+{
+    if (turns->list.count <= LEAST_TENSOR_TURNS)
+        return (struct loop){0};
+
+    size_t count = turns->list.count - 1;
+    struct sample sample = {turns->list.items, count, must_calloc(count, sizeof(uint64_t))};
+    struct loop loop = {.events = MEDIAN(&sample, events)};
+
+    loop.allocations = MEDIAN(&sample, allocations);
+    loop.duration_us = MEDIAN(&sample, duration_us);
+    loop.fall = MEDIAN(&sample, fall);
+    if (holds(&loop, &sample, whole, lane, is_weak)) {
+        loop.kind = is_weak ? LOOP_WEAK : LOOP_EVEN;
+    } else {
+        loop.is_ragged = true;
+        if (holds(&loop, &sample, whole, lane, is_weak))
+            loop.kind = is_weak ? LOOP_WEAK : LOOP_RAGGED;
+    }
+    if (loop.kind)
+        loop.lead = lead_of(&loop, &sample);
+    while (loop.kind == LOOP_EVEN && loop.first > 1 &&
+           is_padded(&loop, &sample.turns[loop.first - 1]))
+        loop.first--;
+    free(sample.scratch);
+    return loop;
+}

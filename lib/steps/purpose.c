@@ -1,0 +1,132 @@
+#include "steps/purpose.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+static const char *const model_operators[] = {
+    "aten::linear", "aten::matmul",    "aten::mm",     "aten::addmm",           "aten::bmm",
+    "aten::conv",   "aten::embedding", "aten::einsum", "Torch-Compiled Region", NULL,
+};
+
+/* Keras puts an optimizer's operators in a scope of its name. */
+static const char *const update_scopes[] = {
+    "adam/", "adamw/", "sgd/", "rmsprop/", "adagrad/", "adadelta/", "nadam/", "lion/", NULL,
+};
+
+static const char *const optimizer_files[] = {
+    "/torch/optim/", "keras/src/optimizers/", "keras/optimizers/", "/optimizer_v2/", NULL,
+};
+
+/* The constructors in these files make no buffers. */
+static const char *const layer_files[] = {
+    "/torch/nn/modules/linear.py",
+    "/torch/nn/modules/conv.py",
+    "/torch/nn/modules/sparse.py",
+    "/torch/nn/modules/rnn.py",
+    "/torch/nn/modules/activation.py",
+    "/torch/nn/modules/normalization.py",
+    NULL,
+};
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes && strncasecmp(text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
+static bool contains_any(const char *text, const char *const *parts)
+{
+    while (*parts && !strstr(text, *parts))
+        parts++;
+    return *parts;
+}
+
+static unsigned of_operator(const char *name, uint64_t traits, unsigned outer)
+{
+    unsigned purpose = PURPOSE_OPERATOR;
+
+    if ((traits & OPERATOR_NO_GRADIENT) && !(outer & PURPOSE_OPERATOR))
+        purpose |= PURPOSE_NO_GRADIENT;
+    if (traits & OPERATOR_BACKWARD)
+        purpose |= PURPOSE_BACKWARD;
+    if (strstr(name, "::AccumulateGrad"))
+        purpose |= PURPOSE_ACCUMULATION;
+    if ((traits & OPERATOR_IN_UPDATE) || starts_with_any(name, update_scopes))
+        purpose |= PURPOSE_UPDATE;
+    if (starts_with_any(name, model_operators) && !((outer | purpose) & PURPOSE_UPDATE))
+        purpose |= PURPOSE_MODEL;
+    /* A module converts its weights with gradients off, and its buffers with them on. */
+    if ((outer & PURPOSE_CONVERSION) && (purpose & PURPOSE_NO_GRADIENT))
+        purpose |= PURPOSE_WEIGHT;
+    return purpose;
+}
+
+static unsigned of_python(const char *name, const char *file)
+{
+    const char *dot = strrchr(name, '.'), *function = dot ? dot + 1 : name;
+
+    if (contains_any(file, optimizer_files))
+        return PURPOSE_OPTIMIZER;
+    if (strcmp(function, "_call_impl") == 0)
+        return PURPOSE_MODEL;
+    if (strcmp(function, "_apply") == 0 && strstr(file, "/torch/nn/modules/"))
+        return PURPOSE_CONVERSION;
+    if (strcmp(function, "__init__") == 0 && contains_any(file, layer_files))
+        return PURPOSE_WEIGHT;
+    if (strcmp(function, "materialize") == 0 && strstr(file, "/torch/nn/parameter.py"))
+        return PURPOSE_WEIGHT;
+    if (strcmp(function, "__deepcopy__") == 0 && strstr(file, "/torch/nn/parameter.py"))
+        return PURPOSE_COPIED_WEIGHT;
+    return strcmp(function, "add_weight") == 0 && strstr(file, "keras/") ? PURPOSE_WEIGHT : 0;
+}
+
+static unsigned of_frame(const struct stack_table *stacks, const struct frame *frame,
+                         unsigned outer)
+{
+    const char *name = stack_text(stacks, frame->name), *file = stack_text(stacks, frame->file);
+
+    if (name && frame->kind == FRAME_OPERATOR)
+        return of_operator(name, frame->number, outer);
+    return name && file && frame->kind == FRAME_PYTHON ? of_python(name, file) : 0;
+}
+
+unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks, uint32_t stack)
+{
+    if (!stack_node(stacks, stack))
+        return 0;
+    while (purposes->by_stack.count < stack) {
+        const struct stack_node *node = &stacks->nodes.items[purposes->by_stack.count];
+        unsigned outer = node->parent ? purposes->by_stack.items[node->parent - 1] : 0;
+
+        ARRAY_PUSH(purposes->by_stack, (uint16_t)(outer | of_frame(stacks, &node->frame, outer)));
+    }
+    return purposes->by_stack.items[stack - 1];
+}
+
+static uint64_t fold_place(uint64_t outer, const struct frame *frame,
+                           const struct stack_table *stacks)
+{
+    uint64_t words[] = {outer, frame->name, frame->file, frame->number};
+    bool counts = frame->kind == FRAME_PYTHON || (frame->kind == FRAME_OPERATOR && outer);
+
+    (void)stacks;
+    return counts ? hash_bytes(words, sizeof(words)) : outer;
+}
+
+uint64_t place_in_script(struct purposes *purposes, const struct stack_table *stacks,
+                         uint32_t stack)
+{
+    if (!stack_node(stacks, stack))
+        return 0;
+
+    uint64_t place = hash_of_stack(&purposes->places, stacks, stack, fold_place);
+    return place ? place : stack;
+}
+
+void purposes_clear(struct purposes *purposes)
+{
+    free(purposes->places.by_stack.items);
+    free(purposes->by_stack.items);
+    *purposes = (struct purposes){0};
+}

@@ -1,0 +1,217 @@
+#include "steps/rounds.h"
+
+#include <stdlib.h>
+
+#define MOST_KINDS (1 << 16)
+#define TENSORS_OF_A_STEP 4 /* fewer, after the last update, may be the end of the step before */
+#define TENSORS_TO_MATCH 64
+
+struct first_seen {
+    uint64_t kind;
+    uint64_t position;
+};
+
+struct inference_count {
+    uint64_t place;
+    uint64_t stretches;
+};
+
+/* The second iteration repeats the first and not the set-up, so the first began where the second's
+ * opening tensors were first seen. Without a stack, three sizes in a row tell a tensor. */
+static void match_iterations(struct round_search *search, const struct block *block, uint64_t place,
+                             uint64_t position)
+{
+    uint64_t sizes[] = {search->sizes[1], search->sizes[0], block->size};
+    uint64_t kind = place ? place : hash_bytes(sizes, sizeof(sizes));
+
+    if (!place && search->tensors < 2)
+        return;
+    if (search->open.round == 0 && search->first_seen.count < MOST_KINDS) {
+        struct first_seen *seen = MAP_INSERT(struct first_seen, &search->first_seen, kind);
+        if (!seen->position)
+            seen->position = place ? position : search->positions[1];
+    } else if (search->open.round == 1 && !search->first_repeated &&
+               search->tensors < TENSORS_TO_MATCH) {
+        const struct first_seen *seen = MAP_FIND(struct first_seen, &search->first_seen, kind);
+        search->first_repeated = seen ? seen->position : 0;
+    }
+}
+
+static void note_inference(struct round_search *search, uint64_t place, unsigned purpose,
+                           uint64_t position)
+{
+    struct stretch *open = &search->open;
+
+    if (search->is_past_forward || (!open->inference_place && !(purpose & PURPOSE_MODEL)))
+        return;
+    /* Once the model has run with gradients again, only another batch of the same goes on. */
+    if (open->inference_place && search->is_training && place != open->inference_place)
+        return;
+    if (!open->inference_place) {
+        open->inference_place = place;
+        open->inference_begin = position - 1;
+    }
+    open->inference_end = 0;
+    search->is_inferring = true;
+    search->is_training = false;
+    search->tensors = 0;
+}
+
+static void note_tensor(struct round_search *search, const struct event *event, uint64_t position)
+{
+    const struct block *block = &event->made;
+    unsigned purpose = purpose_of(&search->purposes, &event->process->stacks, block->origin.stack);
+    uint64_t place =
+        place_in_script(&search->purposes, &event->process->stacks, block->origin.stack);
+
+    if (!search->first_tensor)
+        search->first_tensor = position;
+    if (is_inference(purpose)) {
+        note_inference(search, place, purpose, position);
+        return;
+    }
+    if (search->is_inferring)
+        search->open.inference_end = position - 1;
+    search->is_inferring = false;
+    search->is_past_forward |= (purpose & (PURPOSE_BACKWARD | PURPOSE_UPDATE)) != 0;
+    if (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE)) {
+        search->is_training = true;
+        if (!search->first_training)
+            search->first_training = position;
+    }
+    if (search->open.round < 2)
+        match_iterations(search, block, place, position);
+    search->tensors++;
+    search->sizes[1] = search->sizes[0];
+    search->sizes[0] = block->size;
+    search->positions[1] = search->positions[0];
+    search->positions[0] = position;
+}
+
+static void open_stretch(struct round_search *search, uint64_t round, uint64_t position,
+                         bool is_cut)
+{
+    search->open = (struct stretch){.round = round, .begin = position, .is_cut = is_cut};
+    search->is_training = search->is_inferring = search->is_past_forward = search->has_failed =
+        false;
+    search->tensors = 0;
+}
+
+static void note_update(struct round_search *search, uint64_t rounds, uint64_t position)
+{
+    size_t count = search->stretches.count;
+
+    if (rounds > search->open.round) {
+        search->open.end = position;
+        ARRAY_PUSH(search->stretches, search->open);
+    } else if (count && search->stretches.items[count - 1].round + 1 == rounds) {
+        search->stretches.items[count - 1].end = position;
+        /* What matched so far was the work of the round's other optimizers. */
+        if (rounds == 1)
+            search->first_repeated = 0;
+    }
+    open_stretch(search, rounds, position, false);
+}
+
+void round_search_event(struct round_search *search, const struct event *event, uint64_t position)
+{
+    uint64_t rounds = event->process->ledger.updates.rounds;
+
+    if (event->kind == EVENT_UPDATE) {
+        note_update(search, rounds, position);
+    } else if (event->kind == EVENT_RESUME) {
+        open_stretch(search, rounds, position, true);
+    } else {
+        note_tensor(search, event, position);
+        search->has_failed |= event->kind == EVENT_FAILURE;
+    }
+}
+
+/* A teacher or a frozen encoder runs without gradients in every step, and is part of it. So does
+ * an evaluation in every step, but only that also follows the last update. */
+static void forget_routine_inference(struct round_search *search, const struct process *ledger)
+{
+    struct stretch *stretches = search->stretches.items, *last = &search->open;
+    size_t count = search->stretches.count;
+    struct map counts = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t place = stretches[i].inference_place;
+        if (place && !(place == last->inference_place && has_ended_well(&ledger->status)))
+            MAP_INSERT(struct inference_count, &counts, place)->stretches++;
+    }
+    for (size_t i = 0; i <= count; i++) {
+        struct stretch *stretch = i < count ? &stretches[i] : last;
+        const struct inference_count *seen =
+            MAP_FIND(struct inference_count, &counts, stretch->inference_place);
+
+        if (seen && seen->stretches > 1 && 3 * seen->stretches > 2 * count) {
+            stretch->inference_place = 0;
+            search->is_training |= stretch == last;
+        }
+    }
+    map_clear(&counts);
+}
+
+/* The position of step 0's first tensor, or else of the first update. */
+static uint64_t first_step_position(const struct round_search *search, const struct stretch *first)
+{
+    uint64_t position = search->first_training ? search->first_training : search->first_tensor;
+
+    if (search->first_repeated)
+        position = search->first_repeated;
+    return position && position < first->end ? position : first->end;
+}
+
+static void plan_stretch(struct step_plan *plan, const struct round_search *search,
+                         const struct stretch *stretch, bool is_step)
+{
+    bool is_first = stretch->round == 0;
+    uint64_t begin = is_first ? first_step_position(search, stretch) - 1 : stretch->begin;
+
+    if (stretch->inference_place) {
+        plan_cue(plan, CUE_EVALUATION, is_first ? stretch->inference_begin : stretch->begin);
+        begin = stretch->inference_end > begin ? stretch->inference_end : begin;
+    } else if (!is_step) {
+        plan_cue(plan, CUE_END, stretch->begin);
+    } else if (stretch->is_cut && !is_first) {
+        return;
+    }
+    plan->step_count = (uint32_t)stretch->round;
+    if (is_step)
+        plan_step(plan, begin);
+    else if (stretch->inference_place && stretch->inference_end)
+        plan_cue(plan, CUE_END, stretch->inference_end);
+}
+
+/* Whether the process was cut short in a step that never came to its update. */
+static bool ends_in_step(const struct round_search *search, const struct process *ledger)
+{
+    const struct stretch *last = &search->open;
+
+    if (last->round != ledger->updates.rounds || (last->inference_place && !search->is_training))
+        return false;
+    return search->has_failed || (!has_ended_well(&ledger->status) &&
+                                  (search->is_training || search->tensors >= TENSORS_OF_A_STEP));
+}
+
+struct step_plan round_search_end(struct round_search *search, const struct process *ledger)
+{
+    struct step_plan plan = {.source = STEPS_OPTIMIZER};
+    uint64_t rounds = ledger->updates.rounds;
+
+    if (rounds && rounds < UINT32_MAX) {
+        forget_routine_inference(search, ledger);
+        for (size_t i = 0; i < search->stretches.count; i++)
+            plan_stretch(&plan, search, &search->stretches.items[i], true);
+
+        bool has_open_step = ends_in_step(search, ledger);
+        if (search->open.round)
+            plan_stretch(&plan, search, &search->open, has_open_step);
+        plan.step_count = (uint32_t)rounds + has_open_step;
+    }
+    free(search->stretches.items);
+    map_clear(&search->first_seen);
+    purposes_clear(&search->purposes);
+    return plan;
+}

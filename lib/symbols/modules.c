@@ -1,0 +1,112 @@
+#include "symbols/modules.h"
+
+#include <stdlib.h>
+
+#include "symbols/binary.h"
+#include "symbols/locator.h"
+#include "symbols/rule.h"
+
+#define MOST_WARNINGS 5 /* on another machine, every binary may be missing */
+
+struct known_address {
+    uint64_t key;
+    uint32_t first;
+    uint16_t count, in_allocators;
+};
+
+struct module *module_for(struct modules *modules, const char *path, const char *identity)
+{
+    char *key = must_format("%s %s", identity ? identity : "", path);
+    uint32_t index = names_index(&modules->keys, key);
+
+    free(key);
+    if (index == modules->list.count) {
+        struct module *module = must_calloc(1, sizeof(*module));
+        struct names *names = &modules->model->names;
+
+        module->path = names_copy(names, path);
+        module->identity = identity ? names_copy(names, identity) : NULL;
+        module->library = library_name(path, names);
+        module->is_allocator = is_allocator_module(path);
+        module->is_installed = is_installed_module(path);
+        module->is_interpreter = is_interpreter_module(path);
+        ARRAY_PUSH(modules->list, module);
+    }
+    return modules->list.items[index];
+}
+
+static void name_address(struct module *module, uint64_t address, struct names *names,
+                         struct known_address *known)
+{
+    struct site calls[MAX_CALLS_IN_FRAME];
+
+    if (!module->binary)
+        module->binary = binary_open(module->path, module->identity);
+
+    size_t count = binary_calls(module->binary, address, names, calls, COUNT_OF(calls));
+    if (!count)
+        calls[count++] = (struct site){0};
+    known->first = (uint32_t)module->calls.count;
+    known->count = (uint16_t)count;
+    for (size_t i = 0; i < count; i++) {
+        calls[i].library = module->path;
+        if (!calls[i].function && !calls[i].file)
+            calls[i].offset = address;
+        if (known->in_allocators == i && (module->is_allocator || is_allocator_call(&calls[i])))
+            known->in_allocators++;
+        ARRAY_PUSH(module->calls, calls[i]);
+    }
+}
+
+struct calls module_calls(struct modules *modules, struct module *module, uint64_t address)
+{
+    struct known_address *known =
+        MAP_INSERT(struct known_address, &module->addresses, address | UINT64_C(1) << 63);
+
+    if (!known->count)
+        name_address(module, address, &modules->model->names, known);
+    return (struct calls){module->calls.items + known->first, known->count, known->in_allocators};
+}
+
+/* Nearly all of a system's binaries are stripped, so that is no news. */
+static const char *trouble_with(const struct module *module)
+{
+    switch (module->binary ? binary_state(module->binary) : BINARY_NAMED) {
+    case BINARY_STRIPPED:
+        return module->is_installed ? NULL
+                                    : "is stripped, so its frames are shown as offsets. Build it "
+                                      "with -g, or put its debug file beside it";
+    case BINARY_CHANGED:
+        return "has changed since the run, so its frames are shown as offsets";
+    case BINARY_MISSING:
+        return *module->path == '/' ? "is missing or cannot be read, so its frames are shown as "
+                                      "offsets"
+                                    : NULL;
+    default:
+        return NULL;
+    }
+}
+
+void modules_finish(struct modules *modules)
+{
+    struct model *model = modules->model;
+    size_t troubled = 0;
+
+    for (size_t i = 0; i < modules->list.count; i++) {
+        struct module *module = modules->list.items[i];
+        const char *trouble = trouble_with(module);
+
+        if (trouble && ++troubled <= MOST_WARNINGS)
+            ARRAY_PUSH(model->warnings, must_format("%s %s.", module->path, trouble));
+        binary_close(module->binary);
+        map_clear(&module->addresses);
+        free(module->calls.items);
+        free(module);
+    }
+    if (troubled > MOST_WARNINGS) {
+        ARRAY_PUSH(model->warnings,
+                   must_format("In all, %zu binaries are stripped, changed or missing.", troubled));
+    }
+    free(modules->list.items);
+    names_clear(&modules->keys);
+}

@@ -1,0 +1,105 @@
+#include "symbols/namesakes.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/affixes.h"
+#include "base/sources.h"
+
+struct named_file named_file_open(const char *path)
+{
+    return (struct named_file){path, realpath(path, NULL), source_read(path)};
+}
+
+void named_file_clear(struct named_file *named)
+{
+    free(named->real_path);
+    source_clear(&named->source);
+}
+
+static bool is_in_place(const struct named_file *named, const char *recorded_path)
+{
+    char *real_path = named->real_path ? realpath(recorded_path, NULL) : NULL;
+    bool same = strcmp(real_path ? real_path : recorded_path,
+                       real_path ? named->real_path : named->path) == 0;
+
+    free(real_path);
+    return same;
+}
+
+static bool ends_with_path(const char *path, const char *ending)
+{
+    while (starts_with(ending, "./"))
+        ending += 2;
+
+    size_t length = strlen(path), ending_length = strlen(ending);
+    if (ending_length > length)
+        return false;
+
+    const char *start = path + length - ending_length;
+    return strcmp(start, ending) == 0 && (start == path || start[-1] == '/');
+}
+
+enum likeness likeness_of(const struct named_file *named, const char *recorded_path,
+                          struct source_proof proof)
+{
+    const char *name = file_name_of(recorded_path);
+    bool same_name = strcmp(name, file_name_of(named->path)) == 0 ||
+                     (named->real_path && strcmp(name, file_name_of(named->real_path)) == 0);
+    bool same_content = proof.checksum && proof.checksum == named->source.checksum;
+
+    if ((same_name || same_content) && is_in_place(named, recorded_path))
+        return LIKE_IN_PLACE;
+    if (same_content)
+        return LIKE_IN_CONTENT;
+    if (!same_name)
+        return LIKE_NOTHING;
+    if (!named->real_path && !ends_with_path(recorded_path, named->path))
+        return LIKE_NOTHING;
+    if (!named->real_path)
+        return is_installed_source(recorded_path) ? LIKE_IN_NAME : LIKE_IN_ENDING;
+
+    /* The user's utils.py is not PyTorch's, nor that of another folder which is still there. */
+    if (is_installed_source(recorded_path) != is_installed_source(named->real_path))
+        return LIKE_NOTHING;
+    if (*recorded_path != '/' || access(recorded_path, F_OK) != 0)
+        return LIKE_IN_NAME;
+
+    struct source_file recorded = source_read(recorded_path);
+    bool is_copy = !recorded.problem && recorded.checksum == named->source.checksum;
+    source_clear(&recorded);
+    return is_copy ? LIKE_IN_CONTENT : LIKE_NOTHING;
+}
+
+static void copy_text(struct listing *listing, const struct source_file *source,
+                      struct names *names)
+{
+    listing->problem = source->problem ? names_copy(names, source->problem) : NULL;
+    for (size_t i = 0; i < source->lines.count; i++) {
+        char *line = with_tabs_expanded(source->lines.items[i]);
+
+        ARRAY_PUSH(listing->text, names_copy(names, line));
+        free(line);
+    }
+}
+
+struct listing *listing_new(const struct named_file *named, const char *recorded_path,
+                            struct source_proof proof, struct names *names)
+{
+    struct listing *listing = must_calloc(1, sizeof(*listing));
+    struct source_file recorded = source_read(recorded_path);
+    const struct source_file *shown = named->real_path ? &named->source : &recorded;
+
+    listing->recorded_path = recorded_path;
+    listing->path = named->real_path ? names_copy(names, named->path) : recorded_path;
+    listing->has_moved = named->real_path && !is_in_place(named, recorded_path);
+
+    /* The times of a copy tell nothing, but those of its original do. */
+    bool is_copy = !recorded.problem && recorded.checksum == shown->checksum;
+    if (listing->has_moved && !is_copy)
+        proof.final_us = 0;
+    listing->state = source_judge(is_copy ? &recorded : shown, proof);
+    copy_text(listing, shown, names);
+    source_clear(&recorded);
+    return listing;
+}

@@ -1,0 +1,22 @@
+/* The functions in an ELF file's table of symbols. All zeros is an empty one. */
+#pragma once
+
+#include <libelf.h>
+#include <stdbool.h>
+
+#include "symbols/spans.h"
+
+struct symbols {
+    Elf *elf;
+    size_t names_section;
+    struct spans spans;
+};
+
+/* `type` is SHT_SYMTAB or SHT_DYNSYM. Returns false if there is no such table. */
+bool symbols_read(struct symbols *symbols, Elf *elf, uint32_t type);
+
+/* The symbol whose size covers the address, or NULL. */
+const char *symbol_at(const struct symbols *symbols, uint64_t address);
+
+/* Demangled, without parameters, a version or a compiler's suffix. The caller frees it. */
+char *readable_name(const char *symbol);

@@ -1,0 +1,206 @@
+#include "text/mismatch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/append.h"
+#include "base/sorting.h"
+
+#define MAX_LISTED 12
+
+/* Distinct values for a message. One more than are listed is kept, to know that there are more. */
+static void list_text(struct names *list, const char *text)
+{
+    if (list->texts.count <= MAX_LISTED)
+        names_index(list, text);
+}
+
+static void list_number(struct names *list, uint64_t number)
+{
+    char text[24];
+
+    snprintf(text, sizeof(text), "%" PRIu64, number);
+    list_text(list, text);
+}
+
+/* Returns whether the selection admits it. */
+static bool offer_number(struct offered_numbers *offer, const struct numbers *wanted, int64_t key)
+{
+    bool matches = numbers_admit(wanted, key);
+
+    if (wanted->count && key >= 0) {
+        ARRAY_PUSH(offer->present, (uint64_t)key);
+        offer->matched |= matches;
+    }
+    return matches;
+}
+
+void offer_add(struct offer *offer, const struct model *model, const struct selection *selection)
+{
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        if (!offer_number(&offer->pids, &selection->pids, process->pid) ||
+            !offer_number(&offer->ranks, &selection->ranks, process->rank))
+            continue;
+        for (size_t j = 0; selection->spaces.count && j < process->spaces.count; j++) {
+            list_text(&offer->spaces, process->spaces.items[j].name);
+            offer->space_matched |= selection_has_space(selection, process->spaces.items[j].name);
+        }
+    }
+}
+
+static char *joined(const struct names *list)
+{
+    char *text = must_strdup(list->texts.count ? list->texts.items[0] : "none");
+
+    for (size_t i = 1; i < list->texts.count; i++)
+        append_format(&text, ", %s", i < MAX_LISTED ? list->texts.items[i] : "...");
+    return text;
+}
+
+/* Clears both lists. */
+static char *mismatch(const char *what, struct names *asked, struct names *present)
+{
+    char *asked_text = joined(asked), *present_text = joined(present);
+    char *message = must_format("--%s %s matches nothing; the %ss are: %s", what, asked_text, what,
+                                present_text);
+
+    free(asked_text);
+    free(present_text);
+    names_clear(asked);
+    names_clear(present);
+    return message;
+}
+
+static char *check_numbers(const char *what, const struct numbers *wanted,
+                           struct offered_numbers *offer)
+{
+    struct names asked = {0}, present = {0};
+
+    if (!wanted->count || offer->matched)
+        return NULL;
+    for (size_t i = 0; i < wanted->count; i++)
+        list_number(&asked, wanted->items[i]);
+    sort_u64(offer->present.items, offer->present.count);
+    for (size_t i = 0; i < offer->present.count; i++)
+        list_number(&present, offer->present.items[i]);
+    return mismatch(what, &asked, &present);
+}
+
+static char *check_spaces(const struct selection *selection, struct offer *offer)
+{
+    struct names asked = {0};
+
+    if (!selection->spaces.count || offer->space_matched)
+        return NULL;
+    for (size_t i = 0; i < selection->spaces.count; i++)
+        list_text(&asked, selection->spaces.items[i]);
+    return mismatch("space", &asked, &offer->spaces);
+}
+
+static char *steps_on_offer(const struct process_model *process)
+{
+    uint32_t first = process->first_seen_step, count = process->step_count;
+
+    if (!count)
+        return must_strdup("no steps were marked or found");
+    if (first == count)
+        return must_format("the trace has kept the begin of none of its %" PRIu32 " steps", count);
+    if (process->seen_steps < count - first) {
+        return must_format("of the steps from %" PRIu32 " to %" PRIu32
+                           ", the damaged trace has kept "
+                           "the begin of only %" PRIu32,
+                           first, count - 1, process->seen_steps);
+    }
+    if (first + 1 == count)
+        return must_format("the only step%s is %" PRIu32, first ? " kept" : "", first);
+    return must_format("the steps%s are %" PRIu32 " to %" PRIu32, first ? " kept" : "", first,
+                       count - 1);
+}
+
+static char *check_steps(const struct model *model)
+{
+    const struct scope *scope = &model->scope;
+    const struct process_model *longest = NULL;
+
+    for (size_t i = 0; scope->some_steps && i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        if (process->steps.count && process->spaces.count)
+            return NULL;
+        if (process->spaces.count && (!longest || process->step_count > longest->step_count))
+            longest = process;
+    }
+    if (!longest)
+        return NULL;
+
+    char end[24] = "";
+    if (scope->end_step == UINT64_MAX)
+        end[0] = ':';
+    else if (scope->end_step != scope->first_step + 1)
+        snprintf(end, sizeof(end), ":%" PRIu64, scope->end_step);
+    char *offer = steps_on_offer(longest);
+    char *message =
+        must_format("--steps %" PRIu64 "%s matches nothing; %s", scope->first_step, end, offer);
+    free(offer);
+    return message;
+}
+
+static char *check_step_name(const struct model *model)
+{
+    const char *name = NULL;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct stepping *stepping = &model->processes.items[i].stepping;
+        if (stepping->source == STEPS_NAMED || stepping->source == STEPS_API)
+            return NULL;
+        name = stepping->name;
+    }
+    return name ? must_format("--step-at %s matches nothing: no range has that name, and no "
+                              "function in the recorded stacks. --by range and --by function list "
+                              "some; MEMTRACE_STACKS=all records the stacks of small blocks too",
+                              name)
+                : NULL;
+}
+
+static char *check_clock(const struct model *model)
+{
+    bool has_marks = false;
+
+    if (!model->on_gpu_clock)
+        return NULL;
+    for (size_t i = 0; i < model->processes.count; i++) {
+        if (model->processes.items[i].lag.answered)
+            return NULL;
+        has_marks |= model->processes.items[i].lag.marks > 0;
+    }
+    bool narrowed = model->scope.some_steps || model->processes.count < model->job_process_count;
+    return must_format("--clock gpu needs GPU times, and %s has none: %s",
+                       narrowed ? "this part of the trace" : "the trace",
+                       has_marks ? "the GPU was never seen to reach a mark"
+                                 : "run a program that uses CUDA, and marks steps or ranges or "
+                                   "allocates in stream order, with MEMTRACE_GPU_TIME=1");
+}
+
+char *mismatch_of(const struct model *model, const struct selection *selection, struct offer *offer)
+{
+    char *message = check_numbers("pid", &selection->pids, &offer->pids);
+
+    if (!message)
+        message = check_numbers("rank", &selection->ranks, &offer->ranks);
+    if (!message)
+        message = check_spaces(selection, offer);
+    if (!message)
+        message = check_step_name(model);
+    if (!message)
+        message = check_steps(model);
+    return message ? message : check_clock(model);
+}
+
+void offer_clear(struct offer *offer)
+{
+    free(offer->pids.present.items);
+    free(offer->ranks.present.items);
+    names_clear(&offer->spaces);
+}

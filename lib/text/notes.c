@@ -1,0 +1,78 @@
+#include "text/notes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/append.h"
+#include "base/units.h"
+#include "model/ending.h"
+
+static void append(char **note, const char *sentence)
+{
+    append_format(note, "%s%s", **note ? " " : "", sentence);
+}
+
+static struct phrase steps_in(const struct scope *scope)
+{
+    if (scope->end_step == UINT64_MAX)
+        return phrase_format("Steps from %" PRIu64 " on.", scope->first_step);
+    if (scope->end_step == scope->first_step + 1)
+        return phrase_format("Step %" PRIu64 " only.", scope->first_step);
+    return phrase_format("Steps %" PRIu64 " to %" PRIu64 " only.", scope->first_step,
+                         scope->end_step - 1);
+}
+
+char *note_on_scope(const struct model *model)
+{
+    const struct scope *scope = &model->scope;
+    char *note = must_strdup("");
+
+    if (scope->some_steps)
+        append(&note, steps_in(scope).text);
+    if (scope->min_size) {
+        struct phrase least = show_bytes(scope->min_size);
+        append(&note, phrase_format("Blocks under %s are left out.", least.text).text);
+    }
+    if (model->on_gpu_clock)
+        append(&note, "Steps and device memory are on the GPU's clock.");
+    return note;
+}
+
+static void append_end(char **note, const struct process_model *process)
+{
+    static const char *const words[] = {
+        [END_RUNNING] = "The trace ends",
+        [END_KILLED] = "The process was killed",
+        [END_STOPPED] = "Recording stopped",
+    };
+    const char *what = words[process->status.end];
+
+    if (process->status.end == END_KILLED && !is_casualty(process))
+        what = was_ended_by_job(process) ? "The job ended the process" : "The process ended";
+    else if (is_crash(&process->status))
+        what = "The process crashed";
+    if (what && process->end_step != NO_STEP)
+        append(note, phrase_format("%s in step %" PRId64 ".", what, process->end_step).text);
+    else if (what)
+        append(note, phrase_format("%s after %s.", what, show_duration(process->end_us).text).text);
+}
+
+char *note_on_space(const struct model *model, struct place place)
+{
+    char *note = note_on_scope(model);
+
+    append_end(&note, place.process);
+    if (classes_are_guessed(place.process))
+        append(&note, "There are no steps, so the classes are a guess from lifetimes.");
+    if (place.process->stepping.source == STEPS_DETECTED)
+        append(&note, "Steps were detected from repeating allocations.");
+    if (place.process->wrapped)
+        append(&note, "The trace has dropped its oldest events.");
+    else if (place.process->partial || place.process->status.lost_events)
+        append(&note, "Some events are missing.");
+    if (place.space->kind == SPACE_ADDRESSES)
+        append(&note, "This is address space, which need not be in use.");
+    if (place.space->traits & BLOCK_ESTIMATED)
+        append(&note, "The sizes of CUDA arrays are estimates.");
+    return note;
+}

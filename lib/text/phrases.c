@@ -1,0 +1,89 @@
+#include "text/phrases.h"
+
+#include <inttypes.h>
+
+#include "base/amounts.h"
+
+struct phrase host_phrase(const char *host, int columns)
+{
+    bool is_address = strspn(host, "0123456789.") == strlen(host);
+    int length = (int)(is_address ? strlen(host) : strcspn(host, "."));
+
+    if (length <= columns)
+        return phrase_of(phrase_format("%.*s", length, host).text, columns);
+    return phrase_of(phrase_format("...%.*s", columns - 3, host + length - (columns - 3)).text,
+                     columns);
+}
+
+static struct phrase counted_steps(const struct process_model *process)
+{
+    uint32_t count = process->step_count;
+
+    switch (process->stepping.source) {
+    case STEPS_NAMED:
+        return phrase_format("%s at %s", show_amount(count, "step", "steps").text,
+                             phrase_of(process->stepping.name, NAME_COLUMNS).text);
+    case STEPS_OPTIMIZER:
+        return show_amount(count, "optimizer step", "optimizer steps");
+    case STEPS_DETECTED:
+        return show_amount(count, "detected step", "detected steps");
+    default:
+        return show_amount(count, "marked step", "marked steps");
+    }
+}
+
+struct phrase steps_phrase(const struct process_model *process)
+{
+    enum step_source source = process->stepping.source;
+    size_t evaluations = process->stepping.evaluations.count;
+    bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
+
+    if (!process->step_count)
+        return (struct phrase){"no steps"};
+    return phrase_format("%s%s%s%s", counted_steps(process).text, evaluations ? " and " : "",
+                         evaluations ? show_amount(evaluations, "evaluation", "evaluations").text
+                                     : "",
+                         is_part || (evaluations && process->partial) ? " in what was kept" : "");
+}
+
+struct phrase in_step(int64_t step)
+{
+    return step == NO_STEP ? (struct phrase){""} : phrase_format(" in step %" PRId64, step);
+}
+
+struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us)
+{
+    uint64_t age_us = excess_of(time_us, process->start_us);
+
+    if (step != NO_STEP)
+        return in_step(step);
+    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+
+        if (time_us < evaluation->begin_us || time_us > evaluation->end_us)
+            continue;
+        if (!evaluation->steps_before)
+            return (struct phrase){" in the evaluation before step 0"};
+        return phrase_format(" in the evaluation after step %" PRIu32,
+                             evaluation->steps_before - 1);
+    }
+    return phrase_format("%s after %s", process->step_count ? " outside any step," : "",
+                         show_duration(age_us).text);
+}
+
+const char *end_name(const struct process_status *status)
+{
+    static const char *const names[] = {
+        [END_RUNNING] = "running", [END_EXIT] = "exit",       [END_EXEC] = "exec",
+        [END_KILLED] = "killed",   [END_STOPPED] = "stopped",
+    };
+
+    return names[status->end];
+}
+
+struct phrase signal_phrase(uint32_t signal)
+{
+    const char *name = sigabbrev_np((int)signal);
+
+    return name ? phrase_format("SIG%s", name) : phrase_format("signal %" PRIu32, signal);
+}

@@ -1,0 +1,14 @@
+/* Sites as people read them. Each phrase is escaped, and no wider than `columns`. */
+#pragma once
+
+#include "model/site.h"
+#include "text/text.h"
+
+/* "train.py:128", "grow (list.c:40)", "grow (libfoo.so)", "libfoo.so+0x1a2b" or "(no stack)". */
+struct phrase site_phrase(const struct site *site, int columns);
+
+/* What to show beside that: the line's text; failing that, "in forward" for Python; or nothing. */
+struct phrase site_detail(const struct site *site, int columns);
+
+/* Both: "train.py:128   loss = criterion(model(x), y)". */
+struct phrase site_with_source(const struct site *site, int columns);

@@ -1,0 +1,254 @@
+/* A sweep's prediction in words. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "text/site_text.h"
+#include "text/sweep_words.h"
+
+#define NAME_COLUMNS 60
+#define FEW_STEPS 2
+
+#define SAY(sentences, ...) ARRAY_PUSH((sentences)->list, must_format(__VA_ARGS__))
+
+struct phrase trial_phrase(const struct trial *trial)
+{
+    if (!trial->is_ok)
+        return phrase_format("failed: %s", trial->trouble);
+    if (!trial->step_us)
+        return phrase_format("peak %s", show_bytes(trial->peak_bytes).text);
+    return phrase_format("peak %s, %s a step", show_bytes(trial->peak_bytes).text,
+                         show_duration(trial->step_us).text);
+}
+
+static struct phrase about(double bytes)
+{
+    double size = fabs(bytes);
+
+    if (size < 10)
+        return phrase_format("%.2g B", size);
+    return show_bytes(size < 0x1p63 ? (uint64_t)llround(size) : UINT64_MAX);
+}
+
+static struct phrase limit_phrase(const struct limit *limit)
+{
+    static const char *const owners[] = {
+        [LIMIT_NONE] = "",
+        [LIMIT_GIVEN] = "",
+        [LIMIT_DEVICE] = "the device's ",
+        [LIMIT_CGROUP] = "the cgroup's ",
+        [LIMIT_MACHINE] = "the machine's ",
+    };
+    return phrase_format("%s%s", owners[limit->source], show_bytes(limit->bytes).text);
+}
+
+static void say_too_few_runs(struct sentences *sentences, const struct sweep *sweep)
+{
+    SAY(sentences, "No prediction: that needs successful runs at two numbers or more.");
+    for (size_t i = 0; i < sweep->trials.count; i++) {
+        if (!sweep->trials.items[i]->is_number) {
+            SAY(sentences,
+                "Value %zu of the list is not a plain number such as 8 or 0.5, so it does not "
+                "count.",
+                i + 1);
+            break;
+        }
+    }
+}
+
+static void say_answer(struct sentences *sentences, const struct sweep *sweep)
+{
+    const struct prediction *prediction = &sweep->prediction;
+    const struct trial *proof = sweep_proof(sweep);
+    bool is_measured = proof && proof->is_ok;
+
+    switch (prediction->outlook) {
+    case OUTLOOK_FITS:
+        SAY(sentences, "Largest value within %s: %" PRIu64 ", with a %s peak of %s.",
+            limit_phrase(&prediction->limit).text, prediction->largest_fit,
+            is_measured ? "measured" : "predicted",
+            about(is_measured ? (double)proof->peak_bytes : prediction->at_fit.bytes).text);
+        break;
+    case OUTLOOK_NOT_NUMBERS:
+        SAY(sentences, "No prediction: the values are not numbers.");
+        break;
+    case OUTLOOK_TOO_FEW_RUNS:
+        say_too_few_runs(sentences, sweep);
+        break;
+    case OUTLOOK_NO_LIMIT:
+        SAY(sentences, "No prediction: the limit of this space is not known. Give --limit.");
+        break;
+    case OUTLOOK_NO_GROWTH:
+        SAY(sentences, "No prediction: the peak does not grow with the value.");
+        break;
+    case OUTLOOK_NOTHING_FITS:
+        SAY(sentences, "No value fits within %s: even 1 would need about %s.",
+            limit_phrase(&prediction->limit).text,
+            about(forecast_at(&prediction->forecast, 1).bytes).text);
+        break;
+    }
+    if (prediction->outlook == OUTLOOK_FITS && prediction->limit.outside_bytes)
+        SAY(sentences, "Of that limit, %s is left aside for what the runs held outside %s.",
+            show_bytes(prediction->limit.outside_bytes).text, sweep->space);
+}
+
+static void say_checks(struct sentences *sentences, const struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->checks.count; i++) {
+        const struct trial *check = sweep->checks.items[i];
+
+        if (trial_surely_fits(check, &sweep->prediction.limit))
+            SAY(sentences, "Verified: %s ran, and fits.", check->value);
+        else if (trial_fits(check, &sweep->prediction.limit))
+            SAY(sentences,
+                "Not verified: %s ran, but its trace is incomplete. memtrace-report %s says why.",
+                check->value, check->trace);
+        else if (check->is_ok)
+            SAY(sentences, "%s was predicted to fit, but took %s.", check->value,
+                show_bytes(check->peak_bytes).text);
+        else
+            SAY(sentences, "%s was predicted to fit, but failed: %s.", check->value,
+                check->trouble);
+    }
+    if (sweep->prediction.bound && !sweep->checks.count)
+        SAY(sentences, "The curves allow more, but the run at %s did not fit.",
+            sweep->prediction.bound->value);
+}
+
+static void say_runs(struct sentences *sentences, const struct prediction *prediction)
+{
+    const struct forecast *forecast = &prediction->forecast;
+    const struct basis *basis = &forecast->basis;
+    const struct trial *largest = basis->trials[basis->count - 1];
+    struct phrase values = phrase_format("%s", basis->trials[0]->value);
+    double reach = (double)prediction->largest_fit / largest->number;
+
+    for (size_t i = 1; i < basis->count; i++)
+        values = phrase_format("%s%s%s", values.text, i + 1 < basis->count ? ", " : " and ",
+                               basis->trials[i]->value);
+    SAY(sentences, "It rests on the runs at %s%s%s.", values.text,
+        largest->steps
+            ? phrase_format(" (%s)", show_amount(largest->steps, "step", "steps").text).text
+            : "",
+        reach >= 1.5 ? phrase_format(", and reaches %.1f times beyond the largest", reach).text
+                     : "");
+    if (forecast->instants)
+        SAY(sentences, "Of that run's %s, %s recur in a smaller run and have a curve of their own.",
+            show_amount(forecast->instants, "instant", "instants").text,
+            show_share(forecast->aligned, forecast->instants).text);
+}
+
+static struct phrase term(double factor, const char *variable)
+{
+    if (factor == 0)
+        return (struct phrase){""};
+    return phrase_format(" %c %s %s", factor < 0 ? '-' : '+', about(factor).text, variable);
+}
+
+static struct phrase formula_of(const struct trend *trend)
+{
+    return phrase_format("%s%s%s%s", trend->base <= -0.5 ? "-" : "", about(round(trend->base)).text,
+                         term(trend->slope, "* x").text,
+                         term(trend->bend, trend->power == 3 ? "* x^3" : "* x^2").text);
+}
+
+static struct phrase place_phrase(const struct phase *phase)
+{
+    static const char *const stages[] = {
+        [STAGE_OTHER] = "",
+        [STAGE_BACKWARD] = " in the backward pass",
+        [STAGE_UPDATE] = " in the optimizer's step",
+    };
+
+    if (!phase || !site_is_known(&phase->site))
+        return (struct phrase){""};
+    return phrase_format(
+        "%s at %s%s", stages[phase->stage], site_phrase(&phase->site, NAME_COLUMNS).text,
+        phase->operator_name ? phrase_format(" (%.100s)", phase->operator_name).text : "");
+}
+
+static void say_phases(struct sentences *sentences, const struct prediction *prediction)
+{
+    const struct estimate *large = &prediction->at_fit, *small = &prediction->at_largest_run;
+    const struct basis *basis = &prediction->forecast.basis;
+
+    if (!large->trend)
+        return;
+
+    struct phrase there = formula_of(large->trend), here = formula_of(small->trend);
+    SAY(sentences, "At x = %" PRIu64 " the blocks peak%s: %s.", prediction->largest_fit,
+        place_phrase(large->phase).text, there.text);
+    if (strcmp(there.text, here.text) != 0)
+        SAY(sentences, "At x = %s another phase peaks%s: %s.",
+            basis->trials[basis->count - 1]->value, place_phrase(small->phase).text, here.text);
+    if (large->processes > 1)
+        SAY(sentences, "That is the fullest of %zu processes, whose peaks are added up.",
+            large->processes);
+}
+
+static void say_additions(struct sentences *sentences, const struct prediction *prediction)
+{
+    const struct estimate *fit = &prediction->at_fit;
+
+    if (prediction->forecast.is_resident)
+        SAY(sentences,
+            "Real memory is sampled, and varies from run to run. Blocks make up %s of it, memory "
+            "that malloc keeps about %s, and the measured gap %s%s.",
+            about(fit->ledger_bytes).text, about(fit->kept_bytes).text,
+            fit->rest_bytes < 0 ? "-" : "", about(fit->rest_bytes).text);
+    if (prediction->forecast.rest.slope < 0)
+        SAY(sentences, "The runs left a steady part of their blocks untouched, and it takes larger "
+                       "ones to do so too.");
+    if (fit->margin_bytes >= 0.001 * fit->bytes)
+        SAY(sentences, "The peak includes a margin of %s.", about(fit->margin_bytes).text);
+}
+
+static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
+{
+    const struct forecast *forecast = &sweep->prediction.forecast;
+    enum limit_source source = sweep->prediction.limit.source;
+    uint32_t steps = forecast->basis.trials[forecast->basis.count - 1]->steps;
+
+    if (forecast->basis.count == 2)
+        SAY(sentences, forecast->bends ? "Some blocks grow faster than the value, and two runs "
+                                         "cannot tell how much of the peak does: add a third."
+                                       : "A third run would check the curves.");
+    if (!is_well_aligned(forecast->instants, forecast->aligned))
+        SAY(sentences, "The runs differ much, so a phase that only larger values bring to the top "
+                       "may have been missed.");
+    for (size_t i = 0; i < forecast->basis.count; i++) {
+        if (forecast->basis.trials[i]->is_incomplete)
+            SAY(sentences, "The trace of the run at %s is incomplete, so its peak may be too low.",
+                forecast->basis.trials[i]->value);
+    }
+    if (!forecast->is_resident && (source == LIMIT_CGROUP || source == LIMIT_MACHINE))
+        SAY(sentences,
+            "Real memory often grows faster than the blocks: --space resident predicts it.");
+    if (steps && steps < FEW_STEPS)
+        SAY(sentences, "The second step often needs more than the first, and these runs had one.");
+    if (!sweep_proof(sweep) && !sweep->checks.count)
+        SAY(sentences, "--verify runs that value.");
+}
+
+struct sentences explain_prediction(const struct sweep *sweep)
+{
+    struct sentences sentences = {0};
+
+    say_answer(&sentences, sweep);
+    say_checks(&sentences, sweep);
+    if (sweep->prediction.outlook == OUTLOOK_FITS) {
+        say_runs(&sentences, &sweep->prediction);
+        say_phases(&sentences, &sweep->prediction);
+        say_additions(&sentences, &sweep->prediction);
+        say_doubts(&sentences, sweep);
+    }
+    return sentences;
+}
+
+void sentences_clear(struct sentences *sentences)
+{
+    for (size_t i = 0; i < sentences->list.count; i++)
+        free(sentences->list.items[i]);
+    free(sentences->list.items);
+}

@@ -1,0 +1,121 @@
+/* A sweep's runs, its fit and the limit. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/append.h"
+#include "base/units.h"
+#include "plot/plot.h"
+#include "view/figures/sweep.h"
+
+#define CURVE_POINTS 200
+#define OVERSHOOT 1.1
+
+static bool is_all_numbers(const struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->trials.count; i++) {
+        if (!sweep->trials.items[i]->is_number)
+            return false;
+    }
+    return true;
+}
+
+static void add_fit(struct plot *plot, const struct sweep *sweep)
+{
+    const struct prediction *prediction = &sweep->prediction;
+    const struct basis *basis = &prediction->forecast.basis;
+    struct layer *fit = plot_add(plot, MARK_LINE, INK_BLUE, "fit");
+    double first = basis->trials[0]->number, last = basis->trials[basis->count - 1]->number;
+
+    if (prediction->outlook == OUTLOOK_FITS) {
+        first = fmin(first, (double)prediction->largest_fit);
+        last = fmax(last, OVERSHOOT * (double)prediction->largest_fit);
+    }
+    for (int i = 0; i <= CURVE_POINTS; i++) {
+        double value = first + (last - first) * i / CURVE_POINTS;
+        layer_add(fit, value, fmax(forecast_at(&prediction->forecast, value).bytes, 0));
+    }
+    if (prediction->outlook == OUTLOOK_FITS) {
+        struct phrase label = phrase_format("largest fit, %" PRIu64, prediction->largest_fit);
+        layer_add(plot_add(plot, MARK_PEAK, INK_BLACK, label.text), (double)prediction->largest_fit,
+                  prediction->at_fit.bytes);
+    }
+}
+
+static void add_trial(struct layer *good, struct layer *failed, const struct trial *trial, double x)
+{
+    layer_add(trial->is_ok ? good : failed, x,
+              is_known(trial->peak_bytes) ? (double)trial->peak_bytes : 0);
+}
+
+/* Text gives bars, and numbers give dots along the fit. */
+static void add_runs(struct plot *plot, const struct sweep *sweep, bool by_number)
+{
+    struct layer *runs = plot_add(plot, by_number ? MARK_DOTS : MARK_BARS, INK_BLUE, "measured");
+    struct layer *checks = plot_add(plot, MARK_DOTS, INK_GREEN, "verified");
+    struct layer *failed = plot_add(plot, MARK_CROSS, INK_ORANGE, "failed");
+
+    for (size_t i = 0; i < sweep->trials.count; i++) {
+        const struct trial *trial = sweep->trials.items[i];
+
+        if (!by_number)
+            ARRAY_PUSH(plot->categories, trial->value);
+        if (trial->is_number || !by_number)
+            add_trial(runs, failed, trial, by_number ? trial->number : (double)i);
+    }
+    for (size_t i = 0; i < sweep->checks.count; i++) {
+        const struct trial *check = sweep->checks.items[i];
+        add_trial(trial_fits(check, &sweep->prediction.limit) ? checks : runs, failed, check,
+                  check->number);
+    }
+}
+
+static void add_limit(struct plot *plot, const struct limit *limit)
+{
+    struct phrase label = phrase_format("limit, %s", show_bytes(limit->bytes).text);
+
+    if (limit->outside_bytes)
+        label =
+            phrase_format("%s less %s outside", label.text, show_bytes(limit->outside_bytes).text);
+    layer_add(plot_add(plot, MARK_LEVEL, INK_RED, label.text), 0, (double)limit_room(limit));
+}
+
+static char *command_line_of(const struct sweep *sweep)
+{
+    char *line = must_strdup(sweep->command[0]);
+
+    for (char **word = sweep->command + 1; *word; word++) {
+        const char *quote = strchr(*word, ' ') ? "'" : "";
+        append_format(&line, " %s%s%s", quote, *word, quote);
+    }
+    return line;
+}
+
+char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum picture_format format)
+{
+    const struct prediction *prediction = &sweep->prediction;
+    bool has_fit = prediction->forecast.basis.count;
+    char *path = must_format("%s/sweep.%s", folder, picture_extensions[format]);
+    char *title = must_format("Peak of %s by value", sweep->space), *note = command_line_of(sweep);
+    struct plot plot = {
+        .title = title,
+        .note = note,
+        .x = {.label = "value", .unit = UNIT_NUMBER, .from_zero = true},
+        .y = {.label = "peak", .unit = UNIT_BYTES},
+    };
+
+    if (has_fit)
+        add_fit(&plot, sweep);
+    /* A whole machine's memory would flatten the runs, for no gain. */
+    if (prediction->outlook == OUTLOOK_FITS || prediction->limit.source == LIMIT_GIVEN ||
+        prediction->limit.source == LIMIT_DEVICE)
+        add_limit(&plot, &prediction->limit);
+    add_runs(&plot, sweep, has_fit || is_all_numbers(sweep));
+
+    char *error = plot_save(&plot, path, format);
+    plot_clear(&plot);
+    free(note);
+    free(title);
+    free(path);
+    return error;
+}

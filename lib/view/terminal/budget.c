@@ -1,0 +1,80 @@
+#include "view/terminal/budget.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "model/sites.h"
+#include "text/phrases.h"
+#include "text/site_text.h"
+#include "view/terminal/screen.h"
+#include "view/terminal/table_parts.h"
+
+#define SITES_SHOWN 5
+#define SITE_COLUMN 20
+
+static void print_sites(FILE *out, const struct space_model *space)
+{
+    const struct sites *sites = space->sites;
+
+    for (size_t i = 0; i < sites->rows.count && i < SITES_SHOWN; i++) {
+        const struct site_row *row = &sites->rows.items[i];
+        uint64_t bytes = row->share.at_peak_bytes;
+        if (bytes <= space->peak.bytes / 100)
+            break;
+        print_bytes_cell(out, bytes, row->share.peak_is_estimated);
+        fprintf(out, "%6s  %s\n", show_share(bytes, space->peak.bytes).text,
+                site_with_source(&row->site, screen_columns() - SITE_COLUMN).text);
+    }
+}
+
+static void print_where(FILE *out, const struct spending *spending)
+{
+    struct place fullest = spending->fullest;
+    const struct untraced_process *untraced = spending->fullest_untraced;
+
+    if (untraced) {
+        fprintf(
+            out,
+            "  That is all processes at one instant. The fullest was not traced:\n  %s: peak %s\n",
+            phrase_of(untraced_title(untraced).text, 3 * NAME_COLUMNS).text,
+            show_bytes(untraced->peak_bytes).text);
+        return;
+    }
+    fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",
+          out);
+    if (!fullest.space)
+        fullest = main_place(fullest.process);
+    if (!fullest.space) {
+        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(spending->fullest.process).text,
+                spending->fullest.process->pid);
+        return;
+    }
+    print_place(out, fullest);
+    print_sites(out, fullest.space);
+}
+
+void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
+                  const char *doubt)
+{
+    struct phrase name = phrase_of(budget->space, 2 * NAME_COLUMNS);
+    uint64_t peak = spending->peak_bytes, limit = budget->limit_bytes;
+
+    if (doubt) {
+        char *reason = text_escaped(doubt);
+
+        fprintf(out,
+                "! %s is not proven to have kept its limit of %s: it peaked at %s or more.\n  %s\n",
+                name.text, show_bytes(limit).text, show_bytes(peak).text, reason);
+        free(reason);
+        return;
+    }
+    if (peak <= limit) {
+        fprintf(out, "%s is within its limit of %s: it peaked at %s.\n", name.text,
+                show_bytes(limit).text, show_bytes(peak).text);
+        return;
+    }
+    fprintf(out, "! %s exceeds its limit of %s by %s: it peaked at %s (%s bytes).\n", name.text,
+            show_bytes(limit).text, show_bytes(peak - limit).text, show_bytes(peak).text,
+            show_count(peak).text);
+    print_where(out, spending);
+}

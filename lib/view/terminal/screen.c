@@ -1,0 +1,138 @@
+#include "view/terminal/screen.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "view/terminal/terminal.h"
+
+int screen_columns(void)
+{
+    int columns = terminal_columns();
+
+    return columns && columns < SCREEN_COLUMNS ? columns : SCREEN_COLUMNS;
+}
+
+static int columns_of(const struct screen *screen)
+{
+    return screen->columns ? screen->columns : screen_columns();
+}
+
+static const char *pending_of(const struct screen *screen)
+{
+    return screen->pending ? screen->pending : "";
+}
+
+void screen_add(struct screen *screen, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *text = must_vformat(format, arguments);
+    va_end(arguments);
+
+    char *longer = must_format("%s%s", pending_of(screen), text);
+    free(text);
+    free(screen->pending);
+    screen->pending = longer;
+}
+
+void screen_left(struct screen *screen, int column, const char *text)
+{
+    int padding = column - text_width(pending_of(screen));
+
+    screen_add(screen, "%*s%s", padding > 0 ? padding : 0, "", text);
+}
+
+void screen_right(struct screen *screen, int column, const char *text)
+{
+    screen_left(screen, column - text_width(text), text);
+}
+
+bool screen_has_room(const struct screen *screen, const char *text)
+{
+    return text_width(pending_of(screen)) + text_width(text) <= columns_of(screen);
+}
+
+static void push_row(struct screen *screen, int indent, const char *text, size_t length)
+{
+    while (length && text[length - 1] == ' ')
+        length--;
+    ARRAY_PUSH(screen->rows, must_format("%*s%.*s", indent, "", (int)length, text));
+}
+
+static void push_last_row(struct screen *screen, int indent, const char *text)
+{
+    int room = columns_of(screen) - indent;
+
+    if (text_width(text) <= room) {
+        push_row(screen, indent, text, strlen(text));
+    } else {
+        int length = (int)text_fitting(text, room - 3);
+        ARRAY_PUSH(screen->rows, must_format("%*s%.*s...", indent, "", length, text));
+    }
+}
+
+/* Breaks at a space, but never between a number and its unit. */
+static size_t length_of_row(const char *text, int room)
+{
+    size_t fitting = text_fitting(text, room);
+
+    for (size_t end = fitting; end > fitting / 2; end--) {
+        if (text[end] == ' ' && (text[end - 1] < '0' || text[end - 1] > '9'))
+            return end;
+    }
+    return fitting;
+}
+
+static void end_rows(struct screen *screen, int indent, int most_rows)
+{
+    const char *text = pending_of(screen);
+    int margin = 0, columns = columns_of(screen);
+
+    for (; most_rows > 1 && text_width(text) > columns - margin; most_rows--) {
+        size_t length = length_of_row(text, columns - margin);
+        push_row(screen, margin, text, length);
+        text += length + strspn(text + length, " ");
+        margin = indent;
+    }
+    push_last_row(screen, margin, text);
+    free(screen->pending);
+    screen->pending = NULL;
+}
+
+void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
+{
+    int columns = columns_of(screen);
+
+    if (columns < SCREEN_COLUMNS)
+        most_rows = most_rows * SCREEN_COLUMNS / (columns - indent) + 1;
+    end_rows(screen, indent, most_rows);
+}
+
+/* A table's row is padded, and a sentence is not. */
+void screen_end_row(struct screen *screen)
+{
+    const char *text = pending_of(screen);
+
+    if (*text == ' ' || strstr(text, "  "))
+        end_rows(screen, 0, 1);
+    else
+        screen_end_paragraph(screen, 2, 1);
+}
+
+void screen_gap(struct screen *screen)
+{
+    if (screen->rows.count && *screen->rows.items[screen->rows.count - 1])
+        screen_end_row(screen);
+}
+
+void screen_clear(struct screen *screen)
+{
+    for (size_t i = 0; i < screen->rows.count; i++)
+        free(screen->rows.items[i]);
+    free(screen->rows.items);
+    free(screen->pending);
+    *screen = (struct screen){0};
+}

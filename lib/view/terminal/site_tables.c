@@ -1,0 +1,240 @@
+#include "view/terminal/site_tables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/sites.h"
+#include "text/phrases.h"
+#include "text/site_text.h"
+#include "view/terminal/screen.h"
+#include "view/terminal/table_parts.h"
+
+#define SHARE_COLUMNS 6
+#define FIGURE_COLUMNS (5 * CELL_COLUMNS + SHARE_COLUMNS + 2)
+#define LEAST_NAME_COLUMNS 28
+#define MOST_NAME_COLUMNS 90
+#define MOST_ALIGNED_COLUMNS 44 /* one long name does not push all the details away */
+
+/* Rows of a table that shares the screen with others. A line that churns may hold nothing at the
+ * peak, so it needs a place of its own. */
+#define ROWS_BY_PEAK 15
+#define ROWS_BY_BYTES_ALLOCATED 5
+
+struct table {
+    FILE *out;
+    enum grouping by;
+    int room; /* for what follows the figures */
+    bool has_counts, has_classes;
+    bool is_whole;
+    bool has_estimates;
+};
+
+static bool is_the_rest(const struct group *group, enum grouping by)
+{
+    return by == BY_LINE || by == BY_FUNCTION ? !site_is_known(&group->site) : !group->name;
+}
+
+/* TensorFlow's names are paths of scopes. The first tells the pass, and the last the operator. */
+static struct phrase operator_phrase(const char *name, int columns)
+{
+    const char *first_slash = strchr(name, '/');
+
+    if (!first_slash || strlen(name) <= (size_t)columns)
+        return phrase_of(name, columns);
+
+    int head = first_slash - name < columns / 3 ? (int)(first_slash - name) + 1 : 0;
+    const char *tail = first_slash, *next;
+    while (head + strlen("...") + strlen(tail) > (size_t)columns && (next = strchr(tail + 1, '/')))
+        tail = next;
+    return phrase_of(phrase_format("%.*s...%s", head, name, tail).text, columns);
+}
+
+static struct phrase name_of(const struct table *table, const struct group *group)
+{
+    int columns = table->room < MOST_NAME_COLUMNS ? table->room : MOST_NAME_COLUMNS;
+
+    if (table->by == BY_LINE || table->by == BY_FUNCTION)
+        return site_phrase(&group->site, columns);
+    if (group->name && table->by == BY_OPERATOR)
+        return operator_phrase(group->name, columns);
+    if (group->name)
+        return phrase_of(group->name, columns);
+    return phrase_of(table->by == BY_LIBRARY    ? "(no stack)"
+                     : table->by == BY_OPERATOR ? "(no operator)"
+                                                : "(no range)",
+                     columns);
+}
+
+static struct phrase detail_of(const struct table *table, const struct group *group, int columns)
+{
+    columns = columns < SCREEN_COLUMNS ? columns : SCREEN_COLUMNS;
+    if (table->by == BY_LINE)
+        return site_detail(&group->site, columns);
+    if (table->by == BY_FUNCTION || !site_is_known(&group->site) || columns < 12)
+        return (struct phrase){""};
+    return site_with_source(&group->site, columns);
+}
+
+static void print_figures(struct table *table, const struct share *share, uint64_t peak_bytes)
+{
+    FILE *out = table->out;
+    bool is_estimated = share->totals_are_estimated;
+
+    print_bytes_cell(out, share->at_peak_bytes, share->peak_is_estimated);
+    fprintf(out, "%*s", SHARE_COLUMNS,
+            share->at_peak_bytes ? show_share(share->at_peak_bytes, peak_bytes).text : "");
+    print_bytes_cell(out, share->allocations.bytes, is_estimated);
+    if (table->has_counts)
+        print_count_cell(out, share->allocations.count, is_estimated);
+    if (table->has_classes) {
+        print_bytes_cell(out, share->classes[CLASS_TEMPORARY].bytes, is_estimated);
+        print_bytes_cell(out, share->classes[CLASS_PERSISTENT].bytes, is_estimated);
+    }
+    table->has_estimates |= is_estimated || share->peak_is_estimated;
+}
+
+static void print_header(const struct table *table, int width)
+{
+    bool has_sites = table->by != BY_LINE && table->by != BY_FUNCTION;
+
+    fprintf(table->out, "%*s%*s", CELL_COLUMNS, "at peak", SHARE_COLUMNS + CELL_COLUMNS,
+            "allocated");
+    if (table->has_counts)
+        fprintf(table->out, "%*s", CELL_COLUMNS, "blocks");
+    if (table->has_classes)
+        fprintf(table->out, "%*s%*s", CELL_COLUMNS, "temporary", CELL_COLUMNS, "persistent");
+    fprintf(table->out, "  %-*s%s\n", has_sites ? width : 0, grouping_name(table->by),
+            has_sites && table->room - width >= 15 ? "   mostly from" : "");
+}
+
+/* The caller frees the flags. */
+static bool *choose_rows(const struct table *table, const struct group *groups, size_t count)
+{
+    bool *chosen = must_calloc(count, sizeof(*chosen));
+    bool all = table->is_whole || count <= ROWS_BY_PEAK + ROWS_BY_BYTES_ALLOCATED + 1;
+
+    for (size_t i = 0; i < count; i++)
+        chosen[i] = all || i < ROWS_BY_PEAK;
+    for (int round = 0; !all && round < ROWS_BY_BYTES_ALLOCATED; round++) {
+        size_t best = 0;
+
+        for (size_t i = ROWS_BY_PEAK; i < count; i++) {
+            if (!chosen[i] &&
+                (!best || groups[i].share.allocations.bytes > groups[best].share.allocations.bytes))
+                best = i;
+        }
+        chosen[best] = true;
+    }
+    return chosen;
+}
+
+static void print_row(struct table *table, const struct group *group, int width,
+                      uint64_t peak_bytes)
+{
+    struct phrase name = name_of(table, group);
+    int own = text_width(name.text), padding = own < width ? width - own : 0;
+    struct phrase detail = detail_of(table, group, table->room - own - padding - 3);
+
+    print_figures(table, &group->share, peak_bytes);
+    fprintf(table->out, "  %s%*s%s\n", name.text, *detail.text ? padding + 3 : 0, "", detail.text);
+}
+
+static void print_table(struct table *table, struct place place)
+{
+    const struct group *groups = place.space->sites->groups[table->by].items;
+    size_t count = place.space->sites->groups[table->by].count, left_out = 0;
+    bool *chosen = choose_rows(table, groups, count);
+    int width = (int)strlen(grouping_name(table->by));
+    struct share rest = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        int own = chosen[i] ? text_width(name_of(table, &groups[i]).text) : 0;
+        width = own > width && own <= MOST_ALIGNED_COLUMNS ? own : width;
+    }
+    print_place(table->out, place);
+    print_header(table, width);
+    for (size_t i = 0; i < count; i++) {
+        if (chosen[i]) {
+            print_row(table, &groups[i], width, place.space->peak.bytes);
+        } else {
+            share_add(&rest, &groups[i].share);
+            left_out++;
+        }
+    }
+    if (left_out) {
+        print_figures(table, &rest, place.space->peak.bytes);
+        fprintf(table->out, "  (%s more; --space lists all)\n", show_count(left_out).text);
+    }
+    fputc('\n', table->out);
+    free(chosen);
+}
+
+static bool has_names(const struct space_model *space, enum grouping by)
+{
+    for (size_t i = 0; space->sites && i < space->sites->groups[by].count; i++) {
+        if (!is_the_rest(&space->sites->groups[by].items[i], by))
+            return true;
+    }
+    return false;
+}
+
+static const char *why_no_names(enum grouping by)
+{
+    if (by == BY_OPERATOR)
+        return "No block was made in an operator. Operators come from PyTorch and TensorFlow.";
+    if (by == BY_RANGE)
+        return "No block was made in a range. Mark ranges with memtrace_range_push() or NVTX.";
+    return "No block has a stack. Was the run recorded with MEMTRACE_STACKS=none?";
+}
+
+static void print_notes(const struct table *table, const struct model *model,
+                        const struct focus *focus)
+{
+    if (table->has_estimates)
+        fputs(SAMPLING_NOTE, table->out);
+    fprintf(
+        table->out, "Allocated bytes that are neither temporary nor persistent are undecided.%s\n",
+        classes_are_guessed(focus->lead.process) ? " With no steps, all three are a guess." : "");
+    print_coverage(table->out, model);
+    if (focus->others.count) {
+        fprintf(table->out, "This is one of %s; the next fullest is --pid %" PRIu32 ".\n",
+                show_amount(model->processes.count, "process", "processes").text,
+                focus->others.items[0].fullest.process->pid);
+    }
+}
+
+/* On a narrow terminal, figures give way to the names. */
+static struct table table_within(int columns)
+{
+    struct table table = {.room = columns - FIGURE_COLUMNS};
+
+    table.has_counts = table.room >= LEAST_NAME_COLUMNS;
+    table.room += table.has_counts ? 0 : CELL_COLUMNS;
+    table.has_classes = table.room >= LEAST_NAME_COLUMNS;
+    table.room += table.has_classes ? 0 : 2 * CELL_COLUMNS;
+    return table;
+}
+
+void print_groups(FILE *out, const struct model *model, enum grouping by, int columns)
+{
+    struct focus focus = focus_on(model);
+    struct table table = table_within(columns);
+    bool any_has_names = false;
+
+    table.out = out;
+    table.by = by;
+    table.is_whole = model->some_spaces;
+    for (size_t i = 0; i < focus.spaces.count; i++)
+        any_has_names |= has_names(focus.spaces.items[i], by);
+    for (size_t i = 0; i < focus.spaces.count; i++) {
+        const struct space_model *space = focus.spaces.items[i];
+
+        if (any_has_names ? has_names(space, by) : i == 0 && space->sites)
+            print_table(&table, (struct place){focus.lead.process, space});
+    }
+    if (!any_has_names)
+        fprintf(out, "%s\n", why_no_names(by));
+    print_notes(&table, model, &focus);
+    focus_clear(&focus);
+}

@@ -1,0 +1,268 @@
+/* The summary's drawings: peak and floor by step, and the distributions of block sizes. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "query/series.h"
+#include "view/terminal/summary/sections.h"
+
+#define LEVELS 8 /* in one character cell */
+
+#define SPARK_START 9
+#define SPARK_RANGE_COLUMNS 31 /* beside the line */
+#define FEWEST_SPARK_COLUMNS 10
+#define MOST_COLUMNS_PER_STEP 4
+#define SHOWN_KINDS 3
+/* A line's height spans at least this share of its top, so that noise stays flat. */
+#define LEAST_SPAN 0.02
+
+#define PANEL_START 7
+#define TICKS 4
+#define TICK_COLUMNS 7
+#define PANEL_COLUMNS (TICKS * TICK_COLUMNS + 1)
+#define PANEL_PITCH (PANEL_COLUMNS + 3)
+
+/* A cell filled from below, from 0 to LEVELS. */
+static const char *cell(int level)
+{
+    static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const plain[] = {" ", "_", ".", ".", ":", ":", "=", "=", "#"};
+
+    level = level < 0 ? 0 : level > LEVELS ? LEVELS : level;
+    return locale_is_utf8() ? blocks[level] : plain[level];
+}
+
+static int level_within(uint64_t value, struct range range)
+{
+    double span = fmax((double)(range.most - range.least), LEAST_SPAN * (double)range.most);
+
+    return span > 0 ? 1 + (int)lround((LEVELS - 1) * (double)(value - range.least) / span) : 1;
+}
+
+static struct phrase show_range(struct range range)
+{
+    struct phrase least = show_bytes(range.least), most = show_bytes(range.most);
+
+    if (range.least == range.most)
+        return phrase_format("always %s", least.text);
+    if (strcmp(least.text, most.text) == 0)
+        return phrase_format("%s, within %s", least.text,
+                             show_bytes(range.most - range.least).text);
+    return phrase_format("%s to %s", least.text, most.text);
+}
+
+/* Where steps share a column, it shows their highest peak and their lowest floor. */
+static void add_sparkline(struct screen *screen, struct place place, bool floors,
+                          struct range range)
+{
+    int room = screen_columns() - SPARK_START - SPARK_RANGE_COLUMNS;
+    size_t steps = place.process->steps.count;
+    size_t columns = room > FEWEST_SPARK_COLUMNS ? (size_t)room : FEWEST_SPARK_COLUMNS;
+
+    if (steps < columns) {
+        size_t each = columns / steps;
+        columns = steps * (each < MOST_COLUMNS_PER_STEP ? each : MOST_COLUMNS_PER_STEP);
+    }
+    screen_left(screen, 2, floors ? "floor" : "peak");
+    screen_left(screen, SPARK_START, "");
+    for (size_t column = 0; column < columns; column++) {
+        size_t first = column * steps / columns, end = (column + 1) * steps / columns;
+        struct step_series part =
+            series_of(place.process, place.space, first, end > first ? end : first + 1);
+        screen_add(screen, "%s",
+                   cell(level_within(floors ? part.floors.least : part.peaks.most, range)));
+    }
+    screen_add(screen, "  %s", show_range(range).text);
+    screen_end_row(screen);
+}
+
+static void add_kinds(struct screen *screen, const struct model *model,
+                      const struct process_model *process)
+{
+    struct kind_count kinds[SHOWN_KINDS];
+    size_t count = count_step_kinds(process, kinds, SHOWN_KINDS);
+
+    if (count > SHOWN_KINDS) {
+        screen_add(screen, " (of more than %d kinds)", SHOWN_KINDS);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        screen_add(screen, "%s%s %s", i ? ", " : " (", show_count(kinds[i].steps).text,
+                   phrase_of(step_kind(model, kinds[i].first), count == 1 ? 30 : 12).text);
+    }
+    screen_add(screen, ")");
+}
+
+void add_step_chart(struct summary *summary)
+{
+    struct place lead = summary->focus->lead;
+    const struct step *steps = lead.process->steps.items;
+    size_t count = lead.process->steps.count;
+    struct screen *screen = &summary->screen;
+
+    if (!count || !lead.space || summary->room.no_charts)
+        return;
+    struct step_series series = series_of(lead.process, lead.space, 0, count);
+    screen_gap(screen);
+    if (count == 1) {
+        screen_add(screen, "%s in step %" PRIu32 " (%s, %s): ", space_phrase(lead.space).text,
+                   steps[0].index, phrase_of(step_kind(summary->model, steps), 16).text,
+                   show_duration(steps[0].duration_us).text);
+        screen_add(screen, "peak %s, floor %s", show_bytes(series.peaks.most).text,
+                   show_bytes(series.floors.least).text);
+        screen_end_row(screen);
+        return;
+    }
+    screen_add(screen, "%s by step, from %" PRIu32 " to %" PRIu32, space_phrase(lead.space).text,
+               steps[0].index, steps[count - 1].index);
+    add_kinds(screen, summary->model, lead.process);
+    size_t missing = steps[count - 1].index - steps[0].index + 1 - count;
+    if (missing)
+        screen_add(screen, ", without %s lost", show_count(missing).text);
+    screen_end_row(screen);
+    add_sparkline(screen, lead, false, series.peaks);
+    add_sparkline(screen, lead, true, series.floors);
+}
+
+struct panel {
+    const char *title;
+    int start;
+    size_t count;
+    struct cdf_point points[CDF_MAX_POINTS];
+};
+
+/* A log axis whose ticks are powers of two. */
+struct axis {
+    int first_power, powers_per_tick;
+};
+
+static struct axis axis_for(const struct panel *all)
+{
+    int first = (int)floor(log2(fmax((double)all->points[0].size, 1)));
+    int last = (int)ceil(log2(fmax((double)all->points[all->count - 1].size, 1)));
+    int per_tick = last > first ? (last - first + TICKS - 1) / TICKS : 1;
+    int spare = per_tick * TICKS - (last - first);
+
+    /* Room to the left shows where the curve leaves zero. */
+    first -= (spare + 1) / 2;
+    return (struct axis){first > 0 ? first : 0, per_tick};
+}
+
+static struct phrase tick_phrase(int power)
+{
+    static const char *const units[] = {"", "K", "M", "G", "T", "P", "E", "Z"};
+
+    return phrase_format("%d%s", 1 << power % 10, units[power / 10]);
+}
+
+static void add_panel_row(struct screen *screen, const struct panel *panel, struct axis axis,
+                          int row, int rows)
+{
+    screen_left(screen, panel->start, "");
+    for (int column = 0; column < PANEL_COLUMNS; column++) {
+        double power = axis.first_power + (double)(axis.powers_per_tick * column) / TICK_COLUMNS;
+        double share = cdf_share_up_to(panel->points, panel->count, exp2(power));
+        int height = (int)lround(share * rows * LEVELS);
+
+        /* Only none looks empty and only all looks full, or the largest blocks would not show. */
+        if (share > 0 && height == 0)
+            height++;
+        if (share < 1 && height == rows * LEVELS)
+            height--;
+        screen_add(screen, "%s", cell(height - row * LEVELS));
+    }
+}
+
+static void add_axis(struct screen *screen, const struct panel *panel, struct axis axis)
+{
+    for (int tick = 0; tick <= TICKS; tick++) {
+        struct phrase phrase = tick_phrase(axis.first_power + tick * axis.powers_per_tick);
+        int width = text_width(phrase.text);
+        int shift = tick == 0 ? 0 : tick == TICKS ? width - 1 : (width - 1) / 2;
+        screen_left(screen, panel->start + tick * TICK_COLUMNS - shift, phrase.text);
+    }
+}
+
+static void add_panel_title(struct screen *screen, const struct panel *panel)
+{
+    uint64_t blocks = panel->count ? panel->points[panel->count - 1].blocks : 0;
+
+    screen_left(screen, panel->start, panel->title);
+    screen_add(screen, ": %s", blocks ? show_short_count(blocks).text : "no");
+    /* A wider count leaves no room for the word. */
+    if (blocks < 100000000)
+        screen_add(screen, blocks == 1 ? " block" : " blocks");
+}
+
+static void add_panel_footer(struct screen *screen, const struct panel *panel)
+{
+    if (!panel->count)
+        return;
+    screen_left(screen, panel->start, "median ");
+    screen_add(screen, "%s, max %s", show_bytes(cdf_median(panel->points, panel->count)).text,
+               show_bytes(panel->points[panel->count - 1].size).text);
+}
+
+static void add_panels(struct screen *screen, const struct panel panels[CURVE_COUNT], int rows)
+{
+    struct axis axis = axis_for(&panels[CURVE_ALL]);
+    int count = (screen_columns() - PANEL_START - PANEL_COLUMNS) / PANEL_PITCH + 1;
+
+    for (int i = 0; i < count; i++)
+        add_panel_title(screen, &panels[i]);
+    screen_end_row(screen);
+    for (int row = rows - 1; row >= 0; row--) {
+        screen_right(screen, PANEL_START - 1, row == rows - 1 ? "100%" : row == 0 ? "0%" : "");
+        for (int i = 0; i < count; i++)
+            add_panel_row(screen, &panels[i], axis, row, rows);
+        screen_end_row(screen);
+    }
+    screen_right(screen, PANEL_START - 1, "bytes");
+    for (int i = 0; i < count; i++) {
+        if (panels[i].count)
+            add_axis(screen, &panels[i], axis);
+    }
+    screen_end_row(screen);
+    for (int i = 0; i < count; i++)
+        add_panel_footer(screen, &panels[i]);
+    screen_end_row(screen);
+}
+
+static void add_size_line(struct screen *screen, const struct space_model *space,
+                          const struct panel *all)
+{
+    const struct cdf_point *last = &all->points[all->count - 1];
+
+    screen_add(screen, "%s by block size: %s, median %s, max %s", space_phrase(space).text,
+               show_amount(last->blocks, "block", "blocks").text,
+               show_bytes(cdf_median(all->points, all->count)).text, show_bytes(last->size).text);
+    screen_end_row(screen);
+}
+
+void add_size_charts(struct summary *summary)
+{
+    struct place lead = summary->focus->lead;
+    struct screen *screen = &summary->screen;
+    struct panel panels[CURVE_COUNT] = {
+        [CURVE_ALL].title = "all",
+        [CURVE_TEMPORARY].title = "temporary",
+        [CURVE_PERSISTENT].title = "persistent",
+    };
+
+    for (int i = 0; lead.space && i < CURVE_COUNT; i++) {
+        panels[i].start = PANEL_START + i * PANEL_PITCH;
+        panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
+    }
+    if (!panels[CURVE_ALL].count || summary->room.no_charts || summary->room.no_sizes)
+        return;
+    screen_gap(screen);
+    if (!summary->room.chart_rows) {
+        add_size_line(screen, lead.space, &panels[CURVE_ALL]);
+        return;
+    }
+    screen_add(screen, "%s by block size: the share of blocks up to each size (CDF)%s",
+               space_phrase(lead.space).text,
+               classes_are_guessed(lead.process) ? ", classes guessed" : "");
+    screen_end_row(screen);
+    add_panels(screen, panels, summary->room.chart_rows);
+}

@@ -1,0 +1,209 @@
+/* The summary's rows on each device: its layers at one instant. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "view/terminal/summary/sections.h"
+
+#define LABEL_COLUMNS 41
+#define CELLS 5
+
+static const int cell_widths[CELLS] = {10, 12, 17, 10, 10};
+
+struct row {
+    const struct process_model *process;
+    const struct device_model *device;
+    const struct layers *layers;
+    const char *instant;
+};
+
+struct rows {
+    ARRAY(struct row) list;
+};
+
+/* The last failure on the device that reached the program, or NULL. */
+static const struct failure *last_failure_on(const struct process_model *process,
+                                             const struct device_model *device)
+{
+    const struct failure *latest = NULL;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct failure *last = last_refused(&process->spaces.items[i]);
+        if (last && last->cause != CAUSE_NONE && last->shortage.ordinal == device->ordinal &&
+            (!latest || last->time_us >= latest->time_us))
+            latest = last;
+    }
+    return latest;
+}
+
+/* The most telling instant comes first. */
+static void list_instants(struct rows *rows, const struct focus *focus, struct row row, size_t most)
+{
+    const struct device_model *device = row.device;
+    const struct failure *failure = last_failure_on(row.process, device);
+    bool has_pool_peak = device->at_pool_peak.tensor_bytes > 0;
+    bool one_peak = has_pool_peak && device->at_pool_peak.total_bytes == device->peak_bytes;
+    bool gone = device->peak_is_gone || device->pool_peak_is_gone;
+
+    if (failure && row.process == focus->failed_in.process && focus->failure->cause != CAUSE_NONE &&
+        focus->failure->shortage.ordinal == device->ordinal)
+        failure = focus->failure;
+    const struct {
+        bool shown;
+        const struct layers *layers;
+        const char *name;
+    } instants[] = {
+        {failure != NULL, failure ? &failure->shortage.layers : NULL, "the refusal"},
+        {one_peak, &device->at_pool_peak, gone ? "its kept peak" : "its peak"},
+        {has_pool_peak && !one_peak, &device->at_pool_peak,
+         device->pool_peak_is_gone ? "the pool's kept peak" : "the pool's peak"},
+        {device->peak_bytes && !one_peak, &device->at_peak,
+         device->peak_is_gone ? "its kept peak" : "its peak"},
+    };
+    for (size_t i = 0; i < COUNT_OF(instants) && most; i++) {
+        if (instants[i].shown) {
+            row.layers = instants[i].layers;
+            row.instant = instants[i].name;
+            ARRAY_PUSH(rows->list, row);
+            most--;
+        }
+    }
+}
+
+static void list_process(struct rows *rows, const struct focus *focus,
+                         const struct process_model *process, size_t most_each)
+{
+    for (size_t i = 0; i < process->devices.count; i++) {
+        const struct device_model *device = &process->devices.items[i];
+        if (device->has_pool)
+            list_instants(rows, focus, (struct row){process, device, NULL, NULL}, most_each);
+    }
+}
+
+/* The lead's devices, then one row for each of the others', a failed process first. */
+static struct rows rows_of(const struct summary *summary, size_t most_each)
+{
+    const struct focus *focus = summary->focus;
+    const struct process_model *lead = focus->lead.process, *failed = focus->failed_in.process;
+    struct rows rows = {0};
+
+    list_process(&rows, focus, lead, most_each);
+    if (failed && failed != lead)
+        list_process(&rows, focus, failed, 1);
+    for (size_t i = 0; i < summary->model->processes.count; i++) {
+        const struct process_model *process = &summary->model->processes.items[i];
+        if (process != lead && process != failed)
+            list_process(&rows, focus, process, 1);
+    }
+    return rows;
+}
+
+static void add_cells(struct screen *screen, const struct phrase cells[CELLS])
+{
+    int column = LABEL_COLUMNS;
+
+    for (int i = 0; i < CELLS; i++) {
+        column += cell_widths[i];
+        screen_right(screen, column, cells[i].text);
+    }
+    screen_end_row(screen);
+}
+
+static struct phrase size_cell(uint64_t bytes, bool estimated)
+{
+    return is_known(bytes) ? show_size(bytes, estimated) : phrase_format("unknown");
+}
+
+static struct phrase label_of(const struct row *row, const struct process_model *lead)
+{
+    const struct process_model *process = row->process;
+    struct phrase label = phrase_format("  %s at %s", row->device->name, row->instant);
+    struct phrase longer = label;
+
+    if (process != lead && process->rank != NO_RANK)
+        longer = phrase_format("%s, rank %" PRId64, label.text, process->rank);
+    else if (process != lead)
+        longer = phrase_format("%s, pid %" PRIu32, label.text, process->pid);
+    else if (row->layers->step != NO_STEP)
+        longer = phrase_format("%s, step %" PRId64, label.text, row->layers->step);
+    return process != lead || text_width(longer.text) <= LABEL_COLUMNS
+               ? phrase_of(longer.text, LABEL_COLUMNS)
+               : label;
+}
+
+static bool has_spare(const struct layers *layers)
+{
+    return is_known(layers->driver_spare_bytes) && layers->driver_spare_bytes;
+}
+
+static void add_row(struct screen *screen, const struct row *row, const struct process_model *lead)
+{
+    const struct layers *layers = row->layers;
+    const struct phrase cells[CELLS] = {
+        show_bytes(layers->tensor_bytes),
+        size_cell(layers->slack_bytes, layers->split_is_guessed),
+        size_cell(layers->other_bytes, layers->split_is_guessed || layers->has_estimates),
+        size_cell(layers->total_bytes, layers->has_estimates),
+        size_cell(row->device->capacity_bytes, false),
+    };
+
+    screen_add(screen, "%s", label_of(row, lead).text);
+    add_cells(screen, cells);
+    if (row->process != lead || (!layers->unmapped_bytes && !has_spare(layers)))
+        return;
+    screen_add(screen, "   ");
+    if (layers->unmapped_bytes)
+        screen_add(screen, " The total includes %s that was not mapped.",
+                   show_bytes(layers->unmapped_bytes).text);
+    if (has_spare(layers))
+        screen_add(screen, " The driver's pools had %s more.",
+                   show_bytes(layers->driver_spare_bytes).text);
+    screen_end_row(screen);
+}
+
+void add_layers(struct summary *summary)
+{
+    static const struct phrase titles[CELLS] = {
+        {"tensors"}, {"pool slack"}, {"other libraries"}, {"total"}, {"capacity"},
+    };
+    struct screen *screen = &summary->screen;
+    struct rows rows = rows_of(summary, SIZE_MAX);
+
+    if (shown_of(rows.list.count, summary->room.layers) < rows.list.count) {
+        free(rows.list.items);
+        rows = rows_of(summary, 1);
+    }
+    size_t shown = shown_of(rows.list.count, summary->room.layers);
+    if (shown) {
+        screen_gap(screen);
+        screen_add(screen, "Layers at one instant%s",
+                   summary->model->scope.min_size ? ", of all sizes" : "");
+        add_cells(screen, titles);
+    }
+    for (size_t i = 0; i < shown; i++)
+        add_row(screen, &rows.list.items[i], summary->focus->lead.process);
+    if (shown < rows.list.count) {
+        screen_add(screen, "  and %s more devices (see --space, --pid and --json)",
+                   show_count(rows.list.count - shown).text);
+        screen_end_row(screen);
+    }
+    free(rows.list.items);
+}
+
+/* With no pool there are no layers, but still a capacity to hold the peak against. */
+void add_capacity(struct summary *summary)
+{
+    struct place lead = summary->focus->lead;
+    const struct device_model *device =
+        lead.space ? device_of(lead.process, lead.space->device) : NULL;
+    struct screen *screen = &summary->screen;
+
+    if (!device || device->has_pool || !lead.space->peak.bytes || !is_known(device->capacity_bytes))
+        return;
+    screen_add(screen, "That is %s of the device's %s.",
+               show_share(lead.space->peak.bytes, device->capacity_bytes).text,
+               show_bytes(device->capacity_bytes).text);
+    if (device->peak_bytes == lead.space->peak.bytes && has_spare(&device->at_peak))
+        screen_add(screen, " The driver's pools had %s more.",
+                   show_bytes(device->at_peak.driver_spare_bytes).text);
+    screen_end_row(screen);
+}

@@ -1,0 +1,110 @@
+/* The findings of the whole job, with those that several processes share told once. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "model/findings.h"
+#include "text/site_text.h"
+#include "view/terminal/summary/sections.h"
+
+struct shared_finding {
+    const struct finding *finding;
+    const struct process_model *process; /* the first that has it */
+    size_t process_count;
+};
+
+struct shared_findings {
+    ARRAY(struct shared_finding) list;
+};
+
+/* Ranks differ in the number of their device. */
+static bool is_alike(const struct finding *a, const struct finding *b)
+{
+    return strcmp(a->kind, b->kind) == 0 && site_compare(&a->site, &b->site) == 0 &&
+           kind_of_space(a->space) == kind_of_space(b->space);
+}
+
+static void gather(struct shared_findings *all, const struct process_model *process)
+{
+    size_t of_others = all->list.count;
+
+    for (size_t i = 0; i < finding_count(process); i++) {
+        const struct finding *finding = &process->findings->list.items[i];
+        size_t at = 0;
+
+        /* add_refusal() has told those. */
+        if (finding->is_refusal)
+            continue;
+        while (at < of_others && !is_alike(all->list.items[at].finding, finding))
+            at++;
+        if (at < of_others)
+            all->list.items[at].process_count++;
+        else
+            ARRAY_PUSH(all->list, (struct shared_finding){finding, process, 1});
+    }
+}
+
+void add_blame(struct screen *screen, const struct finding *finding)
+{
+    if (!finding || !site_is_known(&finding->site))
+        return;
+    int room = screen_columns() - (int)strlen(finding->blame) - 3;
+    screen_add(screen, "  %c%s %s", toupper((unsigned char)*finding->blame), finding->blame + 1,
+               site_with_source(&finding->site, room).text);
+    screen_end_row(screen);
+}
+
+static void add_owner(struct summary *summary, const struct shared_finding *shared)
+{
+    const struct process_model *process = shared->process;
+
+    if (shared->process_count > 1)
+        screen_add(&summary->screen, "In %s processes: ", show_count(shared->process_count).text);
+    else if (process->rank != NO_RANK && summary->model->processes.count > 1)
+        screen_add(&summary->screen, "In rank %" PRId64 " (pid %" PRIu32 "): ", process->rank,
+                   process->pid);
+    else if (process != summary->focus->lead.process)
+        screen_add(&summary->screen, "In %s (pid %" PRIu32 "): ", program_phrase(process).text,
+                   process->pid);
+}
+
+static void add_finding(struct summary *summary, const struct shared_finding *shared)
+{
+    struct screen *screen = &summary->screen;
+    char *what = text_escaped(shared->finding->what.text);
+
+    screen_add(screen, "! ");
+    add_owner(summary, shared);
+    screen_add(screen, "%s.", what);
+    screen_end_paragraph(screen, 2, 2);
+    add_blame(screen, shared->finding);
+    screen_add(screen, "  Try %s.", shared->finding->next);
+    screen_end_paragraph(screen, 2, 2);
+    free(what);
+}
+
+void add_findings(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct process_model *lead = summary->focus->lead.process;
+    struct shared_findings all = {0};
+
+    gather(&all, lead);
+    for (size_t i = 0; i < model->processes.count; i++) {
+        if (&model->processes.items[i] != lead)
+            gather(&all, &model->processes.items[i]);
+    }
+
+    size_t count = all.list.count;
+    size_t shown = count < summary->room.findings ? count : summary->room.findings;
+    for (size_t i = 0; i < shown; i++) {
+        screen_gap(&summary->screen);
+        add_finding(summary, &all.list.items[i]);
+    }
+    if (shown < count) {
+        screen_add(&summary->screen, "! %s in --json and --html.",
+                   show_amount(count - shown, "more finding is", "more findings are").text);
+        screen_end_row(&summary->screen);
+    }
+    free(all.list.items);
+}

@@ -1,0 +1,129 @@
+/* The summary's rows on the whole job: its peak, and its processes other than the lead. */
+#include <inttypes.h>
+
+#include "view/terminal/summary/sections.h"
+
+/* One ordinal means a different card to each process, so with several cards its sum says little. */
+static const struct named_peak *telling_peak(const struct summary *summary)
+{
+    const struct space_model *space = summary->focus->lead.space;
+
+    if (!space)
+        return NULL;
+    bool by_card = space->device != NO_DEVICE && summary->model->run.gpus.count > 1;
+    return job_peak_named(summary->model, by_card ? "host" : space->name);
+}
+
+static void add_basis(struct screen *screen, const struct run_model *run, const char *space)
+{
+    const struct run_node *node = fullest_node(run, space);
+
+    if (run->basis == BASIS_ONE_INSTANT) {
+        screen_add(screen, " at one instant");
+        return;
+    }
+    screen_add(screen, run->basis == BASIS_BY_STEP
+                           ? ", adding the nodes' peaks step by step, since their clocks differ"
+                           : ", adding the nodes' peaks, since no steps line up their clocks");
+    screen_add(screen, "; %s held the most, %s at one instant",
+               host_phrase(node->host, NAME_COLUMNS).text, show_bytes(node_peak(node, space)).text);
+}
+
+static void add_job_peak(struct summary *summary, const char *before, const char *after)
+{
+    const struct named_peak *peak = telling_peak(summary);
+    struct screen *screen = &summary->screen;
+
+    if (!peak)
+        return;
+    screen_add(screen, "%sthe whole job held up to %s of %s", before, show_bytes(peak->bytes).text,
+               phrase_of(peak->space, NAME_COLUMNS).text);
+    add_basis(screen, &summary->model->run, peak->space);
+    screen_add(screen, "%s", after);
+}
+
+static void add_ranks_heading(struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+    struct screen *screen = &summary->screen;
+
+    if (run->world_size > run->ranks.count)
+        screen_add(screen, "%s of %s", show_count(run->ranks.count).text,
+                   show_amount(run->world_size, "rank", "ranks").text);
+    else
+        screen_add(screen, "%s", show_amount(run->ranks.count, "rank", "ranks").text);
+    if (run->nodes.count > 1)
+        screen_add(screen, " on %s nodes", show_count(run->nodes.count).text);
+    add_job_peak(summary, ": ", ".");
+    if (run->peak_pss_bytes && !summary->model->some_spaces)
+        screen_add(screen, " The job's PSS reached %s.", show_bytes(run->peak_pss_bytes).text);
+    screen_end_paragraph(screen, 2, 3);
+}
+
+static void add_group_row(struct screen *screen, const struct process_group *group)
+{
+    const struct process_model *process = group->fullest.process;
+    const struct space_model *space = group->fullest.space;
+    const struct membership *member = &process->member;
+
+    screen_right(screen, 9, phrase_format("%s x", show_count(group->count).text).text);
+    screen_add(screen, " %s", program_phrase(process).text);
+    if (member->is_launcher || member->is_worker)
+        screen_add(screen, " %s%s", member->is_launcher ? "launcher" : "worker",
+                   group->count > 1 ? "s" : "");
+    screen_add(screen, " ");
+    screen_right(screen, 41, show_size(space->peak.bytes, has_estimates(space)).text);
+    screen_add(screen, " of %s %s pid %" PRIu32, space_phrase(space).text,
+               group->count > 1 ? "at most, in" : "in", process->pid);
+    if (member->role)
+        screen_add(screen, ", %s", phrase_of(member->role, NAME_COLUMNS).text);
+    else if (process->rank != NO_RANK && !member->has_outer_rank)
+        screen_add(screen, ", rank %" PRId64, process->rank);
+    screen_end_row(screen);
+}
+
+static void add_groups(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    struct screen *screen = &summary->screen;
+    size_t shown = shown_of(focus->others.count, summary->room.groups), hidden = 0;
+
+    for (size_t i = 0; i < focus->others.count; i++) {
+        if (i < shown)
+            add_group_row(screen, &focus->others.items[i]);
+        else
+            hidden += focus->others.items[i].count;
+    }
+    if (hidden) {
+        screen_right(screen, 9, phrase_format("%s x", show_count(hidden).text).text);
+        screen_add(screen, " other programs (see --tree)");
+        screen_end_row(screen);
+    }
+}
+
+void add_other_processes(struct summary *summary)
+{
+    const struct focus *focus = summary->focus;
+    struct screen *screen = &summary->screen;
+    bool has_ranks = focus->ranks.list.count > 1, has_gpus = shows_gpus(summary);
+
+    if (!has_ranks && !has_gpus && !focus->others.count)
+        return;
+    screen_gap(screen);
+    if (has_ranks) {
+        add_ranks_heading(summary);
+        add_notable_ranks(screen, &focus->ranks);
+    }
+    if (has_gpus)
+        add_gpus(summary);
+    if (has_ranks) {
+        if (summary->room.is_tightest) /* the sentences above must do */
+            return;
+        add_rank_table(summary);
+    } else if (focus->others.count) {
+        screen_add(screen, "Peaks of other processes");
+        add_job_peak(summary, " (", ")");
+        screen_end_paragraph(screen, 2, 3);
+    }
+    add_groups(summary);
+}

@@ -1,0 +1,282 @@
+/* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
+#include <inttypes.h>
+
+#include "model/ending.h"
+#include "model/resident.h"
+#include "query/ranks.h"
+#include "view/terminal/summary/sections.h"
+
+/* A part that is smaller than this share of its whole goes with the rest. */
+#define SMALLEST_PART 50
+/* Mapped files that are more than this share of the whole are worth a note on how they count. */
+#define TELLING_PART_OF_FILES 10
+/* Under this, a process's real memory is mostly libc's and memtrace's own. */
+#define SMALLEST_TOLD (16 << 20)
+
+static const struct process_model *first_victim(const struct summary *summary, size_t *count)
+{
+    const struct process_model *first = NULL;
+
+    for (size_t i = 0; i < summary->model->processes.count; i++) {
+        const struct process_model *process = &summary->model->processes.items[i];
+
+        if (!process->resident || !process->resident->oom_killed)
+            continue;
+        ++*count;
+        if (!first || process == summary->focus->lead.process)
+            first = process;
+    }
+    return first;
+}
+
+static struct phrase limit_phrase(const struct job_resident_model *job)
+{
+    return phrase_format(is_known(job->cgroup_kill_limit_bytes) ? "the cgroup's limit of %s"
+                                                                : "the machine's %s",
+                         show_bytes(resident_kill_limit(job)).text);
+}
+
+/* Of a merged run, the model keeps the limits of the lead's machine only. */
+static const struct job_resident_model *job_of(const struct summary *summary,
+                                               const struct process_model *process)
+{
+    const struct job_resident_model *job = summary->model->resident;
+
+    return is_known(resident_kill_limit(job)) &&
+                   strcmp(process->host, summary->focus->lead.process->host) == 0
+               ? job
+               : NULL;
+}
+
+/* The lead's node, if several tasks ran on it. They usually share one limit. */
+static const struct run_node *shared_node(const struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+
+    for (size_t i = 0; i < run->nodes.count; i++) {
+        const struct run_node *node = &run->nodes.items[i];
+
+        if (strcmp(node->host, summary->focus->lead.process->host) == 0)
+            return node->trace_count > 1 && node_peak(node, PSS_LEVEL) ? node : NULL;
+    }
+    return NULL;
+}
+
+static void add_victim(struct summary *summary, const struct process_model *victim, size_t count)
+{
+    const struct job_resident_model *job = job_of(summary, victim);
+    struct screen *screen = &summary->screen;
+
+    screen_add(screen, "! The out-of-memory killer ended ");
+    if (victim == summary->focus->lead.process)
+        screen_add(screen, "it");
+    else if (victim->rank != NO_RANK)
+        screen_add(screen, "pid %" PRIu32 " of rank %" PRId64, victim->pid, victim->rank);
+    else
+        screen_add(screen, "%s (pid %" PRIu32 ")", program_phrase(victim).text, victim->pid);
+    if (victim->resident->last.total_bytes)
+        screen_add(screen, " at an RSS of %s", show_bytes(victim->resident->last.total_bytes).text);
+    if (count > 1)
+        screen_add(screen, ", and %s", show_amount(count - 1, "other process", "others").text);
+    if (job && shared_node(summary))
+        screen_add(screen, ". The node's tasks peaked at %s, against %s",
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text,
+                   limit_phrase(job).text);
+    else if (job && is_known(job->peak_pss_bytes))
+        screen_add(screen, ". The job peaked at %s, against %s",
+                   show_bytes(job->peak_pss_bytes).text, limit_phrase(job).text);
+    screen_add(screen, ".");
+}
+
+void add_killer(struct summary *summary)
+{
+    const struct job_resident_model *job = summary->model->resident;
+    const struct run_node *node = shared_node(summary);
+    bool is_open = may_be_uncounted_victim(summary->model, summary->focus->lead.process);
+    size_t count = 0;
+    const struct process_model *victim = first_victim(summary, &count);
+
+    if (victim)
+        add_victim(summary, victim, count);
+    else if (is_open && died_near_limit(job))
+        screen_add(
+            &summary->screen,
+            "! That was probably the out-of-memory killer: the job last held %s, against %s.",
+            show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
+    else if (is_open && node && died_in_full_cgroup(job))
+        screen_add(&summary->screen,
+                   "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
+                   "against %s.",
+                   show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
+    else
+        return;
+    screen_end_paragraph(&summary->screen, 2, 2);
+}
+
+static void add_parts(struct screen *screen, const struct resident_split *split)
+{
+    const struct {
+        uint64_t bytes;
+        const char *name;
+    } parts[] = {
+        {split->untraced_bytes, "in untraced programs"},
+        {split->block_bytes, "host blocks"},
+        {split->tensor_bytes, "CPU tensors"},
+        {split->pinned_bytes, "pinned"},
+        {split->mapping_bytes, "mmap"},
+        {split->kept_bytes, "kept by the allocator"},
+        {split->copied_bytes, "copied pages"},
+        {split->inherited_bytes, "inherited"},
+        {split->file_bytes, "mapped files"},
+        {split->shared_bytes, "shared memory"},
+        {split->unknown_bytes, "of unknown kind"},
+    };
+    const char *separator = " ";
+    uint64_t rest = split->total_bytes;
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i].bytes <= split->total_bytes / SMALLEST_PART)
+            continue;
+        screen_add(screen, "%s%s %s", separator, show_bytes(parts[i].bytes).text, parts[i].name);
+        separator = ", ";
+        rest -= parts[i].bytes;
+    }
+    if (rest > split->total_bytes / SMALLEST_PART)
+        screen_add(screen, "%s%s other", separator, show_bytes(rest).text);
+    screen_add(screen, ".");
+}
+
+/* A sample can miss the very top. */
+static void add_split(struct screen *screen, uint64_t peak, const struct resident_split *split)
+{
+    if (split->total_bytes < peak / 2) {
+        screen_add(screen, ", between two samples.");
+        return;
+    }
+    if (split->total_bytes < peak - peak / SMALLEST_PART)
+        screen_add(screen, "; of %s sampled", show_bytes(split->total_bytes).text);
+    screen_add(screen, ":");
+    add_parts(screen, split);
+}
+
+static void add_limits(struct screen *screen, const struct job_resident_model *job)
+{
+    if (job->is_throttled)
+        screen_add(screen, " The cgroup slows the job down above %s (memory.high).",
+                   show_bytes(job->cgroup_limit_bytes).text);
+    if (is_known(job->cgroup_kill_limit_bytes))
+        screen_add(screen, " The cgroup's limit is %s.",
+                   show_bytes(job->cgroup_kill_limit_bytes).text);
+    if (is_known(job->shm_size_bytes) &&
+        job->shm_peak_bytes > job->shm_start_bytes + job->shm_size_bytes / SMALLEST_PART)
+        screen_add(screen, " /dev/shm reached %s of %s.", show_bytes(job->shm_peak_bytes).text,
+                   show_bytes(job->shm_size_bytes).text);
+}
+
+static bool is_clearly_above(uint64_t bytes, uint64_t other)
+{
+    return is_known(bytes) && bytes - bytes / SMALLEST_PART > other;
+}
+
+/* The parts are those of the work, so a higher peak in the exit is told apart. */
+static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work_peak,
+                             const struct resident_split *split)
+{
+    uint64_t told = is_clearly_above(peak, work_peak) ? work_peak : peak;
+
+    screen_add(screen, " peaked at %s", show_bytes(told).text);
+    add_split(screen, told, split);
+    if (told != peak)
+        screen_add(screen, " After the work, it rose to %s as the program exited.",
+                   show_bytes(peak).text);
+}
+
+static void add_sandbox_notes(struct screen *screen, const struct job_resident_model *job,
+                              uint64_t peak, bool of_job)
+{
+    if (job->highest.file_bytes > job->highest.total_bytes / TELLING_PART_OF_FILES)
+        screen_add(screen, " This sandbox counts mapped files in full, also what was never read.");
+    if (is_clearly_above(job->pss_bound_bytes, peak))
+        screen_add(screen, " This sandbox hides %s, so the peak may have reached %s.",
+                   of_job ? "which pages are shared" : "brief peaks",
+                   show_bytes(job->pss_bound_bytes).text);
+}
+
+/* Returns false if there is nothing worth a row. */
+static bool add_host_memory(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct job_resident_model *job = model->resident;
+    const struct resident_model *own = summary->focus->lead.process->resident;
+    bool of_job = job && is_known(job->peak_pss_bytes) &&
+                  (model->processes.count > 1 || model->gaps & GAP_UNTRACED) &&
+                  model->processes.count == model->job_process_count;
+    uint64_t peak = of_job ? job->peak_pss_bytes : own ? own->peak_rss_bytes : 0;
+    struct screen *screen = &summary->screen;
+
+    if (!is_known(peak) || peak < SMALLEST_TOLD)
+        return false;
+    screen_gap(screen);
+    screen_add(screen, "%s",
+               !of_job                       ? "RSS"
+               : model->run.traces.count > 1 ? "This task's PSS"
+                                             : "The job's PSS");
+    if (of_job)
+        add_peak_of_work(screen, peak, job->work_pss_bytes, &job->highest);
+    else
+        add_peak_of_work(screen, peak, own->work_rss_bytes, &own->highest);
+    if (job && is_known(job->pss_bound_bytes) && (of_job || model->job_process_count == 1))
+        add_sandbox_notes(screen, job, peak, of_job);
+    if (shared_node(summary))
+        screen_add(screen, " The node's %s tasks together: %s.",
+                   show_count(shared_node(summary)->trace_count).text,
+                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
+    if (job)
+        add_limits(screen, job);
+    screen_end_paragraph(screen, 2, 5);
+    return true;
+}
+
+static const struct resident_device *telling_device(const struct focus *focus)
+{
+    const struct resident_model *resident = focus->lead.process->resident;
+    const struct resident_device *chosen = NULL;
+
+    for (size_t i = 0; resident && i < resident->device_count; i++) {
+        const struct resident_device *device = &resident->devices[i];
+
+        if ((is_known(device->peak_bytes) || is_known(device->card_peak_bytes)) &&
+            (!chosen || (focus->lead.space && focus->lead.space->device == device->ordinal)))
+            chosen = device;
+    }
+    return chosen;
+}
+
+static void add_device(struct screen *screen, const struct resident_device *device)
+{
+    screen_add(screen, "nvidia-smi, cuda:%" PRIu32 ": ", device->ordinal);
+    if (is_known(device->total_bytes))
+        screen_add(screen, "%s, of which %s is blocks and %s the CUDA context.",
+                   show_bytes(device->total_bytes).text, show_bytes(device->block_bytes).text,
+                   show_bytes(device->context_bytes).text);
+    else if (is_known(device->peak_bytes))
+        screen_add(screen, "up to %s, with the CUDA context.", show_bytes(device->peak_bytes).text);
+    else
+        screen_add(screen, "up to %s on the whole card; NVML did not list this process's pid.",
+                   show_bytes(device->card_peak_bytes).text);
+    screen_end_row(screen);
+}
+
+/* Samples cover the whole run and every size, so they would not match a narrowed ledger. */
+void add_resident(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct resident_device *device = telling_device(summary->focus);
+
+    if (!scope_is_whole(&model->scope) || model->some_spaces || summary->room.is_tightest)
+        return;
+    if (!add_host_memory(summary) && device)
+        screen_gap(&summary->screen);
+    if (device)
+        add_device(&summary->screen, device);
+}

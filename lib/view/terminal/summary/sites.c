@@ -1,0 +1,133 @@
+/* The lines that held the most at the peak of the space that leads. */
+#include "model/sites.h"
+#include "text/site_text.h"
+#include "view/terminal/summary/sections.h"
+
+#define BYTES_COLUMN 11
+#define SHARE_COLUMN 17
+#define SITE_COLUMN 19
+#define MOST_SITE_COLUMNS 48 /* where a line of source follows */
+#define LEAST_PART 200       /* a smaller part of the peak is not worth a row */
+#define MOST_ROWS 16
+#define VIA "  via "
+
+struct shown {
+    const struct site_row *row;
+    struct phrase place;
+};
+
+struct rows {
+    struct shown items[MOST_ROWS];
+    size_t count;
+};
+
+/* Of rows that are largest first. */
+static size_t worth_showing(const struct site_row *rows, size_t count, uint64_t peak_bytes)
+{
+    size_t worthy = 0;
+
+    while (worthy < count && rows[worthy].share.at_peak_bytes > peak_bytes / LEAST_PART)
+        worthy++;
+    return worthy;
+}
+
+static void show(struct rows *rows, const struct site_row *row, const char *prefix)
+{
+    int columns = row->site.source ? MOST_SITE_COLUMNS : screen_columns() - SITE_COLUMN;
+    struct phrase place = site_phrase(&row->site, columns - text_width(prefix));
+
+    rows->items[rows->count++] = (struct shown){row, phrase_format("%s%s", prefix, place.text)};
+}
+
+/* The first site's callers follow it, as far as they are larger than the sites that they displace.
+ */
+static void choose_rows(struct rows *rows, const struct space_model *space, size_t room)
+{
+    const struct site_row *sites = space->sites->rows.items, *callers = space->sites->callers.items;
+    size_t site_count = worth_showing(sites, space->sites->rows.count, space->peak.bytes);
+    size_t caller_count = worth_showing(callers, space->sites->callers.count, space->peak.bytes);
+    size_t sites_shown = 1, callers_shown = 0;
+
+    while (sites_shown + callers_shown < room && sites_shown + callers_shown < MOST_ROWS) {
+        bool has_site = sites_shown < site_count;
+
+        if (callers_shown < caller_count &&
+            (!has_site || (sites_shown > 1 && share_compare(&callers[callers_shown].share,
+                                                            &sites[sites_shown].share) < 0)))
+            callers_shown++;
+        else if (has_site)
+            sites_shown++;
+        else
+            break;
+    }
+    show(rows, &sites[0], "");
+    for (size_t i = 0; i < callers_shown; i++)
+        show(rows, &callers[i], VIA);
+    for (size_t i = 1; i < sites_shown; i++)
+        show(rows, &sites[i], "");
+}
+
+static void add_title(struct screen *screen, const struct space_model *space, bool is_estimated)
+{
+    screen_gap(screen);
+    screen_add(screen, "%s at its peak, by the line that made each block",
+               space_phrase(space).text);
+    if (is_estimated)
+        screen_add(screen, " (~: small blocks are sampled)");
+    screen_end_row(screen);
+}
+
+static void add_row(struct screen *screen, const struct shown *shown, int width,
+                    uint64_t peak_bytes)
+{
+    const struct share *share = &shown->row->share;
+    int column = SITE_COLUMN + width + 3;
+
+    screen_right(screen, BYTES_COLUMN,
+                 show_size(share->at_peak_bytes, share->peak_is_estimated).text);
+    screen_right(screen, SHARE_COLUMN, show_share(share->at_peak_bytes, peak_bytes).text);
+    screen_left(screen, SITE_COLUMN, shown->place.text);
+    if (text_width(shown->place.text) <= width)
+        screen_left(screen, column, site_detail(&shown->row->site, screen_columns() - column).text);
+    screen_end_row(screen);
+}
+
+/* A long name with no source must not take the room of the others' source. */
+static int width_of_places(const struct rows *rows)
+{
+    int of_all = 0, with_source = 0;
+
+    for (size_t i = 0; i < rows->count; i++) {
+        int own = text_width(rows->items[i].place.text);
+
+        if (own <= MOST_SITE_COLUMNS && own > of_all)
+            of_all = own;
+        if (rows->items[i].row->site.source && own > with_source)
+            with_source = own;
+    }
+    return with_source ? with_source : of_all;
+}
+
+void add_sites(struct summary *summary)
+{
+    const struct space_model *space = summary->focus->lead.space;
+    struct rows rows = {0};
+    bool any_is_known = false, is_estimated = false;
+
+    if (!space || !space->sites || !space->peak.bytes || !summary->room.sites)
+        return;
+    choose_rows(&rows, space, summary->room.sites);
+    for (size_t i = 0; i < rows.count; i++) {
+        any_is_known |= site_is_known(&rows.items[i].row->site);
+        is_estimated |= rows.items[i].row->share.peak_is_estimated;
+    }
+    if (!any_is_known)
+        return;
+    /* The row of roles, just above, serves as the title. */
+    if (!roles_are_telling(&space->roles))
+        add_title(&summary->screen, space, is_estimated);
+
+    int width = width_of_places(&rows);
+    for (size_t i = 0; i < rows.count; i++)
+        add_row(&summary->screen, &rows.items[i], width, space->peak.bytes);
+}

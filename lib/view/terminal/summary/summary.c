@@ -1,0 +1,61 @@
+#include "view/terminal/summary/summary.h"
+
+#include "view/terminal/summary/sections.h"
+#include "view/terminal/terminal.h"
+
+#define SCREEN_ROWS 35
+
+static void (*const sections[])(struct summary *) = {
+    add_heading,         add_ends,      add_killer,      add_refusal,       add_peak,
+    add_capacity,        add_findings,  add_caveats,     add_spaces,        add_layers,
+    add_other_processes, add_resident,  add_untraced,    add_roles,         add_sites,
+    add_step_chart,      add_step_time, add_size_charts, add_next_commands,
+};
+
+/* From roomy to tight: the first that fits the screen is printed. */
+static const struct room rooms[] = {
+    /* spaces, groups, layers, notices, findings, sites */
+    {10, 4, 9, 3, 3, 6, .chart_rows = 5},
+    {8, 3, 9, 3, 3, 5, .chart_rows = 4},
+    {5, 2, 9, 2, 3, 5, .chart_rows = 4},
+    {4, 2, 9, 2, 2, 4, .chart_rows = 3},
+    {3, 1, 9, 2, 2, 4, .chart_rows = 3},
+    {5, 2, 9, 2, 2, 4, .chart_rows = 0},
+    {3, 1, 9, 2, 2, 3, .chart_rows = 0},
+    {3, 1, 4, 1, 1, 3, .chart_rows = 0},
+    {3, 1, 4, 1, 1, 3, .no_sizes = true},
+    {2, 1, 2, 1, 1, 2, .no_charts = true},
+    {1, 1, 1, 0, 1, 1, .no_charts = true, .is_tightest = true},
+};
+
+static void lay_out(struct summary *summary, struct room room)
+{
+    screen_clear(&summary->screen);
+    summary->room = room;
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        sections[i](summary);
+}
+
+void print_summary(FILE *out, const struct model *model, const char *trace_path)
+{
+    struct focus focus = focus_on(model);
+    struct summary summary = {.model = model, .focus = &focus, .trace_path = trace_path};
+    const struct screen *screen = &summary.screen;
+
+    for (size_t i = 0; i < COUNT_OF(rooms); i++) {
+        lay_out(&summary, rooms[i]);
+        if (screen->rows.count <= SCREEN_ROWS)
+            break;
+    }
+    /* As a last resort the empty rows go, from the bottom up. */
+    size_t gaps = 0;
+    for (size_t i = 0; i < screen->rows.count; i++)
+        gaps += !*screen->rows.items[i];
+    for (size_t i = 0; i < screen->rows.count; i++) {
+        const char *row = screen->rows.items[i];
+        if (*row || screen->rows.count - --gaps <= SCREEN_ROWS)
+            terminal_print_row(out, row);
+    }
+    screen_clear(&summary.screen);
+    focus_clear(&focus);
+}
