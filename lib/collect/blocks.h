@@ -63,12 +63,13 @@ ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct 
 }
 
 /* Call just before writing an event that can have a GPU time. */
-static inline void write_whereabouts(struct collector *collector, struct tracked_lane *lane)
+static inline void write_whereabouts(struct collector *collector,
+                                     struct tracked_thread_buffer *thread_buffer)
 {
-    write_thread(&collector->writer, &lane->process->stream, lane->thread);
-    if (lane->gpu_mark) {
-        put_varint(begin_note(&collector->writer), lane->gpu_mark);
-        write_note(&collector->writer, &lane->process->stream, NOTE_GPU_MARK);
-        lane->gpu_mark = 0;
+    write_thread(&collector->writer, &thread_buffer->process->stream, thread_buffer->thread);
+    if (thread_buffer->gpu_mark) {
+        put_varint(begin_note(&collector->writer), thread_buffer->gpu_mark);
+        write_note(&collector->writer, &thread_buffer->process->stream, NOTE_GPU_MARK);
+        thread_buffer->gpu_mark = 0;
     }
 }

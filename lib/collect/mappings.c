@@ -63,11 +63,12 @@ static uint64_t remove_mapping(struct collector *collector, struct tracked *proc
     return distance;
 }
 
-static struct live_block *add_mapping(struct collector *collector, const struct tracked_lane *lane,
+static struct live_block *add_mapping(struct collector *collector,
+                                      const struct tracked_thread_buffer *thread_buffer,
                                       struct range range, uint16_t space, uint8_t traits,
                                       struct origin origin)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     struct block_table *blocks = tracked_blocks(process, space);
     size_t index = starts_below(process, range.start);
 
@@ -78,52 +79,53 @@ static struct live_block *add_mapping(struct collector *collector, const struct 
         memmove(at + 1, at, (process->mapping_starts.count - 1 - index) * sizeof(*at));
         *at = range.start;
     }
-    write_thread(&collector->writer, &process->stream, lane->thread);
+    write_thread(&collector->writer, &process->stream, thread_buffer->thread);
     return make_block(
         collector, process, blocks,
         (struct new_block){range.start, range.end - range.start, space, traits, origin});
 }
 
 /* What remains keeps the block's stamp, so that an unmap that is reported late still finds it. */
-static void cut(struct collector *collector, const struct tracked_lane *lane,
+static void cut(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                 struct live_block *live, struct range gone)
 {
     struct trace_writer *writer = &collector->writer;
-    struct stream *stream = &lane->process->stream;
+    struct stream *stream = &thread_buffer->process->stream;
     struct live_block old = *live;
     struct range head = {old.address, gone.start}, tail = {gone.end, range_of(&old).end};
     bool has_head = head.start < head.end, has_tail = tail.start < tail.end;
     uint8_t traits = old.block.traits & BLOCK_SHARED;
-    uint64_t distance = remove_mapping(collector, lane->process, live);
+    uint64_t distance = remove_mapping(collector, thread_buffer->process, live);
 
     if (!has_head && !has_tail) {
         write_free(writer, stream, distance);
         return;
     }
     live =
-        add_mapping(collector, lane, has_head ? head : tail, old.block.space,
+        add_mapping(collector, thread_buffer, has_head ? head : tail, old.block.space,
                     has_head && has_tail ? traits | BLOCK_FIRST_PIECE : traits, old.block.origin);
     live->stamp = old.stamp;
     write_replace(writer, stream, distance, &live->block);
     if (has_head && has_tail) {
-        live = add_mapping(collector, lane, tail, old.block.space, traits, old.block.origin);
+        live =
+            add_mapping(collector, thread_buffer, tail, old.block.space, traits, old.block.origin);
         live->stamp = old.stamp;
         write_alloc(writer, stream, &live->block);
     }
 }
 
 /* Cuts the range out of every mapping that was made before the intent, but for block `spared`. */
-static void unmap(struct collector *collector, const struct tracked_lane *lane, struct range gone,
-                  uint64_t intent, uint64_t spared)
+static void unmap(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
+                  struct range gone, uint64_t intent, uint64_t spared)
 {
     for (uint64_t below = gone.end; gone.start < below;) {
-        struct live_block *live = mapping_below(lane->process, below);
+        struct live_block *live = mapping_below(thread_buffer->process, below);
 
         if (!live || range_of(live).end <= gone.start)
             break;
         below = live->address;
         if (live->stamp <= intent && live->block.id != spared)
-            cut(collector, lane, live, gone);
+            cut(collector, thread_buffer, live, gone);
         /* One call can end more mappings than a frame holds. */
         if (trace_writer_is_full(&collector->writer))
             collector_write_frame(collector, 0);
@@ -137,39 +139,40 @@ static bool overlap(struct range a, struct range b)
 
 /* Addresses that a new mapping has got prove that the call which is giving them up has succeeded.
  */
-static void make_way(struct collector *collector, const struct tracked_lane *lane,
+static void make_way(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                      struct range range, uint64_t spared)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     const struct live_block *live = mapping_below(process, range.end);
 
     if (!live || !overlap(range_of(live), range))
         return;
-    for (size_t i = 0; i < process->lanes.count; i++) {
-        const struct tracked_lane *other = &process->lanes.items[i];
+    for (size_t i = 0; i < process->thread_buffers.count; i++) {
+        const struct tracked_thread_buffer *other = &process->thread_buffers.items[i];
 
         if (overlap(other->unmapping.range, range))
             unmap(collector, other, other->unmapping.range, other->unmapping.stamp, spared);
     }
-    unmap(collector, lane, range, ANY_BLOCK, spared);
+    unmap(collector, thread_buffer, range, ANY_BLOCK, spared);
 }
 
-static void map(struct collector *collector, const struct tracked_lane *lane, struct range range,
-                int space, uint8_t traits, struct origin origin)
+static void map(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
+                struct range range, int space, uint8_t traits, struct origin origin)
 {
-    make_way(collector, lane, range, 0);
+    make_way(collector, thread_buffer, range, 0);
     if (space != NO_SPACE)
-        write_alloc(&collector->writer, &lane->process->stream,
-                    &add_mapping(collector, lane, range, (uint16_t)space, traits, origin)->block);
+        write_alloc(
+            &collector->writer, &thread_buffer->process->stream,
+            &add_mapping(collector, thread_buffer, range, (uint16_t)space, traits, origin)->block);
 }
 
-static int space_for(struct collector *collector, const struct tracked_lane *lane,
+static int space_for(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                      bool is_accessible, bool is_shared)
 {
     enum spool_space accessible = is_shared ? SPOOL_SHM : SPOOL_MMAP;
 
-    return open_space(collector, lane->process, is_accessible ? accessible : SPOOL_NO_ACCESS, 0,
-                      "");
+    return open_space(collector, thread_buffer->process,
+                      is_accessible ? accessible : SPOOL_NO_ACCESS, 0, "");
 }
 
 static bool is_in(const struct tracked *process, const struct live_block *live, const char *space)
@@ -177,10 +180,10 @@ static bool is_in(const struct tracked *process, const struct live_block *live, 
     return strcmp(process->ledger.spaces.items[live->block.space].name, space) == 0;
 }
 
-static void protect(struct collector *collector, const struct tracked_lane *lane,
+static void protect(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                     struct range range, bool is_accessible, struct origin origin)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
 
     for (uint64_t below = range.end; range.start < below;) {
         const struct live_block *live = mapping_below(process, below);
@@ -193,28 +196,29 @@ static void protect(struct collector *collector, const struct tracked_lane *lane
 
         bool is_shared = is_in(process, live, "shm") || live->block.traits & BLOCK_SHARED;
         struct range part = {most_of(range.start, below), least_of(range.end, range_of(live).end)};
-        map(collector, lane, part, space_for(collector, lane, is_accessible, is_shared),
+        map(collector, thread_buffer, part,
+            space_for(collector, thread_buffer, is_accessible, is_shared),
             is_shared && !is_accessible ? BLOCK_SHARED : 0, origin);
         if (trace_writer_is_full(&collector->writer))
             collector_write_frame(collector, 0);
     }
 }
 
-static void note_intent(struct tracked_lane *lane, struct range range)
+static void note_intent(struct tracked_thread_buffer *thread_buffer, struct range range)
 {
-    const struct live_block *live = mapping_below(lane->process, range.start + 1);
+    const struct live_block *live = mapping_below(thread_buffer->process, range.start + 1);
 
-    lane->unmapping = (struct unmap_intent){
+    thread_buffer->unmapping = (struct unmap_intent){
         .range = range,
-        .stamp = lane->process->last_stamp,
+        .stamp = thread_buffer->process->last_stamp,
         .space = live && range.start < range_of(live).end ? live->block.space : HOST_SPACE,
     };
 }
 
-static void remap(struct collector *collector, const struct tracked_lane *lane,
+static void remap(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                   struct unmap_intent old, struct range range, struct origin origin)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     struct block_table *blocks = tracked_range(process, RANGE_MAPPED);
     struct live_block *live = blocks ? find_block(blocks, old.range.start, old.stamp) : NULL;
 
@@ -224,11 +228,11 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
         uint8_t traits =
             around && around->block.space == old.space ? around->block.traits & BLOCK_SHARED : 0;
 
-        unmap(collector, lane, old.range, old.stamp, 0);
-        map(collector, lane, range, is_block ? old.space : NO_SPACE, traits, origin);
+        unmap(collector, thread_buffer, old.range, old.stamp, 0);
+        map(collector, thread_buffer, range, is_block ? old.space : NO_SPACE, traits, origin);
         return;
     }
-    make_way(collector, lane, range, live->block.id);
+    make_way(collector, thread_buffer, range, live->block.id);
     live = find_block(blocks, old.range.start, ANY_BLOCK);
     if (!live)
         return;
@@ -237,7 +241,7 @@ static void remap(struct collector *collector, const struct tracked_lane *lane,
     uint8_t traits = live->block.traits & BLOCK_SHARED;
     uint64_t distance = remove_mapping(collector, process, live);
     write_replace(&collector->writer, &process->stream, distance,
-                  &add_mapping(collector, lane, range, space, traits, origin)->block);
+                  &add_mapping(collector, thread_buffer, range, space, traits, origin)->block);
 }
 
 /* Empty if it would wrap around. */
@@ -247,40 +251,41 @@ static struct range read_range(const uint64_t *fields)
                           fields[0] + fields[1] < fields[0] ? fields[0] : fields[0] + fields[1]};
 }
 
-bool translate_mapping(struct collector *collector, struct tracked_lane *lane,
+bool translate_mapping(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                        const uint64_t *record)
 {
     unsigned kind = spool_kind_of(record[0]);
     struct range range = read_range(record + (kind == SPOOL_MAP ? 2 : 1));
-    struct unmap_intent intent = lane->unmapping;
+    struct unmap_intent intent = thread_buffer->unmapping;
 
-    index_mappings(lane->process);
-    lane->unmapping = (struct unmap_intent){0};
+    index_mappings(thread_buffer->process);
+    thread_buffer->unmapping = (struct unmap_intent){0};
     if (kind == SPOOL_UNMAP_INTENT) {
-        note_intent(lane, range);
+        note_intent(thread_buffer, range);
     } else if (kind == SPOOL_UNMAPPED) {
         if (record[1])
-            unmap(collector, lane, intent.range, intent.stamp, 0);
+            unmap(collector, thread_buffer, intent.range, intent.stamp, 0);
     } else if (!range.start || range.start == range.end) {
         return false;
     } else if (kind == SPOOL_REMAPPED) {
-        remap(collector, lane, intent, range, origin_in(lane, record[3]));
+        remap(collector, thread_buffer, intent, range, origin_in(thread_buffer, record[3]));
     } else if (kind == SPOOL_RESERVE) {
-        map(collector, lane, range, space_for(collector, lane, false, false),
-            record[3] ? BLOCK_SHARED : 0, origin_in(lane, record[4]));
+        map(collector, thread_buffer, range, space_for(collector, thread_buffer, false, false),
+            record[3] ? BLOCK_SHARED : 0, origin_in(thread_buffer, record[4]));
     } else if (kind == SPOOL_PROTECT) {
-        protect(collector, lane, range, record[3] != 0, origin_in(lane, record[4]));
+        protect(collector, thread_buffer, range, record[3] != 0,
+                origin_in(thread_buffer, record[4]));
     } else if (kind == SPOOL_DRIVER_MAP) {
-        make_way(collector, lane, range, 0);
-        pinned_note_mapping(&lane->process->sampled.pinned,
+        make_way(collector, thread_buffer, range, 0);
+        pinned_note_mapping(&thread_buffer->process->sampled.pinned,
                             (struct driver_mapping){range.start, range.end - range.start,
                                                     (enum driver_pages)record[3]});
     } else if (record[1] == SPOOL_MMAP || record[1] == SPOOL_SHM) {
-        map(collector, lane, range,
-            open_space(collector, lane->process, (enum spool_space)record[1], 0, ""), 0,
-            origin_in(lane, record[4]));
+        map(collector, thread_buffer, range,
+            open_space(collector, thread_buffer->process, (enum spool_space)record[1], 0, ""), 0,
+            origin_in(thread_buffer, record[4]));
     } else {
-        map(collector, lane, range, NO_SPACE, 0, (struct origin){0});
+        map(collector, thread_buffer, range, NO_SPACE, 0, (struct origin){0});
     }
     return true;
 }

@@ -22,23 +22,25 @@ static uint64_t due_stamp(const struct collector *collector, struct record_run r
 
 static void queue_end(struct collector *collector, struct tracked *process, uint64_t horizon)
 {
-    if (!process->dead_stamp || process->unread_lanes)
+    if (!process->dead_stamp || process->unread_thread_buffers)
         return;
     uint64_t stamp = estimate_ending(collector, process);
     heap_push(&collector->by_stamp, stamp < horizon ? stamp : horizon, &process->end);
 }
 
-static void queue_lanes(struct collector *collector, struct tracked *process, uint64_t horizon)
+static void queue_thread_buffers(struct collector *collector, struct tracked *process,
+                                 uint64_t horizon)
 {
-    tracked_cover_lanes(process, spool_lane_count(&process->spool));
-    process->unread_lanes = 0;
-    for (size_t i = 0; i < process->lanes.count; i++) {
-        struct tracked_lane *lane = &process->lanes.items[i];
-        struct record_run run = spool_read(&process->spool, lane->index, &lane->position);
+    tracked_cover_thread_buffers(process, spool_thread_buffer_count(&process->spool));
+    process->unread_thread_buffers = 0;
+    for (size_t i = 0; i < process->thread_buffers.count; i++) {
+        struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
+        struct record_run run =
+            spool_read(&process->spool, thread_buffer->index, &thread_buffer->position);
 
         if (run.at) {
-            process->unread_lanes++;
-            heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), lane);
+            process->unread_thread_buffers++;
+            heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), thread_buffer);
         }
     }
     /* Moving on to the next chunk is a change that the journal needs before the last one goes. */
@@ -46,21 +48,23 @@ static void queue_lanes(struct collector *collector, struct tracked *process, ui
     queue_end(collector, process, horizon);
 }
 
-static void advance_lane(struct collector *collector, struct tracked_lane *lane, uint64_t horizon)
+static void advance_thread_buffer(struct collector *collector,
+                                  struct tracked_thread_buffer *thread_buffer, uint64_t horizon)
 {
-    struct tracked *process = lane->process;
-    struct record_run run = spool_read_on(&process->spool, lane->index, &lane->position);
+    struct tracked *process = thread_buffer->process;
+    struct record_run run =
+        spool_read_on(&process->spool, thread_buffer->index, &thread_buffer->position);
     uint64_t others = heap_second_key(&collector->by_stamp);
 
     if (run.at) {
-        translate_run(collector, lane, run, others < horizon ? others : horizon - 1);
-        run = spool_read_on(&process->spool, lane->index, &lane->position);
+        translate_run(collector, thread_buffer, run, others < horizon ? others : horizon - 1);
+        run = spool_read_on(&process->spool, thread_buffer->index, &thread_buffer->position);
     }
     if (run.at) {
         heap_rekey(&collector->by_stamp, due_stamp(collector, run, horizon));
     } else {
         heap_pop(&collector->by_stamp);
-        process->unread_lanes--;
+        process->unread_thread_buffers--;
         queue_end(collector, process, horizon);
     }
 }
@@ -73,19 +77,19 @@ size_t merge_up_to(struct collector *collector, uint64_t horizon)
     queue->entries.count = 0;
     for (size_t i = 0; i < collector->processes.count; i++) {
         if (!collector->processes.items[i]->ended)
-            queue_lanes(collector, collector->processes.items[i], horizon);
+            queue_thread_buffers(collector, collector->processes.items[i], horizon);
     }
     for (; queue->entries.count && !collector->error; runs++) {
         struct heap_entry least = queue->entries.items[0];
-        struct tracked_lane *lane = least.item;
+        struct tracked_thread_buffer *thread_buffer = least.item;
 
-        if (lane == &lane->process->end) {
+        if (thread_buffer == &thread_buffer->process->end) {
             heap_pop(queue);
             if (least.key != END_OF_TIME)
                 collector_move_to(collector, least.key);
-            end_member(collector, lane->process);
+            end_member(collector, thread_buffer->process);
         } else if (least.key < horizon) {
-            advance_lane(collector, lane, horizon);
+            advance_thread_buffer(collector, thread_buffer, horizon);
         } else {
             heap_pop(queue); /* it waits for the next round */
         }

@@ -78,40 +78,42 @@ bool translate_frame(struct tracked *process, const uint64_t *record)
 }
 
 /* Ranges with a new name each time must not crowd out the stacks. */
-void enter_range(struct collector *collector, struct tracked_lane *lane, const char *name)
+void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+                 const char *name)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     struct stack_table *stacks = &process->stacks;
     uint32_t range = 0;
 
-    if (!lane->unlisted_ranges) {
+    if (!thread_buffer->unlisted_ranges) {
         struct frame frame = {.kind = FRAME_RANGE, .name = names_find(&stacks->texts, name) + 1};
 
-        range = frame.name ? stacks_find(stacks, lane->range, frame) : 0;
+        range = frame.name ? stacks_find(stacks, thread_buffer->range, frame) : 0;
         if (!range && process->range_count < MAX_RANGES) {
             process->range_count++;
             frame.name = add_text(collector, process, name);
-            range = add_frame(process, lane->range, frame);
+            range = add_frame(process, thread_buffer->range, frame);
             write_new_frames(collector, process);
         }
     }
     if (range) {
-        lane->range = range;
-    } else if (!lane->unlisted_ranges++ && process->range_count == MAX_RANGES) {
+        thread_buffer->range = range;
+    } else if (!thread_buffer->unlisted_ranges++ && process->range_count == MAX_RANGES) {
         write_notice(collector, process, false,
                      "There are more than 65,536 different ranges. Blocks in the later ones count "
                      "under the range around them.");
     }
 }
 
-void leave_range(struct tracked_lane *lane)
+void leave_range(struct tracked_thread_buffer *thread_buffer)
 {
-    const struct stack_node *range = stack_node(&lane->process->stacks, lane->range);
+    const struct stack_node *range =
+        stack_node(&thread_buffer->process->stacks, thread_buffer->range);
 
-    if (lane->unlisted_ranges)
-        lane->unlisted_ranges--;
+    if (thread_buffer->unlisted_ranges)
+        thread_buffer->unlisted_ranges--;
     else if (range)
-        lane->range = range->parent;
+        thread_buffer->range = range->parent;
 }
 
 struct holders peak_holders(const struct tracked *process)

@@ -11,8 +11,9 @@ bool translate_frame(struct tracked *process, const uint64_t *record);
 /* A new stack's frames share one note. Call this for them before any other record is translated. */
 void write_new_frames(struct collector *collector, struct tracked *process);
 
-void enter_range(struct collector *collector, struct tracked_lane *lane, const char *name);
-void leave_range(struct tracked_lane *lane);
+void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+                 const char *name);
+void leave_range(struct tracked_thread_buffer *thread_buffer);
 
 /* Those of each space's present peak. The caller frees the list. */
 struct holders peak_holders(const struct tracked *process);
@@ -26,9 +27,11 @@ static inline uint32_t alias_of(const struct tracked *process, uint64_t id)
     return id < process->aliases.count ? process->aliases.items[id] : 0;
 }
 
-static inline struct origin origin_in(const struct tracked_lane *lane, uint64_t stack)
+static inline struct origin origin_in(const struct tracked_thread_buffer *thread_buffer,
+                                      uint64_t stack)
 {
-    uint32_t id = stack ? alias_of(lane->process, stack) : 0;
+    uint32_t id = stack ? alias_of(thread_buffer->process, stack) : 0;
 
-    return (struct origin){id <= lane->process->stacks.nodes.count ? id : 0, lane->range};
+    return (struct origin){id <= thread_buffer->process->stacks.nodes.count ? id : 0,
+                           thread_buffer->range};
 }

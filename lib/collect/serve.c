@@ -9,10 +9,10 @@
 #include "collect/checkpoint.h"
 #include "collect/family/family.h"
 #include "collect/folders.h"
-#include "collect/heirs.h"
 #include "collect/journal/journal.h"
 #include "collect/members.h"
 #include "collect/merge.h"
+#include "collect/pending_processes.h"
 #include "collect/placement.h"
 #include "collect/places.h"
 #include "collect/sampling/sampler.h"
@@ -41,7 +41,7 @@ struct server {
     struct collector collector;
     struct job_folders folders;
     struct placement placement;
-    struct heirs heirs;
+    struct pending_processes pending_processes;
     ARRAY(struct newcomer) newcomers;
     uint32_t joined;
     uint64_t now_ns, flushed_ns, watched_ns, held_until_ns;
@@ -69,7 +69,7 @@ static void admit_newcomers(struct server *server)
             struct tracked *process = collector->processes.items[collector->processes.count - 1];
 
             atomic_store(&process->spool.header->collector_fd, (uint32_t)process->spool.fd);
-            heirs_forget(&server->heirs, process->ledger.pid);
+            pending_processes_forget(&server->pending_processes, process->ledger.pid);
             collector->job.family.was_unwatched |= newcomer.beyond_limits;
             if (newcomer.beyond_limits)
                 write_notice(
@@ -90,7 +90,7 @@ static void admit_newcomers(struct server *server)
     atomic_store(&collector->shared->admitted, joined);
 }
 
-static void note_heirs(struct server *server)
+static void note_pending_processes(struct server *server)
 {
     struct collector *collector = &server->collector;
 
@@ -98,9 +98,9 @@ static void note_heirs(struct server *server)
         struct tracked *process = collector->processes.items[i];
 
         if (!process->dead_stamp && member_ending(process) != ENDING_EXIT)
-            process->heirs_noted = false; /* a failed daemon() takes its exit back */
-        else if (!process->heirs_noted)
-            heirs_note(&server->heirs, collector, process);
+            process->pending_processes_noted = false; /* a failed daemon() takes its exit back */
+        else if (!process->pending_processes_noted)
+            pending_processes_note(&server->pending_processes, collector, process);
     }
 }
 
@@ -118,7 +118,7 @@ static struct census take_census(const struct collector *collector)
 
         if (process->ended) {
             census.ended++;
-        } else if (process->heirs_noted && member_ending(process) == ENDING_EXIT) {
+        } else if (process->pending_processes_noted && member_ending(process) == ENDING_EXIT) {
             census.exiting++;
         } else {
             census.running++;
@@ -250,7 +250,7 @@ static size_t run_round(struct server *server)
     }
     notice_deaths(collector, fix.stamp, is_asked);
     family_examine(collector, is_asked);
-    note_heirs(server);
+    note_pending_processes(server);
     pass_on_stops(collector);
     follow_first_process(server);
     if (!collector->closed)
@@ -260,7 +260,8 @@ static size_t run_round(struct server *server)
     family_record(collector);
 
     struct census census = take_census(collector);
-    bool heirs = heirs_remain(&server->heirs) || family_remains(collector);
+    bool pending_processes =
+        pending_processes_remain(&server->pending_processes) || family_remains(collector);
     bool gathered = collector->writer.weight > 0;
 
     if (is_asked && (census.running || census.exiting))
@@ -268,7 +269,8 @@ static size_t run_round(struct server *server)
     if (collector->closed) {
         if (starved || is_asked)
             flush(server, false, 0);
-    } else if (!census.running && (is_asked || !census.exiting) && !heirs && try_to_close(server)) {
+    } else if (!census.running && (is_asked || !census.exiting) && !pending_processes &&
+               try_to_close(server)) {
         close_job(server);
     } else if (is_asked) {
         flush(server, true, census.first_is_running ? 0 : LABEL_SETTLED);
@@ -369,7 +371,7 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     if (fd >= 0)
         close(fd);
     collector_clear(collector);
-    heirs_clear(&server.heirs);
+    pending_processes_clear(&server.pending_processes);
     free(server.newcomers.items);
     placement_clear(&server.placement);
     job_folders_close(&server.folders);

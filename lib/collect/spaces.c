@@ -123,15 +123,15 @@ static struct block_table *blocks_for(struct tracked *process, enum spool_space 
     return space == NO_SPACE ? NULL : tracked_blocks(process, (uint16_t)space);
 }
 
-static void release(struct collector *collector, struct tracked_lane *lane,
+static void release(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                     struct block_table *blocks, const uint64_t *record)
 {
     struct live_block *live = blocks ? find_block(blocks, record[2], record[3]) : NULL;
 
-    if (live && lane->gpu_mark)
-        write_whereabouts(collector, lane);
-    lane->gpu_mark = 0;
-    free_block(collector, lane->process, blocks, live);
+    if (live && thread_buffer->gpu_mark)
+        write_whereabouts(collector, thread_buffer);
+    thread_buffer->gpu_mark = 0;
+    free_block(collector, thread_buffer->process, blocks, live);
 }
 
 static void place(struct collector *collector, struct tracked *process, struct block_table *blocks,
@@ -150,33 +150,33 @@ static void place(struct collector *collector, struct tracked *process, struct b
     write_note(&collector->writer, &process->stream, NOTE_PLACE);
 }
 
-static void allocate(struct collector *collector, struct tracked_lane *lane, uint16_t space,
-                     const uint64_t *record)
+static void allocate(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+                     uint16_t space, const uint64_t *record)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     struct new_block made = {record[2], record[3], space,
                              record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE,
-                             origin_in(lane, record[5])};
+                             origin_in(thread_buffer, record[5])};
     const struct live_block *live =
         make_block(collector, process, tracked_blocks(process, space), made);
 
     if (process->address_spaces.items[space].range == RANGE_CUDA)
         pinned_note_block(&process->sampled.pinned, made.address, record[1] >> 32 == SPOOL_PINNED);
-    write_whereabouts(collector, lane);
+    write_whereabouts(collector, thread_buffer);
     write_alloc(&collector->writer, &process->stream, &live->block);
 }
 
-static void fail(struct collector *collector, const struct tracked_lane *lane, uint16_t space,
-                 const uint64_t *record)
+static void fail(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
+                 uint16_t space, const uint64_t *record)
 {
     struct buffer *note = begin_note(&collector->writer);
 
     put_varint(note, space);
     put_varint(note, record[2]);
-    put_origin(note, origin_in(lane, record[3]));
-    write_thread(&collector->writer, &lane->process->stream, lane->thread);
-    write_note(&collector->writer, &lane->process->stream, NOTE_FAILURE);
-    lane->process->ledger.spaces.items[space].failures++;
+    put_origin(note, origin_in(thread_buffer, record[3]));
+    write_thread(&collector->writer, &thread_buffer->process->stream, thread_buffer->thread);
+    write_note(&collector->writer, &thread_buffer->process->stream, NOTE_FAILURE);
+    thread_buffer->process->ledger.spaces.items[space].failures++;
 }
 
 /* PyTorch repeats what it has reserved with every tensor. A repeat says something new only after
@@ -201,10 +201,10 @@ static void set_gauge(struct collector *collector, struct tracked *process, uint
     write_note(&collector->writer, &process->stream, NOTE_GAUGE);
 }
 
-bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
+bool translate_in_space(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                         const uint64_t *record, const char *text)
 {
-    struct tracked *process = lane->process;
+    struct tracked *process = thread_buffer->process;
     unsigned what = spool_kind_of(record[0]);
     enum spool_space kind = (enum spool_space)(record[1] >> 32);
     uint32_t index = (uint32_t)record[1];
@@ -216,7 +216,7 @@ bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
         (what == SPOOL_ALLOC && !record[2]) || (what == SPOOL_GAUGE && record[2] >= GAUGE_COUNT))
         return false;
     if (what == SPOOL_RELEASE) {
-        release(collector, lane, blocks_for(process, kind, index, text), record);
+        release(collector, thread_buffer, blocks_for(process, kind, index, text), record);
         return true;
     }
     if (what == SPOOL_PLACE) {
@@ -228,9 +228,9 @@ bool translate_in_space(struct collector *collector, struct tracked_lane *lane,
     if (space == NO_SPACE)
         return true;
     if (what == SPOOL_ALLOC)
-        allocate(collector, lane, (uint16_t)space, record);
+        allocate(collector, thread_buffer, (uint16_t)space, record);
     else if (what == SPOOL_FAILURE)
-        fail(collector, lane, (uint16_t)space, record);
+        fail(collector, thread_buffer, (uint16_t)space, record);
     else
         set_gauge(collector, process, (uint16_t)space, (enum gauge)record[2], record[3]);
     return true;

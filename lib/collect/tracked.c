@@ -16,7 +16,7 @@ void tracked_free(struct tracked *process)
     for (size_t i = 0; i < process->address_spaces.count; i++)
         block_table_clear(&process->address_spaces.items[i].blocks);
     free(process->address_spaces.items);
-    free(process->lanes.items);
+    free(process->thread_buffers.items);
     numbered_clear(&process->deaths);
     free(process->mapping_starts.items);
     free(process->aliases.items);
@@ -88,10 +88,11 @@ uint64_t tracked_device_events(const struct tracked *process)
     return events;
 }
 
-void tracked_cover_lanes(struct tracked *process, uint32_t count)
+void tracked_cover_thread_buffers(struct tracked *process, uint32_t count)
 {
-    for (uint32_t index = (uint32_t)process->lanes.count; index < count; index++)
-        ARRAY_PUSH(process->lanes, (struct tracked_lane){.process = process, .index = index});
+    for (uint32_t index = (uint32_t)process->thread_buffers.count; index < count; index++)
+        ARRAY_PUSH(process->thread_buffers,
+                   (struct tracked_thread_buffer){.process = process, .index = index});
 }
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id)

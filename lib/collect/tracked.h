@@ -39,10 +39,10 @@ struct unmap_intent {
     uint16_t space; /* of the mapping at its start, or HOST_SPACE */
 };
 
-struct tracked_lane {
+struct tracked_thread_buffer {
     struct tracked *process;
     uint32_t index, thread;
-    struct lane_position position;
+    struct thread_buffer_position position;
     uint64_t gpu_mark; /* for its next event */
     struct unmap_intent unmapping;
     uint32_t range;           /* the innermost that is open and in the stack table */
@@ -60,7 +60,7 @@ struct tracked {
     struct spool_reader spool;
     uint32_t local_pid; /* in our namespace, once collect/presence.c has needed it */
     ARRAY(struct address_space) address_spaces; /* one for each of the ledger's spaces */
-    ARRAY(struct tracked_lane) lanes;
+    ARRAY(struct tracked_thread_buffer) thread_buffers;
     ARRAY(uint64_t) mapping_starts; /* sorted */
     uint64_t refused_events;        /* in spaces for which the trace has no room */
 
@@ -84,10 +84,10 @@ struct tracked {
 
     uint64_t dead_stamp; /* when it was first seen dead, or 0 */
 
-    uint32_t unread_lanes;   /* in this round */
-    struct tracked_lane end; /* stands for its end in the merge */
-    bool ended;              /* its last state is in the frame being gathered */
-    bool heirs_noted;
+    uint32_t unread_thread_buffers;   /* in this round */
+    struct tracked_thread_buffer end; /* stands for its end in the merge */
+    bool ended;                       /* its last state is in the frame being gathered */
+    bool pending_processes_noted;
     uint64_t settled_events, settled_steps; /* as of its last state in the trace */
 };
 
@@ -98,7 +98,7 @@ void tracked_free(struct tracked *process);
 void tracked_cover_spaces(struct tracked *process);
 
 /* Call before a round, since it can move the lanes. */
-void tracked_cover_lanes(struct tracked *process, uint32_t count);
+void tracked_cover_thread_buffers(struct tracked *process, uint32_t count);
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
 

@@ -29,10 +29,10 @@ static struct phrase number_if(bool is_known, uint64_t number)
     return is_known ? phrase_format("%" PRIu64, number) : phrase_format("%s", "");
 }
 
-static char *cells_of_space(const struct table *table, const struct watched *watched,
+static char *cells_of_space(const struct table *table, const struct process_context *context,
                             uint32_t index)
 {
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
     const char *name = ledger->spaces.items[index].name;
 
     if (!selection_has_space(table->export->selection, name))
@@ -45,10 +45,10 @@ static char *cells_of_space(const struct table *table, const struct watched *wat
     return cells;
 }
 
-static char *cells_of_stack(const struct table *table, const struct watched *watched,
+static char *cells_of_stack(const struct table *table, const struct process_context *context,
                             uint32_t stack)
 {
-    struct site site = locate_site(watched->locator, watched->process, stack);
+    struct site site = locate_site(context->locator, context->process, stack);
     char *parts[] = {
         csv_cell(site_is_known(&site) ? site_phrase(&site, SITE_COLUMNS).text : NULL),
         csv_cell(site.function),
@@ -64,24 +64,24 @@ static char *cells_of_stack(const struct table *table, const struct watched *wat
     return cells;
 }
 
-static char *cells_of_range(const struct table *table, const struct watched *watched,
+static char *cells_of_range(const struct table *table, const struct process_context *context,
                             uint32_t range)
 {
-    const struct stack_table *stacks = &watched->process->stacks;
+    const struct stack_table *stacks = &context->process->stacks;
     const struct stack_node *node = stack_node(stacks, range);
 
     (void)table;
     return csv_cell(node ? stack_text(stacks, node->frame.name) : NULL);
 }
 
-static const char *cached(struct table *table, const struct watched *watched, struct map *map,
-                          uint32_t id,
-                          char *(*make)(const struct table *, const struct watched *, uint32_t))
+static const char *
+cached(struct table *table, const struct process_context *context, struct map *map, uint32_t id,
+       char *(*make)(const struct table *, const struct process_context *, uint32_t))
 {
     struct cells *cells = MAP_FIND(struct cells, map, (uint64_t)id + 1);
 
     if (!cells) {
-        char *text = make(table, watched, id);
+        char *text = make(table, context, id);
         cells = MAP_INSERT(struct cells, map, (uint64_t)id + 1);
         cells->text = text ? names_copy(&table->texts, text) : NULL;
         free(text);
@@ -89,10 +89,10 @@ static const char *cached(struct table *table, const struct watched *watched, st
     return cells->text;
 }
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     struct event_export *export = shared;
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
 
     if (!selection_has_process(export->selection, ledger->pid, ledger->rank))
         return NULL;
@@ -119,40 +119,40 @@ static char *put_number(char *out, bool is_known, uint64_t number)
     return out;
 }
 
-static void write_row(void *state, const struct watched *watched,
-                      const struct settled_block *settled)
+static void write_row(void *state, const struct process_context *context,
+                      const struct classified_block *classified)
 {
     static const char *const classes[CLASS_COUNT] = {",temporary", ",persistent", ",undecided"};
     struct table *table = state;
-    const struct block *block = settled->block;
-    const char *space = cached(table, watched, &table->by_space, block->space, cells_of_space);
-    uint64_t origin_us = watched->request->origin_us;
+    const struct block *block = classified->block;
+    const char *space = cached(table, context, &table->by_space, block->space, cells_of_space);
+    uint64_t origin_us = context->request->origin_us;
     int64_t step = birth_step_of(block);
     FILE *out = table->export->out;
     char figures[128], *end = figures;
 
-    if (!space || !scope_has_step(watched->now->scope, step))
+    if (!space || !scope_has_step(context->now->scope, step))
         return;
     end = put_number(end, true, origin_us + block->born_us);
-    end = put_number(end, settled->is_freed, origin_us + settled->end_us);
+    end = put_number(end, classified->is_freed, origin_us + classified->end_us);
     end = put_number(end, true, block->size);
-    end = put_number(stpcpy(end, classes[settled->class_id]), step != NO_STEP, (uint64_t)step);
+    end = put_number(stpcpy(end, classes[classified->class_id]), step != NO_STEP, (uint64_t)step);
     stpcpy(end, ",");
     fputs_unlocked(space, out);
     fputs_unlocked(figures, out);
-    fputs_unlocked(cached(table, watched, &table->by_stack, block->origin.stack, cells_of_stack),
+    fputs_unlocked(cached(table, context, &table->by_stack, block->origin.stack, cells_of_stack),
                    out);
     fputc_unlocked(',', out);
-    fputs_unlocked(cached(table, watched, &table->by_range, block->origin.range, cells_of_range),
+    fputs_unlocked(cached(table, context, &table->by_range, block->origin.range, cells_of_range),
                    out);
     fputc_unlocked('\n', out);
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct table *table = state;
 
-    (void)watched;
+    (void)context;
     (void)process;
     map_clear(&table->by_space);
     map_clear(&table->by_stack);
@@ -161,4 +161,4 @@ static void end(void *state, const struct watched *watched, struct process_model
     free(table);
 }
 
-const struct observer csv_observer = {.begin = begin, .settled = write_row, .end = end};
+const struct observer csv_observer = {.begin = begin, .classified = write_row, .end = end};

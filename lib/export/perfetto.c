@@ -85,10 +85,10 @@ static void name_process(const struct track_set *tracks, const struct process *l
     free(script);
 }
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     struct event_export *export = shared;
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
 
     if (!selection_has_process(export->selection, ledger->pid, ledger->rank))
         return NULL;
@@ -104,7 +104,7 @@ static void *begin(void *shared, const struct watched *watched)
     struct track_set *tracks = must_calloc(1, sizeof(*tracks));
     *tracks = (struct track_set){
         .export = export,
-        .origin_us = watched->request->origin_us,
+        .origin_us = context->request->origin_us,
         .pid = pid_is_taken ? SPARE_PID_OF(number) : ledger->pid,
         .steps_thread = STEPS_THREAD_OF(number),
     };
@@ -150,24 +150,25 @@ static void close_windows(struct track_set *tracks)
         close_window(tracks, &tracks->counters.items[i]);
 }
 
-static struct counter *counter_at(struct track_set *tracks, const struct watched *watched,
+static struct counter *counter_at(struct track_set *tracks, const struct process_context *context,
                                   size_t index)
 {
     while (tracks->counters.count <= index) {
-        const char *name = watched->spaces[tracks->counters.count].model.name;
+        const char *name = context->spaces[tracks->counters.count].model.name;
         bool is_selected = selection_has_space(tracks->export->selection, name);
         ARRAY_PUSH(tracks->counters, (struct counter){.name = is_selected ? name : NULL});
     }
     return &tracks->counters.items[index];
 }
 
-static void sample_space(struct track_set *tracks, const struct watched *watched, size_t index)
+static void sample_space(struct track_set *tracks, const struct process_context *context,
+                         size_t index)
 {
-    if (index >= watched->space_count || !watched->now->in_scope)
+    if (index >= context->space_count || !context->now->in_scope)
         return;
-    struct counter *counter = counter_at(tracks, watched, index);
-    struct sample sample = {counter->last.serial + 1, watched->now->time_us,
-                            watched->spaces[index].live_bytes};
+    struct counter *counter = counter_at(tracks, context, index);
+    struct sample sample = {counter->last.serial + 1, context->now->time_us,
+                            context->spaces[index].live_bytes};
 
     if (!counter->name || sample.bytes == counter->last.bytes)
         return;
@@ -183,11 +184,11 @@ static void sample_space(struct track_set *tracks, const struct watched *watched
 }
 
 /* No window crosses a boundary, so each step keeps its own peak and floor. */
-static void sample_all(struct track_set *tracks, const struct watched *watched)
+static void sample_all(struct track_set *tracks, const struct process_context *context)
 {
     close_windows(tracks);
-    for (size_t i = 0; i < watched->space_count; i++)
-        sample_space(tracks, watched, i);
+    for (size_t i = 0; i < context->space_count; i++)
+        sample_space(tracks, context, i);
 }
 
 /* ---- Slices */
@@ -203,14 +204,14 @@ static void put_range_edge(const struct track_set *tracks, const char *name, uin
 }
 
 /* A range is shown if it begins in scope, or within one that is shown. */
-static void follow_range(struct track_set *tracks, const struct watched *watched,
+static void follow_range(struct track_set *tracks, const struct process_context *context,
                          const struct event *event)
 {
     struct open_ranges *open =
         MAP_INSERT(struct open_ranges, &tracks->ranges, (uint64_t)event->thread + 1);
     bool pushes = event->kind == EVENT_RANGE_PUSH;
 
-    if (!open->count && !(pushes && watched->now->in_scope))
+    if (!open->count && !(pushes && context->now->in_scope))
         return;
     open->count = pushes ? open->count + 1 : open->count - 1;
     put_range_edge(tracks, pushes ? event->text : NULL, event->thread, event->time_us);
@@ -224,12 +225,12 @@ static void close_ranges(struct track_set *tracks, uint64_t time_us)
     }
 }
 
-static void put_failure(struct track_set *tracks, const struct watched *watched,
+static void put_failure(struct track_set *tracks, const struct process_context *context,
                         const struct event *event)
 {
-    const char *space = counter_at(tracks, watched, event->made.space)->name;
+    const char *space = counter_at(tracks, context, event->made.space)->name;
 
-    if (!space || !watched->now->in_scope)
+    if (!space || !context->now->in_scope)
         return;
     char *name = must_format("request failed in %s", space);
     struct json_writer *json = begin_event(tracks, "i", name, event->time_us);
@@ -270,34 +271,35 @@ static void put_steps(const struct track_set *tracks, const struct model *model,
     }
 }
 
-static void follow_event(void *state, const struct watched *watched, const struct event *event)
+static void follow_event(void *state, const struct process_context *context,
+                         const struct event *event)
 {
     struct track_set *tracks = state;
 
     if (event->kind == EVENT_FREE)
-        sample_space(tracks, watched, event->freed.space);
+        sample_space(tracks, context, event->freed.space);
     else if (event->kind == EVENT_ALLOC ||
              (event->kind == EVENT_REPLACE && !(event->made.traits & BLOCK_FIRST_PIECE)))
-        sample_space(tracks, watched, event->made.space);
+        sample_space(tracks, context, event->made.space);
     else if (event->kind == EVENT_RANGE_PUSH || event->kind == EVENT_RANGE_POP)
-        follow_range(tracks, watched, event);
+        follow_range(tracks, context, event);
     else if (event->kind == EVENT_FAILURE)
-        put_failure(tracks, watched, event);
+        put_failure(tracks, context, event);
     else if (event->kind == EVENT_RESUME)
         close_ranges(tracks, tracks->latest_us);
     if (event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END ||
         event->kind == EVENT_RESUME)
-        sample_all(tracks, watched);
+        sample_all(tracks, context);
     tracks->latest_us = event->time_us;
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct track_set *tracks = state;
 
     close_windows(tracks);
-    close_ranges(tracks, watched->now->time_us);
-    put_steps(tracks, watched->model, process);
+    close_ranges(tracks, context->now->time_us);
+    put_steps(tracks, context->model, process);
     map_clear(&tracks->ranges);
     free(tracks->counters.items);
     free(tracks);

@@ -38,10 +38,10 @@ struct step_figures space_during(const struct space_model *space, const struct s
     return figures;
 }
 
-const struct failure *last_refused(const struct space_model *space)
+const struct failure *last_unrecovered(const struct space_model *space)
 {
     for (size_t i = space->failures.count; i--;) {
-        if (space->failures.items[i].outcome == OUTCOME_REFUSED)
+        if (space->failures.items[i].outcome == OUTCOME_FAILED)
             return &space->failures.items[i];
     }
     return NULL;

@@ -60,12 +60,12 @@ struct step_figures {
 };
 
 /* One device at one instant. Sizes other than the tensors' may be UNKNOWN_BYTES. */
-struct layers {
+struct breakdown {
     uint64_t time_us;
     int64_t step;            /* or NO_STEP */
     uint64_t total_bytes;    /* the device's blocks: the sum of the next four */
     uint64_t tensor_bytes;   /* pools' blocks */
-    uint64_t slack_bytes;    /* the rest of their segments */
+    uint64_t cached_bytes;   /* the rest of their segments */
     uint64_t other_bytes;    /* blocks that are no segment */
     uint64_t unmapped_bytes; /* handles that have no address */
     uint64_t largest_gap_bytes;
@@ -82,9 +82,9 @@ struct device_model {
     const char *gpu;         /* the card's UUID, or NULL */
     uint64_t capacity_bytes; /* or UNKNOWN_BYTES */
     bool has_pool;
-    uint64_t peak_bytes;        /* on the host's clock */
-    struct layers at_peak;      /* if peak_bytes is not 0 */
-    struct layers at_pool_peak; /* if its tensor_bytes is not 0 */
+    uint64_t peak_bytes;           /* on the host's clock */
+    struct breakdown at_peak;      /* if peak_bytes is not 0 */
+    struct breakdown at_pool_peak; /* if its tensor_bytes is not 0 */
     /* The peak lay in a missing part, so the layers are those at the highest level that was kept.
      */
     bool peak_is_gone, pool_peak_is_gone;
@@ -94,7 +94,7 @@ struct device_model {
 struct shortage {
     uint32_t ordinal;
     bool has_pool;
-    struct layers layers;
+    struct breakdown breakdown;
     uint64_t capacity_bytes;
     uint64_t asked_bytes;     /* of the driver; unknown if it was not asked */
     uint64_t free_bytes;      /* by the driver's count */
@@ -112,7 +112,7 @@ enum cause {
 };
 
 enum failure_outcome {
-    OUTCOME_REFUSED,
+    OUTCOME_FAILED,
     OUTCOME_RECOVERED, /* another try succeeded */
     OUTCOME_PASSED_ON, /* the pool that had asked failed in turn, and that is the event */
     OUTCOME_REPEATED,  /* the next try was refused too, and that is the event */
@@ -241,13 +241,13 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
 struct step_figures space_during(const struct space_model *space, const struct step *step);
 
 /* The failures that reached the program, as far as the trace tells. */
-static inline uint64_t refused_count(const struct space_model *space)
+static inline uint64_t unrecovered_count(const struct space_model *space)
 {
     return space->failure_count - space->recovered_count - space->folded_count;
 }
 
 /* The last of those that is listed, or NULL. */
-const struct failure *last_refused(const struct space_model *space);
+const struct failure *last_unrecovered(const struct space_model *space);
 
 /* NULL for NO_DEVICE. */
 const struct device_model *device_of(const struct process_model *process, int64_t ordinal);

@@ -37,8 +37,8 @@ struct resident_split {
 /* One device of a process, by NVML. Any size may be UNKNOWN_BYTES. */
 struct resident_device {
     uint32_t ordinal;
-    uint64_t peak_bytes;      /* of this process */
-    uint64_t card_peak_bytes; /* of all processes on the card, while this one used it */
+    uint64_t peak_bytes;     /* of this process */
+    uint64_t gpu_peak_bytes; /* of all processes on the card, while this one used it */
     /* At the highest reading during which the ledger stood still. The last two add up to the first.
      */
     uint64_t total_bytes, block_bytes, context_bytes;

@@ -52,11 +52,11 @@ struct stepping {
     struct step_timing timing;
 };
 
-struct watched;
+struct process_context;
 
 /* For observers, from their `begin` on. `evaluating` changes before the first event that it covers.
  */
-const struct stepping *stepping_of(const struct watched *watched);
+const struct stepping *stepping_of(const struct process_context *context);
 
 /* Given a space_model's name. NULL if the space did not exist yet. */
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation,

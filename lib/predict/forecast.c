@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/affixes.h"
-#include "predict/keeping.h"
+#include "predict/heap_retention.h"
 #include "predict/sweep.h"
 
 /* Shares of the peak by which the rest has to grow between runs to count as growing. */

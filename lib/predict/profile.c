@@ -84,7 +84,7 @@ static struct phase phase_of(const struct pass *pass, const struct replayed_proc
 static struct marker *marker_for(struct follower *follower, const struct process *ledger,
                                  enum marker_kind kind, uint64_t stack_hash)
 {
-    uint64_t step = ledger->step_count ? ledger->step_count : ledger->updates.rounds;
+    uint64_t step = ledger->step_count ? ledger->step_count : ledger->updates.iterations;
     uint64_t key = mix(mix(stack_hash, kind), step < DISTINCT_STEPS ? step : DISTINCT_STEPS);
     struct marker *marker = MAP_INSERT(struct marker, &follower->part.markers, key);
 

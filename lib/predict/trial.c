@@ -152,7 +152,7 @@ static bool lacked_memory(const struct model *model)
         if (process->resident && process->resident->oom_killed)
             return true;
         for (size_t j = 0; j < process->spaces.count; j++) {
-            if (refused_count(&process->spaces.items[j]))
+            if (unrecovered_count(&process->spaces.items[j]))
                 return true;
         }
     }
@@ -227,7 +227,7 @@ static struct model *read_fullest_run(const char *folder, const char *space)
     struct model *fullest = NULL;
 
     free(inputs_add(&inputs, folder));
-    inputs_survey(&inputs, 0);
+    inputs_prescan(&inputs, 0);
 
     struct found_runs runs = find_runs(&inputs);
     for (size_t i = 0; i < runs.list.count; i++) {

@@ -34,7 +34,7 @@ static bool is_trivial(struct place place, const struct process_model *lead)
     const struct process_model *process = place.process;
 
     if (process->member.is_worker || process->member.role || process->step_count ||
-        holds_device_memory(place.space) || last_refused(place.space))
+        holds_device_memory(place.space) || last_unrecovered(place.space))
         return false;
     return largest_peak(process) < largest_peak(lead) / LEAST_PART_OF_LEAD;
 }
@@ -99,7 +99,7 @@ static void note_failures(struct focus *focus, const struct process_model *proce
 {
     const struct space_model *space = process->spaces.items + index;
     const struct space_model *first = process->spaces.items; /* `host`, if that is selected */
-    const struct failure *last = last_refused(space);
+    const struct failure *last = last_unrecovered(space);
 
     /* A framework's pool on the CPU fails because malloc has, and `host` counts that. */
     bool echoes_host = space->kind == SPACE_FRAMEWORK_POOL && space->device == NO_DEVICE &&
@@ -109,7 +109,7 @@ static void note_failures(struct focus *focus, const struct process_model *proce
      */
     if (!echoes_host &&
         (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool))
-        focus->refused_count += refused_count(space);
+        focus->unrecovered_count += unrecovered_count(space);
     focus->recovered_count += space->recovered_count;
     if (!last || focus->failed_in.space == focus->lead.space)
         return;

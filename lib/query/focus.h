@@ -20,8 +20,8 @@ struct focus {
     ARRAY(struct process_group) others;
     /* What the first process of the lead's trace became through exec: the job ended as this did. */
     const struct process_model *root;
-    size_t others_running;                   /* not counting the lead or the root */
-    uint64_t refused_count, recovered_count; /* in all processes */
+    size_t others_running;                       /* not counting the lead or the root */
+    uint64_t unrecovered_count, recovered_count; /* in all processes */
     struct place failed_in;
     /* Of those that reached the program: the lead space's last, else the job's last; or NULL. */
     const struct failure *failure;

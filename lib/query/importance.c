@@ -65,10 +65,10 @@ static uint64_t peak_explained_by(struct place pool)
         return explains ? host : 0;
     }
 
-    const struct layers *layers = &device->at_pool_peak;
-    uint64_t slack = is_known(layers->slack_bytes) ? layers->slack_bytes : 0;
-    bool explains = pool.space->peak.bytes >= layers->tensor_bytes / 2 &&
-                    layers->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
+    const struct breakdown *breakdown = &device->at_pool_peak;
+    uint64_t slack = is_known(breakdown->cached_bytes) ? breakdown->cached_bytes : 0;
+    bool explains = pool.space->peak.bytes >= breakdown->tensor_bytes / 2 &&
+                    breakdown->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
     if (!explains)
         return 0;
     for (size_t i = 0; i < pool.process->spaces.count; i++) {
@@ -101,7 +101,8 @@ static int compare_ranked(struct ranked a, struct ranked b)
     if (!a.space || !b.space)
         return compare_numbers(a.space != NULL, b.space != NULL);
 
-    int order = compare_numbers(last_refused(a.space) != NULL, last_refused(b.space) != NULL);
+    int order =
+        compare_numbers(last_unrecovered(a.space) != NULL, last_unrecovered(b.space) != NULL);
     if (!order)
         order = compare_numbers(tier_of(a.space), tier_of(b.space));
     if (!order)

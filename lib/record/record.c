@@ -204,16 +204,16 @@ static void stop_after_last_step(void)
     stop_at_step_limit();
 }
 
-void record_update(bool begins_round)
+void record_update(bool begins_iteration)
 {
-    if (begins_round && record_is_on())
-        atomic_fetch_add(&recorder->rounds, 1);
-    append_unless_muted(SPOOL_UPDATE, (uint64_t[]){begins_round}, NULL);
+    if (begins_iteration && record_is_on())
+        atomic_fetch_add(&recorder->iterations, 1);
+    append_unless_muted(SPOOL_UPDATE, (uint64_t[]){begins_iteration}, NULL);
 }
 
 void record_round_over(void)
 {
-    if (record_is_on() && atomic_load(&recorder->rounds) >= settings.max_steps &&
+    if (record_is_on() && atomic_load(&recorder->iterations) >= settings.max_steps &&
         !atomic_load(&recorder->steps))
         stop_at_step_limit();
 }

@@ -23,29 +23,30 @@ uint64_t unique_stamp(void)
 
 static enum spool_stop ensure_room(uint32_t words)
 {
-    struct lane *lane = this_thread.lane;
+    struct thread_buffer *thread_buffer = this_thread.thread_buffer;
 
-    if (!lane->chunk || atomic_load(&lane->chunk->used) + words > SPOOL_CHUNK_WORDS) {
-        enum spool_stop stop = spool_extend_lane(&recorder->writer, lane);
+    if (!thread_buffer->chunk ||
+        atomic_load(&thread_buffer->chunk->used) + words > SPOOL_CHUNK_WORDS) {
+        enum spool_stop stop = spool_extend_thread_buffer(&recorder->writer, thread_buffer);
         if (stop)
             return stop;
     }
-    this_thread.chunk = lane->chunk;
+    this_thread.chunk = thread_buffer->chunk;
 
-    uint32_t used = atomic_load(&lane->chunk->used);
+    uint32_t used = atomic_load(&thread_buffer->chunk->used);
     this_thread.used = (uint16_t)used;
     /* With no capacity, each event comes by current_phase(). */
     this_thread.capacity = atomic_load(&wipes_by_hand) ? 0 : SPOOL_CHUNK_WORDS;
     return used <= SPOOL_CHUNK_WORDS - words ? SPOOL_GO_ON : SPOOL_STOP_DAMAGED;
 }
 
-static enum spool_stop take_lane(uint32_t epoch)
+static enum spool_stop take_thread_buffer(uint32_t epoch)
 {
     this_thread.capacity = 0;
     this_thread.stackless_bytes = 0;
-    this_thread.lane = spool_claim_lane(&recorder->writer);
+    this_thread.thread_buffer = spool_claim_thread_buffer(&recorder->writer);
 
-    enum spool_stop stop = this_thread.lane ? ensure_room(2) : SPOOL_STOP_FULL;
+    enum spool_stop stop = this_thread.thread_buffer ? ensure_room(2) : SPOOL_STOP_FULL;
     if (stop)
         return stop;
 
@@ -63,7 +64,7 @@ static bool find_room(uint32_t words)
     if (!epoch)
         return false;
 
-    enum spool_stop stop = this_thread.epoch == epoch ? SPOOL_GO_ON : take_lane(epoch);
+    enum spool_stop stop = this_thread.epoch == epoch ? SPOOL_GO_ON : take_thread_buffer(epoch);
     if (!stop)
         stop = ensure_room(words);
     if (stop) {

@@ -43,7 +43,7 @@ struct recorder {
     _Atomic uint32_t phase;
     bool reads_counter; /* the clock uses it, and every thread may read it */
     struct spool_clock clock;
-    _Atomic uint64_t steps, rounds;
+    _Atomic uint64_t steps, iterations;
     _Atomic uint32_t spare_stacks_taken;
     atomic_bool next_image_lost; /* an exec is under way, and counted as an unrecorded process */
     _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
@@ -62,7 +62,7 @@ struct thread_state {
     uint32_t last_seen_ticks; /* for record/forks.c */
     size_t stackless_bytes;   /* a host block that is smaller gets no stack, and uses these up */
     struct spool_chunk *chunk;
-    struct lane *lane;
+    struct thread_buffer *thread_buffer;
 };
 
 extern HIDDEN struct recorder *recorder;

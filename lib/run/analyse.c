@@ -6,7 +6,7 @@
 #include "analysis/core/timing.h"
 #include "analysis/gpu_time/gpu_clock.h"
 #include "steps/pacer.h"
-#include "steps/survey.h"
+#include "steps/prescan.h"
 
 struct pass {
     struct trace_reader *reader;
@@ -35,8 +35,8 @@ static void begin_process(struct pass *pass, uint32_t number)
     pass->pacers.items[number]->plan = plan;
 }
 
-static void give_cue(const struct pass *pass, struct pacer *pacer, const struct cue *cue,
-                     const struct event *latest)
+static void give_boundary(const struct pass *pass, struct pacer *pacer,
+                          const struct boundary *boundary, const struct event *latest)
 {
     struct event event = {
         .time_us = latest->time_us,
@@ -45,23 +45,23 @@ static void give_cue(const struct pass *pass, struct pacer *pacer, const struct 
         .text = "train",
     };
 
-    if (pacer_apply(pacer, cue, &latest->process->ledger, &event.kind))
+    if (pacer_apply(pacer, boundary, &latest->process->ledger, &event.kind))
         send(pass, &event);
-    if (cue->kind != CUE_STEP)
-        analysis_evaluate(latest->process, cue->kind == CUE_EVALUATION);
+    if (boundary->kind != BOUNDARY_STEP)
+        analysis_evaluate(latest->process, boundary->kind == BOUNDARY_EVALUATION);
 }
 
-static void send_bursts(const struct pass *pass, struct pacer *pacer, const struct event *latest)
+static void send_batches(const struct pass *pass, struct pacer *pacer, const struct event *latest)
 {
-    struct burst burst;
+    struct batch batch;
 
-    if (pass->clock || !analysis_takes_burst(latest))
+    if (pass->clock || !analysis_takes_batch(latest))
         return;
-    while (trace_reader_burst(pass->reader, latest->process, pacer ? pacer_room(pacer) : UINT64_MAX,
-                              &burst)) {
+    while (trace_reader_batch(pass->reader, latest->process, pacer ? pacer_room(pacer) : UINT64_MAX,
+                              &batch)) {
         if (pacer)
-            pacer_count_burst(pacer, &burst);
-        analysis_burst(latest->process, &burst);
+            pacer_count_batch(pacer, &batch);
+        analysis_batch(latest->process, &batch);
     }
 }
 
@@ -74,12 +74,12 @@ static void send_paced(const struct pass *pass, struct pacer *pacer, const struc
         return;
     }
 
-    const struct cue *cue = pacer_take(pacer);
+    const struct boundary *boundary = pacer_take(pacer);
     /* Observers learn of an evaluation from the event after its cue, so they must hear that. */
-    if (!cue)
-        send_bursts(pass, pacer, event);
-    for (; cue; cue = pacer_take(pacer))
-        give_cue(pass, pacer, cue, event);
+    if (!boundary)
+        send_batches(pass, pacer, event);
+    for (; boundary; boundary = pacer_take(pacer))
+        give_boundary(pass, pacer, boundary, event);
 }
 
 /* A name can match and still give other steps than its user had in mind. */
@@ -106,7 +106,7 @@ static void warn_of_name(struct model *model, const struct map *plans, const cha
 
 struct model *analyse(struct trace_reader *reader, const struct request *request)
 {
-    struct pass pass = {.reader = reader, .plans = survey_steps(reader, request)};
+    struct pass pass = {.reader = reader, .plans = prescan_steps(reader, request)};
 
     pass.analysis = analysis_begin(request);
     pass.clock = request->gpu_clock ? gpu_clock_begin(request) : NULL;
@@ -120,7 +120,7 @@ struct model *analyse(struct trace_reader *reader, const struct request *request
             send_paced(&pass, pass.pacers.items[number], &event);
         } else {
             send(&pass, &event);
-            send_bursts(&pass, NULL, &event);
+            send_batches(&pass, NULL, &event);
         }
     }
 

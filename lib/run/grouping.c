@@ -20,7 +20,7 @@ struct counted {
 
 static const char *host_of(const struct input *input)
 {
-    return input->survey.host ? input->survey.host : "";
+    return input->prescan.host ? input->prescan.host : "";
 }
 
 static int by_node(const void *left, const void *right)
@@ -36,7 +36,7 @@ static void add_run(struct found_runs *runs, const struct candidate *members, si
     struct found_run run = {.start_unix_us = UINT64_MAX, .folder = members[0].input->folder};
 
     for (size_t i = 0; i < count; i++) {
-        uint64_t start = members[i].input->survey.start_unix_us;
+        uint64_t start = members[i].input->prescan.start_unix_us;
 
         ARRAY_PUSH(run.traces, members[i].input);
         if (start < run.start_unix_us)
@@ -52,9 +52,9 @@ static void add_run(struct found_runs *runs, const struct candidate *members, si
 }
 
 /* Slurm's task 1 and the rank 1 of the torchrun inside task 0 are different seats. */
-static uint64_t key_of(const struct survey *survey, size_t index, uint32_t innermost)
+static uint64_t key_of(const struct prescan *prescan, size_t index, uint32_t innermost)
 {
-    const struct seat *seat = &survey->seats.items[index];
+    const struct seat *seat = &prescan->seats.items[index];
     struct seat plain = *seat;
 
     plain.assignment.launcher = seat->assignment.launcher != innermost;
@@ -62,26 +62,26 @@ static uint64_t key_of(const struct survey *survey, size_t index, uint32_t inner
     return hash_bytes(&plain, sizeof(plain));
 }
 
-static uint32_t innermost_launcher(const struct survey *survey)
+static uint32_t innermost_launcher(const struct prescan *prescan)
 {
     uint32_t innermost = UINT32_MAX;
 
-    for (size_t i = 0; i < survey->seats.count; i++) {
-        if (survey->seats.items[i].assignment.launcher < innermost)
-            innermost = survey->seats.items[i].assignment.launcher;
+    for (size_t i = 0; i < prescan->seats.count; i++) {
+        if (prescan->seats.items[i].assignment.launcher < innermost)
+            innermost = prescan->seats.items[i].assignment.launcher;
     }
     return innermost;
 }
 
 static void take_seats(struct candidate *member, struct map *taken)
 {
-    const struct survey *survey = &member->input->survey;
-    uint32_t innermost = innermost_launcher(survey);
+    const struct prescan *prescan = &member->input->prescan;
+    uint32_t innermost = innermost_launcher(prescan);
     struct map own = {0};
 
     member->generation = 0;
-    for (size_t i = 0; i < survey->seats.count; i++) {
-        uint64_t key = key_of(survey, i, innermost);
+    for (size_t i = 0; i < prescan->seats.count; i++) {
+        uint64_t key = key_of(prescan, i, innermost);
 
         if (MAP_INSERT(struct counted, &own, key)->count++)
             continue;
@@ -121,7 +121,7 @@ static int by_start(const void *left, const void *right)
     if (!order)
         order = compare_numbers(a->generation, b->generation);
     if (!order)
-        order = compare_numbers(a->input->survey.start_unix_us, b->input->survey.start_unix_us);
+        order = compare_numbers(a->input->prescan.start_unix_us, b->input->prescan.start_unix_us);
     return order ? order : compare_numbers((uintptr_t)a->input, (uintptr_t)b->input);
 }
 
@@ -134,16 +134,16 @@ struct pause {
 static struct pause longest_pause(const struct candidate *members, size_t count)
 {
     struct pause longest = {1, INT64_MIN};
-    uint64_t end = members[0].input->survey.end_unix_us;
+    uint64_t end = members[0].input->prescan.end_unix_us;
 
     for (size_t i = 1; i < count; i++) {
-        const struct survey *survey = &members[i].input->survey;
-        int64_t us = (int64_t)(survey->start_unix_us - end);
+        const struct prescan *prescan = &members[i].input->prescan;
+        int64_t us = (int64_t)(prescan->start_unix_us - end);
 
         if (us > longest.us)
             longest = (struct pause){i, us};
-        if (survey->end_unix_us > end)
-            end = survey->end_unix_us;
+        if (prescan->end_unix_us > end)
+            end = prescan->end_unix_us;
     }
     return longest;
 }
@@ -222,12 +222,12 @@ static size_t leader_of(struct families *families, size_t id)
     return id;
 }
 
-static size_t join_family(struct families *families, const struct survey *survey)
+static size_t join_family(struct families *families, const struct prescan *prescan)
 {
     size_t family = NO_FAMILY;
 
-    for (size_t i = 0; i < survey->seats.count; i++) {
-        const char *run = survey->seats.items[i].assignment.run;
+    for (size_t i = 0; i < prescan->seats.count; i++) {
+        const char *run = prescan->seats.items[i].assignment.run;
 
         if (!*run)
             continue;
@@ -247,7 +247,7 @@ static void settle_candidates(struct found_runs *runs, struct candidate *all, si
     struct families families = {0};
 
     for (size_t i = 0; i < count; i++)
-        all[i].family = join_family(&families, &all[i].input->survey);
+        all[i].family = join_family(&families, &all[i].input->prescan);
     for (size_t i = 0; i < count; i++)
         all[i].family = leader_of(&families, all[i].family);
     qsort(all, count, sizeof(*all), by_start);
@@ -286,11 +286,11 @@ static int by_input(const void *left, const void *right)
 static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)
 {
     for (size_t i = 0; i < run->traces.count; i++) {
-        const struct survey *survey = &run->traces.items[i]->survey;
+        const struct prescan *prescan = &run->traces.items[i]->prescan;
 
-        for (size_t j = 0; j < survey->seats.count; j++) {
+        for (size_t j = 0; j < prescan->seats.count; j++) {
             *has_any = true;
-            if (survey->seats.items[j].rank == rank)
+            if (prescan->seats.items[j].rank == rank)
                 return true;
         }
     }
@@ -340,7 +340,7 @@ struct found_runs find_runs(struct inputs *inputs)
     for (size_t i = 0; i < inputs->traces.count; i++) {
         struct candidate candidate = {.input = &inputs->traces.items[i]};
 
-        if (candidate.input->survey.seats.count)
+        if (candidate.input->prescan.seats.count)
             ARRAY_PUSH(candidates, candidate);
         else if (!candidate.input->error)
             add_run(&runs, &candidate, 1);

@@ -84,16 +84,16 @@ char *inputs_add(struct inputs *inputs, const char *argument)
     return NULL;
 }
 
-static void survey_input(void *traces, size_t index)
+static void prescan_input(void *traces, size_t index)
 {
     struct input *input = (struct input *)traces + index;
     struct trace_reader *reader = trace_open(input->path, &input->error);
 
     if (!reader)
         return;
-    input->survey = survey_trace(reader);
+    input->prescan = prescan_trace(reader);
     trace_reader_close(reader);
-    if (!input->survey.host)
+    if (!input->prescan.host)
         input->error = must_strdup("the trace holds no process that can be read");
 }
 
@@ -105,16 +105,16 @@ void inputs_await_stragglers(const struct inputs *inputs)
         await_stragglers(inputs->traces.items[i].path, &waited_ns);
 }
 
-void inputs_survey(struct inputs *inputs, size_t threads)
+void inputs_prescan(struct inputs *inputs, size_t threads)
 {
     if (inputs->traces.count > 1)
-        in_parallel(inputs->traces.count, threads, survey_input, inputs->traces.items);
+        in_parallel(inputs->traces.count, threads, prescan_input, inputs->traces.items);
 }
 
 void inputs_clear(struct inputs *inputs)
 {
     for (size_t i = 0; i < inputs->traces.count; i++) {
-        survey_clear(&inputs->traces.items[i].survey);
+        prescan_clear(&inputs->traces.items[i].prescan);
         free(inputs->traces.items[i].error);
         free(inputs->traces.items[i].path);
     }

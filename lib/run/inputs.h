@@ -1,12 +1,12 @@
 /* Turns the TRACE arguments into the paths of traces. */
 #pragma once
 
-#include "trace/survey.h"
+#include "trace/prescan.h"
 
 struct input {
     char *path;
     const char *folder; /* in which it was found; NULL if the user named it */
-    struct survey survey;
+    struct prescan prescan;
     char *error; /* why it cannot be read, without the path; or NULL */
 };
 
@@ -21,7 +21,7 @@ struct inputs {
 char *inputs_add(struct inputs *inputs, const char *argument);
 
 /* Fills in each input's survey, or its error. A single trace needs none, and gets none. */
-void inputs_survey(struct inputs *inputs, size_t threads);
+void inputs_prescan(struct inputs *inputs, size_t threads);
 
 void inputs_clear(struct inputs *inputs);
 

@@ -43,7 +43,7 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     if (!reader)
         return NULL;
     trace_reader_meter(reader, reading->meter);
-    request.origin_us = input->survey.start_unix_us - run->start_unix_us;
+    request.origin_us = input->prescan.start_unix_us - run->start_unix_us;
     request.trace_index = index;
     request.trace_count = run->traces.count;
 
@@ -154,7 +154,7 @@ static void list_nodes(struct run_reader *reader)
     struct input *const *traces = reader->run->traces.items;
 
     for (size_t i = 0; i < reader->run->traces.count; i++) {
-        if (!i || strcmp(traces[i]->survey.host, traces[i - 1]->survey.host) != 0)
+        if (!i || strcmp(traces[i]->prescan.host, traces[i - 1]->prescan.host) != 0)
             ARRAY_PUSH(reader->nodes, (struct node){i, i, 0});
         reader->node_of[i] = reader->nodes.count - 1;
         reader->nodes.items[reader->node_of[i]].end++;
@@ -222,7 +222,7 @@ struct model *read_newest_run(const char *path, const struct reading *reading, c
     char *mismatch = NULL;
 
     *error = inputs_add(&inputs, path);
-    inputs_survey(&inputs, reading->threads);
+    inputs_prescan(&inputs, reading->threads);
 
     struct found_runs runs = find_runs(&inputs);
     if (runs.list.count)

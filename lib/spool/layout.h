@@ -47,7 +47,7 @@
 #define SPOOL_HEADER_SIZE (64 << 10) /* a whole number of pages on every system */
 #define SPOOL_CHUNK_SIZE (16 << 10)
 #define SPOOL_CHUNK_WORDS (SPOOL_CHUNK_SIZE / 8 - 2)
-#define SPOOL_MAX_LANES 16384
+#define SPOOL_MAX_THREAD_BUFFERS 16384
 #define SPOOL_MAX_CHUNKS 40960
 #define SPOOL_MAX_PROCESSES (1 << 20)
 #define SPOOL_MAX_CHILDREN 256
@@ -188,12 +188,13 @@ struct spool_process {
     _Atomic uint64_t seen_dead_stamp; /* for a recovery, which cannot tell */
     struct saved_samples samples;
 
-    _Atomic uint32_t lane_count;
+    _Atomic uint32_t thread_buffer_count;
     /* A thread sets a chunk's bit to take it, with acquire. The collector clears the bit, with
      * release, once it will never read the chunk again. */
     _Atomic uint64_t chunks_taken[SPOOL_MAX_CHUNKS / 64];
-    _Atomic uint16_t first_chunks[SPOOL_MAX_LANES]; /* index + 1, or 0 until the lane has one */
-    char command[SPOOL_COMMAND_SIZE];               /* words that each end with a NUL */
+    _Atomic uint16_t
+        first_chunks[SPOOL_MAX_THREAD_BUFFERS]; /* index + 1, or 0 until the lane has one */
+    char command[SPOOL_COMMAND_SIZE];           /* words that each end with a NUL */
 
     _Atomic uint32_t collector_fd; /* as which the collector holds this file, or 0 */
     struct rank_variables rank_variables;
@@ -202,9 +203,9 @@ struct spool_process {
 struct spool_chunk {
     /* The writer stores both with release, after what they publish. `used` is final once `next` is
      * set, so a reader loads `next` first. */
-    _Atomic uint32_t used; /* words */
-    _Atomic uint32_t next; /* index + 1 */
-    uint32_t lane, serial; /* let a reader notice a chunk that has since been reused */
+    _Atomic uint32_t used;          /* words */
+    _Atomic uint32_t next;          /* index + 1 */
+    uint32_t thread_buffer, serial; /* let a reader notice a chunk that has since been reused */
     uint64_t words[SPOOL_CHUNK_WORDS];
 };
 

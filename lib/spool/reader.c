@@ -70,10 +70,10 @@ void spool_remove_process(int folder_fd, uint32_t number)
     unlinkat(folder_fd, name, 0);
 }
 
-uint32_t spool_lane_count(const struct spool_reader *reader)
+uint32_t spool_thread_buffer_count(const struct spool_reader *reader)
 {
-    uint32_t count = atomic_load(&reader->header->lane_count);
-    return count < SPOOL_MAX_LANES ? count : SPOOL_MAX_LANES;
+    uint32_t count = atomic_load(&reader->header->thread_buffer_count);
+    return count < SPOOL_MAX_THREAD_BUFFERS ? count : SPOOL_MAX_THREAD_BUFFERS;
 }
 
 static void follow_growth(struct spool_reader *reader)
@@ -95,8 +95,8 @@ static void follow_growth(struct spool_reader *reader)
 }
 
 /* NULL unless the position's chunk exists and still belongs there. */
-static const struct spool_chunk *chunk_at(struct spool_reader *reader, uint32_t lane,
-                                          const struct lane_position *position)
+static const struct spool_chunk *chunk_at(struct spool_reader *reader, uint32_t thread_buffer,
+                                          const struct thread_buffer_position *position)
 {
     if (position->chunk > reader->chunk_count)
         follow_growth(reader);
@@ -104,17 +104,18 @@ static const struct spool_chunk *chunk_at(struct spool_reader *reader, uint32_t 
         return NULL;
 
     const struct spool_chunk *chunk = spool_chunk(reader, position->chunk - 1);
-    return chunk->lane == lane && chunk->serial == position->serial ? chunk : NULL;
+    return chunk->thread_buffer == thread_buffer && chunk->serial == position->serial ? chunk
+                                                                                      : NULL;
 }
 
-struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
-                             struct lane_position *position)
+struct record_run spool_read(struct spool_reader *reader, uint32_t thread_buffer,
+                             struct thread_buffer_position *position)
 {
     if (!position->chunk)
-        position->chunk =
-            atomic_load_explicit(&reader->header->first_chunks[lane], memory_order_acquire);
+        position->chunk = atomic_load_explicit(&reader->header->first_chunks[thread_buffer],
+                                               memory_order_acquire);
     while (position->chunk && !reader->damaged) {
-        const struct spool_chunk *chunk = chunk_at(reader, lane, position);
+        const struct spool_chunk *chunk = chunk_at(reader, thread_buffer, position);
         uint32_t next = chunk ? atomic_load_explicit(&chunk->next, memory_order_acquire) : 0;
         uint32_t used = chunk ? atomic_load_explicit(&chunk->used, memory_order_acquire) : 0;
 
@@ -125,7 +126,8 @@ struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
             return (struct record_run){chunk->words + position->offset, chunk->words + used};
         } else if (next) {
             ARRAY_PUSH(reader->finished_chunks, position->chunk - 1);
-            *position = (struct lane_position){.chunk = next, .serial = position->serial + 1};
+            *position =
+                (struct thread_buffer_position){.chunk = next, .serial = position->serial + 1};
         } else {
             break;
         }

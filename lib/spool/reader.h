@@ -7,7 +7,7 @@
 #include "spool/layout.h"
 
 /* How far a lane has been read. All zeros is its start. */
-struct lane_position {
+struct thread_buffer_position {
     uint32_t chunk; /* index + 1 */
     uint32_t serial;
     uint32_t offset; /* words */
@@ -33,12 +33,12 @@ bool spool_reader_open(struct spool_reader *reader, int folder_fd, uint32_t numb
 void spool_reader_close(struct spool_reader *reader);
 void spool_remove_process(int folder_fd, uint32_t number);
 
-uint32_t spool_lane_count(const struct spool_reader *reader);
+uint32_t spool_thread_buffer_count(const struct spool_reader *reader);
 
 /* What is published from the position on, up to the end of one chunk. The caller adds the words
  * that it takes to the position's offset. */
-struct record_run spool_read(struct spool_reader *reader, uint32_t lane,
-                             struct lane_position *position);
+struct record_run spool_read(struct spool_reader *reader, uint32_t thread_buffer,
+                             struct thread_buffer_position *position);
 
 static inline const struct spool_chunk *spool_chunk(const struct spool_reader *reader,
                                                     uint32_t index)
@@ -47,11 +47,11 @@ static inline const struct spool_chunk *spool_chunk(const struct spool_reader *r
 }
 
 /* Like spool_read(), but it looks for more only when what it last saw has been taken. */
-static inline struct record_run spool_read_on(struct spool_reader *reader, uint32_t lane,
-                                              struct lane_position *position)
+static inline struct record_run spool_read_on(struct spool_reader *reader, uint32_t thread_buffer,
+                                              struct thread_buffer_position *position)
 {
     if (position->offset >= position->known || reader->damaged)
-        return spool_read(reader, lane, position);
+        return spool_read(reader, thread_buffer, position);
 
     const uint64_t *words = spool_chunk(reader, position->chunk - 1)->words;
     return (struct record_run){words + position->offset, words + position->known};

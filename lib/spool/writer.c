@@ -25,7 +25,7 @@
 
 /* The pool stops growing at 32 MiB, plus room for each lane's half-filled chunks. */
 #define POOL_CHUNKS 2048
-#define CHUNKS_PER_LANE 2
+#define CHUNKS_PER_THREAD_BUFFER 2
 
 /* Under `ulimit -v` it stops at this fraction of the limit, since the program needs the rest. */
 #define ADDRESS_SPACE_DIVISOR 64
@@ -33,10 +33,11 @@
 #define LAST_INSTANTS_NS (2 * NS_PER_SECOND)
 
 /* Looking at a few lanes for each new thread keeps the idle ones a small share of all. */
-#define LANE_PROBES 8
+#define THREAD_BUFFER_PROBES 8
 
 _Static_assert(FIRST_CHUNKS << DOUBLINGS == LARGEST_EXTENT, "extents must double");
-_Static_assert(POOL_CHUNKS + CHUNKS_PER_LANE * SPOOL_MAX_LANES + LARGEST_EXTENT <= SPOOL_MAX_CHUNKS,
+_Static_assert(POOL_CHUNKS + CHUNKS_PER_THREAD_BUFFER * SPOOL_MAX_THREAD_BUFFERS + LARGEST_EXTENT <=
+                   SPOOL_MAX_CHUNKS,
                "the pool can outgrow its bitmap");
 _Static_assert(DOUBLINGS + SPOOL_MAX_CHUNKS / LARGEST_EXTENT < SPOOL_MAX_EXTENTS,
                "the pool can outgrow its extents");
@@ -223,10 +224,10 @@ static bool add_extent(struct spool_writer *writer)
     return true;
 }
 
-static uint32_t lane_count(const struct spool_writer *writer)
+static uint32_t thread_buffer_count(const struct spool_writer *writer)
 {
-    uint32_t count = atomic_load(&writer->header->lane_count);
-    return count < SPOOL_MAX_LANES ? count : SPOOL_MAX_LANES;
+    uint32_t count = atomic_load(&writer->header->thread_buffer_count);
+    return count < SPOOL_MAX_THREAD_BUFFERS ? count : SPOOL_MAX_THREAD_BUFFERS;
 }
 
 static uint64_t most_chunks(const struct spool_writer *writer)
@@ -234,7 +235,7 @@ static uint64_t most_chunks(const struct spool_writer *writer)
     uint64_t affordable = sys_limit(RLIMIT_AS) / ADDRESS_SPACE_DIVISOR / SPOOL_CHUNK_SIZE;
 
     return (affordable < POOL_CHUNKS ? affordable : POOL_CHUNKS) +
-           CHUNKS_PER_LANE * lane_count(writer);
+           CHUNKS_PER_THREAD_BUFFER * thread_buffer_count(writer);
 }
 
 /* Returns true if it is worth looking for a free chunk again. Other threads wait for the one that
@@ -263,7 +264,7 @@ void spool_grow_ahead(struct spool_writer *writer)
 
     do
         count = atomic_load(&writer->chunk_count);
-    while (count < LARGEST_EXTENT + CHUNKS_PER_LANE * (lane_count(writer) - 1) &&
+    while (count < LARGEST_EXTENT + CHUNKS_PER_THREAD_BUFFER * (thread_buffer_count(writer) - 1) &&
            grow_pool(writer, count));
 }
 
@@ -321,7 +322,8 @@ static bool waiting_is_futile(const struct spool_writer *writer, uint32_t chunks
                               const struct patience *patience)
 {
     bool exiting = atomic_load(&writer->link->job->joined) & JOB_CLOSED;
-    return chunks <= lane_count(writer) && (!exiting || patience->waited_ns >= LAST_INSTANTS_NS);
+    return chunks <= thread_buffer_count(writer) &&
+           (!exiting || patience->waited_ns >= LAST_INSTANTS_NS);
 }
 
 static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index)
@@ -348,7 +350,8 @@ static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index
     return stop;
 }
 
-enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane)
+enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
+                                           struct thread_buffer *thread_buffer)
 {
     uint32_t index = 0;
     enum spool_stop stop = obtain_chunk(writer, &index);
@@ -359,14 +362,14 @@ enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane
     struct spool_chunk *chunk = chunk_at(writer, index);
     atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
     atomic_store_explicit(&chunk->next, 0, memory_order_relaxed);
-    chunk->lane = (uint32_t)(lane - writer->lanes);
-    chunk->serial = lane->serial++;
-    if (lane->chunk)
-        atomic_store_explicit(&lane->chunk->next, index + 1, memory_order_release);
+    chunk->thread_buffer = (uint32_t)(thread_buffer - writer->thread_buffers);
+    chunk->serial = thread_buffer->serial++;
+    if (thread_buffer->chunk)
+        atomic_store_explicit(&thread_buffer->chunk->next, index + 1, memory_order_release);
     else
-        atomic_store_explicit(&writer->header->first_chunks[chunk->lane], (uint16_t)(index + 1),
-                              memory_order_release);
-    lane->chunk = chunk;
+        atomic_store_explicit(&writer->header->first_chunks[chunk->thread_buffer],
+                              (uint16_t)(index + 1), memory_order_release);
+    thread_buffer->chunk = chunk;
     return SPOOL_GO_ON;
 }
 
@@ -376,27 +379,30 @@ static bool thread_has_ended(const struct spool_writer *writer, uint32_t thread)
     return sys_call(SYS_tgkill, writer->pid, thread, 0) != 0 && errno == ESRCH;
 }
 
-struct lane *spool_claim_lane(struct spool_writer *writer)
+struct thread_buffer *spool_claim_thread_buffer(struct spool_writer *writer)
 {
     /* A vfork child borrows its parent's thread, which keeps the lane when the child is gone. */
     uint32_t self = sys_getpid() == writer->pid ? sys_gettid() : 0;
-    uint32_t count = lane_count(writer);
-    uint32_t probes = count < LANE_PROBES || count == SPOOL_MAX_LANES ? count : LANE_PROBES;
+    uint32_t count = thread_buffer_count(writer);
+    uint32_t probes = count < THREAD_BUFFER_PROBES || count == SPOOL_MAX_THREAD_BUFFERS
+                          ? count
+                          : THREAD_BUFFER_PROBES;
 
     while (probes--) {
-        struct lane *lane = &writer->lanes[atomic_fetch_add(&writer->next_probe, 1) % count];
-        uint32_t owner = atomic_load(&lane->owner);
+        struct thread_buffer *thread_buffer =
+            &writer->thread_buffers[atomic_fetch_add(&writer->next_probe, 1) % count];
+        uint32_t owner = atomic_load(&thread_buffer->owner);
 
         if (owner && thread_has_ended(writer, owner) &&
-            atomic_compare_exchange_strong(&lane->owner, &owner, self))
-            return lane;
+            atomic_compare_exchange_strong(&thread_buffer->owner, &owner, self))
+            return thread_buffer;
     }
 
-    uint32_t index = atomic_fetch_add(&writer->header->lane_count, 1);
-    if (index >= SPOOL_MAX_LANES) {
+    uint32_t index = atomic_fetch_add(&writer->header->thread_buffer_count, 1);
+    if (index >= SPOOL_MAX_THREAD_BUFFERS) {
         writer->growth_errno = EAGAIN;
         return NULL;
     }
-    atomic_store(&writer->lanes[index].owner, self);
-    return &writer->lanes[index];
+    atomic_store(&writer->thread_buffers[index].owner, self);
+    return &writer->thread_buffers[index];
 }

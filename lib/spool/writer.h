@@ -7,7 +7,7 @@
 
 #define SPOOL_MAX_EXTENTS 168
 
-struct lane {
+struct thread_buffer {
     _Atomic uint32_t owner; /* a thread's id, or 0 if the lane is never to be taken over */
     uint32_t serial;
     struct spool_chunk *chunk; /* the last of its chain */
@@ -28,7 +28,7 @@ struct spool_writer {
     struct spool_chunk *extents[SPOOL_MAX_EXTENTS];
     char path[PATH_MAX];
     struct stat file;
-    struct lane lanes[SPOOL_MAX_LANES];
+    struct thread_buffer thread_buffers[SPOOL_MAX_THREAD_BUFFERS];
 };
 
 /* Creates, locks and maps the file of process `number`. The caller then describes the process in
@@ -43,8 +43,9 @@ void spool_grow_ahead(struct spool_writer *writer);
 void spool_writer_detach(struct spool_writer *writer);
 
 /* Gives the calling thread a lane, which may have no chunk yet. NULL if there are too many. */
-struct lane *spool_claim_lane(struct spool_writer *writer);
+struct thread_buffer *spool_claim_thread_buffer(struct spool_writer *writer);
 
 /* Adds a chunk to the lane, and waits for the collector if there is none to be had. Returns
  * SPOOL_GO_ON, or why recording has to stop. */
-enum spool_stop spool_extend_lane(struct spool_writer *writer, struct lane *lane);
+enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
+                                           struct thread_buffer *thread_buffer);

@@ -27,7 +27,8 @@ static unsigned rate_of(const struct beat *beat)
 {
     uint64_t square = (uint64_t)beat->pulse.steady * beat->pulse.steady;
 
-    return 2 * (unsigned)(64 - __builtin_clzll(square)) + !!(beat->pulse.sign & SIGN_WEAK);
+    return 2 * (unsigned)(64 - __builtin_clzll(square)) +
+           !!(beat->pulse.signature & SIGNATURE_WEAK);
 }
 
 static double share_between(uint64_t first, uint64_t last, uint64_t whole)
@@ -38,7 +39,7 @@ static double share_between(uint64_t first, uint64_t last, uint64_t whole)
 /* The part of the lane so far over which the beat has lasted. */
 static double share_of(const struct beat_search *search, const struct beat *beat)
 {
-    const struct lane_place *first = &beat->first, *last = &beat->pulse.last;
+    const struct event_group_place *first = &beat->first, *last = &beat->pulse.last;
     double events = share_between(first->events, last->events, search->now.events);
     double bytes = share_between(first->bytes, last->bytes, search->now.bytes);
     double time =
@@ -93,9 +94,9 @@ static void offer_slot(struct beat_search *search, size_t slot)
     offer(search, &(struct beat){search->slots[slot], search->firsts[slot]});
 }
 
-static size_t slot_of(uint64_t sign, size_t slot_count)
+static size_t slot_of(uint64_t signature, size_t slot_count)
 {
-    return sign >> 40 & (slot_count - 1);
+    return signature >> 40 & (slot_count - 1);
 }
 
 static void grow(struct beat_search *search)
@@ -104,11 +105,11 @@ static void grow(struct beat_search *search)
 
     search->slot_count = old.slot_count ? 2 * old.slot_count : LEAST_SLOTS;
     search->slots = must_calloc_aligned(search->slot_count, sizeof(struct pulse));
-    search->firsts = must_calloc(search->slot_count, sizeof(struct lane_place));
+    search->firsts = must_calloc(search->slot_count, sizeof(struct event_group_place));
     for (size_t i = 0; i < old.slot_count; i++) {
-        size_t slot = slot_of(old.slots[i].sign, search->slot_count);
+        size_t slot = slot_of(old.slots[i].signature, search->slot_count);
 
-        if (old.slots[i].sign) {
+        if (old.slots[i].signature) {
             search->slots[slot] = old.slots[i];
             search->firsts[slot] = old.firsts[i];
         }
@@ -117,7 +118,7 @@ static void grow(struct beat_search *search)
     free(old.firsts);
 }
 
-static inline void recur(struct pulse *pulse, const struct lane_place *now)
+static inline void recur(struct pulse *pulse, const struct event_group_place *now)
 {
     uint64_t gap = now->events - pulse->last.events;
     uint64_t low = least_of(gap, pulse->gap), spread = gap + pulse->gap - 2 * low;
@@ -135,14 +136,14 @@ static inline void recur(struct pulse *pulse, const struct lane_place *now)
     pulse->last = *now;
 }
 
-static void take_slot(struct beat_search *search, size_t slot, uint64_t sign,
-                      const struct lane_place *now)
+static void take_slot(struct beat_search *search, size_t slot, uint64_t signature,
+                      const struct event_group_place *now)
 {
     if (search->slots[slot].steady) {
         search->now = *now;
         offer_slot(search, slot);
     }
-    search->slots[slot] = (struct pulse){.sign = sign, .count = 1, .last = *now};
+    search->slots[slot] = (struct pulse){.signature = signature, .count = 1, .last = *now};
     search->firsts[slot] = *now;
 }
 
@@ -150,44 +151,44 @@ static void take_slot(struct beat_search *search, size_t slot, uint64_t sign,
  * reach the cache. */
 struct sightings {
     struct sighting {
-        uint64_t sign;
-        const struct lane_place *place;
-    } list[MOST_SIGNS * MOST_IN_BURST];
-    struct lane_place places[MOST_IN_BURST]; /* after each event */
+        uint64_t signature;
+        const struct event_group_place *place;
+    } list[MOST_SIGNATURES * MOST_IN_BATCH];
+    struct event_group_place places[MOST_IN_BATCH]; /* after each event */
 };
 
 struct lookout {
     const struct pulse *slots;
     size_t slot_count;
-    struct lane_state lane;
+    struct event_group_state event_group;
     uint64_t level;
     struct sighting *next;
-    struct lane_place *place;
+    struct event_group_place *place;
 };
 
-ALWAYS_INLINE void see_sign(void *viewer, uint64_t sign)
+ALWAYS_INLINE void see_signature(void *viewer, uint64_t signature)
 {
     struct lookout *lookout = viewer;
 
-    __builtin_prefetch(&lookout->slots[slot_of(sign, lookout->slot_count)]);
-    *lookout->next++ = (struct sighting){sign, lookout->place};
+    __builtin_prefetch(&lookout->slots[slot_of(signature, lookout->slot_count)]);
+    *lookout->next++ = (struct sighting){signature, lookout->place};
 }
 
 ALWAYS_INLINE struct lookout lookout_for(const struct beat_search *search, struct sightings *seen)
 {
-    return (struct lookout){search->slots,     search->slot_count, search->lane,
+    return (struct lookout){search->slots,     search->slot_count, search->event_group,
                             search->now.level, seen->list,         seen->places};
 }
 
-ALWAYS_INLINE void look_at(struct lookout *lookout, struct lane_event event)
+ALWAYS_INLINE void look_at(struct lookout *lookout, struct event_group_event event)
 {
     lookout->level += event.made_size - event.freed_size;
     /* A skim forgets the size of an old small block, whose free must not pass for a leak. */
     if (!event.makes)
         lookout->level -= event.freed_size ? 0 : SMALL_BLOCK;
-    lane_advance(&lookout->lane, event, see_sign, lookout);
-    *lookout->place++ = (struct lane_place){lookout->lane.events, lookout->lane.bytes,
-                                            event.time_us, lookout->level};
+    event_group_advance(&lookout->event_group, event, see_signature, lookout);
+    *lookout->place++ = (struct event_group_place){
+        lookout->event_group.events, lookout->event_group.bytes, event.time_us, lookout->level};
 }
 
 ALWAYS_INLINE void count_sightings(struct beat_search *search, const struct sightings *seen,
@@ -195,25 +196,26 @@ ALWAYS_INLINE void count_sightings(struct beat_search *search, const struct sigh
 {
     struct pulse *slots = search->slots;
 
-    search->lane = lookout->lane;
+    search->event_group = lookout->event_group;
     for (const struct sighting *at = seen->list; at < lookout->next; at++) {
-        size_t slot = slot_of(at->sign, lookout->slot_count);
+        size_t slot = slot_of(at->signature, lookout->slot_count);
 
-        if (slots[slot].sign == at->sign)
+        if (slots[slot].signature == at->signature)
             recur(&slots[slot], at->place);
         else if (slots[slot].credit)
             slots[slot].credit--;
         else
-            take_slot(search, slot, at->sign, at->place);
+            take_slot(search, slot, at->signature, at->place);
     }
     search->now = lookout->place[-1];
 }
 
-static void follow(struct beat_search *search, struct lane_event event)
+static void follow(struct beat_search *search, struct event_group_event event)
 {
     if (!search->slots)
         search->first_us = event.time_us;
-    if (search->slot_count < MOST_SLOTS && search->slot_count < 4 * (search->lane.events + 1))
+    if (search->slot_count < MOST_SLOTS &&
+        search->slot_count < 4 * (search->event_group.events + 1))
         grow(search);
 
     struct sightings seen;
@@ -224,25 +226,25 @@ static void follow(struct beat_search *search, struct lane_event event)
 
 void beat_search_event(struct beat_search *search, const struct event *event)
 {
-    follow(search, lane_event_of(event));
+    follow(search, event_group_event_of(event));
 }
 
-void beat_search_burst(struct beat_search *search, const struct burst *burst)
+void beat_search_batch(struct beat_search *search, const struct batch *batch)
 {
     size_t i = 0;
 
-    for (; i < burst->count && search->slot_count < MOST_SLOTS; i++)
-        follow(search, plain_event(burst, i));
-    if (i == burst->count)
+    for (; i < batch->count && search->slot_count < MOST_SLOTS; i++)
+        follow(search, plain_event(batch, i));
+    if (i == batch->count)
         return;
 
     struct sightings seen;
     struct lookout lookout = lookout_for(search, &seen);
-    for (; i < burst->count; i++) {
-        if (burst_frees(burst, i))
-            look_at(&lookout, plain_free(burst, i));
+    for (; i < batch->count; i++) {
+        if (batch_frees(batch, i))
+            look_at(&lookout, plain_free(batch, i));
         else
-            look_at(&lookout, plain_make(burst, i));
+            look_at(&lookout, plain_make(batch, i));
     }
     count_sightings(search, &seen, &lookout);
 }
@@ -258,7 +260,7 @@ static bool is_long_leak(const struct beat_search *search, const struct beat *be
 {
     int64_t rise = (int64_t)(beat->pulse.last.level - beat->first.level);
 
-    return beat->pulse.count <= MOST_LEAKING_STEPS && !(beat->pulse.sign & SIGN_WEAK) &&
+    return beat->pulse.count <= MOST_LEAKING_STEPS && !(beat->pulse.signature & SIGNATURE_WEAK) &&
            beat->pulse.exact >= beat->pulse.count - beat->pulse.count / 8 &&
            share_of(search, beat) >= AMPLE_SHARE && rise >= (int64_t)beat->pulse.count * LEAST_LEAK;
 }
@@ -272,7 +274,8 @@ static struct beat *best_left(const struct beat_search *search, beat_test *passe
     for (size_t i = 0; i < search->shortlist.count; i++) {
         struct beat *beat = &search->shortlist.items[i];
 
-        if (beat->pulse.sign && passes(search, beat) && (!best || is_better(search, beat, best)))
+        if (beat->pulse.signature && passes(search, beat) &&
+            (!best || is_better(search, beat, best)))
             best = beat;
     }
     return best;
@@ -282,12 +285,12 @@ static void pick(struct beat_search *search, beat_test *passes, size_t most,
                  struct anchors *anchors)
 {
     for (struct beat *beat; anchors->count < most && (beat = best_left(search, passes));) {
-        uint64_t sign = anchors->signs[anchors->count++] = beat->pulse.sign;
+        uint64_t signature = anchors->signatures[anchors->count++] = beat->pulse.signature;
 
         /* One that lost its slot and came back may be listed twice. */
         for (size_t i = 0; i < search->shortlist.count; i++) {
-            if (search->shortlist.items[i].pulse.sign == sign)
-                search->shortlist.items[i].pulse.sign = 0;
+            if (search->shortlist.items[i].pulse.signature == signature)
+                search->shortlist.items[i].pulse.signature = 0;
         }
     }
 }

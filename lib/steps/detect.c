@@ -11,9 +11,9 @@
 
 struct layout {
     const struct loop *loop;
-    const struct turn *turns;
+    const struct period *periods;
     size_t count;
-    enum lane lane;
+    enum event_group event_group;
     bool has_ended_well;
     bool looks_back; /* the anchor does */
 };
@@ -23,40 +23,40 @@ struct layout {
 static bool is_step(const struct layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
-    const struct turn *turn = &layout->turns[i];
+    const struct period *period = &layout->periods[i];
     uint64_t events = loop->is_ragged ? loop->events / 3 : loop->events;
 
     if (i + 1 < loop->first || i > loop->last + 2)
         return false;
     if (i + 1 == layout->count && i == loop->last + 1) {
         uint64_t rest = excess_of(events, loop->lead);
-        return !layout->has_ended_well || turn->events >= rest - rest / 4;
+        return !layout->has_ended_well || period->events >= rest - rest / 4;
     }
     if (i < loop->first || i > loop->last + 1)
-        return turn->events >= events - events / 4 && turn->fall >= loop->fall / 4 &&
-               (i < loop->first || turn[-1].events >= events) &&
-               turn->allocations >= loop->allocations - loop->allocations / 4;
-    return is_regular(loop, turn) || turn->events >= events - events / 8 ||
+        return period->events >= events - events / 4 && period->fall >= loop->fall / 4 &&
+               (i < loop->first || period[-1].events >= events) &&
+               period->allocations >= loop->allocations - loop->allocations / 4;
+    return is_regular(loop, period) || period->events >= events - events / 8 ||
            (loop->is_ragged && i <= loop->last);
 }
 
 static uint64_t begin_of(const struct layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
-    const struct turn *turn = &layout->turns[i];
+    const struct period *period = &layout->periods[i];
 
     if (loop->is_ragged && loop->lead && i > loop->first)
-        return turn[-1].low_at;
-    return excess_of(turn->begin, loop->lead);
+        return period[-1].low_at;
+    return excess_of(period->begin, loop->lead);
 }
 
 /* Where the step would end if it were like the others. */
 static uint64_t usual_end(const struct layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
-    const struct turn *turn = &layout->turns[i];
-    uint64_t end = turn->begin + turn->events;
-    uint64_t usual = loop->is_ragged ? turn->low_at : turn->begin + loop->events - loop->lead;
+    const struct period *period = &layout->periods[i];
+    uint64_t end = period->begin + period->events;
+    uint64_t usual = loop->is_ragged ? period->low_at : period->begin + loop->events - loop->lead;
 
     return usual < end ? usual : end;
 }
@@ -64,23 +64,23 @@ static uint64_t usual_end(const struct layout *layout, size_t i)
 static void plan_end(struct step_plan *plan, const struct layout *layout, size_t last_step)
 {
     const struct loop *loop = layout->loop;
-    const struct turn *last = &layout->turns[layout->count - 1];
-    uint64_t end = usual_end(layout, last_step), lane_end = last->begin + last->events;
+    const struct period *last = &layout->periods[layout->count - 1];
+    uint64_t end = usual_end(layout, last_step), event_group_end = last->begin + last->events;
     uint64_t allocations = 0;
 
     for (size_t i = last_step; i < layout->count; i++)
-        allocations += layout->turns[i].allocations;
-    if (!layout->has_ended_well && lane_end - end < loop->events) {
-        if (lane_end > end && !loop->is_ragged)
+        allocations += layout->periods[i].allocations;
+    if (!layout->has_ended_well && event_group_end - end < loop->events) {
+        if (event_group_end > end && !loop->is_ragged)
             plan_step(plan, end);
         return;
     }
-    if (layout->lane == LANE_TENSORS && !loop->is_ragged &&
+    if (layout->event_group == EVENT_GROUP_TENSORS && !loop->is_ragged &&
         allocations > loop->allocations + loop->allocations / 4 + LEAST_PAUSE) {
-        plan_cue(plan, CUE_EVALUATION, end);
-        end = layout->has_ended_well ? lane_end : UINT64_MAX;
+        plan_boundary(plan, BOUNDARY_EVALUATION, end);
+        end = layout->has_ended_well ? event_group_end : UINT64_MAX;
     }
-    plan_cue(plan, CUE_END, end);
+    plan_boundary(plan, BOUNDARY_END, end);
 }
 
 /* An anchor at the trough misses the first step if it looks back at the end of the step before, or
@@ -91,17 +91,17 @@ static bool misses_first_step(const struct layout *layout, size_t first_step)
     size_t last = layout->count - 1;
 
     if (loop->lead || first_step ||
-        layout->turns[0].begin <
+        layout->periods[0].begin <
             (loop->is_ragged ? loop->events / 3 : loop->events - loop->events / 4))
         return false;
     return layout->looks_back || (last == loop->last + 1 && !is_step(layout, last) &&
-                                  layout->turns[last].allocations <= 2);
+                                  layout->periods[last].allocations <= 2);
 }
 
 static struct step_plan lay_out(const struct layout *layout)
 {
     const struct loop *loop = layout->loop;
-    struct step_plan plan = {.source = STEPS_DETECTED, .lane = layout->lane};
+    struct step_plan plan = {.source = STEPS_DETECTED, .event_group = layout->event_group};
     size_t previous = 0;
 
     for (size_t i = 0; i < layout->count; i++) {
@@ -112,7 +112,7 @@ static struct step_plan lay_out(const struct layout *layout)
             plan_step(&plan, excess_of(begin, loop->events));
         else if (plan.step_count && previous >= loop->first && !loop->is_ragged &&
                  begin >= end + loop->events / 4 && begin >= end + LEAST_PAUSE)
-            plan_cue(&plan, CUE_EVALUATION, end);
+            plan_boundary(&plan, BOUNDARY_EVALUATION, end);
         plan_step(&plan, begin);
         previous = i;
     }
@@ -217,29 +217,32 @@ static const struct candidate *elect(const struct candidate *candidates, size_t 
     return best;
 }
 
-struct step_plan detect_steps(const struct turn_log *log, enum lane lane, bool has_ended_well)
+struct step_plan detect_steps(const struct period_log *log, enum event_group event_group,
+                              bool has_ended_well)
 {
     struct candidate candidates[MOST_ANCHORS];
-    struct turn whole = whole_lane(log);
+    struct period whole = whole_event_group(log);
     size_t count = 0;
 
     for (size_t i = 0; i < log->anchors.count; i++) {
-        struct turns turns = turns_of(log, i);
-        struct loop loop = judge_loop(&turns, &whole, lane, log->anchors.signs[i] & SIGN_WEAK);
-        struct layout layout = {&loop, turns.list.items, turns.list.count,
-                                lane,  has_ended_well,   log->anchors.signs[i] & SIGN_LOOKS_BACK};
+        struct periods periods = periods_of(log, i);
+        struct loop loop =
+            judge_loop(&periods, &whole, event_group, log->anchors.signatures[i] & SIGNATURE_WEAK);
+        struct layout layout = {
+            &loop,       periods.list.items, periods.list.count,
+            event_group, has_ended_well,     log->anchors.signatures[i] & SIGNATURE_LOOKS_BACK};
 
         if (loop.kind)
             candidates[count++] =
                 (struct candidate){loop, lay_out(&layout), !misses_first_step(&layout, 0)};
-        free(turns.list.items);
+        free(periods.list.items);
     }
 
     const struct loop *loop = innermost_standing(candidates, count);
     const struct candidate *chosen = loop ? elect(candidates, count, loop) : NULL;
     for (size_t i = 0; i < count; i++) {
         if (&candidates[i] != chosen)
-            free(candidates[i].plan.cues.items);
+            free(candidates[i].plan.boundaries.items);
     }
     return chosen ? chosen->plan : (struct step_plan){0};
 }

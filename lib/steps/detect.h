@@ -1,7 +1,8 @@
 /* Chooses among a lane's loops, which may lie within each other, and makes steps of its turns. */
 #pragma once
 
-#include "steps/turns.h"
+#include "steps/periods.h"
 
 /* The plan has no step if the lane has no such loop. */
-struct step_plan detect_steps(const struct turn_log *log, enum lane lane, bool has_ended_well);
+struct step_plan detect_steps(const struct period_log *log, enum event_group event_group,
+                              bool has_ended_well);

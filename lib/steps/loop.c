@@ -6,14 +6,14 @@
 
 #include "base/statistics.h"
 
-#define LEAST_HOST_TURNS 4
-#define LEAST_TENSOR_TURNS 2
-#define LEAST_RAGGED_TURNS 7
+#define LEAST_HOST_PERIODS 4
+#define LEAST_TENSOR_PERIODS 2
+#define LEAST_RAGGED_PERIODS 7
 #define LEAST_FALL 4096
 #define LEAST_RAGGED_FALL (64 << 10)
 #define LEAST_GATHERED (1 << 20)
 #define MOST_LAYERS 200
-#define SLOW_TURN_US 1000
+#define SLOW_PERIOD_US 1000
 #define FEW_BLOCKS 200          /* in a turn */
 #define LEAST_SURPRISE 32       /* in bits: thousands of signs were tried */
 #define LEAST_TENSOR_SURPRISE 6 /* a framework's stream is not random, but its threads jostle */
@@ -22,7 +22,7 @@
 
 /* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
 struct sample {
-    const struct turn *turns;
+    const struct period *periods;
     size_t count;
     uint64_t *scratch;
 };
@@ -36,63 +36,64 @@ struct likeness {
     double surprise;  /* how unlikely their lengths would be in a random stream, in bits */
 };
 
-#define MEDIAN(sample, field) median_field(sample, offsetof(struct turn, field))
+#define MEDIAN(sample, field) median_field(sample, offsetof(struct period, field))
 
 static uint64_t median_field(const struct sample *sample, size_t offset)
 {
     for (size_t i = 0; i < sample->count; i++)
-        memcpy(&sample->scratch[i], (const char *)&sample->turns[i] + offset, sizeof(uint64_t));
+        memcpy(&sample->scratch[i], (const char *)&sample->periods[i] + offset, sizeof(uint64_t));
     return value_of_rank(sample->scratch, sample->count, (sample->count - 1) / 2);
 }
 
-static uint64_t deviation(const struct loop *loop, const struct turn *turn)
+static uint64_t deviation(const struct loop *loop, const struct period *period)
 {
-    return turn->events > loop->events ? turn->events - loop->events : loop->events - turn->events;
+    return period->events > loop->events ? period->events - loop->events
+                                         : loop->events - period->events;
 }
 
-bool is_regular(const struct loop *loop, const struct turn *turn)
+bool is_regular(const struct loop *loop, const struct period *period)
 {
     if (loop->is_ragged)
-        return turn->events <= 3 * loop->events && 3 * turn->events >= loop->events;
-    return deviation(loop, turn) <= (loop->events + 24) / 32;
+        return period->events <= 3 * loop->events && 3 * period->events >= loop->events;
+    return deviation(loop, period) <= (loop->events + 24) / 32;
 }
 
 /* A pool of threads gives an operator a slightly different stack from time to time. */
-static bool have_like_stacks(const struct turn *a, const struct turn *b)
+static bool have_like_stacks(const struct period *a, const struct period *b)
 {
     return 6 * __builtin_popcountll(a->stacks ^ b->stacks) <=
            __builtin_popcountll(a->stacks | b->stacks);
 }
 
-static struct likeness compare_turns(struct loop *loop, const struct sample *sample)
+static struct likeness compare_periods(struct loop *loop, const struct sample *sample)
 {
     struct likeness likeness = {.surprise = -log2((double)loop->events)};
 
     loop->regular = loop->regular_events = loop->regular_bytes = 0;
     for (size_t i = 0; i < sample->count; i++) {
-        const struct turn *turn = &sample->turns[i];
+        const struct period *period = &sample->periods[i];
 
-        if (!is_regular(loop, turn)) {
+        if (!is_regular(loop, period)) {
             likeness.surprise -= 2;
             continue;
         }
         if (!loop->regular++)
             loop->first = i;
         loop->last = i;
-        loop->regular_events += turn->events;
-        loop->regular_bytes += turn->bytes;
-        likeness.large_bytes += turn->large_bytes;
-        likeness.surprise += log2((double)loop->events / (double)(2 * deviation(loop, turn) + 1));
-        if (!i || !is_regular(loop, turn - 1))
+        loop->regular_events += period->events;
+        loop->regular_bytes += period->bytes;
+        likeness.large_bytes += period->large_bytes;
+        likeness.surprise += log2((double)loop->events / (double)(2 * deviation(loop, period) + 1));
+        if (!i || !is_regular(loop, period - 1))
             continue;
         likeness.pairs++;
-        likeness.same_lengths += turn->events == turn[-1].events;
-        likeness.same_sizes += turn->sizes == turn[-1].sizes;
-        likeness.same_stacks += have_like_stacks(turn, turn - 1);
-        likeness.in_trough += height_over(turn->begin_level, turn[-1].low) <= loop->fall / 8;
+        likeness.same_lengths += period->events == period[-1].events;
+        likeness.same_sizes += period->sizes == period[-1].sizes;
+        likeness.same_stacks += have_like_stacks(period, period - 1);
+        likeness.in_trough += height_over(period->begin_level, period[-1].low) <= loop->fall / 8;
     }
-    likeness.kept_bytes = height_over(sample->turns[loop->last + 1].begin_level,
-                                      sample->turns[loop->first].begin_level);
+    likeness.kept_bytes = height_over(sample->periods[loop->last + 1].begin_level,
+                                      sample->periods[loop->first].begin_level);
     return likeness;
 }
 
@@ -102,11 +103,11 @@ static double mean_held(const struct loop *loop, const struct sample *sample)
     double sum = 0;
 
     for (size_t i = loop->last + 1; i-- > loop->first;) {
-        const struct turn *turn = &sample->turns[i];
+        const struct period *period = &sample->periods[i];
 
-        later_low = turn->low < later_low ? turn->low : later_low;
-        if (is_regular(loop, turn))
-            sum += (double)height_over(turn->low, later_low);
+        later_low = period->low < later_low ? period->low : later_low;
+        if (is_regular(loop, period))
+            sum += (double)height_over(period->low, later_low);
     }
     return sum / (double)loop->regular;
 }
@@ -118,13 +119,13 @@ static uint64_t lead_of(const struct loop *loop, const struct sample *sample)
     size_t count = 0;
 
     for (size_t i = loop->first; i <= loop->last; i++) {
-        const struct turn *turn = &sample->turns[i];
-        uint64_t growth = height_over(turn[1].begin_level, turn->begin_level);
-        bool is_near = turn[1].begin - turn->low_at <= 1 &&
-                       height_over(turn[1].begin_level, turn->low) <= growth;
+        const struct period *period = &sample->periods[i];
+        uint64_t growth = height_over(period[1].begin_level, period->begin_level);
+        bool is_near = period[1].begin - period->low_at <= 1 &&
+                       height_over(period[1].begin_level, period->low) <= growth;
 
-        if (is_regular(loop, turn))
-            sample->scratch[count++] = is_near ? 0 : turn[1].begin - turn->low_at;
+        if (is_regular(loop, period))
+            sample->scratch[count++] = is_near ? 0 : period[1].begin - period->low_at;
     }
     return median_of(sample->scratch, count);
 }
@@ -136,12 +137,12 @@ static bool is_share(uint64_t part, uint64_t whole, double share)
 
 static bool is_slow(const struct loop *loop)
 {
-    return loop->duration_us >= SLOW_TURN_US;
+    return loop->duration_us >= SLOW_PERIOD_US;
 }
 
 /* Turns that never leave the model are its layers, unless all its work is whole turns. */
 static bool is_within_one_call(const struct loop *loop, const struct sample *sample,
-                               const struct turn *whole)
+                               const struct period *whole)
 {
     return loop->allocations && loop->regular < MOST_LAYERS &&
            MEDIAN(sample, in_model) == loop->allocations && whole->in_model % loop->allocations;
@@ -149,12 +150,12 @@ static bool is_within_one_call(const struct loop *loop, const struct sample *sam
 
 /* Imports and parsers have loops too, but each is a small part of what the program does. */
 static bool is_main_work(const struct loop *loop, const struct sample *sample,
-                         const struct turn *whole)
+                         const struct period *whole)
 {
     uint64_t later_bytes = 0;
 
     for (size_t i = loop->last + 1; i <= sample->count; i++)
-        later_bytes += sample->turns[i].bytes;
+        later_bytes += sample->periods[i].bytes;
     return is_share(loop->regular_events, whole->events, MAIN_SHARE) ||
            is_share(loop->regular_bytes, whole->bytes, MAIN_SHARE) ||
            (is_slow(loop) &&
@@ -166,11 +167,11 @@ static bool is_main_work(const struct loop *loop, const struct sample *sample,
 /* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
  * turn does none of these. Beside a framework, many like blocks are more likely a model's layer. */
 static bool has_substance(const struct loop *loop, const struct likeness *likeness,
-                          const struct turn *whole, enum lane lane)
+                          const struct period *whole, enum event_group event_group)
 {
     bool is_alike = loop->has_same_sizes || 4 * likeness->same_lengths > 3 * likeness->pairs;
 
-    if (lane == LANE_TENSORS)
+    if (event_group == EVENT_GROUP_TENSORS)
         return loop->fall && (loop->allocations > 1 || is_slow(loop));
     if (loop->allocations > FEW_BLOCKS && whole->has_tensors && loop->regular < MOST_LAYERS)
         return false;
@@ -188,7 +189,8 @@ static bool has_substance(const struct loop *loop, const struct likeness *likene
 static bool is_even(const struct loop *loop, const struct likeness *likeness,
                     const struct sample *sample)
 {
-    double least = sample->turns[loop->first].has_tensors ? LEAST_TENSOR_SURPRISE : LEAST_SURPRISE;
+    double least =
+        sample->periods[loop->first].has_tensors ? LEAST_TENSOR_SURPRISE : LEAST_SURPRISE;
 
     if (5 * loop->regular < 3 * sample->count)
         return false;
@@ -196,17 +198,19 @@ static bool is_even(const struct loop *loop, const struct likeness *likeness,
            (likeness->surprise >= least && loop->held <= (double)loop->fall);
 }
 
-static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t turns)
+static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t periods)
 {
-    return loop->regular >= LEAST_RAGGED_TURNS && 5 * loop->regular >= 4 * turns &&
+    return loop->regular >= LEAST_RAGGED_PERIODS && 5 * loop->regular >= 4 * periods &&
            8 * likeness->in_trough >= 7 * likeness->pairs && loop->fall >= LEAST_RAGGED_FALL &&
            loop->held <= (double)loop->fall / 8;
 }
 
 /* The layers of a backward pass each give back what the forward pass kept. */
-static bool unwinds(const struct loop *loop, const struct sample *sample, const struct turn *whole)
+static bool unwinds(const struct loop *loop, const struct sample *sample,
+                    const struct period *whole)
 {
-    const struct turn *first = &sample->turns[loop->first], *next = &sample->turns[loop->last + 1];
+    const struct period *first = &sample->periods[loop->first],
+                        *next = &sample->periods[loop->last + 1];
     bool stacks_tell = first->has_tensors && loop->has_stacks;
 
     return whole->has_tensors && loop->regular < MOST_LAYERS &&
@@ -231,69 +235,71 @@ static bool gathers(const struct loop *loop, const struct likeness *likeness,
     if (kept < LEAST_GATHERED || kept < loop->regular_bytes / 10)
         return false;
     for (size_t i = loop->last + 1; i <= sample->count; i++) {
-        later_bytes += sample->turns[i].bytes;
-        later_high = sample->turns[i].high > later_high ? sample->turns[i].high : later_high;
+        later_bytes += sample->periods[i].bytes;
+        later_high = sample->periods[i].high > later_high ? sample->periods[i].high : later_high;
     }
     /* The loop's own last turn is among those. */
-    uint64_t turn_bytes = loop->regular_bytes / loop->regular;
-    return height_over(later_high, sample->turns[loop->last].high) >= turn_bytes + kept / 4 * 3 ||
-           (kept >= loop->regular_bytes / 3 && later_bytes >= turn_bytes + kept / 4 * 3);
+    uint64_t period_bytes = loop->regular_bytes / loop->regular;
+    return height_over(later_high, sample->periods[loop->last].high) >=
+               period_bytes + kept / 4 * 3 ||
+           (kept >= loop->regular_bytes / 3 && later_bytes >= period_bytes + kept / 4 * 3);
 }
 
-static bool holds(struct loop *loop, const struct sample *sample, const struct turn *whole,
-                  enum lane lane, bool is_weak)
+static bool holds(struct loop *loop, const struct sample *sample, const struct period *whole,
+                  enum event_group event_group, bool is_weak)
 {
-    struct likeness likeness = compare_turns(loop, sample);
-    size_t least = lane == LANE_TENSORS ? LEAST_TENSOR_TURNS : LEAST_HOST_TURNS;
+    struct likeness likeness = compare_periods(loop, sample);
+    size_t least = event_group == EVENT_GROUP_TENSORS ? LEAST_TENSOR_PERIODS : LEAST_HOST_PERIODS;
 
     if (loop->regular < least || !likeness.pairs || 2 * likeness.same_stacks < likeness.pairs)
         return false;
     loop->held = mean_held(loop, sample);
     loop->has_same_sizes = 2 * likeness.same_sizes > likeness.pairs;
-    loop->has_stacks = sample->turns[loop->first].stacks;
+    loop->has_stacks = sample->periods[loop->first].stacks;
     if (!loop->is_ragged && !is_even(loop, &likeness, sample))
         return false;
     if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
         return false;
-    return has_substance(loop, &likeness, whole, lane) && is_main_work(loop, sample, whole) &&
-           !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
-           !gathers(loop, &likeness, sample) && !unwinds(loop, sample, whole);
+    return has_substance(loop, &likeness, whole, event_group) &&
+           is_main_work(loop, sample, whole) && !is_within_one_call(loop, sample, whole) &&
+           !builds_model(sample) && !gathers(loop, &likeness, sample) &&
+           !unwinds(loop, sample, whole);
 }
 
 /* A usual turn with a few more events, as when a young list is resized in every step. */
-static bool is_padded(const struct loop *loop, const struct turn *turn)
+static bool is_padded(const struct loop *loop, const struct period *period)
 {
     uint64_t bytes = loop->regular_bytes / loop->regular;
 
-    return turn->events >= loop->events && turn->events <= 8 * loop->events + FEW_BLOCKS &&
-           turn->bytes >= bytes - bytes / 8 && turn->bytes <= bytes + bytes / 2 &&
-           turn->fall >= loop->fall - loop->fall / 8;
+    return period->events >= loop->events && period->events <= 8 * loop->events + FEW_BLOCKS &&
+           period->bytes >= bytes - bytes / 8 && period->bytes <= bytes + bytes / 2 &&
+           period->fall >= loop->fall - loop->fall / 8;
 }
 
-struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,
-                       bool is_weak)
+struct loop judge_loop(const struct periods *periods, const struct period *whole,
+                       enum event_group event_group, bool is_weak)
 {
-    if (turns->list.count <= LEAST_TENSOR_TURNS)
+    if (periods->list.count <= LEAST_TENSOR_PERIODS)
         return (struct loop){0};
 
-    size_t count = turns->list.count - 1;
-    struct sample sample = {turns->list.items, count, must_calloc(count, sizeof(uint64_t))};
+    size_t count = periods->list.count - 1;
+    struct sample sample = {periods->list.items, count, must_calloc(count, sizeof(uint64_t))};
     struct loop loop = {.events = MEDIAN(&sample, events)};
 
     loop.allocations = MEDIAN(&sample, allocations);
     loop.duration_us = MEDIAN(&sample, duration_us);
     loop.fall = MEDIAN(&sample, fall);
-    if (holds(&loop, &sample, whole, lane, is_weak)) {
+    if (holds(&loop, &sample, whole, event_group, is_weak)) {
         loop.kind = is_weak ? LOOP_WEAK : LOOP_EVEN;
     } else {
         loop.is_ragged = true;
-        if (holds(&loop, &sample, whole, lane, is_weak))
+        if (holds(&loop, &sample, whole, event_group, is_weak))
             loop.kind = is_weak ? LOOP_WEAK : LOOP_RAGGED;
     }
     if (loop.kind)
         loop.lead = lead_of(&loop, &sample);
     while (loop.kind == LOOP_EVEN && loop.first > 1 &&
-           is_padded(&loop, &sample.turns[loop.first - 1]))
+           is_padded(&loop, &sample.periods[loop.first - 1]))
         loop.first--;
     free(sample.scratch);
     return loop;

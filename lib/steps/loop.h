@@ -1,7 +1,7 @@
 /* Judges whether one anchor's turns are those of a loop worth calling steps. */
 #pragma once
 
-#include "steps/turns.h"
+#include "steps/periods.h"
 
 /* From the least trusted up. */
 enum loop_kind {
@@ -27,8 +27,8 @@ struct loop {
     double held;
 };
 
-struct loop judge_loop(const struct turns *turns, const struct turn *whole, enum lane lane,
-                       bool is_weak);
+struct loop judge_loop(const struct periods *periods, const struct period *whole,
+                       enum event_group event_group, bool is_weak);
 
 /* Whether the turn has about as many events as the loop's usual one. */
-bool is_regular(const struct loop *loop, const struct turn *turn);
+bool is_regular(const struct loop *loop, const struct period *period);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "steps/signs.h"
+#include "steps/signatures.h"
 
 #define UNSEARCHED 0
 #define NO_CALL UINT32_MAX
@@ -74,7 +74,7 @@ static void follow_opening(struct name_search *search, uint32_t stack, uint32_t 
     if (!search->opening_stack) {
         search->opening_stack = stack;
         search->opening_call = call;
-        plan_step(&search->by_opening, search->by_function.cues.items[0].after);
+        plan_step(&search->by_opening, search->by_function.boundaries.items[0].after);
     } else if (stack == search->opening_stack && search->has_moved_on) {
         plan_step(&search->by_opening, position - 1);
         search->has_moved_on = false;
@@ -127,10 +127,10 @@ struct step_plan name_search_end(struct name_search *search)
 
     struct step_plan plan = *chosen;
     plan.is_inferred = chosen == &search->by_opening;
-    chosen->cues.items = NULL;
-    free(search->by_range.cues.items);
-    free(search->by_function.cues.items);
-    free(search->by_opening.cues.items);
+    chosen->boundaries.items = NULL;
+    free(search->by_range.boundaries.items);
+    free(search->by_function.boundaries.items);
+    free(search->by_opening.boundaries.items);
     free(search->calls.items);
     map_clear(&search->threads);
     purposes_clear(&search->purposes);

@@ -49,21 +49,22 @@ static void restore_peak(const struct step_plan *plan, struct replayed_process *
     if (freed[0] + freed[1] + freed[2] == peak->freed_bytes[0])
         memcpy(peak->freed_bytes, freed, sizeof(freed));
 
-    bool trains = training || (peak->rounds && !inference);
-    peak->step = trains && peak->rounds < plan->step_count ? (int64_t)peak->rounds : NO_STEP;
+    bool trains = training || (peak->iterations && !inference);
+    peak->step =
+        trains && peak->iterations < plan->step_count ? (int64_t)peak->iterations : NO_STEP;
 }
 
-static void restore_rounds(const struct step_plan *plan, struct replayed_process *process)
+static void restore_iterations(const struct step_plan *plan, struct replayed_process *process)
 {
     struct process *ledger = &process->ledger;
-    uint64_t rounds = ledger->updates.rounds;
+    uint64_t iterations = ledger->updates.iterations;
     struct purposes purposes = {0};
 
-    ledger->in_step = rounds && rounds < plan->step_count;
-    ledger->step_count = (uint32_t)rounds + ledger->in_step;
+    ledger->in_step = iterations && iterations < plan->step_count;
+    ledger->step_count = (uint32_t)iterations + ledger->in_step;
     FOR_EACH_LIVE(block, &process->blocks) {
         unsigned lived = updates_lived(ledger, block);
-        uint64_t steps = lived < 2 ? rounds + 1 - lived : 0;
+        uint64_t steps = lived < 2 ? iterations + 1 - lived : 0;
 
         block->in_step = steps > 1 && steps <= ledger->step_count;
         block->steps_before = steps < ledger->step_count ? (uint32_t)steps : ledger->step_count;
@@ -80,26 +81,27 @@ void pacer_count(struct pacer *pacer, const struct event *event)
     const struct step_plan *plan = pacer->plan;
     struct replayed_process *process = event->process;
 
-    pacer->position += plan->lane == LANE_ALL || lane_of(&pacer->lanes, event) == plan->lane;
+    pacer->position += plan->event_group == EVENT_GROUP_ALL ||
+                       event_group_of(&pacer->event_groups, event) == plan->event_group;
     process->has_callers_steps = true;
     if (event->kind != EVENT_RESUME && (event->kind != EVENT_PROCESS_END || process->blocks_known))
         return;
     if (plan->source == STEPS_OPTIMIZER)
-        restore_rounds(plan, process);
+        restore_iterations(plan, process);
     else
         restore_counted_steps(pacer, process);
 }
 
-bool pacer_apply(struct pacer *pacer, const struct cue *cue, struct process *ledger,
+bool pacer_apply(struct pacer *pacer, const struct boundary *boundary, struct process *ledger,
                  enum event_kind *kind)
 {
     bool was_in_step = ledger->in_step;
 
-    ledger->in_step = cue->kind == CUE_STEP;
+    ledger->in_step = boundary->kind == BOUNDARY_STEP;
     *kind = ledger->in_step ? EVENT_STEP_BEGIN : EVENT_STEP_END;
     if (!ledger->in_step)
         return was_in_step;
-    ledger->step_count = cue->step + 1;
+    ledger->step_count = boundary->step + 1;
     if (pacer->plan->source != STEPS_OPTIMIZER)
         ARRAY_PUSH(pacer->last_blocks, ledger->last_block);
     return true;
@@ -107,7 +109,7 @@ bool pacer_apply(struct pacer *pacer, const struct cue *cue, struct process *led
 
 void pacer_free(struct pacer *pacer)
 {
-    free(pacer->lanes.by_space.items);
+    free(pacer->event_groups.by_space.items);
     free(pacer->last_blocks.items);
     free(pacer);
 }

@@ -8,23 +8,23 @@
 struct pacer {
     const struct step_plan *plan;
     uint64_t position;
-    size_t next_cue;
-    struct lanes lanes;
-    ARRAY(uint64_t) last_blocks; /* at the begin of each step, unless rounds tell */
+    size_t next_boundary;
+    struct event_groups event_groups;
+    ARRAY(uint64_t) last_blocks; /* at the begin of each step, unless iterations tell */
 };
 
 /* Call with each event of the process before anything else sees it. */
 void pacer_count(struct pacer *pacer, const struct event *event);
 
 /* The next cue that is due after the latest event, or NULL. */
-static inline const struct cue *pacer_take(struct pacer *pacer)
+static inline const struct boundary *pacer_take(struct pacer *pacer)
 {
     const struct step_plan *plan = pacer->plan;
 
-    if (pacer->next_cue == plan->cues.count ||
-        plan->cues.items[pacer->next_cue].after > pacer->position)
+    if (pacer->next_boundary == plan->boundaries.count ||
+        plan->boundaries.items[pacer->next_boundary].after > pacer->position)
         return NULL;
-    return &plan->cues.items[pacer->next_cue++];
+    return &plan->boundaries.items[pacer->next_boundary++];
 }
 
 /* How many plain events may come before the next cue is due. */
@@ -32,18 +32,18 @@ static inline uint64_t pacer_room(const struct pacer *pacer)
 {
     const struct step_plan *plan = pacer->plan;
 
-    if (pacer->next_cue == plan->cues.count || plan->lane == LANE_TENSORS)
+    if (pacer->next_boundary == plan->boundaries.count || plan->event_group == EVENT_GROUP_TENSORS)
         return UINT64_MAX;
-    return plan->cues.items[pacer->next_cue].after - pacer->position - 1;
+    return plan->boundaries.items[pacer->next_boundary].after - pacer->position - 1;
 }
 
-static inline void pacer_count_burst(struct pacer *pacer, const struct burst *burst)
+static inline void pacer_count_batch(struct pacer *pacer, const struct batch *batch)
 {
-    pacer->position += pacer->plan->lane == LANE_TENSORS ? 0 : burst->count;
+    pacer->position += pacer->plan->event_group == EVENT_GROUP_TENSORS ? 0 : batch->count;
 }
 
 /* Applies a cue to the ledger. Returns true if that makes an event, whose kind it then sets. */
-bool pacer_apply(struct pacer *pacer, const struct cue *cue, struct process *ledger,
+bool pacer_apply(struct pacer *pacer, const struct boundary *boundary, struct process *ledger,
                  enum event_kind *kind);
 
 void pacer_free(struct pacer *pacer);

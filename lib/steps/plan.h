@@ -6,53 +6,54 @@
 #include "trace/reader.h"
 
 /* The events that a plan counts. */
-enum lane {
-    LANE_ALL,     /* every one, from the process's begin */
-    LANE_TENSORS, /* allocations and frees in pools and on devices */
-    LANE_HOST,    /* the same in the host's memory */
-    LANE_COUNT,
+enum event_group {
+    EVENT_GROUP_ALL,     /* every one, from the process's begin */
+    EVENT_GROUP_TENSORS, /* allocations and frees in pools and on devices */
+    EVENT_GROUP_HOST,    /* the same in the host's memory */
+    EVENT_GROUP_COUNT,
 };
 
-enum cue_kind {
-    CUE_STEP,       /* ends what is open */
-    CUE_EVALUATION, /* likewise */
-    CUE_END,
+enum boundary_kind {
+    BOUNDARY_STEP,       /* ends what is open */
+    BOUNDARY_EVALUATION, /* likewise */
+    BOUNDARY_END,
 };
 
-struct cue {
+struct boundary {
     uint64_t after; /* so many events of the lane */
-    uint32_t step;  /* with CUE_STEP, its index */
-    enum cue_kind kind;
+    uint32_t step;  /* with BOUNDARY_STEP, its index */
+    enum boundary_kind kind;
 };
 
 struct step_plan {
     uint64_t number; /* the process's */
     enum step_source source;
     bool is_inferred; /* named steps: the function was never seen to return */
-    enum lane lane;
+    enum event_group event_group;
     uint32_t step_count;
-    ARRAY(struct cue) cues; /* in order */
+    ARRAY(struct boundary) boundaries; /* in order */
 };
 
 /* Knows the lanes of one process's spaces. All zeros is a new one. */
-struct lanes {
+struct event_groups {
     ARRAY(uint8_t) by_space;
 };
 
-void lanes_learn(struct lanes *lanes, const struct process *ledger);
+void event_groups_learn(struct event_groups *event_groups, const struct process *ledger);
 
-/* The lane of the event's blocks. LANE_ALL if it is in no other. */
-static inline enum lane lane_of(struct lanes *lanes, const struct event *event)
+/* The lane of the event's blocks. EVENT_GROUP_ALL if it is in no other. */
+static inline enum event_group event_group_of(struct event_groups *event_groups,
+                                              const struct event *event)
 {
     if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE && event->kind != EVENT_REPLACE)
-        return LANE_ALL;
+        return EVENT_GROUP_ALL;
 
     uint16_t space = event->kind == EVENT_FREE ? event->freed.space : event->made.space;
     if (space == HOST_SPACE)
-        return LANE_HOST;
-    if (space >= lanes->by_space.count)
-        lanes_learn(lanes, &event->process->ledger);
-    return (enum lane)lanes->by_space.items[space];
+        return EVENT_GROUP_HOST;
+    if (space >= event_groups->by_space.count)
+        event_groups_learn(event_groups, &event->process->ledger);
+    return (enum event_group)event_groups->by_space.items[space];
 }
 
 /* If not, it may have been in the middle of a step. */
@@ -63,7 +64,7 @@ static inline bool has_ended_well(const struct process_status *status)
 }
 
 /* Adds a cue, no earlier than the last. plan_step() gives a step the next index. */
-void plan_cue(struct step_plan *plan, enum cue_kind kind, uint64_t after);
+void plan_boundary(struct step_plan *plan, enum boundary_kind kind, uint64_t after);
 void plan_step(struct step_plan *plan, uint64_t after);
 
 /* Frees a map of struct step_plan. */

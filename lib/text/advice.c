@@ -23,13 +23,13 @@ static bool serves(const struct process_model *process, int64_t ordinal, const c
 }
 
 const char *advice_on_fragmentation(const struct process_model *process, int64_t ordinal,
-                                    const struct layers *layers)
+                                    const struct breakdown *breakdown)
 {
     if (serves(process, ordinal, "tf:"))
         return "TF_GPU_ALLOCATOR=cuda_malloc_async, or fewer distinct input shapes";
     if (!serves(process, ordinal, "torch:"))
         return "giving long-lived blocks segments of their own, or using fewer distinct sizes";
-    if (layers->expandable)
+    if (breakdown->expandable)
         return "fewer distinct input shapes, or a slightly smaller batch";
     return "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or fewer distinct input shapes";
 }
@@ -37,12 +37,12 @@ const char *advice_on_fragmentation(const struct process_model *process, int64_t
 static const char *against_full_device(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
-    const struct layers *layers = &shortage->layers;
+    const struct breakdown *breakdown = &shortage->breakdown;
 
     if (is_known(shortage->capacity_bytes) && failure->bytes > shortage->capacity_bytes)
         return check_shapes;
-    if (shortage->has_pool && is_known(layers->other_bytes) &&
-        layers->other_bytes > layers->tensor_bytes)
+    if (shortage->has_pool && is_known(breakdown->other_bytes) &&
+        breakdown->other_bytes > breakdown->tensor_bytes)
         return "smaller workspaces and buffers in the other libraries, which hold more than the "
                "pool";
     return "a smaller batch, lower precision or recomputed activations";
@@ -76,7 +76,7 @@ const char *advice_on_failure(const struct process_model *process, const struct 
                    ? check_shapes
                    : "a smaller batch, or a higher limit on the process's memory";
     case CAUSE_FRAGMENTATION:
-        return advice_on_fragmentation(process, ordinal, &failure->shortage.layers);
+        return advice_on_fragmentation(process, ordinal, &failure->shortage.breakdown);
     case CAUSE_HELD_ELSEWHERE:
         return "nvidia-smi to see who holds it, and CUDA_VISIBLE_DEVICES to choose another device";
     case CAUSE_KEPT_BY_POOL:

@@ -5,4 +5,4 @@
 
 const char *advice_on_failure(const struct process_model *process, const struct failure *failure);
 const char *advice_on_fragmentation(const struct process_model *process, int64_t ordinal,
-                                    const struct layers *layers);
+                                    const struct breakdown *breakdown);

@@ -78,12 +78,12 @@ void space_set_gauge(struct space *space, enum gauge gauge, uint64_t bytes)
     space->gauges_known |= 1U << gauge;
 }
 
-void ledger_update(struct process *process, bool begins_round)
+void ledger_update(struct process *process, bool begins_iteration)
 {
     struct updates *updates = &process->updates;
 
-    if (begins_round || !updates->rounds) {
-        updates->rounds++;
+    if (begins_iteration || !updates->iterations) {
+        updates->iterations++;
         updates->last_blocks[1] = updates->last_blocks[0];
     }
     updates->last_blocks[0] = process->last_block;

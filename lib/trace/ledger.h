@@ -53,7 +53,7 @@ struct peak {
     /* Bytes of the peak that have been freed since, by the step begins that they lived through:
      * none, one, two or more. */
     uint64_t freed_bytes[3];
-    uint64_t rounds; /* of updates, so far */
+    uint64_t iterations; /* of updates, so far */
 };
 
 struct space {
@@ -111,7 +111,7 @@ struct notices {
 
 /* An update is one step of an optimizer. A round is the updates of one iteration of training. */
 struct updates {
-    uint64_t rounds;
+    uint64_t iterations;
     uint64_t last_blocks[2]; /* the newest block after the latest round, and after the one before */
 };
 
@@ -171,9 +171,9 @@ bool process_can_follow(const struct process *later, const struct process *earli
 void ledger_attach(struct job *job, const struct process *process);
 void ledger_detach(struct job *job, const struct process *process);
 
-void ledger_update(struct process *process, bool begins_round);
+void ledger_update(struct process *process, bool begins_iteration);
 
-/* The rounds of updates whose end a block has seen so far: 0, 1, or 2 for more. */
+/* The iterations of updates whose end a block has seen so far: 0, 1, or 2 for more. */
 static inline uint8_t updates_lived(const struct process *process, const struct block *block)
 {
     const uint64_t *last_blocks = process->updates.last_blocks;
@@ -213,7 +213,7 @@ static inline void ledger_make(struct job *job, struct process *process, struct 
             .time_us = now_us,
             .step = process->in_step ? (int64_t)process->step_count - 1 : NO_STEP,
             .last_block = block->id,
-            .rounds = process->updates.rounds,
+            .iterations = process->updates.iterations,
         };
     }
     shared->live_bytes += block->size;

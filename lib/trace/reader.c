@@ -340,8 +340,8 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
     return false;
 }
 
-bool trace_reader_burst(struct trace_reader *reader, const struct replayed_process *process,
-                        uint64_t most, struct burst *burst)
+bool trace_reader_batch(struct trace_reader *reader, const struct replayed_process *process,
+                        uint64_t most, struct batch *batch)
 {
     if (reader->owing || reader->owes_gap || reader->sure.in_tie || !reader->by_time.entries.count)
         return false;
@@ -350,10 +350,10 @@ bool trace_reader_burst(struct trace_reader *reader, const struct replayed_proce
     uint64_t until_us = least_of(heap_second_key(&reader->by_time), INT64_MAX);
     if (&section->replay->process != process)
         return false;
-    section_take_burst(&reader->context, section, until_us, most, burst);
-    if (!burst->count)
+    section_take_batch(&reader->context, section, until_us, most, batch);
+    if (!batch->count)
         return false;
-    reader->now_us = burst->times_us[burst->count - 1];
+    reader->now_us = batch->times_us[batch->count - 1];
     move_on(reader, section);
     return true;
 }

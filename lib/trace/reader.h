@@ -3,7 +3,7 @@
  * gives what is still sound, and says what is not in trace_reader_outcome(). */
 #pragma once
 
-#include "trace/burst.h"
+#include "trace/batch.h"
 #include "trace/gaps.h"
 #include "trace/holders.h"
 #include "trace/index.h"
@@ -108,8 +108,8 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event);
 
 /* Takes up to `most` of the next events, as long as they are plain and of this process, whose
  * ledger then includes them all. Returns false if that is none. */
-bool trace_reader_burst(struct trace_reader *reader, const struct replayed_process *process,
-                        uint64_t most, struct burst *burst);
+bool trace_reader_batch(struct trace_reader *reader, const struct replayed_process *process,
+                        uint64_t most, struct batch *batch);
 
 /* Final once trace_reader_next() has returned false. It lives as long as the reader. */
 const struct trace_outcome *trace_reader_outcome(const struct trace_reader *reader);

@@ -68,8 +68,8 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
                       struct event *event);
 
 /* Applies the next ops while they are plain and come before `until_us`. */
-void section_take_burst(struct replay_context *context, struct section_reader *section,
-                        uint64_t until_us, uint64_t most, struct burst *burst);
+void section_take_batch(struct replay_context *context, struct section_reader *section,
+                        uint64_t until_us, uint64_t most, struct batch *batch);
 
 /* The parts of section_apply_op() for a note's body, which fails if it makes no sense. The last
  * returns true if it filled in an event. */

@@ -65,9 +65,9 @@ void put_resident_state(struct buffer *buffer, const struct resident *resident)
     PUT_ROW(buffer, resident->highest);
     PUT_ROW(buffer, resident->last);
     PUT_ROW(buffer, resident->most_kept);
-    put_varint(buffer, resident->card_count);
-    for (size_t i = 0; i < resident->card_count; i++)
-        PUT_ROW(buffer, resident->cards[i]);
+    put_varint(buffer, resident->gpu_count);
+    for (size_t i = 0; i < resident->gpu_count; i++)
+        PUT_ROW(buffer, resident->gpus[i]);
 }
 
 void get_resident_state(struct cursor *cursor, struct resident *resident)
@@ -76,9 +76,9 @@ void get_resident_state(struct cursor *cursor, struct resident *resident)
     GET_ROW(cursor, resident->highest);
     GET_ROW(cursor, resident->last);
     GET_ROW(cursor, resident->most_kept);
-    resident->card_count = get_at_most(cursor, MAX_SAMPLED_DEVICES);
-    for (size_t i = 0; i < resident->card_count; i++)
-        GET_ROW(cursor, resident->cards[i]);
+    resident->gpu_count = get_at_most(cursor, MAX_SAMPLED_DEVICES);
+    for (size_t i = 0; i < resident->gpu_count; i++)
+        GET_ROW(cursor, resident->gpus[i]);
 }
 
 void put_job_resident_state(struct buffer *buffer, const struct job_resident *resident)

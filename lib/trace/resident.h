@@ -35,17 +35,17 @@ struct resident_totals {
 };
 
 /* By NVML. */
-struct resident_card {
+struct resident_gpu {
     uint64_t space;
-    uint64_t peak, card_peak;
+    uint64_t peak, gpu_peak;
     uint64_t steady, steady_blocks; /* the highest steady reading, and the ledger's part of it */
 };
 
 struct resident {
     struct resident_totals totals;
     struct resident_sample highest, last, most_kept;
-    size_t card_count;
-    struct resident_card cards[MAX_SAMPLED_DEVICES];
+    size_t gpu_count;
+    struct resident_gpu gpus[MAX_SAMPLED_DEVICES];
 };
 
 struct job_resident_totals {

@@ -1,6 +1,6 @@
 #include "trace/skim.h"
 
-#include "trace/burst.h"
+#include "trace/batch.h"
 
 struct skim *skim_begin(const struct live_blocks *kept)
 {

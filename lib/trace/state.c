@@ -179,20 +179,20 @@ static void get_status(struct cursor *cursor, struct process_status *status)
 
 static void put_updates(struct buffer *buffer, const struct process *process)
 {
-    put_varint(buffer, process->updates.rounds);
+    put_varint(buffer, process->updates.iterations);
     for (size_t i = 0; i < COUNT_OF(process->updates.last_blocks); i++)
         put_varint(buffer, process->updates.last_blocks[i]);
     for (size_t i = 0; i < process->spaces.count; i++)
-        put_varint(buffer, process->spaces.items[i].peak.rounds);
+        put_varint(buffer, process->spaces.items[i].peak.iterations);
 }
 
 static void get_updates(struct cursor *cursor, struct process *process)
 {
-    process->updates.rounds = get_varint(cursor);
+    process->updates.iterations = get_varint(cursor);
     for (size_t i = 0; i < COUNT_OF(process->updates.last_blocks); i++)
         process->updates.last_blocks[i] = get_at_most(cursor, process->last_block);
     for (size_t i = 0; i < process->spaces.count; i++)
-        process->spaces.items[i].peak.rounds = get_at_most(cursor, process->updates.rounds);
+        process->spaces.items[i].peak.iterations = get_at_most(cursor, process->updates.iterations);
 }
 
 static void put_assignment(struct buffer *buffer, const struct process *process)

@@ -40,7 +40,7 @@ static struct {
 /* An asynchronous range, such as a collective's, is not the work of the thread that starts it. */
 __attribute__((used)) static void begin_range(const void *range)
 {
-    end_torch_upkeep();
+    end_torch_callback_overhead();
     if (!torch.is_async(range))
         torch_range_begin(range, torch.name_of(range));
 }
@@ -60,7 +60,7 @@ __attribute__((used)) static void begin_operator(const void *range)
         begin_range(range);
         return;
     }
-    end_torch_upkeep();
+    end_torch_callback_overhead();
 
     const char *name = torch.name_of(range);
     size_t length = strlen(name);
@@ -106,7 +106,7 @@ static bool add_callbacks(const struct object *object)
     if (settings.stacks == STACKS_AUTO)
         list_torch_code(object);
     record_unmute(was_muted);
-    watch_torch_upkeep(object, torch.gradients_are_on);
+    watch_torch_callback_overhead(object, torch.gradients_are_on);
     return true;
 }
 

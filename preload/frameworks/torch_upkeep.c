@@ -40,7 +40,7 @@ static _Atomic uint64_t latest_handle;
 /* The thread is muted for the sake of a range that has not begun yet. */
 static THREAD_LOCAL bool is_naming;
 
-void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void))
+void watch_torch_callback_overhead(const struct object *library, bool (*has_gradients)(void))
 {
     library_start = library->start;
     library_size = library->end - library->start;
@@ -52,7 +52,7 @@ void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void
         thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
 }
 
-void end_torch_upkeep(void)
+void end_torch_callback_overhead(void)
 {
     if (unlikely(is_naming)) {
         is_naming = false;
@@ -71,7 +71,7 @@ static bool listens_alone(void)
  */
 static bool mute_if_alone(void)
 {
-    end_torch_upkeep();
+    end_torch_callback_overhead();
     if (!enter_hook())
         return false;
     if (listens_alone())
@@ -156,7 +156,7 @@ FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, ui
 static void end_naming(const bool *is_under_way)
 {
     (void)is_under_way;
-    end_torch_upkeep();
+    end_torch_callback_overhead();
 }
 
 /* A std::variant of a name and a schema. */
@@ -179,7 +179,7 @@ BEGINNING_HOOK(begin_with_variant, AT_RANGE_BEGIN_VARIANT, struct description)
 /* An exception can end a range before it has begun. */
 FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range), (range))
 {
-    end_torch_upkeep();
+    end_torch_callback_overhead();
     real(range);
 }
 
@@ -206,7 +206,7 @@ FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t 
                (result, scope))
 {
     static THREAD_LOCAL bool has_copied;
-    end_torch_upkeep();
+    end_torch_callback_overhead();
 
     UNMUTES bool has_muted = false;
     bool can_spare = scope == SCOPE_OPERATOR &&

@@ -24,10 +24,10 @@ struct callback {
 };
 
 /* Call it once, when memtrace's callbacks are registered with this libtorch_cpu. */
-void watch_torch_upkeep(const struct object *library, bool (*has_gradients)(void));
+void watch_torch_callback_overhead(const struct object *library, bool (*has_gradients)(void));
 
 /* Each start callback calls this first. */
-void end_torch_upkeep(void);
+void end_torch_callback_overhead(void);
 
 /* Whether a RecordFunction is a local variable of one of the nearest callers, as an operator's is.
  * Python code can open a range too. That one lies on the heap and need not nest. */

@@ -15,16 +15,17 @@
 #include "trace/format.h"
 #include "trace/reader.h"
 
-#define LANES 4
+#define THREAD_BUFFERS 4
 #define SPACE(kind, index) ((uint64_t)(kind) << 32 | (index))
-#define RECORD(lane, stamp, kind, ...) add_record(lane, stamp, kind, (uint64_t[5]){__VA_ARGS__}, "")
+#define RECORD(thread_buffer, stamp, kind, ...)                                                    \
+    add_record(thread_buffer, stamp, kind, (uint64_t[5]){__VA_ARGS__}, "")
 
 static struct {
     union {
         struct spool_process header;
         char room[SPOOL_HEADER_SIZE];
     };
-    struct spool_chunk chunks[LANES];
+    struct spool_chunk chunks[THREAD_BUFFERS];
 } file;
 
 static bool complete;
@@ -34,18 +35,18 @@ static int start_spool(void **state)
     (void)state;
     memset(&file, 0, sizeof(file));
     file.header.magic = SPOOL_MAGIC;
-    file.header.lane_count = LANES;
-    for (uint16_t lane = 0; lane < LANES; lane++) {
-        file.header.first_chunks[lane] = lane + 1;
-        file.chunks[lane].lane = lane;
+    file.header.thread_buffer_count = THREAD_BUFFERS;
+    for (uint16_t thread_buffer = 0; thread_buffer < THREAD_BUFFERS; thread_buffer++) {
+        file.header.first_chunks[thread_buffer] = thread_buffer + 1;
+        file.chunks[thread_buffer].thread_buffer = thread_buffer;
     }
     return 0;
 }
 
-static void add_record(int lane, uint64_t stamp, enum spool_kind kind, const uint64_t *fields,
-                       const char *text)
+static void add_record(int thread_buffer, uint64_t stamp, enum spool_kind kind,
+                       const uint64_t *fields, const char *text)
 {
-    struct spool_chunk *chunk = &file.chunks[lane];
+    struct spool_chunk *chunk = &file.chunks[thread_buffer];
     uint64_t *record = chunk->words + chunk->used;
     unsigned fixed = spool_fixed_words(kind);
 
@@ -112,7 +113,7 @@ static void assert_events(const char *expected)
     free(text);
 }
 
-static void lanes_are_merged_by_stamp(void **state)
+static void thread_buffers_are_merged_by_stamp(void **state)
 {
     (void)state;
     RECORD(2, 10, SPOOL_MALLOC, 0xA0, 1);
@@ -218,7 +219,7 @@ static void pools_past_the_limit_are_counted_as_lost(void **state)
     for (int pool = 0; pool < MAX_SPACES + 10; pool++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", pool);
-        add_record(pool % LANES, pool, SPOOL_ALLOC,
+        add_record(pool % THREAD_BUFFERS, pool, SPOOL_ALLOC,
                    (uint64_t[]){SPACE(SPOOL_POOL, 0), 0xA0, 1, 0, 0}, name);
     }
 
@@ -247,7 +248,7 @@ static void the_timeline_keeps_its_rate_across_a_suspend(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(lanes_are_merged_by_stamp, start_spool),
+        cmocka_unit_test_setup(thread_buffers_are_merged_by_stamp, start_spool),
         cmocka_unit_test_setup(a_realloc_spares_the_block_that_took_its_old_address, start_spool),
         cmocka_unit_test_setup(a_device_free_finds_its_block_in_any_cuda_space_but_no_pool,
                                start_spool),

@@ -16,11 +16,11 @@
 #define DEVICE "cuda:0"
 #define POOL "torch:cuda:0"
 
-#define assert_layers(layers, tensors, slack, other)                                               \
+#define assert_breakdown(breakdown, tensors, slack, other)                                         \
     do {                                                                                           \
-        assert_int_equal((layers).tensor_bytes, (tensors)*MIB);                                    \
-        assert_int_equal((layers).slack_bytes, (slack)*MIB);                                       \
-        assert_int_equal((layers).other_bytes, (other)*MIB);                                       \
+        assert_int_equal((breakdown).tensor_bytes, (tensors)*MIB);                                 \
+        assert_int_equal((breakdown).cached_bytes, (slack)*MIB);                                   \
+        assert_int_equal((breakdown).other_bytes, (other)*MIB);                                    \
     } while (0)
 
 /* Addresses and sizes are in MiB. */
@@ -43,7 +43,7 @@ static void refuse(struct scripted_job *job, uint64_t size, uint64_t device_free
     job_fail(job, DEVICE, size * MIB);
 }
 
-static struct scripted_job *start_on_card(uint64_t capacity)
+static struct scripted_job *start_on_gpu(uint64_t capacity)
 {
     struct scripted_job *job = job_start((struct scope){0});
 
@@ -76,14 +76,14 @@ static void check_words(struct model *model, const char *said, const char *unsai
 static void a_new_segment_is_the_pools_at_the_peak_that_it_sets(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(1000);
+    struct scripted_job *job = start_on_gpu(1000);
 
     make(job, DEVICE, 0, 7);
     make(job, DEVICE, 100, 100);
     make(job, POOL, 100, 60);
 
     struct model *model = job_finish(job);
-    assert_layers(first_device(model)->at_peak, 60, 40, 7);
+    assert_breakdown(first_device(model)->at_peak, 60, 40, 7);
     assert_int_equal(first_device(model)->capacity_bytes, 1000 * MIB);
     check_words(model, "cuda:0 at its peak", "the pool's peak");
 }
@@ -91,7 +91,7 @@ static void a_new_segment_is_the_pools_at_the_peak_that_it_sets(void **state)
 static void the_two_peaks_have_their_own_layers(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(1000);
+    struct scripted_job *job = start_on_gpu(1000);
 
     make(job, DEVICE, 100, 100);
     job_free(job, make(job, "tf:GPU_0_bfc", 100, 90));
@@ -99,15 +99,15 @@ static void the_two_peaks_have_their_own_layers(void **state)
     job_free(job, make(job, DEVICE, 0, 50));
 
     struct model *model = job_finish(job);
-    assert_layers(first_device(model)->at_pool_peak, 90, 10, 0);
-    assert_layers(first_device(model)->at_peak, 10, 90, 50);
+    assert_breakdown(first_device(model)->at_pool_peak, 90, 10, 0);
+    assert_breakdown(first_device(model)->at_peak, 10, 90, 50);
     check_words(model, "cuda:0 at the pool's peak", "refusal");
 }
 
 static void a_pool_inside_a_pool_is_counted_once(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(1000);
+    struct scripted_job *job = start_on_gpu(1000);
 
     make(job, DEVICE, 0, 100);
     make(job, POOL, 0, 60);
@@ -115,7 +115,7 @@ static void a_pool_inside_a_pool_is_counted_once(void **state)
     make(job, "pool:on the host", 5000, 30);
 
     struct model *model = job_finish(job);
-    assert_layers(first_device(model)->at_pool_peak, 60, 40, 0);
+    assert_breakdown(first_device(model)->at_pool_peak, 60, 40, 0);
     assert_int_equal(space_of(model, "pool:cache")->device, 0);
     assert_int_equal(space_of(model, "pool:on the host")->device, NO_DEVICE);
     model_free(model);
@@ -125,7 +125,7 @@ static void pages_side_by_side_form_one_gap_and_segments_do_not(void **state)
 {
     (void)state;
     for (int paged = 0; paged <= 1; paged++) {
-        struct scripted_job *job = start_on_card(60);
+        struct scripted_job *job = start_on_gpu(60);
 
         for (uint64_t at = 0; at < 60; at += 20)
             paged ? map_page(job, at) : make(job, DEVICE, at, 20);
@@ -134,9 +134,9 @@ static void pages_side_by_side_form_one_gap_and_segments_do_not(void **state)
         job_fail(job, POOL, 56 * MIB);
 
         struct model *model = job_finish(job);
-        const struct layers *layers = &failure_of(model, POOL, 0)->shortage.layers;
-        assert_layers(*layers, 5, 55, 0);
-        assert_int_equal(layers->largest_gap_bytes, (paged ? 55 : 20) * MIB);
+        const struct breakdown *breakdown = &failure_of(model, POOL, 0)->shortage.breakdown;
+        assert_breakdown(*breakdown, 5, 55, 0);
+        assert_int_equal(breakdown->largest_gap_bytes, (paged ? 55 : 20) * MIB);
         model_free(model);
     }
 }
@@ -144,7 +144,7 @@ static void pages_side_by_side_form_one_gap_and_segments_do_not(void **state)
 static void one_error_of_pytorchs_is_one_event(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(130);
+    struct scripted_job *job = start_on_gpu(130);
 
     make(job, DEVICE, 0, 100);
     make(job, POOL, 40, 10);
@@ -158,18 +158,18 @@ static void one_error_of_pytorchs_is_one_event(void **state)
     struct model *model = job_finish(job);
     const struct failure *failure = failure_of(model, POOL, 0);
     assert_int_equal(failure->cause, CAUSE_FRAGMENTATION);
-    assert_layers(failure->shortage.layers, 10, 90, 0);
-    assert_int_equal(failure->shortage.layers.largest_gap_bytes, 50 * MIB);
+    assert_breakdown(failure->shortage.breakdown, 10, 90, 0);
+    assert_int_equal(failure->shortage.breakdown.largest_gap_bytes, 50 * MIB);
     assert_int_equal(failure->shortage.free_bytes, 30 * MIB);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_PASSED_ON);
-    assert_int_equal(refused_count(space_of(model, DEVICE)), 0);
+    assert_int_equal(unrecovered_count(space_of(model, DEVICE)), 0);
     check_words(model, "expandable_segments:True", "in all");
 }
 
 static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(65);
+    struct scripted_job *job = start_on_gpu(65);
 
     map_page(job, 0);
     make(job, POOL, 0, 20);
@@ -185,7 +185,7 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
     struct model *model = job_finish(job);
     assert_int_equal(space_of(model, DEVICE)->folded_count, 2);
     assert_int_equal(failure_of(model, POOL, 0)->shortage.free_bytes, 45 * MIB);
-    assert_layers(first_device(model)->at_peak, 20, 0, 0);
+    assert_breakdown(first_device(model)->at_peak, 20, 0, 0);
     assert_int_equal(first_device(model)->at_peak.unmapped_bytes, 40 * MIB);
     check_words(model, "The device was full: 45.0 MiB of its 65.0 MiB was free", "fragmentation");
 }
@@ -195,7 +195,7 @@ static void a_refusal_that_the_pool_recovers_from_is_no_error(void **state)
     (void)state;
     /* PyTorch asks again for the same, and TensorFlow for less. */
     for (uint64_t granted = 80; granted >= 70; granted -= 10) {
-        struct scripted_job *job = start_on_card(100);
+        struct scripted_job *job = start_on_gpu(100);
 
         refuse(job, 80, 75);
         job->thread = 2;
@@ -213,7 +213,7 @@ static void a_refusal_that_the_pool_recovers_from_is_no_error(void **state)
 static void another_librarys_refusal_stands(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(100);
+    struct scripted_job *job = start_on_gpu(100);
 
     make(job, DEVICE, 0, 100);
     make(job, POOL, 0, 10);
@@ -222,7 +222,7 @@ static void another_librarys_refusal_stands(void **state)
     job_fail(job, POOL, 90 * MIB);
 
     struct model *model = job_finish(job);
-    assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REFUSED);
+    assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_FAILED);
     assert_int_equal(failure_of(model, DEVICE, 0)->cause, CAUSE_KEPT_BY_POOL);
     check_words(model, "2 refusals in all", "fragmentation");
 }
@@ -230,7 +230,7 @@ static void another_librarys_refusal_stands(void **state)
 static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(100);
+    struct scripted_job *job = start_on_gpu(100);
 
     make(job, DEVICE, 0, 90);
     refuse(job, 30, 6);
@@ -238,7 +238,7 @@ static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **sta
 
     struct model *model = job_finish(job);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REPEATED);
-    assert_int_equal(failure_of(model, DEVICE, 1)->outcome, OUTCOME_REFUSED);
+    assert_int_equal(failure_of(model, DEVICE, 1)->outcome, OUTCOME_FAILED);
     assert_int_equal(failure_of(model, DEVICE, 1)->shortage.elsewhere_bytes, 4 * MIB);
     check_words(model, "That is 90% of the device's 100 MiB.", "in all");
 }
@@ -264,7 +264,7 @@ static void each_cause_has_its_words(void **state)
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct scripted_job *job = start_on_card(cases[i].capacity);
+        struct scripted_job *job = start_on_gpu(cases[i].capacity);
 
         make(job, DEVICE, 0, 1000);
         make(job, POOL, 100, 700);
@@ -282,7 +282,7 @@ static void each_cause_has_its_words(void **state)
 static void a_little_slack_in_a_full_device_is_no_fragmentation(void **state)
 {
     (void)state;
-    struct scripted_job *job = start_on_card(1001);
+    struct scripted_job *job = start_on_gpu(1001);
 
     make(job, DEVICE, 0, 1000);
     make(job, POOL, 10, 980);
@@ -294,7 +294,7 @@ static void a_little_slack_in_a_full_device_is_no_fragmentation(void **state)
 /* Where the kept part begins, the pool has a segment in use and two empty ones. */
 static struct scripted_job *wrapped_pool(const char *pool, uint64_t *empty)
 {
-    struct scripted_job *job = start_on_card(1000);
+    struct scripted_job *job = start_on_gpu(1000);
 
     job->unseen = true;
     make(job, DEVICE, 0, 7);
@@ -324,14 +324,14 @@ static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **sta
 
     struct model *model = job_finish(job);
     const struct device_model *device = first_device(model);
-    assert_layers(device->at_peak, 60, 120, 7);
+    assert_breakdown(device->at_peak, 60, 120, 7);
     assert_false(device->at_peak.split_is_guessed);
     assert_false(is_known(device->at_peak.largest_gap_bytes));
     assert_true(device->pool_peak_is_gone && !device->peak_is_gone);
-    assert_layers(failure_of(model, DEVICE, 0)->shortage.layers, 60, 70, 7);
-    assert_true(failure_of(model, DEVICE, 0)->shortage.layers.split_is_guessed);
-    assert_layers(failure_of(model, POOL, 0)->shortage.layers, 60, 70, 7);
-    assert_false(failure_of(model, POOL, 0)->shortage.layers.split_is_guessed);
+    assert_breakdown(failure_of(model, DEVICE, 0)->shortage.breakdown, 60, 70, 7);
+    assert_true(failure_of(model, DEVICE, 0)->shortage.breakdown.split_is_guessed);
+    assert_breakdown(failure_of(model, POOL, 0)->shortage.breakdown, 60, 70, 7);
+    assert_false(failure_of(model, POOL, 0)->shortage.breakdown.split_is_guessed);
     check_words(model, "its kept peak", "~");
 }
 
@@ -341,7 +341,7 @@ static void after_a_wrap_a_declared_pools_slack_is_a_guess(void **state)
     uint64_t empty;
     struct model *model = job_finish(wrapped_pool("pool:own", &empty));
 
-    assert_layers(first_device(model)->at_peak, 60, 40, 87);
+    assert_breakdown(first_device(model)->at_peak, 60, 40, 87);
     check_words(model, "~40.0 MiB", "~60.0 MiB");
 }
 
@@ -354,10 +354,10 @@ static void a_pool_over_an_unseen_device_has_only_its_own_count(void **state)
     make(job, POOL, 0, 60);
 
     struct model *model = job_finish(job);
-    const struct layers *layers = &first_device(model)->at_pool_peak;
-    assert_int_equal(layers->tensor_bytes, 60 * MIB);
-    assert_int_equal(layers->slack_bytes, 40 * MIB);
-    assert_false(is_known(layers->other_bytes) || is_known(layers->total_bytes));
+    const struct breakdown *breakdown = &first_device(model)->at_pool_peak;
+    assert_int_equal(breakdown->tensor_bytes, 60 * MIB);
+    assert_int_equal(breakdown->cached_bytes, 40 * MIB);
+    assert_false(is_known(breakdown->other_bytes) || is_known(breakdown->total_bytes));
     check_words(model, "unknown", "EiB");
 }
 
@@ -376,7 +376,7 @@ static void the_layers_keep_to_the_chosen_steps_and_see_every_size(void **state)
     make(job, DEVICE, 100, 500);
 
     struct model *model = job_finish(job);
-    assert_layers(first_device(model)->at_peak, 10, 90, 0);
+    assert_breakdown(first_device(model)->at_peak, 10, 90, 0);
     assert_int_equal(first_device(model)->at_pool_peak.step, 1);
     model_free(model);
 }
@@ -401,7 +401,7 @@ static void many_failures_among_many_blocks(void **state)
 {
     (void)state;
     const uint64_t count = 100000;
-    struct scripted_job *job = start_on_card(2 * count);
+    struct scripted_job *job = start_on_gpu(2 * count);
 
     make(job, DEVICE, 0, 2 * count);
     for (uint64_t i = 0; i < count; i++) {
@@ -411,8 +411,9 @@ static void many_failures_among_many_blocks(void **state)
     }
 
     struct model *model = job_finish(job);
-    const struct layers *last = &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->shortage.layers;
-    assert_layers(*last, count, count, 0);
+    const struct breakdown *last =
+        &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->shortage.breakdown;
+    assert_breakdown(*last, count, count, 0);
     assert_int_equal(last->largest_gap_bytes, MIB);
     assert_int_equal(space_of(model, DEVICE)->folded_count, count);
     model_free(model);

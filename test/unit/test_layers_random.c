@@ -27,9 +27,9 @@ struct slot {
 struct world {
     struct scripted_job *job;
     struct slot blocks[SLOTS], tensors[SLOTS];
-    ARRAY(struct layers) at_probes[DEVICES];
+    ARRAY(struct breakdown) at_probes[DEVICES];
     uint64_t peaks[DEVICES];
-    struct layers at_pool_peaks[DEVICES];
+    struct breakdown at_pool_peaks[DEVICES];
 };
 
 static uint64_t below(uint64_t limit)
@@ -61,17 +61,17 @@ static bool tensor_at(const struct world *world, int device, uint64_t address)
     return false;
 }
 
-static struct layers count_bytes(struct world *world, int device)
+static struct breakdown count_bytes(struct world *world, int device)
 {
-    struct layers layers = {.time_us = world->job->now_us};
+    struct breakdown breakdown = {.time_us = world->job->now_us};
     const struct slot *previous = NULL;
     uint64_t gap = 0;
 
     for (int i = 0; i < SLOTS; i++) {
         const struct slot *block = &world->blocks[i];
         if (block->id && block->device == device) {
-            layers.total_bytes += block->size;
-            layers.unmapped_bytes += block->address ? 0 : block->size;
+            breakdown.total_bytes += block->size;
+            breakdown.unmapped_bytes += block->address ? 0 : block->size;
         }
     }
     for (uint64_t address = 1; address <= BYTES; address++) {
@@ -81,18 +81,18 @@ static struct layers count_bytes(struct world *world, int device)
         if (block && block->device == device) {
             bool used = tensor_at(world, device, address);
             in_gap = block->is_segment && !used;
-            layers.other_bytes += !block->is_segment;
-            layers.tensor_bytes += block->is_segment && used;
-            layers.slack_bytes += in_gap;
+            breakdown.other_bytes += !block->is_segment;
+            breakdown.tensor_bytes += block->is_segment && used;
+            breakdown.cached_bytes += in_gap;
         }
         bool joined = in_gap && previous &&
                       (block == previous || (block->has_handle && previous->has_handle));
         gap = joined ? gap + 1 : in_gap;
-        if (gap > layers.largest_gap_bytes)
-            layers.largest_gap_bytes = gap;
+        if (gap > breakdown.largest_gap_bytes)
+            breakdown.largest_gap_bytes = gap;
         previous = in_gap ? block : NULL;
     }
-    return layers;
+    return breakdown;
 }
 
 /* An address with room for this size, or 0. Multiples of 10 make many blocks touch. */
@@ -149,27 +149,27 @@ static void change_tensor(struct world *world, struct slot *tensor)
                              tensor->size, 0);
 }
 
-static struct layers observe(struct world *world, int device, uint64_t events_per_probe)
+static struct breakdown observe(struct world *world, int device, uint64_t events_per_probe)
 {
-    struct layers layers = count_bytes(world, device);
+    struct breakdown breakdown = count_bytes(world, device);
 
-    if (layers.total_bytes > world->peaks[device])
-        world->peaks[device] = layers.total_bytes;
-    if (layers.tensor_bytes > world->at_pool_peaks[device].tensor_bytes)
-        world->at_pool_peaks[device] = layers;
+    if (breakdown.total_bytes > world->peaks[device])
+        world->peaks[device] = breakdown.total_bytes;
+    if (breakdown.tensor_bytes > world->at_pool_peaks[device].tensor_bytes)
+        world->at_pool_peaks[device] = breakdown;
     if (!below(events_per_probe) && world->at_probes[device].count < MAX_LISTED_FAILURES) {
         job_fail(world->job, probes[device], 1);
-        ARRAY_PUSH(world->at_probes[device], layers);
+        ARRAY_PUSH(world->at_probes[device], breakdown);
     }
-    return layers;
+    return breakdown;
 }
 
-static void assert_same(const struct layers *found, const struct layers *expected)
+static void assert_same(const struct breakdown *found, const struct breakdown *expected)
 {
     assert_int_equal(found->time_us, expected->time_us);
     assert_int_equal(found->total_bytes, expected->total_bytes);
     assert_int_equal(found->tensor_bytes, expected->tensor_bytes);
-    assert_int_equal(found->slack_bytes, expected->slack_bytes);
+    assert_int_equal(found->cached_bytes, expected->cached_bytes);
     assert_int_equal(found->other_bytes, expected->other_bytes);
     assert_int_equal(found->unmapped_bytes, expected->unmapped_bytes);
     assert_int_equal(found->largest_gap_bytes, expected->largest_gap_bytes);
@@ -178,7 +178,7 @@ static void assert_same(const struct layers *found, const struct layers *expecte
 static void check_seed(unsigned seed)
 {
     struct world world = {.job = job_start((struct scope){0})};
-    struct layers history[EVENTS][DEVICES];
+    struct breakdown history[EVENTS][DEVICES];
 
     srandom(seed);
     for (int device = 0; device < DEVICES; device++)
@@ -202,7 +202,7 @@ static void check_seed(unsigned seed)
         assert_same(&device->at_pool_peak, &world.at_pool_peaks[i]);
         assert_int_equal(probe->failures.count, world.at_probes[i].count);
         for (size_t j = 0; j < world.at_probes[i].count; j++)
-            assert_same(&probe->failures.items[j].shortage.layers, &world.at_probes[i].items[j]);
+            assert_same(&probe->failures.items[j].shortage.breakdown, &world.at_probes[i].items[j]);
         free(world.at_probes[i].items);
     }
     model_free(model);

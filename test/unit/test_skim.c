@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "trace/burst.h"
+#include "trace/batch.h"
 #include "trace/skim.h"
 #include "unit.h"
 

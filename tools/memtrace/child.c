@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "base/secrets.h"
 #include "command.h"
-#include "witness.h"
+#include "signal_probe.h"
 
 /* What we inherited, and the command is to inherit in turn. */
 struct inheritance {
@@ -24,7 +24,7 @@ struct inheritance {
 
 struct watch {
     pid_t child;
-    struct witness witness;
+    struct signal_probe signal_probe;
     bool has_ended;
     int stopped_by;     /* the signal that holds the child stopped, or 0 */
     bool asked_to_stop; /* we have had a stop signal ourselves */
@@ -104,8 +104,8 @@ static void reap(struct watch *watch)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
 
-        if (pid == watch->witness.pid && has_ended)
-            watch->witness.pid = -1;
+        if (pid == watch->signal_probe.pid && has_ended)
+            watch->signal_probe.pid = -1;
         if (pid != watch->child)
             continue;
         watch->has_ended = has_ended;
@@ -140,7 +140,8 @@ static bool asks_to_end(int signal)
 static void pass_on(struct watch *watch, const siginfo_t *info)
 {
     int signal = info->si_signo;
-    bool has_it = witness_saw(&watch->witness, signal) && getpgid(watch->child) == getpgrp();
+    bool has_it =
+        signal_probe_saw(&watch->signal_probe, signal) && getpgid(watch->child) == getpgrp();
 
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || signal == SIGCONT)
         watch->asked_to_stop = signal != SIGCONT;
@@ -187,9 +188,9 @@ struct ending run_child(char *const *command, bool output_to_stderr)
     watch.ending = (struct ending){
         .started = watch.child > 0, .pid = watch.child, .status = W_EXITCODE(failure, 0)};
     if (watch.ending.started) {
-        watch.witness = witness_start();
+        watch.signal_probe = signal_probe_start();
         watch_over(&watch, &all);
-        witness_end(&watch.witness);
+        signal_probe_end(&watch.signal_probe);
     }
     restore(&inheritance);
     return watch.ending;

@@ -256,7 +256,7 @@ static enum exit_status report_all(const struct options *options)
     }
     if (options->budgets.count)
         inputs_await_stragglers(&inputs);
-    inputs_survey(&inputs, 0);
+    inputs_prescan(&inputs, 0);
     for (size_t i = 0; i < inputs.traces.count; i++)
         note_error(&progress, &inputs.traces.items[i]);
 

@@ -6,7 +6,7 @@
 #include "text/complain.h"
 #include "text/file_names.h"
 #include "view/page/page.h"
-#include "view/page/roster.h"
+#include "view/page/shown_processes.h"
 #include "written.h"
 
 static const char *parse_html(struct options *options, const char *text)

@@ -51,7 +51,7 @@ static void begin_process(struct analysis *analysis, const struct event *event)
         .time_us = event->time_us,
         .observed = &process->observed,
     };
-    process->observed.watched = (struct watched){
+    process->observed.context = (struct process_context){
         .request = analysis->request,
         .model = analysis->model,
         .locator = analysis->locator,
@@ -61,7 +61,7 @@ static void begin_process(struct analysis *analysis, const struct event *event)
     event->process->user = process;
     process_update_scope(process);
     observers_begin(&process->observed, &analysis->observers);
-    process->now.skips_plain = observers_skip_plain(&process->observed);
+    process->now.skips_small = observers_skip_small(&process->observed);
 }
 
 static void end_process(struct analysis *analysis, struct replayed_process *replayed)
@@ -89,14 +89,14 @@ void analysis_evaluate(const struct replayed_process *replayed, bool begins)
     process_evaluate(replayed->user, begins);
 }
 
-bool analysis_takes_burst(const struct event *latest)
+bool analysis_takes_batch(const struct event *latest)
 {
-    return latest->process && latest->process->user && process_takes_burst(latest->process->user);
+    return latest->process && latest->process->user && process_takes_batch(latest->process->user);
 }
 
-void analysis_burst(const struct replayed_process *replayed, const struct burst *burst)
+void analysis_batch(const struct replayed_process *replayed, const struct batch *batch)
 {
-    process_burst(replayed->user, burst);
+    process_batch(replayed->user, batch);
 }
 
 static int by_start(const void *left, const void *right)

@@ -20,8 +20,8 @@ void analysis_evaluate(const struct replayed_process *replayed, bool begins);
 void analysis_event(struct analysis *analysis, const struct event *event);
 
 /* Whether the plain events after this one, which the analysis has had, may come in bursts. */
-bool analysis_takes_burst(const struct event *latest);
-void analysis_burst(const struct replayed_process *replayed, const struct burst *burst);
+bool analysis_takes_batch(const struct event *latest);
+void analysis_batch(const struct replayed_process *replayed, const struct batch *batch);
 
 /* Call once every process has ended. Frees the analysis; the caller frees the model. */
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome);

@@ -7,7 +7,7 @@
 #include "symbols/locator.h"
 
 /* One process under analysis. It stays in place from `begin` to `end`. */
-struct watched {
+struct process_context {
     const struct request *request;
     struct model *model;
     struct locator *locator;
@@ -24,29 +24,30 @@ struct observer {
     void *(*open)(const struct request *request, struct model *model);
 
     /* Returns the state for one process, or NULL to see no more of it. */
-    void *(*begin)(void *shared, const struct watched *watched);
+    void *(*begin)(void *shared, const struct process_context *context);
 
-    /* Whether it can do without plain events (trace/burst.h), and without the settling of plain
+    /* Whether it can do without plain events (trace/batch.h), and without the settling of plain
      * blocks that are in no range and no peak. If all can, none hears them, which is much faster.
      */
-    bool (*skips_plain)(const void *state);
+    bool (*skips_small)(const void *state);
 
     /* Each event between the process's begin and its end, after the trackers have taken it. Blocks
      * under the scope's least size come too. */
-    void (*event)(void *state, const struct watched *watched, const struct event *event);
+    void (*event)(void *state, const struct process_context *context, const struct event *event);
 
     /* Once for each block of at least that size whose free or survival is in the trace. */
-    void (*settled)(void *state, const struct watched *watched, const struct settled_block *block);
+    void (*classified)(void *state, const struct process_context *context,
+                       const struct classified_block *block);
 
     /* `process` is whole but for what later observers add, and its spaces are in the ledger's
      * order. Frees the state. */
-    void (*end)(void *state, const struct watched *watched, struct process_model *process);
+    void (*end)(void *state, const struct process_context *context, struct process_model *process);
 
     /* After the last process. Frees the shared state. */
     void (*close)(void *shared, const struct trace_outcome *outcome, struct model *model);
 };
 
-/* For `skips_plain`. */
+/* For `skips_small`. */
 bool observer_always_skips(const void *state);
 
 extern const struct observer run_observer, sites_observer, roles_observer, history_observer,

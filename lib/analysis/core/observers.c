@@ -21,20 +21,20 @@ struct observer_states observers_open(const struct request *request, struct mode
 
 static void admit(struct observed *observed, const struct observer *observer, void *shared)
 {
-    struct attendant attendant = {observer, observer->begin(shared, &observed->watched)};
+    struct attendant attendant = {observer, observer->begin(shared, &observed->context)};
 
     if (!attendant.state)
         return;
     observed->all.members[observed->all.count++] = attendant;
     if (observer->event)
         observed->of_events.members[observed->of_events.count++] = attendant;
-    if (observer->settled)
+    if (observer->classified)
         observed->of_settling.members[observed->of_settling.count++] = attendant;
 }
 
 void observers_begin(struct observed *observed, const struct observer_states *shared)
 {
-    const struct request *request = observed->watched.request;
+    const struct request *request = observed->context.request;
 
     for (size_t i = 0; i < COUNT_OF(observers); i++)
         admit(observed, observers[i], shared->of[i]);
@@ -48,35 +48,35 @@ bool observer_always_skips(const void *state)
     return true;
 }
 
-static bool skips_plain(const struct audience *audience)
+static bool skips_small(const struct audience *audience)
 {
     for (size_t i = 0; i < audience->count; i++) {
         const struct attendant *one = &audience->members[i];
 
-        if (!one->observer->skips_plain || !one->observer->skips_plain(one->state))
+        if (!one->observer->skips_small || !one->observer->skips_small(one->state))
             return false;
     }
     return true;
 }
 
-bool observers_skip_plain(const struct observed *observed)
+bool observers_skip_small(const struct observed *observed)
 {
-    return skips_plain(&observed->of_events) && skips_plain(&observed->of_settling);
+    return skips_small(&observed->of_events) && skips_small(&observed->of_settling);
 }
 
 void observers_event(const struct observed *observed, const struct event *event)
 {
     for (size_t i = 0; i < observed->of_events.count; i++) {
         const struct attendant *one = &observed->of_events.members[i];
-        one->observer->event(one->state, &observed->watched, event);
+        one->observer->event(one->state, &observed->context, event);
     }
 }
 
-void observers_settled(const struct observed *observed, struct settled_block block)
+void observers_classified(const struct observed *observed, struct classified_block block)
 {
     for (size_t i = 0; i < observed->of_settling.count; i++) {
         const struct attendant *one = &observed->of_settling.members[i];
-        one->observer->settled(one->state, &observed->watched, &block);
+        one->observer->classified(one->state, &observed->context, &block);
     }
 }
 
@@ -86,7 +86,7 @@ void observers_end(const struct observed *observed, struct process_model *proces
         const struct attendant *one = &observed->all.members[i];
 
         if (one->observer->end)
-            one->observer->end(one->state, &observed->watched, process);
+            one->observer->end(one->state, &observed->context, process);
     }
 }
 

@@ -21,16 +21,16 @@ struct audience {
 };
 
 struct observed {
-    struct watched watched;
+    struct process_context context;
     /* The observers and listeners that follow the process, and those of them that hear more. */
     struct audience all, of_events, of_settling;
 };
 
 struct observer_states observers_open(const struct request *request, struct model *model);
 void observers_begin(struct observed *observed, const struct observer_states *shared);
-bool observers_skip_plain(const struct observed *observed);
+bool observers_skip_small(const struct observed *observed);
 void observers_event(const struct observed *observed, const struct event *event);
-void observers_settled(const struct observed *observed, struct settled_block block);
+void observers_classified(const struct observed *observed, struct classified_block block);
 void observers_end(const struct observed *observed, struct process_model *process);
 void observers_close(const struct observer_states *shared, const struct trace_outcome *outcome,
                      struct model *model);

@@ -58,17 +58,18 @@ static void describe_process(struct process_model *model, const struct replayed_
 
 struct process_model process_finish(struct process_tracker *process)
 {
-    const struct watched *watched = &process->observed.watched;
+    const struct process_context *context = &process->observed.context;
     struct process_model *model = &process->model;
 
-    describe_process(model, watched->process, names_of(process));
+    describe_process(model, context->process, names_of(process));
     model->end_us =
         most_of(model->status.end == END_RUNNING ? process->now.time_us : model->status.end_us,
                 model->start_us);
     if (!model->seen_steps)
         model->first_seen_step = model->step_count;
-    model->stepping.timing = time_steps(watched->model, model, watched->request->batch_size);
-    layers_finish(&process->layers, process->spaces.items, &process->now, model, names_of(process));
+    model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
+    breakdown_finish(&process->breakdown, process->spaces.items, &process->now, model,
+                     names_of(process));
     model->lag = lag_finish(&process->lag);
     finish_spaces(process);
     observers_end(&process->observed, model);

@@ -3,9 +3,9 @@
 #include "analysis/core/evaluations.h"
 #include "steps/plan.h"
 
-const struct stepping *stepping_of(const struct watched *watched)
+const struct stepping *stepping_of(const struct process_context *context)
 {
-    const struct process_tracker *process = watched->process->user;
+    const struct process_tracker *process = context->process->user;
 
     return &process->model.stepping;
 }
@@ -44,8 +44,8 @@ static void add_new_spaces(struct process_tracker *process)
         if (process->step_is_open && steps)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
         ARRAY_PUSH(process->spaces, space);
-        process->observed.watched.spaces = process->spaces.items;
-        process->observed.watched.space_count = process->spaces.count;
+        process->observed.context.spaces = process->spaces.items;
+        process->observed.context.space_count = process->spaces.count;
     }
 }
 
@@ -85,13 +85,13 @@ static inline void change_level(struct process_tracker *process, const struct bl
         evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
 }
 
-static inline void change_layers(struct process_tracker *process, const struct event *event,
-                                 uint16_t space)
+static inline void change_breakdown(struct process_tracker *process, const struct event *event,
+                                    uint16_t space)
 {
     if (space == HOST_SPACE)
         return;
     add_new_spaces(process);
-    layers_change(&process->layers, process->spaces.items, event, &process->now);
+    breakdown_change(&process->breakdown, process->spaces.items, event, &process->now);
 }
 
 static void fail(struct process_tracker *process, const struct event *event)
@@ -108,7 +108,7 @@ static void fail(struct process_tracker *process, const struct event *event)
         .origin = event->made.origin,
     };
 
-    layers_fail(&process->layers, process->spaces.items, event, now, &failure);
+    breakdown_fail(&process->breakdown, process->spaces.items, event, now, &failure);
     if (now->in_scope)
         space_fail(space, &failure);
 }
@@ -162,7 +162,7 @@ static void begin_step(struct process_tracker *process, const char *kind)
             space_note_level(&process->spaces.items[i], now);
     }
     if (now->scope->some_steps)
-        layers_look(&process->layers, now);
+        breakdown_look(&process->breakdown, now);
 }
 
 void process_evaluate(struct process_tracker *process, bool begins)
@@ -204,7 +204,7 @@ static void resume(struct process_tracker *process, const struct live_blocks *bl
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
-    layers_resume(&process->layers, process->spaces.items, blocks, &process->now);
+    breakdown_resume(&process->breakdown, process->spaces.items, blocks, &process->now);
 }
 
 static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
@@ -212,10 +212,10 @@ static void settle_blocks(struct process_tracker *process, const struct live_blo
     const struct moment *now = &process->now;
 
     for (size_t i = 0; i < process->spaces.count; i++)
-        space_settle_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
+        space_classify_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
     FOR_EACH_LIVE(block, live) {
         if (block->size >= now->scope->min_size)
-            space_settle_live(&process->spaces.items[block->space], block, now);
+            space_classify_live(&process->spaces.items[block->space], block, now);
     }
 }
 
@@ -257,19 +257,19 @@ void process_event(struct process_tracker *process, const struct event *event)
     switch (event->kind) {
     case EVENT_ALLOC:
         change_level(process, NULL, &event->made);
-        change_layers(process, event, event->made.space);
+        change_breakdown(process, event, event->made.space);
         break;
     case EVENT_FREE:
         change_level(process, &event->freed, NULL);
-        change_layers(process, event, event->freed.space);
+        change_breakdown(process, event, event->freed.space);
         break;
     case EVENT_REPLACE:
         change_level(process, &event->freed, &event->made);
-        change_layers(process, event, event->made.space);
+        change_breakdown(process, event, event->made.space);
         break;
     case EVENT_PLACE:
     case EVENT_GAUGE:
-        change_layers(process, event, event->made.space);
+        change_breakdown(process, event, event->made.space);
         break;
     case EVENT_GPU_REACHED:
         lag_answer(&process->lag, event);
@@ -302,19 +302,19 @@ void process_event(struct process_tracker *process, const struct event *event)
         lag_mark(&process->lag, event);
 }
 
-bool process_takes_burst(const struct process_tracker *process)
+bool process_takes_batch(const struct process_tracker *process)
 {
-    return process->now.skips_plain && process->spaces.count && !process->awaits_second_piece &&
+    return process->now.skips_small && process->spaces.count && !process->awaits_second_piece &&
            !process->model.stepping.evaluating;
 }
 
-void process_burst(struct process_tracker *process, const struct burst *burst)
+void process_batch(struct process_tracker *process, const struct batch *batch)
 {
     struct space_tracker *host = &process->spaces.items[HOST_SPACE];
     struct job_level *level = level_of(process, host);
     uint64_t of_others = level->live_bytes - host->live_bytes;
 
-    level->live_bytes = of_others + space_burst(host, burst, &process->now);
+    level->live_bytes = of_others + space_batch(host, batch, &process->now);
     job_levels_note(process->job, level);
     level->live_bytes = of_others + host->live_bytes;
 }

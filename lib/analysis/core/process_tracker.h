@@ -3,7 +3,7 @@
 
 #include "analysis/core/job_levels.h"
 #include "analysis/core/observers.h"
-#include "analysis/devices/layers.h"
+#include "analysis/devices/breakdown.h"
 #include "analysis/gpu_time/lag.h"
 
 struct process_tracker {
@@ -13,7 +13,7 @@ struct process_tracker {
     bool step_is_open; /* the last of model.steps */
     bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
-    struct layer_tracker layers;
+    struct breakdown_tracker breakdown;
     struct lag_tracker lag;
     struct observed observed;
 };
@@ -24,8 +24,8 @@ void process_update_scope(struct process_tracker *process);
 /* Any event after the process's begin. Its end settles all blocks, and completes the steps. */
 void process_event(struct process_tracker *process, const struct event *event);
 
-bool process_takes_burst(const struct process_tracker *process);
-void process_burst(struct process_tracker *process, const struct burst *burst);
+bool process_takes_batch(const struct process_tracker *process);
+void process_batch(struct process_tracker *process, const struct batch *batch);
 
 /* Between two events, in no step: an evaluation begins, or ends. */
 void process_evaluate(struct process_tracker *process, bool begins);
@@ -38,5 +38,5 @@ static inline struct job_level *level_of(const struct process_tracker *process,
 
 static inline struct names *names_of(const struct process_tracker *process)
 {
-    return &process->observed.watched.model->names;
+    return &process->observed.context.model->names;
 }

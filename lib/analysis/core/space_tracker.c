@@ -48,17 +48,18 @@ static inline struct step_figures *birth_figures(struct space_tracker *space, ui
     return figures && figures->index == step && figures->allocations.count ? figures : NULL;
 }
 
-ALWAYS_INLINE void settle(struct space_tracker *space, struct settled_block settled,
+ALWAYS_INLINE void settle(struct space_tracker *space, struct classified_block classified,
                           const struct moment *now)
 {
-    const struct block *block = settled.block;
-    enum block_class class_id = settled.class_id;
+    const struct block *block = classified.block;
+    enum block_class class_id = classified.class_id;
     int64_t step = birth_step_of(block);
-    bool is_heard = settled.in_peak || !now->skips_plain || !is_plain(block) || block->origin.range;
+    bool is_heard =
+        classified.in_peak || !now->skips_small || !is_plain(block) || block->origin.range;
 
     if (is_heard)
-        observers_settled(now->observed, settled);
-    if (settled.in_peak)
+        observers_classified(now->observed, classified);
+    if (classified.in_peak)
         space->model.peak.class_bytes[class_id] += block->size;
     if (!scope_has_step(now->scope, step))
         return;
@@ -81,8 +82,8 @@ static void settle_case(struct space_tracker *space, const struct open_case *fre
     bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
 
     settle(space,
-           (struct settled_block){&freed->block, class_id, true, in_peak,
-                                  freed->block.born_us + freed->lifetime_us},
+           (struct classified_block){&freed->block, class_id, true, in_peak,
+                                     freed->block.born_us + freed->lifetime_us},
            now);
 }
 
@@ -149,7 +150,7 @@ ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *b
     bool persistent = is_persistent(space, begins, lifetime_us, now);
     enum block_class class_id = persistent ? CLASS_PERSISTENT : CLASS_TEMPORARY;
     if (!persistent || now->ledger->step_count >= 2)
-        settle(space, (struct settled_block){block, class_id, true, in_peak, now->time_us}, now);
+        settle(space, (struct classified_block){block, class_id, true, in_peak, now->time_us}, now);
     else
         open_case(space,
                   (struct open_case){*block, lifetime_us, in_peak ? space->peak_serial : 0, begins},
@@ -191,20 +192,20 @@ void space_note_level(struct space_tracker *space, const struct moment *now)
     take_level(space, now, now->ledger->last_block);
 }
 
-static uint64_t take_each(struct space_tracker *space, const struct burst *burst,
+static uint64_t take_each(struct space_tracker *space, const struct batch *batch,
                           struct moment *now)
 {
-    uint64_t last_block = burst->block_before, highest = 0;
+    uint64_t last_block = batch->block_before, highest = 0;
 
-    for (size_t i = 0; i < burst->count; i++) {
-        now->time_us = burst->times_us[i];
-        last_block += !burst_frees(burst, i);
-        if (burst->sizes[i] < now->scope->min_size)
+    for (size_t i = 0; i < batch->count; i++) {
+        now->time_us = batch->times_us[i];
+        last_block += !batch_frees(batch, i);
+        if (batch->sizes[i] < now->scope->min_size)
             continue;
-        if (burst_frees(burst, i))
-            take_freed(space, &burst->freed[i], now);
+        if (batch_frees(batch, i))
+            take_freed(space, &batch->freed[i], now);
         else
-            take_made(space, &(struct block){.id = last_block, .size = burst->sizes[i]}, now);
+            take_made(space, &(struct block){.id = last_block, .size = batch->sizes[i]}, now);
         take_level(space, now, last_block);
         raise_to(&highest, space->live_bytes);
     }
@@ -236,7 +237,7 @@ ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct b
 }
 
 /* Does what take_each() does, but adds up the usual events apart and enters them once. */
-static uint64_t take_together(struct space_tracker *space, const struct burst *burst,
+static uint64_t take_together(struct space_tracker *space, const struct batch *batch,
                               struct moment *now)
 {
     const struct process *ledger = now->ledger;
@@ -244,24 +245,24 @@ static uint64_t take_together(struct space_tracker *space, const struct burst *b
     uint64_t level = space->live_bytes, highest = level, lowest = level;
     struct tally made = {0}, fleeting = {0};
 
-    for (size_t i = 0, count = burst->count; i < count; i++) {
-        uint64_t size = burst->sizes[i];
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        uint64_t size = batch->sizes[i];
 
-        if (!burst_frees(burst, i)) {
+        if (!batch_frees(batch, i)) {
             count_block(&made, size);
             level += size;
             raise_to(&highest, level);
             if (RARELY(level > space->model.peak.bytes)) {
-                now->time_us = burst->times_us[i];
+                now->time_us = batch->times_us[i];
                 space->live_bytes = level;
-                take_level(space, now, burst->block_before + made.count);
+                take_level(space, now, batch->block_before + made.count);
             }
             continue;
         }
-        if (RARELY(!is_fleeting(space, &burst->freed[i], ledger, burst->times_us[i]))) {
-            now->time_us = burst->times_us[i];
+        if (RARELY(!is_fleeting(space, &batch->freed[i], ledger, batch->times_us[i]))) {
+            now->time_us = batch->times_us[i];
             space->live_bytes = level;
-            space_free(space, &burst->freed[i], now);
+            space_free(space, &batch->freed[i], now);
         } else {
             count_block(&fleeting, size);
             temporary_sizes[size]++;
@@ -269,10 +270,10 @@ static uint64_t take_together(struct space_tracker *space, const struct burst *b
         level -= size;
         lowest = least_of(lowest, level);
     }
-    space->last_us = now->time_us = burst->times_us[burst->count - 1];
+    space->last_us = now->time_us = batch->times_us[batch->count - 1];
     space->live_bytes = level;
     if (made.count)
-        space->last_made = burst->block_before + made.count;
+        space->last_made = batch->block_before + made.count;
     tally_add(&space->unheard[CLASS_TEMPORARY], fleeting);
     if (space->step) {
         tally_add(&space->step->allocations, made);
@@ -283,12 +284,12 @@ static uint64_t take_together(struct space_tracker *space, const struct burst *b
     return highest;
 }
 
-uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now)
+uint64_t space_batch(struct space_tracker *space, const struct batch *batch, struct moment *now)
 {
     _Static_assert(SMALL_BLOCK <= TABLED_SIZES, "the table has the size of every plain block");
 
-    return is_under_way(space, now) ? take_together(space, burst, now)
-                                    : take_each(space, burst, now);
+    return is_under_way(space, now) ? take_together(space, batch, now)
+                                    : take_each(space, batch, now);
 }
 
 /* Keeps the first half of the listed failures, and the latest ones after them. */
@@ -381,8 +382,8 @@ void space_restore(struct space_tracker *space, const struct block *block)
     space->live_bytes += block->size;
 }
 
-void space_settle_freed(struct space_tracker *space, const struct space *totals,
-                        const struct moment *now)
+void space_classify_freed(struct space_tracker *space, const struct space *totals,
+                          const struct moment *now)
 {
     uint32_t step_count = now->ledger->step_count;
 
@@ -400,19 +401,19 @@ void space_settle_freed(struct space_tracker *space, const struct space *totals,
     }
 }
 
-void space_settle_live(struct space_tracker *space, const struct block *block,
-                       const struct moment *now)
+void space_classify_live(struct space_tracker *space, const struct block *block,
+                         const struct moment *now)
 {
     uint32_t begins = now->ledger->step_count - block->steps_before;
     bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
-    struct settled_block settled = {
+    struct classified_block classified = {
         .block = block,
         .class_id = persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
         .in_peak = block->id <= space->peak_last_block,
         .end_us = now->time_us,
     };
 
-    settle(space, settled, now);
+    settle(space, classified, now);
     if (scope_has_step(now->scope, birth_step_of(block)))
         count_block(&space->model.live_at_end, block->size);
 }

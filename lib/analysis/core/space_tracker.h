@@ -14,11 +14,11 @@ struct moment {
     const struct process *ledger;
     uint64_t time_us;
     bool in_scope;                   /* the scope has this instant */
-    bool skips_plain;                /* no observer needs to hear of plain blocks */
+    bool skips_small;                /* no observer needs to hear of plain blocks */
     const struct observed *observed; /* hears of each block that is settled */
 };
 
-struct settled_block {
+struct classified_block {
     const struct block *block;
     enum block_class class_id;
     bool is_freed;
@@ -70,7 +70,7 @@ void space_free(struct space_tracker *space, const struct block *block, const st
 void space_note_level(struct space_tracker *space, const struct moment *now);
 
 /* All three for each event, moving `now` along. Returns the highest level that it noted, or 0. */
-uint64_t space_burst(struct space_tracker *space, const struct burst *burst, struct moment *now);
+uint64_t space_batch(struct space_tracker *space, const struct batch *batch, struct moment *now);
 
 void space_fail(struct space_tracker *space, const struct failure *failure);
 void space_open_step(struct space_tracker *space, uint32_t index);
@@ -86,8 +86,8 @@ void space_restore(struct space_tracker *space, const struct block *block);
 
 /* At the process's end: catch up, settle the freed blocks, then each live one, then finish. After
  * that only `model` holds memory. */
-void space_settle_freed(struct space_tracker *space, const struct space *totals,
-                        const struct moment *now);
-void space_settle_live(struct space_tracker *space, const struct block *block,
-                       const struct moment *now);
+void space_classify_freed(struct space_tracker *space, const struct space *totals,
+                          const struct moment *now);
+void space_classify_live(struct space_tracker *space, const struct block *block,
+                         const struct moment *now);
 void space_finish(struct space_tracker *space);

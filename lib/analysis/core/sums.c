@@ -35,8 +35,8 @@ static void move_sum(const struct sums *sums, struct sum *sum, uint64_t from, ui
 static void set_level(struct sums *sums, struct summand *part, uint64_t bytes)
 {
     move_sum(sums, &sums->spaces.of.items[part->space], part->live_bytes, bytes);
-    if (part->card != NO_NAME)
-        move_sum(sums, &sums->cards.of.items[part->card], part->live_bytes, bytes);
+    if (part->gpu != NO_NAME)
+        move_sum(sums, &sums->gpus.of.items[part->gpu], part->live_bytes, bytes);
     part->live_bytes = bytes;
 }
 
@@ -50,9 +50,9 @@ static struct summand *summand_of(struct sums *sums, struct summands *process,
 
     struct summand *part = &process->spaces.items[index];
     const struct space *space = &ledger->spaces.items[index];
-    if (part->card == NO_NAME && space->gpu && kind_of_space(space->name) == SPACE_DEVICE) {
-        part->card = index_in(&sums->cards, space->gpu);
-        move_sum(sums, &sums->cards.of.items[part->card], 0, part->live_bytes);
+    if (part->gpu == NO_NAME && space->gpu && kind_of_space(space->name) == SPACE_DEVICE) {
+        part->gpu = index_in(&sums->gpus, space->gpu);
+        move_sum(sums, &sums->gpus.of.items[part->gpu], 0, part->live_bytes);
     }
     return part;
 }
@@ -123,8 +123,8 @@ void sums_pause(struct sums *sums, bool is_paused)
     sums->is_paused = is_paused;
     for (size_t i = 0; i < sums->spaces.of.count; i++)
         note_peak(sums, &sums->spaces.of.items[i]);
-    for (size_t i = 0; i < sums->cards.of.count; i++)
-        note_peak(sums, &sums->cards.of.items[i]);
+    for (size_t i = 0; i < sums->gpus.of.count; i++)
+        note_peak(sums, &sums->gpus.of.items[i]);
 }
 
 void sums_restart(struct sums *sums)
@@ -137,11 +137,11 @@ void sums_restart(struct sums *sums)
 
 void sums_fill_gpu(const struct sums *sums, struct run_gpu *gpu)
 {
-    uint32_t index = names_find(&sums->cards.names, gpu->uuid);
+    uint32_t index = names_find(&sums->gpus.names, gpu->uuid);
 
     if (index == NO_NAME)
         return;
-    const struct sum *sum = &sums->cards.of.items[index];
+    const struct sum *sum = &sums->gpus.of.items[index];
     if (sum->peak_bytes > gpu->peak_bytes)
         gpu->peak_bytes = sum->peak_bytes;
     if (sum->most_holders > gpu->most_users)
@@ -151,7 +151,7 @@ void sums_fill_gpu(const struct sums *sums, struct run_gpu *gpu)
 void sums_clear(struct sums *sums)
 {
     names_clear(&sums->spaces.names);
-    names_clear(&sums->cards.names);
+    names_clear(&sums->gpus.names);
     free(sums->spaces.of.items);
-    free(sums->cards.of.items);
+    free(sums->gpus.of.items);
 }

@@ -20,12 +20,12 @@ struct sum_table {
 struct sums {
     uint64_t min_size;
     bool is_paused; /* the levels move, but set no peak */
-    struct sum_table spaces, cards;
+    struct sum_table spaces, gpus;
 };
 
 struct summand {
     uint64_t live_bytes;
-    uint32_t space, card; /* indices into the tables; the card is NO_NAME if there is none */
+    uint32_t space, gpu; /* indices into the tables; the card is NO_NAME if there is none */
 };
 
 /* One process's part. All zeros is an empty one. */

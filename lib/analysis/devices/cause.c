@@ -15,21 +15,21 @@ static uint64_t or_zero(uint64_t bytes)
     return is_known(bytes) ? bytes : 0;
 }
 
-static bool has_much_slack(const struct layers *layers)
+static bool has_much_cached(const struct breakdown *breakdown)
 {
-    uint64_t slack = or_zero(layers->slack_bytes);
+    uint64_t slack = or_zero(breakdown->cached_bytes);
 
-    return slack && slack >= (layers->tensor_bytes + slack) / ORDINARY_SLACK_PART;
+    return slack && slack >= (breakdown->tensor_bytes + slack) / ORDINARY_SLACK_PART;
 }
 
 /* The pool failed without asking the driver. */
 static enum cause cause_within_pool(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
-    const struct layers *layers = &shortage->layers;
+    const struct breakdown *breakdown = &shortage->breakdown;
 
-    if (is_known(shortage->capacity_bytes) && is_known(layers->total_bytes) &&
-        failure->bytes + (layers->total_bytes - or_zero(layers->slack_bytes)) >
+    if (is_known(shortage->capacity_bytes) && is_known(breakdown->total_bytes) &&
+        failure->bytes + (breakdown->total_bytes - or_zero(breakdown->cached_bytes)) >
             shortage->capacity_bytes)
         return CAUSE_FULL_DEVICE;
     return CAUSE_FULL_POOL;
@@ -46,8 +46,8 @@ static enum cause cause_at_driver(const struct failure *failure)
     if (free_bytes >= needed && free_bytes - needed >= DRIVER_MARGIN)
         return CAUSE_UNKNOWN;
 
-    uint64_t unused = free_bytes + or_zero(shortage->layers.slack_bytes);
-    if (free_bytes < needed && unused >= needed && has_much_slack(&shortage->layers))
+    uint64_t unused = free_bytes + or_zero(shortage->breakdown.cached_bytes);
+    if (free_bytes < needed && unused >= needed && has_much_cached(&shortage->breakdown))
         return CAUSE_FRAGMENTATION;
     if (elsewhere && (elsewhere >= LARGE_CONTEXT || elsewhere >= shortage->capacity_bytes / 4) &&
         unused + elsewhere >= needed)
@@ -58,13 +58,13 @@ static enum cause cause_at_driver(const struct failure *failure)
 enum cause cause_of(const struct failure *failure, bool by_pool)
 {
     const struct shortage *shortage = &failure->shortage;
-    uint64_t gap = or_zero(shortage->layers.largest_gap_bytes);
+    uint64_t gap = or_zero(shortage->breakdown.largest_gap_bytes);
 
     if (is_known(shortage->capacity_bytes) && failure->bytes > shortage->capacity_bytes)
         return CAUSE_FULL_DEVICE;
     if (!by_pool && gap && gap >= failure->bytes)
         return CAUSE_KEPT_BY_POOL;
-    if (has_much_slack(&shortage->layers) && shortage->layers.slack_bytes >= failure->bytes)
+    if (has_much_cached(&shortage->breakdown) && shortage->breakdown.cached_bytes >= failure->bytes)
         return CAUSE_FRAGMENTATION;
     return is_known(shortage->asked_bytes) ? cause_at_driver(failure) : cause_within_pool(failure);
 }

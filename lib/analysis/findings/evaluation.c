@@ -11,7 +11,7 @@ static uint64_t evaluation_peak(const struct evidence *evidence)
 
     for (size_t i = 0; i < process->steps.count; i++) {
         const struct step *step = &process->steps.items[i];
-        if (strcmp(step_kind(evidence->watched->model, step), "eval") != 0)
+        if (strcmp(step_kind(evidence->context->model, step), "eval") != 0)
             continue;
         uint64_t bytes = space_during(evidence->space, step).peak_bytes;
         raise_to(&peak, bytes);
@@ -51,7 +51,7 @@ void find_costly_evaluation(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_BEGIN,
+        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_BEGIN,
                                 MARK_EVALUATION_PEAK, extra),
         .what = phrase_format("%s needs %s in evaluation, and only %s in training",
                               space_name(evidence).text, show_bytes(peak).text,

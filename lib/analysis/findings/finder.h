@@ -9,7 +9,7 @@
 #include "model/findings.h"
 
 struct evidence {
-    const struct watched *watched;
+    const struct process_context *context;
     struct process_model *process;
 
     /* The rest is for finders of one space. */

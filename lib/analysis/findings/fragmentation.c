@@ -5,34 +5,34 @@
 #include "base/affixes.h"
 #include "text/advice.h"
 
-static struct finding finding_on(const struct evidence *evidence, const struct layers *layers)
+static struct finding finding_on(const struct evidence *evidence, const struct breakdown *breakdown)
 {
     struct finding finding = {
         .kind = "fragmentation",
         .space = evidence->space->name,
-        .site = pins_site(evidence->pins, evidence->watched),
+        .site = pins_site(evidence->pins, evidence->context),
         .blame = "the blocks that pin most of it were made at",
-        .next = advice_on_fragmentation(evidence->process, evidence->space->device, layers),
-        .figures = {{"bytes", layers->slack_bytes}},
+        .next = advice_on_fragmentation(evidence->process, evidence->space->device, breakdown),
+        .figures = {{"bytes", breakdown->cached_bytes}},
     };
 
-    if (is_known(layers->largest_gap_bytes))
-        finding_add_figure(&finding, "largest_gap_bytes", layers->largest_gap_bytes);
+    if (is_known(breakdown->largest_gap_bytes))
+        finding_add_figure(&finding, "largest_gap_bytes", breakdown->largest_gap_bytes);
     return finding;
 }
 
 static void find_at_failure(const struct evidence *evidence, const struct failure *failure)
 {
-    const struct layers *layers = &failure->shortage.layers;
-    struct finding finding = finding_on(evidence, layers);
+    const struct breakdown *breakdown = &failure->shortage.breakdown;
+    struct finding finding = finding_on(evidence, breakdown);
     struct phrase gap =
-        phrase_format(" in gaps of at most %s", show_bytes(layers->largest_gap_bytes).text);
+        phrase_format(" in gaps of at most %s", show_bytes(breakdown->largest_gap_bytes).text);
 
     finding.is_refusal = true;
     finding.what =
         phrase_format("%s is fragmented: it refused %s with %s free%s", space_name(evidence).text,
-                      show_bytes(failure->bytes).text, show_bytes(layers->slack_bytes).text,
-                      is_known(layers->largest_gap_bytes) ? gap.text : "");
+                      show_bytes(failure->bytes).text, show_bytes(breakdown->cached_bytes).text,
+                      is_known(breakdown->largest_gap_bytes) ? gap.text : "");
     finding_add_figure(&finding, "request_bytes", failure->bytes);
     finding_add(evidence->process, &finding);
 }
@@ -40,32 +40,34 @@ static void find_at_failure(const struct evidence *evidence, const struct failur
 /* Slack in one piece is a reservation, and TensorFlow's pool reserves in a few. */
 static bool wastes_half(const struct space_model *pool, const struct device_model *device)
 {
-    const struct layers *layers = &device->at_peak;
-    uint64_t slack = layers->slack_bytes;
+    const struct breakdown *breakdown = &device->at_peak;
+    uint64_t slack = breakdown->cached_bytes;
 
-    return !starts_with(pool->name, "tf:") && !device->peak_is_gone && !layers->split_is_guessed &&
-           is_known(slack) && is_known(layers->largest_gap_bytes) && slack >= LEAST_WASTED_BYTES &&
-           layers->largest_gap_bytes < slack / 3 &&
+    return !starts_with(pool->name, "tf:") && !device->peak_is_gone &&
+           !breakdown->split_is_guessed && is_known(slack) &&
+           is_known(breakdown->largest_gap_bytes) && slack >= LEAST_WASTED_BYTES &&
+           breakdown->largest_gap_bytes < slack / 3 &&
            pool->peak.bytes >= device->at_pool_peak.tensor_bytes / 2 &&
-           (layers->tensor_bytes + slack) / 2 >= device->at_pool_peak.tensor_bytes;
+           (breakdown->tensor_bytes + slack) / 2 >= device->at_pool_peak.tensor_bytes;
 }
 
 void find_fragmentation(const struct evidence *evidence)
 {
     const struct space_model *pool = evidence->space;
     const struct device_model *device = device_of(evidence->process, pool->device);
-    const struct failure *failure = last_refused(pool);
+    const struct failure *failure = last_unrecovered(pool);
 
     if (!is_pool(pool->kind) || !device)
         return;
     if (failure && failure->cause == CAUSE_FRAGMENTATION) {
         find_at_failure(evidence, failure);
     } else if (!failure && wastes_half(pool, device)) {
-        const struct layers *layers = &device->at_peak;
-        struct finding finding = finding_on(evidence, layers);
+        const struct breakdown *breakdown = &device->at_peak;
+        struct finding finding = finding_on(evidence, breakdown);
         finding.what = phrase_format(
             "%s is fragmented: it took %s from the device, and never used more than %s at once",
-            space_name(evidence).text, show_bytes(layers->tensor_bytes + layers->slack_bytes).text,
+            space_name(evidence).text,
+            show_bytes(breakdown->tensor_bytes + breakdown->cached_bytes).text,
             show_bytes(device->at_pool_peak.tensor_bytes).text);
         finding_add(evidence->process, &finding);
     }

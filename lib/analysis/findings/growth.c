@@ -48,7 +48,7 @@ static bool tensors_vary(const struct evidence *evidence)
         if (process->spaces.items[i].kind != SPACE_FRAMEWORK_POOL)
             continue;
         struct training training =
-            training_of(evidence->watched->model, process, &process->spaces.items[i]);
+            training_of(evidence->context->model, process, &process->spaces.items[i]);
         vary = shapes_vary(&training);
         free(training.steps.items);
     }
@@ -71,7 +71,7 @@ static bool may_be_cache(const struct evidence *evidence, const struct climb *cl
     if (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training))
         return true;
     return tensors_vary(evidence) &&
-           holdings_gain_outside_operators(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN,
+           holdings_gain_outside_operators(evidence->holdings, evidence->context, MARK_EARLY_BEGIN,
                                            MARK_BEGIN) <= recent_gain(evidence) / 2;
 }
 
@@ -155,7 +155,7 @@ static const char *advice_for(const struct evidence *evidence, const struct site
 
 static struct site site_of_gain(const struct evidence *evidence)
 {
-    return holdings_gainer(evidence->holdings, evidence->watched, MARK_EARLY_BEGIN, MARK_BEGIN,
+    return holdings_gainer(evidence->holdings, evidence->context, MARK_EARLY_BEGIN, MARK_BEGIN,
                            recent_gain(evidence));
 }
 
@@ -199,9 +199,9 @@ struct room_left {
 /* The pool's slack counts as room, and what no hook sees is not counted: so it is the most. */
 static struct room_left room_on(const struct device_model *device)
 {
-    const struct layers *layers = device->has_pool ? &device->at_pool_peak : &device->at_peak;
+    const struct breakdown *breakdown = device->has_pool ? &device->at_pool_peak : &device->at_peak;
     uint64_t used =
-        layers->tensor_bytes + (is_known(layers->other_bytes) ? layers->other_bytes : 0);
+        breakdown->tensor_bytes + (is_known(breakdown->other_bytes) ? breakdown->other_bytes : 0);
 
     return (struct room_left){excess_of(device->capacity_bytes, used), device->capacity_bytes,
                               "device", false};

@@ -51,7 +51,7 @@ static uint64_t bytes_at(const struct holdings *holdings, const struct holding *
     return holdings->taken_at[slot] > holding->changed_at ? holding->bytes : holding->saved[slot];
 }
 
-struct site holdings_gainer(const struct holdings *holdings, const struct watched *watched,
+struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
                             enum mark from, enum mark to, uint64_t expected)
 {
     struct map shares = {0};
@@ -61,20 +61,20 @@ struct site holdings_gainer(const struct holdings *holdings, const struct watche
         if (gain)
             shares_add(&shares, (uint32_t)holding->stack, (double)(int64_t)gain);
     }
-    struct site site = largest_share(&shares, watched, (double)expected / LEAST_PART_TO_BLAME);
+    struct site site = largest_share(&shares, context, (double)expected / LEAST_PART_TO_BLAME);
     map_clear(&shares);
     return site;
 }
 
 uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
-                                         const struct watched *watched, enum mark from,
+                                         const struct process_context *context, enum mark from,
                                          enum mark to)
 {
     struct purposes purposes = {0};
     uint64_t before = 0, after = 0;
 
     MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
-        if (purpose_of(&purposes, &watched->process->stacks, (uint32_t)holding->stack) &
+        if (purpose_of(&purposes, &context->process->stacks, (uint32_t)holding->stack) &
             PURPOSE_OPERATOR)
             continue;
         before += bytes_at(holdings, holding, from);

@@ -41,12 +41,12 @@ static inline void holdings_copy_mark(struct holdings *holdings, enum mark to, e
 
 /* The site that gained most from one instant to the other. It is unknown if no site gained an
  * eighth of the `expected` bytes, as when the blocks in question have no stacks. */
-struct site holdings_gainer(const struct holdings *holdings, const struct watched *watched,
+struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
                             enum mark from, enum mark to, uint64_t expected);
 
 /* What the stacks gained that lie in no framework's operator. */
 uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
-                                         const struct watched *watched, enum mark from,
+                                         const struct process_context *context, enum mark from,
                                          enum mark to);
 
 void holdings_clear(struct holdings *holdings);

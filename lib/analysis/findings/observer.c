@@ -28,29 +28,29 @@ struct watch {
     uint64_t begins; /* of steps, since events were last missing */
 };
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     (void)shared;
-    (void)watched;
+    (void)context;
     return must_calloc(1, sizeof(struct watch));
 }
 
-static void add_new_spaces(struct watch *watch, const struct watched *watched)
+static void add_new_spaces(struct watch *watch, const struct process_context *context)
 {
-    while (watch->spaces.count < watched->space_count)
+    while (watch->spaces.count < context->space_count)
         ARRAY_PUSH(watch->spaces, (struct marked_space){0});
 }
 
-static void count_block(struct watch *watch, const struct watched *watched,
+static void count_block(struct watch *watch, const struct process_context *context,
                         const struct block *block, int sign)
 {
-    if (!block->origin.stack || block->size < watched->now->scope->min_size)
+    if (!block->origin.stack || block->size < context->now->scope->min_size)
         return;
-    add_new_spaces(watch, watched);
+    add_new_spaces(watch, context);
 
     struct marked_space *space = &watch->spaces.items[block->space];
-    uint64_t level = watched->spaces[block->space].live_bytes;
-    holdings_count(&space->holdings, &watched->process->stacks, block, sign);
+    uint64_t level = context->spaces[block->space].live_bytes;
+    holdings_count(&space->holdings, &context->process->stacks, block, sign);
     if (sign > 0 && watch->phase != PHASE_OTHER && level > space->rising_peak) {
         space->rising_peak = level;
         holdings_mark(&space->holdings, MARK_RISING_PEAK);
@@ -75,13 +75,14 @@ static void file_peak(struct marked_space *space, enum phase phase)
     }
 }
 
-static void enter_phase(struct watch *watch, const struct watched *watched, enum phase phase)
+static void enter_phase(struct watch *watch, const struct process_context *context,
+                        enum phase phase)
 {
-    add_new_spaces(watch, watched);
+    add_new_spaces(watch, context);
     for (size_t i = 0; i < watch->spaces.count; i++) {
         struct marked_space *space = &watch->spaces.items[i];
         file_peak(space, watch->phase);
-        space->rising_peak = watched->spaces[i].live_bytes;
+        space->rising_peak = context->spaces[i].live_bytes;
         holdings_mark(&space->holdings, MARK_RISING_PEAK);
     }
     watch->phase = phase;
@@ -120,12 +121,12 @@ static void mark_begin(struct marked_space *space, uint64_t level, uint64_t coun
     }
 }
 
-static void begin_step(struct watch *watch, const struct watched *watched)
+static void begin_step(struct watch *watch, const struct process_context *context)
 {
-    add_new_spaces(watch, watched);
+    add_new_spaces(watch, context);
     watch->begins++;
     for (size_t i = 0; i < watch->spaces.count; i++)
-        mark_begin(&watch->spaces.items[i], watched->spaces[i].live_bytes, watch->begins);
+        mark_begin(&watch->spaces.items[i], context->spaces[i].live_bytes, watch->begins);
 }
 
 static void forget(struct watch *watch)
@@ -138,51 +139,53 @@ static void forget(struct watch *watch)
     *watch = (struct watch){0};
 }
 
-static void take_device_event(struct watch *watch, const struct watched *watched,
+static void take_device_event(struct watch *watch, const struct process_context *context,
                               const struct event *event)
 {
-    if (event->made.space >= watched->space_count || !watched->now->in_scope ||
-        !is_pool(watched->spaces[event->made.space].model.kind))
+    if (event->made.space >= context->space_count || !context->now->in_scope ||
+        !is_pool(context->spaces[event->made.space].model.kind))
         return;
-    add_new_spaces(watch, watched);
-    pins_look(&watch->spaces.items[event->made.space].pins, watched, event);
+    add_new_spaces(watch, context);
+    pins_look(&watch->spaces.items[event->made.space].pins, context, event);
 }
 
-static void take_event(void *state, const struct watched *watched, const struct event *event)
+static void take_event(void *state, const struct process_context *context,
+                       const struct event *event)
 {
     struct watch *watch = state;
-    bool evaluating = stepping_of(watched)->evaluating;
+    bool evaluating = stepping_of(context)->evaluating;
     bool is_boundary = evaluating != watch->evaluating;
 
     watch->evaluating = evaluating;
     if (event->kind == EVENT_RESUME) {
         forget(watch);
-        FOR_EACH_LIVE(block, &watched->process->blocks)
-            count_block(watch, watched, block, 1);
+        FOR_EACH_LIVE(block, &context->process->blocks)
+            count_block(watch, context, block, 1);
         return;
     }
-    if (event->kind == EVENT_STEP_BEGIN && watched->now->in_scope && !evaluating)
-        begin_step(watch, watched);
+    if (event->kind == EVENT_STEP_BEGIN && context->now->in_scope && !evaluating)
+        begin_step(watch, context);
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        count_block(watch, watched, &event->freed, -1);
+        count_block(watch, context, &event->freed, -1);
     if (is_boundary || event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END)
-        enter_phase(watch, watched, phase_at(watch, watched->now));
+        enter_phase(watch, context, phase_at(watch, context->now));
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        count_block(watch, watched, &event->made, 1);
+        count_block(watch, context, &event->made, 1);
     if ((event->kind == EVENT_ALLOC || event->kind == EVENT_FAILURE) &&
         event->made.space != HOST_SPACE)
-        take_device_event(watch, watched, event);
+        take_device_event(watch, context, event);
 }
 
 static struct evidence evidence_on(const struct marked_space *marked,
-                                   const struct space_model *space, const struct watched *watched,
+                                   const struct space_model *space,
+                                   const struct process_context *context,
                                    struct process_model *process)
 {
     return (struct evidence){
-        .watched = watched,
+        .context = context,
         .process = process,
         .space = space,
-        .training = training_of(watched->model, process, space),
+        .training = training_of(context->model, process, space),
         .holdings = &marked->holdings,
         .pins = &marked->pins,
         .early_begin_bytes = marked->early_begin,
@@ -190,7 +193,7 @@ static struct evidence evidence_on(const struct marked_space *marked,
     };
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct watch *watch = state;
     ARRAY(struct evidence) all = {0};
@@ -198,12 +201,12 @@ static void end(void *state, const struct watched *watched, struct process_model
     /* What follows a loop that ran to its end is no step's peak. */
     if (watch->phase == PHASE_LATER_STEP && ended_well(process))
         watch->phase = PHASE_OTHER;
-    enter_phase(watch, watched, PHASE_OTHER);
+    enter_phase(watch, context, PHASE_OTHER);
     for (int pools = 1; pools >= 0; pools--) {
         for (size_t i = 0; i < process->spaces.count; i++) {
             const struct space_model *space = &process->spaces.items[i];
             if (is_pool(space->kind) == pools && !is_reservation(space->name))
-                ARRAY_PUSH(all, evidence_on(&watch->spaces.items[i], space, watched, process));
+                ARRAY_PUSH(all, evidence_on(&watch->spaces.items[i], space, context, process));
         }
     }
     run_finders(all.items, all.count);
@@ -223,7 +226,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 
 const struct observer findings_observer = {
     .begin = begin,
-    .skips_plain = observer_always_skips,
+    .skips_small = observer_always_skips,
     .event = take_event,
     .end = end,
     .close = close_job,

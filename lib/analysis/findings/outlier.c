@@ -66,7 +66,7 @@ void find_outlier(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_ORDINARY_PEAK,
+        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_ORDINARY_PEAK,
                                 MARK_HIGHEST_PEAK, worst->peak_bytes - usual),
         .what = phrase_format("%s needs %s in step %" PRIu32 ", against %s in a usual step%s",
                               space_name(evidence).text, show_bytes(worst->peak_bytes).text,

@@ -41,14 +41,14 @@ static struct segment *segment_of(const struct segments *segments, const struct 
                    sizeof(struct segment), by_containing);
 }
 
-static void measure(struct pins *pins, const struct watched *watched, uint16_t pool)
+static void measure(struct pins *pins, const struct process_context *context, uint16_t pool)
 {
-    const struct live_blocks *blocks = &watched->process->blocks;
+    const struct live_blocks *blocks = &context->process->blocks;
     struct segments segments = {0};
     struct segment *segment;
 
     FOR_EACH_LIVE(block, blocks) {
-        if (block->address && watched->spaces[block->space].model.kind == SPACE_DEVICE)
+        if (block->address && context->spaces[block->space].model.kind == SPACE_DEVICE)
             ARRAY_PUSH(segments.list,
                        (struct segment){.start = block->address, .size = block->size});
     }
@@ -70,12 +70,12 @@ static void measure(struct pins *pins, const struct watched *watched, uint16_t p
 }
 
 /* The device that the pool's name gives, or else the process's first. */
-static size_t device_space_of(const struct watched *watched, uint16_t pool)
+static size_t device_space_of(const struct process_context *context, uint16_t pool)
 {
-    int64_t ordinal = device_named_by(watched->spaces[pool].model.name);
+    int64_t ordinal = device_named_by(context->spaces[pool].model.name);
 
-    for (size_t i = 0; i < watched->space_count; i++) {
-        const struct space_model *space = &watched->spaces[i].model;
+    for (size_t i = 0; i < context->space_count; i++) {
+        const struct space_model *space = &context->spaces[i].model;
         if (space->kind == SPACE_DEVICE &&
             (ordinal == NO_DEVICE || device_named_by(space->name) == ordinal))
             return i;
@@ -83,32 +83,32 @@ static size_t device_space_of(const struct watched *watched, uint16_t pool)
     return HOST_SPACE;
 }
 
-void pins_look(struct pins *pins, const struct watched *watched, const struct event *event)
+void pins_look(struct pins *pins, const struct process_context *context, const struct event *event)
 {
     uint16_t pool = event->made.space;
 
-    if (!pins->device_space && !(pins->device_space = device_space_of(watched, pool)))
+    if (!pins->device_space && !(pins->device_space = device_space_of(context, pool)))
         return;
 
-    uint64_t held = watched->spaces[pins->device_space].live_bytes;
+    uint64_t held = context->spaces[pins->device_space].live_bytes;
     bool is_due;
     if (event->kind == EVENT_FAILURE) {
         pins->failures++;
         is_due = pins->failures <= MEASURED_FAILURES || !(pins->failures & (pins->failures - 1));
     } else {
         is_due = !pins->failures && held >= LEAST_WASTED_BYTES &&
-                 held / 2 >= watched->spaces[pool].model.peak.bytes &&
+                 held / 2 >= context->spaces[pool].model.peak.bytes &&
                  held > pins->device_bytes + pins->device_bytes / 10;
     }
     if (is_due) {
         pins->device_bytes = held;
-        measure(pins, watched, pool);
+        measure(pins, context, pool);
     }
 }
 
-struct site pins_site(const struct pins *pins, const struct watched *watched)
+struct site pins_site(const struct pins *pins, const struct process_context *context)
 {
-    return largest_share(&pins->shares, watched, 0);
+    return largest_share(&pins->shares, context, 0);
 }
 
 void pins_clear(struct pins *pins)

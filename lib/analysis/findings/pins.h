@@ -16,7 +16,7 @@ struct pins {
 };
 
 /* Takes an allocation or a failure in the pool. */
-void pins_look(struct pins *pins, const struct watched *watched, const struct event *event);
+void pins_look(struct pins *pins, const struct process_context *context, const struct event *event);
 
-struct site pins_site(const struct pins *pins, const struct watched *watched);
+struct site pins_site(const struct pins *pins, const struct process_context *context);
 void pins_clear(struct pins *pins);

@@ -66,7 +66,7 @@ void find_kept_memory(const struct evidence *evidence)
     /* Steps need about as much again for the gaps between their blocks. */
     uint64_t idle = excess_of(split->kept_bytes, 2 * used_by_steps(process, split->host_bytes));
     if (idle < LEAST_KEPT || idle < split->total_bytes / LEAST_KEPT_PART ||
-        !scope_is_whole(&evidence->watched->model->scope))
+        !scope_is_whole(&evidence->context->model->scope))
         return;
     finding_add(
         evidence->process,

@@ -17,7 +17,7 @@ void find_sawtooth(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_AFTER_DROP,
+        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_AFTER_DROP,
                                 MARK_BEFORE_DROP, teeth.bytes),
         .what =
             phrase_format("%s piles up %s and frees it at once about every %s, which is no leak",

@@ -17,13 +17,14 @@ void shares_add(struct map *shares, uint32_t stack, double bytes)
         MAP_INSERT(struct stack_share, shares, stack)->bytes += bytes;
 }
 
-struct site largest_share(const struct map *shares, const struct watched *watched, double least)
+struct site largest_share(const struct map *shares, const struct process_context *context,
+                          double least)
 {
     struct map by_site = {0};
     struct site_share best = {.bytes = least};
 
     MAP_FOR_EACH(struct stack_share, share, shares) {
-        struct site site = locate_site(watched->locator, watched->process, (uint32_t)share->stack);
+        struct site site = locate_site(context->locator, context->process, (uint32_t)share->stack);
         struct site_share *sum = MAP_INSERT(struct site_share, &by_site, site_hash(&site));
         sum->site = site;
         sum->bytes += share->bytes;

@@ -7,4 +7,5 @@
 void shares_add(struct map *shares, uint32_t stack, double bytes);
 
 /* Unknown if no site has more than `least` bytes. */
-struct site largest_share(const struct map *shares, const struct watched *watched, double least);
+struct site largest_share(const struct map *shares, const struct process_context *context,
+                          double least);

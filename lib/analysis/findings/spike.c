@@ -39,7 +39,7 @@ void find_first_step_spike(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->watched, MARK_HIGHEST_PEAK,
+        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_HIGHEST_PEAK,
                                 MARK_FIRST_PEAK, extra),
         .what = phrase_format("%s needs %s in the first step, and at most %s after it",
                               space_name(evidence).text, show_bytes(first->peak_bytes).text,

@@ -12,7 +12,7 @@
 /* It was made in this space, after the warm-up and before the last step. */
 static bool is_survivor(const struct evidence *evidence, const struct block *block)
 {
-    return evidence->watched->spaces[block->space].model.name == evidence->space->name &&
+    return evidence->context->spaces[block->space].model.name == evidence->space->name &&
            block->steps_before > FIRST_STEADY_STEP &&
            block->steps_before < evidence->process->step_count;
 }
@@ -24,12 +24,12 @@ struct climb climb_of_survivors(const struct evidence *evidence)
 
     if (!process->wrapped || process->stepping.source != STEPS_API ||
         evidence->training.steps.count >= ENOUGH_KEPT_STEPS || process->step_count > MOST_STEPS ||
-        !scope_is_whole(&evidence->watched->model->scope))
+        !scope_is_whole(&evidence->context->model->scope))
         return (struct climb){0};
 
     while (training.steps.count < process->step_count)
         ARRAY_PUSH(training.steps, (struct step_figures){0});
-    FOR_EACH_LIVE(block, &evidence->watched->process->blocks) {
+    FOR_EACH_LIVE(block, &evidence->context->process->blocks) {
         if (is_survivor(evidence, block))
             training.steps.items[block->steps_before].floor_bytes += block->size;
     }
@@ -44,7 +44,7 @@ struct climb climb_of_survivors(const struct evidence *evidence)
 
 struct site site_of_survivors(const struct evidence *evidence, uint64_t bytes)
 {
-    const struct replayed_process *process = evidence->watched->process;
+    const struct replayed_process *process = evidence->context->process;
     struct map shares = {0};
 
     FOR_EACH_LIVE(block, &process->blocks) {
@@ -52,7 +52,7 @@ struct site site_of_survivors(const struct evidence *evidence, uint64_t bytes)
             shares_add(&shares, block->origin.stack,
                        (double)weighted_size(&process->stacks, block));
     }
-    struct site site = largest_share(&shares, evidence->watched, (double)bytes / 8);
+    struct site site = largest_share(&shares, evidence->context, (double)bytes / 8);
     map_clear(&shares);
     return site;
 }

@@ -60,7 +60,7 @@ bool ended_well(const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
         if (process->spaces.items[i].kind != SPACE_ADDRESSES &&
-            refused_count(&process->spaces.items[i]))
+            unrecovered_count(&process->spaces.items[i]))
             return false;
     }
     return process->status.end == END_EXEC ||

@@ -33,7 +33,7 @@ struct follower {
     ARRAY(struct followed_space) spaces;
     ARRAY(struct blank) blanks;
     struct map unsettled;
-    uint64_t just_settled; /* the block that the event at hand frees, if it has its class */
+    uint64_t just_classified; /* the block that the event at hand frees, if it has its class */
     struct samples samples;
 };
 
@@ -43,14 +43,14 @@ static void *open_job(const struct request *request, struct model *model)
     return request->wants_history ? must_calloc(1, sizeof(struct job_history)) : NULL;
 }
 
-static void *begin(void *job, const struct watched *watched)
+static void *begin(void *job, const struct process_context *context)
 {
     if (!job)
         return NULL;
     struct follower *follower = must_calloc(1, sizeof(*follower));
     follower->job = job;
-    follower->now.time_us = follower->begin_us = watched->now->time_us;
-    follower->has_begun = !watched->now->scope->some_steps && !watched->process->wrapped;
+    follower->now.time_us = follower->begin_us = context->now->time_us;
+    follower->has_begun = !context->now->scope->some_steps && !context->process->wrapped;
     return follower;
 }
 
@@ -81,25 +81,25 @@ static void add_level(struct follower *follower, size_t index, uint64_t bytes)
     samples_add_level(&follower->samples, (uint16_t)index, follower->now, bytes);
 }
 
-static void begin_timelines(struct follower *follower, const struct watched *watched)
+static void begin_timelines(struct follower *follower, const struct process_context *context)
 {
     follower->has_begun = true;
     follower->begin_us = follower->now.time_us;
-    for (size_t i = 0; i < watched->space_count; i++) {
+    for (size_t i = 0; i < context->space_count; i++) {
         struct followed_space *space = space_at(follower, i);
         space->recorder.begin_us = follower->begin_us;
-        space->live_bytes = watched->spaces[i].live_bytes;
+        space->live_bytes = context->spaces[i].live_bytes;
         recorder_add(&space->recorder, follower->now, space->live_bytes);
     }
 }
 
 /* The timelines run from the scope's first step to its last, and also between those. */
-static void follow_scope(struct follower *follower, const struct watched *watched)
+static void follow_scope(struct follower *follower, const struct process_context *context)
 {
-    const struct moment *now = watched->now;
+    const struct moment *now = context->now;
 
     if (!follower->has_begun && now->in_scope)
-        begin_timelines(follower, watched);
+        begin_timelines(follower, context);
     if (follower->has_begun && !follower->has_ended && !now->in_scope &&
         now->ledger->step_count >= now->scope->end_step) {
         follower->has_ended = true;
@@ -109,22 +109,22 @@ static void follow_scope(struct follower *follower, const struct watched *watche
 
 static void note_free(struct follower *follower, const struct block *block, uint64_t min_size)
 {
-    if (block->id != follower->just_settled && block->size >= min_size)
+    if (block->id != follower->just_classified && block->size >= min_size)
         MAP_INSERT(struct unsettled, &follower->unsettled, block->id)->freed_at =
             follower->now.serial;
 }
 
-static void follow_level(struct follower *follower, const struct watched *watched,
+static void follow_level(struct follower *follower, const struct process_context *context,
                          const struct event *event)
 {
     uint16_t index = event->kind == EVENT_FREE ? event->freed.space : event->made.space;
     bool replaces = event->kind == EVENT_REPLACE;
 
     if (event->kind != EVENT_ALLOC)
-        note_free(follower, &event->freed, watched->now->scope->min_size);
-    if (index >= watched->space_count || (replaces && (event->made.traits & BLOCK_FIRST_PIECE)))
+        note_free(follower, &event->freed, context->now->scope->min_size);
+    if (index >= context->space_count || (replaces && (event->made.traits & BLOCK_FIRST_PIECE)))
         return;
-    uint64_t bytes = watched->spaces[index].live_bytes;
+    uint64_t bytes = context->spaces[index].live_bytes;
     if (replaces || bytes != space_at(follower, index)->live_bytes)
         add_level(follower, index, bytes);
 }
@@ -135,39 +135,41 @@ static void add_blank(struct follower *follower, uint64_t begin_us, uint64_t end
         ARRAY_PUSH(follower->blanks, (struct blank){begin_us, end_us});
 }
 
-static void resume(struct follower *follower, const struct watched *watched, struct instant before)
+static void resume(struct follower *follower, const struct process_context *context,
+                   struct instant before)
 {
     bool had_begun = follower->has_begun;
 
     samples_end_step(&follower->samples, before);
     add_blank(follower, before.time_us, follower->now.time_us);
-    follow_scope(follower, watched);
-    for (size_t i = 0; had_begun && i < watched->space_count; i++)
-        add_level(follower, i, watched->spaces[i].live_bytes);
+    follow_scope(follower, context);
+    for (size_t i = 0; had_begun && i < context->space_count; i++)
+        add_level(follower, i, context->spaces[i].live_bytes);
 }
 
-static void follow_event(void *state, const struct watched *watched, const struct event *event)
+static void follow_event(void *state, const struct process_context *context,
+                         const struct event *event)
 {
     struct follower *follower = state;
     struct instant before = follower->now;
 
     follower->now =
-        (struct instant){event->time_us, before.serial + 1, watched->now->ledger->last_block};
+        (struct instant){event->time_us, before.serial + 1, context->now->ledger->last_block};
     switch (event->kind) {
     case EVENT_ALLOC:
     case EVENT_FREE:
     case EVENT_REPLACE:
-        follow_level(follower, watched, event);
+        follow_level(follower, context, event);
         break;
     case EVENT_STEP_BEGIN:
     case EVENT_STEP_END:
         samples_end_step(&follower->samples, follower->now);
-        follow_scope(follower, watched);
-        if (event->kind == EVENT_STEP_BEGIN && watched->now->in_scope)
-            samples_begin_step(&follower->samples, watched, event->text, follower->now);
+        follow_scope(follower, context);
+        if (event->kind == EVENT_STEP_BEGIN && context->now->in_scope)
+            samples_begin_step(&follower->samples, context, event->text, follower->now);
         break;
     case EVENT_RESUME:
-        resume(follower, watched, before);
+        resume(follower, context, before);
         break;
     default:
         break;
@@ -181,7 +183,7 @@ static uint64_t serial_of_free(struct follower *follower, const struct block *bl
     struct unsettled *earlier = MAP_FIND(struct unsettled, &follower->unsettled, block->id);
 
     if (!earlier) {
-        follower->just_settled = block->id;
+        follower->just_classified = block->id;
         return follower->now.serial + 1;
     }
     uint64_t serial = earlier->freed_at;
@@ -198,21 +200,22 @@ static uint64_t rounded_up(uint64_t lifetime_us)
     return lifetime_us * unit;
 }
 
-static void settle(void *state, const struct watched *watched, const struct settled_block *settled)
+static void settle(void *state, const struct process_context *context,
+                   const struct classified_block *classified)
 {
     struct follower *follower = state;
-    const struct block *block = settled->block;
+    const struct block *block = classified->block;
     struct followed_space *space = space_at(follower, block->space);
-    uint64_t freed_at = settled->is_freed ? serial_of_free(follower, block) : STILL_LIVE;
+    uint64_t freed_at = classified->is_freed ? serial_of_free(follower, block) : STILL_LIVE;
 
-    recorder_settle(&space->recorder, block, settled->class_id, freed_at);
-    samples_settle(&follower->samples, settled, freed_at);
-    if (!scope_has_step(watched->now->scope, birth_step_of(block)))
+    recorder_settle(&space->recorder, block, classified->class_id, freed_at);
+    samples_settle(&follower->samples, classified, freed_at);
+    if (!scope_has_step(context->now->scope, birth_step_of(block)))
         return;
-    sizes_add(&space->sizes, block->size, settled->class_id);
-    if (settled->is_freed)
-        sizes_add(&space->lifetimes, rounded_up(settled->end_us - block->born_us),
-                  settled->class_id);
+    sizes_add(&space->sizes, block->size, classified->class_id);
+    if (classified->is_freed)
+        sizes_add(&space->lifetimes, rounded_up(classified->end_us - block->born_us),
+                  classified->class_id);
 }
 
 static void make_curves(struct followed_space *space, struct history *history)
@@ -246,18 +249,18 @@ static struct history *history_of(struct follower *follower, size_t index, bool 
     return history;
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct follower *follower = state;
 
-    if (!watched->process->blocks_known)
+    if (!context->process->blocks_known)
         add_blank(follower, follower->now.time_us, process->end_us);
     else
-        follower->now.time_us = watched->now->time_us;
+        follower->now.time_us = context->now->time_us;
     if (!follower->has_ended)
         follower->end_us = process->end_us;
     samples_end_step(&follower->samples, follower->now);
-    samples_choose(&follower->samples, watched->model, process);
+    samples_choose(&follower->samples, context->model, process);
     for (size_t i = 0; i < process->spaces.count; i++)
         process->spaces.items[i].history =
             history_of(follower, i, process->number > 1 && !process->step_count);
@@ -279,7 +282,7 @@ const struct observer history_observer = {
     .open = open_job,
     .begin = begin,
     .event = follow_event,
-    .settled = settle,
+    .classified = settle,
     .end = end,
     .close = close_job,
 };

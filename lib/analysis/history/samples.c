@@ -62,13 +62,13 @@ static bool make_room(struct samples *samples, struct sample *newcomer, bool is_
     return true;
 }
 
-void samples_begin_step(struct samples *samples, const struct watched *watched, const char *kind,
-                        struct instant now)
+void samples_begin_step(struct samples *samples, const struct process_context *context,
+                        const char *kind, struct instant now)
 {
-    const struct request *request = watched->request;
+    const struct request *request = context->request;
     struct sample sample = {
-        .index = watched->now->ledger->step_count - 1,
-        .kind = names_index(&watched->model->names, kind),
+        .index = context->now->ledger->step_count - 1,
+        .kind = names_index(&context->model->names, kind),
         .begin = now,
         .end = {UINT64_MAX, UINT64_MAX, UINT64_MAX},
     };
@@ -76,8 +76,8 @@ void samples_begin_step(struct samples *samples, const struct watched *watched, 
     if (request->has_detail_step ? sample.index != request->detail_step
                                  : !make_room(samples, &sample, strcmp(kind, MAIN_KIND) == 0))
         return;
-    for (size_t i = 0; i < watched->space_count; i++)
-        space_in(&sample, i, watched->spaces[i].live_bytes);
+    for (size_t i = 0; i < context->space_count; i++)
+        space_in(&sample, i, context->spaces[i].live_bytes);
     samples->open = must_calloc(1, sizeof(sample));
     *samples->open = sample;
     ARRAY_PUSH(samples->kept, samples->open);
@@ -101,17 +101,18 @@ void samples_add_level(struct samples *samples, uint16_t space, struct instant n
         recorder_add(&space_in(samples->open, space, 0)->recorder, now, bytes);
 }
 
-void samples_settle(struct samples *samples, const struct settled_block *settled, uint64_t freed_at)
+void samples_settle(struct samples *samples, const struct classified_block *classified,
+                    uint64_t freed_at)
 {
-    const struct block *block = settled->block;
+    const struct block *block = classified->block;
 
     for (size_t i = 0; i < samples->kept.count; i++) {
         struct sample *sample = samples->kept.items[i];
         if (block->id > sample->end.last_block || freed_at <= sample->begin.serial)
             continue;
         struct sampled_space *space = space_in(sample, block->space, 0);
-        recorder_settle(&space->recorder, block, settled->class_id, freed_at);
-        sizes_add(&space->blocks, block->size, settled->class_id);
+        recorder_settle(&space->recorder, block, classified->class_id, freed_at);
+        sizes_add(&space->blocks, block->size, classified->class_id);
     }
 }
 

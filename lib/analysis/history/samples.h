@@ -28,12 +28,12 @@ struct samples {
 };
 
 /* For a step in scope, after samples_end_step(). */
-void samples_begin_step(struct samples *samples, const struct watched *watched, const char *kind,
-                        struct instant now);
+void samples_begin_step(struct samples *samples, const struct process_context *context,
+                        const char *kind, struct instant now);
 void samples_end_step(struct samples *samples, struct instant now);
 
 void samples_add_level(struct samples *samples, uint16_t space, struct instant now, uint64_t bytes);
-void samples_settle(struct samples *samples, const struct settled_block *settled,
+void samples_settle(struct samples *samples, const struct classified_block *classified,
                     uint64_t freed_at);
 
 /* At the process's end: choose, hand each space its details, then clear. */

@@ -44,15 +44,15 @@ static void follow_scope(struct process_state *state, bool in_scope)
     sums_pause(&job->sums, !job->processes_in_scope || job->sums_are_lost);
 }
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     struct process_state *state = must_calloc(1, sizeof(*state));
-    const char *host = watched->process->ledger.host;
+    const char *host = context->process->ledger.host;
 
     state->job = shared;
     if (!state->job->host)
-        state->job->host = names_copy(&watched->model->names, host ? host : "");
-    follow_scope(state, watched->now->in_scope);
+        state->job->host = names_copy(&context->model->names, host ? host : "");
+    follow_scope(state, context->now->in_scope);
     return state;
 }
 
@@ -71,19 +71,20 @@ static bool moves_a_block(const struct event *event)
     return event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE;
 }
 
-static void see_event(void *process, const struct watched *watched, const struct event *event)
+static void see_event(void *process, const struct process_context *context,
+                      const struct event *event)
 {
     struct process_state *state = process;
     const struct block *block = event->kind == EVENT_FREE ? &event->freed : &event->made;
 
-    if (watched->now->in_scope != state->in_scope)
-        follow_scope(state, watched->now->in_scope);
+    if (context->now->in_scope != state->in_scope)
+        follow_scope(state, context->now->in_scope);
     if (event->kind == EVENT_RESUME) {
-        state->job->sums_are_lost |= watched->process->damaged;
+        state->job->sums_are_lost |= context->process->damaged;
         follow_scope(state, state->in_scope);
-        FOR_EACH_LIVE(live, &watched->process->blocks)
+        FOR_EACH_LIVE(live, &context->process->blocks)
             note_block(state, live);
-    } else if (moves_a_block(event) && watched->process->ledger.spaces.items[block->space].gpu) {
+    } else if (moves_a_block(event) && context->process->ledger.spaces.items[block->space].gpu) {
         note_block(state, block);
     } else {
         return;
@@ -91,7 +92,7 @@ static void see_event(void *process, const struct watched *watched, const struct
     sums_event(&state->job->sums, &state->summands, event);
 }
 
-static void add_gpu_users(struct process_state *state, const struct watched *watched,
+static void add_gpu_users(struct process_state *state, const struct process_context *context,
                           const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
@@ -101,13 +102,13 @@ static void add_gpu_users(struct process_state *state, const struct watched *wat
         if (space->kind != SPACE_DEVICE || !device || !device->gpu || !space->peak.bytes)
             continue;
         uint32_t stack = i < state->firsts.count ? state->firsts.items[i].stack : 0;
-        struct run_gpu *gpu = run_gpu_named(&watched->model->run, state->job->host, device->gpu);
+        struct run_gpu *gpu = run_gpu_named(&context->model->run, state->job->host, device->gpu);
         struct gpu_user user = {
             .pid = process->pid,
             .ordinal = device->ordinal,
             .rank = process->rank,
             .peak_bytes = space->peak.bytes,
-            .first_site = locate_site(watched->locator, watched->process, stack),
+            .first_site = locate_site(context->locator, context->process, stack),
         };
         ARRAY_PUSH(gpu->users, user);
         if (is_known(device->capacity_bytes))
@@ -134,12 +135,12 @@ static void note_assignment(struct job_state *job, const struct assignment *assi
     run->launcher = member->launcher;
 }
 
-static void end(void *shared, const struct watched *watched, struct process_model *process)
+static void end(void *shared, const struct process_context *context, struct process_model *process)
 {
     struct process_state *state = shared;
 
-    note_assignment(state->job, &watched->process->ledger.assignment, &process->member);
-    add_gpu_users(state, watched, process);
+    note_assignment(state->job, &context->process->ledger.assignment, &process->member);
+    add_gpu_users(state, context, process);
     follow_scope(state, false);
     sums_leave(&state->job->sums, &state->summands);
     free(state->firsts.items);
@@ -182,7 +183,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 const struct observer run_observer = {
     .open = open_job,
     .begin = begin,
-    .skips_plain = observer_always_skips,
+    .skips_small = observer_always_skips,
     .event = see_event,
     .end = end,
     .close = close_job,

@@ -55,17 +55,17 @@ static struct resident_split split_of(struct resident_sample sample,
     };
 }
 
-static struct resident_device device_of_card(const struct resident_card *card, uint32_t ordinal)
+static struct resident_device device_of_gpu(const struct resident_gpu *gpu, uint32_t ordinal)
 {
-    bool is_steady = card->steady && card->steady_blocks <= card->steady;
+    bool is_steady = gpu->steady && gpu->steady_blocks <= gpu->steady;
 
     return (struct resident_device){
         .ordinal = ordinal,
-        .peak_bytes = or_unknown(card->peak),
-        .card_peak_bytes = or_unknown(card->card_peak),
-        .total_bytes = is_steady ? card->steady : UNKNOWN_BYTES,
-        .block_bytes = is_steady ? card->steady_blocks : UNKNOWN_BYTES,
-        .context_bytes = is_steady ? card->steady - card->steady_blocks : UNKNOWN_BYTES,
+        .peak_bytes = or_unknown(gpu->peak),
+        .gpu_peak_bytes = or_unknown(gpu->gpu_peak),
+        .total_bytes = is_steady ? gpu->steady : UNKNOWN_BYTES,
+        .block_bytes = is_steady ? gpu->steady_blocks : UNKNOWN_BYTES,
+        .context_bytes = is_steady ? gpu->steady - gpu->steady_blocks : UNKNOWN_BYTES,
     };
 }
 
@@ -76,16 +76,16 @@ static void add_devices(struct resident_model *model, const struct process *ledg
 
     for (size_t i = 0; i < ledger->spaces.count && model->device_count < MAX_SAMPLED_DEVICES; i++) {
         const char *name = ledger->spaces.items[i].name;
-        struct resident_card card = {0};
+        struct resident_gpu gpu = {0};
 
         if (kind_of_space(name) != SPACE_DEVICE)
             continue;
-        for (size_t j = 0; j < resident->card_count; j++) {
-            if (resident->cards[j].space == i)
-                card = resident->cards[j];
+        for (size_t j = 0; j < resident->gpu_count; j++) {
+            if (resident->gpus[j].space == i)
+                gpu = resident->gpus[j];
         }
         model->devices[model->device_count++] =
-            device_of_card(&card, (uint32_t)device_named_by(name));
+            device_of_gpu(&gpu, (uint32_t)device_named_by(name));
     }
 }
 
@@ -96,19 +96,19 @@ static void *open_job(const struct request *request, struct model *model)
 }
 
 /* The ledger holds all that is needed, so the state only has to be something. */
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
-    (void)watched;
+    (void)context;
     return shared;
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
     const struct resident *resident = &ledger->resident;
 
     (void)state;
-    if (!resident->totals.peak_rss && !resident->totals.oom_killed && !resident->card_count)
+    if (!resident->totals.peak_rss && !resident->totals.oom_killed && !resident->gpu_count)
         return;
     process->resident = must_calloc(1, sizeof(*process->resident));
     *process->resident = (struct resident_model){

@@ -32,10 +32,10 @@ const char *role_name(enum role role)
 }
 
 /* NULL for any other space. */
-static struct pool *pool_at(struct role_tracker *tracker, const struct watched *watched,
+static struct pool *pool_at(struct role_tracker *tracker, const struct process_context *context,
                             size_t space)
 {
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
 
     while (tracker->pools.count <= space) {
         enum space_kind kind = kind_of_space(ledger->spaces.items[tracker->pools.count].name);
@@ -43,30 +43,30 @@ static struct pool *pool_at(struct role_tracker *tracker, const struct watched *
     }
 
     struct pool *pool = &tracker->pools.items[space];
-    if (!pool->is_pool || space >= watched->space_count)
+    if (!pool->is_pool || space >= context->space_count)
         return NULL;
-    if (pool->peak_last_block != watched->spaces[space].peak_last_block) {
-        pool->peak_last_block = watched->spaces[space].peak_last_block;
+    if (pool->peak_last_block != context->spaces[space].peak_last_block) {
+        pool->peak_last_block = context->spaces[space].peak_last_block;
         pool->evidence.held.count = 0;
     }
     return pool;
 }
 
-static unsigned purpose_at(struct role_tracker *tracker, const struct watched *watched,
+static unsigned purpose_at(struct role_tracker *tracker, const struct process_context *context,
                            struct origin origin)
 {
-    return purpose_of(&tracker->purposes, &watched->process->stacks, origin.stack);
+    return purpose_of(&tracker->purposes, &context->process->stacks, origin.stack);
 }
 
 /* TensorFlow's CPU allocator also serves the arenas of its graphs, which hold no tensors. */
-static bool is_arena(const struct watched *watched, uint32_t stack)
+static bool is_arena(const struct process_context *context, uint32_t stack)
 {
-    const struct stack_table *stacks = &watched->process->stacks;
+    const struct stack_table *stacks = &context->process->stacks;
     struct site call;
 
     for (int calls = 0; stack_node(stacks, stack) && calls < ALLOCATOR_CALLS;
          stack = stack_node(stacks, stack)->parent) {
-        if (!locate_frame(watched->locator, watched->process, stack, &call, 1))
+        if (!locate_frame(context->locator, context->process, stack, &call, 1))
             continue;
         if (call.function && strstr(call.function, "core::Arena::"))
             return true;
@@ -75,40 +75,40 @@ static bool is_arena(const struct watched *watched, uint32_t stack)
     return false;
 }
 
-static void drop_arenas(struct role_evidence *evidence, const struct watched *watched)
+static void drop_arenas(struct role_evidence *evidence, const struct process_context *context)
 {
     for (size_t i = 0; i < evidence->held.count; i++) {
         struct held_blocks *held = &evidence->held.items[i];
 
-        if (is_arena(watched, held->stack))
+        if (is_arena(context, held->stack))
             held->blocks.count = 0;
     }
 }
 
-static bool is_counted(const struct watched *watched, const struct block *block)
+static bool is_counted(const struct process_context *context, const struct block *block)
 {
-    return block->space != HOST_SPACE && block->size >= watched->now->scope->min_size;
+    return block->space != HOST_SPACE && block->size >= context->now->scope->min_size;
 }
 
-static void note_made(struct role_tracker *tracker, const struct watched *watched,
+static void note_made(struct role_tracker *tracker, const struct process_context *context,
                       const struct block *block)
 {
-    struct pool *pool = is_counted(watched, block) ? pool_at(tracker, watched, block->space) : NULL;
+    struct pool *pool = is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
 
     if (pool)
         evidence_note_made(&pool->evidence, block->size,
-                           purpose_at(tracker, watched, block->origin));
+                           purpose_at(tracker, context, block->origin));
 }
 
-static void note_fate(struct role_tracker *tracker, const struct watched *watched,
+static void note_fate(struct role_tracker *tracker, const struct process_context *context,
                       const struct block *block, bool is_freed)
 {
-    struct pool *pool = is_counted(watched, block) ? pool_at(tracker, watched, block->space) : NULL;
-    const struct process *ledger = &watched->process->ledger;
+    struct pool *pool = is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
+    const struct process *ledger = &context->process->ledger;
 
     if (!pool)
         return;
-    unsigned purpose = purpose_at(tracker, watched, block->origin);
+    unsigned purpose = purpose_at(tracker, context, block->origin);
     uint32_t begins = ledger->step_count - block->steps_before;
     if (is_freed)
         evidence_note_freed(&pool->evidence, block->size, purpose);
@@ -125,20 +125,20 @@ static void note_fate(struct role_tracker *tracker, const struct watched *watche
 }
 
 /* What a checkpoint tells of the peak replaces all that the events told. */
-static void adopt_holders(struct role_tracker *tracker, const struct watched *watched)
+static void adopt_holders(struct role_tracker *tracker, const struct process_context *context)
 {
-    const struct holders *holders = &watched->process->holders;
+    const struct holders *holders = &context->process->holders;
 
-    for (size_t i = 0; i < watched->space_count; i++) {
-        struct pool *pool = pool_at(tracker, watched, i);
+    for (size_t i = 0; i < context->space_count; i++) {
+        struct pool *pool = pool_at(tracker, context, i);
         if (pool &&
-            pool->peak_last_block == watched->process->ledger.spaces.items[i].peak.last_block &&
-            scope_is_whole(watched->now->scope))
+            pool->peak_last_block == context->process->ledger.spaces.items[i].peak.last_block &&
+            scope_is_whole(context->now->scope))
             pool->evidence.held.count = 0;
     }
-    for (size_t i = 0; scope_is_whole(watched->now->scope) && i < holders->list.count; i++) {
+    for (size_t i = 0; scope_is_whole(context->now->scope) && i < holders->list.count; i++) {
         const struct holder *holder = &holders->list.items[i];
-        struct pool *pool = pool_at(tracker, watched, holder->space);
+        struct pool *pool = pool_at(tracker, context, holder->space);
 
         if (!pool || holder->peak_last_block != pool->peak_last_block || !holder->blocks.count)
             continue;
@@ -146,60 +146,60 @@ static void adopt_holders(struct role_tracker *tracker, const struct watched *wa
                    (struct held_blocks){
                        .blocks = holder->blocks,
                        .stack = holder->origin.stack,
-                       .purpose = (uint16_t)purpose_at(tracker, watched, holder->origin),
+                       .purpose = (uint16_t)purpose_at(tracker, context, holder->origin),
                        .updates = holder->updates,
                        .is_freed = holder->is_freed,
                    });
     }
 }
 
-static void resume(struct role_tracker *tracker, const struct watched *watched)
+static void resume(struct role_tracker *tracker, const struct process_context *context)
 {
-    adopt_holders(tracker, watched);
+    adopt_holders(tracker, context);
     for (size_t i = 0; i < tracker->pools.count; i++)
         evidence_forget_live(&tracker->pools.items[i].evidence);
-    FOR_EACH_LIVE(block, &watched->process->blocks)
-        note_made(tracker, watched, block);
+    FOR_EACH_LIVE(block, &context->process->blocks)
+        note_made(tracker, context, block);
 }
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     (void)shared;
-    (void)watched;
+    (void)context;
     return must_calloc(1, sizeof(struct role_tracker));
 }
 
-static void on_event(void *state, const struct watched *watched, const struct event *event)
+static void on_event(void *state, const struct process_context *context, const struct event *event)
 {
     struct role_tracker *tracker = state;
 
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        note_fate(tracker, watched, &event->freed, true);
+        note_fate(tracker, context, &event->freed, true);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        note_made(tracker, watched, &event->made);
+        note_made(tracker, context, &event->made);
     if (event->kind == EVENT_RESUME)
-        resume(tracker, watched);
+        resume(tracker, context);
     for (size_t i = 0; event->kind == EVENT_UPDATE && i < tracker->pools.count; i++)
         evidence_note_update(&tracker->pools.items[i].evidence);
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct role_tracker *tracker = state;
 
-    if (!watched->process->blocks_known)
-        adopt_holders(tracker, watched);
-    FOR_EACH_LIVE(block, &watched->process->blocks)
-        note_fate(tracker, watched, block, false);
+    if (!context->process->blocks_known)
+        adopt_holders(tracker, context);
+    FOR_EACH_LIVE(block, &context->process->blocks)
+        note_fate(tracker, context, block, false);
     for (size_t i = 0; i < process->spaces.count; i++) {
-        struct pool *pool = pool_at(tracker, watched, i);
+        struct pool *pool = pool_at(tracker, context, i);
 
         if (!pool)
             continue;
         if (starts_with(process->spaces.items[i].name, "tf:"))
-            drop_arenas(&pool->evidence, watched);
+            drop_arenas(&pool->evidence, context);
         process->spaces.items[i].roles =
-            apply_role_rules(&pool->evidence, &process->spaces.items[i], &watched->process->ledger);
+            apply_role_rules(&pool->evidence, &process->spaces.items[i], &context->process->ledger);
         evidence_clear(&pool->evidence);
     }
     purposes_clear(&tracker->purposes);
@@ -209,7 +209,7 @@ static void end(void *state, const struct watched *watched, struct process_model
 
 const struct observer roles_observer = {
     .begin = begin,
-    .skips_plain = observer_always_skips,
+    .skips_small = observer_always_skips,
     .event = on_event,
     .end = end,
 };

@@ -74,7 +74,7 @@ struct quota {
 
 struct ruling {
     const struct space_model *space;
-    uint64_t rounds, steps;
+    uint64_t iterations, steps;
     bool has_ended_well, knows_gradients;
     struct map weights;   /* quotas, from the gradients */
     struct map gradients; /* quotas, from the weights */
@@ -125,13 +125,13 @@ static bool is_lasting(const struct ruling *ruling, const struct held_blocks *he
 {
     const unsigned of_a_step = PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE;
 
-    if (held->updates == 2 || (!ruling->rounds && held->begins == 2))
+    if (held->updates == 2 || (!ruling->iterations && held->begins == 2))
         return true;
     /* A short run cannot tell, so there it is all that the set-up may have made. */
     if (held->purpose & of_a_step)
         return false;
-    if (ruling->rounds)
-        return ruling->rounds == 1 && held->updates;
+    if (ruling->iterations)
+        return ruling->iterations == 1 && held->updates;
     return ruling->steps < 2;
 }
 
@@ -146,7 +146,7 @@ static bool may_be_weight(const struct ruling *ruling, const struct held_blocks 
  * is never cleared. */
 static bool may_be_workspace(const struct ruling *ruling, const struct held_blocks *held)
 {
-    return (held->updates == 2 || (held->updates && ruling->rounds == 1)) &&
+    return (held->updates == 2 || (held->updates && ruling->iterations == 1)) &&
            held->blocks.count == 1 && !(held->purpose & PURPOSE_ACCUMULATION);
 }
 
@@ -154,7 +154,7 @@ static bool may_be_workspace(const struct ruling *ruling, const struct held_bloc
 static void place_certain(struct ruling *ruling, struct held_blocks *held)
 {
     unsigned of_weights = PURPOSE_WEIGHT | (ruling->knows_gradients ? 0 : PURPOSE_COPIED_WEIGHT);
-    bool outlives_update = held->updates || (!ruling->rounds && held->begins);
+    bool outlives_update = held->updates || (!ruling->iterations && held->begins);
 
     if (held->purpose & PURPOSE_BACKWARD) {
         if (held->updates && !may_be_workspace(ruling, held))
@@ -201,7 +201,7 @@ static void place_kept_gradient(struct ruling *ruling, struct held_blocks *held)
 
 static void place_rest(struct ruling *ruling, struct held_blocks *held)
 {
-    bool no_update_tells = !ruling->rounds || !held->is_freed;
+    bool no_update_tells = !ruling->iterations || !held->is_freed;
     bool is_left_over = !held->is_freed && ruling->has_ended_well;
 
     if ((held->purpose & PURPOSE_BACKWARD) && no_update_tells &&
@@ -225,7 +225,7 @@ struct roles apply_role_rules(struct role_evidence *evidence, const struct space
         place_certain, place_weight, place_rounded_weight, place_kept_gradient, place_rest};
     struct ruling ruling = {
         .space = space,
-        .rounds = ledger->updates.rounds,
+        .iterations = ledger->updates.iterations,
         .steps = ledger->step_count,
         .has_ended_well = has_ended_well(&ledger->status),
         .knows_gradients = evidence->updates || evidence->rests,

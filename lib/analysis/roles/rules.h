@@ -10,7 +10,7 @@ struct held_blocks {
     uint32_t stack;
     uint16_t purpose;
     uint8_t updates,
-        begins; /* rounds and step begins that they lived through: 0, 1, or 2 for more */
+        begins; /* iterations and step begins that they lived through: 0, 1, or 2 for more */
     bool is_freed;
 };
 

@@ -12,11 +12,11 @@ struct level {
 };
 
 /* A stack with fewer callers stays with its outermost one. */
-static void add_holding(struct level levels[MOST_DEPTH], const struct watched *watched,
+static void add_holding(struct level levels[MOST_DEPTH], const struct process_context *context,
                         const struct holding *holding)
 {
     struct site callers[MOST_DEPTH];
-    size_t count = locate_callers(watched->locator, watched->process, holding->origin.stack,
+    size_t count = locate_callers(context->locator, context->process, holding->origin.stack,
                                   callers, MOST_DEPTH);
 
     for (size_t depth = 0; count && depth < MOST_DEPTH; depth++) {
@@ -46,7 +46,7 @@ static const struct level *telling_level(struct level levels[MOST_DEPTH],
     return row->site.library ? &levels[0] : NULL;
 }
 
-void make_callers(struct sites *sites, const struct watched *watched,
+void make_callers(struct sites *sites, const struct process_context *context,
                   const struct holdings *holdings, uint32_t row)
 {
     struct level levels[MOST_DEPTH] = {0};
@@ -55,7 +55,7 @@ void make_callers(struct sites *sites, const struct watched *watched,
         const struct holding *holding = &holdings->list.items[i];
 
         if (holding->row == row && holding->estimated.at_peak_bytes)
-            add_holding(levels, watched, holding);
+            add_holding(levels, context, holding);
     }
 
     const struct level *level = telling_level(levels, &sites->rows.items[0]);

@@ -10,7 +10,7 @@ struct edge {
 
 struct tree {
     struct sites *sites;
-    const struct watched *watched;
+    const struct process_context *context;
     struct site_table table;
     struct map edges;
     uint32_t *call_of_frame; /* by id, plus 1 */
@@ -57,28 +57,28 @@ static bool adds_nothing(const struct tree *tree, uint32_t parent, const struct 
 /* Returns the innermost of the frame's calls, or the parent if it has none. */
 static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
 {
-    const struct watched *watched = tree->watched;
-    const struct stack_table *stacks = &watched->process->stacks;
+    const struct process_context *context = tree->context;
+    const struct stack_table *stacks = &context->process->stacks;
     const struct frame *frame = &stack_node(stacks, id)->frame;
     const char *name = frame->kind == FRAME_CUT ? "..." : stack_text(stacks, frame->name);
-    const struct module *module = locate_module(watched->locator, watched->process, id);
+    const struct module *module = locate_module(context->locator, context->process, id);
     struct site sites[MAX_CALLS_IN_FRAME];
 
     if (only_runs_python(tree, parent, module))
         return parent;
     if (name && (frame->kind == FRAME_CUT || frame->kind == FRAME_OPERATOR)) {
         return child_of(tree, (struct call){
-                                  .site.function = names_copy(&watched->model->names, name),
+                                  .site.function = names_copy(&context->model->names, name),
                                   .kind = frame->kind == FRAME_CUT ? CALL_CUT : CALL_OPERATOR,
                                   .parent = parent,
                               });
     }
-    for (size_t i = locate_frame(watched->locator, watched->process, id, sites, COUNT_OF(sites));
+    for (size_t i = locate_frame(context->locator, context->process, id, sites, COUNT_OF(sites));
          i--;) {
         struct call call = {
             .site = sites[i],
             .kind = frame->kind == FRAME_PYTHON ? CALL_PYTHON : CALL_NATIVE,
-            .is_users = is_users_call(watched->locator, watched->process, id, &sites[i]),
+            .is_users = is_users_call(context->locator, context->process, id, &sites[i]),
             .parent = parent,
         };
         if (!adds_nothing(tree, parent, module, &call.site))
@@ -89,7 +89,7 @@ static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
 
 static uint32_t add_stack(struct tree *tree, uint32_t id)
 {
-    const struct stack_table *stacks = &tree->watched->process->stacks;
+    const struct stack_table *stacks = &tree->context->process->stacks;
 
     for (; !tree->call_of_frame[id]; id = stack_node(stacks, id)->parent)
         ARRAY_PUSH(tree->path, id);
@@ -106,10 +106,10 @@ static uint32_t add_stack(struct tree *tree, uint32_t id)
 /* The root is for what has no stack, so a stack that was left out whole keeps its site. */
 static uint32_t add_holding(struct tree *tree, uint32_t stack)
 {
-    const struct watched *watched = tree->watched;
-    uint32_t call = stack_node(&watched->process->stacks, stack) ? add_stack(tree, stack) : 0;
+    const struct process_context *context = tree->context;
+    uint32_t call = stack_node(&context->process->stacks, stack) ? add_stack(tree, stack) : 0;
     struct site site =
-        call ? (struct site){0} : locate_site(watched->locator, watched->process, stack);
+        call ? (struct site){0} : locate_site(context->locator, context->process, stack);
 
     site.source = NULL;
     return site_is_known(&site) ? child_of(tree, (struct call){.site = site, .kind = CALL_NATIVE})
@@ -145,14 +145,15 @@ static void link_calls(struct call *calls, size_t count)
     free(sorted);
 }
 
-void make_calls(struct sites *sites, const struct watched *watched, const struct holdings *holdings)
+void make_calls(struct sites *sites, const struct process_context *context,
+                const struct holdings *holdings)
 {
-    size_t frames = watched->process->stacks.nodes.count;
-    struct tree tree = {.sites = sites, .watched = watched};
+    size_t frames = context->process->stacks.nodes.count;
+    struct tree tree = {.sites = sites, .context = context};
 
     tree.call_of_frame = must_calloc(frames + 1, sizeof(uint32_t));
     tree.call_of_frame[0] = 1;
-    tree.has_python = has_python_frames(&watched->process->stacks);
+    tree.has_python = has_python_frames(&context->process->stacks);
     ARRAY_PUSH(sites->calls, (struct call){.kind = CALL_ROOT});
     for (size_t i = 0; i < holdings->list.count; i++) {
         const struct holding *holding = &holdings->list.items[i];

@@ -84,24 +84,24 @@ static inline void add_figure(struct tallier *tallier, struct cell *cell, size_t
     }
 }
 
-void tallier_settle(struct tallier *tallier, const struct watched *watched,
-                    const struct settled_block *settled)
+void tallier_settle(struct tallier *tallier, const struct process_context *context,
+                    const struct classified_block *classified)
 {
-    const struct block *block = settled->block;
+    const struct block *block = classified->block;
     struct cell *cell = cell_for(tallier, pack_key(block->origin, block->space, block->size));
     uint32_t stack = block->origin.stack;
-    double weight = stack ? sample_weight(&watched->process->stacks, stack, block->size) : 1;
+    double weight = stack ? sample_weight(&context->process->stacks, stack, block->size) : 1;
 
-    if (settled->in_peak && !MAP_FIND(struct held_block, &tallier->held_already, block->id)) {
-        uint64_t serial = watched->spaces[block->space].peak_serial;
+    if (classified->in_peak && !MAP_FIND(struct held_block, &tallier->held_already, block->id)) {
+        uint64_t serial = context->spaces[block->space].peak_serial;
 
         if (cell->peak_serial != serial)
             start_peak(tallier, cell, serial);
         add_figure(tallier, cell, AT_PEAK, block->size, weight);
     }
-    if (scope_has_step(watched->now->scope, birth_step_of(block))) {
-        add_figure(tallier, cell, 1 + 2 * (size_t)settled->class_id, 1, weight);
-        add_figure(tallier, cell, 2 + 2 * (size_t)settled->class_id, block->size, weight);
+    if (scope_has_step(context->now->scope, birth_step_of(block))) {
+        add_figure(tallier, cell, 1 + 2 * (size_t)classified->class_id, 1, weight);
+        add_figure(tallier, cell, 2 + 2 * (size_t)classified->class_id, block->size, weight);
     }
 }
 
@@ -115,12 +115,12 @@ static void add_unheard(struct tallier *tallier, const struct space_tracker *hos
     }
 }
 
-static void forget_peaks(struct tallier *tallier, const struct watched *watched)
+static void forget_peaks(struct tallier *tallier, const struct process_context *context)
 {
     MAP_FOR_EACH(struct cell, cell, &tallier->cells)
         start_peak(tallier, cell, 0);
-    for (size_t i = 0; i < watched->space_count; i++) {
-        const struct space_tracker *space = &watched->spaces[i];
+    for (size_t i = 0; i < context->space_count; i++) {
+        const struct space_tracker *space = &context->spaces[i];
 
         for (size_t j = 0; j < space->open_cases.count; j++)
             MAP_INSERT(struct held_block, &tallier->held_already,
@@ -128,25 +128,25 @@ static void forget_peaks(struct tallier *tallier, const struct watched *watched)
     }
 }
 
-void tallier_take_holders(struct tallier *tallier, const struct watched *watched)
+void tallier_take_holders(struct tallier *tallier, const struct process_context *context)
 {
-    const struct holders *holders = &watched->process->holders;
+    const struct holders *holders = &context->process->holders;
 
     /* They are of the whole run's peak, which a narrower scope does not have. */
-    if (!holders->list.count || !scope_is_whole(watched->now->scope))
+    if (!holders->list.count || !scope_is_whole(context->now->scope))
         return;
-    forget_peaks(tallier, watched);
+    forget_peaks(tallier, context);
     for (size_t i = 0; i < holders->list.count; i++) {
         const struct holder *holder = &holders->list.items[i];
 
-        if (holder->space >= watched->space_count || !holder->blocks.count)
+        if (holder->space >= context->space_count || !holder->blocks.count)
             continue;
 
         uint64_t size = holder->blocks.bytes / holder->blocks.count;
         struct cell *cell = cell_for(tallier, pack_key(holder->origin, holder->space, size));
-        cell->peak_serial = watched->spaces[holder->space].peak_serial;
+        cell->peak_serial = context->spaces[holder->space].peak_serial;
         add_figure(tallier, cell, AT_PEAK, holder->blocks.bytes,
-                   sample_weight(&watched->process->stacks, holder->origin.stack, size));
+                   sample_weight(&context->process->stacks, holder->origin.stack, size));
     }
 }
 
@@ -254,20 +254,20 @@ static void add_unexplained(struct holdings *holdings, const struct space_model 
     ARRAY_PUSH(holdings->list, (struct holding){.counted = rest, .estimated = rest});
 }
 
-struct holdings *tallier_finish(struct tallier *tallier, const struct watched *watched,
+struct holdings *tallier_finish(struct tallier *tallier, const struct process_context *context,
                                 const struct process_model *process)
 {
     struct holdings *spaces = must_calloc(process->spaces.count, sizeof(*spaces));
     struct transfer transfers[FIGURES] = {0};
 
-    if (watched->space_count)
-        add_unheard(tallier, &watched->spaces[HOST_SPACE]);
+    if (context->space_count)
+        add_unheard(tallier, &context->spaces[HOST_SPACE]);
 
     uint64_t *keys = must_calloc(tallier->cells.count, sizeof(*keys));
     size_t count = 0;
     MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
         keys[count++] = cell->key;
-        if (cell->peak_serial != watched->spaces[unpack_key(cell->key).space].peak_serial)
+        if (cell->peak_serial != context->spaces[unpack_key(cell->key).space].peak_serial)
             start_peak(tallier, cell, 0);
     }
     /* Else the rounding of estimates would depend on the order in which blocks were settled. */

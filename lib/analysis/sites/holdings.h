@@ -23,13 +23,13 @@ struct tallier {
     struct map held_already; /* freed blocks that a checkpoint has counted, and are yet to settle */
 };
 
-void tallier_settle(struct tallier *tallier, const struct watched *watched,
-                    const struct settled_block *settled);
+void tallier_settle(struct tallier *tallier, const struct process_context *context,
+                    const struct classified_block *classified);
 
 /* Takes from a checkpoint who held each peak, in place of what the events so far have told. */
-void tallier_take_holders(struct tallier *tallier, const struct watched *watched);
+void tallier_take_holders(struct tallier *tallier, const struct process_context *context);
 
 /* A list for each of the process's spaces, which adds up to that space's figures. The caller frees
  * the lists and the array. Clears the tallier. */
-struct holdings *tallier_finish(struct tallier *tallier, const struct watched *watched,
+struct holdings *tallier_finish(struct tallier *tallier, const struct process_context *context,
                                 const struct process_model *process);

@@ -37,9 +37,9 @@ struct account {
 };
 
 struct line_tracker {
-    const struct named_file *named; /* or NULL, for all the user's files */
-    struct shelf *shelf;            /* of those */
-    bool is_python;                 /* then no binary needs to be read */
+    const struct named_file *named;    /* or NULL, for all the user's files */
+    struct source_cache *source_cache; /* of those */
+    bool is_python;                    /* then no binary needs to be read */
     struct names files;
     struct map candidates, places, accounts;
     ARRAY(struct link) links;
@@ -55,11 +55,11 @@ static struct line_tracker *new_tracker(void)
     return tracker;
 }
 
-struct line_tracker *lines_begin_main_files(struct shelf *shelf)
+struct line_tracker *lines_begin_main_files(struct source_cache *source_cache)
 {
     struct line_tracker *tracker = new_tracker();
 
-    tracker->shelf = shelf;
+    tracker->source_cache = source_cache;
     return tracker;
 }
 
@@ -73,20 +73,20 @@ struct line_tracker *lines_begin(const struct named_file *named)
     return tracker;
 }
 
-static bool is_candidate(struct line_tracker *tracker, const struct watched *watched, uint32_t id,
-                         const struct site *call)
+static bool is_candidate(struct line_tracker *tracker, const struct process_context *context,
+                         uint32_t id, const struct site *call)
 {
     const char *file = call->file;
 
     if (!tracker->named &&
-        (*file == '<' || !is_users_call(watched->locator, watched->process, id, call)))
+        (*file == '<' || !is_users_call(context->locator, context->process, id, call)))
         return false;
 
     struct candidate *candidate =
         MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file);
     if (!candidate->is_judged) {
         candidate->is_judged = true;
-        candidate->proof = locate_proof(watched->locator, watched->process, id);
+        candidate->proof = locate_proof(context->locator, context->process, id);
         candidate->likeness =
             tracker->named ? likeness_of(tracker->named, file, candidate->proof) : LIKE_IN_PLACE;
     }
@@ -109,31 +109,31 @@ static uint32_t extend_chain(struct line_tracker *tracker, uint32_t chain, const
     return (uint32_t)tracker->links.count - 1;
 }
 
-static void chain_next_frame(struct line_tracker *tracker, const struct watched *watched)
+static void chain_next_frame(struct line_tracker *tracker, const struct process_context *context)
 {
     uint32_t id = (uint32_t)tracker->chains.count;
-    const struct stack_node *node = stack_node(&watched->process->stacks, id);
+    const struct stack_node *node = stack_node(&context->process->stacks, id);
     uint32_t chain = tracker->chains.items[node->parent];
     struct site calls[MAX_CALLS_IN_FRAME];
     size_t count = 0;
 
     if (node->frame.kind == FRAME_PYTHON || !tracker->is_python)
-        count = locate_frame(watched->locator, watched->process, id, calls, COUNT_OF(calls));
+        count = locate_frame(context->locator, context->process, id, calls, COUNT_OF(calls));
     for (size_t i = 0; i < count; i++) {
-        if (calls[i].file && calls[i].line && is_candidate(tracker, watched, id, &calls[i]))
+        if (calls[i].file && calls[i].line && is_candidate(tracker, context, id, &calls[i]))
             chain = extend_chain(tracker, chain, &calls[i]);
     }
     ARRAY_PUSH(tracker->chains, chain);
 }
 
 /* The innermost link; the chain ends at one with no file. */
-static const struct link *chain_of(struct line_tracker *tracker, const struct watched *watched,
-                                   uint32_t stack)
+static const struct link *chain_of(struct line_tracker *tracker,
+                                   const struct process_context *context, uint32_t stack)
 {
-    if (!stack_node(&watched->process->stacks, stack))
+    if (!stack_node(&context->process->stacks, stack))
         return tracker->links.items;
     while (tracker->chains.count <= stack)
-        chain_next_frame(tracker, watched);
+        chain_next_frame(tracker, context);
     return &tracker->links.items[tracker->chains.items[stack]];
 }
 
@@ -159,17 +159,17 @@ enum change {
     BLOCK_RESTORED
 };
 
-static void follow(struct line_tracker *tracker, const struct watched *watched,
+static void follow(struct line_tracker *tracker, const struct process_context *context,
                    const struct block *block, enum change change)
 {
-    const struct scope *scope = watched->now->scope;
+    const struct scope *scope = context->now->scope;
 
     if (!block->origin.stack || block->size < scope->min_size ||
         !scope_has_step(scope, birth_step_of(block)))
         return;
 
-    uint64_t bytes = weighted_size(&watched->process->stacks, block);
-    for (const struct link *link = chain_of(tracker, watched, block->origin.stack); link->file;
+    uint64_t bytes = weighted_size(&context->process->stacks, block);
+    for (const struct link *link = chain_of(tracker, context, block->origin.stack); link->file;
          link = &tracker->links.items[link->outer]) {
         struct account *account = account_of(tracker, link, block->space);
         struct line_figures *figures = &account->figures;
@@ -181,32 +181,32 @@ static void follow(struct line_tracker *tracker, const struct watched *watched,
         figures->increment_is_estimated |= bytes != block->size;
         if (change == BLOCK_MADE)
             figures->level_bytes =
-                most_of(figures->level_bytes, watched->spaces[block->space].live_bytes);
+                most_of(figures->level_bytes, context->spaces[block->space].live_bytes);
     }
 }
 
-void lines_event(struct line_tracker *tracker, const struct watched *watched,
+void lines_event(struct line_tracker *tracker, const struct process_context *context,
                  const struct event *event)
 {
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        follow(tracker, watched, &event->freed, BLOCK_FREED);
+        follow(tracker, context, &event->freed, BLOCK_FREED);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        follow(tracker, watched, &event->made, BLOCK_MADE);
+        follow(tracker, context, &event->made, BLOCK_MADE);
     if (event->kind != EVENT_RESUME)
         return;
     MAP_FOR_EACH(struct account, account, &tracker->accounts)
         account->live_bytes = 0;
-    FOR_EACH_LIVE(block, &watched->process->blocks)
-        follow(tracker, watched, block, BLOCK_RESTORED);
+    FOR_EACH_LIVE(block, &context->process->blocks)
+        follow(tracker, context, block, BLOCK_RESTORED);
 }
 
-static void add_shares(struct line_tracker *tracker, const struct watched *watched,
+static void add_shares(struct line_tracker *tracker, const struct process_context *context,
                        const struct holdings *holdings, size_t space)
 {
     for (size_t i = 0; i < holdings->list.count; i++) {
         const struct holding *holding = &holdings->list.items[i];
 
-        for (const struct link *link = chain_of(tracker, watched, holding->origin.stack);
+        for (const struct link *link = chain_of(tracker, context, holding->origin.stack);
              link->file; link = &tracker->links.items[link->outer]) {
             share_add(&account_of(tracker, link, space)->figures.share, &holding->estimated);
             MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)link->file)->bytes +=
@@ -248,7 +248,7 @@ static struct line_figures bounded(struct line_figures figures, const struct sco
     return figures;
 }
 
-static void make_listings(const struct line_tracker *tracker, const struct watched *watched,
+static void make_listings(const struct line_tracker *tracker, const struct process_context *context,
                           struct process_model *process)
 {
     const struct candidate *chosen = likeliest(tracker);
@@ -260,8 +260,8 @@ static void make_listings(const struct line_tracker *tracker, const struct watch
             continue;
         if (!sites->listing)
             sites->listing =
-                listing_new(tracker->named, account->file, chosen->proof, &watched->model->names);
-        ARRAY_PUSH(sites->listing->lines, bounded(account->figures, watched->now->scope));
+                listing_new(tracker->named, account->file, chosen->proof, &context->model->names);
+        ARRAY_PUSH(sites->listing->lines, bounded(account->figures, context->now->scope));
     }
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct listing *listing = process->spaces.items[i].sites->listing;
@@ -296,7 +296,7 @@ static int largest_first(const void *left, const void *right)
     return compare_numbers((uintptr_t)a->first, (uintptr_t)b->first);
 }
 
-static void add_main_file(struct line_tracker *tracker, const struct watched *watched,
+static void add_main_file(struct line_tracker *tracker, const struct process_context *context,
                           struct sites *sites, const struct chapter *chapter)
 {
     if (sites->users_file_count++ >= MAX_MAIN_FILES)
@@ -305,13 +305,14 @@ static void add_main_file(struct line_tracker *tracker, const struct watched *wa
     const char *file = chapter->first->file;
     struct source_proof proof =
         MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file)->proof;
-    struct listing *listing = shelf_listing(tracker->shelf, file, proof, &watched->model->names);
+    struct listing *listing =
+        source_cache_listing(tracker->source_cache, file, proof, &context->model->names);
     for (size_t i = 0; i < chapter->count; i++)
         ARRAY_PUSH(listing->lines, chapter->first[i].figures);
     ARRAY_PUSH(sites->main_files, listing);
 }
 
-static void make_main_files(struct line_tracker *tracker, const struct watched *watched,
+static void make_main_files(struct line_tracker *tracker, const struct process_context *context,
                             struct process_model *process)
 {
     struct account *accounts = must_calloc(tracker->accounts.count + 1, sizeof(*accounts));
@@ -319,7 +320,7 @@ static void make_main_files(struct line_tracker *tracker, const struct watched *
     size_t account_count = 0, chapter_count = 0;
 
     MAP_FOR_EACH(struct account, account, &tracker->accounts) {
-        account->figures = bounded(account->figures, watched->now->scope);
+        account->figures = bounded(account->figures, context->now->scope);
         accounts[account_count++] = *account;
     }
     qsort(accounts, account_count, sizeof(*accounts), by_space_file_and_line);
@@ -334,22 +335,22 @@ static void make_main_files(struct line_tracker *tracker, const struct watched *
     }
     qsort(chapters, chapter_count, sizeof(*chapters), largest_first);
     for (size_t i = 0; i < chapter_count; i++)
-        add_main_file(tracker, watched,
+        add_main_file(tracker, context,
                       process->spaces.items[space_of_account(chapters[i].first)].sites,
                       &chapters[i]);
     free(chapters);
     free(accounts);
 }
 
-void lines_end(struct line_tracker *tracker, const struct watched *watched,
+void lines_end(struct line_tracker *tracker, const struct process_context *context,
                const struct holdings *holdings, struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
-        add_shares(tracker, watched, &holdings[i], i);
+        add_shares(tracker, context, &holdings[i], i);
     if (tracker->named)
-        make_listings(tracker, watched, process);
+        make_listings(tracker, context, process);
     else
-        make_main_files(tracker, watched, process);
+        make_main_files(tracker, context, process);
     names_clear(&tracker->files);
     map_clear(&tracker->candidates);
     map_clear(&tracker->places);

@@ -5,15 +5,15 @@
 
 #include "analysis/sites/holdings.h"
 #include "symbols/namesakes.h"
-#include "symbols/shelf.h"
+#include "symbols/source_cache.h"
 
 struct line_tracker;
 
 struct line_tracker *lines_begin(const struct named_file *named);
-struct line_tracker *lines_begin_main_files(struct shelf *shelf);
-void lines_event(struct line_tracker *tracker, const struct watched *watched,
+struct line_tracker *lines_begin_main_files(struct source_cache *source_cache);
+void lines_event(struct line_tracker *tracker, const struct process_context *context,
                  const struct event *event);
 
 /* Gives each space its listing, or its main files, and frees the tracker. */
-void lines_end(struct line_tracker *tracker, const struct watched *watched,
+void lines_end(struct line_tracker *tracker, const struct process_context *context,
                const struct holdings *holdings, struct process_model *process);

@@ -9,7 +9,7 @@
 #define TRIFLE 1000         /* of the peak, one part in so many */
 
 struct maker {
-    const struct watched *watched;
+    const struct process_context *context;
     const struct holdings *holdings;
     uint64_t peak_bytes;
     struct site_table sites; /* by the holdings' rows */
@@ -27,7 +27,7 @@ struct part {
 static const char *operator_of(const struct maker *maker, uint32_t id)
 {
     static const char backward[] = "autograd::engine::evaluate_function: ";
-    const struct stack_table *stacks = &maker->watched->process->stacks;
+    const struct stack_table *stacks = &maker->context->process->stacks;
     const char *chosen = NULL;
 
     /* The outermost is the one that the user's code called; the inner ones are mostly aten::empty.
@@ -44,12 +44,12 @@ static const char *operator_of(const struct maker *maker, uint32_t id)
         if (name && (!chosen || !strchr(name, ' ')))
             chosen = name;
     }
-    return chosen ? names_copy(&maker->watched->model->names, chosen) : NULL;
+    return chosen ? names_copy(&maker->context->model->names, chosen) : NULL;
 }
 
 static const char *range_of(const struct maker *maker, uint32_t id)
 {
-    const struct stack_table *stacks = &maker->watched->process->stacks;
+    const struct stack_table *stacks = &maker->context->process->stacks;
     const struct stack_node *node;
     char *path = NULL;
 
@@ -62,7 +62,7 @@ static const char *range_of(const struct maker *maker, uint32_t id)
         id = node->parent;
     }
 
-    const char *copy = path ? names_copy(&maker->watched->model->names, path) : NULL;
+    const char *copy = path ? names_copy(&maker->context->model->names, path) : NULL;
     free(path);
     return copy;
 }
@@ -71,7 +71,7 @@ static const char *range_of(const struct maker *maker, uint32_t id)
 static struct group group_of(const struct maker *maker, const struct holding *holding,
                              enum grouping by)
 {
-    const struct watched *watched = maker->watched;
+    const struct process_context *context = maker->context;
     struct group group = {.site = *site_at(&maker->sites, holding->row)};
 
     if (by == BY_LINE)
@@ -84,7 +84,7 @@ static struct group group_of(const struct maker *maker, const struct holding *ho
     }
     if (by == BY_LIBRARY) {
         struct library library =
-            locate_library(watched->locator, watched->process, holding->origin.stack);
+            locate_library(context->locator, context->process, holding->origin.stack);
         group.name = library.name;
         group.module = library.module;
     } else {
@@ -196,13 +196,14 @@ static void sort_rows(struct sites *sites)
         qsort(sites->rows.items, kept, sizeof(struct site_row), site_row_order);
 }
 
-void make_tables(struct sites *sites, const struct watched *watched, struct holdings *holdings)
+void make_tables(struct sites *sites, const struct process_context *context,
+                 struct holdings *holdings)
 {
-    struct maker maker = {.watched = watched, .holdings = holdings};
+    struct maker maker = {.context = context, .holdings = holdings};
 
     for (size_t i = 0; i < holdings->list.count; i++) {
         struct holding *holding = &holdings->list.items[i];
-        struct site site = locate_site(watched->locator, watched->process, holding->origin.stack);
+        struct site site = locate_site(context->locator, context->process, holding->origin.stack);
 
         maker.peak_bytes += holding->estimated.at_peak_bytes;
         holding->row = site_index(&maker.sites, &site);
@@ -212,9 +213,9 @@ void make_tables(struct sites *sites, const struct watched *watched, struct hold
     }
     sort_rows(sites);
     if (sites->rows.count && sites->rows.items[0].share.at_peak_bytes > maker.peak_bytes / 2)
-        make_callers(sites, watched, holdings,
+        make_callers(sites, context, holdings,
                      site_index(&maker.sites, &sites->rows.items[0].site));
-    for (enum grouping by = BY_LINE; watched->request->wants_groups && by < GROUPING_COUNT; by++)
+    for (enum grouping by = BY_LINE; context->request->wants_groups && by < GROUPING_COUNT; by++)
         make_groups(sites, &maker, by);
     site_table_clear(&maker.sites);
 }

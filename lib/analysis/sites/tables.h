@@ -4,12 +4,13 @@
 #include "analysis/sites/holdings.h"
 
 /* Fills sites->rows and sites->callers, and sites->groups if they are wanted. */
-void make_tables(struct sites *sites, const struct watched *watched, struct holdings *holdings);
+void make_tables(struct sites *sites, const struct process_context *context,
+                 struct holdings *holdings);
 
 /* Fills sites->callers from the holdings with this row, which is the first. */
-void make_callers(struct sites *sites, const struct watched *watched,
+void make_callers(struct sites *sites, const struct process_context *context,
                   const struct holdings *holdings, uint32_t row);
 
 /* Fills sites->calls. */
-void make_calls(struct sites *sites, const struct watched *watched,
+void make_calls(struct sites *sites, const struct process_context *context,
                 const struct holdings *holdings);

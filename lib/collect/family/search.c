@@ -8,7 +8,7 @@
 #include "base/environment_hash.h"
 #include "base/quantity.h"
 #include "collect/family/descendants.h"
-#include "collect/sampling/errand.h"
+#include "collect/sampling/background_task.h"
 #include "spool/system.h"
 
 #define SHORTEST_PAUSE_NS (10 * NS_PER_MS)

@@ -76,7 +76,7 @@ struct search {
 };
 
 struct untraced_walks {
-    struct errand *errand;
+    struct background_task *background_task;
     struct walk_list *list; /* the errand's data */
     bool is_out;
     uint64_t due_ns;

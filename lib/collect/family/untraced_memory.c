@@ -5,7 +5,7 @@
 
 #include "collect/family/descendants.h"
 #include "collect/pids.h"
-#include "collect/sampling/errand.h"
+#include "collect/sampling/background_task.h"
 #include "spool/system.h"
 
 #define SHORTEST_PAUSE_NS (5 * NS_PER_MS)
@@ -56,7 +56,7 @@ static void take_walks(struct family *family, uint64_t now_ns)
     struct untraced_walks *walks = &family->walks;
     uint64_t cost_ns;
 
-    if (!walks->is_out || !errand_is_back(walks->errand, &cost_ns))
+    if (!walks->is_out || !background_task_is_back(walks->background_task, &cost_ns))
         return;
     walks->is_out = false;
     walks->due_ns = now_ns + most_of(PAUSE_PER_READING_TIME * cost_ns, SHORTEST_WALK_PAUSE_NS);
@@ -87,9 +87,10 @@ static void send_walks(struct collector *collector, uint64_t now_ns)
 
     if (walks->is_out || now_ns < walks->due_ns)
         return;
-    if (!walks->errand) {
+    if (!walks->background_task) {
         walks->list = must_calloc(1, sizeof(*walks->list));
-        walks->errand = errand_new(walk_all, free_walk_list, walks->list, collector->shared);
+        walks->background_task =
+            background_task_new(walk_all, free_walk_list, walks->list, collector->shared);
     }
     walks->list->targets.count = 0;
     for (size_t i = 0; i < family->descendants.count; i++) {
@@ -101,12 +102,12 @@ static void send_walks(struct collector *collector, uint64_t now_ns)
     }
     walks->is_out = walks->list->targets.count > 0;
     if (walks->is_out)
-        errand_send(walks->errand);
+        background_task_send(walks->background_task);
 }
 
 void untraced_walks_clear(struct untraced_walks *walks)
 {
-    errand_free(walks->errand);
+    background_task_free(walks->background_task);
 }
 
 /* Without the kernel's flags, a fork is known by the name or the size that it has kept. */

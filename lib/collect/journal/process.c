@@ -33,21 +33,21 @@ void put_tracked(struct buffer *entry, struct tracked *process)
     put_varint(entry, process->refused_events);
     put_varint(entry, process->last_stamp);
     put_varint(entry, process->last_us);
-    put_varint(entry, process->lanes.count);
-    for (size_t i = 0; i < process->lanes.count; i++) {
-        const struct tracked_lane *lane = &process->lanes.items[i];
+    put_varint(entry, process->thread_buffers.count);
+    for (size_t i = 0; i < process->thread_buffers.count; i++) {
+        const struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
 
-        put_varint(entry, lane->thread);
-        put_varint(entry, lane->gpu_mark);
-        put_varint(entry, lane->range);
-        put_varint(entry, lane->unlisted_ranges);
-        put_varint(entry, lane->unmapping.range.start);
-        put_varint(entry, lane->unmapping.range.end);
-        put_varint(entry, lane->unmapping.stamp);
-        put_varint(entry, lane->unmapping.space);
-        put_varint(entry, lane->position.chunk);
-        put_varint(entry, lane->position.serial);
-        put_varint(entry, lane->position.offset);
+        put_varint(entry, thread_buffer->thread);
+        put_varint(entry, thread_buffer->gpu_mark);
+        put_varint(entry, thread_buffer->range);
+        put_varint(entry, thread_buffer->unlisted_ranges);
+        put_varint(entry, thread_buffer->unmapping.range.start);
+        put_varint(entry, thread_buffer->unmapping.range.end);
+        put_varint(entry, thread_buffer->unmapping.stamp);
+        put_varint(entry, thread_buffer->unmapping.space);
+        put_varint(entry, thread_buffer->position.chunk);
+        put_varint(entry, thread_buffer->position.serial);
+        put_varint(entry, thread_buffer->position.offset);
     }
 }
 
@@ -99,21 +99,21 @@ void get_tracked(struct cursor *entry, struct job *job, struct tracked *process)
     process->last_stamp = get_varint(entry);
     process->last_us = get_varint(entry);
 
-    uint32_t lanes = (uint32_t)get_at_most(entry, SPOOL_MAX_LANES);
-    tracked_cover_lanes(process, lanes);
-    for (uint32_t i = 0; i < lanes; i++) {
-        struct tracked_lane *lane = &process->lanes.items[i];
+    uint32_t thread_buffers = (uint32_t)get_at_most(entry, SPOOL_MAX_THREAD_BUFFERS);
+    tracked_cover_thread_buffers(process, thread_buffers);
+    for (uint32_t i = 0; i < thread_buffers; i++) {
+        struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
 
-        lane->thread = get_u32(entry);
-        lane->gpu_mark = get_varint(entry);
-        lane->range = (uint32_t)get_at_most(entry, process->stacks.nodes.count);
-        lane->unlisted_ranges = get_u32(entry);
-        lane->unmapping.range.start = get_varint(entry);
-        lane->unmapping.range.end = get_varint(entry);
-        lane->unmapping.stamp = get_varint(entry);
-        lane->unmapping.space = (uint16_t)get_at_most(entry, ledger.spaces.count - 1);
-        lane->position.chunk = get_u32(entry);
-        lane->position.serial = get_u32(entry);
-        lane->position.offset = get_u32(entry);
+        thread_buffer->thread = get_u32(entry);
+        thread_buffer->gpu_mark = get_varint(entry);
+        thread_buffer->range = (uint32_t)get_at_most(entry, process->stacks.nodes.count);
+        thread_buffer->unlisted_ranges = get_u32(entry);
+        thread_buffer->unmapping.range.start = get_varint(entry);
+        thread_buffer->unmapping.range.end = get_varint(entry);
+        thread_buffer->unmapping.stamp = get_varint(entry);
+        thread_buffer->unmapping.space = (uint16_t)get_at_most(entry, ledger.spaces.count - 1);
+        thread_buffer->position.chunk = get_u32(entry);
+        thread_buffer->position.serial = get_u32(entry);
+        thread_buffer->position.offset = get_u32(entry);
     }
 }

@@ -53,7 +53,7 @@ static bool open_nvml(void)
 /* The driver gives a MIG instance's UUID without saying that it is one. */
 static bool find_device(const char *uuid, void **device)
 {
-    char as_instance[CARD_UUID_SIZE + 4];
+    char as_instance[GPU_UUID_SIZE + 4];
 
     snprintf(as_instance, sizeof(as_instance), "MIG%s", uuid + strcspn(uuid, "-"));
     return nvml.find(uuid, device) == 0 || nvml.find(as_instance, device) == 0;
@@ -75,7 +75,7 @@ static uint64_t known_or_0(uint64_t bytes)
     return bytes == NVML_UNKNOWN ? 0 : bytes;
 }
 
-static void list_users(void *device, struct card_reading *card)
+static void list_users(void *device, struct gpu_reading *gpu)
 {
     int result = NVML_INSUFFICIENT_SIZE;
 
@@ -87,24 +87,24 @@ static void list_users(void *device, struct card_reading *card)
 
         result = nvml.list(device, &count, processes);
         for (unsigned i = 0; result == 0 && i < count && i < room; i++)
-            ARRAY_PUSH(card->users,
-                       (struct card_user){processes[i].pid, known_or_0(processes[i].bytes)});
+            ARRAY_PUSH(gpu->users,
+                       (struct gpu_user){processes[i].pid, known_or_0(processes[i].bytes)});
         free(processes);
     }
 }
 
-bool nvml_read_card(struct card_reading *card)
+bool nvml_read_gpu(struct gpu_reading *gpu)
 {
     void *device = NULL;
 
     if (!nvml.tried)
         nvml.ready = open_nvml();
     nvml.tried = true;
-    card->used_bytes = card->users.count = 0;
-    if (nvml.ready && find_device(card->uuid, &device)) {
-        card->used_bytes = known_or_0(used_bytes(device));
+    gpu->used_bytes = gpu->users.count = 0;
+    if (nvml.ready && find_device(gpu->uuid, &device)) {
+        gpu->used_bytes = known_or_0(used_bytes(device));
         if (nvml.list)
-            list_users(device, card);
+            list_users(device, gpu);
     }
     return nvml.ready;
 }

@@ -6,18 +6,18 @@
 
 #include "base/memory.h"
 
-#define CARD_UUID_SIZE 48
+#define GPU_UUID_SIZE 48
 
-struct card_user {
+struct gpu_user {
     uint32_t pid;   /* perhaps in another namespace than ours */
     uint64_t bytes; /* 0 if unknown */
 };
 
-struct card_reading {
-    char uuid[CARD_UUID_SIZE];
+struct gpu_reading {
+    char uuid[GPU_UUID_SIZE];
     uint64_t used_bytes; /* 0 if unknown */
-    ARRAY(struct card_user) users;
+    ARRAY(struct gpu_user) users;
 };
 
 /* Fills in all but the UUID. Returns false if there is no usable NVML. For one thread only. */
-bool nvml_read_card(struct card_reading *card);
+bool nvml_read_gpu(struct gpu_reading *gpu);

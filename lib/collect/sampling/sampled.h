@@ -8,7 +8,7 @@
 #include "collect/sampling/proc.h"
 
 /* One of the ledger's resident cards, from one reading to the next. */
-struct card_watch {
+struct gpu_watch {
     uint64_t events, live; /* of its space, when the reading was asked for */
     uint64_t still_bytes;  /* the last reading, if there has been no event since it was asked for */
     bool is_foreign;       /* NVML's entry with this pid has proved to be another process's */
@@ -49,5 +49,5 @@ struct sampled {
     uint64_t most_summed_rss; /* the highest that went into a sum over the job */
 
     uint64_t noted_bytes; /* as of its last note in the trace */
-    struct card_watch cards[MAX_SAMPLED_DEVICES];
+    struct gpu_watch gpus[MAX_SAMPLED_DEVICES];
 };

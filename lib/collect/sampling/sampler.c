@@ -4,9 +4,9 @@
 
 #include "base/amounts.h"
 #include "collect/members.h"
+#include "collect/sampling/background_task.h"
 #include "collect/sampling/bounds.h"
-#include "collect/sampling/cards.h"
-#include "collect/sampling/errand.h"
+#include "collect/sampling/gpus.h"
 #include "collect/sampling/job_sum.h"
 #include "collect/sampling/saved.h"
 #include "collect/sampling/shares.h"
@@ -25,7 +25,7 @@
 struct sampler {
     struct bounds bounds;
     struct walks walks;
-    struct cards cards;
+    struct gpus gpus;
     bool proc_has_our_pids;
     bool has_read, has_departures; /* in this round */
     struct departures departures;
@@ -50,7 +50,7 @@ void sampler_free(struct sampler *sampler)
         return;
     bounds_clear(&sampler->bounds);
     walks_clear(&sampler->walks);
-    cards_clear(&sampler->cards);
+    gpus_clear(&sampler->gpus);
     free(sampler);
 }
 
@@ -161,7 +161,7 @@ void sampler_read(struct collector *collector, bool at_once)
     uint64_t now = job_ns(collector);
 
     walks_look(&sampler->walks);
-    cards_look(&sampler->cards);
+    gpus_look(&sampler->gpus);
     sampler->has_read = at_once || sampler->walks.is_back || now >= sampler->due_ns;
     if (!sampler->has_read)
         return;
@@ -265,8 +265,8 @@ static uint64_t noted_level(const struct resident *resident)
 {
     uint64_t level = resident->totals.peak_rss + resident->totals.most_copied;
 
-    for (size_t i = 0; i < resident->card_count; i++)
-        level += resident->cards[i].peak + resident->cards[i].card_peak;
+    for (size_t i = 0; i < resident->gpu_count; i++)
+        level += resident->gpus[i].peak + resident->gpus[i].gpu_peak;
     return level;
 }
 
@@ -321,7 +321,7 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     bool alone = is_alone(collector);
     bool has_swept = walks_take_results(&sampler->walks, collector);
 
-    cards_advance(&sampler->cards, collector, now_ns(collector));
+    gpus_advance(&sampler->gpus, collector, now_ns(collector));
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 

@@ -4,7 +4,7 @@
 
 #include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/errand.h"
+#include "collect/sampling/background_task.h"
 #include "collect/sampling/shares.h"
 
 /* Walks take one part in so many of the time. What they do not use is saved, up to a bound, for
@@ -58,7 +58,7 @@ static void free_sweep(void *data)
 
 void walks_look(struct walks *walks)
 {
-    if (walks->is_out && errand_is_back(walks->errand, &walks->cost_ns)) {
+    if (walks->is_out && background_task_is_back(walks->background_task, &walks->cost_ns)) {
         walks->is_back = true;
         walks->credit_ns -= (int64_t)walks->cost_ns;
     }
@@ -152,9 +152,10 @@ void walks_send_if_due(struct walks *walks, const struct collector *collector, b
 {
     if (!can_afford(walks, now_ns) || !is_due(walks, collector, alone, now_ns))
         return;
-    if (!walks->errand) {
+    if (!walks->background_task) {
         walks->sweep = must_calloc(1, sizeof(*walks->sweep));
-        walks->errand = errand_new(walk_all, free_sweep, walks->sweep, collector->shared);
+        walks->background_task =
+            background_task_new(walk_all, free_sweep, walks->sweep, collector->shared);
     }
     walks->sweep->targets.count = 0;
     for (size_t i = 0; i < collector->processes.count; i++) {
@@ -167,10 +168,10 @@ void walks_send_if_due(struct walks *walks, const struct collector *collector, b
     walks->is_out = true;
     walks->members_changed = false;
     walks->sent_ns = now_ns;
-    errand_send(walks->errand);
+    background_task_send(walks->background_task);
 }
 
 void walks_clear(struct walks *walks)
 {
-    errand_free(walks->errand);
+    background_task_free(walks->background_task);
 }

@@ -5,7 +5,7 @@
 
 /* All zeros is a new one. */
 struct walks {
-    struct errand *errand;
+    struct background_task *background_task;
     struct sweep *sweep; /* the errand's data */
     bool is_out, is_back;
     bool members_changed;

@@ -19,7 +19,7 @@ struct logged_step {
 
 struct logger {
     struct logs *logs;
-    const struct watched *watched;
+    const struct process_context *context;
     ARRAY(struct logged_space *) spaces;
     struct logged_step steps[LOG_CLOCKS];
     struct gpu_order order;
@@ -27,23 +27,23 @@ struct logger {
     bool has_gpu_times;
 };
 
-static void *begin(void *shared, const struct watched *watched)
+static void *begin(void *shared, const struct process_context *context)
 {
     struct logs *logs = shared;
-    const struct process *ledger = &watched->process->ledger;
+    const struct process *ledger = &context->process->ledger;
 
     if (!selection_has_process(logs->selection, ledger->pid, ledger->rank))
         return NULL;
     struct logger *logger = must_calloc(1, sizeof(*logger));
     logger->logs = logs;
-    logger->watched = watched;
+    logger->context = context;
     return logger;
 }
 
 static struct logged_space *space_at(struct logger *logger, uint16_t index)
 {
     while (logger->spaces.count <= index) {
-        const char *name = logger->watched->process->ledger.spaces.items[logger->spaces.count].name;
+        const char *name = logger->context->process->ledger.spaces.items[logger->spaces.count].name;
         struct logged_space *space = must_calloc(1, sizeof(*space));
 
         space->is_selected = selection_has_space(logger->logs->selection, name);
@@ -55,7 +55,7 @@ static struct logged_space *space_at(struct logger *logger, uint16_t index)
 
 static bool open_file(struct logger *logger, uint16_t index, enum log_clock clock)
 {
-    const struct process *ledger = &logger->watched->process->ledger;
+    const struct process *ledger = &logger->context->process->ledger;
     struct logged_space *space = space_at(logger, index);
     struct logged_step step = logger->steps[clock];
     struct log_owner owner = {
@@ -71,7 +71,7 @@ static bool open_file(struct logger *logger, uint16_t index, enum log_clock cloc
     if (!space->folder)
         space->folder = folder_for(logger->logs, owner, ledger->spaces.items[index].name);
     if (!log_open_step(logger->logs, &space->files[clock], space->folder,
-                       logger->watched->model->names.texts.items[step.kind], step.index, clock))
+                       logger->context->model->names.texts.items[step.kind], step.index, clock))
         return false;
     ARRAY_PUSH(space->folder->steps[clock], step.index);
     return true;
@@ -138,7 +138,7 @@ static void log_block(struct logger *logger, const struct event *event, enum eve
 {
     const struct logged_space *space = space_at(logger, block->space);
 
-    if (!space->is_selected || block->size < logger->watched->now->scope->min_size)
+    if (!space->is_selected || block->size < logger->context->now->scope->min_size)
         return;
     write_line(logger, HOST_CLOCK, event->time_us, kind, block);
     if (space->is_device)
@@ -147,12 +147,12 @@ static void log_block(struct logger *logger, const struct event *event, enum eve
 
 static void log_boundary(struct logger *logger, const struct event *event)
 {
-    const struct moment *now = logger->watched->now;
+    const struct moment *now = logger->context->now;
     struct logged_step step = {0};
 
     if (event->kind == EVENT_STEP_BEGIN && now->in_scope) {
         step = (struct logged_step){true, now->ledger->step_count - 1,
-                                    names_index(&logger->watched->model->names, event->text)};
+                                    names_index(&logger->context->model->names, event->text)};
     }
     enter_step(logger, HOST_CLOCK, step);
     hold(logger, event, event->kind, step_as_block(step));
@@ -168,11 +168,11 @@ static void break_off(struct logger *logger)
         enter_step(logger, clock, (struct logged_step){0});
 }
 
-static void log_event(void *state, const struct watched *watched, const struct event *event)
+static void log_event(void *state, const struct process_context *context, const struct event *event)
 {
     struct logger *logger = state;
 
-    (void)watched;
+    (void)context;
     logger->has_gpu_times |= event->gpu_mark != 0;
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
         log_block(logger, event, EVENT_FREE, &event->freed);
@@ -188,11 +188,11 @@ static void log_event(void *state, const struct watched *watched, const struct e
         follow_gpu(logger, event->time_us);
 }
 
-static void end(void *state, const struct watched *watched, struct process_model *process)
+static void end(void *state, const struct process_context *context, struct process_model *process)
 {
     struct logger *logger = state;
 
-    (void)watched;
+    (void)context;
     (void)process;
     break_off(logger);
     gpu_order_clear(&logger->order);

@@ -39,7 +39,7 @@ struct workspace {
     } path[1 + MOST_NATIVE_FRAMES + MOST_PYTHON_FRAMES];
 };
 
-static struct workspace *workspaces[SPOOL_MAX_LANES];
+static struct workspace *workspaces[SPOOL_MAX_THREAD_BUFFERS];
 static THREAD_LOCAL struct workspace *own_workspace;
 static THREAD_LOCAL uint32_t own_epoch;
 
@@ -54,7 +54,8 @@ static struct workspace *adopt_workspace(uint32_t epoch)
     if (!reserve(1))
         return NULL;
 
-    struct workspace **place = &workspaces[this_thread.lane - recorder->writer.lanes];
+    struct workspace **place =
+        &workspaces[this_thread.thread_buffer - recorder->writer.thread_buffers];
     int saved = errno;
 
     if (!*place)

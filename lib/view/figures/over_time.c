@@ -95,7 +95,7 @@ static void add_refusals(struct plot *plot, const struct space_model *space, str
 
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
-        if (failure->outcome == OUTCOME_REFUSED && is_within(window, failure->time_us))
+        if (failure->outcome == OUTCOME_FAILED && is_within(window, failure->time_us))
             layer_add(layer, x_of(window, failure->time_us), (double)failure->live_bytes);
     }
 }

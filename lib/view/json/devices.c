@@ -1,23 +1,24 @@
 #include "view/json/parts.h"
 
 /* NULL is null. */
-static void put_layers(struct json_writer *json, const char *key, const struct layers *layers)
+static void put_breakdown(struct json_writer *json, const char *key,
+                          const struct breakdown *breakdown)
 {
-    if (!layers) {
+    if (!breakdown) {
         json_put_null(json, key);
         return;
     }
     json_begin_object(json, key, JSON_FLAT);
-    json_put_number(json, "time_us", layers->time_us);
-    put_index(json, "step", layers->step);
-    put_bytes_if_known(json, "total_bytes", layers->total_bytes);
-    json_put_number(json, "tensor_bytes", layers->tensor_bytes);
-    put_bytes_if_known(json, "slack_bytes", layers->slack_bytes);
-    put_bytes_if_known(json, "other_bytes", layers->other_bytes);
-    json_put_number(json, "unmapped_bytes", layers->unmapped_bytes);
-    put_bytes_if_known(json, "largest_gap_bytes", layers->largest_gap_bytes);
-    put_bytes_if_known(json, "driver_spare_bytes", layers->driver_spare_bytes);
-    json_put_flag(json, "estimated", layers->has_estimates || layers->split_is_guessed);
+    json_put_number(json, "time_us", breakdown->time_us);
+    put_index(json, "step", breakdown->step);
+    put_bytes_if_known(json, "total_bytes", breakdown->total_bytes);
+    json_put_number(json, "tensor_bytes", breakdown->tensor_bytes);
+    put_bytes_if_known(json, "slack_bytes", breakdown->cached_bytes);
+    put_bytes_if_known(json, "other_bytes", breakdown->other_bytes);
+    json_put_number(json, "unmapped_bytes", breakdown->unmapped_bytes);
+    put_bytes_if_known(json, "largest_gap_bytes", breakdown->largest_gap_bytes);
+    put_bytes_if_known(json, "driver_spare_bytes", breakdown->driver_spare_bytes);
+    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->split_is_guessed);
     json_end_object(json);
 }
 
@@ -27,9 +28,9 @@ static void put_device(struct json_writer *json, const struct device_model *devi
     json_put_text(json, "gpu", device->gpu);
     put_bytes_if_known(json, "capacity_bytes", device->capacity_bytes);
     json_put_flag(json, "has_pool", device->has_pool);
-    put_layers(json, "at_peak", device->peak_bytes ? &device->at_peak : NULL);
-    put_layers(json, "at_pool_peak",
-               device->at_pool_peak.tensor_bytes ? &device->at_pool_peak : NULL);
+    put_breakdown(json, "at_peak", device->peak_bytes ? &device->at_peak : NULL);
+    put_breakdown(json, "at_pool_peak",
+                  device->at_pool_peak.tensor_bytes ? &device->at_pool_peak : NULL);
     json_put_flag(json, "peak_is_gone", device->peak_is_gone);
     json_put_flag(json, "pool_peak_is_gone", device->pool_peak_is_gone);
     json_end_object(json);
@@ -47,7 +48,7 @@ void put_shortage(struct json_writer *json, const struct process_model *process,
                   const struct failure *failure)
 {
     static const char *const outcomes[] = {
-        [OUTCOME_REFUSED] = "refused",
+        [OUTCOME_FAILED] = "refused",
         [OUTCOME_RECOVERED] = "recovered",
         [OUTCOME_PASSED_ON] = "passed_on",
         [OUTCOME_REPEATED] = "repeated",
@@ -72,5 +73,5 @@ void put_shortage(struct json_writer *json, const struct process_model *process,
     put_bytes_if_known(json, "capacity_bytes", shortage->capacity_bytes);
     put_bytes_if_known(json, "free_bytes", shortage->free_bytes);
     put_bytes_if_known(json, "elsewhere_bytes", shortage->elsewhere_bytes);
-    put_layers(json, "layers", &shortage->layers);
+    put_breakdown(json, "layers", &shortage->breakdown);
 }

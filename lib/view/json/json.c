@@ -69,7 +69,7 @@ static void put_failures(struct json_writer *json, const struct process_model *p
                          const struct space_model *space)
 {
     json_put_number(json, "failure_count", space->failure_count);
-    json_put_number(json, "refused_count", refused_count(space));
+    json_put_number(json, "refused_count", unrecovered_count(space));
     json_begin_array(json, "failures", JSON_LINES);
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];

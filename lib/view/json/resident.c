@@ -53,7 +53,7 @@ static void put_resident_devices(struct json_writer *json, const struct resident
         put_bytes_if_known(json, "total_bytes", device->total_bytes);
         put_bytes_if_known(json, "block_bytes", device->block_bytes);
         put_bytes_if_known(json, "context_bytes", device->context_bytes);
-        put_bytes_if_known(json, "card_peak_bytes", device->card_peak_bytes);
+        put_bytes_if_known(json, "card_peak_bytes", device->gpu_peak_bytes);
         json_end_object(json);
     }
     json_end_object(json);

@@ -46,14 +46,14 @@ struct data {
 /* The least important come first, so that the lead gets all that they leave. Returns the rest. */
 static size_t render_spaces(struct data *data, struct topic topic, size_t room)
 {
-    const struct roster_entry *entries = topic.roster->entries.items;
+    const struct shown_processes_entry *entries = topic.shown_processes->entries.items;
     size_t weights = 0, count = 0;
 
-    for (size_t i = 0; i < topic.roster->entries.count; i++) {
+    for (size_t i = 0; i < topic.shown_processes->entries.count; i++) {
         for (size_t j = 0; j < entries[i].spaces.count; j++, count++)
             weights += weight_of(i, j);
     }
-    for (size_t i = topic.roster->entries.count; i--;) {
+    for (size_t i = topic.shown_processes->entries.count; i--;) {
         for (size_t j = entries[i].spaces.count; weights && j--;) {
             topic.process = entries[i].process;
             topic.space = entries[i].spaces.items[j];
@@ -70,10 +70,11 @@ static size_t render_spaces(struct data *data, struct topic topic, size_t room)
  */
 static void spend_the_rest(struct data *data, struct topic topic, size_t room)
 {
-    const struct roster_entry *entries = topic.roster->entries.items;
+    const struct shown_processes_entry *entries = topic.shown_processes->entries.items;
     char **text = data->spaces;
 
-    for (size_t i = 1; i < topic.roster->entries.count && room > ROOM_WORTH_SPENDING; i++) {
+    for (size_t i = 1; i < topic.shown_processes->entries.count && room > ROOM_WORTH_SPENDING;
+         i++) {
         text += entries[i - 1].spaces.count;
         if (!entries[i].spaces.count)
             continue;
@@ -95,8 +96,8 @@ static void render_data(struct data *data, struct topic topic, size_t room)
 {
     data->run = render_parts(run_parts, COUNT_OF(run_parts), &topic, RUN_ROOM);
     room -= strlen(data->run);
-    for (size_t i = 0; i < topic.roster->entries.count; i++) {
-        topic.process = topic.roster->entries.items[i].process;
+    for (size_t i = 0; i < topic.shown_processes->entries.count; i++) {
+        topic.process = topic.shown_processes->entries.items[i].process;
         data->processes[i] =
             render_parts(process_parts, COUNT_OF(process_parts), &topic, PROCESS_ROOM);
         room -= strlen(data->processes[i]);
@@ -105,14 +106,15 @@ static void render_data(struct data *data, struct topic topic, size_t room)
     spend_the_rest(data, topic, room);
 }
 
-static void print_data(FILE *out, const struct data *data, const struct roster *roster)
+static void print_data(FILE *out, const struct data *data,
+                       const struct shown_processes *shown_processes)
 {
     char *const *space = data->spaces;
 
     fprintf(out, "{%s,\"processes\":[", data->run);
-    for (size_t i = 0; i < roster->entries.count; i++) {
+    for (size_t i = 0; i < shown_processes->entries.count; i++) {
         fprintf(out, "%s\n{%s,\"spaces\":[", i ? "," : "", data->processes[i]);
-        for (size_t j = 0; j < roster->entries.items[i].spaces.count; j++)
+        for (size_t j = 0; j < shown_processes->entries.items[i].spaces.count; j++)
             fprintf(out, "%s\n{%s}", j ? "," : "", *space++);
         fputs("]}", out);
     }
@@ -140,24 +142,26 @@ static const char *print_up_to(FILE *out, const char *markup, const char *mark)
 
 size_t print_page(FILE *out, const struct model *model, const char *name, bool full_source)
 {
-    struct roster roster = roster_of(model);
+    struct shown_processes shown_processes = shown_processes_of(model);
     struct data data = {0};
     size_t fixed = strlen(page_markup) + strlen(page_style) + strlen(page_script);
-    size_t left_out = model->processes.count - roster.entries.count;
+    size_t left_out = model->processes.count - shown_processes.entries.count;
 
-    render_data(
-        &data,
-        (struct topic){.model = model, .roster = &roster, .name = name, .full_source = full_source},
-        MAX_PAGE_BYTES - PUNCTUATION_ROOM - fixed);
+    render_data(&data,
+                (struct topic){.model = model,
+                               .shown_processes = &shown_processes,
+                               .name = name,
+                               .full_source = full_source},
+                MAX_PAGE_BYTES - PUNCTUATION_ROOM - fixed);
 
     const char *markup = print_up_to(out, page_markup, "/* style */");
     fputs(page_style, out);
     markup = print_up_to(out, markup, "/* data */");
-    print_data(out, &data, &roster);
+    print_data(out, &data, &shown_processes);
     markup = print_up_to(out, markup, "/* script */");
     fputs(page_script, out);
     fputs(markup, out);
     data_clear(&data);
-    roster_clear(&roster);
+    shown_processes_clear(&shown_processes);
     return left_out;
 }

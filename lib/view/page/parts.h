@@ -3,7 +3,7 @@
 #pragma once
 
 #include "text/json_writer.h"
-#include "view/page/roster.h"
+#include "view/page/shown_processes.h"
 
 /* Longer texts are cut. */
 #define WORD_BYTES 48
@@ -14,7 +14,7 @@
 /* What a part is about. The last two are NULL for the run, and the last for a process. */
 struct topic {
     const struct model *model;
-    const struct roster *roster;
+    const struct shown_processes *shown_processes;
     const char *name;
     bool full_source; /* also the lines that made no block */
     const struct process_model *process;

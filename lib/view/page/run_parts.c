@@ -15,8 +15,9 @@
 /* The summary's own sentences, with its wrapped rows joined again. */
 static void put_verdict(struct json_writer *json, const struct topic *topic)
 {
-    struct summary summary = {
-        .model = topic->model, .focus = &topic->roster->focus, .room.notices = MOST_NOTICES};
+    struct summary summary = {.model = topic->model,
+                              .focus = &topic->shown_processes->focus,
+                              .room.notices = MOST_NOTICES};
 
     add_ends(&summary);
     add_killer(&summary);
@@ -93,8 +94,8 @@ void put_page_findings(struct json_writer *json, const struct topic *topic, size
         count += finding_count(&topic->model->processes.items[i]);
     json_put_number(json, "count", count);
     json_begin_array(json, "list", JSON_FLAT);
-    for (size_t i = 0; i < topic->roster->entries.count; i++) {
-        const struct process_model *process = topic->roster->entries.items[i].process;
+    for (size_t i = 0; i < topic->shown_processes->entries.count; i++) {
+        const struct process_model *process = topic->shown_processes->entries.items[i].process;
 
         for (size_t j = 0; j < finding_count(process) && limit; j++, limit--)
             put_finding(json, &process->findings->list.items[j], i);

@@ -26,7 +26,7 @@ void put_page_figures(struct json_writer *json, const struct topic *topic, size_
         put_numbers(json, "roles", space->roles.bytes, ROLE_COUNT);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "live_at_end", space->live_at_end);
-    json_put_number(json, "refused_count", refused_count(space));
+    json_put_number(json, "refused_count", unrecovered_count(space));
     free(note);
 }
 
@@ -39,16 +39,17 @@ void put_page_device(struct json_writer *json, const struct topic *topic, size_t
         return;
 
     bool at_pool_peak = is_pool(topic->space->kind);
-    const struct layers *layers = at_pool_peak ? &device->at_pool_peak : &device->at_peak;
-    const uint64_t parts[] = {layers->tensor_bytes, layers->slack_bytes, layers->other_bytes,
-                              layers->unmapped_bytes};
+    const struct breakdown *breakdown = at_pool_peak ? &device->at_pool_peak : &device->at_peak;
+    const uint64_t parts[] = {breakdown->tensor_bytes, breakdown->cached_bytes,
+                              breakdown->other_bytes, breakdown->unmapped_bytes};
 
     json_put_text(json, "name", device->name);
     put_bytes_if_known(json, "capacity_bytes", device->capacity_bytes);
-    if (!device->has_pool || !is_known(layers->slack_bytes) || !is_known(layers->other_bytes))
+    if (!device->has_pool || !is_known(breakdown->cached_bytes) ||
+        !is_known(breakdown->other_bytes))
         return;
     put_numbers(json, "layers", parts, COUNT_OF(parts));
-    json_put_flag(json, "estimated", layers->has_estimates || layers->split_is_guessed);
+    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->split_is_guessed);
     json_put_flag(json, "peak_is_gone",
                   at_pool_peak ? device->pool_peak_is_gone : device->peak_is_gone);
 }

@@ -138,7 +138,7 @@ void put_page_failures(struct json_writer *json, const struct topic *topic, size
     for (size_t i = topic->space->failures.count; limit && i--;) {
         const struct failure *failure = &topic->space->failures.items[i];
 
-        if (failure->outcome != OUTCOME_REFUSED)
+        if (failure->outcome != OUTCOME_FAILED)
             continue;
         put_numbers(json, NULL, (uint64_t[]){failure->time_us, failure->bytes, failure->live_bytes},
                     3);

@@ -12,7 +12,7 @@ static const int cell_widths[CELLS] = {10, 12, 17, 10, 10};
 struct row {
     const struct process_model *process;
     const struct device_model *device;
-    const struct layers *layers;
+    const struct breakdown *breakdown;
     const char *instant;
 };
 
@@ -27,7 +27,7 @@ static const struct failure *last_failure_on(const struct process_model *process
     const struct failure *latest = NULL;
 
     for (size_t i = 0; i < process->spaces.count; i++) {
-        const struct failure *last = last_refused(&process->spaces.items[i]);
+        const struct failure *last = last_unrecovered(&process->spaces.items[i]);
         if (last && last->cause != CAUSE_NONE && last->shortage.ordinal == device->ordinal &&
             (!latest || last->time_us >= latest->time_us))
             latest = last;
@@ -49,10 +49,10 @@ static void list_instants(struct rows *rows, const struct focus *focus, struct r
         failure = focus->failure;
     const struct {
         bool shown;
-        const struct layers *layers;
+        const struct breakdown *breakdown;
         const char *name;
     } instants[] = {
-        {failure != NULL, failure ? &failure->shortage.layers : NULL, "the refusal"},
+        {failure != NULL, failure ? &failure->shortage.breakdown : NULL, "the refusal"},
         {one_peak, &device->at_pool_peak, gone ? "its kept peak" : "its peak"},
         {has_pool_peak && !one_peak, &device->at_pool_peak,
          device->pool_peak_is_gone ? "the pool's kept peak" : "the pool's peak"},
@@ -61,7 +61,7 @@ static void list_instants(struct rows *rows, const struct focus *focus, struct r
     };
     for (size_t i = 0; i < COUNT_OF(instants) && most; i++) {
         if (instants[i].shown) {
-            row.layers = instants[i].layers;
+            row.breakdown = instants[i].breakdown;
             row.instant = instants[i].name;
             ARRAY_PUSH(rows->list, row);
             most--;
@@ -123,44 +123,44 @@ static struct phrase label_of(const struct row *row, const struct process_model 
         longer = phrase_format("%s, rank %" PRId64, label.text, process->rank);
     else if (process != lead)
         longer = phrase_format("%s, pid %" PRIu32, label.text, process->pid);
-    else if (row->layers->step != NO_STEP)
-        longer = phrase_format("%s, step %" PRId64, label.text, row->layers->step);
+    else if (row->breakdown->step != NO_STEP)
+        longer = phrase_format("%s, step %" PRId64, label.text, row->breakdown->step);
     return process != lead || text_width(longer.text) <= LABEL_COLUMNS
                ? phrase_of(longer.text, LABEL_COLUMNS)
                : label;
 }
 
-static bool has_spare(const struct layers *layers)
+static bool has_spare(const struct breakdown *breakdown)
 {
-    return is_known(layers->driver_spare_bytes) && layers->driver_spare_bytes;
+    return is_known(breakdown->driver_spare_bytes) && breakdown->driver_spare_bytes;
 }
 
 static void add_row(struct screen *screen, const struct row *row, const struct process_model *lead)
 {
-    const struct layers *layers = row->layers;
+    const struct breakdown *breakdown = row->breakdown;
     const struct phrase cells[CELLS] = {
-        show_bytes(layers->tensor_bytes),
-        size_cell(layers->slack_bytes, layers->split_is_guessed),
-        size_cell(layers->other_bytes, layers->split_is_guessed || layers->has_estimates),
-        size_cell(layers->total_bytes, layers->has_estimates),
+        show_bytes(breakdown->tensor_bytes),
+        size_cell(breakdown->cached_bytes, breakdown->split_is_guessed),
+        size_cell(breakdown->other_bytes, breakdown->split_is_guessed || breakdown->has_estimates),
+        size_cell(breakdown->total_bytes, breakdown->has_estimates),
         size_cell(row->device->capacity_bytes, false),
     };
 
     screen_add(screen, "%s", label_of(row, lead).text);
     add_cells(screen, cells);
-    if (row->process != lead || (!layers->unmapped_bytes && !has_spare(layers)))
+    if (row->process != lead || (!breakdown->unmapped_bytes && !has_spare(breakdown)))
         return;
     screen_add(screen, "   ");
-    if (layers->unmapped_bytes)
+    if (breakdown->unmapped_bytes)
         screen_add(screen, " The total includes %s that was not mapped.",
-                   show_bytes(layers->unmapped_bytes).text);
-    if (has_spare(layers))
+                   show_bytes(breakdown->unmapped_bytes).text);
+    if (has_spare(breakdown))
         screen_add(screen, " The driver's pools had %s more.",
-                   show_bytes(layers->driver_spare_bytes).text);
+                   show_bytes(breakdown->driver_spare_bytes).text);
     screen_end_row(screen);
 }
 
-void add_layers(struct summary *summary)
+void add_breakdown(struct summary *summary)
 {
     static const struct phrase titles[CELLS] = {
         {"tensors"}, {"pool slack"}, {"other libraries"}, {"total"}, {"capacity"},
@@ -168,11 +168,11 @@ void add_layers(struct summary *summary)
     struct screen *screen = &summary->screen;
     struct rows rows = rows_of(summary, SIZE_MAX);
 
-    if (shown_of(rows.list.count, summary->room.layers) < rows.list.count) {
+    if (shown_of(rows.list.count, summary->room.breakdown) < rows.list.count) {
         free(rows.list.items);
         rows = rows_of(summary, 1);
     }
-    size_t shown = shown_of(rows.list.count, summary->room.layers);
+    size_t shown = shown_of(rows.list.count, summary->room.breakdown);
     if (shown) {
         screen_gap(screen);
         screen_add(screen, "Layers at one instant%s",

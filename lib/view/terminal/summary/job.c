@@ -10,8 +10,8 @@ static const struct named_peak *telling_peak(const struct summary *summary)
 
     if (!space)
         return NULL;
-    bool by_card = space->device != NO_DEVICE && summary->model->run.gpus.count > 1;
-    return job_peak_named(summary->model, by_card ? "host" : space->name);
+    bool by_gpu = space->device != NO_DEVICE && summary->model->run.gpus.count > 1;
+    return job_peak_named(summary->model, by_gpu ? "host" : space->name);
 }
 
 static void add_basis(struct screen *screen, const struct run_model *run, const char *space)

@@ -245,7 +245,7 @@ static const struct resident_device *telling_device(const struct focus *focus)
     for (size_t i = 0; resident && i < resident->device_count; i++) {
         const struct resident_device *device = &resident->devices[i];
 
-        if ((is_known(device->peak_bytes) || is_known(device->card_peak_bytes)) &&
+        if ((is_known(device->peak_bytes) || is_known(device->gpu_peak_bytes)) &&
             (!chosen || (focus->lead.space && focus->lead.space->device == device->ordinal)))
             chosen = device;
     }
@@ -263,7 +263,7 @@ static void add_device(struct screen *screen, const struct resident_device *devi
         screen_add(screen, "up to %s, with the CUDA context.", show_bytes(device->peak_bytes).text);
     else
         screen_add(screen, "up to %s on the whole card; NVML did not list this process's pid.",
-                   show_bytes(device->card_peak_bytes).text);
+                   show_bytes(device->gpu_peak_bytes).text);
     screen_end_row(screen);
 }
 

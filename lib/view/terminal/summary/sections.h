@@ -9,7 +9,7 @@
 
 /* How much the parts that can shrink may take. */
 struct room {
-    size_t spaces, groups, layers, notices, findings, sites;
+    size_t spaces, groups, breakdown, notices, findings, sites;
     int chart_rows; /* of the charts by size; with 0 they give way to one line */
     bool no_sizes;  /* not even that line */
     bool no_charts;
@@ -33,7 +33,7 @@ void add_capacity(struct summary *summary);
 void add_findings(struct summary *summary);
 void add_caveats(struct summary *summary);
 void add_spaces(struct summary *summary);
-void add_layers(struct summary *summary);
+void add_breakdown(struct summary *summary);
 void add_other_processes(struct summary *summary);
 void add_resident(struct summary *summary);
 void add_untraced(struct summary *summary);

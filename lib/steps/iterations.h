@@ -8,7 +8,7 @@
 /* The events from the end of one round to the end of the next. Positions are 0 where there was no
  * such event. */
 struct stretch {
-    uint64_t round; /* the one that it leads up to, from 0 */
+    uint64_t iteration; /* the one that it leads up to, from 0 */
     uint64_t begin, end;
     bool is_cut; /* its begin is missing */
     /* The model ran with gradients off before the backward pass. */
@@ -17,7 +17,7 @@ struct stretch {
 };
 
 /* For one process. All zeros is a new one. */
-struct round_search {
+struct iteration_search {
     ARRAY(struct stretch) stretches;
     struct stretch open;
     bool is_past_forward, has_failed; /* in the open stretch */
@@ -32,7 +32,9 @@ struct round_search {
 
 /* Takes updates, resumptions, and the allocations and failures of tensors. `position` counts the
  * process's events, this one included. */
-void round_search_event(struct round_search *search, const struct event *event, uint64_t position);
+void iteration_search_event(struct iteration_search *search, const struct event *event,
+                            uint64_t position);
 
 /* Frees the search. Without an update, the plan has no step. */
-struct step_plan round_search_end(struct round_search *search, const struct process *ledger);
+struct step_plan iteration_search_end(struct iteration_search *search,
+                                      const struct process *ledger);

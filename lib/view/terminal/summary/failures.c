@@ -5,15 +5,16 @@
 #include "text/advice.h"
 #include "view/terminal/summary/sections.h"
 
-static void add_slack(struct screen *screen, const struct shortage *shortage)
+static void add_cached(struct screen *screen, const struct shortage *shortage)
 {
-    const struct layers *layers = &shortage->layers;
+    const struct breakdown *breakdown = &shortage->breakdown;
 
-    if (shortage->has_pool && is_known(layers->slack_bytes)) {
-        screen_add(screen, " Inside the pool %s was free", show_bytes(layers->slack_bytes).text);
-        if (is_known(layers->largest_gap_bytes))
+    if (shortage->has_pool && is_known(breakdown->cached_bytes)) {
+        screen_add(screen, " Inside the pool %s was free",
+                   show_bytes(breakdown->cached_bytes).text);
+        if (is_known(breakdown->largest_gap_bytes))
             screen_add(screen, ", and its largest gap was %s",
-                       show_bytes(layers->largest_gap_bytes).text);
+                       show_bytes(breakdown->largest_gap_bytes).text);
         screen_add(screen, ".");
     }
 }
@@ -43,13 +44,13 @@ static void explain_fragmentation(struct screen *screen, const struct focus *foc
 {
     const struct failure *failure = focus->failure;
     const struct shortage *shortage = &failure->shortage;
-    uint64_t gap = shortage->layers.largest_gap_bytes;
+    uint64_t gap = shortage->breakdown.largest_gap_bytes;
 
     screen_add(screen, "  The cause is fragmentation.");
-    add_slack(screen, shortage);
+    add_cached(screen, shortage);
     if (is_known(gap) && gap >= failure->bytes)
         screen_add(screen, " The pool may keep that gap for another stream, size or graph.");
-    else if (shortage->layers.slack_bytes < failure->bytes)
+    else if (shortage->breakdown.cached_bytes < failure->bytes)
         screen_add(screen, " The driver had another %s.", show_bytes(shortage->free_bytes).text);
 }
 
@@ -84,7 +85,7 @@ static void explain(struct screen *screen, const struct focus *focus)
         screen_add(screen, "  The device was full");
         add_device_room(screen, failure);
     }
-    add_slack(screen, shortage);
+    add_cached(screen, shortage);
 }
 
 static void add_failure(struct summary *summary)
@@ -101,8 +102,8 @@ static void add_failure(struct summary *summary)
         screen_add(screen, " to %s (pid %" PRIu32 ")", program_phrase(process).text, process->pid);
     screen_add(screen, "%s, with %s live.", when(process, failure->step, failure->time_us).text,
                show_bytes(failure->live_bytes).text);
-    if (focus->refused_count > 1)
-        screen_add(screen, " %s refusals in all.", show_count(focus->refused_count).text);
+    if (focus->unrecovered_count > 1)
+        screen_add(screen, " %s refusals in all.", show_count(focus->unrecovered_count).text);
     screen_end_paragraph(screen, 2, 2);
     add_blame(screen, finding_of(process, "failed_allocation", focus->failed_in.space->name));
     if (failure->cause == CAUSE_NONE)
@@ -121,9 +122,10 @@ void add_refusal(struct summary *summary)
 
     if (focus->failure) {
         add_failure(summary);
-    } else if (focus->refused_count) {
-        screen_add(screen, "! %s refused, in a part of the run whose failures are not listed.",
-                   show_amount(focus->refused_count, "allocation was", "allocations were").text);
+    } else if (focus->unrecovered_count) {
+        screen_add(
+            screen, "! %s refused, in a part of the run whose failures are not listed.",
+            show_amount(focus->unrecovered_count, "allocation was", "allocations were").text);
         screen_end_row(screen);
     } else if (focus->recovered_count) {
         screen_add(screen, "Device memory is tight: %s only on another try.",

@@ -1,4 +1,4 @@
-#include "view/page/roster.h"
+#include "view/page/shown_processes.h"
 
 #include <stdlib.h>
 
@@ -10,7 +10,7 @@
 static int urgency_of(const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
-        if (refused_count(&process->spaces.items[i]))
+        if (unrecovered_count(&process->spaces.items[i]))
             return 2;
     }
     return finding_count(process) > 0;
@@ -18,8 +18,8 @@ static int urgency_of(const struct process_model *process)
 
 static int by_importance(const void *left, const void *right)
 {
-    const struct process_model *a = ((const struct roster_entry *)left)->process;
-    const struct process_model *b = ((const struct roster_entry *)right)->process;
+    const struct process_model *a = ((const struct shown_processes_entry *)left)->process;
+    const struct process_model *b = ((const struct shown_processes_entry *)right)->process;
     int order = urgency_of(b) - urgency_of(a);
 
     order = order ? order : compare_as_leads(b, a);
@@ -39,7 +39,7 @@ static int by_peak(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void list_spaces(struct roster_entry *entry, const struct space_model *first)
+static void list_spaces(struct shown_processes_entry *entry, const struct space_model *first)
 {
     if (!first)
         return;
@@ -51,55 +51,55 @@ static void list_spaces(struct roster_entry *entry, const struct space_model *fi
     qsort(entry->spaces.items + 1, entry->spaces.count - 1, sizeof(struct space_model *), by_peak);
 }
 
-static size_t spaces_kept(const struct roster *roster, size_t entry, size_t each)
+static size_t spaces_kept(const struct shown_processes *shown_processes, size_t entry, size_t each)
 {
     size_t most = entry == 0 && each < SURE_LEAD_SPACES ? SURE_LEAD_SPACES : each;
-    size_t count = roster->entries.items[entry].spaces.count;
+    size_t count = shown_processes->entries.items[entry].spaces.count;
 
     return count < most ? count : most;
 }
 
-static void limit_spaces(struct roster *roster)
+static void limit_spaces(struct shown_processes *shown_processes)
 {
     size_t each = MAX_PAGE_SPACES + 1, total;
 
     do {
         each--;
         total = 0;
-        for (size_t i = 0; i < roster->entries.count; i++)
-            total += spaces_kept(roster, i, each);
+        for (size_t i = 0; i < shown_processes->entries.count; i++)
+            total += spaces_kept(shown_processes, i, each);
     } while (total > MAX_PAGE_SPACES);
-    for (size_t i = 0; i < roster->entries.count; i++)
-        roster->entries.items[i].spaces.count = spaces_kept(roster, i, each);
+    for (size_t i = 0; i < shown_processes->entries.count; i++)
+        shown_processes->entries.items[i].spaces.count = spaces_kept(shown_processes, i, each);
 }
 
-struct roster roster_of(const struct model *model)
+struct shown_processes shown_processes_of(const struct model *model)
 {
-    struct roster roster = {.focus = focus_on(model)};
-    struct place lead = roster.focus.lead;
+    struct shown_processes shown_processes = {.focus = focus_on(model)};
+    struct place lead = shown_processes.focus.lead;
 
-    ARRAY_PUSH(roster.entries, (struct roster_entry){.process = lead.process});
+    ARRAY_PUSH(shown_processes.entries, (struct shown_processes_entry){.process = lead.process});
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
         if (process != lead.process)
-            ARRAY_PUSH(roster.entries, (struct roster_entry){.process = process});
+            ARRAY_PUSH(shown_processes.entries, (struct shown_processes_entry){.process = process});
     }
 
-    struct roster_entry *entries = roster.entries.items;
-    qsort(entries + 1, roster.entries.count - 1, sizeof(*entries), by_importance);
-    if (roster.entries.count > MAX_PAGE_PROCESSES)
-        roster.entries.count = MAX_PAGE_PROCESSES;
-    for (size_t i = 0; i < roster.entries.count; i++)
+    struct shown_processes_entry *entries = shown_processes.entries.items;
+    qsort(entries + 1, shown_processes.entries.count - 1, sizeof(*entries), by_importance);
+    if (shown_processes.entries.count > MAX_PAGE_PROCESSES)
+        shown_processes.entries.count = MAX_PAGE_PROCESSES;
+    for (size_t i = 0; i < shown_processes.entries.count; i++)
         list_spaces(&entries[i], i ? main_place(entries[i].process).space : lead.space);
-    limit_spaces(&roster);
-    return roster;
+    limit_spaces(&shown_processes);
+    return shown_processes;
 }
 
-void roster_clear(struct roster *roster)
+void shown_processes_clear(struct shown_processes *shown_processes)
 {
-    for (size_t i = 0; i < roster->entries.count; i++)
-        free(roster->entries.items[i].spaces.items);
-    free(roster->entries.items);
-    focus_clear(&roster->focus);
+    for (size_t i = 0; i < shown_processes->entries.count; i++)
+        free(shown_processes->entries.items[i].spaces.items);
+    free(shown_processes->entries.items);
+    focus_clear(&shown_processes->focus);
 }

@@ -65,7 +65,7 @@ static void move_to(struct section_reader *section, struct place place, size_t o
     section->replay->process.ledger.last_block = place.last_block;
 }
 
-static size_t skim_events(struct section_reader *section, struct burst *burst, size_t most)
+static size_t skim_events(struct section_reader *section, struct batch *batch, size_t most)
 {
     const struct live_blocks *kept = &section->replay->process.blocks;
     struct skim *skim = section->replay->skim;
@@ -88,7 +88,7 @@ static size_t skim_events(struct section_reader *section, struct burst *burst, s
                 break;
             skim_note_size(skim, place.last_block, size);
         }
-        burst->sizes[i] = size;
+        batch->sizes[i] = size;
     }
     move_to(section, place, i);
     return i;
@@ -106,20 +106,20 @@ static void raise_peak(struct process *ledger, uint64_t level, const struct bloc
         .time_us = block->born_us,
         .step = ledger->in_step ? (int64_t)ledger->step_count - 1 : NO_STEP,
         .last_block = block->id,
-        .rounds = ledger->updates.rounds,
+        .iterations = ledger->updates.iterations,
     };
 }
 
-static void enter_change(struct job *job, struct process *ledger, const struct burst *burst,
+static void enter_change(struct job *job, struct process *ledger, const struct batch *batch,
                          size_t count, struct host_change change)
 {
     struct space *host = &ledger->spaces.items[HOST_SPACE];
     struct job_space *shared = &job->spaces.items[host->job_space];
-    uint64_t made = ledger->last_block - burst->block_before;
+    uint64_t made = ledger->last_block - batch->block_before;
     uint64_t of_others = shared->live_bytes - host->live.bytes;
 
     ledger->events += count;
-    host->last_us = burst->times_us[count - 1];
+    host->last_us = batch->times_us[count - 1];
     host->allocations.count += made;
     host->allocations.bytes += change.made_bytes;
     host->live.count += made - (count - made);
@@ -129,14 +129,14 @@ static void enter_change(struct job *job, struct process *ledger, const struct b
         raise_to(&shared->peak_bytes, of_others + change.highest);
 }
 
-static size_t apply_events(struct job *job, struct section_reader *section, struct burst *burst,
+static size_t apply_events(struct job *job, struct section_reader *section, struct batch *batch,
                            size_t most)
 {
     struct process *ledger = &section->replay->process.ledger;
     struct live_blocks *live = &section->replay->process.blocks;
     struct peak *peak = &ledger->spaces.items[HOST_SPACE].peak;
     struct host_change change = {.level = ledger->spaces.items[HOST_SPACE].live.bytes};
-    const uint8_t *ops = burst->ops;
+    const uint8_t *ops = batch->ops;
     struct place place = place_of(section);
     size_t i = 0;
 
@@ -148,7 +148,7 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
             if (RARELY(distance >= STILL_PACKED || !block || !is_plain(block)))
                 break;
             size = (uint32_t)block->size;
-            burst->freed[i] = *block;
+            batch->freed[i] = *block;
             peak->freed_bytes[least_of(ledger->step_count - block->steps_before, 2)] +=
                 size & -(uint64_t)(block->id <= peak->last_block);
             change.level -= size;
@@ -162,7 +162,7 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
             *block = (struct block){
                 .id = place.last_block,
                 .size = size,
-                .born_us = burst->times_us[i],
+                .born_us = batch->times_us[i],
                 .origin.range = range,
                 .steps_before = ledger->step_count,
                 .in_step = ledger->in_step,
@@ -173,11 +173,11 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
             if (change.level > peak->bytes)
                 raise_peak(ledger, change.level, block);
         }
-        burst->sizes[i] = size;
+        batch->sizes[i] = size;
     }
     move_to(section, place, i);
     if (i)
-        enter_change(job, ledger, burst, i, change);
+        enter_change(job, ledger, batch, i, change);
     return i;
 }
 
@@ -187,8 +187,8 @@ static size_t prefetch_frees(const struct section_reader *section)
     const struct replayed_process *process = &section->replay->process;
     const struct cursor *ops = &section->columns[COLUMN_OPS];
     const uint32_t *distances = section->distances.next;
-    size_t count = least_of(cursor_left(ops), MOST_IN_BURST), frees = 0;
-    uint64_t last_block = process->ledger.last_block, ids[MOST_IN_BURST];
+    size_t count = least_of(cursor_left(ops), MOST_IN_BATCH), frees = 0;
+    uint64_t last_block = process->ledger.last_block, ids[MOST_IN_BATCH];
 
     /* Each may be a free, so stop where the distances might run out. */
     size_t readable = least_of(count, (size_t)(section->distances.end - distances));
@@ -228,7 +228,7 @@ static size_t ops_before(const struct section_reader *section, uint64_t until_us
     return count_below(times->next, count, until_us);
 }
 
-static bool can_burst(const struct replay_context *context, const struct section_reader *section)
+static bool can_batch(const struct replay_context *context, const struct section_reader *section)
 {
     const struct replay *replay = section->replay;
 
@@ -238,18 +238,18 @@ static bool can_burst(const struct replay_context *context, const struct section
            (!context->skims || replay->skim);
 }
 
-void section_take_burst(struct replay_context *context, struct section_reader *section,
-                        uint64_t until_us, uint64_t most, struct burst *burst)
+void section_take_batch(struct replay_context *context, struct section_reader *section,
+                        uint64_t until_us, uint64_t most, struct batch *batch)
 {
-    most = ops_before(section, until_us, least_of(most, MOST_IN_BURST));
-    burst->ops = section->columns[COLUMN_OPS].at;
-    burst->times_us = section->times.next;
-    burst->block_before = section->replay->process.ledger.last_block;
-    if (!most || burst->ops[0] > OP_ALLOC_HOST || !can_burst(context, section))
-        burst->count = 0;
+    most = ops_before(section, until_us, least_of(most, MOST_IN_BATCH));
+    batch->ops = section->columns[COLUMN_OPS].at;
+    batch->times_us = section->times.next;
+    batch->block_before = section->replay->process.ledger.last_block;
+    if (!most || batch->ops[0] > OP_ALLOC_HOST || !can_batch(context, section))
+        batch->count = 0;
     else if (context->skims)
-        burst->count = skim_events(section, burst, most);
+        batch->count = skim_events(section, batch, most);
     else
-        burst->count =
-            apply_events(context->job, section, burst, least_of(most, look_ahead(section)));
+        batch->count =
+            apply_events(context->job, section, batch, least_of(most, look_ahead(section)));
 }

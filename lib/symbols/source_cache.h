@@ -5,12 +5,12 @@
 #include "symbols/source_file.h"
 
 /* All zeros is an empty one. */
-struct shelf {
+struct source_cache {
     struct map files;
 };
 
 /* A listing with no figures yet, which shares its text. The path must be one of the names. */
-struct listing *shelf_listing(struct shelf *shelf, const char *path, struct source_proof proof,
-                              struct names *names);
+struct listing *source_cache_listing(struct source_cache *source_cache, const char *path,
+                                     struct source_proof proof, struct names *names);
 
-void shelf_clear(struct shelf *shelf);
+void source_cache_clear(struct source_cache *source_cache);

@@ -7,7 +7,7 @@
 #include "trace/ledger.h"
 
 #define SMALL_BLOCK 4096 /* a host block under this size has a stack only if it is sampled */
-#define MOST_IN_BURST 128
+#define MOST_IN_BATCH 128
 
 static inline bool is_small_host_block(const struct block *block)
 {
@@ -20,16 +20,16 @@ static inline bool is_plain(const struct block *block)
 }
 
 /* Plain events in a row, of one thread. Valid until the reader gives anything else. */
-struct burst {
+struct batch {
     size_t count;
     uint64_t block_before; /* the id of the newest block before them */
     const uint8_t *ops;
     const uint64_t *times_us;
-    uint32_t sizes[MOST_IN_BURST];
-    struct block freed[MOST_IN_BURST]; /* of the frees, unless the reader skims */
+    uint32_t sizes[MOST_IN_BATCH];
+    struct block freed[MOST_IN_BATCH]; /* of the frees, unless the reader skims */
 };
 
-static inline bool burst_frees(const struct burst *burst, size_t index)
+static inline bool batch_frees(const struct batch *batch, size_t index)
 {
-    return burst->ops[index] == OP_FREE;
+    return batch->ops[index] == OP_FREE;
 }

@@ -4,17 +4,17 @@
 #include "collect/collector.h"
 
 /* All zeros is a new one. NVML is not opened until a process has a device. */
-struct cards {
-    struct errand *errand;
+struct gpus {
+    struct background_task *background_task;
     struct inquiry *inquiry; /* the errand's data */
     bool is_out, is_back, is_hopeless;
     uint64_t inquiries, due_ns, cost_ns;
 };
 
 /* Call before the round's clock is read, so that the ledger then covers the whole reading. */
-void cards_look(struct cards *cards);
+void gpus_look(struct gpus *gpus);
 
 /* Call after the merge. */
-void cards_advance(struct cards *cards, struct collector *collector, uint64_t now_ns);
+void gpus_advance(struct gpus *gpus, struct collector *collector, uint64_t now_ns);
 
-void cards_clear(struct cards *cards);
+void gpus_clear(struct gpus *gpus);

@@ -5,4 +5,4 @@
 #include "steps/plan.h"
 
 /* A map of struct step_plan, for the processes that have steps. The reader does not move. */
-struct map survey_steps(const struct trace_reader *reader, const struct request *request);
+struct map prescan_steps(const struct trace_reader *reader, const struct request *request);

@@ -1,4 +1,4 @@
-#include "analysis/devices/layers.h"
+#include "analysis/devices/breakdown.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static uint64_t gauge_of(const struct moment *now, uint16_t space, enum gauge ga
                                                                       : UNKNOWN_BYTES;
 }
 
-static size_t device_index(struct layer_tracker *tracker, uint32_t ordinal)
+static size_t device_index(struct breakdown_tracker *tracker, uint32_t ordinal)
 {
     for (size_t i = 0; i < tracker->devices.count; i++) {
         if (tracker->devices.items[i].model.ordinal == ordinal)
@@ -42,7 +42,7 @@ static size_t device_index(struct layer_tracker *tracker, uint32_t ordinal)
     return tracker->devices.count - 1;
 }
 
-static void learn_spaces(struct layer_tracker *tracker, const struct moment *now)
+static void learn_spaces(struct breakdown_tracker *tracker, const struct moment *now)
 {
     while (tracker->roles.count < now->ledger->spaces.count) {
         uint16_t index = (uint16_t)tracker->roles.count;
@@ -63,28 +63,30 @@ static void learn_spaces(struct layer_tracker *tracker, const struct moment *now
 
 /* The pool's blocks lie in memory that no hook saw, so only its own count is left. */
 static void measure_unseen(const struct device_watch *watch, const struct device_use *use,
-                           const struct moment *now, struct layers *layers)
+                           const struct moment *now, struct breakdown *breakdown)
 {
     uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
 
-    layers->tensor_bytes += use->unplaced_bytes;
-    layers->slack_bytes = is_known(reserved) ? excess_of(reserved, layers->tensor_bytes) : reserved;
-    layers->total_bytes = layers->other_bytes = layers->largest_gap_bytes = UNKNOWN_BYTES;
+    breakdown->tensor_bytes += use->unplaced_bytes;
+    breakdown->cached_bytes =
+        is_known(reserved) ? excess_of(reserved, breakdown->tensor_bytes) : reserved;
+    breakdown->total_bytes = breakdown->other_bytes = breakdown->largest_gap_bytes = UNKNOWN_BYTES;
 }
 
-static struct layers measure(struct layer_tracker *tracker, size_t device, const struct moment *now)
+static struct breakdown measure(struct breakdown_tracker *tracker, size_t device,
+                                const struct moment *now)
 {
     const struct device_watch *watch = &tracker->devices.items[device];
     struct device_use *use = &tracker->occupancy.devices.items[device];
     struct gap_sizes gaps = gaps_measure(&use->gaps);
     uint64_t idle = least_of(watch->idle_bytes, use->doubtful_bytes);
     uint64_t driver_pools = gauge_of(now, watch->space, GAUGE_RESERVED);
-    struct layers layers = {
+    struct breakdown breakdown = {
         .time_us = now->time_us,
         .step = open_step_of(now->ledger),
         .total_bytes = use->live_bytes,
         .tensor_bytes = use->segment_bytes - gaps.total,
-        .slack_bytes = gaps.total + idle,
+        .cached_bytes = gaps.total + idle,
         .other_bytes = use->live_bytes - use->segment_bytes - use->unmapped_bytes - idle,
         .unmapped_bytes = use->unmapped_bytes,
         .largest_gap_bytes = idle > gaps.largest ? UNKNOWN_BYTES : gaps.largest,
@@ -97,13 +99,13 @@ static struct layers measure(struct layer_tracker *tracker, size_t device, const
     };
 
     if (use->unplaced_bytes || watch->space == HOST_SPACE)
-        measure_unseen(watch, use, now, &layers);
-    return layers;
+        measure_unseen(watch, use, now, &breakdown);
+    return breakdown;
 }
 
 /* A pool takes a segment before it makes the block that needed it. So while the device stays at its
  * peak, a change in what its blocks are for has the layers taken again. */
-static void look_at_device(struct layer_tracker *tracker, size_t device, bool uses_changed,
+static void look_at_device(struct breakdown_tracker *tracker, size_t device, bool uses_changed,
                            const struct moment *now)
 {
     struct device_watch *watch = &tracker->devices.items[device];
@@ -117,18 +119,19 @@ static void look_at_device(struct layer_tracker *tracker, size_t device, bool us
     watch->at_peak = true;
 }
 
-static void look_at_pools(struct layer_tracker *tracker, size_t device, const struct moment *now)
+static void look_at_pools(struct breakdown_tracker *tracker, size_t device,
+                          const struct moment *now)
 {
-    struct layers *peak = &tracker->devices.items[device].model.at_pool_peak;
+    struct breakdown *peak = &tracker->devices.items[device].model.at_pool_peak;
 
     if (!now->in_scope || tracker->occupancy.devices.items[device].pool_bytes <= peak->tensor_bytes)
         return;
-    struct layers layers = measure(tracker, device, now);
-    if (layers.tensor_bytes > peak->tensor_bytes)
-        *peak = layers;
+    struct breakdown breakdown = measure(tracker, device, now);
+    if (breakdown.tensor_bytes > peak->tensor_bytes)
+        *peak = breakdown;
 }
 
-void layers_look(struct layer_tracker *tracker, const struct moment *now)
+void breakdown_look(struct breakdown_tracker *tracker, const struct moment *now)
 {
     for (size_t i = 0; i < tracker->devices.count; i++) {
         look_at_device(tracker, i, false, now);
@@ -137,7 +140,7 @@ void layers_look(struct layer_tracker *tracker, const struct moment *now)
 }
 
 /* Call only right after the pool has reported: it does not report giving segments back. */
-static void count_idle(struct layer_tracker *tracker, size_t device, const struct moment *now)
+static void count_idle(struct breakdown_tracker *tracker, size_t device, const struct moment *now)
 {
     struct device_watch *watch = &tracker->devices.items[device];
     const struct device_use *use = &tracker->occupancy.devices.items[device];
@@ -150,7 +153,7 @@ static void count_idle(struct layer_tracker *tracker, size_t device, const struc
 /* ---- Following the blocks */
 
 /* The thread's attempt on this device, or NULL. */
-static struct attempt *attempt_on(const struct layer_tracker *tracker, size_t device,
+static struct attempt *attempt_on(const struct breakdown_tracker *tracker, size_t device,
                                   uint32_t thread)
 {
     struct attempt *attempt = refusals_of(&tracker->refusals, thread);
@@ -158,7 +161,7 @@ static struct attempt *attempt_on(const struct layer_tracker *tracker, size_t de
     return attempt && tracker->roles.items[attempt->space].home == device ? attempt : NULL;
 }
 
-static void free_block(struct layer_tracker *tracker, const struct block *block,
+static void free_block(struct breakdown_tracker *tracker, const struct block *block,
                        const struct moment *now)
 {
     const struct space_role *role = &tracker->roles.items[block->space];
@@ -178,7 +181,7 @@ static void free_block(struct layer_tracker *tracker, const struct block *block,
     }
 }
 
-static struct landing land(struct layer_tracker *tracker, const struct block *block)
+static struct landing land(struct breakdown_tracker *tracker, const struct block *block)
 {
     struct space_role *role = &tracker->roles.items[block->space];
     struct landing landing = occupancy_add_pool_block(&tracker->occupancy, role->home, block);
@@ -190,7 +193,7 @@ static struct landing land(struct layer_tracker *tracker, const struct block *bl
     return landing;
 }
 
-static void make_block(struct layer_tracker *tracker, struct space_tracker *spaces,
+static void make_block(struct breakdown_tracker *tracker, struct space_tracker *spaces,
                        const struct event *event, const struct moment *now)
 {
     const struct space_role *role = &tracker->roles.items[event->made.space];
@@ -214,8 +217,8 @@ static void make_block(struct layer_tracker *tracker, struct space_tracker *spac
     }
 }
 
-void layers_change(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct event *event, const struct moment *now)
+void breakdown_change(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct event *event, const struct moment *now)
 {
     learn_spaces(tracker, now);
     if (!tracker->devices.count)
@@ -238,8 +241,8 @@ void layers_change(struct layer_tracker *tracker, struct space_tracker *spaces,
                    now);
 }
 
-void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct live_blocks *blocks, const struct moment *now)
+void breakdown_resume(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct live_blocks *blocks, const struct moment *now)
 {
     learn_spaces(tracker, now);
     refusals_end(&tracker->refusals, spaces);
@@ -266,12 +269,12 @@ void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
         watch->model.has_pool |= is_known(reserved);
         watch->at_peak = false;
     }
-    layers_look(tracker, now);
+    breakdown_look(tracker, now);
 }
 
 /* ---- Failures */
 
-static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
+static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t device,
                                    const struct attempt *attempt, const struct moment *now)
 {
     const struct device_watch *watch = &tracker->devices.items[device];
@@ -279,7 +282,7 @@ static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
     struct shortage shortage = {
         .ordinal = watch->model.ordinal,
         .has_pool = watch->model.has_pool,
-        .layers = measure(tracker, device, now),
+        .breakdown = measure(tracker, device, now),
         .capacity_bytes = gauge_of(now, watch->space, GAUGE_CAPACITY),
         .asked_bytes = attempt ? attempt->last_bytes : UNKNOWN_BYTES,
         .free_bytes = UNKNOWN_BYTES,
@@ -292,7 +295,7 @@ static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
     uint64_t within_reach = attempt->free_bytes + attempt->live_bytes;
     shortage.free_bytes = excess_of(within_reach, live_bytes);
     if (is_known(shortage.capacity_bytes)) {
-        uint64_t spare = shortage.layers.driver_spare_bytes;
+        uint64_t spare = shortage.breakdown.driver_spare_bytes;
         shortage.elsewhere_bytes =
             excess_of(shortage.capacity_bytes, within_reach + (is_known(spare) ? spare : 0));
     }
@@ -300,7 +303,7 @@ static struct shortage shortage_on(struct layer_tracker *tracker, size_t device,
 }
 
 /* A pool that has yet to make a block is on the device that has just refused its thread. */
-static size_t device_of_failure(const struct layer_tracker *tracker, const struct event *event)
+static size_t device_of_failure(const struct breakdown_tracker *tracker, const struct event *event)
 {
     const struct space_role *role = &tracker->roles.items[event->made.space];
     const struct attempt *attempt = refusals_of(&tracker->refusals, event->thread);
@@ -312,8 +315,8 @@ static size_t device_of_failure(const struct layer_tracker *tracker, const struc
     return role->device;
 }
 
-void layers_fail(struct layer_tracker *tracker, struct space_tracker *spaces,
-                 const struct event *event, const struct moment *now, struct failure *failure)
+void breakdown_fail(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                    const struct event *event, const struct moment *now, struct failure *failure)
 {
     learn_spaces(tracker, now);
 
@@ -367,8 +370,8 @@ static struct device_model finished(const struct device_watch *watch, const stru
     return model;
 }
 
-void layers_finish(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct moment *now, struct process_model *process, struct names *names)
+void breakdown_finish(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct moment *now, struct process_model *process, struct names *names)
 {
     learn_spaces(tracker, now);
     refusals_end(&tracker->refusals, spaces);

@@ -8,15 +8,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct witness {
+struct signal_probe {
     pid_t pid; /* or -1, if none could be started */
     int fd;
 };
 
 /* Call with the signals blocked. */
-struct witness witness_start(void);
+struct signal_probe signal_probe_start(void);
 
 /* Call once for each signal that we have taken. */
-bool witness_saw(const struct witness *witness, int signal);
+bool signal_probe_saw(const struct signal_probe *signal_probe, int signal);
 
-void witness_end(struct witness *witness);
+void signal_probe_end(struct signal_probe *signal_probe);

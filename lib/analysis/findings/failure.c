@@ -16,12 +16,12 @@ static bool may_be_probe(const struct evidence *evidence)
 static bool is_a_pools(const struct evidence *evidence)
 {
     return evidence->space->device == NO_DEVICE &&
-           found_in_pools(evidence, KIND, "refusals") >= refused_count(evidence->space);
+           found_in_pools(evidence, KIND, "refusals") >= unrecovered_count(evidence->space);
 }
 
 void find_refusal(const struct evidence *evidence)
 {
-    const struct failure *failure = last_refused(evidence->space);
+    const struct failure *failure = last_unrecovered(evidence->space);
 
     if (!failure || may_be_probe(evidence) || is_a_pools(evidence))
         return;
@@ -40,7 +40,7 @@ void find_refusal(const struct evidence *evidence)
         .next = advice_on_failure(evidence->process, failure),
         .figures = {{"bytes", failure->bytes},
                     {"live_bytes", failure->live_bytes},
-                    {"refusals", refused_count(evidence->space)}},
+                    {"refusals", unrecovered_count(evidence->space)}},
     };
     if (failure->step != NO_STEP)
         finding_add_figure(&finding, "step", (uint64_t)failure->step);

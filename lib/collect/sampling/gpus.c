@@ -1,18 +1,18 @@
-#include "collect/sampling/cards.h"
+#include "collect/sampling/gpus.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/amounts.h"
 #include "collect/members.h"
-#include "collect/sampling/errand.h"
+#include "collect/sampling/background_task.h"
 #include "collect/sampling/nvml.h"
 
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
 #define PAUSE_PER_INQUIRY_TIME 100
 
 struct inquiry {
-    ARRAY(struct card_reading) cards;
+    ARRAY(struct gpu_reading) gpus;
     bool has_nvml;
 };
 
@@ -20,8 +20,8 @@ struct inquiry {
 struct use {
     const struct tracked *process;
     const struct space *space;
-    struct resident_card *figures;
-    struct card_watch *watch;
+    struct resident_gpu *figures;
+    struct gpu_watch *watch;
 };
 
 struct uses {
@@ -32,17 +32,17 @@ static void inquire(void *data)
 {
     struct inquiry *inquiry = data;
 
-    for (size_t i = 0; i < inquiry->cards.count; i++)
-        inquiry->has_nvml = nvml_read_card(&inquiry->cards.items[i]);
+    for (size_t i = 0; i < inquiry->gpus.count; i++)
+        inquiry->has_nvml = nvml_read_gpu(&inquiry->gpus.items[i]);
 }
 
 static void free_inquiry(void *data)
 {
     struct inquiry *inquiry = data;
 
-    for (size_t i = 0; i < inquiry->cards.count; i++)
-        free(inquiry->cards.items[i].users.items);
-    free(inquiry->cards.items);
+    for (size_t i = 0; i < inquiry->gpus.count; i++)
+        free(inquiry->gpus.items[i].users.items);
+    free(inquiry->gpus.items);
     free(inquiry);
 }
 
@@ -55,12 +55,12 @@ static struct uses uses_of(struct collector *collector, const char *uuid)
         struct tracked *process = collector->processes.items[i];
         struct resident *resident = &process->ledger.resident;
 
-        for (size_t j = 0; j < resident->card_count && member_is_live(process); j++) {
-            const struct space *space = &process->ledger.spaces.items[resident->cards[j].space];
+        for (size_t j = 0; j < resident->gpu_count && member_is_live(process); j++) {
+            const struct space *space = &process->ledger.spaces.items[resident->gpus[j].space];
 
             if (!uuid || strcmp(space->gpu, uuid) == 0)
-                ARRAY_PUSH(uses.list, (struct use){process, space, &resident->cards[j],
-                                                   &process->sampled.cards[j]});
+                ARRAY_PUSH(uses.list, (struct use){process, space, &resident->gpus[j],
+                                                   &process->sampled.gpus[j]});
         }
     }
     return uses;
@@ -72,13 +72,13 @@ static uint64_t events_of(const struct space *space)
 }
 
 /* 0 unless exactly one entry has the process's pid. */
-static uint64_t listed_bytes(const struct card_reading *card, const struct tracked *process)
+static uint64_t listed_bytes(const struct gpu_reading *gpu, const struct tracked *process)
 {
     uint64_t bytes = 0, entries = 0;
 
-    for (size_t i = 0; i < card->users.count; i++) {
-        if (card->users.items[i].pid == process->ledger.pid) {
-            bytes = card->users.items[i].bytes;
+    for (size_t i = 0; i < gpu->users.count; i++) {
+        if (gpu->users.items[i].pid == process->ledger.pid) {
+            bytes = gpu->users.items[i].bytes;
             entries++;
         }
     }
@@ -92,13 +92,13 @@ static bool stood_still(const struct use *use)
 
 /* In a container NVML may list the host's pids, and one of those can equal one of ours by chance.
  * Then the job's other processes on the card are missing, or the size is not this one's. */
-static bool has_our_pids(const struct card_reading *card, const struct uses *uses)
+static bool has_our_pids(const struct gpu_reading *gpu, const struct uses *uses)
 {
     for (size_t i = 0; i < uses->list.count; i++) {
         const struct use *use = &uses->list.items[i];
 
         if (use->watch->live && use->space->live.bytes && use->process->sampled.has_our_pids &&
-            !listed_bytes(card, use->process))
+            !listed_bytes(gpu, use->process))
             return false;
     }
     return true;
@@ -106,7 +106,7 @@ static bool has_our_pids(const struct card_reading *card, const struct uses *use
 
 static void take_bytes(const struct use *use, uint64_t bytes)
 {
-    struct resident_card *figures = use->figures;
+    struct resident_gpu *figures = use->figures;
     uint64_t blocks = use->space->live.bytes;
 
     if (bytes && stood_still(use) && bytes < blocks / 2) {
@@ -126,21 +126,21 @@ static void take_bytes(const struct use *use, uint64_t bytes)
     use->watch->still_bytes = stood_still(use) ? bytes : 0;
 }
 
-static void take_reading(struct collector *collector, const struct card_reading *card)
+static void take_reading(struct collector *collector, const struct gpu_reading *gpu)
 {
-    struct uses uses = uses_of(collector, card->uuid);
-    bool trusted = has_our_pids(card, &uses);
+    struct uses uses = uses_of(collector, gpu->uuid);
+    bool trusted = has_our_pids(gpu, &uses);
 
     for (size_t i = 0; i < uses.list.count; i++) {
         const struct use *use = &uses.list.items[i];
 
-        raise_to(&use->figures->card_peak, card->used_bytes);
-        take_bytes(use, trusted ? listed_bytes(card, use->process) : 0);
+        raise_to(&use->figures->gpu_peak, gpu->used_bytes);
+        take_bytes(use, trusted ? listed_bytes(gpu, use->process) : 0);
     }
     free(uses.list.items);
 }
 
-static void add_new_cards(struct process *ledger)
+static void add_new_gpus(struct process *ledger)
 {
     struct resident *resident = &ledger->resident;
 
@@ -149,33 +149,33 @@ static void add_new_cards(struct process *ledger)
 
         if (!ledger->spaces.items[space].gpu)
             continue;
-        while (at < resident->card_count && resident->cards[at].space != space)
+        while (at < resident->gpu_count && resident->gpus[at].space != space)
             at++;
-        if (at == resident->card_count && at < MAX_SAMPLED_DEVICES)
-            resident->cards[resident->card_count++] = (struct resident_card){.space = space};
+        if (at == resident->gpu_count && at < MAX_SAMPLED_DEVICES)
+            resident->gpus[resident->gpu_count++] = (struct resident_gpu){.space = space};
     }
 }
 
-static void ask_about(struct cards *cards, struct spool_job *job, const char *uuid)
+static void ask_about(struct gpus *gpus, struct spool_job *job, const char *uuid)
 {
-    struct card_reading card = {0};
+    struct gpu_reading gpu = {0};
 
-    if (!cards->errand) {
-        cards->inquiry = must_calloc(1, sizeof(*cards->inquiry));
-        cards->errand = errand_new(inquire, free_inquiry, cards->inquiry, job);
+    if (!gpus->background_task) {
+        gpus->inquiry = must_calloc(1, sizeof(*gpus->inquiry));
+        gpus->background_task = background_task_new(inquire, free_inquiry, gpus->inquiry, job);
     }
-    for (size_t i = 0; i < cards->inquiry->cards.count; i++) {
-        if (strcmp(cards->inquiry->cards.items[i].uuid, uuid) == 0)
+    for (size_t i = 0; i < gpus->inquiry->gpus.count; i++) {
+        if (strcmp(gpus->inquiry->gpus.items[i].uuid, uuid) == 0)
             return;
     }
-    snprintf(card.uuid, sizeof(card.uuid), "%s", uuid);
-    ARRAY_PUSH(cards->inquiry->cards, card);
+    snprintf(gpu.uuid, sizeof(gpu.uuid), "%s", uuid);
+    ARRAY_PUSH(gpus->inquiry->gpus, gpu);
 }
 
-static void send_inquiry(struct cards *cards, struct collector *collector)
+static void send_inquiry(struct gpus *gpus, struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++)
-        add_new_cards(&collector->processes.items[i]->ledger);
+        add_new_gpus(&collector->processes.items[i]->ledger);
 
     struct uses uses = uses_of(collector, NULL);
     for (size_t i = 0; i < uses.list.count; i++) {
@@ -185,37 +185,37 @@ static void send_inquiry(struct cards *cards, struct collector *collector)
             use->watch->still_bytes = 0;
         use->watch->events = events_of(use->space);
         use->watch->live = use->space->live.bytes;
-        ask_about(cards, collector->shared, use->space->gpu);
+        ask_about(gpus, collector->shared, use->space->gpu);
     }
-    cards->is_out = uses.list.count > 0;
-    if (cards->is_out)
-        errand_send(cards->errand);
+    gpus->is_out = uses.list.count > 0;
+    if (gpus->is_out)
+        background_task_send(gpus->background_task);
     free(uses.list.items);
 }
 
-void cards_look(struct cards *cards)
+void gpus_look(struct gpus *gpus)
 {
-    if (cards->is_out && errand_is_back(cards->errand, &cards->cost_ns))
-        cards->is_back = true;
+    if (gpus->is_out && background_task_is_back(gpus->background_task, &gpus->cost_ns))
+        gpus->is_back = true;
 }
 
-void cards_advance(struct cards *cards, struct collector *collector, uint64_t now_ns)
+void gpus_advance(struct gpus *gpus, struct collector *collector, uint64_t now_ns)
 {
-    if (cards->is_back) {
-        cards->is_out = cards->is_back = false;
-        cards->is_hopeless = !cards->inquiry->has_nvml;
-        for (size_t i = 0; i < cards->inquiry->cards.count; i++)
-            take_reading(collector, &cards->inquiry->cards.items[i]);
+    if (gpus->is_back) {
+        gpus->is_out = gpus->is_back = false;
+        gpus->is_hopeless = !gpus->inquiry->has_nvml;
+        for (size_t i = 0; i < gpus->inquiry->gpus.count; i++)
+            take_reading(collector, &gpus->inquiry->gpus.items[i]);
         /* The first inquiry includes NVML's start. */
-        cards->due_ns =
+        gpus->due_ns =
             now_ns + most_of(SHORTEST_PAUSE_NS,
-                             cards->inquiries++ ? PAUSE_PER_INQUIRY_TIME * cards->cost_ns : 0);
+                             gpus->inquiries++ ? PAUSE_PER_INQUIRY_TIME * gpus->cost_ns : 0);
     }
-    if (!cards->is_out && !cards->is_hopeless && now_ns >= cards->due_ns)
-        send_inquiry(cards, collector);
+    if (!gpus->is_out && !gpus->is_hopeless && now_ns >= gpus->due_ns)
+        send_inquiry(gpus, collector);
 }
 
-void cards_clear(struct cards *cards)
+void gpus_clear(struct gpus *gpus)
 {
-    errand_free(cards->errand);
+    background_task_free(gpus->background_task);
 }

@@ -1,4 +1,4 @@
-#include "analysis/devices/refusals.h"
+#include "analysis/devices/failures.h"
 
 static uint64_t key_of(uint32_t thread)
 {
@@ -13,7 +13,7 @@ static void mark_failures(const struct attempt *attempt, struct space_model *spa
         space->recovered_count += attempt->counted;
     else
         space->folded_count +=
-            attempt->outcome == OUTCOME_REFUSED ? attempt->repeats : attempt->counted;
+            attempt->outcome == OUTCOME_FAILED ? attempt->repeats : attempt->counted;
     for (size_t i = space->failures.count; i--;) {
         struct failure *failure = &space->failures.items[i];
         if (failure->serial < attempt->first_serial)
@@ -21,8 +21,7 @@ static void mark_failures(const struct attempt *attempt, struct space_model *spa
         if (failure->thread != attempt->thread)
             continue;
 
-        bool repeated =
-            attempt->outcome == OUTCOME_REFUSED && next && next->bytes == failure->bytes;
+        bool repeated = attempt->outcome == OUTCOME_FAILED && next && next->bytes == failure->bytes;
         failure->outcome = repeated ? OUTCOME_REPEATED : attempt->outcome;
         next = failure;
     }
@@ -63,7 +62,7 @@ struct attempt *refusals_add(struct refusals *refusals, struct space_tracker *sp
     if (request->size > attempt->largest_bytes)
         attempt->largest_bytes = request->size;
     attempt->granted = false;
-    attempt->outcome = OUTCOME_REFUSED;
+    attempt->outcome = OUTCOME_FAILED;
     return attempt;
 }
 

@@ -1,4 +1,4 @@
-#include "predict/keeping.h"
+#include "predict/heap_retention.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "trace/survey.h"
+#include "trace/prescan.h"
 
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@ struct known {
 };
 
 struct surveyor {
-    struct survey survey;
+    struct prescan prescan;
     struct job job;
     struct late_ranks late_ranks;
     uint64_t last_us;
@@ -34,14 +34,14 @@ static void see_state(struct surveyor *surveyor, uint32_t number, struct cursor 
 
     get_varint(&note);
     get_process(&note, &surveyor->job, &process);
-    if (!note.failed && !surveyor->survey.host)
-        surveyor->survey.host = must_strdup(process.host);
+    if (!note.failed && !surveyor->prescan.host)
+        surveyor->prescan.host = must_strdup(process.host);
     late_ranks_apply(&surveyor->late_ranks, &process);
 
     struct seat seat = {process.rank, process.assignment};
     if (!note.failed && (seat.rank != NO_RANK || *seat.assignment.role) &&
         is_new(&surveyor->seats, hash_bytes(&seat, sizeof(seat))))
-        ARRAY_PUSH(surveyor->survey.seats, seat);
+        ARRAY_PUSH(surveyor->prescan.seats, seat);
     process_clear(&process);
 }
 
@@ -87,7 +87,7 @@ static void see_payload(struct surveyor *surveyor, struct payload *payload)
         see_section(surveyor, &payload->sections, payload->start_us);
 }
 
-struct survey survey_trace(const struct trace_reader *reader)
+struct prescan prescan_trace(const struct trace_reader *reader)
 {
     struct feed feed = feed_open(trace_reader_frames(reader));
     struct surveyor surveyor = {.late_ranks = late_ranks_read(feed.index)};
@@ -97,18 +97,18 @@ struct survey survey_trace(const struct trace_reader *reader)
         if (feed_take(&feed, &ignored, &payload))
             see_payload(&surveyor, &payload);
     }
-    surveyor.survey.start_unix_us = surveyor.job.start_unix_us;
-    surveyor.survey.end_unix_us = surveyor.job.start_unix_us + surveyor.last_us;
+    surveyor.prescan.start_unix_us = surveyor.job.start_unix_us;
+    surveyor.prescan.end_unix_us = surveyor.job.start_unix_us + surveyor.last_us;
     feed_close(&feed);
     map_clear(&surveyor.processes);
     map_clear(&surveyor.seats);
     late_ranks_clear(&surveyor.late_ranks);
     job_clear(&surveyor.job);
-    return surveyor.survey;
+    return surveyor.prescan;
 }
 
-void survey_clear(struct survey *survey)
+void prescan_clear(struct prescan *prescan)
 {
-    free(survey->host);
-    free(survey->seats.items);
+    free(prescan->host);
+    free(prescan->seats.items);
 }

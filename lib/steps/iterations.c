@@ -1,4 +1,4 @@
-#include "steps/rounds.h"
+#include "steps/iterations.h"
 
 #include <stdlib.h>
 
@@ -18,26 +18,26 @@ struct inference_count {
 
 /* The second iteration repeats the first and not the set-up, so the first began where the second's
  * opening tensors were first seen. Without a stack, three sizes in a row tell a tensor. */
-static void match_iterations(struct round_search *search, const struct block *block, uint64_t place,
-                             uint64_t position)
+static void match_iterations(struct iteration_search *search, const struct block *block,
+                             uint64_t place, uint64_t position)
 {
     uint64_t sizes[] = {search->sizes[1], search->sizes[0], block->size};
     uint64_t kind = place ? place : hash_bytes(sizes, sizeof(sizes));
 
     if (!place && search->tensors < 2)
         return;
-    if (search->open.round == 0 && search->first_seen.count < MOST_KINDS) {
+    if (search->open.iteration == 0 && search->first_seen.count < MOST_KINDS) {
         struct first_seen *seen = MAP_INSERT(struct first_seen, &search->first_seen, kind);
         if (!seen->position)
             seen->position = place ? position : search->positions[1];
-    } else if (search->open.round == 1 && !search->first_repeated &&
+    } else if (search->open.iteration == 1 && !search->first_repeated &&
                search->tensors < TENSORS_TO_MATCH) {
         const struct first_seen *seen = MAP_FIND(struct first_seen, &search->first_seen, kind);
         search->first_repeated = seen ? seen->position : 0;
     }
 }
 
-static void note_inference(struct round_search *search, uint64_t place, unsigned purpose,
+static void note_inference(struct iteration_search *search, uint64_t place, unsigned purpose,
                            uint64_t position)
 {
     struct stretch *open = &search->open;
@@ -57,7 +57,8 @@ static void note_inference(struct round_search *search, uint64_t place, unsigned
     search->tensors = 0;
 }
 
-static void note_tensor(struct round_search *search, const struct event *event, uint64_t position)
+static void note_tensor(struct iteration_search *search, const struct event *event,
+                        uint64_t position)
 {
     const struct block *block = &event->made;
     unsigned purpose = purpose_of(&search->purposes, &event->process->stacks, block->origin.stack);
@@ -79,7 +80,7 @@ static void note_tensor(struct round_search *search, const struct event *event, 
         if (!search->first_training)
             search->first_training = position;
     }
-    if (search->open.round < 2)
+    if (search->open.iteration < 2)
         match_iterations(search, block, place, position);
     search->tensors++;
     search->sizes[1] = search->sizes[0];
@@ -88,39 +89,40 @@ static void note_tensor(struct round_search *search, const struct event *event, 
     search->positions[0] = position;
 }
 
-static void open_stretch(struct round_search *search, uint64_t round, uint64_t position,
+static void open_stretch(struct iteration_search *search, uint64_t iteration, uint64_t position,
                          bool is_cut)
 {
-    search->open = (struct stretch){.round = round, .begin = position, .is_cut = is_cut};
+    search->open = (struct stretch){.iteration = iteration, .begin = position, .is_cut = is_cut};
     search->is_training = search->is_inferring = search->is_past_forward = search->has_failed =
         false;
     search->tensors = 0;
 }
 
-static void note_update(struct round_search *search, uint64_t rounds, uint64_t position)
+static void note_update(struct iteration_search *search, uint64_t iterations, uint64_t position)
 {
     size_t count = search->stretches.count;
 
-    if (rounds > search->open.round) {
+    if (iterations > search->open.iteration) {
         search->open.end = position;
         ARRAY_PUSH(search->stretches, search->open);
-    } else if (count && search->stretches.items[count - 1].round + 1 == rounds) {
+    } else if (count && search->stretches.items[count - 1].iteration + 1 == iterations) {
         search->stretches.items[count - 1].end = position;
         /* What matched so far was the work of the round's other optimizers. */
-        if (rounds == 1)
+        if (iterations == 1)
             search->first_repeated = 0;
     }
-    open_stretch(search, rounds, position, false);
+    open_stretch(search, iterations, position, false);
 }
 
-void round_search_event(struct round_search *search, const struct event *event, uint64_t position)
+void iteration_search_event(struct iteration_search *search, const struct event *event,
+                            uint64_t position)
 {
-    uint64_t rounds = event->process->ledger.updates.rounds;
+    uint64_t iterations = event->process->ledger.updates.iterations;
 
     if (event->kind == EVENT_UPDATE) {
-        note_update(search, rounds, position);
+        note_update(search, iterations, position);
     } else if (event->kind == EVENT_RESUME) {
-        open_stretch(search, rounds, position, true);
+        open_stretch(search, iterations, position, true);
     } else {
         note_tensor(search, event, position);
         search->has_failed |= event->kind == EVENT_FAILURE;
@@ -129,7 +131,7 @@ void round_search_event(struct round_search *search, const struct event *event, 
 
 /* A teacher or a frozen encoder runs without gradients in every step, and is part of it. So does
  * an evaluation in every step, but only that also follows the last update. */
-static void forget_routine_inference(struct round_search *search, const struct process *ledger)
+static void forget_routine_inference(struct iteration_search *search, const struct process *ledger)
 {
     struct stretch *stretches = search->stretches.items, *last = &search->open;
     size_t count = search->stretches.count;
@@ -154,7 +156,8 @@ static void forget_routine_inference(struct round_search *search, const struct p
 }
 
 /* The position of step 0's first tensor, or else of the first update. */
-static uint64_t first_step_position(const struct round_search *search, const struct stretch *first)
+static uint64_t first_step_position(const struct iteration_search *search,
+                                    const struct stretch *first)
 {
     uint64_t position = search->first_training ? search->first_training : search->first_tensor;
 
@@ -163,52 +166,54 @@ static uint64_t first_step_position(const struct round_search *search, const str
     return position && position < first->end ? position : first->end;
 }
 
-static void plan_stretch(struct step_plan *plan, const struct round_search *search,
+static void plan_stretch(struct step_plan *plan, const struct iteration_search *search,
                          const struct stretch *stretch, bool is_step)
 {
-    bool is_first = stretch->round == 0;
+    bool is_first = stretch->iteration == 0;
     uint64_t begin = is_first ? first_step_position(search, stretch) - 1 : stretch->begin;
 
     if (stretch->inference_place) {
-        plan_cue(plan, CUE_EVALUATION, is_first ? stretch->inference_begin : stretch->begin);
+        plan_boundary(plan, BOUNDARY_EVALUATION,
+                      is_first ? stretch->inference_begin : stretch->begin);
         begin = stretch->inference_end > begin ? stretch->inference_end : begin;
     } else if (!is_step) {
-        plan_cue(plan, CUE_END, stretch->begin);
+        plan_boundary(plan, BOUNDARY_END, stretch->begin);
     } else if (stretch->is_cut && !is_first) {
         return;
     }
-    plan->step_count = (uint32_t)stretch->round;
+    plan->step_count = (uint32_t)stretch->iteration;
     if (is_step)
         plan_step(plan, begin);
     else if (stretch->inference_place && stretch->inference_end)
-        plan_cue(plan, CUE_END, stretch->inference_end);
+        plan_boundary(plan, BOUNDARY_END, stretch->inference_end);
 }
 
 /* Whether the process was cut short in a step that never came to its update. */
-static bool ends_in_step(const struct round_search *search, const struct process *ledger)
+static bool ends_in_step(const struct iteration_search *search, const struct process *ledger)
 {
     const struct stretch *last = &search->open;
 
-    if (last->round != ledger->updates.rounds || (last->inference_place && !search->is_training))
+    if (last->iteration != ledger->updates.iterations ||
+        (last->inference_place && !search->is_training))
         return false;
     return search->has_failed || (!has_ended_well(&ledger->status) &&
                                   (search->is_training || search->tensors >= TENSORS_OF_A_STEP));
 }
 
-struct step_plan round_search_end(struct round_search *search, const struct process *ledger)
+struct step_plan iteration_search_end(struct iteration_search *search, const struct process *ledger)
 {
     struct step_plan plan = {.source = STEPS_OPTIMIZER};
-    uint64_t rounds = ledger->updates.rounds;
+    uint64_t iterations = ledger->updates.iterations;
 
-    if (rounds && rounds < UINT32_MAX) {
+    if (iterations && iterations < UINT32_MAX) {
         forget_routine_inference(search, ledger);
         for (size_t i = 0; i < search->stretches.count; i++)
             plan_stretch(&plan, search, &search->stretches.items[i], true);
 
         bool has_open_step = ends_in_step(search, ledger);
-        if (search->open.round)
+        if (search->open.iteration)
             plan_stretch(&plan, search, &search->open, has_open_step);
-        plan.step_count = (uint32_t)rounds + has_open_step;
+        plan.step_count = (uint32_t)iterations + has_open_step;
     }
     free(search->stretches.items);
     map_clear(&search->first_seen);

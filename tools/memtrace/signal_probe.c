@@ -1,4 +1,4 @@
-#include "witness.h"
+#include "signal_probe.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -39,12 +39,12 @@ static void answer_questions(int fd)
     }
 }
 
-struct witness witness_start(void)
+struct signal_probe signal_probe_start(void)
 {
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return (struct witness){-1, -1};
+        return (struct signal_probe){-1, -1};
 
     pid_t pid = fork();
     if (pid == 0) {
@@ -54,29 +54,29 @@ struct witness witness_start(void)
         _exit(0);
     }
     close(ends[1]);
-    return (struct witness){pid, ends[0]};
+    return (struct signal_probe){pid, ends[0]};
 }
 
-bool witness_saw(const struct witness *witness, int signal)
+bool signal_probe_saw(const struct signal_probe *signal_probe, int signal)
 {
-    struct pollfd answer = {.fd = witness->fd, .events = POLLIN};
+    struct pollfd answer = {.fd = signal_probe->fd, .events = POLLIN};
     int taken;
 
     /* Answers that came too late. */
-    while (recv(witness->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
+    while (recv(signal_probe->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
         continue;
-    return send(witness->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
-           poll(&answer, 1, PATIENCE_MS) > 0 && recv(witness->fd, &taken, sizeof(taken), 0) > 0 &&
-           taken == signal;
+    return send(signal_probe->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
+           poll(&answer, 1, PATIENCE_MS) > 0 &&
+           recv(signal_probe->fd, &taken, sizeof(taken), 0) > 0 && taken == signal;
 }
 
-void witness_end(struct witness *witness)
+void signal_probe_end(struct signal_probe *signal_probe)
 {
-    if (witness->pid > 0) {
-        kill(witness->pid, SIGKILL);
-        waitpid(witness->pid, NULL, 0);
+    if (signal_probe->pid > 0) {
+        kill(signal_probe->pid, SIGKILL);
+        waitpid(signal_probe->pid, NULL, 0);
     }
-    if (witness->fd >= 0)
-        close(witness->fd);
-    *witness = (struct witness){-1, -1};
+    if (signal_probe->fd >= 0)
+        close(signal_probe->fd);
+    *signal_probe = (struct signal_probe){-1, -1};
 }

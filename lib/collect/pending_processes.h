@@ -6,18 +6,19 @@
 #include "collect/pids.h"
 
 /* All zeros is an empty list. */
-struct heirs {
+struct pending_processes {
     ARRAY(struct pid_watch) list;
     uint64_t unknown_until_ns; /* allows for the ones whose pids are not known */
 };
 
 /* Call for a process that is dead or has announced its exit. */
-void heirs_note(struct heirs *heirs, const struct collector *collector, struct tracked *process);
+void pending_processes_note(struct pending_processes *pending_processes,
+                            const struct collector *collector, struct tracked *process);
 
 /* A pid that has joined is followed as a member from then on. */
-void heirs_forget(struct heirs *heirs, uint32_t pid);
+void pending_processes_forget(struct pending_processes *pending_processes, uint32_t pid);
 
 /* Drops those that have ended. */
-bool heirs_remain(struct heirs *heirs);
+bool pending_processes_remain(struct pending_processes *pending_processes);
 
-void heirs_clear(struct heirs *heirs);
+void pending_processes_clear(struct pending_processes *pending_processes);

@@ -6,15 +6,15 @@
 #define MAX_PAGE_PROCESSES 128
 #define MAX_PAGE_SPACES 384
 
-struct roster_entry {
+struct shown_processes_entry {
     const struct process_model *process;
     ARRAY(const struct space_model *) spaces;
 };
 
-struct roster {
+struct shown_processes {
     struct focus focus;
-    ARRAY(struct roster_entry) entries; /* the lead's is the first */
+    ARRAY(struct shown_processes_entry) entries; /* the lead's is the first */
 };
 
-struct roster roster_of(const struct model *model);
-void roster_clear(struct roster *roster);
+struct shown_processes shown_processes_of(const struct model *model);
+void shown_processes_clear(struct shown_processes *shown_processes);

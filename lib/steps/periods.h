@@ -12,7 +12,7 @@
 
 /* A run of a lane's events. Levels count from the lane's start, and may be negative after a wrap.
  */
-struct turn {
+struct period {
     uint64_t begin; /* the lane's events before it */
     uint64_t events, allocations, bytes, large_bytes, duration_us;
     uint64_t in_model; /* allocations of a forward or backward pass */
@@ -26,21 +26,21 @@ struct turn {
     uint32_t anchors; /* a bit for each that its first event has */
 };
 
-struct turns {
-    ARRAY(struct turn) list;
+struct periods {
+    ARRAY(struct period) list;
 };
 
 /* Set `anchors`, and leave the rest zero. */
-struct turn_log {
+struct period_log {
     struct anchors anchors;
-    struct lane_state lane;
+    struct event_group_state event_group;
     size_t spaces_seen;
     bool is_beside_tensors; /* one of those is a framework's pool */
     int64_t level;
     uint64_t now_us;
     uint64_t filter[FILTER_BITS / 64]; /* a bit for each anchor, to pass over other signs at once */
     struct purposes purposes;
-    struct turns pieces; /* from any anchor to the next; the first is what came before all */
+    struct periods pieces; /* from any anchor to the next; the first is what came before all */
 };
 
 /* 0 if it is lower. Sizes in a damaged trace can be anything, so this must not overflow. */
@@ -49,13 +49,13 @@ static inline uint64_t height_over(int64_t high, int64_t low)
     return high > low ? (uint64_t)high - (uint64_t)low : 0;
 }
 
-void turn_log_event(struct turn_log *log, const struct event *event);
-void turn_log_burst(struct turn_log *log, const struct burst *burst);
+void period_log_event(struct period_log *log, const struct event *event);
+void period_log_batch(struct period_log *log, const struct batch *batch);
 
-void turn_log_clear(struct turn_log *log);
+void period_log_clear(struct period_log *log);
 
 /* The turns of one anchor. The last runs to the lane's end. The caller frees the list. */
-struct turns turns_of(const struct turn_log *log, size_t anchor);
+struct periods periods_of(const struct period_log *log, size_t anchor);
 
 /* All of the lane as one turn. */
-struct turn whole_lane(const struct turn_log *log);
+struct period whole_event_group(const struct period_log *log);

@@ -1,4 +1,4 @@
-#include "symbols/shelf.h"
+#include "symbols/source_cache.h"
 
 #include <stdlib.h>
 
@@ -10,10 +10,10 @@ struct shelved {
     struct listing *listing;
 };
 
-struct listing *shelf_listing(struct shelf *shelf, const char *path, struct source_proof proof,
-                              struct names *names)
+struct listing *source_cache_listing(struct source_cache *source_cache, const char *path,
+                                     struct source_proof proof, struct names *names)
 {
-    struct shelved *file = MAP_INSERT(struct shelved, &shelf->files, (uintptr_t)path);
+    struct shelved *file = MAP_INSERT(struct shelved, &source_cache->files, (uintptr_t)path);
     struct listing *copy = must_calloc(1, sizeof(*copy));
 
     /* The file may have been edited between two processes. */
@@ -29,9 +29,9 @@ struct listing *shelf_listing(struct shelf *shelf, const char *path, struct sour
     return copy;
 }
 
-void shelf_clear(struct shelf *shelf)
+void source_cache_clear(struct source_cache *source_cache)
 {
-    MAP_FOR_EACH(struct shelved, file, &shelf->files)
+    MAP_FOR_EACH(struct shelved, file, &source_cache->files)
         listing_free(file->listing);
-    map_clear(&shelf->files);
+    map_clear(&source_cache->files);
 }

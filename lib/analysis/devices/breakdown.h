@@ -2,11 +2,11 @@
  * each failure. It sees blocks of every size, or small tensors would pass for slack. */
 #pragma once
 
+#include "analysis/devices/failures.h"
 #include "analysis/devices/occupancy.h"
-#include "analysis/devices/refusals.h"
 
 /* All zeros is a new one. */
-struct layer_tracker {
+struct breakdown_tracker {
     ARRAY(struct space_role) roles;     /* by space */
     ARRAY(struct device_watch) devices; /* in the order of the occupancy's */
     struct occupancy occupancy;
@@ -15,19 +15,19 @@ struct layer_tracker {
 
 /* Takes an allocation, free, replacement, placement or gauge. `spaces` are the process's, and must
  * include the event's. */
-void layers_change(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct event *event, const struct moment *now);
+void breakdown_change(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct event *event, const struct moment *now);
 
 /* Fills in the failure's shortage, if it was on a device. Call before it is listed. */
-void layers_fail(struct layer_tracker *tracker, struct space_tracker *spaces,
-                 const struct event *event, const struct moment *now, struct failure *failure);
+void breakdown_fail(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                    const struct event *event, const struct moment *now, struct failure *failure);
 
 /* The scope has just been entered, so the levels at hand may be its peaks. */
-void layers_look(struct layer_tracker *tracker, const struct moment *now);
+void breakdown_look(struct breakdown_tracker *tracker, const struct moment *now);
 
-void layers_resume(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct live_blocks *blocks, const struct moment *now);
+void breakdown_resume(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct live_blocks *blocks, const struct moment *now);
 
 /* Sets the process's devices and each space's device, and frees the tracker's memory. */
-void layers_finish(struct layer_tracker *tracker, struct space_tracker *spaces,
-                   const struct moment *now, struct process_model *process, struct names *names);
+void breakdown_finish(struct breakdown_tracker *tracker, struct space_tracker *spaces,
+                      const struct moment *now, struct process_model *process, struct names *names);

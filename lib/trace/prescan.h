@@ -10,12 +10,12 @@ struct seat {
 };
 
 /* All zeros is an empty one. */
-struct survey {
+struct prescan {
     uint64_t start_unix_us, end_unix_us;
     char *host;               /* of its first process, or NULL if it has none */
     ARRAY(struct seat) seats; /* distinct, in order of first use */
 };
 
 /* Leaves the reader where it is. Damage is passed over: reading the trace will report it. */
-struct survey survey_trace(const struct trace_reader *reader);
-void survey_clear(struct survey *survey);
+struct prescan prescan_trace(const struct trace_reader *reader);
+void prescan_clear(struct prescan *prescan);

@@ -1,0 +1,225 @@
+#include "steps/periods.h"
+
+#include <stdlib.h>
+
+#include "base/amounts.h"
+#include "model/space_kind.h"
+
+static size_t filter_bit(uint64_t signature)
+{
+    return (signature >> 40) % FILTER_BITS;
+}
+
+static void fill_filter(struct period_log *log)
+{
+    for (size_t i = 0; i < log->anchors.count; i++) {
+        size_t bit = filter_bit(log->anchors.signatures[i]);
+        log->filter[bit / 64] |= UINT64_C(1) << bit % 64;
+    }
+}
+
+static uint32_t anchors_with(const struct anchors *anchors, uint64_t signature)
+{
+    uint32_t found = 0;
+
+    for (size_t i = 0; i < anchors->count; i++)
+        found |= (uint32_t)(anchors->signatures[i] == signature) << i;
+    return found;
+}
+
+struct lookout {
+    const struct period_log *log;
+    uint32_t found;
+};
+
+ALWAYS_INLINE void see_signature(void *viewer, uint64_t signature)
+{
+    struct lookout *lookout = viewer;
+
+    if (RARELY(lookout->log->filter[filter_bit(signature) / 64] >> filter_bit(signature) % 64 & 1))
+        lookout->found |= anchors_with(&lookout->log->anchors, signature);
+}
+
+/* Moves the lane past the event, and returns the anchors that it has. */
+ALWAYS_INLINE uint32_t find_anchors(const struct period_log *log,
+                                    struct event_group_state *event_group,
+                                    struct event_group_event event)
+{
+    struct lookout lookout = {log, 0};
+
+    event_group_advance(event_group, event, see_signature, &lookout);
+    return lookout.found;
+}
+
+static struct period *last_piece(const struct period_log *log)
+{
+    return &log->pieces.list.items[log->pieces.list.count - 1];
+}
+
+static void pass_time(struct period_log *log, uint64_t now_us)
+{
+    if (log->pieces.list.count)
+        last_piece(log)->duration_us += now_us - log->now_us;
+    log->now_us = now_us;
+}
+
+static void begin_piece(struct period_log *log, uint64_t begin, uint32_t anchors)
+{
+    struct period piece = {
+        .begin = begin,
+        .begin_level = log->level,
+        .low = INT64_MAX,
+        .high = log->level,
+        .anchors = anchors,
+    };
+
+    ARRAY_PUSH(log->pieces.list, piece);
+}
+
+/* Returns the level after the event. */
+ALWAYS_INLINE int64_t add_to_piece(struct period *piece, int64_t level,
+                                   struct event_group_event event)
+{
+    level = (int64_t)((uint64_t)level - event.freed_size + event.made_size);
+    piece->events++;
+    if (event.makes) {
+        piece->allocations++;
+        piece->bytes += event.made_size;
+        piece->large_bytes += event.made_size >= LARGE_BLOCK ? event.made_size : 0;
+        piece->sizes += signature_of(1, event.made_size);
+    }
+    if (event.stack)
+        piece->stacks |= UINT64_C(1) << (signature_of(2, event.stack) >> 58);
+    piece->high = level > piece->high ? level : piece->high;
+    piece->low_at = level <= piece->low ? piece->begin + piece->events : piece->low_at;
+    piece->low = level < piece->low ? level : piece->low;
+    raise_to(&piece->fall, (uint64_t)piece->high - (uint64_t)level);
+    return level;
+}
+
+/* Returns the piece that the event is part of. */
+static struct period *follow(struct period_log *log, struct event_group_event event)
+{
+    if (!log->pieces.list.count)
+        fill_filter(log);
+    pass_time(log, event.time_us);
+
+    uint32_t found = find_anchors(log, &log->event_group, event);
+    if (found || !log->pieces.list.count)
+        begin_piece(log, log->event_group.events - 1, found);
+    log->level = add_to_piece(last_piece(log), log->level, event);
+    return last_piece(log);
+}
+
+void period_log_event(struct period_log *log, const struct event *event)
+{
+    struct period *piece = follow(log, event_group_event_of(event));
+    const struct block *block = &event->made;
+    const struct process *ledger = &event->process->ledger;
+
+    for (; log->spaces_seen < ledger->spaces.count; log->spaces_seen++) {
+        log->is_beside_tensors |=
+            kind_of_space(ledger->spaces.items[log->spaces_seen].name) == SPACE_FRAMEWORK_POOL;
+    }
+    if (event->kind == EVENT_FREE || block->space == HOST_SPACE)
+        return;
+
+    const char *space = ledger->spaces.items[block->space].name;
+    unsigned purpose = purpose_of(&log->purposes, &event->process->stacks, block->origin.stack);
+    piece->in_model += (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) != 0;
+    piece->weights += (purpose & (PURPOSE_WEIGHT | PURPOSE_COPIED_WEIGHT)) != 0;
+    piece->has_tensors = piece->has_tensors || kind_of_space(space) == SPACE_FRAMEWORK_POOL;
+}
+
+/* Adds the events from `first` to the one before `end` to the last piece. */
+static void extend_piece(struct period_log *log, const struct batch *batch, size_t first,
+                         size_t end)
+{
+    struct period piece = *last_piece(log);
+    int64_t level = log->level;
+
+    for (size_t i = first; i < end; i++) {
+        if (batch_frees(batch, i))
+            level = add_to_piece(&piece, level, plain_free(batch, i));
+        else
+            level = add_to_piece(&piece, level, plain_make(batch, i));
+    }
+    *last_piece(log) = piece;
+    log->level = level;
+}
+
+void period_log_batch(struct period_log *log, const struct batch *batch)
+{
+    size_t added = 0;
+
+    if (!log->pieces.list.count)
+        follow(log, plain_event(batch, added++));
+
+    struct event_group_state event_group = log->event_group;
+    for (size_t i = added; i < batch->count; i++) {
+        uint32_t found = batch_frees(batch, i)
+                             ? find_anchors(log, &event_group, plain_free(batch, i))
+                             : find_anchors(log, &event_group, plain_make(batch, i));
+        if (RARELY(found)) {
+            extend_piece(log, batch, added, i);
+            added = i;
+            pass_time(log, batch->times_us[i]);
+            begin_piece(log, event_group.events - 1, found);
+        }
+    }
+    log->event_group = event_group;
+    extend_piece(log, batch, added, batch->count);
+    pass_time(log, batch->times_us[batch->count - 1]);
+}
+
+void period_log_clear(struct period_log *log)
+{
+    free(log->pieces.list.items);
+    purposes_clear(&log->purposes);
+}
+
+static void join(struct period *period, const struct period *next)
+{
+    uint64_t across = height_over(period->high, next->low);
+
+    period->events += next->events;
+    period->allocations += next->allocations;
+    period->in_model += next->in_model;
+    period->weights += next->weights;
+    period->has_tensors |= next->has_tensors;
+    period->bytes += next->bytes;
+    period->large_bytes += next->large_bytes;
+    period->duration_us += next->duration_us;
+    period->sizes += next->sizes;
+    period->stacks |= next->stacks;
+    raise_to(&period->fall, most_of(next->fall, across));
+    period->high = next->high > period->high ? next->high : period->high;
+    if (next->low <= period->low) {
+        period->low = next->low;
+        period->low_at = next->low_at;
+    }
+}
+
+struct periods periods_of(const struct period_log *log, size_t anchor)
+{
+    struct periods periods = {0};
+
+    for (size_t i = 0; i < log->pieces.list.count; i++) {
+        const struct period *piece = &log->pieces.list.items[i];
+
+        if (piece->anchors >> anchor & 1)
+            ARRAY_PUSH(periods.list, *piece);
+        else if (periods.list.count)
+            join(&periods.list.items[periods.list.count - 1], piece);
+    }
+    return periods;
+}
+
+struct period whole_event_group(const struct period_log *log)
+{
+    struct period whole = {.has_tensors = log->is_beside_tensors};
+
+    for (size_t i = 0; i < log->pieces.list.count; i++)
+        join(&whole, &log->pieces.list.items[i]);
+    return whole;
+}
