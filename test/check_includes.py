@@ -1,4 +1,4 @@
-"""Checks each #include against the table of folders in docs/architecture.md."""
+"""Checks each #include against the table of folders in docs/internals/architecture.md."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 CHECKED = "include", "preload", "lib", "tools"
 SEARCHED = "include", "lib"  # the Makefile's -I
-TABLE = "docs/architecture.md"
+TABLE = "docs/internals/architecture.md"
 ROW = re.compile(r"^\| `([\w/]+/)` \|[^|]*\|([^|]*)\|$", re.M)
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 FOR_ALL = "lib/base/"

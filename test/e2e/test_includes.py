@@ -8,13 +8,14 @@ from harness import ROOT, run
 
 pytestmark = pytest.mark.unsanitized
 
-HEADERS = "lib/base/map.h", "lib/collect/recover.h", "lib/collect/serve.h", "lib/view/text.h"
+TABLE = "docs/internals/architecture.md"
+HEADERS = "lib/base/map.h", "lib/collect/recover.h", "lib/collect/serve.h", "lib/text/text.h"
 
 
 def check(folder, source, line, status, rows=""):
     """Check a tree that has the project's table, a few empty headers and this line."""
-    table = (ROOT / "docs/architecture.md").read_text() + rows
-    files = dict.fromkeys(HEADERS, "") | {source: f"\n{line}\n", "docs/architecture.md": table}
+    table = (ROOT / TABLE).read_text() + rows
+    files = dict.fromkeys(HEADERS, "") | {source: f"\n{line}\n", TABLE: table}
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
@@ -30,9 +31,9 @@ def test_allowed_include_passes(tmp_path, name):
 @pytest.mark.parametrize(
     ("source", "line", "header"),
     [
-        ("lib/analysis/steps/a.c", '#include "view/text.h"', "lib/view/text.h"),
-        ("lib/base/a.h", "#  include <view/text.h>", "lib/view/text.h"),
-        ("preload/a.S", '#include "../lib/view/text.h"', "lib/view/text.h"),
+        ("lib/steps/a.c", '#include "text/text.h"', "lib/text/text.h"),
+        ("lib/base/a.h", "#  include <text/text.h>", "lib/text/text.h"),
+        ("preload/a.S", '#include "../lib/text/text.h"', "lib/text/text.h"),
         ("lib/run/a.c", '#include "collect/serve.h"', "lib/collect/serve.h"),
     ],
 )
@@ -41,8 +42,9 @@ def test_breach_fails_and_is_named(tmp_path, source, line, header):
     assert message.startswith(f"{source}:2: ") and f"may not use {header}" in message
 
 
-def test_folder_without_a_row_fails(tmp_path):
-    assert "lib/new/a.c: its folder has no row" in check(tmp_path, "lib/new/a.c", "", 1)
+@pytest.mark.parametrize("source", ["lib/new/a.c", "lib/analysis/a.c", "lib/view/new/a.c"])
+def test_folder_without_a_row_fails(tmp_path, source):
+    assert f"{source}: its folder has no row" in check(tmp_path, source, "", 1)
 
 
 def test_table_cannot_allow_a_cycle(tmp_path):
