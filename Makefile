@@ -80,7 +80,7 @@ COLLECTOR := $(BUILD)/libexec/memtrace/memtrace-collect
 REPORT := $(BUILD)/bin/memtrace-report
 COMMAND := $(BUILD)/bin/memtrace
 ARCHIVE := $(BUILD)/obj/libtools.a
-ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lz -lm -pthread
+ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lutf8proc -lz -lm -pthread
 ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
 
 $(BUILD)/obj/tool/%.o: % Makefile
