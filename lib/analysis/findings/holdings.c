@@ -1,7 +1,7 @@
 #include "analysis/findings/holdings.h"
 
+#include "analysis/core/sample_weight.h"
 #include "analysis/findings/shares.h"
-#include "analysis/sites/sampling.h"
 #include "base/amounts.h"
 #include "steps/purpose.h"
 

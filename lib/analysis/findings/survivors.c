@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/core/sample_weight.h"
 #include "analysis/findings/shares.h"
-#include "analysis/sites/sampling.h"
 
 #define ENOUGH_KEPT_STEPS 8
 #define MOST_STEPS 65536

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/sites/sampling.h"
+#include "analysis/core/sample_weight.h"
 #include "base/amounts.h"
 #include "base/sorting.h"
 #include "trace/format.h"
