@@ -51,14 +51,14 @@ static bool find_extents(const struct plot *plot, struct extent *x, struct exten
     bool has_dots = false;
 
     *x = *y = (struct extent){INFINITY, -INFINITY};
-    for (size_t i = 0; i < plot->layers.count; i++) {
-        const struct layer *layer = plot->layers.items[i];
-        has_dots |= layer->mark == MARK_DOTS && layer->points.count;
-        for (size_t j = 0; j < layer->points.count; j++) {
-            if (layer->mark != MARK_LEVEL)
-                widen(x, layer->points.items[j].x);
-            if (layer->mark != MARK_MOMENTS)
-                widen(layer->mark == MARK_SPANS ? x : y, layer->points.items[j].y);
+    for (size_t i = 0; i < plot->series.count; i++) {
+        const struct series *series = plot->series.items[i];
+        has_dots |= series->mark == MARK_DOTS && series->points.count;
+        for (size_t j = 0; j < series->points.count; j++) {
+            if (series->mark != MARK_LEVEL)
+                widen(x, series->points.items[j].x);
+            if (series->mark != MARK_MOMENTS)
+                widen(series->mark == MARK_SPANS ? x : y, series->points.items[j].y);
         }
     }
     return has_dots;
@@ -91,20 +91,20 @@ static void put_legend(struct pen *pen, const struct plot *plot)
 {
     double x = MARGIN;
 
-    for (size_t i = 0; i < plot->layers.count; i++) {
-        const struct layer *layer = plot->layers.items[i];
-        if (!layer->label || !layer->points.count)
+    for (size_t i = 0; i < plot->series.count; i++) {
+        const struct series *series = plot->series.items[i];
+        if (!series->label || !series->points.count)
             continue;
-        double key = key_width(layer->mark);
-        double width = key + KEY_GAP + letter_width(pen->cairo, layer->label, legend_style);
+        double key = key_width(series->mark);
+        double width = key + KEY_GAP + letter_width(pen->cairo, series->label, legend_style);
 
         if (x + width > PICTURE_WIDTH - MARGIN) {
             x = MARGIN;
             pen->y += ROW_HEIGHT;
         }
         if (pen->draws)
-            draw_key(pen->cairo, layer, (struct box){x, pen->y + 2.5, key, ROW_HEIGHT - 5});
-        put(pen, x + key + KEY_GAP, pen->y + ROW_HEIGHT / 2.0, layer->label, legend_style);
+            draw_key(pen->cairo, series, (struct box){x, pen->y + 2.5, key, ROW_HEIGHT - 5});
+        put(pen, x + key + KEY_GAP, pen->y + ROW_HEIGHT / 2.0, series->label, legend_style);
         x += width + LEGEND_GAP;
     }
     pen->y += x > MARGIN ? ROW_HEIGHT : 0;
@@ -152,7 +152,7 @@ static void draw_field(cairo_t *cairo, const struct plot *plot, const struct fie
     /* The axes lie under the data, so that they hide no spike at the very start. */
     rule(cairo, (struct point){box->left, bottom}, (struct point){box->width, 0}, 0);
     rule(cairo, (struct point){box->left, bottom}, (struct point){0, -box->height}, 0);
-    draw_layers(cairo, plot, field);
+    draw_series(cairo, plot, field);
 }
 
 static void put_categories(struct pen *pen, const struct plot *plot, const struct field *field)

@@ -77,16 +77,16 @@ static void fill(cairo_t *cairo, enum ink ink)
     cairo_new_path(cairo);
 }
 
-/* Paints the path at hand as this layer's. */
-static void paint(cairo_t *cairo, const struct layer *layer)
+/* Paints the path at hand as this series's. */
+static void paint(cairo_t *cairo, const struct series *series)
 {
-    const struct style *dashed = &styles[(layer->ink + layer->ink / INK_COUNT) % INK_COUNT];
+    const struct style *dashed = &styles[(series->ink + series->ink / INK_COUNT) % INK_COUNT];
 
-    use_colour(cairo, layer->ink);
-    switch (layer->mark) {
+    use_colour(cairo, series->ink);
+    switch (series->mark) {
     case MARK_LINE:
     case MARK_STAIRS:
-        stroke(cairo, LINE_WIDTH, dashed->dashes, layer->is_solid ? 0 : dashed->dash_count);
+        stroke(cairo, LINE_WIDTH, dashed->dashes, series->is_solid ? 0 : dashed->dash_count);
         break;
     case MARK_LEVEL:
         stroke(cairo, 1, (const double[]){7, 3}, 2);
@@ -102,7 +102,7 @@ static void paint(cairo_t *cairo, const struct layer *layer)
         cairo_fill(cairo);
         break;
     default:
-        fill(cairo, layer->ink);
+        fill(cairo, series->ink);
     }
 }
 
@@ -116,12 +116,12 @@ static void trace_polygon(cairo_t *cairo, struct point centre, int corners, doub
     cairo_close_path(cairo);
 }
 
-static void trace_symbol(cairo_t *cairo, const struct layer *layer, struct point at)
+static void trace_symbol(cairo_t *cairo, const struct series *series, struct point at)
 {
     const double radius = SYMBOL_RADIUS;
-    int corners = layer->mark == MARK_PEAK ? 3 : styles[layer->ink % INK_COUNT].corners;
+    int corners = series->mark == MARK_PEAK ? 3 : styles[series->ink % INK_COUNT].corners;
 
-    if (layer->mark == MARK_CROSS) {
+    if (series->mark == MARK_CROSS) {
         cairo_move_to(cairo, at.x - radius, at.y - radius);
         cairo_line_to(cairo, at.x + radius, at.y + radius);
         cairo_move_to(cairo, at.x - radius, at.y + radius);
@@ -145,52 +145,52 @@ static struct point place_of(const struct field *field, struct point point)
     return (struct point){field_x(field, point.x), field_y(field, point.y)};
 }
 
-static void trace_curve(cairo_t *cairo, const struct layer *layer, const struct field *field)
+static void trace_curve(cairo_t *cairo, const struct series *series, const struct field *field)
 {
     double bottom = field->box.top + field->box.height;
-    struct point last = place_of(field, layer->points.items[0]);
+    struct point last = place_of(field, series->points.items[0]);
 
-    cairo_move_to(cairo, last.x, layer->mark == MARK_AREA ? bottom : last.y);
-    for (size_t i = 0; i < layer->points.count; i++) {
-        struct point next = place_of(field, layer->points.items[i]);
-        if (layer->mark != MARK_LINE)
+    cairo_move_to(cairo, last.x, series->mark == MARK_AREA ? bottom : last.y);
+    for (size_t i = 0; i < series->points.count; i++) {
+        struct point next = place_of(field, series->points.items[i]);
+        if (series->mark != MARK_LINE)
             cairo_line_to(cairo, next.x, last.y);
         cairo_line_to(cairo, next.x, next.y);
         last = next;
     }
-    if (layer->mark == MARK_AREA) {
+    if (series->mark == MARK_AREA) {
         cairo_line_to(cairo, last.x, bottom);
         cairo_close_path(cairo);
     }
 }
 
-static void trace_point(cairo_t *cairo, const struct layer *layer, const struct field *field,
+static void trace_point(cairo_t *cairo, const struct series *series, const struct field *field,
                         struct point point)
 {
     const struct box *box = &field->box;
     struct point at = place_of(field, point);
 
-    if (layer->mark == MARK_LEVEL)
+    if (series->mark == MARK_LEVEL)
         trace_line(cairo, (struct point){box->left, at.y},
                    (struct point){box->left + box->width, at.y});
-    else if (layer->mark == MARK_MOMENTS)
+    else if (series->mark == MARK_MOMENTS)
         trace_line(cairo, (struct point){at.x, box->top + box->height},
                    (struct point){at.x, box->top});
-    else if (layer->mark == MARK_SPANS)
+    else if (series->mark == MARK_SPANS)
         cairo_rectangle(cairo, at.x, box->top, field_x(field, point.y) - at.x, box->height);
     else
-        trace_symbol(cairo, layer,
-                     (struct point){at.x, at.y - (layer->mark == MARK_PEAK) * 2 * SYMBOL_RADIUS});
+        trace_symbol(cairo, series,
+                     (struct point){at.x, at.y - (series->mark == MARK_PEAK) * 2 * SYMBOL_RADIUS});
 }
 
 static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct field *field,
-                      const struct layer *layer)
+                      const struct series *series)
 {
     size_t position = 0, count = 0;
 
-    for (size_t i = 0; i < plot->layers.count; i++) {
-        position = plot->layers.items[i] == layer ? count : position;
-        count += plot->layers.items[i]->mark == MARK_BARS && plot->layers.items[i]->points.count;
+    for (size_t i = 0; i < plot->series.count; i++) {
+        position = plot->series.items[i] == series ? count : position;
+        count += plot->series.items[i]->mark == MARK_BARS && plot->series.items[i]->points.count;
     }
     double group = fmin(BARS_SHARE * (field_x(field, 1) - field_x(field, 0)), 40 * (double)count);
     double width = group / (double)count, bottom = field->box.top + field->box.height;
@@ -199,45 +199,45 @@ static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct fiel
     if (letter_width(cairo, "1000 MiB", value) > width)
         value = (struct lettering){.size = value.size, .room = INFINITY, .angle = M_PI / 2};
 
-    for (size_t i = 0; i < layer->points.count; i++) {
-        struct point top = place_of(field, layer->points.items[i]);
+    for (size_t i = 0; i < series->points.count; i++) {
+        struct point top = place_of(field, series->points.items[i]);
         double left = top.x - group / 2 + width * (double)position;
 
         cairo_rectangle(cairo, left + width / 20, top.y, width - width / 10, bottom - top.y);
-        paint(cairo, layer);
+        paint(cairo, series);
         if (width > value.size)
             letter(cairo, left + width / 2, top.y - 4,
-                   show_value(plot->y.unit, layer->points.items[i].y).text, value);
+                   show_value(plot->y.unit, series->points.items[i].y).text, value);
     }
 }
 
-void draw_layers(cairo_t *cairo, const struct plot *plot, const struct field *field)
+void draw_series(cairo_t *cairo, const struct plot *plot, const struct field *field)
 {
     cairo_set_line_join(cairo, CAIRO_LINE_JOIN_BEVEL);
-    for (size_t i = 0; i < plot->layers.count; i++) {
-        const struct layer *layer = plot->layers.items[i];
+    for (size_t i = 0; i < plot->series.count; i++) {
+        const struct series *series = plot->series.items[i];
 
-        if (!layer->points.count)
+        if (!series->points.count)
             continue;
-        if (layer->mark == MARK_BARS) {
-            draw_bars(cairo, plot, field, layer);
+        if (series->mark == MARK_BARS) {
+            draw_bars(cairo, plot, field, series);
             continue;
         }
-        if (layer->mark == MARK_LINE || layer->mark == MARK_STAIRS || layer->mark == MARK_AREA) {
-            trace_curve(cairo, layer, field);
+        if (series->mark == MARK_LINE || series->mark == MARK_STAIRS || series->mark == MARK_AREA) {
+            trace_curve(cairo, series, field);
         } else {
-            for (size_t j = 0; j < layer->points.count; j++)
-                trace_point(cairo, layer, field, layer->points.items[j]);
+            for (size_t j = 0; j < series->points.count; j++)
+                trace_point(cairo, series, field, series->points.items[j]);
         }
-        paint(cairo, layer);
+        paint(cairo, series);
     }
 }
 
-void draw_key(cairo_t *cairo, const struct layer *layer, struct box box)
+void draw_key(cairo_t *cairo, const struct series *series, struct box box)
 {
     struct point centre = {box.left + box.width / 2, box.top + box.height / 2};
 
-    switch (layer->mark) {
+    switch (series->mark) {
     case MARK_AREA:
     case MARK_BARS:
     case MARK_SPANS:
@@ -246,7 +246,7 @@ void draw_key(cairo_t *cairo, const struct layer *layer, struct box box)
     case MARK_DOTS:
     case MARK_PEAK:
     case MARK_CROSS:
-        trace_symbol(cairo, layer, centre);
+        trace_symbol(cairo, series, centre);
         break;
     case MARK_MOMENTS:
         trace_line(cairo, (struct point){centre.x, box.top - 1},
@@ -256,5 +256,5 @@ void draw_key(cairo_t *cairo, const struct layer *layer, struct box box)
         trace_line(cairo, (struct point){box.left, centre.y},
                    (struct point){box.left + box.width, centre.y});
     }
-    paint(cairo, layer);
+    paint(cairo, series);
 }

@@ -1,4 +1,4 @@
-/* Draws a plot's layers, and their keys in its legend. */
+/* Draws a plot's series, and their keys in its legend. */
 #pragma once
 
 #include <cairo/cairo.h>
@@ -26,5 +26,5 @@ static inline double field_y(const struct field *field, double value)
     return field->box.top + field->box.height * (1 - fmax(scale_place(&field->y, value), 0));
 }
 
-void draw_layers(cairo_t *cairo, const struct plot *plot, const struct field *field);
-void draw_key(cairo_t *cairo, const struct layer *layer, struct box box);
+void draw_series(cairo_t *cairo, const struct plot *plot, const struct field *field);
+void draw_key(cairo_t *cairo, const struct series *series, struct box box);

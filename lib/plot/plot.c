@@ -26,29 +26,29 @@ const char *__lsan_default_options(void)
 }
 #endif
 
-struct layer *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label)
+struct series *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label)
 {
-    struct layer *layer = must_calloc(1, sizeof(*layer));
+    struct series *series = must_calloc(1, sizeof(*series));
 
-    *layer = (struct layer){.mark = mark, .ink = ink, .label = label ? must_strdup(label) : NULL};
-    ARRAY_PUSH(plot->layers, layer);
-    return layer;
+    *series = (struct series){.mark = mark, .ink = ink, .label = label ? must_strdup(label) : NULL};
+    ARRAY_PUSH(plot->series, series);
+    return series;
 }
 
-void layer_add(struct layer *layer, double x, double y)
+void series_add(struct series *series, double x, double y)
 {
     if (isfinite(x) && isfinite(y))
-        ARRAY_PUSH(layer->points, (struct point){x, y});
+        ARRAY_PUSH(series->points, (struct point){x, y});
 }
 
 void plot_clear(struct plot *plot)
 {
-    for (size_t i = 0; i < plot->layers.count; i++) {
-        free(plot->layers.items[i]->label);
-        free(plot->layers.items[i]->points.items);
-        free(plot->layers.items[i]);
+    for (size_t i = 0; i < plot->series.count; i++) {
+        free(plot->series.items[i]->label);
+        free(plot->series.items[i]->points.items);
+        free(plot->series.items[i]);
     }
-    free(plot->layers.items);
+    free(plot->series.items);
     free(plot->categories.items);
     *plot = (struct plot){0};
 }

@@ -1,8 +1,8 @@
 /* Plots for papers, drawn with cairo. Describe one, then save it:
  *
  *   struct plot plot = {.title = "gpt", .x = {"batch size"}, .y = {"peak", UNIT_BYTES}};
- *   struct layer *runs = plot_add(&plot, MARK_DOTS, INK_BLUE, "measured");
- *   layer_add(runs, 8, 1 << 30);
+ *   struct series *runs = plot_add(&plot, MARK_DOTS, INK_BLUE, "measured");
+ *   series_add(runs, 8, 1 << 30);
  *   char *error = plot_save(&plot, "sweep.pdf", PICTURE_PDF);
  *   plot_clear(&plot);
  *
@@ -35,7 +35,7 @@ enum mark {
     MARK_STAIRS, /* each y holds until the next x */
     MARK_AREA,   /* under such stairs, down to 0: add the tallest of a stack first */
     MARK_DOTS,
-    MARK_BARS,    /* x is the index of a category; layers stand side by side */
+    MARK_BARS,    /* x is the index of a category; series stand side by side */
     MARK_LEVEL,   /* a dashed line across the plot at each y, such as a limit */
     MARK_MOMENTS, /* a thin line up the plot at each x */
     MARK_SPANS,   /* a band up the plot, from each x to its y */
@@ -61,7 +61,7 @@ struct point {
     double x, y;
 };
 
-struct layer {
+struct series {
     enum mark mark;
     enum ink ink;
     bool is_solid; /* its line has no dashes, whatever the ink */
@@ -75,12 +75,12 @@ struct plot {
     const char *note; /* in small print, below */
     struct axis x, y;
     ARRAY(const char *) categories; /* if there are any, they are the x axis */
-    ARRAY(struct layer *) layers;   /* later ones lie on top */
+    ARRAY(struct series *) series;  /* later ones lie on top */
 };
 
-/* The label is copied, and may be NULL. A layer without points is left out. */
-struct layer *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label);
-void layer_add(struct layer *layer, double x, double y);
+/* The label is copied, and may be NULL. A series without points is left out. */
+struct series *plot_add(struct plot *plot, enum mark mark, enum ink ink, const char *label);
+void series_add(struct series *series, double x, double y);
 
 /* Returns NULL, or else a message that the caller frees. No half-written file is left. */
 char *plot_save(const struct plot *plot, const char *path, enum picture_format format);

@@ -43,7 +43,7 @@ static void add_contest_figure(const struct contest *contest, struct plot *plot,
 static void draw_bars(const struct contest *contest)
 {
     struct plot plot = {.y = {.label = "live memory", .unit = UNIT_BYTES}};
-    struct layer *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
+    struct series *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
 
     for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
         classes[class_id] = plot_add(&plot, MARK_BARS, class_inks[class_id], class_name(class_id));
@@ -51,10 +51,10 @@ static void draw_bars(const struct contest *contest)
         const struct peak_model *peak = &contest->entrants.items[i].place.space->peak;
 
         ARRAY_PUSH(plot.categories, contest->entrants.items[i].label);
-        layer_add(peaks, (double)i, (double)peak->bytes);
+        series_add(peaks, (double)i, (double)peak->bytes);
         for (int class_id = 0; class_id < CLASS_COUNT && peak->split_known; class_id++) {
             if (class_id != CLASS_UNDECIDED || peak->class_bytes[class_id])
-                layer_add(classes[class_id], (double)i, (double)peak->class_bytes[class_id]);
+                series_add(classes[class_id], (double)i, (double)peak->class_bytes[class_id]);
         }
     }
     add_contest_figure(contest, &plot, "the peak and its parts", "memory");
@@ -77,7 +77,7 @@ static void draw_curves(const struct contest *contest, enum curve curve, bool by
         add_cdf(&plot, by_bytes ? &space->history->curves_by_bytes[curve] : &space->curves[curve],
                 (enum ink)i, entrant->label);
     }
-    if (plot.layers.count)
+    if (plot.series.count)
         add_contest_figure(contest, &plot, titles[curve], names[curve][by_bytes]);
 }
 

@@ -26,11 +26,11 @@ void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char 
 
     if (!count)
         return;
-    struct layer *layer = plot_add(plot, MARK_STAIRS, ink, label);
-    layer_add(layer, (double)points[0].size, 0);
+    struct series *series = plot_add(plot, MARK_STAIRS, ink, label);
+    series_add(series, (double)points[0].size, 0);
     for (size_t i = 0; i < count; i++)
-        layer_add(layer, (double)points[i].size,
-                  (double)points[i].blocks / (double)points[count - 1].blocks);
+        series_add(series, (double)points[i].size,
+                   (double)points[i].blocks / (double)points[count - 1].blocks);
 }
 
 static void draw_sizes(const struct subject *subject, const struct cdf *curves, bool by_bytes)

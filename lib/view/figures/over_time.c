@@ -55,18 +55,18 @@ static void add_band(struct plot *plot, const struct timeline *timeline, struct 
     if (is_empty)
         return;
 
-    struct layer *layer = band == CLASS_COUNT
-                              ? plot_add(plot, MARK_AREA, INK_SKY, "class unknown")
-                              : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
-                                         class_name(stack_order[band]));
+    struct series *series = band == CLASS_COUNT
+                                ? plot_add(plot, MARK_AREA, INK_SKY, "class unknown")
+                                : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
+                                           class_name(stack_order[band]));
     uint64_t top = 0;
     for (size_t i = 0; i < timeline->levels.count; i++) {
         if (i && top == top_of(&levels[i], band + 1))
             continue;
         top = top_of(&levels[i], band + 1);
-        layer_add(layer, x_of(window, levels[i].time_us), (double)top);
+        series_add(series, x_of(window, levels[i].time_us), (double)top);
     }
-    layer_add(layer, x_of(window, window.end_us), (double)top);
+    series_add(series, x_of(window, window.end_us), (double)top);
 }
 
 static struct axis axis_of_levels(const struct space_model *space)
@@ -91,22 +91,22 @@ static void add_bands(struct plot *plot, const struct timeline *timeline, struct
 
 static void add_refusals(struct plot *plot, const struct space_model *space, struct window window)
 {
-    struct layer *layer = plot_add(plot, MARK_CROSS, INK_BLACK, "request refused");
+    struct series *series = plot_add(plot, MARK_CROSS, INK_BLACK, "request refused");
 
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
         if (failure->outcome == OUTCOME_FAILED && is_within(window, failure->time_us))
-            layer_add(layer, x_of(window, failure->time_us), (double)failure->live_bytes);
+            series_add(series, x_of(window, failure->time_us), (double)failure->live_bytes);
     }
 }
 
 static void add_blanks(struct plot *plot, const struct history *history, struct window window)
 {
-    struct layer *layer = plot_add(plot, MARK_SPANS, INK_PURPLE, "events missing");
+    struct series *series = plot_add(plot, MARK_SPANS, INK_PURPLE, "events missing");
 
     for (size_t i = 0; i < history->blanks.count; i++)
-        layer_add(layer, x_of(window, history->blanks.items[i].begin_us),
-                  x_of(window, history->blanks.items[i].end_us));
+        series_add(series, x_of(window, history->blanks.items[i].begin_us),
+                   x_of(window, history->blanks.items[i].end_us));
 }
 
 /* 1, 2, 5, 10, 20, ... */
@@ -137,11 +137,11 @@ static void add_boundaries(struct plot *plot, const struct process_model *proces
     size_t stride = stride_for(count, 2 + (size_t)(MAX_BOUNDARIES * fmax(share, 0)));
     struct phrase label = stride == 1 ? phrase_format("step begins")
                                       : phrase_format("every %s steps", show_count(stride).text);
-    struct layer *layer = plot_add(plot, MARK_MOMENTS, INK_BLACK, label.text);
+    struct series *series = plot_add(plot, MARK_MOMENTS, INK_BLACK, label.text);
 
     for (size_t i = 0; i < count; i++) {
         if (steps[i].index % stride == 0 && is_within(window, steps[i].begin_us))
-            layer_add(layer, x_of(window, steps[i].begin_us), 0);
+            series_add(series, x_of(window, steps[i].begin_us), 0);
     }
 }
 
@@ -154,8 +154,8 @@ static void add_peak(struct plot *plot, const struct peak_model *peak, struct wi
         label = phrase_format("%s in step %" PRId64, label.text, peak->step);
     if (!is_shown)
         label = phrase_format("%s, at %s", label.text, show_duration(peak->time_us).text);
-    layer_add(plot_add(plot, is_shown ? MARK_PEAK : MARK_LEVEL, INK_BLACK, label.text),
-              x_of(window, peak->time_us), (double)peak->bytes);
+    series_add(plot_add(plot, is_shown ? MARK_PEAK : MARK_LEVEL, INK_BLACK, label.text),
+               x_of(window, peak->time_us), (double)peak->bytes);
 }
 
 /* A framework takes seconds to start and to stop, in which its pool is empty. */
@@ -227,9 +227,9 @@ void draw_step(const struct subject *subject)
     add_bands(&plot, timeline, window);
     add_refusals(&plot, subject->space, window);
     add_peak(&plot, &peak, window);
-    layer_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
-                       phrase_format("floor %s", show_bytes(figures.floor_bytes).text).text),
-              0, (double)figures.floor_bytes);
+    series_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
+                        phrase_format("floor %s", show_bytes(figures.floor_bytes).text).text),
+               0, (double)figures.floor_bytes);
 
     char *title = must_format("%s in step %" PRIu32 " (%s)", subject->title, step->index,
                               step_kind(subject->model, step));
@@ -249,21 +249,21 @@ void draw_peak_by_step(const struct subject *subject)
 
     if (!count)
         return;
-    struct layer *floors = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
-    struct layer *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
-    struct layer *floor_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
-    struct layer *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
+    struct series *floors = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
+    struct series *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
+    struct series *floor_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
+    struct series *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
     peaks->is_solid = true; /* a gap between dashes could take a spike's tip */
     for (size_t first = 0; first < count; first += stride) {
-        struct step_series series = series_of(process, subject->space, first,
-                                              first + stride < count ? first + stride : count);
+        struct step_series steps = series_of(process, subject->space, first,
+                                             first + stride < count ? first + stride : count);
         double x = process->steps.items[first].index;
 
-        layer_add(floors, x, (double)series.floors.least);
-        layer_add(peaks, x, (double)series.peaks.most);
+        series_add(floors, x, (double)steps.floors.least);
+        series_add(peaks, x, (double)steps.peaks.most);
         if (count <= MAX_DOTTED_STEPS) {
-            layer_add(floor_dots, x, (double)series.floors.least);
-            layer_add(peak_dots, x, (double)series.peaks.most);
+            series_add(floor_dots, x, (double)steps.floors.least);
+            series_add(peak_dots, x, (double)steps.peaks.most);
         }
     }
     struct phrase remark = phrase_format(

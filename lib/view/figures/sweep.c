@@ -24,7 +24,7 @@ static void add_fit(struct plot *plot, const struct sweep *sweep)
 {
     const struct prediction *prediction = &sweep->prediction;
     const struct basis *basis = &prediction->forecast.basis;
-    struct layer *fit = plot_add(plot, MARK_LINE, INK_BLUE, "fit");
+    struct series *fit = plot_add(plot, MARK_LINE, INK_BLUE, "fit");
     double first = basis->trials[0]->number, last = basis->trials[basis->count - 1]->number;
 
     if (prediction->outlook == OUTLOOK_FITS) {
@@ -33,27 +33,28 @@ static void add_fit(struct plot *plot, const struct sweep *sweep)
     }
     for (int i = 0; i <= CURVE_POINTS; i++) {
         double value = first + (last - first) * i / CURVE_POINTS;
-        layer_add(fit, value, fmax(forecast_at(&prediction->forecast, value).bytes, 0));
+        series_add(fit, value, fmax(forecast_at(&prediction->forecast, value).bytes, 0));
     }
     if (prediction->outlook == OUTLOOK_FITS) {
         struct phrase label = phrase_format("largest fit, %" PRIu64, prediction->largest_fit);
-        layer_add(plot_add(plot, MARK_PEAK, INK_BLACK, label.text), (double)prediction->largest_fit,
-                  prediction->at_fit.bytes);
+        series_add(plot_add(plot, MARK_PEAK, INK_BLACK, label.text),
+                   (double)prediction->largest_fit, prediction->at_fit.bytes);
     }
 }
 
-static void add_trial(struct layer *good, struct layer *failed, const struct trial *trial, double x)
+static void add_trial(struct series *good, struct series *failed, const struct trial *trial,
+                      double x)
 {
-    layer_add(trial->is_ok ? good : failed, x,
-              is_known(trial->peak_bytes) ? (double)trial->peak_bytes : 0);
+    series_add(trial->is_ok ? good : failed, x,
+               is_known(trial->peak_bytes) ? (double)trial->peak_bytes : 0);
 }
 
 /* Text gives bars, and numbers give dots along the fit. */
 static void add_runs(struct plot *plot, const struct sweep *sweep, bool by_number)
 {
-    struct layer *runs = plot_add(plot, by_number ? MARK_DOTS : MARK_BARS, INK_BLUE, "measured");
-    struct layer *checks = plot_add(plot, MARK_DOTS, INK_GREEN, "verified");
-    struct layer *failed = plot_add(plot, MARK_CROSS, INK_ORANGE, "failed");
+    struct series *runs = plot_add(plot, by_number ? MARK_DOTS : MARK_BARS, INK_BLUE, "measured");
+    struct series *checks = plot_add(plot, MARK_DOTS, INK_GREEN, "verified");
+    struct series *failed = plot_add(plot, MARK_CROSS, INK_ORANGE, "failed");
 
     for (size_t i = 0; i < sweep->trials.count; i++) {
         const struct trial *trial = sweep->trials.items[i];
@@ -77,7 +78,7 @@ static void add_limit(struct plot *plot, const struct limit *limit)
     if (limit->outside_bytes)
         label =
             phrase_format("%s less %s outside", label.text, show_bytes(limit->outside_bytes).text);
-    layer_add(plot_add(plot, MARK_LEVEL, INK_RED, label.text), 0, (double)limit_room(limit));
+    series_add(plot_add(plot, MARK_LEVEL, INK_RED, label.text), 0, (double)limit_room(limit));
 }
 
 static char *command_line_of(const struct sweep *sweep)
