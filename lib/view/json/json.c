@@ -1,183 +1,11 @@
+/* The JSON report's top level: the job, the run, untraced processes and the changes of --diff. */
 #include "view/json/json.h"
 
-#include "text/phrases.h"
+#include "query/difference.h"
+#include "query/ranks.h"
 #include "view/json/parts.h"
 
 #define SCHEMA 1
-
-static void put_peak(struct json_writer *json, const struct space_model *space)
-{
-    const struct peak_model *peak = &space->peak;
-    static const char *const keys[CLASS_COUNT] = {
-        [CLASS_TEMPORARY] = "temporary_bytes",
-        [CLASS_PERSISTENT] = "persistent_bytes",
-        [CLASS_UNDECIDED] = "undecided_bytes",
-    };
-
-    json_begin_object(json, "peak", JSON_FLAT);
-    json_put_number(json, "bytes", peak->bytes);
-    json_put_number(json, "time_us", peak->time_us);
-    put_index(json, "step", peak->step);
-    for (int i = 0; i < CLASS_COUNT; i++)
-        json_put_number_or_null(json, keys[i], peak->split_known, peak->class_bytes[i]);
-    put_roles(json, space);
-    json_end_object(json);
-}
-
-static void put_curve(struct json_writer *json, const char *key, const struct cdf *cdf)
-{
-    struct cdf_point points[CDF_MAX_POINTS];
-    size_t count = cdf_unpack(cdf, points);
-
-    json_begin_array(json, key, JSON_FLAT);
-    for (size_t i = 0; i < count; i++) {
-        json_begin_array(json, NULL, JSON_FLAT);
-        json_put_number(json, NULL, points[i].size);
-        json_put_number(json, NULL, points[i].blocks);
-        json_end_array(json);
-    }
-    json_end_array(json);
-}
-
-static void put_steps(struct json_writer *json, const struct model *model,
-                      const struct process_model *process, const struct space_model *space)
-{
-    json_begin_array(json, "steps", JSON_LINES);
-    for (size_t i = 0; i < process->steps.count && !ferror_unlocked(json->out); i++) {
-        const struct step *step = &process->steps.items[i];
-        struct step_figures figures = space_during(space, step);
-
-        json_begin_object(json, NULL, JSON_FLAT);
-        json_put_number(json, "index", step->index);
-        json_put_text(json, "kind", step_kind(model, step));
-        json_put_number(json, "begin_us", step->begin_us);
-        json_put_number(json, "duration_us", step->duration_us);
-        if (step->cut)
-            json_put_flag(json, "cut", true);
-        json_put_number(json, "begin_bytes", figures.begin_bytes);
-        json_put_number(json, "peak_bytes", figures.peak_bytes);
-        json_put_number(json, "floor_bytes", figures.floor_bytes);
-        put_tally(json, "allocations", figures.allocations);
-        put_tally(json, "temporary", figures.temporary);
-        put_tally(json, "persistent", figures.persistent);
-        json_end_object(json);
-    }
-    json_end_array(json);
-}
-
-static void put_failures(struct json_writer *json, const struct process_model *process,
-                         const struct space_model *space)
-{
-    json_put_number(json, "failure_count", space->failure_count);
-    json_put_number(json, "refused_count", unrecovered_count(space));
-    json_begin_array(json, "failures", JSON_LINES);
-    for (size_t i = 0; i < space->failures.count; i++) {
-        const struct failure *failure = &space->failures.items[i];
-
-        json_begin_object(json, NULL, JSON_FLAT);
-        json_put_number(json, "bytes", failure->bytes);
-        json_put_number(json, "time_us", failure->time_us);
-        put_index(json, "step", failure->step);
-        json_put_number(json, "live_bytes", failure->live_bytes);
-        put_shortage(json, process, failure);
-        put_site(json, "site", &failure->site);
-        json_end_object(json);
-    }
-    json_end_array(json);
-}
-
-static void put_nature(struct json_writer *json, const struct process_model *process,
-                       const struct space_model *space)
-{
-    const struct device_model *device = device_of(process, space->device);
-    const char *kind = space->kind == SPACE_ADDRESSES ? "address_space" : "memory";
-
-    json_put_text(json, "kind", is_pool(space->kind) ? "pool" : kind);
-    if (device) {
-        json_put_text(json, "device", device->name);
-        json_put_text(json, "gpu", device->gpu);
-    }
-    json_put_flag(json, "estimated", space->traits & BLOCK_ESTIMATED);
-    json_put_flag(json, "has_registered", space->traits & BLOCK_REGISTERED);
-}
-
-static void put_space(struct json_writer *json, const struct model *model,
-                      const struct process_model *process, const struct space_model *space)
-{
-    json_begin_object(json, space->name, JSON_LINES);
-    put_nature(json, process, space);
-    put_peak(json, space);
-    put_tally(json, "allocations", space->allocations);
-    put_classes(json, space->classes);
-    put_tally(json, "live_at_end", space->live_at_end);
-    json_begin_object(json, "cdf", JSON_LINES);
-    put_curve(json, "all", &space->curves[CURVE_ALL]);
-    put_curve(json, "temporary", &space->curves[CURVE_TEMPORARY]);
-    put_curve(json, "persistent", &space->curves[CURVE_PERSISTENT]);
-    json_end_object(json);
-    put_steps(json, model, process, space);
-    put_sites(json, space);
-    put_failures(json, process, space);
-    json_end_object(json);
-}
-
-static void put_life(struct json_writer *json, const struct process_model *process)
-{
-    const struct process_status *status = &process->status;
-
-    json_put_number(json, "pid", process->pid);
-    json_put_number(json, "ppid", process->ppid);
-    json_put_text(json, "host", process->host);
-    json_begin_array(json, "command", JSON_FLAT);
-    for (size_t i = 0; i < process->command.count; i++)
-        json_put_text(json, NULL, process->command.items[i]);
-    json_end_array(json);
-    put_index(json, "rank", process->rank);
-    json_put_text(json, "end", end_name(status));
-    json_put_number_or_null(json, "exit_code", status->end == END_EXIT, status->exit_code);
-    put_cause_of_end(json, process);
-    json_put_number(json, "start_us", process->start_us);
-    json_put_number(json, "duration_us", process->end_us - process->start_us);
-}
-
-static void put_lag(struct json_writer *json, const struct lag *lag)
-{
-    if (!lag->marks) {
-        json_put_null(json, "gpu_lag");
-        return;
-    }
-    json_begin_object(json, "gpu_lag", JSON_FLAT);
-    json_put_number(json, "marks", lag->marks);
-    json_put_number(json, "answered", lag->answered);
-    json_put_number_or_null(json, "median_us", lag->answered, lag->median_us);
-    json_put_number_or_null(json, "largest_us", lag->answered, lag->largest_us);
-    json_end_object(json);
-}
-
-void put_whole_process(struct json_writer *json, const struct model *model,
-                       const struct process_model *process)
-{
-    json_begin_object(json, NULL, JSON_LINES);
-    put_life(json, process);
-    put_membership(json, model, process);
-    json_put_number(json, "events", process->events);
-    json_put_number(json, "lost_events", process->status.lost_events);
-    json_put_number(json, "stall_us", process->status.stall_us);
-    json_put_flag(json, "wrapped", process->wrapped);
-    put_stepping(json, process);
-    json_put_number(json, "step_count", process->step_count);
-    json_put_flag(json, "classes_guessed", classes_are_guessed(process));
-    put_resident(json, process);
-
-    json_begin_object(json, "spaces", JSON_LINES);
-    for (size_t i = 0; i < process->spaces.count; i++)
-        put_space(json, model, process, &process->spaces.items[i]);
-    json_end_object(json);
-    put_devices(json, process);
-    put_lag(json, &process->lag);
-    put_findings(json, process);
-    json_end_object(json);
-}
 
 static void put_scope(struct json_writer *json, const struct scope *scope)
 {
@@ -186,6 +14,31 @@ static void put_scope(struct json_writer *json, const struct scope *scope)
     json_put_number_or_null(json, "first_step", scope->some_steps, scope->first_step);
     json_put_number_or_null(json, "end_step", scope->some_steps && scope->end_step != UINT64_MAX,
                             scope->end_step);
+    json_end_object(json);
+}
+
+static void put_job_resident(struct json_writer *json, const struct model *model)
+{
+    const struct job_resident_model *job = model->resident;
+
+    put_bytes_if_known(json, "peak_pss_bytes", job_peak_pss(model));
+    if (!job) {
+        json_put_null(json, "resident");
+        return;
+    }
+    json_begin_object(json, "resident", JSON_LINES);
+    put_resident_split(json, "highest", "pss_bytes", &job->highest);
+    put_bytes_if_known(json, "work_peak_pss_bytes", job->work_pss_bytes);
+    put_bytes_if_known(json, "pss_bound_bytes", job->pss_bound_bytes);
+    put_bytes_if_known(json, "machine_bytes", job->machine_bytes);
+    put_bytes_if_known(json, "cgroup_limit_bytes", job->cgroup_limit_bytes);
+    put_bytes_if_known(json, "cgroup_kill_limit_bytes", job->cgroup_kill_limit_bytes);
+    put_bytes_if_known(json, "cgroup_peak_bytes", job->cgroup_peak_bytes);
+    put_bytes_if_known(json, "headroom_bytes", job->headroom_bytes);
+    put_bytes_if_known(json, "oom_kills", job->oom_kills);
+    put_bytes_if_known(json, "shm_size_bytes", job->shm_size_bytes);
+    put_bytes_if_known(json, "shm_start_bytes", job->shm_start_bytes);
+    put_bytes_if_known(json, "shm_peak_bytes", job->shm_peak_bytes);
     json_end_object(json);
 }
 
@@ -198,6 +51,205 @@ static void put_job(struct json_writer *json, const struct model *model)
     json_end_object(json);
     put_job_resident(json, model);
     json_put_number_or_null(json, "kept_from_us", model->wrapped, model->kept_from_us);
+    json_end_object(json);
+}
+
+static void put_traces(struct json_writer *json, const struct run_model *run)
+{
+    json_begin_array(json, "traces", JSON_LINES);
+    for (size_t i = 0; i < run->traces.count; i++) {
+        const struct run_trace *trace = &run->traces.items[i];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        put_trace_path(json, run, trace);
+        json_put_text(json, "host", trace->host);
+        json_put_number(json, "start_unix_us", trace->start_unix_us);
+        json_put_flag(json, "complete", trace->complete);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_nodes(struct json_writer *json, const struct run_model *run)
+{
+    json_begin_array(json, "nodes", JSON_LINES);
+    for (size_t i = 0; i < run->nodes.count; i++) {
+        const struct run_node *node = &run->nodes.items[i];
+        uint64_t pss = node_peak(node, PSS_LEVEL);
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        json_put_text(json, "host", node->host);
+        json_begin_object(json, "peak_bytes", JSON_FLAT);
+        for (size_t j = 0; j < node->peaks.count; j++) {
+            if (strcmp(node->peaks.items[j].space, PSS_LEVEL) != 0)
+                json_put_number(json, node->peaks.items[j].space, node->peaks.items[j].bytes);
+        }
+        json_end_object(json);
+        json_put_number_or_null(json, "peak_pss_bytes", pss > 0, pss);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_gpu(struct json_writer *json, const struct run_gpu *gpu)
+{
+    json_begin_object(json, NULL, JSON_LINES);
+    json_put_text(json, "gpu", gpu->uuid);
+    json_put_text(json, "host", gpu->host);
+    put_bytes_if_known(json, "capacity_bytes", gpu->capacity_bytes);
+    json_put_number(json, "peak_bytes", gpu->peak_bytes);
+    json_begin_array(json, "users", JSON_LINES);
+    for (size_t i = 0; i < gpu->users.count; i++) {
+        const struct gpu_user *user = &gpu->users.items[i];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        json_put_number(json, "pid", user->pid);
+        put_index(json, "rank", user->rank);
+        json_put_text(json, "device", phrase_format("cuda:%u", user->ordinal).text);
+        json_put_number(json, "peak_bytes", user->peak_bytes);
+        json_put_flag(json, "is_guest", user->is_guest);
+        put_site(json, "site", &user->first_site);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void put_fullest_rank(struct json_writer *json, const struct model *model)
+{
+    struct ranks ranks = compare_ranks(model);
+
+    if (ranks.fuller_count) {
+        json_begin_object(json, "fullest_rank", JSON_FLAT);
+        json_put_number(json, "rank", (uint64_t)ranks.fullest->main->rank);
+        json_put_text(json, "space", ranks.fullest->space->name);
+        json_put_number(json, "peak_bytes", ranks.fullest->bytes);
+        json_put_number(json, "median_bytes", ranks.median_bytes);
+        json_end_object(json);
+    } else {
+        json_put_null(json, "fullest_rank");
+    }
+    ranks_clear(&ranks);
+}
+
+static void put_run(struct json_writer *json, const struct model *model)
+{
+    static const char *const bases[] = {
+        [BASIS_ONE_INSTANT] = "instant",
+        [BASIS_BY_STEP] = "step",
+        [BASIS_NODE_PEAKS] = "node_peaks",
+    };
+    const struct run_model *run = &model->run;
+
+    json_begin_object(json, "run", JSON_LINES);
+    json_put_text(json, "id", run->id);
+    json_put_number_or_null(json, "world_size", run->world_size > 0, run->world_size);
+    json_begin_array(json, "ranks", JSON_FLAT);
+    for (size_t i = 0; i < run->ranks.count; i++)
+        json_put_number(json, NULL, run->ranks.items[i]);
+    json_end_array(json);
+    json_put_text(json, "peak_basis", bases[run->basis]);
+    put_fullest_rank(json, model);
+    put_traces(json, run);
+    put_nodes(json, run);
+    json_begin_array(json, "gpus", JSON_LINES);
+    for (size_t i = 0; i < run->gpus.count; i++)
+        put_gpu(json, &run->gpus.items[i]);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void put_untraced_process(struct json_writer *json, const struct model *model,
+                                 const struct untraced_model *untraced)
+{
+    const struct untraced_process *process = &untraced->process;
+
+    json_begin_object(json, NULL, JSON_FLAT);
+    json_put_number_or_null(json, "pid", process->pid, process->pid);
+    json_put_number(json, "ppid", process->ppid);
+    json_put_text(json, "host", model->run.traces.items[untraced->trace].host);
+    json_begin_array(json, "command", JSON_FLAT);
+    for (size_t at = 0; at < process->command_size; at += strlen(process->command + at) + 1)
+        json_put_text(json, NULL, process->command + at);
+    json_end_array(json);
+    put_index(json, "rank", untraced->rank);
+    json_put_number(json, "start_us", process->start_us);
+    json_put_number_or_null(json, "duration_us", process->flags & UNTRACED_HAS_ENDED,
+                            process->end_us - process->start_us);
+    json_put_number_or_null(json, "peak_rss_bytes", process->peak_bytes, process->peak_bytes);
+    json_put_flag(json, "estimated", process->flags & UNTRACED_IS_ESTIMATED);
+    json_end_object(json);
+}
+
+static void put_untraced(struct json_writer *json, const struct model *model)
+{
+    const struct run_model *run = &model->run;
+
+    json_put_number(json, "untraced_count", run->untraced_count);
+    json_begin_array(json, "untraced", JSON_LINES);
+    for (size_t i = 0; i < run->untraced.count; i++)
+        put_untraced_process(json, model, &run->untraced.items[i]);
+    json_end_array(json);
+}
+
+static void put_change(struct json_writer *json, const char *key, struct change change)
+{
+    json_begin_object(json, key, JSON_FLAT);
+    put_bytes_if_known(json, "base", change.base);
+    put_bytes_if_known(json, "now", change.now);
+    json_end_object(json);
+}
+
+static void put_site_or_null(struct json_writer *json, const char *key, const struct site *site)
+{
+    if (site)
+        put_site(json, key, site);
+    else
+        json_put_null(json, key);
+}
+
+static void put_site_change(struct json_writer *json, const struct site_change *site)
+{
+    json_begin_object(json, NULL, JSON_FLAT);
+    put_site_or_null(json, "site", site->site);
+    put_site_or_null(json, "base_site", site->base_site);
+    put_change(json, "at_peak_bytes", site->at_peak_bytes);
+    put_change(json, "allocated_bytes", site->allocated_bytes);
+    json_put_flag(json, "estimated", site->is_estimated);
+    json_end_object(json);
+}
+
+static void put_space_change(struct json_writer *json, const struct space_change *space)
+{
+    json_begin_object(json, space->name, JSON_LINES);
+    put_change(json, "peak_bytes", space->peak_bytes);
+    put_change(json, "job_peak_bytes", space->job_peak_bytes);
+    put_change(json, "allocated_bytes", space->allocated_bytes);
+    put_change(json, "blocks", space->blocks);
+    for (int i = 0; space->has_classes && i < CLASS_COUNT; i++)
+        put_change(json, class_name(i), space->class_bytes[i]);
+    for (int i = 0; space->has_roles && i < ROLE_COUNT; i++)
+        put_change(json, role_name(i), space->role_bytes[i]);
+    json_begin_array(json, "sites", JSON_LINES);
+    for (size_t i = 0; i < space->sites.count; i++)
+        put_site_change(json, &space->sites.items[i]);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void put_difference(struct json_writer *json, const struct model *model)
+{
+    const struct difference *difference = model->difference;
+
+    if (!difference)
+        return;
+    json_begin_object(json, "diff", JSON_LINES);
+    put_change(json, "pid", (struct change){difference->base->pid, difference->process->pid});
+    put_change(json, "peak_pss_bytes", difference->job_pss_bytes);
+    json_begin_object(json, "spaces", JSON_LINES);
+    for (size_t i = 0; i < difference->spaces.count; i++)
+        put_space_change(json, &difference->spaces.items[i]);
+    json_end_object(json);
     json_end_object(json);
 }
 

@@ -1,10 +1,22 @@
-/* The model as JSON. docs/report.md lists the keys. */
+/* The report of --json. */
 #pragma once
 
 #include <stdio.h>
 
-#include "view/json/store.h"
+#include "model/model.h"
 
-/* Takes from the store, unless it is NULL, the processes that it has, and returns its error. Write
- * errors stay in the stream. */
+/* Keeps the JSON of processes in a temporary file until the whole report can be written, so that a
+ * job with many traces need not keep all their details in memory. */
+struct json_store;
+
+struct json_store *json_store_new(void);
+
+/* Adds all the processes of one trace's model. */
+void json_store_add(struct json_store *store, const struct model *part);
+
+/* The store may be NULL. */
+void json_store_free(struct json_store *store);
+
+/* A process that is in the store is copied from there; the store may be NULL. Returns 0, or the
+ * errno of a failure to use the store's file. The caller checks the stream for write errors. */
 int print_json(FILE *out, const struct model *model, struct json_store *store);

@@ -1,37 +1,31 @@
-/* The parts of the JSON that have files of their own. Each adds members to the open object. */
+/* What the files of the JSON report share. Each function adds one member to the open container. */
 #pragma once
 
+#include "model/resident.h"
+#include "view/json/json.h"
 #include "view/json/values.h"
 
-/* Of a space, and of anything that has a site. */
-void put_sites(struct json_writer *json, const struct space_model *space);
-void put_site(struct json_writer *json, const char *key, const struct site *site);
-
-/* Of a peak. */
-void put_roles(struct json_writer *json, const struct space_model *space);
-
-/* Of a failure. */
-void put_shortage(struct json_writer *json, const struct process_model *process,
-                  const struct failure *failure);
-
-/* A member of the report's "processes". */
 void put_whole_process(struct json_writer *json, const struct model *model,
                        const struct process_model *process);
+void put_space(struct json_writer *json, const struct model *model,
+               const struct process_model *process, const struct space_model *space);
+void put_site(struct json_writer *json, const char *key, const struct site *site);
 
-/* Of a process. */
-void put_membership(struct json_writer *json, const struct model *model,
+/* A NULL breakdown is written as null. */
+void put_breakdown(struct json_writer *json, const char *key, const struct breakdown *breakdown);
+
+/* `total` is the key of the parts' sum. A split that was never sampled is written as null. */
+void put_resident_split(struct json_writer *json, const char *key, const char *total,
+                        const struct resident_split *split);
+
+/* The path is null unless the run has several traces, so that the report of a single trace does not
+ * change when the file is moved. */
+void put_trace_path(struct json_writer *json, const struct run_model *run,
+                    const struct run_trace *trace);
+
+/* Copies the process from the store into the open array. Returns false if the store lacks it. */
+bool json_store_put(struct json_store *store, struct json_writer *json, const struct model *model,
                     const struct process_model *process);
-void put_stepping(struct json_writer *json, const struct process_model *process);
-void put_resident(struct json_writer *json, const struct process_model *process);
-void put_devices(struct json_writer *json, const struct process_model *process);
-void put_findings(struct json_writer *json, const struct process_model *process);
 
-/* Of the job. */
-void put_job_resident(struct json_writer *json, const struct model *model);
-
-/* Of the report. */
-void put_run(struct json_writer *json, const struct model *model);
-void put_difference(struct json_writer *json, const struct model *model);
-
-void put_cause_of_end(struct json_writer *json, const struct process_model *process);
-void put_untraced(struct json_writer *json, const struct model *model);
+/* The errno of the first failure to write or read the store's file, or 0. */
+int json_store_error(struct json_store *store);

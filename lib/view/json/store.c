@@ -1,5 +1,4 @@
-#include "view/json/store.h"
-
+/* Keeps the JSON of processes in a temporary file. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
