@@ -93,8 +93,8 @@ $(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
 $(COLLECTOR): $(call objects,tool,tools/collect/*.c)
-$(REPORT): $(call objects,tool,tools/report/*.c)
-$(COMMAND): $(call objects,tool,tools/memtrace/*.c)
+$(REPORT): $(call objects,tool,tools/memtrace/report/*.c)
+$(COMMAND): $(call objects,tool,tools/memtrace/*.c tools/memtrace/run/*.c tools/memtrace/sweep/*.c)
 LINK_TOOL = $(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
     $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
 $(COLLECTOR) $(REPORT) $(COMMAND): $(ARCHIVE)

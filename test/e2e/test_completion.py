@@ -55,7 +55,7 @@ def test_offers(tmp_path, line, expected):
 @pytest.mark.parametrize("subcommand", ["run", "sweep"])
 def test_every_option_is_in_the_manuals(tmp_path, subcommand):
     options = offers(tmp_path, f"memtrace {subcommand} --")
-    manual = (ROOT / "tools/memtrace/memtrace.1").read_text().replace("\\-", "-")
+    manual = (ROOT / "tools/man/memtrace.1").read_text().replace("\\-", "-")
     page = (ROOT / f"docs/{subcommand}.md").read_text()
     assert "--unpool" in options
     assert [option for option in options if option not in manual or option not in page] == []

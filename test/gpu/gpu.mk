@@ -126,8 +126,8 @@ KIT_SCRIPTS := $(addprefix test/gpu/,check.py ledger.py) \
 # The kit's tools find their libraries by an old-style run path, which also serves those libraries'
 # own needs. No variable names that folder, so no program under test can get a library from it.
 KIT_TOOLS := $(addprefix $(GPU)/kit-tools/,memtrace memtrace-report memtrace-collect)
-$(GPU)/kit-tools/memtrace: $(call objects,tool,tools/memtrace/*.c)
-$(GPU)/kit-tools/memtrace-report: $(call objects,tool,tools/report/*.c)
+$(GPU)/kit-tools/memtrace: $(call objects,tool,tools/memtrace/*.c tools/memtrace/run/*.c tools/memtrace/sweep/*.c)
+$(GPU)/kit-tools/memtrace-report: $(call objects,tool,tools/memtrace/report/*.c)
 $(GPU)/kit-tools/memtrace-collect: $(call objects,tool,tools/collect/*.c)
 $(KIT_TOOLS): $(ARCHIVE) test/gpu/gpu.mk
 	$(LINK_TOOL) -Wl,--disable-new-dtags \

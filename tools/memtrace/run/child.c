@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../command.h"
 #include "base/memory.h"
 #include "base/secrets.h"
-#include "command.h"
 #include "signal_probe.h"
 
 /* What we inherited, and the command is to inherit in turn. */

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../command.h"
 #include "base/affixes.h"
 #include "base/names.h"
-#include "command.h"
 
 #define LIBRARY_NAME "libmemtrace.so"
 #define SEPARATORS " :"

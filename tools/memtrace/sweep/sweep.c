@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../run/child.h"
+#include "../run/preload.h"
+#include "../run/program.h"
 #include "base/bytes.h"
 #include "base/output_file.h"
-#include "child.h"
 #include "inputs.h"
-#include "preload.h"
-#include "program.h"
 #include "store.h"
 #include "text/sweep_words.h"
 #include "view/figures/sweep.h"

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "../command.h"
 #include "base/output_file.h"
 #include "child.h"
-#include "command.h"
 #include "preload.h"
 #include "program.h"
 #include "receipts.h"

@@ -8,9 +8,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "../command.h"
 #include "base/files.h"
 #include "base/memory.h"
-#include "command.h"
 
 /* The kernel's limits for #! lines. */
 #define MOST_INTERPRETERS 5

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "../run/program.h"
 #include "base/memory.h"
 #include "base/sources.h"
-#include "program.h"
 
 #define CHECKSUM "%016" PRIx64
 /* Around a path within an argument, as in --config=a.yaml or sh -c 'python train.py'. */

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "command.h"
+#include "../command.h"
 
 #define NAME "signal-witness"
 /* Slurm and systemd signal the processes of a job one after another. */

@@ -8,8 +8,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "../command.h"
 #include "base/files.h"
-#include "command.h"
 #include "outcome.h"
 #include "spool/layout.h"
 #include "spool/receipt.h"

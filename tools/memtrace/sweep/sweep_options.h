@@ -1,7 +1,7 @@
 /* The command line of memtrace sweep. */
 #pragma once
 
-#include "command.h"
+#include "../command.h"
 #include "plot/picture_format.h"
 #include "predict/sweep.h"
 
