@@ -154,6 +154,17 @@ static struct space_order shown_spaces(const struct model *model, const struct p
     return order;
 }
 
+static const struct run_node *shared_node(const struct run_model *run, const char *host)
+{
+    for (size_t i = 0; i < run->nodes.count; i++) {
+        const struct run_node *node = &run->nodes.items[i];
+
+        if (strcmp(node->host, host) == 0)
+            return node->trace_count > 1 && node_peak(node, PSS_LEVEL) ? node : NULL;
+    }
+    return NULL;
+}
+
 struct focus focus_on(const struct model *model)
 {
     const struct process_model *processes = model->processes.items, *lead = lead_of(model);
@@ -161,6 +172,7 @@ struct focus focus_on(const struct model *model)
         .lead.process = lead,
         .spaces = shown_spaces(model, lead),
         .root = root_of(model, lead->member.trace),
+        .shared_node = shared_node(&model->run, lead->host),
         .ranks = compare_ranks(model),
     };
 

@@ -20,6 +20,8 @@ struct focus {
     ARRAY(struct process_group) others;
     /* What the first process of the lead's trace became through exec: the job ended as this did. */
     const struct process_model *root;
+    /* The lead's node if several tasks ran on it, which usually share one memory limit; or NULL. */
+    const struct run_node *shared_node;
     size_t others_running;                       /* not counting the lead or the root */
     uint64_t unrecovered_count, recovered_count; /* in all processes */
     struct place failed_in;

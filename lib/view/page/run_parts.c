@@ -6,37 +6,20 @@
 #include "model/ending.h"
 #include "model/findings.h"
 #include "model/resident.h"
+#include "text/phrases.h"
+#include "text/verdict.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
-#include "view/terminal/summary/sections.h"
 
-#define MOST_NOTICES 5
-
-/* The summary's own sentences, with its wrapped rows joined again. */
 static void put_verdict(struct json_writer *json, const struct topic *topic)
 {
-    struct summary summary = {.model = topic->model,
-                              .focus = &topic->shown_processes->focus,
-                              .room.notices = MOST_NOTICES};
+    struct paragraphs verdict = job_verdict(topic->model, &topic->shown_processes->focus);
 
-    add_ends(&summary);
-    add_killer(&summary);
-    add_caveats(&summary);
-    if (topic->model->gaps & GAP_UNTRACED)
-        add_untraced(&summary);
-
-    char **rows = summary.screen.rows.items;
     json_begin_array(json, "verdict", JSON_FLAT);
-    for (size_t i = 0; i < summary.screen.rows.count;) {
-        char *paragraph = must_strdup(rows[i++]);
-
-        for (; i < summary.screen.rows.count && *rows[i] == ' '; i++)
-            append_format(&paragraph, " %s", rows[i] + strspn(rows[i], " "));
-        put_shown(json, NULL, paragraph, SENTENCE_BYTES);
-        free(paragraph);
-    }
+    for (size_t i = 0; i < verdict.list.count; i++)
+        put_shown(json, NULL, verdict.list.items[i], SENTENCE_BYTES);
     json_end_array(json);
-    screen_clear(&summary.screen);
+    paragraphs_clear(&verdict);
 }
 
 void put_page_run(struct json_writer *json, const struct topic *topic, size_t limit)

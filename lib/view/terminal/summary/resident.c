@@ -1,7 +1,6 @@
 /* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
 #include <inttypes.h>
 
-#include "model/ending.h"
 #include "model/resident.h"
 #include "query/ranks.h"
 #include "view/terminal/summary/sections.h"
@@ -12,106 +11,6 @@
 #define TELLING_PART_OF_FILES 10
 /* Under this, a process's real memory is mostly libc's and memtrace's own. */
 #define SMALLEST_TOLD (16 << 20)
-
-static const struct process_model *first_victim(const struct summary *summary, size_t *count)
-{
-    const struct process_model *first = NULL;
-
-    for (size_t i = 0; i < summary->model->processes.count; i++) {
-        const struct process_model *process = &summary->model->processes.items[i];
-
-        if (!process->resident || !process->resident->oom_killed)
-            continue;
-        ++*count;
-        if (!first || process == summary->focus->lead.process)
-            first = process;
-    }
-    return first;
-}
-
-static struct phrase limit_phrase(const struct job_resident_model *job)
-{
-    return phrase_format(is_known(job->cgroup_kill_limit_bytes) ? "the cgroup's limit of %s"
-                                                                : "the machine's %s",
-                         show_bytes(resident_kill_limit(job)).text);
-}
-
-/* Of a merged run, the model keeps the limits of the lead's machine only. */
-static const struct job_resident_model *job_of(const struct summary *summary,
-                                               const struct process_model *process)
-{
-    const struct job_resident_model *job = summary->model->resident;
-
-    return is_known(resident_kill_limit(job)) &&
-                   strcmp(process->host, summary->focus->lead.process->host) == 0
-               ? job
-               : NULL;
-}
-
-/* The lead's node, if several tasks ran on it. They usually share one limit. */
-static const struct run_node *shared_node(const struct summary *summary)
-{
-    const struct run_model *run = &summary->model->run;
-
-    for (size_t i = 0; i < run->nodes.count; i++) {
-        const struct run_node *node = &run->nodes.items[i];
-
-        if (strcmp(node->host, summary->focus->lead.process->host) == 0)
-            return node->trace_count > 1 && node_peak(node, PSS_LEVEL) ? node : NULL;
-    }
-    return NULL;
-}
-
-static void add_victim(struct summary *summary, const struct process_model *victim, size_t count)
-{
-    const struct job_resident_model *job = job_of(summary, victim);
-    struct screen *screen = &summary->screen;
-
-    screen_add(screen, "! The out-of-memory killer ended ");
-    if (victim == summary->focus->lead.process)
-        screen_add(screen, "it");
-    else if (victim->rank != NO_RANK)
-        screen_add(screen, "pid %" PRIu32 " of rank %" PRId64, victim->pid, victim->rank);
-    else
-        screen_add(screen, "%s (pid %" PRIu32 ")", program_phrase(victim).text, victim->pid);
-    if (victim->resident->last.total_bytes)
-        screen_add(screen, " at an RSS of %s", show_bytes(victim->resident->last.total_bytes).text);
-    if (count > 1)
-        screen_add(screen, ", and %s", show_amount(count - 1, "other process", "others").text);
-    if (job && shared_node(summary))
-        screen_add(screen, ". The node's tasks peaked at %s, against %s",
-                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text,
-                   limit_phrase(job).text);
-    else if (job && is_known(job->peak_pss_bytes))
-        screen_add(screen, ". The job peaked at %s, against %s",
-                   show_bytes(job->peak_pss_bytes).text, limit_phrase(job).text);
-    screen_add(screen, ".");
-}
-
-void add_killer(struct summary *summary)
-{
-    const struct job_resident_model *job = summary->model->resident;
-    const struct run_node *node = shared_node(summary);
-    bool is_open = may_be_uncounted_victim(summary->model, summary->focus->lead.process);
-    size_t count = 0;
-    const struct process_model *victim = first_victim(summary, &count);
-
-    if (victim)
-        add_victim(summary, victim, count);
-    else if (is_open && died_near_limit(job))
-        screen_add(
-            &summary->screen,
-            "! That was probably the out-of-memory killer: the job last held %s, against %s.",
-            show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
-    else if (is_open && node && died_in_full_cgroup(job))
-        screen_add(&summary->screen,
-                   "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
-                   "against %s.",
-                   show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
-    else
-        return;
-    screen_end_paragraph(&summary->screen, 2, 2);
-}
 
 static void add_parts(struct screen *screen, const struct resident_split *split)
 {
@@ -208,6 +107,7 @@ static bool add_host_memory(struct summary *summary)
     const struct model *model = summary->model;
     const struct job_resident_model *job = model->resident;
     const struct resident_model *own = summary->focus->lead.process->resident;
+    const struct run_node *node = summary->focus->shared_node;
     bool of_job = job && is_known(job->peak_pss_bytes) &&
                   (model->processes.count > 1 || model->gaps & GAP_UNTRACED) &&
                   model->processes.count == model->job_process_count;
@@ -227,10 +127,9 @@ static bool add_host_memory(struct summary *summary)
         add_peak_of_work(screen, peak, own->work_rss_bytes, &own->highest);
     if (job && is_known(job->pss_bound_bytes) && (of_job || model->job_process_count == 1))
         add_sandbox_notes(screen, job, peak, of_job);
-    if (shared_node(summary))
-        screen_add(screen, " The node's %s tasks together: %s.",
-                   show_count(shared_node(summary)->trace_count).text,
-                   show_bytes(node_peak(shared_node(summary), PSS_LEVEL)).text);
+    if (node)
+        screen_add(screen, " The node's %s tasks together: %s.", show_count(node->trace_count).text,
+                   show_bytes(node_peak(node, PSS_LEVEL)).text);
     if (job)
         add_limits(screen, job);
     screen_end_paragraph(screen, 2, 5);

@@ -26,7 +26,6 @@ struct summary {
 
 void add_heading(struct summary *summary);
 void add_ends(struct summary *summary);
-void add_killer(struct summary *summary);
 void add_refusal(struct summary *summary);
 void add_peak(struct summary *summary);
 void add_capacity(struct summary *summary);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "text/verdict.h"
 #include "view/terminal/summary/sections.h"
 
 static void add_command(struct screen *screen, const struct process_model *process)
@@ -35,6 +36,43 @@ void add_heading(struct summary *summary)
         screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
     screen_end_row(screen);
     screen_gap(screen);
+}
+
+/* Takes the text, which may be NULL. */
+static void add_paragraph(struct screen *screen, char *text, int most_rows)
+{
+    if (!text)
+        return;
+    screen_add(screen, "%s", text);
+    screen_end_paragraph(screen, 2, most_rows);
+    free(text);
+}
+
+void add_ends(struct summary *summary)
+{
+    add_paragraph(&summary->screen, describe_ending(summary->model, summary->focus), 2);
+    add_paragraph(&summary->screen, describe_oom_kill(summary->model, summary->focus), 2);
+}
+
+void add_caveats(struct summary *summary)
+{
+    struct paragraphs notes = {0};
+
+    add_trace_notes(&notes, summary->model, summary->focus, summary->room.notices);
+    for (size_t i = 0; i < notes.list.count; i++)
+        add_paragraph(&summary->screen, notes.list.items[i], 3);
+    free(notes.list.items);
+}
+
+void add_untraced(struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+
+    /* A mere helper gives way to the chart. */
+    if (!run->untraced.count || summary->room.is_tightest ||
+        (!untraced_is_loss(&run->untraced.items[0].process) && summary->room.chart_rows < 4))
+        return;
+    add_paragraph(&summary->screen, describe_untraced(summary->model), 2);
 }
 
 static void add_split(struct screen *screen, const struct peak_model *peak)
