@@ -2,7 +2,76 @@
 
 #include <inttypes.h>
 
+#include "base/affixes.h"
 #include "base/amounts.h"
+
+/* A name that ends in ':' or '_' is a prefix. The first row that matches counts. */
+static const struct space_words {
+    const char *name;
+    bool is_on_gpu; /* the label then follows "GPU 0" */
+    const char *label, *contents;
+} space_words[] = {
+    {"host", false, "heap memory", "all that was allocated with malloc"},
+    {"torch:cpu", false, "CPU tensors", "PyTorch's tensors in RAM"},
+    {"torch:cuda:", true, "tensors", "as torch.cuda.memory_allocated()"},
+    {"torch:", false, "PyTorch tensors", "tensors on that device"},
+    {"tf:GPU_", true, "tensors", "TensorFlow's tensors on the GPU"},
+    {"tf:", false, "TensorFlow tensors", "the tensors of that allocator"},
+    {"cuda:", true, "memory", "all that was allocated through CUDA"},
+    {"pinned", false, "pinned memory", "RAM locked for copies to the GPU"},
+    {"managed", false, "CUDA managed memory", "moves between RAM and the GPU"},
+    {"mmap", false, "mapped memory", "address space; may use less RAM"},
+    {"shm", false, "shared memory", "address space; may use less RAM"},
+    {"noaccess", false, "reserved address space", "addresses only; uses no RAM"},
+    {"pool:", false, "custom allocator memory", "reported by the program itself"},
+    {"resident", false, "RAM", "as the operating system counts it"},
+};
+
+static const struct space_words *words_for(const char *name)
+{
+    static const struct space_words unknown = {"", false, "memory", ""};
+
+    for (size_t i = 0; i < COUNT_OF(space_words); i++) {
+        const char *known = space_words[i].name;
+        bool is_prefix = strchr(":_", known[strlen(known) - 1]);
+
+        if (is_prefix ? starts_with(name, known) : strcmp(name, known) == 0)
+            return &space_words[i];
+    }
+    return &unknown;
+}
+
+struct phrase space_label(const char *name)
+{
+    const struct space_words *words = words_for(name);
+    int64_t gpu = device_named_by(name);
+
+    if (gpu != NO_DEVICE)
+        return phrase_format("GPU %" PRId64 " %s", gpu, words->label);
+    return phrase_format("%s%s", words->is_on_gpu ? "GPU " : "", words->label);
+}
+
+struct phrase space_title(const char *name)
+{
+    return phrase_format("%s (%s)", space_label(name).text, phrase_of(name, NAME_COLUMNS).text);
+}
+
+const char *space_contents(const char *name)
+{
+    return words_for(name)->contents;
+}
+
+const char *lifetime_label(enum block_class class_id)
+{
+    return class_id == CLASS_UNDECIDED ? "lifetime unknown" : class_name(class_id);
+}
+
+struct phrase capitalised(struct phrase phrase)
+{
+    if (*phrase.text >= 'a' && *phrase.text <= 'z')
+        *phrase.text += 'A' - 'a';
+    return phrase;
+}
 
 struct phrase host_phrase(const char *host, int columns)
 {

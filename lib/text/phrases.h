@@ -7,6 +7,23 @@
 
 #define NAME_COLUMNS 20 /* the most for a space's or a program's name */
 
+/* What a space is, in lower case unless it begins with a name: "CPU tensors", "heap memory",
+ * "GPU 0 memory". It holds none of the user's text. "resident" is "RAM", and "cuda:N", which stands
+ * for each rank's own GPU, is "GPU memory". */
+struct phrase space_label(const char *name);
+
+/* The label and then the name that --space takes: "CPU tensors (torch:cpu)". */
+struct phrase space_title(const char *name);
+
+/* What the space counts, in at most 35 columns, to follow its title in a table. */
+const char *space_contents(const char *name);
+
+/* "temporary", "persistent" or "lifetime unknown". */
+const char *lifetime_label(enum block_class class_id);
+
+/* With its first letter in upper case, to begin a sentence. */
+struct phrase capitalised(struct phrase phrase);
+
 /* Without its domain; if that is still too wide, its end, where nodes differ. */
 struct phrase host_phrase(const char *host, int columns);
 
