@@ -1,8 +1,8 @@
-#include "export/call_names.h"
-
+/* The names that pprof and folded stacks give to calls and processes. */
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "export/exports.h"
 #include "text/file_names.h"
 #include "text/text.h"
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/core/observer.h"
+#include "model/sites.h"
 #include "query/focus.h"
 #include "query/selection.h"
 #include "text/json_writer.h"
@@ -34,3 +35,9 @@ struct places {
 
 void export_folded(FILE *out, const struct places *places);
 void export_pprof(FILE *out, const struct places *places);
+
+/* The names that those two formats share. Each is one line of valid UTF-8, which the caller frees.
+ * A call's name has no file or line, and the root stands for the blocks that have no stack. A
+ * process's name is like "train, rank 1, pid 4242". */
+char *name_of_call(const struct call *call);
+char *name_of_process(const struct process_model *process);

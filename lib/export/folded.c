@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "export/call_names.h"
 #include "export/exports.h"
 #include "text/text.h"
 

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include "base/bytes.h"
-#include "export/call_names.h"
 #include "export/exports.h"
 #include "text/text.h"
 

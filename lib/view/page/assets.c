@@ -1,4 +1,4 @@
-#include "view/page/assets.h"
+/* Embeds the files of assets/ in the program, each as a string that page.c declares. */
 
 #define FILE_BYTES(name) ".incbin \"lib/view/page/assets/" name "\"\n"
 #define EMBED(symbol, bytes)                                                                       \

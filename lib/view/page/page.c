@@ -4,7 +4,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "view/page/assets.h"
 #include "view/page/parts.h"
 
 #define RUN_ROOM 300000
@@ -12,6 +11,9 @@
 #define PUNCTUATION_ROOM (16 * (MAX_PAGE_PROCESSES + MAX_PAGE_SPACES + 1))
 #define ROOM_WORTH_SPENDING 50000
 #define FAVOURED_LEAD_SPACES 8
+
+/* Defined in assets.c. */
+extern const char page_markup[], page_style[], page_script[];
 
 static const struct part run_parts[] = {
     {"run", put_page_run, 1, 12, 0},

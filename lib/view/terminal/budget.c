@@ -1,5 +1,4 @@
-#include "view/terminal/budget.h"
-
+/* The result of --max-peak. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,6 +7,7 @@
 #include "text/site_text.h"
 #include "view/terminal/screen.h"
 #include "view/terminal/table_parts.h"
+#include "view/terminal/tables.h"
 
 #define SITES_SHOWN 5
 #define SITE_COLUMN 20

@@ -1,11 +1,11 @@
-#include "view/terminal/difference.h"
-
+/* The tables of --diff. */
 #include <inttypes.h>
 
 #include "text/phrases.h"
 #include "text/site_text.h"
 #include "view/terminal/screen.h"
 #include "view/terminal/table_parts.h"
+#include "view/terminal/tables.h"
 
 #define CHANGE_COLUMNS (CELL_COLUMNS + 2)
 #define LABEL_COLUMN (CHANGE_COLUMNS + 2 * CELL_COLUMNS + 2)

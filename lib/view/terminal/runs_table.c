@@ -1,8 +1,8 @@
-#include "view/terminal/runs_table.h"
-
+/* Several runs side by side, with a row for each. */
 #include <time.h>
 
 #include "text/phrases.h"
+#include "view/terminal/tables.h"
 
 #define NAME_ROOM 28
 

@@ -1,11 +1,11 @@
-#include "view/terminal/site_listing.h"
-
+/* The source file of --lines, with memory beside each line. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "model/sites.h"
 #include "text/phrases.h"
 #include "view/terminal/table_parts.h"
+#include "view/terminal/tables.h"
 #include "view/terminal/terminal.h"
 
 #define NUMBER_COLUMNS 6

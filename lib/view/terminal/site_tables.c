@@ -1,5 +1,4 @@
-#include "view/terminal/site_tables.h"
-
+/* The tables of --by. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "text/site_text.h"
 #include "view/terminal/screen.h"
 #include "view/terminal/table_parts.h"
+#include "view/terminal/tables.h"
 
 #define SHARE_COLUMNS 6
 #define FIGURE_COLUMNS (5 * CELL_COLUMNS + SHARE_COLUMNS + 2)

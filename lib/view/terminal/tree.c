@@ -1,11 +1,11 @@
-#include "view/terminal/tree.h"
-
+/* The table of --tree. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/append.h"
 #include "query/tree.h"
 #include "text/phrases.h"
+#include "view/terminal/tables.h"
 
 #define MOST_INDENTS 12
 #define COMMAND_COLUMNS 72

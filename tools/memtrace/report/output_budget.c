@@ -5,7 +5,7 @@
 #include "outputs.h"
 #include "query/proof.h"
 #include "text/complain.h"
-#include "view/terminal/budget.h"
+#include "view/terminal/tables.h"
 
 /* A pool's name may hold "=", and a size cannot. */
 static const char *parse_max_peak(struct options *options, const char *text)

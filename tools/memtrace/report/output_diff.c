@@ -3,8 +3,8 @@
 
 #include "outputs.h"
 #include "text/complain.h"
-#include "view/terminal/difference.h"
 #include "view/terminal/fitted.h"
+#include "view/terminal/tables.h"
 
 static struct model *base;
 static struct difference *difference; /* of the run at hand */

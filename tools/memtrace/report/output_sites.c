@@ -7,8 +7,7 @@
 #include "symbols/source_file.h"
 #include "text/complain.h"
 #include "view/terminal/fitted.h"
-#include "view/terminal/site_listing.h"
-#include "view/terminal/site_tables.h"
+#include "view/terminal/tables.h"
 #include "view/terminal/terminal.h"
 
 #define COLUMNS_IN_A_FILE 200

@@ -1,6 +1,6 @@
 #include "outputs.h"
-#include "view/terminal/runs_table.h"
 #include "view/terminal/summary/summary.h"
+#include "view/terminal/tables.h"
 
 static struct screen runs_table;
 

@@ -1,6 +1,6 @@
 #include "outputs.h"
 #include "view/terminal/fitted.h"
-#include "view/terminal/tree.h"
+#include "view/terminal/tables.h"
 
 static const char *parse_tree(struct options *options, const char *text)
 {
