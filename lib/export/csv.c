@@ -12,12 +12,12 @@ static const char header[] = "process,pid,rank,space,alloc_us,free_us,size,class
                              "site,function,file,line,library,range\n";
 
 /* Cells that many rows share. */
-struct cells {
+struct cached_cells {
     uint64_t id_plus_1;
     const char *text; /* NULL for a space that is not selected */
 };
 
-struct table {
+struct csv_table {
     struct event_export *export;
     uint32_t process;
     struct map by_space, by_stack, by_range;
@@ -29,7 +29,7 @@ static struct phrase number_if(bool is_known, uint64_t number)
     return is_known ? phrase_format("%" PRIu64, number) : phrase_format("%s", "");
 }
 
-static char *cells_of_space(const struct table *table, const struct process_context *context,
+static char *cells_of_space(const struct csv_table *table, const struct process_context *context,
                             uint32_t index)
 {
     const struct process *ledger = &context->process->ledger;
@@ -45,7 +45,7 @@ static char *cells_of_space(const struct table *table, const struct process_cont
     return cells;
 }
 
-static char *cells_of_stack(const struct table *table, const struct process_context *context,
+static char *cells_of_stack(const struct csv_table *table, const struct process_context *context,
                             uint32_t stack)
 {
     struct site site = locate_site(context->locator, context->process, stack);
@@ -64,7 +64,7 @@ static char *cells_of_stack(const struct table *table, const struct process_cont
     return cells;
 }
 
-static char *cells_of_range(const struct table *table, const struct process_context *context,
+static char *cells_of_range(const struct csv_table *table, const struct process_context *context,
                             uint32_t range)
 {
     const struct stack_table *stacks = &context->process->stacks;
@@ -75,14 +75,14 @@ static char *cells_of_range(const struct table *table, const struct process_cont
 }
 
 static const char *
-cached(struct table *table, const struct process_context *context, struct map *map, uint32_t id,
-       char *(*make)(const struct table *, const struct process_context *, uint32_t))
+cached(struct csv_table *table, const struct process_context *context, struct map *map, uint32_t id,
+       char *(*make)(const struct csv_table *, const struct process_context *, uint32_t))
 {
-    struct cells *cells = MAP_FIND(struct cells, map, (uint64_t)id + 1);
+    struct cached_cells *cells = MAP_FIND(struct cached_cells, map, (uint64_t)id + 1);
 
     if (!cells) {
         char *text = make(table, context, id);
-        cells = MAP_INSERT(struct cells, map, (uint64_t)id + 1);
+        cells = MAP_INSERT(struct cached_cells, map, (uint64_t)id + 1);
         cells->text = text ? names_copy(&table->texts, text) : NULL;
         free(text);
     }
@@ -99,7 +99,7 @@ static void *begin(void *shared, const struct process_context *context)
     if (!export->processes)
         fputs(header, export->out);
 
-    struct table *table = must_calloc(1, sizeof(*table));
+    struct csv_table *table = must_calloc(1, sizeof(*table));
     table->export = export;
     table->process = export->processes++;
     return table;
@@ -123,7 +123,7 @@ static void write_row(void *state, const struct process_context *context,
                       const struct classified_block *classified)
 {
     static const char *const classes[CLASS_COUNT] = {",temporary", ",persistent", ",undecided"};
-    struct table *table = state;
+    struct csv_table *table = state;
     const struct block *block = classified->block;
     const char *space = cached(table, context, &table->by_space, block->space, cells_of_space);
     uint64_t origin_us = context->request->origin_us;
@@ -150,7 +150,7 @@ static void write_row(void *state, const struct process_context *context,
 
 static void end(void *state, const struct process_context *context, struct process_model *process)
 {
-    struct table *table = state;
+    struct csv_table *table = state;
 
     (void)context;
     (void)process;

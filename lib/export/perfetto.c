@@ -14,15 +14,15 @@
 #define STEPS_THREAD_OF(number) (FIRST_SPARE_ID + 2 * (number))
 #define SPARE_PID_OF(number) (FIRST_SPARE_ID + 2 * (number) + 1)
 
-struct sample {
+struct counter_sample {
     uint64_t serial, time_us, bytes;
 };
 
 struct counter {
     const char *name; /* NULL if the space is not selected */
-    struct sample last;
+    struct counter_sample last;
     bool has_window;
-    struct sample lowest, highest;
+    struct counter_sample lowest, highest;
 };
 
 struct open_ranges {
@@ -126,7 +126,7 @@ void event_export_end(struct event_export *export)
 /* ---- Counters */
 
 static void put_sample(const struct track_set *tracks, const struct counter *counter,
-                       struct sample sample)
+                       struct counter_sample sample)
 {
     end_with_bytes(begin_event(tracks, "C", counter->name, sample.time_us), sample.bytes);
 }
@@ -134,8 +134,8 @@ static void put_sample(const struct track_set *tracks, const struct counter *cou
 static void close_window(const struct track_set *tracks, struct counter *counter)
 {
     bool rises = counter->lowest.serial < counter->highest.serial;
-    struct sample kept[] = {rises ? counter->lowest : counter->highest,
-                            rises ? counter->highest : counter->lowest, counter->last};
+    struct counter_sample kept[] = {rises ? counter->lowest : counter->highest,
+                                    rises ? counter->highest : counter->lowest, counter->last};
 
     for (size_t i = 0; counter->has_window && i < COUNT_OF(kept); i++) {
         if (!i || kept[i].serial != kept[i - 1].serial)
@@ -167,8 +167,8 @@ static void sample_space(struct track_set *tracks, const struct process_context 
     if (index >= context->space_count || !context->now->in_scope)
         return;
     struct counter *counter = counter_at(tracks, context, index);
-    struct sample sample = {counter->last.serial + 1, context->now->time_us,
-                            context->spaces[index].live_bytes};
+    struct counter_sample sample = {counter->last.serial + 1, context->now->time_us,
+                                    context->spaces[index].live_bytes};
 
     if (!counter->name || sample.bytes == counter->last.bytes)
         return;
@@ -241,8 +241,8 @@ static void put_failure(struct track_set *tracks, const struct process_context *
     free(name);
 }
 
-static void put_stretch(const struct track_set *tracks, const char *category, const char *name,
-                        uint64_t begin_us, uint64_t duration_us)
+static void put_slice(const struct track_set *tracks, const char *category, const char *name,
+                      uint64_t begin_us, uint64_t duration_us)
 {
     struct json_writer *json = begin_event(tracks, "X", name, begin_us);
 
@@ -261,13 +261,13 @@ static void put_steps(const struct track_set *tracks, const struct model *model,
         const struct step *step = &process->steps.items[i];
         char *name = must_format("step %" PRIu32 " (%s)", step->index, step_kind(model, step));
 
-        put_stretch(tracks, "step", name, step->begin_us, step->duration_us);
+        put_slice(tracks, "step", name, step->begin_us, step->duration_us);
         free(name);
     }
     for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
         const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
-        put_stretch(tracks, "evaluation", "evaluation", evaluation->begin_us,
-                    evaluation->end_us - evaluation->begin_us);
+        put_slice(tracks, "evaluation", "evaluation", evaluation->begin_us,
+                  evaluation->end_us - evaluation->begin_us);
     }
 }
 

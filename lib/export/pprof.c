@@ -70,7 +70,7 @@ static const struct {
     {"persistent_space", "bytes"}, {"inuse_space", "bytes"},
 };
 
-struct profile {
+struct pprof_writer {
     FILE *out;
     z_stream zip;
     struct buffer pending;
@@ -79,7 +79,7 @@ struct profile {
 };
 
 /* Numbers a pair of 32-bit values, from 1. */
-struct numbered {
+struct pair_id {
     uint64_t key, id;
 };
 
@@ -97,7 +97,7 @@ static void put_inner(struct buffer *message, unsigned field, struct buffer *inn
     buffer_clear(inner);
 }
 
-static void compress_pending(struct profile *profile, int flush)
+static void compress_pending(struct pprof_writer *profile, int flush)
 {
     unsigned char chunk[CHUNK_SIZE];
 
@@ -112,7 +112,7 @@ static void compress_pending(struct profile *profile, int flush)
     profile->pending.size = 0;
 }
 
-static uint32_t string_of(struct profile *profile, const char *text)
+static uint32_t string_of(struct pprof_writer *profile, const char *text)
 {
     size_t known = profile->strings.texts.count;
     uint32_t index = names_index(&profile->strings, text);
@@ -124,7 +124,7 @@ static uint32_t string_of(struct profile *profile, const char *text)
     return index;
 }
 
-static uint32_t take_string(struct profile *profile, char *text)
+static uint32_t take_string(struct pprof_writer *profile, char *text)
 {
     uint32_t index = string_of(profile, text);
 
@@ -135,7 +135,7 @@ static uint32_t take_string(struct profile *profile, char *text)
 /* `high` is not 0. */
 static uint64_t number_pair(struct map *map, uint64_t high, uint32_t low, bool *is_new)
 {
-    struct numbered *entry = MAP_INSERT(struct numbered, map, high << 32 | low);
+    struct pair_id *entry = MAP_INSERT(struct pair_id, map, high << 32 | low);
 
     *is_new = !entry->id;
     if (*is_new)
@@ -144,7 +144,7 @@ static uint64_t number_pair(struct map *map, uint64_t high, uint32_t low, bool *
 }
 
 /* With no system name, pprof leaves a name as it is, and does not take <module> for a template. */
-static uint64_t function_of(struct profile *profile, const struct call *call)
+static uint64_t function_of(struct pprof_writer *profile, const struct call *call)
 {
     const char *path = call->site.file ? call->site.file : call->site.library;
     uint32_t name = take_string(profile, name_of_call(call));
@@ -162,7 +162,7 @@ static uint64_t function_of(struct profile *profile, const struct call *call)
     return id;
 }
 
-static uint64_t location_of(struct profile *profile, const struct call *call)
+static uint64_t location_of(struct pprof_writer *profile, const struct call *call)
 {
     uint64_t function = function_of(profile, call);
     bool is_new;
@@ -192,7 +192,8 @@ static struct buffer values_of(const struct share *share)
     return values;
 }
 
-static void put_label(struct profile *profile, struct buffer *sample, const char *key, char *text)
+static void put_label(struct pprof_writer *profile, struct buffer *sample, const char *key,
+                      char *text)
 {
     struct buffer label = {0};
 
@@ -201,8 +202,8 @@ static void put_label(struct profile *profile, struct buffer *sample, const char
     put_inner(sample, SAMPLE_LABEL, &label);
 }
 
-static void put_sample(struct profile *profile, const struct call *calls, const uint64_t *locations,
-                       uint32_t index, const struct buffer *labels)
+static void put_sample(struct pprof_writer *profile, const struct call *calls,
+                       const uint64_t *locations, uint32_t index, const struct buffer *labels)
 {
     struct buffer sample = {0}, stack = {0}, values = values_of(&calls[index].own);
 
@@ -215,7 +216,7 @@ static void put_sample(struct profile *profile, const struct call *calls, const 
     put_inner(&profile->pending, PROFILE_SAMPLE, &sample);
 }
 
-static void put_samples(struct profile *profile, struct place place)
+static void put_samples(struct pprof_writer *profile, struct place place)
 {
     const struct call *calls = place.space->sites->calls.items;
     size_t count = place.space->sites->calls.count;
@@ -237,7 +238,7 @@ static void put_samples(struct profile *profile, struct place place)
     free(locations);
 }
 
-static void put_types(struct profile *profile)
+static void put_types(struct pprof_writer *profile)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         struct buffer type = {0};
@@ -251,7 +252,7 @@ static void put_types(struct profile *profile)
 }
 
 /* It tells pprof that all frames have their names, so that it looks for no binary. */
-static void put_mapping(struct profile *profile)
+static void put_mapping(struct pprof_writer *profile)
 {
     struct buffer mapping = {0};
 
@@ -265,7 +266,7 @@ static void put_mapping(struct profile *profile)
 
 void export_pprof(FILE *out, const struct places *places)
 {
-    struct profile profile = {.out = out};
+    struct pprof_writer profile = {.out = out};
 
     if (deflateInit2(&profile.zip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                      DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)

@@ -200,7 +200,7 @@ def test_a_crowded_run_fits_and_keeps_what_matters(crowded):
     assert (len(data["processes"]), data["run"]["process_count"]) == (128, 141)
     by_pid = {process["about"]["pid"]: process for process in data["processes"]}
     assert true[78]["spaces"]["host"]["refused_count"] == 1
-    assert space_of(by_pid[true[78]["pid"]])["figures"]["refused_count"] == 1
+    assert space_of(by_pid[true[78]["pid"]])["figures"]["failed_count"] == 1
 
     space = space_of(by_pid[true[0]["pid"]])
     assert_space_equals(space, true[0]["spaces"]["host"])
@@ -368,16 +368,16 @@ class TestInChromium:
         page(tmp_path)
         browser.open(tmp_path / "page.html")
         assert "Incomplete" in browser.each("#heading .alarm")[0]
-        assert browser.each(".zoomable .veil")
+        assert browser.each(".zoomable .shade")
         press_everything(browser)
 
     @needs_hooks
-    def test_a_stand_in_devices_layers(self, browser, tmp_path):
+    def test_a_stand_in_gpus_memory_breakdown(self, browser, tmp_path):
         run_on_standin(tmp_path, "caching_pool", "fails_twice", STANDIN_CAPACITY=256 * MIB)
-        layers = report(tmp_path)["processes"][0]["devices"]["cuda:0"]["at_pool_peak"]
+        breakdown = report(tmp_path)["processes"][0]["devices"]["cuda:0"]["at_pool_peak"]
         pool = space_of(page(tmp_path)["processes"][0], "pool:cache")
-        assert pool["device"]["layers"] == [
-            layers[f"{name}_bytes"] for name in ("tensor", "slack", "other", "unmapped")
+        assert pool["device"]["breakdown"] == [
+            breakdown[f"{name}_bytes"] for name in ("tensor", "slack", "other", "unmapped")
         ]
         browser.open(tmp_path / "page.html")
         browser.click("#chooser button", "pool:cache")

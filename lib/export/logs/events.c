@@ -110,8 +110,8 @@ static struct logged_step step_in(const struct held_event *held)
     return (struct logged_step){held->block.in_step, held->block.steps_before, held->step_kind};
 }
 
-static void hold(struct logger *logger, const struct event *event, enum event_kind kind,
-                 struct block block)
+static void queue_for_gpu(struct logger *logger, const struct event *event, enum event_kind kind,
+                          struct block block)
 {
     gpu_order_add(&logger->order, (struct held_event){
                                       .kind = kind,
@@ -142,7 +142,7 @@ static void log_block(struct logger *logger, const struct event *event, enum eve
         return;
     write_line(logger, HOST_CLOCK, event->time_us, kind, block);
     if (space->is_device)
-        hold(logger, event, kind, *block);
+        queue_for_gpu(logger, event, kind, *block);
 }
 
 static void log_boundary(struct logger *logger, const struct event *event)
@@ -155,11 +155,11 @@ static void log_boundary(struct logger *logger, const struct event *event)
                                     names_index(&logger->context->model->names, event->text)};
     }
     enter_step(logger, HOST_CLOCK, step);
-    hold(logger, event, event->kind, step_as_block(step));
+    queue_for_gpu(logger, event, event->kind, step_as_block(step));
 }
 
 /* Where events are missing, and at the end. */
-static void break_off(struct logger *logger)
+static void close_step_files(struct logger *logger)
 {
     gpu_order_stop_waiting(&logger->lane);
     follow_gpu(logger, UINT64_MAX);
@@ -183,7 +183,7 @@ static void log_event(void *state, const struct process_context *context, const 
     if (event->kind == EVENT_GPU_REACHED)
         gpu_order_answer(&logger->lane, event->gpu_mark, event->gpu_us);
     if (event->kind == EVENT_RESUME)
-        break_off(logger);
+        close_step_files(logger);
     if (logger->order.held)
         follow_gpu(logger, event->time_us);
 }
@@ -194,7 +194,7 @@ static void end(void *state, const struct process_context *context, struct proce
 
     (void)context;
     (void)process;
-    break_off(logger);
+    close_step_files(logger);
     gpu_order_clear(&logger->order);
     for (size_t i = 0; i < logger->spaces.count; i++)
         free(logger->spaces.items[i]);

@@ -7,7 +7,7 @@
 #include "model/history.h"
 #include "text/json_writer.h"
 
-struct source {
+struct space_logs {
     struct logs *logs;
     const struct log_folder *folder;
     const struct model *model;
@@ -29,7 +29,7 @@ static void put_entry(struct json_writer *json, const char *name,
     json_end_object(json);
 }
 
-static void write_totals(const struct source *source)
+static void write_totals(const struct space_logs *source)
 {
     const struct space_model *space = source->space;
     struct step_figures whole = {
@@ -56,7 +56,7 @@ static void write_totals(const struct source *source)
     log_close(source->logs, &file);
 }
 
-static void write_sizes(const struct source *source, const struct step_detail *detail,
+static void write_sizes(const struct space_logs *source, const struct step_detail *detail,
                         enum block_class class_id, const char *ending)
 {
     const char *kind = step_kind(source->model, step_numbered(source->process, detail->index));
@@ -76,7 +76,7 @@ static void write_sizes(const struct source *source, const struct step_detail *d
 }
 
 /* So that a script can count on a file for every step. */
-static void write_idle_steps(const struct source *source, enum log_clock clock)
+static void write_idle_steps(const struct space_logs *source, enum log_clock clock)
 {
     const uint32_t *written = source->folder->steps[clock].items;
     size_t next = 0, count = source->folder->steps[clock].count;
@@ -94,7 +94,7 @@ static void write_idle_steps(const struct source *source, enum log_clock clock)
     }
 }
 
-static void write_space(const struct source *source)
+static void write_space(const struct space_logs *source)
 {
     const struct history *history = source->space->history;
 
@@ -125,8 +125,8 @@ void logs_add_model(struct logs *logs, const struct model *model)
         for (size_t j = 0; j < process->spaces.count; j++) {
             const struct space_model *space = &process->spaces.items[j];
             if (space->history)
-                write_space(&(struct source){logs, folder_for(logs, owner, space->name), model,
-                                             process, space});
+                write_space(&(struct space_logs){logs, folder_for(logs, owner, space->name), model,
+                                                 process, space});
         }
     }
 }

@@ -6,19 +6,19 @@
 #include "text/notes.h"
 #include "view/figures/parts.h"
 
-struct entrant {
+struct compared_run {
     struct place place;
     char *label;
 };
 
-struct contest {
-    struct album *album;
+struct comparison {
+    struct figure_set *set;
     const struct model *model; /* any of them: they share their scope */
     const char *title, *stem;
-    ARRAY(struct entrant) entrants;
+    ARRAY(struct compared_run) runs;
 };
 
-static const char *doubt_about(const struct process_model *process)
+static const char *caveat_of(const struct process_model *process)
 {
     if (is_casualty(process))
         return " (killed)";
@@ -27,40 +27,40 @@ static const char *doubt_about(const struct process_model *process)
     return process->partial ? " (partial)" : "";
 }
 
-static void add_contest_figure(const struct contest *contest, struct plot *plot, const char *what,
-                               const char *name)
+static void save_comparison(const struct comparison *comparison, struct plot *plot,
+                            const char *what, const char *name)
 {
-    char *title = must_format("%s: %s", contest->title, what);
-    char *note = note_on_scope(contest->model);
+    char *title = must_format("%s: %s", comparison->title, what);
+    char *note = note_on_scope(comparison->model);
 
     plot->title = title;
     plot->note = note;
-    album_add(contest->album, plot, contest->stem, name);
+    figure_set_save(comparison->set, plot, comparison->stem, name);
     free(note);
     free(title);
 }
 
-static void draw_bars(const struct contest *contest)
+static void draw_bars(const struct comparison *comparison)
 {
     struct plot plot = {.y = {.label = "live memory", .unit = UNIT_BYTES}};
     struct series *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
 
     for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
         classes[class_id] = plot_add(&plot, MARK_BARS, class_inks[class_id], class_name(class_id));
-    for (size_t i = 0; i < contest->entrants.count; i++) {
-        const struct peak_model *peak = &contest->entrants.items[i].place.space->peak;
+    for (size_t i = 0; i < comparison->runs.count; i++) {
+        const struct peak_model *peak = &comparison->runs.items[i].place.space->peak;
 
-        ARRAY_PUSH(plot.categories, contest->entrants.items[i].label);
+        ARRAY_PUSH(plot.categories, comparison->runs.items[i].label);
         series_add(peaks, (double)i, (double)peak->bytes);
         for (int class_id = 0; class_id < CLASS_COUNT && peak->split_known; class_id++) {
             if (class_id != CLASS_UNDECIDED || peak->class_bytes[class_id])
                 series_add(classes[class_id], (double)i, (double)peak->class_bytes[class_id]);
         }
     }
-    add_contest_figure(contest, &plot, "the peak and its parts", "memory");
+    save_comparison(comparison, &plot, "the peak and its parts", "memory");
 }
 
-static void draw_curves(const struct contest *contest, enum curve curve, bool by_bytes)
+static void draw_curves(const struct comparison *comparison, enum curve curve, bool by_bytes)
 {
     static const char *const titles[CURVE_COUNT] = {"all blocks", "temporary blocks",
                                                     "persistent blocks"};
@@ -71,44 +71,44 @@ static void draw_curves(const struct contest *contest, enum curve curve, bool by
     };
     struct plot plot = plot_of_sizes(by_bytes);
 
-    for (size_t i = 0; i < contest->entrants.count; i++) {
-        const struct entrant *entrant = &contest->entrants.items[i];
-        const struct space_model *space = entrant->place.space;
+    for (size_t i = 0; i < comparison->runs.count; i++) {
+        const struct compared_run *run = &comparison->runs.items[i];
+        const struct space_model *space = run->place.space;
         add_cdf(&plot, by_bytes ? &space->history->curves_by_bytes[curve] : &space->curves[curve],
-                (enum ink)i, entrant->label);
+                (enum ink)i, run->label);
     }
     if (plot.series.count)
-        add_contest_figure(contest, &plot, titles[curve], names[curve][by_bytes]);
+        save_comparison(comparison, &plot, titles[curve], names[curve][by_bytes]);
 }
 
-static void enter(struct contest *contest, const struct named_run *run, struct place place,
-                  bool names_space)
+static void add_run(struct comparison *comparison, const struct named_run *run, struct place place,
+                    bool names_space)
 {
     if (!place.space || !place.space->history)
         return;
     char *label = must_format("%s%s%s%s", run->name, names_space ? ", " : "",
-                              names_space ? place.space->name : "", doubt_about(place.process));
-    contest->model = run->model;
-    ARRAY_PUSH(contest->entrants, (struct entrant){place, label});
+                              names_space ? place.space->name : "", caveat_of(place.process));
+    comparison->model = run->model;
+    ARRAY_PUSH(comparison->runs, (struct compared_run){place, label});
 }
 
-/* Draws it if it has two entrants, and ends it. */
-static void hold(struct contest *contest, const char *name)
+/* Draws it if it has two runs, and ends it. */
+static void finish_comparison(struct comparison *comparison, const char *name)
 {
     char *part = file_name_part(name);
-    char *stem = claim_name(&contest->album->stems, must_format("compare_%s", part));
+    char *stem = claim_name(&comparison->set->stems, must_format("compare_%s", part));
 
-    contest->stem = stem;
-    if (contest->entrants.count > 1) {
-        draw_bars(contest);
+    comparison->stem = stem;
+    if (comparison->runs.count > 1) {
+        draw_bars(comparison);
         for (enum curve curve = 0; curve < CURVE_COUNT; curve++) {
-            draw_curves(contest, curve, false);
-            draw_curves(contest, curve, true);
+            draw_curves(comparison, curve, false);
+            draw_curves(comparison, curve, true);
         }
     }
-    for (size_t i = 0; i < contest->entrants.count; i++)
-        free(contest->entrants.items[i].label);
-    free(contest->entrants.items);
+    for (size_t i = 0; i < comparison->runs.count; i++)
+        free(comparison->runs.items[i].label);
+    free(comparison->runs.items);
     free(stem);
     free(part);
 }
@@ -130,9 +130,9 @@ static void list_spaces(struct names *names, const struct model *model)
 }
 
 /* PyTorch's tensors and TensorFlow's lie in spaces of different names. */
-static void compare_main_spaces(struct album *album, const struct named_run *runs, size_t count)
+static void compare_main_spaces(struct figure_set *set, const struct named_run *runs, size_t count)
 {
-    struct contest contest = {.album = album, .title = "Each run's main space"};
+    struct comparison comparison = {.set = set, .title = "Each run's main space"};
     struct place *leads = must_calloc(count, sizeof(*leads));
     struct names names = {0};
 
@@ -144,24 +144,25 @@ static void compare_main_spaces(struct album *album, const struct named_run *run
         focus_clear(&focus);
     }
     for (size_t i = 0; i < count && names.texts.count > 1; i++)
-        enter(&contest, &runs[i], leads[i], true);
-    hold(&contest, "main");
+        add_run(&comparison, &runs[i], leads[i], true);
+    finish_comparison(&comparison, "main");
     names_clear(&names);
     free(leads);
 }
 
-void draw_comparison(struct album *album, const struct named_run *runs, size_t count)
+void draw_comparison(struct figure_set *set, const struct named_run *runs, size_t count)
 {
     struct names spaces = {0};
 
     for (size_t i = 0; i < count; i++)
         list_spaces(&spaces, runs[i].model);
     for (size_t i = 0; i < spaces.texts.count; i++) {
-        struct contest contest = {.album = album, .title = spaces.texts.items[i]};
+        struct comparison comparison = {.set = set, .title = spaces.texts.items[i]};
         for (size_t j = 0; j < count; j++)
-            enter(&contest, &runs[j], fullest_unless_empty(runs[j].model, contest.title), false);
-        hold(&contest, contest.title);
+            add_run(&comparison, &runs[j], fullest_unless_empty(runs[j].model, comparison.title),
+                    false);
+        finish_comparison(&comparison, comparison.title);
     }
-    compare_main_spaces(album, runs, count);
+    compare_main_spaces(set, runs, count);
     names_clear(&spaces);
 }

@@ -33,7 +33,8 @@ void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char 
                    (double)points[i].blocks / (double)points[count - 1].blocks);
 }
 
-static void draw_sizes(const struct subject *subject, const struct cdf *curves, bool by_bytes)
+static void draw_sizes(const struct figure_subject *subject, const struct cdf *curves,
+                       bool by_bytes)
 {
     /* The dots of `all` go on top, since it often follows one of the others. */
     static const struct {
@@ -57,7 +58,7 @@ static void draw_sizes(const struct subject *subject, const struct cdf *curves, 
     add_figure(subject, &plot, by_bytes ? "sizes_by_bytes" : "sizes", NULL);
 }
 
-static void draw_lifetimes(const struct subject *subject)
+static void draw_lifetimes(const struct figure_subject *subject)
 {
     const struct cdf *cdf = &subject->space->history->lifetimes;
     uint64_t unfreed = subject->space->live_at_end.count;
@@ -74,7 +75,7 @@ static void draw_lifetimes(const struct subject *subject)
     add_figure(subject, &plot, "lifetimes", unfreed ? remark.text : NULL);
 }
 
-void draw_distributions(const struct subject *subject)
+void draw_distributions(const struct figure_subject *subject)
 {
     draw_sizes(subject, subject->space->curves, false);
     draw_sizes(subject, subject->space->history->curves_by_bytes, true);

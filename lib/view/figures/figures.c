@@ -7,38 +7,38 @@
 #include "text/notes.h"
 #include "view/figures/parts.h"
 
-void album_add(struct album *album, struct plot *plot, const char *stem, const char *name)
+void figure_set_save(struct figure_set *set, struct plot *plot, const char *stem, const char *name)
 {
-    for (enum picture_format format = 0; format < PICTURE_FORMATS && !album->error; format++) {
-        if (!(album->formats & 1U << format))
+    for (enum picture_format format = 0; format < PICTURE_FORMATS && !set->error; format++) {
+        if (!(set->formats & 1U << format))
             continue;
         char *path =
-            must_format("%s/%s_%s.%s", album->folder, stem, name, picture_extensions[format]);
-        album->error = plot_save(plot, path, format);
-        album->files += !album->error;
+            must_format("%s/%s_%s.%s", set->folder, stem, name, picture_extensions[format]);
+        set->error = plot_save(plot, path, format);
+        set->files += !set->error;
         free(path);
     }
     plot_clear(plot);
 }
 
-void album_clear(struct album *album)
+void figure_set_clear(struct figure_set *set)
 {
-    free(album->error);
-    names_clear(&album->stems);
+    free(set->error);
+    names_clear(&set->stems);
 }
 
-void add_figure(const struct subject *subject, struct plot *plot, const char *name,
+void add_figure(const struct figure_subject *subject, struct plot *plot, const char *name,
                 const char *remark)
 {
     char *note = must_format("%s%s%s", remark ? remark : "", remark ? " " : "", subject->note);
 
     plot->title = plot->title ? plot->title : subject->title;
     plot->note = note;
-    album_add(subject->album, plot, subject->stem, name);
+    figure_set_save(subject->set, plot, subject->stem, name);
     free(note);
 }
 
-static void draw_space(struct album *album, struct named_run run, struct place place,
+static void draw_space(struct figure_set *set, struct named_run run, struct place place,
                        const char *role, uint64_t number)
 {
     char *name = file_name_part(run.name), *space = file_name_part(place.space->name);
@@ -49,8 +49,8 @@ static void draw_space(struct album *album, struct named_run run, struct place p
              : must_format("%s: %s", run.name, place.space->name);
     char *note = note_on_space(run.model, place);
 
-    stem = claim_name(&album->stems, stem);
-    struct subject subject = {album, run.model, place.process, place.space, stem, title, note};
+    stem = claim_name(&set->stems, stem);
+    struct figure_subject subject = {set, run.model, place.process, place.space, stem, title, note};
     draw_timeline(&subject);
     draw_step(&subject);
     draw_peak_by_step(&subject);
@@ -62,8 +62,9 @@ static void draw_space(struct album *album, struct named_run run, struct place p
     free(name);
 }
 
-/* Names hold a pid only where they must, so that a paper's stay the same from run to run. */
-static void draw_process(struct album *album, struct named_run run,
+/* Names finish_comparison a pid only where they must, so that a paper's stay the same from run to
+ * run. */
+static void draw_process(struct figure_set *set, struct named_run run,
                          const struct process_model *process, bool leads)
 {
     bool is_rank =
@@ -73,19 +74,19 @@ static void draw_process(struct album *album, struct named_run run,
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
         if (space->history && (space->peak.bytes || space->allocations.count))
-            draw_space(album, run, (struct place){process, space}, role,
+            draw_space(set, run, (struct place){process, space}, role,
                        is_rank ? (uint64_t)process->rank : process->pid);
     }
 }
 
-struct weighed {
+struct process_peak {
     const struct process_model *process;
     uint64_t bytes;
 };
 
-static struct weighed weighed(const struct process_model *process)
+static struct process_peak process_peak_of(const struct process_model *process)
 {
-    struct weighed result = {process, 0};
+    struct process_peak result = {process, 0};
 
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
@@ -97,7 +98,7 @@ static struct weighed weighed(const struct process_model *process)
 
 static int by_steps_then_bytes(const void *left, const void *right)
 {
-    const struct weighed *a = left, *b = right;
+    const struct process_peak *a = left, *b = right;
 
     if (!a->process->step_count != !b->process->step_count)
         return a->process->step_count ? -1 : 1;
@@ -106,23 +107,23 @@ static int by_steps_then_bytes(const void *left, const void *right)
     return a->process < b->process ? -1 : 1;
 }
 
-void draw_run(struct album *album, struct named_run run)
+void draw_run(struct figure_set *set, struct named_run run)
 {
     struct focus focus = focus_on(run.model);
-    struct weighed *others = must_calloc(run.model->processes.count, sizeof(*others));
+    struct process_peak *others = must_calloc(run.model->processes.count, sizeof(*others));
     size_t count = 0;
 
     for (size_t i = 0; i < run.model->processes.count; i++) {
         if (&run.model->processes.items[i] != focus.lead.process)
-            others[count++] = weighed(&run.model->processes.items[i]);
+            others[count++] = process_peak_of(&run.model->processes.items[i]);
     }
     qsort(others, count, sizeof(*others), by_steps_then_bytes);
-    draw_process(album, run, focus.lead.process, true);
+    draw_process(set, run, focus.lead.process, true);
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < MAX_DRAWN_PROCESSES)
-            draw_process(album, run, others[i].process, false);
+            draw_process(set, run, others[i].process, false);
         else
-            album->processes_left_out++;
+            set->processes_left_out++;
     }
     free(others);
     focus_clear(&focus);

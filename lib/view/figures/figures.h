@@ -13,7 +13,7 @@ struct named_run {
 };
 
 /* Set the first two, and leave the rest zero. After an error, nothing more is written. */
-struct album {
+struct figure_set {
     const char *folder;
     unsigned formats; /* a bit for each picture_format */
     size_t files;
@@ -22,6 +22,6 @@ struct album {
     struct names stems;
 };
 
-void draw_run(struct album *album, struct named_run run);
-void draw_comparison(struct album *album, const struct named_run *runs, size_t count);
-void album_clear(struct album *album);
+void draw_run(struct figure_set *set, struct named_run run);
+void draw_comparison(struct figure_set *set, const struct named_run *runs, size_t count);
+void figure_set_clear(struct figure_set *set);

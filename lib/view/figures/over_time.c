@@ -13,17 +13,17 @@
 #define LEAST_VISIBLE_PART 10 /* levels that move by less than a tenth get a closer look */
 
 /* The part of a timeline that is drawn. Its axis counts from `zero_us`. */
-struct window {
+struct time_window {
     uint64_t begin_us, end_us, zero_us;
 };
 
-static double x_of(struct window window, uint64_t time_us)
+static double x_of(struct time_window window, uint64_t time_us)
 {
     time_us = time_us < window.begin_us ? window.begin_us : time_us;
     return (double)((time_us > window.end_us ? window.end_us : time_us) - window.zero_us);
 }
 
-static bool is_within(struct window window, uint64_t time_us)
+static bool is_within(struct time_window window, uint64_t time_us)
 {
     return time_us >= window.begin_us && time_us <= window.end_us;
 }
@@ -44,7 +44,7 @@ static uint64_t top_of(const struct level *level, int bands)
     return top;
 }
 
-static void add_band(struct plot *plot, const struct timeline *timeline, struct window window,
+static void add_band(struct plot *plot, const struct timeline *timeline, struct time_window window,
                      int band)
 {
     const struct level *levels = timeline->levels.items;
@@ -83,13 +83,14 @@ static struct plot plot_over_time(const struct space_model *space, const char *t
     };
 }
 
-static void add_bands(struct plot *plot, const struct timeline *timeline, struct window window)
+static void add_bands(struct plot *plot, const struct timeline *timeline, struct time_window window)
 {
     for (int band = CLASS_COUNT; band >= 0; band--)
         add_band(plot, timeline, window, band);
 }
 
-static void add_refusals(struct plot *plot, const struct space_model *space, struct window window)
+static void add_failures(struct plot *plot, const struct space_model *space,
+                         struct time_window window)
 {
     struct series *series = plot_add(plot, MARK_CROSS, INK_BLACK, "request refused");
 
@@ -100,7 +101,8 @@ static void add_refusals(struct plot *plot, const struct space_model *space, str
     }
 }
 
-static void add_blanks(struct plot *plot, const struct history *history, struct window window)
+static void add_missing_events(struct plot *plot, const struct history *history,
+                               struct time_window window)
 {
     struct series *series = plot_add(plot, MARK_SPANS, INK_PURPLE, "events missing");
 
@@ -123,7 +125,7 @@ static size_t stride_for(size_t count, size_t room)
 }
 
 static void add_boundaries(struct plot *plot, const struct process_model *process,
-                           struct window window)
+                           struct time_window window)
 {
     const struct step *steps = process->steps.items;
     size_t count = process->steps.count;
@@ -145,7 +147,7 @@ static void add_boundaries(struct plot *plot, const struct process_model *proces
     }
 }
 
-static void add_peak(struct plot *plot, const struct peak_model *peak, struct window window)
+static void add_peak(struct plot *plot, const struct peak_model *peak, struct time_window window)
 {
     struct phrase label = phrase_format("peak %s", show_bytes(peak->bytes).text);
     bool is_shown = is_within(window, peak->time_us);
@@ -159,10 +161,10 @@ static void add_peak(struct plot *plot, const struct peak_model *peak, struct wi
 }
 
 /* A framework takes seconds to start and to stop, in which its pool is empty. */
-static struct window window_in_use(const struct timeline *timeline)
+static struct time_window window_in_use(const struct timeline *timeline)
 {
     const struct level *levels = timeline->levels.items;
-    struct window window = {timeline->begin_us, timeline->end_us, 0};
+    struct time_window window = {timeline->begin_us, timeline->end_us, 0};
     size_t first = 0, end = timeline->levels.count;
 
     while (first < end && !levels[first].bytes)
@@ -180,24 +182,24 @@ static struct window window_in_use(const struct timeline *timeline)
     return window;
 }
 
-void draw_timeline(const struct subject *subject)
+void draw_timeline(const struct figure_subject *subject)
 {
     const struct history *history = subject->space->history;
-    struct window window = window_in_use(&history->timeline);
+    struct time_window window = window_in_use(&history->timeline);
 
     if (!history->timeline.levels.count)
         return;
     struct plot plot = plot_over_time(subject->space, "time since the start");
     add_boundaries(&plot, subject->process, window); /* first, so that they cover no spike */
     add_bands(&plot, &history->timeline, window);
-    add_blanks(&plot, history, window);
-    add_refusals(&plot, subject->space, window);
+    add_missing_events(&plot, history, window);
+    add_failures(&plot, subject->space, window);
     add_peak(&plot, &subject->space->peak, window);
     add_figure(subject, &plot, "timeline", NULL);
 }
 
 /* Returns what the reader must be told, or NULL. */
-static const char *look_closer(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
+static const char *raise_axis_base(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
 {
     uint64_t swing = peak_bytes - floor_bytes;
 
@@ -207,7 +209,7 @@ static const char *look_closer(struct axis *axis, uint64_t floor_bytes, uint64_t
     return "The memory axis does not start at zero.";
 }
 
-void draw_step(const struct subject *subject)
+void draw_step(const struct figure_subject *subject)
 {
     const struct step_detail *detail = subject->space->history->details.items;
 
@@ -216,7 +218,7 @@ void draw_step(const struct subject *subject)
     const struct timeline *timeline = &detail->timeline;
     const struct step *step = step_numbered(subject->process, detail->index);
     struct step_figures figures = space_during(subject->space, step);
-    struct window window = {timeline->begin_us, timeline->end_us, timeline->begin_us};
+    struct time_window window = {timeline->begin_us, timeline->end_us, timeline->begin_us};
     struct plot plot = plot_over_time(subject->space, "time since the step began");
     struct peak_model peak = {.bytes = figures.peak_bytes, .step = NO_STEP};
 
@@ -225,7 +227,7 @@ void draw_step(const struct subject *subject)
             peak.time_us = timeline->levels.items[i].time_us;
     }
     add_bands(&plot, timeline, window);
-    add_refusals(&plot, subject->space, window);
+    add_failures(&plot, subject->space, window);
     add_peak(&plot, &peak, window);
     series_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
                         phrase_format("floor %s", show_bytes(figures.floor_bytes).text).text),
@@ -234,11 +236,11 @@ void draw_step(const struct subject *subject)
     char *title = must_format("%s in step %" PRIu32 " (%s)", subject->title, step->index,
                               step_kind(subject->model, step));
     plot.title = title;
-    add_figure(subject, &plot, "step", look_closer(&plot.y, figures.floor_bytes, peak.bytes));
+    add_figure(subject, &plot, "step", raise_axis_base(&plot.y, figures.floor_bytes, peak.bytes));
     free(title);
 }
 
-void draw_peak_by_step(const struct subject *subject)
+void draw_peak_by_step(const struct figure_subject *subject)
 {
     const struct process_model *process = subject->process;
     size_t count = process->steps.count, stride = stride_for(count, MAX_STEP_POINTS);
@@ -249,9 +251,9 @@ void draw_peak_by_step(const struct subject *subject)
 
     if (!count)
         return;
-    struct series *floors = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
+    struct series *lowest = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
     struct series *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
-    struct series *floor_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
+    struct series *lowest_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
     struct series *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
     peaks->is_solid = true; /* a gap between dashes could take a spike's tip */
     for (size_t first = 0; first < count; first += stride) {
@@ -259,10 +261,10 @@ void draw_peak_by_step(const struct subject *subject)
                                              first + stride < count ? first + stride : count);
         double x = process->steps.items[first].index;
 
-        series_add(floors, x, (double)steps.floors.least);
+        series_add(lowest, x, (double)steps.floors.least);
         series_add(peaks, x, (double)steps.peaks.most);
         if (count <= MAX_DOTTED_STEPS) {
-            series_add(floor_dots, x, (double)steps.floors.least);
+            series_add(lowest_dots, x, (double)steps.floors.least);
             series_add(peak_dots, x, (double)steps.peaks.most);
         }
     }

@@ -7,8 +7,8 @@
 #include "view/figures/figures.h"
 
 /* One space, and where its figures go. */
-struct subject {
-    struct album *album;
+struct figure_subject {
+    struct figure_set *set;
     const struct model *model;
     const struct process_model *process;
     const struct space_model *space;
@@ -20,17 +20,17 @@ struct subject {
 static const enum ink class_inks[CLASS_COUNT] = {INK_ORANGE, INK_BLUE, INK_GREY};
 
 /* Writes STEM_NAME in each format, and clears the plot. */
-void album_add(struct album *album, struct plot *plot, const char *stem, const char *name);
+void figure_set_save(struct figure_set *set, struct plot *plot, const char *stem, const char *name);
 
 /* The same, with the subject's title and note. The remark, if any, goes before that note. */
-void add_figure(const struct subject *subject, struct plot *plot, const char *name,
+void add_figure(const struct figure_subject *subject, struct plot *plot, const char *name,
                 const char *remark);
 
 /* A plot for CDFs of sizes, and one such curve. An empty one adds nothing. */
 struct plot plot_of_sizes(bool by_bytes);
 void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char *label);
 
-void draw_timeline(const struct subject *subject);
-void draw_step(const struct subject *subject);
-void draw_peak_by_step(const struct subject *subject);
-void draw_distributions(const struct subject *subject);
+void draw_timeline(const struct figure_subject *subject);
+void draw_step(const struct figure_subject *subject);
+void draw_peak_by_step(const struct figure_subject *subject);
+void draw_distributions(const struct figure_subject *subject);

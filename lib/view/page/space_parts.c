@@ -26,7 +26,7 @@ void put_page_figures(struct json_writer *json, const struct topic *topic, size_
         put_numbers(json, "roles", space->roles.bytes, ROLE_COUNT);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "live_at_end", space->live_at_end);
-    json_put_number(json, "refused_count", unrecovered_count(space));
+    json_put_number(json, "failed_count", unrecovered_count(space));
     free(note);
 }
 
@@ -48,7 +48,7 @@ void put_page_device(struct json_writer *json, const struct topic *topic, size_t
     if (!device->has_pool || !is_known(breakdown->cached_bytes) ||
         !is_known(breakdown->other_bytes))
         return;
-    put_numbers(json, "layers", parts, COUNT_OF(parts));
+    put_numbers(json, "breakdown", parts, COUNT_OF(parts));
     json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->split_is_guessed);
     json_put_flag(json, "peak_is_gone",
                   at_pool_peak ? device->pool_peak_is_gone : device->peak_is_gone);

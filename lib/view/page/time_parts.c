@@ -93,7 +93,7 @@ static void put_step_group(struct json_writer *json, const struct topic *topic,
                            const struct step *first, const struct step *last)
 {
     const struct step *highest = first;
-    uint64_t peak = 0, floor = UINT64_MAX;
+    uint64_t peak = 0, lowest = UINT64_MAX;
     /* Steps that share an entry have the same figures, and a run may have millions. */
     bool is_still =
         space_step_entry(topic->space, first->index) == space_step_entry(topic->space, last->index);
@@ -105,12 +105,12 @@ static void put_step_group(struct json_writer *json, const struct topic *topic,
             peak = figures.peak_bytes;
             highest = step;
         }
-        floor = figures.floor_bytes < floor ? figures.floor_bytes : floor;
+        lowest = figures.floor_bytes < lowest ? figures.floor_bytes : lowest;
     }
 
     const uint64_t row[] = {
         first->index, last->index, first->begin_us, last->begin_us + last->duration_us,
-        peak,         floor,       highest->index};
+        peak,         lowest,      highest->index};
     json_begin_array(json, NULL, JSON_FLAT);
     for (size_t i = 0; i < COUNT_OF(row); i++)
         json_put_number(json, NULL, row[i]);

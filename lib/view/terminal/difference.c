@@ -10,7 +10,7 @@
 #define CHANGE_COLUMNS (CELL_COLUMNS + 2)
 #define LABEL_COLUMN (CHANGE_COLUMNS + 2 * CELL_COLUMNS + 2)
 #define SITES_SHOWN 8
-#define CHURNING_SITES_SHOWN 3
+#define SITES_SHOWN_BY_TOTAL 3
 #define SMALL_PART 200 /* of the peak: a smaller change in a site is folded into the rest */
 
 struct labelled_change {
@@ -115,7 +115,7 @@ static bool print_sites_at_peak(FILE *out, const struct space_change *space, boo
 }
 
 /* A line can make far more garbage and leave the peak alone. */
-static void print_churn(FILE *out, const struct space_change *space)
+static void print_total_allocated(FILE *out, const struct space_change *space)
 {
     uint64_t total = size_of_change(space->allocated_bytes), below = UINT64_MAX;
 
@@ -123,7 +123,7 @@ static void print_churn(FILE *out, const struct space_change *space)
         return;
     print_row(out, space->allocated_bytes, false,
               phrase_format("allocated in all%s", signed_share(space->allocated_bytes).text).text);
-    for (int shown = 0; shown < CHURNING_SITES_SHOWN;) {
+    for (int shown = 0; shown < SITES_SHOWN_BY_TOTAL;) {
         uint64_t next = 0;
 
         for (size_t i = 0; i < space->sites.count; i++) {
@@ -132,7 +132,7 @@ static void print_churn(FILE *out, const struct space_change *space)
         }
         if (next <= total / 10)
             return;
-        for (size_t i = 0; i < space->sites.count && shown < CHURNING_SITES_SHOWN; i++) {
+        for (size_t i = 0; i < space->sites.count && shown < SITES_SHOWN_BY_TOTAL; i++) {
             const struct site_change *site = &space->sites.items[i];
             if (size_of_change(site->allocated_bytes) == next) {
                 print_row(out, site->allocated_bytes, false, site_label(site).text);
@@ -171,7 +171,7 @@ static bool print_space(FILE *out, const struct difference *difference,
     bool has_estimates = print_sites_at_peak(out, space, is_whole);
     if (difference->has_several_processes && size_of_change(space->job_peak_bytes))
         print_row(out, space->job_peak_bytes, false, "peak of the whole job");
-    print_churn(out, space);
+    print_total_allocated(out, space);
     return has_estimates;
 }
 

@@ -16,7 +16,7 @@ enum column {
     START_OF_NAME = 72,
 };
 
-struct cells {
+struct run_cells {
     struct phrase number, start, ranks, steps, step_time, peak, space, name;
 };
 
@@ -26,7 +26,7 @@ static void add_cell(struct screen *table, int end, const struct phrase *cell)
     screen_right(table, end, cell->text);
 }
 
-static void add_cells(struct screen *table, const struct cells *cells)
+static void add_cells(struct screen *table, const struct run_cells *cells)
 {
     screen_right(table, END_OF_NUMBER, cells->number.text);
     screen_left(table, START_OF_TIME, cells->start.text);
@@ -58,9 +58,9 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
     const struct run_model *run = &model->run;
     struct phrase none = {"-"};
     bool is_long = strlen(title) > NAME_ROOM;
-    struct cells titles = {{"run"},       {"began"}, {"ranks"}, {"steps"},
-                           {"step time"}, {"peak"},  {"of"},    {"name"}};
-    struct cells cells = {
+    struct run_cells titles = {{"run"},       {"began"}, {"ranks"}, {"steps"},
+                               {"step time"}, {"peak"},  {"of"},    {"name"}};
+    struct run_cells cells = {
         .number = phrase_format("%zu", number),
         .start = start_phrase(&run->traces.items[0]),
         .ranks = run->ranks.count ? show_count(run->ranks.count) : none,

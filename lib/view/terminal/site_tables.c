@@ -21,7 +21,7 @@
 #define ROWS_BY_PEAK 15
 #define ROWS_BY_BYTES_ALLOCATED 5
 
-struct table {
+struct group_table {
     FILE *out;
     enum grouping by;
     int room; /* for what follows the figures */
@@ -50,7 +50,7 @@ static struct phrase operator_phrase(const char *name, int columns)
     return phrase_of(phrase_format("%.*s...%s", head, name, tail).text, columns);
 }
 
-static struct phrase name_of(const struct table *table, const struct group *group)
+static struct phrase name_of(const struct group_table *table, const struct group *group)
 {
     int columns = table->room < MOST_NAME_COLUMNS ? table->room : MOST_NAME_COLUMNS;
 
@@ -66,7 +66,8 @@ static struct phrase name_of(const struct table *table, const struct group *grou
                      columns);
 }
 
-static struct phrase detail_of(const struct table *table, const struct group *group, int columns)
+static struct phrase detail_of(const struct group_table *table, const struct group *group,
+                               int columns)
 {
     columns = columns < SCREEN_COLUMNS ? columns : SCREEN_COLUMNS;
     if (table->by == BY_LINE)
@@ -76,7 +77,7 @@ static struct phrase detail_of(const struct table *table, const struct group *gr
     return site_with_source(&group->site, columns);
 }
 
-static void print_figures(struct table *table, const struct share *share, uint64_t peak_bytes)
+static void print_figures(struct group_table *table, const struct share *share, uint64_t peak_bytes)
 {
     FILE *out = table->out;
     bool is_estimated = share->totals_are_estimated;
@@ -94,7 +95,7 @@ static void print_figures(struct table *table, const struct share *share, uint64
     table->has_estimates |= is_estimated || share->peak_is_estimated;
 }
 
-static void print_header(const struct table *table, int width)
+static void print_header(const struct group_table *table, int width)
 {
     bool has_sites = table->by != BY_LINE && table->by != BY_FUNCTION;
 
@@ -109,7 +110,7 @@ static void print_header(const struct table *table, int width)
 }
 
 /* The caller frees the flags. */
-static bool *choose_rows(const struct table *table, const struct group *groups, size_t count)
+static bool *choose_rows(const struct group_table *table, const struct group *groups, size_t count)
 {
     bool *chosen = must_calloc(count, sizeof(*chosen));
     bool all = table->is_whole || count <= ROWS_BY_PEAK + ROWS_BY_BYTES_ALLOCATED + 1;
@@ -129,7 +130,7 @@ static bool *choose_rows(const struct table *table, const struct group *groups, 
     return chosen;
 }
 
-static void print_row(struct table *table, const struct group *group, int width,
+static void print_row(struct group_table *table, const struct group *group, int width,
                       uint64_t peak_bytes)
 {
     struct phrase name = name_of(table, group);
@@ -140,7 +141,7 @@ static void print_row(struct table *table, const struct group *group, int width,
     fprintf(table->out, "  %s%*s%s\n", name.text, *detail.text ? padding + 3 : 0, "", detail.text);
 }
 
-static void print_table(struct table *table, struct place place)
+static void print_table(struct group_table *table, struct place place)
 {
     const struct group *groups = place.space->sites->groups[table->by].items;
     size_t count = place.space->sites->groups[table->by].count, left_out = 0;
@@ -188,7 +189,7 @@ static const char *why_no_names(enum grouping by)
     return "No block has a stack. Was the run recorded with MEMTRACE_STACKS=none?";
 }
 
-static void print_notes(const struct table *table, const struct model *model,
+static void print_notes(const struct group_table *table, const struct model *model,
                         const struct focus *focus)
 {
     if (table->has_estimates)
@@ -205,9 +206,9 @@ static void print_notes(const struct table *table, const struct model *model,
 }
 
 /* On a narrow terminal, figures give way to the names. */
-static struct table table_within(int columns)
+static struct group_table table_within(int columns)
 {
-    struct table table = {.room = columns - FIGURE_COLUMNS};
+    struct group_table table = {.room = columns - FIGURE_COLUMNS};
 
     table.has_counts = table.room >= LEAST_NAME_COLUMNS;
     table.room += table.has_counts ? 0 : CELL_COLUMNS;
@@ -219,7 +220,7 @@ static struct table table_within(int columns)
 void print_groups(FILE *out, const struct model *model, enum grouping by, int columns)
 {
     struct focus focus = focus_on(model);
-    struct table table = table_within(columns);
+    struct group_table table = table_within(columns);
     bool any_has_names = false;
 
     table.out = out;

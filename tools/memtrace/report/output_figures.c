@@ -97,26 +97,26 @@ static enum exit_status show(const struct options *options, const struct run *ru
 
     struct names texts = {0};
     struct named_run *named = name_runs(options, runs, count, &texts);
-    struct album album = {
+    struct figure_set set = {
         .folder = options->figures,
         .formats = options->formats ? options->formats : 1U << PICTURE_PDF,
         .error = output_make_folder(options->figures),
     };
     for (size_t i = 0; i < count; i++)
-        draw_run(&album, named[i]);
+        draw_run(&set, named[i]);
     if (count > 1)
-        draw_comparison(&album, named, count);
+        draw_comparison(&set, named, count);
 
-    enum exit_status status = album.error ? STATUS_FAILED : STATUS_DONE;
-    if (album.error)
-        complain("%s", album.error);
+    enum exit_status status = set.error ? STATUS_FAILED : STATUS_DONE;
+    if (set.error)
+        complain("%s", set.error);
     else
-        tell_written(options, show_amount(album.files, "figure", "figures").text, album.folder, "");
-    if (!album.error && album.processes_left_out)
+        tell_written(options, show_amount(set.files, "figure", "figures").text, set.folder, "");
+    if (!set.error && set.processes_left_out)
         complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
                  "--pid or --rank",
-                 MAX_DRAWN_PROCESSES, album.processes_left_out);
-    album_clear(&album);
+                 MAX_DRAWN_PROCESSES, set.processes_left_out);
+    figure_set_clear(&set);
     names_clear(&texts);
     free(named);
     return status;

@@ -101,8 +101,8 @@ function stairs(points, end) {
   return `M${points[0].join(" ")}${rises.map(([x, y]) => `H${x}V${y.toFixed(1)}`).join("")}H${end}`;
 }
 
-function band(frame, look, from, to) {
-  return svg("rect", { class: look, x: from, width: Math.max(to - from, 1), y: frame.top,
+function band(frame, style, from, to) {
+  return svg("rect", { class: style, x: from, width: Math.max(to - from, 1), y: frame.top,
     height: frame.bottom - frame.top });
 }
 

@@ -9,8 +9,8 @@ function drawSteps(chart, steps, choose) {
     linearAxis(steps[0].first - 0.5, steps[steps.length - 1].last + 0.5, [[1, ""]]),
     bytesAxis(Math.max(1, ...steps.map((step) => step.peak))));
   const gap = (frame.right - frame.left) / steps.length > 6 ? 1 : 0;
-  const bars = (ink, key) => svg("path", {
-    class: `area ${ink}`,
+  const bars = (colour, key) => svg("path", {
+    class: `area ${colour}`,
     d: steps.map((step) => {
       const from = Math.floor(frame.x(step.first - 0.5));
       const to = Math.max(Math.floor(frame.x(step.last + 0.5)) - gap, from + 1);
@@ -23,13 +23,13 @@ function drawSteps(chart, steps, choose) {
       lastUpTo(steps, frame.valueAt(frame.pointerX(event) + offset) + 0.5, (step) => step.first)));
     return steps.slice(first, last + 1).reduce((a, b) => (b.peak > a.peak ? b : a));
   };
-  fill(frame.front, bars("sky", "peak"), bars("slate", "floor"));
+  fill(frame.front, bars("sky", "peak"), bars("slate", "lowest"));
   chart.onclick = (event) => choose(stepAt(event));
   chart.onpointermove = (event) => {
     const step = stepAt(event);
     showTip(event, html("h3", {}, stepName(step)), facts(
-      [step.first === step.last ? "peak" : `peak, in step ${step.highest}`, showBytes(step.peak), "sky"],
-      ["floor", showBytes(step.floor), "slate"], ["time", showDuration(step.end - step.begin)]));
+      [step.first === step.last ? "peak" : `peak, in step ${step.peakStep}`, showBytes(step.peak), "sky"],
+      ["floor", showBytes(step.lowest), "slate"], ["time", showDuration(step.end - step.begin)]));
   };
 }
 
@@ -37,21 +37,21 @@ function drawSteps(chart, steps, choose) {
 function drawDistribution(chart, { curves, base, showSize, showAmountOf }) {
   const [all] = curves;
   const total = (points) => points[points.length - 1][1] || 1;
-  const drawn = curves.map((points, i) => ({ points, name: CURVES[i][0], look: CURVES[i][1] }))
+  const drawn = curves.map((points, i) => ({ points, name: CURVES[i][0], style: CURVES[i][1] }))
     .filter(({ points }) => points.length);
   const frame = drawFrame(chart, 220, logAxis(all[0][0], all[all.length - 1][0], base, showSize),
     linearAxis(0, 100, [[1, "%"]]));
 
-  fill(frame.front, drawn.map(({ points, look }) => svg("path", {
-    class: look,
+  fill(frame.front, drawn.map(({ points, style }) => svg("path", {
+    class: style,
     d: stairs([[frame.left, frame.bottom], ...points.map(([size, amount]) =>
       [frame.x(size), frame.y((100 * amount) / total(points))])], frame.right),
   })));
   chart.onpointermove = (event) => {
     const [size] = all[Math.max(0, lastUpTo(all, frame.valueAt(frame.pointerX(event))))];
-    showTip(event, html("h3", {}, `up to ${showSize(size)}`), facts(...drawn.map(({ points, name, look }) => {
+    showTip(event, html("h3", {}, `up to ${showSize(size)}`), facts(...drawn.map(({ points, name, style }) => {
       const [, amount] = points[lastUpTo(points, size)] || [0, 0];
-      return [name, [showAmountOf(amount), html("small", {}, showShare(amount, total(points)))], look];
+      return [name, [showAmountOf(amount), html("small", {}, showShare(amount, total(points)))], style];
     })));
   };
 }
@@ -74,7 +74,7 @@ function drawCurves({ curves: data }) {
 
   fill(byId("curves"), kinds.length && [
     title,
-    legend(CURVES.map(([name, look], i) => data.by_count[i].length && keyed(name, look))),
+    legend(CURVES.map(([name, style], i) => data.by_count[i].length && legendKey(name, style))),
     html("div", { class: "grid" },
       kinds.map(({ label }, i) => html("div", {}, html("h3", {}, label), charts[i]))),
     data.thinned_to && note("Some points are left out: a curve may be too low by " +

@@ -3,26 +3,26 @@
 const NO_ROOM = "The page had no room for this. Choose this space with --pid or --rank, and --space.";
 const SAMPLING_NOTE = "~ marks a figure that rests on a sample of the small blocks.";
 
-function present(children) {
+function flattenTruthy(children) {
   return children.flat(Infinity).filter((child) => child);
 }
 
-function furnished(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== undefined) element.setAttribute(name, value);
   }
-  element.append(...present(children));
+  element.append(...flattenTruthy(children));
   return element;
 }
 
 // An attribute that is a function listens for the event of that name. Falsy children are dropped.
 function html(tag, attributes = {}, ...children) {
-  return furnished(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 function svg(tag, attributes = {}, ...children) {
-  return furnished(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes,
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes,
     children);
 }
 
@@ -31,11 +31,11 @@ function byId(id) {
 }
 
 function fill(element, ...children) {
-  element.replaceChildren(...present(children));
+  element.replaceChildren(...flattenTruthy(children));
 }
 
 function note(...sentences) {
-  return html("p", { class: "note" }, present(sentences).join(" "));
+  return html("p", { class: "note" }, flattenTruthy(sentences).join(" "));
 }
 
 function titleRow(title, ...controls) {
@@ -58,18 +58,18 @@ function tabs(labels, chosen, choose) {
   return buttons;
 }
 
-function keyed(label, look) {
-  return html("span", {}, look && html("i", { class: `swatch ${look}` }), label);
+function legendKey(label, style) {
+  return html("span", {}, style && html("i", { class: `swatch ${style}` }), label);
 }
 
 function legend(...keys) {
   return html("div", { class: "row legend" }, keys);
 }
 
-// Each row is [label, value, the look of its swatch].
+// Each row is [label, value, the style of its swatch].
 function facts(...rows) {
-  return html("dl", { class: "facts" }, rows.filter((row) => row).map(([label, value, look]) =>
-    [html("dt", {}, keyed(label, look)), html("dd", {}, value)]));
+  return html("dl", { class: "facts" }, rows.filter((row) => row).map(([label, value, style]) =>
+    [html("dt", {}, legendKey(label, style)), html("dd", {}, value)]));
 }
 
 function showTip(event, ...content) {

@@ -48,9 +48,9 @@ function placeFrames(focus) {
 function frameButton({ node, depth, left, width, isAbove }, peak, focusOn) {
   const name = node.parent ? node.site.full : "all";
   const size = showBytes(node.bytes, node.isEstimated);
-  const [, ink] = CALL_KINDS[node.kind] || CALL_KINDS.native;
+  const [, colour] = CALL_KINDS[node.kind] || CALL_KINDS.native;
   return html("button", {
-    class: isAbove ? `${ink} above` : ink,
+    class: isAbove ? `${colour} above` : colour,
     style: `top: ${depth * FRAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%`,
     click: () => focusOn(node),
     pointermove: (event) => showTip(event, html("strong", {}, name),
@@ -86,7 +86,7 @@ function drawFlame({ calls, figures }) {
   function choose(index) {
     const [, isWanted] = views[index];
     fill(keys, Object.entries(CALL_KINDS).map(([kind, key]) =>
-      kinds.has(kind) && isWanted(kind) && keyed(...key)));
+      kinds.has(kind) && isWanted(kind) && legendKey(...key)));
     focusOn(callTree(calls.list, isWanted));
   }
 

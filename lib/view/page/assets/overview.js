@@ -1,12 +1,12 @@
 // The heading, the findings and a space's main figures.
 
 // In the data's order.
-const CLASSES = [["temporary", "orange"], ["persistent", "blue"], ["undecided", "grey"]];
+const LIFETIMES = [["temporary", "orange"], ["persistent", "blue"], ["undecided", "grey"]];
 const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "green"],
   ["activations", "orange"], ["other", "grey"]];
-const LAYERS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
+const GPU_PARTS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
   ["outside the pool", "orange"], ["not mapped", "grey"]];
-const RESIDENT_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
+const RAM_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
   ["freed, but kept", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
   ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"],
   ["CPU tensors", "blue"], ["pinned", "black"], ["of unknown kind", "grey"]];
@@ -15,7 +15,7 @@ const LINKS_IN_A_FINDING = 8;
 
 function drawHeading({ run, warnings, processes: [lead] }) {
   const { command, pid, steps, duration_us: duration, median_step_us: median } = lead.about;
-  const outline = present([
+  const outline = flattenTruthy([
     steps,
     median && `${showDuration(median)} a step`,
     `${showDuration(duration)} in all`,
@@ -47,7 +47,7 @@ function alikeFindings(findings) {
   return [...groups.values()].sort((a, b) => b[0].is_refusal - a[0].is_refusal);
 }
 
-function findingCard(data, alike, go) {
+function findingPanel(data, alike, go) {
   const [finding] = alike;
   const site = finding.site && siteOf(finding.site);
   const placeOf = ({ process, space }) =>
@@ -66,11 +66,11 @@ function findingCard(data, alike, go) {
 
 function drawFindings(data, go) {
   const { count, list } = data.findings;
-  const cards = alikeFindings(list).map((alike) => findingCard(data, alike, go));
-  const folded = cards.splice(OPEN_FINDINGS);
+  const panels = alikeFindings(list).map((alike) => findingPanel(data, alike, go));
+  const folded = panels.splice(OPEN_FINDINGS);
   fill(byId("findings"),
     count ? html("h2", {}, "Findings") : html("p", { class: "finding green" }, "No findings."),
-    cards,
+    panels,
     folded.length && html("details", {},
       html("summary", {}, showAmount(folded.length, "more finding")), folded),
     count > list.length && note(`--json has ${showAmount(count - list.length, "more finding")}.`));
@@ -78,18 +78,18 @@ function drawFindings(data, go) {
 
 function split(kinds, sizes, isEstimated) {
   const whole = sizes.reduce((sum, bytes) => sum + bytes, 0);
-  const parts = kinds.map(([label, ink], i) => ({ label, ink, bytes: sizes[i] }))
+  const parts = kinds.map(([label, colour], i) => ({ label, colour, bytes: sizes[i] }))
     .filter((part) => part.bytes);
   return whole && [
-    html("div", { class: "split" }, parts.map(({ ink, bytes }) =>
-      html("span", { class: ink, style: `flex: ${(100 * bytes) / whole}` }))),
-    facts(...parts.map(({ label, ink, bytes }) =>
-      [label, [showBytes(bytes, isEstimated), html("small", {}, showShare(bytes, whole))], ink])),
+    html("div", { class: "split" }, parts.map(({ colour, bytes }) =>
+      html("span", { class: colour, style: `flex: ${(100 * bytes) / whole}` }))),
+    facts(...parts.map(({ label, colour, bytes }) =>
+      [label, [showBytes(bytes, isEstimated), html("small", {}, showShare(bytes, whole))], colour])),
   ];
 }
 
 function tile(id, title, ...content) {
-  return html("div", { id, class: "card" }, html("h3", {}, title), content);
+  return html("div", { id, class: "panel" }, html("h3", {}, title), content);
 }
 
 function bigFigure(bytes, isEstimated) {
@@ -102,27 +102,27 @@ function peakTile({ figures }) {
     ? `at ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
   return tile("peak", `Peak of ${figures.name}, ${when}`,
     bigFigure(figures.peak_bytes, figures.estimated),
-    figures.classes ? split(CLASSES, figures.classes) : note("Its split by class is no longer known."));
+    figures.classes ? split(LIFETIMES, figures.classes) : note("Its split by class is no longer known."));
 }
 
 function totalsTile({ figures }) {
   return tile("totals", "Allocated in all", bigFigure(figures.allocations.bytes, figures.estimated),
     facts(["blocks", showCount(figures.allocations.count)],
       ["live at the end", showBytes(figures.live_at_end.bytes)],
-      figures.refused_count && ["requests refused", showCount(figures.refused_count)]));
+      figures.failed_count && ["requests refused", showCount(figures.failed_count)]));
 }
 
-function layersTile({ figures, device }) {
+function gpuTile({ figures, device }) {
   const moment = figures.is_pool ? "the pool's peak" : "its peak";
-  return tile("layers", `${device.name} at ${moment}`, split(LAYERS, device.layers, device.estimated),
+  return tile("gpu", `${device.name} at ${moment}`, split(GPU_PARTS, device.breakdown, device.estimated),
     note(device.capacity_bytes && `The card has ${showBytes(device.capacity_bytes)}.`,
       device.peak_is_gone && "That peak's events are gone, so this is the highest level kept."));
 }
 
-function residentTile({ peak_rss_bytes: peak, work_rss_bytes: work, parts }) {
+function ramTile({ peak_rss_bytes: peak, work_rss_bytes: work, parts }) {
   const roseInExit = work < 0.98 * peak;
   return tile("resident", `Real memory: RSS peaked at ${showBytes(roseInExit ? work : peak)}`,
-    split(RESIDENT_PARTS, parts),
+    split(RAM_PARTS, parts),
     note(parts.some((bytes) => bytes) && "The parts of its highest sample.",
       roseInExit && `After the work, it rose to ${showBytes(peak)} as the program exited.`));
 }
@@ -134,11 +134,11 @@ function drawOverview(process, space) {
       space && [
         peakTile(space),
         space.figures.roles && tile("roles", "What the peak is for", split(ROLES, space.figures.roles)),
-        space.device && space.device.layers && layersTile(space),
+        space.device && space.device.breakdown && gpuTile(space),
         totalsTile(space),
       ],
-      resident && resident.peak_rss_bytes && !(space && space.device && space.device.layers) &&
-        residentTile(resident)),
+      resident && resident.peak_rss_bytes && !(space && space.device && space.device.breakdown) &&
+        ramTile(resident)),
     note(space ? space.figures.note : "This process made no block.",
       process.about.space_count > process.spaces.length &&
       `The page has ${process.spaces.length} of this process's ` +

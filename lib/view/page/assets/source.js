@@ -8,15 +8,15 @@ const SOURCE_COLUMNS = [
   ["Blocks", "How many it made"],
 ];
 
-function figureCells([, level, increment, isRough, shareData], peak) {
+function figureCells([, level, increment, isEstimated, shareData], peak) {
   const share = shareOf(shareData);
   return [
-    bytesCell(increment, isRough, peak),
+    bytesCell(increment, isEstimated, peak),
     [
-      share.atPeak ? bytesCell(share.atPeak, share.roughPeak) : html("td"),
+      share.atPeak ? bytesCell(share.atPeak, share.peakIsEstimated) : html("td"),
       level ? bytesCell(level) : html("td"),
-      html("td", {}, showCount(share.blocks, share.roughTotals)),
-    ].map((cell) => furnished(cell, { class: "extra" }, [])),
+      html("td", {}, showCount(share.blocks, share.totalsAreEstimated)),
+    ].map((cell) => populate(cell, { class: "extra" }, [])),
   ];
 }
 

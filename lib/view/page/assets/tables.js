@@ -22,18 +22,18 @@ function groupRow(by, [name, siteData, share]) {
 
 function groupColumns(by, peak, source) {
   const total = (title, key) =>
-    ({ title, value: (row) => row[key], cell: (row) => bytesCell(row[key], row.roughTotals) });
+    ({ title, value: (row) => row[key], cell: (row) => bytesCell(row[key], row.totalsAreEstimated) });
   const nameCell = ({ label, detail, site }) =>
-    html("td", { class: "text wide", title: present([label, detail, site && site.file]).join("\n") },
+    html("td", { class: "text wide", title: flattenTruthy([label, detail, site && site.file]).join("\n") },
       site && source.has(site) ? link(label, () => source.show(site)) : label,
       detail && html("code", {}, detail));
   return [
     { title: capitalised(GROUPINGS[by][1]), isText: true, value: (row) => row.label, cell: nameCell },
     { title: "At the peak", value: (row) => row.atPeak,
-      cell: (row) => bytesCell(row.atPeak, row.roughPeak, peak) },
+      cell: (row) => bytesCell(row.atPeak, row.peakIsEstimated, peak) },
     total("Allocated", "allocated"),
     { title: "Blocks", value: (row) => row.blocks,
-      cell: (row) => html("td", {}, showCount(row.blocks, row.roughTotals)) },
+      cell: (row) => html("td", {}, showCount(row.blocks, row.totalsAreEstimated)) },
     total("Temporary", "temporary"),
     total("Persistent", "persistent"),
   ];
@@ -53,7 +53,7 @@ function drawTables({ tables, figures }, source) {
         rest && { ...shareOf(rest), label: `${showCount(leftOut)} more` }),
       note("Temporary and persistent are parts of what was allocated.",
         rest && "The largest of each column are listed, and the last row sums the others.",
-        rows.some((row) => row.roughPeak || row.roughTotals) && SAMPLING_NOTE));
+        rows.some((row) => row.peakIsEstimated || row.totalsAreEstimated) && SAMPLING_NOTE));
   }
 
   if (offered.length) choose(0);
@@ -71,7 +71,7 @@ function processColumns(processes, go) {
     link(processName(row), () => go(processes.indexOf(row))),
     row.about.killed && html("span", { class: "alarm" }, " killed"), html("code", {}, row.about.command));
   const main = (row) => (row.spaces.length ? row.spaces[0].figures : { name: "" });
-  return present([
+  return flattenTruthy([
     { title: "Process", isText: true, value: processName, cell: nameCell },
     number("Peak", (row) => main(row).peak_bytes, showBytes),
     text("In", (row) => main(row).name),
@@ -85,7 +85,7 @@ function processColumns(processes, go) {
 
 function drawProcesses({ run, processes }, go) {
   if (run.process_count < 2) return;
-  const peaks = present([
+  const peaks = flattenTruthy([
     run.peaks.map(([name, bytes]) => `${name} ${showBytes(bytes)}`),
     run.space_count > run.peaks.length && showAmount(run.space_count - run.peaks.length, "more space"),
     run.peak_pss_bytes && `real memory (PSS) ${showBytes(run.peak_pss_bytes)}`,

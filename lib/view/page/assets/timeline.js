@@ -1,12 +1,12 @@
 // A space's level over time. Each pixel shows the highest level within it, so no spike is hidden.
 
 const NARROWEST_VIEW_US = 10;
-const LAYER_LOOKS = ["line black", "line dashed green", "line dotted purple"];
+const RELATED_STYLES = ["line black", "line dashed green", "line dotted purple"];
 
 function stepsOf(space) {
   return (space.steps ? space.steps.list : []).map(
-    ([first, last, begin, end, peak, floor, highest, kind]) =>
-      ({ first, last, begin, end, peak, floor, highest, kind }));
+    ([first, last, begin, end, peak, lowest, peakStep, kind]) =>
+      ({ first, last, begin, end, peak, lowest, peakStep, kind }));
 }
 
 function stepName({ first, last }) {
@@ -43,16 +43,16 @@ function highestByPixel(levels, frame) {
 }
 
 // The spaces that this one lies in, or that lie in it.
-function layersAround(process, space) {
-  const groundOf = ({ device, figures: { name } }) =>
+function relatedSpaces(process, space) {
+  const memoryOf = ({ device, figures: { name } }) =>
     (device && device.name) || (/^(host|torch:cpu|tf:.*cpu.*)$/i.test(name) && "host");
   return process.spaces
-    .filter((other) => other !== space && other.timeline && groundOf(space) &&
-      groundOf(other) === groundOf(space))
-    .slice(0, LAYER_LOOKS.length)
+    .filter((other) => other !== space && other.timeline && memoryOf(space) &&
+      memoryOf(other) === memoryOf(space))
+    .slice(0, RELATED_STYLES.length)
     .map((other, i) => ({
       name: other.figures.name, peak: other.figures.peak_bytes, levels: levelsOf(other),
-      look: LAYER_LOOKS[i], isShown: groundOf(space) !== "host",
+      style: RELATED_STYLES[i], isShown: memoryOf(space) !== "host",
     }));
 }
 
@@ -61,7 +61,7 @@ class Timeline {
     this.space = space;
     this.levels = levelsOf(space);
     this.steps = stepsOf(space);
-    this.layers = layersAround(process, space);
+    this.related = relatedSpaces(process, space);
     this.whole = this.extent();
     this.view = this.whole;
     this.remark = note();
@@ -84,8 +84,8 @@ class Timeline {
     const { begin_us: begin, end_us: end, blanks } = this.space.timeline;
     const firstUse = (levels) => (levels.find(([, bytes]) => bytes) || [begin])[0];
     const first = Math.min(firstUse(this.levels),
-      ...this.shownLayers().map((layer) => firstUse(layer.levels)),
-      ...[...blanks, ...this.refusals()].map(([time]) => time),
+      ...this.shownRelated().map((other) => firstUse(other.levels)),
+      ...[...blanks, ...this.failures()].map(([time]) => time),
       ...this.steps.map((step) => step.begin));
     const from = Math.max(begin, Math.floor(first - (end - first) / 30));
     return [from, Math.max(end, from + NARROWEST_VIEW_US)];
@@ -162,7 +162,7 @@ class Timeline {
     const at = lastUpTo(this.columns, frame.pointerX(event));
     if (this.dragFrom !== null) {
       hideTip();
-      fill(this.overlay, band(frame, "veil", ...this.dragged(event)));
+      fill(this.overlay, band(frame, "shade", ...this.dragged(event)));
     } else if (at < 0) {
       this.leave();
     } else {
@@ -177,27 +177,27 @@ class Timeline {
     const step = this.steps[lastUpTo(this.steps, time, (one) => one.begin)];
     const within = step && time <= step.end
       ? `, ${stepName(step)}${step.first === step.last ? ` (${step.kind})` : ""}` : "";
-    const isBlank = this.space.timeline.blanks.some(([from, to]) => from < time && time < to);
+    const isMissing = this.space.timeline.blanks.some(([from, to]) => from < time && time < to);
     return [
       html("h3", {}, showDuration(time) + within),
-      isBlank ? "These events are missing." : facts(
+      isMissing ? "These events are missing." : facts(
         [this.space.figures.name, html("strong", {}, showBytes(bytes))],
-        ...CLASSES.map(([name, ink], i) => classes[i] && [name, showBytes(classes[i]), ink]),
-        ...this.shownLayers().map(({ name, look, columns }) => {
+        ...LIFETIMES.map(([name, colour], i) => classes[i] && [name, showBytes(classes[i]), colour]),
+        ...this.shownRelated().map(({ name, style, columns }) => {
           const column = columns[lastUpTo(columns, x)];
-          return column && [name, showBytes(column[1][1]), look];
+          return column && [name, showBytes(column[1][1]), style];
         })),
     ];
   }
 
-  shownLayers() {
-    return this.layers.filter((layer) => layer.isShown);
+  shownRelated() {
+    return this.related.filter((other) => other.isShown);
   }
 
   draw() {
     const { figures, device } = this.space;
     const highest = Math.max(figures.peak_bytes, ...this.levels.map((level) => level[1]),
-      ...this.shownLayers().map((layer) => layer.peak));
+      ...this.shownRelated().map((other) => other.peak));
     // A card that is far from full would flatten the chart.
     const capacity = device && device.capacity_bytes < 2 * highest ? device.capacity_bytes : 0;
 
@@ -206,10 +206,10 @@ class Timeline {
     this.columns = highestByPixel(this.levels, this.frame);
     this.overlay = svg("g");
     fill(this.frame.back, this.stepMarks());
-    fill(this.frame.front, this.areas(), this.layerLines(), capacity && this.capacityLine(capacity),
-      this.gaps(), this.peakMark(), this.refusalMarks(), this.overlay);
+    fill(this.frame.front, this.areas(), this.relatedLines(), capacity && this.capacityLine(capacity),
+      this.gaps(), this.peakMark(), this.failureMarks(), this.overlay);
     this.chart.dataset.view = this.view.join(" ");
-    fill(this.remark, this.thinning(), "Drag or Ctrl+scroll to zoom; double-click for the whole run.");
+    fill(this.remark, this.resolutionNote(), "Drag or Ctrl+scroll to zoom; double-click for the whole run.");
   }
 
   isInView(time) {
@@ -245,19 +245,19 @@ class Timeline {
       ["orange", ([, , temporary, persistent]) => temporary + persistent],
       ["blue", ([, , , persistent]) => persistent],
     ];
-    return columns.length && stack.map(([ink, heightOf]) => svg("path", {
-      class: `area ${ink}`,
+    return columns.length && stack.map(([colour, heightOf]) => svg("path", {
+      class: `area ${colour}`,
       d: `${stairs(columns.map(([x, level]) => [x, frame.y(heightOf(level))]), frame.right)}` +
         `V${frame.bottom}H${columns[0][0]}Z`,
     }));
   }
 
-  layerLines() {
+  relatedLines() {
     const { frame } = this;
-    return this.shownLayers().map((layer) => {
-      layer.columns = highestByPixel(layer.levels, frame);
-      return svg("path", { class: layer.look,
-        d: stairs(layer.columns.map(([x, level]) => [x, frame.y(level[1])]), frame.right) });
+    return this.shownRelated().map((other) => {
+      other.columns = highestByPixel(other.levels, frame);
+      return svg("path", { class: other.style,
+        d: stairs(other.columns.map(([x, level]) => [x, frame.y(level[1])]), frame.right) });
     });
   }
 
@@ -271,7 +271,7 @@ class Timeline {
   gaps() {
     const { frame, view } = this;
     return this.space.timeline.blanks.filter(([from, to]) => to > view[0] && from < view[1])
-      .map(([from, to]) => ["band", "veil"].map((look) => band(frame, look, frame.x(from), frame.x(to))));
+      .map(([from, to]) => ["band", "shade"].map((style) => band(frame, style, frame.x(from), frame.x(to))));
   }
 
   peakMark() {
@@ -285,13 +285,13 @@ class Timeline {
     ];
   }
 
-  refusals() {
+  failures() {
     return this.space.failures ? this.space.failures.list : [];
   }
 
-  refusalMarks() {
+  failureMarks() {
     const { frame } = this;
-    return this.refusals().filter(([time]) => this.isInView(time)).map(([time, bytes], i) => {
+    return this.failures().filter(([time]) => this.isInView(time)).map(([time, bytes], i) => {
       const x = frame.x(time);
       const isLate = x > frame.right - 140;
       return [
@@ -302,7 +302,7 @@ class Timeline {
     });
   }
 
-  thinning() {
+  resolutionNote() {
     const [begin, end] = this.view;
     const close = detailsOf(this.space).find((step) => step.begin_us <= begin && end <= step.end_us);
     const { slice_us: slice } = close || this.space.timeline;
@@ -329,20 +329,20 @@ class Timeline {
 
   keys() {
     const has = (test) => this.levels.some(test);
-    const [marked, refused] = [this.refusals().length, this.space.figures.refused_count];
-    const toggle = (layer) => (event) => {
-      layer.isShown = event.target.checked;
+    const [marked, failed] = [this.failures().length, this.space.figures.failed_count];
+    const toggle = (other) => (event) => {
+      other.isShown = event.target.checked;
       this.draw();
     };
     return legend(
-      CLASSES.map(([name, ink], i) => has((level) => level[2 + i]) && keyed(name, ink)),
-      has(([, bytes, a, b, c]) => bytes > a + b + c) && keyed("class not known", "grey"),
-      this.space.timeline.blanks.length && keyed("events missing (full height)", "grey"),
-      marked && keyed(marked < refused ? `${marked} of ${showCount(refused)} refused requests`
+      LIFETIMES.map(([name, colour], i) => has((level) => level[2 + i]) && legendKey(name, colour)),
+      has(([, bytes, a, b, c]) => bytes > a + b + c) && legendKey("class not known", "grey"),
+      this.space.timeline.blanks.length && legendKey("events missing (full height)", "grey"),
+      marked && legendKey(marked < failed ? `${marked} of ${showCount(failed)} refused requests`
         : "refused request", "line red"),
-      this.layers.map((layer) => html("label", {},
-        html("input", { type: "checkbox", checked: layer.isShown ? "" : undefined, change: toggle(layer) }),
-        keyed(layer.name, layer.look))));
+      this.related.map((other) => html("label", {},
+        html("input", { type: "checkbox", checked: other.isShown ? "" : undefined, change: toggle(other) }),
+        legendKey(other.name, other.style))));
   }
 }
 
@@ -358,7 +358,7 @@ function drawTimeline(process, space) {
   fill(byId("timeline"), titleRow("Over time", timeline.controls()), timeline.keys(), timeline.chart,
     timeline.remark,
     hasSteps && [
-      legend(html("h3", {}, "By step"), keyed("peak", "sky"), keyed("floor", "slate")),
+      legend(html("h3", {}, "By step"), legendKey("peak", "sky"), legendKey("floor", "slate")),
       byStep,
       note(space.steps.together > 1 &&
         `Each bar has the highest peak and lowest floor of ${showCount(space.steps.together)} steps.`,

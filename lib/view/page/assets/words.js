@@ -70,8 +70,8 @@ function siteOf([name, file, line, library, source]) {
   };
 }
 
-function shareOf([atPeak, allocated, blocks, temporary, persistent, roughPeak, roughTotals]) {
-  return { atPeak, allocated, blocks, temporary, persistent, roughPeak, roughTotals };
+function shareOf([atPeak, allocated, blocks, temporary, persistent, peakIsEstimated, totalsAreEstimated]) {
+  return { atPeak, allocated, blocks, temporary, persistent, peakIsEstimated, totalsAreEstimated };
 }
 
 function processName({ about: { rank, program, role, pid } }) {
