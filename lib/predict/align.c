@@ -16,12 +16,12 @@
 struct match {
     size_t count;
     const double *values;
-    const struct marker *markers[MOST_POINTS];
+    const struct marker *markers[MOST_FITTED_RUNS];
 };
 
 static struct match match_of(const struct lineage *lineage, uint64_t key)
 {
-    const struct marker *found[MOST_POINTS];
+    const struct marker *found[MOST_FITTED_RUNS];
     size_t first = lineage->count;
 
     while (first &&
@@ -259,7 +259,7 @@ struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
         peaks.y[i] = (double)lineage->parts[i]->peak_bytes;
     }
     struct trend line = trend_line(&peaks);
-    double from = is_well_aligned(alignment.instants, alignment.aligned) ? line.last_x : 0;
+    double from = is_well_matched(alignment.instants, alignment.aligned) ? line.last_x : 0;
     ARRAY_PUSH(alignment.trends, (struct instant_trend){line, from, largest->peak_phase});
     return alignment;
 }

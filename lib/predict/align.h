@@ -7,8 +7,8 @@
 /* One process in the largest runs, in rising order. There are two at least. */
 struct lineage {
     size_t count;
-    double values[MOST_POINTS];
-    const struct part *parts[MOST_POINTS];
+    double values[MOST_FITTED_RUNS];
+    const struct part *parts[MOST_FITTED_RUNS];
 };
 
 struct instant_trend {
@@ -31,11 +31,6 @@ struct alignment {
     struct leeway leeway;
     bool sizes_are_rounded;
 };
-
-static inline bool is_well_aligned(uint64_t instants, uint64_t aligned)
-{
-    return 2 * aligned >= instants;
-}
 
 /* `sizes_are_rounded`: a pool gives out more than it was asked for, so sizes say less. */
 struct alignment align(const struct lineage *lineage, bool sizes_are_rounded);

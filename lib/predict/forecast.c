@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/affixes.h"
+#include "model/resident.h"
 #include "predict/heap_retention.h"
-#include "predict/sweep.h"
 
 /* Shares of the peak by which the rest has to grow between runs to count as growing. */
 #define LEDGER_NOISE 0.001
@@ -19,21 +19,21 @@
 #define STEADY_SLOPE 0.15
 #define LEAST_TOUCHED_SHARE 0.1
 
-static const struct trial *largest_of(const struct basis *basis)
+static const struct trial *largest_of(const struct fitted_runs *basis)
 {
     return basis->trials[basis->count - 1];
 }
 
 static const struct part *part_like(const struct trial *trial, const struct part *part)
 {
-    for (size_t i = 0; i < trial->profile.parts.count; i++) {
-        if (trial->profile.parts.items[i].identity == part->identity)
-            return &trial->profile.parts.items[i];
+    for (size_t i = 0; i < trial->profile->parts.count; i++) {
+        if (trial->profile->parts.items[i].identity == part->identity)
+            return &trial->profile->parts.items[i];
     }
     return NULL;
 }
 
-static struct lineage lineage_of(const struct basis *basis, const struct part *part)
+static struct lineage lineage_of(const struct fitted_runs *basis, const struct part *part)
 {
     struct lineage lineage = {0};
     size_t first = basis->count;
@@ -49,7 +49,7 @@ static struct lineage lineage_of(const struct basis *basis, const struct part *p
 
 static void fit_parts(struct forecast *forecast, const char *space)
 {
-    const struct profile *profile = &largest_of(&forecast->basis)->profile;
+    const struct profile *profile = largest_of(&forecast->basis)->profile;
     bool sizes_are_rounded = device_named_by(space) != NO_DEVICE || starts_with(space, "tf:");
 
     for (size_t i = 0; i < profile->parts.count; i++) {
@@ -86,11 +86,11 @@ static struct estimate estimate_of_part(const struct forecast *forecast,
                                         const struct alignment *alignment, double value)
 {
     const struct instant_trend *highest = highest_at(alignment, value);
-    const struct profile *profile = &largest_of(&forecast->basis)->profile;
+    const struct profile *profile = largest_of(&forecast->basis)->profile;
     struct estimate estimate = {
         .ledger_bytes = trend_at(&highest->trend, value),
         .margin_bytes = trend_margin_at(&highest->trend, value),
-        .trend = &highest->trend,
+        .trend = highest->trend,
         .phase = highest->phase == NO_PHASE ? NULL : &profile->phases.items[highest->phase],
         .processes = 1,
     };
@@ -233,7 +233,7 @@ static void fit_real_memory(struct forecast *forecast)
         forecast->rest.base = usual_gap(forecast);
 }
 
-struct forecast forecast_from(const struct basis *basis, const char *space)
+struct forecast forecast_from(const struct fitted_runs *basis, const char *space)
 {
     struct forecast forecast = {.basis = *basis, .is_resident = strcmp(space, RESIDENT_SPACE) == 0};
     const struct trial *large = largest_of(basis);

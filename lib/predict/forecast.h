@@ -6,14 +6,6 @@
 
 #include "predict/align.h"
 
-struct trial;
-
-/* The good runs that a forecast rests on, in rising order. There are two at least. */
-struct basis {
-    size_t count;
-    const struct trial *trials[MOST_POINTS];
-};
-
 /* One process of the largest run. */
 struct fitted_part {
     const struct part *part;
@@ -22,7 +14,7 @@ struct fitted_part {
 
 /* All zeros is an empty one. It refers to the trials. */
 struct forecast {
-    struct basis basis;
+    struct fitted_runs basis;
     ARRAY(struct fitted_part) parts;
     uint64_t instants, aligned;
     bool bends;
@@ -31,16 +23,6 @@ struct forecast {
     struct trend rest; /* what the measured peaks have beyond all the above */
 };
 
-struct estimate {
-    double bytes; /* the sum of the next four */
-    double ledger_bytes, kept_bytes, rest_bytes, margin_bytes;
-    double exposed_bytes;
-    /* The highest instant of the fullest process. Either may be NULL. */
-    const struct trend *trend;
-    const struct phase *phase;
-    size_t processes; /* whose peaks were added up */
-};
-
-struct forecast forecast_from(const struct basis *basis, const char *space);
+struct forecast forecast_from(const struct fitted_runs *basis, const char *space);
 struct estimate forecast_at(const struct forecast *forecast, double value);
 void forecast_clear(struct forecast *forecast);

@@ -1,21 +1,20 @@
 /* Finds the largest value that fits, from the forecast and from what was really seen. */
+#include "predict/predict.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "predict/sweep.h"
+#include "predict/forecast.h"
 
 #define LARGEST_VALUE (UINT64_C(1) << 48)
 #define FARTHEST_DIP 3
 #define DIP_PROBES 50
+#define CURVE_POINTS 200
+#define CURVE_OVERSHOOT 1.1
 
 struct trials {
     ARRAY(const struct trial *) list;
 };
-
-bool trial_fits(const struct trial *trial, const struct limit *limit)
-{
-    return trial->is_ok && trial->peak_bytes <= limit_room(limit);
-}
 
 static int by_number(const void *left, const void *right)
 {
@@ -67,9 +66,9 @@ static bool is_too_large(const struct trial *trial, const struct limit *limit)
 }
 
 /* The good runs that lie nearest to where the limit is crossed. */
-static struct basis basis_of(const struct trials *trials, const struct limit *limit)
+static struct fitted_runs basis_of(const struct trials *trials, const struct limit *limit)
 {
-    struct basis basis = {0};
+    struct fitted_runs basis = {0};
 
     for (size_t i = 0; i < trials->list.count; i++) {
         const struct trial *trial = trials->list.items[i];
@@ -79,29 +78,29 @@ static struct basis basis_of(const struct trials *trials, const struct limit *li
             continue;
         if (basis.count >= 3 && is_too_large(last, limit))
             break;
-        if (basis.count == MOST_POINTS)
+        if (basis.count == MOST_FITTED_RUNS)
             memmove(basis.trials, basis.trials + 1, --basis.count * sizeof(struct trial *));
         basis.trials[basis.count++] = trial;
     }
     return basis;
 }
 
-static bool is_predicted_to_fit(const struct prediction *prediction, uint64_t value)
+static bool is_predicted_to_fit(const struct forecast *forecast, uint64_t room, uint64_t value)
 {
-    double bytes = forecast_at(&prediction->forecast, (double)value).bytes;
-    return round(bytes) <= (double)limit_room(&prediction->limit);
+    double bytes = forecast_at(forecast, (double)value).bytes;
+    return round(bytes) <= (double)room;
 }
 
 /* `fits` is known to fit, or is 0. The result is below `end`. */
-static uint64_t search(const struct prediction *prediction, uint64_t fits, uint64_t end)
+static uint64_t search(const struct forecast *forecast, uint64_t room, uint64_t fits, uint64_t end)
 {
-    while (2 * fits + 1 < end && is_predicted_to_fit(prediction, 2 * fits + 1))
+    while (2 * fits + 1 < end && is_predicted_to_fit(forecast, room, 2 * fits + 1))
         fits = 2 * fits + 1;
     if (2 * fits + 1 < end)
         end = 2 * fits + 1;
     while (fits + 1 < end) {
         uint64_t middle = fits + (end - fits) / 2;
-        if (is_predicted_to_fit(prediction, middle))
+        if (is_predicted_to_fit(forecast, room, middle))
             fits = middle;
         else
             end = middle;
@@ -111,22 +110,25 @@ static uint64_t search(const struct prediction *prediction, uint64_t fits, uint6
 
 /* Real memory falls where blocks become large enough to be mapped, so a larger value may fit again.
  */
-static uint64_t search_past_dips(const struct prediction *prediction, uint64_t fits, uint64_t end)
+static uint64_t search_past_dips(const struct forecast *forecast, uint64_t room, uint64_t fits,
+                                 uint64_t end)
 {
-    fits = search(prediction, fits, end);
-    if (!prediction->forecast.is_resident)
+    fits = search(forecast, room, fits, end);
+    if (!forecast->is_resident)
         return fits;
     for (uint64_t value = FARTHEST_DIP * fits; value > fits; value -= value / DIP_PROBES + 1) {
-        if (value < end && is_predicted_to_fit(prediction, value))
-            return search(prediction, value, end);
+        if (value < end && is_predicted_to_fit(forecast, room, value))
+            return search(forecast, room, value, end);
     }
     return fits;
 }
 
-static enum outlook find_largest_fit(struct prediction *prediction, const struct trials *trials)
+static enum prediction_status find_largest_fit(struct prediction *prediction,
+                                               const struct forecast *forecast,
+                                               const struct trials *trials)
 {
     const struct trial *too_large = NULL;
-    uint64_t fits = 0;
+    uint64_t fits = 0, room = limit_room(&prediction->limit);
 
     for (size_t i = 0; i < trials->list.count; i++) {
         const struct trial *trial = trials->list.items[i];
@@ -140,60 +142,74 @@ static enum outlook find_largest_fit(struct prediction *prediction, const struct
     }
 
     uint64_t end = too_large ? (uint64_t)ceil(too_large->number) : LARGEST_VALUE;
-    prediction->largest_fit = search_past_dips(prediction, fits, end);
+    prediction->largest_fit = search_past_dips(forecast, room, fits, end);
     if (prediction->largest_fit + 1 == LARGEST_VALUE)
-        return OUTLOOK_NO_GROWTH;
-    if (too_large && prediction->largest_fit + 1 == end && is_predicted_to_fit(prediction, end))
+        return PREDICTION_NO_GROWTH;
+    if (too_large && prediction->largest_fit + 1 == end && is_predicted_to_fit(forecast, room, end))
         prediction->bound = too_large;
-    return prediction->largest_fit ? OUTLOOK_FITS : OUTLOOK_NOTHING_FITS;
+    return prediction->largest_fit ? PREDICTION_FITS : PREDICTION_NOTHING_FITS;
 }
 
-static enum outlook predict(struct prediction *prediction, const struct trials *trials,
-                            const char *space)
+/* The curve spans the fitted runs, and reaches a little past the largest fit. */
+static void sample_curve(struct prediction *prediction, const struct forecast *forecast)
 {
-    struct basis basis = basis_of(trials, &prediction->limit);
+    const struct fitted_runs *runs = &prediction->runs;
+    double first = runs->trials[0]->number, last = runs->trials[runs->count - 1]->number;
 
-    if (!trials->list.count)
-        return OUTLOOK_NOT_NUMBERS;
-    if (basis.count < 2)
-        return OUTLOOK_TOO_FEW_RUNS;
-    prediction->forecast = forecast_from(&basis, space);
-    if (prediction->limit.source == LIMIT_NONE)
-        return OUTLOOK_NO_LIMIT;
+    if (prediction->status == PREDICTION_FITS) {
+        first = fmin(first, (double)prediction->largest_fit);
+        last = fmax(last, CURVE_OVERSHOOT * (double)prediction->largest_fit);
+    }
+    for (int i = 0; i <= CURVE_POINTS; i++) {
+        double value = first + (last - first) * i / CURVE_POINTS;
+        ARRAY_PUSH(prediction->curve,
+                   (struct curve_point){value, fmax(forecast_at(forecast, value).bytes, 0)});
+    }
+}
 
-    enum outlook outlook = find_largest_fit(prediction, trials);
-    prediction->at_fit = forecast_at(&prediction->forecast, (double)prediction->largest_fit);
-    prediction->at_largest_run =
-        forecast_at(&prediction->forecast, basis.trials[basis.count - 1]->number);
-    return outlook;
+static void predict_from(struct sweep *sweep, const struct trials *trials,
+                         const struct fitted_runs *runs)
+{
+    struct prediction *prediction = &sweep->prediction;
+    struct forecast forecast = forecast_from(runs, sweep->space);
+
+    prediction->runs = *runs;
+    prediction->moments = forecast.instants;
+    prediction->matched_moments = forecast.aligned;
+    prediction->bends = forecast.bends;
+    prediction->is_resident = forecast.is_resident;
+    prediction->has_untouched_blocks = forecast.rest.slope < 0;
+    if (prediction->limit.source == LIMIT_NONE) {
+        prediction->status = PREDICTION_NO_LIMIT;
+    } else {
+        prediction->status = find_largest_fit(prediction, &forecast, trials);
+        prediction->at_fit = forecast_at(&forecast, fmax((double)prediction->largest_fit, 1));
+        prediction->at_largest_run = forecast_at(&forecast, runs->trials[runs->count - 1]->number);
+    }
+    if (sweep->wants_curve)
+        sample_curve(prediction, &forecast);
+    forecast_clear(&forecast);
 }
 
 void sweep_predict(struct sweep *sweep)
 {
     struct trials trials = with_numbers(sweep);
 
-    forecast_clear(&sweep->prediction.forecast);
+    free(sweep->prediction.curve.items);
     sweep->prediction = (struct prediction){.limit = limit_of(sweep)};
-    sweep->prediction.outlook = predict(&sweep->prediction, &trials, sweep->space);
-    free(trials.list.items);
-}
 
-const struct trial *sweep_proof(const struct sweep *sweep)
-{
-    struct trials trials = with_numbers(sweep);
-    const struct trial *proof = NULL;
-
-    for (size_t i = 0; sweep->prediction.outlook == OUTLOOK_FITS && i < trials.list.count; i++) {
-        if (trials.list.items[i]->number == (double)sweep->prediction.largest_fit)
-            proof = trials.list.items[i];
-    }
+    struct fitted_runs runs = basis_of(&trials, &sweep->prediction.limit);
+    if (runs.count >= 2)
+        predict_from(sweep, &trials, &runs);
+    else
+        sweep->prediction.status =
+            trials.list.count ? PREDICTION_TOO_FEW_RUNS : PREDICTION_NOT_NUMBERS;
     free(trials.list.items);
-    return proof;
 }
 
 void sweep_clear(struct sweep *sweep)
 {
-    forecast_clear(&sweep->prediction.forecast);
+    free(sweep->prediction.curve.items);
     for (size_t i = 0; i < sweep->trials.count; i++)
         trial_free(sweep->trials.items[i]);
     for (size_t i = 0; i < sweep->checks.count; i++)

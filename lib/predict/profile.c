@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "predict/sweep.h"
+#include "model/resident.h"
 #include "query/importance.h"
 #include "run/reopen.h"
 #include "steps/stack_hashes.h"
@@ -32,6 +32,7 @@ struct follower {
 };
 
 struct pass {
+    struct trial *trial;
     struct profile *profile;
     const struct model *model;
     const char *space;
@@ -258,15 +259,16 @@ static bool identify(const struct pass *pass, uint32_t number, struct part *part
     return true;
 }
 
-static void keep_sources(struct profile *profile, const struct stack_table *table)
+static void keep_sources(struct trial *trial, const struct stack_table *table)
 {
     for (uint32_t id = 1; id <= table->texts.texts.count; id++) {
         const char *path = stack_text(table, id);
         uint64_t checksum = stack_checksum(table, id);
 
         if (checksum)
-            ARRAY_PUSH(profile->sources,
-                       (struct source){names_copy(&profile->texts->names, path), checksum});
+            ARRAY_PUSH(
+                trial->sources,
+                (struct trial_source){names_copy(&trial->profile->texts->names, path), checksum});
     }
 }
 
@@ -286,21 +288,24 @@ static void take_event(const struct pass *pass, const struct event *event)
         keep_part(pass->profile, &follower->part);
     else
         part_clear(pass->profile, &follower->part);
-    keep_sources(pass->profile, &process->stacks);
+    keep_sources(pass->trial, &process->stacks);
     free(follower->contents.by_stack.items);
     free(follower->follows.items);
     free(follower);
 }
 
-void profile_read(struct profile *profile, const struct model *model, const char *space)
+void profile_read(struct trial *trial, const struct model *model, const char *space)
 {
+    struct profile *profile = must_calloc(1, sizeof(*profile));
+
+    trial->profile = profile;
     profile->texts = must_calloc(1, sizeof(*profile->texts));
     for (uint32_t trace = 0; trace < model->run.traces.count; trace++) {
         struct trace_reader *reader = trace_reopen(model->run.traces.items[trace].path);
         if (!reader)
             continue;
 
-        struct pass pass = {profile, model, space, trace, locator_new(profile->texts)};
+        struct pass pass = {trial, profile, model, space, trace, locator_new(profile->texts)};
         for (struct event event; trace_reader_next(reader, &event);)
             take_event(&pass, &event);
         locator_free(pass.locator);
@@ -315,14 +320,14 @@ uint64_t place_of(const struct process_model *process, const char *space)
     return mix_text(mix_text(0, process->host), device ? device->gpu : NULL);
 }
 
-void profile_clear(struct profile *profile)
+void profile_free(struct profile *profile)
 {
+    if (!profile)
+        return;
     for (size_t i = 0; i < profile->parts.count; i++)
         part_clear(profile, &profile->parts.items[i]);
     free(profile->parts.items);
     free(profile->phases.items);
-    free(profile->sources.items);
-    if (profile->texts)
-        model_free(profile->texts);
-    *profile = (struct profile){0};
+    model_free(profile->texts);
+    free(profile);
 }

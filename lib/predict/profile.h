@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/model.h"
+#include "model/sweep.h"
 
 /* The instants of one kind in one process. */
 struct marker {
@@ -21,19 +22,6 @@ struct marker {
 
 #define NO_PHASE UINT32_MAX
 
-enum stage {
-    STAGE_OTHER,
-    STAGE_BACKWARD,
-    STAGE_UPDATE,
-};
-
-/* Where an allocation was made. */
-struct phase {
-    struct site site;
-    const char *operator_name; /* or NULL */
-    enum stage stage;
-};
-
 /* One process. */
 struct part {
     uint64_t identity; /* the same in another run */
@@ -45,26 +33,19 @@ struct part {
     struct map markers;
 };
 
-/* A source file, as it was when it ran. */
-struct source {
-    const char *path;
-    uint64_t checksum;
-};
-
-/* All zeros is an empty one. */
 struct profile {
     ARRAY(struct part) parts; /* the fullest processes */
     ARRAY(struct phase) phases;
-    ARRAY(struct source) sources;
     size_t level_count, size_count;
-    struct model *texts; /* owns the texts above, and holds nothing else */
+    struct model *
+        texts; /* owns the texts of the phases and of the trial's sources, and holds nothing else */
 };
 
 /* Follows `space` in each of the model's traces. For RESIDENT_SPACE, it follows the ledgers that
  * real memory is made of. */
-void profile_read(struct profile *profile, const struct model *model, const char *space);
+void profile_read(struct trial *trial, const struct model *model, const char *space);
 
 /* Equal for the processes whose blocks of this space count against the same limit. */
 uint64_t place_of(const struct process_model *process, const char *space);
 
-void profile_clear(struct profile *profile);
+void profile_free(struct profile *profile);

@@ -1,24 +1,12 @@
 /* How one level of memory follows the swept value. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-/* The fit uses the last three, and checks itself against the one before those that it needs. */
-#define MOST_POINTS 4
+#include "model/sweep.h"
 
 /* In rising order of x. */
 struct points {
     size_t count;
-    double x[MOST_POINTS], y[MOST_POINTS];
-};
-
-/* base + slope x + bend x^power */
-struct trend {
-    double base, slope, bend;
-    int power;
-    /* Beyond the last point, this share of the further growth is added for safety. */
-    double margin, last_x;
+    double x[MOST_FITTED_RUNS], y[MOST_FITTED_RUNS];
 };
 
 /* How much a level may bend. Three points always lie on a parabola, so that has to be shown by

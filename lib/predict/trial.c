@@ -4,7 +4,8 @@
 #include <sys/wait.h>
 
 #include "model/resident.h"
-#include "predict/sweep.h"
+#include "predict/predict.h"
+#include "predict/profile.h"
 #include "query/proof.h"
 #include "query/ranks.h"
 #include "run/read.h"
@@ -217,7 +218,7 @@ static void take_model(struct trial *trial, const struct model *model, const cha
     else if (!is_known(trial->peak_bytes))
         trial->trouble = describe_absence(model, space);
     else
-        profile_read(&trial->profile, model, space);
+        profile_read(trial, model, space);
 }
 
 /* A command may start several runs in turn, such as two sruns. Returns NULL if none can be read. */
@@ -265,7 +266,8 @@ void trial_measure(struct trial *trial, const char *space)
 
 void trial_free(struct trial *trial)
 {
-    profile_clear(&trial->profile);
+    profile_free(trial->profile);
+    free(trial->sources.items);
     free(trial->value);
     free(trial->trace);
     free(trial->trouble);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/units.h"
 #include "text/site_text.h"
@@ -63,32 +64,31 @@ static void say_answer(struct sentences *sentences, const struct sweep *sweep)
     const struct trial *proof = sweep_proof(sweep);
     bool is_measured = proof && proof->is_ok;
 
-    switch (prediction->outlook) {
-    case OUTLOOK_FITS:
+    switch (prediction->status) {
+    case PREDICTION_FITS:
         SAY(sentences, "Largest value within %s: %" PRIu64 ", with a %s peak of %s.",
             limit_phrase(&prediction->limit).text, prediction->largest_fit,
             is_measured ? "measured" : "predicted",
             about(is_measured ? (double)proof->peak_bytes : prediction->at_fit.bytes).text);
         break;
-    case OUTLOOK_NOT_NUMBERS:
+    case PREDICTION_NOT_NUMBERS:
         SAY(sentences, "No prediction: the values are not numbers.");
         break;
-    case OUTLOOK_TOO_FEW_RUNS:
+    case PREDICTION_TOO_FEW_RUNS:
         say_too_few_runs(sentences, sweep);
         break;
-    case OUTLOOK_NO_LIMIT:
+    case PREDICTION_NO_LIMIT:
         SAY(sentences, "No prediction: the limit of this space is not known. Give --limit.");
         break;
-    case OUTLOOK_NO_GROWTH:
+    case PREDICTION_NO_GROWTH:
         SAY(sentences, "No prediction: the peak does not grow with the value.");
         break;
-    case OUTLOOK_NOTHING_FITS:
+    case PREDICTION_NOTHING_FITS:
         SAY(sentences, "No value fits within %s: even 1 would need about %s.",
-            limit_phrase(&prediction->limit).text,
-            about(forecast_at(&prediction->forecast, 1).bytes).text);
+            limit_phrase(&prediction->limit).text, about(prediction->at_fit.bytes).text);
         break;
     }
-    if (prediction->outlook == OUTLOOK_FITS && prediction->limit.outside_bytes)
+    if (prediction->status == PREDICTION_FITS && prediction->limit.outside_bytes)
         SAY(sentences, "Of that limit, %s is left aside for what the runs held outside %s.",
             show_bytes(prediction->limit.outside_bytes).text, sweep->space);
 }
@@ -118,8 +118,7 @@ static void say_checks(struct sentences *sentences, const struct sweep *sweep)
 
 static void say_runs(struct sentences *sentences, const struct prediction *prediction)
 {
-    const struct forecast *forecast = &prediction->forecast;
-    const struct basis *basis = &forecast->basis;
+    const struct fitted_runs *basis = &prediction->runs;
     const struct trial *largest = basis->trials[basis->count - 1];
     struct phrase values = phrase_format("%s", basis->trials[0]->value);
     double reach = (double)prediction->largest_fit / largest->number;
@@ -133,10 +132,10 @@ static void say_runs(struct sentences *sentences, const struct prediction *predi
             : "",
         reach >= 1.5 ? phrase_format(", and reaches %.1f times beyond the largest", reach).text
                      : "");
-    if (forecast->instants)
+    if (prediction->moments)
         SAY(sentences, "Of that run's %s, %s recur in a smaller run and have a curve of their own.",
-            show_amount(forecast->instants, "instant", "instants").text,
-            show_share(forecast->aligned, forecast->instants).text);
+            show_amount(prediction->moments, "instant", "instants").text,
+            show_share(prediction->matched_moments, prediction->moments).text);
 }
 
 static struct phrase term(double factor, const char *variable)
@@ -171,12 +170,12 @@ static struct phrase place_phrase(const struct phase *phase)
 static void say_phases(struct sentences *sentences, const struct prediction *prediction)
 {
     const struct estimate *large = &prediction->at_fit, *small = &prediction->at_largest_run;
-    const struct basis *basis = &prediction->forecast.basis;
+    const struct fitted_runs *basis = &prediction->runs;
 
-    if (!large->trend)
+    if (!large->processes)
         return;
 
-    struct phrase there = formula_of(large->trend), here = formula_of(small->trend);
+    struct phrase there = formula_of(&large->trend), here = formula_of(&small->trend);
     SAY(sentences, "At x = %" PRIu64 " the blocks peak%s: %s.", prediction->largest_fit,
         place_phrase(large->phase).text, there.text);
     if (strcmp(there.text, here.text) != 0)
@@ -191,13 +190,13 @@ static void say_additions(struct sentences *sentences, const struct prediction *
 {
     const struct estimate *fit = &prediction->at_fit;
 
-    if (prediction->forecast.is_resident)
+    if (prediction->is_resident)
         SAY(sentences,
             "Real memory is sampled, and varies from run to run. Blocks make up %s of it, memory "
             "that malloc keeps about %s, and the measured gap %s%s.",
             about(fit->ledger_bytes).text, about(fit->kept_bytes).text,
             fit->rest_bytes < 0 ? "-" : "", about(fit->rest_bytes).text);
-    if (prediction->forecast.rest.slope < 0)
+    if (prediction->has_untouched_blocks)
         SAY(sentences, "The runs left a steady part of their blocks untouched, and it takes larger "
                        "ones to do so too.");
     if (fit->margin_bytes >= 0.001 * fit->bytes)
@@ -206,23 +205,23 @@ static void say_additions(struct sentences *sentences, const struct prediction *
 
 static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
 {
-    const struct forecast *forecast = &sweep->prediction.forecast;
+    const struct prediction *prediction = &sweep->prediction;
     enum limit_source source = sweep->prediction.limit.source;
-    uint32_t steps = forecast->basis.trials[forecast->basis.count - 1]->steps;
+    uint32_t steps = prediction->runs.trials[prediction->runs.count - 1]->steps;
 
-    if (forecast->basis.count == 2)
-        SAY(sentences, forecast->bends ? "Some blocks grow faster than the value, and two runs "
-                                         "cannot tell how much of the peak does: add a third."
-                                       : "A third run would check the curves.");
-    if (!is_well_aligned(forecast->instants, forecast->aligned))
+    if (prediction->runs.count == 2)
+        SAY(sentences, prediction->bends ? "Some blocks grow faster than the value, and two runs "
+                                           "cannot tell how much of the peak does: add a third."
+                                         : "A third run would check the curves.");
+    if (!is_well_matched(prediction->moments, prediction->matched_moments))
         SAY(sentences, "The runs differ much, so a phase that only larger values bring to the top "
                        "may have been missed.");
-    for (size_t i = 0; i < forecast->basis.count; i++) {
-        if (forecast->basis.trials[i]->is_incomplete)
+    for (size_t i = 0; i < prediction->runs.count; i++) {
+        if (prediction->runs.trials[i]->is_incomplete)
             SAY(sentences, "The trace of the run at %s is incomplete, so its peak may be too low.",
-                forecast->basis.trials[i]->value);
+                prediction->runs.trials[i]->value);
     }
-    if (!forecast->is_resident && (source == LIMIT_CGROUP || source == LIMIT_MACHINE))
+    if (!prediction->is_resident && (source == LIMIT_CGROUP || source == LIMIT_MACHINE))
         SAY(sentences,
             "Real memory often grows faster than the blocks: --space resident predicts it.");
     if (steps && steps < FEW_STEPS)
@@ -237,7 +236,7 @@ struct sentences explain_prediction(const struct sweep *sweep)
 
     say_answer(&sentences, sweep);
     say_checks(&sentences, sweep);
-    if (sweep->prediction.outlook == OUTLOOK_FITS) {
+    if (sweep->prediction.status == PREDICTION_FITS) {
         say_runs(&sentences, &sweep->prediction);
         say_phases(&sentences, &sweep->prediction);
         say_additions(&sentences, &sweep->prediction);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/phrase.h"
-#include "predict/sweep.h"
+#include "model/sweep.h"
 
 /* "peak 1.20 GiB, 310 ms a step", or why it failed. Not escaped. */
 struct phrase trial_phrase(const struct trial *trial);

@@ -1,15 +1,12 @@
 /* A sweep's runs, its fit and the limit. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/append.h"
 #include "base/units.h"
 #include "plot/plot.h"
 #include "view/figures/sweep.h"
-
-#define CURVE_POINTS 200
-#define OVERSHOOT 1.1
 
 static bool is_all_numbers(const struct sweep *sweep)
 {
@@ -23,19 +20,11 @@ static bool is_all_numbers(const struct sweep *sweep)
 static void add_fit(struct plot *plot, const struct sweep *sweep)
 {
     const struct prediction *prediction = &sweep->prediction;
-    const struct basis *basis = &prediction->forecast.basis;
     struct series *fit = plot_add(plot, MARK_LINE, INK_BLUE, "fit");
-    double first = basis->trials[0]->number, last = basis->trials[basis->count - 1]->number;
 
-    if (prediction->outlook == OUTLOOK_FITS) {
-        first = fmin(first, (double)prediction->largest_fit);
-        last = fmax(last, OVERSHOOT * (double)prediction->largest_fit);
-    }
-    for (int i = 0; i <= CURVE_POINTS; i++) {
-        double value = first + (last - first) * i / CURVE_POINTS;
-        series_add(fit, value, fmax(forecast_at(&prediction->forecast, value).bytes, 0));
-    }
-    if (prediction->outlook == OUTLOOK_FITS) {
+    for (size_t i = 0; i < prediction->curve.count; i++)
+        series_add(fit, prediction->curve.items[i].value, prediction->curve.items[i].bytes);
+    if (prediction->status == PREDICTION_FITS) {
         struct phrase label = phrase_format("largest fit, %" PRIu64, prediction->largest_fit);
         series_add(plot_add(plot, MARK_PEAK, INK_BLACK, label.text),
                    (double)prediction->largest_fit, prediction->at_fit.bytes);
@@ -95,7 +84,7 @@ static char *command_line_of(const struct sweep *sweep)
 char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum picture_format format)
 {
     const struct prediction *prediction = &sweep->prediction;
-    bool has_fit = prediction->forecast.basis.count;
+    bool has_fit = prediction->curve.count;
     char *path = must_format("%s/sweep.%s", folder, picture_extensions[format]);
     char *title = must_format("Peak of %s by value", sweep->space), *note = command_line_of(sweep);
     struct plot plot = {
@@ -108,7 +97,7 @@ char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum pict
     if (has_fit)
         add_fit(&plot, sweep);
     /* A whole machine's memory would flatten the runs, for no gain. */
-    if (prediction->outlook == OUTLOOK_FITS || prediction->limit.source == LIMIT_GIVEN ||
+    if (prediction->status == PREDICTION_FITS || prediction->limit.source == LIMIT_GIVEN ||
         prediction->limit.source == LIMIT_DEVICE)
         add_limit(&plot, &prediction->limit);
     add_runs(&plot, sweep, has_fit || is_all_numbers(sweep));

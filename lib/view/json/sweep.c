@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "text/csv_cell.h"
 #include "text/json_writer.h"
@@ -50,7 +51,7 @@ static void put_prediction(struct json_writer *json, const struct sweep *sweep)
 {
     const struct prediction *prediction = &sweep->prediction;
     const struct trial *proof = sweep_proof(sweep);
-    bool fits = prediction->outlook == OUTLOOK_FITS;
+    bool fits = prediction->status == PREDICTION_FITS;
     struct sentences sentences = explain_prediction(sweep);
 
     json_put_number_or_null(json, "largest_fit", fits, prediction->largest_fit);

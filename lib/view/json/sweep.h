@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "predict/sweep.h"
+#include "model/sweep.h"
 
 void print_sweep_json(FILE *out, const struct sweep *sweep, bool traces_are_kept);
 void print_sweep_csv(FILE *out, const struct sweep *sweep);

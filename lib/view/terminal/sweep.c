@@ -1,5 +1,6 @@
 /* A sweep on the terminal. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/units.h"
 #include "text/sweep_words.h"

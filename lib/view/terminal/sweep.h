@@ -3,6 +3,6 @@
 
 #include <stdio.h>
 
-#include "predict/sweep.h"
+#include "model/sweep.h"
 
 void print_sweep(FILE *out, const struct sweep *sweep);

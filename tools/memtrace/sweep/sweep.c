@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/output_file.h"
 #include "inputs.h"
+#include "predict/predict.h"
 #include "store.h"
 #include "text/sweep_words.h"
 #include "view/figures/sweep.h"
@@ -77,8 +78,8 @@ static struct ending execute(struct session *session, const struct trial *trial,
 static void remember(struct session *session, const struct trial *trial, json_t *inputs)
 {
     inputs_drop_changed(inputs);
-    for (size_t i = 0; i < trial->profile.sources.count; i++) {
-        const struct source *source = &trial->profile.sources.items[i];
+    for (size_t i = 0; i < trial->sources.count; i++) {
+        const struct trial_source *source = &trial->sources.items[i];
         inputs_add_source(inputs, source->path, source->checksum);
     }
     store_note(&session->store, trial, json_incref(inputs));
@@ -154,7 +155,7 @@ static bool needs_check(const struct sweep *sweep)
 {
     const struct trial *last = last_check(sweep);
 
-    return sweep->prediction.outlook == OUTLOOK_FITS && !sweep_proof(sweep) &&
+    return sweep->prediction.status == PREDICTION_FITS && !sweep_proof(sweep) &&
            !(last && trial_fits(last, &sweep->prediction.limit));
 }
 
@@ -246,7 +247,8 @@ static int sweep_with(const struct sweep_options *options)
         .options = options,
         .sweep = {.space = options->space,
                   .command = options->masked_command,
-                  .given_limit = options->limit},
+                  .given_limit = options->limit,
+                  .wants_curve = options->figures},
         .shows_progress = isatty(STDERR_FILENO) && !is_switched_on("MEMTRACE_QUIET"),
     };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../command.h"
+#include "model/sweep.h"
 #include "plot/picture_format.h"
-#include "predict/sweep.h"
 
 #define PLACEHOLDER "{}"
 
