@@ -263,5 +263,6 @@ struct trace_reader *trace_open(const char *path, char **error)
     struct trace_reader *reader = trace_reader_open(&opening.index);
     if (opening.loss)
         trace_reader_add_loss(reader, opening.loss);
+    free(opening.loss);
     return reader;
 }

@@ -90,6 +90,21 @@ char *job_space_list(const struct model *model)
     return list;
 }
 
+enum coverage model_coverage(const struct model *model)
+{
+    bool damaged = false;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+        damaged |= process->partial && (!process->wrapped || model->gaps & GAP_EVENTS);
+    }
+    if (!damaged && !model->wrapped)
+        return COVERAGE_WHOLE;
+    if (!scope_is_whole(&model->scope))
+        return COVERAGE_STEP_COUNT;
+    return damaged ? COVERAGE_TOTALS_SO_FAR : COVERAGE_TOTALS;
+}
+
 void space_model_clear(struct space_model *space)
 {
     for (int curve = 0; curve < CURVE_COUNT; curve++)
@@ -119,9 +134,7 @@ void model_free(struct model *model)
     for (size_t i = 0; i < model->processes.count; i++)
         process_model_clear(&model->processes.items[i]);
     free(model->processes.items);
-    for (size_t i = 0; i < model->warnings.count; i++)
-        free(model->warnings.items[i]);
-    free(model->warnings.items);
+    warnings_clear(&model->warnings);
     free(model->job_peaks.items);
     job_resident_model_free(model->resident);
     run_model_clear(&model->run);

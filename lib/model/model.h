@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/names.h"
+#include "base/warning.h"
 #include "model/cdf.h"
 #include "model/roles.h"
 #include "model/run.h"
@@ -197,7 +198,7 @@ struct model {
     unsigned gaps; /* enum gap */
     bool wrapped;
     uint64_t kept_from_us; /* if wrapped */
-    ARRAY(char *) warnings;
+    struct warnings warnings;
     ARRAY(struct named_peak) job_peaks;
     struct job_resident_model *resident;   /* or NULL */
     const struct difference *difference;   /* from a base run, or NULL; the caller's */
@@ -261,6 +262,8 @@ uint64_t job_peak_of(const struct model *model, const char *space);
 
 /* The job's spaces, as "host, cuda:0". The caller frees it. */
 char *job_space_list(const struct model *model);
+
+enum coverage model_coverage(const struct model *model);
 
 void space_model_clear(struct space_model *space);
 void process_model_clear(struct process_model *process);

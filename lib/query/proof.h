@@ -4,10 +4,35 @@
 #include "query/budget.h"
 #include "query/selection.h"
 
-/* For a spending that is within its budget: why the true peak may not have been, and what to do
- * about that, in whole sentences. NULL if it is proven. The caller frees it. */
-char *doubt_about_budget(const struct model *model, const struct selection *selection,
-                         const struct budget *budget, const struct spending *spending);
+enum doubt_kind {
+    DOUBT_NONE, /* the limit is proven */
+    DOUBT_UNRECORDED_PROGRAM,
+    DOUBT_EVENTS_LOST,
+    DOUBT_RANKS_MISSING, /* count: the ranks that have traces; amount: the world size */
+    DOUBT_STILL_RUNNING,
+    DOUBT_STOPPED_EARLY,
+    DOUBT_SAMPLING_STOPPED_EARLY, /* the same for a limit on RAM, which --steps cannot narrow */
+    DOUBT_CHOSEN_EVENTS_LOST,
+    DOUBT_KILLED,
+    DOUBT_PROCESS_NOT_SAMPLED,
+    DOUBT_UNTRACED_UNKNOWN,
+    DOUBT_UNTRACED_RUNNING,
+    DOUBT_UNTRACED_MAY_COUNT, /* amount: its peak */
+    DOUBT_SUM_UNKNOWN,        /* amount: the highest that the peak may have been */
+    DOUBT_JOB_NOT_SAMPLED,
+    DOUBT_BETWEEN_SAMPLES, /* amount: the highest that the peak may have been */
+};
+
+/* Why the true peak may be over a limit that the recorded peak is under. */
+struct doubt {
+    enum doubt_kind kind;
+    struct phrase process; /* its name and pid, if the doubt is about one */
+    uint64_t count, amount;
+};
+
+/* For a spending that is within its budget. */
+struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
+                                const struct budget *budget, const struct spending *spending);
 
 /* Whether a part of what the space held is missing from the trace, whatever the limit. */
 bool lacks_part_of(const struct model *model, const char *space);

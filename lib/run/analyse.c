@@ -85,23 +85,21 @@ static void send_paced(const struct pass *pass, struct pacer *pacer, const struc
 /* A name can match and still give other steps than its user had in mind. */
 static void warn_of_name(struct model *model, const struct map *plans, const char *name)
 {
-    const char *trouble = NULL;
+    bool is_ignored = false, is_inferred = false;
     uint32_t most = 0;
 
     MAP_FOR_EACH(struct step_plan, plan, plans) {
-        if (plan->source == STEPS_API)
-            trouble = "does not apply to a process that marks its own steps";
-        if (plan->is_inferred && !trouble)
-            trouble = "never sees that function return, so a step begins each time that it makes "
-                      "its first block again";
+        is_ignored |= plan->source == STEPS_API;
+        is_inferred |= plan->is_inferred;
         if (plan->source == STEPS_NAMED && plan->step_count > most)
             most = plan->step_count;
     }
-    if (most == 1 && !trouble)
-        trouble = "matches only once. Two calls of a function are surely told apart only if a "
-                  "block with a stack is made between them";
-    if (trouble)
-        ARRAY_PUSH(model->warnings, must_format("--step-at %s %s.", name, trouble));
+    if (is_ignored)
+        warnings_add(&model->warnings, (struct warning){WARNING_STEP_AT_IGNORED, .subject = name});
+    else if (is_inferred)
+        warnings_add(&model->warnings, (struct warning){WARNING_STEP_AT_INFERRED, .subject = name});
+    else if (most == 1)
+        warnings_add(&model->warnings, (struct warning){WARNING_STEP_AT_ONCE, .subject = name});
 }
 
 struct model *analyse(struct trace_reader *reader, const struct request *request)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/append.h"
 #include "base/files.h"
 #include "base/parallel.h"
 #include "collect/recover.h"
@@ -12,6 +13,7 @@
 #include "run/merge.h"
 #include "run/warnings.h"
 #include "text/mismatch.h"
+#include "text/warnings.h"
 
 /* The traces from `first` to the one before `end`. */
 struct node {
@@ -52,10 +54,9 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     if (!model->processes.count) {
         input->error = must_strdup("the trace holds no process that can be read");
         for (size_t i = 0; i < model->warnings.count; i++) {
-            char *longer =
-                must_format("%s%s %s", input->error, i ? "" : ".", model->warnings.items[i]);
-            free(input->error);
-            input->error = longer;
+            char *text = warning_text(&model->warnings.items[i]);
+            append_format(&input->error, "%s %s", i ? "" : ".", text);
+            free(text);
         }
         model_free(model);
         return NULL;

@@ -1,84 +1,61 @@
 #include "run/warnings.h"
 
-#include <stdlib.h>
-
 #include "base/number_list.h"
-#include "text/coverage.h"
 
 #define MOST_WARNINGS 20
 #define MOST_RANK_COLUMNS 200
 
-struct origin_of_warning {
-    const char *path; /* of the first trace that gave it; NULL for a notice */
-    size_t traces;
-};
-
-struct gathered {
-    struct names texts;
-    ARRAY(struct origin_of_warning) origins; /* by `texts` */
-};
-
-static void gather(struct gathered *gathered, const struct model *part)
+/* Adds the warnings of one trace. One that another trace gave too is only counted. */
+static void gather(struct warnings *all, const struct model *part)
 {
     for (size_t i = 0; i < part->warnings.count; i++) {
-        const char *warning = part->warnings.items[i];
-        uint32_t index = names_index(&gathered->texts, warning);
+        struct warning warning = part->warnings.items[i];
+        size_t same = 0;
 
-        if (index < gathered->origins.count) {
-            gathered->origins.items[index].traces++;
+        while (same < all->count && !warning_equals(&all->items[same], &warning))
+            same++;
+        if (same < all->count) {
+            all->items[same].other_traces++;
             continue;
         }
-        const char *path = is_notice(part, warning) ? NULL : part->run.traces.items[0].path;
-        ARRAY_PUSH(gathered->origins, (struct origin_of_warning){path, 1});
+        if (warning.kind != WARNING_NOTICE)
+            warning.trace = file_name_of(part->run.traces.items[0].path);
+        warnings_add(all, warning);
     }
-}
-
-static char *with_origin(const char *text, struct origin_of_warning origin)
-{
-    if (!origin.path)
-        return must_strdup(text);
-    if (origin.traces == 1)
-        return must_format("%s: %s", file_name_of(origin.path), text);
-    return must_format("%s and %zu more: %s", file_name_of(origin.path), origin.traces - 1, text);
 }
 
 void merge_warnings(struct model *into, struct model *const *parts, size_t count,
                     bool sums_are_partial)
 {
-    struct gathered gathered = {0};
+    struct warnings all = {0};
 
-    /* Losses come first: the summary has room for only one. */
+    /* Incomplete traces come first, because the summary shows only one warning. */
     for (int complete = 0; complete <= 1; complete++) {
         for (size_t i = 0; i < count; i++) {
             if (parts[i] && parts[i]->complete == complete)
-                gather(&gathered, parts[i]);
+                gather(&all, parts[i]);
         }
     }
-    while (into->warnings.count)
-        free(into->warnings.items[--into->warnings.count]);
-    for (size_t i = 0; i < gathered.origins.count && i < MOST_WARNINGS; i++)
-        ARRAY_PUSH(into->warnings,
-                   with_origin(gathered.texts.texts.items[i], gathered.origins.items[i]));
-    if (gathered.origins.count > MOST_WARNINGS) {
-        ARRAY_PUSH(into->warnings,
-                   must_format("There are %zu more warnings; a report of one trace gives its own.",
-                               gathered.origins.count - MOST_WARNINGS));
-    }
-    if (sums_are_partial) {
-        ARRAY_PUSH(into->warnings,
-                   must_strdup("Traces can be added up only where their events were kept, so the "
-                               "peaks of the job and its nodes may be too low."));
-    }
-    names_clear(&gathered.texts);
-    free(gathered.origins.items);
+    warnings_clear(&into->warnings);
+    for (size_t i = 0; i < all.count && i < MOST_WARNINGS; i++)
+        warnings_add(&into->warnings, all.items[i]);
+    if (all.count > MOST_WARNINGS)
+        warnings_add(&into->warnings,
+                     (struct warning){WARNING_MORE_WARNINGS, .count = all.count - MOST_WARNINGS});
+    if (sums_are_partial)
+        warnings_add(&into->warnings, (struct warning){.kind = WARNING_PARTIAL_SUMS});
+    warnings_clear(&all);
 }
 
-static void warn_first(struct model *model, char *warning)
+/* Puts the warning before all others, and marks the run incomplete. */
+static void warn_first(struct model *model, struct warning warning)
 {
-    ARRAY_PUSH(model->warnings, warning);
-    memmove(model->warnings.items + 1, model->warnings.items,
-            (model->warnings.count - 1) * sizeof(char *));
-    model->warnings.items[0] = warning;
+    struct warnings *list = &model->warnings;
+
+    warnings_add(list, warning);
+    warning = list->items[list->count - 1];
+    memmove(list->items + 1, list->items, (list->count - 1) * sizeof(warning));
+    list->items[0] = warning;
     model->complete = false;
     model->gaps |= GAP_EVENTS;
 }
@@ -98,9 +75,8 @@ static void warn_of_ranks(struct model *model)
         next = present + 1;
     }
     if (missing.count) {
-        warn_first(model, must_format("Of the run's %u ranks, there is no trace of rank%s %s.",
-                                      run->world_size, missing.count > 1 ? "s" : "",
-                                      number_list_text(&missing)));
+        warn_first(model, (struct warning){WARNING_RANKS_MISSING, number_list_text(&missing),
+                                           .count = missing.count, .amount = run->world_size});
     }
 }
 
@@ -113,12 +89,9 @@ void warn_of_missing(struct model *model, const struct found_run *run)
         if (run->traces.items[i]->error && !count++)
             first = run->traces.items[i];
     }
-    if (first) {
-        char *others = count > 1 ? must_format(" and %zu more", count - 1) : must_strdup("");
-        warn_first(model, must_format("%s%s cannot be read: %s", file_name_of(first->path), others,
-                                      first->error));
-        free(others);
-    }
+    if (first)
+        warn_first(model, (struct warning){WARNING_UNREADABLE_TRACES, file_name_of(first->path),
+                                           first->error, .count = count});
     /* Whoever names traces one by one may want only some. */
     if (run->folder)
         warn_of_ranks(model);

@@ -1,4 +1,4 @@
-/* What a merged report has to say of its traces. */
+/* The warnings of a run that has several traces. */
 #pragma once
 
 #include "model/model.h"

@@ -68,22 +68,22 @@ struct calls module_calls(struct modules *modules, struct module *module, uint64
     return (struct calls){module->calls.items + known->first, known->count, known->in_allocators};
 }
 
-/* Nearly all of a system's binaries are stripped, so that is no news. */
-static const char *trouble_with(const struct module *module)
+/* Returns false if the module needs no warning. Nearly all of a system's binaries are stripped, so
+ * those get none. */
+static bool needs_warning(const struct module *module, enum warning_kind *kind)
 {
     switch (module->binary ? binary_state(module->binary) : BINARY_NAMED) {
     case BINARY_STRIPPED:
-        return module->is_installed ? NULL
-                                    : "is stripped, so its frames are shown as offsets. Build it "
-                                      "with -g, or put its debug file beside it";
+        *kind = WARNING_BINARY_STRIPPED;
+        return !module->is_installed;
     case BINARY_CHANGED:
-        return "has changed since the run, so its frames are shown as offsets";
+        *kind = WARNING_BINARY_CHANGED;
+        return true;
     case BINARY_MISSING:
-        return *module->path == '/' ? "is missing or cannot be read, so its frames are shown as "
-                                      "offsets"
-                                    : NULL;
+        *kind = WARNING_BINARY_MISSING;
+        return *module->path == '/';
     default:
-        return NULL;
+        return false;
     }
 }
 
@@ -94,19 +94,17 @@ void modules_finish(struct modules *modules)
 
     for (size_t i = 0; i < modules->list.count; i++) {
         struct module *module = modules->list.items[i];
-        const char *trouble = trouble_with(module);
+        enum warning_kind kind;
 
-        if (trouble && ++troubled <= MOST_WARNINGS)
-            ARRAY_PUSH(model->warnings, must_format("%s %s.", module->path, trouble));
+        if (needs_warning(module, &kind) && ++troubled <= MOST_WARNINGS)
+            warnings_add(&model->warnings, (struct warning){kind, .subject = module->path});
         binary_close(module->binary);
         map_clear(&module->addresses);
         free(module->calls.items);
         free(module);
     }
-    if (troubled > MOST_WARNINGS) {
-        ARRAY_PUSH(model->warnings,
-                   must_format("In all, %zu binaries are stripped, changed or missing.", troubled));
-    }
+    if (troubled > MOST_WARNINGS)
+        warnings_add(&model->warnings, (struct warning){WARNING_MANY_BINARIES, .count = troubled});
     free(modules->list.items);
     names_clear(&modules->keys);
 }

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "text/text.h"
+#include "text/warnings.h"
 
 const char *tool_name;
 
@@ -38,4 +39,13 @@ bool flush_output(void)
         return true;
     complain("cannot write to standard output: %s", strerror(errno));
     return false;
+}
+
+void complain_of_warnings(const char *source, const struct warnings *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++) {
+        char *text = warning_text(&warnings->items[i]);
+        complain("%s: warning: %s", source, text);
+        free(text);
+    }
 }

@@ -1,6 +1,8 @@
 /* What a tool says on stderr. */
 #pragma once
 
+#include "base/warning.h"
+
 #include <stdbool.h>
 
 /* main() sets it. */
@@ -15,3 +17,6 @@ bool succeeded(char *error);
 /* Returns false after a message if anything printed so far could not be written. Call it right
  * after printing, while errno still tells why. */
 bool flush_output(void);
+
+/* A line for each, which names the trace or folder that they are about. */
+void complain_of_warnings(const char *source, const struct warnings *warnings);

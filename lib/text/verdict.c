@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/append.h"
-#include "text/coverage.h"
 #include "text/phrases.h"
+#include "text/warnings.h"
 
 #define MOST_NOTICES 5
 #define MOST_NAMED 3 /* untraced programs */
@@ -82,13 +82,18 @@ static void add_notices(struct paragraphs *notes, const struct model *model,
     names_clear(&notices);
 }
 
-static const char *first_loss(const struct model *model)
+/* Escaped. The caller frees it. */
+static char *first_loss(const struct model *model)
 {
     for (size_t i = 0; i < model->warnings.count; i++) {
-        if (!is_notice(model, model->warnings.items[i]))
-            return model->warnings.items[i];
+        if (model->warnings.items[i].kind == WARNING_NOTICE)
+            continue;
+
+        char *text = warning_text(&model->warnings.items[i]), *escaped = text_escaped(text);
+        free(text);
+        return escaped;
     }
-    return "";
+    return must_strdup("");
 }
 
 void add_trace_notes(struct paragraphs *notes, const struct model *model, const struct focus *focus,
@@ -100,7 +105,7 @@ void add_trace_notes(struct paragraphs *notes, const struct model *model, const 
     add_scope(&scope, &model->scope, focus->lead.process);
     add_paragraph(notes, scope);
     if (!model->complete) {
-        char *first = text_escaped(first_loss(model));
+        char *first = first_loss(model);
         add_paragraph(notes, must_format("! Incomplete: %s", first));
         free(first);
     }

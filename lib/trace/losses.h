@@ -1,4 +1,4 @@
-/* Counts what a trace lacks while it is read, and puts that into words at the end. */
+/* Counts what a trace lacks while it is read, and turns that into warnings at the end. */
 #pragma once
 
 #include "trace/reader.h"
@@ -26,4 +26,4 @@ void losses_add_process(struct losses *losses, const struct process *process);
 void losses_clear(struct losses *losses);
 
 /* Adds the warnings, and clears `complete` if any of them is a loss. */
-void losses_explain(const struct losses *losses, struct trace_outcome *outcome);
+void losses_finish(const struct losses *losses, struct trace_outcome *outcome);

@@ -87,11 +87,12 @@ void trace_reader_give_job_pss(struct trace_reader *reader)
     reader->context.gives_job_pss = true;
 }
 
-void trace_reader_add_loss(struct trace_reader *reader, char *warning)
+void trace_reader_add_loss(struct trace_reader *reader, const char *cause)
 {
     reader->outcome.complete = false;
     reader->outcome.gaps |= GAP_EVENTS;
-    ARRAY_PUSH(reader->outcome.warnings, warning);
+    warnings_add(&reader->outcome.warnings,
+                 (struct warning){WARNING_RECOVERY_FAILED, .detail = cause});
 }
 
 static void enter_gap(struct trace_reader *reader)
@@ -218,7 +219,7 @@ static void conclude(struct trace_reader *reader)
     reader->losses.senseless = reader->context.senseless;
     reader->losses.cut =
         !reader->feed.settled && !reader->losses.still_growing && !reader->losses.limit_passed;
-    losses_explain(&reader->losses, &reader->outcome);
+    losses_finish(&reader->losses, &reader->outcome);
     reader->done = true;
 }
 
@@ -371,9 +372,7 @@ void trace_reader_close(struct trace_reader *reader)
         if (known->replay)
             replay_free(&reader->outcome.job, known->replay);
     }
-    for (size_t i = 0; i < reader->outcome.warnings.count; i++)
-        free(reader->outcome.warnings.items[i]);
-    free(reader->outcome.warnings.items);
+    warnings_clear(&reader->outcome.warnings);
     job_clear(&reader->outcome.job);
     losses_clear(&reader->losses);
     late_ranks_clear(&reader->context.late_ranks);

@@ -3,6 +3,7 @@
  * gives what is still sound, and says what is not in trace_reader_outcome(). */
 #pragma once
 
+#include "base/warning.h"
 #include "trace/batch.h"
 #include "trace/gaps.h"
 #include "trace/holders.h"
@@ -72,11 +73,11 @@ struct event {
 
 struct trace_outcome {
     struct job job;
-    unsigned gaps;          /* enum gap */
-    bool complete;          /* false: something is damaged or was lost, and a warning says what */
-    bool wrapped;           /* the ring has dropped the job's oldest events */
-    uint64_t kept_from_us;  /* where the events begin, if it has */
-    ARRAY(char *) warnings; /* whole sentences; all damage, loss and early stops are here */
+    unsigned gaps;            /* enum gap */
+    bool complete;            /* false: something is damaged or was lost, and a warning says what */
+    bool wrapped;             /* the ring has dropped the job's oldest events */
+    uint64_t kept_from_us;    /* where the events begin, if it has */
+    struct warnings warnings; /* all damage, loss and early stops are here */
 };
 
 struct trace_reader;
@@ -100,8 +101,8 @@ void trace_reader_give_job_pss(struct trace_reader *reader);
 /* The reader, and its previews, keep the meter up to date. It may be NULL. */
 void trace_reader_meter(struct trace_reader *reader, struct read_meter *meter);
 
-/* Adds to the warnings a loss that the frames do not show. The reader frees the text. */
-void trace_reader_add_loss(struct trace_reader *reader, char *warning);
+/* Marks the trace incomplete, because its spool could not be read. */
+void trace_reader_add_loss(struct trace_reader *reader, const char *cause);
 
 /* Returns false at the end of the trace. */
 bool trace_reader_next(struct trace_reader *reader, struct event *event);

@@ -89,7 +89,7 @@ def test_a_running_job_and_then_a_killed_one(tmp_path):
         finally:
             job.kill()
     gate(tmp_path, "host=1G", status=0)
-    assert "after its last sample" in gate(tmp_path, "resident=1G")
+    assert "after its RAM was last measured" in gate(tmp_path, "resident=1G")
 
 
 def test_a_killed_collector_sampled_no_more(tmp_path):
@@ -102,7 +102,7 @@ def test_a_killed_collector_sampled_no_more(tmp_path):
         wait_until(lambda: report(tmp_path)["job"]["peak_pss_bytes"])
         os.kill(collector_pid(tmp_path), signal.SIGKILL)
     gate(tmp_path, "host=1G", status=0)
-    assert "was not sampled" in gate(tmp_path, "resident=1G")
+    assert "RAM was not measured" in gate(tmp_path, "resident=1G")
 
 
 def test_it_waits_for_a_helper_that_outlives_the_job(tmp_path):
@@ -197,5 +197,5 @@ def test_peaks_that_met_between_two_samples(tmp_path):
             (tmp_path / "stopped").touch()
             (tmp_path / "resumed").touch()
 
-    assert "Between two samples" in gate(tmp_path, "resident=115M")
+    assert "Between two measurements" in gate(tmp_path, "resident=115M")
     gate(tmp_path, "resident=200M", status=0)

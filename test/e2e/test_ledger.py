@@ -71,7 +71,7 @@ def test_a_wrapped_ring_keeps_the_totals_and_the_last_steps(tmp_path):
 
     (process,) = result["processes"]
     assert process["wrapped"]
-    assert any("only what was kept" in warning for warning in result["warnings"])
+    assert any("only the events that remain" in warning for warning in result["warnings"])
     for name, space in expected["spaces"].items():
         kept = len(process["spaces"][name]["steps"])
         assert 0 < kept < 60

@@ -84,7 +84,7 @@ def test_a_ring_wrapped_100_times_keeps_the_peak_of_its_first_step(tmp_path, lim
     assert host["peak"]["step"] == 0
     assert host["peak"]["temporary_bytes"] >= 64 * MIB
     assert 0 < len(host["steps"]) < process["step_count"] == host["steps"][-1]["index"] + 1
-    assert any("kept" in warning for warning in result["warnings"])
+    assert any("were overwritten" in warning for warning in result["warnings"])
     assert "kept" in run_report(tmp_path, "trace.zst").stdout
 
 

@@ -82,7 +82,8 @@ def copy_of(folder, to):
 def test_a_missing_rank_is_said(four, tmp_path):
     copy_of(four, tmp_path)
     (tmp_path / "trace.rank1.zst").unlink()
-    warning = "Of the run's 4 ranks, there is no trace of rank 1."
+    warning = "Of the run's 4 ranks, there is no trace of rank 1. "
+    warning += "Copy the traces of all nodes into this folder."
     assert merged(tmp_path, complete=False)["warnings"] == [warning]
     assert warning in summary(tmp_path, trace=".")
 

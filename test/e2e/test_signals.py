@@ -105,7 +105,7 @@ def test_a_handler_that_jumps_out_of_a_hook_is_reported(tmp_path):
     result = run(command, tmp_path)
     assert result.stdout == run(command, tmp_path, traced=False).stdout
     assert "later calls are missing" in only_message(result.stderr)
-    assert "later calls are missing" in report(tmp_path, complete=False)["warnings"][0]
+    assert "later allocations are missing" in report(tmp_path, complete=False)["warnings"][0]
 
 
 def test_files_that_reuse_closed_descriptors_are_untouched(tmp_path):

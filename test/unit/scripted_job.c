@@ -92,7 +92,7 @@ struct model *job_finish(struct scripted_job *job)
     struct model *model = analysis_end(job->analysis, &job->outcome);
     if (job->clock)
         gpu_clock_end(job->clock, model);
-    free(job->outcome.warnings.items);
+    warnings_clear(&job->outcome.warnings);
     job_clear(&job->outcome.job);
     free(job);
     return model;

@@ -287,7 +287,7 @@ static void a_wrap_keeps_the_whole_runs_totals(void **state)
     const struct space_model *host = host_of(model);
 
     assert_true(model->complete);
-    assert_non_null(strstr(model->warnings.items[0], "cover the whole run"));
+    assert_int_equal(model->warnings.items[0].coverage, COVERAGE_TOTALS);
     assert_int_equal(host->peak.step, 0);
     assert_split(host->peak, 5000, 100, 0);
     assert_tally(host->allocations, 4, 5137);
@@ -308,7 +308,7 @@ static void a_wrap_leaves_a_scope_what_was_kept(void **state)
     (void)state;
     struct model *model = wrapped_run((struct scope){.min_size = 10});
 
-    assert_non_null(strstr(model->warnings.items[0], "--min-size"));
+    assert_int_equal(model->warnings.items[0].coverage, COVERAGE_STEP_COUNT);
     assert_split(host_of(model)->peak, 30, 100, 0);
     assert_tally(host_of(model)->allocations, 2, 130);
     assert_int_equal(model->job_peaks.items[0].bytes, 130);
@@ -365,7 +365,7 @@ static void totals_outlive_the_blocks(void **state)
     assert_tally(device->live_at_end, 1, 300);
     assert_int_equal(process->steps.count, 1);
     assert_int_equal(process->steps.items[0].duration_us, 5);
-    assert_non_null(strstr(model->warnings.items[0], "only what was kept"));
+    assert_int_equal(model->warnings.items[0].coverage, COVERAGE_TOTALS_SO_FAR);
     model_free(model);
 }
 
@@ -401,7 +401,7 @@ static void damage_in_the_middle_leaves_the_totals_whole(void **state)
     const struct space_model *host = host_of(model);
 
     assert_false(model->complete);
-    assert_non_null(strstr(model->warnings.items[0], "last sound record"));
+    assert_int_equal(model->warnings.items[0].coverage, COVERAGE_TOTALS_SO_FAR);
     assert_int_equal(host->peak.step, 1);
     assert_split(host->peak, 5000, 404, 0);
     assert_tally(host->allocations, 6, 5431);

@@ -217,9 +217,10 @@ static struct model *crowded_run(int steps, bool on_devices)
         job_make(job, phrase_format("pool:0%s", wide).text, 1000);
     }
     job->outcome.complete = false;
-    ARRAY_PUSH(job->outcome.warnings,
-               (char *)"A long warning that goes on for more than one row "
-                       "of the screen, and then for a good part of another.");
+    warnings_add(&job->outcome.warnings,
+                 (struct warning){WARNING_LOSS_NOTICE,
+                                  .detail = "A long warning that goes on for more than one row "
+                                            "of the screen, and then for a good part of another."});
     job_end_process(job, END_KILLED);
     return job_finish(job);
 }

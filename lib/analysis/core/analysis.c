@@ -5,7 +5,6 @@
 #include "analysis/core/process_end.h"
 #include "base/sorting.h"
 #include "steps/plan.h"
-#include "text/coverage.h"
 
 struct analysis {
     const struct request *request;
@@ -106,6 +105,23 @@ static int by_start(const void *left, const void *right)
     return compare_numbers(a->number, b->number);
 }
 
+/* Copies what the trace lacks into the model, and adds which figures that affects. */
+static void take_outcome(struct model *model, const struct trace_outcome *outcome)
+{
+    model->complete = outcome->complete;
+    model->gaps = outcome->gaps;
+    model->wrapped = outcome->wrapped;
+    model->kept_from_us = outcome->kept_from_us;
+    for (size_t i = 0; i < outcome->warnings.count; i++)
+        warnings_add(&model->warnings, outcome->warnings.items[i]);
+
+    enum coverage coverage = model_coverage(model);
+    if (coverage != COVERAGE_WHOLE)
+        warnings_add(&model->warnings,
+                     (struct warning){model->wrapped ? WARNING_WRAPPED : WARNING_EVENTS_MISSING,
+                                      .amount = model->kept_from_us, .coverage = coverage});
+}
+
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome)
 {
     struct model *model = analysis->model;
@@ -116,7 +132,7 @@ struct model *analysis_end(struct analysis *analysis, const struct trace_outcome
     model->job_process_count = model->processes.count;
     job_levels_finish(&analysis->levels, &outcome->job, model);
     observers_close(&analysis->observers, outcome, model);
-    describe_coverage(model, outcome);
+    take_outcome(model, outcome);
 
     locator_free(analysis->locator);
     free(analysis);

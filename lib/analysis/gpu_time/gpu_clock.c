@@ -316,13 +316,9 @@ void gpu_clock_end(struct gpu_clock *clock, struct model *model)
             move_job_peak(&model->job_peaks.items[i], model, moved, events_are_missing);
     }
     model->on_gpu_clock = true;
-    if (clock->given_up) {
-        ARRAY_PUSH(model->warnings,
-                   must_format("%" PRIu64
-                               " of the marks stay at the host's time, because the GPU's "
-                               "was still unknown %d events later, or where events are missing.",
-                               clock->given_up, MAX_HELD_EVENTS));
-    }
+    if (clock->given_up)
+        warnings_add(&model->warnings,
+                     (struct warning){WARNING_GPU_TIMES_MISSING, .count = clock->given_up});
 
     model_free(moved);
     job_clear(&clock->outcome.job);

@@ -3,6 +3,7 @@
 
 #include "query/difference.h"
 #include "query/ranks.h"
+#include "text/warnings.h"
 #include "view/json/parts.h"
 
 #define SCHEMA 1
@@ -261,8 +262,11 @@ static void print_report(FILE *out, const struct model *model, struct json_store
     json_put_number(json, "schema", SCHEMA);
     json_put_flag(json, "complete", model->complete);
     json_begin_array(json, "warnings", JSON_LINES);
-    for (size_t i = 0; i < model->warnings.count; i++)
-        json_put_text(json, NULL, model->warnings.items[i]);
+    for (size_t i = 0; i < model->warnings.count; i++) {
+        char *text = warning_text(&model->warnings.items[i]);
+        json_put_text(json, NULL, text);
+        free(text);
+    }
     json_end_array(json);
     put_scope(json, &model->scope);
     json_put_text(json, "clock", model->on_gpu_clock ? "gpu" : "host");

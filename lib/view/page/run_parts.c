@@ -8,6 +8,7 @@
 #include "model/resident.h"
 #include "text/phrases.h"
 #include "text/verdict.h"
+#include "text/warnings.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
 
@@ -48,8 +49,11 @@ void put_page_warnings(struct json_writer *json, const struct topic *topic, size
 {
     json_put_number(json, "count", topic->model->warnings.count);
     json_begin_array(json, "list", JSON_FLAT);
-    for (size_t i = 0; i < topic->model->warnings.count && i < limit; i++)
-        put_shown(json, NULL, topic->model->warnings.items[i], SENTENCE_BYTES);
+    for (size_t i = 0; i < topic->model->warnings.count && i < limit; i++) {
+        char *text = warning_text(&topic->model->warnings.items[i]);
+        put_shown(json, NULL, text, SENTENCE_BYTES);
+        free(text);
+    }
     json_end_array(json);
 }
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "text/coverage.h"
 #include "text/phrases.h"
+#include "text/warnings.h"
 
 void print_bytes_cell(FILE *out, uint64_t bytes, bool is_estimated)
 {

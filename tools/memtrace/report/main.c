@@ -125,8 +125,7 @@ static void read_and_show(const struct options *options, const struct found_run 
     run.title = title_of(found);
 
     const char *source = found->traces.count > 1 && found->folder ? found->folder : run.title;
-    for (size_t i = 0; i < run.model->warnings.count; i++)
-        complain("%s: warning: %s", source, run.model->warnings.items[i]);
+    complain_of_warnings(source, &run.model->warnings);
     if (mismatch) {
         ARRAY_PUSH(progress->mismatches, must_format("%s: %s", source, mismatch));
         run_clear(&run);

@@ -3,8 +3,8 @@
 
 #include "base/quantity.h"
 #include "outputs.h"
-#include "query/proof.h"
 #include "text/complain.h"
+#include "text/warnings.h"
 #include "view/terminal/tables.h"
 
 /* A pool's name may hold "=", and a size cannot. */
@@ -60,8 +60,9 @@ static enum exit_status show(const struct options *options, const struct run *ru
         }
 
         bool is_over = spending.peak_bytes > budget->limit_bytes;
-        char *doubt =
-            is_over ? NULL : doubt_about_budget(run->model, &options->selection, budget, &spending);
+        char *doubt = is_over ? NULL
+                              : doubt_text(doubt_about_budget(run->model, &options->selection,
+                                                              budget, &spending));
         print_budget(stderr, budget, &spending, doubt);
         if (is_over)
             status = STATUS_OVER_LIMIT;

@@ -44,8 +44,8 @@ static enum exit_status read_base(const struct options *options, size_t number,
     if (base)
         return STATUS_DONE;
     base = read_newest_run(options->diff_base, &of_base, &error);
-    for (size_t i = 0; base && i < base->warnings.count; i++)
-        complain("%s: warning: %s", options->diff_base, base->warnings.items[i]);
+    if (base)
+        complain_of_warnings(options->diff_base, &base->warnings);
     if (!base)
         complain("--diff: %s", error);
     free(error);
