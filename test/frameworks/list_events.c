@@ -49,7 +49,7 @@ static void print_event(const struct event *event, const char *prefix)
     if (is_block ? strncmp(space, prefix, strlen(prefix)) != 0 : event->kind != EVENT_UPDATE)
         return;
     printf("{\"process\": %u, \"thread\": %u, \"rounds\": %" PRIu64 ", \"space\": ",
-           process->ledger.number, event->thread, process->ledger.updates.rounds);
+           process->ledger.number, event->thread, process->ledger.updates.iterations);
     print_text(space);
     if (is_block) {
         printf(", \"size\": %" PRIu64, block->size);
