@@ -60,10 +60,10 @@ def test_the_sample_needs_both_its_spool_and_its_journal(tmp_path):
     assert not named(result, "./random_calls")
 
 
-def test_each_earlier_version_has_a_stored_spool():
+def test_each_version_has_a_stored_spool():
     layout = (ROOT / "lib/spool/layout.h").read_text()
     current = int(re.search(r"define SPOOL_VERSION (\d+)", layout)[1])
-    assert {f"version-{version}" for version in range(4, current)} <= set(SAMPLES)
+    assert {f"version-{version}" for version in range(4, current + 1)} <= set(SAMPLES)
 
 
 @pytest.mark.parametrize(("name", "status"), [("version-4", 0), ("version-4-no-collector", 1)])
