@@ -12,7 +12,7 @@ static const char password_words[] = "password passwd passphrase secret apikey a
                                      "privatekey accountkey credential credentials "
                                      "secrets passwords sshpass ";
 static const char token_words[] = "token pass pwd pw pat auth authorization bearer cookie ";
-static const char doubtful_words[] = "key keys sig signature sas session webhook relogin ";
+static const char doubtful_words[] = "keys sig signature sas session webhook relogin ";
 
 /* `api_key` is a secret, and `text_key` is not. */
 static const char secret_kinds_of_key[] =
@@ -105,7 +105,11 @@ static enum secrecy secrecy_of_word(struct word before, struct word word, bool i
 
         return is_of_service || (is_last && !is_plain) ? NAME_SECRET : NAME_DOUBTFUL;
     }
-    return matches_one_of(word, doubtful_words, false) ? NAME_DOUBTFUL : NAME_PLAIN;
+    /* Some trainers take the key itself as the value of `--use_wandb`. */
+    bool is_doubtful = matches_one_of(word, doubtful_words, false) ||
+                       matches_one_of(word, "key ", true) ||
+                       (is_last && matches_one_of(word, "wandb ", false));
+    return is_doubtful ? NAME_DOUBTFUL : NAME_PLAIN;
 }
 
 enum secrecy secrecy_of_name(const char *name, size_t length)
