@@ -9,6 +9,7 @@
 /* A rank stands out if it is a tenth above the median and that is worth a word, or far above it. */
 #define NOTABLE_PART 10
 #define LEAST_NOTABLE_BYTES (64 << 10)
+#define LEAST_NOTABLE_MAPPED_BYTES (4 << 20) /* Python maps 1 MiB at a time, used or not */
 #define ALWAYS_NOTABLE_BYTES (32 << 20)
 #define LEAST_NOTABLE_US 1000
 #define LEAST_TIMED_STEPS 3
@@ -111,9 +112,11 @@ static uint64_t measure(struct ranks *ranks, const struct members *members, cons
     free(values);
 
     uint64_t excess = ranks->fullest->bytes - ranks->median_bytes;
-    bool stands_out =
-        excess >= ALWAYS_NOTABLE_BYTES ||
-        (excess >= LEAST_NOTABLE_BYTES && excess >= ranks->median_bytes / NOTABLE_PART);
+    const struct space_model *space = ranks->fullest->space;
+    uint64_t least =
+        space && space->kind == SPACE_ADDRESSES ? LEAST_NOTABLE_MAPPED_BYTES : LEAST_NOTABLE_BYTES;
+    bool stands_out = excess >= ALWAYS_NOTABLE_BYTES ||
+                      (excess >= least && excess >= ranks->median_bytes / NOTABLE_PART);
     return stands_out ? excess : 0;
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import re
+import sys
 
 import pytest
 
@@ -62,6 +63,17 @@ def test_the_summary_names_the_fullest_rank_and_the_slowest(four):
     assert median_us >= 60_000
     shown = re.search(r"MiB +([\d.]+) ms", row_of(text, "3  "))[1]
     assert float(shown) == pytest.approx(median_us / 1000, rel=0.01)
+
+
+@pytest.mark.parametrize(("extra_mib", "fullest"), [(1, None), (5, 1)])
+def test_one_more_arena_of_pythons_makes_no_rank_stand_out(tmp_path, extra_mib, fullest):
+    script = "import mmap, sys; mmap.mmap(-1, int(sys.argv[1]) << 20, mmap.MAP_PRIVATE)"
+    commands = [[sys.executable, "-S", "-c", script, str(mib)] for mib in (2, 2 + extra_mib)]
+    together(tmp_path, [(slurm(rank, 2), command) for rank, command in enumerate(commands)])
+    result = merged(tmp_path)
+    (_, lower), (_, higher) = peaks_by_rank(result, "mmap")
+    assert higher - lower == extra_mib * MIB > lower / 10
+    assert (result["run"]["fullest_rank"] or {}).get("rank") == fullest
 
 
 def test_a_selection_leaves_the_jobs_figures_alone(four):
