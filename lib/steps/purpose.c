@@ -52,6 +52,8 @@ static unsigned of_operator(const char *name, uint64_t traits, unsigned outer)
         purpose |= PURPOSE_BACKWARD;
     if (strstr(name, "::AccumulateGrad"))
         purpose |= PURPOSE_ACCUMULATION;
+    if (strstr(name, "c10d"))
+        purpose |= PURPOSE_DISTRIBUTED;
     if ((traits & OPERATOR_IN_UPDATE) || starts_with_any(name, update_scopes))
         purpose |= PURPOSE_UPDATE;
     if (starts_with_any(name, model_operators) && !((outer | purpose) & PURPOSE_UPDATE))
@@ -74,6 +76,9 @@ static unsigned of_python(const char *name, const char *file)
         return PURPOSE_CONVERSION;
     if (strcmp(function, "__init__") == 0 && contains_any(file, layer_files))
         return PURPOSE_WEIGHT;
+    if (strcmp(function, "init_process_group") == 0 ||
+        (strcmp(function, "__init__") == 0 && strstr(file, "/torch/nn/parallel/distributed.py")))
+        return PURPOSE_DISTRIBUTED;
     if (strcmp(function, "materialize") == 0 && strstr(file, "/torch/nn/parameter.py"))
         return PURPOSE_WEIGHT;
     if (strcmp(function, "__deepcopy__") == 0 && strstr(file, "/torch/nn/parameter.py"))
@@ -102,6 +107,17 @@ unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks,
         ARRAY_PUSH(purposes->by_stack, (uint16_t)(outer | of_frame(stacks, &node->frame, outer)));
     }
     return purposes->by_stack.items[stack - 1];
+}
+
+bool any_stack_has(const struct stack_table *stacks, enum purpose purpose)
+{
+    struct purposes purposes = {0};
+    bool has = false;
+
+    for (uint32_t stack = 1; !has && stack <= stacks->nodes.count; stack++)
+        has = purpose_of(&purposes, stacks, stack) & purpose;
+    purposes_clear(&purposes);
+    return has;
 }
 
 static uint64_t fold_place(uint64_t outer, const struct frame *frame,

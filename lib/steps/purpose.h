@@ -14,6 +14,7 @@ enum purpose {
     PURPOSE_CONVERSION = 128, /* while a module moved to another device or type */
     PURPOSE_COPIED_WEIGHT = 256, /* a repeated layer's, or that of a copy of the model */
     PURPOSE_ACCUMULATION = 512,  /* by the node that stores a weight's gradient */
+    PURPOSE_DISTRIBUTED = 1024,  /* by a collective, or while collectives were set up */
 };
 
 /* For one process. All zeros is a new one. */
@@ -24,6 +25,9 @@ struct purposes {
 
 /* A set of enum purpose, which is empty for stack 0. */
 unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks, uint32_t stack);
+
+/* Whether any stack of the process has this purpose. */
+bool any_stack_has(const struct stack_table *stacks, enum purpose purpose);
 
 /* Equal for stacks with the same Python lines and operators, whose native frames may differ: the
  * first call of an operator takes another path than later ones. It is 0 only for stack 0. */

@@ -249,6 +249,29 @@ for leaks in False, True:
     os.wait()
 """
 
+# The flight recorder takes about 5 KiB in each of these steps.
+COLLECTIVES = """
+import gc, os, torch, torch.distributed as dist, torch.nn as nn
+gc.disable()  # it would free the imports' garbage in some step
+for leak in "none", "bytes", "graph":
+    if not os.fork():
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        layers = nn.Sequential(*(nn.Linear(64, 64) for _ in range(12)), nn.BatchNorm1d(64))
+        model, kept, total = nn.parallel.DistributedDataParallel(layers), [], 0
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range({"none": 40, "bytes": 60, "graph": 100}[leak]):
+            loss = model(torch.randn(8, 64)).sum()
+            loss.backward()
+            optimizer.step()
+            dist.all_reduce(loss.detach())
+            dist.barrier()
+            dist.broadcast(loss.detach(), 0)
+            kept += [bytearray(10_000)] * (leak == "bytes")
+            total += loss if leak == "graph" else loss.item()
+        os._exit(0)
+    os.wait()
+"""
+
 ONE_PASS = """
 import torch
 layers = [torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU()) for _ in range(24)]
@@ -271,6 +294,15 @@ def test_kernels_for_new_shapes_are_no_leak_and_hide_none(tmp_path, torch_python
     assert healthy["findings"] == []
     (finding,) = leaking["findings"]
     assert (finding["kind"], finding["space"], finding["site"]["line"]) == ("growth", "host", 10)
+
+
+def test_the_flight_recorder_is_no_leak_and_hides_none(tmp_path, torch_python):
+    frameworks.run([torch_python, "-c", COLLECTIVES], tmp_path, env={"OMP_NUM_THREADS": 1})
+    healthy, with_bytes, with_graph = report(tmp_path)["processes"][-3:]
+    assert (healthy["step_count"], healthy["findings"]) == (40, [])
+    for process, line in (with_bytes, 17), (with_graph, 11):
+        (finding,) = (found for found in process["findings"] if found["space"] == "host")
+        assert (finding["kind"], finding["site"]["line"]) == ("growth", line)
 
 
 def test_the_loaders_leak(tmp_path, torch_python):

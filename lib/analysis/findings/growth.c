@@ -5,6 +5,7 @@
 #include "analysis/findings/finder.h"
 #include "analysis/findings/survivors.h"
 #include "model/resident.h"
+#include "steps/purpose.h"
 
 #define KIND "growth"
 #define RATE "bytes_per_step"
@@ -16,6 +17,13 @@
 
 #define MOST_KERNEL_BYTES (16 * MIB) /* in one step; oneDNN maps 256 KiB for each kernel */
 #define FAR_OFF_STEPS 10000000       /* a limit beyond these is not worth words */
+
+/* PyTorch's flight recorder keeps a record of each of the last 2,000 collectives, so it grows like
+ * a leak until it is full. Only the outermost operator is recorded, and DDP and FSDP start their
+ * collectives inside the nodes of the backward pass. */
+#define FLIGHT_RECORDER_PURPOSES (PURPOSE_DISTRIBUTED | PURPOSE_BACKWARD)
+#define MOST_FLIGHT_RECORDER_BYTES (16 * MIB)
+#define LEAST_CLEAR_GAIN (UINT64_C(128) << 10) /* one sampled block stands for up to 32 KiB */
 
 static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
 {
@@ -60,6 +68,12 @@ static uint64_t recent_gain(const struct evidence *evidence)
     return excess_of(evidence->latest_begin_bytes, evidence->early_begin_bytes);
 }
 
+static struct split_gain split_recent_gain(const struct evidence *evidence, unsigned purposes)
+{
+    return holdings_split_gain(evidence->holdings, evidence->context, purposes, MARK_EARLY_BEGIN,
+                               MARK_BEGIN);
+}
+
 /* Operators keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
  * new, so that is as even as a leak. NumPy likewise keeps a few small blocks of each size. */
 static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
@@ -71,8 +85,24 @@ static bool may_be_cache(const struct evidence *evidence, const struct climb *cl
     if (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training))
         return true;
     return tensors_vary(evidence) &&
-           holdings_gain_outside_operators(evidence->holdings, evidence->context, MARK_EARLY_BEGIN,
-                                           MARK_BEGIN) <= recent_gain(evidence) / 2;
+           split_recent_gain(evidence, PURPOSE_OPERATOR).outside <= recent_gain(evidence) / 2;
+}
+
+static bool may_be_flight_recorder(const struct evidence *evidence, const struct climb *climb)
+{
+    return evidence->space->kind == SPACE_HOST_MEMORY &&
+           climb->bytes < MOST_FLIGHT_RECORDER_BYTES &&
+           any_stack_has(&evidence->context->process->stacks, PURPOSE_DISTRIBUTED);
+}
+
+/* Sampling blurs both parts of the gain, but not their sum. So a leak must show in two ways: in its
+ * own stacks, and in what the flight recorder leaves unexplained. */
+static bool leaks_beside_flight_recorder(const struct evidence *evidence)
+{
+    struct split_gain gain = split_recent_gain(evidence, FLIGHT_RECORDER_PURPOSES);
+    uint64_t leaked = least_of(gain.outside, excess_of(recent_gain(evidence), gain.inside));
+
+    return leaked >= LEAST_CLEAR_GAIN && leaked >= gain.inside / 2;
 }
 
 /* A pool's leak, or its slack, also shows in the space that it lies in. */
@@ -153,10 +183,11 @@ static const char *advice_for(const struct evidence *evidence, const struct site
     return ADVICE(is_guess, "finding the list, dict or cache that keeps them, and bounding it");
 }
 
-static struct site site_of_gain(const struct evidence *evidence)
+static struct site site_of_gain(const struct evidence *evidence, bool has_flight_recorder)
 {
-    return holdings_gainer(evidence->holdings, evidence->context, MARK_EARLY_BEGIN, MARK_BEGIN,
-                           recent_gain(evidence));
+    return holdings_gainer_outside(evidence->holdings, evidence->context,
+                                   has_flight_recorder ? FLIGHT_RECORDER_PURPOSES : 0,
+                                   MARK_EARLY_BEGIN, MARK_BEGIN, recent_gain(evidence));
 }
 
 void find_growth(const struct evidence *evidence)
@@ -166,6 +197,10 @@ void find_growth(const struct evidence *evidence)
 
     if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
         is_a_pools(evidence, &climb))
+        return;
+
+    bool has_flight_recorder = may_be_flight_recorder(evidence, &climb);
+    if (has_flight_recorder && !leaks_beside_flight_recorder(evidence))
         return;
     /* A step that was cut short may not have come to its leak. */
     if (climb.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
@@ -178,7 +213,7 @@ void find_growth(const struct evidence *evidence)
         .kind = KIND,
         .space = evidence->space->name,
         .site = dropped.bytes_per_step ? site_of_survivors(evidence, climb.bytes)
-                                       : site_of_gain(evidence),
+                                       : site_of_gain(evidence, has_flight_recorder),
         .what = phrase_format("%s grows by %s each step, %s %s", space_name(evidence).text,
                               show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text,
                               climb.is_whole ? "so far" : span.text),

@@ -51,37 +51,50 @@ static uint64_t bytes_at(const struct holdings *holdings, const struct holding *
     return holdings->taken_at[slot] > holding->changed_at ? holding->bytes : holding->saved[slot];
 }
 
-struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
-                            enum mark from, enum mark to, uint64_t expected)
+struct site holdings_gainer_outside(const struct holdings *holdings,
+                                    const struct process_context *context, unsigned purposes,
+                                    enum mark from, enum mark to, uint64_t expected)
 {
+    struct purposes known = {0};
     struct map shares = {0};
 
     MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
         uint64_t gain = bytes_at(holdings, holding, to) - bytes_at(holdings, holding, from);
-        if (gain)
-            shares_add(&shares, (uint32_t)holding->stack, (double)(int64_t)gain);
+        uint32_t stack = (uint32_t)holding->stack;
+
+        if (gain &&
+            !(purposes && (purpose_of(&known, &context->process->stacks, stack) & purposes)))
+            shares_add(&shares, stack, (double)(int64_t)gain);
     }
     struct site site = largest_share(&shares, context, (double)expected / LEAST_PART_TO_BLAME);
     map_clear(&shares);
+    purposes_clear(&known);
     return site;
 }
 
-uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
-                                         const struct process_context *context, enum mark from,
-                                         enum mark to)
+struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
+                            enum mark from, enum mark to, uint64_t expected)
 {
-    struct purposes purposes = {0};
-    uint64_t before = 0, after = 0;
+    return holdings_gainer_outside(holdings, context, 0, from, to, expected);
+}
+
+struct split_gain holdings_split_gain(const struct holdings *holdings,
+                                      const struct process_context *context, unsigned purposes,
+                                      enum mark from, enum mark to)
+{
+    struct purposes known = {0};
+    uint64_t before[2] = {0}, after[2] = {0};
 
     MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
-        if (purpose_of(&purposes, &context->process->stacks, (uint32_t)holding->stack) &
-            PURPOSE_OPERATOR)
-            continue;
-        before += bytes_at(holdings, holding, from);
-        after += bytes_at(holdings, holding, to);
+        bool is_inside =
+            purpose_of(&known, &context->process->stacks, (uint32_t)holding->stack) & purposes;
+
+        before[is_inside] += bytes_at(holdings, holding, from);
+        after[is_inside] += bytes_at(holdings, holding, to);
     }
-    purposes_clear(&purposes);
-    return excess_of(after, before);
+    purposes_clear(&known);
+    return (struct split_gain){.inside = excess_of(after[true], before[true]),
+                               .outside = excess_of(after[false], before[false])};
 }
 
 void holdings_clear(struct holdings *holdings)

@@ -44,9 +44,19 @@ static inline void holdings_copy_mark(struct holdings *holdings, enum mark to, e
 struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
                             enum mark from, enum mark to, uint64_t expected);
 
-/* What the stacks gained that lie in no framework's operator. */
-uint64_t holdings_gain_outside_operators(const struct holdings *holdings,
-                                         const struct process_context *context, enum mark from,
-                                         enum mark to);
+/* The same, among the stacks that have none of these purposes (a set of enum purpose). */
+struct site holdings_gainer_outside(const struct holdings *holdings,
+                                    const struct process_context *context, unsigned purposes,
+                                    enum mark from, enum mark to, uint64_t expected);
+
+struct split_gain {
+    uint64_t inside, outside;
+};
+
+/* What the stacks with one of these purposes gained, and what the others did. Both are estimates
+ * where small blocks were sampled. */
+struct split_gain holdings_split_gain(const struct holdings *holdings,
+                                      const struct process_context *context, unsigned purposes,
+                                      enum mark from, enum mark to);
 
 void holdings_clear(struct holdings *holdings);
