@@ -24,7 +24,7 @@ static char *made_embeddable(const char *json)
     return result;
 }
 
-static char *render(const struct part *part, const struct topic *topic, size_t limit)
+static char *render(const struct page_part *part, const struct page_topic *topic, size_t limit)
 {
     char *text = NULL;
     size_t length = 0;
@@ -46,7 +46,8 @@ static char *render(const struct part *part, const struct topic *topic, size_t l
 }
 
 /* Searches for a limit that fills most of the room. NULL if not even the least fits. */
-static char *render_within(const struct part *part, const struct topic *topic, size_t room)
+static char *render_within(const struct page_part *part, const struct page_topic *topic,
+                           size_t room)
 {
     char *best = NULL;
     size_t fits = 0, too_high = part->most + 1;
@@ -70,7 +71,8 @@ static char *render_within(const struct part *part, const struct topic *topic, s
     return best;
 }
 
-char *render_parts(const struct part *parts, size_t count, const struct topic *topic, size_t room)
+char *render_parts(const struct page_part *parts, size_t count, const struct page_topic *topic,
+                   size_t room)
 {
     char *members = must_calloc(room + 1, 1);
     size_t used = 0, weights = 0;
@@ -91,7 +93,7 @@ char *render_parts(const struct part *parts, size_t count, const struct topic *t
     return members;
 }
 
-void put_shown(struct json_writer *json, const char *key, const char *text, size_t most_bytes)
+void put_user_text(struct json_writer *json, const char *key, const char *text, size_t most_bytes)
 {
     char *shown = text ? text_for_file(text) : NULL;
 
@@ -106,18 +108,18 @@ void put_shown(struct json_writer *json, const char *key, const char *text, size
     free(shown);
 }
 
-void put_shown_site(struct json_writer *json, const char *key, const struct site *site)
+void put_page_site(struct json_writer *json, const char *key, const struct site *site)
 {
     const char *library = site->library ? file_name_of(site->library) : NULL;
     bool is_nameless = library && !site->function && !site->file;
     char *address = is_nameless ? must_format("%s+0x%" PRIx64, library, site->offset) : NULL;
 
     json_begin_array(json, key, JSON_FLAT);
-    put_shown(json, NULL, site->function, NAME_BYTES);
-    put_shown(json, NULL, site->file, LINE_BYTES);
+    put_user_text(json, NULL, site->function, NAME_BYTES);
+    put_user_text(json, NULL, site->file, LINE_BYTES);
     json_put_number(json, NULL, site->line);
-    put_shown(json, NULL, address ? address : library, NAME_BYTES);
-    put_shown(json, NULL, site->source, NAME_BYTES);
+    put_user_text(json, NULL, address ? address : library, NAME_BYTES);
+    put_user_text(json, NULL, site->source, NAME_BYTES);
     json_end_array(json);
     free(address);
 }

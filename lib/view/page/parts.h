@@ -12,9 +12,9 @@
 #define SENTENCE_BYTES 2000
 
 /* What a part is about. The last two are NULL for the run, and the last for a process. */
-struct topic {
+struct page_topic {
     const struct model *model;
-    const struct shown_processes *shown_processes;
+    const struct shown_processes *shown;
     const char *name;
     bool full_source; /* also the lines that made no block */
     const struct process_model *process;
@@ -22,9 +22,9 @@ struct topic {
 };
 
 /* Adds members to the open object, with about `limit` items in each list. */
-typedef void put_part(struct json_writer *json, const struct topic *topic, size_t limit);
+typedef void put_part(struct json_writer *json, const struct page_topic *topic, size_t limit);
 
-struct part {
+struct page_part {
     const char *key;
     put_part *put;
     size_t least, most; /* limits */
@@ -34,13 +34,14 @@ struct part {
 /* An object's members, without braces, in at most `room` bytes that hold no '<'. Each part gets a
  * high limit that fits, or is left out, and passes on the room that it does not use. The caller
  * frees the text. */
-char *render_parts(const struct part *parts, size_t count, const struct topic *topic, size_t room);
+char *render_parts(const struct page_part *parts, size_t count, const struct page_topic *topic,
+                   size_t room);
 
 /* For a user's text, which may be NULL: makes what is invisible visible, and cuts it. */
-void put_shown(struct json_writer *json, const char *key, const char *text, size_t most_bytes);
+void put_user_text(struct json_writer *json, const char *key, const char *text, size_t most_bytes);
 
 /* [function, file, line, library, source] */
-void put_shown_site(struct json_writer *json, const char *key, const struct site *site);
+void put_page_site(struct json_writer *json, const char *key, const struct site *site);
 
 void put_numbers(struct json_writer *json, const char *key, const uint64_t *numbers, size_t count);
 

@@ -12,22 +12,22 @@
 #include "view/json/values.h"
 #include "view/page/parts.h"
 
-static void put_verdict(struct json_writer *json, const struct topic *topic)
+static void put_verdict(struct json_writer *json, const struct page_topic *topic)
 {
-    struct paragraphs verdict = job_verdict(topic->model, &topic->shown_processes->focus);
+    struct paragraphs verdict = job_verdict(topic->model, &topic->shown->focus);
 
     json_begin_array(json, "verdict", JSON_FLAT);
     for (size_t i = 0; i < verdict.list.count; i++)
-        put_shown(json, NULL, verdict.list.items[i], SENTENCE_BYTES);
+        put_user_text(json, NULL, verdict.list.items[i], SENTENCE_BYTES);
     json_end_array(json);
     paragraphs_clear(&verdict);
 }
 
-void put_page_run(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_run(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct model *model = topic->model;
 
-    put_shown(json, "name", topic->name, NAME_BYTES);
+    put_user_text(json, "name", topic->name, NAME_BYTES);
     json_put_text(json, "version", MEMTRACE_VERSION);
     json_put_number(json, "process_count", model->processes.count);
     json_put_number(json, "rank_count", model->run.ranks.count);
@@ -37,7 +37,7 @@ void put_page_run(struct json_writer *json, const struct topic *topic, size_t li
     json_begin_array(json, "peaks", JSON_FLAT);
     for (size_t i = 0; i < model->job_peaks.count && i < limit; i++) {
         json_begin_array(json, NULL, JSON_FLAT);
-        put_shown(json, NULL, model->job_peaks.items[i].space, WORD_BYTES);
+        put_user_text(json, NULL, model->job_peaks.items[i].space, WORD_BYTES);
         json_put_number(json, NULL, model->job_peaks.items[i].bytes);
         json_end_array(json);
     }
@@ -45,13 +45,13 @@ void put_page_run(struct json_writer *json, const struct topic *topic, size_t li
     json_put_flag(json, "peaks_are_at_one_instant", model->run.basis == BASIS_ONE_INSTANT);
 }
 
-void put_page_warnings(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_warnings(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     json_put_number(json, "count", topic->model->warnings.count);
     json_begin_array(json, "list", JSON_FLAT);
     for (size_t i = 0; i < topic->model->warnings.count && i < limit; i++) {
         char *text = warning_text(&topic->model->warnings.items[i]);
-        put_shown(json, NULL, text, SENTENCE_BYTES);
+        put_user_text(json, NULL, text, SENTENCE_BYTES);
         free(text);
     }
     json_end_array(json);
@@ -62,18 +62,18 @@ static void put_finding(struct json_writer *json, const struct finding *finding,
     json_begin_object(json, NULL, JSON_FLAT);
     json_put_number(json, "process", entry);
     json_put_text(json, "kind", finding->kind);
-    put_shown(json, "space", finding->space, NAME_BYTES);
-    json_put_flag(json, "is_refusal", finding->is_refusal);
-    put_shown(json, "what", finding->what.text, SENTENCE_BYTES);
+    put_user_text(json, "space", finding->space, NAME_BYTES);
+    json_put_flag(json, "is_failure", finding->is_refusal);
+    put_user_text(json, "what", finding->what.text, SENTENCE_BYTES);
     if (site_is_known(&finding->site)) {
-        put_shown(json, "blame", finding->blame, SENTENCE_BYTES);
-        put_shown_site(json, "site", &finding->site);
+        put_user_text(json, "blame", finding->blame, SENTENCE_BYTES);
+        put_page_site(json, "site", &finding->site);
     }
-    put_shown(json, "next", finding->next, SENTENCE_BYTES);
+    put_user_text(json, "next", finding->next, SENTENCE_BYTES);
     json_end_object(json);
 }
 
-void put_page_findings(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_findings(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     size_t count = 0;
 
@@ -81,8 +81,8 @@ void put_page_findings(struct json_writer *json, const struct topic *topic, size
         count += finding_count(&topic->model->processes.items[i]);
     json_put_number(json, "count", count);
     json_begin_array(json, "list", JSON_FLAT);
-    for (size_t i = 0; i < topic->shown_processes->entries.count; i++) {
-        const struct process_model *process = topic->shown_processes->entries.items[i].process;
+    for (size_t i = 0; i < topic->shown->entries.count; i++) {
+        const struct process_model *process = topic->shown->entries.items[i].process;
 
         for (size_t j = 0; j < finding_count(process) && limit; j++, limit--)
             put_finding(json, &process->findings->list.items[j], i);
@@ -100,7 +100,7 @@ static void put_command(struct json_writer *json, const struct process_model *pr
         append_format(&line, "%s%s", i ? " " : "", word);
         free(word);
     }
-    put_shown(json, "command", line, LINE_BYTES);
+    put_user_text(json, "command", line, LINE_BYTES);
     free(line);
 }
 
@@ -111,16 +111,16 @@ static const char *role_of(const struct membership *member)
     return member->is_worker ? "worker" : member->role;
 }
 
-void put_page_process(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_process(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct process_model *process = topic->process;
 
     (void)limit;
     json_put_number(json, "pid", process->pid);
     put_index(json, "rank", process->rank);
-    put_shown(json, "host", process->host, WORD_BYTES);
-    put_shown(json, "program", program_of(process), WORD_BYTES);
-    put_shown(json, "role", role_of(&process->member), WORD_BYTES);
+    put_user_text(json, "host", process->host, WORD_BYTES);
+    put_user_text(json, "program", program_of(process), WORD_BYTES);
+    put_user_text(json, "role", role_of(&process->member), WORD_BYTES);
     put_command(json, process);
     json_put_flag(json, "killed", is_casualty(process));
     json_put_number(json, "duration_us", process->end_us - process->start_us);
@@ -131,7 +131,7 @@ void put_page_process(struct json_writer *json, const struct topic *topic, size_
     json_put_number(json, "space_count", process->spaces.count);
 }
 
-void put_page_resident(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_resident(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct resident_model *resident = topic->process->resident;
 

@@ -4,7 +4,7 @@
 
 #include "model/findings.h"
 
-#define SURE_LEAD_SPACES 32
+#define MIN_LEAD_SPACES 32
 
 /* Trouble comes before size, so that the one rank that failed is on the page. */
 static int urgency_of(const struct process_model *process)
@@ -18,8 +18,8 @@ static int urgency_of(const struct process_model *process)
 
 static int by_importance(const void *left, const void *right)
 {
-    const struct process_model *a = ((const struct shown_processes_entry *)left)->process;
-    const struct process_model *b = ((const struct shown_processes_entry *)right)->process;
+    const struct process_model *a = ((const struct shown_process *)left)->process;
+    const struct process_model *b = ((const struct shown_process *)right)->process;
     int order = urgency_of(b) - urgency_of(a);
 
     order = order ? order : compare_as_leads(b, a);
@@ -39,7 +39,7 @@ static int by_peak(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void list_spaces(struct shown_processes_entry *entry, const struct space_model *first)
+static void list_spaces(struct shown_process *entry, const struct space_model *first)
 {
     if (!first)
         return;
@@ -51,55 +51,55 @@ static void list_spaces(struct shown_processes_entry *entry, const struct space_
     qsort(entry->spaces.items + 1, entry->spaces.count - 1, sizeof(struct space_model *), by_peak);
 }
 
-static size_t spaces_kept(const struct shown_processes *shown_processes, size_t entry, size_t each)
+static size_t spaces_kept(const struct shown_processes *shown, size_t entry, size_t each)
 {
-    size_t most = entry == 0 && each < SURE_LEAD_SPACES ? SURE_LEAD_SPACES : each;
-    size_t count = shown_processes->entries.items[entry].spaces.count;
+    size_t most = entry == 0 && each < MIN_LEAD_SPACES ? MIN_LEAD_SPACES : each;
+    size_t count = shown->entries.items[entry].spaces.count;
 
     return count < most ? count : most;
 }
 
-static void limit_spaces(struct shown_processes *shown_processes)
+static void limit_spaces(struct shown_processes *shown)
 {
     size_t each = MAX_PAGE_SPACES + 1, total;
 
     do {
         each--;
         total = 0;
-        for (size_t i = 0; i < shown_processes->entries.count; i++)
-            total += spaces_kept(shown_processes, i, each);
+        for (size_t i = 0; i < shown->entries.count; i++)
+            total += spaces_kept(shown, i, each);
     } while (total > MAX_PAGE_SPACES);
-    for (size_t i = 0; i < shown_processes->entries.count; i++)
-        shown_processes->entries.items[i].spaces.count = spaces_kept(shown_processes, i, each);
+    for (size_t i = 0; i < shown->entries.count; i++)
+        shown->entries.items[i].spaces.count = spaces_kept(shown, i, each);
 }
 
 struct shown_processes shown_processes_of(const struct model *model)
 {
-    struct shown_processes shown_processes = {.focus = focus_on(model)};
-    struct place lead = shown_processes.focus.lead;
+    struct shown_processes shown = {.focus = focus_on(model)};
+    struct place lead = shown.focus.lead;
 
-    ARRAY_PUSH(shown_processes.entries, (struct shown_processes_entry){.process = lead.process});
+    ARRAY_PUSH(shown.entries, (struct shown_process){.process = lead.process});
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
         if (process != lead.process)
-            ARRAY_PUSH(shown_processes.entries, (struct shown_processes_entry){.process = process});
+            ARRAY_PUSH(shown.entries, (struct shown_process){.process = process});
     }
 
-    struct shown_processes_entry *entries = shown_processes.entries.items;
-    qsort(entries + 1, shown_processes.entries.count - 1, sizeof(*entries), by_importance);
-    if (shown_processes.entries.count > MAX_PAGE_PROCESSES)
-        shown_processes.entries.count = MAX_PAGE_PROCESSES;
-    for (size_t i = 0; i < shown_processes.entries.count; i++)
+    struct shown_process *entries = shown.entries.items;
+    qsort(entries + 1, shown.entries.count - 1, sizeof(*entries), by_importance);
+    if (shown.entries.count > MAX_PAGE_PROCESSES)
+        shown.entries.count = MAX_PAGE_PROCESSES;
+    for (size_t i = 0; i < shown.entries.count; i++)
         list_spaces(&entries[i], i ? main_place(entries[i].process).space : lead.space);
-    limit_spaces(&shown_processes);
-    return shown_processes;
+    limit_spaces(&shown);
+    return shown;
 }
 
-void shown_processes_clear(struct shown_processes *shown_processes)
+void shown_processes_clear(struct shown_processes *shown)
 {
-    for (size_t i = 0; i < shown_processes->entries.count; i++)
-        free(shown_processes->entries.items[i].spaces.items);
-    free(shown_processes->entries.items);
-    focus_clear(&shown_processes->focus);
+    for (size_t i = 0; i < shown->entries.count; i++)
+        free(shown->entries.items[i].spaces.items);
+    free(shown->entries.items);
+    focus_clear(&shown->focus);
 }

@@ -6,15 +6,15 @@
 #define MAX_PAGE_PROCESSES 128
 #define MAX_PAGE_SPACES 384
 
-struct shown_processes_entry {
+struct shown_process {
     const struct process_model *process;
     ARRAY(const struct space_model *) spaces;
 };
 
 struct shown_processes {
     struct focus focus;
-    ARRAY(struct shown_processes_entry) entries; /* the lead's is the first */
+    ARRAY(struct shown_process) entries; /* the lead's is the first */
 };
 
 struct shown_processes shown_processes_of(const struct model *model);
-void shown_processes_clear(struct shown_processes *shown_processes);
+void shown_processes_clear(struct shown_processes *shown);

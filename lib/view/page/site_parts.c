@@ -60,8 +60,8 @@ static void put_table(struct json_writer *json, const struct group *groups, size
             continue;
         }
         json_begin_array(json, NULL, JSON_FLAT);
-        put_shown(json, NULL, groups[i].name, NAME_BYTES);
-        put_shown_site(json, NULL, &groups[i].site);
+        put_user_text(json, NULL, groups[i].name, NAME_BYTES);
+        put_page_site(json, NULL, &groups[i].site);
         put_share(json, NULL, &groups[i].share);
         json_end_array(json);
     }
@@ -73,7 +73,7 @@ static void put_table(struct json_writer *json, const struct group *groups, size
     free(chosen);
 }
 
-void put_page_tables(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_tables(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct sites *sites = topic->space->sites;
 
@@ -105,12 +105,12 @@ static void put_call(struct json_writer *json, const struct call *call, uint32_t
     json_put_number(json, NULL, call->total.at_peak_bytes);
     json_put_number(json, NULL, call->total.peak_is_estimated);
     json_put_text(json, NULL, call->is_users ? "user" : kinds[call->kind]);
-    put_shown_site(json, NULL, &site);
+    put_page_site(json, NULL, &site);
     json_end_array(json);
 }
 
 /* A parent is earlier than its children and no smaller, so the largest calls form a tree. */
-void put_page_calls(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_calls(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct call *calls = topic->space->sites->calls.items;
     size_t count = topic->space->sites->calls.count, left_out = 0;
@@ -138,7 +138,7 @@ void put_page_calls(struct json_writer *json, const struct topic *topic, size_t 
 
 /* Flags by line number: the lines that have figures. Of the full source, all lines if they fit, or
  * else those and the lines around them. */
-static bool *choose_text(const struct listing *listing, const bool *has_place, size_t limit,
+static bool *choose_text(const struct listing *listing, const bool *is_listed, size_t limit,
                          bool full_source)
 {
     size_t count = listing->text.count, context = full_source ? CONTEXT_LINES : 0;
@@ -149,7 +149,7 @@ static bool *choose_text(const struct listing *listing, const bool *has_place, s
         size_t line = listing->lines.items[i].line;
         size_t from = line > context ? line - context : 1;
 
-        for (; has_place[i] && from <= line + context && from <= count; from++)
+        for (; is_listed[i] && from <= line + context && from <= count; from++)
             chosen[from] = true;
     }
     return chosen;
@@ -172,9 +172,9 @@ static bool *choose_figures(const struct listing *listing, size_t limit)
 static void put_lines(struct json_writer *json, const struct listing *listing, size_t limit,
                       bool full_source)
 {
-    bool *has_place =
+    bool *is_listed =
         choose_figures(listing, limit / (full_source ? 2 * CONTEXT_LINES + 1 : 2) + 1);
-    bool *is_shown = choose_text(listing, has_place, limit, full_source);
+    bool *is_shown = choose_text(listing, is_listed, limit, full_source);
     size_t left_out = 0;
 
     json_begin_array(json, "text", JSON_FLAT);
@@ -183,7 +183,7 @@ static void put_lines(struct json_writer *json, const struct listing *listing, s
             continue;
         json_begin_array(json, NULL, JSON_FLAT);
         json_put_number(json, NULL, line);
-        put_shown(json, NULL, listing->text.items[line - 1], LINE_BYTES);
+        put_user_text(json, NULL, listing->text.items[line - 1], LINE_BYTES);
         json_end_array(json);
     }
     json_end_array(json);
@@ -191,7 +191,7 @@ static void put_lines(struct json_writer *json, const struct listing *listing, s
     for (size_t i = 0; i < listing->lines.count; i++) {
         const struct line_figures *line = &listing->lines.items[i];
 
-        if (!has_place[i] && (line->line > listing->text.count || !is_shown[line->line])) {
+        if (!is_listed[i] && (line->line > listing->text.count || !is_shown[line->line])) {
             left_out++;
             continue;
         }
@@ -206,10 +206,10 @@ static void put_lines(struct json_writer *json, const struct listing *listing, s
     json_end_array(json);
     json_put_number(json, "left_out", left_out);
     free(is_shown);
-    free(has_place);
+    free(is_listed);
 }
 
-void put_page_source(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_source(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct sites *sites = topic->space->sites;
     size_t shown = 0;
@@ -220,10 +220,10 @@ void put_page_source(struct json_writer *json, const struct topic *topic, size_t
         const struct listing *listing = sites->main_files.items[shown];
 
         json_begin_object(json, NULL, JSON_FLAT);
-        put_shown(json, "path", listing->recorded_path, LINE_BYTES);
+        put_user_text(json, "path", listing->recorded_path, LINE_BYTES);
         json_put_flag(json, "changed", listing->state == SOURCE_CHANGED);
         json_put_flag(json, "unverified", listing->state == SOURCE_UNVERIFIED);
-        put_shown(json, "problem", listing->problem, NAME_BYTES);
+        put_user_text(json, "problem", listing->problem, NAME_BYTES);
         json_put_number(json, "line_count", listing->text.count);
         put_lines(json, listing, limit, topic->full_source);
         json_end_object(json);

@@ -6,14 +6,14 @@
 #include "view/json/values.h"
 #include "view/page/parts.h"
 
-void put_page_figures(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_figures(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct space_model *space = topic->space;
     const struct peak_model *peak = &space->peak;
     char *note = note_on_space(topic->model, (struct place){topic->process, space});
 
     (void)limit;
-    put_shown(json, "name", space->name, NAME_BYTES);
+    put_user_text(json, "name", space->name, NAME_BYTES);
     json_put_flag(json, "is_pool", is_pool(space->kind));
     json_put_flag(json, "estimated", space->traits & BLOCK_ESTIMATED);
     json_put_text(json, "note", note);
@@ -30,7 +30,7 @@ void put_page_figures(struct json_writer *json, const struct topic *topic, size_
     free(note);
 }
 
-void put_page_device(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_device(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct device_model *device = device_of(topic->process, topic->space->device);
 
@@ -89,7 +89,7 @@ static bool put_curves(struct json_writer *json, const char *key, const struct c
     return is_thinned;
 }
 
-void put_page_curves(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_curves(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct history *history = topic->space->history;
     bool is_thinned = put_curves(json, "by_count", topic->space->curves, CURVE_COUNT, limit);

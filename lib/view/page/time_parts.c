@@ -54,7 +54,7 @@ static void put_levels(struct json_writer *json, const struct timeline *timeline
     json_end_array(json);
 }
 
-void put_page_timeline(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_timeline(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct history *history = topic->space->history;
 
@@ -74,7 +74,7 @@ void put_page_timeline(struct json_writer *json, const struct topic *topic, size
     json_end_array(json);
 }
 
-void put_page_details(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_details(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct history *history = topic->space->history;
 
@@ -89,16 +89,16 @@ void put_page_details(struct json_writer *json, const struct topic *topic, size_
 }
 
 /* [first, last, begin, end, peak, floor, the step of that peak, its kind] */
-static void put_step_group(struct json_writer *json, const struct topic *topic,
+static void put_step_group(struct json_writer *json, const struct page_topic *topic,
                            const struct step *first, const struct step *last)
 {
     const struct step *highest = first;
     uint64_t peak = 0, lowest = UINT64_MAX;
     /* Steps that share an entry have the same figures, and a run may have millions. */
-    bool is_still =
+    bool is_unchanged =
         space_step_entry(topic->space, first->index) == space_step_entry(topic->space, last->index);
 
-    for (const struct step *step = first; step <= (is_still ? first : last); step++) {
+    for (const struct step *step = first; step <= (is_unchanged ? first : last); step++) {
         struct step_figures figures = space_during(topic->space, step);
 
         if (figures.peak_bytes > peak) {
@@ -114,11 +114,11 @@ static void put_step_group(struct json_writer *json, const struct topic *topic,
     json_begin_array(json, NULL, JSON_FLAT);
     for (size_t i = 0; i < COUNT_OF(row); i++)
         json_put_number(json, NULL, row[i]);
-    put_shown(json, NULL, step_kind(topic->model, highest), NAME_BYTES);
+    put_user_text(json, NULL, step_kind(topic->model, highest), NAME_BYTES);
     json_end_array(json);
 }
 
-void put_page_steps(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_steps(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct step *steps = topic->process->steps.items;
     size_t count = topic->process->steps.count, together = (count + limit - 1) / limit;
@@ -132,7 +132,7 @@ void put_page_steps(struct json_writer *json, const struct topic *topic, size_t 
 }
 
 /* The last requests that were refused: [time, bytes, live bytes]. */
-void put_page_failures(struct json_writer *json, const struct topic *topic, size_t limit)
+void put_page_failures(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     json_begin_array(json, "list", JSON_FLAT);
     for (size_t i = topic->space->failures.count; limit && i--;) {

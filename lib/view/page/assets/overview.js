@@ -44,7 +44,7 @@ function alikeFindings(findings) {
     const key = JSON.stringify([finding.kind, finding.space.replace(/\d+$/, ""), finding.site]);
     groups.set(key, [...(groups.get(key) || []), finding]);
   }
-  return [...groups.values()].sort((a, b) => b[0].is_refusal - a[0].is_refusal);
+  return [...groups.values()].sort((a, b) => b[0].is_failure - a[0].is_failure);
 }
 
 function findingPanel(data, alike, go) {
@@ -54,7 +54,7 @@ function findingPanel(data, alike, go) {
     (data.processes.length > 1 ? `${space} in ${processName(data.processes[process])}` : space);
   const places = alike.slice(0, LINKS_IN_A_FINDING).map((one) =>
     link(placeOf(one), () => go(one.process, one.space)));
-  return html("article", { class: `finding ${finding.is_refusal ? "red" : "orange"}` },
+  return html("article", { class: `finding ${finding.is_failure ? "red" : "orange"}` },
     html("p", {}, html("strong", {}, `${finding.what}.`)),
     site && html("p", {}, `${capitalised(finding.blame)} `,
       link(site.label, () => go(finding.process, finding.space, site)), " ",
