@@ -1,4 +1,4 @@
-/* One row for each block, written when it gets its class. */
+/* The CSV export: one row for each block, written as soon as its lifetime class is known. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@
 static const char header[] = "process,pid,rank,space,alloc_us,free_us,size,class,step,"
                              "site,function,file,line,library,range\n";
 
-/* Cells that many rows share. */
+/* The text of the cells for one space, stack or range, which many rows repeat. */
 struct cached_cells {
     uint64_t id_plus_1;
     const char *text; /* NULL for a space that is not selected */

@@ -1,4 +1,5 @@
-/* The formats of --export. docs/exports.md defines them. Write errors stay in the stream. */
+/* The formats of --export. docs/exports.md defines them. The caller checks the stream for write
+ * errors. */
 #pragma once
 
 #include <stdio.h>
@@ -9,24 +10,24 @@
 #include "query/selection.h"
 #include "text/json_writer.h"
 
-/* ---- Those that are written while a run is analysed */
+/* ---- Formats that list events, and are written while a run is analysed */
 
-/* The observers' shared state. Set the first two, and leave the rest zero. Nothing is written
- * before the first process that is selected. */
+/* The observers' shared state. Set `out` and `selection`, and leave the rest zero. Nothing is
+ * written before the first process that is selected. */
 struct event_export {
     FILE *out;
     const struct selection *selection;
     uint32_t processes;
-    struct json_writer json; /* Perfetto's */
-    struct map pids;         /* likewise */
+    struct json_writer json; /* only for Perfetto */
+    struct map pids;         /* only for Perfetto: the pids that are taken */
 };
 
 extern const struct observer csv_observer, perfetto_observer;
 
-/* After the last trace. Takes an export of either kind. */
+/* Finishes a CSV or Perfetto export. Call it after the last trace. */
 void event_export_end(struct event_export *export);
 
-/* ---- Those of the calls at a peak; the model must have the calls */
+/* ---- Formats that list the call stacks at a peak. The model must have its calls. */
 
 /* All zeros is an empty list. */
 struct places {

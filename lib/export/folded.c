@@ -1,5 +1,5 @@
-/* A line for each stack that held memory at a peak: its frames from the outermost, then its bytes.
- */
+/* Folded stacks, as flame graph tools read them. Each stack that held memory at a peak gets a line
+ * with its frames, outermost first, and then its bytes. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -5,11 +5,12 @@
 #include "export/exports.h"
 #include "text/file_names.h"
 
-/* A viewer holds every sample in memory. Past so many in one counter, each window keeps three. */
+/* A viewer holds every sample in memory. So after this many samples of one counter, each window of
+ * time keeps only its lowest, highest and last. */
 #define EXACT_SAMPLES 100000
 #define WINDOW_US 1000
 
-/* Above every id that Linux gives. */
+/* Made-up process and thread ids start above every id that Linux can give. */
 #define FIRST_SPARE_ID (1 << 23)
 #define STEPS_THREAD_OF(number) (FIRST_SPARE_ID + 2 * (number))
 #define SPARE_PID_OF(number) (FIRST_SPARE_ID + 2 * (number) + 1)
@@ -39,7 +40,7 @@ struct track_set {
     uint64_t latest_us;
 };
 
-/* The caller ends it. */
+/* Opens an event's object, which the caller closes. */
 static struct json_writer *begin_event(const struct track_set *tracks, const char *phase,
                                        const char *name, uint64_t time_us)
 {
@@ -183,7 +184,7 @@ static void sample_space(struct track_set *tracks, const struct process_context 
     counter->has_window = true;
 }
 
-/* No window crosses a boundary, so each step keeps its own peak and floor. */
+/* Windows are closed at each step boundary, so every step keeps its highest and lowest level. */
 static void sample_all(struct track_set *tracks, const struct process_context *context)
 {
     close_windows(tracks);

@@ -62,7 +62,7 @@ enum {
     FUNCTION_FILE = 4
 };
 
-/* In the order of values_of(). The last is the one that pprof shows unasked. */
+/* These are in the order of values_of(). pprof shows the last one by default. */
 static const struct {
     const char *name, *unit;
 } types[] = {
@@ -78,7 +78,7 @@ struct pprof_writer {
     struct map functions, locations;
 };
 
-/* Numbers a pair of 32-bit values, from 1. */
+/* The id, from 1, of a pair of 32-bit values. */
 struct pair_id {
     uint64_t key, id;
 };
@@ -89,7 +89,7 @@ static void put_number_field(struct buffer *message, unsigned field, uint64_t va
     put_varint(message, value);
 }
 
-/* Clears the inner one. */
+/* Appends a nested message, and clears its buffer. */
 static void put_inner(struct buffer *message, unsigned field, struct buffer *inner)
 {
     put_varint(message, field << 3 | WIRE_SIZED);
@@ -132,7 +132,7 @@ static uint32_t take_string(struct pprof_writer *profile, char *text)
     return index;
 }
 
-/* `high` is not 0. */
+/* Returns the pair's id, which is new on first use. `high` must not be 0, as no map key may be. */
 static uint64_t number_pair(struct map *map, uint64_t high, uint32_t low, bool *is_new)
 {
     struct pair_id *entry = MAP_INSERT(struct pair_id, map, high << 32 | low);
@@ -143,7 +143,8 @@ static uint64_t number_pair(struct map *map, uint64_t high, uint32_t low, bool *
     return entry->id;
 }
 
-/* With no system name, pprof leaves a name as it is, and does not take <module> for a template. */
+/* The system name is left out on purpose. Given one, pprof would simplify the name, and drop
+ * Python's <module> as if it were a template argument. */
 static uint64_t function_of(struct pprof_writer *profile, const struct call *call)
 {
     const char *path = call->site.file ? call->site.file : call->site.library;

@@ -1,17 +1,17 @@
-/* What a tool says on stderr. */
+/* The tools' error messages, on standard error. */
 #pragma once
 
 #include "base/warning.h"
 
 #include <stdbool.h>
 
-/* main() sets it. */
+/* Begins each message. main() sets it. */
 extern const char *tool_name;
 
-/* One line, with the tool's name before it. All of it is escaped. */
+/* Prints the message on one line, after the tool's name. The whole message is escaped. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 
-/* Returns true for NULL. Otherwise it complains of the error, and frees it. */
+/* Returns true if the error is NULL. Otherwise prints the error, frees it and returns false. */
 bool succeeded(char *error);
 
 /* Returns false after a message if anything printed so far could not be written. Call it right

@@ -5,7 +5,7 @@
 #include "model/site.h"
 #include "text/text.h"
 
-#define MAX_PART_BYTES 80 /* two of them and a little more fit in a name's 255 */
+#define MAX_PART_BYTES 80 /* a file's name has two parts and a suffix, within 255 bytes */
 
 static bool is_interpreter(const char *program)
 {

@@ -6,9 +6,11 @@
 /* "train" for `python3 -u src/train.py --lr 3`, for `python -m pkg.train` and for `./train`. */
 char *script_name(const char *const *command, size_t count);
 
-/* The text as a part of a file's name: short, visible, no path, no option, and needing no quotes in
- * a shell. Different texts may give the same part. */
+/* Makes a user's text safe as a part of a file's name. The result is short and visible, cannot be
+ * taken for a path or an option, and needs no quotes in a shell. Different texts may give the same
+ * result. */
 char *file_name_part(const char *text);
 
-/* The name, or if it is taken, the first free one of NAME-2, NAME-3, ... Frees `name`. */
+/* Returns a copy of the name or, if that is taken, the first free one of NAME-2, NAME-3 and so on.
+ * Adds the result to `taken`, and frees `name`. */
 char *claim_name(struct names *taken, char *name);

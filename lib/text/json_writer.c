@@ -22,7 +22,7 @@ static bool needs_escapes(const char *text)
     return false;
 }
 
-/* Not U+FFFD, which would give two pools the same key. */
+/* Writes each invalid byte as \xNN. The usual U+FFFD could give two pools the same key. */
 static char *made_valid(const char *text)
 {
     char *valid = must_calloc(strlen(text) + 1, strlen("\\xff")), *out = valid;

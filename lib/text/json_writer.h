@@ -1,12 +1,13 @@
-/* Writes JSON as it goes. A tree would not fit millions of steps, and jansson's integers are
- * signed while a refused request can be 2^64 - 1 bytes. */
+/* Writes JSON straight to a stream. Building a jansson tree would not do: millions of steps would
+ * not fit in memory, and its integers are signed, while a failed allocation can be of 2^64 - 1
+ * bytes. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-/* Set `out`, and leave the rest zero. Write errors stay in the stream. */
+/* Set `out`, and leave the rest zero. The caller checks the stream for write errors. */
 struct json_writer {
     FILE *out;
     unsigned depth;
@@ -15,8 +16,8 @@ struct json_writer {
 };
 
 enum json_layout {
-    JSON_LINES, /* a member to a line, unless it lies in a flat container */
-    JSON_FLAT,
+    JSON_LINES, /* each member on its own line, unless an outer container is flat */
+    JSON_FLAT,  /* all on one line */
 };
 
 /* Each key is NULL for a member of an array, and for the outermost value. A byte that is not UTF-8,

@@ -8,7 +8,7 @@
 
 struct logged_space {
     bool is_selected, is_device;
-    struct log_folder *folder; /* from its first line on */
+    struct log_folder *folder; /* NULL until its first line is written */
     struct output_file files[LOG_CLOCKS];
 };
 
@@ -99,7 +99,8 @@ static void enter_step(struct logger *logger, enum log_clock clock, struct logge
     logger->steps[clock] = step;
 }
 
-/* A boundary has no block, so the rest of its step travels in that. */
+/* A step boundary waits for its GPU time in the same queue as allocations. It has no block, so the
+ * queue entry's block carries the step's number. */
 static struct block step_as_block(struct logged_step step)
 {
     return (struct block){.in_step = step.is_logged, .steps_before = step.index};
@@ -158,7 +159,8 @@ static void log_boundary(struct logger *logger, const struct event *event)
     queue_for_gpu(logger, event, event->kind, step_as_block(step));
 }
 
-/* Where events are missing, and at the end. */
+/* Writes all that still waits for a GPU time, and closes the open step's files. This is called
+ * where events are missing, and at the process's end. */
 static void close_step_files(struct logger *logger)
 {
     gpu_order_stop_waiting(&logger->lane);

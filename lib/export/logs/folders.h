@@ -13,10 +13,11 @@ enum log_clock {
 struct log_folder {
     char *path;
     char *name, *name_part;
-    ARRAY(uint32_t) steps[LOG_CLOCKS]; /* those that have a file, in order */
+    ARRAY(uint32_t) steps[LOG_CLOCKS]; /* the steps that have a file, in order */
 };
 
-/* What a process's ledger and its model both tell. */
+/* Identifies a process. It is filled in from the ledger during the analysis, and from the model
+ * afterwards, and both must lead to the same folder. */
 struct log_owner {
     const char *host;
     uint32_t number, pid;
@@ -26,7 +27,7 @@ struct log_owner {
     size_t words;
 };
 
-/* Makes it on first use. */
+/* Creates the folder on first use. */
 struct log_folder *folder_for(struct logs *logs, struct log_owner owner, const char *space);
 
 /* These return false after an error. `kind` is NULL for a file that is named by its ending alone.
@@ -36,5 +37,5 @@ bool log_open(struct logs *logs, struct output_file *file, const struct log_fold
 bool log_open_step(struct logs *logs, struct output_file *file, const struct log_folder *folder,
                    const char *kind, uint32_t step, enum log_clock clock);
 
-/* Takes one that is not open, too. */
+/* Does nothing if the file is not open. */
 void log_close(struct logs *logs, struct output_file *file);

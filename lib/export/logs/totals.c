@@ -75,7 +75,7 @@ static void write_sizes(const struct space_logs *source, const struct step_detai
     log_close(source->logs, &file);
 }
 
-/* So that a script can count on a file for every step. */
+/* Writes an empty file for each step without events, so that scripts find one for every step. */
 static void write_idle_steps(const struct space_logs *source, enum log_clock clock)
 {
     const uint32_t *written = source->folder->steps[clock].items;

@@ -1,4 +1,4 @@
-/* Several runs side by side. Each is shown by one process, so nothing is summed. */
+/* Figures that compare several runs. One process stands for each run, so nothing is summed. */
 #include <stdlib.h>
 
 #include "model/ending.h"
@@ -13,7 +13,7 @@ struct compared_run {
 
 struct comparison {
     struct figure_set *set;
-    const struct model *model; /* any of them: they share their scope */
+    const struct model *model; /* of any one run, for the scope that they all share */
     const char *title, *stem;
     ARRAY(struct compared_run) runs;
 };
@@ -92,7 +92,7 @@ static void add_run(struct comparison *comparison, const struct named_run *run, 
     ARRAY_PUSH(comparison->runs, (struct compared_run){place, label});
 }
 
-/* Draws it if it has two runs, and ends it. */
+/* Draws the comparison if it has two runs or more, and frees what it holds. */
 static void finish_comparison(struct comparison *comparison, const char *name)
 {
     char *part = file_name_part(name);
@@ -129,7 +129,7 @@ static void list_spaces(struct names *names, const struct model *model)
     }
 }
 
-/* PyTorch's tensors and TensorFlow's lie in spaces of different names. */
+/* Compares the runs' main spaces if their names differ, as PyTorch's and TensorFlow's do. */
 static void compare_main_spaces(struct figure_set *set, const struct named_run *runs, size_t count)
 {
     struct comparison comparison = {.set = set, .title = "Each run's main space"};

@@ -1,4 +1,4 @@
-/* CDFs of sizes and lifetimes. */
+/* The cumulative distributions of allocations' sizes and lifetimes. */
 #include "base/units.h"
 #include "view/figures/parts.h"
 
@@ -36,7 +36,7 @@ void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char 
 static void draw_sizes(const struct figure_subject *subject, const struct cdf *curves,
                        bool by_bytes)
 {
-    /* The dots of `all` go on top, since it often follows one of the others. */
+    /* The dotted line of `all` is drawn last, because it often lies on one of the others. */
     static const struct {
         enum curve curve;
         enum ink ink;

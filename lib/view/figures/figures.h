@@ -3,23 +3,24 @@
 
 #include "model/model.h"
 
-/* Of a job with more, only the fullest are drawn. */
+/* If a job has more processes, those with steps are drawn first, and then the largest. */
 #define MAX_DRAWN_PROCESSES 16
 
-/* Its model has histories. */
+/* The model must have its histories. */
 struct named_run {
     const struct model *model;
     const char *name;
 };
 
-/* Set the first two, and leave the rest zero. After an error, nothing more is written. */
+/* The figures that go into one folder. Set `folder` and `formats`, and leave the rest zero. After
+ * an error, nothing more is written. */
 struct figure_set {
     const char *folder;
     unsigned formats; /* a bit for each picture_format */
     size_t files;
     size_t processes_left_out;
-    char *error; /* or NULL */
-    struct names stems;
+    char *error;        /* or NULL */
+    struct names stems; /* the beginnings of file names that are taken */
 };
 
 void draw_run(struct figure_set *set, struct named_run run);

@@ -1,4 +1,4 @@
-/* Memory over time, for the run and for one step, and its peak and floor by step. */
+/* Memory over time, for the run and for one step, and its highest and lowest level in each step. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #define MAX_BOUNDARIES 40
 #define MAX_DOTTED_STEPS 50
 #define MAX_STEP_POINTS 1000
-#define LEAST_VISIBLE_PART 10 /* levels that move by less than a tenth get a closer look */
+#define LEAST_VISIBLE_PART 10 /* a step that varies by under 1/10 of its peak is magnified */
 
 /* The part of a timeline that is drawn. Its axis counts from `zero_us`. */
 struct time_window {
@@ -28,11 +28,12 @@ static bool is_within(struct time_window window, uint64_t time_us)
     return time_us >= window.begin_us && time_us <= window.end_us;
 }
 
-/* From the bottom. Above them lies what has no class. */
+/* The bands of the stacked chart, from the bottom. One more band above them holds the bytes whose
+ * class is unknown because events are missing. */
 static const enum block_class stack_order[CLASS_COUNT] = {CLASS_PERSISTENT, CLASS_UNDECIDED,
                                                           CLASS_TEMPORARY};
 
-/* The top of the lowest so many bands. */
+/* The combined height of the lowest `bands` bands. */
 static uint64_t top_of(const struct level *level, int bands)
 {
     uint64_t top = 0;
@@ -111,7 +112,7 @@ static void add_missing_events(struct plot *plot, const struct history *history,
                    x_of(window, history->blanks.items[i].end_us));
 }
 
-/* 1, 2, 5, 10, 20, ... */
+/* The least of 1, 2, 5, 10, 20, ... by which `count` items must be thinned to leave `room`. */
 static size_t stride_for(size_t count, size_t room)
 {
     static const size_t digits[] = {1, 2, 5};
@@ -132,7 +133,7 @@ static void add_boundaries(struct plot *plot, const struct process_model *proces
 
     if (!count)
         return;
-    /* Start-up may leave the steps a small part of the width. */
+    /* After a long start-up, the steps take only a small part of the width, and fewer lines fit. */
     double share = (x_of(window, steps[count - 1].begin_us + steps[count - 1].duration_us) -
                     x_of(window, steps[0].begin_us)) /
                    (double)(window.end_us - window.begin_us + 1);
@@ -160,7 +161,8 @@ static void add_peak(struct plot *plot, const struct peak_model *peak, struct ti
                x_of(window, peak->time_us), (double)peak->bytes);
 }
 
-/* A framework takes seconds to start and to stop, in which its pool is empty. */
+/* Leaves out the empty start and end: a framework takes seconds to import and to exit, and holds no
+ * tensors meanwhile. */
 static struct time_window window_in_use(const struct timeline *timeline)
 {
     const struct level *levels = timeline->levels.items;
@@ -198,7 +200,8 @@ void draw_timeline(const struct figure_subject *subject)
     add_figure(subject, &plot, "timeline", NULL);
 }
 
-/* Returns what the reader must be told, or NULL. */
+/* Starts the axis above zero if the step's changes would otherwise be too small to see. Returns a
+ * sentence that warns the reader of that, or NULL. */
 static const char *raise_axis_base(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
 {
     uint64_t swing = peak_bytes - floor_bytes;
@@ -255,7 +258,7 @@ void draw_peak_by_step(const struct figure_subject *subject)
     struct series *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
     struct series *lowest_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
     struct series *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
-    peaks->is_solid = true; /* a gap between dashes could take a spike's tip */
+    peaks->is_solid = true; /* a spike's tip could fall in a gap between dashes */
     for (size_t first = 0; first < count; first += stride) {
         struct step_series steps = series_of(process, subject->space, first,
                                              first + stride < count ? first + stride : count);

@@ -12,7 +12,7 @@ struct figure_subject {
     const struct model *model;
     const struct process_model *process;
     const struct space_model *space;
-    const char *stem;  /* of its files' names */
+    const char *stem;  /* how its files' names begin */
     const char *title; /* the run, the process and the space */
     const char *note;  /* what a reader must know to trust any of its figures */
 };
@@ -26,7 +26,7 @@ void figure_set_save(struct figure_set *set, struct plot *plot, const char *stem
 void add_figure(const struct figure_subject *subject, struct plot *plot, const char *name,
                 const char *remark);
 
-/* A plot for CDFs of sizes, and one such curve. An empty one adds nothing. */
+/* Makes a plot for distributions of sizes, and adds one to a plot. An empty one adds nothing. */
 struct plot plot_of_sizes(bool by_bytes);
 void add_cdf(struct plot *plot, const struct cdf *cdf, enum ink ink, const char *label);
 

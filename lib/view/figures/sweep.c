@@ -1,4 +1,4 @@
-/* A sweep's runs, its fit and the limit. */
+/* The figure of a sweep: the runs' peaks, the predicted peaks and the limit. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static void add_trial(struct series *good, struct series *failed, const struct t
                is_known(trial->peak_bytes) ? (double)trial->peak_bytes : 0);
 }
 
-/* Text gives bars, and numbers give dots along the fit. */
+/* Values that are text are drawn as bars, and numbers as dots along the prediction. */
 static void add_runs(struct plot *plot, const struct sweep *sweep, bool by_number)
 {
     struct series *runs = plot_add(plot, by_number ? MARK_DOTS : MARK_BARS, INK_BLUE, "measured");
@@ -96,7 +96,7 @@ char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum pict
 
     if (has_fit)
         add_fit(&plot, sweep);
-    /* A whole machine's memory would flatten the runs, for no gain. */
+    /* Without a prediction, the machine's or cgroup's limit would only flatten the runs. */
     if (prediction->status == PREDICTION_FITS || prediction->limit.source == LIMIT_GIVEN ||
         prediction->limit.source == LIMIT_DEVICE)
         add_limit(&plot, &prediction->limit);

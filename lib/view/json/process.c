@@ -82,7 +82,7 @@ static void put_timing(struct json_writer *json, const struct step_timing *timin
     json_end_object(json);
 }
 
-/* A selection may have left out some of the spaces. */
+/* Goes by the process's spaces and not the evaluation's, because --space may have removed some. */
 static void put_evaluated_spaces(struct json_writer *json, const struct process_model *process,
                                  const struct evaluation *evaluation)
 {

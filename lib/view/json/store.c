@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "view/json/parts.h"
 
-/* In the report's "processes". */
+/* How deeply a process is nested in the report, for its indentation. */
 #define PROCESS_DEPTH 2
 
 struct stored {
@@ -25,7 +25,7 @@ struct json_store *json_store_new(void)
     return must_calloc(1, sizeof(struct json_store));
 }
 
-/* Merging moves a process, but not its trace's path. */
+/* Merging models moves a process in memory, but the pointer to its trace's path stays the same. */
 static uint64_t key_of(const struct model *model, const struct process_model *process)
 {
     uint64_t identity[] = {(uintptr_t)model->run.traces.items[process->member.trace].path,

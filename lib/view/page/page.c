@@ -1,4 +1,5 @@
-/* Shares out the page's room, and fills in its markup. */
+/* Divides the page's size limit among its processes and spaces, and fills in its markup. Throughout
+ * this folder, "room" is a number of bytes of that limit. */
 #include "view/page/page.h"
 
 #include <assert.h>
@@ -34,6 +35,7 @@ static const struct page_part space_parts[] = {
     {"steps", put_page_steps, 4, 2000, 3},     {"timeline", put_page_timeline, 3, 8000, 7},
 };
 
+/* A space's share of the room. The main process's first spaces get most of it. */
 static size_t weight_of(size_t entry, size_t space)
 {
     if (entry == 0 && space < FAVOURED_LEAD_SPACES)
@@ -45,7 +47,8 @@ struct page_data {
     char *run, *processes[MAX_PAGE_PROCESSES], *spaces[MAX_PAGE_SPACES];
 };
 
-/* The least important come first, so that the lead gets all that they leave. Returns the rest. */
+/* The least important spaces are rendered first, so that the main process gets whatever room they
+ * do not use. Returns the room that is left. */
 static size_t render_spaces(struct page_data *data, struct page_topic topic, size_t room)
 {
     const struct shown_process *entries = topic.shown->entries.items;
@@ -68,8 +71,8 @@ static size_t render_spaces(struct page_data *data, struct page_topic topic, siz
     return room;
 }
 
-/* The lead may be a small process that failed. Each next one's main space may take half the rest.
- */
+/* The main process may be a small one that failed, and leave most of the room unused. So the main
+ * space of each other process is rendered again, with half of what is still left. */
 static void use_spare_room(struct page_data *data, struct page_topic topic, size_t room)
 {
     const struct shown_process *entries = topic.shown->entries.items;
@@ -130,7 +133,7 @@ static void data_clear(struct page_data *data)
         free(data->spaces[i]);
 }
 
-/* Returns what follows the mark. */
+/* Prints the markup that comes before the mark, and returns the markup that follows it. */
 static const char *print_up_to(FILE *out, const char *markup, const char *mark)
 {
     const char *found = strstr(markup, mark);

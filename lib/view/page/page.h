@@ -5,9 +5,9 @@
 
 #include "model/model.h"
 
-/* Under 3 MB, however that is counted. */
+/* The page stays under 3 MB, whether a megabyte is 10^6 or 2^20 bytes. */
 #define MAX_PAGE_BYTES 2900000
 
-/* The model must have its histories, groups, calls and listings. Write errors stay in the stream.
- * Returns how many processes were left out. */
+/* The model must have its histories, groups, calls and listings. The caller checks the stream for
+ * write errors. Returns how many processes did not fit on the page. */
 size_t print_page(FILE *out, const struct model *model, const char *name, bool full_source);

@@ -7,7 +7,8 @@
 
 #define ESCAPED_BRACKET "\\u003c"
 
-/* Drops the writer's spaces, and the bracket with which a text could end its script element. */
+/* Removes the whitespace between JSON tokens to save room, and escapes every '<', so that no user's
+ * text can close the <script> element that holds the data. */
 static char *made_embeddable(const char *json)
 {
     char *result = must_calloc(strlen(json) + 1, strlen(ESCAPED_BRACKET)), *out = result;
@@ -45,7 +46,8 @@ static char *render(const struct page_part *part, const struct page_topic *topic
     return embeddable;
 }
 
-/* Searches for a limit that fills most of the room. NULL if not even the least fits. */
+/* Searches for a limit at which the part fills most of the room. Returns NULL if the part does not
+ * fit even at its lowest limit. */
 static char *render_within(const struct page_part *part, const struct page_topic *topic,
                            size_t room)
 {

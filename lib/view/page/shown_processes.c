@@ -6,7 +6,8 @@
 
 #define MIN_LEAD_SPACES 32
 
-/* Trouble comes before size, so that the one rank that failed is on the page. */
+/* A failed allocation or a finding counts for more than size, so that the one rank that failed is
+ * always on the page. */
 static int urgency_of(const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
@@ -59,6 +60,7 @@ static size_t spaces_kept(const struct shown_processes *shown, size_t entry, siz
     return count < most ? count : most;
 }
 
+/* Lowers the number of spaces that each process may show until they all fit. */
 static void limit_spaces(struct shown_processes *shown)
 {
     size_t each = MAX_PAGE_SPACES + 1, total;

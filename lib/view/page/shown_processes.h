@@ -13,7 +13,7 @@ struct shown_process {
 
 struct shown_processes {
     struct focus focus;
-    ARRAY(struct shown_process) entries; /* the lead's is the first */
+    ARRAY(struct shown_process) entries; /* the main process is the first */
 };
 
 struct shown_processes shown_processes_of(const struct model *model);

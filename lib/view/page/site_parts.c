@@ -1,11 +1,11 @@
-/* The page's data on who made a space's blocks: tables, calls and source. */
+/* The page's data on the code that allocated in a space: tables, the flame graph and source. */
 #include <stdlib.h>
 
 #include "model/sites.h"
 #include "view/page/parts.h"
 
 #define CONTEXT_LINES 3
-#define LINES_PER_FILE 20 /* at the least, or else fewer files are shown */
+#define LINES_PER_FILE 20 /* with room for fewer lines in each, fewer files are shown */
 
 /* [at peak, allocated, blocks, temporary, persistent, peak is estimated, totals are estimated] */
 static void put_share(struct json_writer *json, const char *key, const struct share *share)
@@ -23,7 +23,8 @@ static void put_share(struct json_writer *json, const char *key, const struct sh
     put_numbers(json, key, row, COUNT_OF(row));
 }
 
-/* A reader may sort by any column, so the largest of each are kept. The caller frees the flags. */
+/* The reader may sort the table by any column, so this chooses the largest rows of each column. The
+ * caller frees the flags. */
 static bool *choose_groups(const struct group *groups, size_t count, size_t limit)
 {
     bool *chosen = must_calloc(count + 1, sizeof(bool));
@@ -109,7 +110,8 @@ static void put_call(struct json_writer *json, const struct call *call, uint32_t
     json_end_array(json);
 }
 
-/* A parent is earlier than its children and no smaller, so the largest calls form a tree. */
+/* A parent comes before its children and is at least as large, so no call is chosen without its
+ * parent, and the chosen calls still form a tree. */
 void put_page_calls(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     const struct call *calls = topic->space->sites->calls.items;
@@ -136,8 +138,9 @@ void put_page_calls(struct json_writer *json, const struct page_topic *topic, si
     free(weights);
 }
 
-/* Flags by line number: the lines that have figures. Of the full source, all lines if they fit, or
- * else those and the lines around them. */
+/* Returns a flag for each line number, set if that line's text goes on the page. Those are the
+ * listed lines. With `full_source` they are all lines if they fit, and otherwise the listed lines
+ * with a few around each. */
 static bool *choose_text(const struct listing *listing, const bool *is_listed, size_t limit,
                          bool full_source)
 {

@@ -54,8 +54,9 @@ void put_page_device(struct json_writer *json, const struct page_topic *topic, s
                   at_pool_peak ? device->pool_peak_is_gone : device->peak_is_gone);
 }
 
-/* Keeps the ends, and each point at which the curve has risen by another 1/limit or gone on by as
- * many of its points. Returns whether it left any out. */
+/* Thins a distribution. It keeps the first and last points, and each point by which the curve has
+ * risen 1/limit of its height, or passed 1/limit of its points, since the last one kept. Returns
+ * whether any point was left out. */
 static bool put_curve(struct json_writer *json, const struct cdf *cdf, size_t limit)
 {
     struct cdf_point points[CDF_MAX_POINTS];

@@ -1,4 +1,5 @@
-/* The page's data on one space over time. What is thinned keeps its highs and lows. */
+/* The page's data on one space over time. Where points must be left out, the highest and lowest of
+ * each interval stay, so that no spike is lost. */
 #include "model/history.h"
 #include "view/page/parts.h"
 
@@ -62,7 +63,7 @@ void put_page_timeline(struct json_writer *json, const struct page_topic *topic,
         return;
     put_levels(json, &history->timeline, limit);
 
-    /* The last one that is listed reaches to the end of those that are not. */
+    /* If there are too many gaps to list, the last listed one is extended to cover the rest. */
     const struct blank *blanks = history->blanks.items;
     size_t count = history->blanks.count;
     json_begin_array(json, "blanks", JSON_FLAT);
@@ -88,13 +89,14 @@ void put_page_details(struct json_writer *json, const struct page_topic *topic, 
     json_end_array(json);
 }
 
-/* [first, last, begin, end, peak, floor, the step of that peak, its kind] */
+/* [first step, last step, begin, end, peak, lowest level, the peak's step, that step's kind] */
 static void put_step_group(struct json_writer *json, const struct page_topic *topic,
                            const struct step *first, const struct step *last)
 {
     const struct step *highest = first;
     uint64_t peak = 0, lowest = UINT64_MAX;
-    /* Steps that share an entry have the same figures, and a run may have millions. */
+    /* Steps that share an entry have the same figures, so one of them is enough. That matters
+     * because a run may have millions of steps. */
     bool is_unchanged =
         space_step_entry(topic->space, first->index) == space_step_entry(topic->space, last->index);
 
@@ -131,7 +133,7 @@ void put_page_steps(struct json_writer *json, const struct page_topic *topic, si
     json_end_array(json);
 }
 
-/* The last requests that were refused: [time, bytes, live bytes]. */
+/* The last allocations that failed, latest first: [time, bytes, live bytes]. */
 void put_page_failures(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
     json_begin_array(json, "list", JSON_FLAT);

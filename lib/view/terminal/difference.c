@@ -11,7 +11,7 @@
 #define LABEL_COLUMN (CHANGE_COLUMNS + 2 * CELL_COLUMNS + 2)
 #define SITES_SHOWN 8
 #define SITES_SHOWN_BY_TOTAL 3
-#define SMALL_PART 200 /* of the peak: a smaller change in a site is folded into the rest */
+#define SMALL_PART 200 /* a change under 1/200 of the total may be only sampling noise */
 
 struct labelled_change {
     const char *label;
@@ -42,7 +42,7 @@ static void print_row(FILE *out, struct change change, bool is_estimated, const 
     fprintf(out, "  %s\n", label);
 }
 
-/* Those that changed, largest first. There are few, so each is found by a search. */
+/* Prints the parts that changed, largest change first, and zeroes them. */
 static void print_parts(FILE *out, struct labelled_change *parts, size_t count)
 {
     for (size_t left = count; left; left--) {
@@ -114,7 +114,8 @@ static bool print_sites_at_peak(FILE *out, const struct space_change *space, boo
     return has_estimates;
 }
 
-/* A line can make far more garbage and leave the peak alone. */
+/* A line can allocate and free far more than before without changing the peak, so the totals get
+ * rows of their own. */
 static void print_total_allocated(FILE *out, const struct space_change *space)
 {
     uint64_t total = size_of_change(space->allocated_bytes), below = UINT64_MAX;

@@ -13,7 +13,7 @@
 #define FEWEST_CELLS 2
 #define LEAST_SOURCE_COLUMNS 48
 
-/* On a narrow terminal, the last figures give way to the source. */
+/* On a narrow terminal, the last columns of numbers are dropped to leave room for the source. */
 static int cell_count(void)
 {
     int room = (terminal_columns() - NUMBER_COLUMNS - LEAST_SOURCE_COLUMNS) / CELL_COLUMNS;
@@ -48,7 +48,7 @@ struct place place_of_listing(const struct model *model)
     if (found.space)
         return found;
 
-    /* A file may run only in workers. */
+    /* The main process never allocated in this file, but a worker may have. */
     uint64_t most = 0;
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
@@ -95,7 +95,7 @@ static void print_line(FILE *out, const struct listing *listing, uint32_t number
     if (figures) {
         const struct share *share = &figures->share;
 
-        /* Its blocks may all be older than the part of the trace that was kept. */
+        /* The level is unknown if all the line's allocations are older than the trace's events. */
         if (figures->level_bytes)
             print_bytes_cell(out, figures->level_bytes, false);
         else

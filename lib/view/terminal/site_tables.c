@@ -14,17 +14,17 @@
 #define FIGURE_COLUMNS (5 * CELL_COLUMNS + SHARE_COLUMNS + 2)
 #define LEAST_NAME_COLUMNS 28
 #define MOST_NAME_COLUMNS 90
-#define MOST_ALIGNED_COLUMNS 44 /* one long name does not push all the details away */
+#define MOST_ALIGNED_COLUMNS 44 /* a longer name does not widen the whole column */
 
-/* Rows of a table that shares the screen with others. A line that churns may hold nothing at the
- * peak, so it needs a place of its own. */
+/* The rows of a shortened table. A line that allocates and frees a lot may hold nothing at the
+ * peak, so some rows are chosen by the bytes allocated. */
 #define ROWS_BY_PEAK 15
 #define ROWS_BY_BYTES_ALLOCATED 5
 
 struct group_table {
     FILE *out;
     enum grouping by;
-    int room; /* for what follows the figures */
+    int room; /* the columns that are left for the name and the source */
     bool has_counts, has_classes;
     bool is_whole;
     bool has_estimates;
@@ -35,7 +35,8 @@ static bool is_the_rest(const struct group *group, enum grouping by)
     return by == BY_LINE || by == BY_FUNCTION ? !site_is_known(&group->site) : !group->name;
 }
 
-/* TensorFlow's names are paths of scopes. The first tells the pass, and the last the operator. */
+/* TensorFlow's names are paths of scopes. The first scope tells the pass and the last tells the
+ * operator, so a name that is too long loses its middle. */
 static struct phrase operator_phrase(const char *name, int columns)
 {
     const char *first_slash = strchr(name, '/');
@@ -205,7 +206,7 @@ static void print_notes(const struct group_table *table, const struct model *mod
     }
 }
 
-/* On a narrow terminal, figures give way to the names. */
+/* On a narrow terminal, columns of numbers are dropped to leave room for the names. */
 static struct group_table table_within(int columns)
 {
     struct group_table table = {.room = columns - FIGURE_COLUMNS};

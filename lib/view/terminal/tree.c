@@ -21,7 +21,7 @@ enum column {
     COLUMN_COUNT,
 };
 
-/* Negative: aligned to the left. */
+/* A negative width aligns its column to the left. */
 static const int widths[COLUMN_COUNT] = {7, 6, -8, 6, 10, 9, -12};
 
 static void print_cells(FILE *out, const struct phrase cells[COLUMN_COUNT])

@@ -1,4 +1,4 @@
-// Axes and frames for charts. An axis maps values to a share of its length, and lists its ticks.
+// Axes and frames for charts. An axis maps a value to a fraction of its length, and lists its ticks.
 
 const MARGIN = { left: 62, right: 14, top: 22, bottom: 24 };
 const TICK_SPACING = { x: 95, y: 48 };
@@ -88,13 +88,13 @@ function drawFrame(chart, height, xAxis, yAxis) {
   return frame;
 }
 
-// Keeps a label that is twice as wide as `reach` within the frame.
+// Chooses the text anchor that keeps a label inside the frame. `reach` is half the label's width.
 function anchorAt(frame, x, reach) {
   if (x > frame.right - reach) return "end";
   return x < frame.left + reach - MARGIN.left / 2 ? "start" : "middle";
 }
 
-// Each [x, y] holds until the next, and the last until `end`.
+// An SVG path in which each [x, y] keeps its height until the next point, and the last until `end`.
 function stairs(points, end) {
   if (!points.length) return "";
   const rises = points.filter(([, y], i) => i && y !== points[i - 1][1]);

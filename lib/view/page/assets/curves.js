@@ -1,4 +1,4 @@
-// Peak and floor by step, and the distributions of sizes and lifetimes.
+// The highest and lowest memory use in each step, and the distributions of sizes and lifetimes.
 
 // In the data's order.
 const CURVES = [["all", "line black"], ["temporary", "line dashed orange"],
@@ -17,7 +17,7 @@ function drawSteps(chart, steps, choose) {
       return `M${from} ${frame.bottom}V${frame.y(step[key])}H${to}V${frame.bottom}Z`;
     }).join(""),
   });
-  // Of those that share a pixel, the highest is the one that shows.
+  // Where several steps share a pixel, the pointer selects the highest, which is the one seen.
   const stepAt = (event) => {
     const [first, last] = [0, 1].map((offset) => Math.max(0,
       lastUpTo(steps, frame.valueAt(frame.pointerX(event) + offset) + 0.5, (step) => step.first)));
@@ -56,7 +56,7 @@ function drawDistribution(chart, { curves, base, showSize, showAmountOf }) {
   };
 }
 
-// Returns a function that draws them again at another width.
+// Returns a function that draws the charts, to be called whenever the page's width changes.
 function drawCurves({ curves: data }) {
   const title = titleRow("Sizes and lifetimes");
   if (!data) {

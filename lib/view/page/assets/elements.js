@@ -46,7 +46,7 @@ function link(text, click) {
   return html("button", { class: "link", click }, text);
 }
 
-// Buttons of which one is pressed.
+// A row of buttons of which exactly one is pressed. A click calls `choose` with the button's index.
 function tabs(labels, chosen, choose) {
   const buttons = labels.map((label, index) => html("button", {
     "aria-pressed": index === chosen,

@@ -1,4 +1,4 @@
-// What was live at the peak, by call. Callers lie above what they called.
+// The flame graph of the memory in use at the peak. A caller is drawn above the calls that it made.
 
 const FRAME_HEIGHT = 24;
 const NARROWEST_FRAME = 0.002;
@@ -9,7 +9,7 @@ const CALL_KINDS = {
   native: ["native library", "grey"],
 };
 
-// Calls that are not wanted hand their children to their caller, where equal ones merge.
+// The children of a call that is not wanted become children of its caller, and equal ones are merged.
 function callTree(list, isWanted) {
   const nodes = [];
   for (const [parentIndex, bytes, isEstimated, kind, site] of list) {
@@ -29,7 +29,8 @@ function callTree(list, isWanted) {
   return nodes[0];
 }
 
-// The focus at full width, below its callers and above its calls. Places are shares of the width.
+// Lays out the focused call at full width, with its callers above it and its calls below it.
+// Positions and widths are fractions of the graph's width.
 function placeFrames(focus) {
   const callers = [];
   for (let node = focus.parent; node; node = node.parent) callers.unshift(node);

@@ -1,4 +1,4 @@
-// Chooses a process and a space, and draws the page. The address holds the choice: #PROCESS/SPACE.
+// Chooses a process and a space, and draws the page. The URL keeps the choice, as #PROCESS/SPACE.
 
 const SPACE_SECTIONS = ["timeline", "flame", "tables", "curves", "source"];
 
@@ -9,7 +9,8 @@ class Page {
     this.redraws = [];
   }
 
-  // The space is a name. Without one, or without such a space, it is the process's main one.
+  // Shows the named space of a process, or its main space if there is none of that name. Scrolls to
+  // the site, if one is given and its source is on the page.
   go(processIndex, spaceName, site) {
     const { spaces } = this.data.processes[processIndex];
     this.show(processIndex, Math.max(0, spaces.findIndex(({ figures }) => figures.name === spaceName)));

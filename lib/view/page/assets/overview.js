@@ -37,7 +37,8 @@ function drawHeading({ run, warnings, processes: [lead] }) {
   fill(byId("footer"), `Made by memtrace ${run.version}. This page holds masked commands and source lines.`);
 }
 
-// Ranks differ in the number of their device.
+// Groups the findings that differ only in their process. A space's trailing number is ignored,
+// because each rank has its own GPU.
 function alikeFindings(findings) {
   const groups = new Map();
   for (const finding of findings) {

@@ -53,7 +53,8 @@ function listingOf(file, peak, isFull) {
   ];
 }
 
-// Returns an object that tells whether it has a site's file, and shows that site.
+// Returns an object whose has(site) tells whether that site's file is on the page, and whose
+// show(site) opens the file at that line.
 function drawSource({ source, figures, tables }) {
   const files = source ? source.files : [];
   const sites = tables && tables.line ? tables.line.rows.map(([, site]) => siteOf(site)) : [];

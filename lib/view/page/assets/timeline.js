@@ -1,4 +1,5 @@
-// A space's level over time. Each pixel shows the highest level within it, so no spike is hidden.
+// A space's level (its bytes in use) over time. Each pixel shows the highest level within it, so
+// that no spike is hidden.
 
 const NARROWEST_VIEW_US = 10;
 const RELATED_STYLES = ["line black", "line dashed green", "line dotted purple"];
@@ -17,7 +18,8 @@ function detailsOf(space) {
   return space.details ? space.details.list : [];
 }
 
-// [time, bytes, temporary, persistent, undecided], with the steps that were seen closely let in.
+// Each level is [time, bytes, temporary, persistent, undecided]. Within a step that was kept in
+// detail, its own levels replace the coarser ones of the whole run.
 function levelsOf(space) {
   let { levels } = space.timeline;
   for (const { begin_us: begin, end_us: end, levels: close } of detailsOf(space)) {
@@ -27,7 +29,7 @@ function levelsOf(space) {
   return levels;
 }
 
-// For each pixel that has one, [x, its highest level].
+// Returns [x, the highest level there] for each column of pixels, from the first level on.
 function highestByPixel(levels, frame) {
   const columns = [];
   let next = lastUpTo(levels, Math.ceil(frame.valueAt(frame.left)) - 1) + 1;
@@ -42,7 +44,7 @@ function highestByPixel(levels, frame) {
   return columns;
 }
 
-// The spaces that this one lies in, or that lie in it.
+// The other spaces of the same GPU, or of the heap, which can be drawn as lines over this one.
 function relatedSpaces(process, space) {
   const memoryOf = ({ device, figures: { name } }) =>
     (device && device.name) || (/^(host|torch:cpu|tf:.*cpu.*)$/i.test(name) && "host");
@@ -198,7 +200,7 @@ class Timeline {
     const { figures, device } = this.space;
     const highest = Math.max(figures.peak_bytes, ...this.levels.map((level) => level[1]),
       ...this.shownRelated().map((other) => other.peak));
-    // A card that is far from full would flatten the chart.
+    // The capacity of a GPU that is far from full is not drawn, because it would flatten the chart.
     const capacity = device && device.capacity_bytes < 2 * highest ? device.capacity_bytes : 0;
 
     this.frame = drawFrame(this.chart, this.chart.clientWidth < 600 ? 240 : 330,
@@ -216,7 +218,7 @@ class Timeline {
     return this.view[0] <= time && time <= this.view[1];
   }
 
-  // Every other one is shaded. Where steps are too narrow, a band stands for several.
+  // Shades every second step. Where steps are too narrow, one band stands for several.
   stepMarks() {
     const { frame, view } = this;
     const seen = this.steps.map((step, index) => ({ ...step, index }))
@@ -346,7 +348,7 @@ class Timeline {
   }
 }
 
-// Returns a function that draws it again at another width.
+// Returns a function that draws the charts, to be called whenever the page's width changes.
 function drawTimeline(process, space) {
   if (!space.timeline) {
     fill(byId("timeline"), titleRow("Over time"), note(NO_ROOM));
