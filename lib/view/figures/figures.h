@@ -1,7 +1,9 @@
-/* The figures of --figures. docs/figures.md shows them. */
+/* The figures of --figures, for a report and for a sweep. */
 #pragma once
 
 #include "model/model.h"
+#include "model/sweep.h"
+#include "plot/picture_format.h"
 
 /* If a job has more processes, those with steps are drawn first, and then the largest. */
 #define MAX_DRAWN_PROCESSES 16
@@ -26,3 +28,6 @@ struct figure_set {
 void draw_run(struct figure_set *set, struct named_run run);
 void draw_comparison(struct figure_set *set, const struct named_run *runs, size_t count);
 void figure_set_clear(struct figure_set *set);
+
+/* Writes FOLDER/sweep.pdf or the like. Returns NULL, or else a message that the caller frees. */
+char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum picture_format format);

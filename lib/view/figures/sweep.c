@@ -6,7 +6,7 @@
 #include "base/append.h"
 #include "base/units.h"
 #include "plot/plot.h"
-#include "view/figures/sweep.h"
+#include "view/figures/figures.h"
 
 static bool is_all_numbers(const struct sweep *sweep)
 {

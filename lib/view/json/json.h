@@ -1,9 +1,10 @@
-/* The report of --json. */
+/* The output of --json, for a report and for a sweep. */
 #pragma once
 
 #include <stdio.h>
 
 #include "model/model.h"
+#include "model/sweep.h"
 
 /* Keeps the JSON of processes in a temporary file until the whole report can be written, so that a
  * job with many traces need not keep all their details in memory. */
@@ -20,3 +21,6 @@ void json_store_free(struct json_store *store);
 /* A process that is in the store is copied from there; the store may be NULL. Returns 0, or the
  * errno of a failure to use the store's file. The caller checks the stream for write errors. */
 int print_json(FILE *out, const struct model *model, struct json_store *store);
+
+void print_sweep_json(FILE *out, const struct sweep *sweep, bool traces_are_kept);
+void print_sweep_csv(FILE *out, const struct sweep *sweep);

@@ -7,7 +7,7 @@
 #include "text/csv_cell.h"
 #include "text/json_writer.h"
 #include "text/sweep_words.h"
-#include "view/json/sweep.h"
+#include "view/json/json.h"
 #include "view/json/values.h"
 
 static void put_trial(struct json_writer *json, const struct trial *trial,

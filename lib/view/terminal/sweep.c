@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "text/sweep_words.h"
 #include "view/terminal/screen.h"
-#include "view/terminal/sweep.h"
+#include "view/terminal/tables.h"
 
 #define WIDEST_NAME 32
 #define FIGURE_COLUMNS 12

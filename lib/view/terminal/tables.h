@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "model/grouping.h"
+#include "model/sweep.h"
 #include "query/budget.h"
 #include "query/difference.h"
 #include "query/focus.h"
@@ -37,3 +38,6 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
 
 /* Prints that table if it has several runs, and empties it. */
 void runs_table_finish(struct screen *table, FILE *out);
+
+/* `memtrace sweep`: a row for each run, and then the prediction. */
+void print_sweep(FILE *out, const struct sweep *sweep);

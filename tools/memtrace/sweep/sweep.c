@@ -14,9 +14,9 @@
 #include "predict/predict.h"
 #include "store.h"
 #include "text/sweep_words.h"
-#include "view/figures/sweep.h"
-#include "view/json/sweep.h"
-#include "view/terminal/sweep.h"
+#include "view/figures/figures.h"
+#include "view/json/json.h"
+#include "view/terminal/tables.h"
 
 #define MOST_CHECKS 3
 
