@@ -1,6 +1,6 @@
 # The tests' programs, and the goals that run tests and benchmarks.
 
-.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests readme
+.PHONY: test-programs unit-tests sanitized test test-full test-versions run-tests manual
 .PHONY: bench bench-turns bench-merge
 
 # ---- Programs that the end-to-end tests trace
@@ -79,5 +79,5 @@ bench-turns: all $(BENCH_PROGRAMS)
 bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)
 
-readme: all
-	@$(PYTHON) test/bench/readme.py --build $(BUILD)
+manual: all $(BUILD)/test/gpu/caching_pool
+	@$(PYTHON) test/manual.py --build $(BUILD) $(PAGES)

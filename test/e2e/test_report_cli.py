@@ -36,7 +36,7 @@ def error_of(folder, *arguments, status):
 def test_help_and_manuals_name_every_option(tmp_path):
     options = set(re.findall(r"--[a-z-]+", run_report(tmp_path, "--help").stdout))
     assert options >= {"--json", "--space", "--pid", "--rank", "--min-size", "--steps", "--version"}
-    for page in ("docs/report.md", "tools/man/memtrace-report.1"):
+    for page in ("docs/commands.md", "tools/man/memtrace-report.1"):
         text = (ROOT / page).read_text().replace("\\-", "-")
         assert [option for option in options if option not in text] == []
 

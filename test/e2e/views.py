@@ -44,10 +44,8 @@ def keys(value, parent=None):
 
 
 def undocumented_keys(result):
-    """Those in neither the page on the report nor one whose JSON section that links to."""
-    page = (ROOT / "docs/report.md").read_text()
-    for name in set(re.findall(r"\]\((\w+\.md)#json\)", page)):
-        page += (ROOT / "docs" / name).read_text()
+    """Those that the JSON reference does not name."""
+    page = (ROOT / "docs/json.md").read_text()
     return [key for key in keys(result) if f"`{key}`" not in page]
 
 
