@@ -1,5 +1,5 @@
 # Goals: all (the default), setup, demo, test, test-full, test-versions, test-aarch64, lint, bench, fuzz,
-# soak, install, dist and clean. docs/building.md describes them and the variables.
+# soak, install, dist and clean. docs/internals/testing.md describes them and the variables.
 
 BUILD ?= build
 PREFIX ?= /usr/local

@@ -1,5 +1,5 @@
-/* What is wrong with a run, and what to try. A healthy one has no findings. docs/findings.md gives
- * the rules. */
+/* What is wrong with a run, and what to try. A healthy one has no findings.
+ * docs/internals/findings.md gives the rules. */
 #pragma once
 
 #include "base/phrase.h"

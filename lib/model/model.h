@@ -1,5 +1,5 @@
 /* All that a report knows of one run. Every view reads this, so no two can disagree.
- * docs/report.md defines the figures. */
+ * docs/json.md defines the figures. */
 #pragma once
 
 #include "base/names.h"

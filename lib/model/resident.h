@@ -1,5 +1,5 @@
 /* Real memory: what the kernel and NVML counted, beside the ledger. All of it is sampled, and
- * covers the whole run whatever the scope. docs/resident.md defines the figures.
+ * covers the whole run whatever the scope. docs/json.md defines the figures.
  *
  * Both models are plain values with no pointer to free. A process or a job that was never sampled
  * has none. */

@@ -1,5 +1,5 @@
 /* What a model says of its run as a whole: the traces, nodes and cards, and each process's place
- * among the others. docs/jobs.md defines the figures.
+ * among the others. docs/json.md defines the figures.
  *
  * A model may be merged from several traces. Each process then keeps its own trace's clock and
  * texts: add its trace's `origin_us` to compare times, and compare the texts of two processes with

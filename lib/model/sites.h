@@ -1,4 +1,4 @@
-/* Who made one space's blocks. docs/sites.md defines the figures. */
+/* Who made one space's blocks. docs/lines.md defines the figures. */
 #pragma once
 
 #include "model/grouping.h"

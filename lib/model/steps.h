@@ -1,5 +1,5 @@
 /* Where a process's steps come from, how long they take, and the evaluations between them.
- * docs/steps.md defines the figures. */
+ * docs/internals/steps.md defines the figures. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /* What changed from a base run to another. Each run stands for the process that leads it.
- * docs/ci.md says how sites are matched. */
+ * docs/internals/report-rules.md says how sites are matched. */
 #pragma once
 
 #include "model/sites.h"

@@ -1,5 +1,5 @@
-/* The constants of the trace format, which docs/trace-format.md specifies. Released values never
- * change their meaning. */
+/* The constants of the trace format, which docs/internals/trace-format.md specifies. Released
+ * values never change their meaning. */
 #pragma once
 
 #define TRACE_VERSION 1

@@ -1,5 +1,5 @@
 /* Gives ranks to processes that no launcher gave one at their start: Lightning's, and those that
- * set RANK themselves. docs/jobs.md has the rules. */
+ * set RANK themselves. docs/internals/report-rules.md has the rules. */
 #pragma once
 
 #include "base/map.h"

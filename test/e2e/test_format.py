@@ -1,4 +1,4 @@
-"""The trace is what docs/trace-format.md says, and every released version of it still opens."""
+"""The trace is what docs/internals/trace-format.md says, and every released version still opens."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""A second reader of traces. It follows docs/trace-format.md, and so keeps that page true."""
+"""A second reader of traces. It follows docs/internals/trace-format.md, and so keeps it true."""
 
 import struct
 import subprocess

@@ -1,4 +1,4 @@
-/* Why a request on a device failed. docs/report.md gives the rules in words. */
+/* Why a request on a device failed. docs/internals/report-rules.md gives the rules in words. */
 #pragma once
 
 #include "model/model.h"

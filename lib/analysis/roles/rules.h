@@ -1,4 +1,4 @@
-/* The rules that give a role to each block of a pool's peak. docs/steps.md states them. */
+/* The rules of docs/internals/steps.md, which give a role to each block of a pool's peak. */
 #pragma once
 
 #include "model/model.h"

@@ -1,4 +1,5 @@
-/* The real memory of descendants that are not traced. docs/resident.md says what is read. */
+/* The real memory of descendants that are not traced. docs/internals/collector.md says what is
+ * read. */
 #pragma once
 
 #include "collect/family/state.h"

@@ -1,5 +1,5 @@
 /* Samples the job's real memory into the ledger, in step with the collector's rounds.
- * docs/resident.md says what is read, and how often. */
+ * docs/internals/real-memory.md says what is read, and how often. */
 #pragma once
 
 #include "collect/collector.h"

@@ -1,4 +1,4 @@
-/* Which host blocks get a stack. docs/stacks.md has the mathematics. */
+/* Which host blocks get a stack. docs/internals/unwinding.md has the mathematics. */
 #pragma once
 
 #include <stddef.h>

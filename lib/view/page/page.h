@@ -1,4 +1,4 @@
-/* The model as one HTML page that needs no other file. docs/page.md describes it. */
+/* The model as one HTML page that needs no other file. docs/figures.md describes it. */
 #pragma once
 
 #include <stdio.h>
