@@ -1,6 +1,5 @@
 """Reads memtrace-report's views, and checks what must hold of every one."""
 
-import re
 import unicodedata
 
 import trace_file
@@ -39,7 +38,8 @@ def keys(value, parent=None):
         return {key for item in value for key in keys(item)}
     if not isinstance(value, dict):
         return set()
-    own = set() if parent in ("spaces", "devices", "peak_bytes") else set(value)
+    is_by_space = parent in ("spaces", "devices", "peak_bytes", "peak_device_bytes")
+    own = set() if is_by_space else set(value)
     return own.union(*(keys(item, key) for key, item in value.items()))
 
 
