@@ -39,12 +39,12 @@ def make_model() -> nn.Module:
     return nn.Sequential(nn.Linear(FEATURES, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, CLASSES))
 
 
-@torch.no_grad()
 def evaluate(model: nn.Module, size: int, keep_logits: bool) -> float:
     kept, correct = [], 0
     for _ in range(EVAL_BATCHES):
         inputs, labels = make_batch(size)
-        logits = model(inputs)
+        with torch.no_grad():
+            logits = model(inputs)
         correct += int((logits.argmax(1) == labels).sum())
         if keep_logits:
             kept.append(logits)

@@ -1,6 +1,6 @@
 """Train on several ranks, of which rank 0 alone keeps an average of the weights.
 
-    memtrace run -- torchrun --nproc_per_node=2 train_ranks.py
+    memtrace run -- torchrun --nproc_per_node=2 train_ddp.py
 
 It runs on the CPU, and knows nothing of memtrace.
 """
