@@ -41,13 +41,13 @@ def make_model() -> nn.Module:
 
 def evaluate(model: nn.Module, size: int, keep_logits: bool) -> float:
     kept, correct = [], 0
-    for _ in range(EVAL_BATCHES):
-        inputs, labels = make_batch(size)
-        with torch.no_grad():
+    with torch.no_grad():
+        for _ in range(EVAL_BATCHES):
+            inputs, labels = make_batch(size)
             logits = model(inputs)
-        correct += int((logits.argmax(1) == labels).sum())
-        if keep_logits:
-            kept.append(logits)
+            correct += int((logits.argmax(1) == labels).sum())
+            if keep_logits:
+                kept.append(logits)
     return correct / (EVAL_BATCHES * size)
 
 
