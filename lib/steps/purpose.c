@@ -109,15 +109,13 @@ unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks,
     return purposes->by_stack.items[stack - 1];
 }
 
-bool any_stack_has(const struct stack_table *stacks, enum purpose purpose)
+bool uses_collectives(const struct stack_table *stacks)
 {
-    struct purposes purposes = {0};
-    bool has = false;
-
-    for (uint32_t stack = 1; !has && stack <= stacks->nodes.count; stack++)
-        has = purpose_of(&purposes, stacks, stack) & purpose;
-    purposes_clear(&purposes);
-    return has;
+    for (size_t i = 0; i < stacks->nodes.count; i++) {
+        if (of_frame(stacks, &stacks->nodes.items[i].frame, 0) & PURPOSE_DISTRIBUTED)
+            return true;
+    }
+    return false;
 }
 
 static uint64_t fold_place(uint64_t outer, const struct frame *frame,

@@ -26,8 +26,8 @@ struct purposes {
 /* A set of enum purpose, which is empty for stack 0. */
 unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks, uint32_t stack);
 
-/* Whether any stack of the process has this purpose. */
-bool any_stack_has(const struct stack_table *stacks, enum purpose purpose);
+/* Whether any stack of the process has PURPOSE_DISTRIBUTED. */
+bool uses_collectives(const struct stack_table *stacks);
 
 /* Equal for stacks with the same Python lines and operators, whose native frames may differ: the
  * first call of an operator takes another path than later ones. It is 0 only for stack 0. */

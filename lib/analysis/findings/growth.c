@@ -92,7 +92,7 @@ static bool may_be_flight_recorder(const struct evidence *evidence, const struct
 {
     return evidence->space->kind == SPACE_HOST_MEMORY &&
            climb->bytes < MOST_FLIGHT_RECORDER_BYTES &&
-           any_stack_has(&evidence->context->process->stacks, PURPOSE_DISTRIBUTED);
+           uses_collectives(&evidence->context->process->stacks);
 }
 
 /* Sampling blurs both parts of the gain, but not their sum. So a leak must show in two ways: in its
