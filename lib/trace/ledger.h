@@ -186,6 +186,32 @@ static inline bool has_origin(struct origin origin)
     return origin.stack || origin.range;
 }
 
+/* The one rule for a peak. A space's first level is a peak even if it is 0 bytes. After that only a
+ * strictly higher level is, so a peak is dated by the first time that it was reached. */
+static inline bool is_new_peak(uint64_t level, uint64_t peak_bytes, bool has_peak)
+{
+    return level > peak_bytes || !has_peak;
+}
+
+/* The step in which a block was allocated, or NO_STEP. */
+static inline int64_t birth_step_of(const struct block *block)
+{
+    return block->in_step ? (int64_t)block->steps_before - 1 : NO_STEP;
+}
+
+/* The peak that the allocation of this block has just set. */
+static inline struct peak peak_set_by(const struct block *block, uint64_t level,
+                                      const struct process *process)
+{
+    return (struct peak){
+        .bytes = level,
+        .time_us = block->born_us,
+        .step = birth_step_of(block),
+        .last_block = block->id,
+        .iterations = process->updates.iterations,
+    };
+}
+
 /* Enters a new block, given its size, address, origin, space and traits, and fills in the rest. */
 static inline void ledger_make(struct job *job, struct process *process, struct block *block,
                                uint64_t now_us)
@@ -207,15 +233,8 @@ static inline void ledger_make(struct job *job, struct process *process, struct 
     space->allocations.bytes += block->size;
     space->live.count++;
     space->live.bytes += block->size;
-    if (space->live.bytes > space->peak.bytes || first) {
-        space->peak = (struct peak){
-            .bytes = space->live.bytes,
-            .time_us = now_us,
-            .step = process->in_step ? (int64_t)process->step_count - 1 : NO_STEP,
-            .last_block = block->id,
-            .iterations = process->updates.iterations,
-        };
-    }
+    if (is_new_peak(space->live.bytes, space->peak.bytes, !first))
+        space->peak = peak_set_by(block, space->live.bytes, process);
     shared->live_bytes += block->size;
     if (shared->live_bytes > shared->peak_bytes)
         shared->peak_bytes = shared->live_bytes;

@@ -99,17 +99,6 @@ struct host_change {
     uint64_t level, highest, made_bytes;
 };
 
-static void raise_peak(struct process *ledger, uint64_t level, const struct block *block)
-{
-    ledger->spaces.items[HOST_SPACE].peak = (struct peak){
-        .bytes = level,
-        .time_us = block->born_us,
-        .step = ledger->in_step ? (int64_t)ledger->step_count - 1 : NO_STEP,
-        .last_block = block->id,
-        .iterations = ledger->updates.iterations,
-    };
-}
-
 static void enter_change(struct job *job, struct process *ledger, const struct batch *batch,
                          size_t count, struct host_change change)
 {
@@ -170,8 +159,8 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
             change.level += size;
             change.made_bytes += size;
             raise_to(&change.highest, change.level);
-            if (change.level > peak->bytes)
-                raise_peak(ledger, change.level, block);
+            if (is_new_peak(change.level, peak->bytes, true))
+                *peak = peak_set_by(block, change.level, ledger);
         }
         batch->sizes[i] = size;
     }

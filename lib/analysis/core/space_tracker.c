@@ -167,7 +167,7 @@ ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *
         raise_to(&step->peak_bytes, level);
         step->floor_bytes = least_of(step->floor_bytes, level);
     }
-    if ((level > space->model.peak.bytes || !space->peak_serial) && now->in_scope) {
+    if (is_new_peak(level, space->model.peak.bytes, space->peak_serial) && now->in_scope) {
         struct peak_model peak = {
             .bytes = level,
             .time_us = now->time_us,
@@ -252,7 +252,7 @@ static uint64_t take_together(struct space_tracker *space, const struct batch *b
             count_block(&made, size);
             level += size;
             raise_to(&highest, level);
-            if (RARELY(level > space->model.peak.bytes)) {
+            if (RARELY(is_new_peak(level, space->model.peak.bytes, true))) {
                 now->time_us = batch->times_us[i];
                 space->live_bytes = level;
                 take_level(space, now, batch->block_before + made.count);

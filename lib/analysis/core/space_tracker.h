@@ -56,11 +56,6 @@ static inline int64_t open_step_of(const struct process *ledger)
     return ledger->in_step ? (int64_t)ledger->step_count - 1 : NO_STEP;
 }
 
-static inline int64_t birth_step_of(const struct block *block)
-{
-    return block->in_step ? (int64_t)block->steps_before - 1 : NO_STEP;
-}
-
 /* For a space that appears late: it was empty when the scope's first step began. */
 void space_start_peak(struct space_tracker *space, const struct step *first);
 
