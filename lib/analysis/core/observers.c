@@ -2,8 +2,8 @@
 
 /* Each may read what those before it have put in the model. */
 static const struct observer *const observers[] = {
-    &run_observer,     &sites_observer,    &roles_observer,
-    &history_observer, &resident_observer, &findings_observer,
+    &devices_observer, &lag_observer,     &run_observer,      &sites_observer,
+    &roles_observer,   &history_observer, &resident_observer, &findings_observer,
 };
 
 _Static_assert(COUNT_OF(observers) <= MAX_OBSERVERS, "there is no room for their states");

@@ -68,9 +68,6 @@ struct process_model process_finish(struct process_tracker *process)
     if (!model->seen_steps)
         model->first_seen_step = model->step_count;
     model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
-    breakdown_finish(&process->breakdown, process->spaces.items, &process->now, model,
-                     names_of(process));
-    model->lag = lag_finish(&process->lag);
     finish_spaces(process);
     observers_end(&process->observed, model);
 

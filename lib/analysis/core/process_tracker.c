@@ -65,11 +65,15 @@ static inline void change_level(struct process_tracker *process, const struct bl
     bool frees = freed && freed->size >= now->scope->min_size;
     bool makes = made && made->size >= now->scope->min_size;
     bool ends_cut = process->awaits_second_piece;
+    uint16_t index = freed ? freed->space : made->space;
 
     process->awaits_second_piece = freed && made && (made->traits & BLOCK_FIRST_PIECE);
+    /* Observers follow a GPU's blocks whatever their size, so they need its tracker in any case. */
+    if (index != HOST_SPACE)
+        add_new_spaces(process);
     if (!frees && !makes && !ends_cut)
         return;
-    struct space_tracker *space = space_at(process, freed ? freed->space : made->space);
+    struct space_tracker *space = space_at(process, index);
     struct job_level *level = level_of(process, space);
     level->live_bytes -= space->live_bytes;
     if (frees)
@@ -83,34 +87,6 @@ static inline void change_level(struct process_tracker *process, const struct bl
     job_levels_note(process->job, level);
     if (process->model.stepping.evaluating)
         evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
-}
-
-static inline void change_breakdown(struct process_tracker *process, const struct event *event,
-                                    uint16_t space)
-{
-    if (space == HOST_SPACE)
-        return;
-    add_new_spaces(process);
-    breakdown_change(&process->breakdown, process->spaces.items, event, &process->now);
-}
-
-static void fail(struct process_tracker *process, const struct event *event)
-{
-    const struct moment *now = &process->now;
-    struct space_tracker *space = space_at(process, event->made.space);
-    struct failure failure = {
-        .bytes = event->made.size,
-        .time_us = now->time_us,
-        .live_bytes = space->live_bytes,
-        .step = open_step_of(now->ledger),
-        .serial = now->ledger->spaces.items[event->made.space].failures,
-        .thread = event->thread,
-        .origin = event->made.origin,
-    };
-
-    breakdown_fail(&process->breakdown, process->spaces.items, event, now, &failure);
-    if (now->in_scope)
-        space_fail(space, &failure);
 }
 
 static void close_step(struct process_tracker *process, uint64_t end_us)
@@ -161,8 +137,6 @@ static void begin_step(struct process_tracker *process, const char *kind)
         if (now->scope->some_steps)
             space_note_level(&process->spaces.items[i], now);
     }
-    if (now->scope->some_steps)
-        breakdown_look(&process->breakdown, now);
 }
 
 void process_evaluate(struct process_tracker *process, bool begins)
@@ -204,7 +178,6 @@ static void resume(struct process_tracker *process, const struct live_blocks *bl
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
-    breakdown_resume(&process->breakdown, process->spaces.items, blocks, &process->now);
 }
 
 static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
@@ -252,31 +225,22 @@ static void end(struct process_tracker *process, const struct event *event, uint
 void process_event(struct process_tracker *process, const struct event *event)
 {
     uint64_t previous_us = process->now.time_us;
-    bool was_in_scope = process->now.in_scope;
+
     process->now.time_us = event->time_us;
     switch (event->kind) {
     case EVENT_ALLOC:
         change_level(process, NULL, &event->made);
-        change_breakdown(process, event, event->made.space);
         break;
     case EVENT_FREE:
         change_level(process, &event->freed, NULL);
-        change_breakdown(process, event, event->freed.space);
         break;
     case EVENT_REPLACE:
         change_level(process, &event->freed, &event->made);
-        change_breakdown(process, event, event->made.space);
         break;
     case EVENT_PLACE:
     case EVENT_GAUGE:
-        change_breakdown(process, event, event->made.space);
-        break;
-    case EVENT_GPU_REACHED:
-        lag_answer(&process->lag, event);
-        observers_event(&process->observed, event);
-        return;
     case EVENT_FAILURE:
-        fail(process, event);
+        add_new_spaces(process);
         break;
     case EVENT_STEP_BEGIN:
         begin_step(process, event->text);
@@ -296,10 +260,6 @@ void process_event(struct process_tracker *process, const struct event *event)
         break;
     }
     observers_event(&process->observed, event);
-    /* A step's boundaries are both part of it. */
-    if (event->gpu_mark &&
-        (process->now.in_scope || (was_in_scope && event->kind == EVENT_STEP_END)))
-        lag_mark(&process->lag, event);
 }
 
 bool process_takes_batch(const struct process_tracker *process)

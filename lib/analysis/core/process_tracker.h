@@ -3,8 +3,6 @@
 
 #include "analysis/core/job_levels.h"
 #include "analysis/core/observers.h"
-#include "analysis/devices/breakdown.h"
-#include "analysis/gpu_time/lag.h"
 
 struct process_tracker {
     struct process_model model;
@@ -13,8 +11,6 @@ struct process_tracker {
     bool step_is_open; /* the last of model.steps */
     bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
-    struct breakdown_tracker breakdown;
-    struct lag_tracker lag;
     struct observed observed;
 };
 

@@ -292,26 +292,6 @@ uint64_t space_batch(struct space_tracker *space, const struct batch *batch, str
                                     : take_each(space, batch, now);
 }
 
-/* Keeps the first half of the listed failures, and the latest ones after them. */
-static void trim_failures(struct space_model *model)
-{
-    const size_t half = MAX_LISTED_FAILURES / 2;
-
-    if (model->failures.count <= MAX_LISTED_FAILURES)
-        return;
-    memmove(model->failures.items + half, model->failures.items + model->failures.count - half,
-            half * sizeof(struct failure));
-    model->failures.count = MAX_LISTED_FAILURES;
-}
-
-void space_fail(struct space_tracker *space, const struct failure *failure)
-{
-    space->model.failure_count++;
-    ARRAY_PUSH(space->model.failures, *failure);
-    if (space->model.failures.count / 2 >= MAX_LISTED_FAILURES)
-        trim_failures(&space->model);
-}
-
 void space_open_step(struct space_tracker *space, uint32_t index)
 {
     struct step_figures figures = {
@@ -354,8 +334,6 @@ void space_catch_up(struct space_tracker *space, const struct space *totals,
     const struct peak *peak = &totals->peak;
 
     space->live_bytes = 0;
-    if (!scope->some_steps)
-        space->model.failure_count = totals->failures;
     if (!scope_is_whole(scope) || !totals->allocations.count)
         return;
     space->has_events = true;
@@ -429,6 +407,5 @@ void space_finish(struct space_tracker *space)
         explained += model->peak.class_bytes[class_id];
     }
     model->peak.split_known = explained == model->peak.bytes;
-    trim_failures(model);
     map_clear(&space->cut_steps);
 }

@@ -67,7 +67,6 @@ void space_note_level(struct space_tracker *space, const struct moment *now);
 /* All three for each event, moving `now` along. Returns the highest level that it noted, or 0. */
 uint64_t space_batch(struct space_tracker *space, const struct batch *batch, struct moment *now);
 
-void space_fail(struct space_tracker *space, const struct failure *failure);
 void space_open_step(struct space_tracker *space, uint32_t index);
 void space_close_step(struct space_tracker *space);
 

@@ -1,9 +1,13 @@
-#include "analysis/devices/breakdown.h"
+/* Takes the layers of each device of one process: at the device's peak, at its pools' peak, and at
+ * each failure. It sees blocks of every size, or small tensors would pass for slack. */
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/core/observer.h"
 #include "analysis/devices/cause.h"
+#include "analysis/devices/failures.h"
+#include "analysis/devices/occupancy.h"
 #include "base/amounts.h"
 #include "base/sorting.h"
 
@@ -21,6 +25,13 @@ struct device_watch {
     /* The doubtful bytes that are empty segments, by the pool's own count. */
     uint64_t idle_bytes;
     bool idle_is_counted;
+};
+
+struct breakdown_tracker {
+    ARRAY(struct space_role) roles;     /* by space */
+    ARRAY(struct device_watch) devices; /* in the order of the occupancy's */
+    struct occupancy occupancy;
+    struct refusals refusals;
 };
 
 static uint64_t gauge_of(const struct moment *now, uint16_t space, enum gauge gauge)
@@ -131,7 +142,7 @@ static void look_at_pools(struct breakdown_tracker *tracker, size_t device,
         *peak = breakdown;
 }
 
-void breakdown_look(struct breakdown_tracker *tracker, const struct moment *now)
+static void breakdown_look(struct breakdown_tracker *tracker, const struct moment *now)
 {
     for (size_t i = 0; i < tracker->devices.count; i++) {
         look_at_device(tracker, i, false, now);
@@ -193,8 +204,8 @@ static struct landing land(struct breakdown_tracker *tracker, const struct block
     return landing;
 }
 
-static void make_block(struct breakdown_tracker *tracker, struct space_tracker *spaces,
-                       const struct event *event, const struct moment *now)
+static void make_block(struct breakdown_tracker *tracker, const struct event *event,
+                       const struct moment *now)
 {
     const struct space_role *role = &tracker->roles.items[event->made.space];
     struct attempt *attempt;
@@ -202,7 +213,7 @@ static void make_block(struct breakdown_tracker *tracker, struct space_tracker *
     if (role->kind == SPACE_DEVICE) {
         occupancy_add_device_block(&tracker->occupancy, role->home, &event->made, false);
         if ((attempt = attempt_on(tracker, role->home, event->thread)))
-            refusals_device_gave(&tracker->refusals, spaces, attempt, &event->made);
+            refusals_device_gave(&tracker->refusals, attempt, &event->made);
         look_at_device(tracker, role->home, false, now);
     } else if (is_pool(role->kind)) {
         struct landing landing = land(tracker, &event->made);
@@ -211,14 +222,14 @@ static void make_block(struct breakdown_tracker *tracker, struct space_tracker *
         if (landing.device == role->home)
             count_idle(tracker, landing.device, now);
         if ((attempt = attempt_on(tracker, landing.device, event->thread)))
-            refusals_pool_gave(&tracker->refusals, spaces, attempt, landing.took_segment);
+            refusals_pool_gave(&tracker->refusals, attempt, landing.took_segment);
         look_at_device(tracker, landing.device, landing.took_segment, now);
         look_at_pools(tracker, landing.device, now);
     }
 }
 
-void breakdown_change(struct breakdown_tracker *tracker, struct space_tracker *spaces,
-                      const struct event *event, const struct moment *now)
+static void breakdown_change(struct breakdown_tracker *tracker, const struct event *event,
+                             const struct moment *now)
 {
     learn_spaces(tracker, now);
     if (!tracker->devices.count)
@@ -226,7 +237,7 @@ void breakdown_change(struct breakdown_tracker *tracker, struct space_tracker *s
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
         free_block(tracker, &event->freed, now);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        make_block(tracker, spaces, event, now);
+        make_block(tracker, event, now);
     if (event->kind != EVENT_PLACE && event->kind != EVENT_GAUGE)
         return;
 
@@ -241,11 +252,11 @@ void breakdown_change(struct breakdown_tracker *tracker, struct space_tracker *s
                    now);
 }
 
-void breakdown_resume(struct breakdown_tracker *tracker, struct space_tracker *spaces,
-                      const struct live_blocks *blocks, const struct moment *now)
+static void breakdown_resume(struct breakdown_tracker *tracker, const struct live_blocks *blocks,
+                             const struct moment *now)
 {
     learn_spaces(tracker, now);
-    refusals_end(&tracker->refusals, spaces);
+    refusals_end(&tracker->refusals);
     occupancy_empty(&tracker->occupancy);
     if (!tracker->devices.count)
         return;
@@ -315,14 +326,14 @@ static size_t device_of_failure(const struct breakdown_tracker *tracker, const s
     return role->device;
 }
 
-void breakdown_fail(struct breakdown_tracker *tracker, struct space_tracker *spaces,
-                    const struct event *event, const struct moment *now, struct failure *failure)
+static void breakdown_fail(struct breakdown_tracker *tracker, const struct event *event,
+                           const struct moment *now, struct failure *failure)
 {
     learn_spaces(tracker, now);
 
     struct space_role *role = &tracker->roles.items[event->made.space];
     if (role->kind == SPACE_DEVICE) {
-        struct attempt *attempt = refusals_add(&tracker->refusals, spaces, event, now->in_scope);
+        struct attempt *attempt = refusals_add(&tracker->refusals, event, now->in_scope);
         attempt->live_bytes = tracker->occupancy.devices.items[role->home].live_bytes;
         attempt->free_bytes = gauge_of(now, event->made.space, GAUGE_DEVICE_FREE);
         failure->shortage = shortage_on(tracker, role->home, attempt, now);
@@ -335,14 +346,71 @@ void breakdown_fail(struct breakdown_tracker *tracker, struct space_tracker *spa
         failure->shortage =
             shortage_on(tracker, role->device, attempt && !attempt->answered ? attempt : NULL, now);
         if (attempt)
-            refusals_pool_failed(&tracker->refusals, spaces, attempt);
+            refusals_pool_failed(&tracker->refusals, attempt);
     } else {
         return;
     }
     failure->cause = cause_of(failure, is_pool(role->kind));
 }
 
-/* ---- The end */
+static void note_failure(struct breakdown_tracker *tracker, const struct process_context *context,
+                         const struct event *event)
+{
+    const struct moment *now = context->now;
+    uint16_t space = event->made.space;
+    struct failure failure = {
+        .bytes = event->made.size,
+        .time_us = now->time_us,
+        .live_bytes = context->spaces[space].live_bytes,
+        .step = open_step_of(now->ledger),
+        .serial = now->ledger->spaces.items[space].failures,
+        .thread = event->thread,
+        .origin = event->made.origin,
+    };
+
+    breakdown_fail(tracker, event, now, &failure);
+    if (now->in_scope)
+        refusals_list(&tracker->refusals, space, &failure);
+}
+
+/* ---- The observer */
+
+static void *begin_process(void *job_state, const struct process_context *context)
+{
+    (void)job_state;
+    (void)context;
+    return must_calloc(1, sizeof(struct breakdown_tracker));
+}
+
+static void on_event(void *state, const struct process_context *context, const struct event *event)
+{
+    struct breakdown_tracker *tracker = state;
+    const struct moment *now = context->now;
+
+    switch (event->kind) {
+    case EVENT_ALLOC:
+    case EVENT_FREE:
+    case EVENT_REPLACE:
+    case EVENT_PLACE:
+    case EVENT_GAUGE:
+        if ((event->kind == EVENT_FREE ? event->freed.space : event->made.space) != HOST_SPACE)
+            breakdown_change(tracker, event, now);
+        break;
+    case EVENT_FAILURE:
+        note_failure(tracker, context, event);
+        break;
+    case EVENT_RESUME:
+        breakdown_resume(tracker, &event->process->blocks, now);
+        break;
+    case EVENT_STEP_BEGIN:
+        /* The scope may have just begun, and then the present levels may be its peaks. */
+        if (now->scope->some_steps)
+            breakdown_look(tracker, now);
+        break;
+    default:
+        break;
+    }
+}
 
 static int by_ordinal(const void *left, const void *right)
 {
@@ -370,24 +438,31 @@ static struct device_model finished(const struct device_watch *watch, const stru
     return model;
 }
 
-void breakdown_finish(struct breakdown_tracker *tracker, struct space_tracker *spaces,
-                      const struct moment *now, struct process_model *process, struct names *names)
+static void end_process(void *state, const struct process_context *context,
+                        struct process_model *process)
 {
+    struct breakdown_tracker *tracker = state;
+    const struct moment *now = context->now;
+
     learn_spaces(tracker, now);
-    refusals_end(&tracker->refusals, spaces);
+    refusals_finish(&tracker->refusals, process);
+    /* The ledger has also counted the failures whose events are missing. */
+    for (size_t i = 0; !now->scope->some_steps && i < process->spaces.count; i++)
+        process->spaces.items[i].failure_count = now->ledger->spaces.items[i].failures;
     for (size_t i = 0; i < tracker->roles.count; i++) {
         const struct space_role *role = &tracker->roles.items[i];
         if (role->device == NOT_ON_DEVICE)
             continue;
 
         struct device_model *device = &tracker->devices.items[role->device].model;
-        spaces[i].model.device = device->ordinal;
+        process->spaces.items[i].device = device->ordinal;
         if (is_pool(role->kind) && process->partial && !now->scope->some_steps)
             device->pool_peak_is_gone |=
                 now->ledger->spaces.items[i].peak.bytes > device->at_pool_peak.tensor_bytes;
     }
     for (size_t i = 0; i < tracker->devices.count; i++)
-        ARRAY_PUSH(process->devices, finished(&tracker->devices.items[i], now, names));
+        ARRAY_PUSH(process->devices,
+                   finished(&tracker->devices.items[i], now, &context->model->names));
     if (process->devices.count)
         qsort(process->devices.items, process->devices.count, sizeof(struct device_model),
               by_ordinal);
@@ -395,4 +470,12 @@ void breakdown_finish(struct breakdown_tracker *tracker, struct space_tracker *s
     free(tracker->occupancy.devices.items);
     free(tracker->devices.items);
     free(tracker->roles.items);
+    free(tracker);
 }
+
+const struct observer devices_observer = {
+    .begin = begin_process,
+    .skips_small = observer_always_skips,
+    .event = on_event,
+    .end = end_process,
+};

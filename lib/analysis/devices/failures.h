@@ -5,7 +5,8 @@
  * such attempt come from one thread. */
 #pragma once
 
-#include "analysis/core/space_tracker.h"
+#include "model/model.h"
+#include "trace/reader.h"
 
 /* A thread's refusals in a row on one device. */
 struct attempt {
@@ -25,26 +26,29 @@ struct attempt {
     enum failure_outcome outcome;
 };
 
-/* All zeros is an empty one. The calls below take the process's spaces, whose failures they mark.
- */
+/* All zeros is an empty one. */
 struct refusals {
     struct map attempts;
+    ARRAY(struct failure_list) lists; /* by the ledger's index of spaces */
 };
 
 /* Call before the failure is listed. The caller fills in the levels of the result. */
-struct attempt *refusals_add(struct refusals *refusals, struct space_tracker *spaces,
-                             const struct event *event, bool in_scope);
+struct attempt *refusals_add(struct refusals *refusals, const struct event *event, bool in_scope);
 
 /* The thread's open attempt, or NULL. */
 struct attempt *refusals_of(const struct refusals *refusals, uint32_t thread);
 
 /* What the attempt's thread went on to do on its device. Each may end the attempt. */
-void refusals_device_gave(struct refusals *refusals, struct space_tracker *spaces,
-                          struct attempt *attempt, const struct block *block);
-void refusals_pool_gave(struct refusals *refusals, struct space_tracker *spaces,
-                        struct attempt *attempt, bool took_segment);
-void refusals_pool_failed(struct refusals *refusals, struct space_tracker *spaces,
-                          struct attempt *attempt);
+void refusals_device_gave(struct refusals *refusals, struct attempt *attempt,
+                          const struct block *block);
+void refusals_pool_gave(struct refusals *refusals, struct attempt *attempt, bool took_segment);
+void refusals_pool_failed(struct refusals *refusals, struct attempt *attempt);
+
+/* Adds a failure that lies in the scope to its space's list. */
+void refusals_list(struct refusals *refusals, uint16_t space, const struct failure *failure);
+
+/* Ends all attempts, gives each space of the process its failures, and frees the rest. */
+void refusals_finish(struct refusals *refusals, struct process_model *process);
 
 /* Ends all attempts as they stand. */
-void refusals_end(struct refusals *refusals, struct space_tracker *spaces);
+void refusals_end(struct refusals *refusals);

@@ -1,7 +1,8 @@
-#include "analysis/gpu_time/lag.h"
+/* Measures how far the GPU ran behind the host, at the marks of one process. */
 
 #include <stdlib.h>
 
+#include "analysis/core/observer.h"
 #include "base/amounts.h"
 #include "base/sorting.h"
 
@@ -15,6 +16,13 @@ struct lag_count {
     uint64_t lag_us_plus_1, marks;
 };
 
+struct lag_tracker {
+    struct lag model;
+    struct map open_marks; /* not yet answered */
+    struct map counts;     /* by rounded lag, so that they stay few */
+    bool was_in_scope;     /* before the current event */
+};
+
 static uint64_t rounded_down(uint64_t lag_us)
 {
     uint64_t unit = 1;
@@ -24,13 +32,13 @@ static uint64_t rounded_down(uint64_t lag_us)
     return lag_us - lag_us % unit;
 }
 
-void lag_mark(struct lag_tracker *tracker, const struct event *event)
+static void add_mark(struct lag_tracker *tracker, const struct event *event)
 {
     tracker->model.marks++;
     MAP_INSERT(struct open_mark, &tracker->open_marks, event->gpu_mark)->time_us = event->time_us;
 }
 
-void lag_answer(struct lag_tracker *tracker, const struct event *event)
+static void answer_mark(struct lag_tracker *tracker, const struct event *event)
 {
     struct open_mark *open = MAP_FIND(struct open_mark, &tracker->open_marks, event->gpu_mark);
 
@@ -47,6 +55,30 @@ void lag_answer(struct lag_tracker *tracker, const struct event *event)
     MAP_REMOVE(&tracker->open_marks, open);
 }
 
+static void *begin_process(void *job_state, const struct process_context *context)
+{
+    struct lag_tracker *tracker = must_calloc(1, sizeof(*tracker));
+
+    (void)job_state;
+    tracker->was_in_scope = context->now->in_scope;
+    return tracker;
+}
+
+static void on_event(void *state, const struct process_context *context, const struct event *event)
+{
+    struct lag_tracker *tracker = state;
+    bool was_in_scope = tracker->was_in_scope;
+
+    tracker->was_in_scope = context->now->in_scope;
+    if (!event->gpu_mark)
+        return;
+    /* The event that ends a step is still part of that step. */
+    if (event->kind == EVENT_GPU_REACHED)
+        answer_mark(tracker, event);
+    else if (context->now->in_scope || (was_in_scope && event->kind == EVENT_STEP_END))
+        add_mark(tracker, event);
+}
+
 static int by_lag(const void *left, const void *right)
 {
     const struct lag_count *a = left, *b = right;
@@ -54,11 +86,14 @@ static int by_lag(const void *left, const void *right)
     return compare_numbers(a->lag_us_plus_1, b->lag_us_plus_1);
 }
 
-struct lag lag_finish(struct lag_tracker *tracker)
+static void end_process(void *state, const struct process_context *context,
+                        struct process_model *process)
 {
+    struct lag_tracker *tracker = state;
     struct lag lag = tracker->model;
     ARRAY(struct lag_count) sorted = {0};
 
+    (void)context;
     MAP_FOR_EACH(struct lag_count, count, &tracker->counts)
         ARRAY_PUSH(sorted, *count);
     if (sorted.count)
@@ -70,5 +105,13 @@ struct lag lag_finish(struct lag_tracker *tracker)
     free(sorted.items);
     map_clear(&tracker->counts);
     map_clear(&tracker->open_marks);
-    return lag;
+    free(tracker);
+    process->lag = lag;
 }
+
+const struct observer lag_observer = {
+    .begin = begin_process,
+    .skips_small = observer_always_skips,
+    .event = on_event,
+    .end = end_process,
+};
