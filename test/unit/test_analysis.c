@@ -467,6 +467,38 @@ static void a_process_that_is_out_of_step_is_not_summed_with_the_others(void **s
     model_free(model);
 }
 
+static uint64_t make_on_shared_gpu(struct scripted_job *job, uint64_t size)
+{
+    job_gauge(job, "cuda:0", GAUGE_CAPACITY, 10000);
+    job->current->ledger.spaces.items[1].gpu = must_strdup("GPU-1");
+    return job_make(job, "cuda:0", size);
+}
+
+static void a_shared_gpu_adds_up_its_users_until_events_are_missing(void **state)
+{
+    (void)state;
+    for (int is_damaged = 0; is_damaged <= 1; is_damaged++) {
+        struct scripted_job *job = job_start(WHOLE);
+        uint64_t first = make_on_shared_gpu(job, 1000);
+
+        if (is_damaged) {
+            job_damage(job);
+            job_free(job, first);
+            job->unseen = false;
+        }
+        job_spawn(job, 101, "second");
+        make_on_shared_gpu(job, 900);
+        job->current = &job->processes[0];
+        if (is_damaged)
+            job_recover(job);
+
+        struct model *model = job_finish(job);
+        assert_int_equal(model->run.gpus.items[0].peak_bytes, is_damaged ? 1000 : 1900);
+        assert_int_equal(model->run.gpus.items[0].most_users, is_damaged ? 1 : 2);
+        model_free(model);
+    }
+}
+
 static void the_pieces_of_a_cut_mapping_come_in_one_instant(void **state)
 {
     (void)state;
@@ -536,6 +568,7 @@ int main(void)
         cmocka_unit_test(a_step_that_damage_cuts_counts_only_what_was_seen),
         cmocka_unit_test(damage_leaves_a_scope_what_was_kept),
         cmocka_unit_test(a_process_that_is_out_of_step_is_not_summed_with_the_others),
+        cmocka_unit_test(a_shared_gpu_adds_up_its_users_until_events_are_missing),
         cmocka_unit_test(the_pieces_of_a_cut_mapping_come_in_one_instant),
         cmocka_unit_test(a_curve_keeps_at_most_a_thousand_exact_points),
     };

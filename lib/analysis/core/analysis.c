@@ -12,7 +12,7 @@ struct analysis {
     struct model *model;
     struct locator *locator;
     struct observer_states observers;
-    struct job_levels levels;
+    struct job_tracker job;
 };
 
 struct analysis *analysis_begin(const struct request *request)
@@ -39,7 +39,7 @@ static void begin_process(struct analysis *analysis, const struct event *event)
     const struct step_plan *plan =
         analysis->plans ? MAP_FIND(struct step_plan, analysis->plans, number) : NULL;
 
-    process->job = &analysis->levels;
+    process->job = &analysis->job;
     process->model.stepping.source = plan ? plan->source : STEPS_NONE;
     if (analysis->request->step_at)
         process->model.stepping.name =
@@ -56,6 +56,7 @@ static void begin_process(struct analysis *analysis, const struct event *event)
         .locator = analysis->locator,
         .process = event->process,
         .now = &process->now,
+        .job_sums = &analysis->job.sums,
     };
     event->process->user = process;
     process_update_scope(process);
@@ -74,7 +75,7 @@ static void end_process(struct analysis *analysis, struct replayed_process *repl
 void analysis_event(struct analysis *analysis, const struct event *event)
 {
     if (event->kind == EVENT_GAP)
-        analysis->levels.sums_are_lost = true;
+        job_note_missing_events(&analysis->job);
     else if (event->kind == EVENT_PROCESS_BEGIN)
         begin_process(analysis, event);
     else
@@ -122,6 +123,25 @@ static void take_outcome(struct model *model, const struct trace_outcome *outcom
                                       .amount = model->kept_from_us, .coverage = coverage});
 }
 
+static void add_job_peak(struct model *model, const char *space, uint64_t bytes)
+{
+    ARRAY_PUSH(model->job_peaks, (struct named_peak){names_copy(&model->names, space), bytes});
+}
+
+/* The ledger's peaks also cover events that are no longer in the trace, but ignore the filters. */
+static void list_job_peaks(struct model *model, const struct job *ledger, const struct sums *sums)
+{
+    const struct sum_table *spaces = &sums->spaces;
+
+    if (scope_is_whole(&model->scope)) {
+        for (size_t i = 0; i < ledger->spaces.count; i++)
+            add_job_peak(model, ledger->spaces.items[i].name, ledger->spaces.items[i].peak_bytes);
+    } else {
+        for (size_t i = 0; i < spaces->of.count; i++)
+            add_job_peak(model, spaces->names.texts.items[i], spaces->of.items[i].peak_bytes);
+    }
+}
+
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome)
 {
     struct model *model = analysis->model;
@@ -130,10 +150,11 @@ struct model *analysis_end(struct analysis *analysis, const struct trace_outcome
         qsort(model->processes.items, model->processes.count, sizeof(struct process_model),
               by_start);
     model->job_process_count = model->processes.count;
-    job_levels_finish(&analysis->levels, &outcome->job, model);
+    list_job_peaks(model, &outcome->job, &analysis->job.sums);
     observers_close(&analysis->observers, outcome, model);
     take_outcome(model, outcome);
 
+    sums_clear(&analysis->job.sums);
     locator_free(analysis->locator);
     free(analysis);
     return model;

@@ -4,6 +4,7 @@
 
 #include "analysis/core/request.h"
 #include "analysis/core/space_tracker.h"
+#include "analysis/core/sums.h"
 #include "symbols/locator.h"
 
 /* One process under analysis. It stays in place from `begin` to `end`. */
@@ -13,6 +14,7 @@ struct process_context {
     struct locator *locator;
     const struct replayed_process *process;
     const struct moment *now;
+    const struct sums *job_sums; /* of all processes, within the scope; valid until `close` */
     /* By the ledger's index. A space may have no tracker until an event names it. */
     const struct space_tracker *spaces;
     size_t space_count;

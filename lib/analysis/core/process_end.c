@@ -14,7 +14,6 @@ static void finish_spaces(struct process_tracker *process)
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_tracker *space = &process->spaces.items[i];
         const struct space *totals = &process->now.ledger->spaces.items[i];
-        struct job_level *level = level_of(process, space);
 
         space_finish(space);
         if (scope_is_whole(process->now.scope)) {
@@ -23,8 +22,7 @@ static void finish_spaces(struct process_tracker *process)
         }
         space->model.traits = totals->traits_seen;
         /* Where the sums are lost, the fullest process is still a lower bound. */
-        if (space->model.peak.bytes > level->peak_bytes)
-            level->peak_bytes = space->model.peak.bytes;
+        sums_raise_peak(&process->job->sums, totals->name, space->model.peak.bytes);
         model->events += 2 * space->model.allocations.count - space->model.live_at_end.count;
         model->spaces.items[i] = space->model;
     }
@@ -72,6 +70,7 @@ struct process_model process_finish(struct process_tracker *process)
     observers_end(&process->observed, model);
 
     struct process_model finished = *model;
+    sums_leave(&process->job->sums, &process->summands);
     free(process->spaces.items);
     free(process);
     return finished;

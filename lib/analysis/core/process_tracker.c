@@ -10,10 +10,23 @@ const struct stepping *stepping_of(const struct process_context *context)
     return &process->model.stepping;
 }
 
+void job_note_missing_events(struct job_tracker *job)
+{
+    job->events_are_missing = true;
+    sums_pause(&job->sums, true);
+}
+
+static void set_job_share(struct process_tracker *process, size_t space, uint64_t bytes)
+{
+    sums_set(&process->job->sums, &process->summands, process->now.ledger, (uint16_t)space, bytes);
+}
+
 static void set_in_scope(struct process_tracker *process, bool in_scope)
 {
     process->job->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
     process->now.in_scope = in_scope;
+    sums_pause(&process->job->sums,
+               !process->job->processes_in_scope || process->job->events_are_missing);
 }
 
 void process_update_scope(struct process_tracker *process)
@@ -21,8 +34,6 @@ void process_update_scope(struct process_tracker *process)
     const struct moment *now = &process->now;
 
     set_in_scope(process, scope_has_step(now->scope, open_step_of(now->ledger)));
-    for (size_t i = 0; i < process->job->list.count; i++)
-        job_levels_note(process->job, &process->job->list.items[i]);
 }
 
 static void add_new_spaces(struct process_tracker *process)
@@ -37,12 +48,12 @@ static void add_new_spaces(struct process_tracker *process)
                       .kind = kind_of_space(name),
                       .device = NO_DEVICE,
                       .peak.step = NO_STEP},
-            .job_level = job_levels_index(process->job, name),
         };
         if (process->now.scope->some_steps && steps)
             space_start_peak(&space, &steps[0]);
         if (process->step_is_open && steps)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
+        set_job_share(process, process->spaces.count, 0);
         ARRAY_PUSH(process->spaces, space);
         process->observed.context.spaces = process->spaces.items;
         process->observed.context.space_count = process->spaces.count;
@@ -74,17 +85,14 @@ static inline void change_level(struct process_tracker *process, const struct bl
     if (!frees && !makes && !ends_cut)
         return;
     struct space_tracker *space = space_at(process, index);
-    struct job_level *level = level_of(process, space);
-    level->live_bytes -= space->live_bytes;
     if (frees)
         space_free(space, freed, now);
     if (makes)
         space_make(space, made, now);
-    level->live_bytes += space->live_bytes;
+    set_job_share(process, index, space->live_bytes);
     if (process->awaits_second_piece)
         return;
     space_note_level(space, now);
-    job_levels_note(process->job, level);
     if (process->model.stepping.evaluating)
         evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
 }
@@ -155,13 +163,15 @@ static void catch_up(struct process_tracker *process)
     add_new_spaces(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_tracker *space = &process->spaces.items[i];
-        level_of(process, space)->live_bytes -= space->live_bytes;
+        set_job_share(process, i, 0);
         space_catch_up(space, &process->now.ledger->spaces.items[i], process->now.scope);
     }
 }
 
 static void resume(struct process_tracker *process, const struct live_blocks *blocks)
 {
+    if (process->observed.context.process->damaged)
+        job_note_missing_events(process->job);
     process->model.partial = true;
     process->awaits_second_piece = false;
     catch_up(process);
@@ -169,12 +179,9 @@ static void resume(struct process_tracker *process, const struct live_blocks *bl
         if (block->size >= process->now.scope->min_size)
             space_restore(&process->spaces.items[block->space], block);
     }
-    for (size_t i = 0; i < process->spaces.count; i++) {
-        const struct space_tracker *space = &process->spaces.items[i];
-        level_of(process, space)->live_bytes += space->live_bytes;
-    }
     process_update_scope(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
+        set_job_share(process, i, process->spaces.items[i].live_bytes);
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
@@ -271,10 +278,8 @@ bool process_takes_batch(const struct process_tracker *process)
 void process_batch(struct process_tracker *process, const struct batch *batch)
 {
     struct space_tracker *host = &process->spaces.items[HOST_SPACE];
-    struct job_level *level = level_of(process, host);
-    uint64_t of_others = level->live_bytes - host->live_bytes;
+    uint64_t highest = space_batch(host, batch, &process->now);
 
-    level->live_bytes = of_others + space_batch(host, batch, &process->now);
-    job_levels_note(process->job, level);
-    level->live_bytes = of_others + host->live_bytes;
+    set_job_share(process, HOST_SPACE, highest);
+    set_job_share(process, HOST_SPACE, host->live_bytes);
 }

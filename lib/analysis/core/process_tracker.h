@@ -1,18 +1,29 @@
 /* Follows one process through its events: its steps, and a tracker for each of its spaces. */
 #pragma once
 
-#include "analysis/core/job_levels.h"
 #include "analysis/core/observers.h"
+
+/* What the processes of one trace hold together, within the scope. All zeros is a new one. */
+struct job_tracker {
+    struct sums sums; /* paused while no process is in scope, and once events are missing */
+    size_t processes_in_scope;
+    bool events_are_missing;
+};
 
 struct process_tracker {
     struct process_model model;
-    struct job_levels *job;
-    struct moment now; /* its latest event */
-    bool step_is_open; /* the last of model.steps */
+    struct job_tracker *job;
+    struct summands summands; /* its part of the job's sums */
+    struct moment now;        /* its latest event */
+    bool step_is_open;        /* the last of model.steps */
     bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
     struct observed observed;
 };
+
+/* A process whose events are missing may have freed memory unseen, so adding it to the others could
+ * give a peak that never was. The sums set no more peaks after this call. */
+void job_note_missing_events(struct job_tracker *job);
 
 /* Call after the process has begun or resumed, or has begun or ended a step. */
 void process_update_scope(struct process_tracker *process);
@@ -25,12 +36,6 @@ void process_batch(struct process_tracker *process, const struct batch *batch);
 
 /* Between two events, in no step: an evaluation begins, or ends. */
 void process_evaluate(struct process_tracker *process, bool begins);
-
-static inline struct job_level *level_of(const struct process_tracker *process,
-                                         const struct space_tracker *space)
-{
-    return &process->job->list.items[space->job_level];
-}
 
 static inline struct names *names_of(const struct process_tracker *process)
 {

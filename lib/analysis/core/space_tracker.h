@@ -48,7 +48,6 @@ struct space_tracker {
     size_t next_review;   /* at this many open cases */
     uint64_t last_made;   /* the id of the latest block that was seen */
     struct map cut_steps; /* those whose later part is missing */
-    uint32_t job_level;   /* the caller's */
 };
 
 static inline int64_t open_step_of(const struct process *ledger)

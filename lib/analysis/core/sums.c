@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/amounts.h"
 #include "model/space_kind.h"
 
 static uint32_t index_in(struct sum_table *table, const char *name)
@@ -55,6 +56,19 @@ static struct summand *summand_of(struct sums *sums, struct summands *process,
         move_sum(sums, &sums->gpus.of.items[part->gpu], 0, part->live_bytes);
     }
     return part;
+}
+
+void sums_set(struct sums *sums, struct summands *process, const struct process *ledger,
+              uint16_t space, uint64_t bytes)
+{
+    set_level(sums, summand_of(sums, process, ledger, space), bytes);
+}
+
+void sums_raise_peak(struct sums *sums, const char *space, uint64_t bytes)
+{
+    uint32_t index = index_in(&sums->spaces, space);
+
+    raise_to(&sums->spaces.of.items[index].peak_bytes, bytes);
 }
 
 static uint64_t counted(const struct sums *sums, const struct block *block)

@@ -35,6 +35,14 @@ struct summands {
     bool is_sampled;
 };
 
+/* Sets what one process holds in the space that has this index in its ledger. */
+void sums_set(struct sums *sums, struct summands *process, const struct process *ledger,
+              uint16_t space, uint64_t bytes);
+
+/* Raises a space's peak to a known lower bound, even while the sums are paused. */
+void sums_raise_peak(struct sums *sums, const char *space, uint64_t bytes);
+
+/* Works out the process's new levels from an event, for a caller that has no trackers. */
 void sums_event(struct sums *sums, struct summands *process, const struct event *event);
 
 /* Sets the process's part of a level that no blocks make up. It is listed among the spaces, and

@@ -2,15 +2,12 @@
 #include <stdlib.h>
 
 #include "analysis/core/observer.h"
-#include "analysis/core/sums.h"
 #include "analysis/job/family.h"
 #include "base/amounts.h"
 
 struct job_state {
     struct model *model;
-    struct sums sums;
-    size_t processes_in_scope;
-    bool sums_are_lost;
+    const struct sums *sums;
     const char *host; /* the first process's */
 };
 
@@ -21,8 +18,6 @@ struct first_block {
 
 struct process_state {
     struct job_state *job;
-    struct summands summands;
-    bool in_scope;
     ARRAY(struct first_block) firsts; /* by the ledger's spaces */
 };
 
@@ -30,18 +25,9 @@ static void *open_job(const struct request *request, struct model *model)
 {
     struct job_state *job = must_calloc(1, sizeof(*job));
 
+    (void)request;
     job->model = model;
-    job->sums.min_size = request->scope.min_size;
     return job;
-}
-
-static void follow_scope(struct process_state *state, bool in_scope)
-{
-    struct job_state *job = state->job;
-
-    job->processes_in_scope += (size_t)in_scope - (size_t)state->in_scope;
-    state->in_scope = in_scope;
-    sums_pause(&job->sums, !job->processes_in_scope || job->sums_are_lost);
 }
 
 static void *begin(void *shared, const struct process_context *context)
@@ -52,7 +38,7 @@ static void *begin(void *shared, const struct process_context *context)
     state->job = shared;
     if (!state->job->host)
         state->job->host = names_copy(&context->model->names, host ? host : "");
-    follow_scope(state, context->now->in_scope);
+    state->job->sums = context->job_sums;
     return state;
 }
 
@@ -77,19 +63,12 @@ static void see_event(void *process, const struct process_context *context,
     struct process_state *state = process;
     const struct block *block = event->kind == EVENT_FREE ? &event->freed : &event->made;
 
-    if (context->now->in_scope != state->in_scope)
-        follow_scope(state, context->now->in_scope);
     if (event->kind == EVENT_RESUME) {
-        state->job->sums_are_lost |= context->process->damaged;
-        follow_scope(state, state->in_scope);
         FOR_EACH_LIVE(live, &context->process->blocks)
             note_block(state, live);
     } else if (moves_a_block(event) && context->process->ledger.spaces.items[block->space].gpu) {
         note_block(state, block);
-    } else {
-        return;
     }
-    sums_event(&state->job->sums, &state->summands, event);
 }
 
 static void add_gpu_users(struct process_state *state, const struct process_context *context,
@@ -141,8 +120,6 @@ static void end(void *shared, const struct process_context *context, struct proc
 
     note_assignment(state->job, &context->process->ledger.assignment, &process->member);
     add_gpu_users(state, context, process);
-    follow_scope(state, false);
-    sums_leave(&state->job->sums, &state->summands);
     free(state->firsts.items);
     free(state);
 }
@@ -173,10 +150,9 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
         ARRAY_PUSH(node.peaks, model->job_peaks.items[i]);
     ARRAY_PUSH(run->nodes, node);
     for (size_t i = 0; i < run->gpus.count; i++)
-        sums_fill_gpu(&job->sums, &run->gpus.items[i]);
+        sums_fill_gpu(job->sums, &run->gpus.items[i]);
     run_settle_gpus(run);
     settle_family(model, &outcome->job.family);
-    sums_clear(&job->sums);
     free(job);
 }
 
