@@ -79,6 +79,7 @@ $(LIBRARY): $(LIBRARY).0
 COLLECTOR := $(BUILD)/libexec/memtrace/memtrace-collect
 REPORT := $(BUILD)/bin/memtrace-report
 COMMAND := $(BUILD)/bin/memtrace
+COMMAND_OBJECTS := $(call objects,tool,tools/memtrace/*.c tools/memtrace/*/*.c)
 ARCHIVE := $(BUILD)/obj/libtools.a
 ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lutf8proc -lz -lm -pthread
 ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
@@ -93,12 +94,14 @@ $(ARCHIVE): $(call objects,tool,$(ARCHIVE_SOURCES))
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
 $(COLLECTOR): $(call objects,tool,tools/collect/*.c)
-$(REPORT): $(call objects,tool,tools/memtrace/report/*.c)
-$(COMMAND): $(call objects,tool,tools/memtrace/*.c tools/memtrace/run/*.c tools/memtrace/sweep/*.c)
+$(COMMAND): $(COMMAND_OBJECTS)
 LINK_TOOL = $(call step,LINK) $(LINK) -Wl,--export-dynamic-symbol=memtrace_own_tool,--as-needed \
     $(filter %.o,$^) $(ARCHIVE) $(ARCHIVE_LIBS) -o $@
-$(COLLECTOR) $(REPORT) $(COMMAND): $(ARCHIVE)
+$(COLLECTOR) $(COMMAND): $(ARCHIVE)
 	$(LINK_TOOL)
+
+$(REPORT): $(COMMAND)
+	@ln -sf $(<F) $@
 
 tools: $(COLLECTOR) $(REPORT) $(COMMAND)
 
@@ -131,9 +134,10 @@ install_files = for path in $(patsubst $(BUILD)/%,%,$(2)); do \
     install -D -m $(1) $(BUILD)/$$path "$(DESTDIR)$(PREFIX)/$$path" || exit; done
 
 install: all
-	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(REPORT) $(COMMAND))
+	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(COMMAND))
 	@$(call install_files,644,$(DATA))
 	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
+	@ln -sf memtrace "$(DESTDIR)$(PREFIX)/bin/memtrace-report"
 	$(if $(DESTDIR),,@tools/setup/after-install "$(PREFIX)")
 
 # The last commit, without what has not been committed.

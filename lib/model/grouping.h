@@ -11,13 +11,13 @@ enum grouping {
     GROUPING_COUNT,
 };
 
-/* As --by takes it. */
+/* The names that --by takes. */
+static const char *const grouping_names[GROUPING_COUNT] = {
+    [BY_NOTHING] = "",        [BY_LINE] = "line",   [BY_FUNCTION] = "function",
+    [BY_LIBRARY] = "library", [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+};
+
 static inline const char *grouping_name(enum grouping by)
 {
-    static const char *const names[GROUPING_COUNT] = {
-        [BY_NOTHING] = "",        [BY_LINE] = "line",   [BY_FUNCTION] = "function",
-        [BY_LIBRARY] = "library", [BY_OPERATOR] = "op", [BY_RANGE] = "range",
-    };
-
-    return names[by];
+    return grouping_names[by];
 }

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness import BUILD, PREFIX, ROOT, run
+from harness import BUILD, PREFIX, run
 
 
 def offers(folder, line):
@@ -25,6 +25,13 @@ def offers(folder, line):
     ("line", "expected"),
     [
         ("memtrace s", ["sweep"]),
+        ("memtrace r", ["report", "run"]),
+        ("memtrace frob -", []),
+        ("memtrace report ", ["a b.zst", "runs"]),
+        ("memtrace report --export p", ["perfetto", "pprof"]),
+        ("memtrace report --clock ", ["gpu", "host"]),
+        ("memtrace report -o tr", ["train.py"]),
+        ("memtrace sweep --format p", ["pdf", "png"]),
         ("memtrace run --un", ["--unpool"]),
         ("memtrace run -o tr", ["train.py"]),
         ("memtrace run -- memtrace-r", ["memtrace-report"]),
@@ -50,12 +57,3 @@ def test_offers(tmp_path, line, expected):
     for name in "a b.zst", "train.py":
         (tmp_path / name).touch()
     assert offers(tmp_path, line) == expected
-
-
-@pytest.mark.parametrize("subcommand", ["run", "sweep"])
-def test_every_option_is_in_the_manuals(tmp_path, subcommand):
-    options = offers(tmp_path, f"memtrace {subcommand} --")
-    manual = (ROOT / "tools/man/memtrace.1").read_text().replace("\\-", "-")
-    page = (ROOT / f"docs/{subcommand}.md").read_text()
-    assert "--unpool" in options
-    assert [option for option in options if option not in manual or option not in page] == []

@@ -1,6 +1,7 @@
 """The GPU kit's command, pointed at the stand-in. This says nothing of a GPU."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -192,6 +193,15 @@ def test_the_kit_is_small_and_its_tools_find_their_own_libraries(tmp_path, kit):
             line.split(".")[0].strip() for line in lines if "=>" in line and str(kit) not in line
         }
         assert outside <= {"libc", "libm", "libdl", "libpthread", "librt"}
+
+
+def test_the_kit_reports_after_a_copy_that_drops_links(tmp_path):
+    def links_in(folder, names):
+        return [name for name in names if os.path.islink(f"{folder}/{name}")]
+
+    kit = shutil.copytree(KIT, tmp_path / "carried", ignore=links_in)
+    result = run([kit / "bin/memtrace-report", "--version"], tmp_path, traced=False)
+    assert result.stdout.startswith("memtrace-report ")
 
 
 def test_the_spare_libraries_do_not_reach_the_python_under_test(tmp_path, kit):

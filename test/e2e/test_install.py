@@ -129,6 +129,7 @@ def test_second_make_does_nothing(installed):
 def test_tree_has_the_contracts_layout(installed):
     assert set(CONTRACT_FILES) <= files_under(installed.tree) <= installed.built
     assert not installed.strays
+    assert os.readlink(installed.tree / "bin/memtrace-report") == "memtrace"
     assert "[libmemtrace.so.0]" in shell("readelf -d lib/libmemtrace.so", installed.tree).stdout
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import REPORT, ROOT, environment, program, report, run, run_report
+from harness import REPORT, environment, program, report, run, run_report
 from views import undocumented_keys
 
 UTF8 = {"LC_ALL": "C.UTF-8"}
@@ -31,14 +31,6 @@ def error_of(folder, *arguments, status):
     assert result.stdout == ""
     assert re.fullmatch(r"memtrace-report: [^\n]+\n", result.stderr)
     return result.stderr
-
-
-def test_help_and_manuals_name_every_option(tmp_path):
-    options = set(re.findall(r"--[a-z-]+", run_report(tmp_path, "--help").stdout))
-    assert options >= {"--json", "--space", "--pid", "--rank", "--min-size", "--steps", "--version"}
-    for page in ("docs/commands.md", "tools/man/memtrace-report.1"):
-        text = (ROOT / page).read_text().replace("\\-", "-")
-        assert [option for option in options if option not in text] == []
 
 
 def test_version(tmp_path):

@@ -125,21 +125,22 @@ KIT_SCRIPTS := $(addprefix test/gpu/,check.py ledger.py) \
 
 # The kit's tools find their libraries by an old-style run path, which also serves those libraries'
 # own needs. No variable names that folder, so no program under test can get a library from it.
-KIT_TOOLS := $(addprefix $(GPU)/kit-tools/,memtrace memtrace-report memtrace-collect)
-$(GPU)/kit-tools/memtrace: $(call objects,tool,tools/memtrace/*.c tools/memtrace/run/*.c tools/memtrace/sweep/*.c)
-$(GPU)/kit-tools/memtrace-report: $(call objects,tool,tools/memtrace/report/*.c)
+KIT_TOOLS := $(addprefix $(GPU)/kit-tools/,memtrace memtrace-collect)
+$(GPU)/kit-tools/memtrace: $(COMMAND_OBJECTS)
 $(GPU)/kit-tools/memtrace-collect: $(call objects,tool,tools/collect/*.c)
 $(KIT_TOOLS): $(ARCHIVE) test/gpu/gpu.mk
 	$(LINK_TOOL) -Wl,--disable-new-dtags \
 	    -Wl,-rpath,'$$ORIGIN/$(if $(filter %-collect,$@),../)../spare-libraries'
 
 # The spare libraries are those that the tools need beside glibc. The library finds libunwind beside
-# itself, and needs none of that one's dependencies.
+# itself, and needs none of that one's dependencies. memtrace-report is a hard link, which survives a
+# copy that drops symbolic links.
 $(KIT)/check.py: $(LIBRARY) $(KIT_TOOLS) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
 	$(call step,KIT) rm -rf $(KIT) && \
 	    mkdir -p $(addprefix $(KIT)/,bin lib libexec/memtrace programs spare-libraries)
 	@cp -P $(LIBRARY) $(LIBRARY).0 $(KIT)/lib
 	@cp $(filter-out %-collect,$(KIT_TOOLS)) $(KIT)/bin
+	@ln $(KIT)/bin/memtrace $(KIT)/bin/memtrace-report
 	@cp $(filter %-collect,$(KIT_TOOLS)) $(KIT)/libexec/memtrace
 	@cp "$$($(CC) -print-file-name=libunwind-$$(uname -m).so.8)" $(KIT)/lib
 	@cp $(KIT_PROGRAMS) $(KIT)/programs

@@ -1,5 +1,5 @@
-# Bash completion for memtrace and memtrace-report. The options come from each one's --help.
-# It works with and without the bash-completion package.
+# Bash completion for memtrace and memtrace-report. The subcommands, the options and their choices
+# come from --help. It works with and without the bash-completion package.
 
 # Sets `word`, `before` and `place`, and joins again what bash has split at = and : (cuda:0).
 _memtrace_split() {
@@ -33,46 +33,42 @@ _memtrace_offer_paths() {
     COMPREPLY+=("${paths[@]}")
 }
 
-# Prints "OPTION ARGUMENT" for each option of the command that the arguments name.
-_memtrace_options() {
-    "${1/#\~\//$HOME/}" "${@:2}" --help 2>/dev/null |
-        sed -nE 's/^  (-[a-z], )?(--[a-z-]+)( [^ ]+)?.*/\2\3/p'
+# Prints the help of the command that the arguments name.
+_memtrace_help() {
+    "${1/#\~\//$HOME/}" "${@:2}" --help 2>/dev/null
 }
 
 # Completes an option or its value. Fails if the word is neither.
 _memtrace_complete_option() {
-    local name argument names=() wanted=
+    local name argument names=() choices wanted=
     local spaces=(host mmap shm noaccess pinned managed cuda:0 torch:cpu torch:cuda:0)
     while read -r name argument; do
         names+=("$name")
         [[ $name == "${before/#-o/--output}" ]] && wanted=$argument
-    done < <(_memtrace_options "$@")
+    done < <(_memtrace_help "$@" | sed -nE 's/^  (-[a-z], )?(--[a-z-]+)( [^ ]+)?.*/\2\3/p')
 
-    case ${wanted:+$before:$wanted} in
+    case $wanted in
     '') [[ $word == -* ]] && _memtrace_offer "${names[@]}" || return 1 ;;
-    --space:*)
+    SPACE)
         _memtrace_offer "${spaces[@]}"
         [[ $2 == sweep ]] && _memtrace_offer resident
         ;;
-    --max-peak:*)
+    SPACE=SIZE)
         compopt -o nospace 2>/dev/null
         _memtrace_offer "${spaces[@]/%/=}" resident=
         ;;
-    --by:*) _memtrace_offer line function library op range ;;
-    --export:*) _memtrace_offer csv perfetto pprof folded ;;
-    --format:*) _memtrace_offer pdf png svg ;;
-    --clock:*) _memtrace_offer host gpu ;;
-    *:DIR) _memtrace_offer_paths -d ;;
-    *:FILE | *:TRACE | *:BASE) _memtrace_offer_paths -f ;;
+    *\|*)
+        IFS='|' read -ra choices <<<"$wanted"
+        _memtrace_offer "${choices[@]}"
+        ;;
+    DIR) _memtrace_offer_paths -d ;;
+    FILE | TRACE) _memtrace_offer_paths -f ;;
     esac
     return 0
 }
 
-_memtrace_report() {
-    local word before place
-    COMPREPLY=()
-    _memtrace_split
-    _memtrace_complete_option "$1" && return
+_memtrace_complete_traces() {
+    _memtrace_complete_option "$@" && return
     _memtrace_offer_paths -d
     _memtrace_offer_paths -f -X '!*.zst'
 }
@@ -89,14 +85,23 @@ _memtrace_complete_command() {
 }
 
 _memtrace() {
-    local word before place i
+    local word before place i subcommands
     COMPREPLY=()
     _memtrace_split
-    if ((place == 1)); then
-        _memtrace_offer run sweep --help --version
+    if [[ ${1##*/} == memtrace-report ]]; then
+        _memtrace_complete_traces "$1"
         return
     fi
-    [[ ${COMP_WORDS[1]} == run || ${COMP_WORDS[1]} == sweep ]] || return 0
+    mapfile -t subcommands < <(_memtrace_help "$1" | sed -nE 's/^  ([a-z][a-z-]*)  .*/\1/p')
+    if ((place == 1)); then
+        _memtrace_offer "${subcommands[@]}" --help --version
+        return
+    fi
+    [[ " ${subcommands[*]} " == *" ${COMP_WORDS[1]} "* ]] || return 0
+    if [[ $(_memtrace_help "$1" "${COMP_WORDS[1]}") != *'-- COMMAND...'* ]]; then
+        _memtrace_complete_traces "$1" "${COMP_WORDS[1]}"
+        return
+    fi
     for ((i = 2; i < place; i++)); do
         if [[ ${COMP_WORDS[i]} == -- ]]; then
             _memtrace_complete_command $((i + 1))
@@ -112,5 +117,4 @@ _memtrace() {
     fi
 }
 
-complete -F _memtrace memtrace
-complete -F _memtrace_report memtrace-report
+complete -F _memtrace memtrace memtrace-report

@@ -243,6 +243,9 @@ static bool is_listed(const struct descendant *descendant)
 
     if (is_own_tool(untraced_program(record)))
         return false;
+    /* The peak of `memtrace run` includes its command's, so a large one is still listed. */
+    if (strcmp(untraced_program(record), "memtrace") == 0)
+        return untraced_is_loss(record);
     return untraced_is_loss(record) || (record->command_size && !descendant->is_fork_of_traced);
 }
 

@@ -198,6 +198,10 @@ static void read_descendant(struct collector *collector, struct descendant *desc
     if (stat_has_ended(&stat) ||
         (descendant->is_read && stat.start_ticks != descendant->start_ticks) ||
         is_own_tool(stat.name)) {
+        /* `memtrace report` starts as memtrace, and then takes the name memtrace-report. */
+        if (is_own_tool(stat.name) &&
+            strcmp(untraced_program(&descendant->record), "memtrace") == 0)
+            untraced_set_command(&descendant->record, stat.name, strlen(stat.name) + 1);
         descendant_end(collector, descendant);
         return;
     }

@@ -1,163 +1,310 @@
 #include "options.h"
 
-#include <getopt.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/output_file.h"
+#include "base/quantity.h"
 #include "base/version.h"
-#include "outputs.h"
-#include "text/complain.h"
+#include "view/terminal/terminal.h"
 
-#define FIRST_CODE 256 /* getopt's for the first row, past those of the letters */
-#define HELP_COLUMN 20
-
-static const char help_head[] =
-    "Usage: memtrace-report [OPTIONS] TRACE...\n"
-    "Show the peak, temporary and persistent memory of a run that libmemtrace.so recorded.\n"
-    "A TRACE is a file or a folder of them; the traces of one launch are merged into one run.\n"
-    "With no option, print a one-screen summary of each run.\n"
-    "\n";
-
-static const char help_foot[] =
-    "\n"
-    "--space, --pid, --rank, --format and --name may be repeated.\n"
-    "\n"
-    "A block is persistent if it was live at the begin of two steps or more, temporary if it was\n"
-    "freed before that, and undecided if the trace ended first.\n"
-    "\n"
-    "Exit status: 0 done, also for a partly readable trace; 1 no usable trace; 2 bad usage;\n"
-    "3 a peak is above its --max-peak; 4 the trace does not prove that it was not.\n"
-    "\n"
-    "Example:\n"
-    "  LD_PRELOAD=libmemtrace.so python train.py\n"
-    "  memtrace-report trace.zst\n";
-
-static void print_row(const struct option_row *row)
+static const char *parse_run(void *target, const char *text)
 {
-    int column = row->letter ? printf("  -%c, ", row->letter) : printf("  ");
+    struct options *options = target;
 
-    column += printf("--%s%s%s", row->name, row->value ? " " : "", row->value ? row->value : "");
-    if (column + 2 > HELP_COLUMN) {
-        putchar('\n');
-        column = 0;
-    }
-    for (const char *line = row->help; *line; column = 0) {
-        int length = (int)strcspn(line, "\n");
-        printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
-        line += length + (line[length] == '\n');
-    }
+    return parse_count(text, &options->run) && options->run ? NULL
+                                                            : "expected a run's number, from 1";
 }
 
-static void print_help(void)
+static const char *parse_space(void *target, const char *text)
 {
-    fputs(help_head, stdout);
-    for (size_t i = 0; option_at(i); i++)
-        print_row(option_at(i));
-    fputs(help_foot, stdout);
+    struct options *options = target;
+
+    ARRAY_PUSH(options->selection.spaces, text);
+    return *text ? NULL : "expected a name such as host or cuda:0";
 }
 
-static int code_at(size_t index)
+static const char *parse_pid(void *target, const char *text)
 {
-    return option_at(index)->letter ? option_at(index)->letter : FIRST_CODE + (int)index;
-}
+    struct options *options = target;
+    uint64_t pid;
 
-static const struct option_row *row_of(int code)
-{
-    for (size_t i = 0; option_at(i); i++) {
-        if (code_at(i) == code)
-            return option_at(i);
-    }
+    if (!parse_count(text, &pid))
+        return "expected a process id";
+    ARRAY_PUSH(options->selection.pids, pid);
     return NULL;
 }
 
-/* The table as getopt takes it. */
-struct syntax {
-    ARRAY(struct option) words;
-    char letters[2 * UCHAR_MAX];
+static const char *parse_rank(void *target, const char *text)
+{
+    struct options *options = target;
+    uint64_t rank;
+
+    if (!parse_count(text, &rank))
+        return "expected a whole number from 0";
+    ARRAY_PUSH(options->selection.ranks, rank);
+    return NULL;
+}
+
+static const char *parse_min_size(void *target, const char *text)
+{
+    struct options *options = target;
+
+    return parse_size(text, &options->request.scope.min_size)
+               ? NULL
+               : "expected a size such as 4096, 64K or 1.5MiB";
+}
+
+static const char *parse_steps(void *target, const char *text)
+{
+    struct options *options = target;
+    struct scope *scope = &options->request.scope;
+    char *first = must_strdup(text), *end = strchr(first, ':');
+    bool valid;
+
+    scope->some_steps = true;
+    scope->first_step = 0;
+    scope->end_step = UINT64_MAX;
+    if (end) {
+        *end++ = '\0';
+        valid = (*first || *end) && (!*first || parse_count(first, &scope->first_step)) &&
+                (!*end || parse_count(end, &scope->end_step));
+    } else {
+        valid = parse_count(first, &scope->first_step);
+        scope->end_step = scope->first_step + 1;
+    }
+    free(first);
+    if (!valid || scope->first_step == UINT64_MAX)
+        return "expected a step such as 5, or a range such as 5:10";
+    if (scope->end_step <= scope->first_step)
+        return "the range is empty: A:B means steps A to B-1";
+    return NULL;
+}
+
+static const char *parse_batch_size(void *target, const char *text)
+{
+    struct options *options = target;
+    uint64_t *size = &options->request.batch_size;
+
+    return parse_count(text, size) && *size ? NULL : "expected a whole number from 1";
+}
+
+static const char *parse_name(void *target, const char *text)
+{
+    struct options *options = target;
+
+    ARRAY_PUSH(options->names, text);
+    return *text ? NULL : "expected a name such as resnet50";
+}
+
+static const char *parse_detail_step(void *target, const char *text)
+{
+    struct options *options = target;
+
+    options->request.has_detail_step = true;
+    return parse_count(text, &options->request.detail_step) ? NULL : "expected a step such as 5";
+}
+
+/* A pool's name may hold "=", and a size cannot. */
+static const char *parse_max_peak(void *target, const char *text)
+{
+    struct options *options = target;
+    const char *equals = strrchr(text, '=');
+    uint64_t limit;
+
+    if (!equals || equals == text || !parse_size(equals + 1, &limit))
+        return "expected a space and a size, such as host=2G or torch:cuda:0=14.5GiB";
+    ARRAY_PUSH(options->budgets,
+               (struct budget){must_format("%.*s", (int)(equals - text), text), limit});
+    return NULL;
+}
+
+static const char *const clock_names[] = {"host", "gpu"};
+
+static const char *const export_names[EXPORT_FORMATS] = {
+    [EXPORT_CSV] = "csv",
+    [EXPORT_PERFETTO] = "perfetto",
+    [EXPORT_PPROF] = "pprof",
+    [EXPORT_FOLDED] = "folded",
 };
 
-static struct syntax syntax_of_table(void)
+static void choose_clock(void *target, size_t index)
 {
-    struct syntax syntax = {.letters = ":"};
-    char *letter = syntax.letters + 1;
+    struct options *options = target;
 
-    for (size_t i = 0; option_at(i); i++) {
-        const struct option_row *row = option_at(i);
-        int value = row->value ? required_argument : no_argument;
-        ARRAY_PUSH(syntax.words, (struct option){row->name, value, NULL, code_at(i)});
-        if (row->letter)
-            *letter++ = row->letter;
-        if (row->letter && row->value)
-            *letter++ = ':';
-    }
-    ARRAY_PUSH(syntax.words, (struct option){0});
-    return syntax;
+    options->request.gpu_clock = strcmp(clock_names[index], "gpu") == 0;
 }
 
-/* getopt's own messages would print the argument unescaped. */
-static void complain_of_option(int code, const char *argument)
+static void choose_export(void *target, size_t index)
 {
-    const struct option_row *row = row_of(optopt);
+    struct options *options = target;
 
-    if (row)
-        complain(code == ':' ? "--%s needs a value" : "--%s takes no value", row->name);
-    else if (optopt)
-        complain("unknown option -%c (see --help)", optopt);
-    else
-        complain("unknown option %s (see --help)", argument);
+    options->export = (enum export_format)index;
 }
 
-/* Returns false if the tool is finished. */
-static bool take_option(struct options *options, int code, const char *argument,
-                        enum exit_status *status)
+static void choose_grouping(void *target, size_t index)
 {
-    const struct option_row *row = row_of(code);
+    struct options *options = target;
 
-    if (!row) {
-        complain_of_option(code, argument);
-        return false;
-    }
-    if (!row->parse) {
-        if (code == 'h')
-            print_help();
-        else
-            puts("memtrace-report " MEMTRACE_VERSION);
-        *status = STATUS_DONE;
-        return false;
-    }
-    const char *problem = row->parse(options, optarg);
-    if (problem)
-        complain("bad value '%s' for --%s: %s", optarg, row->name, problem);
-    return !problem;
+    options->by = (enum grouping)index;
 }
 
-bool options_parse(struct options *options, int argc, char **argv, enum exit_status *status)
+static void add_format(void *target, size_t index)
 {
-    struct syntax syntax = syntax_of_table();
-    int code;
+    struct options *options = target;
 
-    *options = (struct options){0};
-    *status = STATUS_BAD_USAGE;
-    do
-        code = getopt_long(argc, argv, syntax.letters, syntax.words.items, NULL);
-    while (code != -1 && take_option(options, code, argv[optind - 1], status));
-    free(syntax.words.items);
-    if (code != -1)
-        return false;
+    options->formats |= 1U << index;
+}
 
-    options->traces = argv + optind;
-    options->trace_count = optind < argc ? (size_t)(argc - optind) : 0;
-    for (size_t i = 0; i < options->trace_count; i++)
-        output_spare(options->traces[i]);
+#define STORE(member) STORE_IN(struct options, member)
+
+static const struct option_row rows[] = {
+    {.help = "Print instead of the summary"},
+    {"by", NULL,
+     "tables of memory by line of code, function, library, PyTorch operator or named range",
+     ONE_OF(grouping_names, choose_grouping)},
+    {"lines", "FILE", "a source file, with the memory of each line beside it",
+     STORE(request.lines_of)},
+    {"tree", NULL, "every process, with its rank, peak memory and step time", STORE(tree)},
+    {"diff", "TRACE", "what has changed since this earlier trace, largest change first",
+     STORE(diff_base)},
+    {"json", NULL, "all results of one run as JSON", STORE(json)},
+
+    {.help = "Write files"},
+    {"html", "FILE",
+     "a page for the browser, with findings, a timeline, a flame graph and your source lines",
+     STORE(html)},
+    {"full-source", NULL,
+     "put whole source files on that page, and not just the lines that allocated memory",
+     STORE(full_source)},
+    {"figures", "DIR",
+     "charts of memory over time and by step, and of allocation sizes and lifetimes; several runs "
+     "are also compared",
+     STORE(figures)},
+    {"format", NULL, "the file type of the charts (default: pdf); may be repeated",
+     ONE_OF(picture_extensions, add_format)},
+    {"logs", "DIR", "plain data files for your own plotting scripts", STORE(logs)},
+    {"name", "NAME",
+     "what the page, the charts and the logs call the run; give one for each run (default: the "
+     "script's name)",
+     .parse = parse_name},
+    {"detail-step", "N", "the step that they show in detail (default: a typical one)",
+     .parse = parse_detail_step},
+    {"export", NULL, "one run's data, for pandas, Perfetto, pprof or a flame graph tool",
+     ONE_OF(export_names, choose_export)},
+    {"output", "FILE", "where the export goes (default: standard output)", .letter = 'o',
+     STORE(output)},
+
+    {.help = "Check a limit, as in CI"},
+    {"max-peak", "SPACE=SIZE",
+     "fail unless the trace shows that this kind of memory never went above SIZE, as in "
+     "torch:cuda:0=14G; resident=8G limits the job's RAM use; may be repeated",
+     .parse = parse_max_peak},
+
+    {.help = "Show only a part"},
+    {"space", "SPACE",
+     "one kind of memory, such as torch:cuda:0 (tensors on GPU 0), torch:cpu (CPU tensors) or "
+     "host (the heap); may be repeated",
+     .parse = parse_space},
+    {"rank", "R", "the processes of one rank; may be repeated", .parse = parse_rank},
+    {"pid", "PID", "one process; may be repeated", .parse = parse_pid},
+    {"run", "N", "one of several runs, by its number in the table after their summaries",
+     .parse = parse_run},
+    {"steps", "A[:B]",
+     "what was allocated in step A, or in steps A to B-1. Steps are numbered from 0, and A: and :B "
+     "work as in a Python slice",
+     .parse = parse_steps},
+    {"min-size", "SIZE", "allocations of at least this size, such as 4096, 64K or 1.5MiB",
+     .parse = parse_min_size},
+
+    {.help = "Other options"},
+    {"step-at", "NAME",
+     "begin a step at each function or named range called NAME, if memtrace did not find the right "
+     "steps",
+     STORE(request.step_at)},
+    {"batch-size", "N", "the samples in one step of one process, to show samples per second",
+     .parse = parse_batch_size},
+    {"clock", NULL,
+     "time steps and GPU memory by when the CPU queued the work (host, the default) or when the "
+     "GPU ran it (gpu, for a job that ran with MEMTRACE_GPU_TIME=1)",
+     ONE_OF(clock_names, choose_clock)},
+    HELP_OPTION,
+    {"version", NULL, "print the version", .prints = "memtrace-report " MEMTRACE_VERSION},
+};
+
+static bool prints_page(const struct options *options)
+{
+    return options->html && names_standard_output(options->html);
+}
+
+static bool prints_export(const struct options *options)
+{
+    return options->export && (!options->output || names_standard_output(options->output));
+}
+
+bool prints_data(const struct options *options)
+{
+    return options->json || prints_page(options) || prints_export(options);
+}
+
+/* Two outputs in one place would spoil each other. */
+static const char *check_destinations(const struct options *options)
+{
+    bool prints_report = options->json || options->tree || options->by ||
+                         options->request.lines_of || options->diff_base;
+
+    if (prints_page(options) && (prints_report || prints_export(options)))
+        return "--html - takes all of standard output: name a file, or leave out the other views";
+    if (prints_export(options) && prints_report)
+        return "--export and another view would both go to standard output: add -o FILE";
+    if (options->html && options->output && strcmp(options->html, options->output) == 0 &&
+        strcmp(options->html, "/dev/null") != 0)
+        return "--html and -o name the same file";
+    return NULL;
+}
+
+static const char *check_together(const struct options *options)
+{
+    if (!options->trace_count)
+        return "no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)";
+    if (options->output && !options->export)
+        return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
+    if (options->request.gpu_clock && options->export && !is_export_of_calls(options->export))
+        return "this export is on the host's clock: leave out --clock gpu, or use --logs";
+    if (options->formats && !options->figures)
+        return "--format is that of the figures: add --figures DIR";
+    if (options->full_source && !options->html)
+        return "--full-source is for the page: add --html FILE";
+    return check_destinations(options);
+}
+
+/* Some parts of the model cost time or memory, so they are made only if an output shows them. */
+static void request_what_is_shown(struct options *options)
+{
+    struct request *request = &options->request;
+
+    request->wants_groups = options->html || options->by;
+    request->wants_history = options->html || options->figures || options->logs;
+    request->wants_calls = options->html;
+    request->wants_main_files = options->html;
+}
+
+static enum exit_status check_and_report(struct options *options)
+{
+    for (; options->traces[options->trace_count]; options->trace_count++)
+        output_spare(options->traces[options->trace_count]);
+
     const char *problem = check_together(options);
-    if (problem)
+    if (problem) {
         complain("%s", problem);
-    return !problem;
+        return STATUS_BAD_USAGE;
+    }
+    request_what_is_shown(options);
+    return report_all(options);
 }
 
-void options_clear(struct options *options)
+static void options_clear(struct options *options)
 {
     free(options->selection.spaces.items);
     free(options->selection.pids.items);
@@ -167,3 +314,44 @@ void options_clear(struct options *options)
         free(options->budgets.items[i].space);
     free(options->budgets.items);
 }
+
+static int report_main(int argc, char **argv)
+{
+    struct options options = {0};
+    enum exit_status status;
+
+    /* Both spellings of the command print the same. The process's name also tells the collector of
+     * a job that runs a report not to count it. */
+    tool_name = "memtrace-report";
+    prctl(PR_SET_NAME, tool_name);
+    terminal_attend(STDOUT_FILENO);
+    options.traces = subcommand_parse(&report_subcommand, argc, argv, &options, &status);
+    if (options.traces)
+        status = check_and_report(&options);
+    options_clear(&options);
+    return (int)status;
+}
+
+const struct subcommand report_subcommand = {
+    .name = "report",
+    .summary = "show what a trace holds: summary, tables, JSON, a page or charts",
+    .help_head =
+        "Usage: memtrace report [OPTIONS] TRACE...\n"
+        "       memtrace-report [OPTIONS] TRACE...\n"
+        "Show how much memory a traced job used, what used it, and what went wrong.\n"
+        "A TRACE is a trace file or a folder of them. Traces that were launched together,\n"
+        "such as one for each rank, are merged into one run. With no option, print a\n"
+        "summary of each run.\n",
+    .help_foot =
+        "Exit status: 0 done, even if only part of a trace could be read; 1 a trace could\n"
+        "not be read, or an output not written; 2 bad usage; 3 a peak is above its\n"
+        "--max-peak; 4 the trace misses too much to tell whether it was.\n"
+        "\n"
+        "Examples:\n"
+        "  memtrace report trace.zst\n"
+        "  memtrace report --lines train.py trace.zst\n"
+        "  memtrace report --html memory.html trace.zst\n",
+    .options = rows,
+    .option_count = COUNT_OF(rows),
+    .main = report_main,
+};

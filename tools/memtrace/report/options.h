@@ -1,19 +1,12 @@
 /* The command line of memtrace-report. */
 #pragma once
 
+#include "../command.h"
 #include "analysis/core/request.h"
 #include "model/grouping.h"
 #include "plot/picture_format.h"
 #include "query/budget.h"
 #include "query/selection.h"
-
-enum exit_status {
-    STATUS_DONE = 0,
-    STATUS_FAILED = 1, /* no usable trace, or the output could not be written */
-    STATUS_BAD_USAGE = 2,
-    STATUS_OVER_LIMIT = 3,
-    STATUS_UNPROVEN = 4,
-};
 
 enum export_format {
     EXPORT_NONE,
@@ -50,7 +43,5 @@ struct options {
 /* Standard output is for a program to read, so no sentence may go there. */
 bool prints_data(const struct options *options);
 
-/* Returns false if the tool is finished, with *status set: it has printed the help, the version or
- * an error. Call options_clear() either way. */
-bool options_parse(struct options *options, int argc, char **argv, enum exit_status *status);
-void options_clear(struct options *options);
+/* Reads the traces, and shows each run that they make up. */
+enum exit_status report_all(const struct options *options);

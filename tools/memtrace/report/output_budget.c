@@ -1,30 +1,10 @@
 /* --max-peak. The verdict goes to standard error, after any other output. */
 #include <stdlib.h>
 
-#include "base/quantity.h"
 #include "outputs.h"
 #include "text/complain.h"
 #include "text/warnings.h"
 #include "view/terminal/tables.h"
-
-/* A pool's name may hold "=", and a size cannot. */
-static const char *parse_max_peak(struct options *options, const char *text)
-{
-    const char *equals = strrchr(text, '=');
-    uint64_t limit;
-
-    if (!equals || equals == text || !parse_size(equals + 1, &limit))
-        return "expected a space and a size, such as host=2G or torch:cuda:0=14.5GiB";
-    ARRAY_PUSH(options->budgets,
-               (struct budget){must_format("%.*s", (int)(equals - text), text), limit});
-    return NULL;
-}
-
-static const struct option_row rows[] = {
-    {"max-peak", "SPACE=SIZE", parse_max_peak,
-     "fail unless that space's peak, or resident's, is proven no higher", 0},
-    {0},
-};
 
 static bool is_wanted(const struct options *options)
 {
@@ -74,7 +54,6 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output budget_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .show_each = show,
 };

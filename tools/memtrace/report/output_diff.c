@@ -9,17 +9,6 @@
 static struct model *base;
 static struct difference *difference; /* of the run at hand */
 
-static const char *parse_diff(struct options *options, const char *text)
-{
-    options->diff_base = text;
-    return *text ? NULL : "expected a trace, or a folder of them";
-}
-
-static const struct option_row rows[] = {
-    {"diff", "BASE", parse_diff, "print what changed since that trace, largest first", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->diff_base;
@@ -81,7 +70,6 @@ static void forget_base(void)
 }
 
 const struct output diff_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .before_each = read_base,
     .show_each = show,

@@ -10,34 +10,6 @@
 static struct output_file file;
 static struct event_export events;
 
-static const char *parse_export(struct options *options, const char *text)
-{
-    static const char *const names[EXPORT_FORMATS] = {
-        [EXPORT_CSV] = "csv",
-        [EXPORT_PERFETTO] = "perfetto",
-        [EXPORT_PPROF] = "pprof",
-        [EXPORT_FOLDED] = "folded",
-    };
-    int choice = choice_of(text, names, EXPORT_FORMATS);
-
-    if (choice < 0)
-        return "expected csv, perfetto, pprof or folded";
-    options->export = (enum export_format)choice;
-    return NULL;
-}
-
-static const char *parse_output(struct options *options, const char *text)
-{
-    options->output = text;
-    return *text ? NULL : "expected a file, or - for standard output";
-}
-
-static const struct option_row rows[] = {
-    {"export", "FORMAT", parse_export, "write csv, perfetto, pprof or folded for another tool", 0},
-    {"output", "FILE", parse_output, "where the export goes; by default to standard output", 'o'},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->export;
@@ -119,10 +91,9 @@ static void discard_unfinished(void)
 }
 
 const struct output export_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .before_each = prepare,
     .show_each = show,
     .after_each = discard_unfinished,
-    .takes_one_run = true,
+    .one_run_option = "--export",
 };

@@ -11,30 +11,6 @@
 #include "view/figures/figures.h"
 #include "written.h"
 
-static const char *parse_figures(struct options *options, const char *text)
-{
-    options->figures = text;
-    options->request.wants_history = true;
-    return *text ? NULL : "expected a folder";
-}
-
-static const char *parse_format(struct options *options, const char *text)
-{
-    int choice = choice_of(text, picture_extensions, PICTURE_FORMATS);
-
-    if (choice < 0)
-        return "expected pdf, png or svg";
-    options->formats |= 1U << choice;
-    return NULL;
-}
-
-static const struct option_row rows[] = {
-    {"figures", "DIR", parse_figures,
-     "draw each space over time, its CDFs and its steps; compare several runs", 0},
-    {"format", "FORMAT", parse_format, "of the figures: pdf (the default), png or svg", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->figures;
@@ -123,7 +99,6 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output figures_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .show_all = show,
 };

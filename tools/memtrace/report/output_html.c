@@ -9,31 +9,6 @@
 #include "view/page/shown_processes.h"
 #include "written.h"
 
-static const char *parse_html(struct options *options, const char *text)
-{
-    struct request *request = &options->request;
-
-    options->html = text;
-    request->wants_history = request->wants_calls = true;
-    request->wants_groups = request->wants_main_files = true;
-    return *text ? NULL : "expected a file, such as memory.html";
-}
-
-static const char *parse_full_source(struct options *options, const char *text)
-{
-    (void)text;
-    options->full_source = true;
-    return NULL;
-}
-
-static const struct option_row rows[] = {
-    {"html", "FILE", parse_html, "write one page with findings, timeline, flame graph and source",
-     0},
-    {"full-source", NULL, parse_full_source,
-     "put whole source files on the page, not only the lines that allocated", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->html;
@@ -74,8 +49,7 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output html_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .show_each = show,
-    .takes_one_run = true,
+    .one_run_option = "--html",
 };

@@ -5,18 +5,6 @@
 /* Of the run at hand, or NULL. */
 static struct json_store *store;
 
-static const char *parse_json(struct options *options, const char *text)
-{
-    (void)text;
-    options->json = true;
-    return NULL;
-}
-
-static const struct option_row rows[] = {
-    {"json", NULL, parse_json, "print every figure of one run as JSON; of a folder, the newest", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->json;
@@ -58,11 +46,10 @@ static void clean_up(void)
 }
 
 const struct output json_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .before_each = prepare,
     .show_each = show,
     .after_each = clean_up,
-    .takes_one_run = true,
+    .one_run_option = "--json",
     .takes_abridged = true,
 };

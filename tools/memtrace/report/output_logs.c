@@ -13,18 +13,6 @@
 
 static struct logs logs;
 
-static const char *parse_logs(struct options *options, const char *text)
-{
-    options->logs = text;
-    options->request.wants_history = true;
-    return *text ? NULL : "expected a folder";
-}
-
-static const struct option_row rows[] = {
-    {"logs", "DIR", parse_logs, "write plain data files for plotting scripts", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->logs;
@@ -88,7 +76,6 @@ static void end_all(void)
 }
 
 const struct output logs_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .before_each = prepare,
     .show_each = show,

@@ -13,29 +13,6 @@
 #define COLUMNS_IN_A_FILE 200
 #define MOST_FILES_OFFERED 5
 
-static const char *parse_by(struct options *options, const char *text)
-{
-    for (options->by = BY_LINE; options->by < GROUPING_COUNT; options->by++) {
-        if (strcmp(text, grouping_name(options->by)) == 0) {
-            options->request.wants_groups = true;
-            return NULL;
-        }
-    }
-    return "expected line, function, library, op or range";
-}
-
-static const char *parse_lines(struct options *options, const char *text)
-{
-    options->request.lines_of = text;
-    return *text ? NULL : "expected a source file";
-}
-
-static const struct option_row rows[] = {
-    {"by", "WHAT", parse_by, "print tables by line, function, library, op or range", 0},
-    {"lines", "FILE", parse_lines, "print a source file with its memory beside each line", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return !options->json && (options->by || options->request.lines_of);
@@ -107,7 +84,6 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output sites_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .show_each = show,
 };

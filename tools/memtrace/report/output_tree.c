@@ -2,18 +2,6 @@
 #include "view/terminal/fitted.h"
 #include "view/terminal/tables.h"
 
-static const char *parse_tree(struct options *options, const char *text)
-{
-    (void)text;
-    options->tree = true;
-    return NULL;
-}
-
-static const struct option_row rows[] = {
-    {"tree", NULL, parse_tree, "list every process, with its rank, peak and step time", 0},
-    {0},
-};
-
 static bool is_wanted(const struct options *options)
 {
     return options->tree && !options->json;
@@ -31,7 +19,6 @@ static enum exit_status show(const struct options *options, const struct run *ru
 }
 
 const struct output tree_output = {
-    .options = rows,
     .is_wanted = is_wanted,
     .show_each = show,
     .takes_abridged = true,

@@ -26,19 +26,6 @@ struct outputs outputs_wanted(const struct options *options)
     return outputs;
 }
 
-const struct option_row *option_at(size_t index)
-{
-    for (size_t i = 0; i <= COUNT_OF(table); i++) {
-        const struct option_row *row = i < COUNT_OF(table) ? table[i]->options : shared_options;
-
-        for (; row && row->name; row++) {
-            if (index-- == 0)
-                return row;
-        }
-    }
-    return NULL;
-}
-
 void print_title(const struct run *run)
 {
     if (run->is_alone)

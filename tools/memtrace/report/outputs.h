@@ -2,7 +2,7 @@
  * and a line in the table below. */
 #pragma once
 
-#include "option_table.h"
+#include "options.h"
 #include "run/read.h"
 
 /* The traces of one run as one model, narrowed to the selection. */
@@ -17,7 +17,6 @@ struct run {
 
 /* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
 struct output {
-    const struct option_row *options; /* its own, or NULL; messages call it by the first */
     /* NULL if it is wanted when none before it in the table is. */
     bool (*is_wanted)(const struct options *options);
     /* May change how a run is read; `number` is the run's. Its traces are analysed in
@@ -32,12 +31,12 @@ struct output {
                                  size_t count);
     void (*after_each)(void); /* always follows before_each, also for a run that is not shown */
     void (*after_all)(void);
-    bool runs_first; /* it adds to the model */
-    bool takes_one_run;
-    bool takes_abridged; /* it reads the steps, sizes and sites of no process but the lead */
+    bool runs_first;            /* it adds to the model */
+    const char *one_run_option; /* its option, if it can show only one run; otherwise NULL */
+    bool takes_abridged;        /* it reads the steps, sizes and sites of no process but the lead */
 };
 
-/* In the order in which they run, and of --help. */
+/* In the order in which they run. */
 #define OUTPUTS(X)                                                                                 \
     X(json_output)                                                                                 \
     X(tree_output)                                                                                 \
@@ -60,9 +59,6 @@ struct outputs {
 
 /* Those that the options ask for; failing any, the summary. The caller frees the items. */
 struct outputs outputs_wanted(const struct options *options);
-
-/* The rows of every output and then the shared ones, from 0; NULL after the last. */
-const struct option_row *option_at(size_t index);
 
 /* Sets a run's text apart from that of the others, if there are any. */
 void print_title(const struct run *run);

@@ -143,3 +143,15 @@ bool set_up_preload(bool unpool)
         setenv(unpooling[i].name, unpooling[i].value, 1);
     return true;
 }
+
+bool is_switched_on(const char *variable)
+{
+    static const char *const offs[] = {"", "0", "no", "off", "false"};
+    const char *value = getenv(variable);
+
+    for (size_t i = 0; value && i < COUNT_OF(offs); i++) {
+        if (strcasecmp(value, offs[i]) == 0)
+            return false;
+    }
+    return value;
+}

@@ -14,51 +14,35 @@
 #include "receipts.h"
 #include "spool/content.h"
 
-static const char help[] =
-    "Usage: memtrace run [-o TRACE] [--unpool] -- COMMAND...\n"
-    "Run a command under libmemtrace.so, print the summary of its trace on standard error, and\n"
-    "exit as the command did.\n"
-    "\n"
-    "  -o, --output TRACE  where to write (default: trace.zst); %h is the host, %p the pid and\n"
-    "                      %r the rank\n"
-    "  --unpool            turn off the GPU memory pools of PyTorch, TensorFlow and JAX, so that\n"
-    "                      each tensor is a block of cuda:N; the program runs more slowly\n"
-    "  -h, --help          print this help\n"
-    "\n"
-    "Exit status: the command's; 2 bad usage; 125 the library is missing; 126 the command cannot\n"
-    "be run; 127 it was not found.\n"
-    "\n"
-    "Examples:\n"
-    "  memtrace run -- python train.py\n"
-    "  mpirun -n 4 memtrace run -o traces/ -- python train.py\n";
-
-enum option_code {
-    OPTION_HELP = 'h',
-    OPTION_OUTPUT = 'o',
-    OPTION_UNPOOL = 256,
+struct run_options {
+    const char *output;
+    bool unpool;
 };
 
-static const struct option table[] = {
-    {"output", required_argument, NULL, OPTION_OUTPUT},
-    {"unpool", no_argument, NULL, OPTION_UNPOOL},
-    {"help", no_argument, NULL, OPTION_HELP},
-    {0},
-};
-
-static bool set_output(const char *pattern)
+static const char *parse_output(void *target, const char *pattern)
 {
+    struct run_options *options = target;
     const char *stray = strchr(pattern, '%');
 
     while (stray && stray[1] && strchr("hpr%", stray[1]))
         stray = strchr(stray + 2, '%');
-
-    bool valid = *pattern && !stray;
-    if (valid)
-        setenv("MEMTRACE_OUTPUT", pattern, 1);
-    else
-        complain("bad value '%s' for -o: expected a path with only %%h, %%p, %%r or %%%%", pattern);
-    return valid;
+    options->output = pattern;
+    return *pattern && !stray ? NULL
+                              : "expected a path, in which % may only begin %h (the host name), "
+                                "%p (the pid), %r (the rank) or %% (a percent sign)";
 }
+
+static const struct option_row rows[] = {
+    {"output", "TRACE",
+     "the file or folder to write the trace to (default: trace.zst); %h stands for the host name, "
+     "%p for the pid and %r for the rank",
+     .letter = 'o', .parse = parse_output},
+    {"unpool", NULL,
+     "stop PyTorch, TensorFlow and JAX from caching GPU memory, so that memtrace sees each tensor "
+     "as an allocation in cuda:N. JAX needs this. The job runs more slowly",
+     STORE_IN(struct run_options, unpool)},
+    HELP_OPTION,
+};
 
 /* The library would leave the file alone too, but then the trace would get another name. */
 static bool output_is_free(const char *pattern)
@@ -85,11 +69,12 @@ static void print_summary_of(int receipts, bool has_warned)
 {
     struct paths words = {0};
 
-    ARRAY_PUSH(words.list, path_in_tree("bin/memtrace-report"));
+    ARRAY_PUSH(words.list, path_in_tree("bin/memtrace"));
+    ARRAY_PUSH(words.list, must_strdup("report"));
     ARRAY_PUSH(words.list, must_strdup("--"));
 
     bool has_job = receipts_collect(receipts, &words);
-    bool has_trace = words.list.count > 2;
+    bool has_trace = words.list.count > 3;
     ARRAY_PUSH(words.list, NULL);
     unsetenv("LD_PRELOAD");
     if (!has_job && !has_warned)
@@ -121,31 +106,46 @@ static int trace_command(char **command, bool unpool)
     return end_like(ending.status);
 }
 
-int run_command(int argc, char **argv)
+static int run_main(int argc, char **argv)
 {
-    const char *output = NULL;
-    bool unpool = false;
+    struct run_options options = {0};
+    enum exit_status status;
+    char **command = subcommand_parse(&run_subcommand, argc, argv, &options, &status);
 
-    for (int code; (code = getopt_long(argc, argv, "+:ho:", table, NULL)) != -1;) {
-        if (code == OPTION_HELP)
-            return print_help(help);
-        if (code == '?' || code == ':') {
-            complain_of_option(code, table, argv);
-            return STATUS_BAD_USAGE;
-        }
-        if (code == OPTION_OUTPUT && !set_output(optarg))
-            return STATUS_BAD_USAGE;
-        output = code == OPTION_OUTPUT ? optarg : output;
-        unpool |= code == OPTION_UNPOOL;
-    }
-
-    const char *named = getenv("MEMTRACE_OUTPUT");
-    if (optind < argc && named && !is_switched_on("MEMTRACE_DISABLE") && !output_is_free(named))
+    if (!command)
+        return (int)status;
+    if (!*command) {
+        complain("no command given. Put it after --, as in: memtrace run -- python train.py");
         return STATUS_BAD_USAGE;
-    if (optind < argc && output)
-        make_output_folder(output);
-    if (optind < argc)
-        return trace_command(argv + optind, unpool);
-    complain("no command given. Usage: memtrace run [-o TRACE] [--unpool] -- COMMAND...");
-    return STATUS_BAD_USAGE;
+    }
+    if (options.output)
+        setenv("MEMTRACE_OUTPUT", options.output, 1);
+
+    const char *output = getenv("MEMTRACE_OUTPUT");
+    if (output && !is_switched_on("MEMTRACE_DISABLE") && !output_is_free(output))
+        return STATUS_BAD_USAGE;
+    if (options.output)
+        make_output_folder(options.output);
+    return trace_command(command, options.unpool);
 }
+
+const struct subcommand run_subcommand = {
+    .name = "run",
+    .summary = "run a command, record its memory use and print a summary",
+    .help_head = "Usage: memtrace run [-o TRACE] [--unpool] -- COMMAND...\n"
+                 "Run a command and record its memory use in a trace file. When the command ends,\n"
+                 "even by a crash or a kill, print a summary on standard error.\n"
+                 "\n",
+    .help_foot =
+        "Exit status: the command's own, or 2 for bad usage, 125 if memtrace's library is\n"
+        "missing, 126 if the command cannot be run, and 127 if it was not found.\n"
+        "\n"
+        "Examples:\n"
+        "  memtrace run -- python train.py\n"
+        "  memtrace run -- torchrun --nproc-per-node 4 train.py\n"
+        "  mpirun -n 4 memtrace run -o traces/ -- python train.py\n",
+    .options = rows,
+    .option_count = COUNT_OF(rows),
+    .takes_command = true,
+    .main = run_main,
+};

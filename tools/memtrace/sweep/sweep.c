@@ -241,7 +241,7 @@ static void conduct(struct session *session)
         session->failure = STATUS_FAILED;
 }
 
-static int sweep_with(const struct sweep_options *options)
+int sweep_with(const struct sweep_options *options)
 {
     struct session session = {
         .options = options,
@@ -265,15 +265,4 @@ static int sweep_with(const struct sweep_options *options)
         session.failure ? session.failure : verdict_on(&session.sweep, options->verify);
     sweep_clear(&session.sweep);
     return session.interruption ? end_by_signal(session.interruption) : (int)status;
-}
-
-int sweep_command(int argc, char **argv)
-{
-    struct sweep_options options;
-    enum exit_status refusal;
-    int status =
-        sweep_options_parse(&options, argc, argv, &refusal) ? sweep_with(&options) : (int)refusal;
-
-    sweep_options_clear(&options);
-    return status;
 }

@@ -3,73 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../run/preload.h"
 #include "base/bytes.h"
 #include "base/quantity.h"
 #include "base/secrets.h"
-#include "plot/plot.h"
 
 #define BLANKS " \t\r\n"
 #define NUMERALS "0123456789."
-
-static const char help[] =
-    "Usage: memtrace sweep --values A,B,C --space NAME [OPTIONS] -- COMMAND...\n"
-    "Run a command once for each value, with {} replaced by it, and show each run's peak memory\n"
-    "and step time. For numbers, predict the largest whole value that stays within the limit.\n"
-    "\n"
-    "  --values A,B,C   numbers, or any text; three small numbers are enough for a prediction\n"
-    "  --value TEXT     one more value, which may hold commas; may be repeated\n"
-    "  --space NAME     what to measure: torch:cuda:0, torch:cpu, cuda:0, host and so on, or\n"
-    "                   resident for the job's real memory (PSS)\n"
-    "  --limit SIZE     such as 80G (default: the device's, the cgroup's or the machine's memory)\n"
-    "  --verify         run the predicted value, and correct the prediction if it does not fit\n"
-    "  --csv FILE       also write the runs as CSV; - is standard output\n"
-    "  --json           print JSON, and send the command's own output to standard error\n"
-    "  --figures DIR    also draw the runs, the fit and the limit, in DIR/sweep.pdf\n"
-    "  --format FORMAT  of that figure: pdf, png or svg\n"
-    "  --traces DIR     keep each run's trace there\n"
-    "  --unpool         turn off the frameworks' GPU memory pools, as memtrace run does\n"
-    "  --restart        run all values again; otherwise an interrupted sweep resumes\n"
-    "  -h, --help       print this help\n"
-    "\n"
-    "Exit status: 0 done, also if some runs failed; 1 every run failed, or an output could not be\n"
-    "written; 2 bad usage; 3 the value that --verify ran last did not fit; 4 its trace is\n"
-    "incomplete, so it proves nothing.\n"
-    "\n"
-    "Example:\n"
-    "  memtrace sweep --values 4,8,16 --space torch:cuda:0 -- python train.py --batch {}\n";
-
-enum option_code {
-    OPTION_HELP = 'h',
-    OPTION_VALUES = 256,
-    OPTION_VALUE,
-    OPTION_SPACE,
-    OPTION_LIMIT,
-    OPTION_VERIFY,
-    OPTION_CSV,
-    OPTION_JSON,
-    OPTION_FIGURES,
-    OPTION_FORMAT,
-    OPTION_TRACES,
-    OPTION_UNPOOL,
-    OPTION_RESTART,
-};
-
-static const struct option table[] = {
-    {"values", required_argument, NULL, OPTION_VALUES},
-    {"value", required_argument, NULL, OPTION_VALUE},
-    {"space", required_argument, NULL, OPTION_SPACE},
-    {"limit", required_argument, NULL, OPTION_LIMIT},
-    {"verify", no_argument, NULL, OPTION_VERIFY},
-    {"csv", required_argument, NULL, OPTION_CSV},
-    {"json", no_argument, NULL, OPTION_JSON},
-    {"figures", required_argument, NULL, OPTION_FIGURES},
-    {"format", required_argument, NULL, OPTION_FORMAT},
-    {"traces", required_argument, NULL, OPTION_TRACES},
-    {"unpool", no_argument, NULL, OPTION_UNPOOL},
-    {"restart", no_argument, NULL, OPTION_RESTART},
-    {"help", no_argument, NULL, OPTION_HELP},
-    {0},
-};
 
 /* Such a list would run the command once, with all the numbers as one value. */
 static bool has_other_separators(const char *list)
@@ -87,9 +27,10 @@ static bool is_in_brackets(const char *list)
     return *list && strchr("[({", *list) && closing && !closing[1] && strchr(list, ',');
 }
 
-/* These return NULL, or what is wrong with the value. */
-static const char *parse_values(struct sweep_options *options, const char *list)
+static const char *parse_values(void *target, const char *list)
 {
+    struct sweep_options *options = target;
+
     if (has_other_separators(list) || is_in_brackets(list))
         return "write the list as 8,16,32, or use --value if this is one value";
     for (const char *at = list;; at++) {
@@ -107,52 +48,66 @@ static const char *parse_values(struct sweep_options *options, const char *list)
     }
 }
 
-static const char *parse_format(struct sweep_options *options, const char *name)
+static const char *parse_value(void *target, const char *text)
 {
-    char *path = must_format("sweep.%s", name);
-    bool is_valid = !strchr(name, '.') && picture_format_of(path, &options->format);
+    struct sweep_options *options = target;
 
-    free(path);
-    return is_valid ? NULL : "expected pdf, png or svg";
+    ARRAY_PUSH(options->values, must_strdup(text));
+    return NULL;
 }
 
-static const char *take_name(const char **field, const char *value)
+static const char *parse_limit(void *target, const char *text)
 {
-    *field = value;
-    return *value ? NULL : "it is empty";
+    struct sweep_options *options = target;
+
+    options->limit.source = LIMIT_GIVEN;
+    return parse_size(text, &options->limit.bytes) && options->limit.bytes
+               ? NULL
+               : "expected a size such as 512M or 80GiB";
 }
 
-static const char *parse_option(struct sweep_options *options, int code, const char *value)
+static void choose_format(void *target, size_t index)
 {
-    switch (code) {
-    case OPTION_VALUES:
-        return parse_values(options, value);
-    case OPTION_VALUE:
-        ARRAY_PUSH(options->values, must_strdup(value));
-        return NULL;
-    case OPTION_SPACE:
-        return take_name(&options->space, value);
-    case OPTION_LIMIT:
-        options->limit.source = LIMIT_GIVEN;
-        return parse_size(value, &options->limit.bytes) && options->limit.bytes
-                   ? NULL
-                   : "expected a size such as 512M or 80GiB";
-    case OPTION_CSV:
-        return take_name(&options->csv, value);
-    case OPTION_FIGURES:
-        return take_name(&options->figures, value);
-    case OPTION_FORMAT:
-        return parse_format(options, value);
-    case OPTION_TRACES:
-        return take_name(&options->traces, value);
-    default:
-        options->json |= code == OPTION_JSON;
-        options->verify |= code == OPTION_VERIFY;
-        options->unpool |= code == OPTION_UNPOOL;
-        options->restart |= code == OPTION_RESTART;
-        return NULL;
-    }
+    struct sweep_options *options = target;
+
+    options->format = (enum picture_format)index;
 }
+
+#define STORE(member) STORE_IN(struct sweep_options, member)
+
+static const struct option_row rows[] = {
+    {.help = "What to run"},
+    {"values", "A,B,C",
+     "the values to try: numbers, or any text. Three small numbers are enough for a prediction",
+     .parse = parse_values},
+    {"value", "TEXT", "one more value, which may contain commas; may be repeated",
+     .parse = parse_value},
+    {"space", "SPACE",
+     "the kind of memory to measure: torch:cuda:0 for PyTorch's tensors on GPU 0, torch:cpu for "
+     "its CPU tensors, resident for the job's RAM use, or any other that the summary names",
+     STORE(space)},
+    {"limit", "SIZE",
+     "how much of that memory a run may use, such as 80G (default: the GPU's size, the job's "
+     "memory limit or the machine's RAM)",
+     .parse = parse_limit},
+    {"verify", NULL, "also run the predicted value, and lower the prediction if it does not fit",
+     STORE(verify)},
+    {"unpool", NULL, "stop the framework from caching GPU memory, as in memtrace run",
+     STORE(unpool)},
+    {"restart", NULL, "run every value again, instead of resuming an interrupted sweep",
+     STORE(restart)},
+
+    {.help = "What to write"},
+    {"csv", "FILE", "also write the runs as CSV; - is standard output", STORE(csv)},
+    {"json", NULL,
+     "print JSON instead of the table, and send the command's own output to standard error",
+     STORE(json)},
+    {"figures", "DIR", "also draw the runs, the prediction and the limit in DIR/sweep.pdf",
+     STORE(figures)},
+    {"format", NULL, "the file type of that figure", ONE_OF(picture_extensions, choose_format)},
+    {"traces", "DIR", "keep each run's trace in this folder", STORE(traces)},
+    HELP_OPTION,
+};
 
 static const char *what_is_amiss(const struct sweep_options *options)
 {
@@ -192,37 +147,7 @@ static char **masked_copy(char *const *command)
     return words.items;
 }
 
-bool sweep_options_parse(struct sweep_options *options, int argc, char **argv,
-                         enum exit_status *status)
-{
-    *options = (struct sweep_options){.format = PICTURE_PDF};
-    *status = STATUS_BAD_USAGE;
-    for (int code, row = 0; (code = getopt_long(argc, argv, "+:h", table, &row)) != -1;) {
-        if (code == OPTION_HELP) {
-            *status = print_help(help);
-            return false;
-        }
-        if (code == '?' || code == ':') {
-            complain_of_option(code, table, argv);
-            return false;
-        }
-        const char *problem = parse_option(options, code, optarg);
-        if (problem) {
-            complain("bad value '%s' for --%s: %s", optarg, table[row].name, problem);
-            return false;
-        }
-    }
-    options->command = argv + optind;
-
-    const char *problem = what_is_amiss(options);
-    if (problem)
-        complain("%s (see memtrace sweep --help)", problem);
-    else
-        options->masked_command = masked_copy(options->command);
-    return !problem;
-}
-
-void sweep_options_clear(struct sweep_options *options)
+static void options_clear(struct sweep_options *options)
 {
     for (size_t i = 0; i < options->values.count; i++)
         free(options->values.items[i]);
@@ -231,3 +156,48 @@ void sweep_options_clear(struct sweep_options *options)
         free(options->masked_command[0]);
     free(options->masked_command);
 }
+
+static int check_and_sweep(struct sweep_options *options)
+{
+    const char *problem = what_is_amiss(options);
+
+    if (problem) {
+        complain("%s (see memtrace sweep --help)", problem);
+        return STATUS_BAD_USAGE;
+    }
+    options->masked_command = masked_copy(options->command);
+    return sweep_with(options);
+}
+
+static int sweep_main(int argc, char **argv)
+{
+    struct sweep_options options = {.format = PICTURE_PDF};
+    enum exit_status parse_status;
+
+    options.command = subcommand_parse(&sweep_subcommand, argc, argv, &options, &parse_status);
+
+    int status = options.command ? check_and_sweep(&options) : (int)parse_status;
+    options_clear(&options);
+    return status;
+}
+
+const struct subcommand sweep_subcommand = {
+    .name = "sweep",
+    .summary = "try a few batch sizes, and predict the largest that fits",
+    .help_head =
+        "Usage: memtrace sweep --values A,B,C --space SPACE [OPTIONS] -- COMMAND...\n"
+        "Run a command once for each value, such as a batch size, with the value in place\n"
+        "of {}. Show each run's peak memory and step time. If the values are numbers,\n"
+        "predict the largest whole number that stays within the memory limit.\n",
+    .help_foot = "Exit status: 0 done, even if some runs failed; 1 every run failed, or an output\n"
+                 "could not be written; 2 bad usage; 3 the last value that --verify ran did not\n"
+                 "fit; 4 the trace of that run is incomplete, so it may not have fit.\n"
+                 "\n"
+                 "Example:\n"
+                 "  memtrace sweep --values 4,8,16 --space torch:cuda:0 -- \\\n"
+                 "      python train.py --batch {}\n",
+    .options = rows,
+    .option_count = COUNT_OF(rows),
+    .takes_command = true,
+    .main = sweep_main,
+};

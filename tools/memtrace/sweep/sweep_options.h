@@ -18,7 +18,5 @@ struct sweep_options {
     char **masked_command; /* for showing: without its secrets */
 };
 
-/* Returns false if the tool is finished, with *status set. Clear the options either way. */
-bool sweep_options_parse(struct sweep_options *options, int argc, char **argv,
-                         enum exit_status *status);
-void sweep_options_clear(struct sweep_options *options);
+/* Runs the sweep, prints its results, and returns the exit status. */
+int sweep_with(const struct sweep_options *options);

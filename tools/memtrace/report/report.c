@@ -1,20 +1,14 @@
 /* memtrace-report: reads traces, and shows each run that they make up. */
 #include <inttypes.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/own_tool.h"
 #include "options.h"
 #include "outputs.h"
 #include "progress_line.h"
 #include "query/focus.h"
 #include "run/read.h"
 #include "text/complain.h"
-#include "view/terminal/terminal.h"
-
-MARK_AS_OWN_TOOL;
 
 struct progress {
     struct outputs outputs;
@@ -181,7 +175,7 @@ static enum exit_status conclude(struct progress *progress)
 static const struct output *taker_of_one_run(const struct outputs *outputs)
 {
     for (size_t i = 0; i < outputs->wanted.count; i++) {
-        if (outputs->wanted.items[i]->takes_one_run)
+        if (outputs->wanted.items[i]->one_run_option)
             return outputs->wanted.items[i];
     }
     return NULL;
@@ -208,8 +202,8 @@ static struct choice choose_runs(const struct options *options, const struct fou
     if (!takes_one || count == 1)
         return (struct choice){0, count};
     if (options->trace_count > 1) {
-        complain("--%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
-                 takes_one->options->name, count, list[0].traces.items[0]->path,
+        complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
+                 takes_one->one_run_option, count, list[0].traces.items[0]->path,
                  list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
         return (struct choice){0, 0};
     }
@@ -244,7 +238,7 @@ static bool report_runs(const struct options *options, const struct found_runs *
     return written && flush_output();
 }
 
-static enum exit_status report_all(const struct options *options)
+enum exit_status report_all(const struct options *options)
 {
     struct inputs inputs = {0};
     struct progress progress = {.outputs = outputs_wanted(options)};
@@ -271,20 +265,4 @@ static enum exit_status report_all(const struct options *options)
         status = STATUS_UNPROVEN;
     }
     return written ? status : STATUS_FAILED;
-}
-
-int main(int argc, char **argv)
-{
-    struct options options;
-    enum exit_status status;
-
-    tool_name = "memtrace-report";
-    setlocale(LC_CTYPE, "");
-    terminal_attend(STDOUT_FILENO);
-    if (options_parse(&options, argc, argv, &status))
-        status = report_all(&options);
-    else if (!flush_output())
-        status = STATUS_FAILED;
-    options_clear(&options);
-    return (int)status;
 }
