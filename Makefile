@@ -81,8 +81,11 @@ REPORT := $(BUILD)/bin/memtrace-report
 COMMAND := $(BUILD)/bin/memtrace
 COMMAND_OBJECTS := $(call objects,tool,tools/memtrace/*.c tools/memtrace/*/*.c)
 ARCHIVE := $(BUILD)/obj/libtools.a
-ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lcairo -lutf8proc -lz -lm -pthread
-ARCHIVE_SOURCES := $(filter-out lib/record/%,$(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
+ARCHIVE_LIBS := -lzstd -ljansson -ldw -lelf -liberty -lutf8proc -lz -lm -pthread
+PLOT_PLUGIN := $(BUILD)/lib/memtrace/plot.so
+PLOT_SOURCES := $(filter-out lib/plot/plot.c,$(wildcard lib/plot/*.c))
+ARCHIVE_SOURCES := $(filter-out lib/record/% $(PLOT_SOURCES),\
+    $(wildcard lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c))
 
 $(BUILD)/obj/tool/%.o: % Makefile
 	$(call step,CC) $(COMPILE) -c $< -o $@
@@ -103,7 +106,14 @@ $(COLLECTOR) $(COMMAND): $(ARCHIVE)
 $(REPORT): $(COMMAND)
 	@ln -sf $(<F) $@
 
-tools: $(COLLECTOR) $(REPORT) $(COMMAND)
+# Only the plug-in links cairo. It has its own copy of the few functions that it shares with the
+# tools. Under sanitizers it takes their runtime from the program, so symbols stay undefined.
+$(PLOT_PLUGIN): $(call objects,pic,$(PLOT_SOURCES) lib/text/text.c \
+    $(addprefix lib/base/,memory.c phrase.c units.c))
+	$(call step,LINK) $(LINK) -shared $(if $(findstring -fsanitize,$(CFLAGS)),,-z defs) \
+	    -Wl,--as-needed $^ -lcairo -lutf8proc -lm -o $@
+
+tools: $(COLLECTOR) $(REPORT) $(COMMAND) $(PLOT_PLUGIN)
 
 # ---- The rest of the installed tree
 
@@ -134,7 +144,7 @@ install_files = for path in $(patsubst $(BUILD)/%,%,$(2)); do \
     install -D -m $(1) $(BUILD)/$$path "$(DESTDIR)$(PREFIX)/$$path" || exit; done
 
 install: all
-	@$(call install_files,755,$(LIBRARY).0 $(COLLECTOR) $(COMMAND))
+	@$(call install_files,755,$(LIBRARY).0 $(PLOT_PLUGIN) $(COLLECTOR) $(COMMAND))
 	@$(call install_files,644,$(DATA))
 	@ln -sf libmemtrace.so.0 "$(DESTDIR)$(PREFIX)/lib/libmemtrace.so"
 	@ln -sf memtrace "$(DESTDIR)$(PREFIX)/bin/memtrace-report"

@@ -51,12 +51,15 @@ unit-tests: $(UNIT_TESTS)
 
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# The programs export the sanitizers' runtimes to the plug-in that draws figures.
+SANITIZE_LDFLAGS := -static-libasan -static-libubsan \
+    -Wl,--export-dynamic-symbol=__asan_*,--export-dynamic-symbol=__ubsan_*
 
 # The runtimes are static: a shared ASan refuses to start behind a preload, and a shared UBSan
 # beside it ignores log_path. The library is a copy, since it looks for the collector near itself.
 sanitized: $(LIBRARY)
 	@$(MAKE) BUILD=$(SANITIZED) CC=gcc CFLAGS='$(SANITIZE)' \
-	    LDFLAGS='-static-libasan -static-libubsan' tools unit-tests fuzz-replayers
+	    LDFLAGS='$(SANITIZE_LDFLAGS)' tools unit-tests fuzz-replayers
 	@mkdir -p $(SANITIZED)/lib && cp -Pu --remove-destination $(LIBRARY) $(LIBRARY).0 $(SANITIZED)/lib
 
 include test/fuzz/fuzz.mk

@@ -4,3 +4,7 @@
 #pragma once
 
 #define MARK_AS_OWN_TOOL __attribute__((visibility("default"))) const char memtrace_own_tool = 1
+
+/* The absolute path of a file in the tree that this program was installed or built in, given its
+ * path from the tree's top, such as "bin/memtrace". The caller frees it. */
+char *installed_path(const char *relative);

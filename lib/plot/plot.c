@@ -1,15 +1,15 @@
 #include "plot/plot.h"
 
-#include <cairo/cairo-pdf.h>
-#include <cairo/cairo-svg.h>
+#include <dlfcn.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/affixes.h"
 #include "base/output_file.h"
-#include "plot/layout.h"
+#include "base/own_tool.h"
+#include "plot/render.h"
 
-#define PIXELS_PER_POINT (200 / 72.0)
+#define PLUGIN_PATH "lib/memtrace/plot.so"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -53,86 +53,49 @@ void plot_clear(struct plot *plot)
     *plot = (struct plot){0};
 }
 
-bool picture_format_of(const char *path, enum picture_format *format)
+/* The plug-in is named by its full path, so neither the working folder nor LD_LIBRARY_PATH can put
+ * another file in its place. It stays loaded, and a later dlopen() only finds it again. */
+static char *load_renderer(plot_renderer **render)
 {
-    const char *dot = strrchr(path, '.');
+    char *path = installed_path(PLUGIN_PATH), *error = NULL;
+    void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 
-    for (*format = 0; dot && *format < PICTURE_FORMATS; ++*format) {
-        if (strcasecmp(dot + 1, picture_extensions[*format]) == 0)
-            return true;
+    *render = plugin ? (plot_renderer *)dlsym(plugin, "memtrace_plot_render") : NULL;
+    if (!*render) {
+        const char *cause = dlerror();
+
+        error = must_format("cannot draw figures: %s. %s, or leave out --figures; nothing else "
+                            "needs it",
+                            cause,
+                            starts_with(cause, path)
+                                ? "That file is part of memtrace, so install memtrace again"
+                                : "Install the cairo library (libcairo2 on Debian and Ubuntu)");
     }
-    *format = PICTURE_PDF;
-    return false;
+    free(path);
+    return error;
 }
 
-/* The stream keeps its own errors, which say more than cairo's. */
-static cairo_status_t write_bytes(void *stream, const unsigned char *bytes, unsigned length)
+char *plot_load(void)
 {
-    fwrite(bytes, 1, length, stream);
-    return CAIRO_STATUS_SUCCESS;
-}
+    plot_renderer *render;
 
-/* Without hinting, text has the same widths in every format. Takes over the surface. */
-static cairo_t *context_on(cairo_surface_t *surface)
-{
-    cairo_t *cairo = cairo_create(surface);
-    cairo_font_options_t *options = cairo_font_options_create();
-
-    cairo_font_options_set_hint_style(options, CAIRO_HINT_STYLE_NONE);
-    cairo_font_options_set_hint_metrics(options, CAIRO_HINT_METRICS_OFF);
-    cairo_font_options_set_antialias(options, CAIRO_ANTIALIAS_GRAY);
-    cairo_set_font_options(cairo, options);
-    cairo_font_options_destroy(options);
-    cairo_surface_destroy(surface);
-    return cairo;
-}
-
-static cairo_surface_t *surface_for(enum picture_format format, double height, FILE *stream)
-{
-    if (format == PICTURE_PDF)
-        return cairo_pdf_surface_create_for_stream(write_bytes, stream, PICTURE_WIDTH, height);
-    if (format == PICTURE_SVG) {
-        cairo_surface_t *surface =
-            cairo_svg_surface_create_for_stream(write_bytes, stream, PICTURE_WIDTH, height);
-        cairo_svg_surface_set_document_unit(surface, CAIRO_SVG_UNIT_PT);
-        return surface;
-    }
-    cairo_surface_t *surface = cairo_image_surface_create(
-        CAIRO_FORMAT_RGB24, (int)lround(PICTURE_WIDTH * PIXELS_PER_POINT),
-        (int)lround(height * PIXELS_PER_POINT));
-    cairo_surface_set_device_scale(surface, PIXELS_PER_POINT, PIXELS_PER_POINT);
-    return surface;
-}
-
-static cairo_status_t render(const struct plot *plot, enum picture_format format, FILE *stream)
-{
-    cairo_t *cairo = context_on(cairo_image_surface_create(CAIRO_FORMAT_RGB24, 1, 1));
-    double height = picture_height(cairo, plot);
-
-    cairo_destroy(cairo);
-    cairo = context_on(surface_for(format, height, stream));
-    picture_draw(cairo, plot);
-
-    cairo_surface_t *surface = cairo_get_target(cairo);
-    cairo_status_t status = cairo_status(cairo);
-    if (!status && format == PICTURE_PNG)
-        status = cairo_surface_write_to_png_stream(surface, write_bytes, stream);
-    cairo_surface_finish(surface);
-    status = status ? status : cairo_surface_status(surface);
-    cairo_destroy(cairo);
-    return status;
+    return load_renderer(&render);
 }
 
 char *plot_save(const struct plot *plot, const char *path, enum picture_format format)
 {
     struct output_file file;
-    char *error = output_open(&file, path);
+    plot_renderer *render;
+    char *error = load_renderer(&render);
 
+    if (!error)
+        error = output_open(&file, path);
     if (error)
         return error;
-    cairo_status_t status = render(plot, format, file.stream);
-    if (!status)
+
+    const char *problem = render(plot, format, file.stream);
+    if (!problem)
         return output_finish(&file);
     output_discard(&file);
-    return must_format("cannot draw %s: %s", path, cairo_status_to_string(status));
+    return must_format("cannot draw %s: %s", path, problem);
 }

@@ -85,7 +85,8 @@ void series_add(struct series *series, double x, double y);
 /* Returns NULL, or else a message that the caller frees. No half-written file is left. */
 char *plot_save(const struct plot *plot, const char *path, enum picture_format format);
 
-/* By the path's extension, in any case. Returns false if it is none of the three. */
-bool picture_format_of(const char *path, enum picture_format *format);
+/* Loads cairo now and not in plot_save(), so that a command can fail before it does any long work.
+ * Returns NULL, or else a message that the caller frees. */
+char *plot_load(void);
 
 void plot_clear(struct plot *plot);

@@ -115,9 +115,9 @@ def test_an_ambiguous_abbreviation_lists_its_meanings(job):
 def test_the_reports_options_may_follow_its_traces(job):
     expected = memtrace(job, "report", "--json", "--steps", "1", "--", "trace.zst").stdout
     assert memtrace(job, "report", "trace.zst", "--steps=1", "--js").stdout == expected
-    assert [s["index"] for s in json.loads(expected)["processes"][0]["spaces"]["host"]["steps"]] == [
-        1
-    ]
+    assert [
+        s["index"] for s in json.loads(expected)["processes"][0]["spaces"]["host"]["steps"]
+    ] == [1]
 
 
 def test_options_after_the_command_are_the_commands(tmp_path):

@@ -195,6 +195,16 @@ def test_the_kit_is_small_and_its_tools_find_their_own_libraries(tmp_path, kit):
         assert outside <= {"libc", "libm", "libdl", "libpthread", "librt"}
 
 
+def test_the_kit_draws_figures_with_its_own_libraries(tmp_path, kit):
+    run([kit / "bin/memtrace", "run", "ls"], tmp_path, traced=False)
+    command = [kit / "bin/memtrace-report", "--figures", ".", "trace.zst"]
+    log = run(command, tmp_path, traced=False, env={"LD_DEBUG": "files"}).stderr
+    loaded = re.findall(r"calling init: (.*)", log)
+    outside = {os.path.basename(path).split(".")[0] for path in loaded if str(kit) not in path}
+    assert any("libcairo" in path for path in loaded)
+    assert outside <= {"ld-linux-x86-64", "libc", "libm", "libdl", "libpthread", "librt"}
+
+
 def test_the_kit_reports_after_a_copy_that_drops_links(tmp_path):
     def links_in(folder, names):
         return [name for name in names if os.path.islink(f"{folder}/{name}")]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree as ET
 import pytest
 
 import samples
-from harness import COLLECTOR, program, report, run, run_report
+from harness import program, report, run, run_report
 from samples import MIB, ODD, are_plain, files_under, scripted
 from views import drop_an_early_frame, words_of
 
@@ -175,9 +175,3 @@ def test_odd_names_stay_text(tmp_path_factory, tmp_path):
         len(list(ET.parse(timeline.with_suffix(".svg")).iter("{http://www.w3.org/2000/svg}svg")))
         == 1
     )
-
-
-def test_the_collector_does_not_load_cairo(tmp_path):
-    needed = run(["readelf", "-d", COLLECTOR], tmp_path, traced=False).stdout
-    assert "libzstd" in needed
-    assert "cairo" not in needed

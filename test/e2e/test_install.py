@@ -28,6 +28,7 @@ CONTRACT_FILES = [
     "include/memtrace.h",
     "lib/libmemtrace.so",
     "lib/libmemtrace.so.0",
+    "lib/memtrace/plot.so",
     "lib/pkgconfig/memtrace.pc",
     "libexec/memtrace/memtrace-collect",
     "share/man/man1/memtrace-report.1",
@@ -112,6 +113,12 @@ def test_install_traces_training_outside_the_checkout(installed, tmp_path, tree)
     (process,) = result["processes"]
     assert result["complete"] and process["step_count"] > 100
     assert process["spaces"]["host"]["sites"][0]["file"].endswith("train.c")
+
+
+def test_moved_tree_draws_figures(installed, tmp_path):
+    script = f"memtrace run {BUILD}/test/scripted_calls keep 5; memtrace report --figures . *.zst"
+    shell(script, tmp_path, PATH=f"{installed.tree}/bin:/usr/bin:/bin")
+    assert list(tmp_path.glob("*_timeline.pdf"))
 
 
 def test_demo_trains_and_prints_its_report(installed):

@@ -135,16 +135,18 @@ $(KIT_TOOLS): $(ARCHIVE) test/gpu/gpu.mk
 # The spare libraries are those that the tools need beside glibc. The library finds libunwind beside
 # itself, and needs none of that one's dependencies. memtrace-report is a hard link, which survives a
 # copy that drops symbolic links.
-$(KIT)/check.py: $(LIBRARY) $(KIT_TOOLS) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
+$(KIT)/check.py: $(LIBRARY) $(PLOT_PLUGIN) $(KIT_TOOLS) $(KIT_PROGRAMS) $(KIT_SCRIPTS)
 	$(call step,KIT) rm -rf $(KIT) && \
-	    mkdir -p $(addprefix $(KIT)/,bin lib libexec/memtrace programs spare-libraries)
+	    mkdir -p $(addprefix $(KIT)/,bin lib/memtrace libexec/memtrace programs spare-libraries)
 	@cp -P $(LIBRARY) $(LIBRARY).0 $(KIT)/lib
+	@cp $(PLOT_PLUGIN) $(KIT)/lib/memtrace
 	@cp $(filter-out %-collect,$(KIT_TOOLS)) $(KIT)/bin
 	@ln $(KIT)/bin/memtrace $(KIT)/bin/memtrace-report
 	@cp $(filter %-collect,$(KIT_TOOLS)) $(KIT)/libexec/memtrace
 	@cp "$$($(CC) -print-file-name=libunwind-$$(uname -m).so.8)" $(KIT)/lib
 	@cp $(KIT_PROGRAMS) $(KIT)/programs
-	@ldd $(KIT_TOOLS) | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
+	@ldd $(KIT_TOOLS) $(PLOT_PLUGIN) \
+	    | awk '$$2 == "=>" && $$1 !~ /^lib(c|m|dl|pthread|rt)\.so/ {print $$3}' \
 	    | sort -u | xargs -r cp -t $(KIT)/spare-libraries
 	@awk '$$2 == "CUDART_VERSION" {print $$3; exit}' $(CUDA_INCLUDE)/cuda_runtime_api.h \
 	    >$(KIT)/runtime-version

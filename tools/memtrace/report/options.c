@@ -7,6 +7,7 @@
 #include "base/output_file.h"
 #include "base/quantity.h"
 #include "base/version.h"
+#include "plot/plot.h"
 #include "view/terminal/terminal.h"
 
 static const char *parse_run(void *target, const char *text)
@@ -300,6 +301,8 @@ static enum exit_status check_and_report(struct options *options)
         complain("%s", problem);
         return STATUS_BAD_USAGE;
     }
+    if (options->figures && !succeeded(plot_load()))
+        return STATUS_FAILED;
     request_what_is_shown(options);
     return report_all(options);
 }

@@ -4,13 +4,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "../command.h"
 #include "base/affixes.h"
 #include "base/names.h"
+#include "base/own_tool.h"
 
 #define LIBRARY_NAME "libmemtrace.so"
 #define SEPARATORS " :"
@@ -27,20 +27,6 @@ static const struct {
     {"XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"},
     {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"},
 };
-
-char *path_in_tree(const char *relative)
-{
-    char *self = realpath("/proc/self/exe", NULL);
-
-    if (!self) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes it as a number */
-        self = realpath((const char *)getauxval(AT_EXECFN), NULL);
-    for (int level = 0; self && level < 2 && strrchr(self, '/'); level++)
-        *strrchr(self, '/') = '\0';
-
-    char *path = must_format("%s/%s", self ? self : "", relative);
-    free(self);
-    return path;
-}
 
 static bool make_private_folder(const char *path)
 {
@@ -126,7 +112,7 @@ static char *preload_list(const char *library, const char *earlier)
 
 bool set_up_preload(bool unpool)
 {
-    char *library = path_in_tree("lib/" LIBRARY_NAME), *name = preloadable_name(library);
+    char *library = installed_path("lib/" LIBRARY_NAME), *name = preloadable_name(library);
 
     free(library);
     if (!name)

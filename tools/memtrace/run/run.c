@@ -8,6 +8,7 @@
 
 #include "../command.h"
 #include "base/output_file.h"
+#include "base/own_tool.h"
 #include "child.h"
 #include "preload.h"
 #include "program.h"
@@ -69,7 +70,7 @@ static void print_summary_of(int receipts, bool has_warned)
 {
     struct paths words = {0};
 
-    ARRAY_PUSH(words.list, path_in_tree("bin/memtrace"));
+    ARRAY_PUSH(words.list, installed_path("bin/memtrace"));
     ARRAY_PUSH(words.list, must_strdup("report"));
     ARRAY_PUSH(words.list, must_strdup("--"));
 

@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/output_file.h"
 #include "inputs.h"
+#include "plot/plot.h"
 #include "predict/predict.h"
 #include "store.h"
 #include "text/sweep_words.h"
@@ -181,7 +182,8 @@ static bool outputs_can_be_written(const struct sweep_options *options)
     struct output_file file;
     struct stat status;
 
-    if (options->figures && !succeeded(output_make_folder(options->figures)))
+    if (options->figures &&
+        !(succeeded(plot_load()) && succeeded(output_make_folder(options->figures))))
         return false;
     /* A pipe's reader would take this attempt for the whole output. */
     if (!options->csv || (stat(options->csv, &status) == 0 && S_ISFIFO(status.st_mode)))
