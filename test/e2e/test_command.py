@@ -76,19 +76,19 @@ def test_a_report_within_a_job_is_not_listed_as_untraced(job, tmp_path, command)
 def test_each_option_has_an_entry_in_its_man_page(helps):
     for name, text in helps.items():
         page = ROOT / f"tools/man/memtrace-{name}.1"
+        options = set(options_in(text))
         if page.exists():
             part = page.read_text()
         else:
             sections = re.split(r"^\.S[HS] ", page.with_name("memtrace.1").read_text(), flags=re.M)
             part = "".join(s for s in sections if s.startswith(("OPTIONS", f"memtrace {name}\n")))
+            options.add("--version")
         tags = "\n".join(re.findall(r"^\.TP\n(.*)", part, re.M)).replace("\\-", "-")
-        assert set(options_in(text)) == set(re.findall(r"--[a-z-]+", tags)) - (
-            set() if page.exists() else {"--version"}
-        ), name
+        assert set(re.findall(r"--[a-z-]+", tags)) == options, name
 
 
 def test_the_manual_names_every_option(helps):
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = (ROOT / "docs/commands.md").read_text()
     options = {option for text in helps.values() for option in options_in(text)}
     assert options - set(re.findall(r"--[a-z-]+", manual)) == set()
 
@@ -115,9 +115,8 @@ def test_an_ambiguous_abbreviation_lists_its_meanings(job):
 def test_the_reports_options_may_follow_its_traces(job):
     expected = memtrace(job, "report", "--json", "--steps", "1", "--", "trace.zst").stdout
     assert memtrace(job, "report", "trace.zst", "--steps=1", "--js").stdout == expected
-    assert [
-        s["index"] for s in json.loads(expected)["processes"][0]["spaces"]["host"]["steps"]
-    ] == [1]
+    (process,) = json.loads(expected)["processes"]
+    assert [step["index"] for step in process["spaces"]["host"]["steps"]] == [1]
 
 
 def test_options_after_the_command_are_the_commands(tmp_path):
