@@ -88,9 +88,9 @@ def test_each_option_has_an_entry_in_its_man_page(helps):
 
 
 def test_the_manual_names_every_option(helps):
-    manual = (ROOT / "docs/commands.md").read_text()
-    options = {option for text in helps.values() for option in options_in(text)}
-    assert options - set(re.findall(r"--[a-z-]+", manual)) == set()
+    for name, text in helps.items():
+        page = ROOT / "docs" / ("commands.md" if name == "report" else f"{name}.md")
+        assert set(options_in(text)) <= set(re.findall(r"--[a-z-]+", page.read_text())), page
 
 
 def test_help_fits_80_columns(job, helps):
