@@ -59,7 +59,7 @@ char *script_name(const char *const *command, size_t count)
 static bool suits_a_name(uint32_t code)
 {
     if (code > 0xA0)
-        return suits_a_file(code);
+        return is_printable(code);
     return (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z') ||
            (code >= '0' && code <= '9') || code == '_' || code == '-' || code == '.' || code == '+';
 }

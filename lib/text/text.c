@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <wchar.h>
+#include <utf8proc.h>
 
 #include "base/memory.h"
 
@@ -19,41 +19,28 @@ bool locale_is_utf8(void)
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 }
 
-/* mbrtowc() would not do: JSON is UTF-8 in every locale. */
 size_t utf8_decode(const char *text, uint32_t *code)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+    utf8proc_int32_t found;
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &found);
 
-    *code = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    if (bytes[0] < 0xC0 || bytes[0] >= 0xF8)
-        return 0;
-    *code &= 0x7FU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3F);
-    }
-    bool surrogate = *code >= 0xD800 && *code <= 0xDFFF;
-    return *code < least[length] || *code > 0x10FFFF || surrogate ? 0 : length;
+    *code = (uint32_t)found;
+    return length < 0 ? 0 : (size_t)length;
 }
 
-/* These have no width, but reorder, join or hide the text around them. */
-static bool is_invisible(uint32_t code)
+/* Control and formatting characters can move a terminal's cursor, or reorder, join or hide the text
+ * around them. An unassigned one has no known width, and some are not valid in XML. */
+bool is_printable(uint32_t code)
 {
-    return code == 0xAD || code == 0x61C || (code >= 0x200B && code <= 0x200F) ||
-           (code >= 0x2028 && code <= 0x202E) || (code >= 0x2060 && code <= 0x206F) ||
-           (code >= 0xFE00 && code <= 0xFE0F) || code == 0xFEFF || code >= 0xE0000;
+    const utf8proc_property_t *property = utf8proc_get_property((utf8proc_int32_t)code);
+
+    return property->category != UTF8PROC_CATEGORY_CN && !property->control_boundary &&
+           !property->ignorable;
 }
 
 static bool is_safe(uint32_t code)
 {
-    if (code < 0xA0)
-        return code >= ' ' && code <= '~';
-    return locale_is_utf8() && !is_invisible(code) && wcwidth((wchar_t)code) >= 0;
+    return is_printable(code) && (code < 0x80 || locale_is_utf8());
 }
 
 /* Writes one character, or one invalid byte. Returns how many bytes of the text that took. */
@@ -86,13 +73,6 @@ char *text_escaped(const char *text)
     return escaped;
 }
 
-bool suits_a_file(uint32_t code)
-{
-    bool is_noncharacter = (code & 0xFFFE) == 0xFFFE || (code >= 0xFDD0 && code <= 0xFDEF);
-
-    return code < 0xA0 ? is_safe(code) : !is_invisible(code) && !is_noncharacter;
-}
-
 char *text_for_file(const char *text)
 {
     char *escaped = must_calloc(strlen(text) + 1, MAX_GROWTH), *out = escaped;
@@ -101,7 +81,7 @@ char *text_for_file(const char *text)
         uint32_t code;
         size_t length = utf8_decode(text, &code);
 
-        if (length && suits_a_file(code))
+        if (length && is_printable(code))
             out = mempcpy(out, text, length);
         else if (length > 1)
             out += sprintf(out, code > 0xFFFF ? "\\U%08x" : "\\u%04x", code);
@@ -146,9 +126,8 @@ static size_t measure_one(const char *text, int *width)
 {
     uint32_t code;
     size_t length = utf8_decode(text, &code);
-    int columns = length > 1 ? wcwidth((wchar_t)code) : 1;
 
-    *width += columns < 0 ? 1 : columns;
+    *width += length > 1 ? utf8proc_charwidth((utf8proc_int32_t)code) : 1;
     return length ? length : 1;
 }
 

@@ -14,8 +14,8 @@ bool locale_is_utf8(void);
 /* The length of the UTF-8 character at the text's start, or 0 if it is not a valid one. */
 size_t utf8_decode(const char *text, uint32_t *code);
 
-/* Whether text_for_file() keeps this character. */
-bool suits_a_file(uint32_t code);
+/* Whether the character can be shown as it is, in a UTF-8 file or terminal. */
+bool is_printable(uint32_t code);
 
 /* Control characters, invisible ones that steer a terminal and invalid bytes become \n, \x1b or
  * \u202e. The caller frees the result. */
