@@ -1,11 +1,10 @@
 #include "symbols/source_file.h"
 
 #include <errno.h>
-#include <iconv.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/affixes.h"
 #include "base/files.h"
 #include "base/secrets.h"
 #include "symbols/regular_file.h"
@@ -13,94 +12,14 @@
 #define LARGEST_SOURCE (16 << 20)
 #define TAB_WIDTH 8
 #define UTF8_BOM "\xEF\xBB\xBF"
-#define CODING_BYTES 1024 /* of the file's start, in which its coding line is looked for */
-
-struct text {
-    char *bytes; /* followed by a NUL; or NULL */
-    size_t size;
-};
-
-static struct text decode_as(const char *encoding, struct text raw)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-
-    if ((intptr_t)converter == -1)
-        return (struct text){0};
-
-    size_t room = 4 * raw.size;
-    char *decoded = must_calloc(room + 1, 1), *end = decoded;
-    bool failed = iconv(converter, &raw.bytes, &raw.size, &end, &room) == (size_t)-1;
-    iconv_close(converter);
-    if (failed) {
-        free(decoded);
-        return (struct text){0};
-    }
-    return (struct text){decoded, (size_t)(end - decoded)};
-}
-
-/* By a comment in the first two lines, as PEP 263 has it. */
-static struct text decode_as_declared(struct text raw)
-{
-    char start[CODING_BYTES] = "";
-    regmatch_t parts[4];
-    regex_t pattern;
-    struct text decoded = {0};
-
-    memcpy(start, raw.bytes, raw.size < sizeof(start) ? raw.size : sizeof(start) - 1);
-    for (char *at = start; *at; at++) {
-        if (*at & 0x80)
-            *at = '?';
-    }
-    if (regcomp(&pattern,
-                "^([^\r\n]*(\r\n|\r|\n))?[ \t\f]*#[^\r\n]*coding[:=][ \t]*([-_.[:alnum:]]+)",
-                REG_EXTENDED))
-        out_of_memory();
-    if (regexec(&pattern, start, COUNT_OF(parts), parts, 0) == 0) {
-        char *name = start + parts[3].rm_so;
-
-        start[parts[3].rm_eo] = '\0';
-        decoded = decode_as(name, raw);
-        /* Python takes _ for -, as in euc_kr. */
-        for (char *at = name; (at = strchr(at, '_'));)
-            *at = '-';
-        if (!decoded.bytes)
-            decoded = decode_as(name, raw);
-    }
-    regfree(&pattern);
-    return decoded;
-}
-
-static bool begins_with(struct text text, const char *mark)
-{
-    return text.size >= strlen(mark) && memcmp(text.bytes, mark, strlen(mark)) == 0;
-}
-
-static struct text decode(struct text raw)
-{
-    static const char *const usual[] = {"UTF-8", "WINDOWS-1252", "ISO-8859-1"};
-    struct text decoded = {0};
-
-    if (begins_with(raw, UTF8_BOM))
-        raw = (struct text){raw.bytes + strlen(UTF8_BOM), raw.size - strlen(UTF8_BOM)};
-    else if (begins_with(raw, "\xFF\xFE") || begins_with(raw, "\xFE\xFF"))
-        decoded = decode_as("UTF-16", raw);
-    else
-        decoded = decode_as_declared(raw);
-    for (size_t i = 0; !decoded.bytes && i < COUNT_OF(usual); i++)
-        decoded = decode_as(usual[i], raw);
-    /* Without iconv's modules the bytes stay as they are, and views escape them. */
-    if (!decoded.bytes)
-        decoded =
-            (struct text){memcpy(must_calloc(raw.size + 1, 1), raw.bytes, raw.size), raw.size};
-    return decoded;
-}
 
 /* Python and C compilers agree that a lone CR ends a line, and that a form feed does not. */
-static void split_lines(struct source_file *file, struct text text)
+static void split_lines(struct source_file *file, size_t size)
 {
-    char *start = text.bytes, *end = text.bytes + text.size;
+    char *start = file->content, *end = start + size;
 
-    file->content = text.bytes;
+    if (starts_with(start, UTF8_BOM))
+        start += strlen(UTF8_BOM);
     for (char *at = start; at < end; at++) {
         if (*at == '\0' || *at == '\f')
             *at = ' ';
@@ -130,18 +49,15 @@ struct source_file source_read(const char *path)
     if (status.st_size > LARGEST_SOURCE) {
         file.problem = "it is larger than 16 MiB";
     } else {
-        struct text raw = {.bytes = must_calloc((size_t)status.st_size + 1, 1)};
+        file.content = must_calloc((size_t)status.st_size + 1, 1);
 
-        raw.size = read_at(fd, raw.bytes, (size_t)status.st_size, 0);
-        file.checksum = hash_bytes(raw.bytes, raw.size);
+        size_t size = read_at(fd, file.content, (size_t)status.st_size, 0);
+        file.checksum = hash_bytes(file.content, size);
         file.written_us = micros_of(status.st_mtim);
         file.touched_us = micros_of(status.st_ctim);
-
-        struct text text = decode(raw);
-        text.size = mask_source(text.bytes, text.size);
-        text.bytes[text.size] = '\0';
-        split_lines(&file, text);
-        free(raw.bytes);
+        size = mask_source(file.content, size);
+        file.content[size] = '\0';
+        split_lines(&file, size);
     }
     close(fd);
     return file;

@@ -1,11 +1,12 @@
-/* Reads a source file as its compiler or interpreter would, and tells if it is the one that ran. */
+/* Splits a source file into lines, and tells whether it is the file that ran. Sources are taken
+ * to be UTF-8, and the views escape any byte that is not. */
 #pragma once
 
 #include "model/sites.h"
 
 struct source_file {
     const char *problem; /* why it could not be read, or NULL */
-    char *content;       /* in UTF-8, with secrets masked; the lines lie in it */
+    char *content;       /* with secrets masked; the lines lie in it */
     ARRAY(const char *) lines;
     uint64_t checksum;
     uint64_t written_us, touched_us; /* the last change to its content, and to anything of it */

@@ -40,10 +40,8 @@ def assert_listed(text, source=LINE):
         SCRIPT.replace("\n", "\r\n").encode("utf-8-sig"),
         SCRIPT.replace("\n", "\r").encode(),
         SCRIPT.replace("one", "\f\u2028\x85").encode(),
-        SCRIPT.replace("one", "-*- coding: latin-1 -*-").encode("latin-1"),
-        SCRIPT.replace("two", "vim: set fileencoding=cp850 :").encode("cp850"),
     ],
-    ids=["plain", "bom-crlf", "cr", "no-line-ends", "latin-1", "cp850"],
+    ids=["plain", "bom-crlf", "cr", "no-line-ends"],
 )
 def test_source_as_people_save_it(tmp_path, content):
     record(tmp_path, content)
@@ -51,6 +49,11 @@ def test_source_as_people_save_it(tmp_path, content):
     assert_listed(text)
     assert "!" not in text
     assert re.search(rf"train.py:4 +{re.escape(LINE)}\n", summary(tmp_path))
+
+
+def test_a_byte_that_is_not_utf_8_is_escaped_on_its_line(tmp_path):
+    record(tmp_path, SCRIPT.replace("one", "coding: latin-1").encode("latin-1"))
+    assert_listed(lines(tmp_path, "train.py").stdout, LINE.replace("\xe9", r"\xe9"))
 
 
 def test_the_trace_holds_names_and_no_source(tmp_path):
