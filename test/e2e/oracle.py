@@ -10,20 +10,15 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 # The ledger of test/programs/random_calls.c.
-Entry = namedtuple("Entry", "what space slot size before_ns after_ns")
-ENTRY = struct.Struct("6Q")
+Entry = namedtuple("Entry", "what space slot size")
+ENTRY = struct.Struct("4Q")
 MADE, FREED, REPLACED, FAILED, BEGAN, ENDED = range(1, 7)
 SPACES = ["host", "pool:arena", "pool:late"]
 KINDS = ["train", "train", "eval", "warm up"]
 
 CLASSES = ["temporary", "persistent", "undecided"]
-CLOCK_SLACK_NS = 1_000_000
 LISTED_FAILURES = 500
 CDF_POINTS = 1000
-
-
-class TooCloseToCall(Exception):
-    """With no steps, a block lived too near half the run for the program's clock to tell."""
 
 
 @dataclass
@@ -60,7 +55,7 @@ def cdf(blocks):
 
 
 class Oracle:
-    """`steps` is a range, as in --steps."""
+    """`steps` is a range, as in --steps. Without steps, time is the position in the ledger."""
 
     def __init__(self, ledger, min_size=0, steps=None):
         self.ledger, self.min_size, self.steps = ledger, min_size, steps
@@ -87,20 +82,6 @@ class Oracle:
                 blocks.append(slots[entry.slot])
         return [block for block in blocks if block.size >= self.min_size]
 
-    def time_between(self, first, last):
-        """The least and the most that it can be."""
-        first, last = self.ledger[first], self.ledger[last]
-        return last.before_ns - first.after_ns, last.after_ns - first.before_ns
-
-    def lived_half_of(self, block, first, last):
-        shortest, longest = self.time_between(block.made, block.freed or last)
-        least_span, most_span = self.time_between(first, last)
-        if 2 * shortest > most_span + CLOCK_SLACK_NS:
-            return True
-        if 2 * longest < least_span - CLOCK_SLACK_NS:
-            return False
-        raise TooCloseToCall
-
     def classify(self, blocks):
         last = max((block.freed or block.made for block in blocks), default=None)
         for block in blocks:
@@ -108,7 +89,7 @@ class Oracle:
                 seen = sum(block.is_live_after(begin) for begin in self.begins)
                 persistent = seen >= min(2, len(self.begins))
             else:
-                persistent = self.lived_half_of(block, blocks[0].made, last)
+                persistent = 2 * ((block.freed or last) - block.made) >= last - blocks[0].made
             if persistent:
                 block.verdict = "persistent"
             else:

@@ -2,8 +2,10 @@
 
 import pytest
 
+import trace_file
 from harness import REPORT, program, report, run
-from oracle import CDF_POINTS, LISTED_FAILURES, Oracle, TooCloseToCall, assert_matches, read_ledger
+from oracle import CDF_POINTS, LISTED_FAILURES, Oracle, assert_matches, read_ledger
+from trace_file import Cursor, number, sized
 
 
 def trace_random_calls(folder, seed, steps, calls):
@@ -39,19 +41,31 @@ def test_every_figure_equals_the_ledger(tmp_path, seed, steps, calls):
     check(tmp_path, ledger, 256, range(steps // 2, steps // 2 + 1))
 
 
+def script_times(path):
+    """Rewrite a trace of one process so that its clock ticks once at each call of the ledger."""
+    ticking_ops = {0, 1, 2, 3, 4, 19}  # frees, allocations, replacements and failures
+    frames, now = [], 0
+    for frame in trace_file.kept_frames(path.read_bytes()):
+        _, job, sections = trace_file.read_payload(trace_file.payload_of(frame))
+        payload = number(now) + sized(job.data)
+        for process, position, columns in sections:
+            ticks = [op in ticking_ops for op in trace_file.read_all(columns[0], Cursor.number)]
+            now += sum(ticks)
+            rewritten = [column.data for column in columns]
+            rewritten[1:3] = bytes(ticks), number(1) * len(ticks)
+            payload += number(process) + number(position) + number(len(columns))
+            payload += b"".join(map(sized, rewritten))
+        frames.append(trace_file.with_payload(frame, payload))
+    path.write_bytes(b"".join(frames))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_guess_without_steps_equals_the_ledger(tmp_path, seed):
-    # A busy machine can stretch a pause until the oracle cannot tell; a wrong figure never retries.
-    for _ in range(10):
-        ledger = trace_random_calls(tmp_path, seed, 0, 400)
-        try:
-            host = check(tmp_path, ledger)["spaces"]["host"]
-            check(tmp_path, ledger, 64)
-        except TooCloseToCall:
-            continue
-        assert all(host[name]["count"] for name in ("temporary", "persistent", "undecided"))
-        return
-    pytest.skip("the machine is too busy to keep ten runs' pauses even")
+    ledger = trace_random_calls(tmp_path, seed, 0, 400)
+    script_times(tmp_path / "trace.zst")
+    host = check(tmp_path, ledger)["spaces"]["host"]
+    check(tmp_path, ledger, 64)
+    assert all(host[name]["count"] for name in ("temporary", "persistent", "undecided"))
 
 
 def test_many_sizes_and_failures_are_thinned_but_exact(tmp_path):

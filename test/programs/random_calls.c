@@ -3,21 +3,17 @@
  *
  * Usage: random_calls LEDGER SEED STEPS CALLS
  *
- * CALLS is about the number in each step. With no steps they come in four bursts with pauses
- * between them, so that no lifetime is near half the run. */
+ * CALLS is about the number in each step. With no steps, it is a quarter of all calls. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <memtrace.h>
 
 #define SPACES 3 /* the host and two pools */
 #define SLOTS 256
-#define BURSTS 4
-#define PAUSE_US 60000
 
 enum what {
     MADE = 1,
@@ -32,7 +28,6 @@ struct entry {
     uint64_t what;
     uint64_t space; /* with BEGAN, an index into kinds */
     uint64_t slot, size;
-    uint64_t before_ns, after_ns; /* the call lies between these */
 };
 
 static const char *const pools[SPACES] = {NULL, "arena", "late"};
@@ -42,7 +37,7 @@ static volatile size_t too_much = SIZE_MAX / 2 + 1, odd_alignment = 24;
 
 static void *blocks[SPACES][SLOTS];
 static char pool_memory[SLOTS]; /* the two pools share addresses, but not blocks */
-static uint64_t random_state, call_began_ns;
+static uint64_t random_state;
 static int ledger;
 
 static uint64_t below(uint64_t limit)
@@ -51,17 +46,9 @@ static uint64_t below(uint64_t limit)
     return (random_state >> 24) % limit;
 }
 
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static void note(enum what what, size_t space, size_t slot, size_t size)
 {
-    struct entry entry = {what, space, slot, size, call_began_ns, now_ns()};
+    struct entry entry = {what, space, slot, size};
 
     if (write(ledger, &entry, sizeof(entry)) != sizeof(entry))
         abort();
@@ -178,7 +165,6 @@ static void call_once(size_t spaces)
     size_t slot = below((uint64_t)2 << below(8));
     size_t size = below(60) ? random_size() : too_much + 4096 * (1 + below(1000));
 
-    call_began_ns = now_ns();
     if (below(100) == 0)
         misuse();
     else if (!blocks[space][slot])
@@ -199,13 +185,11 @@ static void run_step(uint64_t calls, size_t spaces)
 {
     size_t kind = below(sizeof(kinds) / sizeof(kinds[0]));
 
-    call_began_ns = now_ns();
     memtrace_step_begin(kinds[kind]);
     note(BEGAN, kind, 0, 0);
     call_often(below(8) ? below(2 * calls) : 0, spaces);
     /* A second end has no step to end. */
     for (uint64_t ends = below(3); ends; ends--) {
-        call_began_ns = now_ns();
         memtrace_step_end();
         note(ENDED, 0, 0, 0);
         call_often(below(calls / 2 + 1), spaces);
@@ -220,10 +204,8 @@ int main(int argc, char **argv)
     uint64_t steps = strtoull(argv[3], NULL, 10), calls = strtoull(argv[4], NULL, 10);
 
     call_often(calls, steps ? SPACES - 1 : SPACES);
-    for (int burst = 1; !steps && burst < BURSTS; burst++) {
-        usleep(PAUSE_US);
-        call_often(calls, SPACES);
-    }
+    if (!steps)
+        call_often(3 * calls, SPACES);
     for (uint64_t step = 0; step < steps; step++)
         run_step(calls, step < steps / 2 ? SPACES - 1 : SPACES);
     return 0;
