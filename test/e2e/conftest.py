@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 
 import pytest
@@ -15,6 +16,12 @@ SANITIZER_LOGS = os.environ.get("MEMTRACE_TEST_SANITIZER_LOGS")
 TOOLS = "damage format fuzz_targets layers ledger mappings recovery report_cli ring summary"
 
 os.environ.setdefault("MEMTRACE_TEST_TORCH_PYTHON", sys.executable)
+
+# A shell's background job, or one under nohup, inherits these as ignored, and would pass that on to
+# the programs that the tests interrupt. A handler is not inherited.
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
