@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,10 +20,20 @@ SMALL = "not full and not versions and not torch"
 
 
 @dataclass
+class Skip:
+    reason: str
+
+
+@dataclass
 class Tally:
     passed: int = 0
     skipped: int = 0
     failures: list[str] = field(default_factory=list)
+    allowed_skips: list[str] | None = None  # patterns of reasons; None allows any
+
+    def allows(self, reason):
+        patterns = self.allowed_skips
+        return patterns is None or any(fnmatchcase(reason, pattern) for pattern in patterns)
 
     def add_suite(self, suite, status, outcomes):
         """Count (name, outcome) pairs. A suite that ends badly fails, whatever it reported."""
@@ -33,9 +44,17 @@ class Tally:
             failed.append(f"{suite}: ended with status {status}")
         elif not outcomes:
             failed.append(f"{suite}: ran no test")
+        for name, outcome in outcomes:
+            if not isinstance(outcome, Skip):
+                continue
+            if self.allows(outcome.reason):
+                self.skipped += 1
+            else:
+                failed.append(
+                    f"{suite}: {name} was skipped, which is not allowed: {outcome.reason}"
+                )
         self.failures += failed
         self.passed += sum(outcome == "passed" for _, outcome in outcomes)
-        self.skipped += sum(outcome == "skipped" for _, outcome in outcomes)
 
     def __str__(self):
         return f"{self.passed} passed, {len(self.failures)} failed, {self.skipped} skipped"
@@ -58,7 +77,7 @@ def execute(command, seconds, env, **options):
 def tap_outcomes(text):
     """cmocka writes a skipped test as `not ok N # SKIP name`, or in later versions `ok ...`."""
     return [
-        (name, "skipped" if skip else "failed" if failed else "passed")
+        (name, Skip(name) if skip else "failed" if failed else "passed")
         for failed, skip, name in re.findall(r"^(not )?ok \d+ (?:(# SKIP)|-) (.*)", text, re.M)
     ]
 
@@ -68,7 +87,7 @@ def junit_outcomes(path):
         tags = {child.tag for child in case}
         if tags & {"failure", "error"}:
             return "failed"
-        return "skipped" if "skipped" in tags else "passed"
+        return Skip(case.find("skipped").get("message", "")) if "skipped" in tags else "passed"
 
     try:
         cases = ElementTree.parse(path).iter("testcase")
@@ -161,19 +180,25 @@ GOALS = {
 }
 
 
+def read_patterns(path):
+    return [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
     parser.add_argument("--cache", type=Path, required=True, help="where setup put the frameworks")
+    parser.add_argument("--allowed-skips", type=Path, help="fail on skips for any other reason")
     parser.add_argument("goals", nargs="+", choices=GOALS)
     args = parser.parse_args()
 
     sys.stdout.reconfigure(line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running suite ends too
-    for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SETUP":  # some tests call make themselves
+    # Some tests call make themselves.
+    for name in "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SETUP", "ALLOWED_SKIPS":
         os.environ.pop(name, None)
     os.environ["MEMTRACE_TEST_CACHE"] = str(args.cache.resolve())
-    tally = Tally()
+    tally = Tally(allowed_skips=args.allowed_skips and read_patterns(args.allowed_skips))
     for goal in args.goals:
         GOALS[goal](tally, args)
     print()

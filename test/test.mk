@@ -71,7 +71,8 @@ test test-full test-versions: run-tests
 TEST_GOALS := $(or $(filter test test-full test-versions,$(MAKECMDGOALS)),test)
 run-tests: test-programs $(if $(filter test,$(TEST_GOALS)),unit-tests) \
     $(if $(filter test-full,$(TEST_GOALS)),sanitized)
-	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' $(TEST_GOALS)
+	@$(PYTHON) test/run.py --build $(BUILD) --cache '$(CACHE)' \
+	    $(if $(ALLOWED_SKIPS),--allowed-skips $(ALLOWED_SKIPS)) $(TEST_GOALS)
 
 bench: all $(BENCH_PROGRAMS) $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/bench.py --build $(BUILD) --cache '$(CACHE)' $(BENCH_FLAGS)

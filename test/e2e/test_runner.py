@@ -2,6 +2,7 @@
 
 import runpy
 import subprocess
+import sys
 
 import pytest
 
@@ -59,3 +60,26 @@ def test_sanitizer_log_is_a_failure(tmp_path):
     tally = runner["Tally"]()
     runner["count_sanitizer_logs"](tally, tmp_path)
     assert str(tally) == "0 passed, 1 failed, 0 skipped"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "counts"),
+    [
+        (None, "0 passed, 0 failed, 2 skipped"),
+        (["there is no GPU"], "0 passed, 1 failed, 1 skipped"),
+        (["there is no GPU", "* is not installed"], "0 passed, 0 failed, 2 skipped"),
+        ([], "0 passed, 2 failed, 0 skipped"),
+    ],
+)
+def test_a_skip_that_is_not_listed_is_a_failure(tmp_path, allowed, counts):
+    (tmp_path / "test_skips.py").write_text(
+        "import pytest\n"
+        "def test_gpu(): pytest.skip('there is no GPU')\n"
+        "@pytest.mark.skipif(True, reason='mpirun is not installed')\n"
+        "def test_mpi(): pass\n"
+    )
+    command = [sys.executable, "-m", "pytest", "--junitxml=results.xml"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    tally = runner["Tally"](allowed_skips=allowed)
+    tally.add_suite("pytest", 0, runner["junit_outcomes"](tmp_path / "results.xml"))
+    assert str(tally) == counts
