@@ -20,14 +20,19 @@ def read_table(root):
     return {folder: re.findall(r"`([^`]+)`", uses) for folder, uses in rows}
 
 
+def row_of(table, path):
+    """The innermost folder of the table that holds the path, or None."""
+    return max((folder for folder in table if path.startswith(folder)), key=len, default=None)
+
+
 def table_faults(table):
     """A folder may use only those above it, so the table cannot allow a cycle."""
-    above = ()
-    for folder, uses in table.items():
+    folders = list(table)
+    for place, (folder, uses) in enumerate(table.items()):
         for used in uses:
-            if not used.startswith(above):
+            meant = {row for row in folders if row.startswith(used)} or {row_of(table, used)}
+            if not meant <= set(folders[:place]):
                 yield f"{TABLE}: {folder} may use {used}, which is not above it"
-        above += (folder,)
 
 
 def resolve(root, source, name):
@@ -40,15 +45,15 @@ def resolve(root, source, name):
 
 def source_faults(root, table, source):
     path = os.path.relpath(source, root)
-    folder = max((folder for folder in table if path.startswith(folder)), key=len, default=None)
+    folder = row_of(table, path)
     if not folder:
         yield f"{path}: its folder has no row in {TABLE}"
         return
-    allowed = folder, FOR_ALL, *table[folder]
+    allowed = FOR_ALL, *table[folder]
     for number, line in enumerate(source.read_text().splitlines(), 1):
         found = INCLUDE.match(line)
         header = found and resolve(root, source, found[1])
-        if header and not header.startswith(allowed):
+        if header and row_of(table, header) != folder and not header.startswith(allowed):
             yield f"{path}:{number}: {folder} may not use {header} (see {TABLE})"
 
 
