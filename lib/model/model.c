@@ -149,3 +149,14 @@ const char *program_of(const struct process_model *process)
 
     return slash && slash[1] ? slash + 1 : path;
 }
+
+const char *role_name(enum role role)
+{
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_PARAMETERS] = "parameters", [ROLE_GRADIENTS] = "gradients",
+        [ROLE_OPTIMIZER] = "optimizer",   [ROLE_ACTIVATIONS] = "activations",
+        [ROLE_OTHER] = "other",
+    };
+
+    return names[role];
+}

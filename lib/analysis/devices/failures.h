@@ -52,3 +52,6 @@ void refusals_finish(struct refusals *refusals, struct process_model *process);
 
 /* Ends all attempts as they stand. */
 void refusals_end(struct refusals *refusals);
+
+/* The failure's other members must be filled in. */
+enum cause cause_of(const struct failure *failure, bool by_pool);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/history/samples.h"
+#include "analysis/history/step_samples.h"
 
 #define RUN_SLICES 2048
 /* A build may start 100,000 processes. Past this many levels, minor ones get coarse timelines. */

@@ -1,5 +1,4 @@
 /* Follows each framework pool, and keeps what the rules need to know of its peak's blocks. */
-#include "model/roles.h"
 
 #include <stdlib.h>
 
@@ -19,17 +18,6 @@ struct role_tracker {
     ARRAY(struct pool) pools; /* by the ledger's index of spaces */
     struct purposes purposes;
 };
-
-const char *role_name(enum role role)
-{
-    static const char *const names[ROLE_COUNT] = {
-        [ROLE_PARAMETERS] = "parameters", [ROLE_GRADIENTS] = "gradients",
-        [ROLE_OPTIMIZER] = "optimizer",   [ROLE_ACTIVATIONS] = "activations",
-        [ROLE_OTHER] = "other",
-    };
-
-    return names[role];
-}
 
 /* NULL for any other space. */
 static struct pool *pool_at(struct role_tracker *tracker, const struct process_context *context,

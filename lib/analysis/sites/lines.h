@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "analysis/sites/holdings.h"
+#include "analysis/sites/origins.h"
 #include "symbols/namesakes.h"
 #include "symbols/source_cache.h"
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "analysis/core/observer.h"
-#include "analysis/devices/cause.h"
 #include "analysis/devices/failures.h"
 #include "analysis/devices/occupancy.h"
 #include "base/amounts.h"

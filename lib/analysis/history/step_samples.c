@@ -1,4 +1,4 @@
-#include "analysis/history/samples.h"
+#include "analysis/history/step_samples.h"
 
 #include <stdlib.h>
 

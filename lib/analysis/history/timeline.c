@@ -1,4 +1,4 @@
-#include "analysis/history/recorder.h"
+#include "analysis/history/timeline.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/core/observer.h"
-#include "analysis/history/recorder.h"
+#include "analysis/history/timeline.h"
 
 struct sampled_space {
     struct recorder recorder;

@@ -1,4 +1,4 @@
-#include "analysis/sites/holdings.h"
+#include "analysis/sites/origins.h"
 
 #include <stdlib.h>
 
