@@ -1,4 +1,4 @@
-/* The layers of a device, and the causes of failures, on scripted events. */
+/* The memory breakdown of a GPU, and the causes of failures, on scripted events. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,10 +16,10 @@
 #define DEVICE "cuda:0"
 #define POOL "torch:cuda:0"
 
-#define assert_breakdown(breakdown, tensors, slack, other)                                         \
+#define assert_breakdown(breakdown, tensors, cached, other)                                        \
     do {                                                                                           \
         assert_int_equal((breakdown).tensor_bytes, (tensors)*MIB);                                 \
-        assert_int_equal((breakdown).cached_bytes, (slack)*MIB);                                   \
+        assert_int_equal((breakdown).cached_bytes, (cached)*MIB);                                  \
         assert_int_equal((breakdown).other_bytes, (other)*MIB);                                    \
     } while (0)
 
@@ -37,7 +37,7 @@ static uint64_t map_page(struct scripted_job *job, uint64_t at)
     return page;
 }
 
-static void refuse(struct scripted_job *job, uint64_t size, uint64_t device_free)
+static void fail_in_driver(struct scripted_job *job, uint64_t size, uint64_t device_free)
 {
     job_gauge(job, DEVICE, GAUGE_DEVICE_FREE, device_free * MIB);
     job_fail(job, DEVICE, size * MIB);
@@ -88,7 +88,7 @@ static void a_new_segment_is_the_pools_at_the_peak_that_it_sets(void **state)
     check_words(model, "cuda:0 at its peak", "the pool's peak");
 }
 
-static void the_two_peaks_have_their_own_layers(void **state)
+static void the_two_peaks_have_their_own_breakdowns(void **state)
 {
     (void)state;
     struct scripted_job *job = start_on_gpu(1000);
@@ -150,9 +150,9 @@ static void one_error_of_pytorchs_is_one_event(void **state)
     make(job, POOL, 40, 10);
     uint64_t spare = make(job, DEVICE, 100, 20);
     job_free(job, make(job, POOL, 100, 20));
-    refuse(job, 60, 10);
+    fail_in_driver(job, 60, 10);
     job_free(job, spare);
-    refuse(job, 60, 30);
+    fail_in_driver(job, 60, 30);
     job_fail(job, POOL, 59 * MIB);
 
     struct model *model = job_finish(job);
@@ -176,7 +176,7 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
     for (int round = 0; round < 2; round++) {
         uint64_t first = job_make_at(job, DEVICE, 0, 20 * MIB, BLOCK_HAS_HANDLE);
         uint64_t second = job_make_at(job, DEVICE, 0, 20 * MIB, BLOCK_HAS_HANDLE);
-        refuse(job, 20, 5);
+        fail_in_driver(job, 20, 5);
         job_free(job, first);
         job_free(job, second);
     }
@@ -190,14 +190,14 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
     check_words(model, "The device was full: 45.0 MiB of its 65.0 MiB was free", "fragmentation");
 }
 
-static void a_refusal_that_the_pool_recovers_from_is_no_error(void **state)
+static void a_failure_that_the_pool_recovers_from_is_no_error(void **state)
 {
     (void)state;
     /* PyTorch asks again for the same, and TensorFlow for less. */
     for (uint64_t granted = 80; granted >= 70; granted -= 10) {
         struct scripted_job *job = start_on_gpu(100);
 
-        refuse(job, 80, 75);
+        fail_in_driver(job, 80, 75);
         job->thread = 2;
         make(job, DEVICE, 200, 1);
         job->thread = 0;
@@ -210,14 +210,14 @@ static void a_refusal_that_the_pool_recovers_from_is_no_error(void **state)
     }
 }
 
-static void another_librarys_refusal_stands(void **state)
+static void another_librarys_failure_stands(void **state)
 {
     (void)state;
     struct scripted_job *job = start_on_gpu(100);
 
     make(job, DEVICE, 0, 100);
     make(job, POOL, 0, 10);
-    refuse(job, 30, 0);
+    fail_in_driver(job, 30, 0);
     make(job, POOL, 10, 10);
     job_fail(job, POOL, 90 * MIB);
 
@@ -233,8 +233,8 @@ static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **sta
     struct scripted_job *job = start_on_gpu(100);
 
     make(job, DEVICE, 0, 90);
-    refuse(job, 30, 6);
-    refuse(job, 30, 6);
+    fail_in_driver(job, 30, 6);
+    fail_in_driver(job, 30, 6);
 
     struct model *model = job_finish(job);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REPEATED);
@@ -246,7 +246,8 @@ static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **sta
 static void each_cause_has_its_words(void **state)
 {
     (void)state;
-    /* The pool has 1,000 MiB with gaps of 100 and 200. A device_free of 0 means no refusal. */
+    /* The pool has 1,000 MiB with gaps of 100 and 200. A device_free of 0 means that the driver is
+     * not asked. */
     static const struct {
         uint64_t capacity, device_free, request;
         enum cause cause;
@@ -269,7 +270,7 @@ static void each_cause_has_its_words(void **state)
         make(job, DEVICE, 0, 1000);
         make(job, POOL, 100, 700);
         if (cases[i].device_free)
-            refuse(job, cases[i].request, cases[i].device_free);
+            fail_in_driver(job, cases[i].request, cases[i].device_free);
         job_fail(job, POOL, cases[i].request * MIB);
 
         struct model *model = job_finish(job);
@@ -279,14 +280,14 @@ static void each_cause_has_its_words(void **state)
     }
 }
 
-static void a_little_slack_in_a_full_device_is_no_fragmentation(void **state)
+static void a_little_cached_memory_in_a_full_device_is_no_fragmentation(void **state)
 {
     (void)state;
     struct scripted_job *job = start_on_gpu(1001);
 
     make(job, DEVICE, 0, 1000);
     make(job, POOL, 10, 980);
-    refuse(job, 20, 1);
+    fail_in_driver(job, 20, 1);
     job_fail(job, POOL, 12 * MIB);
     check_words(job_finish(job), "The device was full", "fragmentation");
 }
@@ -318,7 +319,7 @@ static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **sta
 
     /* As empty_cache() does it: the count follows only with the pool's next report. */
     job_free(job, empty);
-    refuse(job, 900, 863);
+    fail_in_driver(job, 900, 863);
     job_gauge(job, POOL, GAUGE_RESERVED, 130 * MIB);
     job_fail(job, POOL, 900 * MIB);
 
@@ -335,7 +336,7 @@ static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **sta
     check_words(model, "its kept peak", "~");
 }
 
-static void after_a_wrap_a_declared_pools_slack_is_a_guess(void **state)
+static void after_a_wrap_a_declared_pools_cached_memory_is_a_guess(void **state)
 {
     (void)state;
     uint64_t empty;
@@ -361,7 +362,7 @@ static void a_pool_over_an_unseen_device_has_only_its_own_count(void **state)
     check_words(model, "unknown", "EiB");
 }
 
-static void the_layers_keep_to_the_chosen_steps_and_see_every_size(void **state)
+static void the_breakdown_keeps_to_the_chosen_steps_and_sees_every_size(void **state)
 {
     (void)state;
     struct scripted_job *job = job_start(
@@ -406,7 +407,7 @@ static void many_failures_among_many_blocks(void **state)
     make(job, DEVICE, 0, 2 * count);
     for (uint64_t i = 0; i < count; i++) {
         make(job, POOL, 2 * i, 1);
-        refuse(job, 2 * count, 0);
+        fail_in_driver(job, 2 * count, 0);
         job_fail(job, POOL, 2 * count * MIB);
     }
 
@@ -423,20 +424,20 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_segment_is_the_pools_at_the_peak_that_it_sets),
-        cmocka_unit_test(the_two_peaks_have_their_own_layers),
+        cmocka_unit_test(the_two_peaks_have_their_own_breakdowns),
         cmocka_unit_test(a_pool_inside_a_pool_is_counted_once),
         cmocka_unit_test(pages_side_by_side_form_one_gap_and_segments_do_not),
         cmocka_unit_test(one_error_of_pytorchs_is_one_event),
         cmocka_unit_test(a_request_in_pages_that_fails_twice_is_one_event),
-        cmocka_unit_test(a_refusal_that_the_pool_recovers_from_is_no_error),
-        cmocka_unit_test(another_librarys_refusal_stands),
+        cmocka_unit_test(a_failure_that_the_pool_recovers_from_is_no_error),
+        cmocka_unit_test(another_librarys_failure_stands),
         cmocka_unit_test(a_request_that_is_tried_twice_without_a_pool_is_one_event),
         cmocka_unit_test(each_cause_has_its_words),
-        cmocka_unit_test(a_little_slack_in_a_full_device_is_no_fragmentation),
+        cmocka_unit_test(a_little_cached_memory_in_a_full_device_is_no_fragmentation),
         cmocka_unit_test(after_a_wrap_the_pools_own_count_finds_its_empty_segments),
-        cmocka_unit_test(after_a_wrap_a_declared_pools_slack_is_a_guess),
+        cmocka_unit_test(after_a_wrap_a_declared_pools_cached_memory_is_a_guess),
         cmocka_unit_test(a_pool_over_an_unseen_device_has_only_its_own_count),
-        cmocka_unit_test(the_layers_keep_to_the_chosen_steps_and_see_every_size),
+        cmocka_unit_test(the_breakdown_keeps_to_the_chosen_steps_and_sees_every_size),
         cmocka_unit_test(each_rank_of_a_job_gets_a_row),
         cmocka_unit_test(many_failures_among_many_blocks),
     };

@@ -1,4 +1,4 @@
-/* Layers and gaps on seeded random events, against a count of every byte of a small device. */
+/* Breakdowns and gaps on seeded random events, against a count of every byte of a small device. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -208,7 +208,7 @@ static void check_seed(unsigned seed)
     model_free(model);
 }
 
-static void layers_and_gaps_equal_a_count_of_every_byte(void **state)
+static void breakdowns_and_gaps_equal_a_count_of_every_byte(void **state)
 {
     (void)state;
     for (unsigned seed = 1; seed <= 12; seed++)
@@ -218,7 +218,7 @@ static void layers_and_gaps_equal_a_count_of_every_byte(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(layers_and_gaps_equal_a_count_of_every_byte),
+        cmocka_unit_test(breakdowns_and_gaps_equal_a_count_of_every_byte),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -104,22 +104,22 @@ static void a_mark_without_an_answer_holds_back_only_so_much(void **state)
 {
     (void)state;
     struct gpu_order order = {0};
-    struct gpu_lane lane = {0};
+    struct gpu_order_process ordering = {0};
     struct held_event taken;
     uint64_t count = 0;
 
     for (uint64_t now_us = 0; now_us < 2 * MAX_HELD_EVENTS; now_us++) {
         gpu_order_add(&order, (struct held_event){.kind = EVENT_STEP_BEGIN,
                                                   .time_us = now_us,
-                                                  .lane = &lane,
+                                                  .process = &ordering,
                                                   .mark = now_us == 5});
         while (gpu_order_take(&order, now_us, &taken))
             assert_int_equal(taken.time_us, count++);
         assert_true(order.held < MAX_HELD_EVENTS);
     }
     assert_int_equal(order.held, 0);
-    assert_int_equal(lane.given_up, 1);
-    gpu_order_stop_waiting(&lane);
+    assert_int_equal(ordering.given_up, 1);
+    gpu_order_stop_waiting(&ordering);
     gpu_order_clear(&order);
 }
 

@@ -52,5 +52,5 @@ struct observer {
 /* For `skips_small`. */
 bool observer_always_skips(const void *state);
 
-extern const struct observer devices_observer, lag_observer, run_observer, sites_observer,
+extern const struct observer devices_observer, lag_observer, job_observer, sites_observer,
     roles_observer, history_observer, resident_observer, findings_observer;

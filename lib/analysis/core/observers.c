@@ -2,7 +2,7 @@
 
 /* Each may read what those before it have put in the model. */
 static const struct observer *const observers[] = {
-    &devices_observer, &lag_observer,     &run_observer,      &sites_observer,
+    &devices_observer, &lag_observer,     &job_observer,      &sites_observer,
     &roles_observer,   &history_observer, &resident_observer, &findings_observer,
 };
 

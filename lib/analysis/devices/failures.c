@@ -10,11 +10,11 @@ struct failure_list {
     ARRAY(struct failure) failures;
 };
 
-static struct failure_list *list_of(struct refusals *refusals, size_t space)
+static struct failure_list *list_of(struct failure_tracker *tracker, size_t space)
 {
-    while (refusals->lists.count <= space)
-        ARRAY_PUSH(refusals->lists, (struct failure_list){0});
-    return &refusals->lists.items[space];
+    while (tracker->lists.count <= space)
+        ARRAY_PUSH(tracker->lists, (struct failure_list){0});
+    return &tracker->lists.items[space];
 }
 
 static uint64_t key_of(uint32_t thread)
@@ -22,15 +22,15 @@ static uint64_t key_of(uint32_t thread)
     return (uint64_t)thread + 1;
 }
 
-static void mark_failures(const struct attempt *attempt, struct failure_list *list)
+static void set_outcomes(const struct allocation_attempt *attempt, struct failure_list *list)
 {
     const struct failure *next = NULL;
 
     if (attempt->outcome == OUTCOME_RECOVERED)
-        list->recovered_count += attempt->counted;
+        list->recovered_count += attempt->failure_count;
     else
         list->folded_count +=
-            attempt->outcome == OUTCOME_FAILED ? attempt->repeats : attempt->counted;
+            attempt->outcome == OUTCOME_FAILED ? attempt->repeats : attempt->failure_count;
     for (size_t i = list->failures.count; i--;) {
         struct failure *failure = &list->failures.items[i];
         if (failure->serial < attempt->first_serial)
@@ -44,76 +44,79 @@ static void mark_failures(const struct attempt *attempt, struct failure_list *li
     }
 }
 
-static void end_attempt(struct refusals *refusals, struct attempt *attempt)
+static void end_attempt(struct failure_tracker *tracker, struct allocation_attempt *attempt)
 {
-    mark_failures(attempt, list_of(refusals, attempt->space));
-    MAP_REMOVE(&refusals->attempts, attempt);
+    set_outcomes(attempt, list_of(tracker, attempt->space));
+    MAP_REMOVE(&tracker->attempts, attempt);
 }
 
-struct attempt *refusals_of(const struct refusals *refusals, uint32_t thread)
+struct allocation_attempt *failures_attempt_of(const struct failure_tracker *tracker,
+                                               uint32_t thread)
 {
-    return MAP_FIND(struct attempt, &refusals->attempts, key_of(thread));
+    return MAP_FIND(struct allocation_attempt, &tracker->attempts, key_of(thread));
 }
 
-struct attempt *refusals_add(struct refusals *refusals, const struct event *event, bool in_scope)
+struct allocation_attempt *failures_driver_failed(struct failure_tracker *tracker,
+                                                  const struct event *event, bool in_scope)
 {
     const struct block *request = &event->made;
-    struct attempt *attempt = refusals_of(refusals, event->thread);
+    struct allocation_attempt *attempt = failures_attempt_of(tracker, event->thread);
 
-    if (attempt && (attempt->answered || attempt->space != request->space))
-        end_attempt(refusals, attempt);
-    attempt = MAP_INSERT(struct attempt, &refusals->attempts, key_of(event->thread));
+    if (attempt && (attempt->got_whole_block || attempt->space != request->space))
+        end_attempt(tracker, attempt);
+    attempt = MAP_INSERT(struct allocation_attempt, &tracker->attempts, key_of(event->thread));
     if (!attempt->first_serial) {
         attempt->space = request->space;
         attempt->thread = event->thread;
         attempt->first_serial = event->process->ledger.spaces.items[request->space].failures;
     }
     if (in_scope) {
-        attempt->repeats += attempt->counted && attempt->counted_bytes == request->size;
-        attempt->counted++;
-        attempt->counted_bytes = request->size;
+        attempt->repeats += attempt->failure_count && attempt->last_counted_bytes == request->size;
+        attempt->failure_count++;
+        attempt->last_counted_bytes = request->size;
     }
     attempt->last_bytes = request->size;
     if (request->size > attempt->largest_bytes)
         attempt->largest_bytes = request->size;
-    attempt->granted = false;
+    attempt->got_memory = false;
     attempt->outcome = OUTCOME_FAILED;
     return attempt;
 }
 
-void refusals_device_gave(struct refusals *refusals, struct attempt *attempt,
-                          const struct block *block)
+void failures_driver_allocated(struct failure_tracker *tracker, struct allocation_attempt *attempt,
+                               const struct block *block)
 {
-    if (attempt->answered) {
-        end_attempt(refusals, attempt);
+    if (attempt->got_whole_block) {
+        end_attempt(tracker, attempt);
         return;
     }
-    attempt->granted = true;
-    attempt->answered = !(block->traits & BLOCK_HAS_HANDLE);
+    attempt->got_memory = true;
+    attempt->got_whole_block = !(block->traits & BLOCK_HAS_HANDLE);
     if (block->size >= attempt->largest_bytes)
         attempt->outcome = OUTCOME_RECOVERED;
 }
 
-void refusals_pool_gave(struct refusals *refusals, struct attempt *attempt, bool took_segment)
+void failures_pool_allocated(struct failure_tracker *tracker, struct allocation_attempt *attempt,
+                             bool took_segment)
 {
     /* TensorFlow asks for less each time, until it gets a segment. */
-    if (attempt->granted && took_segment)
+    if (attempt->got_memory && took_segment)
         attempt->outcome = OUTCOME_RECOVERED;
-    end_attempt(refusals, attempt);
+    end_attempt(tracker, attempt);
 }
 
-void refusals_pool_failed(struct refusals *refusals, struct attempt *attempt)
+void failures_pool_failed(struct failure_tracker *tracker, struct allocation_attempt *attempt)
 {
-    if (!attempt->answered)
+    if (!attempt->got_whole_block)
         attempt->outcome = OUTCOME_PASSED_ON;
-    end_attempt(refusals, attempt);
+    end_attempt(tracker, attempt);
 }
 
-void refusals_end(struct refusals *refusals)
+void failures_end_attempts(struct failure_tracker *tracker)
 {
-    MAP_FOR_EACH(struct attempt, attempt, &refusals->attempts)
-        mark_failures(attempt, list_of(refusals, attempt->space));
-    map_clear(&refusals->attempts);
+    MAP_FOR_EACH(struct allocation_attempt, attempt, &tracker->attempts)
+        set_outcomes(attempt, list_of(tracker, attempt->space));
+    map_clear(&tracker->attempts);
 }
 
 /* Keeps the first half of the listed failures, and the latest ones after them. */
@@ -128,9 +131,9 @@ static void trim_failures(struct failure_list *list)
     list->failures.count = MAX_LISTED_FAILURES;
 }
 
-void refusals_list(struct refusals *refusals, uint16_t space, const struct failure *failure)
+void failures_add(struct failure_tracker *tracker, uint16_t space, const struct failure *failure)
 {
-    struct failure_list *list = list_of(refusals, space);
+    struct failure_list *list = list_of(tracker, space);
 
     list->failure_count++;
     ARRAY_PUSH(list->failures, *failure);
@@ -138,11 +141,11 @@ void refusals_list(struct refusals *refusals, uint16_t space, const struct failu
         trim_failures(list);
 }
 
-void refusals_finish(struct refusals *refusals, struct process_model *process)
+void failures_finish(struct failure_tracker *tracker, struct process_model *process)
 {
-    refusals_end(refusals);
-    for (size_t i = 0; i < refusals->lists.count; i++) {
-        struct failure_list *list = &refusals->lists.items[i];
+    failures_end_attempts(tracker);
+    for (size_t i = 0; i < tracker->lists.count; i++) {
+        struct failure_list *list = &tracker->lists.items[i];
         struct space_model *space = &process->spaces.items[i];
 
         trim_failures(list);
@@ -153,7 +156,7 @@ void refusals_finish(struct refusals *refusals, struct process_model *process)
         space->failures.count = list->failures.count;
         space->failures.capacity = list->failures.capacity;
     }
-    free(refusals->lists.items);
+    free(tracker->lists.items);
 }
 
 /* ---- Causes */
@@ -164,7 +167,7 @@ void refusals_finish(struct refusals *refusals, struct process_model *process)
 #define LARGE_CONTEXT (UINT64_C(2) << 30)
 /* Every pool has a little slack. A small request that it cannot serve is no sign of fragmentation.
  */
-#define ORDINARY_SLACK_PART 20
+#define USUAL_CACHE_DIVISOR 20
 
 static uint64_t or_zero(uint64_t bytes)
 {
@@ -173,9 +176,9 @@ static uint64_t or_zero(uint64_t bytes)
 
 static bool has_much_cached(const struct breakdown *breakdown)
 {
-    uint64_t slack = or_zero(breakdown->cached_bytes);
+    uint64_t cached = or_zero(breakdown->cached_bytes);
 
-    return slack && slack >= (breakdown->tensor_bytes + slack) / ORDINARY_SLACK_PART;
+    return cached && cached >= (breakdown->tensor_bytes + cached) / USUAL_CACHE_DIVISOR;
 }
 
 /* The pool failed without asking the driver. */
@@ -211,7 +214,7 @@ static enum cause cause_at_driver(const struct failure *failure)
     return CAUSE_FULL_DEVICE;
 }
 
-enum cause cause_of(const struct failure *failure, bool by_pool)
+enum cause failure_cause(const struct failure *failure, bool by_pool)
 {
     const struct shortage *shortage = &failure->shortage;
     uint64_t gap = or_zero(shortage->breakdown.largest_gap_bytes);

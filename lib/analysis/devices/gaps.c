@@ -7,44 +7,45 @@
 
 #include "base/memory.h"
 
-struct change {
+struct depth_change {
     uint64_t address;
-    int64_t rise;  /* of the depth */
-    int64_t walls; /* ends of segments that no gap crosses */
+    int64_t rise;         /* of the depth */
+    int64_t segment_ends; /* ends of segments that no gap crosses */
 };
 
 /* The stretches between some edges in a row. Depths count from the one before the first edge. */
-struct profile {
+struct depth_summary {
     uint64_t first, last;
     int64_t rise;
     int64_t lowest;
     struct gap_sizes at_lowest; /* zero if there is only one edge */
 };
 
-struct edge {
-    struct change change;
-    struct edge *sides[2];
+struct gap_node {
+    struct depth_change change;
+    struct gap_node *children[2];
     uint32_t priority;
     bool stale; /* its profile is, and so are those of the edges above it */
-    struct profile profile;
+    struct depth_summary summary;
 };
 
-static void add_stretches(struct profile *profile, int64_t depth, struct gap_sizes sizes)
+static void add_stretches(struct depth_summary *summary, int64_t depth, struct gap_sizes sizes)
 {
-    struct gap_sizes *lowest = &profile->at_lowest;
+    struct gap_sizes *lowest = &summary->at_lowest;
 
     if (!sizes.total)
         return;
-    if (!lowest->total || depth < profile->lowest) {
-        profile->lowest = depth;
+    if (!lowest->total || depth < summary->lowest) {
+        summary->lowest = depth;
         *lowest = sizes;
-    } else if (depth == profile->lowest) {
+    } else if (depth == summary->lowest) {
         lowest->total += sizes.total;
         lowest->largest = sizes.largest > lowest->largest ? sizes.largest : lowest->largest;
     }
 }
 
-static struct profile joined(struct profile left, const struct profile *right)
+static struct depth_summary join_summaries(struct depth_summary left,
+                                           const struct depth_summary *right)
 {
     uint64_t between = right->first - left.last;
 
@@ -56,118 +57,121 @@ static struct profile joined(struct profile left, const struct profile *right)
 }
 
 /* Changes come in batches that share most of their paths, so profiles are made once, afterwards. */
-static const struct profile *profile_of(struct edge *edge)
+static const struct depth_summary *summary_of(struct gap_node *node)
 {
-    uint64_t address = edge->change.address;
+    uint64_t address = node->change.address;
 
-    if (!edge->stale)
-        return &edge->profile;
-    edge->stale = false;
-    edge->profile = (struct profile){.first = address, .last = address, .rise = edge->change.rise};
-    if (edge->sides[0])
-        edge->profile = joined(*profile_of(edge->sides[0]), &edge->profile);
-    if (edge->sides[1])
-        edge->profile = joined(edge->profile, profile_of(edge->sides[1]));
-    return &edge->profile;
+    if (!node->stale)
+        return &node->summary;
+    node->stale = false;
+    node->summary =
+        (struct depth_summary){.first = address, .last = address, .rise = node->change.rise};
+    if (node->children[0])
+        node->summary = join_summaries(*summary_of(node->children[0]), &node->summary);
+    if (node->children[1])
+        node->summary = join_summaries(node->summary, summary_of(node->children[1]));
+    return &node->summary;
 }
 
-static struct edge *touched(struct edge *edge)
+static struct gap_node *mark_stale(struct gap_node *node)
 {
-    edge->stale = true;
-    return edge;
+    node->stale = true;
+    return node;
 }
 
-static struct edge *merged(struct edge *left, struct edge *right)
+static struct gap_node *merge_trees(struct gap_node *left, struct gap_node *right)
 {
     if (!left || !right)
         return left ? left : right;
     if (left->priority > right->priority) {
-        left->sides[1] = merged(left->sides[1], right);
-        return touched(left);
+        left->children[1] = merge_trees(left->children[1], right);
+        return mark_stale(left);
     }
-    right->sides[0] = merged(left, right->sides[0]);
-    return touched(right);
+    right->children[0] = merge_trees(left, right->children[0]);
+    return mark_stale(right);
 }
 
 /* Returns whether nothing is left of it. */
-static bool absorb(struct change *sum, const struct change *change)
+static bool add_change(struct depth_change *sum, const struct depth_change *change)
 {
     sum->rise += change->rise;
-    sum->walls += change->walls;
-    return !sum->rise && !sum->walls;
+    sum->segment_ends += change->segment_ends;
+    return !sum->rise && !sum->segment_ends;
 }
 
-static struct edge *changed(struct edge *edge, const struct change *change, uint32_t priority)
+static struct gap_node *apply_change(struct gap_node *node, const struct depth_change *change,
+                                     uint32_t priority)
 {
-    if (!edge) {
-        edge = must_calloc(1, sizeof(*edge));
-        edge->change = *change;
-        edge->priority = priority;
-        return touched(edge);
+    if (!node) {
+        node = must_calloc(1, sizeof(*node));
+        node->change = *change;
+        node->priority = priority;
+        return mark_stale(node);
     }
-    if (change->address == edge->change.address) {
-        if (!absorb(&edge->change, change))
-            return touched(edge);
-        struct edge *rest = merged(edge->sides[0], edge->sides[1]);
-        free(edge);
+    if (change->address == node->change.address) {
+        if (!add_change(&node->change, change))
+            return mark_stale(node);
+        struct gap_node *rest = merge_trees(node->children[0], node->children[1]);
+        free(node);
         return rest;
     }
 
-    int side = change->address > edge->change.address;
-    struct edge *child = edge->sides[side] = changed(edge->sides[side], change, priority);
-    if (!child || child->priority <= edge->priority)
-        return touched(edge);
-    edge->sides[side] = child->sides[!side];
-    child->sides[!side] = touched(edge);
-    return touched(child);
+    int side = change->address > node->change.address;
+    struct gap_node *child = node->children[side] =
+        apply_change(node->children[side], change, priority);
+    if (!child || child->priority <= node->priority)
+        return mark_stale(node);
+    node->children[side] = child->children[!side];
+    child->children[!side] = mark_stale(node);
+    return mark_stale(child);
 }
 
-static void note_change(struct gaps *gaps, struct change change)
+static void note_change(struct gaps *gaps, struct depth_change change)
 {
-    struct change *sum = MAP_INSERT(struct change, &gaps->changes, change.address);
+    struct depth_change *sum = MAP_INSERT(struct depth_change, &gaps->changes, change.address);
 
-    if (absorb(sum, &change))
+    if (add_change(sum, &change))
         MAP_REMOVE(&gaps->changes, sum);
 }
 
-void gaps_count_segment(struct gaps *gaps, struct extent extent, bool joins, int sign)
+void gaps_count_segment(struct gaps *gaps, struct address_span span, bool joins, int sign)
 {
-    note_change(gaps, (struct change){extent.start, -sign, joins ? 0 : sign});
-    note_change(gaps, (struct change){extent.end, sign, joins ? 0 : sign});
+    note_change(gaps, (struct depth_change){span.start, -sign, joins ? 0 : sign});
+    note_change(gaps, (struct depth_change){span.end, sign, joins ? 0 : sign});
 }
 
-void gaps_count_block(struct gaps *gaps, struct extent extent, int sign)
+void gaps_count_block(struct gaps *gaps, struct address_span span, int sign)
 {
-    note_change(gaps, (struct change){extent.start, sign, 0});
-    note_change(gaps, (struct change){extent.end, -sign, 0});
+    note_change(gaps, (struct depth_change){span.start, sign, 0});
+    note_change(gaps, (struct depth_change){span.end, -sign, 0});
 }
 
 struct gap_sizes gaps_measure(struct gaps *gaps)
 {
-    MAP_FOR_EACH(struct change, change, &gaps->changes) {
+    MAP_FOR_EACH(struct depth_change, change, &gaps->changes) {
         /* Knuth's linear congruential generator. */
         gaps->random = gaps->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-        gaps->root = changed(gaps->root, change, gaps->random >> 32);
+        gaps->root = apply_change(gaps->root, change, gaps->random >> 32);
     }
     /* A map that stayed large would make every later measurement slow. */
     map_clear(&gaps->changes);
-    if (!gaps->root || profile_of(gaps->root)->lowest >= 0)
+    if (!gaps->root || summary_of(gaps->root)->lowest >= 0)
         return (struct gap_sizes){0};
-    return gaps->root->profile.at_lowest;
+    return gaps->root->summary.at_lowest;
 }
 
-static void free_edges(struct edge *edge)
+static void free_nodes(struct gap_node *node)
 {
-    if (!edge)
+    if (!node)
         return;
-    free_edges(edge->sides[0]);
-    free_edges(edge->sides[1]);
-    free(edge);
+    free_nodes(node->children[0]);
+    free_nodes(node->children[1]);
+    free(node);
 }
 
 void gaps_clear(struct gaps *gaps)
 {
-    free_edges(gaps->root);
+    free_nodes(gaps->root);
     map_clear(&gaps->changes);
     *gaps = (struct gaps){0};
 }

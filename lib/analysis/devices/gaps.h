@@ -10,13 +10,13 @@
 #include "base/map.h"
 
 /* From `start` to the address before `end`. No extent is empty or starts at 0. */
-struct extent {
+struct address_span {
     uint64_t start, end;
 };
 
 /* All zeros is an empty one. */
 struct gaps {
-    struct edge *root;
+    struct gap_node *root;
     struct map changes; /* not yet in the tree */
     uint64_t random;
 };
@@ -27,8 +27,8 @@ struct gap_sizes {
 
 /* `sign` is 1 for one that comes and -1 for one that goes. A gap runs on from one segment into the
  * next only if both join. */
-void gaps_count_segment(struct gaps *gaps, struct extent extent, bool joins, int sign);
-void gaps_count_block(struct gaps *gaps, struct extent extent, int sign);
+void gaps_count_segment(struct gaps *gaps, struct address_span span, bool joins, int sign);
+void gaps_count_block(struct gaps *gaps, struct address_span span, int sign);
 
 struct gap_sizes gaps_measure(struct gaps *gaps);
 void gaps_clear(struct gaps *gaps);

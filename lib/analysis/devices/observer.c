@@ -10,27 +10,27 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
-struct space_role {
+struct space_location {
     enum space_kind kind;
-    size_t home;   /* the device that its name gives, or NOT_ON_DEVICE */
-    size_t device; /* that, or where a pool's block last landed */
+    size_t named_device; /* the device that its name gives, or NOT_ON_DEVICE */
+    size_t device;       /* that, or where a pool's block last landed */
 };
 
-struct device_watch {
+struct device_tracker {
     struct device_model model;
     /* Its own space and its framework's pool. HOST_SPACE, which has no gauges, stands for none. */
     uint16_t space, pool;
     bool at_peak; /* nothing has been freed since the peak was reached */
     /* The doubtful bytes that are empty segments, by the pool's own count. */
-    uint64_t idle_bytes;
-    bool idle_is_counted;
+    uint64_t empty_segment_bytes;
+    bool empty_segments_known;
 };
 
 struct breakdown_tracker {
-    ARRAY(struct space_role) roles;     /* by space */
-    ARRAY(struct device_watch) devices; /* in the order of the occupancy's */
-    struct occupancy occupancy;
-    struct refusals refusals;
+    ARRAY(struct space_location) locations; /* by space */
+    ARRAY(struct device_tracker) devices;   /* in the order of the occupancy's */
+    struct gpu_occupancy occupancy;
+    struct failure_tracker failures;
 };
 
 static uint64_t gauge_of(const struct moment *now, uint16_t space, enum gauge gauge)
@@ -47,35 +47,35 @@ static size_t device_index(struct breakdown_tracker *tracker, uint32_t ordinal)
         if (tracker->devices.items[i].model.ordinal == ordinal)
             return i;
     }
-    ARRAY_PUSH(tracker->devices, (struct device_watch){.model.ordinal = ordinal});
+    ARRAY_PUSH(tracker->devices, (struct device_tracker){.model.ordinal = ordinal});
     ARRAY_PUSH(tracker->occupancy.devices, (struct device_use){0});
     return tracker->devices.count - 1;
 }
 
-static void learn_spaces(struct breakdown_tracker *tracker, const struct moment *now)
+static void add_new_spaces(struct breakdown_tracker *tracker, const struct moment *now)
 {
-    while (tracker->roles.count < now->ledger->spaces.count) {
-        uint16_t index = (uint16_t)tracker->roles.count;
+    while (tracker->locations.count < now->ledger->spaces.count) {
+        uint16_t index = (uint16_t)tracker->locations.count;
         const char *name = now->ledger->spaces.items[index].name;
         int64_t ordinal = device_named_by(name);
-        size_t home = ordinal == NO_DEVICE ? NOT_ON_DEVICE : device_index(tracker, ordinal);
-        struct space_role role = {kind_of_space(name), home, home};
+        size_t named_device = ordinal == NO_DEVICE ? NOT_ON_DEVICE : device_index(tracker, ordinal);
+        struct space_location location = {kind_of_space(name), named_device, named_device};
 
-        if (role.kind == SPACE_DEVICE)
-            tracker->devices.items[home].space = index;
-        else if (home != NOT_ON_DEVICE)
-            tracker->devices.items[home].pool = index;
-        ARRAY_PUSH(tracker->roles, role);
+        if (location.kind == SPACE_DEVICE)
+            tracker->devices.items[named_device].space = index;
+        else if (named_device != NOT_ON_DEVICE)
+            tracker->devices.items[named_device].pool = index;
+        ARRAY_PUSH(tracker->locations, location);
     }
 }
 
 /* ---- Measuring */
 
 /* The pool's blocks lie in memory that no hook saw, so only its own count is left. */
-static void measure_unseen(const struct device_watch *watch, const struct device_use *use,
-                           const struct moment *now, struct breakdown *breakdown)
+static void measure_from_gauge(const struct device_tracker *tracked, const struct device_use *use,
+                               const struct moment *now, struct breakdown *breakdown)
 {
-    uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+    uint64_t reserved = gauge_of(now, tracked->pool, GAUGE_RESERVED);
 
     breakdown->tensor_bytes += use->unplaced_bytes;
     breakdown->cached_bytes =
@@ -86,51 +86,52 @@ static void measure_unseen(const struct device_watch *watch, const struct device
 static struct breakdown measure(struct breakdown_tracker *tracker, size_t device,
                                 const struct moment *now)
 {
-    const struct device_watch *watch = &tracker->devices.items[device];
+    const struct device_tracker *tracked = &tracker->devices.items[device];
     struct device_use *use = &tracker->occupancy.devices.items[device];
     struct gap_sizes gaps = gaps_measure(&use->gaps);
-    uint64_t idle = least_of(watch->idle_bytes, use->doubtful_bytes);
-    uint64_t driver_pools = gauge_of(now, watch->space, GAUGE_RESERVED);
+    uint64_t empty_segments = least_of(tracked->empty_segment_bytes, use->maybe_segment_bytes);
+    uint64_t driver_pools = gauge_of(now, tracked->space, GAUGE_RESERVED);
     struct breakdown breakdown = {
         .time_us = now->time_us,
         .step = open_step_of(now->ledger),
         .total_bytes = use->live_bytes,
         .tensor_bytes = use->segment_bytes - gaps.total,
-        .cached_bytes = gaps.total + idle,
-        .other_bytes = use->live_bytes - use->segment_bytes - use->unmapped_bytes - idle,
+        .cached_bytes = gaps.total + empty_segments,
+        .other_bytes = use->live_bytes - use->segment_bytes - use->unmapped_bytes - empty_segments,
         .unmapped_bytes = use->unmapped_bytes,
-        .largest_gap_bytes = idle > gaps.largest ? UNKNOWN_BYTES : gaps.largest,
+        .largest_gap_bytes = empty_segments > gaps.largest ? UNKNOWN_BYTES : gaps.largest,
         .driver_spare_bytes = is_known(driver_pools)
                                   ? excess_of(driver_pools, use->stream_ordered_bytes)
                                   : UNKNOWN_BYTES,
         .has_estimates = use->estimated_bytes > 0,
-        .split_is_guessed = use->doubtful_bytes && watch->model.has_pool && !watch->idle_is_counted,
+        .split_is_guessed =
+            use->maybe_segment_bytes && tracked->model.has_pool && !tracked->empty_segments_known,
         .expandable = use->page_bytes > 0,
     };
 
-    if (use->unplaced_bytes || watch->space == HOST_SPACE)
-        measure_unseen(watch, use, now, &breakdown);
+    if (use->unplaced_bytes || tracked->space == HOST_SPACE)
+        measure_from_gauge(tracked, use, now, &breakdown);
     return breakdown;
 }
 
 /* A pool takes a segment before it makes the block that needed it. So while the device stays at its
  * peak, a change in what its blocks are for has the layers taken again. */
-static void look_at_device(struct breakdown_tracker *tracker, size_t device, bool uses_changed,
-                           const struct moment *now)
+static void update_device_peak(struct breakdown_tracker *tracker, size_t device, bool split_changed,
+                               const struct moment *now)
 {
-    struct device_watch *watch = &tracker->devices.items[device];
-    struct device_model *model = &watch->model;
+    struct device_tracker *tracked = &tracker->devices.items[device];
+    struct device_model *model = &tracked->model;
     uint64_t level = tracker->occupancy.devices.items[device].live_bytes;
 
-    if (!now->in_scope || !(level > model->peak_bytes || (watch->at_peak && uses_changed)))
+    if (!now->in_scope || !(level > model->peak_bytes || (tracked->at_peak && split_changed)))
         return;
     model->peak_bytes = level;
     model->at_peak = measure(tracker, device, now);
-    watch->at_peak = true;
+    tracked->at_peak = true;
 }
 
-static void look_at_pools(struct breakdown_tracker *tracker, size_t device,
-                          const struct moment *now)
+static void update_pool_peak(struct breakdown_tracker *tracker, size_t device,
+                             const struct moment *now)
 {
     struct breakdown *peak = &tracker->devices.items[device].model.at_pool_peak;
 
@@ -141,96 +142,101 @@ static void look_at_pools(struct breakdown_tracker *tracker, size_t device,
         *peak = breakdown;
 }
 
-static void breakdown_look(struct breakdown_tracker *tracker, const struct moment *now)
+static void update_peaks(struct breakdown_tracker *tracker, const struct moment *now)
 {
     for (size_t i = 0; i < tracker->devices.count; i++) {
-        look_at_device(tracker, i, false, now);
-        look_at_pools(tracker, i, now);
+        update_device_peak(tracker, i, false, now);
+        update_pool_peak(tracker, i, now);
     }
 }
 
 /* Call only right after the pool has reported: it does not report giving segments back. */
-static void count_idle(struct breakdown_tracker *tracker, size_t device, const struct moment *now)
+static void count_empty_segments(struct breakdown_tracker *tracker, size_t device,
+                                 const struct moment *now)
 {
-    struct device_watch *watch = &tracker->devices.items[device];
+    struct device_tracker *tracked = &tracker->devices.items[device];
     const struct device_use *use = &tracker->occupancy.devices.items[device];
-    uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+    uint64_t reserved = gauge_of(now, tracked->pool, GAUGE_RESERVED);
 
-    watch->idle_is_counted = is_known(reserved);
-    watch->idle_bytes = is_known(reserved) ? excess_of(reserved, use->segment_bytes) : 0;
+    tracked->empty_segments_known = is_known(reserved);
+    tracked->empty_segment_bytes = is_known(reserved) ? excess_of(reserved, use->segment_bytes) : 0;
 }
 
 /* ---- Following the blocks */
 
 /* The thread's attempt on this device, or NULL. */
-static struct attempt *attempt_on(const struct breakdown_tracker *tracker, size_t device,
-                                  uint32_t thread)
+static struct allocation_attempt *attempt_on_device(const struct breakdown_tracker *tracker,
+                                                    size_t device, uint32_t thread)
 {
-    struct attempt *attempt = refusals_of(&tracker->refusals, thread);
+    struct allocation_attempt *attempt = failures_attempt_of(&tracker->failures, thread);
 
-    return attempt && tracker->roles.items[attempt->space].home == device ? attempt : NULL;
+    return attempt && tracker->locations.items[attempt->space].named_device == device ? attempt
+                                                                                      : NULL;
 }
 
 static void free_block(struct breakdown_tracker *tracker, const struct block *block,
                        const struct moment *now)
 {
-    const struct space_role *role = &tracker->roles.items[block->space];
+    const struct space_location *location = &tracker->locations.items[block->space];
 
-    if (role->kind == SPACE_DEVICE) {
-        struct device_watch *watch = &tracker->devices.items[role->home];
-        watch->at_peak = false;
+    if (location->kind == SPACE_DEVICE) {
+        struct device_tracker *tracked = &tracker->devices.items[location->named_device];
+        tracked->at_peak = false;
         if (occupancy_remove_device_block(&tracker->occupancy, block) &&
-            watch->idle_bytes >= block->size) {
-            watch->idle_bytes -= block->size;
-            watch->idle_is_counted = false;
+            tracked->empty_segment_bytes >= block->size) {
+            tracked->empty_segment_bytes -= block->size;
+            tracked->empty_segments_known = false;
         }
-    } else if (is_pool(role->kind)) {
+    } else if (is_pool(location->kind)) {
         size_t device = occupancy_remove_pool_block(&tracker->occupancy, block);
-        if (device != NOT_ON_DEVICE && device == role->home)
-            count_idle(tracker, device, now);
+        if (device != NOT_ON_DEVICE && device == location->named_device)
+            count_empty_segments(tracker, device, now);
     }
 }
 
-static struct landing land(struct breakdown_tracker *tracker, const struct block *block)
+static struct pool_placement add_pool_block(struct breakdown_tracker *tracker,
+                                            const struct block *block)
 {
-    struct space_role *role = &tracker->roles.items[block->space];
-    struct landing landing = occupancy_add_pool_block(&tracker->occupancy, role->home, block);
+    struct space_location *location = &tracker->locations.items[block->space];
+    struct pool_placement placed =
+        occupancy_add_pool_block(&tracker->occupancy, location->named_device, block);
 
-    if (landing.device != NOT_ON_DEVICE) {
-        role->device = landing.device;
-        tracker->devices.items[landing.device].model.has_pool = true;
+    if (placed.device != NOT_ON_DEVICE) {
+        location->device = placed.device;
+        tracker->devices.items[placed.device].model.has_pool = true;
     }
-    return landing;
+    return placed;
 }
 
 static void make_block(struct breakdown_tracker *tracker, const struct event *event,
                        const struct moment *now)
 {
-    const struct space_role *role = &tracker->roles.items[event->made.space];
-    struct attempt *attempt;
+    const struct space_location *location = &tracker->locations.items[event->made.space];
+    struct allocation_attempt *attempt;
 
-    if (role->kind == SPACE_DEVICE) {
-        occupancy_add_device_block(&tracker->occupancy, role->home, &event->made, false);
-        if ((attempt = attempt_on(tracker, role->home, event->thread)))
-            refusals_device_gave(&tracker->refusals, attempt, &event->made);
-        look_at_device(tracker, role->home, false, now);
-    } else if (is_pool(role->kind)) {
-        struct landing landing = land(tracker, &event->made);
-        if (landing.device == NOT_ON_DEVICE)
+    if (location->kind == SPACE_DEVICE) {
+        occupancy_add_device_block(&tracker->occupancy, location->named_device, &event->made,
+                                   false);
+        if ((attempt = attempt_on_device(tracker, location->named_device, event->thread)))
+            failures_driver_allocated(&tracker->failures, attempt, &event->made);
+        update_device_peak(tracker, location->named_device, false, now);
+    } else if (is_pool(location->kind)) {
+        struct pool_placement placed = add_pool_block(tracker, &event->made);
+        if (placed.device == NOT_ON_DEVICE)
             return;
-        if (landing.device == role->home)
-            count_idle(tracker, landing.device, now);
-        if ((attempt = attempt_on(tracker, landing.device, event->thread)))
-            refusals_pool_gave(&tracker->refusals, attempt, landing.took_segment);
-        look_at_device(tracker, landing.device, landing.took_segment, now);
-        look_at_pools(tracker, landing.device, now);
+        if (placed.device == location->named_device)
+            count_empty_segments(tracker, placed.device, now);
+        if ((attempt = attempt_on_device(tracker, placed.device, event->thread)))
+            failures_pool_allocated(&tracker->failures, attempt, placed.took_segment);
+        update_device_peak(tracker, placed.device, placed.took_segment, now);
+        update_pool_peak(tracker, placed.device, now);
     }
 }
 
-static void breakdown_change(struct breakdown_tracker *tracker, const struct event *event,
-                             const struct moment *now)
+static void apply_change(struct breakdown_tracker *tracker, const struct event *event,
+                         const struct moment *now)
 {
-    learn_spaces(tracker, now);
+    add_new_spaces(tracker, now);
     if (!tracker->devices.count)
         return;
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
@@ -240,60 +246,61 @@ static void breakdown_change(struct breakdown_tracker *tracker, const struct eve
     if (event->kind != EVENT_PLACE && event->kind != EVENT_GAUGE)
         return;
 
-    const struct space_role *role = &tracker->roles.items[event->made.space];
-    if (role->kind != SPACE_DEVICE)
+    const struct space_location *location = &tracker->locations.items[event->made.space];
+    if (location->kind != SPACE_DEVICE)
         return;
     if (event->kind == EVENT_PLACE)
         occupancy_place_device_block(&tracker->occupancy, &event->made);
-    look_at_device(tracker, role->home,
-                   event->kind == EVENT_PLACE ? event->made.address != 0
-                                              : event->gauge == GAUGE_RESERVED,
-                   now);
+    update_device_peak(tracker, location->named_device,
+                       event->kind == EVENT_PLACE ? event->made.address != 0
+                                                  : event->gauge == GAUGE_RESERVED,
+                       now);
 }
 
-static void breakdown_resume(struct breakdown_tracker *tracker, const struct live_blocks *blocks,
-                             const struct moment *now)
+static void resume(struct breakdown_tracker *tracker, const struct live_blocks *blocks,
+                   const struct moment *now)
 {
-    learn_spaces(tracker, now);
-    refusals_end(&tracker->refusals);
+    add_new_spaces(tracker, now);
+    failures_end_attempts(&tracker->failures);
     occupancy_empty(&tracker->occupancy);
     if (!tracker->devices.count)
         return;
     FOR_EACH_LIVE(block, blocks) {
-        const struct space_role *role = &tracker->roles.items[block->space];
-        if (role->kind == SPACE_DEVICE)
-            occupancy_add_device_block(&tracker->occupancy, role->home, block, true);
+        const struct space_location *location = &tracker->locations.items[block->space];
+        if (location->kind == SPACE_DEVICE)
+            occupancy_add_device_block(&tracker->occupancy, location->named_device, block, true);
     }
     FOR_EACH_LIVE(block, blocks) {
-        if (is_pool(tracker->roles.items[block->space].kind))
-            land(tracker, block);
+        if (is_pool(tracker->locations.items[block->space].kind))
+            add_pool_block(tracker, block);
     }
     for (size_t i = 0; i < tracker->devices.count; i++) {
-        struct device_watch *watch = &tracker->devices.items[i];
-        uint64_t reserved = gauge_of(now, watch->pool, GAUGE_RESERVED);
+        struct device_tracker *tracked = &tracker->devices.items[i];
+        uint64_t reserved = gauge_of(now, tracked->pool, GAUGE_RESERVED);
 
-        count_idle(tracker, i, now);
+        count_empty_segments(tracker, i, now);
         /* A count that is more than there is dates from before segments were given back. */
-        if (watch->idle_bytes > tracker->occupancy.devices.items[i].doubtful_bytes)
-            watch->idle_is_counted = false;
-        watch->model.has_pool |= is_known(reserved);
-        watch->at_peak = false;
+        if (tracked->empty_segment_bytes > tracker->occupancy.devices.items[i].maybe_segment_bytes)
+            tracked->empty_segments_known = false;
+        tracked->model.has_pool |= is_known(reserved);
+        tracked->at_peak = false;
     }
-    breakdown_look(tracker, now);
+    update_peaks(tracker, now);
 }
 
 /* ---- Failures */
 
 static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t device,
-                                   const struct attempt *attempt, const struct moment *now)
+                                   const struct allocation_attempt *attempt,
+                                   const struct moment *now)
 {
-    const struct device_watch *watch = &tracker->devices.items[device];
+    const struct device_tracker *tracked = &tracker->devices.items[device];
     uint64_t live_bytes = tracker->occupancy.devices.items[device].live_bytes;
     struct shortage shortage = {
-        .ordinal = watch->model.ordinal,
-        .has_pool = watch->model.has_pool,
+        .ordinal = tracked->model.ordinal,
+        .has_pool = tracked->model.has_pool,
         .breakdown = measure(tracker, device, now),
-        .capacity_bytes = gauge_of(now, watch->space, GAUGE_CAPACITY),
+        .capacity_bytes = gauge_of(now, tracked->space, GAUGE_CAPACITY),
         .asked_bytes = attempt ? attempt->last_bytes : UNKNOWN_BYTES,
         .free_bytes = UNKNOWN_BYTES,
         .elsewhere_bytes = UNKNOWN_BYTES,
@@ -302,12 +309,12 @@ static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t dev
     if (!attempt || !is_known(attempt->free_bytes))
         return shortage;
     /* The pool may have given back what it had got of a request in pieces. */
-    uint64_t within_reach = attempt->free_bytes + attempt->live_bytes;
-    shortage.free_bytes = excess_of(within_reach, live_bytes);
+    uint64_t available = attempt->free_bytes + attempt->live_bytes;
+    shortage.free_bytes = excess_of(available, live_bytes);
     if (is_known(shortage.capacity_bytes)) {
         uint64_t spare = shortage.breakdown.driver_spare_bytes;
         shortage.elsewhere_bytes =
-            excess_of(shortage.capacity_bytes, within_reach + (is_known(spare) ? spare : 0));
+            excess_of(shortage.capacity_bytes, available + (is_known(spare) ? spare : 0));
     }
     return shortage;
 }
@@ -315,41 +322,44 @@ static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t dev
 /* A pool that has yet to make a block is on the device that has just refused its thread. */
 static size_t device_of_failure(const struct breakdown_tracker *tracker, const struct event *event)
 {
-    const struct space_role *role = &tracker->roles.items[event->made.space];
-    const struct attempt *attempt = refusals_of(&tracker->refusals, event->thread);
+    const struct space_location *location = &tracker->locations.items[event->made.space];
+    const struct allocation_attempt *attempt =
+        failures_attempt_of(&tracker->failures, event->thread);
 
-    if (role->home == NOT_ON_DEVICE && attempt && !attempt->answered &&
-        (role->device != NOT_ON_DEVICE ||
+    if (location->named_device == NOT_ON_DEVICE && attempt && !attempt->got_whole_block &&
+        (location->device != NOT_ON_DEVICE ||
          !event->process->ledger.spaces.items[event->made.space].allocations.count))
-        return tracker->roles.items[attempt->space].home;
-    return role->device;
+        return tracker->locations.items[attempt->space].named_device;
+    return location->device;
 }
 
-static void breakdown_fail(struct breakdown_tracker *tracker, const struct event *event,
-                           const struct moment *now, struct failure *failure)
+static void explain_failure(struct breakdown_tracker *tracker, const struct event *event,
+                            const struct moment *now, struct failure *failure)
 {
-    learn_spaces(tracker, now);
+    add_new_spaces(tracker, now);
 
-    struct space_role *role = &tracker->roles.items[event->made.space];
-    if (role->kind == SPACE_DEVICE) {
-        struct attempt *attempt = refusals_add(&tracker->refusals, event, now->in_scope);
-        attempt->live_bytes = tracker->occupancy.devices.items[role->home].live_bytes;
+    struct space_location *location = &tracker->locations.items[event->made.space];
+    if (location->kind == SPACE_DEVICE) {
+        struct allocation_attempt *attempt =
+            failures_driver_failed(&tracker->failures, event, now->in_scope);
+        attempt->live_bytes = tracker->occupancy.devices.items[location->named_device].live_bytes;
         attempt->free_bytes = gauge_of(now, event->made.space, GAUGE_DEVICE_FREE);
-        failure->shortage = shortage_on(tracker, role->home, attempt, now);
-    } else if (is_pool(role->kind) &&
-               (role->device = device_of_failure(tracker, event)) != NOT_ON_DEVICE) {
-        struct attempt *attempt = attempt_on(tracker, role->device, event->thread);
-        tracker->devices.items[role->device].model.has_pool = true;
-        if (role->device == role->home)
-            count_idle(tracker, role->device, now);
-        failure->shortage =
-            shortage_on(tracker, role->device, attempt && !attempt->answered ? attempt : NULL, now);
+        failure->shortage = shortage_on(tracker, location->named_device, attempt, now);
+    } else if (is_pool(location->kind) &&
+               (location->device = device_of_failure(tracker, event)) != NOT_ON_DEVICE) {
+        struct allocation_attempt *attempt =
+            attempt_on_device(tracker, location->device, event->thread);
+        tracker->devices.items[location->device].model.has_pool = true;
+        if (location->device == location->named_device)
+            count_empty_segments(tracker, location->device, now);
+        failure->shortage = shortage_on(tracker, location->device,
+                                        attempt && !attempt->got_whole_block ? attempt : NULL, now);
         if (attempt)
-            refusals_pool_failed(&tracker->refusals, attempt);
+            failures_pool_failed(&tracker->failures, attempt);
     } else {
         return;
     }
-    failure->cause = cause_of(failure, is_pool(role->kind));
+    failure->cause = failure_cause(failure, is_pool(location->kind));
 }
 
 static void note_failure(struct breakdown_tracker *tracker, const struct process_context *context,
@@ -367,9 +377,9 @@ static void note_failure(struct breakdown_tracker *tracker, const struct process
         .origin = event->made.origin,
     };
 
-    breakdown_fail(tracker, event, now, &failure);
+    explain_failure(tracker, event, now, &failure);
     if (now->in_scope)
-        refusals_list(&tracker->refusals, space, &failure);
+        failures_add(&tracker->failures, space, &failure);
 }
 
 /* ---- The observer */
@@ -393,18 +403,18 @@ static void on_event(void *state, const struct process_context *context, const s
     case EVENT_PLACE:
     case EVENT_GAUGE:
         if ((event->kind == EVENT_FREE ? event->freed.space : event->made.space) != HOST_SPACE)
-            breakdown_change(tracker, event, now);
+            apply_change(tracker, event, now);
         break;
     case EVENT_FAILURE:
         note_failure(tracker, context, event);
         break;
     case EVENT_RESUME:
-        breakdown_resume(tracker, &event->process->blocks, now);
+        resume(tracker, &event->process->blocks, now);
         break;
     case EVENT_STEP_BEGIN:
         /* The scope may have just begun, and then the present levels may be its peaks. */
         if (now->scope->some_steps)
-            breakdown_look(tracker, now);
+            update_peaks(tracker, now);
         break;
     default:
         break;
@@ -418,21 +428,21 @@ static int by_ordinal(const void *left, const void *right)
     return compare_numbers(a->ordinal, b->ordinal);
 }
 
-static struct device_model finished(const struct device_watch *watch, const struct moment *now,
-                                    struct names *names)
+static struct device_model finish_device(const struct device_tracker *tracked,
+                                         const struct moment *now, struct names *names)
 {
     const struct space *spaces = now->ledger->spaces.items;
-    struct device_model model = watch->model;
+    struct device_model model = tracked->model;
     char *name = must_format("cuda:%" PRIu32, model.ordinal);
 
     model.name = names_copy(names, name);
     free(name);
-    model.capacity_bytes = gauge_of(now, watch->space, GAUGE_CAPACITY);
-    if (watch->space != HOST_SPACE && spaces[watch->space].gpu)
-        model.gpu = names_copy(names, spaces[watch->space].gpu);
+    model.capacity_bytes = gauge_of(now, tracked->space, GAUGE_CAPACITY);
+    if (tracked->space != HOST_SPACE && spaces[tracked->space].gpu)
+        model.gpu = names_copy(names, spaces[tracked->space].gpu);
     if (!now->scope->some_steps) {
         model.peak_is_gone =
-            watch->space != HOST_SPACE && spaces[watch->space].peak.bytes > model.peak_bytes;
+            tracked->space != HOST_SPACE && spaces[tracked->space].peak.bytes > model.peak_bytes;
     }
     return model;
 }
@@ -443,32 +453,32 @@ static void end_process(void *state, const struct process_context *context,
     struct breakdown_tracker *tracker = state;
     const struct moment *now = context->now;
 
-    learn_spaces(tracker, now);
-    refusals_finish(&tracker->refusals, process);
+    add_new_spaces(tracker, now);
+    failures_finish(&tracker->failures, process);
     /* The ledger has also counted the failures whose events are missing. */
     for (size_t i = 0; !now->scope->some_steps && i < process->spaces.count; i++)
         process->spaces.items[i].failure_count = now->ledger->spaces.items[i].failures;
-    for (size_t i = 0; i < tracker->roles.count; i++) {
-        const struct space_role *role = &tracker->roles.items[i];
-        if (role->device == NOT_ON_DEVICE)
+    for (size_t i = 0; i < tracker->locations.count; i++) {
+        const struct space_location *location = &tracker->locations.items[i];
+        if (location->device == NOT_ON_DEVICE)
             continue;
 
-        struct device_model *device = &tracker->devices.items[role->device].model;
+        struct device_model *device = &tracker->devices.items[location->device].model;
         process->spaces.items[i].device = device->ordinal;
-        if (is_pool(role->kind) && process->partial && !now->scope->some_steps)
+        if (is_pool(location->kind) && process->partial && !now->scope->some_steps)
             device->pool_peak_is_gone |=
                 now->ledger->spaces.items[i].peak.bytes > device->at_pool_peak.tensor_bytes;
     }
     for (size_t i = 0; i < tracker->devices.count; i++)
         ARRAY_PUSH(process->devices,
-                   finished(&tracker->devices.items[i], now, &context->model->names));
+                   finish_device(&tracker->devices.items[i], now, &context->model->names));
     if (process->devices.count)
         qsort(process->devices.items, process->devices.count, sizeof(struct device_model),
               by_ordinal);
     occupancy_empty(&tracker->occupancy);
     free(tracker->occupancy.devices.items);
     free(tracker->devices.items);
-    free(tracker->roles.items);
+    free(tracker->locations.items);
     free(tracker);
 }
 

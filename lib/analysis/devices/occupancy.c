@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 struct device_block {
-    struct extent extent; /* first, since the trees compare it; empty unless it is in one */
+    struct address_span span; /* first, since the trees compare it; empty unless it is in one */
     uint64_t size;
     size_t device;
     uint8_t traits;
-    bool has_address, is_segment, doubtful;
+    bool has_address, is_segment, maybe_segment;
 };
 
 struct device_entry {
@@ -25,21 +25,21 @@ struct pool_entry {
 /* Extents that overlap are equal, so a search finds any block that touches its key. */
 static int by_address(const void *left, const void *right)
 {
-    const struct extent *a = left, *b = right;
+    const struct address_span *a = left, *b = right;
 
     return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct extent extent_of(const struct block *block)
+static struct address_span span_of(const struct block *block)
 {
     if (!block->address || !block->size || block->size > UINT64_MAX - block->address)
-        return (struct extent){0};
-    return (struct extent){block->address, block->address + block->size};
+        return (struct address_span){0};
+    return (struct address_span){block->address, block->address + block->size};
 }
 
-static struct device_block *find_overlap(void *const *tree, struct extent extent)
+static struct device_block *find_overlap(void *const *tree, struct address_span span)
 {
-    struct device_block **found = *tree ? tfind(&extent, tree, by_address) : NULL;
+    struct device_block **found = *tree ? tfind(&span, tree, by_address) : NULL;
 
     return found ? *found : NULL;
 }
@@ -57,7 +57,7 @@ static void add_if(bool condition, uint64_t *sum, uint64_t bytes, int sign)
 }
 
 /* Adds the block, as it is now, to its device's sums, or takes it out of them. */
-static void count_device_block(struct occupancy *occupancy, const struct device_block *block,
+static void count_device_block(struct gpu_occupancy *occupancy, const struct device_block *block,
                                int sign)
 {
     struct device_use *use = &occupancy->devices.items[block->device];
@@ -71,84 +71,84 @@ static void count_device_block(struct occupancy *occupancy, const struct device_
            sign);
     add_if(estimated, &use->estimated_bytes, block->size, sign);
     add_if(block->traits & BLOCK_STREAM_ORDERED, &use->stream_ordered_bytes, block->size, sign);
-    add_if(block->doubtful, &use->doubtful_bytes, block->size, sign);
+    add_if(block->maybe_segment, &use->maybe_segment_bytes, block->size, sign);
     if (block->is_segment)
-        gaps_count_segment(&use->gaps, block->extent, has_handle, sign);
+        gaps_count_segment(&use->gaps, block->span, has_handle, sign);
 }
 
 /* Of two blocks that claim one address, only the first can become a segment. */
-static void settle_at(struct occupancy *occupancy, struct device_block *block,
-                      const struct block *place)
+static void set_address(struct gpu_occupancy *occupancy, struct device_block *block,
+                        const struct block *place)
 {
-    struct extent extent = extent_of(place);
+    struct address_span span = span_of(place);
 
     block->has_address = place->address != 0;
-    if (extent.end && !find_overlap(&occupancy->segments, extent) &&
-        !find_overlap(&occupancy->others, extent)) {
-        block->extent = extent;
+    if (span.end && !find_overlap(&occupancy->segments, span) &&
+        !find_overlap(&occupancy->others, span)) {
+        block->span = span;
         enter_tree(&occupancy->others, block);
     }
     count_device_block(occupancy, block, 1);
 }
 
-static void lift(struct occupancy *occupancy, struct device_block *block)
+static void clear_address(struct gpu_occupancy *occupancy, struct device_block *block)
 {
     count_device_block(occupancy, block, -1);
-    if (block->extent.end)
+    if (block->span.end)
         tdelete(block, block->is_segment ? &occupancy->segments : &occupancy->others, by_address);
-    block->extent = (struct extent){0};
-    block->is_segment = block->doubtful = false;
+    block->span = (struct address_span){0};
+    block->is_segment = block->maybe_segment = false;
 }
 
-void occupancy_add_device_block(struct occupancy *occupancy, size_t device,
-                                const struct block *block, bool doubtful)
+void occupancy_add_device_block(struct gpu_occupancy *occupancy, size_t device,
+                                const struct block *block, bool maybe_segment)
 {
     struct device_block *made = must_calloc(1, sizeof(*made));
 
     made->size = block->size;
     made->device = device;
     made->traits = block->traits;
-    made->doubtful = doubtful && block->address;
+    made->maybe_segment = maybe_segment && block->address;
     MAP_INSERT(struct device_entry, &occupancy->device_blocks, block->id)->block = made;
-    settle_at(occupancy, made, block);
+    set_address(occupancy, made, block);
 }
 
-void occupancy_place_device_block(struct occupancy *occupancy, const struct block *block)
+void occupancy_place_device_block(struct gpu_occupancy *occupancy, const struct block *block)
 {
     struct device_entry *entry =
         MAP_FIND(struct device_entry, &occupancy->device_blocks, block->id);
 
-    if (!entry || (block->address && block->address == entry->block->extent.start))
+    if (!entry || (block->address && block->address == entry->block->span.start))
         return;
-    lift(occupancy, entry->block);
-    settle_at(occupancy, entry->block, block);
+    clear_address(occupancy, entry->block);
+    set_address(occupancy, entry->block, block);
 }
 
-bool occupancy_remove_device_block(struct occupancy *occupancy, const struct block *block)
+bool occupancy_remove_device_block(struct gpu_occupancy *occupancy, const struct block *block)
 {
     struct device_entry *entry =
         MAP_FIND(struct device_entry, &occupancy->device_blocks, block->id);
 
     if (!entry)
         return false;
-    bool doubtful = entry->block->doubtful;
-    lift(occupancy, entry->block);
+    bool maybe_segment = entry->block->maybe_segment;
+    clear_address(occupancy, entry->block);
     free(entry->block);
     MAP_REMOVE(&occupancy->device_blocks, entry);
-    return doubtful;
+    return maybe_segment;
 }
 
-static void make_segment(struct occupancy *occupancy, struct device_block *block)
+static void make_segment(struct gpu_occupancy *occupancy, struct device_block *block)
 {
     count_device_block(occupancy, block, -1);
     tdelete(block, &occupancy->others, by_address);
     enter_tree(&occupancy->segments, block);
     block->is_segment = true;
-    block->doubtful = false;
+    block->maybe_segment = false;
     count_device_block(occupancy, block, 1);
 }
 
-static void count_pool_block(struct occupancy *occupancy, const struct pool_entry *entry,
+static void count_pool_block(struct gpu_occupancy *occupancy, const struct pool_entry *entry,
                              const struct block *block, int sign)
 {
     struct device_use *use = &occupancy->devices.items[entry->device];
@@ -156,36 +156,36 @@ static void count_pool_block(struct occupancy *occupancy, const struct pool_entr
     add_if(true, &use->pool_bytes, block->size, sign);
     add_if(!entry->placed, &use->unplaced_bytes, block->size, sign);
     if (entry->placed)
-        gaps_count_block(&use->gaps, extent_of(block), sign);
+        gaps_count_block(&use->gaps, span_of(block), sign);
 }
 
-struct landing occupancy_add_pool_block(struct occupancy *occupancy, size_t home,
-                                        const struct block *block)
+struct pool_placement occupancy_add_pool_block(struct gpu_occupancy *occupancy,
+                                               size_t fallback_device, const struct block *block)
 {
-    struct extent extent = extent_of(block);
-    struct landing landing = {.device = home};
+    struct address_span span = span_of(block);
+    struct pool_placement placed = {.device = fallback_device};
     const struct device_block *segment = NULL;
 
-    if (extent.end) {
-        for (struct device_block *other; (other = find_overlap(&occupancy->others, extent));) {
+    if (span.end) {
+        for (struct device_block *other; (other = find_overlap(&occupancy->others, span));) {
             make_segment(occupancy, other);
-            landing.took_segment = true;
+            placed.took_segment = true;
         }
-        segment = find_overlap(&occupancy->segments, extent);
+        segment = find_overlap(&occupancy->segments, span);
     }
     if (segment)
-        landing.device = segment->device;
-    if (landing.device != NOT_ON_DEVICE) {
+        placed.device = segment->device;
+    if (placed.device != NOT_ON_DEVICE) {
         struct pool_entry *entry =
             MAP_INSERT(struct pool_entry, &occupancy->pool_blocks, block->id);
-        entry->device = (uint32_t)landing.device;
+        entry->device = (uint32_t)placed.device;
         entry->placed = segment != NULL;
         count_pool_block(occupancy, entry, block, 1);
     }
-    return landing;
+    return placed;
 }
 
-size_t occupancy_remove_pool_block(struct occupancy *occupancy, const struct block *block)
+size_t occupancy_remove_pool_block(struct gpu_occupancy *occupancy, const struct block *block)
 {
     struct pool_entry *entry = MAP_FIND(struct pool_entry, &occupancy->pool_blocks, block->id);
 
@@ -197,15 +197,15 @@ size_t occupancy_remove_pool_block(struct occupancy *occupancy, const struct blo
     return device;
 }
 
-static void leave_alone(void *block)
+static void keep_block(void *block)
 {
     (void)block;
 }
 
-void occupancy_empty(struct occupancy *occupancy)
+void occupancy_empty(struct gpu_occupancy *occupancy)
 {
-    tdestroy(occupancy->segments, leave_alone);
-    tdestroy(occupancy->others, leave_alone);
+    tdestroy(occupancy->segments, keep_block);
+    tdestroy(occupancy->others, keep_block);
     occupancy->segments = occupancy->others = NULL;
     MAP_FOR_EACH(struct device_entry, entry, &occupancy->device_blocks)
         free(entry->block);

@@ -15,7 +15,7 @@ struct device_use {
     uint64_t unmapped_bytes; /* handles without an address */
     uint64_t estimated_bytes;
     uint64_t stream_ordered_bytes;
-    uint64_t doubtful_bytes; /* from a checkpoint and empty since, so perhaps segments */
+    uint64_t maybe_segment_bytes; /* from a checkpoint and empty since, so perhaps segments */
 
     uint64_t pool_bytes;     /* pools' blocks; twice where one pool lies in another */
     uint64_t unplaced_bytes; /* the part of that which lies in no device block that was seen */
@@ -23,7 +23,7 @@ struct device_use {
 };
 
 /* All zeros is an empty one. Devices are known by their index here, which the caller chooses. */
-struct occupancy {
+struct gpu_occupancy {
     ARRAY(struct device_use) devices;
     struct map device_blocks, pool_blocks; /* by id */
     void *segments, *others;               /* the mapped device blocks, as tsearch() trees */
@@ -31,25 +31,25 @@ struct occupancy {
 
 #define NOT_ON_DEVICE SIZE_MAX
 
-struct landing {
+struct pool_placement {
     size_t device; /* or NOT_ON_DEVICE */
     bool took_segment;
 };
 
-void occupancy_add_device_block(struct occupancy *occupancy, size_t device,
-                                const struct block *block, bool doubtful);
-void occupancy_place_device_block(struct occupancy *occupancy, const struct block *block);
+void occupancy_add_device_block(struct gpu_occupancy *occupancy, size_t device,
+                                const struct block *block, bool maybe_segment);
+void occupancy_place_device_block(struct gpu_occupancy *occupancy, const struct block *block);
 
 /* Returns whether it was doubtful. */
-bool occupancy_remove_device_block(struct occupancy *occupancy, const struct block *block);
+bool occupancy_remove_device_block(struct gpu_occupancy *occupancy, const struct block *block);
 
 /* The block lands on the device whose block it overlaps, or else on `home`, which may be
  * NOT_ON_DEVICE. */
-struct landing occupancy_add_pool_block(struct occupancy *occupancy, size_t home,
-                                        const struct block *block);
+struct pool_placement occupancy_add_pool_block(struct gpu_occupancy *occupancy,
+                                               size_t fallback_device, const struct block *block);
 
 /* Returns its device, or NOT_ON_DEVICE. */
-size_t occupancy_remove_pool_block(struct occupancy *occupancy, const struct block *block);
+size_t occupancy_remove_pool_block(struct gpu_occupancy *occupancy, const struct block *block);
 
 /* Forgets every block. The devices stay, and `devices.items` is the caller's to free. */
-void occupancy_empty(struct occupancy *occupancy);
+void occupancy_empty(struct gpu_occupancy *occupancy);

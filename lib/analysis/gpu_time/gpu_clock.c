@@ -8,21 +8,21 @@
 #include "model/history.h"
 
 /* A process as the GPU sees it. It has all the spaces, but blocks only in the devices'. */
-struct shadow {
-    struct gpu_lane lane; /* first, so that a held event leads here */
-    struct replayed_process process;
+struct gpu_process {
+    struct gpu_order_process ordering; /* first, so that a held event leads here */
+    struct replayed_process replayed;
     struct map ids; /* blocks are numbered anew, in the GPU's order */
     ARRAY(bool) is_device;
     uint64_t seen_us; /* its latest event, on the host's clock */
 };
 
-struct shadow_entry {
+struct gpu_process_entry {
     uint64_t number;
-    struct shadow *shadow;
+    struct gpu_process *process;
 };
 
-struct id_entry {
-    uint64_t id, shadow_id;
+struct gpu_id_entry {
+    uint64_t id, gpu_id;
 };
 
 struct gpu_clock {
@@ -30,7 +30,7 @@ struct gpu_clock {
     struct analysis *analysis;
     struct trace_outcome outcome;
     struct gpu_order order;
-    struct map shadows; /* until the host sees them end */
+    struct map processes; /* until the host sees them end */
     struct names kinds;
     uint64_t given_up;
 };
@@ -51,62 +51,62 @@ struct gpu_clock *gpu_clock_begin(const struct request *request)
 
 /* ---- The replay */
 
-static void send(struct gpu_clock *clock, struct shadow *shadow, struct event event)
+static void send(struct gpu_clock *clock, struct gpu_process *process, struct event event)
 {
-    event.process = &shadow->process;
+    event.process = &process->replayed;
     analysis_event(clock->analysis, &event);
 }
 
-static void keep_block(struct shadow *shadow, uint64_t id, const struct block *block)
+static void keep_block(struct gpu_process *process, uint64_t id, const struct block *block)
 {
-    MAP_INSERT(struct id_entry, &shadow->ids, id)->shadow_id = block->id;
-    *live_add(&shadow->process.blocks, block->id) = *block;
+    MAP_INSERT(struct gpu_id_entry, &process->ids, id)->gpu_id = block->id;
+    *live_add(&process->replayed.blocks, block->id) = *block;
 }
 
-static struct block take_block(struct shadow *shadow, uint64_t id)
+static struct block take_block(struct gpu_process *process, uint64_t id)
 {
-    struct id_entry *entry = MAP_INSERT(struct id_entry, &shadow->ids, id);
-    struct block *kept = live_find(&shadow->process.blocks, entry->shadow_id);
+    struct gpu_id_entry *entry = MAP_INSERT(struct gpu_id_entry, &process->ids, id);
+    struct block *kept = live_find(&process->replayed.blocks, entry->gpu_id);
     struct block block = kept ? *kept : (struct block){0};
 
     if (kept)
-        live_remove(&shadow->process.blocks, kept);
-    MAP_REMOVE(&shadow->ids, entry);
+        live_remove(&process->replayed.blocks, kept);
+    MAP_REMOVE(&process->ids, entry);
     return block;
 }
 
-static void free_shadow(struct gpu_clock *clock, struct shadow *shadow)
+static void free_process(struct gpu_clock *clock, struct gpu_process *process)
 {
-    clock->given_up += shadow->lane.given_up;
-    ledger_detach(&clock->outcome.job, &shadow->process.ledger);
-    process_clear(&shadow->process.ledger);
-    live_clear(&shadow->process.blocks);
-    map_clear(&shadow->ids);
-    free(shadow->is_device.items);
-    free(shadow);
+    clock->given_up += process->ordering.given_up;
+    ledger_detach(&clock->outcome.job, &process->replayed.ledger);
+    process_clear(&process->replayed.ledger);
+    live_clear(&process->replayed.blocks);
+    map_clear(&process->ids);
+    free(process->is_device.items);
+    free(process);
 }
 
 static void replay(struct gpu_clock *clock, const struct held_event *held)
 {
-    struct shadow *shadow = (struct shadow *)held->lane;
-    struct process *ledger = &shadow->process.ledger;
+    struct gpu_process *process = (struct gpu_process *)held->process;
+    struct process *ledger = &process->replayed.ledger;
     struct event event = {.kind = held->kind, .time_us = held->time_us, .text = ""};
 
     if (held->kind == EVENT_ALLOC) {
         event.made = held->block;
         ledger_make(&clock->outcome.job, ledger, &event.made, held->time_us);
-        keep_block(shadow, held->block.id, &event.made);
+        keep_block(process, held->block.id, &event.made);
     } else if (held->kind == EVENT_FREE) {
-        event.freed = take_block(shadow, held->block.id);
+        event.freed = take_block(process, held->block.id);
         ledger_free(&clock->outcome.job, ledger, &event.freed, held->time_us);
     } else if (held->kind != EVENT_PROCESS_END) {
         ledger->in_step = held->kind == EVENT_STEP_BEGIN;
         ledger->step_count += ledger->in_step;
         event.text = ledger->in_step ? clock->kinds.texts.items[held->step_kind] : "";
     }
-    send(clock, shadow, event);
+    send(clock, process, event);
     if (held->kind == EVENT_PROCESS_END)
-        free_shadow(clock, shadow);
+        free_process(clock, process);
 }
 
 static void replay_until(struct gpu_clock *clock, uint64_t now_us)
@@ -117,92 +117,95 @@ static void replay_until(struct gpu_clock *clock, uint64_t now_us)
 
 /* ---- Following the host */
 
-static void learn_spaces(struct gpu_clock *clock, struct shadow *shadow, const struct process *real)
+static void add_new_spaces(struct gpu_clock *clock, struct gpu_process *process,
+                           const struct process *host)
 {
-    while (shadow->is_device.count < real->spaces.count) {
-        const char *name = real->spaces.items[shadow->is_device.count].name;
-        process_add_space(&clock->outcome.job, &shadow->process.ledger, name);
-        ARRAY_PUSH(shadow->is_device, kind_of_space(name) == SPACE_DEVICE);
+    while (process->is_device.count < host->spaces.count) {
+        const char *name = host->spaces.items[process->is_device.count].name;
+        process_add_space(&clock->outcome.job, &process->replayed.ledger, name);
+        ARRAY_PUSH(process->is_device, kind_of_space(name) == SPACE_DEVICE);
     }
 }
 
 static void begin_process(struct gpu_clock *clock, const struct event *event)
 {
-    const struct process *real = &event->process->ledger;
-    struct shadow *shadow = must_calloc(1, sizeof(*shadow));
+    const struct process *host = &event->process->ledger;
+    struct gpu_process *process = must_calloc(1, sizeof(*process));
 
-    shadow->process =
-        (struct replayed_process){.ledger.number = real->number, .blocks_known = true};
-    MAP_INSERT(struct shadow_entry, &clock->shadows, real->number)->shadow = shadow;
-    learn_spaces(clock, shadow, real);
-    send(clock, shadow, (struct event){.kind = EVENT_PROCESS_BEGIN, .time_us = event->time_us});
+    process->replayed =
+        (struct replayed_process){.ledger.number = host->number, .blocks_known = true};
+    MAP_INSERT(struct gpu_process_entry, &clock->processes, host->number)->process = process;
+    add_new_spaces(clock, process, host);
+    send(clock, process, (struct event){.kind = EVENT_PROCESS_BEGIN, .time_us = event->time_us});
 }
 
 /* A peak in the part that is missing stays at the host's time. */
-static void adopt_totals(struct space *space, const struct space *real, uint64_t seen_us)
+static void adopt_totals(struct space *space, const struct space *host, uint64_t seen_us)
 {
-    if (real->peak.time_us >= seen_us && real->peak.bytes > space->peak.bytes)
-        space->peak = real->peak;
-    space->allocations = real->allocations;
-    space->live = real->live;
-    space->first_us = real->first_us;
-    space->last_us = real->last_us;
+    if (host->peak.time_us >= seen_us && host->peak.bytes > space->peak.bytes)
+        space->peak = host->peak;
+    space->allocations = host->allocations;
+    space->live = host->live;
+    space->first_us = host->first_us;
+    space->last_us = host->last_us;
 }
 
 /* After missing events the shadow starts again from the host's state. */
-static void catch_up(struct gpu_clock *clock, struct shadow *shadow, const struct event *event)
+static void restart_from_host(struct gpu_clock *clock, struct gpu_process *process,
+                              const struct event *event)
 {
-    const struct process *real = &event->process->ledger;
-    struct process *ledger = &shadow->process.ledger;
+    const struct process *host = &event->process->ledger;
+    struct process *ledger = &process->replayed.ledger;
 
-    gpu_order_stop_waiting(&shadow->lane);
+    gpu_order_stop_waiting(&process->ordering);
     replay_until(clock, UINT64_MAX);
-    map_clear(&shadow->lane.births);
-    map_clear(&shadow->ids);
-    live_clear(&shadow->process.blocks);
+    map_clear(&process->ordering.late_blocks);
+    map_clear(&process->ids);
+    live_clear(&process->replayed.blocks);
     ledger_detach(&clock->outcome.job, ledger);
-    for (size_t i = 0; i < real->spaces.count; i++) {
-        if (shadow->is_device.items[i])
-            adopt_totals(&ledger->spaces.items[i], &real->spaces.items[i], shadow->seen_us);
+    for (size_t i = 0; i < host->spaces.count; i++) {
+        if (process->is_device.items[i])
+            adopt_totals(&ledger->spaces.items[i], &host->spaces.items[i], process->seen_us);
     }
     ledger_attach(&clock->outcome.job, ledger);
-    ledger->last_block = real->last_block;
-    ledger->step_count = real->step_count;
-    ledger->in_step = real->in_step;
+    ledger->last_block = host->last_block;
+    ledger->step_count = host->step_count;
+    ledger->in_step = host->in_step;
     FOR_EACH_LIVE(block, &event->process->blocks) {
-        if (shadow->is_device.items[block->space])
-            keep_block(shadow, block->id, block);
+        if (process->is_device.items[block->space])
+            keep_block(process, block->id, block);
     }
 }
 
-static void hold(struct gpu_clock *clock, struct shadow *shadow, const struct event *event,
+static void hold(struct gpu_clock *clock, struct gpu_process *process, const struct event *event,
                  enum event_kind kind, const struct block *block)
 {
-    if (block && !shadow->is_device.items[block->space])
+    if (block && !process->is_device.items[block->space])
         return;
     gpu_order_add(
         &clock->order,
         (struct held_event){
             .kind = kind,
             .time_us = event->time_us,
-            .lane = &shadow->lane,
+            .process = &process->ordering,
             .block = block ? *block : (struct block){0},
             .mark = event->gpu_mark,
             .step_kind = kind == EVENT_STEP_BEGIN ? names_index(&clock->kinds, event->text) : 0,
         });
 }
 
-static void end_process(struct gpu_clock *clock, struct shadow *shadow, const struct event *event)
+static void end_process(struct gpu_clock *clock, struct gpu_process *process,
+                        const struct event *event)
 {
-    const struct replayed_process *real = event->process;
+    const struct replayed_process *host = event->process;
 
-    if (!real->blocks_known)
-        catch_up(clock, shadow, event);
-    gpu_order_stop_waiting(&shadow->lane);
-    shadow->process.blocks_known = real->blocks_known;
-    shadow->process.damaged = real->damaged;
-    shadow->process.ledger.status = real->ledger.status;
-    hold(clock, shadow, event, EVENT_PROCESS_END, NULL);
+    if (!host->blocks_known)
+        restart_from_host(clock, process, event);
+    gpu_order_stop_waiting(&process->ordering);
+    process->replayed.blocks_known = host->blocks_known;
+    process->replayed.damaged = host->damaged;
+    process->replayed.ledger.status = host->ledger.status;
+    hold(clock, process, event, EVENT_PROCESS_END, NULL);
 }
 
 void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
@@ -217,49 +220,50 @@ void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
         return;
     }
 
-    const struct process *real = &event->process->ledger;
-    struct shadow_entry *entry = MAP_INSERT(struct shadow_entry, &clock->shadows, real->number);
-    struct shadow *shadow = entry->shadow;
-    learn_spaces(clock, shadow, real);
+    const struct process *host = &event->process->ledger;
+    struct gpu_process_entry *entry =
+        MAP_INSERT(struct gpu_process_entry, &clock->processes, host->number);
+    struct gpu_process *process = entry->process;
+    add_new_spaces(clock, process, host);
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        hold(clock, shadow, event, EVENT_FREE, &event->freed);
+        hold(clock, process, event, EVENT_FREE, &event->freed);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        hold(clock, shadow, event, EVENT_ALLOC, &event->made);
+        hold(clock, process, event, EVENT_ALLOC, &event->made);
     if (event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END)
-        hold(clock, shadow, event, event->kind, NULL);
+        hold(clock, process, event, event->kind, NULL);
     if (event->kind == EVENT_GPU_REACHED)
-        gpu_order_answer(&shadow->lane, event->gpu_mark, event->gpu_us);
+        gpu_order_answer(&process->ordering, event->gpu_mark, event->gpu_us);
     if (event->kind == EVENT_RESUME) {
-        catch_up(clock, shadow, event);
+        restart_from_host(clock, process, event);
         uint64_t taken_us = clock->order.taken_us;
-        send(clock, shadow,
+        send(clock, process,
              (struct event){.kind = EVENT_RESUME,
                             .time_us = taken_us > event->time_us ? taken_us : event->time_us});
     }
     if (event->kind == EVENT_PROCESS_END) {
-        end_process(clock, shadow, event);
-        MAP_REMOVE(&clock->shadows, entry);
+        end_process(clock, process, event);
+        MAP_REMOVE(&clock->processes, entry);
     }
-    shadow->seen_us = event->time_us;
+    process->seen_us = event->time_us;
     if (clock->order.held)
         replay_until(clock, event->time_us);
 }
 
 /* ---- Laying it over the model */
 
-static void move_space(struct space_model *space, const struct process_model *process,
-                       struct space_model *moved)
+static void retime_space(struct space_model *space, const struct process_model *process,
+                         struct space_model *on_gpu)
 {
     struct space_model before = *space;
 
-    space->peak = moved->peak;
+    space->peak = on_gpu->peak;
     if (space->history)
-        history_take_times(space->history, moved->history);
+        history_take_times(space->history, on_gpu->history);
     space->steps.items = NULL;
     space->steps.count = space->steps.capacity = 0;
     for (size_t i = 0; i < process->steps.count; i++) {
         struct step_figures figures = space_during(&before, &process->steps.items[i]);
-        struct step_figures levels = space_during(moved, &process->steps.items[i]);
+        struct step_figures levels = space_during(on_gpu, &process->steps.items[i]);
 
         figures.begin_bytes = levels.begin_bytes;
         figures.peak_bytes = levels.peak_bytes;
@@ -270,26 +274,26 @@ static void move_space(struct space_model *space, const struct process_model *pr
 }
 
 /* Both have the same steps and spaces, in the same order. */
-static void move_process(struct process_model *process, const struct process_model *moved)
+static void retime_process(struct process_model *process, const struct process_model *on_gpu)
 {
     for (size_t i = 0; i < process->steps.count; i++) {
-        process->steps.items[i].begin_us = moved->steps.items[i].begin_us;
-        process->steps.items[i].duration_us = moved->steps.items[i].duration_us;
+        process->steps.items[i].begin_us = on_gpu->steps.items[i].begin_us;
+        process->steps.items[i].duration_us = on_gpu->steps.items[i].duration_us;
     }
     for (size_t i = 0; i < process->spaces.count; i++) {
         if (process->spaces.items[i].kind == SPACE_DEVICE)
-            move_space(&process->spaces.items[i], process, &moved->spaces.items[i]);
+            retime_space(&process->spaces.items[i], process, &on_gpu->spaces.items[i]);
     }
 }
 
 /* Where events are missing, the second analysis has no sum over the processes for all of the run.
  */
-static void move_job_peak(struct named_peak *peak, const struct model *model,
-                          const struct model *moved, bool events_are_missing)
+static void retime_job_peak(struct named_peak *peak, const struct model *model,
+                            const struct model *on_gpu, bool events_are_missing)
 {
-    for (size_t i = 0; i < moved->job_peaks.count && !events_are_missing; i++) {
-        if (strcmp(moved->job_peaks.items[i].space, peak->space) == 0)
-            peak->bytes = moved->job_peaks.items[i].bytes;
+    for (size_t i = 0; i < on_gpu->job_peaks.count && !events_are_missing; i++) {
+        if (strcmp(on_gpu->job_peaks.items[i].space, peak->space) == 0)
+            peak->bytes = on_gpu->job_peaks.items[i].bytes;
     }
     for (size_t i = 0; i < model->processes.count && events_are_missing; i++) {
         const struct process_model *process = &model->processes.items[i];
@@ -306,24 +310,24 @@ void gpu_clock_end(struct gpu_clock *clock, struct model *model)
     bool events_are_missing = false;
 
     replay_until(clock, UINT64_MAX);
-    struct model *moved = analysis_end(clock->analysis, &clock->outcome);
+    struct model *on_gpu = analysis_end(clock->analysis, &clock->outcome);
     for (size_t i = 0; i < model->processes.count; i++) {
-        move_process(&model->processes.items[i], &moved->processes.items[i]);
+        retime_process(&model->processes.items[i], &on_gpu->processes.items[i]);
         events_are_missing |= model->processes.items[i].partial;
     }
     for (size_t i = 0; i < model->job_peaks.count; i++) {
         if (kind_of_space(model->job_peaks.items[i].space) == SPACE_DEVICE)
-            move_job_peak(&model->job_peaks.items[i], model, moved, events_are_missing);
+            retime_job_peak(&model->job_peaks.items[i], model, on_gpu, events_are_missing);
     }
     model->on_gpu_clock = true;
     if (clock->given_up)
         warnings_add(&model->warnings,
                      (struct warning){WARNING_GPU_TIMES_MISSING, .count = clock->given_up});
 
-    model_free(moved);
+    model_free(on_gpu);
     job_clear(&clock->outcome.job);
     gpu_order_clear(&clock->order);
-    map_clear(&clock->shadows);
+    map_clear(&clock->processes);
     names_clear(&clock->kinds);
     free(clock);
 }

@@ -12,9 +12,9 @@
 #define MAX_HELD_EVENTS (1 << 18)
 
 /* What one process's events must keep their order with. All zeros is a new one. */
-struct gpu_lane {
-    struct map marks;  /* not yet answered */
-    struct map births; /* when the GPU reached each live block that came late */
+struct gpu_order_process {
+    struct map marks;       /* not yet answered */
+    struct map late_blocks; /* when the GPU reached each live block that came late */
     uint64_t boundary_us, latest_us;
     uint64_t given_up; /* marks */
 };
@@ -22,7 +22,7 @@ struct gpu_lane {
 struct held_event {
     enum event_kind kind;
     uint64_t time_us;
-    struct gpu_lane *lane;
+    struct gpu_order_process *process;
     struct block block; /* the one made or freed */
     uint64_t mark;      /* until it is answered */
     uint32_t step_kind; /* the caller's number for it */
@@ -43,10 +43,10 @@ struct gpu_order {
 void gpu_order_add(struct gpu_order *order, struct held_event event);
 
 /* With a time of 0, the event stays at the host's time. */
-void gpu_order_answer(struct gpu_lane *lane, uint64_t mark, uint64_t gpu_us);
+void gpu_order_answer(struct gpu_order_process *process, uint64_t mark, uint64_t gpu_us);
 
 /* Leaves the lane's open marks at the host's time. */
-void gpu_order_stop_waiting(struct gpu_lane *lane);
+void gpu_order_stop_waiting(struct gpu_order_process *process);
 
 /* Gives the next event that nothing can come before any more, if there is one. All that is added
  * from now on is at `now_us` or later. With UINT64_MAX, marks are given up until nothing is held.

@@ -8,7 +8,7 @@
 
 #define DIGITS_LIMIT 10000 /* lags keep four digits */
 
-struct open_mark {
+struct unanswered_mark {
     uint64_t mark, time_us;
 };
 
@@ -18,7 +18,7 @@ struct lag_count {
 
 struct lag_tracker {
     struct lag model;
-    struct map open_marks; /* not yet answered */
+    struct map unanswered; /* not yet answered */
     struct map counts;     /* by rounded lag, so that they stay few */
     bool was_in_scope;     /* before the current event */
 };
@@ -35,12 +35,14 @@ static uint64_t rounded_down(uint64_t lag_us)
 static void add_mark(struct lag_tracker *tracker, const struct event *event)
 {
     tracker->model.marks++;
-    MAP_INSERT(struct open_mark, &tracker->open_marks, event->gpu_mark)->time_us = event->time_us;
+    MAP_INSERT(struct unanswered_mark, &tracker->unanswered, event->gpu_mark)->time_us =
+        event->time_us;
 }
 
 static void answer_mark(struct lag_tracker *tracker, const struct event *event)
 {
-    struct open_mark *open = MAP_FIND(struct open_mark, &tracker->open_marks, event->gpu_mark);
+    struct unanswered_mark *open =
+        MAP_FIND(struct unanswered_mark, &tracker->unanswered, event->gpu_mark);
 
     if (!open)
         return;
@@ -52,7 +54,7 @@ static void answer_mark(struct lag_tracker *tracker, const struct event *event)
             tracker->model.largest_us = lag_us;
         MAP_INSERT(struct lag_count, &tracker->counts, rounded_down(lag_us) + 1)->marks++;
     }
-    MAP_REMOVE(&tracker->open_marks, open);
+    MAP_REMOVE(&tracker->unanswered, open);
 }
 
 static void *begin_process(void *job_state, const struct process_context *context)
@@ -104,7 +106,7 @@ static void end_process(void *state, const struct process_context *context,
     }
     free(sorted.items);
     map_clear(&tracker->counts);
-    map_clear(&tracker->open_marks);
+    map_clear(&tracker->unanswered);
     free(tracker);
     process->lag = lag;
 }

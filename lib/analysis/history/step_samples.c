@@ -8,22 +8,23 @@
 #define MAIN_KIND "train"
 
 /* A space that appears later was empty when the step began. */
-static struct sampled_space *space_in(struct sample *sample, size_t index, uint64_t begin_bytes)
+static struct step_sample_space *space_in(struct step_sample *sample, size_t index,
+                                          uint64_t begin_bytes)
 {
     while (sample->spaces.count <= index) {
-        struct sampled_space space = {
-            .recorder = {.begin_us = sample->begin.time_us, .slices = STEP_SLICES},
+        struct step_sample_space space = {
+            .builder = {.begin_us = sample->begin.time_us, .slices = STEP_SLICES},
         };
-        recorder_add(&space.recorder, sample->begin, begin_bytes);
+        timeline_add_level(&space.builder, sample->begin, begin_bytes);
         ARRAY_PUSH(sample->spaces, space);
     }
     return &sample->spaces.items[index];
 }
 
-static void sample_free(struct sample *sample)
+static void sample_free(struct step_sample *sample)
 {
     for (size_t i = 0; i < sample->spaces.count; i++) {
-        recorder_clear(&sample->spaces.items[i].recorder);
+        timeline_discard(&sample->spaces.items[i].builder);
         sizes_clear(&sample->spaces.items[i].blocks);
     }
     free(sample->spaces.items);
@@ -31,7 +32,7 @@ static void sample_free(struct sample *sample)
 }
 
 /* The lowest stay in the sample. */
-static uint64_t lot_of(const struct sample *sample)
+static uint64_t sampling_key(const struct step_sample *sample)
 {
     return sample->is_first
                ? UINT64_MAX
@@ -39,34 +40,34 @@ static uint64_t lot_of(const struct sample *sample)
 }
 
 /* Returns false if the newcomer has no place. Otherwise there is room for it. */
-static bool make_room(struct samples *samples, struct sample *newcomer, bool is_main_kind)
+static bool make_room(struct step_samples *samples, struct step_sample *sample, bool is_main_kind)
 {
-    struct sample **kept = samples->kept.items, **worst = NULL;
+    struct step_sample **kept = samples->kept.items, **worst = NULL;
     size_t of_kind = 0;
 
     for (size_t i = 0; i < samples->kept.count; i++) {
-        if (kept[i]->kind != newcomer->kind)
+        if (kept[i]->kind != sample->kind)
             continue;
         of_kind++;
-        worst = !worst || lot_of(kept[i]) > lot_of(*worst) ? &kept[i] : worst;
+        worst = !worst || sampling_key(kept[i]) > sampling_key(*worst) ? &kept[i] : worst;
     }
-    newcomer->is_first = !worst;
+    sample->is_first = !worst;
     if (!worst)
         return is_main_kind || samples->kinds++ < MAX_KINDS;
     if (of_kind < SAMPLES_PER_KIND)
         return true;
-    if (lot_of(newcomer) >= lot_of(*worst))
+    if (sampling_key(sample) >= sampling_key(*worst))
         return false;
     sample_free(*worst);
     *worst = kept[--samples->kept.count];
     return true;
 }
 
-void samples_begin_step(struct samples *samples, const struct process_context *context,
-                        const char *kind, struct instant now)
+void samples_begin_step(struct step_samples *samples, const struct process_context *context,
+                        const char *kind, struct event_position now)
 {
     const struct request *request = context->request;
-    struct sample sample = {
+    struct step_sample sample = {
         .index = context->now->ledger->step_count - 1,
         .kind = names_index(&context->model->names, kind),
         .begin = now,
@@ -83,90 +84,90 @@ void samples_begin_step(struct samples *samples, const struct process_context *c
     ARRAY_PUSH(samples->kept, samples->open);
 }
 
-void samples_end_step(struct samples *samples, struct instant now)
+void samples_end_step(struct step_samples *samples, struct event_position now)
 {
-    struct sample *sample = samples->open;
+    struct step_sample *sample = samples->open;
 
     if (!sample)
         return;
     sample->end = now;
     for (size_t i = 0; i < sample->spaces.count; i++)
-        recorder_rest(&sample->spaces.items[i].recorder);
+        timeline_compact(&sample->spaces.items[i].builder);
     samples->open = NULL;
 }
 
-void samples_add_level(struct samples *samples, uint16_t space, struct instant now, uint64_t bytes)
+void samples_add_level(struct step_samples *samples, uint16_t space, struct event_position now,
+                       uint64_t bytes)
 {
     if (samples->open)
-        recorder_add(&space_in(samples->open, space, 0)->recorder, now, bytes);
+        timeline_add_level(&space_in(samples->open, space, 0)->builder, now, bytes);
 }
 
-void samples_settle(struct samples *samples, const struct classified_block *classified,
-                    uint64_t freed_at)
+void samples_add_block(struct step_samples *samples, const struct classified_block *classified,
+                       uint64_t freed_at)
 {
     const struct block *block = classified->block;
 
     for (size_t i = 0; i < samples->kept.count; i++) {
-        struct sample *sample = samples->kept.items[i];
+        struct step_sample *sample = samples->kept.items[i];
         if (block->id > sample->end.last_block || freed_at <= sample->begin.serial)
             continue;
-        struct sampled_space *space = space_in(sample, block->space, 0);
-        recorder_settle(&space->recorder, block, classified->class_id, freed_at);
+        struct step_sample_space *space = space_in(sample, block->space, 0);
+        timeline_add_block(&space->builder, block, classified->class_id, freed_at);
         sizes_add(&space->blocks, block->size, classified->class_id);
     }
 }
 
 /* ---- Choosing */
 
-struct candidate {
-    struct sample *sample;
-    int flaws;
+struct ranked_sample {
+    struct step_sample *sample;
+    int penalty;
     uint64_t allocated_bytes;
 };
 
-static struct candidate candidate_of(struct sample *sample, const struct step *step,
-                                     const struct process_model *process)
+static struct ranked_sample rank_sample(struct step_sample *sample, const struct step *step,
+                                        const struct process_model *process)
 {
     /* The last step holds the program's end, and blocks that are too young for a class. */
     bool is_last = step->index + 1 == process->step_count;
-    struct candidate candidate = {sample, 4 * step->cut + 2 * sample->is_first + is_last, 0};
+    struct ranked_sample ranked = {sample, 4 * step->cut + 2 * sample->is_first + is_last, 0};
 
     for (size_t i = 0; i < process->spaces.count; i++)
-        candidate.allocated_bytes +=
-            space_during(&process->spaces.items[i], step).allocations.bytes;
-    return candidate;
+        ranked.allocated_bytes += space_during(&process->spaces.items[i], step).allocations.bytes;
+    return ranked;
 }
 
-static int by_flaws_then_bytes(const void *left, const void *right)
+static int by_penalty_then_bytes(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
+    const struct ranked_sample *a = left, *b = right;
 
-    if (a->flaws != b->flaws)
-        return a->flaws - b->flaws;
+    if (a->penalty != b->penalty)
+        return a->penalty - b->penalty;
     if (a->allocated_bytes != b->allocated_bytes)
         return a->allocated_bytes < b->allocated_bytes ? -1 : 1;
     return a->sample->index < b->sample->index ? -1 : 1;
 }
 
 /* Of the samples with the fewest flaws, the median by bytes allocated; or NULL. */
-static struct sample *typical_of(const struct samples *samples, uint32_t kind,
-                                 const struct process_model *process)
+static struct step_sample *typical_of(const struct step_samples *samples, uint32_t kind,
+                                      const struct process_model *process)
 {
-    struct candidate candidates[SAMPLES_PER_KIND];
+    struct ranked_sample ranking[SAMPLES_PER_KIND];
     size_t count = 0, best = 0;
 
     for (size_t i = 0; i < samples->kept.count; i++) {
-        struct sample *sample = samples->kept.items[i];
+        struct step_sample *sample = samples->kept.items[i];
         const struct step *step = step_numbered(process, sample->index);
         if (step && sample->kind == kind)
-            candidates[count++] = candidate_of(sample, step, process);
+            ranking[count++] = rank_sample(sample, step, process);
     }
     if (!count)
         return NULL;
-    qsort(candidates, count, sizeof(*candidates), by_flaws_then_bytes);
-    while (best < count && candidates[best].flaws == candidates[0].flaws)
+    qsort(ranking, count, sizeof(*ranking), by_penalty_then_bytes);
+    while (best < count && ranking[best].penalty == ranking[0].penalty)
         best++;
-    return candidates[best / 2].sample;
+    return ranking[best / 2].sample;
 }
 
 static size_t importance_of(uint32_t kind, const struct model *model,
@@ -181,13 +182,13 @@ static size_t importance_of(uint32_t kind, const struct model *model,
     return steps;
 }
 
-void samples_choose(struct samples *samples, const struct model *model,
+void samples_choose(struct step_samples *samples, const struct model *model,
                     const struct process_model *process)
 {
     size_t most = 0;
 
     for (size_t i = 0; i < samples->kept.count; i++) {
-        struct sample *sample = samples->kept.items[i];
+        struct step_sample *sample = samples->kept.items[i];
         if (typical_of(samples, sample->kind, process) != sample)
             continue;
         ARRAY_PUSH(samples->chosen, sample);
@@ -201,11 +202,11 @@ void samples_choose(struct samples *samples, const struct model *model,
     }
 }
 
-static struct step_detail detail_of(struct sample *sample, struct sampled_space *space)
+static struct step_detail detail_of(struct step_sample *sample, struct step_sample_space *space)
 {
     struct step_detail detail = {
         .index = sample->index,
-        .timeline = recorder_finish(&space->recorder, sample->end.time_us),
+        .timeline = timeline_finish(&space->builder, sample->end.time_us),
     };
     size_t count;
     struct size_count *sorted = sizes_take(&space->blocks, &count);
@@ -221,15 +222,15 @@ static struct step_detail detail_of(struct sample *sample, struct sampled_space 
     return detail;
 }
 
-void samples_describe(struct samples *samples, size_t space, struct history *history)
+void samples_describe(struct step_samples *samples, size_t space, struct history *history)
 {
     for (size_t i = 0; i < samples->chosen.count; i++) {
-        struct sample *sample = samples->chosen.items[i];
+        struct step_sample *sample = samples->chosen.items[i];
         ARRAY_PUSH(history->details, detail_of(sample, space_in(sample, space, 0)));
     }
 }
 
-void samples_clear(struct samples *samples)
+void samples_clear(struct step_samples *samples)
 {
     for (size_t i = 0; i < samples->kept.count; i++)
         sample_free(samples->kept.items[i]);

@@ -11,69 +11,70 @@ static void add_changes(uint64_t *sum, const uint64_t *part)
 }
 
 /* Moves those of levels `first` to `end - 1` that stay down to `kept`. Returns the new `kept`. */
-static size_t thin_slice(struct recorded_level *levels, size_t first, size_t end, size_t kept)
+static size_t thin_slice(struct timeline_point *levels, size_t first, size_t end, size_t kept)
 {
     size_t highest = first, lowest = first;
-    uint64_t handed_on[CLASS_COUNT] = {0};
+    uint64_t carried[CLASS_COUNT] = {0};
 
     for (size_t i = first + 1; i < end; i++) {
         highest = levels[i].bytes > levels[highest].bytes ? i : highest;
         lowest = levels[i].bytes < levels[lowest].bytes ? i : lowest;
     }
     for (size_t i = first; i < end; i++) {
-        add_changes(handed_on, levels[i].changes);
+        add_changes(carried, levels[i].changes);
         if (i != highest && i != lowest && i != end - 1)
             continue;
         levels[kept] = levels[i];
-        memcpy(levels[kept++].changes, handed_on, sizeof(handed_on));
-        memset(handed_on, 0, sizeof(handed_on));
+        memcpy(levels[kept++].changes, carried, sizeof(carried));
+        memset(carried, 0, sizeof(carried));
     }
     return kept;
 }
 
 /* The width only ever doubles, so each slice is a union of earlier ones. The first level stays. */
-static void thin(struct recorder *recorder)
+static void thin(struct timeline_builder *builder)
 {
-    struct recorded_level *levels = recorder->levels.items;
-    size_t count = recorder->levels.count, kept = 1;
-    uint64_t span_us = levels[count - 1].at.time_us - recorder->begin_us;
+    struct timeline_point *levels = builder->levels.items;
+    size_t count = builder->levels.count, kept = 1;
+    uint64_t span_us = levels[count - 1].at.time_us - builder->begin_us;
 
-    recorder->slice_us += !recorder->slice_us;
-    while (span_us / recorder->slice_us >= recorder->slices)
-        recorder->slice_us *= 2;
+    builder->slice_us += !builder->slice_us;
+    while (span_us / builder->slice_us >= builder->slices)
+        builder->slice_us *= 2;
     for (size_t first = 1, end; first < count; first = end) {
-        uint64_t offset_us = levels[first].at.time_us - recorder->begin_us;
-        uint64_t from_us = recorder->begin_us + offset_us - offset_us % recorder->slice_us;
+        uint64_t offset_us = levels[first].at.time_us - builder->begin_us;
+        uint64_t from_us = builder->begin_us + offset_us - offset_us % builder->slice_us;
 
-        for (end = first + 1; end < count && levels[end].at.time_us - from_us < recorder->slice_us;)
+        for (end = first + 1; end < count && levels[end].at.time_us - from_us < builder->slice_us;)
             end++;
         kept = thin_slice(levels, first, end, kept);
     }
-    recorder->levels.count = kept;
+    builder->levels.count = kept;
 }
 
-void recorder_add(struct recorder *recorder, struct instant at, uint64_t bytes)
+void timeline_add_level(struct timeline_builder *builder, struct event_position at, uint64_t bytes)
 {
-    struct recorded_level level = {at, bytes, {0}};
+    struct timeline_point level = {at, bytes, {0}};
 
-    if (recorder->levels.count >= (KEPT_PER_SLICE + 1) * recorder->slices)
-        thin(recorder);
-    memcpy(level.changes, recorder->next_changes, sizeof(level.changes));
-    memset(recorder->next_changes, 0, sizeof(level.changes));
-    ARRAY_PUSH(recorder->levels, level);
+    if (builder->levels.count >= (KEPT_PER_SLICE + 1) * builder->slices)
+        thin(builder);
+    memcpy(level.changes, builder->next_changes, sizeof(level.changes));
+    memset(builder->next_changes, 0, sizeof(level.changes));
+    ARRAY_PUSH(builder->levels, level);
 }
 
-static bool has_reached(const struct recorded_level *level, uint64_t block, uint64_t serial)
+static bool has_reached(const struct timeline_point *level, uint64_t block, uint64_t serial)
 {
     return level->at.last_block >= block && level->at.serial >= serial;
 }
 
 /* The first level by which this block had been made and this event had happened, or the count.
  * It looks from the end, since most blocks are young. */
-static size_t first_reaching(const struct recorder *recorder, uint64_t block, uint64_t serial)
+static size_t first_reaching(const struct timeline_builder *builder, uint64_t block,
+                             uint64_t serial)
 {
-    const struct recorded_level *levels = recorder->levels.items;
-    size_t low = 0, high = recorder->levels.count;
+    const struct timeline_point *levels = builder->levels.items;
+    size_t low = 0, high = builder->levels.count;
 
     for (size_t stride = 1; stride <= high; stride *= 2) {
         if (!has_reached(&levels[high - stride], block, serial)) {
@@ -92,46 +93,46 @@ static size_t first_reaching(const struct recorder *recorder, uint64_t block, ui
     return low;
 }
 
-void recorder_settle(struct recorder *recorder, const struct block *block,
-                     enum block_class class_id, uint64_t freed_at)
+void timeline_add_block(struct timeline_builder *builder, const struct block *block,
+                        enum block_class class_id, uint64_t freed_at)
 {
-    struct recorded_level *levels = recorder->levels.items;
-    size_t first = first_reaching(recorder, block->id, 0);
-    size_t end = first_reaching(recorder, 0, freed_at);
+    struct timeline_point *levels = builder->levels.items;
+    size_t first = first_reaching(builder, block->id, 0);
+    size_t end = first_reaching(builder, 0, freed_at);
 
     if (first >= end)
         return;
     levels[first].changes[class_id] += block->size;
-    (end < recorder->levels.count ? levels[end].changes : recorder->next_changes)[class_id] -=
+    (end < builder->levels.count ? levels[end].changes : builder->next_changes)[class_id] -=
         block->size;
 }
 
-void recorder_rest(struct recorder *recorder)
+void timeline_compact(struct timeline_builder *builder)
 {
-    if (!recorder->levels.count)
+    if (!builder->levels.count)
         return;
-    if (recorder->slice_us || recorder->levels.count > KEPT_PER_SLICE * recorder->slices)
-        thin(recorder);
-    recorder->levels.capacity = recorder->levels.count;
-    recorder->levels.items =
-        must_realloc(recorder->levels.items, recorder->levels.count, sizeof(struct recorded_level));
+    if (builder->slice_us || builder->levels.count > KEPT_PER_SLICE * builder->slices)
+        thin(builder);
+    builder->levels.capacity = builder->levels.count;
+    builder->levels.items =
+        must_realloc(builder->levels.items, builder->levels.count, sizeof(struct timeline_point));
 }
 
-struct timeline recorder_finish(struct recorder *recorder, uint64_t end_us)
+struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_us)
 {
     uint64_t split[CLASS_COUNT] = {0};
 
-    recorder_rest(recorder);
+    timeline_compact(builder);
 
-    size_t count = recorder->levels.count;
+    size_t count = builder->levels.count;
     struct timeline timeline = {
         .levels = {count ? must_calloc(count, sizeof(struct level)) : NULL, count, count},
-        .begin_us = recorder->begin_us,
-        .end_us = end_us > recorder->begin_us ? end_us : recorder->begin_us,
-        .slice_us = recorder->slice_us,
+        .begin_us = builder->begin_us,
+        .end_us = end_us > builder->begin_us ? end_us : builder->begin_us,
+        .slice_us = builder->slice_us,
     };
     for (size_t i = 0; i < count; i++) {
-        const struct recorded_level *recorded = &recorder->levels.items[i];
+        const struct timeline_point *recorded = &builder->levels.items[i];
         struct level *level = &timeline.levels.items[i];
 
         add_changes(split, recorded->changes);
@@ -139,12 +140,12 @@ struct timeline recorder_finish(struct recorder *recorder, uint64_t end_us)
         memcpy(level->class_bytes, split, sizeof(split));
         timeline.end_us = level->time_us > timeline.end_us ? level->time_us : timeline.end_us;
     }
-    recorder_clear(recorder);
+    timeline_discard(builder);
     return timeline;
 }
 
-void recorder_clear(struct recorder *recorder)
+void timeline_discard(struct timeline_builder *builder)
 {
-    free(recorder->levels.items);
-    *recorder = (struct recorder){0};
+    free(builder->levels.items);
+    *builder = (struct timeline_builder){0};
 }

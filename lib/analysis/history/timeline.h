@@ -11,35 +11,35 @@
 #define STILL_LIVE UINT64_MAX
 
 /* A place in one process's order of events. */
-struct instant {
+struct event_position {
     uint64_t time_us;
     uint64_t serial;     /* of the latest event */
     uint64_t last_block; /* the id of the newest block */
 };
 
-struct recorded_level {
-    struct instant at;
+struct timeline_point {
+    struct event_position at;
     uint64_t bytes;
     uint64_t changes[CLASS_COUNT]; /* modulo 2^64 */
 };
 
 /* Set `begin_us` and `slices`, and leave the rest zero. */
-struct recorder {
+struct timeline_builder {
     uint64_t begin_us, slice_us;
     size_t slices; /* at most */
-    ARRAY(struct recorded_level) levels;
+    ARRAY(struct timeline_point) levels;
     uint64_t next_changes[CLASS_COUNT];
 };
 
-void recorder_add(struct recorder *recorder, struct instant at, uint64_t bytes);
+void timeline_add_level(struct timeline_builder *builder, struct event_position at, uint64_t bytes);
 
 /* `freed_at` is the serial of the block's free, or STILL_LIVE. */
-void recorder_settle(struct recorder *recorder, const struct block *block,
-                     enum block_class class_id, uint64_t freed_at);
+void timeline_add_block(struct timeline_builder *builder, const struct block *block,
+                        enum block_class class_id, uint64_t freed_at);
 
 /* Gives back the room that only further levels would need. */
-void recorder_rest(struct recorder *recorder);
+void timeline_compact(struct timeline_builder *builder);
 
 /* Each ends the recorder. */
-struct timeline recorder_finish(struct recorder *recorder, uint64_t end_us);
-void recorder_clear(struct recorder *recorder);
+struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_us);
+void timeline_discard(struct timeline_builder *builder);

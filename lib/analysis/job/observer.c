@@ -8,16 +8,16 @@
 
 /* ---- The process tree */
 
-struct holder_of_pid {
+struct latest_of_pid {
     uint64_t pid_plus_1;
     struct process_model *process;
 };
 
 static struct process_model *latest_with(const struct map *pids, uint32_t pid)
 {
-    const struct holder_of_pid *holder = MAP_FIND(struct holder_of_pid, pids, (uint64_t)pid + 1);
+    const struct latest_of_pid *entry = MAP_FIND(struct latest_of_pid, pids, (uint64_t)pid + 1);
 
-    return holder ? holder->process : NULL;
+    return entry ? entry->process : NULL;
 }
 
 static bool runs_same_command(const struct process_model *a, const struct process_model *b)
@@ -81,7 +81,7 @@ static void build_tree(struct model *model)
 
     for (size_t i = 0; i < model->processes.count; i++) {
         parents[i] = place_in_tree(&processes[i], &pids);
-        MAP_INSERT(struct holder_of_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
+        MAP_INSERT(struct latest_of_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
             &processes[i];
     }
     for (size_t i = has_several_ranks(model) ? model->processes.count : 0; i--;) {
@@ -110,8 +110,8 @@ static void list_ranks(struct model *model)
     run_settle_ranks(run);
 }
 
-static int64_t rank_behind(const struct model *model, const struct job_family *family,
-                           const struct untraced_process *untraced)
+static int64_t rank_of_ancestor(const struct model *model, const struct job_family *family,
+                                const struct untraced_process *untraced)
 {
     for (size_t generation = 0; untraced && generation < MAX_UNTRACED; generation++) {
         uint32_t pid = untraced->pid, ppid = untraced->ppid;
@@ -132,14 +132,14 @@ static void list_untraced(struct model *model, const struct job_family *family)
 
         ARRAY_PUSH(model->run.untraced, (struct untraced_model){
                                             .process = *process,
-                                            .rank = rank_behind(model, family, process),
+                                            .rank = rank_of_ancestor(model, family, process),
                                         });
     }
     model->run.untraced_count = family->untraced_count;
     run_settle_untraced(&model->run);
 }
 
-static void settle_family(struct model *model, const struct job_family *family)
+static void describe_process_tree(struct model *model, const struct job_family *family)
 {
     settle_endings(model);
     list_untraced(model, family);
@@ -149,7 +149,7 @@ static void settle_family(struct model *model, const struct job_family *family)
 
 /* ---- The observer */
 
-struct job_state {
+struct job_summary {
     struct model *model;
     const struct sums *sums;
     const char *host; /* the first process's */
@@ -160,33 +160,33 @@ struct first_block {
     uint32_t stack;
 };
 
-struct process_state {
-    struct job_state *job;
+struct gpu_user_tracker {
+    struct job_summary *job;
     ARRAY(struct first_block) firsts; /* by the ledger's spaces */
 };
 
 static void *open_job(const struct request *request, struct model *model)
 {
-    struct job_state *job = must_calloc(1, sizeof(*job));
+    struct job_summary *job = must_calloc(1, sizeof(*job));
 
     (void)request;
     job->model = model;
     return job;
 }
 
-static void *begin(void *shared, const struct process_context *context)
+static void *begin_process(void *job_state, const struct process_context *context)
 {
-    struct process_state *state = must_calloc(1, sizeof(*state));
+    struct gpu_user_tracker *state = must_calloc(1, sizeof(*state));
     const char *host = context->process->ledger.host;
 
-    state->job = shared;
+    state->job = job_state;
     if (!state->job->host)
         state->job->host = names_copy(&context->model->names, host ? host : "");
     state->job->sums = context->job_sums;
     return state;
 }
 
-static void note_block(struct process_state *state, const struct block *block)
+static void note_block(struct gpu_user_tracker *state, const struct block *block)
 {
     while (state->firsts.count <= block->space)
         ARRAY_PUSH(state->firsts, (struct first_block){0});
@@ -201,10 +201,10 @@ static bool moves_a_block(const struct event *event)
     return event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE;
 }
 
-static void see_event(void *process, const struct process_context *context,
-                      const struct event *event)
+static void on_event(void *process_state, const struct process_context *context,
+                     const struct event *event)
 {
-    struct process_state *state = process;
+    struct gpu_user_tracker *state = process_state;
     const struct block *block = event->kind == EVENT_FREE ? &event->freed : &event->made;
 
     if (event->kind == EVENT_RESUME) {
@@ -215,7 +215,7 @@ static void see_event(void *process, const struct process_context *context,
     }
 }
 
-static void add_gpu_users(struct process_state *state, const struct process_context *context,
+static void add_gpu_users(struct gpu_user_tracker *state, const struct process_context *context,
                           const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
@@ -241,7 +241,7 @@ static void add_gpu_users(struct process_state *state, const struct process_cont
     }
 }
 
-static void note_assignment(struct job_state *job, const struct assignment *assignment,
+static void note_assignment(struct job_summary *job, const struct assignment *assignment,
                             struct membership *member)
 {
     struct run_model *run = &job->model->run;
@@ -258,9 +258,10 @@ static void note_assignment(struct job_state *job, const struct assignment *assi
     run->launcher = member->launcher;
 }
 
-static void end(void *shared, const struct process_context *context, struct process_model *process)
+static void end_process(void *process_state, const struct process_context *context,
+                        struct process_model *process)
 {
-    struct process_state *state = shared;
+    struct gpu_user_tracker *state = process_state;
 
     note_assignment(state->job, &context->process->ledger.assignment, &process->member);
     add_gpu_users(state, context, process);
@@ -276,9 +277,9 @@ static uint64_t possible_pss(const struct job *job)
                    totals->most_rss ? totals->most_rss + totals->most_unsampled : 0);
 }
 
-static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
+static void close_job(void *job_state, const struct trace_outcome *outcome, struct model *model)
 {
-    struct job_state *job = shared;
+    struct job_summary *job = job_state;
     struct run_model *run = &model->run;
     struct run_node node = {.host = job->host ? job->host : "", .trace_count = 1};
 
@@ -296,15 +297,15 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
     for (size_t i = 0; i < run->gpus.count; i++)
         sums_fill_gpu(job->sums, &run->gpus.items[i]);
     run_settle_gpus(run);
-    settle_family(model, &outcome->job.family);
+    describe_process_tree(model, &outcome->job.family);
     free(job);
 }
 
-const struct observer run_observer = {
+const struct observer job_observer = {
     .open = open_job,
-    .begin = begin,
+    .begin = begin_process,
     .skips_small = observer_always_skips,
-    .event = see_event,
-    .end = end,
+    .event = on_event,
+    .end = end_process,
     .close = close_job,
 };

@@ -96,13 +96,14 @@ static void *open_job(const struct request *request, struct model *model)
 }
 
 /* The ledger holds all that is needed, so the state only has to be something. */
-static void *begin(void *shared, const struct process_context *context)
+static void *begin_process(void *job_state, const struct process_context *context)
 {
     (void)context;
-    return shared;
+    return job_state;
 }
 
-static void end(void *state, const struct process_context *context, struct process_model *process)
+static void end_process(void *state, const struct process_context *context,
+                        struct process_model *process)
 {
     const struct process *ledger = &context->process->ledger;
     const struct resident *resident = &ledger->resident;
@@ -140,12 +141,12 @@ static uint64_t headroom_of(const struct job_resident_model *job, uint64_t held_
     return excess_of(limit, held);
 }
 
-static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
+static void close_job(void *job_state, const struct trace_outcome *outcome, struct model *model)
 {
     const struct job_resident *resident = &outcome->job.resident;
     const struct job_resident_totals *totals = &resident->totals;
 
-    (void)shared;
+    (void)job_state;
     if (!totals->peak_pss && !totals->machine)
         return;
     model->resident = must_calloc(1, sizeof(*model->resident));
@@ -173,7 +174,7 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 
 const struct observer resident_observer = {
     .open = open_job,
-    .begin = begin,
-    .end = end,
+    .begin = begin_process,
+    .end = end_process,
     .close = close_job,
 };

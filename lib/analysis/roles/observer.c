@@ -8,34 +8,34 @@
 
 #define ALLOCATOR_CALLS 3
 
-struct pool {
+struct pool_tracker {
     struct role_evidence evidence;
     uint64_t peak_last_block; /* tells which peak the evidence's blocks belong to */
     bool is_pool;
 };
 
 struct role_tracker {
-    ARRAY(struct pool) pools; /* by the ledger's index of spaces */
+    ARRAY(struct pool_tracker) pools; /* by the ledger's index of spaces */
     struct purposes purposes;
 };
 
 /* NULL for any other space. */
-static struct pool *pool_at(struct role_tracker *tracker, const struct process_context *context,
-                            size_t space)
+static struct pool_tracker *pool_at(struct role_tracker *tracker,
+                                    const struct process_context *context, size_t space)
 {
     const struct process *ledger = &context->process->ledger;
 
     while (tracker->pools.count <= space) {
         enum space_kind kind = kind_of_space(ledger->spaces.items[tracker->pools.count].name);
-        ARRAY_PUSH(tracker->pools, (struct pool){.is_pool = kind == SPACE_FRAMEWORK_POOL});
+        ARRAY_PUSH(tracker->pools, (struct pool_tracker){.is_pool = kind == SPACE_FRAMEWORK_POOL});
     }
 
-    struct pool *pool = &tracker->pools.items[space];
+    struct pool_tracker *pool = &tracker->pools.items[space];
     if (!pool->is_pool || space >= context->space_count)
         return NULL;
     if (pool->peak_last_block != context->spaces[space].peak_last_block) {
         pool->peak_last_block = context->spaces[space].peak_last_block;
-        pool->evidence.held.count = 0;
+        pool->evidence.at_peak.count = 0;
     }
     return pool;
 }
@@ -65,11 +65,11 @@ static bool is_arena(const struct process_context *context, uint32_t stack)
 
 static void drop_arenas(struct role_evidence *evidence, const struct process_context *context)
 {
-    for (size_t i = 0; i < evidence->held.count; i++) {
-        struct held_blocks *held = &evidence->held.items[i];
+    for (size_t i = 0; i < evidence->at_peak.count; i++) {
+        struct peak_blocks *group = &evidence->at_peak.items[i];
 
-        if (is_arena(context, held->stack))
-            held->blocks.count = 0;
+        if (is_arena(context, group->stack))
+            group->blocks.count = 0;
     }
 }
 
@@ -81,17 +81,19 @@ static bool is_counted(const struct process_context *context, const struct block
 static void note_made(struct role_tracker *tracker, const struct process_context *context,
                       const struct block *block)
 {
-    struct pool *pool = is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
+    struct pool_tracker *pool =
+        is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
 
     if (pool)
         evidence_note_made(&pool->evidence, block->size,
                            purpose_at(tracker, context, block->origin));
 }
 
-static void note_fate(struct role_tracker *tracker, const struct process_context *context,
-                      const struct block *block, bool is_freed)
+static void note_lifetime(struct role_tracker *tracker, const struct process_context *context,
+                          const struct block *block, bool is_freed)
 {
-    struct pool *pool = is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
+    struct pool_tracker *pool =
+        is_counted(context, block) ? pool_at(tracker, context, block->space) : NULL;
     const struct process *ledger = &context->process->ledger;
 
     if (!pool)
@@ -102,36 +104,36 @@ static void note_fate(struct role_tracker *tracker, const struct process_context
         evidence_note_freed(&pool->evidence, block->size, purpose);
     if (block->id > pool->peak_last_block)
         return;
-    ARRAY_PUSH(pool->evidence.held, (struct held_blocks){
-                                        .blocks = {1, block->size},
-                                        .stack = block->origin.stack,
-                                        .purpose = (uint16_t)purpose,
-                                        .updates = updates_lived(ledger, block),
-                                        .begins = (uint8_t)(begins < 2 ? begins : 2),
-                                        .is_freed = is_freed,
-                                    });
+    ARRAY_PUSH(pool->evidence.at_peak, (struct peak_blocks){
+                                           .blocks = {1, block->size},
+                                           .stack = block->origin.stack,
+                                           .purpose = (uint16_t)purpose,
+                                           .updates = updates_lived(ledger, block),
+                                           .begins = (uint8_t)(begins < 2 ? begins : 2),
+                                           .is_freed = is_freed,
+                                       });
 }
 
 /* What a checkpoint tells of the peak replaces all that the events told. */
-static void adopt_holders(struct role_tracker *tracker, const struct process_context *context)
+static void take_holders(struct role_tracker *tracker, const struct process_context *context)
 {
     const struct holders *holders = &context->process->holders;
 
     for (size_t i = 0; i < context->space_count; i++) {
-        struct pool *pool = pool_at(tracker, context, i);
+        struct pool_tracker *pool = pool_at(tracker, context, i);
         if (pool &&
             pool->peak_last_block == context->process->ledger.spaces.items[i].peak.last_block &&
             scope_is_whole(context->now->scope))
-            pool->evidence.held.count = 0;
+            pool->evidence.at_peak.count = 0;
     }
     for (size_t i = 0; scope_is_whole(context->now->scope) && i < holders->list.count; i++) {
         const struct holder *holder = &holders->list.items[i];
-        struct pool *pool = pool_at(tracker, context, holder->space);
+        struct pool_tracker *pool = pool_at(tracker, context, holder->space);
 
         if (!pool || holder->peak_last_block != pool->peak_last_block || !holder->blocks.count)
             continue;
-        ARRAY_PUSH(pool->evidence.held,
-                   (struct held_blocks){
+        ARRAY_PUSH(pool->evidence.at_peak,
+                   (struct peak_blocks){
                        .blocks = holder->blocks,
                        .stack = holder->origin.stack,
                        .purpose = (uint16_t)purpose_at(tracker, context, holder->origin),
@@ -143,16 +145,16 @@ static void adopt_holders(struct role_tracker *tracker, const struct process_con
 
 static void resume(struct role_tracker *tracker, const struct process_context *context)
 {
-    adopt_holders(tracker, context);
+    take_holders(tracker, context);
     for (size_t i = 0; i < tracker->pools.count; i++)
         evidence_forget_live(&tracker->pools.items[i].evidence);
     FOR_EACH_LIVE(block, &context->process->blocks)
         note_made(tracker, context, block);
 }
 
-static void *begin(void *shared, const struct process_context *context)
+static void *begin_process(void *job_state, const struct process_context *context)
 {
-    (void)shared;
+    (void)job_state;
     (void)context;
     return must_calloc(1, sizeof(struct role_tracker));
 }
@@ -162,7 +164,7 @@ static void on_event(void *state, const struct process_context *context, const s
     struct role_tracker *tracker = state;
 
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        note_fate(tracker, context, &event->freed, true);
+        note_lifetime(tracker, context, &event->freed, true);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
         note_made(tracker, context, &event->made);
     if (event->kind == EVENT_RESUME)
@@ -171,23 +173,24 @@ static void on_event(void *state, const struct process_context *context, const s
         evidence_note_update(&tracker->pools.items[i].evidence);
 }
 
-static void end(void *state, const struct process_context *context, struct process_model *process)
+static void end_process(void *state, const struct process_context *context,
+                        struct process_model *process)
 {
     struct role_tracker *tracker = state;
 
     if (!context->process->blocks_known)
-        adopt_holders(tracker, context);
+        take_holders(tracker, context);
     FOR_EACH_LIVE(block, &context->process->blocks)
-        note_fate(tracker, context, block, false);
+        note_lifetime(tracker, context, block, false);
     for (size_t i = 0; i < process->spaces.count; i++) {
-        struct pool *pool = pool_at(tracker, context, i);
+        struct pool_tracker *pool = pool_at(tracker, context, i);
 
         if (!pool)
             continue;
         if (starts_with(process->spaces.items[i].name, "tf:"))
             drop_arenas(&pool->evidence, context);
         process->spaces.items[i].roles =
-            apply_role_rules(&pool->evidence, &process->spaces.items[i], &context->process->ledger);
+            roles_assign(&pool->evidence, &process->spaces.items[i], &context->process->ledger);
         evidence_clear(&pool->evidence);
     }
     purposes_clear(&tracker->purposes);
@@ -196,8 +199,8 @@ static void end(void *state, const struct process_context *context, struct proce
 }
 
 const struct observer roles_observer = {
-    .begin = begin,
+    .begin = begin_process,
     .skips_small = observer_always_skips,
     .event = on_event,
-    .end = end,
+    .end = end_process,
 };

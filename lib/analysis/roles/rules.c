@@ -5,64 +5,65 @@
 #include "base/amounts.h"
 #include "steps/plan.h"
 
-#define MOST_SIZES                                                                                 \
-    (1 << 14) /* past this, a size that no gradient has is forgotten when it can be */
-#define FIRST_LOOKS 16
+#define MAX_SIZES                                                                                  \
+    (1 << 14) /* past this, a size that no gradient has is forgotten when it can be                \
+               */
+#define ALWAYS_COUNTED 16
 
 /* A device pool hands out a large block with up to this much more than was asked for. */
-#define POOL_SLACK (1 << 20)
+#define MAX_ROUNDING (1 << 20)
 
-struct size_count {
+struct backward_size {
     uint64_t size_plus_1;
-    uint64_t live, most_at_rest, most_at_update;
+    uint64_t live, most_after_backward, most_at_update;
 };
 
 /* An odd distance, so that the looks fall on each of two or four optimizers in turn. */
-static bool is_worth_a_look(uint64_t *times)
+static bool should_count(uint64_t *times)
 {
-    return ++*times <= FIRST_LOOKS || *times % (FIRST_LOOKS + 1) == 0;
+    return ++*times <= ALWAYS_COUNTED || *times % (ALWAYS_COUNTED + 1) == 0;
 }
 
 void evidence_note_made(struct role_evidence *evidence, uint64_t size, unsigned purpose)
 {
     if (purpose & PURPOSE_BACKWARD) {
-        MAP_INSERT(struct size_count, &evidence->backward, size + 1)->live++;
+        MAP_INSERT(struct backward_size, &evidence->backward, size + 1)->live++;
     } else if (evidence->is_in_backward && !evidence->updates &&
-               is_worth_a_look(&evidence->rests)) {
-        MAP_FOR_EACH(struct size_count, count, &evidence->backward)
-            raise_to(&count->most_at_rest, count->live);
+               should_count(&evidence->backward_ends)) {
+        MAP_FOR_EACH(struct backward_size, count, &evidence->backward)
+            raise_to(&count->most_after_backward, count->live);
     }
     evidence->is_in_backward = purpose & PURPOSE_BACKWARD;
 }
 
 void evidence_note_freed(struct role_evidence *evidence, uint64_t size, unsigned purpose)
 {
-    struct size_count *count = purpose & PURPOSE_BACKWARD
-                                   ? MAP_FIND(struct size_count, &evidence->backward, size + 1)
+    struct backward_size *count =
+        purpose & PURPOSE_BACKWARD ? MAP_FIND(struct backward_size, &evidence->backward, size + 1)
                                    : NULL;
 
-    if (count && count->live && !--count->live && !count->most_at_update && !count->most_at_rest &&
-        evidence->backward.count > MOST_SIZES)
+    if (count && count->live && !--count->live && !count->most_at_update &&
+        !count->most_after_backward && evidence->backward.count > MAX_SIZES)
         MAP_REMOVE(&evidence->backward, count);
 }
 
 void evidence_note_update(struct role_evidence *evidence)
 {
-    if (!is_worth_a_look(&evidence->updates))
+    if (!should_count(&evidence->updates))
         return;
-    MAP_FOR_EACH(struct size_count, count, &evidence->backward)
+    MAP_FOR_EACH(struct backward_size, count, &evidence->backward)
         raise_to(&count->most_at_update, count->live);
 }
 
 void evidence_forget_live(struct role_evidence *evidence)
 {
-    MAP_FOR_EACH(struct size_count, count, &evidence->backward)
+    MAP_FOR_EACH(struct backward_size, count, &evidence->backward)
         count->live = 0;
 }
 
 void evidence_clear(struct role_evidence *evidence)
 {
-    free(evidence->held.items);
+    free(evidence->at_peak.items);
     map_clear(&evidence->backward);
 }
 
@@ -72,7 +73,7 @@ struct quota {
     uint64_t blocks;
 };
 
-struct ruling {
+struct role_assignment {
     const struct space_model *space;
     uint64_t iterations, steps;
     bool has_ended_well, knows_gradients;
@@ -81,9 +82,9 @@ struct ruling {
     struct roles roles;
 };
 
-static uint64_t size_of(const struct held_blocks *held)
+static uint64_t size_of(const struct peak_blocks *group)
 {
-    return held->blocks.bytes / held->blocks.count;
+    return group->blocks.bytes / group->blocks.count;
 }
 
 static bool take_exactly(struct map *quotas, uint64_t size, uint64_t blocks)
@@ -98,13 +99,13 @@ static bool take_exactly(struct map *quotas, uint64_t size, uint64_t blocks)
 
 static bool take_nearest(struct map *quotas, uint64_t size, uint64_t blocks)
 {
-    uint64_t nearest = 0, least = POOL_SLACK + 1;
+    uint64_t nearest = 0, least = MAX_ROUNDING + 1;
 
     MAP_FOR_EACH(struct quota, quota, quotas) {
         uint64_t other = quota->size_plus_1 - 1;
         uint64_t distance = other > size ? other - size : size - other;
 
-        if (quota->blocks >= blocks && other > POOL_SLACK && distance < least) {
+        if (quota->blocks >= blocks && other > MAX_ROUNDING && distance < least) {
             nearest = other;
             least = distance;
         }
@@ -112,145 +113,145 @@ static bool take_nearest(struct map *quotas, uint64_t size, uint64_t blocks)
     return nearest && take_exactly(quotas, nearest, blocks);
 }
 
-static void give(struct ruling *ruling, struct held_blocks *held, enum role role)
+static void assign(struct role_assignment *state, struct peak_blocks *group, enum role role)
 {
-    ruling->roles.bytes[role] += held->blocks.bytes;
+    state->roles.bytes[role] += group->blocks.bytes;
     if (role == ROLE_PARAMETERS)
-        MAP_INSERT(struct quota, &ruling->gradients, size_of(held) + 1)->blocks +=
-            held->blocks.count;
-    held->blocks.count = 0;
+        MAP_INSERT(struct quota, &state->gradients, size_of(group) + 1)->blocks +=
+            group->blocks.count;
+    group->blocks.count = 0;
 }
 
-static bool is_lasting(const struct ruling *ruling, const struct held_blocks *held)
+static bool is_long_lived(const struct role_assignment *state, const struct peak_blocks *group)
 {
     const unsigned of_a_step = PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE;
 
-    if (held->updates == 2 || (!ruling->iterations && held->begins == 2))
+    if (group->updates == 2 || (!state->iterations && group->begins == 2))
         return true;
     /* A short run cannot tell, so there it is all that the set-up may have made. */
-    if (held->purpose & of_a_step)
+    if (group->purpose & of_a_step)
         return false;
-    if (ruling->iterations)
-        return ruling->iterations == 1 && held->updates;
-    return ruling->steps < 2;
+    if (state->iterations)
+        return state->iterations == 1 && group->updates;
+    return state->steps < 2;
 }
 
-static bool may_be_weight(const struct ruling *ruling, const struct held_blocks *held)
+static bool may_be_weight(const struct role_assignment *state, const struct peak_blocks *group)
 {
-    return held->blocks.count && is_lasting(ruling, held) &&
-           !(held->purpose &
+    return group->blocks.count && is_long_lived(state, group) &&
+           !(group->purpose &
              (PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE | PURPOSE_OPTIMIZER));
 }
 
 /* cuBLAS keeps a workspace from the first backward pass on, which then looks like a gradient that
  * is never cleared. */
-static bool may_be_workspace(const struct ruling *ruling, const struct held_blocks *held)
+static bool may_be_workspace(const struct role_assignment *state, const struct peak_blocks *group)
 {
-    return (held->updates == 2 || (held->updates && ruling->iterations == 1)) &&
-           held->blocks.count == 1 && !(held->purpose & PURPOSE_ACCUMULATION);
+    return (group->updates == 2 || (group->updates && state->iterations == 1)) &&
+           group->blocks.count == 1 && !(group->purpose & PURPOSE_ACCUMULATION);
 }
 
 /* The roles that a block's own stack and fate decide. */
-static void place_certain(struct ruling *ruling, struct held_blocks *held)
+static void assign_certain(struct role_assignment *state, struct peak_blocks *group)
 {
-    unsigned of_weights = PURPOSE_WEIGHT | (ruling->knows_gradients ? 0 : PURPOSE_COPIED_WEIGHT);
-    bool outlives_update = held->updates || (!ruling->iterations && held->begins);
+    unsigned of_weights = PURPOSE_WEIGHT | (state->knows_gradients ? 0 : PURPOSE_COPIED_WEIGHT);
+    bool outlives_update = group->updates || (!state->iterations && group->begins);
 
-    if (held->purpose & PURPOSE_BACKWARD) {
-        if (held->updates && !may_be_workspace(ruling, held))
-            give(ruling, held, ROLE_GRADIENTS);
-    } else if (held->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER)) {
-        if (!(held->purpose & PURPOSE_MODEL) && (outlives_update || is_lasting(ruling, held)))
-            give(ruling, held, ROLE_OPTIMIZER);
-    } else if ((held->purpose & of_weights) && is_lasting(ruling, held)) {
-        take_exactly(&ruling->weights, size_of(held), held->blocks.count);
-        give(ruling, held, ROLE_PARAMETERS);
+    if (group->purpose & PURPOSE_BACKWARD) {
+        if (group->updates && !may_be_workspace(state, group))
+            assign(state, group, ROLE_GRADIENTS);
+    } else if (group->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER)) {
+        if (!(group->purpose & PURPOSE_MODEL) && (outlives_update || is_long_lived(state, group)))
+            assign(state, group, ROLE_OPTIMIZER);
+    } else if ((group->purpose & of_weights) && is_long_lived(state, group)) {
+        take_exactly(&state->weights, size_of(group), group->blocks.count);
+        assign(state, group, ROLE_PARAMETERS);
     }
 }
 
 /* Each gradient vouches for one weight of its size, so a copy of the weights is not taken too. */
-static void place_weight(struct ruling *ruling, struct held_blocks *held)
+static void assign_weight(struct role_assignment *state, struct peak_blocks *group)
 {
-    if (may_be_weight(ruling, held) &&
-        take_exactly(&ruling->weights, size_of(held), held->blocks.count))
-        give(ruling, held, ROLE_PARAMETERS);
+    if (may_be_weight(state, group) &&
+        take_exactly(&state->weights, size_of(group), group->blocks.count))
+        assign(state, group, ROLE_PARAMETERS);
 }
 
-static bool is_rounded(const struct ruling *ruling, uint64_t size)
+static bool is_rounded(const struct role_assignment *state, uint64_t size)
 {
-    return ruling->space->device != NO_DEVICE && size > POOL_SLACK;
+    return state->space->device != NO_DEVICE && size > MAX_ROUNDING;
 }
 
-static void place_rounded_weight(struct ruling *ruling, struct held_blocks *held)
+static void assign_rounded_weight(struct role_assignment *state, struct peak_blocks *group)
 {
-    if (may_be_weight(ruling, held) && is_rounded(ruling, size_of(held)) &&
-        take_nearest(&ruling->weights, size_of(held), held->blocks.count))
-        give(ruling, held, ROLE_PARAMETERS);
+    if (may_be_weight(state, group) && is_rounded(state, size_of(group)) &&
+        take_nearest(&state->weights, size_of(group), group->blocks.count))
+        assign(state, group, ROLE_PARAMETERS);
 }
 
-static void place_kept_gradient(struct ruling *ruling, struct held_blocks *held)
+static void assign_kept_gradient(struct role_assignment *state, struct peak_blocks *group)
 {
-    uint64_t size = size_of(held);
+    uint64_t size = size_of(group);
 
-    if (!(held->purpose & PURPOSE_BACKWARD) || !held->updates)
+    if (!(group->purpose & PURPOSE_BACKWARD) || !group->updates)
         return;
-    bool has_weight = take_exactly(&ruling->gradients, size, 1) ||
-                      (is_rounded(ruling, size) && take_nearest(&ruling->gradients, size, 1));
-    give(ruling, held, has_weight ? ROLE_GRADIENTS : ROLE_OTHER);
+    bool has_weight = take_exactly(&state->gradients, size, 1) ||
+                      (is_rounded(state, size) && take_nearest(&state->gradients, size, 1));
+    assign(state, group, has_weight ? ROLE_GRADIENTS : ROLE_OTHER);
 }
 
-static void place_rest(struct ruling *ruling, struct held_blocks *held)
+static void assign_rest(struct role_assignment *state, struct peak_blocks *group)
 {
-    bool no_update_tells = !ruling->iterations || !held->is_freed;
-    bool is_left_over = !held->is_freed && ruling->has_ended_well;
+    bool no_update_decides = !state->iterations || !group->is_freed;
+    bool is_left_over = !group->is_freed && state->has_ended_well;
 
-    if ((held->purpose & PURPOSE_BACKWARD) && no_update_tells &&
-        take_exactly(&ruling->gradients, size_of(held), held->blocks.count)) {
-        give(ruling, held, ROLE_GRADIENTS);
-    } else if (held->purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) {
-        give(ruling, held, is_lasting(ruling, held) ? ROLE_OTHER : ROLE_ACTIVATIONS);
+    if ((group->purpose & PURPOSE_BACKWARD) && no_update_decides &&
+        take_exactly(&state->gradients, size_of(group), group->blocks.count)) {
+        assign(state, group, ROLE_GRADIENTS);
+    } else if (group->purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD)) {
+        assign(state, group, is_long_lived(state, group) ? ROLE_OTHER : ROLE_ACTIVATIONS);
     } else {
-        bool is_of_step = (held->purpose & PURPOSE_OPERATOR) && !is_lasting(ruling, held) &&
-                          ruling->space->peak.step != NO_STEP && !is_left_over;
-        bool is_scratch = held->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER);
+        bool is_of_step = (group->purpose & PURPOSE_OPERATOR) && !is_long_lived(state, group) &&
+                          state->space->peak.step != NO_STEP && !is_left_over;
+        bool is_scratch = group->purpose & (PURPOSE_UPDATE | PURPOSE_OPTIMIZER);
 
-        give(ruling, held, is_of_step && !is_scratch ? ROLE_ACTIVATIONS : ROLE_OTHER);
+        assign(state, group, is_of_step && !is_scratch ? ROLE_ACTIVATIONS : ROLE_OTHER);
     }
 }
 
-struct roles apply_role_rules(struct role_evidence *evidence, const struct space_model *space,
-                              const struct process *ledger)
+struct roles roles_assign(struct role_evidence *evidence, const struct space_model *space,
+                          const struct process *ledger)
 {
-    static void (*const rules[])(struct ruling *, struct held_blocks *) = {
-        place_certain, place_weight, place_rounded_weight, place_kept_gradient, place_rest};
-    struct ruling ruling = {
+    static void (*const rules[])(struct role_assignment *, struct peak_blocks *) = {
+        assign_certain, assign_weight, assign_rounded_weight, assign_kept_gradient, assign_rest};
+    struct role_assignment state = {
         .space = space,
         .iterations = ledger->updates.iterations,
         .steps = ledger->step_count,
         .has_ended_well = has_ended_well(&ledger->status),
-        .knows_gradients = evidence->updates || evidence->rests,
+        .knows_gradients = evidence->updates || evidence->backward_ends,
         .roles.known = true,
     };
-    uint64_t placed = 0;
+    uint64_t assigned = 0;
 
-    MAP_FOR_EACH(struct size_count, count, &evidence->backward) {
-        MAP_INSERT(struct quota, &ruling.weights, count->size_plus_1)->blocks =
-            evidence->updates ? count->most_at_update : count->most_at_rest;
+    MAP_FOR_EACH(struct backward_size, count, &evidence->backward) {
+        MAP_INSERT(struct quota, &state.weights, count->size_plus_1)->blocks =
+            evidence->updates ? count->most_at_update : count->most_after_backward;
     }
     for (size_t rule = 0; rule < COUNT_OF(rules); rule++) {
-        for (size_t i = 0; i < evidence->held.count; i++) {
-            if (evidence->held.items[i].blocks.count)
-                rules[rule](&ruling, &evidence->held.items[i]);
+        for (size_t i = 0; i < evidence->at_peak.count; i++) {
+            if (evidence->at_peak.items[i].blocks.count)
+                rules[rule](&state, &evidence->at_peak.items[i]);
         }
     }
-    map_clear(&ruling.weights);
-    map_clear(&ruling.gradients);
+    map_clear(&state.weights);
+    map_clear(&state.gradients);
 
     /* Missing events may hide some of the peak's blocks. */
     for (int role = 0; role < ROLE_OTHER; role++)
-        placed += ruling.roles.bytes[role];
-    if (placed > space->peak.bytes)
+        assigned += state.roles.bytes[role];
+    if (assigned > space->peak.bytes)
         return (struct roles){.known = true, .bytes[ROLE_OTHER] = space->peak.bytes};
-    ruling.roles.bytes[ROLE_OTHER] = space->peak.bytes - placed;
-    return ruling.roles;
+    state.roles.bytes[ROLE_OTHER] = space->peak.bytes - assigned;
+    return state.roles;
 }

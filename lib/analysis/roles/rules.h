@@ -5,7 +5,7 @@
 #include "steps/purpose.h"
 
 /* Blocks of the peak that have one stack and one fate. Several come only from a checkpoint. */
-struct held_blocks {
+struct peak_blocks {
     struct tally blocks;
     uint32_t stack;
     uint16_t purpose;
@@ -16,9 +16,9 @@ struct held_blocks {
 
 /* All zeros is a new one. */
 struct role_evidence {
-    ARRAY(struct held_blocks) held;
-    struct map backward;     /* the sizes that backward passes made */
-    uint64_t updates, rests; /* a rest follows each backward pass */
+    ARRAY(struct peak_blocks) at_peak;
+    struct map backward;             /* the sizes that backward passes made */
+    uint64_t updates, backward_ends; /* a rest follows each backward pass */
     bool is_in_backward;
 };
 
@@ -35,5 +35,5 @@ void evidence_forget_live(struct role_evidence *evidence);
 void evidence_clear(struct role_evidence *evidence);
 
 /* The roles add up to the space's peak. */
-struct roles apply_role_rules(struct role_evidence *evidence, const struct space_model *space,
-                              const struct process *ledger);
+struct roles roles_assign(struct role_evidence *evidence, const struct space_model *space,
+                          const struct process *ledger);

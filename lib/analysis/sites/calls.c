@@ -3,12 +3,12 @@
 #include "analysis/sites/site_table.h"
 #include "analysis/sites/tables.h"
 
-struct edge {
+struct call_edge {
     uint64_t key; /* the parent and the site */
     uint32_t child;
 };
 
-struct tree {
+struct call_tree_builder {
     struct sites *sites;
     const struct process_context *context;
     struct site_table table;
@@ -18,10 +18,10 @@ struct tree {
     bool has_python;
 };
 
-static uint32_t child_of(struct tree *tree, struct call call)
+static uint32_t child_of(struct call_tree_builder *tree, struct call call)
 {
     uint64_t key = (uint64_t)call.parent << 32 | (site_index(&tree->table, &call.site) + 1);
-    struct edge *edge = MAP_INSERT(struct edge, &tree->edges, key);
+    struct call_edge *edge = MAP_INSERT(struct call_edge, &tree->edges, key);
 
     if (!edge->child) {
         edge->child = (uint32_t)tree->sites->calls.count;
@@ -40,22 +40,23 @@ static bool has_python_frames(const struct stack_table *stacks)
 }
 
 /* Python's frames stand for the interpreter's, and for those that started it. */
-static bool only_runs_python(const struct tree *tree, uint32_t parent, const struct module *module)
+static bool only_runs_python(const struct call_tree_builder *tree, uint32_t parent,
+                             const struct module *module)
 {
     return module && tree->has_python &&
            (module->is_interpreter || (module->is_allocator && !parent));
 }
 
 /* Within a system's library, one call without a name says as much as twenty. */
-static bool adds_nothing(const struct tree *tree, uint32_t parent, const struct module *module,
-                         const struct site *call)
+static bool adds_nothing(const struct call_tree_builder *tree, uint32_t parent,
+                         const struct module *module, const struct site *call)
 {
     return module && module->is_installed && !call->function && !call->file &&
            tree->sites->calls.items[parent].site.library == call->library;
 }
 
 /* Returns the innermost of the frame's calls, or the parent if it has none. */
-static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
+static uint32_t add_frame(struct call_tree_builder *tree, uint32_t parent, uint32_t id)
 {
     const struct process_context *context = tree->context;
     const struct stack_table *stacks = &context->process->stacks;
@@ -87,7 +88,7 @@ static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t id)
     return parent;
 }
 
-static uint32_t add_stack(struct tree *tree, uint32_t id)
+static uint32_t add_stack(struct call_tree_builder *tree, uint32_t id)
 {
     const struct stack_table *stacks = &tree->context->process->stacks;
 
@@ -104,7 +105,7 @@ static uint32_t add_stack(struct tree *tree, uint32_t id)
 }
 
 /* The root is for what has no stack, so a stack that was left out whole keeps its site. */
-static uint32_t add_holding(struct tree *tree, uint32_t stack)
+static uint32_t add_origin(struct call_tree_builder *tree, uint32_t stack)
 {
     const struct process_context *context = tree->context;
     uint32_t call = stack_node(&context->process->stacks, stack) ? add_stack(tree, stack) : 0;
@@ -145,21 +146,21 @@ static void link_calls(struct call *calls, size_t count)
     free(sorted);
 }
 
-void make_calls(struct sites *sites, const struct process_context *context,
-                const struct holdings *holdings)
+void sites_make_calls(struct sites *sites, const struct process_context *context,
+                      const struct origin_shares *origins)
 {
     size_t frames = context->process->stacks.nodes.count;
-    struct tree tree = {.sites = sites, .context = context};
+    struct call_tree_builder tree = {.sites = sites, .context = context};
 
     tree.call_of_frame = must_calloc(frames + 1, sizeof(uint32_t));
     tree.call_of_frame[0] = 1;
     tree.has_python = has_python_frames(&context->process->stacks);
     ARRAY_PUSH(sites->calls, (struct call){.kind = CALL_ROOT});
-    for (size_t i = 0; i < holdings->list.count; i++) {
-        const struct holding *holding = &holdings->list.items[i];
-        uint32_t call = add_holding(&tree, holding->origin.stack);
+    for (size_t i = 0; i < origins->list.count; i++) {
+        const struct origin_share *entry = &origins->list.items[i];
+        uint32_t call = add_origin(&tree, entry->origin.stack);
 
-        share_add(&sites->calls.items[call].own, &holding->estimated);
+        share_add(&sites->calls.items[call].own, &entry->estimated);
     }
     link_calls(sites->calls.items, sites->calls.count);
     site_table_clear(&tree.table);

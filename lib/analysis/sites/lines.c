@@ -7,29 +7,29 @@
 #include "base/sorting.h"
 
 /* A file of the run. Until the end, a more likely one may still turn up. */
-struct candidate {
+struct candidate_file {
     uint64_t key; /* its path in the model */
-    bool is_judged;
+    bool is_compared;
     enum likeness likeness;
     struct source_proof proof;
     uint64_t bytes; /* that it allocated; decides between equals */
 };
 
 /* The candidates' lines on a stack are a chain of these, which it shares with its callers. */
-struct link {
+struct line_link {
     const char *file;
     uint32_t line;
-    uint32_t place; /* the same for all links with this file and line */
-    uint32_t outer; /* a link's index, or 0 */
+    uint32_t line_id; /* the same for all links with this file and line */
+    uint32_t outer;   /* a link's index, or 0 */
 };
 
-struct place {
+struct line_id {
     uint64_t key;
     uint32_t number;
 };
 
 /* One place in one space. */
-struct account {
+struct line_counts {
     uint64_t key;
     const char *file;
     uint64_t live_bytes;
@@ -41,8 +41,8 @@ struct line_tracker {
     struct source_cache *source_cache; /* of those */
     bool is_python;                    /* then no binary needs to be read */
     struct names files;
-    struct map candidates, places, accounts;
-    ARRAY(struct link) links;
+    struct map candidates, line_ids, line_counts;
+    ARRAY(struct line_link) links;
     ARRAY(uint32_t) chains; /* by frame id: its innermost link */
 };
 
@@ -50,7 +50,7 @@ static struct line_tracker *new_tracker(void)
 {
     struct line_tracker *tracker = must_calloc(1, sizeof(*tracker));
 
-    ARRAY_PUSH(tracker->links, (struct link){0});
+    ARRAY_PUSH(tracker->links, (struct line_link){0});
     ARRAY_PUSH(tracker->chains, 0);
     return tracker;
 }
@@ -82,10 +82,10 @@ static bool is_candidate(struct line_tracker *tracker, const struct process_cont
         (*file == '<' || !is_users_call(context->locator, context->process, id, call)))
         return false;
 
-    struct candidate *candidate =
-        MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file);
-    if (!candidate->is_judged) {
-        candidate->is_judged = true;
+    struct candidate_file *candidate =
+        MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)file);
+    if (!candidate->is_compared) {
+        candidate->is_compared = true;
         candidate->proof = locate_proof(context->locator, context->process, id);
         candidate->likeness =
             tracker->named ? likeness_of(tracker->named, file, candidate->proof) : LIKE_IN_PLACE;
@@ -97,15 +97,15 @@ static bool is_candidate(struct line_tracker *tracker, const struct process_cont
 static uint32_t extend_chain(struct line_tracker *tracker, uint32_t chain, const struct site *call)
 {
     uint64_t key = (uint64_t)names_index(&tracker->files, call->file) << 32 | call->line;
-    struct place *place = MAP_INSERT(struct place, &tracker->places, key);
+    struct line_id *line_id = MAP_INSERT(struct line_id, &tracker->line_ids, key);
 
-    if (!place->number)
-        place->number = (uint32_t)tracker->places.count;
+    if (!line_id->number)
+        line_id->number = (uint32_t)tracker->line_ids.count;
     for (uint32_t at = chain; at; at = tracker->links.items[at].outer) {
-        if (tracker->links.items[at].place == place->number)
+        if (tracker->links.items[at].line_id == line_id->number)
             return chain;
     }
-    ARRAY_PUSH(tracker->links, (struct link){call->file, call->line, place->number, chain});
+    ARRAY_PUSH(tracker->links, (struct line_link){call->file, call->line, line_id->number, chain});
     return (uint32_t)tracker->links.count - 1;
 }
 
@@ -127,8 +127,8 @@ static void chain_next_frame(struct line_tracker *tracker, const struct process_
 }
 
 /* The innermost link; the chain ends at one with no file. */
-static const struct link *chain_of(struct line_tracker *tracker,
-                                   const struct process_context *context, uint32_t stack)
+static const struct line_link *chain_of(struct line_tracker *tracker,
+                                        const struct process_context *context, uint32_t stack)
 {
     if (!stack_node(&context->process->stacks, stack))
         return tracker->links.items;
@@ -137,30 +137,30 @@ static const struct link *chain_of(struct line_tracker *tracker,
     return &tracker->links.items[tracker->chains.items[stack]];
 }
 
-static struct account *account_of(struct line_tracker *tracker, const struct link *link,
-                                  size_t space)
+static struct line_counts *counts_of(struct line_tracker *tracker, const struct line_link *link,
+                                     size_t space)
 {
-    struct account *account =
-        MAP_INSERT(struct account, &tracker->accounts, (uint64_t)link->place << 32 | space);
+    struct line_counts *counts = MAP_INSERT(struct line_counts, &tracker->line_counts,
+                                            (uint64_t)link->line_id << 32 | space);
 
-    account->file = link->file;
-    account->figures.line = link->line;
-    return account;
+    counts->file = link->file;
+    counts->figures.line = link->line;
+    return counts;
 }
 
-static size_t space_of_account(const struct account *account)
+static size_t space_of_counts(const struct line_counts *counts)
 {
-    return (uint32_t)account->key;
+    return (uint32_t)counts->key;
 }
 
-enum change {
+enum block_change {
     BLOCK_MADE,
     BLOCK_FREED,
     BLOCK_RESTORED
 };
 
-static void follow(struct line_tracker *tracker, const struct process_context *context,
-                   const struct block *block, enum change change)
+static void count_block(struct line_tracker *tracker, const struct process_context *context,
+                        const struct block *block, enum block_change change)
 {
     const struct scope *scope = context->now->scope;
 
@@ -169,15 +169,15 @@ static void follow(struct line_tracker *tracker, const struct process_context *c
         return;
 
     uint64_t bytes = weighted_size(&context->process->stacks, block);
-    for (const struct link *link = chain_of(tracker, context, block->origin.stack); link->file;
+    for (const struct line_link *link = chain_of(tracker, context, block->origin.stack); link->file;
          link = &tracker->links.items[link->outer]) {
-        struct account *account = account_of(tracker, link, block->space);
-        struct line_figures *figures = &account->figures;
+        struct line_counts *counts = counts_of(tracker, link, block->space);
+        struct line_figures *figures = &counts->figures;
 
-        account->live_bytes += change == BLOCK_FREED ? -bytes : bytes;
+        counts->live_bytes += change == BLOCK_FREED ? -bytes : bytes;
         if (change == BLOCK_FREED)
             continue;
-        figures->increment_bytes = most_of(figures->increment_bytes, account->live_bytes);
+        figures->increment_bytes = most_of(figures->increment_bytes, counts->live_bytes);
         figures->increment_is_estimated |= bytes != block->size;
         if (change == BLOCK_MADE)
             figures->level_bytes =
@@ -189,37 +189,37 @@ void lines_event(struct line_tracker *tracker, const struct process_context *con
                  const struct event *event)
 {
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        follow(tracker, context, &event->freed, BLOCK_FREED);
+        count_block(tracker, context, &event->freed, BLOCK_FREED);
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
-        follow(tracker, context, &event->made, BLOCK_MADE);
+        count_block(tracker, context, &event->made, BLOCK_MADE);
     if (event->kind != EVENT_RESUME)
         return;
-    MAP_FOR_EACH(struct account, account, &tracker->accounts)
-        account->live_bytes = 0;
+    MAP_FOR_EACH(struct line_counts, counts, &tracker->line_counts)
+        counts->live_bytes = 0;
     FOR_EACH_LIVE(block, &context->process->blocks)
-        follow(tracker, context, block, BLOCK_RESTORED);
+        count_block(tracker, context, block, BLOCK_RESTORED);
 }
 
 static void add_shares(struct line_tracker *tracker, const struct process_context *context,
-                       const struct holdings *holdings, size_t space)
+                       const struct origin_shares *origins, size_t space)
 {
-    for (size_t i = 0; i < holdings->list.count; i++) {
-        const struct holding *holding = &holdings->list.items[i];
+    for (size_t i = 0; i < origins->list.count; i++) {
+        const struct origin_share *entry = &origins->list.items[i];
 
-        for (const struct link *link = chain_of(tracker, context, holding->origin.stack);
+        for (const struct line_link *link = chain_of(tracker, context, entry->origin.stack);
              link->file; link = &tracker->links.items[link->outer]) {
-            share_add(&account_of(tracker, link, space)->figures.share, &holding->estimated);
-            MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)link->file)->bytes +=
-                holding->estimated.allocations.bytes;
+            share_add(&counts_of(tracker, link, space)->figures.share, &entry->estimated);
+            MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)link->file)->bytes +=
+                entry->estimated.allocations.bytes;
         }
     }
 }
 
-static const struct candidate *likeliest(const struct line_tracker *tracker)
+static const struct candidate_file *best_candidate(const struct line_tracker *tracker)
 {
-    const struct candidate *best = NULL;
+    const struct candidate_file *best = NULL;
 
-    MAP_FOR_EACH(struct candidate, other, &tracker->candidates) {
+    MAP_FOR_EACH(struct candidate_file, other, &tracker->candidates) {
         if (!best || other->likeness > best->likeness ||
             (other->likeness == best->likeness && other->bytes > best->bytes))
             best = other;
@@ -251,17 +251,17 @@ static struct line_figures bounded(struct line_figures figures, const struct sco
 static void make_listings(const struct line_tracker *tracker, const struct process_context *context,
                           struct process_model *process)
 {
-    const struct candidate *chosen = likeliest(tracker);
+    const struct candidate_file *chosen = best_candidate(tracker);
 
-    MAP_FOR_EACH(struct account, account, &tracker->accounts) {
-        struct sites *sites = process->spaces.items[space_of_account(account)].sites;
+    MAP_FOR_EACH(struct line_counts, counts, &tracker->line_counts) {
+        struct sites *sites = process->spaces.items[space_of_counts(counts)].sites;
 
-        if ((uintptr_t)account->file != chosen->key)
+        if ((uintptr_t)counts->file != chosen->key)
             continue;
         if (!sites->listing)
             sites->listing =
-                listing_new(tracker->named, account->file, chosen->proof, &context->model->names);
-        ARRAY_PUSH(sites->listing->lines, bounded(account->figures, context->now->scope));
+                listing_new(tracker->named, counts->file, chosen->proof, &context->model->names);
+        ARRAY_PUSH(sites->listing->lines, bounded(counts->figures, context->now->scope));
     }
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct listing *listing = process->spaces.items[i].sites->listing;
@@ -272,24 +272,24 @@ static void make_listings(const struct line_tracker *tracker, const struct proce
 }
 
 /* The lines of one file in one space. */
-struct chapter {
-    const struct account *first;
+struct file_lines {
+    const struct line_counts *first;
     size_t count;
     uint64_t most_bytes; /* that one of them held */
 };
 
 static int by_space_file_and_line(const void *left, const void *right)
 {
-    const struct account *a = left, *b = right;
+    const struct line_counts *a = left, *b = right;
 
-    if (space_of_account(a) != space_of_account(b))
-        return space_of_account(a) < space_of_account(b) ? -1 : 1;
+    if (space_of_counts(a) != space_of_counts(b))
+        return space_of_counts(a) < space_of_counts(b) ? -1 : 1;
     return a->file != b->file ? strcmp(a->file, b->file) : by_line(&a->figures, &b->figures);
 }
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct chapter *a = left, *b = right;
+    const struct file_lines *a = left, *b = right;
 
     if (a->most_bytes != b->most_bytes)
         return a->most_bytes < b->most_bytes ? 1 : -1;
@@ -297,64 +297,64 @@ static int largest_first(const void *left, const void *right)
 }
 
 static void add_main_file(struct line_tracker *tracker, const struct process_context *context,
-                          struct sites *sites, const struct chapter *chapter)
+                          struct sites *sites, const struct file_lines *group)
 {
     if (sites->users_file_count++ >= MAX_MAIN_FILES)
         return;
 
-    const char *file = chapter->first->file;
+    const char *file = group->first->file;
     struct source_proof proof =
-        MAP_INSERT(struct candidate, &tracker->candidates, (uintptr_t)file)->proof;
+        MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)file)->proof;
     struct listing *listing =
         source_cache_listing(tracker->source_cache, file, proof, &context->model->names);
-    for (size_t i = 0; i < chapter->count; i++)
-        ARRAY_PUSH(listing->lines, chapter->first[i].figures);
+    for (size_t i = 0; i < group->count; i++)
+        ARRAY_PUSH(listing->lines, group->first[i].figures);
     ARRAY_PUSH(sites->main_files, listing);
 }
 
 static void make_main_files(struct line_tracker *tracker, const struct process_context *context,
                             struct process_model *process)
 {
-    struct account *accounts = must_calloc(tracker->accounts.count + 1, sizeof(*accounts));
-    struct chapter *chapters = must_calloc(tracker->accounts.count + 1, sizeof(*chapters));
-    size_t account_count = 0, chapter_count = 0;
+    struct line_counts *line_counts =
+        must_calloc(tracker->line_counts.count + 1, sizeof(*line_counts));
+    struct file_lines *groups = must_calloc(tracker->line_counts.count + 1, sizeof(*groups));
+    size_t line_count = 0, group_count = 0;
 
-    MAP_FOR_EACH(struct account, account, &tracker->accounts) {
-        account->figures = bounded(account->figures, context->now->scope);
-        accounts[account_count++] = *account;
+    MAP_FOR_EACH(struct line_counts, counts, &tracker->line_counts) {
+        counts->figures = bounded(counts->figures, context->now->scope);
+        line_counts[line_count++] = *counts;
     }
-    qsort(accounts, account_count, sizeof(*accounts), by_space_file_and_line);
-    for (const struct account *at = accounts; at < accounts + account_count; at++) {
-        if (at == accounts || at->file != at[-1].file ||
-            space_of_account(at) != space_of_account(at - 1))
-            chapters[chapter_count++].first = at;
+    qsort(line_counts, line_count, sizeof(*line_counts), by_space_file_and_line);
+    for (const struct line_counts *at = line_counts; at < line_counts + line_count; at++) {
+        if (at == line_counts || at->file != at[-1].file ||
+            space_of_counts(at) != space_of_counts(at - 1))
+            groups[group_count++].first = at;
 
-        struct chapter *chapter = &chapters[chapter_count - 1];
-        chapter->count++;
-        chapter->most_bytes = most_of(chapter->most_bytes, at->figures.increment_bytes);
+        struct file_lines *group = &groups[group_count - 1];
+        group->count++;
+        group->most_bytes = most_of(group->most_bytes, at->figures.increment_bytes);
     }
-    qsort(chapters, chapter_count, sizeof(*chapters), largest_first);
-    for (size_t i = 0; i < chapter_count; i++)
+    qsort(groups, group_count, sizeof(*groups), largest_first);
+    for (size_t i = 0; i < group_count; i++)
         add_main_file(tracker, context,
-                      process->spaces.items[space_of_account(chapters[i].first)].sites,
-                      &chapters[i]);
-    free(chapters);
-    free(accounts);
+                      process->spaces.items[space_of_counts(groups[i].first)].sites, &groups[i]);
+    free(groups);
+    free(line_counts);
 }
 
 void lines_end(struct line_tracker *tracker, const struct process_context *context,
-               const struct holdings *holdings, struct process_model *process)
+               const struct origin_shares *origins, struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
-        add_shares(tracker, context, &holdings[i], i);
+        add_shares(tracker, context, &origins[i], i);
     if (tracker->named)
         make_listings(tracker, context, process);
     else
         make_main_files(tracker, context, process);
     names_clear(&tracker->files);
     map_clear(&tracker->candidates);
-    map_clear(&tracker->places);
-    map_clear(&tracker->accounts);
+    map_clear(&tracker->line_ids);
+    map_clear(&tracker->line_counts);
     free(tracker->links.items);
     free(tracker->chains.items);
     free(tracker);

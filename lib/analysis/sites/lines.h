@@ -16,4 +16,4 @@ void lines_event(struct line_tracker *tracker, const struct process_context *con
 
 /* Gives each space its listing, or its main files, and frees the tracker. */
 void lines_end(struct line_tracker *tracker, const struct process_context *context,
-               const struct holdings *holdings, struct process_model *process);
+               const struct origin_shares *origins, struct process_model *process);

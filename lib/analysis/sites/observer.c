@@ -3,8 +3,8 @@
 #include "analysis/sites/lines.h"
 #include "analysis/sites/tables.h"
 
-struct follower {
-    struct tallier tallier;
+struct site_tracker {
+    struct origin_counter counter;
     struct line_tracker *lines, *main_files; /* either may be NULL */
 };
 
@@ -23,42 +23,41 @@ static void *open_job(const struct request *request, struct model *model)
     return sources;
 }
 
-static void *begin(void *shared, const struct process_context *context)
+static void *begin_process(void *job_state, const struct process_context *context)
 {
-    struct job_sources *sources = shared;
-    struct follower *follower = must_calloc(1, sizeof(*follower));
+    struct job_sources *sources = job_state;
+    struct site_tracker *tracker = must_calloc(1, sizeof(*tracker));
 
     if (sources->named.path)
-        follower->lines = lines_begin(&sources->named);
+        tracker->lines = lines_begin(&sources->named);
     if (context->request->wants_main_files)
-        follower->main_files = lines_begin_main_files(&sources->source_cache);
-    return follower;
+        tracker->main_files = lines_begin_main_files(&sources->source_cache);
+    return tracker;
 }
 
 static bool skips_small(const void *state)
 {
-    const struct follower *follower = state;
+    const struct site_tracker *tracker = state;
 
-    return !follower->lines && !follower->main_files;
+    return !tracker->lines && !tracker->main_files;
 }
 
-static void take_event(void *state, const struct process_context *context,
-                       const struct event *event)
+static void on_event(void *state, const struct process_context *context, const struct event *event)
 {
-    struct follower *follower = state;
+    struct site_tracker *tracker = state;
 
     if (event->kind == EVENT_RESUME)
-        tallier_take_holders(&follower->tallier, context);
-    if (follower->lines)
-        lines_event(follower->lines, context, event);
-    if (follower->main_files)
-        lines_event(follower->main_files, context, event);
+        origins_take_holders(&tracker->counter, context);
+    if (tracker->lines)
+        lines_event(tracker->lines, context, event);
+    if (tracker->main_files)
+        lines_event(tracker->main_files, context, event);
 }
 
-static void classified(void *state, const struct process_context *context,
-                       const struct classified_block *block)
+static void on_classified(void *state, const struct process_context *context,
+                          const struct classified_block *block)
 {
-    tallier_settle(&((struct follower *)state)->tallier, context, block);
+    origins_add_block(&((struct site_tracker *)state)->counter, context, block);
 }
 
 static void locate_failures(const struct process_context *context, struct space_model *space)
@@ -70,36 +69,37 @@ static void locate_failures(const struct process_context *context, struct space_
     }
 }
 
-static void end(void *state, const struct process_context *context, struct process_model *process)
+static void end_process(void *state, const struct process_context *context,
+                        struct process_model *process)
 {
-    struct follower *follower = state;
+    struct site_tracker *tracker = state;
 
     if (!context->process->blocks_known)
-        tallier_take_holders(&follower->tallier, context);
+        origins_take_holders(&tracker->counter, context);
 
-    struct holdings *holdings = tallier_finish(&follower->tallier, context, process);
+    struct origin_shares *origins = origins_finish(&tracker->counter, context, process);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_model *space = &process->spaces.items[i];
 
         space->sites = must_calloc(1, sizeof(*space->sites));
-        make_tables(space->sites, context, &holdings[i]);
+        sites_make_tables(space->sites, context, &origins[i]);
         if (context->request->wants_calls)
-            make_calls(space->sites, context, &holdings[i]);
+            sites_make_calls(space->sites, context, &origins[i]);
         locate_failures(context, space);
     }
-    if (follower->lines)
-        lines_end(follower->lines, context, holdings, process);
-    if (follower->main_files)
-        lines_end(follower->main_files, context, holdings, process);
+    if (tracker->lines)
+        lines_end(tracker->lines, context, origins, process);
+    if (tracker->main_files)
+        lines_end(tracker->main_files, context, origins, process);
     for (size_t i = 0; i < process->spaces.count; i++)
-        free(holdings[i].list.items);
-    free(holdings);
-    free(follower);
+        free(origins[i].list.items);
+    free(origins);
+    free(tracker);
 }
 
-static void close_job(void *shared, const struct trace_outcome *outcome, struct model *model)
+static void close_job(void *job_state, const struct trace_outcome *outcome, struct model *model)
 {
-    struct job_sources *sources = shared;
+    struct job_sources *sources = job_state;
 
     (void)outcome;
     (void)model;
@@ -110,10 +110,10 @@ static void close_job(void *shared, const struct trace_outcome *outcome, struct 
 
 const struct observer sites_observer = {
     .open = open_job,
-    .begin = begin,
+    .begin = begin_process,
     .skips_small = skips_small,
-    .event = take_event,
-    .classified = classified,
-    .end = end,
+    .event = on_event,
+    .classified = on_classified,
+    .end = end_process,
     .close = close_job,
 };

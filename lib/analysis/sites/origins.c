@@ -15,127 +15,131 @@
 #define AT_PEAK 0
 #define FIGURES (1 + 2 * CLASS_COUNT)
 
-struct cell {
+struct origin_counts {
     uint64_t key;
     uint64_t peak_serial; /* of the peak that figures[AT_PEAK] is part of */
     uint64_t figures[FIGURES];
 };
 
 /* The blocks without a stack that a cell's samples stand for. */
-struct sample {
+struct sample_estimate {
     uint64_t key;
-    double unseen[FIGURES];
+    double unsampled[FIGURES];
 };
 
-struct held_block {
+struct counted_block {
     uint64_t id;
 };
 
-struct cell_key {
+struct origin_key {
     struct origin origin;
     uint16_t space;
-    bool was_passed_over; /* by the sampling */
+    bool is_unsampled; /* by the sampling */
 };
 
 _Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "cells would share a key");
 
 static uint64_t pack_key(struct origin origin, uint16_t space, uint64_t size)
 {
-    bool was_passed_over = !origin.stack && space == HOST_SPACE && size < SMALL_BLOCK;
+    bool is_unsampled = !origin.stack && space == HOST_SPACE && size < SMALL_BLOCK;
 
     return (uint64_t)origin.stack << 34 | (uint64_t)origin.range << 12 | (uint64_t)space << 2 |
-           (uint64_t)was_passed_over << 1 | 1;
+           (uint64_t)is_unsampled << 1 | 1;
 }
 
-static struct cell_key unpack_key(uint64_t key)
+static struct origin_key unpack_key(uint64_t key)
 {
-    return (struct cell_key){
+    return (struct origin_key){
         .origin = {(uint32_t)(key >> 34), key >> 12 & ((1 << 22) - 1)},
         .space = key >> 2 & ((1 << 10) - 1),
-        .was_passed_over = key & 2,
+        .is_unsampled = key & 2,
     };
 }
 
 /* A new peak may come with every block, so a cell's part in an old one goes when it is next met. */
-static void start_peak(struct tallier *tallier, struct cell *cell, uint64_t serial)
+static void start_peak(struct origin_counter *counter, struct origin_counts *counts,
+                       uint64_t serial)
 {
-    struct sample *sample = MAP_FIND(struct sample, &tallier->samples, cell->key);
+    struct sample_estimate *sample =
+        MAP_FIND(struct sample_estimate, &counter->samples, counts->key);
 
-    cell->peak_serial = serial;
-    cell->figures[AT_PEAK] = 0;
+    counts->peak_serial = serial;
+    counts->figures[AT_PEAK] = 0;
     if (sample)
-        sample->unseen[AT_PEAK] = 0;
+        sample->unsampled[AT_PEAK] = 0;
 }
 
-static inline struct cell *cell_for(struct tallier *tallier, uint64_t key)
+static inline struct origin_counts *counts_for(struct origin_counter *counter, uint64_t key)
 {
-    if (!tallier->latest || tallier->latest->key != key)
-        tallier->latest = MAP_INSERT(struct cell, &tallier->cells, key);
-    return tallier->latest;
+    if (!counter->latest || counter->latest->key != key)
+        counter->latest = MAP_INSERT(struct origin_counts, &counter->by_key, key);
+    return counter->latest;
 }
 
-static inline void add_figure(struct tallier *tallier, struct cell *cell, size_t figure,
-                              uint64_t amount, double weight)
+static inline void add_figure(struct origin_counter *counter, struct origin_counts *counts,
+                              size_t figure, uint64_t amount, double weight)
 {
-    cell->figures[figure] += amount;
+    counts->figures[figure] += amount;
     if (weight > 1) {
-        MAP_INSERT(struct sample, &tallier->samples, cell->key)->unseen[figure] +=
+        MAP_INSERT(struct sample_estimate, &counter->samples, counts->key)->unsampled[figure] +=
             (weight - 1) * (double)amount;
     }
 }
 
-void tallier_settle(struct tallier *tallier, const struct process_context *context,
-                    const struct classified_block *classified)
+void origins_add_block(struct origin_counter *counter, const struct process_context *context,
+                       const struct classified_block *classified)
 {
     const struct block *block = classified->block;
-    struct cell *cell = cell_for(tallier, pack_key(block->origin, block->space, block->size));
+    struct origin_counts *counts =
+        counts_for(counter, pack_key(block->origin, block->space, block->size));
     uint32_t stack = block->origin.stack;
     double weight = stack ? sample_weight(&context->process->stacks, stack, block->size) : 1;
 
-    if (classified->in_peak && !MAP_FIND(struct held_block, &tallier->held_already, block->id)) {
+    if (classified->in_peak &&
+        !MAP_FIND(struct counted_block, &counter->counted_by_checkpoint, block->id)) {
         uint64_t serial = context->spaces[block->space].peak_serial;
 
-        if (cell->peak_serial != serial)
-            start_peak(tallier, cell, serial);
-        add_figure(tallier, cell, AT_PEAK, block->size, weight);
+        if (counts->peak_serial != serial)
+            start_peak(counter, counts, serial);
+        add_figure(counter, counts, AT_PEAK, block->size, weight);
     }
     if (scope_has_step(context->now->scope, birth_step_of(block))) {
-        add_figure(tallier, cell, 1 + 2 * (size_t)classified->class_id, 1, weight);
-        add_figure(tallier, cell, 2 + 2 * (size_t)classified->class_id, block->size, weight);
+        add_figure(counter, counts, 1 + 2 * (size_t)classified->class_id, 1, weight);
+        add_figure(counter, counts, 2 + 2 * (size_t)classified->class_id, block->size, weight);
     }
 }
 
-static void add_unheard(struct tallier *tallier, const struct space_tracker *host)
+static void add_skipped_blocks(struct origin_counter *counter, const struct space_tracker *host)
 {
-    struct cell *cell = cell_for(tallier, pack_key((struct origin){0}, HOST_SPACE, 0));
+    struct origin_counts *counts = counts_for(counter, pack_key((struct origin){0}, HOST_SPACE, 0));
 
     for (size_t i = 0; i < CLASS_COUNT; i++) {
-        cell->figures[1 + 2 * i] += host->unheard[i].count;
-        cell->figures[2 + 2 * i] += host->unheard[i].bytes;
+        counts->figures[1 + 2 * i] += host->unheard[i].count;
+        counts->figures[2 + 2 * i] += host->unheard[i].bytes;
     }
 }
 
-static void forget_peaks(struct tallier *tallier, const struct process_context *context)
+static void forget_peaks(struct origin_counter *counter, const struct process_context *context)
 {
-    MAP_FOR_EACH(struct cell, cell, &tallier->cells)
-        start_peak(tallier, cell, 0);
+    MAP_FOR_EACH(struct origin_counts, counts, &counter->by_key)
+        start_peak(counter, counts, 0);
     for (size_t i = 0; i < context->space_count; i++) {
         const struct space_tracker *space = &context->spaces[i];
 
         for (size_t j = 0; j < space->open_cases.count; j++)
-            MAP_INSERT(struct held_block, &tallier->held_already,
+            MAP_INSERT(struct counted_block, &counter->counted_by_checkpoint,
                        space->open_cases.items[j].block.id);
     }
 }
 
-void tallier_take_holders(struct tallier *tallier, const struct process_context *context)
+void origins_take_holders(struct origin_counter *counter, const struct process_context *context)
 {
     const struct holders *holders = &context->process->holders;
 
     /* They are of the whole run's peak, which a narrower scope does not have. */
     if (!holders->list.count || !scope_is_whole(context->now->scope))
         return;
-    forget_peaks(tallier, context);
+    forget_peaks(counter, context);
     for (size_t i = 0; i < holders->list.count; i++) {
         const struct holder *holder = &holders->list.items[i];
 
@@ -143,9 +147,10 @@ void tallier_take_holders(struct tallier *tallier, const struct process_context 
             continue;
 
         uint64_t size = holder->blocks.bytes / holder->blocks.count;
-        struct cell *cell = cell_for(tallier, pack_key(holder->origin, holder->space, size));
-        cell->peak_serial = context->spaces[holder->space].peak_serial;
-        add_figure(tallier, cell, AT_PEAK, holder->blocks.bytes,
+        struct origin_counts *counts =
+            counts_for(counter, pack_key(holder->origin, holder->space, size));
+        counts->peak_serial = context->spaces[holder->space].peak_serial;
+        add_figure(counter, counts, AT_PEAK, holder->blocks.bytes,
                    sample_weight(&context->process->stacks, holder->origin.stack, size));
     }
 }
@@ -159,17 +164,19 @@ struct transfer {
     uint64_t given, taken;
 };
 
-static void plan_transfers(const struct tallier *tallier, const uint64_t *keys,
+static void plan_transfers(const struct origin_counter *counter, const uint64_t *keys,
                            struct transfer transfers[FIGURES])
 {
-    for (size_t at = 0; at < tallier->cells.count; at++) {
-        const struct cell *cell = MAP_FIND(struct cell, &tallier->cells, keys[at]);
-        struct cell_key key = unpack_key(cell->key);
-        const struct sample *sample = MAP_FIND(struct sample, &tallier->samples, cell->key);
+    for (size_t at = 0; at < counter->by_key.count; at++) {
+        const struct origin_counts *counts =
+            MAP_FIND(struct origin_counts, &counter->by_key, keys[at]);
+        struct origin_key key = unpack_key(counts->key);
+        const struct sample_estimate *sample =
+            MAP_FIND(struct sample_estimate, &counter->samples, counts->key);
 
         for (size_t i = 0; key.space == HOST_SPACE && i < FIGURES; i++) {
-            transfers[i].available += key.was_passed_over ? cell->figures[i] : 0;
-            transfers[i].wanted += sample ? sample->unseen[i] : 0;
+            transfers[i].available += key.is_unsampled ? counts->figures[i] : 0;
+            transfers[i].wanted += sample ? sample->unsampled[i] : 0;
         }
     }
     for (size_t i = 0; i < FIGURES; i++) {
@@ -215,76 +222,80 @@ static struct share share_of(const uint64_t figures[FIGURES])
     return share;
 }
 
-static struct holding holding_of(const struct tallier *tallier, const struct cell *cell,
-                                 struct transfer transfers[FIGURES])
+static struct origin_share origin_share_of(const struct origin_counter *counter,
+                                           const struct origin_counts *counts,
+                                           struct transfer transfers[FIGURES])
 {
-    struct cell_key key = unpack_key(cell->key);
-    const struct sample *sample =
-        key.space == HOST_SPACE ? MAP_FIND(struct sample, &tallier->samples, cell->key) : NULL;
+    struct origin_key key = unpack_key(counts->key);
+    const struct sample_estimate *sample =
+        key.space == HOST_SPACE ? MAP_FIND(struct sample_estimate, &counter->samples, counts->key)
+                                : NULL;
     uint64_t figures[FIGURES];
 
     for (size_t i = 0; i < FIGURES; i++) {
-        figures[i] = cell->figures[i];
+        figures[i] = counts->figures[i];
         if (sample)
-            figures[i] += give(&transfers[i], sample->unseen[i]);
-        else if (key.was_passed_over)
+            figures[i] += give(&transfers[i], sample->unsampled[i]);
+        else if (key.is_unsampled)
             figures[i] -= take(&transfers[i], figures[i]);
     }
 
-    struct holding holding = {key.origin, share_of(cell->figures), share_of(figures), 0};
-    holding.estimated.peak_is_estimated = figures[AT_PEAK] != cell->figures[AT_PEAK];
-    holding.estimated.totals_are_estimated =
-        memcmp(figures + 1, cell->figures + 1, sizeof(figures) - sizeof(*figures)) != 0;
-    return holding;
+    struct origin_share entry = {key.origin, share_of(counts->figures), share_of(figures), 0};
+    entry.estimated.peak_is_estimated = figures[AT_PEAK] != counts->figures[AT_PEAK];
+    entry.estimated.totals_are_estimated =
+        memcmp(figures + 1, counts->figures + 1, sizeof(figures) - sizeof(*figures)) != 0;
+    return entry;
 }
 
 /* The space's totals also cover events that are no longer in the trace. */
-static void add_unexplained(struct holdings *holdings, const struct space_model *space)
+static void add_unexplained(struct origin_shares *origins, const struct space_model *space)
 {
     struct share sum = {0};
 
-    for (size_t i = 0; i < holdings->list.count; i++)
-        share_add(&sum, &holdings->list.items[i].counted);
+    for (size_t i = 0; i < origins->list.count; i++)
+        share_add(&sum, &origins->list.items[i].counted);
 
     struct share rest = {
         .at_peak_bytes = excess_of(space->peak.bytes, sum.at_peak_bytes),
         .allocations = {excess_of(space->allocations.count, sum.allocations.count),
                         excess_of(space->allocations.bytes, sum.allocations.bytes)},
     };
-    ARRAY_PUSH(holdings->list, (struct holding){.counted = rest, .estimated = rest});
+    ARRAY_PUSH(origins->list, (struct origin_share){.counted = rest, .estimated = rest});
 }
 
-struct holdings *tallier_finish(struct tallier *tallier, const struct process_context *context,
-                                const struct process_model *process)
+struct origin_shares *origins_finish(struct origin_counter *counter,
+                                     const struct process_context *context,
+                                     const struct process_model *process)
 {
-    struct holdings *spaces = must_calloc(process->spaces.count, sizeof(*spaces));
+    struct origin_shares *spaces = must_calloc(process->spaces.count, sizeof(*spaces));
     struct transfer transfers[FIGURES] = {0};
 
     if (context->space_count)
-        add_unheard(tallier, &context->spaces[HOST_SPACE]);
+        add_skipped_blocks(counter, &context->spaces[HOST_SPACE]);
 
-    uint64_t *keys = must_calloc(tallier->cells.count, sizeof(*keys));
+    uint64_t *keys = must_calloc(counter->by_key.count, sizeof(*keys));
     size_t count = 0;
-    MAP_FOR_EACH(struct cell, cell, &tallier->cells) {
-        keys[count++] = cell->key;
-        if (cell->peak_serial != context->spaces[unpack_key(cell->key).space].peak_serial)
-            start_peak(tallier, cell, 0);
+    MAP_FOR_EACH(struct origin_counts, counts, &counter->by_key) {
+        keys[count++] = counts->key;
+        if (counts->peak_serial != context->spaces[unpack_key(counts->key).space].peak_serial)
+            start_peak(counter, counts, 0);
     }
     /* Else the rounding of estimates would depend on the order in which blocks were settled. */
     sort_u64(keys, count);
-    plan_transfers(tallier, keys, transfers);
+    plan_transfers(counter, keys, transfers);
     for (size_t i = 0; i < count; i++) {
-        const struct cell *cell = MAP_FIND(struct cell, &tallier->cells, keys[i]);
-        struct holding holding = holding_of(tallier, cell, transfers);
+        const struct origin_counts *counts =
+            MAP_FIND(struct origin_counts, &counter->by_key, keys[i]);
+        struct origin_share entry = origin_share_of(counter, counts, transfers);
 
-        if (!share_is_empty(&holding.counted))
-            ARRAY_PUSH(spaces[unpack_key(cell->key).space].list, holding);
+        if (!share_is_empty(&entry.counted))
+            ARRAY_PUSH(spaces[unpack_key(counts->key).space].list, entry);
     }
     for (size_t i = 0; i < process->spaces.count; i++)
         add_unexplained(&spaces[i], &process->spaces.items[i]);
     free(keys);
-    map_clear(&tallier->cells);
-    map_clear(&tallier->samples);
-    map_clear(&tallier->held_already);
+    map_clear(&counter->by_key);
+    map_clear(&counter->samples);
+    map_clear(&counter->counted_by_checkpoint);
     return spaces;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-struct entry {
+struct site_entry {
     uint64_t hash;
     uint32_t index_plus_1;
 };
@@ -10,7 +10,7 @@ struct entry {
 uint32_t site_index(struct site_table *table, const struct site *site)
 {
     for (uint64_t hash = site_hash(site);; hash += 2) {
-        struct entry *entry = MAP_INSERT(struct entry, &table->by_hash, hash);
+        struct site_entry *entry = MAP_INSERT(struct site_entry, &table->by_hash, hash);
 
         if (!entry->index_plus_1) {
             ARRAY_PUSH(table->sites, *site);

@@ -5,18 +5,18 @@
 #include "analysis/sites/site_table.h"
 #include "base/affixes.h"
 
-#define MOST_RANGES_NAMED 8 /* of one path, from the innermost */
-#define TRIFLE 1000         /* of the peak, one part in so many */
+#define MOST_RANGES_NAMED 8     /* of one path, from the innermost */
+#define NEGLIGIBLE_DIVISOR 1000 /* of the peak, one part in so many */
 
-struct maker {
+struct table_builder {
     const struct process_context *context;
-    const struct holdings *holdings;
+    const struct origin_shares *origins;
     uint64_t peak_bytes;
     struct site_table sites; /* by the holdings' rows */
 };
 
 /* What one site adds to one group. */
-struct part {
+struct group_part {
     uint64_t key;
     uint32_t group, row;
     const char *module;
@@ -26,10 +26,10 @@ struct part {
 
 /* ---- The tables of --by */
 
-static const char *operator_of(const struct maker *maker, uint32_t id)
+static const char *operator_of(const struct table_builder *builder, uint32_t id)
 {
     static const char backward[] = "autograd::engine::evaluate_function: ";
-    const struct stack_table *stacks = &maker->context->process->stacks;
+    const struct stack_table *stacks = &builder->context->process->stacks;
     const char *chosen = NULL;
 
     /* The outermost is the one that the user's code called; the inner ones are mostly aten::empty.
@@ -46,12 +46,12 @@ static const char *operator_of(const struct maker *maker, uint32_t id)
         if (name && (!chosen || !strchr(name, ' ')))
             chosen = name;
     }
-    return chosen ? names_copy(&maker->context->model->names, chosen) : NULL;
+    return chosen ? names_copy(&builder->context->model->names, chosen) : NULL;
 }
 
-static const char *range_of(const struct maker *maker, uint32_t id)
+static const char *range_of(const struct table_builder *builder, uint32_t id)
 {
-    const struct stack_table *stacks = &maker->context->process->stacks;
+    const struct stack_table *stacks = &builder->context->process->stacks;
     const struct stack_node *node;
     char *path = NULL;
 
@@ -64,17 +64,17 @@ static const char *range_of(const struct maker *maker, uint32_t id)
         id = node->parent;
     }
 
-    const char *copy = path ? names_copy(&maker->context->model->names, path) : NULL;
+    const char *copy = path ? names_copy(&builder->context->model->names, path) : NULL;
     free(path);
     return copy;
 }
 
 /* A holding's group, with no share. Its site tells it from the others. */
-static struct group group_of(const struct maker *maker, const struct holding *holding,
+static struct group group_of(const struct table_builder *builder, const struct origin_share *entry,
                              enum grouping by)
 {
-    const struct process_context *context = maker->context;
-    struct group group = {.site = *site_at(&maker->sites, holding->row)};
+    const struct process_context *context = builder->context;
+    struct group group = {.site = *site_at(&builder->sites, entry->row)};
 
     if (by == BY_LINE)
         return group;
@@ -86,46 +86,46 @@ static struct group group_of(const struct maker *maker, const struct holding *ho
     }
     if (by == BY_LIBRARY) {
         struct library library =
-            locate_library(context->locator, context->process, holding->origin.stack);
+            locate_library(context->locator, context->process, entry->origin.stack);
         group.name = library.name;
         group.module = library.module;
     } else {
-        group.name = by == BY_OPERATOR ? operator_of(maker, holding->origin.stack)
-                                       : range_of(maker, holding->origin.range);
+        group.name = by == BY_OPERATOR ? operator_of(builder, entry->origin.stack)
+                                       : range_of(builder, entry->origin.range);
     }
     group.site = (struct site){.function = group.name};
     return group;
 }
 
-static bool tells_more(const struct maker *maker, const struct group *group, const struct part *a,
-                       const struct part *b)
+static bool is_better_example(const struct table_builder *builder, const struct group *group,
+                              const struct group_part *a, const struct group_part *b)
 {
-    const struct site *left = site_at(&maker->sites, a->row);
-    const struct site *right = site_at(&maker->sites, b->row);
+    const struct site *left = site_at(&builder->sites, a->row);
+    const struct site *right = site_at(&builder->sites, b->row);
 
     if (site_is_known(left) != site_is_known(right))
         return site_is_known(left);
 
     /* A group with next to nothing at the peak is listed for the bytes that pass through it. */
     struct share first = a->share, second = b->share;
-    if (group->share.at_peak_bytes <= maker->peak_bytes / TRIFLE)
+    if (group->share.at_peak_bytes <= builder->peak_bytes / NEGLIGIBLE_DIVISOR)
         first.at_peak_bytes = second.at_peak_bytes = 0;
 
     int order = share_compare(&first, &second);
     return (order ? order : site_compare(left, right)) < 0;
 }
 
-static void name_largest_sites(const struct maker *maker, const struct map *parts,
+static void name_largest_sites(const struct table_builder *builder, const struct map *parts,
                                struct group *groups, size_t count)
 {
-    const struct part **largest = must_calloc(count, sizeof(const struct part *));
+    const struct group_part **largest = must_calloc(count, sizeof(const struct group_part *));
 
-    MAP_FOR_EACH(struct part, part, parts) {
+    MAP_FOR_EACH(struct group_part, part, parts) {
         if (largest[part->group] &&
-            !tells_more(maker, &groups[part->group], part, largest[part->group]))
+            !is_better_example(builder, &groups[part->group], part, largest[part->group]))
             continue;
         largest[part->group] = part;
-        groups[part->group].site = *site_at(&maker->sites, part->row);
+        groups[part->group].site = *site_at(&builder->sites, part->row);
         groups[part->group].module = part->module;
     }
     free(largest);
@@ -145,7 +145,8 @@ static int group_order(const void *left, const void *right)
 static void add_part(struct map *parts, uint32_t group, uint32_t row, const char *module,
                      const struct share *share)
 {
-    struct part *part = MAP_INSERT(struct part, parts, (uint64_t)(group + 1) << 32 | row);
+    struct group_part *part =
+        MAP_INSERT(struct group_part, parts, (uint64_t)(group + 1) << 32 | row);
 
     part->group = group;
     part->row = row;
@@ -156,29 +157,29 @@ static void add_part(struct map *parts, uint32_t group, uint32_t row, const char
     }
 }
 
-static void make_groups(struct sites *sites, const struct maker *maker, enum grouping by)
+static void make_groups(struct sites *sites, const struct table_builder *builder, enum grouping by)
 {
     struct site_table keys = {0};
     struct map parts = {0};
 
-    for (size_t i = 0; i < maker->holdings->list.count; i++) {
-        const struct holding *holding = &maker->holdings->list.items[i];
+    for (size_t i = 0; i < builder->origins->list.count; i++) {
+        const struct origin_share *entry = &builder->origins->list.items[i];
         /* Every block has its range, with or without a stack. */
-        const struct share *share = by == BY_RANGE ? &holding->counted : &holding->estimated;
+        const struct share *share = by == BY_RANGE ? &entry->counted : &entry->estimated;
 
         if (share_is_empty(share))
             continue;
 
-        struct group group = group_of(maker, holding, by);
+        struct group group = group_of(builder, entry, by);
         uint32_t index = site_index(&keys, &group.site);
         if (index == sites->groups[by].count)
             ARRAY_PUSH(sites->groups[by], group);
         share_add(&sites->groups[by].items[index].share, share);
         if (by != BY_LINE && by != BY_FUNCTION)
-            add_part(&parts, index, holding->row, group.module, share);
+            add_part(&parts, index, entry->row, group.module, share);
     }
     if (sites->groups[by].count) {
-        name_largest_sites(maker, &parts, sites->groups[by].items, sites->groups[by].count);
+        name_largest_sites(builder, &parts, sites->groups[by].items, sites->groups[by].count);
         qsort(sites->groups[by].items, sites->groups[by].count, sizeof(struct group), group_order);
     }
     map_clear(&parts);
@@ -187,40 +188,40 @@ static void make_groups(struct sites *sites, const struct maker *maker, enum gro
 
 /* ---- The callers of a site that holds most of the peak */
 
-#define MOST_DEPTH 4
+#define MAX_CALLER_DEPTH 4
 
 /* The callers that lie so many calls outside the site. */
-struct level {
+struct caller_level {
     struct site_table table;
     ARRAY(struct site_row) rows;
 };
 
 /* A stack with fewer callers stays with its outermost one. */
-static void add_holding(struct level levels[MOST_DEPTH], const struct process_context *context,
-                        const struct holding *holding)
+static void add_callers(struct caller_level levels[MAX_CALLER_DEPTH],
+                        const struct process_context *context, const struct origin_share *entry)
 {
-    struct site callers[MOST_DEPTH];
-    size_t count = locate_callers(context->locator, context->process, holding->origin.stack,
-                                  callers, MOST_DEPTH);
+    struct site callers[MAX_CALLER_DEPTH];
+    size_t count = locate_callers(context->locator, context->process, entry->origin.stack, callers,
+                                  MAX_CALLER_DEPTH);
 
-    for (size_t depth = 0; count && depth < MOST_DEPTH; depth++) {
+    for (size_t depth = 0; count && depth < MAX_CALLER_DEPTH; depth++) {
         const struct site *caller = &callers[depth < count ? depth : count - 1];
-        struct level *level = &levels[depth];
+        struct caller_level *level = &levels[depth];
         uint32_t index = site_index(&level->table, caller);
 
         if (index == level->rows.count)
             ARRAY_PUSH(level->rows, (struct site_row){.site = *caller});
-        share_add(&level->rows.items[index].share, &holding->estimated);
+        share_add(&level->rows.items[index].share, &entry->estimated);
     }
 }
 
 /* The first at which the callers differ. Native code often has a wrapper with one caller that
  * matters, so there the nearest will do. */
-static const struct level *telling_level(struct level levels[MOST_DEPTH],
-                                         const struct site_row *row)
+static const struct caller_level *
+first_level_that_differs(struct caller_level levels[MAX_CALLER_DEPTH], const struct site_row *row)
 {
-    for (size_t depth = 0; depth < MOST_DEPTH && levels[depth].rows.count; depth++) {
-        struct level *level = &levels[depth];
+    for (size_t depth = 0; depth < MAX_CALLER_DEPTH && levels[depth].rows.count; depth++) {
+        struct caller_level *level = &levels[depth];
 
         qsort(level->rows.items, level->rows.count, sizeof(struct site_row), site_row_order);
         if (level->rows.count > 1 &&
@@ -231,21 +232,21 @@ static const struct level *telling_level(struct level levels[MOST_DEPTH],
 }
 
 static void make_callers(struct sites *sites, const struct process_context *context,
-                         const struct holdings *holdings, uint32_t row)
+                         const struct origin_shares *origins, uint32_t row)
 {
-    struct level levels[MOST_DEPTH] = {0};
+    struct caller_level levels[MAX_CALLER_DEPTH] = {0};
 
-    for (size_t i = 0; i < holdings->list.count; i++) {
-        const struct holding *holding = &holdings->list.items[i];
+    for (size_t i = 0; i < origins->list.count; i++) {
+        const struct origin_share *entry = &origins->list.items[i];
 
-        if (holding->row == row && holding->estimated.at_peak_bytes)
-            add_holding(levels, context, holding);
+        if (entry->row == row && entry->estimated.at_peak_bytes)
+            add_callers(levels, context, entry);
     }
 
-    const struct level *level = telling_level(levels, &sites->rows.items[0]);
+    const struct caller_level *level = first_level_that_differs(levels, &sites->rows.items[0]);
     for (size_t i = 0; level && i < level->rows.count; i++)
         ARRAY_PUSH(sites->callers, level->rows.items[i]);
-    for (size_t depth = 0; depth < MOST_DEPTH; depth++) {
+    for (size_t depth = 0; depth < MAX_CALLER_DEPTH; depth++) {
         site_table_clear(&levels[depth].table);
         free(levels[depth].rows.items);
     }
@@ -266,26 +267,26 @@ static void sort_rows(struct sites *sites)
         qsort(sites->rows.items, kept, sizeof(struct site_row), site_row_order);
 }
 
-void make_tables(struct sites *sites, const struct process_context *context,
-                 struct holdings *holdings)
+void sites_make_tables(struct sites *sites, const struct process_context *context,
+                       struct origin_shares *origins)
 {
-    struct maker maker = {.context = context, .holdings = holdings};
+    struct table_builder builder = {.context = context, .origins = origins};
 
-    for (size_t i = 0; i < holdings->list.count; i++) {
-        struct holding *holding = &holdings->list.items[i];
-        struct site site = locate_site(context->locator, context->process, holding->origin.stack);
+    for (size_t i = 0; i < origins->list.count; i++) {
+        struct origin_share *entry = &origins->list.items[i];
+        struct site site = locate_site(context->locator, context->process, entry->origin.stack);
 
-        maker.peak_bytes += holding->estimated.at_peak_bytes;
-        holding->row = site_index(&maker.sites, &site);
-        if (holding->row == sites->rows.count)
+        builder.peak_bytes += entry->estimated.at_peak_bytes;
+        entry->row = site_index(&builder.sites, &site);
+        if (entry->row == sites->rows.count)
             ARRAY_PUSH(sites->rows, (struct site_row){.site = site});
-        share_add(&sites->rows.items[holding->row].share, &holding->estimated);
+        share_add(&sites->rows.items[entry->row].share, &entry->estimated);
     }
     sort_rows(sites);
-    if (sites->rows.count && sites->rows.items[0].share.at_peak_bytes > maker.peak_bytes / 2)
-        make_callers(sites, context, holdings,
-                     site_index(&maker.sites, &sites->rows.items[0].site));
+    if (sites->rows.count && sites->rows.items[0].share.at_peak_bytes > builder.peak_bytes / 2)
+        make_callers(sites, context, origins,
+                     site_index(&builder.sites, &sites->rows.items[0].site));
     for (enum grouping by = BY_LINE; context->request->wants_groups && by < GROUPING_COUNT; by++)
-        make_groups(sites, &maker, by);
-    site_table_clear(&maker.sites);
+        make_groups(sites, &builder, by);
+    site_table_clear(&builder.sites);
 }

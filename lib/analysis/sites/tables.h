@@ -4,9 +4,9 @@
 #include "analysis/sites/origins.h"
 
 /* Fills sites->rows and sites->callers, and sites->groups if they are wanted. */
-void make_tables(struct sites *sites, const struct process_context *context,
-                 struct holdings *holdings);
+void sites_make_tables(struct sites *sites, const struct process_context *context,
+                       struct origin_shares *origins);
 
 /* Fills sites->calls. */
-void make_calls(struct sites *sites, const struct process_context *context,
-                const struct holdings *holdings);
+void sites_make_calls(struct sites *sites, const struct process_context *context,
+                      const struct origin_shares *origins);

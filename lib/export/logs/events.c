@@ -23,7 +23,7 @@ struct logger {
     ARRAY(struct logged_space *) spaces;
     struct logged_step steps[LOG_CLOCKS];
     struct gpu_order order;
-    struct gpu_lane lane;
+    struct gpu_order_process ordering;
     bool has_gpu_times;
 };
 
@@ -117,7 +117,7 @@ static void queue_for_gpu(struct logger *logger, const struct event *event, enum
     gpu_order_add(&logger->order, (struct held_event){
                                       .kind = kind,
                                       .time_us = event->time_us,
-                                      .lane = &logger->lane,
+                                      .process = &logger->ordering,
                                       .block = block,
                                       .mark = event->gpu_mark,
                                       .step_kind = logger->steps[HOST_CLOCK].kind,
@@ -163,9 +163,9 @@ static void log_boundary(struct logger *logger, const struct event *event)
  * where events are missing, and at the process's end. */
 static void close_step_files(struct logger *logger)
 {
-    gpu_order_stop_waiting(&logger->lane);
+    gpu_order_stop_waiting(&logger->ordering);
     follow_gpu(logger, UINT64_MAX);
-    map_clear(&logger->lane.births);
+    map_clear(&logger->ordering.late_blocks);
     for (enum log_clock clock = 0; clock < LOG_CLOCKS; clock++)
         enter_step(logger, clock, (struct logged_step){0});
 }
@@ -183,7 +183,7 @@ static void log_event(void *state, const struct process_context *context, const 
     if (event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END)
         log_boundary(logger, event);
     if (event->kind == EVENT_GPU_REACHED)
-        gpu_order_answer(&logger->lane, event->gpu_mark, event->gpu_us);
+        gpu_order_answer(&logger->ordering, event->gpu_mark, event->gpu_us);
     if (event->kind == EVENT_RESUME)
         close_step_files(logger);
     if (logger->order.held)
