@@ -32,7 +32,7 @@ static void *early_malloc(size_t size)
     return early_calloc(1, size);
 }
 
-/* Growing an early block is left to the hook, so only realloc(NULL) comes here. */
+/* The realloc hook moves early blocks itself, so only realloc(NULL) gets here. */
 static void *early_realloc(void *block, size_t size)
 {
     return block ? NULL : early_malloc(size);

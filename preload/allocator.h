@@ -17,13 +17,15 @@ struct allocator {
     void *(*pvalloc)(size_t size);
 };
 
-/* What the malloc hooks last saw on this thread. From it, the hooks of new and delete learn whether
- * the real operators went through malloc, and so count each block once. */
+/* What the malloc hooks last saw on this thread. The hooks of new and delete use it to learn
+ * whether the real operator went through malloc, so that each block is counted once. */
 struct host_calls {
     uintptr_t last_block; /* inverted, or a leak checker would take it for a pointer to the block */
     size_t last_size;
     const void *being_deleted; /* its free is already recorded */
-    size_t aligned_new_size;   /* of the call under way, which may round it up; or 0 */
+    /* The size passed to the aligned new that is under way, or 0. The operator may round it up
+     * before it calls aligned_alloc(). */
+    size_t aligned_new_size;
     bool failed;
     bool was_called_muted;
     bool is_finding_allocator;
@@ -31,11 +33,11 @@ struct host_calls {
 
 extern HIDDEN struct allocator real_allocator;
 extern HIDDEN atomic_bool allocator_is_found;
-extern HIDDEN bool malloc_is_bypassed; /* another comes first, and does not call ours */
+extern HIDDEN bool malloc_is_bypassed; /* another malloc comes first, and does not call ours */
 extern HIDDEN THREAD_LOCAL struct host_calls host_calls;
 
-/* Looking the allocator up can itself allocate. Those blocks come from here, and are never freed.
- */
+/* Looking up the allocator can itself allocate. Those blocks come from this arena, and are never
+ * freed. */
 #define EARLY_ARENA_SIZE 4096
 extern HIDDEN char early_arena[EARLY_ARENA_SIZE];
 

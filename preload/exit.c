@@ -79,7 +79,7 @@ EXPORT void quick_exit(int status)
     __builtin_unreachable();
 }
 
-/* Its parent leaves through an exit inside libc, which no hook sees. */
+/* daemon() ends the parent with an exit inside libc, which no hook sees. */
 EXPORT int daemon(int keep_directory, int keep_descriptors)
 {
     prepare_exit_hooks();

@@ -50,7 +50,8 @@ static int begin_call(void)
     return errno;
 }
 
-/* Whether the call failed only because of hidden files, whose folder is now out of its way. */
+/* If the call failed only because the folder holds hidden files, this renames the folder out of the
+ * way and returns true. */
 static bool has_made_way(int result, int base_fd, const char *path, int first_errno)
 {
     if (result == 0 || (errno != ENOTEMPTY && errno != EEXIST) || !set_folder_aside(base_fd, path))

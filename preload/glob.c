@@ -11,8 +11,8 @@
 #include "next.h"
 #include "own_work.h"
 
-/* Since this version, glob() with GLOB_ALTDIRFUNC calls a function that older programs leave unset.
- * The hook stands in front of both versions, and must call the one that its caller knows. */
+/* Since this version, glob() with GLOB_ALTDIRFUNC calls gl_lstat, which older programs leave unset.
+ * The hook intercepts both versions, and must call the one that its caller was linked against. */
 #define NEW_VERSION "GLIBC_2.27"
 #ifdef __x86_64__
 #define OLD_VERSION "GLIBC_2.2.5"
@@ -35,13 +35,14 @@ void prepare_glob_hooks(void)
     struct own_work work = own_work_begin();
     old_glob = (glob_function *)dlvsym(RTLD_NEXT, "glob", OLD_VERSION);
     new_glob = next_symbol("glob");
-    if (new_glob == old_glob) /* before glibc 2.36, the next symbol is the oldest */
+    if (new_glob == old_glob) /* before glibc 2.36, RTLD_NEXT finds the oldest version */
         new_glob = (glob_function *)dlvsym(RTLD_NEXT, "glob", NEW_VERSION);
     atomic_store(&found, true);
     own_work_end(work);
 }
 
-/* An object that was linked with the old glob() names the function, but not the new version. */
+/* An object that was linked against the old glob() has the function's name in its string table, but
+ * not the new version's name. */
 static bool knows_only_old_glob(const void *caller)
 {
     struct object object;

@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-/* The library can be built without the CUDA hooks. */
+/* These are weak, because the library can be built without the CUDA hooks. */
 __attribute__((weak, visibility("hidden"))) void gpu_events_mark_boundary(void);
 __attribute__((weak, visibility("hidden"))) bool call_is_making_block(void);
 

@@ -1,7 +1,7 @@
 /* Each family of hooks looks up its real functions at its first call, or before the first
- * constructor if that is sooner. A later lookup could wait for the loader's lock in a signal
- * handler, in a vfork child, or in a thread that a dlopen() is waiting for. Repeating these is
- * harmless. */
+ * constructor runs if that is sooner. A later lookup could deadlock on the loader's lock: in a
+ * signal handler, in a vfork child, or in a thread that a dlopen() is waiting for. Repeating these
+ * calls is harmless. */
 #pragma once
 
 #define HOOK_FAMILIES(X)                                                                           \

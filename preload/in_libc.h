@@ -1,4 +1,3 @@
-/* Tells libc's function from another preload's. */
 #pragma once
 
 #include <gnu/lib-names.h>
@@ -6,7 +5,8 @@
 
 #include "loader/objects.h"
 
-/* False until the table of objects has been filled, so ask at the time of the call. */
+/* Whether a function is libc's, and not another preload's. It returns false until the table of
+ * objects has been filled, so do not cache an early answer. */
 static inline bool is_in_libc(const void *function)
 {
     struct object object;

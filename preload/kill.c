@@ -1,5 +1,5 @@
-/* The calls that send signals. A pool ends its workers with one, and only the sender can tell that
- * from a kill. */
+/* The calls that send signals. A process pool ends its workers with a signal, and only a record
+ * from the sender can distinguish that from a kill from outside. */
 #include <signal.h>
 #include <stdatomic.h>
 

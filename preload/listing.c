@@ -23,7 +23,7 @@ typedef int scandirat_function(int, const char *, struct dirent ***, filter_func
 
 _Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "the 64 forms differ");
 
-/* Another preload may stand behind ours for only one of two forms. */
+/* Each form is looked up separately, because another preload may hook only one of the two. */
 static struct {
     readdir_function *readdir, *readdir64;
     readdir_r_function *readdir_r, *readdir64_r;
@@ -75,7 +75,7 @@ static int read_visible_into(readdir_r_function *const *read, DIR *folder, struc
     return error;
 }
 
-/* Returns the size of what is left. */
+/* Returns the size of the remaining records. */
 static size_t drop_hidden_records(int fd, char *records, size_t size)
 {
     size_t kept = 0;
@@ -131,7 +131,8 @@ EXPORT int readdir64_r(DIR *folder, struct dirent64 *entry, struct dirent64 **re
                              (struct dirent **)result);
 }
 
-/* A result of 0 means the end, so a batch of only hidden entries is followed by the next. */
+/* A result of 0 means the end of the folder. So if a batch holds only hidden entries, the next
+ * batch is read. */
 EXPORT ssize_t getdents64(int fd, void *records, size_t room)
 {
     prepare_listing_hooks();

@@ -16,8 +16,8 @@
 
 bool malloc_is_bypassed;
 
-/* Another malloc may come first and still forward to ours, so the test is a call: the hook gives
- * itself away by looking up the allocator again. */
+/* Another malloc may come first and still forward to ours, so this makes a test call. If the call
+ * reaches our hook, the hook looks up the allocator again, which sets the flag. */
 static bool malloc_reaches_hook(void)
 {
     void *(*first_malloc)(size_t) = real_dlsym()(RTLD_DEFAULT, "malloc");
@@ -33,7 +33,8 @@ static bool malloc_reaches_hook(void)
     return has_reached;
 }
 
-/* The first address may be only the program's stub for a later object's function. */
+/* The first address for malloc may be only the program's PLT stub, so this goes on to the first
+ * object that defines it. */
 static bool find_first_allocator(struct object *found)
 {
     bool is_known = object_holding(first_symbol("malloc"), found);

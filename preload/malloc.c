@@ -1,5 +1,5 @@
-/* The malloc family. The thread is muted during the real call, so an allocator that builds one of
- * these on another still makes one block. */
+/* The malloc family. The thread is muted during the real call, so if an allocator implements one of
+ * these by calling another, only one block is recorded. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ EXPORT void free(void *block)
     end_hook(entered);
 }
 
-/* The early block's size is not kept, but all of the arena after it may be read. */
+/* An early block's size is not stored, but it is safe to read up to the end of the arena. */
 static void *move_early_block(const char *old, size_t size)
 {
     size_t readable = (size_t)(early_arena + EARLY_ARENA_SIZE - old);
@@ -58,7 +58,8 @@ EXPORT void *realloc(void *old, size_t size)
     return finish_realloc(entered, address, intent, allocator()->realloc(old, size), size);
 }
 
-/* As libc's does, it refuses an overflow itself: not every realloc would set errno. */
+/* Like libc's version, this rejects an overflow itself, because not every realloc would set
+ * errno. */
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
     size_t bytes;

@@ -1,5 +1,5 @@
-/* mmap, munmap, mremap and mprotect. glibc's malloc and loader make theirs inside libc, where no
- * hook sees them. */
+/* mmap, munmap, mremap and mprotect. glibc's malloc and its loader make these calls internally,
+ * where no hook sees them. */
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <link.h>
@@ -31,7 +31,8 @@ static struct {
 
 static atomic_bool prepared;
 
-/* Until there is one, granting access changes no block. */
+/* Until the program has had a PROT_NONE range, an mprotect that grants access cannot change any
+ * block. */
 static atomic_bool has_reservations;
 
 static int find_allocator_code(struct dl_phdr_info *object, size_t size, void *malloc_function)
@@ -70,16 +71,18 @@ void prepare_mmap_hooks(void)
     real.pkey_mprotect = next_symbol("pkey_mprotect");
     real.page_size = getauxval(AT_PAGESZ);
     dl_iterate_phdr(find_allocator_code, next_symbol("malloc"));
-    /* glibc's own calls never come here. One that seems to is the program's, made by a jump from a
-     * function that glibc called, such as a key's destructor. */
+    /* glibc's own calls never reach these hooks. A call that seems to come from glibc is a tail
+     * call from one of the program's callbacks, such as a pthread key's destructor, so it must be
+     * counted. */
     if (is_allocator((const void *)gnu_get_libc_version))
         real.allocator_end = 0;
     atomic_store_explicit(&prepared, true, memory_order_release);
     own_work_end(work);
 }
 
-/* jemalloc and tcmalloc map memory also outside the malloc hooks: as they start, in operator new,
- * and on threads of their own. That memory is malloc's, and `host` counts what is made of it. */
+/* jemalloc and tcmalloc also map memory outside the malloc hooks: at start-up, in operator new, and
+ * on their own threads. That memory is not counted, because the blocks that are carved from it are
+ * counted in `host`. */
 static bool is_program(const void *caller)
 {
     prepare_mmap_hooks();
@@ -100,7 +103,8 @@ static uint64_t page_size_for(int flags)
     return shift ? UINT64_C(1) << shift : DEFAULT_HUGE_PAGE;
 }
 
-/* A private mapping of a file is no block, though it can replace some. */
+/* A private mapping of a file is not a block, but it can replace mappings that are. SPOOL_HOST
+ * stands for that case. */
 static enum spool_space kind_of_mapping(int flags)
 {
     if ((flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE)

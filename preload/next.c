@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* It does when only another library is linked with ours. Nothing then lies behind our hooks. */
+/* libc comes before us in the search order if we were not preloaded, but loaded as a dependency of
+ * another library. RTLD_NEXT then finds nothing. */
 static atomic_bool libc_comes_first;
 
 dlsym_function *real_dlsym(void)
@@ -25,14 +26,16 @@ dlsym_function *real_dlsym(void)
     return found;
 }
 
-/* A lookup that succeeds drops the error of the one before it, and frees its text. */
+/* After a failed lookup, this makes one that succeeds, which clears the error and frees its
+ * text. */
 static void *look_up(void *handle, const char *name)
 {
     void *symbol = real_dlsym()(handle, name);
 
     if (!symbol)
         real_dlsym()(RTLD_DEFAULT, "dlvsym");
-    /* RTLD_NEXT goes by the return address, so neither call may become a jump. */
+    /* RTLD_NEXT depends on the return address, so this fence keeps the compiler from making a tail
+     * call. */
     atomic_signal_fence(memory_order_seq_cst);
     return symbol;
 }

@@ -1,13 +1,13 @@
-/* Finding the function that a hook stands in front of.
+/* Finds the real function behind a hook.
  *
- * A lookup takes the loader's lock and may allocate, so mute the thread and keep the result. None
- * leaves an error for dlerror(). */
+ * A lookup takes the loader's lock and may allocate, so mute the thread and keep the result. These
+ * functions leave no error for dlerror(). */
 #pragma once
 
 typedef void *dlopen_function(const char *path, int flags);
 typedef void *dlsym_function(void *handle, const char *name);
 
-/* glibc's own dlsym. Inside the library, the plain name is our hook. */
+/* glibc's own dlsym. Inside the library, the name dlsym refers to our hook. */
 dlsym_function *real_dlsym(void);
 
 /* The next definition after ours in the global scope, else libc's, or NULL. */

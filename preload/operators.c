@@ -1,13 +1,13 @@
-/* C++ new and delete. Each call goes to the definition that the loader chose, and who defines it
- * decides whether there is a hook in between:
+/* C++ new and delete. Each call goes to the definition that the loader chose. Whether that is
+ * hooked depends on who defines it:
  *
- * - An allocator's, such as jemalloc's or tcmalloc's, may pass malloc by. Each form is hooked, and
- *   records what the malloc hooks beneath it did not.
- * - The C++ runtime builds all forms on two, which call malloc. These two are hooked only so that a
- *   block has the size that was asked for. Under RTLD_DEEPBIND its malloc and free pass the hooks
- *   by, and then its blocks are not counted either.
- * - Any other is a replacement, whose blocks may lie inside others. It is left alone, and what it
- *   takes from malloc is counted. */
+ * - An allocator's operators, such as jemalloc's or tcmalloc's, may bypass malloc. Each form is
+ *   hooked, and records whatever the malloc hooks did not see.
+ * - The C++ runtime builds all forms on two, which call malloc. Those two are hooked only so that a
+ *   block gets the size that the program asked for. Under RTLD_DEEPBIND the runtime's malloc and
+ *   free bypass the hooks, and then its blocks are not counted here either.
+ * - Any other definition is a replacement, whose blocks may lie inside other blocks. It is not
+ *   hooked, and what it takes from malloc is counted. */
 #include "allocator.h"
 #include "base/affixes.h"
 #include "loader/symbols.h"
@@ -72,7 +72,7 @@ __attribute__((noinline)) static void *hook_new(size_t size, uintptr_t second, u
     }
     if (is_aligned)
         host_calls.aligned_new_size = size;
-    /* The operator asks malloc for a byte instead, which must not count. */
+    /* For a size of 0 the operator asks malloc for 1 byte, which must not be counted. */
     if (unlikely(!size))
         enter_hook();
     call.block = real(size, second, third);

@@ -3,7 +3,8 @@
 #include "allocator.h"
 #include "loader/wrappers.h"
 
-/* The frees of an allocator that comes before the library are not seen. */
+/* An allocator that comes before this library is not wrapped, because its calls of free() would not
+ * be seen. */
 static bool is_behind_us(const struct object *definer)
 {
     return !definer->is_before_us;
@@ -22,7 +23,8 @@ static void *reallocate(void *(*real)(void *, size_t, int), void *old, size_t si
     return finish_realloc(entered, (uintptr_t)old, intent, real(old, size, flags), size);
 }
 
-/* It resizes in place, to at least `size` and at most `extra` more, or else changes nothing. */
+/* xallocx() resizes in place, to at least `size` bytes and at most `extra` more. If it cannot, it
+ * changes nothing. */
 static size_t resize(size_t (*real)(void *, size_t, size_t, int), void *block, size_t size,
                      size_t extra, int flags)
 {

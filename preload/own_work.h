@@ -17,8 +17,9 @@ static inline struct own_work own_work_begin(void)
     return (struct own_work){.saved_errno = errno, .was_muted = record_mute()};
 }
 
-/* For a lookup in the midst of the program's own. Any lookup frees the last error's text, and that
- * block is the program's, so one is made before the thread is muted. */
+/* Like own_work_begin(), for a loader call that is made between the program's own. Any such call
+ * frees the text of the last dlerror(), and that block is the program's. So one lookup is made
+ * before the thread is muted, and the free is recorded. */
 static inline struct own_work own_lookup_begin(void)
 {
     int saved = errno;

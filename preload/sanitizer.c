@@ -1,6 +1,6 @@
-/* A shared ASan ends the program unless it is the first library in dl_iterate_phdr()'s list. It
- * asks before any constructor has run, so ours is left out of the list until then. Its options stay
- * the program's own, and its malloc still gets every call. */
+/* A shared ASan runtime aborts the program unless it is the first library that dl_iterate_phdr()
+ * lists. It checks this before any constructor has run, so our library is left out of the list
+ * until then. ASan's options are not changed, and its malloc still gets every call. */
 #include <link.h>
 #include <stdatomic.h>
 

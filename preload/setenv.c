@@ -30,10 +30,11 @@ void prepare_setenv_hooks(void)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
 
-/* Each real call comes last, so that the hook is in no stack of the blocks that it makes. */
+/* Each real call is a tail call, so that the hook does not appear in the stacks of the blocks that
+ * it allocates. */
 EXPORT int setenv(const char *name, const char *value, int overwrites)
 {
-    const char *volatile given = name; /* glibc's header forbids NULL, yet its setenv() takes it. */
+    const char *volatile given = name; /* glibc declares it nonnull, yet accepts NULL */
 
     prepare_setenv_hooks();
     if (given && (overwrites || !environment_get(name)))

@@ -18,8 +18,8 @@ typedef int spawn_function(pid_t *child, const char *path,
                            const posix_spawnattr_t *attributes, char *const arguments[],
                            char *const environment[]);
 
-/* Before glibc 2.36, a plain lookup can give the version of 2002, which hands a file that it cannot
- * execute to the shell. */
+/* Before glibc 2.36, dlsym() can return the version from 2002, which passes a file that it cannot
+ * execute to the shell. So the current version is looked up too. */
 struct versions {
     spawn_function *next, *current;
 };
@@ -34,7 +34,8 @@ static struct versions find(const char *name)
 {
     struct versions found = {.current = dlvsym(RTLD_NEXT, name, "GLIBC_2.15")};
 
-    found.next = next_symbol(name); /* This also clears the error where there is one version. */
+    /* This also clears the error that dlvsym() leaves if there is only one version. */
+    found.next = next_symbol(name);
     return found;
 }
 

@@ -20,7 +20,8 @@ typedef long syscall_function(long number, ...);
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
 int hook_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
 
-/* Allocators call these as they start, which is too early for a lookup. */
+/* Allocators call these two while they start up, which is too early for a lookup. Until then, the
+ * hooks make the system call directly. */
 static int (*_Atomic real_prctl)(int option, ...);
 static syscall_function *_Atomic real_syscall = sys_call_unchecked;
 
@@ -33,7 +34,8 @@ void prepare_syscall_hook(void)
     own_work_end(work);
 }
 
-/* Whether the child gets its own memory, and returns from the call as its parent does. */
+/* Whether the call is a fork: the child gets its own memory, and returns from the call as its
+ * parent does. */
 static bool is_fork(long number, long first, long second)
 {
     const long shared = CLONE_VM | CLONE_SETTLS;
@@ -51,8 +53,8 @@ static bool is_fork(long number, long first, long second)
 #endif
 }
 
-/* Returns false for a call that installs nothing, as libseccomp makes to learn what the kernel has.
- */
+/* Returns false for a call that installs nothing. libseccomp makes such calls to probe what the
+ * kernel supports. */
 static bool begin_seccomp(unsigned operation, unsigned flags, long program,
                           struct confinement *confinement)
 {
@@ -87,7 +89,8 @@ EXPORT int hook_prctl(int option, long a, long b, long c, long d)
     return result;
 }
 
-/* Strict mode allows no exit_group. glibc does not know of a thread that clone() has made. */
+/* Whether SYS_exit ends the whole process, which is how a program exits in strict mode. The thread
+ * id is checked too, because glibc does not know about threads that were made with clone(). */
 static bool is_only_thread(void)
 {
     int saved = errno;

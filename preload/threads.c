@@ -23,8 +23,8 @@ void prepare_thread_hooks(void)
     own_work_end(work);
 }
 
-/* 0 unless glibc is to make the stack, and it is small. glibc keeps the top of a stack that the
- * program brings, and NULL otherwise. */
+/* Returns the stack's size if it is small and glibc is to allocate it, and otherwise 0. The
+ * attributes hold the top address of a stack that the program supplies, and NULL for any other. */
 static size_t size_if_small(const pthread_attr_t *attributes)
 {
     void *bottom;
@@ -35,7 +35,8 @@ static size_t size_if_small(const pthread_attr_t *attributes)
     return (uintptr_t)bottom + size == 0 && size <= LARGEST_SMALL_STACK ? size : 0;
 }
 
-/* Later, its descriptor would take a number from under another thread. */
+/* Loads libunwind now. Loading opens a descriptor, which later could change the numbers that
+ * another thread gets. */
 static void before_first_thread(void)
 {
     if (record_is_on()) {

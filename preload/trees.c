@@ -53,8 +53,8 @@ void prepare_tree_hooks(void)
     own_work_end(work);
 }
 
-/* A visitor gets no argument of the caller's, so the thread's innermost walk is kept under a key.
- */
+/* A visitor function gets no user argument, so the thread's innermost walk is stored under a
+ * pthread key. */
 struct tree_walk {
     ftw_visitor *visit;
     nftw_visitor *visit_with_place;
@@ -71,7 +71,7 @@ static void make_walk_key(void)
     has_walk_key = pthread_key_create(&walk_key, NULL) == 0;
 }
 
-/* Returns false if the walk cannot be followed. */
+/* Returns false if the walk cannot be filtered. */
 static bool begin_walk(struct tree_walk *walk, const char *root, bool changes_folder)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -177,7 +177,8 @@ EXPORT FTSENT *hook_fts_read(FTS *tree)
     return node;
 }
 
-/* The list is the walk's own. Its first node has to stay in it, and fts_read() will skip that. */
+/* The list belongs to the FTS walk. Its first node cannot be unlinked, so if that is hidden, it is
+ * skipped here and later by fts_read(). */
 EXPORT FTSENT *hook_fts_children(FTS *tree, int options)
 {
     prepare_tree_hooks();

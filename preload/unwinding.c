@@ -1,9 +1,10 @@
-/* Running the hooks' cleanups when an exception or a thread's cancellation passes through them.
+/* Runs the hooks' cleanups when an exception or a thread's cancellation passes through them.
  *
- * libgcc_s would do that, but a library that needs it loads the system's copy into every process.
- * A plugin that brings a newer one, as conda's and Spack's do, would then fail to load. So the
- * unwinder that is at work is asked, and a private copy of libgcc's serves where that one exports
- * nothing. The private copy also serves the hooks that look at their callers. */
+ * libgcc_s would normally do that. But linking to it would load the system's copy into every
+ * process, and a plugin that brings a newer one, as conda's and Spack's do, would then fail to
+ * load. So this file calls whichever unwinder is handling the exception. If that one exports no
+ * functions, a private, statically linked copy of libgcc's unwinder is used. The hooks that inspect
+ * their callers use the private copy too. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -29,11 +30,11 @@ struct unwinder {
     resume_function *resume;
 };
 
-/* The linker sends the cleanups' calls of _Unwind_Resume to the second. */
+/* The linker's --wrap option sends the cleanups' calls of _Unwind_Resume to resume_unwinding(). */
 resume_function private_resume __asm__("__real__Unwind_Resume");
 resume_function resume_unwinding __asm__("__wrap__Unwind_Resume");
 
-/* That of the unwinder which started the cleanup that is running. */
+/* The _Unwind_Resume of the unwinder that started the running cleanup. */
 static THREAD_LOCAL resume_function *resume;
 
 __attribute__((used)) void resume_unwinding(struct _Unwind_Exception *exception)
@@ -65,7 +66,8 @@ static struct unwinder unwinder_at(const void *address)
             its.set_register && its.resume)
             return its;
     }
-    /* Until its first walk, a copy of libgcc's unwinder does not know the registers' sizes. */
+    /* A copy of libgcc's unwinder initialises its table of register sizes only at its first
+     * walk. */
     _Unwind_Backtrace(stop_walking, NULL);
     return (struct unwinder){_Unwind_GetLanguageSpecificData,
                              _Unwind_GetRegionStart,
@@ -94,7 +96,7 @@ static uintptr_t read_number(const uint8_t **cursor, uint8_t encoding)
     }
 }
 
-/* The cleanup for the call at this offset in the function, as an offset too, or 0. */
+/* Returns the offset of the cleanup for the call at offset `call` in the function, or 0. */
 static uintptr_t find_cleanup(const uint8_t *table, uintptr_t call)
 {
     if (!table || *table++ != ENCODING_OMITTED) /* a base other than the function's start */
@@ -146,7 +148,7 @@ __attribute__((used)) _Unwind_Reason_Code run_cleanup(int version, _Unwind_Actio
     return _URC_INSTALL_CONTEXT;
 }
 
-/* ---- The private copy's way to an object's tables */
+/* ---- How the private copy finds an object's unwind tables */
 
 static void *_Atomic loaders_search;
 
@@ -160,7 +162,8 @@ void prepare_unwinder(void)
 }
 
 #ifdef DLFO_EH_SEGMENT_TYPE
-/* The linker sends its calls here, since glibc 2.34 lacks the function. */
+/* The linker sends the private copy's calls of _dl_find_object here, because glibc 2.34 lacks that
+ * function. */
 int find_tables(void *address, struct dl_find_object *found) __asm__("__wrap__dl_find_object");
 
 __attribute__((used)) int find_tables(void *address, struct dl_find_object *found)

@@ -1,6 +1,6 @@
-/* The wait family. A process that is killed cannot say when, and the job's peak depends on it. The
- * instant at which its parent learns of it is the best time there is, and the status says how it
- * ended. */
+/* The wait family. A killed process records no end time, and the job's peak depends on that time.
+ * The moment at which its parent learns of the death is the best estimate, and the status says how
+ * it ended. */
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -71,8 +71,8 @@ EXPORT pid_t wait3(int *status, int options, struct rusage *usage)
     return after_wait(real.wait3(status, options, usage), status, usage);
 }
 
-/* libc's wait() and waitpid() only call wait4(), which can also give the child's peak. Another
- * preload's are not passed over. */
+/* libc's wait() and waitpid() only call wait4(), so the hooks call that instead, which also gives
+ * the child's peak RSS. If another preload hooks any of these, it must not be bypassed. */
 static bool is_wait4(const void *function)
 {
     return is_in_libc(function) && is_in_libc(real.wait4);

@@ -10,8 +10,8 @@
 #define PREFETCHED_SLOTS 512
 #define HUGE_PAGE (2 << 20)
 
-/* Pages of its own are aligned and zeroed, and move without being copied. Huge ones spare a large
- * table most of its faults and misses in the TLB. */
+/* The table uses mmap directly, because those pages are aligned and zeroed, and mremap moves them
+ * without copying. Huge pages save a large table most of its page faults and TLB misses. */
 static void *grow_pages(void *pages, size_t size, size_t new_size)
 {
     pages = pages
@@ -29,7 +29,8 @@ static size_t slots_size(size_t capacity)
     return capacity * sizeof(struct live_block);
 }
 
-/* Spare heads keep the chains short. In a large table they cost more in misses than they save. */
+/* Spare heads keep the chains short. In a large table they cost more in cache misses than they
+ * save. */
 static size_t head_count(size_t capacity)
 {
     return capacity * (capacity < LARGE_CAPACITY ? 4 : 2);
@@ -94,7 +95,7 @@ struct live_block *block_table_next(const struct block_table *table, const struc
     return NULL;
 }
 
-/* The marked blocks of a large table lie far apart. */
+/* Prefetching pays here, because the marked blocks of a large table lie far apart. */
 ALWAYS_INLINE void prefetch_marked(const struct block_table *table, size_t first_slot)
 {
     uint64_t marks = first_slot <= table->last_used ? table->marks[first_slot / 64] : 0;

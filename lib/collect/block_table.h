@@ -1,8 +1,8 @@
-/* The live blocks of one range of addresses, by address.
+/* A hash table of the live blocks in one address space, keyed by address.
  *
- * Every event passes through one, and its cost is cache misses and unexpected branches. So a new
- * block takes the slot that was freed last, and neighbours in the heap are neighbours in the index,
- * where they never share a chain.
+ * Every event passes through such a table, and its cost is mostly cache misses and mispredicted
+ * branches. So a new block takes the slot that was freed last, and blocks that are neighbours in
+ * the heap get neighbouring buckets, and never the same one.
  *
  * All zeros is an empty table. An insertion may move the blocks. */
 #pragma once
@@ -20,13 +20,13 @@ struct live_block {
 };
 
 struct block_table {
-    struct live_block *slots; /* 0 stands for none, and is not used */
+    struct live_block *slots; /* slot 0 is unused, so that 0 can mean none */
     uint32_t *heads;          /* by hash: the first slot of a chain */
     uint32_t *links;          /* by slot: the next in its chain, or the next free one */
     uint64_t *marks;          /* a bit for each slot */
     uint32_t count, capacity;
     uint32_t last_used, first_free;
-    uint64_t head_mask; /* their number, less one */
+    uint64_t head_mask; /* the number of heads, minus 1 */
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): declarations
@@ -34,7 +34,7 @@ struct block_table {
     for (struct live_block *live = block_table_next(table, NULL); (live);                          \
          (live) = block_table_next(table, live))
 
-/* Those that were inserted or marked since block_table_unmark(). */
+/* Visits the blocks that were inserted or marked since block_table_unmark(). */
 #define FOR_EACH_MARKED_BLOCK(live, table)                                                         \
     for (struct live_block *live = block_table_next_marked(table, NULL); (live);                   \
          (live) = block_table_next_marked(table, live))
@@ -47,13 +47,14 @@ struct live_block *block_table_next(const struct block_table *table, const struc
 struct live_block *block_table_next_marked(const struct block_table *table,
                                            const struct live_block *live);
 
-/* The index stands for a window of addresses, 32 bytes to a head, which is glibc's smallest block.
- * Each window starts at a head of its own, so blocks that lie a power of two apart spread as well
- * as any. */
+/* The heads cover one window of addresses, with one head for every 32 bytes, which is glibc's
+ * smallest block. Each window starts at a different, hashed head, so blocks that lie a power of two
+ * apart spread as evenly as any others. */
 static inline size_t block_table_hash(const struct block_table *table, uint64_t address)
 {
     uint64_t unit = address / 32, window = unit & ~table->head_mask;
-    uint64_t start = __builtin_bswap64(window * UINT64_C(0x9E3779B97F4A7C15)); /* the best bits */
+    /* The product's best-mixed bits are its highest, so the swap brings them to the bottom. */
+    uint64_t start = __builtin_bswap64(window * UINT64_C(0x9E3779B97F4A7C15));
 
     return (unit + start) & table->head_mask;
 }
@@ -86,8 +87,8 @@ static inline void block_table_mark(struct block_table *table, const struct live
     table->marks[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
-/* The block at this nonzero address, marked. Of a new one only the address is set, and an id of 0.
- */
+/* Returns the block at this nonzero address, and marks it. If the block is new, only its address is
+ * set, and its id is 0. */
 ALWAYS_INLINE struct live_block *block_table_insert(struct block_table *table, uint64_t address)
 {
     if (RARELY(table->count + 1 >= table->capacity))

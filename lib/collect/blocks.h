@@ -1,12 +1,14 @@
-/* Making and ending blocks: in the ledger, in the table of addresses, and for the journal. */
+/* Allocating and freeing a block, which updates the ledger, the table of addresses and the
+ * journal's list of changes. */
 #pragma once
 
 #include "collect/origins.h"
 
-/* An intent that is later than every block. */
+/* An intent (see record_intent()) that is later than every block, and so matches any of them. */
 #define ANY_BLOCK UINT64_MAX
 
-/* Takes a block out of the ledger, and returns its distance. The caller sees to its slot. */
+/* Takes a block out of the ledger. Returns its distance, which is how many blocks are newer, and is
+ * how the trace refers to it. The caller removes it from the table. */
 ALWAYS_INLINE uint64_t retire(struct collector *collector, struct tracked *process,
                               const struct live_block *live)
 {
@@ -19,8 +21,9 @@ ALWAYS_INLINE uint64_t retire(struct collector *collector, struct tracked *proce
     return process->ledger.last_block - block->id;
 }
 
-/* The block at this address, unless it was made after the intent to free it. Then another thread
- * has got the address in the meantime, and that ended the block that was meant. */
+/* Returns the block at this address, unless it was allocated after the free began at `intent`. In
+ * that case another thread has been given the address meanwhile, which already ended the block that
+ * the free meant. */
 ALWAYS_INLINE struct live_block *find_block(struct block_table *blocks, uint64_t address,
                                             uint64_t intent)
 {
@@ -44,7 +47,8 @@ struct new_block {
     struct origin origin;
 };
 
-/* An address that is given out again ends the block that was there. The caller writes the event. */
+/* If the address is still in the table, the block that was there is freed first. The caller writes
+ * the event for the new block. */
 ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct tracked *process,
                                             struct block_table *blocks, struct new_block made)
 {
@@ -62,7 +66,8 @@ ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct 
     return live;
 }
 
-/* Call just before writing an event that can have a GPU time. */
+/* Writes the thread and any GPU mark of the next event. Call it just before writing an event that
+ * can have a GPU time. */
 static inline void write_whereabouts(struct collector *collector,
                                      struct tracked_thread_buffer *thread_buffer)
 {

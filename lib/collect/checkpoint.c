@@ -6,12 +6,13 @@
 #include "collect/members.h"
 #include "collect/origins.h"
 
-/* Damage loses the events up to the next checkpoint, so they come as often as they are cheap. */
+/* Damage to a trace loses the events up to the next checkpoint. So checkpoints are written as often
+ * as possible while they stay a small share of the trace. */
 #define EVENT_BYTES_PER_CHECKPOINT_BYTE 32
 #define EVENT_BYTES_PER_SMALL_CHECKPOINT_BYTE 8
 #define SMALL_CHECKPOINT (8 << 10)
 
-/* Rough sizes before compression. The last checkpoint tells how they relate to the true size. */
+/* Rough sizes before compression. The last checkpoint's true size is used to scale them. */
 #define RAW_BYTES_PER_BLOCK 6
 #define RAW_BYTES_PER_FRAME 8
 #define RAW_BYTES_PER_PROCESS 200
@@ -19,13 +20,15 @@
 #define BLOCKS_PER_NOTE 256
 #define TEXTS_PER_NOTE 64
 
-/* Each checkpoint repeats an ended process, so it keeps only the stacks that explain its peaks: one
- * for each so many bytes of them, within these bounds. */
+/* Every checkpoint repeats each ended process, so that keeps only the stacks that held the most at
+ * its peaks. It keeps one stack for each PEAK_BYTES_PER_ENDED_HOLDER of peak, within these
+ * bounds. */
 #define PEAK_BYTES_PER_ENDED_HOLDER (64 << 10)
 #define FEWEST_ENDED_HOLDERS 16
 #define MOST_ENDED_HOLDERS 512
 
-/* Some hundred thousand processes. Past it, the older half is forgotten. */
+/* This is enough for some hundred thousand ended processes. Beyond it, the older half is
+ * forgotten. */
 #define MOST_ENDED_BYTES (32 << 20)
 
 static uint64_t raw_guess(const struct collector *collector)
@@ -41,7 +44,8 @@ static uint64_t raw_guess(const struct collector *collector)
     return bytes;
 }
 
-/* The ring has to hold the last checkpoint, the events since, and the next checkpoint. */
+/* A trace with a size limit must have room for the last checkpoint, the events since, and the next
+ * checkpoint. */
 bool checkpoint_is_due(const struct collector *collector)
 {
     const struct checkpoints *checkpoints = &collector->checkpoints;
@@ -151,7 +155,7 @@ void write_checkpoint(struct collector *collector)
     checkpoints->last_raw_guess = raw_guess(collector);
 }
 
-/* The job's first process is what a report leads with, so it stays. */
+/* The job's first process is never forgotten, because a report shows it first. */
 static void forget_older_half(struct collector *collector)
 {
     struct checkpoints *checkpoints = &collector->checkpoints;

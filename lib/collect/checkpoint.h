@@ -5,7 +5,8 @@
 
 bool checkpoint_is_due(const struct collector *collector);
 
-/* Writes whole frames. No frame may be half gathered, but for the states of new processes. */
+/* Writes a checkpoint as whole frames. The current frame must be empty, except for the states of
+ * new processes. */
 void write_checkpoint(struct collector *collector);
 
 /* Keeps an ended process's totals for the checkpoints to come. */

@@ -12,9 +12,9 @@
 #include "collect/members.h"
 #include "spool/system.h"
 
-/* The journal lists each block that outlives a commit, so rare commits are cheaper. But the spool
- * holds all events since the last, at about 20 bytes each, and growing it costs the program. So
- * they are rarest where it is large already. */
+/* The journal lists each block that is live at a commit, so rare commits are cheaper for the
+ * collector. But the spool must hold all events since the last commit, at about 20 bytes each, and
+ * growing it slows the program. So commits are rarest when the spool is already large. */
 #define FEWEST_EVENTS_PER_COMMIT 200000
 #define MOST_EVENTS_PER_COMMIT 600000
 
@@ -64,7 +64,7 @@ static void beat_on_signal(int signal)
     atomic_fetch_add(timed_heartbeat, 1);
 }
 
-/* The timer counts only time on a processor, so a collector that hangs in a write falls silent. */
+/* The timer counts only CPU time, so the heartbeat stops if the collector hangs in a write. */
 void collector_beat_while_working(struct collector *collector)
 {
     const struct timeval period = {.tv_usec = BEAT_EVERY_US};
@@ -132,12 +132,13 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     collector_beat(collector);
     if (collector->recovering)
         return;
-    /* A settled frame has to stay the last one, for as long as nothing else happens. */
+    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (!collector->writer.settled && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);
     }
-    /* If the spool has been deleted, nobody could read a journal, and the trace goes on without. */
+    /* If the spool has been deleted, nobody could read a journal, so the trace goes on without
+     * one. */
     if (!collector->error && !collector->closed && collector->journal.fd >= 0 &&
         !journal_compact_if_stale(collector) && errno != ENOENT)
         collector->error = errno;
@@ -160,7 +161,8 @@ static bool commit_is_due(const struct collector *collector)
 
 void collector_end_frame(struct collector *collector)
 {
-    /* The first frame has to be the opening checkpoint's, however much was gathered before it. */
+    /* The first frame must belong to the opening checkpoint, however much has been gathered before
+     * it. */
     if (!collector->writer.ring.next_sequence)
         return;
     collector->unjournaled_events += collector->writer.weight;

@@ -8,7 +8,7 @@
 #include "collect/timeline.h"
 #include "collect/tracked.h"
 
-/* Ended processes, as the notes with which each checkpoint repeats their totals. */
+/* An ended process, stored as the note with which each checkpoint repeats its totals. */
 struct ended_process {
     struct stream stream;
     struct buffer note;
@@ -18,14 +18,14 @@ struct checkpoints {
     ARRAY(struct ended_process) ended;
     size_t ended_bytes;
     uint64_t written_at;                /* the writer's byte count after the last one */
-    uint64_t last_size, last_raw_guess; /* calibrate the guess at the next one's size */
+    uint64_t last_size, last_raw_guess; /* these scale the estimate of the next one's size */
 };
 
 struct journal {
     int fd; /* -1 when recovering, and once the spool's folder is deleted */
     uint64_t size, compacted_size;
-    uint64_t changes;     /* births and deaths in the file */
-    uint64_t most_blocks; /* live at one time, since it was compacted */
+    uint64_t changes;     /* how many allocations and frees the file lists */
+    uint64_t most_blocks; /* the most that were live at once, since the last compaction */
     struct buffer entry, frame, columns[BIRTH_COLUMNS];
     ARRAY(size_t) part_ends; /* of the entry */
     struct numbered_blocks births;
@@ -39,7 +39,7 @@ struct collector {
     bool closed;     /* the spool has been removed, and only mappings of it remain */
     int error;       /* the errno of a failed write, after which nothing more is written */
 
-    uint32_t members; /* admitted so far */
+    uint32_t members; /* how many processes have been admitted */
     uint32_t unreadable_processes;
 
     struct timeline timeline;
@@ -51,7 +51,7 @@ struct collector {
     struct family *family;   /* or NULL */
     size_t unjournaled_events;
     ARRAY(struct tracked *) processes;
-    struct heap by_stamp; /* of lanes */
+    struct heap by_stamp; /* of thread buffers, for the merge */
 };
 
 /* `shared` may be mapped read-only when recovering. */
@@ -59,23 +59,25 @@ void collector_init(struct collector *collector, struct spool_job *shared, int f
                     int trace_fd, bool recovering);
 void collector_clear(struct collector *collector);
 
-/* Writes the gathered frame and journals it. Only then is spool space given back. */
+/* Writes the current frame, and then a journal entry. Only after that are the chunks returned to
+ * the processes. */
 void collector_commit(struct collector *collector, uint16_t label_flags);
 
-/* Writes the gathered frame, and commits if that is due. */
+/* Writes the current frame, and commits if a commit is due. */
 void collector_end_frame(struct collector *collector);
 
-/* Writes the gathered frame and nothing else. */
+/* Writes the current frame without committing. */
 void collector_write_frame(struct collector *collector, uint16_t label_flags);
 
-/* Adds the state of every process and of the job to the gathered frame. */
+/* Adds the state of every process and of the job to the current frame. */
 void collector_write_states(struct collector *collector);
 
 /* Tells waiting processes that the collector is alive, and has perhaps made room. */
 void collector_beat(struct collector *collector);
 
-/* A checkpoint of millions of blocks takes seconds, and the job must not take that for silence.
- * This takes over SIGVTALRM for good, so the job must stay mapped. */
+/* Keeps the heartbeat going from a timer. A checkpoint of millions of blocks takes seconds, and the
+ * job must not conclude that the collector hangs. The SIGVTALRM handler is never removed, so the
+ * job's file must stay mapped. */
 void collector_beat_while_working(struct collector *collector);
 
 static inline void collector_end_frame_if_full(struct collector *collector)
@@ -84,7 +86,8 @@ static inline void collector_end_frame_if_full(struct collector *collector)
         collector_end_frame(collector);
 }
 
-/* Times never go back: an event that was published late takes the time of the one before it. */
+/* Advances the trace's time. It never goes back, so an event that was published late gets the time
+ * of the event before it. */
 static inline void collector_move_to(struct collector *collector, uint64_t stamp)
 {
     collector->writer.now_us =

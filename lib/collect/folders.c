@@ -105,7 +105,7 @@ int open_parent(const char *path)
     return fd;
 }
 
-/* Gives the open file that number instead. Returns it, or -1. */
+/* Moves the open file to the descriptor `number`. Returns that, or -1. */
 static int renumber(int fd, int number)
 {
     if (fd < 0 || fd == number)
@@ -188,7 +188,8 @@ void job_folders_follow_removal(const struct job_folders *folders)
     follow_entry(folders->spool, folders->beside_spool);
 }
 
-/* The lock holds the pid of a process that is known to run (record/trace_name.c). */
+/* The lock file must hold the pid of a running process (record/trace_name.c), so the collector
+ * writes its own. */
 static bool renew_lock(const struct job_folders *folders)
 {
     int fd = sys_open_at(folders->live, LOCK_NAME, O_RDWR | O_CREAT | O_EXCL);
@@ -248,8 +249,9 @@ static bool make_spool_in(struct job_folders *folders, const char *place)
     return true;
 }
 
-/* The program may still be removing the folder that the spool was in. And without the files that
- * were deleted, no report could recover this one, so it need not outlive a container. */
+/* The new spool goes in a temporary folder, because the program may still be removing the old one's
+ * parent. It need not outlive a container: without the files that were deleted, no report could
+ * recover it anyway. */
 void job_folders_renew_spool(struct job_folders *folders)
 {
     const char *const places[] = {"/tmp", "/dev/shm", getenv("TMPDIR")};
@@ -260,8 +262,8 @@ void job_folders_renew_spool(struct job_folders *folders)
         continue;
 }
 
-/* The pointer goes first, so that a kill here leaves no half spool to be recovered. The lock goes
- * last, since the next job may take the name from then on. */
+/* The pointer file is removed first, so that a kill here does not leave half a spool for a report
+ * to recover. The lock is removed last, because the next job may take the name from then on. */
 void job_folders_remove(const struct job_folders *folders)
 {
     unlinkat(folders->live, POINTER_NAME, 0);

@@ -3,7 +3,7 @@
 #define BLOCKS_WORTH_PREFETCHING 1024
 #define PREFETCHED_WORDS 160 /* of the spool, which another core has written */
 
-/* A guess, since only an empty text takes just one word. */
+/* Guesses a record's length by assuming that its text, if it has one, fits in one word. */
 static size_t likely_words(unsigned kind)
 {
     return spool_fixed_words(kind) + (kind >= SPOOL_FIRST_WITH_TEXT);
@@ -39,7 +39,8 @@ static void prefetch_heads(struct lookahead *ahead, const struct block_table *bl
     ahead->count = count;
 }
 
-/* The table may have grown since, and then these are the wrong heads, but still its own. */
+/* If the table has grown since the heads were computed, these are the wrong heads, but they are
+ * still within bounds. */
 static void prefetch_slots(const struct lookahead *ahead, const struct block_table *table)
 {
     for (size_t i = 0; i < ahead->count; i++) {

@@ -1,7 +1,7 @@
-/* A table of many blocks misses the cache twice at almost every event: in its index, and then in
- * the slot. So the misses are started early, for a batch of records at a time: those in the slots
- * one batch ahead of the translation, and those in the index two. Nothing here affects the result.
- */
+/* Prefetches the block table's entries for upcoming records. With many live blocks, almost every
+ * event misses the cache twice: first in the table's heads, and then in the slot. So slots are
+ * prefetched one batch of records ahead of the translation, and heads two batches ahead. Nothing
+ * here affects the result. */
 #pragma once
 
 #include "collect/block_table.h"
@@ -11,7 +11,7 @@
 
 struct lookahead {
     struct record_run unseen;
-    const uint64_t *batch; /* the last that was seen, which ends there */
+    const uint64_t *batch; /* the start of the last batch seen, which ends at `unseen` */
     size_t count;
     size_t heads[LOOKAHEAD_BATCH];
 };

@@ -7,7 +7,7 @@
 #include "collect/blocks.h"
 #include "collect/spaces.h"
 
-/* The sorted starts are not journaled, so after a recovery they are made again. */
+/* The sorted list of start addresses is not in the journal, so it is rebuilt after a recovery. */
 static void index_mappings(struct tracked *process)
 {
     const struct block_table *blocks = tracked_range(process, RANGE_MAPPED);
@@ -50,7 +50,7 @@ static struct range range_of(const struct live_block *live)
     return (struct range){live->address, live->address + live->block.size};
 }
 
-/* Returns the block's distance. */
+/* Returns the block's distance, as retire() does. */
 static uint64_t remove_mapping(struct collector *collector, struct tracked *process,
                                struct live_block *live)
 {
@@ -85,7 +85,8 @@ static struct live_block *add_mapping(struct collector *collector,
         (struct new_block){range.start, range.end - range.start, space, traits, origin});
 }
 
-/* What remains keeps the block's stamp, so that an unmap that is reported late still finds it. */
+/* Removes a range from one mapping. The remaining parts keep the block's stamp, so that an unmap
+ * that is reported late still finds them. */
 static void cut(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                 struct live_block *live, struct range gone)
 {
@@ -114,7 +115,8 @@ static void cut(struct collector *collector, const struct tracked_thread_buffer 
     }
 }
 
-/* Cuts the range out of every mapping that was made before the intent, but for block `spared`. */
+/* Cuts the range out of every mapping that was made before the intent, except the block with the id
+ * `spared`. */
 static void unmap(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                   struct range gone, uint64_t intent, uint64_t spared)
 {
@@ -137,8 +139,8 @@ static bool overlap(struct range a, struct range b)
     return a.start < b.end && b.start < a.end;
 }
 
-/* Addresses that a new mapping has got prove that the call which is giving them up has succeeded.
- */
+/* Removes the mappings that a new one overlaps. If another thread's munmap of those addresses is
+ * still under way, their reuse proves that it has succeeded, so it is applied now. */
 static void make_way(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
                      struct range range, uint64_t spared)
 {
@@ -244,7 +246,7 @@ static void remap(struct collector *collector, const struct tracked_thread_buffe
                   &add_mapping(collector, thread_buffer, range, space, traits, origin)->block);
 }
 
-/* Empty if it would wrap around. */
+/* Returns an empty range if the end would overflow. */
 static struct range read_range(const uint64_t *fields)
 {
     return (struct range){fields[0],

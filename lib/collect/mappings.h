@@ -6,7 +6,7 @@
 
 #include "collect/collector.h"
 
-/* Returns false if the record makes no sense. */
+/* Returns false if the record is invalid. */
 bool translate_mapping(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                        const uint64_t *record);
 

@@ -11,7 +11,8 @@
 #include "collect/sampling/saved.h"
 #include "spool/system.h"
 
-/* Of one process's peaks in a checkpoint, so that its state fits a frame. */
+/* A checkpoint lists at most this many holders of one process's peaks, so that its state fits in a
+ * frame. */
 #define MOST_HOLDERS 65536
 
 // NOLINTNEXTLINE(misc-redundant-expression): the two pairs happen to be equal
@@ -81,8 +82,8 @@ bool admit_member(struct collector *collector, uint32_t number)
     return true;
 }
 
-/* Its lock goes with its mappings, and a reader of /proc/PID/smaps, such as our own walk, keeps
- * those beyond its end. */
+/* A process's lock is released with its mappings. But a reader of /proc/PID/smaps, such as our own
+ * sampler, keeps those mappings alive after the process has ended, so the pid is checked too. */
 static bool is_dead(const struct collector *collector, struct tracked *process, bool in_full)
 {
     uint32_t pid = process->ledger.pid;
@@ -134,7 +135,8 @@ static const struct tracked *parent_of(const struct collector *collector,
     return NULL;
 }
 
-/* A kill leaves no time, so it is when the parent or the collector first knew of it. */
+/* A killed process records no end time. So this uses the time at which its parent or the collector
+ * first noticed the death. */
 uint64_t estimate_ending(const struct collector *collector, const struct tracked *process)
 {
     const struct reaping *reaping =
@@ -150,7 +152,8 @@ uint64_t estimate_ending(const struct collector *collector, const struct tracked
     return most_of(process->last_stamp, known < process->dead_stamp ? known : process->dead_stamp);
 }
 
-/* What the process announced, but neither before its last event nor after the present. */
+/* The end time that the process announced, but not before its last event or after the trace's
+ * current time. */
 static uint64_t time_of_end(const struct collector *collector, const struct tracked *process,
                             uint64_t stamp)
 {
@@ -193,7 +196,8 @@ void write_member_state(struct collector *collector, struct tracked *process, en
 {
     struct process_status status = read_status(collector, process, role == STATE_FINAL);
 
-    /* A checkpoint can fall amid a backlog, whose events came before the exit. */
+    /* A checkpoint can be written while earlier events still wait in the spool, so it must not show
+     * the exit yet. */
     if (role == STATE_CHECKPOINT && status.end == END_EXIT &&
         process->ledger.status.end != END_EXIT)
         status.end = END_RUNNING;

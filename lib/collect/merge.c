@@ -6,8 +6,8 @@
 /* A second or more, in stamps. */
 #define FAR_AHEAD (UINT64_C(1) << 32)
 
-/* A stamp from the future would hold up its lane for good. It comes from a counter that a suspend
- * has reset, or from a scribbled spool, and its event is taken at once. */
+/* A stamp far in the future would block its thread buffer forever. It comes from a counter that was
+ * reset by a suspend, or from a damaged spool, so its event is merged at once. */
 static uint64_t due_stamp(const struct collector *collector, struct record_run run,
                           uint64_t horizon)
 {
@@ -43,7 +43,8 @@ static void queue_thread_buffers(struct collector *collector, struct tracked *pr
             heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), thread_buffer);
         }
     }
-    /* Moving on to the next chunk is a change that the journal needs before the last one goes. */
+    /* Moving to the next chunk is a change that must be in the journal before the finished chunk is
+     * returned. */
     process->changed |= process->spool.finished_chunks.count > 0;
     queue_end(collector, process, horizon);
 }
@@ -91,7 +92,7 @@ size_t merge_up_to(struct collector *collector, uint64_t horizon)
         } else if (least.key < horizon) {
             advance_thread_buffer(collector, thread_buffer, horizon);
         } else {
-            heap_pop(queue); /* it waits for the next round */
+            heap_pop(queue); /* it waits for the next poll */
         }
         collector_end_frame_if_full(collector);
     }

@@ -1,4 +1,4 @@
-/* Blocks in the order of their ids, in which they compress best. */
+/* A list of blocks that can be sorted by id, the order in which they compress best. */
 #pragma once
 
 #include "collect/block_table.h"

@@ -12,7 +12,8 @@ static bool is_users_script(const char *path)
     return *path == '/' && extension && strcmp(extension, ".py") == 0 && !is_installed_source(path);
 }
 
-/* A recovery may come long after the run, when the file is no longer the one that ran. */
+/* A script's checksum is not taken in a recovery, which may happen long after the run, when the
+ * file has changed. */
 static uint32_t add_text(struct collector *collector, struct tracked *process, const char *text)
 {
     struct stack_table *stacks = &process->stacks;
@@ -77,7 +78,8 @@ bool translate_frame(struct tracked *process, const uint64_t *record)
     return true;
 }
 
-/* Ranges with a new name each time must not crowd out the stacks. */
+/* The number of distinct ranges is limited, so that ranges with a new name each time cannot use up
+ * the table of stacks. */
 void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                  const char *name)
 {

@@ -3,25 +3,28 @@
 
 #include "collect/collector.h"
 
-/* SPOOL_TEXT and SPOOL_FRAME. They return false if the record makes no sense. */
+/* These translate SPOOL_TEXT and SPOOL_FRAME. They return false if the record is invalid. */
 bool translate_text(struct collector *collector, struct tracked *process, const uint64_t *record,
                     const char *text);
 bool translate_frame(struct tracked *process, const uint64_t *record);
 
-/* A new stack's frames share one note. Call this for them before any other record is translated. */
+/* Writes the frames that translate_frame() has added, as one note. Call it before translating any
+ * other kind of record. */
 void write_new_frames(struct collector *collector, struct tracked *process);
 
 void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
                  const char *name);
 void leave_range(struct tracked_thread_buffer *thread_buffer);
 
-/* Those of each space's present peak. The caller frees the list. */
+/* Returns the holders of each space's current peak. The caller frees the list. */
 struct holders peak_holders(const struct tracked *process);
 
-/* Adds the peak's blocks that are still live to the process's holders, once it has ended. */
+/* Call this once the process has ended. It adds the blocks of each peak that are still live to the
+ * process's holders. */
 void hold_live_blocks(struct tracked *process);
 
-/* The trace's id for one of the process's own, or 0. */
+/* Translates an id of a text or a frame from the process's numbering to the trace's. Returns 0 for
+ * an unknown id. */
 static inline uint32_t alias_of(const struct tracked *process, uint64_t id)
 {
     return id < process->aliases.count ? process->aliases.items[id] : 0;

@@ -8,7 +8,7 @@
 /* All zeros is an empty list. */
 struct pending_processes {
     ARRAY(struct pid_watch) list;
-    uint64_t unknown_until_ns; /* allows for the ones whose pids are not known */
+    uint64_t unknown_until_ns; /* wait until then for processes whose pids are unknown */
 };
 
 /* Call for a process that is dead or has announced its exit. */
@@ -18,7 +18,7 @@ void pending_processes_note(struct pending_processes *pending_processes,
 /* A pid that has joined is followed as a member from then on. */
 void pending_processes_forget(struct pending_processes *pending_processes, uint32_t pid);
 
-/* Drops those that have ended. */
+/* Drops the processes that have ended, and returns whether any remain. */
 bool pending_processes_remain(struct pending_processes *pending_processes);
 
 void pending_processes_clear(struct pending_processes *pending_processes);

@@ -1,10 +1,11 @@
-/* Asks the kernel whether a process that is no child of ours has ended. */
+/* Asks the kernel whether a process has ended. It need not be our child. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* With a descriptor, a zombie counts as ended and a reused pid is not mistaken for it. */
+/* With a pidfd, a zombie counts as ended, and a new process that reuses the pid is not mistaken for
+ * the old one. */
 struct pid_watch {
     uint32_t pid;
     int pidfd; /* -1 where the kernel has none */
@@ -14,5 +15,5 @@ struct pid_watch pid_watch_open(uint32_t pid);
 bool pid_watch_has_ended(struct pid_watch watch);
 void pid_watch_close(struct pid_watch watch);
 
-/* The three in one. */
+/* Opens a watch, checks it and closes it. */
 bool pid_has_ended(uint32_t pid);

@@ -17,21 +17,21 @@
 #include "spool/receipt.h"
 #include "spool/system.h"
 
-/* A removal by a program that is not traced gets this long to end, and longer if it is seen to go
- * on. */
+/* An untraced program that is removing the folder gets this long to finish, and longer while it has
+ * the folder open. */
 #define REMOVAL_NS (NS_PER_SECOND / 2)
 
-/* What is removed just after the first process has ended is the user's doing. A job that goes on
- * for this long is still at work. */
+/* If the trace is removed just after the first process has ended, the user probably did it. But if
+ * the job then runs on for this long, the removal is taken to be the job's. */
 #define STILL_AT_WORK_NS (2 * NS_PER_SECOND)
 
 #define COPY_STEP (1 << 20)
 
 enum occasion {
     OCCASION_ROUND,
-    OCCASION_NEW_FOLDER, /* the program has made the trace's folder, and waits */
+    OCCASION_NEW_FOLDER, /* the program has recreated the trace's folder, and is waiting */
     OCCASION_FIRST_ENDS,
-    OCCASION_CLOSE, /* the .live folder is gone for good */
+    OCCASION_CLOSE, /* the job is over, and the .live folder has been removed */
 };
 
 bool placement_init(struct placement *placement, struct job_folders *folders, int trace_fd,
@@ -95,7 +95,8 @@ static bool name_is_free(const struct placement *placement, int home, const char
     return is_free;
 }
 
-/* The trace then takes a number, as if the job that has its name had moved it aside. */
+/* If another job has taken the trace's name, the trace gets a numbered name, as if that job had
+ * moved it aside. */
 static void take_free_name(struct placement *placement, int home)
 {
     char *wanted = placement->path;
@@ -132,8 +133,8 @@ static int copy_trace(const struct placement *placement, int home, const char *d
     return -1;
 }
 
-/* The copy has a name that the job does not see, until it is whole and its .live folder is there.
- */
+/* The copy has a name that is hidden from the job, until it is complete and its .live folder is in
+ * place. */
 static bool restore_by_copy(struct placement *placement, int home, bool with_live)
 {
     const char *name = basename(placement->path);
@@ -154,7 +155,7 @@ static bool restore_by_copy(struct placement *placement, int home, bool with_liv
     return restored;
 }
 
-/* Each running job fetches its own two entries. */
+/* The trace and .live folder of another running job are left for that job's collector to move. */
 static bool is_of_running_job(int folder_fd, const char *name)
 {
     char *lock =
@@ -168,7 +169,8 @@ static bool is_of_running_job(int folder_fd, const char *name)
     return is_running;
 }
 
-/* The program did not see the earlier traces, so it did not mean to delete them. */
+/* Moves earlier traces out of a removed folder. They were hidden from the program, so it did not
+ * mean to delete them. */
 static void rescue_earlier_traces(int removed, int home)
 {
     DIR *listing = open_listing(removed);
@@ -231,7 +233,8 @@ static bool is_due(const struct placement *placement, const struct whereabouts *
 {
     if (occasion != OCCASION_ROUND || from->is_in_removed_folder)
         return true;
-    /* A renamed folder keeps the trace for now: the new one may be meant for another job. */
+    /* If the folder was renamed, the trace stays in it for now. A new folder of the old name may be
+     * meant for another job. */
     if (!from->is_deleted && !is_named(placement->trace_fd, AT_FDCWD, placement->path))
         return false;
     return now_ns - placement->missing_since_ns >= REMOVAL_NS && !is_being_walked(home);
@@ -259,8 +262,8 @@ static bool put_back_from(struct placement *placement, const struct whereabouts 
         rescue_earlier_traces(from->folder_fd, home);
         drop_removed_folder(from->folder_fd);
     } else if (is_made && !from->is_deleted) {
-        /* The program has renamed its output folder for good, and the trace is also sought there.
-         */
+        /* The program has renamed its output folder and made no new one. Users will look for the
+         * trace there too, so it gets a hard link. */
         (void)!linkat(home, basename(placement->path), from->folder_fd, from->name, 0);
     }
     close(placement->folders->beside_trace);
@@ -270,8 +273,8 @@ static bool put_back_from(struct placement *placement, const struct whereabouts 
     return true;
 }
 
-/* Returns false and leaves errno if the trace should be back, and is still deleted. A trace that
- * was itself given another name stays there. */
+/* Returns false and leaves errno if the trace should have been put back, and is still deleted. If
+ * the trace itself was renamed, it keeps its new name. */
 static bool put_back(struct placement *placement, enum occasion occasion, uint64_t now_ns)
 {
     struct whereabouts from = {

@@ -136,7 +136,8 @@ char *find_in_removed_folders(const char *trace)
     return has_trace_or_spool(trace) ? NULL : search("", trace);
 }
 
-/* Collectors hold their .live folders, and hold the folder itself without the right to read it. */
+/* Collectors must not count here. They hold their .live folders open, which are skipped, and hold
+ * the folder itself only with O_PATH. */
 static bool reads_within(int descriptors, const char *name, const char *folder)
 {
     char *target = read_link(descriptors, name);

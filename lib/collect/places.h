@@ -7,30 +7,33 @@
 /* Where the open file is now, or NULL. The caller frees it. */
 char *path_of(int fd);
 
-/* Whether the name in that folder is the open file's. */
+/* Whether `name` in the folder `folder_fd` is the open file `fd`. */
 bool is_named(int fd, int folder_fd, const char *name);
 bool name_exists(int folder_fd, const char *name);
 bool is_deleted(int fd);
 
-/* Slower, but also true on a network file system, which renames a deleted file that is open. */
+/* Slower than is_deleted(), but it also works on network file systems, which rename a deleted file
+ * while it is open. */
 bool has_lost_name(int fd);
 
 /* Never replaces what is at the new name. Returns false and leaves errno on an error. */
 bool move_entry(int from_fd, const char *from, int to_fd, const char *to);
 
-/* Whether the program has removed this folder, as it believes (spool/names.h). */
+/* Whether this is a folder that the program removed, and that was renamed instead
+ * (spool/names.h). */
 bool is_removed_folder(int fd);
 
-/* If it is such a folder and is empty, it goes, and then each such folder that it was in. */
+/* If this is such a folder and is empty, removes it, and then each such folder around it. */
 void drop_removed_folder(int fd);
 
-/* A trace's or a spool's present path, if it lies in a removed folder, else NULL. The caller frees
- * it. */
+/* If a trace or a spool lies in a removed folder, returns its current path, which the caller frees.
+ * Otherwise returns NULL. */
 char *find_in_removed_folders(const char *trace);
 
-/* Whether a process has this folder or one within it open, as one that is removing it has. */
+/* Whether any process has this folder, or one inside it, open for reading, as a process that is
+ * removing it would. */
 bool is_being_walked(int folder_fd);
 
-/* Whether the process has the trace at this real path open, a folder above it, or anything of its
- * .live folder. */
+/* Whether the process has any of these open: the trace, whose real path is given, a folder above
+ * it, or anything in its .live folder. */
 bool has_trace_open(uint32_t pid, const char *trace);

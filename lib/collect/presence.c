@@ -65,7 +65,8 @@ static enum mapping find_mapping(const struct collector *collector, const struct
     return found;
 }
 
-/* The pid that a process of another namespace has here, or 0. Our tools map its file too. */
+/* Searches /proc for a process of another pid namespace, by its mapping of its spool file. Returns
+ * its pid in our namespace, or 0. memtrace's own tools map that file too, so they are skipped. */
 static uint32_t search_for(const struct collector *collector, const struct tracked *process)
 {
     DIR *listing = opendir("/proc");
@@ -86,7 +87,8 @@ static uint32_t search_for(const struct collector *collector, const struct track
     return found;
 }
 
-/* Its mappings are long to read, so they are read only where its pid does not tell. */
+/* Reading /proc/PID/maps is slow, so that is done only when the pid alone does not give the
+ * answer. */
 static bool still_maps_file(const struct collector *collector, struct tracked *process)
 {
     if (!process->local_pid)
@@ -102,8 +104,9 @@ static bool still_maps_file(const struct collector *collector, struct tracked *p
            find_mapping(collector, process, pid) != MAPPING_ABSENT;
 }
 
-/* The mapping holds a lock on the file. On an overlay file system, such as a container's root, it
- * maps the file underneath instead, and the lock has gone with the descriptor. */
+/* The process's mapping of its file holds the file's lock. On an overlay file system, such as a
+ * container's root, the mapping refers to the underlying file instead. The lock was then released
+ * when the descriptor was closed, so the process itself is checked. */
 bool is_present(const struct collector *collector, struct tracked *process)
 {
     struct statfs system;

@@ -24,8 +24,8 @@
 struct opening {
     const char *path;
     struct frame_index index;
-    char *error; /* why the file itself is of no use */
-    char *loss;  /* why its spool is of no use */
+    char *error; /* why the trace itself cannot be used */
+    char *loss;  /* why its spool cannot be used */
 };
 
 static int open_trace_file(struct opening *opening)
@@ -53,7 +53,8 @@ static int memory_file(void)
     return fd;
 }
 
-/* The ring could be overwritten while it is read. */
+/* Copies the trace into memory, because a trace with a size limit could be overwritten while it is
+ * read. */
 static int snapshot(int fd)
 {
     int copy = memory_file();
@@ -64,8 +65,8 @@ static int snapshot(int fd)
     return copy;
 }
 
-/* The collector removes the spool just before its job's last instants, and holds a lock on the
- * trace until it has added those. */
+/* The collector removes the spool just before the job's very last events, and holds a lock on the
+ * trace until it has added them. So this waits for that lock. */
 static void add_finished_trace(struct opening *opening)
 {
     int fd = open_trace_file(opening);
@@ -78,7 +79,8 @@ static void add_finished_trace(struct opening *opening)
     opening->error = frame_index_add(&opening->index, fd);
 }
 
-/* Returns false if the collector's writing has torn the snapshot. */
+/* Returns false if the collector wrote to the trace during the copy, and left the copy
+ * inconsistent. */
 static bool add_growing_trace_once(struct opening *opening, const struct spool_job *job)
 {
     int fd = open_trace_file(opening);
@@ -93,7 +95,8 @@ static bool add_growing_trace_once(struct opening *opening, const struct spool_j
     return opening->error || !is_copied || feed_would_be_whole(&opening->index);
 }
 
-/* What stays torn is damage, which the reader will name. */
+/* If the copy is still inconsistent after several tries, the trace is damaged, and the reader will
+ * report that. */
 static void add_growing_trace(struct opening *opening, const struct spool_job *job)
 {
     for (int tries = 1; !add_growing_trace_once(opening, job) && tries < MOST_ATTEMPTS; tries++)
@@ -157,8 +160,8 @@ static bool collector_flushes(struct spool_job *job, int folder_fd)
     return flush_collector(&link, &patience) == SPOOL_GO_ON;
 }
 
-/* Returns false if the collector moved on meanwhile, so that what was read may not hold together.
- */
+/* Returns false if the collector made progress meanwhile, so that what was read may be
+ * inconsistent. */
 static bool add_live_job(struct opening *opening, int folder_fd, const char *place)
 {
     int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -192,8 +195,8 @@ static bool add_live_job(struct opening *opening, int folder_fd, const char *pla
     return steady;
 }
 
-/* Returns false if another attempt may do better: the collector removes the spool when it is done.
- */
+/* Returns false if another attempt may do better, because the collector may have been removing the
+ * spool just then. */
 static bool attempt(struct opening *opening)
 {
     char *place;
@@ -212,7 +215,8 @@ static bool attempt(struct opening *opening)
     return steady;
 }
 
-/* The collector takes the trace out of a removed folder at any time. */
+/* Also looks in removed folders. The collector can move the trace out of one at any time, so an
+ * error there is worth another attempt. */
 static bool attempt_anywhere(struct opening *opening)
 {
     const char *path = opening->path;

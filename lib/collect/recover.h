@@ -11,6 +11,6 @@
  * caller frees it. */
 struct trace_reader *trace_open(const char *path, char **error);
 
-/* If the job's first process has ended and others have not, waits for those a few seconds in all.
- * `waited_ns` begins at 0, and counts the time over several calls. */
+/* If the job's first process has ended and others have not, this waits for them, up to a few
+ * seconds in all. Start `waited_ns` at 0. It adds up the time over several calls. */
 void await_stragglers(const char *path, uint64_t *waited_ns);

@@ -16,7 +16,7 @@
 #include "spool/collector_errors.h"
 #include "spool/system.h"
 
-/* 0 for any other file. */
+/* Returns the N of a file named process.N, and 0 for any other file. */
 static uint32_t process_number(const char *name)
 {
     uint64_t number;
@@ -71,7 +71,8 @@ static void admit_unknown(struct collector *collector, struct map *known)
     free(numbers.items);
 }
 
-/* The clock means something here only if a process still runs, which proves the same boot. */
+/* Stamps can be compared with the current clock only if the machine has not rebooted. A process
+ * that is still running proves that. */
 static uint64_t choose_horizon(struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
@@ -81,7 +82,8 @@ static uint64_t choose_horizon(struct collector *collector)
     return END_OF_TIME;
 }
 
-/* Returns NULL, or why the spool is of no use. */
+/* Restores the collector's state from the journal. Returns NULL, or the reason why the spool cannot
+ * be used. */
 static const char *take_over(struct collector *collector, uint64_t *first_sequence)
 {
     static const char *const process_is_lost = "the file of a process is missing or damaged";

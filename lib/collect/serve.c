@@ -20,11 +20,12 @@
 
 #define FLUSH_EVERY_NS NS_PER_SECOND
 #define LONGEST_HOLD_NS (60 * NS_PER_SECOND)
-#define HOLD_AFTER_START_NS (3 * NS_PER_SECOND / 2) /* the child has opened nothing yet */
+/* Time for an untraced child to open the trace. */
+#define HOLD_AFTER_START_NS (3 * NS_PER_SECOND / 2)
 #define HOLD_STEP_NS (NS_PER_SECOND / 4)
 #define SHORTEST_NAP_NS NS_PER_MS
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
-#define MOST_ENDED_IN_FRAME 64 /* their files stay until it is written */
+#define MOST_ENDED_IN_FRAME 64 /* their spool files stay until the frame is written */
 
 /* A process takes its number before it makes its file, and can be killed in between, or suspended
  * for any length of time. */
@@ -79,7 +80,8 @@ static void admit_newcomers(struct server *server)
             collector_end_frame_if_full(collector);
             continue;
         }
-        /* Under some umasks its file cannot be opened until it has set the mode. */
+        /* EACCES is temporary too: under some umasks, the file cannot be opened until the process
+         * has set its mode. */
         newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN && errno != EACCES;
         if (kept < MOST_OVERDUE_NEWCOMERS || holds_job_open(server, &newcomer))
             server->newcomers.items[kept++] = newcomer;
@@ -98,7 +100,7 @@ static void note_pending_processes(struct server *server)
         struct tracked *process = collector->processes.items[i];
 
         if (!process->dead_stamp && member_ending(process) != ENDING_EXIT)
-            process->pending_processes_noted = false; /* a failed daemon() takes its exit back */
+            process->pending_processes_noted = false; /* a failed daemon() withdraws its exit */
         else if (!process->pending_processes_noted)
             pending_processes_note(&server->pending_processes, collector, process);
     }
@@ -155,8 +157,9 @@ static void flush(struct server *server, bool with_states, uint16_t label_flags)
     server->flushed_ns = server->now_ns;
 }
 
-/* tar fails if a file changes while it reads it, and a child that is not traced sees ours. The
- * events are safe in the spool meanwhile. */
+/* The regular flush is put off while an untraced child may be reading the trace. Such a child can
+ * see the trace, and tar, for example, fails if a file changes while it reads it. The events are
+ * safe in the spool meanwhile. */
 static bool flush_is_due(struct server *server)
 {
     uint64_t waited_ns = server->now_ns - server->flushed_ns;
@@ -178,11 +181,13 @@ static void stop_sampling(struct collector *collector)
     collector->sampler = NULL;
 }
 
-/* While the last process waits in exit(), the trace is finished and the spool removed, so that all
- * is tidy when the prompt returns. What its threads still do after that is appended at the end. */
+/* While the last process waits in exit(), the trace is finished and the spool removed, so that
+ * everything is in place when the shell's prompt returns. Any events that its threads record after
+ * that are appended to the trace. */
 static void close_job(struct server *server)
 {
-    /* Those that never came may have had files, which were deleted with the spool. */
+    /* Processes that took a number and were never admitted may have had files that were deleted
+     * with the spool. They count as unrecorded. */
     if (is_deleted(JOB_LOCK_FD))
         server->collector.unreadable_processes += (uint32_t)server->newcomers.count;
     flush(server, true, LABEL_SETTLED);
@@ -194,7 +199,8 @@ static void close_job(struct server *server)
         server->collector.error = errno;
 }
 
-/* A process that has called exec runs on, whether or not its next program joins. */
+/* A process that has called exec counts as still running, whether or not its next program joins the
+ * job. */
 static void follow_first_process(struct server *server)
 {
     const struct collector *collector = &server->collector;
@@ -224,7 +230,8 @@ static size_t merge_and_sample(struct collector *collector, uint64_t now_stamp)
     return runs;
 }
 
-/* Returns the number of runs that it merged. */
+/* Drains the spool once, and does whatever else is due. Returns the number of runs that it
+ * merged. */
 static size_t run_round(struct server *server)
 {
     struct collector *collector = &server->collector;
@@ -290,8 +297,9 @@ static bool is_done(const struct collector *collector)
     return collector->error || (collector->closed && !census.running && !census.exiting);
 }
 
-/* Each waking takes a core and its caches from the program, so the collector wakes for the sampler,
- * and otherwise when the doorbell rings. Once the job has closed, its end is a moment away. */
+/* Each wake-up takes a core and its caches from the program. So the collector wakes when the
+ * sampler is due, and otherwise when the doorbell rings. Once the job has closed it polls quickly,
+ * because the last process is about to end. */
 static uint64_t next_nap_ns(const struct collector *collector, bool is_busy, uint64_t last_ns)
 {
     if (collector->closed)

@@ -1,4 +1,4 @@
-/* The collector's life beside a running job. */
+/* The collector's main loop, which polls the spool of a running job. */
 #pragma once
 
 #include <stdbool.h>

@@ -41,7 +41,8 @@ static void name_space(char name[MAX_NAME_SIZE], enum spool_space kind, uint32_t
                  kinds[kind].suffix == BY_NAME ? text : "");
 }
 
-/* Pools are as busy as the host, so a space that was met before is found without naming it. */
+/* Pools have as many events as the host, so a space that was seen before is found without
+ * formatting its name. */
 static int find_space(struct tracked *process, enum spool_space kind, uint32_t index,
                       const char *text)
 {
@@ -179,8 +180,8 @@ static void fail(struct collector *collector, const struct tracked_thread_buffer
     thread_buffer->process->ledger.spaces.items[space].failures++;
 }
 
-/* PyTorch repeats what it has reserved with every tensor. A repeat says something new only after
- * the driver has given or taken memory. */
+/* PyTorch reports its reserved bytes with every tensor. An unchanged value is written again only if
+ * the driver has allocated or freed memory since the last time. */
 static void set_gauge(struct collector *collector, struct tracked *process, uint16_t index,
                       enum gauge gauge, uint64_t bytes)
 {

@@ -1,5 +1,5 @@
-/* The records that name a space: blocks outside the host, failures, gauges and devices.
- * Those that return a bool return false if the record makes no sense. */
+/* Translates the records that name a space: blocks outside the host, failures, gauges and devices.
+ * translate_in_space() returns false if the record is invalid. */
 #pragma once
 
 #include "collect/collector.h"

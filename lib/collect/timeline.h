@@ -6,12 +6,13 @@
 #define RATE_SHIFT 64 /* a stamp is far shorter than a microsecond */
 
 struct timeline {
-    struct clock_fix anchor; /* the latest; times are counted from here, so errors do not add up */
+    struct clock_fix anchor; /* the latest; times count from it, so errors do not add up */
     uint64_t anchor_us;
     uint64_t us_per_stamp; /* in units of 2^-RATE_SHIFT */
 };
 
-/* Takes the rate from the first seconds only, since a suspend can later disturb the counter. */
+/* The counter's rate is measured only in the first seconds, because a suspend can disturb the
+ * counter later. */
 static inline void timeline_anchor(struct timeline *timeline, struct clock_fix fix)
 {
     if (fix.stamp && (!timeline->us_per_stamp || timeline->anchor.ns < 4 * NS_PER_SECOND))

@@ -20,7 +20,8 @@ struct address_space {
     uint16_t owner; /* the first space in the same range, whose table is the one in use */
     enum address_range range;
 
-    /* How records name the space, once one has. */
+    /* The kind and index by which records refer to the space. They are valid once `is_met` is
+     * set. */
     bool is_met;
     enum spool_space kind;
     uint32_t index;
@@ -45,8 +46,8 @@ struct tracked_thread_buffer {
     struct thread_buffer_position position;
     uint64_t gpu_mark; /* for its next event */
     struct unmap_intent unmapping;
-    uint32_t range;           /* the innermost that is open and in the stack table */
-    uint32_t unlisted_ranges; /* open inside that one */
+    uint32_t range;           /* the innermost open range that is in the stack table */
+    uint32_t unlisted_ranges; /* how many more are open inside that one */
 };
 
 struct keyed_holder {
@@ -58,23 +59,26 @@ struct tracked {
     struct process ledger;
     struct stream stream;
     struct spool_reader spool;
-    uint32_t local_pid; /* in our namespace, once collect/presence.c has needed it */
+    uint32_t local_pid; /* in our namespace, once collect/liveness.c has needed it */
     ARRAY(struct address_space) address_spaces; /* one for each of the ledger's spaces */
     ARRAY(struct tracked_thread_buffer) thread_buffers;
     ARRAY(uint64_t) mapping_starts; /* sorted */
     uint64_t refused_events;        /* in spaces for which the trace has no room */
 
     struct stack_table stacks;
-    ARRAY(uint32_t) aliases; /* the table's id for each of the process's own */
+    /* For each id in the process's numbering, the id in `stacks`. */
+    ARRAY(uint32_t) aliases;
     uint32_t range_count;
-    uint32_t unwritten_frames; /* the table's newest, which the trace still lacks */
-    struct map holders;        /* struct keyed_holder; also of peaks that have since been passed */
-    struct keyed_holder *latest_holder; /* or NULL; neighbouring frees mostly share one */
+    uint32_t unwritten_frames; /* how many of the newest frames are not yet in the trace */
+    struct map holders;        /* struct keyed_holder; includes holders of earlier, lower peaks */
+    struct keyed_holder *latest_holder; /* or NULL; consecutive frees mostly share one */
 
     /* What has changed since the journal's last entry. */
     bool changed;
     uint64_t last_journaled_block;
-    struct numbered_blocks deaths; /* up to that one; new and moved blocks are marked */
+    /* The freed blocks that the journal still lists as live. New and moved blocks are marked in
+     * their table instead. */
+    struct numbered_blocks deaths;
     size_t journaled_texts, journaled_nodes;
     ARRAY(uint32_t) new_aliases;
 
@@ -84,9 +88,9 @@ struct tracked {
 
     uint64_t dead_stamp; /* when it was first seen dead, or 0 */
 
-    uint32_t unread_thread_buffers;   /* in this round */
-    struct tracked_thread_buffer end; /* stands for its end in the merge */
-    bool ended;                       /* its last state is in the frame being gathered */
+    uint32_t unread_thread_buffers;   /* in this poll */
+    struct tracked_thread_buffer end; /* represents the process's end in the merge */
+    bool ended;                       /* its final state is in the current frame */
     bool pending_processes_noted;
     uint64_t settled_events, settled_steps; /* as of its last state in the trace */
 };
@@ -97,17 +101,18 @@ void tracked_free(struct tracked *process);
 /* Call after the ledger has gained spaces. */
 void tracked_cover_spaces(struct tracked *process);
 
-/* Call before a round, since it can move the lanes. */
+/* Adds entries until there are `count`. This can move them, so call it before the merge takes
+ * pointers to them. */
 void tracked_cover_thread_buffers(struct tracked *process, uint32_t count);
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
 
-/* Makes the process's entry with this key its latest. */
+/* Sets `latest_holder` to the entry with this key, which is added if it is new. */
 void tracked_find_holder(struct tracked *process, uint64_t key);
 
 uint64_t tracked_live_blocks(const struct tracked *process);
 
-/* Those of all its spaces. The caller clears the list. */
+/* The live blocks of all its spaces, sorted by id. The caller clears the list. */
 struct numbered_blocks tracked_blocks_by_id(const struct tracked *process);
 
 /* Allocations plus frees in the spaces of RANGE_CUDA. */
@@ -126,8 +131,9 @@ static inline struct block_table *tracked_blocks(struct tracked *process, uint16
 
 _Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
 
-/* The process's entry for holders like this one, which is empty if it is new. While memory grows
- * the peak moves with almost every block, so old entries are emptied when they are next met. */
+/* Returns the process's entry for holders like this one, which is empty if it is new. While memory
+ * grows, almost every block makes a new peak. So entries for an older peak are not cleared then,
+ * but when they are next used. */
 ALWAYS_INLINE struct holder *tracked_holder(struct tracked *process, struct holder like)
 {
     uint64_t key = (uint64_t)like.origin.stack << 36 | (uint64_t)like.origin.range << 14 |
@@ -142,7 +148,7 @@ ALWAYS_INLINE struct holder *tracked_holder(struct tracked *process, struct hold
     return holder;
 }
 
-/* Counts a block among the holders of its space's peak, if it is part of that. */
+/* Counts a block among the holders of its space's peak, if it was live at that peak. */
 static inline void tracked_hold(struct tracked *process, const struct block *block, bool is_freed)
 {
     uint64_t last_block = process->ledger.spaces.items[block->space].peak.last_block;

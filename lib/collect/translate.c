@@ -7,7 +7,7 @@
 #include "collect/sampling/sampler.h"
 #include "collect/spaces.h"
 
-#define SHORT_RUN_WORDS 8 /* threads that run side by side take turns about this often */
+#define SHORT_RUN_WORDS 8 /* about the length of a run when threads run in parallel */
 #define FRAME_WORDS 5
 
 ALWAYS_INLINE struct block_table *host_blocks(struct tracked *process)
@@ -22,7 +22,7 @@ static void free_host_block(struct collector *collector, struct tracked *process
                find_block(host_blocks(process), address, intent));
 }
 
-/* The same for a plain free, with one search of the table. */
+/* The fast path of free_host_block() for an ordinary free(). It searches the table only once. */
 ALWAYS_INLINE void translate_free(struct collector *collector, struct tracked *process,
                                   uint64_t address)
 {
@@ -32,7 +32,7 @@ ALWAYS_INLINE void translate_free(struct collector *collector, struct tracked *p
     if (link && *link) {
         struct live_block *live = &blocks->slots[*link];
 
-        /* Told so, the compiler reaches the ledger without waiting for the slot. */
+        /* This lets the compiler address the host's ledger without waiting for the slot to load. */
         if (live->block.space != HOST_SPACE)
             __builtin_unreachable();
 
@@ -189,8 +189,8 @@ static bool translate_rare(struct collector *collector, struct tracked_thread_bu
     }
 }
 
-/* Returns the record's length in words, or 0 if it makes no sense. The record is copied first, so
- * that it cannot change between being checked and being used. */
+/* Returns the record's length in words, or 0 if it is invalid. The record is copied first, so that
+ * it cannot change between being checked and being used. */
 static size_t translate_other(struct collector *collector,
                               struct tracked_thread_buffer *thread_buffer, struct record_run run,
                               uint64_t first_word)
@@ -209,7 +209,7 @@ static size_t translate_other(struct collector *collector,
     return words && translate_rare(collector, thread_buffer, record, text) ? words : 0;
 }
 
-/* Takes the frames that follow each other, and returns their words. */
+/* Translates consecutive SPOOL_FRAME records, and returns their total length in words. */
 static size_t translate_frames(struct collector *collector, struct tracked *process,
                                struct record_run run, uint64_t last_stamp)
 {
@@ -227,7 +227,7 @@ static size_t translate_frames(struct collector *collector, struct tracked *proc
     return (size_t)(run.at - start);
 }
 
-/* Returns the words that it took, or 0 if the first record makes no sense. */
+/* Returns the number of words that it consumed, or 0 if the first record is invalid. */
 ALWAYS_INLINE size_t translate_next(struct collector *collector,
                                     struct tracked_thread_buffer *thread_buffer,
                                     struct record_run run, uint64_t first_word, uint64_t last_stamp)

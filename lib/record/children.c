@@ -10,7 +10,7 @@
 
 #include "spool/system.h"
 
-/* Reaps nothing. The collector's keeper does not count, since it has no exit signal. */
+/* Reaps nothing. The collector's keeper (launch.c) is not found, because it has no exit signal. */
 static bool has_child(idtype_t which, uint32_t pid)
 {
     siginfo_t ignored;

@@ -6,7 +6,8 @@
 #include "base/secrets.h"
 #include "spool/system.h"
 
-/* The header is part of a file, so the words are masked here before they are copied to it. */
+/* The header is part of a file, so secrets are masked in this buffer before the words are copied
+ * there. */
 static char words[SPOOL_COMMAND_SIZE];
 
 void record_command(struct spool_process *header)

@@ -1,4 +1,4 @@
-/* The process's command line, for its header in the spool. */
+/* Copies the process's command line into its header, with secrets masked. */
 #pragma once
 
 #include "spool/layout.h"

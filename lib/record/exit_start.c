@@ -13,7 +13,7 @@ extern int at_thread_exit(void (*handler)(void *), void *argument,
 
 bool program_is_python;
 
-/* Keeps the lines on memory, since a record's text is short. */
+/* Keeps only the lines about memory, because a record has little room for text. */
 static void keep_memory_lines(char *text)
 {
     char *out = text;
@@ -58,8 +58,9 @@ static void at_exit_start(void *unused)
     }
 }
 
-/* exit() runs the calling thread's destructors ahead of all exit handlers, also when main()
- * returns. Those of the first thread run at no other time. */
+/* exit() runs the calling thread's thread-local destructors before all exit handlers, also when
+ * main() returns. The main thread's run at no other time, so one of them marks the start of the
+ * exit. */
 __attribute__((constructor)) static void watch_for_exit_start(void)
 {
     if (!record_is_on())

@@ -57,7 +57,8 @@ static struct family_usage usage_of(int who)
 {
     struct rusage usage = {0};
 
-    /* The kernel's count lags, and can be 0 in a new process. In the log, 0 is unknown. */
+    /* The kernel's count lags, and can be 0 in a new process. In the log, 0 means unknown, so use
+     * 1. */
     if (sys_call(SYS_getrusage, who, &usage) == 0 && !usage.ru_maxrss)
         usage.ru_maxrss = 1;
     return usage_from(&usage);
@@ -84,7 +85,8 @@ static void describe_program(struct family_event *event, const char *path,
     }
 }
 
-/* Python and the shells try each folder of PATH in turn, which would fill the log. */
+/* Python and the shells try an exec in each folder of PATH. Logging those attempts would fill the
+ * log. */
 static bool is_missing(const char *path)
 {
     return path && strchr(path, '/') && sys_call(SYS_faccessat, AT_FDCWD, path, F_OK) != 0 &&

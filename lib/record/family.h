@@ -10,8 +10,8 @@
 
 #include "spool/family_log.h"
 
-/* Call before an exec. `path` may be NULL. Returns whether record_exec_failed() has anything to
- * take back. */
+/* Call this before an exec. `path` may be NULL. If it returns true and the exec fails, call
+ * record_exec_failed(). */
 bool record_new_program(const char *path, char *const environment[]);
 void record_exec_failed(void);
 
@@ -19,7 +19,8 @@ void record_exec_failed(void);
 uint64_t record_spawn_begins(void);
 void record_spawned(pid_t child, const char *path, char *const environment[], uint64_t stamp);
 
-/* Bracket a call in which libc waits for a shell. `starts_it`: that call also starts the shell. */
+/* Call these around a libc function that waits for a shell. `starts_it` says whether that function
+ * also starts the shell. */
 struct shell_wait {
     uint64_t stamp;
     struct family_usage children;
@@ -30,5 +31,5 @@ void record_shell_reaped(const struct shell_wait *before);
 /* `usage` may be NULL. */
 void record_wait_status(pid_t child, int status, const struct rusage *usage);
 
-/* Call before kill(), whose arguments these are. */
+/* Call this before kill(), with the same arguments. */
 void record_signal(pid_t target, int signal);

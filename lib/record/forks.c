@@ -24,8 +24,9 @@ void wipe_recording(void)
     errno = saved;
 }
 
-/* A signal handler can fork while its thread is in a hook, and the child can return there. That
- * hook needs the state as it left it. */
+/* A signal handler can fork while its thread is inside a hook, and the child can then return into
+ * that hook. The hook needs the state as it left it, so the kernel must not wipe it in this
+ * case. */
 void before_fork(void)
 {
     int saved = errno;
@@ -36,7 +37,8 @@ void before_fork(void)
     errno = saved;
 }
 
-/* To the interrupted hook, it is as if recording had stopped. What it still writes goes nowhere. */
+/* Makes it look to the interrupted hook as if recording had stopped. Anything that the hook still
+ * writes goes to private memory. */
 static void orphan_recording(void)
 {
     this_thread.muted = MUTED_ACROSS_FORK;
@@ -60,7 +62,8 @@ static void leave_parents_recording(void)
         set_kernel_wiping(true);
 }
 
-/* An earlier fork handler may have allocated in the child, which has then started afresh. */
+/* An earlier fork handler may already have allocated in the child, and so started the child's own
+ * recording. */
 void after_fork(long result)
 {
     int saved = errno;
@@ -73,8 +76,8 @@ void after_fork(long result)
     errno = saved;
 }
 
-/* A fork that no hook saw shows as a pause between two of the thread's events. Asking the kernel
- * only after such a pause bounds what the asking costs. */
+/* Detects a fork that no hook saw. Such a fork causes a pause between two of the thread's events,
+ * so the kernel is asked only after a pause, which limits the cost. */
 bool notice_fork(void)
 {
     uint32_t now = (uint32_t)(system_ns() / NS_PER_TICK);

@@ -7,9 +7,11 @@
 void before_fork(void);
 void after_fork(long result); /* 0 in the child */
 
-/* For each event, if wipes_by_hand is set: wipes the recording in a child that has not done so yet.
- * Returns false if it cannot tell, and nothing may be recorded. */
+/* Call this for each event if wipes_by_hand is set. In a forked child that still has its parent's
+ * state, it wipes that state. Returns false if it cannot tell whether this is a child, and then
+ * nothing may be recorded. */
 bool notice_fork(void);
 
-/* For PHASE_ORPHANED, once the interrupted hook is over. */
+/* Clears the state that came from the parent. In PHASE_ORPHANED, call it once the interrupted hook
+ * has returned. */
 void wipe_recording(void);

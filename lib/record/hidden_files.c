@@ -47,7 +47,7 @@ static const char *inside(char path[INNER_PATH_SIZE], const char *name, size_t l
     return path;
 }
 
-/* The trace's name is the first `length` bytes. */
+/* Whether a running job owns the trace whose name is the first `length` bytes of `name`. */
 static bool is_running(int folder_fd, const char *name, size_t length)
 {
     char path[INNER_PATH_SIZE];
@@ -62,7 +62,8 @@ static bool is_spool_name(const char *name)
     return starts_with(name, FOLDER_PREFIX) && strlen(name) == SPOOL_FOLDER_SIZE;
 }
 
-/* Whoever lists a .live folder has named it, and means to copy or remove all of it. */
+/* A spool is hidden only outside a .live folder. A program that lists a .live folder has asked for
+ * it by name, and means to copy or remove all of it. */
 static bool is_spool_elsewhere(int folder_fd, const char *name)
 {
     char path[INNER_PATH_SIZE];
@@ -81,7 +82,8 @@ static bool is_own_folder(int folder_fd)
 
 static const char varying[] = ".0123456789";
 
-/* trace.zst, trace.1.zst and trace.rank3.zst are of one series, as are run7 and run8. */
+/* Whether two names differ only from their first dot or digit on. For example, trace.zst,
+ * trace.1.zst and trace.rank3.zst are one series, and so are run7 and run8. */
 static bool is_of_series(const char *name, const char *own)
 {
     size_t stem = strcspn(own, varying);
@@ -115,9 +117,10 @@ static bool could_be_hidden(const char *name)
             is_spool_name(name) || is_keepers_name(name));
 }
 
-/* Whether a job could have given its trace this name of the series: it ends in a number, pid or
- * rank, or has no letters that the job's own name lacks. Any other is the user's, like a copy named
- * trace.best.zst. It must not even be opened, since a close drops the process's locks on a file. */
+/* Whether memtrace could have generated this name of the series. That is so if it ends in a number,
+ * a pid or a rank, or has the same letters as the job's own name. Any other file is the user's,
+ * such as a copy named trace.best.zst. That must not even be opened, because closing a file drops
+ * the process's POSIX locks on it. */
 static bool is_generated_name(const char *name, const char *own)
 {
     size_t length = strlen(name);
@@ -139,7 +142,8 @@ static bool is_generated_name(const char *name, const char *own)
     return true;
 }
 
-/* The trace's name is the first `length` bytes. */
+/* Whether an earlier run of this program wrote the trace whose name is the first `length` bytes of
+ * `name`. */
 static bool is_of_same_program(int folder_fd, const char *name, size_t length)
 {
     char path[INNER_PATH_SIZE];
@@ -150,7 +154,8 @@ static bool is_of_same_program(int folder_fd, const char *name, size_t length)
            !((id ^ job_link.job->id) & PROGRAM_TAG_MASK);
 }
 
-/* A job that is just starting or ending has its folder, and no pointer in it. */
+/* A job that is just starting or ending has a .live folder without the file that points at its
+ * spool. */
 static bool is_live_folder(int folder_fd, const char *name, size_t length)
 {
     const char *own = place_of(&job_link)->name;
@@ -168,8 +173,8 @@ static bool is_live_folder(int folder_fd, const char *name, size_t length)
                         S_IFREG));
 }
 
-/* A data set may have many thousands of .zst files, and a search for each one's .live folder would
- * be slow on a network. So only likely ones are looked at. */
+/* A data set may have many thousands of .zst files, and looking for each one's .live folder would
+ * be slow on a network file system. So only likely names are checked. */
 static bool is_hidden_trace(int folder_fd, const char *name)
 {
     const char *own = place_of(&job_link)->name;

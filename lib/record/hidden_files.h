@@ -1,12 +1,13 @@
-/* Which entries of a folder the program does not see when it lists that folder. They are those that
- * would not be there without memtrace:
+/* Decides which entries the program does not see when it lists a folder. They are the ones that
+ * would not exist without memtrace:
  *
- *   - the trace and the spool of any running job, since ranks share folders;
- *   - beside this job's trace, the finished traces of the same program (record/program_tag.h);
- *   - a folder that the program has removed while one of these was in it;
- *   - in /proc, the collector's keeper, for which a job that ends its children would wait in vain.
+ * - the trace and the spool of any running job, because ranks share folders;
+ * - beside this job's trace, the finished traces of the same program (see PROGRAM_TAG_MASK);
+ * - a folder that the program has removed while one of these was in it;
+ * - in /proc, the collector's keeper, because a job that ends all its children would wait for it
+ *   forever.
  *
- * They can still be opened by name. Nothing is hidden from a process that is in no job. Every
+ * They can still be opened by name. Nothing is hidden from a process that belongs to no job. Every
  * function keeps errno and allocates nothing. */
 #pragma once
 
@@ -16,6 +17,6 @@
 /* Makes no system call unless the name looks like one of memtrace's. */
 bool is_hidden_entry(int folder_fd, const char *name);
 
-/* The same for the entry `name` of the folder that is the first `length` bytes of a path. That is
- * relative to `base_fd`, and may be empty. */
+/* Like is_hidden_entry(), for the folder whose path is the first `length` bytes of `folder`. That
+ * path is relative to `base_fd`, and may be empty. */
 bool is_hidden_in(int base_fd, const char *folder, size_t length, const char *name);

@@ -8,7 +8,8 @@
 void record_host_failure(uint64_t size);
 void record_host_alloc_at(const void *block, size_t size);
 
-/* If not, the block has to be put to host_block_stack(). */
+/* The fast path of sampling. If it returns false, host_block_stack() must decide about the
+ * block. */
 static inline bool goes_without_stack(size_t size)
 {
     if (unlikely(size >= this_thread.stackless_bytes))
@@ -17,7 +18,7 @@ static inline bool goes_without_stack(size_t size)
     return true;
 }
 
-/* After the real call, whether or not it made a block. */
+/* Call this after the real allocation, whether or not it succeeded. */
 static inline void record_host_alloc(const void *block, size_t size)
 {
     if (unlikely(!block)) {
@@ -37,7 +38,7 @@ static inline void record_host_alloc(const void *block, size_t size)
     publish(record, SPOOL_MALLOC, 3);
 }
 
-/* Before the real call. */
+/* Call this before the real free. */
 static inline void record_host_free(const void *block)
 {
     look_for_python_exit();
@@ -49,8 +50,8 @@ static inline void record_host_free(const void *block)
     }
 }
 
-/* After a realloc that succeeded, with the record_intent() from before it. A NULL block means that
- * it only freed. */
+/* Call this after a realloc that succeeded, with the record_intent() from before it. A NULL block
+ * means that the call only freed. */
 static inline void record_host_realloc(uintptr_t old, uint64_t intent, const void *block,
                                        size_t size)
 {

@@ -28,18 +28,20 @@
 
 #define VARIABLE "MEMTRACE_JOB"
 #define BOOT_ID_SIZE 36
-#define NO_PATH "none" /* the job cannot record, and has said so */
+#define NO_PATH "none" /* the job cannot record, and has printed why */
 
-/* A collector that is slower than this to start is left to catch up. */
+/* If the collector takes longer than this to start, the program goes on and the collector catches
+ * up. */
 #define COLLECTOR_START_NS NS_PER_SECOND
 
 struct job_link job_link;
 
-/* "MEMTRACE_JOB=BOOT ID,COLLECTOR'S PID,INODE:PATH", of the job's file. Launchers carry it to other
- * machines, where the boot id makes it void. The two numbers find the file once it has moved. */
+/* "MEMTRACE_JOB=BOOT ID,COLLECTOR'S PID,INODE:PATH", where the inode and the path are those of the
+ * job's file. Launchers copy the variable to other machines, where the boot id differs and it is
+ * ignored. The pid and the inode serve to find the file if it has been moved. */
 static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 48 + PATH_MAX];
 
-/* Only the founder needs these. */
+/* Only the job's first process uses these. */
 static struct trace_name name;
 static bool is_straggler;
 static char collector[PATH_MAX], folder[PATH_MAX];
@@ -250,7 +252,8 @@ void job_abandon(void)
     job_link.job = NULL;
 }
 
-/* The lock is taken here and handed over, so that it is never free while the collector lives. */
+/* The lock is taken here and inherited by the collector, so that it is held for the collector's
+ * whole life. */
 static bool launch(void)
 {
     int fd = sys_open(job_link.path, O_RDONLY);
@@ -279,7 +282,7 @@ const char *job_collector_end(void)
                            ? read_collector_error(AT_FDCWD, path, text)
                            : "";
 
-    /* The first is the collector's own word, and the second the dynamic loader's. */
+    /* The collector prints the first of these texts, and the dynamic loader the second. */
     if (strcmp(said, "out of memory") == 0 || strstr(said, "failed to map segment"))
         return sys_limit(RLIMIT_AS) == UINT64_MAX
                    ? "it ran out of memory"
@@ -293,7 +296,7 @@ static void say_not_started(int error)
         error ? describe_start_error(error) : job_collector_end());
 }
 
-/* A trace that it had begun would hold no process. */
+/* Removes any trace that the collector had begun, because it would hold no process. */
 static void after_collector_failed(int error)
 {
     if (error == EMFILE)
@@ -328,7 +331,8 @@ bool job_start_collector(void)
     if (!collector_starts())
         return false;
 
-    /* The mapping keeps the name held while the program runs, even if the collector dies. */
+    /* A mapping of the lock file keeps the trace's name claimed while the program runs, even if the
+     * collector dies. */
     sys_map_file(name.lock_fd, 0, 1);
     sys_close(name.lock_fd);
 

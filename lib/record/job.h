@@ -1,5 +1,5 @@
-/* Finding the job that this process belongs to, or founding one. A forked child keeps its parent's;
- * after an exec, the job is found again through one environment variable. */
+/* Finds the job that this process belongs to, or creates one. A forked child keeps its parent's
+ * job. After an exec, the job is found again through the variable MEMTRACE_JOB. */
 #pragma once
 
 #include "spool/control.h"
@@ -10,30 +10,34 @@ enum job_search {
     JOB_FOUND,
     JOB_NONE,
     JOB_OVER,        /* an ancestor's job, which has ended */
-    JOB_UNREACHABLE, /* this process or an ancestor has said so */
+    JOB_UNREACHABLE, /* this process or an ancestor has printed why */
 };
 
 enum job_search job_find(void);
 
-/* Whether the process has given up the rights that its next image would need to join the job. */
+/* Whether the process has dropped the permissions that it would need to join the job after an
+ * exec. */
 bool job_is_out_of_reach(void);
 
-/* Makes the trace's name and the spool this job's. Returns false after saying why not. */
+/* Claims the trace's name and creates the spool. `is_late` means that the process inherited a job
+ * which has already ended. On an error it prints why and returns false. */
 bool job_found(const char *host, int64_t rank, bool straggler);
 
-/* Once the founder's own file is in the spool. Returns false after saying why not. */
+/* Call this once the first process's own file is in the spool. On an error it prints why and
+ * returns false. */
 bool job_start_collector(void);
 
-/* Removes what job_found() made, and the founder's file. */
+/* Removes what job_create() made, and the first process's file. */
 void job_abandon(void);
 
-/* Keeps the descendants from each trying again, and each saying why they failed. */
+/* Marks the job as failed in the environment, so that its descendants do not each try again and
+ * print the same error. */
 void job_give_up(void);
 
-/* Puts the variable into the environment. Repeating this is harmless. */
+/* Puts MEMTRACE_JOB into the environment. Repeating this is harmless. */
 void job_export(void);
 
-/* Why the collector has gone, for the job's one message. */
+/* Why the collector has ended, as a phrase for a message. */
 const char *job_collector_end(void);
 
 /* The trace's path, as far as this process knows it; for messages. */

@@ -50,7 +50,8 @@ static long clone_process(int exit_signal)
     return sys_call(SYS_clone, exit_signal, NULL, NULL, NULL, NULL);
 }
 
-/* Under gVisor, trying every number would take seconds. */
+/* Closes only the descriptors that are open. Under gVisor, trying every number would take
+ * seconds. */
 static bool close_listed_from(int first)
 {
     _Alignas(struct dirent64) char entries[1024];
@@ -93,7 +94,8 @@ static void allow_all_descriptors(void)
     }
 }
 
-/* Returns false if there are too few. */
+/* Gives the collector its fixed descriptors and closes all others. Returns false if the limit on
+ * open files is too low. */
 static bool arrange_descriptors(const struct launch *launch)
 {
     static char errors[PATH_MAX];
@@ -117,7 +119,7 @@ static bool arrange_descriptors(const struct launch *launch)
     return true;
 }
 
-/* The program's other preloads have no business in the collector. */
+/* Removes LD_PRELOAD, because the program's preloads must not run in the collector. */
 static char **environment_for_collector(void)
 {
     static char *none[] = {NULL};
@@ -133,7 +135,8 @@ static char **environment_for_collector(void)
     return environ;
 }
 
-/* /proc may belong to another namespace. */
+/* This process's pid as /proc shows it. That differs from getpid() if /proc belongs to another pid
+ * namespace. */
 static uint32_t pid_in_proc(void)
 {
     char pid[16] = "";
@@ -142,9 +145,10 @@ static uint32_t pid_in_proc(void)
     return (uint32_t)strtoul(pid, NULL, 10);
 }
 
-/* An orphaned collector would be adopted by a program that is pid 1 or a subreaper, and show up in
- * its wait(). So its parent stays. It outlasts the program even if the collector does not: once the
- * program has called exec, the keeper's exit would raise SIGCHLD after all. */
+/* If the program is pid 1 or a subreaper, it would adopt an orphaned collector, which would then
+ * show up in its wait(). In that case the collector's parent, called the keeper, stays alive. It
+ * must outlive the program even if the collector does not: once the program has called exec, the
+ * keeper's exit raises SIGCHLD although it was cloned without an exit signal. */
 static void keep_collector(const struct launch *launch)
 {
     close_from(0);
@@ -186,7 +190,8 @@ static int run_intermediate(const struct launch *launch)
     return 0;
 }
 
-/* A subreaper that has no descendants misses no orphan if it gives up its role for a moment. */
+/* Turns off the subreaper role, so that the collector is adopted by someone else and needs no
+ * keeper. This is safe only while the process has no descendants whose orphans it could miss. */
 static bool pause_adopting(void)
 {
     siginfo_t ignored;

@@ -27,7 +27,8 @@
 #include "record/wiping.h"
 #include "spool/system.h"
 
-/* Joining waits while this many processes are ahead of the collector, which bounds the spool. */
+/* A new process waits while more than this many have joined that the collector has not yet opened.
+ * That limits the size of the spool. */
 #define MOST_UNADMITTED 64
 
 extern const char memtrace_own_tool __attribute__((weak));
@@ -36,7 +37,7 @@ extern const char thread_sanitizer __asm__("__tsan_init") __attribute__((weak));
 
 static atomic_bool loaded;
 
-/* Stands in until the first start. Only its first page is ever touched. */
+/* `recorder` points here until recording starts. Only the first page is ever touched. */
 static struct recorder before_start;
 struct recorder *recorder = &before_start;
 
@@ -84,7 +85,7 @@ static void describe_process(struct spool_process *header, const char *host)
     header->rank = rank;
     header->assignment = assignment;
     header->pid_namespace = sys_pid_namespace();
-    if (last_epoch) /* only a forked child has had an earlier one */
+    if (last_epoch) /* only a forked child has an earlier epoch */
         read_memory_at_fork(&header->readings);
     else
         read_rank_variables(&header->rank_variables);
@@ -148,7 +149,8 @@ static bool enrol(void)
     return enrolment.succeeded;
 }
 
-/* The phase stays PHASE_STARTING across the move, for the threads that wait on it. */
+/* Moves the recorder to memory that a forked child finds empty. The phase stays PHASE_STARTING
+ * across the move, because other threads may be waiting on it. */
 static bool move_to_wiped_memory(void)
 {
     struct recorder *moved = sys_map_memory(sizeof(*moved));
@@ -185,7 +187,8 @@ static bool start_image(void)
     if (!getauxval(AT_SECURE))
         learn_inherited_filters(!environment_get("MEMTRACE_JOB"));
     say_note_stderr();
-    /* Otherwise the caller's variables would choose which files a privileged program writes. */
+    /* Otherwise an unprivileged user's variables would choose which files a privileged program
+     * writes. */
     if (getauxval(AT_SECURE)) {
         say("not recording: the program is set-user-ID or has capabilities");
         return false;
@@ -249,7 +252,7 @@ enum phase current_phase(void)
     }
 }
 
-/* A child is listed from its first instant, not only from its first allocation. */
+/* Joins the job at once, so that a child is listed even before its first allocation. */
 static void start_forked_child(void)
 {
     after_fork(0);
@@ -283,7 +286,8 @@ bool stop_recording(enum spool_stop cause)
     bool intended = cause == SPOOL_STOP_MAX_STEPS;
     int saved = errno;
 
-    /* First, so that no thread records what follows from an event that another one has lost. */
+    /* Clear the epoch first, so that no thread records an event that depends on one which another
+     * thread has lost. */
     atomic_store(&recorder->epoch, 0);
     if (!atomic_compare_exchange_strong(&recorder->phase, &phase,
                                         intended ? PHASE_OFF : PHASE_LOSING))
@@ -298,9 +302,9 @@ bool stop_recording(enum spool_stop cause)
     return true;
 }
 
-/* NULL if the process was never recorded, or the caller is a vfork child, whose end is not its
- * parent's. This can run in a signal handler, so it must not wait for a start that it interrupted.
- */
+/* Returns NULL if the process was never recorded. It also does in a vfork child, whose end must not
+ * be taken for its parent's. This can run in a signal handler, so it must not wait for a start-up
+ * that the handler has interrupted. */
 static struct spool_process *own_header(void)
 {
     if (!this_thread.muted)
@@ -328,7 +332,8 @@ struct end {
     bool lists_children;
 };
 
-/* A signal handler may have forked since the caller looked at the header. */
+/* The header is loaded again here, because a signal handler may have forked since the caller
+ * checked it. */
 static void write_ending(void *argument)
 {
     const struct end *end = argument;
@@ -384,7 +389,8 @@ void record_last_exit_handler(int status)
 
 void record_exit(int status)
 {
-    /* The hook that the fork interrupted will never go on. */
+    /* The child is exiting from the signal handler, so the hook that was interrupted will never
+     * resume. */
     if (this_thread.muted == MUTED_ACROSS_FORK)
         leave_hook();
 
@@ -408,7 +414,8 @@ void record_exec(void)
     int saved = errno;
 
     if (header) {
-        /* The next image will say that it cannot join, but it could not tell the trace. */
+        /* The next program will print that it cannot join the job, but it cannot write that into
+         * the trace. So it is counted here. */
         if (job_is_out_of_reach() && !atomic_exchange(&recorder->next_image_lost, true))
             atomic_fetch_add(&job_link.job->unrecorded, 1);
         mark_ending((struct end){ENDING_EXEC, .lists_children = true});

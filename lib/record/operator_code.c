@@ -11,12 +11,12 @@
 #define RECENT_BITS 12
 #define MOST_NAME_BYTES 128
 
-/* An answer is a frame's index and the id of a name, in one number below this. */
+/* An answer packs a frame's index and the id of a name into one number below this limit. */
 #define ANSWERS ((uint64_t)MOST_NATIVE_FRAMES * SPOOL_MAX_IDS)
 
 static struct operator_code *functions;
 static const char *name_prefix;
-static _Atomic size_t function_count; /* stored last, with release */
+static _Atomic size_t function_count; /* stored last, with release; readers use acquire */
 static _Atomic uint32_t version;
 static atomic_bool is_reached;
 
@@ -31,7 +31,7 @@ void adopt_operator_code(struct operator_code *list, size_t count, const char *p
 {
     qsort(list, count, sizeof(*list), compare_starts);
 
-    /* A linker can fold functions into one, which then tells no operator. */
+    /* A linker can fold identical functions into one, which then identifies no operator. */
     for (size_t index = 1; index < count; index++) {
         if (list[index].start == list[index - 1].start)
             list[index].size = list[index - 1].size = 0;
@@ -103,7 +103,8 @@ static uint64_t search(const struct native_stack *stack)
     return 0;
 }
 
-/* An entry is an answer beneath the upper bits of a stack's hash, whose lower ones choose it. */
+/* Answers are cached by the stack's hash. The hash's lower bits choose an entry, which holds its
+ * upper bits and the answer. */
 struct running_operator operator_in(const struct native_stack *stack)
 {
     static void *_Atomic recent;

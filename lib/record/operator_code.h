@@ -1,5 +1,6 @@
-/* Operators that have a native function to themselves. A stack that passes through one needs no
- * other word of it, so such an operator costs nothing until it makes a block. */
+/* Recognises operators that each have their own native function. If a stack passes through such a
+ * function, that alone identifies the operator, so the operator costs nothing until it
+ * allocates. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,7 +10,8 @@
 
 struct native_stack;
 
-/* Its name is a prefix that all share, and the first `name_length` bytes of `text`. */
+/* One operator's function. The operator's name is a prefix that all share, followed by the first
+ * `name_length` bytes of `text`. */
 struct operator_code {
     uintptr_t start;
     const char *text;
@@ -17,7 +19,8 @@ struct operator_code {
     _Atomic uint32_t name_length; /* 0 until it is known */
 };
 
-/* Sorts the list, and keeps it and the prefix for good. Call it once, while muted. */
+/* Sorts the list and keeps using it and the prefix, so both must stay valid. Call it once, while
+ * muted. */
 void adopt_operator_code(struct operator_code *list, size_t count, const char *prefix);
 
 void name_operator_code(struct operator_code *function, size_t name_length);
@@ -28,7 +31,8 @@ uint32_t operator_code_version(void);
 /* NULL if the address lies in no operator's function. */
 struct operator_code *operator_code_at(uintptr_t address);
 
-/* Whether a stack has passed through one yet. Without a working unwinder none does. */
+/* Whether any stack has passed through such a function yet. Without a working unwinder, none ever
+ * does. */
 bool stacks_reach_operator_code(void);
 
 struct running_operator {
@@ -36,5 +40,5 @@ struct running_operator {
     uintptr_t stack_pointer;
 };
 
-/* The outermost in a stack that has just been walked. Call it while muted. */
+/* Finds the outermost operator in a stack that has just been walked. Call it while muted. */
 struct running_operator operator_in(const struct native_stack *stack);

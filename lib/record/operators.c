@@ -8,13 +8,13 @@
 #include "record/stacks/hash.h"
 #include "record/stacks/table.h"
 
-/* Operators inside this many others are counted, and get no frame. */
+/* Operators that are nested deeper than this are counted, but get no frame. */
 #define MOST_OPERATORS 12
 #define NAME_BITS 11
 #define ID_MASK ((uint64_t)SPOOL_MAX_IDS - 1)
 
-/* A loan is this plus a stack's id, so a sum of loans holds their count, and the id if that is 1.
- */
+/* A loan is this value plus a stack's id. So a sum of loans holds their count in its upper bits,
+ * and if that count is 1, the id in its lower bits. */
 #define ONE_LOAN ((uint64_t)1 << 40)
 
 enum duty {
@@ -23,11 +23,13 @@ enum duty {
     DUTY_WORKER,
 };
 
-/* The places are the lower halves of addresses on the stack. */
+/* A place is the lower 32 bits of an address on the stack. */
 static THREAD_LOCAL struct {
     uint32_t epoch;
-    uint32_t place;             /* of the outermost level */
-    uint32_t no_gradient_place; /* the outermost beginning since one with gradients, or 0 */
+    uint32_t place; /* of the outermost level */
+    /* The place of the outermost operator that began without gradients since the last one that had
+     * them, or 0. */
+    uint32_t no_gradient_place;
     struct {
         uint32_t name : 24, traits : 8;
     } levels[MOST_OPERATORS];
@@ -37,11 +39,12 @@ static THREAD_LOCAL struct {
 
 _Static_assert(SPOOL_MAX_IDS <= 1 << 24, "an id must fit in a level");
 
-/* It holds ids, which mean nothing to a forked child. */
+/* State that all threads share. It holds ids, which are not valid in a forked child, so a fork
+ * wipes it. */
 struct shared {
     _Atomic uint64_t loans;
     _Atomic uint32_t standing_loan;
-    _Alignas(64) _Atomic uint64_t names[1 << NAME_BITS]; /* a text's hash above its id */
+    _Alignas(64) _Atomic uint64_t names[1 << NAME_BITS]; /* a hash's upper bits, and a text's id */
 };
 
 static struct shared *shared_state(void)
@@ -70,8 +73,8 @@ static uint64_t hash_name(const char *name, size_t length)
     return hash_next(hash, word);
 }
 
-/* Most operators allocate nothing, so this is what names cost. One load replaces the search through
- * all of the process's texts. */
+/* Most operators allocate nothing, so looking up their names is their main cost. With this cache,
+ * one load replaces a search through all of the process's texts. */
 static uint32_t name_id(const char *name, size_t length)
 {
     struct shared *shared = shared_state();
@@ -98,7 +101,8 @@ static uint8_t with_common_traits(unsigned traits)
 {
     traits |= operators.common_traits;
 
-    /* The backward pass and optimizers turn gradients off too, but are no evaluation. */
+    /* The backward pass and optimizers also turn gradients off, but must not be taken for
+     * evaluation. */
     if (traits & (OPERATOR_BACKWARD | OPERATOR_IN_UPDATE))
         traits &= ~(unsigned)OPERATOR_NO_GRADIENT;
     return (uint8_t)traits;
@@ -125,8 +129,9 @@ static bool is_outside(uint32_t place, uint32_t other)
     return (int32_t)(place - other) > 0;
 }
 
-/* Its end goes unseen, and so does whether it lies inside another. One that turns gradients off for
- * the operators inside it leaves a place inside its own. */
+/* No hook sees the end of such an operator, or whether it runs inside another. So stack addresses
+ * are compared later: if an operator turns gradients off only for the operators that it calls, the
+ * place noted here lies deeper than its own frame, and does not apply to it. */
 void operator_code_begins(const void *stack_pointer, bool has_gradient)
 {
     uint32_t place = (uint32_t)(uintptr_t)stack_pointer | 1;
@@ -158,7 +163,8 @@ static uint32_t with_operator(uint32_t calls, uint32_t name, unsigned traits)
                       (struct frame){.kind = FRAME_OPERATOR, .name = name, .number = traits});
 }
 
-/* If it has had a callback as well, the levels say the same and perhaps more. */
+/* Whether the operator that was found in the native frames is missing from `levels`. If it also had
+ * a callback, `levels` names it, and perhaps the operators inside it too. */
 static bool is_outside_levels(struct running_operator running)
 {
     return !operators.depth || (is_outside((uint32_t)running.stack_pointer, operators.place) &&
@@ -194,7 +200,8 @@ static bool is_in_backward_pass(void)
     return operators.depth && operators.levels[0].traits & OPERATOR_BACKWARD;
 }
 
-/* NULL if this thread is not to lend. A backward pass within another is still the first's work. */
+/* Returns NULL if this thread should not lend its stack. A backward pass that is nested in another
+ * still works for the caller of the outer one. */
 static struct shared *become_lender(uint32_t *calls)
 {
     if (is_in_backward_pass() || !record_is_on() || !enter_hook())
@@ -205,7 +212,7 @@ static struct shared *become_lender(uint32_t *calls)
     return shared_state();
 }
 
-/* The result also holds the epoch, since a forked child has nothing to take back. */
+/* The result also holds the epoch, so that a forked child does not take back its parent's loan. */
 uint64_t lend_calls(void)
 {
     uint32_t calls;

@@ -1,4 +1,5 @@
-/* What a framework adds to a thread's stacks. */
+/* What a framework adds to a thread's stacks: the operators that are running and, on a worker
+ * thread, the stack of the thread that it works for. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,38 +8,42 @@
 
 #include "record/operator_code.h"
 
-/* ---- For those who compose stacks. Call these while muted. */
+/* ---- For the code that captures stacks. Call these while muted. */
 
-/* Returns `calls`, which may be 0, with the frames of the operators under way in this thread.
- * `running` is the one that its native stack shows. */
+/* Returns the stack `calls`, which may be 0, extended by the operators that are running in this
+ * thread. `running` is the operator that was found in its native frames. */
 uint32_t with_operators(uint32_t calls, struct running_operator running);
 
-/* On a framework's worker thread, the calls of the thread that waits for the work, and else 0. The
- * worker's own calls go inside these. */
+/* On a framework's worker thread, returns the stack of the thread that is waiting for the work. The
+ * worker's own frames go inside that stack. On other threads it returns 0. */
 uint32_t borrowed_calls(void);
 
 /* ---- For the frameworks' hooks. These take no lock and keep errno. */
 
-/* Operators nest, and an inner one has the traits of those around it too. The name is copied.
- * `place` is on the stack, between the operator's callers and what it calls. */
+/* Operators nest, and an inner one inherits the traits of those around it. The name is copied.
+ * `place` is an address on the stack, between the frames of the operator's callers and those of its
+ * callees. */
 void operator_begin(const char *name, size_t length, unsigned traits, const void *place);
 void operator_end(void);
 bool operator_is_under_way(void);
 
-/* An operator that may be known only by its code begins, with this stack pointer. */
+/* Notes the start of an operator that may get no callback, and so be recognised only by its native
+ * function (operator_code.h). */
 void operator_code_begins(const void *stack_pointer, bool has_gradient);
 
 /* Until this is called again, the thread's operators have these traits as well. */
 void operators_set_traits(unsigned traits);
 
-/* This thread hands work to a framework's threads, and waits. Pass what the first returned to the
- * second. While several threads wait, nobody knows whose work a worker does, and it borrows none.
- */
+/* Call lend_stack() when this thread hands work to a framework's threads and waits for it. The
+ * workers' allocations then get this thread's stack. Afterwards, pass the result to
+ * take_back_stack(). While several threads wait, it is unknown whose work a worker is doing, so it
+ * borrows no stack. */
 uint64_t lend_calls(void);
 void take_back_calls(uint64_t loan);
 
-/* The same where the end of the wait cannot be seen: the latest thread to call it is the lender. */
+/* Like lend_stack(), for cases where the end of the wait cannot be seen. The stack of the latest
+ * caller is used. */
 void lend_calls_from_now_on(void);
 
-/* Says that this thread is a worker, unless it lends its calls or is running Python. */
+/* Marks this thread as a worker, unless it is lending its own stack or running Python. */
 void borrow_calls(void);

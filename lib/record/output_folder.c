@@ -48,7 +48,8 @@ static bool move_entry_to(int folder_fd, const char *name, int to_fd)
     return sys_call(SYS_renameat, folder_fd, name, to_fd, name) == 0;
 }
 
-/* An overlay file system cannot rename a folder of the container's image, but can remove it. */
+/* An overlay file system cannot rename a folder that comes from the container's image. So this
+ * moves the entries to a new folder, and removes the old one. */
 static bool rename_by_entries(int folder_fd, int base_fd, const char *path, const char *removed)
 {
     if (sys_call(SYS_mkdirat, base_fd, removed, S_IRWXU) != 0)

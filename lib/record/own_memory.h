@@ -1,4 +1,4 @@
-/* Tables that are mapped at their first use, so that they take no address space before it. */
+/* Tables that are mapped at their first use, so that they take no address space before then. */
 #pragma once
 
 #include <stdatomic.h>
@@ -6,8 +6,9 @@
 
 void *map_wiped_on_fork(void *_Atomic *slot, size_t size);
 
-/* The zeroed memory that the slot names, or NULL if there is none to be had. A forked child finds
- * it empty. Takes no lock and keeps errno. */
+/* Returns the memory that `slot` points to, after mapping it zeroed if this is the first call.
+ * Returns NULL if it cannot be mapped. A forked child finds it zeroed again. This takes no lock and
+ * keeps errno. */
 static inline void *wiped_on_fork(void *_Atomic *slot, size_t size)
 {
     void *memory = atomic_load_explicit(slot, memory_order_acquire);
@@ -15,5 +16,5 @@ static inline void *wiped_on_fork(void *_Atomic *slot, size_t size)
     return memory ? memory : map_wiped_on_fork(slot, size);
 }
 
-/* The same, but a forked child gets a copy. */
+/* Like wiped_on_fork(), but a forked child gets a copy. */
 void *kept_on_fork(void *_Atomic *slot, size_t size);

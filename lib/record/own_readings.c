@@ -10,14 +10,15 @@
 #include "spool/records.h"
 #include "spool/system.h"
 
-/* PSS takes a walk of the page tables, up to 20 ms for each GiB. A process that is larger than this
- * has lived long enough for the collector to make one. A forked one may have been born large. */
+/* Reading PSS makes the kernel walk the page tables, which takes up to 20 ms for each GiB. A
+ * process that has grown larger than this has lived long enough for the collector to read it. A
+ * forked process has a higher limit, because it may have been large from the start. */
 #define LARGEST_WALK_KIB (64 << 10)
 #define LARGEST_FORKED_WALK_KIB (4 << 20)
 
 #define PEAK_LINE_ROOM 48
 
-/* The peak by getrusage() includes that of the image before an exec. */
+/* The peak that getrusage() gives includes the program that ran before the last exec. */
 static long earlier_peak_kib;
 
 static long peak_kib(void)
@@ -33,7 +34,8 @@ void note_earlier_peak(void)
     earlier_peak_kib = peak_kib();
 }
 
-/* gVisor gives the high-water mark only to the process itself. */
+/* gVisor has no VmHWM in /proc. It gives the peak only to the process itself, through
+ * getrusage(). */
 static size_t add_peak_line(char *text)
 {
     long kib = peak_kib();
@@ -47,7 +49,7 @@ static size_t add_peak_line(char *text)
     return (size_t)(stpcpy(end, " kB\n") - text);
 }
 
-/* The first thread may have ended, and /proc/self then shows no memory. */
+/* This uses thread-self, because /proc/self shows no memory once the main thread has ended. */
 size_t read_own_status(char *text, size_t room)
 {
     size_t size = sys_read_file("/proc/thread-self/status", text, room);

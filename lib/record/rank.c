@@ -18,7 +18,7 @@ static int64_t number_in(const char *variable)
     return text && parse_count(text, &number) && number <= MAX_RANK ? (int64_t)number : -1;
 }
 
-/* Past the JSON string that starts here. */
+/* Returns the end of the JSON string that starts here. */
 static const char *skip_string(const char *at)
 {
     for (at++; *at && *at != '"'; at++) {
@@ -94,7 +94,8 @@ static int64_t tensorflow_rank(const char *config, struct assignment *assignment
     return -1;
 }
 
-/* An inner launcher inherits the outer one's variables, so the inner ones come first. */
+/* An inner launcher inherits the outer one's variables, so the launchers that usually run inside
+ * others are tried first. */
 static const struct {
     enum launcher launcher;
     const char *rank, *size;
@@ -136,7 +137,8 @@ static bool name_run_by(struct assignment *assignment, const char *kind, const c
     return true;
 }
 
-/* The id of the launcher that gave the rank; failing that, of one around it. */
+/* Names the run by the id from the launcher that gave the rank or, failing that, from a launcher
+ * around it. */
 static void name_run(struct assignment *assignment)
 {
     if (assignment->launcher == LAUNCHER_TORCH &&

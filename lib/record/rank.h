@@ -1,4 +1,4 @@
-/* Reads what a launcher has put in the environment. */
+/* Finds the process's rank in the variables that a launcher has set. */
 #pragma once
 
 #include "base/assignment.h"

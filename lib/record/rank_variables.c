@@ -23,7 +23,7 @@ static uint32_t plus_1(const char *text)
                                                                              : 0;
 }
 
-/* NULL in a vfork child too. */
+/* Returns NULL if the process is not recording, or is a vfork child. */
 static struct rank_variables *own_variables(void)
 {
     return atomic_load(&recorder->phase) == PHASE_RECORDING && recorder->writer.pid == sys_getpid()

@@ -1,13 +1,14 @@
-/* The variables with which a program hands out ranks by itself, as Lightning does. The report works
- * out the ranks from those of all processes. */
+/* Some programs assign ranks themselves by setting variables, as Lightning does. Each process
+ * records those variables, and the report works out the ranks from all of them. */
 #pragma once
 
 #include <stddef.h>
 
 #include "base/rank_variables.h"
 
-/* Fills in from the environment those that are still unknown. */
+/* Reads from the environment the variables that are still unknown. */
 void read_rank_variables(struct rank_variables *variables);
 
-/* Call before any variable is set. `name` need not end with a NUL. It keeps errno. */
+/* Call this before the program sets any variable. `name` need not end with a NUL. It keeps
+ * errno. */
 void record_variable(const char *name, size_t length, const char *value);

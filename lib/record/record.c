@@ -35,7 +35,7 @@ static void append_unless_muted(enum spool_kind kind, const uint64_t *fields, co
     }
 }
 
-/* The last of the kind's fields becomes the stack. */
+/* Stores the current stack in the record's last field. */
 static void append_with_stack(enum spool_kind kind, uint64_t *fields, const char *text)
 {
     if (enter_hook()) {
@@ -163,7 +163,8 @@ void record_free(struct space_id space, uint64_t address)
     record_freed(space, address, UINT64_MAX);
 }
 
-/* Before the recording starts there is no block that the free could mean, and 0 matches none. */
+/* Before recording starts, the block that is being freed cannot have been recorded. An intent of 0
+ * matches no block. */
 uint64_t record_intent(void)
 {
     if (!atomic_load_explicit(&recorder->epoch, memory_order_acquire))

@@ -25,7 +25,8 @@ void say_note_stderr(void)
     had_stderr = sys_fstat(STDERR_FILENO, &first_stderr);
 }
 
-/* A program that closes stderr gets its number for the next file or socket that it opens. */
+/* If the program closes stderr, the next file or socket that it opens gets descriptor 2. A message
+ * must not be written into that. */
 static bool stderr_takes_messages(void)
 {
     struct stat now;
@@ -84,7 +85,8 @@ static void format_message(void *argument)
     format_line(message->line, message->format, message->arguments);
 }
 
-/* The write may block, so it is not made on the spare stack. */
+/* Only the formatting runs on the spare stack. The write may block, and signals are blocked while
+ * that stack is in use. */
 void say(const char *format, ...)
 {
     static char lines[LINES_AT_ONCE][LINE_SIZE];

@@ -13,7 +13,8 @@
 #include "spool/system.h"
 #include "spool/system_filters.h"
 
-/* This much of the thread's stack is checked ahead, for the walks that will not be able to ask. */
+/* This much of the thread's stack is checked for readability in advance, because the filter may
+ * forbid later checks. */
 #define STACK_AHEAD (64 << 10)
 
 static char variable[sizeof(FILTERS_VARIABLE) + FILTERS_TEXT_SIZE];
@@ -58,8 +59,8 @@ static char status_digit(const char *status, const char *name)
     return field ? field[strlen(name)] : '\0';
 }
 
-/* It asks /proc, since the filter may forbid prctl(). Launchers carry the variable to machines
- * where it is void. */
+/* This reads /proc, because the filter may forbid prctl(). The variable is ignored if there is no
+ * filter, because launchers copy it to other machines. */
 void learn_inherited_filters(bool founds_job)
 {
     static char status[4096];
@@ -78,7 +79,8 @@ void learn_inherited_filters(bool founds_job)
         sys_watch_for_filters(mode != '0', status_digit(status, "\nNoNewPrivs:\t") != '0');
 }
 
-/* Does now what recording would otherwise do when it first needs to. */
+/* Does now the set-up that recording would otherwise do on demand, when the filter may forbid
+ * it. */
 static void prepare_recording(void)
 {
     if (current_phase() != PHASE_RECORDING || !reserve(1))
@@ -90,7 +92,8 @@ static void prepare_recording(void)
     load_unwinder();
 }
 
-/* Strict mode makes the time-stamp counter fault, and with it the precise clocks. */
+/* In strict mode, reading the time-stamp counter raises a fault. So do the precise clocks, which
+ * use it. */
 static void enter_strict_mode(void)
 {
     prepare_estimates(&recorder->clock);
@@ -99,7 +102,7 @@ static void enter_strict_mode(void)
     filters_set_strict(true);
 }
 
-/* If the question is forbidden by now, the program's word has to do. */
+/* If an earlier filter forbids the check, the program's pointer is trusted. */
 static bool can_be_read(const void *start, size_t size)
 {
     return start && !is_unmapped(start) && !is_unmapped((const char *)start + size - 1);

@@ -1,12 +1,13 @@
-/* Keeps a process that a seccomp filter confines alive, and recording. Every function keeps errno.
- */
+/* Keeps memtrace from getting a process killed by its seccomp filter, and keeps recording where
+ * possible. Every function keeps errno. */
 #pragma once
 
 #include <alloca.h>
 #include <linux/filter.h>
 #include <stdbool.h>
 
-/* Before an image's first system call that the loader has not made too. */
+/* Call this after each exec, before making any system call that the dynamic loader has not already
+ * made. */
 void learn_inherited_filters(bool founds_job);
 
 struct confinement {
@@ -14,12 +15,12 @@ struct confinement {
     struct filter *filter;
 };
 
-/* Call these around the installing of a filter, or of strict mode if `program` is NULL. */
+/* Call these around the installation of a filter, or of strict mode if `program` is NULL. */
 struct confinement before_confinement(const struct sock_fprog *program, bool for_all_threads);
 void after_confinement(struct confinement confinement, bool succeeded);
 
-/* An environment for the next image, which tells it of the filters. It lies on the caller's stack,
- * since a vfork child cannot allocate. */
+/* Builds an environment for an exec that also tells the next program about the filters. It lies on
+ * the caller's stack, because a vfork child cannot allocate. */
 #define WITH_FILTERS(environment)                                                                  \
     ({                                                                                             \
         size_t room_size = room_for_filters(environment);                                          \

@@ -19,12 +19,12 @@
 
 #define NO_FILE (-1)
 
-/* Every call of the library that can be done without. The arguments are the usual ones, but with no
- * file, path or range to act on. */
+/* Every system call that the library makes and can do without. The arguments are the usual ones,
+ * except that they name no real file, path or range. */
 static const struct trial {
     int number, arguments[4];
 } trials[] = {
-    {SYS_prctl, {PR_SET_DUMPABLE, 0}}, /* first, so that no later death leaves a core file */
+    {SYS_prctl, {PR_SET_DUMPABLE, 0}}, /* first, so that a killed child leaves no core file */
     {SYS_prctl, {PR_GET_SECCOMP}},
     {SYS_prctl, {PR_GET_NO_NEW_PRIVS}},
     {SYS_prctl, {PR_GET_CHILD_SUBREAPER}},
@@ -98,7 +98,7 @@ static void try_from(volatile size_t *next)
     sys_call(SYS_exit_group, 0);
 }
 
-/* The child has no exit signal, so the program does not hear of it. */
+/* The child has no exit signal, so the program gets no SIGCHLD and its wait() does not see it. */
 static bool run_child(volatile size_t *next)
 {
     long child = sys_call(SYS_clone, 0, NULL, NULL, NULL, NULL), result = child;

@@ -1,4 +1,4 @@
-/* A filter that an untraced program has installed cannot be read, but it can be tried. */
+/* A filter that an untraced program has installed cannot be read, but its effect can be tested. */
 #pragma once
 
 #include <stdbool.h>

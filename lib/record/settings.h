@@ -21,6 +21,6 @@ struct settings {
 
 extern struct settings settings;
 
-/* A bad value leaves the default. Only a job's first process complains, not each that inherits it.
- */
+/* A bad value leaves the default in place. Pass `complain` only in a job's first process, so that
+ * the processes which inherit the value do not repeat the message. */
 void settings_read(bool complain);

@@ -49,8 +49,8 @@ static bool is_local(const char *path)
 
     if (!path || sys_call(SYS_statfs, path, &system) != 0)
         return false;
-    /* gVisor, the kernel that cannot wipe, shows every folder of its host as 9P. Anywhere else, the
-     * spool would die with the sandbox. */
+    /* gVisor, which is recognised by its lack of MADV_WIPEONFORK, shows every folder of its host as
+     * 9P. Those are accepted, because a spool anywhere else would be lost with the sandbox. */
     if (system.f_type == NINE_P && atomic_load(&wipes_by_hand))
         return true;
     for (size_t i = 0; i < COUNT_OF(remote_file_systems); i++) {
@@ -60,8 +60,9 @@ static bool is_local(const char *path)
     return true;
 }
 
-/* On btrfs each store to a mapped page that has been written out needs a new block, and raises
- * SIGBUS on a full disk. Files that are made in a folder with this flag keep their blocks. */
+/* On btrfs, each store to a mapped page that has been written out needs a new disk block, and
+ * raises SIGBUS on a full disk. Files that are created in a folder with the no-copy-on-write flag
+ * keep their blocks. */
 static void forbid_copy_on_write(const char *folder)
 {
     struct statfs system;

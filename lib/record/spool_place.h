@@ -5,9 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Makes an owner-only folder: under MEMTRACE_SPOOL, else inside `live` if that is on a local file
- * system, else in a temporary folder that is. Returns false and leaves errno on an error. */
+/* Makes a folder for its owner only. It goes under MEMTRACE_SPOOL if that is set, else inside
+ * `live` if that is on a local file system, else in a temporary folder that is local. Returns false
+ * and leaves errno on an error. */
 bool make_spool_folder(char folder[PATH_MAX], const char *live, uint64_t job_id);
 
-/* Writes into `live` where the folder is. Returns false and leaves errno on an error. */
+/* Writes the file in `live` that says where the spool's folder is. Returns false and leaves errno
+ * on an error. */
 bool point_at_spool(const char *live, const char *folder);

@@ -35,7 +35,7 @@ static enum spool_stop ensure_room(uint32_t words)
 
     uint32_t used = atomic_load(&thread_buffer->chunk->used);
     this_thread.used = (uint16_t)used;
-    /* With no capacity, each event comes by current_phase(). */
+    /* A capacity of 0 sends every event through current_phase(), which checks for a fork. */
     this_thread.capacity = atomic_load(&wipes_by_hand) ? 0 : SPOOL_CHUNK_WORDS;
     return used <= SPOOL_CHUNK_WORDS - words ? SPOOL_GO_ON : SPOOL_STOP_DAMAGED;
 }

@@ -1,4 +1,4 @@
-/* The state behind every event, and the inlined path that appends one. */
+/* The state that recording an event needs, and the inlined functions that append a record. */
 #pragma once
 
 #include <sys/single_threaded.h>
@@ -12,24 +12,25 @@
 
 enum phase {
     PHASE_UNSTARTED,
-    PHASE_ORPHANED, /* a forked child still has its parent's state, for a hook that is under way */
+    PHASE_ORPHANED, /* a forked child keeps its parent's state until an interrupted hook returns */
     PHASE_STARTING,
     PHASE_RECORDING,
     PHASE_LOSING, /* recording has failed, and events are only counted */
     PHASE_OFF,
 };
 
-/* The part of record/stacks/ that a forked child must not inherit. */
+/* The state of record/stacks/ that a forked child must not inherit. */
 struct stack_roots {
     _Atomic uint32_t frames, texts;
     _Atomic uint32_t unloading; /* calls of dlclose() under way */
     struct code_table *_Atomic code;
 
-    /* Every walk reads those, and these are written more often. */
+    /* Every stack walk reads the members above. These are written more often, so they get their own
+     * cache line. */
     _Alignas(64) _Atomic uint32_t last_id, exact_blocks, sampled_frames;
     atomic_bool is_full;
 
-    atomic_bool is_learning; /* a lock, for the rest and for adding code */
+    atomic_bool is_learning; /* a lock for the members below, and for adding to `code` */
     struct module *modules;
     char *spare;
     size_t spare_size;
@@ -37,30 +38,34 @@ struct stack_roots {
 
 /* One process's recording. A forked child finds it wiped (record/forks.h). */
 struct recorder {
-    /* Nonzero while recording, and never the parent's. A thread may append while its copy is equal,
-     * so this one comparison notices a start, a stop and a fork. */
+    /* Nonzero while recording, and different in a child from its parent's. A thread may append
+     * records while its own copy is equal, so this one comparison detects a start, a stop and a
+     * fork. */
     _Atomic uint32_t epoch;
     _Atomic uint32_t phase;
-    bool reads_counter; /* the clock uses it, and every thread may read it */
+    bool reads_counter; /* the clock is the time-stamp counter, and every thread may read it */
     struct spool_clock clock;
     _Atomic uint64_t steps, iterations;
     _Atomic uint32_t spare_stacks_taken;
-    atomic_bool next_image_lost; /* an exec is under way, and counted as an unrecorded process */
-    _Alignas(64) _Atomic uint64_t last_stamp; /* without the counter */
+    atomic_bool next_image_lost; /* an exec is under way that is counted as an unrecorded process */
+    _Alignas(64) _Atomic uint64_t last_stamp; /* used only without the counter */
     _Alignas(64) struct stack_roots stacks;
     _Alignas(64) struct spool_writer writer;
 };
 
-/* In place of `true`, in a child that a signal handler has forked amid a hook. */
+/* The value of `muted`, in place of `true`, in a child that a signal handler forked while its
+ * thread was inside a hook. */
 #define MUTED_ACROSS_FORK 2
 
 struct thread_state {
-    uint8_t muted; /* inside a hook, or at work for memtrace */
+    uint8_t muted; /* inside a hook, or doing memtrace's own work */
     bool is_forking;
     uint32_t epoch;
     uint16_t used, capacity;  /* words of the chunk */
     uint32_t last_seen_ticks; /* for record/forks.c */
-    size_t stackless_bytes;   /* a host block that is smaller gets no stack, and uses these up */
+    /* A host block smaller than this gets no stack, and its size is subtracted
+     * (stacks/sampler.c). */
+    size_t stackless_bytes;
     struct spool_chunk *chunk;
     struct thread_buffer *thread_buffer;
 };
@@ -68,18 +73,18 @@ struct thread_state {
 extern HIDDEN struct recorder *recorder;
 extern HIDDEN THREAD_LOCAL struct thread_state this_thread;
 
-/* Starts recording, or finds the thread a lane or a chunk. Returns false if the event is not to be
- * recorded. It keeps errno. */
+/* The slow path of reserve(). It starts recording, or gives the thread a buffer or a new chunk.
+ * Returns false if the event is not to be recorded. It keeps errno. */
 bool make_room(uint32_t words);
 uint64_t unique_stamp(void);
 
-/* For a muted thread. `fields` holds the words after the first, and a text is read only if the kind
- * has one. They return false if the record was not written. */
+/* Call these while muted. `fields` holds the record's words after the first, and `text` is read
+ * only if the kind has one. They return false if the record was not written. */
 bool append_record(enum spool_kind kind, const uint64_t *fields, const char *text);
 bool append_record_with(enum spool_kind kind, const uint64_t *fields, const char *text,
                         size_t length);
 
-/* Room for a record, or NULL. The thread is muted from here until it has published. */
+/* Returns room for a record, or NULL. The thread must stay muted until it has called publish(). */
 static inline uint64_t *reserve(uint32_t words)
 {
     if (unlikely(this_thread.epoch !=
@@ -90,8 +95,9 @@ static inline uint64_t *reserve(uint32_t words)
     return this_thread.chunk->words + this_thread.used;
 }
 
-/* Stamps the record and hands it to the collector. With one thread there is nobody whose event the
- * reading could overtake, and the fence is half of its cost. */
+/* Stamps the record and makes it visible to the collector, whose load of `used` pairs with the
+ * release here. A process with one thread skips the fence, which is half of the cost, because there
+ * is no other thread whose event the reading could overtake. */
 static inline void publish(uint64_t *record, enum spool_kind kind, uint32_t words)
 {
     uint64_t stamp;
@@ -108,9 +114,9 @@ static inline void publish(uint64_t *record, enum spool_kind kind, uint32_t word
     atomic_store_explicit(&this_thread.chunk->used, this_thread.used, memory_order_release);
 }
 
-/* Returns false if the thread was muted already, and the hook must only forward. The fences keep
- * the compiler from moving a record out from between the two, where a signal handler could see it
- * half written. */
+/* Mutes the thread. Returns false if it was muted already, and then the hook must only forward the
+ * call. The fences here and in leave_hook() keep the compiler from moving the writing of a record
+ * outside the muted section, where a signal handler could find it half written. */
 static inline bool enter_hook(void)
 {
     if (unlikely(this_thread.muted))

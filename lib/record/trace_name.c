@@ -17,7 +17,7 @@
 #include "spool/names.h"
 #include "spool/system.h"
 
-/* How long a job whose first process has ended may take to let go of its name. */
+/* How long to wait for a job whose first process has ended to release its name. */
 #define HANDOVER_NS (2 * NS_PER_SECOND)
 #define HANDOVER_NAP_NS (2 * NS_PER_MS)
 #define MOST_ATTEMPTS 100
@@ -29,7 +29,7 @@ enum claim {
     FAILED,
 };
 
-/* One process claims one name, so the buffers need not weigh on its stack. */
+/* A process claims only one name, so the buffers can be static, which saves stack. */
 static char scratch[PATH_MAX];
 
 static bool exists(const char *path)
@@ -75,8 +75,9 @@ static const char *separator_after(const char *folder)
     return slash && !slash[1] ? "" : "/";
 }
 
-/* A folder gets the default name inside it. Anything else that is no plain file, such as /dev/null
- * or /dev/stdout, is refused: it must not be renamed, and cannot hold a ring. */
+/* If the path is a folder, the trace gets its default name inside it. Anything else that is not a
+ * regular file, such as /dev/null or /dev/stdout, is rejected: it must not be renamed, and the
+ * collector could not seek in it. */
 static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
 {
     static char inside[PATH_MAX];
@@ -86,7 +87,7 @@ static bool choose_path(char path[PATH_MAX], const char *host, int64_t rank)
     if (!expand(path, settings.output ? settings.output : usual, host, rank))
         return false;
     if (is_planted_link(path))
-        return true; /* it is in the way, as an earlier trace would be */
+        return true; /* it will be moved aside, like an earlier trace */
     if (settings.output && sys_stat(path, &status, 0) && S_ISDIR(status.st_mode) &&
         !(format_path(inside, "%s%s%s", settings.output, separator_after(settings.output), usual) &&
           expand(path, inside, host, rank)))
@@ -146,7 +147,7 @@ static bool still_names(const char *path, int fd)
            is_same_file(&named, &opened);
 }
 
-/* The pid is written into the lock, which therefore must not be another name of some other file. */
+/* The pid is written into the lock file, so that must not be a hard link to some other file. */
 static bool has_one_name(int fd)
 {
     struct stat status;
@@ -176,7 +177,7 @@ static enum claim lock_folder(struct trace_name *name, bool *holder_is_ending)
         return TAKEN;
     sys_call(SYS_fchmod, name->lock_fd, S_IRUSR | S_IWUSR);
 
-    /* On a file system without locks, making the folder is the claim. */
+    /* On a file system without locks, the process that created the folder owns the name. */
     if (!sys_lock(name->lock_fd) && (errno == EWOULDBLOCK || !created)) {
         *holder_is_ending = errno == EWOULDBLOCK && !holder_is_running(scratch);
         return TAKEN;
@@ -244,7 +245,8 @@ bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, b
     memcpy(wanted, name->path, sizeof(wanted));
 
     enum claim claim = claim_path(name, !straggler);
-    /* In containers even the host and the pid can be another job's, so a number may follow. */
+    /* In containers, another job can even have the same host name and pid, so a number may be
+     * added. */
     for (unsigned attempt = 1; claim == TAKEN && attempt <= MOST_ATTEMPTS; attempt++) {
         char tag[128];
         int length = snprintf(tag, sizeof(tag), "%.80s.%u", host, sys_getpid());

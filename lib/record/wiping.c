@@ -13,7 +13,7 @@
 /* The table of stacks has up to 512 parts, and the other tables are few. */
 #define MOST_REGIONS 1024
 
-/* No fork is quicker than this, nor than this many system calls that do nothing. */
+/* A fork takes at least this long, and at least as long as this many trivial system calls. */
 #define QUICKEST_FORK_NS 10000
 #define CALLS_IN_A_FORK 16
 
@@ -27,8 +27,8 @@ static struct region {
 } regions[MOST_REGIONS];
 static _Atomic uint32_t region_count;
 
-/* A page that a forked child lacks, and a vfork child shares. NULL if the kernel refuses that too.
- */
+/* A page that a forked child does not inherit, but a vfork child shares. It is NULL if the kernel
+ * also lacks MADV_DONTFORK. */
 static uint64_t *_Atomic marker;
 static _Atomic uint32_t own_pid, quickest_fork;
 
@@ -97,7 +97,8 @@ void wipe_now(void)
     advise_regions(MADV_DONTNEED);
 }
 
-/* A child may have mapped something of its own where the marker was. */
+/* The value is checked too, because a child may have mapped something of its own where the marker
+ * was. */
 enum owner owner_of_memory(void)
 {
     const uint64_t *page = atomic_load(&marker);

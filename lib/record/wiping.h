@@ -1,5 +1,5 @@
-/* Memory that a forked child must find empty. Linux wipes it. Where the kernel cannot, as under
- * gVisor, the child does that by hand. */
+/* Memory that a forked child must find zeroed. Linux does that for MADV_WIPEONFORK. Where the
+ * kernel lacks it, as under gVisor, the child wipes the memory by hand. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,13 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Set once the kernel has refused to wipe. */
+/* Set once MADV_WIPEONFORK has failed. */
 extern __attribute__((visibility("hidden"))) atomic_bool wipes_by_hand;
 
-/* For a new mapping, which the slot names now or soon. It keeps errno. */
+/* Registers a new mapping. `slot` points to it already, or will soon. It keeps errno. */
 void wipe_in_children(void *_Atomic *slot, void *memory, size_t size);
 
-/* Whether the kernel is to wipe at the next fork. */
+/* Sets whether the kernel wipes the registered memory at the next fork. */
 void set_kernel_wiping(bool wipes);
 
 void wipe_now(void);
@@ -26,7 +26,7 @@ enum owner {
     OWNER_UNKNOWN, /* a forked child cannot be told from a vfork child, which shares the memory */
 };
 
-/* Whose contents the memory holds. It asks the kernel. */
+/* Asks the kernel whether the memory still holds a parent's state. */
 enum owner owner_of_memory(void);
 void take_ownership(void);
 

@@ -1,8 +1,9 @@
-/* Stamps: readings of one clock that every process of a job shares, counted from the job's start.
+/* Stamps are the timestamps of the spool. They are readings of one clock that all processes of a
+ * job share, counted from the job's start.
  *
- * Events that depend on each other must get stamps in that order. The time-stamp counter gives that
- * where the kernel itself trusts it. Any other clock may be too coarse, so the library makes its
- * readings unique within each process. */
+ * If one event depends on another, it must get the later stamp. The CPU's time-stamp counter
+ * guarantees that on machines where the kernel itself uses it as its clock. Any other clock may be
+ * too coarse, so the library then makes its readings unique within each process. */
 #pragma once
 
 #include <stdatomic.h>
@@ -18,15 +19,16 @@
 struct spool_clock {
     uint64_t origin;       /* the reading that is stamp 0 */
     uint64_t origin_ns;    /* system_ns() at that instant */
-    uint64_t uses_counter; /* else a stamp counts nanoseconds */
+    uint64_t uses_counter; /* if 0, a stamp counts nanoseconds */
 };
 
-/* A stamp with the true time of that instant. */
+/* A stamp, and the time in nanoseconds at which it was taken. It converts stamps to times. */
 struct clock_fix {
     uint64_t stamp, ns;
 };
 
-/* For a thread that may not read the counter. The last returns false for any other thread. */
+/* A thread in seccomp's strict mode may not read the counter, so its readings are estimated
+ * (system_clock.c). estimate_reading() returns false for any other thread. */
 extern __attribute__((visibility("hidden"))) atomic_bool may_need_estimates;
 void prepare_estimates(const struct spool_clock *clock);
 bool estimate_reading(bool of_counter, uint64_t *reading);
@@ -61,7 +63,7 @@ static inline uint64_t read_counter(void)
     return __builtin_ia32_rdtsc();
 }
 
-/* Keeps a reading from running ahead of the loads before it, and later loads ahead of a reading. */
+/* Keeps the CPU from reordering a reading of the clock with the loads before and after it. */
 static inline void clock_fence(void)
 {
     __asm__ volatile("lfence" ::: "memory");
@@ -91,7 +93,8 @@ static inline uint64_t spool_stamp(const struct spool_clock *clock)
     return (reading - clock->origin) & (UINT64_MAX >> SPOOL_KIND_BITS);
 }
 
-/* The best of a few tries, since being preempted between the two readings would spoil one. */
+/* Takes the best of a few tries, because a thread that is preempted between the two readings gets a
+ * pair that does not match. */
 static inline struct clock_fix spool_fix(const struct spool_clock *clock)
 {
     struct clock_fix best = {0};

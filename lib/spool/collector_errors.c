@@ -9,7 +9,8 @@
 
 #define SPEAKER "memtrace-collect: "
 
-/* The loader also warns in the collector's name, and libraries write what they like. */
+/* Not every line is a fatal error: the loader prints warnings under the collector's name, and
+ * libraries print what they like. */
 const char *read_collector_error(int folder_fd, const char *path, char text[COLLECTOR_ERROR_SIZE])
 {
     int fd = sys_open_at(folder_fd, path, O_RDONLY | O_NOFOLLOW);

@@ -48,7 +48,8 @@ bool read_job_id(int folder_fd, const char *path, uint64_t *id)
     return true;
 }
 
-/* A file that cannot be read goes by its name, since another user's trace is private. */
+/* A file that cannot be read is judged by its name, because it may be another user's trace, which
+ * only that user can read. */
 bool is_users_file(const char *path, enum file_content content)
 {
     struct stat status;

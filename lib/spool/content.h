@@ -11,10 +11,10 @@ enum file_content {
     CONTENT_UNKNOWN, /* it is missing, or cannot be read */
 };
 
-/* Follows a link. The path is relative to the folder, as in openat(). */
+/* Follows a symbolic link. The path is interpreted as in openat(). */
 enum file_content content_of(int folder_fd, const char *path);
 
-/* Returns false if the file is no trace. */
+/* Returns false if the file is not a trace. */
 bool read_job_id(int folder_fd, const char *path, uint64_t *id);
 
 /* Whether a job must leave this file where it is, and not move it aside as an earlier trace. */

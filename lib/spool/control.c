@@ -6,8 +6,8 @@
 
 #define NAP_NS (20 * NS_PER_MS)
 
-/* A nap that took longer was interrupted by a stop or a freeze, for which the collector, which may
- * have been frozen too, is not to blame. */
+/* A sleep that took longer than this was interrupted by SIGSTOP or a frozen cgroup. The collector
+ * may have been frozen too, so the extra time does not count as its silence. */
 #define LONGEST_NAP_NS (5 * NAP_NS)
 
 void ring_doorbell(struct spool_job *job)
@@ -16,7 +16,8 @@ void ring_doorbell(struct spool_job *job)
     sys_futex_wake(&job->doorbell);
 }
 
-/* If the file cannot be opened, the heartbeat has to decide. */
+/* If the file cannot be opened, this returns false, and only a missing heartbeat can end the
+ * wait. */
 static bool collector_is_gone(const struct job_link *link)
 {
     int fd = sys_open(link->path, O_RDONLY);
@@ -41,7 +42,8 @@ static enum spool_stop await_heartbeat(const struct job_link *link, struct patie
         patience->waited_ns >= patience->most_ns)
         return SPOOL_STOP_COLLECTOR_SILENT;
 
-    /* The heartbeat was last read before the caller's check, so no beat since then is missed. */
+    /* The heartbeat was last read before the caller checked its condition. If it has changed since,
+     * the futex returns at once, so no wake-up is missed. */
     uint64_t start = system_ns();
     ring_doorbell(job);
     sys_futex_wait(&job->heartbeat, patience->heartbeat, NAP_NS);
@@ -62,7 +64,8 @@ enum spool_stop await_collector(const struct job_link *link, struct patience *pa
     return await_heartbeat(link, patience);
 }
 
-/* It does not set `starved`, which could bring a second flush just after this one has returned. */
+/* This does not set `starved`, which could cause a second flush just after this one has
+ * returned. */
 enum spool_stop flush_collector(const struct job_link *link, struct patience *patience)
 {
     uint32_t ticket = atomic_fetch_add(&link->job->flushes_asked, 1) + 1;

@@ -1,4 +1,5 @@
-/* Talking to the collector: from a process of the job, or from a report. Nothing here allocates. */
+/* How a process of the job, or a report, waits for the collector and asks it to flush. Nothing here
+ * allocates. */
 #pragma once
 
 #include <limits.h>
@@ -10,7 +11,8 @@ struct job_link {
     char path[PATH_MAX];   /* of the job's file */
 };
 
-/* One wait for the collector, made of many short ones. Set the limits, and zero the rest. */
+/* The state of one wait for the collector, which is made of many short sleeps. Set the two limits
+ * and zero the rest. */
 struct patience {
     uint64_t most_silence_ns, most_ns;
     uint64_t silence_ns, waited_ns;
@@ -19,8 +21,8 @@ struct patience {
 
 void ring_doorbell(struct spool_job *job);
 
-/* Waits for the collector's next sign of life, or a moment. Check what you are waiting for before
- * each call. Returns SPOOL_GO_ON, or why more waiting is pointless. */
+/* Sleeps until the collector's next heartbeat, or for a few milliseconds. Check the condition that
+ * you are waiting for before each call. Returns SPOOL_GO_ON, or the reason to stop waiting. */
 enum spool_stop await_collector(const struct job_link *link, struct patience *patience);
 
 /* Returns SPOOL_GO_ON once every event published so far is in the trace. */

@@ -1,6 +1,8 @@
-/* What a job's processes do to one another: which program they start, which signals they send, and
- * what wait() tells them. It is a ring in the job's file and not a lane, since signal handlers,
- * vfork children and `memtrace run` write to it too. Pids are those of the job's namespace. */
+/* A log of what a job's processes do to one another: which programs they start, which signals they
+ * send, and what wait() tells them.
+ *
+ * It is a ring in the job's file, and not a thread buffer, because signal handlers, vfork children
+ * and `memtrace run` write to it too. Pids are those of the job's pid namespace. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,17 +14,19 @@ enum family_event_kind {
     FAMILY_EXEC = 1, /* `pid` is about to run the program `name` */
     FAMILY_EXEC_FAILED,
     FAMILY_REAPED, /* `value` is the wait status of `pid` */
-    FAMILY_SIGNAL, /* `actor` is about to send the signal `value` to `pid`, as kill() reads that */
-    /* system() or pclose() has reaped a child of `actor` that began after `stamp`. libc does not
-     * tell its pid. */
+    /* `actor` is about to call kill(`pid`, `value`). */
+    FAMILY_SIGNAL,
+    /* system() or pclose() has reaped a child of `actor` that started after `stamp`. libc does not
+     * reveal the child's pid. */
     FAMILY_SHELL_REAPED,
 };
 
-/* The `value` of FAMILY_EXEC and FAMILY_SHELL_REAPED. */
+/* The `value` of FAMILY_EXEC and FAMILY_SHELL_REAPED if the new program's environment does not load
+ * memtrace. */
 #define EXEC_LACKS_PRELOAD 1
 
-/* From getrusage() or wait4(). All zeros is unknown. An exec does not reset these, and the peak of
- * a vfork child begins at its parent's. The two counts wrap around. */
+/* Figures from getrusage() or wait4(). All zeros means unknown. An exec does not reset them, and a
+ * vfork child's peak starts at its parent's. The two counters wrap around. */
 struct family_usage {
     uint32_t peak_kib, faults, cpu_us;
 };
@@ -34,9 +38,10 @@ struct family_event {
     uint32_t actor; /* for an exec, the parent */
     uint32_t value;
     struct family_usage usage;
-    uint32_t environment;   /* of the new program: base/environment_hash.h */
-    uint32_t inherited_kib; /* of a shell: a peak up to this may be another process's */
-    char name[20];          /* the file's, without its folder; it need not end with a NUL */
+    uint32_t environment; /* a hash of the new program's (base/environment_hash.h) */
+    /* For a shell: a peak up to this size may have been inherited from another process. */
+    uint32_t inherited_kib;
+    char name[20]; /* the program's file name; it need not end with a NUL */
 };
 
 struct family_log {

@@ -1,20 +1,21 @@
-/* The spool: the files that a job's processes share with its collector.
+/* The spool is the set of files that a job's processes share with its collector.
  *
  *     TRACE.live/lock     held by the running job, which thereby owns the trace's name
- *     TRACE.live/spool    a line of text: the job's folder, here or elsewhere
+ *     TRACE.live/spool    one line of text that names FOLDER, which may be here or elsewhere
  *     FOLDER/job          struct spool_job_file; the collector holds its lock while it lives
  *     FOLDER/process.N    struct spool_process, then chunks; the process holds its lock
  *     FOLDER/journal      how far the collector has come (collect/journal/)
  *     FOLDER/errors       the collector's standard error
  *
- * Each thread appends records to a lane of its own, which is a chain of chunks. The threads of a
- * process draw chunks from one pool, and the collector returns them once their events are safe in
- * the trace. A lane whose thread has ended is taken over by a new one.
+ * Each thread appends records to its own thread buffer, which is a chain of chunks. The threads of
+ * a process take chunks from one pool, and the collector returns them once their events are safe in
+ * the trace. When a thread has ended, a new thread can take over its buffer.
  *
- * The processes and the collector of a running job must have one version of the layout. A spool
- * that was left behind is stored data, which every later report reads. So each field keeps its
- * offset and meaning, and a new one goes where older versions left zeros, with 0 for unknown.
- * Everything that is read from a spool is checked, since the program can scribble on it. */
+ * The processes and the collector of a running job must use the same version of this layout. A
+ * spool that was left behind is stored data, which every later version must be able to read. So
+ * each field keeps its offset and meaning, and a new field goes where older versions left zeros,
+ * with 0 meaning unknown. Everything that is read from a spool is checked, because a bug in the
+ * program can overwrite it. */
 #pragma once
 
 #include <limits.h>
@@ -55,7 +56,7 @@
 #define SPOOL_RULES 4096
 #define SPOOL_COMMAND_SIZE (16 << 10)
 
-/* In spool_job.joined: no more processes may join. */
+/* This bit of spool_job.joined means that no more processes may join. */
 #define JOB_CLOSED (UINT32_C(1) << 31)
 
 enum collector_state {
@@ -64,12 +65,13 @@ enum collector_state {
     COLLECTOR_FAILED,
 };
 
-/* When a parent's wait() learnt that this child had ended. */
+/* The time at which a parent's wait() reported that this child had ended. */
 struct reaping {
     _Atomic uint64_t pid, stamp;
 };
 
-/* The collector's latest samples, for a recovery. It fills the spare slot, then switches. */
+/* The collector's latest memory samples, kept here for a recovery. It fills the slot that is not
+ * current and then switches, so a kill leaves one slot whole. */
 struct saved_samples {
     _Atomic uint32_t current;
     uint32_t sizes[2];
@@ -77,12 +79,13 @@ struct saved_samples {
 };
 
 struct spool_job {
-    /* Written once, by the job's first process. These two stay first in every version. */
+    /* Written once, by the job's first process. `magic` and `version` come first in every
+     * version. */
     uint64_t magic;
     uint64_t version;
     uint64_t id;
     struct spool_clock clock;
-    struct clock_fix first_fix; /* gives the counter's rate, should no collector ever run */
+    struct clock_fix first_fix; /* gives the counter's rate even if no collector ever runs */
     uint64_t start_unix_us;
     uint64_t max_size;
     uint64_t first_pid, pid_namespace;
@@ -92,39 +95,39 @@ struct spool_job {
     _Atomic uint32_t joined;   /* the last process number given out */
     _Atomic uint32_t unrecorded;
     _Atomic uint32_t flushes_asked;
-    _Atomic uint32_t starved;         /* someone waits; the collector clears it */
-    _Atomic uint32_t complained;      /* a job says only once that it cannot record */
-    _Atomic uint32_t lacks_libunwind; /* and only once that this is missing */
+    _Atomic uint32_t starved;         /* a process is waiting; the collector clears it */
+    _Atomic uint32_t complained;      /* set once the job has said that it cannot record */
+    _Atomic uint32_t lacks_libunwind; /* set once the job has said that libunwind is missing */
 
     /* Written by the collector. */
     _Atomic uint32_t heartbeat; /* the futex on which the others wait */
     _Atomic uint32_t collector_state;
     _Atomic uint32_t collector_errno;
-    _Atomic uint32_t admitted; /* the last process number that it has looked for */
+    _Atomic uint32_t admitted; /* the last process number that it has tried to open */
     _Atomic uint32_t members;  /* how many processes it has found */
     _Atomic uint32_t flushes_done;
     _Atomic uint64_t frames_journaled;
     struct saved_samples samples;
 
-    struct reaping reapings[SPOOL_REAPINGS]; /* by pid; a later one may take the place */
+    struct reaping reapings[SPOOL_REAPINGS]; /* indexed by pid; a later child may overwrite one */
 };
 
 enum place_request {
-    REQUEST_TRACE_BACK = 1,   /* the program has made the trace's folder anew */
+    REQUEST_TRACE_BACK = 1,   /* the program has recreated the trace's folder */
     REQUEST_SPOOL_FOLDER = 2, /* the spool's folder is deleted, and a process wants to join */
 };
 
 /* Where the job's files belong, and how to reach them when they are not there (spool/moved.h). */
 struct job_place {
     uint64_t job_inode;             /* of this file */
-    _Atomic uint64_t folder_inode;  /* of the folder that a process last found at `folder` */
-    _Atomic uint64_t flushed_ns;    /* when a flush last preceded an untraced program */
-    _Atomic uint32_t collector_pid; /* as /proc counts */
+    _Atomic uint64_t folder_inode;  /* of the folder that was last seen at `folder` */
+    _Atomic uint64_t flushed_ns;    /* the last flush before an untraced program started */
+    _Atomic uint32_t collector_pid; /* as /proc shows it */
     _Atomic uint32_t requests;      /* the collector clears them */
-    char folder[PATH_MAX], name[NAME_MAX + 1]; /* the trace's */
+    char folder[PATH_MAX], name[NAME_MAX + 1]; /* where the trace belongs */
 };
 
-/* A report maps only the first part. The rules are for record/stacks/shared_rules.c. */
+/* A report maps only the first member. `rules` is the cache of record/stacks/shared_rules.c. */
 struct spool_job_file {
     struct spool_job job;
     struct spool_rule {
@@ -132,7 +135,7 @@ struct spool_job_file {
     } rules[SPOOL_RULES];
     struct job_place place;
     struct family_log family;
-    _Atomic uint64_t keeper_pid; /* as /proc counts, or 0 if there is none */
+    _Atomic uint64_t keeper_pid; /* as /proc shows it, or 0 without a keeper (record/launch.c) */
 };
 
 enum spool_ending {
@@ -155,15 +158,18 @@ enum spool_stop {
 
 /* What a process has read of its own memory. */
 struct own_readings {
-    uint64_t inherited_bytes; /* anonymous, at its fork; 0 after an exec */
-    /* At its end. The texts are those of /proc, and the collector parses them. */
+    uint64_t inherited_bytes; /* anonymous memory at its fork; 0 after an exec */
+    /* The rest is read when the process ends. The texts are copies of files in /proc, which the
+     * collector parses. */
     uint64_t faults;
     uint32_t status_size, rollup_size;
     char status[3072], rollup[1024];
 };
 
 struct spool_process {
-    _Atomic uint64_t magic; /* stored last, with release: the fields up to `host` are then set */
+    /* Stored last, with release. Once the collector's acquire sees it, the fields up to `host` are
+     * set. */
+    _Atomic uint64_t magic;
     uint32_t pid, ppid;
     int64_t rank; /* or -1 */
     struct assignment assignment;
@@ -172,20 +178,22 @@ struct spool_process {
     uint64_t command_size;
     char host[72];
 
-    /* Each of these two is stored, with release, after the fields that go with it. */
+    /* Each of these two is stored with release after the fields that describe it. The collector
+     * loads them with acquire. */
     _Atomic uint32_t ending, stop;
     uint64_t end_stamp, stop_stamp;
     uint32_t exit_code;
     uint32_t has_unlisted_children;
     uint32_t child_count;
-    uint32_t children[SPOOL_MAX_CHILDREN]; /* outlive it, and may not have joined yet */
+    /* These outlive the process, and may not have joined the job yet. */
+    uint32_t children[SPOOL_MAX_CHILDREN];
     struct own_readings readings;
 
     _Atomic uint64_t lost_events, stall_ns;
     _Atomic uint32_t blind_spots;
     /* Written by the collector. */
     _Atomic uint32_t stop_asked;
-    _Atomic uint64_t seen_dead_stamp; /* for a recovery, which cannot tell */
+    _Atomic uint64_t seen_dead_stamp; /* saved for a recovery, which could not find it out */
     struct saved_samples samples;
 
     _Atomic uint32_t thread_buffer_count;
@@ -193,19 +201,21 @@ struct spool_process {
      * release, once it will never read the chunk again. */
     _Atomic uint64_t chunks_taken[SPOOL_MAX_CHUNKS / 64];
     _Atomic uint16_t
-        first_chunks[SPOOL_MAX_THREAD_BUFFERS]; /* index + 1, or 0 until the lane has one */
-    char command[SPOOL_COMMAND_SIZE];           /* words that each end with a NUL */
+        /* For each thread buffer: its first chunk's index + 1, or 0 while it has none. */
+        first_chunks[SPOOL_MAX_THREAD_BUFFERS];
+    char command[SPOOL_COMMAND_SIZE]; /* words that each end with a NUL */
 
-    _Atomic uint32_t collector_fd; /* as which the collector holds this file, or 0 */
+    _Atomic uint32_t collector_fd; /* the collector's descriptor of this file, or 0 */
     struct rank_variables rank_variables;
 };
 
 struct spool_chunk {
     /* The writer stores both with release, after what they publish. `used` is final once `next` is
      * set, so a reader loads `next` first. */
-    _Atomic uint32_t used;          /* words */
-    _Atomic uint32_t next;          /* index + 1 */
-    uint32_t thread_buffer, serial; /* let a reader notice a chunk that has since been reused */
+    _Atomic uint32_t used; /* words */
+    _Atomic uint32_t next; /* index + 1 */
+    /* These let a reader notice that a chunk has since been reused. */
+    uint32_t thread_buffer, serial;
     uint64_t words[SPOOL_CHUNK_WORDS];
 };
 

@@ -9,7 +9,7 @@
 
 #define PROC_PATH_SIZE 64
 
-/* This may run on a small stack, for which snprintf() is too large. */
+/* This may run on a small stack, and snprintf() needs a large one. */
 static char *put_number(char *at, uint32_t number)
 {
     char *end = at + 1;
@@ -28,7 +28,8 @@ static char *name_descriptor(char path[PROC_PATH_SIZE], uint32_t pid, uint32_t f
     return put_number(stpcpy(put_number(stpcpy(path, "/proc/"), pid), "/fd/"), fd);
 }
 
-/* The pid may be another process's by now, or mean another in this namespace. */
+/* The pid may have been reused, or may mean another process in this namespace. So this checks that
+ * the process has the job's file open. */
 static bool is_collector(uint32_t pid, uint64_t inode)
 {
     char path[PROC_PATH_SIZE];

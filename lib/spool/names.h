@@ -5,12 +5,13 @@
 
 #define TRACE_EXTENSION ".zst"
 
-/* With this file in it, git ignores a folder, also where git is not traced. */
+/* git ignores a folder that holds this file. That also works where git is not traced, and so can
+ * see the folder. */
 #define IGNORE_NAME ".gitignore"
 #define IGNORE_ALL "*"
 
-/* A folder that the program has removed while a trace was in it is renamed to
- * NAME.removed-XXXXXXXX.memtrace, until the collector has taken the trace out. */
+/* If the program removes a folder that holds a trace, the folder is renamed to
+ * NAME.removed-XXXXXXXX.memtrace instead, until the collector has taken the trace out. */
 #define REMOVED_MARK ".removed-"
 #define REMOVED_DIGITS 8
 #define REMOVED_SUFFIX ".memtrace"

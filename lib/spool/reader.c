@@ -94,7 +94,7 @@ static void follow_growth(struct spool_reader *reader)
     reader->chunk_count = (uint32_t)count;
 }
 
-/* NULL unless the position's chunk exists and still belongs there. */
+/* Returns NULL unless the position's chunk exists and still belongs to this thread buffer. */
 static const struct spool_chunk *chunk_at(struct spool_reader *reader, uint32_t thread_buffer,
                                           const struct thread_buffer_position *position)
 {

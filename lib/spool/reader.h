@@ -6,12 +6,12 @@
 #include "base/memory.h"
 #include "spool/layout.h"
 
-/* How far a lane has been read. All zeros is its start. */
+/* How far a thread buffer has been read. All zeros is its start. */
 struct thread_buffer_position {
     uint32_t chunk; /* index + 1 */
     uint32_t serial;
     uint32_t offset; /* words */
-    uint32_t known;  /* how many of them the chunk was last seen to hold, or 0 */
+    uint32_t known;  /* how many words the chunk was last seen to hold, or 0 */
 };
 
 struct spool_reader {
@@ -20,10 +20,10 @@ struct spool_reader {
     bool damaged;                 /* nothing more is read from it */
     struct spool_process *header; /* moves when the file has grown */
     uint32_t chunk_count;
-    ARRAY(uint32_t) finished_chunks; /* read to their end, and not yet given back */
+    ARRAY(uint32_t) finished_chunks; /* fully read, and not yet returned to the process */
 };
 
-/* Records that lie one after another. They are valid until the next spool_read(). */
+/* Consecutive records of one chunk. They are valid until the next spool_read(). */
 struct record_run {
     const uint64_t *at, *end;
 };
@@ -35,8 +35,8 @@ void spool_remove_process(int folder_fd, uint32_t number);
 
 uint32_t spool_thread_buffer_count(const struct spool_reader *reader);
 
-/* What is published from the position on, up to the end of one chunk. The caller adds the words
- * that it takes to the position's offset. */
+/* Returns the published records from the position to the end of its chunk. The caller adds the
+ * number of words that it consumes to the position's offset. */
 struct record_run spool_read(struct spool_reader *reader, uint32_t thread_buffer,
                              struct thread_buffer_position *position);
 
@@ -46,7 +46,8 @@ static inline const struct spool_chunk *spool_chunk(const struct spool_reader *r
     return (const struct spool_chunk *)((const char *)reader->header + SPOOL_HEADER_SIZE) + index;
 }
 
-/* Like spool_read(), but it looks for more only when what it last saw has been taken. */
+/* Like spool_read(), but it reads the shared counters again only after the records that it last saw
+ * have been consumed. */
 static inline struct record_run spool_read_on(struct spool_reader *reader, uint32_t thread_buffer,
                                               struct thread_buffer_position *position)
 {

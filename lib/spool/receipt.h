@@ -1,10 +1,10 @@
-/* How `memtrace run` learns which traces its command wrote. Their names cannot be foreseen: they
- * depend on the rank, the pid, and what other jobs hold.
+/* Receipts tell `memtrace run` which traces its command wrote. It cannot predict their names, which
+ * depend on the rank, the pid, and the names that other jobs hold.
  *
- * The variable holds "/proc/PID/fd/N:NAME", where the descriptor is a memory file of that random
- * name. A job's founder appends a receipt, and its collector appends later ones, which say where
- * the trace is by then. Launchers carry the variable to other machines and containers, where the
- * name does not match. */
+ * The variable holds "/proc/PID/fd/N:NAME", where the descriptor is a memory file with the random
+ * name NAME. A job's first process appends a receipt to that file, and the collector appends more,
+ * which say where the trace is by then. Launchers copy the variable to other machines and
+ * containers. There the name does not match, so nothing is written. */
 #pragma once
 
 #include <limits.h>

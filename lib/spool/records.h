@@ -1,4 +1,4 @@
-/* The records that threads append to their lanes. */
+/* The records that threads append to their thread buffers. */
 #pragma once
 
 #include <stdint.h>
@@ -9,8 +9,9 @@
 #define SPOOL_MAX_TEXT 1024
 #define SPOOL_KIND_BITS 6
 
-/* A process numbers its texts and frames together, from 1 up to this, and publishes each before any
- * record that names it. A stack is the id of its innermost frame, or 0. */
+/* A process numbers its texts and frames in one sequence, from 1 up to this limit. It publishes
+ * each before any record that refers to it. A stack is identified by the id of its innermost frame,
+ * and 0 means no stack. */
 #define SPOOL_MAX_IDS (1 << 21)
 
 enum spool_space {
@@ -28,7 +29,7 @@ enum spool_space {
     SPOOL_SPACE_KINDS,
 };
 
-/* What the driver has mapped for a block of its own. */
+/* The kind of mapping that the CUDA driver made for one of its blocks. */
 enum driver_pages {
     DRIVER_UNSEEN,
     DRIVER_PRIVATE,
@@ -36,20 +37,24 @@ enum driver_pages {
     DRIVER_FILE,
 };
 
-/* Lines that a process adds to its own reading of /proc/self/status where that has no VmHWM. The
- * second is for a figure of getrusage() that may be an earlier image's. */
+/* A process adds one of these lines to its copy of /proc/self/status if that has no VmHWM. Both
+ * give the peak from getrusage(). The second is used when that peak may date from before an exec,
+ * and so is only an upper bound. */
 #define OWN_HIGH_WATER_LINE "OwnHWM:"
 #define OWN_CEILING_LINE "OwnCeiling:"
 
-/* A record is a run of 64-bit words. The first holds the stamp above the kind, and the others are
- * listed here. A space is its kind above a 32-bit index. A text comes last and ends with a NUL. It
- * is empty in the later kinds that list none. */
+/* A record is a sequence of 64-bit words. The first holds the stamp in its upper bits and the kind
+ * in its lower bits, and the others are listed here. "A:B" is one word with A in its upper half and
+ * B in its lower half. A space is written as kind:index.
+ *
+ * Every kind from SPOOL_FIRST_WITH_TEXT on ends with a NUL-terminated text, which is empty where
+ * none is listed. */
 enum spool_kind {
     SPOOL_MALLOC = 1, /* address, size */
     SPOOL_FREE,       /* address */
     SPOOL_REALLOC,    /* address or 0, size, old address, intent, stack */
     SPOOL_DEVICE,     /* ordinal, UUID in two words */
-    SPOOL_THREAD,     /* the id of the thread that writes the lane from here on */
+    SPOOL_THREAD,     /* the id of the thread that writes the buffer from here on */
     SPOOL_STEP_END,
     SPOOL_RANGE_POP,
     SPOOL_MAP,          /* the space's kind, address, length, stack */
@@ -59,8 +64,8 @@ enum spool_kind {
     SPOOL_GPU_MARK,     /* mark */
     SPOOL_GPU_REACHED,  /* mark, nanoseconds */
     SPOOL_MALLOC_AT,    /* address, size, stack */
-    SPOOL_FRAME,        /* id above the parent's, kind, name above file, number */
-    SPOOL_UPDATE,       /* whether it begins a round */
+    SPOOL_FRAME,        /* id:parent's id, kind, name:file, number */
+    SPOOL_UPDATE,       /* whether it begins an iteration */
     SPOOL_FIRST_WITH_TEXT,
     SPOOL_ALLOC = SPOOL_FIRST_WITH_TEXT, /* space, address, size, traits, stack, pool's name */
     SPOOL_RELEASE,                       /* space, address, intent, pool's name */
@@ -78,7 +83,7 @@ enum spool_kind {
     SPOOL_KINDS,
 };
 
-/* The words of a record before its text, or 0 for what is no kind. */
+/* The number of words in a record before its text, or 0 for an unknown kind. */
 static inline unsigned spool_fixed_words(unsigned kind)
 {
     static const uint8_t words[1 << SPOOL_KIND_BITS] = {

@@ -124,7 +124,8 @@ bool sys_reserve(int fd, uint64_t offset, uint64_t size)
         (errno != ENOSPC && errno != EDQUOT && write_zeros(fd, offset, size)))
         return true;
 
-    /* What was reserved in vain may be the last room on a disk that the program needs. */
+    /* Give back what was partly reserved. It may be the last free space on a disk that the program
+     * needs. */
     int saved = errno;
     sys_call(SYS_ftruncate, fd, offset);
     errno = saved;
@@ -231,8 +232,8 @@ uint32_t sys_gettid(void)
     return (uint32_t)sys_call(SYS_gettid);
 }
 
-/* Older releases of gVisor make up a number for each look. A sandbox then counts as one namespace.
- */
+/* Older releases of gVisor invent a new inode number for each stat(). If two calls disagree, the
+ * whole sandbox counts as one namespace. */
 uint64_t sys_pid_namespace(void)
 {
     uint64_t numbers[2];

@@ -1,5 +1,5 @@
-/* System calls as the library makes them. Unlike libc's wrappers these are no cancellation points,
- * and no other preload stands in front of them. They set errno. */
+/* The system calls that the library makes. Unlike libc's wrappers, these are not cancellation
+ * points, and no other preloaded library can intercept them. They set errno. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,10 +10,10 @@
 #include "spool/system_call.h"
 
 #define ALL_SIGNALS UINT64_MAX
-#define SIGNALS_NOT_BLOCKED UINT64_MAX /* no thread's mask, since SIGKILL is in it */
+#define SIGNALS_NOT_BLOCKED UINT64_MAX /* never a real mask: SIGKILL cannot be blocked */
 
-/* Close-on-exec, never through a final link, and never descriptor 0 to 2. A new file is owner-only,
- * and with O_EXCL no umask keeps the owner out. */
+/* Opens with close-on-exec, does not follow a final symbolic link, and never returns descriptor 0
+ * to 2. A new file is for its owner only. With O_EXCL it gets that mode whatever the umask. */
 int sys_open(const char *path, int flags);
 int sys_open_at(int folder_fd, const char *path, int flags); /* this one follows a final link */
 void sys_close(int fd);                                      /* keeps errno */
@@ -21,7 +21,7 @@ bool sys_stat(const char *path, struct stat *status, int flags);
 bool sys_fstat(int fd, struct stat *status);
 bool is_same_file(const struct stat *a, const struct stat *b);
 
-/* For the owner alone, whatever the umask. */
+/* Makes a folder for its owner only, whatever the umask. */
 bool sys_make_folder(const char *path);
 
 /* The soft limit, or UINT64_MAX. */
@@ -30,8 +30,8 @@ uint64_t sys_limit(int resource);
 /* Reads up to `size` bytes of a small file, and returns how many. */
 size_t sys_read_file(const char *path, void *bytes, size_t size);
 
-/* Gives the range real blocks, so that a store to its mapping cannot raise SIGBUS. It checks the
- * limit on file size first, which would raise SIGXFSZ. */
+/* Allocates disk blocks for the range, so that a store to its mapping cannot raise SIGBUS. It
+ * checks the limit on file size first, because exceeding that would raise SIGXFSZ. */
 bool sys_reserve(int fd, uint64_t offset, uint64_t size);
 bool sys_may_write_up_to(uint64_t size);
 
@@ -48,15 +48,15 @@ void sys_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
 void sys_futex_wake(_Atomic uint32_t *word);
 void sys_sleep(uint64_t ns);
 
-/* Signal N is bit N - 1. Pass what the first returned to the second. */
+/* Signal N is bit N - 1. Pass the result of sys_block_signals() to sys_restore_signals(). */
 uint64_t sys_block_signals(uint64_t signals);
 void sys_restore_signals(uint64_t mask);
 
-/* The last answer, if the question is forbidden by now. */
+/* If a seccomp filter now forbids getpid(), this returns the last pid that it got. */
 uint32_t sys_getpid(void);
 uint32_t sys_gettid(void);
 uint32_t sys_geteuid(void);
 bool sys_is_terminal(int fd);
 
-/* Pids mean the same to two processes only if this is equal. */
+/* Identifies the pid namespace. Two processes can compare pids only if this is equal for both. */
 uint64_t sys_pid_namespace(void);

@@ -7,7 +7,8 @@ struct machine {
     uint32_t a, x, memory[BPF_MEMWORDS];
 };
 
-/* These return false if the instruction ends the program with a kill. */
+/* This and calculate() return false for an invalid instruction, which ends the filter with a
+ * kill. */
 static bool load(const struct machine *machine, struct sock_filter step,
                  const struct seccomp_data *call, uint32_t *target)
 {

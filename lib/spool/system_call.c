@@ -13,7 +13,7 @@
 #define ARGUMENT_COUNT 6
 #define LARGEST_ERRNO 4095
 
-/* A call that lasts longer than this is in the kernel, and past its filters. */
+/* A call that has taken longer than this is already in the kernel, past the filters. */
 #define LONGEST_AWAIT_NS (200 * NS_PER_MS)
 
 #ifdef __x86_64__
@@ -22,7 +22,7 @@
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
 #endif
 
-/* What would show a filter that nobody has told us of. */
+/* How to detect a filter that no hook has seen. */
 static _Atomic enum {
     SIGN_NONE,
     SIGN_ANY_FILTER,
@@ -71,7 +71,8 @@ void sys_expect_no_new_privs(void)
         unseen_filter_sign = SIGN_NONE;
 }
 
-/* libc makes these for any program that allocates or has threads. */
+/* libc makes these calls for any program that allocates or has threads, so any usable filter allows
+ * them. */
 static bool is_basic(long number)
 {
     return number == SYS_futex || number == SYS_rt_sigprocmask || number == SYS_mmap ||
@@ -101,8 +102,8 @@ void sys_end_calls(void)
     atomic_fetch_sub(&calls_under_way, 1);
 }
 
-/* The filter that is on its way may forbid sleeping. A forked child may count calls of threads that
- * it lacks. */
+/* This spins, because the filter that is being installed may forbid sleeping. It has a time limit,
+ * because a forked child may inherit the count of calls from threads that it does not have. */
 void sys_await_calls(void)
 {
     uint64_t start = system_ns();

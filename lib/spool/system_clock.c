@@ -1,4 +1,5 @@
-/* The time, for a thread in seccomp's strict mode. Only the coarse clock can be read there. */
+/* Estimates the time for a thread in seccomp's strict mode, where only the coarse clock can be
+ * read. */
 #include "spool/clock.h"
 
 #include "base/amounts.h"
@@ -8,7 +9,7 @@
 
 atomic_bool may_need_estimates;
 
-/* Readings of one instant. */
+/* Readings of the clocks that were taken together, and the counter's rate. */
 static uint64_t monotonic_ns, raw_ns, counter, ticks_per_ns;
 
 static uint64_t read_ns(clockid_t clock)
@@ -31,7 +32,8 @@ void prepare_estimates(const struct spool_clock *clock)
     atomic_store(&may_need_estimates, true);
 }
 
-/* It leans early, since the collector leaves an event from the future for later. */
+/* The estimate errs on the early side, because the collector postpones an event whose stamp lies in
+ * the future. */
 bool estimate_reading(bool of_counter, uint64_t *reading)
 {
     if (!filters_are_strict())

@@ -19,13 +19,15 @@ static struct sock_filter steps[MOST_FILTER_STEPS];
 static struct filter filters[MOST_FILTERS];
 static _Atomic size_t step_count, filter_count;
 
-/* Stands for the filters that there was no room for. A program that is not valid forbids all. */
+/* Replaces filters for which there was no room. It is an invalid program, so it forbids every
+ * call. */
 static const struct sock_filter no_verdict = BPF_STMT(BPF_LD | BPF_IMM, 0);
 
-/* A thread inherits the filters of the one that made it. So it has none that another thread has
- * installed for itself since this one's first call. */
+/* A thread inherits the filters of the thread that created it. So a filter that another thread
+ * installed for itself, after this thread's first system call, cannot apply to this thread. */
 static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
-    uint8_t filters_before : 7; /* plus 1, or 0 before its first call */
+    /* The number of filters at the thread's first call, plus 1. It is 0 before that call. */
+    uint8_t filters_before : 7;
     uint8_t is_strict : 1;
 } thread;
 
@@ -64,7 +66,7 @@ struct filter *filters_add(const struct sock_filter *program, size_t length, boo
         bool is_same = atomic_load(&filter->length) == length &&
                        memcmp(filter->program, program, length * sizeof(*program)) == 0;
 
-        /* The other threads get the caller's earlier filters too. */
+        /* A filter for all threads also gives them the caller's earlier filters. */
         if (for_all_threads || (is_same && atomic_load(&filter->installer) != &thread))
             atomic_store(&filter->installer, NULL);
         is_known |= is_same;

@@ -15,22 +15,23 @@
 
 struct filter;
 
-/* For a filter that the calling thread is about to install. Withdraw it if the kernel refuses. */
+/* Call this for a filter that the calling thread is about to install. Withdraw it if the kernel
+ * rejects it. */
 struct filter *filters_add(const struct sock_filter *program, size_t length, bool for_all_threads);
 void filters_withdraw(struct filter *filter);
 
-/* Strict mode is the calling thread's alone. */
+/* Strict mode applies only to the calling thread. */
 void filters_set_strict(bool is_strict);
 bool filters_are_strict(void);
 
 enum verdict {
     VERDICT_NONE, /* no known filter applies to this thread */
-    VERDICT_SAFE, /* the call succeeds, or only fails */
+    VERDICT_SAFE, /* the call may fail, but does no other harm */
     VERDICT_FORBIDDEN,
 };
 
 enum verdict filters_judge(const struct seccomp_data *call);
 
-/* The variable's value. Any other text forbids every call. */
+/* Convert the filters to and from the variable's value. A malformed value forbids every call. */
 void filters_to_text(char text[FILTERS_TEXT_SIZE]);
 void filters_from_text(const char *text);

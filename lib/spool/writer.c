@@ -18,12 +18,13 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-/* The file starts small, for the sake of short processes, and doubles up to a largest step. */
+/* The file starts small, which keeps short processes cheap. It then doubles, until each step adds
+ * LARGEST_EXTENT chunks. */
 #define FIRST_CHUNKS 4
 #define LARGEST_EXTENT 256
 #define DOUBLINGS 6
 
-/* The pool stops growing at 32 MiB, plus room for each lane's half-filled chunks. */
+/* The pool stops growing at 32 MiB, plus room for the half-filled chunks of each thread buffer. */
 #define POOL_CHUNKS 2048
 #define CHUNKS_PER_THREAD_BUFFER 2
 
@@ -32,7 +33,8 @@
 
 #define LAST_INSTANTS_NS (2 * NS_PER_SECOND)
 
-/* Looking at a few lanes for each new thread keeps the idle ones a small share of all. */
+/* Each new thread checks this many buffers for one whose thread has ended. That keeps the idle
+ * buffers a small share of all. */
 #define THREAD_BUFFER_PROBES 8
 
 _Static_assert(FIRST_CHUNKS << DOUBLINGS == LARGEST_EXTENT, "extents must double");
@@ -57,7 +59,8 @@ static struct extent extent_of(uint32_t chunk)
     return (struct extent){index, FIRST_CHUNKS << (index - 1)};
 }
 
-/* A forked child must neither write here nor keep the file's lock. */
+/* The mapping is not inherited, because a forked child must neither write to it nor keep the file's
+ * lock. */
 static void *map_range(struct spool_writer *writer, int fd, uint64_t offset, size_t size)
 {
     void *memory = sys_reserve(fd, offset, size) ? sys_map_file(fd, offset, size) : NULL;
@@ -107,7 +110,7 @@ void spool_writer_publish(struct spool_writer *writer)
     atomic_store_explicit(&writer->header->magic, SPOOL_MAGIC, memory_order_release);
 }
 
-/* The library holds no descriptor, so the file is opened again for the moment. */
+/* The library keeps no descriptor open, so the file is opened again briefly. */
 static int reopen(const struct spool_writer *writer)
 {
     int fd = reopen_process_file(writer->link, writer->path, writer->header);
@@ -125,7 +128,8 @@ static uint32_t chunks_added_to(uint32_t count)
     return count < LARGEST_EXTENT ? count : LARGEST_EXTENT;
 }
 
-/* A hole may have been filled since the fork, so its address is only a hint. */
+/* If the child did not inherit the mapping, something else may have been mapped there since the
+ * fork. The address is then only a hint. */
 static void replace_range(const struct spool_writer *writer, void *start, size_t size)
 {
     int flags =
@@ -173,9 +177,10 @@ static void *map_by_descriptor(struct spool_writer *writer, uint32_t count, size
     return chunks;
 }
 
-/* A descriptor would take a number from under the program's other threads. So this lengthens the
- * file by its name, and maps the new part as the sequel of the last page. Writing to each page then
- * gives it its blocks, where a full disk is an error and not SIGBUS. That takes Linux 5.14. */
+/* Grows the file without opening it, because a new descriptor would change the numbers that the
+ * program's other threads get. It lengthens the file by name, and maps the new part with mremap()
+ * as a continuation of the last page. MADV_POPULATE_WRITE then allocates the disk blocks, so that a
+ * full disk gives an error here and not SIGBUS later. That needs Linux 5.14. */
 static void *map_by_name(const struct spool_writer *writer, uint32_t count, size_t size)
 {
     size_t page = getauxval(AT_PAGESZ);
@@ -198,7 +203,7 @@ static void *map_by_name(const struct spool_writer *writer, uint32_t count, size
         sys_unmap(chunks, size);
         return NULL;
     }
-    /* The pages count as the process's own only once it uses them. */
+    /* Drop the pages again, so that they count towards the process's RSS only once it uses them. */
     sys_call(SYS_madvise, chunks, size, MADV_DONTNEED);
     return chunks;
 }
@@ -238,8 +243,9 @@ static uint64_t most_chunks(const struct spool_writer *writer)
            CHUNKS_PER_THREAD_BUFFER * thread_buffer_count(writer);
 }
 
-/* Returns true if it is worth looking for a free chunk again. Other threads wait for the one that
- * grows the pool, so no signal handler may hold that one up or carry it off. */
+/* Returns true if it is worth looking for a free chunk again. Other threads wait for the thread
+ * that grows the pool, so signals are blocked: a handler could delay that thread, or leave with
+ * longjmp(). */
 static bool grow_pool(struct spool_writer *writer, uint32_t chunks_seen)
 {
     if (chunks_seen >= most_chunks(writer))
@@ -268,7 +274,7 @@ void spool_grow_ahead(struct spool_writer *writer)
            grow_pool(writer, count));
 }
 
-/* The lowest free chunk is the one most likely to be in memory still. */
+/* Takes the lowest free chunk, which is the most likely to be still in memory. */
 static bool take_chunk(struct spool_process *header, uint32_t count, uint32_t *index)
 {
     for (uint32_t word = 0; word * 64 < count; word++) {
@@ -304,8 +310,8 @@ static enum spool_stop reason_to_stop(const struct spool_writer *writer)
                : SPOOL_GO_ON;
 }
 
-/* If another process has given up on the collector, and it has been silent for all of this one's
- * life, there is no point in waiting as long again. */
+/* If another process has already given up on the collector, and the collector has been silent for
+ * this process's whole life, there is no point in waiting as long again. */
 static uint64_t bearable_silence_ns(const struct spool_writer *writer)
 {
     struct spool_job *job = writer->link->job;
@@ -315,9 +321,10 @@ static uint64_t bearable_silence_ns(const struct spool_writer *writer)
                : 10 * NS_PER_SECOND;
 }
 
-/* Each lane keeps its last chunk, so without a spare one none would ever come back. But once the
- * job has closed, the file is gone because the process is exiting, and that end is worth waiting
- * for. */
+/* Each thread buffer keeps its last chunk, so unless there are more chunks than buffers, none will
+ * ever be returned. There is one exception. Once the job has closed, the file cannot grow because
+ * it was deleted as the process began to exit, and it is better to wait for that exit than to
+ * report a loss. */
 static bool waiting_is_futile(const struct spool_writer *writer, uint32_t chunks,
                               const struct patience *patience)
 {
@@ -373,7 +380,8 @@ enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
     return SPOOL_GO_ON;
 }
 
-/* A thread can allocate after its last key destructor, so only the kernel knows when it is done. */
+/* A thread can still allocate after its last pthread key destructor, so only the kernel knows when
+ * it has ended. */
 static bool thread_has_ended(const struct spool_writer *writer, uint32_t thread)
 {
     return sys_call(SYS_tgkill, writer->pid, thread, 0) != 0 && errno == ESRCH;
@@ -381,7 +389,8 @@ static bool thread_has_ended(const struct spool_writer *writer, uint32_t thread)
 
 struct thread_buffer *spool_claim_thread_buffer(struct spool_writer *writer)
 {
-    /* A vfork child borrows its parent's thread, which keeps the lane when the child is gone. */
+    /* A vfork child runs on its parent's thread, which keeps the buffer after the child is gone. So
+     * the child's id must not become the owner. */
     uint32_t self = sys_getpid() == writer->pid ? sys_gettid() : 0;
     uint32_t count = thread_buffer_count(writer);
     uint32_t probes = count < THREAD_BUFFER_PROBES || count == SPOOL_MAX_THREAD_BUFFERS

@@ -18,7 +18,7 @@
 
 struct devices {
     struct lock lock;
-    struct table described; /* ordinal: nothing */
+    struct table described; /* a set of ordinals */
 };
 
 static void *_Atomic devices_slot;
@@ -27,8 +27,8 @@ int current_device(const struct call *call)
 {
     int device;
 
-    /* After any other error the driver must be left alone, as in a forked child, and a query that
-     * failed would replace the runtime's last error. */
+    /* After any other error, no query is made. The driver may be unusable, as it is in a forked
+     * child, and a failed query would replace the runtime's last error. */
     if (call->result != CUDA_SUCCESS && call->result != CUDA_ERROR_OUT_OF_MEMORY)
         return UNKNOWN_DEVICE;
     if (context_device(call->real, &device))
@@ -64,7 +64,7 @@ static void describe(const struct call *call, struct space_id space)
     if (QUERY(call->real, cuDeviceTotalMem_v2, &capacity, device))
         record_gauge(space, GAUGE_CAPACITY, capacity);
     else if (!has_uuid && HAS_QUERY(call->real, cuDeviceTotalMem_v2))
-        return; /* the driver answers nothing now, and may later */
+        return; /* the driver is not answering yet, so try again later */
 
     LOCKED(struct devices, devices, devices_slot);
     if (devices)
@@ -122,7 +122,7 @@ bool is_worth_recording(const struct call *call, uint64_t size)
     return size && (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_OUT_OF_MEMORY);
 }
 
-/* The driver answers only for the current context's device. */
+/* Records the device's free memory. The driver gives that only for the current context's device. */
 static void record_room(const struct call *call, struct space_id space)
 {
     CUdevice device;
@@ -164,7 +164,7 @@ void account_allocation(const struct call *call, enum spool_space kind, uint64_t
     struct space_id space =
         kind == SPOOL_CUDA ? device_space(call, device) : (struct space_id){.kind = kind};
 
-    /* The pools may have given up their spare memory for it. */
+    /* To make room for this block, the driver may have released the pools' cached memory. */
     if (call->result == CUDA_SUCCESS)
         pools_record_reserved(call, space);
     account_in(call, space, key, size, traits);

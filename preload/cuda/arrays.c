@@ -23,7 +23,8 @@ struct shape {
     unsigned flags, levels;
 };
 
-/* The formats that imply their channels. Those in numbers are newer than CUDA 12.0. */
+/* Formats whose name fixes the number of channels. Those that are given as numbers are newer than
+ * CUDA 12.0. */
 static const struct {
     unsigned first, last;
     struct texel texel;
@@ -78,7 +79,7 @@ static struct texel runtime_texel(const struct cudaChannelFormatDesc *format)
 {
     switch (format->f) {
     case cudaChannelFormatKindUnsignedBlockCompressed1 ... cudaChannelFormatKindUnsignedBlockCompressed7SRGB:
-        /* Both layers list these in the same order. */
+        /* The driver and the runtime list these formats in the same order. */
         return driver_texel(CU_AD_FORMAT_BC1_UNORM +
                                 (format->f - cudaChannelFormatKindUnsignedBlockCompressed1),
                             0);
@@ -148,7 +149,7 @@ static void account_array(const struct call *call, uint64_t handle, struct shape
         account_allocation(call, SPOOL_CUDA, ARRAY_KEY(handle), estimate(shape),
                            BLOCK_ESTIMATED | BLOCK_HAS_HANDLE);
     } else if (handle) {
-        /* It is no block: its memory will come from cuMemCreate. */
+        /* The array is not a block itself, because its memory will come from cuMemCreate. */
         vmm_add_array(ARRAY_KEY(handle), shape.flags & CUDA_ARRAY3D_SPARSE);
         context_adopt(current_owner(call->real, current_device(call)), ARRAY_KEY(handle));
     }

@@ -1,4 +1,4 @@
-/* Plain, pitched, managed and pinned blocks. The driver's first ABI of these calls, which takes
+/* Linear, pitched, managed and pinned blocks. The driver's first ABI of these calls, which takes
  * 32-bit sizes, is not hooked. */
 #include "account.h"
 #include "hook.h"
@@ -11,7 +11,7 @@
     OBSERVE(ALLOCATES, real(memory, size, flags),                                                  \
             account_allocation(call, SPOOL_PINNED, (uintptr_t)(memory), size, BLOCK_REGISTERED))
 
-/* A caller that is refused never learns the pitch. */
+/* A failed call returns no pitch, so the width is used instead. */
 #define PITCHED(pitch, width, rows) saturating_product(call->result ? (width) : STORED(pitch), rows)
 
 static void account_box(const struct call *call, const struct cudaPitchedPtr *block,

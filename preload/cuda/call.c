@@ -25,7 +25,8 @@ bool call_is_making_block(void)
     return open_block_makers;
 }
 
-/* Only the runtime can then name the device, and it is not asked from inside its own call. */
+/* If the driver lacks cuCtxGetDevice, only the runtime can name the device. It must not be queried
+ * from inside its own call, so the runtime's hook records the allocation. */
 static bool is_left_to_runtime(enum layer layer, const void *real, enum effect effect)
 {
     return layer == LAYER_DRIVER && effect == ALLOCATES && open_runtime_allocations &&

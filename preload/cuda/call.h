@@ -1,7 +1,8 @@
-/* One hooked call, and which hook is to account for it.
+/* One hooked call, and the choice of the hook that records it.
  *
- * One request can pass several hooks: the runtime's, another interposer's way into the driver, and
- * the driver's. The innermost accounts for it, and those above see that it did. */
+ * One request can pass through several hooks: the runtime's, that of another tool which wraps the
+ * driver, and the driver's. The innermost hook records it, and the outer ones notice that it
+ * did. */
 #pragma once
 
 #include <errno.h>
@@ -15,8 +16,8 @@ enum layer {
     LAYER_RUNTIME,
 };
 
-/* An inner hook speaks for an outer one only if both have the same effect: the runtime's first
- * cudaFree may well allocate. */
+/* An inner hook replaces an outer one only if both calls have the same effect. For example, the
+ * runtime's first cudaFree may allocate internally, and both must be recorded. */
 enum effect {
     ALLOCATES,
     FREES,
@@ -36,17 +37,20 @@ struct call {
     enum layer layer;
     enum effect effect;
     bool recording;
-    unsigned finished_before; /* hooks of this effect, on this thread */
+    unsigned finished_before; /* how many hooks of this effect the thread had finished */
     uint64_t intent;
-    int result; /* the driver's or the runtime's: the codes that matter here are the same in both */
+    /* The driver's or the runtime's result. The codes that matter here are equal in both. */
+    int result;
 };
 
-/* These go around the real call, and keep errno. The second says whether to account for it. */
+/* Call these around the real call. They keep errno. call_end() returns whether this hook should
+ * record the call. */
 struct call call_begin(enum layer layer, const void *real, enum effect effect);
 bool call_end(struct call *call, int result);
 
-/* For a row of a table. Makes the real call and gives its result. If this hook is to account for
- * it, `then` runs in between, with `call` pointing to its struct call, and errno is put back. */
+/* For use in a row of a hook table. It makes the real call and evaluates to its result. If this
+ * hook should record the call, `then` runs afterwards, with `call` pointing to its struct call.
+ * errno is restored. */
 #define OBSERVE(effect, real_call, then)                                                           \
     ({                                                                                             \
         struct call call[1] = {call_begin(layer, real, effect)};                                   \
@@ -58,9 +62,10 @@ bool call_end(struct call *call, int result);
         result;                                                                                    \
     })
 
-/* The same, for a call whose failure changes nothing. */
+/* Like OBSERVE, but `then` runs only if the call succeeded. */
 #define ON_SUCCESS(effect, real_call, then)                                                        \
     OBSERVE(effect, real_call, call->result ? (void)0 : (then))
 
-/* In `then`: what the call stored there, as a number. 0 after a failure. */
+/* For use in `then`: the value that the call stored through `pointer`, as a number, or 0 after a
+ * failure. */
 #define STORED(pointer) (!call->result && (pointer) ? (uint64_t)(uintptr_t) * (pointer) : 0)

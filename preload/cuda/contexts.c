@@ -1,7 +1,7 @@
-/* The end of a context frees its plain, pitched, managed and pinned blocks and its arrays.
+/* Ending a context frees its linear, pitched, managed and pinned blocks and its arrays.
  *
- * Asking for a primary context's handle would start it. So the hooks note the contexts that
- * cuCtxCreate makes, and any other is its device's primary one. */
+ * Asking for a primary context's handle would start that context. So the hooks note the contexts
+ * that cuCtxCreate makes, and take any other to be its device's primary context. */
 #include "contexts.h"
 
 #include "account.h"
@@ -31,7 +31,7 @@ struct contexts {
 
 static void *_Atomic contexts_slot;
 
-/* Taken for the current one where the driver cannot say. */
+/* This is assumed to be the current context if the driver cannot be asked. */
 static THREAD_LOCAL CUcontext last_created;
 
 struct owner current_owner(const void *sibling, int device)
@@ -122,7 +122,8 @@ static bool count_users(uint64_t handle, int change, uint64_t intent)
     LOCKED(struct contexts, contexts, contexts_slot);
     struct created *created = contexts ? table_get(&contexts->created, handle) : NULL;
 
-    /* Another thread can have made a context with this handle only if the old one has gone. */
+    /* A newer entry means that another thread has created a context with this handle, so the old
+     * context must have ended. */
     return created && (created->since > intent || (created->users += change) == 0);
 }
 
@@ -137,7 +138,8 @@ static void after_reset(const struct call *call, CUdevice device)
     end_context(call, (struct owner){.device = device, .is_primary = true});
 }
 
-/* Under a context that the program created, the runtime drops only its own state. */
+/* If the current context is one that the program created, cudaDeviceReset drops only the runtime's
+ * own state, and frees no blocks. */
 static void after_runtime_reset(const struct call *call)
 {
     struct owner owner = current_owner(call->real, current_device(call));
@@ -175,7 +177,7 @@ static void after_release(const struct call *call, CUdevice device)
     }
 }
 
-/* No thread may touch our events while their context is going. */
+/* No thread may use our CUDA events while their context may be ending. */
 #define MAY_END(real_call, then)                                                                   \
     ({                                                                                             \
         gpu_events_pause();                                                                        \
@@ -192,8 +194,8 @@ static void after_release(const struct call *call, CUdevice device)
 #define RELEASE(device) MAY_END(real(device), after_release(call, device))
 #define RESET_CURRENT() MAY_END(real(), after_runtime_reset(call))
 
-/* cudart takes the first ABI of Reset and Release, although cuda.h names the second. A green
- * context has streams and events of its own, but its memory is the primary one's. */
+/* cudart uses the first ABI of Reset and Release, although cuda.h names the second. A green context
+ * has its own streams and events, but its memory belongs to the primary context. */
 #define ROWS(DRIVER, RUNTIME)                                                                      \
     DRIVER(cuCtxCreate, "cuCtxCreate", 2000,                                                       \
            (CUcontext * context, unsigned flags, CUdevice device),                                 \

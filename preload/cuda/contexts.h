@@ -1,4 +1,4 @@
-/* Which blocks end with which context. */
+/* Tracks which context owns each block, because ending a context frees its blocks. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,11 +12,12 @@ struct owner {
     bool is_primary;
 };
 
-/* The calling thread's context, which is on `device`, or on 0 if that is -1, like its blocks. No
- * lock may be held. */
+/* Returns the calling thread's context. `device` is its device, where -1 means device 0, as it does
+ * for blocks. The caller must hold no lock. */
 struct owner current_owner(const void *sibling, int device);
 
-/* A primary context is ended by its device's number, and then `ending` has no handle. */
+/* Whether ending the context `ending` ends `owner`. A primary context is ended by device number, so
+ * `ending` then has no handle. */
 static inline bool ends_with(struct owner owner, struct owner ending)
 {
     return ending.is_primary ? owner.is_primary && owner.device == ending.device
@@ -25,5 +26,6 @@ static inline bool ends_with(struct owner owner, struct owner ending)
 
 void context_adopt(struct owner owner, uint64_t key);
 
-/* A block that took the key after the intent is another thread's, and is left alone. */
+/* Forgets a freed block. If the key was reused after `intent`, the block is another thread's and is
+ * kept. */
 void context_disown(uint64_t key, uint64_t intent);

@@ -10,8 +10,8 @@
 #define CACHE_BITS 10
 #define CACHE_PROBES 8
 
-/* A sequence lock: `sequence` is odd while one thread writes, and a reader that sees it change
- * takes the entry for a miss. Every access is sequentially consistent. */
+/* A sequence lock: `sequence` is odd while a thread writes, and a reader that sees it change treats
+ * the entry as a miss. Every access is sequentially consistent. */
 struct cached {
     _Atomic uint64_t sequence, generation;
     const void *_Atomic name, *_Atomic sibling;
@@ -20,13 +20,15 @@ struct cached {
 
 static struct cached cache[1 << CACHE_BITS];
 
-/* Another thread may be unloading any library but the one that is being called, and its driver. */
+/* Only the library that is being called, and its driver, are searched. Another thread may be
+ * unloading any other library. */
 static void *search(const char *name, const void *sibling)
 {
     struct object object;
     void *found = object_holding(sibling, &object) ? real_function(&object, name) : NULL;
 
-    /* Only a preload learns of each library as it is loaded. */
+    /* If memtrace was not preloaded, it is not told when libraries are loaded, so the table may be
+     * out of date. */
     if (!found && is_behind_libc() && !object_named("libcuda.so", &object))
         notice_objects();
     if (!found && object_named("libcuda.so", &object))
@@ -58,7 +60,8 @@ static void cache_write(struct cached *entry, const char *name, const void *sibl
     entry->sequence = sequence + 2;
 }
 
-/* An entry holds until an object is loaded, which may be the driver, or unloaded. */
+/* A cache entry is valid until any object is loaded or unloaded, because that object may be the
+ * driver. */
 void *definition_for(const char *name, const void *sibling)
 {
     uint64_t now = objects_generation();

@@ -1,7 +1,10 @@
-/* The driver gives only the time between two events. So each context has a reference: an event on a
- * stream of ours that is always idle, and is therefore reached when it is recorded. That time comes
- * as float milliseconds, which resolve a microsecond only up to eight seconds, and the two clocks
- * drift. So a mark gets a reference that is less than a second old. */
+/* The driver gives only the time between two events. So each context has a reference event, on a
+ * stream of ours that is always idle. The GPU reaches that event as soon as it is recorded, so its
+ * host time is known.
+ *
+ * The driver gives times as float milliseconds, which resolve a microsecond only up to eight
+ * seconds, and the two clocks drift apart. So each mark uses a reference that is less than a second
+ * old. */
 #include "event_clock.h"
 
 #include "query.h"
@@ -13,15 +16,15 @@
 #define RECORDED_WITHIN_NS (100 * NS_PER_MS)
 #define MAX_PENDING 16384 /* in one context */
 
-/* Pending marks are sorted by their stream's lane and then by number, so a poll reads each lane
- * only up to the first that has not been reached. Two streams in one lane only delay that reading.
- */
+/* Pending marks are sorted by their stream's id and then by number, so a poll reads each stream's
+ * marks only up to the first that has not been reached. Ids wrap around. If two streams share one,
+ * their marks are only read later. */
 #define LANE_SHIFT 48
 #define LANES (1 << 15)
 
 struct reference {
     uint64_t ns;
-    size_t users; /* its marks, and its clock while it is the newest */
+    size_t users; /* its marks, plus 1 while it is the clock's newest */
 };
 
 struct pending {
@@ -102,7 +105,8 @@ static bool renew_reference(const struct driver *driver, struct clock *clock)
     return true;
 }
 
-/* A time of 0 says that it will never be known. */
+/* Records when the GPU reached the mark, and forgets it. A time of 0 means that this will never be
+ * known. */
 static void settle(struct clock *clock, const struct pending *pending, uint64_t ns)
 {
     record_gpu_reached(pending->mark, ns);
@@ -112,7 +116,8 @@ static void settle(struct clock *clock, const struct pending *pending, uint64_t 
     clock->pending_count--;
 }
 
-/* Another thread may be between giving a mark and recording what it is for. */
+/* Another thread may have taken this mark and not yet recorded the event that it belongs to. The
+ * time must not be recorded before that event. */
 static bool may_be_early(const struct pending *pending)
 {
     return pending->author != &thread_tag && system_ns() - pending->asked_ns < RECORDED_WITHIN_NS;
@@ -129,7 +134,8 @@ void clock_poll(const struct driver *driver, struct clock *clock, bool is_last_c
         if (is_last_chance || !may_be_early(pending))
             result = QUERY_WITH(driver->time_between, &milliseconds,
                                 (CUevent)table_key(pending->reference), pending->event);
-        /* A thread with no context, or in a host function, may be unable to ask. */
+        /* A thread that has no context, or is in a host function, may be unable to ask. So the mark
+         * stays pending. */
         if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_INVALID_CONTEXT ||
             result == CUDA_ERROR_NOT_PERMITTED) {
             from = ((table_key(pending) >> LANE_SHIFT) + 1) << LANE_SHIFT;
@@ -148,7 +154,7 @@ void clock_give_up(struct clock *clock)
         settle(clock, pending, 0);
 }
 
-/* A driver that lacks the query has no captures. */
+/* A driver without cuStreamIsCapturing does not support captures. */
 static bool may_be_capturing(const struct driver *driver, CUstream stream)
 {
     CUstreamCaptureStatus status;
@@ -160,7 +166,7 @@ static bool may_be_capturing(const struct driver *driver, CUstream stream)
 bool clock_add_mark(const struct driver *driver, struct clock *clock, CUstream stream,
                     uint64_t mark)
 {
-    /* A capture that began behind the hooks' back made no pause. */
+    /* The stream is checked, because a capture that no hook saw has not paused the events. */
     if (clock->pending_count == MAX_PENDING || may_be_capturing(driver, stream))
         return false;
     if ((!clock->newest || system_ns() - clock->newest->ns > REFERENCE_LIFE_NS) &&

@@ -1,24 +1,24 @@
-/* The marks that wait for the GPU in one context. The caller keeps other threads out, and calls
- * those that take a driver only in a relaxed thread. */
+/* The marks that the GPU has not yet reached, in one context. The caller must hold a lock, and may
+ * call the functions that take a `driver` only inside RELAXED (query.h). */
 #pragma once
 
 #include "contexts.h"
 #include "table.h"
 
-/* Starts as zeroes. */
+/* All zeros is a new clock. */
 struct clock {
     struct owner owner;
     CUstream idle_stream;
     struct reference *newest;
     size_t pending_count;
     uint64_t last_lane;
-    struct table spare;      /* event: nothing */
+    struct table spare;      /* a set of unused events */
     struct table references; /* event: struct reference */
-    struct table lanes;      /* stream: its lane */
-    struct table pending;    /* lane and mark: struct pending */
+    struct table lanes;      /* stream: its small id */
+    struct table pending;    /* stream id and mark: struct pending */
 };
 
-/* Looked up before the lock is taken. */
+/* The driver's functions. They must be looked up before the lock is taken. */
 struct driver {
     __typeof__(cuStreamCreate) *create_stream;
     __typeof__(cuStreamIsCapturing) *is_capturing;
@@ -29,15 +29,16 @@ struct driver {
 
 struct driver clock_find_driver(const void *sibling);
 
-/* Puts an event on the stream, which is one of the current context's. Returns false if it did not,
- * and then the mark gets no answer from here. */
+/* Records an event for the mark on a stream of the current context. If it returns false, the caller
+ * must report that the mark's time is unknown. */
 bool clock_add_mark(const struct driver *driver, struct clock *clock, CUstream stream,
                     uint64_t mark);
 
-/* Answers the marks that the GPU has reached. Other threads' newest wait for a later poll, unless
- * there may be none. */
+/* Records the times of the marks that the GPU has reached. Other threads' newest marks are left for
+ * a later poll, unless this is the last chance. */
 void clock_poll(const struct driver *driver, struct clock *clock, bool is_last_chance);
 
-/* Answers that the rest will never be known. The second also forgets the events. */
+/* These record that the times of the remaining marks will never be known. clock_end() also forgets
+ * the events. */
 void clock_give_up(struct clock *clock);
 void clock_end(struct clock *clock);

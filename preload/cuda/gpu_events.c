@@ -1,4 +1,5 @@
-/* A mark is an event on a stream. Later hooks poll it, since the library has no thread. */
+/* A mark is a CUDA event on a stream. Later hooks poll for it, because the library has no thread of
+ * its own. */
 #include "gpu_events.h"
 
 #include <stdatomic.h>
@@ -23,14 +24,16 @@ struct gpu_events {
 
 static void *_Atomic gpu_events_slot;
 
-/* Of the thread's last stream-ordered call. Its boundaries go there too. */
+/* The stream of the thread's last stream-ordered call. Its steps and ranges are marked on that
+ * stream too. */
 static THREAD_LOCAL CUstream last_stream;
 
-/* A host function may open a range, but must not call CUDA. It runs on a thread of the driver's,
- * which makes no hooked call. */
+/* A host function (a stream callback) may open a range, but must not call CUDA. It runs on one of
+ * the driver's threads, which never makes a hooked call, so this flag stays false there. */
 static THREAD_LOCAL bool has_called_cuda;
 
-/* A mark that got no event. That is said later, since an answer must follow what it is about. */
+/* A mark for which no CUDA event could be recorded. That is reported later, because the report must
+ * come after the record that the mark belongs to. */
 static THREAD_LOCAL uint64_t hopeless_mark;
 
 static void answer_hopeless_mark(void)
@@ -40,7 +43,7 @@ static void answer_hopeless_mark(void)
     hopeless_mark = 0;
 }
 
-/* Read like the other switches. */
+/* Accepts the same values as the switches in record/settings.c. */
 static bool is_wanted(void)
 {
     static _Atomic enum {
@@ -68,7 +71,8 @@ static bool may_touch_events(const struct gpu_events *state)
     return state && !state->pauses && !state->has_ended;
 }
 
-/* NULL unless there is a driver to ask, and if `for_poll`, something to ask it. */
+/* Returns a CUDA function by which to find the driver, or NULL if none is known yet. With
+ * `for_poll`, it also returns NULL unless there are marks to poll. */
 static const void *known_sibling(bool for_poll)
 {
     LOCKED(struct gpu_events, state, gpu_events_slot);
@@ -133,7 +137,8 @@ static void arrange_last_poll(void)
     }
 }
 
-/* With no stream, it takes the thread's last one if that still exists, and else the legacy one. */
+/* If `stream` is NULL, this uses the thread's last stream if that still exists, and else the legacy
+ * stream. */
 static void mark(const void *sibling, CUstream stream)
 {
     CUdevice device;
@@ -188,7 +193,8 @@ void gpu_events_mark(const struct call *call, CUstream stream)
 
     int saved = errno;
     mark(call->real, stream ? stream : CU_STREAM_LEGACY);
-    /* Where only the runtime's hooks run, the end of a stream is not seen. */
+    /* If only the runtime's hooks run, the destruction of a stream is not seen, so the stream is
+     * not remembered. */
     last_stream = call->layer == LAYER_DRIVER || stream == CU_STREAM_PER_THREAD ? stream : NULL;
     errno = saved;
 }

@@ -1,6 +1,6 @@
-/* When the GPU reached what the host asked for. Without MEMTRACE_GPU_TIME=1 these do nothing. All
- * keep errno and never wait for the GPU. No lock may be held. Steps and ranges come in through
- * ../gpu_boundary.h. */
+/* Measures when the GPU reached the work that the host queued. Without MEMTRACE_GPU_TIME=1 these
+ * functions do nothing. All keep errno and never wait for the GPU. The caller must hold no lock.
+ * Steps and ranges are marked through ../gpu_boundary.h. */
 #pragma once
 
 #include "call.h"
@@ -11,14 +11,17 @@ bool gpu_events_are_on(void);
 /* Call just before recording a stream-ordered allocation or free. */
 void gpu_events_mark(const struct call *call, CUstream stream);
 
-/* Records what the GPU has reached. `sibling` is a call that has just succeeded. */
+/* Records the marks that the GPU has reached. `sibling` is a CUDA function whose call has just
+ * succeeded. */
 void gpu_events_poll(const void *sibling);
 
-/* Between these, no thread touches an event. They nest, and may come from different threads. */
+/* Between these two calls, no thread uses any of our CUDA events. The calls nest, and may come from
+ * different threads. */
 void gpu_events_pause(void);
 void gpu_events_resume(void);
 
-/* During a pause. NULL stands for any context. */
+/* Forgets the events of a context that has ended, or of all contexts if `ending` is NULL. Call it
+ * during a pause. */
 void gpu_events_end_with(const struct owner *ending);
 
 /* Call before the stream is destroyed. */

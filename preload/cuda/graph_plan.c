@@ -11,11 +11,11 @@
 struct node {
     CUgraphNodeType type;
     size_t index;
-    size_t waits_for;  /* nodes that have not had their turn */
-    size_t first_edge; /* of those that leave it, counted from 1 */
+    size_t waits_for;  /* its predecessors that are not yet in the plan */
+    size_t first_edge; /* its first outgoing edge, counted from 1 */
 };
 
-/* One graph, without its children. */
+/* The state of reading one graph, without its child graphs. */
 struct reading {
     const struct call *call;
     CUgraph graph;
@@ -23,7 +23,7 @@ struct reading {
     CUgraphNode *handles, *from, *to;
     size_t *next_edge;
     struct table nodes; /* handle: struct node */
-    struct table ready; /* index: nothing */
+    struct table ready; /* a set of indexes */
 };
 
 static bool read_graph(const struct call *call, CUgraph graph, struct plan *plan);
@@ -107,7 +107,8 @@ static bool read_nodes(struct reading *reading, bool *touches_memory)
     return true;
 }
 
-/* The first ABI refuses a graph whose edges carry data, and so does the second without `data`. */
+/* The first ABI fails for a graph whose edges carry data, and so does the second if `data` is
+ * NULL. */
 static bool ask_edges(struct reading *reading, CUgraphEdgeData *data)
 {
     const void *sibling = reading->call->real;

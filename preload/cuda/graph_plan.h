@@ -13,8 +13,8 @@ struct plan_step {
     uint64_t size; /* 0 for a free */
 };
 
-/* In an order that respects every dependency. Where branches could run side by side, it is the
- * order in which the graph lists its nodes. */
+/* The steps are in an order that respects every dependency. Branches that could run in parallel
+ * follow the order in which the graph lists its nodes. */
 struct plan {
     struct plan_step *steps;
     size_t count, capacity;

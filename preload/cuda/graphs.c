@@ -1,5 +1,6 @@
-/* Graphs. A node fixes an address, and each launch allocates it. A block that its graph does not
- * free lives until a free call, another graph's free node, or a launch that frees automatically. */
+/* CUDA graphs. An allocation node has a fixed address, and each launch allocates it. If the graph
+ * does not free the block, it lives until a free call, another graph's free node, or a launch with
+ * the auto-free flag. */
 
 /* These two took more arguments before CUDA 12, under the same names. The hooks pass all on. */
 #define cudaGraphInstantiate cudaGraphInstantiate_as_declared
@@ -26,8 +27,8 @@ _Static_assert((int)cudaGraphInstantiateFlagAutoFreeOnLaunch ==
                    CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH,
                "one set of flags serves both layers");
 
-/* A program may not change or destroy one while it launches it, so a copy serves without the lock.
- */
+/* A program may not change or destroy an executable graph while it launches it. So a copy of this
+ * struct can be used without the lock. */
 struct executable {
     struct plan plan;
     bool frees_on_launch;
@@ -40,7 +41,7 @@ struct graphs {
 
 static void *_Atomic graphs_slot;
 
-/* Takes the plan over. */
+/* Takes ownership of the plan. */
 static void store(uint64_t handle, struct executable model)
 {
     LOCKED(struct graphs, graphs, graphs_slot);
@@ -72,7 +73,7 @@ static void after_instantiation(const struct call *call, uint64_t handle, CUgrap
                                       flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH});
 }
 
-/* Before CUDA 12 a pointer stood in their place. */
+/* Before CUDA 12, the argument in the place of the flags was a pointer. */
 static uint64_t runtime_flags(const struct call *call, uint64_t flags)
 {
     int version;
@@ -88,7 +89,8 @@ static void after_update(const struct call *call, CUgraphExec handle, CUgraph gr
     store((uintptr_t)handle, executable);
 }
 
-/* The driver does not say which node found no room, so the failure is that of all together. */
+/* The driver does not say which node ran out of memory, so one failure is recorded for the total
+ * size. */
 static void account_refusal(const struct call *call, const struct plan *plan)
 {
     const struct plan_step *first = NULL;
@@ -160,7 +162,8 @@ static void after_destruction(int result, CUgraphExec handle, struct executable 
     errno = saved;
 }
 
-/* It leaves the table first, since another thread may be given its handle at once. */
+/* The graph is removed from the table before the real call, because another thread may be given its
+ * handle as soon as it is destroyed. */
 #define DESTROY(handle)                                                                            \
     ({                                                                                             \
         struct executable executable;                                                              \

@@ -5,8 +5,9 @@
 #define LIST_TABLE(table) table,
 static const struct hook *const *const tables[] = {CUDA_HOOK_TABLES(LIST_TABLE) NULL};
 
-/* The resolver gives the newest ABI that the version allows, in its per-thread form if that was
- * asked for and exists. So the highest rank wins, and 0 is no answer at all. */
+/* The driver's resolver gives the newest ABI that the requested version allows, in its per-thread
+ * form if that was asked for and exists. The row with the highest rank is that answer, and 0 means
+ * that the row does not match. */
 static int rank(const struct hook *hook, const char *base_name, int version, bool per_thread_stream)
 {
     if (!hook->base_name || strcmp(hook->base_name, base_name) || hook->first_version > version)

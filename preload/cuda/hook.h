@@ -1,8 +1,8 @@
 /* The tables of hooked CUDA calls.
  *
- * A hooked call is one function, which takes the real call as an argument, and one row in its
- * file's table. The row serves every route: it wraps the symbol for linked callers and for dlsym,
- * and makes the call known to the resolvers. */
+ * Each hooked call is one row in its file's table. That row covers every way to reach the call: it
+ * wraps the symbol for linked callers and for dlsym, and it tells the hooks of cuGetProcAddress
+ * (resolver.c) about it. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +16,7 @@
 struct hook {
     struct wrapped *wrapped;
     const char *base_name; /* what the driver's resolver calls it; NULL for the runtime's calls */
-    int first_version;     /* from which the resolver gives this symbol for that name */
+    int first_version;     /* the first version for which the resolver gives this symbol */
 };
 
 /* A file's table is made by HOOK_TABLE, and ends with NULL. */

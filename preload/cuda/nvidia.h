@@ -37,7 +37,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function
 __typeof__(cudaGetDriverEntryPointByVersion) cudaGetDriverEntryPointByVersion_ptsz;
 #endif
 
-/* Or an older one. */
+/* Or it may bring an older one, which has calls that these headers have dropped. */
 #if CUDART_VERSION >= 13000
 cudaError_t cudaThreadExit(void);
 #endif

@@ -1,11 +1,12 @@
-/* Joining NVTX, beside any other tool.
+/* Attaches memtrace to NVTX, alongside any other NVTX tool.
  *
- * Every object that uses NVTX has its own table of calls, which one tool fills at the first call.
- * That is the library that NVTX_INJECTION64_PATH names, or else a tool that is linked into the
- * object. A library's entry point is wrapped like any other symbol.
+ * Every object that uses NVTX has its own table of calls, which one tool fills in at the first
+ * call. That tool is the library that NVTX_INJECTION64_PATH names, or else a tool that is linked
+ * into the object. A tool library's entry point is wrapped like any other symbol.
  *
- * Without the variable, NVTX's own getenv() is told of a library, and its dlopen() and dlsym() are
- * answered here, with no lock. The variable stays unset, for the program and for its children. */
+ * If the variable is unset, the getenv() hook pretends to NVTX alone that it names a library.
+ * NVTX's dlopen() and dlsym() for that library are then answered here, without a lock. The variable
+ * stays unset for the program and its children. */
 #include "nvtx.h"
 
 #include <gnu/lib-names.h>
@@ -35,7 +36,8 @@ TOOL_ENTRY(preinjected, NVTX_ENTRY_POINT "Preinject")
 
 /* ---- A tool that is linked into the object, or none */
 
-/* A thread that is in `owners` runs an object's search for a tool a second time. */
+/* While a thread repeats an object's search for a tool, it is stored in that object's slot of
+ * `owners`. The getenv() hook then tells it the truth. */
 #define OWNER_BITS 6
 #define ANY_THREAD 1
 static _Atomic uintptr_t owners[1 << OWNER_BITS];
@@ -52,8 +54,9 @@ static bool is_searching_again(const struct object *object)
     return owner == ANY_THREAD || owner == (uintptr_t)pthread_self();
 }
 
-/* Only NVTX's own code knows a tool that is linked in, so NVTX is started once more, by a call of
- * nvtxInitialize(). The program did not make that call, so the tool fills a spare slot for it. */
+/* Only NVTX's own code can find a tool that is linked in, so this starts NVTX once more by calling
+ * nvtxInitialize(). The program did not make that call and the tool must not receive it, so the
+ * tool is given a spare slot to fill in for it. */
 static void search_again(struct nvtx_globals *globals)
 {
     NvtxFunctionTable table;
@@ -90,10 +93,10 @@ static int start_no_tool(NvtxGetExportTableFunc_t get_table)
 }
 
 /* A second search that finds no tool clears the table for a moment, in which another thread's call
- * is lost. So it is made only if there may be a tool.
+ * would be lost. So the search is repeated only if there may be a tool.
  *
- * Where NVTX marks its start, one thread at a time searches, and it may be any. Otherwise several
- * can come here at once. */
+ * Versions of NVTX that set NVTX_STARTED let only one thread search at a time, but it may be any
+ * thread. With older versions, several threads can get here at once. */
 static int own_entry_point(NvtxGetExportTableFunc_t get_table)
 {
     struct object object;
@@ -115,7 +118,7 @@ static int own_entry_point(NvtxGetExportTableFunc_t get_table)
     return true;
 }
 
-/* ---- The answers to NVTX. They name libc, so that another hook on the way sees real ones. */
+/* ---- The answers to NVTX. They use libc's name and handle, so that other hooks see valid ones. */
 
 static char library_name[] = LIBC_SO;
 

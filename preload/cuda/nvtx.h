@@ -1,4 +1,5 @@
-/* NVTX's side of the loader's hooks. A build without NVTX's headers has no definition of these. */
+/* The functions through which the loader's hooks serve NVTX. They are weak, because a build without
+ * NVTX's headers does not define them. */
 #pragma once
 
 #include "../next.h"
@@ -7,6 +8,6 @@
 
 NVTX_OPTIONAL void nvtx_prepare_getenv(void);
 
-/* The function that is to answer in the loader's place, or NULL. */
+/* These return a function to call instead of the loader's, or NULL. */
 NVTX_OPTIONAL dlopen_function *nvtx_route_dlopen(const char *path);
 NVTX_OPTIONAL dlsym_function *nvtx_route_dlsym(void *handle, const char *name);

@@ -20,15 +20,16 @@ void nvtx_note_other_tool(void)
 
 /* ---- Nesting */
 
-/* NVTX's ranges nest within a domain, and ours within a thread. So a range that is popped beneath
- * another domain's open range ends when that one does. */
+/* NVTX's ranges nest within each domain, but ours nest within the thread. So if a range is popped
+ * while another domain's range is open inside it, it ends only when that one does. */
 static THREAD_LOCAL struct {
     unsigned depth;
     uint32_t popped; /* a bit for each level */
     uint8_t domains[TRACKED_DEPTH];
 } ranges;
 
-/* Thread-local storage is scarce. Domains past the last number share it. */
+/* Gives each domain a one-byte number, because thread-local storage is scarce. Once the numbers run
+ * out, further domains share the last one. */
 static uint8_t number_of(nvtxDomainHandle_t domain)
 {
     static _Atomic nvtxDomainHandle_t numbered[UINT8_MAX];
@@ -140,7 +141,8 @@ static nvtxDomainHandle_t name_wide_domain(nvtxDomainHandle_t domain, const wcha
 
 /* ---- The calls. Objects may have different tools, so `real` is the one that this object has. */
 
-/* These two answer as NVTX does where no tool has filled a slot. They ignore their arguments. */
+/* These two return what NVTX returns when no tool has filled a slot. They ignore their
+ * arguments. */
 static int no_depth(void)
 {
     return NVTX_NO_PUSH_POP_TRACKING;
@@ -205,8 +207,8 @@ static NvtxFunctionPointer *slot_of(NvtxGetExportTableFunc_t get_table, const st
     return call->id < size ? table[call->id] : NULL;
 }
 
-/* A slot that the tool leaves as it was holds a function that starts NVTX, and NVTX would clear it.
- */
+/* A slot that the tool did not change still holds a function that starts NVTX. NVTX would clear
+ * such a slot, so it is treated as empty. */
 int nvtx_fill_table(NvtxInitializeInjectionNvtxFunc_t tool, NvtxGetExportTableFunc_t get_table)
 {
     NvtxFunctionPointer *slots[COUNT_OF(calls)], before[COUNT_OF(calls)];

@@ -6,7 +6,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <stdbool.h>
 
-/* From then on, memtrace makes no handles of its own. */
+/* Notes that another NVTX tool is attached. From then on, memtrace makes no handles of its own. */
 void nvtx_note_other_tool(void);
 
 /* Lets `tool` fill an object's table, and then puts our calls in front of those that it filled in.

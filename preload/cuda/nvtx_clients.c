@@ -8,11 +8,12 @@
 #include "../own_work.h"
 #include "base/memory.h"
 
-/* From the getenv hook to the function that starts NVTX there are at most this many. */
+/* There are at most this many frames between the getenv hook and the function that starts NVTX. */
 #define MOST_FRAMES 8
 
-/* The functions that start NVTX, of the latest objects that did not mark their start. Another
- * thread may still be in one of them when the table no longer holds it. */
+/* The functions that start NVTX, for the most recent objects that do not set NVTX_STARTED. They are
+ * remembered because another thread may still be inside one after the table has been
+ * overwritten. */
 static _Atomic uintptr_t starters[512];
 static _Atomic unsigned starter_count;
 
@@ -54,7 +55,8 @@ static const struct nvtx_globals *find_globals(const struct object *object)
     return NULL;
 }
 
-/* As libnvToolsExt does, which is the older NVTX. A tool has the name too, but defines it. */
+/* Recognises the older NVTX, libnvToolsExt, which contains the entry point's name in order to look
+ * it up. A tool contains that name too, but also defines the symbol. */
 static bool looks_up_entry_point(const struct object *object)
 {
     if (object_symbol(object, NVTX_ENTRY_POINT))
@@ -70,7 +72,7 @@ static bool looks_up_entry_point(const struct object *object)
     return false;
 }
 
-/* Passes on each function in the table, until `matches` accepts one. */
+/* Calls `matches` for each function in the table, until it returns true. */
 static bool find_call(const struct nvtx_globals *globals, bool (*matches)(uintptr_t, uintptr_t),
                       uintptr_t key)
 {

@@ -1,4 +1,5 @@
-/* Recognising the copy of NVTX inside an object. Its symbols are hidden. */
+/* Recognises the copy of NVTX inside an object. That copy's symbols are hidden, so it is found by
+ * its data. */
 #pragma once
 
 #include "../loader/objects.h"
@@ -6,7 +7,7 @@
 
 #define NVTX_ENTRY_POINT "InitializeInjectionNvtx2"
 
-/* Older headers, such as those of CUDA 12.1, go from the first to the last. */
+/* Older headers, such as those of CUDA 12.1, never set NVTX_STARTED. */
 enum nvtx_progress {
     NVTX_FRESH,
     NVTX_STARTED,
@@ -20,11 +21,13 @@ struct nvtx_globals {
     NvtxExportTableVersionInfo version;
 };
 
-/* The globals that hold this table, and their object. NULL for another kind of NVTX. */
+/* Returns the globals that contain the table `callbacks`, and sets *object to their object. Returns
+ * NULL for an unknown kind of NVTX. */
 struct nvtx_globals *nvtx_globals_around(const void *callbacks, struct object *object);
 
 /* Whether a slot of the table holds this function, or any function if that is 0. */
 bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function);
 
-/* Whether this getenv() of the object is NVTX's search for a tool, and not the program's. */
+/* Call this from the getenv() hook. It returns whether the call comes from NVTX's search for a
+ * tool, and not from the object's own code. */
 bool nvtx_is_asking(const struct object *object);

@@ -1,5 +1,6 @@
-/* NVTX finds a linked tool in a hidden variable, which only its code leads to. Without a tool that
- * variable lies in .bss and is null, and the search loads no other word but the table's slots. */
+/* NVTX finds a linked tool through a hidden variable, whose address appears only in its machine
+ * code. Without a tool, that variable lies in .bss and is null. Apart from it, the search loads
+ * only the table's slots. */
 #include "nvtx_search.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@
 /* A function's entry in the unwind tables. */
 struct frame_description {
     uint32_t size, common_part;
-    int32_t start; /* from this field */
+    int32_t start; /* relative to this field */
     uint32_t length;
 };
 

@@ -9,7 +9,7 @@
 #include "shared_state.h"
 #include "table.h"
 
-/* No handle is as small as these. */
+/* The key of a device's pool for graphs. No real handle is this small. */
 #define GRAPH_POOL_KEY(device) ((uint64_t)(device) + 1)
 
 struct pool {
@@ -80,7 +80,7 @@ static bool has_pools(uint32_t device)
     return false;
 }
 
-/* The lock keeps a pool from being destroyed under the query, and the readings in order. */
+/* The lock keeps a pool from being destroyed during the query, and keeps the readings in order. */
 static void record_reserved(const struct call *call, struct space_id space)
 {
     __auto_type ask_pool = DEFINITION_BESIDE(cuMemPoolGetAttribute, call->real);
@@ -114,7 +114,8 @@ void pools_record_reserved(const struct call *call, struct space_id space)
         record_reserved(call, space);
 }
 
-/* The pool's device can differ from the stream's, and it need not be on a device at all. */
+/* Asks the driver where the block lies. The pool's device can differ from the stream's, and a pool
+ * can also be in host memory. */
 static bool read_space(const struct call *call, uint64_t address, struct space_id *space)
 {
     CUpointer_attribute names[] = {
@@ -164,12 +165,14 @@ static void after_creation(const struct call *call, uint64_t handle, int type, i
     CUmemLocation location = {.type = place, .id = id};
     struct pool pool = {.is_created = true};
 
-    /* In an unknown location, the driver still says where each of the pool's blocks lies. */
+    /* A pool in an unknown location is not noted. The driver can still say where each of its blocks
+     * lies. */
     if (find_space_at(call, type, location, &pool.space))
         note_pool(handle, pool);
 }
 
-/* So that a failure in the default pool of another device is listed there. */
+/* The default pool is noted so that a failure in it is listed under its own device, and not the
+ * current one. */
 static void after_default_pool(const struct call *call, uint64_t handle, int device)
 {
     note_pool(handle, (struct pool){.space = device_space(call, device)});
@@ -183,7 +186,8 @@ static void after_trim(const struct call *call, CUmemoryPool handle)
         pools_record_reserved(call, pool.space);
 }
 
-/* The outermost hook takes the pool out of the table, so it is the one that has work to do. */
+/* The outermost hook has taken the pool out of the table, so only that hook gets here. It puts the
+ * pool back if the call failed. */
 static void after_destruction(const struct call *call, CUmemoryPool handle, struct pool pool)
 {
     if (call->result)

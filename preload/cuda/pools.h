@@ -7,8 +7,8 @@
 /* Records GAUGE_RESERVED, if the space is a device whose pools have been used. */
 void pools_record_reserved(const struct call *call, struct space_id space);
 
-/* Graphs draw on a pool that has no handle. */
+/* Notes that graphs allocate on this device. They use a pool that has no handle. */
 void pools_note_graph(struct space_id space);
 
-/* After a reset, which the handle of a default pool may not survive. */
+/* Call this after a device reset, which may invalidate the handle of the default pool. */
 void pools_forget_default(int device);

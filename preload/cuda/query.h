@@ -1,5 +1,5 @@
-/* The hooks' own calls into the driver. They keep errno, are no cancellation point, and leave what
- * the driver allocates out of the record. */
+/* The hooks' own calls into the driver. They keep errno and are not cancellation points. What the
+ * driver allocates during them is not recorded. */
 #pragma once
 
 #include <pthread.h>
@@ -9,7 +9,8 @@
 #include "definition.h"
 #include "nvidia.h"
 
-/* Calls a function that was found earlier, or may be NULL, and gives its result. */
+/* Calls a function that was looked up earlier, and evaluates to its result. If the function is
+ * NULL, the result is CUDA_ERROR_NOT_FOUND. */
 #define QUERY_WITH(function, ...)                                                                  \
     ({                                                                                             \
         __typeof__(function) query_function = (function);                                          \
@@ -20,8 +21,9 @@
         query_result;                                                                              \
     })
 
-/* Whether the call succeeded. `sibling` is any function of the driver or the runtime. It may look
- * the name up, so no lock may be held. */
+/* Calls the function `name`, and evaluates to whether it succeeded. `sibling` is any function of
+ * the driver or the runtime, and selects the library to look in. The caller must hold no lock,
+ * because this may look up the name. */
 #define QUERY(sibling, name, ...)                                                                  \
     (QUERY_WITH(DEFINITION_BESIDE(name, sibling), __VA_ARGS__) == CUDA_SUCCESS)
 
@@ -46,16 +48,17 @@ static inline void query_end(struct query query)
     own_work_end(query.work);
 }
 
-/* While any thread captures, a call that the driver thinks unsafe spoils that capture, unless the
- * caller's own mode is relaxed. Such calls are made only where `is_safe`, as they always
- * are on a driver that has no capture modes. */
+/* While any thread is capturing a graph, a call that the driver considers unsafe invalidates that
+ * capture, unless the calling thread's capture mode is relaxed. Make such calls only if `is_safe`
+ * is set. It is always set on a driver that has no capture modes. */
 struct relaxed {
     __typeof__(cuThreadExchangeStreamCaptureMode) *exchange;
     CUstreamCaptureMode mode;
     bool is_safe;
 };
 
-/* Declares `name`, and relaxes the thread to the end of the block. No lock may be held. */
+/* Declares `name`, and keeps the thread's capture mode relaxed until the end of the block. The
+ * caller must hold no lock. */
 #define RELAXED(name, sibling)                                                                     \
     __attribute__((cleanup(relaxed_end))) struct relaxed name = relaxed_begin(sibling)
 
@@ -77,7 +80,8 @@ static inline void relaxed_end(struct relaxed *relaxed)
         (void)QUERY_WITH(relaxed->exchange, &relaxed->mode);
 }
 
-/* What a _ptsz call means by this stream, as the other forms name it. */
+/* Translates the stream argument of a _ptsz call, where NULL means the per-thread default
+ * stream. */
 static inline CUstream per_thread(CUstream stream)
 {
     return stream ? stream : CU_STREAM_PER_THREAD;
@@ -91,7 +95,8 @@ static inline bool is_capturing(const void *sibling, CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-/* The same, after a call on the stream has succeeded. A runtime may have no driver to ask. */
+/* Like is_capturing(), for use after a call on the stream has succeeded. It asks the runtime if
+ * there is no driver to ask. */
 static inline bool was_captured(const struct call *call, CUstream stream)
 {
     enum cudaStreamCaptureStatus status;
@@ -102,7 +107,8 @@ static inline bool was_captured(const struct call *call, CUstream stream)
            status != cudaStreamCaptureStatusNone;
 }
 
-/* The current context's device. A driver that lacks the query still tells if it has only one. */
+/* Gets the current context's device. Without cuCtxGetDevice, it still succeeds if there is only one
+ * device. */
 static inline bool context_device(const void *sibling, CUdevice *device)
 {
     int count;

@@ -1,5 +1,5 @@
-/* The calls that hand out the driver's functions: cuGetProcAddress, through which cudart and the
- * math libraries get all of theirs, and the runtime's front ends to it. */
+/* The calls that return pointers to the driver's functions: cuGetProcAddress, through which cudart
+ * and the math libraries get all of theirs, and the runtime's versions of it. */
 #include "../own_work.h"
 #include "hook.h"
 
@@ -71,8 +71,8 @@ _Static_assert((int)cudaEnableLegacyStream == CU_GET_PROC_ADDRESS_LEGACY_STREAM 
                        CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM,
                "the runtime's flags are passed to the driver as they are");
 
-/* A runtime that asked a wrapped resolver has answered with a wrapper, which is left alone.
- * `default_stream` is what cudaEnableDefault means to this form of the call. */
+/* If the runtime asked a resolver that is already wrapped, its answer is a wrapper, and is left
+ * alone. `default_stream` is what cudaEnableDefault means to this form of the call. */
 static cudaError_t entry_point_by_version(__typeof__(cudaGetDriverEntryPointByVersion) *real,
                                           const char *name, void **answer, unsigned version,
                                           unsigned long long flags,
@@ -87,7 +87,7 @@ static cudaError_t entry_point_by_version(__typeof__(cudaGetDriverEntryPointByVe
     return result;
 }
 
-/* 0, for which nothing is wrapped, if the runtime does not say. */
+/* Returns 0 if the runtime does not give its version. Nothing is wrapped then. */
 static int version_of_runtime(const void *function)
 {
     __typeof__(cudaRuntimeGetVersion) *ask = DEFINITION_BESIDE(cudaRuntimeGetVersion, function);

@@ -1,8 +1,9 @@
-/* What a file of hooks remembers between calls: a structure that begins with its lock.
+/* State that a file of hooks keeps between calls. It is a struct whose first member is its lock.
  *
- * It starts as zeroes, and is zeroes again in a forked child, whichever kind of fork made that and
- * whichever thread held the lock. No lock is held across a call of the program's, or across a
- * lookup: that takes the loader's lock, whose holder may be calling CUDA from a constructor. */
+ * It starts zeroed, and is zeroed again in a forked child, whatever the kind of fork and whichever
+ * thread held the lock. Never hold the lock during one of the program's own calls, or during a
+ * symbol lookup. A lookup takes the loader's lock, whose holder may be calling CUDA from a
+ * constructor. */
 #pragma once
 
 #include <stddef.h>
@@ -12,8 +13,9 @@ struct lock {
     _Atomic uint32_t word;
 };
 
-/* Declares `name`, a pointer to the structure behind `slot`, and holds its lock to the end of the
- * block. It is NULL if there was no memory for it, or in a signal handler whose thread holds it. */
+/* Declares `name`, a pointer to the struct in `slot`, and holds its lock until the end of the
+ * block. The pointer is NULL if there was no memory for the struct, or in a signal handler whose
+ * thread already holds the lock. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declaration */
 #define LOCKED(type, name, slot)                                                                   \
     __attribute__((cleanup(state_unlock))) type *name = state_lock(&(slot), sizeof(type))
@@ -22,5 +24,5 @@ struct lock {
 void *state_lock(void *_Atomic *slot, size_t size);
 void state_unlock(void *address_of_pointer);
 
-/* Zeroed pages. If there are none, it records a loss and gives NULL. */
+/* Maps zeroed pages. If that fails, it records a loss and returns NULL. */
 void *memory_for_tables(size_t size);

@@ -1,5 +1,6 @@
-/* Captures and the ends of streams, which matter only to MEMTRACE_GPU_TIME. From before a capture
- * begins until it has ended, no thread records or reads an event of ours. */
+/* Hooks for graph captures and the destruction of streams, which matter only for MEMTRACE_GPU_TIME.
+ * From just before a capture begins until it has ended, no thread records or reads any of our CUDA
+ * events. */
 #include "gpu_events.h"
 #include "hook.h"
 #include "query.h"
@@ -11,7 +12,8 @@ static CUresult after_begin(CUresult result)
     return result;
 }
 
-/* A capture that was spoiled ends with an error, so the result does not tell. */
+/* An invalidated capture ends with an error, so the result does not show whether the capture has
+ * ended. The stream is asked instead. */
 static CUresult end_capture(__typeof__(cuStreamEndCapture) *real, CUstream stream, CUgraph *graph,
                             CUstream meant)
 {

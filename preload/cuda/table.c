@@ -65,7 +65,7 @@ void *table_put(struct table *table, uint64_t key, size_t value_size)
     while (*link && priority((*link)->key) > priority(key))
         link = link_towards(*link, key);
 
-    /* What hung there is split between the new node's two sides. */
+    /* The subtree that was at this link is split between the new node's two sides. */
     struct table_node *rest = *link, **lower = &node->lower, **higher = &node->higher;
     for (*link = node; rest; rest = *link_towards(rest, key)) {
         if (rest->key < key) {

@@ -1,6 +1,6 @@
-/* Virtual memory. cuMemCreate makes a block, which lives until its last reference and its last
- * mapping have gone, in either order. Memory that another process made is in none of the tables,
- * so calls about it change nothing. None of these calls needs a context. */
+/* CUDA's virtual memory management. cuMemCreate makes a block, which lives until its last reference
+ * and its last mapping are both gone, in either order. Memory that another process created is in
+ * none of these tables, so calls about it change nothing. None of these calls needs a context. */
 #include "vmm.h"
 
 #include "account.h"
@@ -10,12 +10,12 @@
 #include "shared_state.h"
 #include "table.h"
 
-/* Another thread can be given a handle before the call that released it has returned. So a block
- * has a key that is never used again. */
+/* The driver can give a handle to another thread before the call that released it has returned. So
+ * each block is identified by a key that is never reused. */
 struct memory {
     struct space_id space;
     uint64_t handle;
-    uint64_t placed_at; /* the mapping that the record knows of, or 0 */
+    uint64_t placed_at; /* the address that was last recorded for it, or 0 */
     unsigned references, releases_under_way, mappings;
 };
 
@@ -63,7 +63,7 @@ static void add_reference(struct vmm *vmm, struct memory *memory, uint64_t handl
     }
 }
 
-/* Returns whether it did. */
+/* Returns whether the memory was freed. */
 static bool free_if_unused(struct vmm *vmm, const struct memory *memory)
 {
     uint64_t key = table_key(memory);
@@ -158,7 +158,8 @@ static void after_import(uint64_t handle)
     LOCKED(struct vmm, vmm, vmm_slot);
     struct memory *memory = memory_of(vmm, key_of(vmm, handle));
 
-    /* Otherwise another thread is ending that block, and its handle has been used again. */
+    /* If every reference is being released, another thread is ending that block, and the driver has
+     * reused its handle. */
     if (memory && memory->references > memory->releases_under_way)
         add_reference(vmm, memory, handle);
     else if (memory)
@@ -208,7 +209,7 @@ static void drop_mapping(struct vmm *vmm, uint64_t key, uint64_t address)
         place(memory, another_address(vmm, memory));
 }
 
-/* One range can span several mappings, but never a part of one. */
+/* One cuMemUnmap can cover several mappings, but never a part of one. */
 static void after_unmap(uint64_t address, uint64_t size)
 {
     LOCKED(struct vmm, vmm, vmm_slot);
@@ -251,8 +252,9 @@ void vmm_remove_array(uint64_t key, uint64_t intent)
         remove_array(vmm, array);
 }
 
-/* A hash of where a region begins. One that is unmapped as a part of another, which begins
- * elsewhere, keeps its memory until the array ends. */
+/* Identifies a region of a sparse array by a hash of its start. If a region is unmapped as part of
+ * a larger one that starts elsewhere, this is missed, and its memory counts until the array is
+ * destroyed. */
 static uint64_t region_number(const CUarrayMapInfo *request)
 {
     const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* One that is not sparse is mapped as a whole. */
+/* An array that is not sparse is always mapped as a whole. */
 void vmm_add_array(uint64_t key, bool is_sparse);
 
-/* Ignores any other key. */
+/* Does nothing if the key is not that of such an array. */
 void vmm_remove_array(uint64_t key, uint64_t intent);

@@ -38,8 +38,9 @@ static struct python_symbol find_globally(const char *name, const void *unused)
         address, object_holding(address, &object) ? find_in_object(name, &object).size : 0};
 }
 
-/* A program may load its interpreter at any time, and need not start each one that it loads. Every
- * CPython makes this call as it starts, and little else does. */
+/* A program may load an interpreter at any time, and need not start each one that it loads. Every
+ * CPython calls this function as it starts, and little else does, so this is where the interpreter
+ * is found. */
 EXPORT int pthread_condattr_setclock(pthread_condattr_t *attributes, clockid_t clock)
 {
     bool may_attach = record_is_on() && atomic_load(&python.state) == PYTHON_ABSENT;

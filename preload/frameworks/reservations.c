@@ -23,7 +23,7 @@
 #define JAX_ALLOCATOR "XLA_PYTHON_CLIENT_ALLOCATOR"
 #define JAX_ADVICE "With memtrace run --unpool each array is a block of its own size."
 
-/* A setting under which a framework takes each tensor from the driver. */
+/* The settings under which a framework allocates each tensor directly from the driver. */
 static const struct unpooled {
     const char *library, *variable, *value, *notice;
 } unpooled[] = {
@@ -78,7 +78,8 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     return search->found ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-/* Another framework in the same process takes large blocks too. */
+/* The stack is checked, because another framework in the same process allocates large blocks
+ * too. */
 static bool is_called_by_jax(void)
 {
     struct frame_search search = {.found = false};
@@ -92,7 +93,8 @@ static bool is_called_by_jax(void)
     return search.found;
 }
 
-/* These allocators of XLA reserve no share of the device, but no block has its array's size. */
+/* These XLA allocators reserve no fixed share of the GPU, but their blocks are still larger than
+ * the arrays. */
 static bool jax_pads_arrays(void)
 {
     return setting_has(JAX_ALLOCATOR, "platform") || setting_has(JAX_ALLOCATOR, "address") ||
@@ -130,8 +132,9 @@ void note_device_block(uint32_t ordinal, uint64_t size, unsigned traits)
     static _Atomic uint64_t blocks;
     uint64_t count = atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) + 1;
 
-    /* Without a pool, every tensor comes here. So look at the 1st, 2nd, 4th block and so on, and
-     * at those whose own cost dwarfs the look. */
+    /* Without a pool, this is called for every tensor. So the checks run only for the 1st, 2nd, 4th
+     * block and so on, and for blocks so large that allocating them costs far more than the
+     * checks. */
     bool is_due = (count & (count - 1)) == 0;
     bool may_be_pool = !(traits & (BLOCK_STREAM_ORDERED | BLOCK_ESTIMATED));
     if (!is_due && !(may_be_pool && size >= SMALLEST_RESERVATION))

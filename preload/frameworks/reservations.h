@@ -1,4 +1,4 @@
-/* Notices about pools whose tensors no hook can see. */
+/* Notices about frameworks whose individual tensors no hook can see. */
 #pragma once
 
 #include <stdint.h>

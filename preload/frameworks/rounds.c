@@ -1,5 +1,6 @@
-/* An update begins a round if its optimizer has already had one in the current round. So does a new
- * optimizer's once the rounds repeat, since it most often takes over from an earlier one. */
+/* An update begins a new iteration if its optimizer has already updated in the current one. Once
+ * iterations have begun to repeat, the first update of a new optimizer also begins one, because a
+ * new optimizer usually replaces an earlier one. */
 #include "rounds.h"
 
 #include <stdatomic.h>
@@ -13,11 +14,12 @@
 #define OPTIMIZER_BITS 12
 #define MOST_PROBES 32
 
-/* Threads that train at once share the rounds, and a race between them can only miscount those. */
+/* Threads that train at the same time share this state. A race between them can only miscount
+ * iterations. */
 struct rounds {
     _Atomic uint64_t count;
-    _Atomic uint32_t updates, updates_before; /* in this round, and in the one before */
-    atomic_bool is_repeat;                    /* this round began with a known optimizer */
+    _Atomic uint32_t updates, updates_before; /* in this iteration, and in the last */
+    atomic_bool is_repeat;                    /* this iteration began with a known optimizer */
     struct optimizer {
         _Atomic uint64_t identity, last_round;
     } optimizers[1 << OPTIMIZER_BITS];
@@ -32,7 +34,8 @@ static struct rounds *the_rounds(void)
     return record_is_on() ? wiped_on_fork(&memory, sizeof(struct rounds)) : NULL;
 }
 
-/* A new one has no last round. It takes the place of the one that has been idle longest. */
+/* A new optimizer replaces the one that has been idle the longest, and its `last_iteration` is
+ * 0. */
 static struct optimizer *find_optimizer(struct rounds *rounds, uint64_t identity)
 {
     size_t home = hash_slot(identity, OPTIMIZER_BITS);
@@ -70,8 +73,8 @@ void update_begin(uint64_t optimizer)
     rounds->updates++;
 }
 
-/* A round that is as long as the one before is taken to be over. Of the first, that shows only when
- * the second begins. */
+/* An iteration is taken to be over once it has as many updates as the one before. The end of the
+ * first iteration shows only when the second begins. */
 void update_end(void)
 {
     struct rounds *rounds = the_rounds();

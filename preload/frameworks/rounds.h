@@ -1,5 +1,4 @@
-/* Sorts optimizers' updates into rounds: one for each iteration of training, however many
- * optimizers take part in it. */
+/* Groups optimizer updates into training iterations, however many optimizers take part in each. */
 #pragma once
 
 #include <stdint.h>

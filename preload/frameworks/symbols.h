@@ -1,5 +1,5 @@
-/* The frameworks' C++ names. A name spells out its parameters, so a release that changes them
- * passes the hook by. */
+/* The frameworks' mangled C++ names. A mangled name includes the parameter types, so if a release
+ * changes those, the hook is simply not called. */
 #pragma once
 
 /* PyTorch, in libc10. The reporters' totals were signed before 2.0. */
@@ -11,7 +11,8 @@
 #define C10_REPORT_FAILURE_SIGNED "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
 #define C10_GRADIENTS_ARE_ON "_ZN3c108GradMode10is_enabledEv"
 
-/* PyTorch, in libtorch_cpu. AT_STEP_CALLBACKS came with today's layout of a callback. */
+/* PyTorch, in libtorch_cpu. AT_STEP_CALLBACKS appeared in the same release as the current layout of
+ * a callback, so it serves as a version check. */
 #define AT_INIT_THREADS "_ZN2at16init_num_threadsEv"
 #define AT_ADD_CALLBACK "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"
 #define AT_REMOVE_CALLBACK "_ZN2at14removeCallbackEm"
@@ -39,7 +40,7 @@
 #define BFC_ALLOCATED_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
 #define BFC_NAME "_ZN3tsl12BFCAllocator4NameB5cxx11Ev"
 
-/* Its alignments were plain integers before they became std::align_val_t. */
+/* TensorFlow's alignments were integers before they became std::align_val_t. */
 #define TSL_MALLOC "_ZN3tsl4port13AlignedMallocEmSt11align_val_t"
 #define TSL_MALLOC_INT "_ZN3tsl4port13AlignedMallocEmi"
 #define TSL_NEW "_ZN3tsl4port10AlignedNewEmSt11align_val_t"

@@ -1,5 +1,6 @@
-/* TensorFlow's tensors: tf:NAME from each of its BFC allocators, and tf:cpu from the functions
- * behind its plain CPU allocator, whose own methods are private. */
+/* TensorFlow's tensors. Each BFC allocator gets a space tf:NAME. The space tf:cpu comes from the
+ * functions that its default CPU allocator calls, because that allocator's own methods are not
+ * exported. */
 #include <stddef.h>
 #include <string.h>
 
@@ -12,8 +13,8 @@
 
 #define MAX_ALLOCATORS 64
 
-/* A BFC allocator takes its regions from the plain functions, and some of those call each other.
- * Only the outermost call makes a block. */
+/* A BFC allocator gets its regions from the CPU functions, and some of those call each other. Only
+ * the outermost call records a block. */
 static THREAD_LOCAL unsigned depth;
 
 static void leave(const bool *is_outermost)
@@ -31,12 +32,13 @@ static void end_operator(const bool *has_begun)
         operator_end();
 }
 
-/* The operator also covers what the allocator takes from the layer beneath. */
+/* The operator stays current during the real call, so it also names what the allocator takes from
+ * malloc or CUDA. */
 #define NAME_OPERATOR(is_outermost, caller)                                                        \
     __attribute__((cleanup(end_operator), unused)) bool has_operator =                             \
         (is_outermost) && begin_tensorflow_operator(caller)
 
-/* ---- The plain allocator */
+/* ---- The default CPU allocator */
 
 static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu"};
 
@@ -76,7 +78,8 @@ FREEING_HOOK(tsl_delete, TSL_DELETE, (void *block, size_t a, size_t b), (block, 
 
 /* ---- The BFC allocators */
 
-/* libstdc++'s std::string. Being this large, it is returned through memory in C as well. */
+/* libstdc++'s std::string. At this size, C returns it through a hidden pointer, just as C++
+ * does. */
 struct cxx_string {
     const char *text;
     size_t length;
@@ -89,7 +92,7 @@ struct attributes {
 };
 
 struct allocator {
-    const void *_Atomic self; /* stored last, with release */
+    const void *_Atomic self; /* stored last, with release; readers use acquire */
     size_t (*allocated_size)(const void *self, const void *block);
     char name[64];
 };
@@ -98,7 +101,8 @@ struct allocator {
 static struct allocator allocators[MAX_ALLOCATORS];
 static _Atomic unsigned allocator_count;
 
-/* A virtual call can come from anywhere, but the table lies with the class's own code. */
+/* A virtual call can come from any library, but the vtable lies in the library that defines the
+ * class. */
 static const void *vtable_of(const void *self)
 {
     return *(const void *const *)self;
@@ -115,7 +119,7 @@ static void ask_name(const void *self, struct allocator *allocator)
         return;
     }
 
-    /* A long name's few bytes are left behind: only C++ could free them. */
+    /* A long name leaks a few bytes, because only C++ code could free the string. */
     struct own_work work = own_work_begin();
     struct cxx_string name = get_name(self);
     own_work_end(work);
@@ -124,7 +128,7 @@ static void ask_name(const void *self, struct allocator *allocator)
     strncpy(allocator->name, text, sizeof(allocator->name) - 1);
 }
 
-/* Two threads may both add one allocator, and either entry serves. */
+/* Two threads may both add the same allocator. That is harmless, because the entries are equal. */
 static const struct allocator *add_allocator(const void *self)
 {
     unsigned index = atomic_load(&allocator_count);
@@ -177,7 +181,7 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
     if (allocator && block)
         record_alloc(space_of(allocator), (uintptr_t)block,
                      allocator->allocated_size ? allocator->allocated_size(self, block) : bytes);
-    else if (allocator && bytes && attributes->retry_on_failure) /* else it was only a try */
+    else if (allocator && bytes && attributes->retry_on_failure) /* else it was optional */
         record_failure(space_of(allocator), bytes);
     return block;
 }

@@ -9,8 +9,8 @@
 #include "record/settings.h"
 #include "symbols.h"
 
-/* The start of the note that TensorFlow keeps for its own memory profiler, running or not. The
- * operator's name was a C string before it became a std::string_view. */
+/* The start of the annotation that TensorFlow keeps for its own memory profiler, whether or not
+ * that is running. The operator's name was a C string before it became a std::string_view. */
 union annotation {
     const char *c_string;
     struct {
@@ -19,7 +19,7 @@ union annotation {
     };
 };
 
-/* No string lies at such an address, and no name is as long. */
+/* Distinguishes the two layouts: no string lies below this address, and no name is this long. */
 #define LOWEST_ADDRESS 0x10000
 
 static const union annotation *this_threads_annotation(const void *framework)
@@ -48,7 +48,7 @@ static bool starts_with(const char *text, const char *end, const char *prefix)
     return (size_t)(end - text) >= strlen(prefix) && !memcmp(text, prefix, strlen(prefix));
 }
 
-/* A name is a path of scopes. */
+/* An operator's name is a path of scopes, separated by slashes. */
 static unsigned traits_of(const char *name, const char *end)
 {
     for (const char *slash; (slash = memchr(name, '/', (size_t)(end - name))); name = slash + 1) {

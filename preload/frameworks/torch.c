@@ -20,7 +20,8 @@ enum {
 
 static const struct space_id cpu_space = {.kind = SPOOL_TORCH_CPU};
 
-/* A failure is an exception, which runs this on its way through the hook. */
+/* PyTorch reports a failure by throwing an exception, which runs this cleanup as it passes through
+ * the hook. */
 static void list_if_unmet(const size_t *unmet_bytes)
 {
     if (*unmet_bytes)
@@ -48,7 +49,7 @@ FRAMEWORK_HOOK(void, free_cpu, C10_FREE_CPU, (void *block), (block))
     real(block);
 }
 
-/* PyTorch reports under a lock for each device, so these need no order of their own. */
+/* PyTorch makes its reports under a lock for each device, so relaxed accesses are enough. */
 static struct {
     _Atomic uint64_t allocated, reserved;
 } pools[INT8_MAX + 1];
@@ -59,7 +60,8 @@ static void notice_once(atomic_bool *said, void (*record)(const char *), const c
         record(text);
 }
 
-/* Reports about the CPU repeat what alloc_cpu has seen, or tell of shared mappings. */
+/* Reports about the CPU are ignored. They repeat what alloc_cpu has seen, or are about shared
+ * mappings. */
 static bool is_recorded(struct device device)
 {
     static atomic_bool said;
@@ -119,7 +121,7 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
     record_failure(cuda_space(device), (uint64_t)bytes);
 }
 
-/* Signed and unsigned totals travel alike, so one definition serves both names. */
+/* Signed and unsigned totals are passed in the same way, so one definition serves both symbols. */
 #define USAGE_HOOK(name, mangled)                                                                  \
     FRAMEWORK_HOOK(                                                                                \
         void, name, mangled,                                                                       \

@@ -19,7 +19,7 @@ static size_t function_count;
 /* One more than the index of the function that the thread's next callback is about, or 0. */
 static THREAD_LOCAL uint16_t unnamed;
 
-/* The class is called after the operator and its overload, as in add_Tensor. */
+/* The class is named after the operator and its overload, as in add_Tensor. */
 static void list_if_dispatcher(const char *symbol, uintptr_t start, size_t size)
 {
     const size_t prefix = sizeof(AT_DISPATCHER_PREFIX) - 1;
@@ -48,7 +48,7 @@ void list_torch_code(const struct object *library)
 
 bool torch_code_is_named(const void *caller)
 {
-    static _Atomic uintptr_t answers[1 << CALLER_BITS]; /* each beneath its caller */
+    static _Atomic uintptr_t answers[1 << CALLER_BITS]; /* a caller's address << 1 | the answer */
     _Atomic uintptr_t *slot = &answers[hash_slot((uintptr_t)caller, CALLER_BITS)];
     uintptr_t answer = atomic_load_explicit(slot, memory_order_acquire);
 
@@ -67,7 +67,8 @@ bool torch_code_is_named(const void *caller)
     return function;
 }
 
-/* A few operators get no callback, and the next one is then about something else. */
+/* The name is checked against the symbol, because a few operators get no callback, and the next
+ * callback is then about another operator. */
 void name_torch_code(const char *name)
 {
     const size_t prefix = sizeof(NAME_PREFIX) - 1;

@@ -126,11 +126,12 @@ void watch_torch_operators(void)
     errno = saved;
 }
 
-/* `import torch` calls this. The first tensor would be too late for the operator that makes it. */
+/* `import torch` calls this. Registering at the first tensor would be too late to name the operator
+ * that creates it. */
 WRAP_SYMBOL(init_threads, AT_INIT_THREADS, NULL, void, (void), (real(), watch_torch_operators()))
 
-/* Each backward() calls this before it hands out work. It has kept its signature, as the functions
- * around it have not. */
+/* Each backward() calls this before it hands out work. It is hooked because its signature has
+ * stayed the same across releases, unlike those of the functions around it. */
 FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine), (engine))
 {
     lend_calls_from_now_on();

@@ -11,24 +11,24 @@
 
 #define STEP_PREFIX "Optimizer.step#"
 
-/* Ranges inside this many others are left out. */
+/* Ranges that are nested deeper than this are left out. */
 #define MOST_RANGES 16
 #define MOST_STRAYS 64
 
-/* A range that ends beneath an open one, as a suspended generator's does, becomes 0 here and
- * ends in the trace when that one does. */
+/* If a range ends while another is open inside it, as a suspended generator's can, its entry
+ * becomes 0. It ends in the trace when the inner range does. */
 static THREAD_LOCAL struct {
     uint32_t open[MOST_RANGES];
     uint32_t update; /* the outermost optimizer's step */
     uint32_t depth, strays_seen;
 } ranges;
 
-/* The latest ranges that ended on a thread that did not have them. */
+/* The latest ranges that ended on a different thread from the one that began them. */
 static _Atomic uint32_t strays[MOST_STRAYS];
 static _Atomic uint32_t stray_count;
 
-/* Thread-local storage is scarce. Two ranges share a tag only if they lie a multiple of 16 GiB
- * apart, and none has 0. */
+/* Shortens a range's address to 32 bits, because thread-local storage is scarce. Two ranges share a
+ * tag only if they lie a multiple of 16 GiB apart, and no tag is 0. */
 static uint32_t tag_of(const void *range)
 {
     return (uint32_t)((uintptr_t)range >> 2) | 1;
@@ -59,8 +59,8 @@ static void close_strays(void)
         close_range(atomic_load(&strays[ranges.strays_seen++ % MOST_STRAYS]));
 }
 
-/* The range names only the class, and a program may have several optimizers of one. Without
- * Python's frames, the class has to do. */
+/* The range's name gives only the optimizer's class, and a program may have several optimizers of
+ * one class. So the object's address is read from the Python frames, where those are available. */
 static uint64_t optimizer_of(const char *name)
 {
     uint64_t identity = (uintptr_t)python_first_argument("/optim/optimizer.py", "wrapper");

@@ -1,5 +1,5 @@
-/* While one of the program's own callbacks listens too, as a profiler's does, most of that work
- * would be done anyway. These hooks then only pass their calls on. */
+/* While the program has a callback of its own registered too, such as a profiler's, PyTorch would
+ * do most of this work anyway. These hooks then only forward their calls. */
 #include "torch_upkeep.h"
 
 #include "../loader/symbols.h"
@@ -28,16 +28,17 @@ static bool (*gradients_are_on)(void);
 static const struct thread_callbacks *(*thread_callbacks)(void);
 static uintptr_t library_start, library_size;
 
-/* In releases that begin a range with a C string, autograd.Function uses the macros too. */
+/* In releases that begin a range with a C string, autograd.Function also uses the RECORD_FUNCTION
+ * macros. */
 static bool all_use_macros;
 
-/* Set if the hooks get the calls by which they know who else listens. */
+/* This is set only if the hooks receive the calls that show who else has registered callbacks. */
 static bool (*_Atomic thread_has_callbacks)(void);
 
 static _Atomic unsigned other_global_callbacks;
 static _Atomic uint64_t latest_handle;
 
-/* The thread is muted for the sake of a range that has not begun yet. */
+/* The thread is muted while PyTorch prepares a range that has not begun yet. */
 static THREAD_LOCAL bool is_naming;
 
 void watch_torch_callback_overhead(const struct object *library, bool (*has_gradients)(void))
@@ -67,8 +68,8 @@ static bool listens_alone(void)
     return has_callbacks && !other_global_callbacks && !has_callbacks();
 }
 
-/* Returns whether it has muted the thread. Even the question can make blocks, if it is the first.
- */
+/* Mutes the thread if memtrace's callbacks are the only ones, and returns whether it did. It mutes
+ * before it checks, because a thread's first check can allocate. */
 static bool mute_if_alone(void)
 {
     end_torch_callback_overhead();
@@ -98,8 +99,9 @@ FRAMEWORK_HOOK(uint64_t, add_callback, AT_ADD_CALLBACK, (struct callback callbac
     return handle;
 }
 
-/* A handle may also be that of a thread's callback. Of global ones that overlap, only the last is
- * known to have gone, and the others go on counting as listeners. */
+/* The handle may also be that of a thread-local callback, so only the latest global handle is
+ * matched. If global callbacks overlap, the earlier ones keep counting as listeners after their
+ * removal. */
 FRAMEWORK_HOOK(void, remove_callback, AT_REMOVE_CALLBACK, (uint64_t handle), (handle))
 {
     real(handle);
@@ -113,8 +115,8 @@ static bool are_both_empty_and_on(const struct thread_callbacks *a,
     return a->begin == a->end && b->begin == b->end && a->are_on && b->are_on;
 }
 
-/* The backward pass calls this around each node, mostly to change nothing. Each call would copy the
- * global callbacks for every scope. */
+/* The backward pass calls this around each node, and usually changes nothing. Such a call is
+ * skipped, because it would copy the global callbacks for every scope. */
 FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
                (const struct thread_callbacks *callbacks), (callbacks))
 {
@@ -124,15 +126,16 @@ FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
         real(callbacks);
 }
 
-/* With another layout this is false. */
+/* If a release has changed the struct's layout, this returns false. */
 static bool has_one_callback(const struct range *range)
 {
     return range->callbacks == range->first_callback && range->count == 1;
 }
 
-/* libtorch_cpu's macros and Python's record_function() only compose the name and list the inputs
- * until the range begins. Other makers do the program's work in between, as autograd.Function's
- * does, or begin it on another thread, as a collective's does. */
+/* Whether the thread can stay muted from the range's construction until it begins. In that time,
+ * libtorch_cpu's macros and Python's record_function() only build the name and list the inputs.
+ * Other callers do the program's own work then, as autograd.Function does, or begin the range on
+ * another thread, as collectives do. */
 static bool begins_at_once(const struct range *range, const void *maker)
 {
     if (is_on_the_stack(range))
@@ -185,8 +188,8 @@ FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range),
 
 #if defined(__x86_64__)
 
-/* Three operators in four lie inside another, whose name says more. Most of the rest are known by
- * their code. */
+/* Three operators in four run inside another operator, whose name is more useful. Most of the rest
+ * can be identified by their native function (torch_code.h). */
 static bool needs_no_callback(const void *caller, const void *stack_pointer)
 {
     bool is_auto = settings.stacks == STACKS_AUTO;
@@ -199,9 +202,10 @@ static bool needs_no_callback(const void *caller, const void *stack_pointer)
     return (is_auto && torch_code_is_named(caller)) || !record_is_on();
 }
 
-/* Each operator asks this for its callbacks, and takes a slow path if there are any. One that needs
- * none gets the answer for a scope that has no callback. A thread's first call copies the global
- * callbacks. The result is an object, behind a hidden pointer. */
+/* Each operator calls this to get its callbacks, and takes a slow path if there are any. For an
+ * operator that needs none, the hook asks about a scope that has no callbacks instead. A thread's
+ * first call copies the global callbacks, so it is muted. The result is an object, which is
+ * returned through a hidden pointer. */
 FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t scope),
                (result, scope))
 {

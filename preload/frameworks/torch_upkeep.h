@@ -1,5 +1,5 @@
-/* The work that PyTorch does only because memtrace's callbacks are registered. Its blocks are made
- * on memtrace's behalf, so the thread is muted for it. */
+/* Hides the work that PyTorch does only because memtrace's callbacks are registered. The blocks of
+ * that work would not exist without memtrace, so the thread is muted during it. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,8 @@ enum scope {
     SCOPE_USER = 7,
 };
 
-/* at::RecordFunctionCallback. It goes by value, and zeros stand for any fields that are added. */
+/* at::RecordFunctionCallback. It is passed by value, and the zeros cover any fields that later
+ * releases add. */
 struct callback {
     void (*start)(void);
     void (*end)(const void *range, void *context);
@@ -30,7 +31,7 @@ void watch_torch_callback_overhead(const struct object *library, bool (*has_grad
 void end_torch_callback_overhead(void);
 
 /* Whether a RecordFunction is a local variable of one of the nearest callers, as an operator's is.
- * Python code can open a range too. That one lies on the heap and need not nest. */
+ * One that Python code has opened lies on the heap instead, and need not nest. */
 static inline bool is_on_the_stack(const void *range)
 {
     return (uintptr_t)range - (uintptr_t)__builtin_frame_address(0) < 8 << 10;

@@ -1,5 +1,5 @@
-/* The hooks of dlopen, dlsym and dladdr. The first two lie behind stubs, which jump to the function
- * that is chosen here. */
+/* The hooks of dlopen, dlsym and dladdr. The first two are assembly stubs (stubs.S), which jump to
+ * the function that is chosen here. */
 #include <dlfcn.h>
 
 #include "../cuda/nvtx.h"
@@ -47,7 +47,8 @@ dlopen_function *dlopen_route(const char *path, int flags, const void *caller)
     return real.dlopen;
 }
 
-/* A library is new here if it has no _init. It stays unknown if dlmopen() has loaded it. */
+/* A library is still unknown at this point if it has no _init. If it stays unknown after an update,
+ * it was loaded with dlmopen(). */
 static void notice_library(const struct link_map *library, const char *name)
 {
     static atomic_bool has_warned;
@@ -77,7 +78,8 @@ dlsym_function *dlsym_route(void *handle, const char *name, const void *caller)
     return real.dlsym;
 }
 
-/* Programs ask this about a function to learn where its library is. */
+/* Programs call this on a function to find its library. So for one of our wrappers, it describes
+ * the real function's library. */
 EXPORT int dladdr(const void *address, Dl_info *info)
 {
     struct object object;

@@ -115,8 +115,8 @@ void keep_loaded(const void *address)
         entry->is_kept = true;
 }
 
-/* A preload's destructors run before those of the other libraries. After that, opening one of them
- * would run its constructors again. */
+/* A preload's destructors run before those of the other libraries. From then on, opening one of
+ * those libraries would run its constructors again. */
 static atomic_bool is_exiting;
 
 __attribute__((destructor)) static void note_exit(void)
@@ -172,8 +172,8 @@ static int take_segments(struct dl_phdr_info *info, size_t size, void *argument)
     return true;
 }
 
-/* dl_iterate_phdr() takes a second lock, which a child that is forked meanwhile finds taken for
- * good. So it serves only where glibc has no other way. */
+/* dl_iterate_phdr() takes a second lock, which stays locked forever in a child that is forked
+ * meanwhile. So it is used only where glibc offers no other way. */
 static void find_segments(struct object *object)
 {
     if (strverscmp(gnu_get_libc_version(), "2.36") < 0) {
@@ -269,7 +269,7 @@ static struct link_map *first_map(void)
     return first;
 }
 
-/* Returns whether there were any. */
+/* Returns whether any object was dropped. */
 static bool drop_unloaded(void (*forget)(const struct object *))
 {
     struct cursor cursor = {&first_block, 0};

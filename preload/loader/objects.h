@@ -1,5 +1,6 @@
-/* The loaded objects, in a table of our own. The questions take no lock, since the thread that
- * holds the loader's may be waiting for the one that asks. None allocates or changes errno. */
+/* Our own table of the loaded objects. Queries take no lock, because the thread that holds the
+ * loader's lock may be waiting for the thread that asks. No function here allocates or changes
+ * errno. */
 #pragma once
 
 #include <link.h>
@@ -29,23 +30,26 @@ bool object_holding(const void *address, struct object *found);
 /* One whose file name starts with `prefix`. */
 bool object_named(const char *prefix, struct object *found);
 
-/* True when only another library is linked with ours. The program's calls then pass us by. */
+/* True if memtrace was not preloaded, but loaded as a dependency of another library. The program's
+ * calls then bypass its hooks. */
 bool is_behind_libc(void);
 
 /* Changes whenever an object has come or gone. It is 0 until the table is first filled. */
 uint64_t objects_generation(void);
 
-/* Asks that the object that holds this address is never unloaded. The dlclose hook calls the second
- * function, which takes the loader's lock. */
+/* keep_loaded() asks that the object which holds this address is never unloaded.
+ * objects_hold_kept() carries that out by opening each such object once more. The dlclose hook
+ * calls it, and it takes the loader's lock. */
 void keep_loaded(const void *address);
 void objects_hold_kept(void);
 
-/* For an object whose _init is running. Unless the table awaits that, it must be updated before the
- * second is called. */
+/* These are for an object whose _init is running. If object_awaits_init() returns false, the table
+ * is out of date, and must be updated before object_note_init() is called. */
 bool object_awaits_init(const void *address);
 void object_note_init(const void *address);
 
-/* These two need the loader's lock. The first passes on each object that has gone, whose memory
- * must not be read. The second visits the objects that the first has just added. */
+/* The caller of these two must hold the loader's lock. objects_update() calls `forget` for each
+ * object that has been unloaded, whose memory must not be read. objects_visit_new() visits the
+ * objects that the last update added. */
 void objects_update(void (*forget)(const struct object *));
 void objects_visit_new(void (*visit)(const struct object *));

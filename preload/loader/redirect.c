@@ -1,7 +1,7 @@
-/* A definition's entry in its library's symbol table is pointed at a wrapper. The loader goes on
- * choosing among definitions by its own rules, for lazy binding, dlsym and later libraries alike.
- * Only the objects that were loaded together with the definition have bound to it already, and
- * those bindings are changed one by one. */
+/* A definition is redirected by pointing its entry in its library's symbol table at a wrapper. The
+ * loader still chooses among definitions by its own rules, for lazy binding, dlsym and later
+ * libraries alike. Only the objects that were loaded together with the definition have already
+ * bound to it, and those bindings are changed one by one. */
 #include "redirect.h"
 
 #include <gnu/lib-names.h>
@@ -17,8 +17,8 @@
 
 #define FILTER_BITS 13
 
-/* A bit for the hash of each address that has been redirected. It spares most bindings a look at
- * their name. */
+/* A Bloom filter of the addresses that have been redirected. It saves comparing the names of most
+ * bindings. */
 static uint8_t filter[(1 << FILTER_BITS) / 8];
 static bool has_redirected;
 
@@ -101,7 +101,7 @@ static void warn_of(const struct wrapped *wrapped, const char *cause)
         warn_of_unseen_calls(&has_warned, wrapped->symbol, cause);
 }
 
-/* A variable keeps its place, whatever its name. */
+/* Only functions are redirected. A variable that has a hooked name is left alone. */
 static void redirect_definition(const struct object *object, struct wrapped *wrapped,
                                 ElfW(Sym) * symbol)
 {
@@ -125,7 +125,8 @@ static void redirect_definition(const struct object *object, struct wrapped *wra
     has_redirected = true;
 }
 
-/* The program calls its own functions directly, so a wrapper would see only some of the calls. */
+/* The program's own definitions are skipped. It calls them directly, so a wrapper would see only
+ * some of the calls. */
 static void redirect_definitions(const struct object *object)
 {
     if (object->is_program)
@@ -156,8 +157,8 @@ static bool binds_an_address(const ElfW(Rela) * relocation)
 #endif
 }
 
-/* Two names may share an address, as free and operator delete do, so the name decides. Returns the
- * hook that the place now leads to, or NULL. */
+/* Two symbols may share an address, as free and operator delete can, so the name is compared too.
+ * Returns the hook that the binding now leads to, or NULL. */
 static const struct wrapped *redirect_binding(const struct object *object, uintptr_t *place,
                                               const char *symbol)
 {
@@ -185,8 +186,9 @@ static struct early_objects {
     const struct wrapped *bound_to;
 } early;
 
-/* An object starts after those that it needs, and the loader lists it before them. libc has no
- * _init, but its constructors call nothing that is wrapped. */
+/* Whether the object's constructors may already have run. An object starts after its dependencies,
+ * and the loader lists it before them. libc has no _init, but its constructors call nothing that is
+ * wrapped. */
 static bool may_have_started(const struct object *object)
 {
     const struct link_map *map = early.starting;

@@ -1,9 +1,10 @@
 /* void *dlopen(const char *path, int flags)
  * void *dlsym(void *handle, const char *name)
  *
- * glibc takes the search path of dlopen, and the scope of RTLD_NEXT and RTLD_DEFAULT, from its
- * return address. C cannot promise a tail call, so each stub passes its two arguments and its
- * return address to NAME_route, and jumps to the function that it gets, with that address in place. */
+ * glibc uses the return address to choose the search path of dlopen, and the scope of RTLD_NEXT and
+ * RTLD_DEFAULT. C cannot guarantee a tail call, so each stub calls NAME_route with its two
+ * arguments and its return address. It then jumps to the function that NAME_route returns, with the
+ * original return address still in place. */
 
 #if defined(__x86_64__)
 #include <cet.h>
@@ -38,7 +39,7 @@
 	stp	x0, x1, [sp, #16]
 	mov	x2, x30
 	bl	\name\()_route
-	mov	x16, x0			/* a guarded function accepts a jump through x16 */
+	mov	x16, x0			/* with BTI, a function accepts an indirect jump through x16 */
 	ldp	x0, x1, [sp, #16]
 	ldp	x29, x30, [sp], #32
 	.cfi_adjust_cfa_offset -32

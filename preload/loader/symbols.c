@@ -26,7 +26,7 @@ static uintptr_t dynamic_value(const struct object *object, int tag)
     return 0;
 }
 
-/* The loader adds the base to these, unless the dynamic section is read-only. */
+/* The loader adds the object's base to these addresses, unless the dynamic section is read-only. */
 static void *dynamic_table(const struct object *object, int tag)
 {
     uintptr_t value = dynamic_value(object, tag);
@@ -155,7 +155,8 @@ static struct relocations relocation_table(const struct object *object, int tabl
                                     : (struct relocations){0};
 }
 
-/* The relative ones come first. They are the most by far, and name no symbol. */
+/* The relative relocations are skipped. They come first, are by far the most numerous, and name no
+ * symbol. */
 void object_relocations(const struct object *object, struct relocations tables[RELOCATION_TABLES])
 {
     tables[0] = relocation_table(object, DT_JMPREL, DT_PLTRELSZ, 0);

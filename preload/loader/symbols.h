@@ -33,12 +33,13 @@ struct relocations {
 #define RELOCATION_TABLES 2
 void object_relocations(const struct object *object, struct relocations tables[RELOCATION_TABLES]);
 
-/* Whether the object leaves it to the loader to find this symbol. Only then can a hook get its
- * calls, also where the object defines the symbol itself. */
+/* Whether the object has a relocation for this symbol, so that the loader resolves it. Only then
+ * can a hook receive the object's calls. This also applies to a symbol that the object defines
+ * itself. */
 bool object_binds(const struct object *object, const char *symbol);
 
 bool object_has_constructors(const struct object *object);
 
-/* Passes on each function that the object exports, except the weak ones, such as templates. */
+/* Calls `take` for each function that the object exports, except weak ones such as templates. */
 void object_list_functions(const struct object *object,
                            void (*take)(const char *symbol, uintptr_t start, size_t size));

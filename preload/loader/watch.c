@@ -24,7 +24,8 @@ static atomic_bool has_unnoticed_dlopen;
 /* Set while on_init() updates the table. */
 static const void *_Atomic init_under_way;
 
-/* A program that was built for gprof has a definition that would hide ours from its plugins. */
+/* A program that was built for gprof defines INIT_HOOK itself, which would hide our definition from
+ * its plugins. So that definition is redirected to ours. */
 static void note_init_hook(const struct object *object)
 {
     if (next_init_hook || object_holds(object, &next_init_hook) ||
@@ -40,7 +41,8 @@ static void do_nothing(void)
 }
 
 /* dlsym() calls the resolver of an indirect function while it holds the loader's lock. That is the
- * only public way to run under that lock, and so to read the list of objects while it is still. */
+ * only public way to run code under that lock, and so to read the list of objects while nobody
+ * changes it. */
 __attribute__((used)) static function *update_objects(void)
 {
     int saved = errno;
@@ -75,8 +77,8 @@ void prepare_for_loading(void)
     has_unnoticed_dlopen = true;
 }
 
-/* An unknown caller may be the resolver of an indirect function, in an object that the loader is
- * still relocating. */
+/* The update is skipped for an unknown caller. That may be the resolver of an indirect function, in
+ * an object that the loader is still relocating. */
 void notice_earlier_dlopen(const void *caller)
 {
     if (has_unnoticed_dlopen && object_holding(caller, NULL))
@@ -94,8 +96,9 @@ void prepare_for_unloading(void)
     objects_hold_kept();
 }
 
-/* Each object's _init calls this if anything defines it. By then the loader has relocated all the
- * objects that it loads together, and none of them has run a constructor before the first call. */
+/* Each object's _init calls __gmon_start__ if anything defines it. At the first such call of a
+ * dlopen(), the loader has relocated all the new objects, and none of them has run a constructor
+ * yet. */
 EXPORT void on_init(void)
 {
     const void *caller = __builtin_return_address(0);

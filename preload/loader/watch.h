@@ -2,14 +2,15 @@
 #pragma once
 
 /* Updates the table of objects, and redirects the definitions of the new ones. It takes the
- * loader's lock and clears dlerror(), so call it only where the program's call does both. */
+ * loader's lock and clears dlerror(), so call it only from a hook whose real function does both as
+ * well. */
 void notice_objects(void);
 
-/* Call it before dlopen(). Objects that have no _init give no sign of their loading, so they are
- * looked for at the program's next call of the loader, or at its exit. */
+/* Call this before dlopen(). Nothing announces the loading of an object that has no _init, so the
+ * table is updated at the program's next call of the loader, or at its exit. */
 void prepare_for_loading(void);
 
-/* Calls notice_objects() if nothing has since the last dlopen(). */
+/* Calls notice_objects() if it has not been called since the last dlopen(). */
 void notice_earlier_dlopen(const void *caller);
 
 /* Call it before dlclose(). It makes sure of the objects that the hooks need to stay. */

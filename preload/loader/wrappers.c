@@ -48,7 +48,8 @@ void *wrapper_for(struct wrapped *wrapped, void *real)
         if (atomic_compare_exchange_strong(&wrapped->reals[slot], &held, real) || held == real)
             return wrapped->wrappers[slot];
     }
-    /* A library that is loaded again and again may land somewhere new each time. */
+    /* All slots are taken, so reuse one whose library is gone. A library that is loaded again and
+     * again may get a new address each time. */
     for (int slot = 0; slot < WRAPPERS_PER_HOOK; slot++) {
         void *held = wrapped->reals[slot];
         if (!object_holding(held, NULL) &&

@@ -1,9 +1,9 @@
-/* Hooks for functions that a process may lack: those of CUDA, the frameworks, C++ and jemalloc.
+/* Hooks for functions that a process may not have: those of CUDA, the frameworks, C++ and jemalloc.
  *
- * An export would give a name to a program that has none, and would come before a plugin's own
- * definition. So these hooks are not exported. Each definition that is loaded gets a wrapper of its
- * own, which redirect.c puts in its place. One name can have several definitions in a process: two
- * runtimes, or the driver and another interposer. */
+ * These hooks are not exported. An export would make the symbol appear in a program that lacks it,
+ * and would override a plugin's own definition. Instead, each definition that is loaded gets its
+ * own wrapper, which redirect.c puts in its place. One name can have several definitions in a
+ * process, such as those of two CUDA runtimes, or of the driver and a tool that wraps it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -35,24 +35,25 @@ struct wrapped *wrapped_by_symbol(const char *symbol);
  * all wrappers are taken, it warns and returns `real`. */
 void *wrapper_for(struct wrapped *wrapped, void *real);
 
-/* True for the C++ runtime's operator new, whose blocks are counted without a wrapper too. It is
+/* True for the C++ runtime's operator new, whose blocks are counted even without a wrapper. It is
  * defined in operators.c. */
 bool wrapped_only_for_size(const struct wrapped *wrapped);
 
 /* Frees the wrappers of an object that has been unloaded. */
 void release_wrappers(const struct object *object);
 
-/* What this wrapper stands for, or NULL if it is none of this hook's. */
+/* Returns the real function behind `wrapper`, or NULL if that is not one of this hook's
+ * wrappers. */
 void *real_behind(const struct wrapped *wrapped, const void *wrapper);
 
 /* The function that the object itself defines, and never a wrapper. It takes no lock. */
 void *real_function(const struct object *object, const char *symbol);
 
-/* Says on stderr and in the trace that calls of this name go unseen, and why, unless
- * `has_warned` was set already. */
+/* Reports, on stderr and in the trace, that calls of this function are not recorded, and why. It
+ * does nothing if `has_warned` was already set. */
 void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause);
 
-/* The same, where there may have been no such call. */
+/* Like warn_of_unseen_calls(), for cases where there may have been no such call. */
 void warn_of_possibly_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause);
 
 /* Defines the wrappers and `name##_wrapped`. `call` is the expression that serves the hook, and in
@@ -82,7 +83,8 @@ void warn_of_possibly_unseen_calls(atomic_bool *has_warned, const char *name, co
         return (type)(call);                                                                       \
     }
 
-/* The same, and each library's definition of the symbol is redirected to a wrapper. */
+/* Like WRAP, and also lists the hook, so that each library's definition of the symbol is redirected
+ * to a wrapper. */
 #define WRAP_SYMBOL(name, ...)                                                                     \
     WRAP(name, __VA_ARGS__)                                                                        \
     static struct wrapped *const name##_listed __attribute__((used, section("wrapped_symbols"))) = \

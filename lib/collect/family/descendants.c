@@ -6,10 +6,10 @@
 #include "collect/family/untraced_memory.h"
 
 #define MOST_GENERATIONS 64
-#define ROUND_US 100000 /* more than a round of the collector usually takes */
+#define ROUND_US 100000 /* longer than one poll of the collector usually takes */
 
-/* One that has ended stays this long, so that its orphans and its wait status can still be matched
- * with it, and for as long as it is a zombie. */
+/* An ended descendant stays in the list for this long, and for as long as it is a zombie, so that
+ * its orphans and its wait status can still be matched with it. */
 #define KEPT_AFTER_END_NS (2 * NS_PER_SECOND)
 
 struct descendant *descendant_with(const struct family *family, uint32_t pid)
@@ -65,11 +65,12 @@ static void take_exec(struct collector *collector, const struct family_event *ev
     struct descendant *descendant = descendant_with(collector->family, pid);
     char name[sizeof(event->name) + 1] = "";
 
-    /* The search may have found it, and even seen it end, before the event was taken. */
+    /* The search of /proc may have found this process, and even seen it end, before this event was
+     * read. */
     if (!descendant || descendant->record.start_us + KEPT_AFTER_END_NS / 1000 <
                            timeline_us(&collector->timeline, event->stamp))
         descendant = descendant_add(collector, pid, event->actor);
-    /* What was read before the exec was of the parent's program. */
+    /* Forget the readings from before the exec. They were of a copy of the parent's program. */
     if (descendant->is_fork)
         *descendant = (struct descendant){
             .record = {.pid = pid,
@@ -107,7 +108,8 @@ static void take_reaping(struct collector *collector, const struct family_event 
 
     if (descendant ? is_traced(family, descendant) : joined_with(family, pid) != NULL)
         return;
-    /* Nothing says what it ran, nor how much of its peak is its parent's. */
+    /* For a child that was never seen, it is unknown what it ran, and how much of its peak it
+     * inherited from its parent. */
     if (!descendant)
         descendant = descendant_add(collector, pid, event->actor);
     descendant_end(collector, descendant);
@@ -115,12 +117,14 @@ static void take_reaping(struct collector *collector, const struct family_event 
     untraced_take_usage(family, descendant, event->usage);
 }
 
-/* The latest child that has vanished, though no wait() of its parent's has told of it. */
+/* Finds the shell that system() or pclose() reaped. It is the latest child that has vanished
+ * without any wait() having reported it. */
 static struct descendant *find_shell(const struct collector *collector,
                                      const struct family_event *event)
 {
     const struct family *family = collector->family;
-    /* One that the search found is dated by that round's clock, which may be a little earlier. */
+    /* A child that the search found has the time of that poll, which may be a little before its
+     * real start. */
     uint64_t since_us = excess_of(timeline_us(&collector->timeline, event->stamp), ROUND_US);
 
     for (size_t i = family->descendants.count; i--;) {
@@ -166,7 +170,7 @@ void descendants_take_events(struct collector *collector)
 
         if (event->kind == FAMILY_SHELL_REAPED && !collector->recovering)
             take_shell(collector, event);
-        /* A recovery has the earlier ones from the journal. */
+        /* In a recovery, the earlier events are already reflected in the journal. */
         if (event->pid <= 0 ||
             (collector->recovering && event->stamp < collector->timeline.anchor.stamp))
             continue;
@@ -179,7 +183,8 @@ void descendants_take_events(struct collector *collector)
     }
 }
 
-/* A large static program can go on to a traced one. Anything else was just being loaded. */
+/* Whether a large untraced program, such as a static one, ran under this pid before it called exec
+ * for a traced one. Otherwise the descendant was only the traced program being loaded. */
 static bool was_another_program(const struct collector *collector,
                                 const struct descendant *descendant)
 {
@@ -236,7 +241,8 @@ static void tell_ancestors(struct family *family, const struct descendant *desce
     }
 }
 
-/* A small one without a name is a child that failed to start its program. */
+/* A small descendant without a command is not listed. It is a child that failed to start its
+ * program. */
 static bool is_listed(const struct descendant *descendant)
 {
     const struct untraced_process *record = &descendant->record;
@@ -249,7 +255,8 @@ static bool is_listed(const struct descendant *descendant)
     return untraced_is_loss(record) || (record->command_size && !descendant->is_fork_of_traced);
 }
 
-/* Those of which nothing is known may be large. */
+/* The size by which descendants are ranked. One whose final peak is unknown may be large, so it
+ * ranks above those that are known to be small. */
 static uint64_t weight_of(const struct untraced_process *record)
 {
     bool is_open = record->flags & UNTRACED_IS_UNWATCHED || !(record->flags & UNTRACED_HAS_ENDED);

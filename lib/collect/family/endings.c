@@ -15,7 +15,8 @@
 /* A parent logs a status just after its wait() has returned, and can be preempted in between. */
 #define LONGEST_WAIT_NS (50 * NS_PER_MS)
 
-/* Without a status, a signal explains only a death that follows it closely. */
+/* Without a wait status, a signal is taken as the cause of death only if the death follows within
+ * this time. */
 #define LONGEST_DYING_US 2000000
 
 /* From <linux/pidfd.h> of Linux 6.15, which keeps a status after the process has been reaped. */
@@ -27,7 +28,8 @@ struct pidfd_facts {
 #define PIDFD_GET_FACTS _IOWR(0xFF, 11, struct pidfd_facts)
 #define PIDFD_FACT_EXIT 8
 
-/* A traced parent logs the status itself, so only the others cost a descriptor. */
+/* A traced parent logs its child's status itself. So a pidfd, which costs a descriptor, is opened
+ * only for other processes. */
 void endings_begin(const struct collector *collector, const struct tracked *process,
                    struct relative *relative)
 {
@@ -84,14 +86,16 @@ static void take_events(const struct collector *collector, const struct family_e
                    reaches(collector, event, pid, relative)) {
             struct sent_signal *sent = &relative->sent[event->value];
 
-            /* Python ends by sending itself the SIGINT that it got. */
+            /* A signal that the process sends to itself does not replace the earlier sender. Python
+             * exits after a SIGINT by sending itself that signal. */
             if (!sent->sender || event->actor != pid)
                 *sent = (struct sent_signal){event->actor, event->stamp};
         }
     }
 }
 
-/* The kernel shows a status of 0 to whoever may not see the real one. */
+/* /proc shows an exit status of 0 to a reader that is not permitted to see the real one. This
+ * checks for that permission. */
 static bool may_inspect(uint32_t pid)
 {
     char path[48], target[48];

@@ -1,4 +1,4 @@
-/* Finds out how a traced process ended that did not say so itself. */
+/* Finds out how a traced process ended if it did not announce its end, as when it was killed. */
 #pragma once
 
 #include "collect/family/state.h"
@@ -6,7 +6,8 @@
 void endings_begin(const struct collector *collector, const struct tracked *process,
                    struct relative *relative);
 
-/* Takes in the round's events, and examines each process that has just been seen dead. */
+/* Applies this poll's events from the log, and examines each process that has just been seen
+ * dead. */
 void endings_examine(struct collector *collector);
 
 void endings_forget(struct relative *relative);

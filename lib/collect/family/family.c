@@ -12,7 +12,8 @@
 
 #define NEWS_EVERY_NS NS_PER_SECOND
 
-/* Those that still ran when the journal was written may have joined, or been reaped, since. */
+/* Descendants that were running when the journal was written go back on the list, because they may
+ * have joined the job or been reaped since. */
 static void resume_from_journal(struct collector *collector)
 {
     struct family *family = collector->family;
@@ -67,7 +68,8 @@ void family_close(struct collector *collector)
     collector->family = NULL;
 }
 
-/* A child that these events say was reaped has joined before, if it ever did. */
+/* The log is read before new processes are admitted. So if it says that a child was reaped, and
+ * that child ever joined the job, it is admitted in this poll at the latest. */
 void family_look(struct collector *collector)
 {
     struct family *family = collector->family;
@@ -145,7 +147,8 @@ void family_examine(struct collector *collector, bool at_once)
         return;
     }
 
-    /* An orphan of one that has just ended must be found before the job can close. */
+    /* If a descendant has just ended, search at once, because its orphans must be found before the
+     * job can close. */
     size_t before = family->descendants.count;
     untraced_read(collector, at_once);
     if (family->can_read_proc)
@@ -164,7 +167,7 @@ void family_record(struct collector *collector)
         return;
     untraced_raise_peaks(collector);
     descendants_publish(collector);
-    /* A settled frame has to stay the last one, for as long as nothing else happens. */
+    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (!family->has_news || round_ns(collector) - family->written_ns < NEWS_EVERY_NS ||
         (writer->settled && !writer->weight))
         return;

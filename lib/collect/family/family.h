@@ -8,27 +8,30 @@
 void family_open(struct collector *collector);
 void family_close(struct collector *collector);
 
-/* The parts of a round, in their order: before new processes are admitted, once deaths have been
- * noticed, and after the sampler's. `at_once`: someone waits for the trace. */
+/* Call these in this order in each poll: before new processes are admitted, after deaths have been
+ * noticed, and after the sampler has recorded. `at_once` means that someone is waiting for the
+ * trace. */
 void family_look(struct collector *collector);
 void family_examine(struct collector *collector, bool at_once);
 void family_record(struct collector *collector);
 
-/* The rest also take a collector that has no family. */
+/* The remaining functions also accept a collector whose `family` is NULL. */
 
 /* Whether an untraced descendant still runs. */
 bool family_remains(const struct collector *collector);
 
-/* Whether one has the trace, its spool or a folder above them open, as an archiver may. */
+/* Whether an untraced descendant has the trace, its spool or a folder above them open, as an
+ * archiver may. */
 bool family_reads_trace(const struct collector *collector);
 
-/* Adds to the status of a process that died without a word what is known of its end. */
+/* For a process that died without announcing it, adds to its status what is known about its end. */
 void family_explain_death(const struct collector *collector, const struct tracked *process,
                           struct process_status *status);
 
-/* False if such a process is known to have ended otherwise than by a SIGKILL from outside. */
+/* Returns false if such a process is known to have ended in some other way than by a SIGKILL from
+ * outside the job. */
 bool family_may_be_oom_victim(const struct collector *collector, const struct tracked *process);
 
-/* The untraced descendants' part of the job's PSS, and how much of that they held at both of their
- * last samples. */
+/* Returns the untraced descendants' part of the job's PSS. *held_bytes is how much of it they held
+ * at both of their last two samples. */
 struct resident_sample family_share(const struct collector *collector, uint64_t *held_bytes);

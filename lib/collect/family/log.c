@@ -36,7 +36,8 @@ static bool copy_event(const struct family_slot *slot, uint64_t serial, struct f
     return atomic_load(&slot->serial) == serial;
 }
 
-/* An event whose writer is slow, or was killed, holds up no other. */
+/* Each slot is tracked separately, so an event whose writer is slow, or was killed, does not delay
+ * the others. */
 void log_take(struct log_reader *reader, struct family_events *events)
 {
     uint64_t count = reader->file ? atomic_load(&reader->file->family.count) : 0;

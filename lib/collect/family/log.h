@@ -19,7 +19,7 @@ struct log_reader {
 void log_reader_open(struct log_reader *reader, int folder_fd);
 void log_reader_close(struct log_reader *reader);
 
-/* Replaces `events` with those that have not been taken yet, in order. Only the first takes them.
- */
+/* These replace `events` with the events that have not been taken yet, in order. log_peek() does
+ * not mark them as taken. */
 void log_take(struct log_reader *reader, struct family_events *events);
 void log_peek(const struct log_reader *reader, struct family_events *events);

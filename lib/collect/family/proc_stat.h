@@ -1,4 +1,4 @@
-/* What /proc says of who a process is. */
+/* Reads a process's identity and state from /proc. */
 #pragma once
 
 #include <stdbool.h>
@@ -25,8 +25,8 @@ struct proc_stat {
 
 bool proc_read_stat(uint32_t pid, struct proc_stat *stat);
 
-/* Replaces `words` with the start of a file such as "cmdline", and ends them with a NUL that the
- * size leaves out. Returns false if the file cannot be read. */
+/* Reads the start of a file such as /proc/PID/cmdline into `words`, and adds a NUL that is not
+ * counted in the size. Returns false if the file cannot be read. */
 bool proc_read_words(uint32_t pid, const char *name, struct buffer *words);
 
 static inline bool stat_has_ended(const struct proc_stat *stat)

@@ -64,9 +64,9 @@ static struct surroundings read_surroundings(struct collector *collector, uint32
     return found;
 }
 
-/* An orphan has lost its parent's pid. But it may still name the job in its environment, or have
- * the session, the group or the very environment of an untraced process that ran when it was born.
- */
+/* Finds the untraced ancestor of an orphan, whose parent's pid is lost. The orphan may still have
+ * the session, the process group or the exact environment of an untraced process that was running
+ * when it started. */
 static const struct descendant *elder_of(const struct family *family, const struct proc_stat *stat,
                                          const struct surroundings *surroundings)
 {
@@ -95,11 +95,13 @@ static bool examine(struct collector *collector, uint32_t pid)
         pid == (uint32_t)getpid())
         return true;
 
-    /* The collector is an orphan of the job, so its parent is whoever adopts those. */
+    /* The collector is itself an orphan of the job, so its parent is the process that adopts the
+     * job's orphans. */
     bool is_child = is_in_job(collector, stat.ppid);
     if (!is_child && stat.ppid != (uint32_t)getppid())
         return true;
-    /* It is exiting, and may be a traced process that has just been seen dead. */
+    /* A process without mappings is exiting, and may be a traced process that has just been seen
+     * dead. */
     if (!stat.mapped_bytes)
         return true;
 
@@ -107,7 +109,7 @@ static bool examine(struct collector *collector, uint32_t pid)
     const struct descendant *elder = is_child ? NULL : elder_of(family, &stat, &surroundings);
     if (!is_child && !elder && !surroundings.names_job)
         return true;
-    /* Amid an exec, any process seems to have an empty environment. */
+    /* During an exec, any process seems to have an empty environment. */
     if (!is_child && !surroundings.names_job && surroundings.hash == EMPTY_ENVIRONMENT_HASH &&
         (!proc_read_words(pid, "cmdline", &family->words) || !family->words.size))
         return false;

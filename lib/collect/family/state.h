@@ -7,10 +7,10 @@
 #include "collect/family/log.h"
 #include "collect/family/proc_stat.h"
 
-/* A traced process, for as long as the collector follows it. */
+/* What this folder knows about a traced process, for as long as the collector follows it. */
 struct relative {
     uint64_t number;
-    uint64_t round; /* the latest in which it was there */
+    uint64_t round; /* the latest poll in which it was followed */
     uint32_t group;
     int pidfd; /* or -1 */
     struct sent_signal {
@@ -18,13 +18,13 @@ struct relative {
         uint64_t stamp;
     } sent[SIGTERM + 1];
 
-    bool is_examined; /* it has died without a word, and the rest says how */
+    bool is_examined; /* it died unannounced, and the members below say how */
     bool has_status, was_replaced;
     uint32_t wait_status;
     uint64_t reaped_stamp;
     uint32_t signal, sender;
 
-    struct rank_variables noted;     /* as its header last had them */
+    struct rank_variables noted;     /* as last read from its header */
     struct rank_variables variables; /* its own, or those that it inherited */
 };
 
@@ -37,16 +37,16 @@ struct joined {
 /* A descendant that is not traced, or not yet: a program joins only once it has been loaded. */
 struct descendant {
     struct untraced_process record;
-    uint64_t stamp; /* a process that joins with its pid from here on is this one */
+    uint64_t stamp; /* a process that joins with this pid after this stamp is this one */
     uint64_t ended_ns;
     bool is_reaped;
-    bool is_fork, is_fork_of_traced; /* it has called no exec */
+    bool is_fork, is_fork_of_traced; /* it has not called exec */
     bool has_traced_descendant;
 
     struct family_usage usage_at_exec;
     uint32_t environment; /* the hash, or 0 */
     uint64_t start_ticks;
-    char name[COMM_SIZE]; /* when its command was read */
+    char name[COMM_SIZE]; /* the name it had when its command was read */
 
     /* From its latest reading. */
     bool is_read;
@@ -59,8 +59,8 @@ struct descendant {
     bool is_walked;
     struct proc_walk walk;
 
-    /* A peak between two readings that the job's has yet to include, and the most it can have been.
-     */
+    /* `passed_bytes` is a peak between two readings that has not yet been added to the job's peak.
+     * `possible_bytes` is an upper bound for a peak that was never measured. */
     uint64_t passed_bytes, possible_bytes;
 
     /* The largest of its own descendants. */
@@ -77,14 +77,14 @@ struct search {
 
 struct untraced_walks {
     struct background_task *background_task;
-    struct walk_list *list; /* the errand's data */
+    struct walk_list *list; /* the background task's data */
     bool is_out;
     uint64_t due_ns;
 };
 
 struct family {
     struct log_reader log;
-    struct family_events events; /* of this round */
+    struct family_events events; /* of this poll */
     uint64_t round;
     bool can_read_proc;
     struct map relatives, joined;
@@ -95,10 +95,10 @@ struct family {
     struct search search;
     struct untraced_walks walks;
     uint64_t reading_due_ns;
-    uint64_t traced_bytes; /* their PSS in the round before */
+    uint64_t traced_bytes; /* the traced processes' PSS in the poll before */
     struct buffer words;   /* room for a command or an environment */
 
-    bool has_news; /* for the trace */
+    bool has_news; /* something has changed that the trace lacks */
     uint64_t written_ns;
 };
 

@@ -12,7 +12,8 @@
 #define PAUSE_PER_READING_TIME 100
 #define LONGEST_PAUSE_NS NS_PER_SECOND
 
-/* A walk holds up the process's mmap(), so one that is new or small is spared it. */
+/* Reading smaps blocks the process's mmap() calls, so it is not done for a process that is new or
+ * small. */
 #define YOUNGEST_WALKED_NS (30 * NS_PER_MS)
 #define SMALLEST_WALKED (4 * MIB)
 #define SHORTEST_WALK_PAUSE_NS (50 * NS_PER_MS)
@@ -20,7 +21,8 @@
 /* The kernel's counts of pages are approximate. */
 #define COUNTER_SLACK (2 * MIB)
 
-/* The most that one fault brings in, and more than a processor can fill in a microsecond. */
+/* Upper bounds on the bytes that one page fault brings in, and that a CPU can fill in a
+ * microsecond. */
 #define LARGEST_FAULT (2 * MIB)
 #define MOST_BYTES_PER_US (32 << 10)
 #define TICK_US 10000
@@ -110,7 +112,8 @@ void untraced_walks_clear(struct untraced_walks *walks)
     background_task_free(walks->background_task);
 }
 
-/* Without the kernel's flags, a fork is known by the name or the size that it has kept. */
+/* Whether the process has not called exec since its fork. Where the kernel gives no flags, that is
+ * inferred from its having its parent's name and size. */
 static bool is_fork(const struct descendant *known, const struct proc_stat *stat)
 {
     struct proc_stat parent;
@@ -121,7 +124,7 @@ static bool is_fork(const struct descendant *known, const struct proc_stat *stat
            (parent.mapped_bytes == stat->mapped_bytes || !known->usage_at_exec.peak_kib);
 }
 
-/* A row keeps the name of the program that had the peak. */
+/* If the process calls exec after a large peak, its entry keeps the command that had the peak. */
 static void read_command(struct family *family, struct descendant *descendant,
                          const struct proc_stat *stat)
 {
@@ -134,8 +137,8 @@ static void read_command(struct family *family, struct descendant *descendant,
     untraced_set_command(&descendant->record, (char *)family->words.bytes, family->words.size);
 }
 
-/* A fork's parent counts in full the pages that they share. A vfork child shares them all, though a
- * walk takes them for its own. */
+/* The anonymous memory that a forked process shares with its parent, whose share already counts it
+ * in full. A vfork child shares all of it, although smaps shows those pages as its own. */
 static uint64_t inherited_bytes(const struct collector *collector,
                                 const struct descendant *descendant, const struct proc_stat *stat)
 {
@@ -264,7 +267,8 @@ static void raise_peak(struct descendant *descendant, uint64_t bytes)
     raise_to(&descendant->passed_bytes, excess_of(bytes, of_others));
 }
 
-/* The peak that wait() gives is the highest of the process and of all that it has waited for. */
+/* The peak that wait() gives is the highest among the process and all the descendants that it has
+ * waited for. So it may belong to its largest descendant. */
 static void take_exact_peak(struct family *family, struct descendant *descendant, uint64_t bytes)
 {
     struct descendant *largest = descendant_with(family, descendant->largest_pid);
@@ -275,7 +279,8 @@ static void take_exact_peak(struct family *family, struct descendant *descendant
         raise_peak(largest, bytes);
 }
 
-/* It faulted in pages after its last sample, each perhaps as large as those before. */
+/* Estimates the peak from the page faults since the last sample, assuming that each brought in as
+ * much as the earlier ones did on average. */
 static void estimate_peak(struct descendant *descendant, struct family_usage usage, uint64_t most)
 {
     const struct family_usage *at_exec = &descendant->usage_at_exec;
@@ -331,8 +336,8 @@ static uint64_t held_throughout(const struct descendant *descendant)
     return least_of(sample_total(&descendant->share), descendant->share_before);
 }
 
-/* As for traced processes, a peak that passed counts on top of what the others held at both
- * samples. */
+/* As for traced processes, a peak between two samples is added to what the other processes held at
+ * both samples. */
 void untraced_raise_peaks(struct collector *collector)
 {
     struct family *family = collector->family;

@@ -1,4 +1,4 @@
-/* The real memory of descendants that are not traced. docs/internals/collector.md says what is
+/* Samples the RAM of descendants that are not traced. docs/internals/collector.md says what is
  * read. */
 #pragma once
 
@@ -7,12 +7,13 @@
 /* Samples those that run, and notices which have ended. */
 void untraced_read(struct collector *collector, bool at_once);
 
-/* Takes in what wait() said of one, which covers what the samples missed. */
+/* Applies the usage that wait() reported for a descendant, which includes any peak that the samples
+ * missed. */
 void untraced_take_usage(struct family *family, struct descendant *descendant,
                          struct family_usage usage);
 
-/* Adds the peaks that passed between two samples to the job's. Call once the traced processes'
- * shares are those of this round. */
+/* Adds the peaks that occurred between two samples to the job's peak. Call it after the traced
+ * processes' shares have been updated in this poll. */
 void untraced_raise_peaks(struct collector *collector);
 
 void untraced_walks_clear(struct untraced_walks *walks);

@@ -12,11 +12,12 @@ struct block_place {
 struct birth_context {
     struct block previous;
     uint64_t address, stamp;
-    uint16_t strides[STRIDES]; /* by size: how far on the next block lay, the last time */
+    uint16_t strides[STRIDES]; /* for each size, the distance to the next block the last time */
 };
 
-/* An allocator that cuts up fresh memory puts each block right after the last, by some rule of
- * rounding. Learning that rule makes such addresses cost nothing. */
+/* An allocator that carves up fresh memory puts each block right after the previous one, with some
+ * rounding. Predicting that distance from the size makes such addresses compress to almost
+ * nothing. */
 static uint64_t likely_address(const struct birth_context *context)
 {
     return context->address + context->strides[context->previous.size / 8 % STRIDES];

@@ -2,9 +2,11 @@
 #pragma once
 
 enum journal_item {
-    ITEM_PROCESS, /* its number, and journal/process.h; the blocks after it are this process's */
-    ITEM_ENDED,   /* a process's number */
-    ITEM_DEATHS,  /* these two are in journal/blocks.h */
+    /* A process's number, and what put_tracked() writes. The blocks that follow belong to this
+     * process. */
+    ITEM_PROCESS,
+    ITEM_ENDED,  /* a process's number */
+    ITEM_DEATHS, /* these two are in journal/blocks.h */
     ITEM_BIRTHS,
     ITEM_FAMILY, /* trace/family.h */
 };

@@ -14,7 +14,8 @@
 #define COMPRESSION_LEVEL 1
 #define BLOCKS_PER_ENTRY 250000 /* when compacting */
 
-/* It is stale past this size, and past one of these for each block that was live at one time. */
+/* The journal is stale once it is larger than the first of these, and exceeds one of the other two
+ * for each block that was live at once. */
 #define SMALLEST_STALE_SIZE (1 << 20)
 #define STALE_CHANGES_PER_BLOCK 3
 #define STALE_BYTES_PER_BLOCK 32
@@ -149,8 +150,9 @@ static bool write_whole_process(struct collector *collector, struct tracked *pro
     return written;
 }
 
-/* Going by the most blocks, and not the present ones, spares a program that frees all it has from
- * one rewrite after another. Entries without blocks fill the file too, so its size counts. */
+/* This compares with the highest number of live blocks, and not the current one. Otherwise a
+ * program that frees everything would cause one rewrite after another. The size in bytes counts
+ * too, because entries without blocks also fill the file. */
 static bool is_stale(const struct journal *journal)
 {
     return journal->size >= SMALLEST_STALE_SIZE + 2 * journal->compacted_size &&

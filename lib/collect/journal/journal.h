@@ -1,10 +1,12 @@
-/* What the collector knows, kept in the spool so that a report can carry on where it died.
+/* The journal keeps the collector's state in the spool, so that a report can continue from where a
+ * dead collector stopped.
  *
- * Spooled frees name addresses and the trace does not, so the trace alone would not do. Every few
- * frames, and before any chunk is given back, one entry records the next frame's number, and for
- * each process that changed: its ledger, its lanes' positions, and the blocks that came and went.
- * Entries are checksummed zstd frames, so one that a kill has torn is ignored. Recovery makes the
- * trace's frames after the last entry anew. */
+ * The trace alone would not be enough, because frees in the spool refer to addresses, and the trace
+ * does not store those. So an entry is written every few frames, and before any chunk is returned.
+ * It records the next frame's number and, for each process that changed, its ledger, the positions
+ * in its thread buffers, and the blocks that were allocated and freed. Entries are zstd frames with
+ * checksums, so one that a kill has cut short is ignored. A recovery rebuilds the trace's frames
+ * that follow the last entry. */
 #pragma once
 
 #include "collect/collector.h"

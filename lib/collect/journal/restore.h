@@ -3,7 +3,7 @@
 
 #include "collect/collector.h"
 
-/* Restores a new collector, but for its processes' spool files. `ended` gets the numbers of those
- * that are done with, as keys. Returns false if the journal does not reach as far as the chunks
- * that were given back. */
+/* Restores a new collector to its last commit, except that it does not open the processes' spool
+ * files. The numbers of the processes that have ended are added to `ended` as keys. Returns false
+ * if the journal is older than the last chunks that were returned. */
 bool journal_restore(struct collector *collector, struct map *ended);

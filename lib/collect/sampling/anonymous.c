@@ -2,14 +2,14 @@
 
 #include "base/amounts.h"
 
-/* A free is stamped before its pages go, and programs pause between phases. So memory counts as
- * kept only if it stays for a part of the process's life, within these bounds. */
+/* A free is recorded before its pages are released, and programs pause between phases. So memory
+ * counts as retained only if it stays for a fraction of the process's life, within these bounds. */
 #define KEPT_PART_OF_LIFE 16
 #define SHORTEST_KEPT_US 100000
 #define LONGEST_KEPT_US 10000000
 
-/* An allocator such as Python's fills one small mapping after another, over several samples. Of a
- * large mapping, nothing says that more than this will ever be touched. */
+/* An allocator such as Python's fills one small mapping after another, over several samples. For a
+ * large mapping, there is no reason to expect that more than this will ever be touched. */
 #define MOST_NEWLY_MAPPED (2 * MIB)
 
 struct anonymous_parts anonymous_after_fork(uint64_t inherited)
@@ -17,7 +17,8 @@ struct anonymous_parts anonymous_after_fork(uint64_t inherited)
     return (struct anonymous_parts){.before.anonymous = inherited, .inherited = inherited};
 }
 
-/* Only a free can make the allocator keep more, so the rest of a rise has another cause. */
+/* Attributes a rise in the gap. Only frees can make the allocator retain more, so any rise beyond
+ * the freed bytes must have another cause. */
 static void explain_rise(struct anonymous_parts *parts, const struct anonymous_facts *now,
                          uint64_t rise)
 {
@@ -56,7 +57,8 @@ static void explain_fall(struct anonymous_parts *parts, const struct anonymous_f
     take_from(&parts->mappings, purged);
 }
 
-/* Pages can also go without an event: by madvise, or with a thread's stack. */
+/* Shrinks the parts to fit the total. Pages can also be released without any event, by madvise or
+ * with a thread's stack. */
 static void fit_parts(struct anonymous_parts *parts, const struct anonymous_facts *now)
 {
     parts->mappings = least_of(parts->mappings, now->mmap);
@@ -102,7 +104,8 @@ static void advance(struct kept_window *window, const struct resident_sample *sa
         window->least = *sample;
     if (sample->time_us - window->since_us < length_us)
         return;
-    /* A program that is still freeing is on its way out, or to its next phase. */
+    /* Skip a window in which the program is still freeing. It is then exiting, or moving on to its
+     * next phase. */
     if (window->least.kept > most_kept->kept &&
         excess_of(window->first_host, sample->host) <= window->least.kept / 16)
         *most_kept = window->least;
@@ -116,10 +119,11 @@ void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, 
         least_of(most_of(age_us / KEPT_PART_OF_LIFE, SHORTEST_KEPT_US), LONGEST_KEPT_US);
     uint64_t half = most_kept->kept / 2;
 
-    /* What is used again was not wasted. */
+    /* Retained memory that the program has since reused was not wasted, so it is forgotten. */
     if (sample->kept < half && sample->host > most_kept->host + half)
         *most_kept = (struct resident_sample){0};
-    /* One window finds the floor under a level that swings, and the other a short plateau. */
+    /* Two windows are kept. `steady` finds the minimum of a level that goes up and down, and
+     * `since_rise` finds a short plateau. */
     if (sample->kept > watch->since_rise.least.kept + watch->since_rise.least.kept / 16)
         watch->since_rise = (struct kept_window){sample->time_us, sample->host, *sample};
     advance(&watch->steady, sample, length_us, most_kept);

@@ -1,7 +1,8 @@
-/* Says what a process's anonymous memory is made of, from one sample to the next.
+/* Works out what a process's anonymous memory consists of, from one sample to the next.
  *
- * The kernel gives only the total, and the ledger only sizes, whether their pages were touched or
- * not. So each change in the gap between the two is put down to what the process did meanwhile. */
+ * The kernel gives only the total. The ledger gives only the sizes of blocks, whether or not their
+ * pages were touched. So each change in the gap between the two is attributed to what the process
+ * did between the samples. */
 #pragma once
 
 #include "trace/resident.h"
@@ -10,7 +11,7 @@
 struct anonymous_facts {
     uint64_t anonymous;                   /* resident or swapped */
     uint64_t file;                        /* resident */
-    uint64_t host, host_peak, host_freed; /* the last is of its whole life */
+    uint64_t host, host_peak, host_freed; /* `host_freed` is a total over its whole life */
     uint64_t mmap;
     uint64_t tensors, tensor_peak; /* of a pool that lies in `mmap` */
 };
@@ -20,9 +21,10 @@ struct anonymous_parts {
     struct anonymous_facts before;
     uint64_t inherited, mappings, other;
     uint64_t tensor_pages; /* the part of `mappings` that tensors have touched */
-    /* What the blocks have grown by without new pages. It may yet be touched. */
+    /* How much the live blocks have grown without adding resident pages. That memory may still be
+     * touched later. */
     uint64_t untouched;
-    uint64_t newly_mapped; /* the same of the latest mappings, up to a bound */
+    uint64_t newly_mapped; /* the same for recent mappings, up to a limit */
 };
 
 struct anonymous_parts anonymous_after_fork(uint64_t inherited);
@@ -31,7 +33,8 @@ struct anonymous_parts anonymous_after_fork(uint64_t inherited);
 void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts *now,
                      struct resident_sample *sample);
 
-/* Finds where the allocator kept most for a good while. All zeros is a new one. */
+/* Finds the sample at which the allocator retained the most freed memory for a sustained time. All
+ * zeros is the initial state. */
 struct kept_watch {
     struct kept_window {
         uint64_t since_us, first_host;

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "spool/control.h"
 
-/* The collector inherits the job's `ulimit -v` and `ulimit -s`. */
+/* The stack is small, because the collector inherits the job's `ulimit -v` and `ulimit -s`. */
 #define STACK_SIZE (2 << 20)
 
 enum background_task_state {
@@ -25,7 +25,8 @@ struct background_task {
     void *data;
     struct spool_job *job;
     uint64_t cost_ns;
-    _Atomic enum background_task_state state; /* each change hands over `data` and `cost_ns` */
+    /* Each change of state passes `data` and `cost_ns` from one thread to the other. */
+    _Atomic enum background_task_state state;
     sem_t bell;
     pthread_t thread;
     bool has_thread;
@@ -111,7 +112,8 @@ bool background_task_is_back(struct background_task *background_task, uint64_t *
     return true;
 }
 
-/* A thread that is still out keeps its errand. The collector is about to exit. */
+/* A task that is still running is leaked, because its thread still uses it. The collector is about
+ * to exit anyway. */
 void background_task_free(struct background_task *background_task)
 {
     if (!background_task)

@@ -7,19 +7,20 @@
 struct background_task;
 struct spool_job;
 
-/* Takes over `data`, which `work` gets and `release` frees. No thread starts yet. Each
- * time that the errand is back it rings the job's doorbell, so the job must stay mapped. */
+/* Takes ownership of `data`, which is passed to `work` and freed with `release`. No thread starts
+ * yet. The task rings the job's doorbell each time it finishes, so the job's file must stay
+ * mapped. */
 struct background_task *background_task_new(void (*work)(void *data), void (*release)(void *data),
                                             void *data, struct spool_job *job);
 
-/* The data is the thread's from here until background_task_is_back(). Where no thread can be
- * started, the errand never comes back. */
+/* The data belongs to the task's thread until background_task_is_done() returns true. If no thread
+ * can be started, the task never finishes. */
 void background_task_send(struct background_task *background_task);
 
-/* True once for each send. Gives the processor time that the work took. */
+/* Returns true once for each start, and gives the CPU time that the work took. */
 bool background_task_is_back(struct background_task *background_task, uint64_t *cost_ns);
 
-/* Never waits for work that is under way. Takes NULL too. */
+/* Never waits for work that is under way. It accepts NULL. */
 void background_task_free(struct background_task *background_task);
 
 uint64_t thread_cpu_ns(void);

@@ -10,7 +10,8 @@
 
 #define SLOW_READINGS_NS NS_PER_SECOND
 
-/* A victim is seen dead once its pages are freed. A kill that is older was another process's. */
+/* A victim is seen dead only once its pages are freed, which takes longer for a large process. A
+ * kill that is older than this had another victim. */
 #define DYING_NS (2 * NS_PER_SECOND)
 #define DYING_NS_PER_BYTE 1
 
@@ -103,7 +104,7 @@ void bounds_read(struct bounds *bounds, struct collector *collector, uint64_t no
     }
 }
 
-/* The killer takes the largest first. */
+/* The out-of-memory killer chooses the largest process first. */
 static struct tracked *largest_unexamined(const struct collector *collector)
 {
     struct tracked *largest = NULL;

@@ -1,11 +1,11 @@
-/* What the job can run into: its cgroup, the machine's memory, /dev/shm, the out-of-memory killer.
- */
+/* Watches the limits that the job can run into: its cgroup, the machine's memory, /dev/shm and the
+ * out-of-memory killer. */
 #pragma once
 
 #include "collect/collector.h"
 #include "collect/sampling/cgroup.h"
 
-/* All zeros is a new one. */
+/* All zeros is the initial state. */
 struct bounds {
     bool is_open;
     struct cgroup cgroup;
@@ -14,10 +14,11 @@ struct bounds {
     uint64_t unclaimed_kills, killed_ns;
 };
 
-/* `in_full`: also what is read only once a second. */
+/* With `in_full`, it also reads the figures that are otherwise read only once a second. */
 void bounds_read(struct bounds *bounds, struct collector *collector, uint64_t now_ns, bool in_full);
 
-/* Says of each process that has just died without a word whether it was the killer's doing. */
+/* For each process that has just died without announcing it, decides whether the out-of-memory
+ * killer ended it. */
 void bounds_examine_deaths(struct bounds *bounds, struct collector *collector, uint64_t now_ns);
 
 void bounds_clear(struct bounds *bounds);

@@ -67,7 +67,8 @@ static bool lists(const char *list, const char *word)
     return false;
 }
 
-/* A machine can have both versions, and memory then belongs to the first if it lists it. */
+/* A machine can have both versions mounted. Memory then belongs to version 1 if that lists the
+ * memory controller. */
 static char *own_path(const char *proc, const struct cgroup_files **files)
 {
     FILE *file = open_formatted("%s/cgroup", proc);
@@ -146,7 +147,8 @@ static const char *path_below(const char *root, const char *path)
     return strcmp(path + length, "/") == 0 ? "" : path + length;
 }
 
-/* A version 2 cgroup whose parent does not pass the controller on is counted in that parent. */
+/* If a version 2 cgroup's parent does not enable the memory controller for its children, the memory
+ * is counted in that parent. */
 static void climb_to_controller(struct cgroup *cgroup)
 {
     size_t length = strlen(cgroup->folder);
@@ -242,7 +244,7 @@ struct cgroup_limits cgroup_limits(struct cgroup *cgroup)
     if (cgroup->files == &version_2)
         return limits;
 
-    /* Only version 1 tells of the ancestors that a container cannot see. */
+    /* Only version 1 reports the limits of ancestors that a container cannot see. */
     FILE *stat = open_in(cgroup->folder, strlen(cgroup->folder), "memory.stat");
     uint64_t limit = least_of(limits.killing, limit_in(stat, "hierarchical_memory_limit "));
     return (struct cgroup_limits){limit, limit};

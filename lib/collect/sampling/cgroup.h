@@ -5,31 +5,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* All zeros is none, and every call below takes that. */
+/* All zeros means that there is no cgroup. Every function below accepts that. */
 struct cgroup {
     char *folder;
     const struct cgroup_files *files;
-    size_t top_length;     /* of the folder's outermost ancestor that can be seen */
-    size_t limited_length; /* of the one whose limit is the tightest, or of the folder */
+    size_t top_length; /* the length of the path of its outermost visible ancestor */
+    /* The length of the path of the ancestor that has the tightest limit, or of the whole path. */
+    size_t limited_length;
 };
 
 /* `proc` is a folder such as /proc/self, which holds `cgroup` and `mountinfo`. */
 struct cgroup cgroup_of(const char *proc);
 
-/* The cgroup in this folder, within those of the folders above it that are cgroups too. */
+/* Opens the cgroup in this folder. The folders above it count as its ancestors if they are cgroups
+ * too. */
 struct cgroup cgroup_at(const char *folder);
 
-/* Either is UINT64_MAX if there is none. */
+/* Each is UINT64_MAX if there is no such limit. */
 struct cgroup_limits {
     uint64_t
-        tightest; /* below the next if it is a memory.high, where the job is only slowed down */
+        /* Lower than `killing` if it comes from memory.high, which only slows the job down. */
+        tightest;
     uint64_t killing;
 };
 
-/* The next two calls then describe the cgroup that has the tightest. */
+/* After this call, cgroup_usage() and cgroup_held() describe the cgroup that has the tightest
+ * limit. */
 struct cgroup_limits cgroup_limits(struct cgroup *cgroup);
 
-/* 0 if unknown. The second leaves out what the kernel can drop. */
+/* These return 0 if the figure is unknown. cgroup_held() leaves out the caches that the kernel can
+ * drop. */
 uint64_t cgroup_usage(const struct cgroup *cgroup);
 uint64_t cgroup_held(const struct cgroup *cgroup);
 

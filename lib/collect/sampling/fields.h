@@ -7,7 +7,7 @@
 
 struct field {
     const char *name; /* with the colon or the blank that follows it */
-    uint64_t *sum;    /* gains the number of each such line; kB become bytes */
+    uint64_t *sum;    /* each such line's number is added to it; kB become bytes */
 };
 
 /* Closes the file, which may be NULL. Returns whether it had the first field. */

@@ -16,7 +16,7 @@ struct inquiry {
     bool has_nvml;
 };
 
-/* One process on one card. */
+/* One process on one GPU. */
 struct use {
     const struct tracked *process;
     const struct space *space;
@@ -46,7 +46,7 @@ static void free_inquiry(void *data)
     free(inquiry);
 }
 
-/* Of all cards if `uuid` is NULL. */
+/* Lists the uses of one GPU, or of all GPUs if `uuid` is NULL. */
 static struct uses uses_of(struct collector *collector, const char *uuid)
 {
     struct uses uses = {0};
@@ -90,8 +90,9 @@ static bool stood_still(const struct use *use)
     return use->watch->events == events_of(use->space);
 }
 
-/* In a container NVML may list the host's pids, and one of those can equal one of ours by chance.
- * Then the job's other processes on the card are missing, or the size is not this one's. */
+/* In a container, NVML may list the host's pids, and one of those can equal one of ours by chance.
+ * This detects that case when the job's other processes on the GPU are missing from the list.
+ * take_bytes() detects it when the size does not fit. */
 static bool has_our_pids(const struct gpu_reading *gpu, const struct uses *uses)
 {
     for (size_t i = 0; i < uses->list.count; i++) {
@@ -116,7 +117,8 @@ static void take_bytes(const struct use *use, uint64_t bytes)
     if (use->watch->is_foreign || bytes < least_of(blocks, use->watch->live) / 2)
         bytes = 0;
     raise_to(&figures->peak, bytes);
-    /* A call that is under way shows in NVML before it does in the ledger, but not twice. */
+    /* A CUDA call that is under way shows in NVML before it shows in the ledger. So a figure counts
+     * as steady only if two readings in a row agree. */
     if (stood_still(use) && bytes == use->watch->still_bytes && bytes && bytes >= figures->steady) {
         if (use->space->gauges_known >> GAUGE_RESERVED & 1)
             raise_to(&blocks, use->space->gauges[GAUGE_RESERVED]);
@@ -206,7 +208,7 @@ void gpus_advance(struct gpus *gpus, struct collector *collector, uint64_t now_n
         gpus->is_hopeless = !gpus->inquiry->has_nvml;
         for (size_t i = 0; i < gpus->inquiry->gpus.count; i++)
             take_reading(collector, &gpus->inquiry->gpus.items[i]);
-        /* The first inquiry includes NVML's start. */
+        /* The first query's cost is ignored, because it includes starting NVML. */
         gpus->due_ns =
             now_ns + most_of(SHORTEST_PAUSE_NS,
                              gpus->inquiries++ ? PAUSE_PER_INQUIRY_TIME * gpus->cost_ns : 0);

@@ -4,8 +4,8 @@
 #include "collect/family/family.h"
 #include "collect/sampling/shares.h"
 
-/* Without PSS, nothing tells whose files and shared memory are the same. A peak that is too high
- * would stay for good, so only the largest of each counts. */
+/* Without PSS, it is unknown which processes map the same files and shared memory. A peak that is
+ * too high would never be corrected, so only the largest share of each kind counts. */
 static void add_share(struct resident_sample *sum, const struct resident_sample *share,
                       bool lacks_pss)
 {
@@ -34,7 +34,8 @@ static void add_share(struct resident_sample *sum, const struct resident_sample 
     sum->anonymous += sum->unknown;
 }
 
-/* What an exit adds is no part of the work, and what it frees was still in use then. */
+/* While a process exits, this is the lower of its current share and its share when the exit began.
+ * What an exit adds is not part of the work, but what it has yet to free is. */
 static const struct resident_sample *working_share(const struct sampled *sampled)
 {
     return sampled->is_exiting &&
@@ -45,9 +46,9 @@ static const struct resident_sample *working_share(const struct sampled *sampled
 
 struct job_sum {
     struct resident_sample now, working;
-    uint64_t throughout;      /* what each process held at both of its last samples */
-    uint64_t largest_passing; /* above that */
-    uint64_t highest_shares;  /* since the last sum, added up */
+    uint64_t throughout;      /* what each process held at both of its last two samples */
+    uint64_t largest_passing; /* the largest peak above that, between the samples */
+    uint64_t highest_shares;  /* the sum of each process's peak since the last sum */
     uint64_t exit_rise;
     uint64_t rss_without_pss;
 };
@@ -60,7 +61,8 @@ static void add_process(struct job_sum *sum, struct sampled *sampled)
     add_share(&sum->now, &sampled->share, lacks_pss);
     add_share(&sum->working, working_share(sampled), lacks_pss);
     if (lacks_pss) {
-        /* Its high-water mark comes only at its end, and does not say what the others held. */
+        /* Without PSS, a process's high-water mark arrives only at its end, and it is unknown what
+         * the others held at that peak. So it counts alone. */
         raise_to(&sum->largest_passing, sampled->share_between);
         raise_to(&sampled->most_summed_rss, rss_of(&sampled->status));
         sum->rss_without_pss += rss_of(&sampled->status);
@@ -72,9 +74,9 @@ static void add_process(struct job_sum *sum, struct sampled *sampled)
     sampled->share_between = 0;
 }
 
-/* Peaks that passed between two samples need not have met. So the job counts only the largest, on
- * top of what each process held at both samples. They may have met, so their sum is kept as a
- * bound. */
+/* Peaks that occurred between two samples need not have coincided. So the job's peak counts only
+ * the largest of them, on top of what each process held at both samples. They may have coincided,
+ * so their sum is kept as an upper bound. */
 void share_sum_up(struct collector *collector, struct departures departures)
 {
     struct job_resident *job = &collector->job.resident;

@@ -3,7 +3,8 @@
 
 #include "collect/collector.h"
 
-/* The highest shares of the processes that have left since the last sum. */
+/* The largest and the sum of the peak shares of the processes that have ended since the last
+ * sum. */
 struct departures {
     uint64_t largest, total;
 };

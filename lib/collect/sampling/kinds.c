@@ -8,10 +8,11 @@
 #include "base/amounts.h"
 #include "collect/sampling/fields.h"
 
-/* A change of RSS by no more than this part is taken to be anonymous. */
+/* A change of at most RSS divided by this number is assumed to be anonymous memory. */
 #define SMALL_CHANGE_PART 64
 
-/* Readings take one part in so many of the time: while RSS changes, and while it does not. */
+/* The time between readings, as a multiple of their cost: while RSS changes, and while it is
+ * steady. */
 #define CHANGING_TIME_PER_READING_TIME 20
 #define STEADY_TIME_PER_READING_TIME 200
 
@@ -27,7 +28,8 @@ static bool has_changed(const struct kinds *kinds, uint64_t rss)
     return distance_of(rss, total_of(kinds)) > rss / SMALL_CHANGE_PART;
 }
 
-/* By the line that opens a mapping: addresses, permissions, offset, device, inode and path. */
+/* `line` is the first line of a mapping in smaps: addresses, permissions, offset, device, inode and
+ * path. */
 static bool is_shared_memory(const char *line)
 {
     for (int i = 0; i < WORDS_BEFORE_PATH; i++) {

@@ -16,9 +16,10 @@ struct kinds {
 /* Reads the text of smaps, and closes the file, which may be NULL. */
 void kinds_parse(struct kinds *kinds, FILE *smaps);
 
-/* Whether a reading is worth its cost, in a job of so many processes. */
+/* Whether a new reading is worth its cost, in a job that has this many processes. */
 bool kinds_are_due(const struct kinds *kinds, uint64_t rss, size_t processes);
 void kinds_read(struct kinds *kinds, uint32_t pid);
 
-/* Gives the status the kinds of the last reading. What they cannot account for becomes unknown. */
+/* Splits the status's RSS according to the last reading. What that cannot account for becomes
+ * `unknown`. */
 void kinds_apply(const struct kinds *kinds, struct proc_status *status);

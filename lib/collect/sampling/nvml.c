@@ -59,7 +59,7 @@ static bool find_device(const char *uuid, void **device)
     return nvml.find(uuid, device) == 0 || nvml.find(as_instance, device) == 0;
 }
 
-/* The second form leaves out the driver's reserve, as nvidia-smi does. */
+/* The _v2 call leaves out the driver's reserved memory, as nvidia-smi does. */
 static uint64_t used_bytes(void *device)
 {
     struct nvml_memory_v2 newer = {.version = sizeof(newer) | 2U << 24};

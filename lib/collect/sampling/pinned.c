@@ -16,8 +16,8 @@ void pinned_note_block(struct pinned_watch *watch, uint64_t address, bool is_pin
     watch->latest = (struct driver_mapping){0};
 }
 
-/* A registered block lies in memory that is counted already, and one with a handle in no mapping.
- */
+/* Registered blocks are left out, because they lie in memory that is already counted. So are blocks
+ * with a handle, which lie in no mapping. */
 static uint64_t mapped_bytes(struct tracked *process)
 {
     struct pinned_watch *watch = &process->sampled.pinned;
@@ -52,7 +52,8 @@ void pinned_split(struct tracked *process, struct resident_sample *sample)
         sample->pinned_shared = least_of(mapped_bytes(process), sample->shared);
         break;
     case DRIVER_FILE:
-        /* A device's pages may not be in RSS at all, so they get only what `shm` cannot hold. */
+        /* Pages that are mapped from a device file may not count in RSS at all. So they get only
+         * the shared memory that `shm` does not explain. */
         sample->pinned_shared =
             least_of(mapped_bytes(process), excess_of(sample->shared, shm ? shm->live.bytes : 0));
         break;

@@ -7,15 +7,17 @@
 
 struct tracked;
 
-/* All zeros is a new one. */
+/* All zeros is the initial state. */
 struct pinned_watch {
-    /* The largest that the driver has made since its last block. */
+    /* The largest mapping that the driver has made since its last block. */
     struct driver_mapping {
         uint64_t start, size;
         enum driver_pages pages;
     } latest;
     enum driver_pages pages; /* of the mapping in which a pinned block was last seen to lie */
-    uint64_t bytes, events;  /* without registered blocks, as of so many events of the space */
+    /* The pinned bytes without registered blocks, and the space's number of events when they were
+     * counted. */
+    uint64_t bytes, events;
 };
 
 void pinned_note_mapping(struct pinned_watch *watch, struct driver_mapping mapping);

@@ -57,8 +57,8 @@ static bool parse_walk(FILE *file, struct proc_walk *walk)
         walk->pss_anonymous = least_of(walk->anonymous, pss);
     walk->file_and_shared = excess_of(rss, walk->anonymous);
     walk->pss_file = excess_of(pss, walk->pss_anonymous + walk->pss_shared);
-    /* Dirty pages may be of shared memory too, and a shared page counts half at most. So each of
-     * these is a lower bound. */
+    /* Dirty pages may also be shared memory, and a shared page counts at most half towards PSS. So
+     * each of these is a lower bound, and the highest is used. */
     raise_to(&walk->private_anonymous, excess_of(private_dirty, walk->pss_shared));
     raise_to(&walk->private_anonymous, excess_of(walk->anonymous, shared_dirty));
     raise_to(&walk->private_anonymous, excess_of(2 * walk->pss_anonymous, walk->anonymous));

@@ -1,29 +1,31 @@
-/* What /proc says of one process's memory. Each call returns false if it says nothing. */
+/* Reads one process's memory figures from /proc. Each function returns false if there are none. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "spool/layout.h"
 
-/* Counters, which cost the same at any size and take no lock of the process's. */
+/* The counters in /proc/PID/status. Reading them is cheap for a process of any size, and takes none
+ * of its locks. */
 struct proc_status {
     uint64_t anonymous, file, shared, swapped;
     uint64_t high_water;
 
-    /* What follows is for kernels that tell less than Linux, as gVisor's does. */
-    bool lacks_kinds;     /* all is under `anonymous` until kinds_apply() has moved it */
-    uint64_t unknown;     /* the part of `anonymous` that this could not tell */
-    bool lacks_pss;       /* and it keeps no high-water mark in /proc */
-    bool has_high_water;  /* else that is only the present RSS */
+    /* The remaining members are for kernels that report less than Linux does, such as gVisor. */
+    bool lacks_kinds;     /* all RSS is under `anonymous` until kinds_apply() splits it */
+    uint64_t unknown;     /* the part of `anonymous` that kinds_apply() could not classify */
+    bool lacks_pss;       /* such a kernel also keeps no high-water mark in /proc */
+    bool has_high_water;  /* if false, `high_water` is only the current RSS */
     uint64_t rss_ceiling; /* the process's RSS never passed this; 0 if it is not known */
 };
 
-/* From a walk of the page tables, during which the process cannot map or unmap. */
+/* The figures in /proc/PID/smaps_rollup. To produce them, the kernel walks the process's page
+ * tables, and meanwhile the process cannot map or unmap memory. */
 struct proc_walk {
     uint64_t anonymous, file_and_shared;
     uint64_t pss_anonymous, pss_file, pss_shared;
     uint64_t private_anonymous;
-    uint64_t faulted_before, faulted_after; /* a page for each minor fault so far */
+    uint64_t faulted_before, faulted_after; /* minor faults so far, times the page size */
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
@@ -32,7 +34,7 @@ bool proc_walk(uint32_t pid, struct proc_walk *walk);
 /* The text of /proc/PID/status, as the process itself has read it. */
 bool proc_parse_status(const char *text, struct proc_status *status);
 
-/* The same, as the process read them at its end. */
+/* These parse the copies that the process itself read at its end. */
 bool proc_status_at_end(const struct own_readings *readings, struct proc_status *status);
 bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *walk);
 

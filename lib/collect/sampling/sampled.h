@@ -1,5 +1,5 @@
-/* What the sampler knows of one process, beyond what goes into the trace. All zeros is a new one.
- */
+/* What the sampler knows about one process, beyond what goes into the trace. All zeros is the
+ * initial state. */
 #pragma once
 
 #include "collect/sampling/anonymous.h"
@@ -7,10 +7,10 @@
 #include "collect/sampling/pinned.h"
 #include "collect/sampling/proc.h"
 
-/* One of the ledger's resident cards, from one reading to the next. */
+/* The state of one process on one GPU, from one NVML reading to the next. */
 struct gpu_watch {
     uint64_t events, live; /* of its space, when the reading was asked for */
-    uint64_t still_bytes;  /* the last reading, if there has been no event since it was asked for */
+    uint64_t still_bytes;  /* the last reading, if there has been no event since its query began */
     bool is_foreign;       /* NVML's entry with this pid has proved to be another process's */
 };
 
@@ -20,16 +20,17 @@ struct sampled {
     bool parent_lives; /* the one from which it was forked */
     uint32_t forked_children;
 
-    bool is_fresh; /* `reading` awaits the ledger of its instant */
+    bool is_fresh; /* `reading` waits for the merge to reach its time */
     struct proc_status reading, status;
-    uint64_t high_water;        /* by the counters alone; the ledger's peak includes walks */
-    uint64_t own_reading_stamp; /* of the one at its end, once that is taken in */
+    uint64_t high_water;        /* from the counters alone; the ledger's peak also uses smaps */
+    uint64_t own_reading_stamp; /* the time of its own final reading, once that is applied */
 
     bool is_walked;
     struct proc_walk walk;
-    double others_part; /* of the file and shared pages that it last gained */
+    /* The fraction of its latest new file and shared pages that other processes share. */
+    double others_part;
     uint64_t copied;
-    uint64_t private_inherited, faulted; /* when that was last counted */
+    uint64_t private_inherited, faulted; /* as of the last time that `copied` was updated */
 
     struct kinds kinds;
     struct pinned_watch pinned;
@@ -37,11 +38,13 @@ struct sampled {
     struct anonymous_parts parts;
     struct kept_watch kept;
 
-    /* Its part of the job's PSS: at its latest sample, at the one before, and in between. */
+    /* Its part of the job's PSS: at its latest sample, at the one before, and at the highest point
+     * in between. */
     struct resident_sample share;
     uint64_t share_before, share_between;
 
-    /* When it began to exit: its share and its RSS. The rise is that of RSS since then. */
+    /* Its share and its RSS when it began to exit. `exit_rise` is how much RSS has risen since
+     * then. */
     bool is_exiting;
     struct resident_sample share_at_exit;
     uint64_t rss_at_exit, exit_rise;

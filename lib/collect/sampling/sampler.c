@@ -12,12 +12,14 @@
 #include "collect/sampling/shares.h"
 #include "collect/sampling/walks.h"
 
-/* The counters of all processes are read this often, or in one part in so many of the time. */
+/* The counters of all processes are read every 10 ms, or less often if that would take more than 1%
+ * of the time. */
 #define SHORTEST_PAUSE_NS (10 * NS_PER_MS)
 #define PAUSE_PER_READING_TIME 100
 #define LONGEST_PAUSE_NS NS_PER_SECOND
 
-/* States carry the samples. Notes are for a trace that is cut, so few will do. */
+/* Samples reach the trace in each process's state. The notes in between matter only if the trace is
+ * cut short, so they are written rarely, and only after a change by these fractions. */
 #define NOTES_EVERY_NS NS_PER_SECOND
 #define NOTED_PART 16
 #define NOTED_PART_OF_PSS 128
@@ -27,10 +29,10 @@ struct sampler {
     struct walks walks;
     struct gpus gpus;
     bool proc_has_our_pids;
-    bool has_read, has_departures; /* in this round */
+    bool has_read, has_departures; /* in this poll */
     struct departures departures;
     uint64_t noted_pss;
-    uint64_t unsampled_bytes; /* of the processes that have left since the last reading */
+    uint64_t unsampled_bytes; /* of the processes that have ended since the last reading */
     uint64_t reading_ns;      /* what the last reading cost */
     uint64_t due_ns, notes_due_ns;
 };
@@ -59,7 +61,7 @@ static uint64_t job_ns(const struct collector *collector)
     return system_ns() - collector->shared->clock.origin_ns;
 }
 
-/* As of the latest round's clock. */
+/* The time at which the latest poll read the clock. */
 static uint64_t now_ns(const struct collector *collector)
 {
     return collector->timeline.anchor.ns;
@@ -170,13 +172,14 @@ void sampler_read(struct collector *collector, bool at_once)
     bounds_read(&sampler->bounds, collector, now_ns(collector), at_once);
     read_counters(collector);
 
-    /* One slow reading says nothing: the first searches for the cgroup, and gVisor counts processor
-     * time in ticks of 10 ms. */
+    /* The cheaper of the last two readings sets the pause, because one slow reading means little.
+     * The first reading searches for the cgroup, and gVisor counts CPU time in ticks of 10 ms. */
     uint64_t reading_ns = thread_cpu_ns() - start;
     uint64_t pause_ns = PAUSE_PER_READING_TIME * least_of(reading_ns, sampler->reading_ns);
     sampler->reading_ns = reading_ns;
     sampler->due_ns = now + least_of(most_of(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
-    /* That takes a while, and the counters have to meet the ledger at one instant. */
+    /* Reading the kinds takes a while, so the counters are read again. They must be from the same
+     * moment as the ledger. */
     if (read_missing_kinds(collector, at_once))
         read_counters(collector);
 }
@@ -224,7 +227,8 @@ void sampler_take_exit_start(struct collector *collector, struct tracked *proces
     bool alone = is_alone(collector);
     share_take_exit_start(process, &status,
                           most_of(collector->writer.now_us, resident->last.time_us), alone);
-    /* Other processes' shares are of an earlier instant, so their sum waits for the round's end. */
+    /* If there are other processes, their shares date from an earlier moment, so the sum waits for
+     * the end of the poll. */
     if (alone)
         share_sum_up(collector, (struct departures){0});
 }
@@ -235,7 +239,7 @@ void sampler_see_off(struct collector *collector, struct tracked *process)
         return;
     if (member_ending(process) != ENDING_NONE && !atomic_load(&process->spool.header->stop))
         take_own_readings(collector, process);
-    /* A job of one process that ends between two rounds still has a sample. */
+    /* This gives a sample even to a job of one process that ends between two polls. */
     if (is_alone(collector))
         share_sum_up(collector, (struct departures){0});
     depart(collector, process);
@@ -254,8 +258,9 @@ static void record_process(struct collector *collector, struct tracked *process,
         take_own_readings(collector, process);
     else if (sampled->is_fresh && member_is_live(process))
         share_take_status(process, &sampled->reading, now_ns(collector) / 1000, alone);
-    /* One that is ending lets go of its pages before it is seen dead. The sweep may have counted
-     * its part of them for the others. */
+    /* An exiting process releases its pages before it is seen dead. The latest smaps readings may
+     * then have counted its part of the shared pages for the others, so its own share is
+     * dropped. */
     if (has_swept && sampled->is_walked && !sampled->is_fresh)
         sampled->share = (struct resident_sample){0};
     sampled->is_fresh = false;
@@ -293,7 +298,8 @@ static void write_notes(struct collector *collector)
         write_job(writer, &collector->job);
 }
 
-/* Lets a report add up the jobs of one machine at one instant. */
+/* Writes the job's current PSS, so that a report can add up the jobs of one machine at the same
+ * moment. */
 static void write_job_pss(struct collector *collector, uint64_t now_stamp)
 {
     struct sampler *sampler = collector->sampler;
@@ -340,7 +346,7 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     if (sampler->has_read)
         sampler->unsampled_bytes = 0;
     walks_send_if_due(&sampler->walks, collector, alone, now_ns(collector));
-    /* A settled frame has to stay the last one, for as long as nothing else happens. */
+    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (collector->writer.settled && !collector->writer.weight)
         return;
     write_job_pss(collector, now_stamp);

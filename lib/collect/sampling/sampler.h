@@ -1,4 +1,4 @@
-/* Samples the job's real memory into the ledger, in step with the collector's rounds.
+/* Samples the job's RAM and GPU memory into the ledger, in step with the collector's polls.
  * docs/internals/real-memory.md says what is read, and how often. */
 #pragma once
 
@@ -7,17 +7,18 @@
 struct sampler *sampler_new(void);
 void sampler_free(struct sampler *sampler);
 
-/* The parts of a round, in their order. The counters are read just before the round's clock, and
- * meet the ledger once that has been merged up to it. `at_once`: someone waits for the trace. */
+/* Call these in this order in each poll. The counters are read just before the poll reads the
+ * clock, and are compared with the ledger once the merge has reached that time. `at_once` means
+ * that someone is waiting for the trace. */
 void sampler_read(struct collector *collector, bool at_once);
 void sampler_examine(struct collector *collector);
 void sampler_record(struct collector *collector, uint64_t now_stamp);
 
-/* How long the next round can wait without making a reading late. */
+/* How long the next poll can wait without making a reading late. */
 uint64_t sampler_due_in_ns(const struct collector *collector);
 
-/* The process has begun to exit, and its ledger stands at that instant. The text is what it read of
- * /proc/self/status then. This one also takes a collector that has no sampler. */
+/* Call this when the merge reaches the start of the process's exit. `text` is what the process read
+ * from /proc/self/status then. This function also accepts a collector that has no sampler. */
 void sampler_take_exit_start(struct collector *collector, struct tracked *process,
                              const char *text);
 

@@ -3,7 +3,7 @@
 #include "base/amounts.h"
 #include "collect/members.h"
 
-/* Clears the buffer. */
+/* Saves the buffer's contents, and clears it. */
 static void save(struct saved_samples *saved, struct buffer *buffer)
 {
     uint32_t spare = !atomic_load(&saved->current);

@@ -1,5 +1,6 @@
-/* The latest samples, in the spool. A kill that takes the collector too, as a container's does,
- * would otherwise lose those since the last frame, and they are the ones that explain it. */
+/* Saves the latest samples in the spool. If a kill also ends the collector, as stopping a container
+ * does, the samples since the last frame would otherwise be lost, and those are the ones that
+ * explain the kill. */
 #pragma once
 
 #include "collect/collector.h"
@@ -7,6 +8,6 @@
 void save_process_samples(struct tracked *process);
 void save_job_samples(struct collector *collector);
 
-/* For a recovery. They leave the ledger as it is if nothing sound was saved. */
+/* These are for a recovery. They leave the ledger unchanged if no valid samples were saved. */
 void restore_process_samples(struct tracked *process);
 void restore_job_samples(struct collector *collector);

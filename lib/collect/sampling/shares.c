@@ -1,6 +1,7 @@
-/* PSS takes a walk, and walks are rare. Between them it follows the counters: new anonymous pages
- * are the process's own, and new pages of files or shared memory may be another's already. Each
- * guess leans low, since a peak that is too high would stay for good. */
+/* Measuring PSS means reading smaps, which is done rarely. Between readings, PSS is estimated from
+ * the counters: new anonymous pages are the process's own, while new pages of files or shared
+ * memory may already be counted for another process. Each estimate errs on the low side, because a
+ * peak that is too high would never be corrected. */
 #include "collect/sampling/shares.h"
 
 #include "base/amounts.h"
@@ -8,11 +9,13 @@
 
 #define FIRST_GUESS (64 * MIB)
 
-/* A block's header and mean rounding. They are neither asked for nor freed. */
+/* A block's header and its mean rounding. These bytes belong neither to the requested size nor to
+ * the freed memory that the allocator retains. */
 #define BLOCK_OVERHEAD 16
 
-/* RSS stays near its peak after the blocks that caused the peak are freed. So in the choice of the
- * highest sample, live blocks weigh one part in so many more than other pages. */
+/* RSS stays near its peak after the blocks that caused the peak are freed. So when the highest
+ * sample is chosen, live blocks get an extra weight of one sixteenth, which favours a sample that
+ * still has them. */
 #define LIVE_BONUS_PART 16
 
 static uint64_t shareable_pss(const struct proc_walk *walk)
@@ -61,7 +64,8 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
 
     if (status->lacks_pss)
         return;
-    /* Other jobs can share them too, so a guess goes only a little way past what was measured. */
+    /* Other jobs can share these pages too, so an estimate may go only a little beyond what was
+     * measured. */
     if (!is_negligible(growth, status))
         growth = alone ? least_of((uint64_t)((double)growth * (1 - sampled->others_part)),
                                   most_of(shareable_pss(walk), FIRST_GUESS))
@@ -117,7 +121,7 @@ static struct resident_sample sample_of(struct tracked *process, uint64_t time_u
     struct anonymous_facts facts = facts_of(process, &sample);
     struct anonymous_parts parts = sampled->parts;
     anonymous_split(&parts, &facts, &sample);
-    /* The next sample is explained from the last one that was known in full. */
+    /* A sample with memory of an unknown kind is not used as the base for the next one. */
     if (!sample.unknown)
         sampled->parts = parts;
     sample.copied = take_from(&sample.inherited, sampled->copied);
@@ -138,7 +142,8 @@ void keep_if_highest(struct resident_sample *highest, const struct resident_samp
         *highest = *sample;
 }
 
-/* If `host` has peaked since the sample before, what is kept now was still live at that peak. */
+/* If `host` has peaked since the previous sample, the memory that is retained now was still live at
+ * that peak. This returns the sample as it would have looked then. */
 static struct resident_sample at_host_peak(const struct tracked *process,
                                            struct resident_sample sample)
 {
@@ -219,7 +224,8 @@ void share_take_exit_start(struct tracked *process, const struct proc_status *st
     totals->work_rss = totals->peak_rss;
 }
 
-/* Without a high-water mark, only the ledger limits what can have passed between two samples. */
+/* An upper bound for the process's peak RSS. Without a high-water mark, only the ledger's peaks
+ * limit what RSS can have reached between two samples. */
 static uint64_t rss_ceiling_of(const struct tracked *process)
 {
     static const char *const in_memory[] = {"host", "mmap", "shm", "pinned"};
@@ -248,8 +254,10 @@ uint64_t share_unsampled(const struct tracked *process)
                : 0;
 }
 
-/* Private pages beyond those that it has added itself were inherited. They also become private when
- * the others copy them or exit, so only as many count as it has had faults meanwhile. */
+/* Estimates how many inherited pages the process has copied on write. Private pages beyond those
+ * that it added itself were inherited. But such pages also become private when the other processes
+ * copy them or exit, so the increase is limited to the number of page faults that this process has
+ * had. */
 static void count_copies(struct tracked *process, const struct proc_walk *walk)
 {
     struct sampled *sampled = &process->sampled;
@@ -291,8 +299,8 @@ void share_take_walk(struct tracked *process, const struct proc_walk *walk)
     raise_peak_pss(process, walk);
 }
 
-/* The others' shares date from the last sweep, so of this walk the job can count only what is
- * private. */
+/* The other processes' shares date from their last smaps reading. So of this process's own reading,
+ * the job can count only the private pages. */
 void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alone)
 {
     const struct own_readings *readings = &process->spool.header->readings;

@@ -3,32 +3,36 @@
 
 #include "collect/collector.h"
 
-/* Up to this part of its RSS, a process's shareable pages are not worth a walk. */
+/* If a process's shareable pages are at most its RSS divided by this number, they are not worth
+ * reading smaps for. */
 #define NEGLIGIBLE_PART 32
 
-/* Takes in a reading of the counters, beside the ledger as it stands. `alone`: the job has no other
- * process with which it could share pages. */
+/* Applies a reading of the counters, and compares it with the ledger's current state. `alone` means
+ * that the job has no other process with which this one could share pages. */
 void share_take_status(struct tracked *process, const struct proc_status *status, uint64_t time_us,
                        bool alone);
 
-/* A walk that was one of a sweep over all processes that share pages. */
+/* Applies an smaps reading that was taken together with those of all other processes that share
+ * pages. */
 void share_take_walk(struct tracked *process, const struct proc_walk *walk);
 
-/* What the process read at its end, when no other was walked. */
+/* Applies what the process read about itself at its end. The other processes' smaps were not read
+ * at that time. */
 void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alone);
 
-/* What the process read as it began to exit. Later samples are no part of its work. */
+/* Applies what the process read about itself as it began to exit. Later samples do not count as
+ * part of its work. */
 void share_take_exit_start(struct tracked *process, const struct proc_status *status,
                            uint64_t time_us, bool alone);
 
-/* Where the kernel keeps no high-water mark: how far its RSS may have passed what the job's sums
- * had of it. Call when it has been sampled for the last time. */
+/* For kernels that keep no high-water mark: how far the process's RSS may have exceeded what the
+ * job's sums included. Call it after the process's last sample. */
 uint64_t share_unsampled(const struct tracked *process);
 
-/* Whether so much of it may be shared that a walk would change its PSS. */
+/* Whether enough of the process's memory may be shared that reading smaps would change its PSS. */
 bool share_needs_walks(const struct tracked *process, bool alone);
 
-/* Whether it has changed since its last walk, as far as the counters tell. */
+/* Whether the counters show a significant change since the last smaps reading. */
 bool share_is_stale(const struct tracked *process);
 
 /* Replaces `highest` if the sample explains the peak better. */

@@ -7,8 +7,8 @@
 #include "collect/sampling/background_task.h"
 #include "collect/sampling/shares.h"
 
-/* Walks take one part in so many of the time. What they do not use is saved, up to a bound, for
- * bursts such as the start of workers. */
+/* Reading smaps may take 1% of the time. Unused time is saved up to a limit, for busy periods such
+ * as the start of worker processes. */
 #define TIME_PER_WALK_TIME 100
 #define FIRST_CREDIT_NS ((int64_t)(40 * NS_PER_MS))
 #define MOST_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
@@ -16,15 +16,16 @@
 #define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
 #define PAUSE_PER_WALK_TIME 10
 
-/* Other jobs come to share files, and no counter shows that. It is worth only a brief walk, and a
- * tiny part of the time, since the program's mmap() and brk() wait for it. */
+/* Other jobs can begin to share the same files, and no counter shows that. So smaps is read again
+ * from time to time, but only if that is quick, and for a tiny share of the time, because the
+ * program's mmap() and brk() calls wait for it. */
 #define SHORTEST_REFRESH_NS (2 * NS_PER_SECOND)
 #define REFRESH_PER_WALK_TIME 2000
 #define BRIEF_WALK_NS (10 * NS_PER_MS)
 
 struct target {
     uint32_t number, pid;
-    uint64_t shareable_before; /* when the sweep began */
+    uint64_t shareable_before; /* when the batch began */
     bool is_walked;
     struct proc_walk walk;
 };
@@ -64,7 +65,7 @@ void walks_look(struct walks *walks)
     }
 }
 
-/* NULL unless the process was walked, and is still there. */
+/* Returns NULL unless the process's smaps was read, and it is still running. */
 static const struct target *target_of(const struct sweep *sweep, const struct tracked *process)
 {
     for (size_t i = 0; i < sweep->targets.count && member_is_live(process); i++) {
@@ -76,7 +77,8 @@ static const struct target *target_of(const struct sweep *sweep, const struct tr
     return NULL;
 }
 
-/* A page that one process maps during the sweep may have counted in full for another already. */
+/* If one process maps a page during the batch, that page may already have been counted in full for
+ * a process that was read earlier. */
 static bool counts_pages_twice(const struct sweep *sweep, const struct collector *collector)
 {
     uint64_t growth = 0, largest = 0;
@@ -128,7 +130,8 @@ static bool is_target(const struct tracked *process, bool alone)
            share_needs_walks(process, alone);
 }
 
-/* A copy after a fork moves no counter, so such processes are always due. */
+/* Copy-on-write after a fork changes no counter, so processes that share pages by a fork are always
+ * due. */
 static bool is_due(const struct walks *walks, const struct collector *collector, bool alone,
                    uint64_t now_ns)
 {
@@ -146,7 +149,8 @@ static bool is_due(const struct walks *walks, const struct collector *collector,
     return false;
 }
 
-/* One process's new mapping changes the others' shares, so all are walked or none. */
+/* One process's new mapping changes the others' shares, so either all processes are read or
+ * none. */
 void walks_send_if_due(struct walks *walks, const struct collector *collector, bool alone,
                        uint64_t now_ns)
 {

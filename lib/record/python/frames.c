@@ -8,12 +8,12 @@
 #define NEAREST_FRAMES 16
 #define MOST_HASHED_FRAMES 512
 
-/* A caller, a wrapper of what it calls, and the evaluator's own frame between them. */
+/* Enough for a caller, a wrapper that it calls, and the evaluator's own frame between them. */
 #define CALLING_FRAMES 3
 
 enum owner {
     OWNER_GENERATOR = 1,
-    OWNER_EVALUATOR = 3, /* and above: the frame lies on the native stack, and runs no code */
+    OWNER_EVALUATOR = 3, /* from here up, the frame lies on the native stack and runs no code */
 };
 
 /* From 3.14 a frame's references carry flags in these bits. */
@@ -21,7 +21,7 @@ enum owner {
 
 struct walk {
     const char *frame;
-    const char *call; /* the evaluator's record, in 3.10 and 3.11 */
+    const char *call; /* the evaluator's record on the native stack, in 3.10 and 3.11 */
     const char *root; /* the last such record, whose link 3.10 leaves uninitialised */
 };
 
@@ -39,8 +39,9 @@ static struct walk start_walk(void)
     if (!thread)
         return walk;
 
-    /* At shutdown Python frees other threads' states under them, though not their frames. So what
-     * is read from a state counts only if the shutdown has still not begun. */
+    /* At shutdown, Python frees the states of other threads while they still run, though not their
+     * frames. So a value that was read from the state is used only if the shutdown has still not
+     * begun afterwards. */
     if (layout->thread.call)
         walk.call = pointer_at(thread, layout->thread.call);
     walk.root = thread + layout->thread.root_call;
@@ -55,7 +56,8 @@ static struct walk start_walk(void)
     return walk.frame && !python.is_finalizing() ? walk : (struct walk){0};
 }
 
-/* The code that the frame runs, or NULL for one that sys._getframe() leaves out. */
+/* Returns the code object that the frame runs, or NULL for a frame that sys._getframe() would
+ * skip. */
 static inline const char *code_of(const char *frame, int32_t *position)
 {
     const struct python_layout *layout = &python.layout;
@@ -75,7 +77,7 @@ static inline const char *code_of(const char *frame, int32_t *position)
     return has_begun || owner == OWNER_GENERATOR ? code : NULL;
 }
 
-/* Whether a call of the evaluator reaches no further out than the walk's frame. */
+/* Whether the walk's frame is the outermost one of its call of the evaluator. */
 static inline bool ends_call(struct walk *walk, uintptr_t *stack_address)
 {
     const struct python_layout *layout = &python.layout;
@@ -87,7 +89,8 @@ static inline bool ends_call(struct walk *walk, uintptr_t *stack_address)
     if (layout->minor == 11 && !walk->frame[layout->frame.is_entry])
         return false;
     *stack_address = (uintptr_t)walk->call;
-    /* throw() links the generators that it passes with no call, so frames can outlast records. */
+    /* throw() links the frames of the generators that it passes through without calling the
+     * evaluator, so there can be more entry frames than records. */
     if (walk->call && walk->call != walk->root)
         walk->call = pointer_at(walk->call, layout->call.previous);
     return true;
@@ -128,7 +131,7 @@ static bool is_ready(void)
     return atomic_load_explicit(&python.state, memory_order_acquire) == PYTHON_READY;
 }
 
-/* It reads no code object, which is what makes it cheap. */
+/* This is cheap because it does not read the code object. */
 static inline uint64_t hash_of_frame(const char *frame)
 {
     const struct python_layout *layout = &python.layout;

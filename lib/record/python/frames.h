@@ -7,33 +7,38 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* One native call of the evaluator runs one Python frame or, from 3.11, a run of them. */
+/* The evaluator is CPython's _PyEval_EvalFrameDefault(). One native call of it runs one Python
+ * frame or, from 3.11, several nested ones. */
 struct python_frame {
     uint32_t name, file; /* ids of texts */
     uint32_t line;       /* or 0 */
     bool is_entry;       /* it is the outermost frame of its call of the evaluator */
 
-    /* Of an entry: an address within that call's native frame, or 0 where the version has none. */
+    /* For an entry frame: an address within the native frame of that call, or 0 if this version of
+     * Python provides none. */
     uintptr_t stack_address;
 };
 
-/* Writes the frames, innermost first, and returns how many. If that is `capacity`, outer ones may
- * be missing. Without a known Python, or on a thread that runs none, it returns 0 at once. */
+/* Writes the frames, innermost first, and returns how many. If that equals `capacity`, outer frames
+ * may be missing. It returns 0 at once if there is no supported Python, or the thread is not
+ * running it. */
 size_t python_frames(struct python_frame *frames, size_t capacity);
 
-/* Extends a hash by all that python_frames() depends on, at a fraction of its cost. Returns false
- * if it cannot. */
+/* Mixes into a hash everything that the result of python_frames() depends on, at a fraction of its
+ * cost. Returns false if it cannot. */
 bool python_hash_frames(uint64_t *hash);
 
-/* Whether this thread has any frame. */
+/* Whether this thread has any Python frame. */
 bool python_is_running(void);
 
-/* Whether this code address lies in the evaluator. It serves where there is no stack address. */
+/* Whether this code address lies in the evaluator. It is used for frames that have no stack
+ * address. */
 bool python_is_evaluator(uintptr_t address);
 
-/* The object that is first in `*args` of the innermost call of a function `f(*args, ...)` whose
- * file and qualified name end like this, or NULL. Only the nearest few frames are searched. */
+/* Finds the innermost call of a function `f(*args, ...)` whose file and qualified name end with
+ * these texts, and returns args[0], or NULL. Only the nearest few frames are searched. */
 const void *python_first_argument(const char *file, const char *function);
 
-/* Whether such a function has called the running native code, itself or through a wrapper. */
+/* Whether such a function called the native code that is running, directly or through one
+ * wrapper. */
 bool python_is_called_by(const char *file, const char *function);

@@ -18,7 +18,8 @@ static const struct python_layout *layout_of(const char *version)
     return *dot == '.' ? python_layout_of(major, strtoul(dot + 1, NULL, 10)) : NULL;
 }
 
-/* Returns NULL, or the kind of build that cannot be read. */
+/* Returns NULL on success. Otherwise it returns words that describe the unsupported build, for the
+ * notice. */
 static const char *adopt(const char *version, python_finder *find, const void *scope)
 {
     const struct python_layout *layout = layout_of(version);
@@ -37,7 +38,7 @@ static const char *adopt(const char *version, python_finder *find, const void *s
     python.code_type = find("PyCode_Type", scope).address;
     python.tuple_type = find("PyTuple_Type", scope).address;
 
-    /* The size gives away a build with other fields, such as an early preview. */
+    /* The size of a code object reveals a build that has other fields, such as an early preview. */
     if (!python.this_thread || !python.is_finalizing || !python.code_type ||
         size_at(python.code_type, TYPE_BASIC_SIZE) != layout->code.size)
         return "this build of ";

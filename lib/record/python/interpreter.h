@@ -15,7 +15,7 @@ enum python_state {
 };
 
 struct python {
-    _Atomic enum python_state state; /* stored last, with release */
+    _Atomic enum python_state state; /* stored last, with release; readers use acquire */
     struct python_layout layout;
     const char *(*this_thread)(void);
     int (*is_finalizing)(void);
@@ -33,8 +33,8 @@ struct python_symbol {
 
 typedef struct python_symbol python_finder(const char *name, const void *scope);
 
-/* Adopts the interpreter whose symbols `find` gives, unless there is one already. Its library must
- * stay loaded. Call it while muted. */
+/* Starts using the interpreter whose symbols `find` returns, unless one is in use already. Its
+ * library must stay loaded. Call it while muted. */
 void python_attach(python_finder *find, const void *scope);
 
 /* Tells the trace, once, why it has no Python frames. Call it while muted. */

@@ -16,8 +16,9 @@ enum {
     TYPE_DESTRUCTOR = 48,
 };
 
-/* Before 3.11 a frame is an object, with one call of the evaluator to itself. In 3.10 and 3.11 each
- * such call keeps a record on the native stack, and from 3.12 a frame that runs no code. */
+/* Before 3.11, each frame is a Python object and has its own call of the evaluator. In 3.10 and
+ * 3.11, each such call keeps a record on the native stack. From 3.12 it keeps a frame there that
+ * runs no code. */
 struct python_layout {
     uint16_t minor;
     struct {

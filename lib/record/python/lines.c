@@ -7,7 +7,7 @@ struct line_table {
     int32_t first_line;
 };
 
-/* Pairs of a length and the change of line after it. */
+/* The table holds pairs of a bytecode length and the change of line that applies after it. */
 static int32_t line_in_3_9(struct line_table table, int32_t position)
 {
     int32_t line = table.first_line;
@@ -17,7 +17,7 @@ static int32_t line_in_3_9(struct line_table table, int32_t position)
     return line;
 }
 
-/* Pairs of a length and the change of line before it. */
+/* The table holds pairs of a bytecode length and the change of line that applies before it. */
 static int32_t line_in_3_10(struct line_table table, int32_t position)
 {
     for (int32_t line = table.first_line; table.end - table.at >= 2; table.at += 2) {
@@ -33,7 +33,7 @@ static int32_t line_in_3_10(struct line_table table, int32_t position)
 /* From 3.11 an entry starts at a byte with its top bit set, which holds its kind and length. */
 enum {
     ENTRY_START = 0x80,
-    KIND_SAME_LINE = 10, /* and the next two go down by one and two lines */
+    KIND_SAME_LINE = 10, /* the next two kinds advance by one and by two lines */
     KIND_NO_COLUMNS = 13,
     KIND_LONG = 14,
     KIND_NO_LINE = 15,

@@ -1,6 +1,7 @@
-/* A code object's address is no identity: Python reuses it, and its frees reach no hook. Checking
- * an entry by the object's contents would cost ten times the rest of the walk. So the type's
- * destructor is wrapped, to count deaths by address, and an entry holds while that count stays. */
+/* The address of a code object does not identify it, because Python reuses addresses and no hook
+ * sees those frees. Checking each cache entry against the object's contents would cost ten times
+ * the rest of the walk. So the code type's destructor is wrapped, and counts deaths by address. An
+ * entry is valid while the count for its address is unchanged. */
 #include "record/python/places.h"
 
 #include "record/own_memory.h"
@@ -12,7 +13,8 @@
 #define ENTRY_BITS 14
 #define DEATH_BITS 14
 
-/* A short process would pay more for the cache's pages than for its misses. */
+/* The cache stays small until it has missed this often. In a short process, touching more pages
+ * would cost more than the misses. */
 #define FIRST_ENTRY_BITS 9
 #define FEW_MISSES 2048
 
@@ -31,8 +33,8 @@ struct entry {
 static struct entry *_Atomic cache;
 static _Atomic unsigned misses; /* up to FEW_MISSES, or a little more */
 
-/* A count is odd from when a code object at its addresses is read until one dies. The GIL orders a
- * death before the next use of its address. */
+/* A count becomes odd when a code object at one of its addresses is read, and even again when one
+ * is destroyed. The GIL orders that destruction before the next use of the address. */
 static _Atomic uint32_t deaths[1 << DEATH_BITS];
 static _Atomic uint64_t code_version;
 static void (*destroy_code)(void *code);

@@ -7,6 +7,6 @@
  * running. Returns false if it is being destroyed. Call it while muted. */
 bool python_place(const char *code, int32_t position, struct python_frame *frame);
 
-/* It changes before a code object that python_place() has read gives up its address. It is 0 while
- * that cannot be seen. */
+/* A number that changes before the address of any code object that python_place() has read can be
+ * reused. It is 0 until the destructor has been wrapped. */
 uint64_t python_code_version(void);

@@ -43,7 +43,8 @@ static uint32_t character_at(struct characters characters, size_t index)
                                    : ((const uint8_t *)characters.data)[index];
 }
 
-/* In UTF-8. Python keeps a path's undecodable bytes as U+DC80 to U+DCFF. */
+/* Encodes the character in UTF-8. Python stores the undecodable bytes of a path as U+DC80 to
+ * U+DCFF, and those become bytes again. */
 static bool append_character(struct text *text, uint32_t character)
 {
     static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};
@@ -74,7 +75,7 @@ uint32_t python_name_id(const char *string)
     return stack_text_id(text.bytes, text.length);
 }
 
-/* With a slash at its end, or empty if it is not known. */
+/* The result ends with a slash, or is empty if the folder is unknown. */
 static void get_working_folder(struct text *folder)
 {
     long size = sys_call(SYS_getcwd, folder->bytes, SPOOL_MAX_TEXT);

@@ -8,7 +8,8 @@
 uint32_t python_name_id(const char *string);
 uint32_t python_path_id(const char *string);
 
-/* Remembers the working folder, where relative paths still lead after the program has left it. */
+/* Remembers the working directory, so that relative paths can still be resolved after the program
+ * has left it. */
 void python_note_first_folder(void);
 
 bool python_string_ends_with(const char *string, const char *ascii);

@@ -19,15 +19,17 @@
 #define PYTHON_FRAME_COST 4
 #define NOWHERE UINT16_MAX
 
-/* It belongs to a lane, so that a new thread takes it over from one that has ended. */
+/* Scratch memory for capturing stacks. There is one for each thread buffer, so a new thread takes
+ * it over from one that has ended. */
 struct workspace {
     uint32_t frames_so_far; /* up to FEW_FRAMES */
     uint32_t last_cost;
     struct memo *memo; /* NULL until a stack is worth keeping */
     size_t python_depth;
-    const struct module *interpreter; /* once it has been seen running a frame */
+    const struct module *interpreter; /* known once it has been seen running a frame */
 
-    /* The last stack that was interned, from the root. The next one mostly begins the same. */
+    /* The last stack that was interned, outermost frame first. The next one usually starts with the
+     * same frames. */
     size_t path_depth, path_known;
     uint32_t path_root;
     struct native_stack native;
@@ -43,7 +45,8 @@ static struct workspace *workspaces[SPOOL_MAX_THREAD_BUFFERS];
 static THREAD_LOCAL struct workspace *own_workspace;
 static THREAD_LOCAL uint32_t own_epoch;
 
-/* In a short process, the pages of the tables would cost more than they save. */
+/* The caches are used only after many frames. In a short process, touching their pages would cost
+ * more than they save. */
 static bool is_warm(const struct workspace *work)
 {
     return likely(work->frames_so_far >= FEW_FRAMES);
@@ -83,7 +86,8 @@ static bool is_evaluator_of(const struct native_stack *native, size_t index,
            entry->stack_address < frame[-1].stack_pointer;
 }
 
-/* From the inside, since outer native frames may be missing. */
+/* Matches each Python frame with the native call of the evaluator that runs it. It starts from the
+ * innermost, because outer native frames may be missing. */
 static void find_evaluators(struct workspace *work)
 {
     size_t left = work->native.depth, first = 0;
@@ -126,15 +130,16 @@ static inline uint32_t add_python_frames(struct workspace *work, uint32_t id, si
     return id;
 }
 
-/* Which native frames a stack keeps, besides its innermost. The interpreter's own say little that
- * Python's do not, and its parser alone makes millions of them. */
+/* Which native frames a stack keeps, besides its innermost one. The interpreter's native frames add
+ * little to the Python frames, and its parser alone produces millions of distinct ones. */
 enum detail {
     EVERY_FRAME,
     WITHOUT_INTERPRETER,
     WITHOUT_NATIVE,
 };
 
-/* As the table fills, what is left of it goes to the user's lines. */
+/* As the table of stacks fills up, native frames are dropped, which saves the remaining room for
+ * the user's Python lines. */
 static enum detail affordable_detail(const struct workspace *work)
 {
     uint32_t used = atomic_load_explicit(&recorder->stacks.last_id, memory_order_relaxed);
@@ -191,8 +196,8 @@ static uint64_t hash_calls(const struct workspace *work, uint32_t borrowed)
     return hash;
 }
 
-/* Stacks that were seen lately are known by their hash. An entry is an id beneath the hash's upper
- * bits, and the lower ones choose its place. Returns whether it was among them. */
+/* Recent stacks are found by their hash. The hash's lower bits choose an entry, which holds its
+ * upper bits and the stack's id. Returns whether the stack was found there. */
 static bool identify_calls(struct workspace *work, uint32_t borrowed, uint32_t *id)
 {
     static void *_Atomic recent;
@@ -223,7 +228,7 @@ struct context {
     uint32_t generation, borrowed;
 };
 
-/* Returns whether the stack has come before, and so is worth keeping. */
+/* Returns whether the stack has been seen before, and so is worth keeping in the memo. */
 static bool walk_calls(struct workspace *work, const struct context *context, struct calls *calls)
 {
     walk_native_stack(&work->native, &context->start, context->generation);
@@ -237,7 +242,7 @@ static bool walk_calls(struct workspace *work, const struct context *context, st
     return is_repeated;
 }
 
-/* Returns false if there is none. */
+/* Computes the key for the memo. Returns false if the Python frames cannot be hashed. */
 static inline bool make_key(const struct context *context, uint64_t *key)
 {
     const struct registers *start = &context->start;

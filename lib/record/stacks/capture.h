@@ -6,10 +6,11 @@
 
 #include <stdint.h>
 
-/* Borrowed calls, then the thread's own native and Python ones. */
+/* The thread's native and Python frames, inside any stack that it has borrowed
+ * (record/operators.h). */
 uint32_t stack_of_calls(void);
 
-/* Those, and the operators under way. */
+/* Like stack_of_calls(), with the running operators added. */
 uint32_t current_stack(void);
 
 /* What the thread's last stack cost, counted in native frames. */

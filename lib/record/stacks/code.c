@@ -29,14 +29,15 @@ struct module {
     uint64_t build;              /* a hash of its build id, or 0 without one */
     _Atomic uint32_t generation; /* the last in which it was seen to be loaded */
     bool is_permanent;
-    const void *marked; /* some bytes that tell it from other modules, and a copy of them */
+    /* Some bytes that distinguish this module from others. `mark` is a copy of them. */
+    const void *marked;
     uint8_t mark[MARK_SIZE];
 };
 
 static _Atomic uint32_t current_generation;
 
-/* The loader can reuse an address before dlclose() returns, so until then no walk trusts another.
- */
+/* The loader can reuse an address before dlclose() returns. So while a dlclose() is under way, each
+ * walk gets a new generation, and reuses nothing from other walks. */
 uint32_t code_generation(void)
 {
     if (unlikely(atomic_load(&recorder->stacks.unloading) > 0))
@@ -49,7 +50,8 @@ void code_unloading_begins(void)
     atomic_fetch_add(&recorder->stacks.unloading, 1);
 }
 
-/* A child that a destructor has forked ends what it has not begun. */
+/* The count must not go below 0. A child that was forked by a destructor starts with a count of 0,
+ * and still gets here. */
 void code_unloading_ends(void)
 {
     uint32_t count = atomic_load(&recorder->stacks.unloading);
@@ -59,7 +61,7 @@ void code_unloading_ends(void)
         ;
 }
 
-/* Zeroed, and never given back, since other threads read without a lock. */
+/* The memory is zeroed. It is never freed, because other threads read it without a lock. */
 static void *take_memory(size_t size)
 {
     struct stack_roots *roots = &recorder->stacks;
@@ -92,14 +94,16 @@ static const void *mark_of(const struct object *object)
                : (const void *)object->start;
 }
 
-/* glibc unloads its character sets and name services without a call that we could see. */
+/* Checks that the module is still mapped. glibc unloads its character sets and name services
+ * without any call that a hook could see. */
 static bool is_in_place(const struct module *module)
 {
     return is_readable(module->marked, MARK_SIZE) &&
            memcmp(module->marked, module->mark, MARK_SIZE) == 0;
 }
 
-/* A size and a time, with a colon between them, can be the same for two builds. */
+/* Returns 0 unless the identity is a build id. The other form, a size and a time with a colon
+ * between them, can be equal for two different builds. */
 static uint64_t hash_build(const char *identity, const struct object *object)
 {
     uint64_t hash = (uintptr_t)object->unwind_index - object->bias;
@@ -241,7 +245,8 @@ static struct code *enter_code(uintptr_t address, uint32_t generation)
     return code;
 }
 
-/* The learner has signals blocked and takes no other lock, so only a debugger can hold it up. */
+/* The holder of this lock has signals blocked and takes no other lock, so only a debugger can make
+ * the wait time out. */
 static bool take_turn(void)
 {
     for (uint64_t waited = 0; waited < LONGEST_WAIT_NS; waited += NAP_NS) {
@@ -284,7 +289,7 @@ struct code *learn_code(uintptr_t address, struct code *known, uint32_t generati
         atomic_store_explicit(&known->generation, generation, memory_order_relaxed);
         return known;
     }
-    /* First, so that nobody waits for the collector while others wait for their turn. */
+    /* Reserve room before taking the lock, so that its holder never waits for the collector. */
     if (!stack_epoch() || !reserve(SPOOL_WORDS_NEEDED))
         return NULL;
 

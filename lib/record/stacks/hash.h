@@ -10,7 +10,7 @@ static inline uint64_t hash_mix(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* The hash of a sequence, with one more word. */
+/* Extends the hash of a sequence by one word. */
 static inline uint64_t hash_next(uint64_t hash, uint64_t word)
 {
     return hash_mix(hash ^ word ^ 0x243F6A8885A308D3, 0x9E3779B97F4A7C15);

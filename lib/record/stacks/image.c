@@ -49,7 +49,7 @@ static bool read_headers(int fd, struct headers *headers)
     return sys_call(SYS_pread64, fd, headers->segments, size, file->e_phoff) == size;
 }
 
-/* The whole image is zeroed memory already, which serves what lies past a segment's bytes. */
+/* The whole image starts as zeroed memory, so the .bss part of a segment needs no work. */
 static bool map_segment(const struct image *image, int fd, const ElfW(Phdr) * segment)
 {
     size_t lead = segment->p_vaddr % getauxval(AT_PAGESZ);
@@ -131,7 +131,8 @@ static bool relocate(const struct image *image, int64_t table_tag, int64_t size_
     return true;
 }
 
-/* An even word is a place, and an odd one a bitmap of the next 63. */
+/* Applies DT_RELR. An even word is an address to relocate, and an odd word is a bitmap of the next
+ * 63. */
 static void relocate_packed(const struct image *image)
 {
     const uint64_t *word = dynamic_table(image, DT_RELR);

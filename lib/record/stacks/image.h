@@ -1,7 +1,7 @@
 /* A private copy of a shared library, mapped without the dynamic loader.
  *
- * dlopen() cannot be called from a hook, since it takes the loader's lock. It would also give the
- * program our copy of the library, and of all that it needs, in place of the program's own. */
+ * A hook cannot call dlopen(), which takes the loader's lock. dlopen() would also make the program
+ * use our copy of the library, and of its dependencies, in place of its own. */
 #pragma once
 
 #include <link.h>
@@ -14,9 +14,9 @@ struct image {
     const ElfW(Dyn) * dynamic;
 };
 
-/* Binds each import to what `import` returns. It loads no dependency, runs no constructor, and
- * gives the library no thread-local storage. It refuses relocations of any but the plain kinds.
- * This sets errno. */
+/* Binds each imported symbol to what `import` returns. It loads no dependency, runs no constructor,
+ * and gives the library no thread-local storage. It fails for a library with any but the common
+ * kinds of relocation. This sets errno. */
 bool image_map(struct image *image, const char *path, void *(*import)(const char *name));
 void image_unmap(struct image *image);
 

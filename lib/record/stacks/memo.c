@@ -8,7 +8,8 @@
 #define SLOT_BITS 12
 #define MOST_WORDS (1 << 16)
 
-/* A key has several entries where calls differ only in native frames of equal total size. */
+/* One key has several entries if stacks differ only in native frames that have the same total
+ * size. */
 #define MOST_PROBES 16
 #define MOST_ENTRIES (1 << (SLOT_BITS - 1))
 #define VALUE_BITS 48
@@ -22,8 +23,9 @@ struct memo {
     uint64_t words[MOST_WORDS];
 };
 
-/* A check is a word's distance from the stack pointer, above its value. They come in the order of a
- * walk, so each one reads a word that a walk would have read. */
+/* Each check packs a word's distance from the stack pointer (upper bits) and its expected value
+ * (lower bits). The checks are in the order of a walk, so each reads only a word that a walk would
+ * have read too. */
 struct entry {
     uint64_t key;
     struct calls calls;
@@ -119,7 +121,7 @@ static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
 
 static struct memo *memo_at(struct memo **place)
 {
-    static atomic_bool is_refused; /* asking again would cost each block a system call */
+    static atomic_bool is_refused; /* retrying would cost a system call for each block */
     int saved = errno;
 
     if (!*place && !is_refused && !(*place = sys_map_memory(sizeof(**place))))

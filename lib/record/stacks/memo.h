@@ -1,26 +1,28 @@
-/* Whole stacks that a thread has had before. A training loop comes by the same few hundred again
- * and again, and comparing their return addresses costs a fraction of walking and naming them. */
+/* A cache of whole stacks that a thread has had before. A training loop repeats the same few
+ * hundred stacks, and comparing their return addresses costs a fraction of walking and interning
+ * them. */
 #pragma once
 
 #include "record/operator_code.h"
 #include "record/stacks/walk.h"
 
-/* What a walk leads to. */
+/* The result of a walk. */
 struct calls {
     uint32_t id;
     uint32_t cost; /* of finding it anew, counted in native frames */
     struct running_operator running;
 };
 
-/* NULL is an empty one. It starts afresh when it is full. */
+/* NULL is a valid, empty memo. A memo is cleared when it is full. */
 struct memo;
 
-/* `key` is a hash of `start`, and of all else that the calls depend on but the native stack. */
+/* `key` is a hash of `start` and of everything else that the result depends on, except the native
+ * frames. */
 bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
                  struct calls *calls);
 
-/* `native` has just been walked. Stacks that cannot be checked cheaply are left out. It keeps
- * errno. */
+/* Adds the stack `native`, which has just been walked. Stacks that cannot be checked cheaply are
+ * left out. It keeps errno. */
 void memo_keep(struct memo **place, uint64_t key, const struct native_stack *native,
                const struct calls *calls);
 

@@ -50,7 +50,8 @@ static void drop_deleted(char *path)
         *suffix = '\0';
 }
 
-/* "START-END MODE OFFSET DEVICE INODE PATH". Returns true at the line that settles the matter. */
+/* Parses a line "START-END MODE OFFSET DEVICE INODE PATH". Returns true at the first mapping that
+ * ends after the address. */
 static bool read_mapping(char *line, uintptr_t address, struct placement *found)
 {
     const char *range = line, *offset = field_after(line, 2);
@@ -75,7 +76,8 @@ static struct placement ask_kernel(uintptr_t address)
     size_t kept = 0;
     bool settled = fd < 0;
 
-    /* Small reads, since the kernel formats all that is asked for and the program comes first. */
+    /* The reads are small, because the kernel formats as much as is asked for, and the usual
+     * target, the program itself, is listed first. */
     while (!settled && kept < PATH_MAX + 256) {
         long count = sys_call(SYS_read, fd, text + kept, 1024);
         char *line = text, *end;
@@ -146,7 +148,8 @@ static char *write_hexadecimal(char *text, uint64_t value)
     return text;
 }
 
-/* Unlike the list of mappings, this takes no descriptor. It needs the exact range of one. */
+/* Reads the path from /proc/self/map_files. Unlike reading /proc/self/maps, this opens no
+ * descriptor, but it needs the exact range of a mapping. */
 static bool read_true_path(struct object *object)
 {
     static char path[PATH_MAX];
@@ -175,8 +178,9 @@ static bool read_true_path(struct object *object)
 static int (*_Atomic ask_loader)(void *address, struct dl_find_object *found);
 #endif
 
-/* Linking to it would keep the library from loading with glibc 2.34. A lookup that fails would
- * leave an error for dlerror(). */
+/* _dl_find_object() is looked up at run time, because linking to it would keep the library from
+ * loading with glibc 2.34. The version is checked first, because a failed lookup would leave an
+ * error for dlerror(). */
 void prepare_to_find_objects(void)
 {
 #if __GLIBC_PREREQ(2, 35)
@@ -185,7 +189,8 @@ void prepare_to_find_objects(void)
 #endif
 }
 
-/* The loader's name will not do where it is relative, or empty, as the program's own is. */
+/* The name from the loader cannot be used if it is relative, or empty, as it is for the program
+ * itself. The kernel is asked then. */
 bool find_object(uintptr_t address, struct object *object)
 {
     struct placement place = {0};

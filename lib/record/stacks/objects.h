@@ -1,7 +1,7 @@
-/* The loaded ELF object that holds an address, found without the loader's lock.
+/* Finds the loaded ELF object that holds an address, without taking the loader's lock.
  *
- * Ask only about code on the thread's own stack, which nobody may unload meanwhile, and from one
- * thread at a time. These set errno. */
+ * Ask only about code on the thread's own stack, which nobody may unload meanwhile, and from only
+ * one thread at a time. These functions set errno. */
 #pragma once
 
 #include <link.h>
@@ -19,7 +19,7 @@ struct object {
     const char *path;            /* lasts until the next call */
 };
 
-/* Once, as the image starts: it takes the loader's lock. */
+/* Call this once at start-up, because it takes the loader's lock. */
 void prepare_to_find_objects(void);
 
 bool find_object(uintptr_t address, struct object *object);
@@ -27,5 +27,5 @@ bool find_object(uintptr_t address, struct object *object);
 /* The loaded, readable segment that holds the address, or NULL. */
 const ElfW(Phdr) * segment_at(const struct object *object, uintptr_t address);
 
-/* As FRAME_NATIVE defines it, or empty. */
+/* Writes the object's identity in the form that FRAME_NATIVE describes, or an empty string. */
 void identify_object(const struct object *object, char identity[IDENTITY_SIZE]);

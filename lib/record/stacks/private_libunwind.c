@@ -40,7 +40,8 @@ static long do_nothing(void)
     return 0;
 }
 
-/* The checked forms of the string functions only add an argument. */
+/* Supplies libunwind's imports. The _chk forms of the string functions only add an argument, so the
+ * ordinary ones can stand in. */
 static void *import(const char *name)
 {
     static const struct {
@@ -114,8 +115,8 @@ bool libunwind_load(struct libunwind *library, const unw_accessors_t *accessors)
         .search_table = image_symbol(&image, EXPANDED(UNW_OBJ(dwarf_search_unwind_table))),
     };
 
-    /* Later releases read more accessors than this one's header lists. A new space caches nothing,
-     * and so uses no thread-local storage. */
+    /* Later releases read more accessors than this header declares, so the table is padded with
+     * zeros. A new address space has no cache, and so uses no thread-local storage. */
     unw_accessors_t padded[2] = {*accessors};
     if (create_space && library->init_remote && library->step && library->get_reg &&
         library->search_table)

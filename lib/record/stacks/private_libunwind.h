@@ -8,7 +8,8 @@
 #define QUOTED(text) #text
 #define EXPANDED(macro) QUOTED(macro)
 
-/* The build that takes accessors, and so reads only what we hand it. */
+/* This is the generic build of libunwind, which reads memory only through the accessors that we
+ * give it. */
 #define LIBUNWIND_NAME "libunwind-" EXPANDED(UNW_TARGET) ".so.8"
 
 struct libunwind {

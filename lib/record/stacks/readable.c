@@ -17,7 +17,8 @@
 static THREAD_LOCAL struct span known;
 static THREAD_LOCAL bool guard_is_found;
 
-/* A wait for a value that is not there returns at once, and tells whether the word can be read. */
+/* A futex wait for a value that is not there returns at once, and its error shows whether the word
+ * can be read. */
 static int error_of_reading(uintptr_t page)
 {
     static const struct timespec no_time;
@@ -55,8 +56,8 @@ bool is_readable(const void *start, size_t size)
     return true;
 }
 
-/* The kernel puts its random bytes above the first thread's frames, and glibc a thread's descriptor
- * above the others'. */
+/* The kernel puts the AT_RANDOM bytes above the main thread's frames. glibc puts each other
+ * thread's descriptor above that thread's frames. */
 static uintptr_t top_of_stack(void)
 {
     return sys_gettid() == sys_getpid() ? getauxval(AT_RANDOM) : (uintptr_t)pthread_self();

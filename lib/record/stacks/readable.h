@@ -1,5 +1,5 @@
-/* Which memory a walk may read. Unwind tables can be wrong, and a fiber's stack ends with no sign.
- */
+/* Finds out which memory a stack walk may read. Unwind tables can be wrong, and nothing marks the
+ * end of a fiber's stack. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,10 +18,11 @@ static inline bool span_holds(struct span span, uintptr_t address)
     return address - span.start < span.size;
 }
 
-/* These ask the kernel, and keep errno. Both are false if a seccomp filter forbids the question. */
+/* These ask the kernel, and keep errno. Both return false if a seccomp filter forbids the call. */
 bool is_readable(const void *start, size_t size);
 bool is_unmapped(const void *address);
 
-/* The part of the stack that this thread was born with which it is known to have used. It takes in
- * `pointer` if that lies on this stack, and stays readable for as long as the thread lives. */
+/* Returns the part of this thread's original stack that it is known to have used. That part is
+ * first extended to `pointer`, if `pointer` lies on this stack. It stays readable for as long as
+ * the thread lives. */
 struct span own_stack(uintptr_t pointer);

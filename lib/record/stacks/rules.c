@@ -1,6 +1,7 @@
-/* libunwind steps through a frame that does not exist. Each register holds a symbol, and each read
- * from an address that is built on a symbol gives a new one. What comes out, such as "the word at
- * the stack pointer plus 40", holds for every frame at that address. */
+/* Rules are learnt by running libunwind symbolically, on a frame that does not exist. Each register
+ * holds a symbol, and each read from an address that is based on a symbol gives a new symbol. The
+ * result, such as "the word at the stack pointer plus 40", holds for every frame at that code
+ * address. */
 #include "record/stacks/rules.h"
 
 #include <errno.h>
@@ -18,7 +19,8 @@
 #define FRAME_POINTER UNW_AARCH64_X29
 #endif
 
-/* A symbol is its number above this many bits of signed offset, far from any real address. */
+/* A symbolic value has the symbol's number in its upper bits, and a signed offset in this many
+ * lower bits. That keeps it far from any real address. */
 #define OFFSET_BITS 40
 #define FIRST_SYMBOL (UINT64_C(1) << 22)
 #define MOST_READS 16
@@ -54,7 +56,7 @@ static uint64_t value_of(unsigned symbol)
     return (FIRST_SYMBOL + symbol) << OFFSET_BITS;
 }
 
-/* SYMBOL_COUNT or more for what is no symbol. */
+/* Returns SYMBOL_COUNT or more if the value is not symbolic. */
 static uint64_t symbol_in(uint64_t value)
 {
     return ((value + (UINT64_C(1) << (OFFSET_BITS - 1))) >> OFFSET_BITS) - FIRST_SYMBOL;
@@ -156,8 +158,8 @@ static const struct index_entry *find_entry(const struct unwind_index *index, ui
 
 static struct libunwind library;
 
-/* libunwind gets a table of one entry, since its own search through accessors is slow. After
- * UNW_ENOINFO it would guess. */
+/* libunwind is given a table of just one entry, because its own search through the accessors is
+ * slow. A miss is not reported as UNW_ENOINFO, because libunwind would then guess. */
 static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *procedure,
                           int needs_rules, void *argument)
 {
@@ -266,7 +268,7 @@ static void report_missing_library(void)
             "caller; install libunwind");
 }
 
-/* The trial is on a frame of our own, whose rule is known to be plain. */
+/* Loads libunwind, and tests it on one of our own frames, whose rule is known to be RULE_NORMAL. */
 __attribute__((noinline)) static bool load_and_try(void)
 {
     static const unw_accessors_t accessors = {
@@ -288,7 +290,8 @@ __attribute__((noinline)) static bool load_and_try(void)
 struct frame_rule learn_rule(const struct object *object, uintptr_t address)
 {
     static uint32_t missing_in_epoch;
-    /* A child finds this false if it was forked while another thread was in the library. */
+    /* A child that was forked while another thread was inside libunwind finds this false, and loads
+     * a fresh copy. */
     static atomic_bool is_at_rest;
     uint32_t epoch = atomic_load(&recorder->epoch);
     struct frame_rule rule = {.kind = RULE_UNKNOWN};

@@ -1,4 +1,5 @@
-/* How to get from a frame to its caller's, learnt from libunwind once for each code address. */
+/* A rule says how to get from a frame to its caller's frame. It is learnt from libunwind once for
+ * each code address. */
 #pragma once
 
 #include "record/stacks/objects.h"
@@ -6,9 +7,10 @@
 enum rule_kind {
     RULE_UNKNOWN,
     RULE_OUTERMOST,
-    RULE_PLAIN,     /* the caller's stack pointer is the place itself */
-    RULE_REALIGNED, /* it is stored at the place */
-    RULE_SIGNAL,    /* so it is here, and the caller was interrupted rather than making a call */
+    RULE_PLAIN,     /* the caller's stack pointer is the address that `stack_pointer` describes */
+    RULE_REALIGNED, /* the caller's stack pointer is stored at that address */
+    /* Like RULE_REALIGNED, but the caller was interrupted by a signal and was not making a call. */
+    RULE_SIGNAL,
 };
 
 enum place_base {
@@ -29,5 +31,6 @@ struct frame_rule {
     uint32_t kind;
 };
 
-/* For one thread at a time. If libunwind is missing, this says so and the rule is unknown. */
+/* Only one thread at a time may call this. If libunwind is missing, it reports that and returns
+ * RULE_UNKNOWN. */
 struct frame_rule learn_rule(const struct object *object, uintptr_t address);

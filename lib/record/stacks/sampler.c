@@ -8,20 +8,20 @@
 #define LARGE_BLOCK 4096
 #define EXACT_SMALL_BLOCKS 4096
 
-/* The mean gap doubles with the frames that sampling has walked, so a program with few blocks or
- * shallow stacks is sampled densely, and no program pays much. */
+/* The mean gap between samples, in bytes, grows with the number of frames that sampling has walked.
+ * So a program with few blocks or shallow stacks is sampled densely, and no program pays much. */
 #define FIRST_MEAN_GAP 256
 #define LAST_MEAN_GAP 32768
 #define FRAMES_PER_BYTE_OF_GAP 64
 
 #define ONE (1 << 16) /* in fixed point */
 
-/* The next pick lies this_thread.stackless_bytes plus `further` bytes ahead. The hot path sees at
- * most LARGE_BLOCK of that, so that its one comparison also catches large blocks. */
+/* The next sample is due after this_thread.stackless_bytes plus `further` bytes. The first part is
+ * at most LARGE_BLOCK, so that the single comparison on the hot path also catches large blocks. */
 static THREAD_LOCAL struct {
     uint64_t random;
     uint32_t further;
-    uint32_t mean_gap; /* with which that distance was drawn, or 0 if none was */
+    uint32_t mean_gap; /* the mean from which that distance was drawn, or 0 */
     uint32_t epoch;
 } sampler;
 

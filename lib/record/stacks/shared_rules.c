@@ -14,7 +14,8 @@ static struct spool_rule *entry_at(uint64_t key, unsigned probe)
     return &((struct spool_job_file *)job_link.job)->rules[(key + probe) % SPOOL_RULES];
 }
 
-/* It also fails for an entry that is half written, or that two writers have mixed. */
+/* The checksum covers the key. It also rejects an entry that is half written, or that two writers
+ * have mixed. */
 static uint64_t checksum(uint64_t key, const uint64_t words[2])
 {
     return hash_next(hash_next(key, words[0]), words[1]) | 1;

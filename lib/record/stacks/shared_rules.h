@@ -1,5 +1,6 @@
-/* The rules that the job's processes have learnt. Learning is half of what stacks cost a short
- * process, and a job mostly runs the same few programs. These take no lock. */
+/* A cache of unwinding rules that all processes of the job share. Learning rules is half of what
+ * stacks cost a short process, and a job mostly runs the same few programs. These functions take no
+ * lock. */
 #pragma once
 
 #include "record/stacks/rules.h"
@@ -7,5 +8,5 @@
 /* `key` is a hash of a module's build id and of the offset in it. */
 bool shared_rule_find(uint64_t key, struct frame_rule *rule);
 
-/* It may take the place of another, which `random` chooses. */
+/* If the key's entries are all in use, `random` chooses the one to replace. */
 void shared_rule_add(uint64_t key, struct frame_rule rule, unsigned random);

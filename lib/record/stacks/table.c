@@ -10,7 +10,8 @@
 
 #define EXTENT_NODES (1 << 12)
 
-/* Calls leave the last ids to operators, which the roles of tensors depend on. */
+/* The last ids are reserved for operators, because the report needs those to tell the roles of
+ * tensors. */
 #define MOST_IDS_FOR_CALLS (SPOOL_MAX_IDS - SPOOL_MAX_IDS / 16)
 
 #define KIND_TEXT FRAME_KINDS
@@ -18,11 +19,12 @@
 struct node {
     uint64_t number;
     uint32_t name, file, kind;
-    /* Set once, with release, after the node that they name is filled in and published. */
+    /* Each is set once, with release, after the node that it names has been filled in and
+     * published. find_link() loads them with acquire. */
     _Atomic uint32_t children, siblings[2];
 };
 
-/* A forked child gets them wiped, and fills them anew. */
+/* A forked child finds these wiped, and fills them again. */
 static void *_Atomic extents[SPOOL_MAX_IDS / EXTENT_NODES];
 
 static struct node *node_of(uint32_t id)
@@ -51,8 +53,8 @@ static uint32_t take_id(uint32_t kind)
     return 0;
 }
 
-/* Follows the frame's hash from `link` to the link that names it, or to the empty one that would.
- */
+/* Follows the frame's hash down the trie from `link`. Returns the link to the frame's node, or else
+ * the empty link where it belongs. */
 static inline _Atomic uint32_t *find_link(_Atomic uint32_t *link, const struct frame *frame,
                                           uint32_t *found)
 {
@@ -69,7 +71,8 @@ static inline _Atomic uint32_t *find_link(_Atomic uint32_t *link, const struct f
     return link;
 }
 
-/* Makes a published id known. If another thread was faster with an equal frame, its id wins. */
+/* Adds a node whose record is already in the spool. If another thread has added an equal frame
+ * first, that thread's id is returned. */
 static uint32_t insert(_Atomic uint32_t *root, const struct frame *frame, uint32_t id)
 {
     struct node *node = node_of(id);
@@ -107,7 +110,7 @@ uint32_t stack_push(uint32_t parent, struct frame frame)
     return id && append_record(SPOOL_FRAME, fields, NULL) ? insert(root, &frame, id) : STACK_LOST;
 }
 
-/* A text is known by 128 bits of hash, so that the program need not keep a copy. */
+/* A text is identified by a 128-bit hash, so that the library need not keep a copy of it. */
 static struct frame fingerprint(const char *text, size_t length)
 {
     uint64_t a = 0x243F6A8885A308D3 + length, b = 0x13198A2E03707344;

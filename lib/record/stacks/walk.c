@@ -5,10 +5,11 @@
 
 struct walk {
     struct span own_stack;
-    uintptr_t foreign_page; /* the last one found readable outside that */
+    uintptr_t foreign_page; /* the last page outside that stack that was found readable */
 };
 
-/* Stands for a saved word that will not be there to compare. It equals no return address. */
+/* Takes the place of a saved word that cannot be compared later. It equals no return address, so
+ * the comparison fails. */
 static const uintptr_t unverifiable;
 
 bool is_verifiable(const struct native_frame *frame)
@@ -41,7 +42,8 @@ static inline uintptr_t address_of(struct place place, const uintptr_t *bases)
     return bases[place.base] + (uintptr_t)(intptr_t)place.offset;
 }
 
-/* Fills in all of the caller but its code. */
+/* Unwinds one frame. It fills in every member of `caller` that comes from the stack, but not its
+ * code. */
 static inline bool step(struct walk *walk, const struct native_frame *frame,
                         struct native_frame *caller)
 {
@@ -76,8 +78,8 @@ static inline bool step(struct walk *walk, const struct native_frame *frame,
     return caller->return_address;
 }
 
-/* Makes the reads that a walk outwards from frames[from] would make, without its lookups. Returns
- * the index of the outermost frame that is as it was. */
+/* Repeats the reads that a walk outwards from frames[from] would make, but without its lookups.
+ * Returns the index of the outermost frame that is unchanged. */
 static inline size_t verify_outwards(const struct native_frame *frames, size_t from)
 {
     const struct native_frame *caller = frames + from;
@@ -92,8 +94,9 @@ static inline size_t verify_outwards(const struct native_frame *frames, size_t f
     return (size_t)(caller + 1 - frames);
 }
 
-/* Looks for the frame among the first `*candidates` of the last walk, and drops those that it rules
- * out. If it returns true, the last of the rest is this frame, and all outside it are unchanged. */
+/* Looks for the frame among the first `*candidates` frames of the last walk, and lowers
+ * `*candidates` to drop those that it rules out. If it returns true, the last remaining candidate
+ * is this frame, and all its callers are unchanged. */
 static inline bool joins_last_walk(const struct native_frame *frames, size_t *candidates,
                                    const struct native_frame *frame)
 {
@@ -113,7 +116,7 @@ static inline bool joins_last_walk(const struct native_frame *frames, size_t *ca
     return !unchanged;
 }
 
-/* Puts the fresh frames inside the first `kept`. */
+/* Appends the newly walked frames after the first `kept` frames of the last walk. */
 static void append_fresh(struct native_stack *stack, size_t kept, size_t fresh)
 {
     stack->depth = kept + fresh;
@@ -153,14 +156,16 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
         if (++count == MOST_NATIVE_FRAMES || !step(&walk, frame, frame + 1))
             break;
 
-        /* One less lies in the call. An interrupted instruction is its own address. */
+        /* A return address minus 1 lies within the call instruction. After a signal, the address is
+         * that of the interrupted instruction itself. */
         uintptr_t address = frame[1].return_address & ADDRESS_MASK;
         address -= frame->code->rule.kind != RULE_SIGNAL;
         frame[1].code = caller_at(frame->code, address, generation);
         frame++;
     }
 
-    /* Any other end depends on the stack's contents or depth, and may differ the next time. */
+    /* A walk that ended for any other reason depended on the stack's contents or depth, so the next
+     * one cannot reuse it. */
     stack->is_reusable = frame->code && frame->code->rule.kind < RULE_PLAIN;
     stack->is_cut = !frame->code || frame->code->rule.kind != RULE_OUTERMOST;
     append_fresh(stack, 0, count);

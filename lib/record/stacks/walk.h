@@ -7,7 +7,7 @@
 #define MOST_NATIVE_FRAMES 256
 
 #ifdef __aarch64__
-#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without the signature of a return address */
+#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* strips the pointer authentication code */
 #else
 #define ADDRESS_MASK UINT64_MAX
 #endif
@@ -16,16 +16,17 @@ struct native_frame {
     struct code *code;
     uintptr_t stack_pointer, frame_pointer;
 
-    /* Where the frame inside this one had saved them. While these words are unchanged, that frame
-     * still returns to this one. */
+    /* Where the callee saved these two registers. While those words are unchanged, the callee still
+     * returns to this frame. */
     const uintptr_t *saved_return_address, *saved_frame_pointer;
     uintptr_t return_address;
 
-    uint64_t hash;            /* of its code and all outside it */
-    bool needs_frame_pointer; /* it or a caller is found through this value */
+    uint64_t hash;            /* of its code and that of all its callers */
+    bool needs_frame_pointer; /* unwinding it or a caller depends on `frame_pointer` */
 };
 
-/* All zeros before the first walk. The next one reuses the part that has not changed. */
+/* All zeros before the first walk. Each later walk reuses the outer frames that have not
+ * changed. */
 struct native_stack {
     size_t depth;
     bool is_cut, is_reusable;
@@ -38,7 +39,8 @@ struct registers {
     uintptr_t code, stack_pointer, frame_pointer;
 };
 
-/* Those of the function that this is inlined into, which must not return before the walk has. */
+/* Reads the registers of the function that this is inlined into. That function must not return
+ * before the walk is over. */
 ALWAYS_INLINE struct registers read_registers(void)
 {
     struct registers now;
@@ -52,7 +54,7 @@ ALWAYS_INLINE struct registers read_registers(void)
     return now;
 }
 
-/* Whether the saved words say all about how the frame was reached. */
+/* Whether comparing the saved words is enough to show that the frame is unchanged. */
 bool is_verifiable(const struct native_frame *frame);
 
 /* Call it while muted. The frames include memtrace's own. */
