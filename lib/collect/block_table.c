@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #define FIRST_CAPACITY 256
-#define MOST_CAPACITY (UINT32_C(1) << 31)
+#define MAX_CAPACITY (UINT32_C(1) << 31)
 #define LARGE_CAPACITY (1 << 21)
 #define PREFETCHED_SLOTS 512
 #define HUGE_PAGE (2 << 20)
@@ -57,7 +57,7 @@ void block_table_grow(struct block_table *table)
 {
     size_t old = table->capacity, capacity = old ? 2 * old : FIRST_CAPACITY;
 
-    if (capacity > MOST_CAPACITY)
+    if (capacity > MAX_CAPACITY)
         out_of_memory();
     table->capacity = (uint32_t)capacity;
     table->slots = grow_pages(table->slots, slots_size(old), slots_size(capacity));

@@ -68,13 +68,12 @@ ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct 
 
 /* Writes the thread and any GPU mark of the next event. Call it just before writing an event that
  * can have a GPU time. */
-static inline void write_whereabouts(struct collector *collector,
-                                     struct tracked_thread_buffer *thread_buffer)
+static inline void write_event_context(struct collector *collector, struct tracked_thread *thread)
 {
-    write_thread(&collector->writer, &thread_buffer->process->stream, thread_buffer->thread);
-    if (thread_buffer->gpu_mark) {
-        put_varint(begin_note(&collector->writer), thread_buffer->gpu_mark);
-        write_note(&collector->writer, &thread_buffer->process->stream, NOTE_GPU_MARK);
-        thread_buffer->gpu_mark = 0;
+    write_thread(&collector->writer, &thread->process->stream, thread->tid);
+    if (thread->gpu_mark) {
+        put_varint(begin_note(&collector->writer), thread->gpu_mark);
+        write_note(&collector->writer, &thread->process->stream, NOTE_GPU_MARK);
+        thread->gpu_mark = 0;
     }
 }

@@ -25,11 +25,11 @@
  * bounds. */
 #define PEAK_BYTES_PER_ENDED_HOLDER (64 << 10)
 #define FEWEST_ENDED_HOLDERS 16
-#define MOST_ENDED_HOLDERS 512
+#define MAX_ENDED_HOLDERS 512
 
 /* This is enough for some hundred thousand ended processes. Beyond it, the older half is
  * forgotten. */
-#define MOST_ENDED_BYTES (32 << 20)
+#define MAX_ENDED_BYTES (32 << 20)
 
 static uint64_t raw_guess(const struct collector *collector)
 {
@@ -164,7 +164,7 @@ static void forget_older_half(struct collector *collector)
     for (size_t i = 0; i < checkpoints->ended.count; i++) {
         struct ended_process *ended = &checkpoints->ended.items[i];
 
-        if (checkpoints->ended_bytes <= MOST_ENDED_BYTES / 2 || ended->stream.number == 1) {
+        if (checkpoints->ended_bytes <= MAX_ENDED_BYTES / 2 || ended->stream.number == 1) {
             checkpoints->ended.items[kept++] = *ended;
         } else {
             checkpoints->ended_bytes -= ended->note.size;
@@ -185,7 +185,7 @@ static void put_final_holders(struct buffer *note, struct tracked *process)
 
     struct holders holders = peak_holders(process);
     holders_trim(&holders, least_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
-                                    MOST_ENDED_HOLDERS));
+                                    MAX_ENDED_HOLDERS));
     put_holders(note, &holders, &process->stacks);
     free(holders.list.items);
 }
@@ -204,7 +204,7 @@ void checkpoints_remember(struct collector *collector, struct tracked *process)
         ended.note.size = without_holders;
     ARRAY_PUSH(checkpoints->ended, ended);
     checkpoints->ended_bytes += ended.note.size;
-    if (checkpoints->ended_bytes > MOST_ENDED_BYTES)
+    if (checkpoints->ended_bytes > MAX_ENDED_BYTES)
         forget_older_half(collector);
 }
 

@@ -16,9 +16,9 @@
  * collector. But the spool must hold all events since the last commit, at about 20 bytes each, and
  * growing it slows the program. So commits are rarest when the spool is already large. */
 #define FEWEST_EVENTS_PER_COMMIT 200000
-#define MOST_EVENTS_PER_COMMIT 600000
+#define MAX_EVENTS_PER_COMMIT 600000
 
-#define BEAT_EVERY_US 50000
+#define HEARTBEAT_PERIOD_US 50000
 
 void collector_init(struct collector *collector, struct spool_job *shared, int folder_fd,
                     int trace_fd, bool recovering)
@@ -31,7 +31,7 @@ void collector_init(struct collector *collector, struct spool_job *shared, int f
         .journal.fd = -1,
     };
     allow_many_files(); /* one for each process of the job */
-    timeline_anchor(&collector->timeline, shared->first_fix);
+    timeline_anchor(&collector->timeline, shared->first_point);
     trace_writer_init(&collector->writer, trace_fd, shared->id, recovering ? 0 : shared->max_size);
 }
 
@@ -48,7 +48,7 @@ void collector_clear(struct collector *collector)
     job_clear(&collector->job);
 }
 
-void collector_beat(struct collector *collector)
+void collector_heartbeat(struct collector *collector)
 {
     if (collector->recovering)
         return;
@@ -58,17 +58,17 @@ void collector_beat(struct collector *collector)
 
 static _Atomic uint32_t *timed_heartbeat;
 
-static void beat_on_signal(int signal)
+static void on_heartbeat_timer(int signal)
 {
     (void)signal;
     atomic_fetch_add(timed_heartbeat, 1);
 }
 
 /* The timer counts only CPU time, so the heartbeat stops if the collector hangs in a write. */
-void collector_beat_while_working(struct collector *collector)
+void collector_start_heartbeat_timer(struct collector *collector)
 {
-    const struct timeval period = {.tv_usec = BEAT_EVERY_US};
-    const struct sigaction action = {.sa_handler = beat_on_signal, .sa_flags = SA_RESTART};
+    const struct timeval period = {.tv_usec = HEARTBEAT_PERIOD_US};
+    const struct sigaction action = {.sa_handler = on_heartbeat_timer, .sa_flags = SA_RESTART};
 
     timed_heartbeat = &collector->shared->heartbeat;
     sigaction(SIGVTALRM, &action, NULL);
@@ -129,7 +129,7 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     if (collector->error)
         return;
     give_back_spool(collector);
-    collector_beat(collector);
+    collector_heartbeat(collector);
     if (collector->recovering)
         return;
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
@@ -148,8 +148,8 @@ static bool commit_is_due(const struct collector *collector)
 {
     size_t events = collector->unjournaled_events;
 
-    if (events < FEWEST_EVENTS_PER_COMMIT || events >= MOST_EVENTS_PER_COMMIT)
-        return events >= MOST_EVENTS_PER_COMMIT;
+    if (events < FEWEST_EVENTS_PER_COMMIT || events >= MAX_EVENTS_PER_COMMIT)
+        return events >= MAX_EVENTS_PER_COMMIT;
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct spool_reader *spool = &collector->processes.items[i]->spool;
 

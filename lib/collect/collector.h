@@ -42,7 +42,7 @@ struct collector {
     uint32_t members; /* how many processes have been admitted */
     uint32_t unreadable_processes;
 
-    struct timeline timeline;
+    struct stamp_timeline timeline;
     struct job job;
     struct trace_writer writer;
     struct checkpoints checkpoints;
@@ -73,12 +73,12 @@ void collector_write_frame(struct collector *collector, uint16_t label_flags);
 void collector_write_states(struct collector *collector);
 
 /* Tells waiting processes that the collector is alive, and has perhaps made room. */
-void collector_beat(struct collector *collector);
+void collector_heartbeat(struct collector *collector);
 
 /* Keeps the heartbeat going from a timer. A checkpoint of millions of blocks takes seconds, and the
  * job must not conclude that the collector hangs. The SIGVTALRM handler is never removed, so the
  * job's file must stay mapped. */
-void collector_beat_while_working(struct collector *collector);
+void collector_start_heartbeat_timer(struct collector *collector);
 
 static inline void collector_end_frame_if_full(struct collector *collector)
 {

@@ -45,9 +45,9 @@ static struct live_block *mapping_below(struct tracked *process, uint64_t addres
                  : NULL;
 }
 
-static struct range range_of(const struct live_block *live)
+static struct address_interval range_of(const struct live_block *live)
 {
-    return (struct range){live->address, live->address + live->block.size};
+    return (struct address_interval){live->address, live->address + live->block.size};
 }
 
 /* Returns the block's distance, as retire() does. */
@@ -64,11 +64,11 @@ static uint64_t remove_mapping(struct collector *collector, struct tracked *proc
 }
 
 static struct live_block *add_mapping(struct collector *collector,
-                                      const struct tracked_thread_buffer *thread_buffer,
-                                      struct range range, uint16_t space, uint8_t traits,
+                                      const struct tracked_thread *thread,
+                                      struct address_interval range, uint16_t space, uint8_t traits,
                                       struct origin origin)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct block_table *blocks = tracked_blocks(process, space);
     size_t index = starts_below(process, range.start);
 
@@ -79,7 +79,7 @@ static struct live_block *add_mapping(struct collector *collector,
         memmove(at + 1, at, (process->mapping_starts.count - 1 - index) * sizeof(*at));
         *at = range.start;
     }
-    write_thread(&collector->writer, &process->stream, thread_buffer->thread);
+    write_thread(&collector->writer, &process->stream, thread->tid);
     return make_block(
         collector, process, blocks,
         (struct new_block){range.start, range.end - range.start, space, traits, origin});
@@ -87,29 +87,28 @@ static struct live_block *add_mapping(struct collector *collector,
 
 /* Removes a range from one mapping. The remaining parts keep the block's stamp, so that an unmap
  * that is reported late still finds them. */
-static void cut(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                struct live_block *live, struct range gone)
+static void cut(struct collector *collector, const struct tracked_thread *thread,
+                struct live_block *live, struct address_interval gone)
 {
     struct trace_writer *writer = &collector->writer;
-    struct stream *stream = &thread_buffer->process->stream;
+    struct stream *stream = &thread->process->stream;
     struct live_block old = *live;
-    struct range head = {old.address, gone.start}, tail = {gone.end, range_of(&old).end};
+    struct address_interval head = {old.address, gone.start}, tail = {gone.end, range_of(&old).end};
     bool has_head = head.start < head.end, has_tail = tail.start < tail.end;
     uint8_t traits = old.block.traits & BLOCK_SHARED;
-    uint64_t distance = remove_mapping(collector, thread_buffer->process, live);
+    uint64_t distance = remove_mapping(collector, thread->process, live);
 
     if (!has_head && !has_tail) {
         write_free(writer, stream, distance);
         return;
     }
     live =
-        add_mapping(collector, thread_buffer, has_head ? head : tail, old.block.space,
+        add_mapping(collector, thread, has_head ? head : tail, old.block.space,
                     has_head && has_tail ? traits | BLOCK_FIRST_PIECE : traits, old.block.origin);
     live->stamp = old.stamp;
     write_replace(writer, stream, distance, &live->block);
     if (has_head && has_tail) {
-        live =
-            add_mapping(collector, thread_buffer, tail, old.block.space, traits, old.block.origin);
+        live = add_mapping(collector, thread, tail, old.block.space, traits, old.block.origin);
         live->stamp = old.stamp;
         write_alloc(writer, stream, &live->block);
     }
@@ -117,64 +116,63 @@ static void cut(struct collector *collector, const struct tracked_thread_buffer 
 
 /* Cuts the range out of every mapping that was made before the intent, except the block with the id
  * `spared`. */
-static void unmap(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                  struct range gone, uint64_t intent, uint64_t spared)
+static void unmap(struct collector *collector, const struct tracked_thread *thread,
+                  struct address_interval gone, uint64_t intent, uint64_t spared)
 {
     for (uint64_t below = gone.end; gone.start < below;) {
-        struct live_block *live = mapping_below(thread_buffer->process, below);
+        struct live_block *live = mapping_below(thread->process, below);
 
         if (!live || range_of(live).end <= gone.start)
             break;
         below = live->address;
         if (live->stamp <= intent && live->block.id != spared)
-            cut(collector, thread_buffer, live, gone);
+            cut(collector, thread, live, gone);
         /* One call can end more mappings than a frame holds. */
         if (trace_writer_is_full(&collector->writer))
             collector_write_frame(collector, 0);
     }
 }
 
-static bool overlap(struct range a, struct range b)
+static bool overlap(struct address_interval a, struct address_interval b)
 {
     return a.start < b.end && b.start < a.end;
 }
 
 /* Removes the mappings that a new one overlaps. If another thread's munmap of those addresses is
  * still under way, their reuse proves that it has succeeded, so it is applied now. */
-static void make_way(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                     struct range range, uint64_t spared)
+static void make_way(struct collector *collector, const struct tracked_thread *thread,
+                     struct address_interval range, uint64_t spared)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     const struct live_block *live = mapping_below(process, range.end);
 
     if (!live || !overlap(range_of(live), range))
         return;
     for (size_t i = 0; i < process->thread_buffers.count; i++) {
-        const struct tracked_thread_buffer *other = &process->thread_buffers.items[i];
+        const struct tracked_thread *other = &process->thread_buffers.items[i];
 
         if (overlap(other->unmapping.range, range))
             unmap(collector, other, other->unmapping.range, other->unmapping.stamp, spared);
     }
-    unmap(collector, thread_buffer, range, ANY_BLOCK, spared);
+    unmap(collector, thread, range, ANY_BLOCK, spared);
 }
 
-static void map(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                struct range range, int space, uint8_t traits, struct origin origin)
+static void map(struct collector *collector, const struct tracked_thread *thread,
+                struct address_interval range, int space, uint8_t traits, struct origin origin)
 {
-    make_way(collector, thread_buffer, range, 0);
+    make_way(collector, thread, range, 0);
     if (space != NO_SPACE)
-        write_alloc(
-            &collector->writer, &thread_buffer->process->stream,
-            &add_mapping(collector, thread_buffer, range, (uint16_t)space, traits, origin)->block);
+        write_alloc(&collector->writer, &thread->process->stream,
+                    &add_mapping(collector, thread, range, (uint16_t)space, traits, origin)->block);
 }
 
-static int space_for(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
+static int space_for(struct collector *collector, const struct tracked_thread *thread,
                      bool is_accessible, bool is_shared)
 {
     enum spool_space accessible = is_shared ? SPOOL_SHM : SPOOL_MMAP;
 
-    return open_space(collector, thread_buffer->process,
-                      is_accessible ? accessible : SPOOL_NO_ACCESS, 0, "");
+    return open_space(collector, thread->process, is_accessible ? accessible : SPOOL_NO_ACCESS, 0,
+                      "");
 }
 
 static bool is_in(const struct tracked *process, const struct live_block *live, const char *space)
@@ -182,10 +180,10 @@ static bool is_in(const struct tracked *process, const struct live_block *live, 
     return strcmp(process->ledger.spaces.items[live->block.space].name, space) == 0;
 }
 
-static void protect(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                    struct range range, bool is_accessible, struct origin origin)
+static void protect(struct collector *collector, const struct tracked_thread *thread,
+                    struct address_interval range, bool is_accessible, struct origin origin)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
 
     for (uint64_t below = range.end; range.start < below;) {
         const struct live_block *live = mapping_below(process, below);
@@ -197,30 +195,30 @@ static void protect(struct collector *collector, const struct tracked_thread_buf
             continue;
 
         bool is_shared = is_in(process, live, "shm") || live->block.traits & BLOCK_SHARED;
-        struct range part = {most_of(range.start, below), least_of(range.end, range_of(live).end)};
-        map(collector, thread_buffer, part,
-            space_for(collector, thread_buffer, is_accessible, is_shared),
+        struct address_interval part = {most_of(range.start, below),
+                                        least_of(range.end, range_of(live).end)};
+        map(collector, thread, part, space_for(collector, thread, is_accessible, is_shared),
             is_shared && !is_accessible ? BLOCK_SHARED : 0, origin);
         if (trace_writer_is_full(&collector->writer))
             collector_write_frame(collector, 0);
     }
 }
 
-static void note_intent(struct tracked_thread_buffer *thread_buffer, struct range range)
+static void note_intent(struct tracked_thread *thread, struct address_interval range)
 {
-    const struct live_block *live = mapping_below(thread_buffer->process, range.start + 1);
+    const struct live_block *live = mapping_below(thread->process, range.start + 1);
 
-    thread_buffer->unmapping = (struct unmap_intent){
+    thread->unmapping = (struct unmap_intent){
         .range = range,
-        .stamp = thread_buffer->process->last_stamp,
+        .stamp = thread->process->last_stamp,
         .space = live && range.start < range_of(live).end ? live->block.space : HOST_SPACE,
     };
 }
 
-static void remap(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                  struct unmap_intent old, struct range range, struct origin origin)
+static void remap(struct collector *collector, const struct tracked_thread *thread,
+                  struct unmap_intent old, struct address_interval range, struct origin origin)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct block_table *blocks = tracked_range(process, RANGE_MAPPED);
     struct live_block *live = blocks ? find_block(blocks, old.range.start, old.stamp) : NULL;
 
@@ -230,11 +228,11 @@ static void remap(struct collector *collector, const struct tracked_thread_buffe
         uint8_t traits =
             around && around->block.space == old.space ? around->block.traits & BLOCK_SHARED : 0;
 
-        unmap(collector, thread_buffer, old.range, old.stamp, 0);
-        map(collector, thread_buffer, range, is_block ? old.space : NO_SPACE, traits, origin);
+        unmap(collector, thread, old.range, old.stamp, 0);
+        map(collector, thread, range, is_block ? old.space : NO_SPACE, traits, origin);
         return;
     }
-    make_way(collector, thread_buffer, range, live->block.id);
+    make_way(collector, thread, range, live->block.id);
     live = find_block(blocks, old.range.start, ANY_BLOCK);
     if (!live)
         return;
@@ -243,51 +241,50 @@ static void remap(struct collector *collector, const struct tracked_thread_buffe
     uint8_t traits = live->block.traits & BLOCK_SHARED;
     uint64_t distance = remove_mapping(collector, process, live);
     write_replace(&collector->writer, &process->stream, distance,
-                  &add_mapping(collector, thread_buffer, range, space, traits, origin)->block);
+                  &add_mapping(collector, thread, range, space, traits, origin)->block);
 }
 
 /* Returns an empty range if the end would overflow. */
-static struct range read_range(const uint64_t *fields)
+static struct address_interval read_range(const uint64_t *fields)
 {
-    return (struct range){fields[0],
-                          fields[0] + fields[1] < fields[0] ? fields[0] : fields[0] + fields[1]};
+    return (struct address_interval){
+        fields[0], fields[0] + fields[1] < fields[0] ? fields[0] : fields[0] + fields[1]};
 }
 
-bool translate_mapping(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+bool translate_mapping(struct collector *collector, struct tracked_thread *thread,
                        const uint64_t *record)
 {
     unsigned kind = spool_kind_of(record[0]);
-    struct range range = read_range(record + (kind == SPOOL_MAP ? 2 : 1));
-    struct unmap_intent intent = thread_buffer->unmapping;
+    struct address_interval range = read_range(record + (kind == SPOOL_MAP ? 2 : 1));
+    struct unmap_intent intent = thread->unmapping;
 
-    index_mappings(thread_buffer->process);
-    thread_buffer->unmapping = (struct unmap_intent){0};
+    index_mappings(thread->process);
+    thread->unmapping = (struct unmap_intent){0};
     if (kind == SPOOL_UNMAP_INTENT) {
-        note_intent(thread_buffer, range);
+        note_intent(thread, range);
     } else if (kind == SPOOL_UNMAPPED) {
         if (record[1])
-            unmap(collector, thread_buffer, intent.range, intent.stamp, 0);
+            unmap(collector, thread, intent.range, intent.stamp, 0);
     } else if (!range.start || range.start == range.end) {
         return false;
     } else if (kind == SPOOL_REMAPPED) {
-        remap(collector, thread_buffer, intent, range, origin_in(thread_buffer, record[3]));
+        remap(collector, thread, intent, range, origin_in(thread, record[3]));
     } else if (kind == SPOOL_RESERVE) {
-        map(collector, thread_buffer, range, space_for(collector, thread_buffer, false, false),
-            record[3] ? BLOCK_SHARED : 0, origin_in(thread_buffer, record[4]));
+        map(collector, thread, range, space_for(collector, thread, false, false),
+            record[3] ? BLOCK_SHARED : 0, origin_in(thread, record[4]));
     } else if (kind == SPOOL_PROTECT) {
-        protect(collector, thread_buffer, range, record[3] != 0,
-                origin_in(thread_buffer, record[4]));
+        protect(collector, thread, range, record[3] != 0, origin_in(thread, record[4]));
     } else if (kind == SPOOL_DRIVER_MAP) {
-        make_way(collector, thread_buffer, range, 0);
-        pinned_note_mapping(&thread_buffer->process->sampled.pinned,
+        make_way(collector, thread, range, 0);
+        pinned_note_mapping(&thread->process->sampled.pinned,
                             (struct driver_mapping){range.start, range.end - range.start,
                                                     (enum driver_pages)record[3]});
     } else if (record[1] == SPOOL_MMAP || record[1] == SPOOL_SHM) {
-        map(collector, thread_buffer, range,
-            open_space(collector, thread_buffer->process, (enum spool_space)record[1], 0, ""), 0,
-            origin_in(thread_buffer, record[4]));
+        map(collector, thread, range,
+            open_space(collector, thread->process, (enum spool_space)record[1], 0, ""), 0,
+            origin_in(thread, record[4]));
     } else {
-        map(collector, thread_buffer, range, NO_SPACE, 0, (struct origin){0});
+        map(collector, thread, range, NO_SPACE, 0, (struct origin){0});
     }
     return true;
 }

@@ -7,7 +7,7 @@
 #include "collect/collector.h"
 
 /* Returns false if the record is invalid. */
-bool translate_mapping(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+bool translate_mapping(struct collector *collector, struct tracked_thread *thread,
                        const uint64_t *record);
 
 /* Whether a live block of the pool lies in a mapping of that space, which may be NULL. */

@@ -13,7 +13,7 @@
 
 /* A checkpoint lists at most this many holders of one process's peaks, so that its state fits in a
  * frame. */
-#define MOST_HOLDERS 65536
+#define MAX_HOLDERS 65536
 
 // NOLINTNEXTLINE(misc-redundant-expression): the two pairs happen to be equal
 _Static_assert(SPOOL_COMMAND_SIZE <= MAX_COMMAND_SIZE && SPOOL_MAX_PROCESSES <= MAX_PROCESSES,
@@ -90,7 +90,7 @@ static bool is_dead(const struct collector *collector, struct tracked *process, 
     enum spool_ending ending = member_ending(process);
     bool is_reaped = atomic_load(&collector->shared->reapings[pid % SPOOL_REAPINGS].pid) == pid;
 
-    if (!is_present(collector, process) ||
+    if (!holds_spool_file(collector, process) ||
         (ending == ENDING_EXEC && has_successor(collector, process)))
         return true;
     return (in_full || ending == ENDING_EXIT || is_reaped) && !collector->recovering &&
@@ -171,7 +171,7 @@ static struct process_status read_status(const struct collector *collector,
     struct process_status status = {
         .stop_cause = stop < SPOOL_STOP_KINDS ? stop_causes[stop] : STOP_SPOOL_DAMAGED,
         .exit_code = ending == ENDING_EXIT ? header->exit_code : 0,
-        .lost_events = atomic_load(&header->lost_events) + process->refused_events,
+        .lost_events = atomic_load(&header->lost_events) + process->dropped_events,
         .stall_us = atomic_load(&header->stall_ns) / 1000,
         .blind_spots = atomic_load(&header->blind_spots) & ALL_BLIND_SPOTS,
     };
@@ -202,8 +202,8 @@ void write_member_state(struct collector *collector, struct tracked *process, en
         process->ledger.status.end != END_EXIT)
         status.end = END_RUNNING;
     process->ledger.status = status;
-    process->settled_events = process->ledger.events;
-    process->settled_steps = process->ledger.step_count;
+    process->written_events = process->ledger.events;
+    process->written_steps = process->ledger.step_count;
     process->changed = true;
     if (role != STATE_CHECKPOINT) {
         write_state(&collector->writer, &process->stream, &process->ledger, role, NULL);
@@ -211,7 +211,7 @@ void write_member_state(struct collector *collector, struct tracked *process, en
     }
 
     struct holders holders = peak_holders(process);
-    holders_trim(&holders, MOST_HOLDERS);
+    holders_trim(&holders, MAX_HOLDERS);
     write_state(&collector->writer, &process->stream, &process->ledger, role, &holders);
     free(holders.list.items);
 }
@@ -232,10 +232,10 @@ void write_notice(struct collector *collector, struct tracked *process, bool is_
 void end_member(struct collector *collector, struct tracked *process)
 {
     if (collector->sampler)
-        sampler_see_off(collector, process);
+        sampler_finish_process(collector, process);
     /* Once the job has closed, the trace is left as it is unless there is something to add. */
-    if (!collector->closed || process->settled_events != process->ledger.events ||
-        process->settled_steps != process->ledger.step_count)
+    if (!collector->closed || process->written_events != process->ledger.events ||
+        process->written_steps != process->ledger.step_count)
         write_member_state(collector, process, STATE_FINAL);
     ledger_detach(&collector->job, &process->ledger);
     process->ended = true;

@@ -34,13 +34,12 @@ static void queue_thread_buffers(struct collector *collector, struct tracked *pr
     tracked_cover_thread_buffers(process, spool_thread_buffer_count(&process->spool));
     process->unread_thread_buffers = 0;
     for (size_t i = 0; i < process->thread_buffers.count; i++) {
-        struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
-        struct record_run run =
-            spool_read(&process->spool, thread_buffer->index, &thread_buffer->position);
+        struct tracked_thread *thread = &process->thread_buffers.items[i];
+        struct record_run run = spool_read(&process->spool, thread->index, &thread->position);
 
         if (run.at) {
             process->unread_thread_buffers++;
-            heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), thread_buffer);
+            heap_push(&collector->by_stamp, due_stamp(collector, run, horizon), thread);
         }
     }
     /* Moving to the next chunk is a change that must be in the journal before the finished chunk is
@@ -49,17 +48,16 @@ static void queue_thread_buffers(struct collector *collector, struct tracked *pr
     queue_end(collector, process, horizon);
 }
 
-static void advance_thread_buffer(struct collector *collector,
-                                  struct tracked_thread_buffer *thread_buffer, uint64_t horizon)
+static void advance_thread_buffer(struct collector *collector, struct tracked_thread *thread,
+                                  uint64_t horizon)
 {
-    struct tracked *process = thread_buffer->process;
-    struct record_run run =
-        spool_read_on(&process->spool, thread_buffer->index, &thread_buffer->position);
+    struct tracked *process = thread->process;
+    struct record_run run = spool_read_on(&process->spool, thread->index, &thread->position);
     uint64_t others = heap_second_key(&collector->by_stamp);
 
     if (run.at) {
-        translate_run(collector, thread_buffer, run, others < horizon ? others : horizon - 1);
-        run = spool_read_on(&process->spool, thread_buffer->index, &thread_buffer->position);
+        translate_run(collector, thread, run, others < horizon ? others : horizon - 1);
+        run = spool_read_on(&process->spool, thread->index, &thread->position);
     }
     if (run.at) {
         heap_rekey(&collector->by_stamp, due_stamp(collector, run, horizon));
@@ -82,15 +80,15 @@ size_t merge_up_to(struct collector *collector, uint64_t horizon)
     }
     for (; queue->entries.count && !collector->error; runs++) {
         struct heap_entry least = queue->entries.items[0];
-        struct tracked_thread_buffer *thread_buffer = least.item;
+        struct tracked_thread *thread = least.item;
 
-        if (thread_buffer == &thread_buffer->process->end) {
+        if (thread == &thread->process->end) {
             heap_pop(queue);
             if (least.key != END_OF_TIME)
                 collector_move_to(collector, least.key);
-            end_member(collector, thread_buffer->process);
+            end_member(collector, thread->process);
         } else if (least.key < horizon) {
-            advance_thread_buffer(collector, thread_buffer, horizon);
+            advance_thread_buffer(collector, thread, horizon);
         } else {
             heap_pop(queue); /* it waits for the next poll */
         }

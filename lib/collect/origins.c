@@ -80,42 +80,40 @@ bool translate_frame(struct tracked *process, const uint64_t *record)
 
 /* The number of distinct ranges is limited, so that ranges with a new name each time cannot use up
  * the table of stacks. */
-void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
-                 const char *name)
+void enter_range(struct collector *collector, struct tracked_thread *thread, const char *name)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct stack_table *stacks = &process->stacks;
     uint32_t range = 0;
 
-    if (!thread_buffer->unlisted_ranges) {
+    if (!thread->unlisted_ranges) {
         struct frame frame = {.kind = FRAME_RANGE, .name = names_find(&stacks->texts, name) + 1};
 
-        range = frame.name ? stacks_find(stacks, thread_buffer->range, frame) : 0;
+        range = frame.name ? stacks_find(stacks, thread->range, frame) : 0;
         if (!range && process->range_count < MAX_RANGES) {
             process->range_count++;
             frame.name = add_text(collector, process, name);
-            range = add_frame(process, thread_buffer->range, frame);
+            range = add_frame(process, thread->range, frame);
             write_new_frames(collector, process);
         }
     }
     if (range) {
-        thread_buffer->range = range;
-    } else if (!thread_buffer->unlisted_ranges++ && process->range_count == MAX_RANGES) {
+        thread->range = range;
+    } else if (!thread->unlisted_ranges++ && process->range_count == MAX_RANGES) {
         write_notice(collector, process, false,
                      "There are more than 65,536 different ranges. Blocks in the later ones count "
                      "under the range around them.");
     }
 }
 
-void leave_range(struct tracked_thread_buffer *thread_buffer)
+void leave_range(struct tracked_thread *thread)
 {
-    const struct stack_node *range =
-        stack_node(&thread_buffer->process->stacks, thread_buffer->range);
+    const struct stack_node *range = stack_node(&thread->process->stacks, thread->range);
 
-    if (thread_buffer->unlisted_ranges)
-        thread_buffer->unlisted_ranges--;
+    if (thread->unlisted_ranges)
+        thread->unlisted_ranges--;
     else if (range)
-        thread_buffer->range = range->parent;
+        thread->range = range->parent;
 }
 
 struct holders peak_holders(const struct tracked *process)

@@ -12,9 +12,8 @@ bool translate_frame(struct tracked *process, const uint64_t *record);
  * other kind of record. */
 void write_new_frames(struct collector *collector, struct tracked *process);
 
-void enter_range(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
-                 const char *name);
-void leave_range(struct tracked_thread_buffer *thread_buffer);
+void enter_range(struct collector *collector, struct tracked_thread *thread, const char *name);
+void leave_range(struct tracked_thread *thread);
 
 /* Returns the holders of each space's current peak. The caller frees the list. */
 struct holders peak_holders(const struct tracked *process);
@@ -30,11 +29,9 @@ static inline uint32_t alias_of(const struct tracked *process, uint64_t id)
     return id < process->aliases.count ? process->aliases.items[id] : 0;
 }
 
-static inline struct origin origin_in(const struct tracked_thread_buffer *thread_buffer,
-                                      uint64_t stack)
+static inline struct origin origin_in(const struct tracked_thread *thread, uint64_t stack)
 {
-    uint32_t id = stack ? alias_of(thread_buffer->process, stack) : 0;
+    uint32_t id = stack ? alias_of(thread->process, stack) : 0;
 
-    return (struct origin){id <= thread_buffer->process->stacks.nodes.count ? id : 0,
-                           thread_buffer->range};
+    return (struct origin){id <= thread->process->stacks.nodes.count ? id : 0, thread->range};
 }

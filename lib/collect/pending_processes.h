@@ -12,13 +12,13 @@ struct pending_processes {
 };
 
 /* Call for a process that is dead or has announced its exit. */
-void pending_processes_note(struct pending_processes *pending_processes,
-                            const struct collector *collector, struct tracked *process);
+void pending_processes_note(struct pending_processes *pending, const struct collector *collector,
+                            struct tracked *process);
 
 /* A pid that has joined is followed as a member from then on. */
-void pending_processes_forget(struct pending_processes *pending_processes, uint32_t pid);
+void pending_processes_forget(struct pending_processes *pending, uint32_t pid);
 
 /* Drops the processes that have ended, and returns whether any remain. */
-bool pending_processes_remain(struct pending_processes *pending_processes);
+bool pending_processes_remain(struct pending_processes *pending);
 
-void pending_processes_clear(struct pending_processes *pending_processes);
+void pending_processes_clear(struct pending_processes *pending);

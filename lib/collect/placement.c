@@ -27,11 +27,11 @@
 
 #define COPY_STEP (1 << 20)
 
-enum occasion {
-    OCCASION_ROUND,
-    OCCASION_NEW_FOLDER, /* the program has recreated the trace's folder, and is waiting */
-    OCCASION_FIRST_ENDS,
-    OCCASION_CLOSE, /* the job is over, and the .live folder has been removed */
+enum trigger {
+    TRIGGER_POLL,
+    TRIGGER_NEW_FOLDER, /* the program has recreated the trace's folder, and is waiting */
+    TRIGGER_FIRST_ENDS,
+    TRIGGER_CLOSE, /* the job is over, and the .live folder has been removed */
 };
 
 bool placement_init(struct placement *placement, struct job_folders *folders, int trace_fd,
@@ -79,7 +79,7 @@ void placement_examine(struct placement *placement, bool thorough, uint64_t now_
 {
     if (thorough && is_in_place(placement)) {
         placement->missing_since_ns = 0;
-        placement->is_jobs_doing = false;
+        placement->is_moved_by_job = false;
     } else if (!placement->missing_since_ns && (thorough || is_deleted(placement->trace_fd))) {
         placement->missing_since_ns = now_ns;
     }
@@ -187,7 +187,7 @@ static void rescue_earlier_traces(int removed, int home)
     closedir(listing);
 }
 
-struct whereabouts {
+struct trace_location {
     int folder_fd;
     char *name;
     bool is_deleted;
@@ -195,11 +195,11 @@ struct whereabouts {
 };
 
 /* Returns false and leaves errno if the trace is still not in `home`. */
-static bool bring_trace(struct placement *placement, const struct whereabouts *from, int home,
-                        enum occasion occasion)
+static bool bring_trace(struct placement *placement, const struct trace_location *from, int home,
+                        enum trigger trigger)
 {
     const char *name = basename(placement->path);
-    bool with_live = occasion != OCCASION_CLOSE;
+    bool with_live = trigger != TRIGGER_CLOSE;
 
     if (from->is_deleted)
         return restore_by_copy(placement, home, with_live);
@@ -228,33 +228,33 @@ static int open_home(const struct placement *placement, bool may_make, bool *is_
     return open_parent(placement->path);
 }
 
-static bool is_due(const struct placement *placement, const struct whereabouts *from, int home,
-                   enum occasion occasion, uint64_t now_ns)
+static bool is_due(const struct placement *placement, const struct trace_location *from, int home,
+                   enum trigger trigger, uint64_t now_ns)
 {
-    if (occasion != OCCASION_ROUND || from->is_in_removed_folder)
+    if (trigger != TRIGGER_POLL || from->is_in_removed_folder)
         return true;
     /* If the folder was renamed, the trace stays in it for now. A new folder of the old name may be
      * meant for another job. */
     if (!from->is_deleted && !is_named(placement->trace_fd, AT_FDCWD, placement->path))
         return false;
-    return now_ns - placement->missing_since_ns >= REMOVAL_NS && !is_being_walked(home);
+    return now_ns - placement->missing_since_ns >= REMOVAL_NS && !is_being_traversed(home);
 }
 
-static bool put_back_from(struct placement *placement, const struct whereabouts *from,
-                          enum occasion occasion, uint64_t now_ns)
+static bool put_back_from(struct placement *placement, const struct trace_location *from,
+                          enum trigger trigger, uint64_t now_ns)
 {
     bool has_no_place = from->is_deleted || from->is_in_removed_folder, is_made;
-    int home = open_home(placement, occasion >= OCCASION_FIRST_ENDS, &is_made);
+    int home = open_home(placement, trigger >= TRIGGER_FIRST_ENDS, &is_made);
 
     if (home < 0)
         return false;
-    if (!is_due(placement, from, home, occasion, now_ns) ||
+    if (!is_due(placement, from, home, trigger, now_ns) ||
         (!has_no_place && !name_is_free(placement, home, basename(placement->path)))) {
         close(home);
         return false;
     }
     take_free_name(placement, home);
-    if (!bring_trace(placement, from, home, occasion)) {
+    if (!bring_trace(placement, from, home, trigger)) {
         sys_close(home);
         return false;
     }
@@ -269,24 +269,24 @@ static bool put_back_from(struct placement *placement, const struct whereabouts 
     close(placement->folders->beside_trace);
     placement->folders->beside_trace = home;
     placement->missing_since_ns = 0;
-    placement->is_jobs_doing = false;
+    placement->is_moved_by_job = false;
     return true;
 }
 
 /* Returns false and leaves errno if the trace should have been put back, and is still deleted. If
  * the trace itself was renamed, it keeps its new name. */
-static bool put_back(struct placement *placement, enum occasion occasion, uint64_t now_ns)
+static bool put_back(struct placement *placement, enum trigger trigger, uint64_t now_ns)
 {
-    struct whereabouts from = {
+    struct trace_location from = {
         .folder_fd = placement->folders->beside_trace,
         .name = must_strdup(basename(placement->path)),
         .is_deleted = has_lost_name(placement->trace_fd),
         .is_in_removed_folder = is_removed_folder(placement->folders->beside_trace),
     };
-    bool is_wanted = (placement->is_jobs_doing || from.is_in_removed_folder) &&
+    bool is_wanted = (placement->is_moved_by_job || from.is_in_removed_folder) &&
                      (from.is_deleted || is_named(placement->trace_fd, from.folder_fd, from.name));
     bool is_safe =
-        !is_wanted || put_back_from(placement, &from, occasion, now_ns) || !from.is_deleted;
+        !is_wanted || put_back_from(placement, &from, trigger, now_ns) || !from.is_deleted;
     int error = errno;
 
     free(from.name);
@@ -294,7 +294,7 @@ static bool put_back(struct placement *placement, enum occasion occasion, uint64
     return is_safe;
 }
 
-static void tell_whereabouts(const struct placement *placement)
+static void report_location(const struct placement *placement)
 {
     char *path = is_named(placement->trace_fd, AT_FDCWD, placement->path)
                      ? must_strdup(placement->path)
@@ -305,8 +305,8 @@ static void tell_whereabouts(const struct placement *placement)
     free(path);
 }
 
-void placement_mend(struct placement *placement, bool thorough, enum first_process first,
-                    uint64_t now_ns)
+void placement_repair(struct placement *placement, bool thorough, enum first_process first,
+                      uint64_t now_ns)
 {
     uint32_t requests = thorough ? atomic_exchange(&placement->file->place.requests, 0) : 0;
     bool first_ends = first != FIRST_RUNS && !placement->first_has_ended;
@@ -316,17 +316,17 @@ void placement_mend(struct placement *placement, bool thorough, enum first_proce
         placement_examine(placement, true, now_ns);
     if (placement->missing_since_ns && ((requests & REQUEST_TRACE_BACK) || first != FIRST_IS_GONE ||
                                         now_ns - placement->missing_since_ns >= STILL_AT_WORK_NS))
-        placement->is_jobs_doing = true;
+        placement->is_moved_by_job = true;
     if (thorough || first_ends)
         job_folders_follow_removal(placement->folders);
     if (requests & REQUEST_SPOOL_FOLDER)
         job_folders_renew_spool(placement->folders);
     if (first_ends) {
         if (placement->missing_since_ns)
-            put_back(placement, OCCASION_FIRST_ENDS, now_ns);
-        tell_whereabouts(placement);
+            put_back(placement, TRIGGER_FIRST_ENDS, now_ns);
+        report_location(placement);
     } else if (thorough && placement->missing_since_ns) {
-        put_back(placement, requests & REQUEST_TRACE_BACK ? OCCASION_NEW_FOLDER : OCCASION_ROUND,
+        put_back(placement, requests & REQUEST_TRACE_BACK ? TRIGGER_NEW_FOLDER : TRIGGER_POLL,
                  now_ns);
     }
     if (thorough)
@@ -337,12 +337,12 @@ bool placement_finish(struct placement *placement)
 {
     bool in_place = is_named(placement->trace_fd, AT_FDCWD, placement->path);
 
-    placement->is_jobs_doing |= !placement->first_has_ended;
+    placement->is_moved_by_job |= !placement->first_has_ended;
     job_folders_follow_removal(placement->folders);
     job_folders_remove(placement->folders);
-    if (!in_place && !put_back(placement, OCCASION_CLOSE, 0))
+    if (!in_place && !put_back(placement, TRIGGER_CLOSE, 0))
         return false;
     drop_removed_folder(placement->folders->beside_spool);
-    tell_whereabouts(placement);
+    report_location(placement);
     return true;
 }

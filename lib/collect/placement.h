@@ -15,7 +15,7 @@ struct placement {
 
     uint64_t missing_since_ns; /* 0 while both are in place */
     /* If the job moved or deleted them, they are put back. If the user did, they are not. */
-    bool is_jobs_doing;
+    bool is_moved_by_job;
     bool first_has_ended;
 };
 
@@ -34,8 +34,8 @@ void placement_clear(struct placement *placement);
 /* Each poll calls these two, and looks for ended processes between them. Only a thorough poll looks
  * up paths. The other polls repair nothing, unless the first process has just ended. */
 void placement_examine(struct placement *placement, bool thorough, uint64_t now_ns);
-void placement_mend(struct placement *placement, bool thorough, enum first_process first,
-                    uint64_t now_ns);
+void placement_repair(struct placement *placement, bool thorough, enum first_process first,
+                      uint64_t now_ns);
 
 /* Removes the spool, and leaves the trace at its path. Returns false and leaves errno if the trace
  * is lost. */

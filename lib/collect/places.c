@@ -169,7 +169,7 @@ static bool has_descriptor(const char *pid,
     return found;
 }
 
-bool is_being_walked(int folder_fd)
+bool is_being_traversed(int folder_fd)
 {
     char *folder = path_of(folder_fd);
     DIR *processes = folder ? opendir("/proc") : NULL;

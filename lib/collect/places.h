@@ -32,7 +32,7 @@ char *find_in_removed_folders(const char *trace);
 
 /* Whether any process has this folder, or one inside it, open for reading, as a process that is
  * removing it would. */
-bool is_being_walked(int folder_fd);
+bool is_being_traversed(int folder_fd);
 
 /* Whether the process has any of these open: the trace, whose real path is given, a folder above
  * it, or anything in its .live folder. */

@@ -107,7 +107,7 @@ static bool still_maps_file(const struct collector *collector, struct tracked *p
 /* The process's mapping of its file holds the file's lock. On an overlay file system, such as a
  * container's root, the mapping refers to the underlying file instead. The lock was then released
  * when the descriptor was closed, so the process itself is checked. */
-bool is_present(const struct collector *collector, struct tracked *process)
+bool holds_spool_file(const struct collector *collector, struct tracked *process)
 {
     struct statfs system;
 

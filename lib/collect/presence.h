@@ -3,7 +3,7 @@
 
 #include "collect/collector.h"
 
-bool is_present(const struct collector *collector, struct tracked *process);
+bool holds_spool_file(const struct collector *collector, struct tracked *process);
 
 /* Whether the process is in the collector's pid namespace. */
 bool has_our_pids(const struct tracked *process);

@@ -19,7 +19,7 @@
 
 #define LAST_EVENTS_NS (20 * NS_PER_SECOND)
 #define LARGEST_SNAPSHOT (1 << 30)
-#define MOST_ATTEMPTS 5
+#define MAX_ATTEMPTS 5
 
 struct opening {
     const char *path;
@@ -99,7 +99,7 @@ static bool add_growing_trace_once(struct opening *opening, const struct spool_j
  * report that. */
 static void add_growing_trace(struct opening *opening, const struct spool_job *job)
 {
-    for (int tries = 1; !add_growing_trace_once(opening, job) && tries < MOST_ATTEMPTS; tries++)
+    for (int tries = 1; !add_growing_trace_once(opening, job) && tries < MAX_ATTEMPTS; tries++)
         frame_index_clear(&opening->index);
 }
 
@@ -137,27 +137,27 @@ static void add_trace_and_spool(struct opening *opening, struct spool_job *job, 
         return; /* the spool is another job's */
 
     uint64_t first_sequence = 0;
-    int salvaged = memory_file();
-    const char *trouble = salvage_spool(job, folder_fd, salvaged, &first_sequence);
+    int recovered = memory_file();
+    const char *trouble = recover_spool(job, folder_fd, recovered, &first_sequence);
     if (trouble) {
-        close(salvaged);
+        close(recovered);
         lose_spool(opening, place, trouble);
         return;
     }
     frame_index_cut(index, first_sequence);
     index->unfinished = true;
     free(opening->error);
-    opening->error = frame_index_add(index, salvaged);
+    opening->error = frame_index_add(index, recovered);
 }
 
 static bool collector_flushes(struct spool_job *job, int folder_fd)
 {
-    struct patience patience = {.most_silence_ns = 3 * NS_PER_SECOND,
-                                .most_ns = 30 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = 3 * NS_PER_SECOND,
+                                     .max_ns = 30 * NS_PER_SECOND};
     struct job_link link = {.job = job};
 
     snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d/" JOB_NAME, folder_fd);
-    return flush_collector(&link, &patience) == SPOOL_GO_ON;
+    return flush_collector(&link, &waiting) == SPOOL_GO_ON;
 }
 
 /* Returns false if the collector made progress meanwhile, so that what was read may be
@@ -245,7 +245,7 @@ struct trace_reader *trace_open(const char *path, char **error)
     struct opening opening = {.path = path};
 
     for (int attempts = 1; !attempt_anywhere(&opening); attempts++) {
-        if (attempts < MOST_ATTEMPTS) {
+        if (attempts < MAX_ATTEMPTS) {
             clear_opening(&opening);
             continue;
         }

@@ -76,7 +76,7 @@ static void admit_unknown(struct collector *collector, struct map *known)
 static uint64_t choose_horizon(struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
-        if (is_present(collector, collector->processes.items[i]))
+        if (holds_spool_file(collector, collector->processes.items[i]))
             return spool_stamp(&collector->shared->clock) | 1;
     }
     return END_OF_TIME;
@@ -121,7 +121,7 @@ static void note_collector_end(struct collector *collector)
     free(notice);
 }
 
-const char *salvage_spool(struct spool_job *shared, int folder_fd, int out_fd,
+const char *recover_spool(struct spool_job *shared, int folder_fd, int out_fd,
                           uint64_t *first_sequence)
 {
     struct collector collector;

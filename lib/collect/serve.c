@@ -23,14 +23,14 @@
 /* Time for an untraced child to open the trace. */
 #define HOLD_AFTER_START_NS (3 * NS_PER_SECOND / 2)
 #define HOLD_STEP_NS (NS_PER_SECOND / 4)
-#define SHORTEST_NAP_NS NS_PER_MS
-#define LONGEST_NAP_NS (16 * NS_PER_MS)
-#define MOST_ENDED_IN_FRAME 64 /* their spool files stay until the frame is written */
+#define SHORTEST_SLEEP_NS NS_PER_MS
+#define LONGEST_SLEEP_NS (16 * NS_PER_MS)
+#define MAX_ENDED_IN_FRAME 64 /* their spool files stay until the frame is written */
 
 /* A process takes its number before it makes its file, and can be killed in between, or suspended
  * for any length of time. */
 #define NEWCOMER_HOLDS_JOB_NS NS_PER_SECOND
-#define MOST_OVERDUE_NEWCOMERS 512
+#define MAX_OVERDUE_NEWCOMERS 512
 
 struct newcomer {
     uint32_t number;
@@ -42,7 +42,7 @@ struct server {
     struct collector collector;
     struct job_folders folders;
     struct placement placement;
-    struct pending_processes pending_processes;
+    struct pending_processes pending;
     ARRAY(struct newcomer) newcomers;
     uint32_t joined;
     uint64_t now_ns, flushed_ns, watched_ns, held_until_ns;
@@ -70,7 +70,7 @@ static void admit_newcomers(struct server *server)
             struct tracked *process = collector->processes.items[collector->processes.count - 1];
 
             atomic_store(&process->spool.header->collector_fd, (uint32_t)process->spool.fd);
-            pending_processes_forget(&server->pending_processes, process->ledger.pid);
+            pending_processes_forget(&server->pending, process->ledger.pid);
             collector->job.family.was_unwatched |= newcomer.beyond_limits;
             if (newcomer.beyond_limits)
                 write_notice(
@@ -83,7 +83,7 @@ static void admit_newcomers(struct server *server)
         /* EACCES is temporary too: under some umasks, the file cannot be opened until the process
          * has set its mode. */
         newcomer.beyond_limits = errno != ENOENT && errno != EAGAIN && errno != EACCES;
-        if (kept < MOST_OVERDUE_NEWCOMERS || holds_job_open(server, &newcomer))
+        if (kept < MAX_OVERDUE_NEWCOMERS || holds_job_open(server, &newcomer))
             server->newcomers.items[kept++] = newcomer;
         else
             collector->unreadable_processes++;
@@ -100,34 +100,34 @@ static void note_pending_processes(struct server *server)
         struct tracked *process = collector->processes.items[i];
 
         if (!process->dead_stamp && member_ending(process) != ENDING_EXIT)
-            process->pending_processes_noted = false; /* a failed daemon() withdraws its exit */
-        else if (!process->pending_processes_noted)
-            pending_processes_note(&server->pending_processes, collector, process);
+            process->pending_noted = false; /* a failed daemon() withdraws its exit */
+        else if (!process->pending_noted)
+            pending_processes_note(&server->pending, collector, process);
     }
 }
 
-struct census {
+struct process_counts {
     size_t ended, exiting, running;
     bool first_is_running;
 };
 
-static struct census take_census(const struct collector *collector)
+static struct process_counts count_processes(const struct collector *collector)
 {
-    struct census census = {0};
+    struct process_counts counts = {0};
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct tracked *process = collector->processes.items[i];
 
         if (process->ended) {
-            census.ended++;
-        } else if (process->pending_processes_noted && member_ending(process) == ENDING_EXIT) {
-            census.exiting++;
+            counts.ended++;
+        } else if (process->pending_noted && member_ending(process) == ENDING_EXIT) {
+            counts.exiting++;
         } else {
-            census.running++;
-            census.first_is_running |= process->ledger.pid == collector->shared->first_pid;
+            counts.running++;
+            counts.first_is_running |= process->ledger.pid == collector->shared->first_pid;
         }
     }
-    return census;
+    return counts;
 }
 
 static bool newcomers_remain(const struct server *server)
@@ -232,7 +232,7 @@ static size_t merge_and_sample(struct collector *collector, uint64_t now_stamp)
 
 /* Drains the spool once, and does whatever else is due. Returns the number of runs that it
  * merged. */
-static size_t run_round(struct server *server)
+static size_t poll_once(struct server *server)
 {
     struct collector *collector = &server->collector;
     struct spool_job *shared = collector->shared;
@@ -244,9 +244,9 @@ static size_t run_round(struct server *server)
     if (collector->sampler)
         sampler_read(collector, is_asked);
 
-    struct clock_fix fix = spool_fix(&shared->clock);
-    timeline_anchor(&collector->timeline, fix);
-    server->now_ns = fix.ns;
+    struct clock_point point = spool_clock_point(&shared->clock);
+    timeline_anchor(&collector->timeline, point);
+    server->now_ns = point.ns;
 
     bool is_thorough = is_asked || server->now_ns - server->watched_ns >= FLUSH_EVERY_NS;
     if (is_thorough)
@@ -255,76 +255,75 @@ static size_t run_round(struct server *server)
         admit_newcomers(server);
         placement_examine(&server->placement, is_thorough, server->now_ns);
     }
-    notice_deaths(collector, fix.stamp, is_asked);
+    notice_deaths(collector, point.stamp, is_asked);
     family_examine(collector, is_asked);
     note_pending_processes(server);
     pass_on_stops(collector);
     follow_first_process(server);
     if (!collector->closed)
-        placement_mend(&server->placement, is_thorough, server->first, server->now_ns);
+        placement_repair(&server->placement, is_thorough, server->first, server->now_ns);
 
-    size_t runs = merge_and_sample(collector, fix.stamp);
+    size_t runs = merge_and_sample(collector, point.stamp);
     family_record(collector);
 
-    struct census census = take_census(collector);
-    bool pending_processes =
-        pending_processes_remain(&server->pending_processes) || family_remains(collector);
+    struct process_counts counts = count_processes(collector);
+    bool pending = pending_processes_remain(&server->pending) || family_remains(collector);
     bool gathered = collector->writer.weight > 0;
 
-    if (is_asked && (census.running || census.exiting))
-        collector_move_to(collector, fix.stamp);
+    if (is_asked && (counts.running || counts.exiting))
+        collector_move_to(collector, point.stamp);
     if (collector->closed) {
         if (starved || is_asked)
             flush(server, false, 0);
-    } else if (!census.running && (is_asked || !census.exiting) && !pending_processes &&
+    } else if (!counts.running && (is_asked || !counts.exiting) && !pending &&
                try_to_close(server)) {
         close_job(server);
     } else if (is_asked) {
-        flush(server, true, census.first_is_running ? 0 : LABEL_SETTLED);
-    } else if (census.ended >= MOST_ENDED_IN_FRAME || starved ||
+        flush(server, true, counts.first_is_running ? 0 : LABEL_SETTLED);
+    } else if (counts.ended >= MAX_ENDED_IN_FRAME || starved ||
                ((gathered || collector->unjournaled_events) && flush_is_due(server))) {
         flush(server, false, 0);
     }
     if (!collector->error)
         atomic_store(&shared->flushes_done, asked);
-    collector_beat(collector);
+    collector_heartbeat(collector);
     return runs;
 }
 
 static bool is_done(const struct collector *collector)
 {
-    struct census census = take_census(collector);
-    return collector->error || (collector->closed && !census.running && !census.exiting);
+    struct process_counts counts = count_processes(collector);
+    return collector->error || (collector->closed && !counts.running && !counts.exiting);
 }
 
 /* Each wake-up takes a core and its caches from the program. So the collector wakes when the
  * sampler is due, and otherwise when the doorbell rings. Once the job has closed it polls quickly,
  * because the last process is about to end. */
-static uint64_t next_nap_ns(const struct collector *collector, bool is_busy, uint64_t last_ns)
+static uint64_t next_sleep_ns(const struct collector *collector, bool is_busy, uint64_t last_ns)
 {
     if (collector->closed)
-        return least_of(is_busy ? SHORTEST_NAP_NS : 2 * last_ns, LONGEST_NAP_NS);
-    return is_busy
-               ? least_of(most_of(sampler_due_in_ns(collector), SHORTEST_NAP_NS), LONGEST_NAP_NS)
-               : LONGEST_NAP_NS;
+        return least_of(is_busy ? SHORTEST_SLEEP_NS : 2 * last_ns, LONGEST_SLEEP_NS);
+    return is_busy ? least_of(most_of(sampler_due_in_ns(collector), SHORTEST_SLEEP_NS),
+                              LONGEST_SLEEP_NS)
+                   : LONGEST_SLEEP_NS;
 }
 
-static void run_rounds(struct server *server)
+static void poll_until_done(struct server *server)
 {
     struct collector *collector = &server->collector;
     struct spool_job *shared = collector->shared;
 
-    for (uint64_t nap_ns = SHORTEST_NAP_NS;;) {
+    for (uint64_t sleep_ns = SHORTEST_SLEEP_NS;;) {
         uint32_t doorbell = atomic_load(&shared->doorbell);
         uint64_t frames = collector->writer.ring.next_sequence;
         bool was_closed = collector->closed;
-        bool is_busy = run_round(server) > 0;
+        bool is_busy = poll_once(server) > 0;
 
         if (is_done(collector))
             break;
-        nap_ns = next_nap_ns(collector, is_busy || was_closed != collector->closed, nap_ns);
+        sleep_ns = next_sleep_ns(collector, is_busy || was_closed != collector->closed, sleep_ns);
         if (collector->writer.ring.next_sequence == frames)
-            sys_futex_wait(&shared->doorbell, doorbell, nap_ns);
+            sys_futex_wait(&shared->doorbell, doorbell, sleep_ns);
     }
     if (!collector->error && (collector->writer.weight || !collector->writer.settled))
         flush(server, true, LABEL_SETTLED);
@@ -353,8 +352,8 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
 
     collector_init(collector, shared, server.folders.spool, fd, false);
     collector->error = error;
-    collector_beat_while_working(collector);
-    timeline_anchor(&collector->timeline, spool_fix(&shared->clock));
+    collector_start_heartbeat_timer(collector);
+    timeline_anchor(&collector->timeline, spool_clock_point(&shared->clock));
     family_open(collector);
     admit_newcomers(&server);
     write_checkpoint(collector);
@@ -362,9 +361,9 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
         collector->error = errno;
     if (!collector->error) {
         atomic_store(&shared->collector_state, COLLECTOR_RUNNING);
-        collector_beat(collector);
+        collector_heartbeat(collector);
         collector->sampler = sampler_new();
-        run_rounds(&server);
+        poll_until_done(&server);
         stop_sampling(collector);
     } else if (fd >= 0) {
         unlinkat(server.folders.beside_trace, basename(trace), 0);
@@ -374,12 +373,12 @@ bool serve_job(struct spool_job *shared, const char *spool_folder, const char *t
     if (error) {
         atomic_store(&shared->collector_errno, (uint32_t)error);
         atomic_store(&shared->collector_state, COLLECTOR_FAILED);
-        collector_beat(collector);
+        collector_heartbeat(collector);
     }
     if (fd >= 0)
         close(fd);
     collector_clear(collector);
-    pending_processes_clear(&server.pending_processes);
+    pending_processes_clear(&server.pending);
     free(server.newcomers.items);
     placement_clear(&server.placement);
     job_folders_close(&server.folders);

@@ -89,7 +89,7 @@ int open_space(struct collector *collector, struct tracked *process, enum spool_
         return space;
     name_space(name, kind, index, text);
     if (!job_has_room_for(&collector->job, name)) {
-        process->refused_events++;
+        process->dropped_events++;
         return NO_SPACE;
     }
     space = process_add_space(&collector->job, &process->ledger, name);
@@ -124,15 +124,15 @@ static struct block_table *blocks_for(struct tracked *process, enum spool_space 
     return space == NO_SPACE ? NULL : tracked_blocks(process, (uint16_t)space);
 }
 
-static void release(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+static void release(struct collector *collector, struct tracked_thread *thread,
                     struct block_table *blocks, const uint64_t *record)
 {
     struct live_block *live = blocks ? find_block(blocks, record[2], record[3]) : NULL;
 
-    if (live && thread_buffer->gpu_mark)
-        write_whereabouts(collector, thread_buffer);
-    thread_buffer->gpu_mark = 0;
-    free_block(collector, thread_buffer->process, blocks, live);
+    if (live && thread->gpu_mark)
+        write_event_context(collector, thread);
+    thread->gpu_mark = 0;
+    free_block(collector, thread->process, blocks, live);
 }
 
 static void place(struct collector *collector, struct tracked *process, struct block_table *blocks,
@@ -151,33 +151,33 @@ static void place(struct collector *collector, struct tracked *process, struct b
     write_note(&collector->writer, &process->stream, NOTE_PLACE);
 }
 
-static void allocate(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
-                     uint16_t space, const uint64_t *record)
+static void allocate(struct collector *collector, struct tracked_thread *thread, uint16_t space,
+                     const uint64_t *record)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct new_block made = {record[2], record[3], space,
                              record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE,
-                             origin_in(thread_buffer, record[5])};
+                             origin_in(thread, record[5])};
     const struct live_block *live =
         make_block(collector, process, tracked_blocks(process, space), made);
 
     if (process->address_spaces.items[space].range == RANGE_CUDA)
         pinned_note_block(&process->sampled.pinned, made.address, record[1] >> 32 == SPOOL_PINNED);
-    write_whereabouts(collector, thread_buffer);
+    write_event_context(collector, thread);
     write_alloc(&collector->writer, &process->stream, &live->block);
 }
 
-static void fail(struct collector *collector, const struct tracked_thread_buffer *thread_buffer,
-                 uint16_t space, const uint64_t *record)
+static void fail(struct collector *collector, const struct tracked_thread *thread, uint16_t space,
+                 const uint64_t *record)
 {
     struct buffer *note = begin_note(&collector->writer);
 
     put_varint(note, space);
     put_varint(note, record[2]);
-    put_origin(note, origin_in(thread_buffer, record[3]));
-    write_thread(&collector->writer, &thread_buffer->process->stream, thread_buffer->thread);
-    write_note(&collector->writer, &thread_buffer->process->stream, NOTE_FAILURE);
-    thread_buffer->process->ledger.spaces.items[space].failures++;
+    put_origin(note, origin_in(thread, record[3]));
+    write_thread(&collector->writer, &thread->process->stream, thread->tid);
+    write_note(&collector->writer, &thread->process->stream, NOTE_FAILURE);
+    thread->process->ledger.spaces.items[space].failures++;
 }
 
 /* PyTorch reports its reserved bytes with every tensor. An unchanged value is written again only if
@@ -202,10 +202,10 @@ static void set_gauge(struct collector *collector, struct tracked *process, uint
     write_note(&collector->writer, &process->stream, NOTE_GAUGE);
 }
 
-bool translate_in_space(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+bool translate_in_space(struct collector *collector, struct tracked_thread *thread,
                         const uint64_t *record, const char *text)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     unsigned what = spool_kind_of(record[0]);
     enum spool_space kind = (enum spool_space)(record[1] >> 32);
     uint32_t index = (uint32_t)record[1];
@@ -217,7 +217,7 @@ bool translate_in_space(struct collector *collector, struct tracked_thread_buffe
         (what == SPOOL_ALLOC && !record[2]) || (what == SPOOL_GAUGE && record[2] >= GAUGE_COUNT))
         return false;
     if (what == SPOOL_RELEASE) {
-        release(collector, thread_buffer, blocks_for(process, kind, index, text), record);
+        release(collector, thread, blocks_for(process, kind, index, text), record);
         return true;
     }
     if (what == SPOOL_PLACE) {
@@ -229,9 +229,9 @@ bool translate_in_space(struct collector *collector, struct tracked_thread_buffe
     if (space == NO_SPACE)
         return true;
     if (what == SPOOL_ALLOC)
-        allocate(collector, thread_buffer, (uint16_t)space, record);
+        allocate(collector, thread, (uint16_t)space, record);
     else if (what == SPOOL_FAILURE)
-        fail(collector, thread_buffer, (uint16_t)space, record);
+        fail(collector, thread, (uint16_t)space, record);
     else
         set_gauge(collector, process, (uint16_t)space, (enum gauge)record[2], record[3]);
     return true;

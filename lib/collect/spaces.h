@@ -11,6 +11,6 @@
 int open_space(struct collector *collector, struct tracked *process, enum spool_space kind,
                uint32_t index, const char *text);
 
-bool translate_in_space(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+bool translate_in_space(struct collector *collector, struct tracked_thread *thread,
                         const uint64_t *record, const char *text);
 void translate_device(struct collector *collector, struct tracked *process, const uint64_t *record);

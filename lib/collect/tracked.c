@@ -92,7 +92,7 @@ void tracked_cover_thread_buffers(struct tracked *process, uint32_t count)
 {
     for (uint32_t index = (uint32_t)process->thread_buffers.count; index < count; index++)
         ARRAY_PUSH(process->thread_buffers,
-                   (struct tracked_thread_buffer){.process = process, .index = index});
+                   (struct tracked_thread){.process = process, .index = index});
 }
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id)

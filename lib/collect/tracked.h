@@ -29,20 +29,20 @@ struct address_space {
     uint64_t gauged_at[GAUGE_COUNT]; /* tracked_device_events() when each was last written */
 };
 
-struct range {
+struct address_interval {
     uint64_t start, end;
 };
 
 /* A munmap or mremap that is under way. All zeros is none. */
 struct unmap_intent {
-    struct range range;
+    struct address_interval range;
     uint64_t stamp;
     uint16_t space; /* of the mapping at its start, or HOST_SPACE */
 };
 
-struct tracked_thread_buffer {
+struct tracked_thread {
     struct tracked *process;
-    uint32_t index, thread;
+    uint32_t index, tid;
     struct thread_buffer_position position;
     uint64_t gpu_mark; /* for its next event */
     struct unmap_intent unmapping;
@@ -61,9 +61,9 @@ struct tracked {
     struct spool_reader spool;
     uint32_t local_pid; /* in our namespace, once collect/liveness.c has needed it */
     ARRAY(struct address_space) address_spaces; /* one for each of the ledger's spaces */
-    ARRAY(struct tracked_thread_buffer) thread_buffers;
+    ARRAY(struct tracked_thread) thread_buffers;
     ARRAY(uint64_t) mapping_starts; /* sorted */
-    uint64_t refused_events;        /* in spaces for which the trace has no room */
+    uint64_t dropped_events;        /* in spaces for which the trace has no room */
 
     struct stack_table stacks;
     /* For each id in the process's numbering, the id in `stacks`. */
@@ -88,11 +88,11 @@ struct tracked {
 
     uint64_t dead_stamp; /* when it was first seen dead, or 0 */
 
-    uint32_t unread_thread_buffers;   /* in this poll */
-    struct tracked_thread_buffer end; /* represents the process's end in the merge */
-    bool ended;                       /* its final state is in the current frame */
-    bool pending_processes_noted;
-    uint64_t settled_events, settled_steps; /* as of its last state in the trace */
+    uint32_t unread_thread_buffers; /* in this poll */
+    struct tracked_thread end;      /* represents the process's end in the merge */
+    bool ended;                     /* its final state is in the current frame */
+    bool pending_noted;
+    uint64_t written_events, written_steps; /* as of its last state in the trace */
 };
 
 struct tracked *tracked_new(uint32_t number);

@@ -44,29 +44,28 @@ ALWAYS_INLINE void translate_free(struct collector *collector, struct tracked *p
 }
 
 ALWAYS_INLINE bool translate_malloc(struct collector *collector,
-                                    const struct tracked_thread_buffer *thread_buffer,
-                                    const uint64_t *record, uint64_t stack)
+                                    const struct tracked_thread *thread, const uint64_t *record,
+                                    uint64_t stack)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct new_block made = {
-        .address = record[1], .size = record[2], .origin = origin_in(thread_buffer, stack)};
+        .address = record[1], .size = record[2], .origin = origin_in(thread, stack)};
 
     if (!made.address)
         return false;
     make_block(collector, process, host_blocks(process), made);
-    write_thread(&collector->writer, &process->stream, thread_buffer->thread);
+    write_thread(&collector->writer, &process->stream, thread->tid);
     write_host_alloc(&collector->writer, &process->stream, made.size, made.origin);
     return true;
 }
 
-static bool translate_realloc(struct collector *collector,
-                              const struct tracked_thread_buffer *thread_buffer,
+static bool translate_realloc(struct collector *collector, const struct tracked_thread *thread,
                               const uint64_t *record)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     struct block_table *blocks = host_blocks(process);
     struct new_block made = {
-        .address = record[1], .size = record[2], .origin = origin_in(thread_buffer, record[5])};
+        .address = record[1], .size = record[2], .origin = origin_in(thread, record[5])};
     uint64_t old_address = record[3], intent = record[4];
 
     if (!made.address) {
@@ -78,25 +77,25 @@ static bool translate_realloc(struct collector *collector,
 
     struct live_block *old = find_block(blocks, old_address, intent);
     if (!old)
-        return translate_malloc(collector, thread_buffer, record, record[5]);
+        return translate_malloc(collector, thread, record, record[5]);
 
     uint64_t distance = retire(collector, process, old);
     block_table_remove(blocks, old);
     make_block(collector, process, blocks, made);
-    write_thread(&collector->writer, &process->stream, thread_buffer->thread);
+    write_thread(&collector->writer, &process->stream, thread->tid);
     write_host_replace(&collector->writer, &process->stream, distance, made.size, made.origin);
     return true;
 }
 
-static bool write_mark(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
-                       enum op op, const char *text)
+static bool write_mark(struct collector *collector, struct tracked_thread *thread, enum op op,
+                       const char *text)
 {
-    write_whereabouts(collector, thread_buffer);
+    write_event_context(collector, thread);
 
     struct buffer *note = begin_note(&collector->writer);
     if (text)
         put_text(note, text);
-    write_note(&collector->writer, &thread_buffer->process->stream, op);
+    write_note(&collector->writer, &thread->process->stream, op);
     return true;
 }
 
@@ -111,41 +110,41 @@ static void write_gpu_time(struct collector *collector, struct tracked *process,
     write_note(&collector->writer, &process->stream, NOTE_GPU_REACHED);
 }
 
-static void write_update(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
-                         bool begins_round)
+static void write_update(struct collector *collector, struct tracked_thread *thread,
+                         bool begins_iteration)
 {
-    ledger_update(&thread_buffer->process->ledger, begins_round);
-    write_whereabouts(collector, thread_buffer);
-    put_varint(begin_note(&collector->writer), begins_round);
-    write_note(&collector->writer, &thread_buffer->process->stream, NOTE_UPDATE);
+    ledger_update(&thread->process->ledger, begins_iteration);
+    write_event_context(collector, thread);
+    put_varint(begin_note(&collector->writer), begins_iteration);
+    write_note(&collector->writer, &thread->process->stream, NOTE_UPDATE);
 }
 
-static bool translate_rare(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+static bool translate_rare(struct collector *collector, struct tracked_thread *thread,
                            const uint64_t *record, const char *text)
 {
-    struct process *ledger = &thread_buffer->process->ledger;
+    struct process *ledger = &thread->process->ledger;
 
     switch (spool_kind_of(record[0])) {
     case SPOOL_REALLOC:
-        return translate_realloc(collector, thread_buffer, record);
+        return translate_realloc(collector, thread, record);
     case SPOOL_TEXT:
-        return translate_text(collector, thread_buffer->process, record, text);
+        return translate_text(collector, thread->process, record, text);
     case SPOOL_UPDATE:
-        write_update(collector, thread_buffer, record[1] != 0);
+        write_update(collector, thread, record[1] != 0);
         return true;
     case SPOOL_DEVICE:
-        translate_device(collector, thread_buffer->process, record);
+        translate_device(collector, thread->process, record);
         return true;
     case SPOOL_THREAD:
-        thread_buffer->thread = (uint32_t)record[1];
-        thread_buffer->gpu_mark = thread_buffer->range = thread_buffer->unlisted_ranges = 0;
+        thread->tid = (uint32_t)record[1];
+        thread->gpu_mark = thread->range = thread->unlisted_ranges = 0;
         return true;
     case SPOOL_ALLOC:
     case SPOOL_RELEASE:
     case SPOOL_FAILURE:
     case SPOOL_PLACE:
     case SPOOL_GAUGE:
-        return translate_in_space(collector, thread_buffer, record, text);
+        return translate_in_space(collector, thread, record, text);
     case SPOOL_MAP:
     case SPOOL_UNMAP_INTENT:
     case SPOOL_UNMAPPED:
@@ -153,37 +152,37 @@ static bool translate_rare(struct collector *collector, struct tracked_thread_bu
     case SPOOL_RESERVE:
     case SPOOL_PROTECT:
     case SPOOL_DRIVER_MAP:
-        return translate_mapping(collector, thread_buffer, record);
+        return translate_mapping(collector, thread, record);
     case SPOOL_EXIT_START:
-        sampler_take_exit_start(collector, thread_buffer->process, text);
+        sampler_take_exit_start(collector, thread->process, text);
         return true;
     case SPOOL_NOTICE:
-        write_notice(collector, thread_buffer->process, record[1] != 0, text);
+        write_notice(collector, thread->process, record[1] != 0, text);
         return true;
     case SPOOL_GPU_MARK:
-        thread_buffer->gpu_mark = record[1];
+        thread->gpu_mark = record[1];
         return true;
     case SPOOL_GPU_REACHED:
-        write_gpu_time(collector, thread_buffer->process, record[1], record[2]);
+        write_gpu_time(collector, thread->process, record[1], record[2]);
         return true;
     case SPOOL_STEP_BEGIN:
         if (ledger->step_count == UINT32_MAX)
             return false;
         ledger->step_count++;
         ledger->in_step = true;
-        return write_mark(collector, thread_buffer, NOTE_STEP_BEGIN, text);
+        return write_mark(collector, thread, NOTE_STEP_BEGIN, text);
     case SPOOL_STEP_END:
         if (ledger->in_step)
-            write_mark(collector, thread_buffer, NOTE_STEP_END, NULL);
+            write_mark(collector, thread, NOTE_STEP_END, NULL);
         ledger->in_step = false;
-        thread_buffer->gpu_mark = 0;
+        thread->gpu_mark = 0;
         return true;
     case SPOOL_RANGE_PUSH:
-        enter_range(collector, thread_buffer, text);
-        return write_mark(collector, thread_buffer, NOTE_RANGE_PUSH, text);
+        enter_range(collector, thread, text);
+        return write_mark(collector, thread, NOTE_RANGE_PUSH, text);
     case SPOOL_RANGE_POP:
-        leave_range(thread_buffer);
-        return write_mark(collector, thread_buffer, NOTE_RANGE_POP, NULL);
+        leave_range(thread);
+        return write_mark(collector, thread, NOTE_RANGE_POP, NULL);
     default:
         return false;
     }
@@ -191,9 +190,8 @@ static bool translate_rare(struct collector *collector, struct tracked_thread_bu
 
 /* Returns the record's length in words, or 0 if it is invalid. The record is copied first, so that
  * it cannot change between being checked and being used. */
-static size_t translate_other(struct collector *collector,
-                              struct tracked_thread_buffer *thread_buffer, struct record_run run,
-                              uint64_t first_word)
+static size_t translate_other(struct collector *collector, struct tracked_thread *thread,
+                              struct record_run run, uint64_t first_word)
 {
     unsigned kind = spool_kind_of(first_word);
     size_t words = spool_fixed_words(kind);
@@ -206,7 +204,7 @@ static size_t translate_other(struct collector *collector,
     text[0] = '\0';
     if (kind >= SPOOL_FIRST_WITH_TEXT)
         words = spool_copy_text(run, words, text);
-    return words && translate_rare(collector, thread_buffer, record, text) ? words : 0;
+    return words && translate_rare(collector, thread, record, text) ? words : 0;
 }
 
 /* Translates consecutive SPOOL_FRAME records, and returns their total length in words. */
@@ -228,30 +226,29 @@ static size_t translate_frames(struct collector *collector, struct tracked *proc
 }
 
 /* Returns the number of words that it consumed, or 0 if the first record is invalid. */
-ALWAYS_INLINE size_t translate_next(struct collector *collector,
-                                    struct tracked_thread_buffer *thread_buffer,
+ALWAYS_INLINE size_t translate_next(struct collector *collector, struct tracked_thread *thread,
                                     struct record_run run, uint64_t first_word, uint64_t last_stamp)
 {
     unsigned kind = spool_kind_of(first_word);
     size_t room = (size_t)(run.end - run.at);
 
     if (kind == SPOOL_FREE && room >= 2) {
-        translate_free(collector, thread_buffer->process, run.at[1]);
+        translate_free(collector, thread->process, run.at[1]);
         return 2;
     }
     if (kind == SPOOL_MALLOC && room >= 3)
-        return translate_malloc(collector, thread_buffer, run.at, 0) ? 3 : 0;
+        return translate_malloc(collector, thread, run.at, 0) ? 3 : 0;
     if (kind == SPOOL_MALLOC_AT && room >= 4)
-        return translate_malloc(collector, thread_buffer, run.at, run.at[3]) ? 4 : 0;
+        return translate_malloc(collector, thread, run.at, run.at[3]) ? 4 : 0;
     if (kind == SPOOL_FRAME)
-        return translate_frames(collector, thread_buffer->process, run, last_stamp);
-    return translate_other(collector, thread_buffer, run, first_word);
+        return translate_frames(collector, thread->process, run, last_stamp);
+    return translate_other(collector, thread, run, first_word);
 }
 
-void translate_run(struct collector *collector, struct tracked_thread_buffer *thread_buffer,
+void translate_run(struct collector *collector, struct tracked_thread *thread,
                    struct record_run run, uint64_t last_stamp)
 {
-    struct tracked *process = thread_buffer->process;
+    struct tracked *process = thread->process;
     const uint64_t *start = run.at, *looks_at = start + SHORT_RUN_WORDS;
     struct lookahead ahead;
 
@@ -271,7 +268,7 @@ void translate_run(struct collector *collector, struct tracked_thread_buffer *th
         process->last_stamp = stamp;
         collector_move_to(collector, stamp);
 
-        size_t words = translate_next(collector, thread_buffer, run, first_word, last_stamp);
+        size_t words = translate_next(collector, thread, run, first_word, last_stamp);
         if (RARELY(!words)) {
             process->spool.damaged = true;
             break;
@@ -279,5 +276,5 @@ void translate_run(struct collector *collector, struct tracked_thread_buffer *th
         run.at += words;
     } while (run.at != run.end && !trace_writer_is_full(&collector->writer));
     process->last_us = collector->writer.now_us;
-    thread_buffer->position.offset += (uint32_t)(run.at - start);
+    thread->position.offset += (uint32_t)(run.at - start);
 }

@@ -43,7 +43,7 @@ static char variable[sizeof(VARIABLE) + BOOT_ID_SIZE + 48 + PATH_MAX];
 
 /* Only the job's first process uses these. */
 static struct trace_name name;
-static bool is_straggler;
+static bool started_late;
 static char collector[PATH_MAX], folder[PATH_MAX];
 
 static void read_boot_id(char id[BOOT_ID_SIZE])
@@ -167,7 +167,7 @@ static void describe_job(struct spool_job *job)
     clock_gettime(CLOCK_REALTIME, &now);
     job->start_unix_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 
-    struct clock_fix origin = spool_fix(&job->clock);
+    struct clock_point origin = spool_clock_point(&job->clock);
     job->clock.origin = origin.stamp;
     job->clock.origin_ns = origin.ns;
     if (sys_call(SYS_getrandom, &job->id, sizeof(job->id), GRND_NONBLOCK) != sizeof(job->id))
@@ -206,20 +206,20 @@ static bool create_spool(void)
     }
     if (!map_job(fd))
         return false;
-    job.first_fix = spool_fix(&job.clock);
+    job.first_point = spool_clock_point(&job.clock);
     memcpy(job_link.job, &job, sizeof(job));
     describe_place(place_of(&job_link));
     return point_at_spool(name.live, folder);
 }
 
-bool job_found(const char *host, int64_t rank, bool straggler)
+bool job_create(const char *host, int64_t rank, bool is_late)
 {
-    is_straggler = straggler;
+    started_late = is_late;
     if (!find_collector(collector)) {
         say("not recording: cannot run the collector %s: %s", collector, describe_errno(errno));
         return false;
     }
-    if (!trace_name_claim(&name, host, rank, straggler)) {
+    if (!trace_name_claim(&name, host, rank, is_late)) {
         say("not recording: cannot write %s: %s", name.path,
             errno == ESPIPE ? "not a regular file" : describe_errno(errno));
         return false;
@@ -309,8 +309,8 @@ static void after_collector_failed(int error)
 
 static bool collector_starts(void)
 {
-    struct patience patience = {.most_silence_ns = COLLECTOR_START_NS,
-                                .most_ns = COLLECTOR_START_NS};
+    struct collector_wait waiting = {.max_silence_ns = COLLECTOR_START_NS,
+                                     .max_ns = COLLECTOR_START_NS};
     enum spool_stop trouble = SPOOL_GO_ON;
 
     if (!launch()) {
@@ -318,7 +318,7 @@ static bool collector_starts(void)
         return false;
     }
     while (!trouble && atomic_load(&job_link.job->collector_state) != COLLECTOR_RUNNING)
-        trouble = await_collector(&job_link, &patience);
+        trouble = await_collector(&job_link, &waiting);
     if (trouble == SPOOL_STOP_COLLECTOR_FAILED)
         after_collector_failed((int)atomic_load(&job_link.job->collector_errno));
     else if (trouble == SPOOL_STOP_COLLECTOR_GONE)
@@ -343,7 +343,7 @@ bool job_start_collector(void)
         say("%s is not a trace, so it is left as it is; writing %s", name.other_file, name.path);
     else if (name.moved_no_trace)
         say("moved what was at the trace's name to %s", name.moved_to);
-    else if (is_straggler && !settings.quiet)
+    else if (started_late && !settings.quiet)
         say("the job of process %u has ended, or its spool has moved; writing %s", sys_getpid(),
             name.path);
     else if (name.displaced && !settings.quiet)

@@ -21,7 +21,7 @@ bool job_is_out_of_reach(void);
 
 /* Claims the trace's name and creates the spool. `is_late` means that the process inherited a job
  * which has already ended. On an error it prints why and returns false. */
-bool job_found(const char *host, int64_t rank, bool straggler);
+bool job_create(const char *host, int64_t rank, bool is_late);
 
 /* Call this once the first process's own file is in the spool. On an error it prints why and
  * returns false. */

@@ -29,7 +29,7 @@
 
 /* A new process waits while more than this many have joined that the collector has not yet opened.
  * That limits the size of the spool. */
-#define MOST_UNADMITTED 64
+#define MAX_UNADMITTED 64
 
 extern const char memtrace_own_tool __attribute__((weak));
 extern const char address_sanitizer __asm__("__asan_init") __attribute__((weak));
@@ -38,8 +38,8 @@ extern const char thread_sanitizer __asm__("__tsan_init") __attribute__((weak));
 static atomic_bool loaded;
 
 /* `recorder` points here until recording starts. Only the first page is ever touched. */
-static struct recorder before_start;
-struct recorder *recorder = &before_start;
+static struct recording_state before_start;
+struct recording_state *recorder = &before_start;
 
 /* A forked child inherits these. */
 static uint32_t last_epoch;
@@ -96,31 +96,31 @@ static void describe_process(struct spool_process *header, const char *host)
 
 static enum spool_stop await_admission(void)
 {
-    struct patience patience = {.most_silence_ns = 10 * NS_PER_SECOND,
-                                .most_ns = 60 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = 10 * NS_PER_SECOND,
+                                     .max_ns = 60 * NS_PER_SECOND};
     struct spool_job *job = job_link.job;
     enum spool_stop trouble = SPOOL_GO_ON;
 
     /* Once one process has waited in vain, the later ones do not wait as well. */
     if (atomic_load(&job->complained))
-        patience.most_silence_ns = 0;
+        waiting.max_silence_ns = 0;
     while (!trouble && (int32_t)((atomic_load(&job->joined) & ~JOB_CLOSED) -
-                                 atomic_load(&job->admitted)) > MOST_UNADMITTED)
-        trouble = await_collector(&job_link, &patience);
+                                 atomic_load(&job->admitted)) > MAX_UNADMITTED)
+        trouble = await_collector(&job_link, &waiting);
     return atomic_load(&job->collector_state) == COLLECTOR_FAILED ? SPOOL_STOP_COLLECTOR_FAILED
                                                                   : trouble;
 }
 
-struct enrolment {
+struct join_attempt {
     enum spool_stop trouble;
     bool succeeded;
 };
 
 static void open_own_file(void *argument)
 {
-    struct enrolment *enrolment = argument;
+    struct join_attempt *attempt = argument;
     struct spool_job *job = job_link.job;
-    uint32_t number = enrolment->trouble ? 0 : atomic_fetch_add(&job->joined, 1) + 1;
+    uint32_t number = attempt->trouble ? 0 : atomic_fetch_add(&job->joined, 1) + 1;
 
     if (number & JOB_CLOSED)
         return;
@@ -129,31 +129,31 @@ static void open_own_file(void *argument)
         spool_writer_open(&recorder->writer, &job_link, number)) {
         describe_process(recorder->writer.header, host_name());
         spool_writer_publish(&recorder->writer);
-        enrolment->succeeded = true;
+        attempt->succeeded = true;
         return;
     }
     atomic_fetch_add(&job->unrecorded, 1);
-    if (enrolment->trouble)
-        explain("not recording new processes", enrolment->trouble);
+    if (attempt->trouble)
+        explain("not recording new processes", attempt->trouble);
     else if (should_complain())
         say("not recording process %u: cannot make %s: %s", sys_getpid(), recorder->writer.path,
             describe_errno(errno));
 }
 
 /* Gives this process its number and its file in the spool. */
-static bool enrol(void)
+static bool join_job(void)
 {
-    struct enrolment enrolment = {.trouble = await_admission()};
+    struct join_attempt attempt = {.trouble = await_admission()};
 
-    call_on_spare_stack(open_own_file, &enrolment);
-    return enrolment.succeeded;
+    call_on_spare_stack(open_own_file, &attempt);
+    return attempt.succeeded;
 }
 
 /* Moves the recorder to memory that a forked child finds empty. The phase stays PHASE_STARTING
  * across the move, because other threads may be waiting on it. */
 static bool move_to_wiped_memory(void)
 {
-    struct recorder *moved = sys_map_memory(sizeof(*moved));
+    struct recording_state *moved = sys_map_memory(sizeof(*moved));
 
     if (!moved) {
         say("not recording: cannot map its own state: %s", describe_errno(errno));
@@ -165,11 +165,11 @@ static bool move_to_wiped_memory(void)
     return true;
 }
 
-static bool found_job(bool straggler)
+static bool create_job(bool is_late)
 {
     settings_read(true);
-    if (job_found(host_name(), rank, straggler)) {
-        if (enrol() && job_start_collector())
+    if (job_create(host_name(), rank, is_late)) {
+        if (join_job() && job_start_collector())
             return true;
         job_abandon();
     }
@@ -200,8 +200,8 @@ static bool start_image(void)
 
     enum job_search search = job_find();
     if (search == JOB_FOUND || search == JOB_UNREACHABLE)
-        return search == JOB_FOUND && enrol();
-    return found_job(search == JOB_OVER);
+        return search == JOB_FOUND && join_job();
+    return create_job(search == JOB_OVER);
 }
 
 static void start(void)
@@ -209,7 +209,7 @@ static void start(void)
     bool forked = recorder != &before_start;
 
     this_thread.is_forking &= !forked;
-    if (!(forked ? children_record && enrol() : start_image())) {
+    if (!(forked ? children_record && join_job() : start_image())) {
         atomic_store(&recorder->phase, PHASE_OFF);
         return;
     }
@@ -232,7 +232,7 @@ enum phase current_phase(void)
     if (unlikely(atomic_load_explicit(&wipes_by_hand, memory_order_relaxed)) && !notice_fork())
         return PHASE_OFF;
     for (;;) {
-        struct recorder *current = __atomic_load_n(&recorder, __ATOMIC_ACQUIRE);
+        struct recording_state *current = __atomic_load_n(&recorder, __ATOMIC_ACQUIRE);
         uint32_t phase = atomic_load(&current->phase);
 
         if (phase > PHASE_STARTING || is_too_early() || this_thread.muted == MUTED_ACROSS_FORK)
@@ -358,13 +358,13 @@ static void mark_ending(struct end end)
 
 static void await_trace(const struct spool_process *header)
 {
-    struct patience patience = {.most_silence_ns = 5 * NS_PER_SECOND,
-                                .most_ns = 30 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = 5 * NS_PER_SECOND,
+                                     .max_ns = 30 * NS_PER_SECOND};
 
     if (atomic_load(&header->stop) == SPOOL_STOP_COLLECTOR_SILENT)
-        patience.most_silence_ns = NS_PER_SECOND / 10;
+        waiting.max_silence_ns = NS_PER_SECOND / 10;
 
-    enum spool_stop trouble = flush_collector(&job_link, &patience);
+    enum spool_stop trouble = flush_collector(&job_link, &waiting);
     if (trouble)
         explain("the last events stay in the trace's .live folder", trouble);
     else if (!settings.quiet && !atomic_load(&job_link.job->complained) &&

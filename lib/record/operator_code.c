@@ -9,10 +9,10 @@
 #include "record/stacks/walk.h"
 
 #define RECENT_BITS 12
-#define MOST_NAME_BYTES 128
+#define MAX_NAME_BYTES 128
 
 /* An answer packs a frame's index and the id of a name into one number below this limit. */
-#define ANSWERS ((uint64_t)MOST_NATIVE_FRAMES * SPOOL_MAX_IDS)
+#define ANSWERS ((uint64_t)MAX_NATIVE_FRAMES * SPOOL_MAX_IDS)
 
 static struct operator_code *functions;
 static const char *name_prefix;
@@ -81,7 +81,7 @@ bool stacks_reach_operator_code(void)
 static uint32_t name_of(const struct operator_code *function)
 {
     size_t prefix = strlen(name_prefix), length = function->name_length;
-    char name[MOST_NAME_BYTES];
+    char name[MAX_NAME_BYTES];
 
     if (!length || prefix + length > sizeof(name))
         return 0;

@@ -9,7 +9,7 @@
 #include "record/stacks/table.h"
 
 /* Operators that are nested deeper than this are counted, but get no frame. */
-#define MOST_OPERATORS 12
+#define MAX_OPERATORS 12
 #define NAME_BITS 11
 #define ID_MASK ((uint64_t)SPOOL_MAX_IDS - 1)
 
@@ -17,10 +17,10 @@
  * and if that count is 1, the id in its lower bits. */
 #define ONE_LOAN ((uint64_t)1 << 40)
 
-enum duty {
-    DUTY_NONE,
-    DUTY_LENDER,
-    DUTY_WORKER,
+enum thread_role {
+    ROLE_NONE,
+    ROLE_LENDER,
+    ROLE_WORKER,
 };
 
 /* A place is the lower 32 bits of an address on the stack. */
@@ -32,9 +32,9 @@ static THREAD_LOCAL struct {
     uint32_t no_gradient_place;
     struct {
         uint32_t name : 24, traits : 8;
-    } levels[MOST_OPERATORS];
+    } levels[MAX_OPERATORS];
     uint16_t depth;
-    uint8_t common_traits, duty;
+    uint8_t common_traits, thread_role;
 } operators;
 
 _Static_assert(SPOOL_MAX_IDS <= 1 << 24, "an id must fit in a level");
@@ -112,7 +112,7 @@ void operator_begin(const char *name, size_t length, unsigned traits, const void
 {
     uint16_t depth = operators.depth;
 
-    if (depth < MOST_OPERATORS) {
+    if (depth < MAX_OPERATORS) {
         operators.levels[depth].name = name_id(name, length);
         operators.levels[depth].traits =
             with_common_traits(traits | (depth ? operators.levels[depth - 1].traits : 0));
@@ -185,7 +185,7 @@ uint32_t with_operators(uint32_t calls, struct running_operator running)
         return with_operator(calls, running.name, traits_of(running));
     if (operators.epoch != stack_epoch())
         return calls;
-    for (uint32_t level = 0; level < operators.depth && level < MOST_OPERATORS; level++) {
+    for (uint32_t level = 0; level < operators.depth && level < MAX_OPERATORS; level++) {
         if (operators.levels[level].name)
             calls =
                 with_operator(calls, operators.levels[level].name, operators.levels[level].traits);
@@ -206,14 +206,14 @@ static struct shared *become_lender(uint32_t *calls)
 {
     if (is_in_backward_pass() || !record_is_on() || !enter_hook())
         return NULL;
-    operators.duty = DUTY_LENDER;
+    operators.thread_role = ROLE_LENDER;
     *calls = stack_of_calls();
     leave_hook();
     return shared_state();
 }
 
 /* The result also holds the epoch, so that a forked child does not take back its parent's loan. */
-uint64_t lend_calls(void)
+uint64_t lend_stack(void)
 {
     uint32_t calls;
     struct shared *shared = become_lender(&calls);
@@ -224,14 +224,14 @@ uint64_t lend_calls(void)
     return (uint64_t)stack_epoch() << 32 | calls;
 }
 
-void take_back_calls(uint64_t loan)
+void take_back_stack(uint64_t loan)
 {
-    operators.duty = DUTY_NONE;
+    operators.thread_role = ROLE_NONE;
     if (loan && loan >> 32 == stack_epoch())
         atomic_fetch_sub(&shared_state()->loans, ONE_LOAN + (uint32_t)loan);
 }
 
-void lend_calls_from_now_on(void)
+void lend_stack_from_now_on(void)
 {
     uint32_t calls;
     struct shared *shared = become_lender(&calls);
@@ -240,15 +240,15 @@ void lend_calls_from_now_on(void)
         atomic_store(&shared->standing_loan, calls);
 }
 
-void borrow_calls(void)
+void borrow_stack(void)
 {
-    if (operators.duty == DUTY_NONE && !python_is_running())
-        operators.duty = DUTY_WORKER;
+    if (operators.thread_role == ROLE_NONE && !python_is_running())
+        operators.thread_role = ROLE_WORKER;
 }
 
-uint32_t borrowed_calls(void)
+uint32_t borrowed_stack(void)
 {
-    struct shared *shared = operators.duty == DUTY_WORKER ? shared_state() : NULL;
+    struct shared *shared = operators.thread_role == ROLE_WORKER ? shared_state() : NULL;
 
     if (!shared)
         return 0;

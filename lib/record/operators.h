@@ -16,7 +16,7 @@ uint32_t with_operators(uint32_t calls, struct running_operator running);
 
 /* On a framework's worker thread, returns the stack of the thread that is waiting for the work. The
  * worker's own frames go inside that stack. On other threads it returns 0. */
-uint32_t borrowed_calls(void);
+uint32_t borrowed_stack(void);
 
 /* ---- For the frameworks' hooks. These take no lock and keep errno. */
 
@@ -38,12 +38,12 @@ void operators_set_traits(unsigned traits);
  * workers' allocations then get this thread's stack. Afterwards, pass the result to
  * take_back_stack(). While several threads wait, it is unknown whose work a worker is doing, so it
  * borrows no stack. */
-uint64_t lend_calls(void);
-void take_back_calls(uint64_t loan);
+uint64_t lend_stack(void);
+void take_back_stack(uint64_t loan);
 
 /* Like lend_stack(), for cases where the end of the wait cannot be seen. The stack of the latest
  * caller is used. */
-void lend_calls_from_now_on(void);
+void lend_stack_from_now_on(void);
 
 /* Marks this thread as a worker, unless it is lending its own stack or running Python. */
-void borrow_calls(void);
+void borrow_stack(void);

@@ -126,10 +126,11 @@ static bool has_unopened_files(const struct spool_job *job)
 
 static void flush(void)
 {
-    struct patience patience = {.most_silence_ns = 2 * NS_PER_SECOND, .most_ns = 5 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = 2 * NS_PER_SECOND,
+                                     .max_ns = 5 * NS_PER_SECOND};
     int saved = errno;
 
-    flush_collector(&job_link, &patience);
+    flush_collector(&job_link, &waiting);
     errno = saved;
 }
 

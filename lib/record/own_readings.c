@@ -13,8 +13,8 @@
 /* Reading PSS makes the kernel walk the page tables, which takes up to 20 ms for each GiB. A
  * process that has grown larger than this has lived long enough for the collector to read it. A
  * forked process has a higher limit, because it may have been large from the start. */
-#define LARGEST_WALK_KIB (64 << 10)
-#define LARGEST_FORKED_WALK_KIB (4 << 20)
+#define MAX_RSS_FOR_SMAPS_KIB (64 << 10)
+#define MAX_FORKED_RSS_FOR_SMAPS_KIB (4 << 20)
 
 #define PEAK_LINE_ROOM 48
 
@@ -74,7 +74,7 @@ void read_memory_at_fork(struct own_readings *readings)
 
 void read_memory_at_end(struct own_readings *readings, enum spool_ending ending)
 {
-    long largest = readings->inherited_bytes ? LARGEST_FORKED_WALK_KIB : LARGEST_WALK_KIB;
+    long largest = readings->inherited_bytes ? MAX_FORKED_RSS_FOR_SMAPS_KIB : MAX_RSS_FOR_SMAPS_KIB;
     struct rusage usage = {0};
 
     readings->status_size = readings->rollup_size = 0;

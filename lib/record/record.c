@@ -212,7 +212,7 @@ void record_update(bool begins_iteration)
     append_unless_muted(SPOOL_UPDATE, (uint64_t[]){begins_iteration}, NULL);
 }
 
-void record_round_over(void)
+void record_iteration_end(void)
 {
     if (record_is_on() && atomic_load(&recorder->iterations) >= settings.max_steps &&
         !atomic_load(&recorder->steps))

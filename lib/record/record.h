@@ -94,8 +94,8 @@ void record_range_push(const char *name);
 void record_range_pop(void);
 
 /* Records an optimizer's update. In an iteration, each of the program's optimizers updates once. */
-void record_update(bool begins_round);
+void record_update(bool begins_iteration);
 
 /* Stops recording if this was the last iteration that MEMTRACE_MAX_STEPS allows, unless the program
  * marks its own steps. Repeating it is harmless. */
-void record_round_over(void);
+void record_iteration_end(void);

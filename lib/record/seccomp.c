@@ -61,7 +61,7 @@ static char status_digit(const char *status, const char *name)
 
 /* This reads /proc, because the filter may forbid prctl(). The variable is ignored if there is no
  * filter, because launchers copy it to other machines. */
-void learn_inherited_filters(bool founds_job)
+void learn_inherited_filters(bool creates_job)
 {
     static char status[4096];
     const char *inherited = environment_get(FILTERS_VARIABLE);
@@ -73,7 +73,7 @@ void learn_inherited_filters(bool founds_job)
         filters_from_text(inherited);
         export_filters();
     }
-    if (founds_job && mode == '2' && find_fatal_calls())
+    if (creates_job && mode == '2' && find_fatal_calls())
         export_filters();
     if (mode)
         sys_watch_for_filters(mode != '0', status_digit(status, "\nNoNewPrivs:\t") != '0');

@@ -8,7 +8,7 @@
 
 /* Call this after each exec, before making any system call that the dynamic loader has not already
  * made. */
-void learn_inherited_filters(bool founds_job);
+void learn_inherited_filters(bool creates_job);
 
 struct confinement {
     bool is_strict;

@@ -21,7 +21,7 @@
 
 /* Every system call that the library makes and can do without. The arguments are the usual ones,
  * except that they name no real file, path or range. */
-static const struct trial {
+static const struct trial_call {
     int number, arguments[4];
 } trials[] = {
     {SYS_prctl, {PR_SET_DUMPABLE, 0}}, /* first, so that a killed child leaves no core file */

@@ -7,7 +7,7 @@
 #include "record/wiping.h"
 #include "spool/system.h"
 
-THREAD_LOCAL struct thread_state this_thread;
+THREAD_LOCAL struct recording_thread this_thread;
 
 /* Each stamp is later than any that the process gave out before, however coarse the clock. */
 uint64_t unique_stamp(void)
@@ -23,17 +23,16 @@ uint64_t unique_stamp(void)
 
 static enum spool_stop ensure_room(uint32_t words)
 {
-    struct thread_buffer *thread_buffer = this_thread.thread_buffer;
+    struct thread_buffer *buffer = this_thread.thread_buffer;
 
-    if (!thread_buffer->chunk ||
-        atomic_load(&thread_buffer->chunk->used) + words > SPOOL_CHUNK_WORDS) {
-        enum spool_stop stop = spool_extend_thread_buffer(&recorder->writer, thread_buffer);
+    if (!buffer->chunk || atomic_load(&buffer->chunk->used) + words > SPOOL_CHUNK_WORDS) {
+        enum spool_stop stop = spool_extend_thread_buffer(&recorder->writer, buffer);
         if (stop)
             return stop;
     }
-    this_thread.chunk = thread_buffer->chunk;
+    this_thread.chunk = buffer->chunk;
 
-    uint32_t used = atomic_load(&thread_buffer->chunk->used);
+    uint32_t used = atomic_load(&buffer->chunk->used);
     this_thread.used = (uint16_t)used;
     /* A capacity of 0 sends every event through current_phase(), which checks for a fork. */
     this_thread.capacity = atomic_load(&wipes_by_hand) ? 0 : SPOOL_CHUNK_WORDS;

@@ -31,13 +31,13 @@ struct stack_roots {
     atomic_bool is_full;
 
     atomic_bool is_learning; /* a lock for the members below, and for adding to `code` */
-    struct module *modules;
+    struct loaded_module *modules;
     char *spare;
     size_t spare_size;
 };
 
 /* One process's recording. A forked child finds it wiped (record/forks.h). */
-struct recorder {
+struct recording_state {
     /* Nonzero while recording, and different in a child from its parent's. A thread may append
      * records while its own copy is equal, so this one comparison detects a start, a stop and a
      * fork. */
@@ -57,7 +57,7 @@ struct recorder {
  * thread was inside a hook. */
 #define MUTED_ACROSS_FORK 2
 
-struct thread_state {
+struct recording_thread {
     uint8_t muted; /* inside a hook, or doing memtrace's own work */
     bool is_forking;
     uint32_t epoch;
@@ -70,8 +70,8 @@ struct thread_state {
     struct thread_buffer *thread_buffer;
 };
 
-extern HIDDEN struct recorder *recorder;
-extern HIDDEN THREAD_LOCAL struct thread_state this_thread;
+extern HIDDEN struct recording_state *recorder;
+extern HIDDEN THREAD_LOCAL struct recording_thread this_thread;
 
 /* The slow path of reserve(). It starts recording, or gives the thread a buffer or a new chunk.
  * Returns false if the event is not to be recorded. It keeps errno. */

@@ -19,8 +19,8 @@
 
 /* How long to wait for a job whose first process has ended to release its name. */
 #define HANDOVER_NS (2 * NS_PER_SECOND)
-#define HANDOVER_NAP_NS (2 * NS_PER_MS)
-#define MOST_ATTEMPTS 100
+#define HANDOVER_SLEEP_NS (2 * NS_PER_MS)
+#define MAX_ATTEMPTS 100
 
 enum claim {
     CLAIMED,
@@ -216,7 +216,7 @@ static enum claim claim_path(struct trace_name *name, bool may_move)
 
     if (!format_path(name->live, "%s" LIVE_SUFFIX, name->path))
         return FAILED;
-    for (int attempts = 0; attempts < MOST_ATTEMPTS;) {
+    for (int attempts = 0; attempts < MAX_ATTEMPTS;) {
         bool holder_is_ending = false;
 
         name->lock_fd = -1;
@@ -227,7 +227,7 @@ static enum claim claim_path(struct trace_name *name, bool may_move)
         if (claim != CLAIMED && name->lock_fd >= 0)
             sys_close(name->lock_fd);
         if (holder_is_ending && may_move && system_ns() < deadline)
-            sys_sleep(HANDOVER_NAP_NS);
+            sys_sleep(HANDOVER_SLEEP_NS);
         else if (claim == TRY_AGAIN)
             attempts++;
         else
@@ -236,7 +236,7 @@ static enum claim claim_path(struct trace_name *name, bool may_move)
     return TAKEN;
 }
 
-bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, bool straggler)
+bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, bool is_late)
 {
     static char wanted[PATH_MAX];
 
@@ -244,10 +244,10 @@ bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, b
         return false;
     memcpy(wanted, name->path, sizeof(wanted));
 
-    enum claim claim = claim_path(name, !straggler);
+    enum claim claim = claim_path(name, !is_late);
     /* In containers, another job can even have the same host name and pid, so a number may be
      * added. */
-    for (unsigned attempt = 1; claim == TAKEN && attempt <= MOST_ATTEMPTS; attempt++) {
+    for (unsigned attempt = 1; claim == TAKEN && attempt <= MAX_ATTEMPTS; attempt++) {
         char tag[128];
         int length = snprintf(tag, sizeof(tag), "%.80s.%u", host, sys_getpid());
 

@@ -18,7 +18,7 @@ struct trace_name {
 /* `is_late` means that the process inherited a job which has already ended. That job's trace is
  * then left where it is. On an error this returns false and leaves errno, and `path` holds the name
  * that was tried. */
-bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, bool straggler);
+bool trace_name_claim(struct trace_name *name, const char *host, int64_t rank, bool is_late);
 
 /* Removes the .live folder again, for a job that could not start. */
 void trace_name_release(struct trace_name *name);

@@ -11,7 +11,7 @@
 #include "spool/system.h"
 
 /* The table of stacks has up to 512 parts, and the other tables are few. */
-#define MOST_REGIONS 1024
+#define MAX_REGIONS 1024
 
 /* A fork takes at least this long, and at least as long as this many trivial system calls. */
 #define QUICKEST_FORK_NS 10000
@@ -24,7 +24,7 @@ atomic_bool wipes_by_hand;
 static struct region {
     void *_Atomic *_Atomic slot;
     size_t size;
-} regions[MOST_REGIONS];
+} regions[MAX_REGIONS];
 static _Atomic uint32_t region_count;
 
 /* A page that a forked child does not inherit, but a vfork child shares. It is NULL if the kernel
@@ -66,7 +66,7 @@ void wipe_in_children(void *_Atomic *slot, void *memory, size_t size)
     uint32_t index = atomic_fetch_add(&region_count, 1);
     int saved = errno;
 
-    if (index < MOST_REGIONS) {
+    if (index < MAX_REGIONS) {
         regions[index].size = size;
         atomic_store(&regions[index].slot, slot);
     }
@@ -77,7 +77,7 @@ void wipe_in_children(void *_Atomic *slot, void *memory, size_t size)
 
 static void advise_regions(int advice)
 {
-    for (uint64_t i = least_of(atomic_load(&region_count), MOST_REGIONS); i--;) {
+    for (uint64_t i = least_of(atomic_load(&region_count), MAX_REGIONS); i--;) {
         void *_Atomic *slot = atomic_load(&regions[i].slot);
         void *memory = slot ? atomic_load(slot) : NULL;
 

@@ -23,7 +23,7 @@ struct spool_clock {
 };
 
 /* A stamp, and the time in nanoseconds at which it was taken. It converts stamps to times. */
-struct clock_fix {
+struct clock_point {
     uint64_t stamp, ns;
 };
 
@@ -95,9 +95,9 @@ static inline uint64_t spool_stamp(const struct spool_clock *clock)
 
 /* Takes the best of a few tries, because a thread that is preempted between the two readings gets a
  * pair that does not match. */
-static inline struct clock_fix spool_fix(const struct spool_clock *clock)
+static inline struct clock_point spool_clock_point(const struct spool_clock *clock)
 {
-    struct clock_fix best = {0};
+    struct clock_point best = {0};
     uint64_t least_spread = UINT64_MAX;
 
     for (int attempt = 0; attempt < 3; attempt++) {
@@ -107,7 +107,7 @@ static inline struct clock_fix spool_fix(const struct spool_clock *clock)
 
         if (spread < least_spread) {
             least_spread = spread;
-            best = (struct clock_fix){stamp, before + spread / 2 - clock->origin_ns};
+            best = (struct clock_point){stamp, before + spread / 2 - clock->origin_ns};
         }
     }
     if (!clock->uses_counter)

@@ -13,8 +13,8 @@ struct job_link {
 
 /* The state of one wait for the collector, which is made of many short sleeps. Set the two limits
  * and zero the rest. */
-struct patience {
-    uint64_t most_silence_ns, most_ns;
+struct collector_wait {
+    uint64_t max_silence_ns, max_ns;
     uint64_t silence_ns, waited_ns;
     uint32_t heartbeat;
 };
@@ -23,7 +23,7 @@ void ring_doorbell(struct spool_job *job);
 
 /* Sleeps until the collector's next heartbeat, or for a few milliseconds. Check the condition that
  * you are waiting for before each call. Returns SPOOL_GO_ON, or the reason to stop waiting. */
-enum spool_stop await_collector(const struct job_link *link, struct patience *patience);
+enum spool_stop await_collector(const struct job_link *link, struct collector_wait *waiting);
 
 /* Returns SPOOL_GO_ON once every event published so far is in the trace. */
-enum spool_stop flush_collector(const struct job_link *link, struct patience *patience);
+enum spool_stop flush_collector(const struct job_link *link, struct collector_wait *waiting);

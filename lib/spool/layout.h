@@ -85,7 +85,7 @@ struct spool_job {
     uint64_t version;
     uint64_t id;
     struct spool_clock clock;
-    struct clock_fix first_fix; /* gives the counter's rate even if no collector ever runs */
+    struct clock_point first_point; /* gives the counter's rate even if no collector ever runs */
     uint64_t start_unix_us;
     uint64_t max_size;
     uint64_t first_pid, pid_namespace;

@@ -93,9 +93,9 @@ int reopen_process_file(const struct job_link *link, const char *path,
 
 void ask_collector(const struct job_link *link, enum place_request request)
 {
-    struct patience patience = {.most_silence_ns = 5 * NS_PER_SECOND,
-                                .most_ns = 30 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = 5 * NS_PER_SECOND,
+                                     .max_ns = 30 * NS_PER_SECOND};
 
     atomic_fetch_or(&place_of(link)->requests, request);
-    flush_collector(link, &patience);
+    flush_collector(link, &waiting);
 }

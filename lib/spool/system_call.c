@@ -24,10 +24,10 @@
 
 /* How to detect a filter that no hook has seen. */
 static _Atomic enum {
-    SIGN_NONE,
-    SIGN_ANY_FILTER,
-    SIGN_NO_NEW_PRIVS,
-} unseen_filter_sign;
+    CHECK_NOTHING,
+    CHECK_SECCOMP_MODE,
+    CHECK_NO_NEW_PRIVS,
+} unseen_filter_check;
 
 static atomic_int calls_under_way;
 
@@ -60,15 +60,15 @@ static long enter_kernel(long number, const __u64 *arguments)
 void sys_watch_for_filters(bool has_filter, bool has_no_new_privs)
 {
     if (!has_filter)
-        unseen_filter_sign = SIGN_ANY_FILTER;
+        unseen_filter_check = CHECK_SECCOMP_MODE;
     else if (!has_no_new_privs)
-        unseen_filter_sign = SIGN_NO_NEW_PRIVS;
+        unseen_filter_check = CHECK_NO_NEW_PRIVS;
 }
 
 void sys_expect_no_new_privs(void)
 {
-    if (unseen_filter_sign == SIGN_NO_NEW_PRIVS)
-        unseen_filter_sign = SIGN_NONE;
+    if (unseen_filter_check == CHECK_NO_NEW_PRIVS)
+        unseen_filter_check = CHECK_NOTHING;
 }
 
 /* libc makes these calls for any program that allocates or has threads, so any usable filter allows
@@ -84,12 +84,12 @@ static bool is_basic(long number)
 static bool has_unseen_filter(void)
 {
     static const __u64 questions[][ARGUMENT_COUNT] = {
-        [SIGN_ANY_FILTER] = {PR_GET_SECCOMP},
-        [SIGN_NO_NEW_PRIVS] = {PR_GET_NO_NEW_PRIVS},
+        [CHECK_SECCOMP_MODE] = {PR_GET_SECCOMP},
+        [CHECK_NO_NEW_PRIVS] = {PR_GET_NO_NEW_PRIVS},
     };
-    unsigned sign = unseen_filter_sign;
+    unsigned check = unseen_filter_check;
 
-    return sign != SIGN_NONE && enter_kernel(SYS_prctl, questions[sign]) > 0;
+    return check != CHECK_NOTHING && enter_kernel(SYS_prctl, questions[check]) > 0;
 }
 
 void sys_begin_calls(void)

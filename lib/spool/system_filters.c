@@ -15,8 +15,8 @@ struct filter {
     const void *_Atomic installer; /* a thread, or NULL for all */
 };
 
-static struct sock_filter steps[MOST_FILTER_STEPS];
-static struct filter filters[MOST_FILTERS];
+static struct sock_filter steps[MAX_FILTER_STEPS];
+static struct filter filters[MAX_FILTERS];
 static _Atomic size_t step_count, filter_count;
 
 /* Replaces filters for which there was no room. It is an invalid program, so it forbids every
@@ -35,27 +35,27 @@ static size_t known_count(void)
 {
     size_t count = atomic_load(&filter_count);
 
-    return count < MOST_FILTERS ? count : MOST_FILTERS;
+    return count < MAX_FILTERS ? count : MAX_FILTERS;
 }
 
 static struct sock_filter *take_steps(size_t length)
 {
     size_t first = atomic_fetch_add(&step_count, length);
 
-    return first + length <= MOST_FILTER_STEPS ? steps + first : NULL;
+    return first + length <= MAX_FILTER_STEPS ? steps + first : NULL;
 }
 
 static struct filter *publish(const struct sock_filter *program, size_t length,
                               const void *installer)
 {
     size_t index = atomic_fetch_add(&filter_count, 1);
-    bool fits = program && index < MOST_FILTERS - 1;
-    struct filter *filter = &filters[index < MOST_FILTERS ? index : MOST_FILTERS - 1];
+    bool fits = program && index < MAX_FILTERS - 1;
+    struct filter *filter = &filters[index < MAX_FILTERS ? index : MAX_FILTERS - 1];
 
     filter->program = fits ? program : &no_verdict;
     atomic_store(&filter->installer, fits ? installer : NULL);
     atomic_store(&filter->length, fits ? length : 1);
-    return index < MOST_FILTERS - 1 ? filter : NULL;
+    return index < MAX_FILTERS - 1 ? filter : NULL;
 }
 
 struct filter *filters_add(const struct sock_filter *program, size_t length, bool for_all_threads)

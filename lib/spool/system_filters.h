@@ -9,9 +9,9 @@
 
 /* Carries the filters across an exec. */
 #define FILTERS_VARIABLE "MEMTRACE_SECCOMP"
-#define MOST_FILTER_STEPS 6144
-#define MOST_FILTERS 64
-#define FILTERS_TEXT_SIZE (2 * sizeof(struct sock_filter) * MOST_FILTER_STEPS + MOST_FILTERS + 1)
+#define MAX_FILTER_STEPS 6144
+#define MAX_FILTERS 64
+#define FILTERS_TEXT_SIZE (2 * sizeof(struct sock_filter) * MAX_FILTER_STEPS + MAX_FILTERS + 1)
 
 struct filter;
 

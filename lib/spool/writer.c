@@ -31,7 +31,7 @@
 /* Under `ulimit -v` it stops at this fraction of the limit, since the program needs the rest. */
 #define ADDRESS_SPACE_DIVISOR 64
 
-#define LAST_INSTANTS_NS (2 * NS_PER_SECOND)
+#define EXIT_WAIT_NS (2 * NS_PER_SECOND)
 
 /* Each new thread checks this many buffers for one whose thread has ended. That keeps the idle
  * buffers a small share of all. */
@@ -44,19 +44,20 @@ _Static_assert(POOL_CHUNKS + CHUNKS_PER_THREAD_BUFFER * SPOOL_MAX_THREAD_BUFFERS
 _Static_assert(DOUBLINGS + SPOOL_MAX_CHUNKS / LARGEST_EXTENT < SPOOL_MAX_EXTENTS,
                "the pool can outgrow its extents");
 
-struct extent {
+struct chunk_extent {
     uint32_t index, first_chunk;
 };
 
-static struct extent extent_of(uint32_t chunk)
+static struct chunk_extent extent_of(uint32_t chunk)
 {
     if (chunk < FIRST_CHUNKS)
-        return (struct extent){0, 0};
+        return (struct chunk_extent){0, 0};
     if (chunk >= LARGEST_EXTENT)
-        return (struct extent){DOUBLINGS + chunk / LARGEST_EXTENT, chunk - chunk % LARGEST_EXTENT};
+        return (struct chunk_extent){DOUBLINGS + chunk / LARGEST_EXTENT,
+                                     chunk - chunk % LARGEST_EXTENT};
 
     uint32_t index = 32 - (uint32_t)__builtin_clz(chunk / FIRST_CHUNKS);
-    return (struct extent){index, FIRST_CHUNKS << (index - 1)};
+    return (struct chunk_extent){index, FIRST_CHUNKS << (index - 1)};
 }
 
 /* The mapping is not inherited, because a forked child must neither write to it nor keep the file's
@@ -160,7 +161,7 @@ static uint64_t offset_of(uint32_t chunk)
 
 static struct spool_chunk *chunk_at(const struct spool_writer *writer, uint32_t index)
 {
-    struct extent extent = extent_of(index);
+    struct chunk_extent extent = extent_of(index);
 
     return &writer->extents[extent.index][index - extent.first_chunk];
 }
@@ -252,16 +253,16 @@ static bool grow_pool(struct spool_writer *writer, uint32_t chunks_seen)
         return false;
 
     uint64_t mask = sys_block_signals(ALL_SIGNALS);
-    bool hopeful = true;
+    bool should_retry = true;
 
     if (atomic_exchange(&writer->growing, true)) {
         sys_sleep(NS_PER_MS / 20);
     } else {
-        hopeful = atomic_load(&writer->chunk_count) != chunks_seen || add_extent(writer);
+        should_retry = atomic_load(&writer->chunk_count) != chunks_seen || add_extent(writer);
         atomic_store(&writer->growing, false);
     }
     sys_restore_signals(mask);
-    return hopeful;
+    return should_retry;
 }
 
 void spool_grow_ahead(struct spool_writer *writer)
@@ -312,7 +313,7 @@ static enum spool_stop reason_to_stop(const struct spool_writer *writer)
 
 /* If another process has already given up on the collector, and the collector has been silent for
  * this process's whole life, there is no point in waiting as long again. */
-static uint64_t bearable_silence_ns(const struct spool_writer *writer)
+static uint64_t silence_limit_ns(const struct spool_writer *writer)
 {
     struct spool_job *job = writer->link->job;
 
@@ -326,17 +327,17 @@ static uint64_t bearable_silence_ns(const struct spool_writer *writer)
  * it was deleted as the process began to exit, and it is better to wait for that exit than to
  * report a loss. */
 static bool waiting_is_futile(const struct spool_writer *writer, uint32_t chunks,
-                              const struct patience *patience)
+                              const struct collector_wait *waiting)
 {
     bool exiting = atomic_load(&writer->link->job->joined) & JOB_CLOSED;
     return chunks <= thread_buffer_count(writer) &&
-           (!exiting || patience->waited_ns >= LAST_INSTANTS_NS);
+           (!exiting || waiting->waited_ns >= EXIT_WAIT_NS);
 }
 
 static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index)
 {
-    struct patience patience = {.most_silence_ns = bearable_silence_ns(writer),
-                                .most_ns = 60 * NS_PER_SECOND};
+    struct collector_wait waiting = {.max_silence_ns = silence_limit_ns(writer),
+                                     .max_ns = 60 * NS_PER_SECOND};
     enum spool_stop stop;
 
     while (!(stop = reason_to_stop(writer))) {
@@ -346,19 +347,18 @@ static enum spool_stop obtain_chunk(struct spool_writer *writer, uint32_t *index
             break;
         if (grow_pool(writer, count))
             continue;
-        stop = waiting_is_futile(writer, count, &patience)
-                   ? SPOOL_STOP_FULL
-                   : await_collector(writer->link, &patience);
+        stop = waiting_is_futile(writer, count, &waiting) ? SPOOL_STOP_FULL
+                                                          : await_collector(writer->link, &waiting);
         if (stop)
             break;
     }
-    if (patience.waited_ns)
-        atomic_fetch_add(&writer->header->stall_ns, patience.waited_ns);
+    if (waiting.waited_ns)
+        atomic_fetch_add(&writer->header->stall_ns, waiting.waited_ns);
     return stop;
 }
 
 enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
-                                           struct thread_buffer *thread_buffer)
+                                           struct thread_buffer *buffer)
 {
     uint32_t index = 0;
     enum spool_stop stop = obtain_chunk(writer, &index);
@@ -369,14 +369,14 @@ enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
     struct spool_chunk *chunk = chunk_at(writer, index);
     atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
     atomic_store_explicit(&chunk->next, 0, memory_order_relaxed);
-    chunk->thread_buffer = (uint32_t)(thread_buffer - writer->thread_buffers);
-    chunk->serial = thread_buffer->serial++;
-    if (thread_buffer->chunk)
-        atomic_store_explicit(&thread_buffer->chunk->next, index + 1, memory_order_release);
+    chunk->thread_buffer = (uint32_t)(buffer - writer->thread_buffers);
+    chunk->serial = buffer->serial++;
+    if (buffer->chunk)
+        atomic_store_explicit(&buffer->chunk->next, index + 1, memory_order_release);
     else
         atomic_store_explicit(&writer->header->first_chunks[chunk->thread_buffer],
                               (uint16_t)(index + 1), memory_order_release);
-    thread_buffer->chunk = chunk;
+    buffer->chunk = chunk;
     return SPOOL_GO_ON;
 }
 
@@ -398,13 +398,13 @@ struct thread_buffer *spool_claim_thread_buffer(struct spool_writer *writer)
                           : THREAD_BUFFER_PROBES;
 
     while (probes--) {
-        struct thread_buffer *thread_buffer =
+        struct thread_buffer *buffer =
             &writer->thread_buffers[atomic_fetch_add(&writer->next_probe, 1) % count];
-        uint32_t owner = atomic_load(&thread_buffer->owner);
+        uint32_t owner = atomic_load(&buffer->owner);
 
         if (owner && thread_has_ended(writer, owner) &&
-            atomic_compare_exchange_strong(&thread_buffer->owner, &owner, self))
-            return thread_buffer;
+            atomic_compare_exchange_strong(&buffer->owner, &owner, self))
+            return buffer;
     }
 
     uint32_t index = atomic_fetch_add(&writer->header->thread_buffer_count, 1);

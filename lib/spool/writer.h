@@ -52,4 +52,4 @@ struct thread_buffer *spool_claim_thread_buffer(struct spool_writer *writer);
 /* Adds a chunk to the buffer, and waits for the collector if no chunk is free. Returns SPOOL_GO_ON,
  * or the reason why recording has to stop. */
 enum spool_stop spool_extend_thread_buffer(struct spool_writer *writer,
-                                           struct thread_buffer *thread_buffer);
+                                           struct thread_buffer *buffer);

@@ -35,7 +35,7 @@ int current_device(const struct call *call)
         return device;
 
     /* There is no context when the device was too full to make one. */
-    if (call->layer == LAYER_RUNTIME && QUERY(call->real, cudaGetDevice, &device))
+    if (call->api == API_RUNTIME && QUERY(call->real, cudaGetDevice, &device))
         return device;
     if (HAS_QUERY(call->real, cuCtxGetDevice))
         return UNKNOWN_DEVICE;

@@ -17,7 +17,7 @@ struct texel {
     bool is_compressed; /* in tiles of four by four */
 };
 
-struct shape {
+struct array_shape {
     struct texel texel;
     uint64_t width, height, depth; /* 0 for a dimension that it lacks */
     unsigned flags, levels;
@@ -90,32 +90,33 @@ static struct texel runtime_texel(const struct cudaChannelFormatDesc *format)
     }
 }
 
-static struct shape flat_shape(const CUDA_ARRAY_DESCRIPTOR *array)
+static struct array_shape flat_shape(const CUDA_ARRAY_DESCRIPTOR *array)
 {
     if (!array)
-        return (struct shape){0};
-    return (struct shape){
+        return (struct array_shape){0};
+    return (struct array_shape){
         driver_texel(array->Format, array->NumChannels), array->Width, array->Height, 0, 0, 1};
 }
 
-static struct shape driver_shape(const CUDA_ARRAY3D_DESCRIPTOR *array, unsigned levels)
+static struct array_shape driver_shape(const CUDA_ARRAY3D_DESCRIPTOR *array, unsigned levels)
 {
     if (!array)
-        return (struct shape){0};
-    return (struct shape){driver_texel(array->Format, array->NumChannels),
-                          array->Width,
-                          array->Height,
-                          array->Depth,
-                          array->Flags,
-                          levels};
+        return (struct array_shape){0};
+    return (struct array_shape){driver_texel(array->Format, array->NumChannels),
+                                array->Width,
+                                array->Height,
+                                array->Depth,
+                                array->Flags,
+                                levels};
 }
 
-static struct shape runtime_shape(const struct cudaChannelFormatDesc *format, size_t width,
-                                  size_t height, size_t depth, unsigned flags, unsigned levels)
+static struct array_shape runtime_shape(const struct cudaChannelFormatDesc *format, size_t width,
+                                        size_t height, size_t depth, unsigned flags,
+                                        unsigned levels)
 {
     if (!format)
-        return (struct shape){0};
-    return (struct shape){runtime_texel(format), width, height, depth, flags, levels};
+        return (struct array_shape){0};
+    return (struct array_shape){runtime_texel(format), width, height, depth, flags, levels};
 }
 
 static uint64_t extent_at(uint64_t extent, unsigned level, bool in_tiles)
@@ -124,7 +125,7 @@ static uint64_t extent_at(uint64_t extent, unsigned level, bool in_tiles)
     return in_tiles ? saturating_product((extent - 1) / 4 + 1, 4) : extent;
 }
 
-static uint64_t estimate(struct shape shape)
+static uint64_t estimate(struct array_shape shape)
 {
     bool has_layers = shape.flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP);
     uint64_t longest = shape.width | shape.height | (has_layers ? 0 : shape.depth), total = 0;
@@ -143,7 +144,7 @@ static uint64_t estimate(struct shape shape)
     return shape.width ? total : 0;
 }
 
-static void account_array(const struct call *call, uint64_t handle, struct shape shape)
+static void account_array(const struct call *call, uint64_t handle, struct array_shape shape)
 {
     if (!(shape.flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))) {
         account_allocation(call, SPOOL_CUDA, ARRAY_KEY(handle), estimate(shape),

@@ -27,23 +27,23 @@ bool call_is_making_block(void)
 
 /* If the driver lacks cuCtxGetDevice, only the runtime can name the device. It must not be queried
  * from inside its own call, so the runtime's hook records the allocation. */
-static bool is_left_to_runtime(enum layer layer, const void *real, enum effect effect)
+static bool is_left_to_runtime(enum cuda_api api, const void *real, enum effect effect)
 {
-    return layer == LAYER_DRIVER && effect == ALLOCATES && open_runtime_allocations &&
+    return api == API_DRIVER && effect == ALLOCATES && open_runtime_allocations &&
            !HAS_QUERY(real, cuCtxGetDevice);
 }
 
-struct call call_begin(enum layer layer, const void *real, enum effect effect)
+struct call call_begin(enum cuda_api api, const void *real, enum effect effect)
 {
-    if (!record_is_on() || is_left_to_runtime(layer, real, effect))
+    if (!record_is_on() || is_left_to_runtime(api, real, effect))
         return (struct call){.recording = false};
-    if (layer == LAYER_RUNTIME && effect == ALLOCATES)
+    if (api == API_RUNTIME && effect == ALLOCATES)
         open_runtime_allocations++;
     if (makes_block(effect))
         open_block_makers++;
     return (struct call){
         .real = real,
-        .layer = layer,
+        .api = api,
         .effect = effect,
         .recording = true,
         .finished_before = finished[effect],
@@ -55,7 +55,7 @@ bool call_end(struct call *call, int result)
 {
     if (!call->recording)
         return false;
-    if (call->layer == LAYER_RUNTIME && call->effect == ALLOCATES)
+    if (call->api == API_RUNTIME && call->effect == ALLOCATES)
         open_runtime_allocations--;
     if (makes_block(call->effect))
         open_block_makers--;

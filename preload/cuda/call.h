@@ -11,9 +11,9 @@
 
 #include "nvidia.h"
 
-enum layer {
-    LAYER_DRIVER,
-    LAYER_RUNTIME,
+enum cuda_api {
+    API_DRIVER,
+    API_RUNTIME,
 };
 
 /* An inner hook replaces an outer one only if both calls have the same effect. For example, the
@@ -34,7 +34,7 @@ enum effect {
 
 struct call {
     const void *real;
-    enum layer layer;
+    enum cuda_api api;
     enum effect effect;
     bool recording;
     unsigned finished_before; /* how many hooks of this effect the thread had finished */
@@ -45,7 +45,7 @@ struct call {
 
 /* Call these around the real call. They keep errno. call_end() returns whether this hook should
  * record the call. */
-struct call call_begin(enum layer layer, const void *real, enum effect effect);
+struct call call_begin(enum cuda_api api, const void *real, enum effect effect);
 bool call_end(struct call *call, int result);
 
 /* For use in a row of a hook table. It makes the real call and evaluates to its result. If this
@@ -53,7 +53,7 @@ bool call_end(struct call *call, int result);
  * errno is restored. */
 #define OBSERVE(effect, real_call, then)                                                           \
     ({                                                                                             \
-        struct call call[1] = {call_begin(layer, real, effect)};                                   \
+        struct call call[1] = {call_begin(api, real, effect)};                                     \
         __auto_type result = (real_call);                                                          \
         int saved_errno = errno;                                                                   \
         if (call_end(call, result))                                                                \

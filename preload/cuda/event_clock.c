@@ -19,8 +19,8 @@
 /* Pending marks are sorted by their stream's id and then by number, so a poll reads each stream's
  * marks only up to the first that has not been reached. Ids wrap around. If two streams share one,
  * their marks are only read later. */
-#define LANE_SHIFT 48
-#define LANES (1 << 15)
+#define STREAM_ID_SHIFT 48
+#define STREAM_IDS (1 << 15)
 
 struct reference {
     uint64_t ns;
@@ -107,7 +107,7 @@ static bool renew_reference(const struct driver *driver, struct clock *clock)
 
 /* Records when the GPU reached the mark, and forgets it. A time of 0 means that this will never be
  * known. */
-static void settle(struct clock *clock, const struct pending *pending, uint64_t ns)
+static void resolve_mark(struct clock *clock, const struct pending *pending, uint64_t ns)
 {
     record_gpu_reached(pending->mark, ns);
     give_back(clock, pending->event);
@@ -138,20 +138,20 @@ void clock_poll(const struct driver *driver, struct clock *clock, bool is_last_c
          * stays pending. */
         if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_INVALID_CONTEXT ||
             result == CUDA_ERROR_NOT_PERMITTED) {
-            from = ((table_key(pending) >> LANE_SHIFT) + 1) << LANE_SHIFT;
+            from = ((table_key(pending) >> STREAM_ID_SHIFT) + 1) << STREAM_ID_SHIFT;
             continue;
         }
         uint64_t ns = pending->reference->ns + (int64_t)((double)milliseconds * NS_PER_MS);
         if (ns < pending->asked_ns)
             ns = pending->asked_ns;
-        settle(clock, pending, result == CUDA_SUCCESS ? ns : 0);
+        resolve_mark(clock, pending, result == CUDA_SUCCESS ? ns : 0);
     }
 }
 
 void clock_give_up(struct clock *clock)
 {
     TABLE_FOR_EACH(const struct pending, pending, &clock->pending)
-        settle(clock, pending, 0);
+        resolve_mark(clock, pending, 0);
 }
 
 /* A driver without cuStreamIsCapturing does not support captures. */
@@ -173,15 +173,16 @@ bool clock_add_mark(const struct driver *driver, struct clock *clock, CUstream s
         !renew_reference(driver, clock))
         return false;
 
-    uint64_t *lane = TABLE_PUT(&clock->lanes, (uintptr_t)stream, uint64_t), asked_ns = system_ns();
-    CUevent event = lane ? event_on(driver, clock, stream) : NULL;
+    uint64_t *stream_id = TABLE_PUT(&clock->stream_ids, (uintptr_t)stream, uint64_t),
+             asked_ns = system_ns();
+    CUevent event = stream_id ? event_on(driver, clock, stream) : NULL;
     if (!event)
         return false;
-    if (!*lane)
-        *lane = clock->last_lane++ % LANES + 1;
+    if (!*stream_id)
+        *stream_id = clock->last_stream_id++ % STREAM_IDS + 1;
 
     struct pending *pending =
-        TABLE_PUT(&clock->pending, *lane << LANE_SHIFT | mark, struct pending);
+        TABLE_PUT(&clock->pending, *stream_id << STREAM_ID_SHIFT | mark, struct pending);
     if (!pending)
         return false;
     *pending = (struct pending){event, clock->newest, mark, asked_ns, &thread_tag};
@@ -195,6 +196,6 @@ void clock_end(struct clock *clock)
     clock_give_up(clock);
     table_clear(&clock->spare);
     table_clear(&clock->references);
-    table_clear(&clock->lanes);
+    table_clear(&clock->stream_ids);
     table_clear(&clock->pending);
 }

@@ -11,10 +11,10 @@ struct clock {
     CUstream idle_stream;
     struct reference *newest;
     size_t pending_count;
-    uint64_t last_lane;
+    uint64_t last_stream_id;
     struct table spare;      /* a set of unused events */
     struct table references; /* event: struct reference */
-    struct table lanes;      /* stream: its small id */
+    struct table stream_ids; /* stream: its small id */
     struct table pending;    /* stream id and mark: struct pending */
 };
 

@@ -34,13 +34,13 @@ static THREAD_LOCAL bool has_called_cuda;
 
 /* A mark for which no CUDA event could be recorded. That is reported later, because the report must
  * come after the record that the mark belongs to. */
-static THREAD_LOCAL uint64_t hopeless_mark;
+static THREAD_LOCAL uint64_t failed_mark;
 
-static void answer_hopeless_mark(void)
+static void report_failed_mark(void)
 {
-    if (hopeless_mark)
-        record_gpu_reached(hopeless_mark, 0);
-    hopeless_mark = 0;
+    if (failed_mark)
+        record_gpu_reached(failed_mark, 0);
+    failed_mark = 0;
 }
 
 /* Accepts the same values as the switches in record/settings.c. */
@@ -88,7 +88,7 @@ static const void *known_sibling(bool for_poll)
 
 static void poll_clocks(bool is_last_chance)
 {
-    answer_hopeless_mark();
+    report_failed_mark();
 
     const void *sibling = known_sibling(true);
     if (!sibling)
@@ -165,13 +165,13 @@ static void mark(const void *sibling, CUstream stream)
     if (clock) {
         clock->owner = owner;
         if (!stream)
-            stream =
-                table_get(&clock->lanes, (uintptr_t)last_stream) ? last_stream : CU_STREAM_LEGACY;
+            stream = table_get(&clock->stream_ids, (uintptr_t)last_stream) ? last_stream
+                                                                           : CU_STREAM_LEGACY;
     }
-    answer_hopeless_mark();
+    report_failed_mark();
     record_gpu_mark(++state->last_mark);
     if (!clock || !clock_add_mark(&driver, clock, stream, state->last_mark))
-        hopeless_mark = state->last_mark;
+        failed_mark = state->last_mark;
 }
 
 void gpu_events_mark_boundary(void)
@@ -195,7 +195,7 @@ void gpu_events_mark(const struct call *call, CUstream stream)
     mark(call->real, stream ? stream : CU_STREAM_LEGACY);
     /* If only the runtime's hooks run, the destruction of a stream is not seen, so the stream is
      * not remembered. */
-    last_stream = call->layer == LAYER_DRIVER || stream == CU_STREAM_PER_THREAD ? stream : NULL;
+    last_stream = call->api == API_DRIVER || stream == CU_STREAM_PER_THREAD ? stream : NULL;
     errno = saved;
 }
 
@@ -260,5 +260,5 @@ void gpu_events_forget_stream(CUstream stream)
     if (!state)
         return;
     TABLE_FOR_EACH(struct clock, clock, &state->clocks)
-        table_remove(&clock->lanes, (uintptr_t)stream);
+        table_remove(&clock->stream_ids, (uintptr_t)stream);
 }

@@ -8,7 +8,7 @@
 #include "spool/system.h"
 #include "table.h"
 
-struct node {
+struct graph_node {
     CUgraphNodeType type;
     size_t index;
     size_t waits_for;  /* its predecessors that are not yet in the plan */
@@ -16,7 +16,7 @@ struct node {
 };
 
 /* The state of reading one graph, without its child graphs. */
-struct reading {
+struct graph_reading {
     const struct call *call;
     CUgraph graph;
     size_t node_count, edge_count;
@@ -91,14 +91,15 @@ static bool append_node(const struct call *call, CUgraphNode node, CUgraphNodeTy
     }
 }
 
-static bool read_nodes(struct reading *reading, bool *touches_memory)
+static bool read_nodes(struct graph_reading *reading, bool *touches_memory)
 {
     const void *sibling = reading->call->real;
 
     if (!QUERY(sibling, cuGraphGetNodes, reading->graph, reading->handles, &reading->node_count))
         return false;
     for (size_t i = 0; i < reading->node_count; i++) {
-        struct node *node = TABLE_PUT(&reading->nodes, (uintptr_t)reading->handles[i], struct node);
+        struct graph_node *node =
+            TABLE_PUT(&reading->nodes, (uintptr_t)reading->handles[i], struct graph_node);
         if (!node || !QUERY(sibling, cuGraphNodeGetType, reading->handles[i], &node->type))
             return false;
         node->index = i;
@@ -109,7 +110,7 @@ static bool read_nodes(struct reading *reading, bool *touches_memory)
 
 /* The first ABI fails for a graph whose edges carry data, and so does the second if `data` is
  * NULL. */
-static bool ask_edges(struct reading *reading, CUgraphEdgeData *data)
+static bool ask_edges(struct graph_reading *reading, CUgraphEdgeData *data)
 {
     const void *sibling = reading->call->real;
     size_t *count = &reading->edge_count;
@@ -119,11 +120,11 @@ static bool ask_edges(struct reading *reading, CUgraphEdgeData *data)
            QUERY(sibling, cuGraphGetEdges, reading->graph, reading->from, reading->to, count);
 }
 
-static bool link_edges(struct reading *reading)
+static bool link_edges(struct graph_reading *reading)
 {
     for (size_t edge = 0; edge < reading->edge_count; edge++) {
-        struct node *from = table_get(&reading->nodes, (uintptr_t)reading->from[edge]);
-        struct node *to = table_get(&reading->nodes, (uintptr_t)reading->to[edge]);
+        struct graph_node *from = table_get(&reading->nodes, (uintptr_t)reading->from[edge]);
+        struct graph_node *to = table_get(&reading->nodes, (uintptr_t)reading->to[edge]);
         if (!from || !to)
             return false;
         to->waits_for++;
@@ -133,23 +134,23 @@ static bool link_edges(struct reading *reading)
     return true;
 }
 
-static bool append_in_order(struct reading *reading, struct plan *plan)
+static bool append_in_order(struct graph_reading *reading, struct plan *plan)
 {
     size_t done = 0;
 
-    TABLE_FOR_EACH(const struct node, node, &reading->nodes) {
+    TABLE_FOR_EACH(const struct graph_node, node, &reading->nodes) {
         if (!node->waits_for)
             table_put(&reading->ready, node->index, 0);
     }
     for (const void *first; (first = table_at_least(&reading->ready, 0)); done++) {
         CUgraphNode handle = reading->handles[table_key(first)];
-        const struct node *node = table_get(&reading->nodes, (uintptr_t)handle);
+        const struct graph_node *node = table_get(&reading->nodes, (uintptr_t)handle);
 
         table_remove(&reading->ready, node->index);
         if (!append_node(reading->call, handle, node->type, plan))
             return false;
         for (size_t edge = node->first_edge; edge; edge = reading->next_edge[edge - 1]) {
-            struct node *next = table_get(&reading->nodes, (uintptr_t)reading->to[edge - 1]);
+            struct graph_node *next = table_get(&reading->nodes, (uintptr_t)reading->to[edge - 1]);
             if (--next->waits_for == 0)
                 table_put(&reading->ready, next->index, 0);
         }
@@ -157,7 +158,7 @@ static bool append_in_order(struct reading *reading, struct plan *plan)
     return done == reading->node_count;
 }
 
-static bool read_edges_and_append(struct reading *reading, struct plan *plan)
+static bool read_edges_and_append(struct graph_reading *reading, struct plan *plan)
 {
     if (!ask_edges(reading, NULL))
         return false;
@@ -180,7 +181,7 @@ static bool read_edges_and_append(struct reading *reading, struct plan *plan)
 
 static bool read_graph(const struct call *call, CUgraph graph, struct plan *plan)
 {
-    struct reading reading = {.call = call, .graph = graph};
+    struct graph_reading reading = {.call = call, .graph = graph};
 
     if (!QUERY(call->real, cuGraphGetNodes, graph, NULL, &reading.node_count))
         return false;

@@ -91,7 +91,7 @@ static void after_update(const struct call *call, CUgraphExec handle, CUgraph gr
 
 /* The driver does not say which node ran out of memory, so one failure is recorded for the total
  * size. */
-static void account_refusal(const struct call *call, const struct plan *plan)
+static void account_failure(const struct call *call, const struct plan *plan)
 {
     const struct plan_step *first = NULL;
     uint64_t total = 0;
@@ -137,7 +137,7 @@ static void after_launch(const struct call *call, CUgraphExec handle, CUstream s
     if (!look_up(handle, &executable, false) || !plan->count)
         return;
     if (call->result == CUDA_ERROR_OUT_OF_MEMORY)
-        account_refusal(call, plan);
+        account_failure(call, plan);
     if (call->result || was_captured(call, stream))
         return;
 

@@ -42,21 +42,21 @@ struct wrapped *hook_by_request(const char *base_name, int version, bool per_thr
  *   RUNTIME(symbol, parameters, call)
  *
  * The compiler checks `parameters` against NVIDIA's prototype. `call` is the expression that serves
- * the hook, and in it `real` is the function that the program meant, and `layer` says whose it is.
+ * the hook, and in it `real` is the function that the program meant, and `api` says whose it is.
  */
 #define HOOK_TABLE(table, ROWS)                                                                    \
     ROWS(DRIVER_HOOK_, RUNTIME_HOOK_)                                                              \
     const struct hook *const table[] = {ROWS(ADDRESS_, ADDRESS_) NULL}
 
 #define ADDRESS_(name, ...) &name##_hook,
-#define DRIVER_HOOK_(...) HOOK_(CUresult, LAYER_DRIVER, __VA_ARGS__)
-#define RUNTIME_HOOK_(name, ...) HOOK_(cudaError_t, LAYER_RUNTIME, name, NULL, 0, __VA_ARGS__)
+#define DRIVER_HOOK_(...) HOOK_(CUresult, API_DRIVER, __VA_ARGS__)
+#define RUNTIME_HOOK_(name, ...) HOOK_(cudaError_t, API_RUNTIME, name, NULL, 0, __VA_ARGS__)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): declarations */
-#define HOOK_(type, its_layer, name, base, version, parameters, call)                              \
+#define HOOK_(type, its_api, name, base, version, parameters, call)                                \
     type name parameters;                                                                          \
     WRAP_SYMBOL(name, #name, NULL, type, parameters, ({                                            \
-                    __attribute__((unused)) const enum layer layer = its_layer;                    \
+                    __attribute__((unused)) const enum cuda_api api = its_api;                     \
                     call;                                                                          \
                 }))                                                                                \
     static const struct hook name##_hook = {&name##_wrapped, base, version};

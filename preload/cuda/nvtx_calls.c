@@ -188,7 +188,7 @@ CALLS(DEFINE)
 #define ROW(module, name, unfilled, ...)                                                           \
     {NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name, &name##_wrapped, (void *)unfilled},
 
-static const struct call {
+static const struct nvtx_call {
     NvtxCallbackModule module;
     unsigned id;
     struct wrapped *wrapped;
@@ -196,7 +196,8 @@ static const struct call {
 } calls[] = {CALLS(ROW)};
 
 /* NULL where the object's NVTX is too old to have the call. */
-static NvtxFunctionPointer *slot_of(NvtxGetExportTableFunc_t get_table, const struct call *call)
+static NvtxFunctionPointer *slot_of(NvtxGetExportTableFunc_t get_table,
+                                    const struct nvtx_call *call)
 {
     const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
     NvtxFunctionTable table;

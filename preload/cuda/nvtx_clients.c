@@ -9,7 +9,7 @@
 #include "base/memory.h"
 
 /* There are at most this many frames between the getenv hook and the function that starts NVTX. */
-#define MOST_FRAMES 8
+#define MAX_FRAMES 8
 
 /* The functions that start NVTX, for the most recent objects that do not set NVTX_STARTED. They are
  * remembered because another thread may still be inside one after the table has been
@@ -117,7 +117,7 @@ static bool keep_starter(uintptr_t function, uintptr_t object)
     return false;
 }
 
-struct walk {
+struct starter_search {
     const struct nvtx_globals *globals;
     unsigned frames;
     bool is_found;
@@ -125,20 +125,20 @@ struct walk {
 
 static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
-    struct walk *walk = argument;
+    struct starter_search *walk = argument;
     uintptr_t function = _Unwind_GetRegionStart(frame);
 
     walk->is_found =
         function &&
         ((walk->globals->progress == NVTX_FRESH && nvtx_has_call(walk->globals, function)) ||
          is_starter(function));
-    return walk->is_found || ++walk->frames == MOST_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
+    return walk->is_found || ++walk->frames == MAX_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 /* Until NVTX has started, its table holds the functions that start it. */
 static bool is_called_through_table(const struct nvtx_globals *globals)
 {
-    struct walk walk = {.globals = globals};
+    struct starter_search walk = {.globals = globals};
     struct own_work work = own_work_begin();
 
     _Unwind_Backtrace(look_at_frame, &walk);

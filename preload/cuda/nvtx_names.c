@@ -11,15 +11,15 @@
 #define BUCKET_BITS 10
 #define ARENA_SIZE (1 << 20)
 
-struct name {
-    const struct name *next;
+struct nvtx_name {
+    const struct nvtx_name *next;
     const void *domain, *handle;
     char text[];
 };
 
 /* Names are only added, at the head of a list, and never change once they are in it. The arena
  * takes memory only as it fills. */
-static const struct name *_Atomic buckets[1 << BUCKET_BITS];
+static const struct nvtx_name *_Atomic buckets[1 << BUCKET_BITS];
 static void *_Atomic arena_slot;
 static _Atomic size_t arena_used;
 
@@ -55,7 +55,7 @@ void *nvtx_handle_for(const char *text)
     return (void *)(uintptr_t)(hash ? hash : 1);
 }
 
-static const struct name *_Atomic *bucket_of(const void *handle)
+static const struct nvtx_name *_Atomic *bucket_of(const void *handle)
 {
     return &buckets[hash_slot((uintptr_t)handle, BUCKET_BITS)];
 }
@@ -65,7 +65,7 @@ const char *nvtx_kept_name(const void *domain, const void *handle)
 {
     const char *elsewhere = NULL;
 
-    for (const struct name *name = *bucket_of(handle); name; name = name->next) {
+    for (const struct nvtx_name *name = *bucket_of(handle); name; name = name->next) {
         if (name->handle == handle && name->domain == domain)
             return name->text;
         if (name->handle == handle)
@@ -76,8 +76,8 @@ const char *nvtx_kept_name(const void *domain, const void *handle)
 
 static void add(const void *domain, const void *handle, const char *text, size_t length)
 {
-    size_t size =
-        sizeof(struct name) + (length / _Alignof(struct name) + 1) * _Alignof(struct name);
+    size_t size = sizeof(struct nvtx_name) +
+                  (length / _Alignof(struct nvtx_name) + 1) * _Alignof(struct nvtx_name);
     size_t offset = atomic_fetch_add(&arena_used, size);
     char *arena = kept_on_fork(&arena_slot, ARENA_SIZE);
 
@@ -88,8 +88,8 @@ static void add(const void *domain, const void *handle, const char *text, size_t
         return;
     }
 
-    struct name *name = (struct name *)(arena + offset);
-    const struct name *_Atomic *bucket = bucket_of(handle);
+    struct nvtx_name *name = (struct nvtx_name *)(arena + offset);
+    const struct nvtx_name *_Atomic *bucket = bucket_of(handle);
     name->domain = domain;
     name->handle = handle;
     memcpy(name->text, text, length);

@@ -12,7 +12,7 @@
 /* The key of a device's pool for graphs. No real handle is this small. */
 #define GRAPH_POOL_KEY(device) ((uint64_t)(device) + 1)
 
-struct pool {
+struct cuda_pool {
     struct space_id space;
     bool is_created; /* by the program, so it lasts until it is destroyed */
 };
@@ -24,20 +24,21 @@ struct pools {
 
 static void *_Atomic pools_slot;
 
-static void note_pool(uint64_t handle, struct pool model)
+static void note_pool(uint64_t handle, struct cuda_pool model)
 {
     LOCKED(struct pools, pools, pools_slot);
-    struct pool *pool = pools && handle ? TABLE_PUT(&pools->known, handle, struct pool) : NULL;
+    struct cuda_pool *pool =
+        pools && handle ? TABLE_PUT(&pools->known, handle, struct cuda_pool) : NULL;
 
     if (pool)
-        *pool = (struct pool){model.space, model.is_created || pool->is_created};
+        *pool = (struct cuda_pool){model.space, model.is_created || pool->is_created};
 }
 
 /* Returns false if the pool is unknown. */
-static bool look_up(CUmemoryPool handle, struct pool *copy, bool forget)
+static bool look_up(CUmemoryPool handle, struct cuda_pool *copy, bool forget)
 {
     LOCKED(struct pools, pools, pools_slot);
-    const struct pool *pool = pools ? table_get(&pools->known, (uintptr_t)handle) : NULL;
+    const struct cuda_pool *pool = pools ? table_get(&pools->known, (uintptr_t)handle) : NULL;
 
     if (pool)
         *copy = *pool;
@@ -46,7 +47,7 @@ static bool look_up(CUmemoryPool handle, struct pool *copy, bool forget)
     return pool;
 }
 
-static bool is_on_device(const struct pool *pool, uint32_t device)
+static bool is_on_device(const struct cuda_pool *pool, uint32_t device)
 {
     return pool->space.kind == SPOOL_CUDA && pool->space.index == device;
 }
@@ -54,7 +55,8 @@ static bool is_on_device(const struct pool *pool, uint32_t device)
 void pools_note_graph(struct space_id space)
 {
     if (space.kind == SPOOL_CUDA)
-        note_pool(GRAPH_POOL_KEY(space.index), (struct pool){.space = space, .is_created = true});
+        note_pool(GRAPH_POOL_KEY(space.index),
+                  (struct cuda_pool){.space = space, .is_created = true});
 }
 
 void pools_forget_default(int device)
@@ -62,7 +64,7 @@ void pools_forget_default(int device)
     LOCKED(struct pools, pools, pools_slot);
     if (!pools)
         return;
-    TABLE_FOR_EACH(const struct pool, pool, &pools->known) {
+    TABLE_FOR_EACH(const struct cuda_pool, pool, &pools->known) {
         if (is_on_device(pool, device) && !pool->is_created)
             table_remove(&pools->known, table_key(pool));
     }
@@ -73,7 +75,7 @@ static bool has_pools(uint32_t device)
     LOCKED(struct pools, pools, pools_slot);
     if (!pools)
         return false;
-    TABLE_FOR_EACH(const struct pool, pool, &pools->known) {
+    TABLE_FOR_EACH(const struct cuda_pool, pool, &pools->known) {
         if (is_on_device(pool, device))
             return true;
     }
@@ -91,7 +93,7 @@ static void record_reserved(const struct call *call, struct space_id space)
 
     if (!pools || !relaxed.is_safe)
         return;
-    TABLE_FOR_EACH(const struct pool, pool, &pools->known) {
+    TABLE_FOR_EACH(const struct cuda_pool, pool, &pools->known) {
         cuuint64_t bytes = 0;
         int result = CUDA_SUCCESS;
 
@@ -132,14 +134,14 @@ static bool read_space(const struct call *call, uint64_t address, struct space_i
         *space = MANAGED_SPACE;
     else
         *space = type == CU_MEMORYTYPE_HOST ? PINNED_SPACE : device_space(call, device);
-    note_pool((uintptr_t)pool, (struct pool){.space = *space});
+    note_pool((uintptr_t)pool, (struct cuda_pool){.space = *space});
     return true;
 }
 
 static void account_pooled(const struct call *call, uint64_t address, uint64_t size,
                            CUmemoryPool handle, CUstream stream)
 {
-    struct pool pool;
+    struct cuda_pool pool;
 
     if (!is_worth_recording(call, size) || (address && was_captured(call, stream)))
         return;
@@ -163,7 +165,7 @@ static void account_pooled_free(const struct call *call, uint64_t address, CUstr
 static void after_creation(const struct call *call, uint64_t handle, int type, int place, int id)
 {
     CUmemLocation location = {.type = place, .id = id};
-    struct pool pool = {.is_created = true};
+    struct cuda_pool pool = {.is_created = true};
 
     /* A pool in an unknown location is not noted. The driver can still say where each of its blocks
      * lies. */
@@ -175,12 +177,12 @@ static void after_creation(const struct call *call, uint64_t handle, int type, i
  * current one. */
 static void after_default_pool(const struct call *call, uint64_t handle, int device)
 {
-    note_pool(handle, (struct pool){.space = device_space(call, device)});
+    note_pool(handle, (struct cuda_pool){.space = device_space(call, device)});
 }
 
 static void after_trim(const struct call *call, CUmemoryPool handle)
 {
-    struct pool pool;
+    struct cuda_pool pool;
 
     if (look_up(handle, &pool, false))
         pools_record_reserved(call, pool.space);
@@ -188,7 +190,7 @@ static void after_trim(const struct call *call, CUmemoryPool handle)
 
 /* The outermost hook has taken the pool out of the table, so only that hook gets here. It puts the
  * pool back if the call failed. */
-static void after_destruction(const struct call *call, CUmemoryPool handle, struct pool pool)
+static void after_destruction(const struct call *call, CUmemoryPool handle, struct cuda_pool pool)
 {
     if (call->result)
         note_pool((uintptr_t)handle, pool);
@@ -198,9 +200,9 @@ static void after_destruction(const struct call *call, CUmemoryPool handle, stru
 
 #define DESTROY(handle)                                                                            \
     ({                                                                                             \
-        struct pool pool;                                                                          \
+        struct cuda_pool pool;                                                                     \
         bool is_known = record_is_on() && look_up(handle, &pool, true);                            \
-        struct call call = {.real = real, .layer = layer, .result = real(handle)};                 \
+        struct call call = {.real = real, .api = api, .result = real(handle)};                     \
         if (is_known)                                                                              \
             after_destruction(&call, handle, pool);                                                \
         call.result;                                                                               \

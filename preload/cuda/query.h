@@ -101,7 +101,7 @@ static inline bool was_captured(const struct call *call, CUstream stream)
 {
     enum cudaStreamCaptureStatus status;
 
-    if (call->layer == LAYER_DRIVER || HAS_QUERY(call->real, cuStreamIsCapturing))
+    if (call->api == API_DRIVER || HAS_QUERY(call->real, cuStreamIsCapturing))
         return is_capturing(call->real, stream);
     return QUERY(call->real, cudaStreamIsCapturing, stream, &status) &&
            status != cudaStreamCaptureStatusNone;

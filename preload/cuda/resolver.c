@@ -6,7 +6,7 @@
 /* The newest CUDA whose ABIs the rows of the table were checked against. */
 #define NEWEST_KNOWN_VERSION 13000
 
-struct request {
+struct resolver_request {
     const char *base_name;
     int version;
     cuuint64_t flags;
@@ -15,7 +15,7 @@ struct request {
 };
 
 /* What the driver gives for the same request at the newest version that we know, or NULL. */
-static void *known_answer(const struct request *request)
+static void *known_answer(const struct resolver_request *request)
 {
     __typeof__(cuGetProcAddress_v2) *ask = request->resolver;
     if (!request->is_v2)
@@ -30,7 +30,7 @@ static void *known_answer(const struct request *request)
     return answer;
 }
 
-static void wrap_answer(const struct request *request, void **answer)
+static void wrap_answer(const struct resolver_request *request, void **answer)
 {
     if (!request->base_name || !answer || !*answer || !record_is_on())
         return;
@@ -52,7 +52,7 @@ static CUresult resolve_v1(__typeof__(cuGetProcAddress) *real, const char *name,
     CUresult result = real(name, answer, version, flags);
 
     if (result == CUDA_SUCCESS)
-        wrap_answer(&(struct request){name, version, flags, real, false}, answer);
+        wrap_answer(&(struct resolver_request){name, version, flags, real, false}, answer);
     return result;
 }
 
@@ -62,7 +62,7 @@ static CUresult resolve_v2(__typeof__(cuGetProcAddress_v2) *real, const char *na
     CUresult result = real(name, answer, version, flags, status);
 
     if (result == CUDA_SUCCESS)
-        wrap_answer(&(struct request){name, version, flags, real, true}, answer);
+        wrap_answer(&(struct resolver_request){name, version, flags, real, true}, answer);
     return result;
 }
 
@@ -80,7 +80,8 @@ static cudaError_t entry_point_by_version(__typeof__(cudaGetDriverEntryPointByVe
                                           cuuint64_t default_stream)
 {
     cudaError_t result = real(name, answer, version, flags, status);
-    struct request request = {name, (int)version, flags ? flags : default_stream, real, false};
+    struct resolver_request request = {name, (int)version, flags ? flags : default_stream, real,
+                                       false};
 
     if (result == cudaSuccess)
         wrap_answer(&request, answer);
@@ -110,7 +111,8 @@ static cudaError_t entry_point(__typeof__(cudaGetDriverEntryPoint) *real, const 
 
     if (result == cudaSuccess && record_is_on()) {
         int version = version_of_runtime(real);
-        struct request request = {name, version, flags ? flags : default_stream, real, false};
+        struct resolver_request request = {name, version, flags ? flags : default_stream, real,
+                                           false};
         wrap_answer(&request, answer);
     }
     return result;

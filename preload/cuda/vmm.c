@@ -133,7 +133,7 @@ static void end_release(uint64_t key, bool took_effect)
 
 static CUresult release(__typeof__(cuMemRelease) *real, uint64_t handle)
 {
-    struct call call = call_begin(LAYER_DRIVER, real, FREES);
+    struct call call = call_begin(API_DRIVER, real, FREES);
     uint64_t key = call.recording ? begin_release(handle) : 0;
     CUresult result = real(handle);
     bool took_effect = call_end(&call, result) && result == CUDA_SUCCESS;

@@ -91,14 +91,14 @@ struct attributes {
     bool retry_on_failure;
 };
 
-struct allocator {
+struct bfc_allocator {
     const void *_Atomic self; /* stored last, with release; readers use acquire */
     size_t (*allocated_size)(const void *self, const void *block);
     char name[64];
 };
 
 /* TensorFlow keeps its allocators until the process ends. */
-static struct allocator allocators[MAX_ALLOCATORS];
+static struct bfc_allocator allocators[MAX_ALLOCATORS];
 static _Atomic unsigned allocator_count;
 
 /* A virtual call can come from any library, but the vtable lies in the library that defines the
@@ -108,7 +108,7 @@ static const void *vtable_of(const void *self)
     return *(const void *const *)self;
 }
 
-static void ask_name(const void *self, struct allocator *allocator)
+static void ask_name(const void *self, struct bfc_allocator *allocator)
 {
     struct cxx_string (*get_name)(const void *) = framework_symbol(BFC_NAME, vtable_of(self));
 
@@ -129,7 +129,7 @@ static void ask_name(const void *self, struct allocator *allocator)
 }
 
 /* Two threads may both add the same allocator. That is harmless, because the entries are equal. */
-static const struct allocator *add_allocator(const void *self)
+static const struct bfc_allocator *add_allocator(const void *self)
 {
     unsigned index = atomic_load(&allocator_count);
 
@@ -140,7 +140,7 @@ static const struct allocator *add_allocator(const void *self)
         }
     } while (!atomic_compare_exchange_weak(&allocator_count, &index, index + 1));
 
-    struct allocator *allocator = &allocators[index];
+    struct bfc_allocator *allocator = &allocators[index];
     ask_name(self, allocator);
     allocator->allocated_size = framework_symbol(BFC_ALLOCATED_SIZE, vtable_of(self));
     if (!allocator->allocated_size)
@@ -151,7 +151,7 @@ static const struct allocator *add_allocator(const void *self)
 }
 
 /* NULL if its blocks are not to be recorded. */
-static const struct allocator *allocator_of(const void *self)
+static const struct bfc_allocator *allocator_of(const void *self)
 {
     unsigned count = atomic_load_explicit(&allocator_count, memory_order_relaxed);
 
@@ -164,7 +164,7 @@ static const struct allocator *allocator_of(const void *self)
     return add_allocator(self);
 }
 
-static struct space_id space_of(const struct allocator *allocator)
+static struct space_id space_of(const struct bfc_allocator *allocator)
 {
     return (struct space_id){.kind = SPOOL_TENSORFLOW, .name = allocator->name};
 }
@@ -176,7 +176,7 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
     ENTER(is_outermost);
     NAME_OPERATOR(is_outermost, vtable_of(self));
     void *block = real(self, alignment, bytes, attributes);
-    const struct allocator *allocator = allocator_of(self);
+    const struct bfc_allocator *allocator = allocator_of(self);
 
     if (allocator && block)
         record_alloc(space_of(allocator), (uintptr_t)block,
@@ -188,7 +188,7 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
 
 FRAMEWORK_HOOK(void, bfc_deallocate, BFC_DEALLOCATE, (void *self, void *block), (self, block))
 {
-    const struct allocator *allocator = block ? allocator_of(self) : NULL;
+    const struct bfc_allocator *allocator = block ? allocator_of(self) : NULL;
 
     if (allocator)
         record_free(space_of(allocator), (uintptr_t)block);

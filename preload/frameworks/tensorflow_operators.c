@@ -62,7 +62,7 @@ bool begin_tensorflow_operator(const void *framework)
 {
     if (!record_is_on() || settings.stacks == STACKS_NONE)
         return false;
-    borrow_calls();
+    borrow_stack();
 
     const union annotation *annotation = this_threads_annotation(framework);
     if (!annotation || !annotation->length)
@@ -80,16 +80,16 @@ bool begin_tensorflow_operator(const void *framework)
 
 static void end_loan(const uint64_t *loan)
 {
-    take_back_calls(*loan);
+    take_back_stack(*loan);
 }
 
-#define LEND_CALLS() __attribute__((cleanup(end_loan), unused)) uint64_t loan = lend_calls()
+#define LEND_STACK() __attribute__((cleanup(end_loan), unused)) uint64_t loan = lend_stack()
 
 FRAMEWORK_HOOK(void, execute, "TFE_Execute",
                (void *operation, void *results, int *result_count, void *status),
                (operation, results, result_count, status))
 {
-    LEND_CALLS();
+    LEND_STACK();
 
     real(operation, results, result_count, status);
 }
@@ -101,7 +101,7 @@ FRAMEWORK_HOOK(void, run_session, "TF_SessionRun",
                (session, options, inputs, input_values, input_count, outputs, output_values,
                 output_count, targets, target_count, metadata, status))
 {
-    LEND_CALLS();
+    LEND_STACK();
 
     real(session, options, inputs, input_values, input_count, outputs, output_values, output_count,
          targets, target_count, metadata, status);

@@ -10,7 +10,7 @@
 #include "symbols.h"
 
 #define NAME_PREFIX "aten::"
-#define MOST_FUNCTIONS 8192 /* PyTorch has about 3,000 */
+#define MAX_FUNCTIONS 8192 /* PyTorch has about 3,000 */
 #define CALLER_BITS 12
 
 static struct operator_code *functions;
@@ -25,7 +25,7 @@ static void list_if_dispatcher(const char *symbol, uintptr_t start, size_t size)
     const size_t prefix = sizeof(AT_DISPATCHER_PREFIX) - 1;
     size_t length = 0;
 
-    if (strncmp(symbol, AT_DISPATCHER_PREFIX, prefix) != 0 || function_count == MOST_FUNCTIONS)
+    if (strncmp(symbol, AT_DISPATCHER_PREFIX, prefix) != 0 || function_count == MAX_FUNCTIONS)
         return;
     for (symbol += prefix; *symbol >= '0' && *symbol <= '9'; symbol++)
         length = 10 * length + (size_t)(*symbol - '0');
@@ -39,7 +39,7 @@ void list_torch_code(const struct object *library)
 {
     static void *_Atomic memory;
 
-    functions = kept_on_fork(&memory, MOST_FUNCTIONS * sizeof(*functions));
+    functions = kept_on_fork(&memory, MAX_FUNCTIONS * sizeof(*functions));
     if (!functions)
         return;
     object_list_functions(library, list_if_dispatcher);

@@ -40,7 +40,7 @@ static struct {
 /* An asynchronous range, such as a collective's, is not the work of the thread that starts it. */
 __attribute__((used)) static void begin_range(const void *range)
 {
-    end_torch_callback_overhead();
+    torch_overhead_end();
     if (!torch.is_async(range))
         torch_range_begin(range, torch.name_of(range));
 }
@@ -60,13 +60,13 @@ __attribute__((used)) static void begin_operator(const void *range)
         begin_range(range);
         return;
     }
-    end_torch_callback_overhead();
+    torch_overhead_end();
 
     const char *name = torch.name_of(range);
     size_t length = strlen(name);
 
     if (length > prefix && !memcmp(name, BACKWARD_PREFIX, prefix)) {
-        borrow_calls();
+        borrow_stack();
         operator_begin(name + prefix, length - prefix, OPERATOR_BACKWARD, range);
     } else {
         bool has_gradient = operator_is_under_way() || torch.gradients_are_on();
@@ -106,7 +106,7 @@ static bool add_callbacks(const struct object *object)
     if (settings.stacks == STACKS_AUTO)
         list_torch_code(object);
     record_unmute(was_muted);
-    watch_torch_callback_overhead(object, torch.gradients_are_on);
+    torch_overhead_init(object, torch.gradients_are_on);
     return true;
 }
 
@@ -134,6 +134,6 @@ WRAP_SYMBOL(init_threads, AT_INIT_THREADS, NULL, void, (void), (real(), watch_to
  * stayed the same across releases, unlike those of the functions around it. */
 FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine), (engine))
 {
-    lend_calls_from_now_on();
+    lend_stack_from_now_on();
     real(engine);
 }

@@ -13,19 +13,19 @@
 
 /* Ranges that are nested deeper than this are left out. */
 #define MOST_RANGES 16
-#define MOST_STRAYS 64
+#define MAX_REMOTE_ENDS 64
 
 /* If a range ends while another is open inside it, as a suspended generator's can, its entry
  * becomes 0. It ends in the trace when the inner range does. */
 static THREAD_LOCAL struct {
     uint32_t open[MOST_RANGES];
     uint32_t update; /* the outermost optimizer's step */
-    uint32_t depth, strays_seen;
+    uint32_t depth, remote_ends_seen;
 } ranges;
 
 /* The latest ranges that ended on a different thread from the one that began them. */
-static _Atomic uint32_t strays[MOST_STRAYS];
-static _Atomic uint32_t stray_count;
+static _Atomic uint32_t remote_ends[MAX_REMOTE_ENDS];
+static _Atomic uint32_t remote_end_count;
 
 /* Shortens a range's address to 32 bits, because thread-local storage is scarce. Two ranges share a
  * tag only if they lie a multiple of 16 GiB apart, and no tag is 0. */
@@ -49,14 +49,14 @@ static bool close_range(uint32_t range)
     return level;
 }
 
-static void close_strays(void)
+static void close_remote_ends(void)
 {
-    uint32_t count = atomic_load(&stray_count);
+    uint32_t count = atomic_load(&remote_end_count);
 
-    if (count - ranges.strays_seen > MOST_STRAYS)
-        ranges.strays_seen = count - MOST_STRAYS;
-    while (ranges.strays_seen != count)
-        close_range(atomic_load(&strays[ranges.strays_seen++ % MOST_STRAYS]));
+    if (count - ranges.remote_ends_seen > MAX_REMOTE_ENDS)
+        ranges.remote_ends_seen = count - MAX_REMOTE_ENDS;
+    while (ranges.remote_ends_seen != count)
+        close_range(atomic_load(&remote_ends[ranges.remote_ends_seen++ % MAX_REMOTE_ENDS]));
 }
 
 /* The range's name gives only the optimizer's class, and a program may have several optimizers of
@@ -74,7 +74,7 @@ void torch_range_begin(const void *address, const char *name)
 {
     uint32_t range = tag_of(address);
 
-    close_strays();
+    close_remote_ends();
     if (!ranges.update && !strncmp(name, STEP_PREFIX, sizeof(STEP_PREFIX) - 1)) {
         ranges.update = range;
         operators_set_traits(OPERATOR_IN_UPDATE);
@@ -91,9 +91,9 @@ void torch_range_end(const void *address)
 {
     uint32_t range = tag_of(address);
 
-    close_strays();
+    close_remote_ends();
     if (!close_range(range))
-        atomic_store(&strays[atomic_fetch_add(&stray_count, 1) % MOST_STRAYS], range);
+        atomic_store(&remote_ends[atomic_fetch_add(&remote_end_count, 1) % MAX_REMOTE_ENDS], range);
     if (range == ranges.update) {
         ranges.update = 0;
         operators_set_traits(0);

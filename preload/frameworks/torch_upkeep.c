@@ -12,7 +12,7 @@
 #include "torch_code.h"
 
 /* The start of an at::RecordFunction, which is a small vector of the callbacks that it will run. */
-struct range {
+struct record_function {
     const void *vtable, *callbacks;
     uint32_t count, capacity;
     char first_callback[];
@@ -41,7 +41,7 @@ static _Atomic uint64_t latest_handle;
 /* The thread is muted while PyTorch prepares a range that has not begun yet. */
 static THREAD_LOCAL bool is_naming;
 
-void watch_torch_callback_overhead(const struct object *library, bool (*has_gradients)(void))
+void torch_overhead_init(const struct object *library, bool (*has_gradients)(void))
 {
     library_start = library->start;
     library_size = library->end - library->start;
@@ -53,7 +53,7 @@ void watch_torch_callback_overhead(const struct object *library, bool (*has_grad
         thread_has_callbacks = framework_symbol(AT_THREAD_HAS_CALLBACKS, library->dynamic);
 }
 
-void end_torch_callback_overhead(void)
+void torch_overhead_end(void)
 {
     if (unlikely(is_naming)) {
         is_naming = false;
@@ -72,7 +72,7 @@ static bool listens_alone(void)
  * before it checks, because a thread's first check can allocate. */
 static bool mute_if_alone(void)
 {
-    end_torch_callback_overhead();
+    torch_overhead_end();
     if (!enter_hook())
         return false;
     if (listens_alone())
@@ -127,7 +127,7 @@ FRAMEWORK_HOOK(void, set_thread_callbacks, AT_SET_THREAD_CALLBACKS,
 }
 
 /* If a release has changed the struct's layout, this returns false. */
-static bool has_one_callback(const struct range *range)
+static bool has_one_callback(const struct record_function *range)
 {
     return range->callbacks == range->first_callback && range->count == 1;
 }
@@ -136,15 +136,15 @@ static bool has_one_callback(const struct range *range)
  * libtorch_cpu's macros and Python's record_function() only build the name and list the inputs.
  * Other callers do the program's own work then, as autograd.Function does, or begin the range on
  * another thread, as collectives do. */
-static bool begins_at_once(const struct range *range, const void *maker)
+static bool begins_at_once(const struct record_function *range, const void *maker)
 {
     if (is_on_the_stack(range))
         return all_use_macros || (uintptr_t)maker - library_start < library_size;
     return python_is_called_by("/autograd/profiler.py", "__enter__");
 }
 
-FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, uint8_t scope),
-               (range, scope))
+FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR,
+               (struct record_function * range, uint8_t scope), (range, scope))
 {
     UNMUTES bool has_muted = mute_if_alone();
 
@@ -159,7 +159,7 @@ FRAMEWORK_HOOK(void, make_range, AT_RANGE_CONSTRUCTOR, (struct range * range, ui
 static void end_naming(const bool *is_under_way)
 {
     (void)is_under_way;
-    end_torch_callback_overhead();
+    torch_overhead_end();
 }
 
 /* A std::variant of a name and a schema. */
@@ -180,9 +180,9 @@ BEGINNING_HOOK(begin_with_text, AT_RANGE_BEGIN_TEXT, const char *)
 BEGINNING_HOOK(begin_with_variant, AT_RANGE_BEGIN_VARIANT, struct description)
 
 /* An exception can end a range before it has begun. */
-FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct range * range), (range))
+FRAMEWORK_HOOK(void, destroy_range, AT_RANGE_DESTRUCTOR, (struct record_function * range), (range))
 {
-    end_torch_callback_overhead();
+    torch_overhead_end();
     real(range);
 }
 
@@ -210,7 +210,7 @@ FRAMEWORK_HOOK(void *, callbacks_for, AT_STEP_CALLBACKS, (void *result, uint8_t 
                (result, scope))
 {
     static THREAD_LOCAL bool has_copied;
-    end_torch_callback_overhead();
+    torch_overhead_end();
 
     UNMUTES bool has_muted = false;
     bool can_spare = scope == SCOPE_OPERATOR &&

@@ -25,10 +25,10 @@ struct callback {
 };
 
 /* Call it once, when memtrace's callbacks are registered with this libtorch_cpu. */
-void watch_torch_callback_overhead(const struct object *library, bool (*has_gradients)(void));
+void torch_overhead_init(const struct object *library, bool (*has_gradients)(void));
 
 /* Each start callback calls this first. */
-void end_torch_callback_overhead(void);
+void torch_overhead_end(void);
 
 /* Whether a RecordFunction is a local variable of one of the nearest callers, as an operator's is.
  * One that Python code has opened lies on the heap instead, and need not nest. */

@@ -15,7 +15,7 @@
 /* RTLD_DI_PHDR, which headers before glibc 2.36 lack. */
 #define REQUEST_SEGMENTS 11
 
-struct entry {
+struct object_entry {
     /* Odd while the entry describes an object. A reader that sees it change drops what it read. */
     _Atomic uint32_t sequence;
     atomic_bool has_started, is_kept, is_held;
@@ -24,13 +24,13 @@ struct entry {
 };
 
 /* Entries never move, and blocks are never given back. */
-static struct block {
-    struct entry entries[ENTRIES_PER_BLOCK];
-    struct block *_Atomic next;
+static struct object_block {
+    struct object_entry entries[ENTRIES_PER_BLOCK];
+    struct object_block *_Atomic next;
 } first_block;
 
-struct cursor {
-    struct block *block;
+struct object_cursor {
+    struct object_block *block;
     unsigned index;
 };
 
@@ -41,28 +41,28 @@ static atomic_bool has_missed_a_change;
 
 extern const ElfW(Dyn) own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
 
-static struct entry *next_entry(struct cursor *cursor)
+static struct object_entry *next_entry(struct object_cursor *cursor)
 {
     if (cursor->block && cursor->index == ENTRIES_PER_BLOCK)
-        *cursor = (struct cursor){cursor->block->next, 0};
+        *cursor = (struct object_cursor){cursor->block->next, 0};
     return cursor->block ? &cursor->block->entries[cursor->index++] : NULL;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declaration */
 #define FOR_EACH_ENTRY(name)                                                                       \
-    struct cursor name##_cursor = {&first_block, 0};                                               \
-    for (struct entry * name; (name = next_entry(&name##_cursor));)
+    struct object_cursor name##_cursor = {&first_block, 0};                                        \
+    for (struct object_entry * name; (name = next_entry(&name##_cursor));)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static bool is_in_use(const struct entry *entry)
+static bool is_in_use(const struct object_entry *entry)
 {
     return entry->sequence % 2;
 }
 
 /* ---- Questions */
 
-static struct entry *find(bool (*matches)(const struct object *, const void *), const void *key,
-                          struct object *found)
+static struct object_entry *find(bool (*matches)(const struct object *, const void *),
+                                 const void *key, struct object *found)
 {
     FOR_EACH_ENTRY(entry)
     {
@@ -109,7 +109,7 @@ uint64_t objects_generation(void)
 
 void keep_loaded(const void *address)
 {
-    struct entry *entry = find(object_holds, address, NULL);
+    struct object_entry *entry = find(object_holds, address, NULL);
 
     if (entry && !entry->object.is_program)
         entry->is_kept = true;
@@ -143,7 +143,7 @@ void objects_hold_kept(void)
 
 bool object_awaits_init(const void *address)
 {
-    const struct entry *entry = find(object_holds, address, NULL);
+    const struct object_entry *entry = find(object_holds, address, NULL);
 
     if (entry && entry->has_started)
         has_missed_a_change = true;
@@ -152,7 +152,7 @@ bool object_awaits_init(const void *address)
 
 void object_note_init(const void *address)
 {
-    struct entry *entry = find(object_holds, address, NULL);
+    struct object_entry *entry = find(object_holds, address, NULL);
 
     if (entry)
         entry->has_started = true;
@@ -207,7 +207,7 @@ static void describe(struct object *object, struct link_map *map, bool is_before
     }
 }
 
-static bool describes(const struct entry *entry, const struct link_map *map)
+static bool describes(const struct object_entry *entry, const struct link_map *map)
 {
     const struct object *object = &entry->object;
 
@@ -216,22 +216,22 @@ static bool describes(const struct entry *entry, const struct link_map *map)
 }
 
 /* The table is mostly in the loader's order, so a search starts where the last one ended. */
-static struct entry *entry_of(const struct link_map *map, struct cursor *cursor)
+static struct object_entry *entry_of(const struct link_map *map, struct object_cursor *cursor)
 {
-    for (int round = 0; round < 2; round++) {
-        for (struct entry *entry; (entry = next_entry(cursor));) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (struct object_entry *entry; (entry = next_entry(cursor));) {
             if (describes(entry, map))
                 return entry;
         }
-        *cursor = (struct cursor){&first_block, 0};
+        *cursor = (struct object_cursor){&first_block, 0};
     }
     return NULL;
 }
 
 /* NULL if there is no memory. */
-static struct entry *unused_entry(void)
+static struct object_entry *unused_entry(void)
 {
-    for (struct block *block = &first_block; block; block = block->next) {
+    for (struct object_block *block = &first_block; block; block = block->next) {
         for (size_t index = 0; index < ENTRIES_PER_BLOCK; index++) {
             if (!is_in_use(&block->entries[index]))
                 return &block->entries[index];
@@ -244,7 +244,7 @@ static struct entry *unused_entry(void)
 
 static void add(struct link_map *map, bool is_before_us)
 {
-    struct entry *entry = unused_entry();
+    struct object_entry *entry = unused_entry();
 
     if (!entry) {
         record_loss("There was no memory for the list of libraries, so the calls of CUDA or of a "
@@ -272,11 +272,11 @@ static struct link_map *first_map(void)
 /* Returns whether any object was dropped. */
 static bool drop_unloaded(void (*forget)(const struct object *))
 {
-    struct cursor cursor = {&first_block, 0};
+    struct object_cursor cursor = {&first_block, 0};
     bool are_all_new = atomic_exchange(&has_missed_a_change, false), has_dropped = false;
 
     for (const struct link_map *map = first_map(); map; map = map->l_next) {
-        struct entry *listed = entry_of(map, &cursor);
+        struct object_entry *listed = entry_of(map, &cursor);
 
         if (listed)
             listed->is_listed = true;
@@ -296,7 +296,7 @@ static bool drop_unloaded(void (*forget)(const struct object *))
 
 void objects_update(void (*forget)(const struct object *))
 {
-    struct cursor cursor = {&first_block, 0};
+    struct object_cursor cursor = {&first_block, 0};
     bool has_changed = drop_unloaded(forget), is_before_us = true;
 
     for (struct link_map *map = first_map(); map; map = map->l_next) {

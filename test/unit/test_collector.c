@@ -58,7 +58,7 @@ static void add_record(int thread_buffer, uint64_t stamp, enum spool_kind kind,
 
 static struct trace_reader *collect(void)
 {
-    struct spool_job job = {.first_fix = {1000, 1000}};
+    struct spool_job job = {.first_point = {1000, 1000}};
     struct frame_index index = {0};
     char path[] = "spool-XXXXXX";
     int folder = mkdtemp(path) ? open(path, O_RDONLY) : -1, trace = memfd_create("trace", 0);
@@ -66,7 +66,7 @@ static struct trace_reader *collect(void)
     uint64_t first_sequence;
 
     assert_true(write_at(fd, &file, sizeof(file), 0));
-    assert_null(salvage_spool(&job, folder, trace, &first_sequence));
+    assert_null(recover_spool(&job, folder, trace, &first_sequence));
     unlinkat(folder, PROCESS_PREFIX "1", 0);
     rmdir(path);
     close(fd);
@@ -236,12 +236,12 @@ static void pools_past_the_limit_are_counted_as_lost(void **state)
 
 static void the_timeline_keeps_its_rate_across_a_suspend(void **state)
 {
-    struct timeline timeline = {0};
+    struct stamp_timeline timeline = {0};
 
     (void)state;
-    timeline_anchor(&timeline, (struct clock_fix){15 * NS_PER_SECOND, 5 * NS_PER_SECOND});
+    timeline_anchor(&timeline, (struct clock_point){15 * NS_PER_SECOND, 5 * NS_PER_SECOND});
     assert_in_range(timeline_us(&timeline, 3 * NS_PER_SECOND), 999999, 1000001);
-    timeline_anchor(&timeline, (struct clock_fix){600, 9 * NS_PER_SECOND});
+    timeline_anchor(&timeline, (struct clock_point){600, 9 * NS_PER_SECOND});
     assert_in_range(timeline_us(&timeline, 600 + 3 * NS_PER_SECOND), 9999999, 10000001);
 }
 

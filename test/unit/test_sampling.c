@@ -24,11 +24,11 @@ static int make_root(void **state)
     return !mkdtemp(root);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *smaps)
 {
     (void)status;
     (void)kind;
-    (void)walk;
+    (void)smaps;
     return remove(path);
 }
 
@@ -218,14 +218,14 @@ static void the_split_follows_a_simulated_process(void **state)
 
 static uint64_t most_kept_of(const uint64_t *levels, size_t count, uint64_t each_us)
 {
-    struct kept_watch watch = {0};
+    struct retention_watch watch = {0};
     struct resident_sample most = {0};
 
     for (uint64_t us = 0; us < count * each_us; us += 10000) {
         uint64_t kept = levels[us / each_us];
         struct resident_sample sample = {.time_us = us, .kept = kept, .host = 1000 - kept};
 
-        watch_kept(&watch, &sample, us, &most);
+        watch_retention(&watch, &sample, us, &most);
     }
     return most.kept;
 }
@@ -252,11 +252,12 @@ static void the_job_counts_a_brief_peak_that_only_a_walk_met(void **state)
 
     (void)state;
     share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = MIB}, 1, true);
-    share_sum_up(&collector, (struct departures){0});
-    share_take_walk(member, &(struct proc_walk){.anonymous = 40 * MIB, .pss_anonymous = 40 * MIB});
+    share_sum_up(&collector, (struct ended_shares){0});
+    share_take_smaps(member,
+                     &(struct proc_smaps){.anonymous = 40 * MIB, .pss_anonymous = 40 * MIB});
     share_take_status(member, &(struct proc_status){.anonymous = MIB, .high_water = 40 * MIB}, 2,
                       true);
-    share_sum_up(&collector, (struct departures){0});
+    share_sum_up(&collector, (struct ended_shares){0});
     assert_int_equal(collector.job.resident.totals.peak_pss, 40 * MIB);
 }
 

@@ -100,9 +100,9 @@ static void forked_workers_add_to_the_bound_and_not_to_the_peak(void **state)
     for (size_t i = 0; i < COUNT_OF(job->processes); i++) {
         job->processes[i].ledger.resident.totals.inherited_at_fork = i ? 49 * MIB : 0;
         take(&job->processes[i], AS_LISTED, false);
-        assert_false(share_needs_walks(&job->processes[i], false));
+        assert_false(share_needs_smaps(&job->processes[i], false));
     }
-    share_sum_up(&job->collector, (struct departures){0});
+    share_sum_up(&job->collector, (struct ended_shares){0});
     assert_int_equal(totals->peak_pss, 147 * MIB);
     assert_int_equal(totals->most_rss, 3 * (147 * MIB));
 }
@@ -116,7 +116,7 @@ static void what_a_worker_gains_may_be_its_parents_files(void **state)
     worker->sampled.kinds.file = 0;
     take(job->processes, AS_LISTED, false);
     assert_int_equal(take(worker, AS_LISTED, false).unknown, 56 * MIB);
-    share_sum_up(&job->collector, (struct departures){0});
+    share_sum_up(&job->collector, (struct ended_shares){0});
     assert_int_equal(job->collector.job.resident.totals.peak_pss, 147 * MIB);
 }
 
@@ -130,7 +130,7 @@ static void a_missed_peak_is_bounded_by_the_best_figure_there_is(void **state)
         job->hosts[i].peak.bytes = 1000 * MIB;
         take(&job->processes[i], AS_LISTED, false);
     }
-    share_sum_up(&job->collector, (struct departures){0});
+    share_sum_up(&job->collector, (struct ended_shares){0});
     take(exited, AS_LISTED OWN_HIGH_WATER_LINE "409600 kB\n", false);
     take(after_exec, AS_LISTED OWN_CEILING_LINE "512000 kB\n", false);
 

@@ -5,8 +5,8 @@
 #include "base/sorting.h"
 #include "collect/family/untraced_memory.h"
 
-#define MOST_GENERATIONS 64
-#define ROUND_US 100000 /* longer than one poll of the collector usually takes */
+#define MAX_GENERATIONS 64
+#define SLOW_POLL_US 100000 /* longer than one poll of the collector usually takes */
 
 /* An ended descendant stays in the list for this long, and for as long as it is a zombie, so that
  * its orphans and its wait status can still be matched with it. */
@@ -46,9 +46,10 @@ void descendant_end(struct collector *collector, struct descendant *descendant)
         return;
     descendant->record.flags |= UNTRACED_HAS_ENDED;
     descendant->record.end_us = most_of(collector->timeline.anchor_us, descendant->record.start_us);
-    if (!descendant->is_read && descendant->record.end_us - descendant->record.start_us > ROUND_US)
+    if (!descendant->is_read &&
+        descendant->record.end_us - descendant->record.start_us > SLOW_POLL_US)
         descendant->record.flags |= UNTRACED_IS_UNWATCHED;
-    descendant->ended_ns = collector->family->last_end_ns = round_ns(collector);
+    descendant->ended_ns = collector->family->last_end_ns = poll_time_ns(collector);
     descendant->share = (struct resident_sample){0};
 }
 
@@ -125,7 +126,7 @@ static struct descendant *find_shell(const struct collector *collector,
     const struct family *family = collector->family;
     /* A child that the search found has the time of that poll, which may be a little before its
      * real start. */
-    uint64_t since_us = excess_of(timeline_us(&collector->timeline, event->stamp), ROUND_US);
+    uint64_t since_us = excess_of(timeline_us(&collector->timeline, event->stamp), SLOW_POLL_US);
 
     for (size_t i = family->descendants.count; i--;) {
         struct descendant *child = &family->descendants.items[i];
@@ -222,7 +223,7 @@ void descendants_note_member(struct family *family, const struct tracked *proces
 {
     struct descendant *ancestor = descendant_with(family, process->ledger.ppid);
 
-    for (int i = 0; ancestor && i < MOST_GENERATIONS; i++) {
+    for (int i = 0; ancestor && i < MAX_GENERATIONS; i++) {
         ancestor->has_traced_descendant = true;
         ancestor = descendant_with(family, ancestor->record.ppid);
     }
@@ -232,7 +233,7 @@ static void tell_ancestors(struct family *family, const struct descendant *desce
 {
     struct descendant *ancestor = descendant_with(family, descendant->record.ppid);
 
-    for (int i = 0; ancestor && i < MOST_GENERATIONS; i++) {
+    for (int i = 0; ancestor && i < MAX_GENERATIONS; i++) {
         if (descendant->record.peak_bytes >= ancestor->largest_bytes) {
             ancestor->largest_pid = descendant->record.pid;
             ancestor->largest_bytes = descendant->record.peak_bytes;
@@ -283,11 +284,12 @@ static size_t keep_largest(struct untraced_process *records, size_t count)
 
 static bool is_done_with(const struct collector *collector, struct descendant *descendant)
 {
-    if (!has_ended(descendant) || round_ns(collector) - descendant->ended_ns < KEPT_AFTER_END_NS)
+    if (!has_ended(descendant) ||
+        poll_time_ns(collector) - descendant->ended_ns < KEPT_AFTER_END_NS)
         return false;
     if (descendant->is_reaped || kill((pid_t)descendant->record.pid, 0) != 0)
         return true;
-    descendant->ended_ns = round_ns(collector);
+    descendant->ended_ns = poll_time_ns(collector);
     return false;
 }
 

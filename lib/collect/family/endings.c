@@ -31,18 +31,18 @@ struct pidfd_facts {
 /* A traced parent logs its child's status itself. So a pidfd, which costs a descriptor, is opened
  * only for other processes. */
 void endings_begin(const struct collector *collector, const struct tracked *process,
-                   struct relative *relative)
+                   struct family_member *member)
 {
-    relative->pidfd = -1;
+    member->pidfd = -1;
     if (!collector->recovering && has_job_pids(collector, process) && !process->dead_stamp &&
         !living_member(collector, process->ledger.ppid))
-        relative->pidfd = pid_watch_open(process->ledger.pid).pidfd;
+        member->pidfd = pid_watch_open(process->ledger.pid).pidfd;
 }
 
-void endings_forget(struct relative *relative)
+void endings_forget(struct family_member *member)
 {
-    if (relative->pidfd >= 0)
-        close(relative->pidfd);
+    if (member->pidfd >= 0)
+        close(member->pidfd);
 }
 
 /* 0 if it is unknown. */
@@ -52,39 +52,39 @@ static uint32_t group_of(const struct collector *collector, uint32_t pid)
         const struct tracked *process = collector->processes.items[i];
 
         if (process->ledger.pid == pid)
-            return relative_of(collector, process)->group;
+            return family_member_of(collector, process)->group;
     }
     return 0;
 }
 
 static bool reaches(const struct collector *collector, const struct family_event *event,
-                    uint32_t pid, const struct relative *relative)
+                    uint32_t pid, const struct family_member *member)
 {
     uint32_t group = event->pid ? 0U - (uint32_t)event->pid : group_of(collector, event->actor);
 
     if (event->pid > 0)
         return (uint32_t)event->pid == pid;
     return event->pid == -1 ? event->actor != pid
-                            : group && (group == pid || group == relative->group);
+                            : group && (group == pid || group == member->group);
 }
 
 static void take_events(const struct collector *collector, const struct family_events *events,
-                        const struct tracked *process, struct relative *relative)
+                        const struct tracked *process, struct family_member *member)
 {
     uint32_t pid = process->ledger.pid;
 
-    for (size_t i = 0; i < events->list.count && !relative->reaped_stamp; i++) {
+    for (size_t i = 0; i < events->list.count && !member->reaped_stamp; i++) {
         const struct family_event *event = &events->list.items[i];
 
         if (event->stamp < process->spool.header->start_stamp)
             continue;
         if (event->kind == FAMILY_REAPED && (uint32_t)event->pid == pid) {
-            relative->has_status = true;
-            relative->wait_status = event->value;
-            relative->reaped_stamp = event->stamp;
-        } else if (event->kind == FAMILY_SIGNAL && event->value < COUNT_OF(relative->sent) &&
-                   reaches(collector, event, pid, relative)) {
-            struct sent_signal *sent = &relative->sent[event->value];
+            member->has_status = true;
+            member->wait_status = event->value;
+            member->reaped_stamp = event->stamp;
+        } else if (event->kind == FAMILY_SIGNAL && event->value < COUNT_OF(member->sent) &&
+                   reaches(collector, event, pid, member)) {
+            struct sent_signal *sent = &member->sent[event->value];
 
             /* A signal that the process sends to itself does not replace the earlier sender. Python
              * exits after a SIGINT by sending itself that signal. */
@@ -104,20 +104,20 @@ static bool may_inspect(uint32_t pid)
     return readlink(path, target, sizeof(target)) > 0;
 }
 
-static void ask_kernel(const struct family *family, uint32_t pid, struct relative *relative)
+static void ask_kernel(const struct family *family, uint32_t pid, struct family_member *member)
 {
     struct pidfd_facts facts = {.mask = PIDFD_FACT_EXIT};
     struct proc_stat stat;
 
     if (family->can_read_proc && proc_read_stat(pid, &stat) && stat.flags) {
-        relative->was_replaced = !(stat.flags & TASK_IS_EXITING);
-        relative->has_status = !relative->was_replaced && (stat.wait_status || may_inspect(pid));
-        relative->wait_status = stat.wait_status;
+        member->was_replaced = !(stat.flags & TASK_IS_EXITING);
+        member->has_status = !member->was_replaced && (stat.wait_status || may_inspect(pid));
+        member->wait_status = stat.wait_status;
     }
-    if (!relative->has_status && relative->pidfd >= 0 &&
-        ioctl(relative->pidfd, PIDFD_GET_FACTS, &facts) == 0 && facts.mask & PIDFD_FACT_EXIT) {
-        relative->has_status = true;
-        relative->wait_status = facts.wait_status;
+    if (!member->has_status && member->pidfd >= 0 &&
+        ioctl(member->pidfd, PIDFD_GET_FACTS, &facts) == 0 && facts.mask & PIDFD_FACT_EXIT) {
+        member->has_status = true;
+        member->wait_status = facts.wait_status;
     }
 }
 
@@ -128,16 +128,16 @@ static bool may_be_logged(const struct collector *collector, const struct tracke
 }
 
 static void find_status(const struct collector *collector, const struct tracked *process,
-                        struct relative *relative, uint64_t deadline_ns)
+                        struct family_member *member, uint64_t deadline_ns)
 {
     struct family_events events = {0};
 
     for (;;) {
-        if (!relative->has_status && !collector->recovering)
-            ask_kernel(collector->family, process->ledger.pid, relative);
+        if (!member->has_status && !collector->recovering)
+            ask_kernel(collector->family, process->ledger.pid, member);
         log_peek(&collector->family->log, &events);
-        take_events(collector, &events, process, relative);
-        if (relative->has_status || relative->was_replaced || collector->recovering ||
+        take_events(collector, &events, process, member);
+        if (member->has_status || member->was_replaced || collector->recovering ||
             !may_be_logged(collector, process) || system_ns() >= deadline_ns)
             break;
         sys_sleep(NS_PER_MS);
@@ -146,13 +146,13 @@ static void find_status(const struct collector *collector, const struct tracked 
 }
 
 static uint32_t latest_signal(const struct collector *collector, const struct tracked *process,
-                              const struct relative *relative)
+                              const struct family_member *member)
 {
     static const uint32_t surest_first[] = {SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     uint64_t end_us = timeline_us(&collector->timeline, estimate_ending(collector, process));
 
     for (size_t i = 0; i < COUNT_OF(surest_first); i++) {
-        const struct sent_signal *sent = &relative->sent[surest_first[i]];
+        const struct sent_signal *sent = &member->sent[surest_first[i]];
 
         if (sent->sender &&
             (surest_first[i] == SIGKILL ||
@@ -163,24 +163,24 @@ static uint32_t latest_signal(const struct collector *collector, const struct tr
 }
 
 static void examine_death(struct collector *collector, const struct tracked *process,
-                          struct relative *relative, uint64_t deadline_ns)
+                          struct family_member *member, uint64_t deadline_ns)
 {
     uint32_t pid = process->ledger.pid;
 
-    relative->is_examined = true;
+    member->is_examined = true;
     if (joined_with(collector->family, pid)->start_stamp > process->spool.header->start_stamp) {
-        relative->was_replaced = true;
+        member->was_replaced = true;
         return;
     }
-    find_status(collector, process, relative, deadline_ns);
-    if (relative->was_replaced)
+    find_status(collector, process, member, deadline_ns);
+    if (member->was_replaced)
         descendant_add(collector, pid, process->ledger.ppid);
-    else if (!relative->has_status)
-        relative->signal = latest_signal(collector, process, relative);
-    else if (WIFSIGNALED(relative->wait_status))
-        relative->signal = WTERMSIG(relative->wait_status);
-    if (relative->signal < COUNT_OF(relative->sent))
-        relative->sender = relative->signal ? relative->sent[relative->signal].sender : 0;
+    else if (!member->has_status)
+        member->signal = latest_signal(collector, process, member);
+    else if (WIFSIGNALED(member->wait_status))
+        member->signal = WTERMSIG(member->wait_status);
+    if (member->signal < COUNT_OF(member->sent))
+        member->sender = member->signal ? member->sent[member->signal].sender : 0;
 }
 
 void endings_examine(struct collector *collector)
@@ -189,17 +189,17 @@ void endings_examine(struct collector *collector)
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct tracked *process = collector->processes.items[i];
-        struct relative *relative = relative_of(collector, process);
+        struct family_member *member = family_member_of(collector, process);
 
-        if (!relative || relative->is_examined || !has_job_pids(collector, process))
+        if (!member || member->is_examined || !has_job_pids(collector, process))
             continue;
 
         pid_t group =
             collector->recovering || process->dead_stamp ? 0 : getpgid((pid_t)process->ledger.pid);
         if (group > 0)
-            relative->group = (uint32_t)group;
-        take_events(collector, &collector->family->events, process, relative);
+            member->group = (uint32_t)group;
+        take_events(collector, &collector->family->events, process, member);
         if (process->dead_stamp && member_ending(process) == ENDING_NONE)
-            examine_death(collector, process, relative, deadline_ns);
+            examine_death(collector, process, member, deadline_ns);
     }
 }

@@ -53,11 +53,11 @@ void family_close(struct collector *collector)
 
     if (!family)
         return;
-    MAP_FOR_EACH(struct relative, relative, &family->relatives)
-        endings_forget(relative);
+    MAP_FOR_EACH(struct family_member, member, &family->members)
+        endings_forget(member);
     log_reader_close(&family->log);
-    untraced_walks_clear(&family->walks);
-    map_clear(&family->relatives);
+    untraced_smaps_clear(&family->smaps_reader);
+    map_clear(&family->members);
     map_clear(&family->joined);
     map_clear(&family->search.seen);
     buffer_clear(&family->words);
@@ -78,15 +78,15 @@ void family_look(struct collector *collector)
     collector->job.family.was_unwatched |= family->log.has_lost_events;
 }
 
-static void begin_relative(struct collector *collector, size_t index)
+static void begin_member(struct collector *collector, size_t index)
 {
     struct family *family = collector->family;
     const struct tracked *process = collector->processes.items[index];
-    struct relative *relative =
-        MAP_INSERT(struct relative, &family->relatives, process->ledger.number);
+    struct family_member *member =
+        MAP_INSERT(struct family_member, &family->members, process->ledger.number);
 
-    endings_begin(collector, process, relative);
-    inherit_rank_variables(collector, index, relative);
+    endings_begin(collector, process, member);
+    inherit_rank_variables(collector, index, member);
     if (!has_job_pids(collector, process) || !family->can_read_proc)
         collector->job.family.was_unwatched = true;
     if (!has_job_pids(collector, process))
@@ -97,42 +97,44 @@ static void begin_relative(struct collector *collector, size_t index)
     descendants_note_member(family, process);
 }
 
-static void forget_departed(struct family *family)
+static void forget_ended_members(struct family *family)
 {
     ARRAY(uint64_t) numbers = {0};
 
-    MAP_FOR_EACH(struct relative, relative, &family->relatives) {
-        if (relative->round != family->round)
-            ARRAY_PUSH(numbers, relative->number);
+    MAP_FOR_EACH(struct family_member, member, &family->members) {
+        if (member->poll_number != family->poll_number)
+            ARRAY_PUSH(numbers, member->number);
     }
     for (size_t i = 0; i < numbers.count; i++) {
-        struct relative *relative = MAP_FIND(struct relative, &family->relatives, numbers.items[i]);
+        struct family_member *member =
+            MAP_FIND(struct family_member, &family->members, numbers.items[i]);
 
-        endings_forget(relative);
-        MAP_REMOVE(&family->relatives, relative);
+        endings_forget(member);
+        MAP_REMOVE(&family->members, member);
     }
     free(numbers.items);
 }
 
-static void update_relatives(struct collector *collector)
+static void update_members(struct collector *collector)
 {
     struct family *family = collector->family;
 
-    family->round++;
+    family->poll_number++;
     for (size_t i = 0; i < collector->processes.count; i++) {
-        if (!relative_of(collector, collector->processes.items[i]))
-            begin_relative(collector, i);
-        relative_of(collector, collector->processes.items[i])->round = family->round;
+        if (!family_member_of(collector, collector->processes.items[i]))
+            begin_member(collector, i);
+        family_member_of(collector, collector->processes.items[i])->poll_number =
+            family->poll_number;
     }
-    if (family->relatives.count > collector->processes.count)
-        forget_departed(family);
+    if (family->members.count > collector->processes.count)
+        forget_ended_members(family);
 }
 
 void family_examine(struct collector *collector, bool at_once)
 {
     struct family *family = collector->family;
 
-    update_relatives(collector);
+    update_members(collector);
     note_rank_claims(collector);
     endings_examine(collector);
     if (collector->closed)
@@ -168,11 +170,11 @@ void family_record(struct collector *collector)
     untraced_raise_peaks(collector);
     descendants_publish(collector);
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
-    if (!family->has_news || round_ns(collector) - family->written_ns < NEWS_EVERY_NS ||
+    if (!family->has_news || poll_time_ns(collector) - family->written_ns < NEWS_EVERY_NS ||
         (writer->settled && !writer->weight))
         return;
     family->has_news = false;
-    family->written_ns = round_ns(collector);
+    family->written_ns = poll_time_ns(collector);
     write_job(writer, &collector->job);
 }
 
@@ -202,43 +204,44 @@ bool family_reads_trace(const struct collector *collector)
     return reads;
 }
 
-static const struct relative *examined(const struct collector *collector,
-                                       const struct tracked *process)
+static const struct family_member *examined(const struct collector *collector,
+                                            const struct tracked *process)
 {
-    const struct relative *relative = collector->family ? relative_of(collector, process) : NULL;
+    const struct family_member *member =
+        collector->family ? family_member_of(collector, process) : NULL;
 
-    return relative && relative->is_examined ? relative : NULL;
+    return member && member->is_examined ? member : NULL;
 }
 
-static bool has_exited(const struct relative *relative)
+static bool has_exited(const struct family_member *member)
 {
-    return relative->has_status && WIFEXITED(relative->wait_status);
+    return member->has_status && WIFEXITED(member->wait_status);
 }
 
 void family_explain_death(const struct collector *collector, const struct tracked *process,
                           struct process_status *status)
 {
-    const struct relative *relative = examined(collector, process);
+    const struct family_member *member = examined(collector, process);
 
-    if (!relative)
+    if (!member)
         return;
-    if (relative->was_replaced) {
+    if (member->was_replaced) {
         status->end = END_EXEC;
-    } else if (has_exited(relative)) {
+    } else if (has_exited(member)) {
         status->end = END_EXIT;
-        status->exit_code = WEXITSTATUS(relative->wait_status);
+        status->exit_code = WEXITSTATUS(member->wait_status);
     } else {
-        status->signal = relative->signal;
-        status->sender = relative->sender;
+        status->signal = member->signal;
+        status->sender = member->sender;
     }
 }
 
 bool family_may_be_oom_victim(const struct collector *collector, const struct tracked *process)
 {
-    const struct relative *relative = examined(collector, process);
+    const struct family_member *member = examined(collector, process);
 
-    return !relative || (!relative->was_replaced && !has_exited(relative) && !relative->sender &&
-                         (!relative->signal || relative->signal == SIGKILL));
+    return !member || (!member->was_replaced && !has_exited(member) && !member->sender &&
+                       (!member->signal || member->signal == SIGKILL));
 }
 
 struct resident_sample family_share(const struct collector *collector, uint64_t *held_bytes)

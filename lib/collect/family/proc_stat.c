@@ -8,7 +8,7 @@
 #include "base/amounts.h"
 #include "base/files.h"
 
-#define MOST_WORD_BYTES (128 << 10)
+#define MAX_WORD_BYTES (128 << 10)
 
 /* As proc(5) numbers them. */
 enum stat_field {
@@ -71,9 +71,9 @@ bool proc_read_words(uint32_t pid, const char *name, struct buffer *words)
     int fd = open_in(pid, name);
 
     words->size = 0;
-    buffer_reserve(words, MOST_WORD_BYTES + 1);
+    buffer_reserve(words, MAX_WORD_BYTES + 1);
     if (fd >= 0) {
-        words->size = read_at(fd, words->bytes, MOST_WORD_BYTES, 0);
+        words->size = read_at(fd, words->bytes, MAX_WORD_BYTES, 0);
         close(fd);
     }
     words->bytes[words->size] = '\0';

@@ -1,14 +1,14 @@
 #include "collect/family/rank_claims.h"
 
-static const struct relative *elder_of(const struct collector *collector, size_t index)
+static const struct family_member *predecessor_of(const struct collector *collector, size_t index)
 {
     const struct process *ledger = &collector->processes.items[index]->ledger;
 
     while (index--) {
-        const struct tracked *elder = collector->processes.items[index];
+        const struct tracked *predecessor = collector->processes.items[index];
 
-        if (elder->ledger.pid == ledger->pid || elder->ledger.pid == ledger->ppid)
-            return relative_of(collector, elder);
+        if (predecessor->ledger.pid == ledger->pid || predecessor->ledger.pid == ledger->ppid)
+            return family_member_of(collector, predecessor);
     }
     return NULL;
 }
@@ -49,24 +49,24 @@ void note_rank_claims(struct collector *collector)
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct tracked *process = collector->processes.items[i];
-        struct relative *relative = relative_of(collector, process);
+        struct family_member *member = family_member_of(collector, process);
         struct rank_variables own = process->spool.header->rank_variables;
 
-        if (!relative || memcmp(&own, &relative->noted, sizeof(own)) == 0)
+        if (!member || memcmp(&own, &member->noted, sizeof(own)) == 0)
             continue;
 
-        const struct relative *elder = elder_of(collector, i);
-        relative->noted = own;
-        if (is_claim(process, &own, elder ? &elder->variables : &none))
+        const struct family_member *predecessor = predecessor_of(collector, i);
+        member->noted = own;
+        if (is_claim(process, &own, predecessor ? &predecessor->variables : &none))
             put_claim(collector, process, &own);
-        relative->variables = own;
+        member->variables = own;
     }
 }
 
-void inherit_rank_variables(struct collector *collector, size_t index, struct relative *relative)
+void inherit_rank_variables(struct collector *collector, size_t index, struct family_member *member)
 {
-    const struct relative *elder = elder_of(collector, index);
+    const struct family_member *predecessor = predecessor_of(collector, index);
 
-    if (elder)
-        relative->variables = elder->variables;
+    if (predecessor)
+        member->variables = predecessor->variables;
 }

@@ -6,4 +6,5 @@
 void note_rank_claims(struct collector *collector);
 
 /* Call this for a new process. `index` is its position in the collector's list. */
-void inherit_rank_variables(struct collector *collector, size_t index, struct relative *relative);
+void inherit_rank_variables(struct collector *collector, size_t index,
+                            struct family_member *member);

@@ -36,7 +36,7 @@ static bool is_in_job(const struct collector *collector, uint32_t pid)
     return descendant && !has_ended(descendant);
 }
 
-struct surroundings {
+struct environment_info {
     bool is_known, names_job, has_library;
     uint32_t hash;
 };
@@ -46,11 +46,11 @@ static bool has_start(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static struct surroundings read_surroundings(struct collector *collector, uint32_t pid)
+static struct environment_info read_environment(struct collector *collector, uint32_t pid)
 {
     struct buffer *words = &collector->family->words;
-    struct surroundings found = {.is_known = proc_read_words(pid, "environ", words),
-                                 .hash = EMPTY_ENVIRONMENT_HASH};
+    struct environment_info found = {.is_known = proc_read_words(pid, "environ", words),
+                                     .hash = EMPTY_ENVIRONMENT_HASH};
     char id[24];
 
     snprintf(id, sizeof(id), "%016llx", (unsigned long long)collector->shared->id);
@@ -67,19 +67,20 @@ static struct surroundings read_surroundings(struct collector *collector, uint32
 /* Finds the untraced ancestor of an orphan, whose parent's pid is lost. The orphan may still have
  * the session, the process group or the exact environment of an untraced process that was running
  * when it started. */
-static const struct descendant *elder_of(const struct family *family, const struct proc_stat *stat,
-                                         const struct surroundings *surroundings)
+static const struct descendant *find_ancestor(const struct family *family,
+                                              const struct proc_stat *stat,
+                                              const struct environment_info *environment)
 {
     for (size_t i = family->descendants.count; i--;) {
-        const struct descendant *elder = &family->descendants.items[i];
-        uint32_t pid = elder->record.pid;
+        const struct descendant *ancestor = &family->descendants.items[i];
+        uint32_t pid = ancestor->record.pid;
 
-        if (has_ended(elder) && elder->ended_ns < family->search.scanned_ns)
+        if (has_ended(ancestor) && ancestor->ended_ns < family->search.scanned_ns)
             continue;
         if (stat->session == pid || stat->group == pid ||
-            (surroundings->is_known && elder->environment == surroundings->hash &&
-             elder->record.flags & UNTRACED_LACKS_PRELOAD))
-            return elder;
+            (environment->is_known && ancestor->environment == environment->hash &&
+             ancestor->record.flags & UNTRACED_LACKS_PRELOAD))
+            return ancestor;
     }
     return NULL;
 }
@@ -105,19 +106,20 @@ static bool examine(struct collector *collector, uint32_t pid)
     if (!stat.mapped_bytes)
         return true;
 
-    struct surroundings surroundings = read_surroundings(collector, pid);
-    const struct descendant *elder = is_child ? NULL : elder_of(family, &stat, &surroundings);
-    if (!is_child && !elder && !surroundings.names_job)
+    struct environment_info environment = read_environment(collector, pid);
+    const struct descendant *ancestor =
+        is_child ? NULL : find_ancestor(family, &stat, &environment);
+    if (!is_child && !ancestor && !environment.names_job)
         return true;
     /* During an exec, any process seems to have an empty environment. */
-    if (!is_child && !surroundings.names_job && surroundings.hash == EMPTY_ENVIRONMENT_HASH &&
+    if (!is_child && !environment.names_job && environment.hash == EMPTY_ENVIRONMENT_HASH &&
         (!proc_read_words(pid, "cmdline", &family->words) || !family->words.size))
         return false;
 
     struct descendant *found =
-        descendant_add(collector, pid, elder ? elder->record.pid : stat.ppid);
-    found->environment = surroundings.is_known ? surroundings.hash : 0;
-    if (surroundings.is_known && !(surroundings.has_library && surroundings.names_job))
+        descendant_add(collector, pid, ancestor ? ancestor->record.pid : stat.ppid);
+    found->environment = environment.is_known ? environment.hash : 0;
+    if (environment.is_known && !(environment.has_library && environment.names_job))
         found->record.flags |= UNTRACED_LACKS_PRELOAD;
     return true;
 }
@@ -153,13 +155,13 @@ static void scan(struct collector *collector)
     closedir(listing);
     map_clear(&search->seen);
     search->seen = seen;
-    search->scanned_ns = round_ns(collector);
+    search->scanned_ns = poll_time_ns(collector);
 }
 
 void search_if_due(struct collector *collector, bool at_once)
 {
     struct search *search = &collector->family->search;
-    uint64_t now_ns = round_ns(collector);
+    uint64_t now_ns = poll_time_ns(collector);
 
     if (!at_once && now_ns < search->due_ns)
         return;

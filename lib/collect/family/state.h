@@ -8,9 +8,9 @@
 #include "collect/family/proc_stat.h"
 
 /* What this folder knows about a traced process, for as long as the collector follows it. */
-struct relative {
+struct family_member {
     uint64_t number;
-    uint64_t round; /* the latest poll in which it was followed */
+    uint64_t poll_number; /* the latest poll in which it was followed */
     uint32_t group;
     int pidfd; /* or -1 */
     struct sent_signal {
@@ -56,8 +56,8 @@ struct descendant {
     uint64_t share_before, share_at_last;
     uint64_t others_bytes; /* the rest of the job's PSS */
 
-    bool is_walked;
-    struct proc_walk walk;
+    bool has_smaps;
+    struct proc_smaps smaps;
 
     /* `passed_bytes` is a peak between two readings that has not yet been added to the job's peak.
      * `possible_bytes` is an upper bound for a peak that was never measured. */
@@ -75,25 +75,25 @@ struct search {
     uint64_t due_ns, scanned_ns;
 };
 
-struct untraced_walks {
-    struct background_task *background_task;
-    struct walk_list *list; /* the background task's data */
-    bool is_out;
+struct untraced_smaps {
+    struct background_task *task;
+    struct smaps_targets *list; /* the background task's data */
+    bool is_running;
     uint64_t due_ns;
 };
 
 struct family {
     struct log_reader log;
     struct family_events events; /* of this poll */
-    uint64_t round;
+    uint64_t poll_number;
     bool can_read_proc;
-    struct map relatives, joined;
+    struct map members, joined;
 
     ARRAY(struct descendant) descendants;
     ARRAY(struct untraced_process) ended; /* the largest of those that have left that list */
     uint64_t ended_count, last_end_ns;
     struct search search;
-    struct untraced_walks walks;
+    struct untraced_smaps smaps_reader;
     uint64_t reading_due_ns;
     uint64_t traced_bytes; /* the traced processes' PSS in the poll before */
     struct buffer words;   /* room for a command or an environment */
@@ -102,7 +102,7 @@ struct family {
     uint64_t written_ns;
 };
 
-static inline uint64_t round_ns(const struct collector *collector)
+static inline uint64_t poll_time_ns(const struct collector *collector)
 {
     return collector->timeline.anchor.ns;
 }
@@ -117,10 +117,10 @@ static inline bool has_job_pids(const struct collector *collector, const struct 
     return process->spool.header->pid_namespace == collector->shared->pid_namespace;
 }
 
-static inline struct relative *relative_of(const struct collector *collector,
-                                           const struct tracked *process)
+static inline struct family_member *family_member_of(const struct collector *collector,
+                                                     const struct tracked *process)
 {
-    return MAP_FIND(struct relative, &collector->family->relatives, process->ledger.number);
+    return MAP_FIND(struct family_member, &collector->family->members, process->ledger.number);
 }
 
 static inline const struct joined *joined_with(const struct family *family, uint32_t pid)

@@ -14,102 +14,102 @@
 
 /* Reading smaps blocks the process's mmap() calls, so it is not done for a process that is new or
  * small. */
-#define YOUNGEST_WALKED_NS (30 * NS_PER_MS)
-#define SMALLEST_WALKED (4 * MIB)
-#define SHORTEST_WALK_PAUSE_NS (50 * NS_PER_MS)
+#define MIN_AGE_FOR_SMAPS_NS (30 * NS_PER_MS)
+#define MIN_SIZE_FOR_SMAPS (4 * MIB)
+#define SHORTEST_SMAPS_PAUSE_NS (50 * NS_PER_MS)
 
 /* The kernel's counts of pages are approximate. */
-#define COUNTER_SLACK (2 * MIB)
+#define COUNTER_ERROR (2 * MIB)
 
 /* Upper bounds on the bytes that one page fault brings in, and that a CPU can fill in a
  * microsecond. */
 #define LARGEST_FAULT (2 * MIB)
-#define MOST_BYTES_PER_US (32 << 10)
+#define MAX_BYTES_PER_US (32 << 10)
 #define TICK_US 10000
 
-struct walk_target {
+struct smaps_target {
     uint32_t pid;
-    bool is_fork, is_walked;
-    struct proc_walk walk;
+    bool is_fork, has_smaps;
+    struct proc_smaps smaps;
 };
 
-struct walk_list {
-    ARRAY(struct walk_target) targets;
+struct smaps_targets {
+    ARRAY(struct smaps_target) targets;
 };
 
-static void walk_all(void *data)
+static void read_all(void *data)
 {
-    struct walk_list *list = data;
+    struct smaps_targets *list = data;
 
     for (size_t i = 0; i < list->targets.count; i++) {
-        struct walk_target *target = &list->targets.items[i];
-        target->is_walked = proc_walk(target->pid, &target->walk);
+        struct smaps_target *target = &list->targets.items[i];
+        target->has_smaps = proc_read_smaps(target->pid, &target->smaps);
     }
 }
 
-static void free_walk_list(void *data)
+static void free_targets(void *data)
 {
-    free(((struct walk_list *)data)->targets.items);
+    free(((struct smaps_targets *)data)->targets.items);
     free(data);
 }
 
-static void take_walks(struct family *family, uint64_t now_ns)
+static void apply_smaps(struct family *family, uint64_t now_ns)
 {
-    struct untraced_walks *walks = &family->walks;
+    struct untraced_smaps *reader = &family->smaps_reader;
     uint64_t cost_ns;
 
-    if (!walks->is_out || !background_task_is_back(walks->background_task, &cost_ns))
+    if (!reader->is_running || !background_task_is_done(reader->task, &cost_ns))
         return;
-    walks->is_out = false;
-    walks->due_ns = now_ns + most_of(PAUSE_PER_READING_TIME * cost_ns, SHORTEST_WALK_PAUSE_NS);
-    for (size_t i = 0; i < walks->list->targets.count; i++) {
-        const struct walk_target *target = &walks->list->targets.items[i];
+    reader->is_running = false;
+    reader->due_ns = now_ns + most_of(PAUSE_PER_READING_TIME * cost_ns, SHORTEST_SMAPS_PAUSE_NS);
+    for (size_t i = 0; i < reader->list->targets.count; i++) {
+        const struct smaps_target *target = &reader->list->targets.items[i];
         struct descendant *descendant = descendant_with(family, target->pid);
 
-        if (descendant && target->is_walked && target->is_fork == descendant->is_fork) {
-            descendant->is_walked = true;
-            descendant->walk = target->walk;
+        if (descendant && target->has_smaps && target->is_fork == descendant->is_fork) {
+            descendant->has_smaps = true;
+            descendant->smaps = target->smaps;
         }
     }
 }
 
-static bool needs_walk(const struct descendant *descendant, uint64_t now_ns)
+static bool needs_smaps(const struct descendant *descendant, uint64_t now_ns)
 {
     const struct proc_status *status = &descendant->status;
 
     return descendant->is_read && !has_ended(descendant) && !status->lacks_pss &&
-           now_ns - descendant->first_read_ns >= YOUNGEST_WALKED_NS &&
-           (descendant->is_fork ? rss_of(status) : shareable(status)) >= SMALLEST_WALKED;
+           now_ns - descendant->first_read_ns >= MIN_AGE_FOR_SMAPS_NS &&
+           (descendant->is_fork ? rss_of(status) : shareable(status)) >= MIN_SIZE_FOR_SMAPS;
 }
 
-static void send_walks(struct collector *collector, uint64_t now_ns)
+static void start_smaps(struct collector *collector, uint64_t now_ns)
 {
     struct family *family = collector->family;
-    struct untraced_walks *walks = &family->walks;
+    struct untraced_smaps *reader = &family->smaps_reader;
 
-    if (walks->is_out || now_ns < walks->due_ns)
+    if (reader->is_running || now_ns < reader->due_ns)
         return;
-    if (!walks->background_task) {
-        walks->list = must_calloc(1, sizeof(*walks->list));
-        walks->background_task =
-            background_task_new(walk_all, free_walk_list, walks->list, collector->shared);
+    if (!reader->task) {
+        reader->list = must_calloc(1, sizeof(*reader->list));
+        reader->task = background_task_new(read_all, free_targets, reader->list, collector->shared);
     }
-    walks->list->targets.count = 0;
+    reader->list->targets.count = 0;
     for (size_t i = 0; i < family->descendants.count; i++) {
         const struct descendant *descendant = &family->descendants.items[i];
 
-        if (needs_walk(descendant, now_ns))
-            ARRAY_PUSH(walks->list->targets, (struct walk_target){.pid = descendant->record.pid,
-                                                                  .is_fork = descendant->is_fork});
+        if (needs_smaps(descendant, now_ns))
+            ARRAY_PUSH(reader->list->targets,
+                       (struct smaps_target){.pid = descendant->record.pid,
+                                             .is_fork = descendant->is_fork});
     }
-    walks->is_out = walks->list->targets.count > 0;
-    if (walks->is_out)
-        background_task_send(walks->background_task);
+    reader->is_running = reader->list->targets.count > 0;
+    if (reader->is_running)
+        background_task_start(reader->task);
 }
 
-void untraced_walks_clear(struct untraced_walks *walks)
+void untraced_smaps_clear(struct untraced_smaps *reader)
 {
-    background_task_free(walks->background_task);
+    background_task_free(reader->task);
 }
 
 /* Whether the process has not called exec since its fork. Where the kernel gives no flags, that is
@@ -142,7 +142,7 @@ static void read_command(struct family *family, struct descendant *descendant,
 static uint64_t inherited_bytes(const struct collector *collector,
                                 const struct descendant *descendant, const struct proc_stat *stat)
 {
-    const struct proc_walk *walk = &descendant->walk;
+    const struct proc_smaps *smaps = &descendant->smaps;
     struct proc_status parent;
 
     if (!descendant->is_fork)
@@ -150,10 +150,10 @@ static uint64_t inherited_bytes(const struct collector *collector,
     if ((!living_member(collector, stat->ppid) &&
          !descendant_with(collector->family, stat->ppid)) ||
         !proc_read_status(stat->ppid, &parent))
-        return descendant->is_walked ? excess_of(walk->anonymous, walk->pss_anonymous)
+        return descendant->has_smaps ? excess_of(smaps->anonymous, smaps->pss_anonymous)
                                      : descendant->anonymous_at_first;
-    if (descendant->is_walked && walk->private_anonymous < walk->anonymous)
-        return walk->anonymous - walk->private_anonymous;
+    if (descendant->has_smaps && smaps->private_anonymous < smaps->anonymous)
+        return smaps->anonymous - smaps->private_anonymous;
     return parent.anonymous;
 }
 
@@ -161,15 +161,15 @@ static void take_status(const struct collector *collector, struct descendant *de
                         const struct proc_stat *stat)
 {
     const struct proc_status *status = &descendant->status;
-    const struct proc_walk *walk = &descendant->walk;
+    const struct proc_smaps *smaps = &descendant->smaps;
     struct resident_sample share = {
         .time_us = collector->timeline.anchor_us,
         .anonymous = excess_of(status->anonymous, inherited_bytes(collector, descendant, stat)),
     };
 
-    if (descendant->is_walked) {
-        share.shared = least_of(status->shared, walk->pss_shared);
-        share.file = least_of(shareable(status) - share.shared, walk->pss_file);
+    if (descendant->has_smaps) {
+        share.shared = least_of(status->shared, smaps->pss_shared);
+        share.file = least_of(shareable(status) - share.shared, smaps->pss_file);
     }
     descendant->share_before = sample_total(&descendant->share);
     descendant->share = share;
@@ -219,12 +219,12 @@ static void read_descendant(struct collector *collector, struct descendant *desc
     descendant->status = status;
     if (!descendant->is_read || is_forked != descendant->is_fork) {
         descendant->is_read = true;
-        descendant->is_walked = false;
+        descendant->has_smaps = false;
         descendant->is_fork = is_forked;
         descendant->is_fork_of_traced = is_forked && living_member(collector, stat.ppid);
         descendant->name[0] = '\0';
         descendant->start_ticks = stat.start_ticks;
-        descendant->first_read_ns = round_ns(collector);
+        descendant->first_read_ns = poll_time_ns(collector);
         descendant->anonymous_at_first = status.anonymous;
     }
     descendant->faults = stat.faults;
@@ -235,13 +235,13 @@ static void read_descendant(struct collector *collector, struct descendant *desc
 void untraced_read(struct collector *collector, bool at_once)
 {
     struct family *family = collector->family;
-    uint64_t now_ns = round_ns(collector);
+    uint64_t now_ns = poll_time_ns(collector);
 
     if (!family->descendants.count || (!at_once && now_ns < family->reading_due_ns))
         return;
 
     uint64_t start_ns = system_ns(), start_cpu_ns = thread_cpu_ns();
-    take_walks(family, now_ns);
+    apply_smaps(family, now_ns);
     for (size_t i = 0; i < family->descendants.count; i++) {
         struct descendant *descendant = &family->descendants.items[i];
 
@@ -249,7 +249,7 @@ void untraced_read(struct collector *collector, bool at_once)
         if (!has_ended(descendant) && !living_member(collector, descendant->record.pid))
             read_descendant(collector, descendant);
     }
-    send_walks(collector, now_ns);
+    start_smaps(collector, now_ns);
 
     uint64_t cost_ns = least_of(thread_cpu_ns() - start_cpu_ns, system_ns() - start_ns);
     family->reading_due_ns =
@@ -294,7 +294,7 @@ static void estimate_peak(struct descendant *descendant, struct family_usage usa
         uint64_t cpu_us = excess_of(usage.cpu_us, at_exec->cpu_us);
 
         /* gVisor counts no faults, and time only in ticks. */
-        most = least_of(most, (cpu_us + (usage.faults ? 0 : TICK_US)) * MOST_BYTES_PER_US);
+        most = least_of(most, (cpu_us + (usage.faults ? 0 : TICK_US)) * MAX_BYTES_PER_US);
         if (usage.faults)
             most = least_of(most, faults * LARGEST_FAULT);
         descendant->possible_bytes = most;
@@ -314,7 +314,7 @@ void untraced_take_usage(struct family *family, struct descendant *descendant,
     if (!peak || descendant->has_traced_descendant || descendant->is_fork)
         return;
     descendant->record.flags &= ~(uint32_t)UNTRACED_IS_UNWATCHED;
-    if (inherited && peak > inherited + COUNTER_SLACK)
+    if (inherited && peak > inherited + COUNTER_ERROR)
         take_exact_peak(family, descendant, peak);
     else if (!descendant->largest_pid)
         estimate_peak(descendant, usage, peak);
@@ -326,7 +326,7 @@ static uint64_t traced_bytes(const struct collector *collector)
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         const struct sampled *sampled = &collector->processes.items[i]->sampled;
-        bytes += sampled->departed ? 0 : sample_total(&sampled->share);
+        bytes += sampled->is_finished ? 0 : sample_total(&sampled->share);
     }
     return bytes;
 }

@@ -16,4 +16,4 @@ void untraced_take_usage(struct family *family, struct descendant *descendant,
  * processes' shares have been updated in this poll. */
 void untraced_raise_peaks(struct collector *collector);
 
-void untraced_walks_clear(struct untraced_walks *walks);
+void untraced_smaps_clear(struct untraced_smaps *reader);

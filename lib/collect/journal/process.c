@@ -30,24 +30,24 @@ void put_tracked(struct buffer *entry, struct tracked *process)
     put_holders(entry, &holders, NULL);
     free(holders.list.items);
     put_varint(entry, process->stream.sections_written);
-    put_varint(entry, process->refused_events);
+    put_varint(entry, process->dropped_events);
     put_varint(entry, process->last_stamp);
     put_varint(entry, process->last_us);
     put_varint(entry, process->thread_buffers.count);
     for (size_t i = 0; i < process->thread_buffers.count; i++) {
-        const struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
+        const struct tracked_thread *thread = &process->thread_buffers.items[i];
 
-        put_varint(entry, thread_buffer->thread);
-        put_varint(entry, thread_buffer->gpu_mark);
-        put_varint(entry, thread_buffer->range);
-        put_varint(entry, thread_buffer->unlisted_ranges);
-        put_varint(entry, thread_buffer->unmapping.range.start);
-        put_varint(entry, thread_buffer->unmapping.range.end);
-        put_varint(entry, thread_buffer->unmapping.stamp);
-        put_varint(entry, thread_buffer->unmapping.space);
-        put_varint(entry, thread_buffer->position.chunk);
-        put_varint(entry, thread_buffer->position.serial);
-        put_varint(entry, thread_buffer->position.offset);
+        put_varint(entry, thread->tid);
+        put_varint(entry, thread->gpu_mark);
+        put_varint(entry, thread->range);
+        put_varint(entry, thread->unlisted_ranges);
+        put_varint(entry, thread->unmapping.range.start);
+        put_varint(entry, thread->unmapping.range.end);
+        put_varint(entry, thread->unmapping.stamp);
+        put_varint(entry, thread->unmapping.space);
+        put_varint(entry, thread->position.chunk);
+        put_varint(entry, thread->position.serial);
+        put_varint(entry, thread->position.offset);
     }
 }
 
@@ -95,25 +95,25 @@ void get_tracked(struct cursor *entry, struct job *job, struct tracked *process)
     get_new_stacks(entry, process);
     restore_holders(entry, process);
     process->stream.sections_written = get_varint(entry);
-    process->refused_events = get_varint(entry);
+    process->dropped_events = get_varint(entry);
     process->last_stamp = get_varint(entry);
     process->last_us = get_varint(entry);
 
     uint32_t thread_buffers = (uint32_t)get_at_most(entry, SPOOL_MAX_THREAD_BUFFERS);
     tracked_cover_thread_buffers(process, thread_buffers);
     for (uint32_t i = 0; i < thread_buffers; i++) {
-        struct tracked_thread_buffer *thread_buffer = &process->thread_buffers.items[i];
+        struct tracked_thread *thread = &process->thread_buffers.items[i];
 
-        thread_buffer->thread = get_u32(entry);
-        thread_buffer->gpu_mark = get_varint(entry);
-        thread_buffer->range = (uint32_t)get_at_most(entry, process->stacks.nodes.count);
-        thread_buffer->unlisted_ranges = get_u32(entry);
-        thread_buffer->unmapping.range.start = get_varint(entry);
-        thread_buffer->unmapping.range.end = get_varint(entry);
-        thread_buffer->unmapping.stamp = get_varint(entry);
-        thread_buffer->unmapping.space = (uint16_t)get_at_most(entry, ledger.spaces.count - 1);
-        thread_buffer->position.chunk = get_u32(entry);
-        thread_buffer->position.serial = get_u32(entry);
-        thread_buffer->position.offset = get_u32(entry);
+        thread->tid = get_u32(entry);
+        thread->gpu_mark = get_varint(entry);
+        thread->range = (uint32_t)get_at_most(entry, process->stacks.nodes.count);
+        thread->unlisted_ranges = get_u32(entry);
+        thread->unmapping.range.start = get_varint(entry);
+        thread->unmapping.range.end = get_varint(entry);
+        thread->unmapping.stamp = get_varint(entry);
+        thread->unmapping.space = (uint16_t)get_at_most(entry, ledger.spaces.count - 1);
+        thread->position.chunk = get_u32(entry);
+        thread->position.serial = get_u32(entry);
+        thread->position.offset = get_u32(entry);
     }
 }

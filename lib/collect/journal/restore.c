@@ -71,7 +71,7 @@ static void apply_item(struct restoring *state, struct cursor *entry)
 static bool apply_entry(struct restoring *state, struct cursor entry)
 {
     struct collector *collector = state->collector;
-    struct clock_fix anchor;
+    struct clock_point anchor;
 
     collector->writer.ring.next_sequence = get_at_most(&entry, INT64_MAX);
     collector->writer.now_us = get_at_most(&entry, INT64_MAX);

@@ -4,13 +4,13 @@
 
 /* A free is recorded before its pages are released, and programs pause between phases. So memory
  * counts as retained only if it stays for a fraction of the process's life, within these bounds. */
-#define KEPT_PART_OF_LIFE 16
-#define SHORTEST_KEPT_US 100000
-#define LONGEST_KEPT_US 10000000
+#define RETENTION_PART_OF_LIFE 16
+#define SHORTEST_RETENTION_US 100000
+#define LONGEST_RETENTION_US 10000000
 
 /* An allocator such as Python's fills one small mapping after another, over several samples. For a
  * large mapping, there is no reason to expect that more than this will ever be touched. */
-#define MOST_NEWLY_MAPPED (2 * MIB)
+#define MAX_NEWLY_MAPPED (2 * MIB)
 
 struct anonymous_parts anonymous_after_fork(uint64_t inherited)
 {
@@ -84,7 +84,7 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
         explain_rise(parts, now, gap_now - gap_before);
     else
         explain_fall(parts, now, gap_before - gap_now);
-    parts->newly_mapped = least_of(parts->newly_mapped, MOST_NEWLY_MAPPED);
+    parts->newly_mapped = least_of(parts->newly_mapped, MAX_NEWLY_MAPPED);
     fit_parts(parts, now);
     parts->before = *now;
 
@@ -97,7 +97,7 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
     sample->inherited = parts->inherited;
 }
 
-static void advance(struct kept_window *window, const struct resident_sample *sample,
+static void advance(struct retention_window *window, const struct resident_sample *sample,
                     uint64_t length_us, struct resident_sample *most_kept)
 {
     if (sample->kept <= window->least.kept)
@@ -109,14 +109,14 @@ static void advance(struct kept_window *window, const struct resident_sample *sa
     if (window->least.kept > most_kept->kept &&
         excess_of(window->first_host, sample->host) <= window->least.kept / 16)
         *most_kept = window->least;
-    *window = (struct kept_window){sample->time_us, sample->host, *sample};
+    *window = (struct retention_window){sample->time_us, sample->host, *sample};
 }
 
-void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, uint64_t age_us,
-                struct resident_sample *most_kept)
+void watch_retention(struct retention_watch *watch, const struct resident_sample *sample,
+                     uint64_t age_us, struct resident_sample *most_kept)
 {
-    uint64_t length_us =
-        least_of(most_of(age_us / KEPT_PART_OF_LIFE, SHORTEST_KEPT_US), LONGEST_KEPT_US);
+    uint64_t length_us = least_of(most_of(age_us / RETENTION_PART_OF_LIFE, SHORTEST_RETENTION_US),
+                                  LONGEST_RETENTION_US);
     uint64_t half = most_kept->kept / 2;
 
     /* Retained memory that the program has since reused was not wasted, so it is forgotten. */
@@ -125,7 +125,7 @@ void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, 
     /* Two windows are kept. `steady` finds the minimum of a level that goes up and down, and
      * `since_rise` finds a short plateau. */
     if (sample->kept > watch->since_rise.least.kept + watch->since_rise.least.kept / 16)
-        watch->since_rise = (struct kept_window){sample->time_us, sample->host, *sample};
+        watch->since_rise = (struct retention_window){sample->time_us, sample->host, *sample};
     advance(&watch->steady, sample, length_us, most_kept);
     advance(&watch->since_rise, sample, length_us, most_kept);
 }

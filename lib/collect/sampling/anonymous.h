@@ -35,12 +35,12 @@ void anonymous_split(struct anonymous_parts *parts, const struct anonymous_facts
 
 /* Finds the sample at which the allocator retained the most freed memory for a sustained time. All
  * zeros is the initial state. */
-struct kept_watch {
-    struct kept_window {
+struct retention_watch {
+    struct retention_window {
         uint64_t since_us, first_host;
         struct resident_sample least;
     } steady, since_rise;
 };
 
-void watch_kept(struct kept_watch *watch, const struct resident_sample *sample, uint64_t age_us,
-                struct resident_sample *most_kept);
+void watch_retention(struct retention_watch *watch, const struct resident_sample *sample,
+                     uint64_t age_us, struct resident_sample *most_kept);

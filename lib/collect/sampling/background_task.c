@@ -13,10 +13,10 @@
 #define STACK_SIZE (2 << 20)
 
 enum background_task_state {
-    BACKGROUND_TASK_IDLE,
-    BACKGROUND_TASK_OUT,
-    BACKGROUND_TASK_BACK,
-    BACKGROUND_TASK_DISMISSED,
+    TASK_IDLE,
+    TASK_RUNNING,
+    TASK_DONE,
+    TASK_STOPPING,
 };
 
 struct background_task {
@@ -27,7 +27,7 @@ struct background_task {
     uint64_t cost_ns;
     /* Each change of state passes `data` and `cost_ns` from one thread to the other. */
     _Atomic enum background_task_state state;
-    sem_t bell;
+    sem_t wakeup;
     pthread_t thread;
     bool has_thread;
 };
@@ -40,33 +40,33 @@ uint64_t thread_cpu_ns(void)
     return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
 }
 
-static void destroy(struct background_task *background_task)
+static void destroy(struct background_task *task)
 {
-    background_task->release(background_task->data);
-    sem_destroy(&background_task->bell);
-    free(background_task);
+    task->release(task->data);
+    sem_destroy(&task->wakeup);
+    free(task);
 }
 
 static void *run(void *argument)
 {
-    struct background_task *background_task = argument;
+    struct background_task *task = argument;
 
     for (;;) {
-        while (sem_wait(&background_task->bell) != 0)
+        while (sem_wait(&task->wakeup) != 0)
             continue;
-        if (atomic_load(&background_task->state) == BACKGROUND_TASK_DISMISSED)
+        if (atomic_load(&task->state) == TASK_STOPPING)
             break;
 
         uint64_t start = thread_cpu_ns();
-        background_task->work(background_task->data);
-        background_task->cost_ns = thread_cpu_ns() - start;
-        atomic_store(&background_task->state, BACKGROUND_TASK_BACK);
-        ring_doorbell(background_task->job);
+        task->work(task->data);
+        task->cost_ns = thread_cpu_ns() - start;
+        atomic_store(&task->state, TASK_DONE);
+        ring_doorbell(task->job);
     }
     return NULL;
 }
 
-static bool start_thread(struct background_task *background_task)
+static bool start_thread(struct background_task *task)
 {
     pthread_attr_t attributes;
     sigset_t all, before;
@@ -76,7 +76,7 @@ static bool start_thread(struct background_task *background_task)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    bool started = pthread_create(&background_task->thread, &attributes, run, background_task) == 0;
+    bool started = pthread_create(&task->thread, &attributes, run, task) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return started;
@@ -85,45 +85,45 @@ static bool start_thread(struct background_task *background_task)
 struct background_task *background_task_new(void (*work)(void *data), void (*release)(void *data),
                                             void *data, struct spool_job *job)
 {
-    struct background_task *background_task = must_calloc(1, sizeof(*background_task));
+    struct background_task *task = must_calloc(1, sizeof(*task));
 
-    background_task->work = work;
-    background_task->release = release;
-    background_task->data = data;
-    background_task->job = job;
-    sem_init(&background_task->bell, 0, 0);
-    return background_task;
+    task->work = work;
+    task->release = release;
+    task->data = data;
+    task->job = job;
+    sem_init(&task->wakeup, 0, 0);
+    return task;
 }
 
-void background_task_send(struct background_task *background_task)
+void background_task_start(struct background_task *task)
 {
-    if (!background_task->has_thread)
-        background_task->has_thread = start_thread(background_task);
-    atomic_store(&background_task->state, BACKGROUND_TASK_OUT);
-    sem_post(&background_task->bell);
+    if (!task->has_thread)
+        task->has_thread = start_thread(task);
+    atomic_store(&task->state, TASK_RUNNING);
+    sem_post(&task->wakeup);
 }
 
-bool background_task_is_back(struct background_task *background_task, uint64_t *cost_ns)
+bool background_task_is_done(struct background_task *task, uint64_t *cost_ns)
 {
-    if (atomic_load(&background_task->state) != BACKGROUND_TASK_BACK)
+    if (atomic_load(&task->state) != TASK_DONE)
         return false;
-    atomic_store(&background_task->state, BACKGROUND_TASK_IDLE);
-    *cost_ns = background_task->cost_ns;
+    atomic_store(&task->state, TASK_IDLE);
+    *cost_ns = task->cost_ns;
     return true;
 }
 
 /* A task that is still running is leaked, because its thread still uses it. The collector is about
  * to exit anyway. */
-void background_task_free(struct background_task *background_task)
+void background_task_free(struct background_task *task)
 {
-    if (!background_task)
+    if (!task)
         return;
 
-    if (background_task->has_thread && atomic_load(&background_task->state) == BACKGROUND_TASK_OUT)
+    if (task->has_thread && atomic_load(&task->state) == TASK_RUNNING)
         return;
-    atomic_store(&background_task->state, BACKGROUND_TASK_DISMISSED);
-    sem_post(&background_task->bell);
-    if (background_task->has_thread)
-        pthread_join(background_task->thread, NULL);
-    destroy(background_task);
+    atomic_store(&task->state, TASK_STOPPING);
+    sem_post(&task->wakeup);
+    if (task->has_thread)
+        pthread_join(task->thread, NULL);
+    destroy(task);
 }

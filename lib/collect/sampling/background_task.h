@@ -15,12 +15,12 @@ struct background_task *background_task_new(void (*work)(void *data), void (*rel
 
 /* The data belongs to the task's thread until background_task_is_done() returns true. If no thread
  * can be started, the task never finishes. */
-void background_task_send(struct background_task *background_task);
+void background_task_start(struct background_task *task);
 
 /* Returns true once for each start, and gives the CPU time that the work took. */
-bool background_task_is_back(struct background_task *background_task, uint64_t *cost_ns);
+bool background_task_is_done(struct background_task *task, uint64_t *cost_ns);
 
 /* Never waits for work that is under way. It accepts NULL. */
-void background_task_free(struct background_task *background_task);
+void background_task_free(struct background_task *task);
 
 uint64_t thread_cpu_ns(void);

@@ -20,8 +20,8 @@ static void read_kills(struct bounds *bounds, struct job_resident_totals *totals
     uint64_t kills;
 
     if (!cgroup_oom_kills(&bounds->cgroup, &kills) &&
-        (totals->cgroup_peak ||
-         !read_fields(open_formatted("/proc/vmstat"), &(struct field){"oom_kill ", &kills}, 1)))
+        (totals->cgroup_peak || !read_fields(open_formatted("/proc/vmstat"),
+                                             &(struct proc_field){"oom_kill ", &kills}, 1)))
         return;
     if (!totals->oom_kills_plus_1)
         bounds->kills_at_start = bounds->kills = kills;
@@ -45,7 +45,7 @@ static void read_limit(struct bounds *bounds, struct job_resident_totals *totals
 {
     uint64_t machine = 0, available = 0;
     struct cgroup_limits limits = cgroup_limits(&bounds->cgroup);
-    const struct field fields[] = {{"MemAvailable:", &available}, {"MemTotal:", &machine}};
+    const struct proc_field fields[] = {{"MemAvailable:", &available}, {"MemTotal:", &machine}};
     bool has_available = read_fields(open_formatted("/proc/meminfo"), fields, COUNT_OF(fields));
 
     totals->cgroup_limit = limit_or_zero(limits.tightest, machine);

@@ -46,7 +46,7 @@ static uint64_t number_or(FILE *file, const char *name, uint64_t otherwise)
 {
     uint64_t number = 0;
 
-    return read_fields(file, &(struct field){name, &number}, 1) ? number : otherwise;
+    return read_fields(file, &(struct proc_field){name, &number}, 1) ? number : otherwise;
 }
 
 static size_t parent_length(const char *folder, size_t length)
@@ -265,7 +265,7 @@ uint64_t cgroup_held(const struct cgroup *cgroup)
         return 0;
 
     const char *const *names = cgroup->files->droppable;
-    const struct field fields[] = {
+    const struct proc_field fields[] = {
         {names[0], &droppable}, {names[1], &droppable}, {names[2], &droppable}};
     FILE *stat = open_in(cgroup->folder, cgroup->limited_length, "memory.stat");
     return read_fields(stat, fields, COUNT_OF(fields)) ? excess_of(cgroup_usage(cgroup), droppable)
@@ -277,7 +277,7 @@ bool cgroup_oom_kills(const struct cgroup *cgroup, uint64_t *kills)
     *kills = 0;
     return cgroup->folder &&
            read_fields(open_in(cgroup->folder, strlen(cgroup->folder), cgroup->files->events),
-                       &(struct field){"oom_kill ", kills}, 1);
+                       &(struct proc_field){"oom_kill ", kills}, 1);
 }
 
 void cgroup_clear(struct cgroup *cgroup)

@@ -19,7 +19,7 @@ static bool add_number(const char *text, uint64_t *sum)
     return true;
 }
 
-bool read_fields(FILE *file, const struct field *fields, size_t count)
+bool read_fields(FILE *file, const struct proc_field *fields, size_t count)
 {
     bool found = false, at_start = true;
     char line[256];

@@ -9,9 +9,9 @@
 #include "collect/sampling/nvml.h"
 
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
-#define PAUSE_PER_INQUIRY_TIME 100
+#define PAUSE_PER_QUERY_TIME 100
 
-struct inquiry {
+struct gpu_query {
     ARRAY(struct gpu_reading) gpus;
     bool has_nvml;
 };
@@ -28,22 +28,22 @@ struct uses {
     ARRAY(struct use) list;
 };
 
-static void inquire(void *data)
+static void run_query(void *data)
 {
-    struct inquiry *inquiry = data;
+    struct gpu_query *query = data;
 
-    for (size_t i = 0; i < inquiry->gpus.count; i++)
-        inquiry->has_nvml = nvml_read_gpu(&inquiry->gpus.items[i]);
+    for (size_t i = 0; i < query->gpus.count; i++)
+        query->has_nvml = nvml_read_gpu(&query->gpus.items[i]);
 }
 
-static void free_inquiry(void *data)
+static void free_query(void *data)
 {
-    struct inquiry *inquiry = data;
+    struct gpu_query *query = data;
 
-    for (size_t i = 0; i < inquiry->gpus.count; i++)
-        free(inquiry->gpus.items[i].users.items);
-    free(inquiry->gpus.items);
-    free(inquiry);
+    for (size_t i = 0; i < query->gpus.count; i++)
+        free(query->gpus.items[i].users.items);
+    free(query->gpus.items);
+    free(query);
 }
 
 /* Lists the uses of one GPU, or of all GPUs if `uuid` is NULL. */
@@ -162,19 +162,19 @@ static void ask_about(struct gpus *gpus, struct spool_job *job, const char *uuid
 {
     struct gpu_reading gpu = {0};
 
-    if (!gpus->background_task) {
-        gpus->inquiry = must_calloc(1, sizeof(*gpus->inquiry));
-        gpus->background_task = background_task_new(inquire, free_inquiry, gpus->inquiry, job);
+    if (!gpus->task) {
+        gpus->query = must_calloc(1, sizeof(*gpus->query));
+        gpus->task = background_task_new(run_query, free_query, gpus->query, job);
     }
-    for (size_t i = 0; i < gpus->inquiry->gpus.count; i++) {
-        if (strcmp(gpus->inquiry->gpus.items[i].uuid, uuid) == 0)
+    for (size_t i = 0; i < gpus->query->gpus.count; i++) {
+        if (strcmp(gpus->query->gpus.items[i].uuid, uuid) == 0)
             return;
     }
     snprintf(gpu.uuid, sizeof(gpu.uuid), "%s", uuid);
-    ARRAY_PUSH(gpus->inquiry->gpus, gpu);
+    ARRAY_PUSH(gpus->query->gpus, gpu);
 }
 
-static void send_inquiry(struct gpus *gpus, struct collector *collector)
+static void start_query(struct gpus *gpus, struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++)
         add_new_gpus(&collector->processes.items[i]->ledger);
@@ -189,35 +189,35 @@ static void send_inquiry(struct gpus *gpus, struct collector *collector)
         use->watch->live = use->space->live.bytes;
         ask_about(gpus, collector->shared, use->space->gpu);
     }
-    gpus->is_out = uses.list.count > 0;
-    if (gpus->is_out)
-        background_task_send(gpus->background_task);
+    gpus->is_running = uses.list.count > 0;
+    if (gpus->is_running)
+        background_task_start(gpus->task);
     free(uses.list.items);
 }
 
-void gpus_look(struct gpus *gpus)
+void gpus_check(struct gpus *gpus)
 {
-    if (gpus->is_out && background_task_is_back(gpus->background_task, &gpus->cost_ns))
-        gpus->is_back = true;
+    if (gpus->is_running && background_task_is_done(gpus->task, &gpus->cost_ns))
+        gpus->is_done = true;
 }
 
 void gpus_advance(struct gpus *gpus, struct collector *collector, uint64_t now_ns)
 {
-    if (gpus->is_back) {
-        gpus->is_out = gpus->is_back = false;
-        gpus->is_hopeless = !gpus->inquiry->has_nvml;
-        for (size_t i = 0; i < gpus->inquiry->gpus.count; i++)
-            take_reading(collector, &gpus->inquiry->gpus.items[i]);
+    if (gpus->is_done) {
+        gpus->is_running = gpus->is_done = false;
+        gpus->lacks_nvml = !gpus->query->has_nvml;
+        for (size_t i = 0; i < gpus->query->gpus.count; i++)
+            take_reading(collector, &gpus->query->gpus.items[i]);
         /* The first query's cost is ignored, because it includes starting NVML. */
         gpus->due_ns =
             now_ns + most_of(SHORTEST_PAUSE_NS,
-                             gpus->inquiries++ ? PAUSE_PER_INQUIRY_TIME * gpus->cost_ns : 0);
+                             gpus->query_count++ ? PAUSE_PER_QUERY_TIME * gpus->cost_ns : 0);
     }
-    if (!gpus->is_out && !gpus->is_hopeless && now_ns >= gpus->due_ns)
-        send_inquiry(gpus, collector);
+    if (!gpus->is_running && !gpus->lacks_nvml && now_ns >= gpus->due_ns)
+        start_query(gpus, collector);
 }
 
 void gpus_clear(struct gpus *gpus)
 {
-    background_task_free(gpus->background_task);
+    background_task_free(gpus->task);
 }

@@ -77,17 +77,17 @@ static void add_process(struct job_sum *sum, struct sampled *sampled)
 /* Peaks that occurred between two samples need not have coincided. So the job's peak counts only
  * the largest of them, on top of what each process held at both samples. They may have coincided,
  * so their sum is kept as an upper bound. */
-void share_sum_up(struct collector *collector, struct departures departures)
+void share_sum_up(struct collector *collector, struct ended_shares ended_shares)
 {
     struct job_resident *job = &collector->job.resident;
-    struct job_sum sum = {.largest_passing = departures.largest,
-                          .highest_shares = departures.total};
+    struct job_sum sum = {.largest_passing = ended_shares.largest,
+                          .highest_shares = ended_shares.total};
 
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct sampled *sampled = &collector->processes.items[i]->sampled;
 
         sum.exit_rise += sampled->exit_rise;
-        if (sampled->departed)
+        if (sampled->is_finished)
             sampled->exit_rise = 0;
         else
             add_process(&sum, sampled);

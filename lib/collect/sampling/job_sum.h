@@ -5,8 +5,8 @@
 
 /* The largest and the sum of the peak shares of the processes that have ended since the last
  * sum. */
-struct departures {
+struct ended_shares {
     uint64_t largest, total;
 };
 
-void share_sum_up(struct collector *collector, struct departures departures);
+void share_sum_up(struct collector *collector, struct ended_shares ended_shares);

@@ -25,7 +25,7 @@ struct nvml_memory_v2 {
 };
 
 #define FIRST_USERS 64
-#define MOST_USERS 65536
+#define MAX_USERS 65536
 
 static struct {
     bool tried, ready;
@@ -79,7 +79,7 @@ static void list_users(void *device, struct gpu_reading *gpu)
 {
     int result = NVML_INSUFFICIENT_SIZE;
 
-    for (unsigned room = FIRST_USERS; result == NVML_INSUFFICIENT_SIZE && room <= MOST_USERS;
+    for (unsigned room = FIRST_USERS; result == NVML_INSUFFICIENT_SIZE && room <= MAX_USERS;
          room *= 4) {
         /* Twice the room, since some drivers have written longer entries than they should. */
         struct nvml_process *processes = must_calloc(2 * (size_t)room, sizeof(*processes));
@@ -88,7 +88,7 @@ static void list_users(void *device, struct gpu_reading *gpu)
         result = nvml.list(device, &count, processes);
         for (unsigned i = 0; result == 0 && i < count && i < room; i++)
             ARRAY_PUSH(gpu->users,
-                       (struct gpu_user){processes[i].pid, known_or_0(processes[i].bytes)});
+                       (struct nvml_user){processes[i].pid, known_or_0(processes[i].bytes)});
         free(processes);
     }
 }

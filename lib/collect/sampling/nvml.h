@@ -8,7 +8,7 @@
 
 #define GPU_UUID_SIZE 48
 
-struct gpu_user {
+struct nvml_user {
     uint32_t pid;   /* perhaps in another namespace than ours */
     uint64_t bytes; /* 0 if unknown */
 };
@@ -16,7 +16,7 @@ struct gpu_user {
 struct gpu_reading {
     char uuid[GPU_UUID_SIZE];
     uint64_t used_bytes; /* 0 if unknown */
-    ARRAY(struct gpu_user) users;
+    ARRAY(struct nvml_user) users;
 };
 
 /* Fills in all but the UUID. Returns false if there is no usable NVML. For one thread only. */

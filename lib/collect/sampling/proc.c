@@ -14,7 +14,7 @@
 static bool parse_status(FILE *file, struct proc_status *status)
 {
     uint64_t rss = 0, anonymous = 0, own_high_water = 0;
-    const struct field fields[] = {
+    const struct proc_field fields[] = {
         {"VmRSS:", &rss},
         {"RssAnon:", &anonymous},
         {"RssFile:", &status->file},
@@ -36,33 +36,33 @@ static bool parse_status(FILE *file, struct proc_status *status)
     return rss > 0;
 }
 
-static bool parse_walk(FILE *file, struct proc_walk *walk)
+static bool parse_smaps(FILE *file, struct proc_smaps *smaps)
 {
     uint64_t rss = 0, pss = 0, private_dirty = 0, shared_dirty = 0;
-    const struct field fields[] = {
+    const struct proc_field fields[] = {
         {"Pss:", &pss},
         {"Rss:", &rss},
-        {"Anonymous:", &walk->anonymous},
-        {"Pss_Anon:", &walk->pss_anonymous},
-        {"Pss_Shmem:", &walk->pss_shared},
+        {"Anonymous:", &smaps->anonymous},
+        {"Pss_Anon:", &smaps->pss_anonymous},
+        {"Pss_Shmem:", &smaps->pss_shared},
         {"Private_Dirty:", &private_dirty},
         {"Shared_Dirty:", &shared_dirty},
     };
 
-    *walk = (struct proc_walk){0};
+    *smaps = (struct proc_smaps){0};
     if (!read_fields(file, fields, COUNT_OF(fields)) || !pss)
         return false;
     /* Before Linux 5.3, PSS is not split by kind. */
-    if (!walk->pss_anonymous)
-        walk->pss_anonymous = least_of(walk->anonymous, pss);
-    walk->file_and_shared = excess_of(rss, walk->anonymous);
-    walk->pss_file = excess_of(pss, walk->pss_anonymous + walk->pss_shared);
+    if (!smaps->pss_anonymous)
+        smaps->pss_anonymous = least_of(smaps->anonymous, pss);
+    smaps->file_and_shared = excess_of(rss, smaps->anonymous);
+    smaps->pss_file = excess_of(pss, smaps->pss_anonymous + smaps->pss_shared);
     /* Dirty pages may also be shared memory, and a shared page counts at most half towards PSS. So
      * each of these is a lower bound, and the highest is used. */
-    raise_to(&walk->private_anonymous, excess_of(private_dirty, walk->pss_shared));
-    raise_to(&walk->private_anonymous, excess_of(walk->anonymous, shared_dirty));
-    raise_to(&walk->private_anonymous, excess_of(2 * walk->pss_anonymous, walk->anonymous));
-    walk->private_anonymous = least_of(walk->private_anonymous, walk->pss_anonymous);
+    raise_to(&smaps->private_anonymous, excess_of(private_dirty, smaps->pss_shared));
+    raise_to(&smaps->private_anonymous, excess_of(smaps->anonymous, shared_dirty));
+    raise_to(&smaps->private_anonymous, excess_of(2 * smaps->pss_anonymous, smaps->anonymous));
+    smaps->private_anonymous = least_of(smaps->private_anonymous, smaps->pss_anonymous);
     return true;
 }
 
@@ -92,16 +92,16 @@ bool proc_read_status(uint32_t pid, struct proc_status *status)
     return parse_status(open_formatted("/proc/%u/status", pid), status);
 }
 
-bool proc_walk(uint32_t pid, struct proc_walk *walk)
+bool proc_read_smaps(uint32_t pid, struct proc_smaps *smaps)
 {
     uint64_t faults = read_faults(pid);
     FILE *file = open_formatted("/proc/%u/smaps_rollup", pid);
 
     /* Some sandboxes have only the long form. */
-    if (!parse_walk(file ? file : open_formatted("/proc/%u/smaps", pid), walk))
+    if (!parse_smaps(file ? file : open_formatted("/proc/%u/smaps", pid), smaps))
         return false;
-    walk->faulted_before = in_pages(faults);
-    walk->faulted_after = in_pages(read_faults(pid));
+    smaps->faulted_before = in_pages(faults);
+    smaps->faulted_after = in_pages(read_faults(pid));
     return true;
 }
 
@@ -121,12 +121,12 @@ bool proc_status_at_end(const struct own_readings *readings, struct proc_status 
         open_text(readings->status, readings->status_size, sizeof(readings->status)), status);
 }
 
-bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *walk)
+bool proc_smaps_at_end(const struct own_readings *readings, struct proc_smaps *smaps)
 {
-    if (!parse_walk(open_text(readings->rollup, readings->rollup_size, sizeof(readings->rollup)),
-                    walk))
+    if (!parse_smaps(open_text(readings->rollup, readings->rollup_size, sizeof(readings->rollup)),
+                     smaps))
         return false;
-    walk->faulted_before = walk->faulted_after = in_pages(readings->faults);
+    smaps->faulted_before = smaps->faulted_after = in_pages(readings->faults);
     return true;
 }
 

@@ -21,7 +21,7 @@ struct proc_status {
 
 /* The figures in /proc/PID/smaps_rollup. To produce them, the kernel walks the process's page
  * tables, and meanwhile the process cannot map or unmap memory. */
-struct proc_walk {
+struct proc_smaps {
     uint64_t anonymous, file_and_shared;
     uint64_t pss_anonymous, pss_file, pss_shared;
     uint64_t private_anonymous;
@@ -29,14 +29,14 @@ struct proc_walk {
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
-bool proc_walk(uint32_t pid, struct proc_walk *walk);
+bool proc_read_smaps(uint32_t pid, struct proc_smaps *smaps);
 
 /* The text of /proc/PID/status, as the process itself has read it. */
 bool proc_parse_status(const char *text, struct proc_status *status);
 
 /* These parse the copies that the process itself read at its end. */
 bool proc_status_at_end(const struct own_readings *readings, struct proc_status *status);
-bool proc_walk_at_end(const struct own_readings *readings, struct proc_walk *walk);
+bool proc_smaps_at_end(const struct own_readings *readings, struct proc_smaps *smaps);
 
 /* False where /proc was mounted for another pid namespace. */
 bool proc_has_our_pids(void);

@@ -15,7 +15,7 @@ struct gpu_watch {
 };
 
 struct sampled {
-    bool begun, departed, death_examined;
+    bool begun, is_finished, death_examined;
     bool has_our_pids;
     bool parent_lives; /* the one from which it was forked */
     uint32_t forked_children;
@@ -25,8 +25,8 @@ struct sampled {
     uint64_t high_water;        /* from the counters alone; the ledger's peak also uses smaps */
     uint64_t own_reading_stamp; /* the time of its own final reading, once that is applied */
 
-    bool is_walked;
-    struct proc_walk walk;
+    bool has_smaps;
+    struct proc_smaps smaps;
     /* The fraction of its latest new file and shared pages that other processes share. */
     double others_part;
     uint64_t copied;
@@ -36,7 +36,7 @@ struct sampled {
     struct pinned_watch pinned;
     bool tensors_are_mapped;
     struct anonymous_parts parts;
-    struct kept_watch kept;
+    struct retention_watch kept;
 
     /* Its part of the job's PSS: at its latest sample, at the one before, and at the highest point
      * in between. */

@@ -26,11 +26,11 @@
 
 struct sampler {
     struct bounds bounds;
-    struct walks walks;
+    struct smaps_reader smaps_reader;
     struct gpus gpus;
     bool proc_has_our_pids;
-    bool has_read, has_departures; /* in this poll */
-    struct departures departures;
+    bool has_read, has_final_samples; /* in this poll */
+    struct ended_shares ended_shares;
     uint64_t noted_pss;
     uint64_t unsampled_bytes; /* of the processes that have ended since the last reading */
     uint64_t reading_ns;      /* what the last reading cost */
@@ -51,7 +51,7 @@ void sampler_free(struct sampler *sampler)
     if (!sampler)
         return;
     bounds_clear(&sampler->bounds);
-    walks_clear(&sampler->walks);
+    smaps_reader_clear(&sampler->smaps_reader);
     gpus_clear(&sampler->gpus);
     free(sampler);
 }
@@ -72,7 +72,7 @@ static bool is_alone(const struct collector *collector)
     size_t present = 0;
 
     for (size_t i = 0; i < collector->processes.count && present < 2; i++)
-        present += !collector->processes.items[i]->sampled.departed;
+        present += !collector->processes.items[i]->sampled.is_finished;
     return present < 2;
 }
 
@@ -81,7 +81,7 @@ static struct tracked *forked_from(const struct collector *collector, const stru
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->ledger.pid == child->ledger.ppid && !process->sampled.departed &&
+        if (process->ledger.pid == child->ledger.ppid && !process->sampled.is_finished &&
             process->ledger.number < child->ledger.number)
             return process;
     }
@@ -95,7 +95,7 @@ static void begin(struct collector *collector, struct tracked *process)
     uint64_t inherited = header->readings.inherited_bytes;
     struct tracked *parent = inherited ? forked_from(collector, process) : NULL;
 
-    sampled->begun = collector->sampler->walks.members_changed = true;
+    sampled->begun = collector->sampler->smaps_reader.members_changed = true;
     sampled->has_our_pids = collector->sampler->proc_has_our_pids &&
                             header->pid_namespace == collector->shared->pid_namespace;
     sampled->parts = anonymous_after_fork(inherited);
@@ -105,16 +105,17 @@ static void begin(struct collector *collector, struct tracked *process)
         parent->sampled.forked_children++;
 }
 
-static void depart(struct collector *collector, struct tracked *process)
+static void finish_sampling(struct collector *collector, struct tracked *process)
 {
     struct sampler *sampler = collector->sampler;
     struct sampled *sampled = &process->sampled;
     struct tracked *parent = sampled->parent_lives ? forked_from(collector, process) : NULL;
 
-    sampled->departed = sampler->has_departures = sampler->walks.members_changed = true;
-    raise_to(&sampler->departures.largest, sampled->share_between);
+    sampled->is_finished = sampler->has_final_samples = sampler->smaps_reader.members_changed =
+        true;
+    raise_to(&sampler->ended_shares.largest, sampled->share_between);
     if (!sampled->status.lacks_pss)
-        sampler->departures.total += sampled->share_between;
+        sampler->ended_shares.total += sampled->share_between;
     sampler->unsampled_bytes += share_unsampled(process);
     raise_to(&collector->job.resident.totals.most_unsampled, sampler->unsampled_bytes);
     if (parent && parent->sampled.forked_children)
@@ -162,9 +163,9 @@ void sampler_read(struct collector *collector, bool at_once)
     struct sampler *sampler = collector->sampler;
     uint64_t now = job_ns(collector);
 
-    walks_look(&sampler->walks);
-    gpus_look(&sampler->gpus);
-    sampler->has_read = at_once || sampler->walks.is_back || now >= sampler->due_ns;
+    smaps_reader_check(&sampler->smaps_reader);
+    gpus_check(&sampler->gpus);
+    sampler->has_read = at_once || sampler->smaps_reader.is_done || now >= sampler->due_ns;
     if (!sampler->has_read)
         return;
 
@@ -208,7 +209,7 @@ static void take_own_readings(struct collector *collector, struct tracked *proce
     process->sampled.own_reading_stamp = stamp;
     share_take_own_readings(process, most_of(time_us, process->ledger.resident.last.time_us),
                             is_alone(collector));
-    collector->sampler->has_departures = true;
+    collector->sampler->has_final_samples = true;
 }
 
 void sampler_take_exit_start(struct collector *collector, struct tracked *process, const char *text)
@@ -216,7 +217,7 @@ void sampler_take_exit_start(struct collector *collector, struct tracked *proces
     struct resident *resident = &process->ledger.resident;
     struct proc_status status;
 
-    if (!proc_parse_status(text, &status) || process->sampled.departed)
+    if (!proc_parse_status(text, &status) || process->sampled.is_finished)
         return;
     if (!collector->sampler) {
         raise_to(&resident->totals.peak_rss, status.high_water);
@@ -230,30 +231,30 @@ void sampler_take_exit_start(struct collector *collector, struct tracked *proces
     /* If there are other processes, their shares date from an earlier moment, so the sum waits for
      * the end of the poll. */
     if (alone)
-        share_sum_up(collector, (struct departures){0});
+        share_sum_up(collector, (struct ended_shares){0});
 }
 
-void sampler_see_off(struct collector *collector, struct tracked *process)
+void sampler_finish_process(struct collector *collector, struct tracked *process)
 {
-    if (process->sampled.departed)
+    if (process->sampled.is_finished)
         return;
     if (member_ending(process) != ENDING_NONE && !atomic_load(&process->spool.header->stop))
         take_own_readings(collector, process);
     /* This gives a sample even to a job of one process that ends between two polls. */
     if (is_alone(collector))
-        share_sum_up(collector, (struct departures){0});
-    depart(collector, process);
+        share_sum_up(collector, (struct ended_shares){0});
+    finish_sampling(collector, process);
     save_process_samples(process);
 }
 
 static void record_process(struct collector *collector, struct tracked *process, uint64_t now_stamp,
-                           bool alone, bool has_swept)
+                           bool alone, bool has_new_smaps)
 {
     const struct spool_process *header = process->spool.header;
     struct sampled *sampled = &process->sampled;
 
     if (atomic_load(&header->stop))
-        depart(collector, process);
+        finish_sampling(collector, process);
     else if (member_ending(process) == ENDING_EXIT && header->end_stamp <= now_stamp)
         take_own_readings(collector, process);
     else if (sampled->is_fresh && member_is_live(process))
@@ -261,7 +262,7 @@ static void record_process(struct collector *collector, struct tracked *process,
     /* An exiting process releases its pages before it is seen dead. The latest smaps readings may
      * then have counted its part of the shared pages for the others, so its own share is
      * dropped. */
-    if (has_swept && sampled->is_walked && !sampled->is_fresh)
+    if (has_new_smaps && sampled->has_smaps && !sampled->is_fresh)
         sampled->share = (struct resident_sample){0};
     sampled->is_fresh = false;
 }
@@ -310,7 +311,7 @@ static void write_job_pss(struct collector *collector, uint64_t now_stamp)
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->sampled.departed)
+        if (process->sampled.is_finished)
             continue;
         sampler->noted_pss = level;
         process->changed = true;
@@ -325,27 +326,27 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
 {
     struct sampler *sampler = collector->sampler;
     bool alone = is_alone(collector);
-    bool has_swept = walks_take_results(&sampler->walks, collector);
+    bool has_new_smaps = smaps_reader_apply(&sampler->smaps_reader, collector);
 
     gpus_advance(&sampler->gpus, collector, now_ns(collector));
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
-        if (process->sampled.departed)
+        if (process->sampled.is_finished)
             continue;
-        record_process(collector, process, now_stamp, alone, has_swept);
+        record_process(collector, process, now_stamp, alone, has_new_smaps);
         if (sampler->has_read)
             save_process_samples(process);
     }
-    if (!sampler->has_read && !sampler->has_departures)
+    if (!sampler->has_read && !sampler->has_final_samples)
         return;
-    share_sum_up(collector, sampler->departures);
+    share_sum_up(collector, sampler->ended_shares);
     save_job_samples(collector);
-    sampler->has_departures = false;
-    sampler->departures = (struct departures){0};
+    sampler->has_final_samples = false;
+    sampler->ended_shares = (struct ended_shares){0};
     if (sampler->has_read)
         sampler->unsampled_bytes = 0;
-    walks_send_if_due(&sampler->walks, collector, alone, now_ns(collector));
+    smaps_reader_start_if_due(&sampler->smaps_reader, collector, alone, now_ns(collector));
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (collector->writer.settled && !collector->writer.weight)
         return;

@@ -23,4 +23,4 @@ void sampler_take_exit_start(struct collector *collector, struct tracked *proces
                              const char *text);
 
 /* Call before the process's final state is written. */
-void sampler_see_off(struct collector *collector, struct tracked *process);
+void sampler_finish_process(struct collector *collector, struct tracked *process);

@@ -18,9 +18,9 @@
  * still has them. */
 #define LIVE_BONUS_PART 16
 
-static uint64_t shareable_pss(const struct proc_walk *walk)
+static uint64_t shareable_pss(const struct proc_smaps *smaps)
 {
-    return walk->pss_file + walk->pss_shared;
+    return smaps->pss_file + smaps->pss_shared;
 }
 
 static bool is_negligible(uint64_t bytes, const struct proc_status *status)
@@ -28,7 +28,7 @@ static bool is_negligible(uint64_t bytes, const struct proc_status *status)
     return bytes <= rss_of(status) / NEGLIGIBLE_PART;
 }
 
-bool share_needs_walks(const struct tracked *process, bool alone)
+bool share_needs_smaps(const struct tracked *process, bool alone)
 {
     const struct proc_status *status = &process->sampled.status;
 
@@ -39,16 +39,16 @@ bool share_needs_walks(const struct tracked *process, bool alone)
 bool share_is_stale(const struct tracked *process)
 {
     const struct sampled *sampled = &process->sampled;
-    uint64_t change = distance_of(shareable(&sampled->status), sampled->walk.file_and_shared);
+    uint64_t change = distance_of(shareable(&sampled->status), sampled->smaps.file_and_shared);
 
-    return !sampled->is_walked || !is_negligible(change, &sampled->status);
+    return !sampled->has_smaps || !is_negligible(change, &sampled->status);
 }
 
 static uint64_t anonymous_share(const struct tracked *process, bool alone)
 {
     const struct sampled *sampled = &process->sampled;
-    uint64_t of_others = sampled->is_walked
-                             ? excess_of(sampled->walk.anonymous, sampled->walk.pss_anonymous)
+    uint64_t of_others = sampled->has_smaps
+                             ? excess_of(sampled->smaps.anonymous, sampled->smaps.pss_anonymous)
                              : process->ledger.resident.totals.inherited_at_fork;
 
     return excess_of(sampled->status.anonymous, shares_by_fork(process, alone) ? of_others : 0);
@@ -58,9 +58,9 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
                                 struct resident_sample *share)
 {
     const struct proc_status *status = &sampled->status;
-    const struct proc_walk *walk = &sampled->walk;
-    uint64_t growth = excess_of(shareable(status), walk->file_and_shared);
-    uint64_t gone = excess_of(walk->file_and_shared, shareable(status));
+    const struct proc_smaps *smaps = &sampled->smaps;
+    uint64_t growth = excess_of(shareable(status), smaps->file_and_shared);
+    uint64_t gone = excess_of(smaps->file_and_shared, shareable(status));
 
     if (status->lacks_pss)
         return;
@@ -68,14 +68,14 @@ static void add_shareable_share(const struct sampled *sampled, bool alone,
      * measured. */
     if (!is_negligible(growth, status))
         growth = alone ? least_of((uint64_t)((double)growth * (1 - sampled->others_part)),
-                                  most_of(shareable_pss(walk), FIRST_GUESS))
+                                  most_of(shareable_pss(smaps), FIRST_GUESS))
                        : 0;
-    share->shared = least_of(status->shared, walk->pss_shared + growth);
-    growth -= excess_of(share->shared, walk->pss_shared);
-    gone = excess_of(gone, excess_of(walk->pss_shared, share->shared));
+    share->shared = least_of(status->shared, smaps->pss_shared + growth);
+    growth -= excess_of(share->shared, smaps->pss_shared);
+    gone = excess_of(gone, excess_of(smaps->pss_shared, share->shared));
     /* A kernel that does not split PSS leaves all of it under files. */
     share->file =
-        least_of(shareable(status) - share->shared, excess_of(walk->pss_file + growth, gone));
+        least_of(shareable(status) - share->shared, excess_of(smaps->pss_file + growth, gone));
 }
 
 static struct anonymous_facts facts_of(struct tracked *process,
@@ -167,8 +167,8 @@ static void keep_sample(struct tracked *process, const struct resident_sample *s
         return;
     keep_if_highest(&resident->highest, at_peak);
     if (!sample->unknown)
-        watch_kept(&process->sampled.kept, sample,
-                   excess_of(sample->time_us, process->ledger.start_us), &resident->most_kept);
+        watch_retention(&process->sampled.kept, sample,
+                        excess_of(sample->time_us, process->ledger.start_us), &resident->most_kept);
 }
 
 void share_take_status(struct tracked *process, const struct proc_status *status, uint64_t time_us,
@@ -207,7 +207,7 @@ void share_take_status(struct tracked *process, const struct proc_status *status
         raise_to(&sampled->exit_rise, excess_of(rss_of(status) + passed, sampled->rss_at_exit));
     raise_to(&sampled->high_water, status->high_water);
     raise_to(&totals->peak_rss, status->high_water);
-    if (sampled->is_walked || !totals->inherited_at_fork)
+    if (sampled->has_smaps || !totals->inherited_at_fork)
         raise_to(&totals->peak_pss, least_of(sampled->share_between, totals->peak_rss));
 }
 
@@ -258,45 +258,45 @@ uint64_t share_unsampled(const struct tracked *process)
  * that it added itself were inherited. But such pages also become private when the other processes
  * copy them or exit, so the increase is limited to the number of page faults that this process has
  * had. */
-static void count_copies(struct tracked *process, const struct proc_walk *walk)
+static void count_copies(struct tracked *process, const struct proc_smaps *smaps)
 {
     struct sampled *sampled = &process->sampled;
     struct resident_totals *totals = &process->ledger.resident.totals;
-    uint64_t added = most_of(excess_of(walk->anonymous, totals->inherited_at_fork),
+    uint64_t added = most_of(excess_of(smaps->anonymous, totals->inherited_at_fork),
                              process->ledger.spaces.items[HOST_SPACE].live.bytes);
 
     if (!sampled->parent_lives)
         return;
 
-    uint64_t now = excess_of(walk->private_anonymous, added), before = sampled->private_inherited;
+    uint64_t now = excess_of(smaps->private_anonymous, added), before = sampled->private_inherited;
     sampled->copied +=
-        least_of(excess_of(now, before), excess_of(walk->faulted_after, sampled->faulted));
+        least_of(excess_of(now, before), excess_of(smaps->faulted_after, sampled->faulted));
     take_from(&sampled->copied, excess_of(before, now));
     sampled->private_inherited = now;
-    sampled->faulted = walk->faulted_before;
+    sampled->faulted = smaps->faulted_before;
     raise_to(&totals->most_copied, sampled->copied);
 }
 
-static void raise_peak_pss(struct tracked *process, const struct proc_walk *walk)
+static void raise_peak_pss(struct tracked *process, const struct proc_smaps *smaps)
 {
     struct resident_totals *totals = &process->ledger.resident.totals;
 
-    raise_to(&totals->peak_rss, walk->anonymous + walk->file_and_shared);
-    raise_to(&totals->peak_pss, walk->pss_anonymous + walk->pss_file + walk->pss_shared);
+    raise_to(&totals->peak_rss, smaps->anonymous + smaps->file_and_shared);
+    raise_to(&totals->peak_pss, smaps->pss_anonymous + smaps->pss_file + smaps->pss_shared);
 }
 
-void share_take_walk(struct tracked *process, const struct proc_walk *walk)
+void share_take_smaps(struct tracked *process, const struct proc_smaps *smaps)
 {
     struct sampled *sampled = &process->sampled;
-    uint64_t gained = excess_of(walk->file_and_shared, sampled->walk.file_and_shared);
-    uint64_t own = excess_of(shareable_pss(walk), shareable_pss(&sampled->walk));
+    uint64_t gained = excess_of(smaps->file_and_shared, sampled->smaps.file_and_shared);
+    uint64_t own = excess_of(shareable_pss(smaps), shareable_pss(&sampled->smaps));
 
-    if (sampled->is_walked && !is_negligible(gained, &sampled->status))
+    if (sampled->has_smaps && !is_negligible(gained, &sampled->status))
         sampled->others_part = (double)excess_of(gained, own) / (double)gained;
-    sampled->is_walked = true;
-    sampled->walk = *walk;
-    count_copies(process, walk);
-    raise_peak_pss(process, walk);
+    sampled->has_smaps = true;
+    sampled->smaps = *smaps;
+    count_copies(process, smaps);
+    raise_peak_pss(process, smaps);
 }
 
 /* The other processes' shares date from their last smaps reading. So of this process's own reading,
@@ -306,23 +306,23 @@ void share_take_own_readings(struct tracked *process, uint64_t time_us, bool alo
     const struct own_readings *readings = &process->spool.header->readings;
     struct sampled *sampled = &process->sampled;
     struct proc_status status;
-    struct proc_walk walk;
-    bool has_walk = proc_walk_at_end(readings, &walk);
+    struct proc_smaps smaps;
+    bool has_smaps = proc_smaps_at_end(readings, &smaps);
 
     if (!proc_status_at_end(readings, &status))
         return;
-    if (has_walk && alone)
-        share_take_walk(process, &walk);
-    else if (has_walk)
-        count_copies(process, &walk);
+    if (has_smaps && alone)
+        share_take_smaps(process, &smaps);
+    else if (has_smaps)
+        count_copies(process, &smaps);
     share_take_status(process, &status, time_us, alone);
-    if (!has_walk)
+    if (!has_smaps)
         return;
 
-    uint64_t uncounted = excess_of(walk.private_anonymous, sampled->share.anonymous);
+    uint64_t uncounted = excess_of(smaps.private_anonymous, sampled->share.anonymous);
     if (sampled->parent_lives) {
         sampled->share.anonymous += uncounted;
         raise_to(&sampled->share_between, sample_total(&sampled->share));
     }
-    raise_peak_pss(process, &walk);
+    raise_peak_pss(process, &smaps);
 }

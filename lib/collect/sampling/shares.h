@@ -14,7 +14,7 @@ void share_take_status(struct tracked *process, const struct proc_status *status
 
 /* Applies an smaps reading that was taken together with those of all other processes that share
  * pages. */
-void share_take_walk(struct tracked *process, const struct proc_walk *walk);
+void share_take_smaps(struct tracked *process, const struct proc_smaps *smaps);
 
 /* Applies what the process read about itself at its end. The other processes' smaps were not read
  * at that time. */
@@ -30,7 +30,7 @@ void share_take_exit_start(struct tracked *process, const struct proc_status *st
 uint64_t share_unsampled(const struct tracked *process);
 
 /* Whether enough of the process's memory may be shared that reading smaps would change its PSS. */
-bool share_needs_walks(const struct tracked *process, bool alone);
+bool share_needs_smaps(const struct tracked *process, bool alone);
 
 /* Whether the counters show a significant change since the last smaps reading. */
 bool share_is_stale(const struct tracked *process);

@@ -5,22 +5,22 @@
 #include "collect/collector.h"
 
 /* All zeros is the initial state. */
-struct walks {
-    struct background_task *background_task;
-    struct sweep *sweep; /* the background task's data */
-    bool is_out, is_back;
+struct smaps_reader {
+    struct background_task *task;
+    struct smaps_batch *batch; /* the background task's data */
+    bool is_running, is_done;
     bool members_changed;
     int64_t credit_ns;
-    uint64_t credited_ns, sent_ns, cost_ns;
+    uint64_t credited_ns, started_ns, cost_ns;
 };
 
 /* Checks whether the readings have finished. Call it before deaths are noticed: if a process is
  * still alive after that, its pid was not reused during the reading. */
-void walks_look(struct walks *walks);
+void smaps_reader_check(struct smaps_reader *reader);
 
 /* Applies the finished readings, and returns whether there were any. */
-bool walks_take_results(struct walks *walks, struct collector *collector);
+bool smaps_reader_apply(struct smaps_reader *reader, struct collector *collector);
 
-void walks_send_if_due(struct walks *walks, const struct collector *collector, bool alone,
-                       uint64_t now_ns);
-void walks_clear(struct walks *walks);
+void smaps_reader_start_if_due(struct smaps_reader *reader, const struct collector *collector,
+                               bool alone, uint64_t now_ns);
+void smaps_reader_clear(struct smaps_reader *reader);

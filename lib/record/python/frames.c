@@ -6,7 +6,7 @@
 #include "record/stacks/hash.h"
 
 #define NEAREST_FRAMES 16
-#define MOST_HASHED_FRAMES 512
+#define MAX_HASHED_FRAMES 512
 
 /* Enough for a caller, a wrapper that it calls, and the evaluator's own frame between them. */
 #define CALLING_FRAMES 3
@@ -19,7 +19,7 @@ enum owner {
 /* From 3.14 a frame's references carry flags in these bits. */
 #define REFERENCE_FLAGS ((uintptr_t)3)
 
-struct walk {
+struct python_walk {
     const char *frame;
     const char *call; /* the evaluator's record on the native stack, in 3.10 and 3.11 */
     const char *root; /* the last such record, whose link 3.10 leaves uninitialised */
@@ -30,11 +30,11 @@ static const char *reference_at(const char *frame, unsigned offset)
     return (const char *)(size_at(frame, offset) & ~REFERENCE_FLAGS);
 }
 
-static struct walk start_walk(void)
+static struct python_walk start_walk(void)
 {
     const struct python_layout *layout = &python.layout;
     const char *thread = python.is_finalizing() ? NULL : python.this_thread();
-    struct walk walk = {0};
+    struct python_walk walk = {0};
 
     if (!thread)
         return walk;
@@ -53,7 +53,7 @@ static struct walk start_walk(void)
             walk.frame = pointer_at(walk.call, layout->call.frame);
     }
     atomic_thread_fence(memory_order_acquire);
-    return walk.frame && !python.is_finalizing() ? walk : (struct walk){0};
+    return walk.frame && !python.is_finalizing() ? walk : (struct python_walk){0};
 }
 
 /* Returns the code object that the frame runs, or NULL for a frame that sys._getframe() would
@@ -78,7 +78,7 @@ static inline const char *code_of(const char *frame, int32_t *position)
 }
 
 /* Whether the walk's frame is the outermost one of its call of the evaluator. */
-static inline bool ends_call(struct walk *walk, uintptr_t *stack_address)
+static inline bool ends_call(struct python_walk *walk, uintptr_t *stack_address)
 {
     const struct python_layout *layout = &python.layout;
 
@@ -106,7 +106,7 @@ size_t python_frames(struct python_frame *frames, size_t capacity)
             python_notice_unknown();
         return 0;
     }
-    for (struct walk walk = start_walk(); walk.frame;
+    for (struct python_walk walk = start_walk(); walk.frame;
          walk.frame = pointer_at(walk.frame, python.layout.frame.previous)) {
         int32_t position;
         uintptr_t stack_address;
@@ -154,7 +154,7 @@ bool python_hash_frames(uint64_t *hash)
     const char *frame = is_ready() ? start_walk().frame : NULL;
     uint64_t version = python_code_version(), result = hash_next(*hash, version);
 
-    for (unsigned left = MOST_HASHED_FRAMES; frame && version && left; left--) {
+    for (unsigned left = MAX_HASHED_FRAMES; frame && version && left; left--) {
         result = hash_next(result, hash_of_frame(frame));
         frame = pointer_at(frame, python.layout.frame.previous);
     }

@@ -58,13 +58,13 @@ void python_attach(python_finder *find, const void *scope)
     if (!get_version || !atomic_compare_exchange_strong(&python.state, &absent, PYTHON_ATTACHING))
         return;
 
-    const char *version = get_version(), *refusal = adopt(version, find, scope);
-    if (refusal)
+    const char *version = get_version(), *unsupported = adopt(version, find, scope);
+    if (unsupported)
         snprintf(notice, sizeof(notice),
                  "Stacks have no Python frames, since the program runs %sPython %.*s. memtrace "
                  "reads the ordinary builds of CPython 3.9 to 3.15.",
-                 refusal, (int)strcspn(version, " "), version);
-    atomic_store_explicit(&python.state, refusal ? PYTHON_UNKNOWN : PYTHON_READY,
+                 unsupported, (int)strcspn(version, " "), version);
+    atomic_store_explicit(&python.state, unsupported ? PYTHON_UNKNOWN : PYTHON_READY,
                           memory_order_release);
 }
 

@@ -19,7 +19,7 @@
 #define FEW_MISSES 2048
 
 /* A sequence lock: `version` is odd during a write, and a reader checks that it has not changed. */
-struct entry {
+struct place_entry {
     _Atomic uint32_t version, deaths;
     const char *_Atomic code;
     _Atomic int32_t position;
@@ -30,7 +30,7 @@ struct entry {
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 /* The cache is set once the destructor is wrapped. A forked child finds it empty. */
-static struct entry *_Atomic cache;
+static struct place_entry *_Atomic cache;
 static _Atomic unsigned misses; /* up to FEW_MISSES, or a little more */
 
 /* A count becomes odd when a code object at one of its addresses is read, and even again when one
@@ -64,7 +64,7 @@ static void start_cache(void)
     static void *_Atomic memory;
 
     if (atomic_exchange(&is_started, true) ||
-        !wiped_on_fork(&memory, sizeof(struct entry) << ENTRY_BITS))
+        !wiped_on_fork(&memory, sizeof(struct place_entry) << ENTRY_BITS))
         return;
 
     void (*_Atomic *destructor)(void *) = (void *)(python.code_type + TYPE_DESTRUCTOR);
@@ -74,7 +74,7 @@ static void start_cache(void)
     code_version++;
 }
 
-static bool recall(struct entry *entry, const char *code, int32_t position,
+static bool recall(struct place_entry *entry, const char *code, int32_t position,
                    struct python_frame *frame)
 {
     uint32_t version = atomic_load_explicit(&entry->version, memory_order_acquire);
@@ -89,7 +89,7 @@ static bool recall(struct entry *entry, const char *code, int32_t position,
     return LOAD(entry->version) == (version & ~1U);
 }
 
-static void remember(struct entry *entry, const char *code, int32_t position, uint32_t count,
+static void remember(struct place_entry *entry, const char *code, int32_t position, uint32_t count,
                      const struct python_frame *frame)
 {
     uint32_t version = LOAD(entry->version) & ~1U;
@@ -106,7 +106,7 @@ static void remember(struct entry *entry, const char *code, int32_t position, ui
     atomic_store_explicit(&entry->version, version + 2, memory_order_release);
 }
 
-__attribute__((noinline)) static bool read_place(struct entry *entry, const char *code,
+__attribute__((noinline)) static bool read_place(struct place_entry *entry, const char *code,
                                                  int32_t position, struct python_frame *frame)
 {
     /* 3.11.0 releases a frame's code before it unlinks the frame. */
@@ -128,7 +128,7 @@ __attribute__((noinline)) static bool read_place(struct entry *entry, const char
 
 bool python_place(const char *code, int32_t position, struct python_frame *frame)
 {
-    struct entry *entry = atomic_load_explicit(&cache, memory_order_acquire);
+    struct place_entry *entry = atomic_load_explicit(&cache, memory_order_acquire);
 
     if (likely(entry)) {
         unsigned bits = LOAD(misses) < FEW_MISSES ? FIRST_ENTRY_BITS : ENTRY_BITS;

@@ -19,12 +19,12 @@ struct characters {
     unsigned width;
 };
 
-struct text {
+struct utf8_text {
     size_t length;
     char bytes[SPOOL_MAX_TEXT + 1];
 };
 
-static struct text first_folder;
+static struct utf8_text first_folder;
 
 static struct characters characters_of(const char *string)
 {
@@ -45,7 +45,7 @@ static uint32_t character_at(struct characters characters, size_t index)
 
 /* Encodes the character in UTF-8. Python stores the undecodable bytes of a path as U+DC80 to
  * U+DCFF, and those become bytes again. */
-static bool append_character(struct text *text, uint32_t character)
+static bool append_character(struct utf8_text *text, uint32_t character)
 {
     static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};
     bool is_byte = character < 0x80 || (character >= 0xDC80 && character <= 0xDCFF);
@@ -59,7 +59,7 @@ static bool append_character(struct text *text, uint32_t character)
     return true;
 }
 
-static void append(struct text *text, struct characters characters, size_t first)
+static void append(struct utf8_text *text, struct characters characters, size_t first)
 {
     while (first < characters.count && append_character(text, character_at(characters, first)))
         first++;
@@ -68,7 +68,7 @@ static void append(struct text *text, struct characters characters, size_t first
 
 uint32_t python_name_id(const char *string)
 {
-    struct text text;
+    struct utf8_text text;
 
     text.length = 0;
     append(&text, characters_of(string), 0);
@@ -76,7 +76,7 @@ uint32_t python_name_id(const char *string)
 }
 
 /* The result ends with a slash, or is empty if the folder is unknown. */
-static void get_working_folder(struct text *folder)
+static void get_working_folder(struct utf8_text *folder)
 {
     long size = sys_call(SYS_getcwd, folder->bytes, SPOOL_MAX_TEXT);
 
@@ -93,7 +93,7 @@ void python_note_first_folder(void)
     errno = saved;
 }
 
-static bool completes_to_a_file(struct text *folder, struct characters path)
+static bool completes_to_a_file(struct utf8_text *folder, struct characters path)
 {
     bool has_dot = path.count > 2 && character_at(path, 0) == '.' && character_at(path, 1) == '/';
     struct stat status;
@@ -108,7 +108,7 @@ static bool completes_to_a_file(struct text *folder, struct characters path)
 __attribute__((noinline)) static uint32_t relative_path_id(struct characters path)
 {
     int saved = errno;
-    struct text text;
+    struct utf8_text text;
 
     get_working_folder(&text);
     bool is_found = completes_to_a_file(&text, path);

@@ -13,7 +13,7 @@
 #include "spool/system.h"
 
 /* Above Python's default limit on recursion. */
-#define MOST_PYTHON_FRAMES 1024
+#define MAX_PYTHON_FRAMES 1024
 #define RECENT_BITS 14
 #define FEW_FRAMES 65536
 #define PYTHON_FRAME_COST 4
@@ -26,19 +26,19 @@ struct workspace {
     uint32_t last_cost;
     struct memo *memo; /* NULL until a stack is worth keeping */
     size_t python_depth;
-    const struct module *interpreter; /* known once it has been seen running a frame */
+    const struct loaded_module *interpreter; /* known once it has been seen running a frame */
 
     /* The last stack that was interned, outermost frame first. The next one usually starts with the
      * same frames. */
     size_t path_depth, path_known;
     uint32_t path_root;
     struct native_stack native;
-    struct python_frame python[MOST_PYTHON_FRAMES]; /* innermost first */
-    uint16_t evaluators[MOST_PYTHON_FRAMES]; /* the native frame that runs each, or NOWHERE */
+    struct python_frame python[MAX_PYTHON_FRAMES]; /* innermost first */
+    uint16_t evaluators[MAX_PYTHON_FRAMES];        /* the native frame that runs each, or NOWHERE */
     struct path_step {
         struct frame frame;
         uint32_t id;
-    } path[1 + MOST_NATIVE_FRAMES + MOST_PYTHON_FRAMES];
+    } path[1 + MAX_NATIVE_FRAMES + MAX_PYTHON_FRAMES];
 };
 
 static struct workspace *workspaces[SPOOL_MAX_THREAD_BUFFERS];
@@ -171,7 +171,7 @@ static uint32_t intern_calls(struct workspace *work, uint32_t borrowed)
         work->path_known = 0;
     work->path_root = borrowed;
     work->path_depth = 0;
-    if (!borrowed && (native->is_cut || python_left == MOST_PYTHON_FRAMES))
+    if (!borrowed && (native->is_cut || python_left == MAX_PYTHON_FRAMES))
         id = extend_path(work, id, (struct frame){.kind = FRAME_CUT});
     id = add_python_frames(work, id, &python_left, NOWHERE);
     for (size_t i = 0; i < native->depth; i++) {
@@ -229,10 +229,11 @@ struct context {
 };
 
 /* Returns whether the stack has been seen before, and so is worth keeping in the memo. */
-static bool walk_calls(struct workspace *work, const struct context *context, struct calls *calls)
+static bool walk_calls(struct workspace *work, const struct context *context,
+                       struct captured_stack *calls)
 {
     walk_native_stack(&work->native, &context->start, context->generation);
-    work->python_depth = python_frames(work->python, MOST_PYTHON_FRAMES);
+    work->python_depth = python_frames(work->python, MAX_PYTHON_FRAMES);
     calls->cost = (uint32_t)(work->native.depth + PYTHON_FRAME_COST * work->python_depth);
 
     bool is_repeated = identify_calls(work, context->borrowed, &calls->id);
@@ -255,7 +256,7 @@ static inline bool make_key(const struct context *context, uint64_t *key)
 }
 
 /* Inlined into both callers, so that a walk has one frame less to pass. */
-ALWAYS_INLINE bool capture_calls(struct calls *calls)
+ALWAYS_INLINE bool capture_calls(struct captured_stack *calls)
 {
     uint32_t epoch = atomic_load_explicit(&recorder->epoch, memory_order_acquire);
 
@@ -266,7 +267,7 @@ ALWAYS_INLINE bool capture_calls(struct calls *calls)
     if (unlikely(!work))
         return false;
 
-    struct context context = {read_registers(), code_generation(), borrowed_calls()};
+    struct context context = {read_registers(), code_generation(), borrowed_stack()};
     uint64_t key;
     bool has_key = is_warm(work) && make_key(&context, &key);
 
@@ -280,14 +281,14 @@ ALWAYS_INLINE bool capture_calls(struct calls *calls)
 
 uint32_t stack_of_calls(void)
 {
-    struct calls calls;
+    struct captured_stack calls;
 
     return capture_calls(&calls) ? calls.id : 0;
 }
 
 uint32_t current_stack(void)
 {
-    struct calls calls;
+    struct captured_stack calls;
 
     if (!capture_calls(&calls))
         return 0;

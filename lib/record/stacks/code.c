@@ -13,18 +13,18 @@
 #include "spool/system.h"
 
 #define FIRST_TABLE_BITS 8
-#define MOST_ENTRIES (1 << 20)
+#define MAX_ENTRIES (1 << 20)
 #define ARENA_STEP (64 << 10)
 #define MARK_SIZE 32
 #define LONGEST_WAIT_NS (2 * NS_PER_SECOND)
-#define NAP_NS (NS_PER_MS / 50)
+#define SLEEP_NS (NS_PER_MS / 50)
 
 /* For a module's two texts, and a notice or two. */
 #define SPOOL_WORDS_NEEDED (SPOOL_MAX_TEXT / 8 + 96)
 
-struct module {
-    struct module *older;
-    struct object object;
+struct loaded_module {
+    struct loaded_module *older;
+    struct elf_object object;
     uint32_t path, identity;     /* ids of texts */
     uint64_t build;              /* a hash of its build id, or 0 without one */
     _Atomic uint32_t generation; /* the last in which it was seen to be loaded */
@@ -80,12 +80,12 @@ static void *take_memory(size_t size)
     return roots->spare - size;
 }
 
-static bool holds(const struct object *object, uintptr_t address)
+static bool holds(const struct elf_object *object, uintptr_t address)
 {
     return address >= object->start && address < object->end;
 }
 
-static const void *mark_of(const struct object *object)
+static const void *mark_of(const struct elf_object *object)
 {
     const uint8_t *index = object->unwind_index;
 
@@ -96,7 +96,7 @@ static const void *mark_of(const struct object *object)
 
 /* Checks that the module is still mapped. glibc unloads its character sets and name services
  * without any call that a hook could see. */
-static bool is_in_place(const struct module *module)
+static bool is_in_place(const struct loaded_module *module)
 {
     return is_readable(module->marked, MARK_SIZE) &&
            memcmp(module->marked, module->mark, MARK_SIZE) == 0;
@@ -104,7 +104,7 @@ static bool is_in_place(const struct module *module)
 
 /* Returns 0 unless the identity is a build id. The other form, a size and a time with a colon
  * between them, can be equal for two different builds. */
-static uint64_t hash_build(const char *identity, const struct object *object)
+static uint64_t hash_build(const char *identity, const struct elf_object *object)
 {
     uint64_t hash = (uintptr_t)object->unwind_index - object->bias;
 
@@ -115,10 +115,10 @@ static uint64_t hash_build(const char *identity, const struct object *object)
     return hash;
 }
 
-static bool describe_module(uintptr_t address, struct module *module)
+static bool describe_module(uintptr_t address, struct loaded_module *module)
 {
     static char identity[IDENTITY_SIZE];
-    const struct object *object = &module->object;
+    const struct elf_object *object = &module->object;
 
     if (!find_object(address, &module->object))
         return false;
@@ -133,16 +133,16 @@ static bool describe_module(uintptr_t address, struct module *module)
     return true;
 }
 
-static bool is_same_module(const struct module *a, const struct module *b)
+static bool is_same_module(const struct loaded_module *a, const struct loaded_module *b)
 {
     return a->object.start == b->object.start && a->path == b->path && a->identity == b->identity &&
            memcmp(a->mark, b->mark, MARK_SIZE) == 0;
 }
 
-static const struct module *module_at(uintptr_t address, uint32_t generation)
+static const struct loaded_module *module_at(uintptr_t address, uint32_t generation)
 {
-    struct module **newest = &recorder->stacks.modules, *module = *newest;
-    struct module seen = {.older = *newest};
+    struct loaded_module **newest = &recorder->stacks.modules, *module = *newest;
+    struct loaded_module seen = {.older = *newest};
 
     for (; module; module = module->older) {
         if (!holds(&module->object, address))
@@ -185,7 +185,7 @@ static struct code_table *table_with_room(void)
     return table;
 }
 
-static struct frame_rule rule_at(const struct module *module, uintptr_t address)
+static struct frame_rule rule_at(const struct loaded_module *module, uintptr_t address)
 {
     uint64_t key = hash_next(module->build, address - module->object.bias);
     struct frame_rule rule;
@@ -198,14 +198,14 @@ static struct frame_rule rule_at(const struct module *module, uintptr_t address)
     return rule;
 }
 
-static void describe_code(struct code *code, const struct module *module)
+static void describe_code(struct code *code, const struct loaded_module *module)
 {
     /* The library keeps frame pointers, so that its callers are known even without libunwind. */
     static const struct frame_rule by_frame_pointer = {
         .stack_pointer = {16, BASE_FRAME_POINTER},
         .return_address = {8, BASE_FRAME_POINTER},
         .frame_pointer = {0, BASE_FRAME_POINTER},
-        .kind = RULE_PLAIN,
+        .kind = RULE_NORMAL,
     };
     struct frame_rule *rule = &code->rule;
 
@@ -230,12 +230,12 @@ static struct code *enter_code(uintptr_t address, uint32_t generation)
         return NULL;
 
     struct code *_Atomic *slot = code_slot(table, address, &code);
-    const struct module *module = module_at(address, generation);
+    const struct loaded_module *module = module_at(address, generation);
     if (code && code->module == module) {
         atomic_store(&code->generation, generation);
         return code;
     }
-    code = table->count < MOST_ENTRIES ? take_memory(sizeof(*code)) : NULL;
+    code = table->count < MAX_ENTRIES ? take_memory(sizeof(*code)) : NULL;
     if (code) {
         *code = (struct code){.address = address, .generation = generation};
         describe_code(code, module);
@@ -247,28 +247,28 @@ static struct code *enter_code(uintptr_t address, uint32_t generation)
 
 /* The holder of this lock has signals blocked and takes no other lock, so only a debugger can make
  * the wait time out. */
-static bool take_turn(void)
+static bool lock_learning(void)
 {
-    for (uint64_t waited = 0; waited < LONGEST_WAIT_NS; waited += NAP_NS) {
+    for (uint64_t waited = 0; waited < LONGEST_WAIT_NS; waited += SLEEP_NS) {
         if (!atomic_exchange(&recorder->stacks.is_learning, true))
             return true;
-        sys_sleep(NAP_NS);
+        sys_sleep(SLEEP_NS);
     }
     return false;
 }
 
-static void in_turn(void (*work)(void *), void *argument)
+static void with_learning_lock(void (*work)(void *), void *argument)
 {
     uint64_t mask = sys_block_signals(ALL_SIGNALS);
 
-    if (take_turn()) {
+    if (lock_learning()) {
         switch_to_spare_stack(work, argument, mask);
         atomic_store(&recorder->stacks.is_learning, false);
     }
     sys_restore_signals(mask);
 }
 
-struct lesson {
+struct learn_request {
     uintptr_t address;
     uint32_t generation;
     struct code *code;
@@ -276,14 +276,14 @@ struct lesson {
 
 static void learn(void *argument)
 {
-    struct lesson *lesson = argument;
+    struct learn_request *request = argument;
 
-    lesson->code = enter_code(lesson->address, lesson->generation);
+    request->code = enter_code(request->address, request->generation);
 }
 
 struct code *learn_code(uintptr_t address, struct code *known, uint32_t generation)
 {
-    const struct module *module = known ? known->module : NULL;
+    const struct loaded_module *module = known ? known->module : NULL;
 
     if (module && (module->is_permanent || module->generation == generation)) {
         atomic_store_explicit(&known->generation, generation, memory_order_relaxed);
@@ -294,16 +294,16 @@ struct code *learn_code(uintptr_t address, struct code *known, uint32_t generati
         return NULL;
 
     int saved = errno;
-    struct lesson lesson = {address, generation, NULL};
+    struct learn_request request = {address, generation, NULL};
 
-    in_turn(learn, &lesson);
+    with_learning_lock(learn, &request);
     errno = saved;
-    return lesson.code;
+    return request.code;
 }
 
 static void learn_own_rule(void *unused)
 {
-    const struct module *own = module_at((uintptr_t)load_unwinder, code_generation());
+    const struct loaded_module *own = module_at((uintptr_t)load_unwinder, code_generation());
 
     (void)unused;
     if (own)
@@ -313,12 +313,12 @@ static void learn_own_rule(void *unused)
 void load_unwinder(void)
 {
     if (settings.stacks != STACKS_NONE && reserve(SPOOL_WORDS_NEEDED))
-        in_turn(learn_own_rule, NULL);
+        with_learning_lock(learn_own_rule, NULL);
 }
 
 struct frame frame_of_code(const struct code *code)
 {
-    const struct module *module = code->module;
+    const struct loaded_module *module = code->module;
 
     if (!module)
         return (struct frame){.number = code->address, .kind = FRAME_NATIVE};

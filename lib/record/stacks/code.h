@@ -10,8 +10,8 @@
 struct code {
     uintptr_t address;
     struct code *_Atomic callers[2]; /* the first callers that were seen; set once, with release */
-    const struct module *module;     /* or NULL */
-    _Atomic uint32_t generation;     /* the last in which its module was seen to be loaded */
+    const struct loaded_module *module; /* or NULL */
+    _Atomic uint32_t generation;        /* the last in which its module was seen to be loaded */
     struct frame_rule rule;
     bool is_memtrace, follows_frame_pointer;
 };

@@ -29,11 +29,11 @@
 #define DT_RELR 36
 #endif
 
-#define MOST_SEGMENTS 16
+#define MAX_SEGMENTS 16
 
 struct headers {
     ElfW(Ehdr) file;
-    ElfW(Phdr) segments[MOST_SEGMENTS];
+    ElfW(Phdr) segments[MAX_SEGMENTS];
 };
 
 static bool read_headers(int fd, struct headers *headers)
@@ -42,7 +42,7 @@ static bool read_headers(int fd, struct headers *headers)
 
     if (sys_call(SYS_pread64, fd, file, sizeof(*file), 0) != sizeof(*file) ||
         memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_ident[EI_CLASS] != ELFCLASS64 ||
-        file->e_machine != MACHINE || file->e_type != ET_DYN || file->e_phnum > MOST_SEGMENTS)
+        file->e_machine != MACHINE || file->e_type != ET_DYN || file->e_phnum > MAX_SEGMENTS)
         return false;
 
     long size = (long)(file->e_phnum * sizeof(ElfW(Phdr)));

@@ -6,12 +6,12 @@
 #include "spool/system.h"
 
 #define SLOT_BITS 12
-#define MOST_WORDS (1 << 16)
+#define MAX_WORDS (1 << 16)
 
 /* One key has several entries if stacks differ only in native frames that have the same total
  * size. */
-#define MOST_PROBES 16
-#define MOST_ENTRIES (1 << (SLOT_BITS - 1))
+#define MAX_PROBES 16
+#define MAX_ENTRIES (1 << (SLOT_BITS - 1))
 #define VALUE_BITS 48
 #define VALUE_MASK ((UINT64_C(1) << VALUE_BITS) - 1)
 
@@ -20,20 +20,20 @@ struct memo {
     struct memo_slot {
         uint16_t tag, start; /* of the entry in `words`, or 0 */
     } slots[1 << SLOT_BITS];
-    uint64_t words[MOST_WORDS];
+    uint64_t words[MAX_WORDS];
 };
 
 /* Each check packs a word's distance from the stack pointer (upper bits) and its expected value
  * (lower bits). The checks are in the order of a walk, so each reads only a word that a walk would
  * have read too. */
-struct entry {
+struct memo_entry {
     uint64_t key;
-    struct calls calls;
+    struct captured_stack calls;
     uint64_t check_count;
     uint64_t checks[];
 };
 
-#define HEAD_WORDS (sizeof(struct entry) / sizeof(uint64_t))
+#define HEAD_WORDS (sizeof(struct memo_entry) / sizeof(uint64_t))
 
 static size_t slot_of(uint64_t key, unsigned probe)
 {
@@ -45,7 +45,7 @@ static uint16_t tag_of(uint64_t key)
     return (uint16_t)(key >> SLOT_BITS);
 }
 
-static inline bool holds(const struct entry *entry, const uintptr_t *stack)
+static inline bool holds(const struct memo_entry *entry, const uintptr_t *stack)
 {
     const uint64_t *end = entry->checks + entry->check_count;
 
@@ -58,11 +58,11 @@ static inline bool holds(const struct entry *entry, const uintptr_t *stack)
 }
 
 bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
-                 struct calls *calls)
+                 struct captured_stack *calls)
 {
-    for (unsigned probe = 0; memo && probe < MOST_PROBES; probe++) {
+    for (unsigned probe = 0; memo && probe < MAX_PROBES; probe++) {
         struct memo_slot slot = memo->slots[slot_of(key, probe)];
-        const struct entry *entry = (const void *)&memo->words[slot.start];
+        const struct memo_entry *entry = (const void *)&memo->words[slot.start];
 
         if (!slot.start)
             break;
@@ -84,7 +84,7 @@ void memo_clear(struct memo *memo)
 }
 
 /* Returns false for a word that lies too far away, such as on another stack. */
-static bool add_check(struct entry *entry, uintptr_t stack_pointer, const uintptr_t *word,
+static bool add_check(struct memo_entry *entry, uintptr_t stack_pointer, const uintptr_t *word,
                       uintptr_t value)
 {
     uint64_t distance = ((uintptr_t)word - stack_pointer) / sizeof(*word);
@@ -94,7 +94,7 @@ static bool add_check(struct entry *entry, uintptr_t stack_pointer, const uintpt
     return distance >> (64 - VALUE_BITS) == 0 && value <= VALUE_MASK;
 }
 
-static bool list_checks(struct entry *entry, const struct native_stack *native)
+static bool list_checks(struct memo_entry *entry, const struct native_stack *native)
 {
     const struct native_frame *frame = &native->frames[native->depth - 1];
     uintptr_t base = frame->stack_pointer;
@@ -112,7 +112,7 @@ static bool list_checks(struct entry *entry, const struct native_stack *native)
 
 static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
 {
-    for (unsigned probe = 0; probe < MOST_PROBES; probe++) {
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
         if (!memo->slots[slot_of(key, probe)].start)
             return &memo->slots[slot_of(key, probe)];
     }
@@ -121,30 +121,30 @@ static struct memo_slot *free_slot(struct memo *memo, uint64_t key)
 
 static struct memo *memo_at(struct memo **place)
 {
-    static atomic_bool is_refused; /* retrying would cost a system call for each block */
+    static atomic_bool has_failed; /* retrying would cost a system call for each block */
     int saved = errno;
 
-    if (!*place && !is_refused && !(*place = sys_map_memory(sizeof(**place))))
-        is_refused = true;
+    if (!*place && !has_failed && !(*place = sys_map_memory(sizeof(**place))))
+        has_failed = true;
     errno = saved;
     return *place;
 }
 
 void memo_keep(struct memo **place, uint64_t key, const struct native_stack *native,
-               const struct calls *calls)
+               const struct captured_stack *calls)
 {
     struct memo *memo = native->is_reusable ? memo_at(place) : NULL;
 
     if (!memo)
         return;
-    if (memo->count == MOST_ENTRIES || memo->used + HEAD_WORDS + 2 * native->depth >= MOST_WORDS)
+    if (memo->count == MAX_ENTRIES || memo->used + HEAD_WORDS + 2 * native->depth >= MAX_WORDS)
         memo_clear(memo);
 
     struct memo_slot *slot = free_slot(memo, key);
     uint16_t start = (uint16_t)(memo->used + 1);
-    struct entry *entry = (void *)&memo->words[start];
+    struct memo_entry *entry = (void *)&memo->words[start];
 
-    *entry = (struct entry){key, *calls, 0};
+    *entry = (struct memo_entry){key, *calls, 0};
     if (slot && list_checks(entry, native)) {
         *slot = (struct memo_slot){tag_of(key), start};
         memo->used += HEAD_WORDS + entry->check_count;

@@ -7,7 +7,7 @@
 #include "record/stacks/walk.h"
 
 /* The result of a walk. */
-struct calls {
+struct captured_stack {
     uint32_t id;
     uint32_t cost; /* of finding it anew, counted in native frames */
     struct running_operator running;
@@ -19,11 +19,11 @@ struct memo;
 /* `key` is a hash of `start` and of everything else that the result depends on, except the native
  * frames. */
 bool memo_recall(const struct memo *memo, uint64_t key, const struct registers *start,
-                 struct calls *calls);
+                 struct captured_stack *calls);
 
 /* Adds the stack `native`, which has just been walked. Stacks that cannot be checked cheaply are
  * left out. It keeps errno. */
 void memo_keep(struct memo **place, uint64_t key, const struct native_stack *native,
-               const struct calls *calls);
+               const struct captured_stack *calls);
 
 void memo_clear(struct memo *memo);

@@ -18,7 +18,7 @@
 #define DELETED " (deleted)"
 
 /* The loader's answer: where the object's file begins in memory, and its name. */
-struct placement {
+struct object_location {
     const ElfW(Ehdr) * header;
     const char *path;
 };
@@ -52,7 +52,7 @@ static void drop_deleted(char *path)
 
 /* Parses a line "START-END MODE OFFSET DEVICE INODE PATH". Returns true at the first mapping that
  * ends after the address. */
-static bool read_mapping(char *line, uintptr_t address, struct placement *found)
+static bool read_mapping(char *line, uintptr_t address, struct object_location *found)
 {
     const char *range = line, *offset = field_after(line, 2);
     char *path = field_after(line, 5);
@@ -68,10 +68,10 @@ static bool read_mapping(char *line, uintptr_t address, struct placement *found)
     return true;
 }
 
-static struct placement ask_kernel(uintptr_t address)
+static struct object_location ask_kernel(uintptr_t address)
 {
     static char text[2 * PATH_MAX];
-    struct placement found = {0};
+    struct object_location found = {0};
     int fd = sys_open("/proc/thread-self/maps", O_RDONLY);
     size_t kept = 0;
     bool settled = fd < 0;
@@ -98,7 +98,7 @@ static struct placement ask_kernel(uintptr_t address)
     return found;
 }
 
-const ElfW(Phdr) * segment_at(const struct object *object, uintptr_t address)
+const ElfW(Phdr) * segment_at(const struct elf_object *object, uintptr_t address)
 {
     for (size_t i = 0; i < object->segment_count; i++) {
         const ElfW(Phdr) *segment = &object->segments[i];
@@ -110,14 +110,14 @@ const ElfW(Phdr) * segment_at(const struct object *object, uintptr_t address)
     return NULL;
 }
 
-static bool read_layout(struct placement place, uintptr_t address, struct object *object)
+static bool read_layout(struct object_location place, uintptr_t address, struct elf_object *object)
 {
     const ElfW(Ehdr) *header = place.header;
 
     if (!place.path || !header || !is_readable(header, sizeof(*header)) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    *object = (struct object){
+    *object = (struct elf_object){
         .start = (uintptr_t)header,
         .segments = (const void *)((const char *)header + header->e_phoff),
         .segment_count = header->e_phnum,
@@ -150,7 +150,7 @@ static char *write_hexadecimal(char *text, uint64_t value)
 
 /* Reads the path from /proc/self/map_files. Unlike reading /proc/self/maps, this opens no
  * descriptor, but it needs the exact range of a mapping. */
-static bool read_true_path(struct object *object)
+static bool read_true_path(struct elf_object *object)
 {
     static char path[PATH_MAX];
     const ElfW(Phdr) *first = segment_at(object, object->start);
@@ -191,9 +191,9 @@ void prepare_to_find_objects(void)
 
 /* The name from the loader cannot be used if it is relative, or empty, as it is for the program
  * itself. The kernel is asked then. */
-bool find_object(uintptr_t address, struct object *object)
+bool find_object(uintptr_t address, struct elf_object *object)
 {
-    struct placement place = {0};
+    struct object_location place = {0};
 
 #if __GLIBC_PREREQ(2, 35)
     struct dl_find_object found;
@@ -201,7 +201,7 @@ bool find_object(uintptr_t address, struct object *object)
     if (ask_loader) {
         if (ask_loader((void *)address, &found) != 0)
             return false;
-        place = (struct placement){found.dlfo_map_start, found.dlfo_link_map->l_name};
+        place = (struct object_location){found.dlfo_map_start, found.dlfo_link_map->l_name};
         if (read_layout(place, address, object) && (*place.path == '/' || read_true_path(object)))
             return true;
         if (!*place.path)
@@ -211,7 +211,7 @@ bool find_object(uintptr_t address, struct object *object)
     return read_layout(ask_kernel(address), address, object) || read_layout(place, address, object);
 }
 
-static bool write_build_id(const struct object *object, const ElfW(Phdr) * notes, char *text)
+static bool write_build_id(const struct elf_object *object, const ElfW(Phdr) * notes, char *text)
 {
     const uint8_t *at = (const uint8_t *)(object->bias + notes->p_vaddr);
     const uint8_t *end = at + notes->p_memsz;
@@ -248,7 +248,7 @@ static char *write_decimal(char *text, uint64_t value)
     return text;
 }
 
-void identify_object(const struct object *object, char identity[IDENTITY_SIZE])
+void identify_object(const struct elf_object *object, char identity[IDENTITY_SIZE])
 {
     struct stat status;
 

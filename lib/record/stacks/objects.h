@@ -10,7 +10,7 @@
 
 #define IDENTITY_SIZE 132
 
-struct object {
+struct elf_object {
     uintptr_t bias; /* added to the addresses in its headers */
     uintptr_t start, end;
     const ElfW(Phdr) * segments;
@@ -22,10 +22,10 @@ struct object {
 /* Call this once at start-up, because it takes the loader's lock. */
 void prepare_to_find_objects(void);
 
-bool find_object(uintptr_t address, struct object *object);
+bool find_object(uintptr_t address, struct elf_object *object);
 
 /* The loaded, readable segment that holds the address, or NULL. */
-const ElfW(Phdr) * segment_at(const struct object *object, uintptr_t address);
+const ElfW(Phdr) * segment_at(const struct elf_object *object, uintptr_t address);
 
 /* Writes the object's identity in the form that FRAME_NATIVE describes, or an empty string. */
-void identify_object(const struct object *object, char identity[IDENTITY_SIZE]);
+void identify_object(const struct elf_object *object, char identity[IDENTITY_SIZE]);

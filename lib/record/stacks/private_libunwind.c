@@ -81,7 +81,7 @@ static bool map_from(const char *folder, size_t length)
 
 static bool map_beside(const void *code)
 {
-    struct object object;
+    struct elf_object object;
     const char *slash = find_object((uintptr_t)code, &object) ? strrchr(object.path, '/') : NULL;
 
     return slash && map_from(object.path, (size_t)(slash - object.path));

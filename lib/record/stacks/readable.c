@@ -14,7 +14,7 @@
 #define LARGEST_STACK (64 << 20)
 #define UNLIKELY_WORD 0x5BD1E995
 
-static THREAD_LOCAL struct span known;
+static THREAD_LOCAL struct address_span known;
 static THREAD_LOCAL bool guard_is_found;
 
 /* A futex wait for a value that is not there returns at once, and its error shows whether the word
@@ -63,7 +63,7 @@ static uintptr_t top_of_stack(void)
     return sys_gettid() == sys_getpid() ? getauxval(AT_RANDOM) : (uintptr_t)pthread_self();
 }
 
-struct span own_stack(uintptr_t pointer)
+struct address_span own_stack(uintptr_t pointer)
 {
     if (likely(span_holds(known, pointer)))
         return known;
@@ -72,7 +72,7 @@ struct span own_stack(uintptr_t pointer)
     while (!guard_is_found && pointer < known.start && known.start - pointer < LARGEST_STACK) {
         guard_is_found = !is_page_readable(known.start - SMALLEST_PAGE);
         if (!guard_is_found)
-            known = (struct span){known.start - SMALLEST_PAGE, known.size + SMALLEST_PAGE};
+            known = (struct address_span){known.start - SMALLEST_PAGE, known.size + SMALLEST_PAGE};
     }
     return known;
 }

@@ -9,11 +9,11 @@
 /* No system's pages are smaller. */
 #define SMALLEST_PAGE 4096
 
-struct span {
+struct address_span {
     uintptr_t start, size;
 };
 
-static inline bool span_holds(struct span span, uintptr_t address)
+static inline bool span_holds(struct address_span span, uintptr_t address)
 {
     return address - span.start < span.size;
 }
@@ -25,4 +25,4 @@ bool is_unmapped(const void *address);
 /* Returns the part of this thread's original stack that it is known to have used. That part is
  * first extended to `pointer`, if `pointer` lies on this stack. It stays readable for as long as
  * the thread lives. */
-struct span own_stack(uintptr_t pointer);
+struct address_span own_stack(uintptr_t pointer);

@@ -23,14 +23,14 @@
  * lower bits. That keeps it far from any real address. */
 #define OFFSET_BITS 40
 #define FIRST_SYMBOL (UINT64_C(1) << 22)
-#define MOST_READS 16
+#define MAX_READS 16
 
 enum symbol {
     SYMBOL_STACK_POINTER,
     SYMBOL_FRAME_POINTER,
     SYMBOL_OTHER,
     SYMBOL_FIRST_READ,
-    SYMBOL_COUNT = SYMBOL_FIRST_READ + MOST_READS,
+    SYMBOL_COUNT = SYMBOL_FIRST_READ + MAX_READS,
 };
 
 /* .eh_frame_hdr as every linker writes it. Offsets count from its start. */
@@ -43,11 +43,11 @@ struct unwind_index {
     } entries[];
 };
 
-struct experiment {
-    const struct object *object;
+struct symbolic_step {
+    const struct elf_object *object;
     uintptr_t address;
-    struct span segment;        /* of the last real read */
-    uint64_t reads[MOST_READS]; /* the address behind each symbol from SYMBOL_FIRST_READ */
+    struct address_span segment; /* of the last real read */
+    uint64_t reads[MAX_READS];   /* the address behind each symbol from SYMBOL_FIRST_READ */
     unsigned read_count;
 };
 
@@ -62,29 +62,29 @@ static uint64_t symbol_in(uint64_t value)
     return ((value + (UINT64_C(1) << (OFFSET_BITS - 1))) >> OFFSET_BITS) - FIRST_SYMBOL;
 }
 
-static uint64_t read_symbol(struct experiment *experiment, uint64_t address)
+static uint64_t read_symbol(struct symbolic_step *step, uint64_t address)
 {
     unsigned index = 0;
 
-    while (index < experiment->read_count && experiment->reads[index] != address)
+    while (index < step->read_count && step->reads[index] != address)
         index++;
-    if (index == MOST_READS)
+    if (index == MAX_READS)
         return value_of(SYMBOL_OTHER);
-    experiment->read_count += index == experiment->read_count;
-    experiment->reads[index] = address;
+    step->read_count += index == step->read_count;
+    step->reads[index] = address;
     return value_of(SYMBOL_FIRST_READ + index);
 }
 
 /* The last word of a segment may reach past its end, but not past its page. */
-__attribute__((noinline)) static int read_elsewhere(struct experiment *experiment, uint64_t address,
+__attribute__((noinline)) static int read_elsewhere(struct symbolic_step *step, uint64_t address,
                                                     unw_word_t *value)
 {
     if (symbol_in(address) < SYMBOL_COUNT) {
-        *value = read_symbol(experiment, address);
+        *value = read_symbol(step, address);
         return 0;
     }
 
-    const struct object *object = experiment->object;
+    const struct elf_object *object = step->object;
     const ElfW(Phdr) *segment = segment_at(object, address);
     if (!segment)
         return -UNW_EINVAL;
@@ -93,7 +93,7 @@ __attribute__((noinline)) static int read_elsewhere(struct experiment *experimen
     uintptr_t last_byte = (start + segment->p_memsz - 1) | (SMALLEST_PAGE - 1);
     if (address + sizeof(*value) - 1 > last_byte)
         return -UNW_EINVAL;
-    experiment->segment = (struct span){start, last_byte - start - sizeof(*value) + 2};
+    step->segment = (struct address_span){start, last_byte - start - sizeof(*value) + 2};
     memcpy(value, (const void *)address, sizeof(*value));
     return 0;
 }
@@ -102,12 +102,12 @@ __attribute__((noinline)) static int read_elsewhere(struct experiment *experimen
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
                          void *argument)
 {
-    struct experiment *experiment = argument;
+    struct symbolic_step *step = argument;
 
     (void)space;
     (void)writes;
-    if (unlikely(!span_holds(experiment->segment, address)))
-        return read_elsewhere(experiment, address, value);
+    if (unlikely(!span_holds(step->segment, address)))
+        return read_elsewhere(step, address, value);
     memcpy(value, (const void *)address, sizeof(*value));
     return 0;
 }
@@ -115,7 +115,7 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
 static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
                            int writes, void *argument)
 {
-    const struct experiment *experiment = argument;
+    const struct symbolic_step *step = argument;
 
     (void)space;
     (void)writes;
@@ -124,7 +124,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 #else
     if (number == UNW_X86_64_RIP)
 #endif
-        *value = experiment->address;
+        *value = step->address;
     else if (number == UNW_REG_SP)
         *value = value_of(SYMBOL_STACK_POINTER);
     else
@@ -163,7 +163,7 @@ static struct libunwind library;
 static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *procedure,
                           int needs_rules, void *argument)
 {
-    const struct object *object = ((const struct experiment *)argument)->object;
+    const struct elf_object *object = ((const struct symbolic_step *)argument)->object;
     const struct index_entry *entry = find_entry((const void *)object->unwind_index, address);
     unw_dyn_info_t table = {
         .start_ip = object->start,
@@ -195,11 +195,11 @@ static int find_no_registered_code(unw_addr_space_t space, unw_word_t *list, voi
     return -UNW_ENOINFO;
 }
 
-static struct place place_of(uint64_t address, uint64_t callers_stack_pointer)
+static struct frame_place place_of(uint64_t address, uint64_t callers_stack_pointer)
 {
     uint64_t symbol = symbol_in(address);
     int64_t offset = (int64_t)(address - value_of((unsigned)symbol));
-    struct place place = {(int32_t)offset, BASE_NONE};
+    struct frame_place place = {(int32_t)offset, BASE_NONE};
 
     if (symbol >= SYMBOL_COUNT || offset != place.offset)
         return place;
@@ -213,22 +213,21 @@ static struct place place_of(uint64_t address, uint64_t callers_stack_pointer)
 }
 
 /* The address from which the value was read, or 0. */
-static uint64_t source_of(const struct experiment *experiment, uint64_t value)
+static uint64_t source_of(const struct symbolic_step *step, uint64_t value)
 {
     uint64_t index = symbol_in(value) - SYMBOL_FIRST_READ;
 
-    return index < experiment->read_count && value == value_of(SYMBOL_FIRST_READ + (unsigned)index)
-               ? experiment->reads[index]
+    return index < step->read_count && value == value_of(SYMBOL_FIRST_READ + (unsigned)index)
+               ? step->reads[index]
                : 0;
 }
 
-static struct frame_rule run_experiment(struct experiment *experiment)
+static struct frame_rule run_symbolic_step(struct symbolic_step *step)
 {
     static unw_cursor_t cursor; /* too large for a small stack */
     unw_word_t stack_pointer, return_address, frame_pointer;
-    int stepped = library.init_remote(&cursor, library.space, experiment) == 0
-                      ? library.step(&cursor)
-                      : -UNW_EINVAL;
+    int stepped = library.init_remote(&cursor, library.space, step) == 0 ? library.step(&cursor)
+                                                                         : -UNW_EINVAL;
 
     if (stepped == 0)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
@@ -237,12 +236,12 @@ static struct frame_rule run_experiment(struct experiment *experiment)
         library.get_reg(&cursor, FRAME_POINTER, &frame_pointer) != 0)
         return (struct frame_rule){.kind = RULE_UNKNOWN};
 
-    uint64_t saved_at = source_of(experiment, stack_pointer);
+    uint64_t saved_at = source_of(step, stack_pointer);
     struct frame_rule rule = {
         .stack_pointer = place_of(saved_at ? saved_at : stack_pointer, 0),
-        .return_address = place_of(source_of(experiment, return_address), stack_pointer),
-        .frame_pointer = place_of(source_of(experiment, frame_pointer), stack_pointer),
-        .kind = RULE_PLAIN,
+        .return_address = place_of(source_of(step, return_address), stack_pointer),
+        .frame_pointer = place_of(source_of(step, frame_pointer), stack_pointer),
+        .kind = RULE_NORMAL,
     };
     if (rule.stack_pointer.base == BASE_NONE || rule.return_address.base == BASE_NONE)
         rule.kind = RULE_UNKNOWN;
@@ -278,16 +277,16 @@ __attribute__((noinline)) static bool load_and_try(void)
         .access_mem = access_memory,
         .access_reg = access_register,
     };
-    struct object own;
-    struct experiment trial = {.object = &own,
-                               .address = (uintptr_t)__builtin_return_address(0) - 1};
+    struct elf_object own;
+    struct symbolic_step trial = {.object = &own,
+                                  .address = (uintptr_t)__builtin_return_address(0) - 1};
 
     errno = 0;
     return libunwind_load(&library, &accessors) && find_object(trial.address, &own) &&
-           run_experiment(&trial).kind == RULE_PLAIN;
+           run_symbolic_step(&trial).kind == RULE_NORMAL;
 }
 
-struct frame_rule learn_rule(const struct object *object, uintptr_t address)
+struct frame_rule learn_rule(const struct elf_object *object, uintptr_t address)
 {
     static uint32_t missing_in_epoch;
     /* A child that was forked while another thread was inside libunwind finds this false, and loads
@@ -303,7 +302,7 @@ struct frame_rule learn_rule(const struct object *object, uintptr_t address)
         report_missing_library();
         return rule;
     }
-    rule = run_experiment(&(struct experiment){.object = object, .address = address});
+    rule = run_symbolic_step(&(struct symbolic_step){.object = object, .address = address});
     atomic_store(&is_at_rest, true);
     return rule;
 }

@@ -12,11 +12,11 @@
 
 /* The last ids are reserved for operators, because the report needs those to tell the roles of
  * tensors. */
-#define MOST_IDS_FOR_CALLS (SPOOL_MAX_IDS - SPOOL_MAX_IDS / 16)
+#define MAX_IDS_FOR_CALLS (SPOOL_MAX_IDS - SPOOL_MAX_IDS / 16)
 
 #define KIND_TEXT FRAME_KINDS
 
-struct node {
+struct trie_node {
     uint64_t number;
     uint32_t name, file, kind;
     /* Each is set once, with release, after the node that it names has been filled in and
@@ -27,9 +27,10 @@ struct node {
 /* A forked child finds these wiped, and fills them again. */
 static void *_Atomic extents[SPOOL_MAX_IDS / EXTENT_NODES];
 
-static struct node *node_of(uint32_t id)
+static struct trie_node *node_of(uint32_t id)
 {
-    struct node *extent = atomic_load_explicit(&extents[id / EXTENT_NODES], memory_order_relaxed);
+    struct trie_node *extent =
+        atomic_load_explicit(&extents[id / EXTENT_NODES], memory_order_relaxed);
 
     return extent + id % EXTENT_NODES;
 }
@@ -38,13 +39,13 @@ static uint32_t take_id(uint32_t kind)
 {
     struct stack_roots *roots = &recorder->stacks;
     uint32_t limit =
-        kind == FRAME_NATIVE || kind == FRAME_PYTHON ? MOST_IDS_FOR_CALLS : SPOOL_MAX_IDS;
+        kind == FRAME_NATIVE || kind == FRAME_PYTHON ? MAX_IDS_FOR_CALLS : SPOOL_MAX_IDS;
     uint32_t id = atomic_load(&roots->last_id) + 1;
 
     if (id < limit)
         id = atomic_fetch_add(&roots->last_id, 1) + 1;
     if (id < limit &&
-        wiped_on_fork(&extents[id / EXTENT_NODES], EXTENT_NODES * sizeof(struct node)))
+        wiped_on_fork(&extents[id / EXTENT_NODES], EXTENT_NODES * sizeof(struct trie_node)))
         return id;
     if (!atomic_exchange(&roots->is_full, true))
         append_record(SPOOL_NOTICE, (uint64_t[]){false},
@@ -61,7 +62,7 @@ static inline _Atomic uint32_t *find_link(_Atomic uint32_t *link, const struct f
     uint64_t hash = hash_mix(frame->number ^ (uint64_t)frame->name << 32, 0x9E3779B97F4A7C15);
 
     for (; (*found = atomic_load_explicit(link, memory_order_acquire)); hash >>= 1) {
-        struct node *node = node_of(*found);
+        struct trie_node *node = node_of(*found);
 
         if (node->number == frame->number && node->name == frame->name &&
             node->file == frame->file && node->kind == frame->kind)
@@ -75,7 +76,7 @@ static inline _Atomic uint32_t *find_link(_Atomic uint32_t *link, const struct f
  * first, that thread's id is returned. */
 static uint32_t insert(_Atomic uint32_t *root, const struct frame *frame, uint32_t id)
 {
-    struct node *node = node_of(id);
+    struct trie_node *node = node_of(id);
     uint32_t found;
 
     node->number = frame->number;

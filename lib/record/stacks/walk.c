@@ -3,8 +3,8 @@
 #include "record/stacks/hash.h"
 #include "record/stacks/readable.h"
 
-struct walk {
-    struct span own_stack;
+struct native_walk {
+    struct address_span own_stack;
     uintptr_t foreign_page; /* the last page outside that stack that was found readable */
 };
 
@@ -17,7 +17,7 @@ bool is_verifiable(const struct native_frame *frame)
     return frame->saved_return_address != &unverifiable;
 }
 
-__attribute__((noinline)) static bool may_read_foreign(struct walk *walk, uintptr_t address)
+__attribute__((noinline)) static bool may_read_foreign(struct native_walk *walk, uintptr_t address)
 {
     uintptr_t page = address / SMALLEST_PAGE;
 
@@ -29,7 +29,7 @@ __attribute__((noinline)) static bool may_read_foreign(struct walk *walk, uintpt
 }
 
 /* NULL if the word cannot be read. */
-static inline const uintptr_t *word_at(struct walk *walk, uintptr_t address)
+static inline const uintptr_t *word_at(struct native_walk *walk, uintptr_t address)
 {
     return likely(address % sizeof(uintptr_t) == 0 &&
                   (span_holds(walk->own_stack, address) || may_read_foreign(walk, address)))
@@ -37,22 +37,22 @@ static inline const uintptr_t *word_at(struct walk *walk, uintptr_t address)
                : NULL;
 }
 
-static inline uintptr_t address_of(struct place place, const uintptr_t *bases)
+static inline uintptr_t address_of(struct frame_place place, const uintptr_t *bases)
 {
     return bases[place.base] + (uintptr_t)(intptr_t)place.offset;
 }
 
 /* Unwinds one frame. It fills in every member of `caller` that comes from the stack, but not its
  * code. */
-static inline bool step(struct walk *walk, const struct native_frame *frame,
+static inline bool step(struct native_walk *walk, const struct native_frame *frame,
                         struct native_frame *caller)
 {
     const struct frame_rule *rule = &frame->code->rule;
     uintptr_t bases[BASE_NONE] = {frame->stack_pointer, frame->frame_pointer};
     uintptr_t stack_pointer = address_of(rule->stack_pointer, bases);
 
-    if (unlikely(rule->kind != RULE_PLAIN)) {
-        const uintptr_t *saved = rule->kind > RULE_PLAIN ? word_at(walk, stack_pointer) : NULL;
+    if (unlikely(rule->kind != RULE_NORMAL)) {
+        const uintptr_t *saved = rule->kind > RULE_NORMAL ? word_at(walk, stack_pointer) : NULL;
 
         if (!saved)
             return false;
@@ -73,7 +73,7 @@ static inline bool step(struct walk *walk, const struct native_frame *frame,
     if (unlikely(!caller->saved_return_address))
         return false;
     caller->return_address = *caller->saved_return_address;
-    if (unlikely(rule->kind != RULE_PLAIN || walk->foreign_page))
+    if (unlikely(rule->kind != RULE_NORMAL || walk->foreign_page))
         caller->saved_return_address = &unverifiable;
     return caller->return_address;
 }
@@ -134,7 +134,7 @@ static void append_fresh(struct native_stack *stack, size_t kept, size_t fresh)
 void walk_native_stack(struct native_stack *stack, const struct registers *start,
                        uint32_t generation)
 {
-    struct walk walk = {own_stack(start->stack_pointer), 0};
+    struct native_walk walk = {own_stack(start->stack_pointer), 0};
     size_t candidates = stack->is_reusable && stack->generation == generation ? stack->depth : 0;
     struct native_frame *frame = stack->fresh;
     size_t count = 0;
@@ -149,11 +149,11 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
     stack->generation = generation;
     while (frame->code) {
         if (joins_last_walk(stack->frames, &candidates, frame) &&
-            candidates + count < MOST_NATIVE_FRAMES) {
+            candidates + count < MAX_NATIVE_FRAMES) {
             append_fresh(stack, candidates - 1, count + 1);
             return;
         }
-        if (++count == MOST_NATIVE_FRAMES || !step(&walk, frame, frame + 1))
+        if (++count == MAX_NATIVE_FRAMES || !step(&walk, frame, frame + 1))
             break;
 
         /* A return address minus 1 lies within the call instruction. After a signal, the address is
@@ -166,7 +166,7 @@ void walk_native_stack(struct native_stack *stack, const struct registers *start
 
     /* A walk that ended for any other reason depended on the stack's contents or depth, so the next
      * one cannot reuse it. */
-    stack->is_reusable = frame->code && frame->code->rule.kind < RULE_PLAIN;
+    stack->is_reusable = frame->code && frame->code->rule.kind < RULE_NORMAL;
     stack->is_cut = !frame->code || frame->code->rule.kind != RULE_OUTERMOST;
     append_fresh(stack, 0, count);
 }

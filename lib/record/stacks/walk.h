@@ -4,7 +4,7 @@
 #include "base/inline.h"
 #include "record/stacks/code.h"
 
-#define MOST_NATIVE_FRAMES 256
+#define MAX_NATIVE_FRAMES 256
 
 #ifdef __aarch64__
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* strips the pointer authentication code */
@@ -31,8 +31,8 @@ struct native_stack {
     size_t depth;
     bool is_cut, is_reusable;
     uint32_t generation;
-    struct native_frame frames[MOST_NATIVE_FRAMES]; /* outermost first */
-    struct native_frame fresh[MOST_NATIVE_FRAMES];  /* innermost first, during a walk */
+    struct native_frame frames[MAX_NATIVE_FRAMES]; /* outermost first */
+    struct native_frame fresh[MAX_NATIVE_FRAMES];  /* innermost first, during a walk */
 };
 
 struct registers {
