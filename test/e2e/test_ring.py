@@ -9,6 +9,7 @@ import trace_file
 from harness import collector_pid, environment, program, report, run, run_report, wait_until
 from oracle import Oracle, assert_matches, read_ledger
 from victim import Victim
+from views import words_of
 
 MIB = 1 << 20
 
@@ -85,7 +86,7 @@ def test_a_ring_wrapped_100_times_keeps_the_peak_of_its_first_step(tmp_path, lim
     assert host["peak"]["temporary_bytes"] >= 64 * MIB
     assert 0 < len(host["steps"]) < process["step_count"] == host["steps"][-1]["index"] + 1
     assert any("were overwritten" in warning for warning in result["warnings"])
-    assert "kept" in run_report(tmp_path, "trace.zst").stdout
+    assert "only the events that remain" in words_of(run_report(tmp_path, "trace.zst").stdout)
 
 
 @pytest.mark.parametrize("seed", range(4))

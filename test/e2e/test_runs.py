@@ -97,7 +97,7 @@ def test_a_missing_rank_is_said(four, tmp_path):
     warning = "Of the run's 4 ranks, there is no trace of rank 1. "
     warning += "Copy the traces of all nodes into this folder."
     assert merged(tmp_path, complete=False)["warnings"] == [warning]
-    assert warning in summary(tmp_path, trace=".")
+    assert warning in words_of(summary(tmp_path, trace="."))
 
 
 def test_an_unreadable_rank_and_a_damaged_one_are_named(four, tmp_path):
