@@ -22,8 +22,9 @@ static void complain_of_space(const struct run *run, const char *space)
     free(list);
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
+    const struct options *options = context->options;
     enum exit_status status = STATUS_DONE;
 
     fflush(stdout);

@@ -6,8 +6,10 @@
 #include "view/terminal/fitted.h"
 #include "view/terminal/tables.h"
 
-static struct model *base;
-static struct difference *difference; /* of the run at hand */
+struct diff_state {
+    struct model *base;
+    struct difference *difference; /* of the current run */
+};
 
 static bool is_wanted(const struct options *options)
 {
@@ -15,9 +17,11 @@ static bool is_wanted(const struct options *options)
 }
 
 /* Pids and spaces are not chosen in the base: it has other pids, and may lack a space. */
-static enum exit_status read_base(const struct options *options, size_t number,
+static enum exit_status read_base(const struct output_context *context, size_t number,
                                   struct reading *reading)
 {
+    const struct options *options = context->options;
+    struct diff_state *state = context->state;
     const struct request *request = &options->request;
     struct reading of_base = {
         .request = {.scope = request->scope,
@@ -30,47 +34,55 @@ static enum exit_status read_base(const struct options *options, size_t number,
 
     (void)number;
     (void)reading;
-    if (base)
+    if (state->base)
         return STATUS_DONE;
-    base = read_newest_run(options->diff_base, &of_base, &error);
-    if (base)
-        complain_of_warnings(options->diff_base, &base->warnings);
-    if (!base)
+    state->base = read_newest_run(options->diff_base, &of_base, &error);
+    if (state->base)
+        complain_of_warnings(options->diff_base, &state->base->warnings);
+    else
         complain("--diff: %s", error);
     free(error);
-    return base ? STATUS_DONE : STATUS_FAILED;
+    return state->base ? STATUS_DONE : STATUS_FAILED;
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
-    difference = difference_between(base, run->model, &options->selection);
+    const struct options *options = context->options;
+    struct diff_state *state = context->state;
+
+    state->difference = difference_between(state->base, run->model, &options->selection);
     if (options->json) {
-        run->model->difference = difference;
+        run->model->difference = state->difference;
     } else {
         FILE *out = fitted_stream(stdout);
 
         print_title(run);
-        print_difference(out, difference, options->diff_base, run->title, run->model->some_spaces);
+        print_difference(out, state->difference, options->diff_base, run->title,
+                         run->model->some_spaces);
         fclose(out);
     }
     return STATUS_DONE;
 }
 
-static void forget_difference(void)
+static void forget_difference(const struct output_context *context)
 {
-    difference_free(difference);
-    difference = NULL;
+    struct diff_state *state = context->state;
+
+    difference_free(state->difference);
+    state->difference = NULL;
 }
 
-static void forget_base(void)
+static void forget_base(const struct output_context *context)
 {
-    if (base)
-        model_free(base);
-    base = NULL;
+    struct diff_state *state = context->state;
+
+    if (state->base)
+        model_free(state->base);
 }
 
 const struct output diff_output = {
     .is_wanted = is_wanted,
+    .state_size = sizeof(struct diff_state),
     .before_each = read_base,
     .show_each = show,
     .after_each = forget_difference,

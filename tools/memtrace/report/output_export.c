@@ -7,23 +7,27 @@
 #include "outputs.h"
 #include "text/complain.h"
 
-static struct output_file file;
-static struct event_export events;
+struct export_state {
+    struct output_file file;
+    struct event_export events;
+};
 
 static bool is_wanted(const struct options *options)
 {
     return options->export;
 }
 
-static enum exit_status prepare(const struct options *options, size_t number,
+static enum exit_status prepare(const struct output_context *context, size_t number,
                                 struct reading *reading)
 {
-    char *error = output_open(&file, options->output ? options->output : "-");
+    const struct options *options = context->options;
+    struct export_state *state = context->state;
+    char *error = output_open(&state->file, options->output ? options->output : "-");
 
     (void)number;
     if (!succeeded(error))
         return STATUS_FAILED;
-    if (options->export == EXPORT_PPROF && isatty(file.fd)) {
+    if (options->export == EXPORT_PPROF && isatty(state->file.fd)) {
         complain("a pprof profile is not text, so it does not go to a terminal: add -o FILE");
         return STATUS_BAD_USAGE;
     }
@@ -31,11 +35,12 @@ static enum exit_status prepare(const struct options *options, size_t number,
         reading->request.wants_calls = true;
         return STATUS_DONE;
     }
-    events = (struct event_export){.out = file.stream, .selection = &options->selection};
+    state->events =
+        (struct event_export){.out = state->file.stream, .selection = &options->selection};
     reading->threads = 1;
     request_add_listener(&reading->request,
                          options->export == EXPORT_CSV ? &csv_observer : &perfetto_observer,
-                         &events);
+                         &state->events);
     return STATUS_DONE;
 }
 
@@ -70,28 +75,35 @@ static struct places places_for(const struct selection *selection, const struct 
     return places;
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
+    const struct options *options = context->options;
+    struct export_state *state = context->state;
+
     if (is_export_of_calls(options->export)) {
         struct places places = places_for(&options->selection, run->model);
-        (options->export == EXPORT_PPROF ? export_pprof : export_folded)(file.stream, &places);
+        (options->export == EXPORT_PPROF ? export_pprof : export_folded)(state->file.stream,
+                                                                         &places);
         free(places.list.items);
     } else if (run->model->wrapped) {
         complain("the trace has dropped its oldest events, so the export has only the later ones");
     }
-    event_export_end(&events);
-    return succeeded(output_finish(&file)) ? STATUS_DONE : STATUS_FAILED;
+    event_export_end(&state->events);
+    return succeeded(output_finish(&state->file)) ? STATUS_DONE : STATUS_FAILED;
 }
 
-static void discard_unfinished(void)
+static void discard_unfinished(const struct output_context *context)
 {
-    map_clear(&events.pids);
-    if (file.stream)
-        output_discard(&file);
+    struct export_state *state = context->state;
+
+    map_clear(&state->events.pids);
+    if (state->file.stream)
+        output_discard(&state->file);
 }
 
 const struct output export_output = {
     .is_wanted = is_wanted,
+    .state_size = sizeof(struct export_state),
     .before_each = prepare,
     .show_each = show,
     .after_each = discard_unfinished,

@@ -66,8 +66,11 @@ static struct named_run *name_runs(const struct options *options, const struct r
     return named;
 }
 
-static enum exit_status show(const struct options *options, const struct run *runs, size_t count)
+static enum exit_status show(const struct output_context *context, const struct run *runs,
+                             size_t count)
 {
+    const struct options *options = context->options;
+
     if (!check_detail_step(options, runs, count))
         return STATUS_BAD_USAGE;
 

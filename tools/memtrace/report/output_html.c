@@ -26,8 +26,10 @@ static char *write_page(const struct options *options, const struct model *model
     return output_finish(&file);
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
+    const struct options *options = context->options;
+
     if (!check_detail_step(options, run, 1))
         return STATUS_BAD_USAGE;
 

@@ -2,8 +2,9 @@
 #include "text/complain.h"
 #include "view/json/json.h"
 
-/* Of the run at hand, or NULL. */
-static struct json_store *store;
+struct json_state {
+    struct json_store *store; /* of the current run, or NULL */
+};
 
 static bool is_wanted(const struct options *options)
 {
@@ -17,36 +18,40 @@ static void store_part(void *context, const struct model *part)
 
 /* Each trace's processes are written out as it is read, so that they need not all stay in memory.
  */
-static enum exit_status prepare(const struct options *options, size_t index,
+static enum exit_status prepare(const struct output_context *context, size_t index,
                                 struct reading *reading)
 {
-    (void)options;
+    struct json_state *state = context->state;
+
     (void)index;
     if (reading->abridges) {
         reading->see_part = store_part;
-        reading->context = store = json_store_new();
+        reading->context = state->store = json_store_new();
     }
     return STATUS_DONE;
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
-    int error = print_json(stdout, run->model, store);
+    struct json_state *state = context->state;
+    int error = print_json(stdout, run->model, state->store);
 
-    (void)options;
     if (error)
         complain("cannot keep the JSON in a temporary file: %s; set TMPDIR", strerror(error));
     return error ? STATUS_FAILED : STATUS_DONE;
 }
 
-static void clean_up(void)
+static void clean_up(const struct output_context *context)
 {
-    json_store_free(store);
-    store = NULL;
+    struct json_state *state = context->state;
+
+    json_store_free(state->store);
+    state->store = NULL;
 }
 
 const struct output json_output = {
     .is_wanted = is_wanted,
+    .state_size = sizeof(struct json_state),
     .before_each = prepare,
     .show_each = show,
     .after_each = clean_up,

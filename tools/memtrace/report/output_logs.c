@@ -11,34 +11,35 @@
 #include "text/complain.h"
 #include "written.h"
 
-static struct logs logs;
-
 static bool is_wanted(const struct options *options)
 {
     return options->logs;
 }
 
-static enum exit_status report_error(void)
+static enum exit_status report_error(const struct logs *logs)
 {
-    if (logs.error)
-        complain("%s", logs.error);
-    return logs.error ? STATUS_FAILED : STATUS_DONE;
+    if (logs->error)
+        complain("%s", logs->error);
+    return logs->error ? STATUS_FAILED : STATUS_DONE;
 }
 
-static enum exit_status prepare(const struct options *options, size_t number,
+static enum exit_status prepare(const struct output_context *context, size_t number,
                                 struct reading *reading)
 {
-    if (logs.error)
+    const struct options *options = context->options;
+    struct logs *logs = context->state;
+
+    if (logs->error)
         return STATUS_FAILED;
     allow_many_files(); /* one for each space of each live process */
-    logs.folder = options->logs;
-    logs.selection = &options->selection;
-    logs.name = name_given_to(options, number);
-    logs.files = 0;
-    logs.error = output_make_folder(logs.folder);
+    logs->folder = options->logs;
+    logs->selection = &options->selection;
+    logs->name = name_given_to(options, number);
+    logs->files = 0;
+    logs->error = output_make_folder(logs->folder);
     reading->threads = 1;
-    request_add_listener(&reading->request, &event_logs_observer, &logs);
-    return report_error();
+    request_add_listener(&reading->request, &event_logs_observer, logs);
+    return report_error(logs);
 }
 
 static struct phrase remark_on(const struct model *model)
@@ -54,29 +55,33 @@ static struct phrase remark_on(const struct model *model)
     return phrase_format("%s", has_steps ? "" : "; without steps there is only mem.json");
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
+    const struct options *options = context->options;
+    struct logs *logs = context->state;
+
     if (run->is_alone && !check_detail_step(options, run, 1))
         return STATUS_BAD_USAGE;
-    logs_add_model(&logs, run->model);
-    if (!logs.error)
-        tell_written(options, show_amount(logs.files, "file", "files").text, logs.folder,
+    logs_add_model(logs, run->model);
+    if (!logs->error)
+        tell_written(options, show_amount(logs->files, "file", "files").text, logs->folder,
                      remark_on(run->model).text);
-    return report_error();
+    return report_error(logs);
 }
 
-static void end_run(void)
+static void end_run(const struct output_context *context)
 {
-    logs_end_run(&logs);
+    logs_end_run(context->state);
 }
 
-static void end_all(void)
+static void end_all(const struct output_context *context)
 {
-    logs_clear(&logs);
+    logs_clear(context->state);
 }
 
 const struct output logs_output = {
     .is_wanted = is_wanted,
+    .state_size = sizeof(struct logs),
     .before_each = prepare,
     .show_each = show,
     .after_each = end_run,

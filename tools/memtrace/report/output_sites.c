@@ -60,8 +60,9 @@ static void complain_of_file(const char *path, const struct run *run)
     source_clear(&source);
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
+    const struct options *options = context->options;
     const char *path = options->request.lines_of;
     struct place listed = path ? place_of_listing(run->model) : (struct place){0};
 

@@ -2,23 +2,25 @@
 #include "view/terminal/summary/summary.h"
 #include "view/terminal/tables.h"
 
-static struct screen runs_table;
-
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
-    (void)options;
+    struct screen *runs_table = context->state;
+
     print_title(run);
     print_summary(stdout, run->model, run->path);
-    runs_table_add(&runs_table, run->number, run->title, run->model);
+    runs_table_add(runs_table, run->number, run->title, run->model);
     return STATUS_DONE;
 }
 
-static void compare_runs(void)
+static void compare_runs(const struct output_context *context)
 {
-    runs_table_finish(&runs_table, stdout);
+    struct screen *runs_table = context->state;
+
+    runs_table_finish(runs_table, stdout);
 }
 
 const struct output summary_output = {
+    .state_size = sizeof(struct screen),
     .show_each = show,
     .after_all = compare_runs,
     .takes_abridged = true,

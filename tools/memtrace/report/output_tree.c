@@ -7,9 +7,9 @@ static bool is_wanted(const struct options *options)
     return options->tree && !options->json;
 }
 
-static enum exit_status show(const struct options *options, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct run *run)
 {
-    (void)options;
+    (void)context;
     print_title(run);
 
     FILE *out = fitted_stream(stdout);

@@ -15,22 +15,30 @@ struct run {
     bool is_alone; /* the command line gave no other */
 };
 
+/* What each function of an output gets. */
+struct output_context {
+    const struct options *options;
+    void *state; /* state_size bytes that start as zeros, and last until after_all has returned */
+};
+
 /* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
 struct output {
     /* NULL if it is wanted when none before it in the table is. */
     bool (*is_wanted)(const struct options *options);
+    size_t state_size;
     /* May change how a run is read; `number` is the run's. Its traces are analysed in
      * parallel unless this sets reading->threads to 1. Any status but STATUS_DONE ends the report.
      */
-    enum exit_status (*before_each)(const struct options *options, size_t number,
+    enum exit_status (*before_each)(const struct output_context *context, size_t number,
                                     struct reading *reading);
     /* Gets each run in turn. Its model is freed afterwards, unless another output keeps it. */
-    enum exit_status (*show_each)(const struct options *options, const struct run *run);
+    enum exit_status (*show_each)(const struct output_context *context, const struct run *run);
     /* Gets all runs at once, of which there is at least one. */
-    enum exit_status (*show_all)(const struct options *options, const struct run *runs,
+    enum exit_status (*show_all)(const struct output_context *context, const struct run *runs,
                                  size_t count);
-    void (*after_each)(void); /* always follows before_each, also for a run that is not shown */
-    void (*after_all)(void);
+    void (*after_each)(const struct output_context *context); /* always follows before_each, also
+                                                                 for a run that is not shown */
+    void (*after_all)(const struct output_context *context);
     bool runs_first;            /* it adds to the model */
     const char *one_run_option; /* its option, if it can show only one run; otherwise NULL */
     bool takes_abridged;        /* it reads the steps, sizes and sites of no process but the lead */
@@ -51,14 +59,6 @@ struct output {
 
 #define DECLARE_OUTPUT(name) extern const struct output name;
 OUTPUTS(DECLARE_OUTPUT)
-
-/* All zeros is an empty list. */
-struct outputs {
-    ARRAY(const struct output *) wanted;
-};
-
-/* Those that the options ask for; failing any, the summary. The caller frees the items. */
-struct outputs outputs_wanted(const struct options *options);
 
 /* Sets a run's text apart from that of the others, if there are any. */
 void print_title(const struct run *run);

@@ -10,8 +10,17 @@
 #include "run/read.h"
 #include "text/complain.h"
 
+#define ADDRESS_OF(name) &(name),
+static const struct output *const all_outputs[] = {OUTPUTS(ADDRESS_OF)};
+
+struct wanted_output {
+    const struct output *output;
+    struct output_context context;
+};
+
 struct progress {
-    struct outputs outputs;
+    const struct options *options;
+    ARRAY(struct wanted_output) outputs;
     size_t printed;
     bool named_trace_failed, any_trace_failed;
     bool must_stop;
@@ -20,6 +29,20 @@ struct progress {
     /* A selection needs to match in only one of the runs. */
     ARRAY(char *) mismatches;
 };
+
+static void add_wanted_outputs(struct progress *progress, bool runs_first)
+{
+    for (size_t i = 0; i < COUNT_OF(all_outputs); i++) {
+        const struct output *output = all_outputs[i];
+        bool is_wanted =
+            output->is_wanted ? output->is_wanted(progress->options) : !progress->outputs.count;
+
+        if (!is_wanted || output->runs_first != runs_first)
+            continue;
+        void *state = output->state_size ? must_calloc(1, output->state_size) : NULL;
+        ARRAY_PUSH(progress->outputs, (struct wanted_output){output, {progress->options, state}});
+    }
+}
 
 static void note_status(struct progress *progress, enum exit_status status)
 {
@@ -44,15 +67,17 @@ static void run_clear(struct run *run)
     free(run->path);
 }
 
-static void show_run(const struct options *options, struct run *run, struct progress *progress)
+static void show_run(struct progress *progress, struct run *run)
 {
     bool keep = false;
 
     run->index = progress->printed++;
-    for (size_t i = 0; i < progress->outputs.wanted.count; i++) {
-        const struct output *output = progress->outputs.wanted.items[i];
+    for (size_t i = 0; i < progress->outputs.count; i++) {
+        const struct output *output = progress->outputs.items[i].output;
+        const struct output_context *context = &progress->outputs.items[i].context;
+
         if (output->show_each)
-            note_status(progress, output->show_each(options, run));
+            note_status(progress, output->show_each(context, run));
         keep |= output->show_all != NULL;
     }
     if (keep)
@@ -61,15 +86,17 @@ static void show_run(const struct options *options, struct run *run, struct prog
         run_clear(run);
 }
 
-static void finish_outputs(const struct options *options, struct progress *progress)
+static void finish_outputs(struct progress *progress)
 {
-    for (size_t i = 0; i < progress->outputs.wanted.count; i++) {
-        const struct output *output = progress->outputs.wanted.items[i];
+    for (size_t i = 0; i < progress->outputs.count; i++) {
+        const struct output *output = progress->outputs.items[i].output;
+        const struct output_context *context = &progress->outputs.items[i].context;
+
         if (output->show_all && progress->kept.count)
             note_status(progress,
-                        output->show_all(options, progress->kept.items, progress->kept.count));
+                        output->show_all(context, progress->kept.items, progress->kept.count));
         if (output->after_all)
-            output->after_all();
+            output->after_all(context);
     }
     for (size_t i = 0; i < progress->kept.count; i++)
         run_clear(&progress->kept.items[i]);
@@ -99,9 +126,10 @@ static const char *path_of(const struct found_run *found, const struct model *mo
     return model->run.traces.items[lead_of(model)->member.trace].path;
 }
 
-static void read_and_show(const struct options *options, const struct found_run *found,
-                          struct reading *reading, struct run run, struct progress *progress)
+static void read_and_show(struct progress *progress, const struct found_run *found,
+                          struct reading *reading, struct run run)
 {
+    const struct options *options = progress->options;
     struct progress_line line = {0};
     char *mismatch = NULL;
 
@@ -126,34 +154,34 @@ static void read_and_show(const struct options *options, const struct found_run 
     } else {
         run.model->run.number_in_folder = needs_number(options, found) ? run.number : 0;
         run.path = must_strdup(path_of(found, run.model));
-        show_run(options, &run, progress);
+        show_run(progress, &run);
     }
     free(mismatch);
 }
 
-static void report(const struct options *options, const struct found_run *found, struct run run,
-                   struct progress *progress)
+static void report_run(struct progress *progress, const struct found_run *found, struct run run)
 {
-    const struct output *const *outputs = progress->outputs.wanted.items;
+    const struct options *options = progress->options;
+    const struct wanted_output *outputs = progress->outputs.items;
     struct reading reading = {
         .request = options->request, .selection = options->selection, .abridges = true};
     size_t begun = 0;
 
-    for (; begun < progress->outputs.wanted.count && !progress->must_stop; begun++) {
-        const struct output *output = outputs[begun];
+    for (; begun < progress->outputs.count && !progress->must_stop; begun++) {
+        const struct output *output = outputs[begun].output;
         enum exit_status status = STATUS_DONE;
 
         reading.abridges &= output->takes_abridged;
         if (output->before_each)
-            status = output->before_each(options, run.number, &reading);
+            status = output->before_each(&outputs[begun].context, run.number, &reading);
         note_status(progress, status);
         progress->must_stop = status != STATUS_DONE;
     }
     if (!progress->must_stop)
-        read_and_show(options, found, &reading, run, progress);
+        read_and_show(progress, found, &reading, run);
     for (size_t i = 0; i < begun; i++) {
-        if (outputs[i]->after_each)
-            outputs[i]->after_each();
+        if (outputs[i].output->after_each)
+            outputs[i].output->after_each(&outputs[i].context);
     }
 }
 
@@ -172,11 +200,12 @@ static enum exit_status conclude(struct progress *progress)
     return progress->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
 }
 
-static const struct output *taker_of_one_run(const struct outputs *outputs)
+/* The first option that allows only one run, or NULL. */
+static const char *one_run_option(const struct progress *progress)
 {
-    for (size_t i = 0; i < outputs->wanted.count; i++) {
-        if (outputs->wanted.items[i]->one_run_option)
-            return outputs->wanted.items[i];
+    for (size_t i = 0; i < progress->outputs.count; i++) {
+        if (progress->outputs.items[i].output->one_run_option)
+            return progress->outputs.items[i].output->one_run_option;
     }
     return NULL;
 }
@@ -188,7 +217,7 @@ struct choice {
 
 /* Returns an empty choice after a message. There must be a run. */
 static struct choice choose_runs(const struct options *options, const struct found_runs *runs,
-                                 const struct output *takes_one)
+                                 const char *takes_one)
 {
     const struct found_run *list = runs->list.items, *newest = &list[runs->newest];
     size_t count = runs->list.count;
@@ -203,8 +232,8 @@ static struct choice choose_runs(const struct options *options, const struct fou
         return (struct choice){0, count};
     if (options->trace_count > 1) {
         complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
-                 takes_one->one_run_option, count, list[0].traces.items[0]->path,
-                 list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
+                 takes_one, count, list[0].traces.items[0]->path, list[1].traces.items[0]->path,
+                 count > 2 ? ", ..." : "");
         return (struct choice){0, 0};
     }
     char *title = title_of(newest);
@@ -215,10 +244,10 @@ static struct choice choose_runs(const struct options *options, const struct fou
 }
 
 /* Returns false if standard output cannot be written. */
-static bool report_runs(const struct options *options, const struct found_runs *runs,
-                        struct progress *progress)
+static bool report_runs(struct progress *progress, const struct found_runs *runs)
 {
-    struct choice choice = choose_runs(options, runs, taker_of_one_run(&progress->outputs));
+    const struct options *options = progress->options;
+    struct choice choice = choose_runs(options, runs, one_run_option(progress));
     bool written = true;
 
     if (choice.first < choice.end && options->names.count > choice.end - choice.first) {
@@ -231,18 +260,20 @@ static bool report_runs(const struct options *options, const struct found_runs *
     for (size_t i = choice.first; i < choice.end && written && !progress->must_stop; i++) {
         struct run run = {.number = i + 1, .is_alone = choice.end - choice.first == 1};
 
-        report(options, &runs->list.items[i], run, progress);
+        report_run(progress, &runs->list.items[i], run);
         written = flush_output();
     }
-    finish_outputs(options, progress);
+    finish_outputs(progress);
     return written && flush_output();
 }
 
 enum exit_status report_all(const struct options *options)
 {
     struct inputs inputs = {0};
-    struct progress progress = {.outputs = outputs_wanted(options)};
+    struct progress progress = {.options = options};
 
+    add_wanted_outputs(&progress, true);
+    add_wanted_outputs(&progress, false);
     for (size_t i = 0; i < options->trace_count; i++) {
         if (!succeeded(inputs_add(&inputs, options->traces[i])))
             progress.named_trace_failed = true;
@@ -254,9 +285,11 @@ enum exit_status report_all(const struct options *options)
         note_error(&progress, &inputs.traces.items[i]);
 
     struct found_runs runs = find_runs(&inputs);
-    bool written = !runs.list.count || report_runs(options, &runs, &progress);
+    bool written = !runs.list.count || report_runs(&progress, &runs);
     found_runs_clear(&runs);
-    free(progress.outputs.wanted.items);
+    for (size_t i = 0; i < progress.outputs.count; i++)
+        free(progress.outputs.items[i].context.state);
+    free(progress.outputs.items);
     inputs_clear(&inputs);
     enum exit_status status = conclude(&progress);
     if (status == STATUS_DONE && options->budgets.count && progress.any_trace_failed) {
