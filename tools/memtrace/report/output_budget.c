@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "outputs.h"
-#include "text/complain.h"
 #include "text/warnings.h"
 #include "view/terminal/tables.h"
 

@@ -5,7 +5,6 @@
 #include "base/output_file.h"
 #include "export/exports.h"
 #include "outputs.h"
-#include "text/complain.h"
 
 struct export_state {
     struct output_file file;

@@ -6,10 +6,8 @@
 #include "base/units.h"
 #include "outputs.h"
 #include "query/focus.h"
-#include "text/complain.h"
 #include "text/file_names.h"
 #include "view/figures/figures.h"
-#include "written.h"
 
 static bool is_wanted(const struct options *options)
 {

@@ -3,11 +3,9 @@
 #include "base/output_file.h"
 #include "outputs.h"
 #include "query/focus.h"
-#include "text/complain.h"
 #include "text/file_names.h"
 #include "view/page/page.h"
 #include "view/page/shown_processes.h"
-#include "written.h"
 
 static bool is_wanted(const struct options *options)
 {

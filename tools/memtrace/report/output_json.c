@@ -1,5 +1,4 @@
 #include "outputs.h"
-#include "text/complain.h"
 #include "view/json/json.h"
 
 struct json_state {

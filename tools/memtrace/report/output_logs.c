@@ -8,8 +8,6 @@
 #include "model/history.h"
 #include "outputs.h"
 #include "query/focus.h"
-#include "text/complain.h"
-#include "written.h"
 
 static bool is_wanted(const struct options *options)
 {

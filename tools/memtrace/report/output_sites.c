@@ -5,7 +5,6 @@
 #include "model/sites.h"
 #include "outputs.h"
 #include "symbols/source_file.h"
-#include "text/complain.h"
 #include "view/terminal/fitted.h"
 #include "view/terminal/tables.h"
 #include "view/terminal/terminal.h"

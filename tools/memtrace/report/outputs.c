@@ -1,8 +1,10 @@
 #include "outputs.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "model/history.h"
 #include "text/text.h"
 
 void print_title(const struct run *run)
@@ -11,5 +13,46 @@ void print_title(const struct run *run)
         return;
     char *escaped = text_escaped(run->title);
     printf("%s==> %s <==\n", run->index ? "\n" : "", escaped);
+    free(escaped);
+}
+
+const char *name_given_to(const struct options *options, size_t number)
+{
+    size_t position = options->run ? 0 : number - 1;
+
+    return position < options->names.count ? options->names.items[position] : NULL;
+}
+
+bool check_detail_step(const struct options *options, const struct run *runs, size_t count)
+{
+    const struct process_model *longest = &runs[0].model->processes.items[0];
+    uint64_t index = options->request.detail_step;
+
+    if (!options->request.has_detail_step)
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < runs[i].model->processes.count; j++) {
+            const struct process_model *process = &runs[i].model->processes.items[j];
+            if (step_numbered(process, index))
+                return true;
+            longest = process->steps.count > longest->steps.count ? process : longest;
+        }
+    }
+    const struct step *steps = longest->steps.items;
+    if (longest->steps.count)
+        complain("--detail-step %" PRIu64 " matches nothing; the steps are %" PRIu32 " to %" PRIu32,
+                 index, steps[0].index, steps[longest->steps.count - 1].index);
+    else
+        complain("--detail-step %" PRIu64 " matches nothing; there are no steps", index);
+    return false;
+}
+
+void tell_written(const struct options *options, const char *what, const char *path,
+                  const char *remark)
+{
+    if (prints_data(options))
+        return;
+    char *escaped = text_escaped(path);
+    printf("Wrote %s to %s%s\n", what, escaped, remark);
     free(escaped);
 }

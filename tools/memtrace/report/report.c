@@ -8,7 +8,6 @@
 #include "progress_line.h"
 #include "query/focus.h"
 #include "run/read.h"
-#include "text/complain.h"
 
 #define ADDRESS_OF(name) &(name),
 static const struct output *const all_outputs[] = {OUTPUTS(ADDRESS_OF)};

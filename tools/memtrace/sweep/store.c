@@ -13,7 +13,7 @@
 #include "base/bytes.h"
 #include "base/output_file.h"
 #include "base/version.h"
-#include "inputs.h"
+#include "fingerprints.h"
 #include "text/file_names.h"
 
 #define STORE_NAME ".memtrace-sweep-%016" PRIx64

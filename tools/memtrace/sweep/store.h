@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "sweep_options.h"
+#include "options.h"
 
 struct store {
     char *folder; /* absolute */

@@ -10,7 +10,7 @@
 #include "../run/program.h"
 #include "base/bytes.h"
 #include "base/output_file.h"
-#include "inputs.h"
+#include "fingerprints.h"
 #include "plot/plot.h"
 #include "predict/predict.h"
 #include "store.h"

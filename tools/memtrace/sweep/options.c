@@ -1,4 +1,4 @@
-#include "sweep_options.h"
+#include "options.h"
 
 #include <stdlib.h>
 #include <string.h>

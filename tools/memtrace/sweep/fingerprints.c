@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "fingerprints.h"
 
 #include <inttypes.h>
 #include <stdbool.h>
