@@ -2,15 +2,15 @@
 
 #include <math.h>
 
-#include "plot/lettering.h"
+#include "plot/labels.h"
 
 #define LINE_WIDTH 1.3
-#define HAIR_WIDTH 0.45
+#define THIN_LINE_WIDTH 0.45
 #define SYMBOL_RADIUS 2.6
 #define HATCH_SPACING 4.5
 #define BARS_SHARE 0.8 /* of a category's width */
 
-struct style {
+struct ink_style {
     double red, green, blue;
     double dashes[4];
     int dash_count;
@@ -20,7 +20,7 @@ struct style {
 
 /* Okabe and Ito's colours, which readers with any kind of colour blindness tell apart. The three
  * without hatching are dark, light and black in grey. */
-static const struct style styles[INK_COUNT] = {
+static const struct ink_style styles[INK_COUNT] = {
     [INK_BLUE] = {0.00, 0.45, 0.70, {0}, 0, 0, 0},
     [INK_ORANGE] = {0.90, 0.62, 0.00, {5, 2}, 2, 4, 0},
     [INK_BLACK] = {0.10, 0.10, 0.10, {1.3, 1.7}, 2, 3, 0},
@@ -31,9 +31,9 @@ static const struct style styles[INK_COUNT] = {
     [INK_GREY] = {0.74, 0.74, 0.74, {1.3, 1.3, 1.3, 4}, 4, 0, -1},
 };
 
-static const struct style *use_colour(cairo_t *cairo, enum ink ink)
+static const struct ink_style *use_colour(cairo_t *cairo, enum ink ink)
 {
-    const struct style *style = &styles[ink % INK_COUNT];
+    const struct ink_style *style = &styles[ink % INK_COUNT];
 
     cairo_set_source_rgb(cairo, style->red, style->green, style->blue);
     return style;
@@ -60,17 +60,17 @@ static void hatch(cairo_t *cairo, int slope)
         cairo_rel_line_to(cairo, height, slope > 0 ? -height : height);
     }
     cairo_set_source_rgb(cairo, 0.25, 0.25, 0.25);
-    stroke(cairo, HAIR_WIDTH, NULL, 0);
+    stroke(cairo, THIN_LINE_WIDTH, NULL, 0);
     cairo_restore(cairo);
 }
 
 /* The outline keeps a spike visible, however brief it was. */
 static void fill(cairo_t *cairo, enum ink ink)
 {
-    const struct style *style = use_colour(cairo, ink);
+    const struct ink_style *style = use_colour(cairo, ink);
 
     cairo_fill_preserve(cairo);
-    cairo_set_line_width(cairo, HAIR_WIDTH);
+    cairo_set_line_width(cairo, THIN_LINE_WIDTH);
     cairo_stroke_preserve(cairo);
     if (style->hatch)
         hatch(cairo, style->hatch);
@@ -80,7 +80,7 @@ static void fill(cairo_t *cairo, enum ink ink)
 /* Paints the path at hand as this series's. */
 static void paint(cairo_t *cairo, const struct series *series)
 {
-    const struct style *dashed = &styles[(series->ink + series->ink / INK_COUNT) % INK_COUNT];
+    const struct ink_style *dashed = &styles[(series->ink + series->ink / INK_COUNT) % INK_COUNT];
 
     use_colour(cairo, series->ink);
     switch (series->mark) {
@@ -92,7 +92,7 @@ static void paint(cairo_t *cairo, const struct series *series)
         stroke(cairo, 1, (const double[]){7, 3}, 2);
         break;
     case MARK_MOMENTS:
-        stroke(cairo, HAIR_WIDTH, (const double[]){1, 1.5}, 2);
+        stroke(cairo, THIN_LINE_WIDTH, (const double[]){1, 1.5}, 2);
         break;
     case MARK_CROSS:
         stroke(cairo, LINE_WIDTH, NULL, 0);
@@ -106,7 +106,7 @@ static void paint(cairo_t *cairo, const struct series *series)
     }
 }
 
-static void trace_polygon(cairo_t *cairo, struct point centre, int corners, double radius)
+static void path_polygon(cairo_t *cairo, struct point centre, int corners, double radius)
 {
     cairo_new_sub_path(cairo);
     for (int i = 0; i < corners; i++) {
@@ -116,7 +116,7 @@ static void trace_polygon(cairo_t *cairo, struct point centre, int corners, doub
     cairo_close_path(cairo);
 }
 
-static void trace_symbol(cairo_t *cairo, const struct series *series, struct point at)
+static void path_symbol(cairo_t *cairo, const struct series *series, struct point at)
 {
     const double radius = SYMBOL_RADIUS;
     int corners = series->mark == MARK_PEAK ? 3 : styles[series->ink % INK_COUNT].corners;
@@ -127,32 +127,32 @@ static void trace_symbol(cairo_t *cairo, const struct series *series, struct poi
         cairo_move_to(cairo, at.x - radius, at.y + radius);
         cairo_line_to(cairo, at.x + radius, at.y - radius);
     } else if (corners) {
-        trace_polygon(cairo, at, corners, 1.35 * radius);
+        path_polygon(cairo, at, corners, 1.35 * radius);
     } else {
         cairo_new_sub_path(cairo);
         cairo_arc(cairo, at.x, at.y, radius, 0, 2 * M_PI);
     }
 }
 
-static void trace_line(cairo_t *cairo, struct point from, struct point to)
+static void path_line(cairo_t *cairo, struct point from, struct point to)
 {
     cairo_move_to(cairo, from.x, from.y);
     cairo_line_to(cairo, to.x, to.y);
 }
 
-static struct point place_of(const struct field *field, struct point point)
+static struct point place_of(const struct plot_area *area, struct point point)
 {
-    return (struct point){field_x(field, point.x), field_y(field, point.y)};
+    return (struct point){area_x(area, point.x), area_y(area, point.y)};
 }
 
-static void trace_curve(cairo_t *cairo, const struct series *series, const struct field *field)
+static void path_curve(cairo_t *cairo, const struct series *series, const struct plot_area *area)
 {
-    double bottom = field->box.top + field->box.height;
-    struct point last = place_of(field, series->points.items[0]);
+    double bottom = area->box.top + area->box.height;
+    struct point last = place_of(area, series->points.items[0]);
 
     cairo_move_to(cairo, last.x, series->mark == MARK_AREA ? bottom : last.y);
     for (size_t i = 0; i < series->points.count; i++) {
-        struct point next = place_of(field, series->points.items[i]);
+        struct point next = place_of(area, series->points.items[i]);
         if (series->mark != MARK_LINE)
             cairo_line_to(cairo, next.x, last.y);
         cairo_line_to(cairo, next.x, next.y);
@@ -164,26 +164,26 @@ static void trace_curve(cairo_t *cairo, const struct series *series, const struc
     }
 }
 
-static void trace_point(cairo_t *cairo, const struct series *series, const struct field *field,
-                        struct point point)
+static void path_point(cairo_t *cairo, const struct series *series, const struct plot_area *area,
+                       struct point point)
 {
-    const struct box *box = &field->box;
-    struct point at = place_of(field, point);
+    const struct box *box = &area->box;
+    struct point at = place_of(area, point);
 
     if (series->mark == MARK_LEVEL)
-        trace_line(cairo, (struct point){box->left, at.y},
-                   (struct point){box->left + box->width, at.y});
+        path_line(cairo, (struct point){box->left, at.y},
+                  (struct point){box->left + box->width, at.y});
     else if (series->mark == MARK_MOMENTS)
-        trace_line(cairo, (struct point){at.x, box->top + box->height},
-                   (struct point){at.x, box->top});
+        path_line(cairo, (struct point){at.x, box->top + box->height},
+                  (struct point){at.x, box->top});
     else if (series->mark == MARK_SPANS)
-        cairo_rectangle(cairo, at.x, box->top, field_x(field, point.y) - at.x, box->height);
+        cairo_rectangle(cairo, at.x, box->top, area_x(area, point.y) - at.x, box->height);
     else
-        trace_symbol(cairo, series,
-                     (struct point){at.x, at.y - (series->mark == MARK_PEAK) * 2 * SYMBOL_RADIUS});
+        path_symbol(cairo, series,
+                    (struct point){at.x, at.y - (series->mark == MARK_PEAK) * 2 * SYMBOL_RADIUS});
 }
 
-static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct field *field,
+static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct plot_area *area,
                       const struct series *series)
 {
     size_t position = 0, count = 0;
@@ -192,26 +192,26 @@ static void draw_bars(cairo_t *cairo, const struct plot *plot, const struct fiel
         position = plot->series.items[i] == series ? count : position;
         count += plot->series.items[i]->mark == MARK_BARS && plot->series.items[i]->points.count;
     }
-    double group = fmin(BARS_SHARE * (field_x(field, 1) - field_x(field, 0)), 40 * (double)count);
-    double width = group / (double)count, bottom = field->box.top + field->box.height;
-    struct lettering value = {.size = 6.5, .room = INFINITY, .align = ALIGN_CENTRE};
+    double group = fmin(BARS_SHARE * (area_x(area, 1) - area_x(area, 0)), 40 * (double)count);
+    double width = group / (double)count, bottom = area->box.top + area->box.height;
+    struct label_style value = {.size = 6.5, .room = INFINITY, .align = ALIGN_CENTRE};
 
-    if (letter_width(cairo, "1000 MiB", value) > width)
-        value = (struct lettering){.size = value.size, .room = INFINITY, .angle = M_PI / 2};
+    if (label_width(cairo, "1000 MiB", value) > width)
+        value = (struct label_style){.size = value.size, .room = INFINITY, .angle = M_PI / 2};
 
     for (size_t i = 0; i < series->points.count; i++) {
-        struct point top = place_of(field, series->points.items[i]);
+        struct point top = place_of(area, series->points.items[i]);
         double left = top.x - group / 2 + width * (double)position;
 
         cairo_rectangle(cairo, left + width / 20, top.y, width - width / 10, bottom - top.y);
         paint(cairo, series);
         if (width > value.size)
-            letter(cairo, left + width / 2, top.y - 4,
-                   show_value(plot->y.unit, series->points.items[i].y).text, value);
+            label_draw(cairo, left + width / 2, top.y - 4,
+                       show_value(plot->y.unit, series->points.items[i].y).text, value);
     }
 }
 
-void draw_series(cairo_t *cairo, const struct plot *plot, const struct field *field)
+void draw_series(cairo_t *cairo, const struct plot *plot, const struct plot_area *area)
 {
     cairo_set_line_join(cairo, CAIRO_LINE_JOIN_BEVEL);
     for (size_t i = 0; i < plot->series.count; i++) {
@@ -220,14 +220,14 @@ void draw_series(cairo_t *cairo, const struct plot *plot, const struct field *fi
         if (!series->points.count)
             continue;
         if (series->mark == MARK_BARS) {
-            draw_bars(cairo, plot, field, series);
+            draw_bars(cairo, plot, area, series);
             continue;
         }
         if (series->mark == MARK_LINE || series->mark == MARK_STAIRS || series->mark == MARK_AREA) {
-            trace_curve(cairo, series, field);
+            path_curve(cairo, series, area);
         } else {
             for (size_t j = 0; j < series->points.count; j++)
-                trace_point(cairo, series, field, series->points.items[j]);
+                path_point(cairo, series, area, series->points.items[j]);
         }
         paint(cairo, series);
     }
@@ -246,15 +246,15 @@ void draw_key(cairo_t *cairo, const struct series *series, struct box box)
     case MARK_DOTS:
     case MARK_PEAK:
     case MARK_CROSS:
-        trace_symbol(cairo, series, centre);
+        path_symbol(cairo, series, centre);
         break;
     case MARK_MOMENTS:
-        trace_line(cairo, (struct point){centre.x, box.top - 1},
-                   (struct point){centre.x, box.top + box.height + 1});
+        path_line(cairo, (struct point){centre.x, box.top - 1},
+                  (struct point){centre.x, box.top + box.height + 1});
         break;
     default:
-        trace_line(cairo, (struct point){box.left, centre.y},
-                   (struct point){box.left + box.width, centre.y});
+        path_line(cairo, (struct point){box.left, centre.y},
+                  (struct point){box.left + box.width, centre.y});
     }
     paint(cairo, series);
 }

@@ -11,20 +11,20 @@ struct box {
 };
 
 /* The part of the picture within the axes. */
-struct field {
+struct plot_area {
     struct box box;
     struct scale x, y;
 };
 
-static inline double field_x(const struct field *field, double value)
+static inline double area_x(const struct plot_area *area, double value)
 {
-    return field->box.left + field->box.width * scale_place(&field->x, value);
+    return area->box.left + area->box.width * scale_place(&area->x, value);
 }
 
-static inline double field_y(const struct field *field, double value)
+static inline double area_y(const struct plot_area *area, double value)
 {
-    return field->box.top + field->box.height * (1 - fmax(scale_place(&field->y, value), 0));
+    return area->box.top + area->box.height * (1 - fmax(scale_place(&area->y, value), 0));
 }
 
-void draw_series(cairo_t *cairo, const struct plot *plot, const struct field *field);
+void draw_series(cairo_t *cairo, const struct plot *plot, const struct plot_area *area);
 void draw_key(cairo_t *cairo, const struct series *series, struct box box);

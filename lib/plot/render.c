@@ -8,14 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plot/lettering.h"
+#include "plot/labels.h"
 #include "plot/marks.h"
 
 #define PICTURE_WIDTH 396 /* 5.5 inches: the text of a paper in one column */
 #define PIXELS_PER_POINT (200 / 72.0)
 #define MARGIN 6
 #define TEXT_WIDTH (PICTURE_WIDTH - 2 * MARGIN)
-#define FIELD_HEIGHT 160
+#define AREA_HEIGHT 160
 #define RIGHT_ROOM 16 /* for half of the last tick's text */
 #define ROW_HEIGHT 12
 #define NOTE_ROW_HEIGHT 9
@@ -27,11 +27,12 @@
 #define SLANT (M_PI / 5)
 #define SLANTED_ROOM 90
 
-static const struct lettering title_style = {.size = 9.5, .room = TEXT_WIDTH, .is_bold = true};
-static const struct lettering label_style = {.size = 9, .room = TEXT_WIDTH, .align = ALIGN_CENTRE};
-static const struct lettering tick_style = {.size = 8, .room = INFINITY, .align = ALIGN_CENTRE};
-static const struct lettering legend_style = {.size = 8, .room = TEXT_WIDTH - 30};
-static const struct lettering note_style = {.size = 7, .room = TEXT_WIDTH};
+static const struct label_style title_style = {.size = 9.5, .room = TEXT_WIDTH, .is_bold = true};
+static const struct label_style axis_label_style = {
+    .size = 9, .room = TEXT_WIDTH, .align = ALIGN_CENTRE};
+static const struct label_style tick_style = {.size = 8, .room = INFINITY, .align = ALIGN_CENTRE};
+static const struct label_style legend_style = {.size = 8, .room = TEXT_WIDTH - 30};
+static const struct label_style note_style = {.size = 7, .room = TEXT_WIDTH};
 
 /* It goes down the picture twice: once to measure, and once to draw. */
 struct pen {
@@ -40,23 +41,24 @@ struct pen {
     double y;
 };
 
-static void put(const struct pen *pen, double x, double y, const char *text, struct lettering style)
+static void put(const struct pen *pen, double x, double y, const char *text,
+                struct label_style style)
 {
     if (pen->draws)
-        letter(pen->cairo, x, y, text, style);
+        label_draw(pen->cairo, x, y, text, style);
 }
 
-static void widen(struct extent *extent, double value)
+static void widen(struct value_range *extent, double value)
 {
-    *extent = (struct extent){fmin(extent->least, value), fmax(extent->most, value)};
+    *extent = (struct value_range){fmin(extent->low, value), fmax(extent->high, value)};
 }
 
 /* Returns whether symbols lie at the ends of x, and so need room there. */
-static bool find_extents(const struct plot *plot, struct extent *x, struct extent *y)
+static bool find_extents(const struct plot *plot, struct value_range *x, struct value_range *y)
 {
     bool has_dots = false;
 
-    *x = *y = (struct extent){INFINITY, -INFINITY};
+    *x = *y = (struct value_range){INFINITY, -INFINITY};
     for (size_t i = 0; i < plot->series.count; i++) {
         const struct series *series = plot->series.items[i];
         has_dots |= series->mark == MARK_DOTS && series->points.count;
@@ -70,22 +72,22 @@ static bool find_extents(const struct plot *plot, struct extent *x, struct exten
     return has_dots;
 }
 
-static void fit_scales(const struct plot *plot, struct field *field)
+static void fit_scales(const struct plot *plot, struct plot_area *area)
 {
-    struct extent x, y;
+    struct value_range x, y;
     double headroom = plot->categories.count ? HEADROOM_OF_BARS : HEADROOM;
 
     if (find_extents(plot, &x, &y) && !plot->x.is_log) {
-        double room = (x.most - x.least) / 30;
-        x = (struct extent){plot->x.from_zero ? x.least : x.least - room, x.most + room};
+        double room = (x.high - x.low) / 30;
+        x = (struct value_range){plot->x.from_zero ? x.low : x.low - room, x.high + room};
     }
     if (!plot->y.is_log)
-        y.least = plot->y.base;
-    y.most = plot->y.unit == UNIT_SHARE ? 1.03 : y.least + (y.most - y.least) * headroom;
-    field->x = scale_for(&plot->x, x, 7);
-    field->y = scale_for(&plot->y, y, 5);
+        y.low = plot->y.base;
+    y.high = plot->y.unit == UNIT_SHARE ? 1.03 : y.low + (y.high - y.low) * headroom;
+    area->x = scale_for(&plot->x, x, 7);
+    area->y = scale_for(&plot->y, y, 5);
     if (plot->categories.count)
-        field->x = (struct scale){.ends = {-0.5, (double)plot->categories.count - 0.5}};
+        area->x = (struct scale){.ends = {-0.5, (double)plot->categories.count - 0.5}};
 }
 
 static double key_width(enum mark mark)
@@ -102,7 +104,7 @@ static void put_legend(struct pen *pen, const struct plot *plot)
         if (!series->label || !series->points.count)
             continue;
         double key = key_width(series->mark);
-        double width = key + KEY_GAP + letter_width(pen->cairo, series->label, legend_style);
+        double width = key + KEY_GAP + label_width(pen->cairo, series->label, legend_style);
 
         if (x + width > PICTURE_WIDTH - MARGIN) {
             x = MARGIN;
@@ -116,8 +118,8 @@ static void put_legend(struct pen *pen, const struct plot *plot)
     pen->y += x > MARGIN ? ROW_HEIGHT : 0;
 }
 
-static void put_label(const struct pen *pen, struct point at, const char *label, const char *unit,
-                      struct lettering style)
+static void put_axis_label(const struct pen *pen, struct point at, const char *label,
+                           const char *unit, struct label_style style)
 {
     if (!label)
         return;
@@ -126,7 +128,7 @@ static void put_label(const struct pen *pen, struct point at, const char *label,
     free(text);
 }
 
-static void rule(cairo_t *cairo, struct point from, struct point by, double grey)
+static void draw_rule(cairo_t *cairo, struct point from, struct point by, double grey)
 {
     cairo_set_source_rgb(cairo, grey, grey, grey);
     cairo_set_line_width(cairo, 0.6);
@@ -135,91 +137,91 @@ static void rule(cairo_t *cairo, struct point from, struct point by, double grey
     cairo_stroke(cairo);
 }
 
-static void draw_field(cairo_t *cairo, const struct plot *plot, const struct field *field)
+static void draw_area(cairo_t *cairo, const struct plot *plot, const struct plot_area *area)
 {
-    const struct box *box = &field->box;
+    const struct box *box = &area->box;
     double bottom = box->top + box->height;
-    struct lettering beside = tick_style;
+    struct label_style beside = tick_style;
 
     beside.align = ALIGN_RIGHT;
-    for (size_t i = 0; i < field->y.tick_count; i++) {
-        struct point at = {box->left, field_y(field, field->y.ticks[i].value)};
-        rule(cairo, at, (struct point){box->width, 0}, 0.9);
-        rule(cairo, at, (struct point){-TICK_LENGTH, 0}, 0);
-        letter(cairo, at.x - TICK_LENGTH - 2, at.y, field->y.ticks[i].text, beside);
+    for (size_t i = 0; i < area->y.tick_count; i++) {
+        struct point at = {box->left, area_y(area, area->y.ticks[i].value)};
+        draw_rule(cairo, at, (struct point){box->width, 0}, 0.9);
+        draw_rule(cairo, at, (struct point){-TICK_LENGTH, 0}, 0);
+        label_draw(cairo, at.x - TICK_LENGTH - 2, at.y, area->y.ticks[i].text, beside);
     }
-    for (size_t i = 0; i < field->x.tick_count; i++) {
-        struct point at = {field_x(field, field->x.ticks[i].value), bottom};
-        if (field->x.is_log)
-            rule(cairo, at, (struct point){0, -box->height}, 0.9);
-        rule(cairo, at, (struct point){0, TICK_LENGTH}, 0);
-        letter(cairo, at.x, bottom + TICK_LENGTH + 6, field->x.ticks[i].text, tick_style);
+    for (size_t i = 0; i < area->x.tick_count; i++) {
+        struct point at = {area_x(area, area->x.ticks[i].value), bottom};
+        if (area->x.is_log)
+            draw_rule(cairo, at, (struct point){0, -box->height}, 0.9);
+        draw_rule(cairo, at, (struct point){0, TICK_LENGTH}, 0);
+        label_draw(cairo, at.x, bottom + TICK_LENGTH + 6, area->x.ticks[i].text, tick_style);
     }
     /* The axes lie under the data, so that they hide no spike at the very start. */
-    rule(cairo, (struct point){box->left, bottom}, (struct point){box->width, 0}, 0);
-    rule(cairo, (struct point){box->left, bottom}, (struct point){0, -box->height}, 0);
-    draw_series(cairo, plot, field);
+    draw_rule(cairo, (struct point){box->left, bottom}, (struct point){box->width, 0}, 0);
+    draw_rule(cairo, (struct point){box->left, bottom}, (struct point){0, -box->height}, 0);
+    draw_series(cairo, plot, area);
 }
 
-static void put_categories(struct pen *pen, const struct plot *plot, const struct field *field)
+static void put_categories(struct pen *pen, const struct plot *plot, const struct plot_area *area)
 {
-    struct lettering style = tick_style;
+    struct label_style style = tick_style;
     double widest = 0, height = ROW_HEIGHT;
 
     for (size_t i = 0; i < plot->categories.count; i++)
-        widest = fmax(widest, letter_width(pen->cairo, plot->categories.items[i], style));
-    bool slants = widest > field->box.width / (double)plot->categories.count - 4;
+        widest = fmax(widest, label_width(pen->cairo, plot->categories.items[i], style));
+    bool slants = widest > area->box.width / (double)plot->categories.count - 4;
     if (slants) {
         style.angle = SLANT;
         style.align = ALIGN_RIGHT;
         height += fmin(widest, SLANTED_ROOM) * sin(SLANT);
     }
     for (size_t i = 0; i < plot->categories.count; i++) {
-        double x = field_x(field, (double)i);
+        double x = area_x(area, (double)i);
         style.room = slants ? fmin(SLANTED_ROOM, (x - MARGIN) / cos(SLANT)) : INFINITY;
         put(pen, x, pen->y + 5, plot->categories.items[i], style);
     }
     pen->y += height;
 }
 
-static void put_field(struct pen *pen, const struct plot *plot)
+static void put_area(struct pen *pen, const struct plot *plot)
 {
-    struct field field;
-    struct lettering upright = label_style;
+    struct plot_area area;
+    struct label_style upright = axis_label_style;
     double widest = 0;
 
-    fit_scales(plot, &field);
-    for (size_t i = 0; i < field.y.tick_count; i++)
-        widest = fmax(widest, letter_width(pen->cairo, field.y.ticks[i].text, tick_style));
+    fit_scales(plot, &area);
+    for (size_t i = 0; i < area.y.tick_count; i++)
+        widest = fmax(widest, label_width(pen->cairo, area.y.ticks[i].text, tick_style));
     double left = MARGIN + ROW_HEIGHT + fmax(widest, 16) + TICK_LENGTH + 4;
-    field.box = (struct box){left, pen->y, PICTURE_WIDTH - RIGHT_ROOM - left, FIELD_HEIGHT};
+    area.box = (struct box){left, pen->y, PICTURE_WIDTH - RIGHT_ROOM - left, AREA_HEIGHT};
     if (pen->draws)
-        draw_field(pen->cairo, plot, &field);
+        draw_area(pen->cairo, plot, &area);
 
     upright.angle = M_PI / 2;
-    upright.room = FIELD_HEIGHT + 20;
-    put_label(pen, (struct point){MARGIN + 4, pen->y + FIELD_HEIGHT / 2.0}, plot->y.label,
-              field.y.unit, upright);
-    pen->y += FIELD_HEIGHT + TICK_LENGTH;
+    upright.room = AREA_HEIGHT + 20;
+    put_axis_label(pen, (struct point){MARGIN + 4, pen->y + AREA_HEIGHT / 2.0}, plot->y.label,
+                   area.y.unit, upright);
+    pen->y += AREA_HEIGHT + TICK_LENGTH;
     if (plot->categories.count)
-        put_categories(pen, plot, &field);
+        put_categories(pen, plot, &area);
     else
         pen->y += ROW_HEIGHT;
-    put_label(pen, (struct point){left + field.box.width / 2, pen->y + 6}, plot->x.label,
-              field.x.unit, label_style);
+    put_axis_label(pen, (struct point){left + area.box.width / 2, pen->y + 6}, plot->x.label,
+                   area.x.unit, axis_label_style);
     pen->y += plot->x.label ? ROW_HEIGHT : 0;
 }
 
 /* As many whole words as fit in a row, and at least one. The caller frees them. */
 static char *first_row(cairo_t *cairo, const char *text)
 {
-    struct lettering uncut = {.size = note_style.size, .room = INFINITY};
+    struct label_style uncut = {.size = note_style.size, .room = INFINITY};
     size_t length = strcspn(text, " ");
 
     while (text[length]) {
         size_t longer = length + 1 + strcspn(text + length + 1, " ");
         char *row = must_format("%.*s", (int)longer, text);
-        bool fits = letter_width(cairo, row, uncut) <= TEXT_WIDTH;
+        bool fits = label_width(cairo, row, uncut) <= TEXT_WIDTH;
 
         free(row);
         if (!fits)
@@ -250,7 +252,7 @@ static double put_picture(struct pen pen, const struct plot *plot)
     }
     put_legend(&pen, plot);
     pen.y += MARGIN;
-    put_field(&pen, plot);
+    put_area(&pen, plot);
     put_note(&pen, plot->note);
     return ceil(pen.y + MARGIN);
 }

@@ -6,8 +6,8 @@
 
 #define MAX_TICKS 24
 
-struct extent {
-    double least, most;
+struct value_range {
+    double low, high;
 };
 
 struct tick {
@@ -16,7 +16,7 @@ struct tick {
 };
 
 struct scale {
-    struct extent ends;
+    struct value_range ends;
     bool is_log;
     struct tick ticks[MAX_TICKS];
     size_t tick_count;
@@ -24,7 +24,7 @@ struct scale {
 };
 
 /* The data may be empty, with `least` above `most`. */
-struct scale scale_for(const struct axis *axis, struct extent data, int about_ticks);
+struct scale scale_for(const struct axis *axis, struct value_range data, int about_ticks);
 
 /* From 0 at one end to 1 at the other. */
 double scale_place(const struct scale *scale, double value);

@@ -12,7 +12,7 @@
 
 static const char *parse_run(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     return parse_count(text, &options->run) && options->run ? NULL
                                                             : "expected a run's number, from 1";
@@ -20,7 +20,7 @@ static const char *parse_run(void *target, const char *text)
 
 static const char *parse_space(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     ARRAY_PUSH(options->selection.spaces, text);
     return *text ? NULL : "expected a name such as host or cuda:0";
@@ -28,7 +28,7 @@ static const char *parse_space(void *target, const char *text)
 
 static const char *parse_pid(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
     uint64_t pid;
 
     if (!parse_count(text, &pid))
@@ -39,7 +39,7 @@ static const char *parse_pid(void *target, const char *text)
 
 static const char *parse_rank(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
     uint64_t rank;
 
     if (!parse_count(text, &rank))
@@ -50,7 +50,7 @@ static const char *parse_rank(void *target, const char *text)
 
 static const char *parse_min_size(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     return parse_size(text, &options->request.scope.min_size)
                ? NULL
@@ -59,7 +59,7 @@ static const char *parse_min_size(void *target, const char *text)
 
 static const char *parse_steps(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
     struct scope *scope = &options->request.scope;
     char *first = must_strdup(text), *end = strchr(first, ':');
     bool valid;
@@ -85,7 +85,7 @@ static const char *parse_steps(void *target, const char *text)
 
 static const char *parse_batch_size(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
     uint64_t *size = &options->request.batch_size;
 
     return parse_count(text, size) && *size ? NULL : "expected a whole number from 1";
@@ -93,7 +93,7 @@ static const char *parse_batch_size(void *target, const char *text)
 
 static const char *parse_name(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     ARRAY_PUSH(options->names, text);
     return *text ? NULL : "expected a name such as resnet50";
@@ -101,7 +101,7 @@ static const char *parse_name(void *target, const char *text)
 
 static const char *parse_detail_step(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     options->request.has_detail_step = true;
     return parse_count(text, &options->request.detail_step) ? NULL : "expected a step such as 5";
@@ -110,7 +110,7 @@ static const char *parse_detail_step(void *target, const char *text)
 /* A pool's name may hold "=", and a size cannot. */
 static const char *parse_max_peak(void *target, const char *text)
 {
-    struct options *options = target;
+    struct report_options *options = target;
     const char *equals = strrchr(text, '=');
     uint64_t limit;
 
@@ -132,33 +132,33 @@ static const char *const export_names[EXPORT_FORMATS] = {
 
 static void choose_clock(void *target, size_t index)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     options->request.gpu_clock = strcmp(clock_names[index], "gpu") == 0;
 }
 
 static void choose_export(void *target, size_t index)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     options->export = (enum export_format)index;
 }
 
 static void choose_grouping(void *target, size_t index)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     options->by = (enum grouping)index;
 }
 
 static void add_format(void *target, size_t index)
 {
-    struct options *options = target;
+    struct report_options *options = target;
 
     options->formats |= 1U << index;
 }
 
-#define STORE(member) STORE_IN(struct options, member)
+#define STORE(member) STORE_IN(struct report_options, member)
 
 static const struct option_row rows[] = {
     {.help = "Print instead of the summary"},
@@ -234,23 +234,23 @@ static const struct option_row rows[] = {
     {"version", NULL, "print the version", .prints = "memtrace-report " MEMTRACE_VERSION},
 };
 
-static bool prints_page(const struct options *options)
+static bool prints_page(const struct report_options *options)
 {
     return options->html && names_standard_output(options->html);
 }
 
-static bool prints_export(const struct options *options)
+static bool prints_export(const struct report_options *options)
 {
     return options->export && (!options->output || names_standard_output(options->output));
 }
 
-bool prints_data(const struct options *options)
+bool prints_data(const struct report_options *options)
 {
     return options->json || prints_page(options) || prints_export(options);
 }
 
 /* Two outputs in one place would spoil each other. */
-static const char *check_destinations(const struct options *options)
+static const char *check_destinations(const struct report_options *options)
 {
     bool prints_report = options->json || options->tree || options->by ||
                          options->request.lines_of || options->diff_base;
@@ -265,13 +265,13 @@ static const char *check_destinations(const struct options *options)
     return NULL;
 }
 
-static const char *check_together(const struct options *options)
+static const char *check_together(const struct report_options *options)
 {
     if (!options->trace_count)
         return "no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)";
     if (options->output && !options->export)
         return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
-    if (options->request.gpu_clock && options->export && !is_export_of_calls(options->export))
+    if (options->request.gpu_clock && options->export && !export_is_of_stacks(options->export))
         return "this export is on the host's clock: leave out --clock gpu, or use --logs";
     if (options->formats && !options->figures)
         return "--format is that of the figures: add --figures DIR";
@@ -281,7 +281,7 @@ static const char *check_together(const struct options *options)
 }
 
 /* Some parts of the model cost time or memory, so they are made only if an output shows them. */
-static void request_what_is_shown(struct options *options)
+static void request_what_is_shown(struct report_options *options)
 {
     struct request *request = &options->request;
 
@@ -291,7 +291,7 @@ static void request_what_is_shown(struct options *options)
     request->wants_main_files = options->html;
 }
 
-static enum exit_status check_and_report(struct options *options)
+static enum exit_status check_and_report(struct report_options *options)
 {
     for (; options->traces[options->trace_count]; options->trace_count++)
         output_spare(options->traces[options->trace_count]);
@@ -307,7 +307,7 @@ static enum exit_status check_and_report(struct options *options)
     return report_all(options);
 }
 
-static void options_clear(struct options *options)
+static void options_clear(struct report_options *options)
 {
     free(options->selection.spaces.items);
     free(options->selection.pids.items);
@@ -320,7 +320,7 @@ static void options_clear(struct options *options)
 
 static int report_main(int argc, char **argv)
 {
-    struct options options = {0};
+    struct report_options options = {0};
     enum exit_status status;
 
     /* Both spellings of the command print the same. The process's name also tells the collector of

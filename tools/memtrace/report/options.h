@@ -17,12 +17,12 @@ enum export_format {
     EXPORT_FORMATS,
 };
 
-static inline bool is_export_of_calls(enum export_format format)
+static inline bool export_is_of_stacks(enum export_format format)
 {
     return format == EXPORT_PPROF || format == EXPORT_FOLDED;
 }
 
-struct options {
+struct report_options {
     bool json, tree, full_source;
     uint64_t run; /* from 1, or 0 for all */
     enum grouping by;
@@ -41,7 +41,7 @@ struct options {
 };
 
 /* Standard output is for a program to read, so no sentence may go there. */
-bool prints_data(const struct options *options);
+bool prints_data(const struct report_options *options);
 
 /* Reads the traces, and shows each run that they make up. */
-enum exit_status report_all(const struct options *options);
+enum exit_status report_all(const struct report_options *options);

@@ -5,13 +5,13 @@
 #include "text/warnings.h"
 #include "view/terminal/tables.h"
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->budgets.count;
 }
 
 /* A misspelt space must not pass for one that is within its limit. */
-static void complain_of_space(const struct run *run, const char *space)
+static void complain_of_space(const struct shown_run *run, const char *space)
 {
     const struct model *model = run->model;
     char *list = job_space_list(model);
@@ -21,13 +21,13 @@ static void complain_of_space(const struct run *run, const char *space)
     free(list);
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     enum exit_status status = STATUS_DONE;
 
     fflush(stdout);
-    if (!run->is_alone)
+    if (!run->is_only_run)
         complain("the limits of %s:", run->title);
     for (size_t i = 0; i < options->budgets.count; i++) {
         const struct budget *budget = &options->budgets.items[i];

@@ -10,7 +10,7 @@ struct diff_state {
     struct difference *difference; /* of the current run */
 };
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->diff_base;
 }
@@ -19,7 +19,7 @@ static bool is_wanted(const struct options *options)
 static enum exit_status read_base(const struct output_context *context, size_t number,
                                   struct reading *reading)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct diff_state *state = context->state;
     const struct request *request = &options->request;
     struct reading of_base = {
@@ -44,9 +44,9 @@ static enum exit_status read_base(const struct output_context *context, size_t n
     return state->base ? STATUS_DONE : STATUS_FAILED;
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct diff_state *state = context->state;
 
     state->difference = difference_between(state->base, run->model, &options->selection);
@@ -63,7 +63,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     return STATUS_DONE;
 }
 
-static void forget_difference(const struct output_context *context)
+static void free_difference(const struct output_context *context)
 {
     struct diff_state *state = context->state;
 
@@ -71,7 +71,7 @@ static void forget_difference(const struct output_context *context)
     state->difference = NULL;
 }
 
-static void forget_base(const struct output_context *context)
+static void free_base(const struct output_context *context)
 {
     struct diff_state *state = context->state;
 
@@ -84,8 +84,8 @@ const struct output diff_output = {
     .state_size = sizeof(struct diff_state),
     .before_each = read_base,
     .show_each = show,
-    .after_each = forget_difference,
-    .after_all = forget_base,
+    .after_each = free_difference,
+    .after_all = free_base,
     .runs_first = true,
     .takes_abridged = true,
 };

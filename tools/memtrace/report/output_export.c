@@ -11,7 +11,7 @@ struct export_state {
     struct event_export events;
 };
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->export;
 }
@@ -19,7 +19,7 @@ static bool is_wanted(const struct options *options)
 static enum exit_status prepare(const struct output_context *context, size_t number,
                                 struct reading *reading)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct export_state *state = context->state;
     char *error = output_open(&state->file, options->output ? options->output : "-");
 
@@ -30,7 +30,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
         complain("a pprof profile is not text, so it does not go to a terminal: add -o FILE");
         return STATUS_BAD_USAGE;
     }
-    if (is_export_of_calls(options->export)) {
+    if (export_is_of_stacks(options->export)) {
         reading->request.wants_calls = true;
         return STATUS_DONE;
     }
@@ -74,12 +74,12 @@ static struct places places_for(const struct selection *selection, const struct 
     return places;
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct export_state *state = context->state;
 
-    if (is_export_of_calls(options->export)) {
+    if (export_is_of_stacks(options->export)) {
         struct places places = places_for(&options->selection, run->model);
         (options->export == EXPORT_PPROF ? export_pprof : export_folded)(state->file.stream,
                                                                          &places);

@@ -9,7 +9,7 @@
 #include "text/file_names.h"
 #include "view/figures/figures.h"
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->figures;
 }
@@ -38,8 +38,8 @@ static char *name_of_trace(const char *title)
 }
 
 /* Runs of one script are told apart by their traces' names. */
-static struct named_run *name_runs(const struct options *options, const struct run *runs,
-                                   size_t count, struct names *texts)
+static struct named_run *name_runs(const struct report_options *options,
+                                   const struct shown_run *runs, size_t count, struct names *texts)
 {
     struct named_run *named = must_calloc(count, sizeof(*named));
     const char **scripts = must_calloc(count, sizeof(*scripts));
@@ -52,22 +52,22 @@ static struct named_run *name_runs(const struct options *options, const struct r
     for (size_t i = 0; i < count; i++) {
         const char *given = name_given_to(options, runs[i].number);
         char *trace = name_of_trace(runs[i].title);
-        size_t namesakes = 0;
+        size_t same_script = 0;
 
         for (size_t j = 0; j < count; j++)
-            namesakes += j != i && scripts[j] == scripts[i];
+            same_script += j != i && scripts[j] == scripts[i];
         named[i].model = runs[i].model;
-        named[i].name = given ? given : namesakes ? names_copy(texts, trace) : scripts[i];
+        named[i].name = given ? given : same_script ? names_copy(texts, trace) : scripts[i];
         free(trace);
     }
     free(scripts);
     return named;
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *runs,
+static enum exit_status show(const struct output_context *context, const struct shown_run *runs,
                              size_t count)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
 
     if (!check_detail_step(options, runs, count))
         return STATUS_BAD_USAGE;
@@ -88,7 +88,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     if (set.error)
         complain("%s", set.error);
     else
-        tell_written(options, show_amount(set.files, "figure", "figures").text, set.folder, "");
+        print_written(options, show_amount(set.files, "figure", "figures").text, set.folder, "");
     if (!set.error && set.processes_left_out)
         complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
                  "--pid or --rank",

@@ -7,13 +7,13 @@
 #include "view/page/page.h"
 #include "view/page/shown_processes.h"
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->html;
 }
 
-static char *write_page(const struct options *options, const struct model *model, const char *name,
-                        size_t *left_out)
+static char *write_page(const struct report_options *options, const struct model *model,
+                        const char *name, size_t *left_out)
 {
     struct output_file file;
     char *error = output_open(&file, options->html);
@@ -24,9 +24,9 @@ static char *write_page(const struct options *options, const struct model *model
     return output_finish(&file);
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
 
     if (!check_detail_step(options, run, 1))
         return STATUS_BAD_USAGE;
@@ -40,7 +40,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     free(script);
     if (!succeeded(error))
         return STATUS_FAILED;
-    tell_written(options, "the page", options->html, "");
+    print_written(options, "the page", options->html, "");
     if (left_out)
         complain("the page has %d processes, and leaves out %zu; choose others with --pid or "
                  "--rank",

@@ -5,7 +5,7 @@ struct json_state {
     struct json_store *store; /* of the current run, or NULL */
 };
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->json;
 }
@@ -30,7 +30,7 @@ static enum exit_status prepare(const struct output_context *context, size_t ind
     return STATUS_DONE;
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
     struct json_state *state = context->state;
     int error = print_json(stdout, run->model, state->store);

@@ -9,7 +9,7 @@
 #include "outputs.h"
 #include "query/focus.h"
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->logs;
 }
@@ -24,7 +24,7 @@ static enum exit_status report_error(const struct logs *logs)
 static enum exit_status prepare(const struct output_context *context, size_t number,
                                 struct reading *reading)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct logs *logs = context->state;
 
     if (logs->error)
@@ -40,7 +40,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     return report_error(logs);
 }
 
-static struct phrase remark_on(const struct model *model)
+static struct phrase remark_on_steps(const struct model *model)
 {
     struct focus focus = focus_on(model);
     const struct history *history = focus.lead.space ? focus.lead.space->history : NULL;
@@ -53,17 +53,17 @@ static struct phrase remark_on(const struct model *model)
     return phrase_format("%s", has_steps ? "" : "; without steps there is only mem.json");
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     struct logs *logs = context->state;
 
-    if (run->is_alone && !check_detail_step(options, run, 1))
+    if (run->is_only_run && !check_detail_step(options, run, 1))
         return STATUS_BAD_USAGE;
     logs_add_model(logs, run->model);
     if (!logs->error)
-        tell_written(options, show_amount(logs->files, "file", "files").text, logs->folder,
-                     remark_on(run->model).text);
+        print_written(options, show_amount(logs->files, "file", "files").text, logs->folder,
+                      remark_on_steps(run->model).text);
     return report_error(logs);
 }
 

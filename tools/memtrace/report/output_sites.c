@@ -10,15 +10,15 @@
 #include "view/terminal/terminal.h"
 
 #define COLUMNS_IN_A_FILE 200
-#define MOST_FILES_OFFERED 5
+#define MAX_SUGGESTED_FILES 5
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return !options->json && (options->by || options->request.lines_of);
 }
 
 /* Those of the largest sites. The caller frees the text, which is NULL if there are none. */
-static char *files_on_offer(const struct model *model)
+static char *files_to_suggest(const struct model *model)
 {
     struct focus focus = focus_on(model);
     struct names files = {0};
@@ -27,7 +27,7 @@ static char *files_on_offer(const struct model *model)
     for (size_t i = 0; i < focus.spaces.count; i++) {
         const struct sites *sites = focus.spaces.items[i]->sites;
 
-        for (size_t j = 0; j < sites->rows.count && files.texts.count < MOST_FILES_OFFERED; j++) {
+        for (size_t j = 0; j < sites->rows.count && files.texts.count < MAX_SUGGESTED_FILES; j++) {
             const char *file = sites->rows.items[j].site.file;
             size_t known = files.texts.count;
 
@@ -42,10 +42,10 @@ static char *files_on_offer(const struct model *model)
     return list;
 }
 
-static void complain_of_file(const char *path, const struct run *run)
+static void complain_of_file(const char *path, const struct shown_run *run)
 {
     struct source_file source = source_read(path);
-    char *files = files_on_offer(run->model);
+    char *files = files_to_suggest(run->model);
     char *unread = source.problem ? must_format(" (and it cannot be read: %s)", source.problem)
                                   : must_strdup("");
 
@@ -59,9 +59,9 @@ static void complain_of_file(const char *path, const struct run *run)
     source_clear(&source);
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
-    const struct options *options = context->options;
+    const struct report_options *options = context->options;
     const char *path = options->request.lines_of;
     struct place listed = path ? place_of_listing(run->model) : (struct place){0};
 

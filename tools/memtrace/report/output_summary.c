@@ -2,7 +2,7 @@
 #include "view/terminal/summary/summary.h"
 #include "view/terminal/tables.h"
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
     struct screen *runs_table = context->state;
 
@@ -12,7 +12,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     return STATUS_DONE;
 }
 
-static void compare_runs(const struct output_context *context)
+static void print_runs_table(const struct output_context *context)
 {
     struct screen *runs_table = context->state;
 
@@ -22,6 +22,6 @@ static void compare_runs(const struct output_context *context)
 const struct output summary_output = {
     .state_size = sizeof(struct screen),
     .show_each = show,
-    .after_all = compare_runs,
+    .after_all = print_runs_table,
     .takes_abridged = true,
 };

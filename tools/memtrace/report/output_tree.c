@@ -2,12 +2,12 @@
 #include "view/terminal/fitted.h"
 #include "view/terminal/tables.h"
 
-static bool is_wanted(const struct options *options)
+static bool is_wanted(const struct report_options *options)
 {
     return options->tree && !options->json;
 }
 
-static enum exit_status show(const struct output_context *context, const struct run *run)
+static enum exit_status show(const struct output_context *context, const struct shown_run *run)
 {
     (void)context;
     print_title(run);

@@ -7,23 +7,24 @@
 #include "model/history.h"
 #include "text/text.h"
 
-void print_title(const struct run *run)
+void print_title(const struct shown_run *run)
 {
-    if (run->is_alone)
+    if (run->is_only_run)
         return;
     char *escaped = text_escaped(run->title);
     printf("%s==> %s <==\n", run->index ? "\n" : "", escaped);
     free(escaped);
 }
 
-const char *name_given_to(const struct options *options, size_t number)
+const char *name_given_to(const struct report_options *options, size_t number)
 {
     size_t position = options->run ? 0 : number - 1;
 
     return position < options->names.count ? options->names.items[position] : NULL;
 }
 
-bool check_detail_step(const struct options *options, const struct run *runs, size_t count)
+bool check_detail_step(const struct report_options *options, const struct shown_run *runs,
+                       size_t count)
 {
     const struct process_model *longest = &runs[0].model->processes.items[0];
     uint64_t index = options->request.detail_step;
@@ -47,8 +48,8 @@ bool check_detail_step(const struct options *options, const struct run *runs, si
     return false;
 }
 
-void tell_written(const struct options *options, const char *what, const char *path,
-                  const char *remark)
+void print_written(const struct report_options *options, const char *what, const char *path,
+                   const char *remark)
 {
     if (prints_data(options))
         return;

@@ -9,7 +9,7 @@
 
 #define QUIET_MS 500 /* most reports are done by then */
 #define REFRESH_MS 100
-#define WIPE "\r\033[K"
+#define ERASE_LINE "\r\033[K"
 
 static bool is_stopped_within(struct progress_line *line, long milliseconds)
 {
@@ -27,10 +27,10 @@ static void draw(const struct progress_line *line)
     const struct read_meter *meter = &line->meter;
 
     if (line->trace_count > 1)
-        fprintf(stderr, WIPE "Reading: %s of %s traces", show_count(meter->traces).text,
+        fprintf(stderr, ERASE_LINE "Reading: %s of %s traces", show_count(meter->traces).text,
                 show_count(line->trace_count).text);
     else
-        fprintf(stderr, WIPE "Reading, pass %u: %u%%", meter->passes ? meter->passes : 1,
+        fprintf(stderr, ERASE_LINE "Reading, pass %u: %u%%", meter->passes ? meter->passes : 1,
                 meter->percent);
 }
 
@@ -43,7 +43,7 @@ static void *keep_drawing(void *argument)
     do
         draw(line);
     while (!is_stopped_within(line, REFRESH_MS));
-    fputs(WIPE, stderr);
+    fputs(ERASE_LINE, stderr);
     return NULL;
 }
 

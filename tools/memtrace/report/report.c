@@ -17,89 +17,89 @@ struct wanted_output {
     struct output_context context;
 };
 
-struct progress {
-    const struct options *options;
+struct report {
+    const struct report_options *options;
     ARRAY(struct wanted_output) outputs;
     size_t printed;
     bool named_trace_failed, any_trace_failed;
     bool must_stop;
     enum exit_status status; /* the first trouble of an output */
-    ARRAY(struct run) kept;
+    ARRAY(struct shown_run) kept;
     /* A selection needs to match in only one of the runs. */
     ARRAY(char *) mismatches;
 };
 
-static void add_wanted_outputs(struct progress *progress, bool runs_first)
+static void add_wanted_outputs(struct report *report, bool runs_first)
 {
     for (size_t i = 0; i < COUNT_OF(all_outputs); i++) {
         const struct output *output = all_outputs[i];
         bool is_wanted =
-            output->is_wanted ? output->is_wanted(progress->options) : !progress->outputs.count;
+            output->is_wanted ? output->is_wanted(report->options) : !report->outputs.count;
 
         if (!is_wanted || output->runs_first != runs_first)
             continue;
         void *state = output->state_size ? must_calloc(1, output->state_size) : NULL;
-        ARRAY_PUSH(progress->outputs, (struct wanted_output){output, {progress->options, state}});
+        ARRAY_PUSH(report->outputs, (struct wanted_output){output, {report->options, state}});
     }
 }
 
-static void note_status(struct progress *progress, enum exit_status status)
+static void record_status(struct report *report, enum exit_status status)
 {
-    if (progress->status == STATUS_DONE ||
-        (progress->status == STATUS_UNPROVEN && status == STATUS_OVER_LIMIT))
-        progress->status = status;
+    if (report->status == STATUS_DONE ||
+        (report->status == STATUS_UNPROVEN && status == STATUS_OVER_LIMIT))
+        report->status = status;
 }
 
-static void note_error(struct progress *progress, const struct input *input)
+static void report_input_error(struct report *report, const struct input *input)
 {
     if (!input->error)
         return;
     complain("%s: %s", input->path, input->error);
-    progress->named_trace_failed |= !input->folder;
-    progress->any_trace_failed = true;
+    report->named_trace_failed |= !input->folder;
+    report->any_trace_failed = true;
 }
 
-static void run_clear(struct run *run)
+static void run_clear(struct shown_run *run)
 {
     model_free(run->model);
     free(run->title);
     free(run->path);
 }
 
-static void show_run(struct progress *progress, struct run *run)
+static void show_run(struct report *report, struct shown_run *run)
 {
     bool keep = false;
 
-    run->index = progress->printed++;
-    for (size_t i = 0; i < progress->outputs.count; i++) {
-        const struct output *output = progress->outputs.items[i].output;
-        const struct output_context *context = &progress->outputs.items[i].context;
+    run->index = report->printed++;
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const struct output *output = report->outputs.items[i].output;
+        const struct output_context *context = &report->outputs.items[i].context;
 
         if (output->show_each)
-            note_status(progress, output->show_each(context, run));
+            record_status(report, output->show_each(context, run));
         keep |= output->show_all != NULL;
     }
     if (keep)
-        ARRAY_PUSH(progress->kept, *run);
+        ARRAY_PUSH(report->kept, *run);
     else
         run_clear(run);
 }
 
-static void finish_outputs(struct progress *progress)
+static void finish_outputs(struct report *report)
 {
-    for (size_t i = 0; i < progress->outputs.count; i++) {
-        const struct output *output = progress->outputs.items[i].output;
-        const struct output_context *context = &progress->outputs.items[i].context;
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const struct output *output = report->outputs.items[i].output;
+        const struct output_context *context = &report->outputs.items[i].context;
 
-        if (output->show_all && progress->kept.count)
-            note_status(progress,
-                        output->show_all(context, progress->kept.items, progress->kept.count));
+        if (output->show_all && report->kept.count)
+            record_status(report,
+                          output->show_all(context, report->kept.items, report->kept.count));
         if (output->after_all)
             output->after_all(context);
     }
-    for (size_t i = 0; i < progress->kept.count; i++)
-        run_clear(&progress->kept.items[i]);
-    free(progress->kept.items);
+    for (size_t i = 0; i < report->kept.count; i++)
+        run_clear(&report->kept.items[i]);
+    free(report->kept.items);
 }
 
 static char *title_of(const struct found_run *found)
@@ -111,7 +111,7 @@ static char *title_of(const struct found_run *found)
     return must_format("%s and %zu more", first, found->traces.count - 1);
 }
 
-static bool needs_number(const struct options *options, const struct found_run *found)
+static bool needs_number(const struct report_options *options, const struct found_run *found)
 {
     return found->traces.count > 1 && found->folder && !found->fills_folder &&
            options->trace_count == 1;
@@ -125,10 +125,10 @@ static const char *path_of(const struct found_run *found, const struct model *mo
     return model->run.traces.items[lead_of(model)->member.trace].path;
 }
 
-static void read_and_show(struct progress *progress, const struct found_run *found,
-                          struct reading *reading, struct run run)
+static void read_and_show(struct report *report, const struct found_run *found,
+                          struct reading *reading, struct shown_run run)
 {
-    const struct options *options = progress->options;
+    const struct report_options *options = report->options;
     struct progress_line line = {0};
     char *mismatch = NULL;
 
@@ -140,7 +140,7 @@ static void read_and_show(struct progress *progress, const struct found_run *fou
     reading->meter = NULL;
     progress_line_stop(&line);
     for (size_t i = 0; i < found->traces.count; i++)
-        note_error(progress, found->traces.items[i]);
+        report_input_error(report, found->traces.items[i]);
     if (!run.model)
         return;
     run.title = title_of(found);
@@ -148,150 +148,150 @@ static void read_and_show(struct progress *progress, const struct found_run *fou
     const char *source = found->traces.count > 1 && found->folder ? found->folder : run.title;
     complain_of_warnings(source, &run.model->warnings);
     if (mismatch) {
-        ARRAY_PUSH(progress->mismatches, must_format("%s: %s", source, mismatch));
+        ARRAY_PUSH(report->mismatches, must_format("%s: %s", source, mismatch));
         run_clear(&run);
     } else {
         run.model->run.number_in_folder = needs_number(options, found) ? run.number : 0;
         run.path = must_strdup(path_of(found, run.model));
-        show_run(progress, &run);
+        show_run(report, &run);
     }
     free(mismatch);
 }
 
-static void report_run(struct progress *progress, const struct found_run *found, struct run run)
+static void report_run(struct report *report, const struct found_run *found, struct shown_run run)
 {
-    const struct options *options = progress->options;
-    const struct wanted_output *outputs = progress->outputs.items;
+    const struct report_options *options = report->options;
+    const struct wanted_output *outputs = report->outputs.items;
     struct reading reading = {
         .request = options->request, .selection = options->selection, .abridges = true};
     size_t begun = 0;
 
-    for (; begun < progress->outputs.count && !progress->must_stop; begun++) {
+    for (; begun < report->outputs.count && !report->must_stop; begun++) {
         const struct output *output = outputs[begun].output;
         enum exit_status status = STATUS_DONE;
 
         reading.abridges &= output->takes_abridged;
         if (output->before_each)
             status = output->before_each(&outputs[begun].context, run.number, &reading);
-        note_status(progress, status);
-        progress->must_stop = status != STATUS_DONE;
+        record_status(report, status);
+        report->must_stop = status != STATUS_DONE;
     }
-    if (!progress->must_stop)
-        read_and_show(progress, found, &reading, run);
+    if (!report->must_stop)
+        read_and_show(report, found, &reading, run);
     for (size_t i = 0; i < begun; i++) {
         if (outputs[i].output->after_each)
             outputs[i].output->after_each(&outputs[i].context);
     }
 }
 
-static enum exit_status conclude(struct progress *progress)
+static enum exit_status final_status(struct report *report)
 {
-    for (size_t i = 0; i < progress->mismatches.count; i++) {
-        if (!progress->printed)
-            complain("%s", progress->mismatches.items[i]);
-        free(progress->mismatches.items[i]);
+    for (size_t i = 0; i < report->mismatches.count; i++) {
+        if (!report->printed)
+            complain("%s", report->mismatches.items[i]);
+        free(report->mismatches.items[i]);
     }
-    free(progress->mismatches.items);
-    if (progress->named_trace_failed)
+    free(report->mismatches.items);
+    if (report->named_trace_failed)
         return STATUS_FAILED;
-    if (progress->printed || progress->status != STATUS_DONE)
-        return progress->status;
-    return progress->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
+    if (report->printed || report->status != STATUS_DONE)
+        return report->status;
+    return report->mismatches.count ? STATUS_BAD_USAGE : STATUS_FAILED;
 }
 
 /* The first option that allows only one run, or NULL. */
-static const char *one_run_option(const struct progress *progress)
+static const char *first_one_run_option(const struct report *report)
 {
-    for (size_t i = 0; i < progress->outputs.count; i++) {
-        if (progress->outputs.items[i].output->one_run_option)
-            return progress->outputs.items[i].output->one_run_option;
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        if (report->outputs.items[i].output->one_run_option)
+            return report->outputs.items[i].output->one_run_option;
     }
     return NULL;
 }
 
 /* The runs from `first` to the one before `end`. */
-struct choice {
+struct run_range {
     size_t first, end;
 };
 
 /* Returns an empty choice after a message. There must be a run. */
-static struct choice choose_runs(const struct options *options, const struct found_runs *runs,
-                                 const char *takes_one)
+static struct run_range choose_runs(const struct report_options *options,
+                                    const struct found_runs *runs, const char *one_run_option)
 {
     const struct found_run *list = runs->list.items, *newest = &list[runs->newest];
     size_t count = runs->list.count;
 
     if (options->run > count) {
         complain("--run %" PRIu64 " matches nothing; the last run is %zu", options->run, count);
-        return (struct choice){0, 0};
+        return (struct run_range){0, 0};
     }
     if (options->run)
-        return (struct choice){options->run - 1, options->run};
-    if (!takes_one || count == 1)
-        return (struct choice){0, count};
+        return (struct run_range){options->run - 1, options->run};
+    if (!one_run_option || count == 1)
+        return (struct run_range){0, count};
     if (options->trace_count > 1) {
         complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
-                 takes_one, count, list[0].traces.items[0]->path, list[1].traces.items[0]->path,
-                 count > 2 ? ", ..." : "");
-        return (struct choice){0, 0};
+                 one_run_option, count, list[0].traces.items[0]->path,
+                 list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
+        return (struct run_range){0, 0};
     }
     char *title = title_of(newest);
     complain("%s holds %zu runs; this is the newest, %s (choose another with --run)",
              options->traces[0], count, title);
     free(title);
-    return (struct choice){runs->newest, runs->newest + 1};
+    return (struct run_range){runs->newest, runs->newest + 1};
 }
 
 /* Returns false if standard output cannot be written. */
-static bool report_runs(struct progress *progress, const struct found_runs *runs)
+static bool report_runs(struct report *report, const struct found_runs *runs)
 {
-    const struct options *options = progress->options;
-    struct choice choice = choose_runs(options, runs, one_run_option(progress));
+    const struct report_options *options = report->options;
+    struct run_range range = choose_runs(options, runs, first_one_run_option(report));
     bool written = true;
 
-    if (choice.first < choice.end && options->names.count > choice.end - choice.first) {
+    if (range.first < range.end && options->names.count > range.end - range.first) {
         complain("--name is given %zu times, which is more than there are runs (%zu)",
-                 options->names.count, choice.end - choice.first);
-        choice.end = choice.first;
+                 options->names.count, range.end - range.first);
+        range.end = range.first;
     }
-    if (choice.first == choice.end)
-        note_status(progress, STATUS_BAD_USAGE);
-    for (size_t i = choice.first; i < choice.end && written && !progress->must_stop; i++) {
-        struct run run = {.number = i + 1, .is_alone = choice.end - choice.first == 1};
+    if (range.first == range.end)
+        record_status(report, STATUS_BAD_USAGE);
+    for (size_t i = range.first; i < range.end && written && !report->must_stop; i++) {
+        struct shown_run run = {.number = i + 1, .is_only_run = range.end - range.first == 1};
 
-        report_run(progress, &runs->list.items[i], run);
+        report_run(report, &runs->list.items[i], run);
         written = flush_output();
     }
-    finish_outputs(progress);
+    finish_outputs(report);
     return written && flush_output();
 }
 
-enum exit_status report_all(const struct options *options)
+enum exit_status report_all(const struct report_options *options)
 {
     struct inputs inputs = {0};
-    struct progress progress = {.options = options};
+    struct report report = {.options = options};
 
-    add_wanted_outputs(&progress, true);
-    add_wanted_outputs(&progress, false);
+    add_wanted_outputs(&report, true);
+    add_wanted_outputs(&report, false);
     for (size_t i = 0; i < options->trace_count; i++) {
         if (!succeeded(inputs_add(&inputs, options->traces[i])))
-            progress.named_trace_failed = true;
+            report.named_trace_failed = true;
     }
     if (options->budgets.count)
         inputs_await_stragglers(&inputs);
     inputs_prescan(&inputs, 0);
     for (size_t i = 0; i < inputs.traces.count; i++)
-        note_error(&progress, &inputs.traces.items[i]);
+        report_input_error(&report, &inputs.traces.items[i]);
 
     struct found_runs runs = find_runs(&inputs);
-    bool written = !runs.list.count || report_runs(&progress, &runs);
+    bool written = !runs.list.count || report_runs(&report, &runs);
     found_runs_clear(&runs);
-    for (size_t i = 0; i < progress.outputs.count; i++)
-        free(progress.outputs.items[i].context.state);
-    free(progress.outputs.items);
+    for (size_t i = 0; i < report.outputs.count; i++)
+        free(report.outputs.items[i].context.state);
+    free(report.outputs.items);
     inputs_clear(&inputs);
-    enum exit_status status = conclude(&progress);
-    if (status == STATUS_DONE && options->budgets.count && progress.any_trace_failed) {
+    enum exit_status status = final_status(&report);
+    if (status == STATUS_DONE && options->budgets.count && report.any_trace_failed) {
         complain("--max-peak is not proven, since a trace cannot be read. Remove it from the "
                  "folder, or name the traces that you mean");
         status = STATUS_UNPROVEN;

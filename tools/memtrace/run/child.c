@@ -17,29 +17,29 @@
 #include "signal_probe.h"
 
 /* What we inherited, and the command is to inherit in turn. */
-struct inheritance {
+struct signal_state {
     sigset_t mask;
     struct sigaction on_child;
 };
 
-struct watch {
+struct supervisor {
     pid_t child;
-    struct signal_probe signal_probe;
+    struct signal_probe probe;
     bool has_ended;
     int stopped_by;     /* the signal that holds the child stopped, or 0 */
     bool asked_to_stop; /* we have had a stop signal ourselves */
-    struct ending ending;
+    struct child_result result;
 };
 
-static void restore(const struct inheritance *inheritance)
+static void restore_signals(const struct signal_state *inherited)
 {
-    sigaction(SIGCHLD, &inheritance->on_child, NULL);
-    sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
+    sigaction(SIGCHLD, &inherited->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
 }
 
 /* Returns errno. */
-static int become(char *const *command, bool output_to_stderr, pid_t parent,
-                  const struct inheritance *inheritance)
+static int exec_command(char *const *command, bool output_to_stderr, pid_t parent,
+                        const struct signal_state *inherited)
 {
     /* SIGKILL is the one signal that we cannot pass on. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -47,20 +47,20 @@ static int become(char *const *command, bool output_to_stderr, pid_t parent,
         return ESRCH;
     if (output_to_stderr)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    restore(inheritance);
+    restore_signals(inherited);
     execvp(command[0], command);
     return errno;
 }
 
 /* Returns the child, or -1 and the status with which to exit. */
-static pid_t start(char *const *command, bool output_to_stderr,
-                   const struct inheritance *inheritance, int *failure)
+static pid_t start_child(char *const *command, bool output_to_stderr,
+                         const struct signal_state *inherited, int *failure)
 {
     int errors[2] = {-1, -1}, error = 0;
     pid_t parent = getpid(), child = pipe2(errors, O_CLOEXEC) == 0 ? fork() : -1;
 
     if (child == 0) {
-        error = become(command, output_to_stderr, parent, inheritance);
+        error = exec_command(command, output_to_stderr, parent, inherited);
         _exit(write(errors[1], &error, sizeof(error)) < 0);
     }
     if (child < 0)
@@ -97,36 +97,37 @@ static void raise_by_default(int signal)
 }
 
 /* As a container's first process, we also get the orphans. */
-static void reap(struct watch *watch)
+static void reap(struct supervisor *supervisor)
 {
     int status;
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
 
-        if (pid == watch->signal_probe.pid && has_ended)
-            watch->signal_probe.pid = -1;
-        if (pid != watch->child)
+        if (pid == supervisor->probe.pid && has_ended)
+            supervisor->probe.pid = -1;
+        if (pid != supervisor->child)
             continue;
-        watch->has_ended = has_ended;
-        watch->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-        watch->ending.status = status;
+        supervisor->has_ended = has_ended;
+        supervisor->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        supervisor->result.status = status;
     }
 }
 
 /* A shell takes the terminal back only when we stop. But whoever sends SIGSTOP to the child alone
  * will also continue only the child. */
-static void stop_with_child(struct watch *watch)
+static void stop_with_child(struct supervisor *supervisor)
 {
     sigset_t pending;
 
-    if (!watch->stopped_by || (watch->stopped_by == SIGSTOP && !watch->asked_to_stop))
+    if (!supervisor->stopped_by ||
+        (supervisor->stopped_by == SIGSTOP && !supervisor->asked_to_stop))
         return;
     sigpending(&pending);
     if (!sigismember(&pending, SIGCONT))
-        raise_by_default(watch->stopped_by);
-    watch->stopped_by = 0;
-    watch->asked_to_stop = false;
+        raise_by_default(supervisor->stopped_by);
+    supervisor->stopped_by = 0;
+    supervisor->asked_to_stop = false;
 }
 
 static bool asks_to_end(int signal)
@@ -137,66 +138,66 @@ static bool asks_to_end(int signal)
            sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
 }
 
-static void pass_on(struct watch *watch, const siginfo_t *info)
+static void forward_signal(struct supervisor *supervisor, const siginfo_t *info)
 {
     int signal = info->si_signo;
-    bool has_it =
-        signal_probe_saw(&watch->signal_probe, signal) && getpgid(watch->child) == getpgrp();
+    bool child_has_it =
+        signal_probe_saw(&supervisor->probe, signal) && getpgid(supervisor->child) == getpgrp();
 
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || signal == SIGCONT)
-        watch->asked_to_stop = signal != SIGCONT;
+        supervisor->asked_to_stop = signal != SIGCONT;
     if (asks_to_end(signal))
-        watch->ending.request = signal;
-    else if (info->si_code <= 0 && info->si_pid == watch->child)
+        supervisor->result.interrupted_by = signal;
+    else if (info->si_code <= 0 && info->si_pid == supervisor->child)
         return; /* a notice to its parent */
-    if (has_it || watch->has_ended)
+    if (child_has_it || supervisor->has_ended)
         return;
     if (info->si_code == SI_QUEUE)
-        sigqueue(watch->child, signal, info->si_value);
+        sigqueue(supervisor->child, signal, info->si_value);
     else
-        kill(watch->child, signal);
+        kill(supervisor->child, signal);
 }
 
 /* Signals that are pending when the child ends were meant for it, so they are taken too. */
-static void watch_over(struct watch *watch, const sigset_t *all)
+static void supervise(struct supervisor *supervisor, const sigset_t *all)
 {
     for (;;) {
         siginfo_t info;
-        int signal = sigtimedwait(all, &info, watch->has_ended ? &(struct timespec){0} : NULL);
+        int signal = sigtimedwait(all, &info, supervisor->has_ended ? &(struct timespec){0} : NULL);
 
-        if (signal < 0 && watch->has_ended)
+        if (signal < 0 && supervisor->has_ended)
             return;
         if (signal > 0 && signal != SIGCHLD)
-            pass_on(watch, &info);
-        reap(watch);
-        stop_with_child(watch);
+            forward_signal(supervisor, &info);
+        reap(supervisor);
+        stop_with_child(supervisor);
     }
 }
 
-struct ending run_child(char *const *command, bool output_to_stderr)
+struct child_result child_run(char *const *command, bool output_to_stderr)
 {
-    struct inheritance inheritance;
-    struct watch watch = {0};
+    struct signal_state inherited;
+    struct supervisor supervisor = {0};
     int failure = 0;
     sigset_t all;
 
     fflush(stdout);
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &inheritance.mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
-    watch.child = start(command, output_to_stderr, &inheritance, &failure);
-    watch.ending = (struct ending){
-        .started = watch.child > 0, .pid = watch.child, .status = W_EXITCODE(failure, 0)};
-    if (watch.ending.started) {
-        watch.signal_probe = signal_probe_start();
-        watch_over(&watch, &all);
-        signal_probe_end(&watch.signal_probe);
+    sigprocmask(SIG_SETMASK, &all, &inherited.mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.on_child);
+    supervisor.child = start_child(command, output_to_stderr, &inherited, &failure);
+    supervisor.result = (struct child_result){
+        .started = supervisor.child > 0, .pid = supervisor.child, .status = W_EXITCODE(failure, 0)};
+    if (supervisor.result.started) {
+        supervisor.probe = signal_probe_start();
+        supervise(&supervisor, &all);
+        signal_probe_end(&supervisor.probe);
     }
-    restore(&inheritance);
-    return watch.ending;
+    restore_signals(&inherited);
+    return supervisor.result;
 }
 
-int end_by_signal(int signal)
+int exit_by_signal(int signal)
 {
     /* A core of ours could replace the command's. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
@@ -205,7 +206,7 @@ int end_by_signal(int signal)
     return 128 + signal;
 }
 
-int end_like(int status)
+int exit_like_child(int status)
 {
-    return WIFSIGNALED(status) ? end_by_signal(WTERMSIG(status)) : WEXITSTATUS(status);
+    return WIFSIGNALED(status) ? exit_by_signal(WTERMSIG(status)) : WEXITSTATUS(status);
 }

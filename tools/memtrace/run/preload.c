@@ -19,7 +19,7 @@
 
 static const struct {
     const char *name, *value;
-} unpooling[] = {
+} no_caching[] = {
     {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
     {"TF_GPU_ALLOCATOR", "cuda_malloc"},
     /* XLA's other allocators pool the arrays or pad them to 2 MiB. This one asks the driver for
@@ -110,7 +110,7 @@ static char *preload_list(const char *library, const char *earlier)
     return list;
 }
 
-bool set_up_preload(bool unpool)
+bool preload_set_up(bool unpool)
 {
     char *library = installed_path("lib/" LIBRARY_NAME), *name = preloadable_name(library);
 
@@ -125,8 +125,8 @@ bool set_up_preload(bool unpool)
 
     /* The command is a job of its own, also when we were started from within another. */
     unsetenv("MEMTRACE_JOB");
-    for (size_t i = 0; unpool && i < COUNT_OF(unpooling); i++)
-        setenv(unpooling[i].name, unpooling[i].value, 1);
+    for (size_t i = 0; unpool && i < COUNT_OF(no_caching); i++)
+        setenv(no_caching[i].name, no_caching[i].value, 1);
     return true;
 }
 

@@ -13,7 +13,7 @@
 #include "base/memory.h"
 
 /* The kernel's limits for #! lines. */
-#define MOST_INTERPRETERS 5
+#define MAX_INTERPRETERS 5
 #define FIRST_LINE_SIZE 256
 
 static bool is_executable(const char *path)
@@ -23,7 +23,7 @@ static bool is_executable(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-char *find_program(const char *name)
+char *program_find(const char *name)
 {
     const char *folders = getenv("PATH");
 
@@ -84,10 +84,10 @@ static bool is_static(Elf *elf)
     return true;
 }
 
-static const char *obstacle_in_format(const char *path)
+static const char *reason_in_format(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    const char *obstacle = NULL;
+    const char *reason = NULL;
 
     if (fd < 0)
         return NULL;
@@ -96,16 +96,16 @@ static const char *obstacle_in_format(const char *path)
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     if (elf && elf_kind(elf) == ELF_K_ELF) {
         if (is_static(elf))
-            obstacle = "is statically linked";
+            reason = "is statically linked";
         else if (gelf_getclass(elf) != ELFCLASS64)
-            obstacle = "is a 32-bit program";
+            reason = "is a 32-bit program";
     }
     elf_end(elf);
     close(fd);
-    return obstacle;
+    return reason;
 }
 
-static const char *obstacle_in_rights(const char *path)
+static const char *reason_in_permissions(const char *path)
 {
     struct stat status;
 
@@ -120,23 +120,23 @@ static const char *obstacle_in_rights(const char *path)
     return NULL;
 }
 
-bool warn_if_untraceable(const char *name)
+bool program_warn_if_untraceable(const char *name)
 {
-    char *path = find_program(name), *interpreter;
+    char *path = program_find(name), *interpreter;
 
     if (!path)
         return false;
-    for (int i = 0; i < MOST_INTERPRETERS && (interpreter = interpreter_of(path)); i++) {
+    for (int i = 0; i < MAX_INTERPRETERS && (interpreter = interpreter_of(path)); i++) {
         free(path);
         path = interpreter;
     }
 
-    const char *obstacle = obstacle_in_format(path);
-    if (!obstacle)
-        obstacle = obstacle_in_rights(path);
-    if (obstacle)
+    const char *reason = reason_in_format(path);
+    if (!reason)
+        reason = reason_in_permissions(path);
+    if (reason)
         complain("warning: %s %s, so the library cannot be preloaded and its memory is not traced",
-                 path, obstacle);
+                 path, reason);
     free(path);
-    return obstacle;
+    return reason;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* Looks where execvp() does. Returns NULL if there is none; the caller frees the path. */
-char *find_program(const char *name);
+char *program_find(const char *name);
 
 /* Returns true, after a warning, if the loader will not put the library into this program. */
-bool warn_if_untraceable(const char *name);
+bool program_warn_if_untraceable(const char *name);

@@ -15,8 +15,8 @@
 #include "trace/index.h"
 
 #define EXTENSION ".zst"
-#define NAP_US 10000
-#define MOST_NAPS 1000
+#define POLL_US 10000
+#define MAX_POLLS 1000
 
 int receipts_open(void)
 {
@@ -61,7 +61,7 @@ static enum owner owner_of(const char *path, uint64_t job_id)
 }
 
 /* Since ours ended, a later job may have taken its name, and moved it to NAME.N.zst. */
-static char *present_path(const struct receipt *receipt)
+static char *current_path(const struct receipt *receipt)
 {
     const char *extension = strrchr(receipt->trace, '.');
 
@@ -81,7 +81,7 @@ static char *present_path(const struct receipt *receipt)
     }
 }
 
-static char *from_here(const char *path)
+static char *relative_path(const char *path)
 {
     char *here = getcwd(NULL, 0);
     size_t length = here ? strlen(here) : 0;
@@ -126,17 +126,17 @@ static bool collector_runs(const struct receipt *receipt)
 /* A command that was killed has not waited for its collector to put a displaced trace back. */
 static char *await_trace(int fd, struct receipts *receipts, size_t index)
 {
-    for (int naps = 0;; naps++) {
-        bool may_come = naps < MOST_NAPS && collector_runs(&receipts->list.items[index]);
-        char *path = present_path(&receipts->list.items[index]);
+    for (int polls = 0;; polls++) {
+        bool may_come = polls < MAX_POLLS && collector_runs(&receipts->list.items[index]);
+        char *path = current_path(&receipts->list.items[index]);
 
         if (path)
             return path;
         if (may_come)
-            usleep(NAP_US);
+            usleep(POLL_US);
         read_receipts(fd, receipts);
         if (!may_come)
-            return present_path(&receipts->list.items[index]);
+            return current_path(&receipts->list.items[index]);
     }
 }
 
@@ -146,15 +146,15 @@ static int open_job_file(const struct receipt *receipt)
 {
     char *path = must_format("/proc/%" PRIu64 "/fd/%d", receipt->collector_pid, JOB_LOCK_FD);
     char target[PATH_MAX] = "";
-    bool is_named_so = readlink(path, target, sizeof(target) - 1) > 0 &&
+    bool is_job_file = readlink(path, target, sizeof(target) - 1) > 0 &&
                        strstr(target, "/" FOLDER_PREFIX) && strstr(target, "/" JOB_NAME);
-    int fd = is_named_so ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
+    int fd = is_job_file ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
 
     free(path);
     return fd;
 }
 
-static void tell_outcome(const struct receipt *receipt, pid_t pid, int status)
+static void record_exit(const struct receipt *receipt, pid_t pid, int status)
 {
     int fd = open_job_file(receipt);
     struct spool_job_file *file = MAP_FAILED;
@@ -177,17 +177,17 @@ static void tell_outcome(const struct receipt *receipt, pid_t pid, int status)
     munmap(file, sizeof(*file));
 }
 
-void receipts_tell_outcome(int fd, pid_t pid, int status)
+void receipts_record_exit(int fd, pid_t pid, int status)
 {
     struct receipts receipts = {0};
 
     read_receipts(fd, &receipts);
     for (size_t i = 0; i < receipts.list.count; i++)
-        tell_outcome(&receipts.list.items[i], pid, status);
+        record_exit(&receipts.list.items[i], pid, status);
     free(receipts.list.items);
 }
 
-bool receipts_collect(int fd, struct paths *paths)
+bool receipts_collect(int fd, struct word_list *words)
 {
     struct receipts receipts = {0};
 
@@ -196,7 +196,7 @@ bool receipts_collect(int fd, struct paths *paths)
         char *path = await_trace(fd, &receipts, i);
 
         if (path)
-            ARRAY_PUSH(paths->list, from_here(path));
+            ARRAY_PUSH(words->list, relative_path(path));
         else
             complain("the trace %s was moved or deleted, so there is no summary of it",
                      receipts.list.items[i].trace);

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-struct paths {
+struct word_list {
     ARRAY(char *) list;
 };
 
@@ -16,7 +16,7 @@ int receipts_open(void);
 
 /* Appends the traces' paths, as short as they can be from here. Says so of one that is
  * gone. Closes the descriptor, and returns false if no job began a trace. */
-bool receipts_collect(int fd, struct paths *paths);
+bool receipts_collect(int fd, struct word_list *words);
 
 /* Gives the wait status to the job whose first process had this pid. */
-void receipts_tell_outcome(int fd, pid_t pid, int status);
+void receipts_record_exit(int fd, pid_t pid, int status);

@@ -68,7 +68,7 @@ static void make_output_folder(const char *pattern)
 /* The report is a process of its own, so that nothing in it can change how we end. */
 static void print_summary_of(int receipts, bool has_warned)
 {
-    struct paths words = {0};
+    struct word_list words = {0};
 
     ARRAY_PUSH(words.list, installed_path("bin/memtrace"));
     ARRAY_PUSH(words.list, must_strdup("report"));
@@ -81,7 +81,7 @@ static void print_summary_of(int receipts, bool has_warned)
     if (!has_job && !has_warned)
         complain("the command wrote no trace, so there is no summary");
     else if (has_trace && !is_switched_on("MEMTRACE_QUIET"))
-        run_child(words.list.items, true);
+        child_run(words.list.items, true);
     for (size_t i = 0; i < words.list.count; i++)
         free(words.list.items[i]);
     free(words.list.items);
@@ -89,22 +89,22 @@ static void print_summary_of(int receipts, bool has_warned)
 
 static int trace_command(char **command, bool unpool)
 {
-    if (!set_up_preload(unpool))
+    if (!preload_set_up(unpool))
         return STATUS_CANNOT_SET_UP;
 
     bool records = !is_switched_on("MEMTRACE_DISABLE");
-    bool has_warned = records && warn_if_untraceable(command[0]);
+    bool has_warned = records && program_warn_if_untraceable(command[0]);
     int receipts = records ? receipts_open() : -1;
     if (records && receipts < 0)
         complain("there will be no summary: cannot follow the trace's name: %s", strerror(errno));
 
-    struct ending ending = run_child(command, false);
+    struct child_result result = child_run(command, false);
     signal(SIGPIPE, SIG_IGN); /* nobody may be reading our messages any more */
-    if (ending.started && receipts >= 0) {
-        receipts_tell_outcome(receipts, ending.pid, ending.status);
+    if (result.started && receipts >= 0) {
+        receipts_record_exit(receipts, result.pid, result.status);
         print_summary_of(receipts, has_warned);
     }
-    return end_like(ending.status);
+    return exit_like_child(result.status);
 }
 
 static int run_main(int argc, char **argv)

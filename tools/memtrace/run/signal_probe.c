@@ -11,10 +11,10 @@
 
 #include "../command.h"
 
-#define NAME "signal-witness"
+#define NAME "signal-probe"
 /* Slurm and systemd signal the processes of a job one after another. */
 #define GRACE_NS (20L * 1000 * 1000)
-#define PATIENCE_MS 2000
+#define ANSWER_TIMEOUT_MS 2000
 
 /* A signal that finds us by our name or arguments must not find the witness too. */
 static void take_another_name(void)
@@ -24,7 +24,7 @@ static void take_another_name(void)
         strncpy(*word, word == own_arguments ? NAME : "", strlen(*word));
 }
 
-static void answer_questions(int fd)
+static void answer_queries(int fd)
 {
     for (int signal; recv(fd, &signal, sizeof(signal), 0) == sizeof(signal);) {
         sigset_t set;
@@ -50,33 +50,33 @@ struct signal_probe signal_probe_start(void)
     if (pid == 0) {
         close(ends[0]);
         take_another_name();
-        answer_questions(ends[1]);
+        answer_queries(ends[1]);
         _exit(0);
     }
     close(ends[1]);
     return (struct signal_probe){pid, ends[0]};
 }
 
-bool signal_probe_saw(const struct signal_probe *signal_probe, int signal)
+bool signal_probe_saw(const struct signal_probe *probe, int signal)
 {
-    struct pollfd answer = {.fd = signal_probe->fd, .events = POLLIN};
+    struct pollfd answer = {.fd = probe->fd, .events = POLLIN};
     int taken;
 
     /* Answers that came too late. */
-    while (recv(signal_probe->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
+    while (recv(probe->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
         continue;
-    return send(signal_probe->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
-           poll(&answer, 1, PATIENCE_MS) > 0 &&
-           recv(signal_probe->fd, &taken, sizeof(taken), 0) > 0 && taken == signal;
+    return send(probe->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
+           poll(&answer, 1, ANSWER_TIMEOUT_MS) > 0 &&
+           recv(probe->fd, &taken, sizeof(taken), 0) > 0 && taken == signal;
 }
 
-void signal_probe_end(struct signal_probe *signal_probe)
+void signal_probe_end(struct signal_probe *probe)
 {
-    if (signal_probe->pid > 0) {
-        kill(signal_probe->pid, SIGKILL);
-        waitpid(signal_probe->pid, NULL, 0);
+    if (probe->pid > 0) {
+        kill(probe->pid, SIGKILL);
+        waitpid(probe->pid, NULL, 0);
     }
-    if (signal_probe->fd >= 0)
-        close(signal_probe->fd);
-    *signal_probe = (struct signal_probe){-1, -1};
+    if (probe->fd >= 0)
+        close(probe->fd);
+    *probe = (struct signal_probe){-1, -1};
 }

@@ -17,6 +17,6 @@ struct signal_probe {
 struct signal_probe signal_probe_start(void);
 
 /* Call once for each signal that we have taken. */
-bool signal_probe_saw(const struct signal_probe *signal_probe, int signal);
+bool signal_probe_saw(const struct signal_probe *probe, int signal);
 
-void signal_probe_end(struct signal_probe *signal_probe);
+void signal_probe_end(struct signal_probe *probe);

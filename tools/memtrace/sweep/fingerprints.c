@@ -39,10 +39,10 @@ static void add_input(json_t *inputs, const char *path)
     free(fingerprint);
 }
 
-json_t *inputs_of(char *const *command)
+json_t *fingerprints_of(char *const *command)
 {
     json_t *inputs = json_object();
-    char *program = find_program(command[0]);
+    char *program = program_find(command[0]);
 
     add_input(inputs, program);
     free(program);
@@ -58,7 +58,7 @@ json_t *inputs_of(char *const *command)
     return inputs;
 }
 
-void inputs_add_source(json_t *inputs, const char *path, uint64_t checksum)
+void fingerprints_add_source(json_t *inputs, const char *path, uint64_t checksum)
 {
     if (source_checksum(path))
         json_object_set_new(inputs, path, json_sprintf(CHECKSUM, checksum));
@@ -74,7 +74,7 @@ static bool has_changed(const char *path, const json_t *fingerprint)
     return changed;
 }
 
-void inputs_drop_changed(json_t *inputs)
+void fingerprints_drop_changed(json_t *inputs)
 {
     const char *path;
     json_t *fingerprint;
@@ -87,7 +87,7 @@ void inputs_drop_changed(json_t *inputs)
     }
 }
 
-const char *inputs_find_changed(json_t *inputs)
+const char *fingerprints_find_changed(json_t *inputs)
 {
     const char *path;
     json_t *fingerprint;

@@ -109,7 +109,7 @@ static const struct option_row rows[] = {
     HELP_OPTION,
 };
 
-static const char *what_is_amiss(const struct sweep_options *options)
+static const char *check_together(const struct sweep_options *options)
 {
     char **word = options->command;
 
@@ -159,14 +159,14 @@ static void options_clear(struct sweep_options *options)
 
 static int check_and_sweep(struct sweep_options *options)
 {
-    const char *problem = what_is_amiss(options);
+    const char *problem = check_together(options);
 
     if (problem) {
         complain("%s (see memtrace sweep --help)", problem);
         return STATUS_BAD_USAGE;
     }
     options->masked_command = masked_copy(options->command);
-    return sweep_with(options);
+    return sweep_run(options);
 }
 
 static int sweep_main(int argc, char **argv)

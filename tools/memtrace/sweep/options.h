@@ -19,4 +19,4 @@ struct sweep_options {
 };
 
 /* Runs the sweep, prints its results, and returns the exit status. */
-int sweep_with(const struct sweep_options *options);
+int sweep_run(const struct sweep_options *options);

@@ -48,7 +48,7 @@ static void remove_tree(const char *path)
     nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
-static void forget_all(struct store *store)
+static void clear_journal(struct sweep_store *store)
 {
     json_array_clear(store->entries);
     if (ftruncate(store->journal_fd, 0) != 0)
@@ -56,7 +56,7 @@ static void forget_all(struct store *store)
 }
 
 /* A line that a kill has cut short is passed over. */
-static void read_journal(struct store *store)
+static void read_journal(struct sweep_store *store)
 {
     FILE *journal = fopen(store->journal_path, "re");
     char *line = NULL;
@@ -69,21 +69,21 @@ static void read_journal(struct store *store)
         fclose(journal);
 }
 
-static void forget_if_outdated(struct store *store)
+static void clear_journal_if_outdated(struct sweep_store *store)
 {
     for (size_t i = 0; i < json_array_size(store->entries); i++) {
         const char *changed =
-            inputs_find_changed(json_object_get(json_array_get(store->entries, i), "inputs"));
+            fingerprints_find_changed(json_object_get(json_array_get(store->entries, i), "inputs"));
 
         if (changed) {
             complain("%s has changed since this sweep was interrupted, so it starts again",
                      changed);
-            forget_all(store);
+            clear_journal(store);
         }
     }
 }
 
-static bool make_folder(struct store *store, const char *path)
+static bool make_folder(struct sweep_store *store, const char *path)
 {
     char *error = output_make_folder(path);
 
@@ -95,7 +95,7 @@ static bool make_folder(struct store *store, const char *path)
     return store->folder;
 }
 
-static bool lock_journal(struct store *store)
+static bool lock_journal(struct sweep_store *store)
 {
     int fd =
         open(store->journal_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -111,11 +111,11 @@ static bool lock_journal(struct store *store)
     return store->journal_fd >= 0;
 }
 
-bool store_open(struct store *store, const struct sweep_options *options)
+bool store_open(struct sweep_store *store, const struct sweep_options *options)
 {
     char *name = must_format(STORE_NAME, identity_of(options));
 
-    *store = (struct store){
+    *store = (struct sweep_store){
         .keeps_traces = options->traces,
         .journal_fd = -1,
         .entries = json_array(),
@@ -126,9 +126,9 @@ bool store_open(struct store *store, const struct sweep_options *options)
     if (!store->journal_path || !lock_journal(store))
         return false;
     if (options->restart)
-        forget_all(store);
+        clear_journal(store);
     read_journal(store);
-    forget_if_outdated(store);
+    clear_journal_if_outdated(store);
     return true;
 }
 
@@ -138,7 +138,7 @@ static json_t *key_of(const struct trial *trial)
     return json_sprintf("%016" PRIx64, hash_bytes(trial->value, strlen(trial->value)));
 }
 
-bool store_recall(struct store *store, struct trial *trial)
+bool store_reuse(struct sweep_store *store, struct trial *trial)
 {
     json_t *key = key_of(trial);
 
@@ -158,7 +158,7 @@ bool store_recall(struct store *store, struct trial *trial)
     return trial->trace && access(trial->trace, F_OK) == 0;
 }
 
-bool store_make_room(const struct store *store, struct trial *trial)
+bool store_make_trial_folder(const struct sweep_store *store, struct trial *trial)
 {
     char *name = file_name_part(trial->value);
     int error = EEXIST;
@@ -175,7 +175,7 @@ bool store_make_room(const struct store *store, struct trial *trial)
     return !error;
 }
 
-void store_note(struct store *store, const struct trial *trial, json_t *inputs)
+void store_record(struct sweep_store *store, const struct trial *trial, json_t *inputs)
 {
     json_t *entry = json_pack("{so,si,ss,so}", "value", key_of(trial), "status", trial->status,
                               "folder", basename(trial->trace), "inputs", inputs);
@@ -195,7 +195,7 @@ void store_discard(const struct trial *trial)
     remove_tree(trial->trace);
 }
 
-bool store_close(struct store *store, bool is_finished)
+bool store_close(struct sweep_store *store, bool is_finished)
 {
     bool is_left = false;
 

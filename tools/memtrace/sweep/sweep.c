@@ -19,11 +19,11 @@
 #include "view/json/json.h"
 #include "view/terminal/tables.h"
 
-#define MOST_CHECKS 3
+#define MAX_CHECKS 3
 
-struct session {
+struct sweep_session {
     const struct sweep_options *options;
-    struct store store;
+    struct sweep_store store;
     struct sweep sweep;
     bool shows_progress, has_warned;
     int interruption;         /* a signal, or 0 */
@@ -65,64 +65,66 @@ static bool csv_has_stdout(const struct sweep_options *options)
     return options->csv && strcmp(options->csv, "-") == 0;
 }
 
-static struct ending execute(struct session *session, const struct trial *trial, char **command)
+static struct child_result execute(struct sweep_session *session, const struct trial *trial,
+                                   char **command)
 {
     char *output = replaced(trial->trace, "%", "%%");
 
     setenv("MEMTRACE_OUTPUT", output, 1);
     free(output);
     if (!session->has_warned)
-        session->has_warned = warn_if_untraceable(command[0]);
-    return run_child(command, session->options->json || csv_has_stdout(session->options));
+        session->has_warned = program_warn_if_untraceable(command[0]);
+    return child_run(command, session->options->json || csv_has_stdout(session->options));
 }
 
-static void remember(struct session *session, const struct trial *trial, json_t *inputs)
+static void record_trial(struct sweep_session *session, const struct trial *trial, json_t *inputs)
 {
-    inputs_drop_changed(inputs);
+    fingerprints_drop_changed(inputs);
     for (size_t i = 0; i < trial->sources.count; i++) {
         const struct trial_source *source = &trial->sources.items[i];
-        inputs_add_source(inputs, source->path, source->checksum);
+        fingerprints_add_source(inputs, source->path, source->checksum);
     }
-    store_note(&session->store, trial, json_incref(inputs));
+    store_record(&session->store, trial, json_incref(inputs));
 }
 
-static bool is_cut_short(const struct session *session)
+static bool must_stop(const struct sweep_session *session)
 {
     return session->interruption || session->failure;
 }
 
-static void run_trial(struct session *session, struct trial *trial)
+static void run_trial(struct sweep_session *session, struct trial *trial)
 {
-    if (!store_make_room(&session->store, trial)) {
+    if (!store_make_trial_folder(&session->store, trial)) {
         session->failure = STATUS_FAILED;
         return;
     }
 
     char **command = command_for(session->options->command, trial->value);
-    json_t *inputs = inputs_of(command);
-    struct ending ending = execute(session, trial, command);
+    json_t *inputs = fingerprints_of(command);
+    struct child_result result = execute(session, trial, command);
 
-    trial->status = ending.status;
-    session->interruption = ending.request;
+    trial->status = result.status;
+    session->interruption = result.interrupted_by;
     /* No other value would do better, unless it is part of the program's name. */
-    if (!ending.started && !strstr(session->options->command[0], PLACEHOLDER))
+    if (!result.started && !strstr(session->options->command[0], PLACEHOLDER))
         session->failure = STATUS_FAILED;
-    if (is_cut_short(session)) {
+    if (must_stop(session)) {
         store_discard(trial);
     } else {
         trial_measure(trial, session->sweep.space);
-        remember(session, trial, inputs);
+        record_trial(session, trial, inputs);
     }
     json_decref(inputs);
     command_free(command);
 }
 
 /* Returns NULL if the sweep has to end. */
-static struct trial *try_value(struct session *session, const char *value, const char *position)
+static struct trial *try_value(struct sweep_session *session, const char *value,
+                               const char *position)
 {
     struct trial *trial = trial_new(value);
 
-    trial->is_reused = store_recall(&session->store, trial);
+    trial->is_reused = store_reuse(&session->store, trial);
     if (trial->is_reused) {
         trial_measure(trial, session->sweep.space);
     } else {
@@ -130,7 +132,7 @@ static struct trial *try_value(struct session *session, const char *value, const
             complain("[%s] running %s", position, value);
         run_trial(session, trial);
     }
-    if (is_cut_short(session)) {
+    if (must_stop(session)) {
         trial_free(trial);
         return NULL;
     }
@@ -140,11 +142,11 @@ static struct trial *try_value(struct session *session, const char *value, const
     return trial;
 }
 
-static void run_values(struct session *session)
+static void run_values(struct sweep_session *session)
 {
     size_t count = session->options->values.count;
 
-    for (size_t i = 0; i < count && !is_cut_short(session); i++) {
+    for (size_t i = 0; i < count && !must_stop(session); i++) {
         struct trial *trial = try_value(session, session->options->values.items[i],
                                         phrase_format("%zu/%zu", i + 1, count).text);
         if (trial)
@@ -161,11 +163,11 @@ static bool needs_check(const struct sweep *sweep)
 }
 
 /* A check that does not fit is the best point that the next prediction could have. */
-static void verify(struct session *session)
+static void verify(struct sweep_session *session)
 {
     struct sweep *sweep = &session->sweep;
 
-    while (sweep->checks.count < MOST_CHECKS && needs_check(sweep)) {
+    while (sweep->checks.count < MAX_CHECKS && needs_check(sweep)) {
         struct trial *check = try_value(
             session, phrase_format("%" PRIu64, sweep->prediction.largest_fit).text, "verify");
         if (!check)
@@ -215,7 +217,7 @@ static bool write_outputs(const struct sweep_options *options, const struct swee
     return written;
 }
 
-static enum exit_status verdict_on(const struct sweep *sweep, bool verifies)
+static enum exit_status final_status(const struct sweep *sweep, bool verifies)
 {
     const struct trial *last = last_check(sweep);
     const struct trial *proof = sweep_proof(sweep);
@@ -231,21 +233,21 @@ static enum exit_status verdict_on(const struct sweep *sweep, bool verifies)
     return STATUS_FAILED;
 }
 
-static void conduct(struct session *session)
+static void run_and_predict(struct sweep_session *session)
 {
     run_values(session);
-    if (is_cut_short(session))
+    if (must_stop(session))
         return;
     sweep_predict(&session->sweep);
     if (session->options->verify)
         verify(session);
-    if (!is_cut_short(session) && !write_outputs(session->options, &session->sweep))
+    if (!must_stop(session) && !write_outputs(session->options, &session->sweep))
         session->failure = STATUS_FAILED;
 }
 
-int sweep_with(const struct sweep_options *options)
+int sweep_run(const struct sweep_options *options)
 {
-    struct session session = {
+    struct sweep_session session = {
         .options = options,
         .sweep = {.space = options->space,
                   .command = options->masked_command,
@@ -254,17 +256,17 @@ int sweep_with(const struct sweep_options *options)
         .shows_progress = isatty(STDERR_FILENO) && !is_switched_on("MEMTRACE_QUIET"),
     };
 
-    if (!set_up_preload(options->unpool) || !outputs_can_be_written(options))
+    if (!preload_set_up(options->unpool) || !outputs_can_be_written(options))
         return STATUS_FAILED;
     if (store_open(&session.store, options))
-        conduct(&session);
+        run_and_predict(&session);
     else
         session.failure = STATUS_FAILED;
-    if (store_close(&session.store, !is_cut_short(&session)))
+    if (store_close(&session.store, !must_stop(&session)))
         complain("the finished runs are kept: give the same command again to resume");
 
     enum exit_status status =
-        session.failure ? session.failure : verdict_on(&session.sweep, options->verify);
+        session.failure ? session.failure : final_status(&session.sweep, options->verify);
     sweep_clear(&session.sweep);
-    return session.interruption ? end_by_signal(session.interruption) : (int)status;
+    return session.interruption ? exit_by_signal(session.interruption) : (int)status;
 }

@@ -8,7 +8,7 @@
 #define ALIGN_CENTRE 0.5
 #define ALIGN_RIGHT 1.0
 
-struct lettering {
+struct label_style {
     double size; /* in points */
     double room; /* a wider text loses its middle */
     double align;
@@ -16,7 +16,7 @@ struct lettering {
     bool is_bold;
 };
 
-double letter_width(cairo_t *cairo, const char *text, struct lettering style);
+double label_width(cairo_t *cairo, const char *text, struct label_style style);
 
 /* `y` is halfway up a capital. */
-void letter(cairo_t *cairo, double x, double y, const char *text, struct lettering style);
+void label_draw(cairo_t *cairo, double x, double y, const char *text, struct label_style style);

@@ -1,4 +1,4 @@
-#include "plot/lettering.h"
+#include "plot/labels.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,7 @@ static size_t character_start(const char *text, size_t at)
 }
 
 /* Also sets the font. The middle goes, since names often differ only at their ends. */
-static char *fitted(cairo_t *cairo, const char *text, struct lettering style)
+static char *fitted(cairo_t *cairo, const char *text, struct label_style style)
 {
     cairo_select_font_face(cairo, "sans-serif", CAIRO_FONT_SLANT_NORMAL,
                            style.is_bold ? CAIRO_FONT_WEIGHT_BOLD : CAIRO_FONT_WEIGHT_NORMAL);
@@ -79,7 +79,7 @@ static char *fitted(cairo_t *cairo, const char *text, struct lettering style)
     return result;
 }
 
-double letter_width(cairo_t *cairo, const char *text, struct lettering style)
+double label_width(cairo_t *cairo, const char *text, struct label_style style)
 {
     char *shown = fitted(cairo, text, style);
     double width = advance_of(cairo, shown);
@@ -88,7 +88,7 @@ double letter_width(cairo_t *cairo, const char *text, struct lettering style)
     return width;
 }
 
-void letter(cairo_t *cairo, double x, double y, const char *text, struct lettering style)
+void label_draw(cairo_t *cairo, double x, double y, const char *text, struct label_style style)
 {
     char *shown = fitted(cairo, text, style);
     double width = advance_of(cairo, shown);
