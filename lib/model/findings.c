@@ -1,5 +1,6 @@
 #include "model/findings.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -58,11 +59,12 @@ static char *place_of(const struct site *site)
 char *finding_sentence(const struct finding *finding)
 {
     if (!site_is_known(&finding->site))
-        return must_format("%s; try %s.", finding->what.text, finding->next);
+        return must_format("%s. Try %s.", finding->what.text, finding->next);
 
     char *place = place_of(&finding->site);
-    char *sentence =
-        must_format("%s; %s %s; try %s.", finding->what.text, finding->blame, place, finding->next);
+    char *sentence = must_format("%s. %c%s %s. Try %s.", finding->what.text,
+                                 toupper((unsigned char)*finding->blame), finding->blame + 1, place,
+                                 finding->next);
     free(place);
     return sentence;
 }

@@ -9,7 +9,7 @@
 #define ABSURD_BYTES (UINT64_C(1) << 44)
 
 static const char *const check_shapes =
-    "checking the shapes behind that request, or making it in pieces";
+    "checking the shapes that led to such a large allocation, or doing that work in smaller pieces";
 
 /* Whether such a framework's pool lies on the device. */
 static bool serves(const struct process_model *process, int64_t ordinal, const char *framework)
@@ -26,12 +26,15 @@ const char *advice_on_fragmentation(const struct process_model *process, int64_t
                                     const struct breakdown *breakdown)
 {
     if (serves(process, ordinal, "tf:"))
-        return "TF_GPU_ALLOCATOR=cuda_malloc_async, or fewer distinct input shapes";
+        return "setting TF_GPU_ALLOCATOR=cuda_malloc_async, or padding the inputs to a few fixed "
+               "lengths";
     if (!serves(process, ordinal, "torch:"))
-        return "giving long-lived blocks segments of their own, or using fewer distinct sizes";
+        return "keeping long-lived allocations apart from short-lived ones, or using fewer "
+               "distinct sizes";
     if (breakdown->expandable)
-        return "fewer distinct input shapes, or a slightly smaller batch";
-    return "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or fewer distinct input shapes";
+        return "padding the inputs to a few fixed lengths, or a slightly smaller batch";
+    return "setting PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or padding the inputs to a "
+           "few fixed lengths";
 }
 
 static const char *against_full_device(const struct failure *failure)
@@ -43,9 +46,9 @@ static const char *against_full_device(const struct failure *failure)
         return check_shapes;
     if (shortage->has_pool && is_known(breakdown->other_bytes) &&
         breakdown->other_bytes > breakdown->tensor_bytes)
-        return "smaller workspaces and buffers in the other libraries, which hold more than the "
-               "pool";
-    return "a smaller batch, lower precision or recomputed activations";
+        return "smaller workspaces and buffers in the other libraries, which use more of the GPU "
+               "than the tensors do";
+    return "a smaller batch with gradient accumulation, gradient checkpointing, or lower precision";
 }
 
 /* Whether a leak on the same device, or on none, holds a good part of what was live. */
@@ -69,29 +72,30 @@ const char *advice_on_failure(const struct process_model *process, const struct 
     int64_t ordinal = failure->shortage.ordinal;
 
     if (failure->cause != CAUSE_UNKNOWN && leak_filled_it(process, failure))
-        return "stopping the growth first, which holds more than this request";
+        return "fixing the leak first: it holds more memory than this allocation needed";
     switch (failure->cause) {
     case CAUSE_NONE:
         return failure->bytes >= ABSURD_BYTES || failure->bytes > failure->live_bytes
                    ? check_shapes
-                   : "a smaller batch, or a higher limit on the process's memory";
+                   : "a smaller batch, more RAM, or a higher limit on the process's memory (ulimit "
+                     "-v)";
     case CAUSE_FRAGMENTATION:
         return advice_on_fragmentation(process, ordinal, &failure->shortage.breakdown);
     case CAUSE_HELD_ELSEWHERE:
-        return "nvidia-smi to see who holds it, and CUDA_VISIBLE_DEVICES to choose another device";
+        return "nvidia-smi to see what else uses this GPU, and CUDA_VISIBLE_DEVICES to choose "
+               "another";
     case CAUSE_KEPT_BY_POOL:
         if (serves(process, ordinal, "torch:"))
-            return "torch.cuda.empty_cache() before that call";
-        return serves(process, ordinal, "tf:")
-                   ? "TF_FORCE_GPU_ALLOW_GROWTH=true"
-                   : "giving the pool's empty segments back before that call";
+            return "calling torch.cuda.empty_cache() before that line";
+        return serves(process, ordinal, "tf:") ? "setting TF_FORCE_GPU_ALLOW_GROWTH=true"
+                                               : "emptying the allocator's cache before that line";
     case CAUSE_FULL_POOL:
         if (serves(process, ordinal, "torch:"))
             return "a smaller batch, or a higher torch.cuda.set_per_process_memory_fraction()";
-        return "a smaller batch, or a higher limit for the pool";
+        return "a smaller batch, or a higher memory limit for the allocator";
     case CAUSE_UNKNOWN:
-        return "printing the call's error code: an earlier fault, a bad argument or a limit can do "
-               "this";
+        return "printing the call's error code: an earlier CUDA error, a bad argument or a limit "
+               "can also make an allocation fail";
     default:
         return against_full_device(failure);
     }

@@ -8,6 +8,9 @@
 #include "text/phrases.h"
 #include "text/verdict.h"
 
+#define PROBABLY_KILLED                                                                            \
+    "! RAM probably ran out, so that the system's out-of-memory killer ended it. "
+
 static const char *why_stopped(enum stop_cause cause)
 {
     switch (cause) {
@@ -16,11 +19,11 @@ static const char *why_stopped(enum stop_cause cause)
     case STOP_COLLECTOR_GONE:
     case STOP_COLLECTOR_SILENT:
     case STOP_COLLECTOR_FAILED:
-        return " because the collector failed";
+        return " because memtrace-collect, which writes the trace, failed";
     case STOP_SPOOL_FULL:
-        return " because the spool could not grow";
+        return " because the trace's .live folder could not grow; check for a full disk";
     case STOP_SPOOL_DAMAGED:
-        return " because the spool was damaged";
+        return " because the trace's .live folder was damaged";
     default:
         return "";
     }
@@ -75,9 +78,10 @@ static void add_death(char **text, const struct process_model *process,
     else if (process->status.signal)
         append_format(text, "This %s ended%s when its output was closed.", what, step.text);
     else
-        append_format(
-            text, "This %s left%s without an exit, as a pool's workers do; the cause is unknown.",
-            what, step.text);
+        append_format(text,
+                      "This %s ended%s without an exit status, which is usual for the workers of a "
+                      "process pool.",
+                      what, step.text);
 }
 
 static void add_own_end(char **text, const struct model *model, const struct focus *focus)
@@ -95,7 +99,7 @@ static void add_own_end(char **text, const struct model *model, const struct foc
             append_format(text, "It exited normally.");
         break;
     case END_EXEC:
-        append_format(text, "It became another program through exec.");
+        append_format(text, "It replaced itself with another program (exec).");
         break;
     case END_KILLED:
         add_death(text, process, focus->root);
@@ -140,7 +144,7 @@ static void add_other_casualties(char **text, const struct model *model, const s
     }
     if (count)
         append_format(text, " %s killed%s%s.",
-                      show_amount(count, "other process was", "others were").text,
+                      show_amount(count, "other process was", "other processes were").text,
                       signal ? " by " : "", signal ? signal_phrase(signal).text : "");
 }
 
@@ -153,8 +157,9 @@ char *describe_ending(const struct model *model, const struct focus *focus)
         add_end_of_root(text, focus->root);
     add_other_casualties(text, model, focus);
     if (focus->others_running) {
-        append_format(text, " %s still running.",
-                      show_amount(focus->others_running, "other process is", "others are").text);
+        append_format(
+            text, " %s still running.",
+            show_amount(focus->others_running, "other process is", "other processes are").text);
     }
     return sentences;
 }
@@ -178,8 +183,9 @@ static const struct process_model *first_victim(const struct model *model,
 
 static struct phrase limit_phrase(const struct job_resident_model *job)
 {
-    return phrase_format(is_known(job->cgroup_kill_limit_bytes) ? "the cgroup's limit of %s"
-                                                                : "the machine's %s",
+    return phrase_format(is_known(job->cgroup_kill_limit_bytes)
+                             ? "the job's memory limit (cgroup) is %s"
+                             : "the machine has %s",
                          show_bytes(resident_kill_limit(job)).text);
 }
 
@@ -200,7 +206,7 @@ static void add_victim(char **text, const struct model *model, const struct focu
 {
     const struct job_resident_model *job = job_of(model, focus, victim);
 
-    append_format(text, "! The out-of-memory killer ended ");
+    append_format(text, "! RAM ran out, and the system's out-of-memory killer ended ");
     if (victim == focus->lead.process)
         append_format(text, "it");
     else if (victim->rank != NO_RANK)
@@ -208,17 +214,18 @@ static void add_victim(char **text, const struct model *model, const struct focu
     else
         append_format(text, "%s (pid %" PRIu32 ")", program_phrase(victim).text, victim->pid);
     if (victim->resident->last.total_bytes)
-        append_format(text, " at an RSS of %s",
+        append_format(text, " while it was using %s",
                       show_bytes(victim->resident->last.total_bytes).text);
     if (count > 1)
-        append_format(text, ", and %s", show_amount(count - 1, "other process", "others").text);
+        append_format(text, ", and %s",
+                      show_amount(count - 1, "other process", "other processes").text);
     if (job && focus->shared_node)
-        append_format(text, ". The node's tasks peaked at %s, against %s",
+        append_format(text, ". The tasks on this node used up to %s together, and %s",
                       show_bytes(node_peak(focus->shared_node, PSS_LEVEL)).text,
                       limit_phrase(job).text);
     else if (job && is_known(job->peak_pss_bytes))
-        append_format(text, ". The job peaked at %s, against %s",
-                      show_bytes(job->peak_pss_bytes).text, limit_phrase(job).text);
+        append_format(text, ". The job used up to %s, and %s", show_bytes(job->peak_pss_bytes).text,
+                      limit_phrase(job).text);
     append_format(text, ".");
 }
 
@@ -234,14 +241,13 @@ char *describe_oom_kill(const struct model *model, const struct focus *focus)
     if (victim)
         add_victim(text, model, focus, victim, count);
     else if (is_open && died_near_limit(job))
-        append_format(
-            text, "! That was probably the out-of-memory killer: the job last held %s, against %s.",
-            show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
+        append_format(text, PROBABLY_KILLED "The job was last using %s, and %s.",
+                      show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
     else if (is_open && node && died_in_full_cgroup(job))
-        append_format(
-            text,
-            "! That was probably the out-of-memory killer: the node's tasks peaked at %s, "
-            "against %s.",
-            show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
+        append_format(text,
+                      PROBABLY_KILLED "The tasks on this node used up to %s together, and %s.",
+                      show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);
+    if (sentences)
+        append_format(text, " Try more RAM, fewer DataLoader workers or a smaller batch.");
     return sentences;
 }

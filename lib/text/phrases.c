@@ -11,7 +11,7 @@ static const struct space_words {
     bool is_on_gpu; /* the label then follows "GPU 0" */
     const char *label, *contents;
 } space_words[] = {
-    {"host", false, "heap memory", "all that was allocated with malloc"},
+    {"host", false, "heap memory", "ordinary RAM allocations (malloc)"},
     {"torch:cpu", false, "CPU tensors", "PyTorch's tensors in RAM"},
     {"torch:cuda:", true, "tensors", "as torch.cuda.memory_allocated()"},
     {"torch:", false, "PyTorch tensors", "tensors on that device"},
@@ -20,10 +20,10 @@ static const struct space_words {
     {"cuda:", true, "memory", "all that was allocated through CUDA"},
     {"pinned", false, "pinned memory", "RAM locked for copies to the GPU"},
     {"managed", false, "CUDA managed memory", "moves between RAM and the GPU"},
-    {"mmap", false, "mapped memory", "address space; may use less RAM"},
-    {"shm", false, "shared memory", "address space; may use less RAM"},
+    {"mmap", false, "mapped memory", "address space; not all of it is RAM"},
+    {"shm", false, "shared memory", "address space; not all of it is RAM"},
     {"noaccess", false, "reserved address space", "addresses only; uses no RAM"},
-    {"pool:", false, "custom allocator memory", "reported by the program itself"},
+    {"pool:", false, "pool memory", "the program's own allocator"},
     {"resident", false, "RAM", "as the operating system counts it"},
 };
 
@@ -90,7 +90,7 @@ static struct phrase counted_steps(const struct process_model *process)
 
     switch (process->stepping.source) {
     case STEPS_NAMED:
-        return phrase_format("%s at %s", show_amount(count, "step", "steps").text,
+        return phrase_format("%s beginning at %s", show_amount(count, "step", "steps").text,
                              phrase_of(process->stepping.name, NAME_COLUMNS).text);
     case STEPS_OPTIMIZER:
         return show_amount(count, "optimizer step", "optimizer steps");
@@ -109,10 +109,10 @@ struct phrase steps_phrase(const struct process_model *process)
 
     if (!process->step_count)
         return (struct phrase){"no steps"};
-    return phrase_format("%s%s%s%s", counted_steps(process).text, evaluations ? " and " : "",
-                         evaluations ? show_amount(evaluations, "evaluation", "evaluations").text
-                                     : "",
-                         is_part || (evaluations && process->partial) ? " in what was kept" : "");
+    return phrase_format(
+        "%s%s%s%s", counted_steps(process).text, evaluations ? " and " : "",
+        evaluations ? show_amount(evaluations, "evaluation", "evaluations").text : "",
+        is_part || (evaluations && process->partial) ? " in the part that the trace kept" : "");
 }
 
 struct phrase in_step(int64_t step)

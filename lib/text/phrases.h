@@ -6,6 +6,7 @@
 #include "text/text.h"
 
 #define NAME_COLUMNS 20 /* the most for a space's or a program's name */
+#define SPACE_CONTENTS_COLUMNS 35
 
 /* What a space is, in lower case unless it begins with a name: "CPU tensors", "heap memory",
  * "GPU 0 memory". It holds none of the user's text. "resident" is "RAM", and "cuda:N", which stands
@@ -15,7 +16,7 @@ struct phrase space_label(const char *name);
 /* The label and then the name that --space takes: "CPU tensors (torch:cpu)". */
 struct phrase space_title(const char *name);
 
-/* What the space counts, in at most 35 columns, to follow its title in a table. */
+/* What the space counts, in at most SPACE_CONTENTS_COLUMNS, to follow its title in a table. */
 const char *space_contents(const char *name);
 
 /* "temporary", "persistent" or "lifetime unknown". */

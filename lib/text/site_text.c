@@ -80,7 +80,7 @@ static struct phrase place_phrase(const struct site *site, int columns)
 struct phrase site_phrase(const struct site *site, int columns)
 {
     if (!site->file && !site->library)
-        return function_phrase(site->function ? site->function : "(no stack)", columns);
+        return function_phrase(site->function ? site->function : "(line not recorded)", columns);
 
     struct phrase place = place_phrase(site, columns);
     int room = columns - text_width(place.text) - (int)strlen(" ()");

@@ -4,7 +4,8 @@
 #include "model/site.h"
 #include "text/text.h"
 
-/* "train.py:128", "grow (list.c:40)", "grow (libfoo.so)", "libfoo.so+0x1a2b" or "(no stack)". */
+/* "train.py:128", "grow (list.c:40)", "grow (libfoo.so)", "libfoo.so+0x1a2b" or "(line not
+ * recorded)". */
 struct phrase site_phrase(const struct site *site, int columns);
 
 /* What to show beside that: the line's text; failing that, "in forward" for Python; or nothing. */

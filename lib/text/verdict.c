@@ -20,7 +20,7 @@ static void add_scope(char **text, const struct scope *scope, const struct proce
 {
     if (scope_is_whole(scope))
         return;
-    append_format(text, "Only blocks");
+    append_format(text, "Only allocations");
     if (scope->min_size)
         append_format(text, " of %s or more", show_bytes(scope->min_size).text);
     if (scope->some_steps && lead->steps.count) {
@@ -31,29 +31,33 @@ static void add_scope(char **text, const struct scope *scope, const struct proce
         else
             append_format(text, " made in steps %" PRIu32 " to %" PRIu32, first, last);
     }
-    append_format(text, " are counted%s.",
-                  scope->some_steps ? "; peaks and floors include older blocks" : "");
+    append_format(
+        text, " are counted%s.",
+        scope->some_steps
+            ? ", but the highest and lowest use also include memory that was allocated earlier"
+            : "");
 }
 
 static void add_clock(char **text, const struct model *model, const struct lag *lag)
 {
     if (lag->answered) {
-        append_format(text, "The GPU ran %s behind the host at the median, and %s at most. ",
+        append_format(text, "The GPU typically ran %s behind the CPU, and %s at most. ",
                       show_duration(lag->median_us).text, show_duration(lag->largest_us).text);
     } else if (lag->marks || model->on_gpu_clock) {
-        append_format(text, "This process has no GPU times. ");
+        append_format(text, "No GPU times were recorded for this process. ");
     } else {
         return;
     }
     if (!model->on_gpu_clock) {
-        append_format(text, "This is the host's clock.");
+        append_format(text, "Times are on the CPU's clock.");
         return;
     }
-    append_format(text, "Steps and the levels of cuda:N are on the GPU's clock; all else is on the "
-                        "host's");
+    append_format(text, "Steps and GPU memory (cuda:N) are timed by the GPU's clock, and "
+                        "everything else by the CPU's");
     if (lag->answered < lag->marks) {
-        append_format(text, ", and so are the marks that got no GPU time (%s of %s)",
-                      show_count(lag->marks - lag->answered).text, show_count(lag->marks).text);
+        append_format(
+            text, ". %s of %s GPU timestamps are missing, and the CPU's time stands in for them",
+            show_count(lag->marks - lag->answered).text, show_count(lag->marks).text);
     }
     append_format(text, ".");
 }
@@ -77,7 +81,7 @@ static void add_notices(struct paragraphs *notes, const struct model *model,
     }
     if (count > most)
         add_paragraph(notes,
-                      must_format("Note: see the warnings for %s.",
+                      must_format("Note: the warnings in --html and --json have %s.",
                                   show_amount(count - most, "more note", "more notes").text));
     names_clear(&notices);
 }
@@ -110,9 +114,9 @@ void add_trace_notes(struct paragraphs *notes, const struct model *model, const 
         free(first);
     }
     if (coverage && model->wrapped)
-        add_paragraph(notes,
-                      must_format("The ring has wrapped: the first %s of events are gone. %s",
-                                  show_duration(model->kept_from_us).text, coverage));
+        add_paragraph(notes, must_format("The trace reached its size limit (MEMTRACE_MAX_SIZE), so "
+                                         "its first %s were overwritten. %s",
+                                         show_duration(model->kept_from_us).text, coverage));
     else if (coverage)
         add_paragraph(notes, must_strdup(coverage));
     add_notices(notes, model, focus->lead.process, most_notices);
@@ -158,7 +162,8 @@ char *describe_untraced(const struct model *model)
     }
     if (run->untraced_count > named)
         append_format(&text, "; %s processes in all", show_count(run->untraced_count).text);
-    append_format(&text, ".");
+    append_format(&text, ". This report lacks %s allocations.",
+                  run->untraced_count > 1 ? "their" : "its");
     return text;
 }
 

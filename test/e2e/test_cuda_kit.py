@@ -66,7 +66,8 @@ def test_it_brings_back_labelled_results_with_logs_and_traces(tmp_path, kit):
     assert lines[-1] == "2 passed, 0 failed, 0 skipped, on the stand-in"
 
     folder = f"{checks['a leak on the device']['folder']}/traced"
-    assert b"! cuda:0 grows by" in zipfile.ZipFile(out / "logs.zip").read(f"{folder}/summary.out")
+    summary = zipfile.ZipFile(out / "logs.zip").read(f"{folder}/summary.out")
+    assert b"! GPU 0 memory (cuda:0) grew by" in summary
     zipfile.ZipFile(out / "traces-1.zip").extractall(tmp_path)
     assert report(tmp_path / folder)["processes"][0]["step_count"] == 24
     assert not list((tmp_path / "tmp").glob("memtrace-check-*"))

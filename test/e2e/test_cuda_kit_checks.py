@@ -99,7 +99,7 @@ class Falsified(Trial):
         text = self.answers[name, log]
         if options:
             return json.dumps(falsified(json.loads(text)))
-        return f"! It was killed.\n! Another alarm.\nhost peaked at 1 B.\n{text}"
+        return f"! It was killed.\n! Another alarm.\nHeap memory (host) peaked at 1 B.\n{text}"
 
 
 @pytest.fixture(scope="module")

@@ -113,7 +113,7 @@ sys.exit(1)
     python(tmp_path, script, status=1)
     text = words_of(summary(tmp_path))
 
-    assert "Rank 1 exited with an error. The job ended rank 0." in text
+    assert "Rank 1 exited with an error. The job itself stopped rank 0." in text
     assert "killed" not in text
 
 

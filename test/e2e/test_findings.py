@@ -28,7 +28,7 @@ def assert_blames(finding, source, ending):
     assert finding["site"]["file"].endswith(source.name)
     assert finding["site"]["line"] == line
     assert f" {source.name}:{line} " in finding["text"]
-    assert "; try " in finding["text"]
+    assert ". Try " in finding["text"]
 
 
 def subset(finding, keys):
@@ -80,7 +80,7 @@ def test_each_trouble_in_c_gets_its_finding_alone(tmp_path, trouble):
     assert subset(finding, IN_C[trouble]) == IN_C[trouble]
     assert_blames(finding, TROUBLES_C, f"/* {trouble} */")
     line = finding["site"]["line"]
-    assert f"troubles.c:{line}" in run_report(tmp_path, "trace.zst").stdout.split("blocks/step")[0]
+    assert f"troubles.c:{line}" in run_report(tmp_path, "trace.zst").stdout.split("  Try ")[0]
 
 
 @pytest.mark.parametrize("marks", [[], ["marked"]])
@@ -189,15 +189,15 @@ def test_a_refusal_after_a_leak_points_to_the_leak(tmp_path):
     growth, refusal = all_findings(report(tmp_path))
     wanted = {"space": "cuda:0", "bytes_per_step": 8 * MIB, "bytes": (256 - 32) * MIB}
     assert subset(growth, wanted) == wanted
-    assert "try stopping the growth" in refusal["text"]
-    assert "cuda:0 by step" in run_report(tmp_path, "trace.zst").stdout
+    assert "Try fixing the leak first" in refusal["text"]
+    assert "GPU 0 memory in each step" in run_report(tmp_path, "trace.zst").stdout
 
 
 @needs_hooks
 def test_a_detected_loop_on_the_host_does_not_lead_over_a_device(tmp_path):
     run_on_standin(tmp_path, "holding", 64, f"{program('troubles')} none 50")
     assert report(tmp_path)["processes"][-1]["step_count"] == 50
-    assert "cuda:0 peaked at 64.0 MiB" in run_report(tmp_path, "trace.zst").stdout
+    assert "GPU 0 memory (cuda:0) peaked at 64.0 MiB" in run_report(tmp_path, "trace.zst").stdout
 
 
 @needs_hooks
@@ -322,4 +322,4 @@ def test_the_workloads_get_none(tmp_path, torch_python, command):
     script, *options = command.split()
     frameworks.run([torch_python, WORKLOADS / script, *options], tmp_path)
     assert all_findings(report(tmp_path)) == []
-    assert "torch:cpu peaked" in run_report(tmp_path, "trace.zst").stdout
+    assert "CPU tensors (torch:cpu) peaked" in run_report(tmp_path, "trace.zst").stdout

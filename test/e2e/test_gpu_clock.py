@@ -1,5 +1,6 @@
 """The report on the GPU's clock, over stand-in streams that lag by a set delay."""
 
+import re
 from statistics import median
 
 import pytest
@@ -76,12 +77,12 @@ def test_a_step_can_be_chosen_on_the_gpus_clock(lagged):
 
 def test_the_summary_says_which_clock_it_shows(lagged):
     text = summary(lagged)
-    assert "behind the host at the median" in text
-    assert "This is the host's clock." in words_of(text)
+    assert re.search(r"The GPU typically ran .* behind the CPU, and .* at most", text)
+    assert "Times are on the CPU's clock." in words_of(text)
     assert "--clock gpu" in row_of(text, "Next:")
 
     text = summary(lagged, "--clock", "gpu")
-    assert "are on the GPU's clock; all else is on the host's." in words_of(text)
+    assert "timed by the GPU's clock, and everything else by the CPU's." in words_of(text)
     assert "--clock gpu" in row_of(text, "Next:")
 
 

@@ -75,7 +75,7 @@ def test_the_parent_is_rank_0(tmp_path):
     assert_ranks(result, 3)
     assert (result["processes"][0]["rank"], result["run"]["world_size"]) == (0, 3)
     assert "3 ranks" in summary(tmp_path)
-    assert "The fullest is rank 2" in words_of(summary(tmp_path))
+    assert "Rank 2 needed the most memory" in words_of(summary(tmp_path))
     events = run_report(tmp_path, "--export", "csv", "--rank", 0, "trace.zst").stdout
     assert any("123457" in row for row in csv.reader(events.splitlines()))
 

@@ -70,7 +70,9 @@ def test_mpirun(tmp_path, mpirun, preload):
     assert peaks == [(0, MIB), (1, 65 * MIB), (2, MIB)]
     assert result["run"]["world_size"] == 3
     assert merged(tmp_path, "--min-size", MIB)["job"]["peak_bytes"]["host"] >= 67 * MIB
-    assert "The fullest is rank 1: 64.0 MiB more" in summary(tmp_path, "--run", 2, trace=".")
+    assert "Rank 1 needed the most memory: 64.0 MiB more" in summary(
+        tmp_path, "--run", 2, trace="."
+    )
 
 
 def free_port():
@@ -96,7 +98,8 @@ def test_torchrun(tmp_path, torch_python):
         (0, 1), launcher["pid"]
     )
     text = summary(tmp_path)
-    assert "The fullest is rank 1: 64.0 MiB more of torch:cpu" in words_of(text)
+    assert "Rank 1 needed the most memory: 64.0 MiB more than the other rank" in words_of(text)
+    assert "other rank, in CPU tensors (torch:cpu)." in words_of(text)
     assert all(str(trainers[rank]["pid"]) in row_of(text, f"{rank}    ") for rank in (0, 1))
 
 

@@ -73,22 +73,24 @@ def test_fragmentation_in_words(tmp_path):
     run_pool(tmp_path, "fragments")
     text = summary(tmp_path)
     assert re.search(
-        r"! Out of memory: pool:cache refused 60.0 MiB in step 1, with 37.0 MiB live. "
-        r"The request came from make \(caching_pool.c:\d+\) .* "
-        r"The cause is fragmentation. Inside the pool 155 MiB was free, and its largest gap was "
-        r"19.0 MiB. The blocks that pin most of it were made at .* Try ",
+        r"! Out of memory on GPU 0: an allocation of 60.0 MiB failed in step 1, "
+        r"with 37.0 MiB of pool memory \(pool:cache\) in use. "
+        r"It was requested at make \(caching_pool.c:\d+\) .* "
+        r"The cause is fragmentation: there was enough free memory, but not in one usable piece. "
+        r"The allocator's cache had 155 MiB unused, and its largest free piece was 19.0 MiB. "
+        r"The free memory is broken up by allocations from .* Try ",
         words_of(text),
     )
-    assert cells(text, "cuda:0 at the refusal") == [
+    assert cells(text, "GPU 0 at the failure") == [
         *("37.0 MiB", "155 MiB", "12.0 MiB", "204 MiB", "256 MiB")
     ]
-    assert cells(text, "cuda:0 at its peak")[:2] == ["224 MiB", "0 B"]
+    assert cells(text, "GPU 0 at its peak")[:2] == ["224 MiB", "0 B"]
 
 
 def test_a_full_device_in_words(tmp_path):
     run_pool(tmp_path, "leaks")
     text = words_of(summary(tmp_path))
-    assert "The device was full: 20.0 MiB of its 256 MiB was free." in text
+    assert "The GPU did not have room: 20.0 MiB of its 256 MiB was free." in text
     assert "fragmentation" not in text
 
 
@@ -99,7 +101,7 @@ def test_a_recovery_is_no_error(tmp_path):
     assert failure["outcome"] == "recovered"
     text = summary(tmp_path)
     assert "!" not in text
-    assert "met only on another try" in text
+    assert "1 allocation failed at first, and succeeded on a retry" in text
 
 
 def test_a_failure_after_the_ring_has_wrapped(tmp_path):
@@ -109,7 +111,7 @@ def test_a_failure_after_the_ring_has_wrapped(tmp_path):
     assert list(map(account_of, process["spaces"]["pool:cache"]["failures"])) == accounts
     assert process["devices"]["cuda:0"]["capacity_bytes"] == CAPACITY
     assert process["devices"]["cuda:0"]["pool_peak_is_gone"]
-    assert "kept peak" in summary(tmp_path)
+    assert "* The trace no longer has the true peak" in summary(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ def test_a_selection_keeps_the_layers_of_its_devices(tmp_path, space, shown):
     run_pool(tmp_path, "fragments")
     whole = report(tmp_path)["processes"][0]["devices"]
     assert report(tmp_path, "--space", space)["processes"][0]["devices"] == (whole if shown else {})
-    assert ("pool slack" in summary(tmp_path, "--space", space)) == shown
+    assert ("unused cache" in summary(tmp_path, "--space", space)) == shown
 
 
 def test_a_failure_after_damage_in_the_middle(tmp_path):
@@ -135,6 +137,6 @@ def test_a_failure_after_damage_in_the_middle(tmp_path):
     # The lost frame may have held the very first steps.
     first, kept = pool["steps"][0]["index"], len(pool["steps"])
     lost = len(true["steps"]) - first - kept
-    title = f"host by step, from {first} to 2999 ({kept:,} train)"
-    title += f", without {lost:,} lost" if lost else ""
-    assert row_of(summary(tmp_path, "--space", "host"), "host by step") == title
+    title = f"Heap memory in each step, from step {first} to 2999"
+    title += f"; the trace lacks {lost:,} steps" if lost else ""
+    assert row_of(summary(tmp_path, "--space", "host"), "Heap memory in each step") == title

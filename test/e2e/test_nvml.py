@@ -43,7 +43,7 @@ def test_the_context_is_what_nvml_counts_beyond_the_blocks(tmp_path, visible, na
         "card_peak_bytes": OWN + 100 * MIB,
     }
     summary = holders_summary(tmp_path)
-    assert "364 MiB, of which 64.0 MiB is blocks and 300 MiB the CUDA context" in summary
+    assert "364 MiB: 64.0 MiB of allocations, and 300 MiB that CUDA itself needs" in summary
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_in_a_container_the_figure_is_unknown_and_the_cards_is_given(tmp_path, r
         "context_bytes": None,
         "card_peak_bytes": OWN,
     }
-    assert "up to 364 MiB on the whole card" in holders_summary(tmp_path)
+    assert "up to 364 MiB for all processes together" in holders_summary(tmp_path)
 
 
 def test_a_job_outlives_an_nvml_that_hangs(tmp_path):

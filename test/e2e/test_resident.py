@@ -98,7 +98,7 @@ def test_each_part_of_rss_has_its_name(tmp_path):
     # The kernel counts pages in batches, so the sample may lag by a few hundred KiB.
     blocks = result["processes"][0]["resident"]["highest"]["block_bytes"]
     assert blocks == about(16)
-    assert f"{blocks / MIB:.1f} MiB host blocks" in summary_of(tmp_path)
+    assert f"{blocks / MIB:.1f} MiB heap memory" in summary_of(tmp_path)
     assert not kinds_of(result)
 
 
@@ -240,7 +240,7 @@ def test_workers_that_read_an_inherited_list_are_blamed_on_copied_pages(tmp_path
     # Each of the integers takes 32 bytes, and only their pages are written.
     assert result["processes"][1]["findings"][0]["bytes"] == about(1_500_000 * 32 / MIB)
     assert "leak" not in summary_of(tmp_path)
-    assert "In 2 processes: a forked worker copied" in summary_of(tmp_path)
+    assert "In 2 processes: A forked worker made its own copy of" in summary_of(tmp_path)
 
 
 def test_pages_that_the_parent_rewrites_are_not_the_workers_copies(tmp_path):
@@ -338,7 +338,7 @@ def test_a_kill_is_the_out_of_memory_killers_only_if_the_cgroup_counted_it(tmp_p
     assert result["processes"][0]["resident"]["oom_killed"] == bool(kills)
     assert (job["cgroup_limit_bytes"], job["cgroup_peak_bytes"]) == (48 * MIB, 45 * MIB)
     assert (job["oom_kills"], job["headroom_bytes"]) == (kills, about(28, within=1))
-    assert ("The out-of-memory killer ended it" in summary_of(tmp_path)) == bool(kills)
+    assert ("out-of-memory killer ended it while" in summary_of(tmp_path)) == bool(kills)
     assert "probably" not in summary_of(tmp_path)
 
 
@@ -359,7 +359,7 @@ def test_the_last_samples_survive_a_kill_of_the_collector_too(tmp_path, cgroup):
     result = report(job)
     assert result["processes"][0]["resident"]["peak_rss_bytes"] == about(46)
     assert result["job"]["peak_pss_bytes"] == about(45)
-    assert "probably the out-of-memory killer" in summary_of(job)
+    assert "RAM probably ran out, so that the system's out-of-memory killer" in summary_of(job)
 
 
 def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_path, cgroup):
@@ -373,11 +373,14 @@ def test_a_task_that_is_killed_beside_others_is_held_against_their_limit(tmp_pat
         victim.kill()
         victim.wait()
         text = " ".join(run_report(tmp_path, ".").stdout.split())
-    peak = re.search(r"tasks peaked at (\S+) MiB, against the cgroup's limit of 48.0 MiB", text)
+    peak = re.search(
+        r"node used up to (\S+) MiB together, and the job's memory limit \(cgroup\) is 48.0 MiB",
+        text,
+    )
     assert float(peak[1]) * MIB == about(44)
 
 
-@pytest.mark.parametrize(("high", "words"), [(40, "and fills"), (16, "and has filled")])
+@pytest.mark.parametrize(("high", "words"), [(40, "it will fill"), (16, "It has already reached")])
 def test_a_leak_is_held_against_the_memory_high_of_an_ancestor(tmp_path, cgroup, high, words):
     script = """
 import ctypes
@@ -394,8 +397,8 @@ for _ in range(20):
     assert finding["limit_bytes"] == high * MIB
     assert finding["steps_left"] <= max(high - 20, 0)
     assert result["job"]["resident"]["cgroup_kill_limit_bytes"] == 48 * MIB
-    assert f"{words} the cgroup's {high}.0 MiB" in text
-    assert "above which the job is slowed down" in text
+    assert f"{words} the job's memory limit ({high}.0 MiB)" in text
+    assert "(the cgroup's memory.high), the system slows the job down" in text
 
 
 def test_a_kill_near_memory_high_is_not_the_out_of_memory_killers(tmp_path, cgroup):

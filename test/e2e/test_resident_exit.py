@@ -31,7 +31,8 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 def told_peaks(folder):
     """In bytes: the peak of the work, and that of the exit or None."""
     found = re.search(
-        r"SS peaked at (\S+) MiB(?:.*it rose to (\S+) MiB as the program exited)?",
+        r"RAM use(?: \(RSS, as top shows it\))? peaked at (\S+) MiB"
+        r"(?:.*It rose to (\S+) MiB while the program was exiting)?",
         summary_of(folder),
     )
     return [size and float(size) * MIB for size in found.groups()]

@@ -56,9 +56,12 @@ def test_naming_the_traces_gives_the_same_as_naming_their_folder(four):
 
 def test_the_summary_names_the_fullest_rank_and_the_slowest(four):
     text = summary(four, trace=".")
-    assert "4 ranks: the whole job held up to 96.0 MiB of host at one instant." in text
-    assert "The fullest is rank 2: 64.0 MiB more of host than the median rank." in words_of(text)
-    assert "The slowest is rank 3" in words_of(text)
+    assert "4 ranks. The whole job used up to 96.0 MiB of heap memory at the same time." in text
+    assert (
+        "Rank 2 needed the most memory: 64.0 MiB more than the median rank, in heap memory (host)"
+        in text
+    )
+    assert "Rank 3 was the slowest" in words_of(text)
     median_us = merged(four, "--rank", 3)["processes"][0]["step_time"]["median_us"]
     assert median_us >= 60_000
     shown = re.search(r"MiB +([\d.]+) ms", row_of(text, "3  "))[1]
@@ -80,7 +83,7 @@ def test_a_selection_leaves_the_jobs_figures_alone(four):
     result = merged(four, "--rank", 1, "--rank", 3)
     assert peaks_by_rank(result) == [(1, 8 * MIB), (3, 8 * MIB)]
     assert result["job"]["peak_bytes"] == {"host": 96 * MIB}
-    assert "host by step" in summary(four, "--rank", 1, trace=".")
+    assert "Heap memory in each step" in summary(four, "--rank", 1, trace=".")
     error = run_report(four, "--rank", 7, ".", status=2).stderr
     assert "--rank 7 matches nothing; the ranks are: 0, 1, 2, 3" in error
     assert "the last run is 1" in run_report(four, "--run", 2, ".", status=2).stderr
@@ -154,7 +157,10 @@ def test_nodes_are_added_by_step_whatever_their_clocks_say(tmp_path):
     nodes = {node["host"]: node["peak_bytes"]["host"] for node in result["run"]["nodes"]}
     assert nodes == {"near": 5000, "far": 4000}
     text = words_of(summary(tmp_path, trace="."))
-    assert "adding the nodes' peaks step by step, since their clocks differ; near held" in text
+    assert (
+        "the nodes' peaks in each step, because their clocks differ. Node near used the most"
+        in text
+    )
 
 
 def test_nodes_without_steps_are_added_by_their_peaks(tmp_path):
@@ -163,7 +169,7 @@ def test_nodes_without_steps_are_added_by_their_peaks(tmp_path):
     result = merged(tmp_path)
     assert result["job"]["peak_bytes"] == {"host": 9000}
     assert result["run"]["peak_basis"] == "node_peaks"
-    assert "since no steps line up their clocks" in words_of(summary(tmp_path, trace="."))
+    assert "which may have come at different times" in words_of(summary(tmp_path, trace="."))
 
 
 def launch(folder, size, ranks, make_env):
@@ -248,7 +254,10 @@ def test_a_task_that_passes_its_rank_on_is_still_that_rank(tmp_path):
     task(tmp_path, slurm(1, 2), f"keep {65 * MIB}")
     assert merged(tmp_path)["run"]["ranks"] == [0, 1]
     text = summary(tmp_path, trace=".")
-    assert "rank 1: 64.0 MiB more of host" in text
+    assert (
+        "Rank 1 needed the most memory: 64.0 MiB more than the other rank, in heap memory (host)"
+        in text
+    )
     assert " x true" not in text
 
 
@@ -256,7 +265,7 @@ def test_a_launcher_never_leads_however_much_it_holds(tmp_path):
     task(tmp_path, {}, f"keep {MIB} spawn RANK=0 spawn RANK=1")
     assert "one of 5 processes, started by rank_script" in summary(tmp_path)
     task(tmp_path, {}, f"keep {MIB} spawn RANK=0")
-    assert "host peaked at 1.00 MiB" in summary(tmp_path)
+    assert "Heap memory (host) peaked at 1.00 MiB" in summary(tmp_path)
 
 
 def test_many_ranks_fold_into_one_screen(tmp_path):
@@ -335,8 +344,8 @@ def test_ranks_that_pile_onto_one_card_are_shown_with_the_line(tmp_path, one_tra
     source = (ROOT / "test/programs/rank_script.c").read_text().splitlines()
     line = 1 + next(n for n, text in enumerate(source) if "/* the checkpoint */" in text)
     text = words_of(summary(tmp_path, trace="."))
-    assert "is shared by ranks 0-2, which held 13.0 MiB of its 1.00 GiB at one instant" in text
-    assert f"rank 1 first used it at load_checkpoint (rank_script.c:{line})" in text
+    assert "is shared by ranks 0-2, which together used 13.0 MiB of its 1.00 GiB" in text
+    assert f"Rank 1 first used it at load_checkpoint (rank_script.c:{line})" in text
 
 
 @needs_hooks
@@ -345,5 +354,7 @@ def test_ranks_that_each_call_their_own_card_0_do_not_pile(tmp_path):
     together(tmp_path, [(on_standin(tmp_path, r, r), scripts[r]) for r in (0, 1)])
     text = words_of(summary(tmp_path, trace="."))
     assert "shared by" not in text
-    assert "rank 1: 64.0 MiB more of cuda:N" in text
-    assert re.search(r"The fullest of 2 GPUs is \S+ \(cuda:0\), where rank 1 held 66.0 MiB", text)
+    assert re.search(
+        r"Rank 1 needed the most memory: 64.0 MiB more .*, in GPU memory \(cuda:N\)", text
+    )
+    assert re.search(r"The fullest of 2 GPUs is \S+ \(cuda:0\), where rank 1 used 66.0 MiB", text)

@@ -128,7 +128,7 @@ def test_small_blocks_are_estimated_and_marked(tmp_path):
             assert abs(found.get(line, 0) - value) < tolerance * total
     assert host["sites"][0]["estimated"]
     assert "estimated" not in host["by"]["range"][0]
-    assert "small blocks are sampled" in summary(tmp_path)
+    assert "~ marks an estimate from a sample" in summary(tmp_path)
 
     record(tmp_path, script, MEMTRACE_STACKS="all")
     assert column(host_of(tmp_path)["sites"], "bytes") == expected.column("bytes")
@@ -138,7 +138,7 @@ def test_without_stacks_one_row_holds_all(tmp_path):
     record(tmp_path, [("m", 0, 0, 5000)], MEMTRACE_STACKS="none")
     (row,) = host_of(tmp_path)["sites"]
     assert [row[name] for name in ("function", "file", "line", "library")] == [None] * 4
-    assert "at its peak" not in summary(tmp_path)
+    assert "at the peak" not in summary(tmp_path)
     assert "MEMTRACE_STACKS=none" in run_report(tmp_path, "--by", "line", "trace.zst").stdout
 
 
@@ -156,6 +156,10 @@ def test_the_summary_looks_through_a_wrapper(tmp_path):
     first = row_of(text, "9.00 MiB")
     assert f"90%  wrapper (scripted_sites.c:{LINES['site 2']})" in first
     assert "calloc(1, size)" in first
-    assert f"via make (scripted_sites.c:{LINES['call of site 2']})" in row_of(text, "5.00 MiB")
-    assert f"via make (scripted_sites.c:{LINES['call of site 3']})" in row_of(text, "4.00 MiB")
+    assert f"called from make (scripted_sites.c:{LINES['call of site 2']})" in row_of(
+        text, "5.00 MiB"
+    )
+    assert f"called from make (scripted_sites.c:{LINES['call of site 3']})" in row_of(
+        text, "4.00 MiB"
+    )
     assert f"make (scripted_sites.c:{LINES['site 0']})" in row_of(text, "1.00 MiB")

@@ -120,7 +120,7 @@ def test_detected_steps_cover_what_the_ring_kept(tmp_path):
     assert process["step_source"] == "detected"
     assert 100 < process["step_count"] == len(listed) < steps
     assert {step["allocations"]["count"] for step in listed[1:]} == {BLOCKS}
-    assert "in what was kept" in run_report(tmp_path, "trace.zst").stdout
+    assert "in the part that the trace kept" in run_report(tmp_path, "trace.zst").stdout
 
 
 @pytest.mark.parametrize("calls", [300, 5000])
@@ -183,7 +183,7 @@ def test_a_function_begins_steps(tmp_path):
     counts = [step["allocations"]["count"] for step in steps_of(process)]
     assert counts == [BLOCKS + 1, BLOCKS + 1, BLOCKS]
     summary = run_report(tmp_path, "--step-at", "train_step", "trace.zst").stdout
-    assert "3 steps at train_step" in summary
+    assert "3 steps beginning at train_step" in summary
 
 
 def test_calls_with_nothing_between_them_are_told_apart(tmp_path):

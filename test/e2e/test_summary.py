@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from harness import REPORT, program, run
-from views import columns, row_of, summary
+from views import columns, row_of, summary, words_of
 
 MIB = 1 << 20
 SCRIPTED = program("scripted_calls")
@@ -22,12 +22,13 @@ def summarise(folder, *script, status=0):
 
 def test_the_verdict_comes_first(tmp_path):
     text = summarise(tmp_path, "keep", 3 * MIB, "step", "train", "step", "eval", "brief", MIB)
-    assert text.splitlines()[3:5] == [
-        "It exited normally.",
-        "host peaked at 4.00 MiB in step 1: 75% persistent, 25% temporary.",
-    ]
-    assert re.split(r"  +", row_of(text, "host  ").strip()) == [
-        *("host", "4.00 MiB", "1", "1.00 MiB", "3.00 MiB", "0 B", "3.00 MiB", "<1")
+    assert text.splitlines()[3] == "It exited normally."
+    assert words_of(text.split("\n\n")[1]) == (
+        "It exited normally. Heap memory (host) peaked at 4.00 MiB in step 1. Of that, 1.00 MiB "
+        "was temporary (freed within its step) and 3.00 MiB was persistent (kept beyond its step)."
+    )
+    assert re.split(r"  +", row_of(text, "heap memory (host)").strip()) == [
+        *("heap memory (host)", "4.00 MiB", "1", "3.00 MiB", "ordinary RAM allocations (malloc)")
     ]
     assert "(1 train, 1 eval)" in text
     assert "guess" not in text
@@ -37,31 +38,38 @@ def test_a_killed_run(tmp_path):
     script = ["steps", 3, "keep", 8 * MIB, "signal", int(signal.SIGKILL)]
     text = summarise(tmp_path, *script, status=-signal.SIGKILL)
     assert "! It was killed in step 2" in text
-    assert "host peaked at 8.00 MiB in step 2: <1% persistent, >99% undecided." in text
+    assert (
+        "peaked at 8.00 MiB in step 2. Of that, 64 B was persistent (kept beyond its step) and "
+        "8.00 MiB was allocated too near the end to know its lifetime."
+    ) in words_of(text)
 
 
 def test_a_refusal_and_the_exit_after_it(tmp_path):
     text = summarise(tmp_path, "keep", MIB, "step", "a", "keep", 1 << 62, "exit", 1, status=1)
     assert "! It exited with status 1 in step 0." in text
-    assert "! host refused 4.00 EiB in step 0, with 1.00 MiB live." in text
+    assert (
+        "! An allocation of 4.00 EiB failed in step 0, with 1.00 MiB of heap memory (host)" in text
+    )
+    assert "Try checking the shapes that led to such a large allocation" in text
 
 
 def test_a_guess_is_labelled_and_says_how_to_be_exact(tmp_path):
     text = summarise(tmp_path, "keep", MIB, "churn", 1000)
-    assert row_of(text, "host peaked").endswith("(a guess).")
+    assert "was persistent (in use for half the run or more)" in words_of(text)
+    assert "No training steps were found, so lifetimes are a guess." in text
     assert "memtrace.step()" in text
     assert "memtrace_step_begin()" in text
 
 
 def test_a_run_without_blocks(tmp_path):
-    assert "host held no memory." in summarise(tmp_path)
+    assert "Nothing was allocated in heap memory (host)." in summarise(tmp_path)
 
 
 def test_a_launcher_does_not_lead(tmp_path):
     script = f"env {shlex.quote(str(SCRIPTED))} keep {8 * MIB}; exit 7"
     run(["sh", "-c", script], tmp_path, status=7)
     text = summary(tmp_path)
-    assert "host peaked at 8.00 MiB" in text
+    assert "Heap memory (host) peaked at 8.00 MiB" in text
     assert "started by sh" in text
     assert "It exited normally. sh exited with status 7." in text
 
@@ -69,13 +77,13 @@ def test_a_launcher_does_not_lead(tmp_path):
 def test_many_processes_spaces_and_steps_fold(tmp_path):
     pools = [word for i in range(50) for word in ("pool", f"p{i}")]
     text = summarise(tmp_path, *pools, "children", 200, "steps", 5000)
-    assert re.search(r"200 x scripted_calls workers +4.00 KiB of host at most", text)
-    more = int(re.search(r"and (\d+) more spaces", text)[1])
-    assert more + text.count("  pool:p") == 50
+    assert re.search(r"200 x scripted_calls workers +4.00 KiB of heap memory at most", text)
+    more = int(re.search(r"and (\d+) more \(see --space\)", text)[1])
+    assert more + text.count("  pool memory (pool:p") == 50
 
 
 def test_a_leak_shows_as_a_rising_floor(tmp_path):
-    _, line, extent = row_of(summarise(tmp_path, "steps", 1025), "floor").split(maxsplit=2)
+    _, line, extent = row_of(summarise(tmp_path, "steps", 1025), "lowest").split(maxsplit=2)
     assert list(line) == sorted(line)
     assert set(line) == set(BARS[1:])
     assert extent == "0 B to 64.0 KiB"
@@ -83,7 +91,7 @@ def test_a_leak_shows_as_a_rising_floor(tmp_path):
 
 def test_one_spike_among_many_steps_shows(tmp_path):
     text = summarise(tmp_path, "steps", 1000, "brief", 50 * MIB, "steps", 3000)
-    line = row_of(text, "peak ").split()[1]
+    line = row_of(text, "highest ").split()[1]
     assert line.replace("▁", "") == "█"
     assert line.index("█") == pytest.approx(len(line) / 4, abs=1)
 
@@ -100,9 +108,9 @@ def test_the_curves_are_drawn_on_a_log_axis(tmp_path):
 
     assert rows[axis].split()[1:] == ["16", "256", "4K", "64K", "1M"] * 3
     for title, shares in [
-        ("all: 4 blocks", [1 / 4, 3 / 4, 3 / 4, 3 / 4, 1]),
-        ("temporary: 3 blocks", [0, 2 / 3, 2 / 3, 2 / 3, 1]),
-        ("persistent: 1 block", [1, 1, 1, 1, 1]),
+        ("4 in all", [1 / 4, 3 / 4, 3 / 4, 3 / 4, 1]),
+        ("3 temporary", [0, 2 / 3, 2 / 3, 2 / 3, 1]),
+        ("1 persistent", [1, 1, 1, 1, 1]),
     ]:
         start = rows[top - 1].index(title)
         assert [share(start + 7 * tick) for tick in range(5)] == pytest.approx(shares, abs=0.02)
@@ -111,8 +119,8 @@ def test_the_curves_are_drawn_on_a_log_axis(tmp_path):
 def test_a_scope_is_stated(tmp_path):
     run([SCRIPTED, "steps", 9], tmp_path)
     text = summary(tmp_path, "--min-size", "1k", "--steps", "2:5")
-    assert "Only blocks of 1.00 KiB or more made in steps 2 to 4 are counted" in text
-    assert "all: 3 blocks" in text
+    assert "Only allocations of 1.00 KiB or more made in steps 2 to 4 are counted" in text
+    assert "3 in all" in text
 
 
 def test_hostile_text_stays_text(tmp_path):
@@ -120,7 +128,8 @@ def test_hostile_text_stays_text(tmp_path):
     text = summarise(tmp_path, "step", name, "step", name, "pool", name, "pool", "学" * 80)
     assert "\\x1b]0;x\\x07\\r\\n\\xff" in text
     assert "pool:\\x1b]0;x" in text
-    table = [row_of(text, start) for start in ("space", "host  ", "pool:学学学学学学...  ")]
+    starts = "Kind of memory", "heap memory (host)  ", "pool memory (pool:学学学学学学...)  "
+    table = [row_of(text, start) for start in starts]
     assert len(set(map(columns, table))) == 1
     assert summary(tmp_path, locale="C").isascii()
 

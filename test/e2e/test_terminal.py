@@ -67,9 +67,9 @@ def test_every_view_fits_the_width(folder, options):
 def test_a_narrow_summary_keeps_its_sentences(folder):
     wide = run_report(folder, "trace.zst").stdout
     narrow = on_terminal(folder, [], 60, NO_COLOR=1)
-    finding = re.search(r"^! host grows.*?\.$", wide, re.MULTILINE | re.DOTALL)[0]
+    finding = re.search(r"^! Heap memory \(host\) grew.*?\.$", wide, re.MULTILINE | re.DOTALL)[0]
     assert words_of(finding)[:50] in words_of(narrow)
-    assert "freeing them before the step ends." in words_of(narrow)
+    assert "freeing that memory before the step ends." in words_of(narrow)
     assert (
         run_report(folder, "trace.zst", env={"COLUMNS": 60, "LC_ALL": "C.UTF-8"}).stdout == narrow
     )
@@ -79,7 +79,7 @@ def test_colour_is_for_terminals_that_want_it(folder):
     plain = run_report(folder, "trace.zst", env={"TERM": "xterm", "LC_ALL": "C.UTF-8"}).stdout
     coloured = on_terminal(folder, [], 120)
     assert "\x1b" not in plain
-    assert "\x1b[1;31m! host grows" in coloured
+    assert "\x1b[1;31m! Heap memory (host) grew" in coloured
     assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == plain
     assert on_terminal(folder, [], 120, NO_COLOR=1) == plain
     assert on_terminal(folder, [], 120, TERM="dumb") == plain

@@ -30,7 +30,7 @@ except RuntimeError:
     run([torch_python, "-c", script], tmp_path)
     ours = figures(spaces_of(report(tmp_path))["torch:cpu"])
     assert (ours["failures"], ours["bytes"]) == ([HUGE], 1234)
-    assert "refusals in all" not in run_report(tmp_path, "trace.zst").stdout
+    assert "In all," not in run_report(tmp_path, "trace.zst").stdout
 
 
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
@@ -153,7 +153,7 @@ def test_rocm_tensors_are_in_torch_cuda(tmp_path):
     }
     assert result["warnings"] == []
     summary = run_report(tmp_path, "trace.zst").stdout
-    assert "torch:cuda:1 peaked at 4.00 MiB" in summary
+    assert "GPU 1 tensors (torch:cuda:1) peaked at 4.00 MiB" in summary
     assert "CUDA" not in summary
 
 

@@ -93,7 +93,7 @@ def test_evaluation_is_listed_and_a_teacher_is_not(runs, folder):
     assert len(set(blocks_by_step(process)[1:])) == 1
     assert runs["transformer-adam-data-teacher"][1]["evaluations"] == []
 
-    summary = run_report(folder, "--pid", told["pid"], "trace.zst").stdout
+    summary = " ".join(run_report(folder, "--pid", told["pid"], "trace.zst").stdout.split())
     assert "6 optimizer steps and 3 evaluations" in summary
     assert f"{told['parameters'] / 1024:.1f} KiB parameters" in summary
 

@@ -427,7 +427,7 @@ static void a_step_that_damage_cuts_counts_only_what_was_seen(void **state)
     assert_tally(figures_of(model, HOST_SPACE, 0).persistent, 0, 0);
 
     char *text = summary_of(model);
-    assert_non_null(strstr(text, "from 0 to 3 (2 train), without 2 lost"));
+    assert_non_null(strstr(text, "from step 0 to 3; the trace lacks 2 steps"));
     free(text);
     model_free(model);
 }

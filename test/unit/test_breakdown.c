@@ -65,8 +65,16 @@ static const struct failure *failure_of(const struct model *model, const char *s
 /* `unsaid` must be missing from the summary. Frees the model. */
 static void check_words(struct model *model, const char *said, const char *unsaid)
 {
-    char *text = summary_of(model);
+    char *text = summary_of(model), *end = text;
 
+    /* A sentence may break anywhere, so each run of white space becomes one space. */
+    for (const char *at = text; *at; at++) {
+        if (!strchr(" \n", *at))
+            *end++ = *at;
+        else if (end > text && end[-1] != ' ')
+            *end++ = ' ';
+    }
+    *end = '\0';
     if (!strstr(text, said) || strstr(text, unsaid))
         fail_msg("expected '%s' and no '%s' in:\n%s", said, unsaid, text);
     free(text);
@@ -85,7 +93,7 @@ static void a_new_segment_is_the_pools_at_the_peak_that_it_sets(void **state)
     struct model *model = job_finish(job);
     assert_breakdown(first_device(model)->at_peak, 60, 40, 7);
     assert_int_equal(first_device(model)->capacity_bytes, 1000 * MIB);
-    check_words(model, "cuda:0 at its peak", "the pool's peak");
+    check_words(model, "GPU 0 at its peak", "the tensor peak");
 }
 
 static void the_two_peaks_have_their_own_breakdowns(void **state)
@@ -101,7 +109,7 @@ static void the_two_peaks_have_their_own_breakdowns(void **state)
     struct model *model = job_finish(job);
     assert_breakdown(first_device(model)->at_pool_peak, 90, 10, 0);
     assert_breakdown(first_device(model)->at_peak, 10, 90, 50);
-    check_words(model, "cuda:0 at the pool's peak", "refusal");
+    check_words(model, "GPU 0 at the tensor peak", "fail");
 }
 
 static void a_pool_inside_a_pool_is_counted_once(void **state)
@@ -163,7 +171,7 @@ static void one_error_of_pytorchs_is_one_event(void **state)
     assert_int_equal(failure->shortage.free_bytes, 30 * MIB);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_PASSED_ON);
     assert_int_equal(unrecovered_count(space_of(model, DEVICE)), 0);
-    check_words(model, "expandable_segments:True", "in all");
+    check_words(model, "expandable_segments:True", "In all,");
 }
 
 static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
@@ -187,7 +195,8 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
     assert_int_equal(failure_of(model, POOL, 0)->shortage.free_bytes, 45 * MIB);
     assert_breakdown(first_device(model)->at_peak, 20, 0, 0);
     assert_int_equal(first_device(model)->at_peak.unmapped_bytes, 40 * MIB);
-    check_words(model, "The device was full: 45.0 MiB of its 65.0 MiB was free", "fragmentation");
+    check_words(model, "The GPU did not have room: 45.0 MiB of its 65.0 MiB was free",
+                "fragmentation");
 }
 
 static void a_failure_that_the_pool_recovers_from_is_no_error(void **state)
@@ -206,7 +215,7 @@ static void a_failure_that_the_pool_recovers_from_is_no_error(void **state)
 
         struct model *model = job_finish(job);
         assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_RECOVERED);
-        check_words(model, "1 request to the driver was met only on another try", "!");
+        check_words(model, "1 allocation failed at first, and succeeded on a retry", "!");
     }
 }
 
@@ -224,7 +233,7 @@ static void another_librarys_failure_stands(void **state)
     struct model *model = job_finish(job);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_FAILED);
     assert_int_equal(failure_of(model, DEVICE, 0)->cause, CAUSE_KEPT_BY_POOL);
-    check_words(model, "2 refusals in all", "fragmentation");
+    check_words(model, "In all, 2 allocations failed", "fragmentation");
 }
 
 static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **state)
@@ -240,7 +249,7 @@ static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **sta
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REPEATED);
     assert_int_equal(failure_of(model, DEVICE, 1)->outcome, OUTCOME_FAILED);
     assert_int_equal(failure_of(model, DEVICE, 1)->shortage.elsewhere_bytes, 4 * MIB);
-    check_words(model, "That is 90% of the device's 100 MiB.", "in all");
+    check_words(model, "which is 90% of the GPU's 100 MiB.", "In all,");
 }
 
 static void each_cause_has_its_words(void **state)
@@ -254,12 +263,13 @@ static void each_cause_has_its_words(void **state)
         const char *words;
     } cases[] = {
         {1100, 50, 400, CAUSE_FULL_DEVICE, "a smaller batch"},
-        {1100, 50, 1200, CAUSE_FULL_DEVICE, "more than all its 1.07 GiB"},
-        {1100, 50, 250, CAUSE_FRAGMENTATION, "300 MiB was free, and its largest gap was 200 MiB"},
-        {1100, 50, 340, CAUSE_FRAGMENTATION, "had another 50.0 MiB"},
-        {1100, 50, 150, CAUSE_FRAGMENTATION, "for another stream"},
-        {8000, 50, 400, CAUSE_HELD_ELSEWHERE, "held 6.79 GiB of its 7.81 GiB"},
-        {8000, 7000, 400, CAUSE_UNKNOWN, "The driver had room"},
+        {1100, 50, 1200, CAUSE_FULL_DEVICE, "larger than its whole 1.07 GiB"},
+        {1100, 50, 250, CAUSE_FRAGMENTATION,
+         "300 MiB unused, and its largest free piece was 200 MiB"},
+        {1100, 50, 340, CAUSE_FRAGMENTATION, "Another 50.0 MiB was free on the GPU"},
+        {1100, 50, 150, CAUSE_FRAGMENTATION, "for another CUDA stream"},
+        {8000, 50, 400, CAUSE_HELD_ELSEWHERE, "used 6.79 GiB of its 7.81 GiB"},
+        {8000, 7000, 400, CAUSE_UNKNOWN, "The GPU had enough room"},
         {8000, 0, 400, CAUSE_FULL_POOL, "set_per_process_memory_fraction"},
         {1050, 0, 400, CAUSE_FULL_DEVICE, "it has 1.03 GiB in all"},
     };
@@ -289,7 +299,7 @@ static void a_little_cached_memory_in_a_full_device_is_no_fragmentation(void **s
     make(job, POOL, 10, 980);
     fail_in_driver(job, 20, 1);
     job_fail(job, POOL, 12 * MIB);
-    check_words(job_finish(job), "The device was full", "fragmentation");
+    check_words(job_finish(job), "The GPU did not have room", "fragmentation");
 }
 
 /* Where the kept part begins, the pool has a segment in use and two empty ones. */
@@ -333,7 +343,7 @@ static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **sta
     assert_true(failure_of(model, DEVICE, 0)->shortage.breakdown.split_is_guessed);
     assert_breakdown(failure_of(model, POOL, 0)->shortage.breakdown, 60, 70, 7);
     assert_false(failure_of(model, POOL, 0)->shortage.breakdown.split_is_guessed);
-    check_words(model, "its kept peak", "~");
+    check_words(model, "its peak*", "~");
 }
 
 static void after_a_wrap_a_declared_pools_cached_memory_is_a_guess(void **state)
@@ -394,7 +404,7 @@ static void each_rank_of_a_job_gets_a_row(void **state)
         make(job, phrase_format("cuda:%d", rank).text, 0, 100);
         make(job, phrase_format("torch:cuda:%d", rank).text, 0, 90 - rank);
     }
-    check_words(job_finish(job), "cuda:7 at its peak, rank 7", "more devices");
+    check_words(job_finish(job), "GPU 7 at its peak, rank 7", "more GPUs");
 }
 
 /* Walking the blocks at each failure would take 10^10 steps. */

@@ -79,8 +79,8 @@ static void blocks_overlap_on_the_gpu_that_do_not_on_the_host(void **state)
     assert_int_equal(figures_of(model, "host", 1).begin_bytes, 5);
 
     char *text = summary_of(model);
-    assert_non_null(strstr(text, "ran 100 us behind the host at the median, and 300 us at most"));
-    assert_non_null(strstr(text, "on the GPU's clock"));
+    assert_non_null(strstr(text, "typically ran 100 us behind the CPU, and 300 us at most"));
+    assert_non_null(strstr(text, "timed by the GPU's clock"));
     free(text);
     model_free(model);
 }

@@ -158,11 +158,11 @@ static void the_summary_tells_what_is_not_plain_memory(void **state)
 
     struct model *model = job_finish(job);
     char *text = summary_of(model);
-    assert_non_null(strstr(text, "cuda:0 peaked at an estimated 2.00 KiB"));
+    assert_non_null(strstr(text, "GPU 0 memory (cuda:0) peaked at an estimated 2.00 KiB"));
     assert_non_null(strstr(text, " ~2.00 KiB"));
     assert_null(strstr(text, "~4.00 KiB"));
-    assert_non_null(strstr(text, "Registered pinned blocks lie inside other spaces"));
-    assert_non_null(strstr(text, "mmap and shm are address"));
+    assert_non_null(strstr(text, "Do not add the rows up: memory that was pinned later"));
+    assert_non_null(strstr(text, "address space; not all of it is RAM"));
     assert_non_null(strstr(text, "Note: The arrays\\x1b cannot be seen."));
     free(text);
     model_free(model);

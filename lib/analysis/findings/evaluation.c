@@ -30,9 +30,9 @@ static uint64_t evaluation_peak(const struct evidence *evidence)
 static const char *advice_for(const struct space_model *space)
 {
     if (space->kind == SPACE_FRAMEWORK_POOL)
-        return "turning gradients off there (torch.no_grad()), a smaller batch, or reducing each "
-               "batch's outputs before keeping them";
-    return "a smaller batch there, or reducing each batch's outputs before keeping them";
+        return "evaluating under torch.no_grad(), a smaller evaluation batch, or keeping each "
+               "batch's metrics instead of its outputs";
+    return "a smaller evaluation batch, or keeping each batch's metrics instead of its outputs";
 }
 
 void find_costly_evaluation(const struct evidence *evidence)
@@ -53,10 +53,10 @@ void find_costly_evaluation(const struct evidence *evidence)
         .space = evidence->space->name,
         .site = holdings_gainer(evidence->holdings, evidence->context, MARK_BEGIN,
                                 MARK_EVALUATION_PEAK, extra),
-        .what = phrase_format("%s needs %s in evaluation, and only %s in training",
-                              space_name(evidence).text, show_bytes(peak).text,
+        .what = phrase_format("%s peaked at %s in evaluation, but at only %s in training",
+                              capitalised(space_name(evidence)).text, show_bytes(peak).text,
                               show_bytes(trained).text),
-        .blame = "most of what it adds was made at",
+        .blame = "most of the extra memory was allocated at",
         .next = advice_for(evidence->space),
         .figures = {{"bytes", extra}, {"peak_bytes", peak}, {"usual_peak_bytes", trained}},
     };

@@ -7,6 +7,7 @@
 #include "base/amounts.h"
 #include "base/units.h"
 #include "model/findings.h"
+#include "text/phrases.h"
 
 struct evidence {
     const struct process_context *context;

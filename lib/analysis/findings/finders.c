@@ -59,5 +59,6 @@ struct phrase space_name(const struct evidence *evidence)
 {
     const char *name = evidence->space->name;
 
-    return phrase_format("%.*s%s", NAME_BYTES, name, strlen(name) > NAME_BYTES ? "..." : "");
+    return phrase_format("%s (%.*s%s)", space_label(name).text, NAME_BYTES, name,
+                         strlen(name) > NAME_BYTES ? "..." : "");
 }

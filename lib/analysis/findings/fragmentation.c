@@ -11,7 +11,7 @@ static struct finding finding_on(const struct evidence *evidence, const struct b
         .kind = "fragmentation",
         .space = evidence->space->name,
         .site = pins_site(evidence->pins, evidence->context),
-        .blame = "the blocks that pin most of it were made at",
+        .blame = "the free memory is broken up by allocations from",
         .next = advice_on_fragmentation(evidence->process, evidence->space->device, breakdown),
         .figures = {{"bytes", breakdown->cached_bytes}},
     };
@@ -26,13 +26,14 @@ static void find_at_failure(const struct evidence *evidence, const struct failur
     const struct breakdown *breakdown = &failure->shortage.breakdown;
     struct finding finding = finding_on(evidence, breakdown);
     struct phrase gap =
-        phrase_format(" in gaps of at most %s", show_bytes(breakdown->largest_gap_bytes).text);
+        phrase_format(", in pieces of at most %s", show_bytes(breakdown->largest_gap_bytes).text);
 
     finding.is_refusal = true;
-    finding.what =
-        phrase_format("%s is fragmented: it refused %s with %s free%s", space_name(evidence).text,
-                      show_bytes(failure->bytes).text, show_bytes(breakdown->cached_bytes).text,
-                      is_known(breakdown->largest_gap_bytes) ? gap.text : "");
+    finding.what = phrase_format("Fragmentation in %s: an allocation of %s failed although the "
+                                 "allocator's cache had %s unused%s",
+                                 space_name(evidence).text, show_bytes(failure->bytes).text,
+                                 show_bytes(breakdown->cached_bytes).text,
+                                 is_known(breakdown->largest_gap_bytes) ? gap.text : "");
     finding_add_figure(&finding, "request_bytes", failure->bytes);
     finding_add(evidence->process, &finding);
 }
@@ -64,11 +65,12 @@ void find_fragmentation(const struct evidence *evidence)
     } else if (!failure && wastes_half(pool, device)) {
         const struct breakdown *breakdown = &device->at_peak;
         struct finding finding = finding_on(evidence, breakdown);
-        finding.what = phrase_format(
-            "%s is fragmented: it took %s from the device, and never used more than %s at once",
-            space_name(evidence).text,
-            show_bytes(breakdown->tensor_bytes + breakdown->cached_bytes).text,
-            show_bytes(device->at_pool_peak.tensor_bytes).text);
+        finding.what =
+            phrase_format("Fragmentation in %s: the allocator reserved %s of the GPU, although no "
+                          "more than %s was ever in use",
+                          space_name(evidence).text,
+                          show_bytes(breakdown->tensor_bytes + breakdown->cached_bytes).text,
+                          show_bytes(device->at_pool_peak.tensor_bytes).text);
         finding_add(evidence->process, &finding);
     }
 }

@@ -164,23 +164,23 @@ static bool has_framework(const struct process_model *process)
 /* A detected loop may be one that loads data. */
 #define ADVICE(is_guess, text)                                                                     \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses): literals are joined */                          \
-    ((is_guess) ? text ", unless this loop is meant to collect them" : (text))
+    ((is_guess) ? text ", unless this loop is meant to collect data" : (text))
 
 static const char *advice_for(const struct evidence *evidence, const struct site *site)
 {
     bool is_guess = evidence->process->stepping.source == STEPS_DETECTED;
 
     if (!site_is_known(site))
-        return "a run with MEMTRACE_STACKS=all, which names the line";
+        return "running again with MEMTRACE_STACKS=all, so that the report can name the line";
     if (site->library)
-        return ADVICE(is_guess, "freeing them before the step ends");
+        return ADVICE(is_guess, "freeing that memory before the step ends");
     if (evidence->space->kind == SPACE_FRAMEWORK_POOL)
-        return ADVICE(is_guess, "finding the list or sum that keeps them, and keeping a number "
-                                "(.item()) instead");
+        return ADVICE(is_guess, "finding the list or sum that keeps these tensors, and storing a "
+                                "number (.item()) instead");
     if (has_framework(evidence->process))
-        return ADVICE(is_guess, "finding the list, dict or sum that keeps them; a loss that is "
-                                "kept holds its graph");
-    return ADVICE(is_guess, "finding the list, dict or cache that keeps them, and bounding it");
+        return ADVICE(is_guess, "finding the list, dict or sum that keeps it; a loss that is "
+                                "stored without .item() keeps its whole graph");
+    return ADVICE(is_guess, "finding the list, dict or cache that keeps it, and limiting its size");
 }
 
 static struct site site_of_gain(const struct evidence *evidence, bool has_flight_recorder)
@@ -214,10 +214,11 @@ void find_growth(const struct evidence *evidence)
         .space = evidence->space->name,
         .site = dropped.bytes_per_step ? site_of_survivors(evidence, climb.bytes)
                                        : site_of_gain(evidence, has_flight_recorder),
-        .what = phrase_format("%s grows by %s each step, %s %s", space_name(evidence).text,
+        .what = phrase_format("%s grew by %s per step, %s %s, which looks like a leak",
+                              capitalised(space_name(evidence)).text,
                               show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text,
                               climb.is_whole ? "so far" : span.text),
-        .blame = "the kept blocks were made at",
+        .blame = "the memory was allocated at",
         .figures = {{RATE, climb.bytes_per_step}, {"bytes", climb.bytes}, {"steps", climb.steps}},
     };
     finding.next = advice_for(evidence, &finding.site);
@@ -227,7 +228,7 @@ void find_growth(const struct evidence *evidence)
 
 struct room_left {
     uint64_t bytes, limit_bytes; /* either may be UNKNOWN_BYTES */
-    const char *owner;
+    const char *limit_name;
     bool is_throttled; /* the job is slowed down there, and not killed */
 };
 
@@ -239,7 +240,7 @@ static struct room_left room_on(const struct device_model *device)
         breakdown->tensor_bytes + (is_known(breakdown->other_bytes) ? breakdown->other_bytes : 0);
 
     return (struct room_left){excess_of(device->capacity_bytes, used), device->capacity_bytes,
-                              "device", false};
+                              "the GPU's memory", false};
 }
 
 static struct room_left room_for(const struct model *model, const struct process_model *process,
@@ -255,7 +256,8 @@ static struct room_left room_for(const struct model *model, const struct process
     if (!job || kind_of_space(name) == SPACE_MANAGED)
         return (struct room_left){UNKNOWN_BYTES, UNKNOWN_BYTES, NULL, false};
     return (struct room_left){job->headroom_bytes, resident_limit(job),
-                              is_known(job->cgroup_limit_bytes) ? "cgroup" : "machine",
+                              is_known(job->cgroup_limit_bytes) ? "the job's memory limit"
+                                                                : "the machine's RAM",
                               job->is_throttled};
 }
 
@@ -269,15 +271,17 @@ static void add_steps_left(struct finding *finding, struct room_left room)
     if (steps >= FAR_OFF_STEPS)
         return;
     if (room.is_throttled && !room.bytes)
-        finding->what = phrase_format("%s, and has filled the %s's %s", finding->what.text,
-                                      room.owner, show_bytes(room.limit_bytes).text);
+        finding->what = phrase_format("%s. It has already reached %s (%s)", finding->what.text,
+                                      room.limit_name, show_bytes(room.limit_bytes).text);
     else
-        finding->what = phrase_format("%s, and fills the %s's %s within %s", finding->what.text,
-                                      room.owner, show_bytes(room.limit_bytes).text,
-                                      show_amount(steps + 1, "more step", "more steps").text);
+        finding->what =
+            phrase_format("%s. At this rate it will fill %s (%s) within %s", finding->what.text,
+                          room.limit_name, show_bytes(room.limit_bytes).text,
+                          show_amount(steps + 1, "more step", "more steps").text);
     if (room.is_throttled)
-        finding->what = phrase_format("%s, above which the job is slowed down (memory.high)",
-                                      finding->what.text);
+        finding->what = phrase_format(
+            "%s. Above that limit (the cgroup's memory.high), the system slows the job down",
+            finding->what.text);
 }
 
 /* A job that has met its limit has no steps left to count. */

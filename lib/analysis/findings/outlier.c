@@ -61,18 +61,21 @@ void find_outlier(const struct evidence *evidence)
         (worst->peak_bytes - usual) / 2 < found_in_pools(evidence, KIND, "bytes"))
         return;
 
-    struct phrase others = phrase_format(
-        " (%s out too)", show_amount(count - 1, "other step stands", "other steps stand").text);
+    struct phrase others =
+        phrase_format(". %s did too", show_amount(count - 1, "other step", "other steps").text);
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
         .site = holdings_gainer(evidence->holdings, evidence->context, MARK_ORDINARY_PEAK,
                                 MARK_HIGHEST_PEAK, worst->peak_bytes - usual),
-        .what = phrase_format("%s needs %s in step %" PRIu32 ", against %s in a usual step%s",
-                              space_name(evidence).text, show_bytes(worst->peak_bytes).text,
-                              worst->index, show_bytes(usual).text, count > 1 ? others.text : ""),
-        .blame = "the blocks that grew most were made at",
-        .next = "looking at that step's batch, and capping the size of a sample",
+        .what = phrase_format(
+            "Step %" PRIu32
+            " needed far more than usual: %s of %s, where a typical step needs %s%s",
+            worst->index, show_bytes(worst->peak_bytes).text, space_name(evidence).text,
+            show_bytes(usual).text, count > 1 ? others.text : ""),
+        .blame = "most of the extra memory was allocated at",
+        .next = "finding what differs in that step: if it is a very long sample, limit the length; "
+                "if an evaluation runs there, keep fewer of its outputs",
         .figures = {{"bytes", worst->peak_bytes - usual},
                     {"step", worst->index},
                     {"peak_bytes", worst->peak_bytes},

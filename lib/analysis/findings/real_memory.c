@@ -27,12 +27,12 @@ void find_copied_pages(const struct evidence *evidence)
         &(struct finding){
             .kind = "copied_pages",
             .space = SPACE,
-            .what = phrase_format("a forked worker copied %s of the pages that it inherited "
-                                  "(copy-on-write); in Python even reading an object "
-                                  "writes to its page",
-                                  show_bytes(resident->copied_bytes).text),
-            .next = "holding the data in one NumPy array or tensor instead of a list or "
-                    "dict, or fewer workers",
+            .what = phrase_format(
+                "A forked worker made its own copy of %s of its parent's memory. In Python, merely "
+                "reading an object that came from the parent copies it (copy-on-write)",
+                show_bytes(resident->copied_bytes).text),
+            .next = "keeping the dataset in one NumPy array or tensor instead of a list or dict, "
+                    "or using fewer workers",
             .figures = {{"bytes", resident->copied_bytes},
                         {"inherited_bytes", resident->inherited_bytes}},
         });
@@ -73,12 +73,13 @@ void find_kept_memory(const struct evidence *evidence)
         &(struct finding){
             .kind = "allocator_kept",
             .space = SPACE,
-            .what = phrase_format(
-                "RSS was %s while host held %s: the allocator kept %s that was already freed",
-                show_bytes(split->total_bytes).text, show_bytes(split->host_bytes).text,
-                show_bytes(split->kept_bytes).text),
-            .next = "glibc's malloc_trim(0) after the frees, or "
-                    "MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2",
+            .what = phrase_format("RAM use was %s although only %s of heap memory was in use: %s "
+                                  "had been freed but not returned to the system",
+                                  show_bytes(split->total_bytes).text,
+                                  show_bytes(split->host_bytes).text,
+                                  show_bytes(split->kept_bytes).text),
+            .next = "setting MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2, or calling "
+                    "malloc_trim(0) after freeing (in Python, ctypes.CDLL(None).malloc_trim(0))",
             .figures = {{"bytes", split->kept_bytes},
                         {"rss_bytes", split->total_bytes},
                         {"host_bytes", split->host_bytes},
@@ -126,16 +127,17 @@ void find_full_shm(struct model *model)
     uint64_t growth = excess_of(job->shm_peak_bytes, job->shm_start_bytes);
     if (left > job->shm_size_bytes / (has_unexplained_kill(model) ? 3 : 10) || growth <= left)
         return;
-    finding_add(process, &(struct finding){
-                             .kind = "shm_full",
-                             .space = SPACE,
-                             .what = phrase_format("/dev/shm reached %s of its %s, and a process "
-                                                   "that finds it full dies of a bus error",
-                                                   show_bytes(job->shm_peak_bytes).text,
-                                                   show_bytes(job->shm_size_bytes).text),
-                             .next = "a larger /dev/shm (docker run --shm-size), or fewer workers "
-                                     "and a lower prefetch_factor",
-                             .figures = {{"bytes", job->shm_peak_bytes},
-                                         {"limit_bytes", job->shm_size_bytes}},
-                         });
+    finding_add(
+        process,
+        &(struct finding){
+            .kind = "shm_full",
+            .space = SPACE,
+            .what = phrase_format(
+                "Shared memory in /dev/shm reached %s of the %s available. When it is full, "
+                "DataLoader workers and other processes that use it die of a bus error",
+                show_bytes(job->shm_peak_bytes).text, show_bytes(job->shm_size_bytes).text),
+            .next = "a larger /dev/shm (docker run --shm-size), or fewer workers and a lower "
+                    "prefetch_factor",
+            .figures = {{"bytes", job->shm_peak_bytes}, {"limit_bytes", job->shm_size_bytes}},
+        });
 }

@@ -19,17 +19,16 @@ void find_sawtooth(const struct evidence *evidence)
         .space = evidence->space->name,
         .site = holdings_gainer(evidence->holdings, evidence->context, MARK_AFTER_DROP,
                                 MARK_BEFORE_DROP, teeth.bytes),
-        .what =
-            phrase_format("%s piles up %s and frees it at once about every %s, which is no leak",
-                          space_name(evidence).text, show_bytes(teeth.bytes).text,
-                          show_amount(teeth.steps, "step", "steps").text),
-        .blame = "the blocks that wait were made at",
+        .what = phrase_format("%s repeatedly grew by %s over about %s and then dropped back. That "
+                              "is not a leak, but it raises the peak",
+                              capitalised(space_name(evidence)).text, show_bytes(teeth.bytes).text,
+                              show_amount(teeth.steps, "step", "steps").text),
+        .blame = "the memory that piles up was allocated at",
         .figures = {{"bytes", teeth.bytes}, {"period_steps", teeth.steps}, {"drops", teeth.drops}},
     };
-    finding.next =
-        finding.site.library
-            ? "freeing them in the step that made them"
-            : "breaking the reference cycle that holds them, or gc.collect() more often, "
-              "unless a list collects them on purpose";
+    finding.next = finding.site.library
+                       ? "freeing that memory in the step that allocated it"
+                       : "breaking the reference cycle that keeps those objects alive, or calling "
+                         "gc.collect() more often, unless you collect them on purpose";
     finding_add(evidence->process, &finding);
 }

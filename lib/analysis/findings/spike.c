@@ -16,9 +16,9 @@ static bool stands_out(uint64_t peak, struct spread later)
 static const char *advice_for(const struct space_model *space)
 {
     if (space->kind == SPACE_FRAMEWORK_POOL && space->device != NO_DEVICE)
-        return "turning off the search for kernels (cudnn.benchmark, TF_CUDNN_USE_AUTOTUNE=0), or "
-               "freeing set-up data sooner";
-    return "freeing set-up data before the first step, or doing that work in pieces";
+        return "turning off cuDNN's autotuning (cudnn.benchmark = False, or "
+               "TF_CUDNN_USE_AUTOTUNE=0), or freeing set-up data before the first step";
+    return "freeing set-up data before the first step, or doing that work in smaller pieces";
 }
 
 void find_first_step_spike(const struct evidence *evidence)
@@ -41,10 +41,11 @@ void find_first_step_spike(const struct evidence *evidence)
         .space = evidence->space->name,
         .site = holdings_gainer(evidence->holdings, evidence->context, MARK_HIGHEST_PEAK,
                                 MARK_FIRST_PEAK, extra),
-        .what = phrase_format("%s needs %s in the first step, and at most %s after it",
-                              space_name(evidence).text, show_bytes(first->peak_bytes).text,
-                              show_bytes(later.high).text),
-        .blame = "the extra blocks were made at",
+        .what = phrase_format(
+            "%s peaked at %s in the first step, but at no more than %s in later steps",
+            capitalised(space_name(evidence)).text, show_bytes(first->peak_bytes).text,
+            show_bytes(later.high).text),
+        .blame = "most of the extra memory was allocated at",
         .next = advice_for(evidence->space),
         .figures = {{"bytes", extra},
                     {"step", first->index},

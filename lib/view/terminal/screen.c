@@ -1,5 +1,6 @@
 #include "view/terminal/screen.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,13 +75,21 @@ static void push_last_row(struct screen *screen, int indent, const char *text)
     }
 }
 
-/* Breaks at a space, but never between a number and its unit. */
+/* Whether this space lies between a number and its unit, or between "GPU" and its number. */
+static bool joins_number(const char *text, size_t at)
+{
+    return isdigit((unsigned char)text[at - 1]) ||
+           (at >= 3 && strncmp(text + at - 3, "GPU", 3) == 0 &&
+            isdigit((unsigned char)text[at + 1]));
+}
+
+/* How many bytes go on the next row, which ends at a space where it can. */
 static size_t length_of_row(const char *text, int room)
 {
     size_t fitting = text_fitting(text, room);
 
     for (size_t end = fitting; end > fitting / 2; end--) {
-        if (text[end] == ' ' && (text[end - 1] < '0' || text[end - 1] > '9'))
+        if (text[end] == ' ' && !joins_number(text, end))
             return end;
     }
     return fitting;

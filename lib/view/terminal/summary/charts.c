@@ -8,7 +8,7 @@
 
 #define LEVELS 8 /* in one character cell */
 
-#define SPARK_START 9
+#define SPARK_START 11
 #define SPARK_RANGE_COLUMNS 31 /* beside the line */
 #define FEWEST_SPARK_COLUMNS 10
 #define MOST_COLUMNS_PER_STEP 4
@@ -46,7 +46,7 @@ static struct phrase show_range(struct range range)
     if (range.least == range.most)
         return phrase_format("always %s", least.text);
     if (strcmp(least.text, most.text) == 0)
-        return phrase_format("%s, within %s", least.text,
+        return phrase_format("%s, varying by %s", least.text,
                              show_bytes(range.most - range.least).text);
     return phrase_format("%s to %s", least.text, most.text);
 }
@@ -63,7 +63,7 @@ static void add_sparkline(struct screen *screen, struct place place, bool floors
         size_t each = columns / steps;
         columns = steps * (each < MOST_COLUMNS_PER_STEP ? each : MOST_COLUMNS_PER_STEP);
     }
-    screen_left(screen, 2, floors ? "floor" : "peak");
+    screen_left(screen, 2, floors ? "lowest" : "highest");
     screen_left(screen, SPARK_START, "");
     for (size_t column = 0; column < columns; column++) {
         size_t first = column * steps / columns, end = (column + 1) * steps / columns;
@@ -82,6 +82,8 @@ static void add_kinds(struct screen *screen, const struct model *model,
     struct kind_count kinds[SHOWN_KINDS];
     size_t count = count_step_kinds(process, kinds, SHOWN_KINDS);
 
+    if (count == 1 && strcmp(step_kind(model, kinds[0].first), "train") == 0)
+        return;
     if (count > SHOWN_KINDS) {
         screen_add(screen, " (of more than %d kinds)", SHOWN_KINDS);
         return;
@@ -105,21 +107,23 @@ void add_step_chart(struct summary *summary)
     struct step_series series = series_of(lead.process, lead.space, 0, count);
     screen_gap(screen);
     if (count == 1) {
-        screen_add(screen, "%s in step %" PRIu32 " (%s, %s): ", space_phrase(lead.space).text,
-                   steps[0].index, phrase_of(step_kind(summary->model, steps), 16).text,
+        screen_add(screen, "%s in step %" PRIu32 " (%s, %s): ",
+                   capitalised(space_label(lead.space->name)).text, steps[0].index,
+                   phrase_of(step_kind(summary->model, steps), 16).text,
                    show_duration(steps[0].duration_us).text);
-        screen_add(screen, "peak %s, floor %s", show_bytes(series.peaks.most).text,
+        screen_add(screen, "highest %s, lowest %s", show_bytes(series.peaks.most).text,
                    show_bytes(series.floors.least).text);
         screen_end_row(screen);
         return;
     }
-    screen_add(screen, "%s by step, from %" PRIu32 " to %" PRIu32, space_phrase(lead.space).text,
-               steps[0].index, steps[count - 1].index);
+    screen_add(screen, "%s in each step, from step %" PRIu32 " to %" PRIu32,
+               capitalised(space_label(lead.space->name)).text, steps[0].index,
+               steps[count - 1].index);
     add_kinds(screen, summary->model, lead.process);
     size_t missing = steps[count - 1].index - steps[0].index + 1 - count;
     if (missing)
-        screen_add(screen, ", without %s lost", show_count(missing).text);
-    screen_end_row(screen);
+        screen_add(screen, "; the trace lacks %s", show_amount(missing, "step", "steps").text);
+    screen_end_paragraph(screen, 2, 2);
     add_sparkline(screen, lead, false, series.peaks);
     add_sparkline(screen, lead, true, series.floors);
 }
@@ -187,11 +191,8 @@ static void add_panel_title(struct screen *screen, const struct panel *panel)
 {
     uint64_t blocks = panel->count ? panel->points[panel->count - 1].blocks : 0;
 
-    screen_left(screen, panel->start, panel->title);
-    screen_add(screen, ": %s", blocks ? show_short_count(blocks).text : "no");
-    /* A wider count leaves no room for the word. */
-    if (blocks < 100000000)
-        screen_add(screen, blocks == 1 ? " block" : " blocks");
+    screen_left(screen, panel->start, blocks ? show_short_count(blocks).text : "no");
+    screen_add(screen, " %s", panel->title);
 }
 
 static void add_panel_footer(struct screen *screen, const struct panel *panel)
@@ -233,10 +234,11 @@ static void add_size_line(struct screen *screen, const struct space_model *space
 {
     const struct cdf_point *last = &all->points[all->count - 1];
 
-    screen_add(screen, "%s by block size: %s, median %s, max %s", space_phrase(space).text,
-               show_amount(last->blocks, "block", "blocks").text,
-               show_bytes(cdf_median(all->points, all->count)).text, show_bytes(last->size).text);
-    screen_end_row(screen);
+    screen_add(screen, "%s of %s: the median size was %s, and the largest %s.",
+               show_amount(last->blocks, "allocation", "allocations").text,
+               space_label(space->name).text, show_bytes(cdf_median(all->points, all->count)).text,
+               show_bytes(last->size).text);
+    screen_end_paragraph(screen, 2, 2);
 }
 
 void add_size_charts(struct summary *summary)
@@ -244,7 +246,7 @@ void add_size_charts(struct summary *summary)
     struct place lead = summary->focus->lead;
     struct screen *screen = &summary->screen;
     struct panel panels[CURVE_COUNT] = {
-        [CURVE_ALL].title = "all",
+        [CURVE_ALL].title = "in all",
         [CURVE_TEMPORARY].title = "temporary",
         [CURVE_PERSISTENT].title = "persistent",
     };
@@ -255,14 +257,14 @@ void add_size_charts(struct summary *summary)
     }
     if (!panels[CURVE_ALL].count || summary->room.no_charts || summary->room.no_sizes)
         return;
-    screen_gap(screen);
+    if (summary->room.chart_rows || !lead.process->steps.count)
+        screen_gap(screen);
     if (!summary->room.chart_rows) {
         add_size_line(screen, lead.space, &panels[CURVE_ALL]);
         return;
     }
-    screen_add(screen, "%s by block size: the share of blocks up to each size (CDF)%s",
-               space_phrase(lead.space).text,
-               classes_are_guessed(lead.process) ? ", classes guessed" : "");
+    screen_add(screen, "Allocation sizes for %s: the share of allocations up to each size (CDF)",
+               space_label(lead.space->name).text);
     screen_end_row(screen);
     add_panels(screen, panels, summary->room.chart_rows);
 }

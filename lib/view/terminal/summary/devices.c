@@ -4,16 +4,17 @@
 
 #include "view/terminal/summary/sections.h"
 
-#define LABEL_COLUMNS 41
+#define LABEL_COLUMNS 39
 #define CELLS 5
 
-static const int cell_widths[CELLS] = {10, 12, 17, 10, 10};
+static const int cell_widths[CELLS] = {10, 14, 17, 10, 10};
 
 struct row {
     const struct process_model *process;
     const struct device_model *device;
     const struct breakdown *breakdown;
-    const char *instant;
+    const char *moment;
+    bool peak_is_gone;
 };
 
 struct rows {
@@ -51,18 +52,19 @@ static void list_instants(struct rows *rows, const struct focus *focus, struct r
         bool shown;
         const struct breakdown *breakdown;
         const char *name;
+        bool peak_is_gone;
     } instants[] = {
-        {failure != NULL, failure ? &failure->shortage.breakdown : NULL, "the refusal"},
-        {one_peak, &device->at_pool_peak, gone ? "its kept peak" : "its peak"},
-        {has_pool_peak && !one_peak, &device->at_pool_peak,
-         device->pool_peak_is_gone ? "the pool's kept peak" : "the pool's peak"},
-        {device->peak_bytes && !one_peak, &device->at_peak,
-         device->peak_is_gone ? "its kept peak" : "its peak"},
+        {failure != NULL, failure ? &failure->shortage.breakdown : NULL, "the failure", false},
+        {one_peak, &device->at_pool_peak, "its peak", gone},
+        {has_pool_peak && !one_peak, &device->at_pool_peak, "the tensor peak",
+         device->pool_peak_is_gone},
+        {device->peak_bytes && !one_peak, &device->at_peak, "its peak", device->peak_is_gone},
     };
     for (size_t i = 0; i < COUNT_OF(instants) && most; i++) {
         if (instants[i].shown) {
             row.breakdown = instants[i].breakdown;
-            row.instant = instants[i].name;
+            row.moment = instants[i].name;
+            row.peak_is_gone = instants[i].peak_is_gone;
             ARRAY_PUSH(rows->list, row);
             most--;
         }
@@ -75,7 +77,8 @@ static void list_process(struct rows *rows, const struct focus *focus,
     for (size_t i = 0; i < process->devices.count; i++) {
         const struct device_model *device = &process->devices.items[i];
         if (device->has_pool)
-            list_instants(rows, focus, (struct row){process, device, NULL, NULL}, most_each);
+            list_instants(rows, focus, (struct row){.process = process, .device = device},
+                          most_each);
     }
 }
 
@@ -116,7 +119,8 @@ static struct phrase size_cell(uint64_t bytes, bool estimated)
 static struct phrase label_of(const struct row *row, const struct process_model *lead)
 {
     const struct process_model *process = row->process;
-    struct phrase label = phrase_format("  %s at %s", row->device->name, row->instant);
+    struct phrase label = phrase_format("  GPU %" PRIu32 " at %s%s", row->device->ordinal,
+                                        row->moment, row->peak_is_gone ? "*" : "");
     struct phrase longer = label;
 
     if (process != lead && process->rank != NO_RANK)
@@ -130,9 +134,11 @@ static struct phrase label_of(const struct row *row, const struct process_model 
                : label;
 }
 
-static bool has_spare(const struct breakdown *breakdown)
+void add_cuda_cache(struct screen *screen, const struct breakdown *breakdown)
 {
-    return is_known(breakdown->driver_spare_bytes) && breakdown->driver_spare_bytes;
+    if (is_known(breakdown->driver_spare_bytes) && breakdown->driver_spare_bytes)
+        screen_add(screen, " CUDA's own cache (cudaMallocAsync) held another %s.",
+                   show_bytes(breakdown->driver_spare_bytes).text);
 }
 
 static void add_row(struct screen *screen, const struct row *row, const struct process_model *lead)
@@ -148,25 +154,24 @@ static void add_row(struct screen *screen, const struct row *row, const struct p
 
     screen_add(screen, "%s", label_of(row, lead).text);
     add_cells(screen, cells);
-    if (row->process != lead || (!breakdown->unmapped_bytes && !has_spare(breakdown)))
+    if (row->process != lead)
         return;
-    screen_add(screen, "   ");
     if (breakdown->unmapped_bytes)
-        screen_add(screen, " The total includes %s that was not mapped.",
+        screen_add(screen, " The total includes %s that was reserved but not mapped.",
                    show_bytes(breakdown->unmapped_bytes).text);
-    if (has_spare(breakdown))
-        screen_add(screen, " The driver's pools had %s more.",
-                   show_bytes(breakdown->driver_spare_bytes).text);
-    screen_end_row(screen);
+    add_cuda_cache(screen, breakdown);
+    if (screen->pending)
+        screen_end_paragraph(screen, 1, 2);
 }
 
 void add_breakdown(struct summary *summary)
 {
     static const struct phrase titles[CELLS] = {
-        {"tensors"}, {"pool slack"}, {"other libraries"}, {"total"}, {"capacity"},
+        {"tensors"}, {"unused cache"}, {"other libraries"}, {"total"}, {"capacity"},
     };
     struct screen *screen = &summary->screen;
     struct rows rows = rows_of(summary, SIZE_MAX);
+    bool peak_is_gone = false;
 
     if (shown_of(rows.list.count, summary->room.breakdown) < rows.list.count) {
         free(rows.list.items);
@@ -175,35 +180,23 @@ void add_breakdown(struct summary *summary)
     size_t shown = shown_of(rows.list.count, summary->room.breakdown);
     if (shown) {
         screen_gap(screen);
-        screen_add(screen, "Layers at one instant%s",
-                   summary->model->scope.min_size ? ", of all sizes" : "");
+        screen_add(screen, "GPU memory breakdown%s",
+                   summary->model->scope.min_size ? " (all sizes)" : "");
         add_cells(screen, titles);
     }
-    for (size_t i = 0; i < shown; i++)
+    for (size_t i = 0; i < shown; i++) {
         add_row(screen, &rows.list.items[i], summary->focus->lead.process);
+        peak_is_gone |= rows.list.items[i].peak_is_gone;
+    }
+    if (peak_is_gone) {
+        screen_add(screen, "  * The trace no longer has the true peak, so this is the highest "
+                           "point that it still has.");
+        screen_end_paragraph(screen, 2, 1);
+    }
     if (shown < rows.list.count) {
-        screen_add(screen, "  and %s more devices (see --space, --pid and --json)",
+        screen_add(screen, "  and %s more GPUs (see --space, --pid and --json)",
                    show_count(rows.list.count - shown).text);
         screen_end_row(screen);
     }
     free(rows.list.items);
-}
-
-/* With no pool there are no layers, but still a capacity to hold the peak against. */
-void add_capacity(struct summary *summary)
-{
-    struct place lead = summary->focus->lead;
-    const struct device_model *device =
-        lead.space ? device_of(lead.process, lead.space->device) : NULL;
-    struct screen *screen = &summary->screen;
-
-    if (!device || device->has_pool || !lead.space->peak.bytes || !is_known(device->capacity_bytes))
-        return;
-    screen_add(screen, "That is %s of the device's %s.",
-               show_share(lead.space->peak.bytes, device->capacity_bytes).text,
-               show_bytes(device->capacity_bytes).text);
-    if (device->peak_bytes == lead.space->peak.bytes && has_spare(&device->at_peak))
-        screen_add(screen, " The driver's pools had %s more.",
-                   show_bytes(device->at_peak.driver_spare_bytes).text);
-    screen_end_row(screen);
 }

@@ -76,7 +76,7 @@ static void add_finding(struct summary *summary, const struct shared_finding *sh
     screen_add(screen, "! ");
     add_owner(summary, shared);
     screen_add(screen, "%s.", what);
-    screen_end_paragraph(screen, 2, 2);
+    screen_end_paragraph(screen, 2, 4);
     add_blame(screen, shared->finding);
     screen_add(screen, "  Try %s.", shared->finding->next);
     screen_end_paragraph(screen, 2, 2);
@@ -102,8 +102,8 @@ void add_findings(struct summary *summary)
         add_finding(summary, &all.list.items[i]);
     }
     if (shown < count) {
-        screen_add(&summary->screen, "! %s in --json and --html.",
-                   show_amount(count - shown, "more finding is", "more findings are").text);
+        screen_add(&summary->screen, "! %s not fit here: see --html or --json.",
+                   show_amount(count - shown, "more problem does", "more problems do").text);
         screen_end_row(&summary->screen);
     }
     free(all.list.items);

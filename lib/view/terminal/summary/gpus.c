@@ -56,22 +56,27 @@ static void add_pile(struct screen *screen, const struct run_model *run, struct 
 
     screen_add(screen, "! ");
     add_gpu(screen, run, pile.gpu);
-    screen_add(screen, " is shared by %s, which held ", users_phrase(pile.gpu, false).text);
+    screen_add(screen, " is shared by %s, which together used ",
+               users_phrase(pile.gpu, false).text);
     add_gpu_level(screen, pile.gpu);
-    screen_add(screen, " at one instant.");
+    screen_add(screen, ".");
     if (pile.guest_bytes)
-        screen_add(screen, " Up to %s came from %s, with a GPU of their own.",
+        screen_add(screen, " Up to %s came from %s, despite having another GPU.",
                    show_bytes(pile.guest_bytes).text, users_phrase(pile.gpu, true).text);
-    screen_end_paragraph(screen, 2, 2);
-    if (!site_is_known(site))
-        return;
-
-    struct phrase who = pile.culprit->rank == NO_RANK
-                            ? phrase_format("  pid %" PRIu32, pile.culprit->pid)
-                            : phrase_format("  rank %" PRId64, pile.culprit->rank);
-    screen_add(screen, "%s first used it at %s", who.text,
-               site_with_source(site, screen_columns() - 18 - text_width(who.text)).text);
-    screen_end_row(screen);
+    screen_end_paragraph(screen, 2, 3);
+    if (site_is_known(site)) {
+        struct phrase who = pile.culprit->rank == NO_RANK
+                                ? phrase_format("  Process %" PRIu32, pile.culprit->pid)
+                                : phrase_format("  Rank %" PRId64, pile.culprit->rank);
+        screen_add(screen, "%s first used it at %s", who.text,
+                   site_with_source(site, screen_columns() - 18 - text_width(who.text)).text);
+        screen_end_row(screen);
+    }
+    if (pile.guest_bytes) {
+        screen_add(screen, "  Try torch.cuda.set_device(local_rank) before any CUDA call, and "
+                           "torch.load(map_location=\"cpu\").");
+        screen_end_paragraph(screen, 2, 1);
+    }
 }
 
 bool shows_gpus(const struct summary *summary)
@@ -97,7 +102,7 @@ void add_gpus(struct summary *summary)
     const struct run_gpu *gpu = fullest_gpu(run);
     screen_add(screen, "The fullest of %s GPUs is ", show_count(run->gpus.count).text);
     add_gpu(screen, run, gpu);
-    screen_add(screen, ", where %s held ", users_phrase(gpu, false).text);
+    screen_add(screen, ", where %s used ", users_phrase(gpu, false).text);
     add_gpu_level(screen, gpu);
     screen_add(screen, ".");
     screen_end_paragraph(screen, 2, 2);

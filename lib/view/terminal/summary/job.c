@@ -19,27 +19,27 @@ static void add_basis(struct screen *screen, const struct run_model *run, const 
     const struct run_node *node = fullest_node(run, space);
 
     if (run->basis == BASIS_ONE_INSTANT) {
-        screen_add(screen, " at one instant");
+        screen_add(screen, " at the same time.");
         return;
     }
-    screen_add(screen, run->basis == BASIS_BY_STEP
-                           ? ", adding the nodes' peaks step by step, since their clocks differ"
-                           : ", adding the nodes' peaks, since no steps line up their clocks");
-    screen_add(screen, "; %s held the most, %s at one instant",
-               host_phrase(node->host, NAME_COLUMNS).text, show_bytes(node_peak(node, space)).text);
+    screen_add(screen,
+               run->basis == BASIS_BY_STEP
+                   ? ". That adds up the nodes' peaks in each step, because their clocks differ."
+                   : ". That adds up the nodes' peaks, which may have come at different times.");
+    screen_add(screen, " Node %s used the most, %s.", host_phrase(node->host, NAME_COLUMNS).text,
+               show_bytes(node_peak(node, space)).text);
 }
 
-static void add_job_peak(struct summary *summary, const char *before, const char *after)
+static void add_job_peak(struct summary *summary)
 {
     const struct named_peak *peak = telling_peak(summary);
     struct screen *screen = &summary->screen;
 
     if (!peak)
         return;
-    screen_add(screen, "%sthe whole job held up to %s of %s", before, show_bytes(peak->bytes).text,
-               phrase_of(peak->space, NAME_COLUMNS).text);
+    screen_add(screen, " The whole job used up to %s of %s", show_bytes(peak->bytes).text,
+               space_label(peak->space).text);
     add_basis(screen, &summary->model->run, peak->space);
-    screen_add(screen, "%s", after);
 }
 
 static void add_ranks_heading(struct summary *summary)
@@ -54,9 +54,10 @@ static void add_ranks_heading(struct summary *summary)
         screen_add(screen, "%s", show_amount(run->ranks.count, "rank", "ranks").text);
     if (run->nodes.count > 1)
         screen_add(screen, " on %s nodes", show_count(run->nodes.count).text);
-    add_job_peak(summary, ": ", ".");
+    screen_add(screen, ".");
+    add_job_peak(summary);
     if (run->peak_pss_bytes && !summary->model->some_spaces)
-        screen_add(screen, " The job's PSS reached %s.", show_bytes(run->peak_pss_bytes).text);
+        screen_add(screen, " Its RAM use peaked at %s.", show_bytes(run->peak_pss_bytes).text);
     screen_end_paragraph(screen, 2, 3);
 }
 
@@ -73,7 +74,7 @@ static void add_group_row(struct screen *screen, const struct process_group *gro
                    group->count > 1 ? "s" : "");
     screen_add(screen, " ");
     screen_right(screen, 41, show_size(space->peak.bytes, has_estimates(space)).text);
-    screen_add(screen, " of %s %s pid %" PRIu32, space_phrase(space).text,
+    screen_add(screen, " of %s %s pid %" PRIu32, space_label(space->name).text,
                group->count > 1 ? "at most, in" : "in", process->pid);
     if (member->role)
         screen_add(screen, ", %s", phrase_of(member->role, NAME_COLUMNS).text);
@@ -121,8 +122,8 @@ void add_other_processes(struct summary *summary)
             return;
         add_rank_table(summary);
     } else if (focus->others.count) {
-        screen_add(screen, "Peaks of other processes");
-        add_job_peak(summary, " (", ")");
+        screen_add(screen, "Peaks of other processes.");
+        add_job_peak(summary);
         screen_end_paragraph(screen, 2, 3);
     }
     add_groups(summary);

@@ -38,7 +38,7 @@ static void suggest_step(struct suggestions *list, const struct focus *focus)
     int64_t step = refused ? focus->failure->step : focus->lead.space->peak.step;
 
     if (lead->steps.count > 1 && step >= (int64_t)lead->steps.items[0].index) {
-        suggest(list, refused ? "the step of the refusal" : "the step of the peak",
+        suggest(list, refused ? "the step that failed" : "the step of the peak",
                 must_format("--steps %" PRId64, step));
     }
 }
@@ -75,11 +75,11 @@ static void suggest_sites(struct suggestions *list, const struct space_model *sp
     if (!site_is_known(site))
         return;
     if (space->kind == SPACE_FRAMEWORK_POOL)
-        suggest(list, "bytes by operator", must_strdup("--by op"));
+        suggest(list, "memory by operator", must_strdup("--by op"));
     else if (space->device != NO_DEVICE)
-        suggest(list, "bytes by library", must_strdup("--by library"));
+        suggest(list, "memory by library", must_strdup("--by library"));
     else
-        suggest(list, "bytes by line", must_strdup("--by line"));
+        suggest(list, "memory by line", must_strdup("--by line"));
 }
 
 static struct suggestions suggestions_for(const struct model *model, const struct focus *focus)
@@ -94,19 +94,19 @@ static struct suggestions suggestions_for(const struct model *model, const struc
         suggest_step(&list, focus);
         suggest_sites(&list, focus->lead.space, has_lines);
         if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
-            suggest(&list, "only the large blocks", must_strdup("--min-size 64K"));
+            suggest(&list, "only the large allocations", must_strdup("--min-size 64K"));
     }
     if (focus->spaces.count > 1) {
         char *name = text_shell_quoted(focus->spaces.items[1]->name);
         if (text_width(name) <= NAME_COLUMNS)
-            suggest(&list, "that space's charts", must_format("--space %s", name));
+            suggest(&list, "this summary for that kind of memory", must_format("--space %s", name));
         free(name);
     }
     if (focus->others.count) {
         const struct process_model *next = focus->others.items[0].fullest.process;
         const struct process_model *lead = focus->lead.process;
         if (next->pid != lead->pid && next->member.trace == lead->member.trace)
-            suggest(&list, "the next fullest process", must_format("--pid %" PRIu32, next->pid));
+            suggest(&list, "the next largest process", must_format("--pid %" PRIu32, next->pid));
     }
     if (model->processes.count > 1 && model->processes.count == model->job_process_count)
         suggest(&list, "every process", must_strdup("--tree"));

@@ -41,7 +41,7 @@ static void add_casualties(struct screen *screen, const struct ranks *ranks)
         screen_add(screen, killed.count > 1 ? " Ranks %s were killed." : " Rank %s was killed.",
                    number_list_text(&killed));
     if (ended.count)
-        screen_add(screen, " The job ended rank%s %s.", ended.count > 1 ? "s" : "",
+        screen_add(screen, " The job itself stopped rank%s %s.", ended.count > 1 ? "s" : "",
                    number_list_text(&ended));
     screen_end_paragraph(screen, 2, 2);
 }
@@ -55,21 +55,21 @@ static void add_standouts(struct screen *screen, const struct ranks *ranks)
             number_list_add(&fuller, (uint64_t)ranks->list.items[i].main->rank);
     }
     if (fuller.count) {
-        screen_add(screen, "! The fullest %s %s: %s%s more of %s than %s. ",
-                   fuller.count > 1 ? "are ranks" : "is rank", number_list_text(&fuller),
+        screen_add(screen, "! Rank%s %s needed the most memory: %s%s more than %s, in %s. ",
+                   fuller.count > 1 ? "s" : "", number_list_text(&fuller),
                    fuller.count > 1 ? "up to " : "",
                    show_bytes(ranks->fullest->bytes - ranks->median_bytes).text,
-                   phrase_of(ranks->compared.text, NAME_COLUMNS).text,
-                   ranks->list.count > 2 ? "the median rank" : "the other");
+                   ranks->list.count > 2 ? "the median rank" : "the other rank",
+                   space_title(ranks->compared.text).text);
     }
     if (ranks->slowest) {
-        screen_add(screen, "%sThe slowest is rank %" PRId64 ": %s a step, against %s.",
+        screen_add(screen, "%sRank %" PRId64 " was the slowest: %s per step, where %s is typical.",
                    fuller.count ? "" : "! ", ranks->slowest->main->rank,
                    show_duration(ranks->slowest->main->stepping.timing.median_us).text,
                    show_duration(ranks->median_step_us).text);
     }
     if (fuller.count || ranks->slowest)
-        screen_end_paragraph(screen, 2, 2);
+        screen_end_paragraph(screen, 2, 3);
 }
 
 void add_notable_ranks(struct screen *screen, const struct ranks *ranks)
@@ -146,12 +146,12 @@ static void add_titles(struct summary *summary)
     screen_left(screen, 2, "rank");
     screen_left(screen, 4 + RANK_COLUMNS, summary->model->run.nodes.count > 1 ? "node" : "pid");
     screen_right(screen, END_OF_PEAK,
-                 phrase_format("%s peak", phrase_of(ranks->compared.text, NAME_COLUMNS).text).text);
+                 phrase_format(" peak %s", space_label(ranks->compared.text).text).text);
     if (shows_host(summary))
-        screen_right(screen, END_OF_HOST, "host peak");
+        screen_right(screen, END_OF_HOST, "peak heap");
     if (has_timing) {
         screen_right(screen, END_OF_STEP, "step time");
-        screen_add(screen, "  80%% of steps");
+        screen_add(screen, "  80%% of steps took");
     }
     screen_end_row(screen);
 }

@@ -19,14 +19,14 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
         const char *name;
     } parts[] = {
         {split->untraced_bytes, "in untraced programs"},
-        {split->block_bytes, "host blocks"},
+        {split->block_bytes, "heap memory"},
         {split->tensor_bytes, "CPU tensors"},
-        {split->pinned_bytes, "pinned"},
-        {split->mapping_bytes, "mmap"},
-        {split->kept_bytes, "kept by the allocator"},
-        {split->copied_bytes, "copied pages"},
-        {split->inherited_bytes, "inherited"},
-        {split->file_bytes, "mapped files"},
+        {split->pinned_bytes, "pinned memory"},
+        {split->mapping_bytes, "mapped memory"},
+        {split->kept_bytes, "freed but not returned to the system"},
+        {split->copied_bytes, "copied by forked workers"},
+        {split->inherited_bytes, "shared with the parent process"},
+        {split->file_bytes, "libraries and mapped files"},
         {split->shared_bytes, "shared memory"},
         {split->unknown_bytes, "of unknown kind"},
     };
@@ -49,11 +49,11 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
 static void add_split(struct screen *screen, uint64_t peak, const struct resident_split *split)
 {
     if (split->total_bytes < peak / 2) {
-        screen_add(screen, ", between two samples.");
+        screen_add(screen, ", too briefly for a breakdown.");
         return;
     }
     if (split->total_bytes < peak - peak / SMALLEST_PART)
-        screen_add(screen, "; of %s sampled", show_bytes(split->total_bytes).text);
+        screen_add(screen, ". The closest measurement was %s", show_bytes(split->total_bytes).text);
     screen_add(screen, ":");
     add_parts(screen, split);
 }
@@ -61,15 +61,15 @@ static void add_split(struct screen *screen, uint64_t peak, const struct residen
 static void add_limits(struct screen *screen, const struct job_resident_model *job)
 {
     if (job->is_throttled)
-        screen_add(screen, " The cgroup slows the job down above %s (memory.high).",
+        screen_add(screen, " The system slows the job down above %s (the cgroup's memory.high).",
                    show_bytes(job->cgroup_limit_bytes).text);
     if (is_known(job->cgroup_kill_limit_bytes))
-        screen_add(screen, " The cgroup's limit is %s.",
+        screen_add(screen, " The job's memory limit (cgroup) is %s.",
                    show_bytes(job->cgroup_kill_limit_bytes).text);
     if (is_known(job->shm_size_bytes) &&
         job->shm_peak_bytes > job->shm_start_bytes + job->shm_size_bytes / SMALLEST_PART)
-        screen_add(screen, " /dev/shm reached %s of %s.", show_bytes(job->shm_peak_bytes).text,
-                   show_bytes(job->shm_size_bytes).text);
+        screen_add(screen, " Shared memory in /dev/shm reached %s of the %s available.",
+                   show_bytes(job->shm_peak_bytes).text, show_bytes(job->shm_size_bytes).text);
 }
 
 static bool is_clearly_above(uint64_t bytes, uint64_t other)
@@ -86,18 +86,19 @@ static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work
     screen_add(screen, " peaked at %s", show_bytes(told).text);
     add_split(screen, told, split);
     if (told != peak)
-        screen_add(screen, " After the work, it rose to %s as the program exited.",
-                   show_bytes(peak).text);
+        screen_add(screen, " It rose to %s while the program was exiting.", show_bytes(peak).text);
 }
 
 static void add_sandbox_notes(struct screen *screen, const struct job_resident_model *job,
                               uint64_t peak, bool of_job)
 {
     if (job->highest.file_bytes > job->highest.total_bytes / TELLING_PART_OF_FILES)
-        screen_add(screen, " This sandbox counts mapped files in full, also what was never read.");
+        screen_add(
+            screen,
+            " This sandbox counts mapped files in full, even the parts that were never read.");
     if (is_clearly_above(job->pss_bound_bytes, peak))
         screen_add(screen, " This sandbox hides %s, so the peak may have reached %s.",
-                   of_job ? "which pages are shared" : "brief peaks",
+                   of_job ? "which memory the processes share" : "brief peaks",
                    show_bytes(job->pss_bound_bytes).text);
 }
 
@@ -118,9 +119,9 @@ static bool add_host_memory(struct summary *summary)
         return false;
     screen_gap(screen);
     screen_add(screen, "%s",
-               !of_job                       ? "RSS"
-               : model->run.traces.count > 1 ? "This task's PSS"
-                                             : "The job's PSS");
+               !of_job                       ? "RAM use (RSS, as top shows it)"
+               : model->run.traces.count > 1 ? "This task's RAM use"
+                                             : "The whole job's RAM use");
     if (of_job)
         add_peak_of_work(screen, peak, job->work_pss_bytes, &job->highest);
     else
@@ -128,11 +129,11 @@ static bool add_host_memory(struct summary *summary)
     if (job && is_known(job->pss_bound_bytes) && (of_job || model->job_process_count == 1))
         add_sandbox_notes(screen, job, peak, of_job);
     if (node)
-        screen_add(screen, " The node's %s tasks together: %s.", show_count(node->trace_count).text,
-                   show_bytes(node_peak(node, PSS_LEVEL)).text);
+        screen_add(screen, " The %s tasks on this node used up to %s together.",
+                   show_count(node->trace_count).text, show_bytes(node_peak(node, PSS_LEVEL)).text);
     if (job)
         add_limits(screen, job);
-    screen_end_paragraph(screen, 2, 5);
+    screen_end_paragraph(screen, 2, 7);
     return true;
 }
 
@@ -153,17 +154,20 @@ static const struct resident_device *telling_device(const struct focus *focus)
 
 static void add_device(struct screen *screen, const struct resident_device *device)
 {
-    screen_add(screen, "nvidia-smi, cuda:%" PRIu32 ": ", device->ordinal);
+    screen_add(screen, "On GPU %" PRIu32 ", nvidia-smi showed ", device->ordinal);
     if (is_known(device->total_bytes))
-        screen_add(screen, "%s, of which %s is blocks and %s the CUDA context.",
+        screen_add(screen, "%s: %s of allocations, and %s that CUDA itself needs.",
                    show_bytes(device->total_bytes).text, show_bytes(device->block_bytes).text,
                    show_bytes(device->context_bytes).text);
     else if (is_known(device->peak_bytes))
-        screen_add(screen, "up to %s, with the CUDA context.", show_bytes(device->peak_bytes).text);
+        screen_add(screen, "up to %s, including what CUDA itself needs.",
+                   show_bytes(device->peak_bytes).text);
     else
-        screen_add(screen, "up to %s on the whole card; NVML did not list this process's pid.",
+        screen_add(screen,
+                   "up to %s for all processes together. It did not list this process, which is "
+                   "usual in a container.",
                    show_bytes(device->gpu_peak_bytes).text);
-    screen_end_row(screen);
+    screen_end_paragraph(screen, 2, 2);
 }
 
 /* Samples cover the whole run and every size, so they would not match a narrowed ledger. */

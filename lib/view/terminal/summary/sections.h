@@ -28,7 +28,6 @@ void add_heading(struct summary *summary);
 void add_ends(struct summary *summary);
 void add_refusal(struct summary *summary);
 void add_peak(struct summary *summary);
-void add_capacity(struct summary *summary);
 void add_findings(struct summary *summary);
 void add_caveats(struct summary *summary);
 void add_spaces(struct summary *summary);
@@ -36,7 +35,6 @@ void add_breakdown(struct summary *summary);
 void add_other_processes(struct summary *summary);
 void add_resident(struct summary *summary);
 void add_untraced(struct summary *summary);
-void add_roles(struct summary *summary);
 void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);
 void add_step_time(struct summary *summary);
@@ -48,6 +46,9 @@ void add_notable_ranks(struct screen *screen, const struct ranks *ranks);
 void add_rank_table(struct summary *summary);
 bool shows_gpus(const struct summary *summary);
 void add_gpus(struct summary *summary);
+
+/* Appends a sentence on what CUDA's stream-ordered allocator kept unused, if it kept anything. */
+void add_cuda_cache(struct screen *screen, const struct breakdown *breakdown);
 
 struct finding;
 

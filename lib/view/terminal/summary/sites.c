@@ -6,10 +6,10 @@
 #define BYTES_COLUMN 11
 #define SHARE_COLUMN 17
 #define SITE_COLUMN 19
-#define MOST_SITE_COLUMNS 48 /* where a line of source follows */
+#define MOST_SITE_COLUMNS 56 /* where a line of source follows */
 #define LEAST_PART 200       /* a smaller part of the peak is not worth a row */
 #define MOST_ROWS 16
-#define VIA "  via "
+#define VIA "  called from "
 
 struct shown {
     const struct site_row *row;
@@ -67,13 +67,56 @@ static void choose_rows(struct rows *rows, const struct space_model *space, size
         show(rows, &sites[i], "");
 }
 
+/* The lead space if it has roles, or else the first of those shown. */
+static const struct space_model *space_with_roles(const struct focus *focus)
+{
+    if (focus->lead.space && roles_are_telling(&focus->lead.space->roles))
+        return focus->lead.space;
+    for (size_t i = 0; i < focus->spaces.count; i++) {
+        if (roles_are_telling(&focus->spaces.items[i]->roles))
+            return focus->spaces.items[i];
+    }
+    return NULL;
+}
+
+static enum role largest_of(const struct roles *roles)
+{
+    enum role largest = 0;
+
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        largest = roles->bytes[role] > roles->bytes[largest] ? role : largest;
+    return largest;
+}
+
+static void add_roles(struct summary *summary, bool lines_follow)
+{
+    const struct space_model *space = space_with_roles(summary->focus);
+    struct screen *screen = &summary->screen;
+
+    if (!space)
+        return;
+    struct roles left = space->roles;
+    const char *separator = ":";
+
+    screen_gap(screen);
+    screen_add(screen, "%s at the peak", capitalised(space_label(space->name)).text);
+    for (enum role role = largest_of(&left); left.bytes[role]; role = largest_of(&left)) {
+        screen_add(screen, "%s %s %s", separator, show_bytes(left.bytes[role]).text,
+                   role == ROLE_OPTIMIZER ? "optimizer state" : role_name(role));
+        left.bytes[role] = 0;
+        separator = ",";
+    }
+    screen_add(screen, lines_follow ? ". They were allocated by these lines:" : ".");
+    screen_end_paragraph(screen, 2, 3);
+}
+
 static void add_title(struct screen *screen, const struct space_model *space, bool is_estimated)
 {
     screen_gap(screen);
-    screen_add(screen, "%s at its peak, by the line that made each block",
-               space_phrase(space).text);
+    screen_add(screen, "%s at the peak, by line of code",
+               capitalised(space_label(space->name)).text);
     if (is_estimated)
-        screen_add(screen, " (~: small blocks are sampled)");
+        screen_add(screen, " (~ marks an estimate from a sample)");
     screen_end_row(screen);
 }
 
@@ -114,13 +157,13 @@ void add_sites(struct summary *summary)
     struct rows rows = {0};
     bool any_is_known = false, is_estimated = false;
 
-    if (!space || !space->sites || !space->peak.bytes || !summary->room.sites)
-        return;
-    choose_rows(&rows, space, summary->room.sites);
+    if (space && space->sites && space->peak.bytes && summary->room.sites)
+        choose_rows(&rows, space, summary->room.sites);
     for (size_t i = 0; i < rows.count; i++) {
         any_is_known |= site_is_known(&rows.items[i].row->site);
         is_estimated |= rows.items[i].row->share.peak_is_estimated;
     }
+    add_roles(summary, any_is_known && roles_are_telling(&space->roles));
     if (!any_is_known)
         return;
     /* The row of roles, just above, serves as the title. */

@@ -6,10 +6,10 @@
 #define SCREEN_ROWS 35
 
 static void (*const sections[])(struct summary *) = {
-    add_heading,   add_ends,        add_refusal,       add_peak,      add_capacity,
-    add_findings,  add_caveats,     add_spaces,        add_breakdown, add_other_processes,
-    add_resident,  add_untraced,    add_roles,         add_sites,     add_step_chart,
-    add_step_time, add_size_charts, add_next_commands,
+    add_heading,       add_ends,     add_refusal,    add_peak,      add_findings,
+    add_caveats,       add_sites,    add_breakdown,  add_spaces,    add_other_processes,
+    add_resident,      add_untraced, add_step_chart, add_step_time, add_size_charts,
+    add_next_commands,
 };
 
 /* From roomy to tight: the first that fits the screen is printed. */

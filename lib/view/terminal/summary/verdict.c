@@ -50,8 +50,8 @@ static void add_paragraph(struct screen *screen, char *text, int most_rows)
 
 void add_ends(struct summary *summary)
 {
-    add_paragraph(&summary->screen, describe_ending(summary->model, summary->focus), 2);
-    add_paragraph(&summary->screen, describe_oom_kill(summary->model, summary->focus), 2);
+    add_paragraph(&summary->screen, describe_ending(summary->model, summary->focus), 3);
+    add_paragraph(&summary->screen, describe_oom_kill(summary->model, summary->focus), 4);
 }
 
 void add_caveats(struct summary *summary)
@@ -72,22 +72,37 @@ void add_untraced(struct summary *summary)
     if (!run->untraced.count || summary->room.is_tightest ||
         (!untraced_is_loss(&run->untraced.items[0].process) && summary->room.chart_rows < 4))
         return;
-    add_paragraph(&summary->screen, describe_untraced(summary->model), 2);
+    add_paragraph(&summary->screen, describe_untraced(summary->model), 3);
 }
 
-static void add_split(struct screen *screen, const struct peak_model *peak)
+static void add_lifetimes(struct screen *screen, const struct peak_model *peak, bool is_guess)
 {
-    static const enum block_class parts[] = {CLASS_PERSISTENT, CLASS_TEMPORARY, CLASS_UNDECIDED};
-    const char *separator = ": ";
+    const char *const words[CLASS_COUNT] = {
+        [CLASS_TEMPORARY] = is_guess ? "was temporary (in use for less than half the run)"
+                                     : "was temporary (freed within its step)",
+        [CLASS_PERSISTENT] = is_guess ? "was persistent (in use for half the run or more)"
+                                      : "was persistent (kept beyond its step)",
+        [CLASS_UNDECIDED] = "was allocated too near the end to know its lifetime",
+    };
+    enum block_class shown[CLASS_COUNT];
+    size_t count = 0;
 
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint64_t bytes = peak->class_bytes[parts[i]];
-        if (!bytes)
-            continue;
-        screen_add(screen, "%s%s %s", separator, show_share(bytes, peak->bytes).text,
-                   class_name(parts[i]));
-        separator = ", ";
+    for (enum block_class id = 0; id < CLASS_COUNT; id++) {
+        if (peak->class_bytes[id] > (id == CLASS_UNDECIDED ? peak->bytes / 100 : 0))
+            shown[count++] = id;
     }
+    if (count == 1 && peak->class_bytes[shown[0]] == peak->bytes) {
+        screen_add(screen, " All of it %s.", words[shown[0]]);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        screen_add(screen, "%s %s %s",
+                   !i              ? " Of that,"
+                   : i + 1 < count ? ","
+                                   : " and",
+                   show_bytes(peak->class_bytes[shown[i]]).text, words[shown[i]]);
+    }
+    screen_add(screen, ".");
 }
 
 void add_peak(struct summary *summary)
@@ -98,20 +113,39 @@ void add_peak(struct summary *summary)
     if (!lead.space)
         return;
     const struct peak_model *peak = &lead.space->peak;
+    struct phrase title = space_title(lead.space->name);
     if (!peak->bytes) {
-        screen_add(screen, "%s held no memory.", space_phrase(lead.space).text);
+        screen_add(screen, "Nothing was allocated in %s.", title.text);
         screen_end_row(screen);
         return;
     }
-    screen_add(screen, "%s peaked at %s%s%s%s", space_phrase(lead.space).text,
+    screen_add(screen, "%s peaked at %s%s%s%s", capitalised(title).text,
                has_estimates(lead.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
                lead.space->kind == SPACE_ADDRESSES ? " of address space" : "",
                when(lead.process, peak->step, peak->time_us).text);
-    if (peak->split_known) {
-        add_split(screen, peak);
-        screen_add(screen, classes_are_guessed(lead.process) ? " (a guess)." : ".");
-    } else {
-        screen_add(screen, "; its split by class is no longer known.");
+    /* A GPU with a pool has its capacity in the breakdown. */
+    const struct device_model *gpu = device_of(lead.process, lead.space->device);
+    bool shows_capacity = gpu && !gpu->has_pool && is_known(gpu->capacity_bytes);
+    if (shows_capacity)
+        screen_add(screen, ", which is %s of the GPU's %s",
+                   show_share(peak->bytes, gpu->capacity_bytes).text,
+                   show_bytes(gpu->capacity_bytes).text);
+    screen_add(screen, ".");
+    if (summary->room.is_tightest) {
+        screen_end_paragraph(screen, 2, 2);
+        return;
     }
-    screen_end_paragraph(screen, 2, 2);
+    if (peak->split_known)
+        add_lifetimes(screen, peak, classes_are_guessed(lead.process));
+    else
+        screen_add(screen, " The trace no longer shows how much of that was temporary.");
+    if (shows_capacity && gpu->peak_bytes == peak->bytes)
+        add_cuda_cache(screen, &gpu->at_peak);
+    screen_end_paragraph(screen, 2, 5);
+    if (classes_are_guessed(lead.process)) {
+        screen_add(screen, "  No training steps were found, so lifetimes are a guess. To get "
+                           "steps, use --step-at FUNCTION, or mark them: `with memtrace.step():` "
+                           "in Python, `memtrace_step_begin()` in C.");
+        screen_end_paragraph(screen, 2, 2);
+    }
 }
