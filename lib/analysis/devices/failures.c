@@ -99,7 +99,8 @@ void failures_driver_allocated(struct failure_tracker *tracker, struct allocatio
 void failures_pool_allocated(struct failure_tracker *tracker, struct allocation_attempt *attempt,
                              bool took_segment)
 {
-    /* TensorFlow asks for less each time, until it gets a segment. */
+    /* TensorFlow asks for less each time until it gets a segment, so a smaller block also counts as
+     * a recovery. */
     if (attempt->got_memory && took_segment)
         attempt->outcome = OUTCOME_RECOVERED;
     end_attempt(tracker, attempt);
@@ -119,7 +120,7 @@ void failures_end_attempts(struct failure_tracker *tracker)
     map_clear(&tracker->attempts);
 }
 
-/* Keeps the first half of the listed failures, and the latest ones after them. */
+/* Of too many failures, keeps the earliest and the latest in equal numbers. */
 static void trim_failures(struct failure_list *list)
 {
     const size_t half = MAX_LISTED_FAILURES / 2;
@@ -161,12 +162,14 @@ void failures_finish(struct failure_tracker *tracker, struct process_model *proc
 
 /* ---- Causes */
 
-/* A driver rounds up and keeps a little back, so it refuses a request that only just fits. */
+/* The driver rounds requests up and keeps a little memory back, so it fails a request that only
+ * just fits. */
 #define DRIVER_MARGIN (UINT64_C(64) << 20)
-/* More than a context and its kernels take, as is a quarter of a small card. */
+/* This is more than a CUDA context and its kernels take. On a small GPU, so is a quarter of the
+ * capacity. */
 #define LARGE_CONTEXT (UINT64_C(2) << 30)
-/* Every pool has a little slack. A small request that it cannot serve is no sign of fragmentation.
- */
+/* Every pool has a little cached memory. Unless that is at least one part in this many of the pool,
+ * a request that it cannot serve is no sign of fragmentation. */
 #define USUAL_CACHE_DIVISOR 20
 
 static uint64_t or_zero(uint64_t bytes)
@@ -181,7 +184,7 @@ static bool has_much_cached(const struct breakdown *breakdown)
     return cached && cached >= (breakdown->tensor_bytes + cached) / USUAL_CACHE_DIVISOR;
 }
 
-/* The pool failed without asking the driver. */
+/* For a pool that failed without asking the driver. */
 static enum cause cause_within_pool(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;

@@ -1,46 +1,51 @@
-/* Follows up the driver's refusals, to tell those that reached the program from those that did not.
+/* Lists the allocation failures of one process, and tells those that reached the program from those
+ * that a pool recovered from.
  *
- * A pool that is refused gives back its spare segments and asks again. It then either makes its
- * block, and has recovered, or fails itself, and that failure is the one event. The calls of one
- * such attempt come from one thread. */
+ * When the driver fails a pool's request, the pool releases its empty segments and asks again. Then
+ * it either allocates its block and has recovered, or fails in turn, in which case only the pool's
+ * failure counts. All the calls of one such attempt come from one thread. */
 #pragma once
 
 #include "model/model.h"
 #include "trace/reader.h"
 
-/* A thread's refusals in a row on one device. */
+/* A run of failed requests that one thread made to the driver for one GPU. */
 struct allocation_attempt {
     uint64_t key;
-    uint16_t space; /* the device's */
+    uint16_t space; /* the GPU's own space */
     uint32_t thread;
     uint64_t first_serial;
-    /* The refusals in scope, those of them that asked for the same as the one before, and the last.
-     */
+    /* The failures that lie in the scope, how many of them asked for the same size as the one
+     * before, and the size of the last. */
     uint64_t failure_count, repeats, last_counted_bytes;
     uint64_t largest_bytes;
     uint64_t last_bytes;
-    /* At the last refusal: the device's blocks, and its free bytes or UNKNOWN_BYTES. */
+    /* At the latest failure: the bytes of the process's blocks on the GPU, and the bytes that the
+     * driver had free, which may be UNKNOWN_BYTES. */
     uint64_t live_bytes, free_bytes;
-    bool got_memory;      /* the driver has given something since */
-    bool got_whole_block; /* and that was a whole block, not one page of many */
+    bool got_memory;      /* the driver has allocated something since the latest failure */
+    bool got_whole_block; /* what it allocated was a whole block, not one page of many */
     enum failure_outcome outcome;
 };
 
-/* All zeros is an empty one. */
+/* All zeros is an empty tracker. */
 struct failure_tracker {
+    /* The open attempts, by thread. */
     struct map attempts;
     ARRAY(struct failure_list) lists; /* by the ledger's index of spaces */
 };
 
-/* Call before the failure is listed. The caller fills in the levels of the result. */
+/* Starts or extends the thread's attempt. Call it before failures_add(). The caller fills in the
+ * attempt's `live_bytes` and `free_bytes`. */
 struct allocation_attempt *failures_driver_failed(struct failure_tracker *tracker,
                                                   const struct event *event, bool in_scope);
 
-/* The thread's open attempt, or NULL. */
+/* Returns the thread's open attempt, or NULL. */
 struct allocation_attempt *failures_attempt_of(const struct failure_tracker *tracker,
                                                uint32_t thread);
 
-/* What the attempt's thread went on to do on its device. Each may end the attempt. */
+/* These report what the attempt's thread did next on the same GPU. Each may end the attempt, which
+ * sets the outcome of its failures and leaves the pointer invalid. */
 void failures_driver_allocated(struct failure_tracker *tracker, struct allocation_attempt *attempt,
                                const struct block *block);
 void failures_pool_allocated(struct failure_tracker *tracker, struct allocation_attempt *attempt,
@@ -53,8 +58,9 @@ void failures_add(struct failure_tracker *tracker, uint16_t space, const struct 
 /* Ends all attempts, gives each space of the process its failures, and frees the rest. */
 void failures_finish(struct failure_tracker *tracker, struct process_model *process);
 
-/* Ends all attempts as they stand. */
+/* Ends every open attempt with the outcome that it has so far. */
 void failures_end_attempts(struct failure_tracker *tracker);
 
-/* The failure's other members must be filled in. */
+/* Returns why a request on a GPU failed, by the rules in docs/internals/report-rules.md. All other
+ * members of the failure must be filled in. */
 enum cause failure_cause(const struct failure *failure, bool by_pool);

@@ -1,6 +1,7 @@
-/* The depth at an address is the blocks over it less the segments under it, so a gap is a stretch
- * of negative depth. The addresses where the depth changes lie in a treap, each node of which knows
- * the lowest stretches of its subtree. */
+/* The depth at an address is the number of blocks that cover it minus the number of segments that
+ * do, so a gap is a stretch of negative depth. The addresses at which the depth changes are kept in
+ * a treap. Each node has a summary of its subtree, with the sizes of the stretches of lowest depth,
+ * so the root's summary describes all gaps. */
 #include "analysis/devices/gaps.h"
 
 #include <stdlib.h>
@@ -9,23 +10,24 @@
 
 struct depth_change {
     uint64_t address;
-    int64_t rise;         /* of the depth */
-    int64_t segment_ends; /* ends of segments that no gap crosses */
+    int64_t rise;         /* how much the depth changes at this address */
+    int64_t segment_ends; /* keeps the node, and so splits a gap, even if `rise` is 0 */
 };
 
-/* The stretches between some edges in a row. Depths count from the one before the first edge. */
+/* Describes the stretches between the nodes of a subtree, from address `first` to address `last`.
+ * Depths are relative to the depth just before `first`. */
 struct depth_summary {
     uint64_t first, last;
     int64_t rise;
     int64_t lowest;
-    struct gap_sizes at_lowest; /* zero if there is only one edge */
+    struct gap_sizes at_lowest; /* zero if the subtree has only one node */
 };
 
 struct gap_node {
     struct depth_change change;
     struct gap_node *children[2];
     uint32_t priority;
-    bool stale; /* its profile is, and so are those of the edges above it */
+    bool stale; /* its summary, and those of its ancestors, must be made again */
     struct depth_summary summary;
 };
 
@@ -56,7 +58,8 @@ static struct depth_summary join_summaries(struct depth_summary left,
     return left;
 }
 
-/* Changes come in batches that share most of their paths, so profiles are made once, afterwards. */
+/* Changes are applied many at a time and share most of their paths to the root, so summaries are
+ * only recomputed when they are read. */
 static const struct depth_summary *summary_of(struct gap_node *node)
 {
     uint64_t address = node->change.address;
@@ -91,7 +94,7 @@ static struct gap_node *merge_trees(struct gap_node *left, struct gap_node *righ
     return mark_stale(right);
 }
 
-/* Returns whether nothing is left of it. */
+/* Returns whether the sum has become zero. */
 static bool add_change(struct depth_change *sum, const struct depth_change *change)
 {
     sum->rise += change->rise;

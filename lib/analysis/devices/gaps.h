@@ -1,23 +1,23 @@
-/* The gaps in a pool's segments: the addresses that lie in a segment and in no block.
+/* Measures the gaps in a pool's segments: the addresses that lie in a segment but in no block.
  *
- * Blocks may overlap, as those of a pool inside a pool do, and may outlive their segment. A change
- * costs two hash updates, and most cancel out before anyone measures. Measuring costs the logarithm
- * of the live blocks for each change that is left. */
+ * Blocks may overlap, as they do when one pool lies inside another, and may outlive their segment.
+ * Adding or removing one costs two hash updates, and most of these cancel out before the next
+ * measurement. A measurement takes logarithmic time for each update that is left. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/map.h"
 
-/* From `start` to the address before `end`. No extent is empty or starts at 0. */
+/* The addresses from `start` up to, but not including, `end`. No span is empty or starts at 0. */
 struct address_span {
     uint64_t start, end;
 };
 
-/* All zeros is an empty one. */
+/* All zeros has no segments and no blocks. */
 struct gaps {
     struct gap_node *root;
-    struct map changes; /* not yet in the tree */
+    struct map changes; /* by address; not yet applied to the tree */
     uint64_t random;
 };
 
@@ -25,8 +25,8 @@ struct gap_sizes {
     uint64_t total, largest;
 };
 
-/* `sign` is 1 for one that comes and -1 for one that goes. A gap runs on from one segment into the
- * next only if both join. */
+/* `sign` is 1 to add a segment or block, and -1 to remove it. A gap continues from one segment into
+ * an adjacent one only if `joins` was set for both. */
 void gaps_count_segment(struct gaps *gaps, struct address_span span, bool joins, int sign);
 void gaps_count_block(struct gaps *gaps, struct address_span span, int sign);
 

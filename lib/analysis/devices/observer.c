@@ -1,5 +1,9 @@
-/* Takes the layers of each device of one process: at the device's peak, at its pools' peak, and at
- * each failure. It sees blocks of every size, or small tensors would pass for slack. */
+/* Breaks each GPU's memory down into tensors, cached memory and the rest: at the GPU's peak, at the
+ * peak of its pools, and at each allocation failure. It also lists the failures of every space.
+ *
+ * A pool is a caching allocator such as PyTorch's. It gets large blocks, its segments, from the
+ * driver, and carves tensors out of them. This observer counts blocks of every size whatever
+ * --min-size says, because otherwise small tensors would be taken for cached memory. */
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,25 +14,28 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
+/* Which GPU a space is on. Both are indices into the tracker's devices, or NOT_ON_DEVICE. */
 struct space_location {
     enum space_kind kind;
-    size_t named_device; /* the device that its name gives, or NOT_ON_DEVICE */
-    size_t device;       /* that, or where a pool's block last landed */
+    size_t named_device; /* the GPU in the space's name, as in torch:cuda:0 */
+    size_t device;       /* the same, or the GPU of the pool's latest block */
 };
 
 struct device_tracker {
     struct device_model model;
-    /* Its own space and its framework's pool. HOST_SPACE, which has no gauges, stands for none. */
+    /* The indices of the GPU's own space and of its framework's pool. HOST_SPACE means that there
+     * is none. */
     uint16_t space, pool;
     bool at_peak; /* nothing has been freed since the peak was reached */
-    /* The doubtful bytes that are empty segments, by the pool's own count. */
+    /* How much of the occupancy's maybe_segment_bytes is in fact empty segments, according to the
+     * reserved bytes that the pool reports. */
     uint64_t empty_segment_bytes;
     bool empty_segments_known;
 };
 
 struct breakdown_tracker {
-    ARRAY(struct space_location) locations; /* by space */
-    ARRAY(struct device_tracker) devices;   /* in the order of the occupancy's */
+    ARRAY(struct space_location) locations; /* by the ledger's index of spaces */
+    ARRAY(struct device_tracker) devices;   /* in the same order as occupancy.devices */
     struct gpu_occupancy occupancy;
     struct failure_tracker failures;
 };
@@ -71,7 +78,8 @@ static void add_new_spaces(struct breakdown_tracker *tracker, const struct momen
 
 /* ---- Measuring */
 
-/* The pool's blocks lie in memory that no hook saw, so only its own count is left. */
+/* For a pool whose blocks lie in memory that no hook saw being allocated. The pool's own count of
+ * reserved bytes is then the only source for its cached memory. */
 static void measure_from_gauge(const struct device_tracker *tracked, const struct device_use *use,
                                const struct moment *now, struct breakdown *breakdown)
 {
@@ -114,8 +122,9 @@ static struct breakdown measure(struct breakdown_tracker *tracker, size_t device
     return breakdown;
 }
 
-/* A pool takes a segment before it makes the block that needed it. So while the device stays at its
- * peak, a change in what its blocks are for has the layers taken again. */
+/* A pool allocates a segment first and the tensor that needed it afterwards, so the breakdown at
+ * the instant of a new peak would show that segment as other memory. It is therefore measured again
+ * whenever the split changes while the GPU is still at its peak. */
 static void update_device_peak(struct breakdown_tracker *tracker, size_t device, bool split_changed,
                                const struct moment *now)
 {
@@ -150,7 +159,8 @@ static void update_peaks(struct breakdown_tracker *tracker, const struct moment 
     }
 }
 
-/* Call only right after the pool has reported: it does not report giving segments back. */
+/* Call this only right after an event of the pool. Its count of reserved bytes is out of date at
+ * other times, because it does not report when it releases segments. */
 static void count_empty_segments(struct breakdown_tracker *tracker, size_t device,
                                  const struct moment *now)
 {
@@ -164,7 +174,7 @@ static void count_empty_segments(struct breakdown_tracker *tracker, size_t devic
 
 /* ---- Following the blocks */
 
-/* The thread's attempt on this device, or NULL. */
+/* Returns the thread's open attempt if it is on this GPU, and otherwise NULL. */
 static struct allocation_attempt *attempt_on_device(const struct breakdown_tracker *tracker,
                                                     size_t device, uint32_t thread)
 {
@@ -257,6 +267,7 @@ static void apply_change(struct breakdown_tracker *tracker, const struct event *
                        now);
 }
 
+/* Rebuilds the occupancy from the live blocks of a checkpoint. */
 static void resume(struct breakdown_tracker *tracker, const struct live_blocks *blocks,
                    const struct moment *now)
 {
@@ -279,7 +290,7 @@ static void resume(struct breakdown_tracker *tracker, const struct live_blocks *
         uint64_t reserved = gauge_of(now, tracked->pool, GAUGE_RESERVED);
 
         count_empty_segments(tracker, i, now);
-        /* A count that is more than there is dates from before segments were given back. */
+        /* A count that exceeds what the GPU holds dates from before some segments were released. */
         if (tracked->empty_segment_bytes > tracker->occupancy.devices.items[i].maybe_segment_bytes)
             tracked->empty_segments_known = false;
         tracked->model.has_pool |= is_known(reserved);
@@ -290,6 +301,7 @@ static void resume(struct breakdown_tracker *tracker, const struct live_blocks *
 
 /* ---- Failures */
 
+/* Describes the GPU at a failure. `attempt` is NULL if the driver was not asked. */
 static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t device,
                                    const struct allocation_attempt *attempt,
                                    const struct moment *now)
@@ -308,7 +320,8 @@ static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t dev
 
     if (!attempt || !is_known(attempt->free_bytes))
         return shortage;
-    /* The pool may have given back what it had got of a request in pieces. */
+    /* If the pool was allocating page by page, it may have released the pages that it got before
+     * the driver failed. So the free bytes are worked out from the state at that failure. */
     uint64_t available = attempt->free_bytes + attempt->live_bytes;
     shortage.free_bytes = excess_of(available, live_bytes);
     if (is_known(shortage.capacity_bytes)) {
@@ -319,7 +332,8 @@ static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t dev
     return shortage;
 }
 
-/* A pool that has yet to make a block is on the device that has just refused its thread. */
+/* A pool whose name gives no GPU is taken to be on the one where the driver has just failed a
+ * request of the same thread, unless its blocks so far were on no GPU. */
 static size_t device_of_failure(const struct breakdown_tracker *tracker, const struct event *event)
 {
     const struct space_location *location = &tracker->locations.items[event->made.space];
@@ -333,6 +347,7 @@ static size_t device_of_failure(const struct breakdown_tracker *tracker, const s
     return location->device;
 }
 
+/* Fills in the failure's shortage and cause, if it was on a GPU. */
 static void explain_failure(struct breakdown_tracker *tracker, const struct event *event,
                             const struct moment *now, struct failure *failure)
 {

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 struct device_block {
-    struct address_span span; /* first, since the trees compare it; empty unless it is in one */
+    /* This comes first because the trees compare blocks as spans. It is empty unless the block is
+     * in a tree. */
+    struct address_span span;
     uint64_t size;
     size_t device;
     uint8_t traits;
@@ -22,7 +24,7 @@ struct pool_entry {
     bool placed;
 };
 
-/* Extents that overlap are equal, so a search finds any block that touches its key. */
+/* Spans that overlap compare as equal, so a search finds any block that overlaps its key. */
 static int by_address(const void *left, const void *right)
 {
     const struct address_span *a = left, *b = right;
@@ -56,7 +58,7 @@ static void add_if(bool condition, uint64_t *sum, uint64_t bytes, int sign)
         *sum += (uint64_t)sign * bytes;
 }
 
-/* Adds the block, as it is now, to its device's sums, or takes it out of them. */
+/* Adds the block to its device's sums if `sign` is 1, and subtracts it if `sign` is -1. */
 static void count_device_block(struct gpu_occupancy *occupancy, const struct device_block *block,
                                int sign)
 {
@@ -66,7 +68,7 @@ static void count_device_block(struct gpu_occupancy *occupancy, const struct dev
     add_if(true, &use->live_bytes, block->size, sign);
     add_if(block->is_segment, &use->segment_bytes, block->size, sign);
     add_if(block->is_segment && has_handle, &use->page_bytes, block->size, sign);
-    /* An array is in use without an address. */
+    /* A CUDA array, whose size is estimated, is in use although it has no address. */
     add_if(has_handle && !estimated && !block->has_address, &use->unmapped_bytes, block->size,
            sign);
     add_if(estimated, &use->estimated_bytes, block->size, sign);
@@ -76,7 +78,7 @@ static void count_device_block(struct gpu_occupancy *occupancy, const struct dev
         gaps_count_segment(&use->gaps, block->span, has_handle, sign);
 }
 
-/* Of two blocks that claim one address, only the first can become a segment. */
+/* If two blocks claim the same address, only the first can become a segment. */
 static void set_address(struct gpu_occupancy *occupancy, struct device_block *block,
                         const struct block *place)
 {

@@ -1,7 +1,8 @@
-/* Moves a model to the GPU's clock.
+/* Moves a model to the GPU's clock, for --clock gpu.
  *
- * It replays the step boundaries and the device blocks in the GPU's order into a second analysis,
- * and at the end lays that one's steps and levels over the model. */
+ * The step boundaries and the driver's blocks are replayed into a second analysis, in the order in
+ * which the GPU reached them. At the end, that analysis's step times and levels replace the
+ * model's. */
 #pragma once
 
 #include "analysis/core/request.h"
@@ -14,6 +15,6 @@ struct gpu_clock *gpu_clock_begin(const struct request *request);
 /* Takes the same events as analysis_event(). */
 void gpu_clock_event(struct gpu_clock *clock, const struct event *event);
 
-/* The model is the one that the analysis made of those events, before any selection. Frees the
+/* `model` is what the first analysis made of the same events, before any selection. This frees the
  * clock. */
 void gpu_clock_end(struct gpu_clock *clock, struct model *model);

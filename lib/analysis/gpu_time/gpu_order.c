@@ -53,8 +53,9 @@ void gpu_order_add(struct gpu_order *order, struct held_event event)
     order->held++;
 }
 
-/* Streams run at their own pace, and marks go unanswered. Even so no block is freed before it is
- * made, and the steps keep their order. */
+/* CUDA streams run independently, and some marks go unanswered, so the GPU's times may be out of
+ * order. This delays an event where needed, so that no block is freed before it is allocated and
+ * the steps keep their order. */
 static void enforce_causal_order(struct held_event *event)
 {
     struct gpu_order_process *process = event->process;
@@ -101,7 +102,7 @@ static int by_serial_descending(const void *left, const void *right)
     return compare_numbers(b, a);
 }
 
-/* Within one microsecond the host's order holds. */
+/* Events of the same microsecond keep the host's order. */
 static void make_earliest_due(struct gpu_order *order)
 {
     struct heap *timed = &order->timed;

@@ -1,4 +1,5 @@
-/* Measures how far the GPU ran behind the host, at the marks of one process. */
+/* Measures how far the GPU ran behind the host: the time from each marked event of a process until
+ * the GPU reached it. */
 
 #include <stdlib.h>
 
@@ -6,7 +7,7 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
-#define DIGITS_LIMIT 10000 /* lags keep four digits */
+#define DIGITS_LIMIT 10000 /* lags are rounded down to four significant digits */
 
 struct unanswered_mark {
     uint64_t mark, time_us;
@@ -18,9 +19,9 @@ struct lag_count {
 
 struct lag_tracker {
     struct lag model;
-    struct map unanswered; /* not yet answered */
-    struct map counts;     /* by rounded lag, so that they stay few */
-    bool was_in_scope;     /* before the current event */
+    struct map unanswered;
+    struct map counts; /* by rounded lag, which keeps the map small */
+    bool was_in_scope; /* before the current event */
 };
 
 static uint64_t rounded_down(uint64_t lag_us)

@@ -1,3 +1,5 @@
+/* Builds each space's history: its level over time, a typical step in detail, and the lifetimes of
+ * its blocks. Only the page and the figures ask for this. */
 #include "model/history.h"
 
 #include <stdlib.h>
@@ -5,9 +7,11 @@
 #include "analysis/history/step_samples.h"
 
 #define RUN_SLICES 2048
-/* A build may start 100,000 processes. Past this many levels, minor ones get coarse timelines. */
+/* A job such as a build may start 100,000 processes. Once its timelines have this many levels in
+ * all, later child processes without steps get coarse ones. */
 #define LEVELS_PER_JOB (1 << 20)
 #define COARSE_SLICES 32
+/* Lifetimes are rounded up to three significant digits. */
 #define LIFETIME_DIGITS_LIMIT 1000
 
 struct job_history {
@@ -20,20 +24,21 @@ struct space_history {
     struct size_counts sizes, lifetimes;
 };
 
-/* A block whose class was still open when it was freed. */
+/* A block that has been freed but not yet classified. */
 struct unclassified_block {
     uint64_t id, freed_at;
 };
 
 struct history_tracker {
     struct job_history *job;
-    struct event_position now; /* the latest event that it has seen */
-    bool has_begun, has_ended; /* the stretch of time that the scope covers */
+    struct event_position now; /* the latest event */
+    bool has_begun, has_ended; /* whether the time that the scope covers has begun or ended */
     uint64_t begin_us, end_us;
     ARRAY(struct space_history) spaces;
     ARRAY(struct blank) blanks;
     struct map unclassified;
-    uint64_t just_classified; /* the block that the event at hand frees, if it has its class */
+    /* The block that the current event frees, if it was classified at once. */
+    uint64_t just_classified;
     struct step_samples samples;
 };
 
@@ -61,7 +66,7 @@ static struct space_history *space_at(struct history_tracker *tracker, size_t in
     return &tracker->spaces.items[index];
 }
 
-/* A space that appears later was empty when the timeline began. */
+/* A space that appears after the timeline began was empty until then. */
 static void start_timeline(const struct history_tracker *tracker, struct timeline_builder *builder)
 {
     builder->begin_us = tracker->begin_us;
@@ -93,7 +98,7 @@ static void begin_timelines(struct history_tracker *tracker, const struct proces
     }
 }
 
-/* The timelines run from the scope's first step to its last, and also between those. */
+/* The timelines run from the scope's first step to its last, including the time between steps. */
 static void follow_scope(struct history_tracker *tracker, const struct process_context *context)
 {
     const struct moment *now = context->now;
@@ -175,8 +180,8 @@ static void on_event(void *state, const struct process_context *context, const s
     }
 }
 
-/* The trackers take an event before the observers do, so a block that is settled by its free is
- * freed by the next event. */
+/* A block that is classified at its free is reported before the free event itself, so that event
+ * has the next serial. */
 static uint64_t serial_of_free(struct history_tracker *tracker, const struct block *block)
 {
     struct unclassified_block *earlier =

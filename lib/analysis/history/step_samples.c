@@ -4,10 +4,11 @@
 
 #define STEP_SLICES 1024
 #define SAMPLES_PER_KIND 5
-#define MAX_KINDS 8 /* besides train: a program may give each step a name of its own */
+#define MAX_KINDS 8 /* besides train; a program might give every step its own kind */
 #define MAIN_KIND "train"
 
-/* A space that appears later was empty when the step began. */
+/* Returns the sample's record of a space. One that appears during the step gets 0 for
+ * `begin_bytes`. */
 static struct step_sample_space *space_in(struct step_sample *sample, size_t index,
                                           uint64_t begin_bytes)
 {
@@ -31,7 +32,7 @@ static void sample_free(struct step_sample *sample)
     free(sample);
 }
 
-/* The lowest stay in the sample. */
+/* The steps with the lowest keys stay in the sample. The first of a kind is the first to go. */
 static uint64_t sampling_key(const struct step_sample *sample)
 {
     return sample->is_first
@@ -39,7 +40,7 @@ static uint64_t sampling_key(const struct step_sample *sample)
                : hash_bytes(&sample->index, sizeof(sample->index)) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-/* Returns false if the newcomer has no place. Otherwise there is room for it. */
+/* Returns whether the new step belongs in the sample, after dropping another for it if needed. */
 static bool make_room(struct step_samples *samples, struct step_sample *sample, bool is_main_kind)
 {
     struct step_sample **kept = samples->kept.items, **worst = NULL;
@@ -129,7 +130,7 @@ struct ranked_sample {
 static struct ranked_sample rank_sample(struct step_sample *sample, const struct step *step,
                                         const struct process_model *process)
 {
-    /* The last step holds the program's end, and blocks that are too young for a class. */
+    /* The last step includes the program's exit, and blocks too young to be classified. */
     bool is_last = step->index + 1 == process->step_count;
     struct ranked_sample ranked = {sample, 4 * step->cut + 2 * sample->is_first + is_last, 0};
 
@@ -149,7 +150,8 @@ static int by_penalty_then_bytes(const void *left, const void *right)
     return a->sample->index < b->sample->index ? -1 : 1;
 }
 
-/* Of the samples with the fewest flaws, the median by bytes allocated; or NULL. */
+/* Among the samples of this kind with the lowest penalty, returns the median by bytes allocated.
+ * Returns NULL if there are none. */
 static struct step_sample *typical_of(const struct step_samples *samples, uint32_t kind,
                                       const struct process_model *process)
 {

@@ -1,7 +1,9 @@
-/* Follows a few of one process's steps closely, and picks the typical ones when it has ended.
+/* Records a few of one process's steps in detail, and picks the typical ones when the process has
+ * ended.
  *
- * Which step is typical is known only then, and every step in detail would take memory for every
- * event. So it keeps an even sample of each kind, chosen by a hash of the steps' numbers. */
+ * Only then is it known which step is typical, and recording all of them would take memory for
+ * every event. So a uniform sample of each kind of step is kept, chosen by a hash of the step
+ * numbers. */
 #pragma once
 
 #include "analysis/core/observer.h"
@@ -14,20 +16,20 @@ struct step_sample_space {
 
 struct step_sample {
     uint32_t index, kind;
-    bool is_first; /* of its kind: a warm-up */
+    bool is_first; /* the first of its kind, and so probably a warm-up */
     struct event_position begin, end;
     ARRAY(struct step_sample_space) spaces;
 };
 
-/* All zeros is an empty one. */
+/* All zeros is an empty set. */
 struct step_samples {
     ARRAY(struct step_sample *) kept;
-    ARRAY(struct step_sample *) chosen; /* by samples_choose() */
-    struct step_sample *open;           /* or NULL */
-    size_t kinds;                       /* that have asked for a place */
+    ARRAY(struct step_sample *) chosen; /* set by samples_choose() */
+    struct step_sample *open;           /* the step being recorded, or NULL */
+    size_t kinds;                       /* how many kinds of step other than train have been seen */
 };
 
-/* For a step in scope, after samples_end_step(). */
+/* Call this only for a step in the scope, and after samples_end_step() for the one before. */
 void samples_begin_step(struct step_samples *samples, const struct process_context *context,
                         const char *kind, struct event_position now);
 void samples_end_step(struct step_samples *samples, struct event_position now);
@@ -37,7 +39,8 @@ void samples_add_level(struct step_samples *samples, uint16_t space, struct even
 void samples_add_block(struct step_samples *samples, const struct classified_block *classified,
                        uint64_t freed_at);
 
-/* At the process's end: choose, hand each space its details, then clear. */
+/* When the process has ended, call samples_choose(), then samples_describe() for each space, then
+ * samples_clear(). */
 void samples_choose(struct step_samples *samples, const struct model *model,
                     const struct process_model *process);
 void samples_describe(struct step_samples *samples, size_t space, struct history *history);

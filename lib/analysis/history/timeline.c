@@ -10,7 +10,8 @@ static void add_changes(uint64_t *sum, const uint64_t *part)
         sum[class_id] += part[class_id];
 }
 
-/* Moves those of levels `first` to `end - 1` that stay down to `kept`. Returns the new `kept`. */
+/* Of the points from `first` to `end - 1`, keeps the highest, the lowest and the last, and moves
+ * them down to index `kept`. Returns the new value of `kept`. */
 static size_t thin_slice(struct timeline_point *levels, size_t first, size_t end, size_t kept)
 {
     size_t highest = first, lowest = first;
@@ -31,7 +32,8 @@ static size_t thin_slice(struct timeline_point *levels, size_t first, size_t end
     return kept;
 }
 
-/* The width only ever doubles, so each slice is a union of earlier ones. The first level stays. */
+/* Cuts time into slices and thins each. The width of a slice only ever doubles, so each slice is a
+ * union of earlier ones and no extreme is lost. The first point always stays. */
 static void thin(struct timeline_builder *builder)
 {
     struct timeline_point *levels = builder->levels.items;
@@ -68,8 +70,9 @@ static bool has_reached(const struct timeline_point *level, uint64_t block, uint
     return level->at.last_block >= block && level->at.serial >= serial;
 }
 
-/* The first level by which this block had been made and this event had happened, or the count.
- * It looks from the end, since most blocks are young. */
+/* Returns the index of the first point by which this block had been allocated and this event had
+ * happened, or the number of points if there is none. It searches from the end, because most blocks
+ * are young. */
 static size_t first_reaching(const struct timeline_builder *builder, uint64_t block,
                              uint64_t serial)
 {

@@ -1,45 +1,48 @@
-/* Makes a timeline in one pass.
+/* Builds a timeline of bounded size in one pass.
  *
- * A level's split is unknown when it is reached, since a block gets its class only when it is
- * settled. So each level holds the split's change from the level before: a settled block adds to
- * the first level that it was part of, and takes from the first after those. A level that is
- * thinned away hands its change on to the next. */
+ * When a level is reached, its split into lifetime classes is not known yet, because a block is
+ * classified only when it is freed or its process ends. So each point stores how the split differs
+ * from that of the point before. A classified block adds its size to the first point at which it
+ * was live, and subtracts it from the first point at which it no longer was. A point that is
+ * dropped passes its differences on to the next. */
 #pragma once
 
 #include "model/history.h"
 
 #define STILL_LIVE UINT64_MAX
 
-/* A place in one process's order of events. */
+/* A position in the order of one process's events. */
 struct event_position {
     uint64_t time_us;
-    uint64_t serial;     /* of the latest event */
+    uint64_t serial;     /* the number of events so far */
     uint64_t last_block; /* the id of the newest block */
 };
 
 struct timeline_point {
     struct event_position at;
     uint64_t bytes;
-    uint64_t changes[CLASS_COUNT]; /* modulo 2^64 */
+    uint64_t changes[CLASS_COUNT]; /* from the previous point's split, modulo 2^64 */
 };
 
-/* Set `begin_us` and `slices`, and leave the rest zero. */
+/* To start one, set `begin_us` and `slices` and leave the rest zero. */
 struct timeline_builder {
     uint64_t begin_us, slice_us;
-    size_t slices; /* at most */
+    size_t slices; /* the most slices of time that the timeline may be cut into */
     ARRAY(struct timeline_point) levels;
+    /* The differences for the next point that is added. */
     uint64_t next_changes[CLASS_COUNT];
 };
 
 void timeline_add_level(struct timeline_builder *builder, struct event_position at, uint64_t bytes);
 
-/* `freed_at` is the serial of the block's free, or STILL_LIVE. */
+/* Adds a classified block to the split. `freed_at` is the serial of the event that freed it, or
+ * STILL_LIVE. */
 void timeline_add_block(struct timeline_builder *builder, const struct block *block,
                         enum block_class class_id, uint64_t freed_at);
 
-/* Gives back the room that only further levels would need. */
+/* Call this when no more levels will be added, to release the spare memory. */
 void timeline_compact(struct timeline_builder *builder);
 
-/* Each ends the recorder. */
+/* Both free the builder's memory. */
 struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_us);
 void timeline_discard(struct timeline_builder *builder);

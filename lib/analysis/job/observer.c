@@ -1,4 +1,5 @@
-/* Describes one trace as a run: its launcher, its node, and who used which card. */
+/* Describes one trace as a run: which process started which, which of them are launchers, ranks and
+ * workers, and which used each GPU. */
 #include <stdlib.h>
 
 #include "analysis/core/observer.h"
@@ -34,7 +35,7 @@ static bool is_spawned_worker(const struct process_model *process)
     return count && strcmp(process->command.items[count - 1], "--multiprocessing-fork") == 0;
 }
 
-/* Returns its parent, or NULL. */
+/* Sets the process's parent and depth, and whether it is a worker. Returns the parent, or NULL. */
 static struct process_model *place_in_tree(struct process_model *process, const struct map *pids)
 {
     struct membership *member = &process->member;
@@ -54,7 +55,8 @@ static struct process_model *place_in_tree(struct process_model *process, const 
     return parent;
 }
 
-/* A program that copies its rank into RANK for its children is no launcher. */
+/* Whether the parent launched the child as a rank. A program that merely copies its own rank into
+ * RANK for its children is not a launcher. */
 static bool starts_rank(const struct process_model *parent, const struct process_model *child)
 {
     if (child->rank == NO_RANK || child->rank == parent->rank ||
@@ -63,7 +65,8 @@ static bool starts_rank(const struct process_model *parent, const struct process
     return parent->rank == NO_RANK || child->member.launcher != parent->member.launcher;
 }
 
-/* A program that trains alone often sets RANK=0 itself, and its helpers inherit that. */
+/* A program that trains alone often sets RANK=0 itself, and its children inherit that, so rank 0
+ * alone proves no launcher. */
 static bool has_several_ranks(const struct model *model)
 {
     for (size_t i = 0; i < model->processes.count; i++) {
@@ -139,6 +142,7 @@ static void list_untraced(struct model *model, const struct job_family *family)
     run_settle_untraced(&model->run);
 }
 
+/* The processes must be in order of start, and each one's `member.launcher` must be set. */
 static void describe_process_tree(struct model *model, const struct job_family *family)
 {
     settle_endings(model);
@@ -152,9 +156,11 @@ static void describe_process_tree(struct model *model, const struct job_family *
 struct job_summary {
     struct model *model;
     const struct sums *sums;
-    const char *host; /* the first process's */
+    const char *host; /* the first process's host name */
 };
 
+/* The first block that a process allocated in a space. Its stack shows which line began to use that
+ * GPU. */
 struct first_block {
     uint64_t id;
     uint32_t stack;
@@ -162,7 +168,7 @@ struct first_block {
 
 struct gpu_user_tracker {
     struct job_summary *job;
-    ARRAY(struct first_block) firsts; /* by the ledger's spaces */
+    ARRAY(struct first_block) firsts; /* by the ledger's index of spaces */
 };
 
 static void *open_job(const struct request *request, struct model *model)

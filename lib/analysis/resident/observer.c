@@ -1,3 +1,5 @@
+/* Copies the ledger's samples of RAM (RSS and PSS), and of GPU memory as the driver counts it, into
+ * the model. */
 #include "model/resident.h"
 
 #include <stdlib.h>
@@ -10,7 +12,7 @@ static uint64_t or_unknown(uint64_t bytes)
     return bytes ? bytes : UNKNOWN_BYTES;
 }
 
-/* Where no exit was seen to begin, all of the run was work. */
+/* Returns the peak before the process began to exit, or the overall peak if no exit was seen. */
 static uint64_t work_peak(uint64_t before_exit, uint64_t peak)
 {
     return before_exit ? least_of(before_exit, peak) : peak;
@@ -69,7 +71,7 @@ static struct resident_device device_of_gpu(const struct resident_gpu *gpu, uint
     };
 }
 
-/* A device that NVML was never asked about is listed too, as unknown. */
+/* A GPU that was never sampled is listed too, with unknown figures. */
 static void add_devices(struct resident_model *model, const struct process *ledger)
 {
     const struct resident *resident = &ledger->resident;
@@ -95,7 +97,7 @@ static void *open_job(const struct request *request, struct model *model)
     return model;
 }
 
-/* The ledger holds all that is needed, so the state only has to be something. */
+/* This observer has no state, but NULL would mean that it does not want the process. */
 static void *begin_process(void *job_state, const struct process_context *context)
 {
     (void)context;

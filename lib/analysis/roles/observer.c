@@ -1,4 +1,5 @@
-/* Follows each framework pool, and keeps what the rules need to know of its peak's blocks. */
+/* Follows each framework's pool, and gathers the evidence from which rules.c gives each block of
+ * its peak a role. */
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@
 
 struct pool_tracker {
     struct role_evidence evidence;
-    uint64_t peak_last_block; /* tells which peak the evidence's blocks belong to */
+    uint64_t peak_last_block; /* identifies the peak that evidence.at_peak belongs to */
     bool is_pool;
 };
 
@@ -19,7 +20,8 @@ struct role_tracker {
     struct purposes purposes;
 };
 
-/* NULL for any other space. */
+/* Returns NULL unless the space is a framework's pool. If the pool has reached a new peak, the
+ * blocks noted for the old one are dropped. */
 static struct pool_tracker *pool_at(struct role_tracker *tracker,
                                     const struct process_context *context, size_t space)
 {
@@ -89,6 +91,7 @@ static void note_made(struct role_tracker *tracker, const struct process_context
                            purpose_at(tracker, context, block->origin));
 }
 
+/* Call this when a block is freed, and for each block that is live at the end. */
 static void note_lifetime(struct role_tracker *tracker, const struct process_context *context,
                           const struct block *block, bool is_freed)
 {
@@ -114,7 +117,7 @@ static void note_lifetime(struct role_tracker *tracker, const struct process_con
                                        });
 }
 
-/* What a checkpoint tells of the peak replaces all that the events told. */
+/* After missing events, the checkpoint's record of each peak replaces what the events gave. */
 static void take_holders(struct role_tracker *tracker, const struct process_context *context)
 {
     const struct holders *holders = &context->process->holders;

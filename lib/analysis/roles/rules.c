@@ -5,20 +5,24 @@
 #include "base/amounts.h"
 #include "steps/plan.h"
 
-#define MAX_SIZES                                                                                  \
-    (1 << 14) /* past this, a size that no gradient has is forgotten when it can be                \
-               */
+/* Beyond this many sizes, one is forgotten when its last block is freed, unless a gradient has it.
+ */
+#define MAX_SIZES (1 << 14)
 #define ALWAYS_COUNTED 16
 
-/* A device pool hands out a large block with up to this much more than was asked for. */
+/* A GPU pool may hand out a large block with up to this much more than was asked for. */
 #define MAX_ROUNDING (1 << 20)
 
+/* The blocks of one size that backward passes allocated: how many are live now, and the most that
+ * were live at the end of a pass and at an update. */
 struct backward_size {
     uint64_t size_plus_1;
     uint64_t live, most_after_backward, most_at_update;
 };
 
-/* An odd distance, so that the looks fall on each of two or four optimizers in turn. */
+/* Counting the gradients at every update would be slow, so after the first few only every 17th is
+ * counted. The interval is odd so that, of two or four optimizers that take turns, each is
+ * counted. */
 static bool should_count(uint64_t *times)
 {
     return ++*times <= ALWAYS_COUNTED || *times % (ALWAYS_COUNTED + 1) == 0;
@@ -67,7 +71,7 @@ void evidence_clear(struct role_evidence *evidence)
     map_clear(&evidence->backward);
 }
 
-/* So many more blocks of this size may be given some role. */
+/* How many more blocks of this size may be given a certain role. */
 struct quota {
     uint64_t size_plus_1;
     uint64_t blocks;
@@ -77,8 +81,8 @@ struct role_assignment {
     const struct space_model *space;
     uint64_t iterations, steps;
     bool has_ended_well, knows_gradients;
-    struct map weights;   /* quotas, from the gradients */
-    struct map gradients; /* quotas, from the weights */
+    struct map weights;   /* quotas: one weight for each gradient seen */
+    struct map gradients; /* quotas: one gradient for each parameter found */
     struct roles roles;
 };
 
@@ -113,6 +117,7 @@ static bool take_nearest(struct map *quotas, uint64_t size, uint64_t blocks)
     return nearest && take_exactly(quotas, nearest, blocks);
 }
 
+/* Counts the blocks under this role, and sets their count to 0 so that later rules skip them. */
 static void assign(struct role_assignment *state, struct peak_blocks *group, enum role role)
 {
     state->roles.bytes[role] += group->blocks.bytes;
@@ -128,7 +133,8 @@ static bool is_long_lived(const struct role_assignment *state, const struct peak
 
     if (group->updates == 2 || (!state->iterations && group->begins == 2))
         return true;
-    /* A short run cannot tell, so there it is all that the set-up may have made. */
+    /* A run this short cannot show what lives long, so whatever was allocated outside training is
+     * assumed to. */
     if (group->purpose & of_a_step)
         return false;
     if (state->iterations)
@@ -151,7 +157,7 @@ static bool may_be_workspace(const struct role_assignment *state, const struct p
            group->blocks.count == 1 && !(group->purpose & PURPOSE_ACCUMULATION);
 }
 
-/* The roles that a block's own stack and fate decide. */
+/* Assigns the roles that follow from a block's own stack and lifetime. */
 static void assign_certain(struct role_assignment *state, struct peak_blocks *group)
 {
     unsigned of_weights = PURPOSE_WEIGHT | (state->knows_gradients ? 0 : PURPOSE_COPIED_WEIGHT);
@@ -169,7 +175,8 @@ static void assign_certain(struct role_assignment *state, struct peak_blocks *gr
     }
 }
 
-/* Each gradient vouches for one weight of its size, so a copy of the weights is not taken too. */
+/* Each gradient accounts for only one weight of its size, so that a copy of the weights is not
+ * counted as parameters too. */
 static void assign_weight(struct role_assignment *state, struct peak_blocks *group)
 {
     if (may_be_weight(state, group) &&

@@ -1,10 +1,11 @@
+/* Builds the tree of calls that the flame graph and the pprof and folded exports show. */
 #include <stdlib.h>
 
 #include "analysis/sites/site_table.h"
 #include "analysis/sites/tables.h"
 
 struct call_edge {
-    uint64_t key; /* the parent and the site */
+    uint64_t key; /* the parent's index and the site's */
     uint32_t child;
 };
 
@@ -13,7 +14,7 @@ struct call_tree_builder {
     const struct process_context *context;
     struct site_table table;
     struct map edges;
-    uint32_t *call_of_frame; /* by id, plus 1 */
+    uint32_t *call_of_frame; /* by frame id: its call's index plus 1, or 0 if not yet added */
     ARRAY(uint32_t) path;
     bool has_python;
 };
@@ -39,7 +40,8 @@ static bool has_python_frames(const struct stack_table *stacks)
     return false;
 }
 
-/* Python's frames stand for the interpreter's, and for those that started it. */
+/* The interpreter's native frames, and those that started it, are left out where Python frames say
+ * the same more usefully. */
 static bool only_runs_python(const struct call_tree_builder *tree, uint32_t parent,
                              const struct module *module)
 {
@@ -47,7 +49,7 @@ static bool only_runs_python(const struct call_tree_builder *tree, uint32_t pare
            (module->is_interpreter || (module->is_allocator && !parent));
 }
 
-/* Within a system's library, one call without a name says as much as twenty. */
+/* Consecutive calls without a name inside one installed library are shown as one. */
 static bool adds_nothing(const struct call_tree_builder *tree, uint32_t parent,
                          const struct module *module, const struct site *call)
 {
@@ -55,7 +57,8 @@ static bool adds_nothing(const struct call_tree_builder *tree, uint32_t parent,
            tree->sites->calls.items[parent].site.library == call->library;
 }
 
-/* Returns the innermost of the frame's calls, or the parent if it has none. */
+/* Adds the calls of one frame, which are several if functions were inlined. Returns the innermost,
+ * or `parent` if the frame is left out. */
 static uint32_t add_frame(struct call_tree_builder *tree, uint32_t parent, uint32_t id)
 {
     const struct process_context *context = tree->context;
@@ -104,7 +107,8 @@ static uint32_t add_stack(struct call_tree_builder *tree, uint32_t id)
     return call;
 }
 
-/* The root is for what has no stack, so a stack that was left out whole keeps its site. */
+/* The root stands for blocks without a stack. So if every frame of a stack was left out, its site
+ * is added as a call instead. */
 static uint32_t add_origin(struct call_tree_builder *tree, uint32_t stack)
 {
     const struct process_context *context = tree->context;

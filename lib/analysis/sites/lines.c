@@ -6,21 +6,23 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
-/* A file of the run. Until the end, a more likely one may still turn up. */
+/* A file of the run that may be the one that was asked for. The choice is made at the end, since a
+ * better match may still turn up. */
 struct candidate_file {
-    uint64_t key; /* its path in the model */
+    uint64_t key; /* the address of its path in the model's names */
     bool is_compared;
     enum likeness likeness;
     struct source_proof proof;
-    uint64_t bytes; /* that it allocated; decides between equals */
+    uint64_t bytes; /* what it allocated, which decides between equal matches */
 };
 
-/* The candidates' lines on a stack are a chain of these, which it shares with its callers. */
+/* The lines of candidate files on one stack form a linked list, innermost first. A stack shares the
+ * tail of its list with its callers. */
 struct line_link {
     const char *file;
     uint32_t line;
     uint32_t line_id; /* the same for all links with this file and line */
-    uint32_t outer;   /* a link's index, or 0 */
+    uint32_t outer;   /* the index of the next link outwards, or 0 */
 };
 
 struct line_id {
@@ -28,7 +30,7 @@ struct line_id {
     uint32_t number;
 };
 
-/* One place in one space. */
+/* The figures of one line in one space. */
 struct line_counts {
     uint64_t key;
     const char *file;
@@ -37,13 +39,13 @@ struct line_counts {
 };
 
 struct line_tracker {
-    const struct named_file *named;    /* or NULL, for all the user's files */
-    struct source_cache *source_cache; /* of those */
-    bool is_python;                    /* then no binary needs to be read */
+    const struct named_file *named;    /* NULL to track all of the user's files */
+    struct source_cache *source_cache; /* used only if `named` is NULL */
+    bool is_python; /* the named file is Python, so no debug information is needed */
     struct names files;
     struct map candidates, line_ids, line_counts;
     ARRAY(struct line_link) links;
-    ARRAY(uint32_t) chains; /* by frame id: its innermost link */
+    ARRAY(uint32_t) chains; /* by frame id: the index of its innermost link */
 };
 
 static struct line_tracker *new_tracker(void)
@@ -126,7 +128,7 @@ static void chain_next_frame(struct line_tracker *tracker, const struct process_
     ARRAY_PUSH(tracker->chains, chain);
 }
 
-/* The innermost link; the chain ends at one with no file. */
+/* Returns the stack's innermost link. The list ends at a link whose file is NULL. */
 static const struct line_link *chain_of(struct line_tracker *tracker,
                                         const struct process_context *context, uint32_t stack)
 {
@@ -234,8 +236,8 @@ static int by_line(const void *left, const void *right)
     return compare_numbers(a->line, b->line);
 }
 
-/* Whatever a sample suggests, and also where events are missing, a line's blocks come to at least
- * their part of the peak, and to no more than the space. */
+/* Sampling and missing events can give impossible figures. A line's blocks come to at least their
+ * part of the peak, and to no more than the space's level. */
 static struct line_figures bounded(struct line_figures figures, const struct scope *scope)
 {
     if (figures.increment_is_estimated && figures.level_bytes &&
@@ -275,7 +277,7 @@ static void make_listings(const struct line_tracker *tracker, const struct proce
 struct file_lines {
     const struct line_counts *first;
     size_t count;
-    uint64_t most_bytes; /* that one of them held */
+    uint64_t most_bytes; /* the most that any one of the lines held */
 };
 
 static int by_space_file_and_line(const void *left, const void *right)

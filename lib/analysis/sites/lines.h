@@ -1,6 +1,6 @@
-/* Follows the lines of the file of --lines, or of all the user's files, through one process. A
- * block counts for each such line on its stack, so a call answers for all that happens within it.
- */
+/* Tracks memory by source line through one process, either for the file given to --lines or for all
+ * of the user's files. A block counts for every such line on its stack, so a line includes all that
+ * its calls allocate. */
 #pragma once
 
 #include "analysis/sites/origins.h"
@@ -14,6 +14,6 @@ struct line_tracker *lines_begin_main_files(struct source_cache *source_cache);
 void lines_event(struct line_tracker *tracker, const struct process_context *context,
                  const struct event *event);
 
-/* Gives each space its listing, or its main files, and frees the tracker. */
+/* Gives each space its `listing` or its `main_files`, and frees the tracker. */
 void lines_end(struct line_tracker *tracker, const struct process_context *context,
                const struct origin_shares *origins, struct process_model *process);

@@ -1,3 +1,4 @@
+/* Finds which lines, functions and operators allocated each space's memory. */
 #include <stdlib.h>
 
 #include "analysis/sites/lines.h"
@@ -5,7 +6,7 @@
 
 struct site_tracker {
     struct origin_counter counter;
-    struct line_tracker *lines, *main_files; /* either may be NULL */
+    struct line_tracker *lines, *main_files; /* for --lines and for the page; either may be NULL */
 };
 
 struct job_sources {

@@ -7,21 +7,23 @@
 #include "base/sorting.h"
 #include "trace/format.h"
 
-/* The samples are scaled to the true total of the blocks that have no stack. Beyond this factor
- * they say too little of those, and the rest stays unplaced. */
+/* The estimates from sampled stacks are scaled so that they add up to the true total of the blocks
+ * without a stack, but by at most this factor. Beyond it the samples say too little, and the rest
+ * is left without a site. */
 #define MOST_SCALE 2.0
 
-/* The bytes at the peak, then a count and bytes for each class. */
+/* Each origin has an array of figures: its bytes at the peak, then a count and bytes for each
+ * class. */
 #define AT_PEAK 0
 #define FIGURES (1 + 2 * CLASS_COUNT)
 
 struct origin_counts {
     uint64_t key;
-    uint64_t peak_serial; /* of the peak that figures[AT_PEAK] is part of */
+    uint64_t peak_serial; /* which peak figures[AT_PEAK] belongs to */
     uint64_t figures[FIGURES];
 };
 
-/* The blocks without a stack that a cell's samples stand for. */
+/* An estimate of the blocks without a stack that one origin's sampled blocks stand for. */
 struct sample_estimate {
     uint64_t key;
     double unsampled[FIGURES];
@@ -34,10 +36,10 @@ struct counted_block {
 struct origin_key {
     struct origin origin;
     uint16_t space;
-    bool is_unsampled; /* by the sampling */
+    bool is_unsampled; /* small host blocks that the sampling gave no stack */
 };
 
-_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "cells would share a key");
+_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "origins would share a key");
 
 static uint64_t pack_key(struct origin origin, uint16_t space, uint64_t size)
 {
@@ -56,7 +58,8 @@ static struct origin_key unpack_key(uint64_t key)
     };
 }
 
-/* A new peak may come with every block, so a cell's part in an old one goes when it is next met. */
+/* Any allocation may set a new peak, so resetting every origin then would be too slow. Each is
+ * reset here when it is next used. */
 static void start_peak(struct origin_counter *counter, struct origin_counts *counts,
                        uint64_t serial)
 {
@@ -136,7 +139,7 @@ void origins_take_holders(struct origin_counter *counter, const struct process_c
 {
     const struct holders *holders = &context->process->holders;
 
-    /* They are of the whole run's peak, which a narrower scope does not have. */
+    /* The holders describe the whole run's peak, which may not be the peak within a filter. */
     if (!holders->list.count || !scope_is_whole(context->now->scope))
         return;
     forget_peaks(counter, context);
@@ -155,7 +158,8 @@ void origins_take_holders(struct origin_counter *counter, const struct process_c
     }
 }
 
-/* Moves one figure's worth of the blocks that were passed over to the samples, in whole numbers. */
+/* Moves one figure from the unsampled blocks to the sampled origins, in whole numbers, so that the
+ * total stays exact. */
 struct transfer {
     uint64_t available;
     double wanted;
@@ -188,7 +192,8 @@ static void plan_transfers(const struct origin_counter *counter, const uint64_t 
     }
 }
 
-/* The last to ask has wanted_so_far equal to wanted, since the sums run in one order. */
+/* Returns one origin's part. The parts add up to `amount` exactly, because `wanted_so_far` is
+ * summed in the same order as `wanted` was and so ends equal to it. */
 static uint64_t give(struct transfer *transfer, double wanted)
 {
     uint64_t before = transfer->given;
@@ -247,7 +252,8 @@ static struct origin_share origin_share_of(const struct origin_counter *counter,
     return entry;
 }
 
-/* The space's totals also cover events that are no longer in the trace. */
+/* The space's totals also cover events that are no longer in the trace. The difference gets an
+ * entry without an origin. */
 static void add_unexplained(struct origin_shares *origins, const struct space_model *space)
 {
     struct share sum = {0};
@@ -280,7 +286,8 @@ struct origin_shares *origins_finish(struct origin_counter *counter,
         if (counts->peak_serial != context->spaces[unpack_key(counts->key).space].peak_serial)
             start_peak(counter, counts, 0);
     }
-    /* Else the rounding of estimates would depend on the order in which blocks were settled. */
+    /* Sorting keeps the rounding of estimates independent of the order in which blocks were
+     * classified. */
     sort_u64(keys, count);
     plan_transfers(counter, keys, transfers);
     for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,5 @@
-/* Adds up one process's blocks by space and origin, with no names. */
+/* Adds up one process's blocks by space and by origin, which is a stack and a range. This works
+ * with ids alone, so that names are looked up only once for each origin. */
 #pragma once
 
 #include "analysis/core/observer.h"
@@ -7,31 +8,36 @@
 /* The blocks of one origin in one space. */
 struct origin_share {
     struct origin origin;
-    struct share counted;   /* the blocks that have this origin in the trace */
-    struct share estimated; /* with a sample's part of the small blocks that have no stack */
-    uint32_t row;           /* the caller's */
+    struct share counted; /* what the trace records with this origin */
+    /* The same, after the small host blocks that have no stack are shared out among the sampled
+     * stacks. */
+    struct share estimated;
+    uint32_t row; /* its site's index, which sites_make_tables() sets */
 };
 
 struct origin_shares {
     ARRAY(struct origin_share) list;
 };
 
-/* All zeros is an empty one. */
+/* All zeros is an empty counter. */
 struct origin_counter {
     struct map by_key, samples;
-    struct origin_counts *latest;     /* or NULL; most blocks are like the one before */
-    struct map counted_by_checkpoint; /* freed blocks that a checkpoint has counted, and are yet to
-                                         settle */
+    /* The entry that was used last, or NULL. Most blocks have the same origin as the one before. */
+    struct origin_counts *latest;
+    /* Freed blocks that are still to be classified, but whose part of the peak has already come
+     * from a checkpoint. */
+    struct map counted_by_checkpoint;
 };
 
 void origins_add_block(struct origin_counter *counter, const struct process_context *context,
                        const struct classified_block *classified);
 
-/* Takes from a checkpoint who held each peak, in place of what the events so far have told. */
+/* After missing events, replaces each origin's part of the peaks with what the checkpoint
+ * records. */
 void origins_take_holders(struct origin_counter *counter, const struct process_context *context);
 
-/* A list for each of the process's spaces, which adds up to that space's figures. The caller frees
- * the lists and the array. Clears the tallier. */
+/* Returns a list for each of the process's spaces, which adds up to that space's figures. The
+ * caller frees the lists and the array. This clears the counter. */
 struct origin_shares *origins_finish(struct origin_counter *counter,
                                      const struct process_context *context,
                                      const struct process_model *process);

@@ -1,4 +1,4 @@
-/* Numbers the sites of one trace from 0, in order of first use. All zeros is an empty table. */
+/* Numbers distinct sites from 0, in order of first use. All zeros is an empty table. */
 #pragma once
 
 #include "base/names.h"

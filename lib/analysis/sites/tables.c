@@ -5,14 +5,14 @@
 #include "analysis/sites/site_table.h"
 #include "base/affixes.h"
 
-#define MOST_RANGES_NAMED 8     /* of one path, from the innermost */
-#define NEGLIGIBLE_DIVISOR 1000 /* of the peak, one part in so many */
+#define MOST_RANGES_NAMED 8     /* the innermost ranges of a path that are shown */
+#define NEGLIGIBLE_DIVISOR 1000 /* one part in this many of the peak is negligible */
 
 struct table_builder {
     const struct process_context *context;
     const struct origin_shares *origins;
     uint64_t peak_bytes;
-    struct site_table sites; /* by the holdings' rows */
+    struct site_table sites; /* indexed by each origin's `row` */
 };
 
 /* What one site adds to one group. */
@@ -32,8 +32,9 @@ static const char *operator_of(const struct table_builder *builder, uint32_t id)
     const struct stack_table *stacks = &builder->context->process->stacks;
     const char *chosen = NULL;
 
-    /* The outermost is the one that the user's code called; the inner ones are mostly aten::empty.
-     * A name with a space, like "Torch-Compiled Region", spans many operators. */
+    /* The outermost operator is the one that the user's code called, while the inner ones are
+     * mostly aten::empty. A name with a space, like "Torch-Compiled Region", covers many operators,
+     * so an inner one is preferred to it. */
     for (const struct stack_node *node; (node = stack_node(stacks, id)); id = node->parent) {
         const char *name = stack_text(stacks, node->frame.name);
 
@@ -69,7 +70,8 @@ static const char *range_of(const struct table_builder *builder, uint32_t id)
     return copy;
 }
 
-/* A holding's group, with no share. Its site tells it from the others. */
+/* Returns the group that an origin belongs to, with an empty share. Its `site` serves as the
+ * group's key. */
 static struct group group_of(const struct table_builder *builder, const struct origin_share *entry,
                              enum grouping by)
 {
@@ -97,6 +99,7 @@ static struct group group_of(const struct table_builder *builder, const struct o
     return group;
 }
 
+/* Whether `a` is a better site than `b` to show for the group. */
 static bool is_better_example(const struct table_builder *builder, const struct group *group,
                               const struct group_part *a, const struct group_part *b)
 {
@@ -106,7 +109,8 @@ static bool is_better_example(const struct table_builder *builder, const struct 
     if (site_is_known(left) != site_is_known(right))
         return site_is_known(left);
 
-    /* A group with next to nothing at the peak is listed for the bytes that pass through it. */
+    /* A group that holds almost nothing at the peak is of interest for the bytes that it allocates
+     * over time, so its sites are compared by those. */
     struct share first = a->share, second = b->share;
     if (group->share.at_peak_bytes <= builder->peak_bytes / NEGLIGIBLE_DIVISOR)
         first.at_peak_bytes = second.at_peak_bytes = 0;
@@ -164,7 +168,7 @@ static void make_groups(struct sites *sites, const struct table_builder *builder
 
     for (size_t i = 0; i < builder->origins->list.count; i++) {
         const struct origin_share *entry = &builder->origins->list.items[i];
-        /* Every block has its range, with or without a stack. */
+        /* Every block has its range recorded, even without a stack, so ranges need no estimates. */
         const struct share *share = by == BY_RANGE ? &entry->counted : &entry->estimated;
 
         if (share_is_empty(share))
@@ -190,13 +194,13 @@ static void make_groups(struct sites *sites, const struct table_builder *builder
 
 #define MAX_CALLER_DEPTH 4
 
-/* The callers that lie so many calls outside the site. */
+/* The callers at one depth above the site. */
 struct caller_level {
     struct site_table table;
     ARRAY(struct site_row) rows;
 };
 
-/* A stack with fewer callers stays with its outermost one. */
+/* A stack that is not deep enough counts for its outermost caller. */
 static void add_callers(struct caller_level levels[MAX_CALLER_DEPTH],
                         const struct process_context *context, const struct origin_share *entry)
 {
@@ -215,8 +219,9 @@ static void add_callers(struct caller_level levels[MAX_CALLER_DEPTH],
     }
 }
 
-/* The first at which the callers differ. Native code often has a wrapper with one caller that
- * matters, so there the nearest will do. */
+/* Returns the nearest depth at which no single caller accounts for three quarters of the site. If
+ * there is none, a site in native code, which is often a wrapper of malloc, gets its direct
+ * callers, and any other gets NULL. */
 static const struct caller_level *
 first_level_that_differs(struct caller_level levels[MAX_CALLER_DEPTH], const struct site_row *row)
 {

@@ -1,12 +1,12 @@
-/* Gives names to one space's holdings, and adds them up in each way that the report offers. */
+/* Looks up the names of one space's origins, and adds them up into the report's tables. */
 #pragma once
 
 #include "analysis/sites/origins.h"
 
-/* Fills sites->rows and sites->callers, and sites->groups if they are wanted. */
+/* Fills sites->rows and sites->callers, and sites->groups if the request wants them. */
 void sites_make_tables(struct sites *sites, const struct process_context *context,
                        struct origin_shares *origins);
 
-/* Fills sites->calls. */
+/* Fills sites->calls, the tree of calls. */
 void sites_make_calls(struct sites *sites, const struct process_context *context,
                       const struct origin_shares *origins);
