@@ -18,7 +18,40 @@ enum frame_kind {
     FRAME_RANGE,    /* `name`; ranges form paths of their own */
     FRAME_SAMPLED,  /* one block was picked for each `number` bytes, on average */
     FRAME_CUT,      /* at the root: outer calls are missing */
+    /* A label says what a tensor is. It is a path of its own, with at most one frame of each of the
+     * next four kinds, in this order from the root. */
+    FRAME_PHASE,  /* `number` is an enum phase_fact */
+    FRAME_MODULE, /* `number` is the module's serial, from 1 in each process */
+    FRAME_SHAPE,  /* `name` is "8,1024,50257", or "" for a scalar; `file` is the dtype */
+    FRAME_ROLE,   /* `number` is an enum role_fact */
+    /* Describes the FRAME_MODULE at the root that is its parent. `name` is the module's path,
+     * `file` its class, and `number` the serial of its outermost module. The latest one counts. */
+    FRAME_MODULE_NAME,
     FRAME_KINDS,
+};
+
+/* What the framework was doing when it allocated a tensor. */
+enum phase_fact {
+    PHASE_FACT_NONE,
+    PHASE_FACT_FORWARD, /* with gradients */
+    PHASE_FACT_BACKWARD,
+    PHASE_FACT_OPTIMIZER,
+    PHASE_FACT_INFERENCE,     /* a module's forward without gradients, in eval mode or not */
+    PHASE_FACT_GENERATION,    /* within generate() */
+    PHASE_FACT_RECOMPUTATION, /* a checkpointed forward that runs again during backward */
+    PHASE_FACTS,
+};
+
+/* What the framework says that a tensor is. */
+enum role_fact {
+    ROLE_FACT_NONE,
+    ROLE_FACT_PARAMETER,
+    ROLE_FACT_BUFFER,
+    ROLE_FACT_GRADIENT,
+    ROLE_FACT_BUCKET, /* of DistributedDataParallel */
+    ROLE_FACT_OPTIMIZER_STATE,
+    ROLE_FACT_KV_CACHE,
+    ROLE_FACTS,
 };
 
 enum operator_trait {

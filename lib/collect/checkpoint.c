@@ -26,6 +26,7 @@
 #define PEAK_BYTES_PER_ENDED_HOLDER (64 << 10)
 #define FEWEST_ENDED_HOLDERS 16
 #define MAX_ENDED_HOLDERS 512
+#define LABELS_PER_ENDED_HOLDER 8 /* one stack serves the same layer of every block of a model */
 
 /* This is enough for some hundred thousand ended processes. Beyond it, the older half is
  * forgotten. */
@@ -184,9 +185,10 @@ static void put_final_holders(struct buffer *note, struct tracked *process)
     hold_live_blocks(process);
 
     struct holders holders = peak_holders(process);
-    holders_trim(&holders, least_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
-                                    MAX_ENDED_HOLDERS));
-    put_holders(note, &holders, &process->stacks);
+    size_t most = least_of(FEWEST_ENDED_HOLDERS + peak_bytes / PEAK_BYTES_PER_ENDED_HOLDER,
+                           MAX_ENDED_HOLDERS);
+    holders_trim(&holders, &process->stacks, LABELS_PER_ENDED_HOLDER * most, most);
+    put_holders(note, &holders, &process->ledger, &process->stacks);
     free(holders.list.items);
 }
 

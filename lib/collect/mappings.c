@@ -5,6 +5,7 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 #include "collect/blocks.h"
+#include "collect/labels.h"
 #include "collect/spaces.h"
 
 /* The sorted list of start addresses is not in the journal, so it is rebuilt after a recovery. */
@@ -263,8 +264,10 @@ bool translate_mapping(struct collector *collector, struct tracked_thread *threa
     if (kind == SPOOL_UNMAP_INTENT) {
         note_intent(thread, range);
     } else if (kind == SPOOL_UNMAPPED) {
-        if (record[1])
+        if (record[1]) {
             unmap(collector, thread, intent.range, intent.stamp, 0);
+            unmap_parameters(&thread->process->ledger, intent.range);
+        }
     } else if (!range.start || range.start == range.end) {
         return false;
     } else if (kind == SPOOL_REMAPPED) {

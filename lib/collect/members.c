@@ -211,7 +211,9 @@ void write_member_state(struct collector *collector, struct tracked *process, en
     }
 
     struct holders holders = peak_holders(process);
-    holders_trim(&holders, MAX_HOLDERS);
+    struct table_size before = table_size_of(process);
+    holders_trim(&holders, &process->stacks, MAX_HOLDERS, MAX_HOLDERS);
+    write_table_since(collector, process, before);
     write_state(&collector->writer, &process->stream, &process->ledger, role, &holders);
     free(holders.list.items);
 }

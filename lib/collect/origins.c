@@ -41,6 +41,20 @@ void write_new_frames(struct collector *collector, struct tracked *process)
     process->unwritten_frames = 0;
 }
 
+void write_table_since(struct collector *collector, struct tracked *process,
+                       struct table_size before)
+{
+    struct table_size now = table_size_of(process);
+
+    if (now.texts > before.texts) {
+        put_stack_texts(begin_note(&collector->writer), &process->stacks, before.texts + 1,
+                        now.texts + 1);
+        write_note(&collector->writer, &process->stream, NOTE_TEXTS);
+    }
+    process->unwritten_frames += (uint32_t)(now.frames - before.frames);
+    write_new_frames(collector, process);
+}
+
 static uint32_t add_frame(struct tracked *process, uint32_t parent, struct frame frame)
 {
     size_t known = process->stacks.nodes.count;
@@ -70,8 +84,7 @@ bool translate_frame(struct tracked *process, const uint64_t *record)
         .number = record[4],
     };
 
-    if (!id || id > SPOOL_MAX_IDS || record[2] >= FRAME_KINDS ||
-        parent > process->stacks.nodes.count)
+    if (!id || id > SPOOL_MAX_IDS || record[2] > FRAME_CUT || parent > process->stacks.nodes.count)
         return false;
     if (parent || !own_parent)
         tracked_set_alias(process, id, add_frame(process, parent, frame));

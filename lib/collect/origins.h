@@ -12,6 +12,19 @@ bool translate_frame(struct tracked *process, const uint64_t *record);
  * other kind of record. */
 void write_new_frames(struct collector *collector, struct tracked *process);
 
+struct table_size {
+    size_t texts, frames;
+};
+
+static inline struct table_size table_size_of(const struct tracked *process)
+{
+    return (struct table_size){process->stacks.checksums.count, process->stacks.nodes.count};
+}
+
+/* Writes the few texts and frames that the collector itself has added to the table since then. */
+void write_table_since(struct collector *collector, struct tracked *process,
+                       struct table_size before);
+
 void enter_range(struct collector *collector, struct tracked_thread *thread, const char *name);
 void leave_range(struct tracked_thread *thread);
 
@@ -33,5 +46,5 @@ static inline struct origin origin_in(const struct tracked_thread *thread, uint6
 {
     uint32_t id = stack ? alias_of(thread->process, stack) : 0;
 
-    return (struct origin){id <= thread->process->stacks.nodes.count ? id : 0, thread->range};
+    return (struct origin){stack_id_or_none(&thread->process->stacks, id), thread->range, 0};
 }

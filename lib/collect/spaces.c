@@ -152,12 +152,12 @@ static void place(struct collector *collector, struct tracked *process, struct b
 }
 
 static void allocate(struct collector *collector, struct tracked_thread *thread, uint16_t space,
-                     const uint64_t *record)
+                     const uint64_t *record, struct block_label label)
 {
     struct tracked *process = thread->process;
-    struct new_block made = {record[2], record[3], space,
-                             record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE,
-                             origin_in(thread, record[5])};
+    struct new_block made = {
+        record[2], record[3], space, record[4] & BLOCK_ALL_TRAITS & ~BLOCK_FIRST_PIECE,
+        origin_with_label(collector, process, origin_in(thread, record[5]), label, record[3])};
     const struct live_block *live =
         make_block(collector, process, tracked_blocks(process, space), made);
 
@@ -168,13 +168,15 @@ static void allocate(struct collector *collector, struct tracked_thread *thread,
 }
 
 static void fail(struct collector *collector, const struct tracked_thread *thread, uint16_t space,
-                 const uint64_t *record)
+                 const uint64_t *record, struct block_label label)
 {
+    struct origin origin = origin_with_label(collector, thread->process,
+                                             origin_in(thread, record[3]), label, ALWAYS_LARGEST);
     struct buffer *note = begin_note(&collector->writer);
 
     put_varint(note, space);
     put_varint(note, record[2]);
-    put_origin(note, origin_in(thread, record[3]));
+    put_origin(note, origin);
     write_thread(&collector->writer, &thread->process->stream, thread->tid);
     write_note(&collector->writer, &thread->process->stream, NOTE_FAILURE);
     thread->process->ledger.spaces.items[space].failures++;
@@ -202,11 +204,18 @@ static void set_gauge(struct collector *collector, struct tracked *process, uint
     write_note(&collector->writer, &process->stream, NOTE_GAUGE);
 }
 
+static unsigned without_label(unsigned kind)
+{
+    if (kind == SPOOL_TENSOR)
+        return SPOOL_ALLOC;
+    return kind == SPOOL_TENSOR_FAILURE ? SPOOL_FAILURE : kind;
+}
+
 bool translate_in_space(struct collector *collector, struct tracked_thread *thread,
-                        const uint64_t *record, const char *text)
+                        const uint64_t *record, const char *text, struct block_label label)
 {
     struct tracked *process = thread->process;
-    unsigned what = spool_kind_of(record[0]);
+    unsigned what = without_label(spool_kind_of(record[0]));
     enum spool_space kind = (enum spool_space)(record[1] >> 32);
     uint32_t index = (uint32_t)record[1];
 
@@ -225,13 +234,18 @@ bool translate_in_space(struct collector *collector, struct tracked_thread *thre
         return true;
     }
 
-    int space = open_space(collector, process, kind, index, text);
+    /* A mapped parameter may be all that its space has, but a plain relabel adds no space. */
+    int space = what == SPOOL_RELABEL && !record[3]
+                    ? find_space(process, kind, index, text)
+                    : open_space(collector, process, kind, index, text);
     if (space == NO_SPACE)
         return true;
     if (what == SPOOL_ALLOC)
-        allocate(collector, thread, (uint16_t)space, record);
+        allocate(collector, thread, (uint16_t)space, record, label);
     else if (what == SPOOL_FAILURE)
-        fail(collector, thread, (uint16_t)space, record);
+        fail(collector, thread, (uint16_t)space, record, label);
+    else if (what == SPOOL_RELABEL)
+        translate_relabel(collector, process, (uint16_t)space, record, label);
     else
         set_gauge(collector, process, (uint16_t)space, (enum gauge)record[2], record[3]);
     return true;

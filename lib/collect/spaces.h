@@ -2,7 +2,7 @@
  * translate_in_space() returns false if the record is invalid. */
 #pragma once
 
-#include "collect/collector.h"
+#include "collect/labels.h"
 
 #define NO_SPACE (-1)
 
@@ -12,5 +12,5 @@ int open_space(struct collector *collector, struct tracked *process, enum spool_
                uint32_t index, const char *text);
 
 bool translate_in_space(struct collector *collector, struct tracked_thread *thread,
-                        const uint64_t *record, const char *text);
+                        const uint64_t *record, const char *text, struct block_label label);
 void translate_device(struct collector *collector, struct tracked *process, const uint64_t *record);

@@ -23,6 +23,7 @@ void tracked_free(struct tracked *process)
     free(process->new_aliases.items);
     stacks_clear(&process->stacks);
     map_clear(&process->holders);
+    map_clear(&process->largest_tensors);
     spool_reader_close(&process->spool);
     process_clear(&process->ledger);
     free(process);
@@ -103,9 +104,21 @@ void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id)
     ARRAY_PUSH(process->new_aliases, own_id);
 }
 
-void tracked_find_holder(struct tracked *process, uint64_t key)
+void tracked_find_holder(struct tracked *process, uint64_t key, uint32_t label)
 {
-    process->latest_holder = MAP_INSERT(struct keyed_holder, &process->holders, key);
+    /* The key and the label do not fit in one word, so a collision moves on to the next hash. */
+    for (uint64_t hash = (key + label * UINT64_C(0x9E3779B97F4A7C16)) | 1;; hash += 2) {
+        struct keyed_holder *entry = MAP_INSERT(struct keyed_holder, &process->holders, hash);
+
+        if (!entry->key) {
+            entry->key = key;
+            entry->holder.origin.label = label;
+        }
+        if (entry->key == key && entry->holder.origin.label == label) {
+            process->latest_holder = entry;
+            return;
+        }
+    }
 }
 
 uint64_t tracked_live_blocks(const struct tracked *process)

@@ -51,7 +51,8 @@ struct tracked_thread {
 };
 
 struct keyed_holder {
-    uint64_t key;
+    uint64_t hash;
+    uint64_t key; /* holder_key() */
     struct holder holder;
 };
 
@@ -69,8 +70,9 @@ struct tracked {
     /* For each id in the process's numbering, the id in `stacks`. */
     ARRAY(uint32_t) aliases;
     uint32_t range_count;
-    uint32_t unwritten_frames; /* how many of the newest frames are not yet in the trace */
-    struct map holders;        /* struct keyed_holder; includes holders of earlier, lower peaks */
+    uint32_t unwritten_frames;  /* how many of the newest frames are not yet in the trace */
+    struct map holders;         /* struct keyed_holder; includes holders of earlier, lower peaks */
+    struct map largest_tensors; /* for the budget of shapes in collect/labels.c */
     struct keyed_holder *latest_holder; /* or NULL; consecutive frees mostly share one */
 
     /* What has changed since the journal's last entry. */
@@ -107,8 +109,8 @@ void tracked_cover_thread_buffers(struct tracked *process, uint32_t count);
 
 void tracked_set_alias(struct tracked *process, uint32_t own_id, uint32_t id);
 
-/* Sets `latest_holder` to the entry with this key, which is added if it is new. */
-void tracked_find_holder(struct tracked *process, uint64_t key);
+/* Sets `latest_holder` to the entry with this key and label, which is added if it is new. */
+void tracked_find_holder(struct tracked *process, uint64_t key, uint32_t label);
 
 uint64_t tracked_live_blocks(const struct tracked *process);
 
@@ -129,18 +131,16 @@ static inline struct block_table *tracked_blocks(struct tracked *process, uint16
     return &process->address_spaces.items[process->address_spaces.items[space].owner].blocks;
 }
 
-_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
-
 /* Returns the process's entry for holders like this one, which is empty if it is new. While memory
  * grows, almost every block makes a new peak. So entries for an older peak are not cleared then,
  * but when they are next used. */
 ALWAYS_INLINE struct holder *tracked_holder(struct tracked *process, struct holder like)
 {
-    uint64_t key = (uint64_t)like.origin.stack << 36 | (uint64_t)like.origin.range << 14 |
-                   (uint64_t)like.space << 4 | like.updates << 2U | like.is_freed << 1U | 1;
+    uint64_t key = holder_key(&like);
 
-    if (!process->latest_holder || process->latest_holder->key != key)
-        tracked_find_holder(process, key);
+    if (!process->latest_holder || process->latest_holder->key != key ||
+        process->latest_holder->holder.origin.label != like.origin.label)
+        tracked_find_holder(process, key, like.origin.label);
 
     struct holder *holder = &process->latest_holder->holder;
     if (holder->peak_last_block != like.peak_last_block)

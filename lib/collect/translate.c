@@ -1,6 +1,7 @@
 #include "collect/translate.h"
 
 #include "collect/blocks.h"
+#include "collect/labels.h"
 #include "collect/lookahead.h"
 #include "collect/mappings.h"
 #include "collect/members.h"
@@ -119,8 +120,18 @@ static void write_update(struct collector *collector, struct tracked_thread *thr
     write_note(&collector->writer, &thread->process->stream, NOTE_UPDATE);
 }
 
+static bool translate_labelled(struct collector *collector, struct tracked_thread *thread,
+                               const uint64_t *record, char *text)
+{
+    struct block_label label;
+    const char *name =
+        read_label(record[spool_fixed_words(spool_kind_of(record[0])) - 1], text, &label);
+
+    return name && translate_in_space(collector, thread, record, name, label);
+}
+
 static bool translate_rare(struct collector *collector, struct tracked_thread *thread,
-                           const uint64_t *record, const char *text)
+                           const uint64_t *record, char *text)
 {
     struct process *ledger = &thread->process->ledger;
 
@@ -144,7 +155,13 @@ static bool translate_rare(struct collector *collector, struct tracked_thread *t
     case SPOOL_FAILURE:
     case SPOOL_PLACE:
     case SPOOL_GAUGE:
-        return translate_in_space(collector, thread, record, text);
+        return translate_in_space(collector, thread, record, text, (struct block_label){0});
+    case SPOOL_TENSOR:
+    case SPOOL_TENSOR_FAILURE:
+    case SPOOL_RELABEL:
+        return translate_labelled(collector, thread, record, text);
+    case SPOOL_MODULE:
+        return translate_module(collector, thread->process, record, text);
     case SPOOL_MAP:
     case SPOOL_UNMAP_INTENT:
     case SPOOL_UNMAPPED:

@@ -80,6 +80,13 @@ enum spool_kind {
     SPOOL_PROTECT,                       /* address, length, whether it can be accessed, stack */
     SPOOL_DRIVER_MAP,                    /* address, length, enum driver_pages */
     SPOOL_EXIT_START,                    /* lines of /proc/self/status */
+    /* A label is one word: the module's serial in its upper half, then a byte each for whether a
+     * shape is given, the role and the phase. A shape comes first in the text, as "int64[8,128]".
+     */
+    SPOOL_TENSOR,         /* as SPOOL_ALLOC, with a label before the text */
+    SPOOL_TENSOR_FAILURE, /* as SPOOL_FAILURE, with a label before the text */
+    SPOOL_RELABEL,        /* space, address, a parameter's size or 0, label, pool's name */
+    SPOOL_MODULE,         /* serial:outermost's serial, the class's length, class and path */
     SPOOL_KINDS,
 };
 
@@ -87,16 +94,17 @@ enum spool_kind {
 static inline unsigned spool_fixed_words(unsigned kind)
 {
     static const uint8_t words[1 << SPOOL_KIND_BITS] = {
-        [SPOOL_MALLOC] = 3,       [SPOOL_FREE] = 2,        [SPOOL_REALLOC] = 6,
-        [SPOOL_DEVICE] = 4,       [SPOOL_THREAD] = 2,      [SPOOL_STEP_END] = 1,
-        [SPOOL_RANGE_POP] = 1,    [SPOOL_ALLOC] = 6,       [SPOOL_MAP] = 5,
-        [SPOOL_UNMAP_INTENT] = 3, [SPOOL_UNMAPPED] = 2,    [SPOOL_REMAPPED] = 4,
-        [SPOOL_GPU_MARK] = 2,     [SPOOL_GPU_REACHED] = 3, [SPOOL_PLACE] = 4,
-        [SPOOL_GAUGE] = 4,        [SPOOL_NOTICE] = 2,      [SPOOL_RELEASE] = 4,
-        [SPOOL_FAILURE] = 4,      [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
-        [SPOOL_MALLOC_AT] = 4,    [SPOOL_FRAME] = 5,       [SPOOL_UPDATE] = 2,
-        [SPOOL_TEXT] = 2,         [SPOOL_RESERVE] = 5,     [SPOOL_PROTECT] = 5,
-        [SPOOL_DRIVER_MAP] = 4,   [SPOOL_EXIT_START] = 1,
+        [SPOOL_MALLOC] = 3,         [SPOOL_FREE] = 2,        [SPOOL_REALLOC] = 6,
+        [SPOOL_DEVICE] = 4,         [SPOOL_THREAD] = 2,      [SPOOL_STEP_END] = 1,
+        [SPOOL_RANGE_POP] = 1,      [SPOOL_ALLOC] = 6,       [SPOOL_MAP] = 5,
+        [SPOOL_UNMAP_INTENT] = 3,   [SPOOL_UNMAPPED] = 2,    [SPOOL_REMAPPED] = 4,
+        [SPOOL_GPU_MARK] = 2,       [SPOOL_GPU_REACHED] = 3, [SPOOL_PLACE] = 4,
+        [SPOOL_GAUGE] = 4,          [SPOOL_NOTICE] = 2,      [SPOOL_RELEASE] = 4,
+        [SPOOL_FAILURE] = 4,        [SPOOL_STEP_BEGIN] = 1,  [SPOOL_RANGE_PUSH] = 1,
+        [SPOOL_MALLOC_AT] = 4,      [SPOOL_FRAME] = 5,       [SPOOL_UPDATE] = 2,
+        [SPOOL_TEXT] = 2,           [SPOOL_RESERVE] = 5,     [SPOOL_PROTECT] = 5,
+        [SPOOL_DRIVER_MAP] = 4,     [SPOOL_EXIT_START] = 1,  [SPOOL_TENSOR] = 7,
+        [SPOOL_TENSOR_FAILURE] = 5, [SPOOL_RELABEL] = 5,     [SPOOL_MODULE] = 3,
     };
     return words[kind];
 }

@@ -2,7 +2,7 @@
  * values never change their meaning. */
 #pragma once
 
-#define TRACE_VERSION 1
+#define TRACE_VERSION 2
 
 /* No trace goes past these, and a reader stops at one that does. */
 #define MAX_FRAME_SIZE (8 << 20) /* uncompressed */
@@ -14,6 +14,7 @@
 #define MAX_STACK_ENTRIES ((1 << 22) - 1) /* frames of one process, and its texts */
 #define MAX_STACK_TEXT_BYTES (64 << 20)
 #define MAX_RANGES 65536
+#define MAX_MAPPED_PARAMETERS 16384 /* of one process */
 
 enum column {
     COLUMN_OPS,
@@ -57,6 +58,7 @@ enum op {
     NOTE_UPDATE,
     NOTE_RESIDENT,
     NOTE_JOB_PSS,
+    NOTE_RELABEL,
 };
 
 /* What a NOTE_STATE is for. */

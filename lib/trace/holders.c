@@ -4,6 +4,7 @@
 
 #include "base/sorting.h"
 #include "trace/format.h"
+#include "trace/labels.h"
 #include "trace/state.h"
 
 #define FATES 6
@@ -19,40 +20,70 @@ static int largest_first(const void *left, const void *right)
     return compare_numbers(b->blocks.bytes, a->blocks.bytes);
 }
 
-void holders_trim(struct holders *holders, size_t most)
+static int by_origin_and_fate(const void *left, const void *right)
+{
+    const struct holder *a = left, *b = right;
+    int order = compare_numbers(holder_key(a), holder_key(b));
+
+    return order ? order : compare_numbers(a->origin.label, b->origin.label);
+}
+
+/* Merges the equal rows from index `first` on, and sorts those largest first. */
+static void merge_rows(struct holders *holders, size_t first)
 {
     struct holder *items = holders->list.items;
-    size_t count = holders->list.count;
+    size_t count = holders->list.count, kept = first;
 
-    if (count <= most)
+    qsort(items + first, count - first, sizeof(*items), by_origin_and_fate);
+    for (size_t i = first; i < count; i++) {
+        if (kept > first && by_origin_and_fate(&items[kept - 1], &items[i]) == 0)
+            tally_add(&items[kept - 1].blocks, items[i].blocks);
+        else
+            items[kept++] = items[i];
+    }
+    holders->list.count = kept;
+    qsort(items + first, kept - first, sizeof(*items), largest_first);
+}
+
+void holders_trim(struct holders *holders, struct stack_table *stacks, size_t most_labels,
+                  size_t most_others)
+{
+    struct holder *items = holders->list.items;
+    size_t whole = 0;
+
+    if (holders->list.count <= most_others)
         return;
-    qsort(items, count, sizeof(*items), largest_first);
+    qsort(items, holders->list.count, sizeof(*items), largest_first);
+    for (size_t i = 0; i < holders->list.count; i++) {
+        struct holder row = items[i];
+        struct block_label label = label_of(stacks, row.origin.label);
 
-    size_t *places = must_calloc((size_t)MAX_SPACES * FATES, sizeof(*places)); /* index + 1 */
-    holders->list.count = most;
-    for (size_t i = most; i < count; i++) {
-        size_t *place = &places[items[i].space * FATES + fate_of(&items[i])];
-
-        if (*place) {
-            tally_add(&items[*place - 1].blocks, items[i].blocks);
+        if (row.origin.label && whole < most_labels) {
+            items[i] = items[whole];
+            items[whole++] = row;
         } else {
-            items[i].origin = (struct origin){0};
-            items[holders->list.count] = items[i];
-            *place = ++holders->list.count;
+            items[i].origin.label = label_intern(
+                stacks, (struct block_label){.phase = label.phase, .role = label.role});
         }
     }
-    free(places);
+    merge_rows(holders, whole);
+    for (size_t i = whole + most_others; i < holders->list.count; i++)
+        items[i].origin.stack = items[i].origin.range = 0;
+    merge_rows(holders, whole);
 }
 
 static struct origin copy_origin(struct stack_table *to, const struct stack_table *from,
                                  struct origin origin)
 {
-    uint32_t stack = stacks_copy(to, from, origin.stack);
-    return (struct origin){stack, stacks_copy(to, from, origin.range)};
+    origin.stack = stacks_copy(to, from, origin.stack);
+    origin.range = stacks_copy(to, from, origin.range);
+    module_copy_name(to, from, label_of(from, origin.label).module);
+    origin.label = stacks_copy(to, from, origin.label);
+    return origin;
 }
 
 void put_holders(struct buffer *buffer, const struct holders *holders,
-                 const struct stack_table *stacks)
+                 const struct process *process, const struct stack_table *stacks)
 {
     struct stack_table own = {0};
     struct buffer rows = {0};
@@ -66,6 +97,8 @@ void put_holders(struct buffer *buffer, const struct holders *holders,
         put_varint(&rows, holder->blocks.count);
         put_varint(&rows, holder->blocks.bytes);
     }
+    for (size_t i = 0; stacks && i < process->mapped.count; i++)
+        module_copy_name(&own, stacks, process->mapped.items[i].module);
     put_varint(buffer, stacks != NULL);
     if (stacks)
         put_stack_table(buffer, &own, 1, 1);
@@ -109,7 +142,8 @@ void get_holders(struct cursor *cursor, const struct process *process, struct st
         holder.is_freed = fate % 2;
         holder.origin = get_origin(&rows, ids ? &own : stacks);
         if (ids)
-            holder.origin = (struct origin){ids[holder.origin.stack], ids[holder.origin.range]};
+            holder.origin = (struct origin){ids[holder.origin.stack], ids[holder.origin.range],
+                                            ids[holder.origin.label]};
         holder.blocks.count = get_varint(&rows);
         holder.blocks.bytes = get_varint(&rows);
         holder.peak_last_block = process->spaces.items[holder.space].peak.last_block;

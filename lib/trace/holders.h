@@ -1,6 +1,7 @@
 /* Who held a peak, for when the events that would tell are no longer in the trace. */
 #pragma once
 
+#include "trace/format.h"
 #include "trace/ledger.h"
 #include "trace/stacks.h"
 
@@ -19,12 +20,24 @@ struct holders {
     ARRAY(struct holder) list;
 };
 
-/* Keeps the origins of so many of the largest, and merges the others by space and fate. */
-void holders_trim(struct holders *holders, size_t most);
+_Static_assert(MAX_STACK_ENTRIES < 1 << 22 && MAX_SPACES <= 1 << 10, "holders would share a key");
+
+/* A nonzero number that is the same for holders that differ at most in their labels. */
+static inline uint64_t holder_key(const struct holder *holder)
+{
+    return (uint64_t)holder->origin.stack << 36 | (uint64_t)holder->origin.range << 14 |
+           (uint64_t)holder->space << 4 | holder->updates << 2U | holder->is_freed << 1U | 1;
+}
+
+/* Keeps the largest `most_labels` holders that have a label as they are. The other labels keep only
+ * their phase and role, which may add a few frames to the table. Of those other holders, the
+ * largest `most_others` keep their stack and range. Holders that have become equal are merged. */
+void holders_trim(struct holders *holders, struct stack_table *stacks, size_t most_labels,
+                  size_t most_others);
 
 /* With `stacks`, what the holders need of that table is written too, since no other copy of it
  * survives an ended process. Reading then adds it to the table. */
 void put_holders(struct buffer *buffer, const struct holders *holders,
-                 const struct stack_table *stacks);
+                 const struct process *process, const struct stack_table *stacks);
 void get_holders(struct cursor *cursor, const struct process *process, struct stack_table *stacks,
                  struct holders *holders);

@@ -107,6 +107,7 @@ void process_clear(struct process *process)
     }
     free(process->command.items);
     free(process->spaces.items);
+    free(process->mapped.items);
     free(process->host);
     *process = (struct process){0};
 }

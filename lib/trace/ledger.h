@@ -29,8 +29,9 @@ static inline void tally_add(struct tally *sum, struct tally part)
 }
 
 /* Ids in the process's stack table, or 0. */
-struct origin {
-    uint32_t stack, range;
+struct __attribute__((packed)) origin {
+    uint32_t stack : 24, range : 24;
+    uint32_t label : 24; /* see trace/labels.h; only a framework's tensors have one */
 };
 
 struct block {
@@ -38,12 +39,14 @@ struct block {
     uint64_t size;
     uint64_t address; /* 0 for a host block, and for a handle that is not mapped */
     uint64_t born_us;
-    struct origin origin;
     uint32_t steps_before; /* steps that had begun when it was made */
     uint16_t space;        /* an index into its process's spaces */
-    bool in_step;          /* it was made in step steps_before - 1, not between steps */
-    uint8_t traits;        /* enum block_trait */
+    bool in_step : 1;      /* it was made in step steps_before - 1, not between steps */
+    uint8_t traits : 7;    /* enum block_trait */
+    struct origin origin;
 };
+
+_Static_assert(sizeof(struct block) == 48, "every event copies a block, so it must stay small");
 
 struct peak {
     uint64_t bytes;
@@ -115,6 +118,17 @@ struct updates {
     uint64_t last_blocks[2]; /* the newest block after the latest round, and after the one before */
 };
 
+#define STILL_MAPPED UINT64_MAX
+
+/* The storage of a parameter that lies in no block of its space, as in a mapped file. */
+struct mapped_parameter {
+    uint64_t address, size;
+    /* The id of the newest block when it was found, and when it was unmapped or STILL_MAPPED. */
+    uint64_t found_after, gone_after;
+    uint32_t module;
+    uint16_t space;
+};
+
 struct process {
     uint32_t number; /* from 1, in order of start */
     uint32_t pid, ppid;
@@ -132,6 +146,7 @@ struct process {
     ARRAY(struct space) spaces;
     struct notices notices;
     struct resident resident;
+    ARRAY(struct mapped_parameter) mapped;
 };
 
 /* The spaces of one name in all processes, at one instant. */
@@ -183,7 +198,7 @@ static inline uint8_t updates_lived(const struct process *process, const struct 
 
 static inline bool has_origin(struct origin origin)
 {
-    return origin.stack || origin.range;
+    return origin.stack || origin.range || origin.label;
 }
 
 /* The one rule for a peak. A space's first level is a peak even if it is 0 bytes. After that only a

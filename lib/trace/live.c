@@ -108,7 +108,7 @@ struct block *live_retired_place(const struct live_blocks *live, uint64_t id)
 ALWAYS_INLINE void prefetch_block(const struct block *place)
 {
     __builtin_prefetch(&place->id, 1);
-    __builtin_prefetch(&place->traits);
+    __builtin_prefetch(&place->origin);
 }
 
 /* A retired block is three loads away. Taking each for all blocks in turn overlaps their waits. */

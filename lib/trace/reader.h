@@ -43,9 +43,10 @@ enum event_kind {
     EVENT_STEP_END,   /* only when a step is open */
     EVENT_RANGE_PUSH, /* text is the name */
     EVENT_RANGE_POP,
-    EVENT_UPDATE, /* an optimizer's step has ended; the ledger tells if that began a round */
-    EVENT_PLACE,  /* made is a live block with a handle, at its new address */
-    EVENT_GAUGE,  /* `gauge` of made.space was read; its value is in the ledger */
+    EVENT_UPDATE,  /* an optimizer's step has ended; the ledger tells if that began a round */
+    EVENT_PLACE,   /* made is a live block with a handle, at its new address */
+    EVENT_RELABEL, /* made is a live block with its new label, and freed the same with its old */
+    EVENT_GAUGE,   /* `gauge` of made.space was read; its value is in the ledger */
     /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
      * A mark may go unanswered, and an answer may name no mark. */
     EVENT_GPU_REACHED,

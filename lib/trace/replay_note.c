@@ -26,6 +26,21 @@ static bool apply_placement(struct replayed_process *process, struct cursor *not
     return true;
 }
 
+static bool apply_relabel(struct replayed_process *process, struct cursor *note,
+                          struct event *event)
+{
+    struct block *block = block_at_distance(process, get_varint(note));
+    uint32_t label = stack_id_or_none(&process->stacks, get_varint(note));
+
+    if (!block || note->failed || block->space == HOST_SPACE)
+        return cursor_fail(note);
+    event->kind = EVENT_RELABEL;
+    event->freed = *block;
+    block->origin.label = label;
+    event->made = *block;
+    return true;
+}
+
 static bool apply_gauge(struct process *ledger, struct cursor *note, struct event *event)
 {
     uint16_t space = (uint16_t)get_at_most(note, ledger->spaces.count - 1);
@@ -49,6 +64,8 @@ bool replay_event_note(struct replay_context *context, struct section_reader *se
     switch (op) {
     case NOTE_PLACE:
         return apply_placement(&section->replay->process, note, event);
+    case NOTE_RELABEL:
+        return apply_relabel(&section->replay->process, note, event);
     case NOTE_GAUGE:
         return apply_gauge(ledger, note, event);
     case NOTE_NOTICE:

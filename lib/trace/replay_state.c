@@ -117,6 +117,9 @@ void replay_state(struct replay_context *context, struct replay *replay, struct 
     if (replay->mode == REPLAY_IN_STEP) {
         ledger->status = state.status;
         ledger->resident = state.resident;
+        free(ledger->mapped.items);
+        ledger->mapped = state.mapped;
+        state.mapped.items = NULL;
         process_clear(&state);
         return;
     }

@@ -9,6 +9,11 @@ struct content_entry {
     uint32_t id;
 };
 
+struct named_module {
+    uint64_t serial;
+    uint32_t id;
+};
+
 uint32_t stacks_intern_text(struct stack_table *table, const char *text)
 {
     uint32_t index = names_find(&table->texts, text);
@@ -76,6 +81,33 @@ static uint32_t find_node(const struct stack_table *table, const struct stack_no
     return find_in_map(table, node, key);
 }
 
+void stacks_append(struct stack_table *table, uint32_t parent, struct frame frame)
+{
+    if (table->nodes.count == MAX_STACK_ENTRIES)
+        return;
+    ARRAY_PUSH(table->nodes, (struct stack_node){frame, parent});
+    if (frame.kind < FRAME_PHASE)
+        return;
+    if (frame.kind == FRAME_SHAPE)
+        table->shape_frames++;
+    else
+        table->other_label_frames++;
+
+    const struct stack_node *module = stack_node(table, parent);
+    if (frame.kind == FRAME_MODULE_NAME && module && module->frame.kind == FRAME_MODULE &&
+        module->frame.number)
+        MAP_INSERT(struct named_module, &table->module_names, module->frame.number)->id =
+            (uint32_t)table->nodes.count;
+}
+
+uint32_t stacks_module_name(const struct stack_table *table, uint32_t serial)
+{
+    const struct named_module *module =
+        serial ? MAP_FIND(struct named_module, &table->module_names, serial) : NULL;
+
+    return module ? module->id : 0;
+}
+
 uint32_t stacks_intern(struct stack_table *table, uint32_t parent, struct frame frame)
 {
     struct stack_node node = {frame, parent};
@@ -84,7 +116,7 @@ uint32_t stacks_intern(struct stack_table *table, uint32_t parent, struct frame 
 
     if (id || table->nodes.count == MAX_STACK_ENTRIES)
         return id;
-    ARRAY_PUSH(table->nodes, node);
+    stacks_append(table, parent, frame);
     id = (uint32_t)table->nodes.count;
     if (!follows_parent(&node, id))
         MAP_INSERT(struct content_entry, &table->by_content, key)->id = id;
@@ -205,7 +237,7 @@ bool get_stack_nodes(struct cursor *cursor, struct stack_table *table)
         if (id > MAX_STACK_ENTRIES)
             cursor_fail(cursor);
         if (!cursor->failed && id > table->nodes.count)
-            ARRAY_PUSH(table->nodes, node);
+            stacks_append(table, node.parent, node.frame);
     }
     return true;
 }
@@ -238,5 +270,6 @@ void stacks_clear(struct stack_table *table)
     free(table->checksums.items);
     names_clear(&table->texts);
     map_clear(&table->by_content);
+    map_clear(&table->module_names);
     *table = (struct stack_table){0};
 }

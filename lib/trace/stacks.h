@@ -17,8 +17,15 @@ struct stack_table {
     struct names texts;
     ARRAY(uint64_t) checksums; /* one for each text */
     size_t text_bytes;
-    struct map by_content; /* of the nodes from stacks_intern() that do not follow their parent */
+    struct map by_content;   /* of the nodes from stacks_intern() that do not follow their parent */
+    struct map module_names; /* see stacks_module_name() */
+    size_t shape_frames, other_label_frames;
 };
+
+static inline uint32_t stack_id_or_none(const struct stack_table *table, uint64_t id)
+{
+    return id <= table->nodes.count ? (uint32_t)id : 0;
+}
 
 /* NULL for id 0, and for one that is not in the table. */
 static inline const struct stack_node *stack_node(const struct stack_table *table, uint32_t id)
@@ -40,6 +47,12 @@ static inline uint64_t stack_checksum(const struct stack_table *table, uint32_t 
 /* These return the id of an equal entry or of a new one, or 0 if the table is full. */
 uint32_t stacks_intern_text(struct stack_table *table, const char *text);
 uint32_t stacks_intern(struct stack_table *table, uint32_t parent, struct frame frame);
+
+/* Adds a node, even if an equal one exists. stacks_find() need not find it. */
+void stacks_append(struct stack_table *table, uint32_t parent, struct frame frame);
+
+/* The id of the latest FRAME_MODULE_NAME of the module with this serial, or 0. */
+uint32_t stacks_module_name(const struct stack_table *table, uint32_t serial);
 
 /* The id of an equal node, or 0. */
 uint32_t stacks_find(const struct stack_table *table, uint32_t parent, struct frame frame);

@@ -243,15 +243,47 @@ static void get_death(struct cursor *cursor, struct process *process)
     process->status.sender = get_u32(cursor);
 }
 
+/* Parameters mostly lie side by side, and are found and unmapped together. */
+static void put_mapped(struct buffer *buffer, const struct process *process)
+{
+    struct mapped_parameter previous = {0};
+
+    for (size_t i = 0; i < process->mapped.count; i++) {
+        const struct mapped_parameter *mapped = &process->mapped.items[i];
+
+        put_varint(buffer, mapped->space);
+        put_change(buffer, mapped->module, previous.module);
+        put_change(buffer, mapped->address, previous.address + previous.size);
+        put_varint(buffer, mapped->size);
+        put_change(buffer, mapped->found_after, previous.found_after);
+        put_change(buffer, mapped->gone_after, previous.gone_after);
+        previous = *mapped;
+    }
+}
+
+static void get_mapped(struct cursor *cursor, struct process *process)
+{
+    for (struct mapped_parameter mapped = {0}; cursor_has_more(cursor);) {
+        mapped.space = (uint16_t)get_at_most(cursor, process->spaces.count - 1);
+        mapped.module = (uint32_t)get_change(cursor, mapped.module);
+        mapped.address = get_change(cursor, mapped.address + mapped.size);
+        mapped.size = get_varint(cursor);
+        mapped.found_after = get_change(cursor, mapped.found_after);
+        mapped.gone_after = get_change(cursor, mapped.gone_after);
+        if (process->mapped.count == MAX_MAPPED_PARAMETERS)
+            cursor_fail(cursor);
+        if (!cursor->failed)
+            ARRAY_PUSH(process->mapped, mapped);
+    }
+}
+
 /* A state may lack any of these, and may have more. New ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
     void (*get)(struct cursor *cursor, struct process *process);
 } supplements[] = {
-    {put_updates, get_updates},
-    {put_assignment, get_assignment},
-    {put_samples, get_samples},
-    {put_death, get_death},
+    {put_updates, get_updates}, {put_assignment, get_assignment}, {put_samples, get_samples},
+    {put_death, get_death},     {put_mapped, get_mapped},
 };
 
 static void put_supplements(struct buffer *buffer, const struct process *process)
@@ -370,18 +402,22 @@ void get_process(struct cursor *cursor, struct job *job, struct process *process
     get_supplements(cursor, process);
 }
 
+/* The label shares a number with the range, so an origin of version 1 is one without a label. */
+#define LABEL_FACTOR (MAX_STACK_ENTRIES + UINT64_C(1))
+
 void put_origin(struct buffer *buffer, struct origin origin)
 {
     put_varint(buffer, origin.stack);
-    put_varint(buffer, origin.range);
+    put_varint(buffer, origin.range + origin.label * LABEL_FACTOR);
 }
 
 struct origin get_origin(struct cursor *cursor, const struct stack_table *stacks)
 {
-    uint64_t stack = get_varint(cursor), range = get_varint(cursor);
+    uint64_t stack = get_varint(cursor), others = get_varint(cursor);
 
-    return (struct origin){stack <= stacks->nodes.count ? (uint32_t)stack : 0,
-                           range <= stacks->nodes.count ? (uint32_t)range : 0};
+    return (struct origin){stack_id_or_none(stacks, stack),
+                           stack_id_or_none(stacks, others % LABEL_FACTOR),
+                           stack_id_or_none(stacks, others / LABEL_FACTOR)};
 }
 
 /* A host block has no address here, so the last one that had carries over it. */

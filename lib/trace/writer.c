@@ -157,7 +157,7 @@ void write_state(struct trace_writer *writer, struct stream *stream, const struc
     put_varint(note, role);
     put_process(note, process);
     if (holders)
-        put_holders(note, holders, NULL);
+        put_holders(note, holders, process, NULL);
     write_note(writer, stream, NOTE_STATE);
 }
 

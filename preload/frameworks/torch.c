@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 #include "forward.h"
-#include "record/record.h"
+#include "record/labels.h"
 #include "symbols.h"
 #include "torch_operators.h"
 
@@ -25,7 +25,7 @@ static const struct space_id cpu_space = {.kind = SPOOL_TORCH_CPU};
 static void list_if_unmet(const size_t *unmet_bytes)
 {
     if (*unmet_bytes)
-        record_failure(cpu_space, *unmet_bytes);
+        record_tensor_failure(cpu_space, *unmet_bytes, (struct label_parts){0});
 }
 
 FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
@@ -37,7 +37,7 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
     void *block = real(bytes);
     if (block) {
         unmet_bytes = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
-        record_alloc(cpu_space, (uintptr_t)block, bytes);
+        record_tensor(cpu_space, (uintptr_t)block, bytes, (struct label_parts){0});
     }
     return block;
 }
@@ -100,7 +100,8 @@ static void note_usage(void *block, int64_t change, uint64_t allocated, uint64_t
         return;
     note_reserved(device, reserved);
     if (change > 0)
-        record_alloc(cuda_space(device), (uintptr_t)block, (uint64_t)change);
+        record_tensor(cuda_space(device), (uintptr_t)block, (uint64_t)change,
+                      (struct label_parts){0});
     else
         record_free(cuda_space(device), (uintptr_t)block);
 
@@ -118,7 +119,7 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
     if (!is_recorded(device))
         return;
     note_reserved(device, reserved);
-    record_failure(cuda_space(device), (uint64_t)bytes);
+    record_tensor_failure(cuda_space(device), (uint64_t)bytes, (struct label_parts){0});
 }
 
 /* Signed and unsigned totals are passed in the same way, so one definition serves both symbols. */

@@ -13,6 +13,7 @@ from pathlib import Path
 import trace_file
 from gpu import GPU
 from harness import BUILD, ROOT, collector_pid, environment, program, report, wait_until
+from labels import SCRIPTED
 from trace_file import number, sized
 from victim import Process
 
@@ -27,6 +28,7 @@ JOBS = [
     [program("random_calls"), "ledger", 2, 4, 12],
     [program("mappings"), 3, 25],
     [program("every_record")],
+    [Path("/usr/bin/env"), f"LD_PRELOAD={SCRIPTED['LD_PRELOAD']}", program("every_label")],
     [program("scripted_calls"), "steps", 3, "children", 2, "pool", "arena", "step", "eval"],
     [GPU / "caching_pool", "fragments"],
     [GPU / "lagging", 2, 100],

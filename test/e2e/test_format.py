@@ -30,6 +30,7 @@ def test_a_second_reader_finds_the_calls_that_were_made(tmp_path):
     calls = [event for event in events if event.kind != "state"]
     state = events[-1].details
     mapped = calls[-4].details["at"]
+    assert calls[5].details.pop("origin")["label"] == 0
 
     assert [(event.kind, event.details) for event in calls] == [
         ("alloc", {"space": 0, "size": 1000}),
@@ -73,7 +74,7 @@ def test_a_checkpoint_lists_the_live_blocks(tmp_path):
 def test_zstd_accepts_a_trace_and_every_frame_has_a_checksum(trace):
     subprocess.run(["zstd", "-qt", trace], check=True)
     frames = trace_file.kept_frames(trace.read_bytes())
-    assert all(frame.zstd[4] & 4 and frame.version == 1 for frame in frames)
+    assert all(frame.zstd[4] & 4 and frame.version == 2 for frame in frames)
     assert frames[-1].flags & trace_file.SETTLED
 
 

@@ -168,11 +168,42 @@ def read_assignment(note):
     return note.numbers("launcher world_size") | {"run": note.text(), "role": note.text()}
 
 
-SUPPLEMENTS = {"updates": read_updates, "assignment": read_assignment, "resident": read_resident}
+def read_mapped(note):
+    rows, row = [], dict.fromkeys(["module", "address", "size", "found_after", "gone_after"], 0)
+    while note:
+        row = {
+            "space": note.number(),
+            "module": note.change(row["module"]),
+            "address": note.change(row["address"] + row["size"]),
+            "size": note.number(),
+            "found_after": note.change(row["found_after"]),
+            "gone_after": note.change(row["gone_after"]),
+        }
+        rows.append(row)
+    return rows
+
+
+SUPPLEMENTS = {
+    "updates": read_updates,
+    "assignment": read_assignment,
+    "resident": read_resident,
+    "death": lambda note: note.numbers("signal sender"),
+    "mapped": read_mapped,
+}
 
 
 def read_origin(note):
-    return note.numbers("stack range")
+    origin = {"stack": note.number()}
+    origin["label"], origin["range"] = divmod(note.number(), 1 << 22)
+    return origin
+
+
+def read_failure(note):
+    return note.numbers("space size") | ({"origin": read_origin(note)} if note else {})
+
+
+def read_holder(row):
+    return row.numbers("space fate") | read_origin(row) | row.numbers("count bytes")
 
 
 def read_texts(note):
@@ -191,13 +222,12 @@ def read_holders(note):
     own = {}
     if note.number():
         own = {"texts": read_texts(note.sized()), "frames": read_stack_frames(note.sized())}
-    names = "space fate stack range count bytes"
-    return own | {"rows": read_all(note.sized(), lambda row: row.numbers(names))}
+    return own | {"rows": read_all(note.sized(), read_holder)}
 
 
 def block_origins(column):
     """The origin of each block of a section, in turn."""
-    none = {"stack": 0, "range": 0}
+    none = {"stack": 0, "range": 0, "label": 0}
     while column:
         yield from repeat(none, column.number())
         yield read_origin(column)
@@ -241,7 +271,7 @@ NOTES = {
     16: ("state", read_state),
     17: ("blocks", read_blocks),
     18: ("space", read_space_name),
-    19: ("failure", lambda note: note.numbers("space size")),
+    19: ("failure", read_failure),
     20: ("step_begin", Cursor.text),
     21: ("step_end", lambda _: None),
     22: ("range_push", Cursor.text),
@@ -252,6 +282,7 @@ NOTES = {
     27: ("gpu_mark", Cursor.number),
     28: ("gpu_reached", lambda note: note.numbers("mark time_us")),
     32: ("update", Cursor.number),
+    35: ("relabel", lambda note: note.numbers("distance label")),
 }
 # These come with the calls, but are none. events() gives them only when it is asked to.
 SIDE_NOTES = {

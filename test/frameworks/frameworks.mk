@@ -24,12 +24,19 @@ $(FAKES)/xla_cuda_plugin.so: test/frameworks/xla_plugin.c
 $(FAKES)/list_holder.so $(FAKES)/block_counter.so: $(FAKES)/%.so: test/frameworks/%.c
 	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
 
-FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events embed_python unknown_python \
+FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events list_labels embed_python unknown_python \
     unknown/libtorch_cpu.so)
 
-$(FAKES)/list_events: $(BUILD)/obj/tool/test/frameworks/list_events.c.o $(ARCHIVE)
+$(FAKES)/list_events $(FAKES)/list_labels: $(FAKES)/%: $(BUILD)/obj/tool/test/frameworks/%.c.o \
+    $(ARCHIVE)
 	$(call step,LINK) $(LINK) $^ $(ARCHIVE_LIBS) -o $@
 $(FAKES)/%_python: test/frameworks/%_python.c
 	$(call step,CC) $(COMPILE) -rdynamic $(LDFLAGS) $< -o $@
 $(FAKES)/unknown/libtorch_cpu.so:
 	$(call step,CC) $(CC) -shared $(LDFLAGS) -x c /dev/null -o $@
+
+# A copy of the library with which a script can label tensors. From here it finds the collector.
+FAKE_LIBRARIES += $(BUILD)/test/libmemtrace_labels.so
+$(BUILD)/test/libmemtrace_labels.so: $(LIBRARY_OBJECTS) $(call objects,pic,test/frameworks/label_calls.c)
+	$(call step,LINK) $(LINK) -shared -static-libgcc -Wl,--wrap=_Unwind_Resume,--wrap=_dl_find_object \
+	    -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions $^ -o $@

@@ -27,7 +27,7 @@ void put_tracked(struct buffer *entry, struct tracked *process)
 
     put_process(entry, &process->ledger);
     put_new_stacks(entry, process);
-    put_holders(entry, &holders, NULL);
+    put_holders(entry, &holders, &process->ledger, NULL);
     free(holders.list.items);
     put_varint(entry, process->stream.sections_written);
     put_varint(entry, process->dropped_events);
