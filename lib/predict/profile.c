@@ -6,6 +6,7 @@
 #include "query/importance.h"
 #include "run/reopen.h"
 #include "steps/stack_hashes.h"
+#include "steps/stream.h"
 #include "symbols/locator.h"
 
 /* Later steps count as one. How many there are often depends on the batch size. */
@@ -272,18 +273,19 @@ static void keep_sources(struct trial *trial, const struct stack_table *table)
     }
 }
 
-static void take_event(const struct pass *pass, const struct event *event)
+static void take_event(const struct pass *pass, const struct event *event,
+                       struct stepped_process *stepped)
 {
-    struct replayed_process *process = event->process;
+    const struct replayed_process *process = event->process;
 
     if (event->kind == EVENT_PROCESS_BEGIN)
-        process->user = must_calloc(1, sizeof(struct follower));
+        stepped->user = must_calloc(1, sizeof(struct follower));
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
-        take_block(pass, process->user, event);
+        take_block(pass, stepped->user, event);
     if (event->kind != EVENT_PROCESS_END)
         return;
 
-    struct follower *follower = process->user;
+    struct follower *follower = stepped->user;
     if (follower->part.peak_bytes && identify(pass, process->ledger.number, &follower->part))
         keep_part(pass->profile, &follower->part);
     else
@@ -306,8 +308,12 @@ void profile_read(struct trial *trial, const struct model *model, const char *sp
             continue;
 
         struct pass pass = {trial, profile, model, space, trace, locator_new(profile->texts)};
-        for (struct event event; trace_reader_next(reader, &event);)
-            take_event(&pass, &event);
+        struct step_plans plans = {0};
+        struct step_stream *stream = step_stream_open(reader, &plans);
+        struct stepped_process *stepped;
+        for (struct event event; step_stream_next(stream, &event, &stepped);)
+            take_event(&pass, &event, stepped);
+        step_stream_close(stream);
         locator_free(pass.locator);
         trace_reader_close(reader);
     }

@@ -6,13 +6,17 @@
 #include "base/sorting.h"
 #include "query/importance.h"
 #include "run/reopen.h"
+#include "steps/stream.h"
 
 /* One trace. It is open only while the replay is within its lifetime. */
 struct source {
     const struct node_trace *trace;
     uint64_t origin_us;
     struct trace_reader *reader;
+    struct step_plans plans;
+    struct step_stream *stream;
     struct event next;
+    struct stepped_process *next_process;
     struct summands pss;
     bool is_lost; /* after a gap its levels could be too high, so it counts no more */
     ARRAY(struct summands *) processes; /* those that have begun; NULL once one has ended */
@@ -118,9 +122,9 @@ static void take_event(struct node_replay *replay, struct source *source)
         sums_sample(sums, &source->pss, PSS_LEVEL, event->made.size);
         return;
     }
-    struct source_process *process = event->process->user;
+    struct source_process *process = source->next_process->user;
     if (event->kind == EVENT_PROCESS_BEGIN) {
-        event->process->user = process = must_calloc(1, sizeof(*process));
+        source->next_process->user = process = must_calloc(1, sizeof(*process));
         process->place = source->processes.count;
         ARRAY_PUSH(source->processes, &process->summands);
         replay->result.is_partial |= event->process->wrapped;
@@ -137,8 +141,10 @@ static void close_source(struct node_replay *replay, struct source *source)
         drop_process(&replay->result.sums, source, i);
     free(source->processes.items);
     sums_leave(&replay->result.sums, &source->pss);
-    if (source->reader)
+    if (source->reader) {
+        step_stream_close(source->stream);
         trace_reader_close(source->reader);
+    }
 }
 
 /* Returns false at the source's end. */
@@ -154,11 +160,13 @@ static bool advance(struct node_replay *replay, struct source *source)
         take_event(replay, source);
     } else if ((source->reader = trace_reopen(source->trace->path))) {
         trace_reader_give_job_pss(source->reader);
+        source->stream = step_stream_open(source->reader, &source->plans);
     } else {
         replay->result.is_partial = true;
         return false;
     }
-    return !source->is_lost && trace_reader_next(source->reader, &source->next);
+    return !source->is_lost &&
+           step_stream_next(source->stream, &source->next, &source->next_process);
 }
 
 static int by_begin(const void *left, const void *right)

@@ -12,6 +12,7 @@
 #include "run/analyse.h"
 #include "run/merge.h"
 #include "run/warnings.h"
+#include "steps/prescan.h"
 #include "text/mismatch.h"
 #include "text/warnings.h"
 
@@ -49,7 +50,9 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     request.trace_index = index;
     request.trace_count = run->traces.count;
 
-    struct model *model = analyse(reader, &request);
+    struct step_plans plans = prescan_steps(reader, request.step_at);
+    struct model *model = analyse(reader, &plans, &request);
+    plans_clear(&plans);
     trace_reader_close(reader);
     if (!model->processes.count) {
         input->error = must_strdup("the trace holds no process that can be read");

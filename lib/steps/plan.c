@@ -42,9 +42,9 @@ void plan_step(struct step_plan *plan, uint64_t after)
     plan->step_count++;
 }
 
-void plans_clear(struct map *plans)
+void plans_clear(struct step_plans *plans)
 {
-    MAP_FOR_EACH(struct step_plan, plan, plans)
+    MAP_FOR_EACH(struct step_plan, plan, &plans->by_number)
         free(plan->boundaries.items);
-    map_clear(plans);
+    map_clear(&plans->by_number);
 }

@@ -34,6 +34,17 @@ struct step_plan {
     ARRAY(struct boundary) boundaries; /* in order */
 };
 
+/* The plans of one trace. All zeros is an empty set, with which only marked steps count. */
+struct step_plans {
+    struct map by_number; /* struct step_plan, for each process that has steps */
+};
+
+/* Returns NULL if the process has no steps. */
+static inline const struct step_plan *plan_of(const struct step_plans *plans, uint64_t number)
+{
+    return MAP_FIND(struct step_plan, &plans->by_number, number);
+}
+
 /* Knows the lanes of one process's spaces. All zeros is a new one. */
 struct event_groups {
     ARRAY(uint8_t) by_space;
@@ -67,5 +78,4 @@ static inline bool has_ended_well(const struct process_status *status)
 void plan_boundary(struct step_plan *plan, enum boundary_kind kind, uint64_t after);
 void plan_step(struct step_plan *plan, uint64_t after);
 
-/* Frees a map of struct step_plan. */
-void plans_clear(struct map *plans);
+void plans_clear(struct step_plans *plans);

@@ -24,13 +24,14 @@ struct suspect {
 struct relative {
     uint32_t pid, ppid;
     bool has_rank;
-    struct suspect *suspect; /* or NULL */
+    struct surveyed *surveyed; /* while the first pass is within its events */
+    struct suspect *suspect;   /* or NULL */
 };
 
 struct prescan {
-    const struct request *request;
+    const char *step_at;
     struct locator *locator; /* or NULL, without a name to look for */
-    struct map plans;
+    struct step_plans plans;
     ARRAY(struct relative) family; /* by process number */
 };
 
@@ -38,21 +39,23 @@ struct prescan {
 static void offer_plan(struct prescan *prescan, uint32_t number, struct step_plan plan)
 {
     plan.number = number;
-    if (plan.step_count && !MAP_FIND(struct step_plan, &prescan->plans, number))
-        *MAP_INSERT(struct step_plan, &prescan->plans, number) = plan;
+    if (plan.step_count && !plan_of(&prescan->plans, number))
+        *MAP_INSERT(struct step_plan, &prescan->plans.by_number, number) = plan;
     else
         free(plan.boundaries.items);
 }
 
 /* ---- The first pass */
 
-static void begin_process(const struct prescan *prescan, struct replayed_process *replayed)
+static void begin_process(struct prescan *prescan, uint32_t number)
 {
     struct surveyed *process = must_calloc(1, sizeof(*process));
 
-    process->names.name = prescan->request->step_at;
+    process->names.name = prescan->step_at;
     process->names.locator = prescan->locator;
-    replayed->user = process;
+    while (prescan->family.count <= number)
+        ARRAY_PUSH(prescan->family, (struct relative){0});
+    prescan->family.items[number].surveyed = process;
 }
 
 static void follow_process(struct surveyed *process, const struct event *event)
@@ -73,9 +76,9 @@ static void follow_process(struct surveyed *process, const struct event *event)
         beat_search_event(&process->beats[event_group], event);
 }
 
-static void follow_batches(struct trace_reader *preview, const struct replayed_process *replayed)
+static void follow_batches(struct trace_reader *preview, struct surveyed *process,
+                           const struct replayed_process *replayed)
 {
-    struct surveyed *process = replayed->user;
     struct batch batch;
 
     while (!process->names.name && trace_reader_batch(preview, replayed, UINT64_MAX, &batch)) {
@@ -99,19 +102,15 @@ static struct suspect *suspect_of(struct surveyed *process)
     return anchors ? memcpy(must_calloc(1, sizeof(suspect)), &suspect, sizeof(suspect)) : NULL;
 }
 
-static void end_process(struct prescan *prescan, struct replayed_process *replayed)
+static void end_process(struct prescan *prescan, struct surveyed *process,
+                        const struct process *ledger)
 {
-    struct surveyed *process = replayed->user;
-    const struct process *ledger = &replayed->ledger;
-
     offer_plan(prescan, ledger->number,
                (struct step_plan){.source = STEPS_API, .step_count = ledger->step_count});
     offer_plan(prescan, ledger->number, name_search_end(&process->names));
     offer_plan(prescan, ledger->number, iteration_search_end(&process->iterations, ledger));
-    while (prescan->family.count <= ledger->number)
-        ARRAY_PUSH(prescan->family, (struct relative){0});
-    prescan->family.items[ledger->number] =
-        (struct relative){ledger->pid, ledger->ppid, ledger->rank != NO_RANK, suspect_of(process)};
+    prescan->family.items[ledger->number] = (struct relative){
+        ledger->pid, ledger->ppid, ledger->rank != NO_RANK, NULL, suspect_of(process)};
     free(process->event_groups.by_space.items);
     free(process);
 }
@@ -122,13 +121,19 @@ static void read_first_pass(struct prescan *prescan, const struct trace_reader *
 
     trace_reader_skim(preview);
     for (struct event event; trace_reader_next(preview, &event);) {
+        if (!event.process)
+            continue;
+        const struct process *ledger = &event.process->ledger;
+
         if (event.kind == EVENT_PROCESS_BEGIN)
-            begin_process(prescan, event.process);
+            begin_process(prescan, ledger->number);
+
+        struct surveyed *process = prescan->family.items[ledger->number].surveyed;
         if (event.kind == EVENT_PROCESS_END) {
-            end_process(prescan, event.process);
-        } else if (event.process) {
-            follow_process(event.process->user, &event);
-            follow_batches(preview, event.process);
+            end_process(prescan, process, ledger);
+        } else {
+            follow_process(process, &event);
+            follow_batches(preview, process, event.process);
         }
     }
     trace_reader_close(preview);
@@ -152,7 +157,7 @@ static void add_pid(struct map *pids, uint32_t pid)
 
 static bool has_plan(const struct prescan *prescan, size_t number)
 {
-    return MAP_FIND(struct step_plan, &prescan->plans, number);
+    return plan_of(&prescan->plans, number);
 }
 
 static void acquit(struct relative *relative)
@@ -265,10 +270,10 @@ static void read_second_pass(struct prescan *prescan, const struct trace_reader 
     trace_reader_close(preview);
 }
 
-struct map prescan_steps(const struct trace_reader *reader, const struct request *request)
+struct step_plans prescan_steps(const struct trace_reader *reader, const char *step_at)
 {
     struct model *names = must_calloc(1, sizeof(*names)); /* the analysis repeats its warnings */
-    struct prescan prescan = {request, request->step_at ? locator_new(names) : NULL, {0}, {0}};
+    struct prescan prescan = {.step_at = step_at, .locator = step_at ? locator_new(names) : NULL};
 
     read_first_pass(&prescan, reader);
     if (prescan.locator)

@@ -161,7 +161,7 @@ static struct block *first_live(struct block *place, const struct block *end)
 }
 
 /* The young come first, then each cohort. */
-struct block *live_next(const struct live_blocks *live, const struct block *block)
+const struct block *live_next(const struct live_blocks *live, const struct block *block)
 {
     const struct cohort *cohort = NULL;
     struct block *next;

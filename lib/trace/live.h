@@ -22,11 +22,11 @@ struct live_blocks {
 /* In no particular order. */
 #define FOR_EACH_LIVE(block_name, live)                                                            \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */                                \
-    for (struct block *block_name = live_next(live, NULL); block_name;                             \
+    for (const struct block *block_name = live_next(live, NULL); block_name;                       \
          (block_name) = live_next(live, block_name))
 
 void live_clear(struct live_blocks *live);
-struct block *live_next(const struct live_blocks *live, const struct block *block);
+const struct block *live_next(const struct live_blocks *live, const struct block *block);
 
 /* Starts loading these blocks, which need not be live. Overwrites `ids`. */
 void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, uint64_t newest);
@@ -42,7 +42,7 @@ static inline struct block *live_place_of(const struct live_blocks *live, uint64
 }
 
 /* NULL if no live block has this id. */
-static inline struct block *live_find(const struct live_blocks *live, uint64_t id)
+static inline struct block *live_find(struct live_blocks *live, uint64_t id)
 {
     if (!live->ring_size || !id)
         return NULL;
@@ -55,7 +55,7 @@ static inline struct block *live_find(const struct live_blocks *live, uint64_t i
 
 /* The same for the block that is so far behind the newest. An old one is seldom in the ring, and a
  * look there would miss the cache. */
-static inline struct block *live_find_behind(const struct live_blocks *live, uint64_t newest,
+static inline struct block *live_find_behind(struct live_blocks *live, uint64_t newest,
                                              uint64_t distance)
 {
     if (RARELY(distance >= live->ring_size)) {

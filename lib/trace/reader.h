@@ -24,10 +24,6 @@ struct replayed_process {
     /* From the checkpoint behind the latest EVENT_RESUME, or behind an EVENT_PROCESS_END without
      * blocks_known: what the missing events would have told of each space's peak. */
     struct holders holders;
-    /* Set by a caller that counts steps in the ledger of a process that has marked none. After
-     * missing events, the ledger and the blocks are without those steps again. */
-    bool has_callers_steps;
-    void *user; /* the caller's */
 };
 
 enum event_kind {
@@ -41,6 +37,10 @@ enum event_kind {
     EVENT_FAILURE,    /* made.space, made.size and made.origin */
     EVENT_STEP_BEGIN, /* text is the kind. It ends an open step, with no EVENT_STEP_END */
     EVENT_STEP_END,   /* only when a step is open */
+    /* Only from a step stream (steps/stream.h), and only while no step is open. An evaluation also
+     * ends where a step begins. An end may come when no evaluation is open. */
+    EVENT_EVALUATION_BEGIN,
+    EVENT_EVALUATION_END,
     EVENT_RANGE_PUSH, /* text is the name */
     EVENT_RANGE_POP,
     EVENT_UPDATE, /* an optimizer's step has ended; the ledger tells if that began a round */
@@ -60,8 +60,8 @@ enum event_kind {
 
 struct event {
     enum event_kind kind;
-    uint64_t time_us;                 /* never decreases */
-    struct replayed_process *process; /* NULL for EVENT_GAP */
+    uint64_t time_us;                       /* never decreases */
+    const struct replayed_process *process; /* NULL for EVENT_GAP */
     uint32_t thread;
     struct block made, freed;
     /* Nonzero on a step, range, allocation or free that has a GPU time to come. */

@@ -67,7 +67,7 @@ static void move_to(struct section_reader *section, struct place place, size_t o
 
 static size_t skim_events(struct section_reader *section, struct batch *batch, size_t most)
 {
-    const struct live_blocks *kept = &section->replay->process.blocks;
+    struct live_blocks *kept = &section->replay->process.blocks;
     struct skim *skim = section->replay->skim;
     const uint8_t *ops = section->columns[COLUMN_OPS].at;
     struct place place = place_of(section);

@@ -91,12 +91,10 @@ static void begin_process(struct replay_context *context, struct replay *replay,
 static bool can_follow(const struct replay_context *context, const struct replay *replay,
                        const struct process *state)
 {
-    struct process ledger = replay->process.ledger;
+    const struct process *ledger = &replay->process.ledger;
 
-    if (replay->process.has_callers_steps)
-        ledger.step_count = 0;
-    return process_can_follow(state, &ledger) &&
-           (replay->mode != REPLAY_IN_STEP || context->skims || same_totals(state, &ledger));
+    return process_can_follow(state, ledger) &&
+           (replay->mode != REPLAY_IN_STEP || context->skims || same_totals(state, ledger));
 }
 
 void replay_state(struct replay_context *context, struct replay *replay, struct cursor *note)

@@ -5,6 +5,7 @@
 #include "collect/recover.h"
 #include "fuzz.h"
 #include "run/analyse.h"
+#include "steps/prescan.h"
 #include "trace/frame.h"
 #include "view/json/json.h"
 #include "view/terminal/summary/summary.h"
@@ -84,7 +85,9 @@ void report_on(const char *path, uint8_t options)
         .wants_calls = options & 16,
         .wants_history = options & 16,
     };
-    struct model *model = analyse(reader, &request);
+    struct step_plans plans = prescan_steps(reader, request.step_at);
+    struct model *model = analyse(reader, &plans, &request);
+    plans_clear(&plans);
     trace_reader_close(reader);
     if (!model->complete && !model->warnings.count)
         abort();

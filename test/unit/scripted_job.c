@@ -13,9 +13,11 @@ static void send(struct scripted_job *job, struct event event)
     job->mark = 0;
     if (job->unseen)
         return;
-    analysis_event(job->analysis, &event);
+    job_stepped(job)->replayed = job->current;
+    numbering_copy_marks(job_stepped(job));
+    analysis_event(job->analysis, &event, job_stepped(job));
     if (job->clock)
-        gpu_clock_event(job->clock, &event);
+        gpu_clock_event(job->clock, &event, job_stepped(job));
 }
 
 static uint16_t space_index(struct scripted_job *job, const char *name)
@@ -86,7 +88,7 @@ struct model *job_finish(struct scripted_job *job)
 {
     for (size_t i = 0; i < job->process_count; i++) {
         job->current = &job->processes[i];
-        if (job->current->user)
+        if (job_stepped(job)->user)
             job_end_process(job, END_EXIT);
     }
     struct model *model = analysis_end(job->analysis, &job->outcome);

@@ -12,6 +12,7 @@ struct scripted_job {
     struct gpu_clock *clock; /* or NULL */
     struct trace_outcome outcome;
     struct replayed_process processes[SCRIPTED_PROCESSES];
+    struct stepped_process stepped[SCRIPTED_PROCESSES];
     size_t process_count;
     struct replayed_process *current; /* the process that the calls below act on */
     uint64_t now_us;
@@ -19,6 +20,11 @@ struct scripted_job {
     uint64_t mark; /* for the next event only */
     bool unseen;   /* events reach only the ledger, as if their frames were gone */
 };
+
+static inline struct stepped_process *job_stepped(struct scripted_job *job)
+{
+    return &job->stepped[job->current - job->processes];
+}
 
 /* Starts the job and its first process. */
 struct scripted_job *job_start(struct scope scope);

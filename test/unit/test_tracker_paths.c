@@ -34,7 +34,7 @@ static void send_batch(struct stream *stream)
 {
     stream->job->unseen = false;
     if (stream->batch.count)
-        analysis_batch(stream->job->current, &stream->batch);
+        analysis_batch(job_stepped(stream->job), &stream->batch);
     stream->batched_events += stream->batch.count;
     stream->batch.count = 0;
 }
@@ -45,8 +45,7 @@ static void route(struct stream *stream, const struct block *block, enum op op)
 {
     struct scripted_job *job = stream->job;
     struct batch *batch = &stream->batch;
-    bool joins = stream->uses_batches && is_plain(block) &&
-                 analysis_takes_batch(&(struct event){.process = job->current});
+    bool joins = stream->uses_batches && is_plain(block) && analysis_takes_batch(job_stepped(job));
 
     if (!joins || batch->count == MOST_IN_BATCH)
         send_batch(stream);

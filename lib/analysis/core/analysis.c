@@ -4,11 +4,9 @@
 
 #include "analysis/core/process_end.h"
 #include "base/sorting.h"
-#include "steps/plan.h"
 
 struct analysis {
     const struct request *request;
-    const struct map *plans; /* or NULL */
     struct model *model;
     struct locator *locator;
     struct observer_states observers;
@@ -27,26 +25,20 @@ struct analysis *analysis_begin(const struct request *request)
     return analysis;
 }
 
-void analysis_expect(struct analysis *analysis, const struct map *plans)
-{
-    analysis->plans = plans;
-}
-
-static void begin_process(struct analysis *analysis, const struct event *event)
+static void begin_process(struct analysis *analysis, const struct event *event,
+                          struct stepped_process *stepped)
 {
     struct process_tracker *process = must_calloc(1, sizeof(*process));
-    uint32_t number = event->process->ledger.number;
-    const struct step_plan *plan =
-        analysis->plans ? MAP_FIND(struct step_plan, analysis->plans, number) : NULL;
 
     process->job = &analysis->job;
-    process->model.stepping.source = plan ? plan->source : STEPS_NONE;
+    process->model.stepping.source = stepped->source;
     if (analysis->request->step_at)
         process->model.stepping.name =
             names_copy(&analysis->model->names, analysis->request->step_at);
     process->now = (struct moment){
         .scope = &analysis->model->scope,
         .ledger = &event->process->ledger,
+        .steps = stepped,
         .time_us = event->time_us,
         .observed = &process->observed,
     };
@@ -58,45 +50,41 @@ static void begin_process(struct analysis *analysis, const struct event *event)
         .now = &process->now,
         .job_sums = &analysis->job.sums,
     };
-    event->process->user = process;
+    stepped->user = process;
     process_update_scope(process);
     observers_begin(&process->observed, &analysis->observers);
     process->now.skips_small = observers_skip_small(&process->observed);
 }
 
-static void end_process(struct analysis *analysis, struct replayed_process *replayed)
+static void end_process(struct analysis *analysis, struct stepped_process *process)
 {
-    struct process_model finished = process_finish(replayed->user);
+    struct process_model finished = process_finish(process->user);
 
     ARRAY_PUSH(analysis->model->processes, finished);
-    replayed->user = NULL;
+    process->user = NULL;
 }
 
-void analysis_event(struct analysis *analysis, const struct event *event)
+void analysis_event(struct analysis *analysis, const struct event *event,
+                    struct stepped_process *process)
 {
     if (event->kind == EVENT_GAP)
         job_note_missing_events(&analysis->job);
     else if (event->kind == EVENT_PROCESS_BEGIN)
-        begin_process(analysis, event);
+        begin_process(analysis, event, process);
     else
-        process_event(event->process->user, event);
+        process_event(process->user, event);
     if (event->kind == EVENT_PROCESS_END)
-        end_process(analysis, event->process);
+        end_process(analysis, process);
 }
 
-void analysis_evaluate(const struct replayed_process *replayed, bool begins)
+bool analysis_takes_batch(const struct stepped_process *process)
 {
-    process_evaluate(replayed->user, begins);
+    return process && process->user && process_takes_batch(process->user);
 }
 
-bool analysis_takes_batch(const struct event *latest)
+void analysis_batch(const struct stepped_process *process, const struct batch *batch)
 {
-    return latest->process && latest->process->user && process_takes_batch(latest->process->user);
-}
-
-void analysis_batch(const struct replayed_process *replayed, const struct batch *batch)
-{
-    process_batch(replayed->user, batch);
+    process_batch(process->user, batch);
 }
 
 static int by_start(const void *left, const void *right)

@@ -3,25 +3,20 @@
 #pragma once
 
 #include "analysis/core/request.h"
-#include "trace/reader.h"
+#include "steps/numbering.h"
 
 struct analysis;
 
 /* The request must outlive the analysis. */
 struct analysis *analysis_begin(const struct request *request);
 
-/* Before any event: a map of struct step_plan, which tells each process's source of steps. */
-void analysis_expect(struct analysis *analysis, const struct map *plans);
+/* Takes the events of a step stream, and uses their processes' `user`. */
+void analysis_event(struct analysis *analysis, const struct event *event,
+                    struct stepped_process *process);
 
-/* Between two events of a process that is in no step: an evaluation begins, or ends. */
-void analysis_evaluate(const struct replayed_process *replayed, bool begins);
-
-/* Takes events as the reader gives them, and uses their processes' `user`. */
-void analysis_event(struct analysis *analysis, const struct event *event);
-
-/* Whether the plain events after this one, which the analysis has had, may come in bursts. */
-bool analysis_takes_batch(const struct event *latest);
-void analysis_batch(const struct replayed_process *replayed, const struct batch *batch);
+/* Whether the process's next small events may come in batches. The process may be NULL. */
+bool analysis_takes_batch(const struct stepped_process *process);
+void analysis_batch(const struct stepped_process *process, const struct batch *batch);
 
 /* Call once every process has ended. Frees the analysis; the caller frees the model. */
 struct model *analysis_end(struct analysis *analysis, const struct trace_outcome *outcome);

@@ -16,7 +16,7 @@ static struct evaluation *open_evaluation(const struct stepping *stepping)
 void evaluation_begin(struct stepping *stepping, const struct space_tracker *spaces, size_t count,
                       const struct moment *now)
 {
-    struct evaluation evaluation = {now->time_us, STILL_OPEN, now->ledger->step_count, false, {0}};
+    struct evaluation evaluation = {now->time_us, STILL_OPEN, now->steps->step_count, false, {0}};
 
     stepping->evaluating = true;
     if (!now->in_scope)

@@ -28,9 +28,10 @@ static void finish_spaces(struct process_tracker *process)
     }
 }
 
-static void describe_process(struct process_model *model, const struct replayed_process *replayed,
+static void describe_process(struct process_model *model, const struct stepped_process *steps,
                              struct names *names)
 {
+    const struct replayed_process *replayed = steps->replayed;
     const struct process *ledger = &replayed->ledger;
 
     model->number = ledger->number;
@@ -46,9 +47,9 @@ static void describe_process(struct process_model *model, const struct replayed_
     }
     model->status = ledger->status;
     model->start_us = ledger->start_us;
-    model->end_step = open_step_of(ledger);
-    model->step_count = ledger->step_count;
-    if (ledger->step_count && !model->stepping.source)
+    model->end_step = open_step_of(steps);
+    model->step_count = steps->step_count;
+    if (model->step_count && !model->stepping.source)
         model->stepping.source = STEPS_API;
     model->wrapped = replayed->wrapped;
     model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
@@ -59,7 +60,7 @@ struct process_model process_finish(struct process_tracker *process)
     const struct process_context *context = &process->observed.context;
     struct process_model *model = &process->model;
 
-    describe_process(model, context->process, names_of(process));
+    describe_process(model, process->now.steps, names_of(process));
     model->end_us =
         most_of(model->status.end == END_RUNNING ? process->now.time_us : model->status.end_us,
                 model->start_us);

@@ -5,7 +5,7 @@
 
 const struct stepping *stepping_of(const struct process_context *context)
 {
-    const struct process_tracker *process = context->process->user;
+    const struct process_tracker *process = context->now->steps->user;
 
     return &process->model.stepping;
 }
@@ -33,7 +33,7 @@ void process_update_scope(struct process_tracker *process)
 {
     const struct moment *now = &process->now;
 
-    set_in_scope(process, scope_has_step(now->scope, open_step_of(now->ledger)));
+    set_in_scope(process, scope_has_step(now->scope, open_step_of(now->steps)));
 }
 
 static void add_new_spaces(struct process_tracker *process)
@@ -124,7 +124,7 @@ static void cut_step(struct process_tracker *process, uint64_t end_us)
 static void begin_step(struct process_tracker *process, const char *kind)
 {
     const struct moment *now = &process->now;
-    struct step step = {.index = now->ledger->step_count - 1, .begin_us = now->time_us};
+    struct step step = {.index = now->steps->step_count - 1, .begin_us = now->time_us};
 
     close_step(process, now->time_us);
     add_new_spaces(process);
@@ -147,7 +147,7 @@ static void begin_step(struct process_tracker *process, const char *kind)
     }
 }
 
-void process_evaluate(struct process_tracker *process, bool begins)
+static void evaluate(struct process_tracker *process, bool begins)
 {
     struct stepping *stepping = &process->model.stepping;
 
@@ -164,7 +164,8 @@ static void catch_up(struct process_tracker *process)
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_tracker *space = &process->spaces.items[i];
         set_job_share(process, i, 0);
-        space_catch_up(space, &process->now.ledger->spaces.items[i], process->now.scope);
+        struct space totals = stepped_space(process->now.steps, i);
+        space_catch_up(space, &totals, process->now.scope);
     }
 }
 
@@ -191,11 +192,15 @@ static void settle_blocks(struct process_tracker *process, const struct live_blo
 {
     const struct moment *now = &process->now;
 
-    for (size_t i = 0; i < process->spaces.count; i++)
-        space_classify_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space totals = stepped_space(now->steps, i);
+        space_classify_freed(&process->spaces.items[i], &totals, now);
+    }
     FOR_EACH_LIVE(block, live) {
+        struct block stepped = stepped_block(now->steps, block);
+
         if (block->size >= now->scope->min_size)
-            space_classify_live(&process->spaces.items[block->space], block, now);
+            space_classify_live(&process->spaces.items[block->space], &stepped, now);
     }
 }
 
@@ -256,6 +261,10 @@ void process_event(struct process_tracker *process, const struct event *event)
         close_step(process, event->time_us);
         process_update_scope(process);
         break;
+    case EVENT_EVALUATION_BEGIN:
+    case EVENT_EVALUATION_END:
+        evaluate(process, event->kind == EVENT_EVALUATION_BEGIN);
+        return;
     case EVENT_RESUME:
         cut_step(process, previous_us);
         resume(process, &event->process->blocks);

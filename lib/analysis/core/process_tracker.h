@@ -34,9 +34,6 @@ void process_event(struct process_tracker *process, const struct event *event);
 bool process_takes_batch(const struct process_tracker *process);
 void process_batch(struct process_tracker *process, const struct batch *batch);
 
-/* Between two events, in no step: an evaluation begins, or ends. */
-void process_evaluate(struct process_tracker *process, bool begins);
-
 static inline struct names *names_of(const struct process_tracker *process)
 {
     return &process->observed.context.model->names;

@@ -23,7 +23,7 @@ static void count_block(struct tally *tally, uint64_t size)
 static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,
                           const struct moment *now)
 {
-    uint32_t step_count = now->ledger->step_count;
+    uint32_t step_count = now->steps->step_count;
     uint64_t span_us = space->last_us - space->first_us;
 
     if (step_count == 0)
@@ -140,7 +140,7 @@ static void open_case(struct space_tracker *space, struct open_case freed, const
 ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *block,
                               const struct moment *now)
 {
-    uint32_t begins = now->ledger->step_count - block->steps_before;
+    uint32_t begins = now->steps->step_count - block->steps_before;
     uint64_t lifetime_us = now->time_us - block->born_us;
     bool in_peak = block->id <= space->peak_last_block;
 
@@ -149,7 +149,7 @@ ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *b
 
     bool persistent = is_persistent(space, begins, lifetime_us, now);
     enum block_class class_id = persistent ? CLASS_PERSISTENT : CLASS_TEMPORARY;
-    if (!persistent || now->ledger->step_count >= 2)
+    if (!persistent || now->steps->step_count >= 2)
         settle(space, (struct classified_block){block, class_id, true, in_peak, now->time_us}, now);
     else
         open_case(space,
@@ -171,7 +171,7 @@ ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *
         struct peak_model peak = {
             .bytes = level,
             .time_us = now->time_us,
-            .step = open_step_of(now->ledger),
+            .step = open_step_of(now->steps),
         };
         set_peak(space, peak, last_block);
     }
@@ -221,26 +221,26 @@ static bool is_under_way(const struct space_tracker *space, const struct moment 
         space->cut_steps.count || !space->peak_serial ||
         space->live_bytes > space->model.peak.bytes)
         return false;
-    return step ? step->index == open_step_of(now->ledger) && step->allocations.count
-                : !now->ledger->in_step;
+    return step ? step->index == open_step_of(now->steps) && step->allocations.count
+                : !now->steps->in_step;
 }
 
 /* A plain block that no observer hears of, and that is temporary and of the step at hand. */
 ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct block *block,
-                               const struct process *ledger, uint64_t now_us)
+                               const struct stepped_process *steps, uint64_t now_us)
 {
     if (block->id <= space->peak_last_block || block->origin.range)
         return false;
-    if (!ledger->step_count)
+    if (!steps->step_count)
         return 2 * (now_us - block->born_us) < now_us - space->first_us;
-    return block->steps_before == ledger->step_count && block->in_step == ledger->in_step;
+    return block->steps_before == steps->step_count && block->in_step == steps->in_step;
 }
 
 /* Does what take_each() does, but adds up the usual events apart and enters them once. */
 static uint64_t take_together(struct space_tracker *space, const struct batch *batch,
                               struct moment *now)
 {
-    const struct process *ledger = now->ledger;
+    const struct stepped_process *steps = now->steps;
     uint64_t *temporary_sizes = space->sizes.table[CLASS_TEMPORARY];
     uint64_t level = space->live_bytes, highest = level, lowest = level;
     struct tally made = {0}, fleeting = {0};
@@ -259,7 +259,7 @@ static uint64_t take_together(struct space_tracker *space, const struct batch *b
             }
             continue;
         }
-        if (RARELY(!is_fleeting(space, &batch->freed[i], ledger, batch->times_us[i]))) {
+        if (RARELY(!is_fleeting(space, &batch->freed[i], steps, batch->times_us[i]))) {
             now->time_us = batch->times_us[i];
             space->live_bytes = level;
             space_free(space, &batch->freed[i], now);
@@ -363,7 +363,7 @@ void space_restore(struct space_tracker *space, const struct block *block)
 void space_classify_freed(struct space_tracker *space, const struct space *totals,
                           const struct moment *now)
 {
-    uint32_t step_count = now->ledger->step_count;
+    uint32_t step_count = now->steps->step_count;
 
     review_open_cases(space, now);
     for (size_t i = 0; i < space->open_cases.count; i++)
@@ -382,7 +382,7 @@ void space_classify_freed(struct space_tracker *space, const struct space *total
 void space_classify_live(struct space_tracker *space, const struct block *block,
                          const struct moment *now)
 {
-    uint32_t begins = now->ledger->step_count - block->steps_before;
+    uint32_t begins = now->steps->step_count - block->steps_before;
     bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
     struct classified_block classified = {
         .block = block,

@@ -6,12 +6,13 @@
 #pragma once
 
 #include "analysis/core/sizes.h"
-#include "trace/reader.h"
+#include "steps/numbering.h"
 
 /* Where a process stands. */
 struct moment {
     const struct scope *scope;
     const struct process *ledger;
+    const struct stepped_process *steps; /* the only source of step numbers; see its header */
     uint64_t time_us;
     bool in_scope;                   /* the scope has this instant */
     bool skips_small;                /* no observer needs to hear of plain blocks */
@@ -49,11 +50,6 @@ struct space_tracker {
     uint64_t last_made;   /* the id of the latest block that was seen */
     struct map cut_steps; /* those whose later part is missing */
 };
-
-static inline int64_t open_step_of(const struct process *ledger)
-{
-    return ledger->in_step ? (int64_t)ledger->step_count - 1 : NO_STEP;
-}
 
 /* For a space that appears late: it was empty when the scope's first step began. */
 void space_start_peak(struct space_tracker *space, const struct step *first);

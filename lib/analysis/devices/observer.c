@@ -101,7 +101,7 @@ static struct breakdown measure(struct breakdown_tracker *tracker, size_t device
     uint64_t driver_pools = gauge_of(now, tracked->space, GAUGE_RESERVED);
     struct breakdown breakdown = {
         .time_us = now->time_us,
-        .step = open_step_of(now->ledger),
+        .step = open_step_of(now->steps),
         .total_bytes = use->live_bytes,
         .tensor_bytes = use->segment_bytes - gaps.total,
         .cached_bytes = gaps.total + empty_segments,
@@ -386,7 +386,7 @@ static void note_failure(struct breakdown_tracker *tracker, const struct process
         .bytes = event->made.size,
         .time_us = now->time_us,
         .live_bytes = context->spaces[space].live_bytes,
-        .step = open_step_of(now->ledger),
+        .step = open_step_of(now->steps),
         .serial = now->ledger->spaces.items[space].failures,
         .thread = event->thread,
         .origin = event->made.origin,

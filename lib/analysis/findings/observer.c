@@ -94,7 +94,7 @@ static enum phase phase_at(const struct watch *watch, const struct moment *now)
         return PHASE_OTHER;
     if (watch->evaluating)
         return PHASE_EVALUATION;
-    if (!now->ledger->in_step)
+    if (!now->steps->in_step)
         return PHASE_OTHER;
     return watch->begins == 1 ? PHASE_FIRST_STEP : PHASE_LATER_STEP;
 }

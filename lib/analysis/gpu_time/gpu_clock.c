@@ -11,7 +11,9 @@
 struct gpu_process {
     struct gpu_order_process ordering; /* first, so that a held event leads here */
     struct replayed_process replayed;
-    struct map ids; /* blocks are numbered anew, in the GPU's order */
+    struct stepped_process steps;             /* copied from the ledger of `replayed` */
+    const struct stepped_process *host_steps; /* valid until the host sees the process end */
+    struct map ids;                           /* blocks are numbered anew, in the GPU's order */
     ARRAY(bool) is_device;
     uint64_t seen_us; /* its latest event, on the host's clock */
 };
@@ -54,7 +56,8 @@ struct gpu_clock *gpu_clock_begin(const struct request *request)
 static void send(struct gpu_clock *clock, struct gpu_process *process, struct event event)
 {
     event.process = &process->replayed;
-    analysis_event(clock->analysis, &event);
+    numbering_copy_marks(&process->steps);
+    analysis_event(clock->analysis, &event, &process->steps);
 }
 
 static void keep_block(struct gpu_process *process, uint64_t id, const struct block *block)
@@ -127,13 +130,16 @@ static void add_new_spaces(struct gpu_clock *clock, struct gpu_process *process,
     }
 }
 
-static void begin_process(struct gpu_clock *clock, const struct event *event)
+static void begin_process(struct gpu_clock *clock, const struct event *event,
+                          const struct stepped_process *host_steps)
 {
     const struct process *host = &event->process->ledger;
     struct gpu_process *process = must_calloc(1, sizeof(*process));
 
     process->replayed =
         (struct replayed_process){.ledger.number = host->number, .blocks_known = true};
+    process->steps.replayed = &process->replayed;
+    process->host_steps = host_steps;
     MAP_INSERT(struct gpu_process_entry, &clock->processes, host->number)->process = process;
     add_new_spaces(clock, process, host);
     send(clock, process, (struct event){.kind = EVENT_PROCESS_BEGIN, .time_us = event->time_us});
@@ -164,16 +170,20 @@ static void restart_from_host(struct gpu_clock *clock, struct gpu_process *proce
     live_clear(&process->replayed.blocks);
     ledger_detach(&clock->outcome.job, ledger);
     for (size_t i = 0; i < host->spaces.count; i++) {
+        struct space totals = stepped_space(process->host_steps, i);
+
         if (process->is_device.items[i])
-            adopt_totals(&ledger->spaces.items[i], &host->spaces.items[i], process->seen_us);
+            adopt_totals(&ledger->spaces.items[i], &totals, process->seen_us);
     }
     ledger_attach(&clock->outcome.job, ledger);
     ledger->last_block = host->last_block;
-    ledger->step_count = host->step_count;
-    ledger->in_step = host->in_step;
+    ledger->step_count = process->host_steps->step_count;
+    ledger->in_step = process->host_steps->in_step;
     FOR_EACH_LIVE(block, &event->process->blocks) {
+        struct block stepped = stepped_block(process->host_steps, block);
+
         if (process->is_device.items[block->space])
-            keep_block(process, block->id, block);
+            keep_block(process, block->id, &stepped);
     }
 }
 
@@ -208,15 +218,16 @@ static void end_process(struct gpu_clock *clock, struct gpu_process *process,
     hold(clock, process, event, EVENT_PROCESS_END, NULL);
 }
 
-void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
+void gpu_clock_event(struct gpu_clock *clock, const struct event *event,
+                     const struct stepped_process *host_steps)
 {
     if (event->kind == EVENT_GAP) {
         replay_until(clock, UINT64_MAX);
-        analysis_event(clock->analysis, event);
+        analysis_event(clock->analysis, event, NULL);
         return;
     }
     if (event->kind == EVENT_PROCESS_BEGIN) {
-        begin_process(clock, event);
+        begin_process(clock, event, host_steps);
         return;
     }
 

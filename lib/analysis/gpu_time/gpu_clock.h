@@ -6,14 +6,15 @@
 #pragma once
 
 #include "analysis/core/request.h"
-#include "trace/reader.h"
+#include "steps/numbering.h"
 
 struct gpu_clock;
 
 struct gpu_clock *gpu_clock_begin(const struct request *request);
 
 /* Takes the same events as analysis_event(). */
-void gpu_clock_event(struct gpu_clock *clock, const struct event *event);
+void gpu_clock_event(struct gpu_clock *clock, const struct event *event,
+                     const struct stepped_process *process);
 
 /* `model` is what the first analysis made of the same events, before any selection. This frees the
  * clock. */

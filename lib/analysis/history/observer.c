@@ -106,7 +106,7 @@ static void follow_scope(struct history_tracker *tracker, const struct process_c
     if (!tracker->has_begun && now->in_scope)
         begin_timelines(tracker, context);
     if (tracker->has_begun && !tracker->has_ended && !now->in_scope &&
-        now->ledger->step_count >= now->scope->end_step) {
+        now->steps->step_count >= now->scope->end_step) {
         tracker->has_ended = true;
         tracker->end_us = now->time_us;
     }

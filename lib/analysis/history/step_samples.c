@@ -69,7 +69,7 @@ void samples_begin_step(struct step_samples *samples, const struct process_conte
 {
     const struct request *request = context->request;
     struct step_sample sample = {
-        .index = context->now->ledger->step_count - 1,
+        .index = context->now->steps->step_count - 1,
         .kind = names_index(&context->model->names, kind),
         .begin = now,
         .end = {UINT64_MAX, UINT64_MAX, UINT64_MAX},

@@ -102,7 +102,7 @@ static void note_lifetime(struct role_tracker *tracker, const struct process_con
     if (!pool)
         return;
     unsigned purpose = purpose_at(tracker, context, block->origin);
-    uint32_t begins = ledger->step_count - block->steps_before;
+    uint32_t begins = context->now->steps->step_count - block->steps_before;
     if (is_freed)
         evidence_note_freed(&pool->evidence, block->size, purpose);
     if (block->id > pool->peak_last_block)
@@ -183,8 +183,10 @@ static void end_process(void *state, const struct process_context *context,
 
     if (!context->process->blocks_known)
         take_holders(tracker, context);
-    FOR_EACH_LIVE(block, &context->process->blocks)
-        note_lifetime(tracker, context, block, false);
+    FOR_EACH_LIVE(block, &context->process->blocks) {
+        struct block stepped = stepped_block(context->now->steps, block);
+        note_lifetime(tracker, context, &stepped, false);
+    }
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct pool_tracker *pool = pool_at(tracker, context, i);
 
@@ -193,7 +195,7 @@ static void end_process(void *state, const struct process_context *context,
         if (starts_with(process->spaces.items[i].name, "tf:"))
             drop_arenas(&pool->evidence, context);
         process->spaces.items[i].roles =
-            roles_assign(&pool->evidence, &process->spaces.items[i], &context->process->ledger);
+            roles_assign(&pool->evidence, &process->spaces.items[i], context->now->steps);
         evidence_clear(&pool->evidence);
     }
     purposes_clear(&tracker->purposes);

@@ -227,15 +227,15 @@ static void assign_rest(struct role_assignment *state, struct peak_blocks *group
 }
 
 struct roles roles_assign(struct role_evidence *evidence, const struct space_model *space,
-                          const struct process *ledger)
+                          const struct stepped_process *process)
 {
     static void (*const rules[])(struct role_assignment *, struct peak_blocks *) = {
         assign_certain, assign_weight, assign_rounded_weight, assign_kept_gradient, assign_rest};
     struct role_assignment state = {
         .space = space,
-        .iterations = ledger->updates.iterations,
-        .steps = ledger->step_count,
-        .has_ended_well = has_ended_well(&ledger->status),
+        .iterations = process->replayed->ledger.updates.iterations,
+        .steps = process->step_count,
+        .has_ended_well = has_ended_well(&process->replayed->ledger.status),
         .knows_gradients = evidence->updates || evidence->backward_ends,
         .roles.known = true,
     };

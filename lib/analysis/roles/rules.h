@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/model.h"
+#include "steps/numbering.h"
 #include "steps/purpose.h"
 
 /* Blocks of the peak that have the same stack and lifetime. Only a checkpoint gives more than one
@@ -38,4 +39,4 @@ void evidence_clear(struct role_evidence *evidence);
 
 /* The result adds up to the space's peak. */
 struct roles roles_assign(struct role_evidence *evidence, const struct space_model *space,
-                          const struct process *ledger);
+                          const struct stepped_process *process);

@@ -198,8 +198,10 @@ void lines_event(struct line_tracker *tracker, const struct process_context *con
         return;
     MAP_FOR_EACH(struct line_counts, counts, &tracker->line_counts)
         counts->live_bytes = 0;
-    FOR_EACH_LIVE(block, &context->process->blocks)
-        count_block(tracker, context, block, BLOCK_RESTORED);
+    FOR_EACH_LIVE(block, &context->process->blocks) {
+        struct block stepped = stepped_block(context->now->steps, block);
+        count_block(tracker, context, &stepped, BLOCK_RESTORED);
+    }
 }
 
 static void add_shares(struct line_tracker *tracker, const struct process_context *context,

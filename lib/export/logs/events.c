@@ -152,7 +152,7 @@ static void log_boundary(struct logger *logger, const struct event *event)
     struct logged_step step = {0};
 
     if (event->kind == EVENT_STEP_BEGIN && now->in_scope) {
-        step = (struct logged_step){true, now->ledger->step_count - 1,
+        step = (struct logged_step){true, now->steps->step_count - 1,
                                     names_index(&logger->context->model->names, event->text)};
     }
     enter_step(logger, HOST_CLOCK, step);
