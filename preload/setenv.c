@@ -7,7 +7,7 @@
 #include "next.h"
 #include "own_work.h"
 #include "record/environment.h"
-#include "record/rank_variables.h"
+#include "record/rank.h"
 
 static struct {
     int (*setenv)(const char *, const char *, int);

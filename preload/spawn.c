@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "hooks.h"
-#include "in_libc.h"
+#include "loader/objects.h"
 #include "next.h"
 #include "own_work.h"
 #include "record/family.h"

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "hooks.h"
-#include "in_libc.h"
+#include "loader/objects.h"
 #include "next.h"
 #include "own_work.h"
 #include "record/family.h"

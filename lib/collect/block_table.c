@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/radix_sort.h"
+
 #define FIRST_CAPACITY 256
 #define MAX_CAPACITY (UINT32_C(1) << 31)
 #define LARGE_CAPACITY (1 << 21)
@@ -121,4 +123,29 @@ struct live_block *block_table_next_marked(const struct block_table *table,
             return &table->slots[slot];
     }
     return NULL;
+}
+
+/* ---- Lists by id */
+
+void numbered_add_all(struct numbered_blocks *blocks, const struct block_table *table)
+{
+    FOR_EACH_BLOCK(live, table)
+        ARRAY_PUSH(blocks->list, (struct numbered_block){live->block.id, live});
+}
+
+void numbered_add_marked(struct numbered_blocks *blocks, const struct block_table *table)
+{
+    FOR_EACH_MARKED_BLOCK(live, table)
+        ARRAY_PUSH(blocks->list, (struct numbered_block){live->block.id, live});
+}
+
+void numbered_sort(struct numbered_blocks *blocks)
+{
+    RADIX_SORT(blocks->list, id);
+}
+
+void numbered_clear(struct numbered_blocks *blocks)
+{
+    free(blocks->list.items);
+    *blocks = (struct numbered_blocks){0};
 }

@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "base/inline.h"
+#include "collect/block_table.h"
 #include "trace/ledger.h"
 
 /* One cache line. */
@@ -132,3 +133,22 @@ static inline void block_table_remove(struct block_table *table, const struct li
 {
     block_table_unlink(table, block_table_link(table, live->address));
 }
+
+/* ---- Lists by id */
+
+/* A list of blocks that can be sorted by id, the order in which they compress best. */
+
+struct numbered_block {
+    uint64_t id;
+    const struct live_block *live; /* NULL if it has been freed */
+};
+
+/* All zeros is an empty list. */
+struct numbered_blocks {
+    ARRAY(struct numbered_block) list;
+};
+
+void numbered_add_all(struct numbered_blocks *blocks, const struct block_table *table);
+void numbered_add_marked(struct numbered_blocks *blocks, const struct block_table *table);
+void numbered_sort(struct numbered_blocks *blocks);
+void numbered_clear(struct numbered_blocks *blocks);

@@ -4,9 +4,8 @@
 
 #include "base/amounts.h"
 #include "collect/family/family.h"
+#include "collect/liveness.h"
 #include "collect/origins.h"
-#include "collect/pids.h"
-#include "collect/presence.h"
 #include "collect/sampling/sampler.h"
 #include "collect/sampling/saved.h"
 #include "spool/system.h"

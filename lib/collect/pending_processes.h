@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collect/collector.h"
-#include "collect/pids.h"
+#include "collect/liveness.h"
 
 /* All zeros is an empty list. */
 struct pending_processes {

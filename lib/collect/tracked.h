@@ -3,7 +3,7 @@
 
 #include "base/inline.h"
 #include "base/map.h"
-#include "collect/numbered.h"
+#include "collect/block_table.h"
 #include "collect/sampling/sampled.h"
 #include "spool/reader.h"
 #include "trace/writer.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/affixes.h"
-#include "record/own_readings.h"
+#include "record/process_info.h"
 #include "record/python/interpreter.h"
 #include "spool/system.h"
 

@@ -8,7 +8,6 @@
 #include <sys/vfs.h>
 
 #include "record/job.h"
-#include "record/program_tag.h"
 #include "spool/content.h"
 #include "spool/moved.h"
 #include "spool/names.h"

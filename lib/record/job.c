@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +16,10 @@
 #include "record/environment.h"
 #include "record/launch.h"
 #include "record/path.h"
-#include "record/program_tag.h"
 #include "record/say.h"
 #include "record/settings.h"
 #include "record/spool_place.h"
+#include "record/stacks/hash.h"
 #include "record/trace_name.h"
 #include "spool/collector_errors.h"
 #include "spool/moved.h"
@@ -152,6 +153,29 @@ static bool kernel_trusts_counter(void)
         "/sys/devices/system/clocksource/clocksource0/current_clocksource", source, sizeof(source));
 
     return HAVE_COUNTER && length == 4 && memcmp(source, "tsc\n", 4) == 0;
+}
+
+static uint64_t add_name(uint64_t hash, const char *path)
+{
+    for (const char *at = basename(path); *at; at++)
+        hash = hash_next(hash, (unsigned char)*at);
+    return hash_next(hash, 0);
+}
+
+/* A hash of the program's name and its script's name. Other arguments are left out, because they
+ * differ from run to run and may be secret. */
+static uint64_t program_tag(void)
+{
+    static char words[PATH_MAX]; /* too large for a small stack */
+    const char *end = words + sys_read_file("/proc/self/cmdline", words, sizeof(words) - 1);
+    uint64_t hash = add_name(0, words);
+    struct stat status;
+
+    for (const char *last = words, *word; (word = last + strlen(last) + 1) < end; last = word) {
+        if (strcmp(last, "-m") == 0 || (sys_stat(word, &status, 0) && S_ISREG(status.st_mode)))
+            return add_name(hash, word) & PROGRAM_TAG_MASK;
+    }
+    return hash & PROGRAM_TAG_MASK;
 }
 
 static void describe_job(struct spool_job *job)

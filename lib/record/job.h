@@ -2,6 +2,8 @@
  * job. After an exec, the job is found again through the variable MEMTRACE_JOB. */
 #pragma once
 
+#include <stdint.h>
+
 #include "spool/control.h"
 
 extern struct job_link job_link;
@@ -42,3 +44,7 @@ const char *job_collector_end(void);
 
 /* The trace's path, as far as this process knows it; for messages. */
 const char *job_trace_path(void);
+
+/* The low bits of a job's id identify its program, so that a later run can recognise the traces of
+ * earlier runs. */
+#define PROGRAM_TAG_MASK UINT64_C(0xFFFF)

@@ -11,14 +11,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "record/children.h"
-#include "record/command.h"
 #include "record/environment.h"
 #include "record/forks.h"
 #include "record/job.h"
-#include "record/own_readings.h"
+#include "record/process_info.h"
 #include "record/rank.h"
-#include "record/rank_variables.h"
 #include "record/say.h"
 #include "record/seccomp.h"
 #include "record/settings.h"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/own_memory.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/table.h"
 #include "record/stacks/walk.h"
+#include "record/wiping.h"
 
 #define RECENT_BITS 12
 #define MAX_NAME_BYTES 128

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "record/own_memory.h"
 #include "record/python/frames.h"
 #include "record/stacks/capture.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/table.h"
+#include "record/wiping.h"
 
 /* Operators that are nested deeper than this are counted, but get no frame. */
 #define MAX_OPERATORS 12

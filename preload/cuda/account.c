@@ -1,6 +1,6 @@
 #include "account.h"
 
-#include "../frameworks/reservations.h"
+#include "../frameworks/notices.h"
 #include "contexts.h"
 #include "pools.h"
 #include "query.h"

@@ -17,7 +17,6 @@
 #include "../loader/wrappers.h"
 #include "nvtx_calls.h"
 #include "nvtx_clients.h"
-#include "nvtx_search.h"
 #include "record/record.h"
 #include "record/stacks/hash.h"
 #include "spool/clock.h"

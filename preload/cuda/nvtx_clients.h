@@ -4,6 +4,7 @@
 
 #include "../loader/objects.h"
 #include "nvtx_calls.h"
+#include "nvtx_clients.h"
 
 #define NVTX_ENTRY_POINT "InitializeInjectionNvtx2"
 
@@ -31,3 +32,9 @@ bool nvtx_has_call(const struct nvtx_globals *globals, uintptr_t function);
 /* Call this from the getenv() hook. It returns whether the call comes from NVTX's search for a
  * tool, and not from the object's own code. */
 bool nvtx_is_asking(const struct object *object);
+
+/* Inspects the machine code of NVTX's search for a tool, which is the function that contains
+ * `in_search`. Returns true if it shows that no tool is linked in. Returns false if there is one,
+ * or if the code has an unknown form. */
+bool nvtx_lacks_linked_tool(const struct nvtx_globals *globals, const struct object *object,
+                            const void *in_search);

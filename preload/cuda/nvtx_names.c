@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "record/own_memory.h"
 #include "record/record.h"
 #include "record/stacks/hash.h"
+#include "record/wiping.h"
 
 #define BUCKET_BITS 10
 #define ARENA_SIZE (1 << 20)

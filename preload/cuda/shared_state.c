@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "record/own_memory.h"
 #include "record/record.h"
+#include "record/wiping.h"
 #include "spool/clock.h"
 #include "spool/system.h"
 

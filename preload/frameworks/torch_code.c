@@ -4,9 +4,9 @@
 
 #include "../loader/symbols.h"
 #include "record/operator_code.h"
-#include "record/own_memory.h"
 #include "record/stacks/hash.h"
 #include "record/state.h"
+#include "record/wiping.h"
 #include "symbols.h"
 
 #define NAME_PREFIX "aten::"

@@ -9,8 +9,8 @@
 #include "record/settings.h"
 #include "symbols.h"
 #include "torch_code.h"
+#include "torch_overhead.h"
 #include "torch_ranges.h"
-#include "torch_upkeep.h"
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
 

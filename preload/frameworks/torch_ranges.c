@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "../gpu_boundary.h"
+#include "iterations.h"
 #include "record/operators.h"
 #include "record/python/frames.h"
 #include "record/record.h"
-#include "rounds.h"
 
 #define STEP_PREFIX "Optimizer.step#"
 

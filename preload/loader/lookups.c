@@ -1,11 +1,12 @@
-/* The hooks of dlopen, dlsym and dladdr. The first two are assembly stubs (stubs.S), which jump to
- * the function that is chosen here. */
+/* The hooks of dlopen, dlsym, dladdr and dlclose. The first two are assembly stubs (stubs.S),
+ * which jump to the function that is chosen here. */
 #include <dlfcn.h>
 
 #include "../cuda/nvtx.h"
 #include "../hooks.h"
 #include "../next.h"
 #include "record/record.h"
+#include "record/stacks/code.h"
 #include "watch.h"
 #include "wrappers.h"
 
@@ -97,4 +98,21 @@ EXPORT int dladdr(const void *address, Dl_info *info)
         }
     }
     return real.dladdr(address, info);
+}
+
+/* After dlclose(), other code may be loaded at the same addresses. */
+EXPORT int dlclose(void *handle)
+{
+    static __typeof__(dlclose) *_Atomic next;
+
+    if (!next)
+        next = next_symbol("dlclose");
+    prepare_for_unloading();
+    code_unloading_begins();
+
+    int result = next(handle);
+    code_unloading_ends();
+    if (!result)
+        notice_objects();
+    return result;
 }

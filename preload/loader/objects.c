@@ -102,6 +102,13 @@ bool is_behind_libc(void)
     return object_named(LIBC_SO, &libc) && libc.is_before_us;
 }
 
+bool is_in_libc(const void *function)
+{
+    struct object object;
+
+    return object_holding(function, &object) && strcmp(object.name, LIBC_SO) == 0;
+}
+
 uint64_t objects_generation(void)
 {
     return generation;

@@ -34,6 +34,10 @@ bool object_named(const char *prefix, struct object *found);
  * calls then bypass its hooks. */
 bool is_behind_libc(void);
 
+/* Whether a function is libc's, and not another preload's. It returns false until the table has
+ * been filled, so do not cache an early answer. */
+bool is_in_libc(const void *function);
+
 /* Changes whenever an object has come or gone. It is 0 until the table is first filled. */
 uint64_t objects_generation(void);
 

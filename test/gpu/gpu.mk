@@ -59,7 +59,7 @@ $(GPU)/scenes $(GPU)/few_queries $(GPU)/requests: $(STANDIN_RUNTIME)
 $(addprefix $(GPU)/,lagging timing scenes few_queries requests): $(GPU)/%: test/gpu/programs/%.c \
     $(STANDIN_DRIVER)
 	$(GPU_BUILD) -DMEMTRACE_OPTIONAL
-$(GPU)/locks: preload/cuda/shared_state.c lib/record/own_memory.c lib/record/wiping.c \
+$(GPU)/locks: preload/cuda/shared_state.c lib/record/wiping.c \
     lib/record/stacks/readable.c $(wildcard lib/spool/system*.c)
 $(GPU)/loading $(GPU)/lookups $(GPU)/locks: $(GPU)/%: test/gpu/programs/%.c
 	$(GPU_BUILD)

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "collect/salvage.h"
+#include "collect/recover_spool.h"
 #include "collect/timeline.h"
 #include "trace/format.h"
 #include "trace/reader.h"

@@ -1,9 +1,10 @@
-#include "collect/family/descendants.h"
+/* The list of descendants that are not traced: adding them, removing them, and writing them to the
+ * trace. */
+#include "collect/family/state.h"
 
 #include <stdlib.h>
 
 #include "base/sorting.h"
-#include "collect/family/untraced_memory.h"
 
 #define MAX_GENERATIONS 64
 #define SLOW_POLL_US 100000 /* longer than one poll of the collector usually takes */

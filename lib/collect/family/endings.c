@@ -1,4 +1,4 @@
-#include "collect/family/endings.h"
+/* Finds out how a traced process ended if it did not announce its end, as when it was killed. */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collect/family/descendants.h"
+#include "collect/family/state.h"
+#include "collect/liveness.h"
 #include "collect/members.h"
-#include "collect/pids.h"
 #include "spool/receipt.h"
 #include "spool/system.h"
 

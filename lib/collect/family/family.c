@@ -3,11 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-#include "collect/family/descendants.h"
-#include "collect/family/endings.h"
-#include "collect/family/rank_claims.h"
-#include "collect/family/search.h"
-#include "collect/family/untraced_memory.h"
+#include "collect/family/state.h"
 #include "collect/places.h"
 
 #define NEWS_EVERY_NS NS_PER_SECOND

@@ -1,4 +1,5 @@
-#include "collect/family/rank_claims.h"
+/* Lists the processes whose rank variables differ from those that they inherited. */
+#include "collect/family/state.h"
 
 static const struct family_member *predecessor_of(const struct collector *collector, size_t index)
 {

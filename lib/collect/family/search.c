@@ -1,4 +1,5 @@
-#include "collect/family/search.h"
+/* Looks through /proc for descendants that no hook has announced: the children of untraced
+ * programs, and those that system() or a raw system call has started. */
 
 #include <dirent.h>
 #include <stdio.h>
@@ -7,7 +8,7 @@
 
 #include "base/environment_hash.h"
 #include "base/quantity.h"
-#include "collect/family/descendants.h"
+#include "collect/family/state.h"
 #include "collect/sampling/background_task.h"
 #include "spool/system.h"
 

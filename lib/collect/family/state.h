@@ -6,6 +6,7 @@
 #include "collect/collector.h"
 #include "collect/family/log.h"
 #include "collect/family/proc_stat.h"
+#include "collect/family/state.h"
 
 /* What this folder knows about a traced process, for as long as the collector follows it. */
 struct family_member {
@@ -151,3 +152,64 @@ static inline bool is_own_tool(const char *name)
     }
     return false;
 }
+
+/* ---- descendants.c */
+
+/* The latest descendant that has this pid and has not been reaped, or NULL. */
+struct descendant *descendant_with(const struct family *family, uint32_t pid);
+
+/* If a running descendant has this pid already, that one is returned. Adding may move the other
+ * descendants in memory. */
+struct descendant *descendant_add(struct collector *collector, uint32_t pid, uint32_t ppid);
+
+void descendant_end(struct collector *collector, struct descendant *descendant);
+
+void descendants_take_events(struct collector *collector);
+
+/* Drops the descendants that have turned out to be traced. */
+void descendants_drop_joined(struct collector *collector);
+
+/* Tells the untraced ancestors of a new traced process that they have a traced descendant. */
+void descendants_note_member(struct family *family, const struct tracked *process);
+
+/* Updates the list of untraced processes that goes into the trace. */
+void descendants_publish(struct collector *collector);
+
+/* ---- endings.c */
+
+void endings_begin(const struct collector *collector, const struct tracked *process,
+                   struct family_member *member);
+
+/* Applies this poll's events from the log, and examines each process that has just been seen
+ * dead. */
+void endings_examine(struct collector *collector);
+
+void endings_forget(struct family_member *member);
+
+/* ---- search.c */
+
+void search_if_due(struct collector *collector, bool at_once);
+
+/* ---- rank_claims.c */
+
+void note_rank_claims(struct collector *collector);
+
+/* Call this for a new process. `index` is its position in the collector's list. */
+void inherit_rank_variables(struct collector *collector, size_t index,
+                            struct family_member *member);
+
+/* ---- untraced_memory.c */
+
+/* Samples the untraced descendants that are running, and notices which have ended. */
+void untraced_read(struct collector *collector, bool at_once);
+
+/* Applies the usage that wait() reported for a descendant, which includes any peak that the samples
+ * missed. */
+void untraced_take_usage(struct family *family, struct descendant *descendant,
+                         struct family_usage usage);
+
+/* Adds the peaks that occurred between two samples to the job's peak. Call it after the traced
+ * processes' shares have been updated in this poll. */
+void untraced_raise_peaks(struct collector *collector);
+
+void untraced_smaps_clear(struct untraced_smaps *reader);

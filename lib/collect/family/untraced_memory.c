@@ -1,10 +1,11 @@
-#include "collect/family/untraced_memory.h"
+/* Samples the RAM of descendants that are not traced. docs/internals/collector.md says what is
+ * read. */
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "collect/family/descendants.h"
-#include "collect/pids.h"
+#include "collect/family/state.h"
+#include "collect/liveness.h"
 #include "collect/sampling/background_task.h"
 #include "spool/system.h"
 

@@ -7,7 +7,6 @@
 
 #include "base/amounts.h"
 #include "base/files.h"
-#include "collect/journal/entry.h"
 #include "collect/journal/process.h"
 
 #define COMPACTED_NAME JOURNAL_NAME ".new"

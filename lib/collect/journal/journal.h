@@ -11,7 +11,18 @@
 
 #include "collect/collector.h"
 
-/* These three return false and leave errno on an error. */
+/* An entry of the journal: the collector's own state, then items up to its end. */
+enum journal_item {
+    /* A process's number, and what put_tracked() writes. The blocks that follow belong to this
+     * process. */
+    ITEM_PROCESS,
+    ITEM_ENDED,  /* a process's number */
+    ITEM_DEATHS, /* these two are in journal/blocks.h */
+    ITEM_BIRTHS,
+    ITEM_FAMILY, /* trace/family.h */
+};
+
+/* The next three functions return false and leave errno on an error. */
 bool journal_create(struct collector *collector);
 bool journal_append(struct collector *collector);
 
@@ -19,3 +30,8 @@ bool journal_append(struct collector *collector);
 bool journal_compact_if_stale(struct collector *collector);
 
 void journal_clear(struct journal *journal);
+
+/* Restores a new collector to its last commit, except that it does not open the processes' spool
+ * files. The numbers of the processes that have ended are added to `ended` as keys. Returns false
+ * if the journal is older than the last chunks that were returned. */
+bool journal_restore(struct collector *collector, struct map *ended);

@@ -1,11 +1,10 @@
-#include "collect/journal/restore.h"
-
+/* Reads the journal, so that a recovery starts where the collector last committed. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/files.h"
-#include "collect/journal/entry.h"
+#include "collect/journal/journal.h"
 #include "collect/journal/process.h"
 
 #define MAX_ENTRY_SIZE (1 << 30)

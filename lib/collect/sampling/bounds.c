@@ -6,7 +6,7 @@
 #include "base/amounts.h"
 #include "collect/family/family.h"
 #include "collect/members.h"
-#include "collect/sampling/fields.h"
+#include "collect/sampling/proc.h"
 
 #define SLOW_READINGS_NS NS_PER_SECOND
 

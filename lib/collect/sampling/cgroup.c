@@ -5,7 +5,7 @@
 
 #include "base/amounts.h"
 #include "base/memory.h"
-#include "collect/sampling/fields.h"
+#include "collect/sampling/proc.h"
 
 #define THROTTLE_FILE "memory.high" /* of version 2 */
 

@@ -6,7 +6,7 @@
 
 #include "base/affixes.h"
 #include "base/amounts.h"
-#include "collect/sampling/fields.h"
+#include "collect/sampling/proc.h"
 
 /* A change of at most RSS divided by this number is assumed to be anonymous memory. */
 #define SMALL_CHANGE_PART 64

@@ -1,9 +1,26 @@
-/* Reads one process's memory figures from /proc. Each function returns false if there are none. */
+/* Reads memory figures from /proc, and from the kernel's other text files. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
 
 #include "spool/layout.h"
+
+/* ---- Files that have a name and a number on each line */
+
+struct proc_field {
+    const char *name; /* with the colon or the blank that follows it */
+    uint64_t *sum;    /* each such line's number is added to it; kB become bytes */
+};
+
+/* Closes the file, which may be NULL. Returns whether it had the first field. */
+bool read_fields(FILE *file, const struct proc_field *fields, size_t count);
+
+/* NULL on an error. */
+__attribute__((format(printf, 1, 2))) FILE *open_formatted(const char *format, ...);
+
+/* ---- One process's figures. Each function returns false if there are none. */
 
 /* The counters in /proc/PID/status. Reading them is cheap for a process of any size, and takes none
  * of its locks. */

@@ -10,7 +10,7 @@
 #include "collect/sampling/job_sum.h"
 #include "collect/sampling/saved.h"
 #include "collect/sampling/shares.h"
-#include "collect/sampling/walks.h"
+#include "collect/sampling/smaps_reader.h"
 
 /* The counters of all processes are read every 10 ms, or less often if that would take more than 1%
  * of the time. */

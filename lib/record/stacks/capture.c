@@ -4,12 +4,12 @@
 
 #include "base/inline.h"
 #include "record/operators.h"
-#include "record/own_memory.h"
 #include "record/python/frames.h"
 #include "record/settings.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/memo.h"
 #include "record/stacks/table.h"
+#include "record/wiping.h"
 #include "spool/system.h"
 
 /* Above Python's default limit on recursion. */

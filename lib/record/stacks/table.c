@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#include "record/own_memory.h"
 #include "record/stacks/hash.h"
+#include "record/wiping.h"
 
 #define EXTENT_NODES (1 << 12)
 

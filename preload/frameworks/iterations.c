@@ -1,14 +1,14 @@
 /* An update begins a new iteration if its optimizer has already updated in the current one. Once
  * iterations have begun to repeat, the first update of a new optimizer also begins one, because a
  * new optimizer usually replaces an earlier one. */
-#include "rounds.h"
+#include "iterations.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "record/own_memory.h"
 #include "record/record.h"
 #include "record/stacks/hash.h"
+#include "record/wiping.h"
 
 /* Some programs have an optimizer for each parameter. */
 #define OPTIMIZER_BITS 12

@@ -1,19 +1,25 @@
-#include "collect/presence.h"
+#include "collect/liveness.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/quantity.h"
+#include "collect/collector.h"
 #include "collect/family/proc_stat.h"
 #include "collect/family/state.h"
 #include "collect/members.h"
-#include "collect/pids.h"
 #include "collect/sampling/proc.h"
 #include "spool/system.h"
+#include "spool/system_call.h"
 
 bool has_successor(const struct collector *collector, const struct tracked *process)
 {
@@ -114,4 +120,33 @@ bool holds_spool_file(const struct collector *collector, struct tracked *process
     return sys_is_locked(process->spool.fd) ||
            (fstatfs(process->spool.fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
             still_maps_file(collector, process));
+}
+
+/* ---- By pid */
+
+struct pid_watch pid_watch_open(uint32_t pid)
+{
+    return (struct pid_watch){pid, (int)sys_call(SYS_pidfd_open, pid, 0)};
+}
+
+bool pid_watch_has_ended(struct pid_watch watch)
+{
+    if (watch.pidfd >= 0)
+        return poll(&(struct pollfd){.fd = watch.pidfd, .events = POLLIN}, 1, 0) > 0;
+    return kill((pid_t)watch.pid, 0) != 0 && errno == ESRCH;
+}
+
+void pid_watch_close(struct pid_watch watch)
+{
+    if (watch.pidfd >= 0)
+        close(watch.pidfd);
+}
+
+bool pid_has_ended(uint32_t pid)
+{
+    struct pid_watch watch = pid_watch_open(pid);
+    bool has_ended = pid_watch_has_ended(watch);
+
+    pid_watch_close(watch);
+    return has_ended;
 }

@@ -1,4 +1,4 @@
-#include "collect/sampling/walks.h"
+#include "collect/sampling/smaps_reader.h"
 
 #include <stdlib.h>
 

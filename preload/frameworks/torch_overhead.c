@@ -1,6 +1,6 @@
 /* While the program has a callback of its own registered too, such as a profiler's, PyTorch would
  * do most of this work anyway. These hooks then only forward their calls. */
-#include "torch_upkeep.h"
+#include "torch_overhead.h"
 
 #include "../loader/symbols.h"
 #include "forward.h"

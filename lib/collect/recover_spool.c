@@ -1,4 +1,4 @@
-#include "collect/salvage.h"
+#include "collect/recover_spool.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,10 +8,10 @@
 #include "collect/checkpoint.h"
 #include "collect/family/family.h"
 #include "collect/folders.h"
-#include "collect/journal/restore.h"
+#include "collect/journal/journal.h"
+#include "collect/liveness.h"
 #include "collect/members.h"
 #include "collect/merge.h"
-#include "collect/presence.h"
 #include "collect/sampling/saved.h"
 #include "spool/collector_errors.h"
 #include "spool/system.h"
