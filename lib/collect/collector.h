@@ -80,6 +80,12 @@ void collector_heartbeat(struct collector *collector);
  * job's file must stay mapped. */
 void collector_start_heartbeat_timer(struct collector *collector);
 
+/* The time at which the latest poll read the clock. */
+static inline uint64_t poll_time_ns(const struct collector *collector)
+{
+    return collector->timeline.anchor.ns;
+}
+
 static inline void collector_end_frame_if_full(struct collector *collector)
 {
     if (trace_writer_is_full(&collector->writer))

@@ -83,7 +83,7 @@ uint64_t tracked_device_events(const struct tracked *process)
         const struct space *space = &process->ledger.spaces.items[i];
 
         if (process->address_spaces.items[i].range == RANGE_CUDA)
-            events += 2 * space->allocations.count - space->live.count;
+            events += space_events(space);
     }
     return events;
 }

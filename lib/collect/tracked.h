@@ -124,6 +124,12 @@ const struct space *tracked_space(const struct tracked *process, const char *nam
 /* The blocks of a shared range, or NULL if the process has no space in it. */
 struct block_table *tracked_range(struct tracked *process, enum address_range range);
 
+/* Allocations plus frees. */
+static inline uint64_t space_events(const struct space *space)
+{
+    return 2 * space->allocations.count - space->live.count;
+}
+
 static inline struct block_table *tracked_blocks(struct tracked *process, uint16_t space)
 {
     return &process->address_spaces.items[process->address_spaces.items[space].owner].blocks;

@@ -80,7 +80,6 @@ enum spool_kind {
     SPOOL_PROTECT,                       /* address, length, whether it can be accessed, stack */
     SPOOL_DRIVER_MAP,                    /* address, length, enum driver_pages */
     SPOOL_EXIT_START,                    /* lines of /proc/self/status */
-    SPOOL_KINDS,
 };
 
 /* The number of words in a record before its text, or 0 for an unknown kind. */

@@ -107,7 +107,7 @@ EXPORT int dlclose(void *handle)
 
     if (!next)
         next = next_symbol("dlclose");
-    prepare_for_unloading();
+    objects_hold_kept();
     code_unloading_begins();
 
     int result = next(handle);

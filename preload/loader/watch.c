@@ -91,11 +91,6 @@ __attribute__((destructor)) static void notice_last_dlopen(void)
         notice_objects();
 }
 
-void prepare_for_unloading(void)
-{
-    objects_hold_kept();
-}
-
 /* Each object's _init calls __gmon_start__ if anything defines it. At the first such call of a
  * dlopen(), the loader has relocated all the new objects, and none of them has run a constructor
  * yet. */

@@ -12,6 +12,3 @@ void prepare_for_loading(void);
 
 /* Calls notice_objects() if it has not been called since the last dlopen(). */
 void notice_earlier_dlopen(const void *caller);
-
-/* Call it before dlclose(). It makes sure of the objects that the hooks need to stay. */
-void prepare_for_unloading(void);

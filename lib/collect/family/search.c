@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/affixes.h"
 #include "base/environment_hash.h"
 #include "base/quantity.h"
 #include "collect/family/state.h"
@@ -42,11 +43,6 @@ struct environment_info {
     uint32_t hash;
 };
 
-static bool has_start(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static struct environment_info read_environment(struct collector *collector, uint32_t pid)
 {
     struct buffer *words = &collector->family->words;
@@ -59,8 +55,8 @@ static struct environment_info read_environment(struct collector *collector, uin
         const char *entry = (char *)words->bytes + at;
 
         found.hash = hash_with_variable(found.hash, entry);
-        found.names_job |= has_start(entry, "MEMTRACE_JOB=") && strstr(entry, id);
-        found.has_library |= has_start(entry, "LD_PRELOAD=") && strstr(entry, "libmemtrace");
+        found.names_job |= starts_with(entry, "MEMTRACE_JOB=") && strstr(entry, id);
+        found.has_library |= starts_with(entry, "LD_PRELOAD=") && strstr(entry, "libmemtrace");
     }
     return found;
 }

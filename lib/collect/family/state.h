@@ -103,11 +103,6 @@ struct family {
     uint64_t written_ns;
 };
 
-static inline uint64_t poll_time_ns(const struct collector *collector)
-{
-    return collector->timeline.anchor.ns;
-}
-
 static inline bool has_ended(const struct descendant *descendant)
 {
     return descendant->record.flags & UNTRACED_HAS_ENDED;

@@ -66,11 +66,6 @@ static struct uses uses_of(struct collector *collector, const char *uuid)
     return uses;
 }
 
-static uint64_t events_of(const struct space *space)
-{
-    return 2 * space->allocations.count - space->live.count;
-}
-
 /* 0 unless exactly one entry has the process's pid. */
 static uint64_t listed_bytes(const struct gpu_reading *gpu, const struct tracked *process)
 {
@@ -87,7 +82,7 @@ static uint64_t listed_bytes(const struct gpu_reading *gpu, const struct tracked
 
 static bool stood_still(const struct use *use)
 {
-    return use->watch->events == events_of(use->space);
+    return use->watch->events == space_events(use->space);
 }
 
 /* In a container, NVML may list the host's pids, and one of those can equal one of ours by chance.
@@ -185,7 +180,7 @@ static void start_query(struct gpus *gpus, struct collector *collector)
 
         if (!stood_still(use))
             use->watch->still_bytes = 0;
-        use->watch->events = events_of(use->space);
+        use->watch->events = space_events(use->space);
         use->watch->live = use->space->live.bytes;
         ask_about(gpus, collector->shared, use->space->gpu);
     }

@@ -27,7 +27,7 @@ static uint64_t mapped_bytes(struct tracked *process)
     if (!(space->traits_seen & elsewhere))
         return space->live.bytes;
 
-    uint64_t events = 2 * space->allocations.count - space->live.count;
+    uint64_t events = space_events(space);
     if (events != watch->events) {
         watch->events = events;
         watch->bytes = 0;

@@ -61,12 +61,6 @@ static uint64_t job_ns(const struct collector *collector)
     return system_ns() - collector->shared->clock.origin_ns;
 }
 
-/* The time at which the latest poll read the clock. */
-static uint64_t now_ns(const struct collector *collector)
-{
-    return collector->timeline.anchor.ns;
-}
-
 static bool is_alone(const struct collector *collector)
 {
     size_t present = 0;
@@ -170,7 +164,7 @@ void sampler_read(struct collector *collector, bool at_once)
         return;
 
     uint64_t start = thread_cpu_ns();
-    bounds_read(&sampler->bounds, collector, now_ns(collector), at_once);
+    bounds_read(&sampler->bounds, collector, poll_time_ns(collector), at_once);
     read_counters(collector);
 
     /* The cheaper of the last two readings sets the pause, because one slow reading means little.
@@ -196,7 +190,7 @@ void sampler_examine(struct collector *collector)
         if (!collector->processes.items[i]->sampled.begun)
             begin(collector, collector->processes.items[i]);
     }
-    bounds_examine_deaths(&collector->sampler->bounds, collector, now_ns(collector));
+    bounds_examine_deaths(&collector->sampler->bounds, collector, poll_time_ns(collector));
 }
 
 static void take_own_readings(struct collector *collector, struct tracked *process)
@@ -258,7 +252,7 @@ static void record_process(struct collector *collector, struct tracked *process,
     else if (member_ending(process) == ENDING_EXIT && header->end_stamp <= now_stamp)
         take_own_readings(collector, process);
     else if (sampled->is_fresh && member_is_live(process))
-        share_take_status(process, &sampled->reading, now_ns(collector) / 1000, alone);
+        share_take_status(process, &sampled->reading, poll_time_ns(collector) / 1000, alone);
     /* An exiting process releases its pages before it is seen dead. The latest smaps readings may
      * then have counted its part of the shared pages for the others, so its own share is
      * dropped. */
@@ -328,7 +322,7 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     bool alone = is_alone(collector);
     bool has_new_smaps = smaps_reader_apply(&sampler->smaps_reader, collector);
 
-    gpus_advance(&sampler->gpus, collector, now_ns(collector));
+    gpus_advance(&sampler->gpus, collector, poll_time_ns(collector));
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
 
@@ -346,13 +340,13 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     sampler->ended_shares = (struct ended_shares){0};
     if (sampler->has_read)
         sampler->unsampled_bytes = 0;
-    smaps_reader_start_if_due(&sampler->smaps_reader, collector, alone, now_ns(collector));
+    smaps_reader_start_if_due(&sampler->smaps_reader, collector, alone, poll_time_ns(collector));
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (collector->writer.settled && !collector->writer.weight)
         return;
     write_job_pss(collector, now_stamp);
-    if (now_ns(collector) >= sampler->notes_due_ns) {
-        sampler->notes_due_ns = now_ns(collector) + NOTES_EVERY_NS;
+    if (poll_time_ns(collector) >= sampler->notes_due_ns) {
+        sampler->notes_due_ns = poll_time_ns(collector) + NOTES_EVERY_NS;
         write_notes(collector);
     }
 }
