@@ -3,10 +3,12 @@
 
 #include "analysis/core/sums.h"
 #include "model/model.h"
+#include "steps/plan.h"
 
 struct node_trace {
     const char *path;
-    const struct model *model; /* of that trace alone, with all its processes and steps */
+    const struct model *model; /* of that trace alone, with all its processes */
+    struct step_plans *plans;  /* with which that model was made */
 };
 
 /* A space's highest level while the node had begun so many steps. */

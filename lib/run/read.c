@@ -25,7 +25,8 @@ struct node {
 struct run_reader {
     const struct found_run *run;
     const struct reading *reading;
-    struct model **parts; /* by trace; NULL where one cannot be read */
+    struct model **parts;     /* by trace; NULL where one cannot be read */
+    struct step_plans *plans; /* by trace; kept until its node has been added up */
     ARRAY(struct node) nodes;
     size_t *node_of; /* by trace */
 
@@ -36,8 +37,9 @@ struct run_reader {
     size_t lead_part;
 };
 
+/* The caller clears the plans, even if this returns NULL. */
 static struct model *read_trace(const struct found_run *run, size_t index,
-                                const struct reading *reading)
+                                const struct reading *reading, struct step_plans *plans)
 {
     struct input *input = run->traces.items[index];
     struct request request = reading->request;
@@ -49,10 +51,9 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     request.origin_us = input->prescan.start_unix_us - run->start_unix_us;
     request.trace_index = index;
     request.trace_count = run->traces.count;
+    *plans = prescan_steps(reader, request.step_at);
 
-    struct step_plans plans = prescan_steps(reader, request.step_at);
-    struct model *model = analyse(reader, &plans, &request);
-    plans_clear(&plans);
+    struct model *model = analyse(reader, plans, &request);
     trace_reader_close(reader);
     if (!model->processes.count) {
         input->error = must_strdup("the trace holds no process that can be read");
@@ -119,7 +120,8 @@ static void finish_node(struct run_reader *reader, const struct node *node)
         if (!reader->parts[i])
             continue;
         parts[count] = reader->parts[i];
-        traces[count++] = (struct node_trace){reader->run->traces.items[i]->path, reader->parts[i]};
+        traces[count++] = (struct node_trace){reader->run->traces.items[i]->path, reader->parts[i],
+                                              &reader->plans[i]};
     }
     if (count) {
         struct node_sums sums = sum_node(traces, count, reader->nodes.count > 1);
@@ -134,6 +136,8 @@ static void finish_node(struct run_reader *reader, const struct node *node)
         pthread_mutex_unlock(&reader->lock);
         node_sums_clear(&sums);
     }
+    for (size_t i = node->first; i < node->end; i++)
+        plans_clear(&reader->plans[i]);
     free(parts);
     free(traces);
 }
@@ -143,7 +147,7 @@ static void read_part(void *context, size_t index)
     struct run_reader *reader = context;
     struct node *node = &reader->nodes.items[reader->node_of[index]];
 
-    reader->parts[index] = read_trace(reader->run, index, reader->reading);
+    reader->parts[index] = read_trace(reader->run, index, reader->reading, &reader->plans[index]);
     if (reader->reading->meter)
         reader->reading->meter->traces++;
     pthread_mutex_lock(&reader->lock);
@@ -174,6 +178,7 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
         .run = run,
         .reading = reading,
         .parts = must_calloc(count, sizeof(struct model *)),
+        .plans = must_calloc(count, sizeof(struct step_plans)),
         .node_of = must_calloc(count, sizeof(size_t)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -188,6 +193,7 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
     totals_clear(&reader.totals);
     free(reader.nodes.items);
     free(reader.node_of);
+    free(reader.plans);
     free(reader.parts);
     return model;
 }
@@ -195,12 +201,14 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
 struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch)
 {
     struct offer offer = {0};
+    struct step_plans plans = {0};
     struct model *model;
 
     if (run->traces.count > 1)
         model = read_and_merge(run, reading, &offer);
-    else if ((model = read_trace(run, 0, reading)))
+    else if ((model = read_trace(run, 0, reading, &plans)))
         narrow(model, reading, &offer);
+    plans_clear(&plans);
     if (model) {
         warn_of_missing(model, run);
         select_peaks(model, &reading->selection);

@@ -37,6 +37,8 @@ struct step_plan {
 /* The plans of one trace. All zeros is an empty set, with which only marked steps count. */
 struct step_plans {
     struct map by_number; /* struct step_plan, for each process that has steps */
+    const char *step_at;  /* the name that they were made for, or NULL */
+    uint64_t first_frame; /* their positions count the events from this frame on */
 };
 
 /* Returns NULL if the process has no steps. */

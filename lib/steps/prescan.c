@@ -288,5 +288,15 @@ struct step_plans prescan_steps(const struct trace_reader *reader, const char *s
     if (suspects)
         read_second_pass(&prescan, reader, suspects);
     free(prescan.family.items);
+    prescan.plans.step_at = step_at;
+    prescan.plans.first_frame = trace_reader_frames(reader)->first_kept;
     return prescan.plans;
+}
+
+void prescan_again_if_wrapped(struct step_plans *plans, const struct trace_reader *reader)
+{
+    if (plans->first_frame != trace_reader_frames(reader)->first_kept) {
+        plans_clear(plans);
+        *plans = prescan_steps(reader, plans->step_at);
+    }
 }

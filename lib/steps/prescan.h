@@ -5,3 +5,7 @@
 
 /* `step_at` is the name given to --step-at, or NULL. The reader does not move. */
 struct step_plans prescan_steps(const struct trace_reader *reader, const char *step_at);
+
+/* For a trace that has been opened a second time. If its job is still running, the oldest events
+ * may have been overwritten since the plans were made, and then they are made again. */
+void prescan_again_if_wrapped(struct step_plans *plans, const struct trace_reader *reader);

@@ -163,6 +163,27 @@ def test_nodes_are_added_by_step_whatever_their_clocks_say(tmp_path):
     )
 
 
+def test_nodes_are_added_by_steps_that_were_detected(tmp_path):
+    """Each node has its peak in another step, so the sum of the two peaks would be 9 MiB."""
+    for rank, (host, fullest) in enumerate([("near", 4), ("far", 7)]):
+        sizes = [(5 - rank) * MIB if step == fullest else MIB for step in range(12)]
+        script = " ".join(f"keep 8192 keep {size - 8192} drop - drop -" for size in sizes)
+        task(tmp_path, slurm(rank), script, host)
+    result = merged(tmp_path)
+    assert {(p["step_source"], p["step_count"]) for p in result["processes"]} == {("detected", 12)}
+    assert result["job"]["peak_bytes"] == {"host": 6 * MIB}
+    assert merged(tmp_path, "--steps", 7)["job"]["peak_bytes"] == {"host": 5 * MIB}
+    assert merged(tmp_path, "--steps", 3)["job"]["peak_bytes"] == {"host": 2 * MIB}
+
+
+def test_the_jobs_peak_within_a_step_leaves_out_the_next_steps_first_microsecond(tmp_path):
+    """Step 2k + 1 begins and allocates at once, mostly in the microsecond in which 2k ends."""
+    task(tmp_path, slurm(0), steps_of(*[100, 9000] * 8))
+    task(tmp_path, slurm(1), "keep 1")
+    for step in range(0, 16, 2):
+        assert merged(tmp_path, "--steps", step)["job"]["peak_bytes"] == {"host": 100}
+
+
 def test_nodes_without_steps_are_added_by_their_peaks(tmp_path):
     task(tmp_path, slurm(0), "keep 5000", "near")
     task(tmp_path, slurm(1), "keep 4000", "far")
