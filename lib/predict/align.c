@@ -239,7 +239,7 @@ static void fit_marker(struct alignment *alignment, const struct lineage *lineag
     ARRAY_PUSH(alignment->blocks, (struct block_trend){size, (double)marker->made_count});
 }
 
-struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
+static struct alignment align_as_given(const struct lineage *lineage, bool sizes_are_rounded)
 {
     struct alignment alignment = {
         .leeway = leeway_of(lineage, sizes_are_rounded),
@@ -262,6 +262,33 @@ struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
     double from = is_well_matched(alignment.instants, alignment.aligned) ? line.last_x : 0;
     ARRAY_PUSH(alignment.trends, (struct instant_trend){line, from, largest->peak_phase});
     return alignment;
+}
+
+/* Steps keep the runs comparable when the number of steps depends on the value. But steps that were
+ * not marked may be found in one run and not in another, or begin at another point of the loop. So
+ * they are ignored if the runs match better without them. */
+struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
+{
+    struct alignment with_steps = align_as_given(lineage, sizes_are_rounded);
+    struct lineage stepless = *lineage;
+    struct part parts[MOST_FITTED_RUNS];
+    bool has_found_steps = false;
+
+    for (size_t i = 0; i < lineage->count; i++)
+        has_found_steps |= lineage->parts[i]->has_found_steps;
+    if (!has_found_steps || with_steps.aligned == with_steps.instants)
+        return with_steps;
+    for (size_t i = 0; i < lineage->count; i++) {
+        parts[i] = part_without_steps(lineage->parts[i]);
+        stepless.parts[i] = &parts[i];
+    }
+
+    struct alignment without = align_as_given(&stepless, sizes_are_rounded);
+    bool is_better = without.aligned > with_steps.aligned;
+    for (size_t i = 0; i < lineage->count; i++)
+        part_clear(&parts[i]);
+    alignment_clear(is_better ? &with_steps : &without);
+    return is_better ? without : with_steps;
 }
 
 void alignment_clear(struct alignment *alignment)

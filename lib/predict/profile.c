@@ -5,12 +5,14 @@
 #include "model/resident.h"
 #include "query/importance.h"
 #include "run/reopen.h"
+#include "steps/prescan.h"
 #include "steps/stack_hashes.h"
 #include "steps/stream.h"
 #include "symbols/locator.h"
 
 /* Later steps count as one. How many there are often depends on the batch size. */
 #define DISTINCT_STEPS 3
+#define STEP_BITS UINT64_C(3) /* the low bits of a key hold the step */
 #define MOST_LEVELS_OF_MARKER 4096
 #define MOST_LEVELS (1 << 20)
 #define MOST_PARTS 64
@@ -26,6 +28,7 @@ enum marker_kind {
 
 struct follower {
     struct part part;
+    const struct stepped_process *steps;
     struct stack_hashes contents;
     ARRAY(bool) follows; /* by space */
     uint64_t open_key;   /* of the instant that later stackless blocks belong to */
@@ -83,11 +86,11 @@ static struct phase phase_of(const struct pass *pass, const struct replayed_proc
     return phase;
 }
 
-static struct marker *marker_for(struct follower *follower, const struct process *ledger,
-                                 enum marker_kind kind, uint64_t stack_hash)
+static struct marker *marker_for(struct follower *follower, enum marker_kind kind,
+                                 uint64_t stack_hash)
 {
-    uint64_t step = ledger->step_count ? ledger->step_count : ledger->updates.iterations;
-    uint64_t key = mix(mix(stack_hash, kind), step < DISTINCT_STEPS ? step : DISTINCT_STEPS);
+    uint64_t step = least_of(follower->steps->step_count, DISTINCT_STEPS);
+    uint64_t key = (mix(stack_hash, kind) | 1) * (STEP_BITS + 1) + step;
     struct marker *marker = MAP_INSERT(struct marker, &follower->part.markers, key);
 
     if (!marker->count && !marker->made_count)
@@ -152,7 +155,7 @@ static struct marker *take_stacked(const struct pass *pass, struct follower *fol
                                    bool is_made)
 {
     struct marker *marker =
-        marker_for(follower, &process->ledger, is_made ? MARKER_MADE : MARKER_FREED,
+        marker_for(follower, is_made ? MARKER_MADE : MARKER_FREED,
                    hash_of_stack(&follower->contents, &process->stacks, stack, fold_content));
 
     if (is_made && marker->phase == NO_PHASE) {
@@ -166,10 +169,9 @@ static struct marker *take_stacked(const struct pass *pass, struct follower *fol
     return marker;
 }
 
-static struct marker *take_stackless(const struct pass *pass, struct follower *follower,
-                                     const struct process *ledger)
+static struct marker *take_stackless(const struct pass *pass, struct follower *follower)
 {
-    struct marker *marker = marker_for(follower, ledger, MARKER_CREST, 0);
+    struct marker *marker = marker_for(follower, MARKER_CREST, 0);
 
     marker->is_stackless = true;
     if (!follower->is_rising || !marker->count)
@@ -197,7 +199,7 @@ static void take_block(const struct pass *pass, struct follower *follower,
 
     struct marker *marker =
         has_stack ? take_stacked(pass, follower, process, block->origin.stack, is_made)
-                  : take_stackless(pass, follower, &process->ledger);
+                  : take_stackless(pass, follower);
     follower->is_rising = !has_stack;
     raise_instant(marker, level);
     if (is_made)
@@ -212,15 +214,52 @@ static void take_block(const struct pass *pass, struct follower *follower,
     }
 }
 
-static void part_clear(struct profile *profile, struct part *part)
+/* A list that was cut short takes no more entries, since they would be at the wrong index. */
+static void append_marker(struct marker *to, const struct marker *from)
+{
+    for (size_t i = 0; to->levels.count == to->count + i && i < from->levels.count; i++)
+        ARRAY_PUSH(to->levels, from->levels.items[i]);
+    for (size_t i = 0; to->sizes.count == to->made_count + i && i < from->sizes.count; i++)
+        ARRAY_PUSH(to->sizes, from->sizes.items[i]);
+    if (!to->made_count)
+        to->phase = from->phase;
+    to->count += from->count;
+    to->made_bytes += from->made_bytes;
+    to->made_count += from->made_count;
+    to->is_stackless = from->is_stackless;
+    raise_to(&to->highest, from->highest);
+}
+
+struct part part_without_steps(const struct part *part)
+{
+    struct part copy = *part;
+
+    copy.markers = (struct map){0};
+    for (uint64_t step = 0; step <= DISTINCT_STEPS; step++) {
+        MAP_FOR_EACH(struct marker, marker, &part->markers) {
+            if ((marker->key & STEP_BITS) == step)
+                append_marker(MAP_INSERT(struct marker, &copy.markers, marker->key - step), marker);
+        }
+    }
+    return copy;
+}
+
+void part_clear(struct part *part)
 {
     MAP_FOR_EACH(struct marker, marker, &part->markers) {
-        profile->level_count -= marker->levels.count;
-        profile->size_count -= marker->sizes.count;
         free(marker->levels.items);
         free(marker->sizes.items);
     }
     map_clear(&part->markers);
+}
+
+static void drop_part(struct profile *profile, struct part *part)
+{
+    MAP_FOR_EACH(struct marker, marker, &part->markers) {
+        profile->level_count -= marker->levels.count;
+        profile->size_count -= marker->sizes.count;
+    }
+    part_clear(part);
 }
 
 static void keep_part(struct profile *profile, struct part *part)
@@ -235,7 +274,7 @@ static void keep_part(struct profile *profile, struct part *part)
         if (profile->parts.items[i].peak_bytes < least->peak_bytes)
             least = &profile->parts.items[i];
     }
-    part_clear(profile, least);
+    drop_part(profile, least);
     *least = *part;
 }
 
@@ -278,8 +317,14 @@ static void take_event(const struct pass *pass, const struct event *event,
 {
     const struct replayed_process *process = event->process;
 
-    if (event->kind == EVENT_PROCESS_BEGIN)
-        stepped->user = must_calloc(1, sizeof(struct follower));
+    if (event->kind == EVENT_PROCESS_BEGIN) {
+        struct follower *follower = must_calloc(1, sizeof(*follower));
+
+        follower->steps = stepped;
+        follower->part.has_found_steps =
+            stepped->source != STEPS_NONE && stepped->source != STEPS_API;
+        stepped->user = follower;
+    }
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
         take_block(pass, stepped->user, event);
     if (event->kind != EVENT_PROCESS_END)
@@ -289,7 +334,7 @@ static void take_event(const struct pass *pass, const struct event *event,
     if (follower->part.peak_bytes && identify(pass, process->ledger.number, &follower->part))
         keep_part(pass->profile, &follower->part);
     else
-        part_clear(pass->profile, &follower->part);
+        drop_part(pass->profile, &follower->part);
     keep_sources(pass->trial, &process->stacks);
     free(follower->contents.by_stack.items);
     free(follower->follows.items);
@@ -308,12 +353,13 @@ void profile_read(struct trial *trial, const struct model *model, const char *sp
             continue;
 
         struct pass pass = {trial, profile, model, space, trace, locator_new(profile->texts)};
-        struct step_plans plans = {0};
+        struct step_plans plans = prescan_steps(reader, NULL);
         struct step_stream *stream = step_stream_open(reader, &plans);
         struct stepped_process *stepped;
         for (struct event event; step_stream_next(stream, &event, &stepped);)
             take_event(&pass, &event, stepped);
         step_stream_close(stream);
+        plans_clear(&plans);
         locator_free(pass.locator);
         trace_reader_close(reader);
     }
@@ -331,7 +377,7 @@ void profile_free(struct profile *profile)
     if (!profile)
         return;
     for (size_t i = 0; i < profile->parts.count; i++)
-        part_clear(profile, &profile->parts.items[i]);
+        part_clear(&profile->parts.items[i]);
     free(profile->parts.items);
     free(profile->phases.items);
     model_free(profile->texts);

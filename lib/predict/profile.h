@@ -30,6 +30,7 @@ struct part {
     uint64_t peak_bytes;
     uint32_t peak_phase;
     bool has_stacks;
+    bool has_found_steps; /* it has steps, but the program did not mark them */
     struct map markers;
 };
 
@@ -44,6 +45,10 @@ struct profile {
 /* Follows `space` in each of the model's traces. For RESIDENT_SPACE, it follows the ledgers that
  * real memory is made of. */
 void profile_read(struct trial *trial, const struct model *model, const char *space);
+
+/* A copy that is as if the process had no steps. The caller clears it. */
+struct part part_without_steps(const struct part *part);
+void part_clear(struct part *part);
 
 /* Equal for the processes whose blocks of this space count against the same limit. */
 uint64_t place_of(const struct process_model *process, const char *space);

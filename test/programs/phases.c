@@ -6,6 +6,7 @@
  *
  *   pieces  the second block comes as x blocks of B bytes
  *   epoch   there are 64 / x + 1 steps
+ *   bare    the steps are not marked, and there are five more
  *   pool    the blocks are only declared, as pool:model
  *   touch   it writes to the blocks, and holds them long enough to be sampled
  *   half    the same, but only to the first half of each
@@ -21,7 +22,7 @@
 #define MOST_BLOCKS 65536
 #define TEN_TIMES(call) call, call, call, call, call, call, call, call, call, call
 
-static bool in_pieces, by_epoch, in_pool, in_layers;
+static bool in_pieces, by_epoch, is_bare, in_pool, in_layers;
 static size_t touched_part; /* one in so many, or 0 */
 static struct {
     void *address;
@@ -95,17 +96,22 @@ int main(int argc, char **argv)
     for (; first<argc && * argv[first]> '9'; first++) {
         in_pieces |= strcmp(argv[first], "pieces") == 0;
         by_epoch |= strcmp(argv[first], "epoch") == 0;
+        is_bare |= strcmp(argv[first], "bare") == 0;
         in_pool |= strcmp(argv[first], "pool") == 0;
         in_layers |= strcmp(argv[first], "layers") == 0;
         if (strcmp(argv[first], "touch") == 0 || strcmp(argv[first], "half") == 0)
             touched_part = *argv[first] == 'h' ? 2 : 1;
     }
     hold(1 << 20);
-    for (size_t step = 0; step < (by_epoch ? 64 / x + 1 : 3); step++) {
-        memtrace_step_begin(NULL);
+
+    size_t steps = (by_epoch ? 64 / x + 1 : 3) + (is_bare ? 5 : 0);
+    for (size_t step = 0; step < steps; step++) {
+        if (!is_bare)
+            memtrace_step_begin(NULL);
         for (int i = first; i < argc; i++)
             go_through(argv[i], x);
-        memtrace_step_end();
+        if (!is_bare)
+            memtrace_step_end();
     }
     setvbuf(stdout, NULL, _IONBF, 0);
     printf("%zu\n", peak);
