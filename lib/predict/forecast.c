@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/affixes.h"
+#include "base/amounts.h"
 #include "model/resident.h"
-#include "predict/heap_retention.h"
 
 /* Shares of the peak by which the rest has to grow between runs to count as growing. */
 #define LEDGER_NOISE 0.001
@@ -18,6 +18,66 @@
 /* By how much the slopes before and after a run may differ on a line. */
 #define STEADY_SLOPE 0.15
 #define LEAST_TOUCHED_SHARE 0.1
+
+/* Memory that malloc keeps beyond the live blocks.
+ *
+ * Where a program makes and frees tensors of many sizes, glibc's heap ends up full of holes, and
+ * real memory grows about half again as fast as the blocks. Small runs show that share only
+ * roughly, so it starts from that figure, as far as they had holes at all, and yields to larger
+ * runs. Blocks from 32 MiB on are mapped singly and given back, so the share falls again where most
+ * are that large. */
+
+#define ALWAYS_MAPPED_BYTES (32.0 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
+/* A program with fewer kinds of growing blocks leaves holes that the next block fits. */
+#define LEAST_KINDS 32
+/* Holes can outweigh the blocks around them: a quarter of the bytes in the heap do all the harm. */
+#define HOLES_PER_BLOCK 4
+/* With PyTorch it was 0.41 to 0.75, and mostly under 0.5. */
+#define USUAL_SHARE 0.56
+#define LEAST_USUAL_SHARE 0.4
+#define LARGEST_SHARE 2
+/* Runs that differ by this much count as much as the usual share. */
+#define USUAL_WEIGHT (256.0 * MIB)
+
+/* Of the process's growth up to this value, the share that lies in a heap with holes. */
+static double exposed_share(const struct alignment *alignment, double value)
+{
+    double all = 0, in_heap = 0;
+    size_t kinds = 0;
+
+    for (size_t i = 0; i < alignment->blocks.count; i++) {
+        const struct block_trend *block = &alignment->blocks.items[i];
+        double size = trend_at(&block->size, value);
+
+        if (size <= fmax(trend_at(&block->size, 0), 0))
+            continue;
+        kinds++;
+        all += block->count * size;
+        in_heap += size < ALWAYS_MAPPED_BYTES ? block->count * size : 0;
+    }
+    return kinds < LEAST_KINDS ? 0 : fmin(HOLES_PER_BLOCK * in_heap / all, 1);
+}
+
+/* From 0, for a heap that was as good as full in this run, to 1 for one with the usual holes. */
+static double holeyness(double hole_bytes, double exposed_bytes)
+{
+    double usual = LEAST_USUAL_SHARE * exposed_bytes;
+
+    return hole_bytes < usual ? hole_bytes / usual : 1;
+}
+
+/* Bytes kept for each exposed byte, given how both grew from the smallest run to the largest. */
+static double kept_share(double gap_growth, double exposed_growth, double holeyness)
+{
+    double exposed = fmax(exposed_growth, 0);
+    double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * exposed);
+    double weight = USUAL_WEIGHT * USUAL_WEIGHT;
+
+    /* Least squares through this point and the usual one. */
+    return (kept * exposed + holeyness * USUAL_SHARE * weight) / (exposed * exposed + weight);
+}
+
+/* ---- The forecast */
 
 static const struct trial *largest_of(const struct fitted_runs *basis)
 {

@@ -4,7 +4,7 @@
 
 #include "model/resident.h"
 #include "query/importance.h"
-#include "run/reopen.h"
+#include "run/read.h"
 #include "steps/prescan.h"
 #include "steps/stack_hashes.h"
 #include "steps/stream.h"

@@ -4,7 +4,7 @@
 
 #include "base/heap.h"
 #include "query/importance.h"
-#include "run/reopen.h"
+#include "run/read.h"
 #include "steps/prescan.h"
 #include "steps/stream.h"
 

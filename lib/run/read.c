@@ -73,6 +73,15 @@ static struct model *read_trace(const struct found_run *run, size_t index,
     return model;
 }
 
+struct trace_reader *trace_reopen(const char *path)
+{
+    char *error = NULL;
+    struct trace_reader *reader = trace_open(path, &error);
+
+    free(error);
+    return reader;
+}
+
 static void narrow(struct model *model, const struct reading *reading, struct offer *offer)
 {
     offer_add(offer, model, &reading->selection);

@@ -27,3 +27,7 @@ struct model *read_run(const struct found_run *run, const struct reading *readin
 /* Reads a trace, or the newest run in a folder. Returns NULL and a message that the caller frees if
  * there is nothing to read, or nothing that the reading selects. */
 struct model *read_newest_run(const char *path, const struct reading *reading, char **error);
+
+/* Opens a trace again, after a model has been made of it. Returns NULL if it can no longer be read.
+ */
+struct trace_reader *trace_reopen(const char *path);

@@ -2,7 +2,7 @@
  * to the next. */
 #pragma once
 
-#include "steps/beats.h"
+#include "steps/candidates.h"
 #include "steps/purpose.h"
 
 /* Blocks of this size and more are taken for arrays. */

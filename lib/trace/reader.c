@@ -7,7 +7,6 @@
 #include "base/sorting.h"
 #include "trace/feed.h"
 #include "trace/replay.h"
-#include "trace/sure_peaks.h"
 
 #define MAX_SECTIONS (1 << 16)
 #define MAX_DESCRIPTION_BYTES (1 << 30)
@@ -15,6 +14,15 @@
 struct known_process {
     uint64_t number;
     struct replay *replay; /* NULL once it has ended */
+};
+
+/* Keeps the replay from overstating the job's peaks, for a trace whose last job record is missing.
+ *
+ * The sum over processes is in doubt after a gap, and within a tie: a microsecond in which several
+ * processes have events, whose order the trace does not keep. */
+struct sure_peaks {
+    bool after_gap, in_tie;
+    uint64_t bytes[MAX_SPACES]; /* by the job's spaces, while the sum is in doubt */
 };
 
 struct trace_reader {
@@ -36,6 +44,66 @@ struct trace_reader {
     struct losses losses;
     struct trace_outcome outcome;
 };
+
+/* ---- The job's peaks */
+
+static bool is_in_doubt(const struct sure_peaks *sure)
+{
+    return sure->after_gap || sure->in_tie;
+}
+
+static void sure_peaks_save(struct sure_peaks *sure, const struct job *job)
+{
+    for (size_t i = 0; i < job->spaces.count; i++)
+        sure->bytes[i] = job->spaces.items[i].peak_bytes;
+}
+
+static void sure_peaks_enter_gap(struct sure_peaks *sure, const struct job *job)
+{
+    if (!is_in_doubt(sure))
+        sure_peaks_save(sure, job);
+    sure->after_gap = true;
+}
+
+static void sure_peaks_enter_tie(struct sure_peaks *sure, const struct job *job)
+{
+    if (!is_in_doubt(sure))
+        sure_peaks_save(sure, job);
+    sure->in_tie = true;
+}
+
+/* Call between instants. Ends a tie, and takes back what the replay added to the peaks in doubt. */
+static void sure_peaks_settle(struct sure_peaks *sure, struct job *job)
+{
+    for (size_t i = 0; is_in_doubt(sure) && i < job->spaces.count; i++) {
+        struct job_space *space = &job->spaces.items[i];
+
+        space->peak_bytes = most_of(sure->bytes[i], sure->after_gap ? 0 : space->live_bytes);
+    }
+    sure->in_tie = false;
+}
+
+/* Call only after sure_peaks_settle(). */
+static void sure_peaks_take_record(struct sure_peaks *sure, struct job *job,
+                                   struct cursor *job_record)
+{
+    get_job_record(job_record, job);
+    sure_peaks_save(sure, job);
+}
+
+/* The job's peaks are at least those of each process. */
+static void sure_peaks_take_process(struct sure_peaks *sure, struct job *job,
+                                    const struct process *process)
+{
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct space *space = &process->spaces.items[i];
+
+        raise_to(&sure->bytes[space->job_space], space->peak.bytes);
+        raise_to(&job->spaces.items[space->job_space].peak_bytes, space->peak.bytes);
+    }
+}
+
+/* ---- Reading */
 
 static void start_reading(struct trace_reader *reader, const struct frame_index *index)
 {

@@ -1,4 +1,4 @@
-#include "steps/beats.h"
+#include "steps/candidates.h"
 
 #include <math.h>
 #include <stdlib.h>
