@@ -1,7 +1,5 @@
 #include "model/findings.h"
 
-#include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 void finding_add(struct process_model *process, const struct finding *finding)
@@ -39,34 +37,6 @@ const struct finding *finding_of(const struct process_model *process, const char
             return finding;
     }
     return NULL;
-}
-
-static char *place_of(const struct site *site)
-{
-    const char *file = site->file ? site->file : site->library;
-    struct phrase within = {""};
-
-    if (!file)
-        return must_strdup(site->function);
-    if (site->line)
-        within = phrase_format(":%" PRIu32, site->line);
-    else if (!site->function)
-        within = phrase_format("+0x%" PRIx64, site->offset);
-    return must_format("%s%s%s%s", file_name_of(file), within.text, site->function ? " in " : "",
-                       site->function ? site->function : "");
-}
-
-char *finding_sentence(const struct finding *finding)
-{
-    if (!site_is_known(&finding->site))
-        return must_format("%s. Try %s.", finding->what.text, finding->next);
-
-    char *place = place_of(&finding->site);
-    char *sentence = must_format("%s. %c%s %s. Try %s.", finding->what.text,
-                                 toupper((unsigned char)*finding->blame), finding->blame + 1, place,
-                                 finding->next);
-    free(place);
-    return sentence;
 }
 
 void findings_free(struct findings *findings)

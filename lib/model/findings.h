@@ -39,9 +39,6 @@ uint64_t finding_figure(const struct finding *finding, const char *key);
 const struct finding *finding_of(const struct process_model *process, const char *kind,
                                  const char *space);
 
-/* The caller frees it. */
-char *finding_sentence(const struct finding *finding);
-
 void findings_free(struct findings *findings);
 
 static inline size_t finding_count(const struct process_model *process)

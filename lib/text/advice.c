@@ -3,10 +3,108 @@
 #include <string.h>
 
 #include "base/affixes.h"
+#include "base/append.h"
+#include "base/units.h"
 #include "model/findings.h"
 
 /* No machine has so much, so the size was miscalculated. */
 #define ABSURD_BYTES (UINT64_C(1) << 44)
+
+static void add_cached(char **text, const struct shortage *shortage)
+{
+    const struct breakdown *breakdown = &shortage->breakdown;
+
+    if (shortage->has_pool && breakdown->cached_bytes && is_known(breakdown->cached_bytes)) {
+        append_format(text, " The allocator's cache had %s unused",
+                      show_bytes(breakdown->cached_bytes).text);
+        if (is_known(breakdown->largest_gap_bytes))
+            append_format(text, ", and its largest free piece was %s",
+                          show_bytes(breakdown->largest_gap_bytes).text);
+        append_format(text, ".");
+    }
+}
+
+static void add_device_room(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+    struct phrase capacity = show_bytes(shortage->capacity_bytes);
+
+    if (!is_known(shortage->capacity_bytes))
+        append_format(text, ".");
+    else if (failure->bytes > shortage->capacity_bytes)
+        append_format(text, ": the allocation is larger than its whole %s.", capacity.text);
+    else if (is_known(shortage->free_bytes) && shortage->elsewhere_bytes)
+        append_format(text, ": %s of its %s was free, and other processes or CUDA itself used %s.",
+                      show_bytes(shortage->free_bytes).text, capacity.text,
+                      show_bytes(shortage->elsewhere_bytes).text);
+    else if (is_known(shortage->free_bytes))
+        append_format(text, ": %s of its %s was free.", show_bytes(shortage->free_bytes).text,
+                      capacity.text);
+    else
+        append_format(text, ": it has %s in all.", capacity.text);
+}
+
+static void explain_fragmentation(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+    uint64_t gap = shortage->breakdown.largest_gap_bytes;
+
+    append_format(
+        text,
+        "The cause is fragmentation: there was enough free memory, but not in one usable piece.");
+    add_cached(text, shortage);
+    if (is_known(gap) && gap >= failure->bytes)
+        append_format(
+            text,
+            " That piece may be set aside for another CUDA stream, another size or a CUDA graph.");
+    else if (shortage->breakdown.cached_bytes < failure->bytes)
+        append_format(text, " Another %s was free on the GPU.",
+                      show_bytes(shortage->free_bytes).text);
+}
+
+static void explain(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+
+    switch (failure->cause) {
+    case CAUSE_FRAGMENTATION:
+        explain_fragmentation(text, failure);
+        return;
+    case CAUSE_HELD_ELSEWHERE:
+        append_format(
+            text,
+            "The GPU did not have room: other processes or CUDA itself used %s of its %s, "
+            "and %s was free.",
+            show_bytes(shortage->elsewhere_bytes).text, show_bytes(shortage->capacity_bytes).text,
+            show_bytes(shortage->free_bytes).text);
+        break;
+    case CAUSE_KEPT_BY_POOL:
+        append_format(text, "The GPU was full, but only because of cached memory, which other "
+                            "libraries cannot use.");
+        break;
+    case CAUSE_FULL_POOL:
+        append_format(text, "The allocator seems to have reached a limit of its own: it did not "
+                            "ask the GPU for more memory.");
+        break;
+    case CAUSE_UNKNOWN:
+        append_format(text, "The GPU had enough room");
+        add_device_room(text, failure);
+        return;
+    default:
+        append_format(text, "The GPU did not have room");
+        add_device_room(text, failure);
+    }
+    add_cached(text, shortage);
+}
+
+char *cause_of_failure(const struct failure *failure)
+{
+    char *text = NULL;
+
+    if (failure->cause != CAUSE_NONE)
+        explain(&text, failure);
+    return text;
+}
 
 static const char *const check_shapes =
     "checking the shapes that led to such a large allocation, or doing that work in smaller pieces";

@@ -1,8 +1,13 @@
-/* What to try when memory has run out. Each text can follow the word "try". */
+/* Why an allocation failed, and what to try. */
 #pragma once
 
 #include "model/model.h"
 
+/* Whole sentences on why a GPU had no room, which the caller frees. NULL for a failure elsewhere.
+ */
+char *cause_of_failure(const struct failure *failure);
+
+/* Each of these texts is meant to follow the word "Try". `ordinal` is the GPU's. */
 const char *advice_on_failure(const struct process_model *process, const struct failure *failure);
 const char *advice_on_fragmentation(const struct process_model *process, int64_t ordinal,
                                     const struct breakdown *breakdown);

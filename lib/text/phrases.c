@@ -1,6 +1,7 @@
 #include "text/phrases.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/affixes.h"
 #include "base/amounts.h"
@@ -155,4 +156,36 @@ struct phrase signal_phrase(uint32_t signal)
     const char *name = sigabbrev_np((int)signal);
 
     return name ? phrase_format("SIG%s", name) : phrase_format("signal %" PRIu32, signal);
+}
+
+struct phrase blame_phrase(const struct finding *finding)
+{
+    return capitalised(phrase_format("%s", finding->blame));
+}
+
+static char *place_of(const struct site *site)
+{
+    const char *file = site->file ? site->file : site->library;
+    struct phrase within = {""};
+
+    if (!file)
+        return must_strdup(site->function);
+    if (site->line)
+        within = phrase_format(":%" PRIu32, site->line);
+    else if (!site->function)
+        within = phrase_format("+0x%" PRIx64, site->offset);
+    return must_format("%s%s%s%s", file_name_of(file), within.text, site->function ? " in " : "",
+                       site->function ? site->function : "");
+}
+
+char *finding_sentence(const struct finding *finding)
+{
+    if (!site_is_known(&finding->site))
+        return must_format("%s. Try %s.", finding->what.text, finding->next);
+
+    char *place = place_of(&finding->site);
+    char *sentence = must_format("%s. %s %s. Try %s.", finding->what.text,
+                                 blame_phrase(finding).text, place, finding->next);
+    free(place);
+    return sentence;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/units.h"
+#include "model/findings.h"
 #include "query/focus.h"
 #include "text/text.h"
 
@@ -42,6 +43,12 @@ const char *end_name(const struct process_status *status);
 
 /* "SIGTERM", or "signal 40". */
 struct phrase signal_phrase(uint32_t signal);
+
+/* The words that introduce a finding's site, as the start of a sentence. */
+struct phrase blame_phrase(const struct finding *finding);
+
+/* All of a finding's sentences, not escaped, for the JSON. The caller frees the result. */
+char *finding_sentence(const struct finding *finding);
 
 static inline bool has_estimates(const struct space_model *space)
 {

@@ -2,8 +2,8 @@
  * what it finds with finding_add(). A new one needs a line in the table below. */
 #pragma once
 
-#include "analysis/findings/holdings.h"
-#include "analysis/findings/training.h"
+#include "analysis/findings/stack_bytes.h"
+#include "analysis/findings/training_steps.h"
 #include "base/amounts.h"
 #include "base/units.h"
 #include "model/findings.h"

@@ -1,7 +1,7 @@
 /* A pool holds much that it cannot use: it failed with room to spare, or it took from the device
  * twice what its blocks ever needed. */
 #include "analysis/findings/finder.h"
-#include "analysis/findings/pins.h"
+#include "analysis/findings/segment_holders.h"
 #include "base/affixes.h"
 #include "text/advice.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "analysis/findings/finder.h"
-#include "analysis/findings/pins.h"
-#include "analysis/findings/training.h"
+#include "analysis/findings/segment_holders.h"
+#include "analysis/findings/training_steps.h"
 
 enum phase {
     PHASE_OTHER,

@@ -1,6 +1,6 @@
 /* Dead blocks that wait for a garbage collection: the floor climbs, and then drops at once. */
-#include "analysis/findings/climb.h"
 #include "analysis/findings/finder.h"
+#include "analysis/findings/trend.h"
 
 #define KIND "sawtooth"
 #define LEAST_PART_OF_PEAK 10

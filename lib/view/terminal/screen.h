@@ -2,6 +2,8 @@
  * before it comes here. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/memory.h"
 #include "text/text.h"
 
@@ -37,3 +39,6 @@ void screen_end_paragraph(struct screen *screen, int indent, int most_rows);
 void screen_gap(struct screen *screen);
 
 void screen_clear(struct screen *screen);
+
+/* The caller closes the result, which leaves `out` open. Write errors stay in `out`. */
+FILE *fitted_stream(FILE *out);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "outputs.h"
-#include "view/terminal/fitted.h"
+#include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
 
 struct diff_state {

@@ -5,7 +5,7 @@
 #include "model/sites.h"
 #include "outputs.h"
 #include "symbols/source_file.h"
-#include "view/terminal/fitted.h"
+#include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
 #include "view/terminal/terminal.h"
 

@@ -1,5 +1,5 @@
 #include "outputs.h"
-#include "view/terminal/fitted.h"
+#include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
 
 static bool is_wanted(const struct report_options *options)

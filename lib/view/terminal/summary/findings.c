@@ -1,5 +1,4 @@
 /* The findings of the whole job, with those that several processes share told once. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -49,7 +48,7 @@ void add_blame(struct screen *screen, const struct finding *finding)
     if (!finding || !site_is_known(&finding->site))
         return;
     int room = screen_columns() - (int)strlen(finding->blame) - 3;
-    screen_add(screen, "  %c%s %s", toupper((unsigned char)*finding->blame), finding->blame + 1,
+    screen_add(screen, "  %s %s", blame_phrase(finding).text,
                site_with_source(&finding->site, room).text);
     screen_end_row(screen);
 }

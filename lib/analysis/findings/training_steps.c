@@ -1,4 +1,4 @@
-#include "analysis/findings/training.h"
+#include "analysis/findings/training_steps.h"
 
 #include <stdlib.h>
 

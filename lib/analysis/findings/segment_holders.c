@@ -1,8 +1,8 @@
-#include "analysis/findings/pins.h"
+#include "analysis/findings/segment_holders.h"
 
 #include <stdlib.h>
 
-#include "analysis/findings/shares.h"
+#include "analysis/findings/stack_bytes.h"
 #include "base/sorting.h"
 
 /* Measuring walks all live blocks, so a program that fails in a loop gets it ever more rarely. */

@@ -1,4 +1,4 @@
-#include "analysis/findings/climb.h"
+#include "analysis/findings/trend.h"
 
 #include <stdlib.h>
 

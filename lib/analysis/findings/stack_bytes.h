@@ -60,3 +60,10 @@ struct split_gain holdings_split_gain(const struct holdings *holdings,
                                       enum mark from, enum mark to);
 
 void holdings_clear(struct holdings *holdings);
+
+/* The bytes may be negative. Stack 0 is left out. */
+void shares_add(struct map *shares, uint32_t stack, double bytes);
+
+/* Unknown if no site has more than `least` bytes. */
+struct site largest_share(const struct map *shares, const struct process_context *context,
+                          double least);

@@ -1,7 +1,7 @@
 /* Tells whether a level keeps rising from step to step, or rises and is cleared. */
 #pragma once
 
-#include "analysis/findings/training.h"
+#include "analysis/findings/training_steps.h"
 
 /* A level that only a leak explains. All zeros is none. */
 struct climb {
