@@ -12,11 +12,11 @@ struct finding {
     const char *kind;
     const char *space; /* a space's name, or "resident" */
     struct site site;  /* all of it may be unknown */
-    bool is_refusal;   /* it is about a request that failed */
+    bool is_failure;   /* it is about a request that failed */
 
     /* One sentence in parts: WHAT; BLAME SITE; try NEXT. Without a site, the blame is left out. */
     struct phrase what;
-    const char *blame, *next;
+    const char *blame, *advice;
 
     struct finding_figure {
         const char *key; /* in the JSON; NULL after the last */

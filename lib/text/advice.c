@@ -24,7 +24,7 @@ static void add_cached(char **text, const struct shortage *shortage)
     }
 }
 
-static void add_device_room(char **text, const struct failure *failure)
+static void add_gpu_room(char **text, const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
     struct phrase capacity = show_bytes(shortage->capacity_bytes);
@@ -88,11 +88,11 @@ static void explain(char **text, const struct failure *failure)
         break;
     case CAUSE_UNKNOWN:
         append_format(text, "The GPU had enough room");
-        add_device_room(text, failure);
+        add_gpu_room(text, failure);
         return;
     default:
         append_format(text, "The GPU did not have room");
-        add_device_room(text, failure);
+        add_gpu_room(text, failure);
     }
     add_cached(text, shortage);
 }
@@ -110,7 +110,8 @@ static const char *const check_shapes =
     "checking the shapes that led to such a large allocation, or doing that work in smaller pieces";
 
 /* Whether such a framework's pool lies on the device. */
-static bool serves(const struct process_model *process, int64_t ordinal, const char *framework)
+static bool has_pool_on_gpu(const struct process_model *process, int64_t ordinal,
+                            const char *framework)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
@@ -123,10 +124,10 @@ static bool serves(const struct process_model *process, int64_t ordinal, const c
 const char *advice_on_fragmentation(const struct process_model *process, int64_t ordinal,
                                     const struct breakdown *breakdown)
 {
-    if (serves(process, ordinal, "tf:"))
+    if (has_pool_on_gpu(process, ordinal, "tf:"))
         return "setting TF_GPU_ALLOCATOR=cuda_malloc_async, or padding the inputs to a few fixed "
                "lengths";
-    if (!serves(process, ordinal, "torch:"))
+    if (!has_pool_on_gpu(process, ordinal, "torch:"))
         return "keeping long-lived allocations apart from short-lived ones, or using fewer "
                "distinct sizes";
     if (breakdown->expandable)
@@ -135,7 +136,7 @@ const char *advice_on_fragmentation(const struct process_model *process, int64_t
            "few fixed lengths";
 }
 
-static const char *against_full_device(const struct failure *failure)
+static const char *advice_on_full_gpu(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
     const struct breakdown *breakdown = &shortage->breakdown;
@@ -183,18 +184,19 @@ const char *advice_on_failure(const struct process_model *process, const struct 
         return "nvidia-smi to see what else uses this GPU, and CUDA_VISIBLE_DEVICES to choose "
                "another";
     case CAUSE_KEPT_BY_POOL:
-        if (serves(process, ordinal, "torch:"))
+        if (has_pool_on_gpu(process, ordinal, "torch:"))
             return "calling torch.cuda.empty_cache() before that line";
-        return serves(process, ordinal, "tf:") ? "setting TF_FORCE_GPU_ALLOW_GROWTH=true"
-                                               : "emptying the allocator's cache before that line";
+        return has_pool_on_gpu(process, ordinal, "tf:")
+                   ? "setting TF_FORCE_GPU_ALLOW_GROWTH=true"
+                   : "emptying the allocator's cache before that line";
     case CAUSE_FULL_POOL:
-        if (serves(process, ordinal, "torch:"))
+        if (has_pool_on_gpu(process, ordinal, "torch:"))
             return "a smaller batch, or a higher torch.cuda.set_per_process_memory_fraction()";
         return "a smaller batch, or a higher memory limit for the allocator";
     case CAUSE_UNKNOWN:
         return "printing the call's error code: an earlier CUDA error, a bad argument or a limit "
                "can also make an allocation fail";
     default:
-        return against_full_device(failure);
+        return advice_on_full_gpu(failure);
     }
 }

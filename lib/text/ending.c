@@ -66,9 +66,10 @@ static void add_death(char **text, const struct process_model *process,
     struct phrase step = in_step(process->end_step);
 
     if (is_casualty(process) || !process->member.job_succeeded) {
-        bool is_calm = !is_casualty(process) && root->status.end == END_RUNNING;
+        bool is_expected = !is_casualty(process) && root->status.end == END_RUNNING;
 
-        append_format(text, "%sIt %s.", is_calm ? "" : "! ", death_phrase(process, step.text).text);
+        append_format(text, "%sIt %s.", is_expected ? "" : "! ",
+                      death_phrase(process, step.text).text);
         return;
     }
     append_format(text, "The job exited normally. ");
@@ -131,7 +132,7 @@ static void add_end_of_root(char **text, const struct process_model *root)
         append_format(text, " %s is still running.", name.text);
 }
 
-static void add_other_casualties(char **text, const struct model *model, const struct focus *focus)
+static void add_others_killed(char **text, const struct model *model, const struct focus *focus)
 {
     uint32_t signal = 0;
     size_t count = 0;
@@ -155,7 +156,7 @@ char *describe_ending(const struct model *model, const struct focus *focus)
     add_own_end(text, model, focus);
     if (focus->root != focus->lead.process)
         add_end_of_root(text, focus->root);
-    add_other_casualties(text, model, focus);
+    add_others_killed(text, model, focus);
     if (focus->others_running) {
         append_format(
             text, " %s still running.",
@@ -190,8 +191,9 @@ static struct phrase limit_phrase(const struct job_resident_model *job)
 }
 
 /* Of a merged run, the model keeps the limits of the lead's machine only. */
-static const struct job_resident_model *job_of(const struct model *model, const struct focus *focus,
-                                               const struct process_model *process)
+static const struct job_resident_model *limits_for(const struct model *model,
+                                                   const struct focus *focus,
+                                                   const struct process_model *process)
 {
     const struct job_resident_model *job = model->resident;
 
@@ -204,7 +206,7 @@ static const struct job_resident_model *job_of(const struct model *model, const 
 static void add_victim(char **text, const struct model *model, const struct focus *focus,
                        const struct process_model *victim, size_t count)
 {
-    const struct job_resident_model *job = job_of(model, focus, victim);
+    const struct job_resident_model *job = limits_for(model, focus, victim);
 
     append_format(text, "! RAM ran out, and the system's out-of-memory killer ended ");
     if (victim == focus->lead.process)
@@ -233,17 +235,17 @@ char *describe_oom_kill(const struct model *model, const struct focus *focus)
 {
     const struct job_resident_model *job = model->resident;
     const struct run_node *node = focus->shared_node;
-    bool is_open = may_be_uncounted_victim(model, focus->lead.process);
+    bool is_cause_unknown = may_be_uncounted_victim(model, focus->lead.process);
     size_t count = 0;
     char *sentences = NULL, **text = &sentences;
     const struct process_model *victim = first_victim(model, focus, &count);
 
     if (victim)
         add_victim(text, model, focus, victim, count);
-    else if (is_open && died_near_limit(job))
+    else if (is_cause_unknown && died_near_limit(job))
         append_format(text, PROBABLY_KILLED "The job was last using %s, and %s.",
                       show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
-    else if (is_open && node && died_in_full_cgroup(job))
+    else if (is_cause_unknown && node && died_in_full_cgroup(job))
         append_format(text,
                       PROBABLY_KILLED "The tasks on this node used up to %s together, and %s.",
                       show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);

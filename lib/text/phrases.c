@@ -178,14 +178,14 @@ static char *place_of(const struct site *site)
                        site->function ? site->function : "");
 }
 
-char *finding_sentence(const struct finding *finding)
+char *finding_text(const struct finding *finding)
 {
     if (!site_is_known(&finding->site))
-        return must_format("%s. Try %s.", finding->what.text, finding->next);
+        return must_format("%s. Try %s.", finding->what.text, finding->advice);
 
     char *place = place_of(&finding->site);
     char *sentence = must_format("%s. %s %s. Try %s.", finding->what.text,
-                                 blame_phrase(finding).text, place, finding->next);
+                                 blame_phrase(finding).text, place, finding->advice);
     free(place);
     return sentence;
 }

@@ -48,7 +48,7 @@ struct phrase signal_phrase(uint32_t signal);
 struct phrase blame_phrase(const struct finding *finding);
 
 /* All of a finding's sentences, not escaped, for the JSON. The caller frees the result. */
-char *finding_sentence(const struct finding *finding);
+char *finding_text(const struct finding *finding);
 
 static inline bool has_estimates(const struct space_model *space)
 {

@@ -24,8 +24,8 @@ void find_copied_pages(const struct evidence *evidence)
                 "A forked worker made its own copy of %s of its parent's memory. In Python, merely "
                 "reading an object that came from the parent copies it (copy-on-write)",
                 show_bytes(resident->copied_bytes).text),
-            .next = "keeping the dataset in one NumPy array or tensor instead of a list or dict, "
-                    "or using fewer workers",
+            .advice = "keeping the dataset in one NumPy array or tensor instead of a list or dict, "
+                      "or using fewer workers",
             .figures = {{"bytes", resident->copied_bytes},
                         {"inherited_bytes", resident->inherited_bytes}},
         });

@@ -37,13 +37,13 @@ static const char *advice_for(const struct space_model *space)
 
 void find_costly_evaluation(const struct evidence *evidence)
 {
-    const struct training *training = &evidence->training;
+    const struct training_steps *training = &evidence->training;
     uint64_t peak = evaluation_peak(evidence);
 
-    if (!level_is_telling(evidence) || !training->steps.count || !peak)
+    if (!shows_real_use(evidence) || !training->steps.count || !peak)
         return;
 
-    uint64_t trained = spread_of_peaks(training, 0, training->steps.count).high;
+    uint64_t trained = quartiles_of_peaks(training, 0, training->steps.count).high;
     uint64_t extra = excess_of(peak, trained);
     if (extra < MIB || extra < trained / 10 || extra / 2 < found_in_pools(evidence, KIND, "bytes"))
         return;
@@ -51,13 +51,13 @@ void find_costly_evaluation(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_BEGIN,
-                                MARK_EVALUATION_PEAK, extra),
+        .site = site_that_grew_most(evidence->stack_bytes, evidence->context, SNAPSHOT_BEGIN,
+                                    SNAPSHOT_EVALUATION_PEAK, extra),
         .what = phrase_format("%s peaked at %s in evaluation, but at only %s in training",
-                              capitalised(space_name(evidence)).text, show_bytes(peak).text,
+                              capitalised(space_in_words(evidence)).text, show_bytes(peak).text,
                               show_bytes(trained).text),
         .blame = "most of the extra memory was allocated at",
-        .next = advice_for(evidence->space),
+        .advice = advice_for(evidence->space),
         .figures = {{"bytes", extra}, {"peak_bytes", peak}, {"usual_peak_bytes", trained}},
     };
     finding_add(evidence->process, &finding);

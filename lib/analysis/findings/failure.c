@@ -13,17 +13,17 @@ static bool may_be_probe(const struct evidence *evidence)
 }
 
 /* PyTorch's CPU pool fails because malloc did. */
-static bool is_a_pools(const struct evidence *evidence)
+static bool is_explained_by_pool(const struct evidence *evidence)
 {
     return evidence->space->device == NO_DEVICE &&
            found_in_pools(evidence, KIND, "refusals") >= unrecovered_count(evidence->space);
 }
 
-void find_refusal(const struct evidence *evidence)
+void find_failed_allocation(const struct evidence *evidence)
 {
     const struct failure *failure = last_unrecovered(evidence->space);
 
-    if (!failure || may_be_probe(evidence) || is_a_pools(evidence))
+    if (!failure || may_be_probe(evidence) || is_explained_by_pool(evidence))
         return;
 
     struct phrase step = phrase_format(" in step %" PRId64, failure->step);
@@ -31,13 +31,13 @@ void find_refusal(const struct evidence *evidence)
         .kind = KIND,
         .space = evidence->space->name,
         .site = failure->site,
-        .is_refusal = true,
+        .is_failure = true,
         .what = phrase_format("An allocation of %s failed%s, with %s of %s in use",
                               show_bytes(failure->bytes).text,
                               failure->step == NO_STEP ? "" : step.text,
-                              show_bytes(failure->live_bytes).text, space_name(evidence).text),
+                              show_bytes(failure->live_bytes).text, space_in_words(evidence).text),
         .blame = "it was requested at",
-        .next = advice_on_failure(evidence->process, failure),
+        .advice = advice_on_failure(evidence->process, failure),
         .figures = {{"bytes", failure->bytes},
                     {"live_bytes", failure->live_bytes},
                     {"refusals", unrecovered_count(evidence->space)}},

@@ -30,7 +30,7 @@ void run_job_finders(struct model *model)
     }
 }
 
-bool level_is_telling(const struct evidence *evidence)
+bool shows_real_use(const struct evidence *evidence)
 {
     const struct space_model *space = evidence->space;
     const struct device_model *device = device_of(evidence->process, space->device);
@@ -55,7 +55,7 @@ uint64_t found_in_pools(const struct evidence *evidence, const char *kind, const
     return sum;
 }
 
-struct phrase space_name(const struct evidence *evidence)
+struct phrase space_in_words(const struct evidence *evidence)
 {
     const char *name = evidence->space->name;
 

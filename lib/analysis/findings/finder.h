@@ -15,9 +15,9 @@ struct evidence {
 
     /* The rest is for finders of one space. */
     const struct space_model *space;
-    struct training training;
-    const struct holdings *holdings;
-    const struct pins *pins;
+    struct training_steps training;
+    const struct stack_bytes *stack_bytes;
+    const struct segment_holders *holders;
     uint64_t early_begin_bytes, latest_begin_bytes; /* the levels at those marks */
 };
 
@@ -26,13 +26,13 @@ struct evidence {
 #define FINDERS(OF_SPACE, OF_PROCESS, OF_JOB)                                                      \
     OF_SPACE(find_growth)                                                                          \
     OF_SPACE(find_fragmentation)                                                                   \
-    OF_SPACE(find_refusal)                                                                         \
+    OF_SPACE(find_failed_allocation)                                                               \
     OF_SPACE(find_costly_evaluation)                                                               \
     OF_SPACE(find_outlier)                                                                         \
     OF_SPACE(find_first_step_spike)                                                                \
     OF_SPACE(find_sawtooth)                                                                        \
     OF_PROCESS(find_copied_pages)                                                                  \
-    OF_PROCESS(find_kept_memory)                                                                   \
+    OF_PROCESS(find_heap_retention)                                                                \
     OF_JOB(find_full_shm)                                                                          \
     OF_JOB(count_steps_left)
 
@@ -46,10 +46,10 @@ void run_job_finders(struct model *model);
 
 /* Whether this space's level speaks for itself. A pool on a device keeps what it frees, and the
  * level of mappings is only address space. */
-bool level_is_telling(const struct evidence *evidence);
+bool shows_real_use(const struct evidence *evidence);
 
 /* The sum of one figure over the findings of this kind in the pools that lie in this space. */
 uint64_t found_in_pools(const struct evidence *evidence, const char *kind, const char *key);
 
 /* The space's name, short enough for a sentence. */
-struct phrase space_name(const struct evidence *evidence);
+struct phrase space_in_words(const struct evidence *evidence);

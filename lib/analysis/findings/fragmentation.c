@@ -5,14 +5,15 @@
 #include "base/affixes.h"
 #include "text/advice.h"
 
-static struct finding finding_on(const struct evidence *evidence, const struct breakdown *breakdown)
+static struct finding fragmentation_finding(const struct evidence *evidence,
+                                            const struct breakdown *breakdown)
 {
     struct finding finding = {
         .kind = "fragmentation",
         .space = evidence->space->name,
-        .site = pins_site(evidence->pins, evidence->context),
+        .site = segment_holders_site(evidence->holders, evidence->context),
         .blame = "the free memory is broken up by allocations from",
-        .next = advice_on_fragmentation(evidence->process, evidence->space->device, breakdown),
+        .advice = advice_on_fragmentation(evidence->process, evidence->space->device, breakdown),
         .figures = {{"bytes", breakdown->cached_bytes}},
     };
 
@@ -24,14 +25,14 @@ static struct finding finding_on(const struct evidence *evidence, const struct b
 static void find_at_failure(const struct evidence *evidence, const struct failure *failure)
 {
     const struct breakdown *breakdown = &failure->shortage.breakdown;
-    struct finding finding = finding_on(evidence, breakdown);
+    struct finding finding = fragmentation_finding(evidence, breakdown);
     struct phrase gap =
         phrase_format(", in pieces of at most %s", show_bytes(breakdown->largest_gap_bytes).text);
 
-    finding.is_refusal = true;
+    finding.is_failure = true;
     finding.what = phrase_format("Fragmentation in %s: an allocation of %s failed although the "
                                  "allocator's cache had %s unused%s",
-                                 space_name(evidence).text, show_bytes(failure->bytes).text,
+                                 space_in_words(evidence).text, show_bytes(failure->bytes).text,
                                  show_bytes(breakdown->cached_bytes).text,
                                  is_known(breakdown->largest_gap_bytes) ? gap.text : "");
     finding_add_figure(&finding, "request_bytes", failure->bytes);
@@ -42,14 +43,14 @@ static void find_at_failure(const struct evidence *evidence, const struct failur
 static bool wastes_half(const struct space_model *pool, const struct device_model *device)
 {
     const struct breakdown *breakdown = &device->at_peak;
-    uint64_t slack = breakdown->cached_bytes;
+    uint64_t cached = breakdown->cached_bytes;
 
     return !starts_with(pool->name, "tf:") && !device->peak_is_gone &&
-           !breakdown->split_is_guessed && is_known(slack) &&
-           is_known(breakdown->largest_gap_bytes) && slack >= LEAST_WASTED_BYTES &&
-           breakdown->largest_gap_bytes < slack / 3 &&
+           !breakdown->split_is_guessed && is_known(cached) &&
+           is_known(breakdown->largest_gap_bytes) && cached >= LEAST_WASTED_BYTES &&
+           breakdown->largest_gap_bytes < cached / 3 &&
            pool->peak.bytes >= device->at_pool_peak.tensor_bytes / 2 &&
-           (breakdown->tensor_bytes + slack) / 2 >= device->at_pool_peak.tensor_bytes;
+           (breakdown->tensor_bytes + cached) / 2 >= device->at_pool_peak.tensor_bytes;
 }
 
 void find_fragmentation(const struct evidence *evidence)
@@ -64,11 +65,11 @@ void find_fragmentation(const struct evidence *evidence)
         find_at_failure(evidence, failure);
     } else if (!failure && wastes_half(pool, device)) {
         const struct breakdown *breakdown = &device->at_peak;
-        struct finding finding = finding_on(evidence, breakdown);
+        struct finding finding = fragmentation_finding(evidence, breakdown);
         finding.what =
             phrase_format("Fragmentation in %s: the allocator reserved %s of the GPU, although no "
                           "more than %s was ever in use",
-                          space_name(evidence).text,
+                          space_in_words(evidence).text,
                           show_bytes(breakdown->tensor_bytes + breakdown->cached_bytes).text,
                           show_bytes(device->at_pool_peak.tensor_bytes).text);
         finding_add(evidence->process, &finding);

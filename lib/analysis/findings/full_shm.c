@@ -52,8 +52,8 @@ void find_full_shm(struct model *model)
                 "Shared memory in /dev/shm reached %s of the %s available. When it is full, "
                 "DataLoader workers and other processes that use it die of a bus error",
                 show_bytes(job->shm_peak_bytes).text, show_bytes(job->shm_size_bytes).text),
-            .next = "a larger /dev/shm (docker run --shm-size), or fewer workers and a lower "
-                    "prefetch_factor",
+            .advice = "a larger /dev/shm (docker run --shm-size), or fewer workers and a lower "
+                      "prefetch_factor",
             .figures = {{"bytes", job->shm_peak_bytes}, {"limit_bytes", job->shm_size_bytes}},
         });
 }

@@ -12,7 +12,7 @@
 
 /* A list of losses grows too. It is harmless if it takes this many steps to double the level. */
 #define HARMLESS_STEPS 100000
-#define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
+#define ALWAYS_WORTH_REPORTING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
 #define MOST_KERNEL_BYTES (16 * MIB) /* in one step; oneDNN maps 256 KiB for each kernel */
@@ -29,16 +29,16 @@
 #define MOST_STEPS 65536
 #define FIRST_STEADY_STEP 2
 
-static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
+static bool is_worth_reporting(const struct evidence *evidence, uint64_t rate)
 {
-    if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_TELLING)
+    if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_REPORTING)
         return rate >= LEAST_RATE;
     uint64_t leaked = rate * evidence->process->step_count;
     return rate >= excess_of(evidence->latest_begin_bytes, leaked) / HARMLESS_STEPS;
 }
 
 /* By the temporaries, since a leak in every third step also makes the steps differ. */
-static bool shapes_vary(const struct training *training)
+static bool shapes_vary(const struct training_steps *training)
 {
     if (!training->steps.count)
         return false;
@@ -46,9 +46,9 @@ static bool shapes_vary(const struct training *training)
     uint64_t *made = must_calloc(training->steps.count, sizeof(*made));
     for (size_t i = 0; i < training->steps.count; i++)
         made[i] = training->steps.items[i].temporary.bytes;
-    struct spread spread = spread_of(made, training->steps.count);
+    struct quartiles quartiles = quartiles_of(made, training->steps.count);
     free(made);
-    return spread.upper_quartile - spread.lower_quartile > spread.median / 20;
+    return quartiles.upper_quartile - quartiles.lower_quartile > quartiles.median / 20;
 }
 
 static bool tensors_vary(const struct evidence *evidence)
@@ -59,8 +59,8 @@ static bool tensors_vary(const struct evidence *evidence)
     for (size_t i = 0; !vary && i < process->spaces.count; i++) {
         if (process->spaces.items[i].kind != SPACE_FRAMEWORK_POOL)
             continue;
-        struct training training =
-            training_of(evidence->context->model, process, &process->spaces.items[i]);
+        struct training_steps training =
+            training_steps_of(evidence->context->model, process, &process->spaces.items[i]);
         vary = shapes_vary(&training);
         free(training.steps.items);
     }
@@ -74,28 +74,28 @@ static uint64_t recent_gain(const struct evidence *evidence)
 
 static struct split_gain split_recent_gain(const struct evidence *evidence, unsigned purposes)
 {
-    return holdings_split_gain(evidence->holdings, evidence->context, purposes, MARK_EARLY_BEGIN,
-                               MARK_BEGIN);
+    return stack_bytes_split_gain(evidence->stack_bytes, evidence->context, purposes,
+                                  SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN);
 }
 
 /* Operators keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
  * new, so that is as even as a leak. NumPy likewise keeps a few small blocks of each size. */
-static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
+static bool may_be_cache(const struct evidence *evidence, const struct growth *growth)
 {
-    uint64_t rate = climb->bytes_per_step;
+    uint64_t rate = growth->bytes_per_step;
 
     if (is_pool(evidence->space->kind) || rate >= MOST_KERNEL_BYTES)
         return false;
-    if (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training))
+    if (rate < ALWAYS_WORTH_REPORTING && !growth->is_even && shapes_vary(&evidence->training))
         return true;
     return tensors_vary(evidence) &&
            split_recent_gain(evidence, PURPOSE_OPERATOR).outside <= recent_gain(evidence) / 2;
 }
 
-static bool may_be_flight_recorder(const struct evidence *evidence, const struct climb *climb)
+static bool may_be_flight_recorder(const struct evidence *evidence, const struct growth *growth)
 {
     return evidence->space->kind == SPACE_HOST_MEMORY &&
-           climb->bytes < MOST_FLIGHT_RECORDER_BYTES &&
+           growth->bytes < MOST_FLIGHT_RECORDER_BYTES &&
            uses_collectives(&evidence->context->process->stacks);
 }
 
@@ -110,14 +110,14 @@ static bool leaks_beside_flight_recorder(const struct evidence *evidence)
 }
 
 /* A pool's leak, or its slack, also shows in the space that it lies in. */
-static bool is_a_pools(const struct evidence *evidence, const struct climb *climb)
+static bool is_explained_by_pool(const struct evidence *evidence, const struct growth *growth)
 {
     const struct device_model *device = device_of(evidence->process, evidence->space->device);
 
     if (evidence->space->kind == SPACE_DEVICE && device && device->has_pool)
         return !is_known(device->at_peak.other_bytes) ||
-               device->at_peak.other_bytes < climb->bytes / 2;
-    return climb->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
+               device->at_peak.other_bytes < growth->bytes / 2;
+    return growth->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
 }
 
 /* One line may leak in two spaces: a tensor on a device has a small part on the host, and Python's
@@ -126,15 +126,16 @@ static bool is_a_pools(const struct evidence *evidence, const struct climb *clim
 static void add_once(struct process_model *process, const struct finding *finding)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
-        struct finding *told = &process->findings->list.items[i];
+        struct finding *earlier = &process->findings->list.items[i];
         bool has_site = site_is_known(&finding->site);
 
-        if (strcmp(told->kind, KIND) != 0 || (has_site && !same_site(&told->site, &finding->site)))
+        if (strcmp(earlier->kind, KIND) != 0 ||
+            (has_site && !same_site(&earlier->site, &finding->site)))
             continue;
-        if (finding_figure(told, RATE) >= finding_figure(finding, RATE))
+        if (finding_figure(earlier, RATE) >= finding_figure(finding, RATE))
             return;
-        if (has_site && !is_pool(kind_of_space(told->space))) {
-            *told = *finding;
+        if (has_site && !is_pool(kind_of_space(earlier->space))) {
+            *earlier = *finding;
             return;
         }
     }
@@ -189,91 +190,94 @@ static const char *advice_for(const struct evidence *evidence, const struct site
 
 static struct site site_of_gain(const struct evidence *evidence, bool has_flight_recorder)
 {
-    return holdings_gainer_outside(evidence->holdings, evidence->context,
-                                   has_flight_recorder ? FLIGHT_RECORDER_PURPOSES : 0,
-                                   MARK_EARLY_BEGIN, MARK_BEGIN, recent_gain(evidence));
+    return site_that_grew_most_outside(evidence->stack_bytes, evidence->context,
+                                       has_flight_recorder ? FLIGHT_RECORDER_PURPOSES : 0,
+                                       SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN, recent_gain(evidence));
 }
 
 /* It was made in this space, after the warm-up and before the last step. */
-static bool is_survivor(const struct evidence *evidence, const struct block *block)
+static bool is_from_steady_step(const struct evidence *evidence, const struct block *block)
 {
     return evidence->context->spaces[block->space].model.name == evidence->space->name &&
            block->steps_before > FIRST_STEADY_STEP &&
            block->steps_before < evidence->process->step_count;
 }
 
-static struct climb climb_of_survivors(const struct evidence *evidence)
+static struct growth growth_of_live_blocks(const struct evidence *evidence)
 {
     const struct process_model *process = evidence->process;
-    struct training training = {.has_first = true};
+    struct training_steps training = {.has_first = true};
 
     if (!process->wrapped || process->stepping.source != STEPS_API ||
         evidence->training.steps.count >= ENOUGH_KEPT_STEPS || process->step_count > MOST_STEPS ||
         !scope_is_whole(&evidence->context->model->scope))
-        return (struct climb){0};
+        return (struct growth){0};
 
     while (training.steps.count < process->step_count)
         ARRAY_PUSH(training.steps, (struct step_figures){0});
     FOR_EACH_LIVE(block, &evidence->context->process->blocks) {
-        if (is_survivor(evidence, block))
+        if (is_from_steady_step(evidence, block))
             training.steps.items[block->steps_before].floor_bytes += block->size;
     }
     for (size_t i = 1; i < training.steps.count; i++)
         training.steps.items[i].floor_bytes += training.steps.items[i - 1].floor_bytes;
 
-    struct climb climb = climb_of(&training);
+    struct growth growth = growth_of(&training);
     free(training.steps.items);
     /* A buffer of the latest steps' blocks would pass for a leak that began late. */
-    return climb.is_whole ? climb : (struct climb){0};
+    return growth.is_whole ? growth : (struct growth){0};
 }
 
-static struct site site_of_survivors(const struct evidence *evidence, uint64_t bytes)
+static struct site site_of_live_blocks(const struct evidence *evidence, uint64_t bytes)
 {
     const struct replayed_process *process = evidence->context->process;
-    struct map shares = {0};
+    struct map bytes_by_stack = {0};
 
     FOR_EACH_LIVE(block, &process->blocks) {
-        if (is_survivor(evidence, block))
-            shares_add(&shares, block->origin.stack,
-                       (double)weighted_size(&process->stacks, block));
+        if (is_from_steady_step(evidence, block))
+            add_to_stack(&bytes_by_stack, block->origin.stack,
+                         (double)weighted_size(&process->stacks, block));
     }
-    struct site site = largest_share(&shares, evidence->context, (double)bytes / 8);
-    map_clear(&shares);
+    struct site site = site_with_most_bytes(&bytes_by_stack, evidence->context, (double)bytes / 8);
+    map_clear(&bytes_by_stack);
     return site;
 }
 
 void find_growth(const struct evidence *evidence)
 {
-    struct climb dropped = climb_of_survivors(evidence);
-    struct climb climb = dropped.bytes_per_step ? dropped : climb_of(&evidence->training);
+    struct growth overwritten = growth_of_live_blocks(evidence);
+    struct growth growth =
+        overwritten.bytes_per_step ? overwritten : growth_of(&evidence->training);
 
-    if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
-        is_a_pools(evidence, &climb))
+    if (!is_worth_reporting(evidence, growth.bytes_per_step) || may_be_cache(evidence, &growth) ||
+        is_explained_by_pool(evidence, &growth))
         return;
 
-    bool has_flight_recorder = may_be_flight_recorder(evidence, &climb);
+    bool has_flight_recorder = may_be_flight_recorder(evidence, &growth);
     if (has_flight_recorder && !leaks_beside_flight_recorder(evidence))
         return;
     /* A step that was cut short may not have come to its leak. */
-    if (climb.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
-        climb.bytes = excess_of(climb.bytes, climb.bytes_per_step);
-    if (climb.bytes > evidence->space->peak.bytes)
-        climb.bytes = evidence->space->peak.bytes;
+    if (growth.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
+        growth.bytes = excess_of(growth.bytes, growth.bytes_per_step);
+    if (growth.bytes > evidence->space->peak.bytes)
+        growth.bytes = evidence->space->peak.bytes;
 
-    struct phrase span = phrase_format("in %s", show_amount(climb.steps, "step", "steps").text);
+    struct phrase span = phrase_format("in %s", show_amount(growth.steps, "step", "steps").text);
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = dropped.bytes_per_step ? site_of_survivors(evidence, climb.bytes)
-                                       : site_of_gain(evidence, has_flight_recorder),
+        .site = overwritten.bytes_per_step ? site_of_live_blocks(evidence, growth.bytes)
+                                           : site_of_gain(evidence, has_flight_recorder),
         .what = phrase_format("%s grew by %s per step, %s %s, which looks like a leak",
-                              capitalised(space_name(evidence)).text,
-                              show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text,
-                              climb.is_whole ? "so far" : span.text),
+                              capitalised(space_in_words(evidence)).text,
+                              show_bytes(growth.bytes_per_step).text, show_bytes(growth.bytes).text,
+                              growth.is_whole ? "so far" : span.text),
         .blame = "the memory was allocated at",
-        .figures = {{RATE, climb.bytes_per_step}, {"bytes", climb.bytes}, {"steps", climb.steps}},
+        .figures = {{RATE, growth.bytes_per_step},
+                    {"bytes", growth.bytes},
+                    {"steps", growth.steps}},
     };
-    finding.next = advice_for(evidence, &finding.site);
+    finding.advice = advice_for(evidence, &finding.site);
     add_once(evidence->process, &finding);
     put_fastest_first(evidence->process->findings);
 }
@@ -340,7 +344,7 @@ static void add_steps_left(struct finding *finding, struct room_left room)
 static bool has_run_out(const struct process_model *process)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
-        if (process->findings->list.items[i].is_refusal)
+        if (process->findings->list.items[i].is_failure)
             return true;
     }
     return process->resident && process->resident->oom_killed;

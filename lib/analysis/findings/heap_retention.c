@@ -23,7 +23,7 @@ static uint64_t used_by_steps(const struct process_model *process, uint64_t leve
     return excess_of(peak, level);
 }
 
-void find_kept_memory(const struct evidence *evidence)
+void find_heap_retention(const struct evidence *evidence)
 {
     const struct process_model *process = evidence->process;
 
@@ -46,8 +46,8 @@ void find_kept_memory(const struct evidence *evidence)
                                   show_bytes(split->total_bytes).text,
                                   show_bytes(split->host_bytes).text,
                                   show_bytes(split->kept_bytes).text),
-            .next = "setting MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2, or calling "
-                    "malloc_trim(0) after freeing (in Python, ctypes.CDLL(None).malloc_trim(0))",
+            .advice = "setting MALLOC_MMAP_THRESHOLD_=65536 and MALLOC_ARENA_MAX=2, or calling "
+                      "malloc_trim(0) after freeing (in Python, ctypes.CDLL(None).malloc_trim(0))",
             .figures = {{"bytes", split->kept_bytes},
                         {"rss_bytes", split->total_bytes},
                         {"host_bytes", split->host_bytes},

@@ -10,25 +10,25 @@
 #define RARE_PART 8
 
 /* Above the level at its begin, so that a leak does not make the last steps stand out. */
-static uint64_t height_of(const struct step_figures *step)
+static uint64_t rise_within(const struct step_figures *step)
 {
     return excess_of(step->peak_bytes, step->begin_bytes);
 }
 
-static uint64_t most_usual_height(const struct training *training, size_t first, size_t end)
+static uint64_t largest_usual_rise(const struct training_steps *training, size_t first, size_t end)
 {
-    uint64_t *heights = must_calloc(end - first, sizeof(*heights));
+    uint64_t *rises = must_calloc(end - first, sizeof(*rises));
 
     for (size_t i = first; i < end; i++)
-        heights[i - first] = height_of(&training->steps.items[i]);
-    struct spread spread = spread_of(heights, end - first);
-    free(heights);
-    return spread.upper_quartile + MIB +
-           QUARTILE_RANGES * (spread.upper_quartile - spread.lower_quartile);
+        rises[i - first] = rise_within(&training->steps.items[i]);
+    struct quartiles quartiles = quartiles_of(rises, end - first);
+    free(rises);
+    return quartiles.upper_quartile + MIB +
+           QUARTILE_RANGES * (quartiles.upper_quartile - quartiles.lower_quartile);
 }
 
 /* The step that rose so far gave it back: otherwise it only loaded something. */
-static bool falls_back(const struct training *training, size_t index, uint64_t usual_peak)
+static bool falls_back(const struct training_steps *training, size_t index, uint64_t usual_peak)
 {
     const struct step_figures *step = &training->steps.items[index];
 
@@ -39,19 +39,19 @@ static bool falls_back(const struct training *training, size_t index, uint64_t u
 
 void find_outlier(const struct evidence *evidence)
 {
-    const struct training *training = &evidence->training;
+    const struct training_steps *training = &evidence->training;
     size_t first = training->has_first, end = steps_with_own_peak(training, evidence->process);
 
-    if (!level_is_telling(evidence) || end < first + FEWEST_STEPS)
+    if (!shows_real_use(evidence) || end < first + FEWEST_STEPS)
         return;
 
-    uint64_t usual = spread_of_peaks(training, first, end).median;
-    uint64_t usual_height = most_usual_height(training, first, end);
+    uint64_t usual = quartiles_of_peaks(training, first, end).median;
+    uint64_t usual_rise = largest_usual_rise(training, first, end);
     const struct step_figures *worst = NULL;
     size_t count = 0;
     for (size_t i = first; i < end; i++) {
         const struct step_figures *step = &training->steps.items[i];
-        if (height_of(step) <= usual_height ||
+        if (rise_within(step) <= usual_rise ||
             excess_of(step->peak_bytes, usual) < usual / 2 + MIB || !falls_back(training, i, usual))
             continue;
         count++;
@@ -66,16 +66,18 @@ void find_outlier(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_ORDINARY_PEAK,
-                                MARK_HIGHEST_PEAK, worst->peak_bytes - usual),
+        .site =
+            site_that_grew_most(evidence->stack_bytes, evidence->context, SNAPSHOT_ORDINARY_PEAK,
+                                SNAPSHOT_HIGHEST_PEAK, worst->peak_bytes - usual),
         .what = phrase_format(
             "Step %" PRIu32
             " needed far more than usual: %s of %s, where a typical step needs %s%s",
-            worst->index, show_bytes(worst->peak_bytes).text, space_name(evidence).text,
+            worst->index, show_bytes(worst->peak_bytes).text, space_in_words(evidence).text,
             show_bytes(usual).text, count > 1 ? others.text : ""),
         .blame = "most of the extra memory was allocated at",
-        .next = "finding what differs in that step: if it is a very long sample, limit the length; "
-                "if an evaluation runs there, keep fewer of its outputs",
+        .advice =
+            "finding what differs in that step: if it is a very long sample, limit the length; "
+            "if an evaluation runs there, keep fewer of its outputs",
         .figures = {{"bytes", worst->peak_bytes - usual},
                     {"step", worst->index},
                     {"peak_bytes", worst->peak_bytes},

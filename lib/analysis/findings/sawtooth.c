@@ -7,28 +7,32 @@
 
 void find_sawtooth(const struct evidence *evidence)
 {
-    struct teeth teeth = teeth_of(&evidence->training);
+    struct sawtooth sawtooth = sawtooth_of(&evidence->training);
 
-    if (!level_is_telling(evidence) || teeth.bytes < MIB ||
-        teeth.bytes < evidence->space->peak.bytes / LEAST_PART_OF_PEAK ||
-        teeth.bytes / 2 < found_in_pools(evidence, KIND, "bytes"))
+    if (!shows_real_use(evidence) || sawtooth.bytes < MIB ||
+        sawtooth.bytes < evidence->space->peak.bytes / LEAST_PART_OF_PEAK ||
+        sawtooth.bytes / 2 < found_in_pools(evidence, KIND, "bytes"))
         return;
 
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_AFTER_DROP,
-                                MARK_BEFORE_DROP, teeth.bytes),
+        .site = site_that_grew_most(evidence->stack_bytes, evidence->context, SNAPSHOT_AFTER_DROP,
+                                    SNAPSHOT_BEFORE_DROP, sawtooth.bytes),
         .what = phrase_format("%s repeatedly grew by %s over about %s and then dropped back. That "
                               "is not a leak, but it raises the peak",
-                              capitalised(space_name(evidence)).text, show_bytes(teeth.bytes).text,
-                              show_amount(teeth.steps, "step", "steps").text),
+                              capitalised(space_in_words(evidence)).text,
+                              show_bytes(sawtooth.bytes).text,
+                              show_amount(sawtooth.steps, "step", "steps").text),
         .blame = "the memory that piles up was allocated at",
-        .figures = {{"bytes", teeth.bytes}, {"period_steps", teeth.steps}, {"drops", teeth.drops}},
+        .figures = {{"bytes", sawtooth.bytes},
+                    {"period_steps", sawtooth.steps},
+                    {"drops", sawtooth.drops}},
     };
-    finding.next = finding.site.library
-                       ? "freeing that memory in the step that allocated it"
-                       : "breaking the reference cycle that keeps those objects alive, or calling "
-                         "gc.collect() more often, unless you collect them on purpose";
+    finding.advice =
+        finding.site.library
+            ? "freeing that memory in the step that allocated it"
+            : "breaking the reference cycle that keeps those objects alive, or calling "
+              "gc.collect() more often, unless you collect them on purpose";
     finding_add(evidence->process, &finding);
 }

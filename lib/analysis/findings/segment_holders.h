@@ -8,15 +8,17 @@
 #define LEAST_WASTED_BYTES (UINT64_C(256) << 20)
 
 /* All zeros is a new one. */
-struct pins {
-    struct map shares;
+struct segment_holders {
+    struct map bytes_by_stack;
     uint64_t device_bytes; /* when they were taken */
     uint64_t failures;
     size_t device_space; /* once it is known; never HOST_SPACE */
 };
 
 /* Takes an allocation or a failure in the pool. */
-void pins_look(struct pins *pins, const struct process_context *context, const struct event *event);
+void segment_holders_update(struct segment_holders *holders, const struct process_context *context,
+                            const struct event *event);
 
-struct site pins_site(const struct pins *pins, const struct process_context *context);
-void pins_clear(struct pins *pins);
+struct site segment_holders_site(const struct segment_holders *holders,
+                                 const struct process_context *context);
+void segment_holders_clear(struct segment_holders *holders);

@@ -5,7 +5,7 @@
 #define FEWEST_LATER_STEPS 3
 
 /* Among ragged steps, one must stand out further to be more than the longest batch. */
-static bool stands_out(uint64_t peak, struct spread later)
+static bool stands_out(uint64_t peak, struct quartiles later)
 {
     bool is_steady = later.high - later.low <= later.high / 5;
 
@@ -23,14 +23,14 @@ static const char *advice_for(const struct space_model *space)
 
 void find_first_step_spike(const struct evidence *evidence)
 {
-    const struct training *training = &evidence->training;
+    const struct training_steps *training = &evidence->training;
     size_t count = steps_with_own_peak(training, evidence->process);
 
-    if (!level_is_telling(evidence) || !training->has_first || count <= FEWEST_LATER_STEPS)
+    if (!shows_real_use(evidence) || !training->has_first || count <= FEWEST_LATER_STEPS)
         return;
 
     const struct step_figures *first = &training->steps.items[0];
-    struct spread later = spread_of_peaks(training, 1, count);
+    struct quartiles later = quartiles_of_peaks(training, 1, count);
     uint64_t extra = excess_of(first->peak_bytes, later.high);
     if (!stands_out(first->peak_bytes, later) ||
         extra / 2 < found_in_pools(evidence, KIND, "bytes"))
@@ -39,14 +39,14 @@ void find_first_step_spike(const struct evidence *evidence)
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = holdings_gainer(evidence->holdings, evidence->context, MARK_HIGHEST_PEAK,
-                                MARK_FIRST_PEAK, extra),
+        .site = site_that_grew_most(evidence->stack_bytes, evidence->context, SNAPSHOT_HIGHEST_PEAK,
+                                    SNAPSHOT_FIRST_PEAK, extra),
         .what = phrase_format(
             "%s peaked at %s in the first step, but at no more than %s in later steps",
-            capitalised(space_name(evidence)).text, show_bytes(first->peak_bytes).text,
+            capitalised(space_in_words(evidence)).text, show_bytes(first->peak_bytes).text,
             show_bytes(later.high).text),
         .blame = "most of the extra memory was allocated at",
-        .next = advice_for(evidence->space),
+        .advice = advice_for(evidence->space),
         .figures = {{"bytes", extra},
                     {"step", first->index},
                     {"peak_bytes", first->peak_bytes},

@@ -17,19 +17,19 @@ struct site_share {
     double bytes;
 };
 
-void shares_add(struct map *shares, uint32_t stack, double bytes)
+void add_to_stack(struct map *bytes_by_stack, uint32_t stack, double bytes)
 {
     if (stack)
-        MAP_INSERT(struct stack_share, shares, stack)->bytes += bytes;
+        MAP_INSERT(struct stack_share, bytes_by_stack, stack)->bytes += bytes;
 }
 
-struct site largest_share(const struct map *shares, const struct process_context *context,
-                          double least)
+struct site site_with_most_bytes(const struct map *bytes_by_stack,
+                                 const struct process_context *context, double least)
 {
     struct map by_site = {0};
     struct site_share best = {.bytes = least};
 
-    MAP_FOR_EACH(struct stack_share, share, shares) {
+    MAP_FOR_EACH(struct stack_share, share, bytes_by_stack) {
         struct site site = locate_site(context->locator, context->process, (uint32_t)share->stack);
         struct site_share *sum = MAP_INSERT(struct site_share, &by_site, site_hash(&site));
         sum->site = site;
@@ -45,98 +45,101 @@ struct site largest_share(const struct map *shares, const struct process_context
     return best.site;
 }
 
-struct holding {
+struct stack_entry {
     uint64_t stack;
     uint64_t changed_at; /* on the clock of the marks */
     uint64_t bytes;
-    uint64_t saved[MARK_COUNT]; /* by slot; good if the slot was taken by changed_at */
+    uint64_t saved[SNAPSHOT_COUNT]; /* by slot; good if the slot was taken by changed_at */
 };
 
-void holdings_count(struct holdings *holdings, const struct stack_table *stacks,
-                    const struct block *block, int sign)
+void stack_bytes_count(struct stack_bytes *stack_bytes, const struct stack_table *stacks,
+                       const struct block *block, int sign)
 {
-    struct holding *holding = MAP_INSERT(struct holding, &holdings->by_stack, block->origin.stack);
+    struct stack_entry *entry =
+        MAP_INSERT(struct stack_entry, &stack_bytes->by_stack, block->origin.stack);
 
-    if (holding->changed_at != holdings->clock) {
-        for (size_t slot = 0; slot < MARK_COUNT; slot++) {
-            if (holdings->taken_at[slot] > holding->changed_at)
-                holding->saved[slot] = holding->bytes;
+    if (entry->changed_at != stack_bytes->clock) {
+        for (size_t slot = 0; slot < SNAPSHOT_COUNT; slot++) {
+            if (stack_bytes->taken_at[slot] > entry->changed_at)
+                entry->saved[slot] = entry->bytes;
         }
-        holding->changed_at = holdings->clock;
+        entry->changed_at = stack_bytes->clock;
     }
-    holding->bytes += (uint64_t)sign * weighted_size(stacks, block);
+    entry->bytes += (uint64_t)sign * weighted_size(stacks, block);
 }
 
-void holdings_mark(struct holdings *holdings, enum mark mark)
+void stack_bytes_snapshot(struct stack_bytes *stack_bytes, enum snapshot snapshot)
 {
     unsigned used = 1;
 
-    holdings->slots[mark] = 0;
-    for (size_t i = 0; i < MARK_COUNT; i++)
-        used |= 1U << holdings->slots[i];
+    stack_bytes->slots[snapshot] = 0;
+    for (size_t i = 0; i < SNAPSHOT_COUNT; i++)
+        used |= 1U << stack_bytes->slots[i];
 
     int slot = __builtin_ctz(~used);
-    holdings->slots[mark] = (uint8_t)slot;
-    holdings->taken_at[slot - 1] = ++holdings->clock;
+    stack_bytes->slots[snapshot] = (uint8_t)slot;
+    stack_bytes->taken_at[slot - 1] = ++stack_bytes->clock;
 }
 
-static uint64_t bytes_at(const struct holdings *holdings, const struct holding *holding,
-                         enum mark mark)
+static uint64_t bytes_at(const struct stack_bytes *stack_bytes, const struct stack_entry *entry,
+                         enum snapshot snapshot)
 {
-    if (!holdings->slots[mark])
+    if (!stack_bytes->slots[snapshot])
         return 0;
-    size_t slot = holdings->slots[mark] - 1U;
-    return holdings->taken_at[slot] > holding->changed_at ? holding->bytes : holding->saved[slot];
+    size_t slot = stack_bytes->slots[snapshot] - 1U;
+    return stack_bytes->taken_at[slot] > entry->changed_at ? entry->bytes : entry->saved[slot];
 }
 
-struct site holdings_gainer_outside(const struct holdings *holdings,
-                                    const struct process_context *context, unsigned purposes,
-                                    enum mark from, enum mark to, uint64_t expected)
+struct site site_that_grew_most_outside(const struct stack_bytes *stack_bytes,
+                                        const struct process_context *context, unsigned purposes,
+                                        enum snapshot from, enum snapshot to, uint64_t expected)
 {
     struct purposes known = {0};
-    struct map shares = {0};
+    struct map bytes_by_stack = {0};
 
-    MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
-        uint64_t gain = bytes_at(holdings, holding, to) - bytes_at(holdings, holding, from);
-        uint32_t stack = (uint32_t)holding->stack;
+    MAP_FOR_EACH(struct stack_entry, entry, &stack_bytes->by_stack) {
+        uint64_t gain = bytes_at(stack_bytes, entry, to) - bytes_at(stack_bytes, entry, from);
+        uint32_t stack = (uint32_t)entry->stack;
 
         if (gain &&
             !(purposes && (purpose_of(&known, &context->process->stacks, stack) & purposes)))
-            shares_add(&shares, stack, (double)(int64_t)gain);
+            add_to_stack(&bytes_by_stack, stack, (double)(int64_t)gain);
     }
-    struct site site = largest_share(&shares, context, (double)expected / LEAST_PART_TO_BLAME);
-    map_clear(&shares);
+    struct site site =
+        site_with_most_bytes(&bytes_by_stack, context, (double)expected / LEAST_PART_TO_BLAME);
+    map_clear(&bytes_by_stack);
     purposes_clear(&known);
     return site;
 }
 
-struct site holdings_gainer(const struct holdings *holdings, const struct process_context *context,
-                            enum mark from, enum mark to, uint64_t expected)
+struct site site_that_grew_most(const struct stack_bytes *stack_bytes,
+                                const struct process_context *context, enum snapshot from,
+                                enum snapshot to, uint64_t expected)
 {
-    return holdings_gainer_outside(holdings, context, 0, from, to, expected);
+    return site_that_grew_most_outside(stack_bytes, context, 0, from, to, expected);
 }
 
-struct split_gain holdings_split_gain(const struct holdings *holdings,
-                                      const struct process_context *context, unsigned purposes,
-                                      enum mark from, enum mark to)
+struct split_gain stack_bytes_split_gain(const struct stack_bytes *stack_bytes,
+                                         const struct process_context *context, unsigned purposes,
+                                         enum snapshot from, enum snapshot to)
 {
     struct purposes known = {0};
     uint64_t before[2] = {0}, after[2] = {0};
 
-    MAP_FOR_EACH(struct holding, holding, &holdings->by_stack) {
+    MAP_FOR_EACH(struct stack_entry, entry, &stack_bytes->by_stack) {
         bool is_inside =
-            purpose_of(&known, &context->process->stacks, (uint32_t)holding->stack) & purposes;
+            purpose_of(&known, &context->process->stacks, (uint32_t)entry->stack) & purposes;
 
-        before[is_inside] += bytes_at(holdings, holding, from);
-        after[is_inside] += bytes_at(holdings, holding, to);
+        before[is_inside] += bytes_at(stack_bytes, entry, from);
+        after[is_inside] += bytes_at(stack_bytes, entry, to);
     }
     purposes_clear(&known);
     return (struct split_gain){.inside = excess_of(after[true], before[true]),
                                .outside = excess_of(after[false], before[false])};
 }
 
-void holdings_clear(struct holdings *holdings)
+void stack_bytes_clear(struct stack_bytes *stack_bytes)
 {
-    map_clear(&holdings->by_stack);
-    *holdings = (struct holdings){0};
+    map_clear(&stack_bytes->by_stack);
+    *stack_bytes = (struct stack_bytes){0};
 }

@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/sorting.h"
 
-struct kind_count {
+struct steps_of_kind {
     uint64_t kind_plus_1;
     size_t steps;
 };
@@ -16,7 +16,8 @@ static bool has_kind(const struct model *model, const struct step *step, const c
 }
 
 /* A step of the kind "train"; failing that, of the commonest kind but "eval"; or else any. */
-static const struct step *model_step(const struct model *model, const struct process_model *process)
+static const struct step *typical_step(const struct model *model,
+                                       const struct process_model *process)
 {
     const struct step *best = process->steps.items;
     struct map counts = {0};
@@ -24,7 +25,7 @@ static const struct step *model_step(const struct model *model, const struct pro
 
     for (size_t i = 0; i < process->steps.count && most != SIZE_MAX; i++) {
         const struct step *step = &process->steps.items[i];
-        size_t count = ++MAP_INSERT(struct kind_count, &counts, step->kind + UINT64_C(1))->steps;
+        size_t count = ++MAP_INSERT(struct steps_of_kind, &counts, step->kind + UINT64_C(1))->steps;
         if (has_kind(model, step, "train"))
             count = SIZE_MAX;
         if (count > most && !has_kind(model, step, "eval")) {
@@ -36,19 +37,20 @@ static const struct step *model_step(const struct model *model, const struct pro
     return best;
 }
 
-struct training training_of(const struct model *model, const struct process_model *process,
-                            const struct space_model *space)
+struct training_steps training_steps_of(const struct model *model,
+                                        const struct process_model *process,
+                                        const struct space_model *space)
 {
-    const struct step *like = model_step(model, process);
+    const struct step *typical = typical_step(model, process);
     enum step_source source = process->stepping.source;
     bool is_renumbered = process->wrapped && (source == STEPS_NAMED || source == STEPS_DETECTED);
-    struct training training = {
-        .has_first = like && process->steps.items[0].index == 0 && !is_renumbered,
+    struct training_steps training = {
+        .has_first = typical && process->steps.items[0].index == 0 && !is_renumbered,
     };
 
-    for (size_t i = 0; like && i < process->steps.count; i++) {
+    for (size_t i = 0; typical && i < process->steps.count; i++) {
         const struct step *step = &process->steps.items[i];
-        if (step->kind != like->kind || step->cut)
+        if (step->kind != typical->kind || step->cut)
             continue;
         ARRAY_PUSH(training.steps, space_during(space, step));
         training.last_is_open = process->end_step == step->index;
@@ -67,27 +69,28 @@ bool ended_well(const struct process_model *process)
            (process->status.end == END_EXIT && !process->status.exit_code);
 }
 
-size_t steps_with_own_peak(const struct training *training, const struct process_model *process)
+size_t steps_with_own_peak(const struct training_steps *training,
+                           const struct process_model *process)
 {
     return training->steps.count - (training->last_is_open && ended_well(process));
 }
 
-struct spread spread_of(uint64_t *values, size_t count)
+struct quartiles quartiles_of(uint64_t *values, size_t count)
 {
     size_t last = count - 1;
 
     sort_u64(values, count);
-    return (struct spread){values[0], values[last / 4], values[last / 2], values[last - last / 4],
-                           values[last]};
+    return (struct quartiles){values[0], values[last / 4], values[last / 2],
+                              values[last - last / 4], values[last]};
 }
 
-struct spread spread_of_peaks(const struct training *training, size_t first, size_t end)
+struct quartiles quartiles_of_peaks(const struct training_steps *training, size_t first, size_t end)
 {
     uint64_t *peaks = must_calloc(end - first, sizeof(*peaks));
 
     for (size_t i = first; i < end; i++)
         peaks[i - first] = training->steps.items[i].peak_bytes;
-    struct spread spread = spread_of(peaks, end - first);
+    struct quartiles quartiles = quartiles_of(peaks, end - first);
     free(peaks);
-    return spread;
+    return quartiles;
 }

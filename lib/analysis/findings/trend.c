@@ -7,12 +7,12 @@
 #define PARTS 4        /* each must rise, so that a cache that fills up is no leak */
 #define FEWEST_STEPS 4 /* and so few only if they add the same, or a lot */
 #define ENOUGH_STEPS 8
-#define SHORTEST_TOOTH 3 /* rises in a row */
-#define WARM_UP_STEPS 2  /* gradients and optimizer state come in these */
-#define WARM_UP_PART 10  /* of a long run */
+#define FEWEST_RISES 3  /* rises in a row */
+#define WARM_UP_STEPS 2 /* gradients and optimizer state come in these */
+#define WARM_UP_PART 10 /* of a long run */
 
 /* The floor of a last step that is open, or that falls, is that of the program's clean-up. */
-static size_t end_of(const struct training *training)
+static size_t end_of(const struct training_steps *training)
 {
     const struct step_figures *steps = training->steps.items;
     size_t count = training->steps.count;
@@ -21,14 +21,14 @@ static size_t end_of(const struct training *training)
                     (count > 1 && steps[count - 1].floor_bytes < steps[count - 2].floor_bytes));
 }
 
-static size_t warm_up_of(const struct training *training)
+static size_t warm_up_of(const struct training_steps *training)
 {
     size_t part = training->steps.count / WARM_UP_PART;
 
     return !training->has_first ? 0 : part > WARM_UP_STEPS ? part : WARM_UP_STEPS;
 }
 
-static uint64_t floor_at(const struct training *training, size_t index)
+static uint64_t lowest_in(const struct training_steps *training, size_t index)
 {
     return training->steps.items[index].floor_bytes;
 }
@@ -53,20 +53,20 @@ static bool rises_throughout(const uint64_t *kept, size_t rises)
 }
 
 /* The usual rise is the leak's own size, where the mean also holds whatever else happened. */
-static struct climb measure_climb(const uint64_t *kept, size_t rises)
+static struct growth measure_growth(const uint64_t *kept, size_t rises)
 {
     uint64_t *gains = must_calloc(rises, sizeof(*gains));
     uint64_t mean = (kept[rises] - kept[0] + rises / 2) / rises;
 
     for (size_t i = 0; i < rises; i++)
         gains[i] = kept[i + 1] - kept[i];
-    struct spread spread = spread_of(gains, rises);
+    struct quartiles quartiles = quartiles_of(gains, rises);
     free(gains);
 
-    bool is_even = spread.median && is_near(spread.lower_quartile, spread.median) &&
-                   is_near(spread.upper_quartile, spread.median);
-    return (struct climb){
-        .bytes_per_step = is_even && is_near(spread.median, mean) ? spread.median : mean,
+    bool is_even = quartiles.median && is_near(quartiles.lower_quartile, quartiles.median) &&
+                   is_near(quartiles.upper_quartile, quartiles.median);
+    return (struct growth){
+        .bytes_per_step = is_even && is_near(quartiles.median, mean) ? quartiles.median : mean,
         .bytes = kept[rises] - kept[0],
         .steps = rises + 1,
         .is_even = is_even,
@@ -74,109 +74,110 @@ static struct climb measure_climb(const uint64_t *kept, size_t rises)
 }
 
 /* Looks at what is never given back: for each step, the least floor from there on. */
-static struct climb climb_between(const struct training *training, size_t first, size_t end,
-                                  bool has_teeth)
+static struct growth growth_between(const struct training_steps *training, size_t first, size_t end,
+                                    bool has_sawtooth)
 {
     if (first + FEWEST_STEPS > end)
-        return (struct climb){0};
+        return (struct growth){0};
 
     size_t count = end - first;
     uint64_t *kept = must_calloc(count, sizeof(*kept));
     uint64_t least = UINT64_MAX, noise = 0;
     for (size_t i = count; i--;) {
-        uint64_t level = floor_at(training, first + i);
+        uint64_t level = lowest_in(training, first + i);
         kept[i] = least = least_of(level, least);
         noise = level - least > noise ? level - least : noise;
     }
 
-    struct climb climb = {0};
+    struct growth growth = {0};
     if (count > 1 && rises_throughout(kept, count - 1))
-        climb = measure_climb(kept, count - 1);
-    bool is_clear = count >= ENOUGH_STEPS || climb.is_even || climb.bytes >= kept[0] / 4;
-    if (!is_clear || (!has_teeth && noise > climb.bytes / 2))
-        climb = (struct climb){0};
+        growth = measure_growth(kept, count - 1);
+    bool is_clear = count >= ENOUGH_STEPS || growth.is_even || growth.bytes >= kept[0] / 4;
+    if (!is_clear || (!has_sawtooth && noise > growth.bytes / 2))
+        growth = (struct growth){0};
     free(kept);
-    return climb;
+    return growth;
 }
 
 /* A leak that set in late. The level must not have fallen before, or this is one more tooth. */
-static struct climb late_climb(const struct training *training, size_t first, size_t end)
+static struct growth late_growth(const struct training_steps *training, size_t first, size_t end)
 {
     size_t middle = first + (end - first) / 2;
-    struct climb climb = climb_between(training, middle, end, false);
+    struct growth growth = growth_between(training, middle, end, false);
     uint64_t highest = 0;
 
-    if (climb.steps < ENOUGH_STEPS)
-        return (struct climb){0};
+    if (growth.steps < ENOUGH_STEPS)
+        return (struct growth){0};
     for (size_t i = first; i <= middle; i++) {
-        uint64_t level = floor_at(training, i);
+        uint64_t level = lowest_in(training, i);
         raise_to(&highest, level);
-        if (highest - level > climb.bytes / PARTS)
-            return (struct climb){0};
+        if (highest - level > growth.bytes / PARTS)
+            return (struct growth){0};
     }
     /* After a faster start, it may as well be the tail of a cache. */
-    return highest - floor_at(training, first) < climb.bytes || climb.is_even ? climb
-                                                                              : (struct climb){0};
+    return highest - lowest_in(training, first) < growth.bytes || growth.is_even
+               ? growth
+               : (struct growth){0};
 }
 
-struct climb climb_of(const struct training *training)
+struct growth growth_of(const struct training_steps *training)
 {
     size_t first = warm_up_of(training), end = end_of(training);
 
     if (first >= end)
-        return (struct climb){0};
+        return (struct growth){0};
 
     /* From trough to trough, since an unfinished tooth would pass for growth. */
-    struct teeth teeth = teeth_of(training);
-    if (teeth.drops > 1)
-        return climb_between(training, teeth.first_drop, teeth.last_drop + 1, true);
+    struct sawtooth sawtooth = sawtooth_of(training);
+    if (sawtooth.drops > 1)
+        return growth_between(training, sawtooth.first_drop, sawtooth.last_drop + 1, true);
 
-    struct climb climb = climb_between(training, first, end, false);
-    if (!climb.bytes_per_step)
-        return late_climb(training, first, end);
+    struct growth growth = growth_between(training, first, end, false);
+    if (!growth.bytes_per_step)
+        return late_growth(training, first, end);
     if (!training->has_first)
-        return climb;
+        return growth;
     /* The warm-up leaked too, under its other changes. */
-    uint64_t whole = floor_at(training, end - 1) - floor_at(training, first);
-    climb.bytes = whole + (first + training->steps.count - end + 1) * climb.bytes_per_step;
-    climb.is_whole = true;
-    return climb;
+    uint64_t whole = lowest_in(training, end - 1) - lowest_in(training, first);
+    growth.bytes = whole + (first + training->steps.count - end + 1) * growth.bytes_per_step;
+    growth.is_whole = true;
+    return growth;
 }
 
-struct teeth teeth_of(const struct training *training)
+struct sawtooth sawtooth_of(const struct training_steps *training)
 {
     size_t first = training->has_first ? WARM_UP_STEPS : 0, end = end_of(training);
     ARRAY(uint64_t) depths = {0}, lengths = {0};
-    struct teeth teeth = {0};
-    size_t start = first, rises = 0, in_teeth = 0;
+    struct sawtooth sawtooth = {0};
+    size_t start = first, rises = 0, in_cycles = 0;
 
     for (size_t i = first + 1; i < end; i++) {
-        uint64_t before = floor_at(training, i - 1), level = floor_at(training, i);
-        uint64_t trough = floor_at(training, start);
+        uint64_t before = lowest_in(training, i - 1), level = lowest_in(training, i);
+        uint64_t trough = lowest_in(training, start);
         uint64_t gained = excess_of(before, trough);
 
         rises += level > before;
         if (level >= before || before - level < gained / 2)
             continue;
-        if (rises >= SHORTEST_TOOTH && rises * 4 >= (i - 1 - start) * 3) {
-            teeth.first_drop = depths.count ? teeth.first_drop : i;
-            teeth.last_drop = i;
+        if (rises >= FEWEST_RISES && rises * 4 >= (i - 1 - start) * 3) {
+            sawtooth.first_drop = depths.count ? sawtooth.first_drop : i;
+            sawtooth.last_drop = i;
             ARRAY_PUSH(depths, before - level);
             ARRAY_PUSH(lengths, i - start);
-            in_teeth += i - start;
+            in_cycles += i - start;
         }
         start = i;
         rises = 0;
     }
     /* Ragged batches make a tooth now and then, but not all the way. */
-    bool rises_again = rises >= SHORTEST_TOOTH;
-    if ((depths.count > 1 || (depths.count && rises_again && in_teeth >= ENOUGH_STEPS)) &&
-        in_teeth * 4 >= (start - first) * 3) {
-        teeth.drops = depths.count;
-        teeth.bytes = spread_of(depths.items, depths.count).median;
-        teeth.steps = spread_of(lengths.items, lengths.count).median;
+    bool rises_again = rises >= FEWEST_RISES;
+    if ((depths.count > 1 || (depths.count && rises_again && in_cycles >= ENOUGH_STEPS)) &&
+        in_cycles * 4 >= (start - first) * 3) {
+        sawtooth.drops = depths.count;
+        sawtooth.bytes = quartiles_of(depths.items, depths.count).median;
+        sawtooth.steps = quartiles_of(lengths.items, lengths.count).median;
     }
     free(depths.items);
     free(lengths.items);
-    return teeth.drops ? teeth : (struct teeth){0};
+    return sawtooth.drops ? sawtooth : (struct sawtooth){0};
 }

@@ -4,7 +4,7 @@
 #include "analysis/findings/training_steps.h"
 
 /* A level that only a leak explains. All zeros is none. */
-struct climb {
+struct growth {
     uint64_t bytes_per_step;
     uint64_t bytes; /* in those steps, or with `is_whole` since the first of all */
     size_t steps;   /* that the judgement rests on */
@@ -13,11 +13,11 @@ struct climb {
 };
 
 /* A level that rises for some steps and falls back, again and again. All zeros is none. */
-struct teeth {
+struct sawtooth {
     size_t drops;
     size_t first_drop, last_drop; /* the steps after them, among the training's */
     uint64_t bytes, steps;        /* the median drop, and the median rise before one */
 };
 
-struct climb climb_of(const struct training *training);
-struct teeth teeth_of(const struct training *training);
+struct growth growth_of(const struct training_steps *training);
+struct sawtooth sawtooth_of(const struct training_steps *training);

@@ -246,7 +246,7 @@ static void put_lag(struct json_writer *json, const struct lag *lag)
 
 static void put_finding(struct json_writer *json, const struct finding *finding)
 {
-    char *sentence = finding_sentence(finding);
+    char *sentence = finding_text(finding);
 
     json_begin_object(json, NULL, JSON_LINES);
     json_put_text(json, "kind", finding->kind);

@@ -63,13 +63,13 @@ static void put_finding(struct json_writer *json, const struct finding *finding,
     json_put_number(json, "process", entry);
     json_put_text(json, "kind", finding->kind);
     put_user_text(json, "space", finding->space, NAME_BYTES);
-    json_put_flag(json, "is_failure", finding->is_refusal);
+    json_put_flag(json, "is_failure", finding->is_failure);
     put_user_text(json, "what", finding->what.text, SENTENCE_BYTES);
     if (site_is_known(&finding->site)) {
         put_user_text(json, "blame", finding->blame, SENTENCE_BYTES);
         put_page_site(json, "site", &finding->site);
     }
-    put_user_text(json, "next", finding->next, SENTENCE_BYTES);
+    put_user_text(json, "next", finding->advice, SENTENCE_BYTES);
     json_end_object(json);
 }
 

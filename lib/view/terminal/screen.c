@@ -146,57 +146,57 @@ void screen_clear(struct screen *screen)
     *screen = (struct screen){0};
 }
 
-struct fitter {
+struct screen_stream {
     FILE *out;
     struct screen screen;
 };
 
-static void end_row(struct fitter *fitter)
+static void print_pending_row(struct screen_stream *sink)
 {
-    int columns = fitter->screen.columns;
+    int columns = sink->screen.columns;
 
-    screen_end_row(&fitter->screen);
-    for (size_t i = 0; i < fitter->screen.rows.count; i++)
-        terminal_print_row(fitter->out, fitter->screen.rows.items[i]);
-    screen_clear(&fitter->screen);
-    fitter->screen.columns = columns;
+    screen_end_row(&sink->screen);
+    for (size_t i = 0; i < sink->screen.rows.count; i++)
+        terminal_print_row(sink->out, sink->screen.rows.items[i]);
+    screen_clear(&sink->screen);
+    sink->screen.columns = columns;
 }
 
 static ssize_t write_rows(void *cookie, const char *text, size_t size)
 {
-    struct fitter *fitter = cookie;
+    struct screen_stream *sink = cookie;
 
-    if (!fitter->screen.columns)
-        fwrite(text, 1, size, fitter->out);
-    for (const char *end = text + size; fitter->screen.columns && text < end;) {
+    if (!sink->screen.columns)
+        fwrite(text, 1, size, sink->out);
+    for (const char *end = text + size; sink->screen.columns && text < end;) {
         const char *newline = memchr(text, '\n', (size_t)(end - text));
 
-        screen_add(&fitter->screen, "%.*s", (int)((newline ? newline : end) - text), text);
+        screen_add(&sink->screen, "%.*s", (int)((newline ? newline : end) - text), text);
         if (newline)
-            end_row(fitter);
+            print_pending_row(sink);
         text = newline ? newline + 1 : end;
     }
     return (ssize_t)size;
 }
 
-static int close_fitter(void *cookie)
+static int close_stream(void *cookie)
 {
-    struct fitter *fitter = cookie;
+    struct screen_stream *sink = cookie;
 
-    if (fitter->screen.pending)
-        end_row(fitter);
-    free(fitter);
+    if (sink->screen.pending)
+        print_pending_row(sink);
+    free(sink);
     return 0;
 }
 
-FILE *fitted_stream(FILE *out)
+FILE *screen_stream(FILE *out)
 {
-    struct fitter *fitter = must_calloc(1, sizeof(*fitter));
+    struct screen_stream *sink = must_calloc(1, sizeof(*sink));
 
-    *fitter = (struct fitter){out, {.columns = terminal_columns()}};
+    *sink = (struct screen_stream){out, {.columns = terminal_columns()}};
 
-    FILE *stream = fopencookie(fitter, "w",
-                               (cookie_io_functions_t){.write = write_rows, .close = close_fitter});
+    FILE *stream =
+        fopencookie(sink, "w", (cookie_io_functions_t){.write = write_rows, .close = close_stream});
     if (!stream)
         out_of_memory();
     return stream;

@@ -41,4 +41,4 @@ void screen_gap(struct screen *screen);
 void screen_clear(struct screen *screen);
 
 /* The caller closes the result, which leaves `out` open. Write errors stay in `out`. */
-FILE *fitted_stream(FILE *out);
+FILE *screen_stream(FILE *out);

@@ -34,7 +34,7 @@ bool is_capable_terminal(int fd)
     return isatty(fd) && kind && *kind && strcmp(kind, "dumb") != 0;
 }
 
-void terminal_attend(int fd)
+void terminal_detect(int fd)
 {
     const char *no_colour = getenv("NO_COLOR");
     uint64_t count = columns_of(fd);

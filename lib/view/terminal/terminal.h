@@ -1,11 +1,11 @@
-/* What standard output can show. Until terminal_attend() is called, it is taken for a file. */
+/* What standard output can show. Until terminal_detect() is called, it is taken for a file. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
 
 /* Looks at the descriptor, and at COLUMNS, TERM and NO_COLOR. */
-void terminal_attend(int fd);
+void terminal_detect(int fd);
 
 /* The width of the terminal, or 0 where rows may have any length. */
 int terminal_columns(void);

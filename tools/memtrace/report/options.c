@@ -327,7 +327,7 @@ static int report_main(int argc, char **argv)
      * a job that runs a report not to count it. */
     tool_name = "memtrace-report";
     prctl(PR_SET_NAME, tool_name);
-    terminal_attend(STDOUT_FILENO);
+    terminal_detect(STDOUT_FILENO);
     options.traces = subcommand_parse(&report_subcommand, argc, argv, &options, &status);
     if (options.traces)
         status = check_and_report(&options);

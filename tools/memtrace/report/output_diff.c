@@ -53,7 +53,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     if (options->json) {
         run->model->difference = state->difference;
     } else {
-        FILE *out = fitted_stream(stdout);
+        FILE *out = screen_stream(stdout);
 
         print_title(run);
         print_difference(out, state->difference, options->diff_base, run->title,

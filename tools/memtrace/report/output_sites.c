@@ -71,7 +71,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     }
     print_title(run);
 
-    FILE *out = fitted_stream(stdout);
+    FILE *out = screen_stream(stdout);
     if (options->by)
         print_groups(out, run->model, options->by,
                      terminal_columns() ? terminal_columns() : COLUMNS_IN_A_FILE);

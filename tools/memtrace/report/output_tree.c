@@ -12,7 +12,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     (void)context;
     print_title(run);
 
-    FILE *out = fitted_stream(stdout);
+    FILE *out = screen_stream(stdout);
     print_tree(out, run->model);
     fclose(out);
     return STATUS_DONE;

@@ -52,7 +52,7 @@ static struct phrase show_range(struct range range)
 }
 
 /* Where steps share a column, it shows their highest peak and their lowest floor. */
-static void add_sparkline(struct screen *screen, struct place place, bool floors,
+static void add_sparkline(struct screen *screen, struct place place, bool lowest,
                           struct range range)
 {
     int room = screen_columns() - SPARK_START - SPARK_RANGE_COLUMNS;
@@ -63,14 +63,14 @@ static void add_sparkline(struct screen *screen, struct place place, bool floors
         size_t each = columns / steps;
         columns = steps * (each < MOST_COLUMNS_PER_STEP ? each : MOST_COLUMNS_PER_STEP);
     }
-    screen_left(screen, 2, floors ? "lowest" : "highest");
+    screen_left(screen, 2, lowest ? "lowest" : "highest");
     screen_left(screen, SPARK_START, "");
     for (size_t column = 0; column < columns; column++) {
         size_t first = column * steps / columns, end = (column + 1) * steps / columns;
         struct step_series part =
             series_of(place.process, place.space, first, end > first ? end : first + 1);
         screen_add(screen, "%s",
-                   cell(level_within(floors ? part.floors.least : part.peaks.most, range)));
+                   cell(level_within(lowest ? part.floors.least : part.peaks.most, range)));
     }
     screen_add(screen, "  %s", show_range(range).text);
     screen_end_row(screen);
@@ -102,7 +102,7 @@ void add_step_chart(struct summary *summary)
     size_t count = lead.process->steps.count;
     struct screen *screen = &summary->screen;
 
-    if (!count || !lead.space || summary->room.no_charts)
+    if (!count || !lead.space || summary->limits.no_charts)
         return;
     struct step_series series = series_of(lead.process, lead.space, 0, count);
     screen_gap(screen);
@@ -139,10 +139,10 @@ void add_step_time(struct summary *summary)
     const struct step_timing *timing = &summary->focus->lead.process->stepping.timing;
     struct screen *screen = &summary->screen;
 
-    if (!timing->steps || (!timing->batch_size && summary->room.no_charts) ||
+    if (!timing->steps || (!timing->batch_size && summary->limits.no_charts) ||
         (!timing->batch_size && timing->steps + timing->warm_up_steps < 2))
         return;
-    screen_add(screen, "%sA typical step took %s", summary->room.no_charts ? "" : "  ",
+    screen_add(screen, "%sA typical step took %s", summary->limits.no_charts ? "" : "  ",
                show_duration(timing->median_us).text);
     if (timing->samples_per_second > 0)
         screen_add(screen, " (%s samples/s)", rate_phrase(timing->samples_per_second).text);
@@ -159,7 +159,7 @@ void add_step_time(struct summary *summary)
     screen_end_paragraph(screen, 2, 2);
 }
 
-struct panel {
+struct size_panel {
     const char *title;
     int start;
     size_t count;
@@ -167,11 +167,11 @@ struct panel {
 };
 
 /* A log axis whose ticks are powers of two. */
-struct axis {
+struct size_axis {
     int first_power, powers_per_tick;
 };
 
-static struct axis axis_for(const struct panel *all)
+static struct size_axis axis_for(const struct size_panel *all)
 {
     int first = (int)floor(log2(fmax((double)all->points[0].size, 1)));
     int last = (int)ceil(log2(fmax((double)all->points[all->count - 1].size, 1)));
@@ -180,7 +180,7 @@ static struct axis axis_for(const struct panel *all)
 
     /* Room to the left shows where the curve leaves zero. */
     first -= (spare + 1) / 2;
-    return (struct axis){first > 0 ? first : 0, per_tick};
+    return (struct size_axis){first > 0 ? first : 0, per_tick};
 }
 
 static struct phrase tick_phrase(int power)
@@ -190,8 +190,8 @@ static struct phrase tick_phrase(int power)
     return phrase_format("%d%s", 1 << power % 10, units[power / 10]);
 }
 
-static void add_panel_row(struct screen *screen, const struct panel *panel, struct axis axis,
-                          int row, int rows)
+static void add_panel_row(struct screen *screen, const struct size_panel *panel,
+                          struct size_axis axis, int row, int rows)
 {
     screen_left(screen, panel->start, "");
     for (int column = 0; column < PANEL_COLUMNS; column++) {
@@ -208,7 +208,7 @@ static void add_panel_row(struct screen *screen, const struct panel *panel, stru
     }
 }
 
-static void add_axis(struct screen *screen, const struct panel *panel, struct axis axis)
+static void add_axis(struct screen *screen, const struct size_panel *panel, struct size_axis axis)
 {
     for (int tick = 0; tick <= TICKS; tick++) {
         struct phrase phrase = tick_phrase(axis.first_power + tick * axis.powers_per_tick);
@@ -218,7 +218,7 @@ static void add_axis(struct screen *screen, const struct panel *panel, struct ax
     }
 }
 
-static void add_panel_title(struct screen *screen, const struct panel *panel)
+static void add_panel_title(struct screen *screen, const struct size_panel *panel)
 {
     uint64_t blocks = panel->count ? panel->points[panel->count - 1].blocks : 0;
 
@@ -226,7 +226,7 @@ static void add_panel_title(struct screen *screen, const struct panel *panel)
     screen_add(screen, " %s", panel->title);
 }
 
-static void add_panel_footer(struct screen *screen, const struct panel *panel)
+static void add_panel_footer(struct screen *screen, const struct size_panel *panel)
 {
     if (!panel->count)
         return;
@@ -235,9 +235,9 @@ static void add_panel_footer(struct screen *screen, const struct panel *panel)
                show_bytes(panel->points[panel->count - 1].size).text);
 }
 
-static void add_panels(struct screen *screen, const struct panel panels[CURVE_COUNT], int rows)
+static void add_panels(struct screen *screen, const struct size_panel panels[CURVE_COUNT], int rows)
 {
-    struct axis axis = axis_for(&panels[CURVE_ALL]);
+    struct size_axis axis = axis_for(&panels[CURVE_ALL]);
     int count = (screen_columns() - PANEL_START - PANEL_COLUMNS) / PANEL_PITCH + 1;
 
     for (int i = 0; i < count; i++)
@@ -261,7 +261,7 @@ static void add_panels(struct screen *screen, const struct panel panels[CURVE_CO
 }
 
 static void add_size_line(struct screen *screen, const struct space_model *space,
-                          const struct panel *all)
+                          const struct size_panel *all)
 {
     const struct cdf_point *last = &all->points[all->count - 1];
 
@@ -276,7 +276,7 @@ void add_size_charts(struct summary *summary)
 {
     struct place lead = summary->focus->lead;
     struct screen *screen = &summary->screen;
-    struct panel panels[CURVE_COUNT] = {
+    struct size_panel panels[CURVE_COUNT] = {
         [CURVE_ALL].title = "in all",
         [CURVE_TEMPORARY].title = "temporary",
         [CURVE_PERSISTENT].title = "persistent",
@@ -286,16 +286,16 @@ void add_size_charts(struct summary *summary)
         panels[i].start = PANEL_START + i * PANEL_PITCH;
         panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
     }
-    if (!panels[CURVE_ALL].count || summary->room.no_charts || summary->room.no_sizes)
+    if (!panels[CURVE_ALL].count || summary->limits.no_charts || summary->limits.no_sizes)
         return;
-    if (summary->room.chart_rows || !lead.process->steps.count)
+    if (summary->limits.chart_rows || !lead.process->steps.count)
         screen_gap(screen);
-    if (!summary->room.chart_rows) {
+    if (!summary->limits.chart_rows) {
         add_size_line(screen, lead.space, &panels[CURVE_ALL]);
         return;
     }
     screen_add(screen, "Allocation sizes for %s: the share of allocations up to each size (CDF)",
                space_label(lead.space->name).text);
     screen_end_row(screen);
-    add_panels(screen, panels, summary->room.chart_rows);
+    add_panels(screen, panels, summary->limits.chart_rows);
 }

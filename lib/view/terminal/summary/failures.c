@@ -41,7 +41,7 @@ static void add_failure(struct summary *summary)
     screen_gap(screen);
 }
 
-void add_refusal(struct summary *summary)
+void add_failures(struct summary *summary)
 {
     const struct focus *focus = summary->focus;
     struct screen *screen = &summary->screen;

@@ -17,7 +17,7 @@ struct shared_findings {
 };
 
 /* Ranks differ in the number of their device. */
-static bool is_alike(const struct finding *a, const struct finding *b)
+static bool is_same_problem(const struct finding *a, const struct finding *b)
 {
     return strcmp(a->kind, b->kind) == 0 && site_compare(&a->site, &b->site) == 0 &&
            kind_of_space(a->space) == kind_of_space(b->space);
@@ -32,9 +32,9 @@ static void gather(struct shared_findings *all, const struct process_model *proc
         size_t at = 0;
 
         /* add_refusal() has told those. */
-        if (finding->is_refusal)
+        if (finding->is_failure)
             continue;
-        while (at < of_others && !is_alike(all->list.items[at].finding, finding))
+        while (at < of_others && !is_same_problem(all->list.items[at].finding, finding))
             at++;
         if (at < of_others)
             all->list.items[at].process_count++;
@@ -77,7 +77,7 @@ static void add_finding(struct summary *summary, const struct shared_finding *sh
     screen_add(screen, "%s.", what);
     screen_end_paragraph(screen, 2, 4);
     add_blame(screen, shared->finding);
-    screen_add(screen, "  Try %s.", shared->finding->next);
+    screen_add(screen, "  Try %s.", shared->finding->advice);
     screen_end_paragraph(screen, 2, 2);
     free(what);
 }
@@ -95,7 +95,7 @@ void add_findings(struct summary *summary)
     }
 
     size_t count = all.list.count;
-    size_t shown = count < summary->room.findings ? count : summary->room.findings;
+    size_t shown = count < summary->limits.findings ? count : summary->limits.findings;
     for (size_t i = 0; i < shown; i++) {
         screen_gap(&summary->screen);
         add_finding(summary, &all.list.items[i]);

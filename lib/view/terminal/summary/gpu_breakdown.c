@@ -9,7 +9,7 @@
 
 static const int cell_widths[CELLS] = {10, 14, 17, 10, 10};
 
-struct row {
+struct breakdown_row {
     const struct process_model *process;
     const struct device_model *device;
     const struct breakdown *breakdown;
@@ -17,8 +17,8 @@ struct row {
     bool peak_is_gone;
 };
 
-struct rows {
-    ARRAY(struct row) list;
+struct breakdown_rows {
+    ARRAY(struct breakdown_row) list;
 };
 
 /* The last failure on the device that reached the program, or NULL. */
@@ -37,7 +37,8 @@ static const struct failure *last_failure_on(const struct process_model *process
 }
 
 /* The most telling instant comes first. */
-static void list_instants(struct rows *rows, const struct focus *focus, struct row row, size_t most)
+static void list_moments(struct breakdown_rows *rows, const struct focus *focus,
+                         struct breakdown_row row, size_t most)
 {
     const struct device_model *device = row.device;
     const struct failure *failure = last_failure_on(row.process, device);
@@ -53,41 +54,41 @@ static void list_instants(struct rows *rows, const struct focus *focus, struct r
         const struct breakdown *breakdown;
         const char *name;
         bool peak_is_gone;
-    } instants[] = {
+    } moments[] = {
         {failure != NULL, failure ? &failure->shortage.breakdown : NULL, "the failure", false},
         {one_peak, &device->at_pool_peak, "its peak", gone},
         {has_pool_peak && !one_peak, &device->at_pool_peak, "the tensor peak",
          device->pool_peak_is_gone},
         {device->peak_bytes && !one_peak, &device->at_peak, "its peak", device->peak_is_gone},
     };
-    for (size_t i = 0; i < COUNT_OF(instants) && most; i++) {
-        if (instants[i].shown) {
-            row.breakdown = instants[i].breakdown;
-            row.moment = instants[i].name;
-            row.peak_is_gone = instants[i].peak_is_gone;
+    for (size_t i = 0; i < COUNT_OF(moments) && most; i++) {
+        if (moments[i].shown) {
+            row.breakdown = moments[i].breakdown;
+            row.moment = moments[i].name;
+            row.peak_is_gone = moments[i].peak_is_gone;
             ARRAY_PUSH(rows->list, row);
             most--;
         }
     }
 }
 
-static void list_process(struct rows *rows, const struct focus *focus,
+static void list_process(struct breakdown_rows *rows, const struct focus *focus,
                          const struct process_model *process, size_t most_each)
 {
     for (size_t i = 0; i < process->devices.count; i++) {
         const struct device_model *device = &process->devices.items[i];
         if (device->has_pool)
-            list_instants(rows, focus, (struct row){.process = process, .device = device},
-                          most_each);
+            list_moments(rows, focus, (struct breakdown_row){.process = process, .device = device},
+                         most_each);
     }
 }
 
 /* The lead's devices, then one row for each of the others', a failed process first. */
-static struct rows rows_of(const struct summary *summary, size_t most_each)
+static struct breakdown_rows rows_of(const struct summary *summary, size_t most_each)
 {
     const struct focus *focus = summary->focus;
     const struct process_model *lead = focus->lead.process, *failed = focus->failed_in.process;
-    struct rows rows = {0};
+    struct breakdown_rows rows = {0};
 
     list_process(&rows, focus, lead, most_each);
     if (failed && failed != lead)
@@ -116,7 +117,7 @@ static struct phrase size_cell(uint64_t bytes, bool estimated)
     return is_known(bytes) ? show_size(bytes, estimated) : phrase_format("unknown");
 }
 
-static struct phrase label_of(const struct row *row, const struct process_model *lead)
+static struct phrase label_of(const struct breakdown_row *row, const struct process_model *lead)
 {
     const struct process_model *process = row->process;
     struct phrase label = phrase_format("  GPU %" PRIu32 " at %s%s", row->device->ordinal,
@@ -141,7 +142,8 @@ void add_cuda_cache(struct screen *screen, const struct breakdown *breakdown)
                    show_bytes(breakdown->driver_spare_bytes).text);
 }
 
-static void add_row(struct screen *screen, const struct row *row, const struct process_model *lead)
+static void add_row(struct screen *screen, const struct breakdown_row *row,
+                    const struct process_model *lead)
 {
     const struct breakdown *breakdown = row->breakdown;
     const struct phrase cells[CELLS] = {
@@ -164,20 +166,20 @@ static void add_row(struct screen *screen, const struct row *row, const struct p
         screen_end_paragraph(screen, 1, 2);
 }
 
-void add_breakdown(struct summary *summary)
+void add_gpu_breakdown(struct summary *summary)
 {
     static const struct phrase titles[CELLS] = {
         {"tensors"}, {"unused cache"}, {"other libraries"}, {"total"}, {"capacity"},
     };
     struct screen *screen = &summary->screen;
-    struct rows rows = rows_of(summary, SIZE_MAX);
+    struct breakdown_rows rows = rows_of(summary, SIZE_MAX);
     bool peak_is_gone = false;
 
-    if (shown_of(rows.list.count, summary->room.breakdown) < rows.list.count) {
+    if (shown_of(rows.list.count, summary->limits.breakdown) < rows.list.count) {
         free(rows.list.items);
         rows = rows_of(summary, 1);
     }
-    size_t shown = shown_of(rows.list.count, summary->room.breakdown);
+    size_t shown = shown_of(rows.list.count, summary->limits.breakdown);
     if (shown) {
         screen_gap(screen);
         screen_add(screen, "GPU memory breakdown%s",

@@ -27,7 +27,8 @@ static struct phrase users_phrase(const struct run_gpu *gpu, bool only_guests)
     return phrase_format("rank%s %s", ranks.count > 1 ? "s" : "", number_list_text(&ranks));
 }
 
-static void add_gpu(struct screen *screen, const struct run_model *run, const struct run_gpu *gpu)
+static void add_gpu_name(struct screen *screen, const struct run_model *run,
+                         const struct run_gpu *gpu)
 {
     char uuid[SHORT_UUID + 1] = "";
     const struct gpu_user *first = &gpu->users.items[0];
@@ -43,22 +44,22 @@ static void add_gpu(struct screen *screen, const struct run_model *run, const st
         screen_add(screen, " on %s", host_phrase(gpu->host, NAME_COLUMNS).text);
 }
 
-static void add_gpu_level(struct screen *screen, const struct run_gpu *gpu)
+static void add_gpu_use(struct screen *screen, const struct run_gpu *gpu)
 {
     screen_add(screen, "%s", show_bytes(gpu->peak_bytes).text);
     if (is_known(gpu->capacity_bytes))
         screen_add(screen, " of its %s", show_bytes(gpu->capacity_bytes).text);
 }
 
-static void add_pile(struct screen *screen, const struct run_model *run, struct pile pile)
+static void add_shared_gpu(struct screen *screen, const struct run_model *run, struct pile pile)
 {
     const struct site *site = &pile.culprit->first_site;
 
     screen_add(screen, "! ");
-    add_gpu(screen, run, pile.gpu);
+    add_gpu_name(screen, run, pile.gpu);
     screen_add(screen, " is shared by %s, which together used ",
                users_phrase(pile.gpu, false).text);
-    add_gpu_level(screen, pile.gpu);
+    add_gpu_use(screen, pile.gpu);
     screen_add(screen, ".");
     if (pile.guest_bytes)
         screen_add(screen, " Up to %s came from %s, despite having another GPU.",
@@ -96,14 +97,14 @@ void add_gpus(struct summary *summary)
     struct pile pile = worst_pile(run);
 
     if (pile.gpu) {
-        add_pile(screen, run, pile);
+        add_shared_gpu(screen, run, pile);
         return;
     }
     const struct run_gpu *gpu = fullest_gpu(run);
     screen_add(screen, "The fullest of %s GPUs is ", show_count(run->gpus.count).text);
-    add_gpu(screen, run, gpu);
+    add_gpu_name(screen, run, gpu);
     screen_add(screen, ", where %s used ", users_phrase(gpu, false).text);
-    add_gpu_level(screen, gpu);
+    add_gpu_use(screen, gpu);
     screen_add(screen, ".");
     screen_end_paragraph(screen, 2, 2);
 }

@@ -4,7 +4,7 @@
 #include "view/terminal/summary/sections.h"
 
 /* One ordinal means a different card to each process, so with several cards its sum says little. */
-static const struct named_peak *telling_peak(const struct summary *summary)
+static const struct named_peak *job_peak_to_show(const struct summary *summary)
 {
     const struct space_model *space = summary->focus->lead.space;
 
@@ -14,7 +14,8 @@ static const struct named_peak *telling_peak(const struct summary *summary)
     return job_peak_named(summary->model, by_gpu ? "host" : space->name);
 }
 
-static void add_basis(struct screen *screen, const struct run_model *run, const char *space)
+static void add_how_it_was_summed(struct screen *screen, const struct run_model *run,
+                                  const char *space)
 {
     const struct run_node *node = fullest_node(run, space);
 
@@ -32,14 +33,14 @@ static void add_basis(struct screen *screen, const struct run_model *run, const 
 
 static void add_job_peak(struct summary *summary)
 {
-    const struct named_peak *peak = telling_peak(summary);
+    const struct named_peak *peak = job_peak_to_show(summary);
     struct screen *screen = &summary->screen;
 
     if (!peak)
         return;
     screen_add(screen, " The whole job used up to %s of %s", show_bytes(peak->bytes).text,
                space_label(peak->space).text);
-    add_basis(screen, &summary->model->run, peak->space);
+    add_how_it_was_summed(screen, &summary->model->run, peak->space);
 }
 
 static void add_ranks_heading(struct summary *summary)
@@ -87,7 +88,7 @@ static void add_groups(struct summary *summary)
 {
     const struct focus *focus = summary->focus;
     struct screen *screen = &summary->screen;
-    size_t shown = shown_of(focus->others.count, summary->room.groups), hidden = 0;
+    size_t shown = shown_of(focus->others.count, summary->limits.groups), hidden = 0;
 
     for (size_t i = 0; i < focus->others.count; i++) {
         if (i < shown)
@@ -118,7 +119,7 @@ void add_other_processes(struct summary *summary)
     if (has_gpus)
         add_gpus(summary);
     if (has_ranks) {
-        if (summary->room.is_tightest) /* the sentences above must do */
+        if (summary->limits.is_tightest) /* the sentences above must do */
             return;
         add_rank_table(summary);
     } else if (focus->others.count) {

@@ -34,11 +34,11 @@ static bool mixes_small_and_large(const struct space_model *space)
 static void suggest_step(struct suggestions *list, const struct focus *focus)
 {
     const struct process_model *lead = focus->lead.process;
-    bool refused = focus->failure && focus->failed_in.process == lead;
-    int64_t step = refused ? focus->failure->step : focus->lead.space->peak.step;
+    bool has_failed = focus->failure && focus->failed_in.process == lead;
+    int64_t step = has_failed ? focus->failure->step : focus->lead.space->peak.step;
 
     if (lead->steps.count > 1 && step >= (int64_t)lead->steps.items[0].index) {
-        suggest(list, refused ? "the step that failed" : "the step of the peak",
+        suggest(list, has_failed ? "the step that failed" : "the step of the peak",
                 must_format("--steps %" PRId64, step));
     }
 }
@@ -115,7 +115,8 @@ static struct suggestions suggestions_for(const struct model *model, const struc
 }
 
 /* The options that led to this summary, so that the next one is about the same thing. */
-static void add_narrowing(struct screen *screen, const struct summary *summary, const char *options)
+static void add_current_filters(struct screen *screen, const struct summary *summary,
+                                const char *options)
 {
     const struct model *model = summary->model;
     const struct scope *scope = &model->scope;
@@ -152,7 +153,7 @@ static void add_command(struct summary *summary, const struct suggestion *first)
     struct phrase purpose = phrase_format("   # %s", first->purpose);
 
     screen_add(screen, "Next: memtrace-report %s", first->options);
-    add_narrowing(screen, summary, first->options);
+    add_current_filters(screen, summary, first->options);
     screen_add(screen, "%s", screen_has_room(screen, path) ? path : " TRACE");
     if (screen_has_room(screen, purpose.text))
         screen_add(screen, "%s", purpose.text);

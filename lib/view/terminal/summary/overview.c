@@ -48,17 +48,17 @@ static void add_paragraph(struct screen *screen, char *text, int most_rows)
     free(text);
 }
 
-void add_ends(struct summary *summary)
+void add_ending(struct summary *summary)
 {
     add_paragraph(&summary->screen, describe_ending(summary->model, summary->focus), 3);
     add_paragraph(&summary->screen, describe_oom_kill(summary->model, summary->focus), 4);
 }
 
-void add_caveats(struct summary *summary)
+void add_notes(struct summary *summary)
 {
     struct paragraphs notes = {0};
 
-    add_trace_notes(&notes, summary->model, summary->focus, summary->room.notices);
+    add_trace_notes(&notes, summary->model, summary->focus, summary->limits.notices);
     for (size_t i = 0; i < notes.list.count; i++)
         add_paragraph(&summary->screen, notes.list.items[i], 3);
     free(notes.list.items);
@@ -69,8 +69,8 @@ void add_untraced(struct summary *summary)
     const struct run_model *run = &summary->model->run;
 
     /* A mere helper gives way to the chart. */
-    if (!run->untraced.count || summary->room.is_tightest ||
-        (!untraced_is_loss(&run->untraced.items[0].process) && summary->room.chart_rows < 4))
+    if (!run->untraced.count || summary->limits.is_tightest ||
+        (!untraced_is_loss(&run->untraced.items[0].process) && summary->limits.chart_rows < 4))
         return;
     add_paragraph(&summary->screen, describe_untraced(summary->model), 3);
 }
@@ -131,7 +131,7 @@ void add_peak(struct summary *summary)
                    show_share(peak->bytes, gpu->capacity_bytes).text,
                    show_bytes(gpu->capacity_bytes).text);
     screen_add(screen, ".");
-    if (summary->room.is_tightest) {
+    if (summary->limits.is_tightest) {
         screen_end_paragraph(screen, 2, 2);
         return;
     }

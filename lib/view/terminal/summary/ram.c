@@ -8,9 +8,9 @@
 /* A part that is smaller than this share of its whole goes with the rest. */
 #define SMALLEST_PART 50
 /* Mapped files that are more than this share of the whole are worth a note on how they count. */
-#define TELLING_PART_OF_FILES 10
+#define NOTABLE_PART_OF_FILES 10
 /* Under this, a process's real memory is mostly libc's and memtrace's own. */
-#define SMALLEST_TOLD (16 << 20)
+#define LEAST_RAM_SHOWN (16 << 20)
 
 static void add_parts(struct screen *screen, const struct resident_split *split)
 {
@@ -81,18 +81,18 @@ static bool is_clearly_above(uint64_t bytes, uint64_t other)
 static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work_peak,
                              const struct resident_split *split)
 {
-    uint64_t told = is_clearly_above(peak, work_peak) ? work_peak : peak;
+    uint64_t shown = is_clearly_above(peak, work_peak) ? work_peak : peak;
 
-    screen_add(screen, " peaked at %s", show_bytes(told).text);
-    add_split(screen, told, split);
-    if (told != peak)
+    screen_add(screen, " peaked at %s", show_bytes(shown).text);
+    add_split(screen, shown, split);
+    if (shown != peak)
         screen_add(screen, " It rose to %s while the program was exiting.", show_bytes(peak).text);
 }
 
 static void add_sandbox_notes(struct screen *screen, const struct job_resident_model *job,
                               uint64_t peak, bool of_job)
 {
-    if (job->highest.file_bytes > job->highest.total_bytes / TELLING_PART_OF_FILES)
+    if (job->highest.file_bytes > job->highest.total_bytes / NOTABLE_PART_OF_FILES)
         screen_add(
             screen,
             " This sandbox counts mapped files in full, even the parts that were never read.");
@@ -103,7 +103,7 @@ static void add_sandbox_notes(struct screen *screen, const struct job_resident_m
 }
 
 /* Returns false if there is nothing worth a row. */
-static bool add_host_memory(struct summary *summary)
+static bool add_ram_use(struct summary *summary)
 {
     const struct model *model = summary->model;
     const struct job_resident_model *job = model->resident;
@@ -115,7 +115,7 @@ static bool add_host_memory(struct summary *summary)
     uint64_t peak = of_job ? job->peak_pss_bytes : own ? own->peak_rss_bytes : 0;
     struct screen *screen = &summary->screen;
 
-    if (!is_known(peak) || peak < SMALLEST_TOLD)
+    if (!is_known(peak) || peak < LEAST_RAM_SHOWN)
         return false;
     screen_gap(screen);
     screen_add(screen, "%s",
@@ -137,7 +137,7 @@ static bool add_host_memory(struct summary *summary)
     return true;
 }
 
-static const struct resident_device *telling_device(const struct focus *focus)
+static const struct resident_device *gpu_to_show(const struct focus *focus)
 {
     const struct resident_model *resident = focus->lead.process->resident;
     const struct resident_device *chosen = NULL;
@@ -152,7 +152,7 @@ static const struct resident_device *telling_device(const struct focus *focus)
     return chosen;
 }
 
-static void add_device(struct screen *screen, const struct resident_device *device)
+static void add_nvidia_smi(struct screen *screen, const struct resident_device *device)
 {
     screen_add(screen, "On GPU %" PRIu32 ", nvidia-smi showed ", device->ordinal);
     if (is_known(device->total_bytes))
@@ -171,15 +171,15 @@ static void add_device(struct screen *screen, const struct resident_device *devi
 }
 
 /* Samples cover the whole run and every size, so they would not match a narrowed ledger. */
-void add_resident(struct summary *summary)
+void add_ram(struct summary *summary)
 {
     const struct model *model = summary->model;
-    const struct resident_device *device = telling_device(summary->focus);
+    const struct resident_device *device = gpu_to_show(summary->focus);
 
-    if (!scope_is_whole(&model->scope) || model->some_spaces || summary->room.is_tightest)
+    if (!scope_is_whole(&model->scope) || model->some_spaces || summary->limits.is_tightest)
         return;
-    if (!add_host_memory(summary) && device)
+    if (!add_ram_use(summary) && device)
         screen_gap(&summary->screen);
     if (device)
-        add_device(&summary->screen, device);
+        add_nvidia_smi(&summary->screen, device);
 }

@@ -17,7 +17,7 @@ enum column_end {
 };
 
 /* The rank that ended a job is seldom its fullest. */
-static void add_casualties(struct screen *screen, const struct ranks *ranks)
+static void add_failed_ranks(struct screen *screen, const struct ranks *ranks)
 {
     struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed, ended = killed;
 
@@ -46,7 +46,7 @@ static void add_casualties(struct screen *screen, const struct ranks *ranks)
     screen_end_paragraph(screen, 2, 2);
 }
 
-static void add_standouts(struct screen *screen, const struct ranks *ranks)
+static void add_outlier_ranks(struct screen *screen, const struct ranks *ranks)
 {
     struct number_list fuller = {.most_columns = LIST_COLUMNS};
 
@@ -74,12 +74,12 @@ static void add_standouts(struct screen *screen, const struct ranks *ranks)
 
 void add_notable_ranks(struct screen *screen, const struct ranks *ranks)
 {
-    add_casualties(screen, ranks);
-    add_standouts(screen, ranks);
+    add_failed_ranks(screen, ranks);
+    add_outlier_ranks(screen, ranks);
 }
 
 /* The most of each figure among some ranks. */
-struct row {
+struct rank_row {
     struct number_list ranks;
     const struct process_model *first;
     bool on_one_node;
@@ -87,12 +87,13 @@ struct row {
     struct step_timing timing; /* of the slowest */
 };
 
-static void fold(struct row *row, const struct rank *rank)
+static void add_rank_to_row(struct rank_row *row, const struct rank *rank)
 {
     const struct step_timing *timing = &rank->main->stepping.timing;
 
     if (!row->first)
-        *row = (struct row){{.most_columns = RANK_COLUMNS - 5}, rank->main, .on_one_node = true};
+        *row =
+            (struct rank_row){{.most_columns = RANK_COLUMNS - 5}, rank->main, .on_one_node = true};
     number_list_add(&row->ranks, (uint64_t)rank->main->rank);
     row->on_one_node &= strcmp(rank->main->host, row->first->host) == 0;
     raise_to(&row->bytes, rank->bytes);
@@ -108,7 +109,7 @@ static bool shows_host(const struct summary *summary)
     return ranks->fullest->host_bytes && strcmp(ranks->compared.text, "host") != 0;
 }
 
-static void add_row(struct summary *summary, const struct row *row)
+static void add_row(struct summary *summary, const struct rank_row *row)
 {
     struct screen *screen = &summary->screen;
     struct phrase place = phrase_format("%" PRIu32, row->first->pid);
@@ -159,19 +160,20 @@ static void add_titles(struct summary *summary)
 void add_rank_table(struct summary *summary)
 {
     const struct ranks *ranks = &summary->focus->ranks;
-    bool shows_all = ranks->list.count <= 2 * summary->room.groups + 2 && !summary->room.no_charts;
-    struct row rest = {0};
+    bool shows_all =
+        ranks->list.count <= 2 * summary->limits.groups + 2 && !summary->limits.no_charts;
+    struct rank_row rest = {0};
 
     add_titles(summary);
     for (size_t i = 0; i < ranks->list.count; i++) {
         const struct rank *rank = &ranks->list.items[i];
-        struct row own = {0};
+        struct rank_row own = {0};
 
         if (shows_all || rank == ranks->fullest || rank == ranks->slowest) {
-            fold(&own, rank);
+            add_rank_to_row(&own, rank);
             add_row(summary, &own);
         } else {
-            fold(&rest, rank);
+            add_rank_to_row(&rest, rank);
         }
     }
     if (rest.first)

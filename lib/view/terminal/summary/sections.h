@@ -8,7 +8,7 @@
 #define LIST_COLUMNS 24 /* the most for a list of ranks in a sentence */
 
 /* How much the parts that can shrink may take. */
-struct room {
+struct row_limits {
     size_t spaces, groups, breakdown, notices, findings, sites;
     int chart_rows; /* of the charts by size; with 0 they give way to one line */
     bool no_sizes;  /* not even that line */
@@ -20,20 +20,20 @@ struct summary {
     const struct model *model;
     const struct focus *focus;
     const char *trace_path;
-    struct room room;
+    struct row_limits limits;
     struct screen screen;
 };
 
 void add_heading(struct summary *summary);
-void add_ends(struct summary *summary);
-void add_refusal(struct summary *summary);
+void add_ending(struct summary *summary);
+void add_failures(struct summary *summary);
 void add_peak(struct summary *summary);
 void add_findings(struct summary *summary);
-void add_caveats(struct summary *summary);
+void add_notes(struct summary *summary);
 void add_spaces(struct summary *summary);
-void add_breakdown(struct summary *summary);
+void add_gpu_breakdown(struct summary *summary);
 void add_other_processes(struct summary *summary);
-void add_resident(struct summary *summary);
+void add_ram(struct summary *summary);
 void add_untraced(struct summary *summary);
 void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);

@@ -9,15 +9,15 @@
 #define MOST_SITE_COLUMNS 56 /* where a line of source follows */
 #define LEAST_PART 200       /* a smaller part of the peak is not worth a row */
 #define MOST_ROWS 16
-#define VIA "  called from "
+#define CALLED_FROM "  called from "
 
-struct shown {
+struct shown_site {
     const struct site_row *row;
     struct phrase place;
 };
 
-struct rows {
-    struct shown items[MOST_ROWS];
+struct shown_sites {
+    struct shown_site items[MOST_ROWS];
     size_t count;
 };
 
@@ -31,17 +31,18 @@ static size_t worth_showing(const struct site_row *rows, size_t count, uint64_t 
     return worthy;
 }
 
-static void show(struct rows *rows, const struct site_row *row, const char *prefix)
+static void show(struct shown_sites *rows, const struct site_row *row, const char *prefix)
 {
     int columns = row->site.source ? MOST_SITE_COLUMNS : screen_columns() - SITE_COLUMN;
     struct phrase place = site_phrase(&row->site, columns - text_width(prefix));
 
-    rows->items[rows->count++] = (struct shown){row, phrase_format("%s%s", prefix, place.text)};
+    rows->items[rows->count++] =
+        (struct shown_site){row, phrase_format("%s%s", prefix, place.text)};
 }
 
 /* The first site's callers follow it, as far as they are larger than the sites that they displace.
  */
-static void choose_rows(struct rows *rows, const struct space_model *space, size_t room)
+static void choose_rows(struct shown_sites *rows, const struct space_model *space, size_t room)
 {
     const struct site_row *sites = space->sites->rows.items, *callers = space->sites->callers.items;
     size_t site_count = worth_showing(sites, space->sites->rows.count, space->peak.bytes);
@@ -62,7 +63,7 @@ static void choose_rows(struct rows *rows, const struct space_model *space, size
     }
     show(rows, &sites[0], "");
     for (size_t i = 0; i < callers_shown; i++)
-        show(rows, &callers[i], VIA);
+        show(rows, &callers[i], CALLED_FROM);
     for (size_t i = 1; i < sites_shown; i++)
         show(rows, &sites[i], "");
 }
@@ -120,7 +121,7 @@ static void add_title(struct screen *screen, const struct space_model *space, bo
     screen_end_row(screen);
 }
 
-static void add_row(struct screen *screen, const struct shown *shown, int width,
+static void add_row(struct screen *screen, const struct shown_site *shown, int width,
                     uint64_t peak_bytes)
 {
     const struct share *share = &shown->row->share;
@@ -136,7 +137,7 @@ static void add_row(struct screen *screen, const struct shown *shown, int width,
 }
 
 /* A long name with no source must not take the room of the others' source. */
-static int width_of_places(const struct rows *rows)
+static int width_of_places(const struct shown_sites *rows)
 {
     int of_all = 0, with_source = 0;
 
@@ -154,11 +155,11 @@ static int width_of_places(const struct rows *rows)
 void add_sites(struct summary *summary)
 {
     const struct space_model *space = summary->focus->lead.space;
-    struct rows rows = {0};
+    struct shown_sites rows = {0};
     bool any_is_known = false, is_estimated = false;
 
-    if (space && space->sites && space->peak.bytes && summary->room.sites)
-        choose_rows(&rows, space, summary->room.sites);
+    if (space && space->sites && space->peak.bytes && summary->limits.sites)
+        choose_rows(&rows, space, summary->limits.sites);
     for (size_t i = 0; i < rows.count; i++) {
         any_is_known |= site_is_known(&rows.items[i].row->site);
         is_estimated |= rows.items[i].row->share.peak_is_estimated;

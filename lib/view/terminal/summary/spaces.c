@@ -110,7 +110,7 @@ void add_spaces(struct summary *summary)
     static const struct phrase titles[COLUMN_COUNT] = {{"peak"}, {"in step"}, {"at the end"}};
     const struct focus *focus = summary->focus;
     struct screen *screen = &summary->screen;
-    size_t shown = shown_of(focus->spaces.count, summary->room.spaces);
+    size_t shown = shown_of(focus->spaces.count, summary->limits.spaces);
     int column = names_end(summary, shown);
 
     if (!shown)

@@ -6,14 +6,14 @@
 #define SCREEN_ROWS 35
 
 static void (*const sections[])(struct summary *) = {
-    add_heading,       add_ends,     add_refusal,    add_peak,      add_findings,
-    add_caveats,       add_sites,    add_breakdown,  add_spaces,    add_other_processes,
-    add_resident,      add_untraced, add_step_chart, add_step_time, add_size_charts,
-    add_next_commands,
+    add_heading,    add_ending,          add_failures,    add_peak,
+    add_findings,   add_notes,           add_sites,       add_gpu_breakdown,
+    add_spaces,     add_other_processes, add_ram,         add_untraced,
+    add_step_chart, add_step_time,       add_size_charts, add_next_commands,
 };
 
 /* From roomy to tight: the first that fits the screen is printed. */
-static const struct room rooms[] = {
+static const struct row_limits layouts[] = {
     /* spaces, groups, layers, notices, findings, sites */
     {10, 4, 9, 3, 3, 6, .chart_rows = 5},
     {8, 3, 9, 3, 3, 5, .chart_rows = 4},
@@ -28,10 +28,10 @@ static const struct room rooms[] = {
     {1, 1, 1, 0, 1, 1, .no_charts = true, .is_tightest = true},
 };
 
-static void lay_out(struct summary *summary, struct room room)
+static void lay_out(struct summary *summary, struct row_limits limits)
 {
     screen_clear(&summary->screen);
-    summary->room = room;
+    summary->limits = limits;
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         sections[i](summary);
 }
@@ -42,8 +42,8 @@ void print_summary(FILE *out, const struct model *model, const char *trace_path)
     struct summary summary = {.model = model, .focus = &focus, .trace_path = trace_path};
     const struct screen *screen = &summary.screen;
 
-    for (size_t i = 0; i < COUNT_OF(rooms); i++) {
-        lay_out(&summary, rooms[i]);
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        lay_out(&summary, layouts[i]);
         if (screen->rows.count <= SCREEN_ROWS)
             break;
     }
