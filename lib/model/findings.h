@@ -7,14 +7,20 @@
 
 #define MAX_FINDING_FIGURES 8
 
-/* Its texts are not escaped. */
+/* Its texts are not escaped. They are for someone who trains models and has never heard of an
+ * allocator. */
 struct finding {
     const char *kind;
     const char *space; /* a space's name, or "resident" */
     struct site site;  /* all of it may be unknown */
-    bool is_failure;   /* it is about a request that failed */
+    bool is_failure;   /* The summary shows it with the failed allocation that it is about. */
 
-    /* One sentence in parts: WHAT; BLAME SITE; try NEXT. Without a site, the blame is left out. */
+    /* It is shown as "WHAT. Blame SITE. Try ADVICE." Without a site, the middle sentence is left
+     * out, and `blame` may be NULL. For example:
+     *
+     *   what    "CPU tensors (torch:cpu) grew by 2.00 MiB per step"
+     *   blame   "the memory was allocated at"
+     *   advice  "freeing that memory before the step ends" */
     struct phrase what;
     const char *blame, *advice;
 

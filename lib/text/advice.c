@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "model/findings.h"
 
-/* No machine has so much, so the size was miscalculated. */
+/* No machine has this much memory, so such a size must have been miscalculated. */
 #define ABSURD_BYTES (UINT64_C(1) << 44)
 
 static void add_cached(char **text, const struct shortage *shortage)
@@ -109,7 +109,7 @@ char *cause_of_failure(const struct failure *failure)
 static const char *const check_shapes =
     "checking the shapes that led to such a large allocation, or doing that work in smaller pieces";
 
-/* Whether such a framework's pool lies on the device. */
+/* Whether the process has a pool on this GPU whose name begins with `framework`. */
 static bool has_pool_on_gpu(const struct process_model *process, int64_t ordinal,
                             const char *framework)
 {
@@ -150,7 +150,8 @@ static const char *advice_on_full_gpu(const struct failure *failure)
     return "a smaller batch with gradient accumulation, gradient checkpointing, or lower precision";
 }
 
-/* Whether a leak on the same device, or on none, holds a good part of what was live. */
+/* Whether a leak, on the same GPU or likewise in RAM, holds a good part of what was in use at the
+ * failure. */
 static bool leak_filled_it(const struct process_model *process, const struct failure *failure)
 {
     int64_t ordinal = failure->cause == CAUSE_NONE ? NO_DEVICE : (int64_t)failure->shortage.ordinal;

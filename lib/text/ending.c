@@ -35,7 +35,8 @@ static struct phrase sender_phrase(const struct process_model *process)
                      NAME_COLUMNS);
 }
 
-/* What follows the subject, as in "crashed in step 3 with SIGSEGV". */
+/* The rest of a sentence that begins with the process, such as "was killed in step 3 by SIGTERM".
+ */
 static struct phrase death_phrase(const struct process_model *process, const char *step)
 {
     const struct process_status *status = &process->status;
@@ -190,7 +191,8 @@ static struct phrase limit_phrase(const struct job_resident_model *job)
                          show_bytes(resident_kill_limit(job)).text);
 }
 
-/* Of a merged run, the model keeps the limits of the lead's machine only. */
+/* The limits that applied to this process, or NULL. A merged model keeps only those of the main
+ * process's machine. */
 static const struct job_resident_model *limits_for(const struct model *model,
                                                    const struct focus *focus,
                                                    const struct process_model *process)

@@ -1,4 +1,5 @@
-/* Words for the model's parts that several views share. Users' text in them is escaped. */
+/* Short phrases that several views share. Users' text in them is escaped, unless a comment says
+ * otherwise. */
 #pragma once
 
 #include "base/units.h"
@@ -6,7 +7,7 @@
 #include "query/focus.h"
 #include "text/text.h"
 
-#define NAME_COLUMNS 20 /* the most for a space's or a program's name */
+#define NAME_COLUMNS 20 /* the widest that a space's or a program's name may be */
 #define SPACE_CONTENTS_COLUMNS 35
 
 /* What a space is, in lower case unless it begins with a name: "CPU tensors", "heap memory",
@@ -26,7 +27,8 @@ const char *lifetime_label(enum block_class class_id);
 /* With its first letter in upper case, to begin a sentence. */
 struct phrase capitalised(struct phrase phrase);
 
-/* Without its domain; if that is still too wide, its end, where nodes differ. */
+/* The host name without its domain. If that is too wide, only its end is kept, since that is where
+ * the names of nodes differ. */
 struct phrase host_phrase(const char *host, int columns);
 
 /* "100 marked steps", "30 optimizer steps and 3 evaluations", or "no steps". */

@@ -5,7 +5,7 @@
 
 #include "base/names.h"
 
-#define FEWEST_COLUMNS 8 /* for a part that is worth showing at all */
+#define FEWEST_COLUMNS 8 /* A part with less room than this is left out. */
 
 static bool follows_operator(const char *name, const char *at)
 {
@@ -36,7 +36,7 @@ static char *without_template_arguments(const char *name)
     return plain;
 }
 
-/* With template arguments as <...> if it is too wide with them. */
+/* If the name is too wide, its template arguments become <...>. */
 static struct phrase function_phrase(const char *function, int columns)
 {
     if (strlen(function) <= (size_t)columns)
@@ -60,7 +60,7 @@ static const char *short_path(const char *path)
     return name;
 }
 
-/* The name gives way, and the number stays whole. */
+/* Shortens the file name if need be, and keeps the line number whole. */
 static struct phrase place_phrase(const struct site *site, int columns)
 {
     struct phrase number = {""};

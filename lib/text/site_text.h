@@ -1,4 +1,4 @@
-/* Sites as people read them. Each phrase is escaped, and no wider than `columns`. */
+/* How a site is shown to the user. Each phrase is escaped, and is no wider than `columns`. */
 #pragma once
 
 #include "model/site.h"
@@ -8,7 +8,8 @@
  * recorded)". */
 struct phrase site_phrase(const struct site *site, int columns);
 
-/* What to show beside that: the line's text; failing that, "in forward" for Python; or nothing. */
+/* What to show beside the site: the source text of its line; failing that, "in forward" for Python;
+ * or else nothing. */
 struct phrase site_detail(const struct site *site, int columns);
 
 /* Both: "train.py:128   loss = criterion(model(x), y)". */

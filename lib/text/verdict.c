@@ -62,7 +62,7 @@ static void add_clock(char **text, const struct model *model, const struct lag *
     append_format(text, ".");
 }
 
-/* What the hooks could not see. The lead's come first. */
+/* Notices say what the hooks could not see. Those of the main process come first. */
 static void add_notices(struct paragraphs *notes, const struct model *model,
                         const struct process_model *lead, size_t most)
 {

@@ -2,7 +2,8 @@
 #include "analysis/findings/finder.h"
 #include "model/resident.h"
 
-/* Any Python worker copies some pages, as its collector walks the inherited objects. */
+/* Every Python worker copies some pages, because its garbage collector walks the inherited objects.
+ */
 #define LEAST_COPIED (16 * MIB)
 #define LEAST_COPIED_PART 4 /* of what it inherited */
 #define ALWAYS_COPIED (256 * MIB)

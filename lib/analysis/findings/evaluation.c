@@ -1,9 +1,9 @@
-/* Evaluation needs more than training, though it has no gradients to keep. */
+/* Evaluation needs more memory than training, although it has no gradients to keep. */
 #include "analysis/findings/finder.h"
 
 #define KIND "evaluation"
 
-/* The highest evaluation, whether it was marked or lay between steps. */
+/* The highest peak of any evaluation, whether it was marked as a step or detected between steps. */
 static uint64_t evaluation_peak(const struct evidence *evidence)
 {
     const struct process_model *process = evidence->process;

@@ -1,4 +1,4 @@
-/* A request that failed, and reached the program. */
+/* An allocation failed, and the program got the error. */
 #include <inttypes.h>
 
 #include "analysis/findings/finder.h"
@@ -6,13 +6,13 @@
 
 #define KIND "failed_allocation"
 
-/* Runtimes probe for address space and for huge pages, and do without. */
+/* Runtimes try to map address space and huge pages, and carry on without them if that fails. */
 static bool may_be_probe(const struct evidence *evidence)
 {
     return evidence->space->kind == SPACE_ADDRESSES && ended_well(evidence->process);
 }
 
-/* PyTorch's CPU pool fails because malloc did. */
+/* When malloc fails, PyTorch's CPU allocator reports the same failure again. */
 static bool is_explained_by_pool(const struct evidence *evidence)
 {
     return evidence->space->device == NO_DEVICE &&

@@ -1,5 +1,9 @@
-/* A finder looks at one space of a process that has ended, or at the process as a whole, and adds
- * what it finds with finding_add(). A new one needs a line in the table below. */
+/* A finder is a function that looks for one kind of problem and reports it with finding_add().
+ *
+ * To add one, write it in a new file of this folder (sawtooth.c is a short example) and give it a
+ * line in FINDERS below. The summary, the JSON and the page then show what it finds.
+ * model/findings.h says how to word a finding. A healthy run must get none, so a finder stays
+ * silent where the evidence is weak. */
 #pragma once
 
 #include "analysis/findings/stack_bytes.h"
@@ -9,20 +13,25 @@
 #include "model/findings.h"
 #include "text/phrases.h"
 
+/* What a finder knows of a process that has ended. */
 struct evidence {
     const struct process_context *context;
     struct process_model *process;
 
-    /* The rest is for finders of one space. */
+    /* The remaining fields are only for finders of one space. */
     const struct space_model *space;
     struct training_steps training;
     const struct stack_bytes *stack_bytes;
     const struct segment_holders *holders;
-    uint64_t early_begin_bytes, latest_begin_bytes; /* the levels at those marks */
+    /* The bytes in use at SNAPSHOT_EARLY_BEGIN and at SNAPSHOT_BEGIN. */
+    uint64_t early_begin_bytes, latest_begin_bytes;
 };
 
-/* From the most urgent down. Pools come before the spaces that they lie in, and the job after its
- * last process. */
+/* The finders run in this order, and findings are shown in it, so the most urgent comes first.
+ *
+ *   OF_SPACE    void find(const struct evidence *), for each space of each process, pools first
+ *   OF_PROCESS  void find(const struct evidence *), once for each process
+ *   OF_JOB      void find(struct model *), once after the job's last process */
 #define FINDERS(OF_SPACE, OF_PROCESS, OF_JOB)                                                      \
     OF_SPACE(find_growth)                                                                          \
     OF_SPACE(find_fragmentation)                                                                   \
@@ -40,16 +49,18 @@ struct evidence {
 #define DECLARE_JOB_FINDER(find) void find(struct model *model);
 FINDERS(DECLARE_FINDER, DECLARE_FINDER, DECLARE_JOB_FINDER)
 
-/* Runs every finder. There is one piece of evidence for each space, with the pools first. */
+/* `evidence` has one item for each space of a process, with the pools first. */
 void run_finders(const struct evidence *evidence, size_t count);
 void run_job_finders(struct model *model);
 
-/* Whether this space's level speaks for itself. A pool on a device keeps what it frees, and the
- * level of mappings is only address space. */
+/* Whether the space's bytes show what the program needs. They do not for a GPU that has a pool,
+ * because the pool keeps what the program frees, nor for mappings, which are only address space. */
 bool shows_real_use(const struct evidence *evidence);
 
-/* The sum of one figure over the findings of this kind in the pools that lie in this space. */
+/* The sum of one figure over the findings of this kind in the pools whose memory comes from this
+ * space. A problem in a pool shows in that space too, and this lets a finder avoid reporting it
+ * twice. */
 uint64_t found_in_pools(const struct evidence *evidence, const char *kind, const char *key);
 
-/* The space's name, short enough for a sentence. */
+/* The space as a finding names it, such as "CPU tensors (torch:cpu)". It is not escaped. */
 struct phrase space_in_words(const struct evidence *evidence);

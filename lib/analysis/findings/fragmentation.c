@@ -1,5 +1,5 @@
-/* A pool holds much that it cannot use: it failed with room to spare, or it took from the device
- * twice what its blocks ever needed. */
+/* A pool on a GPU caches much memory that it cannot use. Either an allocation failed although
+ * enough was free, or the pool reserved twice as much as it ever had in use. */
 #include "analysis/findings/finder.h"
 #include "analysis/findings/segment_holders.h"
 #include "base/affixes.h"
@@ -39,7 +39,8 @@ static void find_at_failure(const struct evidence *evidence, const struct failur
     finding_add(evidence->process, &finding);
 }
 
-/* Slack in one piece is a reservation, and TensorFlow's pool reserves in a few. */
+/* Cached memory in one large piece was reserved on purpose, and so is no fragmentation.
+ * TensorFlow's pool always reserves a few such pieces. */
 static bool wastes_half(const struct space_model *pool, const struct device_model *device)
 {
     const struct breakdown *breakdown = &device->at_peak;

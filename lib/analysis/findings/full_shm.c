@@ -30,7 +30,8 @@ static struct process_model *largest_sharer(struct model *model)
     return largest;
 }
 
-/* A worker that dies of it takes its files with it, so the last sample is short of the size. */
+/* A worker that dies of a full /dev/shm frees its files, so after an unexplained kill a lower level
+ * counts as full. */
 void find_full_shm(struct model *model)
 {
     const struct job_resident_model *job = model->resident;

@@ -1,4 +1,4 @@
-/* A leak: each step keeps more than the one before, and it is never given back. */
+/* A leak: each step keeps more memory than the one before, and that memory is never freed. */
 #include <stdlib.h>
 
 #include "analysis/core/sample_weight.h"
@@ -10,13 +10,14 @@
 #define KIND "growth"
 #define RATE "bytes_per_step"
 
-/* A list of losses grows too. It is harmless if it takes this many steps to double the level. */
+/* A list of loss values grows too. Growth is harmless if it takes this many steps to double the
+ * memory in use. */
 #define HARMLESS_STEPS 100000
 #define ALWAYS_WORTH_REPORTING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
 #define MOST_KERNEL_BYTES (16 * MIB) /* in one step; oneDNN maps 256 KiB for each kernel */
-#define FAR_OFF_STEPS 10000000       /* a limit beyond these is not worth words */
+#define FAR_OFF_STEPS 10000000       /* A limit that is further away is not mentioned. */
 
 /* PyTorch's flight recorder keeps a record of each of the last 2,000 collectives, so it grows like
  * a leak until it is full. Only the outermost operator is recorded, and DDP and FSDP start their
@@ -37,7 +38,8 @@ static bool is_worth_reporting(const struct evidence *evidence, uint64_t rate)
     return rate >= excess_of(evidence->latest_begin_bytes, leaked) / HARMLESS_STEPS;
 }
 
-/* By the temporaries, since a leak in every third step also makes the steps differ. */
+/* Judges by the temporary bytes, because a leak in every third step would also make the totals
+ * differ. */
 static bool shapes_vary(const struct training_steps *training)
 {
     if (!training->steps.count)
@@ -78,8 +80,9 @@ static struct split_gain split_recent_gain(const struct evidence *evidence, unsi
                                   SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN);
 }
 
-/* Operators keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
- * new, so that is as even as a leak. NumPy likewise keeps a few small blocks of each size. */
+/* Operators cache a kernel or a plan for each new input shape, up to a limit. For a while every
+ * shape is new, so the cache grows as evenly as a leak. NumPy likewise caches a few small blocks of
+ * each size. */
 static bool may_be_cache(const struct evidence *evidence, const struct growth *growth)
 {
     uint64_t rate = growth->bytes_per_step;
@@ -109,7 +112,7 @@ static bool leaks_beside_flight_recorder(const struct evidence *evidence)
     return leaked >= LEAST_CLEAR_GAIN && leaked >= gain.inside / 2;
 }
 
-/* A pool's leak, or its slack, also shows in the space that it lies in. */
+/* A pool's leak, or its cached memory, also shows in the space that the pool allocates from. */
 static bool is_explained_by_pool(const struct evidence *evidence, const struct growth *growth)
 {
     const struct device_model *device = device_of(evidence->process, evidence->space->device);
@@ -120,9 +123,9 @@ static bool is_explained_by_pool(const struct evidence *evidence, const struct g
     return growth->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
 }
 
-/* One line may leak in two spaces: a tensor on a device has a small part on the host, and Python's
- * objects lie in mappings and their lists in `host`. Only the larger is told, or both if the
- * smaller is a pool's. */
+/* One line may leak in two spaces: a GPU tensor has a small part on the heap, and Python's objects
+ * lie in mappings while their lists lie on the heap. Only the larger leak is reported, unless the
+ * smaller one is in a pool. */
 static void add_once(struct process_model *process, const struct finding *finding)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
@@ -142,7 +145,7 @@ static void add_once(struct process_model *process, const struct finding *findin
     finding_add(process, finding);
 }
 
-/* Growth comes first among the findings, so the list holds nothing else yet. */
+/* find_growth() is the first finder, so the list holds only growth so far. */
 static void put_fastest_first(struct findings *findings)
 {
     struct finding *items = findings->list.items;
@@ -166,7 +169,7 @@ static bool has_framework(const struct process_model *process)
     return false;
 }
 
-/* A detected loop may be one that loads data. */
+/* Steps that were only detected may really be a loop that loads data, so the advice says so. */
 #define ADVICE(is_guess, text)                                                                     \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses): literals are joined */                          \
     ((is_guess) ? text ", unless this loop is meant to collect data" : (text))
@@ -195,7 +198,7 @@ static struct site site_of_gain(const struct evidence *evidence, bool has_flight
                                        SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN, recent_gain(evidence));
 }
 
-/* It was made in this space, after the warm-up and before the last step. */
+/* Whether the block was allocated in this space, after the warm-up and before the last step. */
 static bool is_from_steady_step(const struct evidence *evidence, const struct block *block)
 {
     return evidence->context->spaces[block->space].model.name == evidence->space->name &&
@@ -203,6 +206,9 @@ static bool is_from_steady_step(const struct evidence *evidence, const struct bl
            block->steps_before < evidence->process->step_count;
 }
 
+/* Finds a leak when the trace has overwritten nearly all its steps. The leaked blocks are still
+ * live at the end, and each records the step that allocated it. This needs steps that the program
+ * marked. */
 static struct growth growth_of_live_blocks(const struct evidence *evidence)
 {
     const struct process_model *process = evidence->process;
@@ -224,7 +230,7 @@ static struct growth growth_of_live_blocks(const struct evidence *evidence)
 
     struct growth growth = growth_of(&training);
     free(training.steps.items);
-    /* A buffer of the latest steps' blocks would pass for a leak that began late. */
+    /* A buffer that holds only the latest steps' blocks would look like a leak that began late. */
     return growth.is_whole ? growth : (struct growth){0};
 }
 
@@ -256,7 +262,7 @@ void find_growth(const struct evidence *evidence)
     bool has_flight_recorder = may_be_flight_recorder(evidence, &growth);
     if (has_flight_recorder && !leaks_beside_flight_recorder(evidence))
         return;
-    /* A step that was cut short may not have come to its leak. */
+    /* A step that was cut short may not have reached the line that leaks. */
     if (growth.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
         growth.bytes = excess_of(growth.bytes, growth.bytes_per_step);
     if (growth.bytes > evidence->space->peak.bytes)
@@ -288,7 +294,8 @@ struct room_left {
     bool is_throttled; /* the job is slowed down there, and not killed */
 };
 
-/* The pool's slack counts as room, and what no hook sees is not counted: so it is the most. */
+/* Cached memory counts as free, and so does memory that no hook sees, so the result is an upper
+ * bound. */
 static struct room_left room_on(const struct device_model *device)
 {
     const struct breakdown *breakdown = device->has_pool ? &device->at_pool_peak : &device->at_peak;
@@ -340,7 +347,7 @@ static void add_steps_left(struct finding *finding, struct room_left room)
             finding->what.text);
 }
 
-/* A job that has met its limit has no steps left to count. */
+/* A process that has already run out of memory needs no forecast. */
 static bool has_run_out(const struct process_model *process)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
@@ -350,6 +357,8 @@ static bool has_run_out(const struct process_model *process)
     return process->resident && process->resident->oom_killed;
 }
 
+/* Adds to each leak how many more steps fit. This runs last, because the job's limits are known
+ * only then. */
 void count_steps_left(struct model *model)
 {
     for (size_t i = 0; scope_is_whole(&model->scope) && i < model->processes.count; i++) {

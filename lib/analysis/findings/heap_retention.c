@@ -11,7 +11,8 @@ static const struct space_model *host_of(const struct process_model *process)
     return process->spaces.count ? &process->spaces.items[HOST_SPACE] : NULL;
 }
 
-/* What one step frees, the next one uses again. After the last step it only looks idle. */
+/* What one step frees, the next one uses again. After the last step that memory looks idle, but it
+ * was not wasted. */
 static uint64_t used_by_steps(const struct process_model *process, uint64_t level)
 {
     uint64_t peak = 0;
@@ -31,7 +32,7 @@ void find_heap_retention(const struct evidence *evidence)
         return;
 
     const struct resident_split *split = &process->resident->most_kept;
-    /* Steps need about as much again for the gaps between their blocks. */
+    /* The steps need about as much again for the holes between their blocks. */
     uint64_t idle = excess_of(split->kept_bytes, 2 * used_by_steps(process, split->host_bytes));
     if (idle < LEAST_KEPT || idle < split->total_bytes / LEAST_KEPT_PART ||
         !scope_is_whole(&evidence->context->model->scope))

@@ -1,4 +1,5 @@
-/* Marks the instants that a finding may be about, and hands them to the finders. */
+/* Follows each process, takes snapshots at the moments that a finding may be about, and runs the
+ * finders when the process ends. */
 #include <stdlib.h>
 
 #include "analysis/findings/finder.h"
@@ -12,7 +13,7 @@ enum phase {
     PHASE_EVALUATION,
 };
 
-/* Each figure is the space's level at a mark. */
+/* Each number but the last is the space's bytes in use at the snapshot of the same name. */
 struct space_snapshots {
     struct stack_bytes stack_bytes;
     struct segment_holders holders;
@@ -25,7 +26,7 @@ struct process_snapshots {
     ARRAY(struct space_snapshots) spaces;
     enum phase phase;
     bool evaluating;
-    uint64_t begins; /* of steps, since events were last missing */
+    uint64_t begins; /* steps begun since events were last missing */
 };
 
 static void *begin(void *shared, const struct process_context *context)
@@ -58,6 +59,7 @@ static void count_block(struct process_snapshots *snapshots, const struct proces
     }
 }
 
+/* A step or an evaluation has ended. Its peak is kept if a finder may ask for it. */
 static void keep_peak_snapshot(struct space_snapshots *space, enum phase phase)
 {
     struct stack_bytes *stack_bytes = &space->stack_bytes;
@@ -100,7 +102,7 @@ static enum phase phase_at(const struct process_snapshots *snapshots, const stru
     return snapshots->begins == 1 ? PHASE_FIRST_STEP : PHASE_LATER_STEP;
 }
 
-/* `count` is of the begins so far, with this one. */
+/* `count` is the number of steps begun so far, including this one. */
 static void snapshot_step_begin(struct space_snapshots *space, uint64_t level, uint64_t count)
 {
     struct stack_bytes *stack_bytes = &space->stack_bytes;
@@ -114,6 +116,8 @@ static void snapshot_step_begin(struct space_snapshots *space, uint64_t level, u
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_AFTER_DROP, SNAPSHOT_BEGIN);
     }
     space->begin = level;
+    /* The early snapshot moves on at each power of two, so it always lies between a quarter and a
+     * half of the way through the run. */
     if ((count & (count - 1)) == 0) {
         space->early_begin = space->later_begin;
         space->later_begin = level;
@@ -200,7 +204,8 @@ static void end(void *state, const struct process_context *context, struct proce
     struct process_snapshots *snapshots = state;
     ARRAY(struct evidence) all = {0};
 
-    /* What follows a loop that ran to its end is no step's peak. */
+    /* If the process ended well, its last step also holds whatever ran after the loop, so that peak
+     * does not count. */
     if (snapshots->phase == PHASE_LATER_STEP && ended_well(process))
         snapshots->phase = PHASE_OTHER;
     enter_phase(snapshots, context, PHASE_OTHER);

@@ -1,4 +1,4 @@
-/* A few steps need far more than the rest, as on a very long sample. */
+/* A few steps need far more memory than the rest, as with a very long sample. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,10 +6,11 @@
 
 #define KIND "outlier_step"
 #define FEWEST_STEPS 6
-#define QUARTILE_RANGES 6 /* above the upper quartile; ragged batches stay well within */
+#define QUARTILE_RANGES 6 /* Batches of varying size stay well within this many. */
 #define RARE_PART 8
 
-/* Above the level at its begin, so that a leak does not make the last steps stand out. */
+/* How far the step rose above its own start, so that a leak does not make the last steps stand out.
+ */
 static uint64_t rise_within(const struct step_figures *step)
 {
     return excess_of(step->peak_bytes, step->begin_bytes);
@@ -27,7 +28,7 @@ static uint64_t largest_usual_rise(const struct training_steps *training, size_t
            QUARTILE_RANGES * (quartiles.upper_quartile - quartiles.lower_quartile);
 }
 
-/* The step that rose so far gave it back: otherwise it only loaded something. */
+/* Whether the extra memory was freed again. If not, the step only loaded something that stays. */
 static bool falls_back(const struct training_steps *training, size_t index, uint64_t usual_peak)
 {
     const struct step_figures *step = &training->steps.items[index];

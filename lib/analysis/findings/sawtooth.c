@@ -1,4 +1,5 @@
-/* Dead blocks that wait for a garbage collection: the floor climbs, and then drops at once. */
+/* Memory piles up for some steps and is then freed at once, as when objects wait for the garbage
+ * collector. */
 #include "analysis/findings/finder.h"
 #include "analysis/findings/trend.h"
 

@@ -5,7 +5,8 @@
 #include "analysis/findings/stack_bytes.h"
 #include "base/sorting.h"
 
-/* Measuring walks all live blocks, so a program that fails in a loop gets it ever more rarely. */
+/* A measurement walks all live blocks. A program may fail in a loop, so after this many failures
+ * only every power of two is measured. */
 #define MEASURED_FAILURES 16
 
 struct pool_segment {
@@ -70,7 +71,7 @@ static void measure(struct segment_holders *holders, const struct process_contex
     free(segments.list.items);
 }
 
-/* The device that the pool's name gives, or else the process's first. */
+/* The GPU that the pool's name gives, or else the process's first. HOST_SPACE if there is none. */
 static size_t device_space_of(const struct process_context *context, uint16_t pool)
 {
     int64_t ordinal = device_named_by(context->spaces[pool].model.name);

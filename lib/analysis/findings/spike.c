@@ -1,10 +1,11 @@
-/* The first step needs much more than any later one. */
+/* The first step needs much more memory than any later one. */
 #include "analysis/findings/finder.h"
 
 #define KIND "first_step_spike"
 #define FEWEST_LATER_STEPS 3
 
-/* Among ragged steps, one must stand out further to be more than the longest batch. */
+/* Where the later peaks vary, the first must stand out further, or it may just have had the longest
+ * batch. */
 static bool stands_out(uint64_t peak, struct quartiles later)
 {
     bool is_steady = later.high - later.low <= later.high / 5;

@@ -35,7 +35,7 @@ struct site site_with_most_bytes(const struct map *bytes_by_stack,
         sum->site = site;
         sum->bytes += share->bytes;
     }
-    /* A tie goes by the names, since the map's order differs from run to run. */
+    /* Names break a tie, because the map's order differs from run to run. */
     MAP_FOR_EACH(struct site_share, sum, &by_site) {
         if (sum->bytes > best.bytes ||
             (best.hash && sum->bytes == best.bytes && site_compare(&sum->site, &best.site) < 0))
@@ -47,9 +47,9 @@ struct site site_with_most_bytes(const struct map *bytes_by_stack,
 
 struct stack_entry {
     uint64_t stack;
-    uint64_t changed_at; /* on the clock of the marks */
+    uint64_t changed_at; /* the clock when `bytes` last changed */
     uint64_t bytes;
-    uint64_t saved[SNAPSHOT_COUNT]; /* by slot; good if the slot was taken by changed_at */
+    uint64_t saved[SNAPSHOT_COUNT]; /* for each slot; valid if it was filled by `changed_at` */
 };
 
 void stack_bytes_count(struct stack_bytes *stack_bytes, const struct stack_table *stacks,

@@ -1,34 +1,35 @@
-/* The live bytes of each stack in one space, now and at a few marked instants.
+/* The bytes in use for each call stack of one space, now and in a few snapshots. Comparing two
+ * snapshots tells which line is to blame for a change.
  *
- * Marking costs the same however many stacks there are: a stack's level is saved only when it next
- * changes. So an instant can be marked on the chance that it will matter. */
+ * A snapshot takes constant time, because a stack's bytes are saved only when they next change. So
+ * one can be taken on the mere chance that it will matter. */
 #pragma once
 
 #include "analysis/core/observer.h"
 
 enum snapshot {
-    SNAPSHOT_BEGIN,       /* of the latest step */
-    SNAPSHOT_EARLY_BEGIN, /* of a step in the second quarter of those so far */
-    SNAPSHOT_LATER_BEGIN, /* which will take its place */
-    SNAPSHOT_BEFORE_DROP, /* the two begins between which the level fell most */
+    SNAPSHOT_BEGIN,       /* the begin of the latest step */
+    SNAPSHOT_EARLY_BEGIN, /* that of a step in the second quarter of the run so far */
+    SNAPSHOT_LATER_BEGIN, /* the one that will next replace it */
+    SNAPSHOT_BEFORE_DROP, /* the two step begins between which memory fell most */
     SNAPSHOT_AFTER_DROP,
-    SNAPSHOT_RISING_PEAK,   /* of the step or evaluation under way */
-    SNAPSHOT_FIRST_PEAK,    /* of the first step */
-    SNAPSHOT_HIGHEST_PEAK,  /* of the other training steps */
-    SNAPSHOT_ORDINARY_PEAK, /* of one that is neither */
+    SNAPSHOT_RISING_PEAK,   /* the peak so far of the current step or evaluation */
+    SNAPSHOT_FIRST_PEAK,    /* the peak of the first step */
+    SNAPSHOT_HIGHEST_PEAK,  /* the highest peak of the later steps */
+    SNAPSHOT_ORDINARY_PEAK, /* the peak of another of those */
     SNAPSHOT_EVALUATION_PEAK,
     SNAPSHOT_COUNT,
 };
 
-/* All zeros is an empty one. */
+/* All zeros is a valid empty value. */
 struct stack_bytes {
     struct map by_stack;
-    uint64_t clock;                    /* counts the marks that were set */
-    uint8_t slots[SNAPSHOT_COUNT];     /* from 1; marks of one instant share a slot */
-    uint64_t taken_at[SNAPSHOT_COUNT]; /* by slot, on that clock */
+    uint64_t clock;                    /* counts the snapshots taken */
+    uint8_t slots[SNAPSHOT_COUNT];     /* from 1; copies of a snapshot share its slot */
+    uint64_t taken_at[SNAPSHOT_COUNT]; /* for each slot, the clock when it was filled */
 };
 
-/* `sign` is 1 for a block that comes and -1 for one that goes. */
+/* `sign` is 1 for a block that is allocated, and -1 for one that is freed. */
 void stack_bytes_count(struct stack_bytes *stack_bytes, const struct stack_table *stacks,
                        const struct block *block, int sign);
 
@@ -40,8 +41,8 @@ static inline void stack_bytes_copy_snapshot(struct stack_bytes *stack_bytes, en
     stack_bytes->slots[to] = stack_bytes->slots[from];
 }
 
-/* The site that gained most from one instant to the other. It is unknown if no site gained an
- * eighth of the `expected` bytes, as when the blocks in question have no stacks. */
+/* The site whose bytes grew most between two snapshots. It is unknown if no site gained an eighth
+ * of the `expected` bytes, as when the blocks in question have no stacks. */
 struct site site_that_grew_most(const struct stack_bytes *stack_bytes,
                                 const struct process_context *context, enum snapshot from,
                                 enum snapshot to, uint64_t expected);
@@ -63,9 +64,11 @@ struct split_gain stack_bytes_split_gain(const struct stack_bytes *stack_bytes,
 
 void stack_bytes_clear(struct stack_bytes *stack_bytes);
 
-/* The bytes may be negative. Stack 0 is left out. */
+/* Adds to one stack in a map, which starts as all zeros. The bytes may be negative. Stack 0 is left
+ * out. */
 void add_to_stack(struct map *bytes_by_stack, uint32_t stack, double bytes);
 
-/* Unknown if no site has more than `least` bytes. */
+/* Sums such a map by site, and returns the largest. It is unknown if no site has more than `least`
+ * bytes. */
 struct site site_with_most_bytes(const struct map *bytes_by_stack,
                                  const struct process_context *context, double least);

@@ -15,7 +15,8 @@ static bool has_kind(const struct model *model, const struct step *step, const c
     return strcmp(step_kind(model, step), kind) == 0;
 }
 
-/* A step of the kind "train"; failing that, of the commonest kind but "eval"; or else any. */
+/* Returns a step of the kind "train". Failing that, one of the commonest kind other than "eval",
+ * and failing that, the first. */
 static const struct step *typical_step(const struct model *model,
                                        const struct process_model *process)
 {

@@ -1,13 +1,15 @@
-/* The steps that can be compared with each other, and simple statistics on them. */
+/* The training steps of a process, which finders compare with each other, and simple statistics on
+ * them. */
 #pragma once
 
 #include "model/model.h"
 
-/* The steps of the kind that trains, in order, as one space saw them. */
+/* One space's figures for each training step, in order. Steps of other kinds, such as evaluation,
+ * are left out. */
 struct training_steps {
     ARRAY(struct step_figures) steps;
-    bool has_first;    /* none came before these */
-    bool last_is_open; /* so it also holds whatever the program did after its loop */
+    bool has_first;    /* The run's very first step is among them. */
+    bool last_is_open; /* The last never ended, so it includes what ran after the loop. */
 };
 
 /* The caller frees `steps.items`. */
@@ -15,10 +17,11 @@ struct training_steps training_steps_of(const struct model *model,
                                         const struct process_model *process,
                                         const struct space_model *space);
 
-/* It exited with status 0, or went on as another program, and was refused nothing. */
+/* Whether it exited with status 0 or called exec, and had no allocation failure. */
 bool ended_well(const struct process_model *process);
 
-/* How many of the steps have a peak that is their own: an open last one only if it went wrong. */
+/* How many of the steps have a peak that can be compared. A last step that never ended counts only
+ * if the process did not end well. */
 size_t steps_with_own_peak(const struct training_steps *training,
                            const struct process_model *process);
 
@@ -26,9 +29,9 @@ struct quartiles {
     uint64_t low, lower_quartile, median, upper_quartile, high;
 };
 
-/* Sorts the values, of which there is at least one. */
+/* Sorts the values in place. There must be at least one. */
 struct quartiles quartiles_of(uint64_t *values, size_t count);
 
-/* Of the steps from `first` to the one before `end`. */
+/* The quartiles of the peaks of the steps from `first` up to, but not including, `end`. */
 struct quartiles quartiles_of_peaks(const struct training_steps *training, size_t first,
                                     size_t end);

@@ -4,14 +4,15 @@
 
 #include "base/amounts.h"
 
-#define PARTS 4        /* each must rise, so that a cache that fills up is no leak */
-#define FEWEST_STEPS 4 /* and so few only if they add the same, or a lot */
-#define ENOUGH_STEPS 8
-#define FEWEST_RISES 3  /* rises in a row */
-#define WARM_UP_STEPS 2 /* gradients and optimizer state come in these */
-#define WARM_UP_PART 10 /* of a long run */
+#define PARTS 4 /* Each part of the run must rise, so a cache that fills up is no leak. */
+#define FEWEST_STEPS 4
+#define ENOUGH_STEPS 8  /* Fewer count only if they all add the same, or add a lot. */
+#define FEWEST_RISES 3  /* before a drop, for it to be part of a sawtooth */
+#define WARM_UP_STEPS 2 /* Gradients and optimizer state are allocated in these. */
+#define WARM_UP_PART 10 /* A long run warms up for a tenth of its steps. */
 
-/* The floor of a last step that is open, or that falls, is that of the program's clean-up. */
+/* Leaves out the last step if it never ended or if memory fell in it, because it then includes the
+ * program's clean-up. */
 static size_t end_of(const struct training_steps *training)
 {
     const struct step_figures *steps = training->steps.items;
@@ -38,7 +39,7 @@ static bool is_near(uint64_t value, uint64_t target)
     return (value > target ? value - target : target - value) <= target / 10;
 }
 
-/* `kept` never falls, and has `rises` + 1 values. */
+/* `kept` has `rises` + 1 values, and none is less than the one before it. */
 static bool rises_throughout(const uint64_t *kept, size_t rises)
 {
     size_t parts = rises < PARTS ? rises : PARTS;
@@ -52,7 +53,8 @@ static bool rises_throughout(const uint64_t *kept, size_t rises)
     return mean > 0;
 }
 
-/* The usual rise is the leak's own size, where the mean also holds whatever else happened. */
+/* Prefers the median rise, which is the leak's own size, to the mean, which also includes unrelated
+ * changes. */
 static struct growth measure_growth(const uint64_t *kept, size_t rises)
 {
     uint64_t *gains = must_calloc(rises, sizeof(*gains));
@@ -73,7 +75,8 @@ static struct growth measure_growth(const uint64_t *kept, size_t rises)
     };
 }
 
-/* Looks at what is never given back: for each step, the least floor from there on. */
+/* Measures the memory that is never freed again. For each step, that is the least in use in it or
+ * in any later step. */
 static struct growth growth_between(const struct training_steps *training, size_t first, size_t end,
                                     bool has_sawtooth)
 {
@@ -99,7 +102,8 @@ static struct growth growth_between(const struct training_steps *training, size_
     return growth;
 }
 
-/* A leak that set in late. The level must not have fallen before, or this is one more tooth. */
+/* Finds a leak that began in the second half of the run. Memory must not have dropped before that,
+ * or the rise may be one more cycle of a sawtooth. */
 static struct growth late_growth(const struct training_steps *training, size_t first, size_t end)
 {
     size_t middle = first + (end - first) / 2;
@@ -114,7 +118,7 @@ static struct growth late_growth(const struct training_steps *training, size_t f
         if (highest - level > growth.bytes / PARTS)
             return (struct growth){0};
     }
-    /* After a faster start, it may as well be the tail of a cache. */
+    /* After a faster rise in the first half, an uneven one may be a cache that is still filling. */
     return highest - lowest_in(training, first) < growth.bytes || growth.is_even
                ? growth
                : (struct growth){0};
@@ -127,7 +131,8 @@ struct growth growth_of(const struct training_steps *training)
     if (first >= end)
         return (struct growth){0};
 
-    /* From trough to trough, since an unfinished tooth would pass for growth. */
+    /* Under a sawtooth, measure from one drop to another, because an unfinished cycle would look
+     * like growth. */
     struct sawtooth sawtooth = sawtooth_of(training);
     if (sawtooth.drops > 1)
         return growth_between(training, sawtooth.first_drop, sawtooth.last_drop + 1, true);
@@ -137,7 +142,7 @@ struct growth growth_of(const struct training_steps *training)
         return late_growth(training, first, end);
     if (!training->has_first)
         return growth;
-    /* The warm-up leaked too, under its other changes. */
+    /* The warm-up steps leaked too, although their other allocations hide it. */
     uint64_t whole = lowest_in(training, end - 1) - lowest_in(training, first);
     growth.bytes = whole + (first + training->steps.count - end + 1) * growth.bytes_per_step;
     growth.is_whole = true;
@@ -169,7 +174,7 @@ struct sawtooth sawtooth_of(const struct training_steps *training)
         start = i;
         rises = 0;
     }
-    /* Ragged batches make a tooth now and then, but not all the way. */
+    /* Batches of varying size make such a cycle now and then, but not through the whole run. */
     bool rises_again = rises >= FEWEST_RISES;
     if ((depths.count > 1 || (depths.count && rises_again && in_cycles >= ENOUGH_STEPS)) &&
         in_cycles * 4 >= (start - first) * 3) {

@@ -120,7 +120,7 @@ void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
     end_rows(screen, indent, most_rows);
 }
 
-/* A table's row is padded, and a sentence is not. */
+/* Padding marks a row as part of a table, which must not wrap. */
 void screen_end_row(struct screen *screen)
 {
     const char *text = pending_of(screen);

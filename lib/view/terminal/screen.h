@@ -9,10 +9,10 @@
 
 #define SCREEN_COLUMNS 100
 
-/* That, or the terminal's width if it is less. */
+/* SCREEN_COLUMNS, or the terminal's width if that is less. */
 int screen_columns(void);
 
-/* All zeros is an empty one. */
+/* All zeros is an empty screen. */
 struct screen {
     ARRAY(char *) rows;
     char *pending; /* the row being built, or NULL */
@@ -32,13 +32,16 @@ bool screen_has_room(const struct screen *screen, const char *text);
 /* Ends the pending row, cut to the screen's width. On a narrow terminal, a sentence wraps. */
 void screen_end_row(struct screen *screen);
 
-/* Ends it as a paragraph of at most so many full rows, all but the first indented. */
+/* Ends the pending row as a paragraph: it is wrapped, and each row but the first is indented. Text
+ * beyond `most_rows` is cut off with "...". A narrow terminal gets more rows in proportion. */
 void screen_end_paragraph(struct screen *screen, int indent, int most_rows);
 
-/* An empty row, unless the last one is. */
+/* Adds an empty row, unless the screen is empty or already ends with one. */
 void screen_gap(struct screen *screen);
 
 void screen_clear(struct screen *screen);
 
-/* The caller closes the result, which leaves `out` open. Write errors stay in `out`. */
+/* Returns a stream for views that print their rows one by one. On a terminal, it fits each row to
+ * the width as screen_end_row() does. The caller closes it, which leaves `out` open, and checks
+ * `out` for write errors. */
 FILE *screen_stream(FILE *out);

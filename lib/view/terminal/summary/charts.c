@@ -1,4 +1,5 @@
-/* The summary's drawings: peak and floor by step, and the distributions of block sizes. */
+/* The summary's charts: the highest and lowest memory in each step, the step time, and the
+ * distribution of allocation sizes. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -6,14 +7,15 @@
 #include "query/series.h"
 #include "view/terminal/summary/sections.h"
 
-#define LEVELS 8 /* in one character cell */
+#define LEVELS 8 /* the heights that one character can show */
 
 #define SPARK_START 11
-#define SPARK_RANGE_COLUMNS 31 /* beside the line */
+#define SPARK_RANGE_COLUMNS 31 /* for the range that is printed beside a sparkline */
 #define FEWEST_SPARK_COLUMNS 10
 #define MOST_COLUMNS_PER_STEP 4
 #define SHOWN_KINDS 3
-/* A line's height spans at least this share of its top, so that noise stays flat. */
+/* A sparkline's height stands for at least this share of its highest value, so that noise looks
+ * flat. */
 #define LEAST_SPAN 0.02
 
 #define PANEL_START 7
@@ -22,7 +24,7 @@
 #define PANEL_COLUMNS (TICKS * TICK_COLUMNS + 1)
 #define PANEL_PITCH (PANEL_COLUMNS + 3)
 
-/* A cell filled from below, from 0 to LEVELS. */
+/* The character that is filled from below up to this level, from 0 to LEVELS. */
 static const char *cell(int level)
 {
     static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -51,7 +53,7 @@ static struct phrase show_range(struct range range)
     return phrase_format("%s to %s", least.text, most.text);
 }
 
-/* Where steps share a column, it shows their highest peak and their lowest floor. */
+/* Where several steps share a column, it shows the most extreme of them. */
 static void add_sparkline(struct screen *screen, struct place place, bool lowest,
                           struct range range)
 {
@@ -178,7 +180,7 @@ static struct size_axis axis_for(const struct size_panel *all)
     int per_tick = last > first ? (last - first + TICKS - 1) / TICKS : 1;
     int spare = per_tick * TICKS - (last - first);
 
-    /* Room to the left shows where the curve leaves zero. */
+    /* Spare room on the left shows where the curve starts to rise. */
     first -= (spare + 1) / 2;
     return (struct size_axis){first > 0 ? first : 0, per_tick};
 }
@@ -199,7 +201,8 @@ static void add_panel_row(struct screen *screen, const struct size_panel *panel,
         double share = cdf_share_up_to(panel->points, panel->count, exp2(power));
         int height = (int)lround(share * rows * LEVELS);
 
-        /* Only none looks empty and only all looks full, or the largest blocks would not show. */
+        /* Only 0% may look empty and only 100% full, or the few largest allocations would be
+         * invisible. */
         if (share > 0 && height == 0)
             height++;
         if (share < 1 && height == rows * LEVELS)

@@ -1,4 +1,4 @@
-/* The part of the verdict on failed allocations: what failed, why, and what to try. */
+/* The summary's paragraph on a failed allocation: what failed, why, and what to try. */
 #include <inttypes.h>
 #include <stdlib.h>
 

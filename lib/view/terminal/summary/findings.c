@@ -1,4 +1,4 @@
-/* The findings of the whole job, with those that several processes share told once. */
+/* The findings of the whole job. One that several processes share is shown once. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ struct shared_findings {
     ARRAY(struct shared_finding) list;
 };
 
-/* Ranks differ in the number of their device. */
+/* Compares the kinds of the spaces, because each rank's GPU has a different number. */
 static bool is_same_problem(const struct finding *a, const struct finding *b)
 {
     return strcmp(a->kind, b->kind) == 0 && site_compare(&a->site, &b->site) == 0 &&
@@ -31,7 +31,7 @@ static void gather(struct shared_findings *all, const struct process_model *proc
         const struct finding *finding = &process->findings->list.items[i];
         size_t at = 0;
 
-        /* add_refusal() has told those. */
+        /* add_failures() has already shown these. */
         if (finding->is_failure)
             continue;
         while (at < of_others && !is_same_problem(all->list.items[at].finding, finding))

@@ -1,4 +1,5 @@
-/* The summary's rows on each device: its layers at one instant. */
+/* The GPU memory breakdown: how much of each GPU was tensors, cached memory and other libraries, at
+ * a failure and at the peak. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ struct breakdown_rows {
     ARRAY(struct breakdown_row) list;
 };
 
-/* The last failure on the device that reached the program, or NULL. */
+/* The last failure on this GPU that the program got as an error, or NULL. */
 static const struct failure *last_failure_on(const struct process_model *process,
                                              const struct device_model *device)
 {
@@ -36,7 +37,7 @@ static const struct failure *last_failure_on(const struct process_model *process
     return latest;
 }
 
-/* The most telling instant comes first. */
+/* Adds up to `most` rows for one GPU, with the most useful moment first. */
 static void list_moments(struct breakdown_rows *rows, const struct focus *focus,
                          struct breakdown_row row, size_t most)
 {
@@ -83,7 +84,8 @@ static void list_process(struct breakdown_rows *rows, const struct focus *focus,
     }
 }
 
-/* The lead's devices, then one row for each of the others', a failed process first. */
+/* The main process's GPUs come first. Other processes get one row for each GPU, starting with a
+ * process whose allocation failed. */
 static struct breakdown_rows rows_of(const struct summary *summary, size_t most_each)
 {
     const struct focus *focus = summary->focus;

@@ -1,4 +1,5 @@
-/* The summary's rows on the job's cards: one that several processes share, or else the fullest. */
+/* The summary's sentences on the job's GPUs: one that several processes share, or else the fullest.
+ */
 #include <inttypes.h>
 
 #include "base/number_list.h"
@@ -7,7 +8,8 @@
 
 #define SHORT_UUID 12 /* GPU-1a2b3c4d */
 
-/* "ranks 0-3", or "4 processes". */
+/* Such as "ranks 0-3" or "4 processes". A guest is a process that also has a GPU that fewer
+ * processes use. */
 static struct phrase users_phrase(const struct run_gpu *gpu, bool only_guests)
 {
     struct number_list ranks = {.most_columns = LIST_COLUMNS};

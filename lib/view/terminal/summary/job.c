@@ -1,9 +1,10 @@
-/* The summary's rows on the whole job: its peak, and its processes other than the lead. */
+/* The summary's rows on the whole job: its peak, and the processes other than the main one. */
 #include <inttypes.h>
 
 #include "view/terminal/summary/sections.h"
 
-/* One ordinal means a different card to each process, so with several cards its sum says little. */
+/* cuda:0 may be a different GPU in each process, so with several GPUs its sum says little, and the
+ * heap is shown instead. */
 static const struct named_peak *job_peak_to_show(const struct summary *summary)
 {
     const struct space_model *space = summary->focus->lead.space;
@@ -119,7 +120,7 @@ void add_other_processes(struct summary *summary)
     if (has_gpus)
         add_gpus(summary);
     if (has_ranks) {
-        if (summary->limits.is_tightest) /* the sentences above must do */
+        if (summary->limits.is_tightest) /* There is no room for the table. */
             return;
         add_rank_table(summary);
     } else if (focus->others.count) {

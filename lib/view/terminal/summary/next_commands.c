@@ -56,7 +56,8 @@ static bool suggest_lines(struct suggestions *list, const struct site *site)
     return fits;
 }
 
-/* A leak makes the last step the peak's, which tells nothing new. */
+/* With a leak, the peak is simply in the last step, so the line that leaks is the better thing to
+ * look at. */
 static bool suggest_leak(struct suggestions *list, struct place lead)
 {
     const struct finding *growth = finding_of(lead.process, "growth", lead.space->name);
@@ -114,7 +115,7 @@ static struct suggestions suggestions_for(const struct model *model, const struc
     return list;
 }
 
-/* The options that led to this summary, so that the next one is about the same thing. */
+/* Repeats the filters of this summary, so that the suggested command is about the same thing. */
 static void add_current_filters(struct screen *screen, const struct summary *summary,
                                 const char *options)
 {
@@ -144,7 +145,8 @@ static void add_current_filters(struct screen *screen, const struct summary *sum
     }
 }
 
-/* A command that is cut off would be wrong, so a long path gives way to a placeholder. */
+/* A command that is cut off would be wrong, so a path that does not fit is replaced by the word
+ * TRACE. */
 static void add_command(struct summary *summary, const struct suggestion *first)
 {
     struct screen *screen = &summary->screen;

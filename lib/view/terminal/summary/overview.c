@@ -1,4 +1,4 @@
-/* The summary's opening, in words: what ran, and where it peaked. */
+/* The summary's opening: what ran, how it ended, where it peaked, and what the trace lacks. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@ static void add_command(struct screen *screen, const struct process_model *proce
 {
     if (!process->command.count)
         screen_add(screen, "(no command line)");
-    /* Each argument takes a column at least, so the rest would be cut off. */
+    /* Each argument takes at least one column, so any further ones would be cut off. */
     for (size_t i = 0; i < process->command.count && i < SCREEN_COLUMNS; i++) {
         char *word = text_shell_quoted(process->command.items[i]);
         screen_add(screen, "%s%s", i ? " " : "", word);
@@ -38,7 +38,7 @@ void add_heading(struct summary *summary)
     screen_gap(screen);
 }
 
-/* Takes the text, which may be NULL. */
+/* Frees the text. It adds nothing for NULL. */
 static void add_paragraph(struct screen *screen, char *text, int most_rows)
 {
     if (!text)
@@ -68,7 +68,7 @@ void add_untraced(struct summary *summary)
 {
     const struct run_model *run = &summary->model->run;
 
-    /* A mere helper gives way to the chart. */
+    /* A small untraced helper is not worth the rows that the size charts need. */
     if (!run->untraced.count || summary->limits.is_tightest ||
         (!untraced_is_loss(&run->untraced.items[0].process) && summary->limits.chart_rows < 4))
         return;
@@ -123,7 +123,7 @@ void add_peak(struct summary *summary)
                has_estimates(lead.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
                lead.space->kind == SPACE_ADDRESSES ? " of address space" : "",
                when(lead.process, peak->step, peak->time_us).text);
-    /* A GPU with a pool has its capacity in the breakdown. */
+    /* If the GPU has a pool, its capacity is in the GPU memory breakdown instead. */
     const struct device_model *gpu = device_of(lead.process, lead.space->device);
     bool shows_capacity = gpu && !gpu->has_pool && is_known(gpu->capacity_bytes);
     if (shows_capacity)

@@ -1,15 +1,15 @@
-/* The summary's rows on real memory: what top and nvidia-smi show, beside the ledger. */
+/* The summary's sentences on memory as the system counts it: what top and nvidia-smi show. */
 #include <inttypes.h>
 
 #include "model/resident.h"
 #include "query/ranks.h"
 #include "view/terminal/summary/sections.h"
 
-/* A part that is smaller than this share of its whole goes with the rest. */
+/* A part that is less than 1/50 of the whole is counted as "other". */
 #define SMALLEST_PART 50
-/* Mapped files that are more than this share of the whole are worth a note on how they count. */
+/* In a sandbox, mapped files above 1/10 of the whole get a note on how they are counted. */
 #define NOTABLE_PART_OF_FILES 10
-/* Under this, a process's real memory is mostly libc's and memtrace's own. */
+/* Below this, a process's RAM is mostly libc's and memtrace's own. */
 #define LEAST_RAM_SHOWN (16 << 20)
 
 static void add_parts(struct screen *screen, const struct resident_split *split)
@@ -45,7 +45,7 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
     screen_add(screen, ".");
 }
 
-/* A sample can miss the very top. */
+/* The parts come from a sample, which may have been taken below the true peak. */
 static void add_split(struct screen *screen, uint64_t peak, const struct resident_split *split)
 {
     if (split->total_bytes < peak / 2) {
@@ -77,7 +77,8 @@ static bool is_clearly_above(uint64_t bytes, uint64_t other)
     return is_known(bytes) && bytes - bytes / SMALLEST_PART > other;
 }
 
-/* The parts are those of the work, so a higher peak in the exit is told apart. */
+/* The parts describe the peak before the program began to exit, so a higher peak during the exit
+ * gets a sentence of its own. */
 static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work_peak,
                              const struct resident_split *split)
 {
@@ -102,7 +103,7 @@ static void add_sandbox_notes(struct screen *screen, const struct job_resident_m
                    show_bytes(job->pss_bound_bytes).text);
 }
 
-/* Returns false if there is nothing worth a row. */
+/* Returns false if it added nothing. */
 static bool add_ram_use(struct summary *summary)
 {
     const struct model *model = summary->model;
@@ -170,7 +171,7 @@ static void add_nvidia_smi(struct screen *screen, const struct resident_device *
     screen_end_paragraph(screen, 2, 2);
 }
 
-/* Samples cover the whole run and every size, so they would not match a narrowed ledger. */
+/* Samples cover the whole run and all sizes, so they are left out of a filtered report. */
 void add_ram(struct summary *summary)
 {
     const struct model *model = summary->model;

@@ -1,5 +1,5 @@
-/* The summary's words on the ranks that stand out, and its table of all. Where they are many, the
- * others share a row. */
+/* The summary's sentences on the ranks that stand out, and its table of ranks. With many ranks,
+ * those that do not stand out share one row. */
 #include <inttypes.h>
 
 #include "base/amounts.h"
@@ -16,7 +16,7 @@ enum column_end {
     END_OF_STEP = 76,
 };
 
-/* The rank that ended a job is seldom its fullest. */
+/* The summary is about the fullest rank, which is seldom the one that brought the job down. */
 static void add_failed_ranks(struct screen *screen, const struct ranks *ranks)
 {
     struct number_list killed = {.most_columns = LIST_COLUMNS}, failed = killed, ended = killed;
@@ -78,7 +78,7 @@ void add_notable_ranks(struct screen *screen, const struct ranks *ranks)
     add_outlier_ranks(screen, ranks);
 }
 
-/* The most of each figure among some ranks. */
+/* One row of the table. If it stands for several ranks, it has the highest of each figure. */
 struct rank_row {
     struct number_list ranks;
     const struct process_model *first;

@@ -1,19 +1,20 @@
-/* The parts of the summary. Each adds its rows, or none if the trace cannot fill it. A new one
- * needs a line in summary.c's table. */
+/* The sections of the summary. Each appends its rows to the screen, or none if it has nothing to
+ * say. A new one needs a line in summary.c's table of sections. */
 #pragma once
 
 #include "text/phrases.h"
 #include "view/terminal/screen.h"
 
-#define LIST_COLUMNS 24 /* the most for a list of ranks in a sentence */
+#define LIST_COLUMNS 24 /* the widest that a list of ranks may be in a sentence */
 
-/* How much the parts that can shrink may take. */
+/* The most rows, or items, that each section may show. summary.c lowers them until the summary
+ * fits. */
 struct row_limits {
     size_t spaces, groups, breakdown, notices, findings, sites;
-    int chart_rows; /* of the charts by size; with 0 they give way to one line */
-    bool no_sizes;  /* not even that line */
+    int chart_rows; /* the height of the size charts; with 0, one sentence replaces them */
+    bool no_sizes;  /* That sentence is left out too. */
     bool no_charts;
-    bool is_tightest; /* real memory and the table of ranks go too */
+    bool is_tightest; /* RAM, the table of ranks and the split by lifetime are left out too. */
 };
 
 struct summary {
@@ -41,7 +42,8 @@ void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
 
-/* Parts of add_other_processes(). The first two need two ranks, and the last shows_gpus(). */
+/* These are parts of add_other_processes(). The first two need at least two ranks, and add_gpus()
+ * needs shows_gpus() to be true. */
 void add_notable_ranks(struct screen *screen, const struct ranks *ranks);
 void add_rank_table(struct summary *summary);
 bool shows_gpus(const struct summary *summary);
@@ -52,10 +54,12 @@ void add_cuda_cache(struct screen *screen, const struct breakdown *breakdown);
 
 struct finding;
 
-/* A row with the finding's site, if there is a finding and it has one. */
+/* Adds a row that names the finding's line of code. It adds nothing if `finding` is NULL or has no
+ * site. */
 void add_blame(struct screen *screen, const struct finding *finding);
 
-/* A line that stands for the rest is only worth its room if it stands for several. */
+/* How many of `count` items to show. A row that says "and 1 more" would save nothing, so one extra
+ * item is let through. */
 static inline size_t shown_of(size_t count, size_t room)
 {
     return count <= room + 1 ? count : room;

@@ -1,4 +1,5 @@
-/* The lines that held the most at the peak of the space that leads. */
+/* What the main space held at its peak: what the tensors were for, and the lines of code that
+ * allocated the most. */
 #include "model/sites.h"
 #include "text/site_text.h"
 #include "view/terminal/summary/sections.h"
@@ -6,8 +7,8 @@
 #define BYTES_COLUMN 11
 #define SHARE_COLUMN 17
 #define SITE_COLUMN 19
-#define MOST_SITE_COLUMNS 56 /* where a line of source follows */
-#define LEAST_PART 200       /* a smaller part of the peak is not worth a row */
+#define MOST_SITE_COLUMNS 56 /* if the source text follows it */
+#define LEAST_PART 200       /* Less than 1/200 of the peak is not worth a row. */
 #define MOST_ROWS 16
 #define CALLED_FROM "  called from "
 
@@ -21,7 +22,7 @@ struct shown_sites {
     size_t count;
 };
 
-/* Of rows that are largest first. */
+/* How many of the rows, which are sorted largest first, are large enough to show. */
 static size_t worth_showing(const struct site_row *rows, size_t count, uint64_t peak_bytes)
 {
     size_t worthy = 0;
@@ -40,8 +41,8 @@ static void show(struct shown_sites *rows, const struct site_row *row, const cha
         (struct shown_site){row, phrase_format("%s%s", prefix, place.text)};
 }
 
-/* The first site's callers follow it, as far as they are larger than the sites that they displace.
- */
+/* The largest site is followed by its callers, as long as they are larger than the other sites
+ * whose rows they take. */
 static void choose_rows(struct shown_sites *rows, const struct space_model *space, size_t room)
 {
     const struct site_row *sites = space->sites->rows.items, *callers = space->sites->callers.items;
@@ -68,7 +69,7 @@ static void choose_rows(struct shown_sites *rows, const struct space_model *spac
         show(rows, &sites[i], "");
 }
 
-/* The lead space if it has roles, or else the first of those shown. */
+/* The main space if its tensors have roles, or else the first space whose tensors do. */
 static const struct space_model *space_with_roles(const struct focus *focus)
 {
     if (focus->lead.space && roles_are_telling(&focus->lead.space->roles))
@@ -136,7 +137,8 @@ static void add_row(struct screen *screen, const struct shown_site *shown, int w
     screen_end_row(screen);
 }
 
-/* A long name with no source must not take the room of the others' source. */
+/* A long function name that has no source text must not push the source text of other rows off the
+ * screen. */
 static int width_of_places(const struct shown_sites *rows)
 {
     int of_all = 0, with_source = 0;
@@ -167,7 +169,7 @@ void add_sites(struct summary *summary)
     add_roles(summary, any_is_known && roles_are_telling(&space->roles));
     if (!any_is_known)
         return;
-    /* The row of roles, just above, serves as the title. */
+    /* The sentence on roles, just above, already serves as the title. */
     if (!roles_are_telling(&space->roles))
         add_title(&summary->screen, space, is_estimated);
 

@@ -1,4 +1,4 @@
-/* The summary's table of the lead's spaces. */
+/* The summary's table of the main process's spaces, which it calls kinds of memory. */
 #include <inttypes.h>
 
 #include "view/terminal/summary/sections.h"
@@ -26,7 +26,7 @@ static int names_end(const struct summary *summary, size_t shown)
     return end;
 }
 
-/* A narrow terminal gets the first columns, whole. */
+/* A narrow terminal gets only the columns that fit whole. */
 static void add_cells(struct screen *screen, int column, const struct phrase cells[COLUMN_COUNT],
                       const char *contents)
 {

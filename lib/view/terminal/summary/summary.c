@@ -5,6 +5,7 @@
 
 #define SCREEN_ROWS 35
 
+/* In order: what happened, what the memory was, and then the details. */
 static void (*const sections[])(struct summary *) = {
     add_heading,    add_ending,          add_failures,    add_peak,
     add_findings,   add_notes,           add_sites,       add_gpu_breakdown,
@@ -12,9 +13,9 @@ static void (*const sections[])(struct summary *) = {
     add_step_chart, add_step_time,       add_size_charts, add_next_commands,
 };
 
-/* From roomy to tight: the first that fits the screen is printed. */
+/* The first of these with which the summary fits the screen is used. */
 static const struct row_limits layouts[] = {
-    /* spaces, groups, layers, notices, findings, sites */
+    /* spaces, groups, breakdown, notices, findings, sites */
     {10, 4, 9, 3, 3, 6, .chart_rows = 5},
     {8, 3, 9, 3, 3, 5, .chart_rows = 4},
     {5, 2, 9, 2, 3, 5, .chart_rows = 4},
