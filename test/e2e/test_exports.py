@@ -229,7 +229,7 @@ def test_spaces_are_not_summed_unasked(random_run):
     (name,) = {line.split(";")[0] for line in result.stdout.splitlines()}
     total = sum(int(line.split()[-1]) for line in result.stdout.splitlines())
     assert total == spaces_of(folder)[name]["peak"]["bytes"]
-    assert f"this is the peak of {name} in pid" in result.stderr
+    assert f"exported the peak of {name} in pid" in result.stderr
 
 
 def test_odd_frames_stay_frames(odd_run):

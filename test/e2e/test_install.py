@@ -126,7 +126,7 @@ def test_demo_trains_and_prints_its_report(installed):
 
 
 def test_build_without_cuda_says_how_to_add_it(installed):
-    assert re.search(r"without the CUDA hooks.*CUDA_HOME", installed.demo.stderr)
+    assert re.search(r"will not trace GPU memory.*CUDA_HOME", installed.demo.stderr)
 
 
 def test_second_make_does_nothing(installed):

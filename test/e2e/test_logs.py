@@ -109,7 +109,7 @@ def test_each_process_and_each_run_has_its_own_folders(tmp_path):
     names = sorted(re.sub(r"\d+", "N", path.name) for path in (tmp_path / "logs").glob("*_host"))
 
     assert names == [*["first_pidN_host"] * 3, "scripted_calls_pidN_host", "sh_pidN_host"]
-    assert "without steps there is only mem.json" in said.splitlines()[1]
+    assert "No steps were found, so there is only mem.json" in said.splitlines()[1]
 
     child = report(tmp_path, trace="a.zst")["processes"][1]["pid"]
     run_report(tmp_path, "--logs", "one", "--pid", child, "a.zst")

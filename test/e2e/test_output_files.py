@@ -163,7 +163,7 @@ def test_links_pipes_and_standard_output(trace, tmp_path):
         (["--html", "/dev/stdout", "--json"], "all of standard output"),
         (["--html", "-", "--export", "csv"], "all of standard output"),
         (["--html", "out", "--export", "csv", "-o", "out"], "the same file"),
-        (["--export", "csv", "--clock", "gpu"], "on the host's clock"),
+        (["--export", "csv", "--clock", "gpu"], "always use the CPU's clock"),
         (["--export", "csv", "-o", "out", "--space", "cuda:0"], "matches nothing"),
         (["--format", "png"], "add --figures"),
         (["--figures", "out", "--format", "gif"], "expected pdf, png or svg"),

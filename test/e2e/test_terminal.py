@@ -97,4 +97,4 @@ def test_long_work_shows_progress_and_wipes_it(tmp_path):
         text = read_to_the_end(process, terminal)
     finally:
         process.send_signal(signal.SIGKILL)
-    assert re.match(r"(\r\x1b\[KReading, pass \d: \d+%)+\r\x1b\[K", text)
+    assert re.match(r"(\r\x1b\[KReading the trace, pass \d: \d+%)+\r\x1b\[K", text)

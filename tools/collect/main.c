@@ -47,8 +47,9 @@ int main(int argc, char **argv)
         argc == 3 && fcntl(JOB_LOCK_FD, F_GETFD) >= 0 ? open_job(argv[1]) : NULL;
 
     if (!job || job->version != SPOOL_VERSION) {
-        fputs("memtrace-collect: only libmemtrace.so of the same version can start this program, "
-              "which is version " MEMTRACE_VERSION "\n",
+        fputs("memtrace-collect: this is the background process of memtrace " MEMTRACE_VERSION
+              ". Only libmemtrace.so of the same version can start it. To trace a job, use "
+              "memtrace run; if you did, install memtrace again.\n",
               stderr);
         return 2;
     }

@@ -31,8 +31,8 @@ ifeq ($(CUDA_INCLUDE),)
 CUDA_LIBDIR :=
 endif
 
-NO_CUDA_NOTE := Built without the CUDA hooks, so GPU memory will not be traced. To add them, run \
-    'make setup all' where pip or conda can fetch NVIDIA's headers, or set CUDA_HOME to a \
+NO_CUDA_NOTE := NVIDIA's headers were not found, so this build will not trace GPU memory. To fix \
+    that, run 'make setup all' where pip or conda can download them, or set CUDA_HOME to a CUDA \
     toolkit of version 12 or later.
 NO_NVTX_NOTE := Built without NVTX's headers, so NVTX ranges will not be recorded. To add them, \
     run 'make setup all'.

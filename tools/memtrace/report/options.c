@@ -14,8 +14,9 @@ static const char *parse_run(void *target, const char *text)
 {
     struct report_options *options = target;
 
-    return parse_count(text, &options->run) && options->run ? NULL
-                                                            : "expected a run's number, from 1";
+    return parse_count(text, &options->run) && options->run
+               ? NULL
+               : "expected the number of a run; the first is 1";
 }
 
 static const char *parse_space(void *target, const char *text)
@@ -23,7 +24,7 @@ static const char *parse_space(void *target, const char *text)
     struct report_options *options = target;
 
     ARRAY_PUSH(options->selection.spaces, text);
-    return *text ? NULL : "expected a name such as host or cuda:0";
+    return *text ? NULL : "expected a kind of memory, such as torch:cuda:0, torch:cpu or host";
 }
 
 static const char *parse_pid(void *target, const char *text)
@@ -115,7 +116,8 @@ static const char *parse_max_peak(void *target, const char *text)
     uint64_t limit;
 
     if (!equals || equals == text || !parse_size(equals + 1, &limit))
-        return "expected a space and a size, such as host=2G or torch:cuda:0=14.5GiB";
+        return "expected a kind of memory and a size, such as torch:cuda:0=14.5G for tensors on "
+               "GPU 0, or resident=8G for RAM";
     ARRAY_PUSH(options->budgets,
                (struct budget){must_format("%.*s", (int)(equals - text), text), limit});
     return NULL;
@@ -256,27 +258,30 @@ static const char *check_destinations(const struct report_options *options)
                          options->request.lines_of || options->diff_base;
 
     if (prints_page(options) && (prints_report || prints_export(options)))
-        return "--html - takes all of standard output: name a file, or leave out the other views";
+        return "--html - takes all of standard output: name a file for the page, or leave out the "
+               "other outputs";
     if (prints_export(options) && prints_report)
-        return "--export and another view would both go to standard output: add -o FILE";
+        return "--export and another output would both go to standard output: add -o FILE";
     if (options->html && options->output && strcmp(options->html, options->output) == 0 &&
         strcmp(options->html, "/dev/null") != 0)
-        return "--html and -o name the same file";
+        return "--html and -o name the same file: give each its own";
     return NULL;
 }
 
 static const char *check_together(const struct report_options *options)
 {
     if (!options->trace_count)
-        return "no trace given. Usage: memtrace-report [OPTIONS] TRACE... (see --help)";
+        return "no trace given. Name a trace or a folder of them, as in: memtrace report trace.zst "
+               "(see --help)";
     if (options->output && !options->export)
         return "-o names the file of an export: add --export csv, perfetto, pprof or folded";
     if (options->request.gpu_clock && options->export && !export_is_of_stacks(options->export))
-        return "this export is on the host's clock: leave out --clock gpu, or use --logs";
+        return "the csv and perfetto exports always use the CPU's clock: leave out --clock gpu, or "
+               "use --logs";
     if (options->formats && !options->figures)
-        return "--format is that of the figures: add --figures DIR";
+        return "--format sets the file type of the figures: add --figures DIR";
     if (options->full_source && !options->html)
-        return "--full-source is for the page: add --html FILE";
+        return "--full-source only changes the HTML page: add --html FILE";
     return check_destinations(options);
 }
 

@@ -16,8 +16,10 @@ static void complain_of_space(const struct shown_run *run, const char *space)
     const struct model *model = run->model;
     char *list = job_space_list(model);
 
-    complain("%s: --max-peak names %s, which %s; its spaces are %s", run->title, space,
-             model->some_spaces ? "the run lacks or --space leaves out" : "the run lacks", list);
+    complain("%s: --max-peak names %s, which %s. Choose one of these: %s", run->title, space,
+             model->some_spaces ? "this run did not use or --space leaves out"
+                                : "this run did not use",
+             list);
     free(list);
 }
 
@@ -28,7 +30,7 @@ static enum exit_status show(const struct output_context *context, const struct 
 
     fflush(stdout);
     if (!run->is_only_run)
-        complain("the limits of %s:", run->title);
+        complain("checking --max-peak for %s:", run->title);
     for (size_t i = 0; i < options->budgets.count; i++) {
         const struct budget *budget = &options->budgets.items[i];
         struct spending spending = spending_in(run->model, budget->space);

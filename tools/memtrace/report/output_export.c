@@ -27,7 +27,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     if (!succeeded(error))
         return STATUS_FAILED;
     if (options->export == EXPORT_PPROF && isatty(state->file.fd)) {
-        complain("a pprof profile is not text, so it does not go to a terminal: add -o FILE");
+        complain("a pprof profile is binary, and would garble the terminal: add -o FILE");
         return STATUS_BAD_USAGE;
     }
     if (export_is_of_stacks(options->export)) {
@@ -65,11 +65,13 @@ static struct places places_for(const struct selection *selection, const struct 
         }
     }
     if (left_out && names_processes)
-        complain("this is the peak of %s; choose another with --space", lead.space->name);
+        complain("exported the peak of %s only. Choose another kind of memory with --space",
+                 lead.space->name);
     else if (left_out)
-        complain("this is the peak of %s in pid %" PRIu32
-                 "; choose another with --space, --pid or --rank",
-                 selection->spaces.count > 1 ? "each space" : lead.space->name, lead.process->pid);
+        complain("exported the peak of %s in pid %" PRIu32
+                 " only. Choose others with --space, --pid or --rank",
+                 selection->spaces.count > 1 ? "each chosen space" : lead.space->name,
+                 lead.process->pid);
     focus_clear(&focus);
     return places;
 }
@@ -85,7 +87,9 @@ static enum exit_status show(const struct output_context *context, const struct 
                                                                          &places);
         free(places.list.items);
     } else if (run->model->wrapped) {
-        complain("the trace has dropped its oldest events, so the export has only the later ones");
+        complain(
+            "the trace reached its size limit and its oldest events were overwritten, so the "
+            "export has only the later ones. To keep all, run the job with MEMTRACE_MAX_SIZE=0");
     }
     event_export_end(&state->events);
     return succeeded(output_finish(&state->file)) ? STATUS_DONE : STATUS_FAILED;

@@ -90,8 +90,8 @@ static enum exit_status show(const struct output_context *context, const struct 
     else
         print_written(options, show_amount(set.files, "figure", "figures").text, set.folder, "");
     if (!set.error && set.processes_left_out)
-        complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
-                 "--pid or --rank",
+        complain("drew the %d processes of a run that used the most memory, and left out %zu; "
+                 "choose others with --pid or --rank",
                  MAX_DRAWN_PROCESSES, set.processes_left_out);
     figure_set_clear(&set);
     names_clear(&texts);

@@ -42,7 +42,7 @@ static enum exit_status show(const struct output_context *context, const struct 
         return STATUS_FAILED;
     print_written(options, "the page", options->html, "");
     if (left_out)
-        complain("the page has %d processes, and leaves out %zu; choose others with --pid or "
+        complain("the page shows %d processes, and leaves out %zu; choose others with --pid or "
                  "--rank",
                  MAX_PAGE_PROCESSES, left_out);
     return STATUS_DONE;

@@ -36,7 +36,9 @@ static enum exit_status show(const struct output_context *context, const struct 
     int error = print_json(stdout, run->model, state->store);
 
     if (error)
-        complain("cannot keep the JSON in a temporary file: %s; set TMPDIR", strerror(error));
+        complain("cannot write the temporary file that the JSON needs: %s; set TMPDIR to a "
+                 "writable folder with free space",
+                 strerror(error));
     return error ? STATUS_FAILED : STATUS_DONE;
 }
 

@@ -48,9 +48,9 @@ static struct phrase remark_on_steps(const struct model *model)
 
     focus_clear(&focus);
     if (history && history->details.count)
-        return phrase_format("; tmpmem and persmem are those of step %" PRIu32,
+        return phrase_format(". The tmpmem and persmem files describe step %" PRIu32,
                              history->details.items[0].index);
-    return phrase_format("%s", has_steps ? "" : "; without steps there is only mem.json");
+    return phrase_format("%s", has_steps ? "" : ". No steps were found, so there is only mem.json");
 }
 
 static enum exit_status show(const struct output_context *context, const struct shown_run *run)

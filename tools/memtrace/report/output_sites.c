@@ -49,10 +49,11 @@ static void complain_of_file(const char *path, const struct shown_run *run)
     char *unread = source.problem ? must_format(" (and it cannot be read: %s)", source.problem)
                                   : must_strdup("");
 
-    complain("%s: --lines %s matches no file that made a block%s; %s%s", run->title, path, unread,
+    complain("%s: --lines %s matches no file that allocated memory%s; %s%s", run->title, path,
+             unread,
              files ? "files that did: "
-                   : "no stack names a file: that needs Python or a build with "
-                     "-g, and MEMTRACE_STACKS other than none",
+                   : "the trace has no file names. Run the job without MEMTRACE_STACKS=none, and "
+                     "compile any C or C++ code with -g",
              files ? files : "");
     free(unread);
     free(files);

@@ -30,8 +30,8 @@ static void draw(const struct progress_line *line)
         fprintf(stderr, ERASE_LINE "Reading: %s of %s traces", show_count(meter->traces).text,
                 show_count(line->trace_count).text);
     else
-        fprintf(stderr, ERASE_LINE "Reading, pass %u: %u%%", meter->passes ? meter->passes : 1,
-                meter->percent);
+        fprintf(stderr, ERASE_LINE "Reading the trace, pass %u: %u%%",
+                meter->passes ? meter->passes : 1, meter->percent);
 }
 
 static void *keep_drawing(void *argument)

@@ -230,7 +230,8 @@ static struct run_range choose_runs(const struct report_options *options,
     if (!one_run_option || count == 1)
         return (struct run_range){0, count};
     if (options->trace_count > 1) {
-        complain("%s takes one run, but these traces are of %zu: %s, %s%s; choose one with --run",
+        complain("%s takes one run, but these traces come from %zu separate runs: %s, %s%s. Name "
+                 "only one, or choose it with --run N",
                  one_run_option, count, list[0].traces.items[0]->path,
                  list[1].traces.items[0]->path, count > 2 ? ", ..." : "");
         return (struct run_range){0, 0};
@@ -250,7 +251,8 @@ static bool report_runs(struct report *report, const struct found_runs *runs)
     bool written = true;
 
     if (range.first < range.end && options->names.count > range.end - range.first) {
-        complain("--name is given %zu times, which is more than there are runs (%zu)",
+        complain("--name is given %zu times, which is more than there are runs (%zu). Give it once "
+                 "for each run",
                  options->names.count, range.end - range.first);
         range.end = range.first;
     }
@@ -292,8 +294,9 @@ enum exit_status report_all(const struct report_options *options)
     inputs_clear(&inputs);
     enum exit_status status = final_status(&report);
     if (status == STATUS_DONE && options->budgets.count && report.any_trace_failed) {
-        complain("--max-peak is not proven, since a trace cannot be read. Remove it from the "
-                 "folder, or name the traces that you mean");
+        complain(
+            "cannot tell whether the job stayed within --max-peak, because a trace in the folder "
+            "cannot be read. Remove it from the folder, or name the traces that you mean");
         status = STATUS_UNPROVEN;
     }
     return written ? status : STATUS_FAILED;

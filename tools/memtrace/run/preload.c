@@ -70,7 +70,9 @@ static char *preloadable_name(const char *library)
     const char *const places[] = {getenv("TMPDIR"), getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"};
 
     if (access(library, R_OK) != 0) {
-        complain("cannot read the library %s: %s", library, strerror(errno));
+        complain(
+            "cannot read the library %s: %s. It is part of memtrace, so install memtrace again",
+            library, strerror(errno));
         return NULL;
     }
     if (!strpbrk(library, UNSAFE))
@@ -80,8 +82,8 @@ static char *preloadable_name(const char *library)
         if (link)
             return link;
     }
-    complain("LD_PRELOAD cannot name %s, which has a space, a colon or a $, and no link to it can "
-             "be made. Set TMPDIR to a folder that you can write",
+    complain("cannot load %s into the command, because its path has a space, a colon or a $. Set "
+             "TMPDIR to a writable folder without those, where memtrace can make a link to it",
              library);
     return NULL;
 }

@@ -135,7 +135,8 @@ bool program_warn_if_untraceable(const char *name)
     if (!reason)
         reason = reason_in_permissions(path);
     if (reason)
-        complain("warning: %s %s, so the library cannot be preloaded and its memory is not traced",
+        complain("warning: %s %s, so memtrace cannot record its allocations. It runs anyway. If it "
+                 "only starts your job, put memtrace run in front of the job's own command instead",
                  path, reason);
     free(path);
     return reason;

@@ -198,7 +198,8 @@ bool receipts_collect(int fd, struct word_list *words)
         if (path)
             ARRAY_PUSH(words->list, relative_path(path));
         else
-            complain("the trace %s was moved or deleted, so there is no summary of it",
+            complain("the trace %s was moved or deleted, so there is no summary of it. If you have "
+                     "it elsewhere, run memtrace report on it",
                      receipts.list.items[i].trace);
         free(path);
     }

@@ -53,7 +53,8 @@ static bool output_is_free(const char *pattern)
     if (strchr(pattern, '%') || stat(pattern, &status) != 0 || !S_ISREG(status.st_mode) ||
         !is_users_file(pattern, content_of(AT_FDCWD, pattern)))
         return true;
-    complain("%s exists and is not a trace. Choose another name for the trace, or move that file.",
+    complain("%s exists and is not a trace, so it will not be overwritten. Choose another name "
+             "with -o, or move that file",
              pattern);
     return false;
 }
@@ -79,7 +80,8 @@ static void print_summary_of(int receipts, bool has_warned)
     ARRAY_PUSH(words.list, NULL);
     unsetenv("LD_PRELOAD");
     if (!has_job && !has_warned)
-        complain("the command wrote no trace, so there is no summary");
+        complain("the command wrote no trace, so there is no summary. Look for the reason in the "
+                 "messages above");
     else if (has_trace && !is_switched_on("MEMTRACE_QUIET"))
         child_run(words.list.items, true);
     for (size_t i = 0; i < words.list.count; i++)
@@ -96,7 +98,9 @@ static int trace_command(char **command, bool unpool)
     bool has_warned = records && program_warn_if_untraceable(command[0]);
     int receipts = records ? receipts_open() : -1;
     if (records && receipts < 0)
-        complain("there will be no summary: cannot follow the trace's name: %s", strerror(errno));
+        complain("there will be no summary, because memtrace cannot find out the trace's name here "
+                 "(%s). Run memtrace report on the trace afterwards",
+                 strerror(errno));
 
     struct child_result result = child_run(command, false);
     signal(SIGPIPE, SIG_IGN); /* nobody may be reading our messages any more */

@@ -40,7 +40,8 @@ static const char *parse_values(void *target, const char *list)
         while (length && strchr(BLANKS, at[length - 1]))
             length--;
         if (!length)
-            return "one of them is empty. Put a list with spaces in quotes, or write it as 8,16,32";
+            return "one of the values is empty. Put a list with spaces in quotes, or write it as "
+                   "8,16,32";
         ARRAY_PUSH(options->values, must_format("%.*s", (int)length, at));
         at += whole;
         if (!*at)
@@ -114,19 +115,21 @@ static const char *check_together(const struct sweep_options *options)
     char **word = options->command;
 
     if (!options->values.count)
-        return "no values given: add --values 8,16,32";
+        return "say which values to try, as in --values 8,16,32";
     if (!options->space)
-        return "no space given: add --space torch:cuda:0, torch:cpu, host or resident, for example";
+        return "say which memory to measure: add --space torch:cuda:0 for tensors on GPU 0, "
+               "--space torch:cpu for CPU tensors, or --space resident for RAM";
     if (!*word)
-        return "no command given";
+        return "no command given. Put it after --, as in: -- python train.py --batch " PLACEHOLDER;
     while (*word && !strstr(*word, PLACEHOLDER))
         word++;
     if (!*word)
-        return "the command has no " PLACEHOLDER " for the value to take the place of";
+        return "the command has no " PLACEHOLDER
+               ". Write that where each value should go, as in --batch " PLACEHOLDER;
     if (options->json && options->csv && strcmp(options->csv, "-") == 0)
-        return "--json and --csv - cannot both have standard output";
+        return "--json and --csv - would both write to standard output. Give --csv a file";
     if (is_switched_on("MEMTRACE_DISABLE"))
-        return "MEMTRACE_DISABLE is set, so nothing would be measured";
+        return "MEMTRACE_DISABLE is set, so nothing would be measured. Unset it";
     return NULL;
 }
 

@@ -52,7 +52,8 @@ static void clear_journal(struct sweep_store *store)
 {
     json_array_clear(store->entries);
     if (ftruncate(store->journal_fd, 0) != 0)
-        complain("cannot empty %s: %s", store->journal_path, strerror(errno));
+        complain("cannot clear the interrupted sweep's results in %s: %s. Delete that file",
+                 store->journal_path, strerror(errno));
 }
 
 /* A line that a kill has cut short is passed over. */
@@ -76,7 +77,7 @@ static void clear_journal_if_outdated(struct sweep_store *store)
             fingerprints_find_changed(json_object_get(json_array_get(store->entries, i), "inputs"));
 
         if (changed) {
-            complain("%s has changed since this sweep was interrupted, so it starts again",
+            complain("%s has changed since this sweep was interrupted, so every value runs again",
                      changed);
             clear_journal(store);
         }
@@ -89,8 +90,9 @@ static bool make_folder(struct sweep_store *store, const char *path)
 
     store->folder = error ? NULL : realpath(path, NULL);
     if (!store->folder)
-        complain("%s; --traces names another place for the sweep's traces",
-                 error ? error : strerror(errno));
+        complain(
+            "%s. The sweep needs a folder for its traces; choose a writable one with --traces DIR",
+            error ? error : strerror(errno));
     free(error);
     return store->folder;
 }
@@ -101,9 +103,11 @@ static bool lock_journal(struct sweep_store *store)
         open(store->journal_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 
     if (fd < 0) {
-        complain("cannot write %s: %s", store->journal_path, strerror(errno));
+        complain("cannot write %s: %s. Choose a writable folder with --traces DIR",
+                 store->journal_path, strerror(errno));
     } else if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        complain("the same sweep is already running here; --traces gives this one its own folder");
+        complain("the same sweep is already running in this folder. Wait for it, or give this one "
+                 "a folder of its own with --traces DIR");
         close(fd);
     } else {
         store->journal_fd = fd;
@@ -170,7 +174,8 @@ bool store_make_trial_folder(const struct sweep_store *store, struct trial *tria
         error = mkdir(trial->trace, 0777) == 0 ? 0 : errno;
     }
     if (error)
-        complain("cannot make %s: %s", trial->trace, strerror(error));
+        complain("cannot make the folder %s: %s. Choose another place with --traces DIR",
+                 trial->trace, strerror(error));
     free(name);
     return !error;
 }
@@ -184,8 +189,9 @@ void store_record(struct sweep_store *store, const struct trial *trial, json_t *
     if (!line)
         out_of_memory();
     if (dprintf(store->journal_fd, "\n%s\n", line) < 0)
-        complain("warning: this run cannot be resumed from: %s: %s", store->journal_path,
-                 strerror(errno));
+        complain(
+            "warning: cannot write %s: %s. If the sweep is interrupted, this value will run again",
+            store->journal_path, strerror(errno));
     free(line);
     json_decref(entry);
 }

@@ -138,7 +138,7 @@ static struct trial *try_value(struct sweep_session *session, const char *value,
     }
     if (session->shows_progress || !trial->is_ok || trial->is_reused)
         complain("[%s] %s: %s%s", position, value, trial_phrase(trial).text,
-                 trial->is_reused ? " (from the interrupted sweep)" : "");
+                 trial->is_reused ? " (saved by the interrupted sweep)" : "");
     return trial;
 }
 
@@ -263,7 +263,8 @@ int sweep_run(const struct sweep_options *options)
     else
         session.failure = STATUS_FAILED;
     if (store_close(&session.store, !must_stop(&session)))
-        complain("the finished runs are kept: give the same command again to resume");
+        complain("the sweep stopped early, and its finished runs are saved. Run the same command "
+                 "again to resume");
 
     enum exit_status status =
         session.failure ? session.failure : final_status(&session.sweep, options->verify);

@@ -1,12 +1,14 @@
-"""Mark steps and ranges for memtrace.
+"""Tell memtrace where your training steps begin, and name parts of them.
 
     for batch in loader:
         with memtrace.step():
             with memtrace.range("forward"):
                 loss = model(batch)
 
-The marks reach libmemtrace.so if the process was started with it, and do nothing otherwise.
-This module never loads the library: that would be too late to see the process's memory.
+This is optional, since memtrace finds the steps of most training loops by itself.
+
+Importing this module does not start tracing. Start the job with `memtrace run -- python train.py`.
+In a job that is not traced the marks do nothing, so they can stay in your code.
 """
 
 from __future__ import annotations
@@ -50,9 +52,10 @@ class _Mark(contextlib.ContextDecorator):
 
 
 class step(_Mark):
-    """One step of the whole process, as a context manager or a function's decorator.
+    """Mark one step: `with memtrace.step():`, or `@memtrace.step()` on a function.
 
-    Steps do not nest: one that begins ends the one before it.
+    `kind` is the name that reports give such steps, such as "train" or "eval". A step covers all
+    threads of the process. Steps do not nest: beginning one ends the one before it.
     """
 
     def __init__(self, kind: str = "train") -> None:
@@ -66,7 +69,11 @@ class step(_Mark):
 
 
 class range(_Mark):
-    """A named range on this thread, as a context manager or a function's decorator. Ranges nest."""
+    """Name a part of your code: `with memtrace.range("forward"):`, or as a decorator.
+
+    `memtrace report --by range` then shows the memory of each part. A range covers only the
+    thread that opened it. Ranges may nest.
+    """
 
     def __enter__(self) -> None:
         _range_push(self._name)
@@ -76,5 +83,5 @@ class range(_Mark):
 
 
 def is_recording() -> bool:
-    """Whether this process is being recorded now."""
+    """Return whether memtrace is recording this process right now."""
     return bool(_is_recording())
