@@ -1,10 +1,12 @@
-/* memtrace: mark steps, ranges and the blocks of your own allocators.
+/* memtrace: mark your training steps, name parts of them, and report your own allocators. A program
+ * can be traced without any of these calls.
  *
  * Link with -lmemtrace, and the program is traced without LD_PRELOAD. Or compile with
  * -DMEMTRACE_OPTIONAL and link to nothing: the calls then do nothing unless the library is
  * preloaded.
  *
- * Every call is thread-safe, keeps errno and cannot fail. Strings are copied, up to 1,024 bytes.
+ * Every call is thread-safe, leaves errno unchanged and cannot fail. Strings are copied, up to
+ * 1,024 bytes.
  *
  * SPDX-License-Identifier: MIT
  */
@@ -19,19 +21,21 @@ extern "C" {
 
 #ifndef MEMTRACE_OPTIONAL
 
-/* Begins a step of the whole process, and ends the one before it. NULL means "train". */
+/* Begins a step, which covers all threads, and ends the step before it. `kind` is the name that
+ * reports give it, such as "eval"; NULL means "train". */
 void memtrace_step_begin(const char *kind);
 
 /* Ends the step early. Without it, a step lasts until the next begins. */
 void memtrace_step_end(void);
 
-/* Opens and closes a named range on this thread. Ranges nest. */
+/* Opens and closes a named part of this thread's work, such as "forward". Ranges may nest.
+ * `memtrace report --by range` shows the memory of each. */
 void memtrace_range_push(const char *name);
 void memtrace_range_pop(void);
 
-/* Declares a block in the space "pool:NAME". A NULL block is listed as a failed allocation.
- * Call the first after your allocator has made the block, and the second before it takes the
- * block back. */
+/* Tells memtrace about memory that your own allocator hands out. Reports show it as "pool:NAME".
+ * Call the first after your allocator has handed out `block`, and the second before it takes it
+ * back. A NULL block is reported as a failed allocation. */
 void memtrace_pool_alloc(const char *pool, const void *block, size_t size);
 void memtrace_pool_free(const char *pool, const void *block);
 
@@ -40,8 +44,9 @@ int memtrace_is_recording(void);
 
 #else
 
-/* The address of a weak function, or NULL. In position-dependent code the linker would settle a
- * plain weak reference as NULL for good, so the address is read from the GOT. */
+/* Gets the address of a function that may be absent, or NULL. In position-dependent code the linker
+ * would fix a plain weak reference at NULL, and preloading the library could not change that. So
+ * the address is read from the GOT. */
 #if defined(__x86_64__)
 #define MEMTRACE_FIND_(pointer, name)                                                              \
     __asm__(".weak " #name "\n\t{movq " #name "@GOTPCREL(%%rip), %0"                               \
@@ -55,8 +60,7 @@ int memtrace_is_recording(void);
 #error "memtrace supports x86-64 and AArch64"
 #endif
 
-/* The functions below have names of their own, so that the assembler can tell them from the
- * library's. */
+/* The wrappers below are renamed, so that their symbols do not clash with the library's. */
 #define memtrace_step_begin memtrace_optional_step_begin
 #define memtrace_step_end memtrace_optional_step_end
 #define memtrace_range_push memtrace_optional_range_push

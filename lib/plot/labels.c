@@ -24,7 +24,7 @@ static bool font_has(cairo_t *cairo, const char *character, size_t length)
     return found;
 }
 
-/* Escapes also what the font would show as an empty box. */
+/* Escapes control characters, and also any that the font would show as an empty box. */
 static char *drawable(cairo_t *cairo, const char *text)
 {
     char *escaped = text_for_file(text);
@@ -59,7 +59,8 @@ static size_t character_start(const char *text, size_t at)
     return at;
 }
 
-/* Also sets the font. The middle goes, since names often differ only at their ends. */
+/* Selects the font, and returns the text shortened to fit. It is cut in the middle, because names
+ * often differ only at their ends. */
 static char *fitted(cairo_t *cairo, const char *text, struct label_style style)
 {
     cairo_select_font_face(cairo, "sans-serif", CAIRO_FONT_SLANT_NORMAL,

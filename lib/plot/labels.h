@@ -1,4 +1,4 @@
-/* Text on a plot. Whatever bytes it holds, it is drawn as one visible line. */
+/* Draws text on a plot. Whatever bytes the text holds, it is drawn as one visible line. */
 #pragma once
 
 #include <cairo/cairo.h>
@@ -10,7 +10,7 @@
 
 struct label_style {
     double size; /* in points */
-    double room; /* a wider text loses its middle */
+    double room; /* the greatest width; a wider text has "..." for its middle */
     double align;
     double angle; /* in radians, counterclockwise */
     bool is_bold;
@@ -18,5 +18,5 @@ struct label_style {
 
 double label_width(cairo_t *cairo, const char *text, struct label_style style);
 
-/* `y` is halfway up a capital. */
+/* `y` is the text's vertical centre, at half the height of a capital letter. */
 void label_draw(cairo_t *cairo, double x, double y, const char *text, struct label_style style);

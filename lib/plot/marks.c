@@ -18,8 +18,8 @@ struct ink_style {
     int hatch;   /* the lines' slope, or 0 */
 };
 
-/* Okabe and Ito's colours, which readers with any kind of colour blindness tell apart. The three
- * without hatching are dark, light and black in grey. */
+/* These are Okabe and Ito's colours, chosen for readers with colour blindness. The three without
+ * hatching look dark, light and black when printed in grey. */
 static const struct ink_style styles[INK_COUNT] = {
     [INK_BLUE] = {0.00, 0.45, 0.70, {0}, 0, 0, 0},
     [INK_ORANGE] = {0.90, 0.62, 0.00, {5, 2}, 2, 4, 0},
@@ -77,7 +77,7 @@ static void fill(cairo_t *cairo, enum ink ink)
     cairo_new_path(cairo);
 }
 
-/* Paints the path at hand as this series's. */
+/* Strokes or fills cairo's current path in the style of this series. */
 static void paint(cairo_t *cairo, const struct series *series)
 {
     const struct ink_style *dashed = &styles[(series->ink + series->ink / INK_COUNT) % INK_COUNT];

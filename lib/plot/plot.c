@@ -14,7 +14,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 
-/* fontconfig links what it keeps by offsets, which the leak checker cannot follow. */
+/* fontconfig refers to its cached data by offsets, so the leak checker takes that for a leak. */
 const char *__lsan_default_suppressions(void)
 {
     return "leak:libfontconfig.so";

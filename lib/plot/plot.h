@@ -16,17 +16,17 @@
 
 enum unit {
     UNIT_NUMBER,
-    UNIT_COUNT, /* ticks are whole */
+    UNIT_COUNT, /* its ticks are whole numbers */
     UNIT_BYTES,
     UNIT_MICROSECONDS,
     UNIT_SHARE, /* from 0 to 1, shown in percent */
 };
 
 struct axis {
-    const char *label; /* the unit is added */
+    const char *label; /* the unit is appended to it */
     enum unit unit;
-    bool is_log;    /* values under 1 lie at 1 */
-    bool from_zero; /* for x */
+    bool is_log;    /* values under 1 are drawn at 1 */
+    bool from_zero; /* an x axis includes 0 */
     double base;    /* where a linear y axis starts; what lies below is cut off */
 };
 
@@ -43,8 +43,8 @@ enum mark {
     MARK_CROSS,
 };
 
-/* They differ in dashes, dots and hatching too, so they also differ in grey. Values from INK_COUNT
- * on pair the same colours with other dashes. */
+/* A colour with its own dashes, dots and hatching, so that series also differ when printed in grey.
+ * Values from INK_COUNT on reuse the colours with other dashes. */
 enum ink {
     INK_BLUE,
     INK_ORANGE,
@@ -69,7 +69,7 @@ struct series {
     ARRAY(struct point) points;
 };
 
-/* All zeros is an empty one. It does not own these texts, which may be NULL. */
+/* A plot that is all zeros is empty. It does not own its texts, which may be NULL. */
 struct plot {
     const char *title;
     const char *note; /* in small print, below */

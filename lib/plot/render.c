@@ -23,7 +23,7 @@
 #define KEY_GAP 4
 #define LEGEND_GAP 10
 #define HEADROOM 1.08
-#define HEADROOM_OF_BARS 1.3 /* for their values */
+#define HEADROOM_OF_BARS 1.3 /* for the values above the bars */
 #define SLANT (M_PI / 5)
 #define SLANTED_ROOM 90
 
@@ -34,7 +34,8 @@ static const struct label_style tick_style = {.size = 8, .room = INFINITY, .alig
 static const struct label_style legend_style = {.size = 8, .room = TEXT_WIDTH - 30};
 static const struct label_style note_style = {.size = 7, .room = TEXT_WIDTH};
 
-/* It goes down the picture twice: once to measure, and once to draw. */
+/* The position reached on the way down the picture. The layout runs twice: once to measure the
+ * height, and once to draw. */
 struct pen {
     cairo_t *cairo;
     bool draws;
@@ -53,7 +54,8 @@ static void widen(struct value_range *extent, double value)
     *extent = (struct value_range){fmin(extent->low, value), fmax(extent->high, value)};
 }
 
-/* Returns whether symbols lie at the ends of x, and so need room there. */
+/* Finds the range of the data on each axis. Returns whether there are dots, which need room at the
+ * ends of x. */
 static bool find_extents(const struct plot *plot, struct value_range *x, struct value_range *y)
 {
     bool has_dots = false;
@@ -212,7 +214,7 @@ static void put_area(struct pen *pen, const struct plot *plot)
     pen->y += plot->x.label ? ROW_HEIGHT : 0;
 }
 
-/* As many whole words as fit in a row, and at least one. The caller frees them. */
+/* Returns as many whole words as fit in a row, and at least one. The caller frees them. */
 static char *first_row(cairo_t *cairo, const char *text)
 {
     struct label_style uncut = {.size = note_style.size, .room = INFINITY};
@@ -257,7 +259,7 @@ static double put_picture(struct pen pen, const struct plot *plot)
     return ceil(pen.y + MARGIN);
 }
 
-/* The height follows the legend and the note. */
+/* The height depends on how many rows the legend and the note take. */
 static double picture_height(cairo_t *cairo, const struct plot *plot)
 {
     return put_picture((struct pen){cairo, false, MARGIN}, plot);
@@ -270,14 +272,14 @@ static void picture_draw(cairo_t *cairo, const struct plot *plot)
     put_picture((struct pen){cairo, true, MARGIN}, plot);
 }
 
-/* The stream keeps its own errors, which say more than cairo's. */
+/* A failed write is left for output_finish() to report, whose message says more than cairo's. */
 static cairo_status_t write_bytes(void *stream, const unsigned char *bytes, unsigned length)
 {
     fwrite(bytes, 1, length, stream);
     return CAIRO_STATUS_SUCCESS;
 }
 
-/* Without hinting, text has the same widths in every format. Takes over the surface. */
+/* Takes ownership of the surface. Hinting is off, so that text is equally wide in every format. */
 static cairo_t *context_on(cairo_surface_t *surface)
 {
     cairo_t *cairo = cairo_create(surface);

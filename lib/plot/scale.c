@@ -50,7 +50,7 @@ static struct tick *add_tick(struct scale *scale, double value)
     return tick;
 }
 
-/* 1, 2 or 5 times a power of ten. */
+/* Rounds to 1, 2 or 5 times a power of ten. */
 static double round_stride(double rough)
 {
     double power = pow(10, floor(log10(rough))), digit = rough / power;
@@ -79,10 +79,11 @@ static void make_linear(struct scale *scale, enum unit unit, int about_ticks)
     }
 }
 
-/* Each tick has its own unit, and the ends are ticks. */
+/* On a logarithmic axis each tick has its own unit, and there is a tick at each end. */
 static void make_logarithmic(struct scale *scale, enum unit unit, int about_ticks)
 {
-    static const int strides[] = {1, 2, 5, 10, 20}; /* of bits, they keep KiB and MiB as ticks */
+    static const int strides[] = {1, 2, 5, 10,
+                                  20}; /* powers between ticks; these keep KiB and MiB */
     double base = unit == UNIT_BYTES ? 2 : 10;
     double low = log2(fmax(scale->ends.low, 1)) / log2(base);
     double high = log2(fmax(scale->ends.high, 1)) / log2(base);

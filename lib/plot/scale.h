@@ -23,10 +23,10 @@ struct scale {
     const char *unit; /* for the axis's label, or NULL */
 };
 
-/* The data may be empty, with `least` above `most`. */
+/* Where there is no data, pass a range whose `low` is above its `high`. */
 struct scale scale_for(const struct axis *axis, struct value_range data, int about_ticks);
 
-/* From 0 at one end to 1 at the other. */
+/* Returns the value's position, from 0 at one end of the axis to 1 at the other. */
 double scale_place(const struct scale *scale, double value);
 
 /* One value with its unit. */

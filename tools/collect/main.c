@@ -1,4 +1,5 @@
-/* memtrace-collect: started by the first process of each job, never by hand. */
+/* memtrace-collect: the background process that turns a job's events into its trace. The job's
+ * first process starts it; users never do. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 
 MARK_AS_OWN_TOOL;
 
-/* The signals that end a job must leave its collector to finish the trace. */
+/* The collector ignores the signals that end a job, so that it can still finish the trace. */
 static void outlast_the_job(void)
 {
     static const int ignored[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,

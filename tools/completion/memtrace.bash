@@ -1,7 +1,8 @@
 # Bash completion for memtrace and memtrace-report. The subcommands, the options and their choices
 # come from --help. It works with and without the bash-completion package.
 
-# Sets `word`, `before` and `place`, and joins again what bash has split at = and : (cuda:0).
+# Sets `word` to the word being completed, `before` to the one before it and `place` to its index.
+# Bash splits words at = and :, so this joins the pieces of one such as cuda:0 again.
 _memtrace_split() {
     local line=${COMP_LINE:0:COMP_POINT} i
     word=${COMP_WORDS[COMP_CWORD]} place=$COMP_CWORD
@@ -15,7 +16,8 @@ _memtrace_split() {
     fi
 }
 
-# Offers those of the arguments that begin with `word`. Bash keeps what precedes its last colon.
+# Offers those of the arguments that begin with `word`. Bash replaces only what follows the last
+# colon, so the part before it is left out of each offer.
 _memtrace_offer() {
     local choice kept=
     [[ $COMP_WORDBREAKS == *:* ]] && kept=${word%"${word##*:}"}
@@ -25,7 +27,7 @@ _memtrace_offer() {
     return 0
 }
 
-# The arguments are compgen's.
+# Offers files, folders or commands. The arguments go to compgen.
 _memtrace_offer_paths() {
     local paths
     compopt -o filenames 2>/dev/null
@@ -73,7 +75,7 @@ _memtrace_complete_traces() {
     _memtrace_offer_paths -f -X '!*.zst'
 }
 
-# The user's own command, which begins at this word.
+# Completes the user's own command, which begins at the word with this index.
 _memtrace_complete_command() {
     if declare -F _command_offset >/dev/null; then
         _command_offset "$1"

@@ -1,7 +1,8 @@
 # Where NVIDIA's files are. `make CUDA_INCLUDE=` builds without the CUDA hooks, and
 # `make NVTX_INCLUDE=` without NVTX.
 
-# Names the headers in use, and changes only when they do. What uses them depends on it.
+# This file names the headers in use, and changes only when they do. Objects that include them
+# depend on it, so a new toolkit rebuilds them.
 CUDA_STAMP := $(BUILD)/obj/cuda-headers
 
 # The last build's folder is a candidate too: `sudo make install` sees neither the user's PATH

@@ -108,7 +108,7 @@ static const char *parse_detail_step(void *target, const char *text)
     return parse_count(text, &options->request.detail_step) ? NULL : "expected a step such as 5";
 }
 
-/* A pool's name may hold "=", and a size cannot. */
+/* The text is split at its last "=", because a pool's name may contain one and a size cannot. */
 static const char *parse_max_peak(void *target, const char *text)
 {
     struct report_options *options = target;
@@ -251,7 +251,7 @@ bool prints_data(const struct report_options *options)
     return options->json || prints_page(options) || prints_export(options);
 }
 
-/* Two outputs in one place would spoil each other. */
+/* Two outputs that went to the same place would corrupt each other. */
 static const char *check_destinations(const struct report_options *options)
 {
     bool prints_report = options->json || options->tree || options->by ||

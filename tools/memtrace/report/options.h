@@ -1,4 +1,4 @@
-/* The command line of memtrace-report. */
+/* The command line of memtrace report. */
 #pragma once
 
 #include "../command.h"
@@ -24,7 +24,7 @@ static inline bool export_is_of_stacks(enum export_format format)
 
 struct report_options {
     bool json, tree, full_source;
-    uint64_t run; /* from 1, or 0 for all */
+    uint64_t run; /* the run's number, from 1; 0 means all */
     enum grouping by;
     const char *html;           /* a file, or NULL */
     const char *figures, *logs; /* folders, or NULL */
@@ -40,7 +40,7 @@ struct report_options {
     size_t trace_count;
 };
 
-/* Standard output is for a program to read, so no sentence may go there. */
+/* Whether standard output carries data for another program, so that no sentence may go there. */
 bool prints_data(const struct report_options *options);
 
 /* Reads the traces, and shows each run that they make up. */

@@ -10,7 +10,7 @@ static bool is_wanted(const struct report_options *options)
     return options->budgets.count;
 }
 
-/* A misspelt space must not pass for one that is within its limit. */
+/* A misspelt space is an error. Otherwise it would pass any limit, since it holds nothing. */
 static void complain_of_space(const struct shown_run *run, const char *space)
 {
     const struct model *model = run->model;

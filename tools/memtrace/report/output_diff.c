@@ -1,4 +1,4 @@
-/* --diff. With --json it only fills in the model. */
+/* --diff. With --json it prints nothing, and adds the difference to the model for the JSON. */
 #include <stdlib.h>
 
 #include "outputs.h"
@@ -15,7 +15,8 @@ static bool is_wanted(const struct report_options *options)
     return options->diff_base;
 }
 
-/* Pids and spaces are not chosen in the base: it has other pids, and may lack a space. */
+/* Reads the earlier trace, once. --pid and --space do not apply to it, because its pids differ and
+ * it may lack a space. */
 static enum exit_status read_base(const struct output_context *context, size_t number,
                                   struct reading *reading)
 {

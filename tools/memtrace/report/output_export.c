@@ -43,8 +43,9 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     return STATUS_DONE;
 }
 
-/* A viewer adds up all that it is given, but a pool lies inside another space, and peaks come at
- * different times. So it gets more than the main space of the main process only on request. */
+/* Chooses the spaces whose stacks are exported. A viewer adds up all that it is given, which would
+ * count tensors twice and mix peaks from different times. So by default it gets only the main space
+ * of the main process. */
 static struct places places_for(const struct selection *selection, const struct model *model)
 {
     struct focus focus = focus_on(model);

@@ -37,7 +37,8 @@ static char *name_of_trace(const char *title)
     return must_strdup(title);
 }
 
-/* Runs of one script are told apart by their traces' names. */
+/* A run is called by its --name, or else by its script. Runs of the same script are called by their
+ * traces instead. */
 static struct named_run *name_runs(const struct report_options *options,
                                    const struct shown_run *runs, size_t count, struct names *texts)
 {

@@ -15,8 +15,8 @@ static void store_part(void *context, const struct model *part)
     json_store_add(context, part);
 }
 
-/* Each trace's processes are written out as it is read, so that they need not all stay in memory.
- */
+/* Each trace's processes go to a temporary file as soon as they are read, so that a run with many
+ * ranks need not fit in memory. */
 static enum exit_status prepare(const struct output_context *context, size_t index,
                                 struct reading *reading)
 {

@@ -17,7 +17,8 @@ static bool is_wanted(const struct report_options *options)
     return !options->json && (options->by || options->request.lines_of);
 }
 
-/* Those of the largest sites. The caller frees the text, which is NULL if there are none. */
+/* Lists the files of the lines that hold most. The caller frees the text, which is NULL if there
+ * are none. */
 static char *files_to_suggest(const struct model *model)
 {
     struct focus focus = focus_on(model);

@@ -45,7 +45,7 @@ bool check_detail_step(const struct report_options *options, const struct shown_
                  index, steps[0].index, steps[longest->steps.count - 1].index);
     else
         complain("--detail-step %" PRIu64 " matches nothing, because no steps were found. Leave it "
-                                          "out, or say where a step begins with --step-at",
+                 "out, or say where a step begins with --step-at",
                  index);
     return false;
 }

@@ -1,18 +1,18 @@
-/* What memtrace-report can make of the runs that it has read. A new output is a file of its own,
- * and a line in the table below. */
+/* The outputs of memtrace report: the summary, the JSON, the page and so on. To add one, define a
+ * struct output in a file of its own, name it in OUTPUTS, and add its option to options.c. */
 #pragma once
 
 #include "options.h"
 #include "run/read.h"
 
-/* The traces of one run as one model, narrowed to the selection. */
+/* One run: its traces merged into one model, and narrowed to what the options select. */
 struct shown_run {
     struct model *model;
     char *title;      /* the trace's path, or a name for several; not escaped */
-    char *path;       /* one argument that gives this run, or its lead, to memtrace-report again */
-    size_t number;    /* for --run */
-    size_t index;     /* among the runs that are shown */
-    bool is_only_run; /* the command line gave no other */
+    char *path;       /* what suggested commands name to get this run, or its main process */
+    size_t number;    /* as --run takes it */
+    size_t index;     /* its position among the runs that are shown */
+    bool is_only_run; /* no other run is shown */
 };
 
 /* What each function of an output gets. */
@@ -21,28 +21,30 @@ struct output_context {
     void *state; /* state_size bytes that start as zeros, and last until after_all has returned */
 };
 
-/* It has one of the two functions that show. They return STATUS_DONE, or else have complained. */
+/* An output has either show_each or show_all; its other functions may be NULL. A function that
+ * returns a status other than STATUS_DONE has printed a message. */
 struct output {
-    /* NULL if it is wanted when none before it in the table is. */
+    /* Whether the options ask for this output. NULL makes it the default: it is used if no output
+     * before it in OUTPUTS is. */
     bool (*is_wanted)(const struct report_options *options);
     size_t state_size;
-    /* May change how a run is read; `number` is the run's. Its traces are analysed in
-     * parallel unless this sets reading->threads to 1. Any status but STATUS_DONE ends the report.
-     */
+    /* Called before each run is read, and may change how. `number` is the run's. An output that
+     * listens to events must set reading->threads to 1, since traces are otherwise analysed in
+     * parallel. Any status but STATUS_DONE ends the report. */
     enum exit_status (*before_each)(const struct output_context *context, size_t number,
                                     struct reading *reading);
-    /* Gets each run in turn. Its model is freed afterwards, unless another output keeps it. */
+    /* Gets each run in turn. The model is freed afterwards, unless an output has show_all. */
     enum exit_status (*show_each)(const struct output_context *context,
                                   const struct shown_run *run);
     /* Gets all runs at once, of which there is at least one. */
     enum exit_status (*show_all)(const struct output_context *context, const struct shown_run *runs,
                                  size_t count);
-    void (*after_each)(const struct output_context *context); /* always follows before_each, also
-                                                                 for a run that is not shown */
+    /* Always follows before_each, even if the run could not be shown. */
+    void (*after_each)(const struct output_context *context);
     void (*after_all)(const struct output_context *context);
-    bool runs_first;            /* it adds to the model */
+    bool runs_first;            /* it adds to the model, for the others to show */
     const char *one_run_option; /* its option, if it can show only one run; otherwise NULL */
-    bool takes_abridged;        /* it reads the steps, sizes and sites of no process but the lead */
+    bool takes_abridged;        /* it needs steps, sizes and sites of the main process only */
 };
 
 /* In the order in which they run. */
@@ -61,7 +63,7 @@ struct output {
 #define DECLARE_OUTPUT(name) extern const struct output name;
 OUTPUTS(DECLARE_OUTPUT)
 
-/* Sets a run's text apart from that of the others, if there are any. */
+/* Prints a heading for the run, if several are shown. */
 void print_title(const struct shown_run *run);
 
 /* The --name of the run with this number, or NULL. */
@@ -71,6 +73,6 @@ const char *name_given_to(const struct report_options *options, size_t number);
 bool check_detail_step(const struct report_options *options, const struct shown_run *runs,
                        size_t count);
 
-/* Says what was written where, unless standard output carries data. */
+/* Prints "Wrote WHAT to PATH", unless standard output carries data. */
 void print_written(const struct report_options *options, const char *what, const char *path,
                    const char *remark);

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "view/terminal/terminal.h"
 
-#define QUIET_MS 500 /* most reports are done by then */
+#define QUIET_MS 500 /* a report that is done by then shows no line */
 #define REFRESH_MS 100
 #define ERASE_LINE "\r\033[K"
 

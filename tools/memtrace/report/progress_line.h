@@ -1,4 +1,4 @@
-/* A line on a terminal's standard error, while reading takes long. */
+/* Shows the progress of a long read on standard error, from a thread of its own. */
 #pragma once
 
 #include <pthread.h>
@@ -15,8 +15,8 @@ struct progress_line {
     sem_t stop;
 };
 
-/* Does nothing unless standard error is a terminal with the tool in its foreground. */
+/* Does nothing unless standard error is a terminal, and we are in its foreground. */
 void progress_line_start(struct progress_line *line, size_t trace_count);
 
-/* Wipes the line. It takes one that is all zeros too. */
+/* Erases the line. It also accepts one that is all zeros, and was never started. */
 void progress_line_stop(struct progress_line *line);

@@ -1,4 +1,4 @@
-/* memtrace-report: reads traces, and shows each run that they make up. */
+/* memtrace report: groups the traces into runs, reads each run, and hands it to the outputs. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,11 +21,13 @@ struct report {
     const struct report_options *options;
     ARRAY(struct wanted_output) outputs;
     size_t printed;
-    bool named_trace_failed, any_trace_failed;
+    bool named_trace_failed; /* one that was named itself, and not just found in a folder */
+    bool any_trace_failed;
     bool must_stop;
-    enum exit_status status; /* the first trouble of an output */
-    ARRAY(struct shown_run) kept;
-    /* A selection needs to match in only one of the runs. */
+    enum exit_status status;      /* the first failure of an output */
+    ARRAY(struct shown_run) kept; /* for show_all */
+    /* For each run in which an option such as --rank matched nothing, a message. They are printed
+     * only if no run matched. */
     ARRAY(char *) mismatches;
 };
 
@@ -43,6 +45,7 @@ static void add_wanted_outputs(struct report *report, bool runs_first)
     }
 }
 
+/* The first failure stands, except that a broken limit outranks one that is only unproven. */
 static void record_status(struct report *report, enum exit_status status)
 {
     if (report->status == STATUS_DONE ||
@@ -111,13 +114,14 @@ static char *title_of(const struct found_run *found)
     return must_format("%s and %zu more", first, found->traces.count - 1);
 }
 
+/* Whether a command must add --run to pick this run out of its folder. */
 static bool needs_number(const struct report_options *options, const struct found_run *found)
 {
     return found->traces.count > 1 && found->folder && !found->fills_folder &&
            options->trace_count == 1;
 }
 
-/* Where no one argument gives the whole run, the lead's trace stands for it. */
+/* Returns the folder, if naming it gives this run again; otherwise the main process's trace. */
 static const char *path_of(const struct found_run *found, const struct model *model)
 {
     if (model->run.number_in_folder || (found->fills_folder && found->traces.count > 1))
@@ -132,7 +136,7 @@ static void read_and_show(struct report *report, const struct found_run *found,
     struct progress_line line = {0};
     char *mismatch = NULL;
 
-    /* An export may be on its way to the same terminal. */
+    /* An export may be streaming to the same terminal, and the progress line would cut into it. */
     if (!options->export || options->output)
         progress_line_start(&line, found->traces.count);
     reading->meter = &line.meter;
@@ -214,7 +218,7 @@ struct run_range {
     size_t first, end;
 };
 
-/* Returns an empty choice after a message. There must be a run. */
+/* Chooses among one or more runs. Returns an empty range after a message. */
 static struct run_range choose_runs(const struct report_options *options,
                                     const struct found_runs *runs, const char *one_run_option)
 {

@@ -16,7 +16,8 @@
 #include "base/secrets.h"
 #include "signal_probe.h"
 
-/* What we inherited, and the command is to inherit in turn. */
+/* The signal settings that we inherited. We change them while we wait, but the command gets the
+ * originals. */
 struct signal_state {
     sigset_t mask;
     struct sigaction on_child;
@@ -27,7 +28,7 @@ struct supervisor {
     struct signal_probe probe;
     bool has_ended;
     int stopped_by;     /* the signal that holds the child stopped, or 0 */
-    bool asked_to_stop; /* we have had a stop signal ourselves */
+    bool asked_to_stop; /* we have received a stop signal ourselves */
     struct child_result result;
 };
 
@@ -37,11 +38,11 @@ static void restore_signals(const struct signal_state *inherited)
     sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
 }
 
-/* Returns errno. */
+/* Runs in the forked child. Returns errno if the command cannot be executed. */
 static int exec_command(char *const *command, bool output_to_stderr, pid_t parent,
                         const struct signal_state *inherited)
 {
-    /* SIGKILL is the one signal that we cannot pass on. */
+    /* We cannot forward SIGKILL, so the kernel kills the command when we die. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         return ESRCH;
@@ -52,7 +53,8 @@ static int exec_command(char *const *command, bool output_to_stderr, pid_t paren
     return errno;
 }
 
-/* Returns the child, or -1 and the status with which to exit. */
+/* Returns the child's pid. On failure it prints a message, sets *failure to the exit status and
+ * returns -1. The child reports a failed exec through a pipe that a successful one closes. */
 static pid_t start_child(char *const *command, bool output_to_stderr,
                          const struct signal_state *inherited, int *failure)
 {
@@ -73,7 +75,7 @@ static pid_t start_child(char *const *command, bool output_to_stderr,
         return child;
 
     bool is_missing = error == ENOENT;
-    char *name = must_strdup(command[0]); /* It may be a NAME=value that was meant for a shell. */
+    char *name = must_strdup(command[0]); /* may be TOKEN=secret, meant for a shell */
     mask_command(name, strlen(name) + 1);
     complain("cannot run %s: %s", name,
              is_missing && !strchr(command[0], '/') ? "command not found" : strerror(error));
@@ -96,7 +98,7 @@ static void raise_by_default(int signal)
     sigaction(signal, &earlier, NULL);
 }
 
-/* As a container's first process, we also get the orphans. */
+/* Waits for any child, because as a container's first process we also inherit its orphans. */
 static void reap(struct supervisor *supervisor)
 {
     int status;
@@ -114,8 +116,9 @@ static void reap(struct supervisor *supervisor)
     }
 }
 
-/* A shell takes the terminal back only when we stop. But whoever sends SIGSTOP to the child alone
- * will also continue only the child. */
+/* When the child stops, as on Ctrl-Z, we stop too, because only then does the shell take the
+ * terminal back. The exception is a SIGSTOP that was sent to the child alone: its sender will
+ * continue only the child, and we would stay stopped. */
 static void stop_with_child(struct supervisor *supervisor)
 {
     sigset_t pending;
@@ -149,7 +152,7 @@ static void forward_signal(struct supervisor *supervisor, const siginfo_t *info)
     if (asks_to_end(signal))
         supervisor->result.interrupted_by = signal;
     else if (info->si_code <= 0 && info->si_pid == supervisor->child)
-        return; /* a notice to its parent */
+        return; /* the child meant it for its parent, so do not send it back */
     if (child_has_it || supervisor->has_ended)
         return;
     if (info->si_code == SI_QUEUE)
@@ -158,7 +161,8 @@ static void forward_signal(struct supervisor *supervisor, const siginfo_t *info)
         kill(supervisor->child, signal);
 }
 
-/* Signals that are pending when the child ends were meant for it, so they are taken too. */
+/* Forwards signals until the child ends. Any that are still pending then were meant for the child,
+ * so they are consumed and do not kill us. */
 static void supervise(struct supervisor *supervisor, const sigset_t *all)
 {
     for (;;) {
@@ -199,7 +203,7 @@ struct child_result child_run(char *const *command, bool output_to_stderr)
 
 int exit_by_signal(int signal)
 {
-    /* A core of ours could replace the command's. */
+    /* Dump no core, since ours could overwrite the command's. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
     raise_by_default(signal);

@@ -1,4 +1,4 @@
-/* Runs a command as if we did not stand between it and whoever started us. */
+/* Runs a command as a child process, so that it behaves as if the user had started it directly. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,15 +6,17 @@
 
 struct child_result {
     pid_t pid;
-    bool started; /* if not, a message has said why, and the status is an exit with 125 to 127 */
-    int status;   /* as wait() gives it */
-    int interrupted_by; /* the last signal with which somebody asked us to end meanwhile, or 0 */
+    bool started;       /* if false, a message has said why, and the status is exit 126 or 127 */
+    int status;         /* as wait() returns it */
+    int interrupted_by; /* the last signal that asked memtrace itself to end, or 0 */
 };
 
-/* The command has our terminal, our signal mask and dispositions, and each signal that we get,
- * once. We stop when it stops, and it is killed if we are. */
+/* Waits for the command to end. It inherits our terminal, signal mask and signal dispositions, and
+ * receives each signal that is sent to us exactly once. We stop when it stops, and it is killed if
+ * we are. */
 struct child_result child_run(char *const *command, bool output_to_stderr);
 
-/* Returns the exit status that a shell would show, if the signal does not end us. */
+/* These end this process by the signal, or by the one that killed the child. If there is none, or
+ * the process survives it, they return the exit status that a shell would show. */
 int exit_by_signal(int signal);
 int exit_like_child(int status);

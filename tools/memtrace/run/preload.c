@@ -14,7 +14,7 @@
 
 #define LIBRARY_NAME "libmemtrace.so"
 #define SEPARATORS " :"
-/* LD_PRELOAD has no quoting, and the loader expands $LIB and the like. */
+/* A path in LD_PRELOAD cannot contain these: there is no quoting, and the loader expands $LIB. */
 #define UNSAFE SEPARATORS "$"
 
 static const struct {
@@ -22,8 +22,9 @@ static const struct {
 } no_caching[] = {
     {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
     {"TF_GPU_ALLOCATOR", "cuda_malloc"},
-    /* XLA's other allocators pool the arrays or pad them to 2 MiB. This one asks the driver for
-     * each array's own size, but by default it first takes three quarters of the device once. */
+    /* XLA's other allocators cache arrays or pad them to 2 MiB. This one asks the driver for each
+     * array's exact size. It would also reserve three quarters of the GPU at the start, unless the
+     * next variable says not to. */
     {"XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"},
     {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"},
 };
@@ -45,7 +46,8 @@ static bool leads_to(const char *link, const char *file)
            linked.st_ino == wanted.st_ino;
 }
 
-/* The link stays, since processes may outlive the command and go on to start others. */
+/* Makes a link to the library in a private folder under `place`, and returns its path or NULL. The
+ * link is never removed, because the job's processes may outlive us and start others. */
 static char *link_under(const char *place, const char *library)
 {
     if (!place || *place != '/' || strpbrk(place, UNSAFE))
@@ -64,7 +66,7 @@ static char *link_under(const char *place, const char *library)
     return NULL;
 }
 
-/* A name for the library that LD_PRELOAD can hold, or NULL after a message. */
+/* Returns a path to the library that LD_PRELOAD can hold, or NULL after a message. */
 static char *preloadable_name(const char *library)
 {
     const char *const places[] = {getenv("TMPDIR"), getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"};
@@ -93,8 +95,9 @@ static bool is_named(const char *path, const char *start)
     return starts_with(basename(path), start);
 }
 
-/* We go first, so that a preloaded allocator serves the calls that we have seen. Only ASan, which
- * would end the program, stays in front. Another copy of the library would count blocks twice. */
+/* Adds the library to the user's LD_PRELOAD. It comes first, so that it sees each call before a
+ * preloaded allocator serves it. Only ASan stays in front, since it aborts otherwise. Any other
+ * copy of the library is dropped, because it would count each allocation twice. */
 static char *preload_list(const char *library, const char *earlier)
 {
     char *list = must_strdup(library), *entries = must_strdup(earlier ? earlier : ""), *rest;
@@ -125,7 +128,7 @@ bool preload_set_up(bool unpool)
     free(list);
     free(name);
 
-    /* The command is a job of its own, also when we were started from within another. */
+    /* The command gets a trace of its own, even if we were started inside a traced job. */
     unsetenv("MEMTRACE_JOB");
     for (size_t i = 0; unpool && i < COUNT_OF(no_caching); i++)
         setenv(no_caching[i].name, no_caching[i].value, 1);

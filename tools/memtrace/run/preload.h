@@ -1,10 +1,11 @@
-/* The environment in which a command is traced. */
+/* The environment variables under which a command is traced. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Sets our own variables, for the commands that we start. Returns false after a message. */
+/* Changes our own environment, so that the commands that we start are traced. Returns false after a
+ * message. */
 bool preload_set_up(bool unpool);
 
-/* Whether the library would take this variable for a switch that is on. */
+/* Whether an on/off variable such as MEMTRACE_QUIET is on, by the same rule as in the library. */
 bool is_switched_on(const char *variable);

@@ -42,7 +42,7 @@ char *program_find(const char *name)
     }
 }
 
-/* NULL unless the file is a script. */
+/* Returns the program on a script's #! line, or NULL if the file is not a script. */
 static char *interpreter_of(const char *path)
 {
     char line[FIRST_LINE_SIZE + 1] = "";
@@ -72,7 +72,8 @@ static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
     return false;
 }
 
-/* The loader, which can be run as a program, names no interpreter either. It has a soname. */
+/* A static program names no ELF interpreter. Nor does ld.so, which can be run as a program and does
+ * honour LD_PRELOAD, so it is told apart by its soname. */
 static bool is_static(Elf *elf)
 {
     GElf_Phdr header;

@@ -20,7 +20,7 @@
 
 int receipts_open(void)
 {
-    char pid[24] = ""; /* as /proc counts, which may belong to another namespace */
+    char pid[24] = ""; /* getpid() may differ, if /proc is of another pid namespace */
     uint64_t token;
 
     if (getrandom(&token, sizeof(token), 0) < 0 || readlink("/proc/self", pid, sizeof(pid) - 1) < 0)
@@ -43,7 +43,8 @@ enum owner {
     OWNER_OTHER,
 };
 
-/* A trace that has no frame yet lies in its spool, and its job still holds the name. */
+/* Tells whose trace is at this path. A trace with nothing written to it yet counts as ours, and so
+ * does a .live folder that has no trace beside it yet. */
 static enum owner owner_of(const char *path, uint64_t job_id)
 {
     struct frame_index index = {0};
@@ -60,7 +61,8 @@ static enum owner owner_of(const char *path, uint64_t job_id)
     return owner;
 }
 
-/* Since ours ended, a later job may have taken its name, and moved it to NAME.N.zst. */
+/* Returns where our job's trace is now, or NULL. A later job may have taken its name since, and
+ * renamed it to NAME.N.zst. */
 static char *current_path(const struct receipt *receipt)
 {
     const char *extension = strrchr(receipt->trace, '.');
@@ -95,7 +97,7 @@ struct receipts {
     ARRAY(struct receipt) list;
 };
 
-/* Keeps the latest of each job, in the order in which the jobs began. */
+/* Keeps the latest receipt of each job, in the order in which the jobs began. */
 static void read_receipts(int fd, struct receipts *receipts)
 {
     struct receipt receipt;
@@ -123,7 +125,8 @@ static bool collector_runs(const struct receipt *receipt)
     return runs;
 }
 
-/* A command that was killed has not waited for its collector to put a displaced trace back. */
+/* If the job removed its own output folder, the collector puts the trace back at the end. A command
+ * that was killed did not wait for that, so we wait here, for ten seconds at most. */
 static char *await_trace(int fd, struct receipts *receipts, size_t index)
 {
     for (int polls = 0;; polls++) {
@@ -140,8 +143,8 @@ static char *await_trace(int fd, struct receipts *receipts, size_t index)
     }
 }
 
-/* The collector may be gone and its pid another's, so only a file with the right name is opened.
- */
+/* Opens the job's shared file through the collector's descriptor. The collector may have ended and
+ * another process may have its pid, so the file's name is checked first. */
 static int open_job_file(const struct receipt *receipt)
 {
     char *path = must_format("/proc/%" PRIu64 "/fd/%d", receipt->collector_pid, JOB_LOCK_FD);

@@ -1,4 +1,5 @@
-/* Finds the traces that a command wrote, and no others. See spool/receipt.h. */
+/* Finds the traces that our command wrote. Their names are not known in advance, so each job
+ * appends a receipt with its trace's name to a file of ours (see spool/receipt.h). */
 #pragma once
 
 #include <stdbool.h>
@@ -11,12 +12,14 @@ struct word_list {
     ARRAY(char *) list;
 };
 
-/* Sets the variable for the commands that we start. Returns a descriptor, or -1 and errno. */
+/* Creates that file, and names it in the environment of the commands that we start. Returns its
+ * descriptor, or -1 with errno set. */
 int receipts_open(void);
 
-/* Appends the traces' paths, as short as they can be from here. Says so of one that is
- * gone. Closes the descriptor, and returns false if no job began a trace. */
+/* Appends the path of each trace, relative to the working folder if it lies inside, and prints a
+ * message for one that is gone. Closes the descriptor. Returns false if no job began a trace. */
 bool receipts_collect(int fd, struct word_list *words);
 
-/* Gives the wait status to the job whose first process had this pid. */
+/* Tells the job whose first process had this pid how that process ended. Only we, its parent, can
+ * know that. It does nothing once the job's collector has finished. */
 void receipts_record_exit(int fd, pid_t pid, int status);

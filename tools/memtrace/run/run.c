@@ -1,4 +1,4 @@
-/* memtrace run */
+/* memtrace run: traces one command, and prints its summary. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -45,7 +45,8 @@ static const struct option_row rows[] = {
     HELP_OPTION,
 };
 
-/* The library would leave the file alone too, but then the trace would get another name. */
+/* Refuses an output that is some other file of the user's. The library would not overwrite it
+ * either, but would give the trace a name that the user does not expect. */
 static bool output_is_free(const char *pattern)
 {
     struct stat status;
@@ -59,14 +60,14 @@ static bool output_is_free(const char *pattern)
     return false;
 }
 
-/* If this fails, the library says why, and the command runs all the same. */
+/* A failure is ignored here: the library reports it, and the command still runs. */
 static void make_output_folder(const char *pattern)
 {
     if (pattern[strlen(pattern) - 1] == '/' && !strchr(pattern, '%'))
         free(output_make_folder(pattern));
 }
 
-/* The report is a process of its own, so that nothing in it can change how we end. */
+/* The report runs in a child process, so that not even a crash in it can change our exit status. */
 static void print_summary_of(int receipts, bool has_warned)
 {
     struct word_list words = {0};
@@ -103,7 +104,7 @@ static int trace_command(char **command, bool unpool)
                  strerror(errno));
 
     struct child_result result = child_run(command, false);
-    signal(SIGPIPE, SIG_IGN); /* nobody may be reading our messages any more */
+    signal(SIGPIPE, SIG_IGN); /* our stderr may be a pipe whose reader has gone */
     if (result.started && receipts >= 0) {
         receipts_record_exit(receipts, result.pid, result.status);
         print_summary_of(receipts, has_warned);

@@ -12,11 +12,12 @@
 #include "../command.h"
 
 #define NAME "signal-probe"
-/* Slurm and systemd signal the processes of a job one after another. */
+/* Slurm and systemd signal a job's processes one by one, so the probe waits this long for its
+ * own. */
 #define GRACE_NS (20L * 1000 * 1000)
 #define ANSWER_TIMEOUT_MS 2000
 
-/* A signal that finds us by our name or arguments must not find the witness too. */
+/* `pkill memtrace` must not hit the probe too, or its signal would pass for one to the group. */
 static void take_another_name(void)
 {
     prctl(PR_SET_NAME, NAME);
@@ -62,7 +63,7 @@ bool signal_probe_saw(const struct signal_probe *probe, int signal)
     struct pollfd answer = {.fd = probe->fd, .events = POLLIN};
     int taken;
 
-    /* Answers that came too late. */
+    /* Drop late answers to earlier queries. */
     while (recv(probe->fd, &taken, sizeof(taken), MSG_DONTWAIT) > 0)
         continue;
     return send(probe->fd, &signal, sizeof(signal), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&

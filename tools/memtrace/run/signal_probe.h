@@ -1,8 +1,9 @@
 /* Tells a signal that was sent to us alone from one that was sent to our whole process group.
  *
  * The command stays in our group, so that the terminal, pipelines and `kill -- -PGID` treat it as
- * they would without us. It has then had the second kind already. A signal does not say which kind
- * it is, so an idle process in the same group is asked whether it got one too. */
+ * they would without us. A signal to the group therefore reaches it directly, and must not be
+ * forwarded as well. A signal does not say how it was sent, so we keep an idle process in the
+ * group, the probe, and ask it whether it received the signal too. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,10 +14,10 @@ struct signal_probe {
     int fd;
 };
 
-/* Call with the signals blocked. */
+/* Call with all signals blocked, since the probe inherits the mask. */
 struct signal_probe signal_probe_start(void);
 
-/* Call once for each signal that we have taken. */
+/* Whether the probe received this signal too. Call once for each signal that we receive. */
 bool signal_probe_saw(const struct signal_probe *probe, int signal);
 
 void signal_probe_end(struct signal_probe *probe);

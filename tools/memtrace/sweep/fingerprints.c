@@ -11,10 +11,11 @@
 #include "base/sources.h"
 
 #define CHECKSUM "%016" PRIx64
-/* Around a path within an argument, as in --config=a.yaml or sh -c 'python train.py'. */
+/* What may surround a path inside an argument, as in --config=a.yaml or sh -c 'python train.py'. */
 #define DELIMITERS " \t\n=;&|()<>'\""
 
-/* NULL unless it is a file with something in it. Large files are not read. */
+/* Returns a checksum, or the size and time of a large file. Returns NULL for an empty file and for
+ * anything but a regular one. */
 static char *fingerprint_of(const char *path)
 {
     struct stat status;
@@ -29,7 +30,7 @@ static char *fingerprint_of(const char *path)
                        status.st_mtim.tv_nsec);
 }
 
-/* jansson takes only UTF-8 for a key, so one that is not is left out. */
+/* A path that is not valid UTF-8 is left out, because jansson refuses it as a key. */
 static void add_input(json_t *inputs, const char *path)
 {
     char *fingerprint = path ? fingerprint_of(path) : NULL;

@@ -11,7 +11,7 @@
 #define BLANKS " \t\r\n"
 #define NUMERALS "0123456789."
 
-/* Such a list would run the command once, with all the numbers as one value. */
+/* Recognises "8 16 32" and "8;16;32", which would otherwise run once, as a single value. */
 static bool has_other_separators(const char *list)
 {
     size_t number = strspn(list, BLANKS);
@@ -133,7 +133,8 @@ static const char *check_together(const struct sweep_options *options)
     return NULL;
 }
 
-/* The words lie one after another in a block that begins with the first. */
+/* Returns the command with its secrets masked. All words share one allocation, so the caller frees
+ * the first word and the array. */
 static char **masked_copy(char *const *command)
 {
     struct buffer text = {0};

@@ -15,7 +15,7 @@ struct sweep_options {
     enum picture_format format;
     bool json, verify, unpool, restart;
     char **command;
-    char **masked_command; /* for showing: without its secrets */
+    char **masked_command; /* the same with secrets masked, for printing */
 };
 
 /* Runs the sweep, prints its results, and returns the exit status. */

@@ -56,7 +56,7 @@ static void clear_journal(struct sweep_store *store)
                  store->journal_path, strerror(errno));
 }
 
-/* A line that a kill has cut short is passed over. */
+/* Each line is a JSON object. One that was cut short by a kill does not parse, and is skipped. */
 static void read_journal(struct sweep_store *store)
 {
     FILE *journal = fopen(store->journal_path, "re");
@@ -136,7 +136,7 @@ bool store_open(struct sweep_store *store, const struct sweep_options *options)
     return true;
 }
 
-/* A value may hold bytes that JSON cannot. */
+/* The value is hashed, because it may hold bytes that a JSON string cannot. */
 static json_t *key_of(const struct trial *trial)
 {
     return json_sprintf("%016" PRIx64, hash_bytes(trial->value, strlen(trial->value)));

@@ -1,4 +1,4 @@
-/* memtrace sweep */
+/* memtrace sweep: runs the command at each value, predicts, and verifies the prediction. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +27,7 @@ struct sweep_session {
     struct sweep sweep;
     bool shows_progress, has_warned;
     int interruption;         /* a signal, or 0 */
-    enum exit_status failure; /* that ends the sweep */
+    enum exit_status failure; /* anything but STATUS_DONE ends the sweep */
 };
 
 /* The caller frees the result. */
@@ -105,7 +105,7 @@ static void run_trial(struct sweep_session *session, struct trial *trial)
 
     trial->status = result.status;
     session->interruption = result.interrupted_by;
-    /* No other value would do better, unless it is part of the program's name. */
+    /* A program that cannot start fails at every value, unless the value is part of its name. */
     if (!result.started && !strstr(session->options->command[0], PLACEHOLDER))
         session->failure = STATUS_FAILED;
     if (must_stop(session)) {
@@ -162,7 +162,7 @@ static bool needs_check(const struct sweep *sweep)
            !(last && trial_fits(last, &sweep->prediction.limit));
 }
 
-/* A check that does not fit is the best point that the next prediction could have. */
+/* Runs the predicted value. If it does not fit, that run joins the data for a new prediction. */
 static void verify(struct sweep_session *session)
 {
     struct sweep *sweep = &session->sweep;
@@ -178,7 +178,7 @@ static void verify(struct sweep_session *session)
     }
 }
 
-/* So that a wrong path shows before the runs, not after them. */
+/* Finds a wrong path or a missing library before the runs, which may take hours. */
 static bool outputs_can_be_written(const struct sweep_options *options)
 {
     struct output_file file;
@@ -187,7 +187,7 @@ static bool outputs_can_be_written(const struct sweep_options *options)
     if (options->figures &&
         !(succeeded(plot_load()) && succeeded(output_make_folder(options->figures))))
         return false;
-    /* A pipe's reader would take this attempt for the whole output. */
+    /* A named pipe is not tried, because its reader would see the end of the file and leave. */
     if (!options->csv || (stat(options->csv, &status) == 0 && S_ISFIFO(status.st_mode)))
         return true;
     if (!succeeded(output_open(&file, options->csv)))
