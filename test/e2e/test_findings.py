@@ -130,7 +130,7 @@ def test_many_small_blocks_add_up(tmp_path):
     (finding,) = all_findings(report(tmp_path))
     assert finding["bytes_per_step"] == sum(range(64, 464))
     assert_blames(finding, TROUBLES_C, "/* nodes */")
-    assert "Next: memtrace-report --lines troubles.c" in run_report(tmp_path, "trace.zst").stdout
+    assert "Next: memtrace report --lines troubles.c" in run_report(tmp_path, "trace.zst").stdout
 
 
 def test_python_objects_leak_in_mappings(tmp_path):

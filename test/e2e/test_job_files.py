@@ -326,7 +326,7 @@ def test_what_the_user_removes_after_a_kill_stays_removed(work):
 def test_memtrace_run_finds_the_trace(work, script, status, trace):
     command = [MEMTRACE, "run", "-o", "out/", "--", "sh", "-c", f"{script}; true"]
     stderr = run(command, work, traced=False, status=status).stderr
-    assert re.search(f"Next: memtrace-report .* {trace}", stderr)
+    assert re.search(f"Next: memtrace report .* {trace}", stderr)
     assert "no summary" not in stderr
     assert report(work, trace=trace, complete=None)["processes"][0]["command"][0] == "sh"
 

@@ -24,7 +24,7 @@ def memtrace_run(folder, *words, status=0, env=None, tool=MEMTRACE, **options):
 
 
 def has_summary(text, of="trace.zst"):
-    return re.search(rf"^Next: memtrace-report .*{re.escape(of)}", text, re.M)
+    return re.search(rf"^Next: memtrace report .*{re.escape(of)}", text, re.M)
 
 
 def test_streams_and_status_are_the_commands(tmp_path):
@@ -251,7 +251,7 @@ def test_terminal_keys_under_a_shell(tmp_path):
         type_and_await("\x03", "signal 2")
         assert "signal 2" not in type_and_await("\x1c", "(?s).*signal 3")[0]
         os.kill(child, signal.SIGUSR2)
-        type_and_await("", r"(?s)Next: memtrace-report.*prompt>")
+        type_and_await("", r"(?s)Next: memtrace report.*prompt>")
         type_and_await("echo status-$?\n", "status-0")
     finally:
         os.close(master)

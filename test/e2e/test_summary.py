@@ -147,5 +147,5 @@ def test_the_next_command_runs(tmp_path, name):
 def test_the_next_command_keeps_the_selection(tmp_path):
     run([SCRIPTED, "pool", "arena", "steps", 3], tmp_path)
     text = summary(tmp_path, "--space", "host", "--min-size", "1K")
-    assert "Next: memtrace-report --steps 0 --space host --min-size 1024 trace.zst" in text
+    assert "Next: memtrace report --steps 0 --space host --min-size 1024 trace.zst" in text
     assert "--lines scripted_calls.c --steps 1 trace.zst" in summary(tmp_path, "--steps", 1)

@@ -231,7 +231,7 @@ static void check_fit(const struct model *model)
     size_t rows = 0;
 
     assert_null(strchr(text, '\x1b'));
-    assert_non_null(strstr(text, "Next: memtrace-report"));
+    assert_non_null(strstr(text, "Next: memtrace report"));
     for (char *rest = text, *row; (row = strsep(&rest, "\n")) && rest; rows++)
         assert_in_range(text_width(row), 0, 100);
     assert_in_range(rows, 20, 35);

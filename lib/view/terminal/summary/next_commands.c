@@ -154,7 +154,7 @@ static void add_command(struct summary *summary, const struct suggestion *first)
     char *path = must_format(" %s%s", *summary->trace_path == '-' ? "./" : "", word);
     struct phrase purpose = phrase_format("   # %s", first->purpose);
 
-    screen_add(screen, "Next: memtrace-report %s", first->options);
+    screen_add(screen, "Next: memtrace report %s", first->options);
     add_current_filters(screen, summary, first->options);
     screen_add(screen, "%s", screen_has_room(screen, path) ? path : " TRACE");
     if (screen_has_room(screen, purpose.text))
