@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "model/findings.h"
+#include "model/resident.h"
 #include "query/focus.h"
 #include "scripted_job.h"
 #include "text/text.h"
@@ -219,8 +221,8 @@ static struct model *crowded_run(int steps, bool on_devices)
     job->outcome.complete = false;
     warnings_add(&job->outcome.warnings,
                  (struct warning){WARNING_LOSS_NOTICE,
-                                  .detail = "A long warning that goes on for more than one row "
-                                            "of the screen, and then for a good part of another."});
+                                  .detail = "A long warning that goes on for more than one row of "
+                                            "the screen, and then for a good part of another."});
     job_end_process(job, END_KILLED);
     return job_finish(job);
 }
@@ -254,6 +256,36 @@ static void the_summary_always_fits(void **state)
     }
 }
 
+static void too_much_trouble_drops_the_last_sections(void **state)
+{
+    (void)state;
+    struct model *model = crowded_run(11, true);
+    struct process_model *process = &model->processes.items[model->processes.count - 1];
+
+    process->resident = must_calloc(1, sizeof(*process->resident));
+    process->resident->oom_killed = true;
+    for (int i = 0; i < 2; i++) {
+        finding_add(process, &(struct finding){
+                                 .kind = "long",
+                                 .space = "host",
+                                 .site = {.function = "train"},
+                                 .what = phrase_format("%0350d", i),
+                                 .blame = "see",
+                                 .advice = "advice that is long enough to fill more than one row "
+                                           "of the screen, and then a good part of the next",
+                             });
+    }
+    use_locale("C.UTF-8");
+    check_fit(model);
+
+    char *text = summary_of(model);
+    assert_non_null(strstr(text, "out-of-memory killer"));
+    assert_non_null(strstr(text, "Try advice that"));
+    assert_non_null(strstr(text, "The rest does not fit"));
+    free(text);
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -266,6 +298,7 @@ int main(void)
         cmocka_unit_test(a_pool_that_explains_little_does_not_lead),
         cmocka_unit_test(the_summary_tells_what_is_not_plain_memory),
         cmocka_unit_test(the_summary_always_fits),
+        cmocka_unit_test(too_much_trouble_drops_the_last_sections),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,10 +7,9 @@
 
 /* In order: what happened, what the memory was, and then the details. */
 static void (*const sections[])(struct summary *) = {
-    add_heading,    add_ending,          add_failures,    add_peak,
-    add_findings,   add_notes,           add_sites,       add_gpu_breakdown,
-    add_spaces,     add_other_processes, add_ram,         add_untraced,
-    add_step_chart, add_step_time,       add_size_charts, add_next_commands,
+    add_heading, add_ending,   add_failures,      add_peak,      add_findings,
+    add_notes,   add_sites,    add_gpu_breakdown, add_spaces,    add_other_processes,
+    add_ram,     add_untraced, add_step_chart,    add_step_time, add_size_charts,
 };
 
 /* The first of these with which the summary fits the screen is used. */
@@ -29,12 +28,26 @@ static const struct row_limits layouts[] = {
     {1, 1, 1, 0, 1, 1, .no_charts = true, .is_tightest = true},
 };
 
-static void lay_out(struct summary *summary, struct row_limits limits)
+static void lay_out(struct summary *summary, struct row_limits limits, size_t section_count)
 {
     screen_clear(&summary->screen);
     summary->limits = limits;
-    for (size_t i = 0; i < COUNT_OF(sections); i++)
+    for (size_t i = 0; i < section_count; i++)
         sections[i](summary);
+    if (section_count < COUNT_OF(sections)) {
+        screen_add(&summary->screen, "The rest does not fit on one screen: see --html or --json.");
+        screen_end_row(&summary->screen);
+    }
+    add_next_commands(summary);
+}
+
+static size_t count_empty_rows(const struct screen *screen)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < screen->rows.count; i++)
+        count += !*screen->rows.items[i];
+    return count;
 }
 
 void print_summary(FILE *out, const struct model *model, const char *trace_path)
@@ -42,16 +55,21 @@ void print_summary(FILE *out, const struct model *model, const char *trace_path)
     struct focus focus = focus_on(model);
     struct summary summary = {.model = model, .focus = &focus, .trace_path = trace_path};
     const struct screen *screen = &summary.screen;
+    size_t section_count = COUNT_OF(sections);
 
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        lay_out(&summary, layouts[i]);
+        lay_out(&summary, layouts[i], section_count);
         if (screen->rows.count <= SCREEN_ROWS)
             break;
     }
-    /* As a last resort the empty rows go, from the bottom up. */
-    size_t gaps = 0;
-    for (size_t i = 0; i < screen->rows.count; i++)
-        gaps += !*screen->rows.items[i];
+    /* If it would be too long even without empty rows, the last sections go. A narrow terminal
+     * scrolls instead. */
+    while (screen_columns() == SCREEN_COLUMNS &&
+           screen->rows.count - count_empty_rows(screen) > SCREEN_ROWS)
+        lay_out(&summary, summary.limits, --section_count);
+
+    /* Then as many empty rows go as must, from the bottom up. */
+    size_t gaps = count_empty_rows(screen);
     for (size_t i = 0; i < screen->rows.count; i++) {
         const char *row = screen->rows.items[i];
         if (*row || screen->rows.count - --gaps <= SCREEN_ROWS)
