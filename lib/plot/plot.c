@@ -54,42 +54,45 @@ void plot_clear(struct plot *plot)
 }
 
 /* The plug-in is named by its full path, so neither the working folder nor LD_LIBRARY_PATH can put
- * another file in its place. It stays loaded, and a later dlopen() only finds it again. */
-static char *load_renderer(plot_renderer **render)
+ * another file in its place. It stays loaded, and a later dlopen() only finds it again. On failure
+ * this returns NULL, and sets *error. */
+static plot_renderer *load_renderer(char **error)
 {
-    char *path = installed_path(PLUGIN_PATH), *error = NULL;
+    char *path = installed_path(PLUGIN_PATH);
     void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    plot_renderer *render = plugin ? (plot_renderer *)dlsym(plugin, "memtrace_plot_render") : NULL;
 
-    *render = plugin ? (plot_renderer *)dlsym(plugin, "memtrace_plot_render") : NULL;
-    if (!*render) {
+    if (!render) {
         const char *cause = dlerror();
+        const char *advice = starts_with(cause, path)
+                                 ? "That file is part of memtrace, so install memtrace again"
+                                 : "Install the cairo library (libcairo2 on Debian and Ubuntu)";
 
-        error = must_format("cannot draw figures: %s. %s, or leave out --figures; nothing else "
-                            "needs it",
-                            cause,
-                            starts_with(cause, path)
-                                ? "That file is part of memtrace, so install memtrace again"
-                                : "Install the cairo library (libcairo2 on Debian and Ubuntu)");
+        *error = must_format("cannot draw figures: %s. %s, or leave out --figures; nothing else "
+                             "needs it",
+                             cause, advice);
     }
     free(path);
-    return error;
+    return render;
 }
 
 char *plot_load(void)
 {
-    plot_renderer *render;
+    char *error = NULL;
 
-    return load_renderer(&render);
+    load_renderer(&error);
+    return error;
 }
 
 char *plot_save(const struct plot *plot, const char *path, enum picture_format format)
 {
     struct output_file file;
-    plot_renderer *render;
-    char *error = load_renderer(&render);
+    char *error = NULL;
+    plot_renderer *render = load_renderer(&error);
 
-    if (!error)
-        error = output_open(&file, path);
+    if (!render)
+        return error;
+    error = output_open(&file, path);
     if (error)
         return error;
 

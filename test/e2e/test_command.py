@@ -8,6 +8,8 @@ import pytest
 
 from harness import PREFIX, REPORT, ROOT, program, report, run
 
+pytestmark = pytest.mark.tools
+
 MEMTRACE = PREFIX / "bin/memtrace"
 
 # The options of the first release, with a | after the shortest abbreviation that it accepted.

@@ -7,6 +7,8 @@ import pytest
 
 from harness import COLLECTOR, PREFIX, program, run
 
+pytestmark = pytest.mark.tools
+
 MEMTRACE = PREFIX / "bin/memtrace"
 PLUGIN = "lib/memtrace/plot.so"
 SWEEP = ["sweep", "--values", "1,2", "--space", "host"]
