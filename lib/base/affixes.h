@@ -1,4 +1,4 @@
-/* How a text begins and ends. Nothing here allocates, so the library can use it too. */
+/* Tests for a string's prefix and suffix. Nothing here allocates, so libmemtrace.so can use it. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@ static inline bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Something must come before the suffix. */
+/* A text that is only the suffix does not count. */
 static inline bool has_suffix(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);

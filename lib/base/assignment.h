@@ -1,9 +1,10 @@
-/* What a launcher told a process of its run, besides its rank. */
+/* What a launcher, such as torchrun or Slurm, told a process about its run, apart from its rank. */
 #pragma once
 
 #include <stdint.h>
 
-/* From the innermost to the outermost. Traces hold these values. */
+/* Launchers can be nested, and these go from the innermost to the outermost. The values are part of
+ * the trace format. */
 enum launcher {
     LAUNCHER_NONE,
     LAUNCHER_TORCH, /* and whatever else sets RANK */
@@ -13,7 +14,7 @@ enum launcher {
     LAUNCHER_SLURM,
 };
 
-/* All zeros is a process that no launcher started. */
+/* It is zeroed for a process that no launcher started. */
 struct assignment {
     uint32_t launcher;   /* the one that gave the rank or the role */
     uint32_t world_size; /* how many ranks there are, or 0 if it did not say */

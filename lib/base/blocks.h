@@ -3,28 +3,31 @@
 #pragma once
 
 enum block_trait {
-    BLOCK_ESTIMATED = 1,      /* its size is an estimate: a CUDA array */
+    BLOCK_ESTIMATED = 1,      /* its size is an estimate, as that of a CUDA array is */
     BLOCK_HAS_HANDLE = 2,     /* it is known by a handle, and has an address only while mapped */
     BLOCK_STREAM_ORDERED = 4, /* from one of the driver's pools, or from a graph */
     BLOCK_REGISTERED = 8,     /* pinned memory that another space holds already */
-    BLOCK_FIRST_PIECE = 16,   /* of a mapping cut in two; the other follows in this instant */
-    BLOCK_SHARED = 32, /* in `noaccess`: it joins `shm` once it can be accessed, not `mmap` */
+    /* The first piece of a mapping that was cut in two; the second follows at once. */
+    BLOCK_FIRST_PIECE = 16,
+    /* It is in `noaccess`, and moves to `shm` instead of `mmap` once it is accessible. */
+    BLOCK_SHARED = 32,
     BLOCK_ALL_TRAITS = 63,
 };
 
-/* Ways in which a process's calls passed the hooks by. */
+/* Ways in which a process's allocations bypassed the hooks. */
 enum blind_spot {
-    BLIND_TO_MALLOC = 1, /* another allocator came first; newer traces have a loss instead */
-    BLIND_TO_THREAD = 2, /* a signal handler left a hook, and its thread stayed muted */
+    BLIND_TO_MALLOC = 1, /* another malloc came first; newer traces record this as a loss */
+    /* A signal handler jumped out of a hook, so its thread stopped recording. */
+    BLIND_TO_THREAD = 2,
     ALL_BLIND_SPOTS = 3,
 };
 
-/* Levels that are read rather than added up. */
+/* Sizes that are read from the driver or a framework, instead of being summed from blocks. */
 enum gauge {
-    GAUGE_CAPACITY,    /* of a device */
-    GAUGE_DEVICE_FREE, /* at a failure, by the driver's count, which includes other processes */
-    /* In a framework's pool, what it has taken from the driver by its own count. In cuda:N, what
-     * the driver's own pools hold, in use or spare. */
+    GAUGE_CAPACITY,    /* a GPU's total memory */
+    GAUGE_DEVICE_FREE, /* a GPU's free memory at a failure, as the driver reports it */
+    /* In a framework's pool, this is what the framework says that it has taken from the driver. In
+     * cuda:N, it is what the driver's own pools hold, whether in use or not. */
     GAUGE_RESERVED,
     GAUGE_COUNT,
 };

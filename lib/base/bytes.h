@@ -9,14 +9,15 @@
 
 #define MAX_VARINT_SIZE 10
 
-/* All zeros is an empty buffer. */
+/* A growing array of bytes. A zeroed struct is an empty one. */
 struct buffer {
     uint8_t *bytes;
     size_t size, capacity;
 };
 
-/* A read past the end, or of a value past its limit, sets `failed` and gives zeros from then on,
- * so a decoder checks once, when it is done. */
+/* Reads from a range of bytes. Reading past the end, or reading a value above its limit, sets
+ * `failed`, and every later read returns zeros. So a decoder needs to check only once, at its
+ * end. */
 struct cursor {
     const uint8_t *at, *end;
     bool failed;
@@ -33,7 +34,7 @@ uint64_t cursor_fail(struct cursor *cursor);
 uint64_t get_long_varint(struct cursor *cursor);
 struct cursor get_sized(struct cursor *cursor);
 
-/* A new string, also after a failure. The caller frees it. */
+/* Returns a new string, even if the read fails. The caller frees it. */
 char *get_text(struct cursor *cursor, size_t limit);
 
 static inline void buffer_reserve(struct buffer *buffer, size_t room)
@@ -53,7 +54,8 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
     buffer->size = (size_t)(at - start);
 }
 
-/* The same bytes, with no branch on their number: for values whose length cannot be foreseen. */
+/* Writes the same bytes as put_varint(), but without a branch on their number. It is faster for
+ * values whose length the processor cannot predict. */
 static inline void put_erratic_varint(struct buffer *buffer, uint64_t value)
 {
     if (__builtin_expect(value >> 28 != 0, 0)) {
@@ -72,7 +74,8 @@ static inline void put_erratic_varint(struct buffer *buffer, uint64_t value)
     memcpy(at, &bytes, sizeof(bytes));
 }
 
-/* The difference, zigzagged so that a small step either way is short. */
+/* Writes the difference from `previous` in zigzag coding, so that a small change in either
+ * direction is short. */
 static inline void put_change(struct buffer *buffer, uint64_t value, uint64_t previous)
 {
     uint64_t change = value - previous;

@@ -1,5 +1,6 @@
-/* A hash by which a daemon is recognised as the child of a program that was given the same
- * environment. It ignores the order of the variables, and those that a shell sets by itself. */
+/* A hash of a process's environment. A daemon's parent is gone, so the collector recognises the
+ * daemon by its having the same environment as a program that the job started. The hash ignores the
+ * order of the variables, and those that a shell sets by itself. */
 #pragma once
 
 #include <stdint.h>
@@ -16,7 +17,8 @@ static inline uint32_t hash_with_variable(uint32_t hash, const char *entry)
         if (strncmp(entry, of_shells[i], strlen(of_shells[i])) == 0)
             return hash;
     }
-    /* The start is enough to tell environments apart, and no hash then covers a long secret. */
+    /* The start of each entry is enough to tell environments apart, and keeps long secrets out of
+     * the hash. */
     for (size_t i = 0; i < 24 && entry[i]; i++)
         own = (own ^ (uint8_t)entry[i]) * 16777619U;
     return hash + own;

@@ -1,4 +1,4 @@
-/* Open files: whole reads and writes, and how many there may be. */
+/* Helpers for file descriptors. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,11 +8,11 @@
 /* Returns the bytes read, which are fewer only at the end of the file or on an error. */
 size_t read_at(int fd, void *bytes, size_t size, uint64_t offset);
 
-/* Returns false and leaves errno on an error. */
+/* Returns false and sets errno on an error. */
 bool write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
-/* 0 on an error. */
+/* Returns 0 on an error. */
 uint64_t file_size(int fd);
 
-/* Raises the limit on descriptors as far as it goes. */
+/* Raises the limit on open files to its hard maximum. */
 void allow_many_files(void);

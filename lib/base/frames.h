@@ -1,23 +1,24 @@
-/* The parts of a stack, as they pass from the hooks to the report. The values are part of the trace
- * format.
+/* The frames of a call stack, as they pass from the hooks to the report. The values are part of the
+ * trace format.
  *
- * A stack is a path in a tree of frames, and is known by the id of its innermost one. From the root
- * inwards it holds calls, then operators, then perhaps one FRAME_SAMPLED. Id 0 is the empty stack.
- */
+ * All the stacks of a process form a tree of frames. A stack is a path from the root, and its id is
+ * that of its innermost frame. From the root inwards it has function calls, then framework
+ * operators, and then at most one FRAME_SAMPLED. Id 0 is the empty stack. */
 #pragma once
 
 #include <stdint.h>
 
 enum frame_kind {
-    /* `file` is the module's path, and `name` its identity: the build id in hexadecimal, or else
-     * "SIZE:MTIME" in decimal bytes and seconds. `number` is the return address less one, as the
-     * module's own headers count addresses. Code outside any module has neither text. */
+    /* `file` is the path of the program or library, and `name` is its identity: the build id in
+     * hexadecimal, or else "SIZE:MTIME" in decimal bytes and seconds. `number` is the return
+     * address minus one, in the addresses that the file's own ELF headers use. Code outside any
+     * file has neither string. */
     FRAME_NATIVE,
     FRAME_PYTHON,   /* `name` is the function's qualified name, and `number` the line or 0 */
-    FRAME_OPERATOR, /* `name`; `number` holds enum operator_trait */
-    FRAME_RANGE,    /* `name`; ranges form paths of their own */
-    FRAME_SAMPLED,  /* one block was picked for each `number` bytes, on average */
-    FRAME_CUT,      /* at the root: outer calls are missing */
+    FRAME_OPERATOR, /* `name` is the operator's, and `number` has bits of enum operator_trait */
+    FRAME_RANGE,    /* `name` is the range's; nested ranges form paths apart from the calls */
+    FRAME_SAMPLED,  /* the stack is a sample, taken once in `number` bytes on average */
+    FRAME_CUT,      /* appears at the root if the outer calls are missing */
     FRAME_KINDS,
 };
 
@@ -29,6 +30,6 @@ enum operator_trait {
 
 struct frame {
     uint64_t number;
-    uint32_t name, file; /* ids of texts, or 0 */
+    uint32_t name, file; /* ids of strings, or 0 */
     uint32_t kind;
 };

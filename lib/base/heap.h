@@ -1,4 +1,4 @@
-/* A binary min-heap, for merging sorted runs. All zeros is an empty one. */
+/* A binary min-heap, for merging sorted sequences. A zeroed struct is an empty one. */
 #pragma once
 
 #include <stdint.h>
@@ -17,10 +17,11 @@ struct heap {
 void heap_push(struct heap *heap, uint64_t key, void *item);
 void heap_pop(struct heap *heap);
 
-/* Gives the least entry a new key. */
+/* Changes the key of the smallest entry, and restores the heap's order. */
 void heap_rekey(struct heap *heap, uint64_t key);
 
-/* The least key but one, which is how far the least entry's run may go without a change. */
+/* Returns the second smallest key, or UINT64_MAX. A merge can keep taking from the smallest entry's
+ * sequence until it passes this key. */
 static inline uint64_t heap_second_key(const struct heap *heap)
 {
     uint64_t key = UINT64_MAX;

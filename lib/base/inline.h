@@ -1,7 +1,9 @@
 #pragma once
 
-/* For the parts of a loop that runs once for each event, where the compiler would leave a call. */
+/* For functions in a loop that runs once per event, which the compiler would otherwise not
+ * inline. */
 #define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
-/* Without this, gcc takes the rest of a loop that has many exits for cold, and makes it small. */
+/* Marks an unlikely exit from a loop. Without it, gcc assumes that the rest of a loop with many
+ * exits seldom runs, and optimises it for size. */
 #define RARELY(condition) __builtin_expect(!!(condition), 0)

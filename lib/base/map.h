@@ -1,11 +1,12 @@
 /* A hash table of structs whose first member is a nonzero uint64_t key.
  *
- * Every event passes through one, so entries lie inline and lookups are inlined with the entry's
- * size as a constant: a general library's node per entry would cost more than the rest of the
- * event. A key is looked for in a group of 15 slots at once, by one byte of its hash, so a lookup
- * seldom takes an unexpected branch or touches a second entry.
+ * Every event is looked up in one, so speed matters: a general library's separate node for each
+ * entry would cost more than all the other work on the event. Entries are stored in the table
+ * itself, and lookups are inlined with the entry's size as a constant. One byte of the key's hash
+ * is compared with a group of 15 slots at once, so a lookup seldom mispredicts a branch or touches
+ * a second entry.
  *
- * All zeros is an empty map. An insertion may move entries. */
+ * A zeroed struct is an empty map. An insertion may move entries. */
 #pragma once
 
 #include <stddef.h>
@@ -19,11 +20,13 @@
 #include "base/inline.h"
 
 #define MAP_GROUP_SLOTS 15
-#define MAP_GROUP_LOAD 11 /* entries for each group, at which the map grows */
+#define MAP_GROUP_LOAD 11 /* the map grows when it has this many entries per group */
 
 struct map_group {
     uint8_t tags[MAP_GROUP_SLOTS]; /* 0 for an empty slot */
-    uint8_t passed;                /* entries that found it full and lie further on; 255 sticks */
+    /* How many entries found this group full and went to a later one. Once it reaches 255, it stays
+     * there. */
+    uint8_t passed;
 };
 
 struct map {
@@ -35,7 +38,7 @@ struct map {
 
 #define MAP_FIND(type, map, key) ((type *)map_find(map, key, sizeof(type)))
 
-/* The entry with this key; a new one is zero but for its key. */
+/* Finds or adds the entry with this key. A new entry is zeroed, apart from its key. */
 #define MAP_INSERT(type, map, key) ((type *)map_insert(map, key, sizeof(type)))
 
 #define MAP_REMOVE(map, entry) map_remove(map, entry, sizeof(*(entry)))
@@ -54,8 +57,8 @@ struct map_hash {
     uint8_t tag;
 };
 
-/* The size salts the hash: copying one map into another in slot order would otherwise crowd a few
- * of its groups, in quadratic time. */
+/* The map's size is mixed into the hash. Otherwise, copying one map into another in slot order
+ * would crowd a few groups and take quadratic time. */
 static inline struct map_hash map_hash(const struct map *map, uint64_t key)
 {
     __uint128_t product = (__uint128_t)(key + map->group_count) * UINT64_C(0x9E3779B97F4A7C15);
@@ -69,7 +72,7 @@ static inline size_t map_next_group(const struct map *map, size_t group)
     return (group + 1) & (map->group_count - 1);
 }
 
-/* A bit for each slot that has this tag. */
+/* Returns a mask with a bit for each slot that has this tag. */
 static inline unsigned map_match(const struct map_group *group, uint8_t tag)
 {
 #ifdef __SSE2__
@@ -109,8 +112,9 @@ static inline void *map_find(const struct map *map, uint64_t key, size_t stride)
     return NULL;
 }
 
-/* Two steps that start loading what map_find() will read. Take each for many keys before the next.
- * The map must have had an entry. gcc would drop a call to either, as it has no effect. */
+/* These prefetch what map_find() will read. Call the first for a batch of keys, and then the
+ * second. The map must have had an entry. Both are always inlined, because gcc would remove a call
+ * that has no visible effect. */
 ALWAYS_INLINE void map_prefetch_group(const struct map *map, uint64_t key)
 {
     __builtin_prefetch(&map->groups[map_hash(map, key).group]);
@@ -125,7 +129,7 @@ ALWAYS_INLINE void map_prefetch_entry(const struct map *map, uint64_t key, size_
         __builtin_prefetch(map_entry(map, hash.group, (unsigned)__builtin_ctz(slots), stride));
 }
 
-/* Takes a slot for a key that is not in the map, which has room. */
+/* Takes a slot for a new key. The map must have room, and must not contain the key. */
 static inline uint64_t *map_take_slot(struct map *map, uint64_t key, size_t stride)
 {
     for (struct map_hash hash = map_hash(map, key);; hash.group = map_next_group(map, hash.group)) {

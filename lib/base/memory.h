@@ -11,7 +11,7 @@
 
 __attribute__((noreturn)) void out_of_memory(void);
 __attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
-/* The same, at the start of a cache line. */
+/* The same, aligned to a cache line. */
 __attribute__((returns_nonnull)) void *must_calloc_aligned(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *must_realloc(void *items, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *must_strdup(const char *text);
@@ -19,7 +19,7 @@ __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const c
 __attribute__((returns_nonnull, format(printf, 1, 0))) char *must_vformat(const char *format,
                                                                           va_list arguments);
 
-/* A growing array. All zeros is an empty one; free(array.items) ends it. */
+/* A growing array. A zeroed one is empty. Release it with free(array.items). */
 #define ARRAY(type)                                                                                \
     struct {                                                                                       \
         type *items; /* NOLINT(bugprone-macro-parentheses): a type */                              \

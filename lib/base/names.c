@@ -16,7 +16,8 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return hash | 1;
 }
 
-/* The text's index; or NO_NAME, and the key under which to enter it. */
+/* Returns the string's index. If the table lacks it, returns NO_NAME and sets the key to insert it
+ * under. */
 static uint32_t look_up(const struct names *names, const char *text, uint64_t *key)
 {
     const struct name_entry *known;

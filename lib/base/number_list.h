@@ -5,11 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Set `most_columns`, and leave the rest zero. A longer list ends with "...". */
+/* Set `most_columns`, and leave the rest zero. A list that would be wider ends with "...". */
 struct number_list {
     size_t most_columns;
     uint64_t count;
-    uint64_t first, last; /* of the range that is still open */
+    uint64_t first, last; /* the last range, which the next number may extend */
     size_t length;        /* of the text before that range */
     bool is_cut;
     char text[256];

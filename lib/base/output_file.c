@@ -46,7 +46,8 @@ static bool begins_with_frame(const char *path)
            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
 
-/* A killed job may have left only its spool. */
+/* A trace is recognised by its content or by its spool folder, which may be all that a killed job
+ * left. */
 static bool is_trace(const char *path)
 {
     char *spool = must_format("%s.live/", path);
@@ -67,7 +68,7 @@ bool names_standard_output(const char *path)
            strcmp(path, "/dev/fd/1") == 0;
 }
 
-/* The descriptor of the standard stream that the path names, or -1. */
+/* Returns the descriptor of the standard stream that the path names, or -1. */
 static int standard_stream_at(const char *path)
 {
     struct stat named, stream;
@@ -105,7 +106,8 @@ static char *follow_links(const char *path)
     return at;
 }
 
-/* Links the open draft to a free name, or else creates one there. */
+/* Gives the temporary file an unused name. If no file is open yet, it creates one under that
+ * name. */
 static bool name_draft(struct output_file *file)
 {
     char name[64], unnamed[64];
@@ -128,7 +130,8 @@ static bool name_draft(struct output_file *file)
     return false;
 }
 
-/* A draft without a name vanishes if the tool is killed. Not every file system has them. */
+/* Prefers a temporary file without a name, which vanishes if the tool is killed. Not every file
+ * system supports those. */
 static bool open_draft(struct output_file *file)
 {
     char *folder = beside(file->target, ".");
@@ -139,7 +142,7 @@ static bool open_draft(struct output_file *file)
     return file->fd >= 0 || name_draft(file);
 }
 
-/* Returns false and leaves errno on an error. */
+/* Returns false and sets errno on an error. */
 static bool open_descriptor(struct output_file *file)
 {
     int standard = standard_stream_at(file->path);
@@ -196,7 +199,7 @@ char *output_open(struct output_file *file, const char *path)
         return give_up(file, "it is a trace, and would be lost");
     if (!open_descriptor(file))
         return give_up(file, strerror(errno));
-    /* Under `ulimit -f`, an error says more than death does. */
+    /* Under `ulimit -f`, report the failed write instead of dying of the signal. */
     signal(SIGXFSZ, SIG_IGN);
     file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_all});
     if (!file->stream)
@@ -212,7 +215,7 @@ char *output_finish(struct output_file *file)
     if (file->target && !file->draft_name && !name_draft(file))
         return give_up(file, strerror(errno));
 
-    /* A network file system may tell of a full disk only now. */
+    /* A network file system may not report a full disk until the file is closed. */
     int closed = close(file->fd);
     file->fd = -1;
     if (closed != 0 || (file->target && rename(file->draft_name, file->target) != 0))

@@ -1,34 +1,34 @@
-/* Files that the tools write. One takes its name only once it is whole, so a failure or a kill
- * leaves what was there before. A symbolic link is written through. "-", the standard streams,
- * pipes and devices are written in place. A trace is never replaced.
+/* Writes the tools' output files. A file is written as a temporary one and renamed when it is
+ * complete, so a failure or a kill leaves the old file in place. Symbolic links are followed. "-",
+ * the standard streams, pipes and devices are written directly. A trace is never overwritten.
  *
- * A function that returns text returns NULL, or else a message that names the path and the cause.
- * The caller frees it. */
+ * The functions that return a string return NULL on success. Otherwise they return a message with
+ * the path and the cause, which the caller frees. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
 
-/* It must stay in place while it is open. */
+/* The struct must not be moved while the file is open. */
 struct output_file {
-    FILE *stream; /* it keeps its errors for output_finish(); do not close it */
+    FILE *stream; /* do not close it; output_finish() reports its errors */
     int fd;
     int error; /* of the first write that failed */
     char *path;
-    char *target;     /* the name that it will take, or NULL if it is written in place */
-    char *draft_name; /* its name until then, if it has one */
+    char *target;     /* its final name, or NULL if it is written directly */
+    char *draft_name; /* its temporary name, if it has one */
 };
 
 bool names_standard_output(const char *path);
 
 char *output_open(struct output_file *file, const char *path);
 
-/* Each closes the file. */
+/* Both close the file. The first gives it its final name, and the second deletes it. */
 char *output_finish(struct output_file *file);
 void output_discard(struct output_file *file);
 
-/* With its parents, unless it exists. */
+/* Creates the folder and its parents, unless they exist. */
 char *output_make_folder(const char *path);
 
-/* Keeps this file from being replaced, even if it does not look like a trace. */
+/* Protects this file from being overwritten, even if it does not look like a trace. */
 void output_spare(const char *path);

@@ -1,6 +1,7 @@
 #pragma once
 
-/* A short text that is passed by value, so that `make_one().text` can be an argument. */
+/* A short string that is returned by value, so that `show_bytes(size).text` can be an argument and
+ * nothing needs freeing. Longer text is truncated. */
 struct phrase {
     char text[512];
 };

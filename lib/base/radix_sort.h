@@ -13,7 +13,7 @@
 #define RADIX_BITS 10
 #define RADIX (1 << RADIX_BITS)
 
-/* Sorts an ARRAY by a uint64_t member of its items, and may move them. */
+/* Sorts an ARRAY by a uint64_t member of its items. The array may be reallocated. */
 #define RADIX_SORT(array, member)                                                                  \
     do {                                                                                           \
         struct radix_list list_ = {(char *)(array).items, (array).count, (array).capacity,         \

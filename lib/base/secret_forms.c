@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-/* A token is judged by its start, which keeps the time linear in the length of any text. */
+/* Only the start of a token is examined, so that masking any text takes linear time. */
 #define MOST_JUDGED 96
 
 /* These also count at the end of a longer word, as in PGPASSWORD. */
@@ -79,7 +79,8 @@ static bool is_letter(char c)
     return is_ascii_upper(c) || is_ascii_lower(c);
 }
 
-/* The next run of letters, which a capital after a small letter ends. It is empty at the end. */
+/* Returns the next word, which is a run of letters. As in camel case, a capital after a small
+ * letter begins a new word. The word is empty at the end of the text. */
 static struct word word_after(struct word last, const char *end)
 {
     const char *start = last.text + last.length;
@@ -148,10 +149,10 @@ size_t token_length(const char *text, const char *end)
 struct shape {
     size_t length, longest_run; /* of letters and digits */
     size_t digits, capitals;
-    size_t changes; /* from a digit to a letter or back */
+    size_t changes; /* how often a digit follows a letter, or a letter a digit */
 };
 
-/* The shape of a token's start, up to a slash or a dot, where a file's name would end. */
+/* Describes the start of a token, up to any slash or dot, since the token may be a path. */
 static struct shape shape_of(const char *text, const char *end)
 {
     struct shape shape = {0};
@@ -175,8 +176,8 @@ static int class_of(char c)
     return is_ascii_upper(c) ? 0 : is_ascii_lower(c) ? 1 : 2;
 }
 
-/* A slash or an escape may come anywhere in base64. Unlike a path, it has many capitals, and
- * changes between them, small letters and other signs at most places. */
+/* Base64 may have a slash or a % escape anywhere, so it can resemble a path. Unlike a path it has
+ * many capitals, and it switches often between capitals, small letters and other characters. */
 static bool looks_like_base64(const char *text, const char *end)
 {
     size_t length = 0, capitals = 0, changes = 0;

@@ -1,5 +1,5 @@
-/* Recognises the names that secrets are given, and the forms that they have. Nothing here allocates
- * or depends on the locale, so the library can use it too. The texts need not end with a NUL. */
+/* Recognises secrets by the names that they are given and by their own form. Nothing here allocates
+ * or depends on the locale, so libmemtrace.so can use it. The texts need not end with a NUL. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,14 +35,16 @@ static inline bool is_ascii_alnum(char c)
  * space. */
 bool is_one_of(const char *text, size_t length, const char *words);
 
-/* For the name of an option, a variable or a key, in snake, kebab, dotted or camel case. */
+/* Tells whether the name of an option, a variable or a dictionary key suggests that its value is a
+ * secret. The name may be in snake, kebab, dotted or camel case. */
 enum secrecy secrecy_of_name(const char *name, size_t length);
 
-/* If a token of a well-known service begins here, the length of its prefix. Otherwise 0. */
+/* If an access token of a well-known service begins here, returns the length of its prefix, such as
+ * "ghp_". Otherwise returns 0. */
 size_t known_token_prefix(const char *text, const char *end);
 
-/* The length of the run of characters that tokens are written in. */
+/* Returns how many characters from here on could be part of an access token. */
 size_t token_length(const char *text, const char *end);
 
-/* Whether that run looks like a generated key rather than like words. */
+/* Whether the text begins with what looks like a generated key rather than words. */
 bool looks_random(const char *text, const char *end);

@@ -6,16 +6,17 @@
 #include "base/secret_forms.h"
 
 #define MASK_LENGTH 3
-#define LONGEST_SEPARATOR 80 /* between a name and its value */
+#define LONGEST_SEPARATOR 80 /* the most characters between a name and its value */
 #define LONGEST_USER_INFO 512
 #define COMMENT '#'
 
-/* One pass over the text. What is kept moves from `at` down to `out`. */
+/* The state of one pass over the text, which is rewritten in place. Characters are read at `at` and
+ * written at `out`, which is never ahead of it. */
 struct scan {
     char *at, *end, *out;
     bool is_source;
     char previous;       /* the last character that was kept, or NUL at the start of a word */
-    char quote;          /* that opened the present string, or COMMENT, or NUL */
+    char quote;          /* the quote that opened the current string, or COMMENT, or NUL */
     unsigned suspects;   /* how many of the next names are masked if they look random */
     bool is_script;      /* this word follows a shell's -c */
     bool takes_password; /* in this command, -p gives a password */
@@ -24,9 +25,9 @@ struct scan {
 struct name {
     enum secrecy secrecy;
     bool is_option, begins_word;
-    bool is_quoted;     /* as a dictionary's key is */
-    bool is_upper;      /* as an environment variable's is */
-    bool needs_no_sign; /* its value follows after a space */
+    bool is_quoted;     /* it is in quotes, like a dictionary's key */
+    bool is_upper;      /* it is in capitals, like an environment variable */
+    bool needs_no_sign; /* its value can follow after a space, with no = or : */
 };
 
 static bool is_among(char c, const char *set)
@@ -44,7 +45,7 @@ static bool is_line_end(char c)
     return c == '\n' || c == '\r';
 }
 
-/* The character at this place, or NUL past the end. */
+/* Returns the character at this place, or NUL past the end. */
 static char char_at(const struct scan *scan, const char *place)
 {
     return (char)(place < scan->end ? *place : '\0');
@@ -57,7 +58,7 @@ static bool has_at(const struct scan *scan, const char *place, const char *text)
     return length <= (size_t)(scan->end - place) && memcmp(place, text, length) == 0;
 }
 
-/* The first NUL or character of the set from this place on, or the end. */
+/* Returns the first NUL or character of the set from this place on, or else the end. */
 static char *find_any(const struct scan *scan, char *place, const char *set)
 {
     while (char_at(scan, place) && !strchr(set, *place))
@@ -118,7 +119,8 @@ static void mask_value(struct scan *scan, const char *value, const char *end)
     mask_until(scan, end);
 }
 
-/* The end of a string whose opening quote is at this place. Sets where its content begins. */
+/* Returns the end of the string whose opening quote is at this place, and sets where its content
+ * begins. */
 static char *end_of_string(const struct scan *scan, char *opening, char **content)
 {
     const char triple[] = {*opening, *opening, *opening, '\0'};
@@ -144,8 +146,8 @@ static bool is_keyword_at(const struct scan *scan, char *place, const char *keyw
     return is_one_of(place, (size_t)(end - place), keywords) && char_at(scan, end) == '=';
 }
 
-/* Passes what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
- * that held an equals sign or a colon. */
+/* Skips what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
+ * that included an equals sign or a colon. */
 static char *skip_separator(const struct scan *scan, const struct name *name, bool *has_sign)
 {
     char *at = scan->at + (name->is_quoted ? 1 + (*scan->at == '\\') : 0);
@@ -185,7 +187,8 @@ static bool is_option_at(const struct scan *scan, char *place)
            (has_at(scan, place, "-") && find_any(scan, place, " ") == place + 2);
 }
 
-/* In source, a value without quotes is code, unless it is part of a command or a URL. */
+/* Whether a value without quotes is a literal. In source code it is an expression, unless it is
+ * part of a command or a URL. */
 static bool is_written_out(const struct scan *scan, const struct name *name, const char *value)
 {
     if (!scan->is_source)
@@ -208,7 +211,7 @@ static char *before_next_setting(const struct scan *scan, char *value, char *end
     return end;
 }
 
-/* The end of a shell's word, in which a backslash keeps a space. */
+/* Returns the end of a shell word, in which a backslash escapes a space. */
 static char *end_of_bare_value(const struct scan *scan, char *value)
 {
     char *end = value;
@@ -234,7 +237,7 @@ static void mask_strings(struct scan *scan, char *opening, bool is_list)
     }
 }
 
-/* For a name inside a script, a header, a URL, JSON or source code. */
+/* Masks the value of a name inside a script, an HTTP header, a URL, JSON or source code. */
 static void mask_value_in_text(struct scan *scan, const struct name *name)
 {
     bool has_sign = false;
@@ -257,7 +260,8 @@ static void mask_value_in_text(struct scan *scan, const struct name *name)
     }
 }
 
-/* A value that is a word of its own, or the rest of one, may hold any character. */
+/* Masks the value that follows a name. If the value is a whole argument, or the rest of one, it may
+ * contain any character. */
 static void mask_value_of(struct scan *scan, const struct name *name)
 {
     char sign = char_at(scan, scan->at), *value = scan->at + 1;
@@ -277,7 +281,7 @@ static void mask_value_of(struct scan *scan, const struct name *name)
     }
 }
 
-/* After curl's -u: NAME:PASSWORD, but not docker's 1000:1000. */
+/* Masks the password in curl's -u NAME:PASSWORD, but leaves docker's -u 1000:1000 alone. */
 static void mask_password_of_user(struct scan *scan)
 {
     char *user = scan->at + (scan->at < scan->end);
@@ -374,8 +378,9 @@ static void take_name(struct scan *scan)
         scan->suspects = 0;
 }
 
-/* The @ that ends the user and password of a URL, or NULL. People do not escape the / or the @ in
- * a password, so a slash ends the search only after an @, or where no password can have begun. */
+/* Returns the @ that ends the user and password of a URL, or NULL. People do not escape a / or an @
+ * in a password, so a slash ends the search only after an @, or where no password can have
+ * begun. */
 static char *end_of_user_info(const struct scan *scan)
 {
     char *found = NULL;

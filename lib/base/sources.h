@@ -1,4 +1,4 @@
-/* What the collector and the report must agree on about source files. */
+/* Rules about source files that the collector and the report must both follow. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +7,6 @@
 /* Whether a Python file is part of the standard library or of an installed package. */
 bool is_installed_source(const char *path);
 
-/* 64-bit FNV-1a of the content, with its lowest bit set; or 0 if it is not a regular file of at
- * most 4 MiB that can be read. */
+/* Returns the 64-bit FNV-1a hash of the file's content, with its lowest bit set. Returns 0 unless
+ * the path is a readable regular file of at most 4 MiB. */
 uint64_t source_checksum(const char *path);

@@ -12,7 +12,8 @@ uint64_t median_of(uint64_t *values, size_t count)
     return low + (values[count / 2] - low) / 2;
 }
 
-/* Keeps the values that share the answer's highest byte, then its next, and so on. */
+/* A radix selection: it keeps the values that share the answer's highest byte, then those that
+ * share its next byte, and so on. */
 uint64_t value_of_rank(uint64_t *values, size_t count, size_t rank)
 {
     uint64_t differing = 0;

@@ -1,4 +1,4 @@
-/* The bytes with which every label begins, and so every trace. */
+/* Every trace begins with a label (trace/label.h), and every label begins with these bytes. */
 #pragma once
 
 #define LABEL_SIGNATURE "\x5D\x2A\x4D\x18\x2C\0\0\0memtrace"

@@ -1,4 +1,5 @@
-/* What a report must warn of, as a code with its facts. lib/text/warnings.c has the sentences. */
+/* Something that a report must warn of, stored as a code and its facts. lib/text/warnings.c turns
+ * it into sentences. */
 #pragma once
 
 #include <stdbool.h>
@@ -66,7 +67,7 @@ enum coverage {
     COVERAGE_WHOLE,
     COVERAGE_TOTALS,        /* peaks, totals and the step count */
     COVERAGE_TOTALS_SO_FAR, /* the same, but only up to the last readable record */
-    COVERAGE_STEP_COUNT,    /* a filter needs the missing events */
+    COVERAGE_STEP_COUNT,    /* only the step count, since a filter needs the missing events */
 };
 
 struct warning {
@@ -76,12 +77,13 @@ struct warning {
     uint64_t count, amount;
     enum coverage coverage;
 
-    /* In a run of several traces: the name of the first that gave it, and how many others did. */
+    /* In a run of several traces, the name of the first trace that has this warning, and how many
+     * others have it too. */
     const char *trace;
     size_t other_traces;
 };
 
-/* It owns the strings of its warnings. All zeros is an empty list. */
+/* The list owns the strings of its warnings. A zeroed struct is an empty list. */
 struct warnings {
     struct warning *items;
     size_t count, capacity;
@@ -91,5 +93,5 @@ struct warnings {
 void warnings_add(struct warnings *warnings, struct warning warning);
 void warnings_clear(struct warnings *warnings);
 
-/* Whether two say the same, whichever traces gave them. */
+/* Whether two warnings say the same, whichever traces they come from. */
 bool warning_equals(const struct warning *a, const struct warning *b);

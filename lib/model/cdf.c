@@ -6,8 +6,9 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 
-/* Cuts the curve into CDF_MAX_POINTS - 1 stretches by its progress along both axes, so that
- * neither a common size nor the thin tail of large blocks is thinned away. */
+/* Divides the curve into CDF_MAX_POINTS - 1 intervals, and returns the one that holds this point.
+ * Progress along both axes counts, so that thinning the curve loses neither a very common size nor
+ * the few large blocks. */
 static unsigned stretch_of(struct cdf_point point, struct cdf_point last)
 {
     double by_size = log1p((double)point.size) / log1p((double)last.size);

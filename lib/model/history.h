@@ -1,26 +1,27 @@
-/* How one space changed over time, at a size that does not follow the number of events.
- * docs/figures.md defines the figures. */
+/* How the memory in one space changed over time. A history has a bounded size, however many events
+ * the trace has. The figures and the HTML page draw it (docs/figures.md). */
 #pragma once
 
 #include "model/model.h"
 
-/* The live bytes from one instant on. Every figure is exact. */
+/* The exact number of live bytes, from `time_us` until the next level. */
 struct level {
     uint64_t time_us, bytes;
-    /* Less than `bytes` in all if the fate of some blocks is in a part that is missing. */
+    /* These add up to less than `bytes` if the events that would give some blocks their lifetime
+     * class are missing. */
     uint64_t class_bytes[CLASS_COUNT];
 };
 
-/* Levels in the order in which they were reached; several may share a microsecond. Where there are
- * too many, time is cut into equal slices, and each keeps its highest, its lowest and its last. So
- * a staircase through them reaches every peak and every floor. */
+/* The levels in the order in which they were reached. Several may share a microsecond. If there are
+ * too many, time is cut into equal slices, and each slice keeps its highest, its lowest and its
+ * last level. A chart of them therefore still reaches every peak and every trough. */
 struct timeline {
     ARRAY(struct level) levels;
     uint64_t begin_us, end_us;
-    uint64_t slice_us; /* 0: it has every level */
+    uint64_t slice_us; /* 0 if every level was kept */
 };
 
-/* A stretch whose events are missing. */
+/* A period whose events are missing from the trace. */
 struct blank {
     uint64_t begin_us, end_us;
 };
@@ -29,34 +30,36 @@ struct sized_blocks {
     uint64_t size, count;
 };
 
-/* One step, seen closely. */
+/* One step in full detail. */
 struct step_detail {
-    uint32_t index; /* of one of the process's steps */
+    uint32_t index; /* the step's number */
     struct timeline timeline;
     /* The blocks that were live at any time during it, smallest first. */
     ARRAY(struct sized_blocks) blocks[CLASS_COUNT];
 };
 
 struct history {
-    /* From the process's start, or the first that is kept, to its end; or over the steps in scope.
-     */
+    /* It runs from the process's start, or from its first event that was not overwritten, to its
+     * end. If the scope names steps, it covers only those. */
     struct timeline timeline;
     ARRAY(struct blank) blanks;
-    /* The step that was asked for, if the process has it. Otherwise a typical step of each kind,
-     * that of kind train or else of the commonest kind first. The spaces of a process that share a
-     * clock agree. */
+    /* This holds the step that --detail-step asked for, if the process has it. Otherwise it holds a
+     * typical step of each kind, beginning with the kind "train" or else the commonest kind. All
+     * spaces of a process that use the same clock hold the same steps. */
     ARRAY(struct step_detail) details;
-    /* As the space's curves, but each point counts the bytes of the blocks up to its size. */
+    /* These are like the space's curves, but each point counts bytes instead of blocks. */
     struct cdf curves_by_bytes[CURVE_COUNT];
-    /* Of the blocks that were freed: each point's size is microseconds, rounded up to 3 digits. */
+    /* How long the freed blocks lived. Each point's `size` is a time in microseconds, rounded up to
+     * 3 significant digits. */
     struct cdf lifetimes;
 };
 
-/* The process's step of this index, or NULL. */
+/* Returns the process's step with this number, or NULL. */
 const struct step *step_numbered(const struct process_model *process, uint64_t index);
 
-/* Swaps in all that depends on a clock, from a history of the same blocks on another clock. */
+/* `other` is a history of the same blocks on another clock. This exchanges everything that depends
+ * on the clock between the two. */
 void history_take_times(struct history *history, struct history *other);
 
-/* Takes NULL too. */
+/* Accepts NULL. */
 void history_free(struct history *history);

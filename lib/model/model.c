@@ -14,7 +14,7 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
 
     if (!high || space->steps.items[0].index > index)
         return NULL;
-    /* Where every step has an entry of its own, there is nothing to search. */
+    /* If every step has its own entry, the index gives the position and no search is needed. */
     if (index - space->steps.items[0].index < high)
         high = (size_t)(index - space->steps.items[0].index) + 1;
     if (space->steps.items[high - 1].index <= index)

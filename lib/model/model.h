@@ -1,5 +1,22 @@
-/* All that a report knows of one run. Every view reads this, so no two can disagree.
- * docs/json.md defines the figures. */
+/* The model holds everything that a report knows about one run. The analysis fills it in, and every
+ * output reads it, so that no two outputs can disagree. docs/json.md describes most fields under
+ * their JSON names.
+ *
+ * A run has processes, a process has spaces and steps, and a space holds blocks:
+ *
+ * - A block is one allocation, such as the result of malloc() or a tensor's storage. It is live
+ *   from when it is allocated until it is freed.
+ * - A space is one kind of memory in one process, such as the heap (`host`), the memory of a GPU
+ *   (`cuda:0`) or PyTorch's tensors on that GPU (`torch:cuda:0`). Its peak is the largest number of
+ *   bytes that were live in it at the same time.
+ * - A pool is a space whose allocator hands out pieces of larger blocks of another space, as
+ *   PyTorch's does. Those larger blocks are the pool's segments.
+ * - A step is one iteration of the training loop. Steps are numbered from 0 in each process.
+ * - A block's lifetime class tells whether it outlived its step. See `enum block_class`.
+ * - A site is the line of code that a block is attributed to. See model/site.h.
+ * - A trace has wrapped if it reached its size limit, so that its oldest events were overwritten.
+ *
+ * Times are microseconds since the process's trace began. */
 #pragma once
 
 #include "base/names.h"
@@ -13,11 +30,15 @@
 #include "trace/gaps.h"
 #include "trace/ledger.h"
 
-/* Of more failures in one space, the first half of these and the last half are listed. */
+/* If a space has more failures than this, only the first 250 and the last 250 are listed. */
 #define MAX_LISTED_FAILURES 500
 
 #define UNKNOWN_BYTES UINT64_MAX
 
+/* The lifetime classes. A block is persistent if it is live at the beginning of two or more steps,
+ * as parameters are. Any other block that is freed is temporary, as activations are. A block is
+ * undecided if it is still live at the end but too young to be persistent. docs/glossary.md has the
+ * rules for a process with one step or none. */
 enum block_class {
     CLASS_TEMPORARY,
     CLASS_PERSISTENT,
@@ -32,6 +53,7 @@ static inline const char *class_name(enum block_class class_id)
     return names[class_id];
 }
 
+/* Which blocks a distribution of sizes covers. */
 enum curve {
     CURVE_ALL,
     CURVE_TEMPORARY,
@@ -39,129 +61,146 @@ enum curve {
     CURVE_COUNT,
 };
 
-/* What is analysed. All zeros is everything. */
+/* The part of the trace that is analysed, as --min-size and --steps choose it. A zeroed struct
+ * means all of it. */
 struct scope {
     uint64_t min_size;
     bool some_steps;
-    uint64_t first_step, end_step; /* with some_steps: from the first to the one before the end */
+    /* If `some_steps` is set, the steps from `first_step` up to, but not including, `end_step`. */
+    uint64_t first_step, end_step;
 };
 
 struct step {
     uint32_t index;
-    uint32_t kind : 31; /* an index into the model's names */
-    uint32_t cut : 1;   /* its later events are missing */
+    uint32_t kind : 31; /* such as "train"; see step_kind() */
+    uint32_t cut : 1;   /* the step's later events are missing from the trace */
     uint64_t begin_us, duration_us;
 };
 
-/* One space during one step. */
+/* One space during one step. `floor_bytes` is the lowest level that it reached in the step. */
 struct step_figures {
     uint32_t index;
     uint64_t begin_bytes, peak_bytes, floor_bytes;
     struct tally allocations, temporary, persistent;
 };
 
-/* One device at one instant. Sizes other than the tensors' may be UNKNOWN_BYTES. */
+/* What a process's memory on one GPU consisted of at one moment. Any size but `tensor_bytes` may be
+ * UNKNOWN_BYTES. */
 struct breakdown {
     uint64_t time_us;
     int64_t step;            /* or NO_STEP */
-    uint64_t total_bytes;    /* the device's blocks: the sum of the next four */
-    uint64_t tensor_bytes;   /* pools' blocks */
-    uint64_t cached_bytes;   /* the rest of their segments */
-    uint64_t other_bytes;    /* blocks that are no segment */
-    uint64_t unmapped_bytes; /* handles that have no address */
+    uint64_t total_bytes;    /* all blocks on the GPU: the sum of the next four */
+    uint64_t tensor_bytes;   /* live blocks of the pools */
+    uint64_t cached_bytes;   /* reserved by the pools, but not in use */
+    uint64_t other_bytes;    /* blocks that belong to no pool */
+    uint64_t unmapped_bytes; /* allocated with cuMemCreate(), but not mapped */
+    /* The largest contiguous free piece of the cached memory. */
     uint64_t largest_gap_bytes;
-    uint64_t driver_spare_bytes; /* in the driver's own pools, and no part of the total */
-    bool has_estimates;          /* among the other blocks' sizes */
-    bool
-        split_is_guessed; /* after missing events, some of the other blocks may be empty segments */
-    bool expandable;      /* some segments are pages that are mapped side by side */
+    /* Unused memory in the driver's own pools. It is not part of the total. */
+    uint64_t driver_spare_bytes;
+    bool has_estimates; /* some sizes in `other_bytes` are estimates */
+    /* Events are missing, so some of `other_bytes` may really be empty segments of a pool. */
+    bool split_is_guessed;
+    /* The pool uses expandable segments, which are pages mapped side by side. */
+    bool expandable;
 };
 
+/* One GPU as one process used it. The ordinal is that process's number for the GPU. */
 struct device_model {
     uint32_t ordinal;
     const char *name;        /* cuda:N */
-    const char *gpu;         /* the card's UUID, or NULL */
+    const char *gpu;         /* the GPU's UUID, or NULL */
     uint64_t capacity_bytes; /* or UNKNOWN_BYTES */
     bool has_pool;
-    uint64_t peak_bytes;           /* on the host's clock */
-    struct breakdown at_peak;      /* if peak_bytes is not 0 */
-    struct breakdown at_pool_peak; /* if its tensor_bytes is not 0 */
-    /* The peak lay in a missing part, so the layers are those at the highest level that was kept.
-     */
+    uint64_t peak_bytes;           /* in the order in which the CPU allocated and freed */
+    struct breakdown at_peak;      /* valid if peak_bytes is not 0 */
+    struct breakdown at_pool_peak; /* valid if its tensor_bytes is not 0 */
+    /* The events at that peak are missing, so the breakdown shows the highest level among the
+     * events that remain. */
     bool peak_is_gone, pool_peak_is_gone;
 };
 
-/* How a device stood when a request failed. Sizes may be UNKNOWN_BYTES. */
+/* The state of a GPU when an allocation on it failed. Any size may be UNKNOWN_BYTES. */
 struct shortage {
     uint32_t ordinal;
     bool has_pool;
     struct breakdown breakdown;
     uint64_t capacity_bytes;
-    uint64_t asked_bytes;     /* of the driver; unknown if it was not asked */
-    uint64_t free_bytes;      /* by the driver's count */
-    uint64_t elsewhere_bytes; /* other processes, the context, and all else that no hook sees */
+    uint64_t asked_bytes; /* what the driver was asked for; unknown if it was not asked */
+    uint64_t free_bytes;  /* as the driver reported it */
+    /* Held by other processes, the CUDA context, and whatever is untraced. */
+    uint64_t elsewhere_bytes;
 };
 
+/* Why an allocation on a GPU failed. docs/internals/report-rules.md has the rules. */
 enum cause {
-    CAUSE_NONE, /* it was not on a device */
+    CAUSE_NONE, /* the allocation was not on a GPU */
     CAUSE_FULL_DEVICE,
-    CAUSE_HELD_ELSEWHERE, /* full, and for a good part with what is not this process's blocks */
+    CAUSE_HELD_ELSEWHERE, /* the GPU was full, and much of it was not this process's blocks */
     CAUSE_FRAGMENTATION,
-    CAUSE_KEPT_BY_POOL, /* the request came from outside the pool, whose slack would have done */
-    CAUSE_FULL_POOL,    /* it did not ask the driver for more */
-    CAUSE_UNKNOWN,      /* the driver had room */
+    CAUSE_KEPT_BY_POOL, /* code outside the pool asked, and the pool's cache would have sufficed */
+    CAUSE_FULL_POOL,    /* the pool gave up without asking the driver for more */
+    CAUSE_UNKNOWN,      /* the driver had enough free memory */
 };
 
+/* What became of a failed allocation. One error can appear as several failures, and only the one
+ * that the program itself saw has OUTCOME_FAILED. */
 enum failure_outcome {
     OUTCOME_FAILED,
-    OUTCOME_RECOVERED, /* another try succeeded */
-    OUTCOME_PASSED_ON, /* the pool that had asked failed in turn, and that is the event */
-    OUTCOME_REPEATED,  /* the next try was refused too, and that is the event */
+    OUTCOME_RECOVERED, /* a retry succeeded */
+    OUTCOME_PASSED_ON, /* the pool that asked then failed too, and that failure counts instead */
+    OUTCOME_REPEATED,  /* a retry failed too, and that failure counts instead */
 };
 
+/* An allocation that failed. `live_bytes` is what its space held at the time. */
 struct failure {
     uint64_t bytes, time_us;
     uint64_t live_bytes;
     int64_t step;    /* or NO_STEP */
-    uint64_t serial; /* from 1 in its space */
+    uint64_t serial; /* its position among the space's failures, from 1 */
     uint32_t thread;
-    struct origin origin; /* means nothing once its process has ended */
+    struct origin origin; /* valid only while its process is being analysed */
     struct site site;
     enum failure_outcome outcome;
     enum cause cause;
-    struct shortage shortage; /* unless CAUSE_NONE */
+    struct shortage shortage; /* valid unless the cause is CAUSE_NONE */
 };
 
-/* How far the GPU ran behind the host. */
+/* How far the GPU ran behind the CPU. A mark is a point in the program whose time on the GPU was
+ * asked for, and it is answered once the GPU has been seen to reach it. */
 struct lag {
     uint64_t marks, answered;
-    uint64_t median_us, largest_us; /* if any was answered */
+    uint64_t median_us, largest_us; /* valid if any mark was answered */
 };
 
 struct peak_model {
     uint64_t bytes, time_us;
-    int64_t step;     /* or NO_STEP */
-    bool split_known; /* false: the fate of some of its blocks was in a part that is missing */
+    int64_t step; /* or NO_STEP */
+    /* False if the events that would give some of the peak's blocks their lifetime class are
+     * missing. `class_bytes` is then incomplete. */
+    bool split_known;
     uint64_t class_bytes[CLASS_COUNT];
 };
 
 struct space_model {
     const char *name;
     enum space_kind kind;
-    int64_t device; /* the ordinal of the one that it is or lies on, or NO_DEVICE */
-    uint8_t traits; /* of any of its blocks, in the whole run */
+    int64_t device; /* the ordinal of the GPU that holds it, or NO_DEVICE */
+    uint8_t traits; /* every enum block_trait that any of its blocks had in the whole run */
     struct peak_model peak;
     struct roles roles; /* at the peak */
     struct sites *sites;
-    struct history *history; /* or NULL, unless it was asked for */
+    struct history *history; /* NULL unless the request asked for it */
     struct tally allocations, live_at_end;
     struct tally classes[CLASS_COUNT];
     struct cdf curves[CURVE_COUNT];
-    /* Steps in a row that leave the space untouched share an entry: use space_during(). */
+    /* Consecutive steps that do not touch the space share one entry, so read this through
+     * space_during(). */
     ARRAY(struct step_figures) steps;
     uint64_t failure_count;
-    uint64_t recovered_count, folded_count; /* parts of that; folded: passed on or repeated */
-    ARRAY(struct failure) failures;         /* in order of time */
+    /* These are parts of `failure_count`. A folded failure was passed on or repeated. */
+    uint64_t recovered_count, folded_count;
+    ARRAY(struct failure) failures; /* in order of time */
 };
 
 struct process_model {
@@ -172,22 +211,22 @@ struct process_model {
     const char *host;
     ARRAY(const char *) command;
     struct process_status status;
-    uint64_t start_us, end_us; /* if it is running, the trace's end */
-    int64_t end_step;          /* the step that was open then, or NO_STEP */
+    uint64_t start_us, end_us; /* a process that is still running ends with the trace */
+    int64_t end_step;          /* the step in progress at `end_us`, or NO_STEP */
     uint64_t events;
     bool wrapped;
-    bool partial; /* some of its events are missing, by a wrap or by damage */
+    bool partial; /* some events are missing, because the trace wrapped or is damaged */
     struct stepping stepping;
     uint32_t step_count;
-    uint32_t first_seen_step; /* the first whose begin is in the trace, or step_count */
-    uint32_t seen_steps;      /* how many begins are in the trace */
-    ARRAY(struct step) steps; /* those in scope whose begin is in the trace */
+    uint32_t first_seen_step; /* the first step whose beginning is in the trace, or step_count */
+    uint32_t seen_steps;      /* how many steps have their beginning in the trace */
+    ARRAY(struct step) steps; /* the steps in scope whose beginning is in the trace */
     ARRAY(struct space_model) spaces;
     ARRAY(struct device_model) devices; /* by ordinal */
     struct lag lag;
     struct resident_model *resident; /* or NULL */
     struct findings *findings;       /* or NULL */
-    ARRAY(const char *) notices;     /* those that are no loss */
+    ARRAY(const char *) notices;     /* messages from the process that do not report lost events */
 };
 
 struct model {
@@ -195,17 +234,18 @@ struct model {
     struct scope scope;
     bool on_gpu_clock;
     bool complete;
-    unsigned gaps; /* enum gap */
+    unsigned gaps; /* what the trace lacks, as bits of enum gap */
     bool wrapped;
-    uint64_t kept_from_us; /* if wrapped */
+    uint64_t kept_from_us; /* if the trace wrapped, the time of its oldest remaining event */
     struct warnings warnings;
+    /* For each space, the peak of its sum over all processes. */
     ARRAY(struct named_peak) job_peaks;
     struct job_resident_model *resident;   /* or NULL */
-    const struct difference *difference;   /* from a base run, or NULL; the caller's */
-    bool some_spaces;                      /* a selection has named the spaces */
-    size_t job_process_count;              /* also those that a selection has left out */
+    const struct difference *difference;   /* the result of --diff, or NULL; the caller owns it */
+    bool some_spaces;                      /* --space was given */
+    size_t job_process_count;              /* includes the processes that a selection left out */
     ARRAY(struct process_model) processes; /* in order of start */
-    struct names names;                    /* owns every string above but the warnings */
+    struct names names; /* owns every string above, except those of the warnings */
 };
 
 static inline bool is_known(uint64_t bytes)
@@ -235,39 +275,41 @@ static inline const char *step_kind(const struct model *model, const struct step
     return model->names.texts.items[step->kind];
 }
 
-/* The last entry of space->steps whose index is at most this, or NULL. */
+/* Returns the last entry of space->steps whose index is at most `index`, or NULL. */
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index);
 
-/* The space's figures for one of its process's steps. */
+/* Returns the space's figures for one of its process's steps. */
 struct step_figures space_during(const struct space_model *space, const struct step *step);
 
-/* The failures that reached the program, as far as the trace tells. */
+/* Counts the failures that the program itself saw, as far as the trace tells. */
 static inline uint64_t unrecovered_count(const struct space_model *space)
 {
     return space->failure_count - space->recovered_count - space->folded_count;
 }
 
-/* The last of those that is listed, or NULL. */
+/* Returns the last listed failure that the program itself saw, or NULL. */
 const struct failure *last_unrecovered(const struct space_model *space);
 
-/* NULL for NO_DEVICE. */
+/* Returns NULL if the process has no such GPU, and so for NO_DEVICE. */
 const struct device_model *device_of(const struct process_model *process, int64_t ordinal);
 
-/* NULL if there is none. */
+/* Returns NULL if the process has no such space. */
 const struct space_model *space_named(const struct process_model *process, const char *name);
 
-/* All processes at one instant. If the job has no such space, one gives NULL and the other 0. */
+/* The peak of a space's sum over all processes. If no process has the space, the first function
+ * returns NULL and the second 0. */
 const struct named_peak *job_peak_named(const struct model *model, const char *space);
 uint64_t job_peak_of(const struct model *model, const char *space);
 
 /* The job's spaces, as "host, cuda:0". The caller frees it. */
 char *job_space_list(const struct model *model);
 
+/* Tells which figures still cover the whole run, in spite of any missing events. */
 enum coverage model_coverage(const struct model *model);
 
 void space_model_clear(struct space_model *space);
 void process_model_clear(struct process_model *process);
 void model_free(struct model *model);
 
-/* The file name of its first argument. */
+/* Returns the name of the process's program, without its folder. */
 const char *program_of(const struct process_model *process);

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* The collector, the spool and the kernel's own tables count against the limit too. */
+/* Memory counts as near a limit within a sixth of it. The margin is wide because the collector, the
+ * spool and the kernel's own tables count against the limit too. */
 #define NEAR_LIMIT_PART 6
 
 bool died_near_limit(const struct job_resident_model *job)

@@ -1,46 +1,47 @@
-/* Real memory: what the kernel and NVML counted, beside the ledger. All of it is sampled, and
- * covers the whole run whatever the scope. docs/json.md defines the figures.
+/* RAM as the kernel counted it, and GPU memory as NVML (and so nvidia-smi) counted it. These
+ * figures are samples, unlike the exact counts of blocks, and they cover the whole run whatever the
+ * scope. RSS counts shared pages in full. PSS divides them among the processes that share them, so
+ * it can be summed over a job. docs/internals/real-memory.md explains the parts.
  *
- * Both models are plain values with no pointer to free. A process or a job that was never sampled
- * has none. */
+ * A process or a job that was never sampled has no such model. */
 #pragma once
 
 #include "model/model.h"
 
-/* Stands for real memory where a space is named. */
+/* The name that stands for RAM wherever the user can name a space, as in --max-peak. */
 #define RESIDENT_SPACE "resident"
 
-/* Real memory at one instant. The parts add up to the total. */
+/* One sample of RAM use, divided into parts that add up to the total. */
 struct resident_split {
     uint64_t time_us;
-    int64_t step;         /* or NO_STEP, as always for a job */
+    int64_t step;         /* or NO_STEP, which a job's sample always has */
     uint64_t total_bytes; /* a process's RSS; a job's PSS */
 
     uint64_t block_bytes;     /* live blocks of `host`, as far as they can be resident */
-    uint64_t tensor_bytes;    /* PyTorch's on the CPU, where they lie in `mmap` and not in `host` */
-    uint64_t pinned_bytes;    /* mapped by the driver; registered blocks stay where they lie */
+    uint64_t tensor_bytes;    /* CPU tensors, if they lie in `mmap` and not in `host` */
+    uint64_t pinned_bytes;    /* pinned memory that the driver mapped, not registered blocks */
     uint64_t mapping_bytes;   /* pages of the blocks of `mmap` */
-    uint64_t kept_bytes;      /* freed, and kept by the allocator */
+    uint64_t kept_bytes;      /* freed, but not returned to the system by malloc */
     uint64_t copied_bytes;    /* inherited through fork, and copied since */
-    uint64_t inherited_bytes; /* and still shared; 0 for a job, where they are the parent's */
-    uint64_t other_bytes;     /* anonymous too: static data, stacks, the allocator's headers */
-    uint64_t file_bytes;      /* of mapped files, code included; the kernel can drop them */
+    uint64_t inherited_bytes; /* inherited and still shared; a job counts these as the parent's */
+    uint64_t other_bytes;     /* other anonymous memory: static data, stacks, malloc's headers */
+    uint64_t file_bytes;      /* mapped files, including code; the kernel can drop these pages */
     uint64_t shared_bytes;    /* /dev/shm, and other shared memory */
-    uint64_t unknown_bytes;   /* the kernel had not told their kind */
+    uint64_t unknown_bytes;   /* pages whose kind the kernel had not reported */
 
     uint64_t untraced_bytes;  /* the part of a job's `other_bytes` that untraced processes hold */
-    uint64_t anonymous_bytes; /* by the kernel's count, across several of the parts */
-    uint64_t host_bytes;      /* the ledger's own level, and no part of the total */
-    uint64_t swap_bytes;      /* nor is this */
+    uint64_t anonymous_bytes; /* the kernel's own figure, which spans several of the parts */
+    uint64_t host_bytes;      /* the live bytes of `host`; not part of the total */
+    uint64_t swap_bytes;      /* not part of the total either */
 };
 
-/* One device of a process, by NVML. Any size may be UNKNOWN_BYTES. */
+/* One process's memory on one GPU, as NVML counted it. Any size may be UNKNOWN_BYTES. */
 struct resident_device {
     uint32_t ordinal;
     uint64_t peak_bytes;     /* of this process */
-    uint64_t gpu_peak_bytes; /* of all processes on the card, while this one used it */
-    /* At the highest reading during which the ledger stood still. The last two add up to the first.
-     */
+    uint64_t gpu_peak_bytes; /* of all processes on the GPU, while this one used it */
+    /* These come from the highest reading during which the process allocated and freed nothing on
+     * the GPU. The blocks and the CUDA context add up to the total. */
     uint64_t total_bytes, block_bytes, context_bytes;
 };
 
@@ -50,39 +51,43 @@ struct resident_model {
     uint64_t work_rss_bytes;       /* the peak before its exit began, or UNKNOWN_BYTES */
     struct resident_split highest; /* the sample that explains that peak */
     struct resident_split last;
-    /* Where the allocator kept most for a good while, and never used it again; or all zeros. */
+    /* The sample at which malloc held the most freed memory, for a long time and without using it
+     * again. It is zeroed if there was none. */
     struct resident_split most_kept;
-    uint64_t copied_bytes;    /* the most at any sample, or 0 without PSS */
-    uint64_t inherited_bytes; /* anonymous memory at its fork, or 0 */
+    uint64_t copied_bytes;    /* the most in any sample, or 0 if PSS is unknown */
+    uint64_t inherited_bytes; /* the anonymous memory that it had when it was forked, or 0 */
     bool oom_killed;
-    bool lacks_pss; /* the kernel did not say which pages it shares, as gVisor's does not */
+    bool lacks_pss; /* the kernel does not report shared pages, as under gVisor */
     size_t device_count;
     struct resident_device devices[MAX_SAMPLED_DEVICES];
 };
 
-/* One job, and so one machine. Any size outside the splits may be UNKNOWN_BYTES. */
+/* The RAM use of one job, which runs on one machine. Any size outside the two samples may be
+ * UNKNOWN_BYTES. */
 struct job_resident_model {
-    uint64_t peak_pss_bytes; /* of all processes at one instant */
-    uint64_t work_pss_bytes; /* without what processes added as they exited */
-    /* Where the kernel gives no PSS, the peak is a lower bound and this an upper one. */
+    uint64_t peak_pss_bytes; /* of all processes at the same time */
+    uint64_t work_pss_bytes; /* the same, without what processes added as they exited */
+    /* If the kernel reports no PSS, `peak_pss_bytes` is a lower bound and this is an upper one. */
     uint64_t pss_bound_bytes;
-    struct resident_split highest; /* the sample that explains the peak of the work */
-    struct resident_split last;    /* while any process ran */
+    struct resident_split highest; /* the sample that explains `work_pss_bytes` */
+    struct resident_split last;    /* the last sample in which any process was running */
 
     uint64_t machine_bytes;
-    uint64_t cgroup_limit_bytes; /* the tightest around the job; unknown if there is none */
-    bool is_throttled; /* that limit is a memory.high, which slows the job down and kills nothing */
-    uint64_t cgroup_kill_limit_bytes; /* the tightest that is no memory.high */
-    uint64_t cgroup_peak_bytes;       /* its usage, with the page cache and with other jobs in it */
-    /* The least that was left below resident_limit(), counting nothing that the kernel can drop. */
+    uint64_t cgroup_limit_bytes; /* the tightest limit of the job's cgroups; unknown if none */
+    /* That limit is a memory.high, which slows the job down but kills nothing. */
+    bool is_throttled;
+    uint64_t cgroup_kill_limit_bytes; /* the tightest limit that is not a memory.high */
+    uint64_t cgroup_peak_bytes;       /* includes the page cache, and other jobs in the cgroup */
+    /* The least room that was left below resident_limit(). Pages that the kernel can drop count as
+     * room. */
     uint64_t headroom_bytes;
-    uint64_t oom_kills; /* in its cgroup while it ran, of any process */
+    uint64_t oom_kills; /* of any process in the job's cgroup, while the job ran */
 
     uint64_t shm_size_bytes;                  /* of /dev/shm */
-    uint64_t shm_start_bytes, shm_peak_bytes; /* in use by anyone, each file once */
+    uint64_t shm_start_bytes, shm_peak_bytes; /* used by any process; each file counts once */
 };
 
-/* The cgroup's limit, or else the machine's memory, or UNKNOWN_BYTES. Takes NULL too. */
+/* Returns the cgroup's limit, or else the machine's memory, or UNKNOWN_BYTES. Accepts NULL. */
 static inline uint64_t resident_limit(const struct job_resident_model *job)
 {
     if (!job)
@@ -90,7 +95,8 @@ static inline uint64_t resident_limit(const struct job_resident_model *job)
     return is_known(job->cgroup_limit_bytes) ? job->cgroup_limit_bytes : job->machine_bytes;
 }
 
-/* The same, but never a memory.high: where the out-of-memory killer acts. Takes NULL too. */
+/* Returns the limit at which the out-of-memory killer acts, which is never a memory.high. Accepts
+ * NULL. */
 static inline uint64_t resident_kill_limit(const struct job_resident_model *job)
 {
     if (!job)
@@ -99,15 +105,15 @@ static inline uint64_t resident_kill_limit(const struct job_resident_model *job)
                                                   : job->machine_bytes;
 }
 
-/* Whether the last sample was close to the limit. A kill that takes the collector too leaves no
- * other sign of its cause. Takes NULL too. */
+/* Whether the job's last sample was close to the limit. If the kernel kills the collector along
+ * with the job, this is the only sign of the cause. Accepts NULL. */
 bool died_near_limit(const struct job_resident_model *job);
 
-/* The same for a task that shares its cgroup: that came close to the limit, and the task was still
- * close to its own peak. */
+/* The same test for a job that shares its cgroup with others: the cgroup came close to its limit,
+ * and the job's last sample was close to the job's own peak. */
 bool died_in_full_cgroup(const struct job_resident_model *job);
 
-/* Of all the run's processes, or UNKNOWN_BYTES. */
+/* Returns the peak RAM use of all the run's processes together, or UNKNOWN_BYTES. */
 static inline uint64_t job_peak_pss(const struct model *model)
 {
     if (model->run.peak_pss_bytes)

@@ -1,4 +1,4 @@
-/* What the tensors at a pool's peak are for. */
+/* What the tensors at the peak of a framework's pool are used for. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,13 +14,13 @@ enum role {
 };
 
 struct roles {
-    bool known; /* the space is a framework's pool */
+    bool known; /* false unless the space is a framework's pool */
     uint64_t bytes[ROLE_COUNT];
 };
 
 const char *role_name(enum role role);
 
-/* Without stacks, everything is other. */
+/* Whether any tensor has a role but ROLE_OTHER. None has if stacks were not recorded. */
 static inline bool roles_are_telling(const struct roles *roles)
 {
     for (int role = 0; role < ROLE_OTHER; role++) {

@@ -16,7 +16,7 @@ static int by_rank_and_pid(const void *left, const void *right)
 
 struct least_shared {
     uint64_t key; /* of a process */
-    size_t users; /* of that card of its own which has the fewest */
+    size_t users; /* how many processes use the least shared of its GPUs */
 };
 
 static uint64_t key_of(const struct run_gpu *gpu, const struct gpu_user *user)
@@ -67,7 +67,7 @@ void run_settle_ranks(struct run_model *run)
 
 struct run_gpu *run_gpu_named(struct run_model *run, const char *host, const char *uuid)
 {
-    /* A node's cards lie side by side, and nodes are added one after another. */
+    /* Nodes are added one after another, so this node's GPUs are at the end of the list. */
     for (size_t i = run->gpus.count; i-- && strcmp(run->gpus.items[i].host, host) == 0;) {
         if (strcmp(run->gpus.items[i].uuid, uuid) == 0)
             return &run->gpus.items[i];

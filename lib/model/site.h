@@ -3,14 +3,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A place in a program. Its texts belong to the model, so within one trace equal texts are equal
- * pointers. Each is NULL where it is unknown, and so is a line of 0. */
+/* A site is a place in a program's code. Each block is attributed to one site of the call stack
+ * that allocated it, usually the innermost line that the user wrote (docs/lines.md).
+ *
+ * The strings belong to the model, so within one trace equal strings have equal pointers. An
+ * unknown string is NULL, and an unknown line is 0. */
 struct site {
     const char *function, *file;
-    const char *library; /* the path of a native frame's module; NULL in Python */
+    const char *library; /* the path of the program or library; NULL for Python code */
     uint32_t line;
-    uint64_t offset; /* in the library, where neither function nor line is known */
-    /* The line's text without its indentation, if the file is known to be the one that ran. */
+    uint64_t offset; /* the address in the library, if neither function nor line is known */
+    /* The line's text without its indentation. It is NULL unless the file is known to be unchanged
+     * since the run. */
     const char *source;
 };
 
@@ -19,18 +23,18 @@ static inline bool site_is_known(const struct site *site)
     return site->function || site->file || site->library;
 }
 
-/* Within one trace. */
+/* Compares pointers, so both sites must come from the same trace. */
 static inline bool same_site(const struct site *a, const struct site *b)
 {
     return a->function == b->function && a->file == b->file && a->library == b->library &&
            a->line == b->line && a->offset == b->offset;
 }
 
-/* By their texts, so it also orders the sites of different traces. */
+/* Compares the strings themselves, so the sites may come from different traces. */
 int site_compare(const struct site *a, const struct site *b);
 
-/* Equal for sites that are the same_site(), and never 0. */
+/* Sites that same_site() finds equal have equal hashes. The hash is never 0. */
 uint64_t site_hash(const struct site *site);
 
-/* The part of a path after its last slash. */
+/* Returns the part of a path after its last slash. */
 const char *file_name_of(const char *path);

@@ -1,4 +1,5 @@
-/* Who made one space's blocks. docs/lines.md defines the figures. */
+/* Which code allocated the blocks of one space: tables by site and by group, the call tree, and
+ * annotated source files. docs/lines.md explains the figures. */
 #pragma once
 
 #include "model/grouping.h"
@@ -6,26 +7,30 @@
 
 #define MAX_MAIN_FILES 8
 
-/* A part of a space. The shares of one table add up to the space's own figures. */
+/* The part of a space's memory that belongs to one row of a table. The shares of all rows add up to
+ * the space's own figures. */
 struct share {
     uint64_t at_peak_bytes;
-    struct tally allocations; /* may exceed the classes where events are missing */
+    struct tally allocations; /* may exceed the sum of `classes` if events are missing */
     struct tally classes[CLASS_COUNT];
-    /* Some of it was worked out from a sample of small blocks. */
+    /* Only a sample of the small blocks have stacks, so figures that include them are estimates. */
     bool peak_is_estimated, totals_are_estimated;
 };
 
 struct site_row {
-    struct site site; /* unknown for what has no stack */
+    struct site site; /* unknown in the row for blocks that have no stack */
     struct share share;
 };
 
+/* One row of the table that --by asks for. */
 struct group {
-    /* Of the function, library, operator or range; NULL for the rest. Always NULL by line. */
+    /* The name of the function, library, operator or range. It is NULL in the row for all other
+     * blocks, and in a table by line. */
     const char *name;
-    /* By line, the line. By function, the function, with line 0. Else the group's largest site. */
+    /* In a table by line this is the line, and in one by function it is the function with line 0.
+     * In the others it is the group's largest site. */
     struct site site;
-    const char *module; /* by library, the path of its largest file; or NULL */
+    const char *module; /* in a table by library, the path of its largest file; or NULL */
     struct share share;
 };
 
@@ -37,57 +42,61 @@ enum call_kind {
     CALL_CUT,      /* stands for outer calls that are missing */
 };
 
-/* A node of the tree of calls. Links are indices, and 0 is none, since the root is no one's child.
- * The interpreter's native frames are left out where there are Python ones, and so are nameless
- * calls within a system's library. A parent comes before its children, and siblings are linked
- * largest first. */
+/* A node of the call tree. Links are indices into `calls`. 0 means none, since the root is nobody's
+ * child or sibling. A parent comes before its children, and siblings are linked largest first.
+ *
+ * The tree leaves out the interpreter's native frames if the stack has Python frames, and nameless
+ * calls within a system library. */
 struct call {
     struct site site; /* without its source */
     enum call_kind kind;
-    bool is_users; /* it is no part of an installed package, the system or an allocator */
+    bool is_users; /* it is the user's code, not a package's, the system's or an allocator's */
     uint32_t parent, first_child, next_sibling;
-    struct share own;   /* of stacks that end here; the root's is what has no stack */
-    struct share total; /* with all below it */
+    struct share own;   /* blocks whose stacks end here; at the root, blocks without a stack */
+    struct share total; /* including all its descendants */
 };
 
-/* One line of the file of --lines, with all that it called. */
+/* One line of the file that --lines names. Its figures include whatever the line called. */
 struct line_figures {
     uint32_t line;
-    uint64_t level_bytes;     /* the space's highest level just after one of its allocations */
-    uint64_t increment_bytes; /* the most of its blocks that were live at once */
+    uint64_t level_bytes;     /* the most that the space held just after this line allocated */
+    uint64_t increment_bytes; /* the most bytes from this line that were live at the same time */
     bool increment_is_estimated;
     struct share share;
 };
 
+/* Whether a source file, as it is now, is the one that ran. */
 enum source_state {
     SOURCE_SAME,
-    SOURCE_UNVERIFIED, /* nothing tells whether it is the file that ran */
+    SOURCE_UNVERIFIED, /* there is no way to tell */
     SOURCE_CHANGED,
     SOURCE_UNREADABLE,
 };
 
+/* A source file's text, with the figures of its lines. */
 struct listing {
-    const char *recorded_path; /* in the run */
-    const char *path;          /* of the text */
+    const char *recorded_path; /* its path when the job ran */
+    const char *path;          /* where the text was read from */
     bool has_moved;
     enum source_state state;
     const char *problem;              /* why it is unreadable */
     ARRAY(const char *) text;         /* in UTF-8, from line 1, with tabs expanded; not escaped */
-    ARRAY(struct line_figures) lines; /* in order; only those that made a block */
-    size_t *text_sharers;             /* how many other listings have this text, or NULL */
+    ARRAY(struct line_figures) lines; /* in order, and only those that allocated */
+    size_t *text_sharers;             /* counts the other listings that share `text`; or NULL */
 };
 
-/* Every space has one. Tables have the largest at the peak first, then the most bytes allocated. */
+/* Every space has one of these. Each table is sorted by the bytes at the peak and then by the bytes
+ * allocated, largest first. */
 struct sites {
     ARRAY(struct site_row) rows;
-    /* Where the first row holds most of the peak, as a wrapper of malloc does: the lines that
-     * called it, at the depth where they differ. */
+    /* If the first row holds most of the peak, as a wrapper of malloc does, these are the lines
+     * that called it, taken at the first depth at which they differ. */
     ARRAY(struct site_row) callers;
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
     ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
-    struct listing *listing;  /* with request.lines_of, if that file made blocks here; or NULL */
-    /* With request.wants_main_files: the user's files whose lines held most, and how many made
-     * blocks. */
+    struct listing *listing;  /* with request.lines_of, if that file allocated here; or NULL */
+    /* With request.wants_main_files: listings of the user's files that held the most memory, and
+     * the number of the user's files that allocated at all. */
     ARRAY(struct listing *) main_files;
     size_t users_file_count;
 };
@@ -102,9 +111,9 @@ void share_add(struct share *sum, const struct share *part);
 /* Negative if `a` comes first in a table. */
 int share_compare(const struct share *a, const struct share *b);
 
-/* The same for qsort(), with ties broken by the site. */
+/* The same order for qsort(), with ties broken by the site. */
 int site_row_order(const void *left, const void *right);
 
-/* These take NULL too. */
+/* These accept NULL. */
 void listing_free(struct listing *listing);
 void sites_free(struct sites *sites);

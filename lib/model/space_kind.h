@@ -1,4 +1,4 @@
-/* What a space's name says of it. */
+/* What a space's name tells about it. docs/glossary.md lists the names. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 enum space_kind {
     SPACE_HOST_MEMORY,    /* host, pinned, and any name that this version does not know */
     SPACE_ADDRESSES,      /* mmap, shm, noaccess: address space, which need not be memory in use */
-    SPACE_MANAGED,        /* moves between the host and the devices */
+    SPACE_MANAGED,        /* CUDA managed memory, which moves between RAM and the GPUs */
     SPACE_DEVICE,         /* cuda:N */
     SPACE_FRAMEWORK_POOL, /* torch:*, tf:* */
     SPACE_DECLARED_POOL,  /* pool:NAME */
@@ -17,13 +17,14 @@ enum space_kind {
 
 enum space_kind kind_of_space(const char *name);
 
-/* Addresses that are only reserved, with PROT_NONE. They are never memory. */
+/* Whether the space holds addresses that are only reserved, with PROT_NONE, and take no memory. */
 bool is_reservation(const char *name);
 
-/* The N of cuda:N, torch:cuda:N and tf:GPU_N_bfc, or NO_DEVICE. */
+/* Returns the N of cuda:N, torch:cuda:N or tf:GPU_N_bfc. For any other name it returns
+ * NO_DEVICE. */
 int64_t device_named_by(const char *name);
 
-/* A pool's blocks lie inside another space's memory, so the two are never summed. */
+/* A pool's blocks lie inside the blocks of another space, so the two must never be added up. */
 static inline bool is_pool(enum space_kind kind)
 {
     return kind == SPACE_FRAMEWORK_POOL || kind == SPACE_DECLARED_POOL;

@@ -1,5 +1,5 @@
-/* Where a process's steps come from, how long they take, and the evaluations between them.
- * docs/internals/steps.md defines the figures. */
+/* Where a process's steps come from, how long they take, and the evaluations between them. A step
+ * is one iteration of the training loop. docs/internals/steps.md has the rules. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +7,8 @@
 
 #include "base/memory.h"
 
+/* How the steps were found: the program marked them through the API, --step-at named a range or a
+ * function, an optimizer's updates showed them, or a repeating pattern of allocations did. */
 enum step_source {
     STEPS_NONE,
     STEPS_API,
@@ -21,21 +23,22 @@ struct evaluated_space {
     uint64_t begin_bytes, peak_bytes, end_bytes;
 };
 
-/* A stretch between steps that runs the model and does not train it. Marked steps of kind eval are
- * steps, and are not listed. */
+/* A period between steps in which the model runs without being trained. A step that the program
+ * marked with the kind "eval" is a step, and is not listed as an evaluation. */
 struct evaluation {
     uint64_t begin_us, end_us;
     uint32_t steps_before;
-    bool unfinished; /* the process died there, or what the trace has of it ends */
+    bool unfinished; /* the process died during it, or its trace ends there */
     ARRAY(struct evaluated_space) spaces;
 };
 
-/* Of the whole steps in scope that are of the commonest kind, or of kind train if any is. A
- * step that only the process's end closed is left out. */
+/* The durations of the complete steps in scope. Only steps of the kind "train" count, or those of
+ * the commonest kind if there are none. A last step that ended only because the process did is left
+ * out. */
 struct step_timing {
-    uint32_t steps; /* those after the warm-up; with 0, nothing else is known */
+    uint32_t steps; /* how many follow the warm-up; if 0, no other field is valid */
     uint32_t warm_up_steps;
-    uint64_t warm_up_us;                 /* in all */
+    uint64_t warm_up_us;                 /* the total of the warm-up steps */
     uint64_t median_us, low_us, high_us; /* low and high: the 10th and 90th percentiles */
     uint64_t longest_us;
     uint32_t longest_step;
@@ -43,11 +46,12 @@ struct step_timing {
     double samples_per_second; /* at the median; 0 without a batch size */
 };
 
-/* While a process is being analysed, all but `timing` is up to date. */
+/* Observers may read this while the process is being analysed. Everything but `timing` is kept up
+ * to date. */
 struct stepping {
     enum step_source source;
-    const char *name; /* that of --step-at, or NULL */
-    bool evaluating;  /* now: within an evaluation, or within a marked step of kind eval */
+    const char *name; /* the value of --step-at, or NULL */
+    bool evaluating;  /* an evaluation, or a marked step of the kind "eval", is in progress */
     ARRAY(struct evaluation) evaluations;
     struct step_timing timing;
 };
@@ -58,7 +62,7 @@ struct process_context;
  */
 const struct stepping *stepping_of(const struct process_context *context);
 
-/* Given a space_model's name. NULL if the space did not exist yet. */
+/* `name` must be a space_model's own pointer. Returns NULL if the space did not exist yet. */
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation,
                                               const char *name);
 

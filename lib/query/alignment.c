@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Beyond this, as in a stripped library with no names, only equal places are paired. */
+/* The largest table that an alignment may use. Beyond it, as in a stripped library whose sites all
+ * lack a function, only identical sites are paired. */
 #define MOST_CELLS (1U << 22)
 
 bool sources_conflict(const struct site *a, const struct site *b)
@@ -17,7 +18,7 @@ bool sources_conflict(const struct site *a, const struct site *b)
     while (head + tail < shorter &&
            a->source[a_length - 1 - tail] == b->source[b_length - 1 - tail])
         tail++;
-    /* What a line assigns to tells more than its closing brackets. */
+    /* Lines that assign to the same name never conflict, however the rest has changed. */
     return head < strcspn(a->source, "=") && 3 * (head + tail) < 2 * shorter;
 }
 
@@ -36,7 +37,8 @@ static bool same_place(const struct site *a, const struct site *b)
     return a->line == b->line && a->offset == b->offset;
 }
 
-/* A change of batch size keeps a line's count of blocks, and a change of steps keeps their size. */
+/* Scores how likely two rows are to be the same line. A change of batch size keeps a line's number
+ * of blocks, and a change in the number of steps keeps their size, so either counts. */
 static float likeness(const struct site_row *a, const struct site_row *b)
 {
     const struct tally *x = &a->share.allocations, *y = &b->share.allocations;

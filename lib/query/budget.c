@@ -47,7 +47,8 @@ struct spending spending_in(const struct model *model, const char *space)
     if (!fullest.space)
         return (struct spending){.peak_bytes = UNKNOWN_BYTES};
 
-    /* Each process numbers its own devices, so their sum need not lie on any one card. */
+    /* Each process has its own numbers for the GPUs, so a sum over processes could mix several
+     * GPUs. */
     uint64_t own = fullest.space->peak.bytes;
     uint64_t all = fullest.space->device == NO_DEVICE && has_every_process(model)
                        ? peak_of_machine(model, space, job_peak_of(model, space))

@@ -5,7 +5,7 @@
 
 #include "base/sorting.h"
 
-/* A helper with less than this part of the lead's memory gets no row. */
+/* A helper process gets no row if it has less than a twentieth of the main process's memory. */
 #define LEAST_PART_OF_LEAD 20
 
 static int by_fullest(const void *left, const void *right)
@@ -28,7 +28,8 @@ static uint64_t largest_peak(const struct process_model *process)
     return largest;
 }
 
-/* A shell, a compiler or Python's resource tracker. A forked worker is small too, but matters. */
+/* Whether a process is not worth a row, like a shell, a compiler or Python's resource tracker. A
+ * forked worker is small too, but it matters. */
 static bool is_trivial(struct place place, const struct process_model *lead)
 {
     const struct process_model *process = place.process;
@@ -101,12 +102,13 @@ static void note_failures(struct focus *focus, const struct process_model *proce
     const struct space_model *first = process->spaces.items; /* `host`, if that is selected */
     const struct failure *last = last_unrecovered(space);
 
-    /* A framework's pool on the CPU fails because malloc has, and `host` counts that. */
+    /* A framework's pool on the CPU fails because malloc did, and `host` already counts that
+     * failure. */
     bool echoes_host = space->kind == SPACE_FRAMEWORK_POOL && space->device == NO_DEVICE &&
                        strcmp(first->name, "host") == 0 && first->failure_count;
 
-    /* Of the refusals that are gone, a pool has either recovered or counted a failure of its own.
-     */
+    /* If a GPU with a pool has failures that are counted but not listed, leave them out: the pool
+     * either recovered from them or counted a failure of its own. */
     if (!echoes_host &&
         (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool))
         focus->unrecovered_count += unrecovered_count(space);
@@ -140,7 +142,7 @@ static const struct process_model *root_of(const struct model *model, uint32_t t
     return root;
 }
 
-/* Reserved addresses are shown only to someone who asks for them. */
+/* Reserved address space is shown only if --space asks for it. */
 static struct space_order shown_spaces(const struct model *model, const struct process_model *lead)
 {
     struct space_order order = spaces_by_importance(lead);

@@ -1,4 +1,4 @@
-/* Gathers what matters most in a model, for views that cannot show it all. */
+/* Picks out what matters most in a model, for outputs that have no room for all of it. */
 #pragma once
 
 #include "query/importance.h"
@@ -11,24 +11,28 @@ struct process_group {
 };
 
 struct focus {
-    /* The process that matters, which is not the first where that is a launcher. */
+    /* The main process and its most important space. Under a launcher, this is not the first
+     * process. */
     struct place lead;
-    struct space_order spaces; /* the lead's */
+    struct space_order spaces; /* the main process's spaces, most important first */
     struct ranks ranks;
-    /* Fullest first. They leave out small helpers, and with several ranks, each one's main process.
-     */
+    /* The other processes, fullest first. Small helpers are left out. So is each rank's main
+     * process if there are several ranks, since `ranks` has those. */
     ARRAY(struct process_group) others;
-    /* What the first process of the lead's trace became through exec: the job ended as this did. */
+    /* The first process of the main process's trace, or what it became through exec. The job's exit
+     * status is this one's. */
     const struct process_model *root;
-    /* The lead's node if several tasks ran on it, which usually share one memory limit; or NULL. */
+    /* The main process's node if several jobs ran on it, since they usually share one memory limit.
+     * Otherwise NULL. */
     const struct run_node *shared_node;
-    size_t others_running;                       /* not counting the lead or the root */
-    uint64_t unrecovered_count, recovered_count; /* in all processes */
+    size_t others_running; /* still running, apart from the main process and the root */
+    uint64_t unrecovered_count, recovered_count; /* failed allocations in all processes */
     struct place failed_in;
-    /* Of those that reached the program: the lead space's last, else the job's last; or NULL. */
+    /* The failure to show, from among those that the program itself saw: the last one in the main
+     * space, or else the last one in the job, or NULL. `failed_in` says where it was. */
     const struct failure *failure;
 };
 
-/* The model must hold a process, and outlive the focus. */
+/* The model must have at least one process, and must outlive the result. */
 struct focus focus_on(const struct model *model);
 void focus_clear(struct focus *focus);

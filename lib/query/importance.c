@@ -6,13 +6,14 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
-/* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
- * framework's own start-up. */
+/* A pool ranks above the space that contains it if it accounts for at least a quarter of a GPU's
+ * peak, or a twentieth of the heap's. The heap's fraction is low because most of the heap often
+ * comes from importing the framework. */
 #define LEAST_PART_OF_DEVICE 4
 #define LEAST_PART_OF_HOST 20
 #define MOST_START_UP (UINT64_C(256) << 20)
 
-/* From the least scarce. */
+/* Kinds of memory, from the least scarce to the scarcest. */
 enum tier {
     TIER_EMPTY,
     TIER_ADDRESSES,
@@ -41,7 +42,7 @@ static uint64_t peak_of_host(const struct process_model *process)
     return strcmp(first->name, "host") == 0 ? first->peak.bytes : 0;
 }
 
-/* What `host` held before any step, as far as imports can explain it. */
+/* Returns what the heap held before the first step, up to the most that imports can explain. */
 static uint64_t start_up_of(const struct process_model *process)
 {
     if (!process->steps.count || !peak_of_host(process))
@@ -52,7 +53,8 @@ static uint64_t start_up_of(const struct process_model *process)
     return least_of(bytes, MOST_START_UP);
 }
 
-/* The peak of the space that holds this pool, if the pool explains much of it; otherwise 0. */
+/* Returns the peak of the space that contains this pool, if the pool accounts for much of it.
+ * Otherwise returns 0. */
 static uint64_t peak_explained_by(struct place pool)
 {
     const struct device_model *device = device_of(pool.process, pool.space->device);
@@ -79,7 +81,7 @@ static uint64_t peak_explained_by(struct place pool)
     return 0;
 }
 
-/* A space with what decides its rank. */
+/* A space, and the size by which it is ranked. */
 struct ranked {
     const struct space_model *space;
     uint64_t weight;
@@ -94,8 +96,8 @@ static struct ranked ranked(struct place place)
     return result;
 }
 
-/* Positive if a matters more. Memory that ran out comes first, then the scarcer kind, then the
- * fuller. A pool stands just above the space that it explains. */
+/* Positive if `a` matters more. Memory that ran out comes first, then the scarcer kind, then the
+ * higher peak. A pool comes just before the space whose peak it accounts for. */
 static int compare_ranked(struct ranked a, struct ranked b)
 {
     if (!a.space || !b.space)
@@ -159,14 +161,16 @@ enum steps_weight steps_weight(const struct process_model *process)
     return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
 }
 
-/* A loop that was detected on the host may be a shell's, which only waits. */
+/* A process with GPU memory beats one that has none and whose steps were only detected, since those
+ * steps may be the loop of a shell that waits. */
 static bool outranks_by_device(struct place a, struct place b)
 {
     return a.space && b.space && holds_device_memory(a.space) && !holds_device_memory(b.space) &&
            steps_weight(b.process) == STEPS_ARE_GUESSED;
 }
 
-/* Positive if a is the better lead: the process that trains, and not one that only led to it. */
+/* Positive if `a` is the better choice for the main process. That should be the process that
+ * trains, not one that only started it. */
 static int compare_leads(struct place a, struct place b)
 {
     int order = compare_numbers(b.process->member.is_brief, a.process->member.is_brief);

@@ -1,4 +1,5 @@
-/* Which space matters more than another, and which process. */
+/* Ranks spaces and processes by how much they matter to the user. The main process is the one that
+ * a report describes first, and usually the one that trains. */
 #pragma once
 
 #include "model/model.h"
@@ -6,7 +7,7 @@
 /* A process and one of its spaces. */
 struct place {
     const struct process_model *process;
-    const struct space_model *space; /* NULL if it has none */
+    const struct space_model *space; /* NULL if the process has no spaces */
 };
 
 struct space_order {
@@ -14,7 +15,7 @@ struct space_order {
     size_t count, capacity;
 };
 
-/* The most important first. The caller frees the items. */
+/* Lists the process's spaces, the most important first. The caller frees `items`. */
 struct space_order spaces_by_importance(const struct process_model *process);
 
 /* Positive if `a` matters more. */
@@ -22,22 +23,24 @@ int compare_places(struct place a, struct place b);
 
 bool holds_device_memory(const struct space_model *space);
 
+/* How strongly a process's steps suggest that it trains. */
 enum steps_weight {
     STEPS_ARE_ABSENT,
-    STEPS_ARE_GUESSED, /* any loop can look like them, such as one that polls */
+    /* They were detected, and any loop can look like steps, even one that polls. */
+    STEPS_ARE_GUESSED,
     STEPS_ARE_SURE,
 };
 
 enum steps_weight steps_weight(const struct process_model *process);
 
-/* The model must hold a process. */
+/* Returns the main process. The model must have at least one process. */
 const struct process_model *lead_of(const struct model *model);
 
-/* The process with the space that matters most in it. */
+/* Returns the process together with its most important space. */
 struct place main_place(const struct process_model *process);
 
-/* The process with the highest peak in this space, or all zeros if none has the space. */
+/* Returns the process with the highest peak in this space, or zeros if none has the space. */
 struct place fullest_in(const struct model *model, const char *name);
 
-/* Positive if `a` is the better lead. */
+/* Positive if `a` is the better choice for the main process. */
 int compare_as_leads(const struct process_model *a, const struct process_model *b);

@@ -1,5 +1,6 @@
-/* From the surest sign to the weakest: the line's text, its totals, and its place among the other
- * lines of its function. The base's text is seldom known, since its file has been edited since. */
+/* Sites are paired in several passes, from the strongest evidence to the weakest: the line's text,
+ * its totals, and its position among the lines of its function. The text alone is not enough,
+ * because the base run's files have usually been edited, so that their text is unknown. */
 #include "query/matching.h"
 
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 
 struct candidate {
     const struct site_row *row;
-    const char *file; /* its name; empty if only one run has it, as after a renaming */
+    const char *file; /* the file's name, or "" if only one run has that file, as after a rename */
     bool is_base, is_paired;
 };
 
@@ -16,10 +17,10 @@ struct candidates {
     ARRAY(struct candidate) list;
 };
 
-/* What two sites must share, beside their file. */
+/* What two sites must have in common, besides their file, to be paired in one pass. */
 struct signs {
     bool function, source, totals;
-    bool in_order; /* pair them by alignment, and not only where both runs have equally many */
+    bool in_order; /* pair them by alignment, even if the runs have different numbers of them */
 };
 
 static const struct signs passes[] = {
@@ -51,7 +52,8 @@ static void add_candidates(struct candidates *all, const struct sites *own,
         const struct site_row *row = &own->rows.items[i];
         const char *file = file_of(&row->site);
 
-        /* No file is named so, and what has no stack must match nothing else. */
+        /* The row for blocks without a stack must match only its counterpart, and no file is named
+         * "/". */
         if (!site_is_known(&row->site))
             file = "/";
         else if (names_index(&files, file) >= others)
@@ -114,7 +116,7 @@ static void pair_in_order(struct site_pairs *pairs, struct candidate *group, siz
     free(rows);
 }
 
-/* The group has the base's sites first. */
+/* The base run's sites come first in the group. */
 static void pair_group(struct site_pairs *pairs, struct candidate *group, size_t count,
                        const struct signs *signs)
 {

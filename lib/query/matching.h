@@ -1,4 +1,4 @@
-/* Tells which sites of two runs are the same place, though lines have moved between them. */
+/* Finds which sites of two runs are the same line of code, even if edits have moved it. */
 #pragma once
 
 #include "model/sites.h"
@@ -11,5 +11,5 @@ struct site_pairs {
     ARRAY(struct site_pair) list;
 };
 
-/* Each row of either is in exactly one pair. The caller frees the items. */
+/* Each row of either table appears in exactly one pair. The caller frees `list.items`. */
 struct site_pairs match_sites(const struct sites *base, const struct sites *now);

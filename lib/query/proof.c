@@ -6,12 +6,12 @@
 #include "model/ending.h"
 #include "model/resident.h"
 
-/* A process that lives this long is sampled, unless something prevents it. */
+/* The RAM use of a process that lives this long is sampled, unless something prevents it. */
 #define SURELY_SAMPLED_US 2000000
 
 static const struct doubt no_doubt;
 
-/* One limit under check. */
+/* Everything that the check of one budget needs. */
 struct check {
     const struct model *model;
     const struct selection *selection;
@@ -42,7 +42,7 @@ static struct doubt doubt_about_events(const struct check *check)
     return (struct doubt){.kind = DOUBT_EVENTS_LOST};
 }
 
-/* Traces that are named one by one are not checked against their launcher's count. */
+/* If the user selected ranks or pids, it does not matter that other ranks are missing. */
 static struct doubt doubt_about_ranks(const struct check *check)
 {
     const struct run_model *run = &check->model->run;
@@ -111,7 +111,8 @@ static bool is_chosen(const struct check *check, const struct untraced_model *un
     return !check->selection->pids.count && numbers_admit(&check->selection->ranks, untraced->rank);
 }
 
-/* The job's PSS includes an untraced process, but no one process's does. */
+/* The whole job's RAM use includes its untraced processes, but that of selected processes does
+ * not. */
 static bool includes_untraced(const struct check *check)
 {
     return check->is_resident && check->model->processes.count == check->model->job_process_count;
@@ -122,7 +123,8 @@ static bool may_exceed(const struct check *check, uint64_t bytes)
     return bytes > check->budget->limit_bytes - check->spending->peak_bytes;
 }
 
-/* A small helper cannot have held a framework or a device, but its pages may be host blocks. */
+/* Whether an untraced process could have taken the peak over the limit. A small one cannot have
+ * used a framework or a GPU, but all its RAM may have been heap memory. */
 static bool may_count(const struct check *check, const struct untraced_process *process)
 {
     const struct space_model *space = check->spending->fullest.space;
@@ -153,7 +155,7 @@ static struct doubt doubt_about_untraced(const struct check *check)
     return no_doubt;
 }
 
-/* What all processes held if their peaks met. */
+/* Returns what all processes would have held if their peaks had come at the same time. */
 static uint64_t sum_of_peaks(const struct check *check)
 {
     const struct model *model = check->model;

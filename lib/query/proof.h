@@ -11,7 +11,7 @@ enum doubt_kind {
     DOUBT_RANKS_MISSING, /* count: the ranks that have traces; amount: the world size */
     DOUBT_STILL_RUNNING,
     DOUBT_STOPPED_EARLY,
-    DOUBT_SAMPLING_STOPPED_EARLY, /* the same for a limit on RAM, which --steps cannot narrow */
+    DOUBT_SAMPLING_STOPPED_EARLY, /* the same, for a limit on RAM, which --steps cannot narrow */
     DOUBT_CHOSEN_EVENTS_LOST,
     DOUBT_KILLED,
     DOUBT_PROCESS_NOT_SAMPLED,
@@ -26,13 +26,13 @@ enum doubt_kind {
 /* Why the true peak may be over a limit that the recorded peak is under. */
 struct doubt {
     enum doubt_kind kind;
-    struct phrase process; /* its name and pid, if the doubt is about one */
+    struct phrase process; /* the name and pid of the process in doubt, if there is one */
     uint64_t count, amount;
 };
 
-/* For a spending that is within its budget. */
+/* Call this only if the recorded peak is within the budget. */
 struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
                                 const struct budget *budget, const struct spending *spending);
 
-/* Whether a part of what the space held is missing from the trace, whatever the limit. */
+/* Whether some of the space's memory is missing from the trace, whatever the limit is. */
 bool lacks_part_of(const struct model *model, const char *space);

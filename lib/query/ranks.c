@@ -6,7 +6,8 @@
 #include "base/statistics.h"
 #include "query/importance.h"
 
-/* A rank stands out if it is a tenth above the median and that is worth a word, or far above it. */
+/* A rank stands out if it exceeds the median both by a tenth and by a minimum size, or else by
+ * ALWAYS_NOTABLE_BYTES. */
 #define NOTABLE_PART 10
 #define LEAST_NOTABLE_BYTES (64 << 10)
 #define LEAST_NOTABLE_MAPPED_BYTES (4 << 20) /* Python maps 1 MiB at a time, used or not */
@@ -14,14 +15,15 @@
 #define LEAST_NOTABLE_US 1000
 #define LEAST_TIMED_STEPS 3
 
-/* Of two ranks, the fuller is held against the other, and not against their mean. */
+/* With two ranks, this compares the fuller one with the other, and not with their mean. */
 static uint64_t lower_median(uint64_t *values, size_t count)
 {
     median_of(values, count);
     return sorted_percentile(values, count, 50);
 }
 
-/* Each rank has its own ordinal for its card, so that is no part of what is compared. */
+/* Returns the space's name with its GPU's ordinal replaced by N, as in "cuda:N". Each rank uses a
+ * different GPU, and their spaces must still be compared. */
 static struct phrase family_of(const struct space_model *space)
 {
     const char *name = space->name;
@@ -33,7 +35,7 @@ static struct phrase family_of(const struct space_model *space)
                          name + before + strspn(name + before, "0123456789"));
 }
 
-/* The processes that have a rank, by rank. */
+/* The processes that have a rank, sorted by it. */
 struct members {
     ARRAY(const struct process_model *) list;
 };
@@ -89,8 +91,8 @@ static void measure_process(struct rank *rank, const struct process_model *proce
     }
 }
 
-/* Fills in the figures for one family of spaces. Returns the fullest rank's excess if that stands
- * out, and else 0. */
+/* Fills in each rank's figures for one family of spaces, such as cuda:N. If the fullest rank stands
+ * out, returns how far it is above the median. Otherwise returns 0. */
 static uint64_t measure(struct ranks *ranks, const struct members *members, const char *family)
 {
     uint64_t *values = must_calloc(ranks->list.count, sizeof(*values));
@@ -120,7 +122,8 @@ static uint64_t measure(struct ranks *ranks, const struct members *members, cons
     return stands_out ? excess : 0;
 }
 
-/* A pool tells more than the space around it, and address space tells least. */
+/* A difference in a pool is more informative than one in the space that contains it, and one in
+ * address space is the least informative. */
 static uint64_t weight_of(uint64_t excess, const struct space_model *space)
 {
     if (!space || space->kind == SPACE_ADDRESSES)
@@ -180,7 +183,8 @@ static void find_slowest(struct ranks *ranks)
         }
     }
     ranks->median_step_us = count ? lower_median(medians, count) : 0;
-    /* Even its quick steps must be slower, or else it is noise. */
+    /* The rank stands out only if even its fast steps are slower than usual. Anything less is
+     * noise. */
     uint64_t usual_us = ranks->median_step_us;
     if (slowest && slowest->low_us <= usual_us + usual_us / NOTABLE_PART + LEAST_NOTABLE_US)
         ranks->slowest = NULL;

@@ -9,7 +9,8 @@ struct indexed {
     size_t index;
 };
 
-/* The roots of a trace hang below one more entry, after the processes'. */
+/* There is one entry for each process, followed by one for each trace. A trace's entry is the
+ * parent of its processes that have no other. */
 struct links {
     size_t parent, first_child, next_sibling;
 };

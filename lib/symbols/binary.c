@@ -12,7 +12,7 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
-/* All zeros is none. */
+/* `elf` is NULL if no file is open. */
 struct elf_file {
     Elf *elf;
     int fd;
@@ -26,7 +26,7 @@ struct binary {
     struct symbols symbols;
 };
 
-/* What a debug file must have: the build id, or failing that the checksum. */
+/* What identifies the right debug file: the build id, or the checksum if there is no build id. */
 struct wanted {
     const char *build_id;
     uint32_t crc;
@@ -46,7 +46,8 @@ static struct elf_file elf_file_open(const char *path)
     return (struct elf_file){0};
 }
 
-/* A job can have more libraries than a process may have descriptors. */
+/* Reads what is needed and closes the descriptor, because a job can have more libraries than one
+ * process may have open files. */
 static void release_descriptor(struct elf_file *file)
 {
     if (file->elf && file->fd >= 0) {
@@ -97,7 +98,7 @@ static bool has_identity(const struct elf_file *file, const char *identity)
     return identity && strcmp(identity, stamp) == 0;
 }
 
-/* The one that .gnu_debuglink holds. */
+/* Computes the checksum that .gnu_debuglink uses. */
 static uint32_t crc_of(Elf *elf)
 {
     size_t size = 0;
@@ -112,7 +113,8 @@ static uint32_t crc_of(Elf *elf)
     return ~crc;
 }
 
-/* Frees the path. */
+/* Keeps the file at this path as the debug file, if it is the right one and none has been found
+ * yet. Frees the path. */
 static void try_debug_file(struct binary *binary, char *path, struct wanted wanted)
 {
     struct elf_file file = binary->debug.elf ? (struct elf_file){0} : elf_file_open(path);
@@ -121,7 +123,8 @@ static void try_debug_file(struct binary *binary, char *path, struct wanted want
     if (!file.elf)
         return;
 
-    /* The link may give the binary's own name, for a file in another folder. */
+    /* The debug link may have the binary's own file name, so the search can find the binary
+     * itself. */
     bool is_main = binary->main.elf && file.status.st_ino == binary->main.status.st_ino &&
                    file.status.st_dev == binary->main.status.st_dev;
     if (!is_main && (wanted.build_id ? has_build_id(file.elf, wanted.build_id)
@@ -131,7 +134,7 @@ static void try_debug_file(struct binary *binary, char *path, struct wanted want
         elf_file_close(&file);
 }
 
-/* In the places where gdb looks. */
+/* Looks for a separate debug file in the places where gdb does. */
 static void find_debug_file(struct binary *binary, const char *path, const char *identity)
 {
     const char *roots[] = {getenv("MEMTRACE_DEBUG_DIR"), SYSTEM_DEBUG_FOLDER};

@@ -1,5 +1,5 @@
-/* A program or library that a trace names, with its separate debug file. Only local files are read,
- * and only those that are proved to be what ran. */
+/* Reads a program or library that a trace names, and its separate debug file. Only local files are
+ * read, and only if they are the same as those that ran. */
 #pragma once
 
 #include "base/names.h"
@@ -7,24 +7,26 @@
 
 enum binary_state {
     BINARY_NAMED,
-    BINARY_STRIPPED, /* only what it exports has a name */
+    BINARY_STRIPPED, /* only its exported functions have names */
     BINARY_CHANGED,
     BINARY_MISSING,
 };
 
 struct binary;
 
-/* `identity` is a FRAME_NATIVE's, or NULL. */
+/* `identity` is the one that a FRAME_NATIVE records (base/frames.h), or NULL. This never fails;
+ * binary_state() tells what was found. */
 struct binary *binary_open(const char *path, const char *identity);
 
-/* Takes NULL too. */
+/* Accepts NULL. */
 void binary_close(struct binary *binary);
 
 enum binary_state binary_state(const struct binary *binary);
 
-/* The time of day at which it was written, or 0. */
+/* Returns the file's modification time in microseconds since 1970, or 0 if it is unknown. */
 uint64_t binary_written_us(const struct binary *binary);
 
-/* Like debug_info_calls(), but with the symbols to fall back on. 0 if the address has no name. */
+/* Like debug_info_calls(), but it falls back on the symbol table. Returns 0 if nothing is known of
+ * the address. */
 size_t binary_calls(struct binary *binary, uint64_t address, struct names *names,
                     struct site *calls, size_t room);

@@ -1,5 +1,5 @@
-/* libdw's own searches need .debug_aranges, which clang does not write, and miss functions that lie
- * in a namespace or a local class. So the ranges are indexed here. */
+/* libdw's own searches need .debug_aranges, which clang does not write, and they miss functions in
+ * a namespace or a local class. So this file builds its own index of address ranges. */
 #include "symbols/debug_info.h"
 
 #include <dwarf.h>
@@ -10,17 +10,17 @@
 #include "symbols/spans.h"
 #include "symbols/symbols.h"
 
-#define MOST_DEPTH 128 /* of scopes; a damaged file may have a loop */
+#define MOST_DEPTH 128 /* of nested scopes; a damaged file may have a cycle */
 #define MOST_QUALIFIERS 16
 
 struct unit {
     Dwarf_Die with_lines, with_functions; /* they differ with -gsplit-dwarf */
     bool is_indexed;
-    struct spans functions; /* values are indices into the file's */
+    struct spans functions; /* each value is an index into debug_info.functions */
 };
 
 struct enclosure {
-    uint64_t key; /* where the inner entry lies in memory */
+    uint64_t key; /* the address of the inner entry's data */
     Dwarf_Die outer;
 };
 
@@ -29,7 +29,7 @@ struct debug_info {
     ARRAY(struct unit) units;
     struct spans unit_spans;
     ARRAY(Dwarf_Die) functions;
-    struct map enclosures; /* of functions, classes and namespaces */
+    struct map enclosures; /* the scope around each function, class and namespace */
 };
 
 static bool add_ranges(struct spans *spans, Dwarf_Die *die, uint64_t value)
@@ -149,7 +149,8 @@ static const char *scope_name(Dwarf_Die *die)
     return dwarf_tag(die) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed}";
 }
 
-/* gcc gives no mangled name to what is local to its unit. */
+/* Builds a name such as "a::b::f" from the enclosing scopes. gcc records no mangled name for a
+ * function that is local to its compilation unit. */
 static char *qualified_name(const struct debug_info *info, Dwarf_Die die)
 {
     char *name = must_strdup(scope_name(&die));
@@ -230,7 +231,8 @@ static struct site place_of_call(struct unit *unit, Dwarf_Die *inlined, struct n
     };
 }
 
-/* Moves to the inlined call or the block within it that holds the address. */
+/* Moves `scope` to the inlined call or lexical block within it that contains the address. Returns
+ * false if there is none. */
 static bool step_inwards(Dwarf_Die *scope, uint64_t address)
 {
     Dwarf_Die die;
@@ -249,7 +251,8 @@ static bool step_inwards(Dwarf_Die *scope, uint64_t address)
     return false;
 }
 
-/* The function at the address, then what is inlined there, from the outside in. */
+/* Lists the function at the address, followed by the calls that are inlined there, outermost first.
+ * Returns how many there are. */
 static size_t functions_at(struct debug_info *info, struct unit *unit, uint64_t address,
                            Dwarf_Die chain[MOST_DEPTH])
 {

@@ -1,4 +1,5 @@
-/* Functions, inlined calls and lines from DWARF. A unit is indexed when an address falls in it. */
+/* Reads functions, inlined calls and line numbers from DWARF. Each compilation unit is indexed when
+ * an address in it is first looked up. */
 #pragma once
 
 #include <libelf.h>
@@ -8,13 +9,13 @@
 
 struct debug_info;
 
-/* NULL if the file has none. The file must outlive the result. */
+/* Returns NULL if the file has no debug information. The file must outlive the result. */
 struct debug_info *debug_info_open(Elf *elf);
 
-/* Takes NULL too. */
+/* Accepts NULL. */
 void debug_info_close(struct debug_info *info);
 
-/* The function, file and line of each call at an address, innermost first. Returns how many there
- * are, up to `room`, which is at least 1. */
+/* Fills in the function, file and line of each call at an address, innermost first. There are
+ * several if calls were inlined. Returns how many, up to `room`, which must be at least 1. */
 size_t debug_info_calls(struct debug_info *info, uint64_t address, struct names *names,
                         struct site *calls, size_t room);

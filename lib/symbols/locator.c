@@ -7,20 +7,22 @@
 #include "symbols/binary.h"
 #include "symbols/rule.h"
 
-#define MOST_KNOWN_FILES (1 << 18) /* ended processes leave theirs behind */
-#define MOST_SOURCE_BYTES 400      /* of one line */
+/* The cache of files is emptied at this size, since the entries of ended processes are never
+ * removed. */
+#define MOST_KNOWN_FILES (1 << 18)
+#define MOST_SOURCE_BYTES 400 /* of one line */
 
-/* A text of one process, as the file of a frame. */
+/* What is known of a file that one process's frames name. */
 struct known_file {
     uint64_t key;
     const char *path;
     enum standing standing; /* of a Python file */
-    uint32_t identity;      /* the text that `module` was found by */
+    uint32_t identity;      /* the id of the identity string that `module` was looked up with */
     struct module *module;
 };
 
 struct known_source {
-    uint64_t key; /* its path in the model */
+    uint64_t key; /* the address of its path in the model's names */
     struct source_file file;
 };
 
@@ -31,7 +33,7 @@ struct locator {
     char host[HOST_NAME_MAX + 1];
 };
 
-/* A call, and the frame that it is part of. */
+/* A call, and the id of the frame that contains it. */
 struct choice {
     uint32_t id;
     struct site call;
@@ -56,7 +58,8 @@ void locator_free(struct locator *locator)
     free(locator);
 }
 
-/* NULL unless the frame is of this kind and has a file. Valid until the next call. */
+/* Returns NULL unless the frame is of this kind and has a file. The result is valid until the next
+ * call. */
 static struct known_file *file_of(struct locator *locator, const struct replayed_process *process,
                                   const struct frame *frame, enum frame_kind kind)
 {
@@ -149,8 +152,9 @@ static struct choice choose_in_python(struct locator *locator,
     return choice;
 }
 
-/* Where all of a stack is the runtime's, as before main(), only its module is named: reading libc's
- * debug file would take longer than most reports. */
+/* Chooses the innermost call outside the allocators. If the whole stack lies in the C runtime, as
+ * it does before main(), only the module is named, because reading libc's debug file would take
+ * longer than most reports do. */
 static struct choice choose_in_native(struct locator *locator,
                                       const struct replayed_process *process, uint32_t id)
 {
@@ -183,7 +187,8 @@ struct source_proof locate_proof(struct locator *locator, const struct replayed_
         return (struct source_proof){.final_us =
                                          module->binary ? binary_written_us(module->binary) : 0};
 
-    /* On another machine, an older file of the same name may be of another release. */
+    /* Times prove nothing on another machine, where an older file of the same name may be from
+     * another release. */
     const char *host = process->ledger.host;
     bool ran_here = process->job && host && strcmp(host, locator->host) == 0;
     return (struct source_proof){
@@ -244,7 +249,8 @@ struct site locate_site(struct locator *locator, const struct replayed_process *
     return choice.call;
 }
 
-/* Whether a frame can hold the user's calls in the site's language. It reads no binary. */
+/* Whether a frame may contain the user's calls in the same language as the site. This reads no
+ * binary. */
 static bool may_be_caller(struct locator *locator, const struct replayed_process *process,
                           const struct frame *frame, const struct site *site)
 {
@@ -282,7 +288,8 @@ size_t locate_callers(struct locator *locator, const struct replayed_process *pr
     return count;
 }
 
-/* What the interpreter allocates counts for the package whose Python code it was running. */
+/* Memory that the interpreter allocates is attributed to the package whose Python code it was
+ * running. */
 struct library locate_library(struct locator *locator, const struct replayed_process *process,
                               uint32_t stack)
 {

@@ -1,5 +1,5 @@
-/* Gives names to frames, and a site to each stack. Binaries and sources are read when they are
- * first needed, and once. */
+/* Turns a trace's stack frames into functions, files and lines, and chooses the site of each stack.
+ * Each binary and source file is read once, when it is first needed. */
 #pragma once
 
 #include "model/model.h"
@@ -11,35 +11,37 @@
 
 struct locator;
 
-/* Texts go into the model's names. */
+/* The strings that the locator returns are stored in the model's names. */
 struct locator *locator_new(struct model *model);
 
-/* Adds its complaints about binaries to the model's warnings. */
+/* Also adds warnings to the model about binaries whose names could not be read. */
 void locator_free(struct locator *locator);
 
-/* The stack's site. All of it is unknown for a stack that has no calls. */
+/* Returns the site that the stack's blocks are attributed to. It is unknown if the stack has no
+ * calls. */
 struct site locate_site(struct locator *locator, const struct replayed_process *process,
                         uint32_t stack);
 
-/* The user's lines that led to that site, innermost first. Returns how many, up to `room`. */
+/* Lists the lines of the user's code that led to the stack's site, innermost first. Returns how
+ * many, up to `room`. */
 size_t locate_callers(struct locator *locator, const struct replayed_process *process,
                       uint32_t stack, struct site *callers, size_t room);
 
-/* The calls that one frame stands for, innermost first: several where some were inlined, and none
- * if it is no call. Returns how many there are, up to `room`. They lack their source. */
+/* Lists the calls in one frame, innermost first. There are several if some were inlined, and none
+ * if the frame is not a call. Returns how many, up to `room`. Their `source` is not filled in. */
 size_t locate_frame(struct locator *locator, const struct replayed_process *process, uint32_t id,
                     struct site *calls, size_t room);
 
-/* NULL unless the frame is a native one. It reads no binary. */
+/* Returns NULL unless the frame is a native one. This reads no binary. */
 const struct module *locate_module(struct locator *locator, const struct replayed_process *process,
                                    uint32_t id);
 
 struct library {
     const char *name;   /* NULL for a stack that has no calls */
-    const char *module; /* its path; NULL if only Python frames tell */
+    const char *module; /* its path, or NULL if the name comes from a Python frame */
 };
 
-/* The one that asked for the stack's block. It reads no binary. */
+/* Returns the library or package that asked for the stack's block. This reads no binary. */
 struct library locate_library(struct locator *locator, const struct replayed_process *process,
                               uint32_t stack);
 
@@ -47,6 +49,6 @@ struct library locate_library(struct locator *locator, const struct replayed_pro
 bool is_users_call(struct locator *locator, const struct replayed_process *process, uint32_t id,
                    const struct site *call);
 
-/* What is known of the source files of a frame's calls. */
+/* Returns the evidence by which source_judge() can check the source files of a frame's calls. */
 struct source_proof locate_proof(struct locator *locator, const struct replayed_process *process,
                                  uint32_t id);

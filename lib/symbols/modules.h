@@ -1,9 +1,10 @@
-/* The programs and libraries of a job, and the calls at their addresses. */
+/* The modules of a job, which are its programs and shared libraries, with a cache of the calls at
+ * each of their addresses. */
 #pragma once
 
 #include "model/model.h"
 
-/* Texts belong to the model. */
+/* The strings belong to the model. */
 struct module {
     const char *path, *identity, *library;
     bool is_allocator, is_installed, is_interpreter;
@@ -16,20 +17,21 @@ struct module {
 struct modules {
     struct model *model;
     ARRAY(struct module *) list;
-    struct names keys; /* in the list's order */
+    struct names keys; /* the identity and path of each module, in the order of `list` */
 };
 
-/* Valid until the module's next address is looked up. */
+/* The calls at one address. They are valid until another address of the module is looked up. */
 struct calls {
     const struct site *items; /* innermost first */
     size_t count;             /* at least 1 */
-    size_t in_allocators;     /* of the first ones */
+    size_t in_allocators;     /* how many of the innermost calls are inside allocators */
 };
 
-/* `identity` may be NULL. */
+/* Finds or adds the module. `identity` may be NULL. */
 struct module *module_for(struct modules *modules, const char *path, const char *identity);
 
 struct calls module_calls(struct modules *modules, struct module *module, uint64_t address);
 
-/* Warns of those whose names were needed and could not be had, and frees all. */
+/* Adds a warning for each module whose function names were needed but could not be read, and then
+ * frees all the modules. */
 void modules_finish(struct modules *modules);

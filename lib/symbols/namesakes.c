@@ -59,7 +59,8 @@ enum likeness likeness_of(const struct named_file *named, const char *recorded_p
     if (!named->real_path)
         return is_installed_source(recorded_path) ? LIKE_IN_NAME : LIKE_IN_ENDING;
 
-    /* The user's utils.py is not PyTorch's, nor that of another folder which is still there. */
+    /* The same name is not enough: the user's utils.py is not PyTorch's, nor is it the utils.py of
+     * another folder that still exists. */
     if (is_installed_source(recorded_path) != is_installed_source(named->real_path))
         return LIKE_NOTHING;
     if (*recorded_path != '/' || access(recorded_path, F_OK) != 0)
@@ -94,7 +95,7 @@ struct listing *listing_new(const struct named_file *named, const char *recorded
     listing->path = named->real_path ? names_copy(names, named->path) : recorded_path;
     listing->has_moved = named->real_path && !is_in_place(named, recorded_path);
 
-    /* The times of a copy tell nothing, but those of its original do. */
+    /* A copy's modification time proves nothing, but that of its original does. */
     bool is_copy = !recorded.problem && recorded.checksum == shown->checksum;
     if (listing->has_moved && !is_copy)
         proof.final_us = 0;

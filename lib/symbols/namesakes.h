@@ -1,13 +1,14 @@
-/* Finds, among the files of a run, the one that --lines names. It may have moved since. */
+/* Builds listings of source files, and finds which of a run's files is the one that --lines names.
+ * The file may have been moved or copied since the run. */
 #pragma once
 
 #include "symbols/source_file.h"
 
-/* How surely a file of the run is the one that was named. */
+/* How well a file of the run matches the one that the user named, from worst to best. */
 enum likeness {
     LIKE_NOTHING,
     LIKE_IN_NAME,
-    LIKE_IN_ENDING, /* of its path, which is all that was given */
+    LIKE_IN_ENDING, /* the user gave only the end of a path, and that end matches */
     LIKE_IN_CONTENT,
     LIKE_IN_PLACE,
 };
@@ -24,6 +25,6 @@ void named_file_clear(struct named_file *named);
 enum likeness likeness_of(const struct named_file *named, const char *recorded_path,
                           struct source_proof proof);
 
-/* A listing with its text, and no figures yet. */
+/* Returns a listing that has the file's text, but no figures yet. */
 struct listing *listing_new(const struct named_file *named, const char *recorded_path,
                             struct source_proof proof, struct names *names);

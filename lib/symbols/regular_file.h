@@ -6,8 +6,9 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* Returns -1 and leaves errno, which is EINVAL for a pipe, a device or a folder. Those are never
- * opened, since that alone can block or have an effect. */
+/* Opens a regular file for reading, and fills in its status. Returns -1 and sets errno on failure.
+ * A pipe, a device or a folder gives EINVAL and is never opened, because opening one can block or
+ * have side effects, and anything may lie at a path that a trace names. */
 static inline int open_regular(const char *path, struct stat *status)
 {
     if (stat(path, status))

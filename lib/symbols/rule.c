@@ -87,7 +87,7 @@ static bool is_c_allocator(const char *function)
     return equals_any(function, names) || starts_with_any(function, families);
 }
 
-/* Its runtime is most often linked into the program. */
+/* The CUDA runtime is usually linked statically, so its functions must be recognised by name. */
 static bool is_cuda_allocator(const char *function)
 {
     static const char *const families[] = {
@@ -157,7 +157,7 @@ const char *package_name(const char *path, struct names *names)
     if (!start)
         return NULL;
 
-    /* Up to a dot too, for numpy.libs/ and six.py. */
+    /* The name also ends at a dot, as in numpy.libs/ and six.py. */
     char *package = must_format("%.*s", (int)strcspn(start, "/."), start);
     const char *copy = *package ? names_copy(names, package) : NULL;
     free(package);

@@ -1,31 +1,35 @@
-/* Whose code is whose: what the choice of a stack's site, and of its library, rests on. */
+/* Tells the user's code from that of packages, the system and allocators. These rules decide which
+ * site and which library a block is attributed to. */
 #pragma once
 
 #include "base/names.h"
 #include "model/site.h"
 
-/* A site is the innermost Python frame of the highest standing. */
+/* A stack's site is the innermost of its Python frames that have the highest priority. */
 enum standing {
     STANDING_INSTALLED = 1, /* the standard library, packages, and code that they generate */
-    STANDING_TYPED,         /* "<string>": from python -c, but also from exec() in a library */
+    STANDING_TYPED,         /* "<string>", which is python -c but may also be a library's exec() */
     STANDING_USERS,
 };
 
 enum standing standing_of(const char *python_file);
 
-/* Whether all its code only passes requests on: the C and C++ runtimes, allocators, CUDA. */
+/* Whether all the module's code only passes on its callers' requests, as the C and C++ runtimes,
+ * malloc libraries and CUDA do. */
 bool is_allocator_module(const char *path);
 
-/* The same for one call in another module. */
+/* The same test for a single call in any other module. */
 bool is_allocator_call(const struct site *call);
 
 bool is_interpreter_module(const char *path);
 
-/* Whether it came with the system or a package, so that its user would not rebuild it. */
+/* Whether the module came with the system or with a package, so that the user would not rebuild
+ * it. */
 bool is_installed_module(const char *path);
 
-/* What people call it: "cuBLAS", "numpy", or else the file's name. */
+/* Returns the name that people know the module by, such as "cuBLAS" or "numpy", or else its file
+ * name. */
 const char *library_name(const char *module, struct names *names);
 
-/* The installed package that a Python file is part of, or NULL. */
+/* Returns the name of the installed package that a file is part of, or NULL. */
 const char *package_name(const char *path, struct names *names);

@@ -5,7 +5,7 @@
 #include "symbols/namesakes.h"
 
 struct shelved {
-    uint64_t key; /* its path */
+    uint64_t key; /* the address of its path */
     struct source_proof proof;
     struct listing *listing;
 };

@@ -4,12 +4,14 @@
 #include "base/map.h"
 #include "symbols/source_file.h"
 
-/* All zeros is an empty one. */
+/* The user's source files of one job. Each is read once, however many processes ran it. A zeroed
+ * struct is an empty cache. */
 struct source_cache {
     struct map files;
 };
 
-/* A listing with no figures yet, which shares its text. The path must be one of the names. */
+/* Returns a listing without figures, which shares its text with the cache. `path` must be a string
+ * of `names`, since it is looked up by its address. */
 struct listing *source_cache_listing(struct source_cache *source_cache, const char *path,
                                      struct source_proof proof, struct names *names);
 

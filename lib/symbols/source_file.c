@@ -77,7 +77,8 @@ enum source_state source_judge(const struct source_file *file, struct source_pro
         return proof.checksum == file->checksum ? SOURCE_SAME : SOURCE_CHANGED;
     if (proof.final_us && file->written_us > proof.final_us)
         return SOURCE_CHANGED;
-    /* An older file that was moved into its place has kept its time of writing. */
+    /* A file that was moved here after the run keeps its old modification time, so its ctime must
+     * be old too. */
     return proof.final_us && file->touched_us <= proof.final_us ? SOURCE_SAME : SOURCE_UNVERIFIED;
 }
 

@@ -6,22 +6,25 @@
 
 struct source_file {
     const char *problem; /* why it could not be read, or NULL */
-    char *content;       /* with secrets masked; the lines lie in it */
+    char *content;       /* with secrets masked; `lines` point into it */
     ARRAY(const char *) lines;
     uint64_t checksum;
-    uint64_t written_us, touched_us; /* the last change to its content, and to anything of it */
+    uint64_t written_us, touched_us; /* its mtime and its ctime */
 };
 
-/* What the trace or a binary tells of a source file. Either may be 0 for unknown. */
+/* What the trace or a binary tells about the source file that ran. A field is 0 if it is
+ * unknown. */
 struct source_proof {
     uint64_t checksum;
-    uint64_t final_us; /* it was not written after this time of day */
+    uint64_t final_us; /* the file that ran was last written before this time, counted from 1970 */
 };
 
-/* Never waits for a pipe or a device, and refuses a huge file. */
+/* Sets `problem` for a file that is unreadable, is over 16 MiB, or is not a regular file. It never
+ * blocks on a pipe or a device. */
 struct source_file source_read(const char *path);
 void source_clear(struct source_file *file);
 
+/* Tells whether the file is the one that ran. */
 enum source_state source_judge(const struct source_file *file, struct source_proof proof);
 
 /* The caller frees the result. */

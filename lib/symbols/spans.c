@@ -5,7 +5,8 @@
 #include "base/radix_sort.h"
 #include "base/sorting.h"
 
-#define MOST_NESTED 8 /* spans that are tried below the nearest, which may lie within another */
+/* Ranges can be nested, so a search also tries this many that start before the nearest one. */
+#define MOST_NESTED 8
 
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value)
 {
@@ -22,7 +23,7 @@ static int by_value(const void *left, const void *right)
 
 void spans_sort(struct spans *spans)
 {
-    RADIX_SORT(spans->list, start); /* a framework has a million functions */
+    RADIX_SORT(spans->list, start); /* a framework can have a million functions */
 
     struct span *items = spans->list.items;
     for (size_t first = 0, end = 1; first < spans->list.count; first = end++) {

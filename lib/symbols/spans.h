@@ -1,4 +1,5 @@
-/* Ranges of addresses, each of which stands for something. All zeros is an empty set. */
+/* Maps ranges of addresses to values. A zeroed struct is empty. Add all the ranges, sort them, and
+ * then search. */
 #pragma once
 
 #include <stdint.h>
@@ -14,11 +15,11 @@ struct spans {
     ARRAY(struct span) list;
 };
 
-/* Passes over code that the linker has dropped, whose range it makes empty or moves to 0. */
+/* Ignores the ranges of code that the linker has dropped, which it makes empty or moves to 0. */
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value);
 
-/* Of spans with the same start, the one with the highest value wins. */
+/* If ranges have the same start, a search finds the one with the highest value. */
 void spans_sort(struct spans *spans);
 
-/* One that holds the address, never one that is merely near it; or NULL. */
+/* Returns a range that contains the address, or NULL. */
 const struct span *spans_find(const struct spans *spans, uint64_t address);

@@ -13,7 +13,7 @@ static void read_table(struct symbols *symbols, Elf_Data *data)
         if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
             continue;
 
-        /* Of several names for one function, the exported one is the one that people know. */
+        /* If a function has several names, prefer the exported one, which people know. */
         uint64_t is_exported = GELF_ST_BIND(symbol.st_info) != STB_LOCAL;
         spans_add(&symbols->spans, symbol.st_value, symbol.st_value + symbol.st_size,
                   is_exported << 32 | symbol.st_name);

@@ -1,4 +1,4 @@
-/* The functions in an ELF file's table of symbols. All zeros is an empty one. */
+/* The functions in an ELF file's symbol table. A zeroed struct is an empty table. */
 #pragma once
 
 #include <libelf.h>
@@ -15,8 +15,9 @@ struct symbols {
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. Returns false if there is no such table. */
 bool symbols_read(struct symbols *symbols, Elf *elf, uint32_t type);
 
-/* The symbol whose size covers the address, or NULL. */
+/* Returns the name of the function that contains the address, or NULL. */
 const char *symbol_at(const struct symbols *symbols, uint64_t address);
 
-/* Demangled, without parameters, a version or a compiler's suffix. The caller frees it. */
+/* Returns the name demangled, and without parameters, a version or a compiler's suffix such as
+ * ".cold". The caller frees it. */
 char *readable_name(const char *symbol);

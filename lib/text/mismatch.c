@@ -9,7 +9,8 @@
 
 #define MAX_LISTED 12
 
-/* Distinct values for a message. One more than are listed is kept, to know that there are more. */
+/* Collects distinct values for a message. It keeps one more than a message lists, which shows that
+ * the list is incomplete. */
 static void list_text(struct names *list, const char *text)
 {
     if (list->texts.count <= MAX_LISTED)
@@ -24,7 +25,7 @@ static void list_number(struct names *list, uint64_t number)
     list_text(list, text);
 }
 
-/* Returns whether the selection admits it. */
+/* Notes that the run has this pid or rank. Returns whether the selection includes it. */
 static bool offer_number(struct offered_numbers *offer, const struct numbers *wanted, int64_t key)
 {
     bool matches = numbers_admit(wanted, key);
@@ -60,7 +61,7 @@ static char *joined(const struct names *list)
     return text;
 }
 
-/* Clears both lists. */
+/* Builds the message, and clears both lists. */
 static char *mismatch(const char *what, struct names *asked, struct names *present)
 {
     char *asked_text = joined(asked), *present_text = joined(present);

@@ -8,18 +8,20 @@ struct offered_numbers {
     bool matched;
 };
 
-/* What there was to select from. All zeros is an empty one. */
+/* The pids, ranks and spaces that the run had before the selection removed any. A zeroed struct is
+ * empty. */
 struct offer {
     struct offered_numbers pids, ranks;
     struct names spaces;
     bool space_matched;
 };
 
-/* For the model of each trace, before it is narrowed. */
+/* Call this on each trace's model before select_processes(). */
 void offer_add(struct offer *offer, const struct model *model, const struct selection *selection);
 void offer_clear(struct offer *offer);
 
-/* For the merged model. Returns NULL, or else a message that names the option that matches nothing
- * (the scope's steps and the clock too) and what there is instead. The caller frees it. */
+/* Call this on the merged model. If --pid, --rank, --space, --steps, --step-at or --clock matches
+ * nothing, it returns a message that says so and what the run has instead, which the caller frees.
+ * Otherwise it returns NULL. */
 char *mismatch_of(const struct model *model, const struct selection *selection,
                   struct offer *offer);

@@ -11,7 +11,7 @@
 
 #define ELLIPSIS "..."
 #define ELLIPSIS_WIDTH 3
-/* "\xff" is the most that one byte becomes. */
+/* Escaping turns one byte into at most four, as in "\xff". */
 #define MAX_GROWTH 4
 
 bool locale_is_utf8(void)
@@ -43,7 +43,8 @@ static bool is_safe(uint32_t code)
     return is_printable(code) && (code < 0x80 || locale_is_utf8());
 }
 
-/* Writes one character, or one invalid byte. Returns how many bytes of the text that took. */
+/* Writes one character or one invalid byte, escaped if need be. Returns how many bytes of the text
+ * it consumed. */
 static size_t escape_one(const char *text, char **out)
 {
     uint32_t code;
@@ -121,7 +122,7 @@ char *text_shell_quoted(const char *text)
     return quoted;
 }
 
-/* Returns the length of the next character, and adds its width. */
+/* Returns the next character's length in bytes, and adds its width in columns to *width. */
 static size_t measure_one(const char *text, int *width)
 {
     uint32_t code;
@@ -140,7 +141,8 @@ int text_width(const char *text)
     return width;
 }
 
-/* Combining marks have bytes but no width, so both can run out first. */
+/* Returns the length of the longest prefix within both limits. Columns alone do not limit the
+ * bytes, because combining marks have no width. */
 static size_t prefix_within(const char *text, int columns, size_t most_bytes)
 {
     size_t length = 0;
@@ -161,7 +163,7 @@ size_t text_fitting(const char *text, int columns)
 
 struct phrase phrase_of(const char *text, int columns)
 {
-    /* Few enough bytes that the phrase still fits when it becomes part of another. */
+    /* Leave room in the phrase, so that it still fits when it becomes part of another. */
     size_t most_bytes = 4 * (size_t)(columns < 100 ? columns : 100);
     char *escaped = text_escaped(text);
     size_t length = prefix_within(escaped, columns, most_bytes);
