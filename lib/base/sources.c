@@ -1,6 +1,5 @@
 #include "base/sources.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,12 +28,13 @@ uint64_t source_checksum(const char *path)
     struct stat status;
     uint64_t checksum = 0;
 
-    if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_size > LARGEST_SOURCE)
-        return 0;
-
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open_regular(path, &status);
     if (fd < 0)
         return 0;
+    if (status.st_size > LARGEST_SOURCE) {
+        close(fd);
+        return 0;
+    }
 
     size_t size = (size_t)status.st_size;
     char *content = must_calloc(size + 1, 1);

@@ -5,7 +5,6 @@
 #include "base/append.h"
 #include "model/findings.h"
 #include "model/history.h"
-#include "model/resident.h"
 #include "model/sites.h"
 
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
@@ -119,7 +118,7 @@ void process_model_clear(struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         space_model_clear(&process->spaces.items[i]);
-    resident_model_free(process->resident);
+    free(process->resident);
     findings_free(process->findings);
     stepping_clear(&process->stepping);
     free(process->spaces.items);
@@ -136,7 +135,7 @@ void model_free(struct model *model)
     free(model->processes.items);
     warnings_clear(&model->warnings);
     free(model->job_peaks.items);
-    job_resident_model_free(model->resident);
+    free(model->resident);
     run_model_clear(&model->run);
     names_clear(&model->names);
     free(model);

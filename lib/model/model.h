@@ -22,7 +22,6 @@
 #include "base/names.h"
 #include "base/warning.h"
 #include "model/cdf.h"
-#include "model/roles.h"
 #include "model/run.h"
 #include "model/site.h"
 #include "model/space_kind.h"
@@ -172,6 +171,33 @@ struct lag {
     uint64_t marks, answered;
     uint64_t median_us, largest_us; /* valid if any mark was answered */
 };
+
+/* What the tensors at the peak of a framework's pool are used for. */
+enum role {
+    ROLE_PARAMETERS,
+    ROLE_GRADIENTS,
+    ROLE_OPTIMIZER,
+    ROLE_ACTIVATIONS,
+    ROLE_OTHER,
+    ROLE_COUNT,
+};
+
+struct roles {
+    bool known; /* false unless the space is a framework's pool */
+    uint64_t bytes[ROLE_COUNT];
+};
+
+const char *role_name(enum role role);
+
+/* Whether any tensor has a role but ROLE_OTHER. None has if stacks were not recorded. */
+static inline bool roles_are_telling(const struct roles *roles)
+{
+    for (int role = 0; role < ROLE_OTHER; role++) {
+        if (roles->bytes[role])
+            return true;
+    }
+    return false;
+}
 
 struct peak_model {
     uint64_t bytes, time_us;

@@ -1,7 +1,5 @@
 #include "model/resident.h"
 
-#include <stdlib.h>
-
 /* Memory counts as near a limit within a sixth of it. The margin is wide because the collector, the
  * spool and the kernel's own tables count against the limit too. */
 #define NEAR_LIMIT_PART 6
@@ -19,14 +17,4 @@ bool died_in_full_cgroup(const struct job_resident_model *job)
     return job && is_known(job->cgroup_limit_bytes) && !job->is_throttled &&
            job->headroom_bytes <= job->cgroup_limit_bytes / NEAR_LIMIT_PART &&
            job->last.total_bytes >= job->peak_pss_bytes - job->peak_pss_bytes / NEAR_LIMIT_PART;
-}
-
-void resident_model_free(struct resident_model *resident)
-{
-    free(resident);
-}
-
-void job_resident_model_free(struct job_resident_model *resident)
-{
-    free(resident);
 }

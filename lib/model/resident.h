@@ -120,7 +120,3 @@ static inline uint64_t job_peak_pss(const struct model *model)
         return model->run.peak_pss_bytes;
     return model->resident ? model->resident->peak_pss_bytes : UNKNOWN_BYTES;
 }
-
-/* These take NULL too. */
-void resident_model_free(struct resident_model *resident);
-void job_resident_model_free(struct job_resident_model *resident);

@@ -2,10 +2,31 @@
  * annotated source files. docs/lines.md explains the figures. */
 #pragma once
 
-#include "model/grouping.h"
 #include "model/model.h"
 
 #define MAX_MAIN_FILES 8
+
+/* What the rows of a table of memory stand for. */
+enum grouping {
+    BY_NOTHING,
+    BY_LINE,
+    BY_FUNCTION,
+    BY_LIBRARY,
+    BY_OPERATOR,
+    BY_RANGE,
+    GROUPING_COUNT,
+};
+
+/* The names that --by takes. */
+static const char *const grouping_names[GROUPING_COUNT] = {
+    [BY_NOTHING] = "",        [BY_LINE] = "line",   [BY_FUNCTION] = "function",
+    [BY_LIBRARY] = "library", [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+};
+
+static inline const char *grouping_name(enum grouping by)
+{
+    return grouping_names[by];
+}
 
 /* The part of a space's memory that belongs to one row of a table. The shares of all rows add up to
  * the space's own figures. */

@@ -6,7 +6,7 @@
 #include "model/resident.h"
 #include "predict/predict.h"
 #include "predict/profile.h"
-#include "query/proof.h"
+#include "query/budget.h"
 #include "query/ranks.h"
 #include "run/read.h"
 

@@ -1,7 +1,14 @@
 #include "query/budget.h"
 
+#include <inttypes.h>
+
+#include "base/amounts.h"
+#include "model/ending.h"
 #include "model/resident.h"
 #include "query/ranks.h"
+
+/* The RAM use of a process that lives this long is sampled, unless something prevents it. */
+#define SURELY_SAMPLED_US 2000000
 
 /* Memory is not shared between machines, so the fullest one counts. */
 static uint64_t peak_of_machine(const struct model *model, const char *level, uint64_t of_job)
@@ -54,4 +61,217 @@ struct spending spending_in(const struct model *model, const char *space)
                        ? peak_of_machine(model, space, job_peak_of(model, space))
                        : own;
     return (struct spending){all > own ? all : own, fullest, NULL, all > own};
+}
+
+static const struct doubt no_doubt;
+
+/* Everything that the check of one budget needs. */
+struct check {
+    const struct model *model;
+    const struct selection *selection;
+    const struct budget *budget;
+    const struct spending *spending;
+    bool is_resident;
+};
+
+static bool has_lost_events(const struct model *model, bool is_resident)
+{
+    return model->gaps & GAP_EVENTS || (model->gaps & GAP_BLOCKS && !is_resident);
+}
+
+bool lacks_part_of(const struct model *model, const char *space)
+{
+    bool is_resident = strcmp(space, RESIDENT_SPACE) == 0;
+
+    return has_lost_events(model, is_resident) || model->gaps & GAP_UNSEEN_PROGRAM ||
+           model->gaps & (is_resident ? GAP_SAMPLES : GAP_UNTRACED);
+}
+
+static struct doubt doubt_about_events(const struct check *check)
+{
+    if (check->model->gaps & GAP_UNSEEN_PROGRAM)
+        return (struct doubt){.kind = DOUBT_UNRECORDED_PROGRAM};
+    if (!has_lost_events(check->model, check->is_resident))
+        return no_doubt;
+    return (struct doubt){.kind = DOUBT_EVENTS_LOST};
+}
+
+/* If the user selected ranks or pids, it does not matter that other ranks are missing. */
+static struct doubt doubt_about_ranks(const struct check *check)
+{
+    const struct run_model *run = &check->model->run;
+    const struct selection *selection = check->selection;
+
+    if (run->ranks.count >= run->world_size || selection->ranks.count || selection->pids.count)
+        return no_doubt;
+    return (struct doubt){DOUBT_RANKS_MISSING, .count = run->ranks.count,
+                          .amount = run->world_size};
+}
+
+static bool has_all_chosen_steps(const struct check *check, const struct process_model *process)
+{
+    const struct scope *scope = &check->model->scope;
+
+    return !check->is_resident && scope->some_steps &&
+           process->status.stop_cause == STOP_MAX_STEPS &&
+           (!process->step_count || scope->end_step <= process->step_count);
+}
+
+static bool has_lost_chosen_events(const struct check *check, const struct process_model *process)
+{
+    const struct scope *scope = &check->model->scope;
+
+    if (check->is_resident || scope_is_whole(scope) || !process->partial)
+        return false;
+    return !scope->some_steps ||
+           (process->step_count && scope->first_step < process->first_seen_step);
+}
+
+static struct doubt doubt_about_process(const struct check *check,
+                                        const struct process_model *process)
+{
+    struct phrase name =
+        phrase_format("%.100s (pid %" PRIu32 ")", program_of(process), process->pid);
+    bool is_sampled = process->resident && is_known(process->resident->peak_pss_bytes);
+
+    if (process->status.end == END_RUNNING)
+        return (struct doubt){DOUBT_STILL_RUNNING, .process = name};
+    if (process->status.end == END_STOPPED && !has_all_chosen_steps(check, process))
+        return (struct doubt){.kind = check->is_resident ? DOUBT_SAMPLING_STOPPED_EARLY
+                                                         : DOUBT_STOPPED_EARLY};
+    if (has_lost_chosen_events(check, process))
+        return (struct doubt){.kind = DOUBT_CHOSEN_EVENTS_LOST};
+    if (check->is_resident && is_casualty(process))
+        return (struct doubt){DOUBT_KILLED, .process = name};
+    if (check->is_resident && !is_sampled &&
+        process->end_us - process->start_us >= SURELY_SAMPLED_US &&
+        !(process->resident && process->resident->inherited_bytes))
+        return (struct doubt){DOUBT_PROCESS_NOT_SAMPLED, .process = name};
+    return no_doubt;
+}
+
+static struct doubt doubt_about_processes(const struct check *check)
+{
+    const struct model *model = check->model;
+    struct doubt doubt = no_doubt;
+
+    for (size_t i = 0; i < model->processes.count && doubt.kind == DOUBT_NONE; i++)
+        doubt = doubt_about_process(check, &model->processes.items[i]);
+    return doubt;
+}
+
+static bool is_chosen(const struct check *check, const struct untraced_model *untraced)
+{
+    return !check->selection->pids.count && numbers_admit(&check->selection->ranks, untraced->rank);
+}
+
+/* The whole job's RAM use includes its untraced processes, but that of selected processes does
+ * not. */
+static bool includes_untraced(const struct check *check)
+{
+    return check->is_resident && has_every_process(check->model);
+}
+
+static bool may_exceed(const struct check *check, uint64_t bytes)
+{
+    return bytes > check->budget->limit_bytes - check->spending->peak_bytes;
+}
+
+/* Whether an untraced process could have taken the peak over the limit. A small one cannot have
+ * used a framework or a GPU, but all its RAM may have been heap memory. */
+static bool may_count(const struct check *check, const struct untraced_process *process)
+{
+    const struct space_model *space = check->spending->fullest.space;
+
+    if (check->is_resident)
+        return !includes_untraced(check) && process->peak_bytes > check->budget->limit_bytes;
+    return untraced_is_loss(process) ||
+           (space->kind == SPACE_HOST_MEMORY && may_exceed(check, process->peak_bytes));
+}
+
+static struct doubt doubt_about_untraced(const struct check *check)
+{
+    const struct run_model *run = &check->model->run;
+
+    for (size_t i = 0; i < run->untraced.count; i++) {
+        const struct untraced_process *process = &run->untraced.items[i].process;
+        struct phrase name = untraced_title(process);
+
+        if (!is_chosen(check, &run->untraced.items[i]))
+            continue;
+        if (process->flags & UNTRACED_IS_UNWATCHED)
+            return (struct doubt){DOUBT_UNTRACED_UNKNOWN, .process = name};
+        if (!(process->flags & UNTRACED_HAS_ENDED))
+            return (struct doubt){DOUBT_UNTRACED_RUNNING, .process = name};
+        if (may_count(check, process))
+            return (struct doubt){DOUBT_UNTRACED_MAY_COUNT, name, .amount = process->peak_bytes};
+    }
+    return no_doubt;
+}
+
+/* Returns what all processes would have held if their peaks had come at the same time. */
+static uint64_t sum_of_peaks(const struct check *check)
+{
+    const struct model *model = check->model;
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < model->processes.count && !check->is_resident; i++) {
+        const struct space_model *space =
+            space_named(&model->processes.items[i], check->budget->space);
+        sum += space ? space->peak.bytes : 0;
+    }
+    for (size_t i = 0; i < model->run.traces.count && check->is_resident; i++)
+        sum += model->run.traces.items[i].peak_pss_bytes;
+    return sum;
+}
+
+static struct doubt doubt_about_sums(const struct check *check)
+{
+    const struct model *model = check->model;
+    const struct space_model *space = check->spending->fullest.space;
+    bool is_whole_job = has_every_process(model);
+    bool is_a_sum = is_whole_job && (!space || space->device == NO_DEVICE);
+    uint64_t limit = check->budget->limit_bytes, most = 0;
+
+    if (is_a_sum && model->gaps & GAP_SUMS && model->run.traces.count > model->run.nodes.count)
+        most = sum_of_peaks(check);
+    else if (!is_a_sum && is_whole_job && model->gaps & GAP_PROCESSES)
+        most = job_peak_of(model, check->budget->space);
+    if (most <= limit)
+        return no_doubt;
+    return (struct doubt){DOUBT_SUM_UNKNOWN, .amount = most};
+}
+
+static struct doubt doubt_about_samples(const struct check *check)
+{
+    const struct model *model = check->model;
+    uint64_t unsampled = 0;
+
+    if (!check->is_resident)
+        return no_doubt;
+    if (model->gaps & GAP_SAMPLES)
+        return (struct doubt){.kind = DOUBT_JOB_NOT_SAMPLED};
+    for (size_t i = 0; i < model->run.traces.count; i++) {
+        const struct run_trace *trace = &model->run.traces.items[i];
+        unsampled += excess_of(trace->possible_pss_bytes, trace->peak_pss_bytes);
+    }
+    if (!may_exceed(check, unsampled))
+        return no_doubt;
+    return (struct doubt){DOUBT_BETWEEN_SAMPLES, .amount = check->spending->peak_bytes + unsampled};
+}
+
+struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
+                                const struct budget *budget, const struct spending *spending)
+{
+    static struct doubt (*const questions[])(const struct check *) = {
+        doubt_about_events,   doubt_about_ranks, doubt_about_processes,
+        doubt_about_untraced, doubt_about_sums,  doubt_about_samples,
+    };
+    const struct check check = {model, selection, budget, spending,
+                                strcmp(budget->space, RESIDENT_SPACE) == 0};
+    struct doubt doubt = no_doubt;
+
+    for (size_t i = 0; i < COUNT_OF(questions) && doubt.kind == DOUBT_NONE; i++)
+        doubt = questions[i](&check);
+    return doubt;
 }

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "symbols/debug_info.h"
-#include "symbols/regular_file.h"
-#include "symbols/symbols.h"
+#include "symbols/symbol_table.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "base/affixes.h"
-#include "symbols/spans.h"
-#include "symbols/symbols.h"
+#include "symbols/address_map.h"
+#include "symbols/symbol_table.h"
 
 #define MOST_DEPTH 128 /* of nested scopes; a damaged file may have a cycle */
 #define MOST_QUALIFIERS 16

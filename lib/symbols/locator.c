@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "symbols/attribution.h"
 #include "symbols/binary.h"
-#include "symbols/rule.h"
 
 /* The cache of files is emptied at this size, since the entries of ended processes are never
  * removed. */

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "symbols/attribution.h"
 #include "symbols/binary.h"
 #include "symbols/locator.h"
-#include "symbols/rule.h"
 
 #define MOST_WARNINGS 5 /* on another machine, every binary may be missing */
 

@@ -7,7 +7,6 @@
 #include "base/affixes.h"
 #include "base/files.h"
 #include "base/secrets.h"
-#include "symbols/regular_file.h"
 
 #define LARGEST_SOURCE (16 << 20)
 #define TAB_WIDTH 8

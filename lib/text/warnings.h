@@ -4,7 +4,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "query/proof.h"
+#include "query/budget.h"
 
 /* What happened and what to do, in whole sentences. The caller frees the result. */
 char *warning_text(const struct warning *warning);

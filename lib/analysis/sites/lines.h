@@ -4,8 +4,7 @@
 #pragma once
 
 #include "analysis/sites/origins.h"
-#include "symbols/namesakes.h"
-#include "symbols/source_cache.h"
+#include "symbols/listings.h"
 
 struct line_tracker;
 

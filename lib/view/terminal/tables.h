@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "model/grouping.h"
+#include "model/sites.h"
 #include "model/sweep.h"
 #include "query/budget.h"
 #include "query/difference.h"

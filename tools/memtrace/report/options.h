@@ -3,7 +3,7 @@
 
 #include "../command.h"
 #include "analysis/core/request.h"
-#include "model/grouping.h"
+#include "model/sites.h"
 #include "plot/picture_format.h"
 #include "query/budget.h"
 #include "query/selection.h"

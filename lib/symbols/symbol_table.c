@@ -1,4 +1,4 @@
-#include "symbols/symbols.h"
+#include "symbols/symbol_table.h"
 
 #include <gelf.h>
 #include <libiberty/demangle.h>

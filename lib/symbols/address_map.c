@@ -1,4 +1,4 @@
-#include "symbols/spans.h"
+#include "symbols/address_map.h"
 
 #include <stdlib.h>
 

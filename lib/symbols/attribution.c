@@ -1,4 +1,4 @@
-#include "symbols/rule.h"
+#include "symbols/attribution.h"
 
 #include <stdlib.h>
 

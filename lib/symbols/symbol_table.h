@@ -4,7 +4,7 @@
 #include <libelf.h>
 #include <stdbool.h>
 
-#include "symbols/spans.h"
+#include "symbols/address_map.h"
 
 struct symbols {
     Elf *elf;
