@@ -16,16 +16,16 @@
 #include "base/memory.h"
 
 #define MAX_LINKS 40
-#define MAX_DRAFT_NAMES 100
+#define MAX_TEMPORARY_NAMES 100
 
-static ARRAY(struct stat) spared;
+static ARRAY(struct stat) protected_files;
 
 void output_spare(const char *path)
 {
     struct stat status;
 
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        ARRAY_PUSH(spared, status);
+        ARRAY_PUSH(protected_files, status);
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -57,8 +57,8 @@ static bool is_trace(const char *path)
     free(spool);
     if (found || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return found;
-    for (size_t i = 0; i < spared.count; i++)
-        found |= is_same_file(&spared.items[i], &status);
+    for (size_t i = 0; i < protected_files.count; i++)
+        found |= is_same_file(&protected_files.items[i], &status);
     return found || begins_with_frame(path);
 }
 
@@ -108,19 +108,19 @@ static char *follow_links(const char *path)
 
 /* Gives the temporary file an unused name. If no file is open yet, it creates one under that
  * name. */
-static bool name_draft(struct output_file *file)
+static bool name_temporary(struct output_file *file)
 {
     char name[64], unnamed[64];
 
     snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", file->fd);
-    for (int attempt = 0; attempt < MAX_DRAFT_NAMES; attempt++) {
+    for (int attempt = 0; attempt < MAX_TEMPORARY_NAMES; attempt++) {
         snprintf(name, sizeof(name), ".memtrace-%d-%d.tmp", getpid(), attempt);
         char *path = beside(file->target, name);
         int result = file->fd >= 0 ? linkat(AT_FDCWD, unnamed, AT_FDCWD, path, AT_SYMLINK_FOLLOW)
                                    : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (result >= 0) {
             file->fd = file->fd >= 0 ? file->fd : result;
-            file->draft_name = path;
+            file->temporary_name = path;
             return true;
         }
         free(path);
@@ -132,14 +132,14 @@ static bool name_draft(struct output_file *file)
 
 /* Prefers a temporary file without a name, which vanishes if the tool is killed. Not every file
  * system supports those. */
-static bool open_draft(struct output_file *file)
+static bool open_temporary(struct output_file *file)
 {
     char *folder = beside(file->target, ".");
 
     if (access("/proc/self/fd", F_OK) == 0)
         file->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     free(folder);
-    return file->fd >= 0 || name_draft(file);
+    return file->fd >= 0 || name_temporary(file);
 }
 
 /* Returns false and sets errno on an error. */
@@ -161,7 +161,7 @@ static bool open_descriptor(struct output_file *file)
         return file->fd >= 0;
     }
     file->target = follow_links(file->path);
-    if (!open_draft(file))
+    if (!open_temporary(file))
         return false;
     if (exists)
         fchmod(file->fd, old.st_mode & ACCESSPERMS);
@@ -212,16 +212,16 @@ char *output_finish(struct output_file *file)
     fflush(file->stream);
     if (file->error)
         return give_up(file, strerror(file->error));
-    if (file->target && !file->draft_name && !name_draft(file))
+    if (file->target && !file->temporary_name && !name_temporary(file))
         return give_up(file, strerror(errno));
 
     /* A network file system may not report a full disk until the file is closed. */
     int closed = close(file->fd);
     file->fd = -1;
-    if (closed != 0 || (file->target && rename(file->draft_name, file->target) != 0))
+    if (closed != 0 || (file->target && rename(file->temporary_name, file->target) != 0))
         return give_up(file, strerror(errno));
-    free(file->draft_name);
-    file->draft_name = NULL;
+    free(file->temporary_name);
+    file->temporary_name = NULL;
     output_discard(file);
     return NULL;
 }
@@ -233,9 +233,9 @@ void output_discard(struct output_file *file)
         fclose(file->stream);
     if (file->fd >= 0)
         close(file->fd);
-    if (file->draft_name)
-        unlink(file->draft_name);
-    free(file->draft_name);
+    if (file->temporary_name)
+        unlink(file->temporary_name);
+    free(file->temporary_name);
     free(file->target);
     free(file->path);
     *file = (struct output_file){.fd = -1};

@@ -15,8 +15,8 @@ struct output_file {
     int fd;
     int error; /* of the first write that failed */
     char *path;
-    char *target;     /* its final name, or NULL if it is written directly */
-    char *draft_name; /* its temporary name, if it has one */
+    char *target;         /* its final name, or NULL if it is written directly */
+    char *temporary_name; /* its temporary name, if it has one */
 };
 
 bool names_standard_output(const char *path);

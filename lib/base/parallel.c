@@ -10,7 +10,7 @@
 /* Reports are often made on a login node that others share. */
 #define MOST_THREADS_BY_DEFAULT 8
 
-struct queue {
+struct work_queue {
     atomic_size_t next;
     size_t count;
     void (*work)(void *context, size_t index);
@@ -19,7 +19,7 @@ struct queue {
 
 static void *drain(void *argument)
 {
-    struct queue *queue = argument;
+    struct work_queue *queue = argument;
 
     for (size_t index; (index = atomic_fetch_add(&queue->next, 1)) < queue->count;)
         queue->work(queue->context, index);
@@ -39,7 +39,7 @@ static size_t usual_threads(void)
 void in_parallel(size_t count, size_t threads, void (*work)(void *context, size_t index),
                  void *context)
 {
-    struct queue queue = {.count = count, .work = work, .context = context};
+    struct work_queue queue = {.count = count, .work = work, .context = context};
     ARRAY(pthread_t) helpers = {0};
     pthread_t helper;
 

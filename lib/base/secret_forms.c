@@ -146,16 +146,16 @@ size_t token_length(const char *text, const char *end)
     return (size_t)(at - text);
 }
 
-struct shape {
+struct token_shape {
     size_t length, longest_run; /* of letters and digits */
     size_t digits, capitals;
     size_t changes; /* how often a digit follows a letter, or a letter a digit */
 };
 
 /* Describes the start of a token, up to any slash or dot, since the token may be a path. */
-static struct shape shape_of(const char *text, const char *end)
+static struct token_shape shape_of(const char *text, const char *end)
 {
-    struct shape shape = {0};
+    struct token_shape shape = {0};
     size_t run = 0;
 
     for (const char *at = text; at < end && shape.length < MOST_JUDGED; at++, shape.length++) {
@@ -193,7 +193,7 @@ static bool looks_like_base64(const char *text, const char *end)
 
 bool looks_random(const char *text, const char *end)
 {
-    struct shape shape = shape_of(text, end);
+    struct token_shape shape = shape_of(text, end);
 
     return (shape.longest_run >= 16 && shape.digits >= 2) ||
            (shape.length >= 20 && shape.changes >= 7) || looks_like_base64(text, end);
@@ -221,8 +221,8 @@ size_t known_token_prefix(const char *text, const char *end)
     if (!prefix)
         return 0;
 
-    struct shape rest = shape_of(text + prefix, end);
+    struct token_shape rest = shape_of(text + prefix, end);
     bool is_mixed = rest.longest_run >= 12 && rest.capitals && rest.digits >= 3;
-    bool is_shouted = rest.longest_run >= 16 && rest.capitals >= 8;
-    return rest.longest_run >= 20 || is_mixed || is_shouted ? prefix : 0;
+    bool is_mostly_capitals = rest.longest_run >= 16 && rest.capitals >= 8;
+    return rest.longest_run >= 20 || is_mixed || is_mostly_capitals ? prefix : 0;
 }

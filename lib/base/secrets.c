@@ -12,7 +12,7 @@
 
 /* The state of one pass over the text, which is rewritten in place. Characters are read at `at` and
  * written at `out`, which is never ahead of it. */
-struct scan {
+struct secret_scan {
     char *at, *end, *out;
     bool is_source;
     char previous;       /* the last character that was kept, or NUL at the start of a word */
@@ -22,7 +22,7 @@ struct scan {
     bool takes_password; /* in this command, -p gives a password */
 };
 
-struct name {
+struct scanned_name {
     enum secrecy secrecy;
     bool is_option, begins_word;
     bool is_quoted;     /* it is in quotes, like a dictionary's key */
@@ -46,12 +46,12 @@ static bool is_line_end(char c)
 }
 
 /* Returns the character at this place, or NUL past the end. */
-static char char_at(const struct scan *scan, const char *place)
+static char char_at(const struct secret_scan *scan, const char *place)
 {
     return (char)(place < scan->end ? *place : '\0');
 }
 
-static bool has_at(const struct scan *scan, const char *place, const char *text)
+static bool has_at(const struct secret_scan *scan, const char *place, const char *text)
 {
     size_t length = strlen(text);
 
@@ -59,21 +59,21 @@ static bool has_at(const struct scan *scan, const char *place, const char *text)
 }
 
 /* Returns the first NUL or character of the set from this place on, or else the end. */
-static char *find_any(const struct scan *scan, char *place, const char *set)
+static char *find_any(const struct secret_scan *scan, char *place, const char *set)
 {
     while (char_at(scan, place) && !strchr(set, *place))
         place++;
     return place;
 }
 
-static char *end_of_name(const struct scan *scan, char *place)
+static char *end_of_name(const struct secret_scan *scan, char *place)
 {
     while (is_ascii_alnum(char_at(scan, place)) || is_among(char_at(scan, place), "_-."))
         place++;
     return place;
 }
 
-static void follow_context(struct scan *scan, char c)
+static void follow_context(struct secret_scan *scan, char c)
 {
     if (!c || is_line_end(c) || (is_quote(c) && c == scan->quote && scan->previous != '\\'))
         scan->quote = '\0';
@@ -85,7 +85,7 @@ static void follow_context(struct scan *scan, char c)
     }
 }
 
-static void keep_until(struct scan *scan, const char *place)
+static void keep_until(struct secret_scan *scan, const char *place)
 {
     while (scan->at < place) {
         follow_context(scan, *scan->at);
@@ -94,7 +94,7 @@ static void keep_until(struct scan *scan, const char *place)
 }
 
 /* A secret that is shorter than the mask gets a shorter one. */
-static void mask_until(struct scan *scan, const char *place)
+static void mask_until(struct secret_scan *scan, const char *place)
 {
     for (unsigned stars = 0; scan->at < place; scan->at++) {
         if (scan->is_source && is_line_end(*scan->at)) {
@@ -107,7 +107,7 @@ static void mask_until(struct scan *scan, const char *place)
 }
 
 /* Switches and a vocabulary's tokens, such as <pad> and [CLS], are left readable. */
-static void mask_value(struct scan *scan, const char *value, const char *end)
+static void mask_value(struct secret_scan *scan, const char *value, const char *end)
 {
     size_t length = (size_t)(end - value);
     bool is_bracketed = length > 2 && ((*value == '<' && end[-1] == '>') ||
@@ -121,7 +121,7 @@ static void mask_value(struct scan *scan, const char *value, const char *end)
 
 /* Returns the end of the string whose opening quote is at this place, and sets where its content
  * begins. */
-static char *end_of_string(const struct scan *scan, char *opening, char **content)
+static char *end_of_string(const struct secret_scan *scan, char *opening, char **content)
 {
     const char triple[] = {*opening, *opening, *opening, '\0'};
     bool is_triple = has_at(scan, opening, triple), is_escaped = opening[-1] == '\\';
@@ -139,7 +139,7 @@ static char *end_of_string(const struct scan *scan, char *opening, char **conten
     return at;
 }
 
-static bool is_keyword_at(const struct scan *scan, char *place, const char *keywords)
+static bool is_keyword_at(const struct secret_scan *scan, char *place, const char *keywords)
 {
     char *end = end_of_name(scan, place);
 
@@ -148,7 +148,8 @@ static bool is_keyword_at(const struct scan *scan, char *place, const char *keyw
 
 /* Skips what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
  * that included an equals sign or a colon. */
-static char *skip_separator(const struct scan *scan, const struct name *name, bool *has_sign)
+static char *skip_separator(const struct secret_scan *scan, const struct scanned_name *name,
+                            bool *has_sign)
 {
     char *at = scan->at + (name->is_quoted ? 1 + (*scan->at == '\\') : 0);
     bool is_in_parentheses = false;
@@ -181,7 +182,7 @@ static char *skip_separator(const struct scan *scan, const struct name *name, bo
     return at;
 }
 
-static bool is_option_at(const struct scan *scan, char *place)
+static bool is_option_at(const struct secret_scan *scan, char *place)
 {
     return has_at(scan, place, "--") ||
            (has_at(scan, place, "-") && find_any(scan, place, " ") == place + 2);
@@ -189,7 +190,8 @@ static bool is_option_at(const struct scan *scan, char *place)
 
 /* Whether a value without quotes is a literal. In source code it is an expression, unless it is
  * part of a command or a URL. */
-static bool is_written_out(const struct scan *scan, const struct name *name, const char *value)
+static bool is_written_out(const struct secret_scan *scan, const struct scanned_name *name,
+                           const char *value)
 {
     if (!scan->is_source)
         return true;
@@ -200,7 +202,7 @@ static bool is_written_out(const struct scan *scan, const struct name *name, con
 }
 
 /* In `token=abcd,dtype=half`, the value ends where the next setting begins. */
-static char *before_next_setting(const struct scan *scan, char *value, char *end)
+static char *before_next_setting(const struct secret_scan *scan, char *value, char *end)
 {
     for (char *at = value; at < end; at++) {
         char *name_end = *at == ',' ? end_of_name(scan, at + 1) : at;
@@ -212,7 +214,7 @@ static char *before_next_setting(const struct scan *scan, char *value, char *end
 }
 
 /* Returns the end of a shell word, in which a backslash escapes a space. */
-static char *end_of_bare_value(const struct scan *scan, char *value)
+static char *end_of_bare_value(const struct secret_scan *scan, char *value)
 {
     char *end = value;
 
@@ -222,7 +224,7 @@ static char *end_of_bare_value(const struct scan *scan, char *value)
 }
 
 /* Masks a string, and those that follow it in a list or a pair, as in `auth=("me", "abcd")`. */
-static void mask_strings(struct scan *scan, char *opening, bool is_list)
+static void mask_strings(struct secret_scan *scan, char *opening, bool is_list)
 {
     for (;;) {
         char *content, *end = end_of_string(scan, opening, &content);
@@ -238,7 +240,7 @@ static void mask_strings(struct scan *scan, char *opening, bool is_list)
 }
 
 /* Masks the value of a name inside a script, an HTTP header, a URL, JSON or source code. */
-static void mask_value_in_text(struct scan *scan, const struct name *name)
+static void mask_value_in_text(struct secret_scan *scan, const struct scanned_name *name)
 {
     bool has_sign = false;
     char *value = skip_separator(scan, name, &has_sign), first = char_at(scan, value);
@@ -262,7 +264,7 @@ static void mask_value_in_text(struct scan *scan, const struct name *name)
 
 /* Masks the value that follows a name. If the value is a whole argument, or the rest of one, it may
  * contain any character. */
-static void mask_value_of(struct scan *scan, const struct name *name)
+static void mask_value_of(struct secret_scan *scan, const struct scanned_name *name)
 {
     char sign = char_at(scan, scan->at), *value = scan->at + 1;
 
@@ -282,7 +284,7 @@ static void mask_value_of(struct scan *scan, const struct name *name)
 }
 
 /* Masks the password in curl's -u NAME:PASSWORD, but leaves docker's -u 1000:1000 alone. */
-static void mask_password_of_user(struct scan *scan)
+static void mask_password_of_user(struct secret_scan *scan)
 {
     char *user = scan->at + (scan->at < scan->end);
     bool is_word = !char_at(scan, scan->at), is_quoted = is_quote(char_at(scan, user));
@@ -299,7 +301,7 @@ static void mask_password_of_user(struct scan *scan)
                                     : " \t\r\n\"'"));
 }
 
-static bool mask_token(struct scan *scan, const char *name_end)
+static bool mask_token(struct secret_scan *scan, const char *name_end)
 {
     for (char *at = scan->at; at < name_end; at++) {
         bool is_start = at == scan->at || !is_ascii_alnum(at[-1]);
@@ -320,10 +322,10 @@ static bool mask_token(struct scan *scan, const char *name_end)
     return true;
 }
 
-static struct name describe_name(const struct scan *scan, const char *end)
+static struct scanned_name describe_name(const struct secret_scan *scan, const char *end)
 {
     size_t length = (size_t)(end - scan->at);
-    struct name name = {
+    struct scanned_name name = {
         .secrecy = secrecy_of_name(scan->at, length),
         .is_option = *scan->at == '-',
         .begins_word = !scan->is_source && (!scan->previous || scan->previous == '+'),
@@ -343,7 +345,7 @@ static struct name describe_name(const struct scan *scan, const char *end)
     return name;
 }
 
-static void take_name(struct scan *scan)
+static void take_name(struct secret_scan *scan)
 {
     char *text = scan->at, *end = end_of_name(scan, text);
     size_t length = (size_t)(end - text);
@@ -356,7 +358,7 @@ static void take_name(struct scan *scan)
         return;
     }
 
-    struct name name = describe_name(scan, end);
+    struct scanned_name name = describe_name(scan, end);
     bool names_user = is_one_of(text, length, "-u --user --proxy-user ");
     bool logs_in = is_one_of(text, length, "login wandb.login sshpass mysql mysqldump ");
     if (name.begins_word && !char_at(scan, end))
@@ -381,7 +383,7 @@ static void take_name(struct scan *scan)
 /* Returns the @ that ends the user and password of a URL, or NULL. People do not escape a / or an @
  * in a password, so a slash ends the search only after an @, or where no password can have
  * begun. */
-static char *end_of_user_info(const struct scan *scan)
+static char *end_of_user_info(const struct secret_scan *scan)
 {
     char *found = NULL;
     bool has_colon = false, has_password = false;
@@ -397,7 +399,7 @@ static char *end_of_user_info(const struct scan *scan)
     return found;
 }
 
-static void take_url(struct scan *scan)
+static void take_url(struct secret_scan *scan)
 {
     static const char *const webhooks[] = {"hooks.slack.com/", "discord.com/api/webhooks/"};
 
@@ -420,7 +422,7 @@ static void take_url(struct scan *scan)
         mask_value(scan, colon + 1, end);
 }
 
-static void take_private_key(struct scan *scan)
+static void take_private_key(struct secret_scan *scan)
 {
     char *at = scan->at + strlen("PRIVATE KEY-----");
 
@@ -433,7 +435,7 @@ static void take_private_key(struct scan *scan)
 
 static size_t mask_text(char *text, size_t size, bool is_source)
 {
-    struct scan scan = {.at = text, .end = text + size, .out = text, .is_source = is_source};
+    struct secret_scan scan = {.at = text, .end = text + size, .out = text, .is_source = is_source};
 
     while (scan.at < scan.end) {
         if (has_at(&scan, scan.at, "://"))

@@ -9,7 +9,7 @@
 /* Divides the curve into CDF_MAX_POINTS - 1 intervals, and returns the one that holds this point.
  * Progress along both axes counts, so that thinning the curve loses neither a very common size nor
  * the few large blocks. */
-static unsigned stretch_of(struct cdf_point point, struct cdf_point last)
+static unsigned interval_of(struct cdf_point point, struct cdf_point last)
 {
     double by_size = log1p((double)point.size) / log1p((double)last.size);
     double by_count = (double)point.blocks / (double)last.blocks;
@@ -21,16 +21,16 @@ struct cdf cdf_make(const struct cdf_point *points, size_t count)
 {
     struct buffer packed = {0};
     struct cdf_point previous = {0};
-    unsigned next_stretch = 0;
+    unsigned next_interval = 0;
 
     if (!count)
         return (struct cdf){0};
     for (size_t i = 0; i < count; i++) {
         if (count > CDF_MAX_POINTS && i + 1 < count) {
-            unsigned stretch = stretch_of(points[i], points[count - 1]);
-            if (stretch < next_stretch)
+            unsigned interval = interval_of(points[i], points[count - 1]);
+            if (interval < next_interval)
                 continue;
-            next_stretch = stretch + 1;
+            next_interval = interval + 1;
         }
         put_varint(&packed, points[i].size - previous.size);
         put_varint(&packed, points[i].blocks - previous.blocks);

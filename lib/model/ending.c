@@ -4,7 +4,7 @@
 
 #include "model/resident.h"
 
-struct holder_of_pid {
+struct process_by_pid {
     uint64_t pid_plus_1;
     const struct process_model *process;
 };
@@ -18,13 +18,13 @@ void settle_endings(struct model *model)
     for (size_t i = 0; i < model->processes.count; i++) {
         if (!root || (root->status.end == END_EXEC && processes[i].pid == root->pid))
             root = &processes[i];
-        MAP_INSERT(struct holder_of_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
+        MAP_INSERT(struct process_by_pid, &pids, (uint64_t)processes[i].pid + 1)->process =
             &processes[i];
     }
     for (size_t i = 0; root && i < model->processes.count; i++) {
         const struct process_status *status = &processes[i].status;
-        const struct holder_of_pid *sender =
-            MAP_FIND(struct holder_of_pid, &pids, (uint64_t)status->sender + 1);
+        const struct process_by_pid *sender =
+            MAP_FIND(struct process_by_pid, &pids, (uint64_t)status->sender + 1);
         struct membership *member = &processes[i].member;
 
         member->job_succeeded = root->status.end == END_EXIT && !root->status.exit_code;

@@ -14,7 +14,7 @@ static int by_rank_and_pid(const void *left, const void *right)
     return compare_numbers(a->pid, b->pid);
 }
 
-struct least_shared {
+struct least_shared_gpu {
     uint64_t key; /* of a process */
     size_t users; /* how many processes use the least shared of its GPUs */
 };
@@ -34,8 +34,8 @@ void run_settle_gpus(struct run_model *run)
         if (gpu->users.count)
             qsort(gpu->users.items, gpu->users.count, sizeof(struct gpu_user), by_rank_and_pid);
         for (size_t j = 0; j < gpu->users.count; j++) {
-            struct least_shared *least =
-                MAP_INSERT(struct least_shared, &processes, key_of(gpu, &gpu->users.items[j]));
+            struct least_shared_gpu *least =
+                MAP_INSERT(struct least_shared_gpu, &processes, key_of(gpu, &gpu->users.items[j]));
             if (!least->users || gpu->users.count < least->users)
                 least->users = gpu->users.count;
         }
@@ -45,8 +45,9 @@ void run_settle_gpus(struct run_model *run)
 
         for (size_t j = 0; j < gpu->users.count; j++) {
             struct gpu_user *user = &gpu->users.items[j];
-            user->is_guest = MAP_INSERT(struct least_shared, &processes, key_of(gpu, user))->users <
-                             gpu->users.count;
+            user->is_guest =
+                MAP_INSERT(struct least_shared_gpu, &processes, key_of(gpu, user))->users <
+                gpu->users.count;
         }
     }
     map_clear(&processes);

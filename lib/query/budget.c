@@ -66,7 +66,7 @@ struct spending spending_in(const struct model *model, const char *space)
 static const struct doubt no_doubt;
 
 /* Everything that the check of one budget needs. */
-struct check {
+struct budget_check {
     const struct model *model;
     const struct selection *selection;
     const struct budget *budget;
@@ -87,7 +87,7 @@ bool lacks_part_of(const struct model *model, const char *space)
            model->gaps & (is_resident ? GAP_SAMPLES : GAP_UNTRACED);
 }
 
-static struct doubt doubt_about_events(const struct check *check)
+static struct doubt doubt_about_events(const struct budget_check *check)
 {
     if (check->model->gaps & GAP_UNSEEN_PROGRAM)
         return (struct doubt){.kind = DOUBT_UNRECORDED_PROGRAM};
@@ -97,7 +97,7 @@ static struct doubt doubt_about_events(const struct check *check)
 }
 
 /* If the user selected ranks or pids, it does not matter that other ranks are missing. */
-static struct doubt doubt_about_ranks(const struct check *check)
+static struct doubt doubt_about_ranks(const struct budget_check *check)
 {
     const struct run_model *run = &check->model->run;
     const struct selection *selection = check->selection;
@@ -108,7 +108,8 @@ static struct doubt doubt_about_ranks(const struct check *check)
                           .amount = run->world_size};
 }
 
-static bool has_all_chosen_steps(const struct check *check, const struct process_model *process)
+static bool has_all_chosen_steps(const struct budget_check *check,
+                                 const struct process_model *process)
 {
     const struct scope *scope = &check->model->scope;
 
@@ -117,7 +118,8 @@ static bool has_all_chosen_steps(const struct check *check, const struct process
            (!process->step_count || scope->end_step <= process->step_count);
 }
 
-static bool has_lost_chosen_events(const struct check *check, const struct process_model *process)
+static bool has_lost_chosen_events(const struct budget_check *check,
+                                   const struct process_model *process)
 {
     const struct scope *scope = &check->model->scope;
 
@@ -127,7 +129,7 @@ static bool has_lost_chosen_events(const struct check *check, const struct proce
            (process->step_count && scope->first_step < process->first_seen_step);
 }
 
-static struct doubt doubt_about_process(const struct check *check,
+static struct doubt doubt_about_process(const struct budget_check *check,
                                         const struct process_model *process)
 {
     struct phrase name =
@@ -150,7 +152,7 @@ static struct doubt doubt_about_process(const struct check *check,
     return no_doubt;
 }
 
-static struct doubt doubt_about_processes(const struct check *check)
+static struct doubt doubt_about_processes(const struct budget_check *check)
 {
     const struct model *model = check->model;
     struct doubt doubt = no_doubt;
@@ -160,26 +162,26 @@ static struct doubt doubt_about_processes(const struct check *check)
     return doubt;
 }
 
-static bool is_chosen(const struct check *check, const struct untraced_model *untraced)
+static bool is_chosen(const struct budget_check *check, const struct untraced_model *untraced)
 {
     return !check->selection->pids.count && numbers_admit(&check->selection->ranks, untraced->rank);
 }
 
 /* The whole job's RAM use includes its untraced processes, but that of selected processes does
  * not. */
-static bool includes_untraced(const struct check *check)
+static bool includes_untraced(const struct budget_check *check)
 {
     return check->is_resident && has_every_process(check->model);
 }
 
-static bool may_exceed(const struct check *check, uint64_t bytes)
+static bool may_exceed(const struct budget_check *check, uint64_t bytes)
 {
     return bytes > check->budget->limit_bytes - check->spending->peak_bytes;
 }
 
 /* Whether an untraced process could have taken the peak over the limit. A small one cannot have
  * used a framework or a GPU, but all its RAM may have been heap memory. */
-static bool may_count(const struct check *check, const struct untraced_process *process)
+static bool may_count(const struct budget_check *check, const struct untraced_process *process)
 {
     const struct space_model *space = check->spending->fullest.space;
 
@@ -189,7 +191,7 @@ static bool may_count(const struct check *check, const struct untraced_process *
            (space->kind == SPACE_HOST_MEMORY && may_exceed(check, process->peak_bytes));
 }
 
-static struct doubt doubt_about_untraced(const struct check *check)
+static struct doubt doubt_about_untraced(const struct budget_check *check)
 {
     const struct run_model *run = &check->model->run;
 
@@ -210,7 +212,7 @@ static struct doubt doubt_about_untraced(const struct check *check)
 }
 
 /* Returns what all processes would have held if their peaks had come at the same time. */
-static uint64_t sum_of_peaks(const struct check *check)
+static uint64_t sum_of_peaks(const struct budget_check *check)
 {
     const struct model *model = check->model;
     uint64_t sum = 0;
@@ -225,7 +227,7 @@ static uint64_t sum_of_peaks(const struct check *check)
     return sum;
 }
 
-static struct doubt doubt_about_sums(const struct check *check)
+static struct doubt doubt_about_sums(const struct budget_check *check)
 {
     const struct model *model = check->model;
     const struct space_model *space = check->spending->fullest.space;
@@ -242,7 +244,7 @@ static struct doubt doubt_about_sums(const struct check *check)
     return (struct doubt){DOUBT_SUM_UNKNOWN, .amount = most};
 }
 
-static struct doubt doubt_about_samples(const struct check *check)
+static struct doubt doubt_about_samples(const struct budget_check *check)
 {
     const struct model *model = check->model;
     uint64_t unsampled = 0;
@@ -263,12 +265,12 @@ static struct doubt doubt_about_samples(const struct check *check)
 struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
                                 const struct budget *budget, const struct spending *spending)
 {
-    static struct doubt (*const questions[])(const struct check *) = {
+    static struct doubt (*const questions[])(const struct budget_check *) = {
         doubt_about_events,   doubt_about_ranks, doubt_about_processes,
         doubt_about_untraced, doubt_about_sums,  doubt_about_samples,
     };
-    const struct check check = {model, selection, budget, spending,
-                                strcmp(budget->space, RESIDENT_SPACE) == 0};
+    const struct budget_check check = {model, selection, budget, spending,
+                                       strcmp(budget->space, RESIDENT_SPACE) == 0};
     struct doubt doubt = no_doubt;
 
     for (size_t i = 0; i < COUNT_OF(questions) && doubt.kind == DOUBT_NONE; i++)

@@ -121,7 +121,7 @@ static void note_failures(struct focus *focus, const struct process_model *proce
     }
 }
 
-static void note_troubles(struct focus *focus, const struct process_model *process)
+static void note_process(struct focus *focus, const struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         note_failures(focus, process, i);
@@ -182,7 +182,7 @@ struct focus focus_on(const struct model *model)
         focus.lead.space = focus.spaces.items[0];
     group_others(&focus, model);
     for (size_t i = 0; i < model->processes.count; i++)
-        note_troubles(&focus, &processes[i]);
+        note_process(&focus, &processes[i]);
     return focus;
 }
 

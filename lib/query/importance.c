@@ -68,9 +68,9 @@ static uint64_t peak_explained_by(struct place pool)
     }
 
     const struct breakdown *breakdown = &device->at_pool_peak;
-    uint64_t slack = is_known(breakdown->cached_bytes) ? breakdown->cached_bytes : 0;
+    uint64_t cached = is_known(breakdown->cached_bytes) ? breakdown->cached_bytes : 0;
     bool explains = pool.space->peak.bytes >= breakdown->tensor_bytes / 2 &&
-                    breakdown->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
+                    breakdown->tensor_bytes + cached >= device->peak_bytes / LEAST_PART_OF_DEVICE;
     if (!explains)
         return 0;
     for (size_t i = 0; i < pool.process->spaces.count; i++) {
@@ -82,14 +82,14 @@ static uint64_t peak_explained_by(struct place pool)
 }
 
 /* A space, and the size by which it is ranked. */
-struct ranked {
+struct weighted_space {
     const struct space_model *space;
     uint64_t weight;
 };
 
-static struct ranked ranked(struct place place)
+static struct weighted_space weighted(struct place place)
 {
-    struct ranked result = {place.space, place.space ? place.space->peak.bytes : 0};
+    struct weighted_space result = {place.space, place.space ? place.space->peak.bytes : 0};
 
     if (place.space && is_pool(place.space->kind))
         raise_to(&result.weight, peak_explained_by(place));
@@ -98,7 +98,7 @@ static struct ranked ranked(struct place place)
 
 /* Positive if `a` matters more. Memory that ran out comes first, then the scarcer kind, then the
  * higher peak. A pool comes just before the space whose peak it accounts for. */
-static int compare_ranked(struct ranked a, struct ranked b)
+static int compare_weighted(struct weighted_space a, struct weighted_space b)
 {
     if (!a.space || !b.space)
         return compare_numbers(a.space != NULL, b.space != NULL);
@@ -116,24 +116,24 @@ static int compare_ranked(struct ranked a, struct ranked b)
 
 int compare_places(struct place a, struct place b)
 {
-    return compare_ranked(ranked(a), ranked(b));
+    return compare_weighted(weighted(a), weighted(b));
 }
 
 static int by_importance(const void *left, const void *right)
 {
-    const struct ranked *a = left, *b = right;
-    int order = compare_ranked(*b, *a);
+    const struct weighted_space *a = left, *b = right;
+    int order = compare_weighted(*b, *a);
 
     return order ? order : strcmp(a->space->name, b->space->name);
 }
 
 struct place main_place(const struct process_model *process)
 {
-    struct ranked best = {0};
+    struct weighted_space best = {0};
 
     for (size_t i = 0; i < process->spaces.count; i++) {
-        struct ranked next = ranked((struct place){process, &process->spaces.items[i]});
-        if (compare_ranked(next, best) > 0)
+        struct weighted_space next = weighted((struct place){process, &process->spaces.items[i]});
+        if (compare_weighted(next, best) > 0)
             best = next;
     }
     return (struct place){process, best.space};
@@ -142,11 +142,11 @@ struct place main_place(const struct process_model *process)
 struct space_order spaces_by_importance(const struct process_model *process)
 {
     size_t count = process->spaces.count;
-    struct ranked *spaces = must_calloc(count, sizeof(*spaces));
+    struct weighted_space *spaces = must_calloc(count, sizeof(*spaces));
     struct space_order order = {0};
 
     for (size_t i = 0; i < count; i++)
-        spaces[i] = ranked((struct place){process, &process->spaces.items[i]});
+        spaces[i] = weighted((struct place){process, &process->spaces.items[i]});
     qsort(spaces, count, sizeof(*spaces), by_importance);
     for (size_t i = 0; i < count; i++)
         ARRAY_PUSH(order, spaces[i].space);

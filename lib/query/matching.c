@@ -45,7 +45,7 @@ static bool same_place(const struct site *a, const struct site *b)
 
 /* Scores how likely two rows are to be the same line. A change of batch size keeps a line's number
  * of blocks, and a change in the number of steps keeps their size, so either counts. */
-static float likeness(const struct site_row *a, const struct site_row *b)
+static float similarity(const struct site_row *a, const struct site_row *b)
 {
     const struct tally *x = &a->share.allocations, *y = &b->share.allocations;
     float score = ratio_of(x->count, y->count) + ratio_of(mean_size(x), mean_size(y));
@@ -96,7 +96,7 @@ static size_t *align_lines(const struct site_row *const *base, size_t base_count
         for (size_t k = now_count; k--;) {
             float *cell = &best[i * width + k];
             *cell =
-                larger(larger(cell[1], cell[width]), cell[width + 1] + likeness(base[i], now[k]));
+                larger(larger(cell[1], cell[width]), cell[width + 1] + similarity(base[i], now[k]));
         }
     }
     for (size_t i = 0, k = 0; i < base_count && k < now_count;) {
@@ -112,23 +112,23 @@ static size_t *align_lines(const struct site_row *const *base, size_t base_count
     return partners;
 }
 
-struct candidate {
+struct unpaired_site {
     const struct site_row *row;
     const char *file; /* the file's name, or "" if only one run has that file, as after a rename */
     bool is_base, is_paired;
 };
 
-struct candidates {
-    ARRAY(struct candidate) list;
+struct unpaired_sites {
+    ARRAY(struct unpaired_site) list;
 };
 
 /* What two sites must have in common, besides their file, to be paired in one pass. */
-struct signs {
+struct match_criteria {
     bool function, source, totals;
     bool in_order; /* pair them by alignment, even if the runs have different numbers of them */
 };
 
-static const struct signs passes[] = {
+static const struct match_criteria passes[] = {
     {.function = true, .source = true},   {.source = true}, {.function = true, .totals = true},
     {.function = true, .in_order = true}, {.totals = true},
 };
@@ -147,8 +147,8 @@ static struct names files_of(const struct sites *sites)
     return files;
 }
 
-static void add_candidates(struct candidates *all, const struct sites *own,
-                           const struct sites *other, bool is_base)
+static void add_unpaired(struct unpaired_sites *all, const struct sites *own,
+                         const struct sites *other, bool is_base)
 {
     struct names files = files_of(other);
     size_t others = files.texts.count;
@@ -163,7 +163,7 @@ static void add_candidates(struct candidates *all, const struct sites *own,
             file = "/";
         else if (names_index(&files, file) >= others)
             file = "";
-        ARRAY_PUSH(all->list, (struct candidate){row, file, is_base, false});
+        ARRAY_PUSH(all->list, (struct unpaired_site){row, file, is_base, false});
     }
     names_clear(&files);
 }
@@ -173,38 +173,38 @@ static int compare_texts(const char *a, const char *b)
     return strcmp(a ? a : "", b ? b : "");
 }
 
-static int compare_signs(const struct candidate *a, const struct candidate *b,
-                         const struct signs *signs)
+static int compare_by_criteria(const struct unpaired_site *a, const struct unpaired_site *b,
+                               const struct match_criteria *criteria)
 {
     const struct site_row *x = a->row, *y = b->row;
     int order = strcmp(a->file, b->file);
 
-    if (!order && signs->function)
+    if (!order && criteria->function)
         order = compare_texts(x->site.function, y->site.function);
-    if (!order && signs->source)
+    if (!order && criteria->source)
         order = compare_texts(x->site.source, y->site.source);
-    if (!order && signs->totals)
+    if (!order && criteria->totals)
         order = memcmp(&x->share.allocations, &y->share.allocations, sizeof(struct tally));
     return order;
 }
 
-static int by_signs_then_place(const void *left, const void *right, void *signs)
+static int by_criteria_then_site(const void *left, const void *right, void *criteria)
 {
-    const struct candidate *a = left, *b = right;
-    int order = compare_signs(a, b, signs);
+    const struct unpaired_site *a = left, *b = right;
+    int order = compare_by_criteria(a, b, criteria);
 
     if (!order)
         order = (int)b->is_base - (int)a->is_base;
     return order ? order : site_compare(&a->row->site, &b->row->site);
 }
 
-static void pair(struct site_pairs *pairs, struct candidate *base, struct candidate *now)
+static void pair(struct site_pairs *pairs, struct unpaired_site *base, struct unpaired_site *now)
 {
     base->is_paired = now->is_paired = true;
     ARRAY_PUSH(pairs->list, (struct site_pair){base->row, now->row});
 }
 
-static void pair_in_order(struct site_pairs *pairs, struct candidate *group, size_t bases,
+static void pair_in_order(struct site_pairs *pairs, struct unpaired_site *group, size_t bases,
                           size_t count)
 {
     const struct site_row **rows = must_calloc(count, sizeof(struct site_row *));
@@ -222,16 +222,16 @@ static void pair_in_order(struct site_pairs *pairs, struct candidate *group, siz
 }
 
 /* The base run's sites come first in the group. */
-static void pair_group(struct site_pairs *pairs, struct candidate *group, size_t count,
-                       const struct signs *signs)
+static void pair_group(struct site_pairs *pairs, struct unpaired_site *group, size_t count,
+                       const struct match_criteria *criteria)
 {
     size_t bases = 0;
 
     while (bases < count && group[bases].is_base)
         bases++;
-    if (!bases || bases == count || (signs->source && !group->row->site.source))
+    if (!bases || bases == count || (criteria->source && !group->row->site.source))
         return;
-    if (signs->in_order) {
+    if (criteria->in_order) {
         pair_in_order(pairs, group, bases, count);
         return;
     }
@@ -241,16 +241,17 @@ static void pair_group(struct site_pairs *pairs, struct candidate *group, size_t
     }
 }
 
-static void run_pass(struct site_pairs *pairs, struct candidates *all, struct signs signs)
+static void run_pass(struct site_pairs *pairs, struct unpaired_sites *all,
+                     struct match_criteria criteria)
 {
-    struct candidate *list = all->list.items;
+    struct unpaired_site *list = all->list.items;
     size_t count = all->list.count, left = 0;
 
-    qsort_r(list, count, sizeof(*list), by_signs_then_place, &signs);
+    qsort_r(list, count, sizeof(*list), by_criteria_then_site, &criteria);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_signs(&list[first], &list[end], &signs) == 0)
+        while (end < count && compare_by_criteria(&list[first], &list[end], &criteria) == 0)
             end++;
-        pair_group(pairs, &list[first], end - first, &signs);
+        pair_group(pairs, &list[first], end - first, &criteria);
     }
     for (size_t i = 0; i < count; i++) {
         if (!list[i].is_paired)
@@ -262,14 +263,14 @@ static void run_pass(struct site_pairs *pairs, struct candidates *all, struct si
 struct site_pairs match_sites(const struct sites *base, const struct sites *now)
 {
     struct site_pairs pairs = {0};
-    struct candidates all = {0};
+    struct unpaired_sites all = {0};
 
-    add_candidates(&all, base, now, true);
-    add_candidates(&all, now, base, false);
+    add_unpaired(&all, base, now, true);
+    add_unpaired(&all, now, base, false);
     for (size_t i = 0; all.list.count && i < COUNT_OF(passes); i++)
         run_pass(&pairs, &all, passes[i]);
     for (size_t i = 0; i < all.list.count; i++) {
-        const struct candidate *alone = &all.list.items[i];
+        const struct unpaired_site *alone = &all.list.items[i];
         ARRAY_PUSH(pairs.list, alone->is_base ? (struct site_pair){alone->row, NULL}
                                               : (struct site_pair){NULL, alone->row});
     }

@@ -36,7 +36,7 @@ static struct phrase family_of(const struct space_model *space)
 }
 
 /* The processes that have a rank, sorted by it. */
-struct members {
+struct ranked_processes {
     ARRAY(const struct process_model *) list;
 };
 
@@ -48,9 +48,9 @@ static int by_rank(const void *left, const void *right)
     return order ? order : compare_numbers((uintptr_t)*a, (uintptr_t)*b);
 }
 
-static struct members members_of(const struct model *model)
+static struct ranked_processes ranked_processes_of(const struct model *model)
 {
-    struct members members = {0};
+    struct ranked_processes members = {0};
 
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
@@ -62,7 +62,7 @@ static struct members members_of(const struct model *model)
     return members;
 }
 
-static void list_ranks(struct ranks *ranks, const struct members *members)
+static void list_ranks(struct ranks *ranks, const struct ranked_processes *members)
 {
     for (size_t i = 0; i < members->list.count; i++) {
         const struct process_model *process = members->list.items[i];
@@ -93,7 +93,8 @@ static void measure_process(struct rank *rank, const struct process_model *proce
 
 /* Fills in each rank's figures for one family of spaces, such as cuda:N. If the fullest rank stands
  * out, returns how far it is above the median. Otherwise returns 0. */
-static uint64_t measure(struct ranks *ranks, const struct members *members, const char *family)
+static uint64_t measure(struct ranks *ranks, const struct ranked_processes *members,
+                        const char *family)
 {
     uint64_t *values = must_calloc(ranks->list.count, sizeof(*values));
     size_t next = 0;
@@ -131,7 +132,7 @@ static uint64_t weight_of(uint64_t excess, const struct space_model *space)
     return is_pool(space->kind) ? excess + excess / 2 : excess;
 }
 
-static void choose_family(struct ranks *ranks, const struct members *members,
+static void choose_family(struct ranks *ranks, const struct ranked_processes *members,
                           const struct space_model *usual)
 {
     struct names families = {0};
@@ -193,7 +194,7 @@ static void find_slowest(struct ranks *ranks)
 
 struct ranks compare_ranks(const struct model *model)
 {
-    struct members members = members_of(model);
+    struct ranked_processes members = ranked_processes_of(model);
     struct ranks ranks = {0};
 
     list_ranks(&ranks, &members);

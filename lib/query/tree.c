@@ -4,14 +4,14 @@
 
 #define NONE SIZE_MAX
 
-struct indexed {
+struct process_index {
     uint64_t key;
     size_t index;
 };
 
 /* There is one entry for each process, followed by one for each trace. A trace's entry is the
  * parent of its processes that have no other. */
-struct links {
+struct tree_links {
     size_t parent, first_child, next_sibling;
 };
 
@@ -20,23 +20,23 @@ static uint64_t key_of(uint32_t trace, uint32_t number)
     return ((uint64_t)trace + 1) << 32 | number;
 }
 
-static struct links *link_processes(const struct model *model)
+static struct tree_links *link_processes(const struct model *model)
 {
     const struct process_model *processes = model->processes.items;
     size_t count = model->processes.count, entries = count + model->run.traces.count;
-    struct links *links = must_calloc(entries, sizeof(*links));
+    struct tree_links *links = must_calloc(entries, sizeof(*links));
     struct map indices = {0};
 
     for (size_t i = 0; i < entries; i++)
-        links[i] = (struct links){NONE, NONE, NONE};
+        links[i] = (struct tree_links){NONE, NONE, NONE};
     for (size_t i = 0; i < count; i++) {
         uint64_t key = key_of(processes[i].member.trace, processes[i].number);
-        MAP_INSERT(struct indexed, &indices, key)->index = i;
+        MAP_INSERT(struct process_index, &indices, key)->index = i;
     }
     for (size_t i = count; i--;) {
         const struct membership *member = &processes[i].member;
-        const struct indexed *found =
-            MAP_FIND(struct indexed, &indices, key_of(member->trace, member->parent));
+        const struct process_index *found =
+            MAP_FIND(struct process_index, &indices, key_of(member->trace, member->parent));
         size_t parent = member->parent && found ? found->index : count + member->trace;
 
         links[i].parent = parent;
@@ -47,7 +47,7 @@ static struct links *link_processes(const struct model *model)
     return links;
 }
 
-static size_t next_in_order(const struct links *links, size_t at)
+static size_t next_in_order(const struct tree_links *links, size_t at)
 {
     if (links[at].first_child != NONE)
         return links[at].first_child;
@@ -60,7 +60,7 @@ size_t *tree_order(const struct model *model)
 {
     size_t count = model->processes.count, listed = 0;
     size_t *order = must_calloc(count, sizeof(*order));
-    struct links *links = link_processes(model);
+    struct tree_links *links = link_processes(model);
 
     for (size_t trace = 0; trace < model->run.traces.count; trace++) {
         for (size_t at = count + trace; (at = next_in_order(links, at)) != NONE;)

@@ -6,20 +6,20 @@
 
 #include "base/memory.h"
 
-struct span {
+struct address_range {
     uint64_t start, end;
     uint64_t value;
 };
 
-struct spans {
-    ARRAY(struct span) list;
+struct address_map {
+    ARRAY(struct address_range) list;
 };
 
 /* Ignores the ranges of code that the linker has dropped, which it makes empty or moves to 0. */
-void spans_add(struct spans *spans, uint64_t start, uint64_t end, uint64_t value);
+void address_map_add(struct address_map *ranges, uint64_t start, uint64_t end, uint64_t value);
 
 /* If ranges have the same start, a search finds the one with the highest value. */
-void spans_sort(struct spans *spans);
+void address_map_sort(struct address_map *ranges);
 
 /* Returns a range that contains the address, or NULL. */
-const struct span *spans_find(const struct spans *spans, uint64_t address);
+const struct address_range *address_map_find(const struct address_map *ranges, uint64_t address);

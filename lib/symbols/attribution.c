@@ -27,7 +27,7 @@ static bool equals_any(const char *text, const char *const *others)
     return *others != NULL;
 }
 
-enum standing standing_of(const char *python_file)
+enum frame_priority priority_of(const char *python_file)
 {
     static const char *const prompts[] = {"<stdin>", "<ipython-input-", "<python-input-",
                                           "<console>", NULL};
@@ -35,12 +35,12 @@ enum standing standing_of(const char *python_file)
                                             "/share/memtrace/python/", NULL};
 
     if (strcmp(python_file, "<string>") == 0)
-        return STANDING_TYPED;
+        return PRIORITY_STRING;
     if (*python_file == '<')
-        return starts_with_any(python_file, prompts) ? STANDING_USERS : STANDING_INSTALLED;
+        return starts_with_any(python_file, prompts) ? PRIORITY_USERS : PRIORITY_INSTALLED;
     return is_installed_source(python_file) || holds_any(python_file, generated)
-               ? STANDING_INSTALLED
-               : STANDING_USERS;
+               ? PRIORITY_INSTALLED
+               : PRIORITY_USERS;
 }
 
 bool is_allocator_module(const char *path)

@@ -6,13 +6,13 @@
 #include "model/site.h"
 
 /* A stack's site is the innermost of its Python frames that have the highest priority. */
-enum standing {
-    STANDING_INSTALLED = 1, /* the standard library, packages, and code that they generate */
-    STANDING_TYPED,         /* "<string>", which is python -c but may also be a library's exec() */
-    STANDING_USERS,
+enum frame_priority {
+    PRIORITY_INSTALLED = 1, /* the standard library, packages, and code that they generate */
+    PRIORITY_STRING,        /* "<string>", which is python -c but may also be a library's exec() */
+    PRIORITY_USERS,
 };
 
-enum standing standing_of(const char *python_file);
+enum frame_priority priority_of(const char *python_file);
 
 /* Whether all the module's code only passes on its callers' requests, as the C and C++ runtimes,
  * malloc libraries and CUDA do. */

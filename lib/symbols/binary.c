@@ -23,11 +23,11 @@ struct binary {
     enum binary_state state;
     struct elf_file main, debug;
     struct debug_info *info; /* or NULL */
-    struct symbols symbols;
+    struct symbol_table symbols;
 };
 
 /* What identifies the right debug file: the build id, or the checksum if there is no build id. */
-struct wanted {
+struct debug_file_id {
     const char *build_id;
     uint32_t crc;
 };
@@ -115,7 +115,7 @@ static uint32_t crc_of(Elf *elf)
 
 /* Keeps the file at this path as the debug file, if it is the right one and none has been found
  * yet. Frees the path. */
-static void try_debug_file(struct binary *binary, char *path, struct wanted wanted)
+static void try_debug_file(struct binary *binary, char *path, struct debug_file_id wanted)
 {
     struct elf_file file = binary->debug.elf ? (struct elf_file){0} : elf_file_open(path);
 
@@ -138,7 +138,7 @@ static void try_debug_file(struct binary *binary, char *path, struct wanted want
 static void find_debug_file(struct binary *binary, const char *path, const char *identity)
 {
     const char *roots[] = {getenv("MEMTRACE_DEBUG_DIR"), SYSTEM_DEBUG_FOLDER};
-    struct wanted wanted = {.build_id = is_build_id(identity) ? identity : NULL};
+    struct debug_file_id wanted = {.build_id = is_build_id(identity) ? identity : NULL};
     const char *link =
         binary->main.elf ? dwelf_elf_gnu_debuglink(binary->main.elf, &wanted.crc) : NULL;
     int folder = (int)(file_name_of(path) - path);
@@ -175,10 +175,10 @@ struct binary *binary_open(const char *path, const char *identity)
         binary->info = debug_info_open(binary->debug.elf);
     }
 
-    bool has_table = symbols_read(&binary->symbols, binary->debug.elf, SHT_SYMTAB) ||
-                     symbols_read(&binary->symbols, binary->main.elf, SHT_SYMTAB);
+    bool has_table = symbol_table_read(&binary->symbols, binary->debug.elf, SHT_SYMTAB) ||
+                     symbol_table_read(&binary->symbols, binary->main.elf, SHT_SYMTAB);
     if (!has_table)
-        symbols_read(&binary->symbols, binary->main.elf, SHT_DYNSYM);
+        symbol_table_read(&binary->symbols, binary->main.elf, SHT_DYNSYM);
     if (has_table || binary->info)
         binary->state = BINARY_NAMED;
     release_descriptor(&binary->main);
@@ -191,7 +191,7 @@ void binary_close(struct binary *binary)
     if (!binary)
         return;
     debug_info_close(binary->info);
-    free(binary->symbols.spans.list.items);
+    free(binary->symbols.ranges.list.items);
     elf_file_close(&binary->debug);
     elf_file_close(&binary->main);
     free(binary);

@@ -13,33 +13,33 @@
 #define MOST_DEPTH 128 /* of nested scopes; a damaged file may have a cycle */
 #define MOST_QUALIFIERS 16
 
-struct unit {
+struct compilation_unit {
     Dwarf_Die with_lines, with_functions; /* they differ with -gsplit-dwarf */
     bool is_indexed;
-    struct spans functions; /* each value is an index into debug_info.functions */
+    struct address_map functions; /* each value is an index into debug_info.functions */
 };
 
-struct enclosure {
+struct enclosing_scope {
     uint64_t key; /* the address of the inner entry's data */
     Dwarf_Die outer;
 };
 
 struct debug_info {
     Dwarf *dwarf;
-    ARRAY(struct unit) units;
-    struct spans unit_spans;
+    ARRAY(struct compilation_unit) units;
+    struct address_map unit_ranges;
     ARRAY(Dwarf_Die) functions;
-    struct map enclosures; /* the scope around each function, class and namespace */
+    struct map enclosing_scopes; /* the scope around each function, class and namespace */
 };
 
-static bool add_ranges(struct spans *spans, Dwarf_Die *die, uint64_t value)
+static bool add_ranges(struct address_map *ranges, Dwarf_Die *die, uint64_t value)
 {
     Dwarf_Addr base, start, end;
-    size_t before = spans->list.count;
+    size_t before = ranges->list.count;
 
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        spans_add(spans, start, end, value);
-    return spans->list.count > before;
+        address_map_add(ranges, start, end, value);
+    return ranges->list.count > before;
 }
 
 struct debug_info *debug_info_open(Elf *elf)
@@ -55,12 +55,13 @@ struct debug_info *debug_info_open(Elf *elf)
     uint8_t type;
     info->dwarf = dwarf;
     while (dwarf_get_units(dwarf, cursor, &cursor, NULL, &type, &die, &split) == 0) {
-        struct unit unit = {die, type == DW_UT_skeleton && split.addr ? split : die, false, {{0}}};
+        struct compilation_unit unit = {
+            die, type == DW_UT_skeleton && split.addr ? split : die, false, {{0}}};
 
-        if (die.addr && add_ranges(&info->unit_spans, &die, info->units.count))
+        if (die.addr && add_ranges(&info->unit_ranges, &die, info->units.count))
             ARRAY_PUSH(info->units, unit);
     }
-    spans_sort(&info->unit_spans);
+    address_map_sort(&info->unit_ranges);
     if (info->units.count)
         return info;
     debug_info_close(info);
@@ -74,9 +75,9 @@ void debug_info_close(struct debug_info *info)
     for (size_t i = 0; i < info->units.count; i++)
         free(info->units.items[i].functions.list.items);
     free(info->units.items);
-    free(info->unit_spans.list.items);
+    free(info->unit_ranges.list.items);
     free(info->functions.items);
-    map_clear(&info->enclosures);
+    map_clear(&info->enclosing_scopes);
     dwarf_end(info->dwarf);
     free(info);
 }
@@ -88,8 +89,8 @@ static bool is_named_scope(int tag)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): MOST_DEPTH bounds it */
-static void index_children(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
-                           const Dwarf_Die *outer, int depth)
+static void index_children(struct debug_info *info, struct compilation_unit *unit,
+                           Dwarf_Die *parent, const Dwarf_Die *outer, int depth)
 {
     Dwarf_Die die;
 
@@ -103,7 +104,8 @@ static void index_children(struct debug_info *info, struct unit *unit, Dwarf_Die
         if (!is_named_scope(tag))
             continue;
         if (outer)
-            MAP_INSERT(struct enclosure, &info->enclosures, (uintptr_t)die.addr)->outer = *outer;
+            MAP_INSERT(struct enclosing_scope, &info->enclosing_scopes, (uintptr_t)die.addr)
+                ->outer = *outer;
         if (tag == DW_TAG_subprogram && add_ranges(&unit->functions, &die, info->functions.count))
             ARRAY_PUSH(info->functions, die);
         index_children(info, unit, &die, &die, depth + 1);
@@ -135,8 +137,8 @@ static const Dwarf_Die *scope_around(const struct debug_info *info, Dwarf_Die di
             break;
     }
 
-    const struct enclosure *found =
-        MAP_FIND(struct enclosure, &info->enclosures, (uintptr_t)die.addr);
+    const struct enclosing_scope *found =
+        MAP_FIND(struct enclosing_scope, &info->enclosing_scopes, (uintptr_t)die.addr);
     return found ? &found->outer : NULL;
 }
 
@@ -185,7 +187,7 @@ static const char *function_name(const struct debug_info *info, Dwarf_Die *die, 
     return copy;
 }
 
-static const char *full_path(struct unit *unit, const char *path, struct names *names)
+static const char *full_path(struct compilation_unit *unit, const char *path, struct names *names)
 {
     const char *folder = text_attribute(&unit->with_lines, DW_AT_comp_dir);
 
@@ -202,7 +204,7 @@ static const char *full_path(struct unit *unit, const char *path, struct names *
     return copy;
 }
 
-static struct site place_at(struct unit *unit, uint64_t address, struct names *names)
+static struct site place_at(struct compilation_unit *unit, uint64_t address, struct names *names)
 {
     Dwarf_Line *line = dwarf_getsrc_die(&unit->with_lines, address);
     int number = 0;
@@ -215,7 +217,8 @@ static struct site place_at(struct unit *unit, uint64_t address, struct names *n
     };
 }
 
-static struct site place_of_call(struct unit *unit, Dwarf_Die *inlined, struct names *names)
+static struct site place_of_call(struct compilation_unit *unit, Dwarf_Die *inlined,
+                                 struct names *names)
 {
     Dwarf_Files *files;
     size_t count;
@@ -253,20 +256,20 @@ static bool step_inwards(Dwarf_Die *scope, uint64_t address)
 
 /* Lists the function at the address, followed by the calls that are inlined there, outermost first.
  * Returns how many there are. */
-static size_t functions_at(struct debug_info *info, struct unit *unit, uint64_t address,
+static size_t functions_at(struct debug_info *info, struct compilation_unit *unit, uint64_t address,
                            Dwarf_Die chain[MOST_DEPTH])
 {
     if (!unit->is_indexed) {
         unit->is_indexed = true;
         index_children(info, unit, &unit->with_functions, NULL, 0);
-        spans_sort(&unit->functions);
+        address_map_sort(&unit->functions);
     }
 
-    const struct span *span = spans_find(&unit->functions, address);
-    if (!span)
+    const struct address_range *range = address_map_find(&unit->functions, address);
+    if (!range)
         return 0;
 
-    Dwarf_Die scope = chain[0] = info->functions.items[span->value];
+    Dwarf_Die scope = chain[0] = info->functions.items[range->value];
     size_t count = 1;
     for (int depth = 1; depth < MOST_DEPTH && step_inwards(&scope, address); depth++) {
         if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
@@ -278,12 +281,12 @@ static size_t functions_at(struct debug_info *info, struct unit *unit, uint64_t 
 size_t debug_info_calls(struct debug_info *info, uint64_t address, struct names *names,
                         struct site *calls, size_t room)
 {
-    const struct span *span = spans_find(&info->unit_spans, address);
+    const struct address_range *range = address_map_find(&info->unit_ranges, address);
 
-    if (!span)
+    if (!range)
         return 0;
 
-    struct unit *unit = &info->units.items[span->value];
+    struct compilation_unit *unit = &info->units.items[range->value];
     Dwarf_Die chain[MOST_DEPTH];
     size_t depth = functions_at(info, unit, address, chain), count = 0;
     calls[0] = place_at(unit, address, names);

@@ -105,7 +105,7 @@ struct listing *listing_new(const struct named_file *named, const char *recorded
     return listing;
 }
 
-struct shelved {
+struct cached_source {
     uint64_t key; /* the address of its path */
     struct source_proof proof;
     struct listing *listing;
@@ -114,7 +114,8 @@ struct shelved {
 struct listing *source_cache_listing(struct source_cache *source_cache, const char *path,
                                      struct source_proof proof, struct names *names)
 {
-    struct shelved *file = MAP_INSERT(struct shelved, &source_cache->files, (uintptr_t)path);
+    struct cached_source *file =
+        MAP_INSERT(struct cached_source, &source_cache->files, (uintptr_t)path);
     struct listing *copy = must_calloc(1, sizeof(*copy));
 
     /* The file may have been edited between two processes. */
@@ -132,7 +133,7 @@ struct listing *source_cache_listing(struct source_cache *source_cache, const ch
 
 void source_cache_clear(struct source_cache *source_cache)
 {
-    MAP_FOR_EACH(struct shelved, file, &source_cache->files)
+    MAP_FOR_EACH(struct cached_source, file, &source_cache->files)
         listing_free(file->listing);
     map_clear(&source_cache->files);
 }

@@ -16,8 +16,8 @@
 struct known_file {
     uint64_t key;
     const char *path;
-    enum standing standing; /* of a Python file */
-    uint32_t identity;      /* the id of the identity string that `module` was looked up with */
+    enum frame_priority priority; /* of a Python file */
+    uint32_t identity; /* the id of the identity string that `module` was looked up with */
     struct module *module;
 };
 
@@ -34,7 +34,7 @@ struct locator {
 };
 
 /* A call, and the id of the frame that contains it. */
-struct choice {
+struct located_call {
     uint32_t id;
     struct site call;
 };
@@ -74,7 +74,7 @@ static struct known_file *file_of(struct locator *locator, const struct replayed
     struct known_file *file = MAP_INSERT(struct known_file, &locator->files, key);
     if (!file->path) {
         file->path = names_copy(&locator->model->names, path);
-        file->standing = standing_of(path);
+        file->priority = priority_of(path);
     }
     return file;
 }
@@ -127,24 +127,24 @@ size_t locate_frame(struct locator *locator, const struct replayed_process *proc
     if (!module)
         return 0;
 
-    struct calls found = module_calls(&locator->modules, module, node->frame.number);
+    struct address_calls found = module_calls(&locator->modules, module, node->frame.number);
     size_t count = found.count < room ? found.count : room;
     memcpy(calls, found.items, count * sizeof(*calls));
     return count;
 }
 
-static struct choice choose_in_python(struct locator *locator,
-                                      const struct replayed_process *process, uint32_t id)
+static struct located_call choose_in_python(struct locator *locator,
+                                            const struct replayed_process *process, uint32_t id)
 {
-    struct choice choice = {0};
-    enum standing best = 0;
+    struct located_call choice = {0};
+    enum frame_priority best = 0;
 
     for (const struct stack_node *node;
-         best < STANDING_USERS && (node = stack_node(&process->stacks, id)); id = node->parent) {
+         best < PRIORITY_USERS && (node = stack_node(&process->stacks, id)); id = node->parent) {
         const struct known_file *file = file_of(locator, process, &node->frame, FRAME_PYTHON);
 
-        if (file && file->standing > best) {
-            best = file->standing;
+        if (file && file->priority > best) {
+            best = file->priority;
             choice.id = id;
         }
     }
@@ -155,10 +155,10 @@ static struct choice choose_in_python(struct locator *locator,
 /* Chooses the innermost call outside the allocators. If the whole stack lies in the C runtime, as
  * it does before main(), only the module is named, because reading libc's debug file would take
  * longer than most reports do. */
-static struct choice choose_in_native(struct locator *locator,
-                                      const struct replayed_process *process, uint32_t id)
+static struct located_call choose_in_native(struct locator *locator,
+                                            const struct replayed_process *process, uint32_t id)
 {
-    struct choice innermost = {0};
+    struct located_call innermost = {0};
 
     for (const struct stack_node *node; (node = stack_node(&process->stacks, id));
          id = node->parent) {
@@ -166,13 +166,13 @@ static struct choice choose_in_native(struct locator *locator,
 
         if (module && !innermost.id)
             innermost =
-                (struct choice){id, {.library = module->path, .offset = node->frame.number}};
+                (struct located_call){id, {.library = module->path, .offset = node->frame.number}};
         if (!module || module->is_allocator)
             continue;
 
-        struct calls calls = module_calls(&locator->modules, module, node->frame.number);
+        struct address_calls calls = module_calls(&locator->modules, module, node->frame.number);
         if (calls.in_allocators < calls.count)
-            return (struct choice){id, calls.items[calls.in_allocators]};
+            return (struct located_call){id, calls.items[calls.in_allocators]};
     }
     return innermost;
 }
@@ -215,7 +215,7 @@ static const char *trimmed_copy(struct names *names, const char *line)
 }
 
 static const char *source_of(struct locator *locator, const struct replayed_process *process,
-                             const struct choice *choice)
+                             const struct located_call *choice)
 {
     const struct site *call = &choice->call;
 
@@ -232,10 +232,10 @@ static const char *source_of(struct locator *locator, const struct replayed_proc
     return trimmed_copy(&locator->model->names, file->lines.items[call->line - 1]);
 }
 
-static struct choice choose(struct locator *locator, const struct replayed_process *process,
-                            uint32_t stack)
+static struct located_call choose(struct locator *locator, const struct replayed_process *process,
+                                  uint32_t stack)
 {
-    struct choice choice = choose_in_python(locator, process, stack);
+    struct located_call choice = choose_in_python(locator, process, stack);
 
     return choice.id ? choice : choose_in_native(locator, process, stack);
 }
@@ -243,7 +243,7 @@ static struct choice choose(struct locator *locator, const struct replayed_proce
 struct site locate_site(struct locator *locator, const struct replayed_process *process,
                         uint32_t stack)
 {
-    struct choice choice = choose(locator, process, stack);
+    struct located_call choice = choose(locator, process, stack);
 
     choice.call.source = source_of(locator, process, &choice);
     return choice.call;
@@ -264,7 +264,7 @@ static bool may_be_caller(struct locator *locator, const struct replayed_process
 size_t locate_callers(struct locator *locator, const struct replayed_process *process,
                       uint32_t stack, struct site *callers, size_t room)
 {
-    struct choice site = choose(locator, process, stack);
+    struct located_call site = choose(locator, process, stack);
     const struct stack_node *node;
     bool is_past_site = false;
     size_t count = 0;
@@ -280,7 +280,7 @@ size_t locate_callers(struct locator *locator, const struct replayed_process *pr
             if (is_past_site && calls[i].line && is_users_call(locator, process, id, &calls[i])) {
                 callers[count] = calls[i];
                 callers[count++].source =
-                    source_of(locator, process, &(struct choice){id, calls[i]});
+                    source_of(locator, process, &(struct located_call){id, calls[i]});
             }
             is_past_site |= same_site(&calls[i], &site.call);
         }
@@ -326,5 +326,5 @@ bool is_users_call(struct locator *locator, const struct replayed_process *proce
         return !module->is_installed && !is_allocator_call(call);
 
     const struct known_file *file = file_of(locator, process, frame, FRAME_PYTHON);
-    return file && file->standing == STANDING_USERS;
+    return file && file->priority == PRIORITY_USERS;
 }

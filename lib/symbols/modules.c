@@ -58,14 +58,15 @@ static void name_address(struct module *module, uint64_t address, struct names *
     }
 }
 
-struct calls module_calls(struct modules *modules, struct module *module, uint64_t address)
+struct address_calls module_calls(struct modules *modules, struct module *module, uint64_t address)
 {
     struct known_address *known =
         MAP_INSERT(struct known_address, &module->addresses, address | UINT64_C(1) << 63);
 
     if (!known->count)
         name_address(module, address, &modules->model->names, known);
-    return (struct calls){module->calls.items + known->first, known->count, known->in_allocators};
+    return (struct address_calls){module->calls.items + known->first, known->count,
+                                  known->in_allocators};
 }
 
 /* Returns false if the module needs no warning. Nearly all of a system's binaries are stripped, so
@@ -90,21 +91,21 @@ static bool needs_warning(const struct module *module, enum warning_kind *kind)
 void modules_finish(struct modules *modules)
 {
     struct model *model = modules->model;
-    size_t troubled = 0;
+    size_t unnamed = 0;
 
     for (size_t i = 0; i < modules->list.count; i++) {
         struct module *module = modules->list.items[i];
         enum warning_kind kind;
 
-        if (needs_warning(module, &kind) && ++troubled <= MOST_WARNINGS)
+        if (needs_warning(module, &kind) && ++unnamed <= MOST_WARNINGS)
             warnings_add(&model->warnings, (struct warning){kind, .subject = module->path});
         binary_close(module->binary);
         map_clear(&module->addresses);
         free(module->calls.items);
         free(module);
     }
-    if (troubled > MOST_WARNINGS)
-        warnings_add(&model->warnings, (struct warning){WARNING_MANY_BINARIES, .count = troubled});
+    if (unnamed > MOST_WARNINGS)
+        warnings_add(&model->warnings, (struct warning){WARNING_MANY_BINARIES, .count = unnamed});
     free(modules->list.items);
     names_clear(&modules->keys);
 }

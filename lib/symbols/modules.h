@@ -21,7 +21,7 @@ struct modules {
 };
 
 /* The calls at one address. They are valid until another address of the module is looked up. */
-struct calls {
+struct address_calls {
     const struct site *items; /* innermost first */
     size_t count;             /* at least 1 */
     size_t in_allocators;     /* how many of the innermost calls are inside allocators */
@@ -30,7 +30,7 @@ struct calls {
 /* Finds or adds the module. `identity` may be NULL. */
 struct module *module_for(struct modules *modules, const char *path, const char *identity);
 
-struct calls module_calls(struct modules *modules, struct module *module, uint64_t address);
+struct address_calls module_calls(struct modules *modules, struct module *module, uint64_t address);
 
 /* Adds a warning for each module whose function names were needed but could not be read, and then
  * frees all the modules. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void read_table(struct symbols *symbols, Elf_Data *data)
+static void read_table(struct symbol_table *symbols, Elf_Data *data)
 {
     GElf_Sym symbol;
 
@@ -15,13 +15,13 @@ static void read_table(struct symbols *symbols, Elf_Data *data)
 
         /* If a function has several names, prefer the exported one, which people know. */
         uint64_t is_exported = GELF_ST_BIND(symbol.st_info) != STB_LOCAL;
-        spans_add(&symbols->spans, symbol.st_value, symbol.st_value + symbol.st_size,
-                  is_exported << 32 | symbol.st_name);
+        address_map_add(&symbols->ranges, symbol.st_value, symbol.st_value + symbol.st_size,
+                        is_exported << 32 | symbol.st_name);
     }
-    spans_sort(&symbols->spans);
+    address_map_sort(&symbols->ranges);
 }
 
-bool symbols_read(struct symbols *symbols, Elf *elf, uint32_t type)
+bool symbol_table_read(struct symbol_table *symbols, Elf *elf, uint32_t type)
 {
     for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
@@ -36,11 +36,11 @@ bool symbols_read(struct symbols *symbols, Elf *elf, uint32_t type)
     return false;
 }
 
-const char *symbol_at(const struct symbols *symbols, uint64_t address)
+const char *symbol_at(const struct symbol_table *symbols, uint64_t address)
 {
-    const struct span *span = spans_find(&symbols->spans, address);
+    const struct address_range *range = address_map_find(&symbols->ranges, address);
     const char *name =
-        span ? elf_strptr(symbols->elf, symbols->names_section, (uint32_t)span->value) : NULL;
+        range ? elf_strptr(symbols->elf, symbols->names_section, (uint32_t)range->value) : NULL;
 
     return name && *name ? name : NULL;
 }

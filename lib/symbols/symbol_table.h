@@ -6,17 +6,17 @@
 
 #include "symbols/address_map.h"
 
-struct symbols {
+struct symbol_table {
     Elf *elf;
     size_t names_section;
-    struct spans spans;
+    struct address_map ranges;
 };
 
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. Returns false if there is no such table. */
-bool symbols_read(struct symbols *symbols, Elf *elf, uint32_t type);
+bool symbol_table_read(struct symbol_table *symbols, Elf *elf, uint32_t type);
 
 /* Returns the name of the function that contains the address, or NULL. */
-const char *symbol_at(const struct symbols *symbols, uint64_t address);
+const char *symbol_at(const struct symbol_table *symbols, uint64_t address);
 
 /* Returns the name demangled, and without parameters, a version or a compiler's suffix such as
  * ".cold". The caller frees it. */

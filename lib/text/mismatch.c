@@ -26,7 +26,7 @@ static void list_number(struct names *list, uint64_t number)
 }
 
 /* Notes that the run has this pid or rank. Returns whether the selection includes it. */
-static bool offer_number(struct offered_numbers *offer, const struct numbers *wanted, int64_t key)
+static bool note_number(struct available_numbers *offer, const struct numbers *wanted, int64_t key)
 {
     bool matches = numbers_admit(wanted, key);
 
@@ -42,8 +42,8 @@ void offer_add(struct offer *offer, const struct model *model, const struct sele
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (!offer_number(&offer->pids, &selection->pids, process->pid) ||
-            !offer_number(&offer->ranks, &selection->ranks, process->rank))
+        if (!note_number(&offer->pids, &selection->pids, process->pid) ||
+            !note_number(&offer->ranks, &selection->ranks, process->rank))
             continue;
         for (size_t j = 0; selection->spaces.count && j < process->spaces.count; j++) {
             list_text(&offer->spaces, process->spaces.items[j].name);
@@ -76,7 +76,7 @@ static char *mismatch(const char *what, struct names *asked, struct names *prese
 }
 
 static char *check_numbers(const char *what, const struct numbers *wanted,
-                           struct offered_numbers *offer)
+                           struct available_numbers *offer)
 {
     struct names asked = {0}, present = {0};
 
@@ -101,7 +101,7 @@ static char *check_spaces(const struct selection *selection, struct offer *offer
     return mismatch("space", &asked, &offer->spaces);
 }
 
-static char *steps_on_offer(const struct process_model *process)
+static char *describe_steps(const struct process_model *process)
 {
     uint32_t first = process->first_seen_step, count = process->step_count;
 
@@ -141,7 +141,7 @@ static char *check_steps(const struct model *model)
         end[0] = ':';
     else if (scope->end_step != scope->first_step + 1)
         snprintf(end, sizeof(end), ":%" PRIu64, scope->end_step);
-    char *offer = steps_on_offer(longest);
+    char *offer = describe_steps(longest);
     char *message =
         must_format("--steps %" PRIu64 "%s matches nothing; %s", scope->first_step, end, offer);
     free(offer);

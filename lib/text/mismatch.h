@@ -3,7 +3,7 @@
 
 #include "query/selection.h"
 
-struct offered_numbers {
+struct available_numbers {
     struct numbers present;
     bool matched;
 };
@@ -11,7 +11,7 @@ struct offered_numbers {
 /* The pids, ranks and spaces that the run had before the selection removed any. A zeroed struct is
  * empty. */
 struct offer {
-    struct offered_numbers pids, ranks;
+    struct available_numbers pids, ranks;
     struct names spaces;
     bool space_matched;
 };
