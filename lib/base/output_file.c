@@ -196,7 +196,7 @@ char *output_open(struct output_file *file, const char *path)
 {
     *file = (struct output_file){.fd = -1, .path = must_strdup(path)};
     if (is_trace(path))
-        return give_up(file, "it is a trace, and would be lost");
+        return give_up(file, "it is a trace, which would be overwritten. Choose another name");
     if (!open_descriptor(file))
         return give_up(file, strerror(errno));
     /* Under `ulimit -f`, report the failed write instead of dying of the signal. */

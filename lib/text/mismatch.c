@@ -54,7 +54,7 @@ void offer_add(struct offer *offer, const struct model *model, const struct sele
 
 static char *joined(const struct names *list)
 {
-    char *text = must_strdup(list->texts.count ? list->texts.items[0] : "none");
+    char *text = must_strdup(list->texts.count ? list->texts.items[0] : "");
 
     for (size_t i = 1; i < list->texts.count; i++)
         append_format(&text, ", %s", i < MAX_LISTED ? list->texts.items[i] : "...");
@@ -65,8 +65,13 @@ static char *joined(const struct names *list)
 static char *mismatch(const char *what, struct names *asked, struct names *present)
 {
     char *asked_text = joined(asked), *present_text = joined(present);
-    char *message = must_format("--%s %s matches nothing; the %ss are: %s", what, asked_text, what,
-                                present_text);
+    char *message =
+        present->texts.count
+            ? must_format("--%s %s matches nothing; the %ss are: %s", what, asked_text, what,
+                          present_text)
+            : must_format(
+                  "--%s %s matches nothing; there are no %ss to choose from, so leave out --%s",
+                  what, asked_text, what, what);
 
     free(asked_text);
     free(present_text);
@@ -105,20 +110,25 @@ static char *describe_steps(const struct process_model *process)
 {
     uint32_t first = process->first_seen_step, count = process->step_count;
 
-    if (!count)
-        return must_strdup("no steps were marked or found");
-    if (first == count)
-        return must_format("the trace has kept the begin of none of its %" PRIu32 " steps", count);
-    if (process->seen_steps < count - first) {
-        return must_format("of the steps from %" PRIu32 " to %" PRIu32
-                           ", the damaged trace has kept "
-                           "the begin of only %" PRIu32,
-                           first, count - 1, process->seen_steps);
+    if (!count) {
+        return must_strdup("no steps were marked or found. Leave out --steps, or name the function "
+                           "that runs one step with --step-at");
     }
+    if (first == count) {
+        return must_format("none of the run's %" PRIu32 " steps begins in the part of the trace "
+                           "that is left. Leave out --steps",
+                           count);
+    }
+    if (process->seen_steps < count - first) {
+        return must_format("the trace is damaged, and has the beginning of only %" PRIu32
+                           " of the steps from %" PRIu32 " to %" PRIu32 ". Choose a wider range",
+                           process->seen_steps, first, count - 1);
+    }
+
+    const char *which = first ? " left in the trace" : "";
     if (first + 1 == count)
-        return must_format("the only step%s is %" PRIu32, first ? " kept" : "", first);
-    return must_format("the steps%s are %" PRIu32 " to %" PRIu32, first ? " kept" : "", first,
-                       count - 1);
+        return must_format("the only step%s is %" PRIu32, which, first);
+    return must_format("the steps%s are %" PRIu32 " to %" PRIu32, which, first, count - 1);
 }
 
 static char *check_steps(const struct model *model)
@@ -158,11 +168,13 @@ static char *check_step_name(const struct model *model)
             return NULL;
         name = stepping->name;
     }
-    return name ? must_format("--step-at %s matches nothing: no range has that name, and no "
-                              "function in the recorded stacks. --by range and --by function list "
-                              "some; MEMTRACE_STACKS=all records the stacks of small blocks too",
-                              name)
-                : NULL;
+    if (!name)
+        return NULL;
+    return must_format("--step-at %s matches nothing: the trace has no range or function of that "
+                       "name. To see the names that it has, use --by range or --by function. A "
+                       "function that makes only small allocations may be missing unless you "
+                       "record with MEMTRACE_STACKS=all",
+                       name);
 }
 
 static char *check_clock(const struct model *model)
@@ -177,11 +189,13 @@ static char *check_clock(const struct model *model)
         has_marks |= model->processes.items[i].lag.marks > 0;
     }
     bool narrowed = model->scope.some_steps || model->processes.count < model->job_process_count;
-    return must_format("--clock gpu needs GPU times, and %s has none: %s",
-                       narrowed ? "this part of the trace" : "the trace",
-                       has_marks ? "the GPU was never seen to reach a mark"
-                                 : "run a program that uses CUDA, and marks steps or ranges or "
-                                   "allocates in stream order, with MEMTRACE_GPU_TIME=1");
+    return must_format(
+        "--clock gpu needs GPU times, and %s has none: %s",
+        narrowed ? "this part of the trace" : "the trace",
+        has_marks ? "they were requested, but the GPU never reported any. Leave out --clock to use "
+                    "the CPU's times"
+                  : "record the job again with MEMTRACE_GPU_TIME=1. The program must use CUDA, and "
+                    "either mark its steps or ranges or allocate with cudaMallocAsync");
 }
 
 char *mismatch_of(const struct model *model, const struct selection *selection, struct offer *offer)

@@ -90,10 +90,10 @@ def test_marks_that_were_never_reached_give_no_clock(tmp_path):
     run_lagging(tmp_path, "leave", lag_us=600_000_000)
     assert process_on(tmp_path, "host")["gpu_lag"]["median_us"] is None
     result = run_report(tmp_path, "--clock", "gpu", "trace.zst", status=2)
-    assert "the GPU was never seen to reach a mark" in result.stderr
+    assert "they were requested, but the GPU never reported any" in result.stderr
 
 
 def test_a_base_is_read_on_the_same_clock(lagged, tmp_path):
     run_lagging(tmp_path, "leave", lag_us=600_000_000)
     options = ["--clock", "gpu", "--diff", tmp_path / "trace.zst", "trace.zst"]
-    assert "never seen to reach a mark" in run_report(lagged, *options, status=1).stderr
+    assert "the GPU never reported any" in run_report(lagged, *options, status=1).stderr

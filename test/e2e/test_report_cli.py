@@ -58,7 +58,7 @@ def test_version(tmp_path):
         (["--rank", ""], "'' for --rank"),
         (["--space", ""], "'' for --space"),
         (["--space", "cuda:0"], "--space cuda:0 matches nothing; the spaces are: host, pool:arena"),
-        (["--rank", "3"], "--rank 3 matches nothing; the ranks are: none"),
+        (["--rank", "3"], "--rank 3 matches nothing; there are no ranks to choose from"),
         (["--steps", "5"], "--steps 5 matches nothing; the steps are 0 to 4"),
         (["--steps", "7:9"], "--steps 7:9 matches nothing"),
     ],

@@ -443,7 +443,7 @@ static void damage_leaves_a_scope_what_was_kept(void **state)
 
     model = damaged_run(STEPS(1, 2));
     char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
-    assert_non_null(strstr(message, "has kept the begin of only 2"));
+    assert_non_null(strstr(message, "has the beginning of only 2 of"));
     free(message);
     model_free(model);
 }

@@ -94,7 +94,7 @@ static void a_trace_without_gpu_times_is_refused(void **state)
         job_make(at(job, 1, mark), DEVICE, 1);
         struct model *model = job_finish(job);
         char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
-        assert_non_null(strstr(message, mark ? "never seen to reach" : "MEMTRACE_GPU_TIME=1"));
+        assert_non_null(strstr(message, mark ? "never reported any" : "MEMTRACE_GPU_TIME=1"));
         free(message);
         model_free(model);
     }
