@@ -233,7 +233,7 @@ static void put_failure(struct track_set *tracks, const struct process_context *
 
     if (!space || !context->now->in_scope)
         return;
-    char *name = must_format("request failed in %s", space);
+    char *name = must_format("allocation failed in %s", space);
     struct json_writer *json = begin_event(tracks, "i", name, event->time_us);
     json_put_text(json, "cat", "failure");
     json_put_text(json, "s", "t");

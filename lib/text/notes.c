@@ -15,11 +15,19 @@ static void append(char **note, const char *sentence)
 static struct phrase steps_in(const struct scope *scope)
 {
     if (scope->end_step == UINT64_MAX)
-        return phrase_format("Steps from %" PRIu64 " on.", scope->first_step);
+        return phrase_format("Only step %" PRIu64 " and later steps are shown.", scope->first_step);
     if (scope->end_step == scope->first_step + 1)
-        return phrase_format("Step %" PRIu64 " only.", scope->first_step);
-    return phrase_format("Steps %" PRIu64 " to %" PRIu64 " only.", scope->first_step,
+        return phrase_format("Only step %" PRIu64 " is shown.", scope->first_step);
+    return phrase_format("Only steps %" PRIu64 " to %" PRIu64 " are shown.", scope->first_step,
                          scope->end_step - 1);
+}
+
+const char *note_on_lifetimes(const struct process_model *process)
+{
+    if (classes_are_guessed(process))
+        return "No steps were found, so temporary and persistent are guessed from how long memory "
+               "was kept.";
+    return "Temporary memory was freed within its step, and persistent memory was kept beyond it.";
 }
 
 char *note_on_scope(const struct model *model)
@@ -31,10 +39,10 @@ char *note_on_scope(const struct model *model)
         append(&note, steps_in(scope).text);
     if (scope->min_size) {
         struct phrase least = show_bytes(scope->min_size);
-        append(&note, phrase_format("Blocks under %s are left out.", least.text).text);
+        append(&note, phrase_format("Allocations under %s are left out.", least.text).text);
     }
     if (model->on_gpu_clock)
-        append(&note, "Steps and device memory are on the GPU's clock.");
+        append(&note, "Steps and GPU memory are shown at the times when the GPU reached them.");
     return note;
 }
 
@@ -62,17 +70,17 @@ char *note_on_space(const struct model *model, struct place place)
     char *note = note_on_scope(model);
 
     append_end(&note, place.process);
-    if (classes_are_guessed(place.process))
-        append(&note, "There are no steps, so the classes are a guess from lifetimes.");
     if (place.process->stepping.source == STEPS_DETECTED)
-        append(&note, "Steps were detected from repeating allocations.");
+        append(&note, "The steps were inferred from a repeating pattern of allocations.");
     if (place.process->wrapped)
-        append(&note, "The trace has dropped its oldest events.");
+        append(&note, "The trace reached its size limit, so its oldest events were overwritten. "
+                      "Raise MEMTRACE_MAX_SIZE to keep them.");
     else if (place.process->partial || place.process->status.lost_events)
-        append(&note, "Some events are missing.");
+        append(&note, "The trace is incomplete: some events are missing.");
     if (place.space->kind == SPACE_ADDRESSES)
-        append(&note, "This is address space, which need not be in use.");
+        append(&note, "These are reserved addresses, so the RAM that they use may be much less.");
     if (place.space->traits & BLOCK_ESTIMATED)
-        append(&note, "The sizes of CUDA arrays are estimates.");
+        append(&note,
+               "Some sizes are estimates, because CUDA does not report the size of its arrays.");
     return note;
 }

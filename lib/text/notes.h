@@ -1,8 +1,12 @@
-/* The caveats under a figure or a chart of the page, which travel without their report. */
+/* The notes under a figure, a table or a chart of the page. A figure is often shared without its
+ * report, so it must carry its own caveats. */
 #pragma once
 
 #include "query/focus.h"
 
-/* Whole sentences, or nothing. The caller frees each. */
+/* What "temporary" and "persistent" mean in this process, in one sentence of under 100 columns. */
+const char *note_on_lifetimes(const struct process_model *process);
+
+/* These return whole sentences, or an empty text. The caller frees the result. */
 char *note_on_scope(const struct model *model);
 char *note_on_space(const struct model *model, struct place place);

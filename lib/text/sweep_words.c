@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "text/phrases.h"
 #include "text/site_text.h"
 #include "text/sweep_words.h"
 
-#define NAME_COLUMNS 60
+#define SITE_COLUMNS 60
 #define FEW_STEPS 2
 
 #define SAY(sentences, ...) ARRAY_PUSH((sentences)->list, must_format(__VA_ARGS__))
@@ -19,7 +20,7 @@ struct phrase trial_phrase(const struct trial *trial)
         return phrase_format("failed: %s", trial->trouble);
     if (!trial->step_us)
         return phrase_format("peak %s", show_bytes(trial->peak_bytes).text);
-    return phrase_format("peak %s, %s a step", show_bytes(trial->peak_bytes).text,
+    return phrase_format("peak %s, %s per step", show_bytes(trial->peak_bytes).text,
                          show_duration(trial->step_us).text);
 }
 
@@ -37,8 +38,8 @@ static struct phrase limit_phrase(const struct limit *limit)
     static const char *const owners[] = {
         [LIMIT_NONE] = "",
         [LIMIT_GIVEN] = "",
-        [LIMIT_DEVICE] = "the device's ",
-        [LIMIT_CGROUP] = "the cgroup's ",
+        [LIMIT_DEVICE] = "the GPU's ",
+        [LIMIT_CGROUP] = "the job's memory limit (cgroup) of ",
         [LIMIT_MACHINE] = "the machine's ",
     };
     return phrase_format("%s%s", owners[limit->source], show_bytes(limit->bytes).text);
@@ -46,12 +47,13 @@ static struct phrase limit_phrase(const struct limit *limit)
 
 static void say_too_few_runs(struct sentences *sentences, const struct sweep *sweep)
 {
-    SAY(sentences, "No prediction: that needs successful runs at two numbers or more.");
+    SAY(sentences, "No prediction: it needs successful runs at two or more numeric values. Add "
+                   "more to --values, and make them smaller if runs failed.");
     for (size_t i = 0; i < sweep->trials.count; i++) {
         if (!sweep->trials.items[i]->is_number) {
             SAY(sentences,
-                "Value %zu of the list is not a plain number such as 8 or 0.5, so it does not "
-                "count.",
+                "Value %zu of the list is not a plain number such as 8 or 0.5, so the prediction "
+                "cannot use it.",
                 i + 1);
             break;
         }
@@ -72,16 +74,19 @@ static void say_answer(struct sentences *sentences, const struct sweep *sweep)
             about(is_measured ? (double)proof->peak_bytes : prediction->at_fit.bytes).text);
         break;
     case PREDICTION_NOT_NUMBERS:
-        SAY(sentences, "No prediction: the values are not numbers.");
+        SAY(sentences,
+            "No prediction: the values are not numbers, so the runs can only be compared.");
         break;
     case PREDICTION_TOO_FEW_RUNS:
         say_too_few_runs(sentences, sweep);
         break;
     case PREDICTION_NO_LIMIT:
-        SAY(sentences, "No prediction: the limit of this space is not known. Give --limit.");
+        SAY(sentences, "No prediction: memtrace could not find out how much memory is available. "
+                       "Give it with --limit, as in --limit 24G.");
         break;
     case PREDICTION_NO_GROWTH:
-        SAY(sentences, "No prediction: the peak does not grow with the value.");
+        SAY(sentences, "No prediction: the peak does not grow with the value. Check that the "
+                       "command uses the value, or try values that are further apart.");
         break;
     case PREDICTION_NOTHING_FITS:
         SAY(sentences, "No value fits within %s: even 1 would need about %s.",
@@ -89,8 +94,8 @@ static void say_answer(struct sentences *sentences, const struct sweep *sweep)
         break;
     }
     if (prediction->status == PREDICTION_FITS && prediction->limit.outside_bytes)
-        SAY(sentences, "Of that limit, %s is left aside for what the runs held outside %s.",
-            show_bytes(prediction->limit.outside_bytes).text, sweep->space);
+        SAY(sentences, "Of that limit, %s is set aside for what the runs used besides %s.",
+            show_bytes(prediction->limit.outside_bytes).text, space_title(sweep->space).text);
 }
 
 static void say_checks(struct sentences *sentences, const struct sweep *sweep)
@@ -102,17 +107,20 @@ static void say_checks(struct sentences *sentences, const struct sweep *sweep)
             SAY(sentences, "Verified: %s ran, and fits.", check->value);
         else if (trial_fits(check, &sweep->prediction.limit))
             SAY(sentences,
-                "Not verified: %s ran, but its trace is incomplete. memtrace-report %s says why.",
+                "Not verified: %s ran, but its trace is incomplete, so its true peak may be "
+                "higher. Run memtrace report %s to see why.",
                 check->value, check->trace);
         else if (check->is_ok)
-            SAY(sentences, "%s was predicted to fit, but took %s.", check->value,
+            SAY(sentences, "%s was predicted to fit, but peaked at %s.", check->value,
                 show_bytes(check->peak_bytes).text);
         else
             SAY(sentences, "%s was predicted to fit, but failed: %s.", check->value,
                 check->trouble);
     }
     if (sweep->prediction.bound && !sweep->checks.count)
-        SAY(sentences, "The curves allow more, but the run at %s did not fit.",
+        SAY(sentences,
+            "The other runs suggest that more would fit, but the run at %s did not, so the "
+            "prediction stays below it.",
             sweep->prediction.bound->value);
 }
 
@@ -126,15 +134,16 @@ static void say_runs(struct sentences *sentences, const struct prediction *predi
     for (size_t i = 1; i < basis->count; i++)
         values = phrase_format("%s%s%s", values.text, i + 1 < basis->count ? ", " : " and ",
                                basis->trials[i]->value);
-    SAY(sentences, "It rests on the runs at %s%s%s.", values.text,
+    SAY(sentences, "The prediction is based on the runs at %s%s%s.", values.text,
         largest->steps
             ? phrase_format(" (%s)", show_amount(largest->steps, "step", "steps").text).text
             : "",
-        reach >= 1.5 ? phrase_format(", and reaches %.1f times beyond the largest", reach).text
-                     : "");
+        reach >= 1.5 ? phrase_format(", and is %.1f times the largest of them", reach).text : "");
     if (prediction->moments)
-        SAY(sentences, "Of that run's %s, %s recur in a smaller run and have a curve of their own.",
-            show_amount(prediction->moments, "instant", "instants").text,
+        SAY(sentences,
+            "It follows memory use at %s of the largest run; %s of them were also found in a "
+            "smaller run.",
+            show_amount(prediction->moments, "point", "points").text,
             show_share(prediction->matched_moments, prediction->moments).text);
 }
 
@@ -163,7 +172,7 @@ static struct phrase place_phrase(const struct phase *phase)
     if (!phase || !site_is_known(&phase->site))
         return (struct phrase){""};
     return phrase_format(
-        "%s at %s%s", stages[phase->stage], site_phrase(&phase->site, NAME_COLUMNS).text,
+        "%s at %s%s", stages[phase->stage], site_phrase(&phase->site, SITE_COLUMNS).text,
         phase->operator_name ? phrase_format(" (%.100s)", phase->operator_name).text : "");
 }
 
@@ -176,13 +185,18 @@ static void say_phases(struct sentences *sentences, const struct prediction *pre
         return;
 
     struct phrase there = formula_of(&large->trend), here = formula_of(&small->trend);
-    SAY(sentences, "At x = %" PRIu64 " the blocks peak%s: %s.", prediction->largest_fit,
-        place_phrase(large->phase).text, there.text);
+    SAY(sentences,
+        "At %" PRIu64
+        ", the peak is reached%s. For a value x, the memory allocated at that point is %s.",
+        prediction->largest_fit, place_phrase(large->phase).text, there.text);
     if (strcmp(there.text, here.text) != 0)
-        SAY(sentences, "At x = %s another phase peaks%s: %s.",
+        SAY(sentences,
+            "At %s, the peak was reached at a different point%s. The formula for that point is %s.",
             basis->trials[basis->count - 1]->value, place_phrase(small->phase).text, here.text);
     if (large->processes > 1)
-        SAY(sentences, "That is the fullest of %zu processes, whose peaks are added up.",
+        SAY(sentences,
+            "That describes the largest of %zu processes. The prediction is the sum of their "
+            "peaks.",
             large->processes);
 }
 
@@ -192,15 +206,18 @@ static void say_additions(struct sentences *sentences, const struct prediction *
 
     if (prediction->is_resident)
         SAY(sentences,
-            "Real memory is sampled, and varies from run to run. Blocks make up %s of it, memory "
-            "that malloc keeps about %s, and the measured gap %s%s.",
+            "RAM use varies from run to run, so leave some room. The prediction is %s of allocated "
+            "memory, plus about %s that is freed but not returned to the system, %s %s %s.",
             about(fit->ledger_bytes).text, about(fit->kept_bytes).text,
-            fit->rest_bytes < 0 ? "-" : "", about(fit->rest_bytes).text);
+            fit->rest_bytes < 0 ? "minus" : "plus", about(fit->rest_bytes).text,
+            fit->rest_bytes < 0 ? "that is allocated but never used"
+                                : "for the rest, such as program code");
     if (prediction->has_untouched_blocks)
-        SAY(sentences, "The runs left a steady part of their blocks untouched, and it takes larger "
-                       "ones to do so too.");
+        SAY(sentences, "Some allocated memory was never used, and so took no RAM. The prediction "
+                       "assumes the same for larger runs.");
     if (fit->margin_bytes >= 0.001 * fit->bytes)
-        SAY(sentences, "The peak includes a margin of %s.", about(fit->margin_bytes).text);
+        SAY(sentences, "The predicted peak includes a safety margin of %s.",
+            about(fit->margin_bytes).text);
 }
 
 static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
@@ -210,24 +227,27 @@ static void say_doubts(struct sentences *sentences, const struct sweep *sweep)
     uint32_t steps = prediction->runs.trials[prediction->runs.count - 1]->steps;
 
     if (prediction->runs.count == 2)
-        SAY(sentences, prediction->bends ? "Some blocks grow faster than the value, and two runs "
-                                           "cannot tell how much of the peak does: add a third."
-                                         : "A third run would check the curves.");
+        SAY(sentences, prediction->bends
+                           ? "Some allocations grow faster than the value, and two runs cannot "
+                             "tell how much of the peak does. Add a third value to --values."
+                           : "Add a third value to --values, so that the prediction can be checked "
+                             "against it.");
     if (!is_well_matched(prediction->moments, prediction->matched_moments))
-        SAY(sentences, "The runs differ much, so a phase that only larger values bring to the top "
-                       "may have been missed.");
+        SAY(sentences, "The runs differ too much to be compared point by point, so the predicted "
+                       "value may not fit. Leave some room below it.");
     for (size_t i = 0; i < prediction->runs.count; i++) {
         if (prediction->runs.trials[i]->is_incomplete)
             SAY(sentences, "The trace of the run at %s is incomplete, so its peak may be too low.",
                 prediction->runs.trials[i]->value);
     }
     if (!prediction->is_resident && (source == LIMIT_CGROUP || source == LIMIT_MACHINE))
-        SAY(sentences,
-            "Real memory often grows faster than the blocks: --space resident predicts it.");
+        SAY(sentences, "The limit is on RAM, whose use often grows faster than the memory "
+                       "allocated. Use --space resident to predict RAM use itself.");
     if (steps && steps < FEW_STEPS)
-        SAY(sentences, "The second step often needs more than the first, and these runs had one.");
+        SAY(sentences, "These runs had only one step, and the second step often needs more memory. "
+                       "Run at least two.");
     if (!sweep_proof(sweep) && !sweep->checks.count)
-        SAY(sentences, "--verify runs that value.");
+        SAY(sentences, "Add --verify to run the predicted value and check that it fits.");
 }
 
 struct sentences explain_prediction(const struct sweep *sweep)

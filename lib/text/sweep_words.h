@@ -4,10 +4,10 @@
 #include "base/phrase.h"
 #include "model/sweep.h"
 
-/* "peak 1.20 GiB, 310 ms a step", or why it failed. Not escaped. */
+/* "peak 1.20 GiB, 310 ms per step", or why the run failed. The text is not escaped. */
 struct phrase trial_phrase(const struct trial *trial);
 
-/* Whole sentences, not escaped: the answer first, then what it rests on. */
+/* The answer, and then what it is based on. The texts are not escaped. */
 struct sentences {
     ARRAY(char *) list;
 };

@@ -68,8 +68,10 @@ def test_sites_are_matched_though_lines_have_moved(tmp_path, name):
 
     text = run_report(tmp_path, "--diff", "base.zst", "--min-size", "512K", "trace.zst").stdout
     assert re.search(r"\+16.0 MiB +19.0 MiB +35.0 MiB  peak \(\+84.2%\)", text)
+    assert words_of(row_of(text, "change")) == "change before after Heap memory (host)"
+    assert "Indented rows split the row above them" in text
     assert words_of(row_of(text, "+12.0 MiB")).startswith("+12.0 MiB")
-    assert f"{name}:6 (was 3)   hidden = bytearray(20 << 20)" in text
+    assert f"{name}:6 (was line 3)   hidden = bytearray(20 << 20)" in text
     assert text.index(f"{name}:6") < text.index(f"{name}:10 (new)") < text.index(":4 (gone)")
 
 
@@ -98,7 +100,9 @@ def test_the_figures_are_those_of_each_report(tmp_path):
     )
     assert diff["sites"][0]["site"]["function"] == "log_metrics"
     assert undocumented_keys({"diff": result["diff"]}) == []
-    assert "host: no change" in run_report(tmp_path, "--diff", "trace.zst", "trace.zst").stdout
+    text = run_report(tmp_path, "--diff", "trace.zst", "trace.zst").stdout
+    assert "Heap memory (host): no change" in text
+    assert "Indented rows" not in text
 
 
 def test_a_base_that_cannot_be_read(tmp_path):
@@ -112,7 +116,7 @@ def test_max_peak_is_exact_and_says_where(tmp_path):
     peak = report(tmp_path)["job"]["peak_bytes"]["host"]
 
     within = run_report(tmp_path, "--max-peak", f"host={peak}", "trace.zst")
-    assert "within its limit" in within.stderr
+    assert "stayed within the limit" in within.stderr
     assert within.stdout == run_report(tmp_path, "trace.zst").stdout
 
     limits = ["--max-peak", "resident=1T", "--max-peak", f"host={peak - 1}"]
@@ -135,7 +139,7 @@ else:
 """
     record(tmp_path, "trace.zst", script)
     over = run_report(tmp_path, "--max-peak", "host=45M", "trace.zst", status=3)
-    assert "all processes at one instant" in over.stderr
+    assert "the total of all processes at the same time" in over.stderr
     pid = report(tmp_path)["processes"][0]["pid"]
     run_report(tmp_path, "--max-peak", "host=45M", "--pid", pid, "trace.zst")
 
@@ -150,7 +154,8 @@ def test_each_verdict_names_its_run(tmp_path):
     for name, size in ("small.zst", MIB), ("large.zst", 9 * MIB):
         scripted(tmp_path, "keep", size, MEMTRACE_OUTPUT=name)
     said = run_report(tmp_path, "--max-peak", "host=5M", "small.zst", "large.zst", status=3).stderr
-    assert re.search(r"small.zst:\nhost is within.*\n.*large.zst:\n! host exceeds", said)
+    heap = re.escape("Heap memory (host)")
+    assert re.search(rf"small.zst:\n{heap} stayed within.*\n.*large.zst:\n! {heap} went over", said)
 
 
 def test_odd_names_stay_text(tmp_path_factory):

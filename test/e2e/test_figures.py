@@ -65,12 +65,23 @@ def test_each_space_has_its_figures_with_units(tmp_path):
         *(f"net_pool-arena_{name}.pdf" for name in FIGURES if name != "lifetimes"),
     ]
     expected = {
-        "timeline": ["net: host", "peak 5.00 MiB in step 2", "live memory (MiB)", "step begins"],
-        "step": ["in step 2 (train)", "peak 5.00 MiB", "floor 3.00 MiB", "temporary persistent"],
-        "peak_by_step": ["floor peak", "live memory (MiB)"],
+        "timeline": [
+            "net: heap memory (host)",
+            "peak 5.00 MiB in step 2",
+            "memory in use (MiB)",
+            "step begins",
+            "Temporary memory was freed within its step",
+        ],
+        "step": [
+            "in step 2 (train)",
+            "peak 5.00 MiB",
+            "lowest in the step 3.00 MiB",
+            "temporary persistent",
+        ],
+        "peak_by_step": ["lowest in the step highest in the step", "memory in use (MiB)"],
         "sizes": ["persistent (1)", "temporary (5)", "all (6)", "1 MiB", "(log scale)", "(%)"],
         "sizes_by_bytes": ["persistent (3.00 MiB)", "all (5.00 MiB)"],
-        "lifetimes": ["5 freed blocks", "1 block still live"],
+        "lifetimes": ["5 freed allocations", "1 allocation that was never freed"],
     }
     for name, phrases in expected.items():
         text = text_of(tmp_path, f"net_host_{name}")
@@ -102,12 +113,12 @@ def test_a_killed_run_and_a_run_without_steps_say_so(tmp_path):
     scripted(tmp_path, "steps", 3, "keep", MIB, "signal", 9, status=-9)
     draw(tmp_path, "--name", "killed")
     text = text_of(tmp_path, "killed_host_timeline")
-    assert "undecided" in text
+    assert "lifetime unknown" in text
     assert "The process was killed in step 2." in text
 
     scripted(tmp_path, "keep", 0, "brief", 10)
     draw(tmp_path, "--name", "plain")
-    assert "the classes are a guess" in text_of(tmp_path, "plain_host_timeline")
+    assert "temporary and persistent are guessed" in text_of(tmp_path, "plain_host_timeline")
     assert not list((tmp_path / "figures").glob("plain_*step*"))
 
 
@@ -124,7 +135,7 @@ def test_missing_events_are_shown_as_missing(tmp_path):
     draw(tmp_path, "--name", "wrapped")
     text = text_of(tmp_path, "wrapped_host_timeline")
     assert "peak 64.0 MiB, at " in text
-    assert "has dropped its oldest events" in text
+    assert "its oldest events were overwritten" in text
 
 
 def test_runs_are_compared(tmp_path):
@@ -144,9 +155,9 @@ def test_main_spaces_of_different_names_are_compared(tmp_path):
     scripted(tmp_path, "pool", "p", "step", "train", "pool", "p", MEMTRACE_OUTPUT="pool.zst")
     draw(tmp_path, traces=["heap.zst", "pool.zst"])
     bars = text_of(tmp_path, "compare_main_memory")
-    assert "heap, host pool, pool:p" in bars
+    assert "heap, heap memory (host) pool, pool:p" in bars
     assert "2.00 MiB" in bars
-    assert "heap, host pool, pool:p" in text_of(tmp_path, "compare_main_sizes")
+    assert "heap, heap memory (host) pool, pool:p" in text_of(tmp_path, "compare_main_sizes")
 
 
 def test_a_name_stays_with_its_run_when_another_is_not_shown(tmp_path):

@@ -33,7 +33,7 @@ UNPROVEN = 4
 
 def gate(folder, limit, *options, status=UNPROVEN, trace="trace.zst"):
     said = run_report(folder, "--max-peak", limit, *options, trace, status=status).stderr
-    assert ("is within its limit" in said) == (status == 0) or trace == "."
+    assert ("stayed within the limit" in said) == (status == 0) or trace == "."
     return words_of(said)
 
 

@@ -280,6 +280,8 @@ class TestInChromium:
         assert f"peaked at {browser.each('#peak .figure')[0]} in step 17" in summary(folder)
         assert column(browser, 2) == [site["at_peak_bytes"] for site in host["sites"]]
         assert len(browser.each(".finding strong")) == len(true["findings"])
+        assert browser.each("#peak h3") == ["Peak of heap memory, in step 17"]
+        assert "Temporary memory was freed within its step" in browser.each("#peak .note")[0]
         press_everything(browser)
 
     def test_zooming(self, browser, trained):
@@ -349,8 +351,8 @@ class TestInChromium:
         ("words", "status", "told"),
         [
             (["steps", 5, "signal", 9], -9, "It was killed in step 4"),
-            (["keep", 100, "brief", 5000], 0, "There are no steps"),
-            (["step", "eval", "brief", 0], 0, "Nothing was live"),
+            (["keep", 100, "brief", 5000], 0, "No steps were found"),
+            (["step", "eval", "brief", 0], 0, "No memory was in use"),
             ([], 0, "It exited normally"),
         ],
     )
@@ -381,7 +383,7 @@ class TestInChromium:
         ]
         browser.open(tmp_path / "page.html")
         browser.click("#chooser button", "pool:cache")
-        assert browser.each("#timeline label") == ["cuda:0"]
-        assert "the card: 256 MiB" in browser.each(".zoomable .label")
+        assert browser.each("#timeline label") == ["GPU 0 memory (cuda:0)"]
+        assert "GPU capacity: 256 MiB" in browser.each(".zoomable .label")
         assert len(browser.each(".zoomable .red:not(.dashed)")) == 2
         press_everything(browser)

@@ -56,6 +56,21 @@ def test_a_byte_that_is_not_utf_8_is_escaped_on_its_line(tmp_path):
     assert_listed(lines(tmp_path, "train.py").stdout, LINE.replace("\xe9", r"\xe9"))
 
 
+def test_the_tables_explain_their_columns(tmp_path):
+    record(tmp_path)
+    listing = lines(tmp_path, "train.py").stdout
+    assert re.search(
+        r"\n +line +total use +line's max +at peak +allocated +count +source\n", listing
+    )
+    for column in "total use", "line's max", "at peak":
+        assert f"\n{column}: " in listing
+    table = run_report(tmp_path, "--by", "line", "trace.zst").stdout
+    assert table.startswith("Heap memory (host) in python")
+    assert re.search(r"\n +at peak +share +allocated +count +temporary +persistent +line\n", table)
+    assert "\nat peak: " in table
+    assert "\nNo steps were found, so temporary and persistent are guessed" in table
+
+
 def test_the_trace_holds_names_and_no_source(tmp_path):
     record(tmp_path)
     frames = kept_frames((tmp_path / "trace.zst").read_bytes())

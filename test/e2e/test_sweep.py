@@ -85,7 +85,7 @@ def test_kink_among_the_runs_is_no_bend(tmp_path):
 def test_two_runs_of_a_bending_phase_stay_on_the_safe_side(tmp_path):
     result = predict(tmp_path, SQUARE, 1000 * MIB, values="4,8")
     assert 0 < result["largest_fit"] <= true_largest(SQUARE, 1000 * MIB)
-    assert any("add a third" in line for line in result["explanation"])
+    assert any("peak does. Add a third value" in line for line in result["explanation"])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -120,6 +120,18 @@ def test_the_fullest_of_a_commands_runs_counts(tmp_path):
     assert result["largest_fit"] == 98
 
 
+def test_the_explanation_gives_each_phases_formula(tmp_path):
+    said = predict(tmp_path, LINES, 1000 * MIB)["explanation"]
+    assert said[0] == "Largest value within 1000 MiB: 333, with a predicted peak of 1000 MiB."
+    assert re.fullmatch(
+        r".* on the runs at 2, 4 and 8.*, and is 41.6 times the largest of them.", said[1]
+    )
+    assert said[2].endswith("100% of them were also found in a smaller run.")
+    assert re.fullmatch(r"At 333, the peak .* that point is 1.00 MiB \+ 3.00 MiB \* x.", said[3])
+    assert re.fullmatch(r"At 8, .* a different point.* is 41.0 MiB \+ 1000 B \* x.", said[4])
+    assert said[-1] == "Add --verify to run the predicted value and check that it fits."
+
+
 def test_limit_among_the_runs(tmp_path):
     result = predict(tmp_path, LINES, 100 * MIB, "pool", values="64,4,8,16,128")
     assert result["largest_fit"] == true_largest(LINES, 100 * MIB)
@@ -131,7 +143,7 @@ def test_limit_among_the_runs(tmp_path):
     [
         ([(MIB,)], "1G", "2,4,8", "does not grow"),
         (LINES, "1M", "2,4,8", "No value fits"),
-        (LINES, "1G", "4,4", "two numbers"),
+        (LINES, "1G", "4,4", "two or more numeric values"),
     ],
 )
 def test_no_prediction_says_why(tmp_path, phases, limit, values, cause):
@@ -303,9 +315,9 @@ def test_figure_shows_the_runs_the_fit_and_the_limit(tmp_path):
     text = run(["pdftotext", "new/figures/sweep.pdf", "-"], tmp_path, traced=False).stdout
     for label in (
         "measured",
-        "fit",
-        "limit, 1.00 GiB",
-        f"largest fit, {true_largest(LINES, 1 << 30)}",
+        "predicted",
+        "limit: 1.00 GiB",
+        f"largest value that fits: {true_largest(LINES, 1 << 30)}",
     ):
         assert label in text
 

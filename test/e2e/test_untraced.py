@@ -97,7 +97,7 @@ def test_a_large_one_counts_and_is_named(tmp_path, way):
     assert 88 * MIB < largest["peak_rss_bytes"] < 120 * MIB
     assert 96 * MIB < result["job"]["peak_pss_bytes"] < 135 * MIB
     assert f"{name} (pid {largest['pid']}) was not traced" in words_of(summary(tmp_path))
-    assert "The fullest was not traced" in gate(tmp_path, "resident=64M", 3)
+    assert "The largest was not traced" in gate(tmp_path, "resident=64M", 3)
 
 
 def test_every_view_names_it_and_only_the_real_memory_is_proven(tmp_path):

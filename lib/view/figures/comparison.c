@@ -3,7 +3,6 @@
 
 #include "model/ending.h"
 #include "text/file_names.h"
-#include "text/notes.h"
 #include "view/figures/parts.h"
 
 struct compared_run {
@@ -24,29 +23,43 @@ static const char *caveat_of(const struct process_model *process)
         return " (killed)";
     if (classes_are_guessed(process))
         return " (no steps)";
-    return process->partial ? " (partial)" : "";
+    return process->partial ? " (incomplete)" : "";
+}
+
+/* The first that has steps, or else the last. A run without steps is marked in its own label. */
+static const struct process_model *process_with_steps(const struct comparison *comparison)
+{
+    size_t i = 0;
+
+    while (i + 1 < comparison->runs.count &&
+           classes_are_guessed(comparison->runs.items[i].place.process))
+        i++;
+    return comparison->runs.items[i].place.process;
 }
 
 static void save_comparison(const struct comparison *comparison, struct plot *plot,
                             const char *what, const char *name)
 {
     char *title = must_format("%s: %s", comparison->title, what);
-    char *note = note_on_scope(comparison->model);
+    char *scope = note_on_scope(comparison->model);
+    char *note = must_format("%s %s", note_on_lifetimes(process_with_steps(comparison)), scope);
 
     plot->title = title;
     plot->note = note;
     figure_set_save(comparison->set, plot, comparison->stem, name);
     free(note);
+    free(scope);
     free(title);
 }
 
 static void draw_bars(const struct comparison *comparison)
 {
-    struct plot plot = {.y = {.label = "live memory", .unit = UNIT_BYTES}};
+    struct plot plot = {.y = {.label = "memory in use", .unit = UNIT_BYTES}};
     struct series *peaks = plot_add(&plot, MARK_BARS, INK_BLACK, "peak"), *classes[CLASS_COUNT];
 
     for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
-        classes[class_id] = plot_add(&plot, MARK_BARS, class_inks[class_id], class_name(class_id));
+        classes[class_id] =
+            plot_add(&plot, MARK_BARS, class_inks[class_id], lifetime_label(class_id));
     for (size_t i = 0; i < comparison->runs.count; i++) {
         const struct peak_model *peak = &comparison->runs.items[i].place.space->peak;
 
@@ -62,8 +75,8 @@ static void draw_bars(const struct comparison *comparison)
 
 static void draw_curves(const struct comparison *comparison, enum curve curve, bool by_bytes)
 {
-    static const char *const titles[CURVE_COUNT] = {"all blocks", "temporary blocks",
-                                                    "persistent blocks"};
+    static const char *const titles[CURVE_COUNT] = {"all allocations", "temporary allocations",
+                                                    "persistent allocations"};
     static const char *const names[CURVE_COUNT][2] = {
         {"sizes", "sizes_by_bytes"},
         {"temporary_sizes", "temporary_sizes_by_bytes"},
@@ -86,8 +99,10 @@ static void add_run(struct comparison *comparison, const struct named_run *run, 
 {
     if (!place.space || !place.space->history)
         return;
+    char *memory = figure_title_of(place.space->name);
     char *label = must_format("%s%s%s%s", run->name, names_space ? ", " : "",
-                              names_space ? place.space->name : "", caveat_of(place.process));
+                              names_space ? memory : "", caveat_of(place.process));
+    free(memory);
     comparison->model = run->model;
     ARRAY_PUSH(comparison->runs, (struct compared_run){place, label});
 }
@@ -132,7 +147,7 @@ static void list_spaces(struct names *names, const struct model *model)
 /* Compares the runs' main spaces if their names differ, as PyTorch's and TensorFlow's do. */
 static void compare_main_spaces(struct figure_set *set, const struct named_run *runs, size_t count)
 {
-    struct comparison comparison = {.set = set, .title = "Each run's main space"};
+    struct comparison comparison = {.set = set, .title = "Each run's main kind of memory"};
     struct place *leads = must_calloc(count, sizeof(*leads));
     struct names names = {0};
 
@@ -157,11 +172,14 @@ void draw_comparison(struct figure_set *set, const struct named_run *runs, size_
     for (size_t i = 0; i < count; i++)
         list_spaces(&spaces, runs[i].model);
     for (size_t i = 0; i < spaces.texts.count; i++) {
-        struct comparison comparison = {.set = set, .title = spaces.texts.items[i]};
+        const char *name = spaces.texts.items[i];
+        char *title = figure_title_of(name);
+        struct comparison comparison = {.set = set, .title = title};
+
         for (size_t j = 0; j < count; j++)
-            add_run(&comparison, &runs[j], fullest_unless_empty(runs[j].model, comparison.title),
-                    false);
-        finish_comparison(&comparison, comparison.title);
+            add_run(&comparison, &runs[j], fullest_unless_empty(runs[j].model, name), false);
+        finish_comparison(&comparison, name);
+        free(title);
     }
     compare_main_spaces(set, runs, count);
     names_clear(&spaces);

@@ -5,8 +5,8 @@
 struct plot plot_of_sizes(bool by_bytes)
 {
     return (struct plot){
-        .x = {.label = "block size", .unit = UNIT_BYTES, .is_log = true},
-        .y = {.label = by_bytes ? "bytes in blocks up to this size" : "blocks up to this size",
+        .x = {.label = "allocation size", .unit = UNIT_BYTES, .is_log = true},
+        .y = {.label = by_bytes ? "cumulative share by bytes" : "cumulative share by count",
               .unit = UNIT_SHARE},
     };
 }
@@ -55,7 +55,8 @@ static void draw_sizes(const struct figure_subject *subject, const struct cdf *c
         struct phrase total = (by_bytes ? show_bytes : show_count)(total_of(cdf));
         add_cdf(&plot, cdf, lines[i].ink, phrase_format("%s (%s)", lines[i].name, total.text).text);
     }
-    add_figure(subject, &plot, by_bytes ? "sizes_by_bytes" : "sizes", NULL);
+    add_figure(subject, &plot, by_bytes ? "sizes_by_bytes" : "sizes",
+               note_on_lifetimes(subject->process));
 }
 
 static void draw_lifetimes(const struct figure_subject *subject)
@@ -63,15 +64,17 @@ static void draw_lifetimes(const struct figure_subject *subject)
     const struct cdf *cdf = &subject->space->history->lifetimes;
     uint64_t unfreed = subject->space->live_at_end.count;
     struct plot plot = {
-        .x = {.label = "lifetime", .unit = UNIT_MICROSECONDS, .is_log = true},
-        .y = {.label = "blocks freed by this age", .unit = UNIT_SHARE},
+        .x = {.label = "time until freed", .unit = UNIT_MICROSECONDS, .is_log = true},
+        .y = {.label = "cumulative share by count", .unit = UNIT_SHARE},
     };
 
     if (!cdf->length)
         return;
-    add_cdf(&plot, cdf, INK_BLUE, show_amount(total_of(cdf), "freed block", "freed blocks").text);
-    struct phrase remark = phrase_format("Left out: %s still live at the end.",
-                                         show_amount(unfreed, "block", "blocks").text);
+    add_cdf(&plot, cdf, INK_BLUE,
+            show_amount(total_of(cdf), "freed allocation", "freed allocations").text);
+    struct phrase remark =
+        phrase_format("Not shown: %s never freed.",
+                      show_amount(unfreed, "allocation that was", "allocations that were").text);
     add_figure(subject, &plot, "lifetimes", unfreed ? remark.text : NULL);
 }
 

@@ -4,8 +4,14 @@
 #include <stdlib.h>
 
 #include "text/file_names.h"
-#include "text/notes.h"
 #include "view/figures/parts.h"
+
+char *figure_title_of(const char *space)
+{
+    if (kind_of_space(space) == SPACE_DECLARED_POOL)
+        return must_strdup(space);
+    return must_format("%s (%s)", space_label(space).text, space);
+}
 
 void figure_set_save(struct figure_set *set, struct plot *plot, const char *stem, const char *name)
 {
@@ -44,9 +50,9 @@ static void draw_space(struct figure_set *set, struct named_run run, struct plac
     char *name = file_name_part(run.name), *space = file_name_part(place.space->name);
     char *stem = role ? must_format("%s_%s%" PRIu64 "_%s", name, role, number, space)
                       : must_format("%s_%s", name, space);
-    char *title =
-        role ? must_format("%s, %s %" PRIu64 ": %s", run.name, role, number, place.space->name)
-             : must_format("%s: %s", run.name, place.space->name);
+    char *memory = figure_title_of(place.space->name);
+    char *title = role ? must_format("%s, %s %" PRIu64 ": %s", run.name, role, number, memory)
+                       : must_format("%s: %s", run.name, memory);
     char *note = note_on_space(run.model, place);
 
     stem = claim_name(&set->stems, stem);
@@ -57,13 +63,14 @@ static void draw_space(struct figure_set *set, struct named_run run, struct plac
     draw_distributions(&subject);
     free(note);
     free(title);
+    free(memory);
     free(stem);
     free(space);
     free(name);
 }
 
-/* Names finish_comparison a pid only where they must, so that a paper's stay the same from run to
- * run. */
+/* A file's name holds a pid only if nothing else tells the process apart, so that a document which
+ * includes the figures still finds them after another run. */
 static void draw_process(struct figure_set *set, struct named_run run,
                          const struct process_model *process, bool leads)
 {

@@ -56,10 +56,11 @@ static void add_band(struct plot *plot, const struct timeline *timeline, struct 
     if (is_empty)
         return;
 
-    struct series *series = band == CLASS_COUNT
-                                ? plot_add(plot, MARK_AREA, INK_SKY, "class unknown")
-                                : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
-                                           class_name(stack_order[band]));
+    struct series *series =
+        band == CLASS_COUNT
+            ? plot_add(plot, MARK_AREA, INK_SKY, "lifetime unknown (incomplete trace)")
+            : plot_add(plot, MARK_AREA, class_inks[stack_order[band]],
+                       lifetime_label(stack_order[band]));
     uint64_t top = 0;
     for (size_t i = 0; i < timeline->levels.count; i++) {
         if (i && top == top_of(&levels[i], band + 1))
@@ -72,7 +73,8 @@ static void add_band(struct plot *plot, const struct timeline *timeline, struct 
 
 static struct axis axis_of_levels(const struct space_model *space)
 {
-    return (struct axis){.label = space->kind == SPACE_ADDRESSES ? "mapped" : "live memory",
+    return (struct axis){.label =
+                             space->kind == SPACE_ADDRESSES ? "address space" : "memory in use",
                          .unit = UNIT_BYTES};
 }
 
@@ -93,7 +95,7 @@ static void add_bands(struct plot *plot, const struct timeline *timeline, struct
 static void add_failures(struct plot *plot, const struct space_model *space,
                          struct time_window window)
 {
-    struct series *series = plot_add(plot, MARK_CROSS, INK_BLACK, "request refused");
+    struct series *series = plot_add(plot, MARK_CROSS, INK_BLACK, "allocation failed");
 
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
@@ -197,19 +199,19 @@ void draw_timeline(const struct figure_subject *subject)
     add_missing_events(&plot, history, window);
     add_failures(&plot, subject->space, window);
     add_peak(&plot, &subject->space->peak, window);
-    add_figure(subject, &plot, "timeline", NULL);
+    add_figure(subject, &plot, "timeline", note_on_lifetimes(subject->process));
 }
 
-/* Starts the axis above zero if the step's changes would otherwise be too small to see. Returns a
- * sentence that warns the reader of that, or NULL. */
-static const char *raise_axis_base(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
+/* Starts the axis above zero if the step's changes would otherwise be too small to see. Returns
+ * whether it did. */
+static bool raise_axis_base(struct axis *axis, uint64_t floor_bytes, uint64_t peak_bytes)
 {
     uint64_t swing = peak_bytes - floor_bytes;
 
     if (!swing || swing >= peak_bytes / LEAST_VISIBLE_PART)
-        return NULL;
+        return false;
     axis->base = (double)floor_bytes - (double)swing / 2;
-    return "The memory axis does not start at zero.";
+    return true;
 }
 
 void draw_step(const struct figure_subject *subject)
@@ -232,14 +234,19 @@ void draw_step(const struct figure_subject *subject)
     add_bands(&plot, timeline, window);
     add_failures(&plot, subject->space, window);
     add_peak(&plot, &peak, window);
-    series_add(plot_add(&plot, MARK_LEVEL, INK_BLACK,
-                        phrase_format("floor %s", show_bytes(figures.floor_bytes).text).text),
-               0, (double)figures.floor_bytes);
+    series_add(
+        plot_add(&plot, MARK_LEVEL, INK_BLACK,
+                 phrase_format("lowest in the step %s", show_bytes(figures.floor_bytes).text).text),
+        0, (double)figures.floor_bytes);
 
     char *title = must_format("%s in step %" PRIu32 " (%s)", subject->title, step->index,
                               step_kind(subject->model, step));
     plot.title = title;
-    add_figure(subject, &plot, "step", raise_axis_base(&plot.y, figures.floor_bytes, peak.bytes));
+    bool is_raised = raise_axis_base(&plot.y, figures.floor_bytes, peak.bytes);
+    struct phrase remark =
+        phrase_format("%s%s", is_raised ? "The memory axis does not start at zero. " : "",
+                      note_on_lifetimes(subject->process));
+    add_figure(subject, &plot, "step", remark.text);
     free(title);
 }
 
@@ -254,8 +261,8 @@ void draw_peak_by_step(const struct figure_subject *subject)
 
     if (!count)
         return;
-    struct series *lowest = plot_add(&plot, MARK_LINE, INK_BLUE, "floor");
-    struct series *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "peak");
+    struct series *lowest = plot_add(&plot, MARK_LINE, INK_BLUE, "lowest in the step");
+    struct series *peaks = plot_add(&plot, MARK_LINE, INK_ORANGE, "highest in the step");
     struct series *lowest_dots = plot_add(&plot, MARK_DOTS, INK_BLUE, NULL);
     struct series *peak_dots = plot_add(&plot, MARK_DOTS, INK_ORANGE, NULL);
     peaks->is_solid = true; /* a spike's tip could fall in a gap between dashes */
@@ -272,6 +279,6 @@ void draw_peak_by_step(const struct figure_subject *subject)
         }
     }
     struct phrase remark = phrase_format(
-        "Each point is the highest peak or lowest floor of %s steps.", show_count(stride).text);
+        "Each point shows the highest or lowest memory use of %s steps.", show_count(stride).text);
     add_figure(subject, &plot, "peak_by_step", stride > 1 ? remark.text : NULL);
 }

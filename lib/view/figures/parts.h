@@ -4,6 +4,8 @@
 #include "model/history.h"
 #include "plot/plot.h"
 #include "query/focus.h"
+#include "text/notes.h"
+#include "text/phrases.h"
 #include "view/figures/figures.h"
 
 /* One space, and where its figures go. */
@@ -19,10 +21,14 @@ struct figure_subject {
 
 static const enum ink class_inks[CLASS_COUNT] = {INK_ORANGE, INK_BLUE, INK_GREY};
 
+/* "CPU tensors (torch:cpu)". A pool that the program declared has only its name, which may need all
+ * the width. The caller frees the result. */
+char *figure_title_of(const char *space);
+
 /* Writes STEM_NAME in each format, and clears the plot. */
 void figure_set_save(struct figure_set *set, struct plot *plot, const char *stem, const char *name);
 
-/* The same, with the subject's title and note. The remark, if any, goes before that note. */
+/* The same, with the subject's title and note. The remark may be NULL, and goes before the note. */
 void add_figure(const struct figure_subject *subject, struct plot *plot, const char *name,
                 const char *remark);
 

@@ -6,6 +6,7 @@
 #include "base/append.h"
 #include "base/units.h"
 #include "plot/plot.h"
+#include "text/phrases.h"
 #include "view/figures/figures.h"
 
 static bool is_all_numbers(const struct sweep *sweep)
@@ -20,12 +21,13 @@ static bool is_all_numbers(const struct sweep *sweep)
 static void add_fit(struct plot *plot, const struct sweep *sweep)
 {
     const struct prediction *prediction = &sweep->prediction;
-    struct series *fit = plot_add(plot, MARK_LINE, INK_BLUE, "fit");
+    struct series *fit = plot_add(plot, MARK_LINE, INK_BLUE, "predicted");
 
     for (size_t i = 0; i < prediction->curve.count; i++)
         series_add(fit, prediction->curve.items[i].value, prediction->curve.items[i].bytes);
     if (prediction->status == PREDICTION_FITS) {
-        struct phrase label = phrase_format("largest fit, %" PRIu64, prediction->largest_fit);
+        struct phrase label =
+            phrase_format("largest value that fits: %" PRIu64, prediction->largest_fit);
         series_add(plot_add(plot, MARK_PEAK, INK_BLACK, label.text),
                    (double)prediction->largest_fit, prediction->at_fit.bytes);
     }
@@ -62,11 +64,11 @@ static void add_runs(struct plot *plot, const struct sweep *sweep, bool by_numbe
 
 static void add_limit(struct plot *plot, const struct limit *limit)
 {
-    struct phrase label = phrase_format("limit, %s", show_bytes(limit->bytes).text);
+    struct phrase label = phrase_format("limit: %s", show_bytes(limit->bytes).text);
 
     if (limit->outside_bytes)
-        label =
-            phrase_format("%s less %s outside", label.text, show_bytes(limit->outside_bytes).text);
+        label = phrase_format("%s, less %s for other memory", label.text,
+                              show_bytes(limit->outside_bytes).text);
     series_add(plot_add(plot, MARK_LEVEL, INK_RED, label.text), 0, (double)limit_room(limit));
 }
 
@@ -86,12 +88,13 @@ char *save_sweep_figure(const struct sweep *sweep, const char *folder, enum pict
     const struct prediction *prediction = &sweep->prediction;
     bool has_fit = prediction->curve.count;
     char *path = must_format("%s/sweep.%s", folder, picture_extensions[format]);
-    char *title = must_format("Peak of %s by value", sweep->space), *note = command_line_of(sweep);
+    char *title = must_format("Peak of %s by value", space_title(sweep->space).text),
+         *note = command_line_of(sweep);
     struct plot plot = {
         .title = title,
         .note = note,
         .x = {.label = "value", .unit = UNIT_NUMBER, .from_zero = true},
-        .y = {.label = "peak", .unit = UNIT_BYTES},
+        .y = {.label = "peak memory", .unit = UNIT_BYTES},
     };
 
     if (has_fit)

@@ -6,6 +6,7 @@
 #include "model/ending.h"
 #include "model/findings.h"
 #include "model/resident.h"
+#include "text/notes.h"
 #include "text/phrases.h"
 #include "text/verdict.h"
 #include "text/warnings.h"
@@ -38,6 +39,7 @@ void put_page_run(struct json_writer *json, const struct page_topic *topic, size
     for (size_t i = 0; i < model->job_peaks.count && i < limit; i++) {
         json_begin_array(json, NULL, JSON_FLAT);
         put_user_text(json, NULL, model->job_peaks.items[i].space, WORD_BYTES);
+        json_put_text(json, NULL, space_label(model->job_peaks.items[i].space).text);
         json_put_number(json, NULL, model->job_peaks.items[i].bytes);
         json_end_array(json);
     }
@@ -63,13 +65,14 @@ static void put_finding(struct json_writer *json, const struct finding *finding,
     json_put_number(json, "process", entry);
     json_put_text(json, "kind", finding->kind);
     put_user_text(json, "space", finding->space, NAME_BYTES);
+    json_put_text(json, "label", space_label(finding->space).text);
     json_put_flag(json, "is_failure", finding->is_failure);
     put_user_text(json, "what", finding->what.text, SENTENCE_BYTES);
     if (site_is_known(&finding->site)) {
         put_user_text(json, "blame", finding->blame, SENTENCE_BYTES);
         put_page_site(json, "site", &finding->site);
     }
-    put_user_text(json, "next", finding->advice, SENTENCE_BYTES);
+    put_user_text(json, "advice", finding->advice, SENTENCE_BYTES);
     json_end_object(json);
 }
 
@@ -126,6 +129,7 @@ void put_page_process(struct json_writer *json, const struct page_topic *topic, 
     json_put_number(json, "duration_us", process->end_us - process->start_us);
     json_put_number(json, "step_count", process->step_count);
     json_put_text(json, "steps", steps_phrase(process).text);
+    json_put_text(json, "lifetime_note", note_on_lifetimes(process));
     json_put_number_or_null(json, "median_step_us", process->stepping.timing.steps,
                             process->stepping.timing.median_us);
     json_put_number(json, "space_count", process->spaces.count);

@@ -3,6 +3,7 @@
 
 #include "model/history.h"
 #include "text/notes.h"
+#include "text/phrases.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
 
@@ -14,6 +15,8 @@ void put_page_figures(struct json_writer *json, const struct page_topic *topic, 
 
     (void)limit;
     put_user_text(json, "name", space->name, NAME_BYTES);
+    json_put_text(json, "label", space_label(space->name).text);
+    json_put_text(json, "contents", space_contents(space->name));
     json_put_flag(json, "is_pool", is_pool(space->kind));
     json_put_flag(json, "estimated", space->traits & BLOCK_ESTIMATED);
     json_put_text(json, "note", note);
@@ -44,6 +47,7 @@ void put_page_device(struct json_writer *json, const struct page_topic *topic, s
                               breakdown->other_bytes, breakdown->unmapped_bytes};
 
     json_put_text(json, "name", device->name);
+    json_put_text(json, "label", space_label(device->name).text);
     put_bytes_if_known(json, "capacity_bytes", device->capacity_bytes);
     if (!device->has_pool || !is_known(breakdown->cached_bytes) ||
         !is_known(breakdown->other_bytes))

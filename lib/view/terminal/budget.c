@@ -11,6 +11,7 @@
 
 #define SITES_SHOWN 5
 #define SITE_COLUMN 20
+#define SUM_NOTE "  That is the total of all processes at the same time."
 
 static void print_sites(FILE *out, const struct space_model *space)
 {
@@ -33,15 +34,12 @@ static void print_where(FILE *out, const struct spending *spending)
     const struct untraced_process *untraced = spending->fullest_untraced;
 
     if (untraced) {
-        fprintf(
-            out,
-            "  That is all processes at one instant. The fullest was not traced:\n  %s: peak %s\n",
-            phrase_of(untraced_title(untraced).text, 3 * NAME_COLUMNS).text,
-            show_bytes(untraced->peak_bytes).text);
+        fprintf(out, SUM_NOTE " The largest was not traced:\n  %s: peak %s\n",
+                phrase_of(untraced_title(untraced).text, 3 * NAME_COLUMNS).text,
+                show_bytes(untraced->peak_bytes).text);
         return;
     }
-    fputs(spending->is_a_sum ? "  That is all processes at one instant. The fullest:\n  " : "  ",
-          out);
+    fputs(spending->is_a_sum ? SUM_NOTE " The largest:\n  " : "  ", out);
     if (!fullest.space)
         fullest = main_place(fullest.process);
     if (!fullest.space) {
@@ -56,24 +54,23 @@ static void print_where(FILE *out, const struct spending *spending)
 void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
                   const char *doubt)
 {
-    struct phrase name = phrase_of(budget->space, 2 * NAME_COLUMNS);
+    struct phrase name = space_heading(budget->space);
     uint64_t peak = spending->peak_bytes, limit = budget->limit_bytes;
 
     if (doubt) {
         char *reason = text_escaped(doubt);
 
-        fprintf(out,
-                "! %s is not proven to have kept its limit of %s: it peaked at %s or more.\n  %s\n",
+        fprintf(out, "! %s may have gone over the limit of %s: the peak was %s or more.\n  %s\n",
                 name.text, show_bytes(limit).text, show_bytes(peak).text, reason);
         free(reason);
         return;
     }
     if (peak <= limit) {
-        fprintf(out, "%s is within its limit of %s: it peaked at %s.\n", name.text,
+        fprintf(out, "%s stayed within the limit of %s: the peak was %s.\n", name.text,
                 show_bytes(limit).text, show_bytes(peak).text);
         return;
     }
-    fprintf(out, "! %s exceeds its limit of %s by %s: it peaked at %s (%s bytes).\n", name.text,
+    fprintf(out, "! %s went over the limit of %s by %s: the peak was %s (%s bytes).\n", name.text,
             show_bytes(limit).text, show_bytes(peak - limit).text, show_bytes(peak).text,
             show_count(peak).text);
     print_where(out, spending);

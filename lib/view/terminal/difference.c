@@ -1,6 +1,7 @@
 /* The tables of --diff. */
 #include <inttypes.h>
 
+#include "text/notes.h"
 #include "text/phrases.h"
 #include "text/site_text.h"
 #include "view/terminal/screen.h"
@@ -63,7 +64,7 @@ static void print_classes_and_roles(FILE *out, const struct space_change *space)
     struct labelled_change classes[CLASS_COUNT], roles[ROLE_COUNT];
 
     for (int i = 0; i < CLASS_COUNT; i++)
-        classes[i] = (struct labelled_change){class_name(i), space->class_bytes[i]};
+        classes[i] = (struct labelled_change){lifetime_label(i), space->class_bytes[i]};
     for (int i = 0; i < ROLE_COUNT; i++)
         roles[i] = (struct labelled_change){role_name(i), space->role_bytes[i]};
     print_parts(out, classes, space->has_classes ? CLASS_COUNT : 0);
@@ -78,7 +79,7 @@ static struct phrase site_label(const struct site_change *change)
     if (!base || !change->site)
         note = phrase_format(" (%s)", base ? "gone" : "new");
     else if (base->line && base->line != site->line)
-        note = phrase_format(" (was %" PRIu32 ")", base->line);
+        note = phrase_format(" (was line %" PRIu32 ")", base->line);
 
     int room = screen_columns() - LABEL_COLUMN - 2 - text_width(note.text);
     struct phrase name = site_phrase(site, room);
@@ -110,7 +111,7 @@ static bool print_sites_at_peak(FILE *out, const struct space_change *space, boo
     }
     if (left_out)
         print_row(out, rest, false,
-                  phrase_format("  (%s more; --space lists all)", show_count(left_out).text).text);
+                  phrase_format("  %s", more_rows_phrase(left_out, space->name).text).text);
     return has_estimates;
 }
 
@@ -122,8 +123,10 @@ static void print_total_allocated(FILE *out, const struct space_change *space)
 
     if (total <= space->allocated_bytes.base / SMALL_PART)
         return;
-    print_row(out, space->allocated_bytes, false,
-              phrase_format("allocated in all%s", signed_share(space->allocated_bytes).text).text);
+    print_row(
+        out, space->allocated_bytes, false,
+        phrase_format("total allocated during the run%s", signed_share(space->allocated_bytes).text)
+            .text);
     for (int shown = 0; shown < SITES_SHOWN_BY_TOTAL;) {
         uint64_t next = 0;
 
@@ -153,15 +156,15 @@ static bool has_changed(const struct space_change *space)
 static bool print_space(FILE *out, const struct difference *difference,
                         const struct space_change *space, bool is_whole)
 {
-    struct phrase name = phrase_of(space->name, 2 * NAME_COLUMNS);
+    struct phrase name = space_heading(space->name);
 
     if (!has_changed(space)) {
         fprintf(out, "\n%s: no change, with a peak of %s\n", name.text,
                 show_bytes(space->peak_bytes.now).text);
         return false;
     }
-    fprintf(out, "\n%*s%*s%*s  %s%s\n", CHANGE_COLUMNS, "change", CELL_COLUMNS, "base",
-            CELL_COLUMNS, "now", name.text,
+    fprintf(out, "\n%*s%*s%*s  %s%s\n", CHANGE_COLUMNS, "change", CELL_COLUMNS, "before",
+            CELL_COLUMNS, "after", name.text,
             !space->in_base  ? " (new)"
             : !space->in_run ? " (gone)"
                              : "");
@@ -171,7 +174,7 @@ static bool print_space(FILE *out, const struct difference *difference,
 
     bool has_estimates = print_sites_at_peak(out, space, is_whole);
     if (difference->has_several_processes && size_of_change(space->job_peak_bytes))
-        print_row(out, space->job_peak_bytes, false, "peak of the whole job");
+        print_row(out, space->job_peak_bytes, false, "peak of all processes together");
     print_total_allocated(out, space);
     return has_estimates;
 }
@@ -179,7 +182,7 @@ static bool print_space(FILE *out, const struct difference *difference,
 static void print_run(FILE *out, const char *label, const char *title,
                       const struct process_model *process)
 {
-    fprintf(out, "%s %s: %s (pid %" PRIu32 "), %s\n", label, phrase_of(title, 30).text,
+    fprintf(out, "%s %s, %s (pid %" PRIu32 "), %s\n", label, phrase_of(title, 30).text,
             program_phrase(process).text, process->pid, steps_phrase(process).text);
 }
 
@@ -187,15 +190,22 @@ void print_difference(FILE *out, const struct difference *difference, const char
                       const char *title, bool is_whole)
 {
     struct change pss = difference->job_pss_bytes;
-    bool has_estimates = false;
+    bool has_estimates = false, has_parts = false;
 
-    print_run(out, "base", base_title, difference->base);
-    print_run(out, "now ", title, difference->process);
-    for (size_t i = 0; i < difference->spaces.count; i++)
+    print_run(out, "Before:", base_title, difference->base);
+    print_run(out, "After: ", title, difference->process);
+    for (size_t i = 0; i < difference->spaces.count; i++) {
         has_estimates |= print_space(out, difference, &difference->spaces.items[i], is_whole);
+        has_parts |= has_changed(&difference->spaces.items[i]);
+    }
     if (!is_whole && is_known(pss.base) && is_known(pss.now))
-        fprintf(out, "\nThe job's real memory (PSS, sampled) went from %s to %s.\n",
+        fprintf(out, "\nThe whole job's peak RAM use went from %s to %s.\n",
                 show_bytes(pss.base).text, show_bytes(pss.now).text);
+    if (has_parts)
+        fprintf(out,
+                "\nIndented rows split the row above them in several ways, so do not add them all "
+                "up.\n%s\n",
+                note_on_lifetimes(difference->process));
     if (has_estimates)
         fputs(SAMPLING_NOTE, out);
 }

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "text/phrases.h"
+#include "view/terminal/table_parts.h"
 #include "view/terminal/tables.h"
 
 #define NAME_ROOM 28
@@ -58,8 +59,8 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
     const struct run_model *run = &model->run;
     struct phrase none = {"-"};
     bool is_long = strlen(title) > NAME_ROOM;
-    struct run_cells titles = {{"run"},       {"began"}, {"ranks"}, {"steps"},
-                               {"step time"}, {"peak"},  {"of"},    {"name"}};
+    struct run_cells titles = {{"run"},       {"started"}, {"ranks"},  {"steps"},
+                               {"step time"}, {"peak"},    {"memory"}, {"name"}};
     struct run_cells cells = {
         .number = phrase_format("%zu", number),
         .start = start_phrase(&run->traces.items[0]),
@@ -67,7 +68,7 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
         .steps = lead.process->step_count ? show_count(lead.process->step_count) : none,
         .step_time = timing->steps ? show_duration(timing->median_us) : none,
         .peak = lead.space ? show_size(lead.space->peak.bytes, has_estimates(lead.space)) : none,
-        .space = lead.space ? phrase_of(lead.space->name, 13) : none,
+        .space = lead.space ? space_cell(lead.space, 13) : none,
         .name = phrase_of(run->id   ? run->id
                           : is_long ? file_name_of(title)
                                     : title,
@@ -82,9 +83,9 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
 void runs_table_finish(struct screen *table, FILE *out)
 {
     if (table->rows.count > 2) {
-        fputs(
-            "\nThese are separate runs, each with its fullest process. --run N shows one alone.\n",
-            out);
+        fputs("\nThese are separate runs. Each row shows a run's main process. Add --run N to see "
+              "only one.\n",
+              out);
         for (size_t i = 0; i < table->rows.count; i++)
             fprintf(out, "%s\n", table->rows.items[i]);
     }

@@ -73,11 +73,11 @@ static void print_state(FILE *out, const struct listing *listing)
     if (listing->has_moved)
         fprintf(out, "! The file has moved: in the run it was %s\n", recorded);
     if (listing->state == SOURCE_CHANGED)
-        fputs("! The file has changed since it ran. The figures belong to the line numbers, whose "
-              "text may be another now.\n",
-              out);
+        fputs(
+            "! The file has changed since it ran, so the numbers may be beside the wrong lines.\n",
+            out);
     else if (listing->state == SOURCE_UNVERIFIED)
-        fputs("! Nothing proves that this text is the one that ran.\n", out);
+        fputs("! memtrace cannot check whether the file has changed since it ran.\n", out);
     else if (listing->state == SOURCE_UNREADABLE)
         fprintf(out, "! The file cannot be read (%s). If it has moved, give its new path.\n",
                 listing->problem);
@@ -114,8 +114,8 @@ static void print_line(FILE *out, const struct listing *listing, uint32_t number
 
 static void print_lines(FILE *out, const struct listing *listing)
 {
-    static const char *const titles[CELLS] = {"level", "increment", "at peak", "allocated",
-                                              "blocks"};
+    static const char *const titles[CELLS] = {"total use", "line's max", "at peak", "allocated",
+                                              "count"};
     const struct line_figures *lines = listing->lines.items;
     size_t next = 0;
 
@@ -153,8 +153,10 @@ static void print_other_spaces(FILE *out, struct place place)
 
         const struct line_figures *largest = largest_line(listing_of(space));
         char *name = text_shell_quoted(space->name);
-        fprintf(out, "See also --space %s, where line %" PRIu32 " adds %s.\n", name, largest->line,
-                show_size(largest->increment_bytes, largest->increment_is_estimated).text);
+        fprintf(out, "The file also allocated %s, up to %s on line %" PRIu32 ": see --space %s.\n",
+                space_label(space->name).text,
+                show_size(largest->increment_bytes, largest->increment_is_estimated).text,
+                largest->line, name);
         free(name);
     }
 }
@@ -167,10 +169,13 @@ void print_listing(FILE *out, const struct model *model, struct place place)
     print_place(out, place);
     fputc('\n', out);
     print_lines(out, listing);
-    fputs("\nlevel: the most that the space held just after the line allocated.\n"
-          "increment: the most that the line's own blocks held at once. A line includes its "
-          "calls.\n",
+    fputs("\ntotal use: the most memory that was in use, by any code, just after the line "
+          "allocated.\n"
+          "line's max: the most that the line's own allocations held at the same time.\n",
           out);
+    if (cell_count() > FEWEST_CELLS)
+        fputs(COLUMNS_NOTE, out);
+    fputs("Each line includes the functions that it calls, so do not add the rows up.\n", out);
     if (has_sampled_lines(listing))
         fputs(SAMPLING_NOTE, out);
     print_coverage(out, model);

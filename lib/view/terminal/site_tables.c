@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/sites.h"
+#include "text/notes.h"
 #include "text/phrases.h"
 #include "text/site_text.h"
 #include "view/terminal/screen.h"
@@ -61,7 +62,7 @@ static struct phrase name_of(const struct group_table *table, const struct group
         return operator_phrase(group->name, columns);
     if (group->name)
         return phrase_of(group->name, columns);
-    return phrase_of(table->by == BY_LIBRARY    ? "(no stack)"
+    return phrase_of(table->by == BY_LIBRARY    ? "(library not recorded)"
                      : table->by == BY_OPERATOR ? "(no operator)"
                                                 : "(no range)",
                      columns);
@@ -100,10 +101,10 @@ static void print_header(const struct group_table *table, int width)
 {
     bool has_sites = table->by != BY_LINE && table->by != BY_FUNCTION;
 
-    fprintf(table->out, "%*s%*s", CELL_COLUMNS, "at peak", SHARE_COLUMNS + CELL_COLUMNS,
+    fprintf(table->out, "%*s%*s%*s", CELL_COLUMNS, "at peak", SHARE_COLUMNS, "share", CELL_COLUMNS,
             "allocated");
     if (table->has_counts)
-        fprintf(table->out, "%*s", CELL_COLUMNS, "blocks");
+        fprintf(table->out, "%*s", CELL_COLUMNS, "count");
     if (table->has_classes)
         fprintf(table->out, "%*s%*s", CELL_COLUMNS, "temporary", CELL_COLUMNS, "persistent");
     fprintf(table->out, "  %-*s%s\n", has_sites ? width : 0, grouping_name(table->by),
@@ -166,7 +167,7 @@ static void print_table(struct group_table *table, struct place place)
     }
     if (left_out) {
         print_figures(table, &rest, place.space->peak.bytes);
-        fprintf(table->out, "  (%s more; --space lists all)\n", show_count(left_out).text);
+        fprintf(table->out, "  %s\n", more_rows_phrase(left_out, place.space->name).text);
     }
     fputc('\n', table->out);
     free(chosen);
@@ -184,23 +185,29 @@ static bool has_names(const struct space_model *space, enum grouping by)
 static const char *why_no_names(enum grouping by)
 {
     if (by == BY_OPERATOR)
-        return "No block was made in an operator. Operators come from PyTorch and TensorFlow.";
+        return "Nothing was allocated inside a PyTorch or TensorFlow operator. Try --by line "
+               "instead.";
     if (by == BY_RANGE)
-        return "No block was made in a range. Mark ranges with memtrace_range_push() or NVTX.";
-    return "No block has a stack. Was the run recorded with MEMTRACE_STACKS=none?";
+        return "Nothing was allocated inside a range. Mark one with record_function, NVTX or "
+               "memtrace_range_push().";
+    return "The trace has no call stacks. If it was recorded with MEMTRACE_STACKS=none, run again "
+           "without that.";
 }
 
 static void print_notes(const struct group_table *table, const struct model *model,
                         const struct focus *focus)
 {
+    fputs(COLUMNS_NOTE, table->out);
+    if (table->has_classes)
+        fprintf(
+            table->out,
+            "%s\nBoth are parts of what was allocated. The lifetime of any remainder is unknown.\n",
+            note_on_lifetimes(focus->lead.process));
     if (table->has_estimates)
         fputs(SAMPLING_NOTE, table->out);
-    fprintf(
-        table->out, "Allocated bytes that are neither temporary nor persistent are undecided.%s\n",
-        classes_are_guessed(focus->lead.process) ? " With no steps, all three are a guess." : "");
     print_coverage(table->out, model);
     if (focus->others.count) {
-        fprintf(table->out, "This is one of %s; the next fullest is --pid %" PRIu32 ".\n",
+        fprintf(table->out, "This is one of %s. To see the next largest, add --pid %" PRIu32 ".\n",
                 show_amount(model->processes.count, "process", "processes").text,
                 focus->others.items[0].fullest.process->pid);
     }

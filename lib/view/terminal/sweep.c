@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "text/phrases.h"
 #include "text/sweep_words.h"
 #include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
@@ -70,7 +71,7 @@ static void add_row(struct screen *screen, const struct columns *columns, const 
 
 static void add_table(struct screen *screen, const struct sweep *sweep)
 {
-    struct phrase title = phrase_format("%s peak", phrase_of(sweep->space, WIDEST_NAME - 5).text);
+    struct phrase title = phrase_format("peak of %s", space_label(sweep->space).text);
     struct columns columns = columns_for(sweep, title.text);
 
     screen_right(screen, columns.value, "value");

@@ -5,6 +5,7 @@
 #include "base/append.h"
 #include "query/tree.h"
 #include "text/phrases.h"
+#include "view/terminal/table_parts.h"
 #include "view/terminal/tables.h"
 
 #define MOST_INDENTS 12
@@ -22,7 +23,7 @@ enum column {
 };
 
 /* A negative width aligns its column to the left. */
-static const int widths[COLUMN_COUNT] = {7, 6, -8, 6, 10, 9, -12};
+static const int widths[COLUMN_COUNT] = {7, 6, -8, 6, 10, 9, -13};
 
 static void print_cells(FILE *out, const struct phrase cells[COLUMN_COUNT])
 {
@@ -40,7 +41,7 @@ static void print_cells(FILE *out, const struct phrase cells[COLUMN_COUNT])
 
 static struct phrase end_phrase(const struct process_status *status)
 {
-    if (status->end == END_EXIT && status->exit_code)
+    if (status->end == END_EXIT)
         return phrase_format("exit %" PRIu32, status->exit_code);
     return status->signal ? signal_phrase(status->signal) : phrase_format("%s", end_name(status));
 }
@@ -80,7 +81,7 @@ static void print_process(FILE *out, const struct process_model *process)
         [COLUMN_STEPS] = process->step_count ? show_count(process->step_count) : none,
         [COLUMN_STEP_TIME] = timing->steps ? show_duration(timing->median_us) : none,
         [COLUMN_PEAK] = space ? show_size(space->peak.bytes, has_estimates(space)) : none,
-        [COLUMN_SPACE] = space ? space_phrase(space) : none,
+        [COLUMN_SPACE] = space ? space_cell(space, NAME_COLUMNS) : none,
     };
 
     print_cells(out, cells);
@@ -110,7 +111,7 @@ static void print_untraced(FILE *out, const struct untraced_model *untraced)
         [COLUMN_PEAK] = process->peak_bytes
                             ? show_size(process->peak_bytes, process->flags & UNTRACED_IS_ESTIMATED)
                             : none,
-        [COLUMN_SPACE] = {"resident"},
+        [COLUMN_SPACE] = {"RAM"},
     };
     char *line = must_format("not traced: %s", untraced_program(process));
 
@@ -125,7 +126,7 @@ static void print_untraced(FILE *out, const struct untraced_model *untraced)
 void print_tree(FILE *out, const struct model *model)
 {
     static const struct phrase titles[COLUMN_COUNT] = {
-        {"pid"}, {"rank"}, {"end"}, {"steps"}, {"step time"}, {"peak"}, {"of"},
+        {"pid"}, {"rank"}, {"status"}, {"steps"}, {"step time"}, {"peak"}, {"memory"},
     };
     size_t *order = tree_order(model);
     uint32_t trace = UINT32_MAX;

@@ -28,8 +28,8 @@ function drawSteps(chart, steps, choose) {
   chart.onpointermove = (event) => {
     const step = stepAt(event);
     showTip(event, html("h3", {}, stepName(step)), facts(
-      [step.first === step.last ? "peak" : `peak, in step ${step.peakStep}`, showBytes(step.peak), "sky"],
-      ["floor", showBytes(step.lowest), "slate"], ["time", showDuration(step.end - step.begin)]));
+      [`highest${step.first === step.last ? "" : `, in step ${step.peakStep}`}`, showBytes(step.peak), "sky"],
+      ["lowest", showBytes(step.lowest), "slate"], ["duration", showDuration(step.end - step.begin)]));
   };
 }
 
@@ -49,25 +49,28 @@ function drawDistribution(chart, { curves, base, showSize, showAmountOf }) {
   })));
   chart.onpointermove = (event) => {
     const [size] = all[Math.max(0, lastUpTo(all, frame.valueAt(frame.pointerX(event))))];
-    showTip(event, html("h3", {}, `up to ${showSize(size)}`), facts(...drawn.map(({ points, name, style }) => {
+    const rows = drawn.map(({ points, name, style }) => {
       const [, amount] = points[lastUpTo(points, size)] || [0, 0];
       return [name, [showAmountOf(amount), html("small", {}, showShare(amount, total(points)))], style];
-    })));
+    });
+    showTip(event, html("h3", {}, `up to ${showSize(size)}`), facts(...rows));
   };
 }
 
 // Returns a function that draws the charts, to be called whenever the page's width changes.
 function drawCurves({ curves: data }) {
-  const title = titleRow("Sizes and lifetimes");
+  const title = titleRow("How large allocations were, and how long they were kept");
   if (!data) {
     fill(byId("curves"), title, note(NO_ROOM));
     return () => {};
   }
   const sizes = { base: 4, showSize: showBytes };
   const kinds = [
-    { label: "Share of blocks up to a size", curves: data.by_count, ...sizes, showAmountOf: showCount },
-    { label: "Share of bytes up to a size", curves: data.by_bytes, ...sizes, showAmountOf: showBytes },
-    { label: "Share of freed blocks up to a lifetime", curves: data.lifetimes, base: 10,
+    { label: "Share of allocations up to each size", curves: data.by_count, ...sizes,
+      showAmountOf: showCount },
+    { label: "Share of bytes in allocations up to each size", curves: data.by_bytes, ...sizes,
+      showAmountOf: showBytes },
+    { label: "Share of freed allocations kept up to each time", curves: data.lifetimes, base: 10,
       showSize: showDuration, showAmountOf: showCount },
   ].filter(({ curves }) => curves && curves[0].length);
   const charts = kinds.map(({ label }) => newChart(label));
@@ -77,8 +80,8 @@ function drawCurves({ curves: data }) {
     legend(CURVES.map(([name, style], i) => data.by_count[i].length && legendKey(name, style))),
     html("div", { class: "grid" },
       kinds.map(({ label }, i) => html("div", {}, html("h3", {}, label), charts[i]))),
-    data.thinned_to && note("Some points are left out: a curve may be too low by " +
-      `${showShare(1, data.thinned_to)} of its height.`),
+    data.thinned_to && note("Some points were left out to keep the page small, so a line may be " +
+      `too low by ${showShare(1, data.thinned_to)} of its height.`),
   ]);
   return () => kinds.forEach((kind, i) => drawDistribution(charts[i], kind));
 }

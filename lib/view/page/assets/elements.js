@@ -1,7 +1,9 @@
 // Builds the document. Users' text only ever becomes text nodes and attribute values.
 
-const NO_ROOM = "The page had no room for this. Choose this space with --pid or --rank, and --space.";
-const SAMPLING_NOTE = "~ marks a figure that rests on a sample of the small blocks.";
+const NO_ROOM = "This part was left out to keep the page small. To see it, make the page again for " +
+  "this process alone (--pid or --rank) and this kind of memory alone (--space).";
+const SAMPLING_NOTE = "~ marks an estimate: only a sample of the heap allocations under 4 KiB is " +
+  "traced to its line. For exact numbers, run the job with MEMTRACE_STACKS=all.";
 
 function flattenTruthy(children) {
   return children.flat(Infinity).filter((child) => child);
@@ -99,13 +101,15 @@ function compare(a, b) {
   return typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b;
 }
 
-// A column has a title, a value to sort by and a cell, the last two as functions of a row.
+// A column has a title, perhaps a tooltip (`help`), and two functions of a row: `value`, which it
+// is sorted by, and `cell`.
 function sortableTable(columns, rows, sortedBy, lastRow) {
   const cellsOf = (row) => html("tr", {}, columns.map((column) => column.cell(row)));
   const lines = rows.map((row) => ({ row, element: cellsOf(row) }));
   const body = html("tbody");
   const heads = columns.map((column, index) =>
-    html("th", { class: column.isText ? "text" : undefined }, link(column.title, () => sort(index))));
+    html("th", { class: column.isText ? "text" : undefined, title: column.help },
+      link(column.title, () => sort(index))));
 
   function sort(index) {
     const { value, isText } = columns[index];

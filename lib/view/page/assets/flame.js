@@ -6,7 +6,7 @@ const CALL_KINDS = {
   user: ["your code", "orange"],
   op: ["operator", "green"],
   python: ["Python library", "sky"],
-  native: ["native library", "grey"],
+  native: ["C or C++ library", "grey"],
 };
 
 // The children of a call that is not wanted become children of its caller, and equal ones are merged.
@@ -47,7 +47,7 @@ function placeFrames(focus) {
 }
 
 function frameButton({ node, depth, left, width, isAbove }, peak, focusOn) {
-  const name = node.parent ? node.site.full : "all";
+  const name = node.parent ? node.site.full : "the whole peak";
   const size = showBytes(node.bytes, node.isEstimated);
   const [, colour] = CALL_KINDS[node.kind] || CALL_KINDS.native;
   return html("button", {
@@ -62,9 +62,12 @@ function frameButton({ node, depth, left, width, isAbove }, peak, focusOn) {
 }
 
 function drawFlame({ calls, figures }) {
-  const title = "Live at the peak";
+  const title = "Which calls held the memory at the peak";
   if (!calls || calls.list.length < 2) {
-    const noStacks = figures.peak_bytes ? "No block of the peak has a stack." : "Nothing was live.";
+    const noStacks = figures.peak_bytes
+      ? "The trace has no call stacks for this memory. If it was recorded with MEMTRACE_STACKS=none, " +
+        "run again without that."
+      : "No memory was in use.";
     fill(byId("flame"), titleRow(title), note(!calls || calls.left_out ? NO_ROOM : noStacks));
     return;
   }
@@ -96,7 +99,9 @@ function drawFlame({ calls, figures }) {
     titleRow(title, views.length > 1 && tabs(views.map(([label]) => label), 0, choose)),
     keys,
     html("div", { class: "scroll" }, frames),
-    note("A call is as wide as what it held, and lies below its caller. Click one to zoom.",
-      calls.left_out && `The smallest ${showAmount(calls.left_out, "call")} count in their callers only.`,
+    note("Each box is a call, drawn below its caller. The wider it is, the more memory it held at the peak.",
+      "Click one to zoom in.",
+      calls.left_out &&
+        `Not drawn: ${showAmount(calls.left_out, "small call")}, whose memory is counted in their callers.`,
       calls.list.some(([, , isEstimated]) => isEstimated) && SAMPLING_NOTE));
 }

@@ -36,14 +36,19 @@ class Page {
       .sort((a, b) => compare(a.name, b.name))
       .map(({ name, value }) =>
         html("option", { value, selected: value === processIndex ? "" : undefined }, name));
+    const needsName = ({ name, label }) =>
+      name.startsWith("pool:") || spaces.filter(({ figures }) => figures.label === label).length > 1;
+    const labels = spaces.map(({ figures }) => [
+      needsName(figures) ? figures.name : capitalised(figures.label),
+      html("small", {}, showBytes(figures.peak_bytes)),
+    ]);
     const change = (event) => {
       this.show(Number(event.target.value), 0);
       byId("chooser").firstChild.focus({ preventScroll: true });
     };
     fill(byId("chooser"),
       processes.length > 1 && html("select", { "aria-label": "Process", change }, options),
-      tabs(spaces.map(({ figures }) => [figures.name, html("small", {}, showBytes(figures.peak_bytes))]),
-        spaceIndex, (index) => this.drawSpace(processIndex, index)));
+      tabs(labels, spaceIndex, (index) => this.drawSpace(processIndex, index)));
   }
 
   drawSpace(processIndex, spaceIndex) {
@@ -56,7 +61,7 @@ class Page {
     this.source = space && drawSource(space);
     if (space) {
       drawFlame(space);
-      drawTables(space, this.source);
+      drawTables(process, space, this.source);
     } else {
       SPACE_SECTIONS.forEach((id) => fill(byId(id)));
     }

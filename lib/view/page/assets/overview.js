@@ -1,15 +1,16 @@
 // The heading, the findings and a space's main figures.
 
 // In the data's order.
-const LIFETIMES = [["temporary", "orange"], ["persistent", "blue"], ["undecided", "grey"]];
-const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "green"],
+const LIFETIMES = [["temporary", "orange"], ["persistent", "blue"], ["lifetime unknown", "grey"]];
+const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer state", "green"],
   ["activations", "orange"], ["other", "grey"]];
-const GPU_PARTS = [["in use by the pool", "blue"], ["reserved, not in use", "sky"],
-  ["outside the pool", "orange"], ["not mapped", "grey"]];
-const RAM_PARTS = [["live blocks", "blue"], ["mappings", "sky"],
-  ["freed, but kept", "orange"], ["copied since fork", "red"], ["inherited", "yellow"],
-  ["files and code", "green"], ["shared memory", "purple"], ["other", "grey"],
-  ["CPU tensors", "blue"], ["pinned", "black"], ["of unknown kind", "grey"]];
+const GPU_PARTS = [["tensors", "blue"], ["unused cache", "sky"], ["other libraries", "orange"],
+  ["allocated, but not mapped", "grey"]];
+const RAM_PARTS = [["heap memory", "blue"], ["mapped memory", "sky"],
+  ["freed but not returned to the system", "orange"], ["copied by forked workers", "red"],
+  ["shared with the parent process", "yellow"], ["libraries and mapped files", "green"],
+  ["shared memory", "purple"], ["other", "grey"], ["CPU tensors", "blue"], ["pinned memory", "black"],
+  ["of unknown kind", "grey"]];
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
@@ -17,8 +18,8 @@ function drawHeading({ run, warnings, processes: [lead] }) {
   const { command, pid, steps, duration_us: duration, median_step_us: median } = lead.about;
   const outline = flattenTruthy([
     steps,
-    median && `${showDuration(median)} a step`,
-    `${showDuration(duration)} in all`,
+    median && `${showDuration(median)} per step`,
+    `ran for ${showDuration(duration)}`,
     run.process_count > 1 && `pid ${pid}, one of ${showCount(run.process_count)} processes`,
     run.rank_count > 1 && showAmount(run.rank_count, "rank"),
   ]);
@@ -33,8 +34,9 @@ function drawHeading({ run, warnings, processes: [lead] }) {
     warnings.count && html("details", {},
       html("summary", {}, showAmount(warnings.count, "warning")),
       warnings.list.map((text) => note(text)),
-      unlisted && note(`--json has ${showCount(unlisted)} more.`)));
-  fill(byId("footer"), `Made by memtrace ${run.version}. This page holds masked commands and source lines.`);
+      unlisted && note(`${showCount(unlisted)} more did not fit here. Use --json to list them all.`)));
+  fill(byId("footer"), `Made by memtrace ${run.version}. This page contains your command lines and ` +
+    "lines of your source code. What looked like a secret is masked, but check before you share it.");
 }
 
 // Groups the findings that differ only in their process. A space's trailing number is ignored,
@@ -51,8 +53,8 @@ function alikeFindings(findings) {
 function findingPanel(data, alike, go) {
   const [finding] = alike;
   const site = finding.site && siteOf(finding.site);
-  const placeOf = ({ process, space }) =>
-    (data.processes.length > 1 ? `${space} in ${processName(data.processes[process])}` : space);
+  const placeOf = ({ process, space, label }) => `Show ${spaceTitle({ label, name: space })}` +
+    (data.processes.length > 1 ? ` in ${processName(data.processes[process])}` : "");
   const places = alike.slice(0, LINKS_IN_A_FINDING).map((one) =>
     link(placeOf(one), () => go(one.process, one.space)));
   return html("article", { class: `finding ${finding.is_failure ? "red" : "orange"}` },
@@ -60,7 +62,7 @@ function findingPanel(data, alike, go) {
     site && html("p", {}, `${capitalised(finding.blame)} `,
       link(site.label, () => go(finding.process, finding.space, site)), " ",
       html("code", { class: "quiet" }, site.detail)),
-    html("p", {}, `Try ${finding.next}.`),
+    html("p", {}, `Try ${finding.advice}.`),
     html("div", { class: "row legend" }, places,
       alike.length > places.length && `and ${showCount(alike.length - places.length)} more`));
 }
@@ -70,11 +72,13 @@ function drawFindings(data, go) {
   const panels = alikeFindings(list).map((alike) => findingPanel(data, alike, go));
   const folded = panels.splice(OPEN_FINDINGS);
   fill(byId("findings"),
-    count ? html("h2", {}, "Findings") : html("p", { class: "finding green" }, "No findings."),
+    count ? html("h2", {}, "Findings")
+      : html("p", { class: "finding green" }, "memtrace found no leak or other memory problem."),
     panels,
     folded.length && html("details", {},
       html("summary", {}, showAmount(folded.length, "more finding")), folded),
-    count > list.length && note(`--json has ${showAmount(count - list.length, "more finding")}.`));
+    count > list.length &&
+      note(`${showAmount(count - list.length, "more finding")} did not fit. Use --json to list them all.`));
 }
 
 function split(kinds, sizes, isEstimated) {
@@ -98,50 +102,66 @@ function bigFigure(bytes, isEstimated) {
     showBytes(bytes, isEstimated));
 }
 
-function peakTile({ figures }) {
+function peakTile({ about: { lifetime_note: lifetimeNote } }, { figures }) {
   const when = figures.peak_step === null
     ? `at ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
-  return tile("peak", `Peak of ${figures.name}, ${when}`,
+  return tile("peak", `Peak of ${figures.label}, ${when}`,
     bigFigure(figures.peak_bytes, figures.estimated),
-    figures.classes ? split(LIFETIMES, figures.classes) : note("Its split by class is no longer known."));
+    figures.classes ? [split(LIFETIMES, figures.classes), note(lifetimeNote)]
+      : note("Part of the trace is missing, so it is unknown how long this memory was kept."));
 }
 
 function totalsTile({ figures }) {
-  return tile("totals", "Allocated in all", bigFigure(figures.allocations.bytes, figures.estimated),
-    facts(["blocks", showCount(figures.allocations.count)],
-      ["live at the end", showBytes(figures.live_at_end.bytes)],
-      figures.failed_count && ["requests refused", showCount(figures.failed_count)]));
+  return tile("totals", "Total allocated during the run",
+    bigFigure(figures.allocations.bytes, figures.estimated),
+    facts(["allocations", showCount(figures.allocations.count)],
+      ["still in use at the end", showBytes(figures.live_at_end.bytes)],
+      figures.failed_count && ["failed allocations", showCount(figures.failed_count)]),
+    note("The total includes memory that was freed again."));
 }
 
 function gpuTile({ figures, device }) {
-  const moment = figures.is_pool ? "the pool's peak" : "its peak";
-  return tile("gpu", `${device.name} at ${moment}`, split(GPU_PARTS, device.breakdown, device.estimated),
-    note(device.capacity_bytes && `The card has ${showBytes(device.capacity_bytes)}.`,
-      device.peak_is_gone && "That peak's events are gone, so this is the highest level kept."));
+  const moment = figures.is_pool ? "the tensors' peak" : "its peak";
+  return tile("gpu", `${device.label} at ${moment}`, split(GPU_PARTS, device.breakdown, device.estimated),
+    note(device.capacity_bytes && `The GPU has ${showBytes(device.capacity_bytes)}.`,
+      device.breakdown[1] && "The unused cache is reserved by the framework, but holds no tensors.",
+      device.peak_is_gone && "The trace lacks that peak, so this shows the highest point that it has."));
 }
 
 function ramTile({ peak_rss_bytes: peak, work_rss_bytes: work, parts }) {
   const roseInExit = work < 0.98 * peak;
-  return tile("resident", `Real memory: RSS peaked at ${showBytes(roseInExit ? work : peak)}`,
+  return tile("resident", `This process's RAM use peaked at ${showBytes(roseInExit ? work : peak)}`,
     split(RAM_PARTS, parts),
-    note(parts.some((bytes) => bytes) && "The parts of its highest sample.",
-      roseInExit && `After the work, it rose to ${showBytes(peak)} as the program exited.`));
+    note("That is RSS, as top shows it.",
+      parts.some((bytes) => bytes) && "The parts are from the highest of memtrace's periodic readings.",
+      roseInExit && `It rose to ${showBytes(peak)} later, while the program was exiting.`));
+}
+
+function describeSpace({ spaces }, { figures }) {
+  return [
+    figures.contents && `${capitalised(spaceTitle(figures))}: ${figures.contents}.`,
+    figures.note,
+    spaces.length > 1 && spaces.some((space) => space.figures.is_pool) &&
+      "The kinds of memory overlap, so do not add them up: tensors are also counted in the memory " +
+      "that holds them.",
+  ];
 }
 
 function drawOverview(process, space) {
   const { resident } = process;
   fill(byId("overview"),
-    html("div", { class: "grid" },
+    html("div", { class: "tiles" },
       space && [
-        peakTile(space),
-        space.figures.roles && tile("roles", "What the peak is for", split(ROLES, space.figures.roles)),
+        peakTile(process, space),
+        space.figures.roles &&
+          tile("roles", "What the peak was used for", split(ROLES, space.figures.roles)),
         space.device && space.device.breakdown && gpuTile(space),
         totalsTile(space),
       ],
       resident && resident.peak_rss_bytes && !(space && space.device && space.device.breakdown) &&
         ramTile(resident)),
-    note(space ? space.figures.note : "This process made no block.",
+    note(space ? describeSpace(process, space) : "This process allocated no memory.",
       process.about.space_count > process.spaces.length &&
-      `The page has ${process.spaces.length} of this process's ` +
-      `${showCount(process.about.space_count)} spaces; choose others with --space.`));
+      `The page shows ${process.spaces.length} of this process's ` +
+      `${showCount(process.about.space_count)} kinds of memory. Choose others with --space.`));
 }

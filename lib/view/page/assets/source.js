@@ -2,10 +2,10 @@
 
 const SOURCE_COLUMNS = [
   ["Line"],
-  ["Increment", "The most that this line's blocks held at once"],
-  ["At the peak", "This line's part of the space's peak"],
-  ["Level", "The most that the space held just after this line allocated"],
-  ["Blocks", "How many it made"],
+  ["Line's max", "The most that this line's own allocations held at the same time"],
+  ["At the peak", "What this line held at the peak"],
+  ["Total use", "The most memory that was in use, by any code, just after this line allocated"],
+  ["Allocations", "How many allocations this line made"],
 ];
 
 function figureCells([, level, increment, isEstimated, shareData], peak) {
@@ -15,7 +15,7 @@ function figureCells([, level, increment, isEstimated, shareData], peak) {
     [
       share.atPeak ? bytesCell(share.atPeak, share.peakIsEstimated) : html("td"),
       level ? bytesCell(level) : html("td"),
-      html("td", {}, showCount(share.blocks, share.totalsAreEstimated)),
+      html("td", {}, showCount(share.count, share.totalsAreEstimated)),
     ].map((cell) => populate(cell, { class: "extra" }, [])),
   ];
 }
@@ -38,24 +38,29 @@ function listingOf(file, peak, isFull) {
   return [
     html("p", { class: "quiet" }, html("code", {}, file.path)),
     file.changed && html("p", { class: "alarm" },
-      "This file has changed since the run, so the figures may stand beside the wrong lines."),
-    file.problem && html("p", { class: "alarm" }, `Its text cannot be read: ${file.problem}.`),
+      "This file has changed since the run, so the numbers may be beside the wrong lines."),
+    file.problem && html("p", { class: "alarm" }, `This file cannot be read: ${file.problem}.`),
     html("div", { class: "scroll" }, html("table", { class: "listing" },
       html("thead", {}, html("tr", {},
         SOURCE_COLUMNS.map(([label, title]) => html("th", { title }, label)), html("th"))),
       html("tbody", {}, listingRows(file, peak)))),
-    note("A line includes all that it calls. Its increment is the most that its blocks held at once.",
-      file.unverified && "Nothing tells whether this is the text that ran.",
+    note("A line's max is the most that its own allocations held at the same time. Total use is the most",
+      "memory that was in use, by any code, just after the line allocated. Each line includes the",
+      "functions that it calls, so do not add the rows up.",
+      file.unverified && "memtrace cannot check whether the file has changed since it ran.",
       file.text.length < file.line_count && (isFull
-        ? `Of ${showCount(file.line_count)} lines, only the largest and their neighbours are here.`
-        : "Only lines that allocated memory are here. Add --full-source to see the whole file."),
-      file.left_out && `--lines FILE has ${showAmount(file.left_out, "more line")} with figures.`),
+        ? `The file has ${showCount(file.line_count)} lines, so only those that allocated most are shown, ` +
+          "with a few around them."
+        : "Only lines that allocated memory are shown. Add --full-source to see the whole file."),
+      file.left_out &&
+        `${showAmount(file.left_out, "more line")} allocated memory. Use --lines FILE to see them all.`),
   ];
 }
 
 // Returns an object whose has(site) tells whether that site's file is on the page, and whose
 // show(site) opens the file at that line.
 function drawSource({ source, figures, tables }) {
+  const title = "Your code, line by line";
   const files = source ? source.files : [];
   const sites = tables && tables.line ? tables.line.rows.map(([, site]) => siteOf(site)) : [];
   const indexOf = (site) => files.findIndex((file) => file.path === site.file);
@@ -64,9 +69,10 @@ function drawSource({ source, figures, tables }) {
     const file = files[index];
     const largest = sites.find((site) => site.file === file.path) || { line: file.lines[0][0] };
     fill(byId("source"),
-      titleRow("Source", files.length > 1 && tabs(files.map(({ path }) => fileName(path)), index, open)),
+      titleRow(title, files.length > 1 && tabs(files.map(({ path }) => fileName(path)), index, open)),
       listingOf(file, figures.peak_bytes, source.full),
-      source.left_out && note(`${showAmount(source.left_out, "more file")} made blocks; see --lines FILE.`));
+      source.left_out &&
+        note(`${showAmount(source.left_out, "more file")} allocated memory. Use --lines FILE to see one.`));
     const row = byId("source").querySelector(`[data-line="${line || largest.line}"]`);
     if (!row) return;
     row.classList.toggle("marked", Boolean(line));
@@ -76,8 +82,8 @@ function drawSource({ source, figures, tables }) {
   if (files.length) {
     open(0);
   } else {
-    fill(byId("source"), titleRow("Source"), note(!source || source.left_out ? NO_ROOM
-      : "No stack of this space names a file of yours. That needs Python, or a build with -g."));
+    fill(byId("source"), titleRow(title), note(!source || source.left_out ? NO_ROOM
+      : "None of this memory could be traced to a file of yours. Build C or C++ code with -g."));
   }
   return {
     has: (site) => indexOf(site) >= 0,

@@ -16,7 +16,7 @@ function groupRow(by, [name, siteData, share]) {
     ...shareOf(share),
     site: isSite && site,
     label: isSite ? site.label : name || `(no ${GROUPINGS[by][1]})`,
-    detail: isSite ? site.detail : hasSite && `most from ${site.label}`,
+    detail: isSite ? site.detail : hasSite && `mostly from ${site.label}`,
   };
 }
 
@@ -32,15 +32,15 @@ function groupColumns(by, peak, source) {
     { title: "At the peak", value: (row) => row.atPeak,
       cell: (row) => bytesCell(row.atPeak, row.peakIsEstimated, peak) },
     total("Allocated", "allocated"),
-    { title: "Blocks", value: (row) => row.blocks,
-      cell: (row) => html("td", {}, showCount(row.blocks, row.totalsAreEstimated)) },
+    { title: "Allocations", value: (row) => row.count,
+      cell: (row) => html("td", {}, showCount(row.count, row.totalsAreEstimated)) },
     total("Temporary", "temporary"),
     total("Persistent", "persistent"),
   ];
 }
 
-function drawTables({ tables, figures }, source) {
-  const title = "Where it comes from";
+function drawTables(process, { tables, figures }, source) {
+  const title = "Where the memory was allocated";
   const offered = Object.keys(GROUPINGS).filter((by) => tables && tables[by]);
   const body = html("div");
 
@@ -51,8 +51,9 @@ function drawTables({ tables, figures }, source) {
     fill(body,
       sortableTable(groupColumns(by, figures.peak_bytes, source), rows, 1,
         rest && { ...shareOf(rest), label: `${showCount(leftOut)} more` }),
-      note("Temporary and persistent are parts of what was allocated.",
-        rest && "The largest of each column are listed, and the last row sums the others.",
+      note("\"Allocated\" is all that a row allocated, even if it was freed again.",
+        process.about.lifetime_note, "Both are parts of what was allocated.",
+        rest && "The largest rows of each column are listed, and the last row adds up the others.",
         rows.some((row) => row.peakIsEstimated || row.totalsAreEstimated) && SAMPLING_NOTE));
   }
 
@@ -65,36 +66,38 @@ function drawTables({ tables, figures }, source) {
 function processColumns(processes, go) {
   const text = (title, value) =>
     ({ title, isText: true, value, cell: (row) => html("td", { class: "text" }, value(row)) });
-  const number = (title, value, show) => ({ title, value: (row) => value(row) || 0,
+  const number = (title, value, show, help) => ({ title, help, value: (row) => value(row) || 0,
     cell: (row) => html("td", {}, value(row) && show(value(row))) });
   const nameCell = (row) => html("td", { class: "text wide", title: row.about.command },
     link(processName(row), () => go(processes.indexOf(row))),
     row.about.killed && html("span", { class: "alarm" }, " killed"), html("code", {}, row.about.command));
-  const main = (row) => (row.spaces.length ? row.spaces[0].figures : { name: "" });
+  const main = (row) => (row.spaces.length ? row.spaces[0].figures : null);
   return flattenTruthy([
     { title: "Process", isText: true, value: processName, cell: nameCell },
-    number("Peak", (row) => main(row).peak_bytes, showBytes),
-    text("In", (row) => main(row).name),
-    number("RSS", (row) => row.resident && row.resident.peak_rss_bytes, showBytes),
+    number("Peak", (row) => main(row) && main(row).peak_bytes, showBytes),
+    text("Kind of memory", (row) => (main(row) ? spaceTitle(main(row)) : "")),
+    number("Peak RAM", (row) => row.resident && row.resident.peak_rss_bytes, showBytes,
+      "RSS, as top shows it. Processes share some of their RAM, so do not add this column up."),
     number("Steps", (row) => row.about.step_count, showCount),
-    number("A step", (row) => row.about.median_step_us, showDuration),
+    number("Step time", (row) => row.about.median_step_us, showDuration),
     processes.some((row) => row.about.host !== processes[0].about.host) &&
-      text("Host", (row) => row.about.host),
+      text("Machine", (row) => row.about.host),
   ]);
 }
 
 function drawProcesses({ run, processes }, go) {
   if (run.process_count < 2) return;
   const peaks = flattenTruthy([
-    run.peaks.map(([name, bytes]) => `${name} ${showBytes(bytes)}`),
-    run.space_count > run.peaks.length && showAmount(run.space_count - run.peaks.length, "more space"),
-    run.peak_pss_bytes && `real memory (PSS) ${showBytes(run.peak_pss_bytes)}`,
+    run.peaks.map(([name, label, bytes]) => `${spaceTitle({ label, name })} ${showBytes(bytes)}`),
+    run.space_count > run.peaks.length &&
+      `${showAmount(run.space_count - run.peaks.length, "more kind")} of memory`,
+    run.peak_pss_bytes && `RAM ${showBytes(run.peak_pss_bytes)}`,
   ]);
   fill(byId("processes"), titleRow("Processes"),
-    html("p", {}, `The job's peaks, ${run.peaks_are_at_one_instant
-      ? "all processes at one instant" : "added up over its machines"}: ${peaks.join(" \u00b7 ")}`),
+    html("p", {}, `The whole job's peaks, ${run.peaks_are_at_one_instant
+      ? "of all processes at the same time" : "added up over its machines"}: ${peaks.join(" \u00b7 ")}`),
     sortableTable(processColumns(processes, go), processes, 1),
     run.process_count > processes.length && note(
-      `The page has ${processes.length} of ${showCount(run.process_count)} processes: those with`,
-      "refused requests or findings, then the largest. Choose others with --pid or --rank."));
+      `The page shows ${processes.length} of ${showCount(run.process_count)} processes: those with`,
+      "failed allocations or findings, and then the largest. Choose others with --pid or --rank."));
 }

@@ -53,7 +53,7 @@ function relatedSpaces(process, space) {
       memoryOf(other) === memoryOf(space))
     .slice(0, RELATED_STYLES.length)
     .map((other, i) => ({
-      name: other.figures.name, peak: other.figures.peak_bytes, levels: levelsOf(other),
+      name: spaceTitle(other.figures), peak: other.figures.peak_bytes, levels: levelsOf(other),
       style: RELATED_STYLES[i], isShown: memoryOf(space) !== "host",
     }));
 }
@@ -67,7 +67,7 @@ class Timeline {
     this.whole = this.extent();
     this.view = this.whole;
     this.remark = note();
-    this.chart = newChart("Live bytes over time", {
+    this.chart = newChart("Memory in use over time", {
       class: "chart zoomable",
       tabindex: 0,
       pointerdown: (event) => this.beginDrag(event),
@@ -182,8 +182,8 @@ class Timeline {
     const isMissing = this.space.timeline.blanks.some(([from, to]) => from < time && time < to);
     return [
       html("h3", {}, showDuration(time) + within),
-      isMissing ? "These events are missing." : facts(
-        [this.space.figures.name, html("strong", {}, showBytes(bytes))],
+      isMissing ? "This part of the trace is missing." : facts(
+        [this.space.figures.label, html("strong", {}, showBytes(bytes))],
         ...LIFETIMES.map(([name, colour], i) => classes[i] && [name, showBytes(classes[i]), colour]),
         ...this.shownRelated().map(({ name, style, columns }) => {
           const column = columns[lastUpTo(columns, x)];
@@ -211,7 +211,8 @@ class Timeline {
     fill(this.frame.front, this.areas(), this.relatedLines(), capacity && this.capacityLine(capacity),
       this.gaps(), this.peakMark(), this.failureMarks(), this.overlay);
     this.chart.dataset.view = this.view.join(" ");
-    fill(this.remark, this.resolutionNote(), "Drag or Ctrl+scroll to zoom; double-click for the whole run.");
+    fill(this.remark, "Drag or Ctrl+scroll to zoom in, and double-click to see the whole run. ",
+      this.resolutionNote());
   }
 
   isInView(time) {
@@ -267,7 +268,7 @@ class Timeline {
     const { left, right } = this.frame;
     const y = this.frame.y(bytes);
     return [svg("path", { class: "line dashed red", d: `M${left} ${y}H${right}` }),
-      svg("text", { class: "label", x: left + 4, y: y + 14 }, `the card: ${showBytes(bytes)}`)];
+      svg("text", { class: "label", x: left + 4, y: y + 14 }, `GPU capacity: ${showBytes(bytes)}`)];
   }
 
   gaps() {
@@ -295,11 +296,11 @@ class Timeline {
     const { frame } = this;
     return this.failures().filter(([time]) => this.isInView(time)).map(([time, bytes], i) => {
       const x = frame.x(time);
-      const isLate = x > frame.right - 140;
+      const isLate = x > frame.right - 230;
       return [
         svg("path", { class: "line red", d: `M${x} ${frame.top}V${i ? frame.top + 10 : frame.bottom}` }),
         !i && svg("text", { class: "label", x: x + (isLate ? -6 : 6), y: frame.bottom - 8,
-          "text-anchor": isLate ? "end" : "start" }, `refused ${showBytes(bytes)}`),
+          "text-anchor": isLate ? "end" : "start" }, `allocation of ${showBytes(bytes)} failed`),
       ];
     });
   }
@@ -308,8 +309,9 @@ class Timeline {
     const [begin, end] = this.view;
     const close = detailsOf(this.space).find((step) => step.begin_us <= begin && end <= step.end_us);
     const { slice_us: slice } = close || this.space.timeline;
-    const hint = this.steps.length && !close ? " --detail-step N shows any step closely." : "";
-    return slice && `Of each ${showDuration(slice)}, the highest, lowest and last level are kept.${hint} `;
+    const hint = this.steps.length && !close ? " Add --detail-step N to see step N in detail." : "";
+    return slice &&
+      `For every ${showDuration(slice)}, the chart has only the highest, lowest and last value.${hint}`;
   }
 
   controls() {
@@ -325,7 +327,7 @@ class Timeline {
       step ? button("Peak", step.begin, step.end)
         : this.isInView(peak) && button("Peak", peak - reach, peak + reach),
       detailsOf(this.space).map((close) =>
-        button(`Step ${close.index}, closely`, close.begin_us, close.end_us)),
+        button(`Step ${close.index} in detail`, close.begin_us, close.end_us)),
     ];
   }
 
@@ -338,10 +340,11 @@ class Timeline {
     };
     return legend(
       LIFETIMES.map(([name, colour], i) => has((level) => level[2 + i]) && legendKey(name, colour)),
-      has(([, bytes, a, b, c]) => bytes > a + b + c) && legendKey("class not known", "grey"),
-      this.space.timeline.blanks.length && legendKey("events missing (full height)", "grey"),
-      marked && legendKey(marked < failed ? `${marked} of ${showCount(failed)} refused requests`
-        : "refused request", "line red"),
+      has(([, bytes, a, b, c]) => bytes > a + b + c) &&
+        legendKey("lifetime unknown (incomplete trace)", "grey"),
+      this.space.timeline.blanks.length && legendKey("part of the trace is missing (full height)", "grey"),
+      marked && legendKey(marked < failed ? `${marked} of ${showCount(failed)} failed allocations`
+        : "failed allocation", "line red"),
       this.related.map((other) => html("label", {},
         html("input", { type: "checkbox", checked: other.isShown ? "" : undefined, change: toggle(other) }),
         legendKey(other.name, other.style))));
@@ -350,21 +353,23 @@ class Timeline {
 
 // Returns a function that draws the charts, to be called whenever the page's width changes.
 function drawTimeline(process, space) {
+  const title = "Memory in use over time";
   if (!space.timeline) {
-    fill(byId("timeline"), titleRow("Over time"), note(NO_ROOM));
+    fill(byId("timeline"), titleRow(title), note(NO_ROOM));
     return () => {};
   }
   const timeline = new Timeline(process, space);
-  const byStep = newChart("Peak and floor by step");
+  const byStep = newChart("Highest and lowest memory use in each step");
   const hasSteps = timeline.steps.length > 1;
-  fill(byId("timeline"), titleRow("Over time", timeline.controls()), timeline.keys(), timeline.chart,
+  fill(byId("timeline"), titleRow(title, timeline.controls()), timeline.keys(), timeline.chart,
     timeline.remark,
     hasSteps && [
-      legend(html("h3", {}, "By step"), legendKey("peak", "sky"), legendKey("floor", "slate")),
+      legend(html("h3", {}, "By step"), legendKey("highest in the step", "sky"),
+        legendKey("lowest in the step", "slate")),
       byStep,
-      note(space.steps.together > 1 &&
-        `Each bar has the highest peak and lowest floor of ${showCount(space.steps.together)} steps.`,
-      "Click a bar to zoom to it."),
+      note("The lowest value is the memory kept through the step. If it keeps rising, look for a leak.",
+        space.steps.together > 1 && `Each bar covers ${showCount(space.steps.together)} steps.`,
+        "Click a bar to zoom to it."),
     ]);
   return () => {
     timeline.zoomTo(...timeline.view);

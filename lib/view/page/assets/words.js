@@ -61,7 +61,7 @@ function fileName(path) {
 
 function siteOf([name, file, line, library, source]) {
   const place = file ? fileName(file) + (line ? `:${line}` : "") : library;
-  const full = name && place ? `${name} (${place})` : name || place || "(no stack)";
+  const full = name && place ? `${name} (${place})` : name || place || "(line not recorded)";
   const isPythonLine = Boolean(line && !library);
   return {
     name, file, line, full,
@@ -70,8 +70,13 @@ function siteOf([name, file, line, library, source]) {
   };
 }
 
-function shareOf([atPeak, allocated, blocks, temporary, persistent, peakIsEstimated, totalsAreEstimated]) {
-  return { atPeak, allocated, blocks, temporary, persistent, peakIsEstimated, totalsAreEstimated };
+// "CPU tensors (torch:cpu)"
+function spaceTitle({ label, name }) {
+  return `${label} (${name})`;
+}
+
+function shareOf([atPeak, allocated, count, temporary, persistent, peakIsEstimated, totalsAreEstimated]) {
+  return { atPeak, allocated, count, temporary, persistent, peakIsEstimated, totalsAreEstimated };
 }
 
 function processName({ about: { rank, program, role, pid } }) {
