@@ -236,15 +236,28 @@ def test_each_trouble_in_pytorch_gets_its_finding_alone(tmp_path, torch_python):
 
 # oneDNN compiles a kernel for each new shape of gelu's input.
 NEW_SHAPES = """
+import torch
+weight = torch.ones(64, requires_grad=True)
+for step in range(30):
+    hidden = torch.nn.functional.gelu(torch.ones(100 + step * 7 % 30 * 10, 64) * weight)
+    hidden.sum().backward()
+"""
+
+# The size of a real kernel depends on the CPU. Here an operator caches a fixed size for each shape.
+SCRIPTED_CACHE = """
 import os, torch
 weight = torch.ones(64, requires_grad=True)
-for leaks in False, True:
+for kernel_bytes, shapes, leak_bytes in {cases}:
     if not os.fork():
-        kept = []
-        for step in range(30):
-            hidden = torch.nn.functional.gelu(torch.ones(100 + step * 7 % 30 * 10, 64) * weight)
+        cache, kept = dict(), [None] * 60
+        def compile_kernel(gradient):
+            if gradient.shape not in cache:
+                cache[gradient.shape] = bytes(kernel_bytes)
+        for step in range(60):
+            hidden = torch.ones(100 + step * 7 % shapes * 10, 64) * weight
+            hidden.register_hook(compile_kernel)
             hidden.sum().backward()
-            kept += [bytearray(32 * hidden.numel())] * leaks  # more than the kernels of any CPU
+            kept[step] = bytes(leak_bytes)
         os._exit(0)
     os.wait()
 """
@@ -287,13 +300,28 @@ def test_one_pass_through_like_layers_is_no_training(tmp_path, torch_python, sta
     assert (process["step_count"], process["findings"]) == (0, [])
 
 
-def test_kernels_for_new_shapes_are_no_leak_and_hide_none(tmp_path, torch_python):
+def test_kernels_for_new_shapes_are_no_leak(tmp_path, torch_python):
     frameworks.run([torch_python, "-c", NEW_SHAPES], tmp_path, env={"OMP_NUM_THREADS": 1})
-    healthy, leaking = report(tmp_path)["processes"][-2:]
-    assert healthy["step_count"] >= 28
+    process = report(tmp_path)["processes"][0]
+    assert process["step_count"] >= 28
+    assert process["findings"] == []
+
+
+def test_a_cache_of_kernels_hides_no_small_leak(tmp_path, torch_python):
+    cases = [(256 * KIB, 60, 0), (8 * KIB, 60, 12 * KIB), (256 * KIB, 8, 8 * KIB)]
+    script = SCRIPTED_CACHE.format(cases=cases)
+    frameworks.run([torch_python, "-c", script], tmp_path, env={"OMP_NUM_THREADS": 1})
+    healthy, beside_growing, beside_full = report(tmp_path)["processes"][-3:]
+    assert healthy["step_count"] >= 58
     assert healthy["findings"] == []
-    (finding,) = leaking["findings"]
-    assert (finding["kind"], finding["space"], finding["site"]["line"]) == ("growth", "host", 10)
+    for process, rate in (beside_growing, 20 * KIB), (beside_full, 8 * KIB):
+        (finding,) = process["findings"]
+        assert (finding["kind"], finding["space"], finding["site"]["line"]) == (
+            "growth",
+            "host",
+            14,
+        )
+        assert finding["bytes_per_step"] == pytest.approx(rate, abs=KIB)
 
 
 def test_the_flight_recorder_is_no_leak_and_hides_none(tmp_path, torch_python):

@@ -127,16 +127,13 @@ def test_a_selection_keeps_the_layers_of_its_devices(tmp_path, space, shown):
 def test_a_failure_after_damage_in_the_middle(tmp_path):
     accounts, _ = run_pool(tmp_path, "runs_long", MEMTRACE_MAX_SIZE="1M")
     (whole,) = report(tmp_path)["processes"]
-    drop_an_early_frame(tmp_path)
+    lost = drop_an_early_frame(tmp_path, after_steps=2)
 
     (damaged,) = report(tmp_path, complete=False)["processes"]
     pool, true = (process["spaces"]["pool:cache"] for process in (damaged, whole))
     assert list(map(account_of, pool["failures"])) == accounts
     assert (pool["peak"], pool["allocations"]) == (true["peak"], true["allocations"])
     assert_steps_are_whole_or_cut(pool["steps"], true["steps"])
-    # The lost frame may have held the very first steps.
-    first, kept = pool["steps"][0]["index"], len(pool["steps"])
-    lost = len(true["steps"]) - first - kept
-    title = f"Heap memory in each step, from step {first} to 2999"
-    title += f"; the trace lacks {lost:,} steps" if lost else ""
+    assert len(pool["steps"]) == 3000 - lost < 3000
+    title = f"Heap memory in each step, from step 0 to 2999; the trace lacks {lost:,} steps"
     assert row_of(summary(tmp_path, "--space", "host"), "Heap memory in each step") == title

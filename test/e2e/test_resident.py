@@ -97,7 +97,7 @@ def test_each_part_of_rss_has_its_name(tmp_path):
     assert sum(split[f"{name}_bytes"] for name in expected) == split["rss_bytes"]
     # The kernel counts pages in batches, so the sample may lag by a few hundred KiB.
     blocks = result["processes"][0]["resident"]["highest"]["block_bytes"]
-    assert blocks == about(16)
+    assert blocks == about(16, within=1)
     assert f"{blocks / MIB:.1f} MiB heap memory" in summary_of(tmp_path)
     assert not kinds_of(result)
 

@@ -306,13 +306,16 @@ def read_payload(payload):
     return start, job, sections
 
 
+def events_of(frame, known=NOTES):
+    start, _, sections = read_payload(payload_of(frame))
+    found = [
+        event
+        for number, _, columns in sections
+        for event in section_events(number, columns, start, known)
+    ]
+    return sorted(found, key=lambda event: event.time)
+
+
 def events(data, side_notes=False):
-    known = NOTES | SIDE_NOTES if side_notes else NOTES
     for frame in kept_frames(data):
-        start, _, sections = read_payload(payload_of(frame))
-        found = [
-            e
-            for number, _, columns in sections
-            for e in section_events(number, columns, start, known)
-        ]
-        yield from sorted(found, key=lambda event: event.time)
+        yield from events_of(frame, NOTES | SIDE_NOTES if side_notes else NOTES)

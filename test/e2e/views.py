@@ -1,6 +1,7 @@
 """Reads memtrace-report's views, and checks what must hold of every one."""
 
 import unicodedata
+from itertools import pairwise
 
 import trace_file
 from harness import ROOT, run_report
@@ -49,14 +50,20 @@ def undocumented_keys(result):
     return [key for key in keys(result) if f"`{key}`" not in page]
 
 
-def drop_an_early_frame(folder):
-    """Damage the trace some way in, before a checkpoint from which the report can resume."""
+def drop_an_early_frame(folder, after_steps=0):
+    """Drop a frame some way in, after so many steps have begun, and just before a checkpoint from
+    which the report can resume. Returns how many steps began in it."""
     data = (folder / "trace.zst").read_bytes()
     frames = trace_file.kept_frames(data)
     assert frames[0].sequence == 0, "the ring has wrapped"
-    later = next(f.sequence for f in frames[3:] if f.flags & trace_file.CHECKPOINT)
-    lost = frames[later - 1]
-    (folder / "trace.zst").write_bytes(data[: lost.start] + data[lost.end :])
+    begun = 0
+    for frame, following in pairwise(frames):
+        begins = sum(event.kind == "step_begin" for event in trace_file.events_of(frame))
+        if frame.sequence >= 2 and begun >= after_steps and following.flags & trace_file.CHECKPOINT:
+            (folder / "trace.zst").write_bytes(data[: frame.start] + data[frame.end :])
+            return begins
+        begun += begins
+    raise AssertionError("no checkpoint follows the first steps")
 
 
 def assert_steps_are_whole_or_cut(steps, true_steps):
