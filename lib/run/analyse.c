@@ -5,6 +5,7 @@
 #include "analysis/core/analysis.h"
 #include "analysis/core/timing.h"
 #include "analysis/gpu_time/gpu_clock.h"
+#include "run/observers.h"
 #include "steps/stream.h"
 
 /* A name can match and still give other steps than its user had in mind. */
@@ -31,8 +32,9 @@ struct model *analyse(struct trace_reader *reader, const struct step_plans *plan
                       const struct request *request)
 {
     struct step_stream *stream = step_stream_open(reader, plans);
-    struct analysis *analysis = analysis_begin(request);
-    struct gpu_clock *clock = request->gpu_clock ? gpu_clock_begin(request) : NULL;
+    struct analysis *analysis = analysis_begin(request, standard_observers);
+    struct gpu_clock *clock =
+        request->gpu_clock ? gpu_clock_begin(request, standard_observers) : NULL;
     struct stepped_process *stepped;
     struct batch batch;
 

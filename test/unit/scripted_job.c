@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "run/observers.h"
 #include "view/terminal/summary/summary.h"
 
 static void send(struct scripted_job *job, struct event event)
@@ -36,8 +37,8 @@ struct scripted_job *job_start_for(struct request request)
     struct scripted_job *job = must_calloc(1, sizeof(*job));
 
     job->request = request;
-    job->analysis = analysis_begin(&job->request);
-    job->clock = request.gpu_clock ? gpu_clock_begin(&request) : NULL;
+    job->analysis = analysis_begin(&job->request, standard_observers);
+    job->clock = request.gpu_clock ? gpu_clock_begin(&request, standard_observers) : NULL;
     job->outcome.complete = true;
     job_spawn(job, 100, "first");
     return job;

@@ -9,11 +9,12 @@ struct analysis {
     const struct request *request;
     struct model *model;
     struct locator *locator;
-    struct observer_states observers;
+    struct observer_list observers;
     struct job_tracker job;
 };
 
-struct analysis *analysis_begin(const struct request *request)
+struct analysis *analysis_begin(const struct request *request,
+                                const struct observer *const *observers)
 {
     struct analysis *analysis = must_calloc(1, sizeof(*analysis));
 
@@ -21,7 +22,7 @@ struct analysis *analysis_begin(const struct request *request)
     analysis->model->scope = request->scope;
     analysis->request = request;
     analysis->locator = locator_new(analysis->model);
-    analysis->observers = observers_open(request, analysis->model);
+    analysis->observers = observers_open(observers, request, analysis->model);
     return analysis;
 }
 
@@ -40,9 +41,9 @@ static void begin_process(struct analysis *analysis, const struct event *event,
         .ledger = &event->process->ledger,
         .steps = stepped,
         .time_us = event->time_us,
-        .observed = &process->observed,
+        .observers = &process->observers,
     };
-    process->observed.context = (struct process_context){
+    process->observers.context = (struct process_context){
         .request = analysis->request,
         .model = analysis->model,
         .locator = analysis->locator,
@@ -52,8 +53,8 @@ static void begin_process(struct analysis *analysis, const struct event *event,
     };
     stepped->user = process;
     process_update_scope(process);
-    observers_begin(&process->observed, &analysis->observers);
-    process->now.skips_small = observers_skip_small(&process->observed);
+    observers_begin(&process->observers, &analysis->observers);
+    process->now.skips_small = observers_skip_small(&process->observers);
 }
 
 static void end_process(struct analysis *analysis, struct stepped_process *process)

@@ -8,7 +8,8 @@
 struct analysis;
 
 /* The request must outlive the analysis. */
-struct analysis *analysis_begin(const struct request *request);
+struct analysis *analysis_begin(const struct request *request,
+                                const struct observer *const *observers);
 
 /* Takes the events of a step stream, and uses their processes' `user`. */
 void analysis_event(struct analysis *analysis, const struct event *event,

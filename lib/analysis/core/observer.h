@@ -1,5 +1,5 @@
 /* A part of the analysis that follows each process beside the space trackers, and adds to its
- * model. A new one needs a line in observers.c's table. */
+ * model. A new one needs a line in lib/run/observers.c. */
 #pragma once
 
 #include "analysis/core/request.h"
@@ -51,6 +51,3 @@ struct observer {
 
 /* For `skips_small`. */
 bool observer_always_skips(const void *state);
-
-extern const struct observer devices_observer, lag_observer, job_observer, sites_observer,
-    roles_observer, history_observer, resident_observer, findings_observer;

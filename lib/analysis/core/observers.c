@@ -1,45 +1,35 @@
 #include "analysis/core/observers.h"
 
-/* Each may read what those before it have put in the model. */
-static const struct observer *const observers[] = {
-    &devices_observer, &lag_observer,     &job_observer,      &sites_observer,
-    &roles_observer,   &history_observer, &resident_observer, &findings_observer,
-};
+#include <stdlib.h>
 
-_Static_assert(COUNT_OF(observers) <= MAX_OBSERVERS, "there is no room for their states");
-
-struct observer_states observers_open(const struct request *request, struct model *model)
+struct observer_list observers_open(const struct observer *const *observers,
+                                    const struct request *request, struct model *model)
 {
-    struct observer_states shared = {0};
+    struct observer_list job = {0};
 
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (observers[i]->open)
-            shared.of[i] = observers[i]->open(request, model);
+    for (; *observers; observers++) {
+        void *state = (*observers)->open ? (*observers)->open(request, model) : NULL;
+        ARRAY_PUSH(job, (struct observer_instance){*observers, state});
     }
-    return shared;
-}
-
-static void admit(struct observed *observed, const struct observer *observer, void *shared)
-{
-    struct attendant attendant = {observer, observer->begin(shared, &observed->context)};
-
-    if (!attendant.state)
-        return;
-    observed->all.members[observed->all.count++] = attendant;
-    if (observer->event)
-        observed->of_events.members[observed->of_events.count++] = attendant;
-    if (observer->classified)
-        observed->of_settling.members[observed->of_settling.count++] = attendant;
-}
-
-void observers_begin(struct observed *observed, const struct observer_states *shared)
-{
-    const struct request *request = observed->context.request;
-
-    for (size_t i = 0; i < COUNT_OF(observers); i++)
-        admit(observed, observers[i], shared->of[i]);
     for (size_t i = 0; i < request->listener_count; i++)
-        admit(observed, request->listeners[i].observer, request->listeners[i].shared);
+        ARRAY_PUSH(job, request->listeners[i]);
+    return job;
+}
+
+void observers_begin(struct process_observers *observers, const struct observer_list *job)
+{
+    for (size_t i = 0; i < job->count; i++) {
+        struct observer_instance one = job->items[i];
+
+        one.state = one.observer->begin(one.state, &observers->context);
+        if (!one.state)
+            continue;
+        ARRAY_PUSH(observers->active, one);
+        if (one.observer->event)
+            ARRAY_PUSH(observers->with_event, one);
+        if (one.observer->classified)
+            ARRAY_PUSH(observers->with_classified, one);
+    }
 }
 
 bool observer_always_skips(const void *state)
@@ -48,53 +38,54 @@ bool observer_always_skips(const void *state)
     return true;
 }
 
-static bool skips_small(const struct audience *audience)
+bool observers_skip_small(const struct process_observers *observers)
 {
-    for (size_t i = 0; i < audience->count; i++) {
-        const struct attendant *one = &audience->members[i];
+    for (size_t i = 0; i < observers->active.count; i++) {
+        const struct observer_instance *one = &observers->active.items[i];
+        const struct observer *observer = one->observer;
 
-        if (!one->observer->skips_small || !one->observer->skips_small(one->state))
+        if ((observer->event || observer->classified) &&
+            !(observer->skips_small && observer->skips_small(one->state)))
             return false;
     }
     return true;
 }
 
-bool observers_skip_small(const struct observed *observed)
+void observers_event(const struct process_observers *observers, const struct event *event)
 {
-    return skips_small(&observed->of_events) && skips_small(&observed->of_settling);
-}
-
-void observers_event(const struct observed *observed, const struct event *event)
-{
-    for (size_t i = 0; i < observed->of_events.count; i++) {
-        const struct attendant *one = &observed->of_events.members[i];
-        one->observer->event(one->state, &observed->context, event);
+    for (size_t i = 0; i < observers->with_event.count; i++) {
+        const struct observer_instance *one = &observers->with_event.items[i];
+        one->observer->event(one->state, &observers->context, event);
     }
 }
 
-void observers_classified(const struct observed *observed, struct classified_block block)
+void observers_classified(const struct process_observers *observers, struct classified_block block)
 {
-    for (size_t i = 0; i < observed->of_settling.count; i++) {
-        const struct attendant *one = &observed->of_settling.members[i];
-        one->observer->classified(one->state, &observed->context, &block);
+    for (size_t i = 0; i < observers->with_classified.count; i++) {
+        const struct observer_instance *one = &observers->with_classified.items[i];
+        one->observer->classified(one->state, &observers->context, &block);
     }
 }
 
-void observers_end(const struct observed *observed, struct process_model *process)
+void observers_end(struct process_observers *observers, struct process_model *process)
 {
-    for (size_t i = 0; i < observed->all.count; i++) {
-        const struct attendant *one = &observed->all.members[i];
+    for (size_t i = 0; i < observers->active.count; i++) {
+        const struct observer_instance *one = &observers->active.items[i];
 
         if (one->observer->end)
-            one->observer->end(one->state, &observed->context, process);
+            one->observer->end(one->state, &observers->context, process);
     }
+    free(observers->active.items);
+    free(observers->with_event.items);
+    free(observers->with_classified.items);
 }
 
-void observers_close(const struct observer_states *shared, const struct trace_outcome *outcome,
+void observers_close(struct observer_list *job, const struct trace_outcome *outcome,
                      struct model *model)
 {
-    for (size_t i = 0; i < COUNT_OF(observers); i++) {
-        if (observers[i]->close)
-            observers[i]->close(shared->of[i], outcome, model);
+    for (size_t i = 0; i < job->count; i++) {
+        if (job->items[i].observer->close)
+            job->items[i].observer->close(job->items[i].state, outcome, model);
     }
+    free(job->items);
 }

@@ -1,36 +1,33 @@
-/* Passes a job's events on to every observer. */
+/* Calls the observers, in order. Only the core includes this. */
 #pragma once
 
 #include "analysis/core/observer.h"
 
-#define MAX_OBSERVERS 8
-
-/* For the job. */
-struct observer_states {
-    void *of[MAX_OBSERVERS];
+struct observer_list {
+    struct observer_instance *items;
+    size_t count, capacity;
 };
 
-struct attendant {
-    const struct observer *observer;
-    void *state;
-};
-
-struct audience {
-    struct attendant members[MAX_OBSERVERS + MAX_LISTENERS];
-    size_t count;
-};
-
-struct observed {
+/* The observers that follow one process. The caller sets `context` and leaves the rest zero. */
+struct process_observers {
     struct process_context context;
-    /* The observers and listeners that follow the process, and those of them that hear more. */
-    struct audience all, of_events, of_settling;
+    /* The last two are parts of the first, kept apart because they are called so often. */
+    struct observer_list active, with_event, with_classified;
 };
 
-struct observer_states observers_open(const struct request *request, struct model *model);
-void observers_begin(struct observed *observed, const struct observer_states *shared);
-bool observers_skip_small(const struct observed *observed);
-void observers_event(const struct observed *observed, const struct event *event);
-void observers_classified(const struct observed *observed, struct classified_block block);
-void observers_end(const struct observed *observed, struct process_model *process);
-void observers_close(const struct observer_states *shared, const struct trace_outcome *outcome,
+/* Returns these observers, and then the request's extra ones, each with its state for the job. */
+struct observer_list observers_open(const struct observer *const *observers,
+                                    const struct request *request, struct model *model);
+
+void observers_begin(struct process_observers *observers, const struct observer_list *job);
+
+/* Whether none of them needs to see small events. */
+bool observers_skip_small(const struct process_observers *observers);
+
+void observers_event(const struct process_observers *observers, const struct event *event);
+void observers_classified(const struct process_observers *observers, struct classified_block block);
+
+/* These two also free the lists. */
+void observers_end(struct process_observers *observers, struct process_model *process);
+void observers_close(struct observer_list *job, const struct trace_outcome *outcome,
                      struct model *model);

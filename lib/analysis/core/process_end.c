@@ -57,7 +57,7 @@ static void describe_process(struct process_model *model, const struct stepped_p
 
 struct process_model process_finish(struct process_tracker *process)
 {
-    const struct process_context *context = &process->observed.context;
+    const struct process_context *context = &process->observers.context;
     struct process_model *model = &process->model;
 
     describe_process(model, process->now.steps, names_of(process));
@@ -68,7 +68,7 @@ struct process_model process_finish(struct process_tracker *process)
         model->first_seen_step = model->step_count;
     model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
     finish_spaces(process);
-    observers_end(&process->observed, model);
+    observers_end(&process->observers, model);
 
     struct process_model finished = *model;
     sums_leave(&process->job->sums, &process->summands);

@@ -55,8 +55,8 @@ static void add_new_spaces(struct process_tracker *process)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
         set_job_share(process, process->spaces.count, 0);
         ARRAY_PUSH(process->spaces, space);
-        process->observed.context.spaces = process->spaces.items;
-        process->observed.context.space_count = process->spaces.count;
+        process->observers.context.spaces = process->spaces.items;
+        process->observers.context.space_count = process->spaces.count;
     }
 }
 
@@ -171,7 +171,7 @@ static void catch_up(struct process_tracker *process)
 
 static void resume(struct process_tracker *process, const struct live_blocks *blocks)
 {
-    if (process->observed.context.process->damaged)
+    if (process->observers.context.process->damaged)
         job_note_missing_events(process->job);
     process->model.partial = true;
     process->awaits_second_piece = false;
@@ -275,7 +275,7 @@ void process_event(struct process_tracker *process, const struct event *event)
     default:
         break;
     }
-    observers_event(&process->observed, event);
+    observers_event(&process->observers, event);
 }
 
 bool process_takes_batch(const struct process_tracker *process)

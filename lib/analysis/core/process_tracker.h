@@ -18,7 +18,7 @@ struct process_tracker {
     bool step_is_open;        /* the last of model.steps */
     bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
-    struct observed observed;
+    struct process_observers observers;
 };
 
 /* A process whose events are missing may have freed memory unseen, so adding it to the others could
@@ -36,5 +36,5 @@ void process_batch(struct process_tracker *process, const struct batch *batch);
 
 static inline struct names *names_of(const struct process_tracker *process)
 {
-    return &process->observed.context.model->names;
+    return &process->observers.context.model->names;
 }

@@ -7,11 +7,10 @@
 
 #define MAX_LISTENERS 2
 
-/* An observer of the caller's, for a view that streams. It hears all after the others. Its `begin`
- * gets `shared`, and its `open` and `close` are not called. */
-struct listener {
+/* An observer together with its state, for the job or for one process. */
+struct observer_instance {
     const struct observer *observer;
-    void *shared;
+    void *state;
 };
 
 /* All zeros is the plain analysis of everything. */
@@ -30,7 +29,7 @@ struct request {
     uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
 
-    struct listener listeners[MAX_LISTENERS];
+    struct observer_instance listeners[MAX_LISTENERS];
     size_t listener_count;
 
     /* Where this trace stands in its run. read_run() sets them. */
@@ -42,5 +41,5 @@ static inline void request_add_listener(struct request *request, const struct ob
                                         void *shared)
 {
     assert(request->listener_count < MAX_LISTENERS);
-    request->listeners[request->listener_count++] = (struct listener){observer, shared};
+    request->listeners[request->listener_count++] = (struct observer_instance){observer, shared};
 }

@@ -58,7 +58,7 @@ ALWAYS_INLINE void settle(struct space_tracker *space, struct classified_block c
         classified.in_peak || !now->skips_small || !is_plain(block) || block->origin.range;
 
     if (is_heard)
-        observers_classified(now->observed, classified);
+        observers_classified(now->observers, classified);
     if (classified.in_peak)
         space->model.peak.class_bytes[class_id] += block->size;
     if (!scope_has_step(now->scope, step))

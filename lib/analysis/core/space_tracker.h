@@ -14,9 +14,9 @@ struct moment {
     const struct process *ledger;
     const struct stepped_process *steps; /* the only source of step numbers; see its header */
     uint64_t time_us;
-    bool in_scope;                   /* the scope has this instant */
-    bool skips_small;                /* no observer needs to hear of plain blocks */
-    const struct observed *observed; /* hears of each block that is settled */
+    bool in_scope;                             /* the scope has this instant */
+    bool skips_small;                          /* no observer needs to hear of plain blocks */
+    const struct process_observers *observers; /* hears of each block that is settled */
 };
 
 struct classified_block {

@@ -1,6 +1,5 @@
 #include "analysis/gpu_time/gpu_clock.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/core/analysis.h"
@@ -37,7 +36,8 @@ struct gpu_clock {
     uint64_t given_up;
 };
 
-struct gpu_clock *gpu_clock_begin(const struct request *request)
+struct gpu_clock *gpu_clock_begin(const struct request *request,
+                                  const struct observer *const *observers)
 {
     struct gpu_clock *clock = must_calloc(1, sizeof(*clock));
 
@@ -47,7 +47,7 @@ struct gpu_clock *gpu_clock_begin(const struct request *request)
         .has_detail_step = request->has_detail_step,
         .detail_step = request->detail_step,
     };
-    clock->analysis = analysis_begin(&clock->request);
+    clock->analysis = analysis_begin(&clock->request, observers);
     return clock;
 }
 

@@ -10,7 +10,8 @@
 
 struct gpu_clock;
 
-struct gpu_clock *gpu_clock_begin(const struct request *request);
+struct gpu_clock *gpu_clock_begin(const struct request *request,
+                                  const struct observer *const *observers);
 
 /* Takes the same events as analysis_event(). */
 void gpu_clock_event(struct gpu_clock *clock, const struct event *event,
