@@ -2,16 +2,8 @@
 
 #include <stdlib.h>
 
-#include "analysis/core/process_end.h"
+#include "analysis/core/process_tracker.h"
 #include "base/sorting.h"
-
-struct analysis {
-    const struct request *request;
-    struct model *model;
-    struct locator *locator;
-    struct observer_list observers;
-    struct job_tracker job;
-};
 
 struct analysis *analysis_begin(const struct request *request,
                                 const struct observer *const *observers)
@@ -26,37 +18,6 @@ struct analysis *analysis_begin(const struct request *request,
     return analysis;
 }
 
-static void begin_process(struct analysis *analysis, const struct event *event,
-                          struct stepped_process *stepped)
-{
-    struct process_tracker *process = must_calloc(1, sizeof(*process));
-
-    process->job = &analysis->job;
-    process->model.stepping.source = stepped->source;
-    if (analysis->request->step_at)
-        process->model.stepping.name =
-            names_copy(&analysis->model->names, analysis->request->step_at);
-    process->now = (struct moment){
-        .scope = &analysis->model->scope,
-        .ledger = &event->process->ledger,
-        .steps = stepped,
-        .time_us = event->time_us,
-        .observers = &process->observers,
-    };
-    process->observers.context = (struct process_context){
-        .request = analysis->request,
-        .model = analysis->model,
-        .locator = analysis->locator,
-        .process = event->process,
-        .now = &process->now,
-        .job_sums = &analysis->job.sums,
-    };
-    stepped->user = process;
-    process_update_scope(process);
-    observers_begin(&process->observers, &analysis->observers);
-    process->now.skips_small = observers_skip_small(&process->observers);
-}
-
 static void end_process(struct analysis *analysis, struct stepped_process *process)
 {
     struct process_model finished = process_finish(process->user);
@@ -69,9 +30,9 @@ void analysis_event(struct analysis *analysis, const struct event *event,
                     struct stepped_process *process)
 {
     if (event->kind == EVENT_GAP)
-        job_note_missing_events(&analysis->job);
+        analysis_note_missing_events(analysis);
     else if (event->kind == EVENT_PROCESS_BEGIN)
-        begin_process(analysis, event, process);
+        process->user = process_begin(analysis, event, process);
     else
         process_event(process->user, event);
     if (event->kind == EVENT_PROCESS_END)
@@ -139,11 +100,11 @@ struct model *analysis_end(struct analysis *analysis, const struct trace_outcome
         qsort(model->processes.items, model->processes.count, sizeof(struct process_model),
               by_start);
     model->job_process_count = model->processes.count;
-    list_job_peaks(model, &outcome->job, &analysis->job.sums);
+    list_job_peaks(model, &outcome->job, &analysis->sums);
     observers_close(&analysis->observers, outcome, model);
     take_outcome(model, outcome);
 
-    sums_clear(&analysis->job.sums);
+    sums_clear(&analysis->sums);
     locator_free(analysis->locator);
     free(analysis);
     return model;

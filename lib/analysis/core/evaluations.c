@@ -54,19 +54,3 @@ void evaluation_end(struct stepping *stepping, uint64_t end_us, bool unfinished)
         evaluation->unfinished = unfinished;
     }
 }
-
-void stepping_clear(struct stepping *stepping)
-{
-    for (size_t i = 0; i < stepping->evaluations.count; i++)
-        free(stepping->evaluations.items[i].spaces.items);
-    free(stepping->evaluations.items);
-}
-
-const struct evaluated_space *evaluated_space(const struct evaluation *evaluation, const char *name)
-{
-    for (size_t i = 0; i < evaluation->spaces.count; i++) {
-        if (evaluation->spaces.items[i].name == name)
-            return &evaluation->spaces.items[i];
-    }
-    return NULL;
-}

@@ -14,6 +14,7 @@ struct process_context {
     struct locator *locator;
     const struct replayed_process *process;
     const struct moment *now;
+    const struct stepping *stepping;
     const struct sums *job_sums; /* of all processes, within the scope; valid until `close` */
     /* By the ledger's index. A space may have no tracker until an event names it. */
     const struct space_tracker *spaces;

@@ -1,39 +1,85 @@
 #include "analysis/core/process_tracker.h"
 
+#include <stdlib.h>
+
 #include "analysis/core/evaluations.h"
+#include "analysis/core/timing.h"
+#include "base/amounts.h"
 #include "steps/plan.h"
 
-const struct stepping *stepping_of(const struct process_context *context)
-{
-    const struct process_tracker *process = context->now->steps->user;
+struct process_tracker {
+    struct process_model model;
+    struct analysis *analysis;
+    struct summands summands; /* its part of the job's sums */
+    struct moment now;        /* its latest event */
+    bool step_is_open;        /* the last of model.steps */
+    bool awaits_second_piece;
+    ARRAY(struct space_tracker) spaces;
+    struct process_observers observers;
+};
 
-    return &process->model.stepping;
+static struct names *names_of(const struct process_tracker *process)
+{
+    return &process->analysis->model->names;
 }
 
-void job_note_missing_events(struct job_tracker *job)
+void analysis_note_missing_events(struct analysis *analysis)
 {
-    job->events_are_missing = true;
-    sums_pause(&job->sums, true);
+    analysis->events_are_missing = true;
+    sums_pause(&analysis->sums, true);
 }
 
 static void set_job_share(struct process_tracker *process, size_t space, uint64_t bytes)
 {
-    sums_set(&process->job->sums, &process->summands, process->now.ledger, (uint16_t)space, bytes);
+    sums_set(&process->analysis->sums, &process->summands, process->now.ledger, (uint16_t)space,
+             bytes);
 }
 
 static void set_in_scope(struct process_tracker *process, bool in_scope)
 {
-    process->job->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
+    process->analysis->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
     process->now.in_scope = in_scope;
-    sums_pause(&process->job->sums,
-               !process->job->processes_in_scope || process->job->events_are_missing);
+    sums_pause(&process->analysis->sums,
+               !process->analysis->processes_in_scope || process->analysis->events_are_missing);
 }
 
-void process_update_scope(struct process_tracker *process)
+static void process_update_scope(struct process_tracker *process)
 {
     const struct moment *now = &process->now;
 
     set_in_scope(process, scope_has_step(now->scope, open_step_of(now->steps)));
+}
+
+struct process_tracker *process_begin(struct analysis *analysis, const struct event *event,
+                                      const struct stepped_process *stepped)
+{
+    struct process_tracker *process = must_calloc(1, sizeof(*process));
+
+    process->analysis = analysis;
+    process->model.stepping.source = stepped->source;
+    if (analysis->request->step_at)
+        process->model.stepping.name =
+            names_copy(&analysis->model->names, analysis->request->step_at);
+    process->now = (struct moment){
+        .scope = &analysis->model->scope,
+        .ledger = &event->process->ledger,
+        .steps = stepped,
+        .time_us = event->time_us,
+        .observers = &process->observers,
+    };
+    process->observers.context = (struct process_context){
+        .request = analysis->request,
+        .model = analysis->model,
+        .locator = analysis->locator,
+        .process = event->process,
+        .now = &process->now,
+        .stepping = &process->model.stepping,
+        .job_sums = &analysis->sums,
+    };
+    process_update_scope(process);
+    observers_begin(&process->observers, &analysis->observers);
+    process->now.skips_small = observers_skip_small(&process->observers);
+    return process;
 }
 
 static void add_new_spaces(struct process_tracker *process)
@@ -172,7 +218,7 @@ static void catch_up(struct process_tracker *process)
 static void resume(struct process_tracker *process, const struct live_blocks *blocks)
 {
     if (process->observers.context.process->damaged)
-        job_note_missing_events(process->job);
+        analysis_note_missing_events(process->analysis);
     process->model.partial = true;
     process->awaits_second_piece = false;
     catch_up(process);
@@ -291,4 +337,78 @@ void process_batch(struct process_tracker *process, const struct batch *batch)
 
     set_job_share(process, HOST_SPACE, highest);
     set_job_share(process, HOST_SPACE, host->live_bytes);
+}
+
+/* ---- The finished model */
+
+static void finish_spaces(struct process_tracker *process)
+{
+    struct process_model *model = &process->model;
+
+    model->spaces.count = model->spaces.capacity = process->spaces.count;
+    model->spaces.items = must_calloc(process->spaces.count, sizeof(struct space_model));
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space_tracker *space = &process->spaces.items[i];
+        const struct space *totals = &process->now.ledger->spaces.items[i];
+
+        space_finish(space);
+        if (scope_is_whole(process->now.scope)) {
+            space->model.allocations = totals->allocations;
+            space->model.live_at_end = totals->live;
+        }
+        space->model.traits = totals->traits_seen;
+        /* Where the sums are lost, the fullest process is still a lower bound. */
+        sums_raise_peak(&process->analysis->sums, totals->name, space->model.peak.bytes);
+        model->events += 2 * space->model.allocations.count - space->model.live_at_end.count;
+        model->spaces.items[i] = space->model;
+    }
+}
+
+static void describe_process(struct process_model *model, const struct stepped_process *steps,
+                             struct names *names)
+{
+    const struct replayed_process *replayed = steps->replayed;
+    const struct process *ledger = &replayed->ledger;
+
+    model->number = ledger->number;
+    model->pid = ledger->pid;
+    model->ppid = ledger->ppid;
+    model->rank = ledger->rank;
+    model->host = names_copy(names, ledger->host ? ledger->host : "");
+    for (size_t i = 0; i < ledger->command.count; i++)
+        ARRAY_PUSH(model->command, names_copy(names, ledger->command.items[i]));
+    for (size_t i = 0; i < ledger->notices.list.count; i++) {
+        if (!ledger->notices.list.items[i].is_loss)
+            ARRAY_PUSH(model->notices, names_copy(names, ledger->notices.list.items[i].text));
+    }
+    model->status = ledger->status;
+    model->start_us = ledger->start_us;
+    model->end_step = open_step_of(steps);
+    model->step_count = steps->step_count;
+    if (model->step_count && !model->stepping.source)
+        model->stepping.source = STEPS_API;
+    model->wrapped = replayed->wrapped;
+    model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
+}
+
+struct process_model process_finish(struct process_tracker *process)
+{
+    const struct process_context *context = &process->observers.context;
+    struct process_model *model = &process->model;
+
+    describe_process(model, process->now.steps, names_of(process));
+    model->end_us =
+        most_of(model->status.end == END_RUNNING ? process->now.time_us : model->status.end_us,
+                model->start_us);
+    if (!model->seen_steps)
+        model->first_seen_step = model->step_count;
+    model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
+    finish_spaces(process);
+    observers_end(&process->observers, model);
+
+    struct process_model finished = *model;
+    sums_leave(&process->analysis->sums, &process->summands);
+    free(process->spaces.items);
+    free(process);
+    return finished;
 }
