@@ -27,7 +27,7 @@ struct observer {
     void *(*open)(const struct request *request, struct model *model);
 
     /* Returns the state for one process, or NULL to see no more of it. */
-    void *(*begin)(void *shared, const struct process_context *context);
+    void *(*begin)(void *job_state, const struct process_context *context);
 
     /* Whether it can do without plain events (trace/batch.h), and without the settling of plain
      * blocks that are in no range and no peak. If all can, none hears them, which is much faster.
@@ -47,7 +47,7 @@ struct observer {
     void (*end)(void *state, const struct process_context *context, struct process_model *process);
 
     /* After the last process. Frees the shared state. */
-    void (*close)(void *shared, const struct trace_outcome *outcome, struct model *model);
+    void (*close)(void *job_state, const struct trace_outcome *outcome, struct model *model);
 };
 
 /* For `skips_small`. */

@@ -11,8 +11,8 @@ struct observer_list observers_open(const struct observer *const *observers,
         void *state = (*observers)->open ? (*observers)->open(request, model) : NULL;
         ARRAY_PUSH(job, (struct observer_instance){*observers, state});
     }
-    for (size_t i = 0; i < request->listener_count; i++)
-        ARRAY_PUSH(job, request->listeners[i]);
+    for (size_t i = 0; i < request->extra_observer_count; i++)
+        ARRAY_PUSH(job, request->extra_observers[i]);
     return job;
 }
 

@@ -29,7 +29,7 @@ void analysis_note_missing_events(struct analysis *analysis)
     sums_pause(&analysis->sums, true);
 }
 
-static void set_job_share(struct process_tracker *process, size_t space, uint64_t bytes)
+static void update_sums(struct process_tracker *process, size_t space, uint64_t bytes)
 {
     sums_set(&process->analysis->sums, &process->summands, process->now.ledger, (uint16_t)space,
              bytes);
@@ -43,7 +43,7 @@ static void set_in_scope(struct process_tracker *process, bool in_scope)
                !process->analysis->processes_in_scope || process->analysis->events_are_missing);
 }
 
-static void process_update_scope(struct process_tracker *process)
+static void update_scope(struct process_tracker *process)
 {
     const struct moment *now = &process->now;
 
@@ -76,7 +76,7 @@ struct process_tracker *process_begin(struct analysis *analysis, const struct ev
         .stepping = &process->model.stepping,
         .job_sums = &analysis->sums,
     };
-    process_update_scope(process);
+    update_scope(process);
     observers_begin(&process->observers, &analysis->observers);
     process->now.skips_small = observers_skip_small(&process->observers);
     return process;
@@ -99,7 +99,7 @@ static void add_new_spaces(struct process_tracker *process)
             space_start_peak(&space, &steps[0]);
         if (process->step_is_open && steps)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
-        set_job_share(process, process->spaces.count, 0);
+        update_sums(process, process->spaces.count, 0);
         ARRAY_PUSH(process->spaces, space);
         process->observers.context.spaces = process->spaces.items;
         process->observers.context.space_count = process->spaces.count;
@@ -134,8 +134,8 @@ static inline void change_level(struct process_tracker *process, const struct bl
     if (frees)
         space_free(space, freed, now);
     if (makes)
-        space_make(space, made, now);
-    set_job_share(process, index, space->live_bytes);
+        space_allocate(space, made, now);
+    update_sums(process, index, space->live_bytes);
     if (process->awaits_second_piece)
         return;
     space_note_level(space, now);
@@ -156,14 +156,14 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
 }
 
 /* The process's events are missing after this time. */
-static void cut_step(struct process_tracker *process, uint64_t end_us)
+static void close_incomplete_step(struct process_tracker *process, uint64_t end_us)
 {
     evaluation_end(&process->model.stepping, end_us, true);
     if (!process->step_is_open)
         return;
     process->model.steps.items[process->model.steps.count - 1].cut = true;
     for (size_t i = 0; i < process->spaces.count; i++)
-        space_cut_step(&process->spaces.items[i]);
+        space_mark_step_incomplete(&process->spaces.items[i]);
     close_step(process, end_us);
 }
 
@@ -174,7 +174,7 @@ static void begin_step(struct process_tracker *process, const char *kind)
 
     close_step(process, now->time_us);
     add_new_spaces(process);
-    process_update_scope(process);
+    update_scope(process);
     process->model.stepping.evaluating = strcmp(kind, "eval") == 0;
     if (!process->model.stepping.source)
         process->model.stepping.source = STEPS_API;
@@ -193,7 +193,7 @@ static void begin_step(struct process_tracker *process, const char *kind)
     }
 }
 
-static void evaluate(struct process_tracker *process, bool begins)
+static void change_evaluation(struct process_tracker *process, bool begins)
 {
     struct stepping *stepping = &process->model.stepping;
 
@@ -204,14 +204,14 @@ static void evaluate(struct process_tracker *process, bool begins)
 }
 
 /* Empties the levels, and takes from the ledger what it knows better than the events. */
-static void catch_up(struct process_tracker *process)
+static void take_ledger(struct process_tracker *process)
 {
     add_new_spaces(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_tracker *space = &process->spaces.items[i];
-        set_job_share(process, i, 0);
+        update_sums(process, i, 0);
         struct space totals = stepped_space(process->now.steps, i);
-        space_catch_up(space, &totals, process->now.scope);
+        space_take_ledger(space, &totals, process->now.scope);
     }
 }
 
@@ -221,20 +221,20 @@ static void resume(struct process_tracker *process, const struct live_blocks *bl
         analysis_note_missing_events(process->analysis);
     process->model.partial = true;
     process->awaits_second_piece = false;
-    catch_up(process);
+    take_ledger(process);
     FOR_EACH_LIVE(block, blocks) {
         if (block->size >= process->now.scope->min_size)
-            space_restore(&process->spaces.items[block->space], block);
+            space_restore_block(&process->spaces.items[block->space], block);
     }
-    process_update_scope(process);
+    update_scope(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
-        set_job_share(process, i, process->spaces.items[i].live_bytes);
+        update_sums(process, i, process->spaces.items[i].live_bytes);
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
 }
 
-static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
+static void classify_remaining(struct process_tracker *process, const struct live_blocks *live)
 {
     const struct moment *now = &process->now;
 
@@ -250,7 +250,7 @@ static void settle_blocks(struct process_tracker *process, const struct live_blo
     }
 }
 
-static bool end_is_unseen(const struct replayed_process *process)
+static bool last_events_are_missing(const struct replayed_process *process)
 {
     return !process->blocks_known ||
            (process->damaged && process->ledger.status.end == END_RUNNING);
@@ -266,18 +266,19 @@ static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
     return status->end_us > previous_us ? status->end_us : previous_us;
 }
 
-static void end(struct process_tracker *process, const struct event *event, uint64_t previous_us)
+static void end_process(struct process_tracker *process, const struct event *event,
+                        uint64_t previous_us)
 {
     const struct replayed_process *replayed = event->process;
     uint64_t end_us = process->now.time_us = time_of_end(event, previous_us);
 
-    if (end_is_unseen(replayed))
-        cut_step(process, previous_us);
+    if (last_events_are_missing(replayed))
+        close_incomplete_step(process, previous_us);
     evaluation_end(&process->model.stepping, end_us, !has_ended_well(&replayed->ledger.status));
     close_step(process, end_us);
     set_in_scope(process, false);
-    catch_up(process);
-    settle_blocks(process, &replayed->blocks);
+    take_ledger(process);
+    classify_remaining(process, &replayed->blocks);
 }
 
 void process_event(struct process_tracker *process, const struct event *event)
@@ -305,18 +306,18 @@ void process_event(struct process_tracker *process, const struct event *event)
         break;
     case EVENT_STEP_END:
         close_step(process, event->time_us);
-        process_update_scope(process);
+        update_scope(process);
         break;
     case EVENT_EVALUATION_BEGIN:
     case EVENT_EVALUATION_END:
-        evaluate(process, event->kind == EVENT_EVALUATION_BEGIN);
+        change_evaluation(process, event->kind == EVENT_EVALUATION_BEGIN);
         return;
     case EVENT_RESUME:
-        cut_step(process, previous_us);
+        close_incomplete_step(process, previous_us);
         resume(process, &event->process->blocks);
         break;
     case EVENT_PROCESS_END:
-        end(process, event, previous_us);
+        end_process(process, event, previous_us);
         return;
     default:
         break;
@@ -335,8 +336,8 @@ void process_batch(struct process_tracker *process, const struct batch *batch)
     struct space_tracker *host = &process->spaces.items[HOST_SPACE];
     uint64_t highest = space_batch(host, batch, &process->now);
 
-    set_job_share(process, HOST_SPACE, highest);
-    set_job_share(process, HOST_SPACE, host->live_bytes);
+    update_sums(process, HOST_SPACE, highest);
+    update_sums(process, HOST_SPACE, host->live_bytes);
 }
 
 /* ---- The finished model */

@@ -5,7 +5,7 @@
 
 #include "model/model.h"
 
-#define MAX_LISTENERS 2
+#define MAX_EXTRA_OBSERVERS 2
 
 /* An observer together with its state, for the job or for one process. */
 struct observer_instance {
@@ -29,17 +29,18 @@ struct request {
     uint64_t detail_step;
     const char *lines_of; /* the file of --lines, or NULL */
 
-    struct observer_instance listeners[MAX_LISTENERS];
-    size_t listener_count;
+    struct observer_instance extra_observers[MAX_EXTRA_OBSERVERS];
+    size_t extra_observer_count;
 
     /* Where this trace stands in its run. read_run() sets them. */
     size_t trace_index, trace_count;
     uint64_t origin_us;
 };
 
-static inline void request_add_listener(struct request *request, const struct observer *observer,
-                                        void *shared)
+static inline void request_add_observer(struct request *request, const struct observer *observer,
+                                        void *job_state)
 {
-    assert(request->listener_count < MAX_LISTENERS);
-    request->listeners[request->listener_count++] = (struct observer_instance){observer, shared};
+    assert(request->extra_observer_count < MAX_EXTRA_OBSERVERS);
+    request->extra_observers[request->extra_observer_count++] =
+        (struct observer_instance){observer, job_state};
 }

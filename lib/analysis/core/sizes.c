@@ -11,10 +11,10 @@ static struct size_count *entry_for(struct size_counts *counts, uint64_t size)
     return size ? MAP_INSERT(struct size_count, &counts->by_size, size) : &counts->empty;
 }
 
-void sizes_add_untabled(struct size_counts *counts, uint64_t size, enum block_class class_id)
+void sizes_add_to_map(struct size_counts *counts, uint64_t size, enum block_class class_id)
 {
     entry_for(counts, size)->blocks[class_id]++;
-    if (size < TABLED_SIZES && ++counts->blocks == BLOCKS_BEFORE_TABLE)
+    if (size < SIZE_TABLE_LIMIT && ++counts->blocks == BLOCKS_BEFORE_TABLE)
         counts->table = must_calloc(CLASS_COUNT, sizeof(*counts->table));
 }
 
@@ -28,7 +28,7 @@ void sizes_clear(struct size_counts *counts)
 static void merge_table(struct size_counts *counts)
 {
     for (int class_id = 0; counts->table && class_id < CLASS_COUNT; class_id++) {
-        for (size_t size = 0; size < TABLED_SIZES; size++) {
+        for (size_t size = 0; size < SIZE_TABLE_LIMIT; size++) {
             if (counts->table[class_id][size])
                 entry_for(counts, size)->blocks[class_id] += counts->table[class_id][size];
         }

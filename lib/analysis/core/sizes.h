@@ -8,25 +8,25 @@ struct size_count {
     uint64_t blocks[CLASS_COUNT];
 };
 
-#define TABLED_SIZES 4096
+#define SIZE_TABLE_LIMIT 4096
 
 /* All zeros is an empty one. */
 struct size_counts {
     struct map by_size;
     struct size_count empty; /* a map's keys are never 0 */
     /* A faster place for small sizes, or NULL until there have been enough blocks to pay for it. */
-    uint64_t (*table)[TABLED_SIZES];
+    uint64_t (*table)[SIZE_TABLE_LIMIT];
     size_t blocks;
 };
 
-void sizes_add_untabled(struct size_counts *counts, uint64_t size, enum block_class class_id);
+void sizes_add_to_map(struct size_counts *counts, uint64_t size, enum block_class class_id);
 
 static inline void sizes_add(struct size_counts *counts, uint64_t size, enum block_class class_id)
 {
-    if (size < TABLED_SIZES && counts->table)
+    if (size < SIZE_TABLE_LIMIT && counts->table)
         counts->table[class_id][size]++;
     else
-        sizes_add_untabled(counts, size, class_id);
+        sizes_add_to_map(counts, size, class_id);
 }
 
 void sizes_clear(struct size_counts *counts);

@@ -7,7 +7,7 @@
 
 #define FIRST_REVIEW 64
 
-struct cut_step {
+struct incomplete_step {
     uint64_t index_plus_1;
     uint64_t last_made;
 };
@@ -20,24 +20,25 @@ static void count_block(struct tally *tally, uint64_t size)
 
 /* The class that the block would have if the process ended now. For a freed block, later events can
  * turn the answer from true to false, and only before the second step; never the other way. */
-static bool is_persistent(const struct space_tracker *space, uint32_t begins, uint64_t lifetime_us,
-                          const struct moment *now)
+static bool is_persistent(const struct space_tracker *space, uint32_t steps_begun_since,
+                          uint64_t lifetime_us, const struct moment *now)
 {
     uint32_t step_count = now->steps->step_count;
     uint64_t span_us = space->last_us - space->first_us;
 
     if (step_count == 0)
         return lifetime_us >= span_us - span_us / 2;
-    return begins >= (step_count == 1 ? 1 : 2);
+    return steps_begun_since >= (step_count == 1 ? 1 : 2);
 }
 
 /* The figures of the step in which a block was made, or NULL if they do not count it. */
-static inline struct step_figures *birth_figures(struct space_tracker *space, uint64_t id,
-                                                 uint32_t step)
+static inline struct step_figures *figures_of_birth_step(struct space_tracker *space, uint64_t id,
+                                                         uint32_t step)
 {
     /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
-    if (space->cut_steps.count) {
-        const struct cut_step *cut = MAP_FIND(struct cut_step, &space->cut_steps, step + 1ULL);
+    if (space->incomplete_steps.count) {
+        const struct incomplete_step *cut =
+            MAP_FIND(struct incomplete_step, &space->incomplete_steps, step + 1ULL);
         if (cut && id > cut->last_made)
             return NULL;
     }
@@ -48,59 +49,59 @@ static inline struct step_figures *birth_figures(struct space_tracker *space, ui
     return figures && figures->index == step && figures->allocations.count ? figures : NULL;
 }
 
-ALWAYS_INLINE void settle(struct space_tracker *space, struct classified_block classified,
-                          const struct moment *now)
+ALWAYS_INLINE void classify(struct space_tracker *space, struct classified_block classified,
+                            const struct moment *now)
 {
     const struct block *block = classified.block;
     enum block_class class_id = classified.class_id;
     int64_t step = birth_step_of(block);
-    bool is_heard =
+    bool tells_observers =
         classified.in_peak || !now->skips_small || !is_plain(block) || block->origin.range;
 
-    if (is_heard)
+    if (tells_observers)
         observers_classified(now->observers, classified);
     if (classified.in_peak)
         space->model.peak.class_bytes[class_id] += block->size;
     if (!scope_has_step(now->scope, step))
         return;
-    if (!is_heard)
-        count_block(&space->unheard[class_id], block->size);
+    if (!tells_observers)
+        count_block(&space->skipped[class_id], block->size);
     sizes_add(&space->sizes, block->size, class_id);
     if (step == NO_STEP || class_id == CLASS_UNDECIDED)
         return;
 
-    struct step_figures *made_in = birth_figures(space, block->id, (uint32_t)step);
+    struct step_figures *made_in = figures_of_birth_step(space, block->id, (uint32_t)step);
     if (made_in) {
         count_block(class_id == CLASS_TEMPORARY ? &made_in->temporary : &made_in->persistent,
                     block->size);
     }
 }
 
-static void settle_case(struct space_tracker *space, const struct open_case *freed,
-                        enum block_class class_id, const struct moment *now)
+static void classify_pending(struct space_tracker *space, const struct pending_block *freed,
+                             enum block_class class_id, const struct moment *now)
 {
     bool in_peak = freed->peak_serial && freed->peak_serial == space->peak_serial;
 
-    settle(space,
-           (struct classified_block){&freed->block, class_id, true, in_peak,
-                                     freed->block.born_us + freed->lifetime_us},
-           now);
+    classify(space,
+             (struct classified_block){&freed->block, class_id, true, in_peak,
+                                       freed->block.born_us + freed->lifetime_us},
+             now);
 }
 
 /* The cases that stay open were all live at one instant: the one step's begin, or the middle of the
  * space's time so far. So they never outnumber the most blocks that were ever live. */
-static void review_open_cases(struct space_tracker *space, const struct moment *now)
+static void review_pending(struct space_tracker *space, const struct moment *now)
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < space->open_cases.count; i++) {
-        const struct open_case *freed = &space->open_cases.items[i];
-        if (is_persistent(space, freed->begins, freed->lifetime_us, now))
-            space->open_cases.items[kept++] = *freed;
+    for (size_t i = 0; i < space->pending.count; i++) {
+        const struct pending_block *freed = &space->pending.items[i];
+        if (is_persistent(space, freed->steps_begun_since, freed->lifetime_us, now))
+            space->pending.items[kept++] = *freed;
         else
-            settle_case(space, freed, CLASS_TEMPORARY, now);
+            classify_pending(space, freed, CLASS_TEMPORARY, now);
     }
-    space->open_cases.count = kept;
+    space->pending.count = kept;
     space->next_review = 2 * kept + FIRST_REVIEW;
 }
 
@@ -116,8 +117,8 @@ void space_start_peak(struct space_tracker *space, const struct step *first)
     set_peak(space, (struct peak_model){.time_us = first->begin_us, .step = first->index}, 0);
 }
 
-ALWAYS_INLINE void take_made(struct space_tracker *space, const struct block *block,
-                             const struct moment *now)
+ALWAYS_INLINE void apply_allocation(struct space_tracker *space, const struct block *block,
+                                    const struct moment *now)
 {
     if (!space->has_events) {
         space->has_events = true;
@@ -130,35 +131,38 @@ ALWAYS_INLINE void take_made(struct space_tracker *space, const struct block *bl
         count_block(&space->step->allocations, block->size);
 }
 
-static void open_case(struct space_tracker *space, struct open_case freed, const struct moment *now)
+static void add_pending(struct space_tracker *space, struct pending_block freed,
+                        const struct moment *now)
 {
-    ARRAY_PUSH(space->open_cases, freed);
-    if (space->open_cases.count >= space->next_review)
-        review_open_cases(space, now);
+    ARRAY_PUSH(space->pending, freed);
+    if (space->pending.count >= space->next_review)
+        review_pending(space, now);
 }
 
-ALWAYS_INLINE void take_freed(struct space_tracker *space, const struct block *block,
+ALWAYS_INLINE void apply_free(struct space_tracker *space, const struct block *block,
                               const struct moment *now)
 {
-    uint32_t begins = now->steps->step_count - block->steps_before;
+    uint32_t steps_begun_since = now->steps->step_count - block->steps_before;
     uint64_t lifetime_us = now->time_us - block->born_us;
     bool in_peak = block->id <= space->peak_last_block;
 
     space->last_us = now->time_us;
     space->live_bytes -= block->size;
 
-    bool persistent = is_persistent(space, begins, lifetime_us, now);
+    bool persistent = is_persistent(space, steps_begun_since, lifetime_us, now);
     enum block_class class_id = persistent ? CLASS_PERSISTENT : CLASS_TEMPORARY;
     if (!persistent || now->steps->step_count >= 2)
-        settle(space, (struct classified_block){block, class_id, true, in_peak, now->time_us}, now);
+        classify(space, (struct classified_block){block, class_id, true, in_peak, now->time_us},
+                 now);
     else
-        open_case(space,
-                  (struct open_case){*block, lifetime_us, in_peak ? space->peak_serial : 0, begins},
-                  now);
+        add_pending(space,
+                    (struct pending_block){*block, lifetime_us, in_peak ? space->peak_serial : 0,
+                                           steps_begun_since},
+                    now);
 }
 
-ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *now,
-                              uint64_t last_block)
+ALWAYS_INLINE void apply_level(struct space_tracker *space, const struct moment *now,
+                               uint64_t last_block)
 {
     uint64_t level = space->live_bytes;
     struct step_figures *step = space->step;
@@ -177,23 +181,24 @@ ALWAYS_INLINE void take_level(struct space_tracker *space, const struct moment *
     }
 }
 
-void space_make(struct space_tracker *space, const struct block *block, const struct moment *now)
+void space_allocate(struct space_tracker *space, const struct block *block,
+                    const struct moment *now)
 {
-    take_made(space, block, now);
+    apply_allocation(space, block, now);
 }
 
 void space_free(struct space_tracker *space, const struct block *block, const struct moment *now)
 {
-    take_freed(space, block, now);
+    apply_free(space, block, now);
 }
 
 void space_note_level(struct space_tracker *space, const struct moment *now)
 {
-    take_level(space, now, now->ledger->last_block);
+    apply_level(space, now, now->ledger->last_block);
 }
 
-static uint64_t take_each(struct space_tracker *space, const struct batch *batch,
-                          struct moment *now)
+static uint64_t apply_batch_in_order(struct space_tracker *space, const struct batch *batch,
+                                     struct moment *now)
 {
     uint64_t last_block = batch->block_before, highest = 0;
 
@@ -203,22 +208,23 @@ static uint64_t take_each(struct space_tracker *space, const struct batch *batch
         if (batch->sizes[i] < now->scope->min_size)
             continue;
         if (batch_frees(batch, i))
-            take_freed(space, &batch->freed[i], now);
+            apply_free(space, &batch->freed[i], now);
         else
-            take_made(space, &(struct block){.id = last_block, .size = batch->sizes[i]}, now);
-        take_level(space, now, last_block);
+            apply_allocation(space, &(struct block){.id = last_block, .size = batch->sizes[i]},
+                             now);
+        apply_level(space, now, last_block);
         raise_to(&highest, space->live_bytes);
     }
     return highest;
 }
 
 /* Whether nothing narrows or interrupts the figures, and each of them has been started. */
-static bool is_under_way(const struct space_tracker *space, const struct moment *now)
+static bool can_sum_batch(const struct space_tracker *space, const struct moment *now)
 {
     const struct step_figures *step = space->step;
 
     if (!scope_is_whole(now->scope) || !space->has_events || !space->sizes.table ||
-        space->cut_steps.count || !space->peak_serial ||
+        space->incomplete_steps.count || !space->peak_serial ||
         space->live_bytes > space->model.peak.bytes)
         return false;
     return step ? step->index == open_step_of(now->steps) && step->allocations.count
@@ -226,8 +232,8 @@ static bool is_under_way(const struct space_tracker *space, const struct moment 
 }
 
 /* A plain block that no observer hears of, and that is temporary and of the step at hand. */
-ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct block *block,
-                               const struct stepped_process *steps, uint64_t now_us)
+ALWAYS_INLINE bool is_simple_temporary(const struct space_tracker *space, const struct block *block,
+                                       const struct stepped_process *steps, uint64_t now_us)
 {
     if (block->id <= space->peak_last_block || block->origin.range)
         return false;
@@ -237,13 +243,13 @@ ALWAYS_INLINE bool is_fleeting(const struct space_tracker *space, const struct b
 }
 
 /* Does what take_each() does, but adds up the usual events apart and enters them once. */
-static uint64_t take_together(struct space_tracker *space, const struct batch *batch,
-                              struct moment *now)
+static uint64_t apply_batch_summed(struct space_tracker *space, const struct batch *batch,
+                                   struct moment *now)
 {
     const struct stepped_process *steps = now->steps;
     uint64_t *temporary_sizes = space->sizes.table[CLASS_TEMPORARY];
     uint64_t level = space->live_bytes, highest = level, lowest = level;
-    struct tally made = {0}, fleeting = {0};
+    struct tally made = {0}, temporary = {0};
 
     for (size_t i = 0, count = batch->count; i < count; i++) {
         uint64_t size = batch->sizes[i];
@@ -255,16 +261,16 @@ static uint64_t take_together(struct space_tracker *space, const struct batch *b
             if (RARELY(is_new_peak(level, space->model.peak.bytes, true))) {
                 now->time_us = batch->times_us[i];
                 space->live_bytes = level;
-                take_level(space, now, batch->block_before + made.count);
+                apply_level(space, now, batch->block_before + made.count);
             }
             continue;
         }
-        if (RARELY(!is_fleeting(space, &batch->freed[i], steps, batch->times_us[i]))) {
+        if (RARELY(!is_simple_temporary(space, &batch->freed[i], steps, batch->times_us[i]))) {
             now->time_us = batch->times_us[i];
             space->live_bytes = level;
             space_free(space, &batch->freed[i], now);
         } else {
-            count_block(&fleeting, size);
+            count_block(&temporary, size);
             temporary_sizes[size]++;
         }
         level -= size;
@@ -274,10 +280,10 @@ static uint64_t take_together(struct space_tracker *space, const struct batch *b
     space->live_bytes = level;
     if (made.count)
         space->last_made = batch->block_before + made.count;
-    tally_add(&space->unheard[CLASS_TEMPORARY], fleeting);
+    tally_add(&space->skipped[CLASS_TEMPORARY], temporary);
     if (space->step) {
         tally_add(&space->step->allocations, made);
-        tally_add(&space->step->temporary, fleeting);
+        tally_add(&space->step->temporary, temporary);
         raise_to(&space->step->peak_bytes, highest);
         space->step->floor_bytes = least_of(space->step->floor_bytes, lowest);
     }
@@ -286,10 +292,10 @@ static uint64_t take_together(struct space_tracker *space, const struct batch *b
 
 uint64_t space_batch(struct space_tracker *space, const struct batch *batch, struct moment *now)
 {
-    _Static_assert(SMALL_BLOCK <= TABLED_SIZES, "the table has the size of every plain block");
+    _Static_assert(SMALL_BLOCK <= SIZE_TABLE_LIMIT, "the table has the size of every plain block");
 
-    return is_under_way(space, now) ? take_together(space, batch, now)
-                                    : take_each(space, batch, now);
+    return can_sum_batch(space, now) ? apply_batch_summed(space, batch, now)
+                                     : apply_batch_in_order(space, batch, now);
 }
 
 void space_open_step(struct space_tracker *space, uint32_t index)
@@ -320,16 +326,17 @@ void space_close_step(struct space_tracker *space)
     space->step = NULL;
 }
 
-void space_cut_step(struct space_tracker *space)
+void space_mark_step_incomplete(struct space_tracker *space)
 {
     if (space->step) {
-        MAP_INSERT(struct cut_step, &space->cut_steps, (uint64_t)space->step->index + 1)
+        MAP_INSERT(struct incomplete_step, &space->incomplete_steps,
+                   (uint64_t)space->step->index + 1)
             ->last_made = space->last_made;
     }
 }
 
-void space_catch_up(struct space_tracker *space, const struct space *totals,
-                    const struct scope *scope)
+void space_take_ledger(struct space_tracker *space, const struct space *totals,
+                       const struct scope *scope)
 {
     const struct peak *peak = &totals->peak;
 
@@ -350,7 +357,7 @@ void space_catch_up(struct space_tracker *space, const struct space *totals,
     }
 }
 
-void space_restore(struct space_tracker *space, const struct block *block)
+void space_restore_block(struct space_tracker *space, const struct block *block)
 {
     if (!space->has_events || block->born_us < space->first_us)
         space->first_us = block->born_us;
@@ -365,10 +372,10 @@ void space_classify_freed(struct space_tracker *space, const struct space *total
 {
     uint32_t step_count = now->steps->step_count;
 
-    review_open_cases(space, now);
-    for (size_t i = 0; i < space->open_cases.count; i++)
-        settle_case(space, &space->open_cases.items[i], CLASS_PERSISTENT, now);
-    free(space->open_cases.items);
+    review_pending(space, now);
+    for (size_t i = 0; i < space->pending.count; i++)
+        classify_pending(space, &space->pending.items[i], CLASS_PERSISTENT, now);
+    free(space->pending.items);
 
     /* The ledger also knows of frees that are no longer in the trace, though not their times. */
     if (scope_is_whole(now->scope) && step_count > 0) {
@@ -382,8 +389,8 @@ void space_classify_freed(struct space_tracker *space, const struct space *total
 void space_classify_live(struct space_tracker *space, const struct block *block,
                          const struct moment *now)
 {
-    uint32_t begins = now->steps->step_count - block->steps_before;
-    bool persistent = is_persistent(space, begins, space->last_us - block->born_us, now);
+    uint32_t steps_begun_since = now->steps->step_count - block->steps_before;
+    bool persistent = is_persistent(space, steps_begun_since, space->last_us - block->born_us, now);
     struct classified_block classified = {
         .block = block,
         .class_id = persistent ? CLASS_PERSISTENT : CLASS_UNDECIDED,
@@ -391,7 +398,7 @@ void space_classify_live(struct space_tracker *space, const struct block *block,
         .end_us = now->time_us,
     };
 
-    settle(space, classified, now);
+    classify(space, classified, now);
     if (scope_has_step(now->scope, birth_step_of(block)))
         count_block(&space->model.live_at_end, block->size);
 }
@@ -407,5 +414,5 @@ void space_finish(struct space_tracker *space)
         explained += model->peak.class_bytes[class_id];
     }
     model->peak.split_known = explained == model->peak.bytes;
-    map_clear(&space->cut_steps);
+    map_clear(&space->incomplete_steps);
 }

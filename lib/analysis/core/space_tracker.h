@@ -28,11 +28,11 @@ struct classified_block {
 };
 
 /* A freed block that is persistent unless the rest of the run says otherwise. */
-struct open_case {
+struct pending_block {
     struct block block;
     uint64_t lifetime_us;
-    uint64_t peak_serial; /* of the peak that it was part of, or 0 */
-    uint32_t begins;      /* of steps, while it was live */
+    uint64_t peak_serial;       /* of the peak that it was part of, or 0 */
+    uint32_t steps_begun_since; /* of steps, while it was live */
 };
 
 struct space_tracker {
@@ -44,18 +44,19 @@ struct space_tracker {
     uint64_t peak_serial;     /* how often the peak has been raised */
     uint64_t peak_last_block; /* a live block is part of the peak if its id is at most this */
     struct size_counts sizes;
-    struct tally unheard[CLASS_COUNT]; /* the plain blocks of the scope that observers skipped */
-    ARRAY(struct open_case) open_cases;
-    size_t next_review;   /* at this many open cases */
-    uint64_t last_made;   /* the id of the latest block that was seen */
-    struct map cut_steps; /* those whose later part is missing */
+    struct tally skipped[CLASS_COUNT]; /* the plain blocks of the scope that observers skipped */
+    ARRAY(struct pending_block) pending;
+    size_t next_review;          /* at this many open cases */
+    uint64_t last_made;          /* the id of the latest block that was seen */
+    struct map incomplete_steps; /* those whose later part is missing */
 };
 
 /* For a space that appears late: it was empty when the scope's first step began. */
 void space_start_peak(struct space_tracker *space, const struct step *first);
 
 /* These two change the level. Call space_note_level() once the instant's changes are all in. */
-void space_make(struct space_tracker *space, const struct block *block, const struct moment *now);
+void space_allocate(struct space_tracker *space, const struct block *block,
+                    const struct moment *now);
 void space_free(struct space_tracker *space, const struct block *block, const struct moment *now);
 void space_note_level(struct space_tracker *space, const struct moment *now);
 
@@ -66,12 +67,12 @@ void space_open_step(struct space_tracker *space, uint32_t index);
 void space_close_step(struct space_tracker *space);
 
 /* Call before the open step is closed, if events are missing from here on. */
-void space_cut_step(struct space_tracker *space);
+void space_mark_step_incomplete(struct space_tracker *space);
 
 /* After missing events: catch up with the ledger, then restore each block that is live. */
-void space_catch_up(struct space_tracker *space, const struct space *totals,
-                    const struct scope *scope);
-void space_restore(struct space_tracker *space, const struct block *block);
+void space_take_ledger(struct space_tracker *space, const struct space *totals,
+                       const struct scope *scope);
+void space_restore_block(struct space_tracker *space, const struct block *block);
 
 /* At the process's end: catch up, settle the freed blocks, then each live one, then finish. After
  * that only `model` holds memory. */

@@ -4,7 +4,7 @@
 
 #include "base/statistics.h"
 
-struct kind_tally {
+struct steps_of_kind {
     uint64_t kind_plus_1;
     uint64_t steps;
 };
@@ -12,19 +12,19 @@ struct kind_tally {
 static uint32_t timed_kind(const struct model *model, const struct process_model *process)
 {
     uint32_t train = names_find(&model->names, "train"), commonest = 0;
-    struct map tallies = {0};
+    struct map counts = {0};
     uint64_t most = 0;
 
     for (size_t i = 0; i < process->steps.count && most < UINT64_MAX; i++) {
         uint32_t kind = process->steps.items[i].kind;
-        uint64_t steps = ++MAP_INSERT(struct kind_tally, &tallies, kind + 1ULL)->steps;
+        uint64_t steps = ++MAP_INSERT(struct steps_of_kind, &counts, kind + 1ULL)->steps;
 
         if (kind == train || steps > most) {
             most = kind == train ? UINT64_MAX : steps;
             commonest = kind;
         }
     }
-    map_clear(&tallies);
+    map_clear(&counts);
     return commonest;
 }
 

@@ -117,8 +117,8 @@ static void add_skipped_blocks(struct origin_counter *counter, const struct spac
     struct origin_counts *counts = counts_for(counter, pack_key((struct origin){0}, HOST_SPACE, 0));
 
     for (size_t i = 0; i < CLASS_COUNT; i++) {
-        counts->figures[1 + 2 * i] += host->unheard[i].count;
-        counts->figures[2 + 2 * i] += host->unheard[i].bytes;
+        counts->figures[1 + 2 * i] += host->skipped[i].count;
+        counts->figures[2 + 2 * i] += host->skipped[i].bytes;
     }
 }
 
@@ -129,9 +129,9 @@ static void forget_peaks(struct origin_counter *counter, const struct process_co
     for (size_t i = 0; i < context->space_count; i++) {
         const struct space_tracker *space = &context->spaces[i];
 
-        for (size_t j = 0; j < space->open_cases.count; j++)
+        for (size_t j = 0; j < space->pending.count; j++)
             MAP_INSERT(struct counted_block, &counter->counted_by_checkpoint,
-                       space->open_cases.items[j].block.id);
+                       space->pending.items[j].block.id);
     }
 }
 

@@ -37,7 +37,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     state->events =
         (struct event_export){.out = state->file.stream, .selection = &options->selection};
     reading->threads = 1;
-    request_add_listener(&reading->request,
+    request_add_observer(&reading->request,
                          options->export == EXPORT_CSV ? &csv_observer : &perfetto_observer,
                          &state->events);
     return STATUS_DONE;

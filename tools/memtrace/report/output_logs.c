@@ -36,7 +36,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     logs->files = 0;
     logs->error = output_make_folder(logs->folder);
     reading->threads = 1;
-    request_add_listener(&reading->request, &event_logs_observer, logs);
+    request_add_observer(&reading->request, &event_logs_observer, logs);
     return report_error(logs);
 }
 
