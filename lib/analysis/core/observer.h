@@ -34,6 +34,10 @@ struct observer {
      */
     bool (*skips_small)(const void *state);
 
+    /* Set this if `event` has no use for allocations and frees on the heap, which are most of a
+     * trace. It then gets only those that carry a GPU mark. */
+    bool skips_heap_events;
+
     /* Each event between the process's begin and its end, after the trackers have taken it. Blocks
      * under the scope's least size come too. */
     void (*event)(void *state, const struct process_context *context, const struct event *event);

@@ -27,6 +27,8 @@ void observers_begin(struct process_observers *observers, const struct observer_
         ARRAY_PUSH(observers->active, one);
         if (one.observer->event)
             ARRAY_PUSH(observers->with_event, one);
+        if (one.observer->event && !one.observer->skips_heap_events)
+            ARRAY_PUSH(observers->with_heap_events, one);
         if (one.observer->classified)
             ARRAY_PUSH(observers->with_classified, one);
     }
@@ -49,17 +51,29 @@ bool observers_skip_small(const struct process_observers *observers)
         const struct observer_instance *one = &observers->active.items[i];
         const struct observer *observer = one->observer;
 
-        if ((observer->event || observer->classified) &&
+        if (((observer->event && !observer->skips_heap_events) || observer->classified) &&
             !(observer->skips_small && observer->skips_small(one->state)))
             return false;
     }
     return true;
 }
 
+static bool is_heap_event(const struct event *event)
+{
+    if (event->kind == EVENT_FREE)
+        return event->freed.space == HOST_SPACE;
+    return (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE) &&
+           event->made.space == HOST_SPACE;
+}
+
 void observers_event(const struct process_observers *observers, const struct event *event)
 {
-    for (size_t i = 0; i < observers->with_event.count; i++) {
-        const struct observer_instance *one = &observers->with_event.items[i];
+    const struct observer_list *list = is_heap_event(event) && !event->gpu_mark
+                                           ? &observers->with_heap_events
+                                           : &observers->with_event;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct observer_instance *one = &list->items[i];
         one->observer->event(one->state, &observers->context, event);
     }
 }
@@ -82,6 +96,7 @@ void observers_end(struct process_observers *observers, struct process_model *pr
     }
     free(observers->active.items);
     free(observers->with_event.items);
+    free(observers->with_heap_events.items);
     free(observers->with_classified.items);
 }
 

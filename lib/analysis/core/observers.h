@@ -11,8 +11,8 @@ struct observer_list {
 /* The observers that follow one process. The caller sets `context` and leaves the rest zero. */
 struct process_observers {
     struct process_context context;
-    /* The last two are parts of the first, kept apart because they are called so often. */
-    struct observer_list active, with_event, with_classified;
+    /* The others are parts of the first, kept apart because they are called so often. */
+    struct observer_list active, with_event, with_heap_events, with_classified;
 };
 
 /* Returns these observers, and then the request's extra ones, each with its state for the job. */

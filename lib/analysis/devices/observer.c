@@ -499,7 +499,7 @@ static void end_process(void *state, const struct process_context *context,
 
 const struct observer devices_observer = {
     .begin = begin_process,
-    .skips_small = observer_always_skips,
+    .skips_heap_events = true,
     .event = on_event,
     .end = end_process,
 };

@@ -310,7 +310,7 @@ static void close_job(void *job_state, const struct trace_outcome *outcome, stru
 const struct observer job_observer = {
     .open = open_job,
     .begin = begin_process,
-    .skips_small = observer_always_skips,
+    .skips_heap_events = true,
     .event = on_event,
     .end = end_process,
     .close = close_job,
