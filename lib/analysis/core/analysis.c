@@ -56,7 +56,7 @@ static int by_start(const void *left, const void *right)
     return compare_numbers(a->number, b->number);
 }
 
-/* Copies what the trace lacks into the model, and adds which figures that affects. */
+/* Tells the model whether events are missing, and adds a warning of which figures that affects. */
 static void take_outcome(struct model *model, const struct trace_outcome *outcome)
 {
     model->complete = outcome->complete;

@@ -6,6 +6,7 @@
 void evaluation_begin(struct stepping *stepping, const struct space_tracker *spaces, size_t count,
                       const struct moment *now);
 
-/* These do nothing if no listed evaluation is under way. Note each change of a level. */
+/* Call evaluation_note() after each change of a level. Neither records anything unless an
+ * evaluation in the scope is in progress. */
 void evaluation_note(struct stepping *stepping, const struct space_tracker *spaces, size_t count);
 void evaluation_end(struct stepping *stepping, uint64_t end_us, bool unfinished);

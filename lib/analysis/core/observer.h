@@ -1,5 +1,6 @@
-/* A part of the analysis that follows each process beside the space trackers, and adds to its
- * model. A new one needs a line in lib/run/observers.c. */
+/* An observer is a part of the analysis that follows each process's events and adds to its model.
+ * The core itself works out only steps, levels, peaks and lifetime classes. To add an observer,
+ * define a struct observer in a folder of its own and list it in lib/run/observers.c. */
 #pragma once
 
 #include "analysis/core/request.h"
@@ -7,7 +8,8 @@
 #include "analysis/core/sums.h"
 #include "symbols/locator.h"
 
-/* One process under analysis. It stays in place from `begin` to `end`. */
+/* What an observer can read about one process. It stays at the same address from `begin` to `end`,
+ * and is always up to date. */
 struct process_context {
     const struct request *request;
     struct model *model;
@@ -15,44 +17,47 @@ struct process_context {
     const struct replayed_process *process;
     const struct moment *now;
     const struct stepping *stepping;
-    const struct sums *job_sums; /* of all processes, within the scope; valid until `close` */
-    /* By the ledger's index. A space may have no tracker until an event names it. */
+    const struct sums *job_sums; /* what all processes hold together; valid until `close` */
+    /* One tracker for each space, by the ledger's index. A space may have none until an event names
+     * it. */
     const struct space_tracker *spaces;
     size_t space_count;
 };
 
-/* Any function may be NULL but `begin`. */
+/* Every function except `begin` may be NULL. */
 struct observer {
-    /* State for the whole job, which `begin` and `close` get. */
+    /* Called once for a trace. Returns the state that `begin` and `close` get. */
     void *(*open)(const struct request *request, struct model *model);
 
-    /* Returns the state for one process, or NULL to see no more of it. */
+    /* Called when a process begins. Returns the state that the calls below get, or NULL to ignore
+     * this process. */
     void *(*begin)(void *job_state, const struct process_context *context);
 
-    /* Whether it can do without plain events (trace/batch.h), and without the settling of plain
-     * blocks that are in no range and no peak. If all can, none hears them, which is much faster.
-     */
+    /* Returns whether the observer can do without small events (trace/batch.h), and without hearing
+     * that a small block was classified unless it is in a range or a peak. If every observer can,
+     * small events are applied in batches, which is much faster. NULL means that it cannot. */
     bool (*skips_small)(const void *state);
 
     /* Set this if `event` has no use for allocations and frees on the heap, which are most of a
      * trace. It then gets only those that carry a GPU mark. */
     bool skips_heap_events;
 
-    /* Each event between the process's begin and its end, after the trackers have taken it. Blocks
-     * under the scope's least size come too. */
+    /* Called for each event between the process's begin and its end, after the trackers have
+     * applied it. Blocks under --min-size are included. */
     void (*event)(void *state, const struct process_context *context, const struct event *event);
 
-    /* Once for each block of at least that size whose free or survival is in the trace. */
+    /* Called once for each block of at least --min-size, when its lifetime class is known. A block
+     * whose free is among missing events is never reported. */
     void (*classified)(void *state, const struct process_context *context,
                        const struct classified_block *block);
 
-    /* `process` is whole but for what later observers add, and its spaces are in the ledger's
-     * order. Frees the state. */
+    /* Called when the process has ended, to add to its model and free the state. The model has all
+     * that the core and earlier observers give it, and its spaces are in the ledger's order. */
     void (*end)(void *state, const struct process_context *context, struct process_model *process);
 
-    /* After the last process. Frees the shared state. */
+    /* Called after the last process, to add to the whole model and free the job's state. */
     void (*close)(void *job_state, const struct trace_outcome *outcome, struct model *model);
 };
 
-/* For `skips_small`. */
+/* A `skips_small` function that always returns true. */
 bool observer_always_skips(const void *state);

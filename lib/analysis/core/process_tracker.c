@@ -11,8 +11,10 @@ struct process_tracker {
     struct process_model model;
     struct analysis *analysis;
     struct summands summands; /* its part of the job's sums */
-    struct moment now;        /* its latest event */
-    bool step_is_open;        /* the last of model.steps */
+    struct moment now;        /* as of its latest event */
+    bool step_is_open;        /* the last of model.steps has not ended */
+    /* Unmapping the middle of a mapping leaves two pieces, which arrive as two events. The level
+     * between those is not a real one. */
     bool awaits_second_piece;
     ARRAY(struct space_tracker) spaces;
     struct process_observers observers;
@@ -113,8 +115,7 @@ static struct space_tracker *space_at(struct process_tracker *process, uint16_t 
     return &process->spaces.items[index];
 }
 
-/* Either block may be NULL. With both, the level moves once, as it does for the two pieces of a cut
- * mapping. */
+/* Applies a free, an allocation, or both as one change of level. Either block may be NULL. */
 static inline void change_level(struct process_tracker *process, const struct block *freed,
                                 const struct block *made)
 {
@@ -155,7 +156,7 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
         space_close_step(&process->spaces.items[i]);
 }
 
-/* The process's events are missing after this time. */
+/* Closes the open step when the process's events are missing from `end_us` on. */
 static void close_incomplete_step(struct process_tracker *process, uint64_t end_us)
 {
     evaluation_end(&process->model.stepping, end_us, true);
@@ -203,7 +204,8 @@ static void change_evaluation(struct process_tracker *process, bool begins)
         evaluation_begin(stepping, process->spaces.items, process->spaces.count, &process->now);
 }
 
-/* Empties the levels, and takes from the ledger what it knows better than the events. */
+/* Sets the levels to zero, and takes the totals from the ledger, which also covers missing
+ * events. */
 static void take_ledger(struct process_tracker *process)
 {
     add_new_spaces(process);
@@ -215,6 +217,7 @@ static void take_ledger(struct process_tracker *process)
     }
 }
 
+/* Starts again from a checkpoint, after missing events. */
 static void resume(struct process_tracker *process, const struct live_blocks *blocks)
 {
     if (process->observers.context.process->damaged)
@@ -256,7 +259,8 @@ static bool last_events_are_missing(const struct replayed_process *process)
            (process->damaged && process->ledger.status.end == END_RUNNING);
 }
 
-/* The collector writes of an end when it learns of it, which may be much later. */
+/* The collector records a process's end when it learns of it, which may be much later than the end
+ * itself. */
 static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
 {
     const struct process_status *status = &event->process->ledger.status;
@@ -358,7 +362,8 @@ static void finish_spaces(struct process_tracker *process)
             space->model.live_at_end = totals->live;
         }
         space->model.traits = totals->traits_seen;
-        /* Where the sums are lost, the fullest process is still a lower bound. */
+        /* Even if missing events have stopped the sums, the job held at least as much as this
+         * process. */
         sums_raise_peak(&process->analysis->sums, totals->name, space->model.peak.bytes);
         model->events += 2 * space->model.allocations.count - space->model.live_at_end.count;
         model->spaces.items[i] = space->model;

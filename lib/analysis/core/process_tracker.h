@@ -1,15 +1,18 @@
-/* Follows one process through its events: its steps, and a tracker for each of its spaces. */
+/* Follows one process through its events. It lists the process's steps, keeps a tracker for each of
+ * its spaces, and calls the observers. */
 #pragma once
 
 #include "analysis/core/observers.h"
 
-/* What the processes of one trace hold together, within the scope. All zeros is a new one. */
+/* The state that all processes of one trace share. */
 struct analysis {
     const struct request *request;
     struct model *model;
     struct locator *locator;
     struct observer_list observers;
-    struct sums sums; /* paused while no process is in scope, and once events are missing */
+    /* What they hold together. It is paused while no process is in the scope, and from the first
+     * missing event on. */
+    struct sums sums;
     size_t processes_in_scope;
     bool events_are_missing;
 };
@@ -23,11 +26,11 @@ struct process_tracker;
 struct process_tracker *process_begin(struct analysis *analysis, const struct event *event,
                                       const struct stepped_process *stepped);
 
-/* Any event after the process's begin. Its end settles all blocks, and completes the steps. */
+/* Takes any event after EVENT_PROCESS_BEGIN. */
 void process_event(struct process_tracker *process, const struct event *event);
 
 bool process_takes_batch(const struct process_tracker *process);
 void process_batch(struct process_tracker *process, const struct batch *batch);
 
-/* Call after EVENT_PROCESS_END. Frees the tracker. */
+/* Call this after EVENT_PROCESS_END. It frees the tracker. */
 struct process_model process_finish(struct process_tracker *process);

@@ -1,4 +1,5 @@
-/* A small host block that was picked for a stack stands for those that were passed over. */
+/* Only a random sample of small host blocks get a stack, so each of those stands for several
+ * others. */
 #pragma once
 
 #include <math.h>
@@ -6,7 +7,8 @@
 #include "trace/ledger.h"
 #include "trace/stacks.h"
 
-/* How many blocks like it one block with this stack stands for: 1, unless it is a sample. */
+/* Returns how many blocks of its size a block with this stack stands for. That is 1 unless it was
+ * sampled, and otherwise the inverse of its chance of being picked. */
 static inline double sample_weight(const struct stack_table *stacks, uint32_t stack, uint64_t size)
 {
     const struct stack_node *node = stack_node(stacks, stack);

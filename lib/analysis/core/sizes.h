@@ -1,4 +1,4 @@
-/* Counts blocks by size and class, and makes the curves from that. */
+/* Counts blocks by size and lifetime class, and makes the size distributions from those counts. */
 #pragma once
 
 #include "model/model.h"
@@ -13,8 +13,9 @@ struct size_count {
 /* All zeros is an empty one. */
 struct size_counts {
     struct map by_size;
-    struct size_count empty; /* a map's keys are never 0 */
-    /* A faster place for small sizes, or NULL until there have been enough blocks to pay for it. */
+    struct size_count empty; /* for size 0, which cannot be a key of the map */
+    /* Counts small sizes faster than the map does. It is NULL until there have been enough small
+     * blocks to be worth its memory. */
     uint64_t (*table)[SIZE_TABLE_LIMIT];
     size_t blocks;
 };
@@ -31,10 +32,10 @@ static inline void sizes_add(struct size_counts *counts, uint64_t size, enum blo
 
 void sizes_clear(struct size_counts *counts);
 
-/* Frees the counts, and returns them smallest first. The caller frees that. */
+/* Empties the counts, and returns them as an array sorted by size. The caller frees the array. */
 struct size_count *sizes_take(struct size_counts *counts, size_t *length);
 
-/* With `by_bytes`, each block weighs its size. */
+/* Returns a cumulative distribution of blocks or, with `by_bytes`, of their bytes. */
 struct cdf sizes_curve(const struct size_count *sorted, size_t count, enum curve curve,
                        bool by_bytes);
 

@@ -18,8 +18,12 @@ static void count_block(struct tally *tally, uint64_t size)
     tally->bytes += size;
 }
 
-/* The class that the block would have if the process ended now. For a freed block, later events can
- * turn the answer from true to false, and only before the second step; never the other way. */
+/* The rule for lifetime classes. With two or more steps, a block is persistent if two steps began
+ * during its life. With one step, that step's beginning is enough. Without steps, it must have
+ * lived for half of the time in which the space was in use.
+ *
+ * The answer is the one that would hold if the process ended now. For a freed block, later events
+ * can change it only from true to false, and only before the second step begins. */
 static bool is_persistent(const struct space_tracker *space, uint32_t steps_begun_since,
                           uint64_t lifetime_us, const struct moment *now)
 {
@@ -31,11 +35,12 @@ static bool is_persistent(const struct space_tracker *space, uint32_t steps_begu
     return steps_begun_since >= (step_count == 1 ? 1 : 2);
 }
 
-/* The figures of the step in which a block was made, or NULL if they do not count it. */
+/* Returns the figures of the step in which a block was allocated, or NULL if they do not count that
+ * allocation. */
 static inline struct step_figures *figures_of_birth_step(struct space_tracker *space, uint64_t id,
                                                          uint32_t step)
 {
-    /* A block from a checkpoint may have been made in a step, or a part of one, that is missing. */
+    /* A block from a checkpoint may have been allocated in a part of the step that is missing. */
     if (space->incomplete_steps.count) {
         const struct incomplete_step *cut =
             MAP_FIND(struct incomplete_step, &space->incomplete_steps, step + 1ULL);
@@ -88,8 +93,9 @@ static void classify_pending(struct space_tracker *space, const struct pending_b
              now);
 }
 
-/* The cases that stay open were all live at one instant: the one step's begin, or the middle of the
- * space's time so far. So they never outnumber the most blocks that were ever live. */
+/* Classifies the pending blocks that have turned out to be temporary. The rest were all live at one
+ * instant: the beginning of the only step, or the midpoint of the space's time so far. So they
+ * never outnumber the most blocks that were ever live. */
 static void review_pending(struct space_tracker *space, const struct moment *now)
 {
     size_t kept = 0;
@@ -218,7 +224,8 @@ static uint64_t apply_batch_in_order(struct space_tracker *space, const struct b
     return highest;
 }
 
-/* Whether nothing narrows or interrupts the figures, and each of them has been started. */
+/* Whether apply_batch_summed() may be used: no filter is set, no step is incomplete, and the peak,
+ * the table of sizes and the open step's figures all exist already. */
 static bool can_sum_batch(const struct space_tracker *space, const struct moment *now)
 {
     const struct step_figures *step = space->step;
@@ -231,7 +238,8 @@ static bool can_sum_batch(const struct space_tracker *space, const struct moment
                 : !now->steps->in_step;
 }
 
-/* A plain block that no observer hears of, and that is temporary and of the step at hand. */
+/* Whether a small block that is being freed is certainly temporary, was allocated in the current
+ * step, and is of no interest to observers. This is a fast special case of apply_free(). */
 ALWAYS_INLINE bool is_simple_temporary(const struct space_tracker *space, const struct block *block,
                                        const struct stepped_process *steps, uint64_t now_us)
 {
@@ -242,7 +250,9 @@ ALWAYS_INLINE bool is_simple_temporary(const struct space_tracker *space, const 
     return block->steps_before == steps->step_count && block->in_step == steps->in_step;
 }
 
-/* Does what take_each() does, but adds up the usual events apart and enters them once. */
+/* Has the same effect as apply_batch_in_order(), but adds up the common events in local variables
+ * and stores the sums once. That saves about 7% of the instructions of a report on the
+ * `loop-report` benchmark. test_tracker_paths.c checks that the two agree. */
 static uint64_t apply_batch_summed(struct space_tracker *space, const struct batch *batch,
                                    struct moment *now)
 {
@@ -292,7 +302,7 @@ static uint64_t apply_batch_summed(struct space_tracker *space, const struct bat
 
 uint64_t space_batch(struct space_tracker *space, const struct batch *batch, struct moment *now)
 {
-    _Static_assert(SMALL_BLOCK <= SIZE_TABLE_LIMIT, "the table has the size of every plain block");
+    _Static_assert(SMALL_BLOCK <= SIZE_TABLE_LIMIT, "the table has the size of every small block");
 
     return can_sum_batch(space, now) ? apply_batch_summed(space, batch, now)
                                      : apply_batch_in_order(space, batch, now);
@@ -316,6 +326,7 @@ static bool is_idle(const struct step_figures *step)
     return !step->allocations.count && step->peak_bytes == step->floor_bytes;
 }
 
+/* Consecutive steps in which nothing happened in this space share one entry. */
 void space_close_step(struct space_tracker *space)
 {
     const struct step_figures *step = space->step;
@@ -377,7 +388,8 @@ void space_classify_freed(struct space_tracker *space, const struct space *total
         classify_pending(space, &space->pending.items[i], CLASS_PERSISTENT, now);
     free(space->pending.items);
 
-    /* The ledger also knows of frees that are no longer in the trace, though not their times. */
+    /* The ledger also counts frees that are no longer in the trace. It lacks their times, so it can
+     * split the peak only if there are steps. */
     if (scope_is_whole(now->scope) && step_count > 0) {
         const uint64_t *freed = totals->peak.freed_bytes;
         uint64_t *split = space->model.peak.class_bytes;

@@ -9,6 +9,7 @@ struct steps_of_kind {
     uint64_t steps;
 };
 
+/* Returns the kind "train" if any step has it, and otherwise the commonest kind. */
 static uint32_t timed_kind(const struct model *model, const struct process_model *process)
 {
     uint32_t train = names_find(&model->names, "train"), commonest = 0;
@@ -28,14 +29,16 @@ static uint32_t timed_kind(const struct model *model, const struct process_model
     return commonest;
 }
 
-/* A step that only the process's end closed has its exit in it, or lacks its own end. */
+/* A step that was still open when the process ended either includes the exit or was cut short, so
+ * it is not timed. */
 static bool is_timed(const struct process_model *process, const struct step *step, uint32_t kind)
 {
     return step->kind == kind && !step->cut && step->index != process->end_step;
 }
 
-/* The run's first step, and those right after it that take half as long again as the median. At
- * most a quarter of the steps, and never all. */
+/* Returns how many steps are warm-up: the first, and those right after it that take over 1.5 times
+ * the median. Beyond the first, they are at most a quarter of the steps. A single step is not
+ * warm-up. */
 static size_t warm_up_of(const uint64_t *durations, size_t count)
 {
     uint64_t *sorted =

@@ -6,13 +6,14 @@
 #include "analysis/gpu_time/gpu_order.h"
 #include "model/history.h"
 
-/* A process as the GPU sees it. It has all the spaces, but blocks only in the devices'. */
+/* A process as the second analysis sees it. It has all of the real process's spaces, but only the
+ * GPUs' own spaces have blocks. */
 struct gpu_process {
-    struct gpu_order_process ordering; /* first, so that a held event leads here */
+    struct gpu_order_process ordering; /* first, so that an event's `process` can be cast to this */
     struct replayed_process replayed;
     struct stepped_process steps;             /* copied from the ledger of `replayed` */
     const struct stepped_process *host_steps; /* valid until the host sees the process end */
-    struct map ids;                           /* blocks are numbered anew, in the GPU's order */
+    struct map ids; /* maps the host's block ids to new ones, in the GPU's order */
     ARRAY(bool) is_device;
     uint64_t seen_us; /* its latest event, on the host's clock */
 };
@@ -31,7 +32,7 @@ struct gpu_clock {
     struct analysis *analysis;
     struct trace_outcome outcome;
     struct gpu_order order;
-    struct map processes; /* until the host sees them end */
+    struct map processes; /* by number, until their end arrives from the host */
     struct names kinds;
     uint64_t given_up;
 };
@@ -145,7 +146,7 @@ static void begin_process(struct gpu_clock *clock, const struct event *event,
     send(clock, process, (struct event){.kind = EVENT_PROCESS_BEGIN, .time_us = event->time_us});
 }
 
-/* A peak in the part that is missing stays at the host's time. */
+/* A peak among the missing events keeps the host's time. */
 static void adopt_totals(struct space *space, const struct space *host, uint64_t seen_us)
 {
     if (host->peak.time_us >= seen_us && host->peak.bytes > space->peak.bytes)
@@ -156,7 +157,7 @@ static void adopt_totals(struct space *space, const struct space *host, uint64_t
     space->last_us = host->last_us;
 }
 
-/* After missing events the shadow starts again from the host's state. */
+/* After missing events, the process starts again from the host's state. */
 static void restart_from_host(struct gpu_clock *clock, struct gpu_process *process,
                               const struct event *event)
 {
@@ -260,7 +261,7 @@ void gpu_clock_event(struct gpu_clock *clock, const struct event *event,
         replay_until(clock, event->time_us);
 }
 
-/* ---- Laying it over the model */
+/* ---- Copying the results into the model */
 
 static void retime_space(struct space_model *space, const struct process_model *process,
                          struct space_model *on_gpu)
@@ -297,8 +298,8 @@ static void retime_process(struct process_model *process, const struct process_m
     }
 }
 
-/* Where events are missing, the second analysis has no sum over the processes for all of the run.
- */
+/* If events are missing, the second analysis has no sum over the whole run. The job's peak then
+ * stays the host's, raised to at least each process's own. */
 static void retime_job_peak(struct named_peak *peak, const struct model *model,
                             const struct model *on_gpu, bool events_are_missing)
 {
