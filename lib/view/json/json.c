@@ -1,6 +1,8 @@
 /* The JSON report's top level: the job, the run, untraced processes and the changes of --diff. */
 #include "view/json/json.h"
 
+#include <stdlib.h>
+
 #include "query/difference.h"
 #include "query/ranks.h"
 #include "text/warnings.h"
