@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-/* A token is judged by its start, which keeps the time linear in the length of any text. */
+/* Only the start of a token is examined, so that masking any text takes linear time. */
 #define MOST_JUDGED 96
 
 /* These also count at the end of a longer word, as in PGPASSWORD. */
@@ -79,7 +79,8 @@ static bool is_letter(char c)
     return is_ascii_upper(c) || is_ascii_lower(c);
 }
 
-/* The next run of letters, which a capital after a small letter ends. It is empty at the end. */
+/* Returns the next word, which is a run of letters. As in camel case, a capital after a small
+ * letter begins a new word. The word is empty at the end of the text. */
 static struct word word_after(struct word last, const char *end)
 {
     const char *start = last.text + last.length;
@@ -145,16 +146,16 @@ size_t token_length(const char *text, const char *end)
     return (size_t)(at - text);
 }
 
-struct shape {
+struct token_shape {
     size_t length, longest_run; /* of letters and digits */
     size_t digits, capitals;
-    size_t changes; /* from a digit to a letter or back */
+    size_t changes; /* how often a digit follows a letter, or a letter a digit */
 };
 
-/* The shape of a token's start, up to a slash or a dot, where a file's name would end. */
-static struct shape shape_of(const char *text, const char *end)
+/* Describes the start of a token, up to any slash or dot, since the token may be a path. */
+static struct token_shape shape_of(const char *text, const char *end)
 {
-    struct shape shape = {0};
+    struct token_shape shape = {0};
     size_t run = 0;
 
     for (const char *at = text; at < end && shape.length < MOST_JUDGED; at++, shape.length++) {
@@ -175,8 +176,8 @@ static int class_of(char c)
     return is_ascii_upper(c) ? 0 : is_ascii_lower(c) ? 1 : 2;
 }
 
-/* A slash or an escape may come anywhere in base64. Unlike a path, it has many capitals, and
- * changes between them, small letters and other signs at most places. */
+/* Base64 may have a slash or a % escape anywhere, so it can resemble a path. Unlike a path it has
+ * many capitals, and it switches often between capitals, small letters and other characters. */
 static bool looks_like_base64(const char *text, const char *end)
 {
     size_t length = 0, capitals = 0, changes = 0;
@@ -192,7 +193,7 @@ static bool looks_like_base64(const char *text, const char *end)
 
 bool looks_random(const char *text, const char *end)
 {
-    struct shape shape = shape_of(text, end);
+    struct token_shape shape = shape_of(text, end);
 
     return (shape.longest_run >= 16 && shape.digits >= 2) ||
            (shape.length >= 20 && shape.changes >= 7) || looks_like_base64(text, end);
@@ -220,8 +221,8 @@ size_t known_token_prefix(const char *text, const char *end)
     if (!prefix)
         return 0;
 
-    struct shape rest = shape_of(text + prefix, end);
+    struct token_shape rest = shape_of(text + prefix, end);
     bool is_mixed = rest.longest_run >= 12 && rest.capitals && rest.digits >= 3;
-    bool is_shouted = rest.longest_run >= 16 && rest.capitals >= 8;
-    return rest.longest_run >= 20 || is_mixed || is_shouted ? prefix : 0;
+    bool is_mostly_capitals = rest.longest_run >= 16 && rest.capitals >= 8;
+    return rest.longest_run >= 20 || is_mixed || is_mostly_capitals ? prefix : 0;
 }

@@ -6,27 +6,28 @@
 #include "base/secret_forms.h"
 
 #define MASK_LENGTH 3
-#define LONGEST_SEPARATOR 80 /* between a name and its value */
+#define LONGEST_SEPARATOR 80 /* the most characters between a name and its value */
 #define LONGEST_USER_INFO 512
 #define COMMENT '#'
 
-/* One pass over the text. What is kept moves from `at` down to `out`. */
-struct scan {
+/* The state of one pass over the text, which is rewritten in place. Characters are read at `at` and
+ * written at `out`, which is never ahead of it. */
+struct secret_scan {
     char *at, *end, *out;
     bool is_source;
     char previous;       /* the last character that was kept, or NUL at the start of a word */
-    char quote;          /* that opened the present string, or COMMENT, or NUL */
+    char quote;          /* the quote that opened the current string, or COMMENT, or NUL */
     unsigned suspects;   /* how many of the next names are masked if they look random */
     bool is_script;      /* this word follows a shell's -c */
     bool takes_password; /* in this command, -p gives a password */
 };
 
-struct name {
+struct scanned_name {
     enum secrecy secrecy;
     bool is_option, begins_word;
-    bool is_quoted;     /* as a dictionary's key is */
-    bool is_upper;      /* as an environment variable's is */
-    bool needs_no_sign; /* its value follows after a space */
+    bool is_quoted;     /* it is in quotes, like a dictionary's key */
+    bool is_upper;      /* it is in capitals, like an environment variable */
+    bool needs_no_sign; /* its value can follow after a space, with no = or : */
 };
 
 static bool is_among(char c, const char *set)
@@ -44,35 +45,35 @@ static bool is_line_end(char c)
     return c == '\n' || c == '\r';
 }
 
-/* The character at this place, or NUL past the end. */
-static char char_at(const struct scan *scan, const char *place)
+/* Returns the character at this place, or NUL past the end. */
+static char char_at(const struct secret_scan *scan, const char *place)
 {
     return (char)(place < scan->end ? *place : '\0');
 }
 
-static bool has_at(const struct scan *scan, const char *place, const char *text)
+static bool has_at(const struct secret_scan *scan, const char *place, const char *text)
 {
     size_t length = strlen(text);
 
     return length <= (size_t)(scan->end - place) && memcmp(place, text, length) == 0;
 }
 
-/* The first NUL or character of the set from this place on, or the end. */
-static char *find_any(const struct scan *scan, char *place, const char *set)
+/* Returns the first NUL or character of the set from this place on, or else the end. */
+static char *find_any(const struct secret_scan *scan, char *place, const char *set)
 {
     while (char_at(scan, place) && !strchr(set, *place))
         place++;
     return place;
 }
 
-static char *end_of_name(const struct scan *scan, char *place)
+static char *end_of_name(const struct secret_scan *scan, char *place)
 {
     while (is_ascii_alnum(char_at(scan, place)) || is_among(char_at(scan, place), "_-."))
         place++;
     return place;
 }
 
-static void follow_context(struct scan *scan, char c)
+static void follow_context(struct secret_scan *scan, char c)
 {
     if (!c || is_line_end(c) || (is_quote(c) && c == scan->quote && scan->previous != '\\'))
         scan->quote = '\0';
@@ -84,7 +85,7 @@ static void follow_context(struct scan *scan, char c)
     }
 }
 
-static void keep_until(struct scan *scan, const char *place)
+static void keep_until(struct secret_scan *scan, const char *place)
 {
     while (scan->at < place) {
         follow_context(scan, *scan->at);
@@ -93,7 +94,7 @@ static void keep_until(struct scan *scan, const char *place)
 }
 
 /* A secret that is shorter than the mask gets a shorter one. */
-static void mask_until(struct scan *scan, const char *place)
+static void mask_until(struct secret_scan *scan, const char *place)
 {
     for (unsigned stars = 0; scan->at < place; scan->at++) {
         if (scan->is_source && is_line_end(*scan->at)) {
@@ -106,7 +107,7 @@ static void mask_until(struct scan *scan, const char *place)
 }
 
 /* Switches and a vocabulary's tokens, such as <pad> and [CLS], are left readable. */
-static void mask_value(struct scan *scan, const char *value, const char *end)
+static void mask_value(struct secret_scan *scan, const char *value, const char *end)
 {
     size_t length = (size_t)(end - value);
     bool is_bracketed = length > 2 && ((*value == '<' && end[-1] == '>') ||
@@ -118,8 +119,9 @@ static void mask_value(struct scan *scan, const char *value, const char *end)
     mask_until(scan, end);
 }
 
-/* The end of a string whose opening quote is at this place. Sets where its content begins. */
-static char *end_of_string(const struct scan *scan, char *opening, char **content)
+/* Returns the end of the string whose opening quote is at this place, and sets where its content
+ * begins. */
+static char *end_of_string(const struct secret_scan *scan, char *opening, char **content)
 {
     const char triple[] = {*opening, *opening, *opening, '\0'};
     bool is_triple = has_at(scan, opening, triple), is_escaped = opening[-1] == '\\';
@@ -137,16 +139,17 @@ static char *end_of_string(const struct scan *scan, char *opening, char **conten
     return at;
 }
 
-static bool is_keyword_at(const struct scan *scan, char *place, const char *keywords)
+static bool is_keyword_at(const struct secret_scan *scan, char *place, const char *keywords)
 {
     char *end = end_of_name(scan, place);
 
     return is_one_of(place, (size_t)(end - place), keywords) && char_at(scan, end) == '=';
 }
 
-/* Passes what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
- * that held an equals sign or a colon. */
-static char *skip_separator(const struct scan *scan, const struct name *name, bool *has_sign)
+/* Skips what may stand between a name and its value, such as `"] = ` or `: str = (`. Sets whether
+ * that included an equals sign or a colon. */
+static char *skip_separator(const struct secret_scan *scan, const struct scanned_name *name,
+                            bool *has_sign)
 {
     char *at = scan->at + (name->is_quoted ? 1 + (*scan->at == '\\') : 0);
     bool is_in_parentheses = false;
@@ -179,14 +182,16 @@ static char *skip_separator(const struct scan *scan, const struct name *name, bo
     return at;
 }
 
-static bool is_option_at(const struct scan *scan, char *place)
+static bool is_option_at(const struct secret_scan *scan, char *place)
 {
     return has_at(scan, place, "--") ||
            (has_at(scan, place, "-") && find_any(scan, place, " ") == place + 2);
 }
 
-/* In source, a value without quotes is code, unless it is part of a command or a URL. */
-static bool is_written_out(const struct scan *scan, const struct name *name, const char *value)
+/* Whether a value without quotes is a literal. In source code it is an expression, unless it is
+ * part of a command or a URL. */
+static bool is_written_out(const struct secret_scan *scan, const struct scanned_name *name,
+                           const char *value)
 {
     if (!scan->is_source)
         return true;
@@ -197,7 +202,7 @@ static bool is_written_out(const struct scan *scan, const struct name *name, con
 }
 
 /* In `token=abcd,dtype=half`, the value ends where the next setting begins. */
-static char *before_next_setting(const struct scan *scan, char *value, char *end)
+static char *before_next_setting(const struct secret_scan *scan, char *value, char *end)
 {
     for (char *at = value; at < end; at++) {
         char *name_end = *at == ',' ? end_of_name(scan, at + 1) : at;
@@ -208,8 +213,8 @@ static char *before_next_setting(const struct scan *scan, char *value, char *end
     return end;
 }
 
-/* The end of a shell's word, in which a backslash keeps a space. */
-static char *end_of_bare_value(const struct scan *scan, char *value)
+/* Returns the end of a shell word, in which a backslash escapes a space. */
+static char *end_of_bare_value(const struct secret_scan *scan, char *value)
 {
     char *end = value;
 
@@ -219,7 +224,7 @@ static char *end_of_bare_value(const struct scan *scan, char *value)
 }
 
 /* Masks a string, and those that follow it in a list or a pair, as in `auth=("me", "abcd")`. */
-static void mask_strings(struct scan *scan, char *opening, bool is_list)
+static void mask_strings(struct secret_scan *scan, char *opening, bool is_list)
 {
     for (;;) {
         char *content, *end = end_of_string(scan, opening, &content);
@@ -234,8 +239,8 @@ static void mask_strings(struct scan *scan, char *opening, bool is_list)
     }
 }
 
-/* For a name inside a script, a header, a URL, JSON or source code. */
-static void mask_value_in_text(struct scan *scan, const struct name *name)
+/* Masks the value of a name inside a script, an HTTP header, a URL, JSON or source code. */
+static void mask_value_in_text(struct secret_scan *scan, const struct scanned_name *name)
 {
     bool has_sign = false;
     char *value = skip_separator(scan, name, &has_sign), first = char_at(scan, value);
@@ -257,8 +262,9 @@ static void mask_value_in_text(struct scan *scan, const struct name *name)
     }
 }
 
-/* A value that is a word of its own, or the rest of one, may hold any character. */
-static void mask_value_of(struct scan *scan, const struct name *name)
+/* Masks the value that follows a name. If the value is a whole argument, or the rest of one, it may
+ * contain any character. */
+static void mask_value_of(struct secret_scan *scan, const struct scanned_name *name)
 {
     char sign = char_at(scan, scan->at), *value = scan->at + 1;
 
@@ -277,8 +283,8 @@ static void mask_value_of(struct scan *scan, const struct name *name)
     }
 }
 
-/* After curl's -u: NAME:PASSWORD, but not docker's 1000:1000. */
-static void mask_password_of_user(struct scan *scan)
+/* Masks the password in curl's -u NAME:PASSWORD, but leaves docker's -u 1000:1000 alone. */
+static void mask_password_of_user(struct secret_scan *scan)
 {
     char *user = scan->at + (scan->at < scan->end);
     bool is_word = !char_at(scan, scan->at), is_quoted = is_quote(char_at(scan, user));
@@ -295,7 +301,7 @@ static void mask_password_of_user(struct scan *scan)
                                     : " \t\r\n\"'"));
 }
 
-static bool mask_token(struct scan *scan, const char *name_end)
+static bool mask_token(struct secret_scan *scan, const char *name_end)
 {
     for (char *at = scan->at; at < name_end; at++) {
         bool is_start = at == scan->at || !is_ascii_alnum(at[-1]);
@@ -316,10 +322,10 @@ static bool mask_token(struct scan *scan, const char *name_end)
     return true;
 }
 
-static struct name describe_name(const struct scan *scan, const char *end)
+static struct scanned_name describe_name(const struct secret_scan *scan, const char *end)
 {
     size_t length = (size_t)(end - scan->at);
-    struct name name = {
+    struct scanned_name name = {
         .secrecy = secrecy_of_name(scan->at, length),
         .is_option = *scan->at == '-',
         .begins_word = !scan->is_source && (!scan->previous || scan->previous == '+'),
@@ -339,7 +345,7 @@ static struct name describe_name(const struct scan *scan, const char *end)
     return name;
 }
 
-static void take_name(struct scan *scan)
+static void take_name(struct secret_scan *scan)
 {
     char *text = scan->at, *end = end_of_name(scan, text);
     size_t length = (size_t)(end - text);
@@ -352,7 +358,7 @@ static void take_name(struct scan *scan)
         return;
     }
 
-    struct name name = describe_name(scan, end);
+    struct scanned_name name = describe_name(scan, end);
     bool names_user = is_one_of(text, length, "-u --user --proxy-user ");
     bool logs_in = is_one_of(text, length, "login wandb.login sshpass mysql mysqldump ");
     if (name.begins_word && !char_at(scan, end))
@@ -374,9 +380,10 @@ static void take_name(struct scan *scan)
         scan->suspects = 0;
 }
 
-/* The @ that ends the user and password of a URL, or NULL. People do not escape the / or the @ in
- * a password, so a slash ends the search only after an @, or where no password can have begun. */
-static char *end_of_user_info(const struct scan *scan)
+/* Returns the @ that ends the user and password of a URL, or NULL. People do not escape a / or an @
+ * in a password, so a slash ends the search only after an @, or where no password can have
+ * begun. */
+static char *end_of_user_info(const struct secret_scan *scan)
 {
     char *found = NULL;
     bool has_colon = false, has_password = false;
@@ -392,7 +399,7 @@ static char *end_of_user_info(const struct scan *scan)
     return found;
 }
 
-static void take_url(struct scan *scan)
+static void take_url(struct secret_scan *scan)
 {
     static const char *const webhooks[] = {"hooks.slack.com/", "discord.com/api/webhooks/"};
 
@@ -415,7 +422,7 @@ static void take_url(struct scan *scan)
         mask_value(scan, colon + 1, end);
 }
 
-static void take_private_key(struct scan *scan)
+static void take_private_key(struct secret_scan *scan)
 {
     char *at = scan->at + strlen("PRIVATE KEY-----");
 
@@ -428,7 +435,7 @@ static void take_private_key(struct scan *scan)
 
 static size_t mask_text(char *text, size_t size, bool is_source)
 {
-    struct scan scan = {.at = text, .end = text + size, .out = text, .is_source = is_source};
+    struct secret_scan scan = {.at = text, .end = text + size, .out = text, .is_source = is_source};
 
     while (scan.at < scan.end) {
         if (has_at(&scan, scan.at, "://"))

@@ -7,16 +7,22 @@
 
 #define MAX_FINDING_FIGURES 8
 
-/* Its texts are not escaped. */
+/* Its texts are not escaped. They are for someone who trains models and has never heard of an
+ * allocator. */
 struct finding {
     const char *kind;
     const char *space; /* a space's name, or "resident" */
     struct site site;  /* all of it may be unknown */
-    bool is_refusal;   /* it is about a request that failed */
+    bool is_failure;   /* The summary shows it with the failed allocation that it is about. */
 
-    /* One sentence in parts: WHAT; BLAME SITE; try NEXT. Without a site, the blame is left out. */
+    /* It is shown as "WHAT. Blame SITE. Try ADVICE." Without a site, the middle sentence is left
+     * out, and `blame` may be NULL. For example:
+     *
+     *   what    "CPU tensors (torch:cpu) grew by 2.00 MiB per step"
+     *   blame   "the memory was allocated at"
+     *   advice  "freeing that memory before the step ends" */
     struct phrase what;
-    const char *blame, *next;
+    const char *blame, *advice;
 
     struct finding_figure {
         const char *key; /* in the JSON; NULL after the last */
@@ -38,9 +44,6 @@ uint64_t finding_figure(const struct finding *finding, const char *key);
 /* The process's first finding of this kind in this space, or NULL. */
 const struct finding *finding_of(const struct process_model *process, const char *kind,
                                  const char *space);
-
-/* The caller frees it. */
-char *finding_sentence(const struct finding *finding);
 
 void findings_free(struct findings *findings);
 

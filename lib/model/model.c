@@ -5,7 +5,6 @@
 #include "base/append.h"
 #include "model/findings.h"
 #include "model/history.h"
-#include "model/resident.h"
 #include "model/sites.h"
 
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
@@ -14,7 +13,7 @@ struct step_figures *space_step_entry(const struct space_model *space, uint32_t 
 
     if (!high || space->steps.items[0].index > index)
         return NULL;
-    /* Where every step has an entry of its own, there is nothing to search. */
+    /* If every step has its own entry, the index gives the position and no search is needed. */
     if (index - space->steps.items[0].index < high)
         high = (size_t)(index - space->steps.items[0].index) + 1;
     if (space->steps.items[high - 1].index <= index)
@@ -119,7 +118,7 @@ void process_model_clear(struct process_model *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         space_model_clear(&process->spaces.items[i]);
-    resident_model_free(process->resident);
+    free(process->resident);
     findings_free(process->findings);
     stepping_clear(&process->stepping);
     free(process->spaces.items);
@@ -136,7 +135,7 @@ void model_free(struct model *model)
     free(model->processes.items);
     warnings_clear(&model->warnings);
     free(model->job_peaks.items);
-    job_resident_model_free(model->resident);
+    free(model->resident);
     run_model_clear(&model->run);
     names_clear(&model->names);
     free(model);
@@ -159,4 +158,20 @@ const char *role_name(enum role role)
     };
 
     return names[role];
+}
+
+void stepping_clear(struct stepping *stepping)
+{
+    for (size_t i = 0; i < stepping->evaluations.count; i++)
+        free(stepping->evaluations.items[i].spaces.items);
+    free(stepping->evaluations.items);
+}
+
+const struct evaluated_space *evaluated_space(const struct evaluation *evaluation, const char *name)
+{
+    for (size_t i = 0; i < evaluation->spaces.count; i++) {
+        if (evaluation->spaces.items[i].name == name)
+            return &evaluation->spaces.items[i];
+    }
+    return NULL;
 }

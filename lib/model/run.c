@@ -14,9 +14,9 @@ static int by_rank_and_pid(const void *left, const void *right)
     return compare_numbers(a->pid, b->pid);
 }
 
-struct least_shared {
+struct least_shared_gpu {
     uint64_t key; /* of a process */
-    size_t users; /* of that card of its own which has the fewest */
+    size_t users; /* how many processes use the least shared of its GPUs */
 };
 
 static uint64_t key_of(const struct run_gpu *gpu, const struct gpu_user *user)
@@ -34,8 +34,8 @@ void run_settle_gpus(struct run_model *run)
         if (gpu->users.count)
             qsort(gpu->users.items, gpu->users.count, sizeof(struct gpu_user), by_rank_and_pid);
         for (size_t j = 0; j < gpu->users.count; j++) {
-            struct least_shared *least =
-                MAP_INSERT(struct least_shared, &processes, key_of(gpu, &gpu->users.items[j]));
+            struct least_shared_gpu *least =
+                MAP_INSERT(struct least_shared_gpu, &processes, key_of(gpu, &gpu->users.items[j]));
             if (!least->users || gpu->users.count < least->users)
                 least->users = gpu->users.count;
         }
@@ -45,8 +45,9 @@ void run_settle_gpus(struct run_model *run)
 
         for (size_t j = 0; j < gpu->users.count; j++) {
             struct gpu_user *user = &gpu->users.items[j];
-            user->is_guest = MAP_INSERT(struct least_shared, &processes, key_of(gpu, user))->users <
-                             gpu->users.count;
+            user->is_guest =
+                MAP_INSERT(struct least_shared_gpu, &processes, key_of(gpu, user))->users <
+                gpu->users.count;
         }
     }
     map_clear(&processes);
@@ -67,7 +68,7 @@ void run_settle_ranks(struct run_model *run)
 
 struct run_gpu *run_gpu_named(struct run_model *run, const char *host, const char *uuid)
 {
-    /* A node's cards lie side by side, and nodes are added one after another. */
+    /* Nodes are added one after another, so this node's GPUs are at the end of the list. */
     for (size_t i = run->gpus.count; i-- && strcmp(run->gpus.items[i].host, host) == 0;) {
         if (strcmp(run->gpus.items[i].uuid, uuid) == 0)
             return &run->gpus.items[i];

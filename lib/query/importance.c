@@ -6,13 +6,14 @@
 #include "base/amounts.h"
 #include "base/sorting.h"
 
-/* How much of a space's peak a pool must hold to rank above it. Most of `host` is often the
- * framework's own start-up. */
+/* A pool ranks above the space that contains it if it accounts for at least a quarter of a GPU's
+ * peak, or a twentieth of the heap's. The heap's fraction is low because most of the heap often
+ * comes from importing the framework. */
 #define LEAST_PART_OF_DEVICE 4
 #define LEAST_PART_OF_HOST 20
 #define MOST_START_UP (UINT64_C(256) << 20)
 
-/* From the least scarce. */
+/* Kinds of memory, from the least scarce to the scarcest. */
 enum tier {
     TIER_EMPTY,
     TIER_ADDRESSES,
@@ -41,7 +42,7 @@ static uint64_t peak_of_host(const struct process_model *process)
     return strcmp(first->name, "host") == 0 ? first->peak.bytes : 0;
 }
 
-/* What `host` held before any step, as far as imports can explain it. */
+/* Returns what the heap held before the first step, up to the most that imports can explain. */
 static uint64_t start_up_of(const struct process_model *process)
 {
     if (!process->steps.count || !peak_of_host(process))
@@ -52,7 +53,8 @@ static uint64_t start_up_of(const struct process_model *process)
     return least_of(bytes, MOST_START_UP);
 }
 
-/* The peak of the space that holds this pool, if the pool explains much of it; otherwise 0. */
+/* Returns the peak of the space that contains this pool, if the pool accounts for much of it.
+ * Otherwise returns 0. */
 static uint64_t peak_explained_by(struct place pool)
 {
     const struct device_model *device = device_of(pool.process, pool.space->device);
@@ -66,9 +68,9 @@ static uint64_t peak_explained_by(struct place pool)
     }
 
     const struct breakdown *breakdown = &device->at_pool_peak;
-    uint64_t slack = is_known(breakdown->cached_bytes) ? breakdown->cached_bytes : 0;
+    uint64_t cached = is_known(breakdown->cached_bytes) ? breakdown->cached_bytes : 0;
     bool explains = pool.space->peak.bytes >= breakdown->tensor_bytes / 2 &&
-                    breakdown->tensor_bytes + slack >= device->peak_bytes / LEAST_PART_OF_DEVICE;
+                    breakdown->tensor_bytes + cached >= device->peak_bytes / LEAST_PART_OF_DEVICE;
     if (!explains)
         return 0;
     for (size_t i = 0; i < pool.process->spaces.count; i++) {
@@ -79,24 +81,24 @@ static uint64_t peak_explained_by(struct place pool)
     return 0;
 }
 
-/* A space with what decides its rank. */
-struct ranked {
+/* A space, and the size by which it is ranked. */
+struct weighted_space {
     const struct space_model *space;
     uint64_t weight;
 };
 
-static struct ranked ranked(struct place place)
+static struct weighted_space weighted(struct place place)
 {
-    struct ranked result = {place.space, place.space ? place.space->peak.bytes : 0};
+    struct weighted_space result = {place.space, place.space ? place.space->peak.bytes : 0};
 
     if (place.space && is_pool(place.space->kind))
         raise_to(&result.weight, peak_explained_by(place));
     return result;
 }
 
-/* Positive if a matters more. Memory that ran out comes first, then the scarcer kind, then the
- * fuller. A pool stands just above the space that it explains. */
-static int compare_ranked(struct ranked a, struct ranked b)
+/* Positive if `a` matters more. Memory that ran out comes first, then the scarcer kind, then the
+ * higher peak. A pool comes just before the space whose peak it accounts for. */
+static int compare_weighted(struct weighted_space a, struct weighted_space b)
 {
     if (!a.space || !b.space)
         return compare_numbers(a.space != NULL, b.space != NULL);
@@ -114,24 +116,24 @@ static int compare_ranked(struct ranked a, struct ranked b)
 
 int compare_places(struct place a, struct place b)
 {
-    return compare_ranked(ranked(a), ranked(b));
+    return compare_weighted(weighted(a), weighted(b));
 }
 
 static int by_importance(const void *left, const void *right)
 {
-    const struct ranked *a = left, *b = right;
-    int order = compare_ranked(*b, *a);
+    const struct weighted_space *a = left, *b = right;
+    int order = compare_weighted(*b, *a);
 
     return order ? order : strcmp(a->space->name, b->space->name);
 }
 
 struct place main_place(const struct process_model *process)
 {
-    struct ranked best = {0};
+    struct weighted_space best = {0};
 
     for (size_t i = 0; i < process->spaces.count; i++) {
-        struct ranked next = ranked((struct place){process, &process->spaces.items[i]});
-        if (compare_ranked(next, best) > 0)
+        struct weighted_space next = weighted((struct place){process, &process->spaces.items[i]});
+        if (compare_weighted(next, best) > 0)
             best = next;
     }
     return (struct place){process, best.space};
@@ -140,11 +142,11 @@ struct place main_place(const struct process_model *process)
 struct space_order spaces_by_importance(const struct process_model *process)
 {
     size_t count = process->spaces.count;
-    struct ranked *spaces = must_calloc(count, sizeof(*spaces));
+    struct weighted_space *spaces = must_calloc(count, sizeof(*spaces));
     struct space_order order = {0};
 
     for (size_t i = 0; i < count; i++)
-        spaces[i] = ranked((struct place){process, &process->spaces.items[i]});
+        spaces[i] = weighted((struct place){process, &process->spaces.items[i]});
     qsort(spaces, count, sizeof(*spaces), by_importance);
     for (size_t i = 0; i < count; i++)
         ARRAY_PUSH(order, spaces[i].space);
@@ -159,14 +161,16 @@ enum steps_weight steps_weight(const struct process_model *process)
     return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
 }
 
-/* A loop that was detected on the host may be a shell's, which only waits. */
+/* A process with GPU memory beats one that has none and whose steps were only detected, since those
+ * steps may be the loop of a shell that waits. */
 static bool outranks_by_device(struct place a, struct place b)
 {
     return a.space && b.space && holds_device_memory(a.space) && !holds_device_memory(b.space) &&
            steps_weight(b.process) == STEPS_ARE_GUESSED;
 }
 
-/* Positive if a is the better lead: the process that trains, and not one that only led to it. */
+/* Positive if `a` is the better choice for the main process. That should be the process that
+ * trains, not one that only started it. */
 static int compare_leads(struct place a, struct place b)
 {
     int order = compare_numbers(b.process->member.is_brief, a.process->member.is_brief);

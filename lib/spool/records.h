@@ -87,7 +87,6 @@ enum spool_kind {
     SPOOL_TENSOR_FAILURE, /* as SPOOL_FAILURE, with a label before the text */
     SPOOL_RELABEL,        /* space, address, a parameter's size or 0, label, pool's name */
     SPOOL_MODULE,         /* serial:outermost's serial, the class's length, class and path */
-    SPOOL_KINDS,
 };
 
 /* The number of words in a record before its text, or 0 for an unknown kind. */

@@ -4,23 +4,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "symbols/attribution.h"
 #include "symbols/binary.h"
-#include "symbols/rule.h"
 
-#define MOST_KNOWN_FILES (1 << 18) /* ended processes leave theirs behind */
-#define MOST_SOURCE_BYTES 400      /* of one line */
+/* The cache of files is emptied at this size, since the entries of ended processes are never
+ * removed. */
+#define MOST_KNOWN_FILES (1 << 18)
+#define MOST_SOURCE_BYTES 400 /* of one line */
 
-/* A text of one process, as the file of a frame. */
+/* What is known of a file that one process's frames name. */
 struct known_file {
     uint64_t key;
     const char *path;
-    enum standing standing; /* of a Python file */
-    uint32_t identity;      /* the text that `module` was found by */
+    enum frame_priority priority; /* of a Python file */
+    uint32_t identity; /* the id of the identity string that `module` was looked up with */
     struct module *module;
 };
 
 struct known_source {
-    uint64_t key; /* its path in the model */
+    uint64_t key; /* the address of its path in the model's names */
     struct source_file file;
 };
 
@@ -31,8 +33,8 @@ struct locator {
     char host[HOST_NAME_MAX + 1];
 };
 
-/* A call, and the frame that it is part of. */
-struct choice {
+/* A call, and the id of the frame that contains it. */
+struct located_call {
     uint32_t id;
     struct site call;
 };
@@ -56,7 +58,8 @@ void locator_free(struct locator *locator)
     free(locator);
 }
 
-/* NULL unless the frame is of this kind and has a file. Valid until the next call. */
+/* Returns NULL unless the frame is of this kind and has a file. The result is valid until the next
+ * call. */
 static struct known_file *file_of(struct locator *locator, const struct replayed_process *process,
                                   const struct frame *frame, enum frame_kind kind)
 {
@@ -71,7 +74,7 @@ static struct known_file *file_of(struct locator *locator, const struct replayed
     struct known_file *file = MAP_INSERT(struct known_file, &locator->files, key);
     if (!file->path) {
         file->path = names_copy(&locator->model->names, path);
-        file->standing = standing_of(path);
+        file->priority = priority_of(path);
     }
     return file;
 }
@@ -124,24 +127,24 @@ size_t locate_frame(struct locator *locator, const struct replayed_process *proc
     if (!module)
         return 0;
 
-    struct calls found = module_calls(&locator->modules, module, node->frame.number);
+    struct address_calls found = module_calls(&locator->modules, module, node->frame.number);
     size_t count = found.count < room ? found.count : room;
     memcpy(calls, found.items, count * sizeof(*calls));
     return count;
 }
 
-static struct choice choose_in_python(struct locator *locator,
-                                      const struct replayed_process *process, uint32_t id)
+static struct located_call choose_in_python(struct locator *locator,
+                                            const struct replayed_process *process, uint32_t id)
 {
-    struct choice choice = {0};
-    enum standing best = 0;
+    struct located_call choice = {0};
+    enum frame_priority best = 0;
 
     for (const struct stack_node *node;
-         best < STANDING_USERS && (node = stack_node(&process->stacks, id)); id = node->parent) {
+         best < PRIORITY_USERS && (node = stack_node(&process->stacks, id)); id = node->parent) {
         const struct known_file *file = file_of(locator, process, &node->frame, FRAME_PYTHON);
 
-        if (file && file->standing > best) {
-            best = file->standing;
+        if (file && file->priority > best) {
+            best = file->priority;
             choice.id = id;
         }
     }
@@ -149,12 +152,13 @@ static struct choice choose_in_python(struct locator *locator,
     return choice;
 }
 
-/* Where all of a stack is the runtime's, as before main(), only its module is named: reading libc's
- * debug file would take longer than most reports. */
-static struct choice choose_in_native(struct locator *locator,
-                                      const struct replayed_process *process, uint32_t id)
+/* Chooses the innermost call outside the allocators. If the whole stack lies in the C runtime, as
+ * it does before main(), only the module is named, because reading libc's debug file would take
+ * longer than most reports do. */
+static struct located_call choose_in_native(struct locator *locator,
+                                            const struct replayed_process *process, uint32_t id)
 {
-    struct choice innermost = {0};
+    struct located_call innermost = {0};
 
     for (const struct stack_node *node; (node = stack_node(&process->stacks, id));
          id = node->parent) {
@@ -162,13 +166,13 @@ static struct choice choose_in_native(struct locator *locator,
 
         if (module && !innermost.id)
             innermost =
-                (struct choice){id, {.library = module->path, .offset = node->frame.number}};
+                (struct located_call){id, {.library = module->path, .offset = node->frame.number}};
         if (!module || module->is_allocator)
             continue;
 
-        struct calls calls = module_calls(&locator->modules, module, node->frame.number);
+        struct address_calls calls = module_calls(&locator->modules, module, node->frame.number);
         if (calls.in_allocators < calls.count)
-            return (struct choice){id, calls.items[calls.in_allocators]};
+            return (struct located_call){id, calls.items[calls.in_allocators]};
     }
     return innermost;
 }
@@ -183,7 +187,8 @@ struct source_proof locate_proof(struct locator *locator, const struct replayed_
         return (struct source_proof){.final_us =
                                          module->binary ? binary_written_us(module->binary) : 0};
 
-    /* On another machine, an older file of the same name may be of another release. */
+    /* Times prove nothing on another machine, where an older file of the same name may be from
+     * another release. */
     const char *host = process->ledger.host;
     bool ran_here = process->job && host && strcmp(host, locator->host) == 0;
     return (struct source_proof){
@@ -210,7 +215,7 @@ static const char *trimmed_copy(struct names *names, const char *line)
 }
 
 static const char *source_of(struct locator *locator, const struct replayed_process *process,
-                             const struct choice *choice)
+                             const struct located_call *choice)
 {
     const struct site *call = &choice->call;
 
@@ -227,10 +232,10 @@ static const char *source_of(struct locator *locator, const struct replayed_proc
     return trimmed_copy(&locator->model->names, file->lines.items[call->line - 1]);
 }
 
-static struct choice choose(struct locator *locator, const struct replayed_process *process,
-                            uint32_t stack)
+static struct located_call choose(struct locator *locator, const struct replayed_process *process,
+                                  uint32_t stack)
 {
-    struct choice choice = choose_in_python(locator, process, stack);
+    struct located_call choice = choose_in_python(locator, process, stack);
 
     return choice.id ? choice : choose_in_native(locator, process, stack);
 }
@@ -238,13 +243,14 @@ static struct choice choose(struct locator *locator, const struct replayed_proce
 struct site locate_site(struct locator *locator, const struct replayed_process *process,
                         uint32_t stack)
 {
-    struct choice choice = choose(locator, process, stack);
+    struct located_call choice = choose(locator, process, stack);
 
     choice.call.source = source_of(locator, process, &choice);
     return choice.call;
 }
 
-/* Whether a frame can hold the user's calls in the site's language. It reads no binary. */
+/* Whether a frame may contain the user's calls in the same language as the site. This reads no
+ * binary. */
 static bool may_be_caller(struct locator *locator, const struct replayed_process *process,
                           const struct frame *frame, const struct site *site)
 {
@@ -258,7 +264,7 @@ static bool may_be_caller(struct locator *locator, const struct replayed_process
 size_t locate_callers(struct locator *locator, const struct replayed_process *process,
                       uint32_t stack, struct site *callers, size_t room)
 {
-    struct choice site = choose(locator, process, stack);
+    struct located_call site = choose(locator, process, stack);
     const struct stack_node *node;
     bool is_past_site = false;
     size_t count = 0;
@@ -274,7 +280,7 @@ size_t locate_callers(struct locator *locator, const struct replayed_process *pr
             if (is_past_site && calls[i].line && is_users_call(locator, process, id, &calls[i])) {
                 callers[count] = calls[i];
                 callers[count++].source =
-                    source_of(locator, process, &(struct choice){id, calls[i]});
+                    source_of(locator, process, &(struct located_call){id, calls[i]});
             }
             is_past_site |= same_site(&calls[i], &site.call);
         }
@@ -282,7 +288,8 @@ size_t locate_callers(struct locator *locator, const struct replayed_process *pr
     return count;
 }
 
-/* What the interpreter allocates counts for the package whose Python code it was running. */
+/* Memory that the interpreter allocates is attributed to the package whose Python code it was
+ * running. */
 struct library locate_library(struct locator *locator, const struct replayed_process *process,
                               uint32_t stack)
 {
@@ -319,5 +326,5 @@ bool is_users_call(struct locator *locator, const struct replayed_process *proce
         return !module->is_installed && !is_allocator_call(call);
 
     const struct known_file *file = file_of(locator, process, frame, FRAME_PYTHON);
-    return file && file->standing == STANDING_USERS;
+    return file && file->priority == PRIORITY_USERS;
 }

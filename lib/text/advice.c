@@ -3,16 +3,115 @@
 #include <string.h>
 
 #include "base/affixes.h"
+#include "base/append.h"
+#include "base/units.h"
 #include "model/findings.h"
 
-/* No machine has so much, so the size was miscalculated. */
+/* No machine has this much memory, so such a size must have been miscalculated. */
 #define ABSURD_BYTES (UINT64_C(1) << 44)
+
+static void add_cached(char **text, const struct shortage *shortage)
+{
+    const struct breakdown *breakdown = &shortage->breakdown;
+
+    if (shortage->has_pool && breakdown->cached_bytes && is_known(breakdown->cached_bytes)) {
+        append_format(text, " The allocator's cache had %s unused",
+                      show_bytes(breakdown->cached_bytes).text);
+        if (is_known(breakdown->largest_gap_bytes))
+            append_format(text, ", and its largest free piece was %s",
+                          show_bytes(breakdown->largest_gap_bytes).text);
+        append_format(text, ".");
+    }
+}
+
+static void add_gpu_room(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+    struct phrase capacity = show_bytes(shortage->capacity_bytes);
+
+    if (!is_known(shortage->capacity_bytes))
+        append_format(text, ".");
+    else if (failure->bytes > shortage->capacity_bytes)
+        append_format(text, ": the allocation is larger than its whole %s.", capacity.text);
+    else if (is_known(shortage->free_bytes) && shortage->elsewhere_bytes)
+        append_format(text, ": %s of its %s was free, and other processes or CUDA itself used %s.",
+                      show_bytes(shortage->free_bytes).text, capacity.text,
+                      show_bytes(shortage->elsewhere_bytes).text);
+    else if (is_known(shortage->free_bytes))
+        append_format(text, ": %s of its %s was free.", show_bytes(shortage->free_bytes).text,
+                      capacity.text);
+    else
+        append_format(text, ": it has %s in all.", capacity.text);
+}
+
+static void explain_fragmentation(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+    uint64_t gap = shortage->breakdown.largest_gap_bytes;
+
+    append_format(
+        text,
+        "The cause is fragmentation: there was enough free memory, but not in one usable piece.");
+    add_cached(text, shortage);
+    if (is_known(gap) && gap >= failure->bytes)
+        append_format(
+            text,
+            " That piece may be set aside for another CUDA stream, another size or a CUDA graph.");
+    else if (shortage->breakdown.cached_bytes < failure->bytes)
+        append_format(text, " Another %s was free on the GPU.",
+                      show_bytes(shortage->free_bytes).text);
+}
+
+static void explain(char **text, const struct failure *failure)
+{
+    const struct shortage *shortage = &failure->shortage;
+
+    switch (failure->cause) {
+    case CAUSE_FRAGMENTATION:
+        explain_fragmentation(text, failure);
+        return;
+    case CAUSE_HELD_ELSEWHERE:
+        append_format(
+            text,
+            "The GPU did not have room: other processes or CUDA itself used %s of its %s, "
+            "and %s was free.",
+            show_bytes(shortage->elsewhere_bytes).text, show_bytes(shortage->capacity_bytes).text,
+            show_bytes(shortage->free_bytes).text);
+        break;
+    case CAUSE_KEPT_BY_POOL:
+        append_format(text, "The GPU was full, but only because of cached memory, which other "
+                            "libraries cannot use.");
+        break;
+    case CAUSE_FULL_POOL:
+        append_format(text, "The allocator seems to have reached a limit of its own: it did not "
+                            "ask the GPU for more memory.");
+        break;
+    case CAUSE_UNKNOWN:
+        append_format(text, "The GPU had enough room");
+        add_gpu_room(text, failure);
+        return;
+    default:
+        append_format(text, "The GPU did not have room");
+        add_gpu_room(text, failure);
+    }
+    add_cached(text, shortage);
+}
+
+char *cause_of_failure(const struct failure *failure)
+{
+    char *text = NULL;
+
+    if (failure->cause != CAUSE_NONE)
+        explain(&text, failure);
+    return text;
+}
 
 static const char *const check_shapes =
     "checking the shapes that led to such a large allocation, or doing that work in smaller pieces";
 
-/* Whether such a framework's pool lies on the device. */
-static bool serves(const struct process_model *process, int64_t ordinal, const char *framework)
+/* Whether the process has a pool on this GPU whose name begins with `framework`. */
+static bool has_pool_on_gpu(const struct process_model *process, int64_t ordinal,
+                            const char *framework)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
@@ -25,10 +124,10 @@ static bool serves(const struct process_model *process, int64_t ordinal, const c
 const char *advice_on_fragmentation(const struct process_model *process, int64_t ordinal,
                                     const struct breakdown *breakdown)
 {
-    if (serves(process, ordinal, "tf:"))
+    if (has_pool_on_gpu(process, ordinal, "tf:"))
         return "setting TF_GPU_ALLOCATOR=cuda_malloc_async, or padding the inputs to a few fixed "
                "lengths";
-    if (!serves(process, ordinal, "torch:"))
+    if (!has_pool_on_gpu(process, ordinal, "torch:"))
         return "keeping long-lived allocations apart from short-lived ones, or using fewer "
                "distinct sizes";
     if (breakdown->expandable)
@@ -37,7 +136,7 @@ const char *advice_on_fragmentation(const struct process_model *process, int64_t
            "few fixed lengths";
 }
 
-static const char *against_full_device(const struct failure *failure)
+static const char *advice_on_full_gpu(const struct failure *failure)
 {
     const struct shortage *shortage = &failure->shortage;
     const struct breakdown *breakdown = &shortage->breakdown;
@@ -51,7 +150,8 @@ static const char *against_full_device(const struct failure *failure)
     return "a smaller batch with gradient accumulation, gradient checkpointing, or lower precision";
 }
 
-/* Whether a leak on the same device, or on none, holds a good part of what was live. */
+/* Whether a leak, on the same GPU or likewise in RAM, holds a good part of what was in use at the
+ * failure. */
 static bool leak_filled_it(const struct process_model *process, const struct failure *failure)
 {
     int64_t ordinal = failure->cause == CAUSE_NONE ? NO_DEVICE : (int64_t)failure->shortage.ordinal;
@@ -85,18 +185,19 @@ const char *advice_on_failure(const struct process_model *process, const struct 
         return "nvidia-smi to see what else uses this GPU, and CUDA_VISIBLE_DEVICES to choose "
                "another";
     case CAUSE_KEPT_BY_POOL:
-        if (serves(process, ordinal, "torch:"))
+        if (has_pool_on_gpu(process, ordinal, "torch:"))
             return "calling torch.cuda.empty_cache() before that line";
-        return serves(process, ordinal, "tf:") ? "setting TF_FORCE_GPU_ALLOW_GROWTH=true"
-                                               : "emptying the allocator's cache before that line";
+        return has_pool_on_gpu(process, ordinal, "tf:")
+                   ? "setting TF_FORCE_GPU_ALLOW_GROWTH=true"
+                   : "emptying the allocator's cache before that line";
     case CAUSE_FULL_POOL:
-        if (serves(process, ordinal, "torch:"))
+        if (has_pool_on_gpu(process, ordinal, "torch:"))
             return "a smaller batch, or a higher torch.cuda.set_per_process_memory_fraction()";
         return "a smaller batch, or a higher memory limit for the allocator";
     case CAUSE_UNKNOWN:
         return "printing the call's error code: an earlier CUDA error, a bad argument or a limit "
                "can also make an allocation fail";
     default:
-        return against_full_device(failure);
+        return advice_on_full_gpu(failure);
     }
 }

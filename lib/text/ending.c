@@ -35,7 +35,8 @@ static struct phrase sender_phrase(const struct process_model *process)
                      NAME_COLUMNS);
 }
 
-/* What follows the subject, as in "crashed in step 3 with SIGSEGV". */
+/* The rest of a sentence that begins with the process, such as "was killed in step 3 by SIGTERM".
+ */
 static struct phrase death_phrase(const struct process_model *process, const char *step)
 {
     const struct process_status *status = &process->status;
@@ -66,9 +67,10 @@ static void add_death(char **text, const struct process_model *process,
     struct phrase step = in_step(process->end_step);
 
     if (is_casualty(process) || !process->member.job_succeeded) {
-        bool is_calm = !is_casualty(process) && root->status.end == END_RUNNING;
+        bool is_expected = !is_casualty(process) && root->status.end == END_RUNNING;
 
-        append_format(text, "%sIt %s.", is_calm ? "" : "! ", death_phrase(process, step.text).text);
+        append_format(text, "%sIt %s.", is_expected ? "" : "! ",
+                      death_phrase(process, step.text).text);
         return;
     }
     append_format(text, "The job exited normally. ");
@@ -131,7 +133,7 @@ static void add_end_of_root(char **text, const struct process_model *root)
         append_format(text, " %s is still running.", name.text);
 }
 
-static void add_other_casualties(char **text, const struct model *model, const struct focus *focus)
+static void add_others_killed(char **text, const struct model *model, const struct focus *focus)
 {
     uint32_t signal = 0;
     size_t count = 0;
@@ -155,7 +157,7 @@ char *describe_ending(const struct model *model, const struct focus *focus)
     add_own_end(text, model, focus);
     if (focus->root != focus->lead.process)
         add_end_of_root(text, focus->root);
-    add_other_casualties(text, model, focus);
+    add_others_killed(text, model, focus);
     if (focus->others_running) {
         append_format(
             text, " %s still running.",
@@ -189,9 +191,11 @@ static struct phrase limit_phrase(const struct job_resident_model *job)
                          show_bytes(resident_kill_limit(job)).text);
 }
 
-/* Of a merged run, the model keeps the limits of the lead's machine only. */
-static const struct job_resident_model *job_of(const struct model *model, const struct focus *focus,
-                                               const struct process_model *process)
+/* The limits that applied to this process, or NULL. A merged model keeps only those of the main
+ * process's machine. */
+static const struct job_resident_model *limits_for(const struct model *model,
+                                                   const struct focus *focus,
+                                                   const struct process_model *process)
 {
     const struct job_resident_model *job = model->resident;
 
@@ -204,7 +208,7 @@ static const struct job_resident_model *job_of(const struct model *model, const 
 static void add_victim(char **text, const struct model *model, const struct focus *focus,
                        const struct process_model *victim, size_t count)
 {
-    const struct job_resident_model *job = job_of(model, focus, victim);
+    const struct job_resident_model *job = limits_for(model, focus, victim);
 
     append_format(text, "! RAM ran out, and the system's out-of-memory killer ended ");
     if (victim == focus->lead.process)
@@ -233,17 +237,17 @@ char *describe_oom_kill(const struct model *model, const struct focus *focus)
 {
     const struct job_resident_model *job = model->resident;
     const struct run_node *node = focus->shared_node;
-    bool is_open = may_be_uncounted_victim(model, focus->lead.process);
+    bool is_cause_unknown = may_be_uncounted_victim(model, focus->lead.process);
     size_t count = 0;
     char *sentences = NULL, **text = &sentences;
     const struct process_model *victim = first_victim(model, focus, &count);
 
     if (victim)
         add_victim(text, model, focus, victim, count);
-    else if (is_open && died_near_limit(job))
+    else if (is_cause_unknown && died_near_limit(job))
         append_format(text, PROBABLY_KILLED "The job was last using %s, and %s.",
                       show_bytes(job->last.total_bytes).text, limit_phrase(job).text);
-    else if (is_open && node && died_in_full_cgroup(job))
+    else if (is_cause_unknown && node && died_in_full_cgroup(job))
         append_format(text,
                       PROBABLY_KILLED "The tasks on this node used up to %s together, and %s.",
                       show_bytes(node_peak(node, PSS_LEVEL)).text, limit_phrase(job).text);

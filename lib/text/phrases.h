@@ -1,11 +1,13 @@
-/* Words for the model's parts that several views share. Users' text in them is escaped. */
+/* Short phrases that several views share. Users' text in them is escaped, unless a comment says
+ * otherwise. */
 #pragma once
 
 #include "base/units.h"
+#include "model/findings.h"
 #include "query/focus.h"
 #include "text/text.h"
 
-#define NAME_COLUMNS 20 /* the most for a space's or a program's name */
+#define NAME_COLUMNS 20 /* the widest that a space's or a program's name may be */
 #define SPACE_CONTENTS_COLUMNS 35
 
 /* What a space is, in lower case unless it begins with a name: "CPU tensors", "heap memory",
@@ -25,7 +27,8 @@ const char *lifetime_label(enum block_class class_id);
 /* With its first letter in upper case, to begin a sentence. */
 struct phrase capitalised(struct phrase phrase);
 
-/* Without its domain; if that is still too wide, its end, where nodes differ. */
+/* The host name without its domain. If that is too wide, only its end is kept, since that is where
+ * the names of nodes differ. */
 struct phrase host_phrase(const char *host, int columns);
 
 /* "100 marked steps", "30 optimizer steps and 3 evaluations", or "no steps". */
@@ -42,6 +45,12 @@ const char *end_name(const struct process_status *status);
 
 /* "SIGTERM", or "signal 40". */
 struct phrase signal_phrase(uint32_t signal);
+
+/* The words that introduce a finding's site, as the start of a sentence. */
+struct phrase blame_phrase(const struct finding *finding);
+
+/* All of a finding's sentences, not escaped, for the JSON. The caller frees the result. */
+char *finding_text(const struct finding *finding);
 
 static inline bool has_estimates(const struct space_model *space)
 {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "run/observers.h"
 #include "view/terminal/summary/summary.h"
 
 static void send(struct scripted_job *job, struct event event)
@@ -13,9 +14,11 @@ static void send(struct scripted_job *job, struct event event)
     job->mark = 0;
     if (job->unseen)
         return;
-    analysis_event(job->analysis, &event);
+    job_stepped(job)->replayed = job->current;
+    numbering_copy_marks(job_stepped(job));
+    analysis_event(job->analysis, &event, job_stepped(job));
     if (job->clock)
-        gpu_clock_event(job->clock, &event);
+        gpu_clock_event(job->clock, &event, job_stepped(job));
 }
 
 static uint16_t space_index(struct scripted_job *job, const char *name)
@@ -34,8 +37,8 @@ struct scripted_job *job_start_for(struct request request)
     struct scripted_job *job = must_calloc(1, sizeof(*job));
 
     job->request = request;
-    job->analysis = analysis_begin(&job->request);
-    job->clock = request.gpu_clock ? gpu_clock_begin(&request) : NULL;
+    job->analysis = analysis_begin(&job->request, standard_observers);
+    job->clock = request.gpu_clock ? gpu_clock_begin(&request, standard_observers) : NULL;
     job->outcome.complete = true;
     job_spawn(job, 100, "first");
     return job;
@@ -86,7 +89,7 @@ struct model *job_finish(struct scripted_job *job)
 {
     for (size_t i = 0; i < job->process_count; i++) {
         job->current = &job->processes[i];
-        if (job->current->user)
+        if (job_stepped(job)->user)
             job_end_process(job, END_EXIT);
     }
     struct model *model = analysis_end(job->analysis, &job->outcome);

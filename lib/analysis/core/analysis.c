@@ -2,20 +2,11 @@
 
 #include <stdlib.h>
 
-#include "analysis/core/process_end.h"
+#include "analysis/core/process_tracker.h"
 #include "base/sorting.h"
-#include "steps/plan.h"
 
-struct analysis {
-    const struct request *request;
-    const struct map *plans; /* or NULL */
-    struct model *model;
-    struct locator *locator;
-    struct observer_states observers;
-    struct job_tracker job;
-};
-
-struct analysis *analysis_begin(const struct request *request)
+struct analysis *analysis_begin(const struct request *request,
+                                const struct observer *const *observers)
 {
     struct analysis *analysis = must_calloc(1, sizeof(*analysis));
 
@@ -23,80 +14,39 @@ struct analysis *analysis_begin(const struct request *request)
     analysis->model->scope = request->scope;
     analysis->request = request;
     analysis->locator = locator_new(analysis->model);
-    analysis->observers = observers_open(request, analysis->model);
+    analysis->observers = observers_open(observers, request, analysis->model);
     return analysis;
 }
 
-void analysis_expect(struct analysis *analysis, const struct map *plans)
+static void end_process(struct analysis *analysis, struct stepped_process *process)
 {
-    analysis->plans = plans;
-}
-
-static void begin_process(struct analysis *analysis, const struct event *event)
-{
-    struct process_tracker *process = must_calloc(1, sizeof(*process));
-    uint32_t number = event->process->ledger.number;
-    const struct step_plan *plan =
-        analysis->plans ? MAP_FIND(struct step_plan, analysis->plans, number) : NULL;
-
-    process->job = &analysis->job;
-    process->model.stepping.source = plan ? plan->source : STEPS_NONE;
-    if (analysis->request->step_at)
-        process->model.stepping.name =
-            names_copy(&analysis->model->names, analysis->request->step_at);
-    process->now = (struct moment){
-        .scope = &analysis->model->scope,
-        .ledger = &event->process->ledger,
-        .time_us = event->time_us,
-        .observed = &process->observed,
-    };
-    process->observed.context = (struct process_context){
-        .request = analysis->request,
-        .model = analysis->model,
-        .locator = analysis->locator,
-        .process = event->process,
-        .now = &process->now,
-        .job_sums = &analysis->job.sums,
-    };
-    event->process->user = process;
-    process_update_scope(process);
-    observers_begin(&process->observed, &analysis->observers);
-    process->now.skips_small = observers_skip_small(&process->observed);
-}
-
-static void end_process(struct analysis *analysis, struct replayed_process *replayed)
-{
-    struct process_model finished = process_finish(replayed->user);
+    struct process_model finished = process_finish(process->user);
 
     ARRAY_PUSH(analysis->model->processes, finished);
-    replayed->user = NULL;
+    process->user = NULL;
 }
 
-void analysis_event(struct analysis *analysis, const struct event *event)
+void analysis_event(struct analysis *analysis, const struct event *event,
+                    struct stepped_process *process)
 {
     if (event->kind == EVENT_GAP)
-        job_note_missing_events(&analysis->job);
+        analysis_note_missing_events(analysis);
     else if (event->kind == EVENT_PROCESS_BEGIN)
-        begin_process(analysis, event);
+        process->user = process_begin(analysis, event, process);
     else
-        process_event(event->process->user, event);
+        process_event(process->user, event);
     if (event->kind == EVENT_PROCESS_END)
-        end_process(analysis, event->process);
+        end_process(analysis, process);
 }
 
-void analysis_evaluate(const struct replayed_process *replayed, bool begins)
+bool analysis_takes_batch(const struct stepped_process *process)
 {
-    process_evaluate(replayed->user, begins);
+    return process && process->user && process_takes_batch(process->user);
 }
 
-bool analysis_takes_batch(const struct event *latest)
+void analysis_batch(const struct stepped_process *process, const struct batch *batch)
 {
-    return latest->process && latest->process->user && process_takes_batch(latest->process->user);
-}
-
-void analysis_batch(const struct replayed_process *replayed, const struct batch *batch)
-{
-    process_batch(replayed->user, batch);
+    process_batch(process->user, batch);
 }
 
 static int by_start(const void *left, const void *right)
@@ -106,7 +56,7 @@ static int by_start(const void *left, const void *right)
     return compare_numbers(a->number, b->number);
 }
 
-/* Copies what the trace lacks into the model, and adds which figures that affects. */
+/* Tells the model whether events are missing, and adds a warning of which figures that affects. */
 static void take_outcome(struct model *model, const struct trace_outcome *outcome)
 {
     model->complete = outcome->complete;
@@ -150,11 +100,11 @@ struct model *analysis_end(struct analysis *analysis, const struct trace_outcome
         qsort(model->processes.items, model->processes.count, sizeof(struct process_model),
               by_start);
     model->job_process_count = model->processes.count;
-    list_job_peaks(model, &outcome->job, &analysis->job.sums);
+    list_job_peaks(model, &outcome->job, &analysis->sums);
     observers_close(&analysis->observers, outcome, model);
     take_outcome(model, outcome);
 
-    sums_clear(&analysis->job.sums);
+    sums_clear(&analysis->sums);
     locator_free(analysis->locator);
     free(analysis);
     return model;

@@ -16,7 +16,7 @@ static struct evaluation *open_evaluation(const struct stepping *stepping)
 void evaluation_begin(struct stepping *stepping, const struct space_tracker *spaces, size_t count,
                       const struct moment *now)
 {
-    struct evaluation evaluation = {now->time_us, STILL_OPEN, now->ledger->step_count, false, {0}};
+    struct evaluation evaluation = {now->time_us, STILL_OPEN, now->steps->step_count, false, {0}};
 
     stepping->evaluating = true;
     if (!now->in_scope)
@@ -53,20 +53,4 @@ void evaluation_end(struct stepping *stepping, uint64_t end_us, bool unfinished)
         evaluation->end_us = end_us;
         evaluation->unfinished = unfinished;
     }
-}
-
-void stepping_clear(struct stepping *stepping)
-{
-    for (size_t i = 0; i < stepping->evaluations.count; i++)
-        free(stepping->evaluations.items[i].spaces.items);
-    free(stepping->evaluations.items);
-}
-
-const struct evaluated_space *evaluated_space(const struct evaluation *evaluation, const char *name)
-{
-    for (size_t i = 0; i < evaluation->spaces.count; i++) {
-        if (evaluation->spaces.items[i].name == name)
-            return &evaluation->spaces.items[i];
-    }
-    return NULL;
 }

@@ -1,39 +1,87 @@
 #include "analysis/core/process_tracker.h"
 
+#include <stdlib.h>
+
 #include "analysis/core/evaluations.h"
+#include "analysis/core/timing.h"
+#include "base/amounts.h"
 #include "steps/plan.h"
 
-const struct stepping *stepping_of(const struct process_context *context)
-{
-    const struct process_tracker *process = context->process->user;
+struct process_tracker {
+    struct process_model model;
+    struct analysis *analysis;
+    struct summands summands; /* its part of the job's sums */
+    struct moment now;        /* as of its latest event */
+    bool step_is_open;        /* the last of model.steps has not ended */
+    /* Unmapping the middle of a mapping leaves two pieces, which arrive as two events. The level
+     * between those is not a real one. */
+    bool awaits_second_piece;
+    ARRAY(struct space_tracker) spaces;
+    struct process_observers observers;
+};
 
-    return &process->model.stepping;
+static struct names *names_of(const struct process_tracker *process)
+{
+    return &process->analysis->model->names;
 }
 
-void job_note_missing_events(struct job_tracker *job)
+void analysis_note_missing_events(struct analysis *analysis)
 {
-    job->events_are_missing = true;
-    sums_pause(&job->sums, true);
+    analysis->events_are_missing = true;
+    sums_pause(&analysis->sums, true);
 }
 
-static void set_job_share(struct process_tracker *process, size_t space, uint64_t bytes)
+static void update_sums(struct process_tracker *process, size_t space, uint64_t bytes)
 {
-    sums_set(&process->job->sums, &process->summands, process->now.ledger, (uint16_t)space, bytes);
+    sums_set(&process->analysis->sums, &process->summands, process->now.ledger, (uint16_t)space,
+             bytes);
 }
 
 static void set_in_scope(struct process_tracker *process, bool in_scope)
 {
-    process->job->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
+    process->analysis->processes_in_scope += (size_t)in_scope - (size_t)process->now.in_scope;
     process->now.in_scope = in_scope;
-    sums_pause(&process->job->sums,
-               !process->job->processes_in_scope || process->job->events_are_missing);
+    sums_pause(&process->analysis->sums,
+               !process->analysis->processes_in_scope || process->analysis->events_are_missing);
 }
 
-void process_update_scope(struct process_tracker *process)
+static void update_scope(struct process_tracker *process)
 {
     const struct moment *now = &process->now;
 
-    set_in_scope(process, scope_has_step(now->scope, open_step_of(now->ledger)));
+    set_in_scope(process, scope_has_step(now->scope, open_step_of(now->steps)));
+}
+
+struct process_tracker *process_begin(struct analysis *analysis, const struct event *event,
+                                      const struct stepped_process *stepped)
+{
+    struct process_tracker *process = must_calloc(1, sizeof(*process));
+
+    process->analysis = analysis;
+    process->model.stepping.source = stepped->source;
+    if (analysis->request->step_at)
+        process->model.stepping.name =
+            names_copy(&analysis->model->names, analysis->request->step_at);
+    process->now = (struct moment){
+        .scope = &analysis->model->scope,
+        .ledger = &event->process->ledger,
+        .steps = stepped,
+        .time_us = event->time_us,
+        .observers = &process->observers,
+    };
+    process->observers.context = (struct process_context){
+        .request = analysis->request,
+        .model = analysis->model,
+        .locator = analysis->locator,
+        .process = event->process,
+        .now = &process->now,
+        .stepping = &process->model.stepping,
+        .job_sums = &analysis->sums,
+    };
+    update_scope(process);
+    observers_begin(&process->observers, &analysis->observers);
+    process->now.skips_small = observers_skip_small(&process->observers);
+    return process;
 }
 
 static void add_new_spaces(struct process_tracker *process)
@@ -53,10 +101,10 @@ static void add_new_spaces(struct process_tracker *process)
             space_start_peak(&space, &steps[0]);
         if (process->step_is_open && steps)
             space_open_step(&space, steps[process->model.steps.count - 1].index);
-        set_job_share(process, process->spaces.count, 0);
+        update_sums(process, process->spaces.count, 0);
         ARRAY_PUSH(process->spaces, space);
-        process->observed.context.spaces = process->spaces.items;
-        process->observed.context.space_count = process->spaces.count;
+        process->observers.context.spaces = process->spaces.items;
+        process->observers.context.space_count = process->spaces.count;
     }
 }
 
@@ -67,8 +115,7 @@ static struct space_tracker *space_at(struct process_tracker *process, uint16_t 
     return &process->spaces.items[index];
 }
 
-/* Either block may be NULL. With both, the level moves once, as it does for the two pieces of a cut
- * mapping. */
+/* Applies a free, an allocation, or both as one change of level. Either block may be NULL. */
 static inline void change_level(struct process_tracker *process, const struct block *freed,
                                 const struct block *made)
 {
@@ -88,8 +135,8 @@ static inline void change_level(struct process_tracker *process, const struct bl
     if (frees)
         space_free(space, freed, now);
     if (makes)
-        space_make(space, made, now);
-    set_job_share(process, index, space->live_bytes);
+        space_allocate(space, made, now);
+    update_sums(process, index, space->live_bytes);
     if (process->awaits_second_piece)
         return;
     space_note_level(space, now);
@@ -109,26 +156,26 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
         space_close_step(&process->spaces.items[i]);
 }
 
-/* The process's events are missing after this time. */
-static void cut_step(struct process_tracker *process, uint64_t end_us)
+/* Closes the open step when the process's events are missing from `end_us` on. */
+static void close_incomplete_step(struct process_tracker *process, uint64_t end_us)
 {
     evaluation_end(&process->model.stepping, end_us, true);
     if (!process->step_is_open)
         return;
     process->model.steps.items[process->model.steps.count - 1].cut = true;
     for (size_t i = 0; i < process->spaces.count; i++)
-        space_cut_step(&process->spaces.items[i]);
+        space_mark_step_incomplete(&process->spaces.items[i]);
     close_step(process, end_us);
 }
 
 static void begin_step(struct process_tracker *process, const char *kind)
 {
     const struct moment *now = &process->now;
-    struct step step = {.index = now->ledger->step_count - 1, .begin_us = now->time_us};
+    struct step step = {.index = now->steps->step_count - 1, .begin_us = now->time_us};
 
     close_step(process, now->time_us);
     add_new_spaces(process);
-    process_update_scope(process);
+    update_scope(process);
     process->model.stepping.evaluating = strcmp(kind, "eval") == 0;
     if (!process->model.stepping.source)
         process->model.stepping.source = STEPS_API;
@@ -147,7 +194,7 @@ static void begin_step(struct process_tracker *process, const char *kind)
     }
 }
 
-void process_evaluate(struct process_tracker *process, bool begins)
+static void change_evaluation(struct process_tracker *process, bool begins)
 {
     struct stepping *stepping = &process->model.stepping;
 
@@ -157,55 +204,63 @@ void process_evaluate(struct process_tracker *process, bool begins)
         evaluation_begin(stepping, process->spaces.items, process->spaces.count, &process->now);
 }
 
-/* Empties the levels, and takes from the ledger what it knows better than the events. */
-static void catch_up(struct process_tracker *process)
+/* Sets the levels to zero, and takes the totals from the ledger, which also covers missing
+ * events. */
+static void take_ledger(struct process_tracker *process)
 {
     add_new_spaces(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
         struct space_tracker *space = &process->spaces.items[i];
-        set_job_share(process, i, 0);
-        space_catch_up(space, &process->now.ledger->spaces.items[i], process->now.scope);
+        update_sums(process, i, 0);
+        struct space totals = stepped_space(process->now.steps, i);
+        space_take_ledger(space, &totals, process->now.scope);
     }
 }
 
+/* Starts again from a checkpoint, after missing events. */
 static void resume(struct process_tracker *process, const struct live_blocks *blocks)
 {
-    if (process->observed.context.process->damaged)
-        job_note_missing_events(process->job);
+    if (process->observers.context.process->damaged)
+        analysis_note_missing_events(process->analysis);
     process->model.partial = true;
     process->awaits_second_piece = false;
-    catch_up(process);
+    take_ledger(process);
     FOR_EACH_LIVE(block, blocks) {
         if (block->size >= process->now.scope->min_size)
-            space_restore(&process->spaces.items[block->space], block);
+            space_restore_block(&process->spaces.items[block->space], block);
     }
-    process_update_scope(process);
+    update_scope(process);
     for (size_t i = 0; i < process->spaces.count; i++) {
-        set_job_share(process, i, process->spaces.items[i].live_bytes);
+        update_sums(process, i, process->spaces.items[i].live_bytes);
         if (process->spaces.items[i].has_events)
             space_note_level(&process->spaces.items[i], &process->now);
     }
 }
 
-static void settle_blocks(struct process_tracker *process, const struct live_blocks *live)
+static void classify_remaining(struct process_tracker *process, const struct live_blocks *live)
 {
     const struct moment *now = &process->now;
 
-    for (size_t i = 0; i < process->spaces.count; i++)
-        space_classify_freed(&process->spaces.items[i], &now->ledger->spaces.items[i], now);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space totals = stepped_space(now->steps, i);
+        space_classify_freed(&process->spaces.items[i], &totals, now);
+    }
     FOR_EACH_LIVE(block, live) {
+        struct block stepped = stepped_block(now->steps, block);
+
         if (block->size >= now->scope->min_size)
-            space_classify_live(&process->spaces.items[block->space], block, now);
+            space_classify_live(&process->spaces.items[block->space], &stepped, now);
     }
 }
 
-static bool end_is_unseen(const struct replayed_process *process)
+static bool last_events_are_missing(const struct replayed_process *process)
 {
     return !process->blocks_known ||
            (process->damaged && process->ledger.status.end == END_RUNNING);
 }
 
-/* The collector writes of an end when it learns of it, which may be much later. */
+/* The collector records a process's end when it learns of it, which may be much later than the end
+ * itself. */
 static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
 {
     const struct process_status *status = &event->process->ledger.status;
@@ -215,18 +270,19 @@ static uint64_t time_of_end(const struct event *event, uint64_t previous_us)
     return status->end_us > previous_us ? status->end_us : previous_us;
 }
 
-static void end(struct process_tracker *process, const struct event *event, uint64_t previous_us)
+static void end_process(struct process_tracker *process, const struct event *event,
+                        uint64_t previous_us)
 {
     const struct replayed_process *replayed = event->process;
     uint64_t end_us = process->now.time_us = time_of_end(event, previous_us);
 
-    if (end_is_unseen(replayed))
-        cut_step(process, previous_us);
+    if (last_events_are_missing(replayed))
+        close_incomplete_step(process, previous_us);
     evaluation_end(&process->model.stepping, end_us, !has_ended_well(&replayed->ledger.status));
     close_step(process, end_us);
     set_in_scope(process, false);
-    catch_up(process);
-    settle_blocks(process, &replayed->blocks);
+    take_ledger(process);
+    classify_remaining(process, &replayed->blocks);
 }
 
 void process_event(struct process_tracker *process, const struct event *event)
@@ -254,19 +310,23 @@ void process_event(struct process_tracker *process, const struct event *event)
         break;
     case EVENT_STEP_END:
         close_step(process, event->time_us);
-        process_update_scope(process);
+        update_scope(process);
         break;
+    case EVENT_EVALUATION_BEGIN:
+    case EVENT_EVALUATION_END:
+        change_evaluation(process, event->kind == EVENT_EVALUATION_BEGIN);
+        return;
     case EVENT_RESUME:
-        cut_step(process, previous_us);
+        close_incomplete_step(process, previous_us);
         resume(process, &event->process->blocks);
         break;
     case EVENT_PROCESS_END:
-        end(process, event, previous_us);
+        end_process(process, event, previous_us);
         return;
     default:
         break;
     }
-    observers_event(&process->observed, event);
+    observers_event(&process->observers, event);
 }
 
 bool process_takes_batch(const struct process_tracker *process)
@@ -280,6 +340,81 @@ void process_batch(struct process_tracker *process, const struct batch *batch)
     struct space_tracker *host = &process->spaces.items[HOST_SPACE];
     uint64_t highest = space_batch(host, batch, &process->now);
 
-    set_job_share(process, HOST_SPACE, highest);
-    set_job_share(process, HOST_SPACE, host->live_bytes);
+    update_sums(process, HOST_SPACE, highest);
+    update_sums(process, HOST_SPACE, host->live_bytes);
+}
+
+/* ---- The finished model */
+
+static void finish_spaces(struct process_tracker *process)
+{
+    struct process_model *model = &process->model;
+
+    model->spaces.count = model->spaces.capacity = process->spaces.count;
+    model->spaces.items = must_calloc(process->spaces.count, sizeof(struct space_model));
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space_tracker *space = &process->spaces.items[i];
+        const struct space *totals = &process->now.ledger->spaces.items[i];
+
+        space_finish(space);
+        if (scope_is_whole(process->now.scope)) {
+            space->model.allocations = totals->allocations;
+            space->model.live_at_end = totals->live;
+        }
+        space->model.traits = totals->traits_seen;
+        /* Even if missing events have stopped the sums, the job held at least as much as this
+         * process. */
+        sums_raise_peak(&process->analysis->sums, totals->name, space->model.peak.bytes);
+        model->events += 2 * space->model.allocations.count - space->model.live_at_end.count;
+        model->spaces.items[i] = space->model;
+    }
+}
+
+static void describe_process(struct process_model *model, const struct stepped_process *steps,
+                             struct names *names)
+{
+    const struct replayed_process *replayed = steps->replayed;
+    const struct process *ledger = &replayed->ledger;
+
+    model->number = ledger->number;
+    model->pid = ledger->pid;
+    model->ppid = ledger->ppid;
+    model->rank = ledger->rank;
+    model->host = names_copy(names, ledger->host ? ledger->host : "");
+    for (size_t i = 0; i < ledger->command.count; i++)
+        ARRAY_PUSH(model->command, names_copy(names, ledger->command.items[i]));
+    for (size_t i = 0; i < ledger->notices.list.count; i++) {
+        if (!ledger->notices.list.items[i].is_loss)
+            ARRAY_PUSH(model->notices, names_copy(names, ledger->notices.list.items[i].text));
+    }
+    model->status = ledger->status;
+    model->start_us = ledger->start_us;
+    model->end_step = open_step_of(steps);
+    model->step_count = steps->step_count;
+    if (model->step_count && !model->stepping.source)
+        model->stepping.source = STEPS_API;
+    model->wrapped = replayed->wrapped;
+    model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
+}
+
+struct process_model process_finish(struct process_tracker *process)
+{
+    const struct process_context *context = &process->observers.context;
+    struct process_model *model = &process->model;
+
+    describe_process(model, process->now.steps, names_of(process));
+    model->end_us =
+        most_of(model->status.end == END_RUNNING ? process->now.time_us : model->status.end_us,
+                model->start_us);
+    if (!model->seen_steps)
+        model->first_seen_step = model->step_count;
+    model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
+    finish_spaces(process);
+    observers_end(&process->observers, model);
+
+    struct process_model finished = *model;
+    sums_leave(&process->analysis->sums, &process->summands);
+    free(process->spaces.items);
+    free(process);
+    return finished;
 }

@@ -1,43 +1,36 @@
-/* Follows one process through its events: its steps, and a tracker for each of its spaces. */
+/* Follows one process through its events. It lists the process's steps, keeps a tracker for each of
+ * its spaces, and calls the observers. */
 #pragma once
 
 #include "analysis/core/observers.h"
 
-/* What the processes of one trace hold together, within the scope. All zeros is a new one. */
-struct job_tracker {
-    struct sums sums; /* paused while no process is in scope, and once events are missing */
+/* The state that all processes of one trace share. */
+struct analysis {
+    const struct request *request;
+    struct model *model;
+    struct locator *locator;
+    struct observer_list observers;
+    /* What they hold together. It is paused while no process is in the scope, and from the first
+     * missing event on. */
+    struct sums sums;
     size_t processes_in_scope;
     bool events_are_missing;
 };
 
-struct process_tracker {
-    struct process_model model;
-    struct job_tracker *job;
-    struct summands summands; /* its part of the job's sums */
-    struct moment now;        /* its latest event */
-    bool step_is_open;        /* the last of model.steps */
-    bool awaits_second_piece;
-    ARRAY(struct space_tracker) spaces;
-    struct observed observed;
-};
-
 /* A process whose events are missing may have freed memory unseen, so adding it to the others could
  * give a peak that never was. The sums set no more peaks after this call. */
-void job_note_missing_events(struct job_tracker *job);
+void analysis_note_missing_events(struct analysis *analysis);
 
-/* Call after the process has begun or resumed, or has begun or ended a step. */
-void process_update_scope(struct process_tracker *process);
+struct process_tracker;
 
-/* Any event after the process's begin. Its end settles all blocks, and completes the steps. */
+struct process_tracker *process_begin(struct analysis *analysis, const struct event *event,
+                                      const struct stepped_process *stepped);
+
+/* Takes any event after EVENT_PROCESS_BEGIN. */
 void process_event(struct process_tracker *process, const struct event *event);
 
 bool process_takes_batch(const struct process_tracker *process);
 void process_batch(struct process_tracker *process, const struct batch *batch);
 
-/* Between two events, in no step: an evaluation begins, or ends. */
-void process_evaluate(struct process_tracker *process, bool begins);
-
-static inline struct names *names_of(const struct process_tracker *process)
-{
-    return &process->observed.context.model->names;
-}
+/* Call this after EVENT_PROCESS_END. It frees the tracker. */
+struct process_model process_finish(struct process_tracker *process);

@@ -1,22 +1,23 @@
-/* A leak: each step keeps more than the one before, and it is never given back. */
+/* A leak: each step keeps more memory than the one before, and that memory is never freed. */
 #include <stdlib.h>
 
-#include "analysis/findings/climb.h"
+#include "analysis/core/sample_weight.h"
 #include "analysis/findings/finder.h"
-#include "analysis/findings/survivors.h"
+#include "analysis/findings/trend.h"
 #include "model/resident.h"
 #include "steps/purpose.h"
 
 #define KIND "growth"
 #define RATE "bytes_per_step"
 
-/* A list of losses grows too. It is harmless if it takes this many steps to double the level. */
+/* A list of loss values grows too. Growth is harmless if it takes this many steps to double the
+ * memory in use. */
 #define HARMLESS_STEPS 100000
-#define ALWAYS_WORTH_TELLING (UINT64_C(16) << 10)
+#define ALWAYS_WORTH_REPORTING (UINT64_C(16) << 10)
 #define LEAST_RATE 16
 
 #define MOST_KERNEL_BYTES (16 * MIB) /* in one step; oneDNN maps 256 KiB for each kernel */
-#define FAR_OFF_STEPS 10000000       /* a limit beyond these is not worth words */
+#define FAR_OFF_STEPS 10000000       /* A limit that is further away is not mentioned. */
 
 /* PyTorch's flight recorder keeps a record of each of the last 2,000 collectives, so it grows like
  * a leak until it is full. Only the outermost operator is recorded, and DDP and FSDP start their
@@ -25,16 +26,21 @@
 #define MOST_FLIGHT_RECORDER_BYTES (16 * MIB)
 #define LEAST_CLEAR_GAIN (UINT64_C(128) << 10) /* one sampled block stands for up to 32 KiB */
 
-static bool is_worth_telling(const struct evidence *evidence, uint64_t rate)
+#define ENOUGH_KEPT_STEPS 8
+#define MOST_STEPS 65536
+#define FIRST_STEADY_STEP 2
+
+static bool is_worth_reporting(const struct evidence *evidence, uint64_t rate)
 {
-    if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_TELLING)
+    if (rate < LEAST_RATE || rate >= ALWAYS_WORTH_REPORTING)
         return rate >= LEAST_RATE;
     uint64_t leaked = rate * evidence->process->step_count;
     return rate >= excess_of(evidence->latest_begin_bytes, leaked) / HARMLESS_STEPS;
 }
 
-/* By the temporaries, since a leak in every third step also makes the steps differ. */
-static bool shapes_vary(const struct training *training)
+/* Judges by the temporary bytes, because a leak in every third step would also make the totals
+ * differ. */
+static bool shapes_vary(const struct training_steps *training)
 {
     if (!training->steps.count)
         return false;
@@ -42,9 +48,9 @@ static bool shapes_vary(const struct training *training)
     uint64_t *made = must_calloc(training->steps.count, sizeof(*made));
     for (size_t i = 0; i < training->steps.count; i++)
         made[i] = training->steps.items[i].temporary.bytes;
-    struct spread spread = spread_of(made, training->steps.count);
+    struct quartiles quartiles = quartiles_of(made, training->steps.count);
     free(made);
-    return spread.upper_quartile - spread.lower_quartile > spread.median / 20;
+    return quartiles.upper_quartile - quartiles.lower_quartile > quartiles.median / 20;
 }
 
 static bool tensors_vary(const struct evidence *evidence)
@@ -55,8 +61,8 @@ static bool tensors_vary(const struct evidence *evidence)
     for (size_t i = 0; !vary && i < process->spaces.count; i++) {
         if (process->spaces.items[i].kind != SPACE_FRAMEWORK_POOL)
             continue;
-        struct training training =
-            training_of(evidence->context->model, process, &process->spaces.items[i]);
+        struct training_steps training =
+            training_steps_of(evidence->context->model, process, &process->spaces.items[i]);
         vary = shapes_vary(&training);
         free(training.steps.items);
     }
@@ -70,28 +76,29 @@ static uint64_t recent_gain(const struct evidence *evidence)
 
 static struct split_gain split_recent_gain(const struct evidence *evidence, unsigned purposes)
 {
-    return holdings_split_gain(evidence->holdings, evidence->context, purposes, MARK_EARLY_BEGIN,
-                               MARK_BEGIN);
+    return stack_bytes_split_gain(evidence->stack_bytes, evidence->context, purposes,
+                                  SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN);
 }
 
-/* Operators keep a kernel or a plan for each new shape, up to a limit. For a while every shape is
- * new, so that is as even as a leak. NumPy likewise keeps a few small blocks of each size. */
-static bool may_be_cache(const struct evidence *evidence, const struct climb *climb)
+/* Operators cache a kernel or a plan for each new input shape, up to a limit. For a while every
+ * shape is new, so the cache grows as evenly as a leak. NumPy likewise caches a few small blocks of
+ * each size. */
+static bool may_be_cache(const struct evidence *evidence, const struct growth *growth)
 {
-    uint64_t rate = climb->bytes_per_step;
+    uint64_t rate = growth->bytes_per_step;
 
     if (is_pool(evidence->space->kind) || rate >= MOST_KERNEL_BYTES)
         return false;
-    if (rate < ALWAYS_WORTH_TELLING && !climb->is_even && shapes_vary(&evidence->training))
+    if (rate < ALWAYS_WORTH_REPORTING && !growth->is_even && shapes_vary(&evidence->training))
         return true;
     return tensors_vary(evidence) &&
            split_recent_gain(evidence, PURPOSE_OPERATOR).outside <= recent_gain(evidence) / 2;
 }
 
-static bool may_be_flight_recorder(const struct evidence *evidence, const struct climb *climb)
+static bool may_be_flight_recorder(const struct evidence *evidence, const struct growth *growth)
 {
     return evidence->space->kind == SPACE_HOST_MEMORY &&
-           climb->bytes < MOST_FLIGHT_RECORDER_BYTES &&
+           growth->bytes < MOST_FLIGHT_RECORDER_BYTES &&
            uses_collectives(&evidence->context->process->stacks);
 }
 
@@ -105,39 +112,40 @@ static bool leaks_beside_flight_recorder(const struct evidence *evidence)
     return leaked >= LEAST_CLEAR_GAIN && leaked >= gain.inside / 2;
 }
 
-/* A pool's leak, or its slack, also shows in the space that it lies in. */
-static bool is_a_pools(const struct evidence *evidence, const struct climb *climb)
+/* A pool's leak, or its cached memory, also shows in the space that the pool allocates from. */
+static bool is_explained_by_pool(const struct evidence *evidence, const struct growth *growth)
 {
     const struct device_model *device = device_of(evidence->process, evidence->space->device);
 
     if (evidence->space->kind == SPACE_DEVICE && device && device->has_pool)
         return !is_known(device->at_peak.other_bytes) ||
-               device->at_peak.other_bytes < climb->bytes / 2;
-    return climb->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
+               device->at_peak.other_bytes < growth->bytes / 2;
+    return growth->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
 }
 
-/* One line may leak in two spaces: a tensor on a device has a small part on the host, and Python's
- * objects lie in mappings and their lists in `host`. Only the larger is told, or both if the
- * smaller is a pool's. */
+/* One line may leak in two spaces: a GPU tensor has a small part on the heap, and Python's objects
+ * lie in mappings while their lists lie on the heap. Only the larger leak is reported, unless the
+ * smaller one is in a pool. */
 static void add_once(struct process_model *process, const struct finding *finding)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
-        struct finding *told = &process->findings->list.items[i];
+        struct finding *earlier = &process->findings->list.items[i];
         bool has_site = site_is_known(&finding->site);
 
-        if (strcmp(told->kind, KIND) != 0 || (has_site && !same_site(&told->site, &finding->site)))
+        if (strcmp(earlier->kind, KIND) != 0 ||
+            (has_site && !same_site(&earlier->site, &finding->site)))
             continue;
-        if (finding_figure(told, RATE) >= finding_figure(finding, RATE))
+        if (finding_figure(earlier, RATE) >= finding_figure(finding, RATE))
             return;
-        if (has_site && !is_pool(kind_of_space(told->space))) {
-            *told = *finding;
+        if (has_site && !is_pool(kind_of_space(earlier->space))) {
+            *earlier = *finding;
             return;
         }
     }
     finding_add(process, finding);
 }
 
-/* Growth comes first among the findings, so the list holds nothing else yet. */
+/* find_growth() is the first finder, so the list holds only growth so far. */
 static void put_fastest_first(struct findings *findings)
 {
     struct finding *items = findings->list.items;
@@ -161,7 +169,7 @@ static bool has_framework(const struct process_model *process)
     return false;
 }
 
-/* A detected loop may be one that loads data. */
+/* Steps that were only detected may really be a loop that loads data, so the advice says so. */
 #define ADVICE(is_guess, text)                                                                     \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses): literals are joined */                          \
     ((is_guess) ? text ", unless this loop is meant to collect data" : (text))
@@ -185,43 +193,97 @@ static const char *advice_for(const struct evidence *evidence, const struct site
 
 static struct site site_of_gain(const struct evidence *evidence, bool has_flight_recorder)
 {
-    return holdings_gainer_outside(evidence->holdings, evidence->context,
-                                   has_flight_recorder ? FLIGHT_RECORDER_PURPOSES : 0,
-                                   MARK_EARLY_BEGIN, MARK_BEGIN, recent_gain(evidence));
+    return site_that_grew_most_outside(evidence->stack_bytes, evidence->context,
+                                       has_flight_recorder ? FLIGHT_RECORDER_PURPOSES : 0,
+                                       SNAPSHOT_EARLY_BEGIN, SNAPSHOT_BEGIN, recent_gain(evidence));
+}
+
+/* Whether the block was allocated in this space, after the warm-up and before the last step. */
+static bool is_from_steady_step(const struct evidence *evidence, const struct block *block)
+{
+    return evidence->context->spaces[block->space].model.name == evidence->space->name &&
+           block->steps_before > FIRST_STEADY_STEP &&
+           block->steps_before < evidence->process->step_count;
+}
+
+/* Finds a leak when the trace has overwritten nearly all its steps. The leaked blocks are still
+ * live at the end, and each records the step that allocated it. This needs steps that the program
+ * marked. */
+static struct growth growth_of_live_blocks(const struct evidence *evidence)
+{
+    const struct process_model *process = evidence->process;
+    struct training_steps training = {.has_first = true};
+
+    if (!process->wrapped || process->stepping.source != STEPS_API ||
+        evidence->training.steps.count >= ENOUGH_KEPT_STEPS || process->step_count > MOST_STEPS ||
+        !scope_is_whole(&evidence->context->model->scope))
+        return (struct growth){0};
+
+    while (training.steps.count < process->step_count)
+        ARRAY_PUSH(training.steps, (struct step_figures){0});
+    FOR_EACH_LIVE(block, &evidence->context->process->blocks) {
+        if (is_from_steady_step(evidence, block))
+            training.steps.items[block->steps_before].floor_bytes += block->size;
+    }
+    for (size_t i = 1; i < training.steps.count; i++)
+        training.steps.items[i].floor_bytes += training.steps.items[i - 1].floor_bytes;
+
+    struct growth growth = growth_of(&training);
+    free(training.steps.items);
+    /* A buffer that holds only the latest steps' blocks would look like a leak that began late. */
+    return growth.is_whole ? growth : (struct growth){0};
+}
+
+static struct site site_of_live_blocks(const struct evidence *evidence, uint64_t bytes)
+{
+    const struct replayed_process *process = evidence->context->process;
+    struct map bytes_by_stack = {0};
+
+    FOR_EACH_LIVE(block, &process->blocks) {
+        if (is_from_steady_step(evidence, block))
+            add_to_stack(&bytes_by_stack, block->origin.stack,
+                         (double)weighted_size(&process->stacks, block));
+    }
+    struct site site = site_with_most_bytes(&bytes_by_stack, evidence->context, (double)bytes / 8);
+    map_clear(&bytes_by_stack);
+    return site;
 }
 
 void find_growth(const struct evidence *evidence)
 {
-    struct climb dropped = climb_of_survivors(evidence);
-    struct climb climb = dropped.bytes_per_step ? dropped : climb_of(&evidence->training);
+    struct growth overwritten = growth_of_live_blocks(evidence);
+    struct growth growth =
+        overwritten.bytes_per_step ? overwritten : growth_of(&evidence->training);
 
-    if (!is_worth_telling(evidence, climb.bytes_per_step) || may_be_cache(evidence, &climb) ||
-        is_a_pools(evidence, &climb))
+    if (!is_worth_reporting(evidence, growth.bytes_per_step) || may_be_cache(evidence, &growth) ||
+        is_explained_by_pool(evidence, &growth))
         return;
 
-    bool has_flight_recorder = may_be_flight_recorder(evidence, &climb);
+    bool has_flight_recorder = may_be_flight_recorder(evidence, &growth);
     if (has_flight_recorder && !leaks_beside_flight_recorder(evidence))
         return;
-    /* A step that was cut short may not have come to its leak. */
-    if (climb.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
-        climb.bytes = excess_of(climb.bytes, climb.bytes_per_step);
-    if (climb.bytes > evidence->space->peak.bytes)
-        climb.bytes = evidence->space->peak.bytes;
+    /* A step that was cut short may not have reached the line that leaks. */
+    if (growth.is_whole && evidence->training.last_is_open && !ended_well(evidence->process))
+        growth.bytes = excess_of(growth.bytes, growth.bytes_per_step);
+    if (growth.bytes > evidence->space->peak.bytes)
+        growth.bytes = evidence->space->peak.bytes;
 
-    struct phrase span = phrase_format("in %s", show_amount(climb.steps, "step", "steps").text);
+    struct phrase span = phrase_format("in %s", show_amount(growth.steps, "step", "steps").text);
     struct finding finding = {
         .kind = KIND,
         .space = evidence->space->name,
-        .site = dropped.bytes_per_step ? site_of_survivors(evidence, climb.bytes)
-                                       : site_of_gain(evidence, has_flight_recorder),
+        .site = overwritten.bytes_per_step ? site_of_live_blocks(evidence, growth.bytes)
+                                           : site_of_gain(evidence, has_flight_recorder),
         .what = phrase_format("%s grew by %s per step, %s %s, which looks like a leak",
-                              capitalised(space_name(evidence)).text,
-                              show_bytes(climb.bytes_per_step).text, show_bytes(climb.bytes).text,
-                              climb.is_whole ? "so far" : span.text),
+                              capitalised(space_in_words(evidence)).text,
+                              show_bytes(growth.bytes_per_step).text, show_bytes(growth.bytes).text,
+                              growth.is_whole ? "so far" : span.text),
         .blame = "the memory was allocated at",
-        .figures = {{RATE, climb.bytes_per_step}, {"bytes", climb.bytes}, {"steps", climb.steps}},
+        .figures = {{RATE, growth.bytes_per_step},
+                    {"bytes", growth.bytes},
+                    {"steps", growth.steps}},
     };
-    finding.next = advice_for(evidence, &finding.site);
+    finding.advice = advice_for(evidence, &finding.site);
     add_once(evidence->process, &finding);
     put_fastest_first(evidence->process->findings);
 }
@@ -232,7 +294,8 @@ struct room_left {
     bool is_throttled; /* the job is slowed down there, and not killed */
 };
 
-/* The pool's slack counts as room, and what no hook sees is not counted: so it is the most. */
+/* Cached memory counts as free, and so does memory that no hook sees, so the result is an upper
+ * bound. */
 static struct room_left room_on(const struct device_model *device)
 {
     const struct breakdown *breakdown = device->has_pool ? &device->at_pool_peak : &device->at_peak;
@@ -284,16 +347,18 @@ static void add_steps_left(struct finding *finding, struct room_left room)
             finding->what.text);
 }
 
-/* A job that has met its limit has no steps left to count. */
+/* A process that has already run out of memory needs no forecast. */
 static bool has_run_out(const struct process_model *process)
 {
     for (size_t i = 0; i < finding_count(process); i++) {
-        if (process->findings->list.items[i].is_refusal)
+        if (process->findings->list.items[i].is_failure)
             return true;
     }
     return process->resident && process->resident->oom_killed;
 }
 
+/* Adds to each leak how many more steps fit. This runs last, because the job's limits are known
+ * only then. */
 void count_steps_left(struct model *model)
 {
     for (size_t i = 0; scope_is_whole(&model->scope) && i < model->processes.count; i++) {

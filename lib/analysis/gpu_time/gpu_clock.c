@@ -1,17 +1,19 @@
 #include "analysis/gpu_time/gpu_clock.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/core/analysis.h"
 #include "analysis/gpu_time/gpu_order.h"
 #include "model/history.h"
 
-/* A process as the GPU sees it. It has all the spaces, but blocks only in the devices'. */
+/* A process as the second analysis sees it. It has all of the real process's spaces, but only the
+ * GPUs' own spaces have blocks. */
 struct gpu_process {
-    struct gpu_order_process ordering; /* first, so that a held event leads here */
+    struct gpu_order_process ordering; /* first, so that an event's `process` can be cast to this */
     struct replayed_process replayed;
-    struct map ids; /* blocks are numbered anew, in the GPU's order */
+    struct stepped_process steps;             /* copied from the ledger of `replayed` */
+    const struct stepped_process *host_steps; /* valid until the host sees the process end */
+    struct map ids; /* maps the host's block ids to new ones, in the GPU's order */
     ARRAY(bool) is_device;
     uint64_t seen_us; /* its latest event, on the host's clock */
 };
@@ -30,12 +32,13 @@ struct gpu_clock {
     struct analysis *analysis;
     struct trace_outcome outcome;
     struct gpu_order order;
-    struct map processes; /* until the host sees them end */
+    struct map processes; /* by number, until their end arrives from the host */
     struct names kinds;
     uint64_t given_up;
 };
 
-struct gpu_clock *gpu_clock_begin(const struct request *request)
+struct gpu_clock *gpu_clock_begin(const struct request *request,
+                                  const struct observer *const *observers)
 {
     struct gpu_clock *clock = must_calloc(1, sizeof(*clock));
 
@@ -45,7 +48,7 @@ struct gpu_clock *gpu_clock_begin(const struct request *request)
         .has_detail_step = request->has_detail_step,
         .detail_step = request->detail_step,
     };
-    clock->analysis = analysis_begin(&clock->request);
+    clock->analysis = analysis_begin(&clock->request, observers);
     return clock;
 }
 
@@ -54,7 +57,8 @@ struct gpu_clock *gpu_clock_begin(const struct request *request)
 static void send(struct gpu_clock *clock, struct gpu_process *process, struct event event)
 {
     event.process = &process->replayed;
-    analysis_event(clock->analysis, &event);
+    numbering_copy_marks(&process->steps);
+    analysis_event(clock->analysis, &event, &process->steps);
 }
 
 static void keep_block(struct gpu_process *process, uint64_t id, const struct block *block)
@@ -127,19 +131,22 @@ static void add_new_spaces(struct gpu_clock *clock, struct gpu_process *process,
     }
 }
 
-static void begin_process(struct gpu_clock *clock, const struct event *event)
+static void begin_process(struct gpu_clock *clock, const struct event *event,
+                          const struct stepped_process *host_steps)
 {
     const struct process *host = &event->process->ledger;
     struct gpu_process *process = must_calloc(1, sizeof(*process));
 
     process->replayed =
         (struct replayed_process){.ledger.number = host->number, .blocks_known = true};
+    process->steps.replayed = &process->replayed;
+    process->host_steps = host_steps;
     MAP_INSERT(struct gpu_process_entry, &clock->processes, host->number)->process = process;
     add_new_spaces(clock, process, host);
     send(clock, process, (struct event){.kind = EVENT_PROCESS_BEGIN, .time_us = event->time_us});
 }
 
-/* A peak in the part that is missing stays at the host's time. */
+/* A peak among the missing events keeps the host's time. */
 static void adopt_totals(struct space *space, const struct space *host, uint64_t seen_us)
 {
     if (host->peak.time_us >= seen_us && host->peak.bytes > space->peak.bytes)
@@ -150,7 +157,7 @@ static void adopt_totals(struct space *space, const struct space *host, uint64_t
     space->last_us = host->last_us;
 }
 
-/* After missing events the shadow starts again from the host's state. */
+/* After missing events, the process starts again from the host's state. */
 static void restart_from_host(struct gpu_clock *clock, struct gpu_process *process,
                               const struct event *event)
 {
@@ -164,16 +171,20 @@ static void restart_from_host(struct gpu_clock *clock, struct gpu_process *proce
     live_clear(&process->replayed.blocks);
     ledger_detach(&clock->outcome.job, ledger);
     for (size_t i = 0; i < host->spaces.count; i++) {
+        struct space totals = stepped_space(process->host_steps, i);
+
         if (process->is_device.items[i])
-            adopt_totals(&ledger->spaces.items[i], &host->spaces.items[i], process->seen_us);
+            adopt_totals(&ledger->spaces.items[i], &totals, process->seen_us);
     }
     ledger_attach(&clock->outcome.job, ledger);
     ledger->last_block = host->last_block;
-    ledger->step_count = host->step_count;
-    ledger->in_step = host->in_step;
+    ledger->step_count = process->host_steps->step_count;
+    ledger->in_step = process->host_steps->in_step;
     FOR_EACH_LIVE(block, &event->process->blocks) {
+        struct block stepped = stepped_block(process->host_steps, block);
+
         if (process->is_device.items[block->space])
-            keep_block(process, block->id, block);
+            keep_block(process, block->id, &stepped);
     }
 }
 
@@ -208,15 +219,16 @@ static void end_process(struct gpu_clock *clock, struct gpu_process *process,
     hold(clock, process, event, EVENT_PROCESS_END, NULL);
 }
 
-void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
+void gpu_clock_event(struct gpu_clock *clock, const struct event *event,
+                     const struct stepped_process *host_steps)
 {
     if (event->kind == EVENT_GAP) {
         replay_until(clock, UINT64_MAX);
-        analysis_event(clock->analysis, event);
+        analysis_event(clock->analysis, event, NULL);
         return;
     }
     if (event->kind == EVENT_PROCESS_BEGIN) {
-        begin_process(clock, event);
+        begin_process(clock, event, host_steps);
         return;
     }
 
@@ -249,7 +261,7 @@ void gpu_clock_event(struct gpu_clock *clock, const struct event *event)
         replay_until(clock, event->time_us);
 }
 
-/* ---- Laying it over the model */
+/* ---- Copying the results into the model */
 
 static void retime_space(struct space_model *space, const struct process_model *process,
                          struct space_model *on_gpu)
@@ -286,8 +298,8 @@ static void retime_process(struct process_model *process, const struct process_m
     }
 }
 
-/* Where events are missing, the second analysis has no sum over the processes for all of the run.
- */
+/* If events are missing, the second analysis has no sum over the whole run. The job's peak then
+ * stays the host's, raised to at least each process's own. */
 static void retime_job_peak(struct named_peak *peak, const struct model *model,
                             const struct model *on_gpu, bool events_are_missing)
 {

@@ -120,7 +120,7 @@ void screen_end_paragraph(struct screen *screen, int indent, int most_rows)
     end_rows(screen, indent, most_rows);
 }
 
-/* A table's row is padded, and a sentence is not. */
+/* Padding marks a row as part of a table, which must not wrap. */
 void screen_end_row(struct screen *screen)
 {
     const char *text = pending_of(screen);
@@ -144,4 +144,60 @@ void screen_clear(struct screen *screen)
     free(screen->rows.items);
     free(screen->pending);
     *screen = (struct screen){0};
+}
+
+struct screen_stream {
+    FILE *out;
+    struct screen screen;
+};
+
+static void print_pending_row(struct screen_stream *sink)
+{
+    int columns = sink->screen.columns;
+
+    screen_end_row(&sink->screen);
+    for (size_t i = 0; i < sink->screen.rows.count; i++)
+        terminal_print_row(sink->out, sink->screen.rows.items[i]);
+    screen_clear(&sink->screen);
+    sink->screen.columns = columns;
+}
+
+static ssize_t write_rows(void *cookie, const char *text, size_t size)
+{
+    struct screen_stream *sink = cookie;
+
+    if (!sink->screen.columns)
+        fwrite(text, 1, size, sink->out);
+    for (const char *end = text + size; sink->screen.columns && text < end;) {
+        const char *newline = memchr(text, '\n', (size_t)(end - text));
+
+        screen_add(&sink->screen, "%.*s", (int)((newline ? newline : end) - text), text);
+        if (newline)
+            print_pending_row(sink);
+        text = newline ? newline + 1 : end;
+    }
+    return (ssize_t)size;
+}
+
+static int close_stream(void *cookie)
+{
+    struct screen_stream *sink = cookie;
+
+    if (sink->screen.pending)
+        print_pending_row(sink);
+    free(sink);
+    return 0;
+}
+
+FILE *screen_stream(FILE *out)
+{
+    struct screen_stream *sink = must_calloc(1, sizeof(*sink));
+
+    *sink = (struct screen_stream){out, {.columns = terminal_columns()}};
+
+    FILE *stream =
+        fopencookie(sink, "w", (cookie_io_functions_t){.write = write_rows, .close = close_stream});
+    if (!stream)
+        out_of_memory();
+    return stream;
 }

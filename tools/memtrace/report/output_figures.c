@@ -37,7 +37,8 @@ static char *name_of_trace(const char *title)
     return must_strdup(title);
 }
 
-/* Runs of one script are told apart by their traces' names. */
+/* A run is called by its --name, or else by its script. Runs of the same script are called by their
+ * traces instead. */
 static struct named_run *name_runs(const struct report_options *options,
                                    const struct shown_run *runs, size_t count, struct names *texts)
 {
@@ -90,8 +91,8 @@ static enum exit_status show(const struct output_context *context, const struct 
     else
         print_written(options, show_amount(set.files, "figure", "figures").text, set.folder, "");
     if (!set.error && set.processes_left_out)
-        complain("drew the %d fullest processes of a run, and left out %zu; choose others with "
-                 "--pid or --rank",
+        complain("drew the %d processes of a run that used the most memory, and left out %zu; "
+                 "choose others with --pid or --rank",
                  MAX_DRAWN_PROCESSES, set.processes_left_out);
     figure_set_clear(&set);
     names_clear(&texts);

@@ -15,8 +15,8 @@ static void store_part(void *context, const struct model *part)
     json_store_add(context, part);
 }
 
-/* Each trace's processes are written out as it is read, so that they need not all stay in memory.
- */
+/* Each trace's processes go to a temporary file as soon as they are read, so that a run with many
+ * ranks need not fit in memory. */
 static enum exit_status prepare(const struct output_context *context, size_t index,
                                 struct reading *reading)
 {
@@ -36,7 +36,9 @@ static enum exit_status show(const struct output_context *context, const struct 
     int error = print_json(stdout, run->model, state->store);
 
     if (error)
-        complain("cannot keep the JSON in a temporary file: %s; set TMPDIR", strerror(error));
+        complain("cannot write the temporary file that the JSON needs: %s; set TMPDIR to a "
+                 "writable folder with free space",
+                 strerror(error));
     return error ? STATUS_FAILED : STATUS_DONE;
 }
 

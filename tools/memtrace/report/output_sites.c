@@ -5,7 +5,7 @@
 #include "model/sites.h"
 #include "outputs.h"
 #include "symbols/source_file.h"
-#include "view/terminal/fitted.h"
+#include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
 #include "view/terminal/terminal.h"
 
@@ -17,7 +17,8 @@ static bool is_wanted(const struct report_options *options)
     return !options->json && (options->by || options->request.lines_of);
 }
 
-/* Those of the largest sites. The caller frees the text, which is NULL if there are none. */
+/* Lists the files of the lines that hold most. The caller frees the text, which is NULL if there
+ * are none. */
 static char *files_to_suggest(const struct model *model)
 {
     struct focus focus = focus_on(model);
@@ -49,10 +50,11 @@ static void complain_of_file(const char *path, const struct shown_run *run)
     char *unread = source.problem ? must_format(" (and it cannot be read: %s)", source.problem)
                                   : must_strdup("");
 
-    complain("%s: --lines %s matches no file that made a block%s; %s%s", run->title, path, unread,
+    complain("%s: --lines %s matches no file that allocated memory%s; %s%s", run->title, path,
+             unread,
              files ? "files that did: "
-                   : "no stack names a file: that needs Python or a build with "
-                     "-g, and MEMTRACE_STACKS other than none",
+                   : "the trace has no file names. Run the job without MEMTRACE_STACKS=none, and "
+                     "compile any C or C++ code with -g",
              files ? files : "");
     free(unread);
     free(files);
@@ -71,7 +73,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     }
     print_title(run);
 
-    FILE *out = fitted_stream(stdout);
+    FILE *out = screen_stream(stdout);
     if (options->by)
         print_groups(out, run->model, options->by,
                      terminal_columns() ? terminal_columns() : COLUMNS_IN_A_FILE);

@@ -1,5 +1,5 @@
 #include "outputs.h"
-#include "view/terminal/fitted.h"
+#include "view/terminal/screen.h"
 #include "view/terminal/tables.h"
 
 static bool is_wanted(const struct report_options *options)
@@ -12,7 +12,7 @@ static enum exit_status show(const struct output_context *context, const struct 
     (void)context;
     print_title(run);
 
-    FILE *out = fitted_stream(stdout);
+    FILE *out = screen_stream(stdout);
     print_tree(out, run->model);
     fclose(out);
     return STATUS_DONE;

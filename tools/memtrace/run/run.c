@@ -1,4 +1,4 @@
-/* memtrace run */
+/* memtrace run: traces one command, and prints its summary. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -45,7 +45,8 @@ static const struct option_row rows[] = {
     HELP_OPTION,
 };
 
-/* The library would leave the file alone too, but then the trace would get another name. */
+/* Refuses an output that is some other file of the user's. The library would not overwrite it
+ * either, but would give the trace a name that the user does not expect. */
 static bool output_is_free(const char *pattern)
 {
     struct stat status;
@@ -53,19 +54,20 @@ static bool output_is_free(const char *pattern)
     if (strchr(pattern, '%') || stat(pattern, &status) != 0 || !S_ISREG(status.st_mode) ||
         !is_users_file(pattern, content_of(AT_FDCWD, pattern)))
         return true;
-    complain("%s exists and is not a trace. Choose another name for the trace, or move that file.",
+    complain("%s exists and is not a trace, so it will not be overwritten. Choose another name "
+             "with -o, or move that file",
              pattern);
     return false;
 }
 
-/* If this fails, the library says why, and the command runs all the same. */
+/* A failure is ignored here: the library reports it, and the command still runs. */
 static void make_output_folder(const char *pattern)
 {
     if (pattern[strlen(pattern) - 1] == '/' && !strchr(pattern, '%'))
         free(output_make_folder(pattern));
 }
 
-/* The report is a process of its own, so that nothing in it can change how we end. */
+/* The report runs in a child process, so that not even a crash in it can change our exit status. */
 static void print_summary_of(int receipts, bool has_warned)
 {
     struct word_list words = {0};
@@ -79,7 +81,8 @@ static void print_summary_of(int receipts, bool has_warned)
     ARRAY_PUSH(words.list, NULL);
     unsetenv("LD_PRELOAD");
     if (!has_job && !has_warned)
-        complain("the command wrote no trace, so there is no summary");
+        complain("the command wrote no trace, so there is no summary. Look for the reason in the "
+                 "messages above");
     else if (has_trace && !is_switched_on("MEMTRACE_QUIET"))
         child_run(words.list.items, true);
     for (size_t i = 0; i < words.list.count; i++)
@@ -96,10 +99,12 @@ static int trace_command(char **command, bool unpool)
     bool has_warned = records && program_warn_if_untraceable(command[0]);
     int receipts = records ? receipts_open() : -1;
     if (records && receipts < 0)
-        complain("there will be no summary: cannot follow the trace's name: %s", strerror(errno));
+        complain("there will be no summary, because memtrace cannot find out the trace's name here "
+                 "(%s). Run memtrace report on the trace afterwards",
+                 strerror(errno));
 
     struct child_result result = child_run(command, false);
-    signal(SIGPIPE, SIG_IGN); /* nobody may be reading our messages any more */
+    signal(SIGPIPE, SIG_IGN); /* our stderr may be a pipe whose reader has gone */
     if (result.started && receipts >= 0) {
         receipts_record_exit(receipts, result.pid, result.status);
         print_summary_of(receipts, has_warned);

@@ -1,4 +1,5 @@
-/* The summary's drawings: peak and floor by step, and the distributions of block sizes. */
+/* The summary's charts: the highest and lowest memory in each step, the step time, and the
+ * distribution of allocation sizes. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -6,14 +7,15 @@
 #include "query/series.h"
 #include "view/terminal/summary/sections.h"
 
-#define LEVELS 8 /* in one character cell */
+#define LEVELS 8 /* the heights that one character can show */
 
 #define SPARK_START 11
-#define SPARK_RANGE_COLUMNS 31 /* beside the line */
+#define SPARK_RANGE_COLUMNS 31 /* for the range that is printed beside a sparkline */
 #define FEWEST_SPARK_COLUMNS 10
 #define MOST_COLUMNS_PER_STEP 4
 #define SHOWN_KINDS 3
-/* A line's height spans at least this share of its top, so that noise stays flat. */
+/* A sparkline's height stands for at least this share of its highest value, so that noise looks
+ * flat. */
 #define LEAST_SPAN 0.02
 
 #define PANEL_START 7
@@ -22,7 +24,7 @@
 #define PANEL_COLUMNS (TICKS * TICK_COLUMNS + 1)
 #define PANEL_PITCH (PANEL_COLUMNS + 3)
 
-/* A cell filled from below, from 0 to LEVELS. */
+/* The character that is filled from below up to this level, from 0 to LEVELS. */
 static const char *cell(int level)
 {
     static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -51,8 +53,8 @@ static struct phrase show_range(struct range range)
     return phrase_format("%s to %s", least.text, most.text);
 }
 
-/* Where steps share a column, it shows their highest peak and their lowest floor. */
-static void add_sparkline(struct screen *screen, struct place place, bool floors,
+/* Where several steps share a column, it shows the most extreme of them. */
+static void add_sparkline(struct screen *screen, struct place place, bool lowest,
                           struct range range)
 {
     int room = screen_columns() - SPARK_START - SPARK_RANGE_COLUMNS;
@@ -63,14 +65,14 @@ static void add_sparkline(struct screen *screen, struct place place, bool floors
         size_t each = columns / steps;
         columns = steps * (each < MOST_COLUMNS_PER_STEP ? each : MOST_COLUMNS_PER_STEP);
     }
-    screen_left(screen, 2, floors ? "lowest" : "highest");
+    screen_left(screen, 2, lowest ? "lowest" : "highest");
     screen_left(screen, SPARK_START, "");
     for (size_t column = 0; column < columns; column++) {
         size_t first = column * steps / columns, end = (column + 1) * steps / columns;
         struct step_series part =
             series_of(place.process, place.space, first, end > first ? end : first + 1);
         screen_add(screen, "%s",
-                   cell(level_within(floors ? part.floors.least : part.peaks.most, range)));
+                   cell(level_within(lowest ? part.floors.least : part.peaks.most, range)));
     }
     screen_add(screen, "  %s", show_range(range).text);
     screen_end_row(screen);
@@ -102,7 +104,7 @@ void add_step_chart(struct summary *summary)
     size_t count = lead.process->steps.count;
     struct screen *screen = &summary->screen;
 
-    if (!count || !lead.space || summary->room.no_charts)
+    if (!count || !lead.space || summary->limits.no_charts)
         return;
     struct step_series series = series_of(lead.process, lead.space, 0, count);
     screen_gap(screen);
@@ -128,7 +130,38 @@ void add_step_chart(struct summary *summary)
     add_sparkline(screen, lead, true, series.floors);
 }
 
-struct panel {
+static struct phrase rate_phrase(double rate)
+{
+    return rate < 100 || rate > 1e15 ? phrase_format("%.3g", rate)
+                                     : show_count((uint64_t)(rate + 0.5));
+}
+
+void add_step_time(struct summary *summary)
+{
+    const struct step_timing *timing = &summary->focus->lead.process->stepping.timing;
+    struct screen *screen = &summary->screen;
+
+    if (!timing->steps || (!timing->batch_size && summary->limits.no_charts) ||
+        (!timing->batch_size && timing->steps + timing->warm_up_steps < 2))
+        return;
+    screen_add(screen, "%sA typical step took %s", summary->limits.no_charts ? "" : "  ",
+               show_duration(timing->median_us).text);
+    if (timing->samples_per_second > 0)
+        screen_add(screen, " (%s samples/s)", rate_phrase(timing->samples_per_second).text);
+    if (timing->low_us != timing->high_us) {
+        screen_add(screen, "; 80%% of steps took %s to %s", show_duration(timing->low_us).text,
+                   show_duration(timing->high_us).text);
+    }
+    screen_add(screen, ".");
+    if (timing->warm_up_steps) {
+        screen_add(screen, " %s took %s.",
+                   show_amount(timing->warm_up_steps, "warm-up step", "warm-up steps").text,
+                   show_duration(timing->warm_up_us).text);
+    }
+    screen_end_paragraph(screen, 2, 2);
+}
+
+struct size_panel {
     const char *title;
     int start;
     size_t count;
@@ -136,20 +169,20 @@ struct panel {
 };
 
 /* A log axis whose ticks are powers of two. */
-struct axis {
+struct size_axis {
     int first_power, powers_per_tick;
 };
 
-static struct axis axis_for(const struct panel *all)
+static struct size_axis axis_for(const struct size_panel *all)
 {
     int first = (int)floor(log2(fmax((double)all->points[0].size, 1)));
     int last = (int)ceil(log2(fmax((double)all->points[all->count - 1].size, 1)));
     int per_tick = last > first ? (last - first + TICKS - 1) / TICKS : 1;
     int spare = per_tick * TICKS - (last - first);
 
-    /* Room to the left shows where the curve leaves zero. */
+    /* Spare room on the left shows where the curve starts to rise. */
     first -= (spare + 1) / 2;
-    return (struct axis){first > 0 ? first : 0, per_tick};
+    return (struct size_axis){first > 0 ? first : 0, per_tick};
 }
 
 static struct phrase tick_phrase(int power)
@@ -159,8 +192,8 @@ static struct phrase tick_phrase(int power)
     return phrase_format("%d%s", 1 << power % 10, units[power / 10]);
 }
 
-static void add_panel_row(struct screen *screen, const struct panel *panel, struct axis axis,
-                          int row, int rows)
+static void add_panel_row(struct screen *screen, const struct size_panel *panel,
+                          struct size_axis axis, int row, int rows)
 {
     screen_left(screen, panel->start, "");
     for (int column = 0; column < PANEL_COLUMNS; column++) {
@@ -168,7 +201,8 @@ static void add_panel_row(struct screen *screen, const struct panel *panel, stru
         double share = cdf_share_up_to(panel->points, panel->count, exp2(power));
         int height = (int)lround(share * rows * LEVELS);
 
-        /* Only none looks empty and only all looks full, or the largest blocks would not show. */
+        /* Only 0% may look empty and only 100% full, or the few largest allocations would be
+         * invisible. */
         if (share > 0 && height == 0)
             height++;
         if (share < 1 && height == rows * LEVELS)
@@ -177,7 +211,7 @@ static void add_panel_row(struct screen *screen, const struct panel *panel, stru
     }
 }
 
-static void add_axis(struct screen *screen, const struct panel *panel, struct axis axis)
+static void add_axis(struct screen *screen, const struct size_panel *panel, struct size_axis axis)
 {
     for (int tick = 0; tick <= TICKS; tick++) {
         struct phrase phrase = tick_phrase(axis.first_power + tick * axis.powers_per_tick);
@@ -187,7 +221,7 @@ static void add_axis(struct screen *screen, const struct panel *panel, struct ax
     }
 }
 
-static void add_panel_title(struct screen *screen, const struct panel *panel)
+static void add_panel_title(struct screen *screen, const struct size_panel *panel)
 {
     uint64_t blocks = panel->count ? panel->points[panel->count - 1].blocks : 0;
 
@@ -195,7 +229,7 @@ static void add_panel_title(struct screen *screen, const struct panel *panel)
     screen_add(screen, " %s", panel->title);
 }
 
-static void add_panel_footer(struct screen *screen, const struct panel *panel)
+static void add_panel_footer(struct screen *screen, const struct size_panel *panel)
 {
     if (!panel->count)
         return;
@@ -204,9 +238,9 @@ static void add_panel_footer(struct screen *screen, const struct panel *panel)
                show_bytes(panel->points[panel->count - 1].size).text);
 }
 
-static void add_panels(struct screen *screen, const struct panel panels[CURVE_COUNT], int rows)
+static void add_panels(struct screen *screen, const struct size_panel panels[CURVE_COUNT], int rows)
 {
-    struct axis axis = axis_for(&panels[CURVE_ALL]);
+    struct size_axis axis = axis_for(&panels[CURVE_ALL]);
     int count = (screen_columns() - PANEL_START - PANEL_COLUMNS) / PANEL_PITCH + 1;
 
     for (int i = 0; i < count; i++)
@@ -230,7 +264,7 @@ static void add_panels(struct screen *screen, const struct panel panels[CURVE_CO
 }
 
 static void add_size_line(struct screen *screen, const struct space_model *space,
-                          const struct panel *all)
+                          const struct size_panel *all)
 {
     const struct cdf_point *last = &all->points[all->count - 1];
 
@@ -245,7 +279,7 @@ void add_size_charts(struct summary *summary)
 {
     struct place lead = summary->focus->lead;
     struct screen *screen = &summary->screen;
-    struct panel panels[CURVE_COUNT] = {
+    struct size_panel panels[CURVE_COUNT] = {
         [CURVE_ALL].title = "in all",
         [CURVE_TEMPORARY].title = "temporary",
         [CURVE_PERSISTENT].title = "persistent",
@@ -255,16 +289,16 @@ void add_size_charts(struct summary *summary)
         panels[i].start = PANEL_START + i * PANEL_PITCH;
         panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
     }
-    if (!panels[CURVE_ALL].count || summary->room.no_charts || summary->room.no_sizes)
+    if (!panels[CURVE_ALL].count || summary->limits.no_charts || summary->limits.no_sizes)
         return;
-    if (summary->room.chart_rows || !lead.process->steps.count)
+    if (summary->limits.chart_rows || !lead.process->steps.count)
         screen_gap(screen);
-    if (!summary->room.chart_rows) {
+    if (!summary->limits.chart_rows) {
         add_size_line(screen, lead.space, &panels[CURVE_ALL]);
         return;
     }
     screen_add(screen, "Allocation sizes for %s: the share of allocations up to each size (CDF)",
                space_label(lead.space->name).text);
     screen_end_row(screen);
-    add_panels(screen, panels, summary->room.chart_rows);
+    add_panels(screen, panels, summary->limits.chart_rows);
 }

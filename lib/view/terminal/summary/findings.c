@@ -1,5 +1,4 @@
-/* The findings of the whole job, with those that several processes share told once. */
-#include <ctype.h>
+/* The findings of the whole job. One that several processes share is shown once. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -17,8 +16,8 @@ struct shared_findings {
     ARRAY(struct shared_finding) list;
 };
 
-/* Ranks differ in the number of their device. */
-static bool is_alike(const struct finding *a, const struct finding *b)
+/* Compares the kinds of the spaces, because each rank's GPU has a different number. */
+static bool is_same_problem(const struct finding *a, const struct finding *b)
 {
     return strcmp(a->kind, b->kind) == 0 && site_compare(&a->site, &b->site) == 0 &&
            kind_of_space(a->space) == kind_of_space(b->space);
@@ -32,10 +31,10 @@ static void gather(struct shared_findings *all, const struct process_model *proc
         const struct finding *finding = &process->findings->list.items[i];
         size_t at = 0;
 
-        /* add_refusal() has told those. */
-        if (finding->is_refusal)
+        /* add_failures() has already shown these. */
+        if (finding->is_failure)
             continue;
-        while (at < of_others && !is_alike(all->list.items[at].finding, finding))
+        while (at < of_others && !is_same_problem(all->list.items[at].finding, finding))
             at++;
         if (at < of_others)
             all->list.items[at].process_count++;
@@ -49,7 +48,7 @@ void add_blame(struct screen *screen, const struct finding *finding)
     if (!finding || !site_is_known(&finding->site))
         return;
     int room = screen_columns() - (int)strlen(finding->blame) - 3;
-    screen_add(screen, "  %c%s %s", toupper((unsigned char)*finding->blame), finding->blame + 1,
+    screen_add(screen, "  %s %s", blame_phrase(finding).text,
                site_with_source(&finding->site, room).text);
     screen_end_row(screen);
 }
@@ -78,7 +77,7 @@ static void add_finding(struct summary *summary, const struct shared_finding *sh
     screen_add(screen, "%s.", what);
     screen_end_paragraph(screen, 2, 4);
     add_blame(screen, shared->finding);
-    screen_add(screen, "  Try %s.", shared->finding->next);
+    screen_add(screen, "  Try %s.", shared->finding->advice);
     screen_end_paragraph(screen, 2, 2);
     free(what);
 }
@@ -96,7 +95,7 @@ void add_findings(struct summary *summary)
     }
 
     size_t count = all.list.count;
-    size_t shown = count < summary->room.findings ? count : summary->room.findings;
+    size_t shown = count < summary->limits.findings ? count : summary->limits.findings;
     for (size_t i = 0; i < shown; i++) {
         screen_gap(&summary->screen);
         add_finding(summary, &all.list.items[i]);

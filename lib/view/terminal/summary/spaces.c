@@ -1,4 +1,4 @@
-/* The summary's table of the lead's spaces. */
+/* The summary's table of the main process's spaces, which it calls kinds of memory. */
 #include <inttypes.h>
 
 #include "view/terminal/summary/sections.h"
@@ -26,7 +26,7 @@ static int names_end(const struct summary *summary, size_t shown)
     return end;
 }
 
-/* A narrow terminal gets the first columns, whole. */
+/* A narrow terminal gets only the columns that fit whole. */
 static void add_cells(struct screen *screen, int column, const struct phrase cells[COLUMN_COUNT],
                       const char *contents)
 {
@@ -110,7 +110,7 @@ void add_spaces(struct summary *summary)
     static const struct phrase titles[COLUMN_COUNT] = {{"peak"}, {"in step"}, {"at the end"}};
     const struct focus *focus = summary->focus;
     struct screen *screen = &summary->screen;
-    size_t shown = shown_of(focus->spaces.count, summary->room.spaces);
+    size_t shown = shown_of(focus->spaces.count, summary->limits.spaces);
     int column = names_end(summary, shown);
 
     if (!shown)

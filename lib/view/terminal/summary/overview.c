@@ -1,0 +1,151 @@
+/* The summary's opening: what ran, how it ended, where it peaked, and what the trace lacks. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "text/verdict.h"
+#include "view/terminal/summary/sections.h"
+
+static void add_command(struct screen *screen, const struct process_model *process)
+{
+    if (!process->command.count)
+        screen_add(screen, "(no command line)");
+    /* Each argument takes at least one column, so any further ones would be cut off. */
+    for (size_t i = 0; i < process->command.count && i < SCREEN_COLUMNS; i++) {
+        char *word = text_shell_quoted(process->command.items[i]);
+        screen_add(screen, "%s%s", i ? " " : "", word);
+        free(word);
+    }
+    screen_end_row(screen);
+}
+
+void add_heading(struct summary *summary)
+{
+    const struct model *model = summary->model;
+    const struct process_model *lead = summary->focus->lead.process;
+    struct screen *screen = &summary->screen;
+
+    add_command(screen, lead);
+    screen_add(screen, "%s", steps_phrase(lead).text);
+    screen_add(screen, ", %s, pid %" PRIu32, show_duration(lead->end_us - lead->start_us).text,
+               lead->pid);
+    if (lead->rank != NO_RANK)
+        screen_add(screen, ", rank %" PRId64, lead->rank);
+    if (model->job_process_count > 1)
+        screen_add(screen, ", one of %s processes", show_count(model->job_process_count).text);
+    if (lead->number > 1 && model->processes.items[0].number == 1)
+        screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
+    screen_end_row(screen);
+    screen_gap(screen);
+}
+
+/* Frees the text. It adds nothing for NULL. */
+static void add_paragraph(struct screen *screen, char *text, int most_rows)
+{
+    if (!text)
+        return;
+    screen_add(screen, "%s", text);
+    screen_end_paragraph(screen, 2, most_rows);
+    free(text);
+}
+
+void add_ending(struct summary *summary)
+{
+    add_paragraph(&summary->screen, describe_ending(summary->model, summary->focus), 3);
+    add_paragraph(&summary->screen, describe_oom_kill(summary->model, summary->focus), 4);
+}
+
+void add_notes(struct summary *summary)
+{
+    struct paragraphs notes = {0};
+
+    add_trace_notes(&notes, summary->model, summary->focus, summary->limits.notices);
+    for (size_t i = 0; i < notes.list.count; i++)
+        add_paragraph(&summary->screen, notes.list.items[i], 3);
+    free(notes.list.items);
+}
+
+void add_untraced(struct summary *summary)
+{
+    const struct run_model *run = &summary->model->run;
+
+    /* A small untraced helper is not worth the rows that the size charts need. */
+    if (!run->untraced.count || summary->limits.is_tightest ||
+        (!untraced_is_loss(&run->untraced.items[0].process) && summary->limits.chart_rows < 4))
+        return;
+    add_paragraph(&summary->screen, describe_untraced(summary->model), 3);
+}
+
+static void add_lifetimes(struct screen *screen, const struct peak_model *peak, bool is_guess)
+{
+    const char *const words[CLASS_COUNT] = {
+        [CLASS_TEMPORARY] = is_guess ? "was temporary (in use for less than half the run)"
+                                     : "was temporary (freed within its step)",
+        [CLASS_PERSISTENT] = is_guess ? "was persistent (in use for half the run or more)"
+                                      : "was persistent (kept beyond its step)",
+        [CLASS_UNDECIDED] = "was allocated too near the end to know its lifetime",
+    };
+    enum block_class shown[CLASS_COUNT];
+    size_t count = 0;
+
+    for (enum block_class id = 0; id < CLASS_COUNT; id++) {
+        if (peak->class_bytes[id] > (id == CLASS_UNDECIDED ? peak->bytes / 100 : 0))
+            shown[count++] = id;
+    }
+    if (count == 1 && peak->class_bytes[shown[0]] == peak->bytes) {
+        screen_add(screen, " All of it %s.", words[shown[0]]);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        screen_add(screen, "%s %s %s",
+                   !i              ? " Of that,"
+                   : i + 1 < count ? ","
+                                   : " and",
+                   show_bytes(peak->class_bytes[shown[i]]).text, words[shown[i]]);
+    }
+    screen_add(screen, ".");
+}
+
+void add_peak(struct summary *summary)
+{
+    struct place lead = summary->focus->lead;
+    struct screen *screen = &summary->screen;
+
+    if (!lead.space)
+        return;
+    const struct peak_model *peak = &lead.space->peak;
+    struct phrase title = space_title(lead.space->name);
+    if (!peak->bytes) {
+        screen_add(screen, "Nothing was allocated in %s.", title.text);
+        screen_end_row(screen);
+        return;
+    }
+    screen_add(screen, "%s peaked at %s%s%s%s", capitalised(title).text,
+               has_estimates(lead.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
+               lead.space->kind == SPACE_ADDRESSES ? " of address space" : "",
+               when(lead.process, peak->step, peak->time_us).text);
+    /* If the GPU has a pool, its capacity is in the GPU memory breakdown instead. */
+    const struct device_model *gpu = device_of(lead.process, lead.space->device);
+    bool shows_capacity = gpu && !gpu->has_pool && is_known(gpu->capacity_bytes);
+    if (shows_capacity)
+        screen_add(screen, ", which is %s of the GPU's %s",
+                   show_share(peak->bytes, gpu->capacity_bytes).text,
+                   show_bytes(gpu->capacity_bytes).text);
+    screen_add(screen, ".");
+    if (summary->limits.is_tightest) {
+        screen_end_paragraph(screen, 2, 2);
+        return;
+    }
+    if (peak->split_known)
+        add_lifetimes(screen, peak, classes_are_guessed(lead.process));
+    else
+        screen_add(screen, " The trace no longer shows how much of that was temporary.");
+    if (shows_capacity && gpu->peak_bytes == peak->bytes)
+        add_cuda_cache(screen, &gpu->at_peak);
+    screen_end_paragraph(screen, 2, 5);
+    if (classes_are_guessed(lead.process)) {
+        screen_add(screen, "  No training steps were found, so lifetimes are a guess. To get "
+                           "steps, use --step-at FUNCTION, or mark them: `with memtrace.step():` "
+                           "in Python, `memtrace_step_begin()` in C.");
+        screen_end_paragraph(screen, 2, 2);
+    }
+}
