@@ -66,6 +66,29 @@ def test_phase_that_peaks_only_at_the_limit(tmp_path, modes, stacks):
     assert not list(tmp_path.iterdir())
 
 
+def step_sources(folder, result):
+    traces = [next((folder / run["trace"]).glob("*.zst")) for run in result["runs"]]
+    return [report(folder, trace=trace)["processes"][0]["step_source"] for trace in traces]
+
+
+@pytest.mark.parametrize("stacks", ["auto", "none"])
+def test_detected_steps_line_up_runs_of_different_lengths(tmp_path, stacks):
+    """All phases have one stack, and each run has another number of steps. So only the steps tell
+    the third phase, which peaks at the limit, from the first."""
+    env = {"MEMTRACE_STACKS": stacks}
+    result = predict(tmp_path, LINES, 1000 * MIB, "bare", "epoch", options="--traces t", env=env)
+    assert step_sources(tmp_path, result) == ["detected"] * 3
+    assert result["largest_fit"] == true_largest(LINES, 1000 * MIB)
+
+
+def test_steps_that_only_one_run_shows_are_ignored(tmp_path):
+    """A loop has steps only if it frees 4 KiB, which this one first does in the largest run."""
+    phases, limit = [(3900, 30), (100, 300)], MIB + 100_000
+    result = predict(tmp_path, phases, limit, "bare", options="--traces t")
+    assert step_sources(tmp_path, result) == ["none", "none", "detected"]
+    assert result["largest_fit"] == true_largest(phases, limit)
+
+
 @pytest.mark.parametrize("stacks", ["auto", "none"])
 @pytest.mark.parametrize("values", ["2,4,8", "3,5,6,9"])
 @pytest.mark.parametrize("phases", [SQUARE, CUBE])
