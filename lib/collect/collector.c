@@ -133,7 +133,7 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     if (collector->recovering)
         return;
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
-    if (!collector->writer.settled && checkpoint_is_due(collector)) {
+    if (!collector->writer.may_end && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);
     }

@@ -139,7 +139,7 @@ const char *recover_spool(struct spool_job *shared, int folder_fd, int out_fd,
         merge_up_to(&collector, horizon);
         family_record(&collector);
         collector_write_states(&collector);
-        collector_commit(&collector, LABEL_SETTLED);
+        collector_commit(&collector, LABEL_MAY_END);
         if (collector.error)
             trouble = strerror(collector.error);
     }

@@ -190,7 +190,7 @@ static void close_job(struct server *server)
      * with the spool. They count as unrecorded. */
     if (is_deleted(JOB_LOCK_FD))
         server->collector.unreadable_processes += (uint32_t)server->newcomers.count;
-    flush(server, true, LABEL_SETTLED);
+    flush(server, true, LABEL_MAY_END);
     if (server->collector.error)
         return;
     server->collector.closed = true;
@@ -279,7 +279,7 @@ static size_t poll_once(struct server *server)
                try_to_close(server)) {
         close_job(server);
     } else if (is_asked) {
-        flush(server, true, counts.first_is_running ? 0 : LABEL_SETTLED);
+        flush(server, true, counts.first_is_running ? 0 : LABEL_MAY_END);
     } else if (counts.ended >= MAX_ENDED_IN_FRAME || starved ||
                ((gathered || collector->unjournaled_events) && flush_is_due(server))) {
         flush(server, false, 0);
@@ -325,8 +325,8 @@ static void poll_until_done(struct server *server)
         if (collector->writer.ring.next_sequence == frames)
             sys_futex_wait(&shared->doorbell, doorbell, sleep_ns);
     }
-    if (!collector->error && (collector->writer.weight || !collector->writer.settled))
-        flush(server, true, LABEL_SETTLED);
+    if (!collector->error && (collector->writer.weight || !collector->writer.may_end))
+        flush(server, true, LABEL_MAY_END);
 }
 
 static int open_trace(const struct job_folders *folders, const char *trace)

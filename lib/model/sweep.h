@@ -90,8 +90,8 @@ struct estimate {
     double kept_bytes;   /* freed, but kept by malloc */
     double rest_bytes;   /* what the runs measured beyond those two; it may be negative */
     double margin_bytes;
-    double exposed_bytes; /* the part of the blocks that lies in a heap with holes */
-    size_t processes;     /* how many processes' peaks were added up; with 0 the rest is empty */
+    double heap_bytes; /* the part of the blocks that lies in a heap with holes */
+    size_t processes;  /* how many processes' peaks were added up; with 0 the rest is empty */
     /* The curve of the moment at which the fullest process peaks, and its place or NULL. */
     struct trend trend;
     const struct phase *phase;

@@ -10,71 +10,71 @@
 #define CUBE_EXPONENT 2.5
 #define EXACT_EXPONENT 0.02
 /* Bends are sums of many sizes, so they are not compared to the last bit. */
-#define LEEWAY_SLACK 1.001
+#define BEND_TOLERANCE 1.001
 
 /* One marker in the largest runs that all have it, in rising order. */
-struct match {
+struct series_match {
     size_t count;
     const double *values;
-    const struct marker *markers[MOST_FITTED_RUNS];
+    const struct moment_series *series[MOST_FITTED_RUNS];
 };
 
-static struct match match_of(const struct lineage *lineage, uint64_t key)
+static struct series_match match_of(const struct process_runs *runs, uint64_t key)
 {
-    const struct marker *found[MOST_FITTED_RUNS];
-    size_t first = lineage->count;
+    const struct moment_series *found[MOST_FITTED_RUNS];
+    size_t first = runs->count;
 
-    while (first &&
-           (found[first - 1] = MAP_FIND(struct marker, &lineage->parts[first - 1]->markers, key)))
+    while (first && (found[first - 1] =
+                         MAP_FIND(struct moment_series, &runs->processes[first - 1]->series, key)))
         first--;
 
-    struct match match = {lineage->count - first, lineage->values + first, {0}};
+    struct series_match match = {runs->count - first, runs->values + first, {0}};
     for (size_t i = 0; i < match.count; i++)
-        match.markers[i] = found[first + i];
+        match.series[i] = found[first + i];
     return match;
 }
 
 /* The largest runs in which it comes equally often. */
-static struct match in_step(const struct match *match)
+static struct series_match with_equal_counts(const struct series_match *match)
 {
     if (match->count < 2)
         return *match;
 
-    const struct marker *largest = match->markers[match->count - 1];
+    const struct moment_series *largest = match->series[match->count - 1];
     size_t first = match->count - 1;
 
-    while (first && match->markers[first - 1]->count == largest->count)
+    while (first && match->series[first - 1]->count == largest->count)
         first--;
 
-    struct match steady = {match->count - first, match->values + first, {0}};
+    struct series_match steady = {match->count - first, match->values + first, {0}};
     for (size_t i = 0; i < steady.count; i++)
-        steady.markers[i] = match->markers[first + i];
+        steady.series[i] = match->series[first + i];
     return steady;
 }
 
-enum figure {
+enum series_figure {
     FIGURE_HIGHEST,
     FIGURE_MADE,
     FIGURE_MEAN_SIZE,
 };
 
-static struct points points_of(const struct match *match, enum figure figure)
+static struct trend_points points_of(const struct series_match *match, enum series_figure figure)
 {
-    struct points points = {.count = match->count};
+    struct trend_points points = {.count = match->count};
 
     for (size_t i = 0; i < match->count; i++) {
-        const struct marker *marker = match->markers[i];
+        const struct moment_series *series = match->series[i];
 
         points.x[i] = match->values[i];
-        points.y[i] = (double)(figure == FIGURE_HIGHEST ? marker->highest : marker->made_bytes);
-        if (figure == FIGURE_MEAN_SIZE && marker->made_count)
-            points.y[i] /= (double)marker->made_count;
+        points.y[i] = (double)(figure == FIGURE_HIGHEST ? series->highest : series->made_bytes);
+        if (figure == FIGURE_MEAN_SIZE && series->made_count)
+            points.y[i] /= (double)series->made_count;
     }
     return points;
 }
 
 /* The power with which these bytes clearly grow, or 1. */
-static int power_shown_by(const struct points *bytes, bool sizes_are_rounded)
+static int power_shown_by(const struct trend_points *bytes, bool sizes_are_rounded)
 {
     double x = bytes->x[bytes->count - 1], y = bytes->y[bytes->count - 1];
     double exponent = growth_exponent(bytes), bend = bend_through(bytes, 2);
@@ -87,23 +87,23 @@ static int power_shown_by(const struct points *bytes, bool sizes_are_rounded)
         return 1;
 
     /* The greater of two lines bends too, but its parabola falls before it rises. */
-    struct trend trend = trend_fit(bytes, (struct leeway){bend, 2});
+    struct trend trend = trend_fit(bytes, (struct bend_limit){bend, 2});
     return trend.slope * x > -LEAST_BENT_SHARE * y ? 2 : 1;
 }
 
 /* A block that is small in the first run may have no stack there. Two sizes show a bend only if
  * their ratio is that of the squares or the cubes. */
-static int power_of(const struct match *match, const struct lineage *lineage,
+static int power_of(const struct series_match *match, const struct process_runs *runs,
                     bool sizes_are_rounded)
 {
-    struct points bytes = points_of(match, FIGURE_MADE);
+    struct trend_points bytes = points_of(match, FIGURE_MADE);
 
     if (match->count < 2)
         return 1;
 
     int power = power_shown_by(&bytes, sizes_are_rounded);
     bool is_exact = fabs(growth_exponent(&bytes) - power) < EXACT_EXPONENT;
-    return match->count > 2 || lineage->count == 2 || is_exact ? power : 1;
+    return match->count > 2 || runs->count == 2 || is_exact ? power : 1;
 }
 
 /* Each by power. */
@@ -111,7 +111,7 @@ struct bends {
     double sums[4], bytes[4];
 };
 
-static void add_bend(struct bends *bends, const struct points *bytes, int power)
+static void add_bend(struct bends *bends, const struct trend_points *bytes, int power)
 {
     bends->sums[2] += fmax(bend_through(bytes, 2), 0);
     bends->sums[3] += fmax(bend_through(bytes, 3), 0);
@@ -120,20 +120,20 @@ static void add_bend(struct bends *bends, const struct points *bytes, int power)
 
 /* One stack, or none, may serve several phases, and a small square is lost in their sum. Sizes that
  * follow the data bend by chance, so a single block counts only as an exact square or cube. */
-static void add_bends_of_blocks(struct bends *bends, const struct match *match)
+static void add_bends_of_blocks(struct bends *bends, const struct series_match *match)
 {
-    struct points sizes = points_of(match, FIGURE_MADE);
+    struct trend_points sizes = points_of(match, FIGURE_MADE);
 
     if (match->count < 2)
         return;
     for (size_t i = 0; i < match->count; i++) {
-        if (match->markers[i]->made_count != match->markers[0]->made_count ||
-            match->markers[i]->sizes.count != match->markers[0]->sizes.count)
+        if (match->series[i]->made_count != match->series[0]->made_count ||
+            match->series[i]->sizes.count != match->series[0]->sizes.count)
             return;
     }
-    for (size_t block = 0; block < match->markers[0]->sizes.count; block++) {
+    for (size_t block = 0; block < match->series[0]->sizes.count; block++) {
         for (size_t i = 0; i < match->count; i++)
-            sizes.y[i] = (double)match->markers[i]->sizes.items[block];
+            sizes.y[i] = (double)match->series[i]->sizes.items[block];
 
         int power = power_shown_by(&sizes, true);
         if (power > 1 && fabs(growth_exponent(&sizes) - power) < EXACT_EXPONENT)
@@ -142,14 +142,14 @@ static void add_bends_of_blocks(struct bends *bends, const struct match *match)
 }
 
 /* No level can bend more than all the bytes that were ever allocated. */
-static struct leeway leeway_of(const struct lineage *lineage, bool sizes_are_rounded)
+static struct bend_limit overall_bend_limit(const struct process_runs *runs, bool sizes_are_rounded)
 {
     struct bends bends = {0};
 
-    MAP_FOR_EACH(struct marker, marker, &lineage->parts[lineage->count - 1]->markers) {
-        struct match match = match_of(lineage, marker->key);
-        struct points bytes = points_of(&match, FIGURE_MADE);
-        int power = power_of(&match, lineage, sizes_are_rounded);
+    MAP_FOR_EACH(struct moment_series, series, &runs->processes[runs->count - 1]->series) {
+        struct series_match match = match_of(runs, series->key);
+        struct trend_points bytes = points_of(&match, FIGURE_MADE);
+        int power = power_of(&match, runs, sizes_are_rounded);
 
         if (power > 1)
             add_bend(&bends, &bytes, power);
@@ -157,136 +157,139 @@ static struct leeway leeway_of(const struct lineage *lineage, bool sizes_are_rou
             add_bends_of_blocks(&bends, &match);
     }
     int power = bends.bytes[3] > LEAST_BENT_SHARE * bends.bytes[2] ? 3 : 2;
-    return (struct leeway){bends.sums[power] * LEEWAY_SLACK, power};
+    return (struct bend_limit){bends.sums[power] * BEND_TOLERANCE, power};
 }
 
 /* Two points cannot tell how much of a level bends. Where there was a third run, such an instant
  * bends by its own block, and its neighbours are trusted to show the rest. */
-static struct leeway leeway_for(const struct alignment *alignment, const struct lineage *lineage,
-                                const struct match *match)
+static struct bend_limit bend_limit_for(const struct alignment *alignment,
+                                        const struct process_runs *runs,
+                                        const struct series_match *match)
 {
-    if (match->count > 2 || lineage->count == 2 || alignment->leeway.bend == 0)
-        return alignment->leeway;
+    if (match->count > 2 || runs->count == 2 || alignment->bend_limit.bend == 0)
+        return alignment->bend_limit;
 
-    struct points sizes = points_of(match, FIGURE_MEAN_SIZE);
-    int power = power_of(match, lineage, alignment->sizes_are_rounded);
-    return power > 1 ? (struct leeway){bend_through(&sizes, power), power} : (struct leeway){0, 2};
+    struct trend_points sizes = points_of(match, FIGURE_MEAN_SIZE);
+    int power = power_of(match, runs, alignment->sizes_are_rounded);
+    return power > 1 ? (struct bend_limit){bend_through(&sizes, power), power}
+                     : (struct bend_limit){0, 2};
 }
 
 static void add_trend(struct alignment *alignment, struct trend trend, uint32_t phase)
 {
-    ARRAY_PUSH(alignment->trends, (struct instant_trend){trend, 0, phase});
+    ARRAY_PUSH(alignment->trends, (struct moment_trend){trend, 0, phase});
 }
 
 /* Returns how many of the marker's instants got a curve. */
-static size_t fit_in_order(struct alignment *alignment, const struct lineage *lineage,
-                           const struct match *match)
+static size_t fit_in_order(struct alignment *alignment, const struct process_runs *runs,
+                           const struct series_match *match)
 {
-    const struct marker *largest = match->markers[match->count - 1];
-    struct points points = points_of(match, FIGURE_HIGHEST);
-    struct leeway leeway = leeway_for(alignment, lineage, match);
+    const struct moment_series *largest = match->series[match->count - 1];
+    struct trend_points points = points_of(match, FIGURE_HIGHEST);
+    struct bend_limit bend_limit = bend_limit_for(alignment, runs, match);
     size_t kept = SIZE_MAX;
 
     for (size_t i = 0; i < match->count; i++) {
-        if (match->markers[i]->levels.count < kept)
-            kept = match->markers[i]->levels.count;
+        if (match->series[i]->levels.count < kept)
+            kept = match->series[i]->levels.count;
     }
     /* With no stack to tell them apart, so many are equal in number only by chance. */
     if (largest->is_stackless && kept < largest->count)
         return 0;
-    for (size_t instant = 0; instant < kept; instant++) {
+    for (size_t moment = 0; moment < kept; moment++) {
         for (size_t i = 0; i < match->count; i++)
-            points.y[i] = (double)match->markers[i]->levels.items[instant];
-        add_trend(alignment, trend_fit(&points, leeway), largest->phase);
+            points.y[i] = (double)match->series[i]->levels.items[moment];
+        add_trend(alignment, trend_fit(&points, bend_limit), largest->phase);
     }
     return kept;
 }
 
 /* The highest of several instants has kinks, which must not pass for a bend. Where that is likely,
  * it bends only as far as its own blocks do. */
-static struct trend fit_highest(const struct alignment *alignment, const struct lineage *lineage,
-                                const struct match *match)
+static struct trend fit_highest(const struct alignment *alignment, const struct process_runs *runs,
+                                const struct series_match *match)
 {
-    struct points highest = points_of(match, FIGURE_HIGHEST), made = points_of(match, FIGURE_MADE);
-    struct trend trend = trend_fit(&highest, leeway_for(alignment, lineage, match));
+    struct trend_points highest = points_of(match, FIGURE_HIGHEST),
+                        made = points_of(match, FIGURE_MADE);
+    struct trend trend = trend_fit(&highest, bend_limit_for(alignment, runs, match));
 
-    if (trend.bend == 0 || (trend.slope >= 0 && !match->markers[0]->is_stackless))
+    if (trend.bend == 0 || (trend.slope >= 0 && !match->series[0]->is_stackless))
         return trend;
 
-    bool bends = power_of(match, lineage, alignment->sizes_are_rounded) > 1;
+    bool bends = power_of(match, runs, alignment->sizes_are_rounded) > 1;
     double own = bends ? fmin(bend_through(&made, trend.power), trend.bend) : 0;
-    return trend_fit(&highest, (struct leeway){own, trend.power});
+    return trend_fit(&highest, (struct bend_limit){own, trend.power});
 }
 
-static void fit_marker(struct alignment *alignment, const struct lineage *lineage,
-                       const struct marker *marker)
+static void fit_series(struct alignment *alignment, const struct process_runs *runs,
+                       const struct moment_series *series)
 {
-    struct match match = match_of(lineage, marker->key), steady = in_step(&match);
-    size_t fitted = steady.count >= 2 ? fit_in_order(alignment, lineage, &steady) : 0;
+    struct series_match match = match_of(runs, series->key), steady = with_equal_counts(&match);
+    size_t fitted = steady.count >= 2 ? fit_in_order(alignment, runs, &steady) : 0;
 
     /* Beside blocks that have stacks, the others are many and small. */
-    if (!marker->is_stackless || !lineage->parts[lineage->count - 1]->has_stacks) {
-        alignment->instants += marker->count;
-        alignment->aligned += fitted;
+    if (!series->is_stackless || !runs->processes[runs->count - 1]->has_stacks) {
+        alignment->moments += series->count;
+        alignment->matched_moments += fitted;
     }
-    if (match.count < 2 || !marker->made_count)
+    if (match.count < 2 || !series->made_count)
         return;
-    if (fitted < marker->count || steady.count < match.count)
-        add_trend(alignment, fit_highest(alignment, lineage, &match), marker->phase);
+    if (fitted < series->count || steady.count < match.count)
+        add_trend(alignment, fit_highest(alignment, runs, &match), series->phase);
 
-    struct points sizes = points_of(&match, FIGURE_MEAN_SIZE);
-    struct trend size = trend_fit(&sizes, leeway_for(alignment, lineage, &match));
-    ARRAY_PUSH(alignment->blocks, (struct block_trend){size, (double)marker->made_count});
+    struct trend_points sizes = points_of(&match, FIGURE_MEAN_SIZE);
+    struct trend size = trend_fit(&sizes, bend_limit_for(alignment, runs, &match));
+    ARRAY_PUSH(alignment->blocks, (struct block_trend){size, (double)series->made_count});
 }
 
-static struct alignment align_as_given(const struct lineage *lineage, bool sizes_are_rounded)
+static struct alignment align_as_given(const struct process_runs *runs, bool sizes_are_rounded)
 {
     struct alignment alignment = {
-        .leeway = leeway_of(lineage, sizes_are_rounded),
+        .bend_limit = overall_bend_limit(runs, sizes_are_rounded),
         .sizes_are_rounded = sizes_are_rounded,
     };
-    const struct part *largest = lineage->parts[lineage->count - 1];
-    struct points peaks = {.count = lineage->count};
+    const struct process_profile *largest = runs->processes[runs->count - 1];
+    struct trend_points peaks = {.count = runs->count};
 
-    MAP_FOR_EACH(struct marker, marker, &largest->markers)
-        fit_marker(&alignment, lineage, marker);
+    MAP_FOR_EACH(struct moment_series, series, &largest->series)
+        fit_series(&alignment, runs, series);
 
     /* A maximum of lines and parabolas rises at least as the line through its last two points does.
      * That covers the instants which only the largest run has. Between the two, the line is too
      * high. */
-    for (size_t i = 0; i < lineage->count; i++) {
-        peaks.x[i] = lineage->values[i];
-        peaks.y[i] = (double)lineage->parts[i]->peak_bytes;
+    for (size_t i = 0; i < runs->count; i++) {
+        peaks.x[i] = runs->values[i];
+        peaks.y[i] = (double)runs->processes[i]->peak_bytes;
     }
     struct trend line = trend_line(&peaks);
-    double from = is_well_matched(alignment.instants, alignment.aligned) ? line.last_x : 0;
-    ARRAY_PUSH(alignment.trends, (struct instant_trend){line, from, largest->peak_phase});
+    double from = is_well_matched(alignment.moments, alignment.matched_moments) ? line.last_x : 0;
+    ARRAY_PUSH(alignment.trends, (struct moment_trend){line, from, largest->peak_phase});
     return alignment;
 }
 
 /* Steps keep the runs comparable when the number of steps depends on the value. But steps that were
  * not marked may be found in one run and not in another, or begin at another point of the loop. So
  * they are ignored if the runs match better without them. */
-struct alignment align(const struct lineage *lineage, bool sizes_are_rounded)
+struct alignment align(const struct process_runs *runs, bool sizes_are_rounded)
 {
-    struct alignment with_steps = align_as_given(lineage, sizes_are_rounded);
-    struct lineage stepless = *lineage;
-    struct part parts[MOST_FITTED_RUNS];
+    struct alignment with_steps = align_as_given(runs, sizes_are_rounded);
+    struct process_runs stepless = *runs;
+    struct process_profile processes[MOST_FITTED_RUNS];
     bool has_found_steps = false;
 
-    for (size_t i = 0; i < lineage->count; i++)
-        has_found_steps |= lineage->parts[i]->has_found_steps;
-    if (!has_found_steps || with_steps.aligned == with_steps.instants)
+    for (size_t i = 0; i < runs->count; i++)
+        has_found_steps |= runs->processes[i]->has_found_steps;
+    if (!has_found_steps || with_steps.matched_moments == with_steps.moments)
         return with_steps;
-    for (size_t i = 0; i < lineage->count; i++) {
-        parts[i] = part_without_steps(lineage->parts[i]);
-        stepless.parts[i] = &parts[i];
+    for (size_t i = 0; i < runs->count; i++) {
+        processes[i] = process_profile_without_steps(runs->processes[i]);
+        stepless.processes[i] = &processes[i];
     }
 
     struct alignment without = align_as_given(&stepless, sizes_are_rounded);
-    bool is_better = without.aligned > with_steps.aligned;
-    for (size_t i = 0; i < lineage->count; i++)
-        part_clear(&parts[i]);
+    bool is_better = without.matched_moments > with_steps.matched_moments;
+    for (size_t i = 0; i < runs->count; i++)
+        process_profile_clear(&processes[i]);
     alignment_clear(is_better ? &with_steps : &without);
     return is_better ? without : with_steps;
 }

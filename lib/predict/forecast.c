@@ -40,7 +40,7 @@
 #define USUAL_WEIGHT (256.0 * MIB)
 
 /* Of the process's growth up to this value, the share that lies in a heap with holes. */
-static double exposed_share(const struct alignment *alignment, double value)
+static double heap_share(const struct alignment *alignment, double value)
 {
     double all = 0, in_heap = 0;
     size_t kinds = 0;
@@ -59,94 +59,97 @@ static double exposed_share(const struct alignment *alignment, double value)
 }
 
 /* From 0, for a heap that was as good as full in this run, to 1 for one with the usual holes. */
-static double holeyness(double hole_bytes, double exposed_bytes)
+static double fragmentation(double hole_bytes, double heap_bytes)
 {
-    double usual = LEAST_USUAL_SHARE * exposed_bytes;
+    double usual = LEAST_USUAL_SHARE * heap_bytes;
 
     return hole_bytes < usual ? hole_bytes / usual : 1;
 }
 
 /* Bytes kept for each exposed byte, given how both grew from the smallest run to the largest. */
-static double kept_share(double gap_growth, double exposed_growth, double holeyness)
+static double kept_share(double gap_growth, double heap_growth, double fragmentation)
 {
-    double exposed = fmax(exposed_growth, 0);
-    double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * exposed);
+    double growth = fmax(heap_growth, 0);
+    double kept = fmin(fmax(gap_growth, 0), LARGEST_SHARE * growth);
     double weight = USUAL_WEIGHT * USUAL_WEIGHT;
 
     /* Least squares through this point and the usual one. */
-    return (kept * exposed + holeyness * USUAL_SHARE * weight) / (exposed * exposed + weight);
+    return (kept * growth + fragmentation * USUAL_SHARE * weight) / (growth * growth + weight);
 }
 
 /* ---- The forecast */
 
-static const struct trial *largest_of(const struct fitted_runs *basis)
+static const struct trial *largest_of(const struct fitted_runs *runs)
 {
-    return basis->trials[basis->count - 1];
+    return runs->trials[runs->count - 1];
 }
 
-static const struct part *part_like(const struct trial *trial, const struct part *part)
+static const struct process_profile *same_process_in(const struct trial *trial,
+                                                     const struct process_profile *process)
 {
-    for (size_t i = 0; i < trial->profile->parts.count; i++) {
-        if (trial->profile->parts.items[i].identity == part->identity)
-            return &trial->profile->parts.items[i];
+    for (size_t i = 0; i < trial->profile->processes.count; i++) {
+        if (trial->profile->processes.items[i].identity == process->identity)
+            return &trial->profile->processes.items[i];
     }
     return NULL;
 }
 
-static struct lineage lineage_of(const struct fitted_runs *basis, const struct part *part)
+static struct process_runs runs_of_process(const struct fitted_runs *runs,
+                                           const struct process_profile *process)
 {
-    struct lineage lineage = {0};
-    size_t first = basis->count;
+    struct process_runs found = {0};
+    size_t first = runs->count;
 
-    while (first && part_like(basis->trials[first - 1], part))
+    while (first && same_process_in(runs->trials[first - 1], process))
         first--;
-    for (size_t i = first; i < basis->count; i++) {
-        lineage.values[lineage.count] = basis->trials[i]->number;
-        lineage.parts[lineage.count++] = part_like(basis->trials[i], part);
+    for (size_t i = first; i < runs->count; i++) {
+        found.values[found.count] = runs->trials[i]->number;
+        found.processes[found.count++] = same_process_in(runs->trials[i], process);
     }
-    return lineage;
+    return found;
 }
 
-static void fit_parts(struct forecast *forecast, const char *space)
+static void fit_processes(struct forecast *forecast, const char *space)
 {
-    const struct profile *profile = largest_of(&forecast->basis)->profile;
+    const struct profile *profile = largest_of(&forecast->runs)->profile;
     bool sizes_are_rounded = device_named_by(space) != NO_DEVICE || starts_with(space, "tf:");
 
-    for (size_t i = 0; i < profile->parts.count; i++) {
-        struct lineage lineage = lineage_of(&forecast->basis, &profile->parts.items[i]);
-        if (lineage.count < 2)
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        struct process_runs found = runs_of_process(&forecast->runs, &profile->processes.items[i]);
+        if (found.count < 2)
             continue;
 
-        struct alignment alignment = align(&lineage, sizes_are_rounded);
-        ARRAY_PUSH(forecast->parts, (struct fitted_part){&profile->parts.items[i], alignment});
-        forecast->instants += alignment.instants;
-        forecast->aligned += alignment.aligned;
-        forecast->bends |= alignment.leeway.bend > 0;
+        struct alignment alignment = align(&found, sizes_are_rounded);
+        ARRAY_PUSH(forecast->processes,
+                   (struct fitted_process){&profile->processes.items[i], alignment});
+        forecast->moments += alignment.moments;
+        forecast->matched_moments += alignment.matched_moments;
+        forecast->bends |= alignment.bend_limit.bend > 0;
     }
 }
 
-static const struct instant_trend *highest_at(const struct alignment *alignment, double value)
+static const struct moment_trend *highest_at(const struct alignment *alignment, double value)
 {
-    const struct instant_trend *highest = alignment->trends.items;
+    const struct moment_trend *highest = alignment->trends.items;
     double most = -INFINITY;
 
     for (size_t i = 0; i < alignment->trends.count; i++) {
-        const struct instant_trend *instant = &alignment->trends.items[i];
-        double bytes = trend_at(&instant->trend, value) + trend_margin_at(&instant->trend, value);
+        const struct moment_trend *moment = &alignment->trends.items[i];
+        double bytes = trend_at(&moment->trend, value) + trend_margin_at(&moment->trend, value);
 
-        if (bytes > most && value >= instant->from) {
+        if (bytes > most && value >= moment->from) {
             most = bytes;
-            highest = instant;
+            highest = moment;
         }
     }
     return highest;
 }
 
-static struct estimate estimate_of_part(const struct forecast *forecast,
-                                        const struct alignment *alignment, double value)
+static struct estimate estimate_of_process(const struct forecast *forecast,
+                                           const struct alignment *alignment, double value)
 {
-    const struct instant_trend *highest = highest_at(alignment, value);
-    const struct profile *profile = largest_of(&forecast->basis)->profile;
+    const struct moment_trend *highest = highest_at(alignment, value);
+    const struct profile *profile = largest_of(&forecast->runs)->profile;
     struct estimate estimate = {
         .ledger_bytes = trend_at(&highest->trend, value),
         .margin_bytes = trend_margin_at(&highest->trend, value),
@@ -157,27 +160,29 @@ static struct estimate estimate_of_part(const struct forecast *forecast,
 
     if (forecast->is_resident) {
         double growth = fmax(estimate.ledger_bytes - highest->trend.base, 0);
-        estimate.exposed_bytes = growth * exposed_share(alignment, value);
+        estimate.heap_bytes = growth * heap_share(alignment, value);
         estimate.margin_bytes = growth * RESIDENT_MARGIN;
     }
     return estimate;
 }
 
 /* The processes that shared a machine or a card with this one when it started. */
-static struct estimate estimate_of_company(const struct forecast *forecast,
-                                           const struct estimate *each, const struct part *part)
+static struct estimate estimate_with_concurrent(const struct forecast *forecast,
+                                                const struct estimate *each,
+                                                const struct process_profile *process)
 {
     struct estimate sum = {0};
     double fullest = -INFINITY;
 
-    for (size_t i = 0; i < forecast->parts.count; i++) {
-        const struct part *other = forecast->parts.items[i].part;
+    for (size_t i = 0; i < forecast->processes.count; i++) {
+        const struct process_profile *other = forecast->processes.items[i].process;
 
-        if (other != part && (other->place != part->place || other->start_us > part->start_us ||
-                              other->end_us <= part->start_us))
+        if (other != process &&
+            (other->place != process->place || other->start_us > process->start_us ||
+             other->end_us <= process->start_us))
             continue;
         sum.ledger_bytes += each[i].ledger_bytes;
-        sum.exposed_bytes += each[i].exposed_bytes;
+        sum.heap_bytes += each[i].heap_bytes;
         sum.margin_bytes += each[i].margin_bytes;
         sum.processes++;
         if (each[i].ledger_bytes > fullest) {
@@ -186,19 +191,20 @@ static struct estimate estimate_of_company(const struct forecast *forecast,
             sum.phase = each[i].phase;
         }
     }
-    sum.kept_bytes = forecast->kept_share * sum.exposed_bytes;
+    sum.kept_bytes = forecast->kept_share * sum.heap_bytes;
     sum.bytes = sum.ledger_bytes + sum.kept_bytes + sum.margin_bytes;
     return sum;
 }
 
 struct estimate forecast_at(const struct forecast *forecast, double value)
 {
-    struct estimate *each = must_calloc(forecast->parts.count + 1, sizeof(*each)), most = {0};
+    struct estimate *each = must_calloc(forecast->processes.count + 1, sizeof(*each)), most = {0};
 
-    for (size_t i = 0; i < forecast->parts.count; i++)
-        each[i] = estimate_of_part(forecast, &forecast->parts.items[i].alignment, value);
-    for (size_t i = 0; i < forecast->parts.count; i++) {
-        struct estimate sum = estimate_of_company(forecast, each, forecast->parts.items[i].part);
+    for (size_t i = 0; i < forecast->processes.count; i++)
+        each[i] = estimate_of_process(forecast, &forecast->processes.items[i].alignment, value);
+    for (size_t i = 0; i < forecast->processes.count; i++) {
+        struct estimate sum =
+            estimate_with_concurrent(forecast, each, forecast->processes.items[i].process);
         if (sum.bytes > most.bytes)
             most = sum;
     }
@@ -219,8 +225,8 @@ static double gap_in(const struct forecast *forecast, const struct trial *trial)
     struct estimate estimate = forecast_at(forecast, trial->number);
     double files = 0;
 
-    for (size_t i = 0; i < forecast->basis.count; i++)
-        files = fmax(files, (double)forecast->basis.trials[i]->file_bytes);
+    for (size_t i = 0; i < forecast->runs.count; i++)
+        files = fmax(files, (double)forecast->runs.trials[i]->file_bytes);
     return (double)trial->peak_bytes - (double)trial->file_bytes + files - estimate.ledger_bytes -
            estimate.kept_bytes;
 }
@@ -235,19 +241,19 @@ static double gap_slope(const struct forecast *forecast, const struct trial *sma
  * not last. It lasts if a steady part of the blocks is never touched. */
 static bool leaves_blocks_untouched(const struct forecast *forecast)
 {
-    if (!forecast->is_resident || forecast->basis.count < 3)
+    if (!forecast->is_resident || forecast->runs.count < 3)
         return false;
 
-    const struct trial *const *runs = forecast->basis.trials + forecast->basis.count - 3;
-    double early = gap_slope(forecast, runs[0], runs[1]);
-    double late = gap_slope(forecast, runs[1], runs[2]);
-    double blocks = forecast_at(forecast, runs[2]->number).ledger_bytes;
-    double block_slope = (blocks - forecast_at(forecast, runs[1]->number).ledger_bytes) /
-                         (runs[2]->number - runs[1]->number);
+    const struct trial *const *last = forecast->runs.trials + forecast->runs.count - 3;
+    double early = gap_slope(forecast, last[0], last[1]);
+    double late = gap_slope(forecast, last[1], last[2]);
+    double blocks = forecast_at(forecast, last[2]->number).ledger_bytes;
+    double block_slope = (blocks - forecast_at(forecast, last[1]->number).ledger_bytes) /
+                         (last[2]->number - last[1]->number);
 
     return fabs(late - early) < -STEADY_SLOPE * late &&
            block_slope + late > LEAST_TOUCHED_SHARE * block_slope &&
-           (double)(runs[2]->peak_bytes - runs[2]->file_bytes) < blocks;
+           (double)(last[2]->peak_bytes - last[2]->file_bytes) < blocks;
 }
 
 static struct trend rest_between(const struct forecast *forecast, const struct trial *small,
@@ -267,8 +273,8 @@ static double usual_gap(const struct forecast *forecast)
 {
     double sum = 0, weights = 0;
 
-    for (size_t i = 0; i < forecast->basis.count; i++) {
-        const struct trial *trial = forecast->basis.trials[i];
+    for (size_t i = 0; i < forecast->runs.count; i++) {
+        const struct trial *trial = forecast->runs.trials[i];
         double weight = pow((double)trial->peak_bytes + 1, 2);
 
         sum += weight * gap_in(forecast, trial);
@@ -277,40 +283,40 @@ static double usual_gap(const struct forecast *forecast)
     return sum / weights;
 }
 
-static void fit_real_memory(struct forecast *forecast)
+static void fit_resident(struct forecast *forecast)
 {
-    const struct trial *small = forecast->basis.trials[0], *large = largest_of(&forecast->basis);
-    double most_exposed = forecast_at(forecast, large->number).exposed_bytes;
-    double exposed = most_exposed - forecast_at(forecast, small->number).exposed_bytes;
-    double holes = holeyness((double)large->hole_bytes, most_exposed);
+    const struct trial *small = forecast->runs.trials[0], *large = largest_of(&forecast->runs);
+    double most_in_heap = forecast_at(forecast, large->number).heap_bytes;
+    double heap_growth = most_in_heap - forecast_at(forecast, small->number).heap_bytes;
+    double holes = fragmentation((double)large->hole_bytes, most_in_heap);
     double noise = RESIDENT_NOISE * (double)large->peak_bytes + RESIDENT_NOISE_BYTES +
-                   HEAP_NOISE * holes * fmax(exposed, 0);
+                   HEAP_NOISE * holes * fmax(heap_growth, 0);
 
     forecast->kept_share =
-        kept_share(gap_in(forecast, large) - gap_in(forecast, small), exposed, holes);
+        kept_share(gap_in(forecast, large) - gap_in(forecast, small), heap_growth, holes);
     forecast->rest = rest_between(forecast, small, large, noise, RESIDENT_MARGIN);
     if (forecast->rest.slope == 0)
         forecast->rest.base = usual_gap(forecast);
 }
 
-struct forecast forecast_from(const struct fitted_runs *basis, const char *space)
+struct forecast forecast_from(const struct fitted_runs *runs, const char *space)
 {
-    struct forecast forecast = {.basis = *basis, .is_resident = strcmp(space, RESIDENT_SPACE) == 0};
-    const struct trial *large = largest_of(basis);
+    struct forecast forecast = {.runs = *runs, .is_resident = strcmp(space, RESIDENT_SPACE) == 0};
+    const struct trial *large = largest_of(runs);
 
-    fit_parts(&forecast, space);
+    fit_processes(&forecast, space);
     if (forecast.is_resident)
-        fit_real_memory(&forecast);
+        fit_resident(&forecast);
     else
-        forecast.rest = rest_between(&forecast, basis->trials[basis->count - 2], large,
+        forecast.rest = rest_between(&forecast, runs->trials[runs->count - 2], large,
                                      LEDGER_NOISE * (double)large->peak_bytes, 0);
     return forecast;
 }
 
 void forecast_clear(struct forecast *forecast)
 {
-    for (size_t i = 0; i < forecast->parts.count; i++)
-        alignment_clear(&forecast->parts.items[i].alignment);
-    free(forecast->parts.items);
+    for (size_t i = 0; i < forecast->processes.count; i++)
+        alignment_clear(&forecast->processes.items[i].alignment);
+    free(forecast->processes.items);
     *forecast = (struct forecast){0};
 }

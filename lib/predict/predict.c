@@ -12,7 +12,7 @@
 #define CURVE_POINTS 200
 #define CURVE_OVERSHOOT 1.1
 
-struct trials {
+struct trial_list {
     ARRAY(const struct trial *) list;
 };
 
@@ -24,9 +24,9 @@ static int by_number(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static struct trials with_numbers(const struct sweep *sweep)
+static struct trial_list with_numbers(const struct sweep *sweep)
 {
-    struct trials trials = {0};
+    struct trial_list trials = {0};
 
     for (size_t i = 0; i < sweep->trials.count; i++) {
         if (sweep->trials.items[i]->is_number)
@@ -66,23 +66,23 @@ static bool is_too_large(const struct trial *trial, const struct limit *limit)
 }
 
 /* The good runs that lie nearest to where the limit is crossed. */
-static struct fitted_runs basis_of(const struct trials *trials, const struct limit *limit)
+static struct fitted_runs choose_runs(const struct trial_list *trials, const struct limit *limit)
 {
-    struct fitted_runs basis = {0};
+    struct fitted_runs runs = {0};
 
     for (size_t i = 0; i < trials->list.count; i++) {
         const struct trial *trial = trials->list.items[i];
-        const struct trial *last = basis.count ? basis.trials[basis.count - 1] : NULL;
+        const struct trial *last = runs.count ? runs.trials[runs.count - 1] : NULL;
 
         if (!trial->is_ok || (last && last->number == trial->number))
             continue;
-        if (basis.count >= 3 && is_too_large(last, limit))
+        if (runs.count >= 3 && is_too_large(last, limit))
             break;
-        if (basis.count == MOST_FITTED_RUNS)
-            memmove(basis.trials, basis.trials + 1, --basis.count * sizeof(struct trial *));
-        basis.trials[basis.count++] = trial;
+        if (runs.count == MOST_FITTED_RUNS)
+            memmove(runs.trials, runs.trials + 1, --runs.count * sizeof(struct trial *));
+        runs.trials[runs.count++] = trial;
     }
-    return basis;
+    return runs;
 }
 
 static bool is_predicted_to_fit(const struct forecast *forecast, uint64_t room, uint64_t value)
@@ -125,7 +125,7 @@ static uint64_t search_past_dips(const struct forecast *forecast, uint64_t room,
 
 static enum prediction_status find_largest_fit(struct prediction *prediction,
                                                const struct forecast *forecast,
-                                               const struct trials *trials)
+                                               const struct trial_list *trials)
 {
     const struct trial *too_large = NULL;
     uint64_t fits = 0, room = limit_room(&prediction->limit);
@@ -167,15 +167,15 @@ static void sample_curve(struct prediction *prediction, const struct forecast *f
     }
 }
 
-static void predict_from(struct sweep *sweep, const struct trials *trials,
+static void predict_from(struct sweep *sweep, const struct trial_list *trials,
                          const struct fitted_runs *runs)
 {
     struct prediction *prediction = &sweep->prediction;
     struct forecast forecast = forecast_from(runs, sweep->space);
 
     prediction->runs = *runs;
-    prediction->moments = forecast.instants;
-    prediction->matched_moments = forecast.aligned;
+    prediction->moments = forecast.moments;
+    prediction->matched_moments = forecast.matched_moments;
     prediction->bends = forecast.bends;
     prediction->is_resident = forecast.is_resident;
     prediction->has_untouched_blocks = forecast.rest.slope < 0;
@@ -193,12 +193,12 @@ static void predict_from(struct sweep *sweep, const struct trials *trials,
 
 void sweep_predict(struct sweep *sweep)
 {
-    struct trials trials = with_numbers(sweep);
+    struct trial_list trials = with_numbers(sweep);
 
     free(sweep->prediction.curve.items);
     sweep->prediction = (struct prediction){.limit = limit_of(sweep)};
 
-    struct fitted_runs runs = basis_of(&trials, &sweep->prediction.limit);
+    struct fitted_runs runs = choose_runs(&trials, &sweep->prediction.limit);
     if (runs.count >= 2)
         predict_from(sweep, &trials, &runs);
     else

@@ -13,21 +13,21 @@
 /* Later steps count as one. How many there are often depends on the batch size. */
 #define DISTINCT_STEPS 3
 #define STEP_BITS UINT64_C(3) /* the low bits of a key hold the step */
-#define MOST_LEVELS_OF_MARKER 4096
+#define MOST_LEVELS_OF_SERIES 4096
 #define MOST_LEVELS (1 << 20)
-#define MOST_PARTS 64
+#define MOST_PROCESSES 64
 /* glibc's header and mean rounding. Small runs of small blocks are too noisy to show it. */
 #define BLOCK_OVERHEAD 16
 
-enum marker_kind {
-    MARKER_MADE = 1,
-    MARKER_FREED,
+enum series_kind {
+    SERIES_ALLOCATED = 1,
+    SERIES_FREED,
     /* Blocks without a stack: each level from which one of them is freed. */
-    MARKER_CREST,
+    SERIES_STACKLESS,
 };
 
-struct follower {
-    struct part part;
+struct process_reader {
+    struct process_profile profile;
     const struct stepped_process *steps;
     struct stack_hashes contents;
     ARRAY(bool) follows; /* by space */
@@ -35,7 +35,7 @@ struct follower {
     bool is_rising;      /* the last stackless event made a block */
 };
 
-struct pass {
+struct profile_pass {
     struct trial *trial;
     struct profile *profile;
     const struct model *model;
@@ -66,8 +66,8 @@ static uint64_t fold_content(uint64_t outer, const struct frame *frame,
     return mix(hash, frame->file ? frame->number : 0);
 }
 
-static struct phase phase_of(const struct pass *pass, const struct replayed_process *process,
-                             uint32_t stack)
+static struct phase phase_of(const struct profile_pass *pass,
+                             const struct replayed_process *process, uint32_t stack)
 {
     struct phase phase = {.site = locate_site(pass->locator, process, stack)};
     const struct stack_table *table = &process->stacks;
@@ -86,45 +86,45 @@ static struct phase phase_of(const struct pass *pass, const struct replayed_proc
     return phase;
 }
 
-static struct marker *marker_for(struct follower *follower, enum marker_kind kind,
-                                 uint64_t stack_hash)
+static struct moment_series *series_for(struct process_reader *state, enum series_kind kind,
+                                        uint64_t stack_hash)
 {
-    uint64_t step = least_of(follower->steps->step_count, DISTINCT_STEPS);
+    uint64_t step = least_of(state->steps->step_count, DISTINCT_STEPS);
     uint64_t key = (mix(stack_hash, kind) | 1) * (STEP_BITS + 1) + step;
-    struct marker *marker = MAP_INSERT(struct marker, &follower->part.markers, key);
+    struct moment_series *series = MAP_INSERT(struct moment_series, &state->profile.series, key);
 
-    if (!marker->count && !marker->made_count)
-        marker->phase = NO_PHASE;
-    return marker;
+    if (!series->count && !series->made_count)
+        series->phase = NO_PHASE;
+    return series;
 }
 
-static void open_instant(struct profile *profile, struct marker *marker)
+static void open_moment(struct profile *profile, struct moment_series *series)
 {
-    if (marker->levels.count == marker->count && marker->count < MOST_LEVELS_OF_MARKER &&
+    if (series->levels.count == series->count && series->count < MOST_LEVELS_OF_SERIES &&
         profile->level_count < MOST_LEVELS) {
-        ARRAY_PUSH(marker->levels, 0);
+        ARRAY_PUSH(series->levels, 0);
         profile->level_count++;
     }
-    marker->count++;
+    series->count++;
 }
 
-static void count_block(struct profile *profile, struct marker *marker, uint64_t size)
+static void count_block(struct profile *profile, struct moment_series *series, uint64_t size)
 {
-    if (marker->sizes.count == marker->made_count && marker->made_count < MOST_LEVELS_OF_MARKER &&
+    if (series->sizes.count == series->made_count && series->made_count < MOST_LEVELS_OF_SERIES &&
         profile->size_count < MOST_LEVELS) {
-        ARRAY_PUSH(marker->sizes, size);
+        ARRAY_PUSH(series->sizes, size);
         profile->size_count++;
     }
-    marker->made_bytes += size;
-    marker->made_count++;
+    series->made_bytes += size;
+    series->made_count++;
 }
 
-static void raise_instant(struct marker *marker, uint64_t level)
+static void raise_moment(struct moment_series *series, uint64_t level)
 {
-    if (level > marker->highest)
-        marker->highest = level;
-    if (marker->levels.count == marker->count && level > marker->levels.items[marker->count - 1])
-        marker->levels.items[marker->count - 1] = level;
+    if (level > series->highest)
+        series->highest = level;
+    if (series->levels.count == series->count && level > series->levels.items[series->count - 1])
+        series->levels.items[series->count - 1] = level;
 }
 
 static bool is_followed(const char *wanted, const char *name)
@@ -134,88 +134,91 @@ static bool is_followed(const char *wanted, const char *name)
     return strcmp(wanted, name) == 0;
 }
 
-static uint64_t level_of(const struct pass *pass, struct follower *follower,
+static uint64_t level_of(const struct profile_pass *pass, struct process_reader *state,
                          const struct process *ledger)
 {
     bool is_resident = strcmp(pass->space, RESIDENT_SPACE) == 0;
     uint64_t level = 0;
 
     for (size_t i = 0; i < ledger->spaces.count; i++) {
-        if (i == follower->follows.count)
-            ARRAY_PUSH(follower->follows, is_followed(pass->space, ledger->spaces.items[i].name));
-        if (follower->follows.items[i])
+        if (i == state->follows.count)
+            ARRAY_PUSH(state->follows, is_followed(pass->space, ledger->spaces.items[i].name));
+        if (state->follows.items[i])
             level += ledger->spaces.items[i].live.bytes +
                      (is_resident ? BLOCK_OVERHEAD * ledger->spaces.items[i].live.count : 0);
     }
     return level;
 }
 
-static struct marker *take_stacked(const struct pass *pass, struct follower *follower,
-                                   const struct replayed_process *process, uint32_t stack,
-                                   bool is_made)
+static struct moment_series *take_stacked(const struct profile_pass *pass,
+                                          struct process_reader *state,
+                                          const struct replayed_process *process, uint32_t stack,
+                                          bool is_made)
 {
-    struct marker *marker =
-        marker_for(follower, is_made ? MARKER_MADE : MARKER_FREED,
-                   hash_of_stack(&follower->contents, &process->stacks, stack, fold_content));
+    struct moment_series *series =
+        series_for(state, is_made ? SERIES_ALLOCATED : SERIES_FREED,
+                   hash_of_stack(&state->contents, &process->stacks, stack, fold_content));
 
-    if (is_made && marker->phase == NO_PHASE) {
-        marker->phase = (uint32_t)pass->profile->phases.count;
+    if (is_made && series->phase == NO_PHASE) {
+        series->phase = (uint32_t)pass->profile->phases.count;
         ARRAY_PUSH(pass->profile->phases, phase_of(pass, process, stack));
     }
-    if (marker->key != follower->open_key)
-        open_instant(pass->profile, marker);
-    follower->open_key = marker->key;
-    follower->part.has_stacks = true;
-    return marker;
+    if (series->key != state->open_key)
+        open_moment(pass->profile, series);
+    state->open_key = series->key;
+    state->profile.has_stacks = true;
+    return series;
 }
 
-static struct marker *take_stackless(const struct pass *pass, struct follower *follower)
+static struct moment_series *take_stackless(const struct profile_pass *pass,
+                                            struct process_reader *state)
 {
-    struct marker *marker = marker_for(follower, MARKER_CREST, 0);
+    struct moment_series *series = series_for(state, SERIES_STACKLESS, 0);
 
-    marker->is_stackless = true;
-    if (!follower->is_rising || !marker->count)
-        open_instant(pass->profile, marker);
-    return marker;
+    series->is_stackless = true;
+    if (!state->is_rising || !series->count)
+        open_moment(pass->profile, series);
+    return series;
 }
 
-static void take_block(const struct pass *pass, struct follower *follower,
+static void take_block(const struct profile_pass *pass, struct process_reader *state,
                        const struct event *event)
 {
     bool is_made = event->kind != EVENT_FREE;
     const struct block *block = is_made ? &event->made : &event->freed;
     const struct replayed_process *process = event->process;
-    uint64_t level = level_of(pass, follower, &process->ledger);
+    uint64_t level = level_of(pass, state, &process->ledger);
     const struct stack_node *node = stack_node(&process->stacks, block->origin.stack);
     /* Which blocks were sampled is chance. */
     bool has_stack = node && node->frame.kind != FRAME_SAMPLED;
 
-    if (!follower->follows.items[block->space])
+    if (!state->follows.items[block->space])
         return;
     if (!has_stack && !is_made) {
-        follower->is_rising = false;
+        state->is_rising = false;
         return;
     }
 
-    struct marker *marker =
-        has_stack ? take_stacked(pass, follower, process, block->origin.stack, is_made)
-                  : take_stackless(pass, follower);
-    follower->is_rising = !has_stack;
-    raise_instant(marker, level);
+    struct moment_series *series =
+        has_stack ? take_stacked(pass, state, process, block->origin.stack, is_made)
+                  : take_stackless(pass, state);
+    state->is_rising = !has_stack;
+    raise_moment(series, level);
     if (is_made)
-        count_block(pass->profile, marker, block->size);
+        count_block(pass->profile, series, block->size);
 
-    struct marker *open = MAP_FIND(struct marker, &follower->part.markers, follower->open_key);
+    struct moment_series *open =
+        MAP_FIND(struct moment_series, &state->profile.series, state->open_key);
     if (open && !has_stack)
-        raise_instant(open, level);
-    if (level > follower->part.peak_bytes) {
-        follower->part.peak_bytes = level;
-        follower->part.peak_phase = open ? open->phase : NO_PHASE;
+        raise_moment(open, level);
+    if (level > state->profile.peak_bytes) {
+        state->profile.peak_bytes = level;
+        state->profile.peak_phase = open ? open->phase : NO_PHASE;
     }
 }
 
 /* A list that was cut short takes no more entries, since they would be at the wrong index. */
-static void append_marker(struct marker *to, const struct marker *from)
+static void append_series(struct moment_series *to, const struct moment_series *from)
 {
     for (size_t i = 0; to->levels.count == to->count + i && i < from->levels.count; i++)
         ARRAY_PUSH(to->levels, from->levels.items[i]);
@@ -230,56 +233,58 @@ static void append_marker(struct marker *to, const struct marker *from)
     raise_to(&to->highest, from->highest);
 }
 
-struct part part_without_steps(const struct part *part)
+struct process_profile process_profile_without_steps(const struct process_profile *recorded)
 {
-    struct part copy = *part;
+    struct process_profile copy = *recorded;
 
-    copy.markers = (struct map){0};
+    copy.series = (struct map){0};
     for (uint64_t step = 0; step <= DISTINCT_STEPS; step++) {
-        MAP_FOR_EACH(struct marker, marker, &part->markers) {
-            if ((marker->key & STEP_BITS) == step)
-                append_marker(MAP_INSERT(struct marker, &copy.markers, marker->key - step), marker);
+        MAP_FOR_EACH(struct moment_series, series, &recorded->series) {
+            if ((series->key & STEP_BITS) == step)
+                append_series(MAP_INSERT(struct moment_series, &copy.series, series->key - step),
+                              series);
         }
     }
     return copy;
 }
 
-void part_clear(struct part *part)
+void process_profile_clear(struct process_profile *recorded)
 {
-    MAP_FOR_EACH(struct marker, marker, &part->markers) {
-        free(marker->levels.items);
-        free(marker->sizes.items);
+    MAP_FOR_EACH(struct moment_series, series, &recorded->series) {
+        free(series->levels.items);
+        free(series->sizes.items);
     }
-    map_clear(&part->markers);
+    map_clear(&recorded->series);
 }
 
-static void drop_part(struct profile *profile, struct part *part)
+static void drop_process(struct profile *profile, struct process_profile *recorded)
 {
-    MAP_FOR_EACH(struct marker, marker, &part->markers) {
-        profile->level_count -= marker->levels.count;
-        profile->size_count -= marker->sizes.count;
+    MAP_FOR_EACH(struct moment_series, series, &recorded->series) {
+        profile->level_count -= series->levels.count;
+        profile->size_count -= series->sizes.count;
     }
-    part_clear(part);
+    process_profile_clear(recorded);
 }
 
-static void keep_part(struct profile *profile, struct part *part)
+static void keep_process(struct profile *profile, struct process_profile *recorded)
 {
-    struct part *least = part;
+    struct process_profile *least = recorded;
 
-    if (part->peak_bytes && profile->parts.count < MOST_PARTS) {
-        ARRAY_PUSH(profile->parts, *part);
+    if (recorded->peak_bytes && profile->processes.count < MOST_PROCESSES) {
+        ARRAY_PUSH(profile->processes, *recorded);
         return;
     }
-    for (size_t i = 0; i < profile->parts.count; i++) {
-        if (profile->parts.items[i].peak_bytes < least->peak_bytes)
-            least = &profile->parts.items[i];
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.items[i].peak_bytes < least->peak_bytes)
+            least = &profile->processes.items[i];
     }
-    drop_part(profile, least);
-    *least = *part;
+    drop_process(profile, least);
+    *least = *recorded;
 }
 
 /* A process is known by its rank and program, and by how many like it started earlier. */
-static bool identify(const struct pass *pass, uint32_t number, struct part *part)
+static bool identify(const struct profile_pass *pass, uint32_t number,
+                     struct process_profile *recorded)
 {
     const struct process_model *first = pass->model->processes.items, *process = first;
     const struct process_model *end = first + pass->model->processes.count;
@@ -292,10 +297,10 @@ static bool identify(const struct pass *pass, uint32_t number, struct part *part
     for (const struct process_model *other = first; other < process; other++)
         earlier +=
             other->rank == process->rank && strcmp(program_of(other), program_of(process)) == 0;
-    part->identity = mix_text(mix((uint64_t)process->rank, earlier), program_of(process));
-    part->place = place_of(process, pass->space);
-    part->start_us = origin_us + process->start_us;
-    part->end_us = origin_us + process->end_us;
+    recorded->identity = mix_text(mix((uint64_t)process->rank, earlier), program_of(process));
+    recorded->place = place_of(process, pass->space);
+    recorded->start_us = origin_us + process->start_us;
+    recorded->end_us = origin_us + process->end_us;
     return true;
 }
 
@@ -312,33 +317,33 @@ static void keep_sources(struct trial *trial, const struct stack_table *table)
     }
 }
 
-static void take_event(const struct pass *pass, const struct event *event,
+static void take_event(const struct profile_pass *pass, const struct event *event,
                        struct stepped_process *stepped)
 {
     const struct replayed_process *process = event->process;
 
     if (event->kind == EVENT_PROCESS_BEGIN) {
-        struct follower *follower = must_calloc(1, sizeof(*follower));
+        struct process_reader *state = must_calloc(1, sizeof(*state));
 
-        follower->steps = stepped;
-        follower->part.has_found_steps =
+        state->steps = stepped;
+        state->profile.has_found_steps =
             stepped->source != STEPS_NONE && stepped->source != STEPS_API;
-        stepped->user = follower;
+        stepped->user = state;
     }
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
         take_block(pass, stepped->user, event);
     if (event->kind != EVENT_PROCESS_END)
         return;
 
-    struct follower *follower = stepped->user;
-    if (follower->part.peak_bytes && identify(pass, process->ledger.number, &follower->part))
-        keep_part(pass->profile, &follower->part);
+    struct process_reader *state = stepped->user;
+    if (state->profile.peak_bytes && identify(pass, process->ledger.number, &state->profile))
+        keep_process(pass->profile, &state->profile);
     else
-        drop_part(pass->profile, &follower->part);
+        drop_process(pass->profile, &state->profile);
     keep_sources(pass->trial, &process->stacks);
-    free(follower->contents.by_stack.items);
-    free(follower->follows.items);
-    free(follower);
+    free(state->contents.by_stack.items);
+    free(state->follows.items);
+    free(state);
 }
 
 void profile_read(struct trial *trial, const struct model *model, const char *space)
@@ -352,7 +357,8 @@ void profile_read(struct trial *trial, const struct model *model, const char *sp
         if (!reader)
             continue;
 
-        struct pass pass = {trial, profile, model, space, trace, locator_new(profile->texts)};
+        struct profile_pass pass = {trial, profile, model,
+                                    space, trace,   locator_new(profile->texts)};
         struct step_plans plans = prescan_steps(reader, NULL);
         struct step_stream *stream = step_stream_open(reader, &plans);
         struct stepped_process *stepped;
@@ -376,9 +382,9 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
-    for (size_t i = 0; i < profile->parts.count; i++)
-        part_clear(&profile->parts.items[i]);
-    free(profile->parts.items);
+    for (size_t i = 0; i < profile->processes.count; i++)
+        process_profile_clear(&profile->processes.items[i]);
+    free(profile->processes.items);
     free(profile->phases.items);
     model_free(profile->texts);
     free(profile);

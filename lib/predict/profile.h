@@ -8,7 +8,7 @@
 #include "model/sweep.h"
 
 /* The instants of one kind in one process. */
-struct marker {
+struct moment_series {
     uint64_t key;
     uint64_t count;
     uint64_t highest;    /* level */
@@ -23,7 +23,7 @@ struct marker {
 #define NO_PHASE UINT32_MAX
 
 /* One process. */
-struct part {
+struct process_profile {
     uint64_t identity; /* the same in another run */
     uint64_t place;    /* parts add up only within one machine, or one card */
     uint64_t start_us, end_us;
@@ -31,11 +31,11 @@ struct part {
     uint32_t peak_phase;
     bool has_stacks;
     bool has_found_steps; /* it has steps, but the program did not mark them */
-    struct map markers;
+    struct map series;
 };
 
 struct profile {
-    ARRAY(struct part) parts; /* the fullest processes */
+    ARRAY(struct process_profile) processes; /* the fullest processes */
     ARRAY(struct phase) phases;
     size_t level_count, size_count;
     struct model *
@@ -47,8 +47,8 @@ struct profile {
 void profile_read(struct trial *trial, const struct model *model, const char *space);
 
 /* A copy that is as if the process had no steps. The caller clears it. */
-struct part part_without_steps(const struct part *part);
-void part_clear(struct part *part);
+struct process_profile process_profile_without_steps(const struct process_profile *process);
+void process_profile_clear(struct process_profile *process);
 
 /* Equal for the processes whose blocks of this space count against the same limit. */
 uint64_t place_of(const struct process_model *process, const char *space);

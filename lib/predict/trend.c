@@ -17,18 +17,18 @@ static double raised(double x, int power)
 }
 
 /* From point `end - 1` to point `end`, of y and of x^power. */
-static double slope_of(const struct points *points, size_t end)
+static double slope_of(const struct trend_points *points, size_t end)
 {
     return (points->y[end] - points->y[end - 1]) / (points->x[end] - points->x[end - 1]);
 }
 
-static double slope_of_power(const struct points *points, size_t end, int power)
+static double slope_of_power(const struct trend_points *points, size_t end, int power)
 {
     const double *x = points->x;
     return (raised(x[end], power) - raised(x[end - 1], power)) / (x[end] - x[end - 1]);
 }
 
-double bend_through(const struct points *points, int power)
+double bend_through(const struct trend_points *points, int power)
 {
     size_t last = points->count - 1;
 
@@ -38,7 +38,7 @@ double bend_through(const struct points *points, int power)
            (slope_of_power(points, last, power) - slope_of_power(points, last - 1, power));
 }
 
-double growth_exponent(const struct points *points)
+double growth_exponent(const struct trend_points *points)
 {
     double least = INFINITY;
 
@@ -52,7 +52,7 @@ double growth_exponent(const struct points *points)
 }
 
 /* Small runs often take other paths through a library, so the largest two decide. */
-static struct trend through_last_two(const struct points *points, double bend, int power)
+static struct trend through_last_two(const struct trend_points *points, double bend, int power)
 {
     size_t last = points->count - 1;
     struct trend trend = {.bend = bend, .power = power, .last_x = points->x[last]};
@@ -62,14 +62,14 @@ static struct trend through_last_two(const struct points *points, double bend, i
     return trend;
 }
 
-static double miss_at(const struct trend *trend, const struct points *points, size_t index)
+static double miss_at(const struct trend *trend, const struct trend_points *points, size_t index)
 {
     double miss = fabs(trend_at(trend, points->x[index]) - points->y[index]);
     return miss < 0.5 ? 0 : miss;
 }
 
 /* A few bytes of difference between runs, such as a longer argument, are no growth. */
-static bool is_only_noise(const struct trend *line, const struct points *points)
+static bool is_only_noise(const struct trend *line, const struct trend_points *points)
 {
     size_t last = points->count - 1;
 
@@ -77,7 +77,7 @@ static bool is_only_noise(const struct trend *line, const struct points *points)
            (points->count == 2 || miss_at(line, points, last - 2) > 0);
 }
 
-struct trend trend_line(const struct points *points)
+struct trend trend_line(const struct trend_points *points)
 {
     struct trend line = through_last_two(points, 0, 2);
 
@@ -88,15 +88,15 @@ struct trend trend_line(const struct points *points)
     return line;
 }
 
-struct trend trend_fit(const struct points *points, struct leeway leeway)
+struct trend trend_fit(const struct trend_points *points, struct bend_limit bend_limit)
 {
-    double bend = fmin(bend_through(points, leeway.power), leeway.bend);
+    double bend = fmin(bend_through(points, bend_limit.power), bend_limit.bend);
     struct trend trend = trend_line(points);
     size_t last = points->count - 1, needed = 2;
 
-    if (bend * raised(trend.last_x, leeway.power) >= LEAST_BEND_BYTES && trend.slope > 0 &&
+    if (bend * raised(trend.last_x, bend_limit.power) >= LEAST_BEND_BYTES && trend.slope > 0 &&
         (last == 1 || miss_at(&trend, points, last - 2) > 0)) {
-        trend = through_last_two(points, bend, leeway.power);
+        trend = through_last_two(points, bend, bend_limit.power);
         needed = 3;
     }
     if (points->count <= needed) {

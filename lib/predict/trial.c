@@ -189,7 +189,7 @@ static uint64_t peak_of(const struct model *model, const char *space)
 }
 
 /* Files that were mapped after the highest sample, such as the spool, may be in the peak too. */
-static void take_real_memory(struct trial *trial, const struct model *model)
+static void take_resident(struct trial *trial, const struct model *model)
 {
     const struct job_resident_model *job = model->resident;
     const struct resident_split *highest = &job->highest;
@@ -208,7 +208,7 @@ static void take_model(struct trial *trial, const struct model *model, const cha
 {
     trial->peak_bytes = peak_of(model, space);
     if (strcmp(space, RESIDENT_SPACE) == 0 && model->resident)
-        take_real_memory(trial, model);
+        take_resident(trial, model);
     trial->limit = default_limit(model, space, trial->peak_bytes);
     trial->ran_out_of_memory = trial->status && lacked_memory(model);
     trial->is_incomplete = lacks_part_of(model, space);

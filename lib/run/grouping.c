@@ -7,13 +7,13 @@
 #include "model/site.h"
 
 /* A trace that has seats, on its way into a run. */
-struct candidate {
+struct ranked_trace {
     struct input *input;
-    size_t family;     /* the traces that share a job id, or all that have none */
-    size_t generation; /* the most earlier traces that had one of its seats */
+    size_t id_set;  /* the traces that share a job id, or all that have none */
+    size_t attempt; /* the most earlier traces that had one of its seats */
 };
 
-struct counted {
+struct slot_count {
     uint64_t key;
     size_t count;
 };
@@ -31,7 +31,7 @@ static int by_node(const void *left, const void *right)
     return order ? order : compare_numbers((uintptr_t)a, (uintptr_t)b);
 }
 
-static void add_run(struct found_runs *runs, const struct candidate *members, size_t count)
+static void add_run(struct found_runs *runs, const struct ranked_trace *members, size_t count)
 {
     struct found_run run = {.start_unix_us = UINT64_MAX, .folder = members[0].input->folder};
 
@@ -54,86 +54,86 @@ static void add_run(struct found_runs *runs, const struct candidate *members, si
 /* Slurm's task 1 and the rank 1 of the torchrun inside task 0 are different seats. */
 static uint64_t key_of(const struct prescan *prescan, size_t index, uint32_t innermost)
 {
-    const struct seat *seat = &prescan->seats.items[index];
-    struct seat plain = *seat;
+    const struct rank_slot *slot = &prescan->slots.items[index];
+    struct rank_slot normalised = *slot;
 
-    plain.assignment.launcher = seat->assignment.launcher != innermost;
-    plain.assignment.world_size = 0;
-    return hash_bytes(&plain, sizeof(plain));
+    normalised.assignment.launcher = slot->assignment.launcher != innermost;
+    normalised.assignment.world_size = 0;
+    return hash_bytes(&normalised, sizeof(normalised));
 }
 
 static uint32_t innermost_launcher(const struct prescan *prescan)
 {
     uint32_t innermost = UINT32_MAX;
 
-    for (size_t i = 0; i < prescan->seats.count; i++) {
-        if (prescan->seats.items[i].assignment.launcher < innermost)
-            innermost = prescan->seats.items[i].assignment.launcher;
+    for (size_t i = 0; i < prescan->slots.count; i++) {
+        if (prescan->slots.items[i].assignment.launcher < innermost)
+            innermost = prescan->slots.items[i].assignment.launcher;
     }
     return innermost;
 }
 
-static void take_seats(struct candidate *member, struct map *taken)
+static void take_slots(struct ranked_trace *member, struct map *taken)
 {
     const struct prescan *prescan = &member->input->prescan;
     uint32_t innermost = innermost_launcher(prescan);
     struct map own = {0};
 
-    member->generation = 0;
-    for (size_t i = 0; i < prescan->seats.count; i++) {
+    member->attempt = 0;
+    for (size_t i = 0; i < prescan->slots.count; i++) {
         uint64_t key = key_of(prescan, i, innermost);
 
-        if (MAP_INSERT(struct counted, &own, key)->count++)
+        if (MAP_INSERT(struct slot_count, &own, key)->count++)
             continue;
-        size_t earlier = MAP_INSERT(struct counted, taken, key)->count++;
-        if (earlier > member->generation)
-            member->generation = earlier;
+        size_t earlier = MAP_INSERT(struct slot_count, taken, key)->count++;
+        if (earlier > member->attempt)
+            member->attempt = earlier;
     }
     map_clear(&own);
 }
 
-struct occupancy {
+struct slot_use {
     size_t least, most; /* traces that had one seat */
 };
 
-static struct occupancy count_seats(struct candidate *members, size_t count)
+static struct slot_use count_slots(struct ranked_trace *members, size_t count)
 {
-    struct occupancy occupancy = {SIZE_MAX, 0};
+    struct slot_use use = {SIZE_MAX, 0};
     struct map taken = {0};
 
     for (size_t i = 0; i < count; i++)
-        take_seats(&members[i], &taken);
-    MAP_FOR_EACH(struct counted, seat, &taken) {
-        if (seat->count < occupancy.least)
-            occupancy.least = seat->count;
-        if (seat->count > occupancy.most)
-            occupancy.most = seat->count;
+        take_slots(&members[i], &taken);
+    MAP_FOR_EACH(struct slot_count, slot, &taken) {
+        if (slot->count < use.least)
+            use.least = slot->count;
+        if (slot->count > use.most)
+            use.most = slot->count;
     }
     map_clear(&taken);
-    return occupancy;
+    return use;
 }
 
 static int by_start(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
-    int order = compare_numbers(a->family, b->family);
+    const struct ranked_trace *a = left, *b = right;
+    int order = compare_numbers(a->id_set, b->id_set);
 
     if (!order)
-        order = compare_numbers(a->generation, b->generation);
+        order = compare_numbers(a->attempt, b->attempt);
     if (!order)
         order = compare_numbers(a->input->prescan.start_unix_us, b->input->prescan.start_unix_us);
     return order ? order : compare_numbers((uintptr_t)a->input, (uintptr_t)b->input);
 }
 
-struct pause {
+struct launch_pause {
     size_t before; /* the index of the member that ends it */
     int64_t us;    /* negative where it starts while an earlier one runs */
 };
 
 /* There must be two members. */
-static struct pause longest_pause(const struct candidate *members, size_t count)
+static struct launch_pause longest_pause(const struct ranked_trace *members, size_t count)
 {
-    struct pause longest = {1, INT64_MIN};
+    struct launch_pause longest = {1, INT64_MIN};
     uint64_t end = members[0].input->prescan.end_unix_us;
 
     for (size_t i = 1; i < count; i++) {
@@ -141,64 +141,64 @@ static struct pause longest_pause(const struct candidate *members, size_t count)
         int64_t us = (int64_t)(prescan->start_unix_us - end);
 
         if (us > longest.us)
-            longest = (struct pause){i, us};
+            longest = (struct launch_pause){i, us};
         if (prescan->end_unix_us > end)
             end = prescan->end_unix_us;
     }
     return longest;
 }
 
-struct stretch {
-    struct candidate *members; /* in order of start */
+struct trace_range {
+    struct ranked_trace *members; /* in order of start */
     size_t count;
 };
 
-struct stretches {
-    ARRAY(struct stretch) list;
+struct trace_ranges {
+    ARRAY(struct trace_range) list;
 };
 
-static void split_by_generation(struct stretches *pending, struct stretch whole)
+static void split_by_attempt(struct trace_ranges *pending, struct trace_range whole)
 {
     qsort(whole.members, whole.count, sizeof(*whole.members), by_start);
     for (size_t first = 0, end; first < whole.count; first = end) {
         for (end = first + 1; end < whole.count; end++) {
-            if (whole.members[end].generation != whole.members[first].generation)
+            if (whole.members[end].attempt != whole.members[first].attempt)
                 break;
         }
-        ARRAY_PUSH(pending->list, (struct stretch){whole.members + first, end - first});
+        ARRAY_PUSH(pending->list, (struct trace_range){whole.members + first, end - first});
     }
 }
 
-static void split_before(struct stretches *pending, struct stretch whole, size_t index)
+static void split_before(struct trace_ranges *pending, struct trace_range whole, size_t index)
 {
-    ARRAY_PUSH(pending->list, (struct stretch){whole.members, index});
-    ARRAY_PUSH(pending->list, (struct stretch){whole.members + index, whole.count - index});
+    ARRAY_PUSH(pending->list, (struct trace_range){whole.members, index});
+    ARRAY_PUSH(pending->list, (struct trace_range){whole.members + index, whole.count - index});
 }
 
 /* A seat that is taken twice means that there were several launches. If all were whole, each rank's
  * n-th trace is of the n-th, which holds however far the nodes' clocks are apart. */
-static void settle_family(struct found_runs *runs, struct stretch family, bool has_id)
+static void split_into_runs(struct found_runs *runs, struct trace_range id_set, bool has_id)
 {
-    struct stretches pending = {0};
+    struct trace_ranges pending = {0};
 
-    ARRAY_PUSH(pending.list, family);
+    ARRAY_PUSH(pending.list, id_set);
     while (pending.list.count) {
-        struct stretch next = pending.list.items[--pending.list.count];
+        struct trace_range next = pending.list.items[--pending.list.count];
 
         if (next.count == 1) {
             add_run(runs, next.members, 1);
             continue;
         }
-        struct pause pause = longest_pause(next.members, next.count);
+        struct launch_pause pause = longest_pause(next.members, next.count);
         if (!has_id && pause.us > 0) {
             split_before(&pending, next, pause.before);
             continue;
         }
-        struct occupancy seats = count_seats(next.members, next.count);
-        if (seats.most == 1)
+        struct slot_use slots = count_slots(next.members, next.count);
+        if (slots.most == 1)
             add_run(runs, next.members, next.count);
-        else if (seats.least == seats.most)
-            split_by_generation(&pending, next);
+        else if (slots.least == slots.most)
+            split_by_attempt(&pending, next);
         else
             split_before(&pending, next, pause.before);
     }
@@ -206,59 +206,59 @@ static void settle_family(struct found_runs *runs, struct stretch family, bool h
 }
 
 /* Job ids that occur in one trace are of one family: a launcher's, and that of one inside it. */
-struct families {
+struct id_sets {
     struct names ids;
     ARRAY(size_t) leaders; /* by `ids` */
 };
 
-#define NO_FAMILY SIZE_MAX
+#define NO_ID SIZE_MAX
 
-static size_t leader_of(struct families *families, size_t id)
+static size_t leader_of(struct id_sets *sets, size_t id)
 {
-    size_t *leaders = families->leaders.items;
+    size_t *leaders = sets->leaders.items;
 
-    while (id != NO_FAMILY && leaders[id] != id)
+    while (id != NO_ID && leaders[id] != id)
         id = leaders[id] = leaders[leaders[id]];
     return id;
 }
 
-static size_t join_family(struct families *families, const struct prescan *prescan)
+static size_t join_id_sets(struct id_sets *sets, const struct prescan *prescan)
 {
-    size_t family = NO_FAMILY;
+    size_t id_set = NO_ID;
 
-    for (size_t i = 0; i < prescan->seats.count; i++) {
-        const char *run = prescan->seats.items[i].assignment.run;
+    for (size_t i = 0; i < prescan->slots.count; i++) {
+        const char *run = prescan->slots.items[i].assignment.run;
 
         if (!*run)
             continue;
-        size_t id = names_index(&families->ids, run);
-        if (id >= families->leaders.count)
-            ARRAY_PUSH(families->leaders, id);
-        id = leader_of(families, id);
-        if (family == NO_FAMILY)
-            family = id;
-        families->leaders.items[id] = family;
+        size_t id = names_index(&sets->ids, run);
+        if (id >= sets->leaders.count)
+            ARRAY_PUSH(sets->leaders, id);
+        id = leader_of(sets, id);
+        if (id_set == NO_ID)
+            id_set = id;
+        sets->leaders.items[id] = id_set;
     }
-    return family;
+    return id_set;
 }
 
-static void settle_candidates(struct found_runs *runs, struct candidate *all, size_t count)
+static void group_ranked_traces(struct found_runs *runs, struct ranked_trace *all, size_t count)
 {
-    struct families families = {0};
+    struct id_sets sets = {0};
 
     for (size_t i = 0; i < count; i++)
-        all[i].family = join_family(&families, &all[i].input->prescan);
+        all[i].id_set = join_id_sets(&sets, &all[i].input->prescan);
     for (size_t i = 0; i < count; i++)
-        all[i].family = leader_of(&families, all[i].family);
+        all[i].id_set = leader_of(&sets, all[i].id_set);
     qsort(all, count, sizeof(*all), by_start);
     for (size_t first = 0, end; first < count; first = end) {
-        for (end = first + 1; end < count && all[end].family == all[first].family;)
+        for (end = first + 1; end < count && all[end].id_set == all[first].id_set;)
             end++;
-        settle_family(runs, (struct stretch){all + first, end - first},
-                      all[first].family != NO_FAMILY);
+        split_into_runs(runs, (struct trace_range){all + first, end - first},
+                        all[first].id_set != NO_ID);
     }
-    names_clear(&families.ids);
-    free(families.leaders.items);
+    names_clear(&sets.ids);
+    free(sets.leaders.items);
 }
 
 static uintptr_t first_input_of(const struct found_run *run)
@@ -288,9 +288,9 @@ static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)
     for (size_t i = 0; i < run->traces.count; i++) {
         const struct prescan *prescan = &run->traces.items[i]->prescan;
 
-        for (size_t j = 0; j < prescan->seats.count; j++) {
+        for (size_t j = 0; j < prescan->slots.count; j++) {
             *has_any = true;
-            if (prescan->seats.items[j].rank == rank)
+            if (prescan->slots.items[j].rank == rank)
                 return true;
         }
     }
@@ -299,7 +299,7 @@ static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)
 
 /* A trace that cannot be read tells its rank only by its name. One that was moved aside has a
  * number after that, so this one is of the newest run. */
-static void blame_unread(struct found_run *newest, struct input *input)
+static void attach_unread(struct found_run *newest, struct input *input)
 {
     const char *tag = strstr(file_name_of(input->path), "rank");
     bool has_any = false;
@@ -328,28 +328,28 @@ static void describe_runs(struct found_runs *runs, struct inputs *inputs)
     for (size_t i = 0; i < inputs->traces.count; i++) {
         struct input *input = &inputs->traces.items[i];
         if (input->error && input->folder == list[runs->newest].folder)
-            blame_unread(&list[runs->newest], input);
+            attach_unread(&list[runs->newest], input);
     }
 }
 
 struct found_runs find_runs(struct inputs *inputs)
 {
     struct found_runs runs = {0};
-    ARRAY(struct candidate) candidates = {0};
+    ARRAY(struct ranked_trace) ranked = {0};
 
     for (size_t i = 0; i < inputs->traces.count; i++) {
-        struct candidate candidate = {.input = &inputs->traces.items[i]};
+        struct ranked_trace trace = {.input = &inputs->traces.items[i]};
 
-        if (candidate.input->prescan.seats.count)
-            ARRAY_PUSH(candidates, candidate);
-        else if (!candidate.input->error)
-            add_run(&runs, &candidate, 1);
+        if (trace.input->prescan.slots.count)
+            ARRAY_PUSH(ranked, trace);
+        else if (!trace.input->error)
+            add_run(&runs, &trace, 1);
     }
-    if (candidates.count)
-        settle_candidates(&runs, candidates.items, candidates.count);
+    if (ranked.count)
+        group_ranked_traces(&runs, ranked.items, ranked.count);
     if (runs.list.count)
         describe_runs(&runs, inputs);
-    free(candidates.items);
+    free(ranked.items);
     return runs;
 }
 

@@ -9,7 +9,7 @@
 #include "steps/stream.h"
 
 /* One trace. It is open only while the replay is within its lifetime. */
-struct source {
+struct replayed_trace {
     const struct node_trace *trace;
     uint64_t origin_us;
     struct trace_reader *reader;
@@ -18,10 +18,10 @@ struct source {
     struct stepped_process *next_process;
     struct summands pss;
     bool is_lost; /* after a gap its levels could be too high, so it counts no more */
-    ARRAY(struct source_process *) processes; /* those that have begun; NULL once one has ended */
+    ARRAY(struct summed_process *) processes; /* those that have begun; NULL once one has ended */
 };
 
-struct source_process {
+struct summed_process {
     struct summands summands;
     size_t place; /* in its source's list */
     bool in_scope;
@@ -32,8 +32,8 @@ struct node_replay {
     bool by_step;
 
     /* The process with the most steps sets the node's pace. */
-    const struct process_model *pace;
-    const struct source *pace_source;
+    const struct process_model *lead;
+    const struct replayed_trace *lead_source;
     uint32_t steps_begun;
 
     const struct scope *scope;
@@ -60,26 +60,26 @@ static void begin_step(struct node_replay *replay, uint32_t steps_begun)
     sums_restart(&replay->result.sums);
 }
 
-static void set_in_scope(struct node_replay *replay, struct source_process *process, bool in_scope)
+static void set_in_scope(struct node_replay *replay, struct summed_process *process, bool in_scope)
 {
     replay->processes_in_scope += (size_t)in_scope - (size_t)process->in_scope;
     process->in_scope = in_scope;
     sums_pause(&replay->result.sums, !replay->processes_in_scope);
 }
 
-static void follow_steps(struct node_replay *replay, const struct source *source)
+static void follow_steps(struct node_replay *replay, const struct replayed_trace *source)
 {
     const struct stepped_process *stepped = source->next_process;
 
-    if (source == replay->pace_source && stepped->replayed->ledger.number == replay->pace->number)
+    if (source == replay->lead_source && stepped->replayed->ledger.number == replay->lead->number)
         begin_step(replay, stepped->step_count);
     if (replay->scope->some_steps)
         set_in_scope(replay, stepped->user, scope_has_step(replay->scope, open_step_of(stepped)));
 }
 
-static void drop_process(struct node_replay *replay, struct source *source, size_t place)
+static void drop_process(struct node_replay *replay, struct replayed_trace *source, size_t place)
 {
-    struct source_process *process = source->processes.items[place];
+    struct summed_process *process = source->processes.items[place];
 
     if (!process)
         return;
@@ -90,7 +90,7 @@ static void drop_process(struct node_replay *replay, struct source *source, size
     source->processes.items[place] = NULL;
 }
 
-static void take_event(struct node_replay *replay, struct source *source)
+static void take_event(struct node_replay *replay, struct replayed_trace *source)
 {
     const struct event *event = &source->next;
     struct sums *sums = &replay->result.sums;
@@ -103,7 +103,7 @@ static void take_event(struct node_replay *replay, struct source *source)
         sums_sample(sums, &source->pss, PSS_LEVEL, event->made.size);
         return;
     }
-    struct source_process *process = source->next_process->user;
+    struct summed_process *process = source->next_process->user;
     if (event->kind == EVENT_PROCESS_BEGIN) {
         source->next_process->user = process = must_calloc(1, sizeof(*process));
         process->place = source->processes.count;
@@ -117,7 +117,7 @@ static void take_event(struct node_replay *replay, struct source *source)
         sums_event(sums, &process->summands, event);
 }
 
-static void close_source(struct node_replay *replay, struct source *source)
+static void close_source(struct node_replay *replay, struct replayed_trace *source)
 {
     for (size_t i = 0; i < source->processes.count; i++)
         drop_process(replay, source, i);
@@ -130,7 +130,7 @@ static void close_source(struct node_replay *replay, struct source *source)
 }
 
 /* Returns false at the source's end. */
-static bool advance(struct node_replay *replay, struct source *source)
+static bool advance(struct node_replay *replay, struct replayed_trace *source)
 {
     if (source->reader) {
         take_event(replay, source);
@@ -146,20 +146,20 @@ static bool advance(struct node_replay *replay, struct source *source)
            step_stream_next(source->stream, &source->next, &source->next_process);
 }
 
-static bool sets_pace(const struct process_model *process, const struct process_model *pace)
+static bool has_better_steps(const struct process_model *process, const struct process_model *lead)
 {
     if (!process->step_count || process->member.is_launcher)
         return false;
-    if (!pace || steps_weight(process) != steps_weight(pace))
-        return !pace || steps_weight(process) > steps_weight(pace);
-    return process->step_count > pace->step_count;
+    if (!lead || steps_weight(process) != steps_weight(lead))
+        return !lead || steps_weight(process) > steps_weight(lead);
+    return process->step_count > lead->step_count;
 }
 
 struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by_step)
 {
     const struct scope *scope = &traces[0].model->scope;
     struct node_replay replay = {.by_step = by_step, .scope = scope};
-    struct source *sources = must_calloc(count, sizeof(*sources));
+    struct replayed_trace *sources = must_calloc(count, sizeof(*sources));
     struct heap by_time = {0};
 
     replay.result.sums.min_size = scope->min_size;
@@ -170,15 +170,15 @@ struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by
         sources[i].trace = &traces[i];
         sources[i].origin_us = model->run.traces.items[0].start_unix_us;
         for (size_t j = 0; j < model->processes.count; j++) {
-            if (sets_pace(&model->processes.items[j], replay.pace)) {
-                replay.pace = &model->processes.items[j];
-                replay.pace_source = &sources[i];
+            if (has_better_steps(&model->processes.items[j], replay.lead)) {
+                replay.lead = &model->processes.items[j];
+                replay.lead_source = &sources[i];
             }
         }
         heap_push(&by_time, sources[i].origin_us, &sources[i]);
     }
     while (by_time.entries.count) {
-        struct source *source = by_time.entries.items[0].item;
+        struct replayed_trace *source = by_time.entries.items[0].item;
 
         if (!advance(&replay, source)) {
             close_source(&replay, source);
@@ -188,7 +188,7 @@ struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by
         }
     }
     close_step(&replay);
-    replay.result.has_steps = replay.pace != NULL;
+    replay.result.has_steps = replay.lead != NULL;
     free(by_time.entries.items);
     free(sources);
     return replay.result;

@@ -17,7 +17,7 @@
 #include "text/warnings.h"
 
 /* The traces from `first` to the one before `end`. */
-struct node {
+struct node_range {
     size_t first, end;
     size_t unread;
 };
@@ -27,7 +27,7 @@ struct run_reader {
     const struct reading *reading;
     struct model **parts;     /* by trace; NULL where one cannot be read */
     struct step_plans *plans; /* by trace; kept until its node has been added up */
-    ARRAY(struct node) nodes;
+    ARRAY(struct node_range) nodes;
     size_t *node_of; /* by trace */
 
     pthread_mutex_t lock; /* guards the nodes' counts, and all below */
@@ -89,7 +89,7 @@ static void narrow(struct model *model, const struct reading *reading, struct of
 }
 
 /* Of equals the first leads, in whatever order the threads finish. */
-static void elect_lead(struct run_reader *reader, size_t index)
+static void choose_lead(struct run_reader *reader, size_t index)
 {
     struct model *part = reader->parts[index];
 
@@ -107,7 +107,7 @@ static void elect_lead(struct run_reader *reader, size_t index)
     }
 }
 
-static void hand_in(struct run_reader *reader, size_t index)
+static void finish_part(struct run_reader *reader, size_t index)
 {
     const struct reading *reading = reader->reading;
 
@@ -116,10 +116,10 @@ static void hand_in(struct run_reader *reader, size_t index)
         reading->see_part(reading->context, reader->parts[index]);
     if (!reader->lead)
         reader->lead_part = index;
-    elect_lead(reader, index);
+    choose_lead(reader, index);
 }
 
-static void finish_node(struct run_reader *reader, const struct node *node)
+static void finish_node(struct run_reader *reader, const struct node_range *node)
 {
     struct node_trace *traces = must_calloc(node->end - node->first, sizeof(*traces));
     struct model **parts = must_calloc(node->end - node->first, sizeof(struct model *));
@@ -140,7 +140,7 @@ static void finish_node(struct run_reader *reader, const struct node *node)
         totals_add_node(&reader->totals, &parts[0]->run.nodes.items[0], &sums);
         for (size_t i = node->first; i < node->end; i++) {
             if (reader->parts[i])
-                hand_in(reader, i);
+                finish_part(reader, i);
         }
         pthread_mutex_unlock(&reader->lock);
         node_sums_clear(&sums);
@@ -154,7 +154,7 @@ static void finish_node(struct run_reader *reader, const struct node *node)
 static void read_part(void *context, size_t index)
 {
     struct run_reader *reader = context;
-    struct node *node = &reader->nodes.items[reader->node_of[index]];
+    struct node_range *node = &reader->nodes.items[reader->node_of[index]];
 
     reader->parts[index] = read_trace(reader->run, index, reader->reading, &reader->plans[index]);
     if (reader->reading->meter)
@@ -172,7 +172,7 @@ static void list_nodes(struct run_reader *reader)
 
     for (size_t i = 0; i < reader->run->traces.count; i++) {
         if (!i || strcmp(traces[i]->prescan.host, traces[i - 1]->prescan.host) != 0)
-            ARRAY_PUSH(reader->nodes, (struct node){i, i, 0});
+            ARRAY_PUSH(reader->nodes, (struct node_range){i, i, 0});
         reader->node_of[i] = reader->nodes.count - 1;
         reader->nodes.items[reader->node_of[i]].end++;
         reader->nodes.items[reader->node_of[i]].unread++;

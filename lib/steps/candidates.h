@@ -7,34 +7,34 @@
 #define MOST_ANCHORS 32
 
 /* A lane's totals at one instant. */
-struct event_group_place {
+struct group_totals {
     uint64_t events, bytes, time_us;
     uint64_t level; /* from the lane's start, so it may wrap below zero */
 };
 
 /* What changes each time that a sign recurs. It fills one cache line. */
-struct pulse {
+struct recurrence {
     uint64_t signature;
     uint32_t credit;               /* other signs that it may outlast in its slot */
     uint32_t count, steady, exact; /* times in all; after a gap near the one before; and the same */
     uint64_t gap;                  /* in events, before the latest time */
-    struct event_group_place last;
+    struct group_totals last;
 };
 
-struct beat {
-    struct pulse pulse;
-    struct event_group_place first;
+struct anchor_candidate {
+    struct recurrence recurrence;
+    struct group_totals first;
 };
 
 /* All zeros is a new one. */
-struct beat_search {
-    struct event_group_state event_group;
-    struct event_group_place now;
+struct candidate_search {
+    struct signature_state state;
+    struct group_totals now;
     uint64_t first_us;
-    struct pulse *slots;
-    struct event_group_place *firsts; /* by slot */
+    struct recurrence *slots;
+    struct group_totals *firsts; /* by slot */
     size_t slot_count;
-    ARRAY(struct beat) shortlist;
+    ARRAY(struct anchor_candidate) shortlist;
 };
 
 /* Signs that may come once in each step. */
@@ -43,8 +43,8 @@ struct anchors {
     size_t count;
 };
 
-void beat_search_event(struct beat_search *search, const struct event *event);
-void beat_search_batch(struct beat_search *search, const struct batch *batch);
+void candidate_search_event(struct candidate_search *search, const struct event *event);
+void candidate_search_batch(struct candidate_search *search, const struct batch *batch);
 
 /* Frees the search. */
-struct anchors beat_search_end(struct beat_search *search);
+struct anchors candidate_search_end(struct candidate_search *search);

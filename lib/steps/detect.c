@@ -9,18 +9,18 @@
 
 /* ---- From turns to steps */
 
-struct layout {
+struct step_layout {
     const struct loop *loop;
     const struct period *periods;
     size_t count;
-    enum event_group event_group;
+    enum event_group group;
     bool has_ended_well;
     bool looks_back; /* the anchor does */
 };
 
 /* An odd turn is a step if it is long enough to hold one: it may be the warm-up, or have an
  * evaluation or the program's end in it. A short one is an evaluation's batch, or set-up. */
-static bool is_step(const struct layout *layout, size_t i)
+static bool is_step(const struct step_layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
     const struct period *period = &layout->periods[i];
@@ -40,7 +40,7 @@ static bool is_step(const struct layout *layout, size_t i)
            (loop->is_ragged && i <= loop->last);
 }
 
-static uint64_t begin_of(const struct layout *layout, size_t i)
+static uint64_t begin_of(const struct step_layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
     const struct period *period = &layout->periods[i];
@@ -51,7 +51,7 @@ static uint64_t begin_of(const struct layout *layout, size_t i)
 }
 
 /* Where the step would end if it were like the others. */
-static uint64_t usual_end(const struct layout *layout, size_t i)
+static uint64_t usual_end(const struct step_layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
     const struct period *period = &layout->periods[i];
@@ -61,31 +61,31 @@ static uint64_t usual_end(const struct layout *layout, size_t i)
     return usual < end ? usual : end;
 }
 
-static void plan_end(struct step_plan *plan, const struct layout *layout, size_t last_step)
+static void plan_end(struct step_plan *plan, const struct step_layout *layout, size_t last_step)
 {
     const struct loop *loop = layout->loop;
     const struct period *last = &layout->periods[layout->count - 1];
-    uint64_t end = usual_end(layout, last_step), event_group_end = last->begin + last->events;
+    uint64_t end = usual_end(layout, last_step), group_end = last->begin + last->events;
     uint64_t allocations = 0;
 
     for (size_t i = last_step; i < layout->count; i++)
         allocations += layout->periods[i].allocations;
-    if (!layout->has_ended_well && event_group_end - end < loop->events) {
-        if (event_group_end > end && !loop->is_ragged)
+    if (!layout->has_ended_well && group_end - end < loop->events) {
+        if (group_end > end && !loop->is_ragged)
             plan_step(plan, end);
         return;
     }
-    if (layout->event_group == EVENT_GROUP_TENSORS && !loop->is_ragged &&
+    if (layout->group == EVENT_GROUP_TENSORS && !loop->is_ragged &&
         allocations > loop->allocations + loop->allocations / 4 + LEAST_PAUSE) {
         plan_boundary(plan, BOUNDARY_EVALUATION, end);
-        end = layout->has_ended_well ? event_group_end : UINT64_MAX;
+        end = layout->has_ended_well ? group_end : UINT64_MAX;
     }
     plan_boundary(plan, BOUNDARY_END, end);
 }
 
 /* An anchor at the trough misses the first step if it looks back at the end of the step before, or
  * if it is itself the end of one, as a leak after the last free is. */
-static bool misses_first_step(const struct layout *layout, size_t first_step)
+static bool misses_first_step(const struct step_layout *layout, size_t first_step)
 {
     const struct loop *loop = layout->loop;
     size_t last = layout->count - 1;
@@ -98,10 +98,10 @@ static bool misses_first_step(const struct layout *layout, size_t first_step)
                                   layout->periods[last].allocations <= 2);
 }
 
-static struct step_plan lay_out(const struct layout *layout)
+static struct step_plan lay_out(const struct step_layout *layout)
 {
     const struct loop *loop = layout->loop;
-    struct step_plan plan = {.source = STEPS_DETECTED, .event_group = layout->event_group};
+    struct step_plan plan = {.source = STEPS_DETECTED, .group = layout->group};
     size_t previous = 0;
 
     for (size_t i = 0; i < layout->count; i++) {
@@ -122,10 +122,10 @@ static struct step_plan lay_out(const struct layout *layout)
 
 /* ---- The choice */
 
-struct candidate {
+struct anchored_loop {
     struct loop loop;
     struct step_plan plan;
-    bool is_direct; /* its anchor is in every step, the first too */
+    bool anchors_first_step; /* its anchor is in every step, the first too */
 };
 
 static bool is_of_same_rate(const struct loop *a, const struct loop *b)
@@ -148,7 +148,7 @@ static bool is_small_beside(const struct loop *loop, const struct loop *other)
 
 /* Whether `loop` must give way to `other`. Of two nested loops the inner one has the steps and the
  * outer one the epochs, unless the inner one is layers, time steps or a small part of the work. */
-static bool gives_way(const struct loop *loop, const struct loop *other)
+static bool loses_to(const struct loop *loop, const struct loop *other)
 {
     if (is_small_beside(loop, other) || is_small_beside(other, loop))
         return is_small_beside(loop, other);
@@ -164,85 +164,86 @@ static bool gives_way(const struct loop *loop, const struct loop *other)
     return holds_much(loop) && !holds_much(other);
 }
 
-static const struct loop *innermost_standing(const struct candidate *candidates, size_t count)
+static const struct loop *innermost_unbeaten(const struct anchored_loop *loops, size_t count)
 {
     const struct loop *best = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const struct loop *loop = &candidates[i].loop;
-        bool stands = true;
+        const struct loop *loop = &loops[i].loop;
+        bool is_unbeaten = true;
 
         for (size_t j = 0; j < count; j++)
-            stands &= !gives_way(loop, &candidates[j].loop);
-        if (stands && (!best || loop->regular > best->regular))
+            is_unbeaten &= !loses_to(loop, &loops[j].loop);
+        if (is_unbeaten && (!best || loop->regular > best->regular))
             best = loop;
     }
     return best;
 }
 
 /* Of equal counts, the anchor nearest to its step's begin places the steps best. */
-static bool is_preferred(const struct candidate *a, const struct candidate *b)
+static bool is_preferred(const struct anchored_loop *a, const struct anchored_loop *b)
 {
     if (a->plan.step_count != b->plan.step_count)
         return a->plan.step_count > b->plan.step_count;
-    return a->is_direct != b->is_direct ? a->is_direct : a->loop.lead < b->loop.lead;
+    return a->anchors_first_step != b->anchors_first_step ? a->anchors_first_step
+                                                          : a->loop.lead < b->loop.lead;
 }
 
-static bool is_anchor_of(const struct candidate *candidate, const struct loop *loop)
+static bool is_anchor_of(const struct anchored_loop *anchored, const struct loop *loop)
 {
-    return is_of_same_rate(&candidate->loop, loop) && candidate->loop.kind == loop->kind;
+    return is_of_same_rate(&anchored->loop, loop) && anchored->loop.kind == loop->kind;
 }
 
 /* The loop's anchors vote on the count. One that also comes in the set-up counts too many, but far
  * more often one is missing from the first steps. So the highest count with fair support wins. */
-static const struct candidate *elect(const struct candidate *candidates, size_t count,
-                                     const struct loop *loop)
+static const struct anchored_loop *choose_by_vote(const struct anchored_loop *loops, size_t count,
+                                                  const struct loop *loop)
 {
-    const struct candidate *best = NULL;
+    const struct anchored_loop *best = NULL;
     size_t votes[MOST_ANCHORS] = {0}, most = 0;
 
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < count && is_anchor_of(&candidates[i], loop); j++) {
-            votes[i] += is_anchor_of(&candidates[j], loop) &&
-                        candidates[j].plan.step_count == candidates[i].plan.step_count;
+        for (size_t j = 0; j < count && is_anchor_of(&loops[i], loop); j++) {
+            votes[i] += is_anchor_of(&loops[j], loop) &&
+                        loops[j].plan.step_count == loops[i].plan.step_count;
         }
         most = votes[i] > most ? votes[i] : most;
     }
     for (size_t i = 0; i < count; i++) {
         bool has_support = votes[i] == most || (votes[i] > 1 && 4 * votes[i] >= most);
 
-        if (has_support && (!best || is_preferred(&candidates[i], best)))
-            best = &candidates[i];
+        if (has_support && (!best || is_preferred(&loops[i], best)))
+            best = &loops[i];
     }
     return best;
 }
 
-struct step_plan detect_steps(const struct period_log *log, enum event_group event_group,
+struct step_plan detect_steps(const struct period_log *log, enum event_group group,
                               bool has_ended_well)
 {
-    struct candidate candidates[MOST_ANCHORS];
-    struct period whole = whole_event_group(log);
+    struct anchored_loop loops[MOST_ANCHORS];
+    struct period whole = whole_group_period(log);
     size_t count = 0;
 
     for (size_t i = 0; i < log->anchors.count; i++) {
         struct periods periods = periods_of(log, i);
         struct loop loop =
-            judge_loop(&periods, &whole, event_group, log->anchors.signatures[i] & SIGNATURE_WEAK);
-        struct layout layout = {
-            &loop,       periods.list.items, periods.list.count,
-            event_group, has_ended_well,     log->anchors.signatures[i] & SIGNATURE_LOOKS_BACK};
+            judge_loop(&periods, &whole, group, log->anchors.signatures[i] & SIGNATURE_WEAK);
+        struct step_layout layout = {
+            &loop, periods.list.items, periods.list.count,
+            group, has_ended_well,     log->anchors.signatures[i] & SIGNATURE_LOOKS_BACK};
 
         if (loop.kind)
-            candidates[count++] =
-                (struct candidate){loop, lay_out(&layout), !misses_first_step(&layout, 0)};
+            loops[count++] =
+                (struct anchored_loop){loop, lay_out(&layout), !misses_first_step(&layout, 0)};
         free(periods.list.items);
     }
 
-    const struct loop *loop = innermost_standing(candidates, count);
-    const struct candidate *chosen = loop ? elect(candidates, count, loop) : NULL;
+    const struct loop *loop = innermost_unbeaten(loops, count);
+    const struct anchored_loop *chosen = loop ? choose_by_vote(loops, count, loop) : NULL;
     for (size_t i = 0; i < count; i++) {
-        if (&candidates[i] != chosen)
-            free(candidates[i].plan.boundaries.items);
+        if (&loops[i] != chosen)
+            free(loops[i].plan.boundaries.items);
     }
     return chosen ? chosen->plan : (struct step_plan){0};
 }

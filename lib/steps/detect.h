@@ -4,5 +4,5 @@
 #include "steps/periods.h"
 
 /* The plan has no step if the lane has no such loop. */
-struct step_plan detect_steps(const struct period_log *log, enum event_group event_group,
+struct step_plan detect_steps(const struct period_log *log, enum event_group group,
                               bool has_ended_well);

@@ -13,7 +13,7 @@ struct first_seen {
 
 struct inference_count {
     uint64_t place;
-    uint64_t stretches;
+    uint64_t spans;
 };
 
 /* The second iteration repeats the first and not the set-up, so the first began where the second's
@@ -40,7 +40,7 @@ static void match_iterations(struct iteration_search *search, const struct block
 static void note_inference(struct iteration_search *search, uint64_t place, unsigned purpose,
                            uint64_t position)
 {
-    struct stretch *open = &search->open;
+    struct iteration_span *open = &search->open;
 
     if (search->is_past_forward || (!open->inference_place && !(purpose & PURPOSE_MODEL)))
         return;
@@ -89,10 +89,11 @@ static void note_tensor(struct iteration_search *search, const struct event *eve
     search->positions[0] = position;
 }
 
-static void open_stretch(struct iteration_search *search, uint64_t iteration, uint64_t position,
-                         bool is_cut)
+static void open_span(struct iteration_search *search, uint64_t iteration, uint64_t position,
+                      bool is_cut)
 {
-    search->open = (struct stretch){.iteration = iteration, .begin = position, .is_cut = is_cut};
+    search->open =
+        (struct iteration_span){.iteration = iteration, .begin = position, .is_cut = is_cut};
     search->is_training = search->is_inferring = search->is_past_forward = search->has_failed =
         false;
     search->tensors = 0;
@@ -100,18 +101,18 @@ static void open_stretch(struct iteration_search *search, uint64_t iteration, ui
 
 static void note_update(struct iteration_search *search, uint64_t iterations, uint64_t position)
 {
-    size_t count = search->stretches.count;
+    size_t count = search->spans.count;
 
     if (iterations > search->open.iteration) {
         search->open.end = position;
-        ARRAY_PUSH(search->stretches, search->open);
-    } else if (count && search->stretches.items[count - 1].iteration + 1 == iterations) {
-        search->stretches.items[count - 1].end = position;
+        ARRAY_PUSH(search->spans, search->open);
+    } else if (count && search->spans.items[count - 1].iteration + 1 == iterations) {
+        search->spans.items[count - 1].end = position;
         /* What matched so far was the work of the round's other optimizers. */
         if (iterations == 1)
             search->first_repeated = 0;
     }
-    open_stretch(search, iterations, position, false);
+    open_span(search, iterations, position, false);
 }
 
 void iteration_search_event(struct iteration_search *search, const struct event *event,
@@ -122,7 +123,7 @@ void iteration_search_event(struct iteration_search *search, const struct event 
     if (event->kind == EVENT_UPDATE) {
         note_update(search, iterations, position);
     } else if (event->kind == EVENT_RESUME) {
-        open_stretch(search, iterations, position, true);
+        open_span(search, iterations, position, true);
     } else {
         note_tensor(search, event, position);
         search->has_failed |= event->kind == EVENT_FAILURE;
@@ -133,23 +134,23 @@ void iteration_search_event(struct iteration_search *search, const struct event 
  * an evaluation in every step, but only that also follows the last update. */
 static void forget_routine_inference(struct iteration_search *search, const struct process *ledger)
 {
-    struct stretch *stretches = search->stretches.items, *last = &search->open;
-    size_t count = search->stretches.count;
+    struct iteration_span *spans = search->spans.items, *last = &search->open;
+    size_t count = search->spans.count;
     struct map counts = {0};
 
     for (size_t i = 0; i < count; i++) {
-        uint64_t place = stretches[i].inference_place;
+        uint64_t place = spans[i].inference_place;
         if (place && !(place == last->inference_place && has_ended_well(&ledger->status)))
-            MAP_INSERT(struct inference_count, &counts, place)->stretches++;
+            MAP_INSERT(struct inference_count, &counts, place)->spans++;
     }
     for (size_t i = 0; i <= count; i++) {
-        struct stretch *stretch = i < count ? &stretches[i] : last;
+        struct iteration_span *span = i < count ? &spans[i] : last;
         const struct inference_count *seen =
-            MAP_FIND(struct inference_count, &counts, stretch->inference_place);
+            MAP_FIND(struct inference_count, &counts, span->inference_place);
 
-        if (seen && seen->stretches > 1 && 3 * seen->stretches > 2 * count) {
-            stretch->inference_place = 0;
-            search->is_training |= stretch == last;
+        if (seen && seen->spans > 1 && 3 * seen->spans > 2 * count) {
+            span->inference_place = 0;
+            search->is_training |= span == last;
         }
     }
     map_clear(&counts);
@@ -157,7 +158,7 @@ static void forget_routine_inference(struct iteration_search *search, const stru
 
 /* The position of step 0's first tensor, or else of the first update. */
 static uint64_t first_step_position(const struct iteration_search *search,
-                                    const struct stretch *first)
+                                    const struct iteration_span *first)
 {
     uint64_t position = search->first_training ? search->first_training : search->first_tensor;
 
@@ -166,32 +167,31 @@ static uint64_t first_step_position(const struct iteration_search *search,
     return position && position < first->end ? position : first->end;
 }
 
-static void plan_stretch(struct step_plan *plan, const struct iteration_search *search,
-                         const struct stretch *stretch, bool is_step)
+static void plan_span(struct step_plan *plan, const struct iteration_search *search,
+                      const struct iteration_span *span, bool is_step)
 {
-    bool is_first = stretch->iteration == 0;
-    uint64_t begin = is_first ? first_step_position(search, stretch) - 1 : stretch->begin;
+    bool is_first = span->iteration == 0;
+    uint64_t begin = is_first ? first_step_position(search, span) - 1 : span->begin;
 
-    if (stretch->inference_place) {
-        plan_boundary(plan, BOUNDARY_EVALUATION,
-                      is_first ? stretch->inference_begin : stretch->begin);
-        begin = stretch->inference_end > begin ? stretch->inference_end : begin;
+    if (span->inference_place) {
+        plan_boundary(plan, BOUNDARY_EVALUATION, is_first ? span->inference_begin : span->begin);
+        begin = span->inference_end > begin ? span->inference_end : begin;
     } else if (!is_step) {
-        plan_boundary(plan, BOUNDARY_END, stretch->begin);
-    } else if (stretch->is_cut && !is_first) {
+        plan_boundary(plan, BOUNDARY_END, span->begin);
+    } else if (span->is_cut && !is_first) {
         return;
     }
-    plan->step_count = (uint32_t)stretch->iteration;
+    plan->step_count = (uint32_t)span->iteration;
     if (is_step)
         plan_step(plan, begin);
-    else if (stretch->inference_place && stretch->inference_end)
-        plan_boundary(plan, BOUNDARY_END, stretch->inference_end);
+    else if (span->inference_place && span->inference_end)
+        plan_boundary(plan, BOUNDARY_END, span->inference_end);
 }
 
 /* Whether the process was cut short in a step that never came to its update. */
 static bool ends_in_step(const struct iteration_search *search, const struct process *ledger)
 {
-    const struct stretch *last = &search->open;
+    const struct iteration_span *last = &search->open;
 
     if (last->iteration != ledger->updates.iterations ||
         (last->inference_place && !search->is_training))
@@ -207,15 +207,15 @@ struct step_plan iteration_search_end(struct iteration_search *search, const str
 
     if (iterations && iterations < UINT32_MAX) {
         forget_routine_inference(search, ledger);
-        for (size_t i = 0; i < search->stretches.count; i++)
-            plan_stretch(&plan, search, &search->stretches.items[i], true);
+        for (size_t i = 0; i < search->spans.count; i++)
+            plan_span(&plan, search, &search->spans.items[i], true);
 
         bool has_open_step = ends_in_step(search, ledger);
         if (search->open.iteration)
-            plan_stretch(&plan, search, &search->open, has_open_step);
+            plan_span(&plan, search, &search->open, has_open_step);
         plan.step_count = (uint32_t)iterations + has_open_step;
     }
-    free(search->stretches.items);
+    free(search->spans.items);
     map_clear(&search->first_seen);
     purposes_clear(&search->purposes);
     return plan;

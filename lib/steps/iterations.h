@@ -7,7 +7,7 @@
 
 /* The events from the end of one round to the end of the next. Positions are 0 where there was no
  * such event. */
-struct stretch {
+struct iteration_span {
     uint64_t iteration; /* the one that it leads up to, from 0 */
     uint64_t begin, end;
     bool is_cut; /* its begin is missing */
@@ -18,8 +18,8 @@ struct stretch {
 
 /* For one process. All zeros is a new one. */
 struct iteration_search {
-    ARRAY(struct stretch) stretches;
-    struct stretch open;
+    ARRAY(struct iteration_span) spans;
+    struct iteration_span open;
     bool is_past_forward, has_failed; /* in the open stretch */
     bool is_inferring;                /* its latest tensor is part of the inference */
     bool is_training;                 /* the model has run with gradients, since any inference */

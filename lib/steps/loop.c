@@ -14,31 +14,32 @@
 #define LEAST_GATHERED (1 << 20)
 #define MOST_LAYERS 200
 #define SLOW_PERIOD_US 1000
-#define FEW_BLOCKS 200          /* in a turn */
-#define LEAST_SURPRISE 32       /* in bits: thousands of signs were tried */
-#define LEAST_TENSOR_SURPRISE 6 /* a framework's stream is not random, but its threads jostle */
-#define MAIN_SHARE 0.3          /* of the lane's events, bytes or time */
-#define CLOSING_SHARE 0.05      /* of its bytes, for a loop that is the last thing it does */
+#define FEW_BLOCKS 200         /* in a turn */
+#define LEAST_EVIDENCE_BITS 32 /* in bits: thousands of signs were tried */
+#define LEAST_TENSOR_EVIDENCE_BITS                                                                 \
+    6                      /* a framework's stream is not random, but its threads jostle */
+#define MAIN_SHARE 0.3     /* of the lane's events, bytes or time */
+#define CLOSING_SHARE 0.05 /* of its bytes, for a loop that is the last thing it does */
 
 /* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
-struct sample {
+struct period_sample {
     const struct period *periods;
     size_t count;
     uint64_t *scratch;
 };
 
 /* Sums over the regular turns. */
-struct likeness {
+struct period_similarity {
     uint64_t large_bytes;
     uint64_t kept_bytes; /* by how much the level rose from the first to the end of the last */
     size_t pairs, same_sizes, same_stacks, same_lengths; /* of a turn and the one before */
-    size_t in_trough; /* turns that begin near the low of the one before */
-    double surprise;  /* how unlikely their lengths would be in a random stream, in bits */
+    size_t in_trough;     /* turns that begin near the low of the one before */
+    double evidence_bits; /* how unlikely their lengths would be in a random stream, in bits */
 };
 
 #define MEDIAN(sample, field) median_field(sample, offsetof(struct period, field))
 
-static uint64_t median_field(const struct sample *sample, size_t offset)
+static uint64_t median_field(const struct period_sample *sample, size_t offset)
 {
     for (size_t i = 0; i < sample->count; i++)
         memcpy(&sample->scratch[i], (const char *)&sample->periods[i] + offset, sizeof(uint64_t));
@@ -65,16 +66,17 @@ static bool have_like_stacks(const struct period *a, const struct period *b)
            __builtin_popcountll(a->stacks | b->stacks);
 }
 
-static struct likeness compare_periods(struct loop *loop, const struct sample *sample)
+static struct period_similarity compare_periods(struct loop *loop,
+                                                const struct period_sample *sample)
 {
-    struct likeness likeness = {.surprise = -log2((double)loop->events)};
+    struct period_similarity similarity = {.evidence_bits = -log2((double)loop->events)};
 
     loop->regular = loop->regular_events = loop->regular_bytes = 0;
     for (size_t i = 0; i < sample->count; i++) {
         const struct period *period = &sample->periods[i];
 
         if (!is_regular(loop, period)) {
-            likeness.surprise -= 2;
+            similarity.evidence_bits -= 2;
             continue;
         }
         if (!loop->regular++)
@@ -82,22 +84,23 @@ static struct likeness compare_periods(struct loop *loop, const struct sample *s
         loop->last = i;
         loop->regular_events += period->events;
         loop->regular_bytes += period->bytes;
-        likeness.large_bytes += period->large_bytes;
-        likeness.surprise += log2((double)loop->events / (double)(2 * deviation(loop, period) + 1));
+        similarity.large_bytes += period->large_bytes;
+        similarity.evidence_bits +=
+            log2((double)loop->events / (double)(2 * deviation(loop, period) + 1));
         if (!i || !is_regular(loop, period - 1))
             continue;
-        likeness.pairs++;
-        likeness.same_lengths += period->events == period[-1].events;
-        likeness.same_sizes += period->sizes == period[-1].sizes;
-        likeness.same_stacks += have_like_stacks(period, period - 1);
-        likeness.in_trough += height_over(period->begin_level, period[-1].low) <= loop->fall / 8;
+        similarity.pairs++;
+        similarity.same_lengths += period->events == period[-1].events;
+        similarity.same_sizes += period->sizes == period[-1].sizes;
+        similarity.same_stacks += have_like_stacks(period, period - 1);
+        similarity.in_trough += height_over(period->begin_level, period[-1].low) <= loop->fall / 8;
     }
-    likeness.kept_bytes = height_over(sample->periods[loop->last + 1].begin_level,
-                                      sample->periods[loop->first].begin_level);
-    return likeness;
+    similarity.kept_bytes = height_over(sample->periods[loop->last + 1].begin_level,
+                                        sample->periods[loop->first].begin_level);
+    return similarity;
 }
 
-static double mean_held(const struct loop *loop, const struct sample *sample)
+static double mean_held(const struct loop *loop, const struct period_sample *sample)
 {
     int64_t later_low = INT64_MAX;
     double sum = 0;
@@ -114,7 +117,7 @@ static double mean_held(const struct loop *loop, const struct sample *sample)
 
 /* A leak that follows the step's frees raises the level between the trough and the next step. So a
  * step begins at its anchor if the level there has risen by little more than that. */
-static uint64_t lead_of(const struct loop *loop, const struct sample *sample)
+static uint64_t lead_of(const struct loop *loop, const struct period_sample *sample)
 {
     size_t count = 0;
 
@@ -141,7 +144,7 @@ static bool is_slow(const struct loop *loop)
 }
 
 /* Turns that never leave the model are its layers, unless all its work is whole turns. */
-static bool is_within_one_call(const struct loop *loop, const struct sample *sample,
+static bool is_within_one_call(const struct loop *loop, const struct period_sample *sample,
                                const struct period *whole)
 {
     return loop->allocations && loop->regular < MOST_LAYERS &&
@@ -149,7 +152,7 @@ static bool is_within_one_call(const struct loop *loop, const struct sample *sam
 }
 
 /* Imports and parsers have loops too, but each is a small part of what the program does. */
-static bool is_main_work(const struct loop *loop, const struct sample *sample,
+static bool is_main_work(const struct loop *loop, const struct period_sample *sample,
                          const struct period *whole)
 {
     uint64_t later_bytes = 0;
@@ -166,16 +169,16 @@ static bool is_main_work(const struct loop *loop, const struct sample *sample,
 
 /* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
  * turn does none of these. Beside a framework, many like blocks are more likely a model's layer. */
-static bool has_substance(const struct loop *loop, const struct likeness *likeness,
-                          const struct period *whole, enum event_group event_group)
+static bool does_enough_work(const struct loop *loop, const struct period_similarity *similarity,
+                             const struct period *whole, enum event_group group)
 {
-    bool is_alike = loop->has_same_sizes || 4 * likeness->same_lengths > 3 * likeness->pairs;
+    bool is_alike = loop->has_same_sizes || 4 * similarity->same_lengths > 3 * similarity->pairs;
 
-    if (event_group == EVENT_GROUP_TENSORS)
+    if (group == EVENT_GROUP_TENSORS)
         return loop->fall && (loop->allocations > 1 || is_slow(loop));
     if (loop->allocations > FEW_BLOCKS && whole->has_tensors && loop->regular < MOST_LAYERS)
         return false;
-    if (loop->allocations > FEW_BLOCKS && likeness->large_bytes < loop->regular_bytes / 2 &&
+    if (loop->allocations > FEW_BLOCKS && similarity->large_bytes < loop->regular_bytes / 2 &&
         !is_alike)
         return false;
     if (is_slow(loop))
@@ -183,31 +186,32 @@ static bool has_substance(const struct loop *loop, const struct likeness *likene
     /* Little scratch space will do, if each turn is the same and keeps much. */
     return loop->allocations > 1 &&
            (loop->fall >= LEAST_FALL || (loop->fall && loop->has_same_sizes &&
-                                         likeness->kept_bytes / loop->regular >= LEAST_FALL));
+                                         similarity->kept_bytes / loop->regular >= LEAST_FALL));
 }
 
-static bool is_even(const struct loop *loop, const struct likeness *likeness,
-                    const struct sample *sample)
+static bool is_even(const struct loop *loop, const struct period_similarity *similarity,
+                    const struct period_sample *sample)
 {
     double least =
-        sample->periods[loop->first].has_tensors ? LEAST_TENSOR_SURPRISE : LEAST_SURPRISE;
+        sample->periods[loop->first].has_tensors ? LEAST_TENSOR_EVIDENCE_BITS : LEAST_EVIDENCE_BITS;
 
     if (5 * loop->regular < 3 * sample->count)
         return false;
     return loop->has_same_sizes ||
-           (likeness->surprise >= least && loop->held <= (double)loop->fall);
+           (similarity->evidence_bits >= least && loop->held <= (double)loop->fall);
 }
 
-static bool is_sawtooth(const struct loop *loop, const struct likeness *likeness, size_t periods)
+static bool is_sawtooth(const struct loop *loop, const struct period_similarity *similarity,
+                        size_t periods)
 {
     return loop->regular >= LEAST_RAGGED_PERIODS && 5 * loop->regular >= 4 * periods &&
-           8 * likeness->in_trough >= 7 * likeness->pairs && loop->fall >= LEAST_RAGGED_FALL &&
+           8 * similarity->in_trough >= 7 * similarity->pairs && loop->fall >= LEAST_RAGGED_FALL &&
            loop->held <= (double)loop->fall / 8;
 }
 
 /* The layers of a backward pass each give back what the forward pass kept. */
-static bool unwinds(const struct loop *loop, const struct sample *sample,
-                    const struct period *whole)
+static bool is_backward_pass(const struct loop *loop, const struct period_sample *sample,
+                             const struct period *whole)
 {
     const struct period *first = &sample->periods[loop->first],
                         *next = &sample->periods[loop->last + 1];
@@ -219,17 +223,17 @@ static bool unwinds(const struct loop *loop, const struct sample *sample,
 }
 
 /* Each turn of building a model makes weights, and runs none. */
-static bool builds_model(const struct sample *sample)
+static bool builds_model(const struct period_sample *sample)
 {
     return MEDIAN(sample, weights) && !MEDIAN(sample, in_model);
 }
 
 /* The loop keeps much of what it makes, for the work that follows: it loads data that is then
  * joined into one array, or it is the layers before a backward pass. */
-static bool gathers(const struct loop *loop, const struct likeness *likeness,
-                    const struct sample *sample)
+static bool gathers_data(const struct loop *loop, const struct period_similarity *similarity,
+                         const struct period_sample *sample)
 {
-    uint64_t kept = likeness->kept_bytes, later_bytes = 0;
+    uint64_t kept = similarity->kept_bytes, later_bytes = 0;
     int64_t later_high = INT64_MIN;
 
     if (kept < LEAST_GATHERED || kept < loop->regular_bytes / 10)
@@ -245,25 +249,24 @@ static bool gathers(const struct loop *loop, const struct likeness *likeness,
            (kept >= loop->regular_bytes / 3 && later_bytes >= period_bytes + kept / 4 * 3);
 }
 
-static bool holds(struct loop *loop, const struct sample *sample, const struct period *whole,
-                  enum event_group event_group, bool is_weak)
+static bool passes_as_steps(struct loop *loop, const struct period_sample *sample,
+                            const struct period *whole, enum event_group group, bool is_weak)
 {
-    struct likeness likeness = compare_periods(loop, sample);
-    size_t least = event_group == EVENT_GROUP_TENSORS ? LEAST_TENSOR_PERIODS : LEAST_HOST_PERIODS;
+    struct period_similarity similarity = compare_periods(loop, sample);
+    size_t least = group == EVENT_GROUP_TENSORS ? LEAST_TENSOR_PERIODS : LEAST_HOST_PERIODS;
 
-    if (loop->regular < least || !likeness.pairs || 2 * likeness.same_stacks < likeness.pairs)
+    if (loop->regular < least || !similarity.pairs || 2 * similarity.same_stacks < similarity.pairs)
         return false;
     loop->held = mean_held(loop, sample);
-    loop->has_same_sizes = 2 * likeness.same_sizes > likeness.pairs;
+    loop->has_same_sizes = 2 * similarity.same_sizes > similarity.pairs;
     loop->has_stacks = sample->periods[loop->first].stacks;
-    if (!loop->is_ragged && !is_even(loop, &likeness, sample))
+    if (!loop->is_ragged && !is_even(loop, &similarity, sample))
         return false;
-    if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &likeness, sample->count))
+    if ((loop->is_ragged || is_weak) && !is_sawtooth(loop, &similarity, sample->count))
         return false;
-    return has_substance(loop, &likeness, whole, event_group) &&
-           is_main_work(loop, sample, whole) && !is_within_one_call(loop, sample, whole) &&
-           !builds_model(sample) && !gathers(loop, &likeness, sample) &&
-           !unwinds(loop, sample, whole);
+    return does_enough_work(loop, &similarity, whole, group) && is_main_work(loop, sample, whole) &&
+           !is_within_one_call(loop, sample, whole) && !builds_model(sample) &&
+           !gathers_data(loop, &similarity, sample) && !is_backward_pass(loop, sample, whole);
 }
 
 /* A usual turn with a few more events, as when a young list is resized in every step. */
@@ -277,23 +280,24 @@ static bool is_padded(const struct loop *loop, const struct period *period)
 }
 
 struct loop judge_loop(const struct periods *periods, const struct period *whole,
-                       enum event_group event_group, bool is_weak)
+                       enum event_group group, bool is_weak)
 {
     if (periods->list.count <= LEAST_TENSOR_PERIODS)
         return (struct loop){0};
 
     size_t count = periods->list.count - 1;
-    struct sample sample = {periods->list.items, count, must_calloc(count, sizeof(uint64_t))};
+    struct period_sample sample = {periods->list.items, count,
+                                   must_calloc(count, sizeof(uint64_t))};
     struct loop loop = {.events = MEDIAN(&sample, events)};
 
     loop.allocations = MEDIAN(&sample, allocations);
     loop.duration_us = MEDIAN(&sample, duration_us);
     loop.fall = MEDIAN(&sample, fall);
-    if (holds(&loop, &sample, whole, event_group, is_weak)) {
+    if (passes_as_steps(&loop, &sample, whole, group, is_weak)) {
         loop.kind = is_weak ? LOOP_WEAK : LOOP_EVEN;
     } else {
         loop.is_ragged = true;
-        if (holds(&loop, &sample, whole, event_group, is_weak))
+        if (passes_as_steps(&loop, &sample, whole, group, is_weak))
             loop.kind = is_weak ? LOOP_WEAK : LOOP_RAGGED;
     }
     if (loop.kind)

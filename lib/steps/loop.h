@@ -28,7 +28,7 @@ struct loop {
 };
 
 struct loop judge_loop(const struct periods *periods, const struct period *whole,
-                       enum event_group event_group, bool is_weak);
+                       enum event_group group, bool is_weak);
 
 /* Whether the turn has about as many events as the loop's usual one. */
 bool is_regular(const struct loop *loop, const struct period *period);

@@ -8,7 +8,7 @@
 #define NO_CALL UINT32_MAX
 #define MOST_INLINED 32
 
-struct thread_state {
+struct thread_call {
     uint64_t thread_plus_1;
     bool is_inside;
     uint32_t caller; /* the stack from which the function was called */
@@ -88,8 +88,8 @@ static void follow_stack(struct name_search *search, const struct event *event, 
     uint32_t stack = event->made.origin.stack;
     uint32_t call = call_within(search, event->process, stack);
     const struct stack_node *node = call == NO_CALL ? NULL : stack_node(stacks, call);
-    struct thread_state *thread =
-        MAP_INSERT(struct thread_state, &search->threads, (uint64_t)event->thread + 1);
+    struct thread_call *thread =
+        MAP_INSERT(struct thread_call, &search->threads, (uint64_t)event->thread + 1);
 
     /* A thread that runs the backward pass for another shows that one's calls, and makes none. */
     if (node && node->frame.kind != FRAME_OPERATOR && search->by_function.step_count &&
@@ -100,7 +100,7 @@ static void follow_stack(struct name_search *search, const struct event *event, 
     thread->is_inside = node;
     if (node)
         thread->caller = node->parent;
-    if (node && search->by_function.step_count == 1 && sure_stack(&event->made))
+    if (node && search->by_function.step_count == 1 && stable_stack(&event->made))
         follow_opening(search, stack, call, position);
 }
 

@@ -27,28 +27,27 @@ static uint32_t anchors_with(const struct anchors *anchors, uint64_t signature)
     return found;
 }
 
-struct lookout {
+struct anchor_finder {
     const struct period_log *log;
     uint32_t found;
 };
 
-ALWAYS_INLINE void see_signature(void *viewer, uint64_t signature)
+ALWAYS_INLINE void take_signature(void *context, uint64_t signature)
 {
-    struct lookout *lookout = viewer;
+    struct anchor_finder *finder = context;
 
-    if (RARELY(lookout->log->filter[filter_bit(signature) / 64] >> filter_bit(signature) % 64 & 1))
-        lookout->found |= anchors_with(&lookout->log->anchors, signature);
+    if (RARELY(finder->log->filter[filter_bit(signature) / 64] >> filter_bit(signature) % 64 & 1))
+        finder->found |= anchors_with(&finder->log->anchors, signature);
 }
 
 /* Moves the lane past the event, and returns the anchors that it has. */
-ALWAYS_INLINE uint32_t find_anchors(const struct period_log *log,
-                                    struct event_group_state *event_group,
-                                    struct event_group_event event)
+ALWAYS_INLINE uint32_t find_anchors(const struct period_log *log, struct signature_state *state,
+                                    struct group_event event)
 {
-    struct lookout lookout = {log, 0};
+    struct anchor_finder finder = {log, 0};
 
-    event_group_advance(event_group, event, see_signature, &lookout);
-    return lookout.found;
+    for_each_signature(state, event, take_signature, &finder);
+    return finder.found;
 }
 
 static struct period *last_piece(const struct period_log *log)
@@ -77,8 +76,7 @@ static void begin_piece(struct period_log *log, uint64_t begin, uint32_t anchors
 }
 
 /* Returns the level after the event. */
-ALWAYS_INLINE int64_t add_to_piece(struct period *piece, int64_t level,
-                                   struct event_group_event event)
+ALWAYS_INLINE int64_t add_to_piece(struct period *piece, int64_t level, struct group_event event)
 {
     level = (int64_t)((uint64_t)level - event.freed_size + event.made_size);
     piece->events++;
@@ -98,22 +96,22 @@ ALWAYS_INLINE int64_t add_to_piece(struct period *piece, int64_t level,
 }
 
 /* Returns the piece that the event is part of. */
-static struct period *follow(struct period_log *log, struct event_group_event event)
+static struct period *follow(struct period_log *log, struct group_event event)
 {
     if (!log->pieces.list.count)
         fill_filter(log);
     pass_time(log, event.time_us);
 
-    uint32_t found = find_anchors(log, &log->event_group, event);
+    uint32_t found = find_anchors(log, &log->state, event);
     if (found || !log->pieces.list.count)
-        begin_piece(log, log->event_group.events - 1, found);
+        begin_piece(log, log->state.events - 1, found);
     log->level = add_to_piece(last_piece(log), log->level, event);
     return last_piece(log);
 }
 
 void period_log_event(struct period_log *log, const struct event *event)
 {
-    struct period *piece = follow(log, event_group_event_of(event));
+    struct period *piece = follow(log, group_event_of(event));
     const struct block *block = &event->made;
     const struct process *ledger = &event->process->ledger;
 
@@ -140,9 +138,9 @@ static void extend_piece(struct period_log *log, const struct batch *batch, size
 
     for (size_t i = first; i < end; i++) {
         if (batch_frees(batch, i))
-            level = add_to_piece(&piece, level, plain_free(batch, i));
+            level = add_to_piece(&piece, level, batch_free_event(batch, i));
         else
-            level = add_to_piece(&piece, level, plain_make(batch, i));
+            level = add_to_piece(&piece, level, batch_alloc_event(batch, i));
     }
     *last_piece(log) = piece;
     log->level = level;
@@ -153,21 +151,21 @@ void period_log_batch(struct period_log *log, const struct batch *batch)
     size_t added = 0;
 
     if (!log->pieces.list.count)
-        follow(log, plain_event(batch, added++));
+        follow(log, batch_event(batch, added++));
 
-    struct event_group_state event_group = log->event_group;
+    struct signature_state state = log->state;
     for (size_t i = added; i < batch->count; i++) {
         uint32_t found = batch_frees(batch, i)
-                             ? find_anchors(log, &event_group, plain_free(batch, i))
-                             : find_anchors(log, &event_group, plain_make(batch, i));
+                             ? find_anchors(log, &state, batch_free_event(batch, i))
+                             : find_anchors(log, &state, batch_alloc_event(batch, i));
         if (RARELY(found)) {
             extend_piece(log, batch, added, i);
             added = i;
             pass_time(log, batch->times_us[i]);
-            begin_piece(log, event_group.events - 1, found);
+            begin_piece(log, state.events - 1, found);
         }
     }
-    log->event_group = event_group;
+    log->state = state;
     extend_piece(log, batch, added, batch->count);
     pass_time(log, batch->times_us[batch->count - 1]);
 }
@@ -215,7 +213,7 @@ struct periods periods_of(const struct period_log *log, size_t anchor)
     return periods;
 }
 
-struct period whole_event_group(const struct period_log *log)
+struct period whole_group_period(const struct period_log *log)
 {
     struct period whole = {.has_tensors = log->is_beside_tensors};
 

@@ -33,7 +33,7 @@ struct periods {
 /* Set `anchors`, and leave the rest zero. */
 struct period_log {
     struct anchors anchors;
-    struct event_group_state event_group;
+    struct signature_state state;
     size_t spaces_seen;
     bool is_beside_tensors; /* one of those is a framework's pool */
     int64_t level;
@@ -58,4 +58,4 @@ void period_log_clear(struct period_log *log);
 struct periods periods_of(const struct period_log *log, size_t anchor);
 
 /* All of the lane as one turn. */
-struct period whole_event_group(const struct period_log *log);
+struct period whole_group_period(const struct period_log *log);

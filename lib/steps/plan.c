@@ -16,12 +16,12 @@ static enum event_group event_group_of_space(const char *name)
     }
 }
 
-void event_groups_learn(struct event_groups *event_groups, const struct process *ledger)
+void event_groups_learn(struct event_groups *groups, const struct process *ledger)
 {
-    while (event_groups->by_space.count < ledger->spaces.count) {
-        enum event_group event_group =
-            event_group_of_space(ledger->spaces.items[event_groups->by_space.count].name);
-        ARRAY_PUSH(event_groups->by_space, (uint8_t)event_group);
+    while (groups->by_space.count < ledger->spaces.count) {
+        enum event_group group =
+            event_group_of_space(ledger->spaces.items[groups->by_space.count].name);
+        ARRAY_PUSH(groups->by_space, (uint8_t)group);
     }
 }
 

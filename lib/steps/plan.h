@@ -29,7 +29,7 @@ struct step_plan {
     uint64_t number; /* the process's */
     enum step_source source;
     bool is_inferred; /* named steps: the function was never seen to return */
-    enum event_group event_group;
+    enum event_group group;
     uint32_t step_count;
     ARRAY(struct boundary) boundaries; /* in order */
 };
@@ -52,10 +52,10 @@ struct event_groups {
     ARRAY(uint8_t) by_space;
 };
 
-void event_groups_learn(struct event_groups *event_groups, const struct process *ledger);
+void event_groups_learn(struct event_groups *groups, const struct process *ledger);
 
 /* The lane of the event's blocks. EVENT_GROUP_ALL if it is in no other. */
-static inline enum event_group event_group_of(struct event_groups *event_groups,
+static inline enum event_group event_group_of(struct event_groups *groups,
                                               const struct event *event)
 {
     if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE && event->kind != EVENT_REPLACE)
@@ -64,9 +64,9 @@ static inline enum event_group event_group_of(struct event_groups *event_groups,
     uint16_t space = event->kind == EVENT_FREE ? event->freed.space : event->made.space;
     if (space == HOST_SPACE)
         return EVENT_GROUP_HOST;
-    if (space >= event_groups->by_space.count)
-        event_groups_learn(event_groups, &event->process->ledger);
-    return (enum event_group)event_groups->by_space.items[space];
+    if (space >= groups->by_space.count)
+        event_groups_learn(groups, &event->process->ledger);
+    return (enum event_group)groups->by_space.items[space];
 }
 
 /* If not, it may have been in the middle of a step. */

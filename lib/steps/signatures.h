@@ -12,7 +12,7 @@ enum signature_trait {
 };
 
 /* Where a lane stands. All zeros is its start. */
-struct event_group_state {
+struct signature_state {
     uint64_t events, bytes;
     uint64_t last_kind; /* of the latest allocation */
     uint64_t frees;     /* since then */
@@ -28,77 +28,76 @@ static inline uint64_t signature_of(uint64_t a, uint64_t b)
 }
 
 /* A small host block may have a stack one time, and none the next. */
-static inline uint32_t sure_stack(const struct block *block)
+static inline uint32_t stable_stack(const struct block *block)
 {
     return is_small_host_block(block) ? 0 : block->origin.stack;
 }
 
 /* What detection sees of an event. */
-struct event_group_event {
+struct group_event {
     uint64_t time_us, freed_size, made_size;
     uint32_t stack; /* the sure one of the block that is made */
     bool makes;
 };
 
-static inline struct event_group_event event_group_event_of(const struct event *event)
+static inline struct group_event group_event_of(const struct event *event)
 {
     bool makes = event->kind != EVENT_FREE;
 
-    return (struct event_group_event){
+    return (struct group_event){
         .time_us = event->time_us,
         .freed_size = event->kind != EVENT_ALLOC ? event->freed.size : 0,
         .made_size = makes ? event->made.size : 0,
-        .stack = makes ? sure_stack(&event->made) : 0,
+        .stack = makes ? stable_stack(&event->made) : 0,
         .makes = makes,
     };
 }
 
-static inline struct event_group_event plain_free(const struct batch *batch, size_t index)
+static inline struct group_event batch_free_event(const struct batch *batch, size_t index)
 {
-    return (struct event_group_event){batch->times_us[index], .freed_size = batch->sizes[index]};
+    return (struct group_event){batch->times_us[index], .freed_size = batch->sizes[index]};
 }
 
-static inline struct event_group_event plain_make(const struct batch *batch, size_t index)
+static inline struct group_event batch_alloc_event(const struct batch *batch, size_t index)
 {
-    return (struct event_group_event){batch->times_us[index], .made_size = batch->sizes[index],
-                                      .makes = true};
+    return (struct group_event){batch->times_us[index], .made_size = batch->sizes[index],
+                                .makes = true};
 }
 
-static inline struct event_group_event plain_event(const struct batch *batch, size_t index)
+static inline struct group_event batch_event(const struct batch *batch, size_t index)
 {
-    return batch_frees(batch, index) ? plain_free(batch, index) : plain_make(batch, index);
+    return batch_frees(batch, index) ? batch_free_event(batch, index)
+                                     : batch_alloc_event(batch, index);
 }
 
 /* Moves the lane past one of its events, and passes each sign of that to `see`. Inlined, it leaves
  * no loop over the signs and no call. */
-ALWAYS_INLINE void event_group_advance(struct event_group_state *event_group,
-                                       struct event_group_event event,
-                                       void (*see)(void *, uint64_t signature), void *viewer)
+ALWAYS_INLINE void for_each_signature(struct signature_state *state, struct group_event event,
+                                      void (*take)(void *, uint64_t signature), void *context)
 {
-    event_group->events++;
+    state->events++;
     if (!event.makes) {
-        if (event_group->frees++)
+        if (state->frees++)
             return;
 
-        uint64_t signature = signature_of(event_group->last_kind, ~event.freed_size);
-        see(viewer, signature);
-        if (event_group->run > 2)
-            see(viewer, signature_of(signature, event_group->run));
+        uint64_t signature = signature_of(state->last_kind, ~event.freed_size);
+        take(context, signature);
+        if (state->run > 2)
+            take(context, signature_of(signature, state->run));
         return;
     }
 
     uint64_t kind = signature_of(1, event.made_size);
-    event_group->bytes += event.made_size;
-    see(viewer, kind);
+    state->bytes += event.made_size;
+    take(context, kind);
     if (event.stack) {
         kind = signature_of(2, event.stack);
-        see(viewer, kind);
+        take(context, kind);
     }
-    see(viewer,
-        signature_of(event_group->last_kind + event_group->frees, kind) | SIGNATURE_LOOKS_BACK);
-    if (event_group->frees > 1)
-        see(viewer, signature_of(3, event_group->frees) | SIGNATURE_LOOKS_BACK | SIGNATURE_WEAK);
-    event_group->last_kind = kind;
-    event_group->run = event_group->frees ? 1 : event_group->run + 1;
-    event_group->frees = 0;
+    take(context, signature_of(state->last_kind + state->frees, kind) | SIGNATURE_LOOKS_BACK);
+    if (state->frees > 1)
+        take(context, signature_of(3, state->frees) | SIGNATURE_LOOKS_BACK | SIGNATURE_WEAK);
+    state->last_kind = kind;
+    state->run = state->frees ? 1 : state->run + 1;
+    state->frees = 0;
 }

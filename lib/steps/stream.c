@@ -98,7 +98,7 @@ static void insert_boundary(struct step_stream *stream, struct event *event)
 
 static void follow_plan(struct streamed_process *process, struct event *event)
 {
-    enum event_group group = process->plan->event_group;
+    enum event_group group = process->plan->group;
 
     /* The prescan's reader gave no samples of the job's PSS, so plans do not count them. */
     if (group == EVENT_GROUP_ALL)
@@ -152,7 +152,7 @@ bool step_stream_batch(struct step_stream *stream, struct batch *batch)
     if (!process || stream->was_inserted || process->position >= process->due_at)
         return false;
 
-    bool are_counted = process->plan && process->plan->event_group != EVENT_GROUP_TENSORS;
+    bool are_counted = process->plan && process->plan->group != EVENT_GROUP_TENSORS;
     uint64_t most = are_counted ? process->due_at - process->position - 1 : UINT64_MAX;
     if (!trace_reader_batch(stream->reader, process->stepped.replayed, most, batch))
         return false;

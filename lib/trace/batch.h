@@ -14,7 +14,7 @@ static inline bool is_small_host_block(const struct block *block)
     return block->space == HOST_SPACE && block->size < SMALL_BLOCK;
 }
 
-static inline bool is_plain(const struct block *block)
+static inline bool is_small_stackless(const struct block *block)
 {
     return is_small_host_block(block) && !block->origin.stack;
 }

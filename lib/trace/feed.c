@@ -67,18 +67,18 @@ bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload
         return false;
     }
 
-    bool sound = read_frame(feed, frame);
-    if (!sound && !feed_has_more(feed) && feed->index->still_growing)
+    bool is_valid = read_frame(feed, frame);
+    if (!is_valid && !feed_has_more(feed) && feed->index->still_growing)
         return false;
-    losses->missing_frames += frame->sequence - feed->expected_sequence + !sound;
+    losses->missing_frames += frame->sequence - feed->expected_sequence + !is_valid;
     losses->oversize |= (frame->flags & LABEL_OVERSIZE) != 0;
     feed->expected_sequence = frame->sequence + 1;
-    feed->settled = frame->flags & LABEL_SETTLED;
-    if (sound)
+    feed->may_end = frame->flags & LABEL_MAY_END;
+    if (is_valid)
         *payload = open_payload(&feed->payload);
     else
         losses->frame_too_large |= claims_too_much(&feed->frame);
-    return sound;
+    return is_valid;
 }
 
 bool feed_would_be_whole(const struct frame_index *index)
@@ -95,9 +95,9 @@ bool feed_would_be_whole(const struct frame_index *index)
     return whole;
 }
 
-struct section get_section(struct cursor *sections)
+struct stored_section get_section(struct cursor *sections)
 {
-    struct section section = {.process = get_varint(sections)};
+    struct stored_section section = {.process = get_varint(sections)};
 
     section.position = get_varint(sections);
     for (uint64_t i = 0, count = get_varint(sections); i < count && !sections->failed; i++) {

@@ -12,7 +12,7 @@ struct feed {
     struct read_meter *meter; /* or NULL; the caller may set it */
     size_t next_frame;
     uint64_t expected_sequence;
-    bool settled; /* the trace may end with the latest frame */
+    bool may_end; /* the trace may end with the latest frame */
     ZSTD_DCtx *decompressor;
     struct buffer frame, payload;
 };
@@ -25,7 +25,7 @@ struct payload {
 };
 
 /* One process's part of a frame. */
-struct section {
+struct stored_section {
     uint64_t process;  /* its number */
     uint64_t position; /* among the process's sections */
     struct cursor columns[COLUMN_COUNT];
@@ -52,4 +52,4 @@ bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload
 /* Whether an ordered index has frames, with none missing or spoilt. It reads them all. */
 bool feed_would_be_whole(const struct frame_index *index);
 
-struct section get_section(struct cursor *sections);
+struct stored_section get_section(struct cursor *sections);

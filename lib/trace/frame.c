@@ -4,7 +4,7 @@
 
 #define DESCRIPTOR_OFFSET 4
 #define DESCRIPTOR_HAS_CHECKSUM 4
-#define TELLING_SIZE (64 << 10)
+#define LEAST_SAMPLE_SIZE (64 << 10)
 
 ZSTD_CCtx *frame_compressor(int level)
 {
@@ -30,7 +30,7 @@ ZSTD_DCtx *frame_decompressor(void)
  * of the time and save next to nothing. A parameter of 0 is the level's own. */
 static void prepare_for_more(ZSTD_CCtx *compressor, size_t size, size_t compressed_size)
 {
-    bool is_erratic = size >= TELLING_SIZE && compressed_size > size / 5 * 2;
+    bool is_erratic = size >= LEAST_SAMPLE_SIZE && compressed_size > size / 5 * 2;
 
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_minMatch, is_erratic ? 7 : 0);
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_hashLog, is_erratic ? 10 : 0);

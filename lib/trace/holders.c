@@ -6,9 +6,9 @@
 #include "trace/format.h"
 #include "trace/state.h"
 
-#define FATES 6
+#define LIFETIMES 6
 
-static unsigned fate_of(const struct holder *holder)
+static unsigned lifetime_of(const struct holder *holder)
 {
     return 2U * holder->updates + holder->is_freed;
 }
@@ -28,10 +28,10 @@ void holders_trim(struct holders *holders, size_t most)
         return;
     qsort(items, count, sizeof(*items), largest_first);
 
-    size_t *places = must_calloc((size_t)MAX_SPACES * FATES, sizeof(*places)); /* index + 1 */
+    size_t *places = must_calloc((size_t)MAX_SPACES * LIFETIMES, sizeof(*places)); /* index + 1 */
     holders->list.count = most;
     for (size_t i = most; i < count; i++) {
-        size_t *place = &places[items[i].space * FATES + fate_of(&items[i])];
+        size_t *place = &places[items[i].space * LIFETIMES + lifetime_of(&items[i])];
 
         if (*place) {
             tally_add(&items[*place - 1].blocks, items[i].blocks);
@@ -61,7 +61,7 @@ void put_holders(struct buffer *buffer, const struct holders *holders,
         const struct holder *holder = &holders->list.items[i];
 
         put_varint(&rows, holder->space);
-        put_varint(&rows, fate_of(holder));
+        put_varint(&rows, lifetime_of(holder));
         put_origin(&rows, stacks ? copy_origin(&own, stacks, holder->origin) : holder->origin);
         put_varint(&rows, holder->blocks.count);
         put_varint(&rows, holder->blocks.bytes);
@@ -103,10 +103,10 @@ void get_holders(struct cursor *cursor, const struct process *process, struct st
     holders->list.count = 0;
     while (cursor_has_more(&rows)) {
         struct holder holder = {.space = (uint16_t)get_at_most(&rows, process->spaces.count - 1)};
-        uint64_t fate = get_at_most(&rows, FATES - 1);
+        uint64_t lifetime = get_at_most(&rows, LIFETIMES - 1);
 
-        holder.updates = (uint8_t)(fate / 2);
-        holder.is_freed = fate % 2;
+        holder.updates = (uint8_t)(lifetime / 2);
+        holder.is_freed = lifetime % 2;
         holder.origin = get_origin(&rows, ids ? &own : stacks);
         if (ids)
             holder.origin = (struct origin){ids[holder.origin.stack], ids[holder.origin.range]};

@@ -19,21 +19,21 @@ static bool label_at(int fd, uint64_t offset, struct label *label)
     return read_at(fd, bytes, sizeof(bytes), offset) == sizeof(bytes) && label_decode(bytes, label);
 }
 
-static bool cover_at(int fd, uint64_t offset, uint64_t *gap)
+static bool filler_at(int fd, uint64_t offset, uint64_t *gap)
 {
-    uint8_t bytes[COVER_SIZE];
-    return read_at(fd, bytes, sizeof(bytes), offset) == sizeof(bytes) && cover_decode(bytes, gap);
+    uint8_t bytes[FILLER_SIZE];
+    return read_at(fd, bytes, sizeof(bytes), offset) == sizeof(bytes) && filler_decode(bytes, gap);
 }
 
 /* A cover has no checksum, so it is believed only if something sound follows it. */
-static bool sound_cover_at(int fd, uint64_t offset, uint64_t size, uint64_t *gap)
+static bool valid_filler_at(int fd, uint64_t offset, uint64_t size, uint64_t *gap)
 {
     struct label label;
     uint64_t next_gap;
 
-    return cover_at(fd, offset, gap) &&
+    return filler_at(fd, offset, gap) &&
            (offset + *gap == size || label_at(fd, offset + *gap, &label) ||
-            cover_at(fd, offset + *gap, &next_gap));
+            filler_at(fd, offset + *gap, &next_gap));
 }
 
 /* The offset of the first label in [offset, end), or `end`. */
@@ -110,7 +110,7 @@ char *frame_index_add(struct frame_index *index, int fd)
                                    label.version, TRACE_VERSION);
             add_frame(index, fd, &label, offset, size);
             offset += LABEL_SIZE + (uint64_t)label.frame_size;
-        } else if (sound_cover_at(fd, offset, size, &gap)) {
+        } else if (valid_filler_at(fd, offset, size, &gap)) {
             offset += gap;
         } else {
             uint64_t next = search_label(fd, offset + 1, size);

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#define COVER_MAGIC 0x184D2A5E
+#define FILLER_MAGIC 0x184D2A5E
 #define CHECKED_SIZE (LABEL_SIZE - 4)
 
 static void store(uint8_t *bytes, size_t size, uint64_t value)
@@ -59,14 +59,14 @@ bool label_decode(const uint8_t bytes[LABEL_SIZE], struct label *label)
     return label->first_kept <= label->sequence && label->sequence < UINT64_MAX;
 }
 
-void cover_encode(uint64_t gap, uint8_t bytes[COVER_SIZE])
+void filler_encode(uint64_t gap, uint8_t bytes[FILLER_SIZE])
 {
-    store(bytes, 4, COVER_MAGIC);
-    store(bytes + 4, 4, gap - COVER_SIZE);
+    store(bytes, 4, FILLER_MAGIC);
+    store(bytes + 4, 4, gap - FILLER_SIZE);
 }
 
-bool cover_decode(const uint8_t bytes[COVER_SIZE], uint64_t *gap)
+bool filler_decode(const uint8_t bytes[FILLER_SIZE], uint64_t *gap)
 {
-    *gap = load(bytes + 4, 4) + COVER_SIZE;
-    return load(bytes, 4) == COVER_MAGIC;
+    *gap = load(bytes + 4, 4) + FILLER_SIZE;
+    return load(bytes, 4) == FILLER_MAGIC;
 }

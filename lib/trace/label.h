@@ -10,11 +10,11 @@
 #define LABEL_SIZE 52
 
 /* The header of the skippable frame that covers a gap in the ring. */
-#define COVER_SIZE 8
+#define FILLER_SIZE 8
 
 enum label_flag {
     LABEL_CHECKPOINT = 1, /* a segment opens with this frame */
-    LABEL_SETTLED = 2,    /* the trace may end here */
+    LABEL_MAY_END = 2,    /* the trace may end here */
     LABEL_OVERSIZE = 4,   /* the ring has outgrown its limit */
 };
 
@@ -30,5 +30,5 @@ void label_encode(const struct label *label, uint8_t bytes[LABEL_SIZE]);
 bool label_decode(const uint8_t bytes[LABEL_SIZE], struct label *label);
 
 /* The gap includes the cover's own header. */
-void cover_encode(uint64_t gap, uint8_t bytes[COVER_SIZE]);
-bool cover_decode(const uint8_t bytes[COVER_SIZE], uint64_t *gap);
+void filler_encode(uint64_t gap, uint8_t bytes[FILLER_SIZE]);
+bool filler_decode(const uint8_t bytes[FILLER_SIZE], uint64_t *gap);

@@ -14,14 +14,14 @@ static bool has_set(const struct rank_claim *claim, enum rank_variable variable)
 }
 
 /* Local ranks as the claims give them. */
-struct node {
+struct local_ranks {
     int64_t size;
     bool has_zero;
 };
 
-static struct node describe_node(const struct job_family *family)
+static struct local_ranks local_ranks_of(const struct job_family *family)
 {
-    struct node node = {0};
+    struct local_ranks node = {0};
 
     for (size_t i = 0; i < family->claims.count; i++) {
         const struct rank_claim *claim = &family->claims.items[i];
@@ -36,7 +36,7 @@ static struct node describe_node(const struct job_family *family)
     return node;
 }
 
-static int64_t rank_of(const struct rank_claim *claim, struct node node)
+static int64_t rank_of(const struct rank_claim *claim, struct local_ranks node)
 {
     int64_t local = value_of(claim, VARIABLE_LOCAL_RANK);
     int64_t node_rank = value_of(claim, VARIABLE_NODE_RANK);
@@ -71,7 +71,7 @@ static void put_under(struct map *map, uint32_t id, struct late_rank late)
 static struct late_ranks late_ranks_of(const struct job_family *family)
 {
     struct late_ranks ranks = {0};
-    struct node node = describe_node(family);
+    struct local_ranks node = local_ranks_of(family);
     int64_t first = NO_RANK;
     bool are_several = false;
 
@@ -127,12 +127,14 @@ struct late_ranks late_ranks_read(const struct frame_index *index)
 static const struct late_rank *inherited_by(const struct late_ranks *ranks,
                                             const struct process *process)
 {
-    const struct late_rank *elder =
+    const struct late_rank *ancestor =
         MAP_FIND(struct late_rank, &ranks->by_pid, (uint64_t)process->pid + 1);
 
-    if (!elder)
-        elder = MAP_FIND(struct late_rank, &ranks->by_pid, (uint64_t)process->ppid + 1);
-    return elder && (process->rank == NO_RANK || process->rank == elder->first_rank) ? elder : NULL;
+    if (!ancestor)
+        ancestor = MAP_FIND(struct late_rank, &ranks->by_pid, (uint64_t)process->ppid + 1);
+    return ancestor && (process->rank == NO_RANK || process->rank == ancestor->first_rank)
+               ? ancestor
+               : NULL;
 }
 
 void late_ranks_apply(struct late_ranks *ranks, struct process *process)

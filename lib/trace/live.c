@@ -2,26 +2,26 @@
 
 #include <stdlib.h>
 
-#define COHORT_SIZE 64
+#define GROUP_SIZE 64
 #define MOST_YOUNG (1 << 15)
 #define PLACES_FOR_A_BLOCK 4 /* the most that are kept for each live one */
 
 /* The retired blocks among COHORT_SIZE ids in a row. */
-struct cohort {
+struct id_group {
     uint64_t key;
     uint64_t placed;      /* a bit for each id that has a place in `blocks` */
     struct block *blocks; /* by rising id; a freed one has the id 0 */
     uint32_t places, count;
 };
 
-static uint64_t cohort_key(uint64_t id)
+static uint64_t group_key(uint64_t id)
 {
-    return id / COHORT_SIZE + 1;
+    return id / GROUP_SIZE + 1;
 }
 
 static uint64_t bit_of(uint64_t id)
 {
-    return UINT64_C(1) << id % COHORT_SIZE;
+    return UINT64_C(1) << id % GROUP_SIZE;
 }
 
 /* Without a newer target, __builtin_popcountll() is a call on x86-64. */
@@ -32,39 +32,39 @@ static unsigned count_bits(uint64_t bits)
     return (unsigned)(((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56);
 }
 
-static struct cohort *cohort_of(const struct live_blocks *live, uint64_t id)
+static struct id_group *group_of(const struct live_blocks *live, uint64_t id)
 {
-    return MAP_FIND(struct cohort, &live->cohorts, cohort_key(id));
+    return MAP_FIND(struct id_group, &live->groups, group_key(id));
 }
 
-static struct block *place_in(const struct cohort *cohort, uint64_t id)
+static struct block *place_in(const struct id_group *group, uint64_t id)
 {
-    return &cohort->blocks[count_bits(cohort->placed & (bit_of(id) - 1))];
+    return &group->blocks[count_bits(group->placed & (bit_of(id) - 1))];
 }
 
 /* Packs the cohort's live blocks, and those that `joining` has for it, into a new array. `joining`
  * is NULL or COHORT_SIZE places of the ring. */
-static void repack(struct cohort *cohort, struct block *joining)
+static void repack(struct id_group *group, struct block *joining)
 {
-    struct block *sources[COHORT_SIZE], *old = cohort->blocks;
+    struct block *sources[GROUP_SIZE], *old = group->blocks;
     uint64_t placed = 0;
 
-    for (size_t i = 0; i < cohort->places; i++) {
+    for (size_t i = 0; i < group->places; i++) {
         if (old[i].id) {
-            sources[old[i].id % COHORT_SIZE] = &old[i];
+            sources[old[i].id % GROUP_SIZE] = &old[i];
             placed |= bit_of(old[i].id);
         }
     }
-    for (size_t i = 0; joining && i < COHORT_SIZE; i++) {
-        if (joining[i].id && cohort_key(joining[i].id) == cohort->key) {
+    for (size_t i = 0; joining && i < GROUP_SIZE; i++) {
+        if (joining[i].id && group_key(joining[i].id) == group->key) {
             sources[i] = &joining[i];
             placed |= bit_of(i);
         }
     }
-    cohort->placed = placed;
-    cohort->places = cohort->count = count_bits(placed);
-    cohort->blocks = must_realloc(NULL, cohort->places, sizeof(struct block));
-    for (struct block *place = cohort->blocks; placed; placed &= placed - 1) {
+    group->placed = placed;
+    group->places = group->count = count_bits(placed);
+    group->blocks = must_realloc(NULL, group->places, sizeof(struct block));
+    for (struct block *place = group->blocks; placed; placed &= placed - 1) {
         struct block *source = sources[__builtin_ctzll(placed)];
 
         *place++ = *source;
@@ -78,7 +78,7 @@ static void grow_ring(struct live_blocks *live)
     struct block *old = live->young;
     size_t old_size = live->ring_size;
 
-    live->ring_size = old_size ? 2 * old_size : COHORT_SIZE;
+    live->ring_size = old_size ? 2 * old_size : GROUP_SIZE;
     live->young = must_calloc(live->ring_size, sizeof(struct block));
     for (size_t i = 0; i < old_size; i++) {
         if (old[i].id)
@@ -94,15 +94,15 @@ void live_make_room(struct live_blocks *live, uint64_t id)
 
     uint64_t in_the_way = live_place_of(live, id)->id;
     if (in_the_way)
-        repack(MAP_INSERT(struct cohort, &live->cohorts, cohort_key(in_the_way)),
-               live_place_of(live, id - id % COHORT_SIZE));
+        repack(MAP_INSERT(struct id_group, &live->groups, group_key(in_the_way)),
+               live_place_of(live, id - id % GROUP_SIZE));
 }
 
 struct block *live_retired_place(const struct live_blocks *live, uint64_t id)
 {
-    const struct cohort *cohort = cohort_of(live, id);
+    const struct id_group *group = group_of(live, id);
 
-    return cohort && cohort->placed & bit_of(id) ? place_in(cohort, id) : NULL;
+    return group && group->placed & bit_of(id) ? place_in(group, id) : NULL;
 }
 
 ALWAYS_INLINE void prefetch_block(const struct block *place)
@@ -125,12 +125,12 @@ void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, 
         ids[old] = ids[i];
         old += is_old;
     }
-    if (!live->cohorts.count)
+    if (!live->groups.count)
         return;
     for (size_t i = 0; i < old; i++)
-        map_prefetch_group(&live->cohorts, cohort_key(ids[i]));
+        map_prefetch_group(&live->groups, group_key(ids[i]));
     for (size_t i = 0; i < old; i++)
-        map_prefetch_entry(&live->cohorts, cohort_key(ids[i]), sizeof(struct cohort));
+        map_prefetch_entry(&live->groups, group_key(ids[i]), sizeof(struct id_group));
     for (size_t i = 0; i < old; i++) {
         const struct block *place = live_retired_place(live, ids[i]);
 
@@ -141,14 +141,14 @@ void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, 
 
 void live_remove_retired(struct live_blocks *live, struct block *block)
 {
-    struct cohort *cohort = cohort_of(live, block->id);
+    struct id_group *group = group_of(live, block->id);
 
     block->id = 0;
-    if (!--cohort->count) {
-        free(cohort->blocks);
-        MAP_REMOVE(&live->cohorts, cohort);
-    } else if (cohort->places > PLACES_FOR_A_BLOCK * cohort->count) {
-        repack(cohort, NULL);
+    if (!--group->count) {
+        free(group->blocks);
+        MAP_REMOVE(&live->groups, group);
+    } else if (group->places > PLACES_FOR_A_BLOCK * group->count) {
+        repack(group, NULL);
     }
 }
 
@@ -163,7 +163,7 @@ static struct block *first_live(struct block *place, const struct block *end)
 /* The young come first, then each cohort. */
 const struct block *live_next(const struct live_blocks *live, const struct block *block)
 {
-    const struct cohort *cohort = NULL;
+    const struct id_group *group = NULL;
     struct block *next;
 
     if (!live->count)
@@ -172,19 +172,19 @@ const struct block *live_next(const struct live_blocks *live, const struct block
         next = block ? live_place_of(live, block->id) + 1 : live->young;
         next = first_live(next, live->young + live->ring_size);
     } else {
-        cohort = cohort_of(live, block->id);
-        next = first_live(place_in(cohort, block->id) + 1, cohort->blocks + cohort->places);
+        group = group_of(live, block->id);
+        next = first_live(place_in(group, block->id) + 1, group->blocks + group->places);
     }
-    if (next || !(cohort = map_next(&live->cohorts, cohort, sizeof(*cohort))))
+    if (next || !(group = map_next(&live->groups, group, sizeof(*group))))
         return next;
-    return first_live(cohort->blocks, cohort->blocks + cohort->places);
+    return first_live(group->blocks, group->blocks + group->places);
 }
 
 void live_clear(struct live_blocks *live)
 {
-    MAP_FOR_EACH(struct cohort, cohort, &live->cohorts)
-        free(cohort->blocks);
-    map_clear(&live->cohorts);
+    MAP_FOR_EACH(struct id_group, group, &live->groups)
+        free(group->blocks);
+    map_clear(&live->groups);
     free(live->young);
     *live = (struct live_blocks){0};
 }

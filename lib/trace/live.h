@@ -15,7 +15,7 @@
 struct live_blocks {
     struct block *young; /* a free place has the id 0 */
     size_t ring_size;    /* 0 or a power of two */
-    struct map cohorts;
+    struct map groups;
     size_t count;
 };
 
@@ -49,7 +49,7 @@ static inline struct block *live_find(struct live_blocks *live, uint64_t id)
     if (live_place_of(live, id)->id == id)
         return live_place_of(live, id);
 
-    struct block *place = live->cohorts.count ? live_retired_place(live, id) : NULL;
+    struct block *place = live->groups.count ? live_retired_place(live, id) : NULL;
     return place && place->id ? place : NULL;
 }
 

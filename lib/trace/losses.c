@@ -20,7 +20,7 @@ struct last_image {
     bool ended_by_exec;
 };
 
-static void count_process(struct process_group *group, const struct process *process)
+static void count_process(struct affected_processes *group, const struct process *process)
 {
     if (!group->count++)
         group->first_pid = process->pid;
@@ -63,7 +63,7 @@ static void add_loss(struct trace_outcome *outcome, enum gap gap, struct warning
     warnings_add(&outcome->warnings, warning);
 }
 
-static void add_group_loss(struct trace_outcome *outcome, const struct process_group *group,
+static void add_group_loss(struct trace_outcome *outcome, const struct affected_processes *group,
                            enum gap gap, enum warning_kind kind)
 {
     if (group->count)
@@ -94,7 +94,7 @@ static void warn_of_damage(const struct losses *losses, struct trace_outcome *ou
     if (losses->frame_too_large)
         add_loss(outcome, GAP_EVENTS,
                  (struct warning){WARNING_FRAME_TOO_LARGE, .amount = MAX_FRAME_SIZE});
-    if (losses->senseless)
+    if (losses->has_invalid_records)
         add_loss(outcome, GAP_EVENTS, (struct warning){.kind = WARNING_INVALID_RECORDS});
     if (losses->cut)
         add_loss(outcome, GAP_EVENTS, (struct warning){.kind = WARNING_CUT_SHORT});
@@ -142,7 +142,7 @@ static bool needs_warning(const struct losses *losses, const struct last_image *
  * otherwise take its figures for the program's. */
 static void warn_of_unseen_programs(const struct losses *losses, struct trace_outcome *outcome)
 {
-    struct process_group group = {0};
+    struct affected_processes group = {0};
 
     MAP_FOR_EACH(struct last_image, image, &losses->last_images) {
         if (needs_warning(losses, image, outcome) &&

@@ -3,7 +3,7 @@
 
 #include "trace/reader.h"
 
-struct process_group {
+struct affected_processes {
     uint64_t count, lost_events;
     uint32_t first_pid;
 };
@@ -12,10 +12,10 @@ struct losses {
     uint64_t missing_frames, stray_bytes;
     uint64_t first_gap_us;
     bool still_growing;
-    bool senseless, cut, oversize, frame_too_large;
+    bool has_invalid_records, cut, oversize, frame_too_large;
     const char *limit_passed; /* what the file has too much of, or NULL */
-    struct process_group stopped[STOP_SPOOL_DAMAGED + 1];
-    struct process_group bypassed, muted;
+    struct affected_processes stopped[STOP_SPOOL_DAMAGED + 1];
+    struct affected_processes bypassed, muted;
     uint32_t first_pid;
     struct map last_images; /* for each pid, its latest process */
     struct notices notices; /* of all processes */

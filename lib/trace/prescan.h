@@ -4,7 +4,7 @@
 #include "trace/reader.h"
 
 /* A rank or a role that some process of the trace had. */
-struct seat {
+struct rank_slot {
     int64_t rank; /* or NO_RANK */
     struct assignment assignment;
 };
@@ -12,8 +12,8 @@ struct seat {
 /* All zeros is an empty one. */
 struct prescan {
     uint64_t start_unix_us, end_unix_us;
-    char *host;               /* of its first process, or NULL if it has none */
-    ARRAY(struct seat) seats; /* distinct, in order of first use */
+    char *host;                    /* of its first process, or NULL if it has none */
+    ARRAY(struct rank_slot) slots; /* distinct, in order of first use */
 };
 
 /* Leaves the reader where it is. Damage is passed over: reading the trace will report it. */

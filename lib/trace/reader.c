@@ -20,7 +20,7 @@ struct known_process {
  *
  * The sum over processes is in doubt after a gap, and within a tie: a microsecond in which several
  * processes have events, whose order the trace does not keep. */
-struct sure_peaks {
+struct proven_peaks {
     bool after_gap, in_tie;
     uint64_t bytes[MAX_SPACES]; /* by the job's spaces, while the sum is in doubt */
 };
@@ -35,70 +35,70 @@ struct trace_reader {
 
     struct replay_context context;
     struct map processes;
-    struct replay *owing, *ended;
+    struct replay *pending, *ended;
     ARRAY(struct replay *) unfinished; /* still open where the trace ends, the first one last */
     bool frames_done, done;
 
-    bool owes_gap;
-    struct sure_peaks sure;
+    bool gap_is_pending;
+    struct proven_peaks proven;
     struct losses losses;
     struct trace_outcome outcome;
 };
 
 /* ---- The job's peaks */
 
-static bool is_in_doubt(const struct sure_peaks *sure)
+static bool is_in_doubt(const struct proven_peaks *proven)
 {
-    return sure->after_gap || sure->in_tie;
+    return proven->after_gap || proven->in_tie;
 }
 
-static void sure_peaks_save(struct sure_peaks *sure, const struct job *job)
+static void proven_peaks_save(struct proven_peaks *proven, const struct job *job)
 {
     for (size_t i = 0; i < job->spaces.count; i++)
-        sure->bytes[i] = job->spaces.items[i].peak_bytes;
+        proven->bytes[i] = job->spaces.items[i].peak_bytes;
 }
 
-static void sure_peaks_enter_gap(struct sure_peaks *sure, const struct job *job)
+static void proven_peaks_enter_gap(struct proven_peaks *proven, const struct job *job)
 {
-    if (!is_in_doubt(sure))
-        sure_peaks_save(sure, job);
-    sure->after_gap = true;
+    if (!is_in_doubt(proven))
+        proven_peaks_save(proven, job);
+    proven->after_gap = true;
 }
 
-static void sure_peaks_enter_tie(struct sure_peaks *sure, const struct job *job)
+static void proven_peaks_enter_tie(struct proven_peaks *proven, const struct job *job)
 {
-    if (!is_in_doubt(sure))
-        sure_peaks_save(sure, job);
-    sure->in_tie = true;
+    if (!is_in_doubt(proven))
+        proven_peaks_save(proven, job);
+    proven->in_tie = true;
 }
 
 /* Call between instants. Ends a tie, and takes back what the replay added to the peaks in doubt. */
-static void sure_peaks_settle(struct sure_peaks *sure, struct job *job)
+static void proven_peaks_resolve(struct proven_peaks *proven, struct job *job)
 {
-    for (size_t i = 0; is_in_doubt(sure) && i < job->spaces.count; i++) {
+    for (size_t i = 0; is_in_doubt(proven) && i < job->spaces.count; i++) {
         struct job_space *space = &job->spaces.items[i];
 
-        space->peak_bytes = most_of(sure->bytes[i], sure->after_gap ? 0 : space->live_bytes);
+        space->peak_bytes = most_of(proven->bytes[i], proven->after_gap ? 0 : space->live_bytes);
     }
-    sure->in_tie = false;
+    proven->in_tie = false;
 }
 
 /* Call only after sure_peaks_settle(). */
-static void sure_peaks_take_record(struct sure_peaks *sure, struct job *job,
-                                   struct cursor *job_record)
+static void proven_peaks_take_record(struct proven_peaks *proven, struct job *job,
+                                     struct cursor *job_record)
 {
     get_job_record(job_record, job);
-    sure_peaks_save(sure, job);
+    proven_peaks_save(proven, job);
 }
 
 /* The job's peaks are at least those of each process. */
-static void sure_peaks_take_process(struct sure_peaks *sure, struct job *job,
-                                    const struct process *process)
+static void proven_peaks_take_process(struct proven_peaks *proven, struct job *job,
+                                      const struct process *process)
 {
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space *space = &process->spaces.items[i];
 
-        raise_to(&sure->bytes[space->job_space], space->peak.bytes);
+        raise_to(&proven->bytes[space->job_space], space->peak.bytes);
         raise_to(&job->spaces.items[space->job_space].peak_bytes, space->peak.bytes);
     }
 }
@@ -165,15 +165,15 @@ void trace_reader_add_loss(struct trace_reader *reader, const char *cause)
 
 static void enter_gap(struct trace_reader *reader)
 {
-    if (reader->sure.after_gap)
+    if (reader->proven.after_gap)
         return;
-    sure_peaks_enter_gap(&reader->sure, &reader->outcome.job);
-    reader->owes_gap = true;
+    proven_peaks_enter_gap(&reader->proven, &reader->outcome.job);
+    reader->gap_is_pending = true;
     reader->context.after_wrap = false;
     reader->losses.first_gap_us = reader->now_us;
 }
 
-static void refuse_the_rest(struct trace_reader *reader, const char *limit)
+static void stop_at_limit(struct trace_reader *reader, const char *limit)
 {
     reader->losses.limit_passed = limit;
     feed_stop(&reader->feed);
@@ -195,7 +195,7 @@ static struct replay *find_replay(struct trace_reader *reader, uint32_t number)
 
 static void add_section(struct trace_reader *reader, struct cursor *sections)
 {
-    struct section section = get_section(sections);
+    struct stored_section section = get_section(sections);
 
     if (!sections->failed &&
         (section.process > MAX_PROCESSES || reader->sections.count == MAX_SECTIONS)) {
@@ -213,8 +213,8 @@ static void add_section(struct trace_reader *reader, struct cursor *sections)
         return;
     }
     if (replay->begun && section.position != replay->next_section) {
-        replay_lose_step(replay);
-        reader->context.senseless |= !reader->sure.after_gap;
+        replay_lose_sync(replay);
+        reader->context.has_invalid_records |= !reader->proven.after_gap;
     }
     replay->last_frame = reader->feed.next_frame;
     replay->next_section = section.position + 1;
@@ -227,11 +227,11 @@ static void add_section(struct trace_reader *reader, struct cursor *sections)
 static void load_frame(struct trace_reader *reader)
 {
     struct payload payload;
-    bool sound = feed_take(&reader->feed, &reader->losses, &payload);
+    bool is_valid = feed_take(&reader->feed, &reader->losses, &payload);
 
     if (reader->losses.missing_frames)
         enter_gap(reader);
-    if (!sound)
+    if (!is_valid)
         return;
     raise_to(&reader->now_us, payload.start_us);
     if (reader->outcome.wrapped && !reader->outcome.kept_from_us)
@@ -240,7 +240,7 @@ static void load_frame(struct trace_reader *reader)
     reader->sections.count = 0;
     while (cursor_has_more(&payload.sections))
         add_section(reader, &payload.sections);
-    reader->context.senseless |= payload.sections.failed;
+    reader->context.has_invalid_records |= payload.sections.failed;
     sections_unpack(&reader->context, reader->sections.items, reader->sections.count);
     for (size_t i = 0; i < reader->sections.count; i++) {
         struct section_reader *section = &reader->sections.items[i];
@@ -248,15 +248,15 @@ static void load_frame(struct trace_reader *reader)
             heap_push(&reader->by_time, section->time_us, section);
     }
     if (reader->losses.limit_passed)
-        refuse_the_rest(reader, reader->losses.limit_passed);
+        stop_at_limit(reader, reader->losses.limit_passed);
 }
 
 static void apply_job_record(struct trace_reader *reader)
 {
     if (!cursor_has_more(&reader->job_record))
         return;
-    sure_peaks_take_record(&reader->sure, &reader->outcome.job, &reader->job_record);
-    reader->context.senseless |= reader->job_record.failed;
+    proven_peaks_take_record(&reader->proven, &reader->outcome.job, &reader->job_record);
+    reader->context.has_invalid_records |= reader->job_record.failed;
     reader->job_record = (struct cursor){0};
 }
 
@@ -273,7 +273,7 @@ static void list_unfinished(struct trace_reader *reader)
         if (known->replay && known->replay->begun)
             ARRAY_PUSH(reader->unfinished, known->replay);
         else if (known->replay)
-            reader->context.senseless |= !reader->sure.after_gap;
+            reader->context.has_invalid_records |= !reader->proven.after_gap;
     }
     if (reader->unfinished.count)
         qsort(reader->unfinished.items, reader->unfinished.count, sizeof(struct replay *),
@@ -283,10 +283,10 @@ static void list_unfinished(struct trace_reader *reader)
 
 static void conclude(struct trace_reader *reader)
 {
-    sure_peaks_settle(&reader->sure, &reader->outcome.job);
-    reader->losses.senseless = reader->context.senseless;
+    proven_peaks_resolve(&reader->proven, &reader->outcome.job);
+    reader->losses.has_invalid_records = reader->context.has_invalid_records;
     reader->losses.cut =
-        !reader->feed.settled && !reader->losses.still_growing && !reader->losses.limit_passed;
+        !reader->feed.may_end && !reader->losses.still_growing && !reader->losses.limit_passed;
     losses_finish(&reader->losses, &reader->outcome);
     reader->done = true;
 }
@@ -296,34 +296,34 @@ static void end_process(struct trace_reader *reader, struct replay *replay)
     const struct process *ledger = &replay->process.ledger;
 
     if (replay->mode == REPLAY_RESTORING)
-        replay_lose_step(replay);
+        replay_lose_sync(replay);
     if (replay->process.damaged)
-        reader->context.senseless |= !reader->sure.after_gap && reader->feed.settled;
-    sure_peaks_take_process(&reader->sure, &reader->outcome.job, ledger);
+        reader->context.has_invalid_records |= !reader->proven.after_gap && reader->feed.may_end;
+    proven_peaks_take_process(&reader->proven, &reader->outcome.job, ledger);
     losses_add_process(&reader->losses, ledger);
     MAP_INSERT(struct known_process, &reader->processes, ledger->number)->replay = NULL;
     reader->ended = replay;
 }
 
 /* Gives the next of the events that a state note has left owing. */
-static bool pay_debt(struct trace_reader *reader, struct event *event)
+static bool give_pending_event(struct trace_reader *reader, struct event *event)
 {
-    struct replay *replay = reader->owing;
+    struct replay *replay = reader->pending;
 
     *event = (struct event){.time_us = reader->now_us, .process = &replay->process};
-    if (replay->owes_begin) {
-        replay->owes_begin = false;
+    if (replay->begin_is_pending) {
+        replay->begin_is_pending = false;
         event->kind = EVENT_PROCESS_BEGIN;
         return true;
     }
-    if (replay->owes_resume) {
-        replay->owes_resume = false;
+    if (replay->resume_is_pending) {
+        replay->resume_is_pending = false;
         replay->process.blocks_known = true;
         event->kind = EVENT_RESUME;
         return true;
     }
-    reader->owing = NULL;
-    if (!replay->owes_end)
+    reader->pending = NULL;
+    if (!replay->end_is_pending)
         return false;
     end_process(reader, replay);
     event->kind = EVENT_PROCESS_END;
@@ -333,7 +333,7 @@ static bool pay_debt(struct trace_reader *reader, struct event *event)
 /* After one or more ops of the earliest section. */
 static void move_on(struct trace_reader *reader, struct section_reader *section)
 {
-    if (section->replay->owes_end || !section_advance(&reader->context, section))
+    if (section->replay->end_is_pending || !section_advance(&reader->context, section))
         heap_pop(&reader->by_time);
     else if (section->time_us != reader->by_time.entries.items[0].key)
         heap_rekey(&reader->by_time, section->time_us);
@@ -342,10 +342,10 @@ static void move_on(struct trace_reader *reader, struct section_reader *section)
 /* Before an op of the earliest section. */
 static void watch_for_tie(struct trace_reader *reader, uint64_t time_us)
 {
-    if (reader->sure.in_tie && time_us > reader->now_us)
-        sure_peaks_settle(&reader->sure, &reader->outcome.job);
-    if (!reader->sure.in_tie && time_us == heap_second_key(&reader->by_time))
-        sure_peaks_enter_tie(&reader->sure, &reader->outcome.job);
+    if (reader->proven.in_tie && time_us > reader->now_us)
+        proven_peaks_resolve(&reader->proven, &reader->outcome.job);
+    if (!reader->proven.in_tie && time_us == heap_second_key(&reader->by_time))
+        proven_peaks_enter_tie(&reader->proven, &reader->outcome.job);
 }
 
 static bool next_in_frame(struct trace_reader *reader, struct event *event)
@@ -366,12 +366,12 @@ static bool next_in_frame(struct trace_reader *reader, struct event *event)
         return true;
     }
 
-    if (replay->owes_begin || replay->owes_resume || replay->owes_end)
-        reader->owing = replay;
-    if (reader->context.senseless)
+    if (replay->begin_is_pending || replay->resume_is_pending || replay->end_is_pending)
+        reader->pending = replay;
+    if (reader->context.has_invalid_records)
         enter_gap(reader);
     if (reader->context.description_bytes > MAX_DESCRIPTION_BYTES)
-        refuse_the_rest(reader, "the size of its commands and names");
+        stop_at_limit(reader, "the size of its commands and names");
     return false;
 }
 
@@ -382,26 +382,26 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
         reader->ended = NULL;
     }
     while (!reader->done) {
-        if (reader->owing) {
-            if (pay_debt(reader, event))
+        if (reader->pending) {
+            if (give_pending_event(reader, event))
                 return true;
-        } else if (reader->owes_gap) {
-            reader->owes_gap = false;
+        } else if (reader->gap_is_pending) {
+            reader->gap_is_pending = false;
             *event = (struct event){.kind = EVENT_GAP, .time_us = reader->now_us};
             return true;
         } else if (reader->by_time.entries.count) {
             if (next_in_frame(reader, event))
                 return true;
         } else if (!reader->frames_done) {
-            sure_peaks_settle(&reader->sure, &reader->outcome.job);
+            proven_peaks_resolve(&reader->proven, &reader->outcome.job);
             apply_job_record(reader);
             if (feed_has_more(&reader->feed))
                 load_frame(reader);
             else
                 list_unfinished(reader);
         } else if (reader->unfinished.count) {
-            reader->owing = reader->unfinished.items[--reader->unfinished.count];
-            reader->owing->owes_end = true;
+            reader->pending = reader->unfinished.items[--reader->unfinished.count];
+            reader->pending->end_is_pending = true;
         } else {
             conclude(reader);
         }
@@ -412,7 +412,8 @@ bool trace_reader_next(struct trace_reader *reader, struct event *event)
 bool trace_reader_batch(struct trace_reader *reader, const struct replayed_process *process,
                         uint64_t most, struct batch *batch)
 {
-    if (reader->owing || reader->owes_gap || reader->sure.in_tie || !reader->by_time.entries.count)
+    if (reader->pending || reader->gap_is_pending || reader->proven.in_tie ||
+        !reader->by_time.entries.count)
         return false;
 
     struct section_reader *section = reader->by_time.entries.items[0].item;

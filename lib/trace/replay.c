@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-void replay_lose_step(struct replay *replay)
+void replay_lose_sync(struct replay *replay)
 {
     if (replay->mode == REPLAY_RESTORING)
         live_clear(&replay->process.blocks);
@@ -23,8 +23,8 @@ void replay_free(struct job *job, struct replay *replay)
 
 static bool abandon(struct replay_context *context, struct section_reader *section)
 {
-    context->senseless = true;
-    replay_lose_step(section->replay);
+    context->has_invalid_records = true;
+    replay_lose_sync(section->replay);
     section->times = (struct op_times){0};
     section->columns[COLUMN_OPS] = (struct cursor){0};
     return false;
@@ -69,7 +69,7 @@ bool section_advance(struct replay_context *context, struct section_reader *sect
         section->time_us = *section->times.next;
         return true;
     }
-    if (section->times.end_badly || cursor_has_more(&section->columns[COLUMN_OPS]))
+    if (section->times.is_followed_by_error || cursor_has_more(&section->columns[COLUMN_OPS]))
         abandon(context, section);
     return false;
 }
@@ -161,7 +161,7 @@ static void apply_definitions(struct replay *replay, uint64_t op, struct cursor 
     struct stack_table *stacks = &replay->process.stacks;
 
     if (!(op == NOTE_TEXTS ? get_stack_texts : get_stack_nodes)(note, stacks) &&
-        replay->mode == REPLAY_IN_STEP)
+        replay->mode == REPLAY_IN_SYNC)
         cursor_fail(note);
 }
 
@@ -180,7 +180,7 @@ static bool apply_note(struct replay_context *context, struct section_reader *se
         section->origins = note;
     else if (op == NOTE_TEXTS || op == NOTE_FRAMES)
         apply_definitions(replay, op, &note);
-    else if (replay->mode == REPLAY_IN_STEP)
+    else if (replay->mode == REPLAY_IN_SYNC)
         filled = replay_event_note(context, section, op, &note, event);
     return note.failed ? abandon(context, section) : filled;
 }
@@ -205,7 +205,7 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
     if (!read_fields(section, (enum op)op, &distance, &event->made) ||
         section->replay->mode == REPLAY_RESTORING)
         return abandon(context, section);
-    if (section->replay->mode != REPLAY_IN_STEP)
+    if (section->replay->mode != REPLAY_IN_SYNC)
         return false;
     return (context->skims ? skim_block_op(context->job, section, (enum op)op, distance, event)
                            : apply_block_op(context->job, section, (enum op)op, distance, event)) ||

@@ -15,7 +15,7 @@
 enum replay_mode {
     REPLAY_LOST,
     REPLAY_RESTORING, /* a checkpoint's blocks are arriving */
-    REPLAY_IN_STEP,
+    REPLAY_IN_SYNC,
 };
 
 struct replay {
@@ -27,7 +27,7 @@ struct replay {
     uint64_t blocks_awaited;
     struct skim *skim; /* while skimming, from the first event that is in step */
     /* A state can owe the caller more than one event. */
-    bool owes_begin, owes_resume, owes_end;
+    bool begin_is_pending, resume_is_pending, end_is_pending;
 };
 
 struct section_reader {
@@ -49,7 +49,7 @@ struct replay_context {
     struct job *job;
     struct late_ranks late_ranks;
     bool after_wrap; /* a process met in mid-life lost its start to the ring, not to damage */
-    bool senseless;  /* a section passed its checksum, yet could not be applied */
+    bool has_invalid_records; /* a section passed its checksum, yet could not be applied */
     bool gives_job_pss;
     bool skims;
     uint64_t description_bytes; /* of all processes so far */
@@ -96,5 +96,5 @@ static inline struct origin next_origin(struct cursor *column, uint64_t *blocks_
     return --*blocks_to_origin ? (struct origin){0} : get_origin(column, stacks);
 }
 
-void replay_lose_step(struct replay *replay);
+void replay_lose_sync(struct replay *replay);
 void replay_free(struct job *job, struct replay *replay);

@@ -5,7 +5,7 @@
 #include "trace/replay.h"
 
 /* Where a burst stands in its section, apart from it so that it can stay in registers. */
-struct place {
+struct batch_cursor {
     const uint32_t *size, *distance;
     uint64_t blocks_to_origin;
     uint64_t last_block;
@@ -27,42 +27,43 @@ static bool take_range(struct section_reader *section, uint32_t *range)
 }
 
 /* Returns false if the next block is not plain. */
-ALWAYS_INLINE bool take_plain(struct section_reader *section, struct place *place, uint32_t *size,
-                              uint32_t *range)
+ALWAYS_INLINE bool take_small(struct section_reader *section, struct batch_cursor *at,
+                              uint32_t *size, uint32_t *range)
 {
-    *size = *place->size;
+    *size = *at->size;
     *range = 0;
     if (RARELY(*size >= SMALL_BLOCK))
         return false;
-    if (RARELY(place->blocks_to_origin <= 1)) {
+    if (RARELY(at->blocks_to_origin <= 1)) {
         uint32_t found;
 
-        section->blocks_to_origin = place->blocks_to_origin;
+        section->blocks_to_origin = at->blocks_to_origin;
         if (!take_range(section, &found))
             return false;
         *range = found;
-        place->blocks_to_origin = section->blocks_to_origin + 1;
+        at->blocks_to_origin = section->blocks_to_origin + 1;
     }
-    place->blocks_to_origin--;
-    place->size++;
-    place->last_block++;
+    at->blocks_to_origin--;
+    at->size++;
+    at->last_block++;
     return true;
 }
 
-static struct place place_of(const struct section_reader *section)
+static struct batch_cursor cursor_of(const struct section_reader *section)
 {
-    return (struct place){section->sizes.next, section->distances.next, section->blocks_to_origin,
-                          section->replay->process.ledger.last_block};
+    return (struct batch_cursor){section->sizes.next, section->distances.next,
+                                 section->blocks_to_origin,
+                                 section->replay->process.ledger.last_block};
 }
 
-static void move_to(struct section_reader *section, struct place place, size_t ops)
+static void move_to(struct section_reader *section, struct batch_cursor at, size_t ops)
 {
     section->columns[COLUMN_OPS].at += ops;
     section->times.next += ops;
-    section->sizes.next = place.size;
-    section->distances.next = place.distance;
-    section->blocks_to_origin = place.blocks_to_origin;
-    section->replay->process.ledger.last_block = place.last_block;
+    section->sizes.next = at.size;
+    section->distances.next = at.distance;
+    section->blocks_to_origin = at.blocks_to_origin;
+    section->replay->process.ledger.last_block = at.last_block;
 }
 
 static size_t skim_events(struct section_reader *section, struct batch *batch, size_t most)
@@ -70,27 +71,27 @@ static size_t skim_events(struct section_reader *section, struct batch *batch, s
     struct live_blocks *kept = &section->replay->process.blocks;
     struct skim *skim = section->replay->skim;
     const uint8_t *ops = section->columns[COLUMN_OPS].at;
-    struct place place = place_of(section);
+    struct batch_cursor at = cursor_of(section);
     size_t i = 0;
 
     for (uint32_t size, range; i < most; i++) {
         if (ops[i] == OP_FREE) {
-            uint32_t distance = *place.distance;
-            uint64_t id = place.last_block - distance;
+            uint32_t distance = *at.distance;
+            uint64_t id = at.last_block - distance;
 
-            size = skim_size_of(skim, place.last_block, distance);
+            size = skim_size_of(skim, at.last_block, distance);
             if (RARELY(distance >= STILL_PACKED) ||
                 (RARELY(skim_may_keep(skim, id, size)) && live_find(kept, id)))
                 break;
-            place.distance++;
+            at.distance++;
         } else {
-            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_plain(section, &place, &size, &range)))
+            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_small(section, &at, &size, &range)))
                 break;
-            skim_note_size(skim, place.last_block, size);
+            skim_note_size(skim, at.last_block, size);
         }
         batch->sizes[i] = size;
     }
-    move_to(section, place, i);
+    move_to(section, at, i);
     return i;
 }
 
@@ -126,15 +127,15 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
     struct peak *peak = &ledger->spaces.items[HOST_SPACE].peak;
     struct host_change change = {.level = ledger->spaces.items[HOST_SPACE].live.bytes};
     const uint8_t *ops = batch->ops;
-    struct place place = place_of(section);
+    struct batch_cursor at = cursor_of(section);
     size_t i = 0;
 
     for (uint32_t size, range; i < most; i++) {
         if (ops[i] == OP_FREE) {
-            uint32_t distance = *place.distance;
-            struct block *block = live_find_behind(live, place.last_block, distance);
+            uint32_t distance = *at.distance;
+            struct block *block = live_find_behind(live, at.last_block, distance);
 
-            if (RARELY(distance >= STILL_PACKED || !block || !is_plain(block)))
+            if (RARELY(distance >= STILL_PACKED || !block || !is_small_stackless(block)))
                 break;
             size = (uint32_t)block->size;
             batch->freed[i] = *block;
@@ -142,14 +143,14 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
                 size & -(uint64_t)(block->id <= peak->last_block);
             change.level -= size;
             live_remove(live, block);
-            place.distance++;
+            at.distance++;
         } else {
-            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_plain(section, &place, &size, &range)))
+            if (RARELY(ops[i] != OP_ALLOC_HOST || !take_small(section, &at, &size, &range)))
                 break;
 
-            struct block *block = live_add(live, place.last_block);
+            struct block *block = live_add(live, at.last_block);
             *block = (struct block){
-                .id = place.last_block,
+                .id = at.last_block,
                 .size = size,
                 .born_us = batch->times_us[i],
                 .origin.range = range,
@@ -164,7 +165,7 @@ static size_t apply_events(struct job *job, struct section_reader *section, stru
         }
         batch->sizes[i] = size;
     }
-    move_to(section, place, i);
+    move_to(section, at, i);
     if (i)
         enter_change(job, ledger, batch, i, change);
     return i;
@@ -221,7 +222,7 @@ static bool can_batch(const struct replay_context *context, const struct section
 {
     const struct replay *replay = section->replay;
 
-    return replay->mode == REPLAY_IN_STEP && !section->gpu_mark &&
+    return replay->mode == REPLAY_IN_SYNC && !section->gpu_mark &&
            replay->process.ledger.last_block < INT64_MAX &&
            replay->process.ledger.spaces.items[HOST_SPACE].allocations.count &&
            (!context->skims || replay->skim);

@@ -45,8 +45,8 @@ static void finish_restoring(struct replay *replay, struct cursor *note)
         cursor_fail(note);
         return;
     }
-    replay->mode = REPLAY_IN_STEP;
-    replay->owes_resume = true;
+    replay->mode = REPLAY_IN_SYNC;
+    replay->resume_is_pending = true;
 }
 
 static void adopt_state(struct replay_context *context, struct replay *replay,
@@ -79,13 +79,13 @@ static void begin_process(struct replay_context *context, struct replay *replay,
 
     context->description_bytes += note_size + ledger->spaces.count * sizeof(struct space) +
                                   ledger->command.count * 4 * sizeof(char *);
-    replay->begun = replay->owes_begin = true;
+    replay->begun = replay->begin_is_pending = true;
     process->job = context->job;
     process->wrapped = !fresh && context->after_wrap;
     process->damaged = !fresh && !context->after_wrap;
     process->blocks_known = fresh;
     if (fresh)
-        replay->mode = REPLAY_IN_STEP;
+        replay->mode = REPLAY_IN_SYNC;
 }
 
 static bool can_follow(const struct replay_context *context, const struct replay *replay,
@@ -94,7 +94,7 @@ static bool can_follow(const struct replay_context *context, const struct replay
     const struct process *ledger = &replay->process.ledger;
 
     return process_can_follow(state, ledger) &&
-           (replay->mode != REPLAY_IN_STEP || context->skims || same_totals(state, ledger));
+           (replay->mode != REPLAY_IN_SYNC || context->skims || same_totals(state, ledger));
 }
 
 void replay_state(struct replay_context *context, struct replay *replay, struct cursor *note)
@@ -111,8 +111,8 @@ void replay_state(struct replay_context *context, struct replay *replay, struct 
         process_clear(&state);
         return;
     }
-    replay->owes_end = role == STATE_FINAL;
-    if (replay->mode == REPLAY_IN_STEP) {
+    replay->end_is_pending = role == STATE_FINAL;
+    if (replay->mode == REPLAY_IN_SYNC) {
         ledger->status = state.status;
         ledger->resident = state.resident;
         process_clear(&state);

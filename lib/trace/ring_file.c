@@ -80,7 +80,7 @@ static bool make_room(struct ring_file *ring, uint64_t size)
         uint64_t end = ring->position + size;
 
         if (next) {
-            if (end == next->offset || end + COVER_SIZE <= next->offset)
+            if (end == next->offset || end + FILLER_SIZE <= next->offset)
                 return true;
             if (next->sequence < ring->protected_from)
                 drop_front(ring);
@@ -116,8 +116,8 @@ bool ring_file_append(struct ring_file *ring, struct buffer *labelled, uint16_t 
 
     label_encode(&label, labelled->bytes);
     if (next && next->offset > end) {
-        uint8_t cover[COVER_SIZE];
-        cover_encode(next->offset - end, cover);
+        uint8_t cover[FILLER_SIZE];
+        filler_encode(next->offset - end, cover);
         put_bytes(labelled, cover, sizeof(cover));
     }
     if (!write_at(ring->fd, labelled->bytes, labelled->size, frame.offset) ||

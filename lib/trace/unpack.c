@@ -3,10 +3,10 @@
 #include "base/amounts.h"
 
 #define STRIDE 64 /* bytes that are searched for the ends of varints at once */
-#define LANES 4
+#define WORDS_AT_ONCE 4
 #define TIMES_AT_ONCE 8
 
-typedef uint32_t lanes __attribute__((vector_size(LANES * sizeof(uint32_t))));
+typedef uint32_t lanes __attribute__((vector_size(WORDS_AT_ONCE * sizeof(uint32_t))));
 
 /* A bit for each of STRIDE bytes that ends a varint. */
 static uint64_t last_bytes(const uint8_t *bytes)
@@ -31,7 +31,7 @@ static bool has_long_varint(uint64_t ends)
 /* Turns words that each begin with a whole varint into their values. */
 static void decode_words(uint32_t *word, const uint32_t *end)
 {
-    for (lanes bytes; word < end; word += LANES) {
+    for (lanes bytes; word < end; word += WORDS_AT_ONCE) {
         memcpy(&bytes, word, sizeof(bytes));
 
         lanes last_bits = ~bytes & 0x80808080;

@@ -37,7 +37,8 @@ static inline bool take_unpacked(struct unpacked *numbers, uint64_t *value)
 /* The time of each op. */
 struct op_times {
     const uint64_t *next, *end;
-    bool end_badly; /* what follows them is senseless, or is for more ops than there are */
+    bool is_followed_by_error; /* what follows them is senseless, or is for more ops than there are
+                                */
 };
 
 struct op_times unpack_times(struct cursor runs, struct cursor steps, uint64_t start_us,

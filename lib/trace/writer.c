@@ -59,7 +59,7 @@ static struct section *open_section(struct trace_writer *writer, struct stream *
     struct section *section = writer->sections.items[writer->sections_in_use++];
     section->stream = stream;
     section->time_us = writer->frame_start_us;
-    section->address = section->thread = section->plain_blocks = 0;
+    section->address = section->thread = section->blocks_without_origin = 0;
     return section;
 }
 
@@ -121,7 +121,7 @@ bool trace_writer_flush(struct trace_writer *writer, uint16_t label_flags)
     static const uint8_t room_for_label[LABEL_SIZE];
 
     build_payload(writer);
-    writer->settled = label_flags & LABEL_SETTLED;
+    writer->may_end = label_flags & LABEL_MAY_END;
     writer->labelled.size = 0;
     put_bytes(&writer->labelled, room_for_label, LABEL_SIZE);
     frame_compress(writer->compressor, writer->payload.bytes, writer->part_ends.items,

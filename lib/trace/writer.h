@@ -18,7 +18,7 @@ struct section {
     struct stream *stream;
     uint64_t time_us, address;
     uint32_t run, thread;
-    uint32_t plain_blocks; /* since the last that had an origin */
+    uint32_t blocks_without_origin; /* since the last that had an origin */
     struct buffer columns[COLUMN_COUNT];
 };
 
@@ -28,7 +28,7 @@ struct trace_writer {
     uint64_t frame_start_us;
     size_t weight, full_weight; /* about one for each event */
     uint64_t bytes_written;
-    bool settled; /* the last frame was */
+    bool may_end; /* the last frame was */
     ARRAY(struct section *) sections;
     size_t sections_in_use;
     struct buffer job, note, payload, labelled;
@@ -92,12 +92,12 @@ static inline void write_thread(struct trace_writer *writer, struct stream *stre
 static inline void put_origin_of_made(struct section *section, struct origin origin)
 {
     if (__builtin_expect(!has_origin(origin), 1)) {
-        section->plain_blocks++;
+        section->blocks_without_origin++;
         return;
     }
-    put_varint(&section->columns[COLUMN_ORIGINS], section->plain_blocks);
+    put_varint(&section->columns[COLUMN_ORIGINS], section->blocks_without_origin);
     put_origin(&section->columns[COLUMN_ORIGINS], origin);
-    section->plain_blocks = 0;
+    section->blocks_without_origin = 0;
 }
 
 static inline void write_host_alloc(struct trace_writer *writer, struct stream *stream,

@@ -58,7 +58,7 @@ static void empty_and_free(struct truth *truth)
         if (i % (IDS / 8) == 0)
             assert_each_is_listed_once(truth);
     }
-    assert_int_equal(truth->live.cohorts.count, 0);
+    assert_int_equal(truth->live.groups.count, 0);
     live_clear(&truth->live);
     free(truth);
 }

@@ -45,7 +45,8 @@ static void route(struct stream *stream, const struct block *block, enum op op)
 {
     struct scripted_job *job = stream->job;
     struct batch *batch = &stream->batch;
-    bool joins = stream->uses_batches && is_plain(block) && analysis_takes_batch(job_stepped(job));
+    bool joins =
+        stream->uses_batches && is_small_stackless(block) && analysis_takes_batch(job_stepped(job));
 
     if (!joins || batch->count == MOST_IN_BATCH)
         send_batch(stream);

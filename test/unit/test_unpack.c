@@ -60,7 +60,7 @@ static size_t count_times(const char *runs, const char *steps, size_t most, bool
     struct op_times times = unpack_times(cursor_over(runs, strlen(runs)),
                                          cursor_over(steps, strlen(steps)), 100, most, room);
 
-    assert_int_equal(times.end_badly, ends_badly);
+    assert_int_equal(times.is_followed_by_error, ends_badly);
     return (size_t)(times.end - times.next);
 }
 

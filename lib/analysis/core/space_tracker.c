@@ -60,8 +60,8 @@ ALWAYS_INLINE void classify(struct space_tracker *space, struct classified_block
     const struct block *block = classified.block;
     enum block_class class_id = classified.class_id;
     int64_t step = birth_step_of(block);
-    bool tells_observers =
-        classified.in_peak || !now->skips_small || !is_plain(block) || block->origin.range;
+    bool tells_observers = classified.in_peak || !now->skips_small || !is_small_stackless(block) ||
+                           block->origin.range;
 
     if (tells_observers)
         observers_classified(now->observers, classified);

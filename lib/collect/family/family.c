@@ -167,7 +167,7 @@ void family_record(struct collector *collector)
     descendants_publish(collector);
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
     if (!family->has_news || poll_time_ns(collector) - family->written_ns < NEWS_EVERY_NS ||
-        (writer->settled && !writer->weight))
+        (writer->may_end && !writer->weight))
         return;
     family->has_news = false;
     family->written_ns = poll_time_ns(collector);

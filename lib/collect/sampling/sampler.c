@@ -342,7 +342,7 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
         sampler->unsampled_bytes = 0;
     smaps_reader_start_if_due(&sampler->smaps_reader, collector, alone, poll_time_ns(collector));
     /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
-    if (collector->writer.settled && !collector->writer.weight)
+    if (collector->writer.may_end && !collector->writer.weight)
         return;
     write_job_pss(collector, now_stamp);
     if (poll_time_ns(collector) >= sampler->notes_due_ns) {
