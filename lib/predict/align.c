@@ -3,16 +3,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* What shows that a marker's blocks grow faster than the value. */
+/* The thresholds for deciding that a series' blocks grow faster than the value. */
 #define LEAST_BENT_BYTES 4096
 #define LEAST_BENT_SHARE 0.05
 #define SQUARE_EXPONENT 1.5
 #define CUBE_EXPONENT 2.5
 #define EXACT_EXPONENT 0.02
-/* Bends are sums of many sizes, so they are not compared to the last bit. */
+/* Bends are sums of many sizes, so they are compared with some tolerance. */
 #define BEND_TOLERANCE 1.001
 
-/* One marker in the largest runs that all have it, in rising order. */
+/* One series in the largest runs that all have it, in rising order. */
 struct series_match {
     size_t count;
     const double *values;
@@ -34,7 +34,7 @@ static struct series_match match_of(const struct process_runs *runs, uint64_t ke
     return match;
 }
 
-/* The largest runs in which it comes equally often. */
+/* Narrows a match to the largest runs in which the series has equally many moments. */
 static struct series_match with_equal_counts(const struct series_match *match)
 {
     if (match->count < 2)
@@ -86,7 +86,7 @@ static int power_shown_by(const struct trend_points *bytes, bool sizes_are_round
     if (sizes_are_rounded || bytes->count < 3 || bend * x * x < LEAST_BENT_SHARE * y)
         return 1;
 
-    /* The greater of two lines bends too, but its parabola falls before it rises. */
+    /* The maximum of two lines bends too, but a parabola through it would fall before it rises. */
     struct trend trend = trend_fit(bytes, (struct bend_limit){bend, 2});
     return trend.slope * x > -LEAST_BENT_SHARE * y ? 2 : 1;
 }
@@ -106,7 +106,7 @@ static int power_of(const struct series_match *match, const struct process_runs 
     return match->count > 2 || runs->count == 2 || is_exact ? power : 1;
 }
 
-/* Each by power. */
+/* Both are indexed by the power. */
 struct bends {
     double sums[4], bytes[4];
 };
@@ -118,8 +118,9 @@ static void add_bend(struct bends *bends, const struct trend_points *bytes, int 
     bends->bytes[power] += bytes->y[bytes->count - 1];
 }
 
-/* One stack, or none, may serve several phases, and a small square is lost in their sum. Sizes that
- * follow the data bend by chance, so a single block counts only as an exact square or cube. */
+/* One series may serve several phases, and a small quadratic block is lost in their sum, so this
+ * looks at each block alone. Sizes that depend on the data bend by chance, so a single block counts
+ * only if it grows exactly like a square or a cube. */
 static void add_bends_of_blocks(struct bends *bends, const struct series_match *match)
 {
     struct trend_points sizes = points_of(match, FIGURE_MADE);
@@ -160,8 +161,9 @@ static struct bend_limit overall_bend_limit(const struct process_runs *runs, boo
     return (struct bend_limit){bends.sums[power] * BEND_TOLERANCE, power};
 }
 
-/* Two points cannot tell how much of a level bends. Where there was a third run, such an instant
- * bends by its own block, and its neighbours are trusted to show the rest. */
+/* Two points cannot show how much of a level bends. If there was a third run that lacks this
+ * series, it may bend only as much as its own blocks do, and other series are trusted to show the
+ * rest. */
 static struct bend_limit bend_limit_for(const struct alignment *alignment,
                                         const struct process_runs *runs,
                                         const struct series_match *match)
@@ -180,7 +182,7 @@ static void add_trend(struct alignment *alignment, struct trend trend, uint32_t 
     ARRAY_PUSH(alignment->trends, (struct moment_trend){trend, 0, phase});
 }
 
-/* Returns how many of the marker's instants got a curve. */
+/* Fits each moment of the series separately. Returns how many got a curve. */
 static size_t fit_in_order(struct alignment *alignment, const struct process_runs *runs,
                            const struct series_match *match)
 {
@@ -193,7 +195,7 @@ static size_t fit_in_order(struct alignment *alignment, const struct process_run
         if (match->series[i]->levels.count < kept)
             kept = match->series[i]->levels.count;
     }
-    /* With no stack to tell them apart, so many are equal in number only by chance. */
+    /* Without stacks, very many moments are equal in number only by chance. */
     if (largest->is_stackless && kept < largest->count)
         return 0;
     for (size_t moment = 0; moment < kept; moment++) {
@@ -204,8 +206,8 @@ static size_t fit_in_order(struct alignment *alignment, const struct process_run
     return kept;
 }
 
-/* The highest of several instants has kinks, which must not pass for a bend. Where that is likely,
- * it bends only as far as its own blocks do. */
+/* Fits the series' highest level. A maximum of several moments has kinks, which must not be taken
+ * for a bend. Where a kink is likely, the curve bends only as much as the series' own blocks do. */
 static struct trend fit_highest(const struct alignment *alignment, const struct process_runs *runs,
                                 const struct series_match *match)
 {
@@ -227,7 +229,8 @@ static void fit_series(struct alignment *alignment, const struct process_runs *r
     struct series_match match = match_of(runs, series->key), steady = with_equal_counts(&match);
     size_t fitted = steady.count >= 2 ? fit_in_order(alignment, runs, &steady) : 0;
 
-    /* Beside blocks that have stacks, the others are many and small. */
+    /* If some blocks have stacks, the others are many and small, and say little about how well the
+     * runs match. */
     if (!series->is_stackless || !runs->processes[runs->count - 1]->has_stacks) {
         alignment->moments += series->count;
         alignment->matched_moments += fitted;
@@ -254,9 +257,9 @@ static struct alignment align_as_given(const struct process_runs *runs, bool siz
     MAP_FOR_EACH(struct moment_series, series, &largest->series)
         fit_series(&alignment, runs, series);
 
-    /* A maximum of lines and parabolas rises at least as the line through its last two points does.
-     * That covers the instants which only the largest run has. Between the two, the line is too
-     * high. */
+    /* Beyond the largest run, the peak rises at least as fast as the line through the last two
+     * peaks. That line covers the moments that only the largest run has. Between the two runs it is
+     * too high, so it is used there only if the runs match badly. */
     for (size_t i = 0; i < runs->count; i++) {
         peaks.x[i] = runs->values[i];
         peaks.y[i] = (double)runs->processes[i]->peak_bytes;

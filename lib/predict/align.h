@@ -1,4 +1,4 @@
-/* Fits a curve to each instant that one process has in several runs. */
+/* Matches the moments that one process has in several runs, and fits a curve to each. */
 #pragma once
 
 #include "predict/profile.h"
@@ -17,22 +17,23 @@ struct moment_trend {
     uint32_t phase; /* in the largest run's profile, or NO_PHASE */
 };
 
-/* The size of one marker's blocks, and how many there are. */
+/* The mean size of one series' blocks, and how many there are. */
 struct block_trend {
     struct trend size;
     double count;
 };
 
-/* All zeros is an empty one. */
+/* The curves of one process. */
 struct alignment {
     ARRAY(struct moment_trend) trends;
     ARRAY(struct block_trend) blocks;
-    uint64_t moments,
-        matched_moments; /* of the largest run, and those that the next largest has too */
+    /* The largest run's moments, and how many of them a smaller run has too. */
+    uint64_t moments, matched_moments;
     struct bend_limit bend_limit;
     bool sizes_are_rounded;
 };
 
-/* `sizes_are_rounded`: a pool gives out more than it was asked for, so sizes say less. */
+/* Set `sizes_are_rounded` for a pool that rounds requests up, since its sizes are weaker evidence
+ * of a bend. */
 struct alignment align(const struct process_runs *runs, bool sizes_are_rounded);
 void alignment_clear(struct alignment *alignment);

@@ -7,39 +7,41 @@
 #include "base/amounts.h"
 #include "model/resident.h"
 
-/* Shares of the peak by which the rest has to grow between runs to count as growing. */
+/* The rest counts as growing only if it grows by this share of the peak between runs. */
 #define LEDGER_NOISE 0.001
 #define RESIDENT_NOISE 0.02
 #define RESIDENT_NOISE_BYTES (1 << 20)
-/* The gap of a heap with holes can grow by this much for each byte in it, by chance alone. */
+/* In a fragmented heap, the gap between RAM and the blocks can grow by this much for each byte in
+ * the heap, by chance alone. */
 #define HEAP_NOISE 2
-/* Of the growth, for real memory. */
+/* The margin for RAM, as a share of the growth. */
 #define RESIDENT_MARGIN 0.04
-/* By how much the slopes before and after a run may differ on a line. */
+/* Three points count as a line if their two slopes differ by less than this share. */
 #define STEADY_SLOPE 0.15
 #define LEAST_TOUCHED_SHARE 0.1
 
-/* Memory that malloc keeps beyond the live blocks.
+/* ---- Memory that malloc keeps beyond the live blocks
  *
- * Where a program makes and frees tensors of many sizes, glibc's heap ends up full of holes, and
- * real memory grows about half again as fast as the blocks. Small runs show that share only
- * roughly, so it starts from that figure, as far as they had holes at all, and yields to larger
- * runs. Blocks from 32 MiB on are mapped singly and given back, so the share falls again where most
- * are that large. */
+ * When a program allocates and frees tensors of many sizes, glibc's heap fills with holes, and RAM
+ * grows about half again as fast as the blocks. Small runs show that share only roughly. So the
+ * estimate starts from the usual share, scaled by how fragmented the runs were, and larger runs
+ * correct it. Blocks of 32 MiB or more are mapped singly and returned to the system, so the share
+ * falls again once most are that large. */
 
 #define ALWAYS_MAPPED_BYTES (32.0 * MIB) /* glibc's DEFAULT_MMAP_THRESHOLD_MAX */
-/* A program with fewer kinds of growing blocks leaves holes that the next block fits. */
+/* With fewer kinds of growing blocks than this, the next block fits the holes and none build up. */
 #define LEAST_KINDS 32
-/* Holes can outweigh the blocks around them: a quarter of the bytes in the heap do all the harm. */
+/* Holes can outweigh the blocks around them: the full effect shows once a quarter of the growing
+ * bytes are in the heap. */
 #define HOLES_PER_BLOCK 4
-/* With PyTorch it was 0.41 to 0.75, and mostly under 0.5. */
+/* With PyTorch the share was measured at 0.41 to 0.75, and mostly under 0.5. */
 #define USUAL_SHARE 0.56
 #define LEAST_USUAL_SHARE 0.4
 #define LARGEST_SHARE 2
-/* Runs that differ by this much count as much as the usual share. */
+/* Runs whose heaps differ by this many bytes count as much as the usual share does. */
 #define USUAL_WEIGHT (256.0 * MIB)
 
-/* Of the process's growth up to this value, the share that lies in a heap with holes. */
+/* The share of the process's growth, at this value, that is subject to holes in the heap. */
 static double heap_share(const struct alignment *alignment, double value)
 {
     double all = 0, in_heap = 0;
@@ -66,7 +68,8 @@ static double fragmentation(double hole_bytes, double heap_bytes)
     return hole_bytes < usual ? hole_bytes / usual : 1;
 }
 
-/* Bytes kept for each exposed byte, given how both grew from the smallest run to the largest. */
+/* The bytes that malloc keeps for each byte in the heap, given how the gap and the heap grew from
+ * the smallest run to the largest. */
 static double kept_share(double gap_growth, double heap_growth, double fragmentation)
 {
     double growth = fmax(heap_growth, 0);
@@ -166,7 +169,7 @@ static struct estimate estimate_of_process(const struct forecast *forecast,
     return estimate;
 }
 
-/* The processes that shared a machine or a card with this one when it started. */
+/* Adds up this process and those that ran on its machine or GPU when it started. */
 static struct estimate estimate_with_concurrent(const struct forecast *forecast,
                                                 const struct estimate *each,
                                                 const struct process_profile *process)
@@ -211,15 +214,15 @@ struct estimate forecast_at(const struct forecast *forecast, double value)
     free(each);
     most.rest_bytes = trend_at(&forecast->rest, value);
     most.margin_bytes += trend_margin_at(&forecast->rest, value);
-    if (forecast->rest.slope < 0) /* untouched blocks need none */
+    if (forecast->rest.slope < 0) /* blocks that are never touched need no margin */
         most.margin_bytes =
             fmax(most.margin_bytes + RESIDENT_MARGIN * forecast->rest.slope * value, 0);
     most.bytes = most.ledger_bytes + most.kept_bytes + most.rest_bytes + most.margin_bytes;
     return most;
 }
 
-/* What a run measured beyond the forecast so far. Its share of mapped files depends on what else
- * was running, so each run counts with the most that any had. */
+/* The gap is what a run measured beyond the forecast so far. A run's share of mapped files depends
+ * on what else was running, so each run is counted with the largest share that any had. */
 static double gap_in(const struct forecast *forecast, const struct trial *trial)
 {
     struct estimate estimate = forecast_at(forecast, trial->number);
@@ -237,8 +240,8 @@ static double gap_slope(const struct forecast *forecast, const struct trial *sma
     return (gap_in(forecast, large) - gap_in(forecast, small)) / (large->number - small->number);
 }
 
-/* A gap also shrinks while the blocks rise beneath a peak that something else sets, and that does
- * not last. It lasts if a steady part of the blocks is never touched. */
+/* The gap also shrinks while the blocks grow beneath a peak that something else sets, but that ends
+ * at larger values. It keeps shrinking only if a steady part of the blocks is never touched. */
 static bool leaves_blocks_untouched(const struct forecast *forecast)
 {
     if (!forecast->is_resident || forecast->runs.count < 3)
@@ -268,7 +271,8 @@ static struct trend rest_between(const struct forecast *forecast, const struct t
     return rest;
 }
 
-/* Single samples are noisy. The fuller a run, the more it tells of a still fuller one. */
+/* A weighted mean, because single samples are noisy. Fuller runs count more, since they are nearer
+ * to the limit. */
 static double usual_gap(const struct forecast *forecast)
 {
     double sum = 0, weights = 0;

@@ -1,7 +1,8 @@
 /* The peak as a function of the swept value.
  *
- * The level at one instant of a program is a simple curve, but the peak is the highest of many, and
- * the highest in a small run is often not the one at the limit. So each instant is fitted alone. */
+ * The level at one moment of a program follows a simple curve. But the peak is the highest of many
+ * such levels, and the highest in a small run is often not the highest at the limit. So each moment
+ * is fitted separately. */
 #pragma once
 
 #include "predict/align.h"
@@ -12,15 +13,15 @@ struct fitted_process {
     struct alignment alignment;
 };
 
-/* All zeros is an empty one. It refers to the trials. */
+/* It points into the trials, which must outlive it. */
 struct forecast {
     struct fitted_runs runs;
     ARRAY(struct fitted_process) processes;
     uint64_t moments, matched_moments;
     bool bends;
     bool is_resident;
-    double kept_share; /* of the exposed bytes: see keeping.h */
-    struct trend rest; /* what the measured peaks have beyond all the above */
+    double kept_share; /* the bytes that malloc keeps for each byte in the heap */
+    struct trend rest; /* what the measured peaks have beyond the blocks and the kept bytes */
 };
 
 struct forecast forecast_from(const struct fitted_runs *runs, const char *space);

@@ -1,4 +1,4 @@
-/* Finds the largest value that fits, from the forecast and from what was really seen. */
+/* Finds the largest value that fits, from the forecast and from what the runs measured. */
 #include "predict/predict.h"
 
 #include <math.h>
@@ -39,7 +39,8 @@ static struct trial_list with_numbers(const struct sweep *sweep)
     return trials;
 }
 
-/* What lies outside the space grows with it, so the fullest run tells most. */
+/* The memory outside the swept space grows along with it, so the fullest run gives the best
+ * limit. */
 static struct limit limit_of(const struct sweep *sweep)
 {
     const struct trial *fullest = NULL;
@@ -65,7 +66,7 @@ static bool is_too_large(const struct trial *trial, const struct limit *limit)
            (limit->source != LIMIT_GIVEN || limit->bytes <= trial->limit.bytes);
 }
 
-/* The good runs that lie nearest to where the limit is crossed. */
+/* Chooses the successful runs that lie nearest to where the limit is crossed. */
 static struct fitted_runs choose_runs(const struct trial_list *trials, const struct limit *limit)
 {
     struct fitted_runs runs = {0};
@@ -108,8 +109,8 @@ static uint64_t search(const struct forecast *forecast, uint64_t room, uint64_t 
     return fits;
 }
 
-/* Real memory falls where blocks become large enough to be mapped, so a larger value may fit again.
- */
+/* RAM use falls where blocks become large enough to be mapped singly, so a larger value may fit
+ * again. */
 static uint64_t search_past_dips(const struct forecast *forecast, uint64_t room, uint64_t fits,
                                  uint64_t end)
 {

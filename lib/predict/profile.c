@@ -10,19 +10,21 @@
 #include "steps/stream.h"
 #include "symbols/locator.h"
 
-/* Later steps count as one. How many there are often depends on the batch size. */
+/* The set-up and the first two steps are kept apart, and all later steps count as one. How many
+ * there are often depends on the batch size. */
 #define DISTINCT_STEPS 3
 #define STEP_BITS UINT64_C(3) /* the low bits of a key hold the step */
 #define MOST_LEVELS_OF_SERIES 4096
 #define MOST_LEVELS (1 << 20)
 #define MOST_PROCESSES 64
-/* glibc's header and mean rounding. Small runs of small blocks are too noisy to show it. */
+/* The bytes that glibc adds to a block on average, for its header and rounding. Small runs are too
+ * noisy to measure this. */
 #define BLOCK_OVERHEAD 16
 
 enum series_kind {
     SERIES_ALLOCATED = 1,
     SERIES_FREED,
-    /* Blocks without a stack: each level from which one of them is freed. */
+    /* For blocks without a stack, a moment is a run of allocations up to the next free. */
     SERIES_STACKLESS,
 };
 
@@ -31,7 +33,7 @@ struct process_reader {
     const struct stepped_process *steps;
     struct stack_hashes contents;
     ARRAY(bool) follows; /* by space */
-    uint64_t open_key;   /* of the instant that later stackless blocks belong to */
+    uint64_t open_key;   /* of the series whose moment later stackless blocks belong to */
     bool is_rising;      /* the last stackless event made a block */
 };
 
@@ -189,7 +191,7 @@ static void take_block(const struct profile_pass *pass, struct process_reader *s
     const struct replayed_process *process = event->process;
     uint64_t level = level_of(pass, state, &process->ledger);
     const struct stack_node *node = stack_node(&process->stacks, block->origin.stack);
-    /* Which blocks were sampled is chance. */
+    /* A sampled stack does not count, because which blocks are sampled differs between runs. */
     bool has_stack = node && node->frame.kind != FRAME_SAMPLED;
 
     if (!state->follows.items[block->space])
@@ -282,7 +284,8 @@ static void keep_process(struct profile *profile, struct process_profile *record
     *least = *recorded;
 }
 
-/* A process is known by its rank and program, and by how many like it started earlier. */
+/* A process is identified by its rank, its program, and how many such processes started before
+ * it. */
 static bool identify(const struct profile_pass *pass, uint32_t number,
                      struct process_profile *recorded)
 {

@@ -1,31 +1,33 @@
-/* One run's memory as instants that can be found again in another run of the same program.
+/* One run's memory, as moments that can be found again in another run of the same program.
  *
- * An instant is known by the stack and operators of its event, by the step, and by how often that
- * has come before. A row of like events, such as a loop over the samples, is one instant. */
+ * A moment is an allocation or a free. It is identified by its stack and operators, its step, and
+ * how often those have come before. Consecutive events with the same stack, such as a loop over the
+ * samples, are one moment. */
 #pragma once
 
 #include "model/model.h"
 #include "model/sweep.h"
 
-/* The instants of one kind in one process. */
+/* The moments of one process that have the same stack and step, and that all allocate or all
+ * free. */
 struct moment_series {
     uint64_t key;
     uint64_t count;
-    uint64_t highest;    /* level */
+    uint64_t highest;    /* the highest level at any of them */
     uint64_t made_bytes; /* by all its allocations */
     uint64_t made_count;
-    ARRAY(uint64_t) levels; /* in order; the later ones of a long run are left out */
-    ARRAY(uint64_t) sizes;  /* of its blocks, likewise */
-    bool is_stackless;      /* it stands for all blocks of a step that have no stack */
-    uint32_t phase;         /* an index into the profile's, or NO_PHASE */
+    /* The level at each moment; the later ones of a long run are left out. */
+    ARRAY(uint64_t) levels;
+    ARRAY(uint64_t) sizes; /* the size of each block, cut short in the same way */
+    bool is_stackless;     /* it stands for all blocks of a step that have no stack */
+    uint32_t phase;        /* an index into the profile's phases, or NO_PHASE */
 };
 
 #define NO_PHASE UINT32_MAX
 
-/* One process. */
 struct process_profile {
     uint64_t identity; /* the same in another run */
-    uint64_t place;    /* parts add up only within one machine, or one card */
+    uint64_t place;    /* processes add up only within one machine or one GPU */
     uint64_t start_us, end_us;
     uint64_t peak_bytes;
     uint32_t peak_phase;
@@ -38,12 +40,11 @@ struct profile {
     ARRAY(struct process_profile) processes; /* the fullest processes */
     ARRAY(struct phase) phases;
     size_t level_count, size_count;
-    struct model *
-        texts; /* owns the texts of the phases and of the trial's sources, and holds nothing else */
+    struct model *texts; /* owns the texts of the phases and sources, and nothing else */
 };
 
-/* Follows `space` in each of the model's traces. For RESIDENT_SPACE, it follows the ledgers that
- * real memory is made of. */
+/* Sets the trial's profile and sources, by following `space` through each of the model's traces.
+ * For RESIDENT_SPACE it follows the spaces whose blocks take RAM. */
 void profile_read(struct trial *trial, const struct model *model, const char *space);
 
 /* A copy that is as if the process had no steps. The caller clears it. */

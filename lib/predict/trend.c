@@ -2,13 +2,14 @@
 
 #include <math.h>
 
-/* The margin of a curve that no point was left to check, and that of one that missed its point. */
+/* The margin of a curve that had no spare point to check it against, and the largest margin of one
+ * that missed its spare point. */
 #define UNCHECKED_MARGIN 0.01
 #define LARGEST_MARGIN 0.02
 #define MARGIN_PER_MISS 4
 /* A level that is not on an exact line has to grow by this share of itself to count as growing. */
 #define LEAST_GROWTH 0.001
-/* Less than this at the last point is chance, such as a longer argument. */
+/* A bend of fewer bytes than this at the last point is chance, such as a longer argument. */
 #define LEAST_BEND_BYTES 256
 
 static double raised(double x, int power)
@@ -16,7 +17,7 @@ static double raised(double x, int power)
     return power == 3 ? x * x * x : x * x;
 }
 
-/* From point `end - 1` to point `end`, of y and of x^power. */
+/* The slopes of y and of x^power, from point `end - 1` to point `end`. */
 static double slope_of(const struct trend_points *points, size_t end)
 {
     return (points->y[end] - points->y[end - 1]) / (points->x[end] - points->x[end - 1]);

@@ -1,4 +1,4 @@
-/* How one level of memory follows the swept value. */
+/* Fits a curve to one level of memory as a function of the swept value. */
 #pragma once
 
 #include "model/sweep.h"
@@ -9,8 +9,8 @@ struct trend_points {
     double x[MOST_FITTED_RUNS], y[MOST_FITTED_RUNS];
 };
 
-/* How much a level may bend. Three points always lie on a parabola, so that has to be shown by
- * other means: by blocks whose sizes bend. */
+/* How much a level may bend. Any three points lie on a parabola, so a bend needs separate evidence:
+ * blocks whose sizes grow faster than the value. */
 struct bend_limit {
     double bend;
     int power;
@@ -20,10 +20,11 @@ struct bend_limit {
 struct trend trend_line(const struct trend_points *points);
 struct trend trend_fit(const struct trend_points *points, struct bend_limit bend_limit);
 
-/* Of the curve of this power through the last three points; with two, as if it had no slope. */
+/* The factor of x^power in the curve through the last three points. With only two points, the curve
+ * is taken to have no linear term. */
 double bend_through(const struct trend_points *points, int power);
 
-/* The least p for which y grew like x^p or faster, from each of the last three to the next. */
+/* The largest p for which y grew at least like x^p between each of the last three points. */
 double growth_exponent(const struct trend_points *points);
 
 double trend_at(const struct trend *trend, double x);

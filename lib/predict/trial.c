@@ -46,8 +46,9 @@ struct place_sum {
     uint64_t place, bytes;
 };
 
-/* A limit holds for one machine or one card. Ranks that each call their own card cuda:0 must not be
- * summed, and there the sum of the peaks on the card is the lesser figure. */
+/* A limit applies to one machine or one GPU. The node's peak of cuda:0 would wrongly add up ranks
+ * that each call a different GPU cuda:0. So this takes the lesser of the node's peak and the sum of
+ * the peaks on one GPU. */
 static uint64_t ledger_peak(const struct model *model, const char *name)
 {
     uint64_t peak = UNKNOWN_BYTES;
@@ -94,7 +95,7 @@ static uint64_t context_on(const struct process_model *process, uint32_t ordinal
     return 0;
 }
 
-/* That of the device with the least room. */
+/* Returns the limit of the GPU that has the least room. */
 static struct limit device_limit(const struct model *model, const char *name)
 {
     struct limit tightest = {0};
@@ -188,7 +189,7 @@ static uint64_t peak_of(const struct model *model, const char *space)
     return strcmp(space, RESIDENT_SPACE) == 0 ? resident_peak(model) : ledger_peak(model, space);
 }
 
-/* Files that were mapped after the highest sample, such as the spool, may be in the peak too. */
+/* The peak may also include files that were mapped after the highest sample, such as the spool. */
 static void take_resident(struct trial *trial, const struct model *model)
 {
     const struct job_resident_model *job = model->resident;
@@ -198,7 +199,7 @@ static void take_resident(struct trial *trial, const struct model *model)
     uint64_t tasks = model->run.traces.count;
 
     trial->file_bytes = highest->file_bytes + (later_files < unsampled ? later_files : unsampled);
-    /* The sample is of one task. */
+    /* The sample covers only one of the tasks. */
     trial->hole_bytes = tasks > 1 ? highest->kept_bytes * tasks
                                   : known_excess(highest->block_bytes + highest->kept_bytes,
                                                  job_peak_of(model, "host"));

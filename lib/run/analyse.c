@@ -8,7 +8,7 @@
 #include "run/observers.h"
 #include "steps/stream.h"
 
-/* A name can match and still give other steps than its user had in mind. */
+/* The name given to --step-at can match, and still give other steps than the user had in mind. */
 static void warn_of_name(struct model *model, const struct step_plans *plans, const char *name)
 {
     bool is_ignored = false, is_inferred = false;

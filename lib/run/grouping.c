@@ -6,11 +6,11 @@
 #include "base/sorting.h"
 #include "model/site.h"
 
-/* A trace that has seats, on its way into a run. */
+/* A trace in which some process has a rank or a role. Only such traces are grouped. */
 struct ranked_trace {
     struct input *input;
-    size_t id_set;  /* the traces that share a job id, or all that have none */
-    size_t attempt; /* the most earlier traces that had one of its seats */
+    size_t id_set;  /* the same for traces that share a job id, and for all that have none */
+    size_t attempt; /* how many earlier traces had one of its rank slots, at most */
 };
 
 struct slot_count {
@@ -51,7 +51,7 @@ static void add_run(struct found_runs *runs, const struct ranked_trace *members,
     ARRAY_PUSH(runs->list, run);
 }
 
-/* Slurm's task 1 and the rank 1 of the torchrun inside task 0 are different seats. */
+/* Slurm's task 1 and rank 1 of a torchrun inside task 0 are different slots. */
 static uint64_t key_of(const struct prescan *prescan, size_t index, uint32_t innermost)
 {
     const struct rank_slot *slot = &prescan->slots.items[index];
@@ -93,7 +93,7 @@ static void take_slots(struct ranked_trace *member, struct map *taken)
 }
 
 struct slot_use {
-    size_t least, most; /* traces that had one seat */
+    size_t least, most; /* the number of traces that had the same slot */
 };
 
 static struct slot_use count_slots(struct ranked_trace *members, size_t count)
@@ -127,10 +127,10 @@ static int by_start(const void *left, const void *right)
 
 struct launch_pause {
     size_t before; /* the index of the member that ends it */
-    int64_t us;    /* negative where it starts while an earlier one runs */
+    int64_t us;    /* negative if that member starts while an earlier one still runs */
 };
 
-/* There must be two members. */
+/* There must be at least two members. */
 static struct launch_pause longest_pause(const struct ranked_trace *members, size_t count)
 {
     struct launch_pause longest = {1, INT64_MIN};
@@ -175,8 +175,9 @@ static void split_before(struct trace_ranges *pending, struct trace_range whole,
     ARRAY_PUSH(pending->list, (struct trace_range){whole.members + index, whole.count - index});
 }
 
-/* A seat that is taken twice means that there were several launches. If all were whole, each rank's
- * n-th trace is of the n-th, which holds however far the nodes' clocks are apart. */
+/* A slot that two traces have shows that there were several launches. If every slot occurs equally
+ * often, each rank's n-th trace belongs to the n-th launch, however far apart the nodes' clocks
+ * are. Otherwise the traces are split at the longest pause between them. */
 static void split_into_runs(struct found_runs *runs, struct trace_range id_set, bool has_id)
 {
     struct trace_ranges pending = {0};
@@ -205,7 +206,8 @@ static void split_into_runs(struct found_runs *runs, struct trace_range id_set, 
     free(pending.list.items);
 }
 
-/* Job ids that occur in one trace are of one family: a launcher's, and that of one inside it. */
+/* A union-find over job ids. Ids that occur in one trace are in one set, such as the id of a
+ * launcher and that of another launcher inside it. */
 struct id_sets {
     struct names ids;
     ARRAY(size_t) leaders; /* by `ids` */
@@ -272,7 +274,7 @@ static uintptr_t first_input_of(const struct found_run *run)
     return first;
 }
 
-/* The runs of one folder stand in order of time. */
+/* Runs from one folder are sorted by time, and others by the order of the arguments. */
 static int by_input(const void *left, const void *right)
 {
     const struct found_run *a = left, *b = right;
@@ -297,8 +299,8 @@ static bool has_rank(const struct found_run *run, int64_t rank, bool *has_any)
     return false;
 }
 
-/* A trace that cannot be read tells its rank only by its name. One that was moved aside has a
- * number after that, so this one is of the newest run. */
+/* An unreadable trace shows its rank only in its file name. Older traces are renamed with a number
+ * after the rank, so a name that ends in the rank belongs to the newest run. */
 static void attach_unread(struct found_run *newest, struct input *input)
 {
     const char *tag = strstr(file_name_of(input->path), "rank");

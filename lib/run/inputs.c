@@ -25,7 +25,7 @@ static void drop_spool_suffix(char *path)
     path[strlen(path) - strlen(SPOOL_SUFFIX)] = '\0';
 }
 
-/* Returns the trace that a folder's entry stands for, or NULL. */
+/* Returns the path of the trace that a folder's entry stands for, or NULL. */
 static char *trace_at(const char *folder, const char *name)
 {
     char *path = must_format("%s%s%s", folder, strcmp(folder, "/") == 0 ? "" : "/", name);
@@ -75,7 +75,7 @@ char *inputs_add(struct inputs *inputs, const char *argument)
         }
         drop_spool_suffix(path);
     }
-    /* `trace.zst*` names a trace and then its spool. */
+    /* The pattern `trace.zst*` names a trace and then its .live folder, which are one input. */
     size_t count = inputs->traces.count;
     if (count && strcmp(inputs->traces.items[count - 1].path, path) == 0)
         free(path);

@@ -10,7 +10,7 @@ struct input {
     char *error; /* why it cannot be read, without the path; or NULL */
 };
 
-/* All zeros is an empty list. */
+/* It starts as all zeros. */
 struct inputs {
     ARRAY(struct input) traces;
     ARRAY(char *) folders;
@@ -20,10 +20,11 @@ struct inputs {
  * NULL, or a message for a folder that cannot be read or holds neither. The caller frees it. */
 char *inputs_add(struct inputs *inputs, const char *argument);
 
-/* Fills in each input's survey, or its error. A single trace needs none, and gets none. */
+/* Fills in each input's prescan, or its error. A single trace needs no grouping, so it is
+ * skipped. */
 void inputs_prescan(struct inputs *inputs, size_t threads);
 
 void inputs_clear(struct inputs *inputs);
 
-/* Gives the helpers of a job that has just ended a moment to end too. */
+/* If a job has just ended, waits a moment for its remaining child processes to end too. */
 void inputs_await_stragglers(const struct inputs *inputs);

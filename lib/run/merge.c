@@ -41,7 +41,8 @@ void merge_node(struct model *const *parts, size_t count, const struct node_sums
         if (i)
             part->run.nodes.items[0].trace_count = 0;
     }
-    /* A trace's own sum is exact, also where its ring has wrapped. */
+    /* The replay's sums are needed only for several traces. One trace's own sum is exact, even if
+     * its oldest events were overwritten. */
     for (size_t i = 0; count > 1 && i < summed->of.count; i++) {
         raise_peak(node, &spaces, names_copy(&parts[0]->names, summed->names.texts.items[i]),
                    summed->of.items[i].peak_bytes);
@@ -69,7 +70,7 @@ void process_abridge(struct process_model *process)
     process->member.is_brief = true;
 }
 
-/* What the parts have put together so far. */
+/* `gathered` collects what has been moved out of the parts so far. It ends up in `base`. */
 struct merger {
     struct model *base;
     struct model gathered;

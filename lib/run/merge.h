@@ -1,16 +1,17 @@
-/* Makes one model of the models of a run's traces. */
+/* Merges the models of a run's traces into one. The model of a single trace is called a part. */
 #pragma once
 
 #include "run/totals.h"
 
-/* Makes the first model's one node that of them all, and raises their cards' figures to the node's.
- */
+/* Takes the parts of one node. It stores the node's peaks in the first part, and raises each part's
+ * GPU figures to those of the whole node. */
 void merge_node(struct model *const *parts, size_t count, const struct node_sums *sums);
 
-/* Drops what takes room in a process, and only the lead's charts and tables read. */
+/* Frees a process's large tables, which the views read only for the process that they show
+ * first. */
 void process_abridge(struct process_model *process);
 
-/* Moves all parts into the one at `lead`, which it returns, and frees the others. Each node's parts
- * lie side by side and have been through merge_node(). A part may be NULL. */
+/* Moves all parts into the one at `lead`, which it returns, and frees the others. The parts of each
+ * node must be adjacent, and must have been through merge_node(). A part may be NULL. */
 struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
                           const struct totals *totals);

@@ -8,7 +8,7 @@
 #include "steps/prescan.h"
 #include "steps/stream.h"
 
-/* One trace. It is open only while the replay is within its lifetime. */
+/* One trace. It is open only from its first event to its last. */
 struct replayed_trace {
     const struct node_trace *trace;
     uint64_t origin_us;
@@ -17,7 +17,7 @@ struct replayed_trace {
     struct event next;
     struct stepped_process *next_process;
     struct summands pss;
-    bool is_lost; /* after a gap its levels could be too high, so it counts no more */
+    bool is_lost; /* after a gap its levels could be too high, so it is no longer counted */
     ARRAY(struct summed_process *) processes; /* those that have begun; NULL once one has ended */
 };
 
@@ -31,7 +31,8 @@ struct node_replay {
     struct node_sums result;
     bool by_step;
 
-    /* The process with the most steps sets the node's pace. */
+    /* The node's steps are those of one process: the one with the most trusted kind of steps, and
+     * then with the most. */
     const struct process_model *lead;
     const struct replayed_trace *lead_source;
     uint32_t steps_begun;

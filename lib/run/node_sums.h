@@ -1,4 +1,5 @@
-/* Replays the traces of one node side by side, to find what they held together. */
+/* Replays the traces of one node together, in order of time, to find the most that they held at
+ * once. */
 #pragma once
 
 #include "analysis/core/sums.h"
@@ -11,7 +12,7 @@ struct node_trace {
     struct step_plans *plans;  /* with which that model was made */
 };
 
-/* A space's highest level while the node had begun so many steps. */
+/* A space's highest level from the begin of one step to the begin of the next. */
 struct step_peak {
     uint32_t space; /* an index into the sums' table */
     uint32_t steps_begun;

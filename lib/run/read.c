@@ -88,7 +88,8 @@ static void narrow(struct model *model, const struct reading *reading, struct of
     select_processes(model, &reading->selection);
 }
 
-/* Of equals the first leads, in whatever order the threads finish. */
+/* The lead is the process that the report shows first. Among equals the earlier trace wins, so the
+ * result does not depend on the order in which the threads finish. */
 static void choose_lead(struct run_reader *reader, size_t index)
 {
     struct model *part = reader->parts[index];

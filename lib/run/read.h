@@ -5,13 +5,13 @@
 #include "query/selection.h"
 #include "run/grouping.h"
 
-/* All zeros reads everything. */
+/* How to read a run. If it is all zeros, everything is read. */
 struct reading {
     struct request request;
     struct selection selection;
     size_t threads; /* or 0 for the usual number */
-    /* Only the lead keeps its steps, sizes and sites, so that memory does not grow with the ranks.
-     */
+    /* If set, only the process that the report shows first keeps its steps, sizes and sites. The
+     * report's memory then does not grow with the number of ranks. */
     bool abridges;
     /* Sees each trace's model after the selection, before it is abridged. Calls never overlap. It
      * may be NULL, and is not called for a run of one trace. */

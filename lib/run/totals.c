@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct step_total {
-    uint64_t key; /* the space's index + 1, above the steps begun */
+    uint64_t key; /* the space's index + 1 in the high half, and the steps begun in the low half */
     uint64_t bytes;
 };
 
@@ -62,7 +62,8 @@ uint64_t *totals_peaks(const struct totals *totals)
         peaks[i] += total->stepless_bytes;
         if (totals_basis(totals) != BASIS_BY_STEP)
             peaks[i] = total->sum_of_peaks;
-        /* A node's peak may lie in a part that its ring has dropped. */
+        /* A node's peak may lie among events that have been overwritten, which the replay did not
+         * see. */
         if (peaks[i] < total->fullest_node_bytes)
             peaks[i] = total->fullest_node_bytes;
     }

@@ -1,4 +1,4 @@
-/* Adds up the nodes of a run. Their clocks differ, so they are lined up by step. */
+/* Adds up the nodes of a run. Their clocks differ, so their peaks are added step by step. */
 #pragma once
 
 #include "run/node_sums.h"
@@ -9,7 +9,7 @@ struct space_total {
     uint64_t stepless_bytes; /* the part of that sum from nodes without steps */
 };
 
-/* All zeros is an empty one. */
+/* It starts as all zeros. */
 struct totals {
     struct names spaces;
     ARRAY(struct space_total) of; /* by `spaces` */

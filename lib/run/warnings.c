@@ -92,7 +92,8 @@ void warn_of_missing(struct model *model, const struct found_run *run)
     if (first)
         warn_first(model, (struct warning){WARNING_UNREADABLE_TRACES, file_name_of(first->path),
                                            first->error, .count = count});
-    /* Whoever names traces one by one may want only some. */
+    /* A user who names traces one by one may want only some ranks, so none count as missing
+     * then. */
     if (run->folder)
         warn_of_ranks(model);
 }

@@ -4,9 +4,8 @@
 #include "model/model.h"
 #include "run/grouping.h"
 
-/* Replaces the warnings of `into`, which is one of the parts, with those of all. A part may be
- * NULL.
- */
+/* Replaces the warnings of `into`, which is one of the parts, with those of all the parts. A part
+ * may be NULL. */
 void merge_warnings(struct model *into, struct model *const *parts, size_t count,
                     bool sums_are_partial);
 

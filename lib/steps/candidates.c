@@ -9,20 +9,21 @@
 #define MOST_SLOTS 4096
 #define MOST_CREDIT 8
 #define CANDIDATES_OF_A_RATE 5
-#define LEAST_SHARE 0.03 /* of the lane's events, bytes or time */
+#define LEAST_SHARE 0.03 /* of the group's events, bytes or time */
 #define AMPLE_SHARE 0.25
 
-/* A loop that turns more often than this is an inner one, and listing its turns would make the
- * report's memory follow the events. */
+/* A loop may repeat FREE_STEPS times, plus once for each MICROS_OF_A_STEP of the run. A faster one
+ * is an inner loop, and listing its periods would make the report's memory grow with the events. */
 #define FREE_STEPS 20000
 #define MICROS_OF_A_STEP 1000
 
-/* One that leaks is worth more memory, if the lane has no other. */
+/* A faster loop is still worth that memory if it leaks, and the group has no better one. */
 #define MOST_LEAKING_STEPS 250000
 #define LEAKING_ANCHORS 2
 #define LEAST_LEAK 16
 
-/* Beats that recur about equally often, to half a power of two, compete with each other. */
+/* Candidates compete only with those that recur about equally often, within half a power of two.
+ * That keeps an inner loop from crowding out the loop around it. */
 static unsigned rate_of(const struct anchor_candidate *candidate)
 {
     uint64_t square = (uint64_t)candidate->recurrence.steady * candidate->recurrence.steady;
@@ -36,7 +37,8 @@ static double share_between(uint64_t first, uint64_t last, uint64_t whole)
     return whole ? (double)(last - first) / (double)whole : 0;
 }
 
-/* The part of the lane so far over which the beat has lasted. */
+/* The share of the group's events, bytes or time that lies between the candidate's first and last
+ * occurrence. */
 static double share_of(const struct candidate_search *search,
                        const struct anchor_candidate *candidate)
 {
@@ -51,8 +53,8 @@ static double share_of(const struct candidate_search *search,
     return fmax(fmax(events, bytes), is_slow ? time : 0);
 }
 
-/* The more of the lane it covers and the more exactly it recurs, the better. One odd gap costs
- * nothing: the signs that come early in a step have the warm-up in their first. */
+/* A candidate scores higher the more of the group it covers, and the more exactly it recurs. One
+ * odd gap is forgiven, because the first gap often includes the warm-up. */
 static double score_of(const struct candidate_search *search,
                        const struct anchor_candidate *candidate)
 {
@@ -154,8 +156,8 @@ static void take_slot(struct candidate_search *search, size_t slot, uint64_t sig
     search->firsts[slot] = *now;
 }
 
-/* The signs of some events. All are found before any is counted, which gives their slots time to
- * reach the cache. */
+/* The signatures of up to one batch of events. All are computed before any is counted, which gives
+ * the prefetch of their slots time to finish. */
 struct found_signatures {
     struct found_signature {
         uint64_t signature;
@@ -191,7 +193,8 @@ ALWAYS_INLINE struct signature_finder finder_for(const struct candidate_search *
 ALWAYS_INLINE void find_signatures(struct signature_finder *finder, struct group_event event)
 {
     finder->level += event.made_size - event.freed_size;
-    /* A skim forgets the size of an old small block, whose free must not pass for a leak. */
+    /* A skimming reader gives size 0 for an old small block. Assume the largest small size, so that
+     * its free is not mistaken for a leak. */
     if (!event.makes)
         finder->level -= event.freed_size ? 0 : SMALL_BLOCK;
     for_each_signature(&finder->state, event, take_signature, finder);
@@ -304,7 +307,7 @@ static void pick(struct candidate_search *search, candidate_test *passes, size_t
         uint64_t signature = anchors->signatures[anchors->count++] =
             candidate->recurrence.signature;
 
-        /* One that lost its slot and came back may be listed twice. */
+        /* A candidate that was evicted and came back may be listed twice. */
         for (size_t i = 0; i < search->shortlist.count; i++) {
             if (search->shortlist.items[i].recurrence.signature == signature)
                 search->shortlist.items[i].recurrence.signature = 0;

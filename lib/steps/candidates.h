@@ -1,23 +1,28 @@
-/* Detection's first pass over one lane: picks the few signs that recur most steadily. It works in
- * a table of fixed size, from which the signs that do not recur push each other out. */
+/* The first pass of step detection, over one event group. A candidate is a signature that recurs at
+ * steady distances. The best few candidates become anchors, which the second pass examines.
+ *
+ * The search uses a hash table of bounded size, in which signatures that do not recur evict each
+ * other. */
 #pragma once
 
 #include "steps/signatures.h"
 
 #define MOST_ANCHORS 32
 
-/* A lane's totals at one instant. */
+/* An event group's running totals at one point. */
 struct group_totals {
     uint64_t events, bytes, time_us;
-    uint64_t level; /* from the lane's start, so it may wrap below zero */
+    uint64_t level; /* live bytes since the group's start; it may wrap below zero */
 };
 
-/* What changes each time that a sign recurs. It fills one cache line. */
+/* How one signature has recurred so far. It fills exactly one cache line. */
 struct recurrence {
     uint64_t signature;
-    uint32_t credit;               /* other signs that it may outlast in its slot */
-    uint32_t count, steady, exact; /* times in all; after a gap near the one before; and the same */
-    uint64_t gap;                  /* in events, before the latest time */
+    uint32_t credit; /* how many colliding signatures it survives in its slot */
+    /* How often it came: in all, after a gap within a factor of three of the previous gap, and
+     * after nearly the same gap. */
+    uint32_t count, steady, exact;
+    uint64_t gap; /* the events between its last two occurrences */
     struct group_totals last;
 };
 
@@ -26,7 +31,7 @@ struct anchor_candidate {
     struct group_totals first;
 };
 
-/* All zeros is a new one. */
+/* It starts as all zeros. */
 struct candidate_search {
     struct signature_state state;
     struct group_totals now;
@@ -37,7 +42,7 @@ struct candidate_search {
     ARRAY(struct anchor_candidate) shortlist;
 };
 
-/* Signs that may come once in each step. */
+/* Signatures that may come once in each step. */
 struct anchors {
     uint64_t signatures[MOST_ANCHORS];
     size_t count;
@@ -46,5 +51,5 @@ struct anchors {
 void candidate_search_event(struct candidate_search *search, const struct event *event);
 void candidate_search_batch(struct candidate_search *search, const struct batch *batch);
 
-/* Frees the search. */
+/* Returns the best candidates, and frees the search. */
 struct anchors candidate_search_end(struct candidate_search *search);

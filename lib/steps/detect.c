@@ -5,9 +5,9 @@
 #include "base/amounts.h"
 #include "steps/loop.h"
 
-#define LEAST_PAUSE 6 /* events between two steps, for them to be more than part of the first */
+#define LEAST_PAUSE 6 /* fewer extra events between two steps belong to the earlier one */
 
-/* ---- From turns to steps */
+/* ---- From periods to steps */
 
 struct step_layout {
     const struct loop *loop;
@@ -15,11 +15,11 @@ struct step_layout {
     size_t count;
     enum event_group group;
     bool has_ended_well;
-    bool looks_back; /* the anchor does */
+    bool looks_back; /* the anchor has SIGNATURE_LOOKS_BACK */
 };
 
-/* An odd turn is a step if it is long enough to hold one: it may be the warm-up, or have an
- * evaluation or the program's end in it. A short one is an evaluation's batch, or set-up. */
+/* An irregular period is a step if it is long enough to hold one: it may be the warm-up, or include
+ * an evaluation or the program's end. A short one is set-up, or a batch of an evaluation. */
 static bool is_step(const struct step_layout *layout, size_t i)
 {
     const struct loop *loop = layout->loop;
@@ -83,8 +83,9 @@ static void plan_end(struct step_plan *plan, const struct step_layout *layout, s
     plan_boundary(plan, BOUNDARY_END, end);
 }
 
-/* An anchor at the trough misses the first step if it looks back at the end of the step before, or
- * if it is itself the end of one, as a leak after the last free is. */
+/* Whether a step came before the anchor's first occurrence. An anchor at a step's very begin is
+ * missing from the first step if it depends on the end of the step before, or if it really is the
+ * end of a step, as a leak after the last free is. */
 static bool misses_first_step(const struct step_layout *layout, size_t first_step)
 {
     const struct loop *loop = layout->loop;
@@ -120,12 +121,12 @@ static struct step_plan lay_out(const struct step_layout *layout)
     return plan;
 }
 
-/* ---- The choice */
+/* ---- Choosing a loop */
 
 struct anchored_loop {
     struct loop loop;
     struct step_plan plan;
-    bool anchors_first_step; /* its anchor is in every step, the first too */
+    bool anchors_first_step; /* its anchor also occurs in the first step */
 };
 
 static bool is_of_same_rate(const struct loop *a, const struct loop *b)
@@ -146,8 +147,9 @@ static bool is_small_beside(const struct loop *loop, const struct loop *other)
     return (events < 0.4 && bytes < 0.4) || (events < 0.8 && bytes < 0.15);
 }
 
-/* Whether `loop` must give way to `other`. Of two nested loops the inner one has the steps and the
- * outer one the epochs, unless the inner one is layers, time steps or a small part of the work. */
+/* Whether `other` is the better loop. Of two nested loops, the inner one usually has the steps and
+ * the outer one the epochs. The inner one loses if it runs over layers or the time steps of a
+ * sequence, or if it is a small part of the work. */
 static bool loses_to(const struct loop *loop, const struct loop *other)
 {
     if (is_small_beside(loop, other) || is_small_beside(other, loop))
@@ -156,7 +158,8 @@ static bool loses_to(const struct loop *loop, const struct loop *other)
         return other->kind > loop->kind;
     if (other->regular > loop->regular)
         return false;
-    /* Without stacks, only sizes tell a few unlike parts of a step from a few ragged steps. */
+    /* Without stacks, only the sizes show whether these are the unlike parts of one step, or steps
+     * of varying length. */
     if (4 * other->regular >= loop->regular &&
         (other->kind > loop->kind ||
          (other->has_same_sizes && !loop->has_same_sizes && !loop->has_stacks)))
@@ -180,7 +183,8 @@ static const struct loop *innermost_unbeaten(const struct anchored_loop *loops, 
     return best;
 }
 
-/* Of equal counts, the anchor nearest to its step's begin places the steps best. */
+/* More steps win. Among equal counts, the anchor nearest to its step's begin places the boundaries
+ * best. */
 static bool is_preferred(const struct anchored_loop *a, const struct anchored_loop *b)
 {
     if (a->plan.step_count != b->plan.step_count)
@@ -194,8 +198,9 @@ static bool is_anchor_of(const struct anchored_loop *anchored, const struct loop
     return is_of_same_rate(&anchored->loop, loop) && anchored->loop.kind == loop->kind;
 }
 
-/* The loop's anchors vote on the count. One that also comes in the set-up counts too many, but far
- * more often one is missing from the first steps. So the highest count with fair support wins. */
+/* The loop's anchors vote on the number of steps. An anchor that also occurs in the set-up counts
+ * too many, but far more often an anchor is missing from the first steps. So the highest count with
+ * fair support wins. */
 static const struct anchored_loop *choose_by_vote(const struct anchored_loop *loops, size_t count,
                                                   const struct loop *loop)
 {

@@ -1,8 +1,9 @@
-/* Chooses among a lane's loops, which may lie within each other, and makes steps of its turns. */
+/* Chooses among an event group's loops, which may be nested, and turns the periods of the best into
+ * steps. */
 #pragma once
 
 #include "steps/periods.h"
 
-/* The plan has no step if the lane has no such loop. */
+/* The plan has no step if the group has no suitable loop. */
 struct step_plan detect_steps(const struct period_log *log, enum event_group group,
                               bool has_ended_well);

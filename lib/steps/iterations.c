@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define MOST_KINDS (1 << 16)
-#define TENSORS_OF_A_STEP 4 /* fewer, after the last update, may be the end of the step before */
+#define TENSORS_OF_A_STEP 4 /* fewer after the last update may still belong to the step before */
 #define TENSORS_TO_MATCH 64
 
 struct first_seen {
@@ -16,8 +16,9 @@ struct inference_count {
     uint64_t spans;
 };
 
-/* The second iteration repeats the first and not the set-up, so the first began where the second's
- * opening tensors were first seen. Without a stack, three sizes in a row tell a tensor. */
+/* Finds where the set-up ends. The second iteration repeats the first but not the set-up, so the
+ * first began where the second's opening tensors were first seen. A tensor without a stack is
+ * recognised by its size and the two sizes before it. */
 static void match_iterations(struct iteration_search *search, const struct block *block,
                              uint64_t place, uint64_t position)
 {
@@ -44,7 +45,8 @@ static void note_inference(struct iteration_search *search, uint64_t place, unsi
 
     if (search->is_past_forward || (!open->inference_place && !(purpose & PURPOSE_MODEL)))
         return;
-    /* Once the model has run with gradients again, only another batch of the same goes on. */
+    /* Once the model has run with gradients again, the evaluation goes on only if this is another
+     * batch from the same line. */
     if (open->inference_place && search->is_training && place != open->inference_place)
         return;
     if (!open->inference_place) {
@@ -108,7 +110,7 @@ static void note_update(struct iteration_search *search, uint64_t iterations, ui
         ARRAY_PUSH(search->spans, search->open);
     } else if (count && search->spans.items[count - 1].iteration + 1 == iterations) {
         search->spans.items[count - 1].end = position;
-        /* What matched so far was the work of the round's other optimizers. */
+        /* The tensors that matched so far came from this iteration's other optimizers. */
         if (iterations == 1)
             search->first_repeated = 0;
     }
@@ -130,8 +132,9 @@ void iteration_search_event(struct iteration_search *search, const struct event 
     }
 }
 
-/* A teacher or a frozen encoder runs without gradients in every step, and is part of it. So does
- * an evaluation in every step, but only that also follows the last update. */
+/* A teacher model or a frozen encoder runs without gradients in nearly every step, and is part of
+ * the step. An evaluation after every step looks the same, except that it also runs after the last
+ * update. */
 static void forget_routine_inference(struct iteration_search *search, const struct process *ledger)
 {
     struct iteration_span *spans = search->spans.items, *last = &search->open;

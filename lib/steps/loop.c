@@ -14,27 +14,26 @@
 #define LEAST_GATHERED (1 << 20)
 #define MOST_LAYERS 200
 #define SLOW_PERIOD_US 1000
-#define FEW_BLOCKS 200         /* in a turn */
-#define LEAST_EVIDENCE_BITS 32 /* in bits: thousands of signs were tried */
-#define LEAST_TENSOR_EVIDENCE_BITS                                                                 \
-    6                      /* a framework's stream is not random, but its threads jostle */
-#define MAIN_SHARE 0.3     /* of the lane's events, bytes or time */
-#define CLOSING_SHARE 0.05 /* of its bytes, for a loop that is the last thing it does */
+#define FEW_BLOCKS 200               /* in one period */
+#define LEAST_EVIDENCE_BITS 32       /* high, because thousands of signatures were tried */
+#define LEAST_TENSOR_EVIDENCE_BITS 6 /* tensors are never random, but threads reorder them */
+#define MAIN_SHARE 0.3               /* of the group's events, bytes or time */
+#define CLOSING_SHARE 0.05           /* of its bytes, if the loop is the last thing that it does */
 
-/* The turns that the judgement rests on: all but the last, which runs to the lane's end. */
+/* The periods that are judged: all but the last, which runs to the group's end. */
 struct period_sample {
     const struct period *periods;
     size_t count;
     uint64_t *scratch;
 };
 
-/* Sums over the regular turns. */
+/* Sums over the regular periods. */
 struct period_similarity {
     uint64_t large_bytes;
     uint64_t kept_bytes; /* by how much the level rose from the first to the end of the last */
-    size_t pairs, same_sizes, same_stacks, same_lengths; /* of a turn and the one before */
-    size_t in_trough;     /* turns that begin near the low of the one before */
-    double evidence_bits; /* how unlikely their lengths would be in a random stream, in bits */
+    size_t pairs, same_sizes, same_stacks, same_lengths; /* of a period and the one before it */
+    size_t in_trough;     /* periods that begin near the lowest level of the one before */
+    double evidence_bits; /* how unlikely such equal lengths would be among random events */
 };
 
 #define MEDIAN(sample, field) median_field(sample, offsetof(struct period, field))
@@ -59,7 +58,8 @@ bool is_regular(const struct loop *loop, const struct period *period)
     return deviation(loop, period) <= (loop->events + 24) / 32;
 }
 
-/* A pool of threads gives an operator a slightly different stack from time to time. */
+/* Stacks need only be nearly equal, because a thread pool now and then gives an operator a slightly
+ * different one. */
 static bool have_like_stacks(const struct period *a, const struct period *b)
 {
     return 6 * __builtin_popcountll(a->stacks ^ b->stacks) <=
@@ -115,8 +115,9 @@ static double mean_held(const struct loop *loop, const struct period_sample *sam
     return sum / (double)loop->regular;
 }
 
-/* A leak that follows the step's frees raises the level between the trough and the next step. So a
- * step begins at its anchor if the level there has risen by little more than that. */
+/* Returns the usual number of events from a period's lowest level to the next anchor. A leak that
+ * follows a step's last free raises the level just before the next anchor. That leak belongs to the
+ * earlier step, so it counts as no lead. */
 static uint64_t lead_of(const struct loop *loop, const struct period_sample *sample)
 {
     size_t count = 0;
@@ -143,7 +144,8 @@ static bool is_slow(const struct loop *loop)
     return loop->duration_us >= SLOW_PERIOD_US;
 }
 
-/* Turns that never leave the model are its layers, unless all its work is whole turns. */
+/* Periods that allocate only inside a call of the model are its layers, unless they account exactly
+ * for all that the model allocates. */
 static bool is_within_one_call(const struct loop *loop, const struct period_sample *sample,
                                const struct period *whole)
 {
@@ -167,8 +169,9 @@ static bool is_main_work(const struct loop *loop, const struct period_sample *sa
             later_bytes <= loop->regular_bytes / 4 && loop->fall >= LEAST_RAGGED_FALL);
 }
 
-/* A step makes a few blocks, or the same ones as the last, or has its bytes in arrays. A compiler's
- * turn does none of these. Beside a framework, many like blocks are more likely a model's layer. */
+/* A step makes few blocks, or the same ones as the step before, or has most of its bytes in arrays.
+ * A compiler's loop does none of these. In a process that uses a framework, a short loop with many
+ * host blocks is more likely to run over a model's layers. */
 static bool does_enough_work(const struct loop *loop, const struct period_similarity *similarity,
                              const struct period *whole, enum event_group group)
 {
@@ -183,7 +186,7 @@ static bool does_enough_work(const struct loop *loop, const struct period_simila
         return false;
     if (is_slow(loop))
         return loop->regular_bytes / loop->regular >= LEAST_FALL;
-    /* Little scratch space will do, if each turn is the same and keeps much. */
+    /* A loop that frees little still counts if each period is the same and keeps much. */
     return loop->allocations > 1 &&
            (loop->fall >= LEAST_FALL || (loop->fall && loop->has_same_sizes &&
                                          similarity->kept_bytes / loop->regular >= LEAST_FALL));
@@ -209,7 +212,8 @@ static bool is_sawtooth(const struct loop *loop, const struct period_similarity 
            loop->held <= (double)loop->fall / 8;
 }
 
-/* The layers of a backward pass each give back what the forward pass kept. */
+/* In a backward pass, the level falls from period to period, as each layer frees what the forward
+ * pass kept. */
 static bool is_backward_pass(const struct loop *loop, const struct period_sample *sample,
                              const struct period *whole)
 {
@@ -222,14 +226,14 @@ static bool is_backward_pass(const struct loop *loop, const struct period_sample
            height_over(first->begin_level, next->begin_level) >= loop->regular_bytes / 8;
 }
 
-/* Each turn of building a model makes weights, and runs none. */
+/* While a model is built, each period allocates weights and runs no layer. */
 static bool builds_model(const struct period_sample *sample)
 {
     return MEDIAN(sample, weights) && !MEDIAN(sample, in_model);
 }
 
-/* The loop keeps much of what it makes, for the work that follows: it loads data that is then
- * joined into one array, or it is the layers before a backward pass. */
+/* Whether the loop keeps much of what it allocates for the work that follows. Such a loop loads
+ * data that is then joined into one array, or it runs the layers before a backward pass. */
 static bool gathers_data(const struct loop *loop, const struct period_similarity *similarity,
                          const struct period_sample *sample)
 {
@@ -242,7 +246,7 @@ static bool gathers_data(const struct loop *loop, const struct period_similarity
         later_bytes += sample->periods[i].bytes;
         later_high = sample->periods[i].high > later_high ? sample->periods[i].high : later_high;
     }
-    /* The loop's own last turn is among those. */
+    /* The later periods include the loop's own last repetition. */
     uint64_t period_bytes = loop->regular_bytes / loop->regular;
     return height_over(later_high, sample->periods[loop->last].high) >=
                period_bytes + kept / 4 * 3 ||
@@ -269,7 +273,8 @@ static bool passes_as_steps(struct loop *loop, const struct period_sample *sampl
            !gathers_data(loop, &similarity, sample) && !is_backward_pass(loop, sample, whole);
 }
 
-/* A usual turn with a few more events, as when a young list is resized in every step. */
+/* Whether this is a usual period with a few extra events. That happens in the first steps, while a
+ * growing list is still resized in each. */
 static bool is_padded(const struct loop *loop, const struct period *period)
 {
     uint64_t bytes = loop->regular_bytes / loop->regular;

@@ -1,34 +1,37 @@
-/* Judges whether one anchor's turns are those of a loop worth calling steps. */
+/* Judges whether the periods of one anchor form a loop whose repetitions are steps. */
 #pragma once
 
 #include "steps/periods.h"
 
-/* From the least trusted up. */
+/* In rising order of trust. */
 enum loop_kind {
     LOOP_NONE,
-    LOOP_WEAK,   /* only a run of frees marks its turns */
-    LOOP_RAGGED, /* its turns differ in length, but each begins in the same trough */
-    LOOP_EVEN,   /* its turns have about the same number of events */
+    LOOP_WEAK,   /* only a number of frees in a row marks its periods */
+    LOOP_RAGGED, /* its periods differ in length, but each begins at the same low level */
+    LOOP_EVEN,   /* its periods have about the same number of events */
 };
 
 struct loop {
     enum loop_kind kind;
     bool is_ragged;
-    bool has_same_sizes; /* in most turns */
+    bool has_same_sizes; /* most periods allocate the same sizes as the one before */
     bool has_stacks;
-    size_t first, last; /* the first and last of its regular turns */
+    size_t first, last; /* the indices of its first and last regular period */
     size_t regular;
     uint64_t regular_events, regular_bytes;
-    /* Medians */
+    /* These are medians over the periods. `fall` is the most by which the level drops in one. */
     uint64_t events, allocations, fall, duration_us;
-    uint64_t lead; /* events from the trough where a step begins to its anchor */
-    /* The mean of what is live at its troughs and freed later in the loop: small for steps, and
-     * large for the layers within one. */
+    uint64_t lead; /* the events from a step's begin, where the level is lowest, to its anchor */
+    /* The mean number of bytes that are live at a period's lowest point and are freed later in the
+     * loop. It is small for a loop over steps, and large for a loop over the layers within a
+     * step. */
     double held;
 };
 
+/* `whole` is all of the group as one period. The result's kind is LOOP_NONE if these are no
+ * steps. */
 struct loop judge_loop(const struct periods *periods, const struct period *whole,
                        enum event_group group, bool is_weak);
 
-/* Whether the turn has about as many events as the loop's usual one. */
+/* Whether the period has about as many events as the loop's median period. */
 bool is_regular(const struct loop *loop, const struct period *period);

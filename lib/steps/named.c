@@ -91,7 +91,8 @@ static void follow_stack(struct name_search *search, const struct event *event, 
     struct thread_call *thread =
         MAP_INSERT(struct thread_call, &search->threads, (uint64_t)event->thread + 1);
 
-    /* A thread that runs the backward pass for another shows that one's calls, and makes none. */
+    /* A thread that runs the backward pass for another thread shows that thread's Python frames. It
+     * does not call the function itself. */
     if (node && node->frame.kind != FRAME_OPERATOR && search->by_function.step_count &&
         (purpose_of(&search->purposes, stacks, stack) & PURPOSE_BACKWARD) && !thread->caller)
         return;

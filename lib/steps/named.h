@@ -1,4 +1,5 @@
-/* Finds the steps of --step-at: one at each range of a name, or at each entry of a function. */
+/* Finds the steps of --step-at. A step begins at each range with that name, or else at each call of
+ * a function with that name. */
 #pragma once
 
 #include "steps/plan.h"
@@ -9,12 +10,14 @@
 struct name_search {
     const char *name;
     struct locator *locator;
-    ARRAY(uint32_t) calls; /* by stack: its outermost frame that has the name, or a marker */
+    ARRAY(uint32_t) calls; /* by stack: its outermost frame with the name, UNSEARCHED or NO_CALL */
     struct map threads;
     struct purposes purposes;
     struct step_plan by_range, by_function;
-    /* For calls that follow each other unseen: the first sure block of the first call, the line of
-     * the function that made it, and whether another line has made one since it last came. */
+    /* Calls that follow each other from one line look like a single call. They are told apart by
+     * the first call's first block: a step begins each time that its stack comes again.
+     * `opening_call` is the line of the function that allocated that block, and `has_moved_on` says
+     * that another of its lines has allocated since. */
     uint32_t opening_stack, opening_call;
     bool has_moved_on;
     struct step_plan by_opening;

@@ -40,7 +40,7 @@ ALWAYS_INLINE void take_signature(void *context, uint64_t signature)
         finder->found |= anchors_with(&finder->log->anchors, signature);
 }
 
-/* Moves the lane past the event, and returns the anchors that it has. */
+/* Updates the state for the event, and returns a bit for each anchor that it matches. */
 ALWAYS_INLINE uint32_t find_anchors(const struct period_log *log, struct signature_state *state,
                                     struct group_event event)
 {

@@ -1,40 +1,40 @@
-/* Where the steps of a process that marked none begin and end. A first pass over the trace makes
- * the plan, and the pacer follows it during the second. */
+/* A plan says where the steps of a process that marked none begin and end. prescan_steps() makes
+ * the plans, and a step stream follows them. */
 #pragma once
 
 #include "model/steps.h"
 #include "trace/reader.h"
 
-/* The events that a plan counts. */
+/* A plan gives positions as counts of one group of the process's events. */
 enum event_group {
-    EVENT_GROUP_ALL,     /* every one, from the process's begin */
+    EVENT_GROUP_ALL,     /* all events, from EVENT_PROCESS_BEGIN on */
     EVENT_GROUP_TENSORS, /* allocations and frees in pools and on devices */
     EVENT_GROUP_HOST,    /* the same in the host's memory */
     EVENT_GROUP_COUNT,
 };
 
 enum boundary_kind {
-    BOUNDARY_STEP,       /* ends what is open */
-    BOUNDARY_EVALUATION, /* likewise */
+    BOUNDARY_STEP,       /* begins a step, and ends an open step or evaluation */
+    BOUNDARY_EVALUATION, /* begins an evaluation, and ends an open step or evaluation */
     BOUNDARY_END,
 };
 
 struct boundary {
-    uint64_t after; /* so many events of the lane */
-    uint32_t step;  /* with BOUNDARY_STEP, its index */
+    uint64_t after; /* it comes after this many events of the plan's group */
+    uint32_t step;  /* with BOUNDARY_STEP, the step's index */
     enum boundary_kind kind;
 };
 
 struct step_plan {
-    uint64_t number; /* the process's */
+    uint64_t number; /* of the process */
     enum step_source source;
-    bool is_inferred; /* named steps: the function was never seen to return */
+    bool is_inferred; /* with --step-at: the calls were told apart only by their first block */
     enum event_group group;
     uint32_t step_count;
     ARRAY(struct boundary) boundaries; /* in order */
 };
 
-/* The plans of one trace. All zeros is an empty set, with which only marked steps count. */
+/* The plans of one trace. */
 struct step_plans {
     struct map by_number; /* struct step_plan, for each process that has steps */
     const char *step_at;  /* the name that they were made for, or NULL */
@@ -47,14 +47,15 @@ static inline const struct step_plan *plan_of(const struct step_plans *plans, ui
     return MAP_FIND(struct step_plan, &plans->by_number, number);
 }
 
-/* Knows the lanes of one process's spaces. All zeros is a new one. */
+/* Remembers the event group of each of one process's spaces. It starts as all zeros. */
 struct event_groups {
     ARRAY(uint8_t) by_space;
 };
 
 void event_groups_learn(struct event_groups *groups, const struct process *ledger);
 
-/* The lane of the event's blocks. EVENT_GROUP_ALL if it is in no other. */
+/* The group of the event's blocks. An event that is in neither narrower group gives
+ * EVENT_GROUP_ALL. */
 static inline enum event_group event_group_of(struct event_groups *groups,
                                               const struct event *event)
 {
@@ -69,14 +70,14 @@ static inline enum event_group event_group_of(struct event_groups *groups,
     return (enum event_group)groups->by_space.items[space];
 }
 
-/* If not, it may have been in the middle of a step. */
+/* A process that did not end well may have stopped in the middle of a step. */
 static inline bool has_ended_well(const struct process_status *status)
 {
     return (status->end == END_EXIT && !status->exit_code) || status->end == END_EXEC ||
            status->stop_cause == STOP_MAX_STEPS;
 }
 
-/* Adds a cue, no earlier than the last. plan_step() gives a step the next index. */
+/* Adds a boundary, no earlier than the last one. plan_step() gives its step the next index. */
 void plan_boundary(struct step_plan *plan, enum boundary_kind kind, uint64_t after);
 void plan_step(struct step_plan *plan, uint64_t after);
 

@@ -6,7 +6,7 @@
 #include "steps/iterations.h"
 #include "steps/named.h"
 
-/* A process during the first pass. */
+/* The searches that follow one process through the first pass. */
 struct step_searches {
     uint64_t position;
     struct event_groups groups;
@@ -15,7 +15,7 @@ struct step_searches {
     struct candidate_search candidates[EVENT_GROUP_COUNT];
 };
 
-/* One that has no steps from a better source, and may have a loop. */
+/* The second pass over a process that has no steps from a better source, and may have a loop. */
 struct loop_detection {
     struct event_groups groups;
     struct period_log logs[EVENT_GROUP_COUNT];
@@ -35,7 +35,7 @@ struct step_prescan {
     ARRAY(struct prescanned_process) processes; /* by process number */
 };
 
-/* Takes the plan, and keeps it if it is the first for this process that has steps. */
+/* Takes over the plan. It is kept if it has steps and the process has no plan yet. */
 static void offer_plan(struct step_prescan *prescan, uint32_t number, struct step_plan plan)
 {
     plan.number = number;
@@ -88,7 +88,7 @@ static void follow_batches(struct trace_reader *preview, struct step_searches *s
     }
 }
 
-/* NULL if no lane has an anchor. */
+/* Returns NULL if no event group has an anchor. */
 static struct loop_detection *begin_detection(struct step_searches *searches)
 {
     struct loop_detection detection = {0};
@@ -139,7 +139,7 @@ static void read_first_pass(struct step_prescan *prescan, const struct trace_rea
     trace_reader_close(preview);
 }
 
-/* ---- The second, only for detection */
+/* ---- The second pass, which only detected steps need */
 
 struct pid_entry {
     uint64_t pid_plus_1;
@@ -166,7 +166,8 @@ static void skip_detection(struct prescanned_process *entry)
     entry->detection = NULL;
 }
 
-/* The descendants of a process that has steps load its data. */
+/* The descendants of a process that has steps are its data loaders, and get no steps of their
+ * own. */
 static void skip_workers(struct step_prescan *prescan)
 {
     struct map parents = {0};
@@ -182,7 +183,7 @@ static void skip_workers(struct step_prescan *prescan)
     map_clear(&parents);
 }
 
-/* The ancestors of such a process only watch it, and so does whatever hands out ranks. */
+/* The ancestors of a process that has steps only supervise it, and so does a launcher of ranks. */
 static void skip_launchers(struct step_prescan *prescan)
 {
     struct map of_trainers = {0}, of_ranks = {0};
@@ -202,7 +203,7 @@ static void skip_launchers(struct step_prescan *prescan)
     map_clear(&of_ranks);
 }
 
-/* A shell's loop starts a process in each turn, and has no arrays of its own. */
+/* A shell's loop starts a process in each repetition, and allocates no arrays itself. */
 static bool only_starts_others(const struct step_prescan *prescan, const struct period_log *log,
                                uint32_t pid, uint32_t steps)
 {
@@ -271,7 +272,8 @@ static void read_second_pass(struct step_prescan *prescan, const struct trace_re
 
 struct step_plans prescan_steps(const struct trace_reader *reader, const char *step_at)
 {
-    struct model *names = must_calloc(1, sizeof(*names)); /* the analysis repeats its warnings */
+    /* Only to own the locator's names; the analysis gives its warnings again. */
+    struct model *names = must_calloc(1, sizeof(*names));
     struct step_prescan prescan = {.step_at = step_at,
                                    .locator = step_at ? locator_new(names) : NULL};
 

@@ -1,4 +1,5 @@
-/* Reads a trace ahead of the analysis, and chooses each process's source of steps. */
+/* Reads a trace ahead of the analysis, and chooses where each process's steps come from. In order
+ * of preference that is its own marks, --step-at, its optimizer's updates, or a detected loop. */
 #pragma once
 
 #include "steps/plan.h"

@@ -17,7 +17,7 @@ static const char *const optimizer_files[] = {
     "/torch/optim/", "keras/src/optimizers/", "keras/optimizers/", "/optimizer_v2/", NULL,
 };
 
-/* The constructors in these files make no buffers. */
+/* The constructors in these files allocate only parameters, and no buffers. */
 static const char *const layer_files[] = {
     "/torch/nn/modules/linear.py",
     "/torch/nn/modules/conv.py",

@@ -12,12 +12,12 @@ enum purpose {
     PURPOSE_OPTIMIZER = 32,   /* by an optimizer's code, which also builds and loads its state */
     PURPOSE_WEIGHT = 64,      /* by code that makes nothing but weights */
     PURPOSE_CONVERSION = 128, /* while a module moved to another device or type */
-    PURPOSE_COPIED_WEIGHT = 256, /* a repeated layer's, or that of a copy of the model */
+    PURPOSE_COPIED_WEIGHT = 256, /* by deepcopy, for a repeated layer or a copy of the model */
     PURPOSE_ACCUMULATION = 512,  /* by the node that stores a weight's gradient */
     PURPOSE_DISTRIBUTED = 1024,  /* by a collective, or while collectives were set up */
 };
 
-/* For one process. All zeros is a new one. */
+/* A cache for one process. It starts as all zeros. */
 struct purposes {
     ARRAY(uint16_t) by_stack;
     struct stack_hashes places; /* 0 for a stack without Python */

@@ -1,5 +1,6 @@
-/* Detection looks for an event that comes once in each step. A sign is a hash of what such events
- * could have in common; an event has several, since stacks may be missing and sizes may vary. */
+/* Step detection looks for an event that comes once in each step. A signature is a hash of what
+ * such events could have in common. Each event has several, because stacks may be missing and sizes
+ * may vary from step to step. */
 #pragma once
 
 #include "steps/plan.h"
@@ -7,19 +8,19 @@
 #define MOST_SIGNATURES 4 /* of one event */
 
 enum signature_trait {
-    SIGNATURE_WEAK = 2,       /* it rests on nothing but a number of frees in a row */
-    SIGNATURE_LOOKS_BACK = 4, /* it is an allocation's, and rests on the events before that too */
+    SIGNATURE_WEAK = 2,       /* it depends only on a number of frees in a row */
+    SIGNATURE_LOOKS_BACK = 4, /* it is an allocation's, and depends on the events before it */
 };
 
-/* Where a lane stands. All zeros is its start. */
+/* What the signatures of a group's next event depend on. It starts as all zeros. */
 struct signature_state {
     uint64_t events, bytes;
-    uint64_t last_kind; /* of the latest allocation */
-    uint64_t frees;     /* since then */
+    uint64_t last_kind; /* a hash of the latest allocation's stack, or else of its size */
+    uint64_t frees;     /* since that allocation */
     uint64_t run;       /* allocations in a row, up to that one */
 };
 
-/* Never 0, and without traits. */
+/* The result is never 0, and has no bit of enum signature_trait set. */
 static inline uint64_t signature_of(uint64_t a, uint64_t b)
 {
     uint64_t hash = (a * UINT64_C(0x9E3779B97F4A7C15) ^ b) * UINT64_C(0xD6E8FEB86659FD93);
@@ -27,7 +28,8 @@ static inline uint64_t signature_of(uint64_t a, uint64_t b)
     return ((hash ^ hash >> 32) | 1) & ~(uint64_t)(SIGNATURE_WEAK | SIGNATURE_LOOKS_BACK);
 }
 
-/* A small host block may have a stack one time, and none the next. */
+/* The block's stack, or 0 for a small host block. Those get a stack only when they happen to be
+ * sampled, so theirs would differ between steps. */
 static inline uint32_t stable_stack(const struct block *block)
 {
     return is_small_host_block(block) ? 0 : block->origin.stack;
@@ -36,7 +38,7 @@ static inline uint32_t stable_stack(const struct block *block)
 /* What detection sees of an event. */
 struct group_event {
     uint64_t time_us, freed_size, made_size;
-    uint32_t stack; /* the sure one of the block that is made */
+    uint32_t stack; /* the stable_stack() of the new block */
     bool makes;
 };
 
@@ -70,8 +72,8 @@ static inline struct group_event batch_event(const struct batch *batch, size_t i
                                      : batch_alloc_event(batch, index);
 }
 
-/* Moves the lane past one of its events, and passes each sign of that to `see`. Inlined, it leaves
- * no loop over the signs and no call. */
+/* Updates the state for one event, and passes each of the event's signatures to `take`. Once
+ * inlined, this leaves neither a loop over the signatures nor a call. */
 ALWAYS_INLINE void for_each_signature(struct signature_state *state, struct group_event event,
                                       void (*take)(void *, uint64_t signature), void *context)
 {

@@ -1,9 +1,11 @@
-/* Names stacks by what is in them, for where their ids will not do. */
+/* Hashes stacks by their frames, for comparisons that stack ids cannot make: across runs, or
+ * ignoring some frames. */
 #pragma once
 
 #include "trace/stacks.h"
 
-/* For one table and one way to fold. All zeros is a new one; free(by_stack.items) ends it. */
+/* A cache for one table and one fold function. It starts as all zeros; free by_stack.items at the
+ * end. */
 struct stack_hashes {
     ARRAY(uint64_t) by_stack; /* by id, less one */
 };

@@ -1,5 +1,5 @@
-/* Nearly all events make or free a small host block that has no stack. Such plain events can be
- * read, and analysed, many at a time. */
+/* Nearly all events allocate or free a small host block that has no stack. Such small events can be
+ * read and analysed in batches, which is much faster than one by one. */
 #pragma once
 
 #include "base/inline.h"
@@ -19,14 +19,14 @@ static inline bool is_small_stackless(const struct block *block)
     return is_small_host_block(block) && !block->origin.stack;
 }
 
-/* Plain events in a row, of one thread. Valid until the reader gives anything else. */
+/* Consecutive small events of one thread. It is valid until the next call to the reader. */
 struct batch {
     size_t count;
-    uint64_t block_before; /* the id of the newest block before them */
+    uint64_t block_before; /* the id of the newest block before the batch */
     const uint8_t *ops;
     const uint64_t *times_us;
     uint32_t sizes[MOST_IN_BATCH];
-    struct block freed[MOST_IN_BATCH]; /* of the frees, unless the reader skims */
+    struct block freed[MOST_IN_BATCH]; /* set at the index of each free, unless the reader skims */
 };
 
 static inline bool batch_frees(const struct batch *batch, size_t index)

@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/secrets.h"
 
-/* So that no sum of a few can overflow. */
+/* Numbers are capped so that adding a few of them cannot overflow. */
 #define LARGEST_NUMBER (UINT64_MAX >> 8)
 
 const char *untraced_program(const struct untraced_process *process)
@@ -98,7 +98,7 @@ static struct rank_claim get_claim(struct cursor *cursor)
     return claim;
 }
 
-/* Each row is sized, so that it can gain fields. */
+/* Each row starts with its size, so that later versions can add fields. */
 static void put_row(struct buffer *buffer, struct buffer *row)
 {
     put_sized(buffer, row->bytes, row->size);

@@ -1,5 +1,5 @@
-/* What the collector learns of a job's processes from outside them: those that were not traced, and
- * the ranks that programs gave themselves. Like the ledger's totals it covers the whole run. */
+/* What the collector learns about a job's processes from outside: which were not traced, and which
+ * ranks programs gave themselves. Like the ledger's totals, it covers the whole run. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,10 +15,11 @@ struct cursor;
 #define MAX_UNTRACED_COMMAND 256
 #define MAX_RANK_CLAIMS 4096
 
-/* Below this, a process is a helper such as ldconfig, and mostly the libraries that it maps. */
+/* An untraced process below this size is no loss. It is a helper such as ldconfig, and its memory
+ * is mostly the libraries that it maps. */
 #define SMALLEST_UNTRACED_LOSS (16 << 20)
 
-/* Traces hold these values. */
+/* These values are part of the trace format. */
 enum untraced_flag {
     UNTRACED_HAS_ENDED = 1,
     UNTRACED_LACKS_PRELOAD = 2, /* its environment had lost memtrace's variables */
@@ -35,7 +36,7 @@ struct untraced_process {
     char command[MAX_UNTRACED_COMMAND]; /* words that each end with a NUL */
 };
 
-/* The variables of one process, where they differ from those that it inherited. */
+/* The rank variables of one process, if they differ from those that it inherited. */
 struct rank_claim {
     uint32_t number, pid;
     int64_t first_rank; /* with which it began, or -1 */
@@ -44,8 +45,8 @@ struct rank_claim {
 
 struct job_family {
     bool is_known; /* false in a trace from before any of this was recorded */
-    /* Real memory and new programs were not followed for a part of the run, as after the collector
-     * was killed. */
+    /* For a part of the run, RAM was not sampled and new programs were not noticed. That happens
+     * after the collector is killed. */
     bool was_unwatched;
     bool lost_collector;
     uint64_t possible_pss;   /* the most that the job can have held between two samples */
@@ -68,7 +69,7 @@ struct phrase untraced_title(const struct untraced_process *process);
 /* NULL if none is listed. */
 const struct untraced_process *untraced_with(const struct job_family *family, uint64_t pid);
 
-/* Masks the words, and keeps their start. */
+/* Masks any secrets in the words, and keeps as many of their first bytes as fit. */
 void untraced_set_command(struct untraced_process *process, char *words, size_t size);
 
 void put_job_family(struct buffer *buffer, const struct job_family *family);

@@ -35,7 +35,8 @@ static bool read_frame(struct feed *feed, const struct indexed_frame *frame)
                             &feed->payload);
 }
 
-/* One flipped bit can claim a huge size, so that costs only this frame. */
+/* One flipped bit can make a frame claim a huge size, so such a claim loses only this frame and
+ * does not stop the reading. */
 static bool claims_too_much(const struct buffer *frame)
 {
     unsigned long long claimed = ZSTD_getFrameContentSize(frame->bytes, frame->size);

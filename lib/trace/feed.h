@@ -12,7 +12,7 @@ struct feed {
     struct read_meter *meter; /* or NULL; the caller may set it */
     size_t next_frame;
     uint64_t expected_sequence;
-    bool may_end; /* the trace may end with the latest frame */
+    bool may_end; /* the latest frame has LABEL_MAY_END */
     ZSTD_DCtx *decompressor;
     struct buffer frame, payload;
 };
@@ -21,7 +21,7 @@ struct feed {
 struct payload {
     uint64_t start_us;
     struct cursor job_record; /* may be empty; takes effect after the frame's events */
-    struct cursor sections;   /* has failed if the two above could not be read */
+    struct cursor sections;   /* this cursor has failed if the two above could not be read */
 };
 
 /* One process's part of a frame. */
@@ -45,11 +45,11 @@ static inline void feed_stop(struct feed *feed)
     feed->next_frame = feed->index->frames.count;
 }
 
-/* Takes one frame. Returns false if that gives nothing; `losses` then has the cause, if it is one.
- * Frames that are missing before a sound one are counted there too. */
+/* Takes one frame. Returns false if it cannot be used; `losses` then has the cause, unless nothing
+ * was lost. Frames that are missing before a valid one are counted there too. */
 bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload);
 
-/* Whether an ordered index has frames, with none missing or spoilt. It reads them all. */
+/* Whether an ordered index has frames, and none is missing or damaged. It reads them all. */
 bool feed_would_be_whole(const struct frame_index *index);
 
 struct stored_section get_section(struct cursor *sections);

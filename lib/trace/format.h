@@ -4,7 +4,7 @@
 
 #define TRACE_VERSION 1
 
-/* No trace goes past these, and a reader stops at one that does. */
+/* No trace exceeds these limits, and a reader stops at a file that does. */
 #define MAX_FRAME_SIZE (8 << 20) /* uncompressed */
 #define MAX_NAME_SIZE 1088
 #define MAX_COMMAND_SIZE (16 << 10)
@@ -36,7 +36,8 @@ enum op {
     OP_ALLOC,
     OP_REPLACE,
     OP_THREAD,
-    /* From here on, each takes a sized body from COLUMN_NOTES, so unknown ones can be skipped. */
+    /* The ops from here on are notes. Each takes a body with a size from COLUMN_NOTES, so a reader
+     * can skip those that it does not know. */
     OP_FIRST_NOTE = 16,
     NOTE_STATE = OP_FIRST_NOTE,
     NOTE_BLOCKS,

@@ -26,8 +26,9 @@ ZSTD_DCtx *frame_decompressor(void)
     return decompressor;
 }
 
-/* A frame is mostly like the last. In one that does not repeat itself, short matches take a third
- * of the time and save next to nothing. A parameter of 0 is the level's own. */
+/* Tunes the compressor for the next frame, which is usually like the last. In data that hardly
+ * repeats, looking for short matches takes a third of the time and saves next to nothing. A
+ * parameter of 0 means the level's default. */
 static void prepare_for_more(ZSTD_CCtx *compressor, size_t size, size_t compressed_size)
 {
     bool is_erratic = size >= LEAST_SAMPLE_SIZE && compressed_size > size / 5 * 2;

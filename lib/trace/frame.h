@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 
-/* Entropy tables of its own cost a smaller part of a frame more than they save. */
+/* For a part of a frame under this size, separate entropy tables cost more than they save. */
 #define SMALLEST_PART 1024
 
 ZSTD_CCtx *frame_compressor(int level);

@@ -74,7 +74,8 @@ void put_holders(struct buffer *buffer, const struct holders *holders,
     stacks_clear(&own);
 }
 
-/* One pass over a table that is read whole, where stacks_copy() would walk each stack. */
+/* Copies a whole table in one pass, and returns the new id of each node. stacks_copy() would walk
+ * each stack separately. */
 static uint32_t *merge_table(struct stack_table *to, const struct stack_table *from)
 {
     uint32_t *ids = must_calloc(from->nodes.count + 1, sizeof(*ids));

@@ -10,7 +10,8 @@
 
 #define SEARCH_WINDOW (64 << 10)
 
-/* A file with no label this near its start is foreign. It allows for a damaged first frame. */
+/* A file with no label this near its start is not a trace. The distance allows for a damaged first
+ * frame. */
 #define FIRST_LABEL_WITHIN MAX_FRAME_SIZE
 
 static bool label_at(int fd, uint64_t offset, struct label *label)
@@ -25,7 +26,7 @@ static bool filler_at(int fd, uint64_t offset, uint64_t *gap)
     return read_at(fd, bytes, sizeof(bytes), offset) == sizeof(bytes) && filler_decode(bytes, gap);
 }
 
-/* A cover has no checksum, so it is believed only if something sound follows it. */
+/* A filler has no checksum, so it is trusted only if something valid follows it. */
 static bool valid_filler_at(int fd, uint64_t offset, uint64_t size, uint64_t *gap)
 {
     struct label label;
@@ -146,7 +147,8 @@ static int by_sequence(const void *left, const void *right)
     return compare_numbers(a->sequence, b->sequence);
 }
 
-/* An interrupted write may have taken more of the oldest segment than any label says. */
+/* An interrupted write may have overwritten more of the oldest segment than any label says. Reading
+ * then starts at the next checkpoint. */
 static void skip_broken_segment(struct frame_index *index)
 {
     if (index->frames.items[0].sequence == index->first_kept)

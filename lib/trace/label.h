@@ -1,5 +1,5 @@
-/* The skippable frame in front of each zstd frame. It lets a reader put the ring's frames in order
- * without decompressing them, and find the next one after damage. */
+/* A label is the skippable zstd frame in front of each frame of events. It lets a reader put the
+ * ring's frames in order without decompressing them, and find the next one after damage. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,12 +9,13 @@
 
 #define LABEL_SIZE 52
 
-/* The header of the skippable frame that covers a gap in the ring. */
+/* A filler is a skippable zstd frame that covers unused bytes in the ring. This is its header's
+ * size. */
 #define FILLER_SIZE 8
 
 enum label_flag {
-    LABEL_CHECKPOINT = 1, /* a segment opens with this frame */
-    LABEL_MAY_END = 2,    /* the trace may end here */
+    LABEL_CHECKPOINT = 1, /* this frame opens a segment: a checkpoint and the events after it */
+    LABEL_MAY_END = 2,    /* a trace that ends with this frame is complete */
     LABEL_OVERSIZE = 4,   /* the ring has outgrown its limit */
 };
 
@@ -29,6 +30,6 @@ struct label {
 void label_encode(const struct label *label, uint8_t bytes[LABEL_SIZE]);
 bool label_decode(const uint8_t bytes[LABEL_SIZE], struct label *label);
 
-/* The gap includes the cover's own header. */
+/* `gap` includes the filler's own header. */
 void filler_encode(uint64_t gap, uint8_t bytes[FILLER_SIZE]);
 bool filler_decode(const uint8_t bytes[FILLER_SIZE], uint64_t *gap);

@@ -13,7 +13,7 @@ static bool has_set(const struct rank_claim *claim, enum rank_variable variable)
     return claim->variables.set_by_itself >> variable & 1;
 }
 
-/* Local ranks as the claims give them. */
+/* The node's local ranks, as far as the processes' own variables show them. */
 struct local_ranks {
     int64_t size;
     bool has_zero;
@@ -87,7 +87,8 @@ static struct late_ranks late_ranks_of(const struct job_family *family)
 
         struct late_rank late = {0, rank, claim->first_rank, size > rank ? (uint32_t)size : 0};
         put_under(&ranks.by_number, claim->number, late);
-        /* After a wrap, a worker that has ended comes before its parent. */
+        /* Once the oldest events are overwritten, a worker that has ended is read before its
+         * parent. So the parent's pid must be known in advance. */
         put_under(&ranks.by_pid, claim->pid, late);
     }
     if (!are_several)
@@ -123,7 +124,8 @@ struct late_ranks late_ranks_read(const struct frame_index *index)
     return ranks;
 }
 
-/* From its earlier image or its parent, unless it began with another RANK than they did. */
+/* A process inherits the rank of the program that it replaced by exec, or else of its parent. It
+ * does not if it began with a different RANK than they did. */
 static const struct late_rank *inherited_by(const struct late_ranks *ranks,
                                             const struct process *process)
 {

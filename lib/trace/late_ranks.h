@@ -1,5 +1,5 @@
-/* Gives ranks to processes that no launcher gave one at their start: Lightning's, and those that
- * set RANK themselves. docs/internals/report-rules.md has the rules. */
+/* Gives ranks to processes that had none at their start, because Lightning started them or they set
+ * RANK themselves. docs/jobs.md has the rules. */
 #pragma once
 
 #include "base/map.h"
@@ -13,10 +13,10 @@ struct late_rank {
     uint32_t world_size;
 };
 
-/* All zeros gives none. */
+/* If it is all zeros, it gives no rank. */
 struct late_ranks {
-    struct map by_number; /* struct late_rank, of the processes that made a claim */
-    struct map by_pid;    /* also of those that have inherited one */
+    struct map by_number; /* struct late_rank, for the processes that set rank variables */
+    struct map by_pid;    /* the same, and also for those that inherited a rank */
 };
 
 /* Looks ahead to the last job record, so that a process has its rank from its first event. */

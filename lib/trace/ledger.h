@@ -1,8 +1,10 @@
-/* What is known of a job at one instant: its processes, their spaces and their totals.
+/* The ledger holds the running totals of a job: its processes, their spaces, and their peaks.
  *
  * The collector keeps a ledger in order to write checkpoints, and the reader keeps one in order to
- * resume from them. Both update it through these functions, so they cannot disagree. Totals always
- * cover the whole run, whatever the ring has dropped. */
+ * resume from them. Both update it through these functions, so they cannot disagree. Its totals
+ * cover the whole run, even where the trace's oldest events have been overwritten.
+ *
+ * It counts only the steps that the program marked. steps/numbering.h has all steps. */
 #pragma once
 
 #include <stdbool.h>
@@ -34,14 +36,14 @@ struct origin {
 };
 
 struct block {
-    uint64_t id; /* from 1, in the order in which the process made them */
+    uint64_t id; /* from 1, in the order in which the process allocated them */
     uint64_t size;
     uint64_t address; /* 0 for a host block, and for a handle that is not mapped */
     uint64_t born_us;
     struct origin origin;
-    uint32_t steps_before; /* steps that had begun when it was made */
+    uint32_t steps_before; /* steps that had begun when it was allocated */
     uint16_t space;        /* an index into its process's spaces */
-    bool in_step;          /* it was made in step steps_before - 1, not between steps */
+    bool in_step;          /* it was allocated in step steps_before - 1, not between steps */
     uint8_t traits;        /* enum block_trait */
 };
 
@@ -50,21 +52,21 @@ struct peak {
     uint64_t time_us;
     int64_t step;        /* or NO_STEP */
     uint64_t last_block; /* a live block was part of the peak if its id is at most this */
-    /* Bytes of the peak that have been freed since, by the step begins that they lived through:
-     * none, one, two or more. */
+    /* The bytes of the peak that have been freed since, by the number of steps that began while
+     * they were live: none, one, or more. */
     uint64_t freed_bytes[3];
-    uint64_t iterations; /* of updates, so far */
+    uint64_t iterations; /* the optimizer iterations before it */
 };
 
 struct space {
     char *name;
-    char *gpu; /* the card's UUID, or NULL */
+    char *gpu; /* the GPU's UUID, or NULL */
     struct tally allocations, live;
     uint64_t failures;
     uint64_t first_us, last_us; /* its first and last allocation or free */
     struct peak peak;
     uint64_t gauges[GAUGE_COUNT]; /* the latest of each */
-    uint8_t gauges_known;         /* a bit for each */
+    uint8_t gauges_known;         /* a bit for each gauge that has been read */
     uint8_t traits_seen;          /* of all its blocks so far */
     size_t job_space;             /* its index in the job's spaces */
 };
@@ -77,7 +79,7 @@ enum process_end {
     END_STOPPED,
 };
 
-/* Why recording stopped early. Only the first two are no loss. */
+/* Why recording stopped early. All but the first two mean that events were lost. */
 enum stop_cause {
     STOP_NONE,
     STOP_MAX_STEPS,
@@ -109,10 +111,12 @@ struct notices {
     ARRAY(struct notice) list;
 };
 
-/* An update is one step of an optimizer. A round is the updates of one iteration of training. */
+/* An update is one call of an optimizer's step(). An iteration is all the updates of one pass of
+ * the training loop. */
 struct updates {
     uint64_t iterations;
-    uint64_t last_blocks[2]; /* the newest block after the latest round, and after the one before */
+    /* The newest block's id after the latest iteration, and the one before. */
+    uint64_t last_blocks[2];
 };
 
 struct process {
@@ -134,17 +138,17 @@ struct process {
     struct resident resident;
 };
 
-/* The spaces of one name in all processes, at one instant. */
+/* The sum over all processes of their spaces with one name. */
 struct job_space {
     char *name;
     uint64_t live_bytes, peak_bytes;
 };
 
 struct job {
-    uint64_t start_unix_us; /* all other times count from this instant */
+    uint64_t start_unix_us; /* all other times count from here */
     uint64_t max_size;
-    uint64_t unrecorded_processes; /* could not join the job */
-    uint64_t forgotten_processes;  /* ended, and no longer fit in a checkpoint */
+    uint64_t unrecorded_processes; /* that could not join the job */
+    uint64_t forgotten_processes;  /* that ended, and no longer fit in a checkpoint */
     ARRAY(struct job_space) spaces;
     struct job_resident resident;
     struct job_family family;
@@ -173,7 +177,7 @@ void ledger_detach(struct job *job, const struct process *process);
 
 void ledger_update(struct process *process, bool begins_iteration);
 
-/* The iterations of updates whose end a block has seen so far: 0, 1, or 2 for more. */
+/* The number of iterations that have ended since the block was allocated: 0, 1, or 2 for more. */
 static inline uint8_t updates_lived(const struct process *process, const struct block *block)
 {
     const uint64_t *last_blocks = process->updates.last_blocks;

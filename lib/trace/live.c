@@ -4,9 +4,9 @@
 
 #define GROUP_SIZE 64
 #define MOST_YOUNG (1 << 15)
-#define PLACES_FOR_A_BLOCK 4 /* the most that are kept for each live one */
+#define PLACES_FOR_A_BLOCK 4 /* at most this many places are kept for each live block */
 
-/* The retired blocks among COHORT_SIZE ids in a row. */
+/* The retired blocks among GROUP_SIZE consecutive ids. */
 struct id_group {
     uint64_t key;
     uint64_t placed;      /* a bit for each id that has a place in `blocks` */
@@ -42,8 +42,8 @@ static struct block *place_in(const struct id_group *group, uint64_t id)
     return &group->blocks[count_bits(group->placed & (bit_of(id) - 1))];
 }
 
-/* Packs the cohort's live blocks, and those that `joining` has for it, into a new array. `joining`
- * is NULL or COHORT_SIZE places of the ring. */
+/* Packs the group's live blocks into a new array, and adds those of `joining` that belong to it.
+ * `joining` is NULL, or GROUP_SIZE places of the ring. */
 static void repack(struct id_group *group, struct block *joining)
 {
     struct block *sources[GROUP_SIZE], *old = group->blocks;
@@ -111,7 +111,8 @@ ALWAYS_INLINE void prefetch_block(const struct block *place)
     __builtin_prefetch(&place->traits);
 }
 
-/* A retired block is three loads away. Taking each for all blocks in turn overlaps their waits. */
+/* Finding a retired block takes three dependent loads. Prefetching each stage for all blocks before
+ * the next lets their waits overlap. */
 void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, uint64_t newest)
 {
     size_t old = 0;
@@ -160,7 +161,7 @@ static struct block *first_live(struct block *place, const struct block *end)
     return place < end ? place : NULL;
 }
 
-/* The young come first, then each cohort. */
+/* The blocks in the ring come first, and then those of each group. */
 const struct block *live_next(const struct live_blocks *live, const struct block *block)
 {
     const struct id_group *group = NULL;

@@ -1,11 +1,11 @@
 /* One process's live blocks, by id.
  *
- * Ids rise by one and most blocks die young, so a new block goes into a ring at the place that its
- * id gives. One that is still live when its place is needed again retires, with its neighbours,
- * into a packed array. Blocks that were made together thus stay together in memory; a hash table
- * of blocks would miss the cache at nearly every event.
+ * Ids rise by one and most blocks are freed soon, so a new block goes into a ring, at the place
+ * that its id gives. A block that is still live when its place is needed again is retired: it
+ * moves, with its neighbours, into a packed array. Blocks that were allocated together thus stay
+ * together in memory, whereas a hash table of blocks would miss the cache at nearly every event.
  *
- * All zeros is an empty one. Adding or removing a block may move the others. */
+ * It starts as all zeros. Adding or removing a block may move the others. */
 #pragma once
 
 #include "base/inline.h"
@@ -31,7 +31,7 @@ const struct block *live_next(const struct live_blocks *live, const struct block
 /* Starts loading these blocks, which need not be live. Overwrites `ids`. */
 void live_prefetch(const struct live_blocks *live, uint64_t *ids, size_t count, uint64_t newest);
 
-/* The slow halves of those below. A retired place may be NULL, or free. */
+/* The slow paths of the functions below. live_retired_place() may return NULL or a free place. */
 struct block *live_retired_place(const struct live_blocks *live, uint64_t id);
 void live_remove_retired(struct live_blocks *live, struct block *block);
 void live_make_room(struct live_blocks *live, uint64_t id);
@@ -53,8 +53,8 @@ static inline struct block *live_find(struct live_blocks *live, uint64_t id)
     return place && place->id ? place : NULL;
 }
 
-/* The same for the block that is so far behind the newest. An old one is seldom in the ring, and a
- * look there would miss the cache. */
+/* Like live_find(), for the id that is `distance` below the newest. An old block is seldom in the
+ * ring, so this looks there last and saves a cache miss. */
 static inline struct block *live_find_behind(struct live_blocks *live, uint64_t newest,
                                              uint64_t distance)
 {

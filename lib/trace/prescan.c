@@ -45,7 +45,7 @@ static void see_state(struct prescanner *prescanner, uint32_t number, struct cur
     process_clear(&process);
 }
 
-/* Returns false if the section has none. */
+/* Returns false if the section has no state note. */
 static bool see_first_state(struct prescanner *prescanner, const struct stored_section *section)
 {
     struct cursor ops = section->columns[COLUMN_OPS], notes = section->columns[COLUMN_NOTES];

@@ -1,4 +1,5 @@
-/* What a trace says of its launch, read without replaying its events. */
+/* Reads a trace's time span, host and ranks without replaying its events. That is enough to group
+ * traces into runs. */
 #pragma once
 
 #include "trace/reader.h"
@@ -9,7 +10,7 @@ struct rank_slot {
     struct assignment assignment;
 };
 
-/* All zeros is an empty one. */
+/* It starts as all zeros. */
 struct prescan {
     uint64_t start_unix_us, end_unix_us;
     char *host;                    /* of its first process, or NULL if it has none */

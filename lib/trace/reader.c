@@ -16,19 +16,20 @@ struct known_process {
     struct replay *replay; /* NULL once it has ended */
 };
 
-/* Keeps the replay from overstating the job's peaks, for a trace whose last job record is missing.
+/* Keeps the replay from overstating the job's peaks, which matters if the trace lacks its last job
+ * record.
  *
- * The sum over processes is in doubt after a gap, and within a tie: a microsecond in which several
- * processes have events, whose order the trace does not keep. */
+ * The sum over the processes is in doubt after a gap, and within a tie. A tie is a microsecond in
+ * which several processes have events, whose order the trace does not keep. */
 struct proven_peaks {
     bool after_gap, in_tie;
-    uint64_t bytes[MAX_SPACES]; /* by the job's spaces, while the sum is in doubt */
+    uint64_t bytes[MAX_SPACES]; /* the proven peak of each job space, while the sum is in doubt */
 };
 
 struct trace_reader {
     struct frame_index owned; /* empty in a preview */
     struct feed feed;
-    struct cursor job_record; /* takes effect after the frame's events */
+    struct cursor job_record; /* the frame's job record, which takes effect after its events */
     ARRAY(struct section_reader) sections;
     struct heap by_time; /* of sections */
     uint64_t now_us;
@@ -72,7 +73,8 @@ static void proven_peaks_enter_tie(struct proven_peaks *proven, const struct job
     proven->in_tie = true;
 }
 
-/* Call between instants. Ends a tie, and takes back what the replay added to the peaks in doubt. */
+/* Call when the time moves on. It ends a tie, and takes back what the replay added to the peaks
+ * while they were in doubt. */
 static void proven_peaks_resolve(struct proven_peaks *proven, struct job *job)
 {
     for (size_t i = 0; is_in_doubt(proven) && i < job->spaces.count; i++) {
@@ -180,7 +182,7 @@ static void stop_at_limit(struct trace_reader *reader, const char *limit)
     reader->by_time.entries.count = 0;
 }
 
-/* NULL if the process has ended: checkpoints repeat those. */
+/* Returns NULL if the process has ended. Later checkpoints still list such processes. */
 static struct replay *find_replay(struct trace_reader *reader, uint32_t number)
 {
     struct known_process *known = MAP_FIND(struct known_process, &reader->processes, number);
@@ -305,7 +307,7 @@ static void end_process(struct trace_reader *reader, struct replay *replay)
     reader->ended = replay;
 }
 
-/* Gives the next of the events that a state note has left owing. */
+/* One state note can begin, resume and end a process. This gives the next of those events. */
 static bool give_pending_event(struct trace_reader *reader, struct event *event)
 {
     struct replay *replay = reader->pending;
@@ -330,7 +332,7 @@ static bool give_pending_event(struct trace_reader *reader, struct event *event)
     return true;
 }
 
-/* After one or more ops of the earliest section. */
+/* Call after applying ops of the earliest section, to keep the heap in order. */
 static void move_on(struct trace_reader *reader, struct section_reader *section)
 {
     if (section->replay->end_is_pending || !section_advance(&reader->context, section))
@@ -339,7 +341,7 @@ static void move_on(struct trace_reader *reader, struct section_reader *section)
         heap_rekey(&reader->by_time, section->time_us);
 }
 
-/* Before an op of the earliest section. */
+/* Call before applying an op of the earliest section. */
 static void watch_for_tie(struct trace_reader *reader, uint64_t time_us)
 {
     if (reader->proven.in_tie && time_us > reader->now_us)

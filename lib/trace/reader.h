@@ -1,6 +1,6 @@
-/* Reads a trace as one stream of events, in order of time across all its processes.
- * Memory follows the live blocks, not the events. Damage never ends the stream early: the reader
- * gives what is still sound, and says what is not in trace_reader_outcome(). */
+/* Reads a trace as one stream of events, in order of time across all its processes. Its memory
+ * grows with the live blocks, not with the events. Damage never ends the stream early: the reader
+ * gives all that can still be read, and trace_reader_outcome() says what is missing. */
 #pragma once
 
 #include "base/warning.h"
@@ -14,15 +14,15 @@
 struct replayed_process {
     struct process ledger; /* already includes the event at hand */
     struct live_blocks blocks;
-    bool wrapped; /* the ring has dropped its oldest events */
+    bool wrapped; /* its oldest events were overwritten */
     bool damaged; /* some of its events were in frames that could not be read */
-    /* `blocks` matches `ledger`. When false, `blocks` is empty and only the totals hold: the
-     * process ended before the part that the ring kept, or damage hid its last events. */
+    /* Whether `blocks` matches `ledger`. If not, `blocks` is empty and only the totals are valid:
+     * either all the process's events were overwritten, or its last events are damaged. */
     bool blocks_known;
-    const struct job *job; /* NULL where no trace lies behind it */
+    const struct job *job; /* NULL if the process does not come from a trace */
     struct stack_table stacks;
-    /* From the checkpoint behind the latest EVENT_RESUME, or behind an EVENT_PROCESS_END without
-     * blocks_known: what the missing events would have told of each space's peak. */
+    /* The blocks of each space's peak, as the latest checkpoint summarised them. It is set at
+     * EVENT_RESUME, and at an EVENT_PROCESS_END without blocks_known. */
     struct holders holders;
 };
 
@@ -31,26 +31,26 @@ enum event_kind {
     /* Events of this process are missing before this one. Its ledger and blocks now come from a
      * checkpoint; blocks that were live before and are no longer there were freed unseen. */
     EVENT_RESUME,
-    EVENT_ALLOC,      /* made */
-    EVENT_FREE,       /* freed */
-    EVENT_REPLACE,    /* freed and made, in one instant and one space */
-    EVENT_FAILURE,    /* made.space, made.size and made.origin */
-    EVENT_STEP_BEGIN, /* text is the kind. It ends an open step, with no EVENT_STEP_END */
+    EVENT_ALLOC,      /* sets `made` */
+    EVENT_FREE,       /* sets `freed` */
+    EVENT_REPLACE,    /* sets both: a block is freed and another allocated at once, in one space */
+    EVENT_FAILURE,    /* an allocation failed; sets made.space, made.size and made.origin */
+    EVENT_STEP_BEGIN, /* `text` is the kind. It ends an open step, with no EVENT_STEP_END */
     EVENT_STEP_END,   /* only when a step is open */
     /* Only from a step stream (steps/stream.h), and only while no step is open. An evaluation also
      * ends where a step begins. An end may come when no evaluation is open. */
     EVENT_EVALUATION_BEGIN,
     EVENT_EVALUATION_END,
-    EVENT_RANGE_PUSH, /* text is the name */
+    EVENT_RANGE_PUSH, /* `text` is the name */
     EVENT_RANGE_POP,
-    EVENT_UPDATE, /* an optimizer's step has ended; the ledger tells if that began a round */
-    EVENT_PLACE,  /* made is a live block with a handle, at its new address */
+    EVENT_UPDATE, /* an optimizer's step() has returned; see the ledger's `updates` */
+    EVENT_PLACE,  /* `made` is a live block with a handle, at its new address */
     EVENT_GAUGE,  /* `gauge` of made.space was read; its value is in the ledger */
     /* The GPU reached the event that carried gpu_mark at gpu_us, or 0 if that will never be known.
      * A mark may go unanswered, and an answer may name no mark. */
     EVENT_GPU_REACHED,
     /* Only after trace_reader_give_job_pss(). made.size is the PSS of the whole job from now on,
-     * and `process` is any of its processes. None marks the job's end. */
+     * and `process` is any of its processes. No such event is sent for the job's end. */
     EVENT_JOB_PSS,
     /* The last event of each process, also of one that is still running where the trace ends.
      * The process is freed by the next call. */
@@ -75,8 +75,8 @@ struct trace_outcome {
     struct job job;
     unsigned gaps;            /* enum gap */
     bool complete;            /* false: something is damaged or was lost, and a warning says what */
-    bool wrapped;             /* the ring has dropped the job's oldest events */
-    uint64_t kept_from_us;    /* where the events begin, if it has */
+    bool wrapped;             /* the job's oldest events were overwritten */
+    uint64_t kept_from_us;    /* if so, the time of the first event that was kept */
     struct warnings warnings; /* all damage, loss and early stops are here */
 };
 
@@ -91,9 +91,9 @@ struct trace_reader *trace_reader_preview(const struct trace_reader *reader);
 /* They live as long as the reader. */
 const struct frame_index *trace_reader_frames(const struct trace_reader *reader);
 
-/* Makes a reader that has given no event yet several times faster, by keeping small host blocks out
- * of `blocks`. It gives the same events, but of such a block that is freed it knows only the id,
- * and the size if it is young. The ledger's totals and peaks are then wrong. */
+/* Call before the first event. It makes the reader several times faster by keeping small host
+ * blocks out of `blocks`. The events are the same, but the free of such a block gives only its id,
+ * and its size if it is recent. The ledger's totals and peaks are then wrong. */
 void trace_reader_skim(struct trace_reader *reader);
 
 void trace_reader_give_job_pss(struct trace_reader *reader);
@@ -107,8 +107,8 @@ void trace_reader_add_loss(struct trace_reader *reader, const char *cause);
 /* Returns false at the end of the trace. */
 bool trace_reader_next(struct trace_reader *reader, struct event *event);
 
-/* Takes up to `most` of the next events, as long as they are plain and of this process, whose
- * ledger then includes them all. Returns false if that is none. */
+/* Takes up to `most` of the next events, as long as they are small ones (trace/batch.h) of this
+ * process. Its ledger then includes them all. Returns false if the next event is not such a one. */
 bool trace_reader_batch(struct trace_reader *reader, const struct replayed_process *process,
                         uint64_t most, struct batch *batch);
 

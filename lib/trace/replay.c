@@ -108,7 +108,7 @@ static enum event_kind kind_of_op(enum op op)
     return op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
 }
 
-/* Returns false, and changes nothing, if the op makes no sense. */
+/* Returns false, and changes nothing, if the op is invalid. */
 static bool apply_block_op(struct job *job, struct section_reader *section, enum op op,
                            uint64_t distance, struct event *event)
 {
@@ -133,7 +133,7 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
     return true;
 }
 
-/* The same while skimming. */
+/* Like apply_block_op(), for a reader that skims. */
 static bool skim_block_op(struct job *job, struct section_reader *section, enum op op,
                           uint64_t distance, struct event *event)
 {
@@ -155,7 +155,8 @@ static bool skim_block_op(struct job *job, struct section_reader *section, enum 
     return true;
 }
 
-/* A process that is out of step may have missed some, and gets them all from a checkpoint. */
+/* A process that is out of sync may have missed earlier definitions. That is no error, since the
+ * next checkpoint repeats them all. */
 static void apply_definitions(struct replay *replay, uint64_t op, struct cursor *note)
 {
     struct stack_table *stacks = &replay->process.stacks;
@@ -200,7 +201,8 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
         return false;
     }
 
-    /* A process that is out of step still uses up its columns, for a checkpoint later on. */
+    /* A process that is out of sync must still consume its columns, since a checkpoint may follow
+     * in the same section. */
     uint64_t distance = 0;
     if (!read_fields(section, (enum op)op, &distance, &event->made) ||
         section->replay->mode == REPLAY_RESTORING)

@@ -1,7 +1,7 @@
 /* Applies one process's section of a frame to its ledger, op by op.
  *
- * A process is in step with the trace while every one of its sections has been read. Once one is
- * missing or senseless, its events are skipped until a checkpoint restores its live blocks. */
+ * A process is in sync as long as every one of its sections has been read. Once one is missing or
+ * invalid, its events are skipped until a checkpoint restores its live blocks. */
 #pragma once
 
 #include "base/bytes.h"
@@ -25,8 +25,8 @@ struct replay {
     uint64_t next_section;
     uint64_t last_frame; /* counts from 1 */
     uint64_t blocks_awaited;
-    struct skim *skim; /* while skimming, from the first event that is in step */
-    /* A state can owe the caller more than one event. */
+    struct skim *skim; /* set while skimming, from the first event that is in sync */
+    /* Events that a state note has caused, and that the reader has not given yet. */
     bool begin_is_pending, resume_is_pending, end_is_pending;
 };
 
@@ -40,15 +40,16 @@ struct section_reader {
     const uint8_t *prefetched_to; /* in the column of ops, or NULL */
     uint64_t gpu_mark;            /* for the next event */
     uint32_t thread;
-    uint64_t blocks_to_origin; /* up to and including the next that has one; 0 if not yet read */
-    struct cursor origins;     /* for the next NOTE_BLOCKS */
+    /* The blocks up to and including the next with an origin; 0 if not yet read. */
+    uint64_t blocks_to_origin;
+    struct cursor origins; /* for the next NOTE_BLOCKS */
 };
 
 /* What the sections of one trace share. */
 struct replay_context {
     struct job *job;
     struct late_ranks late_ranks;
-    bool after_wrap; /* a process met in mid-life lost its start to the ring, not to damage */
+    bool after_wrap; /* a process whose start is missing lost it by overwriting, not by damage */
     bool has_invalid_records; /* a section passed its checksum, yet could not be applied */
     bool gives_job_pss;
     bool skims;
@@ -67,12 +68,12 @@ bool section_advance(struct replay_context *context, struct section_reader *sect
 bool section_apply_op(struct replay_context *context, struct section_reader *section,
                       struct event *event);
 
-/* Applies the next ops while they are plain and come before `until_us`. */
+/* Applies the next ops, as long as they are small events that come before `until_us`. */
 void section_take_batch(struct replay_context *context, struct section_reader *section,
                         uint64_t until_us, uint64_t most, struct batch *batch);
 
-/* The parts of section_apply_op() for a note's body, which fails if it makes no sense. The last
- * returns true if it filled in an event. */
+/* These apply the body of a note for section_apply_op(), and fail the cursor if it is invalid. The
+ * last returns true if it filled in an event. */
 void replay_state(struct replay_context *context, struct replay *replay, struct cursor *note);
 void replay_blocks(struct replay *replay, struct cursor *note, struct cursor *origins);
 bool replay_event_note(struct replay_context *context, struct section_reader *section, uint64_t op,

@@ -1,10 +1,10 @@
-/* The replay's fast path. It stops before whatever is unusual, and leaves that, with all damage, to
- * section_apply_op(). */
+/* The replay's fast path, for batches of small events. It stops before anything unusual, including
+ * any damage, and leaves that to section_apply_op(). */
 #include "base/amounts.h"
 #include "base/sorting.h"
 #include "trace/replay.h"
 
-/* Where a burst stands in its section, apart from it so that it can stay in registers. */
+/* A batch's position in its section. It is a separate copy so that it can stay in registers. */
 struct batch_cursor {
     const uint32_t *size, *distance;
     uint64_t blocks_to_origin;
@@ -26,7 +26,7 @@ static bool take_range(struct section_reader *section, uint32_t *range)
     return true;
 }
 
-/* Returns false if the next block is not plain. */
+/* Returns false if the next block is large or has a stack. */
 ALWAYS_INLINE bool take_small(struct section_reader *section, struct batch_cursor *at,
                               uint32_t *size, uint32_t *range)
 {
@@ -95,7 +95,7 @@ static size_t skim_events(struct section_reader *section, struct batch *batch, s
     return i;
 }
 
-/* What ledger_make() and ledger_free() do at each event, gathered for a whole burst. */
+/* What ledger_make() and ledger_free() would change at each event, added up for a whole batch. */
 struct host_change {
     uint64_t level, highest, made_bytes;
 };
@@ -180,7 +180,7 @@ static size_t prefetch_frees(const struct section_reader *section)
     size_t count = least_of(cursor_left(ops), MOST_IN_BATCH), frees = 0;
     uint64_t last_block = process->ledger.last_block, ids[MOST_IN_BATCH];
 
-    /* Each may be a free, so stop where the distances might run out. */
+    /* Any op may be a free, so stop where the distances might run out. */
     size_t readable = least_of(count, (size_t)(section->distances.end - distances));
     for (size_t i = 0; i < readable; i++) {
         ids[frees] = last_block - distances[frees];

@@ -1,4 +1,5 @@
-/* The notes that tell of something that a process did: steps, ranges, failures, readings. */
+/* Applies the notes that record what a process did, such as steps, ranges, allocation failures and
+ * gauge readings. */
 #include <stdlib.h>
 
 #include "trace/replay.h"

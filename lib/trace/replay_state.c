@@ -1,5 +1,6 @@
-/* States begin and end a process and check its ledger. A checkpoint's state, with the blocks that
- * follow it, brings a process back into step. */
+/* A state note holds a process's whole ledger. It begins or ends the process, or checks the
+ * replayed ledger. A checkpoint's state, with the blocks that follow it, brings a process back into
+ * sync. */
 #include <stdlib.h>
 
 #include "trace/replay.h"

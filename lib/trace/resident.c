@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 
-/* So that no sum of a few can overflow. */
+/* Numbers are capped so that adding a few of them cannot overflow. */
 #define LARGEST_NUMBER (UINT64_MAX >> 4)
 
 uint64_t sample_fit_parts(struct resident_sample *sample)
@@ -33,7 +33,7 @@ static uint64_t number_in(const void *numbers, size_t index)
     return number < LARGEST_NUMBER ? number : LARGEST_NUMBER;
 }
 
-/* A struct of numbers, as a count and the numbers. Zeros at its end are left out. */
+/* Writes a struct of numbers as a count and the numbers. Zeros at its end are left out. */
 static void put_row(struct buffer *buffer, const void *numbers, size_t size)
 {
     size_t count = size / sizeof(uint64_t);

@@ -1,6 +1,6 @@
-/* What the collector has sampled of real memory, as part of the ledger. Like the ledger's totals it
- * covers the whole run. 0 stands for unknown. The order of each struct's numbers is part of the
- * trace format, so new ones go last. */
+/* The collector's samples of RAM and GPU memory, which are part of the ledger. Like the ledger's
+ * totals, they cover the whole run. 0 stands for unknown. The order of each struct's numbers is
+ * part of the trace format, so new ones go last. */
 #pragma once
 
 #include <stddef.h>
@@ -11,19 +11,19 @@ struct cursor;
 
 #define MAX_SAMPLED_DEVICES 16
 
-/* A process's RSS, or a job's PSS, at one instant. */
+/* A process's RSS, or a job's PSS, at one time. */
 struct resident_sample {
     uint64_t time_us;
     uint64_t anonymous, file, shared, swapped;
-    uint64_t host; /* the ledger's level */
+    uint64_t host; /* the ledger's live bytes of the host space */
     /* Parts of `anonymous`. */
     uint64_t blocks, mappings, kept, copied, inherited;
-    uint64_t tensors; /* PyTorch's, where they are no blocks of `host` */
-    uint64_t unknown; /* pages whose kind the kernel had not told, so perhaps not anonymous */
+    uint64_t tensors; /* PyTorch's tensors, if they are not blocks of `host` */
+    uint64_t unknown; /* pages of unknown kind, which may not be anonymous */
     uint64_t pinned;
     /* A part of `shared`. */
     uint64_t pinned_shared;
-    uint64_t untraced; /* of a job's anonymous bytes that lie in none of the parts above */
+    uint64_t untraced; /* the job's anonymous bytes that lie in none of the parts above */
 };
 
 struct resident_totals {
@@ -34,7 +34,7 @@ struct resident_totals {
     uint64_t lacks_pss;
 };
 
-/* By NVML. */
+/* One GPU's memory, as NVML reports it. */
 struct resident_gpu {
     uint64_t space;
     uint64_t peak, gpu_peak;
@@ -51,11 +51,12 @@ struct resident {
 struct job_resident_totals {
     uint64_t peak_pss;
     uint64_t machine, cgroup_limit, cgroup_peak;
-    uint64_t most_held; /* against the limit, by anyone, and not to be dropped by the kernel */
+    uint64_t most_held; /* the most that counted against the limit and could not be reclaimed */
     uint64_t oom_kills_plus_1;
     uint64_t shm_size, shm_start, shm_peak;
     uint64_t work_pss; /* the peak without what processes added as they exited */
-    /* Whether `cgroup_limit` is a memory.high. Only then is the limit that kills given too. */
+    /* `is_throttled` says that `cgroup_limit` is a memory.high. Only then is the limit at which the
+     * kernel kills given separately. */
     uint64_t is_throttled, cgroup_kill_limit;
     /* Where the kernel gives neither PSS nor a high-water mark: the highest sum of RSS, and the
      * most that a process may have added between two samples. */
@@ -72,7 +73,7 @@ static inline uint64_t sample_total(const struct resident_sample *sample)
     return sample->anonymous + sample->file + sample->shared;
 }
 
-/* Cuts the parts down until they fit. Returns what is left of `anonymous`. */
+/* Reduces the parts until they fit in the totals. Returns what is left of `anonymous`. */
 uint64_t sample_fit_parts(struct resident_sample *sample);
 
 void put_resident_state(struct buffer *buffer, const struct resident *resident);

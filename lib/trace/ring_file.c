@@ -22,7 +22,7 @@ static void discard_taken(struct frame_queue *queue)
     queue->first = 0;
 }
 
-/* A segment that has lost a frame is of no more use, and neither is any before it. */
+/* Once a segment has lost a frame, it cannot be read, and neither can any before it. */
 static void drop_front(struct ring_file *ring)
 {
     uint64_t dropped = front(&ring->ahead)->sequence;
@@ -71,8 +71,8 @@ static bool wrap(struct ring_file *ring)
     return true;
 }
 
-/* Moves the position to where `size` bytes fit, with either no gap after them or one that can hold
- * a cover. */
+/* Moves the position to where `size` bytes fit. The gap after them must be empty, or large enough
+ * for a filler. */
 static bool make_room(struct ring_file *ring, uint64_t size)
 {
     for (;;) {

@@ -34,7 +34,8 @@ struct ring_file {
 /* The buffer holds room for a label, then the frame. Returns false and leaves errno on an error. */
 bool ring_file_append(struct ring_file *ring, struct buffer *labelled, uint16_t flags);
 
-/* Says that the latest checkpoint is whole, so that all before it may go. */
+/* Call when the latest checkpoint has been written in full. All before it may then be
+ * overwritten. */
 void ring_file_close_checkpoint(struct ring_file *ring);
 
 /* Does not close the file. */

@@ -1,5 +1,6 @@
-/* What a reader that skims knows of a process's blocks. A small host block leaves only its size,
- * and that only while it is young. The others are kept among the live blocks. */
+/* What a skimming reader keeps of a process's blocks. Of a small host block it keeps only the size,
+ * and only until YOUNG_BLOCKS more have been allocated. All other blocks are kept whole, among the
+ * live blocks. */
 #pragma once
 
 #include "trace/live.h"
@@ -9,7 +10,7 @@
 
 /* Both are indexed by the low bits of an id. */
 struct skim {
-    uint16_t young_sizes[YOUNG_BLOCKS]; /* 0 for a block that is kept */
+    uint16_t young_sizes[YOUNG_BLOCKS]; /* 0 for a block that is kept whole */
     uint32_t kept[KEPT_COUNTERS];
 };
 
@@ -18,7 +19,7 @@ struct skim *skim_begin(const struct live_blocks *kept);
 
 void skim_make(struct skim *skim, struct live_blocks *kept, const struct block *block);
 
-/* Returns what is known of the block that is so far behind the newest. */
+/* Returns what is known of the block whose id is `distance` below the newest. */
 struct block skim_free(struct skim *skim, struct live_blocks *kept, uint64_t newest,
                        uint64_t distance);
 
@@ -27,7 +28,7 @@ static inline void skim_note_size(struct skim *skim, uint64_t id, uint64_t size)
     skim->young_sizes[id % YOUNG_BLOCKS] = (uint16_t)size;
 }
 
-/* 0 if the block has left none. */
+/* Returns 0 if the block is too old, or is kept whole. */
 static inline uint16_t skim_size_of(const struct skim *skim, uint64_t newest, uint64_t distance)
 {
     uint64_t is_young = distance < YOUNG_BLOCKS;
@@ -35,7 +36,8 @@ static inline uint16_t skim_size_of(const struct skim *skim, uint64_t newest, ui
     return skim->young_sizes[(newest - distance) % YOUNG_BLOCKS] & -is_young;
 }
 
-/* False saves a search. Whether a block has left its size is erratic, so that takes no branch. */
+/* If this is false, the block is surely not kept whole, which saves a lookup. It has no branch,
+ * because whether a block's size is known is unpredictable. */
 static inline bool skim_may_keep(const struct skim *skim, uint64_t id, uint32_t size_left)
 {
     return skim->kept[id % KEPT_COUNTERS] & -(uint32_t)!size_left;

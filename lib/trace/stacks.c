@@ -44,14 +44,15 @@ static bool same_node(const struct stack_node *a, const struct stack_node *b)
            a->frame.number == b->frame.number;
 }
 
-/* A new stack adds a run of frames, each the child of the one before. Those are found by their
- * place, which keeps most frames out of the map and spares them its cache misses. */
+/* A new stack adds consecutive nodes, each the child of the one before. Such a node is found right
+ * after its parent, which keeps most nodes out of the map and saves its cache misses. */
 static bool follows_parent(const struct stack_node *node, uint32_t id)
 {
     return node->parent + 1 == id;
 }
 
-/* The id of an equal node in the map; or 0, and the key under which to enter this one. */
+/* Returns the id of an equal node in the map. Otherwise it returns 0, and sets the key under which
+ * to add this one. */
 static uint32_t find_in_map(const struct stack_table *table, const struct stack_node *node,
                             uint64_t *key)
 {
@@ -65,7 +66,8 @@ static uint32_t find_in_map(const struct stack_table *table, const struct stack_
     return 0;
 }
 
-/* The same for the whole table. The newest node has no child yet, and its first needs no key. */
+/* Like find_in_map(), for the whole table. The newest node has no child yet, and its first child
+ * will follow it and so needs no key. */
 static uint32_t find_node(const struct stack_table *table, const struct stack_node *node,
                           uint64_t *key)
 {

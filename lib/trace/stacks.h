@@ -11,13 +11,13 @@ struct stack_node {
     uint32_t parent;
 };
 
-/* All zeros is an empty table. */
+/* It starts as all zeros. */
 struct stack_table {
     ARRAY(struct stack_node) nodes;
     struct names texts;
     ARRAY(uint64_t) checksums; /* one for each text */
     size_t text_bytes;
-    struct map by_content; /* of the nodes from stacks_intern() that do not follow their parent */
+    struct map by_content; /* finds the nodes that do not directly follow their parent */
 };
 
 /* NULL for id 0, and for one that is not in the table. */
@@ -49,8 +49,8 @@ uint32_t stacks_copy_frame(struct stack_table *to, uint32_t parent, const struct
                            struct frame frame);
 uint32_t stacks_copy(struct stack_table *to, const struct stack_table *from, uint32_t id);
 
-/* Write the entries from id `first` to the one before `end`, and read them. Reading passes over the
- * ones that it has, and returns false if earlier ones are missing. */
+/* These write the entries from id `first` to the one before `end`, and read them. Reading skips the
+ * entries that the table already has, and returns false if earlier ones are missing. */
 void put_stack_texts(struct buffer *buffer, const struct stack_table *table, size_t first,
                      size_t end);
 void put_stack_nodes(struct buffer *buffer, const struct stack_table *table, size_t first,

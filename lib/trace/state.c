@@ -243,7 +243,8 @@ static void get_death(struct cursor *cursor, struct process *process)
     process->status.sender = get_u32(cursor);
 }
 
-/* A state may lack any of these, and may have more. New ones go last. */
+/* The optional parts of a state. An older trace lacks some, and a newer one may have more, so new
+ * ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
     void (*get)(struct cursor *cursor, struct process *process);
@@ -384,7 +385,8 @@ struct origin get_origin(struct cursor *cursor, const struct stack_table *stacks
                            range <= stacks->nodes.count ? (uint32_t)range : 0};
 }
 
-/* A host block has no address here, so the last one that had carries over it. */
+/* Addresses are stored as changes from the previous one. A host block has none, so the previous
+ * address is kept across it. */
 static void remember_block(struct block *previous, const struct block *block)
 {
     uint64_t address = block->space == HOST_SPACE ? previous->address : block->address;

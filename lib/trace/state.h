@@ -1,4 +1,4 @@
-/* The ledger as bytes, for checkpoints and for the collector's journal. */
+/* Encodes and decodes the ledger, for checkpoints and for the collector's journal. */
 #pragma once
 
 #include "base/bytes.h"
@@ -22,7 +22,7 @@ void get_process(struct cursor *cursor, struct job *job, struct process *process
 
 void get_notice(struct cursor *cursor, struct process *process);
 
-/* The name and card of one space. Reading adds the space, or updates its card. */
+/* The name and GPU of one space. Reading adds the space, or updates its GPU. */
 void put_space_name(struct buffer *buffer, const struct process *process, size_t index);
 void get_space_name(struct cursor *cursor, struct job *job, struct process *process);
 

@@ -8,7 +8,7 @@
 
 typedef uint32_t lanes __attribute__((vector_size(WORDS_AT_ONCE * sizeof(uint32_t))));
 
-/* A bit for each of STRIDE bytes that ends a varint. */
+/* Returns a bit for each of the STRIDE bytes, which is set if that byte ends a varint. */
 static uint64_t last_bytes(const uint8_t *bytes)
 {
     uint64_t ends = 0;
@@ -96,7 +96,8 @@ struct op_times unpack_times(struct cursor runs, struct cursor steps, uint64_t s
         time_us += get_at_most(&steps, INT64_MAX - time_us);
         if (!run || steps.failed)
             return (struct op_times){times, next, true};
-        /* Runs are short and uneven. Writing too much saves a branch on their length. */
+        /* Runs are short and vary in length. Writing past their end saves an unpredictable
+         * branch. */
         for (uint64_t *at = next; at < next + count; at += TIMES_AT_ONCE) {
 #pragma GCC unroll 8
             for (size_t i = 0; i < TIMES_AT_ONCE; i++)

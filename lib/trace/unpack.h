@@ -1,13 +1,14 @@
-/* Turns the columns that nearly every op reads into plain arrays. A whole column is several times
- * faster to decode than its numbers are one by one. */
+/* Decodes the columns that nearly every op reads into arrays. Decoding a whole column at once is
+ * several times faster than decoding its numbers one by one. */
 #pragma once
 
 #include "base/bytes.h"
 
 #define UNPACK_SLACK 16 /* items that an array needs beyond one for each byte of its column */
 
-/* A value of this or more stands for one that only take_unpacked() can give: a long one, a broken
- * one, or the column's end. */
+/* An entry of STILL_PACKED or more has not been decoded, and holds its offset in the column. It
+ * stands for a long number, a broken one or the column's end, and only take_unpacked() can read
+ * it. */
 #define STILL_PACKED (UINT32_C(1) << 31)
 
 struct unpacked {
@@ -37,8 +38,8 @@ static inline bool take_unpacked(struct unpacked *numbers, uint64_t *value)
 /* The time of each op. */
 struct op_times {
     const uint64_t *next, *end;
-    bool is_followed_by_error; /* what follows them is senseless, or is for more ops than there are
-                                */
+    /* The rest of the time columns is invalid, or has more ops than exist. */
+    bool is_followed_by_error;
 };
 
 struct op_times unpack_times(struct cursor runs, struct cursor steps, uint64_t start_us,

@@ -18,7 +18,7 @@ struct section {
     struct stream *stream;
     uint64_t time_us, address;
     uint32_t run, thread;
-    uint32_t blocks_without_origin; /* since the last that had an origin */
+    uint32_t blocks_without_origin; /* since the last block that had one */
     struct buffer columns[COLUMN_COUNT];
 };
 
@@ -28,7 +28,7 @@ struct trace_writer {
     uint64_t frame_start_us;
     size_t weight, full_weight; /* about one for each event */
     uint64_t bytes_written;
-    bool may_end; /* the last frame was */
+    bool may_end; /* the last frame had LABEL_MAY_END */
     ARRAY(struct section *) sections;
     size_t sections_in_use;
     struct buffer job, note, payload, labelled;
@@ -88,7 +88,7 @@ static inline void write_thread(struct trace_writer *writer, struct stream *stre
     stream->section->thread = thread;
 }
 
-/* Follows the op that makes a block. */
+/* Call after writing the op that allocates a block. */
 static inline void put_origin_of_made(struct section *section, struct origin origin)
 {
     if (__builtin_expect(!has_origin(origin), 1)) {
