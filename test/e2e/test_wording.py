@@ -1,12 +1,13 @@
-"""The summary and the findings use no word that only someone who knows allocators understands."""
+"""No view uses a word that only someone who knows allocators understands."""
 
 import re
 import signal
 
 import pytest
 
+from browser import Browser, needs_chromium
 from gpu import needs_hooks, run_on_standin
-from harness import program, report, run
+from harness import PREFIX, program, report, run, run_report
 from ranks import slurm
 from views import summary, words_of
 
@@ -88,5 +89,67 @@ def test_no_jargon_and_no_sentence_cut_short(tmp_path, record, options, proof):
     own_words = USERS_CODE.sub("", text)
 
     assert proof in words_of(text)
-    assert [match[0] for match in JARGON.finditer(words_of(" ".join([own_words, *findings])))] == []
+    assert jargon_in(" ".join([own_words, *findings])) == []
     assert not re.search(r"\w\.\.\.$", own_words, re.MULTILINE)
+
+
+def jargon_in(text):
+    return [match[0] for match in JARGON.finditer(words_of(text))]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "proof"),
+    [
+        (
+            ["--by", "line", "--min-size", "1K", "--steps", "1:"],
+            0,
+            "Only allocations in the chosen",
+        ),
+        (["--by", "op"], 0, "Nothing was allocated inside a PyTorch or TensorFlow operator"),
+        (["--by", "range"], 0, "Nothing was allocated inside a range"),
+        (["--diff", "base.zst"], 0, "total allocated during the run"),
+        (["--tree"], 0, "stopped: memtrace stopped recording"),
+        (["--max-peak", "host=1K"], 3, "went over the limit"),
+        (["base.zst"], 0, "These are separate runs"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_jargon_in_the_tables(tmp_path, options, status, proof):
+    scripted("steps", 2, MEMTRACE_OUTPUT="base.zst")(tmp_path)
+    scripted("keep", MIB, "steps", 9, MEMTRACE_MAX_STEPS=6)(tmp_path)
+    result = run_report(tmp_path, *options, "trace.zst", status=status)
+    own_words = USERS_CODE.sub("", result.stdout + result.stderr)
+
+    assert proof in words_of(own_words)
+    assert jargon_in(own_words.replace(str(program("scripted_calls")), "")) == []
+
+
+@pytest.mark.parametrize("space", ["host", "resident"])
+def test_no_jargon_in_a_sweep(tmp_path, space):
+    options = ["--values", "2,4", "--space", space, "--limit", "1G"]
+    command = [program("phases"), "{}", f"0,{8 * MIB}"]
+    text = run(
+        [PREFIX / "bin/memtrace", "sweep", *options, "--", *command], tmp_path, traced=False
+    ).stdout
+
+    assert "Add a third value" in words_of(text)
+    assert jargon_in(text) == []
+
+
+@pytest.mark.full
+@needs_chromium
+@pytest.mark.parametrize("record", [trouble("leak"), gpu_case(on_gpu("fragments"))])
+def test_no_jargon_on_the_page(tmp_path, record):
+    record(tmp_path)
+    run_report(tmp_path, "--html", "page.html", "trace.zst")
+    browser = Browser(tmp_path)
+    try:
+        browser.open(tmp_path / "page.html")
+        browser.each("code, h1, #chooser, .frames, td.wide", "e.remove()")  # the user's own words
+        text = browser.evaluate("document.body.innerText")
+        tooltips = browser.each("th[title]", "e.title")
+    finally:
+        browser.close()
+
+    assert "lowest in the step" in text
+    assert jargon_in(" ".join([text, *tooltips])) == []

@@ -123,6 +123,30 @@ static void print_untraced(FILE *out, const struct untraced_model *untraced)
     free(line);
 }
 
+/* Explains only those cells that the table has. */
+static void print_notes(FILE *out, const struct model *model)
+{
+    bool has_exec = false, has_stop = false, has_outer_rank = false;
+
+    for (size_t i = 0; i < model->processes.count; i++) {
+        const struct process_model *process = &model->processes.items[i];
+
+        has_exec |= process->status.end == END_EXEC;
+        has_stop |= process->status.end == END_STOPPED;
+        has_outer_rank |= process->member.has_outer_rank && process->rank != NO_RANK;
+    }
+    if (has_exec || has_stop || has_outer_rank)
+        fputc('\n', out);
+    if (has_exec)
+        fputs("exec: the process went on as another program, under the same pid.\n", out);
+    if (has_stop)
+        fputs("stopped: memtrace stopped recording before the process ended.\n", out);
+    if (has_outer_rank)
+        fputs("A rank in brackets is that of an outer task, such as Slurm's, which launched the "
+              "ranks below it.\n",
+              out);
+}
+
 void print_tree(FILE *out, const struct model *model)
 {
     static const struct phrase titles[COLUMN_COUNT] = {
@@ -144,5 +168,6 @@ void print_tree(FILE *out, const struct model *model)
     for (size_t i = 0;
          model->processes.count == model->job_process_count && i < model->run.untraced.count; i++)
         print_untraced(out, &model->run.untraced.items[i]);
+    print_notes(out, model);
     free(order);
 }

@@ -2,7 +2,7 @@
 
 // In the data's order.
 const LIFETIMES = [["temporary", "orange"], ["persistent", "blue"], ["lifetime unknown", "grey"]];
-const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer state", "green"],
+const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "green"],
   ["activations", "orange"], ["other", "grey"]];
 const GPU_PARTS = [["tensors", "blue"], ["unused cache", "sky"], ["other libraries", "orange"],
   ["allocated, but not mapped", "grey"]];
@@ -112,10 +112,10 @@ function peakTile({ about: { lifetime_note: lifetimeNote } }, { figures }) {
 }
 
 function totalsTile({ figures }) {
-  return tile("totals", "Total allocated during the run",
+  return tile("totals", "Total allocated",
     bigFigure(figures.allocations.bytes, figures.estimated),
     facts(["allocations", showCount(figures.allocations.count)],
-      ["still in use at the end", showBytes(figures.live_at_end.bytes)],
+      ["left at the end", showBytes(figures.live_at_end.bytes)],
       figures.failed_count && ["failed allocations", showCount(figures.failed_count)]),
     note("The total includes memory that was freed again."));
 }

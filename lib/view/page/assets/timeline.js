@@ -296,7 +296,7 @@ class Timeline {
     const { frame } = this;
     return this.failures().filter(([time]) => this.isInView(time)).map(([time, bytes], i) => {
       const x = frame.x(time);
-      const isLate = x > frame.right - 230;
+      const isLate = x > (frame.left + frame.right) / 2;
       return [
         svg("path", { class: "line red", d: `M${x} ${frame.top}V${i ? frame.top + 10 : frame.bottom}` }),
         !i && svg("text", { class: "label", x: x + (isLate ? -6 : 6), y: frame.bottom - 8,
