@@ -7,9 +7,9 @@
 #include "trace/labels.h"
 #include "trace/state.h"
 
-#define FATES 6
+#define LIFETIMES 6
 
-static unsigned fate_of(const struct holder *holder)
+static unsigned lifetime_of(const struct holder *holder)
 {
     return 2U * holder->updates + holder->is_freed;
 }
@@ -20,7 +20,7 @@ static int largest_first(const void *left, const void *right)
     return compare_numbers(b->blocks.bytes, a->blocks.bytes);
 }
 
-static int by_origin_and_fate(const void *left, const void *right)
+static int by_origin_and_lifetime(const void *left, const void *right)
 {
     const struct holder *a = left, *b = right;
     int order = compare_numbers(holder_key(a), holder_key(b));
@@ -34,9 +34,9 @@ static void merge_rows(struct holders *holders, size_t first)
     struct holder *items = holders->list.items;
     size_t count = holders->list.count, kept = first;
 
-    qsort(items + first, count - first, sizeof(*items), by_origin_and_fate);
+    qsort(items + first, count - first, sizeof(*items), by_origin_and_lifetime);
     for (size_t i = first; i < count; i++) {
-        if (kept > first && by_origin_and_fate(&items[kept - 1], &items[i]) == 0)
+        if (kept > first && by_origin_and_lifetime(&items[kept - 1], &items[i]) == 0)
             tally_add(&items[kept - 1].blocks, items[i].blocks);
         else
             items[kept++] = items[i];
@@ -92,7 +92,7 @@ void put_holders(struct buffer *buffer, const struct holders *holders,
         const struct holder *holder = &holders->list.items[i];
 
         put_varint(&rows, holder->space);
-        put_varint(&rows, fate_of(holder));
+        put_varint(&rows, lifetime_of(holder));
         put_origin(&rows, stacks ? copy_origin(&own, stacks, holder->origin) : holder->origin);
         put_varint(&rows, holder->blocks.count);
         put_varint(&rows, holder->blocks.bytes);
@@ -107,7 +107,8 @@ void put_holders(struct buffer *buffer, const struct holders *holders,
     stacks_clear(&own);
 }
 
-/* One pass over a table that is read whole, where stacks_copy() would walk each stack. */
+/* Copies a whole table in one pass, and returns the new id of each node. stacks_copy() would walk
+ * each stack separately. */
 static uint32_t *merge_table(struct stack_table *to, const struct stack_table *from)
 {
     uint32_t *ids = must_calloc(from->nodes.count + 1, sizeof(*ids));
@@ -136,10 +137,10 @@ void get_holders(struct cursor *cursor, const struct process *process, struct st
     holders->list.count = 0;
     while (cursor_has_more(&rows)) {
         struct holder holder = {.space = (uint16_t)get_at_most(&rows, process->spaces.count - 1)};
-        uint64_t fate = get_at_most(&rows, FATES - 1);
+        uint64_t lifetime = get_at_most(&rows, LIFETIMES - 1);
 
-        holder.updates = (uint8_t)(fate / 2);
-        holder.is_freed = fate % 2;
+        holder.updates = (uint8_t)(lifetime / 2);
+        holder.is_freed = lifetime % 2;
         holder.origin = get_origin(&rows, ids ? &own : stacks);
         if (ids)
             holder.origin = (struct origin){ids[holder.origin.stack], ids[holder.origin.range],

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-void replay_lose_step(struct replay *replay)
+void replay_lose_sync(struct replay *replay)
 {
     if (replay->mode == REPLAY_RESTORING)
         live_clear(&replay->process.blocks);
@@ -23,8 +23,8 @@ void replay_free(struct job *job, struct replay *replay)
 
 static bool abandon(struct replay_context *context, struct section_reader *section)
 {
-    context->senseless = true;
-    replay_lose_step(section->replay);
+    context->has_invalid_records = true;
+    replay_lose_sync(section->replay);
     section->times = (struct op_times){0};
     section->columns[COLUMN_OPS] = (struct cursor){0};
     return false;
@@ -69,7 +69,7 @@ bool section_advance(struct replay_context *context, struct section_reader *sect
         section->time_us = *section->times.next;
         return true;
     }
-    if (section->times.end_badly || cursor_has_more(&section->columns[COLUMN_OPS]))
+    if (section->times.is_followed_by_error || cursor_has_more(&section->columns[COLUMN_OPS]))
         abandon(context, section);
     return false;
 }
@@ -108,7 +108,7 @@ static enum event_kind kind_of_op(enum op op)
     return op == OP_FREE ? EVENT_FREE : op_frees(op) ? EVENT_REPLACE : EVENT_ALLOC;
 }
 
-/* Returns false, and changes nothing, if the op makes no sense. */
+/* Returns false, and changes nothing, if the op is invalid. */
 static bool apply_block_op(struct job *job, struct section_reader *section, enum op op,
                            uint64_t distance, struct event *event)
 {
@@ -133,7 +133,7 @@ static bool apply_block_op(struct job *job, struct section_reader *section, enum
     return true;
 }
 
-/* The same while skimming. */
+/* Like apply_block_op(), for a reader that skims. */
 static bool skim_block_op(struct job *job, struct section_reader *section, enum op op,
                           uint64_t distance, struct event *event)
 {
@@ -155,13 +155,14 @@ static bool skim_block_op(struct job *job, struct section_reader *section, enum 
     return true;
 }
 
-/* A process that is out of step may have missed some, and gets them all from a checkpoint. */
+/* A process that is out of sync may have missed earlier definitions. That is no error, since the
+ * next checkpoint repeats them all. */
 static void apply_definitions(struct replay *replay, uint64_t op, struct cursor *note)
 {
     struct stack_table *stacks = &replay->process.stacks;
 
     if (!(op == NOTE_TEXTS ? get_stack_texts : get_stack_nodes)(note, stacks) &&
-        replay->mode == REPLAY_IN_STEP)
+        replay->mode == REPLAY_IN_SYNC)
         cursor_fail(note);
 }
 
@@ -180,7 +181,7 @@ static bool apply_note(struct replay_context *context, struct section_reader *se
         section->origins = note;
     else if (op == NOTE_TEXTS || op == NOTE_FRAMES)
         apply_definitions(replay, op, &note);
-    else if (replay->mode == REPLAY_IN_STEP)
+    else if (replay->mode == REPLAY_IN_SYNC)
         filled = replay_event_note(context, section, op, &note, event);
     return note.failed ? abandon(context, section) : filled;
 }
@@ -200,12 +201,13 @@ bool section_apply_op(struct replay_context *context, struct section_reader *sec
         return false;
     }
 
-    /* A process that is out of step still uses up its columns, for a checkpoint later on. */
+    /* A process that is out of sync must still consume its columns, since a checkpoint may follow
+     * in the same section. */
     uint64_t distance = 0;
     if (!read_fields(section, (enum op)op, &distance, &event->made) ||
         section->replay->mode == REPLAY_RESTORING)
         return abandon(context, section);
-    if (section->replay->mode != REPLAY_IN_STEP)
+    if (section->replay->mode != REPLAY_IN_SYNC)
         return false;
     return (context->skims ? skim_block_op(context->job, section, (enum op)op, distance, event)
                            : apply_block_op(context->job, section, (enum op)op, distance, event)) ||

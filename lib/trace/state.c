@@ -277,7 +277,8 @@ static void get_mapped(struct cursor *cursor, struct process *process)
     }
 }
 
-/* A state may lack any of these, and may have more. New ones go last. */
+/* The optional parts of a state. An older trace lacks some, and a newer one may have more, so new
+ * ones go last. */
 static const struct {
     void (*put)(struct buffer *buffer, const struct process *process);
     void (*get)(struct cursor *cursor, struct process *process);
@@ -420,7 +421,8 @@ struct origin get_origin(struct cursor *cursor, const struct stack_table *stacks
                            stack_id_or_none(stacks, others / LABEL_FACTOR)};
 }
 
-/* A host block has no address here, so the last one that had carries over it. */
+/* Addresses are stored as changes from the previous one. A host block has none, so the previous
+ * address is kept across it. */
 static void remember_block(struct block *previous, const struct block *block)
 {
     uint64_t address = block->space == HOST_SPACE ? previous->address : block->address;
