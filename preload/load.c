@@ -52,13 +52,14 @@ static void explain_bypass(void)
 
     if (find_first_allocator(&first) && first.is_program)
         snprintf(cause, sizeof(cause),
-                 "the program %.64s has its own malloc, which no preload can come before. To see "
-                 "them, build it with the system's allocator",
+                 "the program %.64s has its own malloc, which memtrace cannot intercept. To record "
+                 "it, build the program with the system's malloc",
                  program_invocation_short_name);
     else if (!strcmp(first.name, LIBC_SO))
         snprintf(cause, sizeof(cause),
-                 "libmemtrace.so was not preloaded, and a library that is linked with it comes "
-                 "after libc's malloc. Name libmemtrace.so in LD_PRELOAD");
+                 "libmemtrace.so was not preloaded, but loaded by another library, which is too "
+                 "late to intercept malloc. Start the program with `memtrace run`, or name "
+                 "libmemtrace.so in LD_PRELOAD");
     else
         snprintf(cause, sizeof(cause),
                  "%s has its own malloc, and comes before libmemtrace.so. Put libmemtrace.so first "

@@ -100,9 +100,10 @@ void enter_range(struct collector *collector, struct tracked_thread *thread, con
     if (range) {
         thread->range = range;
     } else if (!thread->unlisted_ranges++ && process->range_count == MAX_RANGES) {
-        write_notice(collector, process, false,
-                     "There are more than 65,536 different ranges. Blocks in the later ones count "
-                     "under the range around them.");
+        write_notice(
+            collector, process, false,
+            "The program has more than 65,536 different ranges, so allocations in the later ones "
+            "count under the range around them. Reuse the same range names in each step.");
     }
 }
 

@@ -107,7 +107,7 @@ static void add_growing_trace(struct opening *opening, const struct spool_job *j
 static void lose_spool(struct opening *opening, const char *place, const char *cause)
 {
     opening->loss =
-        must_format("The job's last events cannot be read from its spool, %s: %s.", place, cause);
+        must_format("The job's last events cannot be read from the folder %s: %s.", place, cause);
 }
 
 static void lose_unreadable_spool(struct opening *opening, const char *place, int job_fd)
@@ -209,7 +209,9 @@ static bool attempt(struct opening *opening)
         close(folder_fd);
     } else {
         if (place)
-            lose_spool(opening, place, "it is not there");
+            lose_spool(opening, place,
+                       "it is not there. Run the report on the machine where the job ran, or copy "
+                       "that folder into the trace's .live folder");
         add_finished_trace(opening);
     }
     free(place);
@@ -251,13 +253,13 @@ struct trace_reader *trace_open(const char *path, char **error)
             continue;
         }
         if (!opening.loss)
-            opening.loss = must_strdup("The spool changed while it was being read.");
+            opening.loss = must_strdup("The .live folder changed while it was being read, so the "
+                                       "last events may be missing. Run the report again.");
         break;
     }
     frame_index_order(&opening.index);
     if (!opening.error && !opening.index.frames.count)
-        opening.error =
-            must_strdup("the trace is cut or damaged before the end of its first frame");
+        opening.error = must_strdup("the trace is cut short or damaged at its very start");
     if (opening.error) {
         *error = opening.loss ? must_format("%s. %s", opening.error, opening.loss)
                               : must_strdup(opening.error);

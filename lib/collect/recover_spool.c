@@ -92,7 +92,7 @@ static const char *take_over(struct collector *collector, uint64_t *first_sequen
     const char *trouble = NULL;
 
     if (!journal_restore(collector, &known)) {
-        trouble = "its journal is damaged";
+        trouble = "its journal file is damaged";
     } else if (!reopen_known(collector, &known)) {
         trouble = process_is_lost;
     } else {
@@ -116,7 +116,9 @@ static void note_collector_end(struct collector *collector)
     if (!*said || !collector->processes.count)
         return;
 
-    char *notice = must_format("The job's collector ended early: %s.", said);
+    char *notice = must_format("memtrace-collect, which writes the trace, ended early: %s. Keep "
+                               "the .live folder with the trace, because it holds the last events.",
+                               said);
     write_notice(collector, collector->processes.items[0], false, notice);
     free(notice);
 }

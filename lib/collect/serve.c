@@ -73,10 +73,10 @@ static void admit_newcomers(struct server *server)
             pending_processes_forget(&server->pending, process->ledger.pid);
             collector->job.family.was_unwatched |= newcomer.beyond_limits;
             if (newcomer.beyond_limits)
-                write_notice(
-                    collector, process, true,
-                    "The collector ran out of descriptors, so some processes were read late. Their "
-                    "times and the job's peak are wrong. Raise the hard limit of `ulimit -n`.");
+                write_notice(collector, process, true,
+                             "memtrace-collect, which writes the trace, could not open enough "
+                             "files, so some processes were read late. Their times and the job's "
+                             "peak are wrong. Raise the hard limit of `ulimit -n`.");
             collector_end_frame_if_full(collector);
             continue;
         }

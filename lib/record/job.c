@@ -130,8 +130,10 @@ enum job_search job_find(void)
 
     enum job_search result = open_job(collector_pid, inode);
     if (result == JOB_UNREACHABLE) {
-        say("not recording process %u: cannot join its job through %s: %s", sys_getpid(),
-            job_link.path, errno == EPROTO ? "it is of another version" : describe_errno(errno));
+        say("not recording process %u, but it runs on: cannot join its job through %s: %s. %s",
+            sys_getpid(), job_link.path,
+            errno == EPROTO ? "another version of memtrace started the job" : describe_errno(errno),
+            advise_on_errno(errno, "Unset MEMTRACE_JOB to give it a trace of its own."));
         job_give_up();
     }
     if (result != JOB_FOUND && job_link.job) {
@@ -236,25 +238,43 @@ static bool create_spool(void)
     return point_at_spool(name.live, folder);
 }
 
+/* `error` is 0 if the collector was executed, and ended at once. */
+static void say_not_started(int error)
+{
+    const char *advice = error == EAGAIN ? "Raise `ulimit -u`." : "Check memtrace's installation.";
+
+    say(NOT_RECORDING "cannot start %s, which writes the trace: %s. %s", collector,
+        error ? describe_errno(error) : job_collector_end(), advise_on_errno(error, advice));
+}
+
+static void say_cannot_write(int error)
+{
+    say(NOT_RECORDING "cannot write %s: %s. %s", name.path,
+        error == ESPIPE ? "not a regular file" : describe_errno(error),
+        advise_on_errno(error, MOVE_THE_TRACE));
+}
+
 bool job_create(const char *host, int64_t rank, bool is_late)
 {
     started_late = is_late;
     if (!find_collector(collector)) {
-        say("not recording: cannot run the collector %s: %s", collector, describe_errno(errno));
+        say_not_started(errno);
         return false;
     }
     if (!trace_name_claim(&name, host, rank, is_late)) {
-        say("not recording: cannot write %s: %s", name.path,
-            errno == ESPIPE ? "not a regular file" : describe_errno(errno));
+        say_cannot_write(errno);
         return false;
     }
     if (settings.spool && is_planted_link(settings.spool))
-        say("not recording: MEMTRACE_SPOOL=%s is another user's link", settings.spool);
+        say(NOT_RECORDING
+            "MEMTRACE_SPOOL=%s is another user's link. Set it to a folder of your own.",
+            settings.spool);
     else if (create_spool())
         return true;
     else
-        say("not recording: cannot make the spool %s: %s", folder[0] ? folder : name.live,
-            describe_errno(errno));
+        say(NOT_RECORDING "cannot make the temporary folder %s: %s. %s",
+            folder[0] ? folder : name.live, describe_errno(errno),
+            advise_on_errno(errno, MOVE_THE_SPOOL));
     job_abandon();
     return false;
 }
@@ -292,12 +312,6 @@ static bool launch(void)
     return launched;
 }
 
-static const char *describe_start_error(int error)
-{
-    return error == EMFILE ? "it needs more open files than `ulimit -n` allows"
-                           : describe_errno(error);
-}
-
 const char *job_collector_end(void)
 {
     static char path[PATH_MAX], text[COLLECTOR_ERROR_SIZE];
@@ -314,19 +328,13 @@ const char *job_collector_end(void)
     return *said ? said : "it was killed, or has crashed";
 }
 
-static void say_not_started(int error)
-{
-    say("not recording: cannot start the collector %s: %s", collector,
-        error ? describe_start_error(error) : job_collector_end());
-}
-
 /* Removes any trace that the collector had begun, because it would hold no process. */
 static void after_collector_failed(int error)
 {
     if (error == EMFILE)
         say_not_started(error);
     else
-        say("not recording: cannot write %s: %s", name.path, describe_errno(error));
+        say_cannot_write(error);
     if (error != EEXIST)
         sys_call(SYS_unlinkat, AT_FDCWD, name.path, 0);
 }
@@ -364,14 +372,16 @@ bool job_start_collector(void)
     set_variable(job_link.path, atomic_load(&file->place.collector_pid), file->place.job_inode);
     leave_receipt(environment_get(RECEIPT_VARIABLE), file, name.path);
     if (name.other_file[0])
-        say("%s is not a trace, so it is left as it is; writing %s", name.other_file, name.path);
-    else if (name.moved_no_trace)
-        say("moved what was at the trace's name to %s", name.moved_to);
-    else if (started_late && !settings.quiet)
-        say("the job of process %u has ended, or its spool has moved; writing %s", sys_getpid(),
+        say("%s is not a trace, so it is left as it is; writing the trace to %s", name.other_file,
             name.path);
+    else if (name.moved_no_trace)
+        say("an empty file or a link had the trace's name; moved it to %s", name.moved_to);
+    else if (started_late && !settings.quiet)
+        say("the traced job that started process %u has ended, or its files have moved; writing a "
+            "separate trace to %s",
+            sys_getpid(), name.path);
     else if (name.displaced && !settings.quiet)
-        say("the trace's name belongs to another job; writing %s", name.path);
+        say("another job is using the trace's name; writing this trace to %s", name.path);
     else if (name.moved_to[0] && !settings.quiet && sys_is_terminal(STDERR_FILENO))
         say("moved the earlier trace to %s", name.moved_to);
     return true;

@@ -53,18 +53,27 @@ static void explain(const char *consequence, enum spool_stop cause)
 {
     if (!should_complain())
         return;
+
+    int error = cause == SPOOL_STOP_FULL ? recorder->writer.growth_errno
+                                         : (int)atomic_load(&job_link.job->collector_errno);
     if (cause == SPOOL_STOP_COLLECTOR_FAILED)
-        say("%s: the collector cannot write: %s", consequence,
-            describe_errno((int)atomic_load(&job_link.job->collector_errno)));
+        say("%s: cannot write the trace: %s. %s", consequence, describe_errno(error),
+            advise_on_errno(error, MOVE_THE_TRACE));
     else if (cause == SPOOL_STOP_FULL)
-        say("%s: cannot grow the spool %s: %s", consequence, recorder->writer.path,
-            describe_errno(recorder->writer.growth_errno));
+        say("%s: cannot grow the temporary file %s: %s. %s", consequence, recorder->writer.path,
+            describe_errno(error), advise_on_errno(error, MOVE_THE_SPOOL));
     else if (cause == SPOOL_STOP_DAMAGED)
-        say("%s: something has overwritten the spool %s", consequence, recorder->writer.path);
+        say("%s: something has overwritten the temporary file %s. Leave that file alone, or check "
+            "the program for writes through a bad pointer.",
+            consequence, recorder->writer.path);
     else if (cause == SPOOL_STOP_COLLECTOR_GONE)
-        say("%s: the collector has gone: %s", consequence, job_collector_end());
+        say("%s: " THE_COLLECTOR " has gone: %s. Keep the trace's .live folder, from which the "
+            "report recovers the last events.",
+            consequence, job_collector_end());
     else
-        say("%s: the collector does not answer", consequence);
+        say("%s: " THE_COLLECTOR " does not answer. If the trace is on a slow or network disk, set "
+            "MEMTRACE_OUTPUT to a local one.",
+            consequence);
 }
 
 static const char *host_name(void)
@@ -131,10 +140,11 @@ static void open_own_file(void *argument)
     }
     atomic_fetch_add(&job->unrecorded, 1);
     if (attempt->trouble)
-        explain("not recording new processes", attempt->trouble);
+        explain("not recording new processes, but they run on", attempt->trouble);
     else if (should_complain())
-        say("not recording process %u: cannot make %s: %s", sys_getpid(), recorder->writer.path,
-            describe_errno(errno));
+        say("not recording process %u, but it runs on: cannot make the temporary file %s: %s. %s",
+            sys_getpid(), recorder->writer.path, describe_errno(errno),
+            advise_on_errno(errno, MOVE_THE_SPOOL));
 }
 
 /* Gives this process its number and its file in the spool. */
@@ -153,7 +163,9 @@ static bool move_to_wiped_memory(void)
     struct recording_state *moved = sys_map_memory(sizeof(*moved));
 
     if (!moved) {
-        say("not recording: cannot map its own state: %s", describe_errno(errno));
+        say(NOT_RECORDING
+            "cannot get memory for memtrace itself: %s. Free some RAM, or raise `ulimit -v`.",
+            describe_errno(errno));
         return false;
     }
     wipe_in_children((void *_Atomic *)&recorder, moved, sizeof(*moved));
@@ -187,7 +199,8 @@ static bool start_image(void)
     /* Otherwise an unprivileged user's variables would choose which files a privileged program
      * writes. */
     if (getauxval(AT_SECURE)) {
-        say("not recording: the program is set-user-ID or has capabilities");
+        say(NOT_RECORDING
+            "it is set-user-ID or has capabilities. Trace a copy that has no such privileges.");
         return false;
     }
     if (!move_to_wiped_memory())
@@ -294,7 +307,7 @@ bool stop_recording(enum spool_stop cause)
     if (intended)
         children_record = false;
     else if (!(atomic_load(&job_link.job->joined) & JOB_CLOSED))
-        explain("recording stopped", cause);
+        explain("recording stopped, but the program runs on", cause);
     errno = saved;
     return true;
 }
@@ -313,13 +326,13 @@ static struct spool_process *own_header(void)
 
 void record_malloc_bypassed(const char *cause)
 {
-    char sentence[400];
+    char sentence[448];
     int saved = errno;
 
-    snprintf(sentence, sizeof(sentence), "Host blocks are not seen: %s.", cause);
+    snprintf(sentence, sizeof(sentence), "Heap memory (host) is not recorded: %s.", cause);
     record_loss(sentence);
     if (own_header() && should_complain())
-        say("host blocks are not seen: %s", cause);
+        say("the program runs on, but heap memory (host) is not recorded: %s.", cause);
     errno = saved;
 }
 
@@ -363,10 +376,10 @@ static void await_trace(const struct spool_process *header)
 
     enum spool_stop trouble = flush_collector(&job_link, &waiting);
     if (trouble)
-        explain("the last events stay in the trace's .live folder", trouble);
+        explain("the program's last events are in the .live folder, not yet in the trace", trouble);
     else if (!settings.quiet && !atomic_load(&job_link.job->complained) &&
              sys_is_terminal(STDERR_FILENO))
-        say("wrote %s; read it with memtrace-report", job_trace_path());
+        say("wrote %s. Read it with `memtrace report`.", job_trace_path());
 }
 
 void record_last_exit_handler(int status)
@@ -376,9 +389,8 @@ void record_last_exit_handler(int status)
     if (this_thread.muted && own_header() && atomic_load(&recorder->phase) == PHASE_RECORDING) {
         atomic_fetch_or(&own_header()->blind_spots, BLIND_TO_THREAD);
         if (should_complain())
-            say("a signal handler left an allocator call unfinished, so that thread's later calls "
-                "are "
-                "missing from the trace");
+            say("a signal handler jumped or exited out of an allocation, so that thread's later "
+                "calls are missing from the trace. For a full trace, let the handler return.");
     }
     errno = saved;
     record_exit(status);

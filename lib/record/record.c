@@ -194,7 +194,8 @@ static void stop_at_step_limit(void)
     int saved = errno;
 
     if (stop_recording(SPOOL_STOP_MAX_STEPS) && !settings.quiet)
-        say("recorded %" PRIu64 " step%s, as MEMTRACE_MAX_STEPS asks; the program runs on",
+        say("recorded %" PRIu64
+            " step%s, as MEMTRACE_MAX_STEPS asks, and stopped recording; the program runs on",
             settings.max_steps, settings.max_steps == 1 ? "" : "s");
     errno = saved;
 }

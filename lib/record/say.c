@@ -113,3 +113,19 @@ const char *describe_errno(int error)
         return "a seccomp filter forbids it";
     return description ? description : "unknown error";
 }
+
+const char *advise_on_errno(int error, const char *otherwise)
+{
+    switch (error) {
+    case EFILTERED:
+        return "Run it outside its sandbox to trace it.";
+    case EFBIG:
+        return "Raise `ulimit -f`.";
+    case EMFILE:
+        return "Raise `ulimit -n`.";
+    case ENOMEM:
+        return "Free some RAM, or raise `ulimit -v`.";
+    default:
+        return otherwise;
+    }
+}

@@ -85,10 +85,11 @@ static const struct {
 } variables[] = {
     {"MEMTRACE_DISABLE", read_switch, &settings.disabled, ""},
     {"MEMTRACE_QUIET", read_switch, &settings.quiet, ""},
-    {"MEMTRACE_OUTPUT", read_pattern, &settings.output, "a path with only %h, %p, %r or %%"},
+    {"MEMTRACE_OUTPUT", read_pattern, &settings.output,
+     "a path in which each % is part of %h, %p, %r or %%"},
     {"MEMTRACE_SPOOL", read_path, &settings.spool, ""},
     {"MEMTRACE_MAX_SIZE", read_size, &settings.max_size, "a size such as 256M"},
-    {"MEMTRACE_MAX_STEPS", read_steps, &settings.max_steps, "a whole number from 1"},
+    {"MEMTRACE_MAX_STEPS", read_steps, &settings.max_steps, "a whole number of at least 1"},
     {"MEMTRACE_STACKS", read_stacks, &settings.stacks, "auto, all or none"},
     {"MEMTRACE_CLOCK", read_clock, &settings.system_clock, "auto or system"},
 };
@@ -100,7 +101,7 @@ void settings_read(bool complain)
         const char *text = environment_get(variables[i].name);
 
         if (text && !variables[i].read(text, variables[i].value) && complain)
-            say("%s=%.200s is not %s; using the default", variables[i].name, text,
+            say("ignoring %s=%.200s and using the default. Set it to %s.", variables[i].name, text,
                 variables[i].expected);
     }
 }

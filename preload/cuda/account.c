@@ -39,8 +39,8 @@ int current_device(const struct call *call)
         return device;
     if (HAS_QUERY(call->real, cuCtxGetDevice))
         return UNKNOWN_DEVICE;
-    record_loss("The CUDA driver has no cuCtxGetDevice, so blocks of other devices may be counted "
-                "in cuda:0.");
+    record_loss("The CUDA driver has no cuCtxGetDevice, so allocations on other GPUs may be "
+                "counted for GPU 0 (cuda:0). Use a complete NVIDIA driver.");
     return 0;
 }
 
@@ -112,7 +112,7 @@ bool find_space_at(const struct call *call, CUmemAllocationType type, CUmemLocat
 void account_unknown_location(void)
 {
     record_loss("The program asked CUDA for memory of a type or in a location that this version of "
-                "memtrace does not know. That memory is not recorded.");
+                "memtrace does not know, so that memory is not recorded. Upgrade memtrace.");
 }
 
 /* Only CUDA_ERROR_OUT_OF_MEMORY says that memory was lacking. Libraries such as NCCL and XLA get

@@ -105,8 +105,8 @@ static void note_creation(const struct call *call, uint64_t handle)
 {
     last_created = (CUcontext)handle;
     if (!HAS_QUERY(call->real, cuCtxGetCurrent) && can_switch_contexts(call->real))
-        record_loss("The CUDA driver has no cuCtxGetCurrent, so some blocks may end with the wrong "
-                    "context.");
+        record_loss("The CUDA driver has no cuCtxGetCurrent, so some GPU memory may be shown as "
+                    "freed at the wrong time. Use a complete NVIDIA driver.");
 
     LOCKED(struct contexts, contexts, contexts_slot);
     struct created *created =
@@ -169,8 +169,9 @@ static void after_release(const struct call *call, CUdevice device)
     if (!HAS_QUERY(call->real, cuDevicePrimaryCtxGetState)) {
         gpu_events_end_with(&primary);
         if (has_blocks(primary))
-            record_loss("The CUDA driver has no cuDevicePrimaryCtxGetState, so blocks that ended "
-                        "with a released context may stay live.");
+            record_loss("The CUDA driver has no cuDevicePrimaryCtxGetState, so GPU memory that was "
+                        "freed with its CUDA context may still be shown as in use. Use a complete "
+                        "NVIDIA driver.");
     } else if (QUERY(call->real, cuDevicePrimaryCtxGetState, device, &flags, &is_active) &&
                !is_active) {
         end_context(call, primary);

@@ -146,8 +146,8 @@ static void mark(const void *sibling, CUstream stream)
     /* A thread with no context has given the GPU nothing to do. */
     if (!context_device(sibling, &device)) {
         if (!HAS_QUERY(sibling, cuCtxGetDevice))
-            record_loss(
-                "The CUDA driver has no cuCtxGetDevice, so the GPU's time is not recorded.");
+            record_loss("The CUDA driver has no cuCtxGetDevice, so GPU times (MEMTRACE_GPU_TIME) "
+                        "are not recorded. Use a complete NVIDIA driver.");
         return;
     }
     arrange_last_poll();

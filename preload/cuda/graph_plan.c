@@ -208,8 +208,8 @@ struct plan plan_read(const struct call *call, CUgraph graph)
 
     if (!read_graph(call, graph, &plan)) {
         plan_discard(&plan);
-        record_loss(
-            "A CUDA graph could not be read, so any memory that its launches allocate is missing.");
+        record_loss("A CUDA graph could not be read, so any memory that its launches allocate is "
+                    "missing. Run without CUDA graphs to see it.");
     }
     return plan;
 }

@@ -221,7 +221,8 @@ int nvtx_fill_table(NvtxInitializeInjectionNvtxFunc_t tool, NvtxGetExportTableFu
 
     int result = tool(get_table);
     if (!result) {
-        record_notice("Some NVTX ranges are not recorded: another NVTX tool failed to start.");
+        record_notice("Some NVTX ranges are not recorded, because another NVTX tool failed to "
+                      "start. Run without that tool; NVTX_INJECTION64_PATH may name it.");
         return result;
     }
     for (size_t index = 0; index < COUNT_OF(calls); index++) {

@@ -83,8 +83,8 @@ static void add(const void *domain, const void *handle, const char *text, size_t
 
     if (!arena || offset + size > ARENA_SIZE) {
         if (offset <= ARENA_SIZE)
-            record_notice("The program registered too many NVTX strings. Ranges that use the "
-                          "later ones have no name.");
+            record_notice("The program registered too many NVTX strings, so ranges that use the "
+                          "later ones have no name. Reuse the same names in each step.");
         return;
     }
 

@@ -40,8 +40,9 @@ static void wrap_answer(const struct resolver_request *request, void **answer)
     if (!hook || real_behind(hook, *answer))
         return;
     if (request->version > NEWEST_KNOWN_VERSION && known_answer(request) != *answer)
-        warn_of_unseen_calls(&hook->has_warned, request->base_name,
-                             "this version of CUDA has a form of it that memtrace does not know");
+        warn_of_unseen_calls(
+            &hook->has_warned, request->base_name,
+            "this version of CUDA has a form of it that memtrace does not know. Upgrade memtrace");
     else
         *answer = wrapper_for(hook, *answer);
 }

@@ -36,8 +36,8 @@ static bool is_held(const struct lock *lock)
 static void *noting_failure(void *memory)
 {
     if (!memory)
-        record_loss("There was no memory for the CUDA hooks' tables, so some device blocks may be "
-                    "missing or may stay live.");
+        record_loss("memtrace ran out of RAM for tracking CUDA calls, so some GPU allocations or "
+                    "frees may be missing. Free some RAM, or raise `ulimit -v`.");
     return memory;
 }
 
@@ -53,8 +53,8 @@ void *state_lock(void *_Atomic *slot, size_t size)
     uint32_t seen = FREE;
 
     if (lock && (held.count == MAX_HELD || is_held(lock))) {
-        record_loss("A signal handler interrupted a CUDA hook and called another, so some device "
-                    "blocks may be missing or may stay live.");
+        record_loss("A signal handler called CUDA in the middle of another CUDA call, so some GPU "
+                    "allocations or frees may be missing. Do not call CUDA from signal handlers.");
         lock = NULL;
     }
     if (lock) {

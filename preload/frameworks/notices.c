@@ -27,27 +27,28 @@ struct need {
 static const struct need needs[] = {
     {"libc10.so",
      {C10_ALLOC_CPU},
-     "This version of PyTorch does not let its CPU allocator be hooked, so there is no torch:cpu. "
-     "Its tensors are counted in host."},
+     "memtrace cannot see the CPU tensors of this version of PyTorch, so there is no torch:cpu. "
+     "They count as heap memory (host)." UNSUPPORTED_ADVICE},
     {"libc10.so",
      {C10_FREE_CPU},
-     "This version of PyTorch does not let the frees of its CPU tensors be seen."},
+     "memtrace cannot see when this version of PyTorch frees CPU tensors, so they seem to stay in "
+     "use." UNSUPPORTED_ADVICE},
     {"libc10_cuda.so",
      {C10_REPORT_USAGE, C10_REPORT_USAGE_SIGNED},
-     "This version of PyTorch does not report its CUDA tensors in a known way, so there is no "
-     "torch:cuda:N. cuda:N shows its pool as a whole."},
+     "memtrace cannot see the GPU tensors of this version of PyTorch, so there is no torch:cuda:N. "
+     "GPU memory (cuda:N) shows only what PyTorch reserved." UNSUPPORTED_ADVICE},
     {"libc10_cuda.so",
      {C10_REPORT_FAILURE, C10_REPORT_FAILURE_SIGNED},
-     "This version of PyTorch does not report running out of CUDA memory in a known way, so only "
-     "cuda:N lists its failures."},
+     "memtrace cannot see the out-of-memory errors of this version of PyTorch, so they are listed "
+     "only under GPU memory (cuda:N)." UNSUPPORTED_ADVICE},
     {"libtensorflow_framework.so",
      {BFC_ALLOCATE},
-     "This version of TensorFlow does not let its BFC allocators be hooked, so their pools have no "
-     "tf: space. cuda:N shows a GPU's pool as a whole."},
+     "memtrace cannot see the tensors in the BFC allocators of this version of TensorFlow. GPU "
+     "memory (cuda:N) shows only what TensorFlow reserved." UNSUPPORTED_ADVICE},
     {"libtensorflow_framework.so",
      {TSL_MALLOC, TSL_MALLOC_INT},
-     "This version of TensorFlow does not let its CPU allocator be hooked, so there is no tf:cpu. "
-     "Its tensors are counted in host."},
+     "memtrace cannot see the CPU tensors of this version of TensorFlow, so there is no tf:cpu. "
+     "They count as heap memory (host)." UNSUPPORTED_ADVICE},
 };
 
 static bool is_met(const struct need *need, const struct object *library)
@@ -86,7 +87,8 @@ __attribute__((destructor)) static void check_at_exit(void)
 #define SMALLEST_RESERVATION (UINT64_C(128) << 20)
 
 #define JAX_ALLOCATOR "XLA_PYTHON_CLIENT_ALLOCATOR"
-#define JAX_ADVICE "With memtrace run --unpool each array is a block of its own size."
+#define JAX_ADVICE "To see each array at its own size, use memtrace run --unpool."
+#define SEE_GPU_MEMORY " Look for its tensors under GPU memory (cuda:N)."
 
 /* The settings under which a framework allocates each tensor directly from the driver. */
 static const struct unpooled {
@@ -95,17 +97,17 @@ static const struct unpooled {
 #define TORCH_ASYNC(variable)                                                                      \
     {                                                                                              \
         "libc10_cuda.so", variable, "cudaMallocAsync",                                             \
-            "There is no torch:cuda:N, because " variable " chooses the cudaMallocAsync back "     \
-            "end: PyTorch leaves the pooling to the driver, and each tensor is a block of cuda:N." \
+            "There is no torch:cuda:N, because " variable                                          \
+            " makes PyTorch allocate with cudaMallocAsync." SEE_GPU_MEMORY                         \
     }
     TORCH_ASYNC("PYTORCH_CUDA_ALLOC_CONF"),
     TORCH_ASYNC("PYTORCH_ALLOC_CONF"),
     {"libc10_cuda.so", "PYTORCH_NO_CUDA_MEMORY_CACHING", "1",
-     "There is no torch:cuda:N, because PYTORCH_NO_CUDA_MEMORY_CACHING turns PyTorch's pool off: "
-     "each tensor is a block of cuda:N."},
+     "There is no torch:cuda:N, because PYTORCH_NO_CUDA_MEMORY_CACHING turns off PyTorch's caching "
+     "allocator." SEE_GPU_MEMORY},
     {"libtensorflow_framework.so", "TF_GPU_ALLOCATOR", "cuda_malloc",
-     "There is no tf: space for the GPU, because TF_GPU_ALLOCATOR turns TensorFlow's pool off: "
-     "each tensor is a block of cuda:N."},
+     "There is no tf:GPU_N_bfc, because TF_GPU_ALLOCATOR turns off TensorFlow's own "
+     "allocator." SEE_GPU_MEMORY},
 };
 
 /* Where JAX's GPU allocator lies: in a plugin, and in older releases in jaxlib itself. */
@@ -180,15 +182,16 @@ static void note_jax_pool(uint32_t ordinal, uint64_t size)
         return;
     noted[ordinal] = true;
     if (pads) {
-        record_notice("The blocks of cuda:N can be larger than JAX's arrays: with this value "
-                      "of " JAX_ALLOCATOR
-                      ", JAX pads each array to a multiple of 2 MiB or pools them. " JAX_ADVICE);
+        record_notice("Allocations of GPU memory (cuda:N) can be larger than JAX's arrays: with "
+                      "this value of " JAX_ALLOCATOR
+                      ", JAX rounds each array up to a multiple of 2 MiB or packs several "
+                      "together. " JAX_ADVICE);
         return;
     }
     snprintf(text, sizeof(text),
-             "JAX reserved %" PRIu64 " MiB (%" PRIu64 " bytes) of cuda:%" PRIu32
-             " for its pool%s, and the arrays inside cannot be seen. " JAX_ADVICE,
-             size >> 20, size, ordinal, grows ? ", which grows on demand" : "");
+             "JAX reserved %" PRIu64 " MiB (%" PRIu64 " bytes) of GPU %" PRIu32
+             " memory (cuda:%" PRIu32 ")%s, and memtrace cannot see the arrays inside. " JAX_ADVICE,
+             size >> 20, size, ordinal, ordinal, grows ? " and takes more on demand" : "");
     record_notice(text);
 }
 

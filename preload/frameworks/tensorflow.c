@@ -8,6 +8,7 @@
 
 #include "../own_work.h"
 #include "forward.h"
+#include "notices.h"
 #include "record/operators.h"
 #include "record/record.h"
 #include "record/settings.h"
@@ -36,8 +37,8 @@ static const union annotation *this_threads_annotation(const void *framework)
     if (!get && !is_missing) {
         get = framework_symbol(TSL_ANNOTATION, framework);
         if (!get && !atomic_exchange(&is_missing, true))
-            record_notice("This version of TensorFlow does not tell which operator it is running, "
-                          "so its tensors have no operator names.");
+            record_notice("memtrace cannot see which operator this version of TensorFlow is "
+                          "running, so tensors have no operator names." UNSUPPORTED_ADVICE);
     }
 
     /* A thread's first call may allocate. */
@@ -220,8 +221,8 @@ static void ask_name(const void *self, struct bfc_allocator *allocator)
 
     strcpy(allocator->name, "bfc");
     if (!get_name) {
-        record_notice("This version of TensorFlow does not tell its allocators' names, so they "
-                      "are all shown as tf:bfc.");
+        record_notice("memtrace cannot read the allocators' names in this version of TensorFlow, "
+                      "so all their tensors are shown as tf:bfc." UNSUPPORTED_ADVICE);
         return;
     }
 
@@ -241,7 +242,8 @@ static const struct bfc_allocator *add_allocator(const void *self)
 
     do {
         if (index == MAX_ALLOCATORS) {
-            record_loss("TensorFlow has too many allocators; the last ones are not recorded.");
+            record_loss("TensorFlow has too many allocators, so the tensors of the last ones are "
+                        "not recorded. Use fewer GPUs or virtual devices in each process.");
             return NULL;
         }
     } while (!atomic_compare_exchange_weak(&allocator_count, &index, index + 1));
@@ -250,8 +252,9 @@ static const struct bfc_allocator *add_allocator(const void *self)
     ask_name(self, allocator);
     allocator->allocated_size = framework_symbol(BFC_ALLOCATED_SIZE, vtable_of(self));
     if (!allocator->allocated_size)
-        record_notice("This version of TensorFlow does not tell its blocks' sizes, so its pools "
-                      "count the bytes that were requested, which are somewhat fewer.");
+        record_notice(
+            "memtrace cannot read how much this version of TensorFlow allocates for a tensor, so "
+            "it counts the requested size, which is a little smaller." UNSUPPORTED_ADVICE);
     atomic_store_explicit(&allocator->self, self, memory_order_release);
     return allocator;
 }

@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "forward.h"
+#include "notices.h"
 #include "record/record.h"
 #include "symbols.h"
 #include "torch_operators.h"
@@ -71,8 +72,8 @@ static bool is_recorded(struct device device)
     if (device.type != DEVICE_CPU)
         notice_once(
             &said, record_notice,
-            "PyTorch has tensors on a device that is neither the CPU nor a CUDA or ROCm device. "
-            "They are not recorded.");
+            "PyTorch has tensors on a device that is neither the CPU nor a CUDA or ROCm GPU, and "
+            "memtrace does not record those. Use that device's own profiler for them.");
     return false;
 }
 
@@ -110,7 +111,8 @@ static void note_usage(void *block, int64_t change, uint64_t allocated, uint64_t
     if (total != allocated)
         notice_once(&said, record_loss,
                     "PyTorch's own total of allocated bytes differs from the sum of the tensors "
-                    "that it reported, so torch:cuda:N is not exact for this version of PyTorch.");
+                    "that it reported, so the figures for GPU tensors (torch:cuda:N) are not "
+                    "exact." UNSUPPORTED_ADVICE);
 }
 
 static void note_failure(int64_t bytes, uint64_t reserved, struct device device)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "forward.h"
+#include "notices.h"
 #include "record/operators.h"
 #include "record/record.h"
 #include "record/settings.h"
@@ -121,8 +122,9 @@ void watch_torch_operators(void)
 
     int saved = errno;
     if (object_named("libtorch_cpu.so", &library) && !add_callbacks(&library))
-        record_notice("This version of PyTorch does not tell its operators in a known way, so its "
-                      "tensors have no operator names and its optimizers mark no steps.");
+        record_notice(
+            "memtrace cannot see the operators of this version of PyTorch, so tensors have no "
+            "operator names and optimizer.step() marks no steps." UNSUPPORTED_ADVICE);
     errno = saved;
 }
 

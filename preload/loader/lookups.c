@@ -60,7 +60,9 @@ static void notice_library(const struct link_map *library, const char *name)
 
     const struct wrapped *wrapped = wrapped_by_symbol(name);
     if (wrapped && !object_holding(library->l_ld, NULL) && record_is_on())
-        warn_of_unseen_calls(&has_warned, name, "the program has loaded its library with dlmopen");
+        warn_of_unseen_calls(
+            &has_warned, name,
+            "the program has loaded its library with dlmopen. Load it with dlopen instead");
 }
 
 dlsym_function *dlsym_route(void *handle, const char *name, const void *caller)

@@ -254,8 +254,8 @@ static void add(struct link_map *map, bool is_before_us)
     struct object_entry *entry = unused_entry();
 
     if (!entry) {
-        record_loss("There was no memory for the list of libraries, so the calls of CUDA or of a "
-                    "framework may be missing.");
+        record_loss("memtrace ran out of RAM for its list of libraries, so tensors or GPU "
+                    "allocations may be missing. Free some RAM, or raise `ulimit -v`.");
         return;
     }
     describe(&entry->object, map, is_before_us);

@@ -112,7 +112,8 @@ static void redirect_definition(const struct object *object, struct wrapped *wra
         (wrapped->applies_to && !wrapped->applies_to(object)))
         return;
     if (type == STT_GNU_IFUNC) {
-        warn_of(wrapped, "its library defines it as an indirect function");
+        warn_of(wrapped, "its library defines it as an indirect function, which memtrace cannot "
+                         "intercept. Use a build of the library that does not");
         return;
     }
 
@@ -120,7 +121,9 @@ static void redirect_definition(const struct object *object, struct wrapped *wra
     if (wrapper == real)
         return;
     if (!redirect_symbol(object, symbol, wrapper))
-        warn_of(wrapped, "the system does not let memtrace change its library's symbols");
+        warn_of(
+            wrapped,
+            "the system does not let memtrace intercept it. Run the program outside its sandbox");
     add_to_filter((uintptr_t)real);
     has_redirected = true;
 }
@@ -171,7 +174,8 @@ static const struct wrapped *redirect_binding(const struct object *object, uintp
             if (*place != (uintptr_t)wrapped->reals[slot])
                 continue;
             if (!store(object, place, (uintptr_t)wrapped->wrappers[slot]))
-                warn_of(wrapped, "the system does not let memtrace change its callers' bindings");
+                warn_of(wrapped, "the system does not let memtrace redirect its callers. Run the "
+                                 "program outside its sandbox");
             return wrapped;
         }
     }
@@ -247,5 +251,6 @@ void redirect_new_definitions(const void *init_hook, const void *init)
     if (early.have_constructors && early.bound_to)
         warn_of_possibly_unseen_calls(
             &has_warned, early.bound_to->symbol,
-            "a library that calls it ran its constructors before memtrace could notice it");
+            "a library that calls it started before memtrace could notice. Link that library "
+            "without -nostartfiles, and the program without -pg");
 }

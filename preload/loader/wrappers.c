@@ -56,8 +56,9 @@ void *wrapper_for(struct wrapped *wrapped, void *real)
             atomic_compare_exchange_strong(&wrapped->reals[slot], &held, real))
             return wrapped->wrappers[slot];
     }
-    warn_of_unseen_calls(&has_warned, wrapped->symbol,
-                         "too many libraries define it and the calls like it");
+    warn_of_unseen_calls(
+        &has_warned, wrapped->symbol,
+        "too many libraries define it or similar functions. Load fewer copies of its library");
     return real;
 }
 
@@ -78,13 +79,13 @@ static void warn(atomic_bool *has_warned, const char *name, const char *cause, b
     if (atomic_exchange(has_warned, true))
         return;
 
-    char sentence[256];
+    char sentence[512];
     struct own_work work = own_work_begin();
 
-    say("some calls of %s %s: %s", name, is_sure ? "will not be seen" : "may have been missed",
-        cause);
+    say("the program runs on, but some calls of %s %s: %s.", name,
+        is_sure ? "will not be recorded" : "may have been missed", cause);
     snprintf(sentence, sizeof(sentence), "Some calls of %s %s: %s.", name,
-             is_sure ? "were not seen" : "may have been missed", cause);
+             is_sure ? "were not recorded" : "may have been missed", cause);
     own_work_end(work);
     record_loss(sentence);
 }

@@ -49,8 +49,9 @@ void *real_behind(const struct wrapped *wrapped, const void *wrapper);
 /* The function that the object itself defines, and never a wrapper. It takes no lock. */
 void *real_function(const struct object *object, const char *symbol);
 
-/* Reports, on stderr and in the trace, that calls of this function are not recorded, and why. It
- * does nothing if `has_warned` was already set. */
+/* Reports, on stderr and in the trace, that calls of this function are not recorded, and why.
+ * `cause` also says what to do, and has no final full stop. It does nothing if `has_warned` was
+ * already set. */
 void warn_of_unseen_calls(atomic_bool *has_warned, const char *name, const char *cause);
 
 /* Like warn_of_unseen_calls(), for cases where there may have been no such call. */

@@ -104,7 +104,7 @@ def test_errno_survives_first_calls_and_a_full_spool(tmp_path):
 def test_errno_survives_the_end_of_recording(tmp_path):
     with Paused([EDGES, "keep_errno=100000"], tmp_path) as job:
         job.kill_collector()
-        assert "recording stopped" in only_message(job.finish()[1])
+        assert "recording stopped, but the program runs on" in only_message(job.finish()[1])
 
 
 @on_each_allocator

@@ -534,7 +534,7 @@ OWN_MALLOC = """
 def cause_of_missing_blocks(folder, result):
     """The same words must be on stderr and in the report."""
     [warning] = report(folder, complete=False)["warnings"]
-    assert only_message(result.stderr).endswith(warning[1:].removesuffix("."))
+    assert only_message(result.stderr).endswith(warning[1:])
     return warning
 
 

@@ -130,7 +130,7 @@ def test_a_missing_folder(tmp_path, variable):
 @pytest.mark.parametrize("limit", [0, 1000, 100_000])
 def test_ulimit_f_from_the_start(tmp_path, limit):
     result = run_behind(["prlimit", f"--fsize={limit}"], family_of(ACTOR), tmp_path)
-    assert "File too large" in only_message(result.stderr)
+    assert only_message(result.stderr).endswith("File too large. Raise `ulimit -f`.")
     assert names(tmp_path) == []
 
 
@@ -159,7 +159,7 @@ class TestASpoolThatCannotGrow:
         """With truncate(), a process that has threads would grow it without a descriptor."""
         prefix = [*failing("truncate", "EIO"), "-f"]
         result = run_behind(prefix, [ACTOR, obstacle, "threads=16"], tmp_path)
-        assert "cannot grow the spool" in only_message(result.stderr)
+        assert "cannot grow the temporary file" in only_message(result.stderr)
         assert_stopped_and_counted(tmp_path, "could not grow", 16_016)
 
     def test_leaves_children_out_and_counts_them(self, tmp_path, obstacle):
@@ -200,7 +200,7 @@ def test_a_collector_that_runs_out_of_memory_is_named(tmp_path):
     result = run_behind(["prlimit", "--as=120000000"], ["./keep"], tmp_path)
     assert "ran out of memory under `ulimit -v`" in only_message(result.stderr)
     warnings = report(tmp_path, complete=False)["warnings"]
-    assert any("collector ended early: out of memory" in warning for warning in warnings)
+    assert any("the trace, ended early: out of memory" in warning for warning in warnings)
 
 
 @pytest.mark.full
@@ -261,7 +261,7 @@ def test_a_call_that_the_system_lacks_is_done_without(tmp_path, call, error):
         ("fallocate", "EDQUOT", "1+", "quota"),
         ("fallocate", "ENOSPC", "2+", "No space"),
         ("flock", "ENOLCK", "1+", "No locks"),
-        ("clone", "EAGAIN", "1+", "cannot start the collector"),
+        ("clone", "EAGAIN", "1+", "memtrace-collect, which writes the trace: Resource temporarily"),
     ],
 )
 def test_a_refused_call_gets_one_line(tmp_path, call, error, when, cause):
@@ -320,7 +320,7 @@ def test_a_killed_collector_stops_a_busy_program_from_recording(tmp_path):
         job.kill_collector()
         stdout, stderr = job.finish()
     assert ledgers(stdout)[0][0] == MORE_THAN_THE_SPOOL
-    assert "the collector has gone" in only_message(stderr)
+    assert "memtrace-collect, which writes the trace, has gone" in only_message(stderr)
     assert_stopped_and_counted(tmp_path, "had gone", MORE_THAN_THE_SPOOL)
 
 

@@ -178,11 +178,11 @@ def test_an_unknown_abi_is_passed_through_with_one_warning(tmp_path):
     version = FUTURE_ABI_VERSION
     result, ledger = run_on_standin(tmp_path, "versions", version, STANDIN_VERSION=version)
     [warning] = result.stderr.splitlines()
-    assert "cuMemAlloc will not be seen" in warning
+    assert "cuMemAlloc will not be recorded" in warning
     made = ledger.devices["cuda:0"].made
     assert version in made
     [loss] = report(tmp_path, complete=False)["warnings"]
-    assert "Some calls of cuMemAlloc were not seen" in loss
+    assert "Some calls of cuMemAlloc were not recorded" in loss
     assert reported(tmp_path, complete=False)["cuda:0"]["cdf"] == [[3020, made.count(3020)]]
 
 
@@ -243,7 +243,7 @@ for number in range(10):
     assert runtime.cudaMalloc(None, ctypes.c_size_t(0)) == runtime.cudaGetLastError() != 0
 """
     [warning] = run([sys.executable, "-c", script], tmp_path).stderr.splitlines()
-    assert "will not be seen: too many libraries define it" in warning
+    assert "will not be recorded: too many libraries define it" in warning
 
 
 def test_a_driver_that_lacks_the_newer_calls(tmp_path):

@@ -275,4 +275,4 @@ def test_a_forked_child_inherits_no_lock_no_block_and_no_mark(tmp_path):
 
 def test_a_signal_handler_does_not_wait_for_its_own_threads_lock(tmp_path):
     result, _ = run_on_standin(tmp_path, "locks", traced=False)
-    assert "A signal handler interrupted a CUDA hook" in result.stdout
+    assert "A signal handler called CUDA in the middle of another" in result.stdout

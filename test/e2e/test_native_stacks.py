@@ -200,7 +200,7 @@ def test_children_forked_while_threads_load_and_unwind_get_whole_stacks(tmp_path
 @pytest.mark.full
 def test_a_full_table_gives_one_notice_and_exact_bytes(tmp_path):
     exact(tmp_path, run_both([ODD, "distinct_stacks=12000"], tmp_path))
-    assert sum("no room for more stacks" in text for text in report(tmp_path)["warnings"]) == 1
+    assert sum("room for more call stacks" in text for text in report(tmp_path)["warnings"]) == 1
 
 
 def without_libunwind(library, *command):

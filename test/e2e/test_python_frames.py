@@ -161,6 +161,6 @@ def test_a_relative_path_names_its_file_also_after_the_program_has_moved(tmp_pat
 def test_an_unknown_interpreter_gets_one_notice_and_no_frames(tmp_path, version, words):
     assert run([FAKES / "unknown_python"], tmp_path, env={"FAKE_VERSION": version}).stderr == ""
     (warning,) = report(tmp_path)["warnings"]
-    assert "no Python frames" in warning
+    assert "no Python file or line" in warning
     assert words in warning
     assert frames_of(tmp_path, 1 << 16) == [[]] * 3

@@ -103,7 +103,7 @@ def test_a_library_linked_with_ours_works_in_a_program_that_is_not(tmp_path, loa
     if preloaded:
         assert result.stderr == ""
     else:
-        assert "host blocks are not seen" in only_message(result.stderr)
+        assert "heap memory (host) is not recorded" in only_message(result.stderr)
 
     (process,) = report(tmp_path, complete=preloaded)["processes"]
     assert process["spaces"]["pool:plugin"]["peak"]["bytes"] == 4321

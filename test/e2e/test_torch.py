@@ -136,7 +136,7 @@ def test_total_that_disagrees_makes_the_trace_incomplete(tmp_path):
 def test_other_kind_of_device_is_left_out_with_a_notice(tmp_path):
     _, result = run_fakes(tmp_path, 'fake("new/libc10_cuda.so").report_usage(8, 8, 8, 8, 12, 0)')
     assert not spaces_of(result, "torch:")
-    assert warned(result, "neither the CPU nor a CUDA or ROCm device")
+    assert warned(result, "neither the CPU nor a CUDA or ROCm GPU")
 
 
 def test_rocm_tensors_are_in_torch_cuda(tmp_path):

@@ -61,7 +61,9 @@ def test_what_cannot_be_a_trace_is_refused_and_left_alone(tmp_path, output):
     result = run([ACTOR, "blocks=3"], tmp_path, env={"MEMTRACE_OUTPUT": output})
     assert result.stdout == run([ACTOR, "blocks=3"], tmp_path, traced=False).stdout
     message = only_message(result.stderr)
-    assert message.endswith("too long" if output[0] == "x" else "not a regular file")
+    cause = "too long" if output[0] == "x" else "not a regular file"
+    assert message.startswith("memtrace: not recording, but the program runs on: cannot write")
+    assert f"{cause}. Set MEMTRACE_OUTPUT to" in message
     assert names(tmp_path) == ["fifo", "link to stdout"]
 
 

@@ -33,8 +33,8 @@ def test_jax_reservations_are_named_on_each_device(tmp_path):
     result = run_on_device(tmp_path, script)
     setting = "memtrace run --unpool"
     assert len(result["warnings"]) == 2
-    assert warned(result, f"JAX reserved 768 MiB ({768 * MIB} bytes) of cuda:0", setting)
-    assert warned(result, f"({700 * MIB + 1} bytes) of cuda:1", setting)
+    assert warned(result, f"JAX reserved 768 MiB ({768 * MIB} bytes) of GPU 0 memory", setting)
+    assert warned(result, f"({700 * MIB + 1} bytes) of GPU 1 memory (cuda:1)", setting)
 
 
 def jax_takes(size):
@@ -46,7 +46,7 @@ def jax_takes(size):
 
 def test_jax_pool_that_grows_is_named_too(tmp_path):
     result = run_on_device(tmp_path, jax_takes(2 * MIB), XLA_PYTHON_CLIENT_PREALLOCATE="False")
-    assert warned(result, "JAX reserved 2 MiB", "grows on demand")
+    assert warned(result, "JAX reserved 2 MiB", "takes more on demand")
 
 
 def test_jax_without_a_pool_gets_no_notice(tmp_path):

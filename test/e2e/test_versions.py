@@ -48,7 +48,7 @@ def test_torch_on_the_cpu(tmp_path, name):
 
 
 def test_torch_from_before_todays_callbacks_has_its_bytes_and_says_what_it_lacks(tmp_path):
-    notices = ["no operator names", "no Python frames"]  # it runs on Python 3.8
+    notices = ["no operator names", "no Python file or line"]  # it runs on Python 3.8
     check_torch_cpu(tmp_path, installed_python("sweep/conda-1.6.0"), notices)
 
 
@@ -105,7 +105,7 @@ def test_jax_over_the_standin_has_a_named_reservation(tmp_path, jax):
     device, result = place_arrays(tmp_path, jax)
     reservation = CAPACITY * 3 // 4
     assert device["peak"]["bytes"] == reservation
-    assert warned(result, "JAX reserved", f"({reservation} bytes) of cuda:0")
+    assert warned(result, "JAX reserved", f"({reservation} bytes) of GPU 0 memory (cuda:0)")
 
 
 def test_jax_under_unpool_has_a_block_of_each_arrays_size(tmp_path, jax):

@@ -84,7 +84,8 @@ static void open_cgroup(struct bounds *bounds, struct collector *collector)
     bounds->cgroup = cgroup_of("/proc/self");
     if (named && *named && collector->processes.count && !collector->processes.items[0]->ended)
         write_notice(collector, collector->processes.items[0], false,
-                     "MEMTRACE_CGROUP is not the full path of a memory cgroup, so it was ignored.");
+                     "MEMTRACE_CGROUP was ignored. Set it to the full path of a memory cgroup, "
+                     "such as a folder under /sys/fs/cgroup.");
 }
 
 void bounds_read(struct bounds *bounds, struct collector *collector, uint64_t now_ns, bool in_full)

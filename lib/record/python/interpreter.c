@@ -8,7 +8,7 @@
 
 struct python python;
 
-static char notice[200];
+static char notice[256];
 
 static const struct python_layout *layout_of(const char *version)
 {
@@ -61,8 +61,8 @@ void python_attach(python_finder *find, const void *scope)
     const char *version = get_version(), *unsupported = adopt(version, find, scope);
     if (unsupported)
         snprintf(notice, sizeof(notice),
-                 "Stacks have no Python frames, since the program runs %sPython %.*s. memtrace "
-                 "reads the ordinary builds of CPython 3.9 to 3.15.",
+                 "Allocations have no Python file or line, because the program runs %sPython %.*s. "
+                 "To get them, use a standard build of CPython 3.9 to 3.15.",
                  unsupported, (int)strcspn(version, " "), version);
     atomic_store_explicit(&python.state, unsupported ? PYTHON_UNKNOWN : PYTHON_READY,
                           memory_order_release);

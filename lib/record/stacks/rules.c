@@ -250,21 +250,22 @@ static struct frame_rule run_symbolic_step(struct symbolic_step *step)
     return rule;
 }
 
+#define SHORT_STACKS "call stacks show Python code and only the last C or C++ function"
+
 static void report_missing_library(void)
 {
     if (errno == EMFILE || errno == ENFILE) {
         append_record(SPOOL_NOTICE, (uint64_t[]){false},
-                      "There was no free descriptor to open libunwind with, so stacks hold only "
-                      "Python frames and the allocator's caller.");
+                      "Too many files were open to load libunwind, so " SHORT_STACKS
+                      ". Raise `ulimit -n`.");
         return;
     }
     append_record(SPOOL_NOTICE, (uint64_t[]){false},
-                  "There was no usable " LIBUNWIND_NAME
-                  " where the job ran, so stacks hold only Python "
-                  "frames and the allocator's caller.");
+                  LIBUNWIND_NAME " could not be loaded where the job ran, so " SHORT_STACKS
+                                 ". Install libunwind there.");
     if (!atomic_exchange(&job_link.job->lacks_libunwind, 1))
-        say("cannot load " LIBUNWIND_NAME ", so stacks hold only Python frames and the allocator's "
-            "caller; install libunwind");
+        say("cannot load " LIBUNWIND_NAME ", so " SHORT_STACKS
+            ". Recording goes on. Install libunwind for whole stacks.");
 }
 
 /* Loads libunwind, and tests it on one of our own frames, whose rule is known to be RULE_NORMAL. */

@@ -49,8 +49,8 @@ static uint32_t take_id(uint32_t kind)
         return id;
     if (!atomic_exchange(&roots->is_full, true))
         append_record(SPOOL_NOTICE, (uint64_t[]){false},
-                      "There was no room for more stacks, so blocks from later call paths have no "
-                      "site.");
+                      "There was no room for more call stacks, so allocations from new places have "
+                      "no line of code. Record fewer steps with MEMTRACE_MAX_STEPS.");
     return 0;
 }
 
