@@ -256,9 +256,11 @@ def test_shared_rules_that_were_overwritten_are_learnt_again(tmp_path):
     (tmp_path / "spoil.py").write_text("""if True:
         import mmap, os
         with open(os.environ["MEMTRACE_JOB"].partition(":")[2], "r+b") as file:
-            words = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")[-3 * 4096 :]
+            rules = memoryview(mmap.mmap(file.fileno(), 0))[10400:]  # after struct spool_job
+        words = rules.cast("Q")[: 3 * 4096]
         used = [index for index in range(0, len(words), 3) if words[index + 2]]
         assert len(used) > 10
+        assert all(words[index + 2] % 2 for index in used), "a checksum is always odd"
         for index in used:
             words[index] += 16
     """)
