@@ -56,8 +56,8 @@ static bool is_allocator(const void *code)
     return (uintptr_t)code >= real.allocator_start && (uintptr_t)code < real.allocator_end;
 }
 
-/* An allocator maps memory while it holds its lock, so this must not allocate. A lookup that
- * succeeds does not. */
+/* An allocator maps memory while it holds its lock, so this must not allocate. A symbol lookup that
+ * succeeds does not allocate. */
 void prepare_mmap_hooks(void)
 {
     if (atomic_load_explicit(&prepared, memory_order_acquire))

@@ -117,7 +117,7 @@ static uintptr_t find_cleanup(const uint8_t *table, uintptr_t call)
     return 0;
 }
 
-/* The compiler names this as the personality routine of each function that has a cleanup. */
+/* The compiler makes this the personality routine of each function that has a cleanup. */
 _Unwind_Reason_Code run_cleanup(int version, _Unwind_Action actions, _Unwind_Exception_Class kind,
                                 struct _Unwind_Exception *exception,
                                 struct _Unwind_Context *frame) __asm__("__gcc_personality_v0");

@@ -38,7 +38,7 @@ static size_t head_count(size_t capacity)
     return capacity * (capacity < LARGE_CAPACITY ? 4 : 2);
 }
 
-/* The heads, then the links. */
+/* The index holds the heads, followed by the links. */
 static size_t index_size(size_t capacity)
 {
     return (head_count(capacity) + capacity) * sizeof(uint32_t);
@@ -54,7 +54,7 @@ void block_table_clear(struct block_table *table)
     *table = (struct block_table){0};
 }
 
-/* It grows only when every slot is in use, so there is no list of free ones to keep. */
+/* The table grows only when every slot is in use, so there is no list of free slots to preserve. */
 void block_table_grow(struct block_table *table)
 {
     size_t old = table->capacity, capacity = old ? 2 * old : FIRST_CAPACITY;

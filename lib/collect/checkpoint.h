@@ -1,4 +1,5 @@
-/* Checkpoints: all that a reader needs in order to start from here. One opens each segment. */
+/* A checkpoint holds everything that a reader needs in order to start reading at that point. Each
+ * segment of a trace begins with one. */
 #pragma once
 
 #include "collect/collector.h"

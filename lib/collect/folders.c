@@ -135,7 +135,7 @@ bool job_folders_open(struct job_folders *folders, const char *spool, const char
     return folders->listing;
 }
 
-/* Returns false and leaves errno on an error, which includes that the file exists. */
+/* Returns false and leaves errno on an error. It is an error if the file exists. */
 static bool create_line(int folder_fd, const char *name, const char *text)
 {
     int fd = sys_open_at(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL);

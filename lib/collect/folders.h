@@ -20,7 +20,7 @@ uint64_t read_spool_version(int job_fd);
  * file exists, *place is set to its text, which the caller frees. */
 int open_spool_folder(const char *trace, char **place);
 
-/* The folder that a path is in, for the *at() calls only. Returns -1 on an error. */
+/* Opens the folder that a path is in, for use in the *at() calls only. Returns -1 on an error. */
 int open_parent(const char *path);
 
 /* The folders are held open, so that they can still be reached if the user moves them while the job

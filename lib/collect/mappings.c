@@ -127,7 +127,7 @@ static void unmap(struct collector *collector, const struct tracked_thread *thre
         below = live->address;
         if (live->stamp <= intent && live->block.id != spared)
             cut(collector, thread, live, gone);
-        /* One call can end more mappings than a frame holds. */
+        /* One munmap can end more mappings than fit in a frame of the trace. */
         if (trace_writer_is_full(&collector->writer))
             collector_write_frame(collector, 0);
     }

@@ -3,7 +3,7 @@
 #include "collect/members.h"
 #include "collect/translate.h"
 
-/* A second or more, in stamps. */
+/* This many stamps are at least a second. */
 #define FAR_AHEAD (UINT64_C(1) << 32)
 
 /* A stamp far in the future would block its thread buffer forever. It comes from a counter that was

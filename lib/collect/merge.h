@@ -8,7 +8,7 @@
 
 #include "collect/collector.h"
 
-/* No clock reaches this. It is the horizon for a spool whose processes are all dead. */
+/* No real stamp is this large. It is the horizon for a spool whose processes are all dead. */
 #define END_OF_TIME (UINT64_MAX >> SPOOL_KIND_BITS)
 
 /* Translates every published event that is older than `horizon`, a stamp that was read before this

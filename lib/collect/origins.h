@@ -1,4 +1,5 @@
-/* Where a process's blocks come from: its stacks and ranges, and who held each peak. */
+/* Tracks where a process's blocks come from: its stacks and ranges, and the holders of each peak,
+ * which are the stacks whose blocks were live at that peak. */
 #pragma once
 
 #include "collect/collector.h"

@@ -139,7 +139,7 @@ static bool newcomers_remain(const struct server *server)
     return false;
 }
 
-/* The exchange fails if a process has just joined. */
+/* The compare-and-swap fails if a process has just joined. */
 static bool try_to_close(struct server *server)
 {
     uint32_t expected = server->joined;

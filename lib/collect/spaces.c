@@ -113,7 +113,7 @@ void translate_device(struct collector *collector, struct tracked *process, cons
     write_space(collector, process, index);
 }
 
-/* The table in which a free or a placement looks, or NULL. */
+/* Returns the table in which a free or a placement must look for its block, or NULL. */
 static struct block_table *blocks_for(struct tracked *process, enum spool_space kind,
                                       uint32_t index, const char *text)
 {

@@ -56,7 +56,7 @@ static void describe(const struct call *call, struct space_id space)
     CUuuid uuid;
     size_t capacity;
 
-    /* The _v2 form names a MIG instance, where the older names its parent. */
+    /* The _v2 call gives a MIG instance's own UUID, where the older call gives its parent GPU's. */
     bool has_uuid = QUERY(call->real, cuDeviceGetUuid_v2, &uuid, device) ||
                     QUERY(call->real, cuDeviceGetUuid, &uuid, device);
     if (has_uuid)
@@ -87,7 +87,7 @@ bool find_space_at(const struct call *call, CUmemAllocationType type, CUmemLocat
         *space = MANAGED_SPACE;
         return true;
     }
-    /* CUDA calls all memory that is not managed "pinned", also a device's. */
+    /* CUDA calls all memory that is not managed "pinned", even memory on a GPU. */
     if (type != CU_MEM_ALLOCATION_TYPE_PINNED)
         return false;
 

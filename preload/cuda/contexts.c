@@ -116,7 +116,7 @@ static void note_creation(const struct call *call, uint64_t handle)
         *created = (struct created){.since = record_intent(), .users = 1};
 }
 
-/* Returns whether that was the last user. */
+/* Changes a context's number of users, and returns whether none are left. */
 static bool count_users(uint64_t handle, int change, uint64_t intent)
 {
     LOCKED(struct contexts, contexts, contexts_slot);

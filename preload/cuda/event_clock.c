@@ -40,7 +40,7 @@ struct driver clock_find_driver(const void *sibling)
 {
     __auto_type time_between = DEFINITION_BESIDE(cuEventElapsedTime, sibling);
 
-    /* It has the same prototype, and older headers lack it. */
+    /* The _v2 function has the same prototype, but older headers do not declare it. */
     if (!time_between)
         time_between = definition_for("cuEventElapsedTime_v2", sibling);
     return (struct driver){
@@ -81,7 +81,8 @@ static void drop_reference(struct clock *clock, struct reference *reference)
     }
 }
 
-/* It tries again if the call was slow, as when the thread was preempted in it. */
+/* Records a new reference event. It tries again if the call was slow, as when the thread was
+ * preempted, because the event's time is then uncertain. */
 static bool renew_reference(const struct driver *driver, struct clock *clock)
 {
     if (!clock->idle_stream &&

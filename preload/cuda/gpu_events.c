@@ -125,7 +125,8 @@ static void poll_at_exit(void)
         clock_give_up(clock);
 }
 
-/* By the first mark the driver has started, so this handler runs before those that stop it. */
+/* The driver has started by the time of the first mark. So this exit handler is registered after
+ * the driver's own, and runs before them. */
 static void arrange_last_poll(void)
 {
     static atomic_bool is_arranged;

@@ -2,7 +2,8 @@
  * does not free the block, it lives until a free call, another graph's free node, or a launch with
  * the auto-free flag. */
 
-/* These two took more arguments before CUDA 12, under the same names. The hooks pass all on. */
+/* These two took more arguments before CUDA 12, under the same names. The hooks forward all of
+ * them. */
 #define cudaGraphInstantiate cudaGraphInstantiate_as_declared
 #define cudaGraphExecUpdate cudaGraphExecUpdate_as_declared
 #include "nvidia.h"

@@ -15,7 +15,7 @@ enum {
     WAITED_FOR
 };
 
-/* More than there are locks. */
+/* This is more than the number of locks that exist. */
 #define MAX_HELD 8
 
 /* The locks that this thread holds or waits for. A signal handler may read them at any moment. */

@@ -152,7 +152,7 @@ static void after_retain(uint64_t handle, uint64_t address)
         add_reference(vmm, memory_of(vmm, mapping->key), handle);
 }
 
-/* A process that imports its own memory can get the handle that it has already. */
+/* A process that imports its own memory can get a handle that it already has. */
 static void after_import(uint64_t handle)
 {
     LOCKED(struct vmm, vmm, vmm_slot);

@@ -16,7 +16,7 @@
 static struct operator_code *functions;
 static size_t function_count;
 
-/* One more than the index of the function that the thread's next callback is about, or 0. */
+/* The index, plus 1, of the function whose name the thread's next callback will give, or 0. */
 static THREAD_LOCAL uint16_t unnamed;
 
 /* The class is named after the operator and its overload, as in add_Tensor. */

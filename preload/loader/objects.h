@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Its pointers are valid for as long as the object stays loaded. */
+/* The pointers in it are valid for as long as the object stays loaded. */
 struct object {
     struct link_map *map;
     uintptr_t base, start, end;
@@ -27,7 +27,7 @@ static inline bool object_holds(const struct object *object, const void *address
 
 bool object_holding(const void *address, struct object *found);
 
-/* One whose file name starts with `prefix`. */
+/* Finds an object whose file name starts with `prefix`. */
 bool object_named(const char *prefix, struct object *found);
 
 /* True if memtrace was not preloaded, but loaded as a dependency of another library. The program's

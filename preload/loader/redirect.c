@@ -72,7 +72,8 @@ static bool protect(struct pages pages, int added)
            !sys_call(SYS_mprotect, pages.start, pages.end - pages.start, pages.protection | added);
 }
 
-/* Pages that hold code too stay executable throughout, since another thread may be running it. */
+/* If the page also holds code, it stays executable throughout, because another thread may be
+ * running that code. */
 static bool store(const struct object *object, uintptr_t *place, uintptr_t value)
 {
     uintptr_t address = (uintptr_t)place;

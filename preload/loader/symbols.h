@@ -22,7 +22,8 @@ ElfW(Sym) * next_definition(const struct symbol_table *table, const char *name, 
 /* The object's own definition in its default version, or NULL. */
 const ElfW(Sym) * object_symbol(const struct object *object, const char *name);
 
-/* Its address if it is a function, and otherwise NULL. This may be one of our wrappers. */
+/* Like object_symbol(), but returns the address, or NULL if it is not a function. The address may
+ * be that of one of our wrappers. */
 void *object_function(const struct object *object, const char *name);
 
 struct relocations {

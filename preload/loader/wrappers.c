@@ -7,7 +7,7 @@
 #include "record/say.h"
 #include "symbols.h"
 
-/* The linker would export these. */
+/* Without this, the linker would export these two symbols. */
 __asm__(".hidden __start_wrapped_symbols, __stop_wrapped_symbols");
 
 struct wrapped *wrapped_by_symbol(const char *symbol)

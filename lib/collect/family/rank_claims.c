@@ -19,7 +19,7 @@ static bool is_claim(const struct tracked *process, const struct rank_variables 
 {
     if (own->set_by_itself)
         return true;
-    /* A process that began with RANK has its rank already. */
+    /* A process that was started with RANK set already has its rank, and makes no claim. */
     return process->ledger.assignment.launcher != LAUNCHER_TORCH &&
            own->values_plus_1[VARIABLE_LOCAL_RANK] &&
            (inherited->hands_out_ranks || own->values_plus_1[VARIABLE_LOCAL_RANK] !=

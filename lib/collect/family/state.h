@@ -35,7 +35,8 @@ struct joined {
     uint64_t start_stamp;
 };
 
-/* A descendant that is not traced, or not yet: a program joins only once it has been loaded. */
+/* A descendant that is not traced, or not traced yet, because a program joins the job only once it
+ * has been loaded. */
 struct descendant {
     struct untraced_process record;
     uint64_t stamp; /* a process that joins with this pid after this stamp is this one */
@@ -136,7 +137,8 @@ static inline struct tracked *living_member(const struct collector *collector, u
     return NULL;
 }
 
-/* A job may run a report, or start another job's collector. /proc cuts these names short. */
+/* Whether a process is one of memtrace's own, since a job may run a report or start another job's
+ * collector. /proc truncates the names. */
 static inline bool is_own_tool(const char *name)
 {
     static const char *const names[] = {"memtrace-report", "memtrace-collect", "memtrace-keeper"};

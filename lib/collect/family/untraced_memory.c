@@ -246,7 +246,7 @@ void untraced_read(struct collector *collector, bool at_once)
     for (size_t i = 0; i < family->descendants.count; i++) {
         struct descendant *descendant = &family->descendants.items[i];
 
-        /* Until its exec has happened, the pid is a traced process's. */
+        /* Until the announced exec has happened, the pid still belongs to a traced process. */
         if (!has_ended(descendant) && !living_member(collector, descendant->record.pid))
             read_descendant(collector, descendant);
     }

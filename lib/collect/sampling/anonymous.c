@@ -24,7 +24,8 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
 {
     const struct anonymous_facts *before = &parts->before;
 
-    /* The tensors' allocator maps far more than it touches, so its mappings explain little. */
+    /* The tensors' allocator maps far more than it touches, so the rise is attributed by the
+     * tensors' sizes, and not by the mappings. */
     if (now->tensor_peak) {
         uint64_t of_tensors = take_from(&rise, excess_of(now->tensor_peak, parts->tensor_pages));
 
@@ -36,7 +37,8 @@ static void explain_rise(struct anonymous_parts *parts, const struct anonymous_f
     uint64_t of_mappings = take_from(&parts->newly_mapped, rise);
     rise -= of_mappings;
     parts->mappings += of_mappings;
-    /* Loading a library touches its file and its static data together. */
+    /* Loading a library adds file pages and static data together, so a rise that comes with new
+     * file pages is taken to be static data. */
     parts->other += take_from(&rise, excess_of(now->file, before->file));
     parts->untouched -= take_from(&rise, parts->untouched);
     take_from(&rise, excess_of(now->host_freed, before->host_freed));

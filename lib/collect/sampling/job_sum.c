@@ -12,7 +12,7 @@ static void add_share(struct resident_sample *sum, const struct resident_sample 
     uint64_t of_others = sum->shared - sum->pinned_shared;
     uint64_t pinned = least_of(share->pinned_shared, share->shared), own = share->shared - pinned;
     uint64_t unknown = least_of(share->unknown, share->anonymous);
-    /* Pages of an unknown kind may be the same files too. */
+    /* Pages of an unknown kind may also be files that are already counted. */
     uint64_t perhaps_files = most_of(sum->file + sum->unknown, share->file + unknown);
 
     raise_to(&sum->time_us, share->time_us);

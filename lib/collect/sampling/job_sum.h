@@ -1,4 +1,4 @@
-/* The job's PSS at one instant, from the shares of its processes. */
+/* Adds up the processes' shares to get the job's PSS at one moment. */
 #pragma once
 
 #include "collect/collector.h"

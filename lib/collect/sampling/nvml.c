@@ -81,7 +81,8 @@ static void list_users(void *device, struct gpu_reading *gpu)
 
     for (unsigned room = FIRST_USERS; result == NVML_INSUFFICIENT_SIZE && room <= MAX_USERS;
          room *= 4) {
-        /* Twice the room, since some drivers have written longer entries than they should. */
+        /* Allocate twice the room, because some drivers have written longer entries than they
+         * should. */
         struct nvml_process *processes = must_calloc(2 * (size_t)room, sizeof(*processes));
         unsigned count = room;
 

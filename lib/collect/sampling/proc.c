@@ -145,7 +145,7 @@ bool proc_read_smaps(uint32_t pid, struct proc_smaps *smaps)
     uint64_t faults = read_faults(pid);
     FILE *file = open_formatted("/proc/%u/smaps_rollup", pid);
 
-    /* Some sandboxes have only the long form. */
+    /* Some sandboxes have no smaps_rollup. */
     if (!parse_smaps(file ? file : open_formatted("/proc/%u/smaps", pid), smaps))
         return false;
     smaps->faulted_before = in_pages(faults);

@@ -133,7 +133,7 @@ static void read_counters(struct collector *collector)
     }
 }
 
-/* Returns whether it read any. */
+/* Returns whether it read the kinds of any process. */
 static bool read_missing_kinds(struct collector *collector, bool at_once)
 {
     size_t count = collector->processes.count;

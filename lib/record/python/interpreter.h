@@ -37,5 +37,5 @@ typedef struct python_symbol python_finder(const char *name, const void *scope);
  * library must stay loaded. Call it while muted. */
 void python_attach(python_finder *find, const void *scope);
 
-/* Tells the trace, once, why it has no Python frames. Call it while muted. */
+/* Records a notice, once, that says why the trace has no Python frames. Call it while muted. */
 void python_notice_unknown(void);

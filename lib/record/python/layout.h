@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The same in every known version. */
+/* These offsets are the same in every supported version. */
 enum {
     OBJECT_REFERENCES = 0,
     OBJECT_TYPE = 8,

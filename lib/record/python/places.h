@@ -1,4 +1,4 @@
-/* From an instruction to its function, file and line, through a cache that all threads share. */
+/* Maps an instruction to its function, file and line, through a cache that all threads share. */
 #pragma once
 
 #include "record/python/frames.h"
