@@ -292,7 +292,7 @@ static bool first_process_has_ended(int job_fd)
     return has_ended;
 }
 
-void await_stragglers(const char *path, uint64_t *waited_ns)
+void await_last_processes(const char *path, uint64_t *waited_ns)
 {
     char *place;
     int folder_fd = open_spool_folder(path, &place);

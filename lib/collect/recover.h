@@ -13,4 +13,4 @@ struct trace_reader *trace_open(const char *path, char **error);
 
 /* If the job's first process has ended and others have not, this waits for them, up to a few
  * seconds in all. Start `waited_ns` at 0. It adds up the time over several calls. */
-void await_stragglers(const char *path, uint64_t *waited_ns);
+void await_last_processes(const char *path, uint64_t *waited_ns);

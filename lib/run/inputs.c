@@ -97,12 +97,12 @@ static void prescan_input(void *traces, size_t index)
         input->error = must_strdup("the trace holds no process that can be read");
 }
 
-void inputs_await_stragglers(const struct inputs *inputs)
+void inputs_await_last_processes(const struct inputs *inputs)
 {
     uint64_t waited_ns = 0;
 
     for (size_t i = 0; i < inputs->traces.count; i++)
-        await_stragglers(inputs->traces.items[i].path, &waited_ns);
+        await_last_processes(inputs->traces.items[i].path, &waited_ns);
 }
 
 void inputs_prescan(struct inputs *inputs, size_t threads)

@@ -27,4 +27,4 @@ void inputs_prescan(struct inputs *inputs, size_t threads);
 void inputs_clear(struct inputs *inputs);
 
 /* If a job has just ended, waits a moment for its remaining child processes to end too. */
-void inputs_await_stragglers(const struct inputs *inputs);
+void inputs_await_last_processes(const struct inputs *inputs);

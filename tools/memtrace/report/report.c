@@ -284,7 +284,7 @@ enum exit_status report_all(const struct report_options *options)
             report.named_trace_failed = true;
     }
     if (options->budgets.count)
-        inputs_await_stragglers(&inputs);
+        inputs_await_last_processes(&inputs);
     inputs_prescan(&inputs, 0);
     for (size_t i = 0; i < inputs.traces.count; i++)
         report_input_error(&report, &inputs.traces.items[i]);
