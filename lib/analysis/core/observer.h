@@ -17,7 +17,7 @@ struct process_context {
     const struct replayed_process *process;
     const struct moment *now;
     const struct stepping *stepping;
-    const struct sums *job_sums; /* what all processes hold together; valid until `close` */
+    const struct sums *job_sums; /* for what all processes hold on each GPU; valid until `close` */
     /* One tracker for each space, by the ledger's index. A space may have none until an event names
      * it. */
     const struct space_tracker *spaces;

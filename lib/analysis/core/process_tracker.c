@@ -31,10 +31,12 @@ void analysis_note_missing_events(struct analysis *analysis)
     sums_pause(&analysis->sums, true);
 }
 
-static void update_sums(struct process_tracker *process, size_t space, uint64_t bytes)
+/* Without filters the ledger already has the job's peaks, so only the GPUs need adding up. */
+static inline void update_sums(struct process_tracker *process, size_t space, uint64_t bytes)
 {
-    sums_set(&process->analysis->sums, &process->summands, process->now.ledger, (uint16_t)space,
-             bytes);
+    if (!scope_is_whole(process->now.scope) || process->now.ledger->spaces.items[space].gpu)
+        sums_set(&process->analysis->sums, &process->summands, process->now.ledger, (uint16_t)space,
+                 bytes);
 }
 
 static void set_in_scope(struct process_tracker *process, bool in_scope)
