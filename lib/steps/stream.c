@@ -112,6 +112,14 @@ static void follow_plan(struct streamed_process *process, struct event *event)
         numbering_fill_event(&process->stepped, event);
 }
 
+/* A process with a plan has no marks that the prescan could read. Marks may still come if the trace
+ * is damaged, or has grown since. They are dropped, so that steps have only one source. */
+static bool is_unforeseen_mark(const struct step_stream *stream, const struct event *event)
+{
+    return (event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END) &&
+           stream->processes.items[event->process->ledger.number]->plan;
+}
+
 bool step_stream_next(struct step_stream *stream, struct event *event,
                       struct stepped_process **process)
 {
@@ -124,8 +132,10 @@ bool step_stream_next(struct step_stream *stream, struct event *event,
     }
     stream->process = NULL;
     *process = NULL;
-    if (!trace_reader_next(stream->reader, event))
-        return false;
+    do {
+        if (!trace_reader_next(stream->reader, event))
+            return false;
+    } while (RARELY(is_unforeseen_mark(stream, event)));
     if (!event->process)
         return true;
     if (event->kind == EVENT_PROCESS_BEGIN)
