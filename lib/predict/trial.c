@@ -176,10 +176,11 @@ static char *describe_status(const struct trial *trial)
 static char *describe_absence(const struct model *model, const char *space)
 {
     if (strcmp(space, RESIDENT_SPACE) == 0)
-        return must_strdup("its real memory was not sampled");
+        return must_strdup("its RAM use could not be measured. Try --space host");
 
     char *list = job_space_list(model);
-    char *text = must_format("no space %s; it has %s, %s", space, RESIDENT_SPACE, list);
+    char *text = must_format("it has no memory named %s. Give --space one of: %s, %s", space,
+                             RESIDENT_SPACE, list);
     free(list);
     return text;
 }

@@ -59,7 +59,9 @@ static char *add_folder(struct inputs *inputs, const char *folder)
     free(entries);
     if (inputs->traces.count > before)
         return NULL;
-    return must_format("%s: this folder holds no trace (no *.zst and no *.zst.live)", folder);
+    return must_format("%s: this folder holds no trace (no *.zst and no *.zst.live). Give the "
+                       "folder that the traced program ran in, or the trace's own path",
+                       folder);
 }
 
 char *inputs_add(struct inputs *inputs, const char *argument)

@@ -21,7 +21,7 @@ struct phrase untraced_title(const struct untraced_process *process)
     const char *name = *process->command ? untraced_program(process) : "A program";
 
     return process->pid ? phrase_format("%.40s (pid %u)", name, process->pid)
-                        : phrase_format("A command of system() or popen()");
+                        : phrase_format("A command started by system() or popen()");
 }
 
 const struct untraced_process *untraced_with(const struct job_family *family, uint64_t pid)

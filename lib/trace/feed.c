@@ -63,7 +63,7 @@ bool feed_take(struct feed *feed, struct losses *losses, struct payload *payload
         return false;
     }
     if (frame->size > ZSTD_compressBound(MAX_FRAME_SIZE)) {
-        losses->limit_passed = "the size of a frame";
+        losses->limit_passed = "the size of one compressed piece";
         feed_stop(feed);
         return false;
     }

@@ -65,12 +65,16 @@ static char *describe_foreign(int fd, uint64_t size)
     size_t count = read_at(fd, start, sizeof(start), 0);
 
     if (!size)
-        return must_strdup("the file is empty");
+        return must_strdup("the file is empty. If you copied the trace, copy it again, with its "
+                           ".live folder if it has one");
     if (count && memcmp(start, LABEL_SIGNATURE, count) == 0)
-        return must_strdup("the trace is cut or damaged before its first frame");
+        return must_strdup(
+            "the trace is cut short or damaged at its very start. If you copied it, copy it again");
     if (count >= 4 && memcmp(start, "\x28\xB5\x2F\xFD", 4) == 0)
-        return must_strdup("not a memtrace trace, though it is a zstd file");
-    return must_strdup("not a memtrace trace");
+        return must_strdup("this is a zstd file, but not a memtrace trace. Give the file that "
+                           "memtrace wrote, without unpacking or recompressing it");
+    return must_strdup(
+        "this is not a memtrace trace. Give the .zst file that memtrace wrote, or its folder");
 }
 
 static void add_frame(struct frame_index *index, int fd, const struct label *label, uint64_t offset,
@@ -107,7 +111,7 @@ char *frame_index_add(struct frame_index *index, int fd)
         if (label_at(fd, offset, &label)) {
             if (label.version > TRACE_VERSION)
                 return must_format("the trace has format version %u, and this memtrace reads up to "
-                                   "version %d; use a newer one",
+                                   "version %d. Read it with a newer memtrace",
                                    label.version, TRACE_VERSION);
             add_frame(index, fd, &label, offset, size);
             offset += LABEL_SIZE + (uint64_t)label.frame_size;

@@ -201,7 +201,7 @@ static void add_section(struct trace_reader *reader, struct cursor *sections)
 
     if (!sections->failed &&
         (section.process > MAX_PROCESSES || reader->sections.count == MAX_SECTIONS)) {
-        reader->losses.limit_passed = "processes";
+        reader->losses.limit_passed = "the number of processes";
         cursor_fail(sections);
     }
     if (sections->failed || !section.process)

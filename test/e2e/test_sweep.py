@@ -288,7 +288,8 @@ def test_step_time(tmp_path):
 
 def test_space_that_no_run_has(tmp_path):
     result = sweep(tmp_path, "--values 1 --space hots", PHASES, "{}", status=1)
-    assert re.search("no space hots; it has .*host", result.stdout)
+    text = " ".join(result.stdout.split())
+    assert re.search("no memory named hots. Give --space one of: .*host", text)
 
 
 def test_text_stays_text(tmp_path):
