@@ -1,4 +1,4 @@
-/* Decides which traces belong to one run. docs/jobs.md gives the rules. */
+/* Decides which traces belong to one run. docs/internals/report-rules.md gives the rules. */
 #pragma once
 
 #include "run/inputs.h"

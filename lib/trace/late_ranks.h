@@ -1,5 +1,5 @@
 /* Gives ranks to processes that had none at their start, because Lightning started them or they set
- * RANK themselves. docs/jobs.md has the rules. */
+ * RANK themselves. docs/internals/report-rules.md has the rules. */
 #pragma once
 
 #include "base/map.h"
