@@ -72,7 +72,9 @@ def test_the_summary_names_the_fullest_rank_and_the_slowest(four):
 def test_one_more_arena_of_pythons_makes_no_rank_stand_out(tmp_path, extra_mib, fullest):
     script = "import mmap, sys; mmap.mmap(-1, int(sys.argv[1]) << 20, mmap.MAP_PRIVATE)"
     commands = [[sys.executable, "-S", "-c", script, str(mib)] for mib in (2, 2 + extra_mib)]
-    together(tmp_path, [(slurm(rank, 2), command) for rank, command in enumerate(commands)])
+    # The size of the arenas that Python itself maps depends on their random addresses.
+    own = {"PYTHONMALLOC": "malloc"}
+    together(tmp_path, [(slurm(rank, 2) | own, command) for rank, command in enumerate(commands)])
     result = merged(tmp_path)
     (_, lower), (_, higher) = peaks_by_rank(result, "mmap")
     assert higher - lower == extra_mib * MIB > lower / 10
