@@ -125,7 +125,8 @@ static void poll_at_exit(void)
         clock_give_up(clock);
 }
 
-/* By the first mark the driver has started, so this handler runs before those that stop it. */
+/* The driver has started by the time of the first mark. So this exit handler is registered after
+ * the driver's own, and runs before them. */
 static void arrange_last_poll(void)
 {
     static atomic_bool is_arranged;
@@ -146,8 +147,8 @@ static void mark(const void *sibling, CUstream stream)
     /* A thread with no context has given the GPU nothing to do. */
     if (!context_device(sibling, &device)) {
         if (!HAS_QUERY(sibling, cuCtxGetDevice))
-            record_loss(
-                "The CUDA driver has no cuCtxGetDevice, so the GPU's time is not recorded.");
+            record_loss("The CUDA driver has no cuCtxGetDevice, so GPU times (MEMTRACE_GPU_TIME) "
+                        "are not recorded. Use a complete NVIDIA driver.");
         return;
     }
     arrange_last_poll();
