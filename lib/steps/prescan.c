@@ -47,15 +47,19 @@ static void offer_plan(struct step_prescan *prescan, uint32_t number, struct ste
 
 /* ---- The first pass */
 
-static void begin_process(struct step_prescan *prescan, uint32_t number)
+/* Creates the searches at the process's first event. */
+static struct step_searches *searches_of(struct step_prescan *prescan, uint32_t number)
 {
-    struct step_searches *searches = must_calloc(1, sizeof(*searches));
-
-    searches->names.name = prescan->step_at;
-    searches->names.locator = prescan->locator;
     while (prescan->processes.count <= number)
         ARRAY_PUSH(prescan->processes, (struct prescanned_process){0});
-    prescan->processes.items[number].searches = searches;
+
+    struct prescanned_process *process = &prescan->processes.items[number];
+    if (!process->searches) {
+        process->searches = must_calloc(1, sizeof(*process->searches));
+        process->searches->names.name = prescan->step_at;
+        process->searches->names.locator = prescan->locator;
+    }
+    return process->searches;
 }
 
 static void follow_process(struct step_searches *searches, const struct event *event)
@@ -124,11 +128,8 @@ static void read_first_pass(struct step_prescan *prescan, const struct trace_rea
         if (!event.process)
             continue;
         const struct process *ledger = &event.process->ledger;
+        struct step_searches *searches = searches_of(prescan, ledger->number);
 
-        if (event.kind == EVENT_PROCESS_BEGIN)
-            begin_process(prescan, ledger->number);
-
-        struct step_searches *searches = prescan->processes.items[ledger->number].searches;
         if (event.kind == EVENT_PROCESS_END) {
             end_process(prescan, searches, ledger);
         } else {
