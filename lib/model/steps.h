@@ -56,12 +56,6 @@ struct stepping {
     struct step_timing timing;
 };
 
-struct process_context;
-
-/* For observers, from their `begin` on. `evaluating` changes before the first event that it covers.
- */
-const struct stepping *stepping_of(const struct process_context *context);
-
 /* `name` must be a space_model's own pointer. Returns NULL if the space did not exist yet. */
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation,
                                               const char *name);

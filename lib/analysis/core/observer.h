@@ -16,6 +16,8 @@ struct process_context {
     struct locator *locator;
     const struct replayed_process *process;
     const struct moment *now;
+    /* Observers get no event for an evaluation's begin or end. They can see `evaluating` change,
+     * which it does before the first event that it covers. */
     const struct stepping *stepping;
     const struct sums *job_sums; /* for what all processes hold on each GPU; valid until `close` */
     /* One tracker for each space, by the ledger's index. A space may have none until an event names

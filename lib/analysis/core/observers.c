@@ -34,11 +34,6 @@ void observers_begin(struct process_observers *observers, const struct observer_
     }
 }
 
-const struct stepping *stepping_of(const struct process_context *context)
-{
-    return context->stepping;
-}
-
 bool observer_always_skips(const void *state)
 {
     (void)state;

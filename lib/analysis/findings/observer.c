@@ -159,7 +159,7 @@ static void take_event(void *state, const struct process_context *context,
                        const struct event *event)
 {
     struct process_snapshots *snapshots = state;
-    bool evaluating = stepping_of(context)->evaluating;
+    bool evaluating = context->stepping->evaluating;
     bool is_boundary = evaluating != snapshots->evaluating;
 
     snapshots->evaluating = evaluating;
