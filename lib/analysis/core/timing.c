@@ -4,7 +4,7 @@
 
 #include "base/statistics.h"
 
-struct steps_of_kind {
+struct step_kind_count {
     uint64_t kind_plus_1;
     uint64_t steps;
 };
@@ -18,7 +18,7 @@ static uint32_t timed_kind(const struct model *model, const struct process_model
 
     for (size_t i = 0; i < process->steps.count && most < UINT64_MAX; i++) {
         uint32_t kind = process->steps.items[i].kind;
-        uint64_t steps = ++MAP_INSERT(struct steps_of_kind, &counts, kind + 1ULL)->steps;
+        uint64_t steps = ++MAP_INSERT(struct step_kind_count, &counts, kind + 1ULL)->steps;
 
         if (kind == train || steps > most) {
             most = kind == train ? UINT64_MAX : steps;

@@ -137,13 +137,13 @@ static void note_change(struct gaps *gaps, struct depth_change change)
         MAP_REMOVE(&gaps->changes, sum);
 }
 
-void gaps_count_segment(struct gaps *gaps, struct address_span span, bool joins, int sign)
+void gaps_count_segment(struct gaps *gaps, struct device_span span, bool joins, int sign)
 {
     note_change(gaps, (struct depth_change){span.start, -sign, joins ? 0 : sign});
     note_change(gaps, (struct depth_change){span.end, sign, joins ? 0 : sign});
 }
 
-void gaps_count_block(struct gaps *gaps, struct address_span span, int sign)
+void gaps_count_block(struct gaps *gaps, struct device_span span, int sign)
 {
     note_change(gaps, (struct depth_change){span.start, sign, 0});
     note_change(gaps, (struct depth_change){span.end, -sign, 0});

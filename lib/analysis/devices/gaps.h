@@ -10,7 +10,7 @@
 #include "base/map.h"
 
 /* The addresses from `start` up to, but not including, `end`. No span is empty or starts at 0. */
-struct address_span {
+struct device_span {
     uint64_t start, end;
 };
 
@@ -27,8 +27,8 @@ struct gap_sizes {
 
 /* `sign` is 1 to add a segment or block, and -1 to remove it. A gap continues from one segment into
  * an adjacent one only if `joins` was set for both. */
-void gaps_count_segment(struct gaps *gaps, struct address_span span, bool joins, int sign);
-void gaps_count_block(struct gaps *gaps, struct address_span span, int sign);
+void gaps_count_segment(struct gaps *gaps, struct device_span span, bool joins, int sign);
+void gaps_count_block(struct gaps *gaps, struct device_span span, int sign);
 
 struct gap_sizes gaps_measure(struct gaps *gaps);
 void gaps_clear(struct gaps *gaps);

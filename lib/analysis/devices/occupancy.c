@@ -6,7 +6,7 @@
 struct device_block {
     /* This comes first because the trees compare blocks as spans. It is empty unless the block is
      * in a tree. */
-    struct address_span span;
+    struct device_span span;
     uint64_t size;
     size_t device;
     uint8_t traits;
@@ -27,19 +27,19 @@ struct pool_entry {
 /* Spans that overlap compare as equal, so a search finds any block that overlaps its key. */
 static int by_address(const void *left, const void *right)
 {
-    const struct address_span *a = left, *b = right;
+    const struct device_span *a = left, *b = right;
 
     return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct address_span span_of(const struct block *block)
+static struct device_span span_of(const struct block *block)
 {
     if (!block->address || !block->size || block->size > UINT64_MAX - block->address)
-        return (struct address_span){0};
-    return (struct address_span){block->address, block->address + block->size};
+        return (struct device_span){0};
+    return (struct device_span){block->address, block->address + block->size};
 }
 
-static struct device_block *find_overlap(void *const *tree, struct address_span span)
+static struct device_block *find_overlap(void *const *tree, struct device_span span)
 {
     struct device_block **found = *tree ? tfind(&span, tree, by_address) : NULL;
 
@@ -82,7 +82,7 @@ static void count_device_block(struct gpu_occupancy *occupancy, const struct dev
 static void set_address(struct gpu_occupancy *occupancy, struct device_block *block,
                         const struct block *place)
 {
-    struct address_span span = span_of(place);
+    struct device_span span = span_of(place);
 
     block->has_address = place->address != 0;
     if (span.end && !find_overlap(&occupancy->segments, span) &&
@@ -98,7 +98,7 @@ static void clear_address(struct gpu_occupancy *occupancy, struct device_block *
     count_device_block(occupancy, block, -1);
     if (block->span.end)
         tdelete(block, block->is_segment ? &occupancy->segments : &occupancy->others, by_address);
-    block->span = (struct address_span){0};
+    block->span = (struct device_span){0};
     block->is_segment = block->maybe_segment = false;
 }
 
@@ -164,7 +164,7 @@ static void count_pool_block(struct gpu_occupancy *occupancy, const struct pool_
 struct pool_placement occupancy_add_pool_block(struct gpu_occupancy *occupancy,
                                                size_t fallback_device, const struct block *block)
 {
-    struct address_span span = span_of(block);
+    struct device_span span = span_of(block);
     struct pool_placement placed = {.device = fallback_device};
     const struct device_block *segment = NULL;
 
