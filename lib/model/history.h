@@ -10,6 +10,7 @@ struct level {
     /* These add up to less than `bytes` if the events that would give some blocks their lifetime
      * class are missing. */
     uint64_t class_bytes[CLASS_COUNT];
+    uint64_t role_bytes[ROLE_COUNT]; /* with the history's `has_roles`, these add up to `bytes` */
 };
 
 /* The levels in the order in which they were reached. Several may share a microsecond. If there are
@@ -39,6 +40,7 @@ struct step_detail {
 };
 
 struct history {
+    bool has_roles; /* its levels have them: the space's roles are known, and not inferred */
     /* It runs from the process's start, or from its first event that was not overwritten, to its
      * end. If the scope names steps, it covers only those. */
     struct timeline timeline;

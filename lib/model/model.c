@@ -6,6 +6,7 @@
 #include "model/findings.h"
 #include "model/history.h"
 #include "model/sites.h"
+#include "model/tensors.h"
 
 struct step_figures *space_step_entry(const struct space_model *space, uint32_t index)
 {
@@ -109,6 +110,7 @@ void space_model_clear(struct space_model *space)
     for (int curve = 0; curve < CURVE_COUNT; curve++)
         free(space->curves[curve].packed);
     sites_free(space->sites);
+    tensors_free(space->tensors);
     history_free(space->history);
     free(space->steps.items);
     free(space->failures.items);
@@ -158,6 +160,52 @@ const char *role_name(enum role role)
     };
 
     return names[role];
+}
+
+const char *phase_name(enum run_phase phase)
+{
+    static const char *const names[PHASE_COUNT] = {
+        [PHASE_SETUP] = "setup",           [PHASE_FORWARD] = "forward",
+        [PHASE_BACKWARD] = "backward",     [PHASE_OPTIMIZER] = "optimizer",
+        [PHASE_EVALUATION] = "evaluation", [PHASE_INFERENCE] = "inference",
+        [PHASE_GENERATION] = "generation",
+    };
+
+    return names[phase];
+}
+
+const char *activity_name(enum activity activity)
+{
+    static const char *const names[] = {
+        [ACTIVITY_TRAINING] = "training",
+        [ACTIVITY_FORWARD] = "forward",
+        [ACTIVITY_INFERENCE] = "inference",
+        [ACTIVITY_GENERATION] = "generation",
+    };
+
+    return names[activity];
+}
+
+const char *tensor_kind_name(enum tensor_kind kind)
+{
+    static const char *const names[TENSOR_KINDS] = {
+        [TENSOR_BUFFER] = "buffer",
+        [TENSOR_GRADIENT_TEMPORARY] = "gradient_temporary",
+        [TENSOR_BUCKET] = "bucket",
+        [TENSOR_KV_CACHE] = "kv_cache",
+        [TENSOR_PARAMETER_COPY] = "parameter_copy",
+    };
+
+    return names[kind];
+}
+
+void tensors_free(struct tensors *tensors)
+{
+    if (!tensors)
+        return;
+    free(tensors->modules.items);
+    free(tensors->rows.items);
+    free(tensors);
 }
 
 void stepping_clear(struct stepping *stepping)

@@ -151,6 +151,32 @@ enum failure_outcome {
     OUTCOME_REPEATED,  /* a retry failed too, and that failure counts instead */
 };
 
+/* A module of a network, such as a layer. The outermost module of a tree is called a model. */
+struct module_id {
+    /* As the model's named_modules() gives it, so "" is the model itself. If it is NULL, there is
+     * no module or its name is unknown, and the other fields are empty too. */
+    const char *path;
+    const char *class_name;  /* may be NULL */
+    uint32_t model;          /* numbered from 1 within the process, in order of first use */
+    const char *model_class; /* may be NULL */
+};
+
+/* What the program was doing. It is known only where the framework could be asked. */
+enum run_phase {
+    PHASE_UNKNOWN,
+    PHASE_SETUP, /* before any module has run */
+    PHASE_FORWARD,
+    PHASE_BACKWARD, /* including the recomputation of checkpointed blocks */
+    PHASE_OPTIMIZER,
+    PHASE_EVALUATION, /* without gradients, in a program that also trains */
+    PHASE_INFERENCE,  /* without gradients, anywhere else */
+    PHASE_GENERATION,
+    PHASE_COUNT,
+};
+
+/* Returns NULL for PHASE_UNKNOWN. */
+const char *phase_name(enum run_phase phase);
+
 /* An allocation that failed. `live_bytes` is what its space held at the time. */
 struct failure {
     uint64_t bytes, time_us;
@@ -160,6 +186,9 @@ struct failure {
     uint32_t thread;
     struct origin origin; /* valid only while its process is being analysed */
     struct site site;
+    const char *shape, *dtype; /* as in struct tensor_row */
+    struct module_id module;
+    enum run_phase phase;
     enum failure_outcome outcome;
     enum cause cause;
     struct shortage shortage; /* valid unless the cause is CAUSE_NONE */
@@ -184,6 +213,9 @@ enum role {
 
 struct roles {
     bool known; /* false unless the space is a framework's pool */
+    /* The framework did not say which tensors are parameters, so the roles were guessed from the
+     * pattern of allocations. */
+    bool inferred;
     uint64_t bytes[ROLE_COUNT];
 };
 
@@ -202,6 +234,7 @@ static inline bool roles_are_telling(const struct roles *roles)
 struct peak_model {
     uint64_t bytes, time_us;
     int64_t step; /* or NO_STEP */
+    enum run_phase phase;
     /* False if the events that would give some of the peak's blocks their lifetime class are
      * missing. `class_bytes` is then incomplete. */
     bool split_known;
@@ -214,7 +247,8 @@ struct space_model {
     int64_t device; /* the ordinal of the GPU that holds it, or NO_DEVICE */
     uint8_t traits; /* every enum block_trait that any of its blocks had in the whole run */
     struct peak_model peak;
-    struct roles roles; /* at the peak */
+    struct roles roles;      /* at the peak */
+    struct tensors *tensors; /* NULL unless the space is a framework's pool */
     struct sites *sites;
     struct history *history; /* NULL unless the request asked for it */
     struct tally allocations, live_at_end;
@@ -228,6 +262,18 @@ struct space_model {
     uint64_t recovered_count, folded_count;
     ARRAY(struct failure) failures; /* in order of time */
 };
+
+/* What a process did with its modules, as the framework told it. */
+enum activity {
+    ACTIVITY_UNKNOWN,
+    ACTIVITY_TRAINING, /* it ran a backward pass or an optimizer */
+    ACTIVITY_FORWARD,  /* only forward passes, some with gradients; it may have died in its first */
+    ACTIVITY_INFERENCE,  /* only forward passes without gradients */
+    ACTIVITY_GENERATION, /* the same, and some were within generate() */
+};
+
+/* Returns NULL for ACTIVITY_UNKNOWN. */
+const char *activity_name(enum activity activity);
 
 struct process_model {
     uint32_t number; /* from 1, in order of start within its trace */
@@ -243,6 +289,9 @@ struct process_model {
     bool wrapped;
     bool partial; /* some events are missing, because the trace wrapped or is damaged */
     struct stepping stepping;
+    enum activity activity;
+    /* The forward passes within generate(), each of which gives every sequence one token. */
+    uint64_t generated_tokens;
     uint32_t step_count;
     uint32_t first_seen_step; /* the first step whose beginning is in the trace, or step_count */
     uint32_t seen_steps;      /* how many steps have their beginning in the trace */

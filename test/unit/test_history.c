@@ -50,7 +50,7 @@ static void change_slot(struct scripted_job *job, struct truth *truth, uint64_t 
         truth->live_bytes += size;
     }
     *slot = id ? truth->blocks.count : 0;
-    ARRAY_PUSH(truth->levels, (struct level){job->now_us, truth->live_bytes, {0}});
+    ARRAY_PUSH(truth->levels, (struct level){job->now_us, truth->live_bytes, {0}, {0}});
 }
 
 static void classify(struct truth *truth)
@@ -250,8 +250,9 @@ static void a_scope_narrows_the_timeline(void **state)
     struct model *model = job_finish(job);
     const struct history *history = space_of(model, "host")->history;
     const struct level expected[] = {
-        {50, 1000, {0, 1000, 0}},   {60, 1102, {102, 1000, 0}}, {60, 1000, {0, 1000, 0}},
-        {80, 1103, {103, 1000, 0}}, {80, 1000, {0, 1000, 0}},
+        {50, 1000, {0, 1000, 0}, {0}}, {60, 1102, {102, 1000, 0}, {0}},
+        {60, 1000, {0, 1000, 0}, {0}}, {80, 1103, {103, 1000, 0}, {0}},
+        {80, 1000, {0, 1000, 0}, {0}},
     };
     assert_int_equal(history->timeline.levels.count, COUNT_OF(expected));
     assert_memory_equal(history->timeline.levels.items, expected, sizeof(expected));
@@ -275,7 +276,8 @@ static void a_block_freed_unseen_has_no_class(void **state)
     run_step(job, "train", 100);
     struct model *model = job_finish(job);
     const struct history *history = space_of(model, "host")->history;
-    const struct level before = {20, 1130, {100, 1000, 0}}, after = {40, 1000, {0, 1000, 0}};
+    const struct level before = {20, 1130, {100, 1000, 0}, {0}},
+                       after = {40, 1000, {0, 1000, 0}, {0}};
     assert_memory_equal(&history->timeline.levels.items[3], &before, sizeof(before));
     assert_memory_equal(&history->timeline.levels.items[5], &after, sizeof(after));
     assert_int_equal(history->blanks.count, 1);

@@ -6,11 +6,11 @@
 #include "analysis/findings/segment_holders.h"
 #include "analysis/findings/training_steps.h"
 
-enum phase {
-    PHASE_OTHER,
-    PHASE_FIRST_STEP,
-    PHASE_LATER_STEP,
-    PHASE_EVALUATION,
+enum period_kind {
+    PERIOD_OTHER,
+    PERIOD_FIRST_STEP,
+    PERIOD_LATER_STEP,
+    PERIOD_EVALUATION,
 };
 
 /* Each number but the last is the space's bytes in use at the snapshot of the same name. */
@@ -24,7 +24,7 @@ struct space_snapshots {
 
 struct process_snapshots {
     ARRAY(struct space_snapshots) spaces;
-    enum phase phase;
+    enum period_kind period;
     bool evaluating;
     uint64_t begins; /* steps begun since events were last missing */
 };
@@ -53,53 +53,54 @@ static void count_block(struct process_snapshots *snapshots, const struct proces
     struct space_snapshots *space = &snapshots->spaces.items[block->space];
     uint64_t level = context->spaces[block->space].live_bytes;
     stack_bytes_count(&space->stack_bytes, &context->process->stacks, block, sign);
-    if (sign > 0 && snapshots->phase != PHASE_OTHER && level > space->rising_peak) {
+    if (sign > 0 && snapshots->period != PERIOD_OTHER && level > space->rising_peak) {
         space->rising_peak = level;
         stack_bytes_snapshot(&space->stack_bytes, SNAPSHOT_RISING_PEAK);
     }
 }
 
 /* A step or an evaluation has ended. Its peak is kept if a finder may ask for it. */
-static void keep_peak_snapshot(struct space_snapshots *space, enum phase phase)
+static void keep_peak_snapshot(struct space_snapshots *space, enum period_kind period)
 {
     struct stack_bytes *stack_bytes = &space->stack_bytes;
 
-    if (phase == PHASE_FIRST_STEP) {
+    if (period == PERIOD_FIRST_STEP) {
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_FIRST_PEAK, SNAPSHOT_RISING_PEAK);
-    } else if (phase == PHASE_LATER_STEP && space->rising_peak > space->highest_peak) {
+    } else if (period == PERIOD_LATER_STEP && space->rising_peak > space->highest_peak) {
         space->highest_peak = space->rising_peak;
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_ORDINARY_PEAK, SNAPSHOT_HIGHEST_PEAK);
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_HIGHEST_PEAK, SNAPSHOT_RISING_PEAK);
-    } else if (phase == PHASE_LATER_STEP && space->rising_peak < space->highest_peak) {
+    } else if (period == PERIOD_LATER_STEP && space->rising_peak < space->highest_peak) {
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_ORDINARY_PEAK, SNAPSHOT_RISING_PEAK);
-    } else if (phase == PHASE_EVALUATION && space->rising_peak > space->evaluation_peak) {
+    } else if (period == PERIOD_EVALUATION && space->rising_peak > space->evaluation_peak) {
         space->evaluation_peak = space->rising_peak;
         stack_bytes_copy_snapshot(stack_bytes, SNAPSHOT_EVALUATION_PEAK, SNAPSHOT_RISING_PEAK);
     }
 }
 
-static void enter_phase(struct process_snapshots *snapshots, const struct process_context *context,
-                        enum phase phase)
+static void enter_period(struct process_snapshots *snapshots, const struct process_context *context,
+                         enum period_kind period)
 {
     add_new_spaces(snapshots, context);
     for (size_t i = 0; i < snapshots->spaces.count; i++) {
         struct space_snapshots *space = &snapshots->spaces.items[i];
-        keep_peak_snapshot(space, snapshots->phase);
+        keep_peak_snapshot(space, snapshots->period);
         space->rising_peak = context->spaces[i].live_bytes;
         stack_bytes_snapshot(&space->stack_bytes, SNAPSHOT_RISING_PEAK);
     }
-    snapshots->phase = phase;
+    snapshots->period = period;
 }
 
-static enum phase phase_at(const struct process_snapshots *snapshots, const struct moment *now)
+static enum period_kind period_at(const struct process_snapshots *snapshots,
+                                  const struct moment *now)
 {
     if (!now->in_scope)
-        return PHASE_OTHER;
+        return PERIOD_OTHER;
     if (snapshots->evaluating)
-        return PHASE_EVALUATION;
+        return PERIOD_EVALUATION;
     if (!now->steps->in_step)
-        return PHASE_OTHER;
-    return snapshots->begins == 1 ? PHASE_FIRST_STEP : PHASE_LATER_STEP;
+        return PERIOD_OTHER;
+    return snapshots->begins == 1 ? PERIOD_FIRST_STEP : PERIOD_LATER_STEP;
 }
 
 /* `count` is the number of steps begun so far, including this one. */
@@ -174,7 +175,7 @@ static void take_event(void *state, const struct process_context *context,
     if (event->kind == EVENT_FREE || event->kind == EVENT_REPLACE)
         count_block(snapshots, context, &event->freed, -1);
     if (is_boundary || event->kind == EVENT_STEP_BEGIN || event->kind == EVENT_STEP_END)
-        enter_phase(snapshots, context, phase_at(snapshots, context->now));
+        enter_period(snapshots, context, period_at(snapshots, context->now));
     if (event->kind == EVENT_ALLOC || event->kind == EVENT_REPLACE)
         count_block(snapshots, context, &event->made, 1);
     if ((event->kind == EVENT_ALLOC || event->kind == EVENT_FAILURE) &&
@@ -206,9 +207,9 @@ static void end(void *state, const struct process_context *context, struct proce
 
     /* If the process ended well, its last step also holds whatever ran after the loop, so that peak
      * does not count. */
-    if (snapshots->phase == PHASE_LATER_STEP && ended_well(process))
-        snapshots->phase = PHASE_OTHER;
-    enter_phase(snapshots, context, PHASE_OTHER);
+    if (snapshots->period == PERIOD_LATER_STEP && ended_well(process))
+        snapshots->period = PERIOD_OTHER;
+    enter_period(snapshots, context, PERIOD_OTHER);
     for (int pools = 1; pools >= 0; pools--) {
         for (size_t i = 0; i < process->spaces.count; i++) {
             const struct space_model *space = &process->spaces.items[i];

@@ -139,7 +139,7 @@ struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_u
         struct level *level = &timeline.levels.items[i];
 
         add_changes(split, recorded->changes);
-        *level = (struct level){recorded->at.time_us, recorded->bytes, {0}};
+        *level = (struct level){.time_us = recorded->at.time_us, .bytes = recorded->bytes};
         memcpy(level->class_bytes, split, sizeof(split));
         timeline.end_us = level->time_us > timeline.end_us ? level->time_us : timeline.end_us;
     }
