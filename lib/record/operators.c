@@ -157,6 +157,11 @@ void operators_set_traits(unsigned traits)
     operators.common_traits = (uint8_t)traits;
 }
 
+unsigned operators_common_traits(void)
+{
+    return operators.common_traits;
+}
+
 static uint32_t with_operator(uint32_t calls, uint32_t name, unsigned traits)
 {
     return stack_push(calls,

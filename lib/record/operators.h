@@ -33,6 +33,7 @@ void operator_code_begins(const void *stack_pointer, bool has_gradient);
 
 /* Until this is called again, the thread's operators have these traits as well. */
 void operators_set_traits(unsigned traits);
+unsigned operators_common_traits(void);
 
 /* Call lend_stack() when this thread hands work to a framework's threads and waits for it. The
  * workers' allocations then get this thread's stack. Afterwards, pass the result to

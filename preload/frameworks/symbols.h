@@ -10,6 +10,7 @@
 #define C10_REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define C10_REPORT_FAILURE_SIGNED "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
 #define C10_GRADIENTS_ARE_ON "_ZN3c108GradMode10is_enabledEv"
+#define C10_SET_GRADIENTS "_ZN3c108GradMode11set_enabledEb"
 
 /* PyTorch, in libtorch_cpu. AT_STEP_CALLBACKS appeared in the same release as the current layout of
  * a callback, so it serves as a version check. */
@@ -31,6 +32,12 @@
 #define AT_DISPATCHER_PREFIX "_ZN2at4_ops"
 #define AT_DISPATCHER_METHOD "4callE"
 #define AUTOGRAD_PREPARE_THREADS "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"
+#define AT_NEXT_SEQUENCE_NUMBER "_ZN2at15sequence_number17get_and_incrementEv"
+#define AT_THREAD_NUMBER "_ZN2at14RecordFunction15currentThreadIdEv"
+#define AUTOGRAD_RUN_NODE                                                                          \
+    "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_"           \
+    "4NodeERNS0_"                                                                                  \
+    "11InputBufferERKS2_INS0_10ReadyQueueEE"
 
 /* TensorFlow, in libtensorflow_framework. */
 #define TSL_ANNOTATION                                                                             \

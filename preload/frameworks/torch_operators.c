@@ -12,6 +12,7 @@
 #include "torch_code.h"
 #include "torch_overhead.h"
 #include "torch_ranges.h"
+#include "torch_work.h"
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
 
@@ -108,6 +109,7 @@ static bool add_callbacks(const struct object *object)
         list_torch_code(object);
     record_unmute(was_muted);
     torch_overhead_init(object, torch.gradients_are_on);
+    torch_work_init(object);
     return true;
 }
 

@@ -208,3 +208,55 @@ bool python_is_called_by(const char *file, const char *function)
 {
     return find_frame(file, function, CALLING_FRAMES);
 }
+
+uint64_t python_instruction(void)
+{
+    const char *frame = is_ready() ? start_walk().frame : NULL;
+
+    return frame ? hash_of_frame(frame) ^ (uintptr_t)frame << 16 : 0;
+}
+
+struct python_call python_calls(const void *end)
+{
+    return (struct python_call){.next = is_ready() ? start_walk().frame : NULL, .end = end};
+}
+
+bool python_next_call(struct python_call *call)
+{
+    const struct python_layout *layout = &python.layout;
+
+    while (call->next && call->next != call->end) {
+        int32_t position;
+
+        call->frame = call->next;
+        call->next = pointer_at(call->frame, layout->frame.previous);
+        call->code = code_of(call->frame, &position);
+
+        /* 3.11.0 releases a frame's code before it unlinks the frame. */
+        if (call->code && size_at(call->code, OBJECT_REFERENCES)) {
+            /* In every version, the unqualified name follows the file's. */
+            const char *name = pointer_at(call->code, layout->code.file + sizeof(name));
+
+            call->name = name + layout->string.ascii;
+            call->name_length = python_string_is_ascii(name) ? size_at(name, OBJECT_LENGTH) : 0;
+            return true;
+        }
+    }
+    call->frame = NULL;
+    return false;
+}
+
+bool python_call_is_in(const struct python_call *call, const char *file)
+{
+    return python_string_ends_with(pointer_at(call->code, python.layout.code.file), file);
+}
+
+/* An argument that an inner function uses is moved into a cell. From 3.11, the cell takes its
+ * place. */
+const void *python_call_self(const struct python_call *call)
+{
+    const char *self = reference_at(call->frame, python.layout.frame.locals);
+
+    return self && pointer_at(self, OBJECT_TYPE) == python.cell_type ? pointer_at(self, CELL_VALUE)
+                                                                     : self;
+}

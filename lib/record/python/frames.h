@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The evaluator is CPython's _PyEval_EvalFrameDefault(). One native call of it runs one Python
  * frame or, from 3.11, several nested ones. */
@@ -42,3 +43,31 @@ const void *python_first_argument(const char *file, const char *function);
 /* Whether such a function called the native code that is running, directly or through one
  * wrapper. */
 bool python_is_called_by(const char *file, const char *function);
+
+/* A number that stands for the innermost frame and the instruction that it is running, or 0. */
+uint64_t python_instruction(void);
+
+/* ---- Visiting the frames one by one, from the innermost outwards */
+
+struct python_call {
+    const char *frame; /* NULL before the first call and after the last */
+    const char *next, *end, *code;
+    const char *name; /* the function's unqualified name, if it is ASCII */
+    size_t name_length;
+};
+
+/* Returns a position before the innermost frame, which is then `next`. The visit ends before the
+ * frame `end`, which may be NULL. */
+struct python_call python_calls(const void *end);
+bool python_next_call(struct python_call *call);
+
+static inline bool python_call_is_named(const struct python_call *call, const char *name)
+{
+    return call->name_length == strlen(name) && !memcmp(call->name, name, strlen(name));
+}
+
+/* Whether the name of the function's file ends with this text. */
+bool python_call_is_in(const struct python_call *call, const char *file);
+
+/* The first argument of a function that has one, or NULL if the frame no longer holds it. */
+const void *python_call_self(const struct python_call *call);

@@ -37,9 +37,11 @@ static const char *adopt(const char *version, python_finder *find, const void *s
         find(layout->minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing", scope).address;
     python.code_type = find("PyCode_Type", scope).address;
     python.tuple_type = find("PyTuple_Type", scope).address;
+    python.cell_type = find("PyCell_Type", scope).address;
+    python.object_type = find("PyBaseObject_Type", scope).address;
 
     /* The size of a code object reveals a build that has other fields, such as an early preview. */
-    if (!python.this_thread || !python.is_finalizing || !python.code_type ||
+    if (!python.this_thread || !python.is_finalizing || !python.code_type || !python.object_type ||
         size_at(python.code_type, TYPE_BASIC_SIZE) != layout->code.size)
         return "this build of ";
 

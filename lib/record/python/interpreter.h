@@ -19,8 +19,8 @@ struct python {
     struct python_layout layout;
     const char *(*this_thread)(void);
     int (*is_finalizing)(void);
-    char *code_type;
-    const char *tuple_type;
+    char *code_type, *object_type;
+    const char *tuple_type, *cell_type;
     uintptr_t evaluator, evaluator_size;
 };
 

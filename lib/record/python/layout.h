@@ -10,10 +10,12 @@ enum {
     OBJECT_REFERENCES = 0,
     OBJECT_TYPE = 8,
     OBJECT_LENGTH = 16,
+    CELL_VALUE = 16,
     BYTES_DATA = 32,
     STRING_STATE = 32,
     TYPE_BASIC_SIZE = 32,
     TYPE_DESTRUCTOR = 48,
+    TYPE_BASE = 256,
 };
 
 /* Before 3.11, each frame is a Python object and has its own call of the evaluator. In 3.10 and

@@ -8,11 +8,6 @@
 #include "record/stacks/table.h"
 #include "spool/system.h"
 
-enum {
-    STATE_COMPACT = 1 << 5,
-    STATE_ASCII = 1 << 6,
-};
-
 struct characters {
     const void *data;
     size_t count;
@@ -136,6 +131,8 @@ bool python_string_ends_with(const char *string, const char *ascii)
 
     if (characters.count < length)
         return false;
+    if (characters.width == 1 && length)
+        return !memcmp((const char *)characters.data + characters.count - length, ascii, length);
     for (size_t index = characters.count - length; *ascii; index++, ascii++) {
         if (character_at(characters, index) != (uint8_t)*ascii)
             return false;

@@ -4,6 +4,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "record/python/layout.h"
+
+enum {
+    STATE_COMPACT = 1 << 5,
+    STATE_ASCII = 1 << 6,
+};
+
+/* Whether the string is ASCII, and its characters follow the object. */
+static inline bool python_string_is_ascii(const char *string)
+{
+    return !(~int_at(string, STRING_STATE) & (STATE_COMPACT | STATE_ASCII));
+}
+
 /* These return 0 if there is no room. A relative path becomes absolute if it names a file. */
 uint32_t python_name_id(const char *string);
 uint32_t python_path_id(const char *string);

@@ -1,0 +1,7 @@
+/* Labels each of PyTorch's tensors with the phase and the module that its thread is working on. */
+#pragma once
+
+#include "../loader/objects.h"
+
+/* Call it once, with libtorch_cpu. */
+void torch_work_init(const struct object *library);
