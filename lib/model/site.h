@@ -16,7 +16,24 @@ struct site {
     /* The line's text without its indentation. It is NULL unless the file is known to be unchanged
      * since the run. */
     const char *source;
+    /* The line in a library that this one led to. Only findings and failed allocations have it, and
+     * it is no part of the site's identity. */
+    struct inner_line {
+        const char *function, *file, *source;
+        uint32_t line;
+    } inner;
 };
+
+/* It is unknown if the site has no inner line. */
+static inline struct site inner_site_of(const struct site *site)
+{
+    const struct inner_line *inner = &site->inner;
+
+    return (struct site){.function = inner->function,
+                         .file = inner->file,
+                         .line = inner->line,
+                         .source = inner->source};
+}
 
 static inline bool site_is_known(const struct site *site)
 {

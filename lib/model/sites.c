@@ -57,6 +57,7 @@ void sites_free(struct sites *sites)
     free(sites->main_files.items);
     free(sites->calls.items);
     free(sites->callers.items);
+    free(sites->inner.items);
     free(sites->rows.items);
     free(sites);
 }

@@ -5,6 +5,7 @@
 #include "model/model.h"
 
 #define MAX_MAIN_FILES 8
+#define MAX_INNER_SITES 100 /* beneath one site */
 
 /* What the rows of a table of memory stand for. */
 enum grouping {
@@ -41,6 +42,7 @@ struct share {
 struct site_row {
     struct site site; /* unknown in the row for blocks that have no stack */
     struct share share;
+    uint32_t first_inner, inner_count; /* its part of sites->inner */
 };
 
 /* One row of the table that --by asks for. */
@@ -113,6 +115,9 @@ struct sites {
     /* If the first row holds most of the peak, as a wrapper of malloc does, these are the lines
      * that called it, taken at the first depth at which they differ. */
     ARRAY(struct site_row) callers;
+    /* For each row in turn, the lines in libraries that it led to and that hold part of the peak.
+     * Only those that main_inner_count() counts have their source. */
+    ARRAY(struct site_row) inner;
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
     ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
     struct listing *listing;  /* with request.lines_of, if that file allocated here; or NULL */
@@ -125,6 +130,16 @@ struct sites {
 static inline bool share_is_empty(const struct share *share)
 {
     return !share->at_peak_bytes && !share->allocations.count && !share->allocations.bytes;
+}
+
+/* If the first row holds most of the peak, as trainer.train() does, returns the number of its inner
+ * sites, which are the first of sites->inner. Otherwise returns 0. */
+static inline size_t main_inner_count(const struct sites *sites, uint64_t peak_bytes)
+{
+    const struct site_row *first = sites->rows.items;
+
+    return sites->rows.count && first->share.at_peak_bytes > peak_bytes / 2 ? first->inner_count
+                                                                            : 0;
 }
 
 void share_add(struct share *sum, const struct share *part);

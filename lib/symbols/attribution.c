@@ -27,18 +27,30 @@ static bool equals_any(const char *text, const char *const *others)
     return *others != NULL;
 }
 
+/* Inductor names each file that it writes after its content, wherever its cache lies: the letter c,
+ * 51 digits of a hash in base 32, and an extension. */
+static bool is_from_inductor(const char *path)
+{
+    const size_t digits = 51;
+    const char *name = file_name_of(path);
+
+    return *name == 'c' && strspn(name + 1, "abcdefghijklmnopqrstuvwxyz234567") == digits &&
+           name[1 + digits] == '.';
+}
+
 enum frame_priority priority_of(const char *python_file)
 {
     static const char *const prompts[] = {"<stdin>", "<ipython-input-", "<python-input-",
                                           "<console>", NULL};
-    static const char *const generated[] = {"/torchinductor_", "/__autograph_generated_file",
-                                            "/share/memtrace/python/", NULL};
 
+    if (is_from_inductor(python_file) || starts_with(python_file, "fx_generated_") ||
+        strstr(python_file, "/__autograph_generated_file"))
+        return PRIORITY_GENERATED;
     if (strcmp(python_file, "<string>") == 0)
         return PRIORITY_STRING;
     if (*python_file == '<')
         return starts_with_any(python_file, prompts) ? PRIORITY_USERS : PRIORITY_INSTALLED;
-    return is_installed_source(python_file) || holds_any(python_file, generated)
+    return is_installed_source(python_file) || strstr(python_file, "/share/memtrace/python/")
                ? PRIORITY_INSTALLED
                : PRIORITY_USERS;
 }
@@ -143,10 +155,11 @@ bool is_installed_module(const char *path)
                                           "/lib64/",   "/usr/local/cuda", NULL};
 
     return starts_with_any(path, folders) || is_installed_source(path) ||
-           is_interpreter_module(path) || is_allocator_module(path);
+           is_interpreter_module(path) || is_allocator_module(path) || is_from_inductor(path);
 }
 
-const char *package_name(const char *path, struct names *names)
+/* Returns the part of a path that follows the folder of installed packages, or NULL. */
+static const char *path_within_packages(const char *path)
 {
     const char *start = NULL;
 
@@ -154,6 +167,22 @@ const char *package_name(const char *path, struct names *names)
         if (at - path >= 4 && (starts_with(at - 4, "site") || starts_with(at - 4, "dist")))
             start = at + strlen("-packages/");
     }
+    return start;
+}
+
+bool is_library_source(const char *python_file)
+{
+    static const char *const passed_over[] = {"torch/", "functorch/", "tensorflow/",
+                                              "numpy/", "memtrace/",  NULL};
+    const char *within = path_within_packages(python_file);
+
+    return within && !starts_with_any(within, passed_over) && !is_from_inductor(python_file);
+}
+
+const char *package_name(const char *path, struct names *names)
+{
+    const char *start = path_within_packages(path);
+
     if (!start)
         return NULL;
 

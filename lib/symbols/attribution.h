@@ -7,12 +7,18 @@
 
 /* A stack's site is the innermost of its Python frames that have the highest priority. */
 enum frame_priority {
-    PRIORITY_INSTALLED = 1, /* the standard library, packages, and code that they generate */
+    PRIORITY_GENERATED = 1, /* code that a compiler wrote, such as torch.compile's Inductor */
+    PRIORITY_INSTALLED,     /* the standard library and packages */
     PRIORITY_STRING,        /* "<string>", which is python -c but may also be a library's exec() */
     PRIORITY_USERS,
 };
 
 enum frame_priority priority_of(const char *python_file);
+
+/* Whether a Python file's lines can be inner sites, which say more than the user's line that led to
+ * them. Those of installed packages can, but not those of torch, TensorFlow and NumPy, which only
+ * carry out what their caller asked for. */
+bool is_library_source(const char *python_file);
 
 /* Whether all the module's code only passes on its callers' requests, as the C and C++ runtimes,
  * malloc libraries and CUDA do. */

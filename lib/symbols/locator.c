@@ -17,6 +17,7 @@ struct known_file {
     uint64_t key;
     const char *path;
     enum frame_priority priority; /* of a Python file */
+    bool is_library;              /* see is_library_source() */
     uint32_t identity; /* the id of the identity string that `module` was looked up with */
     struct module *module;
 };
@@ -75,6 +76,7 @@ static struct known_file *file_of(struct locator *locator, const struct replayed
     if (!file->path) {
         file->path = names_copy(&locator->model->names, path);
         file->priority = priority_of(path);
+        file->is_library = is_library_source(path);
     }
     return file;
 }
@@ -247,6 +249,59 @@ struct site locate_site(struct locator *locator, const struct replayed_process *
 
     choice.call.source = source_of(locator, process, &choice);
     return choice.call;
+}
+
+/* Chooses the innermost line of a library, unless the user's code lies further in. */
+static struct located_call choose_in_library(struct locator *locator,
+                                             const struct replayed_process *process, uint32_t id)
+{
+    struct located_call choice = {0};
+
+    for (const struct stack_node *node; !choice.id && (node = stack_node(&process->stacks, id));
+         id = node->parent) {
+        const struct known_file *file = file_of(locator, process, &node->frame, FRAME_PYTHON);
+
+        if (file && file->priority == PRIORITY_USERS)
+            break;
+        if (file && file->is_library)
+            choice.id = id;
+    }
+    locate_frame(locator, process, choice.id, &choice.call, 1);
+    return choice;
+}
+
+struct site locate_inner_site(struct locator *locator, const struct replayed_process *process,
+                              uint32_t stack)
+{
+    struct located_call inner = choose_in_library(locator, process, stack);
+
+    /* A frame's id is higher than those of its callers. */
+    return inner.id && inner.id > choose_in_python(locator, process, stack).id ? inner.call
+                                                                               : (struct site){0};
+}
+
+struct site locate_telling_site(struct locator *locator, const struct replayed_process *process,
+                                uint32_t stack)
+{
+    struct located_call choice = choose_in_library(locator, process, stack);
+
+    if (!choice.id)
+        return locate_site(locator, process, stack);
+    choice.call.source = source_of(locator, process, &choice);
+    return choice.call;
+}
+
+struct site locate_site_with_inner(struct locator *locator, const struct replayed_process *process,
+                                   uint32_t stack)
+{
+    struct site site = locate_site(locator, process, stack);
+
+    if (locate_inner_site(locator, process, stack).file) {
+        struct site inner = locate_telling_site(locator, process, stack);
+
+        site.inner = (struct inner_line){inner.function, inner.file, inner.source, inner.line};
+    }
+    return site;
 }
 
 /* Whether a frame may contain the user's calls in the same language as the site. This reads no

@@ -22,6 +22,20 @@ void locator_free(struct locator *locator);
 struct site locate_site(struct locator *locator, const struct replayed_process *process,
                         uint32_t stack);
 
+/* Returns the stack's inner site: the innermost line of a library, such as transformers, that the
+ * user's line led to. It is unknown if there is none. Its `source` is not filled in. */
+struct site locate_inner_site(struct locator *locator, const struct replayed_process *process,
+                              uint32_t stack);
+
+/* Returns the one line that says most about the stack's blocks, with its source: the innermost that
+ * is either a library's or the user's. If there is neither, this is the stack's site. */
+struct site locate_telling_site(struct locator *locator, const struct replayed_process *process,
+                                uint32_t stack);
+
+/* Like locate_site(), but also fills in the site's `inner`. */
+struct site locate_site_with_inner(struct locator *locator, const struct replayed_process *process,
+                                   uint32_t stack);
+
 /* Lists the lines of the user's code that led to the stack's site, innermost first. Returns how
  * many, up to `room`. */
 size_t locate_callers(struct locator *locator, const struct replayed_process *process,

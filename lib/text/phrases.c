@@ -184,6 +184,15 @@ char *finding_text(const struct finding *finding)
         return must_format("%s. Try %s.", finding->what.text, finding->advice);
 
     char *place = place_of(&finding->site);
+    if (finding->site.inner.file) {
+        struct site inner = inner_site_of(&finding->site);
+        char *outer = place, *within = place_of(&inner);
+
+        place = must_format("%s, called from %s", within, outer);
+        free(within);
+        free(outer);
+    }
+
     char *sentence = must_format("%s. %s %s. Try %s.", finding->what.text,
                                  blame_phrase(finding).text, place, finding->advice);
     free(place);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "model/site.h"
+
+/* Starts the row of a library's line, beneath the row of the user's line that led to it. */
+#define INNER_SITE_PREFIX "  in "
 #include "text/text.h"
 
 /* "train.py:128", "grow (list.c:40)", "grow (libfoo.so)", "libfoo.so+0x1a2b" or "(line not

@@ -161,7 +161,9 @@ def test_the_keys_of_a_run_without_stacks(tmp_path):
     assert [(finding["kind"], finding["site"]) for finding in process["findings"]] == [
         ("failed_allocation", no_site)
     ]
-    assert host["sites"] == [no_site | {"at_peak_bytes": 10, "allocations": host["allocations"]}]
+    assert host["sites"] == [
+        no_site | {"at_peak_bytes": 10, "allocations": host["allocations"], "inner": []}
+    ]
     assert [(failure["bytes"], failure["site"]) for failure in host["failures"]] == [
         (2**64 - 1, no_site)
     ]

@@ -14,6 +14,7 @@ struct stack_share {
 struct site_share {
     uint64_t hash;
     struct site site;
+    uint32_t stack; /* one of those that were summed */
     double bytes;
 };
 
@@ -23,16 +24,27 @@ void add_to_stack(struct map *bytes_by_stack, uint32_t stack, double bytes)
         MAP_INSERT(struct stack_share, bytes_by_stack, stack)->bytes += bytes;
 }
 
-struct site site_with_most_bytes(const struct map *bytes_by_stack,
-                                 const struct process_context *context, double least)
+/* Sums the stacks by site, and returns the largest sum above `least`. Given an `outer` site, it
+ * sums only that one's stacks, by their inner sites. */
+static struct site_share largest_site(const struct map *bytes_by_stack,
+                                      const struct process_context *context,
+                                      const struct site *outer, double least)
 {
     struct map by_site = {0};
     struct site_share best = {.bytes = least};
 
     MAP_FOR_EACH(struct stack_share, share, bytes_by_stack) {
-        struct site site = locate_site(context->locator, context->process, (uint32_t)share->stack);
+        uint32_t stack = (uint32_t)share->stack;
+        struct site site = locate_site(context->locator, context->process, stack);
+
+        if (outer && !same_site(&site, outer))
+            continue;
+        if (outer)
+            site = locate_inner_site(context->locator, context->process, stack);
+
         struct site_share *sum = MAP_INSERT(struct site_share, &by_site, site_hash(&site));
         sum->site = site;
+        sum->stack = stack;
         sum->bytes += share->bytes;
     }
     /* Names break a tie, because the map's order differs from run to run. */
@@ -42,7 +54,21 @@ struct site site_with_most_bytes(const struct map *bytes_by_stack,
             best = *sum;
     }
     map_clear(&by_site);
-    return best.site;
+    return best;
+}
+
+struct site site_with_most_bytes(const struct map *bytes_by_stack,
+                                 const struct process_context *context, double least)
+{
+    struct site_share outer = largest_site(bytes_by_stack, context, NULL, least);
+
+    if (!outer.hash)
+        return outer.site;
+
+    struct site_share inner =
+        largest_site(bytes_by_stack, context, &outer.site, outer.bytes / LEAST_PART_TO_BLAME);
+    return inner.hash ? locate_site_with_inner(context->locator, context->process, inner.stack)
+                      : outer.site;
 }
 
 struct stack_entry {

@@ -66,7 +66,8 @@ static void locate_failures(const struct process_context *context, struct space_
     for (size_t i = 0; i < space->failures.count; i++) {
         struct failure *failure = &space->failures.items[i];
 
-        failure->site = locate_site(context->locator, context->process, failure->origin.stack);
+        failure->site =
+            locate_site_with_inner(context->locator, context->process, failure->origin.stack);
     }
 }
 

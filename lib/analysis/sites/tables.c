@@ -4,6 +4,7 @@
 
 #include "analysis/sites/site_table.h"
 #include "base/affixes.h"
+#include "base/sorting.h"
 
 #define MOST_RANGES_NAMED 8     /* the innermost ranges of a path that are shown */
 #define NEGLIGIBLE_DIVISOR 1000 /* one part in this many of the peak is negligible */
@@ -257,6 +258,82 @@ static void make_callers(struct sites *sites, const struct process_context *cont
     }
 }
 
+/* ---- The lines in libraries beneath each site */
+
+struct inner_part {
+    uint64_t key;
+    uint32_t rank;  /* of the site that it lies beneath, in the sorted rows */
+    uint32_t stack; /* one that passes through it */
+    struct site_row row;
+};
+
+static int inner_part_order(const void *left, const void *right)
+{
+    const struct inner_part *a = left, *b = right;
+
+    return a->rank != b->rank ? compare_numbers(a->rank, b->rank)
+                              : site_row_order(&a->row, &b->row);
+}
+
+/* Returns a map of struct inner_part. */
+static struct map sum_inner_parts(const struct sites *sites, struct table_builder *builder)
+{
+    const struct process_context *context = builder->context;
+    uint32_t *ranks = must_calloc(builder->sites.sites.count, sizeof(*ranks));
+    struct site_table inner_sites = {0};
+    struct map parts = {0};
+
+    for (uint32_t rank = 0; rank < sites->rows.count; rank++)
+        ranks[site_index(&builder->sites, &sites->rows.items[rank].site)] = rank;
+    for (size_t i = 0; i < builder->origins->list.count; i++) {
+        const struct origin_share *entry = &builder->origins->list.items[i];
+        struct site site =
+            locate_inner_site(context->locator, context->process, entry->origin.stack);
+
+        if (!site_is_known(&site))
+            continue;
+
+        uint64_t key = (uint64_t)(entry->row + 1) << 32 | site_index(&inner_sites, &site);
+        struct inner_part *part = MAP_INSERT(struct inner_part, &parts, key);
+        part->rank = ranks[entry->row];
+        part->stack = entry->origin.stack;
+        part->row.site = site;
+        share_add(&part->row.share, &entry->estimated);
+    }
+    site_table_clear(&inner_sites);
+    free(ranks);
+    return parts;
+}
+
+static void make_inner_sites(struct sites *sites, struct table_builder *builder)
+{
+    const struct process_context *context = builder->context;
+    struct map parts = sum_inner_parts(sites, builder);
+    ARRAY(struct inner_part) sorted = {0};
+
+    MAP_FOR_EACH(struct inner_part, part, &parts) {
+        if (part->row.share.at_peak_bytes)
+            ARRAY_PUSH(sorted, *part);
+    }
+    if (sorted.count)
+        qsort(sorted.items, sorted.count, sizeof(*sorted.items), inner_part_order);
+    for (size_t i = 0; i < sorted.count; i++) {
+        struct inner_part *part = &sorted.items[i];
+        struct site_row *outer = &sites->rows.items[part->rank];
+
+        if (outer->inner_count == MAX_INNER_SITES)
+            continue;
+        if (!outer->inner_count++)
+            outer->first_inner = (uint32_t)sites->inner.count;
+        /* Imports allocate in thousands of files, so only the sources that are shown are read. */
+        if (part->rank == 0 && main_inner_count(sites, builder->peak_bytes))
+            part->row.site = locate_telling_site(context->locator, context->process, part->stack);
+        ARRAY_PUSH(sites->inner, part->row);
+    }
+    free(sorted.items);
+    map_clear(&parts);
+}
+
 /* ---- The table of sites */
 
 static void sort_rows(struct sites *sites)
@@ -288,6 +365,7 @@ void sites_make_tables(struct sites *sites, const struct process_context *contex
         share_add(&sites->rows.items[entry->row].share, &entry->estimated);
     }
     sort_rows(sites);
+    make_inner_sites(sites, &builder);
     if (sites->rows.count && sites->rows.items[0].share.at_peak_bytes > builder.peak_bytes / 2)
         make_callers(sites, context, origins,
                      site_index(&builder.sites, &sites->rows.items[0].site));

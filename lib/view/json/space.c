@@ -16,6 +16,13 @@ void put_site(struct json_writer *json, const char *key, const struct site *site
 {
     json_begin_object(json, key, JSON_FLAT);
     put_site_members(json, site);
+    if (site->inner.file) {
+        struct site inner = inner_site_of(site);
+
+        json_begin_object(json, "inner_site", JSON_FLAT);
+        put_site_members(json, &inner);
+        json_end_object(json);
+    }
     json_end_object(json);
 }
 
@@ -87,6 +94,21 @@ static void put_listing(struct json_writer *json, const struct listing *listing)
     json_end_object(json);
 }
 
+static void put_inner_sites(struct json_writer *json, const struct sites *sites,
+                            const struct site_row *outer)
+{
+    json_begin_array(json, "inner", JSON_FLAT);
+    for (size_t i = 0; i < outer->inner_count; i++) {
+        const struct site_row *row = &sites->inner.items[outer->first_inner + i];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        put_site_members(json, &row->site);
+        put_share(json, &row->share);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void put_sites(struct json_writer *json, const struct space_model *space)
 {
     const struct sites *sites = space->sites;
@@ -96,6 +118,7 @@ static void put_sites(struct json_writer *json, const struct space_model *space)
         json_begin_object(json, NULL, JSON_FLAT);
         put_site_members(json, &sites->rows.items[i].site);
         put_share(json, &sites->rows.items[i].share);
+        put_inner_sites(json, sites, &sites->rows.items[i]);
         json_end_object(json);
     }
     json_end_array(json);

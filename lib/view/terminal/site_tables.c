@@ -22,13 +22,16 @@
 #define ROWS_BY_PEAK 15
 #define ROWS_BY_BYTES_ALLOCATED 5
 
+#define MOST_INNER_ROWS 12
+#define LEAST_INNER_PART 1000 /* of the peak */
+
 struct group_table {
     FILE *out;
     enum grouping by;
     int room; /* the columns that are left for the name and the source */
     bool has_counts, has_classes;
     bool is_whole;
-    bool has_estimates;
+    bool has_estimates, has_inner_rows;
 };
 
 static bool is_the_rest(const struct group *group, enum grouping by)
@@ -132,15 +135,46 @@ static bool *choose_rows(const struct group_table *table, const struct group *gr
     return chosen;
 }
 
-static void print_row(struct group_table *table, const struct group *group, int width,
-                      uint64_t peak_bytes)
+static void print_row(struct group_table *table, const struct group *group, struct phrase name,
+                      int width, uint64_t peak_bytes)
 {
-    struct phrase name = name_of(table, group);
     int own = text_width(name.text), padding = own < width ? width - own : 0;
     struct phrase detail = detail_of(table, group, table->room - own - padding - 3);
 
     print_figures(table, &group->share, peak_bytes);
     fprintf(table->out, "  %s%*s%s\n", name.text, *detail.text ? padding + 3 : 0, "", detail.text);
+}
+
+/* The number of lines in libraries that are listed beneath the first row. */
+static size_t count_inner_rows(const struct group_table *table, const struct space_model *space)
+{
+    size_t count = table->by == BY_LINE ? main_inner_count(space->sites, space->peak.bytes) : 0;
+    size_t shown = 0;
+
+    while (shown < count && shown < MOST_INNER_ROWS &&
+           space->sites->inner.items[shown].share.at_peak_bytes >
+               space->peak.bytes / LEAST_INNER_PART)
+        shown++;
+    return table->is_whole ? count : shown;
+}
+
+static struct phrase inner_name(const struct group_table *table, const struct site_row *row)
+{
+    int columns = table->room < MOST_NAME_COLUMNS ? table->room : MOST_NAME_COLUMNS;
+
+    return phrase_format(INNER_SITE_PREFIX "%s",
+                         site_phrase(&row->site, columns - (int)strlen(INNER_SITE_PREFIX)).text);
+}
+
+static void print_inner_rows(struct group_table *table, const struct space_model *space, int width)
+{
+    for (size_t i = 0; i < count_inner_rows(table, space); i++) {
+        const struct site_row *row = &space->sites->inner.items[i];
+
+        print_row(table, &(struct group){.site = row->site, .share = row->share},
+                  inner_name(table, row), width, space->peak.bytes);
+        table->has_inner_rows = true;
+    }
 }
 
 static void print_table(struct group_table *table, struct place place)
@@ -155,11 +189,18 @@ static void print_table(struct group_table *table, struct place place)
         int own = chosen[i] ? text_width(name_of(table, &groups[i]).text) : 0;
         width = own > width && own <= MOST_ALIGNED_COLUMNS ? own : width;
     }
+    for (size_t i = 0; i < count_inner_rows(table, place.space); i++) {
+        int own = text_width(inner_name(table, &place.space->sites->inner.items[i]).text);
+        width = own > width && own <= MOST_ALIGNED_COLUMNS ? own : width;
+    }
     print_place(table->out, place);
     print_header(table, width);
     for (size_t i = 0; i < count; i++) {
         if (chosen[i]) {
-            print_row(table, &groups[i], width, place.space->peak.bytes);
+            print_row(table, &groups[i], name_of(table, &groups[i]), width,
+                      place.space->peak.bytes);
+            if (i == 0)
+                print_inner_rows(table, place.space, width);
         } else {
             share_add(&rest, &groups[i].share);
             left_out++;
@@ -203,6 +244,10 @@ static void print_notes(const struct group_table *table, const struct model *mod
             table->out,
             "%s\nBoth are parts of what was allocated. The lifetime of any remainder is unknown.\n",
             note_on_lifetimes(focus->lead.process));
+    if (table->has_inner_rows)
+        fputs("Rows that begin with 'in' are lines of libraries, and parts of your line above "
+              "them.\n",
+              table->out);
     if (table->has_estimates)
         fputs(SAMPLING_NOTE, table->out);
     print_coverage(table->out, model);

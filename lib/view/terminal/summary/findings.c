@@ -48,9 +48,16 @@ void add_blame(struct screen *screen, const struct finding *finding)
     if (!finding || !site_is_known(&finding->site))
         return;
     int room = screen_columns() - (int)strlen(finding->blame) - 3;
+    struct site inner = inner_site_of(&finding->site);
+
     screen_add(screen, "  %s %s", blame_phrase(finding).text,
-               site_with_source(&finding->site, room).text);
+               site_with_source(inner.file ? &inner : &finding->site, room).text);
     screen_end_row(screen);
+    if (inner.file) {
+        screen_add(screen, "  %*s %s", (int)strlen(finding->blame), "called from",
+                   site_with_source(&finding->site, room).text);
+        screen_end_row(screen);
+    }
 }
 
 static void add_owner(struct summary *summary, const struct shared_finding *shared)

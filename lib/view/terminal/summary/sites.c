@@ -41,30 +41,39 @@ static void show(struct shown_sites *rows, const struct site_row *row, const cha
         (struct shown_site){row, phrase_format("%s%s", prefix, place.text)};
 }
 
-/* The largest site is followed by its callers, as long as they are larger than the other sites
- * whose rows they take. */
+/* The largest site is followed by its parts, as long as they are larger than the other sites whose
+ * rows they take. Its parts are the lines in libraries that it led to, or else its callers. One
+ * library line is always shown, since trainer.train() alone says nothing. */
 static void choose_rows(struct shown_sites *rows, const struct space_model *space, size_t room)
 {
-    const struct site_row *sites = space->sites->rows.items, *callers = space->sites->callers.items;
-    size_t site_count = worth_showing(sites, space->sites->rows.count, space->peak.bytes);
-    size_t caller_count = worth_showing(callers, space->sites->callers.count, space->peak.bytes);
-    size_t sites_shown = 1, callers_shown = 0;
+    size_t inner_count = main_inner_count(space->sites, space->peak.bytes);
+    inner_count = worth_showing(space->sites->inner.items, inner_count, space->peak.bytes);
 
-    while (sites_shown + callers_shown < room && sites_shown + callers_shown < MOST_ROWS) {
+    const struct site_row *sites = space->sites->rows.items;
+    const struct site_row *parts =
+        inner_count ? space->sites->inner.items : space->sites->callers.items;
+    size_t site_count = worth_showing(sites, space->sites->rows.count, space->peak.bytes);
+    size_t part_count = inner_count
+                            ? inner_count
+                            : worth_showing(parts, space->sites->callers.count, space->peak.bytes);
+    size_t sites_shown = 1, parts_shown = inner_count > 0;
+
+    while (sites_shown + parts_shown < room && sites_shown + parts_shown < MOST_ROWS) {
         bool has_site = sites_shown < site_count;
 
-        if (callers_shown < caller_count &&
-            (!has_site || (sites_shown > 1 && share_compare(&callers[callers_shown].share,
-                                                            &sites[sites_shown].share) < 0)))
-            callers_shown++;
+        if (parts_shown < part_count &&
+            (!has_site ||
+             ((inner_count || sites_shown > 1) &&
+              share_compare(&parts[parts_shown].share, &sites[sites_shown].share) < 0)))
+            parts_shown++;
         else if (has_site)
             sites_shown++;
         else
             break;
     }
     show(rows, &sites[0], "");
-    for (size_t i = 0; i < callers_shown; i++)
-        show(rows, &callers[i], CALLED_FROM);
+    for (size_t i = 0; i < parts_shown; i++)
+        show(rows, &parts[i], inner_count ? INNER_SITE_PREFIX : CALLED_FROM);
     for (size_t i = 1; i < sites_shown; i++)
         show(rows, &sites[i], "");
 }
