@@ -33,6 +33,9 @@ static void number_block(const struct stepped_process *process, struct block *bl
     const struct step_change *changes = process->changes.items;
     size_t low = 0, high = process->changes.count;
 
+    /* Python frees most of what its imports allocated only at the exit, so this case is common. */
+    if (!high || block->id <= changes[0].last_block)
+        return;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
@@ -41,10 +44,8 @@ static void number_block(const struct stepped_process *process, struct block *bl
         else
             high = middle;
     }
-    if (low) {
-        block->steps_before = changes[low - 1].step_count;
-        block->in_step = changes[low - 1].in_step;
-    }
+    block->steps_before = changes[low - 1].step_count;
+    block->in_step = changes[low - 1].in_step;
 }
 
 struct block stepped_block(const struct stepped_process *process, const struct block *block)
@@ -147,6 +148,10 @@ void numbering_fill_batch(struct stepped_process *process, struct batch *batch)
     uint8_t frees[MOST_IN_BATCH];
     size_t count = 0;
 
+    /* Before the first step the reader's blocks are right as they are, unless it has seen marks
+     * that the stream dropped. */
+    if (!process->changes.count && !process->replayed->ledger.step_count)
+        return;
     /* Frees and allocations alternate unpredictably, so the frees are listed without a branch. */
     for (size_t i = 0; i < batch->count; i++) {
         frees[count] = (uint8_t)i;
