@@ -19,6 +19,10 @@ __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const c
 __attribute__((returns_nonnull, format(printf, 1, 0))) char *must_vformat(const char *format,
                                                                           va_list arguments);
 
+/* Appends formatted text to *text, which is reallocated and may start as NULL. The caller frees
+ * it. */
+__attribute__((format(printf, 2, 3))) void append_format(char **text, const char *format, ...);
+
 /* A growing array. A zeroed one is empty. Release it with free(array.items). */
 #define ARRAY(type)                                                                                \
     struct {                                                                                       \

@@ -1,5 +1,5 @@
-/* What is wrong with a run, and what to try. A healthy one has no findings.
- * docs/internals/findings.md gives the rules. */
+/* A finding is a problem that the analysis has recognised in a process, such as a leak, with advice
+ * on what to try. A healthy run has none. docs/internals/findings.md gives the rules. */
 #pragma once
 
 #include "base/phrase.h"
@@ -30,7 +30,7 @@ struct finding {
     } figures[MAX_FINDING_FIGURES];
 };
 
-/* The most urgent first. */
+/* A process's findings, the most urgent first. */
 struct findings {
     ARRAY(struct finding) list;
 };
@@ -38,10 +38,10 @@ struct findings {
 void finding_add(struct process_model *process, const struct finding *finding);
 void finding_add_figure(struct finding *finding, const char *key, uint64_t value);
 
-/* The figure with this key, or UNKNOWN_BYTES. */
+/* Returns the figure with this key, or UNKNOWN_BYTES. */
 uint64_t finding_figure(const struct finding *finding, const char *key);
 
-/* The process's first finding of this kind in this space, or NULL. */
+/* Returns the process's first finding of this kind in this space, or NULL. */
 const struct finding *finding_of(const struct process_model *process, const char *kind,
                                  const char *space);
 

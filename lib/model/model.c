@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/append.h"
 #include "model/findings.h"
 #include "model/history.h"
 #include "model/sites.h"
@@ -78,15 +77,6 @@ uint64_t job_peak_of(const struct model *model, const char *space)
     const struct named_peak *peak = job_peak_named(model, space);
 
     return peak ? peak->bytes : 0;
-}
-
-char *job_space_list(const struct model *model)
-{
-    char *list = must_strdup("");
-
-    for (size_t i = 0; i < model->job_peaks.count; i++)
-        append_format(&list, "%s%s", i ? ", " : "", model->job_peaks.items[i].space);
-    return list;
 }
 
 enum coverage model_coverage(const struct model *model)

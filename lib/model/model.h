@@ -327,9 +327,6 @@ const struct space_model *space_named(const struct process_model *process, const
 const struct named_peak *job_peak_named(const struct model *model, const char *space);
 uint64_t job_peak_of(const struct model *model, const char *space);
 
-/* The job's spaces, as "host, cuda:0". The caller frees it. */
-char *job_space_list(const struct model *model);
-
 /* Tells which figures still cover the whole run, in spite of any missing events. */
 enum coverage model_coverage(const struct model *model);
 

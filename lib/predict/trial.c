@@ -9,6 +9,7 @@
 #include "query/budget.h"
 #include "query/ranks.h"
 #include "run/read.h"
+#include "text/mismatch.h"
 
 #define DIGITS "0123456789"
 #define MOST_DIGITS 15 /* which a double holds exactly */

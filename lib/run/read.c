@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/append.h"
 #include "base/files.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "collect/recover.h"
 #include "model/resident.h"

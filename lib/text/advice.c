@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/affixes.h"
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "model/findings.h"
 

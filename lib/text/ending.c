@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "model/ending.h"
 #include "model/resident.h"
 #include "text/phrases.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/sorting.h"
 
 #define MAX_LISTED 12
@@ -218,4 +218,13 @@ void offer_clear(struct offer *offer)
     free(offer->pids.present.items);
     free(offer->ranks.present.items);
     names_clear(&offer->spaces);
+}
+
+char *job_space_list(const struct model *model)
+{
+    char *list = must_strdup("");
+
+    for (size_t i = 0; i < model->job_peaks.count; i++)
+        append_format(&list, "%s%s", i ? ", " : "", model->job_peaks.items[i].space);
+    return list;
 }

@@ -25,3 +25,6 @@ void offer_clear(struct offer *offer);
  * Otherwise it returns NULL. */
 char *mismatch_of(const struct model *model, const struct selection *selection,
                   struct offer *offer);
+
+/* Lists the job's spaces for a message, as in "host, cuda:0". The caller frees the result. */
+char *job_space_list(const struct model *model);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "model/ending.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "text/phrases.h"
 #include "text/warnings.h"
 

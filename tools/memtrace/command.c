@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/affixes.h"
-#include "base/append.h"
+#include "base/memory.h"
 
 #define FIRST_LONG_CODE 256 /* getopt's codes below this one are letters */
 #define HELP_INDENT 22

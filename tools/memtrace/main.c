@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/affixes.h"
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/own_tool.h"
 #include "base/version.h"
 #include "command.h"

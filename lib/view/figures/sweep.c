@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "plot/plot.h"
 #include "text/phrases.h"

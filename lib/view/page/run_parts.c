@@ -1,7 +1,7 @@
 /* The page's data on the run and on its processes. */
 #include <stdlib.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "base/version.h"
 #include "model/ending.h"
 #include "model/findings.h"

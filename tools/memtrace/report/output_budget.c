@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "outputs.h"
+#include "text/mismatch.h"
 #include "text/warnings.h"
 #include "view/terminal/tables.h"
 

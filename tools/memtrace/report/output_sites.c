@@ -1,7 +1,7 @@
 /* --by and --lines. */
 #include <stdlib.h>
 
-#include "base/append.h"
+#include "base/memory.h"
 #include "model/sites.h"
 #include "outputs.h"
 #include "symbols/source_file.h"
