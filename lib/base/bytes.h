@@ -56,7 +56,7 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
 
 /* Writes the same bytes as put_varint(), but without a branch on their number. It is faster for
  * values whose length the processor cannot predict. */
-static inline void put_erratic_varint(struct buffer *buffer, uint64_t value)
+static inline void put_varint_branchless(struct buffer *buffer, uint64_t value)
 {
     if (__builtin_expect(value >> 28 != 0, 0)) {
         put_varint(buffer, value);
@@ -79,7 +79,7 @@ static inline void put_erratic_varint(struct buffer *buffer, uint64_t value)
 static inline void put_change(struct buffer *buffer, uint64_t value, uint64_t previous)
 {
     uint64_t change = value - previous;
-    put_erratic_varint(buffer, (change << 1) ^ (0 - (change >> 63)));
+    put_varint_branchless(buffer, (change << 1) ^ (0 - (change >> 63)));
 }
 
 static inline bool cursor_has_more(const struct cursor *cursor)

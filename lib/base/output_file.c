@@ -20,7 +20,7 @@
 
 static ARRAY(struct stat) protected_files;
 
-void output_spare(const char *path)
+void output_protect(const char *path)
 {
     struct stat status;
 

@@ -31,4 +31,4 @@ void output_discard(struct output_file *file);
 char *output_make_folder(const char *path);
 
 /* Protects this file from being overwritten, even if it does not look like a trace. */
-void output_spare(const char *path);
+void output_protect(const char *path);

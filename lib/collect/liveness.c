@@ -41,17 +41,17 @@ bool has_our_pids(const struct tracked *process)
     return theirs && theirs == sys_pid_namespace();
 }
 
-enum mapping {
+enum mapping_presence {
     MAPPING_UNKNOWN,
     MAPPING_ABSENT,
     MAPPING_PRESENT,
 };
 
-static enum mapping find_mapping(const struct collector *collector, const struct tracked *process,
-                                 uint32_t pid)
+static enum mapping_presence find_mapping(const struct collector *collector,
+                                          const struct tracked *process, uint32_t pid)
 {
     char path[32], name[64], *line = NULL;
-    enum mapping found = MAPPING_UNKNOWN;
+    enum mapping_presence found = MAPPING_UNKNOWN;
     size_t room = 0;
 
     snprintf(path, sizeof(path), "/proc/%u/maps", pid);

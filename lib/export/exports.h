@@ -31,7 +31,7 @@ void event_export_end(struct event_export *export);
 
 /* All zeros is an empty list. */
 struct places {
-    ARRAY(struct place) list;
+    ARRAY(struct process_space) list;
 };
 
 void export_folded(FILE *out, const struct places *places);

@@ -49,7 +49,7 @@ static void put_stack(FILE *out, const struct call *calls, uint32_t innermost)
 
 void export_folded(FILE *out, const struct places *places)
 {
-    const struct place *list = places->list.items;
+    const struct process_space *list = places->list.items;
 
     for (size_t i = 0; i < places->list.count; i++) {
         const struct sites *sites = list[i].space->sites;

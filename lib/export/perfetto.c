@@ -265,8 +265,8 @@ static void put_steps(const struct track_set *tracks, const struct model *model,
         put_slice(tracks, "step", name, step->begin_us, step->duration_us);
         free(name);
     }
-    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
-        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+    for (size_t i = 0; i < process->step_info.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->step_info.evaluations.items[i];
         put_slice(tracks, "evaluation", "evaluation", evaluation->begin_us,
                   evaluation->end_us - evaluation->begin_us);
     }

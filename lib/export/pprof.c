@@ -217,7 +217,7 @@ static void put_sample(struct pprof_writer *profile, const struct call *calls,
     put_inner(&profile->pending, PROFILE_SAMPLE, &sample);
 }
 
-static void put_samples(struct pprof_writer *profile, struct place place)
+static void put_samples(struct pprof_writer *profile, struct process_space place)
 {
     const struct call *calls = place.space->sites->calls.items;
     size_t count = place.space->sites->calls.count;

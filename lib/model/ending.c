@@ -9,7 +9,7 @@ struct process_by_pid {
     const struct process_model *process;
 };
 
-void settle_endings(struct model *model)
+void classify_endings(struct model *model)
 {
     struct process_model *processes = model->processes.items;
     const struct process_model *root = NULL;
@@ -35,7 +35,7 @@ void settle_endings(struct model *model)
     map_clear(&pids);
 }
 
-bool is_casualty(const struct process_model *process)
+bool was_killed_unexpectedly(const struct process_model *process)
 {
     const struct process_status *status = &process->status;
     const struct membership *member = &process->member;
@@ -61,11 +61,11 @@ bool is_crash(const struct process_status *status)
     return false;
 }
 
-bool may_be_uncounted_victim(const struct model *model, const struct process_model *process)
+bool may_be_oom_killed(const struct model *model, const struct process_model *process)
 {
     const struct process_status *status = &process->status;
 
-    return is_casualty(process) && !status->sender &&
+    return was_killed_unexpectedly(process) && !status->sender &&
            (!status->signal || status->signal == SIGKILL) && model->resident &&
            (!is_known(model->resident->oom_kills) ||
             model->run.traces.items[process->member.trace].lost_collector);

@@ -42,7 +42,7 @@ void history_free(struct history *history)
         free(history->curves_by_bytes[curve].packed);
     free(history->lifetimes.packed);
     free(history->details.items);
-    free(history->blanks.items);
+    free(history->missing_periods.items);
     free(history->timeline.levels.items);
     free(history);
 }

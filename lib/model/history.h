@@ -22,7 +22,7 @@ struct timeline {
 };
 
 /* A period whose events are missing from the trace. */
-struct blank {
+struct missing_period {
     uint64_t begin_us, end_us;
 };
 
@@ -42,7 +42,7 @@ struct history {
     /* It runs from the process's start, or from its first event that was not overwritten, to its
      * end. If the scope names steps, it covers only those. */
     struct timeline timeline;
-    ARRAY(struct blank) blanks;
+    ARRAY(struct missing_period) missing_periods;
     /* This holds the step that --detail-step asked for, if the process has it. Otherwise it holds a
      * typical step of each kind, beginning with the kind "train" or else the commonest kind. All
      * spaces of a process that use the same clock hold the same steps. */

@@ -110,7 +110,7 @@ void process_model_clear(struct process_model *process)
         space_model_clear(&process->spaces.items[i]);
     free(process->resident);
     findings_free(process->findings);
-    stepping_clear(&process->stepping);
+    step_info_clear(&process->step_info);
     free(process->spaces.items);
     free(process->devices.items);
     free(process->notices.items);
@@ -150,11 +150,11 @@ const char *role_name(enum role role)
     return names[role];
 }
 
-void stepping_clear(struct stepping *stepping)
+void step_info_clear(struct step_info *step_info)
 {
-    for (size_t i = 0; i < stepping->evaluations.count; i++)
-        free(stepping->evaluations.items[i].spaces.items);
-    free(stepping->evaluations.items);
+    for (size_t i = 0; i < step_info->evaluations.count; i++)
+        free(step_info->evaluations.items[i].spaces.items);
+    free(step_info->evaluations.items);
 }
 
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation, const char *name)

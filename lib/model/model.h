@@ -99,7 +99,7 @@ struct breakdown {
     uint64_t driver_spare_bytes;
     bool has_estimates; /* some sizes in `other_bytes` are estimates */
     /* Events are missing, so some of `other_bytes` may really be empty segments of a pool. */
-    bool split_is_guessed;
+    bool cached_is_guessed;
     /* The pool uses expandable segments, which are pages mapped side by side. */
     bool expandable;
 };
@@ -120,7 +120,7 @@ struct device_model {
 };
 
 /* The state of a GPU when an allocation on it failed. Any size may be UNKNOWN_BYTES. */
-struct shortage {
+struct gpu_state {
     uint32_t ordinal;
     bool has_pool;
     struct breakdown breakdown;
@@ -132,7 +132,7 @@ struct shortage {
 };
 
 /* Why an allocation on a GPU failed. docs/internals/report-rules.md has the rules. */
-enum cause {
+enum failure_cause {
     CAUSE_NONE, /* the allocation was not on a GPU */
     CAUSE_FULL_DEVICE,
     CAUSE_HELD_ELSEWHERE, /* the GPU was full, and much of it was not this process's blocks */
@@ -161,8 +161,8 @@ struct failure {
     struct origin origin; /* valid only while its process is being analysed */
     struct site site;
     enum failure_outcome outcome;
-    enum cause cause;
-    struct shortage shortage; /* valid unless the cause is CAUSE_NONE */
+    enum failure_cause cause;
+    struct gpu_state gpu_state; /* valid unless the cause is CAUSE_NONE */
 };
 
 /* How far the GPU ran behind the CPU. A mark is a point in the program whose time on the GPU was
@@ -190,7 +190,7 @@ struct roles {
 const char *role_name(enum role role);
 
 /* Whether any tensor has a role but ROLE_OTHER. None has if stacks were not recorded. */
-static inline bool roles_are_telling(const struct roles *roles)
+static inline bool has_known_roles(const struct roles *roles)
 {
     for (int role = 0; role < ROLE_OTHER; role++) {
         if (roles->bytes[role])
@@ -204,7 +204,7 @@ struct peak_model {
     int64_t step; /* or NO_STEP */
     /* False if the events that would give some of the peak's blocks their lifetime class are
      * missing. `class_bytes` is then incomplete. */
-    bool split_known;
+    bool classes_known;
     uint64_t class_bytes[CLASS_COUNT];
 };
 
@@ -242,7 +242,7 @@ struct process_model {
     uint64_t events;
     bool wrapped;
     bool partial; /* some events are missing, because the trace wrapped or is damaged */
-    struct stepping stepping;
+    struct step_info step_info;
     uint32_t step_count;
     uint32_t first_seen_step; /* the first step whose beginning is in the trace, or step_count */
     uint32_t seen_steps;      /* how many steps have their beginning in the trace */

@@ -12,7 +12,7 @@
 #define RESIDENT_SPACE "resident"
 
 /* One sample of RAM use, divided into parts that add up to the total. */
-struct resident_split {
+struct resident_breakdown {
     uint64_t time_us;
     int64_t step;         /* or NO_STEP, which a job's sample always has */
     uint64_t total_bytes; /* a process's RSS; a job's PSS */
@@ -46,14 +46,14 @@ struct resident_device {
 };
 
 struct resident_model {
-    uint64_t peak_rss_bytes;       /* or UNKNOWN_BYTES */
-    uint64_t peak_pss_bytes;       /* or UNKNOWN_BYTES */
-    uint64_t work_rss_bytes;       /* the peak before its exit began, or UNKNOWN_BYTES */
-    struct resident_split highest; /* the sample that explains that peak */
-    struct resident_split last;
+    uint64_t peak_rss_bytes;           /* or UNKNOWN_BYTES */
+    uint64_t peak_pss_bytes;           /* or UNKNOWN_BYTES */
+    uint64_t work_rss_bytes;           /* the peak before its exit began, or UNKNOWN_BYTES */
+    struct resident_breakdown highest; /* the sample that explains that peak */
+    struct resident_breakdown last;
     /* The sample at which malloc held the most freed memory, for a long time and without using it
      * again. It is zeroed if there was none. */
-    struct resident_split most_kept;
+    struct resident_breakdown most_kept;
     uint64_t copied_bytes;    /* the most in any sample, or 0 if PSS is unknown */
     uint64_t inherited_bytes; /* the anonymous memory that it had when it was forked, or 0 */
     bool oom_killed;
@@ -69,8 +69,8 @@ struct job_resident_model {
     uint64_t work_pss_bytes; /* the same, without what processes added as they exited */
     /* If the kernel reports no PSS, `peak_pss_bytes` is a lower bound and this is an upper one. */
     uint64_t pss_bound_bytes;
-    struct resident_split highest; /* the sample that explains `work_pss_bytes` */
-    struct resident_split last;    /* the last sample in which any process was running */
+    struct resident_breakdown highest; /* the sample that explains `work_pss_bytes` */
+    struct resident_breakdown last;    /* the last sample in which any process was running */
 
     uint64_t machine_bytes;
     uint64_t cgroup_limit_bytes; /* the tightest limit of the job's cgroups; unknown if none */

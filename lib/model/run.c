@@ -24,7 +24,7 @@ static uint64_t key_of(const struct run_gpu *gpu, const struct gpu_user *user)
     return hash_bytes(gpu->host, strlen(gpu->host)) + 2 * (uint64_t)user->pid;
 }
 
-void run_settle_gpus(struct run_model *run)
+void run_finish_gpus(struct run_model *run)
 {
     struct map processes = {0};
 
@@ -45,7 +45,7 @@ void run_settle_gpus(struct run_model *run)
 
         for (size_t j = 0; j < gpu->users.count; j++) {
             struct gpu_user *user = &gpu->users.items[j];
-            user->is_guest =
+            user->is_secondary =
                 MAP_INSERT(struct least_shared_gpu, &processes, key_of(gpu, user))->users <
                 gpu->users.count;
         }
@@ -53,7 +53,7 @@ void run_settle_gpus(struct run_model *run)
     map_clear(&processes);
 }
 
-void run_settle_ranks(struct run_model *run)
+void run_sort_ranks(struct run_model *run)
 {
     uint32_t *ranks = run->ranks.items;
     size_t kept = 0;
@@ -88,7 +88,7 @@ static int by_untraced_peak(const void *left, const void *right)
     return order ? order : compare_numbers(a->process.pid, b->process.pid);
 }
 
-void run_settle_untraced(struct run_model *run)
+void run_sort_untraced(struct run_model *run)
 {
     if (run->untraced.count)
         qsort(run->untraced.items, run->untraced.count, sizeof(struct untraced_model),

@@ -32,7 +32,7 @@ struct membership {
     bool is_root;
     bool job_succeeded; /* the root process exited with status 0 */
     /* Its steps, sizes and sites were dropped to save memory, since no output needs them. */
-    bool is_brief;
+    bool is_abridged;
 };
 
 struct run_trace {
@@ -77,7 +77,7 @@ struct gpu_user {
     struct site first_site; /* where it allocated its first block on this GPU */
     /* It also uses a GPU that fewer processes share, which is probably the one that it was meant to
      * use. */
-    bool is_guest;
+    bool is_secondary;
 };
 
 /* One physical GPU. Each process may know it by a different ordinal. */
@@ -117,14 +117,14 @@ struct run_model {
     ARRAY(struct names) adopted; /* these own the strings of the traces that were merged in */
 };
 
-/* Sorts each GPU's users, and sets their `is_guest`. */
-void run_settle_gpus(struct run_model *run);
+/* Sorts each GPU's users, and sets their `is_secondary`. */
+void run_finish_gpus(struct run_model *run);
 
 /* Sorts the untraced processes, largest first. */
-void run_settle_untraced(struct run_model *run);
+void run_sort_untraced(struct run_model *run);
 
 /* Sorts the ranks, and removes duplicates. */
-void run_settle_ranks(struct run_model *run);
+void run_sort_ranks(struct run_model *run);
 
 /* Returns the GPU with this UUID on this host, and adds it if it is new. Both strings must live as
  * long as the run. */

@@ -48,7 +48,7 @@ struct step_timing {
 
 /* Observers may read this while the process is being analysed. Everything but `timing` is kept up
  * to date. */
-struct stepping {
+struct step_info {
     enum step_source source;
     const char *name; /* the value of --step-at, or NULL */
     bool evaluating;  /* an evaluation, or a marked step of the kind "eval", is in progress */
@@ -60,4 +60,4 @@ struct stepping {
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation,
                                               const char *name);
 
-void stepping_clear(struct stepping *stepping);
+void step_info_clear(struct step_info *step_info);

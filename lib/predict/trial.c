@@ -136,7 +136,7 @@ static void take_steps(struct trial *trial, const struct model *model)
 {
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
-        const struct step_timing *timing = &process->stepping.timing;
+        const struct step_timing *timing = &process->step_info.timing;
 
         if (process->member.is_worker || process->member.is_launcher)
             continue;
@@ -195,7 +195,7 @@ static uint64_t peak_of(const struct model *model, const char *space)
 static void take_resident(struct trial *trial, const struct model *model)
 {
     const struct job_resident_model *job = model->resident;
-    const struct resident_split *highest = &job->highest;
+    const struct resident_breakdown *highest = &job->highest;
     uint64_t unsampled = known_excess(job->peak_pss_bytes, highest->total_bytes);
     uint64_t later_files = known_excess(job->last.file_bytes, highest->file_bytes);
     uint64_t tasks = model->run.traces.count;

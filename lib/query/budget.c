@@ -25,34 +25,34 @@ static bool has_every_process(const struct model *model)
     return model->processes.count == model->job_process_count;
 }
 
-static struct spending resident_spending(const struct model *model)
+static struct budget_usage resident_usage(const struct model *model)
 {
-    struct spending spending = {.peak_bytes = UNKNOWN_BYTES};
+    struct budget_usage usage = {.peak_bytes = UNKNOWN_BYTES};
 
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
         uint64_t peak = process->resident ? process->resident->peak_pss_bytes : UNKNOWN_BYTES;
-        if (is_known(peak) && (!spending.fullest.process || peak > spending.peak_bytes))
-            spending = (struct spending){.peak_bytes = peak, .fullest.process = process};
+        if (is_known(peak) && (!usage.fullest.process || peak > usage.peak_bytes))
+            usage = (struct budget_usage){.peak_bytes = peak, .fullest.process = process};
     }
-    if (spending.fullest.process && has_every_process(model) && is_known(job_peak_pss(model))) {
+    if (usage.fullest.process && has_every_process(model) && is_known(job_peak_pss(model))) {
         if (model->run.untraced.count &&
-            model->run.untraced.items[0].process.peak_bytes > spending.peak_bytes)
-            spending.fullest_untraced = &model->run.untraced.items[0].process;
-        spending.peak_bytes = peak_of_machine(model, PSS_LEVEL, job_peak_pss(model));
-        spending.is_a_sum = model->processes.count > 1 || model->run.untraced.count;
+            model->run.untraced.items[0].process.peak_bytes > usage.peak_bytes)
+            usage.fullest_untraced = &model->run.untraced.items[0].process;
+        usage.peak_bytes = peak_of_machine(model, PSS_LEVEL, job_peak_pss(model));
+        usage.is_a_sum = model->processes.count > 1 || model->run.untraced.count;
     }
-    return spending;
+    return usage;
 }
 
-struct spending spending_in(const struct model *model, const char *space)
+struct budget_usage budget_usage_of(const struct model *model, const char *space)
 {
     if (strcmp(space, RESIDENT_SPACE) == 0)
-        return resident_spending(model);
+        return resident_usage(model);
 
-    struct place fullest = fullest_in(model, space);
+    struct process_space fullest = fullest_in(model, space);
     if (!fullest.space)
-        return (struct spending){.peak_bytes = UNKNOWN_BYTES};
+        return (struct budget_usage){.peak_bytes = UNKNOWN_BYTES};
 
     /* Each process has its own numbers for the GPUs, so a sum over processes could mix several
      * GPUs. */
@@ -60,7 +60,7 @@ struct spending spending_in(const struct model *model, const char *space)
     uint64_t all = fullest.space->device == NO_DEVICE && has_every_process(model)
                        ? peak_of_machine(model, space, job_peak_of(model, space))
                        : own;
-    return (struct spending){all > own ? all : own, fullest, NULL, all > own};
+    return (struct budget_usage){all > own ? all : own, fullest, NULL, all > own};
 }
 
 static const struct doubt no_doubt;
@@ -70,7 +70,7 @@ struct budget_check {
     const struct model *model;
     const struct selection *selection;
     const struct budget *budget;
-    const struct spending *spending;
+    const struct budget_usage *usage;
     bool is_resident;
 };
 
@@ -143,7 +143,7 @@ static struct doubt doubt_about_process(const struct budget_check *check,
                                                          : DOUBT_STOPPED_EARLY};
     if (has_lost_chosen_events(check, process))
         return (struct doubt){.kind = DOUBT_CHOSEN_EVENTS_LOST};
-    if (check->is_resident && is_casualty(process))
+    if (check->is_resident && was_killed_unexpectedly(process))
         return (struct doubt){DOUBT_KILLED, .process = name};
     if (check->is_resident && !is_sampled &&
         process->end_us - process->start_us >= SURELY_SAMPLED_US &&
@@ -176,14 +176,14 @@ static bool includes_untraced(const struct budget_check *check)
 
 static bool may_exceed(const struct budget_check *check, uint64_t bytes)
 {
-    return bytes > check->budget->limit_bytes - check->spending->peak_bytes;
+    return bytes > check->budget->limit_bytes - check->usage->peak_bytes;
 }
 
 /* Whether an untraced process could have taken the peak over the limit. A small one cannot have
  * used a framework or a GPU, but all its RAM may have been heap memory. */
 static bool may_count(const struct budget_check *check, const struct untraced_process *process)
 {
-    const struct space_model *space = check->spending->fullest.space;
+    const struct space_model *space = check->usage->fullest.space;
 
     if (check->is_resident)
         return !includes_untraced(check) && process->peak_bytes > check->budget->limit_bytes;
@@ -230,7 +230,7 @@ static uint64_t sum_of_peaks(const struct budget_check *check)
 static struct doubt doubt_about_sums(const struct budget_check *check)
 {
     const struct model *model = check->model;
-    const struct space_model *space = check->spending->fullest.space;
+    const struct space_model *space = check->usage->fullest.space;
     bool is_whole_job = has_every_process(model);
     bool is_a_sum = is_whole_job && (!space || space->device == NO_DEVICE);
     uint64_t limit = check->budget->limit_bytes, most = 0;
@@ -259,17 +259,17 @@ static struct doubt doubt_about_samples(const struct budget_check *check)
     }
     if (!may_exceed(check, unsampled))
         return no_doubt;
-    return (struct doubt){DOUBT_BETWEEN_SAMPLES, .amount = check->spending->peak_bytes + unsampled};
+    return (struct doubt){DOUBT_BETWEEN_SAMPLES, .amount = check->usage->peak_bytes + unsampled};
 }
 
 struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
-                                const struct budget *budget, const struct spending *spending)
+                                const struct budget *budget, const struct budget_usage *usage)
 {
     static struct doubt (*const questions[])(const struct budget_check *) = {
         doubt_about_events,   doubt_about_ranks, doubt_about_processes,
         doubt_about_untraced, doubt_about_sums,  doubt_about_samples,
     };
-    const struct budget_check check = {model, selection, budget, spending,
+    const struct budget_check check = {model, selection, budget, usage,
                                        strcmp(budget->space, RESIDENT_SPACE) == 0};
     struct doubt doubt = no_doubt;
 

@@ -11,14 +11,15 @@ struct budget {
 };
 
 /* The peak that is compared with a budget, and who contributed most to it. */
-struct spending {
-    uint64_t peak_bytes;  /* UNKNOWN_BYTES if the run has no such space */
-    struct place fullest; /* the process with the highest peak; its `space` is NULL for RAM */
+struct budget_usage {
+    uint64_t peak_bytes; /* UNKNOWN_BYTES if the run has no such space */
+    struct process_space
+        fullest; /* the process with the highest peak; its `space` is NULL for RAM */
     const struct untraced_process *fullest_untraced; /* set if one has a still higher peak */
     bool is_a_sum; /* the peak is a sum over processes, not the fullest one's alone */
 };
 
-struct spending spending_in(const struct model *model, const char *space);
+struct budget_usage budget_usage_of(const struct model *model, const char *space);
 
 enum doubt_kind {
     DOUBT_NONE, /* the limit is proven */
@@ -48,7 +49,7 @@ struct doubt {
 
 /* Call this only if the recorded peak is within the budget. */
 struct doubt doubt_about_budget(const struct model *model, const struct selection *selection,
-                                const struct budget *budget, const struct spending *spending);
+                                const struct budget *budget, const struct budget_usage *usage);
 
 /* Whether some of the space's memory is missing from the trace, whatever the limit is. */
 bool lacks_part_of(const struct model *model, const char *space);

@@ -9,7 +9,7 @@
 
 static const struct sites no_sites;
 static const struct space_model no_space = {
-    .peak.split_known = true,
+    .peak.classes_known = true,
     .sites = (struct sites *)&no_sites,
 };
 
@@ -73,9 +73,9 @@ static struct space_change change_of(const char *name, const struct space_model 
         .name = name,
         .in_base = base != &no_space,
         .in_run = now != &no_space,
-        .has_classes = base->peak.split_known && now->peak.split_known,
-        .has_roles = (roles_are_telling(&base->roles) || base == &no_space) &&
-                     (roles_are_telling(&now->roles) || now == &no_space),
+        .has_classes = base->peak.classes_known && now->peak.classes_known,
+        .has_roles = (has_known_roles(&base->roles) || base == &no_space) &&
+                     (has_known_roles(&now->roles) || now == &no_space),
         .peak_bytes = {base->peak.bytes, now->peak.bytes},
         .allocated_bytes = {base->allocations.bytes, now->allocations.bytes},
         .blocks = {base->allocations.count, now->allocations.count},
@@ -113,7 +113,7 @@ struct difference *difference_between(const struct model *base, const struct mod
                                       const struct selection *selection)
 {
     struct difference *difference = must_calloc(1, sizeof(*difference));
-    const struct process_model *before = lead_of(base), *after = lead_of(model);
+    const struct process_model *before = main_process_of(base), *after = main_process_of(model);
 
     difference->base = before;
     difference->process = after;

@@ -6,12 +6,12 @@
 #include "base/sorting.h"
 
 /* A helper process gets no row if it has less than a twentieth of the main process's memory. */
-#define LEAST_PART_OF_LEAD 20
+#define LEAST_PART_OF_MAIN 20
 
 static int by_fullest(const void *left, const void *right)
 {
     const struct process_group *a = left, *b = right;
-    int order = compare_places(b->fullest, a->fullest);
+    int order = compare_importance(b->fullest, a->fullest);
 
     return order ? order : compare_numbers(a->fullest.process->number, b->fullest.process->number);
 }
@@ -30,14 +30,14 @@ static uint64_t largest_peak(const struct process_model *process)
 
 /* Whether a process is not worth a row, like a shell, a compiler or Python's resource tracker. A
  * forked worker is small too, but it matters. */
-static bool is_trivial(struct place place, const struct process_model *lead)
+static bool is_trivial(struct process_space place, const struct process_model *main_process)
 {
     const struct process_model *process = place.process;
 
     if (process->member.is_worker || process->member.role || process->step_count ||
         holds_device_memory(place.space) || last_unrecovered(place.space))
         return false;
-    return largest_peak(process) < largest_peak(lead) / LEAST_PART_OF_LEAD;
+    return largest_peak(process) < largest_peak(main_process) / LEAST_PART_OF_MAIN;
 }
 
 static int by_main_rank(const void *rank, const void *entry)
@@ -76,9 +76,9 @@ static void group_others(struct focus *focus, const struct model *model)
     struct names programs = {0};
 
     for (size_t i = 0; i < model->processes.count; i++) {
-        struct place place = main_place(&model->processes.items[i]);
-        if (place.process == focus->lead.process || !place.space ||
-            is_trivial(place, focus->lead.process) || has_rank_row(&focus->ranks, place.process))
+        struct process_space place = main_space_of(&model->processes.items[i]);
+        if (place.process == focus->main.process || !place.space ||
+            is_trivial(place, focus->main.process) || has_rank_row(&focus->ranks, place.process))
             continue;
 
         uint32_t index = group_of(&programs, place.process);
@@ -88,7 +88,7 @@ static void group_others(struct focus *focus, const struct model *model)
         }
         struct process_group *group = &focus->others.items[index];
         group->count++;
-        if (compare_places(place, group->fullest) > 0)
+        if (compare_importance(place, group->fullest) > 0)
             group->fullest = place;
     }
     names_clear(&programs);
@@ -113,11 +113,11 @@ static void note_failures(struct focus *focus, const struct process_model *proce
         (last || space->kind != SPACE_DEVICE || !device_of(process, space->device)->has_pool))
         focus->unrecovered_count += unrecovered_count(space);
     focus->recovered_count += space->recovered_count;
-    if (!last || focus->failed_in.space == focus->lead.space)
+    if (!last || focus->failed_in.space == focus->main.space)
         return;
-    if (!focus->failure || space == focus->lead.space || last->time_us >= focus->failure->time_us) {
+    if (!focus->failure || space == focus->main.space || last->time_us >= focus->failure->time_us) {
         focus->failure = last;
-        focus->failed_in = (struct place){process, space};
+        focus->failed_in = (struct process_space){process, space};
     }
 }
 
@@ -125,7 +125,7 @@ static void note_process(struct focus *focus, const struct process_model *proces
 {
     for (size_t i = 0; i < process->spaces.count; i++)
         note_failures(focus, process, i);
-    if (process != focus->lead.process && process != focus->root)
+    if (process != focus->main.process && process != focus->root)
         focus->others_running += process->status.end == END_RUNNING;
 }
 
@@ -143,9 +143,10 @@ static const struct process_model *root_of(const struct model *model, uint32_t t
 }
 
 /* Reserved address space is shown only if --space asks for it. */
-static struct space_order shown_spaces(const struct model *model, const struct process_model *lead)
+static struct space_order shown_spaces(const struct model *model,
+                                       const struct process_model *main_process)
 {
-    struct space_order order = spaces_by_importance(lead);
+    struct space_order order = spaces_by_importance(main_process);
     size_t count = 0;
 
     for (size_t i = 0; i < order.count; i++) {
@@ -169,17 +170,18 @@ static const struct run_node *shared_node(const struct run_model *run, const cha
 
 struct focus focus_on(const struct model *model)
 {
-    const struct process_model *processes = model->processes.items, *lead = lead_of(model);
+    const struct process_model *processes = model->processes.items,
+                               *main_process = main_process_of(model);
     struct focus focus = {
-        .lead.process = lead,
-        .spaces = shown_spaces(model, lead),
-        .root = root_of(model, lead->member.trace),
-        .shared_node = shared_node(&model->run, lead->host),
+        .main.process = main_process,
+        .spaces = shown_spaces(model, main_process),
+        .root = root_of(model, main_process->member.trace),
+        .shared_node = shared_node(&model->run, main_process->host),
         .ranks = compare_ranks(model),
     };
 
     if (focus.spaces.count)
-        focus.lead.space = focus.spaces.items[0];
+        focus.main.space = focus.spaces.items[0];
     group_others(&focus, model);
     for (size_t i = 0; i < model->processes.count; i++)
         note_process(&focus, &processes[i]);

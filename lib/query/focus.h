@@ -6,14 +6,14 @@
 
 /* Processes that run the same program, and are all workers, all launchers or neither. */
 struct process_group {
-    struct place fullest;
+    struct process_space fullest;
     size_t count;
 };
 
 struct focus {
     /* The main process and its most important space. Under a launcher, this is not the first
      * process. */
-    struct place lead;
+    struct process_space main;
     struct space_order spaces; /* the main process's spaces, most important first */
     struct ranks ranks;
     /* The other processes, fullest first. Small helpers are left out. So is each rank's main
@@ -27,7 +27,7 @@ struct focus {
     const struct run_node *shared_node;
     size_t others_running; /* still running, apart from the main process and the root */
     uint64_t unrecovered_count, recovered_count; /* failed allocations in all processes */
-    struct place failed_in;
+    struct process_space failed_in;
     /* The failure to show, from among those that the program itself saw: the last one in the main
      * space, or else the last one in the job, or NULL. `failed_in` says where it was. */
     const struct failure *failure;

@@ -55,7 +55,7 @@ static uint64_t start_up_of(const struct process_model *process)
 
 /* Returns the peak of the space that contains this pool, if the pool accounts for much of it.
  * Otherwise returns 0. */
-static uint64_t peak_explained_by(struct place pool)
+static uint64_t peak_explained_by(struct process_space pool)
 {
     const struct device_model *device = device_of(pool.process, pool.space->device);
 
@@ -87,7 +87,7 @@ struct weighted_space {
     uint64_t weight;
 };
 
-static struct weighted_space weighted(struct place place)
+static struct weighted_space weighted(struct process_space place)
 {
     struct weighted_space result = {place.space, place.space ? place.space->peak.bytes : 0};
 
@@ -114,7 +114,7 @@ static int compare_weighted(struct weighted_space a, struct weighted_space b)
     return order ? order : compare_numbers(a.space->peak.bytes, b.space->peak.bytes);
 }
 
-int compare_places(struct place a, struct place b)
+int compare_importance(struct process_space a, struct process_space b)
 {
     return compare_weighted(weighted(a), weighted(b));
 }
@@ -127,16 +127,17 @@ static int by_importance(const void *left, const void *right)
     return order ? order : strcmp(a->space->name, b->space->name);
 }
 
-struct place main_place(const struct process_model *process)
+struct process_space main_space_of(const struct process_model *process)
 {
     struct weighted_space best = {0};
 
     for (size_t i = 0; i < process->spaces.count; i++) {
-        struct weighted_space next = weighted((struct place){process, &process->spaces.items[i]});
+        struct weighted_space next =
+            weighted((struct process_space){process, &process->spaces.items[i]});
         if (compare_weighted(next, best) > 0)
             best = next;
     }
-    return (struct place){process, best.space};
+    return (struct process_space){process, best.space};
 }
 
 struct space_order spaces_by_importance(const struct process_model *process)
@@ -146,7 +147,7 @@ struct space_order spaces_by_importance(const struct process_model *process)
     struct space_order order = {0};
 
     for (size_t i = 0; i < count; i++)
-        spaces[i] = weighted((struct place){process, &process->spaces.items[i]});
+        spaces[i] = weighted((struct process_space){process, &process->spaces.items[i]});
     qsort(spaces, count, sizeof(*spaces), by_importance);
     for (size_t i = 0; i < count; i++)
         ARRAY_PUSH(order, spaces[i].space);
@@ -158,12 +159,12 @@ enum steps_weight steps_weight(const struct process_model *process)
 {
     if (!process->step_count)
         return STEPS_ARE_ABSENT;
-    return process->stepping.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
+    return process->step_info.source == STEPS_DETECTED ? STEPS_ARE_GUESSED : STEPS_ARE_SURE;
 }
 
 /* A process with GPU memory beats one that has none and whose steps were only detected, since those
  * steps may be the loop of a shell that waits. */
-static bool outranks_by_device(struct place a, struct place b)
+static bool outranks_by_device(struct process_space a, struct process_space b)
 {
     return a.space && b.space && holds_device_memory(a.space) && !holds_device_memory(b.space) &&
            steps_weight(b.process) == STEPS_ARE_GUESSED;
@@ -171,9 +172,9 @@ static bool outranks_by_device(struct place a, struct place b)
 
 /* Positive if `a` is the better choice for the main process. That should be the process that
  * trains, not one that only started it. */
-static int compare_leads(struct place a, struct place b)
+static int compare_for_main(struct process_space a, struct process_space b)
 {
-    int order = compare_numbers(b.process->member.is_brief, a.process->member.is_brief);
+    int order = compare_numbers(b.process->member.is_abridged, a.process->member.is_abridged);
 
     if (!order)
         order = compare_numbers(a.space != NULL, b.space != NULL);
@@ -185,37 +186,37 @@ static int compare_leads(struct place a, struct place b)
         order = compare_numbers(a.process->steps.count > 0, b.process->steps.count > 0);
     if (!order)
         order = compare_numbers(steps_weight(a.process), steps_weight(b.process));
-    return order ? order : compare_places(a, b);
+    return order ? order : compare_importance(a, b);
 }
 
-int compare_as_leads(const struct process_model *a, const struct process_model *b)
+int compare_as_main(const struct process_model *a, const struct process_model *b)
 {
-    return compare_leads(main_place(a), main_place(b));
+    return compare_for_main(main_space_of(a), main_space_of(b));
 }
 
-const struct process_model *lead_of(const struct model *model)
+const struct process_model *main_process_of(const struct model *model)
 {
-    struct place lead = main_place(&model->processes.items[0]);
+    struct process_space main_space = main_space_of(&model->processes.items[0]);
 
     for (size_t i = 1; i < model->processes.count; i++) {
-        struct place place = main_place(&model->processes.items[i]);
-        int order = compare_leads(place, lead);
+        struct process_space place = main_space_of(&model->processes.items[i]);
+        int order = compare_for_main(place, main_space);
 
-        if (order > 0 || (!order && place.process->member.trace < lead.process->member.trace))
-            lead = place;
+        if (order > 0 || (!order && place.process->member.trace < main_space.process->member.trace))
+            main_space = place;
     }
-    return lead.process;
+    return main_space.process;
 }
 
-struct place fullest_in(const struct model *model, const char *name)
+struct process_space fullest_in(const struct model *model, const char *name)
 {
-    struct place fullest = {0};
+    struct process_space fullest = {0};
 
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
         const struct space_model *space = space_named(process, name);
         if (space && (!fullest.space || space->peak.bytes > fullest.space->peak.bytes))
-            fullest = (struct place){process, space};
+            fullest = (struct process_space){process, space};
     }
     return fullest;
 }

@@ -5,7 +5,7 @@
 #include "model/model.h"
 
 /* A process and one of its spaces. */
-struct place {
+struct process_space {
     const struct process_model *process;
     const struct space_model *space; /* NULL if the process has no spaces */
 };
@@ -19,7 +19,7 @@ struct space_order {
 struct space_order spaces_by_importance(const struct process_model *process);
 
 /* Positive if `a` matters more. */
-int compare_places(struct place a, struct place b);
+int compare_importance(struct process_space a, struct process_space b);
 
 bool holds_device_memory(const struct space_model *space);
 
@@ -34,13 +34,13 @@ enum steps_weight {
 enum steps_weight steps_weight(const struct process_model *process);
 
 /* Returns the main process. The model must have at least one process. */
-const struct process_model *lead_of(const struct model *model);
+const struct process_model *main_process_of(const struct model *model);
 
 /* Returns the process together with its most important space. */
-struct place main_place(const struct process_model *process);
+struct process_space main_space_of(const struct process_model *process);
 
 /* Returns the process with the highest peak in this space, or zeros if none has the space. */
-struct place fullest_in(const struct model *model, const char *name);
+struct process_space fullest_in(const struct model *model, const char *name);
 
 /* Positive if `a` is the better choice for the main process. */
-int compare_as_leads(const struct process_model *a, const struct process_model *b);
+int compare_as_main(const struct process_model *a, const struct process_model *b);

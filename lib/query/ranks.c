@@ -70,7 +70,7 @@ static void list_ranks(struct ranks *ranks, const struct ranked_processes *membe
 
         if (!last || last->main->rank != process->rank)
             ARRAY_PUSH(ranks->list, (struct rank){.main = process});
-        else if (compare_as_leads(process, last->main) > 0)
+        else if (compare_as_main(process, last->main) > 0)
             last->main = process;
     }
 }
@@ -173,7 +173,7 @@ static void find_slowest(struct ranks *ranks)
     size_t count = 0;
 
     for (size_t i = 0; i < ranks->list.count; i++) {
-        const struct step_timing *timing = &ranks->list.items[i].main->stepping.timing;
+        const struct step_timing *timing = &ranks->list.items[i].main->step_info.timing;
 
         if (timing->steps < LEAST_TIMED_STEPS)
             continue;
@@ -199,7 +199,7 @@ struct ranks compare_ranks(const struct model *model)
 
     list_ranks(&ranks, &members);
     if (ranks.list.count > 1) {
-        choose_family(&ranks, &members, main_place(lead_of(model)).space);
+        choose_family(&ranks, &members, main_space_of(main_process_of(model)).space);
         mark_fuller(&ranks, measure(&ranks, &members, ranks.compared.text));
         find_slowest(&ranks);
     }
@@ -212,7 +212,7 @@ void ranks_clear(struct ranks *ranks)
     free(ranks->list.items);
 }
 
-static bool is_worse_pile(const struct run_gpu *gpu, const struct run_gpu *worst)
+static bool is_more_shared(const struct run_gpu *gpu, const struct run_gpu *worst)
 {
     if (gpu->most_users < 2 || gpu->users.count < 2)
         return false;
@@ -221,25 +221,25 @@ static bool is_worse_pile(const struct run_gpu *gpu, const struct run_gpu *worst
     return gpu->peak_bytes > worst->peak_bytes;
 }
 
-struct pile worst_pile(const struct run_model *run)
+struct shared_gpu most_shared_gpu(const struct run_model *run)
 {
-    struct pile pile = {0};
+    struct shared_gpu shared = {0};
 
     for (size_t i = 0; i < run->gpus.count; i++) {
-        if (is_worse_pile(&run->gpus.items[i], pile.gpu))
-            pile.gpu = &run->gpus.items[i];
+        if (is_more_shared(&run->gpus.items[i], shared.gpu))
+            shared.gpu = &run->gpus.items[i];
     }
-    for (size_t i = 0; pile.gpu && i < pile.gpu->users.count; i++) {
-        const struct gpu_user *user = &pile.gpu->users.items[i], *culprit = pile.culprit;
+    for (size_t i = 0; shared.gpu && i < shared.gpu->users.count; i++) {
+        const struct gpu_user *user = &shared.gpu->users.items[i], *culprit = shared.culprit;
 
-        pile.guest_bytes += user->is_guest ? user->peak_bytes : 0;
-        if (!i && !user->is_guest)
+        shared.secondary_bytes += user->is_secondary ? user->peak_bytes : 0;
+        if (!i && !user->is_secondary)
             continue;
-        if (!culprit || user->is_guest > culprit->is_guest ||
-            (user->is_guest == culprit->is_guest && user->peak_bytes > culprit->peak_bytes))
-            pile.culprit = user;
+        if (!culprit || user->is_secondary > culprit->is_secondary ||
+            (user->is_secondary == culprit->is_secondary && user->peak_bytes > culprit->peak_bytes))
+            shared.culprit = user;
     }
-    return pile;
+    return shared;
 }
 
 const struct run_gpu *fullest_gpu(const struct run_model *run)

@@ -32,16 +32,16 @@ struct ranks compare_ranks(const struct model *model);
 void ranks_clear(struct ranks *ranks);
 
 /* A GPU that several processes use at the same time. */
-struct pile {
+struct shared_gpu {
     const struct run_gpu *gpu; /* NULL if no GPU is shared */
-    /* The process that most likely should not be there: the fullest one with `is_guest`, or else
-     * the fullest one apart from the first. */
+    /* The process that most likely should not be there: the fullest one with `is_secondary`, or
+     * else the fullest one apart from the first. */
     const struct gpu_user *culprit;
-    uint64_t guest_bytes; /* the sum of the peaks of the users with `is_guest` */
+    uint64_t secondary_bytes; /* the sum of the peaks of the users with `is_secondary` */
 };
 
 /* Returns the GPU that had the most users at the same time. */
-struct pile worst_pile(const struct run_model *run);
+struct shared_gpu most_shared_gpu(const struct run_model *run);
 
 /* These return NULL if the run has none. */
 const struct run_gpu *fullest_gpu(const struct run_model *run);

@@ -29,7 +29,7 @@ static bool uses_device(const struct space_model *space, uint32_t ordinal)
 {
     for (size_t i = 0; i < space->failures.count; i++) {
         const struct failure *failure = &space->failures.items[i];
-        if (failure->cause != CAUSE_NONE && failure->shortage.ordinal == ordinal)
+        if (failure->cause != CAUSE_NONE && failure->gpu_state.ordinal == ordinal)
             return true;
     }
     return space->device == ordinal;

@@ -82,7 +82,7 @@ bool notice_fork(void)
 {
     uint32_t now = (uint32_t)(system_ns() / NS_PER_TICK);
     uint64_t pause_ns = (uint64_t)(now - this_thread.last_seen_ticks) * NS_PER_TICK;
-    enum owner owner =
+    enum memory_owner owner =
         this_thread.is_forking || pause_ns >= quickest_fork_ns() ? owner_of_memory() : OWNER_SELF;
 
     if (owner == OWNER_UNKNOWN && !this_thread.is_forking)

@@ -237,7 +237,7 @@ static bool is_too_early(void)
     return (&address_sanitizer || &thread_sanitizer) && !atomic_load(&loaded);
 }
 
-enum phase current_phase(void)
+enum recording_phase current_phase(void)
 {
     if (unlikely(atomic_load_explicit(&wipes_by_hand, memory_order_relaxed)) && !notice_fork())
         return PHASE_OFF;
@@ -246,7 +246,7 @@ enum phase current_phase(void)
         uint32_t phase = atomic_load(&current->phase);
 
         if (phase > PHASE_STARTING || is_too_early() || this_thread.muted == MUTED_ACROSS_FORK)
-            return (enum phase)phase;
+            return (enum recording_phase)phase;
 
         int saved = errno;
         bool was_muted = record_mute();
@@ -279,7 +279,7 @@ void record_load(void)
     atomic_store(&loaded, true);
 
     int saved = errno;
-    enum phase phase = current_phase();
+    enum recording_phase phase = current_phase();
     bool was_muted = record_mute();
 
     job_export();

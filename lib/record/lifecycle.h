@@ -7,7 +7,7 @@
 #include "record/state.h"
 
 /* Starts or joins the job at the first call, and again in a forked child. */
-enum phase current_phase(void);
+enum recording_phase current_phase(void);
 
 /* For the library's constructor, by which time libc is set up. */
 void record_load(void);

@@ -10,7 +10,7 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HIDDEN __attribute__((visibility("hidden")))
 
-enum phase {
+enum recording_phase {
     PHASE_UNSTARTED,
     PHASE_ORPHANED, /* a forked child keeps its parent's state until an interrupted hook returns */
     PHASE_STARTING,

@@ -99,7 +99,7 @@ void wipe_now(void)
 
 /* The value is checked too, because a child may have mapped something of its own where the marker
  * was. */
-enum owner owner_of_memory(void)
+enum memory_owner owner_of_memory(void)
 {
     const uint64_t *page = atomic_load(&marker);
 

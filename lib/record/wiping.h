@@ -20,14 +20,14 @@ void wipe_now(void);
 
 /* The rest is for when wipes_by_hand is set. */
 
-enum owner {
+enum memory_owner {
     OWNER_SELF,
     OWNER_PARENT,
     OWNER_UNKNOWN, /* a forked child cannot be told from a vfork child, which shares the memory */
 };
 
 /* Asks the kernel whether the memory still holds a parent's state. */
-enum owner owner_of_memory(void);
+enum memory_owner owner_of_memory(void);
 void take_ownership(void);
 
 /* No fork takes less time than this. */

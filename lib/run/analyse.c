@@ -54,7 +54,7 @@ struct model *analyse(struct trace_reader *reader, const struct step_plans *plan
         gpu_clock_end(clock, model);
         for (size_t i = 0; i < model->processes.count; i++) {
             struct process_model *process = &model->processes.items[i];
-            process->stepping.timing = time_steps(model, process, request->batch_size);
+            process->step_info.timing = time_steps(model, process, request->batch_size);
         }
     }
     if (request->step_at)

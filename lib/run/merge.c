@@ -67,7 +67,7 @@ void process_abridge(struct process_model *process)
     }
     free(process->steps.items);
     memset(&process->steps, 0, sizeof(process->steps));
-    process->member.is_brief = true;
+    process->member.is_abridged = true;
 }
 
 /* `gathered` collects what has been moved out of the parts so far. It ends up in `base`. */
@@ -200,10 +200,10 @@ static void set_peaks(struct model *model, const struct totals *totals)
     free(peaks);
 }
 
-struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
+struct model *merge_parts(struct model *const *parts, size_t count, size_t main_part,
                           const struct totals *totals)
 {
-    struct merger merger = {.base = parts[lead],
+    struct merger merger = {.base = parts[main_part],
                             .gathered = {.run.is_merged = true, .complete = true}};
     struct model *model = merger.base, *gathered = &merger.gathered;
 
@@ -228,9 +228,9 @@ struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
     if (model->processes.count)
         qsort_r(model->processes.items, model->processes.count, sizeof(struct process_model),
                 by_start, &model->run);
-    run_settle_ranks(&model->run);
-    run_settle_gpus(&model->run);
-    run_settle_untraced(&model->run);
+    run_sort_ranks(&model->run);
+    run_finish_gpus(&model->run);
+    run_sort_untraced(&model->run);
     set_peaks(model, totals);
     return model;
 }

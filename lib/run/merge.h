@@ -11,7 +11,7 @@ void merge_node(struct model *const *parts, size_t count, const struct node_sums
  * first. */
 void process_abridge(struct process_model *process);
 
-/* Moves all parts into the one at `lead`, which it returns, and frees the others. The parts of each
- * node must be adjacent, and must have been through merge_node(). A part may be NULL. */
-struct model *merge_parts(struct model *const *parts, size_t count, size_t lead,
+/* Moves all parts into the one at `main_part`, which it returns, and frees the others. The parts of
+ * each node must be adjacent, and must have been through merge_node(). A part may be NULL. */
+struct model *merge_parts(struct model *const *parts, size_t count, size_t main_part,
                           const struct totals *totals);

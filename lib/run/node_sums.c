@@ -33,8 +33,8 @@ struct node_replay {
 
     /* The node's steps are those of one process: the one with the most trusted kind of steps, and
      * then with the most. */
-    const struct process_model *lead;
-    const struct replayed_trace *lead_source;
+    const struct process_model *main_process;
+    const struct replayed_trace *main_source;
     uint32_t steps_begun;
 
     const struct scope *scope;
@@ -72,7 +72,8 @@ static void follow_steps(struct node_replay *replay, const struct replayed_trace
 {
     const struct stepped_process *stepped = source->next_process;
 
-    if (source == replay->lead_source && stepped->replayed->ledger.number == replay->lead->number)
+    if (source == replay->main_source &&
+        stepped->replayed->ledger.number == replay->main_process->number)
         begin_step(replay, stepped->step_count);
     if (replay->scope->some_steps)
         set_in_scope(replay, stepped->user, scope_has_step(replay->scope, open_step_of(stepped)));
@@ -147,13 +148,14 @@ static bool advance(struct node_replay *replay, struct replayed_trace *source)
            step_stream_next(source->stream, &source->next, &source->next_process);
 }
 
-static bool has_better_steps(const struct process_model *process, const struct process_model *lead)
+static bool has_better_steps(const struct process_model *process,
+                             const struct process_model *main_process)
 {
     if (!process->step_count || process->member.is_launcher)
         return false;
-    if (!lead || steps_weight(process) != steps_weight(lead))
-        return !lead || steps_weight(process) > steps_weight(lead);
-    return process->step_count > lead->step_count;
+    if (!main_process || steps_weight(process) != steps_weight(main_process))
+        return !main_process || steps_weight(process) > steps_weight(main_process);
+    return process->step_count > main_process->step_count;
 }
 
 struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by_step)
@@ -171,9 +173,9 @@ struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by
         sources[i].trace = &traces[i];
         sources[i].origin_us = model->run.traces.items[0].start_unix_us;
         for (size_t j = 0; j < model->processes.count; j++) {
-            if (has_better_steps(&model->processes.items[j], replay.lead)) {
-                replay.lead = &model->processes.items[j];
-                replay.lead_source = &sources[i];
+            if (has_better_steps(&model->processes.items[j], replay.main_process)) {
+                replay.main_process = &model->processes.items[j];
+                replay.main_source = &sources[i];
             }
         }
         heap_push(&by_time, sources[i].origin_us, &sources[i]);
@@ -189,7 +191,7 @@ struct node_sums sum_node(const struct node_trace *traces, size_t count, bool by
         }
     }
     close_step(&replay);
-    replay.result.has_steps = replay.lead != NULL;
+    replay.result.has_steps = replay.main_process != NULL;
     free(by_time.entries.items);
     free(sources);
     return replay.result;

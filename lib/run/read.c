@@ -32,9 +32,9 @@ struct run_reader {
 
     pthread_mutex_t lock; /* guards the nodes' counts, and all below */
     struct totals totals;
-    struct offer offer;
-    struct process_model *lead;
-    size_t lead_part;
+    struct available_values available;
+    struct process_model *main_process;
+    size_t main_part;
 };
 
 /* The caller clears the plans, even if this returns NULL. */
@@ -82,26 +82,27 @@ struct trace_reader *trace_reopen(const char *path)
     return reader;
 }
 
-static void narrow(struct model *model, const struct reading *reading, struct offer *offer)
+static void narrow(struct model *model, const struct reading *reading,
+                   struct available_values *available)
 {
-    offer_add(offer, model, &reading->selection);
+    available_values_add(available, model, &reading->selection);
     select_processes(model, &reading->selection);
 }
 
-/* The lead is the process that the report shows first. Among equals the earlier trace wins, so the
- * result does not depend on the order in which the threads finish. */
+/* The main process is the one that the report shows first. Among equals the earlier trace wins, so
+ * the result does not depend on the order in which the threads finish. */
 static void choose_lead(struct run_reader *reader, size_t index)
 {
     struct model *part = reader->parts[index];
 
     for (size_t i = 0; i < part->processes.count; i++) {
         struct process_model *process = &part->processes.items[i], *loser = process;
-        int order = reader->lead ? compare_as_leads(process, reader->lead) : 1;
+        int order = reader->main_process ? compare_as_main(process, reader->main_process) : 1;
 
-        if (order > 0 || (order == 0 && index < reader->lead_part)) {
-            loser = reader->lead;
-            reader->lead = process;
-            reader->lead_part = index;
+        if (order > 0 || (order == 0 && index < reader->main_part)) {
+            loser = reader->main_process;
+            reader->main_process = process;
+            reader->main_part = index;
         }
         if (loser && reader->reading->abridges)
             process_abridge(loser);
@@ -112,11 +113,11 @@ static void finish_part(struct run_reader *reader, size_t index)
 {
     const struct reading *reading = reader->reading;
 
-    narrow(reader->parts[index], reading, &reader->offer);
+    narrow(reader->parts[index], reading, &reader->available);
     if (reading->see_part)
         reading->see_part(reading->context, reader->parts[index]);
-    if (!reader->lead)
-        reader->lead_part = index;
+    if (!reader->main_process)
+        reader->main_part = index;
     choose_lead(reader, index);
 }
 
@@ -181,7 +182,7 @@ static void list_nodes(struct run_reader *reader)
 }
 
 static struct model *read_and_merge(const struct found_run *run, const struct reading *reading,
-                                    struct offer *offer)
+                                    struct available_values *available)
 {
     size_t count = run->traces.count;
     struct run_reader reader = {
@@ -198,8 +199,8 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
     list_nodes(&reader);
     in_parallel(count, reading->threads, read_part, &reader);
     if (reader.totals.nodes)
-        model = merge_parts(reader.parts, count, reader.lead_part, &reader.totals);
-    *offer = reader.offer;
+        model = merge_parts(reader.parts, count, reader.main_part, &reader.totals);
+    *available = reader.available;
     totals_clear(&reader.totals);
     free(reader.nodes.items);
     free(reader.node_of);
@@ -210,21 +211,21 @@ static struct model *read_and_merge(const struct found_run *run, const struct re
 
 struct model *read_run(const struct found_run *run, const struct reading *reading, char **mismatch)
 {
-    struct offer offer = {0};
+    struct available_values available = {0};
     struct step_plans plans = {0};
     struct model *model;
 
     if (run->traces.count > 1)
-        model = read_and_merge(run, reading, &offer);
+        model = read_and_merge(run, reading, &available);
     else if ((model = read_trace(run, 0, reading, &plans)))
-        narrow(model, reading, &offer);
+        narrow(model, reading, &available);
     plans_clear(&plans);
     if (model) {
         warn_of_missing(model, run);
         select_peaks(model, &reading->selection);
-        *mismatch = mismatch_of(model, &reading->selection, &offer);
+        *mismatch = mismatch_of(model, &reading->selection, &available);
     }
-    offer_clear(&offer);
+    available_values_clear(&available);
     return model;
 }
 

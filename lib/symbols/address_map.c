@@ -11,12 +11,12 @@
 void address_map_add(struct address_map *ranges, uint64_t start, uint64_t end, uint64_t value)
 {
     if (start > 1 && start < end)
-        ARRAY_PUSH(ranges->list, (struct address_range){start, end, value});
+        ARRAY_PUSH(ranges->list, (struct code_range){start, end, value});
 }
 
 static int by_value(const void *left, const void *right)
 {
-    const struct address_range *a = left, *b = right;
+    const struct code_range *a = left, *b = right;
 
     return compare_numbers(a->value, b->value);
 }
@@ -25,7 +25,7 @@ void address_map_sort(struct address_map *ranges)
 {
     RADIX_SORT(ranges->list, start); /* a framework can have a million functions */
 
-    struct address_range *items = ranges->list.items;
+    struct code_range *items = ranges->list.items;
     for (size_t first = 0, end = 1; first < ranges->list.count; first = end++) {
         while (end < ranges->list.count && items[end].start == items[first].start)
             end++;
@@ -34,7 +34,7 @@ void address_map_sort(struct address_map *ranges)
     }
 }
 
-const struct address_range *address_map_find(const struct address_map *ranges, uint64_t address)
+const struct code_range *address_map_find(const struct address_map *ranges, uint64_t address)
 {
     size_t low = 0, high = ranges->list.count;
 

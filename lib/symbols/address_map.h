@@ -6,13 +6,13 @@
 
 #include "base/memory.h"
 
-struct address_range {
+struct code_range {
     uint64_t start, end;
     uint64_t value;
 };
 
 struct address_map {
-    ARRAY(struct address_range) list;
+    ARRAY(struct code_range) list;
 };
 
 /* Ignores the ranges of code that the linker has dropped, which it makes empty or moves to 0. */
@@ -22,4 +22,4 @@ void address_map_add(struct address_map *ranges, uint64_t start, uint64_t end, u
 void address_map_sort(struct address_map *ranges);
 
 /* Returns a range that contains the address, or NULL. */
-const struct address_range *address_map_find(const struct address_map *ranges, uint64_t address);
+const struct code_range *address_map_find(const struct address_map *ranges, uint64_t address);

@@ -265,7 +265,7 @@ static size_t functions_at(struct debug_info *info, struct compilation_unit *uni
         address_map_sort(&unit->functions);
     }
 
-    const struct address_range *range = address_map_find(&unit->functions, address);
+    const struct code_range *range = address_map_find(&unit->functions, address);
     if (!range)
         return 0;
 
@@ -281,7 +281,7 @@ static size_t functions_at(struct debug_info *info, struct compilation_unit *uni
 size_t debug_info_calls(struct debug_info *info, uint64_t address, struct names *names,
                         struct site *calls, size_t room)
 {
-    const struct address_range *range = address_map_find(&info->unit_ranges, address);
+    const struct code_range *range = address_map_find(&info->unit_ranges, address);
 
     if (!range)
         return 0;

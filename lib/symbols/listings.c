@@ -40,36 +40,36 @@ static bool ends_with_path(const char *path, const char *ending)
     return strcmp(start, ending) == 0 && (start == path || start[-1] == '/');
 }
 
-enum likeness likeness_of(const struct named_file *named, const char *recorded_path,
-                          struct source_proof proof)
+enum file_match file_match_of(const struct named_file *named, const char *recorded_path,
+                              struct source_evidence evidence)
 {
     const char *name = file_name_of(recorded_path);
     bool same_name = strcmp(name, file_name_of(named->path)) == 0 ||
                      (named->real_path && strcmp(name, file_name_of(named->real_path)) == 0);
-    bool same_content = proof.checksum && proof.checksum == named->source.checksum;
+    bool same_content = evidence.checksum && evidence.checksum == named->source.checksum;
 
     if ((same_name || same_content) && is_in_place(named, recorded_path))
-        return LIKE_IN_PLACE;
+        return MATCH_PATH;
     if (same_content)
-        return LIKE_IN_CONTENT;
+        return MATCH_CONTENT;
     if (!same_name)
-        return LIKE_NOTHING;
+        return MATCH_NONE;
     if (!named->real_path && !ends_with_path(recorded_path, named->path))
-        return LIKE_NOTHING;
+        return MATCH_NONE;
     if (!named->real_path)
-        return is_installed_source(recorded_path) ? LIKE_IN_NAME : LIKE_IN_ENDING;
+        return is_installed_source(recorded_path) ? MATCH_NAME : MATCH_PATH_END;
 
     /* The same name is not enough: the user's utils.py is not PyTorch's, nor is it the utils.py of
      * another folder that still exists. */
     if (is_installed_source(recorded_path) != is_installed_source(named->real_path))
-        return LIKE_NOTHING;
+        return MATCH_NONE;
     if (*recorded_path != '/' || access(recorded_path, F_OK) != 0)
-        return LIKE_IN_NAME;
+        return MATCH_NAME;
 
     struct source_file recorded = source_read(recorded_path);
     bool is_copy = !recorded.problem && recorded.checksum == named->source.checksum;
     source_clear(&recorded);
-    return is_copy ? LIKE_IN_CONTENT : LIKE_NOTHING;
+    return is_copy ? MATCH_CONTENT : MATCH_NONE;
 }
 
 static void copy_text(struct listing *listing, const struct source_file *source,
@@ -85,7 +85,7 @@ static void copy_text(struct listing *listing, const struct source_file *source,
 }
 
 struct listing *listing_new(const struct named_file *named, const char *recorded_path,
-                            struct source_proof proof, struct names *names)
+                            struct source_evidence evidence, struct names *names)
 {
     struct listing *listing = must_calloc(1, sizeof(*listing));
     struct source_file recorded = source_read(recorded_path);
@@ -98,8 +98,8 @@ struct listing *listing_new(const struct named_file *named, const char *recorded
     /* A copy's modification time proves nothing, but that of its original does. */
     bool is_copy = !recorded.problem && recorded.checksum == shown->checksum;
     if (listing->has_moved && !is_copy)
-        proof.final_us = 0;
-    listing->state = source_judge(is_copy ? &recorded : shown, proof);
+        evidence.final_us = 0;
+    listing->state = source_judge(is_copy ? &recorded : shown, evidence);
     copy_text(listing, shown, names);
     source_clear(&recorded);
     return listing;
@@ -107,23 +107,23 @@ struct listing *listing_new(const struct named_file *named, const char *recorded
 
 struct cached_source {
     uint64_t key; /* the address of its path */
-    struct source_proof proof;
+    struct source_evidence evidence;
     struct listing *listing;
 };
 
 struct listing *source_cache_listing(struct source_cache *source_cache, const char *path,
-                                     struct source_proof proof, struct names *names)
+                                     struct source_evidence evidence, struct names *names)
 {
     struct cached_source *file =
         MAP_INSERT(struct cached_source, &source_cache->files, (uintptr_t)path);
     struct listing *copy = must_calloc(1, sizeof(*copy));
 
     /* The file may have been edited between two processes. */
-    if (!file->listing || file->proof.checksum != proof.checksum ||
-        file->proof.final_us != proof.final_us) {
+    if (!file->listing || file->evidence.checksum != evidence.checksum ||
+        file->evidence.final_us != evidence.final_us) {
         listing_free(file->listing);
-        file->proof = proof;
-        file->listing = listing_new(&(struct named_file){.path = path}, path, proof, names);
+        file->evidence = evidence;
+        file->listing = listing_new(&(struct named_file){.path = path}, path, evidence, names);
         file->listing->text_sharers = must_calloc(1, sizeof(size_t));
     }
     *copy = *file->listing;

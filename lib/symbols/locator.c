@@ -177,21 +177,21 @@ static struct located_call choose_in_native(struct locator *locator,
     return innermost;
 }
 
-struct source_proof locate_proof(struct locator *locator, const struct replayed_process *process,
-                                 uint32_t id)
+struct source_evidence locate_evidence(struct locator *locator,
+                                       const struct replayed_process *process, uint32_t id)
 {
     const struct frame *frame = &stack_node(&process->stacks, id)->frame;
     const struct module *module = module_of(locator, process, frame);
 
     if (module)
-        return (struct source_proof){.final_us =
-                                         module->binary ? binary_written_us(module->binary) : 0};
+        return (struct source_evidence){.final_us =
+                                            module->binary ? binary_written_us(module->binary) : 0};
 
     /* Times prove nothing on another machine, where an older file of the same name may be from
      * another release. */
     const char *host = process->ledger.host;
     bool ran_here = process->job && host && strcmp(host, locator->host) == 0;
-    return (struct source_proof){
+    return (struct source_evidence){
         .checksum = stack_checksum(&process->stacks, frame->file),
         .final_us = ran_here ? process->job->start_unix_us : 0,
     };
@@ -227,7 +227,7 @@ static const char *source_of(struct locator *locator, const struct replayed_proc
     if (!file->content && !file->problem)
         *file = source_read(call->file);
     if (call->line > file->lines.count ||
-        source_judge(file, locate_proof(locator, process, choice->id)) != SOURCE_SAME)
+        source_judge(file, locate_evidence(locator, process, choice->id)) != SOURCE_SAME)
         return NULL;
     return trimmed_copy(&locator->model->names, file->lines.items[call->line - 1]);
 }

@@ -50,5 +50,5 @@ bool is_users_call(struct locator *locator, const struct replayed_process *proce
                    const struct site *call);
 
 /* Returns the evidence by which source_judge() can check the source files of a frame's calls. */
-struct source_proof locate_proof(struct locator *locator, const struct replayed_process *process,
-                                 uint32_t id);
+struct source_evidence locate_evidence(struct locator *locator,
+                                       const struct replayed_process *process, uint32_t id);

@@ -68,17 +68,18 @@ void source_clear(struct source_file *file)
     free(file->lines.items);
 }
 
-enum source_state source_judge(const struct source_file *file, struct source_proof proof)
+enum source_state source_judge(const struct source_file *file, struct source_evidence evidence)
 {
     if (file->problem)
         return SOURCE_UNREADABLE;
-    if (proof.checksum)
-        return proof.checksum == file->checksum ? SOURCE_SAME : SOURCE_CHANGED;
-    if (proof.final_us && file->written_us > proof.final_us)
+    if (evidence.checksum)
+        return evidence.checksum == file->checksum ? SOURCE_SAME : SOURCE_CHANGED;
+    if (evidence.final_us && file->written_us > evidence.final_us)
         return SOURCE_CHANGED;
     /* A file that was moved here after the run keeps its old modification time, so its ctime must
      * be old too. */
-    return proof.final_us && file->touched_us <= proof.final_us ? SOURCE_SAME : SOURCE_UNVERIFIED;
+    return evidence.final_us && file->touched_us <= evidence.final_us ? SOURCE_SAME
+                                                                      : SOURCE_UNVERIFIED;
 }
 
 char *with_tabs_expanded(const char *line)

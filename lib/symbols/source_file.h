@@ -14,7 +14,7 @@ struct source_file {
 
 /* What the trace or a binary tells about the source file that ran. A field is 0 if it is
  * unknown. */
-struct source_proof {
+struct source_evidence {
     uint64_t checksum;
     uint64_t final_us; /* the file that ran was last written before this time, counted from 1970 */
 };
@@ -25,7 +25,7 @@ struct source_file source_read(const char *path);
 void source_clear(struct source_file *file);
 
 /* Tells whether the file is the one that ran. */
-enum source_state source_judge(const struct source_file *file, struct source_proof proof);
+enum source_state source_judge(const struct source_file *file, struct source_evidence evidence);
 
 /* The caller frees the result. */
 char *with_tabs_expanded(const char *line);

@@ -38,7 +38,7 @@ bool symbol_table_read(struct symbol_table *symbols, Elf *elf, uint32_t type)
 
 const char *symbol_at(const struct symbol_table *symbols, uint64_t address)
 {
-    const struct address_range *range = address_map_find(&symbols->ranges, address);
+    const struct code_range *range = address_map_find(&symbols->ranges, address);
     const char *name =
         range ? elf_strptr(symbols->elf, symbols->names_section, (uint32_t)range->value) : NULL;
 

@@ -10,11 +10,11 @@
 /* No machine has this much memory, so such a size must have been miscalculated. */
 #define ABSURD_BYTES (UINT64_C(1) << 44)
 
-static void add_cached(char **text, const struct shortage *shortage)
+static void add_cached(char **text, const struct gpu_state *gpu_state)
 {
-    const struct breakdown *breakdown = &shortage->breakdown;
+    const struct breakdown *breakdown = &gpu_state->breakdown;
 
-    if (shortage->has_pool && breakdown->cached_bytes && is_known(breakdown->cached_bytes)) {
+    if (gpu_state->has_pool && breakdown->cached_bytes && is_known(breakdown->cached_bytes)) {
         append_format(text, " The allocator's cache had %s unused",
                       show_bytes(breakdown->cached_bytes).text);
         if (is_known(breakdown->largest_gap_bytes))
@@ -26,19 +26,19 @@ static void add_cached(char **text, const struct shortage *shortage)
 
 static void add_gpu_room(char **text, const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
-    struct phrase capacity = show_bytes(shortage->capacity_bytes);
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    struct phrase capacity = show_bytes(gpu_state->capacity_bytes);
 
-    if (!is_known(shortage->capacity_bytes))
+    if (!is_known(gpu_state->capacity_bytes))
         append_format(text, ".");
-    else if (failure->bytes > shortage->capacity_bytes)
+    else if (failure->bytes > gpu_state->capacity_bytes)
         append_format(text, ": the allocation is larger than its whole %s.", capacity.text);
-    else if (is_known(shortage->free_bytes) && shortage->elsewhere_bytes)
+    else if (is_known(gpu_state->free_bytes) && gpu_state->elsewhere_bytes)
         append_format(text, ": %s of its %s was free, and other processes or CUDA itself used %s.",
-                      show_bytes(shortage->free_bytes).text, capacity.text,
-                      show_bytes(shortage->elsewhere_bytes).text);
-    else if (is_known(shortage->free_bytes))
-        append_format(text, ": %s of its %s was free.", show_bytes(shortage->free_bytes).text,
+                      show_bytes(gpu_state->free_bytes).text, capacity.text,
+                      show_bytes(gpu_state->elsewhere_bytes).text);
+    else if (is_known(gpu_state->free_bytes))
+        append_format(text, ": %s of its %s was free.", show_bytes(gpu_state->free_bytes).text,
                       capacity.text);
     else
         append_format(text, ": it has %s in all.", capacity.text);
@@ -46,25 +46,25 @@ static void add_gpu_room(char **text, const struct failure *failure)
 
 static void explain_fragmentation(char **text, const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
-    uint64_t gap = shortage->breakdown.largest_gap_bytes;
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    uint64_t gap = gpu_state->breakdown.largest_gap_bytes;
 
     append_format(
         text,
         "The cause is fragmentation: there was enough free memory, but not in one usable piece.");
-    add_cached(text, shortage);
+    add_cached(text, gpu_state);
     if (is_known(gap) && gap >= failure->bytes)
         append_format(
             text,
             " That piece may be set aside for another CUDA stream, another size or a CUDA graph.");
-    else if (shortage->breakdown.cached_bytes < failure->bytes)
+    else if (gpu_state->breakdown.cached_bytes < failure->bytes)
         append_format(text, " Another %s was free on the GPU.",
-                      show_bytes(shortage->free_bytes).text);
+                      show_bytes(gpu_state->free_bytes).text);
 }
 
 static void explain(char **text, const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
+    const struct gpu_state *gpu_state = &failure->gpu_state;
 
     switch (failure->cause) {
     case CAUSE_FRAGMENTATION:
@@ -75,8 +75,8 @@ static void explain(char **text, const struct failure *failure)
             text,
             "The GPU did not have room: other processes or CUDA itself used %s of its %s, "
             "and %s was free.",
-            show_bytes(shortage->elsewhere_bytes).text, show_bytes(shortage->capacity_bytes).text,
-            show_bytes(shortage->free_bytes).text);
+            show_bytes(gpu_state->elsewhere_bytes).text, show_bytes(gpu_state->capacity_bytes).text,
+            show_bytes(gpu_state->free_bytes).text);
         break;
     case CAUSE_KEPT_BY_POOL:
         append_format(text, "The GPU was full, but only because of cached memory, which other "
@@ -94,7 +94,7 @@ static void explain(char **text, const struct failure *failure)
         append_format(text, "The GPU did not have room");
         add_gpu_room(text, failure);
     }
-    add_cached(text, shortage);
+    add_cached(text, gpu_state);
 }
 
 char *cause_of_failure(const struct failure *failure)
@@ -138,12 +138,12 @@ const char *advice_on_fragmentation(const struct process_model *process, int64_t
 
 static const char *advice_on_full_gpu(const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
-    const struct breakdown *breakdown = &shortage->breakdown;
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    const struct breakdown *breakdown = &gpu_state->breakdown;
 
-    if (is_known(shortage->capacity_bytes) && failure->bytes > shortage->capacity_bytes)
+    if (is_known(gpu_state->capacity_bytes) && failure->bytes > gpu_state->capacity_bytes)
         return check_shapes;
-    if (shortage->has_pool && is_known(breakdown->other_bytes) &&
+    if (gpu_state->has_pool && is_known(breakdown->other_bytes) &&
         breakdown->other_bytes > breakdown->tensor_bytes)
         return "smaller workspaces and buffers in the other libraries, which use more of the GPU "
                "than the tensors do";
@@ -154,7 +154,8 @@ static const char *advice_on_full_gpu(const struct failure *failure)
  * failure. */
 static bool leak_filled_it(const struct process_model *process, const struct failure *failure)
 {
-    int64_t ordinal = failure->cause == CAUSE_NONE ? NO_DEVICE : (int64_t)failure->shortage.ordinal;
+    int64_t ordinal =
+        failure->cause == CAUSE_NONE ? NO_DEVICE : (int64_t)failure->gpu_state.ordinal;
 
     for (size_t i = 0; failure->bytes <= failure->live_bytes && i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
@@ -169,7 +170,7 @@ static bool leak_filled_it(const struct process_model *process, const struct fai
 
 const char *advice_on_failure(const struct process_model *process, const struct failure *failure)
 {
-    int64_t ordinal = failure->shortage.ordinal;
+    int64_t ordinal = failure->gpu_state.ordinal;
 
     if (failure->cause != CAUSE_UNKNOWN && leak_filled_it(process, failure))
         return "fixing the leak first: it holds more memory than this allocation needed";
@@ -180,7 +181,7 @@ const char *advice_on_failure(const struct process_model *process, const struct 
                    : "a smaller batch, more RAM, or a higher limit on the process's memory (ulimit "
                      "-v)";
     case CAUSE_FRAGMENTATION:
-        return advice_on_fragmentation(process, ordinal, &failure->shortage.breakdown);
+        return advice_on_fragmentation(process, ordinal, &failure->gpu_state.breakdown);
     case CAUSE_HELD_ELSEWHERE:
         return "nvidia-smi to see what else uses this GPU, and CUDA_VISIBLE_DEVICES to choose "
                "another";

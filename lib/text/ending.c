@@ -66,8 +66,8 @@ static void add_death(char **text, const struct process_model *process,
     const char *what = process->member.is_worker ? "worker" : "process";
     struct phrase step = in_step(process->end_step);
 
-    if (is_casualty(process) || !process->member.job_succeeded) {
-        bool is_expected = !is_casualty(process) && root->status.end == END_RUNNING;
+    if (was_killed_unexpectedly(process) || !process->member.job_succeeded) {
+        bool is_expected = !was_killed_unexpectedly(process) && root->status.end == END_RUNNING;
 
         append_format(text, "%sIt %s.", is_expected ? "" : "! ",
                       death_phrase(process, step.text).text);
@@ -88,7 +88,7 @@ static void add_death(char **text, const struct process_model *process,
 
 static void add_own_end(char **text, const struct model *model, const struct focus *focus)
 {
-    const struct process_model *process = focus->lead.process;
+    const struct process_model *process = focus->main.process;
     const struct process_status *status = &process->status;
     struct phrase step = in_step(process->end_step);
 
@@ -126,7 +126,7 @@ static void add_end_of_root(char **text, const struct process_model *root)
     if (root->status.end == END_EXIT && root->status.exit_code)
         append_format(text, " %s exited with status %" PRIu32 ".", name.text,
                       root->status.exit_code);
-    else if (is_casualty(root))
+    else if (was_killed_unexpectedly(root))
         append_format(text, " %s %s.", name.text,
                       root->status.signal ? death_phrase(root, "").text : "was killed");
     else if (root->status.end == END_RUNNING)
@@ -141,7 +141,8 @@ static void add_others_killed(char **text, const struct model *model, const stru
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (process != focus->lead.process && process != focus->root && is_casualty(process))
+        if (process != focus->main.process && process != focus->root &&
+            was_killed_unexpectedly(process))
             signal = !count++ || process->status.signal == signal ? process->status.signal : 0;
     }
     if (count)
@@ -155,7 +156,7 @@ char *describe_ending(const struct model *model, const struct focus *focus)
     char *sentences = NULL, **text = &sentences;
 
     add_own_end(text, model, focus);
-    if (focus->root != focus->lead.process)
+    if (focus->root != focus->main.process)
         add_end_of_root(text, focus->root);
     add_others_killed(text, model, focus);
     if (focus->others_running) {
@@ -177,7 +178,7 @@ static const struct process_model *first_victim(const struct model *model,
         if (!process->resident || !process->resident->oom_killed)
             continue;
         ++*count;
-        if (!first || process == focus->lead.process)
+        if (!first || process == focus->main.process)
             first = process;
     }
     return first;
@@ -200,7 +201,7 @@ static const struct job_resident_model *limits_for(const struct model *model,
     const struct job_resident_model *job = model->resident;
 
     return is_known(resident_kill_limit(job)) &&
-                   strcmp(process->host, focus->lead.process->host) == 0
+                   strcmp(process->host, focus->main.process->host) == 0
                ? job
                : NULL;
 }
@@ -211,7 +212,7 @@ static void add_victim(char **text, const struct model *model, const struct focu
     const struct job_resident_model *job = limits_for(model, focus, victim);
 
     append_format(text, "! RAM ran out, and the system's out-of-memory killer ended ");
-    if (victim == focus->lead.process)
+    if (victim == focus->main.process)
         append_format(text, "it");
     else if (victim->rank != NO_RANK)
         append_format(text, "pid %" PRIu32 " of rank %" PRId64, victim->pid, victim->rank);
@@ -237,7 +238,7 @@ char *describe_oom_kill(const struct model *model, const struct focus *focus)
 {
     const struct job_resident_model *job = model->resident;
     const struct run_node *node = focus->shared_node;
-    bool is_cause_unknown = may_be_uncounted_victim(model, focus->lead.process);
+    bool is_cause_unknown = may_be_oom_killed(model, focus->main.process);
     size_t count = 0;
     char *sentences = NULL, **text = &sentences;
     const struct process_model *victim = first_victim(model, focus, &count);

@@ -26,28 +26,31 @@ static void list_number(struct names *list, uint64_t number)
 }
 
 /* Notes that the run has this pid or rank. Returns whether the selection includes it. */
-static bool note_number(struct available_numbers *offer, const struct numbers *wanted, int64_t key)
+static bool note_number(struct available_numbers *available, const struct numbers *wanted,
+                        int64_t key)
 {
     bool matches = numbers_admit(wanted, key);
 
     if (wanted->count && key >= 0) {
-        ARRAY_PUSH(offer->present, (uint64_t)key);
-        offer->matched |= matches;
+        ARRAY_PUSH(available->present, (uint64_t)key);
+        available->matched |= matches;
     }
     return matches;
 }
 
-void offer_add(struct offer *offer, const struct model *model, const struct selection *selection)
+void available_values_add(struct available_values *available, const struct model *model,
+                          const struct selection *selection)
 {
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (!note_number(&offer->pids, &selection->pids, process->pid) ||
-            !note_number(&offer->ranks, &selection->ranks, process->rank))
+        if (!note_number(&available->pids, &selection->pids, process->pid) ||
+            !note_number(&available->ranks, &selection->ranks, process->rank))
             continue;
         for (size_t j = 0; selection->spaces.count && j < process->spaces.count; j++) {
-            list_text(&offer->spaces, process->spaces.items[j].name);
-            offer->space_matched |= selection_has_space(selection, process->spaces.items[j].name);
+            list_text(&available->spaces, process->spaces.items[j].name);
+            available->space_matched |=
+                selection_has_space(selection, process->spaces.items[j].name);
         }
     }
 }
@@ -81,29 +84,29 @@ static char *mismatch(const char *what, struct names *asked, struct names *prese
 }
 
 static char *check_numbers(const char *what, const struct numbers *wanted,
-                           struct available_numbers *offer)
+                           struct available_numbers *available)
 {
     struct names asked = {0}, present = {0};
 
-    if (!wanted->count || offer->matched)
+    if (!wanted->count || available->matched)
         return NULL;
     for (size_t i = 0; i < wanted->count; i++)
         list_number(&asked, wanted->items[i]);
-    sort_u64(offer->present.items, offer->present.count);
-    for (size_t i = 0; i < offer->present.count; i++)
-        list_number(&present, offer->present.items[i]);
+    sort_u64(available->present.items, available->present.count);
+    for (size_t i = 0; i < available->present.count; i++)
+        list_number(&present, available->present.items[i]);
     return mismatch(what, &asked, &present);
 }
 
-static char *check_spaces(const struct selection *selection, struct offer *offer)
+static char *check_spaces(const struct selection *selection, struct available_values *available)
 {
     struct names asked = {0};
 
-    if (!selection->spaces.count || offer->space_matched)
+    if (!selection->spaces.count || available->space_matched)
         return NULL;
     for (size_t i = 0; i < selection->spaces.count; i++)
         list_text(&asked, selection->spaces.items[i]);
-    return mismatch("space", &asked, &offer->spaces);
+    return mismatch("space", &asked, &available->spaces);
 }
 
 static char *describe_steps(const struct process_model *process)
@@ -151,10 +154,10 @@ static char *check_steps(const struct model *model)
         end[0] = ':';
     else if (scope->end_step != scope->first_step + 1)
         snprintf(end, sizeof(end), ":%" PRIu64, scope->end_step);
-    char *offer = describe_steps(longest);
+    char *available = describe_steps(longest);
     char *message =
-        must_format("--steps %" PRIu64 "%s matches nothing; %s", scope->first_step, end, offer);
-    free(offer);
+        must_format("--steps %" PRIu64 "%s matches nothing; %s", scope->first_step, end, available);
+    free(available);
     return message;
 }
 
@@ -163,10 +166,10 @@ static char *check_step_name(const struct model *model)
     const char *name = NULL;
 
     for (size_t i = 0; i < model->processes.count; i++) {
-        const struct stepping *stepping = &model->processes.items[i].stepping;
-        if (stepping->source == STEPS_NAMED || stepping->source == STEPS_API)
+        const struct step_info *step_info = &model->processes.items[i].step_info;
+        if (step_info->source == STEPS_NAMED || step_info->source == STEPS_API)
             return NULL;
-        name = stepping->name;
+        name = step_info->name;
     }
     if (!name)
         return NULL;
@@ -198,14 +201,15 @@ static char *check_clock(const struct model *model)
                     "either mark its steps or ranges or allocate with cudaMallocAsync");
 }
 
-char *mismatch_of(const struct model *model, const struct selection *selection, struct offer *offer)
+char *mismatch_of(const struct model *model, const struct selection *selection,
+                  struct available_values *available)
 {
-    char *message = check_numbers("pid", &selection->pids, &offer->pids);
+    char *message = check_numbers("pid", &selection->pids, &available->pids);
 
     if (!message)
-        message = check_numbers("rank", &selection->ranks, &offer->ranks);
+        message = check_numbers("rank", &selection->ranks, &available->ranks);
     if (!message)
-        message = check_spaces(selection, offer);
+        message = check_spaces(selection, available);
     if (!message)
         message = check_step_name(model);
     if (!message)
@@ -213,11 +217,11 @@ char *mismatch_of(const struct model *model, const struct selection *selection, 
     return message ? message : check_clock(model);
 }
 
-void offer_clear(struct offer *offer)
+void available_values_clear(struct available_values *available)
 {
-    free(offer->pids.present.items);
-    free(offer->ranks.present.items);
-    names_clear(&offer->spaces);
+    free(available->pids.present.items);
+    free(available->ranks.present.items);
+    names_clear(&available->spaces);
 }
 
 char *job_space_list(const struct model *model)

@@ -55,7 +55,7 @@ static void append_end(char **note, const struct process_model *process)
     };
     const char *what = words[process->status.end];
 
-    if (process->status.end == END_KILLED && !is_casualty(process))
+    if (process->status.end == END_KILLED && !was_killed_unexpectedly(process))
         what = was_ended_by_job(process) ? "The job ended the process" : "The process ended";
     else if (is_crash(&process->status))
         what = "The process crashed";
@@ -65,12 +65,12 @@ static void append_end(char **note, const struct process_model *process)
         append(note, phrase_format("%s after %s.", what, show_duration(process->end_us).text).text);
 }
 
-char *note_on_space(const struct model *model, struct place place)
+char *note_on_space(const struct model *model, struct process_space place)
 {
     char *note = note_on_scope(model);
 
     append_end(&note, place.process);
-    if (place.process->stepping.source == STEPS_DETECTED)
+    if (place.process->step_info.source == STEPS_DETECTED)
         append(&note, "The steps were inferred from a repeating pattern of allocations.");
     if (place.process->wrapped)
         append(&note, "The trace reached its size limit, so its oldest events were overwritten. "

@@ -9,4 +9,4 @@ const char *note_on_lifetimes(const struct process_model *process);
 
 /* These return whole sentences, or an empty text. The caller frees the result. */
 char *note_on_scope(const struct model *model);
-char *note_on_space(const struct model *model, struct place place);
+char *note_on_space(const struct model *model, struct process_space place);

@@ -89,10 +89,10 @@ static struct phrase counted_steps(const struct process_model *process)
 {
     uint32_t count = process->step_count;
 
-    switch (process->stepping.source) {
+    switch (process->step_info.source) {
     case STEPS_NAMED:
         return phrase_format("%s beginning at %s", show_amount(count, "step", "steps").text,
-                             phrase_of(process->stepping.name, NAME_COLUMNS).text);
+                             phrase_of(process->step_info.name, NAME_COLUMNS).text);
     case STEPS_OPTIMIZER:
         return show_amount(count, "optimizer step", "optimizer steps");
     case STEPS_DETECTED:
@@ -104,8 +104,8 @@ static struct phrase counted_steps(const struct process_model *process)
 
 struct phrase steps_phrase(const struct process_model *process)
 {
-    enum step_source source = process->stepping.source;
-    size_t evaluations = process->stepping.evaluations.count;
+    enum step_source source = process->step_info.source;
+    size_t evaluations = process->step_info.evaluations.count;
     bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
 
     if (!process->step_count)
@@ -127,8 +127,8 @@ struct phrase when(const struct process_model *process, int64_t step, uint64_t t
 
     if (step != NO_STEP)
         return in_step(step);
-    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
-        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+    for (size_t i = 0; i < process->step_info.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->step_info.evaluations.items[i];
 
         if (time_us < evaluation->begin_us || time_us > evaluation->end_us)
             continue;

@@ -16,16 +16,17 @@ static void add_paragraph(struct paragraphs *paragraphs, char *text)
         ARRAY_PUSH(paragraphs->list, text);
 }
 
-static void add_scope(char **text, const struct scope *scope, const struct process_model *lead)
+static void add_scope(char **text, const struct scope *scope,
+                      const struct process_model *main_process)
 {
     if (scope_is_whole(scope))
         return;
     append_format(text, "Only allocations");
     if (scope->min_size)
         append_format(text, " of %s or more", show_bytes(scope->min_size).text);
-    if (scope->some_steps && lead->steps.count) {
-        uint32_t first = lead->steps.items[0].index;
-        uint32_t last = lead->steps.items[lead->steps.count - 1].index;
+    if (scope->some_steps && main_process->steps.count) {
+        uint32_t first = main_process->steps.items[0].index;
+        uint32_t last = main_process->steps.items[main_process->steps.count - 1].index;
         if (first == last)
             append_format(text, " made in step %" PRIu32, first);
         else
@@ -64,12 +65,12 @@ static void add_clock(char **text, const struct model *model, const struct lag *
 
 /* Notices say what the hooks could not see. Those of the main process come first. */
 static void add_notices(struct paragraphs *notes, const struct model *model,
-                        const struct process_model *lead, size_t most)
+                        const struct process_model *main_process, size_t most)
 {
     struct names notices = {0};
 
     for (size_t i = 0; i <= model->processes.count; i++) {
-        const struct process_model *process = i ? &model->processes.items[i - 1] : lead;
+        const struct process_model *process = i ? &model->processes.items[i - 1] : main_process;
         for (size_t j = 0; j < process->notices.count; j++)
             names_index(&notices, process->notices.items[j]);
     }
@@ -106,7 +107,7 @@ void add_trace_notes(struct paragraphs *notes, const struct model *model, const 
     const char *coverage = coverage_note(model);
     char *scope = NULL, *clock = NULL;
 
-    add_scope(&scope, &model->scope, focus->lead.process);
+    add_scope(&scope, &model->scope, focus->main.process);
     add_paragraph(notes, scope);
     if (!model->complete) {
         char *first = first_loss(model);
@@ -119,8 +120,8 @@ void add_trace_notes(struct paragraphs *notes, const struct model *model, const 
                                          show_duration(model->kept_from_us).text, coverage));
     else if (coverage)
         add_paragraph(notes, must_strdup(coverage));
-    add_notices(notes, model, focus->lead.process, most_notices);
-    add_clock(&clock, model, &focus->lead.process->lag);
+    add_notices(notes, model, focus->main.process, most_notices);
+    add_clock(&clock, model, &focus->main.process->lag);
     add_paragraph(notes, clock);
 }
 

@@ -15,7 +15,7 @@
 #define MAX_STACK_TEXT_BYTES (64 << 20)
 #define MAX_RANGES 65536
 
-enum column {
+enum trace_column {
     COLUMN_OPS,
     COLUMN_TIME_STEPS, /* microseconds from one run of ops to the next */
     COLUMN_TIME_RUNS,  /* ops that share each time */

@@ -30,7 +30,7 @@ static bool abandon(struct replay_context *context, struct section_reader *secti
     return false;
 }
 
-static size_t room_for(const struct section_reader *section, enum column column)
+static size_t room_for(const struct section_reader *section, enum trace_column column)
 {
     return cursor_left(&section->columns[column]) + UNPACK_SLACK;
 }

@@ -103,14 +103,14 @@ static inline void put_origin_of_made(struct section *section, struct origin ori
 static inline void write_host_alloc(struct trace_writer *writer, struct stream *stream,
                                     uint64_t size, struct origin origin)
 {
-    put_erratic_varint(&write_op(writer, stream, OP_ALLOC_HOST)[COLUMN_SIZES], size);
+    put_varint_branchless(&write_op(writer, stream, OP_ALLOC_HOST)[COLUMN_SIZES], size);
     put_origin_of_made(stream->section, origin);
 }
 
 /* The distance is the id of the process's newest block less that of the freed one. */
 static inline void write_free(struct trace_writer *writer, struct stream *stream, uint64_t distance)
 {
-    put_erratic_varint(&write_op(writer, stream, OP_FREE)[COLUMN_DISTANCES], distance);
+    put_varint_branchless(&write_op(writer, stream, OP_FREE)[COLUMN_DISTANCES], distance);
 }
 
 static inline void write_host_replace(struct trace_writer *writer, struct stream *stream,

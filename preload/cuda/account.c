@@ -23,7 +23,7 @@ struct devices {
 
 static void *_Atomic devices_slot;
 
-int current_device(const struct call *call)
+int current_device(const struct cuda_call *call)
 {
     int device;
 
@@ -50,7 +50,7 @@ static bool is_described(int device)
     return devices && table_get(&devices->described, device);
 }
 
-static void describe(const struct call *call, struct space_id space)
+static void describe(const struct cuda_call *call, struct space_id space)
 {
     CUdevice device = (CUdevice)space.index;
     CUuuid uuid;
@@ -71,7 +71,7 @@ static void describe(const struct call *call, struct space_id space)
         table_put(&devices->described, device, 0);
 }
 
-struct space_id device_space(const struct call *call, int device)
+struct space_id device_space(const struct cuda_call *call, int device)
 {
     struct space_id space = {.kind = SPOOL_CUDA, .index = device >= 0 ? device : 0};
 
@@ -80,7 +80,7 @@ struct space_id device_space(const struct call *call, int device)
     return space;
 }
 
-bool find_space_at(const struct call *call, CUmemAllocationType type, CUmemLocation location,
+bool find_space_at(const struct cuda_call *call, CUmemAllocationType type, CUmemLocation location,
                    struct space_id *space)
 {
     if ((int)type == ALLOCATION_MANAGED) {
@@ -117,13 +117,13 @@ void account_unknown_location(void)
 
 /* Only CUDA_ERROR_OUT_OF_MEMORY says that memory was lacking. Libraries such as NCCL and XLA get
  * other errors on purpose, when they try a feature and then go on without it. */
-bool is_worth_recording(const struct call *call, uint64_t size)
+bool is_worth_recording(const struct cuda_call *call, uint64_t size)
 {
     return size && (call->result == CUDA_SUCCESS || call->result == CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 /* Records the device's free memory. The driver gives that only for the current context's device. */
-static void record_room(const struct call *call, struct space_id space)
+static void record_room(const struct cuda_call *call, struct space_id space)
 {
     CUdevice device;
     size_t room, capacity;
@@ -136,7 +136,7 @@ static void record_room(const struct call *call, struct space_id space)
         record_gauge(space, GAUGE_DEVICE_FREE, room);
 }
 
-void account_in(const struct call *call, struct space_id space, uint64_t key, uint64_t size,
+void account_in(const struct cuda_call *call, struct space_id space, uint64_t key, uint64_t size,
                 unsigned traits)
 {
     bool is_device = space.kind == SPOOL_CUDA;
@@ -154,8 +154,8 @@ void account_in(const struct call *call, struct space_id space, uint64_t key, ui
     record_failure(space, size);
 }
 
-void account_allocation(const struct call *call, enum spool_space kind, uint64_t key, uint64_t size,
-                        unsigned traits)
+void account_allocation(const struct cuda_call *call, enum spool_space kind, uint64_t key,
+                        uint64_t size, unsigned traits)
 {
     if (!is_worth_recording(call, size))
         return;
@@ -172,7 +172,7 @@ void account_allocation(const struct call *call, enum spool_space kind, uint64_t
         context_adopt(current_owner(call->real, device), key);
 }
 
-void account_free(const struct call *call, uint64_t key)
+void account_free(const struct cuda_call *call, uint64_t key)
 {
     if (!key)
         return;

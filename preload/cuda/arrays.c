@@ -144,7 +144,7 @@ static uint64_t estimate(struct array_shape shape)
     return shape.width ? total : 0;
 }
 
-static void account_array(const struct call *call, uint64_t handle, struct array_shape shape)
+static void account_array(const struct cuda_call *call, uint64_t handle, struct array_shape shape)
 {
     if (!(shape.flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))) {
         account_allocation(call, SPOOL_CUDA, ARRAY_KEY(handle), estimate(shape),
@@ -156,7 +156,7 @@ static void account_array(const struct call *call, uint64_t handle, struct array
     }
 }
 
-static void account_destruction(const struct call *call, const void *array)
+static void account_destruction(const struct cuda_call *call, const void *array)
 {
     if (!array)
         return;

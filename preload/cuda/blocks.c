@@ -14,7 +14,7 @@
 /* A failed call returns no pitch, so the width is used instead. */
 #define PITCHED(pitch, width, rows) saturating_product(call->result ? (width) : STORED(pitch), rows)
 
-static void account_box(const struct call *call, const struct cudaPitchedPtr *block,
+static void account_box(const struct cuda_call *call, const struct cudaPitchedPtr *block,
                         struct cudaExtent extent)
 {
     bool is_made = !call->result && block && block->ptr;

@@ -33,15 +33,15 @@ static bool is_left_to_runtime(enum cuda_api api, const void *real, enum effect 
            !HAS_QUERY(real, cuCtxGetDevice);
 }
 
-struct call call_begin(enum cuda_api api, const void *real, enum effect effect)
+struct cuda_call call_begin(enum cuda_api api, const void *real, enum effect effect)
 {
     if (!record_is_on() || is_left_to_runtime(api, real, effect))
-        return (struct call){.recording = false};
+        return (struct cuda_call){.recording = false};
     if (api == API_RUNTIME && effect == ALLOCATES)
         open_runtime_allocations++;
     if (makes_block(effect))
         open_block_makers++;
-    return (struct call){
+    return (struct cuda_call){
         .real = real,
         .api = api,
         .effect = effect,
@@ -51,7 +51,7 @@ struct call call_begin(enum cuda_api api, const void *real, enum effect effect)
     };
 }
 
-bool call_end(struct call *call, int result)
+bool call_end(struct cuda_call *call, int result)
 {
     if (!call->recording)
         return false;

@@ -32,7 +32,7 @@ enum effect {
     EFFECT_COUNT,
 };
 
-struct call {
+struct cuda_call {
     const void *real;
     enum cuda_api api;
     enum effect effect;
@@ -45,15 +45,15 @@ struct call {
 
 /* Call these around the real call. They keep errno. call_end() returns whether this hook should
  * record the call. */
-struct call call_begin(enum cuda_api api, const void *real, enum effect effect);
-bool call_end(struct call *call, int result);
+struct cuda_call call_begin(enum cuda_api api, const void *real, enum effect effect);
+bool call_end(struct cuda_call *call, int result);
 
 /* For use in a row of a hook table. It makes the real call and evaluates to its result. If this
- * hook should record the call, `then` runs afterwards, with `call` pointing to its struct call.
- * errno is restored. */
+ * hook should record the call, `then` runs afterwards, with `call` pointing to its struct
+ * cuda_call. errno is restored. */
 #define OBSERVE(effect, real_call, then)                                                           \
     ({                                                                                             \
-        struct call call[1] = {call_begin(api, real, effect)};                                     \
+        struct cuda_call call[1] = {call_begin(api, real, effect)};                                \
         __auto_type result = (real_call);                                                          \
         int saved_errno = errno;                                                                   \
         if (call_end(call, result))                                                                \

@@ -14,7 +14,7 @@
 #include "vmm.h"
 
 struct owned {
-    struct owner owner;
+    struct context_owner owner;
     uint64_t since;
 };
 
@@ -34,9 +34,9 @@ static void *_Atomic contexts_slot;
 /* This is assumed to be the current context if the driver cannot be asked. */
 static THREAD_LOCAL CUcontext last_created;
 
-struct owner current_owner(const void *sibling, int device)
+struct context_owner current_owner(const void *sibling, int device)
 {
-    struct owner owner = {.device = device < 0 ? 0 : device};
+    struct context_owner owner = {.device = device < 0 ? 0 : device};
     bool is_guess = !QUERY(sibling, cuCtxGetCurrent, &owner.context);
 
     if (is_guess)
@@ -49,7 +49,7 @@ struct owner current_owner(const void *sibling, int device)
     return owner;
 }
 
-void context_adopt(struct owner owner, uint64_t key)
+void context_adopt(struct context_owner owner, uint64_t key)
 {
     LOCKED(struct contexts, contexts, contexts_slot);
     struct owned *block = contexts ? TABLE_PUT(&contexts->blocks, key, struct owned) : NULL;
@@ -67,7 +67,7 @@ void context_disown(uint64_t key, uint64_t intent)
         table_remove(&contexts->blocks, key);
 }
 
-static void free_blocks(struct owner ending, uint64_t intent)
+static void free_blocks(struct context_owner ending, uint64_t intent)
 {
     LOCKED(struct contexts, contexts, contexts_slot);
     if (!contexts)
@@ -87,7 +87,7 @@ static void free_blocks(struct owner ending, uint64_t intent)
         table_remove(&contexts->created, (uintptr_t)ending.context);
 }
 
-static void end_context(const struct call *call, struct owner ending)
+static void end_context(const struct cuda_call *call, struct context_owner ending)
 {
     free_blocks(ending, call->intent);
     gpu_events_end_with(&ending);
@@ -101,7 +101,7 @@ static bool can_switch_contexts(const void *sibling)
            HAS_QUERY(sibling, cuCtxPopCurrent_v2);
 }
 
-static void note_creation(const struct call *call, uint64_t handle)
+static void note_creation(const struct cuda_call *call, uint64_t handle)
 {
     last_created = (CUcontext)handle;
     if (!HAS_QUERY(call->real, cuCtxGetCurrent) && can_switch_contexts(call->real))
@@ -127,28 +127,28 @@ static bool count_users(uint64_t handle, int change, uint64_t intent)
     return created && (created->since > intent || (created->users += change) == 0);
 }
 
-static void after_detach(const struct call *call, CUcontext context)
+static void after_detach(const struct cuda_call *call, CUcontext context)
 {
     if (count_users((uintptr_t)context, -1, call->intent))
-        end_context(call, (struct owner){.context = context});
+        end_context(call, (struct context_owner){.context = context});
 }
 
-static void after_reset(const struct call *call, CUdevice device)
+static void after_reset(const struct cuda_call *call, CUdevice device)
 {
-    end_context(call, (struct owner){.device = device, .is_primary = true});
+    end_context(call, (struct context_owner){.device = device, .is_primary = true});
 }
 
 /* If the current context is one that the program created, cudaDeviceReset drops only the runtime's
  * own state, and frees no blocks. */
-static void after_runtime_reset(const struct call *call)
+static void after_runtime_reset(const struct cuda_call *call)
 {
-    struct owner owner = current_owner(call->real, current_device(call));
+    struct context_owner owner = current_owner(call->real, current_device(call));
 
     if (owner.is_primary)
         after_reset(call, owner.device);
 }
 
-static bool has_blocks(struct owner owner)
+static bool has_blocks(struct context_owner owner)
 {
     LOCKED(struct contexts, contexts, contexts_slot);
     if (!contexts)
@@ -160,9 +160,9 @@ static bool has_blocks(struct owner owner)
     return false;
 }
 
-static void after_release(const struct call *call, CUdevice device)
+static void after_release(const struct cuda_call *call, CUdevice device)
 {
-    struct owner primary = {.device = device, .is_primary = true};
+    struct context_owner primary = {.device = device, .is_primary = true};
     unsigned flags;
     int is_active;
 
@@ -190,7 +190,7 @@ static void after_release(const struct call *call, CUdevice device)
 #define CREATE(real_call)                                                                          \
     ON_SUCCESS(STARTS_CONTEXT, real_call, note_creation(call, STORED(context)))
 #define DESTROY(handle)                                                                            \
-    MAY_END(real(handle), end_context(call, (struct owner){.context = (handle)}))
+    MAY_END(real(handle), end_context(call, (struct context_owner){.context = (handle)}))
 #define RESET(device) MAY_END(real(device), after_reset(call, device))
 #define RELEASE(device) MAY_END(real(device), after_release(call, device))
 #define RESET_CURRENT() MAY_END(real(), after_runtime_reset(call))

@@ -7,7 +7,7 @@
 
 /* All zeros is a new clock. */
 struct clock {
-    struct owner owner;
+    struct context_owner owner;
     CUstream idle_stream;
     struct reference *newest;
     size_t pending_count;

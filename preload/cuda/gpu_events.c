@@ -153,7 +153,7 @@ static void mark(const void *sibling, CUstream stream)
     }
     arrange_last_poll();
 
-    struct owner owner = current_owner(sibling, device);
+    struct context_owner owner = current_owner(sibling, device);
     struct driver driver = clock_find_driver(sibling);
     RELAXED(relaxed, sibling);
     LOCKED(struct gpu_events, state, gpu_events_slot);
@@ -187,7 +187,7 @@ void gpu_events_mark_boundary(void)
     errno = saved;
 }
 
-void gpu_events_mark(const struct call *call, CUstream stream)
+void gpu_events_mark(const struct cuda_call *call, CUstream stream)
 {
     if (!gpu_events_are_on())
         return;
@@ -237,7 +237,7 @@ void gpu_events_resume(void)
         state->pauses--;
 }
 
-void gpu_events_end_with(const struct owner *ending)
+void gpu_events_end_with(const struct context_owner *ending)
 {
     if (!gpu_events_are_on())
         return;

@@ -9,7 +9,7 @@
 bool gpu_events_are_on(void);
 
 /* Call just before recording a stream-ordered allocation or free. */
-void gpu_events_mark(const struct call *call, CUstream stream);
+void gpu_events_mark(const struct cuda_call *call, CUstream stream);
 
 /* Records the marks that the GPU has reached. `sibling` is a CUDA function whose call has just
  * succeeded. */
@@ -22,7 +22,7 @@ void gpu_events_resume(void);
 
 /* Forgets the events of a context that has ended, or of all contexts if `ending` is NULL. Call it
  * during a pause. */
-void gpu_events_end_with(const struct owner *ending);
+void gpu_events_end_with(const struct context_owner *ending);
 
 /* Call before the stream is destroyed. */
 void gpu_events_forget_stream(CUstream stream);

@@ -17,7 +17,7 @@ struct graph_node {
 
 /* The state of reading one graph, without its child graphs. */
 struct graph_reading {
-    const struct call *call;
+    const struct cuda_call *call;
     CUgraph graph;
     size_t node_count, edge_count;
     CUgraphNode *handles, *from, *to;
@@ -26,7 +26,7 @@ struct graph_reading {
     struct table ready; /* a set of indexes */
 };
 
-static bool read_graph(const struct call *call, CUgraph graph, struct plan *plan);
+static bool read_graph(const struct cuda_call *call, CUgraph graph, struct plan *plan);
 
 void plan_discard(struct plan *plan)
 {
@@ -56,7 +56,7 @@ static bool may_touch_memory(CUgraphNodeType type)
            type == CU_GRAPH_NODE_TYPE_GRAPH;
 }
 
-static bool append_allocation(const struct call *call, const CUDA_MEM_ALLOC_NODE_PARAMS *made,
+static bool append_allocation(const struct cuda_call *call, const CUDA_MEM_ALLOC_NODE_PARAMS *made,
                               struct plan *plan)
 {
     struct space_id space;
@@ -69,7 +69,7 @@ static bool append_allocation(const struct call *call, const CUDA_MEM_ALLOC_NODE
     return true;
 }
 
-static bool append_node(const struct call *call, CUgraphNode node, CUgraphNodeType type,
+static bool append_node(const struct cuda_call *call, CUgraphNode node, CUgraphNodeType type,
                         struct plan *plan)
 {
     CUDA_MEM_ALLOC_NODE_PARAMS made;
@@ -179,7 +179,7 @@ static bool read_edges_and_append(struct graph_reading *reading, struct plan *pl
     return is_read;
 }
 
-static bool read_graph(const struct call *call, CUgraph graph, struct plan *plan)
+static bool read_graph(const struct cuda_call *call, CUgraph graph, struct plan *plan)
 {
     struct graph_reading reading = {.call = call, .graph = graph};
 
@@ -202,7 +202,7 @@ static bool read_graph(const struct call *call, CUgraph graph, struct plan *plan
     return is_read;
 }
 
-struct plan plan_read(const struct call *call, CUgraph graph)
+struct plan plan_read(const struct cuda_call *call, CUgraph graph)
 {
     struct plan plan = {0};
 

@@ -22,5 +22,5 @@ struct plan {
 
 /* A graph that cannot be read is recorded as a loss, and gives an empty plan. No lock may be held.
  */
-struct plan plan_read(const struct call *call, CUgraph graph);
+struct plan plan_read(const struct cuda_call *call, CUgraph graph);
 void plan_discard(struct plan *plan);

@@ -67,7 +67,7 @@ static bool look_up(CUgraphExec handle, struct executable *copy, bool forget)
     return executable;
 }
 
-static void after_instantiation(const struct call *call, uint64_t handle, CUgraph graph,
+static void after_instantiation(const struct cuda_call *call, uint64_t handle, CUgraph graph,
                                 uint64_t flags)
 {
     store(handle, (struct executable){plan_read(call, graph),
@@ -75,13 +75,13 @@ static void after_instantiation(const struct call *call, uint64_t handle, CUgrap
 }
 
 /* Before CUDA 12, the argument in the place of the flags was a pointer. */
-static uint64_t runtime_flags(const struct call *call, uint64_t flags)
+static uint64_t runtime_flags(const struct cuda_call *call, uint64_t flags)
 {
     int version;
     return QUERY(call->real, cudaRuntimeGetVersion, &version) && version >= 12000 ? flags : 0;
 }
 
-static void after_update(const struct call *call, CUgraphExec handle, CUgraph graph)
+static void after_update(const struct cuda_call *call, CUgraphExec handle, CUgraph graph)
 {
     struct executable executable;
 
@@ -92,7 +92,7 @@ static void after_update(const struct call *call, CUgraphExec handle, CUgraph gr
 
 /* The driver does not say which node ran out of memory, so one failure is recorded for the total
  * size. */
-static void account_failure(const struct call *call, const struct plan *plan)
+static void account_failure(const struct cuda_call *call, const struct plan *plan)
 {
     const struct plan_step *first = NULL;
     uint64_t total = 0;
@@ -106,7 +106,7 @@ static void account_failure(const struct call *call, const struct plan *plan)
         account_in(call, first->space, 0, total, BLOCK_STREAM_ORDERED);
 }
 
-static void record_pools(const struct call *call, const struct plan *plan)
+static void record_pools(const struct cuda_call *call, const struct plan *plan)
 {
     const struct plan_step *last = NULL;
 
@@ -121,7 +121,7 @@ static void record_pools(const struct call *call, const struct plan *plan)
     }
 }
 
-static void account_step(const struct call *call, struct plan_step step, CUstream stream)
+static void account_step(const struct cuda_call *call, struct plan_step step, CUstream stream)
 {
     gpu_events_mark(call, stream);
     if (step.size)
@@ -130,7 +130,7 @@ static void account_step(const struct call *call, struct plan_step step, CUstrea
         record_free(step.space, step.address);
 }
 
-static void after_launch(const struct call *call, CUgraphExec handle, CUstream stream)
+static void after_launch(const struct cuda_call *call, CUgraphExec handle, CUstream stream)
 {
     struct executable executable;
     const struct plan *plan = &executable.plan;

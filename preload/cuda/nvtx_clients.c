@@ -197,13 +197,13 @@ static const uintptr_t *word_loaded_by(const uint8_t *code)
     return (const uintptr_t *)((uintptr_t)code + LOAD_SIZE + offset);
 }
 
-enum place {
+enum data_section {
     ELSEWHERE,
     IN_DATA,
     IN_BSS
 };
 
-static enum place place_of_word(const struct object *object, const uintptr_t *word)
+static enum data_section place_of_word(const struct object *object, const uintptr_t *word)
 {
     for (size_t index = 0; index < object->segment_count; index++) {
         const ElfW(Phdr) *segment = &object->segments[index];
@@ -243,7 +243,7 @@ bool nvtx_lacks_linked_tool(const struct nvtx_globals *globals, const struct obj
         return false;
     for (size_t at = 0; at + LOAD_SIZE <= description->length; at++) {
         const uintptr_t *word = word_loaded_by(bases.function + at);
-        enum place place = word ? place_of_word(object, word) : ELSEWHERE;
+        enum data_section place = word ? place_of_word(object, word) : ELSEWHERE;
 
         if (place != ELSEWHERE && *word && !is_slot(globals, word))
             return false;

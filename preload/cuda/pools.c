@@ -83,7 +83,7 @@ static bool has_pools(uint32_t device)
 }
 
 /* The lock keeps a pool from being destroyed during the query, and keeps the readings in order. */
-static void record_reserved(const struct call *call, struct space_id space)
+static void record_reserved(const struct cuda_call *call, struct space_id space)
 {
     __auto_type ask_pool = DEFINITION_BESIDE(cuMemPoolGetAttribute, call->real);
     __auto_type ask_graphs = DEFINITION_BESIDE(cuDeviceGetGraphMemAttribute, call->real);
@@ -110,7 +110,7 @@ static void record_reserved(const struct call *call, struct space_id space)
     record_gauge(space, GAUGE_RESERVED, total);
 }
 
-void pools_record_reserved(const struct call *call, struct space_id space)
+void pools_record_reserved(const struct cuda_call *call, struct space_id space)
 {
     if (space.kind == SPOOL_CUDA && has_pools(space.index))
         record_reserved(call, space);
@@ -118,7 +118,7 @@ void pools_record_reserved(const struct call *call, struct space_id space)
 
 /* Asks the driver where the block lies. The pool's device can differ from the stream's, and a pool
  * can also be in host memory. */
-static bool read_space(const struct call *call, uint64_t address, struct space_id *space)
+static bool read_space(const struct cuda_call *call, uint64_t address, struct space_id *space)
 {
     CUpointer_attribute names[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
@@ -138,7 +138,7 @@ static bool read_space(const struct call *call, uint64_t address, struct space_i
     return true;
 }
 
-static void account_pooled(const struct call *call, uint64_t address, uint64_t size,
+static void account_pooled(const struct cuda_call *call, uint64_t address, uint64_t size,
                            CUmemoryPool handle, CUstream stream)
 {
     struct cuda_pool pool;
@@ -154,7 +154,7 @@ static void account_pooled(const struct call *call, uint64_t address, uint64_t s
     account_in(call, pool.space, address, size, BLOCK_STREAM_ORDERED);
 }
 
-static void account_pooled_free(const struct call *call, uint64_t address, CUstream stream)
+static void account_pooled_free(const struct cuda_call *call, uint64_t address, CUstream stream)
 {
     if (!address || was_captured(call, stream))
         return;
@@ -162,7 +162,8 @@ static void account_pooled_free(const struct call *call, uint64_t address, CUstr
     account_free(call, address);
 }
 
-static void after_creation(const struct call *call, uint64_t handle, int type, int place, int id)
+static void after_creation(const struct cuda_call *call, uint64_t handle, int type, int place,
+                           int id)
 {
     CUmemLocation location = {.type = place, .id = id};
     struct cuda_pool pool = {.is_created = true};
@@ -175,12 +176,12 @@ static void after_creation(const struct call *call, uint64_t handle, int type, i
 
 /* The default pool is noted so that a failure in it is listed under its own device, and not the
  * current one. */
-static void after_default_pool(const struct call *call, uint64_t handle, int device)
+static void after_default_pool(const struct cuda_call *call, uint64_t handle, int device)
 {
     note_pool(handle, (struct cuda_pool){.space = device_space(call, device)});
 }
 
-static void after_trim(const struct call *call, CUmemoryPool handle)
+static void after_trim(const struct cuda_call *call, CUmemoryPool handle)
 {
     struct cuda_pool pool;
 
@@ -190,7 +191,8 @@ static void after_trim(const struct call *call, CUmemoryPool handle)
 
 /* The outermost hook has taken the pool out of the table, so only that hook gets here. It puts the
  * pool back if the call failed. */
-static void after_destruction(const struct call *call, CUmemoryPool handle, struct cuda_pool pool)
+static void after_destruction(const struct cuda_call *call, CUmemoryPool handle,
+                              struct cuda_pool pool)
 {
     if (call->result)
         note_pool((uintptr_t)handle, pool);
@@ -202,7 +204,7 @@ static void after_destruction(const struct call *call, CUmemoryPool handle, stru
     ({                                                                                             \
         struct cuda_pool pool;                                                                     \
         bool is_known = record_is_on() && look_up(handle, &pool, true);                            \
-        struct call call = {.real = real, .api = api, .result = real(handle)};                     \
+        struct cuda_call call = {.real = real, .api = api, .result = real(handle)};                \
         if (is_known)                                                                              \
             after_destruction(&call, handle, pool);                                                \
         call.result;                                                                               \

@@ -5,7 +5,7 @@
 #include "record/record.h"
 
 /* Records GAUGE_RESERVED, if the space is a device whose pools have been used. */
-void pools_record_reserved(const struct call *call, struct space_id space);
+void pools_record_reserved(const struct cuda_call *call, struct space_id space);
 
 /* Notes that graphs allocate on this device. They use a pool that has no handle. */
 void pools_note_graph(struct space_id space);

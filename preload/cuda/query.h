@@ -97,7 +97,7 @@ static inline bool is_capturing(const void *sibling, CUstream stream)
 
 /* Like is_capturing(), for use after a call on the stream has succeeded. It asks the runtime if
  * there is no driver to ask. */
-static inline bool was_captured(const struct call *call, CUstream stream)
+static inline bool was_captured(const struct cuda_call *call, CUstream stream)
 {
     enum cudaStreamCaptureStatus status;
 

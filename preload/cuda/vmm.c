@@ -19,7 +19,7 @@ struct memory {
     unsigned references, releases_under_way, mappings;
 };
 
-struct mapping {
+struct vmm_mapping {
     uint64_t key, size;
 };
 
@@ -34,7 +34,7 @@ struct vmm {
     uint64_t last_serial;
     struct table memories; /* key: struct memory */
     struct table keys;     /* handle: key */
-    struct table mappings; /* address: struct mapping */
+    struct table mappings; /* address: struct vmm_mapping */
     struct table arrays;   /* an array's key: struct array */
 };
 
@@ -89,7 +89,7 @@ static uint64_t add_memory(struct space_id space, uint64_t handle)
     return key;
 }
 
-static void after_create(const struct call *call, uint64_t handle, uint64_t size,
+static void after_create(const struct cuda_call *call, uint64_t handle, uint64_t size,
                          const CUmemAllocationProp *kind)
 {
     struct space_id space;
@@ -133,7 +133,7 @@ static void end_release(uint64_t key, bool took_effect)
 
 static CUresult release(__typeof__(cuMemRelease) *real, uint64_t handle)
 {
-    struct call call = call_begin(API_DRIVER, real, FREES);
+    struct cuda_call call = call_begin(API_DRIVER, real, FREES);
     uint64_t key = call.recording ? begin_release(handle) : 0;
     CUresult result = real(handle);
     bool took_effect = call_end(&call, result) && result == CUDA_SUCCESS;
@@ -146,7 +146,7 @@ static CUresult release(__typeof__(cuMemRelease) *real, uint64_t handle)
 static void after_retain(uint64_t handle, uint64_t address)
 {
     LOCKED(struct vmm, vmm, vmm_slot);
-    const struct mapping *mapping = vmm ? table_at_most(&vmm->mappings, address) : NULL;
+    const struct vmm_mapping *mapping = vmm ? table_at_most(&vmm->mappings, address) : NULL;
 
     if (mapping && address - table_key(mapping) < mapping->size)
         add_reference(vmm, memory_of(vmm, mapping->key), handle);
@@ -176,11 +176,12 @@ static void after_map(uint64_t address, uint64_t size, uint64_t handle)
 {
     LOCKED(struct vmm, vmm, vmm_slot);
     struct memory *memory = memory_of(vmm, key_of(vmm, handle));
-    struct mapping *mapping = memory ? TABLE_PUT(&vmm->mappings, address, struct mapping) : NULL;
+    struct vmm_mapping *mapping =
+        memory ? TABLE_PUT(&vmm->mappings, address, struct vmm_mapping) : NULL;
 
     if (!mapping)
         return;
-    *mapping = (struct mapping){.key = table_key(memory), .size = size};
+    *mapping = (struct vmm_mapping){.key = table_key(memory), .size = size};
     memory->mappings++;
     if (!memory->placed_at)
         place(memory, address);
@@ -190,7 +191,7 @@ static uint64_t another_address(const struct vmm *vmm, const struct memory *memo
 {
     if (!memory->mappings)
         return 0;
-    TABLE_FOR_EACH(const struct mapping, mapping, &vmm->mappings) {
+    TABLE_FOR_EACH(const struct vmm_mapping, mapping, &vmm->mappings) {
         if (mapping->key == table_key(memory))
             return table_key(mapping);
     }
@@ -213,7 +214,7 @@ static void drop_mapping(struct vmm *vmm, uint64_t key, uint64_t address)
 static void after_unmap(uint64_t address, uint64_t size)
 {
     LOCKED(struct vmm, vmm, vmm_slot);
-    const struct mapping *mapping;
+    const struct vmm_mapping *mapping;
 
     while (vmm && (mapping = table_at_least(&vmm->mappings, address)) &&
            table_key(mapping) - address < size) {

@@ -8,7 +8,7 @@
 #include "../loader/objects.h"
 
 /* at::RecordScope */
-enum scope {
+enum record_scope {
     SCOPE_OPERATOR = 0,
     SCOPE_UNWATCHED = 5,
     SCOPE_USER = 7,

@@ -136,7 +136,7 @@ static void redirect_definitions(const struct object *object)
     if (object->is_program)
         return;
 
-    struct symbol_table table = symbol_table_of(object);
+    struct dynamic_symbols table = symbol_table_of(object);
     for (struct wrapped *const *row = wrapped_symbols; row != wrapped_symbols_end; row++) {
         struct wrapped *wrapped = *row;
         ElfW(Sym) *symbol = NULL;
@@ -205,7 +205,7 @@ static bool may_have_started(const struct object *object)
 
 static void redirect_bindings(const struct object *object)
 {
-    struct symbol_table table = symbol_table_of(object);
+    struct dynamic_symbols table = symbol_table_of(object);
     struct relocations tables[RELOCATION_TABLES];
     const struct wrapped *bound_to = NULL;
     bool calls_init_hook = false;

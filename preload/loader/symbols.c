@@ -34,9 +34,9 @@ static void *dynamic_table(const struct object *object, int tag)
     return (void *)(value && !object_holds(object, (void *)value) ? value + object->base : value);
 }
 
-struct symbol_table symbol_table_of(const struct object *object)
+struct dynamic_symbols symbol_table_of(const struct object *object)
 {
-    struct symbol_table table = {
+    struct dynamic_symbols table = {
         .symbols = dynamic_table(object, DT_SYMTAB),
         .names = dynamic_table(object, DT_STRTAB),
         .versions = dynamic_table(object, DT_VERSYM),
@@ -44,7 +44,7 @@ struct symbol_table symbol_table_of(const struct object *object)
         .sysv_hash = dynamic_table(object, DT_HASH),
     };
 
-    return table.symbols && table.names && object->end ? table : (struct symbol_table){0};
+    return table.symbols && table.names && object->end ? table : (struct dynamic_symbols){0};
 }
 
 uint32_t symbol_hash(const char *name)
@@ -56,7 +56,7 @@ uint32_t symbol_hash(const char *name)
     return hash;
 }
 
-static bool defines(const struct symbol_table *table, size_t index, const char *name)
+static bool defines(const struct dynamic_symbols *table, size_t index, const char *name)
 {
     const ElfW(Sym) *symbol = &table->symbols[index];
 
@@ -78,7 +78,7 @@ static size_t next_in_gnu_chain(const struct gnu_hash *table, size_t index)
     return chain_at(table, index) & 1 ? 0 : index + 1;
 }
 
-static size_t search_gnu(const struct symbol_table *table, const char *name, uint32_t hash,
+static size_t search_gnu(const struct dynamic_symbols *table, const char *name, uint32_t hash,
                          size_t after)
 {
     const struct gnu_hash *gnu = table->gnu_hash;
@@ -93,7 +93,7 @@ static size_t search_gnu(const struct symbol_table *table, const char *name, uin
     return index;
 }
 
-static size_t search_sysv(const struct symbol_table *table, const char *name, size_t after)
+static size_t search_sysv(const struct dynamic_symbols *table, const char *name, size_t after)
 {
     const struct sysv_hash *sysv = table->sysv_hash;
     const uint32_t *chains = sysv->buckets + sysv->bucket_count;
@@ -112,7 +112,7 @@ static size_t search_sysv(const struct symbol_table *table, const char *name, si
     return index;
 }
 
-ElfW(Sym) * next_definition(const struct symbol_table *table, const char *name, uint32_t hash,
+ElfW(Sym) * next_definition(const struct dynamic_symbols *table, const char *name, uint32_t hash,
                             const ElfW(Sym) * after)
 {
     size_t previous = after ? (size_t)(after - table->symbols) : 0, index = 0;
@@ -126,7 +126,7 @@ ElfW(Sym) * next_definition(const struct symbol_table *table, const char *name, 
 
 const ElfW(Sym) * object_symbol(const struct object *object, const char *name)
 {
-    struct symbol_table table = symbol_table_of(object);
+    struct dynamic_symbols table = symbol_table_of(object);
     uint32_t hash = symbol_hash(name);
     const ElfW(Sym) *symbol = NULL;
 
@@ -165,7 +165,7 @@ void object_relocations(const struct object *object, struct relocations tables[R
 
 bool object_binds(const struct object *object, const char *symbol)
 {
-    struct symbol_table table = symbol_table_of(object);
+    struct dynamic_symbols table = symbol_table_of(object);
     struct relocations tables[RELOCATION_TABLES];
 
     object_relocations(object, tables);
@@ -186,7 +186,7 @@ bool object_has_constructors(const struct object *object)
 }
 
 /* Only the hash table tells how many symbols there are. */
-static size_t symbol_count(const struct symbol_table *table)
+static size_t symbol_count(const struct dynamic_symbols *table)
 {
     const struct gnu_hash *gnu = table->gnu_hash;
     size_t last = 0;
@@ -205,7 +205,7 @@ static size_t symbol_count(const struct symbol_table *table)
 void object_list_functions(const struct object *object,
                            void (*take)(const char *symbol, uintptr_t start, size_t size))
 {
-    struct symbol_table table = symbol_table_of(object);
+    struct dynamic_symbols table = symbol_table_of(object);
     size_t count = table.symbols ? symbol_count(&table) : 0;
 
     for (size_t index = 0; index < count; index++) {

@@ -4,7 +4,7 @@
 
 #include "objects.h"
 
-struct symbol_table {
+struct dynamic_symbols {
     ElfW(Sym) * symbols;
     const char *names;
     const ElfW(Half) * versions;
@@ -12,11 +12,11 @@ struct symbol_table {
     const struct sysv_hash *sysv_hash; /* for an object that lacks the other */
 };
 
-struct symbol_table symbol_table_of(const struct object *object);
+struct dynamic_symbols symbol_table_of(const struct object *object);
 uint32_t symbol_hash(const char *name);
 
 /* Each definition of the name, one for each version. Start with `after` as NULL. */
-ElfW(Sym) * next_definition(const struct symbol_table *table, const char *name, uint32_t hash,
+ElfW(Sym) * next_definition(const struct dynamic_symbols *table, const char *name, uint32_t hash,
                             const ElfW(Sym) * after);
 
 /* The object's own definition in its default version, or NULL. */

@@ -23,7 +23,7 @@
 
 #define assert_split(peak, temporary, persistent, undecided)                                       \
     do {                                                                                           \
-        assert_true((peak).split_known);                                                           \
+        assert_true((peak).classes_known);                                                         \
         assert_int_equal((peak).class_bytes[CLASS_TEMPORARY], temporary);                          \
         assert_int_equal((peak).class_bytes[CLASS_PERSISTENT], persistent);                        \
         assert_int_equal((peak).class_bytes[CLASS_UNDECIDED], undecided);                          \
@@ -338,7 +338,7 @@ static void a_guessed_split_needs_the_times_of_the_frees(void **state)
         if (free_is_kept)
             assert_split(host_of(model)->peak, 5000, 100, 0);
         else
-            assert_false(host_of(model)->peak.split_known);
+            assert_false(host_of(model)->peak.classes_known);
         model_free(model);
     }
 }
@@ -361,7 +361,7 @@ static void totals_outlive_the_blocks(void **state)
     const struct space_model *device = &process->spaces.items[1];
     assert_int_equal(device->peak.bytes, 300);
     assert_int_equal(device->peak.step, 1);
-    assert_false(device->peak.split_known);
+    assert_false(device->peak.classes_known);
     assert_tally(device->live_at_end, 1, 300);
     assert_int_equal(process->steps.count, 1);
     assert_int_equal(process->steps.items[0].duration_us, 5);
@@ -442,7 +442,7 @@ static void damage_leaves_a_scope_what_was_kept(void **state)
     model_free(model);
 
     model = damaged_run(STEPS(1, 2));
-    char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
+    char *message = mismatch_of(model, &(struct selection){0}, &(struct available_values){0});
     assert_non_null(strstr(message, "has the beginning of only 2 of"));
     free(message);
     model_free(model);

@@ -142,7 +142,7 @@ static void pages_side_by_side_form_one_gap_and_segments_do_not(void **state)
         job_fail(job, POOL, 56 * MIB);
 
         struct model *model = job_finish(job);
-        const struct breakdown *breakdown = &failure_of(model, POOL, 0)->shortage.breakdown;
+        const struct breakdown *breakdown = &failure_of(model, POOL, 0)->gpu_state.breakdown;
         assert_breakdown(*breakdown, 5, 55, 0);
         assert_int_equal(breakdown->largest_gap_bytes, (paged ? 55 : 20) * MIB);
         model_free(model);
@@ -166,9 +166,9 @@ static void one_error_of_pytorchs_is_one_event(void **state)
     struct model *model = job_finish(job);
     const struct failure *failure = failure_of(model, POOL, 0);
     assert_int_equal(failure->cause, CAUSE_FRAGMENTATION);
-    assert_breakdown(failure->shortage.breakdown, 10, 90, 0);
-    assert_int_equal(failure->shortage.breakdown.largest_gap_bytes, 50 * MIB);
-    assert_int_equal(failure->shortage.free_bytes, 30 * MIB);
+    assert_breakdown(failure->gpu_state.breakdown, 10, 90, 0);
+    assert_int_equal(failure->gpu_state.breakdown.largest_gap_bytes, 50 * MIB);
+    assert_int_equal(failure->gpu_state.free_bytes, 30 * MIB);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_PASSED_ON);
     assert_int_equal(unrecovered_count(space_of(model, DEVICE)), 0);
     check_words(model, "expandable_segments:True", "In all,");
@@ -192,7 +192,7 @@ static void a_request_in_pages_that_fails_twice_is_one_event(void **state)
 
     struct model *model = job_finish(job);
     assert_int_equal(space_of(model, DEVICE)->folded_count, 2);
-    assert_int_equal(failure_of(model, POOL, 0)->shortage.free_bytes, 45 * MIB);
+    assert_int_equal(failure_of(model, POOL, 0)->gpu_state.free_bytes, 45 * MIB);
     assert_breakdown(first_device(model)->at_peak, 20, 0, 0);
     assert_int_equal(first_device(model)->at_peak.unmapped_bytes, 40 * MIB);
     check_words(model, "The GPU did not have room: 45.0 MiB of its 65.0 MiB was free",
@@ -248,7 +248,7 @@ static void a_request_that_is_tried_twice_without_a_pool_is_one_event(void **sta
     struct model *model = job_finish(job);
     assert_int_equal(failure_of(model, DEVICE, 0)->outcome, OUTCOME_REPEATED);
     assert_int_equal(failure_of(model, DEVICE, 1)->outcome, OUTCOME_FAILED);
-    assert_int_equal(failure_of(model, DEVICE, 1)->shortage.elsewhere_bytes, 4 * MIB);
+    assert_int_equal(failure_of(model, DEVICE, 1)->gpu_state.elsewhere_bytes, 4 * MIB);
     check_words(model, "which is 90% of the GPU's 100 MiB.", "In all,");
 }
 
@@ -259,7 +259,7 @@ static void each_cause_has_its_words(void **state)
      * not asked. */
     static const struct {
         uint64_t capacity, device_free, request;
-        enum cause cause;
+        enum failure_cause cause;
         const char *words;
     } cases[] = {
         {1100, 50, 400, CAUSE_FULL_DEVICE, "a smaller batch"},
@@ -336,13 +336,13 @@ static void after_a_wrap_the_pools_own_count_finds_its_empty_segments(void **sta
     struct model *model = job_finish(job);
     const struct device_model *device = first_device(model);
     assert_breakdown(device->at_peak, 60, 120, 7);
-    assert_false(device->at_peak.split_is_guessed);
+    assert_false(device->at_peak.cached_is_guessed);
     assert_false(is_known(device->at_peak.largest_gap_bytes));
     assert_true(device->pool_peak_is_gone && !device->peak_is_gone);
-    assert_breakdown(failure_of(model, DEVICE, 0)->shortage.breakdown, 60, 70, 7);
-    assert_true(failure_of(model, DEVICE, 0)->shortage.breakdown.split_is_guessed);
-    assert_breakdown(failure_of(model, POOL, 0)->shortage.breakdown, 60, 70, 7);
-    assert_false(failure_of(model, POOL, 0)->shortage.breakdown.split_is_guessed);
+    assert_breakdown(failure_of(model, DEVICE, 0)->gpu_state.breakdown, 60, 70, 7);
+    assert_true(failure_of(model, DEVICE, 0)->gpu_state.breakdown.cached_is_guessed);
+    assert_breakdown(failure_of(model, POOL, 0)->gpu_state.breakdown, 60, 70, 7);
+    assert_false(failure_of(model, POOL, 0)->gpu_state.breakdown.cached_is_guessed);
     check_words(model, "its peak*", "~");
 }
 
@@ -423,7 +423,7 @@ static void many_failures_among_many_blocks(void **state)
 
     struct model *model = job_finish(job);
     const struct breakdown *last =
-        &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->shortage.breakdown;
+        &failure_of(model, POOL, MAX_LISTED_FAILURES - 1)->gpu_state.breakdown;
     assert_breakdown(*last, count, count, 0);
     assert_int_equal(last->largest_gap_bytes, MIB);
     assert_int_equal(space_of(model, DEVICE)->folded_count, count);

@@ -202,7 +202,8 @@ static void check_seed(unsigned seed)
         assert_same(&device->at_pool_peak, &world.at_pool_peaks[i]);
         assert_int_equal(probe->failures.count, world.at_probes[i].count);
         for (size_t j = 0; j < world.at_probes[i].count; j++)
-            assert_same(&probe->failures.items[j].shortage.breakdown, &world.at_probes[i].items[j]);
+            assert_same(&probe->failures.items[j].gpu_state.breakdown,
+                        &world.at_probes[i].items[j]);
         free(world.at_probes[i].items);
     }
     model_free(model);

@@ -93,7 +93,7 @@ static void a_trace_without_gpu_times_is_refused(void **state)
 
         job_make(at(job, 1, mark), DEVICE, 1);
         struct model *model = job_finish(job);
-        char *message = mismatch_of(model, &(struct selection){0}, &(struct offer){0});
+        char *message = mismatch_of(model, &(struct selection){0}, &(struct available_values){0});
         assert_non_null(strstr(message, mark ? "never reported any" : "MEMTRACE_GPU_TIME=1"));
         free(message);
         model_free(model);
@@ -264,7 +264,7 @@ static void levels_equal_those_of_the_sorted_events(void **state)
         assert_int_equal(model->processes.items[0].steps.count, steps);
         assert_int_equal(space_of(model, DEVICE)->peak.bytes, peak);
         assert_int_equal(space_of(model, DEVICE)->peak.time_us, peak_us);
-        assert_true(space_of(model, DEVICE)->peak.split_known);
+        assert_true(space_of(model, DEVICE)->peak.classes_known);
         model_free(model);
     }
 }

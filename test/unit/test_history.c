@@ -278,9 +278,9 @@ static void a_block_freed_unseen_has_no_class(void **state)
     const struct level before = {20, 1130, {100, 1000, 0}}, after = {40, 1000, {0, 1000, 0}};
     assert_memory_equal(&history->timeline.levels.items[3], &before, sizeof(before));
     assert_memory_equal(&history->timeline.levels.items[5], &after, sizeof(after));
-    assert_int_equal(history->blanks.count, 1);
-    assert_int_equal(history->blanks.items[0].begin_us, 20);
-    assert_int_equal(history->blanks.items[0].end_us, 40);
+    assert_int_equal(history->missing_periods.count, 1);
+    assert_int_equal(history->missing_periods.items[0].begin_us, 20);
+    assert_int_equal(history->missing_periods.items[0].end_us, 40);
     model_free(model);
 }
 

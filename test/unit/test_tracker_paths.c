@@ -148,7 +148,7 @@ static void compare_spaces(const struct space_model *a, const struct space_model
     assert_same(peak.bytes);
     assert_same(peak.time_us);
     assert_same(peak.step);
-    assert_same(peak.split_known);
+    assert_same(peak.classes_known);
     assert_same_bytes(peak.class_bytes);
     assert_same_bytes(allocations);
     assert_same_bytes(live_at_end);

@@ -95,8 +95,8 @@ static void the_process_with_steps_and_its_device_lead(void **state)
 
     struct model *model = job_finish(job);
     struct focus focus = focus_on(model);
-    assert_string_equal(program_of(focus.lead.process), "trainer");
-    assert_string_equal(focus.lead.space->name, "cuda:0");
+    assert_string_equal(program_of(focus.main.process), "trainer");
+    assert_string_equal(focus.main.space->name, "cuda:0");
     assert_string_equal(program_of(focus.root), "launcher");
     focus_clear(&focus);
     model_free(model);

@@ -4,21 +4,21 @@
 
 #define STILL_OPEN UINT64_MAX
 
-static struct evaluation *open_evaluation(const struct stepping *stepping)
+static struct evaluation *open_evaluation(const struct step_info *step_info)
 {
-    size_t count = stepping->evaluations.count;
+    size_t count = step_info->evaluations.count;
 
-    if (!count || stepping->evaluations.items[count - 1].end_us != STILL_OPEN)
+    if (!count || step_info->evaluations.items[count - 1].end_us != STILL_OPEN)
         return NULL;
-    return &stepping->evaluations.items[count - 1];
+    return &step_info->evaluations.items[count - 1];
 }
 
-void evaluation_begin(struct stepping *stepping, const struct space_tracker *spaces, size_t count,
+void evaluation_begin(struct step_info *step_info, const struct space_tracker *spaces, size_t count,
                       const struct moment *now)
 {
     struct evaluation evaluation = {now->time_us, STILL_OPEN, now->steps->step_count, false, {0}};
 
-    stepping->evaluating = true;
+    step_info->evaluating = true;
     if (!now->in_scope)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -26,12 +26,12 @@ void evaluation_begin(struct stepping *stepping, const struct space_tracker *spa
         ARRAY_PUSH(evaluation.spaces,
                    (struct evaluated_space){spaces[i].model.name, level, level, level});
     }
-    ARRAY_PUSH(stepping->evaluations, evaluation);
+    ARRAY_PUSH(step_info->evaluations, evaluation);
 }
 
-void evaluation_note(struct stepping *stepping, const struct space_tracker *spaces, size_t count)
+void evaluation_note(struct step_info *step_info, const struct space_tracker *spaces, size_t count)
 {
-    struct evaluation *evaluation = open_evaluation(stepping);
+    struct evaluation *evaluation = open_evaluation(step_info);
 
     for (size_t i = 0; evaluation && i < count; i++) {
         if (i == evaluation->spaces.count)
@@ -44,11 +44,11 @@ void evaluation_note(struct stepping *stepping, const struct space_tracker *spac
     }
 }
 
-void evaluation_end(struct stepping *stepping, uint64_t end_us, bool unfinished)
+void evaluation_end(struct step_info *step_info, uint64_t end_us, bool unfinished)
 {
-    struct evaluation *evaluation = open_evaluation(stepping);
+    struct evaluation *evaluation = open_evaluation(step_info);
 
-    stepping->evaluating = false;
+    step_info->evaluating = false;
     if (evaluation) {
         evaluation->end_us = end_us;
         evaluation->unfinished = unfinished;

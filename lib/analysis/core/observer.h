@@ -18,7 +18,7 @@ struct process_context {
     const struct moment *now;
     /* Observers get no event for an evaluation's begin or end. They can see `evaluating` change,
      * which it does before the first event that it covers. */
-    const struct stepping *stepping;
+    const struct step_info *step_info;
     const struct sums *job_sums; /* for what all processes hold on each GPU; valid until `close` */
     /* One tracker for each space, by the ledger's index. A space may have none until an event names
      * it. */

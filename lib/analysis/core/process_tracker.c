@@ -60,9 +60,9 @@ struct process_tracker *process_begin(struct analysis *analysis, const struct ev
     struct process_tracker *process = must_calloc(1, sizeof(*process));
 
     process->analysis = analysis;
-    process->model.stepping.source = stepped->source;
+    process->model.step_info.source = stepped->source;
     if (analysis->request->step_at)
-        process->model.stepping.name =
+        process->model.step_info.name =
             names_copy(&analysis->model->names, analysis->request->step_at);
     process->now = (struct moment){
         .scope = &analysis->model->scope,
@@ -77,7 +77,7 @@ struct process_tracker *process_begin(struct analysis *analysis, const struct ev
         .locator = analysis->locator,
         .process = event->process,
         .now = &process->now,
-        .stepping = &process->model.stepping,
+        .step_info = &process->model.step_info,
         .job_sums = &analysis->sums,
     };
     update_scope(process);
@@ -142,13 +142,13 @@ static inline void change_level(struct process_tracker *process, const struct bl
     if (process->awaits_second_piece)
         return;
     space_note_level(space, now);
-    if (process->model.stepping.evaluating)
-        evaluation_note(&process->model.stepping, process->spaces.items, process->spaces.count);
+    if (process->model.step_info.evaluating)
+        evaluation_note(&process->model.step_info, process->spaces.items, process->spaces.count);
 }
 
 static void close_step(struct process_tracker *process, uint64_t end_us)
 {
-    evaluation_end(&process->model.stepping, end_us, false);
+    evaluation_end(&process->model.step_info, end_us, false);
     if (!process->step_is_open)
         return;
     struct step *step = &process->model.steps.items[process->model.steps.count - 1];
@@ -161,7 +161,7 @@ static void close_step(struct process_tracker *process, uint64_t end_us)
 /* Closes the open step when the process's events are missing from `end_us` on. */
 static void close_incomplete_step(struct process_tracker *process, uint64_t end_us)
 {
-    evaluation_end(&process->model.stepping, end_us, true);
+    evaluation_end(&process->model.step_info, end_us, true);
     if (!process->step_is_open)
         return;
     process->model.steps.items[process->model.steps.count - 1].cut = true;
@@ -178,9 +178,9 @@ static void begin_step(struct process_tracker *process, const char *kind)
     close_step(process, now->time_us);
     add_new_spaces(process);
     update_scope(process);
-    process->model.stepping.evaluating = strcmp(kind, "eval") == 0;
-    if (!process->model.stepping.source)
-        process->model.stepping.source = STEPS_API;
+    process->model.step_info.evaluating = strcmp(kind, "eval") == 0;
+    if (!process->model.step_info.source)
+        process->model.step_info.source = STEPS_API;
     if (!process->model.seen_steps++)
         process->model.first_seen_step = step.index;
     if (!now->in_scope)
@@ -198,12 +198,12 @@ static void begin_step(struct process_tracker *process, const char *kind)
 
 static void change_evaluation(struct process_tracker *process, bool begins)
 {
-    struct stepping *stepping = &process->model.stepping;
+    struct step_info *step_info = &process->model.step_info;
 
-    evaluation_end(stepping, process->now.time_us, false);
+    evaluation_end(step_info, process->now.time_us, false);
     add_new_spaces(process);
     if (begins)
-        evaluation_begin(stepping, process->spaces.items, process->spaces.count, &process->now);
+        evaluation_begin(step_info, process->spaces.items, process->spaces.count, &process->now);
 }
 
 /* Sets the levels to zero, and takes the totals from the ledger, which also covers missing
@@ -280,7 +280,7 @@ static void end_process(struct process_tracker *process, const struct event *eve
 
     if (last_events_are_missing(replayed))
         close_incomplete_step(process, previous_us);
-    evaluation_end(&process->model.stepping, end_us, !has_ended_well(&replayed->ledger.status));
+    evaluation_end(&process->model.step_info, end_us, !has_ended_well(&replayed->ledger.status));
     close_step(process, end_us);
     set_in_scope(process, false);
     take_ledger(process);
@@ -334,7 +334,7 @@ void process_event(struct process_tracker *process, const struct event *event)
 bool process_takes_batch(const struct process_tracker *process)
 {
     return process->now.skips_small && process->spaces.count && !process->awaits_second_piece &&
-           !process->model.stepping.evaluating;
+           !process->model.step_info.evaluating;
 }
 
 void process_batch(struct process_tracker *process, const struct batch *batch)
@@ -393,8 +393,8 @@ static void describe_process(struct process_model *model, const struct stepped_p
     model->start_us = ledger->start_us;
     model->end_step = open_step_of(steps);
     model->step_count = steps->step_count;
-    if (model->step_count && !model->stepping.source)
-        model->stepping.source = STEPS_API;
+    if (model->step_count && !model->step_info.source)
+        model->step_info.source = STEPS_API;
     model->wrapped = replayed->wrapped;
     model->partial |= replayed->wrapped || replayed->damaged || !replayed->blocks_known;
 }
@@ -410,7 +410,7 @@ struct process_model process_finish(struct process_tracker *process)
                 model->start_us);
     if (!model->seen_steps)
         model->first_seen_step = model->step_count;
-    model->stepping.timing = time_steps(context->model, model, context->request->batch_size);
+    model->step_info.timing = time_steps(context->model, model, context->request->batch_size);
     finish_spaces(process);
     observers_end(&process->observers, model);
 

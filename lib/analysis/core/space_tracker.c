@@ -425,6 +425,6 @@ void space_finish(struct space_tracker *space)
         tally_add(&model->allocations, model->classes[class_id]);
         explained += model->peak.class_bytes[class_id];
     }
-    model->peak.split_known = explained == model->peak.bytes;
+    model->peak.classes_known = explained == model->peak.bytes;
     map_clear(&space->incomplete_steps);
 }

@@ -185,48 +185,49 @@ static bool has_much_cached(const struct breakdown *breakdown)
 }
 
 /* For a pool that failed without asking the driver. */
-static enum cause cause_within_pool(const struct failure *failure)
+static enum failure_cause cause_within_pool(const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
-    const struct breakdown *breakdown = &shortage->breakdown;
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    const struct breakdown *breakdown = &gpu_state->breakdown;
 
-    if (is_known(shortage->capacity_bytes) && is_known(breakdown->total_bytes) &&
+    if (is_known(gpu_state->capacity_bytes) && is_known(breakdown->total_bytes) &&
         failure->bytes + (breakdown->total_bytes - or_zero(breakdown->cached_bytes)) >
-            shortage->capacity_bytes)
+            gpu_state->capacity_bytes)
         return CAUSE_FULL_DEVICE;
     return CAUSE_FULL_POOL;
 }
 
-static enum cause cause_at_driver(const struct failure *failure)
+static enum failure_cause cause_at_driver(const struct failure *failure)
 {
-    const struct shortage *shortage = &failure->shortage;
-    uint64_t needed = most_of(failure->bytes, shortage->asked_bytes);
-    uint64_t free_bytes = shortage->free_bytes, elsewhere = or_zero(shortage->elsewhere_bytes);
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    uint64_t needed = most_of(failure->bytes, gpu_state->asked_bytes);
+    uint64_t free_bytes = gpu_state->free_bytes, elsewhere = or_zero(gpu_state->elsewhere_bytes);
 
     if (!is_known(free_bytes))
         return CAUSE_FULL_DEVICE;
     if (free_bytes >= needed && free_bytes - needed >= DRIVER_MARGIN)
         return CAUSE_UNKNOWN;
 
-    uint64_t unused = free_bytes + or_zero(shortage->breakdown.cached_bytes);
-    if (free_bytes < needed && unused >= needed && has_much_cached(&shortage->breakdown))
+    uint64_t unused = free_bytes + or_zero(gpu_state->breakdown.cached_bytes);
+    if (free_bytes < needed && unused >= needed && has_much_cached(&gpu_state->breakdown))
         return CAUSE_FRAGMENTATION;
-    if (elsewhere && (elsewhere >= LARGE_CONTEXT || elsewhere >= shortage->capacity_bytes / 4) &&
+    if (elsewhere && (elsewhere >= LARGE_CONTEXT || elsewhere >= gpu_state->capacity_bytes / 4) &&
         unused + elsewhere >= needed)
         return CAUSE_HELD_ELSEWHERE;
     return CAUSE_FULL_DEVICE;
 }
 
-enum cause failure_cause(const struct failure *failure, bool by_pool)
+enum failure_cause failure_cause(const struct failure *failure, bool by_pool)
 {
-    const struct shortage *shortage = &failure->shortage;
-    uint64_t gap = or_zero(shortage->breakdown.largest_gap_bytes);
+    const struct gpu_state *gpu_state = &failure->gpu_state;
+    uint64_t gap = or_zero(gpu_state->breakdown.largest_gap_bytes);
 
-    if (is_known(shortage->capacity_bytes) && failure->bytes > shortage->capacity_bytes)
+    if (is_known(gpu_state->capacity_bytes) && failure->bytes > gpu_state->capacity_bytes)
         return CAUSE_FULL_DEVICE;
     if (!by_pool && gap && gap >= failure->bytes)
         return CAUSE_KEPT_BY_POOL;
-    if (has_much_cached(&shortage->breakdown) && shortage->breakdown.cached_bytes >= failure->bytes)
+    if (has_much_cached(&gpu_state->breakdown) &&
+        gpu_state->breakdown.cached_bytes >= failure->bytes)
         return CAUSE_FRAGMENTATION;
-    return is_known(shortage->asked_bytes) ? cause_at_driver(failure) : cause_within_pool(failure);
+    return is_known(gpu_state->asked_bytes) ? cause_at_driver(failure) : cause_within_pool(failure);
 }

@@ -63,4 +63,4 @@ void failures_end_attempts(struct failure_tracker *tracker);
 
 /* Returns why a request on a GPU failed, by the rules in docs/internals/report-rules.md. All other
  * members of the failure must be filled in. */
-enum cause failure_cause(const struct failure *failure, bool by_pool);
+enum failure_cause failure_cause(const struct failure *failure, bool by_pool);

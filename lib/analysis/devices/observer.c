@@ -112,7 +112,7 @@ static struct breakdown measure(struct breakdown_tracker *tracker, size_t device
                                   ? excess_of(driver_pools, use->stream_ordered_bytes)
                                   : UNKNOWN_BYTES,
         .has_estimates = use->estimated_bytes > 0,
-        .split_is_guessed =
+        .cached_is_guessed =
             use->maybe_segment_bytes && tracked->model.has_pool && !tracked->empty_segments_known,
         .expandable = use->page_bytes > 0,
     };
@@ -302,13 +302,13 @@ static void resume(struct breakdown_tracker *tracker, const struct live_blocks *
 /* ---- Failures */
 
 /* Describes the GPU at a failure. `attempt` is NULL if the driver was not asked. */
-static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t device,
-                                   const struct allocation_attempt *attempt,
-                                   const struct moment *now)
+static struct gpu_state gpu_state_at_failure(struct breakdown_tracker *tracker, size_t device,
+                                             const struct allocation_attempt *attempt,
+                                             const struct moment *now)
 {
     const struct device_tracker *tracked = &tracker->devices.items[device];
     uint64_t live_bytes = tracker->occupancy.devices.items[device].live_bytes;
-    struct shortage shortage = {
+    struct gpu_state gpu_state = {
         .ordinal = tracked->model.ordinal,
         .has_pool = tracked->model.has_pool,
         .breakdown = measure(tracker, device, now),
@@ -319,17 +319,17 @@ static struct shortage shortage_on(struct breakdown_tracker *tracker, size_t dev
     };
 
     if (!attempt || !is_known(attempt->free_bytes))
-        return shortage;
+        return gpu_state;
     /* If the pool was allocating page by page, it may have released the pages that it got before
      * the driver failed. So the free bytes are worked out from the state at that failure. */
     uint64_t available = attempt->free_bytes + attempt->live_bytes;
-    shortage.free_bytes = excess_of(available, live_bytes);
-    if (is_known(shortage.capacity_bytes)) {
-        uint64_t spare = shortage.breakdown.driver_spare_bytes;
-        shortage.elsewhere_bytes =
-            excess_of(shortage.capacity_bytes, available + (is_known(spare) ? spare : 0));
+    gpu_state.free_bytes = excess_of(available, live_bytes);
+    if (is_known(gpu_state.capacity_bytes)) {
+        uint64_t spare = gpu_state.breakdown.driver_spare_bytes;
+        gpu_state.elsewhere_bytes =
+            excess_of(gpu_state.capacity_bytes, available + (is_known(spare) ? spare : 0));
     }
-    return shortage;
+    return gpu_state;
 }
 
 /* A pool whose name gives no GPU is taken to be on the one where the driver has just failed a
@@ -347,7 +347,7 @@ static size_t device_of_failure(const struct breakdown_tracker *tracker, const s
     return location->device;
 }
 
-/* Fills in the failure's shortage and cause, if it was on a GPU. */
+/* Fills in the failure's `gpu_state` and cause, if it was on a GPU. */
 static void explain_failure(struct breakdown_tracker *tracker, const struct event *event,
                             const struct moment *now, struct failure *failure)
 {
@@ -359,7 +359,7 @@ static void explain_failure(struct breakdown_tracker *tracker, const struct even
             failures_driver_failed(&tracker->failures, event, now->in_scope);
         attempt->live_bytes = tracker->occupancy.devices.items[location->named_device].live_bytes;
         attempt->free_bytes = gauge_of(now, event->made.space, GAUGE_DEVICE_FREE);
-        failure->shortage = shortage_on(tracker, location->named_device, attempt, now);
+        failure->gpu_state = gpu_state_at_failure(tracker, location->named_device, attempt, now);
     } else if (is_pool(location->kind) &&
                (location->device = device_of_failure(tracker, event)) != NOT_ON_DEVICE) {
         struct allocation_attempt *attempt =
@@ -367,8 +367,8 @@ static void explain_failure(struct breakdown_tracker *tracker, const struct even
         tracker->devices.items[location->device].model.has_pool = true;
         if (location->device == location->named_device)
             count_empty_segments(tracker, location->device, now);
-        failure->shortage = shortage_on(tracker, location->device,
-                                        attempt && !attempt->got_whole_block ? attempt : NULL, now);
+        failure->gpu_state = gpu_state_at_failure(
+            tracker, location->device, attempt && !attempt->got_whole_block ? attempt : NULL, now);
         if (attempt)
             failures_pool_failed(&tracker->failures, attempt);
     } else {

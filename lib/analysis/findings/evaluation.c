@@ -16,8 +16,8 @@ static uint64_t evaluation_peak(const struct evidence *evidence)
         uint64_t bytes = space_during(evidence->space, step).peak_bytes;
         raise_to(&peak, bytes);
     }
-    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
-        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+    for (size_t i = 0; i < process->step_info.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->step_info.evaluations.items[i];
         for (size_t k = 0; k < evaluation->spaces.count; k++) {
             const struct evaluated_space *space = &evaluation->spaces.items[k];
             if (space->name == evidence->space->name && space->peak_bytes > peak)

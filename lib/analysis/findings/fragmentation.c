@@ -24,7 +24,7 @@ static struct finding fragmentation_finding(const struct evidence *evidence,
 
 static void find_at_failure(const struct evidence *evidence, const struct failure *failure)
 {
-    const struct breakdown *breakdown = &failure->shortage.breakdown;
+    const struct breakdown *breakdown = &failure->gpu_state.breakdown;
     struct finding finding = fragmentation_finding(evidence, breakdown);
     struct phrase gap =
         phrase_format(", in pieces of at most %s", show_bytes(breakdown->largest_gap_bytes).text);
@@ -47,7 +47,7 @@ static bool wastes_half(const struct space_model *pool, const struct device_mode
     uint64_t cached = breakdown->cached_bytes;
 
     return !starts_with(pool->name, "tf:") && !device->peak_is_gone &&
-           !breakdown->split_is_guessed && is_known(cached) &&
+           !breakdown->cached_is_guessed && is_known(cached) &&
            is_known(breakdown->largest_gap_bytes) && cached >= LEAST_WASTED_BYTES &&
            breakdown->largest_gap_bytes < cached / 3 &&
            pool->peak.bytes >= device->at_pool_peak.tensor_bytes / 2 &&

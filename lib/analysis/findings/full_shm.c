@@ -8,7 +8,8 @@ static bool has_unexplained_kill(const struct model *model)
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (is_casualty(process) && !(process->resident && process->resident->oom_killed))
+        if (was_killed_unexpectedly(process) &&
+            !(process->resident && process->resident->oom_killed))
             return true;
     }
     return false;

@@ -176,7 +176,7 @@ static bool has_framework(const struct process_model *process)
 
 static const char *advice_for(const struct evidence *evidence, const struct site *site)
 {
-    bool is_guess = evidence->process->stepping.source == STEPS_DETECTED;
+    bool is_guess = evidence->process->step_info.source == STEPS_DETECTED;
 
     if (!site_is_known(site))
         return "running again with MEMTRACE_STACKS=all, so that the report can name the line";
@@ -214,7 +214,7 @@ static struct growth growth_of_live_blocks(const struct evidence *evidence)
     const struct process_model *process = evidence->process;
     struct training_steps training = {.has_first = true};
 
-    if (!process->wrapped || process->stepping.source != STEPS_API ||
+    if (!process->wrapped || process->step_info.source != STEPS_API ||
         evidence->training.steps.count >= ENOUGH_KEPT_STEPS || process->step_count > MOST_STEPS ||
         !scope_is_whole(&evidence->context->model->scope))
         return (struct growth){0};

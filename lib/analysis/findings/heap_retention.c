@@ -31,7 +31,7 @@ void find_heap_retention(const struct evidence *evidence)
     if (!process->resident || !host_of(process))
         return;
 
-    const struct resident_split *split = &process->resident->most_kept;
+    const struct resident_breakdown *split = &process->resident->most_kept;
     /* The steps need about as much again for the holes between their blocks. */
     uint64_t idle = excess_of(split->kept_bytes, 2 * used_by_steps(process, split->host_bytes));
     if (idle < LEAST_KEPT || idle < split->total_bytes / LEAST_KEPT_PART ||

@@ -6,7 +6,7 @@
 #include "analysis/findings/segment_holders.h"
 #include "analysis/findings/training_steps.h"
 
-enum phase {
+enum training_phase {
     PHASE_OTHER,
     PHASE_FIRST_STEP,
     PHASE_LATER_STEP,
@@ -24,7 +24,7 @@ struct space_snapshots {
 
 struct process_snapshots {
     ARRAY(struct space_snapshots) spaces;
-    enum phase phase;
+    enum training_phase phase;
     bool evaluating;
     uint64_t begins; /* steps begun since events were last missing */
 };
@@ -60,7 +60,7 @@ static void count_block(struct process_snapshots *snapshots, const struct proces
 }
 
 /* A step or an evaluation has ended. Its peak is kept if a finder may ask for it. */
-static void keep_peak_snapshot(struct space_snapshots *space, enum phase phase)
+static void keep_peak_snapshot(struct space_snapshots *space, enum training_phase phase)
 {
     struct stack_bytes *stack_bytes = &space->stack_bytes;
 
@@ -79,7 +79,7 @@ static void keep_peak_snapshot(struct space_snapshots *space, enum phase phase)
 }
 
 static void enter_phase(struct process_snapshots *snapshots, const struct process_context *context,
-                        enum phase phase)
+                        enum training_phase phase)
 {
     add_new_spaces(snapshots, context);
     for (size_t i = 0; i < snapshots->spaces.count; i++) {
@@ -91,7 +91,8 @@ static void enter_phase(struct process_snapshots *snapshots, const struct proces
     snapshots->phase = phase;
 }
 
-static enum phase phase_at(const struct process_snapshots *snapshots, const struct moment *now)
+static enum training_phase phase_at(const struct process_snapshots *snapshots,
+                                    const struct moment *now)
 {
     if (!now->in_scope)
         return PHASE_OTHER;
@@ -159,7 +160,7 @@ static void take_event(void *state, const struct process_context *context,
                        const struct event *event)
 {
     struct process_snapshots *snapshots = state;
-    bool evaluating = context->stepping->evaluating;
+    bool evaluating = context->step_info->evaluating;
     bool is_boundary = evaluating != snapshots->evaluating;
 
     snapshots->evaluating = evaluating;

@@ -43,7 +43,7 @@ struct training_steps training_steps_of(const struct model *model,
                                         const struct space_model *space)
 {
     const struct step *typical = typical_step(model, process);
-    enum step_source source = process->stepping.source;
+    enum step_source source = process->step_info.source;
     bool is_renumbered = process->wrapped && (source == STEPS_NAMED || source == STEPS_DETECTED);
     struct training_steps training = {
         .has_first = typical && process->steps.items[0].index == 0 && !is_renumbered,

@@ -35,7 +35,7 @@ struct history_tracker {
     bool has_begun, has_ended; /* whether the time that the scope covers has begun or ended */
     uint64_t begin_us, end_us;
     ARRAY(struct space_history) spaces;
-    ARRAY(struct blank) blanks;
+    ARRAY(struct missing_period) missing_periods;
     struct map unclassified;
     /* The block that the current event frees, if it was classified at once. */
     uint64_t just_classified;
@@ -134,10 +134,10 @@ static void follow_level(struct history_tracker *tracker, const struct process_c
         add_level(tracker, index, bytes);
 }
 
-static void add_blank(struct history_tracker *tracker, uint64_t begin_us, uint64_t end_us)
+static void add_missing_period(struct history_tracker *tracker, uint64_t begin_us, uint64_t end_us)
 {
     if (tracker->has_begun && !tracker->has_ended && end_us > begin_us)
-        ARRAY_PUSH(tracker->blanks, (struct blank){begin_us, end_us});
+        ARRAY_PUSH(tracker->missing_periods, (struct missing_period){begin_us, end_us});
 }
 
 static void resume(struct history_tracker *tracker, const struct process_context *context,
@@ -146,7 +146,7 @@ static void resume(struct history_tracker *tracker, const struct process_context
     bool had_begun = tracker->has_begun;
 
     samples_end_step(&tracker->samples, before);
-    add_blank(tracker, before.time_us, tracker->now.time_us);
+    add_missing_period(tracker, before.time_us, tracker->now.time_us);
     follow_scope(tracker, context);
     for (size_t i = 0; had_begun && i < context->space_count; i++)
         add_level(tracker, i, context->spaces[i].live_bytes);
@@ -247,8 +247,8 @@ static struct history *history_of(struct history_tracker *tracker, size_t index,
         space->builder.slices = COARSE_SLICES;
     history->timeline = timeline_finish(&space->builder, tracker->end_us);
     tracker->job->levels += history->timeline.levels.count;
-    for (size_t i = 0; i < tracker->blanks.count; i++)
-        ARRAY_PUSH(history->blanks, tracker->blanks.items[i]);
+    for (size_t i = 0; i < tracker->missing_periods.count; i++)
+        ARRAY_PUSH(history->missing_periods, tracker->missing_periods.items[i]);
     samples_describe(&tracker->samples, index, history);
     make_curves(space, history);
     return history;
@@ -260,7 +260,7 @@ static void end_process(void *state, const struct process_context *context,
     struct history_tracker *tracker = state;
 
     if (!context->process->blocks_known)
-        add_blank(tracker, tracker->now.time_us, process->end_us);
+        add_missing_period(tracker, tracker->now.time_us, process->end_us);
     else
         tracker->now.time_us = context->now->time_us;
     if (!tracker->has_ended)
@@ -272,7 +272,7 @@ static void end_process(void *state, const struct process_context *context,
             history_of(tracker, i, process->number > 1 && !process->step_count);
     samples_clear(&tracker->samples);
     map_clear(&tracker->unclassified);
-    free(tracker->blanks.items);
+    free(tracker->missing_periods.items);
     free(tracker->spaces.items);
     free(tracker);
 }

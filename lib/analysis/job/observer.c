@@ -110,7 +110,7 @@ static void list_ranks(struct model *model)
         if (processes[i].rank != NO_RANK && !member->has_outer_rank)
             ARRAY_PUSH(run->ranks, (uint32_t)processes[i].rank);
     }
-    run_settle_ranks(run);
+    run_sort_ranks(run);
 }
 
 static int64_t rank_of_ancestor(const struct model *model, const struct job_family *family,
@@ -139,13 +139,13 @@ static void list_untraced(struct model *model, const struct job_family *family)
                                         });
     }
     model->run.untraced_count = family->untraced_count;
-    run_settle_untraced(&model->run);
+    run_sort_untraced(&model->run);
 }
 
 /* The processes must be in order of start, and each one's `member.launcher` must be set. */
 static void describe_process_tree(struct model *model, const struct job_family *family)
 {
-    settle_endings(model);
+    classify_endings(model);
     list_untraced(model, family);
     build_tree(model);
     list_ranks(model);
@@ -302,7 +302,7 @@ static void close_job(void *job_state, const struct trace_outcome *outcome, stru
     ARRAY_PUSH(run->nodes, node);
     for (size_t i = 0; i < run->gpus.count; i++)
         sums_fill_gpu(job->sums, &run->gpus.items[i]);
-    run_settle_gpus(run);
+    run_finish_gpus(run);
     describe_process_tree(model, &outcome->job.family);
     free(job);
 }

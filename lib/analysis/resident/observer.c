@@ -30,12 +30,12 @@ static int64_t step_at(const struct process_model *process, uint64_t time_us)
 }
 
 /* `process` is NULL for the job. */
-static struct resident_split split_of(struct resident_sample sample,
-                                      const struct process_model *process)
+static struct resident_breakdown split_of(struct resident_sample sample,
+                                          const struct process_model *process)
 {
     uint64_t other = sample_fit_parts(&sample);
 
-    return (struct resident_split){
+    return (struct resident_breakdown){
         .time_us = sample.time_us,
         .step = step_at(process, sample.time_us),
         .total_bytes = sample_total(&sample),

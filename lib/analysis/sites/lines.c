@@ -11,8 +11,8 @@
 struct candidate_file {
     uint64_t key; /* the address of its path in the model's names */
     bool is_compared;
-    enum likeness likeness;
-    struct source_proof proof;
+    enum file_match match;
+    struct source_evidence evidence;
     uint64_t bytes; /* what it allocated, which decides between equal matches */
 };
 
@@ -88,11 +88,11 @@ static bool is_candidate(struct line_tracker *tracker, const struct process_cont
         MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)file);
     if (!candidate->is_compared) {
         candidate->is_compared = true;
-        candidate->proof = locate_proof(context->locator, context->process, id);
-        candidate->likeness =
-            tracker->named ? likeness_of(tracker->named, file, candidate->proof) : LIKE_IN_PLACE;
+        candidate->evidence = locate_evidence(context->locator, context->process, id);
+        candidate->match =
+            tracker->named ? file_match_of(tracker->named, file, candidate->evidence) : MATCH_PATH;
     }
-    return candidate->likeness != LIKE_NOTHING;
+    return candidate->match != MATCH_NONE;
 }
 
 /* A line that recursion puts on a stack twice counts once. */
@@ -224,8 +224,8 @@ static const struct candidate_file *best_candidate(const struct line_tracker *tr
     const struct candidate_file *best = NULL;
 
     MAP_FOR_EACH(struct candidate_file, other, &tracker->candidates) {
-        if (!best || other->likeness > best->likeness ||
-            (other->likeness == best->likeness && other->bytes > best->bytes))
+        if (!best || other->match > best->match ||
+            (other->match == best->match && other->bytes > best->bytes))
             best = other;
     }
     return best;
@@ -264,7 +264,7 @@ static void make_listings(const struct line_tracker *tracker, const struct proce
             continue;
         if (!sites->listing)
             sites->listing =
-                listing_new(tracker->named, counts->file, chosen->proof, &context->model->names);
+                listing_new(tracker->named, counts->file, chosen->evidence, &context->model->names);
         ARRAY_PUSH(sites->listing->lines, bounded(counts->figures, context->now->scope));
     }
     for (size_t i = 0; i < process->spaces.count; i++) {
@@ -307,10 +307,10 @@ static void add_main_file(struct line_tracker *tracker, const struct process_con
         return;
 
     const char *file = group->first->file;
-    struct source_proof proof =
-        MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)file)->proof;
+    struct source_evidence evidence =
+        MAP_INSERT(struct candidate_file, &tracker->candidates, (uintptr_t)file)->evidence;
     struct listing *listing =
-        source_cache_listing(tracker->source_cache, file, proof, &context->model->names);
+        source_cache_listing(tracker->source_cache, file, evidence, &context->model->names);
     for (size_t i = 0; i < group->count; i++)
         ARRAY_PUSH(listing->lines, group->first[i].figures);
     ARRAY_PUSH(sites->main_files, listing);

@@ -37,7 +37,7 @@ void put_deaths(struct buffer *column, const struct numbered_block *blocks, size
     uint64_t previous = 0;
 
     for (size_t i = 0; i < count; i++) {
-        put_erratic_varint(column, blocks[i].id - previous);
+        put_varint_branchless(column, blocks[i].id - previous);
         previous = blocks[i].id;
     }
 }
@@ -88,7 +88,7 @@ static void put_birth(struct buffer *columns, struct birth_context *context,
         return;
     }
     put_varint(&columns[BIRTH_GAPS], block->id - previous->id);
-    put_erratic_varint(&columns[BIRTH_SIZES], block->size);
+    put_varint_branchless(&columns[BIRTH_SIZES], block->size);
     put_varint(&columns[BIRTH_TIMES], block->born_us - previous->born_us);
     previous->id = block->id;
     previous->size = block->size;

@@ -11,7 +11,7 @@
 /* Enough for a caller, a wrapper that it calls, and the evaluator's own frame between them. */
 #define CALLING_FRAMES 3
 
-enum owner {
+enum frame_owner {
     OWNER_GENERATOR = 1,
     OWNER_EVALUATOR = 3, /* from here up, the frame lies on the native stack and runs no code */
 };

@@ -6,7 +6,7 @@
 #include "view/figures/parts.h"
 
 struct compared_run {
-    struct place place;
+    struct process_space place;
     char *label;
 };
 
@@ -19,7 +19,7 @@ struct comparison {
 
 static const char *caveat_of(const struct process_model *process)
 {
-    if (is_casualty(process))
+    if (was_killed_unexpectedly(process))
         return " (killed)";
     if (classes_are_guessed(process))
         return " (no steps)";
@@ -65,7 +65,7 @@ static void draw_bars(const struct comparison *comparison)
 
         ARRAY_PUSH(plot.categories, comparison->runs.items[i].label);
         series_add(peaks, (double)i, (double)peak->bytes);
-        for (int class_id = 0; class_id < CLASS_COUNT && peak->split_known; class_id++) {
+        for (int class_id = 0; class_id < CLASS_COUNT && peak->classes_known; class_id++) {
             if (class_id != CLASS_UNDECIDED || peak->class_bytes[class_id])
                 series_add(classes[class_id], (double)i, (double)peak->class_bytes[class_id]);
         }
@@ -94,8 +94,8 @@ static void draw_curves(const struct comparison *comparison, enum curve curve, b
         save_comparison(comparison, &plot, titles[curve], names[curve][by_bytes]);
 }
 
-static void add_run(struct comparison *comparison, const struct named_run *run, struct place place,
-                    bool names_space)
+static void add_run(struct comparison *comparison, const struct named_run *run,
+                    struct process_space place, bool names_space)
 {
     if (!place.space || !place.space->history)
         return;
@@ -128,11 +128,11 @@ static void finish_comparison(struct comparison *comparison, const char *name)
     free(part);
 }
 
-static struct place fullest_unless_empty(const struct model *model, const char *name)
+static struct process_space fullest_unless_empty(const struct model *model, const char *name)
 {
-    struct place fullest = fullest_in(model, name);
+    struct process_space fullest = fullest_in(model, name);
 
-    return fullest.space && fullest.space->peak.bytes ? fullest : (struct place){0};
+    return fullest.space && fullest.space->peak.bytes ? fullest : (struct process_space){0};
 }
 
 static void list_spaces(struct names *names, const struct model *model)
@@ -148,14 +148,14 @@ static void list_spaces(struct names *names, const struct model *model)
 static void compare_main_spaces(struct figure_set *set, const struct named_run *runs, size_t count)
 {
     struct comparison comparison = {.set = set, .title = "Each run's main kind of memory"};
-    struct place *leads = must_calloc(count, sizeof(*leads));
+    struct process_space *leads = must_calloc(count, sizeof(*leads));
     struct names names = {0};
 
     for (size_t i = 0; i < count; i++) {
         struct focus focus = focus_on(runs[i].model);
-        leads[i] = focus.lead;
-        if (focus.lead.space)
-            names_index(&names, focus.lead.space->name);
+        leads[i] = focus.main;
+        if (focus.main.space)
+            names_index(&names, focus.main.space->name);
         focus_clear(&focus);
     }
     for (size_t i = 0; i < count && names.texts.count > 1; i++)

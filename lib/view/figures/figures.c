@@ -44,7 +44,7 @@ void add_figure(const struct figure_subject *subject, struct plot *plot, const c
     free(note);
 }
 
-static void draw_space(struct figure_set *set, struct named_run run, struct place place,
+static void draw_space(struct figure_set *set, struct named_run run, struct process_space place,
                        const char *role, uint64_t number)
 {
     char *name = file_name_part(run.name), *space = file_name_part(place.space->name);
@@ -81,7 +81,7 @@ static void draw_process(struct figure_set *set, struct named_run run,
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct space_model *space = &process->spaces.items[i];
         if (space->history && (space->peak.bytes || space->allocations.count))
-            draw_space(set, run, (struct place){process, space}, role,
+            draw_space(set, run, (struct process_space){process, space}, role,
                        is_rank ? (uint64_t)process->rank : process->pid);
     }
 }
@@ -121,11 +121,11 @@ void draw_run(struct figure_set *set, struct named_run run)
     size_t count = 0;
 
     for (size_t i = 0; i < run.model->processes.count; i++) {
-        if (&run.model->processes.items[i] != focus.lead.process)
+        if (&run.model->processes.items[i] != focus.main.process)
             others[count++] = process_peak_of(&run.model->processes.items[i]);
     }
     qsort(others, count, sizeof(*others), by_steps_then_bytes);
-    draw_process(set, run, focus.lead.process, true);
+    draw_process(set, run, focus.main.process, true);
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < MAX_DRAWN_PROCESSES)
             draw_process(set, run, others[i].process, false);

@@ -109,9 +109,9 @@ static void add_missing_events(struct plot *plot, const struct history *history,
 {
     struct series *series = plot_add(plot, MARK_SPANS, INK_PURPLE, "events missing");
 
-    for (size_t i = 0; i < history->blanks.count; i++)
-        series_add(series, x_of(window, history->blanks.items[i].begin_us),
-                   x_of(window, history->blanks.items[i].end_us));
+    for (size_t i = 0; i < history->missing_periods.count; i++)
+        series_add(series, x_of(window, history->missing_periods.items[i].begin_us),
+                   x_of(window, history->missing_periods.items[i].end_us));
 }
 
 /* The least of 1, 2, 5, 10, 20, ... by which `count` items must be thinned to leave `room`. */

@@ -30,7 +30,7 @@ static void put_job_resident(struct json_writer *json, const struct model *model
         return;
     }
     json_begin_object(json, "resident", JSON_LINES);
-    put_resident_split(json, "highest", "pss_bytes", &job->highest);
+    put_resident_breakdown(json, "highest", "pss_bytes", &job->highest);
     put_bytes_if_known(json, "work_peak_pss_bytes", job->work_pss_bytes);
     put_bytes_if_known(json, "pss_bound_bytes", job->pss_bound_bytes);
     put_bytes_if_known(json, "machine_bytes", job->machine_bytes);
@@ -110,7 +110,7 @@ static void put_gpu(struct json_writer *json, const struct run_gpu *gpu)
         put_index(json, "rank", user->rank);
         json_put_text(json, "device", phrase_format("cuda:%u", user->ordinal).text);
         json_put_number(json, "peak_bytes", user->peak_bytes);
-        json_put_flag(json, "is_guest", user->is_guest);
+        json_put_flag(json, "is_guest", user->is_secondary);
         put_site(json, "site", &user->first_site);
         json_end_object(json);
     }

@@ -15,8 +15,8 @@ void put_site(struct json_writer *json, const char *key, const struct site *site
 void put_breakdown(struct json_writer *json, const char *key, const struct breakdown *breakdown);
 
 /* `total` is the key of the parts' sum. A split that was never sampled is written as null. */
-void put_resident_split(struct json_writer *json, const char *key, const char *total,
-                        const struct resident_split *split);
+void put_resident_breakdown(struct json_writer *json, const char *key, const char *total,
+                            const struct resident_breakdown *split);
 
 /* The path is null unless the run has several traces, so that the report of a single trace does not
  * change when the file is moved. */

@@ -19,7 +19,7 @@ static void put_cause_of_end(struct json_writer *json, const struct process_mode
     if (is_unexplained || status->end == END_RUNNING || status->end == END_STOPPED)
         json_put_null(json, "orderly");
     else
-        json_put_flag(json, "orderly", !is_casualty(process));
+        json_put_flag(json, "orderly", !was_killed_unexpectedly(process));
 }
 
 static void put_identity_and_end(struct json_writer *json, const struct process_model *process)
@@ -105,8 +105,8 @@ static void put_evaluated_spaces(struct json_writer *json, const struct process_
 static void put_evaluations(struct json_writer *json, const struct process_model *process)
 {
     json_begin_array(json, "evaluations", JSON_LINES);
-    for (size_t i = 0; i < process->stepping.evaluations.count; i++) {
-        const struct evaluation *evaluation = &process->stepping.evaluations.items[i];
+    for (size_t i = 0; i < process->step_info.evaluations.count; i++) {
+        const struct evaluation *evaluation = &process->step_info.evaluations.items[i];
 
         json_begin_object(json, NULL, JSON_FLAT);
         json_put_number(json, "steps_before", evaluation->steps_before);
@@ -119,20 +119,20 @@ static void put_evaluations(struct json_writer *json, const struct process_model
     json_end_array(json);
 }
 
-static void put_stepping(struct json_writer *json, const struct process_model *process)
+static void put_step_info(struct json_writer *json, const struct process_model *process)
 {
     static const char *const sources[] = {
         [STEPS_NONE] = "none",           [STEPS_API] = "api",           [STEPS_NAMED] = "named",
         [STEPS_OPTIMIZER] = "optimizer", [STEPS_DETECTED] = "detected",
     };
 
-    json_put_text(json, "step_source", sources[process->stepping.source]);
-    put_timing(json, &process->stepping.timing);
+    json_put_text(json, "step_source", sources[process->step_info.source]);
+    put_timing(json, &process->step_info.timing);
     put_evaluations(json, process);
 }
 
-void put_resident_split(struct json_writer *json, const char *key, const char *total,
-                        const struct resident_split *split)
+void put_resident_breakdown(struct json_writer *json, const char *key, const char *total,
+                            const struct resident_breakdown *split)
 {
     if (!split->total_bytes) {
         json_put_null(json, key);
@@ -200,8 +200,8 @@ static void put_resident(struct json_writer *json, const struct process_model *p
                                 !resident->lacks_pss || !resident->inherited_bytes,
                                 resident->copied_bytes);
         json_put_flag(json, "oom_killed", resident->oom_killed);
-        put_resident_split(json, "highest", "rss_bytes", &resident->highest);
-        put_resident_split(json, "last", "rss_bytes", &resident->last);
+        put_resident_breakdown(json, "highest", "rss_bytes", &resident->highest);
+        put_resident_breakdown(json, "last", "rss_bytes", &resident->last);
     } else {
         json_put_null(json, "peak_device_bytes");
     }
@@ -277,7 +277,7 @@ void put_whole_process(struct json_writer *json, const struct model *model,
     json_put_number(json, "lost_events", process->status.lost_events);
     json_put_number(json, "stall_us", process->status.stall_us);
     json_put_flag(json, "wrapped", process->wrapped);
-    put_stepping(json, process);
+    put_step_info(json, process);
     json_put_number(json, "step_count", process->step_count);
     json_put_flag(json, "classes_guessed", classes_are_guessed(process));
     put_resident(json, process);

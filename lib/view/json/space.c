@@ -121,12 +121,12 @@ void put_breakdown(struct json_writer *json, const char *key, const struct break
     json_put_number(json, "unmapped_bytes", breakdown->unmapped_bytes);
     put_bytes_if_known(json, "largest_gap_bytes", breakdown->largest_gap_bytes);
     put_bytes_if_known(json, "driver_spare_bytes", breakdown->driver_spare_bytes);
-    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->split_is_guessed);
+    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->cached_is_guessed);
     json_end_object(json);
 }
 
-static void put_shortage(struct json_writer *json, const struct process_model *process,
-                         const struct failure *failure)
+static void put_gpu_state(struct json_writer *json, const struct process_model *process,
+                          const struct failure *failure)
 {
     static const char *const outcomes[] = {
         [OUTCOME_FAILED] = "refused",
@@ -143,18 +143,18 @@ static void put_shortage(struct json_writer *json, const struct process_model *p
         [CAUSE_FULL_POOL] = "full_pool",
         [CAUSE_UNKNOWN] = "unknown",
     };
-    const struct shortage *shortage = &failure->shortage;
+    const struct gpu_state *gpu_state = &failure->gpu_state;
 
     json_put_text(json, "outcome", outcomes[failure->outcome]);
     json_put_text(json, "cause", causes[failure->cause]);
     if (failure->cause == CAUSE_NONE)
         return;
-    json_put_text(json, "device", device_of(process, shortage->ordinal)->name);
-    put_bytes_if_known(json, "asked_bytes", shortage->asked_bytes);
-    put_bytes_if_known(json, "capacity_bytes", shortage->capacity_bytes);
-    put_bytes_if_known(json, "free_bytes", shortage->free_bytes);
-    put_bytes_if_known(json, "elsewhere_bytes", shortage->elsewhere_bytes);
-    put_breakdown(json, "layers", &shortage->breakdown);
+    json_put_text(json, "device", device_of(process, gpu_state->ordinal)->name);
+    put_bytes_if_known(json, "asked_bytes", gpu_state->asked_bytes);
+    put_bytes_if_known(json, "capacity_bytes", gpu_state->capacity_bytes);
+    put_bytes_if_known(json, "free_bytes", gpu_state->free_bytes);
+    put_bytes_if_known(json, "elsewhere_bytes", gpu_state->elsewhere_bytes);
+    put_breakdown(json, "layers", &gpu_state->breakdown);
 }
 
 static void put_roles(struct json_writer *json, const struct space_model *space)
@@ -181,7 +181,7 @@ static void put_peak(struct json_writer *json, const struct space_model *space)
     json_put_number(json, "time_us", peak->time_us);
     put_index(json, "step", peak->step);
     for (int i = 0; i < CLASS_COUNT; i++)
-        json_put_number_or_null(json, keys[i], peak->split_known, peak->class_bytes[i]);
+        json_put_number_or_null(json, keys[i], peak->classes_known, peak->class_bytes[i]);
     put_roles(json, space);
     json_end_object(json);
 }
@@ -241,7 +241,7 @@ static void put_failures(struct json_writer *json, const struct process_model *p
         json_put_number(json, "time_us", failure->time_us);
         put_index(json, "step", failure->step);
         json_put_number(json, "live_bytes", failure->live_bytes);
-        put_shortage(json, process, failure);
+        put_gpu_state(json, process, failure);
         put_site(json, "site", &failure->site);
         json_end_object(json);
     }

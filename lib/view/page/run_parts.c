@@ -125,13 +125,13 @@ void put_page_process(struct json_writer *json, const struct page_topic *topic, 
     put_user_text(json, "program", program_of(process), WORD_BYTES);
     put_user_text(json, "role", role_of(&process->member), WORD_BYTES);
     put_command(json, process);
-    json_put_flag(json, "killed", is_casualty(process));
+    json_put_flag(json, "killed", was_killed_unexpectedly(process));
     json_put_number(json, "duration_us", process->end_us - process->start_us);
     json_put_number(json, "step_count", process->step_count);
     json_put_text(json, "steps", steps_phrase(process).text);
     json_put_text(json, "lifetime_note", note_on_lifetimes(process));
-    json_put_number_or_null(json, "median_step_us", process->stepping.timing.steps,
-                            process->stepping.timing.median_us);
+    json_put_number_or_null(json, "median_step_us", process->step_info.timing.steps,
+                            process->step_info.timing.median_us);
     json_put_number(json, "space_count", process->spaces.count);
 }
 
@@ -143,7 +143,7 @@ void put_page_resident(struct json_writer *json, const struct page_topic *topic,
     if (!resident)
         return;
 
-    const struct resident_split *split = &resident->highest;
+    const struct resident_breakdown *split = &resident->highest;
     const uint64_t parts[] = {
         split->block_bytes,     split->mapping_bytes, split->kept_bytes,    split->copied_bytes,
         split->inherited_bytes, split->file_bytes,    split->shared_bytes,  split->other_bytes,

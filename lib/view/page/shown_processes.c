@@ -23,7 +23,7 @@ static int by_importance(const void *left, const void *right)
     const struct process_model *b = ((const struct shown_process *)right)->process;
     int order = urgency_of(b) - urgency_of(a);
 
-    order = order ? order : compare_as_leads(b, a);
+    order = order ? order : compare_as_main(b, a);
     return order ? order : (a > b) - (a < b);
 }
 
@@ -78,13 +78,13 @@ static void limit_spaces(struct shown_processes *shown)
 struct shown_processes shown_processes_of(const struct model *model)
 {
     struct shown_processes shown = {.focus = focus_on(model)};
-    struct place lead = shown.focus.lead;
+    struct process_space main_space = shown.focus.main;
 
-    ARRAY_PUSH(shown.entries, (struct shown_process){.process = lead.process});
+    ARRAY_PUSH(shown.entries, (struct shown_process){.process = main_space.process});
     for (size_t i = 0; i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
 
-        if (process != lead.process)
+        if (process != main_space.process)
             ARRAY_PUSH(shown.entries, (struct shown_process){.process = process});
     }
 
@@ -93,7 +93,7 @@ struct shown_processes shown_processes_of(const struct model *model)
     if (shown.entries.count > MAX_PAGE_PROCESSES)
         shown.entries.count = MAX_PAGE_PROCESSES;
     for (size_t i = 0; i < shown.entries.count; i++)
-        list_spaces(&entries[i], i ? main_place(entries[i].process).space : lead.space);
+        list_spaces(&entries[i], i ? main_space_of(entries[i].process).space : main_space.space);
     limit_spaces(&shown);
     return shown;
 }

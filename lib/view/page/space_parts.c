@@ -11,7 +11,7 @@ void put_page_figures(struct json_writer *json, const struct page_topic *topic, 
 {
     const struct space_model *space = topic->space;
     const struct peak_model *peak = &space->peak;
-    char *note = note_on_space(topic->model, (struct place){topic->process, space});
+    char *note = note_on_space(topic->model, (struct process_space){topic->process, space});
 
     (void)limit;
     put_user_text(json, "name", space->name, NAME_BYTES);
@@ -23,9 +23,9 @@ void put_page_figures(struct json_writer *json, const struct page_topic *topic, 
     json_put_number(json, "peak_bytes", peak->bytes);
     json_put_number(json, "peak_us", peak->time_us);
     put_index(json, "peak_step", peak->step);
-    if (peak->split_known)
+    if (peak->classes_known)
         put_numbers(json, "classes", peak->class_bytes, CLASS_COUNT);
-    if (space->roles.known && roles_are_telling(&space->roles))
+    if (space->roles.known && has_known_roles(&space->roles))
         put_numbers(json, "roles", space->roles.bytes, ROLE_COUNT);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "live_at_end", space->live_at_end);
@@ -53,7 +53,7 @@ void put_page_device(struct json_writer *json, const struct page_topic *topic, s
         !is_known(breakdown->other_bytes))
         return;
     put_numbers(json, "breakdown", parts, COUNT_OF(parts));
-    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->split_is_guessed);
+    json_put_flag(json, "estimated", breakdown->has_estimates || breakdown->cached_is_guessed);
     json_put_flag(json, "peak_is_gone",
                   at_pool_peak ? device->pool_peak_is_gone : device->peak_is_gone);
 }

@@ -64,13 +64,13 @@ void put_page_timeline(struct json_writer *json, const struct page_topic *topic,
     put_levels(json, &history->timeline, limit);
 
     /* If there are too many gaps to list, the last listed one is extended to cover the rest. */
-    const struct blank *blanks = history->blanks.items;
-    size_t count = history->blanks.count;
+    const struct missing_period *missing_periods = history->missing_periods.items;
+    size_t count = history->missing_periods.count;
     json_begin_array(json, "blanks", JSON_FLAT);
     for (size_t i = 0; i < count && i < MOST_BLANKS; i++) {
-        uint64_t end_us = blanks[i + 1 == MOST_BLANKS ? count - 1 : i].end_us;
+        uint64_t end_us = missing_periods[i + 1 == MOST_BLANKS ? count - 1 : i].end_us;
 
-        put_numbers(json, NULL, (uint64_t[]){blanks[i].begin_us, end_us}, 2);
+        put_numbers(json, NULL, (uint64_t[]){missing_periods[i].begin_us, end_us}, 2);
     }
     json_end_array(json);
 }

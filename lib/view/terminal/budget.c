@@ -28,10 +28,10 @@ static void print_sites(FILE *out, const struct space_model *space)
     }
 }
 
-static void print_where(FILE *out, const struct spending *spending)
+static void print_where(FILE *out, const struct budget_usage *usage)
 {
-    struct place fullest = spending->fullest;
-    const struct untraced_process *untraced = spending->fullest_untraced;
+    struct process_space fullest = usage->fullest;
+    const struct untraced_process *untraced = usage->fullest_untraced;
 
     if (untraced) {
         fprintf(out, SUM_NOTE " The largest was not traced:\n  %s: peak %s\n",
@@ -39,23 +39,23 @@ static void print_where(FILE *out, const struct spending *spending)
                 show_bytes(untraced->peak_bytes).text);
         return;
     }
-    fputs(spending->is_a_sum ? SUM_NOTE " The largest:\n  " : "  ", out);
+    fputs(usage->is_a_sum ? SUM_NOTE " The largest:\n  " : "  ", out);
     if (!fullest.space)
-        fullest = main_place(fullest.process);
+        fullest = main_space_of(fullest.process);
     if (!fullest.space) {
-        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(spending->fullest.process).text,
-                spending->fullest.process->pid);
+        fprintf(out, "%s (pid %" PRIu32 ")\n", program_phrase(usage->fullest.process).text,
+                usage->fullest.process->pid);
         return;
     }
     print_place(out, fullest);
     print_sites(out, fullest.space);
 }
 
-void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
+void print_budget(FILE *out, const struct budget *budget, const struct budget_usage *usage,
                   const char *doubt)
 {
     struct phrase name = space_heading(budget->space);
-    uint64_t peak = spending->peak_bytes, limit = budget->limit_bytes;
+    uint64_t peak = usage->peak_bytes, limit = budget->limit_bytes;
 
     if (doubt) {
         char *reason = text_escaped(doubt);
@@ -73,5 +73,5 @@ void print_budget(FILE *out, const struct budget *budget, const struct spending 
     fprintf(out, "! %s went over the limit of %s by %s: the peak was %s (%s bytes).\n", name.text,
             show_bytes(limit).text, show_bytes(peak - limit).text, show_bytes(peak).text,
             show_count(peak).text);
-    print_where(out, spending);
+    print_where(out, usage);
 }

@@ -7,7 +7,7 @@
 
 #define NAME_ROOM 28
 
-enum column {
+enum runs_column {
     END_OF_NUMBER = 3,
     START_OF_TIME = 5,
     END_OF_RANKS = 28,
@@ -54,8 +54,8 @@ static struct phrase start_phrase(const struct run_trace *trace)
 void runs_table_add(struct screen *table, size_t number, const char *title,
                     const struct model *model)
 {
-    struct place lead = main_place(lead_of(model));
-    const struct step_timing *timing = &lead.process->stepping.timing;
+    struct process_space main_space = main_space_of(main_process_of(model));
+    const struct step_timing *timing = &main_space.process->step_info.timing;
     const struct run_model *run = &model->run;
     struct phrase none = {"-"};
     bool is_long = strlen(title) > NAME_ROOM;
@@ -65,10 +65,12 @@ void runs_table_add(struct screen *table, size_t number, const char *title,
         .number = phrase_format("%zu", number),
         .start = start_phrase(&run->traces.items[0]),
         .ranks = run->ranks.count ? show_count(run->ranks.count) : none,
-        .steps = lead.process->step_count ? show_count(lead.process->step_count) : none,
+        .steps = main_space.process->step_count ? show_count(main_space.process->step_count) : none,
         .step_time = timing->steps ? show_duration(timing->median_us) : none,
-        .peak = lead.space ? show_size(lead.space->peak.bytes, has_estimates(lead.space)) : none,
-        .space = lead.space ? space_cell(lead.space, 13) : none,
+        .peak = main_space.space
+                    ? show_size(main_space.space->peak.bytes, has_estimates(main_space.space))
+                    : none,
+        .space = main_space.space ? space_cell(main_space.space, 13) : none,
         .name = phrase_of(run->id   ? run->id
                           : is_long ? file_name_of(title)
                                     : title,

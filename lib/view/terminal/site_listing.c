@@ -37,10 +37,10 @@ static const struct line_figures *largest_line(const struct listing *listing)
     return largest;
 }
 
-struct place place_of_listing(const struct model *model)
+struct process_space place_of_listing(const struct model *model)
 {
     struct focus focus = focus_on(model);
-    struct place found = {focus.lead.process, NULL};
+    struct process_space found = {focus.main.process, NULL};
 
     for (size_t i = 0; i < focus.spaces.count && !found.space; i++)
         found.space = listing_of(focus.spaces.items[i]) ? focus.spaces.items[i] : NULL;
@@ -57,7 +57,7 @@ struct place place_of_listing(const struct model *model)
             const struct listing *listing = listing_of(&process->spaces.items[j]);
 
             if (listing && (!found.space || largest_line(listing)->increment_bytes > most)) {
-                found = (struct place){process, &process->spaces.items[j]};
+                found = (struct process_space){process, &process->spaces.items[j]};
                 most = largest_line(listing)->increment_bytes;
             }
         }
@@ -143,7 +143,7 @@ static bool has_sampled_lines(const struct listing *listing)
     return false;
 }
 
-static void print_other_spaces(FILE *out, struct place place)
+static void print_other_spaces(FILE *out, struct process_space place)
 {
     for (size_t i = 0; i < place.process->spaces.count; i++) {
         const struct space_model *space = &place.process->spaces.items[i];
@@ -161,7 +161,7 @@ static void print_other_spaces(FILE *out, struct place place)
     }
 }
 
-void print_listing(FILE *out, const struct model *model, struct place place)
+void print_listing(FILE *out, const struct model *model, struct process_space place)
 {
     const struct listing *listing = listing_of(place.space);
 

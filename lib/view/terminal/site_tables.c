@@ -143,7 +143,7 @@ static void print_row(struct group_table *table, const struct group *group, int 
     fprintf(table->out, "  %s%*s%s\n", name.text, *detail.text ? padding + 3 : 0, "", detail.text);
 }
 
-static void print_table(struct group_table *table, struct place place)
+static void print_table(struct group_table *table, struct process_space place)
 {
     const struct group *groups = place.space->sites->groups[table->by].items;
     size_t count = place.space->sites->groups[table->by].count, left_out = 0;
@@ -202,7 +202,7 @@ static void print_notes(const struct group_table *table, const struct model *mod
         fprintf(
             table->out,
             "%s\nBoth are parts of what was allocated. The lifetime of any remainder is unknown.\n",
-            note_on_lifetimes(focus->lead.process));
+            note_on_lifetimes(focus->main.process));
     if (table->has_estimates)
         fputs(SAMPLING_NOTE, table->out);
     print_coverage(table->out, model);
@@ -240,7 +240,7 @@ void print_groups(FILE *out, const struct model *model, enum grouping by, int co
         const struct space_model *space = focus.spaces.items[i];
 
         if (any_has_names ? has_names(space, by) : i == 0 && space->sites)
-            print_table(&table, (struct place){focus.lead.process, space});
+            print_table(&table, (struct process_space){focus.main.process, space});
     }
     if (!any_has_names)
         fprintf(out, "%s\n", why_no_names(by));

@@ -43,7 +43,7 @@ struct phrase more_rows_phrase(size_t count, const char *space)
     return phrase;
 }
 
-void print_place(FILE *out, struct place place)
+void print_place(FILE *out, struct process_space place)
 {
     const struct peak_model *peak = &place.space->peak;
 

@@ -6,7 +6,7 @@
 #include "query/focus.h"
 
 /* "CPU tensors (torch:cpu) in python (pid 12): peak 1.50 GiB in step 3" */
-void print_place(FILE *out, struct place place);
+void print_place(FILE *out, struct process_space place);
 
 /* A space's title, to begin a row with: "CPU tensors (torch:cpu)". */
 struct phrase space_heading(const char *name);

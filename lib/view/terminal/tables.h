@@ -16,8 +16,8 @@ void print_groups(FILE *out, const struct model *model, enum grouping by, int co
 
 /* --lines: the process and space whose listing is worth showing most. Its `space` is NULL if the
  * file allocated nothing anywhere; otherwise print_listing() prints the file for that place. */
-struct place place_of_listing(const struct model *model);
-void print_listing(FILE *out, const struct model *model, struct place place);
+struct process_space place_of_listing(const struct model *model);
+void print_listing(FILE *out, const struct model *model, struct process_space place);
 
 /* --diff. With `is_whole`, every site that changed is listed, however little. */
 void print_difference(FILE *out, const struct difference *difference, const char *base_title,
@@ -28,7 +28,7 @@ void print_tree(FILE *out, const struct model *model);
 
 /* --max-peak: whether one limit was kept. `doubt` is NULL, or else says why the trace cannot prove
  * that it was. */
-void print_budget(FILE *out, const struct budget *budget, const struct spending *spending,
+void print_budget(FILE *out, const struct budget *budget, const struct budget_usage *usage,
                   const char *doubt);
 
 /* Adds one run's row to a table of several runs. The model must hold a process, and need not

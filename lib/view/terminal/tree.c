@@ -11,7 +11,7 @@
 #define MOST_INDENTS 12
 #define COMMAND_COLUMNS 72
 
-enum column {
+enum tree_column {
     COLUMN_PID,
     COLUMN_RANK,
     COLUMN_END,
@@ -139,8 +139,8 @@ static void print_command(FILE *out, const struct process_model *process)
 
 static void print_process(FILE *out, const struct process_model *process)
 {
-    const struct space_model *space = main_place(process).space;
-    const struct step_timing *timing = &process->stepping.timing;
+    const struct space_model *space = main_space_of(process).space;
+    const struct step_timing *timing = &process->step_info.timing;
     struct phrase none = {"-"};
     const struct phrase cells[COLUMN_COUNT] = {
         [COLUMN_PID] = phrase_format("%" PRIu32, process->pid),

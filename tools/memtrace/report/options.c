@@ -299,7 +299,7 @@ static void request_what_is_shown(struct report_options *options)
 static enum exit_status check_and_report(struct report_options *options)
 {
     for (; options->traces[options->trace_count]; options->trace_count++)
-        output_spare(options->traces[options->trace_count]);
+        output_protect(options->traces[options->trace_count]);
 
     const char *problem = check_together(options);
     if (problem) {

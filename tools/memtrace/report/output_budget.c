@@ -34,19 +34,20 @@ static enum exit_status show(const struct output_context *context, const struct 
         complain("checking --max-peak for %s:", run->title);
     for (size_t i = 0; i < options->budgets.count; i++) {
         const struct budget *budget = &options->budgets.items[i];
-        struct spending spending = spending_in(run->model, budget->space);
+        struct budget_usage usage = budget_usage_of(run->model, budget->space);
 
-        if (!is_known(spending.peak_bytes)) {
+        if (!is_known(usage.peak_bytes)) {
             complain_of_space(run, budget->space);
             status = status == STATUS_DONE ? STATUS_BAD_USAGE : status;
             continue;
         }
 
-        bool is_over = spending.peak_bytes > budget->limit_bytes;
-        char *doubt = is_over ? NULL
-                              : doubt_text(doubt_about_budget(run->model, &options->selection,
-                                                              budget, &spending));
-        print_budget(stderr, budget, &spending, doubt);
+        bool is_over = usage.peak_bytes > budget->limit_bytes;
+        char *doubt =
+            is_over
+                ? NULL
+                : doubt_text(doubt_about_budget(run->model, &options->selection, budget, &usage));
+        print_budget(stderr, budget, &usage, doubt);
         if (is_over)
             status = STATUS_OVER_LIMIT;
         else if (doubt && status == STATUS_DONE)

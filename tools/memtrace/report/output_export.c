@@ -49,30 +49,30 @@ static enum exit_status prepare(const struct output_context *context, size_t num
 static struct places places_for(const struct selection *selection, const struct model *model)
 {
     struct focus focus = focus_on(model);
-    struct place lead = focus.lead;
+    struct process_space main_space = focus.main;
     bool names_processes = selection->pids.count || selection->ranks.count;
     struct places places = {0};
     size_t left_out = 0;
 
-    for (size_t i = 0; lead.space && i < model->processes.count; i++) {
+    for (size_t i = 0; main_space.space && i < model->processes.count; i++) {
         const struct process_model *process = &model->processes.items[i];
         for (size_t j = 0; j < process->spaces.count; j++) {
             const struct space_model *space = &process->spaces.items[j];
-            if ((names_processes || process == lead.process) &&
-                (selection->spaces.count || strcmp(space->name, lead.space->name) == 0))
-                ARRAY_PUSH(places.list, (struct place){process, space});
+            if ((names_processes || process == main_space.process) &&
+                (selection->spaces.count || strcmp(space->name, main_space.space->name) == 0))
+                ARRAY_PUSH(places.list, (struct process_space){process, space});
             else
                 left_out += space->peak.bytes != 0;
         }
     }
     if (left_out && names_processes)
         complain("exported the peak of %s only. Choose another kind of memory with --space",
-                 lead.space->name);
+                 main_space.space->name);
     else if (left_out)
         complain("exported the peak of %s in pid %" PRIu32
                  " only. Choose others with --space, --pid or --rank",
-                 selection->spaces.count > 1 ? "each chosen space" : lead.space->name,
-                 lead.process->pid);
+                 selection->spaces.count > 1 ? "each chosen space" : main_space.space->name,
+                 main_space.process->pid);
     focus_clear(&focus);
     return places;
 }

@@ -17,10 +17,10 @@ static bool is_wanted(const struct report_options *options)
 static char *script_of(const struct model *model)
 {
     struct focus focus = focus_on(model);
-    const struct process_model *lead = focus.lead.process;
+    const struct process_model *main_process = focus.main.process;
 
     focus_clear(&focus);
-    return script_name(lead->command.items, lead->command.count);
+    return script_name(main_process->command.items, main_process->command.count);
 }
 
 /* "small" for small.zst and for small/trace.zst. */

@@ -31,9 +31,9 @@ static enum exit_status show(const struct output_context *context, const struct 
     if (!check_detail_step(options, run, 1))
         return STATUS_BAD_USAGE;
 
-    const struct process_model *lead = lead_of(run->model);
+    const struct process_model *main_process = main_process_of(run->model);
     const char *given = name_given_to(options, run->number);
-    char *script = script_name(lead->command.items, lead->command.count);
+    char *script = script_name(main_process->command.items, main_process->command.count);
     size_t left_out = 0;
     char *error = write_page(options, run->model, given ? given : script, &left_out);
 

@@ -43,8 +43,8 @@ static enum exit_status prepare(const struct output_context *context, size_t num
 static struct phrase remark_on_steps(const struct model *model)
 {
     struct focus focus = focus_on(model);
-    const struct history *history = focus.lead.space ? focus.lead.space->history : NULL;
-    bool has_steps = focus.lead.process->steps.count;
+    const struct history *history = focus.main.space ? focus.main.space->history : NULL;
+    bool has_steps = focus.main.process->steps.count;
 
     focus_clear(&focus);
     if (history && history->details.count)

@@ -65,7 +65,7 @@ static enum exit_status show(const struct output_context *context, const struct 
 {
     const struct report_options *options = context->options;
     const char *path = options->request.lines_of;
-    struct place listed = path ? place_of_listing(run->model) : (struct place){0};
+    struct process_space listed = path ? place_of_listing(run->model) : (struct process_space){0};
 
     if (path && !listed.space) {
         complain_of_file(path, run);

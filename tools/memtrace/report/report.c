@@ -126,7 +126,7 @@ static const char *path_of(const struct found_run *found, const struct model *mo
 {
     if (model->run.number_in_folder || (found->fills_folder && found->traces.count > 1))
         return found->folder;
-    return model->run.traces.items[lead_of(model)->member.trace].path;
+    return model->run.traces.items[main_process_of(model)->member.trace].path;
 }
 
 static void read_and_show(struct report *report, const struct found_run *found,

@@ -37,7 +37,7 @@ int receipts_open(void)
     return fd;
 }
 
-enum owner {
+enum receipt_owner {
     OWNER_NONE,
     OWNER_OURS,
     OWNER_OTHER,
@@ -45,12 +45,12 @@ enum owner {
 
 /* Tells whose trace is at this path. A trace with nothing written to it yet counts as ours, and so
  * does a .live folder that has no trace beside it yet. */
-static enum owner owner_of(const char *path, uint64_t job_id)
+static enum receipt_owner owner_of(const char *path, uint64_t job_id)
 {
     struct frame_index index = {0};
     char *spool = must_format("%s" LIVE_SUFFIX "/" POINTER_NAME, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    enum owner owner = fd >= 0 || access(spool, F_OK) == 0 ? OWNER_OURS : OWNER_NONE;
+    enum receipt_owner owner = fd >= 0 || access(spool, F_OK) == 0 ? OWNER_OURS : OWNER_NONE;
 
     if (fd >= 0)
         free(frame_index_add(&index, fd));
@@ -73,7 +73,7 @@ static char *current_path(const struct receipt *receipt)
         char *path = number ? must_format("%.*s.%u%s", (int)(extension - receipt->trace),
                                           receipt->trace, number, extension)
                             : must_strdup(receipt->trace);
-        enum owner owner = owner_of(path, receipt->job_id);
+        enum receipt_owner owner = owner_of(path, receipt->job_id);
 
         if (owner == OWNER_OURS)
             return path;

@@ -14,8 +14,8 @@ const RAM_PARTS = [["heap memory", "blue"], ["mapped memory", "sky"],
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
-function drawHeading({ run, warnings, processes: [lead] }) {
-  const { command, pid, steps, duration_us: duration, median_step_us: median } = lead.about;
+function drawHeading({ run, warnings, processes: [main] }) {
+  const { command, pid, steps, duration_us: duration, median_step_us: median } = main.about;
   const outline = flattenTruthy([
     steps,
     median && `${showDuration(median)} per step`,

@@ -54,7 +54,7 @@ static struct phrase show_range(struct range range)
 }
 
 /* Where several steps share a column, it shows the most extreme of them. */
-static void add_sparkline(struct screen *screen, struct place place, bool lowest,
+static void add_sparkline(struct screen *screen, struct process_space place, bool lowest,
                           struct range range)
 {
     int room = screen_columns() - SPARK_START - SPARK_RANGE_COLUMNS;
@@ -99,18 +99,18 @@ static void add_kinds(struct screen *screen, const struct model *model,
 
 void add_step_chart(struct summary *summary)
 {
-    struct place lead = summary->focus->lead;
-    const struct step *steps = lead.process->steps.items;
-    size_t count = lead.process->steps.count;
+    struct process_space main_space = summary->focus->main;
+    const struct step *steps = main_space.process->steps.items;
+    size_t count = main_space.process->steps.count;
     struct screen *screen = &summary->screen;
 
-    if (!count || !lead.space || summary->limits.no_charts)
+    if (!count || !main_space.space || summary->limits.no_charts)
         return;
-    struct step_series series = series_of(lead.process, lead.space, 0, count);
+    struct step_series series = series_of(main_space.process, main_space.space, 0, count);
     screen_gap(screen);
     if (count == 1) {
         screen_add(screen, "%s in step %" PRIu32 " (%s, %s): ",
-                   capitalised(space_label(lead.space->name)).text, steps[0].index,
+                   capitalised(space_label(main_space.space->name)).text, steps[0].index,
                    phrase_of(step_kind(summary->model, steps), 16).text,
                    show_duration(steps[0].duration_us).text);
         screen_add(screen, "highest %s, lowest %s", show_bytes(series.peaks.most).text,
@@ -119,15 +119,15 @@ void add_step_chart(struct summary *summary)
         return;
     }
     screen_add(screen, "%s in each step, from step %" PRIu32 " to %" PRIu32,
-               capitalised(space_label(lead.space->name)).text, steps[0].index,
+               capitalised(space_label(main_space.space->name)).text, steps[0].index,
                steps[count - 1].index);
-    add_kinds(screen, summary->model, lead.process);
+    add_kinds(screen, summary->model, main_space.process);
     size_t missing = steps[count - 1].index - steps[0].index + 1 - count;
     if (missing)
         screen_add(screen, "; the trace lacks %s", show_amount(missing, "step", "steps").text);
     screen_end_paragraph(screen, 2, 2);
-    add_sparkline(screen, lead, false, series.peaks);
-    add_sparkline(screen, lead, true, series.floors);
+    add_sparkline(screen, main_space, false, series.peaks);
+    add_sparkline(screen, main_space, true, series.floors);
 }
 
 static struct phrase rate_phrase(double rate)
@@ -138,7 +138,7 @@ static struct phrase rate_phrase(double rate)
 
 void add_step_time(struct summary *summary)
 {
-    const struct step_timing *timing = &summary->focus->lead.process->stepping.timing;
+    const struct step_timing *timing = &summary->focus->main.process->step_info.timing;
     struct screen *screen = &summary->screen;
 
     if (!timing->steps || (!timing->batch_size && summary->limits.no_charts) ||
@@ -277,7 +277,7 @@ static void add_size_line(struct screen *screen, const struct space_model *space
 
 void add_size_charts(struct summary *summary)
 {
-    struct place lead = summary->focus->lead;
+    struct process_space main_space = summary->focus->main;
     struct screen *screen = &summary->screen;
     struct size_panel panels[CURVE_COUNT] = {
         [CURVE_ALL].title = "in all",
@@ -285,20 +285,20 @@ void add_size_charts(struct summary *summary)
         [CURVE_PERSISTENT].title = "persistent",
     };
 
-    for (int i = 0; lead.space && i < CURVE_COUNT; i++) {
+    for (int i = 0; main_space.space && i < CURVE_COUNT; i++) {
         panels[i].start = PANEL_START + i * PANEL_PITCH;
-        panels[i].count = cdf_unpack(&lead.space->curves[i], panels[i].points);
+        panels[i].count = cdf_unpack(&main_space.space->curves[i], panels[i].points);
     }
     if (!panels[CURVE_ALL].count || summary->limits.no_charts || summary->limits.no_sizes)
         return;
-    if (summary->limits.chart_rows || !lead.process->steps.count)
+    if (summary->limits.chart_rows || !main_space.process->steps.count)
         screen_gap(screen);
     if (!summary->limits.chart_rows) {
-        add_size_line(screen, lead.space, &panels[CURVE_ALL]);
+        add_size_line(screen, main_space.space, &panels[CURVE_ALL]);
         return;
     }
     screen_add(screen, "Allocation sizes for %s: the share of allocations up to each size (CDF)",
-               space_label(lead.space->name).text);
+               space_label(main_space.space->name).text);
     screen_end_row(screen);
     add_panels(screen, panels, summary->limits.chart_rows);
 }

@@ -15,11 +15,11 @@ static void add_failure(struct summary *summary)
     bool ran_out = failure->cause != CAUSE_NONE && failure->cause != CAUSE_UNKNOWN;
 
     if (ran_out)
-        screen_add(screen, "! Out of memory on GPU %" PRIu32 ": an", failure->shortage.ordinal);
+        screen_add(screen, "! Out of memory on GPU %" PRIu32 ": an", failure->gpu_state.ordinal);
     else
         screen_add(screen, "! An");
     screen_add(screen, " allocation of %s failed", show_bytes(failure->bytes).text);
-    if (process != focus->lead.process)
+    if (process != focus->main.process)
         screen_add(screen, " in %s (pid %" PRIu32 ")", program_phrase(process).text, process->pid);
     screen_add(
         screen, "%s, with %s of %s in use.", when(process, failure->step, failure->time_us).text,

@@ -62,7 +62,7 @@ static void add_owner(struct summary *summary, const struct shared_finding *shar
     else if (process->rank != NO_RANK && summary->model->processes.count > 1)
         screen_add(&summary->screen, "In rank %" PRId64 " (pid %" PRIu32 "): ", process->rank,
                    process->pid);
-    else if (process != summary->focus->lead.process)
+    else if (process != summary->focus->main.process)
         screen_add(&summary->screen, "In %s (pid %" PRIu32 "): ", program_phrase(process).text,
                    process->pid);
 }
@@ -85,12 +85,12 @@ static void add_finding(struct summary *summary, const struct shared_finding *sh
 void add_findings(struct summary *summary)
 {
     const struct model *model = summary->model;
-    const struct process_model *lead = summary->focus->lead.process;
+    const struct process_model *main_process = summary->focus->main.process;
     struct shared_findings all = {0};
 
-    gather(&all, lead);
+    gather(&all, main_process);
     for (size_t i = 0; i < model->processes.count; i++) {
-        if (&model->processes.items[i] != lead)
+        if (&model->processes.items[i] != main_process)
             gather(&all, &model->processes.items[i]);
     }
 

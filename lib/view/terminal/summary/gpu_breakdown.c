@@ -30,7 +30,7 @@ static const struct failure *last_failure_on(const struct process_model *process
 
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct failure *last = last_unrecovered(&process->spaces.items[i]);
-        if (last && last->cause != CAUSE_NONE && last->shortage.ordinal == device->ordinal &&
+        if (last && last->cause != CAUSE_NONE && last->gpu_state.ordinal == device->ordinal &&
             (!latest || last->time_us >= latest->time_us))
             latest = last;
     }
@@ -48,7 +48,7 @@ static void list_moments(struct breakdown_rows *rows, const struct focus *focus,
     bool gone = device->peak_is_gone || device->pool_peak_is_gone;
 
     if (failure && row.process == focus->failed_in.process && focus->failure->cause != CAUSE_NONE &&
-        focus->failure->shortage.ordinal == device->ordinal)
+        focus->failure->gpu_state.ordinal == device->ordinal)
         failure = focus->failure;
     const struct {
         bool shown;
@@ -56,7 +56,7 @@ static void list_moments(struct breakdown_rows *rows, const struct focus *focus,
         const char *name;
         bool peak_is_gone;
     } moments[] = {
-        {failure != NULL, failure ? &failure->shortage.breakdown : NULL, "the failure", false},
+        {failure != NULL, failure ? &failure->gpu_state.breakdown : NULL, "the failure", false},
         {one_peak, &device->at_pool_peak, "its peak", gone},
         {has_pool_peak && !one_peak, &device->at_pool_peak, "the tensor peak",
          device->pool_peak_is_gone},
@@ -89,15 +89,16 @@ static void list_process(struct breakdown_rows *rows, const struct focus *focus,
 static struct breakdown_rows rows_of(const struct summary *summary, size_t most_each)
 {
     const struct focus *focus = summary->focus;
-    const struct process_model *lead = focus->lead.process, *failed = focus->failed_in.process;
+    const struct process_model *main_process = focus->main.process,
+                               *failed = focus->failed_in.process;
     struct breakdown_rows rows = {0};
 
-    list_process(&rows, focus, lead, most_each);
-    if (failed && failed != lead)
+    list_process(&rows, focus, main_process, most_each);
+    if (failed && failed != main_process)
         list_process(&rows, focus, failed, 1);
     for (size_t i = 0; i < summary->model->processes.count; i++) {
         const struct process_model *process = &summary->model->processes.items[i];
-        if (process != lead && process != failed)
+        if (process != main_process && process != failed)
             list_process(&rows, focus, process, 1);
     }
     return rows;
@@ -119,20 +120,21 @@ static struct phrase size_cell(uint64_t bytes, bool estimated)
     return is_known(bytes) ? show_size(bytes, estimated) : phrase_format("unknown");
 }
 
-static struct phrase label_of(const struct breakdown_row *row, const struct process_model *lead)
+static struct phrase label_of(const struct breakdown_row *row,
+                              const struct process_model *main_process)
 {
     const struct process_model *process = row->process;
     struct phrase label = phrase_format("  GPU %" PRIu32 " at %s%s", row->device->ordinal,
                                         row->moment, row->peak_is_gone ? "*" : "");
     struct phrase longer = label;
 
-    if (process != lead && process->rank != NO_RANK)
+    if (process != main_process && process->rank != NO_RANK)
         longer = phrase_format("%s, rank %" PRId64, label.text, process->rank);
-    else if (process != lead)
+    else if (process != main_process)
         longer = phrase_format("%s, pid %" PRIu32, label.text, process->pid);
     else if (row->breakdown->step != NO_STEP)
         longer = phrase_format("%s, step %" PRId64, label.text, row->breakdown->step);
-    return process != lead || text_width(longer.text) <= LABEL_COLUMNS
+    return process != main_process || text_width(longer.text) <= LABEL_COLUMNS
                ? phrase_of(longer.text, LABEL_COLUMNS)
                : label;
 }
@@ -145,20 +147,20 @@ void add_cuda_cache(struct screen *screen, const struct breakdown *breakdown)
 }
 
 static void add_row(struct screen *screen, const struct breakdown_row *row,
-                    const struct process_model *lead)
+                    const struct process_model *main_process)
 {
     const struct breakdown *breakdown = row->breakdown;
     const struct phrase cells[CELLS] = {
         show_bytes(breakdown->tensor_bytes),
-        size_cell(breakdown->cached_bytes, breakdown->split_is_guessed),
-        size_cell(breakdown->other_bytes, breakdown->split_is_guessed || breakdown->has_estimates),
+        size_cell(breakdown->cached_bytes, breakdown->cached_is_guessed),
+        size_cell(breakdown->other_bytes, breakdown->cached_is_guessed || breakdown->has_estimates),
         size_cell(breakdown->total_bytes, breakdown->has_estimates),
         size_cell(row->device->capacity_bytes, false),
     };
 
-    screen_add(screen, "%s", label_of(row, lead).text);
+    screen_add(screen, "%s", label_of(row, main_process).text);
     add_cells(screen, cells);
-    if (row->process != lead)
+    if (row->process != main_process)
         return;
     if (breakdown->unmapped_bytes)
         screen_add(screen, " The total includes %s that was reserved but not mapped.",
@@ -189,7 +191,7 @@ void add_gpu_breakdown(struct summary *summary)
         add_cells(screen, titles);
     }
     for (size_t i = 0; i < shown; i++) {
-        add_row(screen, &rows.list.items[i], summary->focus->lead.process);
+        add_row(screen, &rows.list.items[i], summary->focus->main.process);
         peak_is_gone |= rows.list.items[i].peak_is_gone;
     }
     if (peak_is_gone) {

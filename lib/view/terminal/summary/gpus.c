@@ -8,9 +8,9 @@
 
 #define SHORT_UUID 12 /* GPU-1a2b3c4d */
 
-/* Such as "ranks 0-3" or "4 processes". A guest is a process that also has a GPU that fewer
- * processes use. */
-static struct phrase users_phrase(const struct run_gpu *gpu, bool only_guests)
+/* Such as "ranks 0-3" or "4 processes". A GPU is secondary for a process that also has one that
+ * fewer processes use. */
+static struct phrase users_phrase(const struct run_gpu *gpu, bool only_secondary)
 {
     struct number_list ranks = {.most_columns = LIST_COLUMNS};
     size_t count = 0;
@@ -18,7 +18,7 @@ static struct phrase users_phrase(const struct run_gpu *gpu, bool only_guests)
     for (size_t i = 0; i < gpu->users.count; i++) {
         const struct gpu_user *user = &gpu->users.items[i];
 
-        if (only_guests && !user->is_guest)
+        if (only_secondary && !user->is_secondary)
             continue;
         count++;
         if (user->rank != NO_RANK)
@@ -53,29 +53,30 @@ static void add_gpu_use(struct screen *screen, const struct run_gpu *gpu)
         screen_add(screen, " of its %s", show_bytes(gpu->capacity_bytes).text);
 }
 
-static void add_shared_gpu(struct screen *screen, const struct run_model *run, struct pile pile)
+static void add_shared_gpu(struct screen *screen, const struct run_model *run,
+                           struct shared_gpu shared)
 {
-    const struct site *site = &pile.culprit->first_site;
+    const struct site *site = &shared.culprit->first_site;
 
     screen_add(screen, "! ");
-    add_gpu_name(screen, run, pile.gpu);
+    add_gpu_name(screen, run, shared.gpu);
     screen_add(screen, " is shared by %s, which together used ",
-               users_phrase(pile.gpu, false).text);
-    add_gpu_use(screen, pile.gpu);
+               users_phrase(shared.gpu, false).text);
+    add_gpu_use(screen, shared.gpu);
     screen_add(screen, ".");
-    if (pile.guest_bytes)
+    if (shared.secondary_bytes)
         screen_add(screen, " Up to %s came from %s, despite having another GPU.",
-                   show_bytes(pile.guest_bytes).text, users_phrase(pile.gpu, true).text);
+                   show_bytes(shared.secondary_bytes).text, users_phrase(shared.gpu, true).text);
     screen_end_paragraph(screen, 2, 3);
     if (site_is_known(site)) {
-        struct phrase who = pile.culprit->rank == NO_RANK
-                                ? phrase_format("  Process %" PRIu32, pile.culprit->pid)
-                                : phrase_format("  Rank %" PRId64, pile.culprit->rank);
+        struct phrase who = shared.culprit->rank == NO_RANK
+                                ? phrase_format("  Process %" PRIu32, shared.culprit->pid)
+                                : phrase_format("  Rank %" PRId64, shared.culprit->rank);
         screen_add(screen, "%s first used it at %s", who.text,
                    site_with_source(site, screen_columns() - 18 - text_width(who.text)).text);
         screen_end_row(screen);
     }
-    if (pile.guest_bytes) {
+    if (shared.secondary_bytes) {
         screen_add(screen, "  Try torch.cuda.set_device(local_rank) before any CUDA call, and "
                            "torch.load(map_location=\"cpu\").");
         screen_end_paragraph(screen, 2, 1);
@@ -86,9 +87,9 @@ bool shows_gpus(const struct summary *summary)
 {
     const struct model *model = summary->model;
 
-    if (model->some_spaces && !summary->focus->lead.process->devices.count)
+    if (model->some_spaces && !summary->focus->main.process->devices.count)
         return false;
-    return worst_pile(&model->run).gpu ||
+    return most_shared_gpu(&model->run).gpu ||
            (model->run.gpus.count > 1 && summary->focus->ranks.list.count > 1);
 }
 
@@ -96,10 +97,10 @@ void add_gpus(struct summary *summary)
 {
     const struct run_model *run = &summary->model->run;
     struct screen *screen = &summary->screen;
-    struct pile pile = worst_pile(run);
+    struct shared_gpu shared = most_shared_gpu(run);
 
-    if (pile.gpu) {
-        add_shared_gpu(screen, run, pile);
+    if (shared.gpu) {
+        add_shared_gpu(screen, run, shared);
         return;
     }
     const struct run_gpu *gpu = fullest_gpu(run);

@@ -7,7 +7,7 @@
  * heap is shown instead. */
 static const struct named_peak *job_peak_to_show(const struct summary *summary)
 {
-    const struct space_model *space = summary->focus->lead.space;
+    const struct space_model *space = summary->focus->main.space;
 
     if (!space)
         return NULL;

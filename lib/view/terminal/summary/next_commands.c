@@ -33,11 +33,11 @@ static bool mixes_small_and_large(const struct space_model *space)
 
 static void suggest_step(struct suggestions *list, const struct focus *focus)
 {
-    const struct process_model *lead = focus->lead.process;
-    bool has_failed = focus->failure && focus->failed_in.process == lead;
-    int64_t step = has_failed ? focus->failure->step : focus->lead.space->peak.step;
+    const struct process_model *main_process = focus->main.process;
+    bool has_failed = focus->failure && focus->failed_in.process == main_process;
+    int64_t step = has_failed ? focus->failure->step : focus->main.space->peak.step;
 
-    if (lead->steps.count > 1 && step >= (int64_t)lead->steps.items[0].index) {
+    if (main_process->steps.count > 1 && step >= (int64_t)main_process->steps.items[0].index) {
         suggest(list, has_failed ? "the step that failed" : "the step of the peak",
                 must_format("--steps %" PRId64, step));
     }
@@ -58,9 +58,9 @@ static bool suggest_lines(struct suggestions *list, const struct site *site)
 
 /* With a leak, the peak is simply in the last step, so the line that leaks is the better thing to
  * look at. */
-static bool suggest_leak(struct suggestions *list, struct place lead)
+static bool suggest_leak(struct suggestions *list, struct process_space main_space)
 {
-    const struct finding *growth = finding_of(lead.process, "growth", lead.space->name);
+    const struct finding *growth = finding_of(main_space.process, "growth", main_space.space->name);
 
     return growth && suggest_lines(list, &growth->site);
 }
@@ -87,14 +87,14 @@ static struct suggestions suggestions_for(const struct model *model, const struc
 {
     struct suggestions list = {0};
 
-    if (focus->lead.process->lag.answered && !model->on_gpu_clock)
+    if (focus->main.process->lag.answered && !model->on_gpu_clock)
         suggest(&list, "memory as the GPU saw it", must_strdup("--clock gpu"));
-    if (focus->lead.space) {
-        bool has_lines = suggest_leak(&list, focus->lead);
+    if (focus->main.space) {
+        bool has_lines = suggest_leak(&list, focus->main);
 
         suggest_step(&list, focus);
-        suggest_sites(&list, focus->lead.space, has_lines);
-        if (!model->scope.min_size && mixes_small_and_large(focus->lead.space))
+        suggest_sites(&list, focus->main.space, has_lines);
+        if (!model->scope.min_size && mixes_small_and_large(focus->main.space))
             suggest(&list, "only the large allocations", must_strdup("--min-size 64K"));
     }
     if (focus->spaces.count > 1) {
@@ -105,8 +105,8 @@ static struct suggestions suggestions_for(const struct model *model, const struc
     }
     if (focus->others.count) {
         const struct process_model *next = focus->others.items[0].fullest.process;
-        const struct process_model *lead = focus->lead.process;
-        if (next->pid != lead->pid && next->member.trace == lead->member.trace)
+        const struct process_model *main_process = focus->main.process;
+        if (next->pid != main_process->pid && next->member.trace == main_process->member.trace)
             suggest(&list, "the next largest process", must_format("--pid %" PRIu32, next->pid));
     }
     if (model->processes.count > 1 && model->processes.count == model->job_process_count)
@@ -121,14 +121,14 @@ static void add_current_filters(struct screen *screen, const struct summary *sum
 {
     const struct model *model = summary->model;
     const struct scope *scope = &model->scope;
-    struct place lead = summary->focus->lead;
+    struct process_space main_space = summary->focus->main;
 
     if (model->run.number_in_folder)
         screen_add(screen, " --run %zu", model->run.number_in_folder);
     if (model->processes.count < model->job_process_count && !strstr(options, "--pid"))
-        screen_add(screen, " --pid %" PRIu32, lead.process->pid);
-    if (model->some_spaces && lead.space && !strstr(options, "--space")) {
-        char *name = text_shell_quoted(lead.space->name);
+        screen_add(screen, " --pid %" PRIu32, main_space.process->pid);
+    if (model->some_spaces && main_space.space && !strstr(options, "--space")) {
+        char *name = text_shell_quoted(main_space.space->name);
         screen_add(screen, " --space %s", name);
         free(name);
     }

@@ -21,18 +21,19 @@ static void add_command(struct screen *screen, const struct process_model *proce
 void add_heading(struct summary *summary)
 {
     const struct model *model = summary->model;
-    const struct process_model *lead = summary->focus->lead.process;
+    const struct process_model *main_process = summary->focus->main.process;
     struct screen *screen = &summary->screen;
 
-    add_command(screen, lead);
-    screen_add(screen, "%s", steps_phrase(lead).text);
-    screen_add(screen, ", %s, pid %" PRIu32, show_duration(lead->end_us - lead->start_us).text,
-               lead->pid);
-    if (lead->rank != NO_RANK)
-        screen_add(screen, ", rank %" PRId64, lead->rank);
+    add_command(screen, main_process);
+    screen_add(screen, "%s", steps_phrase(main_process).text);
+    screen_add(screen, ", %s, pid %" PRIu32,
+               show_duration(main_process->end_us - main_process->start_us).text,
+               main_process->pid);
+    if (main_process->rank != NO_RANK)
+        screen_add(screen, ", rank %" PRId64, main_process->rank);
     if (model->job_process_count > 1)
         screen_add(screen, ", one of %s processes", show_count(model->job_process_count).text);
-    if (lead->number > 1 && model->processes.items[0].number == 1)
+    if (main_process->number > 1 && model->processes.items[0].number == 1)
         screen_add(screen, ", started by %s", program_phrase(&model->processes.items[0]).text);
     screen_end_row(screen);
     screen_gap(screen);
@@ -107,24 +108,24 @@ static void add_lifetimes(struct screen *screen, const struct peak_model *peak, 
 
 void add_peak(struct summary *summary)
 {
-    struct place lead = summary->focus->lead;
+    struct process_space main_space = summary->focus->main;
     struct screen *screen = &summary->screen;
 
-    if (!lead.space)
+    if (!main_space.space)
         return;
-    const struct peak_model *peak = &lead.space->peak;
-    struct phrase title = space_title(lead.space->name);
+    const struct peak_model *peak = &main_space.space->peak;
+    struct phrase title = space_title(main_space.space->name);
     if (!peak->bytes) {
         screen_add(screen, "Nothing was allocated in %s.", title.text);
         screen_end_row(screen);
         return;
     }
     screen_add(screen, "%s peaked at %s%s%s%s", capitalised(title).text,
-               has_estimates(lead.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
-               lead.space->kind == SPACE_ADDRESSES ? " of address space" : "",
-               when(lead.process, peak->step, peak->time_us).text);
+               has_estimates(main_space.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
+               main_space.space->kind == SPACE_ADDRESSES ? " of address space" : "",
+               when(main_space.process, peak->step, peak->time_us).text);
     /* If the GPU has a pool, its capacity is in the GPU memory breakdown instead. */
-    const struct device_model *gpu = device_of(lead.process, lead.space->device);
+    const struct device_model *gpu = device_of(main_space.process, main_space.space->device);
     bool shows_capacity = gpu && !gpu->has_pool && is_known(gpu->capacity_bytes);
     if (shows_capacity)
         screen_add(screen, ", which is %s of the GPU's %s",
@@ -135,14 +136,14 @@ void add_peak(struct summary *summary)
         screen_end_paragraph(screen, 2, 2);
         return;
     }
-    if (peak->split_known)
-        add_lifetimes(screen, peak, classes_are_guessed(lead.process));
+    if (peak->classes_known)
+        add_lifetimes(screen, peak, classes_are_guessed(main_space.process));
     else
         screen_add(screen, " The trace no longer shows how much of that was temporary.");
     if (shows_capacity && gpu->peak_bytes == peak->bytes)
         add_cuda_cache(screen, &gpu->at_peak);
     screen_end_paragraph(screen, 2, 5);
-    if (classes_are_guessed(lead.process)) {
+    if (classes_are_guessed(main_space.process)) {
         screen_add(screen, "  No training steps were found, so lifetimes are a guess. To get "
                            "steps, use --step-at FUNCTION, or mark them: `with memtrace.step():` "
                            "in Python, `memtrace_step_begin()` in C.");

@@ -12,7 +12,7 @@
 /* Below this, a process's RAM is mostly libc's and memtrace's own. */
 #define LEAST_RAM_SHOWN (16 << 20)
 
-static void add_parts(struct screen *screen, const struct resident_split *split)
+static void add_parts(struct screen *screen, const struct resident_breakdown *split)
 {
     const struct {
         uint64_t bytes;
@@ -46,7 +46,7 @@ static void add_parts(struct screen *screen, const struct resident_split *split)
 }
 
 /* The parts come from a sample, which may have been taken below the true peak. */
-static void add_split(struct screen *screen, uint64_t peak, const struct resident_split *split)
+static void add_split(struct screen *screen, uint64_t peak, const struct resident_breakdown *split)
 {
     if (split->total_bytes < peak / 2) {
         screen_add(screen, ", too briefly for a breakdown.");
@@ -80,7 +80,7 @@ static bool is_clearly_above(uint64_t bytes, uint64_t other)
 /* The parts describe the peak before the program began to exit, so a higher peak during the exit
  * gets a sentence of its own. */
 static void add_peak_of_work(struct screen *screen, uint64_t peak, uint64_t work_peak,
-                             const struct resident_split *split)
+                             const struct resident_breakdown *split)
 {
     uint64_t shown = is_clearly_above(peak, work_peak) ? work_peak : peak;
 
@@ -108,7 +108,7 @@ static bool add_ram_use(struct summary *summary)
 {
     const struct model *model = summary->model;
     const struct job_resident_model *job = model->resident;
-    const struct resident_model *own = summary->focus->lead.process->resident;
+    const struct resident_model *own = summary->focus->main.process->resident;
     const struct run_node *node = summary->focus->shared_node;
     bool of_job = job && is_known(job->peak_pss_bytes) &&
                   (model->processes.count > 1 || model->gaps & GAP_UNTRACED) &&
@@ -140,14 +140,14 @@ static bool add_ram_use(struct summary *summary)
 
 static const struct resident_device *gpu_to_show(const struct focus *focus)
 {
-    const struct resident_model *resident = focus->lead.process->resident;
+    const struct resident_model *resident = focus->main.process->resident;
     const struct resident_device *chosen = NULL;
 
     for (size_t i = 0; resident && i < resident->device_count; i++) {
         const struct resident_device *device = &resident->devices[i];
 
         if ((is_known(device->peak_bytes) || is_known(device->gpu_peak_bytes)) &&
-            (!chosen || (focus->lead.space && focus->lead.space->device == device->ordinal)))
+            (!chosen || (focus->main.space && focus->main.space->device == device->ordinal)))
             chosen = device;
     }
     return chosen;

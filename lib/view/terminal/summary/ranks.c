@@ -24,7 +24,7 @@ static void add_failed_ranks(struct screen *screen, const struct ranks *ranks)
     for (size_t i = 0; i < ranks->list.count; i++) {
         const struct process_model *process = ranks->list.items[i].main;
 
-        if (is_casualty(process))
+        if (was_killed_unexpectedly(process))
             number_list_add(&killed, (uint64_t)process->rank);
         else if (was_ended_by_job(process))
             number_list_add(&ended, (uint64_t)process->rank);
@@ -65,7 +65,7 @@ static void add_outlier_ranks(struct screen *screen, const struct ranks *ranks)
     if (ranks->slowest) {
         screen_add(screen, "%sRank %" PRId64 " was the slowest: %s per step, where %s is typical.",
                    fuller.count ? "" : "! ", ranks->slowest->main->rank,
-                   show_duration(ranks->slowest->main->stepping.timing.median_us).text,
+                   show_duration(ranks->slowest->main->step_info.timing.median_us).text,
                    show_duration(ranks->median_step_us).text);
     }
     if (fuller.count || ranks->slowest)
@@ -89,7 +89,7 @@ struct rank_row {
 
 static void add_rank_to_row(struct rank_row *row, const struct rank *rank)
 {
-    const struct step_timing *timing = &rank->main->stepping.timing;
+    const struct step_timing *timing = &rank->main->step_info.timing;
 
     if (!row->first)
         *row =
@@ -143,7 +143,7 @@ static void add_titles(struct summary *summary)
     bool has_timing = false;
 
     for (size_t i = 0; i < ranks->list.count; i++)
-        has_timing |= ranks->list.items[i].main->stepping.timing.steps > 0;
+        has_timing |= ranks->list.items[i].main->step_info.timing.steps > 0;
     screen_left(screen, 2, "rank");
     screen_left(screen, 4 + RANK_COLUMNS, summary->model->run.nodes.count > 1 ? "node" : "pid");
     screen_right(screen, END_OF_PEAK,

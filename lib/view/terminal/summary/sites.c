@@ -72,10 +72,10 @@ static void choose_rows(struct shown_sites *rows, const struct space_model *spac
 /* The main space if its tensors have roles, or else the first space whose tensors do. */
 static const struct space_model *space_with_roles(const struct focus *focus)
 {
-    if (focus->lead.space && roles_are_telling(&focus->lead.space->roles))
-        return focus->lead.space;
+    if (focus->main.space && has_known_roles(&focus->main.space->roles))
+        return focus->main.space;
     for (size_t i = 0; i < focus->spaces.count; i++) {
-        if (roles_are_telling(&focus->spaces.items[i]->roles))
+        if (has_known_roles(&focus->spaces.items[i]->roles))
             return focus->spaces.items[i];
     }
     return NULL;
@@ -156,7 +156,7 @@ static int width_of_places(const struct shown_sites *rows)
 
 void add_sites(struct summary *summary)
 {
-    const struct space_model *space = summary->focus->lead.space;
+    const struct space_model *space = summary->focus->main.space;
     struct shown_sites rows = {0};
     bool any_is_known = false, is_estimated = false;
 
@@ -166,11 +166,11 @@ void add_sites(struct summary *summary)
         any_is_known |= site_is_known(&rows.items[i].row->site);
         is_estimated |= rows.items[i].row->share.peak_is_estimated;
     }
-    add_roles(summary, any_is_known && roles_are_telling(&space->roles));
+    add_roles(summary, any_is_known && has_known_roles(&space->roles));
     if (!any_is_known)
         return;
     /* The sentence on roles, just above, already serves as the title. */
-    if (!roles_are_telling(&space->roles))
+    if (!has_known_roles(&space->roles))
         add_title(&summary->screen, space, is_estimated);
 
     int width = width_of_places(&rows);

@@ -5,7 +5,7 @@
 
 #define TITLE "Kind of memory"
 
-enum column {
+enum spaces_column {
     COLUMN_PEAK,
     COLUMN_STEP,
     COLUMN_AT_END,
