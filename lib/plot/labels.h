@@ -4,14 +4,13 @@
 #include <cairo/cairo.h>
 #include <stdbool.h>
 
-#define ALIGN_LEFT 0.0
 #define ALIGN_CENTRE 0.5
 #define ALIGN_RIGHT 1.0
 
 struct label_style {
-    double size; /* in points */
-    double room; /* the greatest width; a wider text has "..." for its middle */
-    double align;
+    double size;  /* in points */
+    double room;  /* the greatest width; a wider text has "..." for its middle */
+    double align; /* from 0, which aligns the text to the left, to ALIGN_RIGHT */
     double angle; /* in radians, counterclockwise */
     bool is_bold;
 };

@@ -49,8 +49,6 @@ static struct model *read_trace(const struct found_run *run, size_t index,
         return NULL;
     trace_reader_meter(reader, reading->meter);
     request.origin_us = input->prescan.start_unix_us - run->start_unix_us;
-    request.trace_index = index;
-    request.trace_count = run->traces.count;
     *plans = prescan_steps(reader, request.step_at);
 
     struct model *model = analyse(reader, plans, &request);

@@ -57,11 +57,6 @@ static inline bool has_estimates(const struct space_model *space)
     return space->traits & BLOCK_ESTIMATED;
 }
 
-static inline struct phrase space_phrase(const struct space_model *space)
-{
-    return phrase_of(space->name, NAME_COLUMNS);
-}
-
 static inline struct phrase program_phrase(const struct process_model *process)
 {
     return phrase_of(*program_of(process) ? program_of(process) : "(unnamed)", NAME_COLUMNS);

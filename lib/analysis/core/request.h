@@ -35,9 +35,7 @@ struct request {
     struct observer_instance extra_observers[MAX_EXTRA_OBSERVERS];
     size_t extra_observer_count;
 
-    /* Which of its run's traces this is, and how long after the run's start it began. read_run()
-     * sets these. */
-    size_t trace_index, trace_count;
+    /* How long after its run's start this trace began. read_run() sets it. */
     uint64_t origin_us;
 };
 
