@@ -85,7 +85,7 @@ static size_t *align_lines(const struct site_row *const *base, size_t base_count
 
     for (size_t i = 0; i < base_count; i++)
         partners[i] = NO_PARTNER;
-    if (base_count > MOST_CELLS / width) {
+    if (base_count * width > MOST_CELLS) {
         pair_equal_places(partners, base, base_count, now, now_count);
         return partners;
     }
