@@ -58,7 +58,10 @@ def all_outputs(folder, outputs):
 
 
 def test_a_command_is_masked_before_it_is_written(tmp_path):
-    with Paused(["env", "DB_PASSWORD=HUSH", ACTOR, "wait_here", "child=5"], tmp_path) as job:
+    # The shell has the secret as its $0 and outlives the pause, so its command is still in the
+    # spool. That of a process which has ended may already be gone.
+    shell = ["sh", "-c", '"$@"; exit $?', "DB_PASSWORD=HUSH"]
+    with Paused([*shell, ACTOR, "wait_here", "child=5"], tmp_path) as job:
         spool = contents_under(tmp_path)
         job.finish()
     for contents in spool, unpacked_trace(tmp_path):
