@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/append.h"
 #include "model/findings.h"
 #include "model/history.h"
 #include "model/sites.h"
@@ -81,15 +80,6 @@ uint64_t job_peak_of(const struct model *model, const char *space)
     return peak ? peak->bytes : 0;
 }
 
-char *job_space_list(const struct model *model)
-{
-    char *list = must_strdup("");
-
-    for (size_t i = 0; i < model->job_peaks.count; i++)
-        append_format(&list, "%s%s", i ? ", " : "", model->job_peaks.items[i].space);
-    return list;
-}
-
 enum coverage model_coverage(const struct model *model)
 {
     bool damaged = false;
@@ -122,7 +112,7 @@ void process_model_clear(struct process_model *process)
         space_model_clear(&process->spaces.items[i]);
     free(process->resident);
     findings_free(process->findings);
-    stepping_clear(&process->stepping);
+    step_info_clear(&process->step_info);
     free(process->spaces.items);
     free(process->devices.items);
     free(process->notices.items);
@@ -208,11 +198,11 @@ void tensors_free(struct tensors *tensors)
     free(tensors);
 }
 
-void stepping_clear(struct stepping *stepping)
+void step_info_clear(struct step_info *step_info)
 {
-    for (size_t i = 0; i < stepping->evaluations.count; i++)
-        free(stepping->evaluations.items[i].spaces.items);
-    free(stepping->evaluations.items);
+    for (size_t i = 0; i < step_info->evaluations.count; i++)
+        free(step_info->evaluations.items[i].spaces.items);
+    free(step_info->evaluations.items);
 }
 
 const struct evaluated_space *evaluated_space(const struct evaluation *evaluation, const char *name)

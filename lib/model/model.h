@@ -99,7 +99,7 @@ struct breakdown {
     uint64_t driver_spare_bytes;
     bool has_estimates; /* some sizes in `other_bytes` are estimates */
     /* Events are missing, so some of `other_bytes` may really be empty segments of a pool. */
-    bool split_is_guessed;
+    bool cached_is_guessed;
     /* The pool uses expandable segments, which are pages mapped side by side. */
     bool expandable;
 };
@@ -120,7 +120,7 @@ struct device_model {
 };
 
 /* The state of a GPU when an allocation on it failed. Any size may be UNKNOWN_BYTES. */
-struct shortage {
+struct gpu_state {
     uint32_t ordinal;
     bool has_pool;
     struct breakdown breakdown;
@@ -132,7 +132,7 @@ struct shortage {
 };
 
 /* Why an allocation on a GPU failed. docs/internals/report-rules.md has the rules. */
-enum cause {
+enum failure_cause {
     CAUSE_NONE, /* the allocation was not on a GPU */
     CAUSE_FULL_DEVICE,
     CAUSE_HELD_ELSEWHERE, /* the GPU was full, and much of it was not this process's blocks */
@@ -190,8 +190,8 @@ struct failure {
     struct module_id module;
     enum run_phase phase;
     enum failure_outcome outcome;
-    enum cause cause;
-    struct shortage shortage; /* valid unless the cause is CAUSE_NONE */
+    enum failure_cause cause;
+    struct gpu_state gpu_state; /* valid unless the cause is CAUSE_NONE */
 };
 
 /* How far the GPU ran behind the CPU. A mark is a point in the program whose time on the GPU was
@@ -222,7 +222,7 @@ struct roles {
 const char *role_name(enum role role);
 
 /* Whether any tensor has a role but ROLE_OTHER. None has if stacks were not recorded. */
-static inline bool roles_are_telling(const struct roles *roles)
+static inline bool has_known_roles(const struct roles *roles)
 {
     for (int role = 0; role < ROLE_OTHER; role++) {
         if (roles->bytes[role])
@@ -237,7 +237,7 @@ struct peak_model {
     enum run_phase phase;
     /* False if the events that would give some of the peak's blocks their lifetime class are
      * missing. `class_bytes` is then incomplete. */
-    bool split_known;
+    bool classes_known;
     uint64_t class_bytes[CLASS_COUNT];
 };
 
@@ -288,7 +288,7 @@ struct process_model {
     uint64_t events;
     bool wrapped;
     bool partial; /* some events are missing, because the trace wrapped or is damaged */
-    struct stepping stepping;
+    struct step_info step_info;
     enum activity activity;
     /* The forward passes within generate(), each of which gives every sequence one token. */
     uint64_t generated_tokens;
@@ -375,9 +375,6 @@ const struct space_model *space_named(const struct process_model *process, const
  * returns NULL and the second 0. */
 const struct named_peak *job_peak_named(const struct model *model, const char *space);
 uint64_t job_peak_of(const struct model *model, const char *space);
-
-/* The job's spaces, as "host, cuda:0". The caller frees it. */
-char *job_space_list(const struct model *model);
 
 /* Tells which figures still cover the whole run, in spite of any missing events. */
 enum coverage model_coverage(const struct model *model);

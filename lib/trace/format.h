@@ -16,7 +16,7 @@
 #define MAX_RANGES 65536
 #define MAX_MAPPED_PARAMETERS 16384 /* of one process */
 
-enum column {
+enum trace_column {
     COLUMN_OPS,
     COLUMN_TIME_STEPS, /* microseconds from one run of ops to the next */
     COLUMN_TIME_RUNS,  /* ops that share each time */

@@ -160,7 +160,7 @@ static void take_event(void *state, const struct process_context *context,
                        const struct event *event)
 {
     struct process_snapshots *snapshots = state;
-    bool evaluating = context->stepping->evaluating;
+    bool evaluating = context->step_info->evaluating;
     bool is_boundary = evaluating != snapshots->evaluating;
 
     snapshots->evaluating = evaluating;

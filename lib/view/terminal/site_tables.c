@@ -177,7 +177,7 @@ static void print_inner_rows(struct group_table *table, const struct space_model
     }
 }
 
-static void print_table(struct group_table *table, struct place place)
+static void print_table(struct group_table *table, struct process_space place)
 {
     const struct group *groups = place.space->sites->groups[table->by].items;
     size_t count = place.space->sites->groups[table->by].count, left_out = 0;
@@ -243,7 +243,7 @@ static void print_notes(const struct group_table *table, const struct model *mod
         fprintf(
             table->out,
             "%s\nBoth are parts of what was allocated. The lifetime of any remainder is unknown.\n",
-            note_on_lifetimes(focus->lead.process));
+            note_on_lifetimes(focus->main.process));
     if (table->has_inner_rows)
         fputs("Rows that begin with 'in' are lines of libraries, and parts of your line above "
               "them.\n",
@@ -285,7 +285,7 @@ void print_groups(FILE *out, const struct model *model, enum grouping by, int co
         const struct space_model *space = focus.spaces.items[i];
 
         if (any_has_names ? has_names(space, by) : i == 0 && space->sites)
-            print_table(&table, (struct place){focus.lead.process, space});
+            print_table(&table, (struct process_space){focus.main.process, space});
     }
     if (!any_has_names)
         fprintf(out, "%s\n", why_no_names(by));
