@@ -1,5 +1,6 @@
 #include "collect/labels.h"
 
+#include "base/affixes.h"
 #include "collect/members.h"
 #include "collect/origins.h"
 
@@ -207,31 +208,96 @@ static struct block_label with_parts(struct block_label label, struct block_labe
     return label;
 }
 
-void translate_relabel(struct collector *collector, struct tracked *process, uint16_t space,
-                       const uint64_t *record, struct block_label parts)
+static void relabel(struct collector *collector, struct tracked *process, struct live_block *live,
+                    struct block_label parts)
 {
-    struct block_table *blocks = tracked_blocks(process, space);
-    uint64_t address = record[2], size = record[3];
-    struct live_block *live = block_table_find(blocks, address);
-
-    if (!live) {
-        if (address && size)
-            add_mapped(collector, process,
-                       (struct mapped_parameter){address, size, process->ledger.last_block,
-                                                 STILL_MAPPED, parts.module, space});
-        return;
-    }
-
     struct origin *origin = &live->block.origin;
     struct block_label label = with_parts(label_of(&process->stacks, origin->label), parts);
     uint32_t id = intern_within_budget(collector, process, label, origin->stack, ALWAYS_LARGEST);
+
     if (id == origin->label)
         return;
     origin->label = id;
-    block_table_mark(blocks, live);
+    block_table_mark(tracked_blocks(process, live->block.space), live);
 
     struct buffer *note = begin_note(&collector->writer);
     put_varint(note, process->ledger.last_block - live->block.id);
     put_varint(note, id);
     write_note(&collector->writer, &process->stream, NOTE_RELABEL);
+}
+
+void translate_relabel(struct collector *collector, struct tracked *process, uint16_t space,
+                       const uint64_t *record, struct block_label parts)
+{
+    uint64_t address = record[2], size = record[3];
+    struct live_block *live = block_table_find(tracked_blocks(process, space), address);
+
+    if (live)
+        relabel(collector, process, live, parts);
+    else if (address && size)
+        add_mapped(collector, process,
+                   (struct mapped_parameter){address, size, process->ledger.last_block,
+                                             STILL_MAPPED, parts.module, space});
+}
+
+/* ---- Shapes that come after the allocation */
+
+#define MAX_EMPTIED_STORAGES 65536
+
+struct emptied_storage {
+    uint64_t storage, size;
+    uint32_t label;
+};
+
+/* The CPU and the GPUs share one range of addresses, so at most one space has it. */
+static struct live_block *find_torch_block(struct tracked *process, uint64_t address)
+{
+    struct live_block *live = NULL;
+
+    for (size_t space = 0; !live && space < process->ledger.spaces.count; space++) {
+        if (starts_with(process->ledger.spaces.items[space].name, "torch:"))
+            live = block_table_find(tracked_blocks(process, (uint16_t)space), address);
+    }
+    return live;
+}
+
+static void note_emptied(struct tracked *process, uint64_t storage, const struct block *block)
+{
+    if (process->emptied_storages.count == MAX_EMPTIED_STORAGES)
+        map_clear(&process->emptied_storages);
+    *MAP_INSERT(struct emptied_storage, &process->emptied_storages, storage) =
+        (struct emptied_storage){storage, block->size, block->origin.label};
+}
+
+static struct block_label take_emptied(struct tracked *process, uint64_t storage, uint64_t least,
+                                       uint64_t most)
+{
+    struct emptied_storage *old =
+        MAP_FIND(struct emptied_storage, &process->emptied_storages, storage);
+    struct block_label label = {0};
+
+    if (old && old->size >= least && old->size <= most)
+        label = label_of(&process->stacks, old->label);
+    if (old)
+        MAP_REMOVE(&process->emptied_storages, old);
+    return label;
+}
+
+bool translate_late_shape(struct collector *collector, struct tracked *process,
+                          const uint64_t *record, char *text)
+{
+    uint64_t least = record[2], most = record[3], storage = record[4];
+    struct live_block *live = find_torch_block(process, record[1]);
+    struct block_label given;
+
+    if (!read_label(record[5], text, &given))
+        return false;
+    if (live && storage && !most)
+        note_emptied(process, storage, &live->block);
+    else if (live && storage)
+        given = take_emptied(process, storage, least, most);
+    if (live && live->block.size >= least && live->block.size <= most)
+        relabel(collector, process, live,
+                (struct block_label){.shape = given.shape, .dtype = given.dtype});
+    return true;
 }

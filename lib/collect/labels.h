@@ -17,11 +17,14 @@ const char *read_label(uint64_t word, char *text, struct block_label *label);
 struct origin origin_with_label(struct collector *collector, struct tracked *process,
                                 struct origin origin, struct block_label label, uint64_t size);
 
-/* Translate SPOOL_RELABEL and SPOOL_MODULE. The second returns false if the record is invalid. */
+/* Translate SPOOL_RELABEL, SPOOL_MODULE and SPOOL_LATE_SHAPE. The last two return false if the
+ * record is invalid. */
 void translate_relabel(struct collector *collector, struct tracked *process, uint16_t space,
                        const uint64_t *record, struct block_label parts);
 bool translate_module(struct collector *collector, struct tracked *process, const uint64_t *record,
                       const char *text);
+bool translate_late_shape(struct collector *collector, struct tracked *process,
+                          const uint64_t *record, char *text);
 
 /* Ends the mapped parameters that start in this range. */
 void unmap_parameters(struct process *ledger, struct address_interval gone);

@@ -24,6 +24,7 @@ void tracked_free(struct tracked *process)
     stacks_clear(&process->stacks);
     map_clear(&process->holders);
     map_clear(&process->largest_tensors);
+    map_clear(&process->emptied_storages);
     spool_reader_close(&process->spool);
     process_clear(&process->ledger);
     free(process);

@@ -70,9 +70,8 @@ struct tracked {
     /* For each id in the process's numbering, the id in `stacks`. */
     ARRAY(uint32_t) aliases;
     uint32_t range_count;
-    uint32_t unwritten_frames;  /* how many of the newest frames are not yet in the trace */
-    struct map holders;         /* struct keyed_holder; includes holders of earlier, lower peaks */
-    struct map largest_tensors; /* for the budget of shapes in collect/labels.c */
+    uint32_t unwritten_frames; /* how many of the newest frames are not yet in the trace */
+    struct map holders;        /* struct keyed_holder; includes holders of earlier, lower peaks */
     struct keyed_holder *latest_holder; /* or NULL; consecutive frees mostly share one */
 
     /* What has changed since the journal's last entry. */
@@ -83,6 +82,9 @@ struct tracked {
     struct numbered_blocks deaths;
     size_t journaled_texts, journaled_nodes;
     ARRAY(uint32_t) new_aliases;
+
+    /* For collect/labels.c. The journal lacks these, so a recovery may keep other shapes. */
+    struct map largest_tensors, emptied_storages;
 
     struct sampled sampled;
 

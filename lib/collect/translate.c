@@ -160,6 +160,8 @@ static bool translate_rare(struct collector *collector, struct tracked_thread *t
     case SPOOL_TENSOR_FAILURE:
     case SPOOL_RELABEL:
         return translate_labelled(collector, thread, record, text);
+    case SPOOL_LATE_SHAPE:
+        return translate_late_shape(collector, thread->process, record, text);
     case SPOOL_MODULE:
         return translate_module(collector, thread->process, record, text);
     case SPOOL_MAP:

@@ -49,6 +49,11 @@ static size_t put_shape(char text[MAX_SHAPE_TEXT], struct tensor_shape shape)
     return (size_t)(at - text);
 }
 
+static uint64_t label_word(const struct label_parts *parts, bool has_shape)
+{
+    return (uint64_t)parts->module << 32 | has_shape << 16 | parts->role << 8 | parts->phase;
+}
+
 /* Fills in the record's first field and its last, which are the space and the label. */
 static void append_labelled(enum spool_kind kind, uint64_t *fields, struct space_id space,
                             const struct label_parts *parts)
@@ -59,8 +64,7 @@ static void append_labelled(enum spool_kind kind, uint64_t *fields, struct space
         name_length + MAX_SHAPE_TEXT <= sizeof(text) ? put_shape(text, parts->shape) : 0;
 
     fields[0] = (uint64_t)space.kind << 32 | space.index;
-    fields[spool_fixed_words(kind) - 2] =
-        (uint64_t)parts->module << 32 | (length > 0) << 16 | parts->role << 8 | parts->phase;
+    fields[spool_fixed_words(kind) - 2] = label_word(parts, length > 0);
     if (name_length)
         memcpy(text + length, space.name, name_length);
     append_record_with(kind, fields, text, length + name_length);
@@ -96,6 +100,21 @@ void record_tensor_failure(struct space_id space, uint64_t size, struct label_pa
         uint32_t stack = look_at_thread(&parts);
 
         append_labelled(SPOOL_TENSOR_FAILURE, (uint64_t[]){0, size, stack, 0}, space, &parts);
+        leave_hook();
+    }
+}
+
+void record_late_shape(struct late_shape late)
+{
+    char text[MAX_SHAPE_TEXT];
+
+    if (enter_hook()) {
+        size_t length = put_shape(text, late.shape);
+        uint64_t label = label_word(&(struct label_parts){0}, length > 0);
+
+        append_record_with(SPOOL_LATE_SHAPE,
+                           (uint64_t[]){late.address, late.least, late.most, late.storage, label},
+                           text, length);
         leave_hook();
     }
 }

@@ -39,6 +39,20 @@ void record_tensor_failure(struct space_id space, uint64_t size, struct label_pa
  * with MEMTRACE_STACKS=none), and perhaps under the allocator's lock. It must keep errno. */
 void record_ask_for_work(void (*add_work)(struct label_parts *parts));
 
+/* For a tensor's storage that gets its shape only after it is allocated. */
+struct late_shape {
+    uint64_t address;     /* may be any number, since it is only compared */
+    uint64_t least, most; /* the sizes of block that the shape accounts for */
+    uint64_t storage;     /* identifies a storage that is being resized, or 0 */
+    struct tensor_shape shape;
+};
+
+/* If a PyTorch tensor of such a size starts at the address, it gets this one. With
+ * `storage`, it gets the one that this storage had before it was emptied. To note that one, call
+ * this before emptying the storage, with a `most` of 0. It does nothing while the thread is muted.
+ */
+void record_late_shape(struct late_shape late);
+
 /* ---- These record even while the thread is muted. Never call them from a signal handler. */
 
 /* Changes the given parts of the label of the live block that starts at `address`. An address

@@ -87,6 +87,7 @@ enum spool_kind {
     SPOOL_TENSOR_FAILURE, /* as SPOOL_FAILURE, with a label before the text */
     SPOOL_RELABEL,        /* space, address, a parameter's size or 0, label, pool's name */
     SPOOL_MODULE,         /* serial:outermost's serial, the class's length, class and path */
+    SPOOL_LATE_SHAPE,     /* address, least size, most size, storage, label */
 };
 
 /* The number of words in a record before its text, or 0 for an unknown kind. */
@@ -104,6 +105,7 @@ static inline unsigned spool_fixed_words(unsigned kind)
         [SPOOL_TEXT] = 2,           [SPOOL_RESERVE] = 5,     [SPOOL_PROTECT] = 5,
         [SPOOL_DRIVER_MAP] = 4,     [SPOOL_EXIT_START] = 1,  [SPOOL_TENSOR] = 7,
         [SPOOL_TENSOR_FAILURE] = 5, [SPOOL_RELABEL] = 5,     [SPOOL_MODULE] = 3,
+        [SPOOL_LATE_SHAPE] = 6,
     };
     return words[kind];
 }

@@ -15,6 +15,7 @@
 #include "record/environment.h"
 #include "record/record.h"
 #include "symbols.h"
+#include "torch_shapes.h"
 
 /* ---- Versions of a framework that do not call the hooks */
 
@@ -33,6 +34,10 @@ static const struct need needs[] = {
      {C10_FREE_CPU},
      "memtrace cannot see when this version of PyTorch frees CPU tensors, so they seem to stay in "
      "use." UNSUPPORTED_ADVICE},
+    {"libtorch_cpu.so",
+     {AT_EMPTY, AT_EMPTY_OLD},
+     "memtrace cannot see how this version of PyTorch makes tensors, so most have no "
+     "shape." UNSUPPORTED_ADVICE},
     {"libc10_cuda.so",
      {C10_REPORT_USAGE, C10_REPORT_USAGE_SIGNED},
      "memtrace cannot see the GPU tensors of this version of PyTorch, so there is no torch:cuda:N. "

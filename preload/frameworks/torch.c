@@ -7,6 +7,7 @@
 #include "record/labels.h"
 #include "symbols.h"
 #include "torch_operators.h"
+#include "torch_shapes.h"
 
 /* c10::Device, which is passed by value. */
 struct device {
@@ -21,12 +22,17 @@ enum {
 
 static const struct space_id cpu_space = {.kind = SPOOL_TORCH_CPU};
 
+static struct label_parts shaped(uint64_t bytes, bool is_rounded)
+{
+    return (struct label_parts){.shape = take_torch_shape(bytes, is_rounded)};
+}
+
 /* PyTorch reports a failure by throwing an exception, which runs this cleanup as it passes through
  * the hook. */
 static void list_if_unmet(const size_t *unmet_bytes)
 {
     if (*unmet_bytes)
-        record_tensor_failure(cpu_space, *unmet_bytes, (struct label_parts){0});
+        record_tensor_failure(cpu_space, *unmet_bytes, shaped(*unmet_bytes, false));
 }
 
 FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
@@ -38,7 +44,7 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
     void *block = real(bytes);
     if (block) {
         unmet_bytes = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
-        record_tensor(cpu_space, (uintptr_t)block, bytes, (struct label_parts){0});
+        record_tensor(cpu_space, (uintptr_t)block, bytes, shaped(bytes, false));
     }
     return block;
 }
@@ -102,7 +108,7 @@ static void note_usage(void *block, int64_t change, uint64_t allocated, uint64_t
     note_reserved(device, reserved);
     if (change > 0)
         record_tensor(cuda_space(device), (uintptr_t)block, (uint64_t)change,
-                      (struct label_parts){0});
+                      shaped((uint64_t)change, true));
     else
         record_free(cuda_space(device), (uintptr_t)block);
 
@@ -121,7 +127,7 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
     if (!is_recorded(device))
         return;
     note_reserved(device, reserved);
-    record_tensor_failure(cuda_space(device), (uint64_t)bytes, (struct label_parts){0});
+    record_tensor_failure(cuda_space(device), (uint64_t)bytes, shaped((uint64_t)bytes, true));
 }
 
 /* Signed and unsigned totals are passed in the same way, so one definition serves both symbols. */

@@ -14,7 +14,8 @@ test-aarch64:
 	@test/aarch64/emulate $(PYTHON) test/run.py --build $(AARCH64) --cache '$(CACHE)' test-aarch64
 
 emulated-programs: all unit-tests $(CALL_PATHS) $(addprefix $(BUILD)/test/,api_misuse \
-    call_paths exchange family mappings odd_stacks random_calls scripted_calls libcall_back.so)
+    call_paths exchange family mappings odd_stacks random_calls scripted_calls libcall_back.so \
+    new_tensors frameworks/list_labels)
 
 ifeq ($(FOR_QEMU),yes)
 $(LIBRARY).0: $(call objects,pic,test/aarch64/qemu_gaps.c)

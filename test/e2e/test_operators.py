@@ -176,6 +176,7 @@ def test_a_pytorch_without_callbacks_keeps_its_bytes_and_says_so(tmp_path):
     """
     _, result = run_fakes(tmp_path, script)
     assert warned(result, "version of PyTorch", "no operator names")
+    assert warned(result, "version of PyTorch", "have no shape")
     assert [block["size"] for block in listed_events(tmp_path, "torch:")] == [1001]
 
 

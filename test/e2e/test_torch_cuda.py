@@ -3,7 +3,8 @@
 import pytest
 
 import trace_file
-from frameworks import figures, installed_python, spaces_of, warned
+from frameworks import figures, installed_python, last_json, spaces_of, warned
+from shapes import MAKE_SHAPES, assert_has_the_scripts_shapes, assert_peak_has_shapes
 from torch_standin import (
     CAPACITY,
     TorchOverStandin,
@@ -35,6 +36,7 @@ def test_training_equals_memory_stats_and_has_its_nvtx_ranges(tmp_path, torch):
     ranges = ["step", "Optimizer.zero_grad#Adam.zero_grad", "Optimizer.step#Adam.step"]
     assert [event.details for event in events if event.kind == "range_push"] == ranges * 10
     assert_backward_has_the_users_line(tmp_path)
+    assert_peak_has_shapes(tmp_path, "torch:cuda:0")
 
     process = result["processes"][0]
     weights = 4 * (501 * 1500 + 1501 * 10)
@@ -82,3 +84,8 @@ def test_without_a_pool_each_tensor_is_a_block_and_the_report_says_why(
     assert figures(spaces_of(result)["cuda:0"])["count"] > 100
     assert not spaces_of(result, "torch:cuda")
     assert warned(result, "There is no torch:cuda:N", variable)
+
+
+def test_tensors_have_their_own_shapes_and_bare_storage_has_none(tmp_path, torch):
+    theirs = last_json(torch.run(tmp_path, MAKE_SHAPES, "cuda"))
+    assert_has_the_scripts_shapes(tmp_path, "torch:cuda:0", theirs)

@@ -48,7 +48,11 @@ def test_torch_on_the_cpu(tmp_path, name):
 
 
 def test_torch_from_before_todays_callbacks_has_its_bytes_and_says_what_it_lacks(tmp_path):
-    notices = ["no operator names", "no Python file or line"]  # it runs on Python 3.8
+    notices = [
+        "no operator names",
+        "have no shape",
+        "no Python file or line",
+    ]  # it runs on Python 3.8
     check_torch_cpu(tmp_path, installed_python("sweep/conda-1.6.0"), notices)
 
 

@@ -55,8 +55,7 @@ class TorchOverStandin:
         run([*shared, folder / "stubs.c", *aliased, "-o", stubs], folder, traced=False)
         run([*shared, SOURCES / "bodies.c", "-o", bodies], folder, traced=False)
 
-    def train(self, folder, *arguments, **variables):
-        """What train.py printed, and the report. cuda:0 must equal the stand-in's ledger."""
+    def run(self, folder, script, *arguments, **variables):
         env = {
             "LD_PRELOAD": " ".join(map(str, [LIBRARY, *self.preloads])),
             "LD_LIBRARY_PATH": self.folder,
@@ -65,7 +64,11 @@ class TorchOverStandin:
             "CUDA_VISIBLE_DEVICES": 0,
             "DISABLE_ADDMM_CUDA_LT": 1,  # cuBLASLt would have to choose an algorithm
         }
-        result = run([self.python, SOURCES / "train.py", *arguments], folder, env=env | variables)
+        return run([self.python, script, *arguments], folder, env=env | variables)
+
+    def train(self, folder, *arguments, **variables):
+        """What train.py printed, and the report. cuda:0 must equal the stand-in's ledger."""
+        result = self.run(folder, SOURCES / "train.py", *arguments, **variables)
         assert_exact(folder, Ledger(folder / "ledger"))
         return last_json(result), report(folder)
 
