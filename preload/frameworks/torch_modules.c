@@ -131,7 +131,8 @@ static bool is_watched(const void *module)
 uint32_t torch_module_known_serial(const void *module)
 {
     struct module_table *table = table_memory;
-    struct module_slot *slot = table ? find_slot(table, module) : NULL;
+    struct module_slot *slot =
+        table && (uintptr_t)module > SLOT_VACATED ? find_slot(table, module) : NULL;
 
     if (!slot)
         return 0;

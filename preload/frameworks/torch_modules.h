@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-/* The module's serial, from 1, or 0 if it has none yet. */
+/* The module's serial, from 1, or 0 if it has none yet. Any address may be asked about. */
 uint32_t torch_module_known_serial(const void *module);
 
 /* The module's serial. If it has none, it gets one that is higher than all before. Returns 0 if the

@@ -126,20 +126,26 @@ static struct python_call calls_of(const struct thread_work *work)
 
 /* ---- Phases */
 
+/* For a node that is not inside a call of a module. A checkpoint may hold a module's forward()
+ * itself, as those of transformers do, and then recomputes it without such a call. */
 static void add_backward_work(const struct thread_work *work, struct label_parts *parts)
 {
     struct python_call call = calls_of(work);
+    uint32_t recomputed = 0;
 
     parts->phase = PHASE_FACT_BACKWARD;
     parts->module = work->node.module;
     while (python_next_call(&call)) {
+        if (!recomputed && python_call_is_named(&call, "forward"))
+            recomputed = torch_module_known_serial(python_call_first_word(&call));
         if (!python_call_is_in(&call, "/torch/utils/checkpoint.py"))
             continue;
 
         /* A reentrant checkpoint is a node of its own, which the enclosing module made. The other
          * kind is recomputed by whichever node first needs a tensor from it. */
+        uint32_t enclosing = python_call_is_named(&call, "backward") ? work->node.module : 0;
         parts->phase = PHASE_FACT_RECOMPUTATION;
-        parts->module = python_call_is_named(&call, "backward") ? work->node.module : 0;
+        parts->module = recomputed ? recomputed : enclosing;
     }
 }
 

@@ -35,6 +35,11 @@ $(FAKES)/%_python: test/frameworks/%_python.c
 $(FAKES)/unknown/libtorch_cpu.so:
 	$(call step,CC) $(CC) -shared $(LDFLAGS) -x c /dev/null -o $@
 
+FAKE_LIBRARIES += $(FAKES)/autograd/libtorch_cpu.so $(FAKES)/autograd-bound/libtorch_cpu.so
+$(FAKES)/autograd-bound/libtorch_cpu.so: BINDING := -Wl,-Bsymbolic
+$(FAKES)/autograd/libtorch_cpu.so $(FAKES)/autograd-bound/libtorch_cpu.so: test/frameworks/autograd.c
+	$(call step,CC) $(COMPILE) -fPIC -fsemantic-interposition -shared $(BINDING) $(LDFLAGS) $< -o $@
+
 # A copy of the library with which a script can label tensors. From here it finds the collector.
 FAKE_LIBRARIES += $(BUILD)/test/libmemtrace_labels.so
 $(BUILD)/test/libmemtrace_labels.so: $(LIBRARY_OBJECTS) $(call objects,pic,test/frameworks/label_calls.c)

@@ -4,6 +4,7 @@ Each scenario is a forked process, which prints rows of bytes, phase and module.
 a mark, which is a tensor with a size of its own. The arguments are a device and the scenarios.
 """
 
+import functools
 import gc
 import json
 import os
@@ -145,6 +146,15 @@ def checkpoints():
         Calls(lambda x: checkpoint(function, x, use_reentrant=reentrant))(batch()).sum().backward()
         assert not phases
 
+    class Itself(Marked):
+        def __init__(self):
+            super().__init__("itself", phases=["forward", "recomputation"])
+            self.forward = functools.partial(checkpoint, self.forward, use_reentrant=False)
+
+        def forward(self, x):
+            return super().forward(x).sin()
+
+    Itself()(batch()).sum().backward()
     run("reentrant", True)
     run("other", False)
     checkpoint(block("outermost"), batch(), use_reentrant=True).sum().backward()

@@ -251,11 +251,16 @@ bool python_call_is_in(const struct python_call *call, const char *file)
     return python_string_ends_with(pointer_at(call->code, python.layout.code.file), file);
 }
 
+const void *python_call_first_word(const struct python_call *call)
+{
+    return reference_at(call->frame, python.layout.frame.locals);
+}
+
 /* An argument that an inner function uses is moved into a cell. From 3.11, the cell takes its
  * place. */
 const void *python_call_self(const struct python_call *call)
 {
-    const char *self = reference_at(call->frame, python.layout.frame.locals);
+    const char *self = python_call_first_word(call);
 
     return self && pointer_at(self, OBJECT_TYPE) == python.cell_type ? pointer_at(self, CELL_VALUE)
                                                                      : self;

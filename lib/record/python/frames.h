@@ -69,5 +69,9 @@ static inline bool python_call_is_named(const struct python_call *call, const ch
 /* Whether the name of the function's file ends with this text. */
 bool python_call_is_in(const struct python_call *call, const char *file);
 
+/* The word where the first argument would be. It may be anything if the function has none, so it
+ * must only be compared. */
+const void *python_call_first_word(const struct python_call *call);
+
 /* The first argument of a function that has one, or NULL if the frame no longer holds it. */
 const void *python_call_self(const struct python_call *call);
