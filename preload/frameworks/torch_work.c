@@ -1,6 +1,6 @@
 /* In the forward pass, the module at work is `self` in the innermost Python frame of
  * Module.__call__. In the backward pass, it is the module that was at work when autograd made the
- * node that is running. docs/internals/frameworks.md has the rules for phases. */
+ * node that is running. docs/internals/modules.md has the rules for phases. */
 #include "torch_work.h"
 
 #include "../loader/symbols.h"
@@ -190,7 +190,7 @@ static void add_work(struct label_parts *parts)
 {
     const struct thread_work *work = work_of_thread();
 
-    if (!work)
+    if (!work || parts->phase || parts->module) /* TensorFlow's hooks give their own */
         return;
 
     struct python_call call = calls_of(work);
