@@ -212,7 +212,13 @@ static void relabel(struct collector *collector, struct tracked *process, struct
                     struct block_label parts)
 {
     struct origin *origin = &live->block.origin;
-    struct block_label label = with_parts(label_of(&process->stacks, origin->label), parts);
+    struct block_label label = label_of(&process->stacks, origin->label);
+
+    /* A gradient may be a view of a bucket, which holds those of many modules. */
+    if (label.role == ROLE_FACT_BUCKET)
+        return;
+    label = with_parts(label, parts);
+
     uint32_t id = intern_within_budget(collector, process, label, origin->stack, ALWAYS_LARGEST);
 
     if (id == origin->label)

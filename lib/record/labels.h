@@ -56,7 +56,8 @@ void record_late_shape(struct late_shape late);
 /* ---- These record even while the thread is muted. Never call them from a signal handler. */
 
 /* Changes the given parts of the label of the live block that starts at `address`. An address
- * inside a block, or in none, is ignored. Repeating a label adds nothing to the trace. */
+ * inside a block, or in none, is ignored, and so is a block with ROLE_FACT_BUCKET. Repeating a
+ * label adds nothing to the trace. */
 void record_relabel(struct space_id space, uint64_t address, struct label_parts parts);
 
 /* Like record_relabel(), for the storage of a parameter or buffer, which has `size` bytes. If it

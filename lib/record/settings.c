@@ -91,12 +91,13 @@ static const struct {
     {"MEMTRACE_MAX_SIZE", read_size, &settings.max_size, "a size such as 256M"},
     {"MEMTRACE_MAX_STEPS", read_steps, &settings.max_steps, "a whole number of at least 1"},
     {"MEMTRACE_STACKS", read_stacks, &settings.stacks, "auto, all or none"},
+    {"MEMTRACE_PROBE", read_switch, &settings.probe, ""},
     {"MEMTRACE_CLOCK", read_clock, &settings.system_clock, "auto or system"},
 };
 
 void settings_read(bool complain)
 {
-    settings = (struct settings){.max_size = 256 << 20, .max_steps = UINT64_MAX};
+    settings = (struct settings){.max_size = 256 << 20, .max_steps = UINT64_MAX, .probe = true};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *text = environment_get(variables[i].name);
 

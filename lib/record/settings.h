@@ -16,7 +16,7 @@ struct settings {
     uint64_t max_steps; /* UINT64_MAX for no limit */
     enum stack_mode stacks;
     bool disabled, quiet;
-    bool system_clock;
+    bool system_clock, probe;
 };
 
 extern struct settings settings;

@@ -31,6 +31,7 @@
 #define AT_RANGE_IS_ASYNC "_ZNK2at14RecordFunction7isAsyncEv"
 #define AT_DISPATCHER_PREFIX "_ZN2at4_ops"
 #define AT_DISPATCHER_METHOD "4callE"
+#define DDP_MAKE_BUCKETS "_ZN4c10d7Reducer18initialize_bucketsESt6vectorIS1_ImSaImEESaIS3_EE"
 #define AUTOGRAD_PREPARE_THREADS "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"
 #define AT_NEXT_SEQUENCE_NUMBER "_ZN2at15sequence_number17get_and_incrementEv"
 #define AT_THREAD_NUMBER "_ZN2at14RecordFunction15currentThreadIdEv"

@@ -4,6 +4,7 @@
 
 #include "forward.h"
 #include "notices.h"
+#include "probe.h"
 #include "record/labels.h"
 #include "symbols.h"
 #include "torch_operators.h"
@@ -31,8 +32,10 @@ static struct label_parts shaped(uint64_t bytes, bool is_rounded)
  * the hook. */
 static void list_if_unmet(const size_t *unmet_bytes)
 {
-    if (*unmet_bytes)
-        record_tensor_failure(cpu_space, *unmet_bytes, shaped(*unmet_bytes, false));
+    if (!*unmet_bytes)
+        return;
+    record_tensor_failure(cpu_space, *unmet_bytes, shaped(*unmet_bytes, false));
+    probe_request(PROBE_FAILURE);
 }
 
 FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
@@ -51,8 +54,10 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
 
 FRAMEWORK_HOOK(void, free_cpu, C10_FREE_CPU, (void *block), (block))
 {
-    if (block)
+    if (block) {
         record_free(cpu_space, (uintptr_t)block);
+        probe_note_free((uintptr_t)block);
+    }
     real(block);
 }
 
@@ -111,6 +116,8 @@ static void note_usage(void *block, int64_t change, uint64_t allocated, uint64_t
                       shaped((uint64_t)change, true));
     else
         record_free(cuda_space(device), (uintptr_t)block);
+    if (change < 0)
+        probe_note_free((uintptr_t)block);
 
     _Atomic uint64_t *ours = &pools[device.index].allocated;
     uint64_t total = atomic_load_explicit(ours, memory_order_relaxed) + (uint64_t)change;
@@ -128,6 +135,7 @@ static void note_failure(int64_t bytes, uint64_t reserved, struct device device)
         return;
     note_reserved(device, reserved);
     record_tensor_failure(cuda_space(device), (uint64_t)bytes, shaped((uint64_t)bytes, true));
+    probe_request(PROBE_FAILURE);
 }
 
 /* Signed and unsigned totals are passed in the same way, so one definition serves both symbols. */

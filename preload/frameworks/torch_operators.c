@@ -5,6 +5,7 @@
 
 #include "forward.h"
 #include "notices.h"
+#include "probe.h"
 #include "record/operators.h"
 #include "record/record.h"
 #include "record/settings.h"
@@ -139,5 +140,6 @@ WRAP_SYMBOL(init_threads, AT_INIT_THREADS, NULL, void, (void), (real(), watch_to
 FRAMEWORK_HOOK(void, prepare_threads, AUTOGRAD_PREPARE_THREADS, (void *engine), (engine))
 {
     lend_stack_from_now_on();
+    probe_note_backward();
     real(engine);
 }

@@ -5,6 +5,7 @@
 
 #include "../gpu_boundary.h"
 #include "iterations.h"
+#include "probe.h"
 #include "record/operators.h"
 #include "record/python/frames.h"
 #include "record/record.h"
@@ -99,5 +100,6 @@ void torch_range_end(const void *address)
         operators_set_traits(0);
         mark_boundary();
         update_end();
+        probe_request(PROBE_UPDATED);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "../loader/symbols.h"
 #include "forward.h"
+#include "probe.h"
 #include "record/labels.h"
 #include "record/lifecycle.h"
 #include "record/operators.h"
@@ -197,6 +198,14 @@ static void add_work(struct label_parts *parts)
     bool is_in_module = add_module(work, call, parts);
     if (!work->node.is_running)
         parts->phase = phase_outside_nodes(work, is_in_module, call);
+    probe_note_tensor(parts);
+}
+
+bool torch_is_in_backward(void)
+{
+    const struct thread_work *work = work_of_thread();
+
+    return work && work->node.is_running;
 }
 
 /* ---- Hooks */
@@ -228,8 +237,10 @@ struct node_visit {
 
 static void end_visit(const struct node_visit *visit)
 {
-    if (visit->work)
+    if (visit->work) {
         visit->work->node = visit->outer;
+        probe_request(PROBE_BACKWARD);
+    }
 }
 
 /* This covers the node's hooks and the summing of its outputs too. Nodes nest if one of them calls

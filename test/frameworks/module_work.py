@@ -247,6 +247,8 @@ def reused_addresses():
 def made_for_one_call():
     def forward(x):
         loss = Marked("loss")
+        del loss.inner  # like PyTorch's losses, it has no child for the probe to number
+        loss.inner = ()
         return loss(x)
 
     model = Calls(forward)

@@ -7,6 +7,7 @@ import random
 from ctypes import c_int64
 
 LIBRARY = ctypes.CDLL(None)
+BUCKET = 4  # a block with this role keeps its label
 PARTS = {"phase": 0, "module": 0, "role": 0, "dtype": None, "shape": None}
 
 
@@ -70,7 +71,8 @@ class Model:
             if self.dice.random() < 0.4:
                 call("relabel", address, **parts)
                 call("relabel", address + 8, **self.parts())
-                self.live.get(address, {}).update(parts)
+                if address in self.live and self.live[address]["role"] != BUCKET:
+                    self.live[address].update(parts)
             elif address in self.live:
                 LIBRARY.script_free(c_int64(address))
                 self.level -= self.live.pop(address)["bytes"]

@@ -256,6 +256,14 @@ const void *python_call_first_word(const struct python_call *call)
     return reference_at(call->frame, python.layout.frame.locals);
 }
 
+const void *python_call_variable(const struct python_call *call, unsigned index)
+{
+    unsigned offset = python.layout.frame.locals + index * sizeof(void *);
+    bool is_integer = (size_at(call->frame, offset) & REFERENCE_FLAGS) == REFERENCE_FLAGS;
+
+    return is_integer ? NULL : reference_at(call->frame, offset);
+}
+
 /* An argument that an inner function uses is moved into a cell. From 3.11, the cell takes its
  * place. */
 const void *python_call_self(const struct python_call *call)

@@ -73,5 +73,8 @@ bool python_call_is_in(const struct python_call *call, const char *file);
  * must only be compared. */
 const void *python_call_first_word(const struct python_call *call);
 
+/* A local variable's value, or NULL. `index` must be less than the code's co_nlocals. */
+const void *python_call_variable(const struct python_call *call, unsigned index);
+
 /* The first argument of a function that has one, or NULL if the frame no longer holds it. */
 const void *python_call_self(const struct python_call *call);

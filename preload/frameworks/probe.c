@@ -1,0 +1,259 @@
+/* When the probe runs, and what it does then. docs/internals/probe.md gives the reasons. */
+#include "probe.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "../own_work.h"
+#include "forward.h"
+#include "probe_models.h"
+#include "probe_tensors.h"
+#include "record/python/frames.h"
+#include "record/python/interpreter.h"
+#include "record/settings.h"
+#include "record/stacks/table.h"
+#include "spool/clock.h"
+#include "symbols.h"
+#include "torch_work.h"
+
+#define SEVERAL_THREADS UINTPTR_MAX
+
+enum probe_state {
+    PROBE_UNSTARTED,
+    PROBE_STARTING,
+    PROBE_ON,
+    PROBE_OFF,
+};
+
+static _Atomic enum probe_state state;
+
+/* The reasons since the last run. Whoever makes this nonzero adds the pending call. */
+static _Atomic unsigned requests;
+
+/* The thread that calls backward(), and the one that is making DDP's buckets. */
+static _Atomic uintptr_t backward_thread, bucket_thread;
+
+/* The stack_epoch() in which a survey was last requested, or 0 if a weight was freed since. */
+static _Atomic uint32_t surveyed_epoch;
+
+/* A module with a higher serial is new. */
+static _Atomic uint32_t known_serial;
+
+static atomic_bool is_inferring;
+
+/* Work may take a burst of time at once, and a fixed share of the time in the long run. */
+struct time_budget {
+    uint64_t burst_ns, one_part_in;
+    uint64_t repaid_ns; /* when the work so far will be within its share */
+};
+
+static struct time_budget survey_budget = {NS_PER_SECOND / 10, 400, 0};
+static struct time_budget gradient_budget = {NS_PER_SECOND, 20, 0};
+
+static bool spend(struct time_budget *budget, void (*work)(void))
+{
+    uint64_t start = system_ns();
+
+    if (budget->repaid_ns < start)
+        budget->repaid_ns = start;
+    if (budget->repaid_ns - start > budget->burst_ns * budget->one_part_in)
+        return false;
+    work();
+    budget->repaid_ns += (system_ns() - start) * budget->one_part_in;
+    return true;
+}
+
+/* This stores the notice even while the thread is muted. */
+static void notice(const char *text)
+{
+    bool was_muted = record_mute();
+
+    append_record(SPOOL_NOTICE, (uint64_t[]){false}, text);
+    record_unmute(was_muted);
+}
+
+static void note_serial(uint32_t serial)
+{
+    if (serial > known_serial)
+        known_serial = serial;
+}
+
+static void label_after_backward(void)
+{
+    static bool has_said;
+
+    /* A backward pass in another thread could free a gradient while it is being read. */
+    if (backward_thread != (uintptr_t)pthread_self() || spend(&gradient_budget, label_gradients) ||
+        has_said)
+        return;
+    has_said = true;
+    notice("The models have so many parameters that memtrace looks at their gradients only at each "
+           "optimizer step and after some backward passes.");
+}
+
+static void do_work(unsigned reasons)
+{
+    static bool needs_survey;
+    static uint64_t passes;
+    PyObject *optimizer = reasons & PROBE_UPDATED
+                              ? (PyObject *)python_first_argument("/optim/optimizer.py", "wrapper")
+                              : NULL;
+
+    /* Nothing announces a lazy module's weights or a buffer that is registered later, so the survey
+     * is also repeated after 1, 2, 4, 8 and so on passes. */
+    if (reasons & (PROBE_BACKWARD | PROBE_INFERRED)) {
+        passes++;
+        needs_survey |= !(passes & (passes - 1));
+    }
+    needs_survey |= (reasons & PROBE_NEW_MODULE) || has_new_parameters(optimizer) ||
+                    atomic_exchange(&surveyed_epoch, stack_epoch()) != stack_epoch();
+    if (reasons & PROBE_FAILURE)
+        survey_models();
+    else if (needs_survey)
+        needs_survey = !spend(&survey_budget, survey_models);
+    note_serial(highest_named_serial());
+
+    if (reasons & (PROBE_BACKWARD | PROBE_FAILURE) && !torch_is_in_backward())
+        label_after_backward();
+    if (optimizer) {
+        label_optimizer_state(optimizer);
+        label_optimizer_gradients(optimizer);
+    }
+    if (reasons & PROBE_INFERRED)
+        label_kv_caches();
+}
+
+static void run(unsigned reasons)
+{
+    static unsigned postponed;
+
+    /* A garbage collection would run the program's finalizers. */
+    bool was_collecting = py.PyGC_Disable();
+    enum tensor_access access = tensors_begin();
+
+    if (access == TENSORS_READABLE) {
+        do_work(reasons | postponed);
+        tensors_end();
+    } else if (access == TENSORS_UNKNOWN && atomic_exchange(&state, PROBE_OFF) == PROBE_ON) {
+        notice("memtrace does not know this version of PyTorch well enough to ask it about the "
+               "model, so modules have no names and the roles of tensors are inferred.");
+    }
+    postponed = access == TENSORS_NOT_NOW ? reasons | postponed : 0;
+    if (was_collecting)
+        py.PyGC_Enable();
+}
+
+static int pending_call(void *unused)
+{
+    unsigned reasons = atomic_exchange(&requests, 0);
+    struct own_work work = own_work_begin();
+
+    (void)unused;
+    /* Python code can run between any two nodes of a backward pass. The last node's request is
+     * enough, and answering all of them would take quadratic time. */
+    if (torch_is_in_backward())
+        reasons &= ~PROBE_BACKWARD;
+    if (reasons && !work.was_muted && stack_epoch() && !python.is_finalizing() &&
+        !py.PyErr_Occurred())
+        run(reasons);
+    own_work_end(work);
+    return 0;
+}
+
+/* Python 3.9 cannot pause its collector from C. In 3.11.0 a frame stays visible while its variables
+ * are being freed. */
+static bool is_python_known(void)
+{
+    const char *first = "3.11.0";
+
+    return python.state == PYTHON_READY && python_objects_init() &&
+           strncmp(py.Py_GetVersion(), first, strlen(first)) != 0;
+}
+
+/* A program without a running interpreter has nothing to ask. */
+static bool is_on(void)
+{
+    enum probe_state now = state;
+
+    if (now != PROBE_UNSTARTED || python.state < PYTHON_UNKNOWN ||
+        !atomic_compare_exchange_strong(&state, &now, PROBE_STARTING))
+        return now == PROBE_ON;
+
+    bool is_known = settings.probe && is_python_known();
+    if (settings.probe && !is_known)
+        notice("memtrace cannot ask this Python about the model, so modules have no names and the "
+               "roles of tensors are inferred. Use an ordinary build of CPython 3.10 to 3.15 other "
+               "than 3.11.0.");
+    state = is_known ? PROBE_ON : PROBE_OFF;
+    return is_known;
+}
+
+void probe_request(enum probe_reason reason)
+{
+    if (atomic_load_explicit(&requests, memory_order_relaxed) & reason || !stack_epoch())
+        return;
+
+    struct own_work work = own_work_begin();
+    if (is_on() && !python.is_finalizing() && !atomic_fetch_or(&requests, reason) &&
+        py.Py_AddPendingCall(pending_call, NULL) != 0)
+        requests = 0;
+    own_work_end(work);
+}
+
+void probe_note_tensor(struct label_parts *parts)
+{
+    bool was_inferring = atomic_load_explicit(&is_inferring, memory_order_relaxed);
+    bool infers = parts->module &&
+                  (parts->phase == PHASE_FACT_INFERENCE || parts->phase == PHASE_FACT_GENERATION);
+
+    if (parts->module > known_serial || (parts->module && surveyed_epoch != stack_epoch())) {
+        note_serial(parts->module);
+        surveyed_epoch = stack_epoch();
+        probe_request(PROBE_NEW_MODULE);
+    }
+    if (infers != was_inferring) {
+        atomic_store_explicit(&is_inferring, infers, memory_order_relaxed);
+        if (was_inferring)
+            probe_request(PROBE_INFERRED);
+    }
+    if (bucket_thread == (uintptr_t)pthread_self())
+        *parts = (struct label_parts){.shape = parts->shape, .role = ROLE_FACT_BUCKET};
+}
+
+void probe_note_free(uint64_t address)
+{
+    enum role_fact role = forget_lasting_block(address);
+
+    if (role == ROLE_FACT_PARAMETER || role == ROLE_FACT_BUFFER)
+        surveyed_epoch = 0;
+}
+
+void probe_note_backward(void)
+{
+    uintptr_t self = (uintptr_t)pthread_self(), known = 0;
+    bool was_muted = record_mute();
+
+    if (!torch_is_in_backward() &&
+        !atomic_compare_exchange_strong(&backward_thread, &known, self) && known != self)
+        backward_thread = SEVERAL_THREADS;
+    record_unmute(was_muted);
+}
+
+static void end_buckets(const bool *is_claimed)
+{
+    if (*is_claimed)
+        bucket_thread = 0;
+}
+
+/* DistributedDataParallel does not show its buckets to Python, but it allocates nothing else in
+ * this function. */
+FRAMEWORK_HOOK(void, make_buckets, DDP_MAKE_BUCKETS, (void *reducer, void *indices),
+               (reducer, indices))
+{
+    uintptr_t nobody = 0;
+    __attribute__((cleanup(end_buckets))) bool is_claimed =
+        settings.probe &&
+        atomic_compare_exchange_strong(&bucket_thread, &nobody, (uintptr_t)pthread_self());
+
+    real(reducer, indices);
+}
