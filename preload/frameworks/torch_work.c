@@ -55,28 +55,34 @@ static bool is_module_call(const struct python_call *call)
            python_call_is_in(call, "/nn/modules/module.py");
 }
 
+/* Returns the module that is being called, unless that is `inner`, or NULL. */
+static const void *module_of(const struct python_call *call, const void *inner)
+{
+    const void *module = is_module_call(call) ? python_call_self(call) : NULL;
+
+    return module == inner ? NULL : module;
+}
+
 /* Returns the next module outwards other than `inner`, or NULL. */
 static const void *next_module(struct python_call *call, const void *inner)
 {
-    while (python_next_call(call)) {
-        const void *module = is_module_call(call) ? python_call_self(call) : NULL;
+    const void *module = NULL;
 
-        if (module && module != inner)
-            return module;
-    }
-    return NULL;
+    while (!module && python_next_call(call))
+        module = module_of(call, inner);
+    return module;
 }
 
 /* torch.compile runs its graphs through modules of its own, which are no part of the model. `call`
- * is the module's call. */
-static bool is_compilers_graph(struct python_call call, bool is_in_node)
+ * is the module's call. At its first call, such a module calls itself again. */
+static bool is_compilers_graph(const void *module, struct python_call call, bool is_in_node)
 {
     while (python_next_call(&call) && is_module_call(&call)) {
     }
     if (!call.frame || !python_call_is_named(&call, "__call__") ||
         !python_call_is_in(&call, "/fx/graph_module.py"))
         return false;
-    while (python_next_call(&call) && !is_module_call(&call)) {
+    while (python_next_call(&call) && !module_of(&call, module)) {
         if (python_call_is_in(&call, "/_dynamo/eval_frame.py"))
             return true;
     }
@@ -88,7 +94,7 @@ static const void *find_module(struct python_call *call, const struct thread_wor
 {
     const void *module = next_module(call, NULL);
 
-    while (module && is_compilers_graph(*call, work->node.is_running))
+    while (module && is_compilers_graph(module, *call, work->node.is_running))
         module = next_module(call, module);
     return module;
 }

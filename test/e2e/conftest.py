@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("frameworks", "torch_standin")
+pytest.register_assert_rewrite("frameworks", "torch_standin", "work_scenarios")
 
 # test/run.py sets this while the tools under test are the sanitized ones.
 SANITIZER_LOGS = os.environ.get("MEMTRACE_TEST_SANITIZER_LOGS")

@@ -6,57 +6,22 @@ import textwrap
 
 import pytest
 
-from frameworks import PRELUDE, SCRIPTS, installed_python, run
+from frameworks import PRELUDE, installed_python, run
 from harness import report
 from labels import Labels
-from test_python_frames import python  # noqa: F401
-
-PHASES = [None, "forward", "backward", "optimizer", "inference", "generation", "recomputation"]
-SCENARIOS = [
-    "nested",
-    "layers",
-    "loss",
-    "without_gradients",
-    "checkpoints",
-    "optimizers",
-    "backward_in_forward",
-    "failed_backward",
-    "generation",
-    "threads",
-    "reused_addresses",
-    "made_for_one_call",
-    "changed_class",
-    "failure",
-]
-
-
-def check_rows(scenario, labels, rows):
-    """Names and serials must match one to one."""
-    serials = {None: 0}
-    assert rows
-    for size, phase, name in rows:
-        tensors = [t for t in labels.tensors + labels.failures if t["bytes"] == size]
-        found = {t["module"] for t in tensors if PHASES[t["phase"]] == phase}
-        assert len(found) == 1, (scenario, phase, name, tensors)
-        assert found == {serials.setdefault(name, *found)}, (scenario, phase, name)
-    assert len(set(serials.values())) == len(serials), (scenario, serials)
-
-
-def check_scenarios(folder, python, scenarios, device="cpu", env=None):
-    result = run([python, SCRIPTS / "module_work.py", device, *scenarios], folder, env=env)
-    printed = zip(scenarios, result.stdout.splitlines(), strict=True)
-    for process, (name, line) in enumerate(printed, 2):
-        check_rows(name, Labels(folder / "trace.zst", process), json.loads(line))
-    assert report(folder)["warnings"] == []
+from test_python_frames import VERSIONS
+from work_scenarios import SCENARIOS, SCRIPT, check_rows, check_scenarios
 
 
 def test_tensors_have_their_phase_and_module(tmp_path, torch_python):
-    check_scenarios(tmp_path, torch_python, SCENARIOS)
+    result = run([torch_python, SCRIPT, "cpu", *SCENARIOS], tmp_path)
+    check_scenarios(tmp_path, SCENARIOS, result)
 
 
 @pytest.mark.full
 def test_a_compiled_graph_belongs_to_the_compiled_module(tmp_path):
-    check_scenarios(tmp_path, installed_python("torch"), ["compiled"])
+    result = run([installed_python("torch"), SCRIPT, "cpu", "compiled"], tmp_path)
+    check_scenarios(tmp_path, ["compiled"], result)
 
 
 # ---- Over a fake PyTorch, on each version of Python
@@ -103,8 +68,10 @@ def run_fake(folder, python, text, library="autograd", env=None):
     return report(folder)["warnings"]
 
 
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize(("base_words", "stacks"), [(2, "auto"), (3, "none")])
-def test_modules_are_read_from_the_frames(tmp_path, python, base_words, stacks):
+def test_modules_are_read_from_the_frames(tmp_path, version, base_words, stacks):
+    python = sys.executable if version == "system" else installed_python(f"python-{version}")
     script = f"""
         class Table(Module, dict):
             pass

@@ -3,6 +3,7 @@
 import pytest
 
 import trace_file
+import work_scenarios
 from frameworks import figures, installed_python, last_json, spaces_of, warned
 from shapes import MAKE_SHAPES, assert_has_the_scripts_shapes, assert_peak_has_shapes
 from torch_standin import (
@@ -89,3 +90,9 @@ def test_without_a_pool_each_tensor_is_a_block_and_the_report_says_why(
 def test_tensors_have_their_own_shapes_and_bare_storage_has_none(tmp_path, torch):
     theirs = last_json(torch.run(tmp_path, MAKE_SHAPES, "cuda"))
     assert_has_the_scripts_shapes(tmp_path, "torch:cuda:0", theirs)
+
+
+def test_backward_threads_know_the_module_of_each_node(tmp_path, torch):
+    scenarios = ["nested", "layers", "checkpoints", "backward_in_forward", "threads", "failure"]
+    result = torch.run(tmp_path, work_scenarios.SCRIPT, "cuda", *scenarios)
+    work_scenarios.check_scenarios(tmp_path, scenarios, result)

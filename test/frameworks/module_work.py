@@ -264,19 +264,24 @@ def changed_class():
 
 
 def compiled():
-    """Nothing runs a mark within a graph, so the rows are about the graph's own results."""
-    model = torch.compile(Calls(lambda x: x.sin()), backend="aot_eager")
-    x = torch.ones(128 * 13, device=DEVICE, requires_grad=True)
-    gradient = torch.ones_like(x)
-    torch.autograd.grad(model(x), x, gradient)
-    rows.extend([512 * 13, phase, "model"] for phase in ["forward", "backward"])
+    """The mark breaks the graph. The other rows are about the graph's own results."""
+
+    def graph_module(graph, _):
+        return lambda *inputs: graph(*inputs)  # noqa: PLW0108 (Dynamo would skip its __call__)
+
+    untraced_mark = torch.compiler.disable(mark)
+    for size, backend in (13, "aot_eager"), (15, graph_module):
+        name, x = f"model {size}", torch.ones(128 * size, device=DEVICE, requires_grad=True)
+        model = Calls(lambda x, name=name: (untraced_mark("forward", name), x.sin())[1])
+        torch.autograd.grad(torch.compile(model, backend=backend)(x), x, torch.ones_like(x))
+        rows.extend([512 * size, phase, name] for phase in ["forward", "backward"])
 
 
 def failure():
     try:
-        Calls(lambda: (mark("forward", "model"), torch.empty(2**58, device=DEVICE)))()
+        Calls(lambda: (mark("forward", "model"), torch.empty(2**48, device=DEVICE)))()
     except RuntimeError:
-        rows.append([2**60, "forward", "model"])
+        rows.append([2**50, "forward", "model"])
 
 
 def main():
