@@ -65,7 +65,10 @@ def run_fake(folder, python, text, library="autograd", env=None):
     source = PRELUDE + FAKE_TORCH + textwrap.dedent(text) + "print(json.dumps(rows))"
     rows = json.loads(run([python, "-S", "-c", source, library], folder, env=env).stdout)
     check_rows(text, Labels(folder / "trace.zst"), rows)
-    return report(folder)["warnings"]
+    warnings = report(folder)["warnings"]
+    (about_shapes,) = (text for text in warnings if "have no shape" in text)  # the fake has none
+    warnings.remove(about_shapes)
+    return warnings
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -96,7 +99,8 @@ def test_modules_are_read_from_the_frames(tmp_path, version, base_words, stacks)
                 del module
             assert len(addresses) < 20
     """
-    assert run_fake(tmp_path, python, script, env={"MEMTRACE_STACKS": stacks}) == []
+    warnings = run_fake(tmp_path, python, script, env={"MEMTRACE_STACKS": stacks})
+    assert ["modules have no names" in text for text in warnings] == [True] * (version == "3.9")
 
 
 def test_100000_modules_stay_apart_and_more_are_said_to_be_too_many(tmp_path):
