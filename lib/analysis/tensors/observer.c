@@ -1,10 +1,10 @@
-/* Follows each framework's pool, and gathers the evidence from which rules.c gives each block of
+/* Follows each framework's pool, and gathers the evidence from which inferred.c gives each block of
  * its peak a role. */
 
 #include <stdlib.h>
 
 #include "analysis/core/observer.h"
-#include "analysis/roles/rules.h"
+#include "analysis/tensors/inferred.h"
 #include "base/affixes.h"
 
 #define ALLOCATOR_CALLS 3
@@ -203,7 +203,7 @@ static void end_process(void *state, const struct process_context *context,
     free(tracker);
 }
 
-const struct observer roles_observer = {
+const struct observer tensors_observer = {
     .begin = begin_process,
     .skips_heap_events = true,
     .event = on_event,

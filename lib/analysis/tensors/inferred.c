@@ -1,4 +1,4 @@
-#include "analysis/roles/rules.h"
+#include "analysis/tensors/inferred.h"
 
 #include <stdlib.h>
 
