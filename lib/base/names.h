@@ -16,6 +16,14 @@ struct names {
 /* FNV-1a, made odd because a map's keys are never 0. */
 uint64_t hash_bytes(const void *bytes, size_t size);
 
+/* The same for three numbers. Pass 0 for any that are not needed. */
+static inline uint64_t hash_numbers(uint64_t a, uint64_t b, uint64_t c)
+{
+    const uint64_t words[] = {a, b, c};
+
+    return hash_bytes(words, sizeof(words));
+}
+
 /* Returns the string's index, or NO_NAME if the table lacks it. */
 uint32_t names_find(const struct names *names, const char *text);
 

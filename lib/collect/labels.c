@@ -238,12 +238,16 @@ void translate_relabel(struct collector *collector, struct tracked *process, uin
     uint64_t address = record[2], size = record[3];
     struct live_block *live = block_table_find(tracked_blocks(process, space), address);
 
-    if (live)
+    if (live) {
         relabel(collector, process, live, parts);
-    else if (address && size)
+    } else if (address && size) {
+        /* No block will carry this label, but the report finds the parameters' shapes in the table.
+         */
+        intern_within_budget(collector, process, parts, 0, ALWAYS_LARGEST);
         add_mapped(collector, process,
                    (struct mapped_parameter){address, size, process->ledger.last_block,
                                              STILL_MAPPED, parts.module, space});
+    }
 }
 
 /* ---- Shapes that come after the allocation */

@@ -1,6 +1,7 @@
 /* A peak's modules as a tree, and the few rows that best explain the peak. In both, repeated blocks
- * are folded: siblings that are named by numbers and have one class become one, named "*", as in
- * `transformer.h.*.mlp`. Siblings of different classes, as in a Sequential, keep their numbers. */
+ * are folded: siblings that are named by numbers become one, named "*", as in
+ * `transformer.h.*.mlp`. Layers without submodules, as in a Sequential, are folded by class, so
+ * several siblings may be named "*". */
 #pragma once
 
 #include "model/tensors.h"
@@ -9,7 +10,7 @@ struct module_node {
     /* The folded path. It is "" for a model, and NULL in the node for tensors of no module. */
     char *path;
     const char *name;       /* the last part of `path`, within it */
-    const char *class_name; /* NULL for a container that holds no tensor itself */
+    const char *class_name; /* NULL if it is unknown, or differs among the repeats */
     uint32_t model;         /* as in struct module_id */
     uint32_t depth;         /* 0 for a model, and for the node of no module */
     uint32_t repeats;       /* how many modules with tensors at the peak it stands for */
@@ -46,7 +47,8 @@ struct tensor_groups {
 struct tensor_groups tensors_folded(const struct tensors *tensors);
 
 /* At most `limit` groups that share no block and explain as much of the peak as they can. Each is
- * one role and kind in a module and its submodules; `main` tells which. Small ones are left out. */
+ * one role and kind (`main` tells which) in a module, with or without its submodules. Small ones
+ * are left out. */
 struct tensor_groups peak_explained(const struct tensors *tensors, size_t limit);
 
 void tensor_groups_clear(struct tensor_groups *groups);

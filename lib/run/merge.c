@@ -6,6 +6,7 @@
 #include "model/history.h"
 #include "model/resident.h"
 #include "model/sites.h"
+#include "model/tensors.h"
 #include "run/warnings.h"
 
 static void raise_peak(struct run_node *node, struct names *spaces, const char *space,
@@ -60,6 +61,8 @@ void process_abridge(struct process_model *process)
         memset(space->curves, 0, sizeof(space->curves));
         sites_free(space->sites);
         history_free(space->history);
+        tensors_free(space->tensors);
+        space->tensors = NULL;
         space->sites = NULL;
         space->history = NULL;
         free(space->steps.items);

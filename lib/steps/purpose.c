@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/affixes.h"
+
 static const char *const model_operators[] = {
     "aten::linear", "aten::matmul",    "aten::mm",     "aten::addmm",           "aten::bmm",
     "aten::conv",   "aten::embedding", "aten::einsum", "Torch-Compiled Region", NULL,
@@ -107,6 +109,29 @@ unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks,
         ARRAY_PUSH(purposes->by_stack, (uint16_t)(outer | of_frame(stacks, &node->frame, outer)));
     }
     return purposes->by_stack.items[stack - 1];
+}
+
+const char *operator_of(const struct stack_table *stacks, uint32_t id)
+{
+    static const char backward[] = "autograd::engine::evaluate_function: ";
+    const char *chosen = NULL;
+
+    /* The outermost operator is the one that the user's code called, while the inner ones are
+     * mostly aten::empty. A name with a space, like "Torch-Compiled Region", covers many operators,
+     * so an inner one is preferred to it. */
+    for (const struct stack_node *node; (node = stack_node(stacks, id)); id = node->parent) {
+        const char *name = stack_text(stacks, node->frame.name);
+
+        if (node->frame.kind == FRAME_SAMPLED)
+            continue;
+        if (node->frame.kind != FRAME_OPERATOR)
+            break;
+        if (name && starts_with(name, backward))
+            name += strlen(backward);
+        if (name && (!chosen || !strchr(name, ' ')))
+            chosen = name;
+    }
+    return chosen;
 }
 
 bool uses_collectives(const struct stack_table *stacks)

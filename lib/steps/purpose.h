@@ -26,6 +26,9 @@ struct purposes {
 /* A set of enum purpose, which is empty for stack 0. */
 unsigned purpose_of(struct purposes *purposes, const struct stack_table *stacks, uint32_t stack);
 
+/* The operator that the stack's blocks are attributed to, or NULL. The text is the table's. */
+const char *operator_of(const struct stack_table *stacks, uint32_t id);
+
 /* Whether any stack of the process has PURPOSE_DISTRIBUTED. */
 bool uses_collectives(const struct stack_table *stacks);
 

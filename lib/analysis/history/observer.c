@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "analysis/history/step_samples.h"
+#include "analysis/tensors/facts.h"
+#include "base/amounts.h"
 
 #define RUN_SLICES 2048
 /* A job such as a build may start 100,000 processes. Once its timelines have this many levels in
@@ -40,6 +42,7 @@ struct history_tracker {
     /* The block that the current event frees, if it was classified at once. */
     uint64_t just_classified;
     struct step_samples samples;
+    struct tensor_facts facts;
 };
 
 static void *open_job(const struct request *request, struct model *model)
@@ -152,6 +155,20 @@ static void resume(struct history_tracker *tracker, const struct process_context
         add_level(tracker, i, context->spaces[i].live_bytes);
 }
 
+/* Call this when a block has been freed, or its process has ended. */
+static void add_role(struct history_tracker *tracker, const struct process_context *context,
+                     const struct block *block, uint64_t freed_at)
+{
+    if (block->space >= context->space_count || block->size < context->now->scope->min_size ||
+        context->spaces[block->space].model.kind != SPACE_FRAMEWORK_POOL)
+        return;
+
+    struct tensor_life life = life_of(&tracker->facts, context, block, freed_at != STILL_LIVE);
+    enum role role = role_by_facts(&tracker->facts, context, &life).role;
+    timeline_add_block(&space_at(tracker, block->space)->builder, block, ROLE_PART(role), freed_at);
+    samples_add_role(&tracker->samples, block, role, freed_at);
+}
+
 static void on_event(void *state, const struct process_context *context, const struct event *event)
 {
     struct history_tracker *tracker = state;
@@ -159,11 +176,14 @@ static void on_event(void *state, const struct process_context *context, const s
 
     tracker->now = (struct event_position){event->time_us, before.serial + 1,
                                            context->now->ledger->last_block};
+    facts_follow(&tracker->facts, context, event);
     switch (event->kind) {
     case EVENT_ALLOC:
     case EVENT_FREE:
     case EVENT_REPLACE:
         follow_level(tracker, context, event);
+        if (event->kind != EVENT_ALLOC)
+            add_role(tracker, context, &event->freed, tracker->now.serial);
         break;
     case EVENT_STEP_BEGIN:
     case EVENT_STEP_END:
@@ -254,6 +274,29 @@ static struct history *history_of(struct history_tracker *tracker, size_t index,
     return history;
 }
 
+/* Blocks whose free is among missing events never get a role, and count as ROLE_OTHER. */
+static void complete_roles(struct timeline *timeline)
+{
+    for (size_t i = 0; i < timeline->levels.count; i++) {
+        struct level *level = &timeline->levels.items[i];
+        uint64_t left = level->bytes;
+
+        for (enum role role = 0; role < ROLE_OTHER; role++) {
+            level->role_bytes[role] = least_of(level->role_bytes[role], left);
+            left -= level->role_bytes[role];
+        }
+        level->role_bytes[ROLE_OTHER] = left;
+    }
+}
+
+static void keep_roles(struct history *history)
+{
+    history->has_roles = true;
+    complete_roles(&history->timeline);
+    for (size_t i = 0; i < history->details.count; i++)
+        complete_roles(&history->details.items[i].timeline);
+}
+
 static void end_process(void *state, const struct process_context *context,
                         struct process_model *process)
 {
@@ -266,10 +309,19 @@ static void end_process(void *state, const struct process_context *context,
     if (!tracker->has_ended)
         tracker->end_us = process->end_us;
     samples_end_step(&tracker->samples, tracker->now);
+    FOR_EACH_LIVE(block, &context->process->blocks) {
+        struct block stepped = stepped_block(context->now->steps, block);
+        add_role(tracker, context, &stepped, STILL_LIVE);
+    }
     samples_choose(&tracker->samples, context->model, process);
-    for (size_t i = 0; i < process->spaces.count; i++)
-        process->spaces.items[i].history =
-            history_of(tracker, i, process->number > 1 && !process->step_count);
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        struct space_model *space = &process->spaces.items[i];
+
+        space->history = history_of(tracker, i, process->number > 1 && !process->step_count);
+        if (space->roles.known && !space->roles.inferred)
+            keep_roles(space->history);
+    }
+    facts_clear(&tracker->facts);
     samples_clear(&tracker->samples);
     map_clear(&tracker->unclassified);
     free(tracker->missing_periods.items);

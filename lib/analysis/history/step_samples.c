@@ -104,6 +104,12 @@ void samples_add_level(struct step_samples *samples, uint16_t space, struct even
         timeline_add_level(&space_in(samples->open, space, 0)->builder, now, bytes);
 }
 
+static bool was_live_in(const struct step_sample *sample, const struct block *block,
+                        uint64_t freed_at)
+{
+    return block->id <= sample->end.last_block && freed_at > sample->begin.serial;
+}
+
 void samples_add_block(struct step_samples *samples, const struct classified_block *classified,
                        uint64_t freed_at)
 {
@@ -111,11 +117,22 @@ void samples_add_block(struct step_samples *samples, const struct classified_blo
 
     for (size_t i = 0; i < samples->kept.count; i++) {
         struct step_sample *sample = samples->kept.items[i];
-        if (block->id > sample->end.last_block || freed_at <= sample->begin.serial)
+        if (!was_live_in(sample, block, freed_at))
             continue;
         struct step_sample_space *space = space_in(sample, block->space, 0);
         timeline_add_block(&space->builder, block, classified->class_id, freed_at);
         sizes_add(&space->blocks, block->size, classified->class_id);
+    }
+}
+
+void samples_add_role(struct step_samples *samples, const struct block *block, enum role role,
+                      uint64_t freed_at)
+{
+    for (size_t i = 0; i < samples->kept.count; i++) {
+        struct step_sample *sample = samples->kept.items[i];
+        if (was_live_in(sample, block, freed_at))
+            timeline_add_block(&space_in(sample, block->space, 0)->builder, block, ROLE_PART(role),
+                               freed_at);
     }
 }
 

@@ -38,6 +38,8 @@ void samples_add_level(struct step_samples *samples, uint16_t space, struct even
                        uint64_t bytes);
 void samples_add_block(struct step_samples *samples, const struct classified_block *classified,
                        uint64_t freed_at);
+void samples_add_role(struct step_samples *samples, const struct block *block, enum role role,
+                      uint64_t freed_at);
 
 /* When the process has ended, call samples_choose(), then samples_describe() for each space, then
  * samples_clear(). */

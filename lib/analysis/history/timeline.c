@@ -6,8 +6,8 @@
 
 static void add_changes(uint64_t *sum, const uint64_t *part)
 {
-    for (int class_id = 0; class_id < CLASS_COUNT; class_id++)
-        sum[class_id] += part[class_id];
+    for (unsigned i = 0; i < SPLIT_PARTS; i++)
+        sum[i] += part[i];
 }
 
 /* Of the points from `first` to `end - 1`, keeps the highest, the lowest and the last, and moves
@@ -15,7 +15,7 @@ static void add_changes(uint64_t *sum, const uint64_t *part)
 static size_t thin_slice(struct timeline_point *levels, size_t first, size_t end, size_t kept)
 {
     size_t highest = first, lowest = first;
-    uint64_t carried[CLASS_COUNT] = {0};
+    uint64_t carried[SPLIT_PARTS] = {0};
 
     for (size_t i = first + 1; i < end; i++) {
         highest = levels[i].bytes > levels[highest].bytes ? i : highest;
@@ -96,8 +96,8 @@ static size_t first_reaching(const struct timeline_builder *builder, uint64_t bl
     return low;
 }
 
-void timeline_add_block(struct timeline_builder *builder, const struct block *block,
-                        enum block_class class_id, uint64_t freed_at)
+void timeline_add_block(struct timeline_builder *builder, const struct block *block, unsigned part,
+                        uint64_t freed_at)
 {
     struct timeline_point *levels = builder->levels.items;
     size_t first = first_reaching(builder, block->id, 0);
@@ -105,8 +105,8 @@ void timeline_add_block(struct timeline_builder *builder, const struct block *bl
 
     if (first >= end)
         return;
-    levels[first].changes[class_id] += block->size;
-    (end < builder->levels.count ? levels[end].changes : builder->next_changes)[class_id] -=
+    levels[first].changes[part] += block->size;
+    (end < builder->levels.count ? levels[end].changes : builder->next_changes)[part] -=
         block->size;
 }
 
@@ -123,7 +123,7 @@ void timeline_compact(struct timeline_builder *builder)
 
 struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_us)
 {
-    uint64_t split[CLASS_COUNT] = {0};
+    uint64_t split[SPLIT_PARTS] = {0};
 
     timeline_compact(builder);
 
@@ -140,7 +140,8 @@ struct timeline timeline_finish(struct timeline_builder *builder, uint64_t end_u
 
         add_changes(split, recorded->changes);
         *level = (struct level){.time_us = recorded->at.time_us, .bytes = recorded->bytes};
-        memcpy(level->class_bytes, split, sizeof(split));
+        memcpy(level->class_bytes, split, sizeof(level->class_bytes));
+        memcpy(level->role_bytes, &split[ROLE_PART(0)], sizeof(level->role_bytes));
         timeline.end_us = level->time_us > timeline.end_us ? level->time_us : timeline.end_us;
     }
     timeline_discard(builder);

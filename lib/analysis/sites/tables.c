@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/sites/site_table.h"
-#include "base/affixes.h"
 #include "base/sorting.h"
+#include "steps/purpose.h"
 
 #define MOST_RANGES_NAMED 8     /* the innermost ranges of a path that are shown */
 #define NEGLIGIBLE_DIVISOR 1000 /* one part in this many of the peak is negligible */
@@ -27,28 +27,11 @@ struct group_part {
 
 /* ---- The tables of --by */
 
-static const char *operator_of(const struct table_builder *builder, uint32_t id)
+static const char *operator_in_model(const struct table_builder *builder, uint32_t stack)
 {
-    static const char backward[] = "autograd::engine::evaluate_function: ";
-    const struct stack_table *stacks = &builder->context->process->stacks;
-    const char *chosen = NULL;
+    const char *name = operator_of(&builder->context->process->stacks, stack);
 
-    /* The outermost operator is the one that the user's code called, while the inner ones are
-     * mostly aten::empty. A name with a space, like "Torch-Compiled Region", covers many operators,
-     * so an inner one is preferred to it. */
-    for (const struct stack_node *node; (node = stack_node(stacks, id)); id = node->parent) {
-        const char *name = stack_text(stacks, node->frame.name);
-
-        if (node->frame.kind == FRAME_SAMPLED)
-            continue;
-        if (node->frame.kind != FRAME_OPERATOR)
-            break;
-        if (name && starts_with(name, backward))
-            name += strlen(backward);
-        if (name && (!chosen || !strchr(name, ' ')))
-            chosen = name;
-    }
-    return chosen ? names_copy(&builder->context->model->names, chosen) : NULL;
+    return name ? names_copy(&builder->context->model->names, name) : NULL;
 }
 
 static const char *range_of(const struct table_builder *builder, uint32_t id)
@@ -93,7 +76,7 @@ static struct group group_of(const struct table_builder *builder, const struct o
         group.name = library.name;
         group.module = library.module;
     } else {
-        group.name = by == BY_OPERATOR ? operator_of(builder, entry->origin.stack)
+        group.name = by == BY_OPERATOR ? operator_in_model(builder, entry->origin.stack)
                                        : range_of(builder, entry->origin.range);
     }
     group.site = (struct site){.function = group.name};

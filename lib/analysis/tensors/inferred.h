@@ -1,24 +1,12 @@
-/* Gives each block of a pool's peak a role, by the rules in docs/internals/steps.md. */
+/* Guesses the roles of a peak's blocks from their stacks, sizes and lifetimes, by the rules in
+ * docs/internals/tensors.md. This serves only where the framework could not be asked: TensorFlow, a
+ * PyTorch without the probe, and traces of format 1. */
 #pragma once
 
-#include "model/model.h"
-#include "steps/numbering.h"
-#include "steps/purpose.h"
-
-/* Blocks of the peak that have the same stack and lifetime. Only a checkpoint gives more than one
- * at a time. */
-struct peak_blocks {
-    struct tally blocks;
-    uint32_t stack;
-    uint16_t purpose;
-    /* The optimizer iterations and step beginnings that they lived through: 0, 1, or 2 for more. */
-    uint8_t updates, begins;
-    bool is_freed;
-};
+#include "analysis/tensors/tables.h"
 
 /* What is known about one pool. All zeros is a new one. */
 struct role_evidence {
-    ARRAY(struct peak_blocks) at_peak;
     struct map backward;             /* the blocks that backward passes allocated, by size */
     uint64_t updates, backward_ends; /* how many updates and backward passes have ended */
     bool is_in_backward;
@@ -37,6 +25,6 @@ void evidence_forget_live(struct role_evidence *evidence);
 
 void evidence_clear(struct role_evidence *evidence);
 
-/* The result adds up to the space's peak. */
-struct roles roles_assign(struct role_evidence *evidence, const struct space_model *space,
-                          const struct stepped_process *process);
+/* Replaces the role of each block. */
+void roles_infer(struct peak_tensors *peak, const struct role_evidence *evidence,
+                 const struct space_model *space, const struct process_context *context);

@@ -29,3 +29,9 @@ bool json_store_put(struct json_store *store, struct json_writer *json, const st
 
 /* The errno of the first failure to write or read the store's file, or 0. */
 int json_store_error(struct json_store *store);
+
+void put_roles(struct json_writer *json, const uint64_t bytes[ROLE_COUNT]);
+
+/* These add members to the object of a space, and to that of a failure. */
+void put_tensors(struct json_writer *json, const struct tensors *tensors);
+void put_failed_tensor(struct json_writer *json, const struct failure *failure);

@@ -127,6 +127,9 @@ static void put_step_info(struct json_writer *json, const struct process_model *
     };
 
     json_put_text(json, "step_source", sources[process->step_info.source]);
+    json_put_text(json, "activity", activity_name(process->activity));
+    json_put_number_or_null(json, "generated_tokens", process->generated_tokens,
+                            process->generated_tokens);
     put_timing(json, &process->step_info.timing);
     put_evaluations(json, process);
 }

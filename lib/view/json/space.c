@@ -180,16 +180,6 @@ static void put_gpu_state(struct json_writer *json, const struct process_model *
     put_breakdown(json, "layers", &gpu_state->breakdown);
 }
 
-static void put_roles(struct json_writer *json, const struct space_model *space)
-{
-    if (!space->roles.known)
-        return;
-    json_begin_object(json, "roles", JSON_FLAT);
-    for (enum role role = 0; role < ROLE_COUNT; role++)
-        json_put_number(json, role_name(role), space->roles.bytes[role]);
-    json_end_object(json);
-}
-
 static void put_peak(struct json_writer *json, const struct space_model *space)
 {
     const struct peak_model *peak = &space->peak;
@@ -205,7 +195,11 @@ static void put_peak(struct json_writer *json, const struct space_model *space)
     put_index(json, "step", peak->step);
     for (int i = 0; i < CLASS_COUNT; i++)
         json_put_number_or_null(json, keys[i], peak->classes_known, peak->class_bytes[i]);
-    put_roles(json, space);
+    if (space->roles.known) {
+        put_roles(json, space->roles.bytes);
+        json_put_flag(json, "roles_inferred", space->roles.inferred);
+        json_put_text(json, "phase", phase_name(peak->phase));
+    }
     json_end_object(json);
 }
 
@@ -266,6 +260,8 @@ static void put_failures(struct json_writer *json, const struct process_model *p
         json_put_number(json, "live_bytes", failure->live_bytes);
         put_gpu_state(json, process, failure);
         put_site(json, "site", &failure->site);
+        if (space->roles.known)
+            put_failed_tensor(json, failure);
         json_end_object(json);
     }
     json_end_array(json);
@@ -302,6 +298,8 @@ void put_space(struct json_writer *json, const struct model *model,
     json_end_object(json);
     put_steps(json, model, process, space);
     put_sites(json, space);
+    if (space->tensors)
+        put_tensors(json, space->tensors);
     put_failures(json, process, space);
     json_end_object(json);
 }

@@ -1,0 +1,184 @@
+"""The report's modules, tensors and roles, on tensors whose labels a script gives."""
+
+import json
+import signal
+from collections import Counter
+
+import pytest
+
+from harness import report, run
+from labels import SCRIPTED, SCRIPTED_SPACE, script
+from views import undocumented_keys
+
+PRELUDE = """
+import itertools, math
+FORWARD, BACKWARD, OPTIMIZER, INFERENCE, GENERATION = range(1, 6)
+PARAMETER, BUFFER, GRADIENT, BUCKET, STATE, KV_CACHE = range(1, 7)
+addresses = itertools.count(1 << 32, 1 << 24)
+def new(*shape, dtype="float32", **parts):
+    address, size = next(addresses), math.prod(shape) * (4 if dtype == "float32" else 2)
+    call("tensor", address, size, shape=list(shape), dtype=dtype, **parts)
+    return address
+def free(*tensors):
+    for address in tensors:
+        LIBRARY.script_free(c_int64(address))
+def owned(role, module, *shape, **parts):
+    call("relabel", (address := new(*shape, **parts)), role=role, module=module)
+    return address
+def churn():
+    dice = random.Random(0)
+    for _ in range(60_000):
+        bytearray(dice.randint(600, 4000))
+for serial, path, name in [(1, "", "Net"), (2, "embed", "Embedding"), (3, "up", "Linear"),
+                           (4, "act", "ReLU"), (5, "head", "Linear")]:
+    describe(serial, 1, path, name)
+"""
+# The head's weight is tied to the embedding's. The batch has 30 rows, as the weight of `up` has.
+ONE_PASS = """
+describe(6, 6, "", "Teacher"); describe(7, 6, "up", "Conv1d")
+owned(PARAMETER, 2, 100, 20); owned(PARAMETER, 3, 30, 20); owned(PARAMETER, 3, 30)
+owned(BUFFER, 3, 7); owned(PARAMETER, 7, 9, 9); owned(STATE, 2, 100, 20, phase=OPTIMIZER)
+new(11)
+new(50, role=BUCKET)
+file, address = mapping(1 << 16)
+call("parameter", address, 13 * 17 * 4, module=7, role=PARAMETER, shape=[13, 17], dtype="float32")
+passing = [
+    new(3, 10, 20, phase=FORWARD, module=2),
+    new(30, 30, phase=FORWARD, module=3), new(30, 30, phase=FORWARD, module=3),
+    new(100, 20, dtype="bfloat16", phase=FORWARD, module=5),
+    new(20, 100, phase=BACKWARD, module=5),
+    new(30, 20, phase=BACKWARD, module=3),
+    new(1, 30, phase=BACKWARD, module=3),
+    new(17, 13, phase=BACKWARD, module=7),
+    owned(GRADIENT, 3, 20, 30, phase=BACKWARD),
+]
+"""
+EXPECTED = {
+    (1, "embed", "parameters", None): 8000,
+    (1, "up", "parameters", None): 2400 + 120,
+    (1, "up", "parameters", "buffer"): 28,
+    (2, "up", "parameters", None): 324,
+    (1, "embed", "optimizer", None): 8000,
+    (None, None, "other", None): 44,
+    (None, None, "gradients", "bucket"): 200,
+    (1, "embed", "activations", None): 2400,
+    (1, "up", "activations", None): 7200 + 2400,
+    (1, "head", "other", "parameter_copy"): 4000,
+    (1, "head", "gradients", "gradient_temporary"): 8000,
+    (1, "up", "gradients", "gradient_temporary"): 120,
+    (2, "up", "gradients", "gradient_temporary"): 884,
+    (1, "up", "gradients", None): 2400,
+}
+
+
+def record(folder, text, status=0, **env):
+    run(script(PRELUDE + text), folder, env=SCRIPTED | env, status=status)
+
+
+def checked_space(result, process=0):
+    space = result["processes"][process]["spaces"][SCRIPTED_SPACE]
+    by_role, by_module = Counter(), Counter()
+    for row in space["tensors"]:
+        by_role[row["role"]] += row["at_peak_bytes"]
+        by_module[row["model"], row["module"], row["role"]] += row["at_peak_bytes"]
+
+    assert undocumented_keys(result) == []
+    assert by_role.total() == space["peak"]["bytes"]
+    assert by_role == Counter(space["peak"]["roles"])
+    assert by_module == Counter(
+        {(m["model"], m["path"], r): n for m in space["modules"] for r, n in m["roles"].items()}
+    )
+    for table in (space["tensors"], space["modules"]):
+        sizes = [row["at_peak_bytes"] for row in table]
+        assert sum(sizes) == space["peak"]["bytes"]
+        assert sizes == sorted(sizes, reverse=True)
+    return space
+
+
+def uses(space):
+    totals = Counter()
+    for row in space["tensors"]:
+        totals[row["model"], row["module"], row["role"], row["kind"]] += row["at_peak_bytes"]
+    return totals
+
+
+@pytest.mark.parametrize("wraps", [False, True])
+def test_each_tensor_of_the_peak_has_its_module_shape_and_role(tmp_path, wraps):
+    ring = {"MEMTRACE_MAX_SIZE": "64K", "MEMTRACE_STACKS": "none"} if wraps else {}
+    record(tmp_path, ONE_PASS + "free(*passing)\n" + "churn()" * wraps, **ring)
+    result = report(tmp_path)
+    space = checked_space(result)
+    classes = {(m["model"], m["path"]): (m["model_class"], m["class"]) for m in space["modules"]}
+    (pair,) = (row for row in space["tensors"] if row["shape"] == [30, 30])
+
+    assert result["processes"][0]["wrapped"] == wraps
+    assert uses(space) == EXPECTED
+    assert (space["peak"]["phase"], space["peak"]["roles_inferred"]) == ("backward", False)
+    assert (classes[1, "up"], classes[2, "up"]) == (("Net", "Linear"), ("Teacher", "Conv1d"))
+    assert (pair["count"], pair["dtype"], pair["phase"]) == (2, "float32", "forward")
+    assert space["mapped_parameter_bytes"] == 884
+
+
+def test_a_filter_by_size_leaves_tables_that_add_up(tmp_path):
+    record(tmp_path, ONE_PASS + "free(*passing)")
+    space = checked_space(report(tmp_path, "--min-size", "4000"))
+
+    assert uses(space) == {key: n for key, n in EXPECTED.items() if n in (4000, 8000)}
+
+
+def test_a_filter_by_step_shows_that_steps_tensors(tmp_path):
+    text = """
+owned(PARAMETER, 3, 30, 20)
+for rows in (900, 50, 700):
+    LIBRARY.memtrace_step_begin(b"train")
+    free(new(rows, 8), new(rows, 9, phase=FORWARD, module=3), new(20, 30, phase=OPTIMIZER))
+"""
+    record(tmp_path, text)
+    space = checked_space(report(tmp_path, "--steps", "1:2"))
+
+    assert space["peak"]["phase"] == "optimizer"
+    assert uses(space) == {
+        (1, "up", "parameters", None): 2400,
+        (None, None, "activations", None): 50 * 8 * 4,
+        (1, "up", "activations", None): 50 * 9 * 4,
+        (None, None, "other", None): 2400,
+    }
+
+
+def test_a_job_that_is_killed_in_its_first_backward_pass_has_gradients(tmp_path):
+    text = """
+owned(PARAMETER, 3, 30, 20)
+new(30, 20, phase=FORWARD, module=2); new(30, 20, phase=BACKWARD, module=4)
+new(30, 20, phase=BACKWARD, module=3)
+call("failure", 1 << 40, shape=[1 << 19, 1 << 20], dtype="float16", phase=BACKWARD, module=2)
+os.kill(os.getpid(), 9)
+"""
+    record(tmp_path, text, status=-signal.SIGKILL)
+    space = checked_space(report(tmp_path))
+    (failure,) = space["failures"]
+
+    assert uses(space) == {
+        (1, "up", "parameters", None): 2400,
+        (1, "embed", "activations", None): 2400,
+        (1, "act", "activations", None): 2400,
+        (1, "up", "gradients", "gradient_temporary"): 2400,
+    }
+    assert json.dumps([failure[key] for key in ("shape", "dtype", "module", "model", "phase")]) == (
+        '[[524288, 1048576], "float16", "embed", 1, "backward"]'
+    )
+
+
+def test_roles_are_called_inferred_without_the_probes_parameters(tmp_path):
+    record(tmp_path, "new(30, 20); new(5, 20, phase=FORWARD, module=3)")
+
+    assert checked_space(report(tmp_path))["peak"]["roles_inferred"]
+
+
+def test_the_smallest_of_very_many_shapes_keep_only_their_role(tmp_path):
+    text = "owned(PARAMETER, 3, 1 << 16)\nfor n in range(1, 20_101): new(n, phase=FORWARD)"
+    record(tmp_path, text, MEMTRACE_STACKS="none")
+    rows = checked_space(report(tmp_path))["tensors"]
+    (rest,) = (row for row in rows if row["shape"] is None)
+
+    assert len(rows) == 20_001
+    assert (rest["count"], rest["at_peak_bytes"]) == (101, 4 * sum(range(1, 102)))
