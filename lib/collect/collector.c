@@ -132,7 +132,7 @@ void collector_commit(struct collector *collector, uint16_t label_flags)
     collector_heartbeat(collector);
     if (collector->recovering)
         return;
-    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
+    /* A frame with LABEL_MAY_END must stay the trace's last frame until there are new events. */
     if (!collector->writer.may_end && checkpoint_is_due(collector)) {
         write_checkpoint(collector);
         journal_changes(collector);

@@ -85,7 +85,7 @@ static void proven_peaks_resolve(struct proven_peaks *proven, struct job *job)
     proven->in_tie = false;
 }
 
-/* Call only after sure_peaks_settle(). */
+/* Call only after proven_peaks_resolve(). */
 static void proven_peaks_take_record(struct proven_peaks *proven, struct job *job,
                                      struct cursor *job_record)
 {

@@ -165,7 +165,7 @@ void family_record(struct collector *collector)
         return;
     untraced_raise_peaks(collector);
     descendants_publish(collector);
-    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
+    /* A frame with LABEL_MAY_END must stay the trace's last frame until there are new events. */
     if (!family->has_news || poll_time_ns(collector) - family->written_ns < NEWS_EVERY_NS ||
         (writer->may_end && !writer->weight))
         return;

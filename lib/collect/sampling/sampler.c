@@ -341,7 +341,7 @@ void sampler_record(struct collector *collector, uint64_t now_stamp)
     if (sampler->has_read)
         sampler->unsampled_bytes = 0;
     smaps_reader_start_if_due(&sampler->smaps_reader, collector, alone, poll_time_ns(collector));
-    /* A frame with LABEL_SETTLED must stay the trace's last frame until there are new events. */
+    /* A frame with LABEL_MAY_END must stay the trace's last frame until there are new events. */
     if (collector->writer.may_end && !collector->writer.weight)
         return;
     write_job_pss(collector, now_stamp);
