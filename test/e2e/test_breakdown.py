@@ -1,4 +1,4 @@
-"""A device's layers, and why a request failed, against the account of a small caching pool."""
+"""A GPU's memory breakdown, and why an allocation failed, against a caching pool's own account."""
 
 import re
 
@@ -31,10 +31,10 @@ def run_pool(folder, scenario, **variables):
 
 
 def account_of(failure):
-    layers = failure["layers"]
+    breakdown = failure["layers"]
     return [
         failure["bytes"],
-        *(layers[f"{part}_bytes"] for part in ("tensor", "slack", "largest_gap")),
+        *(breakdown[f"{part}_bytes"] for part in ("tensor", "slack", "largest_gap")),
     ]
 
 
@@ -62,10 +62,10 @@ def test_each_failure_equals_the_pools_own_account(tmp_path):
         driver["cuda:0"]["gpu"],
     )
 
-    layers = process["devices"]["cuda:0"]
-    assert layers["capacity_bytes"] == CAPACITY
-    assert layers["at_peak"]["total_bytes"] == driver["cuda:0"]["peak"]
-    assert layers["at_pool_peak"]["tensor_bytes"] == pool["peak"]["bytes"]
+    breakdown = process["devices"]["cuda:0"]
+    assert breakdown["capacity_bytes"] == CAPACITY
+    assert breakdown["at_peak"]["total_bytes"] == driver["cuda:0"]["peak"]
+    assert breakdown["at_pool_peak"]["tensor_bytes"] == pool["peak"]["bytes"]
     assert undocumented_keys(result) == []
 
 
@@ -117,7 +117,7 @@ def test_a_failure_after_the_ring_has_wrapped(tmp_path):
 @pytest.mark.parametrize(
     ("space", "shown"), [("cuda:0", True), ("pool:cache", True), ("host", False)]
 )
-def test_a_selection_keeps_the_layers_of_its_devices(tmp_path, space, shown):
+def test_a_selection_keeps_the_breakdown_of_its_devices(tmp_path, space, shown):
     run_pool(tmp_path, "fragments")
     whole = report(tmp_path)["processes"][0]["devices"]
     assert report(tmp_path, "--space", space)["processes"][0]["devices"] == (whole if shown else {})
