@@ -31,6 +31,9 @@ struct thread_work {
     _Alignas(64) struct running_node node;
     uint64_t last_node_maker; /* the Python instruction that last made a node, or 0 */
     bool is_forward_paused;   /* gradients were turned off within a forward pass */
+
+    /* The innermost Python frame of the last tensor, if that was an optimizer's. */
+    const void *optimizer_frame, *optimizer_code;
 };
 
 /* Call it while muted. Returns NULL if nothing is to be labelled. */
@@ -193,17 +196,40 @@ static bool add_module(const struct thread_work *work, struct python_call call,
     return module;
 }
 
+/* A small model allocates most of its tensors in the optimizer, where there is no module to end the
+ * search through the frames early. */
+static bool is_still_in_optimizer(const struct thread_work *work, struct python_call call)
+{
+    return call.next && call.next == work->optimizer_frame && !work->node.is_running &&
+           operators_common_traits() & OPERATOR_IN_UPDATE && python_next_call(&call) &&
+           call.code == work->optimizer_code;
+}
+
+static void find_work(struct thread_work *work, struct python_call call, struct label_parts *parts)
+{
+    bool is_in_module = add_module(work, call, parts);
+
+    if (!work->node.is_running)
+        parts->phase = phase_outside_nodes(work, is_in_module, call);
+    work->optimizer_frame = NULL;
+    if (parts->phase == PHASE_FACT_OPTIMIZER && !gradients_are_on() && python_next_call(&call)) {
+        work->optimizer_frame = call.frame;
+        work->optimizer_code = call.code;
+    }
+}
+
 static void add_work(struct label_parts *parts)
 {
-    const struct thread_work *work = work_of_thread();
+    struct thread_work *work = work_of_thread();
 
     if (!work || parts->phase || parts->module) /* TensorFlow's hooks give their own */
         return;
 
     struct python_call call = calls_of(work);
-    bool is_in_module = add_module(work, call, parts);
-    if (!work->node.is_running)
-        parts->phase = phase_outside_nodes(work, is_in_module, call);
+    if (is_still_in_optimizer(work, call))
+        parts->phase = PHASE_FACT_OPTIMIZER;
+    else
+        find_work(work, call, parts);
     probe_note_tensor(parts);
 }
 
@@ -255,6 +281,7 @@ FRAMEWORK_HOOK(void, run_node, AUTOGRAD_RUN_NODE,
                (void *engine, void *task, const void *node, void *inputs, const void *queue),
                (engine, task, node, inputs, queue))
 {
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     __attribute__((cleanup(end_visit))) struct node_visit visit = {0};
 
     if (enter_hook()) {
@@ -284,6 +311,7 @@ FRAMEWORK_HOOK(void, set_gradients, C10_SET_GRADIENTS, (bool are_on), (are_on))
         if (work && !work->node.is_running && are_on != gradients_are_on()) {
             struct python_call call = calls_of(work);
 
+            work->optimizer_frame = NULL;
             work->is_forward_paused = !are_on && (is_making_node(work) || next_module(&call, NULL));
         }
         leave_hook();

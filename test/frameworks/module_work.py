@@ -167,6 +167,9 @@ def optimizers():
             if closure:
                 with torch.enable_grad():
                     closure()
+            for _ in range(2):
+                mark("optimizer")
+            teacher(batch())
             mark("optimizer")
 
     def closure():
@@ -176,6 +179,7 @@ def optimizers():
             mark(None)
 
     model, optimizer = Marked("model"), Optimizer([batch()], {})
+    teacher = Marked("teacher", phases=["inference"] * 2)
     optimizer.step()
     optimizer.step(closure)
     mark(None)
