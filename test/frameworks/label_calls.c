@@ -93,5 +93,9 @@ void script_every_record(void)
         script_module(module, 1, module == 1 ? "" : "layers.0", "Linear");
     }
     script_free(1 << 12);
+    record_alloc((struct space_id){.kind = SPOOL_TORCH_CPU}, 1 << 16, 128);
+    record_late_shape((struct late_shape){1 << 16, 128, 128, .shape = {"int32", sizes, 2}});
+    record_late_shape((struct late_shape){1 << 16, .storage = 8});
+    record_late_shape((struct late_shape){1 << 16, 128, 128, .storage = 8});
     script_failure(1 << 30, PHASE_FACT_BACKWARD, 2, 0, "bool", sizes, 0);
 }
