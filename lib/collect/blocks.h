@@ -57,11 +57,14 @@ ALWAYS_INLINE struct live_block *make_block(struct collector *collector, struct 
     if (live->block.id)
         write_free(&collector->writer, &process->stream, retire(collector, process, live));
     live->stamp = process->last_stamp;
-    live->block.address = made.traits & BLOCK_HAS_HANDLE ? 0 : made.address;
-    live->block.size = made.size;
-    live->block.origin = made.origin;
-    live->block.space = made.space;
-    live->block.traits = made.traits;
+    /* Setting its bit-fields one by one would read back bytes just written, which stalls. */
+    live->block = (struct block){
+        .address = made.traits & BLOCK_HAS_HANDLE ? 0 : made.address,
+        .size = made.size,
+        .space = made.space,
+        .traits = made.traits,
+        .origin = made.origin,
+    };
     ledger_make(&collector->job, &process->ledger, &live->block, collector->writer.now_us);
     return live;
 }
