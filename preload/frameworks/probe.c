@@ -39,7 +39,7 @@ static _Atomic uint32_t surveyed_epoch;
 /* A module with a higher serial is new. */
 static _Atomic uint32_t known_serial;
 
-static atomic_bool is_inferring;
+static atomic_bool is_inferring, has_updated;
 
 /* Work may take a burst of time at once, and a fixed share of the time in the long run. */
 struct time_budget {
@@ -49,6 +49,7 @@ struct time_budget {
 
 static struct time_budget survey_budget = {NS_PER_SECOND / 10, 400, 0};
 static struct time_budget gradient_budget = {NS_PER_SECOND, 20, 0};
+static struct time_budget first_update_budget = {NS_PER_SECOND / 200, 10, 0};
 
 static bool spend(struct time_budget *budget, void (*work)(void))
 {
@@ -91,17 +92,26 @@ static void label_after_backward(void)
            "optimizer step and after some backward passes.");
 }
 
+static PyObject *running_optimizer(void)
+{
+    return (PyObject *)python_first_argument("/optim/optimizer.py", "wrapper");
+}
+
+/* The first step makes the optimizer's state, and is where many jobs are killed. */
+static void label_state_so_far(void)
+{
+    label_optimizer_state(running_optimizer());
+}
+
 static void do_work(unsigned reasons)
 {
     static bool needs_survey;
     static uint64_t passes;
-    PyObject *optimizer = reasons & PROBE_UPDATED
-                              ? (PyObject *)python_first_argument("/optim/optimizer.py", "wrapper")
-                              : NULL;
+    PyObject *optimizer = reasons & PROBE_UPDATED ? running_optimizer() : NULL;
 
     /* Nothing announces a lazy module's weights or a buffer that is registered later, so the survey
      * is also repeated after 1, 2, 4, 8 and so on passes. */
-    if (reasons & (PROBE_BACKWARD | PROBE_INFERRED)) {
+    if (reasons & (PROBE_BACKWARD | PROBE_INFERENCE)) {
         passes++;
         needs_survey |= !(passes & (passes - 1));
     }
@@ -118,9 +128,13 @@ static void do_work(unsigned reasons)
     if (optimizer) {
         label_optimizer_state(optimizer);
         label_optimizer_gradients(optimizer);
+    } else if (reasons & PROBE_UPDATING) {
+        spend(&first_update_budget, label_state_so_far);
     }
-    if (reasons & PROBE_INFERRED)
+    if (reasons & PROBE_INFERENCE)
         label_kv_caches();
+    if (reasons & PROBE_FAILURE)
+        label_last_kv_cache();
 }
 
 static void run(unsigned reasons)
@@ -190,6 +204,8 @@ static bool is_on(void)
 
 void probe_request(enum probe_reason reason)
 {
+    if (reason == PROBE_UPDATED)
+        atomic_store_explicit(&has_updated, true, memory_order_relaxed);
     if (atomic_load_explicit(&requests, memory_order_relaxed) & reason || !stack_epoch())
         return;
 
@@ -213,9 +229,10 @@ void probe_note_tensor(struct label_parts *parts)
     }
     if (infers != was_inferring) {
         atomic_store_explicit(&is_inferring, infers, memory_order_relaxed);
-        if (was_inferring)
-            probe_request(PROBE_INFERRED);
+        probe_request(PROBE_INFERENCE);
     }
+    if (parts->phase == PHASE_FACT_OPTIMIZER && !has_updated)
+        probe_request(PROBE_UPDATING);
     if (bucket_thread == (uintptr_t)pthread_self())
         *parts = (struct label_parts){.shape = parts->shape, .role = ROLE_FACT_BUCKET};
 }

@@ -10,9 +10,10 @@
 enum probe_reason {
     PROBE_NEW_MODULE = 1, /* a module that is new, or may have changed, has allocated a tensor */
     PROBE_BACKWARD = 2,   /* a node of the backward pass has ended */
-    PROBE_UPDATED = 4,    /* an optimizer's step has ended */
-    PROBE_INFERRED = 8,   /* a forward pass without gradients has returned */
-    PROBE_FAILURE = 16,   /* an allocation has failed */
+    PROBE_UPDATING = 4,   /* the first optimizer step has allocated a tensor */
+    PROBE_UPDATED = 8,    /* an optimizer's step has ended */
+    PROBE_INFERENCE = 16, /* a forward pass without gradients has begun or returned */
+    PROBE_FAILURE = 32,   /* an allocation has failed */
 };
 
 void probe_request(enum probe_reason reason);

@@ -358,19 +358,17 @@ void label_optimizer_state(PyObject *optimizer)
 
 /* ---- KV caches */
 
-/* These are valid only during label_kv_caches(). Many variables hold the same cache. */
-static PyObject *cache_type, *last_cache;
+static PyObject *last_cache; /* a weak reference */
 
-/* Labels a Cache, one of its layers, or the tuples that came before those classes. */
+/* These are valid only during a visit of the variables, many of which hold the same cache. */
+static PyObject *cache_type, *visited_cache;
+
+static const struct label_parts cache_parts = {.role = ROLE_FACT_KV_CACHE};
+
+/* Labels a Cache, or one of its layers. */
 static void label_cache(PyObject *cache, unsigned depth)
 {
-    const struct label_parts parts = {.role = ROLE_FACT_KV_CACHE};
-
-    if (py_item(cache, 0)) {
-        label_nested(cache, parts, 0);
-        return;
-    }
-    if (!cache || depth >= MAX_NESTING || (!depth && !py_is_instance(cache, cache_type)))
+    if (!cache || depth >= MAX_NESTING)
         return;
 
     PyObject *fields = py_fields(cache), *layers = py_dict_get(fields, NAME("layers")), *layer;
@@ -378,22 +376,33 @@ static void label_cache(PyObject *cache, unsigned depth)
                          NAME("value_cache"), NAME("_quantized_keys"), NAME("_quantized_values")};
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        label_nested(py_dict_get(fields, names[i]), parts, 0);
+        label_nested(py_dict_get(fields, names[i]), cache_parts, 0);
     for (size_t i = 0; (layer = py_item(layers, i)); i++)
         label_cache(layer, depth + 1);
     label_cache(py_dict_get(fields, NAME("self_attention_cache")), depth + 1);
     label_cache(py_dict_get(fields, NAME("cross_attention_cache")), depth + 1);
 }
 
-/* A model's output and the arguments of generate() are dicts. */
+/* A model's output and the arguments of generate() are dicts. Older models keep their cache in
+ * tuples. */
 static void label_cache_in(PyObject *variable)
 {
     PyObject *cache = py_is_instance(variable, cache_type)
                           ? variable
                           : py_dict_get(variable, NAME("past_key_values"));
 
-    if (cache && cache != last_cache)
-        label_cache(last_cache = cache, 0);
+    if (!cache || cache == visited_cache)
+        return;
+    visited_cache = cache;
+    if (py_is_instance(cache, cache_type)) {
+        PyObject *reference = py_weak_reference(cache);
+
+        py.Py_DecRef(last_cache);
+        last_cache = reference;
+        label_cache(cache, 0);
+    } else if (py_item(cache, 0)) {
+        label_nested(cache, cache_parts, 0);
+    }
 }
 
 void label_kv_caches(void)
@@ -401,6 +410,11 @@ void label_kv_caches(void)
     if (!py_global(NAME("transformers"), NAME("__name__")))
         return;
     cache_type = py_global(NAME("transformers.cache_utils"), NAME("Cache"));
-    last_cache = NULL;
+    visited_cache = NULL;
     py_visit_variables(label_cache_in);
+}
+
+void label_last_kv_cache(void)
+{
+    label_cache(py_referent(last_cache), 0);
 }

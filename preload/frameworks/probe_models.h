@@ -24,3 +24,7 @@ void label_optimizer_state(PyObject *optimizer);
 
 /* Labels the caches of transformers that the thread's variables hold. */
 void label_kv_caches(void);
+
+/* Labels the Cache that was found last, if it is still alive. After a failed allocation, only the
+ * exception holds it. */
+void label_last_kv_cache(void);

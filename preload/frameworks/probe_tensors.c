@@ -66,13 +66,15 @@ static bool find_methods(void)
     torch.plain_dispatch = py_class_field(tensor, NAME("__torch_dispatch__"));
     torch.strided = py_global(NAME("torch"), NAME("strided"));
     torch.has_torch_function = builtin(NAME("_has_torch_function_unary"));
+    /* These two are absent from versions that lack the feature. */
     torch.is_tracing = builtin(NAME("_is_tracing"));
     torch.will_skip_torch_function = builtin(NAME("_peek_should_skip_torch_function"));
+
     torch.guard = py_call(builtin(NAME("DisableTorchFunction")), NULL);
     torch.enter = py_descriptor(py_type(torch.guard), NAME("__enter__"));
     torch.exit = py_descriptor(py_type(torch.guard), NAME("__exit__"));
     return torch.storage && torch.storage_bytes && torch.strided && torch.has_torch_function &&
-           torch.is_tracing && torch.enter && torch.exit;
+           torch.enter && torch.exit;
 }
 
 static bool is_true(PyObject *result)
@@ -193,12 +195,11 @@ static uint64_t read_sizes(PyObject *tensor, int64_t sizes[MAX_DIMENSIONS], size
 
     *dimensions = 0;
     for (PyObject *size; (size = py_item(shape, *dimensions)); ++*dimensions) {
-        /* Converting a symbolic size would run Python code. */
-        int64_t length = strcmp(py_type_name(size), "int") ? 0 : py.PyLong_AsLongLong(size);
+        int64_t length = py_integer(size);
 
         if (*dimensions < MAX_DIMENSIONS)
             sizes[*dimensions] = length;
-        if (__builtin_mul_overflow(bytes, length, &bytes))
+        if (length < 0 || __builtin_mul_overflow(bytes, length, &bytes))
             bytes = 0;
     }
     py.Py_DecRef(shape);

@@ -18,6 +18,7 @@ enum {
     TYPE_DESCRIPTOR_GET = 272,
 };
 #define IS_HEAP_TYPE (1UL << 9)
+#define IS_INTEGER (1UL << 24)
 #define IS_LIST (1UL << 25)
 #define IS_TUPLE (1UL << 26)
 #define IS_STRING (1UL << 28)
@@ -160,12 +161,20 @@ PyObject *py_call(PyObject *callable, PyObject *argument_or_null)
                : NULL;
 }
 
-int64_t py_take_integer(PyObject *number)
+/* Converting anything else, such as a symbolic size, would run Python code. */
+int64_t py_integer(PyObject *number)
 {
-    int64_t value = number ? py.PyLong_AsLongLong(number) : -1;
+    int64_t value = has_flag(number, IS_INTEGER) ? py.PyLong_AsLongLong(number) : -1;
 
     if (value == -1)
         py.PyErr_Clear();
+    return value;
+}
+
+int64_t py_take_integer(PyObject *number)
+{
+    int64_t value = py_integer(number);
+
     py.Py_DecRef(number);
     return value;
 }
@@ -186,7 +195,8 @@ PyObject *py_referent(PyObject *weak_reference)
 void py_visit_children(PyObject *object, int (*visit)(PyObject *, void *), void *context)
 {
     bool has_children = has_flag(object, IS_HEAP_TYPE | IS_LIST | IS_TUPLE | IS_DICT) ||
-                        !strcmp(py_type_name(object), "cell");
+                        !strcmp(py_type_name(object), "cell") ||
+                        !strcmp(py_type_name(object), "types.SimpleNamespace");
 
     if (!has_children || has_flag(object, IS_TYPE) || !py.PyObject_GC_IsTracked(object))
         return;

@@ -88,7 +88,8 @@ PyObject *py_descriptor(PyObject *type, PyObject *name);
 PyObject *py_get(PyObject *descriptor, PyObject *object);
 PyObject *py_call(PyObject *callable, PyObject *argument_or_null);
 
-/* Consumes a reference to an integer or a bool, and returns its value, or -1. */
+/* The value of an integer or a bool, or -1. The second also releases the reference. */
+int64_t py_integer(PyObject *number);
 int64_t py_take_integer(PyObject *number);
 
 /* The first returns a new reference. The second returns NULL once the object has died. */

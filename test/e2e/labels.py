@@ -20,13 +20,17 @@ def script(text):
     return [sys.executable, "-S", "-B", "-c", prelude + textwrap.dedent(text)]
 
 
-class Labels:
-    """One process of a trace."""
+def listed_labels(trace, only_peaks=False):
+    command = [FAKES / "list_labels", trace, *["peaks"] * only_peaks]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return [json.loads(os.fsdecode(line)) for line in lines]
 
-    def __init__(self, trace, process=1, only_peaks=False):
-        command = [FAKES / "list_labels", trace, *["peaks"] * only_peaks]
-        lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
-        rows = [json.loads(os.fsdecode(line)) for line in lines]
+
+class Labels:
+    """One process of a trace. Pass `rows` from listed_labels() to read several processes."""
+
+    def __init__(self, trace, process=1, only_peaks=False, rows=None):
+        rows = rows or listed_labels(trace, only_peaks)
         self.tensors, self.failures, self.relabels, modules, spaces = (
             [row for row in rows if (row["kind"], row["process"]) == (kind, process)]
             for kind in ("tensor", "failure", "relabel", "module", "space")

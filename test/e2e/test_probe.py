@@ -2,45 +2,50 @@
 
 import itertools
 import json
+import operator
 import pprint
 import re
 from collections import Counter
 
 import pytest
 
-from frameworks import SCRIPTS, installed_python, run
-from labels import Labels
+from frameworks import PRELUDE, SCRIPTS, installed_python, run
+from harness import report
+from labels import Labels, listed_labels
 
 EXACT = """tied_and_frozen several_models one_model_after_another called_by_a_method wrapped_later
     converted_later lazy accumulated_with_autocast_and_checkpoints without_an_optimizer
     without_a_module quantized_state flat_parameters killed_in_the_first_forward
     out_of_memory_in_the_first_update ddp ddp_with_bucket_views objects_are_unchanged
-    none_of_the_programs_code_runs modes_see_nothing jit_trace_sees_nothing debuggers_see_nothing
-    exceptions_and_signals_arrive"""
-PARAMETER, BUFFER = 1, 2
+    none_of_the_programs_code_runs modes_see_nothing debuggers_see_nothing
+    exceptions_and_signals_arrive forked_workers killed_in_the_first_update resumed_and_killed
+    cache_in_tuples"""
+BUFFER = 2
+FIRST_MARK = (
+    1_000_004  # each scenario allocates one tensor that is a byte larger than the last one's
+)
+PROCESS = operator.itemgetter("process")
 
 
 class Scenarios:
-    """Runs scenarios of a script in test/frameworks, with and without memtrace."""
+    """Runs scenarios of test/frameworks/probe_scenarios.py, with and without memtrace."""
 
-    def __init__(self, python, folder, names, script="probe_scenarios.py", env=None):
-        command = [python, SCRIPTS / script, *names]
-        env = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONHASHSEED": "0"} | (env or {})
+    def __init__(self, python, folder, names):
+        command = [python, SCRIPTS / "probe_scenarios.py", *names]
+        env = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONHASHSEED": "0"}
         self.results = [run(command, folder, env, traced=traced) for traced in (False, True)]
-        assert "Traceback" not in "".join(result.stderr for result in self.results)
+        for result in self.results:
+            assert "Traceback" not in result.stderr, result.stderr
         self.untraced, self.traced = (
             dict(zip(names, map(json.loads, re.findall(r"(?m)^{.*", result.stdout)), strict=True))
             for result in self.results
         )
-        self.labels = {}
-        for process in itertools.count(1):
-            labels = Labels(folder / "trace.zst", process)
+        self.labels, rows = {}, listed_labels(folder / "trace.zst")
+        for process, own in itertools.groupby(sorted(rows, key=PROCESS), PROCESS):
+            labels = Labels(folder / "trace.zst", process, rows=list(own))
             for row in labels.tensors:
-                if 0 <= row["bytes"] - 1_000_004 < len(names):
-                    self.labels[names[row["bytes"] - 1_000_004]] = labels
-            assert process < 100
-            if len(self.labels) == len(names):
-                break
+                if 0 <= row["bytes"] - FIRST_MARK < len(names):
+                    self.labels[names[row["bytes"] - FIRST_MARK]] = labels
 
     def found(self, name):
         """The bytes and the modules in the trace, in the form in which the script prints them."""
@@ -79,7 +84,9 @@ class Scenarios:
 
 
 def check_scenarios(python, folder, names):
-    scenarios = Scenarios(python, folder, [*names, "threads_train", "mapped"])
+    scenarios = Scenarios(
+        python, folder, [*names, "threads_train", "many_modules", "unknown_pytorch", "mapped"]
+    )
     wrong = scenarios.differences(names)
     assert not wrong, pprint.pformat(wrong)
 
@@ -90,6 +97,17 @@ def check_scenarios(python, folder, names):
     assert modules == truth["modules"]
     assert {key: sums[key] for key in sums if int(key[0]) <= BUFFER} == truth["bytes"]
 
+    # Naming them all in each of the 300 steps would take more than ten seconds.
+    assert len(scenarios.labels["many_modules"].modules) > 50_000
+    (seconds,), (untraced,) = (
+        each["many_modules"]["seen"] for each in (scenarios.traced, scenarios.untraced)
+    )
+    assert seconds < 2 * untraced + 2
+
+    assert scenarios.traced["unknown_pytorch"] == scenarios.untraced["unknown_pytorch"]
+    assert scenarios.found("unknown_pytorch") == ({}, [])
+    assert sum("to ask it about the model" in text for text in report(folder)["warnings"]) == 1
+
     labels = scenarios.labels["mapped"]
     ((serial, size),) = labels.spaces["torch:cpu"]["mapped"]
     assert (labels.modules[serial][1], size) == ("Embedding", 11 * 8 * 4)
@@ -97,9 +115,26 @@ def check_scenarios(python, folder, names):
 
 
 def test_names_and_roles_are_exact_and_nothing_is_noticed(tmp_path, torch_python):
-    check_scenarios(torch_python, tmp_path, EXACT.split())
+    check_scenarios(torch_python, tmp_path, [*EXACT.split(), "jit_trace_sees_nothing"])
 
 
 @pytest.mark.full
-def test_the_same_on_current_pytorch_with_compile_and_fsdp(tmp_path):
-    check_scenarios(installed_python("torch"), tmp_path, [*EXACT.split(), "compiled", "fsdp"])
+def test_the_same_on_current_pytorch_with_compile_fsdp_and_generate(tmp_path):
+    names = [*EXACT.split(), "compiled", "fsdp", "generation"]
+    check_scenarios(installed_python("torch-cuda"), tmp_path, names)
+
+
+def test_a_setting_turns_it_off(tmp_path, torch_python):
+    command = [torch_python, SCRIPTS / "probe_scenarios.py", "tied_and_frozen"]
+    run(command, tmp_path, {"MEMTRACE_PROBE": "0"})
+    labels = Labels(tmp_path / "trace.zst")
+    assert {row["role"] for row in labels.tensors} == {0}
+    assert labels.modules == {}
+
+
+@pytest.mark.full
+def test_a_python_that_cannot_be_asked_is_named_once(tmp_path):
+    script = PRELUDE + "for _ in range(3): fake('new/libc10.so').make_tensor(2**60)"
+    run([installed_python("python-3.9"), "-c", script], tmp_path)
+    (warning,) = report(tmp_path)["warnings"]
+    assert "cannot ask this Python about the model" in warning

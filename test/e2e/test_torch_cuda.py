@@ -1,10 +1,14 @@
 """The real CUDA build of PyTorch, training over the stand-in. None of this runs on a GPU."""
 
+import math
+from collections import Counter
+
 import pytest
 
 import trace_file
 import work_scenarios
 from frameworks import figures, installed_python, last_json, spaces_of, warned
+from labels import Labels
 from shapes import MAKE_SHAPES, assert_has_the_scripts_shapes, assert_peak_has_shapes
 from torch_standin import (
     CAPACITY,
@@ -38,6 +42,17 @@ def test_training_equals_memory_stats_and_has_its_nvtx_ranges(tmp_path, torch):
     assert [event.details for event in events if event.kind == "range_push"] == ranges * 10
     assert_backward_has_the_users_line(tmp_path)
     assert_peak_has_shapes(tmp_path, "torch:cuda:0")
+
+    # Each weight has one parameter, ten gradients and two moments.
+    labels = Labels(tmp_path / "trace.zst")
+    found = Counter()
+    for row in labels.tensors:
+        if row["role"] and row["space"] == "torch:cuda:0":
+            path = labels.modules[row["module"]][0]
+            found[path, row["role"], math.prod(row["shape"])] += row["count"]
+    sizes = [("0", 1500 * 500), ("0", 1500), ("2", 10 * 1500), ("2", 10)]
+    counts = {1: 1, 3: 10, 5: 2}
+    assert found == {(path, role, size): counts[role] for path, size in sizes for role in counts}
 
     process = result["processes"][0]
     weights = 4 * (501 * 1500 + 1501 * 10)

@@ -9,12 +9,13 @@ import signal
 import sys
 import threading
 import time
+import types
 import warnings
 import weakref
 from functools import partial
 
 import torch
-from probe_truth import BUCKET, GRADIENT, PARAMETER, STATE, Net, main, scenario, size
+from probe_truth import BUCKET, GRADIENT, KV_CACHE, PARAMETER, STATE, Net, main, scenario, size
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -184,6 +185,73 @@ def out_of_memory_in_the_first_update(truth):
         truth.everything(model, optimizer)
 
 
+@scenario
+def killed_in_the_first_update(truth):
+    class Killed(torch.optim.Optimizer):
+        def step(self):
+            self.state[model.head.weight]["first"] = torch.ones(50)
+            torch.ones(60)
+            truth.gradients(model)
+            truth.everything(model, self)
+            truth.publish()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    model = Net()
+    truth.train(model, Killed(model.parameters(), {}))
+
+
+@scenario
+def resumed_and_killed(truth):
+    """The optimizer is only an attribute, and has its state before it has made a step."""
+    model = Net()
+    trainer = types.SimpleNamespace(wrapper=types.SimpleNamespace(optimizer=adam(model)))
+    trainer.wrapper.optimizer.state[model.embed.weight]["loaded"] = torch.ones(50)
+    truth.everything(model, trainer.wrapper.optimizer)
+    truth.publish()
+    model.frozen.forward = lambda x: os.kill(os.getpid(), signal.SIGKILL)
+    model(BATCH)
+
+
+@scenario
+def cache_in_tuples(truth):
+    class Decoder(nn.Module):
+        def forward(self, cache):
+            return {"past_key_values": (tuple(torch.cat([old, BATCH]) for old in cache[0]),)}
+
+    sys.modules["transformers"] = types.ModuleType("transformers")
+    model, output = Decoder(), {"past_key_values": ((BATCH.new(), BATCH.new()),)}
+    with torch.no_grad():
+        for _ in range(5):
+            output = model(output["past_key_values"])
+            truth.add(KV_CACHE, model, "", sum(map(size, output["past_key_values"][0])))
+            BATCH.argmax()
+    truth.names(model)
+
+
+@scenario
+def generation(truth):
+    """The last layer runs out of memory in the last token."""
+    from transformers import DynamicCache, GPT2Config, GPT2LMHeadModel
+
+    def count(module, arguments, output):
+        layer = cache.layers[module.layer_idx]
+        truth.add(KV_CACHE, model, paths[module], size(layer.keys) + size(layer.values))
+        if layer.keys.shape[2] == 9 and module.layer_idx == 1:
+            torch.empty(2**60, dtype=torch.uint8)
+
+    model = GPT2LMHeadModel(
+        GPT2Config(vocab_size=11, n_positions=16, n_embd=8, n_layer=2, n_head=2)
+    )
+    cache = DynamicCache()
+    paths = {module: path for path, module in model.eval().named_modules()}
+    for block in model.transformer.h:
+        block.attn.register_forward_hook(count)
+    try:
+        model.generate(BATCH[None], past_key_values=cache, max_new_tokens=10, pad_token_id=0)
+    except RuntimeError:
+        truth.everything(model)
+
+
 def join_a_group():
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
@@ -220,23 +288,35 @@ def mapped(truth):
     globals()["last"] = RunsDuringExit()
 
 
-class RunsDuringExit:
-    def __init__(self):
-        self.model, self.batch, self.write = Net(), BATCH, os.write
+class RunsDuringExit(nn.Module):
+    def forward(self):
+        return torch.empty(1)
 
     def __del__(self):
-        self.model(self.batch)
-        self.write(2, b"finalized\n")
+        self()
+        os.write(2, b"finalized\n")
 
 
 @scenario
 def many_modules(truth):
+    """Every step has a module of a new class, which asks for another survey."""
     model = nn.Sequential(nn.Embedding(11, 2), nn.Identity())
-    model[1].spare = nn.ModuleList(nn.Identity() for _ in range(100_000))
-    optimizer = adam(model)
-    start = time.process_time()
-    truth.train(model[0], optimizer, 200, lambda x: type("New", (nn.Tanh,), {})()(model(x)))
-    print(f"seconds={time.process_time() - start}", file=sys.stderr)
+    shared = vars(nn.Identity())
+    for index in range(100_000):
+        model[1]._modules[str(index)] = module = nn.Identity.__new__(nn.Identity)
+        module.__dict__ = shared
+    classes = [type(f"New{index}", (nn.Tanh,), {}) for index in range(300)]
+    optimizer, start = adam(model[0]), time.process_time()
+    for new in classes:
+        truth.train(model[0], optimizer, 1, lambda x, new=new: new()(model(x)))
+    truth.seen = [time.process_time() - start]
+
+
+@scenario
+def unknown_pytorch(truth):
+    del torch._C.StorageBase
+    model = Net()
+    truth.train(model, adam(model))
 
 
 # ---- Invisibility
@@ -277,7 +357,7 @@ def none_of_the_programs_code_runs(truth):
 
     class Weight(nn.Parameter):
         @classmethod
-        def __torch_function__(cls, function, types, args=(), kwargs=None):
+        def __torch_function__(cls, function, classes, args=(), kwargs=None):
             calls.append(function.__name__)
             with torch._C.DisableTorchFunction():
                 return function(*args, **kwargs or {})
@@ -304,12 +384,12 @@ def none_of_the_programs_code_runs(truth):
 @scenario
 def modes_see_nothing(truth):
     class Functions(TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
+        def __torch_function__(self, function, classes, args=(), kwargs=None):
             truth.seen.append(function.__name__)
             return function(*args, **kwargs or {})
 
     class Operators(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        def __torch_dispatch__(self, function, classes, args=(), kwargs=None):
             truth.seen.append(str(function))
             return function(*args, **kwargs or {})
 
@@ -366,6 +446,21 @@ def exceptions_and_signals_arrive(truth):
         truth.seen.append(repr(sys.exc_info()[1]))
     del model.embed.forward
     train(truth, model)
+
+
+@scenario
+def forked_workers(truth):
+    """The workers run a module too, so each has a probe of its own."""
+    model, transform = Net(), nn.ConstantPad1d(1, 0)
+    model(BATCH)
+    loader = torch.utils.data.DataLoader(
+        [BATCH] * 4,
+        num_workers=2,
+        multiprocessing_context="fork",
+        collate_fn=lambda rows: transform(rows[0]).tolist(),
+    )
+    batches = iter(loader)
+    train(truth, model, steps=4, call=lambda x: model(torch.tensor(next(batches))))
 
 
 @scenario
