@@ -12,6 +12,7 @@ Each page runs in its own copy of examples/. A block shows the output of its las
     status=N       the last command must exit with N, and not with 0
     picture=GLOB   copy the file that matches to docs/timeline.png
     gpu=BYTES      run over the stand-in driver, with a simulated GPU of this size
+    python=NAME    run with that environment of tools/setup/frameworks, which may download models
 """
 
 import argparse
@@ -28,21 +29,28 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^(?:<!-- manual: ([^\n]*) -->\n)?```console\n(.*?)^```$", re.M | re.S)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.M)
-SETTINGS = {"match", "from", "lines", "status", "picture", "gpu"}
+SETTINGS = {"match", "from", "lines", "status", "picture", "gpu", "python"}
 OMITTED = "..."
+# The variables that tell a download where to go and what to trust.
+DOWNLOAD = re.compile(r"^(HOME$|HF_|SSL_CERT_)|_(CA_BUNDLE|PROXY)$", re.I)
 
 
 class PageError(Exception):
     """A block whose output cannot be pasted."""
 
 
-def environment(build: Path, gpu_bytes: str | None) -> dict[str, str]:
+def environment(build: Path, gpu_bytes: str | None, python: Path | None) -> dict[str, str]:
     programs = [str(build / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     libraries = [str(build / "lib")]
     variables = {"LC_ALL": "C.UTF-8", "COLUMNS": "100", "OMP_NUM_THREADS": "1"}
     variables["PYTHONPATH"] = str(build / "share/memtrace/python")
     # Debian's torchrun cannot parse its own defaults for these two options.
     variables |= {"PET_REDIRECTS": "1", "PET_TEE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    if python:
+        if not (python / "bin/python3").exists():
+            raise PageError(f"{python} is missing: run `make setup test-full`")
+        programs.insert(1, str(python / "bin"))
+        variables |= {name: value for name, value in os.environ.items() if DOWNLOAD.search(name)}
     if gpu_bytes:
         programs.append(str(build / "test/gpu"))
         libraries += [str(build / "test/gpu/lib"), str(build / "test/gpu/driver")]
@@ -84,11 +92,12 @@ def excerpt(output: str, settings: dict[str, str]) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], OMITTED]
 
 
-def refresh_block(block: re.Match[str], folder: Path, build: Path) -> str:
+def refresh_block(block: re.Match[str], folder: Path, build: Path, cache: Path) -> str:
     settings = dict(word.split("=", 1) for word in shlex.split(block[1] or ""))
     if unknown := settings.keys() - SETTINGS:
         raise PageError(f"unknown settings: {', '.join(sorted(unknown))}")
-    variables = environment(build, settings.get("gpu"))
+    python = cache / settings["python"] if "python" in settings else None
+    variables = environment(build, settings.get("gpu"), python)
     *earlier, last = COMMAND.findall(block[2])
     lines = []
     for command in earlier:
@@ -98,7 +107,7 @@ def refresh_block(block: re.Match[str], folder: Path, build: Path) -> str:
     shown = excerpt(run(last, folder, variables, int(settings.get("status", 0))), settings)
 
     text = "\n".join(shown)
-    for private in (str(folder), str(ROOT), str(build), socket.gethostname()):
+    for private in (str(folder), str(ROOT), str(build), str(cache), socket.gethostname()):
         if re.search(rf"(?<!\w){re.escape(private)}(?!\w)", text):
             raise PageError(f"the output of `{last}` would put {private} in the manual")
     if pattern := settings.get("picture"):
@@ -108,10 +117,10 @@ def refresh_block(block: re.Match[str], folder: Path, build: Path) -> str:
     return block.string[block.start() : block.start(2)] + body + "```"
 
 
-def refresh_page(page: Path, build: Path) -> None:
+def refresh_page(page: Path, build: Path, cache: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(ROOT / "examples", Path(scratch) / "examples"))
-        text = BLOCK.sub(lambda block: refresh_block(block, folder, build), page.read_text())
+        text = BLOCK.sub(lambda block: refresh_block(block, folder, build, cache), page.read_text())
     page.write_text(text)
 
 
@@ -120,12 +129,13 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/memtrace")
     parser.add_argument("pages", nargs="*", type=Path, help="by default, all the users' pages")
     args = parser.parse_args()
     status = 0
     for page in args.pages or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         try:
-            refresh_page(page, args.build)
+            refresh_page(page, args.build, args.cache)
         except PageError as error:
             print(f"{page.name} is unchanged, because {error}", file=sys.stderr)
             status = 1

@@ -84,4 +84,4 @@ bench-merge: all $(BUILD)/bench/rank_loop $(BUILD)/test/peak_rss
 	@$(PYTHON) test/bench/merge.py --build $(BUILD) $(BENCH_FLAGS)
 
 manual: all $(BUILD)/test/gpu/caching_pool
-	@$(PYTHON) test/manual.py --build $(BUILD) $(PAGES)
+	@$(PYTHON) test/manual.py --build $(BUILD) --cache '$(CACHE)' $(PAGES)
