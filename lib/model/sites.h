@@ -16,12 +16,16 @@ enum grouping {
     BY_OPERATOR,
     BY_RANGE,
     GROUPING_COUNT,
+    /* These two are no groups of sites. Their tables are in model/tensors.h. */
+    BY_MODULE = GROUPING_COUNT,
+    BY_TENSOR,
 };
 
 /* The names that --by takes. */
-static const char *const grouping_names[GROUPING_COUNT] = {
-    [BY_NOTHING] = "",        [BY_LINE] = "line",   [BY_FUNCTION] = "function",
-    [BY_LIBRARY] = "library", [BY_OPERATOR] = "op", [BY_RANGE] = "range",
+static const char *const grouping_names[] = {
+    [BY_NOTHING] = "",        [BY_LINE] = "line",     [BY_FUNCTION] = "function",
+    [BY_LIBRARY] = "library", [BY_OPERATOR] = "op",   [BY_RANGE] = "range",
+    [BY_MODULE] = "module",   [BY_TENSOR] = "tensor",
 };
 
 static inline const char *grouping_name(enum grouping by)

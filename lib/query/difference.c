@@ -86,6 +86,8 @@ static struct space_change change_of(const char *name, const struct space_model 
     for (int i = 0; i < ROLE_COUNT; i++)
         space.role_bytes[i] = (struct change){base->roles.bytes[i], now->roles.bytes[i]};
     add_sites(&space, base->sites, now->sites);
+    if (base->tensors || now->tensors)
+        compare_tensors(&space, base->tensors, now->tensors);
     return space;
 }
 
@@ -134,8 +136,17 @@ struct difference *difference_between(const struct model *base, const struct mod
 
 void difference_free(struct difference *difference)
 {
-    for (size_t i = 0; difference && i < difference->spaces.count; i++)
-        free(difference->spaces.items[i].sites.items);
+    for (size_t i = 0; difference && i < difference->spaces.count; i++) {
+        struct space_change *space = &difference->spaces.items[i];
+
+        for (size_t j = 0; j < space->modules.count; j++) {
+            free(space->modules.items[j].model);
+            free(space->modules.items[j].path);
+        }
+        free(space->modules.items);
+        free(space->tensors.items);
+        free(space->sites.items);
+    }
     if (difference)
         free(difference->spaces.items);
     free(difference);

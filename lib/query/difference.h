@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/sites.h"
+#include "model/tensors.h"
 #include "query/selection.h"
 
 struct change {
@@ -15,6 +16,21 @@ struct site_change {
     bool is_estimated;
 };
 
+/* What one module holds itself, without its submodules. Repeated blocks are folded as in
+ * query/modules.h. Both strings are NULL for tensors of no module. */
+struct module_change {
+    char *model; /* as in query/model_names.h */
+    char *path;
+    struct change at_peak_bytes;
+};
+
+/* The tensors of one role, dtype and shape, in all modules. */
+struct tensor_change {
+    const char *shape, *dtype; /* as in struct tensor_row */
+    enum role role;
+    struct change at_peak_bytes, count;
+};
+
 /* How one space changed. `class_bytes` and `role_bytes` are parts of its peak. */
 struct space_change {
     const char *name;
@@ -23,7 +39,19 @@ struct space_change {
     struct change peak_bytes, job_peak_bytes, allocated_bytes, blocks;
     struct change class_bytes[CLASS_COUNT], role_bytes[ROLE_COUNT];
     ARRAY(struct site_change) sites; /* those that changed, largest change at the peak first */
+    /* The same for modules and shapes. Each list is empty unless both runs have those facts, and
+     * otherwise its changes add up to that of the peak. */
+    ARRAY(struct module_change) modules;
+    ARRAY(struct tensor_change) tensors;
+    bool has_modules, has_tensors;
+    bool paths_are_ambiguous; /* in either run; see struct model_names */
+    struct change mapped_parameter_bytes;
 };
+
+/* Fills in the modules, the tensors and the mapped parameters. A run that lacks the space gives
+ * NULL. */
+void compare_tensors(struct space_change *space, const struct tensors *base,
+                     const struct tensors *now);
 
 /* It points into both models, which must outlive it. */
 struct difference {

@@ -108,6 +108,13 @@ struct phrase steps_phrase(const struct process_model *process)
     size_t evaluations = process->step_info.evaluations.count;
     bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
 
+    if (process->activity == ACTIVITY_GENERATION && process->generated_tokens)
+        return phrase_format("%s generated%s",
+                             show_amount(process->generated_tokens, "token", "tokens").text,
+                             process->partial ? " in the part that the trace kept" : "");
+    if (process->activity == ACTIVITY_INFERENCE)
+        return process->step_count ? phrase_format("%s of inference", counted_steps(process).text)
+                                   : (struct phrase){"inference only"};
     if (!process->step_count)
         return (struct phrase){"no steps"};
     return phrase_format(
@@ -139,6 +146,25 @@ struct phrase when(const struct process_model *process, int64_t step, uint64_t t
     }
     return phrase_format("%s after %s", process->step_count ? " outside any step," : "",
                          show_duration(age_us).text);
+}
+
+struct phrase when_in_phase(const struct process_model *process, int64_t step, uint64_t time_us,
+                            enum run_phase phase)
+{
+    static const char *const words[PHASE_COUNT] = {
+        [PHASE_SETUP] = "setup",
+        [PHASE_FORWARD] = "the forward pass",
+        [PHASE_BACKWARD] = "the backward pass",
+        [PHASE_OPTIMIZER] = "the optimizer's update",
+        [PHASE_EVALUATION] = "evaluation",
+        [PHASE_INFERENCE] = "inference",
+        [PHASE_GENERATION] = "generation",
+    };
+    struct phrase time = when(process, step, time_us);
+
+    if (!words[phase] || strstr(time.text, words[phase]))
+        return time;
+    return phrase_format("%s, during %s", time.text, words[phase]);
 }
 
 const char *end_name(const struct process_status *status)

@@ -31,11 +31,16 @@ struct phrase capitalised(struct phrase phrase);
  * the names of nodes differ. */
 struct phrase host_phrase(const char *host, int columns);
 
-/* "100 marked steps", "30 optimizer steps and 3 evaluations", or "no steps". */
+/* "100 marked steps", "30 optimizer steps and 3 evaluations", "60 tokens generated" or "no
+ * steps". */
 struct phrase steps_phrase(const struct process_model *process);
 
 /* " in step 3", or " after 2.50 s". */
 struct phrase when(const struct process_model *process, int64_t step, uint64_t time_us);
+
+/* The same with the phase, if that is known: " in step 3, during the backward pass". */
+struct phrase when_in_phase(const struct process_model *process, int64_t step, uint64_t time_us,
+                            enum run_phase phase);
 
 /* " in step 3", or nothing for NO_STEP. */
 struct phrase in_step(int64_t step);

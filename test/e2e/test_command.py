@@ -138,7 +138,7 @@ def test_a_choice_may_be_in_any_case(tmp_path):
     [
         ([], "no subcommand given"),
         (["train.py"], "unknown subcommand 'train.py': expected run, report or sweep"),
-        (["report", "--by", ""], "expected line, function, library, op or range"),
+        (["report", "--by", ""], "expected line, function, library, op, range, module or tensor"),
         (["report", "--html", ""], "bad value '' for --html: it is empty"),
     ],
 )

@@ -43,7 +43,10 @@ def offers(folder, line):
         ("memtrace-report ", ["a b.zst", "runs"]),
         ("memtrace-report --json ", ["a b.zst", "runs"]),
         ("memtrace-report --by=li", ["library", "line"]),
-        ("memtrace-report --by=", ["function", "library", "line", "op", "range"]),
+        (
+            "memtrace-report --by=",
+            ["function", "library", "line", "module", "op", "range", "tensor"],
+        ),
         ("memtrace-report --figures ", ["runs"]),
         ("memtrace-report --ht", ["--html"]),
         ("memtrace-report --diff a", ["a b.zst"]),

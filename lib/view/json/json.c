@@ -222,6 +222,38 @@ static void put_site_change(struct json_writer *json, const struct site_change *
     json_end_object(json);
 }
 
+static void put_module_changes(struct json_writer *json, const struct space_change *space)
+{
+    json_begin_array(json, "modules", JSON_LINES);
+    for (size_t i = 0; i < space->modules.count; i++) {
+        const struct module_change *module = &space->modules.items[i];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        json_put_text(json, "model", module->model);
+        json_put_text(json, "path", module->path);
+        put_change(json, "at_peak_bytes", module->at_peak_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    put_change(json, "mapped_parameter_bytes", space->mapped_parameter_bytes);
+}
+
+static void put_tensor_changes(struct json_writer *json, const struct space_change *space)
+{
+    json_begin_array(json, "tensors", JSON_LINES);
+    for (size_t i = 0; i < space->tensors.count; i++) {
+        const struct tensor_change *tensor = &space->tensors.items[i];
+
+        json_begin_object(json, NULL, JSON_FLAT);
+        put_shape(json, tensor->shape, tensor->dtype);
+        json_put_text(json, "role", role_name(tensor->role));
+        put_change(json, "count", tensor->count);
+        put_change(json, "at_peak_bytes", tensor->at_peak_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void put_space_change(struct json_writer *json, const struct space_change *space)
 {
     json_begin_object(json, space->name, JSON_LINES);
@@ -237,6 +269,10 @@ static void put_space_change(struct json_writer *json, const struct space_change
     for (size_t i = 0; i < space->sites.count; i++)
         put_site_change(json, &space->sites.items[i]);
     json_end_array(json);
+    if (space->has_modules)
+        put_module_changes(json, space);
+    if (space->has_tensors)
+        put_tensor_changes(json, space);
     json_end_object(json);
 }
 

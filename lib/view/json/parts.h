@@ -32,6 +32,9 @@ int json_store_error(struct json_store *store);
 
 void put_roles(struct json_writer *json, const uint64_t bytes[ROLE_COUNT]);
 
+/* Adds the members `shape` and `dtype`. Both strings may be NULL. */
+void put_shape(struct json_writer *json, const char *shape, const char *dtype);
+
 /* These add members to the object of a space, and to that of a failure. */
 void put_tensors(struct json_writer *json, const struct tensors *tensors);
 void put_failed_tensor(struct json_writer *json, const struct failure *failure);

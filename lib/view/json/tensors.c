@@ -13,7 +13,7 @@ void put_roles(struct json_writer *json, const uint64_t bytes[ROLE_COUNT])
     json_end_object(json);
 }
 
-static void put_shape(struct json_writer *json, const char *shape, const char *dtype)
+void put_shape(struct json_writer *json, const char *shape, const char *dtype)
 {
     if (shape) {
         json_begin_array(json, "shape", JSON_FLAT);

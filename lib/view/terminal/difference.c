@@ -4,6 +4,7 @@
 #include "text/notes.h"
 #include "text/phrases.h"
 #include "text/site_text.h"
+#include "text/tensor_text.h"
 #include "view/terminal/screen.h"
 #include "view/terminal/table_parts.h"
 #include "view/terminal/tables.h"
@@ -11,6 +12,7 @@
 #define CHANGE_COLUMNS (CELL_COLUMNS + 2)
 #define LABEL_COLUMN (CHANGE_COLUMNS + 2 * CELL_COLUMNS + 2)
 #define SITES_SHOWN 8
+#define TENSORS_SHOWN 6 /* and as many modules */
 #define SITES_SHOWN_BY_TOTAL 3
 #define SMALL_PART 200 /* a change under 1/200 of the total may be only sampling noise */
 
@@ -115,6 +117,55 @@ static bool print_sites_at_peak(FILE *out, const struct space_change *space, boo
     return has_estimates;
 }
 
+static struct phrase module_label(const struct space_change *space, size_t index, int room)
+{
+    const struct module_change *module = &space->modules.items[index];
+    bool names_model = path_needs_model(module->path, space->paths_are_ambiguous);
+
+    return module_phrase(names_model ? module->model : NULL, module->path, room);
+}
+
+static struct phrase tensor_change_label(const struct tensor_change *tensor, int room)
+{
+    struct phrase label =
+        phrase_format("%s %s", shape_phrase(tensor->dtype, tensor->shape, SCREEN_COLUMNS).text,
+                      role_name(tensor->role));
+    struct phrase longer =
+        phrase_format("%s, count %s to %s", label.text, show_count(tensor->count.base).text,
+                      show_count(tensor->count.now).text);
+
+    return text_width(longer.text) <= room ? longer : label;
+}
+
+/* Prints the largest changes among the modules, or else among the shapes. */
+static void print_tensor_changes(FILE *out, const struct space_change *space, bool by_module,
+                                 bool is_whole)
+{
+    size_t count = by_module ? space->modules.count : space->tensors.count;
+    size_t shown = is_whole || count <= TENSORS_SHOWN + 1 ? count : TENSORS_SHOWN;
+    int room = screen_columns() - LABEL_COLUMN - 4;
+    struct change rest = {0};
+
+    if (count)
+        fprintf(out, "%*s  by %s:\n", LABEL_COLUMN, "", by_module ? "module" : "shape");
+    for (size_t i = 0; i < count; i++) {
+        struct change change = by_module ? space->modules.items[i].at_peak_bytes
+                                         : space->tensors.items[i].at_peak_bytes;
+
+        if (i < shown) {
+            struct phrase label = by_module ? module_label(space, i, room)
+                                            : tensor_change_label(&space->tensors.items[i], room);
+            print_row(out, change, false, phrase_format("    %s", label.text).text);
+        } else {
+            rest.base += change.base;
+            rest.now += change.now;
+        }
+    }
+    if (shown < count)
+        print_row(out, rest, false,
+                  phrase_format("    %s", more_rows_phrase(count - shown, space->name).text).text);
+}
+
 /* A line can allocate and free far more than before without changing the peak, so the totals get
  * rows of their own. */
 static void print_total_allocated(FILE *out, const struct space_change *space)
@@ -150,7 +201,8 @@ static void print_total_allocated(FILE *out, const struct space_change *space)
 static bool has_changed(const struct space_change *space)
 {
     return space->sites.count || size_of_change(space->peak_bytes) ||
-           size_of_change(space->job_peak_bytes);
+           size_of_change(space->job_peak_bytes) || space->modules.count || space->tensors.count ||
+           (space->has_modules && size_of_change(space->mapped_parameter_bytes));
 }
 
 static bool print_space(FILE *out, const struct difference *difference,
@@ -173,6 +225,10 @@ static bool print_space(FILE *out, const struct difference *difference,
     print_classes_and_roles(out, space);
 
     bool has_estimates = print_sites_at_peak(out, space, is_whole);
+    print_tensor_changes(out, space, true, is_whole);
+    print_tensor_changes(out, space, false, is_whole);
+    if (space->has_modules && size_of_change(space->mapped_parameter_bytes))
+        print_row(out, space->mapped_parameter_bytes, false, "memory-mapped parameters");
     if (difference->has_several_processes && size_of_change(space->job_peak_bytes))
         print_row(out, space->job_peak_bytes, false, "peak of all processes together");
     print_total_allocated(out, space);

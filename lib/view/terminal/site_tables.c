@@ -10,6 +10,7 @@
 #include "view/terminal/screen.h"
 #include "view/terminal/table_parts.h"
 #include "view/terminal/tables.h"
+#include "view/terminal/tensor_table.h"
 
 #define SHARE_COLUMNS 6
 #define FIGURE_COLUMNS (5 * CELL_COLUMNS + SHARE_COLUMNS + 2)
@@ -235,8 +236,7 @@ static const char *why_no_names(enum grouping by)
            "without that.";
 }
 
-static void print_notes(const struct group_table *table, const struct model *model,
-                        const struct focus *focus)
+static void print_notes(const struct group_table *table, const struct focus *focus)
 {
     fputs(COLUMNS_NOTE, table->out);
     if (table->has_classes)
@@ -250,12 +250,6 @@ static void print_notes(const struct group_table *table, const struct model *mod
               table->out);
     if (table->has_estimates)
         fputs(SAMPLING_NOTE, table->out);
-    print_coverage(table->out, model);
-    if (focus->others.count) {
-        fprintf(table->out, "This is one of %s. To see the next largest, add --pid %" PRIu32 ".\n",
-                show_amount(model->processes.count, "process", "processes").text,
-                focus->others.items[0].fullest.process->pid);
-    }
 }
 
 /* On a narrow terminal, columns of numbers are dropped to leave room for the names. */
@@ -270,25 +264,41 @@ static struct group_table table_within(int columns)
     return table;
 }
 
-void print_groups(FILE *out, const struct model *model, enum grouping by, int columns)
+static void print_site_tables(FILE *out, const struct focus *focus, enum grouping by, int columns,
+                              bool is_whole)
 {
-    struct focus focus = focus_on(model);
     struct group_table table = table_within(columns);
     bool any_has_names = false;
 
     table.out = out;
     table.by = by;
-    table.is_whole = model->some_spaces;
-    for (size_t i = 0; i < focus.spaces.count; i++)
-        any_has_names |= has_names(focus.spaces.items[i], by);
-    for (size_t i = 0; i < focus.spaces.count; i++) {
-        const struct space_model *space = focus.spaces.items[i];
+    table.is_whole = is_whole;
+    for (size_t i = 0; i < focus->spaces.count; i++)
+        any_has_names |= has_names(focus->spaces.items[i], by);
+    for (size_t i = 0; i < focus->spaces.count; i++) {
+        const struct space_model *space = focus->spaces.items[i];
 
         if (any_has_names ? has_names(space, by) : i == 0 && space->sites)
-            print_table(&table, (struct process_space){focus.main.process, space});
+            print_table(&table, (struct process_space){focus->main.process, space});
     }
     if (!any_has_names)
         fprintf(out, "%s\n", why_no_names(by));
-    print_notes(&table, model, &focus);
+    print_notes(&table, focus);
+}
+
+void print_groups(FILE *out, const struct model *model, enum grouping by, int columns)
+{
+    struct focus focus = focus_on(model);
+
+    if (by == BY_MODULE || by == BY_TENSOR)
+        print_tensor_tables(out, &focus, by, columns, model->some_spaces);
+    else
+        print_site_tables(out, &focus, by, columns, model->some_spaces);
+    print_coverage(out, model);
+    if (focus.others.count) {
+        fprintf(out, "This is one of %s. To see the next largest, add --pid %" PRIu32 ".\n",
+                show_amount(model->processes.count, "process", "processes").text,
+                focus.others.items[0].fullest.process->pid);
+    }
     focus_clear(&focus);
 }

@@ -52,7 +52,7 @@ void print_place(FILE *out, struct process_space place)
     if (place.process->rank != NO_RANK)
         fprintf(out, ", rank %" PRId64, place.process->rank);
     fprintf(out, "): peak %s%s\n", show_size(peak->bytes, has_estimates(place.space)).text,
-            when(place.process, peak->step, peak->time_us).text);
+            when_in_phase(place.process, peak->step, peak->time_us, peak->phase).text);
 }
 
 void print_coverage(FILE *out, const struct model *model)

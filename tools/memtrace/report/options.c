@@ -165,7 +165,9 @@ static void add_format(void *target, size_t index)
 static const struct option_row rows[] = {
     {.help = "Print instead of the summary"},
     {"by", NULL,
-     "tables of memory by line of code, function, library, PyTorch operator or named range",
+     "tables of memory by line of code, function, library, PyTorch operator, named range, module "
+     "of "
+     "the model, or shape of tensor",
      ONE_OF(grouping_names, choose_grouping)},
     {"lines", "FILE", "a source file, with the memory of each line beside it",
      STORE(request.lines_of)},

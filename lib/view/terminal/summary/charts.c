@@ -18,6 +18,7 @@
  * flat. */
 #define LEAST_SPAN 0.02
 
+#define SMALL_CURVE_COLUMNS 18
 #define PANEL_START 7
 #define TICKS 4
 #define TICK_COLUMNS 7
@@ -192,22 +193,24 @@ static struct phrase tick_phrase(int power)
     return phrase_format("%d%s", 1 << power % 10, units[power / 10]);
 }
 
+/* The curve's height at the size 2^power. Only 0% may look empty and only 100% full, or the few
+ * largest allocations would be invisible. */
+static int height_at(const struct size_panel *panel, double power, int full)
+{
+    double share = cdf_share_up_to(panel->points, panel->count, exp2(power));
+    int height = (int)lround(share * full);
+
+    return height + (share > 0 && height == 0) - (share < 1 && height == full);
+}
+
 static void add_panel_row(struct screen *screen, const struct size_panel *panel,
                           struct size_axis axis, int row, int rows)
 {
     screen_left(screen, panel->start, "");
     for (int column = 0; column < PANEL_COLUMNS; column++) {
         double power = axis.first_power + (double)(axis.powers_per_tick * column) / TICK_COLUMNS;
-        double share = cdf_share_up_to(panel->points, panel->count, exp2(power));
-        int height = (int)lround(share * rows * LEVELS);
 
-        /* Only 0% may look empty and only 100% full, or the few largest allocations would be
-         * invisible. */
-        if (share > 0 && height == 0)
-            height++;
-        if (share < 1 && height == rows * LEVELS)
-            height--;
-        screen_add(screen, "%s", cell(height - row * LEVELS));
+        screen_add(screen, "%s", cell(height_at(panel, power, rows * LEVELS) - row * LEVELS));
     }
 }
 
@@ -275,6 +278,36 @@ static void add_size_line(struct screen *screen, const struct space_model *space
     screen_end_paragraph(screen, 2, 2);
 }
 
+/* The temporary and the persistent curve in one row, each from the smallest size to the largest. */
+static void add_small_curves(struct screen *screen, const struct size_panel panels[CURVE_COUNT])
+{
+    const struct size_panel *all = &panels[CURVE_ALL];
+    uint64_t least = all->points[0].size, most = all->points[all->count - 1].size;
+    double first = log2(fmax((double)least, 1)), last = log2((double)most + 0.5);
+    int columns = screen_columns() < SCREEN_COLUMNS ? SMALL_CURVE_COLUMNS / 2 : SMALL_CURVE_COLUMNS;
+    bool has_classes = panels[CURVE_TEMPORARY].count || panels[CURVE_PERSISTENT].count;
+
+    screen_add(screen, "Tensor sizes from %s to %s: the share of tensors up to each size (CDF)",
+               show_bytes(least).text, show_bytes(most).text);
+    screen_end_row(screen);
+    for (int i = has_classes ? CURVE_TEMPORARY : CURVE_ALL; i < CURVE_COUNT; i++) {
+        if (!panels[i].count)
+            continue;
+
+        struct phrase curve = phrase_format("  %s ", panels[i].title);
+        for (int column = 1; column <= columns; column++) {
+            double power = first + (last - first) * column / columns;
+            curve = phrase_format("%s%s", curve.text, cell(height_at(&panels[i], power, LEVELS)));
+        }
+        curve = phrase_format("%s median %s", curve.text,
+                              show_bytes(cdf_median(panels[i].points, panels[i].count)).text);
+        if (screen->pending && !screen_has_room(screen, curve.text))
+            screen_end_row(screen);
+        screen_add(screen, "%s ", curve.text);
+    }
+    screen_end_row(screen);
+}
+
 void add_size_charts(struct summary *summary)
 {
     struct process_space main_space = summary->focus->main;
@@ -289,7 +322,14 @@ void add_size_charts(struct summary *summary)
         panels[i].start = PANEL_START + i * PANEL_PITCH;
         panels[i].count = cdf_unpack(&main_space.space->curves[i], panels[i].points);
     }
-    if (!panels[CURVE_ALL].count || summary->limits.no_charts || summary->limits.no_sizes)
+    if (!panels[CURVE_ALL].count)
+        return;
+    if (main_space.space->kind == SPACE_FRAMEWORK_POOL && !summary->limits.chart_rows) {
+        screen_gap(screen);
+        add_small_curves(screen, panels);
+        return;
+    }
+    if (summary->limits.no_charts || summary->limits.no_sizes)
         return;
     if (summary->limits.chart_rows || !main_space.process->steps.count)
         screen_gap(screen);

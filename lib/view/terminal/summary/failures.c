@@ -4,7 +4,28 @@
 
 #include "model/findings.h"
 #include "text/advice.h"
+#include "text/tensor_text.h"
 #include "view/terminal/summary/sections.h"
+
+#define NAME_ROOM 60 /* for a shape, or a module's path */
+
+static void add_request(struct screen *screen, const struct failure *failure)
+{
+    const struct module_id *module = &failure->module;
+    const char *model = module->model_class ? module->model_class : "the model";
+
+    if (!failure->shape && !module->path)
+        return;
+    screen_add(screen, " It was for a tensor");
+    if (failure->shape)
+        screen_add(screen, " %s", shape_phrase(failure->dtype, failure->shape, NAME_ROOM).text);
+    if (module->path)
+        screen_add(screen, " in %s",
+                   module_phrase(path_needs_model(module->path, false) ? model : NULL, module->path,
+                                 NAME_ROOM)
+                       .text);
+    screen_add(screen, ".");
+}
 
 static void add_failure(struct summary *summary)
 {
@@ -21,13 +42,15 @@ static void add_failure(struct summary *summary)
     screen_add(screen, " allocation of %s failed", show_bytes(failure->bytes).text);
     if (process != focus->main.process)
         screen_add(screen, " in %s (pid %" PRIu32 ")", program_phrase(process).text, process->pid);
-    screen_add(
-        screen, "%s, with %s of %s in use.", when(process, failure->step, failure->time_us).text,
-        show_bytes(failure->live_bytes).text, space_title(focus->failed_in.space->name).text);
+    screen_add(screen, "%s, with %s of %s in use.",
+               when_in_phase(process, failure->step, failure->time_us, failure->phase).text,
+               show_bytes(failure->live_bytes).text,
+               space_title(focus->failed_in.space->name).text);
+    add_request(screen, failure);
     if (focus->unrecovered_count > 1)
         screen_add(screen, " In all, %s allocations failed.",
                    show_count(focus->unrecovered_count).text);
-    screen_end_paragraph(screen, 2, 3);
+    screen_end_paragraph(screen, 2, 4);
     add_blame(screen, finding_of(process, "failed_allocation", focus->failed_in.space->name));
     char *cause = cause_of_failure(failure);
     if (cause) {

@@ -4,6 +4,7 @@
 
 #include "model/findings.h"
 #include "model/sites.h"
+#include "model/tensors.h"
 #include "view/terminal/summary/sections.h"
 
 #define LARGE_BLOCK (UINT64_C(64) << 10)
@@ -92,6 +93,10 @@ static struct suggestions suggestions_for(const struct model *model, const struc
     if (focus->main.space) {
         bool has_lines = suggest_leak(&list, focus->main);
 
+        if (shows_modules(focus))
+            suggest(&list, "every module, by role", must_strdup("--by module"));
+        if (focus->main.space->tensors && focus->main.space->tensors->shaped_bytes)
+            suggest(&list, "the tensors at the peak, by shape", must_strdup("--by tensor"));
         suggest_step(&list, focus);
         suggest_sites(&list, focus->main.space, has_lines);
         if (!model->scope.min_size && mixes_small_and_large(focus->main.space))

@@ -123,7 +123,7 @@ void add_peak(struct summary *summary)
     screen_add(screen, "%s peaked at %s%s%s%s", capitalised(title).text,
                has_estimates(main_space.space) ? "an estimated " : "", show_bytes(peak->bytes).text,
                main_space.space->kind == SPACE_ADDRESSES ? " of address space" : "",
-               when(main_space.process, peak->step, peak->time_us).text);
+               when_in_phase(main_space.process, peak->step, peak->time_us, peak->phase).text);
     /* If the GPU has a pool, its capacity is in the GPU memory breakdown instead. */
     const struct device_model *gpu = device_of(main_space.process, main_space.space->device);
     bool shows_capacity = gpu && !gpu->has_pool && is_known(gpu->capacity_bytes);
@@ -132,7 +132,7 @@ void add_peak(struct summary *summary)
                    show_share(peak->bytes, gpu->capacity_bytes).text,
                    show_bytes(gpu->capacity_bytes).text);
     screen_add(screen, ".");
-    if (summary->limits.is_tightest) {
+    if (summary->limits.is_tightest && !shows_modules(summary->focus)) {
         screen_end_paragraph(screen, 2, 2);
         return;
     }
@@ -143,7 +143,9 @@ void add_peak(struct summary *summary)
     if (shows_capacity && gpu->peak_bytes == peak->bytes)
         add_cuda_cache(screen, &gpu->at_peak);
     screen_end_paragraph(screen, 2, 5);
-    if (classes_are_guessed(main_space.process)) {
+    /* Marking steps would not help a program that has not trained yet, or never does. */
+    if (classes_are_guessed(main_space.process) &&
+        main_space.process->activity == ACTIVITY_UNKNOWN) {
         screen_add(screen, "  No training steps were found, so lifetimes are a guess. To get "
                            "steps, use --step-at FUNCTION, or mark them: `with memtrace.step():` "
                            "in Python, `memtrace_step_begin()` in C.");

@@ -11,8 +11,8 @@
  * fits. */
 struct row_limits {
     size_t spaces, groups, breakdown, notices, findings, sites;
-    int chart_rows; /* the height of the size charts; with 0, one sentence replaces them */
-    bool no_sizes;  /* That sentence is left out too. */
+    int chart_rows; /* the height of the size charts; with 0, they take a row or two */
+    bool no_sizes;  /* Those rows are left out too, unless the memory is tensors. */
     bool no_charts;
     bool is_tightest; /* RAM, the table of ranks and the split by lifetime are left out too. */
 };
@@ -36,11 +36,19 @@ void add_gpu_breakdown(struct summary *summary);
 void add_other_processes(struct summary *summary);
 void add_ram(struct summary *summary);
 void add_untraced(struct summary *summary);
+void add_tensors(struct summary *summary);
 void add_sites(struct summary *summary);
 void add_step_chart(struct summary *summary);
 void add_step_time(struct summary *summary);
 void add_size_charts(struct summary *summary);
 void add_next_commands(struct summary *summary);
+
+/* Whether the main space's peak is shown by module and tensor, in place of its lines of code. */
+bool shows_modules(const struct focus *focus);
+
+/* Adds the sentence on what the tensors at the peak were for, if any space has roles. If that is
+ * the main space, `then` follows the sentence and the result is true. */
+bool add_roles(struct summary *summary, const char *then);
 
 /* These are parts of add_other_processes(). The first two need at least two ranks, and add_gpus()
  * needs shows_gpus() to be true. */

@@ -1,5 +1,4 @@
-/* What the main space held at its peak: what the tensors were for, and the lines of code that
- * allocated the most. */
+/* The lines of code that allocated the most of the main space's peak. */
 #include "model/sites.h"
 #include "text/site_text.h"
 #include "view/terminal/summary/sections.h"
@@ -78,49 +77,6 @@ static void choose_rows(struct shown_sites *rows, const struct space_model *spac
         show(rows, &sites[i], "");
 }
 
-/* The main space if its tensors have roles, or else the first space whose tensors do. */
-static const struct space_model *space_with_roles(const struct focus *focus)
-{
-    if (focus->main.space && has_known_roles(&focus->main.space->roles))
-        return focus->main.space;
-    for (size_t i = 0; i < focus->spaces.count; i++) {
-        if (has_known_roles(&focus->spaces.items[i]->roles))
-            return focus->spaces.items[i];
-    }
-    return NULL;
-}
-
-static enum role largest_of(const struct roles *roles)
-{
-    enum role largest = 0;
-
-    for (enum role role = 0; role < ROLE_COUNT; role++)
-        largest = roles->bytes[role] > roles->bytes[largest] ? role : largest;
-    return largest;
-}
-
-static void add_roles(struct summary *summary, bool lines_follow)
-{
-    const struct space_model *space = space_with_roles(summary->focus);
-    struct screen *screen = &summary->screen;
-
-    if (!space)
-        return;
-    struct roles left = space->roles;
-    const char *separator = ":";
-
-    screen_gap(screen);
-    screen_add(screen, "%s at the peak", capitalised(space_label(space->name)).text);
-    for (enum role role = largest_of(&left); left.bytes[role]; role = largest_of(&left)) {
-        screen_add(screen, "%s %s %s", separator, show_bytes(left.bytes[role]).text,
-                   role == ROLE_OPTIMIZER ? "optimizer state" : role_name(role));
-        left.bytes[role] = 0;
-        separator = ",";
-    }
-    screen_add(screen, lines_follow ? ". They were allocated by these lines:" : ".");
-    screen_end_paragraph(screen, 2, 3);
-}
-
 static void add_title(struct screen *screen, const struct space_model *space, bool is_estimated)
 {
     screen_gap(screen);
@@ -169,17 +125,19 @@ void add_sites(struct summary *summary)
     struct shown_sites rows = {0};
     bool any_is_known = false, is_estimated = false;
 
+    if (shows_modules(summary->focus))
+        return;
     if (space && space->sites && space->peak.bytes && summary->limits.sites)
         choose_rows(&rows, space, summary->limits.sites);
     for (size_t i = 0; i < rows.count; i++) {
         any_is_known |= site_is_known(&rows.items[i].row->site);
         is_estimated |= rows.items[i].row->share.peak_is_estimated;
     }
-    add_roles(summary, any_is_known && has_known_roles(&space->roles));
+    /* The sentence on roles can serve as the title. */
+    bool has_title = add_roles(summary, any_is_known ? " They were allocated by these lines:" : "");
     if (!any_is_known)
         return;
-    /* The sentence on roles, just above, already serves as the title. */
-    if (!has_known_roles(&space->roles))
+    if (!has_title)
         add_title(&summary->screen, space, is_estimated);
 
     int width = width_of_places(&rows);

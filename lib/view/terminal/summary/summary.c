@@ -7,9 +7,10 @@
 
 /* In order: what happened, what the memory was, and then the details. */
 static void (*const sections[])(struct summary *) = {
-    add_heading, add_ending,   add_failures,      add_peak,      add_findings,
-    add_notes,   add_sites,    add_gpu_breakdown, add_spaces,    add_other_processes,
-    add_ram,     add_untraced, add_step_chart,    add_step_time, add_size_charts,
+    add_heading,       add_ending,     add_failures,        add_peak,
+    add_findings,      add_notes,      add_tensors,         add_sites,
+    add_gpu_breakdown, add_spaces,     add_other_processes, add_ram,
+    add_untraced,      add_step_chart, add_step_time,       add_size_charts,
 };
 
 /* The first of these with which the summary fits the screen is used. */
@@ -26,6 +27,17 @@ static const struct row_limits layouts[] = {
     {3, 1, 4, 1, 1, 3, .no_sizes = true},
     {2, 1, 2, 1, 1, 2, .no_charts = true},
     {1, 1, 1, 0, 1, 1, .no_charts = true, .is_tightest = true},
+};
+
+/* The same for a model's tensors, whose table matters more than tall charts do. */
+static const struct row_limits module_layouts[] = {
+    {5, 2, 9, 2, 3, 6, .chart_rows = 0},
+    {3, 1, 9, 2, 2, 5, .chart_rows = 0},
+    {2, 1, 4, 1, 2, 4, .chart_rows = 0},
+    {2, 1, 2, 1, 2, 4, .no_charts = true},
+    {1, 1, 2, 1, 1, 3, .no_charts = true},
+    {1, 1, 1, 1, 1, 3, .no_charts = true, .is_tightest = true},
+    {1, 1, 1, 0, 1, 2, .no_charts = true, .is_tightest = true},
 };
 
 static void lay_out(struct summary *summary, struct row_limits limits, size_t section_count)
@@ -56,9 +68,10 @@ void print_summary(FILE *out, const struct model *model, const char *trace_path)
     struct summary summary = {.model = model, .focus = &focus, .trace_path = trace_path};
     const struct screen *screen = &summary.screen;
     size_t section_count = COUNT_OF(sections);
+    bool by_module = shows_modules(&focus);
 
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        lay_out(&summary, layouts[i], section_count);
+    for (size_t i = 0; i < (by_module ? COUNT_OF(module_layouts) : COUNT_OF(layouts)); i++) {
+        lay_out(&summary, by_module ? module_layouts[i] : layouts[i], section_count);
         if (screen->rows.count <= SCREEN_ROWS)
             break;
     }
