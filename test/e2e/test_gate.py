@@ -23,6 +23,7 @@ from harness import (
 )
 from ranks import slurm, task
 from samples import scripted
+from unharmed import under_strace
 from views import words_of
 
 pytestmark = pytest.mark.tools
@@ -171,7 +172,7 @@ barrier = context.Barrier(4)
 workers = [context.Process(target=work) for _ in range(3)]
 [worker.start() for worker in workers]
 barrier.wait()
-open("ready", "w").close()
+os.symlink(f"/proc/{workers[1].pid}", "ready")
 barrier.wait()
 barrier.wait()
 open("done", "w").close()
@@ -179,15 +180,29 @@ open("done", "w").close()
 """
 
 
-def test_peaks_that_met_between_two_samples(tmp_path):
+def stop_at_once(collector, worker):
+    os.kill(collector, signal.SIGSTOP)
+
+
+def stop_amid_a_reading(collector, worker):
+    """Stop the collector when it has read the counters of some workers, but not of all."""
+    inject = ["-P", worker / "status", "-e", "inject=openat:signal=STOP:when=1", "-p", collector]
+    command = [str(part) for part in under_strace(*inject)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        assert any("stopped by SIGSTOP" in line for line in tracer.stderr)
+        tracer.terminate()
+
+
+@pytest.mark.parametrize("stop", [stop_at_once, stop_amid_a_reading])
+def test_peaks_that_met_between_two_samples(tmp_path, stop):
     """Three workers hold 40 MiB each at once, while the collector is stopped."""
     command = [sys.executable, "-c", MEETING_PEAKS]
     with subprocess.Popen(command, cwd=tmp_path, env=environment()):
         try:
             wait_until((tmp_path / "ready").exists)
             collector = collector_pid(tmp_path)
-            os.kill(collector, signal.SIGSTOP)
             try:
+                stop(collector, (tmp_path / "ready").readlink())
                 (tmp_path / "stopped").touch()
                 wait_until((tmp_path / "done").exists)
             finally:

@@ -18,6 +18,9 @@
 #define PAUSE_PER_READING_TIME 100
 #define LONGEST_PAUSE_NS NS_PER_SECOND
 
+#define LONGEST_INTERRUPTION_NS (2 * NS_PER_MS)
+#define MOST_READING_ATTEMPTS 3
+
 /* Samples reach the trace in each process's state. The notes in between matter only if the trace is
  * cut short, so they are written rarely, and only after a change by these fractions. */
 #define NOTES_EVERY_NS NS_PER_SECOND
@@ -120,7 +123,7 @@ static void finish_sampling(struct collector *collector, struct tracked *process
     }
 }
 
-static void read_counters(struct collector *collector)
+static void read_counters_once(struct collector *collector)
 {
     for (size_t i = 0; i < collector->processes.count; i++) {
         struct tracked *process = collector->processes.items[i];
@@ -130,6 +133,21 @@ static void read_counters(struct collector *collector)
             begin(collector, process);
         sampled->is_fresh = sampled->has_our_pids && member_is_live(process) &&
                             proc_read_status(process->ledger.pid, &sampled->reading);
+    }
+}
+
+/* A sum needs all counters from one moment. If the collector is held up between two processes, the
+ * peaks that they reach meanwhile would go into different sums, and never be seen to coincide. The
+ * high-water marks lose nothing by being read again. */
+static void read_counters(struct collector *collector)
+{
+    for (int attempt = 0; attempt < MOST_READING_ATTEMPTS; attempt++) {
+        uint64_t start_ns = system_ns(), start_cpu_ns = thread_cpu_ns();
+
+        read_counters_once(collector);
+        if (collector->processes.count < 2 ||
+            system_ns() - start_ns <= thread_cpu_ns() - start_cpu_ns + LONGEST_INTERRUPTION_NS)
+            return;
     }
 }
 
