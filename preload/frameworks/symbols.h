@@ -43,6 +43,7 @@
 /* TensorFlow, in libtensorflow_framework. */
 #define TSL_ANNOTATION                                                                             \
     "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation27ThreadMemoryDebugAnnotationEv"
+#define TSL_DEFAULT_SHAPE "_ZN3tsl8profiler23DefaultPendingShapeFuncB5cxx11Ev"
 #define BFC_ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
 #define BFC_DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
 #define BFC_ALLOCATED_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
@@ -56,3 +57,6 @@
 #define TSL_SIZED_FREE "_ZN3tsl4port16AlignedSizedFreeEPvmSt11align_val_t"
 #define TSL_SIZED_FREE_INT "_ZN3tsl4port16AlignedSizedFreeEPvmm"
 #define TSL_DELETE "_ZN3tsl4port13AlignedDeleteEPvmSt11align_val_t"
+
+/* In libstdc++. */
+#define CXX_STRING_DESTRUCTOR "_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEED1Ev"

@@ -13,21 +13,10 @@
 #include "record/record.h"
 #include "record/settings.h"
 #include "symbols.h"
+#include "tensorflow_modules.h"
+#include "tensorflow_shapes.h"
 
 /* ---- The operator that a thread is running */
-
-/* The start of the annotation that TensorFlow keeps for its own memory profiler, whether or not
- * that is running. The operator's name was a C string before it became a std::string_view. */
-union annotation {
-    const char *c_string;
-    struct {
-        size_t length;
-        const char *text;
-    };
-};
-
-/* Distinguishes the two layouts: no string lies below this address, and no name is this long. */
-#define LOWEST_ADDRESS 0x10000
 
 static const union annotation *this_threads_annotation(const void *framework)
 {
@@ -48,6 +37,14 @@ static const union annotation *this_threads_annotation(const void *framework)
     record_unmute(was_muted);
     errno = saved;
     return annotation;
+}
+
+/* The result's length is 0 if no operator is running. */
+static union annotation operator_name(const union annotation *annotation)
+{
+    if (!annotation || annotation->length < LOWEST_ADDRESS)
+        return annotation ? *annotation : (union annotation){0};
+    return (union annotation){.length = strlen(annotation->c_string), .text = annotation->c_string};
 }
 
 static bool starts_with(const char *text, const char *end, const char *prefix)
@@ -73,15 +70,11 @@ static bool begin_tensorflow_operator(const void *framework)
         return false;
     borrow_stack();
 
-    const union annotation *annotation = this_threads_annotation(framework);
-    if (!annotation || !annotation->length)
+    union annotation name = operator_name(this_threads_annotation(framework));
+    if (!name.length)
         return false;
-
-    bool is_view = annotation->length < LOWEST_ADDRESS;
-    const char *name = is_view ? annotation->text : annotation->c_string;
-    size_t length = is_view ? annotation->length : strlen(name);
-
-    operator_begin(name, length, traits_of(name, name + length), __builtin_frame_address(0));
+    operator_begin(name.text, name.length, traits_of(name.text, name.text + name.length),
+                   __builtin_frame_address(0));
     return true;
 }
 
@@ -92,6 +85,12 @@ static void end_loan(const uint64_t *loan)
     take_back_stack(*loan);
 }
 
+static void check_shapes(const void *framework)
+{
+    if (record_is_on())
+        tensorflow_check_shapes(this_threads_annotation(framework), framework);
+}
+
 #define LEND_STACK() __attribute__((cleanup(end_loan), unused)) uint64_t loan = lend_stack()
 
 FRAMEWORK_HOOK(void, execute, "TFE_Execute",
@@ -100,7 +99,9 @@ FRAMEWORK_HOOK(void, execute, "TFE_Execute",
 {
     LEND_STACK();
 
+    check_shapes((const void *)real);
     real(operation, results, result_count, status);
+    tensorflow_end_eager_operator();
 }
 
 FRAMEWORK_HOOK(void, run_session, "TF_SessionRun",
@@ -112,6 +113,7 @@ FRAMEWORK_HOOK(void, run_session, "TF_SessionRun",
 {
     LEND_STACK();
 
+    check_shapes((const void *)real);
     real(session, options, inputs, input_values, input_count, outputs, output_values, output_count,
          targets, target_count, metadata, status);
 }
@@ -145,6 +147,38 @@ static void end_operator(const bool *has_begun)
     __attribute__((cleanup(end_operator), unused)) bool has_operator =                             \
         (is_outermost) && begin_tensorflow_operator(caller)
 
+struct request {
+    struct space_id space;
+    size_t bytes;
+    bool may_be_buffer;    /* The allocator also serves TensorFlow's own bookkeeping. */
+    const void *framework; /* any address in TensorFlow's library */
+};
+
+/* Records the request's block, which has `size` bytes, or its failure if that is NULL. */
+static void record_result(struct request request, const void *block, size_t size)
+{
+    if (!record_is_on())
+        return;
+
+    const union annotation *annotation = this_threads_annotation(request.framework);
+    struct own_work work = own_work_begin();
+    struct label_parts parts = {0};
+    int64_t sizes[MAX_DIMENSIONS];
+
+    if (annotation && !work.was_muted &&
+        !(request.may_be_buffer && tensorflow_lacks_tensor(annotation))) {
+        union annotation name = operator_name(annotation);
+
+        parts.module = tensorflow_module(name.text, name.length);
+        parts.shape = tensorflow_shape(annotation, request.bytes, sizes);
+    }
+    own_work_end(work);
+    if (block)
+        record_tensor(request.space, (uintptr_t)block, size, parts);
+    else
+        record_tensor_failure(request.space, size, parts);
+}
+
 /* ---- The default CPU allocator */
 
 static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu"};
@@ -156,10 +190,9 @@ static const struct space_id cpu_space = {.kind = SPOOL_TENSORFLOW, .name = "cpu
         ENTER(is_outermost);                                                                       \
         NAME_OPERATOR(is_outermost, (const void *)real);                                           \
         void *block = real(bytes, alignment);                                                      \
-        if (is_outermost && block)                                                                 \
-            record_alloc(cpu_space, (uintptr_t)block, bytes);                                      \
-        else if (is_outermost && bytes)                                                            \
-            record_failure(cpu_space, bytes);                                                      \
+        if (is_outermost && (block || bytes))                                                      \
+            record_result((struct request){cpu_space, bytes, true, (const void *)real}, block,     \
+                          bytes);                                                                  \
         return block;                                                                              \
     }
 
@@ -184,14 +217,6 @@ FREEING_HOOK(tsl_sized_free_int, TSL_SIZED_FREE_INT, (void *block, size_t a, siz
 FREEING_HOOK(tsl_delete, TSL_DELETE, (void *block, size_t a, size_t b), (block, a, b))
 
 /* ---- The BFC allocators */
-
-/* libstdc++'s std::string. At this size, C returns it through a hidden pointer, just as C++
- * does. */
-struct cxx_string {
-    const char *text;
-    size_t length;
-    char short_text[16];
-};
 
 /* The start of tsl::AllocationAttributes. */
 struct attributes {
@@ -231,8 +256,7 @@ static void ask_name(const void *self, struct bfc_allocator *allocator)
     struct cxx_string name = get_name(self);
     own_work_end(work);
 
-    const char *text = name.length < sizeof(name.short_text) ? name.short_text : name.text;
-    strncpy(allocator->name, text, sizeof(allocator->name) - 1);
+    strncpy(allocator->name, cxx_string_text(&name), sizeof(allocator->name) - 1);
 }
 
 /* Two threads may both add the same allocator. That is harmless, because the entries are equal. */
@@ -287,11 +311,13 @@ FRAMEWORK_HOOK(void *, bfc_allocate, BFC_ALLOCATE,
     void *block = real(self, alignment, bytes, attributes);
     const struct bfc_allocator *allocator = allocator_of(self);
 
-    if (allocator && block)
-        record_alloc(space_of(allocator), (uintptr_t)block,
-                     allocator->allocated_size ? allocator->allocated_size(self, block) : bytes);
-    else if (allocator && bytes && attributes->retry_on_failure) /* else it was optional */
-        record_failure(space_of(allocator), bytes);
+    /* A request that is not retried was optional. */
+    if (allocator && (block || (bytes && attributes->retry_on_failure))) {
+        struct request request = {space_of(allocator), bytes, false, vtable_of(self)};
+        bool is_rounded = block && allocator->allocated_size;
+
+        record_result(request, block, is_rounded ? allocator->allocated_size(self, block) : bytes);
+    }
     return block;
 }
 

@@ -140,7 +140,12 @@ BFC_SETTINGS = {
 }
 
 
-def check_tensorflow_pool(folder, python, allocator):
+def check_tensorflow_warnings(result, has_shapes):
+    assert len(result["warnings"]) == (not has_shapes)
+    assert has_shapes or warned(result, "cannot read the shapes")
+
+
+def check_tensorflow_pool(folder, python, allocator, has_shapes=True):
     command = [python, SCRIPTS / "measure_tensorflow.py"]
     theirs = last_json(run(command, folder, env=BFC_SETTINGS[allocator]))
 
@@ -148,7 +153,7 @@ def check_tensorflow_pool(folder, python, allocator):
     ours = figures(spaces_of(result)[f"tf:{allocator}"])
     assert theirs["peak"] > theirs["current"] > 301 * 503 * 4
     assert (ours["peak"], ours["live"]) == (theirs["peak"], theirs["current"])
-    assert result["warnings"] == []
+    check_tensorflow_warnings(result, has_shapes)
 
 
 def line_of(path, text):
@@ -173,7 +178,7 @@ def check_tensorflow_operators(folder, python):
         assert block["thread"] != blocks[0]["thread"]
 
 
-def check_keras_tensors(folder, python):
+def check_keras_tensors(folder, python, has_shapes=True):
     """Whichever allocators this processor gets by default, the model's tensors are in them."""
     steps, batch, length, width, vocabulary = 7, 7, 80, 64, 5000
     command = [python, WORKLOADS / "keras_lstm.py", "--steps", steps, "--batch", batch]
@@ -188,4 +193,4 @@ def check_keras_tensors(folder, python):
     assert max(pool["peak"]["bytes"] for pool in pools) >= 3 * table
     assert result["processes"][0]["step_source"] == "detected"
     assert abs(result["processes"][0]["step_count"] - steps) <= 2
-    assert result["warnings"] == []
+    check_tensorflow_warnings(result, has_shapes)

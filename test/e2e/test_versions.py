@@ -28,6 +28,7 @@ JAX_ARRAYS = {1000: 3, (3 << 20) + 1: 6}  # how many place_arrays.py makes of ea
 
 CUDA_BUILDS = ["sweep/conda-2.10.0-cuda", "sweep/pip-2.1.0", "torch-cuda"]
 TENSORFLOWS = ["sweep/tf-2.12.0", "sweep/tf-2.19.1", "tensorflow"]
+WITHOUT_SHAPES = ["sweep/tf-2.12.0"]
 # TensorFlow uses a GPU only if it can open all of these.
 TENSORFLOW_OPENS = [
     f"lib{name}.so.{version}"
@@ -72,12 +73,14 @@ def test_torch_over_the_standin(tmp_path, name):
 
 @pytest.mark.parametrize("name", TENSORFLOWS)
 def test_tensorflow_pool(tmp_path, name):
-    check_tensorflow_pool(tmp_path, installed_python(name), "bfc_cpu_allocator_for_gpu")
+    check_tensorflow_pool(
+        tmp_path, installed_python(name), "bfc_cpu_allocator_for_gpu", name not in WITHOUT_SHAPES
+    )
 
 
 @pytest.mark.parametrize("name", TENSORFLOWS)
 def test_keras(tmp_path, name):
-    check_keras_tensors(tmp_path, installed_python(name))
+    check_keras_tensors(tmp_path, installed_python(name), name not in WITHOUT_SHAPES)
 
 
 def test_jax_on_the_cpu_has_its_arrays_in_host(tmp_path):

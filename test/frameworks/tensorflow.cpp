@@ -1,6 +1,7 @@
 // A fake libtensorflow_framework: the plain allocator's functions, and a BFC allocator that takes
 // its one region from them and rounds each block up to 256 bytes.
 #include <cstdlib>
+#include <functional>
 #include <map>
 #include <new>
 #include <stdexcept>
@@ -55,13 +56,26 @@ void AlignedDelete(void *block, size_t /*bytes*/, std::align_val_t /*alignment*/
 namespace profiler
 {
 
-struct Annotation {
 #ifdef FAKE_OLD
-    const char *operator_name = nullptr;
+using Text = const char *;
 #else
-    std::string_view operator_name;
+using Text = std::string_view;
 #endif
+
+std::string DefaultPendingShapeFunc()
+{
+    return "";
+}
+
+struct Annotation {
+    Text operator_name{};
     long step = 12345;
+    Text region{};
+#ifdef FAKE_UNKNOWN
+    long new_member = 1;
+#endif
+    int dtype = 0;
+    std::function<std::string()> shape = DefaultPendingShapeFunc;
 };
 
 struct ScopedMemoryDebugAnnotation {
@@ -176,6 +190,22 @@ void TFE_Execute(const char *name, const size_t *bytes, int * /*count*/, void * 
 void execute(const char *name, size_t bytes)
 {
     TFE_Execute(name, &bytes, nullptr, nullptr);
+}
+
+// Allocates as a kernel does for its output, from the pool if one is given.
+void make_tensor(tsl::BFCAllocator *pool, const char *name, size_t dtype, const char *shape,
+                 size_t bytes)
+{
+    auto &annotation = *tsl::profiler::ScopedMemoryDebugAnnotation::ThreadMemoryDebugAnnotation();
+
+    annotation.operator_name = name;
+    annotation.dtype = int(dtype);
+    annotation.shape = [shape] { return std::string(shape); };
+    if (pool)
+        pool->AllocateRaw(64, bytes, {true});
+    else
+        plain_malloc(bytes);
+    annotation = {};
 }
 
 tsl::BFCAllocator *new_pool(const char *name)

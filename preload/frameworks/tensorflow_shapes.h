@@ -1,0 +1,45 @@
+/* The shape of the tensor that TensorFlow is allocating. It comes from the annotation that each
+ * thread keeps for TensorFlow's own memory profiler, whether or not that is running. */
+#pragma once
+
+#include "record/labels.h"
+
+/* tsl::profiler::MemoryDebugAnnotation, whose texts were C strings before they became
+ * std::string_view. Only the operator's name is read without checking the layout first. */
+union annotation {
+    const char *c_string;
+    struct {
+        size_t length;
+        const char *text;
+    };
+};
+
+/* Distinguishes the two layouts: no string lies below this address, and no name is this long. */
+#define LOWEST_ADDRESS 0x10000
+
+/* libstdc++'s std::string. At this size, C returns it through a hidden pointer, just as C++
+ * does. */
+struct cxx_string {
+    const char *text;
+    size_t length;
+    char short_text[16];
+};
+
+/* C may have copied the string, so a short one's pointer is not used. */
+static inline const char *cxx_string_text(const struct cxx_string *string)
+{
+    return string->length < sizeof(string->short_text) ? string->short_text : string->text;
+}
+
+/* Finds out, once, whether shapes can be read, and records a notice if not. Call it before an
+ * operator is started. The annotation may be NULL, and `framework` is any address in TensorFlow's
+ * library. */
+void tensorflow_check_shapes(const union annotation *annotation, const void *framework);
+
+/* Whether the annotation says that the running operator is not allocating a tensor. */
+bool tensorflow_lacks_tensor(const union annotation *annotation);
+
+/* Returns the shape, which points into `sizes`. It is unknown unless it needs exactly `bytes`. Call
+ * it while muted. */
+struct tensor_shape tensorflow_shape(const union annotation *annotation, size_t bytes,
+                                     int64_t sizes[MAX_DIMENSIONS]);
