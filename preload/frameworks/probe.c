@@ -39,7 +39,18 @@ static _Atomic uint32_t surveyed_epoch;
 /* A module with a higher serial is new. */
 static _Atomic uint32_t known_serial;
 
-static atomic_bool is_inferring, has_updated;
+static atomic_bool is_inferring;
+
+/* Most optimizer steps leave nothing new to label, and these tell which do. They publish no other
+ * memory, so their accesses are relaxed. A count that a race has spoiled only costs a run. */
+static struct {
+    atomic_bool has_happened;
+    atomic_bool has_new_gradients, has_new_state, has_ownerless_parameters;
+    _Atomic uint32_t tensors, tensors_at_last; /* live now, and when the last step ended */
+} updates;
+
+#define LOAD(place) atomic_load_explicit(&(place), memory_order_relaxed)
+#define STORE(place, value) atomic_store_explicit(&(place), value, memory_order_relaxed)
 
 /* Work may take a burst of time at once, and a fixed share of the time in the long run. */
 struct time_budget {
@@ -84,12 +95,15 @@ static void label_after_backward(void)
     static bool has_said;
 
     /* A backward pass in another thread could free a gradient while it is being read. */
-    if (backward_thread != (uintptr_t)pthread_self() || spend(&gradient_budget, label_gradients) ||
-        has_said)
+    if (backward_thread != (uintptr_t)pthread_self())
         return;
-    has_said = true;
-    notice("The models have so many parameters that memtrace looks at their gradients only at each "
-           "optimizer step and after some backward passes.");
+    if (spend(&gradient_budget, label_gradients)) {
+        STORE(updates.has_new_gradients, false);
+    } else if (!has_said) {
+        has_said = true;
+        notice("The models have so many parameters that memtrace looks at their gradients only at "
+               "each optimizer step and after some backward passes.");
+    }
 }
 
 static PyObject *running_optimizer(void)
@@ -101,6 +115,14 @@ static PyObject *running_optimizer(void)
 static void label_state_so_far(void)
 {
     label_optimizer_state(running_optimizer());
+}
+
+/* A survey forgets the state of the optimizers that it does not find. */
+static void survey(void)
+{
+    survey_models();
+    note_serial(highest_named_serial());
+    STORE(updates.has_new_state, true);
 }
 
 static void do_work(unsigned reasons)
@@ -118,16 +140,16 @@ static void do_work(unsigned reasons)
     needs_survey |= (reasons & PROBE_NEW_MODULE) || has_new_parameters(optimizer) ||
                     atomic_exchange(&surveyed_epoch, stack_epoch()) != stack_epoch();
     if (reasons & PROBE_FAILURE)
-        survey_models();
+        survey();
     else if (needs_survey)
-        needs_survey = !spend(&survey_budget, survey_models);
-    note_serial(highest_named_serial());
+        needs_survey = !spend(&survey_budget, survey);
 
     if (reasons & (PROBE_BACKWARD | PROBE_FAILURE) && !torch_is_in_backward())
         label_after_backward();
     if (optimizer) {
         label_optimizer_state(optimizer);
-        label_optimizer_gradients(optimizer);
+        if (!label_optimizer_gradients(optimizer))
+            STORE(updates.has_ownerless_parameters, true);
     } else if (reasons & PROBE_UPDATING) {
         spend(&first_update_budget, label_state_so_far);
     }
@@ -204,9 +226,7 @@ static bool is_on(void)
 
 void probe_request(enum probe_reason reason)
 {
-    if (reason == PROBE_UPDATED)
-        atomic_store_explicit(&has_updated, true, memory_order_relaxed);
-    if (atomic_load_explicit(&requests, memory_order_relaxed) & reason || !stack_epoch())
+    if (LOAD(requests) & reason || !stack_epoch())
         return;
 
     struct own_work work = own_work_begin();
@@ -218,7 +238,6 @@ void probe_request(enum probe_reason reason)
 
 void probe_note_tensor(struct label_parts *parts)
 {
-    bool was_inferring = atomic_load_explicit(&is_inferring, memory_order_relaxed);
     bool infers = parts->module &&
                   (parts->phase == PHASE_FACT_INFERENCE || parts->phase == PHASE_FACT_GENERATION);
 
@@ -227,11 +246,14 @@ void probe_note_tensor(struct label_parts *parts)
         surveyed_epoch = stack_epoch();
         probe_request(PROBE_NEW_MODULE);
     }
-    if (infers != was_inferring) {
-        atomic_store_explicit(&is_inferring, infers, memory_order_relaxed);
+    if (infers != LOAD(is_inferring)) {
+        STORE(is_inferring, infers);
         probe_request(PROBE_INFERENCE);
     }
-    if (parts->phase == PHASE_FACT_OPTIMIZER && !has_updated)
+    STORE(updates.tensors, LOAD(updates.tensors) + 1);
+    if (parts->phase != PHASE_FACT_OPTIMIZER)
+        STORE(updates.has_new_gradients, true);
+    else if (!LOAD(updates.has_happened))
         probe_request(PROBE_UPDATING);
     if (bucket_thread == (uintptr_t)pthread_self())
         *parts = (struct label_parts){.shape = parts->shape, .role = ROLE_FACT_BUCKET};
@@ -243,6 +265,21 @@ void probe_note_free(uint64_t address)
 
     if (role == ROLE_FACT_PARAMETER || role == ROLE_FACT_BUFFER)
         surveyed_epoch = 0;
+    if (role)
+        STORE(updates.has_new_state, true);
+    STORE(updates.tensors, LOAD(updates.tensors) - 1);
+}
+
+void probe_note_update(void)
+{
+    uint32_t tensors = LOAD(updates.tensors);
+
+    if (tensors != LOAD(updates.tensors_at_last) || LOAD(updates.has_new_state) ||
+        LOAD(updates.has_new_gradients) || LOAD(updates.has_ownerless_parameters))
+        probe_request(PROBE_UPDATED);
+    STORE(updates.tensors_at_last, tensors);
+    STORE(updates.has_new_state, false);
+    STORE(updates.has_happened, true);
 }
 
 void probe_note_backward(void)

@@ -22,5 +22,6 @@ void probe_request(enum probe_reason reason);
 void probe_note_tensor(struct label_parts *parts);
 void probe_note_free(uint64_t address);
 
-/* Call it when a thread calls backward(). */
+/* Call these when a thread calls backward(), and when an optimizer's step ends. */
 void probe_note_backward(void);
+void probe_note_update(void);

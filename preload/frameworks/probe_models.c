@@ -316,12 +316,18 @@ bool has_new_parameters(PyObject *optimizer)
     return has_new;
 }
 
-void label_optimizer_gradients(PyObject *optimizer)
+bool label_optimizer_gradients(PyObject *optimizer)
 {
     struct parameter_walk walk = parameters_of(optimizer);
+    bool all_have_owners = true;
 
-    for (PyObject *parameter; (parameter = next_parameter(&walk));)
-        label_gradient_of(parameter, owner_or(parameter, 0));
+    for (PyObject *parameter; (parameter = next_parameter(&walk));) {
+        uint32_t owner = owner_or(parameter, 0);
+
+        label_gradient_of(parameter, owner);
+        all_have_owners &= owner != 0;
+    }
+    return all_have_owners;
 }
 
 /* Labels the tensors in nested dicts, lists and tuples, with the role and module of `parts`. */

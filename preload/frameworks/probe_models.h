@@ -17,9 +17,11 @@ void label_gradients(void);
 /* Whether the optimizer has a parameter that no survey has had the chance to find. */
 bool has_new_parameters(PyObject *optimizer);
 
-/* The first labels the gradients of an optimizer's parameters, and the second its state and the
- * parameters themselves. */
-void label_optimizer_gradients(PyObject *optimizer);
+/* Returns whether each of the optimizer's parameters belongs to a module, so that label_gradients()
+ * would have done as well. */
+bool label_optimizer_gradients(PyObject *optimizer);
+
+/* Labels its parameters too. */
 void label_optimizer_state(PyObject *optimizer);
 
 /* Labels the caches of transformers that the thread's variables hold. */

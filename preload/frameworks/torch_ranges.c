@@ -100,6 +100,6 @@ void torch_range_end(const void *address)
         operators_set_traits(0);
         mark_boundary();
         update_end();
-        probe_request(PROBE_UPDATED);
+        probe_note_update();
     }
 }

@@ -123,10 +123,33 @@ def without_an_optimizer(truth):
 def without_a_module(truth):
     weight = torch.ones(9, requires_grad=True)
     optimizer = torch.optim.SGD([weight], 0.1, momentum=0.9)
-    weight.square().sum().backward()
+    for _ in range(7):
+        weight.square().sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=True)
+    for role, count in (PARAMETER, 1), (GRADIENT, 7), (STATE, 1):
+        truth.add(role, None, None, count * size(weight))
+
+
+@scenario
+def changes_between_surveys(truth):
+    """Surveys follow the 8th and the 16th pass."""
+    model = Net()
+    optimizer = adam(model)
+    truth.train(model, optimizer, steps=10)
+    state = optimizer.state[model.embed.weight]
+    state["late"] = torch.ones(30)
+    truth.train(model, optimizer, steps=2)
+    truth.add(STATE, model, "embed", size(state["late"]))
+    state["late"] = torch.ones(40)
+    truth.train(model, optimizer, steps=2)
+
+    model(BATCH).sum().backward()
+    truth.add(GRADIENT, model, "embed", size(model.embed.weight.grad))
+    model.embed.weight.grad = model.embed.weight.grad * 2
     optimizer.step()
-    for role in PARAMETER, GRADIENT, STATE:
-        truth.add(role, None, None, 36)
+    truth.gradients(model)
+    truth.everything(model, optimizer)
 
 
 @scenario
