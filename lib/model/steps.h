@@ -15,6 +15,7 @@ enum step_source {
     STEPS_NAMED,
     STEPS_OPTIMIZER,
     STEPS_DETECTED,
+    STEPS_PHASES, /* each is a call of generate(), or the process died before its first update */
 };
 
 /* One space during one evaluation. */

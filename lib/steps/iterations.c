@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "trace/labels.h"
+
 #define MOST_KINDS (1 << 16)
 #define TENSORS_OF_A_STEP 4 /* fewer after the last update may still belong to the step before */
 #define TENSORS_TO_MATCH 64
@@ -9,6 +11,10 @@
 struct first_seen {
     uint64_t kind;
     uint64_t position;
+};
+
+struct step_place {
+    uint64_t place;
 };
 
 struct inference_count {
@@ -59,23 +65,62 @@ static void note_inference(struct iteration_search *search, uint64_t place, unsi
     search->tensors = 0;
 }
 
+/* An evaluation goes on after its last forward pass, to join its outputs and compute metrics. It
+ * ends at the first tensor that a step would allocate, or one that builds another model. */
+static bool ends_evaluation(const struct iteration_search *search, uint64_t place, unsigned purpose)
+{
+    return !search->is_gathering || !search->open.iteration ||
+           (purpose & ~(unsigned)(PURPOSE_OPERATOR | PURPOSE_NO_GRADIENT | PURPOSE_DISTRIBUTED)) ||
+           (place && MAP_FIND(struct step_place, &search->step_places, place));
+}
+
+/* Labels tell these facts also where there is no stack. */
+static unsigned with_phase(unsigned purpose, struct block_label label)
+{
+    switch (label.phase) {
+    case PHASE_FACT_FORWARD:
+        return (purpose & ~(unsigned)PURPOSE_NO_GRADIENT) | (label.module ? PURPOSE_MODEL : 0);
+    case PHASE_FACT_BACKWARD:
+    case PHASE_FACT_RECOMPUTATION:
+        return purpose | PURPOSE_BACKWARD;
+    case PHASE_FACT_OPTIMIZER:
+        return purpose | PURPOSE_UPDATE;
+    case PHASE_FACT_INFERENCE:
+    case PHASE_FACT_GENERATION:
+        return purpose | PURPOSE_NO_GRADIENT | PURPOSE_MODEL;
+    default:
+        return purpose;
+    }
+}
+
 static void note_tensor(struct iteration_search *search, const struct event *event,
                         uint64_t position)
 {
     const struct block *block = &event->made;
-    unsigned purpose = purpose_of(&search->purposes, &event->process->stacks, block->origin.stack);
+    struct block_label label = {0};
+
+    if (block->origin.label)
+        label = label_of(&event->process->stacks, block->origin.label);
+
+    unsigned purpose = with_phase(
+        purpose_of(&search->purposes, &event->process->stacks, block->origin.stack), label);
     uint64_t place =
         place_in_script(&search->purposes, &event->process->stacks, block->origin.stack);
 
     if (!search->first_tensor)
         search->first_tensor = position;
     if (is_inference(purpose)) {
-        note_inference(search, place, purpose, position);
+        note_inference(search, place ? place : label.module, purpose, position);
+        search->is_gathering |= label.phase && search->is_inferring;
         return;
     }
-    if (search->is_inferring)
+    if (search->is_inferring && ends_evaluation(search, place, purpose)) {
         search->open.inference_end = position - 1;
-    search->is_inferring = false;
+        search->is_inferring = search->is_gathering = false;
+    }
+    if (place && !search->open.inference_place && !search->is_training &&
+        search->step_places.count < MOST_KINDS)
+        MAP_INSERT(struct step_place, &search->step_places, place);
     search->is_past_forward |= (purpose & (PURPOSE_BACKWARD | PURPOSE_UPDATE)) != 0;
     if (purpose & (PURPOSE_MODEL | PURPOSE_BACKWARD | PURPOSE_UPDATE)) {
         search->is_training = true;
@@ -96,8 +141,8 @@ static void open_span(struct iteration_search *search, uint64_t iteration, uint6
 {
     search->open =
         (struct iteration_span){.iteration = iteration, .begin = position, .is_cut = is_cut};
-    search->is_training = search->is_inferring = search->is_past_forward = search->has_failed =
-        false;
+    search->is_training = search->is_inferring = search->is_gathering = search->is_past_forward =
+        search->has_failed = false;
     search->tensors = 0;
 }
 
@@ -220,6 +265,7 @@ struct step_plan iteration_search_end(struct iteration_search *search, const str
     }
     free(search->spans.items);
     map_clear(&search->first_seen);
+    map_clear(&search->step_places);
     purposes_clear(&search->purposes);
     return plan;
 }

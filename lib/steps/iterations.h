@@ -24,8 +24,11 @@ struct iteration_search {
     bool is_past_forward, has_failed; /* within the open span */
     bool is_inferring;                /* its latest tensor is part of the inference */
     bool is_training;                 /* the model has run with gradients, since any inference */
-    uint64_t tensors;                 /* allocated in the open span, since any inference */
-    uint64_t sizes[2], positions[2];  /* of the latest two tensors */
+    /* The inference has left its modules, but may still be gathering their outputs. */
+    bool is_gathering;
+    struct map step_places; /* where steps without an inference allocate, before their model runs */
+    uint64_t tensors;       /* allocated in the open span, since any inference */
+    uint64_t sizes[2], positions[2]; /* of the latest two tensors */
     struct map first_seen; /* where each kind of tensor first came, before the first update */
     uint64_t first_tensor, first_training, first_repeated;
     struct purposes purposes;

@@ -42,6 +42,16 @@ void plan_step(struct step_plan *plan, uint64_t after)
     plan->step_count++;
 }
 
+void plan_without_training(struct step_plan *plan)
+{
+    if (!plan->kind)
+        plan->kind = "inference";
+    for (size_t i = 0; i < plan->boundaries.count; i++) {
+        if (plan->boundaries.items[i].kind == BOUNDARY_EVALUATION)
+            plan->boundaries.items[i].kind = BOUNDARY_END;
+    }
+}
+
 void plans_clear(struct step_plans *plans)
 {
     MAP_FOR_EACH(struct step_plan, plan, &plans->by_number)

@@ -30,6 +30,7 @@ struct step_plan {
     enum step_source source;
     bool is_inferred; /* with --step-at: the calls were told apart only by their first block */
     enum event_group group;
+    const char *kind; /* of its steps; NULL for "train" */
     uint32_t step_count;
     ARRAY(struct boundary) boundaries; /* in order */
 };
@@ -80,5 +81,9 @@ static inline bool has_ended_well(const struct process_status *status)
 /* Adds a boundary, no earlier than the last one. plan_step() gives its step the next index. */
 void plan_boundary(struct step_plan *plan, enum boundary_kind kind, uint64_t after);
 void plan_step(struct step_plan *plan, uint64_t after);
+
+/* For a process that never runs backward. Its steps get a kind that says so, and the work between
+ * them is no evaluation. */
+void plan_without_training(struct step_plan *plan);
 
 void plans_clear(struct step_plans *plans);

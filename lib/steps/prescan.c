@@ -5,6 +5,7 @@
 #include "steps/detect.h"
 #include "steps/iterations.h"
 #include "steps/named.h"
+#include "steps/phases.h"
 
 /* The searches that follow one process through the first pass. */
 struct step_searches {
@@ -12,6 +13,7 @@ struct step_searches {
     struct event_groups groups;
     struct name_search names;
     struct iteration_search iterations;
+    struct phase_search phases;
     struct candidate_search candidates[EVENT_GROUP_COUNT];
 };
 
@@ -23,7 +25,7 @@ struct loop_detection {
 
 struct prescanned_process {
     uint32_t pid, ppid;
-    bool has_rank;
+    bool has_rank, never_trains;
     struct step_searches *searches;   /* while the first pass is within its events */
     struct loop_detection *detection; /* or NULL */
 };
@@ -39,6 +41,8 @@ struct step_prescan {
 static void offer_plan(struct step_prescan *prescan, uint32_t number, struct step_plan plan)
 {
     plan.number = number;
+    if (prescan->processes.items[number].never_trains)
+        plan_without_training(&plan);
     if (plan.step_count && !plan_of(&prescan->plans, number))
         *MAP_INSERT(struct step_plan, &prescan->plans.by_number, number) = plan;
     else
@@ -74,8 +78,11 @@ static void follow_process(struct step_searches *searches, const struct event *e
         name_search_event(&searches->names, event, searches->position);
     if (event->kind == EVENT_UPDATE || event->kind == EVENT_RESUME ||
         (event->kind == EVENT_FAILURE && event->made.space != HOST_SPACE) ||
-        (event->kind == EVENT_ALLOC && group == EVENT_GROUP_TENSORS))
+        (event->kind == EVENT_ALLOC && group == EVENT_GROUP_TENSORS)) {
         iteration_search_event(&searches->iterations, event, searches->position);
+        if (!ledger->updates.iterations)
+            phase_search_event(&searches->phases, event, searches->position);
+    }
     if (group != EVENT_GROUP_ALL && !ledger->updates.iterations)
         candidate_search_event(&searches->candidates[group], event);
 }
@@ -93,13 +100,15 @@ static void follow_batches(struct trace_reader *preview, struct step_searches *s
 }
 
 /* Returns NULL if no event group has an anchor. */
-static struct loop_detection *begin_detection(struct step_searches *searches)
+static struct loop_detection *begin_detection(struct step_searches *searches, const bool *may_loop)
 {
     struct loop_detection detection = {0};
     size_t anchors = 0;
 
     for (enum event_group group = EVENT_GROUP_TENSORS; group < EVENT_GROUP_COUNT; group++) {
         detection.logs[group].anchors = candidate_search_end(&searches->candidates[group]);
+        if (!may_loop[group])
+            detection.logs[group].anchors.count = 0;
         anchors += detection.logs[group].anchors.count;
     }
     return anchors ? memcpy(must_calloc(1, sizeof(detection)), &detection, sizeof(detection))
@@ -109,12 +118,20 @@ static struct loop_detection *begin_detection(struct step_searches *searches)
 static void end_process(struct step_prescan *prescan, struct step_searches *searches,
                         const struct process *ledger)
 {
+    struct phase_verdict phases = phase_search_end(&searches->phases, ledger);
+
+    prescan->processes.items[ledger->number] = (struct prescanned_process){
+        .pid = ledger->pid,
+        .ppid = ledger->ppid,
+        .has_rank = ledger->rank != NO_RANK,
+        .never_trains = phases.never_trains,
+        .detection = begin_detection(searches, phases.may_loop),
+    };
     offer_plan(prescan, ledger->number,
                (struct step_plan){.source = STEPS_API, .step_count = ledger->step_count});
     offer_plan(prescan, ledger->number, name_search_end(&searches->names));
     offer_plan(prescan, ledger->number, iteration_search_end(&searches->iterations, ledger));
-    prescan->processes.items[ledger->number] = (struct prescanned_process){
-        ledger->pid, ledger->ppid, ledger->rank != NO_RANK, NULL, begin_detection(searches)};
+    offer_plan(prescan, ledger->number, phases.plan);
     free(searches->groups.by_space.items);
     free(searches);
 }

@@ -79,7 +79,7 @@ static void insert_boundary(struct step_stream *stream, struct event *event)
         .time_us = stream->time_us,
         .process = stepped->replayed,
         .thread = stream->thread,
-        .text = "train",
+        .text = process->plan->kind ? process->plan->kind : "train",
     };
     stream->was_inserted = true;
     if (boundary->kind == BOUNDARY_STEP) {

@@ -97,6 +97,8 @@ static struct phrase counted_steps(const struct process_model *process)
         return show_amount(count, "optimizer step", "optimizer steps");
     case STEPS_DETECTED:
         return show_amount(count, "detected step", "detected steps");
+    case STEPS_PHASES:
+        return show_amount(count, "step", "steps");
     default:
         return show_amount(count, "marked step", "marked steps");
     }

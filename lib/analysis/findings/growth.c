@@ -5,6 +5,7 @@
 #include "analysis/findings/finder.h"
 #include "analysis/findings/trend.h"
 #include "model/resident.h"
+#include "model/tensors.h"
 #include "steps/purpose.h"
 
 #define KIND "growth"
@@ -121,6 +122,22 @@ static bool is_explained_by_pool(const struct evidence *evidence, const struct g
         return !is_known(device->at_peak.other_bytes) ||
                device->at_peak.other_bytes < growth->bytes / 2;
     return growth->bytes_per_step / 2 < found_in_pools(evidence, KIND, RATE);
+}
+
+/* A KV cache gains a token in each step of a decoding loop. Unlike a leak, it is replaced by a
+ * larger copy each time, so the steps leave nothing persistent. */
+static bool is_kv_cache(const struct evidence *evidence, const struct growth *growth)
+{
+    const struct process_model *process = evidence->process;
+    uint64_t cache_bytes = 0, persistent_bytes = 0;
+
+    for (size_t i = 0; i < process->spaces.count; i++) {
+        const struct tensors *tensors = process->spaces.items[i].tensors;
+        cache_bytes += tensors ? tensors->kv_cache_bytes : 0;
+    }
+    for (size_t i = 0; i < evidence->training.steps.count; i++)
+        persistent_bytes += evidence->training.steps.items[i].persistent.bytes;
+    return cache_bytes > growth->bytes / 2 && persistent_bytes < growth->bytes / 2;
 }
 
 /* One line may leak in two spaces: a GPU tensor has a small part on the heap, and Python's objects
@@ -256,7 +273,7 @@ void find_growth(const struct evidence *evidence)
         overwritten.bytes_per_step ? overwritten : growth_of(&evidence->training);
 
     if (!is_worth_reporting(evidence, growth.bytes_per_step) || may_be_cache(evidence, &growth) ||
-        is_explained_by_pool(evidence, &growth))
+        is_explained_by_pool(evidence, &growth) || is_kv_cache(evidence, &growth))
         return;
 
     bool has_flight_recorder = may_be_flight_recorder(evidence, &growth);

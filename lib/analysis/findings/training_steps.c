@@ -44,7 +44,7 @@ struct training_steps training_steps_of(const struct model *model,
 {
     const struct step *typical = typical_step(model, process);
     enum step_source source = process->step_info.source;
-    bool is_renumbered = process->wrapped && (source == STEPS_NAMED || source == STEPS_DETECTED);
+    bool is_renumbered = process->wrapped && source != STEPS_API && source != STEPS_OPTIMIZER;
     struct training_steps training = {
         .has_first = typical && process->steps.items[0].index == 0 && !is_renumbered,
     };

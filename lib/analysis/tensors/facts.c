@@ -101,6 +101,11 @@ void facts_read_labels(struct tensor_facts *facts, const struct replayed_process
 static void follow_batches(struct tensor_facts *facts, const struct process_context *context,
                            const struct block *block, const struct block_label *label)
 {
+    bool was_at_anchor = facts->is_at_anchor;
+
+    facts->is_at_anchor = false;
+    if (!label->phase)
+        return;
     if (label->phase != PHASE_FACT_INFERENCE || !block->origin.stack) {
         facts->batch_anchor = 0;
         return;
@@ -111,7 +116,8 @@ static void follow_batches(struct tensor_facts *facts, const struct process_cont
     uint64_t anchor = hash_numbers(place, label->module, 0);
     if (!facts->batch_anchor)
         facts->batch_anchor = anchor;
-    if (anchor == facts->batch_anchor) {
+    facts->is_at_anchor = anchor == facts->batch_anchor;
+    if (facts->is_at_anchor && !was_at_anchor) {
         facts->batch_begins[1] = facts->batch_begins[0];
         facts->batch_begins[0] = block->id;
     }
@@ -129,9 +135,7 @@ void facts_follow(struct tensor_facts *facts, const struct process_context *cont
         return;
 
     struct block_label label = label_of(&context->process->stacks, event->made.origin.label);
-    if (!label.phase)
-        return;
-    if (!facts->first_work_block)
+    if (label.phase && !facts->first_work_block)
         facts->first_work_block = event->made.id;
     follow_batches(facts, context, &event->made, &label);
 }

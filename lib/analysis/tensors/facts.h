@@ -36,6 +36,7 @@ struct tensor_facts {
     uint64_t first_work_block; /* the id of the first tensor with a phase, or 0 */
     /* The first tensor of the inference in progress, and the ids of its latest two recurrences. */
     uint64_t batch_anchor, batch_begins[2];
+    bool is_at_anchor; /* the latest tensor came from there too */
 };
 
 /* Call this for each event of the process, before asking about its blocks. */

@@ -123,7 +123,7 @@ static void put_step_info(struct json_writer *json, const struct process_model *
 {
     static const char *const sources[] = {
         [STEPS_NONE] = "none",           [STEPS_API] = "api",           [STEPS_NAMED] = "named",
-        [STEPS_OPTIMIZER] = "optimizer", [STEPS_DETECTED] = "detected",
+        [STEPS_OPTIMIZER] = "optimizer", [STEPS_DETECTED] = "detected", [STEPS_PHASES] = "phases",
     };
 
     json_put_text(json, "step_source", sources[process->step_info.source]);
