@@ -71,7 +71,11 @@ static unsigned of_python(const char *name, const char *file)
     const char *dot = strrchr(name, '.'), *function = dot ? dot + 1 : name;
 
     if (contains_any(file, optimizer_files))
-        return PURPOSE_OPTIMIZER;
+        return PURPOSE_OPTIMIZER | (strcmp(function, "_init_group") == 0 ? PURPOSE_NEW_STATE : 0);
+    if (strstr(function, "unshard") && strstr(file, "fsdp/"))
+        return PURPOSE_UNSHARDING;
+    if (strstr(function, "post_backward") && strstr(file, "fsdp/"))
+        return PURPOSE_REDUCTION;
     if (strcmp(function, "_call_impl") == 0)
         return PURPOSE_MODEL;
     if (strcmp(function, "_apply") == 0 && strstr(file, "/torch/nn/modules/"))

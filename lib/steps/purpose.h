@@ -15,6 +15,9 @@ enum purpose {
     PURPOSE_COPIED_WEIGHT = 256, /* by deepcopy, for a repeated layer or a copy of the model */
     PURPOSE_ACCUMULATION = 512,  /* by the node that stores a weight's gradient */
     PURPOSE_DISTRIBUTED = 1024,  /* by a collective, or while collectives were set up */
+    PURPOSE_UNSHARDING = 2048,   /* by FSDP, to gather whole parameters from their shards */
+    PURPOSE_REDUCTION = 4096,    /* by FSDP, to reduce whole gradients to shards */
+    PURPOSE_NEW_STATE = 8192, /* by the function in which PyTorch's optimizers create their state */
 };
 
 /* A cache for one process. It starts as all zeros. */

@@ -11,12 +11,14 @@ struct shape_keys {
     /* Ignores the order of the dimensions and those of size 1, because backward computes a weight's
      * gradient transposed and a bias's as one row. It is 0 if the shape is unknown. */
     uint64_t unordered;
+    /* The same without the first dimension, along which FSDP shards, and without the last. */
+    uint64_t without_first, without_last;
     /* Flattens all dimensions but the last, as a linear layer does, and includes the dtype. */
     uint64_t flat;
 };
 
-/* A shape that a module's parameter has. Each is also entered for ANY_MODULE, and each module that
- * has any parameter is also entered with ANY_SHAPE. */
+/* A shape that a module's parameter has. Each is also entered for ANY_MODULE, and without its first
+ * dimension. Each module that has any parameter is also entered with ANY_SHAPE. */
 struct known_parameter {
     uint64_t key;
     const char *dtype;
@@ -27,6 +29,11 @@ struct forward_shape {
     uint64_t flat;
     uint32_t makers[MOST_MAKERS], count;
 };
+
+static uint64_t hash_of_size(uint64_t size)
+{
+    return size == 1 ? 0 : hash_bytes(&size, sizeof(size));
+}
 
 static struct shape_keys keys_of(const struct block_label *label)
 {
@@ -39,20 +46,29 @@ static struct shape_keys keys_of(const struct block_label *label)
 
         rows *= last;
         last = strtoull(text, &end, 10);
-        unordered += last == 1 ? 0 : hash_bytes(&last, sizeof(last));
+        unordered += hash_of_size(last);
         text = end + (*end == ',');
     }
-    return (struct shape_keys){unordered | 1, hash_numbers(rows, last, (uintptr_t)label->dtype)};
+    return (struct shape_keys){
+        .unordered = hash_numbers(unordered, 0, 0),
+        .without_first = hash_numbers(
+            unordered - (*label->shape ? hash_of_size(strtoull(label->shape, NULL, 10)) : 0), 1, 0),
+        .without_last = hash_numbers(unordered - hash_of_size(last), 1, 0),
+        .flat = hash_numbers(rows, last, (uintptr_t)label->dtype),
+    };
 }
 
 /* ---- Reading the labels */
 
 static void add_parameter(struct tensor_facts *facts, const struct block_label *label)
 {
-    uint64_t shape = keys_of(label).unordered;
-    const uint64_t keys[] = {hash_numbers(shape, label->module, 0),
-                             hash_numbers(shape, ANY_MODULE, 0),
-                             hash_numbers(ANY_SHAPE, label->module, 0)};
+    struct shape_keys shape = keys_of(label);
+    const uint64_t keys[] = {
+        hash_numbers(shape.unordered, label->module, 0),
+        hash_numbers(shape.unordered, ANY_MODULE, 0),
+        hash_numbers(shape.without_first, label->module, 0),
+        hash_numbers(ANY_SHAPE, label->module, 0),
+    };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         MAP_INSERT(struct known_parameter, &facts->parameters, keys[i])->dtype = label->dtype;
@@ -81,6 +97,10 @@ void facts_read_labels(struct tensor_facts *facts, const struct replayed_process
     while (facts->nodes_read < stacks->nodes.count) {
         uint32_t kind = stacks->nodes.items[facts->nodes_read++].frame.kind;
 
+        if (kind == FRAME_PYTHON &&
+            (purpose_of(&facts->purposes, stacks, (uint32_t)facts->nodes_read) &
+             PURPOSE_UNSHARDING))
+            facts->is_sharded = true;
         if (kind != FRAME_PHASE && kind != FRAME_SHAPE && kind != FRAME_ROLE)
             continue;
 
@@ -177,6 +197,13 @@ static bool is_like_parameter(const struct judged_tensor *tensor, uint64_t modul
     return find_parameter(tensor, tensor->keys.unordered, module);
 }
 
+static bool is_like_whole_of_shard(const struct judged_tensor *tensor)
+{
+    return tensor->facts->is_sharded &&
+           (find_parameter(tensor, tensor->keys.without_first, tensor->label.module) ||
+            find_parameter(tensor, tensor->keys.without_last, tensor->label.module));
+}
+
 /* Whether the module uses a parameter of the tensor's shape, but in another dtype. One that has no
  * parameters of its own may use one that is tied to another module's. */
 static bool may_be_cast_by(const struct judged_tensor *tensor, uint32_t module)
@@ -206,8 +233,10 @@ static bool is_like_activation(const struct judged_tensor *tensor)
  * own module's parameter is a gradient of a backward pass that was killed. */
 static bool is_parameters_gradient(const struct judged_tensor *tensor, bool is_freed)
 {
-    if (!tensor->label.shape || !is_like_parameter(tensor, ANY_MODULE))
+    if (!tensor->label.shape)
         return false;
+    if (!is_like_parameter(tensor, ANY_MODULE))
+        return is_like_whole_of_shard(tensor) && !is_like_activation(tensor);
     return !is_like_activation(tensor) ||
            (!is_freed && is_like_parameter(tensor, tensor->label.module));
 }
@@ -252,11 +281,19 @@ struct tensor_role role_by_facts(struct tensor_facts *facts, const struct proces
     if (label.role)
         return told[label.role];
     facts_read_labels(facts, context->process);
+
+    unsigned purpose = purpose_of(&facts->purposes, stacks, life->origin.stack);
+    if (purpose & PURPOSE_REDUCTION)
+        return (struct tensor_role){ROLE_GRADIENTS, TENSOR_GRADIENT_TEMPORARY};
+    if (purpose & PURPOSE_UNSHARDING)
+        return (struct tensor_role){ROLE_OTHER, TENSOR_PARAMETER_COPY};
+    /* The probe cannot label the state of a first update that was killed. */
+    if ((purpose & PURPOSE_NEW_STATE) && !life->is_freed)
+        return told[ROLE_FACT_OPTIMIZER_STATE];
     if (label.phase == PHASE_FACT_OPTIMIZER || is_kept(context, life, label.phase))
         return (struct tensor_role){ROLE_OTHER, TENSOR_PLAIN};
 
     struct judged_tensor tensor = {facts, label, keys_of(&label)};
-    unsigned purpose = purpose_of(&facts->purposes, stacks, life->origin.stack);
     if (label.phase == PHASE_FACT_BACKWARD && is_parameters_gradient(&tensor, life->is_freed))
         return (struct tensor_role){ROLE_GRADIENTS, TENSOR_GRADIENT_TEMPORARY};
     if (is_forward(label.phase) && is_parameters_copy(&tensor))

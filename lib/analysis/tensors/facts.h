@@ -32,6 +32,7 @@ struct tensor_facts {
     struct map parameters, forward_shapes;
     unsigned phases;     /* a bit for each enum phase_fact that any label has */
     bool has_parameters; /* the probe has found some */
+    bool is_sharded;     /* FSDP is in use */
 
     uint64_t first_work_block; /* the id of the first tensor with a phase, or 0 */
     /* The first tensor of the inference in progress, and the ids of its latest two recurrences. */
