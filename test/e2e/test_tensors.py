@@ -182,3 +182,52 @@ def test_the_smallest_of_very_many_shapes_keep_only_their_role(tmp_path):
 
     assert len(rows) == 20_001
     assert (rest["count"], rest["at_peak_bytes"]) == (101, 4 * sum(range(1, 102)))
+
+
+GENERATE = """
+owned(PARAMETER, 3, 30, 20)
+def generate(tokens):
+    free(new(1, phase=GENERATION))
+    cache = new(1, phase=GENERATION)
+    for length in range(1, tokens + 1):
+        free(new(4, 20, phase=GENERATION, module=2))
+        old, cache = cache, owned(KV_CACHE, 3, length, 1 << 16, phase=GENERATION)
+        free(old, new(4, 100, phase=GENERATION, module=5), new(4, phase=GENERATION))
+    return cache
+"""
+
+
+def test_generation_has_tokens_and_a_kv_cache_but_no_steps_and_no_leak(tmp_path):
+    record(tmp_path, GENERATE + "generate(40)")
+    result = report(tmp_path)
+    (process,), space = result["processes"], checked_space(result)
+
+    assert (process["activity"], process["generated_tokens"]) == ("generation", 40)
+    assert (process["step_count"], process["findings"]) == (0, [])
+    assert space["peak"]["phase"] == "generation"
+    assert space["kv_cache_bytes"] == (39 + 40) << 18
+
+
+@pytest.mark.parametrize(("keep", "kinds"), [("free", []), ("kept.append", ["growth"])])
+def test_each_of_many_calls_of_generate_is_a_step(tmp_path, keep, kinds):
+    record(tmp_path, GENERATE + f"kept = []\nfor _ in range(30): {keep}(generate(3))")
+    result = report(tmp_path)
+    (process,) = result["processes"]
+
+    assert [step["kind"] for step in checked_space(result)["steps"]] == ["generate"] * 30
+    assert process["generated_tokens"] == 90
+    assert [finding["kind"] for finding in process["findings"]] == kinds
+
+
+def test_a_kv_cache_that_grows_in_each_marked_step_is_no_leak(tmp_path):
+    text = """
+owned(PARAMETER, 3, 30, 20)
+cache = new(1)
+for length in range(1, 41):
+    LIBRARY.memtrace_step_begin(b"token")
+    old, cache = cache, owned(KV_CACHE, 3, length, 1 << 16, phase=INFERENCE)
+    free(old)
+"""
+    record(tmp_path, text)
+
+    assert report(tmp_path)["processes"][0]["findings"] == []

@@ -30,6 +30,7 @@ OPTIMIZED = [
 ]
 BY_HAND = ["convolutional-manual", "transformer-manual-kept"]
 ONCE = ["once-training", "once-inference"]
+BY_PHASES = ["transformer-adam-gathers", "transformer-adam-dies", "infers"]
 
 
 def train(folder, names, **env):
@@ -48,7 +49,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runs(folder):
-    return train(folder, OPTIMIZED + BY_HAND + ONCE)
+    return train(folder, OPTIMIZED + BY_HAND + ONCE + BY_PHASES)
 
 
 def pool_of(process):
@@ -67,13 +68,33 @@ def test_steps_and_roles(runs, name):
 
     peak = pool_of(process)["peak"]
     assert sum(peak["roles"].values()) == peak["bytes"]
-    assert peak["roles"]["parameters"] == pytest.approx(told["parameters"], rel=0.02)
-    assert peak["roles"]["optimizer"] == pytest.approx(told["optimizer"], rel=0.02)
-    assert peak["roles"]["gradients"] <= told["parameters"]
-    if "kept" in name:
-        assert peak["roles"]["gradients"] == told["parameters"]
+    assert not peak["roles_inferred"]
+    assert peak["roles"]["parameters"] == told["parameters"]
+    assert peak["roles"]["optimizer"] == told["optimizer"]
+    temporaries = (
+        row for row in pool_of(process)["tensors"] if row["kind"] == "gradient_temporary"
+    )
+    stored = peak["roles"]["gradients"] - sum(row["at_peak_bytes"] for row in temporaries)
+    assert stored == told["weights"] if "kept" in name else stored <= told["weights"]
     if "data" in name:
-        assert peak["roles"]["other"] >= 300_000 * 4 + told["parameters"]
+        assert peak["roles"]["other"] >= 300_000 * 4
+
+
+@pytest.mark.full
+def test_roles_are_inferred_without_the_probe(tmp_path):
+    runs = train(tmp_path, OPTIMIZED + BY_HAND + ONCE, MEMTRACE_PROBE="0")
+    for name, (told, process) in runs.items():
+        peak = pool_of(process)["peak"]
+
+        assert peak["roles_inferred"]
+        assert sum(peak["roles"].values()) == peak["bytes"]
+        assert peak["roles"]["parameters"] == pytest.approx(told["weights"], rel=0.02), name
+        assert peak["roles"]["optimizer"] == pytest.approx(told["optimizer"], rel=0.02), name
+        assert peak["roles"]["gradients"] <= told["weights"], name
+        if "kept" in name:
+            assert peak["roles"]["gradients"] == told["weights"], name
+        if "data" in name:
+            assert peak["roles"]["other"] >= 300_000 * 4 + told["weights"], name
 
 
 def test_importing_pytorch_is_no_step(runs, folder):
@@ -98,6 +119,32 @@ def test_evaluation_is_listed_and_a_teacher_is_not(runs, folder):
     assert f"{told['parameters'] / 1024:.1f} KiB parameters" in summary
 
 
+def test_an_evaluation_includes_what_it_gathers_afterwards(runs):
+    _, process = runs["transformer-adam-gathers"]
+    peak, outputs = pool_of(process)["peak"], 100 * 20 * 8 * 32 * 4
+
+    assert (peak["phase"], peak["step"]) == ("evaluation", None)
+    assert 2 * outputs - outputs // 50 <= peak["roles"]["other"] <= 2 * outputs + 1024
+    assert len(set(blocks_by_step(process)[1:])) == 1
+    assert [finding["kind"] for finding in process["findings"]] == ["evaluation"]
+
+
+def test_a_job_that_dies_before_its_first_update_is_in_step_0(runs):
+    told, process = runs["transformer-adam-dies"]
+    peak = pool_of(process)["peak"]
+
+    assert (process["step_source"], process["step_count"]) == ("phases", 1)
+    assert (peak["step"], peak["phase"]) == (0, "backward")
+    assert peak["roles"]["parameters"] == told["parameters"]
+
+
+def test_a_program_that_never_runs_backward_is_not_training(runs):
+    _, process = runs["infers"]
+
+    assert (process["activity"], process["evaluations"]) == ("inference", [])
+    assert [step["kind"] for step in pool_of(process)["steps"]] == ["inference"] * STEPS
+
+
 def test_a_killed_step_is_counted_and_not_timed(runs):
     _, process = runs["transformer-adam-killed"]
     blocks, time = blocks_by_step(process), process["step_time"]
@@ -107,11 +154,13 @@ def test_a_killed_step_is_counted_and_not_timed(runs):
 
 @pytest.mark.full
 def test_steps_need_no_stacks(tmp_path):
-    _, process = train(tmp_path, ["convolutional-sgd"], MEMTRACE_STACKS="none")["convolutional-sgd"]
+    told, process = train(tmp_path, ["convolutional-sgd"], MEMTRACE_STACKS="none")[
+        "convolutional-sgd"
+    ]
     peak = pool_of(process)["peak"]
     assert (process["step_source"], process["step_count"]) == ("optimizer", STEPS)
     assert len(set(blocks_by_step(process))) == 1
-    assert peak["roles"]["other"] == peak["bytes"]
+    assert peak["roles"]["parameters"] == told["parameters"]
 
 
 @pytest.mark.full

@@ -50,10 +50,11 @@ def size_of(tensors):
     return sum(t.numel() * t.element_size() for t in tensors if isinstance(t, torch.Tensor))
 
 
-def tell(name, model, optimizers=(), **more):
+def tell(name, model, optimizers=(), copies=1):
     state = [value for o in optimizers for of_one in o.state.values() for value in of_one.values()]
-    told = {"name": name, "pid": os.getpid(), "parameters": size_of(model.parameters())}
-    print(json.dumps(told | {"optimizer": size_of(state)} | more), flush=True)
+    told = {"name": name, "pid": os.getpid(), "weights": size_of(model.parameters())}
+    told["parameters"] = copies * (told["weights"] + size_of(model.buffers()))
+    print(json.dumps(told | {"optimizer": size_of(state)}), flush=True)
 
 
 def evaluate(model, recipe):
@@ -61,6 +62,13 @@ def evaluate(model, recipe):
         inputs = batch(recipe)
         with torch.no_grad():
             model(inputs).sum()
+
+
+def gather(model, recipe):
+    """The peak comes after the last forward pass."""
+    with torch.no_grad():
+        outputs = [model(batch(recipe)) for _ in range(100)]
+    torch.cat(outputs)
 
 
 OPTIMIZERS = {
@@ -116,6 +124,9 @@ def train(name):
                 tell(name, model, optimizers)
                 os.kill(os.getpid(), signal.SIGKILL)
             loss.backward()
+        if "dies" in words:
+            tell(name, model)
+            os.kill(os.getpid(), signal.SIGKILL)
         for optimizer in optimizers:
             optimizer.step()
         with torch.no_grad():
@@ -125,7 +136,9 @@ def train(name):
             kept.append(weights[0].detach().clone())
         if "evaluates" in words and step % 3 == 2:
             evaluate(model, recipe)
-    tell(name, model, optimizers)
+        if "gathers" in words and step == 2:
+            gather(model, recipe)
+    tell(name, model, optimizers, copies=1 + ("data" in words))
 
 
 def run_once(name):
@@ -139,13 +152,21 @@ def run_once(name):
     tell(name, model)
 
 
+def infer(name):
+    model, recipe = transformer()
+    for _ in range(STEPS):
+        with torch.no_grad():
+            model(batch(recipe))
+    tell(name, model)
+
+
 def main():
     torch.set_num_threads(1)
     for name in sys.argv[1:]:
         if child := os.fork():
             os.waitpid(child, 0)
         else:
-            (run_once if name.startswith("once") else train)(name)
+            {"once": run_once, "infers": infer}.get(name.split("-")[0], train)(name)
             os._exit(0)
 
 
