@@ -195,6 +195,7 @@ void tensors_free(struct tensors *tensors)
         return;
     free(tensors->modules.items);
     free(tensors->rows.items);
+    free(tensors->by_call.items);
     free(tensors);
 }
 

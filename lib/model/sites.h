@@ -2,6 +2,7 @@
  * annotated source files. docs/lines.md explains the figures. */
 #pragma once
 
+#include "base/map.h"
 #include "model/model.h"
 
 #define MAX_MAIN_FILES 8
@@ -83,6 +84,12 @@ struct call {
     struct share total; /* including all its descendants */
 };
 
+/* The call in which a stack ends. */
+struct stack_call {
+    uint64_t stack_plus_1;
+    uint32_t call;
+};
+
 /* One line of the file that --lines names. Its figures include whatever the line called. */
 struct line_figures {
     uint32_t line;
@@ -124,7 +131,10 @@ struct sites {
     ARRAY(struct site_row) inner;
     ARRAY(struct group) groups[GROUPING_COUNT]; /* with request.wants_groups */
     ARRAY(struct call) calls; /* with request.wants_calls; the first is the root */
-    struct listing *listing;  /* with request.lines_of, if that file allocated here; or NULL */
+    /* Of struct stack_call, for the stacks of a framework pool's peak. Stack ids are valid only
+     * while their process is being analysed. */
+    struct map call_of_stack;
+    struct listing *listing; /* with request.lines_of, if that file allocated here; or NULL */
     /* With request.wants_main_files: listings of the user's files that held the most memory, and
      * the number of the user's files that allocated at all. */
     ARRAY(struct listing *) main_files;

@@ -40,10 +40,22 @@ struct tensor_row {
     struct site inner; /* the innermost line of a library or of the user's, with its source */
 };
 
+/* Tensors of the peak that are alike, and that one node of the call tree allocated. */
+struct call_tensors {
+    uint32_t call; /* an index into the space's sites->calls */
+    const char *shape, *dtype;
+    struct module_id module;
+    enum role role;
+    enum run_phase phase;
+    uint64_t bytes;
+};
+
 /* Both tables are sorted largest first. */
 struct tensors {
     ARRAY(struct module_row) modules;
     ARRAY(struct tensor_row) rows;
+    /* With request.wants_calls: those that have a shape or a module, in order of their call. */
+    ARRAY(struct call_tensors) by_call;
     uint32_t model_count;            /* how many models have a row in `modules` */
     uint64_t mapped_parameter_bytes; /* the sum of the modules' `mapped_bytes` */
     /* These are parts of the peak. */

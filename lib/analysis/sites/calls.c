@@ -150,9 +150,10 @@ static void link_calls(struct call *calls, size_t count)
     free(sorted);
 }
 
-void sites_make_calls(struct sites *sites, const struct process_context *context,
+void sites_make_calls(struct space_model *space, const struct process_context *context,
                       const struct origin_shares *origins)
 {
+    struct sites *sites = space->sites;
     size_t frames = context->process->stacks.nodes.count;
     struct call_tree_builder tree = {.sites = sites, .context = context};
 
@@ -165,6 +166,9 @@ void sites_make_calls(struct sites *sites, const struct process_context *context
         uint32_t call = add_origin(&tree, entry->origin.stack);
 
         share_add(&sites->calls.items[call].own, &entry->estimated);
+        if (space->kind == SPACE_FRAMEWORK_POOL && entry->counted.at_peak_bytes)
+            MAP_INSERT(struct stack_call, &sites->call_of_stack, (uint64_t)entry->origin.stack + 1)
+                ->call = call;
     }
     link_calls(sites->calls.items, sites->calls.count);
     site_table_clear(&tree.table);

@@ -86,7 +86,7 @@ static void end_process(void *state, const struct process_context *context,
         space->sites = must_calloc(1, sizeof(*space->sites));
         sites_make_tables(space->sites, context, &origins[i]);
         if (context->request->wants_calls)
-            sites_make_calls(space->sites, context, &origins[i]);
+            sites_make_calls(space, context, &origins[i]);
         locate_failures(context, space);
     }
     if (tracker->lines)

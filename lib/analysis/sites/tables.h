@@ -8,5 +8,5 @@ void sites_make_tables(struct sites *sites, const struct process_context *contex
                        struct origin_shares *origins);
 
 /* Fills sites->calls, the tree of calls. */
-void sites_make_calls(struct sites *sites, const struct process_context *context,
+void sites_make_calls(struct space_model *space, const struct process_context *context,
                       const struct origin_shares *origins);

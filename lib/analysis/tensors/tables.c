@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sorting.h"
+#include "model/sites.h"
 
 /* ---- Models and modules */
 
@@ -183,6 +184,46 @@ static void limit_tensors(struct tensors *tensors)
     merge_tensors(tensors, MAX_TENSOR_ROWS);
 }
 
+static int tensors_by_call(const void *left, const void *right)
+{
+    const struct call_tensors *a = left, *b = right;
+    int order = compare_numbers(a->call, b->call);
+
+    order = order ? order : compare_modules(&a->module, &b->module);
+    order = order ? order : compare_numbers(a->role, b->role);
+    order = order ? order : compare_numbers(a->phase, b->phase);
+    order = order ? order : compare_names(a->shape, b->shape);
+    return order ? order : compare_names(a->dtype, b->dtype);
+}
+
+static void add_to_call(struct space_model *space, const struct tensor_row *row, uint32_t stack)
+{
+    const struct stack_call *found =
+        MAP_FIND(struct stack_call, &space->sites->call_of_stack, (uint64_t)stack + 1);
+
+    if (found && (row->shape || row->module.path))
+        ARRAY_PUSH(space->tensors->by_call,
+                   (struct call_tensors){found->call, row->shape, row->dtype, row->module,
+                                         row->role, row->phase, row->blocks.bytes});
+}
+
+static void merge_by_call(struct tensors *tensors)
+{
+    struct call_tensors *rows = tensors->by_call.items;
+    size_t kept = 0;
+
+    if (!tensors->by_call.count)
+        return;
+    qsort(rows, tensors->by_call.count, sizeof(*rows), tensors_by_call);
+    for (size_t i = 0; i < tensors->by_call.count; i++) {
+        if (kept && tensors_by_call(&rows[kept - 1], &rows[i]) == 0)
+            rows[kept - 1].bytes += rows[i].bytes;
+        else
+            rows[kept++] = rows[i];
+    }
+    tensors->by_call.count = kept;
+}
+
 static void add_tensors(struct space_model *space, const struct table_sources *sources,
                         const struct peak_tensors *peak)
 {
@@ -194,16 +235,20 @@ static void add_tensors(struct space_model *space, const struct table_sources *s
 
         /* Only a damaged trace has more blocks at its peak than the peak holds. */
         if (tensor->life.blocks.bytes > left) {
-            tensors->rows.count = 0;
+            tensors->rows.count = tensors->by_call.count = 0;
             left = space->peak.bytes;
             break;
         }
         left -= tensor->life.blocks.bytes;
-        ARRAY_PUSH(tensors->rows, row_of(sources, space, tensor));
+
+        struct tensor_row row = row_of(sources, space, tensor);
+        ARRAY_PUSH(tensors->rows, row);
+        add_to_call(space, &row, tensor->life.origin.stack);
     }
     if (left)
         ARRAY_PUSH(tensors->rows, (struct tensor_row){.blocks.bytes = left, .role = ROLE_OTHER});
     merge_tensors(tensors, 0);
+    merge_by_call(tensors);
 }
 
 /* ---- The table of modules */
