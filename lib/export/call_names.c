@@ -1,4 +1,4 @@
-/* The names that pprof and folded stacks give to calls and processes. */
+/* What pprof and folded stacks say about calls, processes and tensors. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -39,4 +39,44 @@ char *name_of_process(const struct process_model *process)
 
     free(script);
     return escape_and_free(name);
+}
+
+char *name_of_shape(const char *dtype, const char *shape)
+{
+    char *name = must_calloc((dtype ? strlen(dtype) : 0) + 2 * strlen(shape) + sizeof("[]"), 1);
+    char *end = stpcpy(stpcpy(name, dtype ? dtype : ""), "[");
+
+    for (; *shape; shape++) {
+        *end++ = *shape;
+        if (*shape == ',')
+            *end++ = ' ';
+    }
+    *end = ']';
+    return name;
+}
+
+struct tensors_of_call tensors_of_call(const struct space_model *space, uint32_t call)
+{
+    struct tensors_of_call found = {.other_bytes =
+                                        space->sites->calls.items[call].own.at_peak_bytes};
+    size_t count = space->tensors ? space->tensors->by_call.count : 0, low = 0, high = count;
+
+    if (!count)
+        return found;
+
+    const struct call_tensors *all = space->tensors->by_call.items;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (all[middle].call < call)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    found.items = all + low;
+    for (; low < count && all[low].call == call && all[low].bytes <= found.other_bytes; low++) {
+        found.other_bytes -= all[low].bytes;
+        found.count++;
+    }
+    return found;
 }

@@ -6,6 +6,7 @@
 
 #include "analysis/core/observer.h"
 #include "model/sites.h"
+#include "model/tensors.h"
 #include "query/focus.h"
 #include "query/selection.h"
 #include "text/json_writer.h"
@@ -42,3 +43,17 @@ void export_pprof(FILE *out, const struct places *places);
  * process's name is like "train, rank 1, pid 4242". */
 char *name_of_call(const struct call *call);
 char *name_of_process(const struct process_model *process);
+
+/* "[8, 1024, 50257]", after the dtype if that is not NULL. The caller frees it. It is not escaped.
+ */
+char *name_of_shape(const char *dtype, const char *shape);
+
+/* The tensors that one call of a space's tree held at the peak, and whose shape or module is known.
+ * They never add up to more than the call's own bytes. */
+struct tensors_of_call {
+    const struct call_tensors *items;
+    size_t count;
+    uint64_t other_bytes; /* the rest of what the call held */
+};
+
+struct tensors_of_call tensors_of_call(const struct space_model *space, uint32_t call);

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "export/exports.h"
+#include "query/model_names.h"
 #include "text/text.h"
 
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
@@ -203,18 +204,72 @@ static void put_label(struct pprof_writer *profile, struct buffer *sample, const
     put_inner(sample, SAMPLE_LABEL, &label);
 }
 
-static void put_sample(struct pprof_writer *profile, const struct call *calls,
-                       const uint64_t *locations, uint32_t index, const struct buffer *labels)
+/* pprof takes an empty label for none, so a model itself goes by its name. */
+static void put_tensor_labels(struct pprof_writer *profile, struct buffer *sample,
+                              const struct call_tensors *tensors, const char *model, bool has_role)
 {
-    struct buffer sample = {0}, stack = {0}, values = values_of(&calls[index].own);
+    const char *path = tensors->module.path;
+
+    if (path) {
+        put_label(profile, sample, "model", text_for_file(model));
+        put_label(profile, sample, "module", text_for_file(*path ? path : model));
+    }
+    if (tensors->shape) {
+        put_label(profile, sample, "shape", name_of_shape(NULL, tensors->shape));
+        put_label(profile, sample, "dtype", text_for_file(tensors->dtype));
+    }
+    if (has_role)
+        put_label(profile, sample, "role", must_strdup(role_name(tensors->role)));
+    if (tensors->phase)
+        put_label(profile, sample, "phase", must_strdup(phase_name(tensors->phase)));
+}
+
+/* The fields that all samples of one call have in common. */
+static struct buffer common_fields(const struct call *calls, const uint64_t *locations,
+                                   uint32_t index, const struct buffer *labels)
+{
+    struct buffer fields = {0}, stack = {0};
 
     do
         put_varint(&stack, locations[index]);
     while ((index = calls[index].parent));
-    put_inner(&sample, SAMPLE_LOCATIONS, &stack);
-    put_inner(&sample, SAMPLE_VALUES, &values);
-    put_bytes(&sample, labels->bytes, labels->size);
-    put_inner(&profile->pending, PROFILE_SAMPLE, &sample);
+    put_inner(&fields, SAMPLE_LOCATIONS, &stack);
+    put_bytes(&fields, labels->bytes, labels->size);
+    return fields;
+}
+
+/* Completes the sample, and clears its buffer. */
+static void put_sample(struct pprof_writer *profile, struct buffer *sample,
+                       const struct buffer *common, const struct share *share)
+{
+    struct buffer values = values_of(share);
+
+    put_bytes(sample, common->bytes, common->size);
+    put_inner(sample, SAMPLE_VALUES, &values);
+    put_inner(&profile->pending, PROFILE_SAMPLE, sample);
+    if (profile->pending.size >= CHUNK_SIZE)
+        compress_pending(profile, Z_NO_FLUSH);
+}
+
+/* The model describes only the tensors of the peak. So they get samples of their own, and one
+ * sample without their labels has the call's other values. */
+static void put_call(struct pprof_writer *profile, const struct space_model *space, uint32_t call,
+                     const struct model_names *models, const struct buffer *common)
+{
+    struct tensors_of_call held = tensors_of_call(space, call);
+    struct share rest = space->sites->calls.items[call].own;
+    struct buffer sample = {0};
+
+    for (size_t i = 0; i < held.count; i++) {
+        const struct call_tensors *tensors = &held.items[i];
+
+        put_tensor_labels(profile, &sample, tensors, model_name(models, tensors->module.model),
+                          !space->roles.inferred);
+        put_sample(profile, &sample, common, &(struct share){.at_peak_bytes = tensors->bytes});
+    }
+    rest.at_peak_bytes = held.other_bytes;
+    if (!share_is_empty(&rest))
+        put_sample(profile, &sample, common, &rest);
 }
 
 static void put_samples(struct pprof_writer *profile, struct process_space place)
@@ -223,18 +278,21 @@ static void put_samples(struct pprof_writer *profile, struct process_space place
     size_t count = place.space->sites->calls.count;
     uint64_t *locations = must_calloc(count + 1, sizeof(*locations));
     struct buffer labels = {0};
+    const struct tensors *tensors = place.space->tensors;
+    struct model_names models = tensors ? model_names_of(tensors) : (struct model_names){0};
 
     put_label(profile, &labels, "space", text_for_file(place.space->name));
     put_label(profile, &labels, "process", name_of_process(place.process));
     for (uint32_t i = 0; i < count; i++) {
-        const struct share *own = &calls[i].own;
-
         locations[i] = location_of(profile, &calls[i]);
-        if (own->at_peak_bytes || own->allocations.count || own->allocations.bytes)
-            put_sample(profile, calls, locations, i, &labels);
-        if (profile->pending.size >= CHUNK_SIZE)
-            compress_pending(profile, Z_NO_FLUSH);
+        if (share_is_empty(&calls[i].own))
+            continue;
+
+        struct buffer common = common_fields(calls, locations, i, &labels);
+        put_call(profile, place.space, i, &models, &common);
+        buffer_clear(&common);
     }
+    model_names_clear(&models);
     buffer_clear(&labels);
     free(locations);
 }

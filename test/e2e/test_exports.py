@@ -8,20 +8,24 @@ import gzip
 import json
 import re
 from collections import Counter, defaultdict
-from itertools import groupby
+from itertools import groupby, pairwise
 from xml.etree import ElementTree as ET
 
 import pandas as pd
 import pytest
 
+import labelled_run
 import samples
 from harness import REPORT, program, report, run, run_report
+from labelled_run import bytes_by
+from labels import SCRIPTED_SPACE
 from oracle import CLASSES, SPACES, Oracle
 from samples import ODD, ODD_SHOWN, STEPS, scripted, true_blocks
 
 pytestmark = pytest.mark.tools
 
 FLAME_GRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+NO_STACKS = {"MEMTRACE_STACKS": "none"}
 FIELDS = {
     "M": {"name", "tid", "args"},
     "C": {"name", "args"},
@@ -42,6 +46,12 @@ def odd_run(tmp_path_factory):
     return samples.odd_run(tmp_path_factory)
 
 
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelled")
+    return folder, labelled_run.record(folder)
+
+
 def export(folder, name, *options, trace="trace.zst"):
     run_report(folder, "--export", name, "-o", name, *options, trace)
     return folder / name
@@ -56,7 +66,8 @@ def trace_events(path):
     by_phase, depths, latest = defaultdict(list), Counter(), Counter()
     for event in json.loads(path.read_bytes())["traceEvents"]:
         phase = event["ph"]
-        assert set(event) == {"ph", "ts", "pid"} | FIELDS[phase]
+        more = {"args"} if event.get("cat") == "module" else set()
+        assert set(event) == {"ph", "ts", "pid"} | FIELDS[phase] | more
         assert all(0 <= event.get(key, 0) < 2**31 for key in ("pid", "tid"))
         track = (event["pid"], event.get("tid", event.get("name")))
         if phase in "BEC":
@@ -292,3 +303,141 @@ def test_no_step_outlasts_its_process(tmp_path):
     process = report(tmp_path)["processes"][0]
     last = process["spaces"]["host"]["steps"][-1]
     assert last["begin_us"] + last["duration_us"] <= process["start_us"] + process["duration_us"]
+
+
+def shown(text):
+    return text and text.replace(labelled_run.ODD, labelled_run.ODD_SHOWN)
+
+
+def test_the_csv_describes_each_tensor_after_the_released_columns(labelled):
+    folder, true = labelled
+    table = pd.read_csv(export(folder, "csv"), keep_default_na=False, low_memory=False)
+    columns = ["module", "shape", "dtype", "role", "phase", "model"]
+    tensors = table[table.space == SCRIPTED_SPACE]
+
+    assert list(table.columns[14:]) == ["range", *columns]
+    assert set(table[table.space == "host"][columns].values.flat) == {""}
+    assert Counter(map(tuple, tensors[["size", *columns]].values)) == Counter(
+        (
+            t["bytes"],
+            re.sub("^=", "'=", shown(t["module"]) or ""),
+            str(t["shape"]),
+            "float32",
+            t["role"],
+            t["phase"],
+            t["model"] or "",
+        )
+        for t in true["made"]
+    )
+
+
+def test_rows_of_a_module_that_never_gets_a_name_stay_whole_and_in_order(tmp_path):
+    text = """
+LIBRARY.memtrace_step_begin(None), LIBRARY.memtrace_step_begin(None)
+for n in range(1, 70_001):
+    call("tensor", 1 << 32, n, module=9, phase=1)
+    LIBRARY.script_free(c_int64(1 << 32))
+"""
+    labelled_run.record(tmp_path, text, **NO_STACKS)
+    table = pd.read_csv(export(tmp_path, "csv", "--space", SCRIPTED_SPACE))
+
+    assert list(table["size"]) == list(range(1, 70_001))
+    assert table[["module", "role"]].isna().all(axis=None)
+
+    slices = trace_events(export(tmp_path, "perfetto", "--space", SCRIPTED_SPACE))["X"]
+    assert [event["name"] for event in slices if event["cat"] != "step"] == [
+        "forward",
+        "(unnamed module)",
+    ]
+
+
+def test_a_tensor_that_is_classified_late_keeps_the_role_of_its_life(tmp_path):
+    """Without steps, the slow first batch is classified only after the later ones have run."""
+    text = """
+import time
+module(1, 1, "", "Net", "Net"); publish(); told(new("parameters", "setup", 1, 3))
+for batch in range(4):
+    tensor = new("activations", "inference", 1, 100 + batch)
+    time.sleep(0 if batch else 0.2)
+    free(tensor)
+"""
+    labelled_run.record(tmp_path, text)
+    table = pd.read_csv(export(tmp_path, "csv", "--space", SCRIPTED_SPACE))
+
+    assert Counter(table.role) == {"parameters": 1, "activations": 4}
+
+
+def test_perfetto_has_phases_modules_and_roles(labelled):
+    folder, true = labelled
+    events = trace_events(export(folder, "perfetto"))
+    phases, modules = ([e for e in events["X"] if e["cat"] == cat] for cat in ("phase", "module"))
+    in_modules = [tensor for tensor in true["made"] if tensor["model"]]
+    (failure,) = events["i"]
+
+    assert [event["name"] for event in phases] == ["forward", "backward", "optimizer"] * 3
+    assert [event["args"] for event in modules] == [
+        {key: tensor[key] for key in ("module", "class", "model")}
+        | {"allocated_bytes": tensor["bytes"], "largest_tensor": f"float32{tensor['shape']}"}
+        for tensor in in_modules
+    ]
+    assert [event["name"] for event in modules] == [t["module"] or "Net" for t in in_modules]
+    for track in (phases, modules):
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(track))
+    for role, size in bytes_by(true["peak"], lambda tensor: tensor["role"]).items():
+        assert size in levels_in(events, f"{SCRIPTED_SPACE} {role}")
+    assert failure["args"] == {
+        "bytes": 1 << 40,
+        "tensor": "float16[524288, 1048576]",
+        "module": "body.layers.1.up",
+        "class": "Linear",
+        "model": "Net",
+    }
+
+
+@pytest.mark.full
+def test_perfetto_keeps_a_bounded_number_of_modules_slices(tmp_path):
+    text = """
+for n in range(100_050):
+    call("tensor", 1 << 32, 8, module=1 + n % 2, phase=1)
+    LIBRARY.script_free(c_int64(1 << 32))
+"""
+    labelled_run.record(tmp_path, text, **NO_STACKS)
+    written = export(tmp_path, "perfetto", "--space", SCRIPTED_SPACE).read_text()
+
+    assert written.count('"(unnamed module)"') == 100_000
+    assert written.count("later modules are left out") == 1
+
+
+def test_folded_stacks_end_in_the_module_and_the_shape(labelled):
+    folder, true = labelled
+    path = export(folder, "folded", "--space", SCRIPTED_SPACE)
+    found = Counter()
+    for line in path.read_text().splitlines():
+        stack, size = line.rsplit(" ", 1)
+        *_, module, shape = stack.split(";")
+        found[module if module.startswith("Net") else None, shape] += int(size)
+
+    def frames(t):
+        module = f"{t['model']}: {t['module']} ({t['class']})" if t["module"] else t["model"]
+        return module and shown(module).replace(";", ":"), f"float32{t['shape']} {t['role']}"
+
+    assert found == bytes_by(true["peak"], frames)
+    assert flame_graph(path)["all"] == found.total()
+
+
+@pytest.mark.full
+def test_pprof_has_the_tensors_as_tags(labelled):
+    folder, true = labelled
+    path = export(folder, "pprof", "--space", SCRIPTED_SPACE)
+    tags = defaultdict(Counter)
+    for section in pprof(path, "-tags", "-unit=B").strip().split("\n\n"):
+        for size, value in re.findall(r"([\d.]+)B \(.*?\): (.*)", section):
+            tags[section.split(":")[0].strip()][value] = float(size)
+    in_modules = [tensor for tensor in true["peak"] if tensor["model"]]
+    allocated = pprof(path, "-top", "-unit=B", "-sample_index=alloc_space")
+
+    assert tags["module"] == bytes_by(in_modules, lambda t: shown(t["module"]) or t["model"])
+    assert tags["model"] == bytes_by(in_modules, lambda t: t["model"])
+    for key in ("shape", "role", "phase"):
+        assert tags[key] == bytes_by(true["peak"], lambda t, key=key: str(t[key]))
+    assert f"of {sum(tensor['bytes'] for tensor in true['made'])}B total" in allocated

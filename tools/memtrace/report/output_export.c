@@ -37,6 +37,7 @@ static enum exit_status prepare(const struct output_context *context, size_t num
     state->events =
         (struct event_export){.out = state->file.stream, .selection = &options->selection};
     reading->threads = 1;
+    reading->request.wants_history |= options->export == EXPORT_PERFETTO; /* for its roles */
     request_add_observer(&reading->request,
                          options->export == EXPORT_CSV ? &csv_observer : &perfetto_observer,
                          &state->events);
