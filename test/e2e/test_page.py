@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
+import labelled_run
 from browser import Browser, needs_chromium
 from gpu import needs_hooks, run_on_standin
 from harness import program, report, run, run_report
+from labelled_run import MAPPED_BYTES, ODD_SHOWN, bytes_by
+from labels import SCRIPTED_SPACE
 from ranks import slurm
 from views import drop_an_early_frame, summary
 
@@ -16,6 +19,7 @@ pytestmark = pytest.mark.tools
 
 MIB = 1 << 20
 LIMIT = 3_000_000
+ROLES = ["parameters", "gradients", "optimizer", "activations", "other"]
 SPIKES = {7_001: 3 * MIB, 20_002: 64 * MIB, 33_003: 2 * MIB}  # by step
 HOSTILE = "</script><!--<script><img src=x onerror=alert(1)>\"'\\\n\x1b[2J\u202e&amp;/* data */"
 SHOWN = "</script><!--<script><img src=x onerror=alert(1)>\"'\\\\n\\x1b[2J\\u202e&amp;/* data */"
@@ -239,6 +243,54 @@ def test_where_the_page_goes(trained):
 
 
 @pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelled")
+    true = labelled_run.record(folder)
+    return folder, page(folder, "--space", SCRIPTED_SPACE), true
+
+
+def role_bytes(tensors):
+    totals = bytes_by(tensors, lambda tensor: tensor["role"])
+    return [totals[role] for role in ROLES]
+
+
+def test_the_timeline_has_the_roles_of_the_script(labelled):
+    _, data, true = labelled
+    space = space_of(data["processes"][0], SCRIPTED_SPACE)
+    timelines = [space["timeline"], *space["details"]["list"]]
+
+    assert max(space["timeline"]["levels"], key=lambda level: level[1])[5:] == role_bytes(
+        true["peak"]
+    )
+    assert all(level[1] == sum(level[5:]) for one in timelines for level in one["levels"])
+
+
+@pytest.fixture(scope="module")
+def many_modules(tmp_path_factory):
+    """100,000 modules whose long names do not fold, each with a shape of its own."""
+    folder = tmp_path_factory.mktemp("many_modules")
+    text = """
+describe(1, 1, "", "Net")
+for n in range(2, 100_002):
+    describe(n, 1, f"part{n % 7}.{'<' * 20}{n}", "Linear")
+    call("tensor", n << 24, n, module=n, role=1, shape=[n], dtype="uint8")
+"""
+    labelled_run.record(folder, text, MEMTRACE_STACKS="none")
+    return folder, page(folder, "--space", SCRIPTED_SPACE)
+
+
+@pytest.mark.full
+def test_very_many_modules_fit_and_add_up(many_modules):
+    space = space_of(many_modules[1]["processes"][0], SCRIPTED_SPACE)
+    modules, tensors = space["modules"]["list"], space["tensors"]
+    total = sum(range(2, 100_002))
+
+    assert modules[0][:2] + modules[0][7:] == [0, "Net", [total, 0, 0, 0, 0]]
+    assert sum(row[4] + (row[0] == 2) for row in modules) == 100_000
+    assert sum(row[3] for row in tensors["list"]) + tensors["rest"][1] == total
+
+
+@pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     browser = Browser(tmp_path_factory.mktemp("profile"))
     yield browser
@@ -250,8 +302,17 @@ def view_of(browser):
 
 
 def column(browser, number):
-    titles = browser.each(f"#tables tbody td:nth-child({number})", "e.title")
+    titles = browser.each(f"#tables tbody tr:not(.inner) td:nth-child({number})", "e.title")
     return [int(re.sub(r"\D", "", title)) for title in titles]
+
+
+def rows_of(browser, section):
+    """Each row's cells: a number for one of bytes, and otherwise its text."""
+    cells = browser.each(f"{section} tbody tr", "[...e.cells].map((c) => [c.title, c.textContent])")
+    return [
+        [int(re.sub(r"\D", "", tip)) if tip.endswith(" bytes") else text for tip, text in row]
+        for row in cells
+    ]
 
 
 def press_everything(browser):
@@ -330,6 +391,120 @@ class TestInChromium:
         while not browser.heard("Log.entryAdded"):
             browser.receive()
         assert "Content Security Policy" in browser.heard("Log.entryAdded")[0]["entry"]["text"]
+
+    def test_the_module_tree_folds_blocks_and_keeps_models_apart(self, browser, labelled):
+        folder, _, true = labelled
+        browser.open(folder / "page.html")
+
+        def row(name, mapped="", **wanted):
+            held = [t for t in true["peak"] if all(t[k] in v for k, v in wanted.items())]
+            return [name, sum(role_bytes(held)), *(size or "" for size in role_bytes(held)), mapped]
+
+        def shown():
+            return [cells[:2] + cells[4:] for cells in rows_of(browser, "#modules")]
+
+        blocks = [f"body.layers.{n}.up" for n in range(3)]
+        expected = [
+            row("Net", model=["Net"]),
+            row("body.layers.*.up \u00d73Linear", module=blocks),
+            row(ODD_SHOWN * 2, module=[labelled_run.ODD]),
+            row("(itself)float32[]", module=[""]),
+            row("Net #2", MAPPED_BYTES, model=["Net #2"]),
+            row("headConv1d", MAPPED_BYTES, module=["head"]),
+            row("(no module)float32[11]", module=[None]),
+        ]
+        assert shown() == expected
+        assert "Another 4.88 KiB of parameters" in browser.each("#roles .note")[0]
+        assert "inferred" not in browser.evaluate("document.body.innerText")
+        assert browser.each("img") == []
+        browser.click("#modules .disclosure", "Net")
+        assert shown() == expected[:1] + expected[4:]
+        press_everything(browser)
+
+    def test_the_tensors_can_be_searched(self, browser, labelled):
+        folder, _, true = labelled
+        browser.open(folder / "page.html", width=380)
+        rows = rows_of(browser, "#tensors")
+        found = [{"bytes": row[1], "tensor": row[0]} for row in rows]
+
+        assert bytes_by(found, lambda row: row["tensor"]) == bytes_by(
+            true["peak"], lambda tensor: f"float32{tensor['shape']}"
+        )
+        assert rows[0][:5] == [
+            "float32[10, 64, 30]",
+            3 * 4 * 10 * 64 * 30,
+            "3",
+            "activations",
+            "Net: body.layers.*.up",
+        ]
+        assert browser.evaluate("document.documentElement.scrollWidth") == 380
+        browser.click("#tensors input")
+        browser.call("Input.insertText", text="Parameters")
+        assert {row[3] for row in rows_of(browser, "#tensors")} == {"parameters"}
+        assert browser.each("#tensors tfoot .meter", "e.title") == [f"{4 * 4 * 30 * 20:,} bytes"]
+        browser.assert_quiet()
+
+    def test_the_timeline_switches_from_roles_to_lifetimes(self, browser, labelled):
+        browser.open(labelled[0] / "page.html")
+
+        def keys():
+            return browser.each("#timeline .spread .legend > span")
+
+        def areas():
+            return browser.each(".zoomable .area:not(.black)", "e.classList[1]")
+
+        assert keys()[:5] == ["parameters", "gradients", "optimizer state", "activations", "other"]
+        assert areas() == ["grey", "orange", "sky", "green", "blue"]
+        browser.click("#timeline .switch button", "Temporary")
+        assert keys()[:2] == ["temporary", "persistent"]
+        assert areas() == ["grey", "orange", "blue"]
+        browser.assert_quiet()
+
+    def test_a_run_without_labels_has_no_trace_of_them(self, browser, trained):
+        browser.open(trained[0] / "page.html")
+        assert browser.each("#modules *, #tensors *, #timeline .switch, #roles") == []
+
+    def test_roles_from_patterns_are_called_inferred(self, browser, tmp_path):
+        text = """
+module(1, 1, "", "Net", "Net"); publish()
+for step in range(3):
+    LIBRARY.memtrace_step_begin(b"train")
+    free(new("activations", "forward", 1, 100))
+"""
+        labelled_run.record(tmp_path, text)
+        page(tmp_path, "--space", SCRIPTED_SPACE)
+        browser.open(tmp_path / "page.html")
+        for section in ("#modules", "#tensors"):
+            assert "The roles are inferred" in browser.each(f"{section} .note")[0]
+        assert browser.each("#timeline .switch") == []
+
+    def test_a_librarys_lines_lie_beneath_the_users(self, browser, tmp_path):
+        library = tmp_path / "site-packages"
+        library.mkdir()
+        (library / "trainer.py").write_text(
+            "def train():\n    a = bytes(30 << 20)\n    b = bytes(20 << 20)\n"
+        )
+        (tmp_path / "job.py").write_text("import trainer\ntrainer.train()\n")
+        run([sys.executable, "-S", "job.py"], tmp_path, env={"PYTHONPATH": library})
+        page(tmp_path)
+        browser.open(tmp_path / "page.html")
+        outer, first, second = rows_of(browser, "#tables")[:3]
+
+        assert outer[0] == "job.py:2trainer.train()"
+        assert (first[0], first[1] // MIB) == ("trainer.py:2a = bytes(30 << 20)", 30)
+        assert (second[0], second[1] // MIB) == ("trainer.py:3b = bytes(20 << 20)", 20)
+        assert browser.each("#tables .inner", "e.hidden")[:2] == [False, False]
+        browser.click("#tables .disclosure")
+        assert browser.each("#tables .inner", "e.hidden")[:2] == [True, True]
+
+    def test_very_many_modules_say_what_was_left_out(self, browser, many_modules):
+        browser.open(many_modules[0] / "page.html")
+        browser.click("#modules .disclosure", "part3")
+        beneath = [row for row in rows_of(browser, "#modules") if not re.match("Net|part", row[0])]
+
+        assert re.fullmatch(r"\([\d,]+ smaller submodules\)", beneath[0][0])
+        assert sum(row[1] for row in beneath) == sum(range(3, 100_002, 7))
+        press_everything(browser)
 
     def test_a_crowded_run_says_what_was_thinned(self, browser, crowded):
         folder, data, _ = crowded

@@ -72,6 +72,9 @@ static void put_finding(struct json_writer *json, const struct finding *finding,
         put_user_text(json, "blame", finding->blame, SENTENCE_BYTES);
         put_page_site(json, "site", &finding->site);
     }
+    struct site inner = inner_site_of(&finding->site);
+    if (site_is_known(&inner))
+        put_page_site(json, "inner_site", &inner);
     put_user_text(json, "advice", finding->advice, SENTENCE_BYTES);
     json_end_object(json);
 }

@@ -5,6 +5,7 @@
 #include "view/page/parts.h"
 
 #define CONTEXT_LINES 3
+#define ROWS_WITH_INNER_SITES 10
 #define LINES_PER_FILE 20 /* with room for fewer lines in each, fewer files are shown */
 
 /* [at peak, allocated, blocks, temporary, persistent, peak is estimated, totals are estimated] */
@@ -44,6 +45,33 @@ static bool *choose_groups(const struct group *groups, size_t count, size_t limi
     }
     free(weights);
     return chosen;
+}
+
+/* [site, [[inner site, share]]] for each of the largest lines that led into a library. */
+static void put_inner_sites(struct json_writer *json, const struct sites *sites, size_t limit)
+{
+    json_begin_array(json, "inner", JSON_FLAT);
+    for (size_t i = 0; i < sites->rows.count && i < ROWS_WITH_INNER_SITES; i++) {
+        const struct site_row *row = &sites->rows.items[i];
+        size_t most = limit / (4 * (i + 1));
+
+        if (!row->inner_count || !most)
+            continue;
+        json_begin_array(json, NULL, JSON_FLAT);
+        put_page_site(json, NULL, &row->site);
+        json_begin_array(json, NULL, JSON_FLAT);
+        for (size_t j = 0; j < row->inner_count && j < most; j++) {
+            const struct site_row *inner = &sites->inner.items[row->first_inner + j];
+
+            json_begin_array(json, NULL, JSON_FLAT);
+            put_page_site(json, NULL, &inner->site);
+            put_share(json, NULL, &inner->share);
+            json_end_array(json);
+        }
+        json_end_array(json);
+        json_end_array(json);
+    }
+    json_end_array(json);
 }
 
 static void put_table(struct json_writer *json, const struct group *groups, size_t count,
@@ -86,6 +114,8 @@ void put_page_tables(struct json_writer *json, const struct page_topic *topic, s
             continue;
         json_begin_object(json, grouping_name(by), JSON_FLAT);
         put_table(json, groups, count, limit);
+        if (by == BY_LINE)
+            put_inner_sites(json, sites, limit);
         json_end_object(json);
     }
 }

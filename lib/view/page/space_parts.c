@@ -2,10 +2,24 @@
 #include <stdlib.h>
 
 #include "model/history.h"
+#include "model/tensors.h"
 #include "text/notes.h"
 #include "text/phrases.h"
 #include "view/json/values.h"
 #include "view/page/parts.h"
+
+static void put_tensor_figures(struct json_writer *json, const struct space_model *space)
+{
+    const struct tensors *tensors = space->tensors;
+
+    json_put_flag(json, "roles_are_inferred", space->roles.inferred);
+    json_put_text(json, "peak_phase", phase_name(space->peak.phase));
+    json_put_flag(json, "has_modules", tensors->model_count);
+    json_put_flag(json, "has_shapes", tensors->shaped_bytes);
+    put_numbers(json, "all_roles", space->roles.bytes, ROLE_COUNT);
+    json_put_number(json, "mapped_bytes", tensors->mapped_parameter_bytes);
+    json_put_number(json, "kv_cache_bytes", tensors->kv_cache_bytes);
+}
 
 void put_page_figures(struct json_writer *json, const struct page_topic *topic, size_t limit)
 {
@@ -27,6 +41,8 @@ void put_page_figures(struct json_writer *json, const struct page_topic *topic, 
         put_numbers(json, "classes", peak->class_bytes, CLASS_COUNT);
     if (space->roles.known && has_known_roles(&space->roles))
         put_numbers(json, "roles", space->roles.bytes, ROLE_COUNT);
+    if (space->tensors)
+        put_tensor_figures(json, space);
     put_tally(json, "allocations", space->allocations);
     put_tally(json, "live_at_end", space->live_at_end);
     json_put_number(json, "failed_count", unrecovered_count(space));

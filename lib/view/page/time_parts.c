@@ -6,17 +6,20 @@
 #define KEPT_PER_SLICE 3
 #define MOST_BLANKS 20
 
-/* [time, bytes, temporary, persistent, undecided] */
-static void put_level(struct json_writer *json, const struct level *level)
+/* [time, bytes, temporary, persistent, undecided], and then perhaps the bytes of each role */
+static void put_level(struct json_writer *json, const struct level *level, bool has_roles)
 {
     const uint64_t *classes = level->class_bytes;
-    const uint64_t row[] = {level->time_us, level->bytes, classes[CLASS_TEMPORARY],
-                            classes[CLASS_PERSISTENT], classes[CLASS_UNDECIDED]};
+    uint64_t row[2 + CLASS_COUNT + ROLE_COUNT] = {
+        level->time_us, level->bytes, classes[CLASS_TEMPORARY], classes[CLASS_PERSISTENT],
+        classes[CLASS_UNDECIDED]};
 
-    put_numbers(json, NULL, row, COUNT_OF(row));
+    memcpy(row + 2 + CLASS_COUNT, level->role_bytes, sizeof(level->role_bytes));
+    put_numbers(json, NULL, row, COUNT_OF(row) - (has_roles ? 0 : ROLE_COUNT));
 }
 
-static void put_extremes(struct json_writer *json, const struct level *levels, size_t count)
+static void put_extremes(struct json_writer *json, const struct level *levels, size_t count,
+                         bool has_roles)
 {
     size_t highest = 0, lowest = 0;
 
@@ -26,11 +29,12 @@ static void put_extremes(struct json_writer *json, const struct level *levels, s
     }
     for (size_t i = 0; i < count; i++) {
         if (i == highest || i == lowest || i + 1 == count)
-            put_level(json, &levels[i]);
+            put_level(json, &levels[i], has_roles);
     }
 }
 
-static void put_levels(struct json_writer *json, const struct timeline *timeline, size_t limit)
+static void put_levels(struct json_writer *json, const struct timeline *timeline, size_t limit,
+                       bool has_roles)
 {
     const struct level *levels = timeline->levels.items;
     size_t count = timeline->levels.count, slices = limit / KEPT_PER_SLICE;
@@ -50,7 +54,7 @@ static void put_levels(struct json_writer *json, const struct timeline *timeline
                (levels[end].time_us - begin_us) / slice_us ==
                    (levels[first].time_us - begin_us) / slice_us)
             end++;
-        put_extremes(json, levels + first, end - first);
+        put_extremes(json, levels + first, end - first, has_roles);
     }
     json_end_array(json);
 }
@@ -61,7 +65,8 @@ void put_page_timeline(struct json_writer *json, const struct page_topic *topic,
 
     if (!history)
         return;
-    put_levels(json, &history->timeline, limit);
+    put_levels(json, &history->timeline, limit, history->has_roles);
+    json_put_flag(json, "has_roles", history->has_roles);
 
     /* If there are too many gaps to list, the last listed one is extended to cover the rest. */
     const struct missing_period *missing_periods = history->missing_periods.items;
@@ -83,7 +88,7 @@ void put_page_details(struct json_writer *json, const struct page_topic *topic, 
     for (size_t i = 0; history && i < history->details.count; i++) {
         json_begin_object(json, NULL, JSON_FLAT);
         json_put_number(json, "index", history->details.items[i].index);
-        put_levels(json, &history->details.items[i].timeline, limit);
+        put_levels(json, &history->details.items[i].timeline, limit, history->has_roles);
         json_end_object(json);
     }
     json_end_array(json);

@@ -4,6 +4,7 @@ const NO_ROOM = "This part was left out to keep the page small. To see it, make 
   "this process alone (--pid or --rank) and this kind of memory alone (--space).";
 const SAMPLING_NOTE = "~ marks an estimate: only a sample of the heap allocations under 4 KiB is " +
   "traced to its line. For exact numbers, run the job with MEMTRACE_STACKS=all.";
+const INFERRED_NOTE = "The roles are inferred from the pattern of allocations, and may be wrong.";
 
 function flattenTruthy(children) {
   return children.flat(Infinity).filter((child) => child);
@@ -46,6 +47,16 @@ function titleRow(title, ...controls) {
 
 function link(text, click) {
   return html("button", { class: "link", click }, text);
+}
+
+// A button that shows or hides the rows beneath its own.
+function disclosure(label, isOpen, click) {
+  return html("button", { class: "link disclosure", "aria-expanded": Boolean(isOpen), click }, label);
+}
+
+// A site's label, which leads to its source if the page has that.
+function siteLink(site, source) {
+  return source.has(site) ? link(site.label, () => source.show(site)) : site.label;
 }
 
 // A row of buttons of which exactly one is pressed. A click calls `choose` with the button's index.
@@ -102,7 +113,7 @@ function compare(a, b) {
 }
 
 // A column has a title, perhaps a tooltip (`help`), and two functions of a row: `value`, which it
-// is sorted by, and `cell`.
+// is sorted by, and `cell`. A row's `beneath` has elements that stay below it in any order.
 function sortableTable(columns, rows, sortedBy, lastRow) {
   const cellsOf = (row) => html("tr", {}, columns.map((column) => column.cell(row)));
   const lines = rows.map((row) => ({ row, element: cellsOf(row) }));
@@ -118,7 +129,7 @@ function sortableTable(columns, rows, sortedBy, lastRow) {
     const sorted = [...lines].sort((a, b) => (rises ? 1 : -1) * compare(value(a.row), value(b.row)));
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[index].setAttribute("aria-sort", rises ? "ascending" : "descending");
-    fill(body, sorted.map((line) => line.element));
+    fill(body, sorted.map((line) => [line.element, line.row.beneath]));
   }
 
   sort(sortedBy);

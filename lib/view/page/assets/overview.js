@@ -2,7 +2,7 @@
 
 // In the data's order.
 const LIFETIMES = [["temporary", "orange"], ["persistent", "blue"], ["lifetime unknown", "grey"]];
-const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer", "green"],
+const ROLES = [["parameters", "blue"], ["gradients", "sky"], ["optimizer state", "green"],
   ["activations", "orange"], ["other", "grey"]];
 const GPU_PARTS = [["tensors", "blue"], ["unused cache", "sky"], ["other libraries", "orange"],
   ["allocated, but not mapped", "grey"]];
@@ -11,6 +11,9 @@ const RAM_PARTS = [["heap memory", "blue"], ["mapped memory", "sky"],
   ["shared with the parent process", "yellow"], ["libraries and mapped files", "green"],
   ["shared memory", "purple"], ["other", "grey"], ["CPU tensors", "blue"], ["pinned memory", "black"],
   ["of unknown kind", "grey"]];
+const PHASES = { setup: "during setup", forward: "during forward", backward: "during backward",
+  optimizer: "during the optimizer's step", evaluation: "during evaluation",
+  inference: "during a forward pass without gradients", generation: "during generation" };
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
@@ -53,6 +56,7 @@ function alikeFindings(findings) {
 function findingPanel(data, alike, go) {
   const [finding] = alike;
   const site = finding.site && siteOf(finding.site);
+  const inner = finding.inner_site && siteOf(finding.inner_site);
   const placeOf = ({ process, space, label }) => `Show ${spaceTitle({ label, name: space })}` +
     (data.processes.length > 1 ? ` in ${processName(data.processes[process])}` : "");
   const places = alike.slice(0, LINKS_IN_A_FINDING).map((one) =>
@@ -62,6 +66,7 @@ function findingPanel(data, alike, go) {
     site && html("p", {}, `${capitalised(finding.blame)} `,
       link(site.label, () => go(finding.process, finding.space, site)), " ",
       html("code", { class: "quiet" }, site.detail)),
+    inner && html("p", {}, `That line led to ${inner.label} `, html("code", { class: "quiet" }, inner.detail)),
     html("p", {}, `Try ${finding.advice}.`),
     html("div", { class: "row legend" }, places,
       alike.length > places.length && `and ${showCount(alike.length - places.length)} more`));
@@ -82,7 +87,7 @@ function drawFindings(data, go) {
 }
 
 function split(kinds, sizes, isEstimated) {
-  const whole = sizes.reduce((sum, bytes) => sum + bytes, 0);
+  const whole = sumOf(sizes);
   const parts = kinds.map(([label, colour], i) => ({ label, colour, bytes: sizes[i] }))
     .filter((part) => part.bytes);
   return whole && [
@@ -105,10 +110,23 @@ function bigFigure(bytes, isEstimated) {
 function peakTile({ about: { lifetime_note: lifetimeNote } }, { figures }) {
   const when = figures.peak_step === null
     ? `at ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
-  return tile("peak", `Peak of ${figures.label}, ${when}`,
+  return tile("peak", flattenTruthy([`Peak of ${figures.label}`, when, PHASES[figures.peak_phase]]).join(", "),
     bigFigure(figures.peak_bytes, figures.estimated),
     figures.classes ? [split(LIFETIMES, figures.classes), note(lifetimeNote)]
       : note("Part of the trace is missing, so it is unknown how long this memory was kept."));
+}
+
+function mappedNote({ mapped_bytes: mapped }) {
+  return mapped && `Another ${showBytes(mapped)} of parameters lay in a memory-mapped file, and is not part ` +
+    "of this peak.";
+}
+
+function rolesTile({ figures }) {
+  return tile("roles", `What the peak was used for${figures.roles_are_inferred ? " (inferred)" : ""}`,
+    split(ROLES, figures.roles),
+    note(figures.roles_are_inferred && INFERRED_NOTE,
+      figures.kv_cache_bytes && `The activations include a KV cache of ${showBytes(figures.kv_cache_bytes)}.`,
+      mappedNote(figures)));
 }
 
 function totalsTile({ figures }) {
@@ -153,8 +171,7 @@ function drawOverview(process, space) {
     html("div", { class: "tiles" },
       space && [
         peakTile(process, space),
-        space.figures.roles &&
-          tile("roles", "What the peak was used for", split(ROLES, space.figures.roles)),
+        space.figures.roles && rolesTile(space),
         space.device && space.device.breakdown && gpuTile(space),
         totalsTile(space),
       ],

@@ -23,9 +23,9 @@ function groupRow(by, [name, siteData, share]) {
 function groupColumns(by, peak, source) {
   const total = (title, key) =>
     ({ title, value: (row) => row[key], cell: (row) => bytesCell(row[key], row.totalsAreEstimated) });
-  const nameCell = ({ label, detail, site }) =>
+  const nameCell = ({ label, detail, site, toggle }) =>
     html("td", { class: "text wide", title: flattenTruthy([label, detail, site && site.file]).join("\n") },
-      site && source.has(site) ? link(label, () => source.show(site)) : label,
+      toggle, site ? siteLink(site, source) : label,
       detail && html("code", {}, detail));
   return [
     { title: capitalised(GROUPINGS[by][1]), isText: true, value: (row) => row.label, cell: nameCell },
@@ -39,6 +39,21 @@ function groupColumns(by, peak, source) {
   ];
 }
 
+// Puts the lines in libraries beneath the user's line that led to them. They start out shown if that
+// line holds most of the peak, as trainer.train() does.
+function addInnerRows(row, inner, columns, peak) {
+  const rows = inner.map(([site, share]) => groupRow("line", [null, site, share]));
+  const elements = rows.map((one) => html("tr", { class: "inner" }, columns.map(({ cell }) => cell(one))));
+  const show = (isOpen) => {
+    row.toggle.setAttribute("aria-expanded", isOpen);
+    elements.forEach((element) => { element.hidden = !isOpen; });
+  };
+  row.toggle = disclosure("", false, () => show(elements[0].hidden));
+  row.toggle.setAttribute("aria-label", `Lines in libraries beneath ${row.label}`);
+  row.beneath = elements;
+  show(row.atPeak > peak / 2);
+}
+
 function drawTables(process, { tables, figures }, source) {
   const title = "Where the memory was allocated";
   const offered = Object.keys(GROUPINGS).filter((by) => tables && tables[by]);
@@ -46,13 +61,19 @@ function drawTables(process, { tables, figures }, source) {
 
   function choose(index) {
     const by = offered[index];
-    const { rows: data, rest, left_out: leftOut } = tables[by];
+    const { rows: data, rest, left_out: leftOut, inner = [] } = tables[by];
     const rows = data.map((row) => groupRow(by, row));
+    const columns = groupColumns(by, figures.peak_bytes, source);
+    for (const [site, lines] of inner) {
+      const row = rows.find((_, i) => JSON.stringify(data[i][1]) === JSON.stringify(site));
+      if (row) addInnerRows(row, lines, columns, figures.peak_bytes);
+    }
     fill(body,
-      sortableTable(groupColumns(by, figures.peak_bytes, source), rows, 1,
+      sortableTable(columns, rows, 1,
         rest && { ...shareOf(rest), label: `${showCount(leftOut)} more` }),
       note("\"Allocated\" is all that a row allocated, even if it was freed again.",
         process.about.lifetime_note, "Both are parts of what was allocated.",
+        inner.length && "The arrow before a line lists the largest lines in libraries that it led to.",
         rest && "The largest rows of each column are listed, and the last row adds up the others.",
         rows.some((row) => row.peakIsEstimated || row.totalsAreEstimated) && SAMPLING_NOTE));
   }

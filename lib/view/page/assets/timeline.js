@@ -3,6 +3,10 @@
 
 const NARROWEST_VIEW_US = 10;
 const RELATED_STYLES = ["line black", "line dashed green", "line dotted purple"];
+// The ways to colour the chart. `first` is where a level has the bytes of their parts, and `order`
+// lists the parts from the bottom up. The rest of a level, which is drawn on top, is grey.
+const BY_LIFETIME = { title: "Temporary or persistent", parts: LIFETIMES, first: 2, order: [1, 0] };
+const BY_ROLE = { title: "By role", parts: ROLES, first: 5, order: [0, 2, 1, 3] };
 
 function stepsOf(space) {
   return (space.steps ? space.steps.list : []).map(
@@ -18,8 +22,9 @@ function detailsOf(space) {
   return space.details ? space.details.list : [];
 }
 
-// Each level is [time, bytes, temporary, persistent, undecided]. Within a step that was kept in
-// detail, its own levels replace the coarser ones of the whole run.
+// Each level is [time, bytes, temporary, persistent, undecided], and then perhaps the bytes of each
+// role. Within a step that was kept in detail, its own levels replace the coarser ones of the whole
+// run.
 function levelsOf(space) {
   let { levels } = space.timeline;
   for (const { begin_us: begin, end_us: end, levels: close } of detailsOf(space)) {
@@ -64,6 +69,9 @@ class Timeline {
     this.levels = levelsOf(space);
     this.steps = stepsOf(space);
     this.related = relatedSpaces(process, space);
+    this.colourings = space.timeline.has_roles ? [BY_ROLE, BY_LIFETIME] : [BY_LIFETIME];
+    [this.colouring] = this.colourings;
+    this.legend = html("div");
     this.whole = this.extent();
     this.view = this.whole;
     this.remark = note();
@@ -174,7 +182,9 @@ class Timeline {
     }
   }
 
-  describe(x, [, bytes, ...classes]) {
+  describe(x, level) {
+    const [, bytes] = level;
+    const sizes = level.slice(this.colouring.first);
     const time = this.frame.valueAt(x + 0.5);
     const step = this.steps[lastUpTo(this.steps, time, (one) => one.begin)];
     const within = step && time <= step.end
@@ -184,7 +194,7 @@ class Timeline {
       html("h3", {}, showDuration(time) + within),
       isMissing ? "This part of the trace is missing." : facts(
         [this.space.figures.label, html("strong", {}, showBytes(bytes))],
-        ...LIFETIMES.map(([name, colour], i) => classes[i] && [name, showBytes(classes[i]), colour]),
+        ...this.colouring.parts.map(([name, colour], i) => sizes[i] && [name, showBytes(sizes[i]), colour]),
         ...this.shownRelated().map(({ name, style, columns }) => {
           const column = columns[lastUpTo(columns, x)];
           return column && [name, showBytes(column[1][1]), style];
@@ -243,11 +253,11 @@ class Timeline {
 
   areas() {
     const { frame, columns } = this;
-    const stack = [
-      ["grey", ([, bytes]) => bytes],
-      ["orange", ([, , temporary, persistent]) => temporary + persistent],
-      ["blue", ([, , , persistent]) => persistent],
-    ];
+    const { parts, first, order } = this.colouring;
+    const upTo = (top) => (level) => sumOf(order.slice(0, top + 1).map((part) => level[first + part]));
+    // Each area reaches down to the axis, and the next one covers its lower part.
+    const stack = [...order.map((part, top) => [parts[part][1], upTo(top)]),
+      ["grey", ([, bytes]) => bytes]].reverse();
     return columns.length && stack.map(([colour, heightOf]) => svg("path", {
       class: `area ${colour}`,
       d: `${stairs(columns.map(([x, level]) => [x, frame.y(heightOf(level))]), frame.right)}` +
@@ -331,6 +341,16 @@ class Timeline {
     ];
   }
 
+  colourSwitch() {
+    const choose = (index) => {
+      this.colouring = this.colourings[index];
+      fill(this.legend, this.keys());
+      this.draw();
+    };
+    return this.colourings.length > 1 &&
+      html("div", { class: "row switch" }, tabs(this.colourings.map(({ title }) => title), 0, choose));
+  }
+
   keys() {
     const has = (test) => this.levels.some(test);
     const [marked, failed] = [this.failures().length, this.space.figures.failed_count];
@@ -338,9 +358,10 @@ class Timeline {
       other.isShown = event.target.checked;
       this.draw();
     };
+    const { parts, first } = this.colouring;
     return legend(
-      LIFETIMES.map(([name, colour], i) => has((level) => level[2 + i]) && legendKey(name, colour)),
-      has(([, bytes, a, b, c]) => bytes > a + b + c) &&
+      parts.map(([name, colour], i) => has((level) => level[first + i]) && legendKey(name, colour)),
+      this.colouring === BY_LIFETIME && has(([, bytes, a, b, c]) => bytes > a + b + c) &&
         legendKey("lifetime unknown (incomplete trace)", "grey"),
       this.space.timeline.blanks.length && legendKey("part of the trace is missing (full height)", "grey"),
       marked && legendKey(marked < failed ? `${marked} of ${showCount(failed)} failed allocations`
@@ -361,8 +382,10 @@ function drawTimeline(process, space) {
   const timeline = new Timeline(process, space);
   const byStep = newChart("Highest and lowest memory use in each step");
   const hasSteps = timeline.steps.length > 1;
-  fill(byId("timeline"), titleRow(title, timeline.controls()), timeline.keys(), timeline.chart,
-    timeline.remark,
+  fill(timeline.legend, timeline.keys());
+  fill(byId("timeline"), titleRow(title, timeline.controls()),
+    html("div", { class: "row spread" }, timeline.legend, timeline.colourSwitch()),
+    timeline.chart, timeline.remark,
     hasSteps && [
       legend(html("h3", {}, "By step"), legendKey("highest in the step", "sky"),
         legendKey("lowest in the step", "slate")),

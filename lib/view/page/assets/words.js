@@ -50,6 +50,10 @@ function showShare(part, whole) {
   return `${ROUNDERS[0].format(percent)}%`;
 }
 
+function sumOf(numbers) {
+  return numbers.reduce((sum, number) => sum + number, 0);
+}
+
 function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
