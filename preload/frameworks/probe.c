@@ -305,7 +305,8 @@ FRAMEWORK_HOOK(void, make_buckets, DDP_MAKE_BUCKETS, (void *reducer, void *indic
                (reducer, indices))
 {
     uintptr_t nobody = 0;
-    __attribute__((cleanup(end_buckets))) bool is_claimed =
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    __attribute__((cleanup(end_buckets), unused)) bool is_claimed =
         settings.probe &&
         atomic_compare_exchange_strong(&bucket_thread, &nobody, (uintptr_t)pthread_self());
 
