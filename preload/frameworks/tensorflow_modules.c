@@ -483,13 +483,13 @@ static bool find_interpreter(void)
 /* Whether this thread runs Python code in an interpreter that may be asked. */
 static bool may_ask(void)
 {
-    static _Atomic enum {
+    static _Atomic enum interpreter_state {
         UNCHECKED,
         CHECKING,
         USABLE,
         UNUSABLE
     } state;
-    __typeof__(UNCHECKED) unchecked = UNCHECKED;
+    enum interpreter_state unchecked = UNCHECKED;
 
     if (!settings.probe || !python_is_running())
         return false;
