@@ -421,6 +421,11 @@ class TestInChromium:
         assert shown() == expected[:1] + expected[4:]
         press_everything(browser)
 
+    def test_a_failure_names_its_tensor(self, browser, labelled):
+        browser.open(labelled[0] / "page.html")
+        told = "It was for a tensor float16[524288, 1048576] in body.layers.1.up."
+        assert told in browser.each(".finding.red p")
+
     def test_the_tensors_can_be_searched(self, browser, labelled):
         folder, _, true = labelled
         browser.open(folder / "page.html", width=380)

@@ -8,6 +8,7 @@
 #include "model/resident.h"
 #include "text/notes.h"
 #include "text/phrases.h"
+#include "text/tensor_text.h"
 #include "text/verdict.h"
 #include "text/warnings.h"
 #include "view/json/values.h"
@@ -59,7 +60,22 @@ void put_page_warnings(struct json_writer *json, const struct page_topic *topic,
     json_end_array(json);
 }
 
-static void put_finding(struct json_writer *json, const struct finding *finding, size_t entry)
+/* What the allocation that a finding of failure describes was for. */
+static void put_request(struct json_writer *json, const struct space_model *space)
+{
+    const struct failure *failure = space ? last_unrecovered(space) : NULL;
+
+    if (failure && failure->shape)
+        json_put_text(json, "tensor",
+                      shape_phrase(failure->dtype, failure->shape, NAME_BYTES).text);
+    if (failure && failure->module.path)
+        put_user_text(json, "module",
+                      *failure->module.path ? failure->module.path : failure->module.model_class,
+                      LINE_BYTES);
+}
+
+static void put_finding(struct json_writer *json, const struct process_model *process,
+                        const struct finding *finding, size_t entry)
 {
     json_begin_object(json, NULL, JSON_FLAT);
     json_put_number(json, "process", entry);
@@ -68,6 +84,8 @@ static void put_finding(struct json_writer *json, const struct finding *finding,
     json_put_text(json, "label", space_label(finding->space).text);
     json_put_flag(json, "is_failure", finding->is_failure);
     put_user_text(json, "what", finding->what.text, SENTENCE_BYTES);
+    if (finding->is_failure)
+        put_request(json, space_named(process, finding->space));
     if (site_is_known(&finding->site)) {
         put_user_text(json, "blame", finding->blame, SENTENCE_BYTES);
         put_page_site(json, "site", &finding->site);
@@ -91,7 +109,7 @@ void put_page_findings(struct json_writer *json, const struct page_topic *topic,
         const struct process_model *process = topic->shown->entries.items[i].process;
 
         for (size_t j = 0; j < finding_count(process) && limit; j++, limit--)
-            put_finding(json, &process->findings->list.items[j], i);
+            put_finding(json, process, &process->findings->list.items[j], i);
     }
     json_end_array(json);
 }

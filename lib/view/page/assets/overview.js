@@ -63,6 +63,9 @@ function findingPanel(data, alike, go) {
     link(placeOf(one), () => go(one.process, one.space)));
   return html("article", { class: `finding ${finding.is_failure ? "red" : "orange"}` },
     html("p", {}, html("strong", {}, `${finding.what}.`)),
+    (finding.tensor || finding.module) && html("p", {}, "It was for a tensor",
+      finding.tensor && [" ", html("code", {}, finding.tensor)],
+      finding.module && [" in ", html("code", {}, finding.module)], "."),
     site && html("p", {}, `${capitalised(finding.blame)} `,
       link(site.label, () => go(finding.process, finding.space, site)), " ",
       html("code", { class: "quiet" }, site.detail)),
