@@ -414,6 +414,7 @@ class TestInChromium:
             row("(no module)float32[11]", module=[None]),
         ]
         assert shown() == expected
+        assert browser.each("#peak h3")[0].endswith(", in step 2, during the backward pass")
         assert "Another 4.88 KiB of parameters" in browser.each("#roles .note")[0]
         assert "inferred" not in browser.evaluate("document.body.innerText")
         assert browser.each("img") == []

@@ -11,9 +11,9 @@ const RAM_PARTS = [["heap memory", "blue"], ["mapped memory", "sky"],
   ["shared with the parent process", "yellow"], ["libraries and mapped files", "green"],
   ["shared memory", "purple"], ["other", "grey"], ["CPU tensors", "blue"], ["pinned memory", "black"],
   ["of unknown kind", "grey"]];
-const PHASES = { setup: "during setup", forward: "during forward", backward: "during backward",
-  optimizer: "during the optimizer's step", evaluation: "during evaluation",
-  inference: "during a forward pass without gradients", generation: "during generation" };
+const PHASES = { setup: "during setup", forward: "during the forward pass",
+  backward: "during the backward pass", optimizer: "during the optimizer's update",
+  evaluation: "during evaluation", inference: "during inference", generation: "during generation" };
 const OPEN_FINDINGS = 4;
 const LINKS_IN_A_FINDING = 8;
 
