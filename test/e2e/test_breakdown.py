@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gpu import needs_hooks, run_on_standin
-from harness import report
+from harness import report, run_report
 from views import (
     assert_steps_are_whole_or_cut,
     drop_an_early_frame,
@@ -137,3 +137,14 @@ def test_a_failure_after_damage_in_the_middle(tmp_path):
     assert len(pool["steps"]) == 3000 - lost < 3000
     title = f"Heap memory in each step, from step 0 to 2999; the trace lacks {lost:,} steps"
     assert row_of(summary(tmp_path, "--space", "host"), "Heap memory in each step") == title
+
+
+def test_a_terminal_of_80_columns_shows_every_figure(tmp_path):
+    run_pool(tmp_path, "fragments")
+    wide, narrow = (
+        run_report(tmp_path, "trace.zst", env={"COLUMNS": width}).stdout for width in (100, 80)
+    )
+    figures = [row_of(text, "GPU 0 at the failure").split()[-10:] for text in (wide, narrow)]
+
+    assert figures[0] == figures[1]
+    assert row_of(narrow, "GPU memory breakdown").endswith("capacity")

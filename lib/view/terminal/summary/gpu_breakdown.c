@@ -7,8 +7,21 @@
 
 #define LABEL_COLUMNS 39
 #define CELLS 5
+#define LEAST_LABEL_COLUMNS 30
+#define NARROW_CELL_COLUMNS 10
 
 static const int cell_widths[CELLS] = {10, 14, 17, 10, 10};
+
+/* A narrow terminal gets shorter titles and labels, so that it shows every figure. */
+static bool is_narrow(void)
+{
+    return screen_columns() < SCREEN_COLUMNS;
+}
+
+static int label_columns(void)
+{
+    return is_narrow() ? LEAST_LABEL_COLUMNS : LABEL_COLUMNS;
+}
 
 struct breakdown_row {
     const struct process_model *process;
@@ -106,10 +119,10 @@ static struct breakdown_rows rows_of(const struct summary *summary, size_t most_
 
 static void add_cells(struct screen *screen, const struct phrase cells[CELLS])
 {
-    int column = LABEL_COLUMNS;
+    int column = label_columns();
 
     for (int i = 0; i < CELLS; i++) {
-        column += cell_widths[i];
+        column += is_narrow() ? NARROW_CELL_COLUMNS : cell_widths[i];
         screen_right(screen, column, cells[i].text);
     }
     screen_end_row(screen);
@@ -134,8 +147,8 @@ static struct phrase label_of(const struct breakdown_row *row,
         longer = phrase_format("%s, pid %" PRIu32, label.text, process->pid);
     else if (row->breakdown->step != NO_STEP)
         longer = phrase_format("%s, step %" PRId64, label.text, row->breakdown->step);
-    return process != main_process || text_width(longer.text) <= LABEL_COLUMNS
-               ? phrase_of(longer.text, LABEL_COLUMNS)
+    return process != main_process || text_width(longer.text) <= label_columns()
+               ? phrase_of(longer.text, label_columns())
                : label;
 }
 
@@ -175,6 +188,9 @@ void add_gpu_breakdown(struct summary *summary)
     static const struct phrase titles[CELLS] = {
         {"tensors"}, {"unused cache"}, {"other libraries"}, {"total"}, {"capacity"},
     };
+    static const struct phrase short_titles[CELLS] = {
+        {"tensors"}, {"cache"}, {"other"}, {"total"}, {"capacity"},
+    };
     struct screen *screen = &summary->screen;
     struct breakdown_rows rows = rows_of(summary, SIZE_MAX);
     bool peak_is_gone = false;
@@ -188,7 +204,7 @@ void add_gpu_breakdown(struct summary *summary)
         screen_gap(screen);
         screen_add(screen, "GPU memory breakdown%s",
                    summary->model->scope.min_size ? " (all sizes)" : "");
-        add_cells(screen, titles);
+        add_cells(screen, is_narrow() ? short_titles : titles);
     }
     for (size_t i = 0; i < shown; i++) {
         add_row(screen, &rows.list.items[i], summary->focus->main.process);
