@@ -464,8 +464,15 @@ static bool is_in_part(const struct path_node *nodes, uint32_t node, const struc
     return node == part->node;
 }
 
+static const struct site *line_of(const struct tensor_row *row)
+{
+    return site_is_known(&row->inner) ? &row->inner : &row->site;
+}
+
+/* With a `site`, the group has only the part's tensors from that line. */
 static struct tensor_group group_of(const struct tensors *tensors, const uint32_t *row_nodes,
-                                    const struct path_node *nodes, const struct peak_part *part)
+                                    const struct path_node *nodes, const struct peak_part *part,
+                                    const struct site *site)
 {
     struct tensor_group group = {.path = path_of(nodes, part->node)};
     struct map shapes = {0};
@@ -473,7 +480,8 @@ static struct tensor_group group_of(const struct tensors *tensors, const uint32_
     for (size_t i = 0; i < tensors->rows.count; i++) {
         const struct tensor_row *row = &tensors->rows.items[i];
 
-        if (use_of(row) != part->use || !is_in_part(nodes, row_nodes[i], part))
+        if (use_of(row) != part->use || !is_in_part(nodes, row_nodes[i], part) ||
+            (site && !same_site(site, line_of(row))))
             continue;
 
         struct summed *shape = MAP_INSERT(struct summed, &shapes, shape_key(row));
@@ -487,6 +495,29 @@ static struct tensor_group group_of(const struct tensors *tensors, const uint32_
     }
     map_clear(&shapes);
     return group;
+}
+
+/* Tensors of no module have only their line in common, so each large line gets a group. */
+static void add_groups_by_line(struct tensor_groups *groups, const struct tensors *tensors,
+                               const uint32_t *row_nodes, const struct explanation *state,
+                               const struct peak_part *part)
+{
+    struct map lines = {0};
+
+    for (size_t i = 0; i < tensors->rows.count; i++) {
+        const struct tensor_row *row = &tensors->rows.items[i];
+
+        if (use_of(row) != part->use || row_nodes[i] != part->node)
+            continue;
+
+        struct summed *line = MAP_INSERT(struct summed, &lines, site_hash(line_of(row)));
+        bool was_small = line->blocks.bytes < state->least_bytes;
+        tally_add(&line->blocks, row->blocks);
+        if (was_small && line->blocks.bytes >= state->least_bytes)
+            ARRAY_PUSH(groups->list,
+                       group_of(tensors, row_nodes, state->nodes, part, line_of(row)));
+    }
+    map_clear(&lines);
 }
 
 struct tensor_groups peak_explained(const struct tensors *tensors, size_t limit)
@@ -514,8 +545,19 @@ struct tensor_groups peak_explained(const struct tensors *tensors, size_t limit)
             add_part(&parts, &state, i, use, false);
     }
     refine(&parts, &state);
-    for (size_t i = 0; i < parts.list.count; i++)
-        ARRAY_PUSH(groups.list, group_of(tensors, row_nodes, nodes, &parts.list.items[i]));
+    for (size_t i = 0; i < parts.list.count; i++) {
+        const struct peak_part *part = &parts.list.items[i];
+
+        if (nodes[part->node].model)
+            ARRAY_PUSH(groups.list, group_of(tensors, row_nodes, nodes, part, NULL));
+        else
+            add_groups_by_line(&groups, tensors, row_nodes, &state, part);
+    }
+    if (groups.list.count)
+        qsort(groups.list.items, groups.list.count, sizeof(struct tensor_group),
+              largest_group_first);
+    while (groups.list.count > limit)
+        free(groups.list.items[--groups.list.count].path);
     free(parts.list.items);
     free(row_nodes);
     map_clear(&state.sums);

@@ -47,8 +47,8 @@ struct tensor_groups {
 struct tensor_groups tensors_folded(const struct tensors *tensors);
 
 /* At most `limit` groups that share no block and explain as much of the peak as they can. Each is
- * one role and kind (`main` tells which) in a module, with or without its submodules. Small ones
- * are left out. */
+ * one role and kind (`main` tells which) in a module, with or without its submodules, or from
+ * one line outside any module. Small ones are left out. */
 struct tensor_groups peak_explained(const struct tensors *tensors, size_t limit);
 
 void tensor_groups_clear(struct tensor_groups *groups);

@@ -104,6 +104,20 @@ static struct phrase counted_steps(const struct process_model *process)
     }
 }
 
+static struct phrase tokens_phrase(const struct process_model *process)
+{
+    struct phrase steps = {""};
+
+    if (process->step_count && process->step_info.source == STEPS_PHASES)
+        steps =
+            phrase_format(" in %s, one for each call of generate()", counted_steps(process).text);
+    else if (process->step_count)
+        steps = phrase_format(" in %s", counted_steps(process).text);
+    return phrase_format("%s%s generated%s", process->partial ? "at least " : "",
+                         show_amount(process->generated_tokens, "token", "tokens").text,
+                         steps.text);
+}
+
 struct phrase steps_phrase(const struct process_model *process)
 {
     enum step_source source = process->step_info.source;
@@ -111,9 +125,7 @@ struct phrase steps_phrase(const struct process_model *process)
     bool is_part = process->partial && (source == STEPS_NAMED || source == STEPS_DETECTED);
 
     if (process->activity == ACTIVITY_GENERATION && process->generated_tokens)
-        return phrase_format("%s generated%s",
-                             show_amount(process->generated_tokens, "token", "tokens").text,
-                             process->partial ? " in the part that the trace kept" : "");
+        return tokens_phrase(process);
     if (process->activity == ACTIVITY_INFERENCE)
         return process->step_count ? phrase_format("%s of inference", counted_steps(process).text)
                                    : (struct phrase){"inference only"};

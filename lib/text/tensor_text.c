@@ -45,19 +45,26 @@ const char *tensor_label(enum role role, enum tensor_kind kind)
     }
 }
 
-/* The end of a path names the layer, and so matters most. */
+/* The end of a path names the layer, and its first part tells an encoder from a decoder. So the
+ * middle goes first, and then the beginning. */
 static struct phrase path_phrase(const char *path, int columns)
 {
     char *whole = text_escaped(path);
-    const char *tail = whole, *dot;
-    int room = text_width(whole) <= columns ? columns : columns - (int)strlen(ELLIPSIS);
+    const char *last_dot = strrchr(whole, '.');
+    struct phrase phrase = phrase_of(path, columns);
 
-    while (text_width(tail) > room && (dot = strchr(tail, '.')))
-        tail = dot + 1;
+    if (last_dot && text_width(whole) > columns) {
+        const char *tail = strchr(whole, '.') + 1;
+        struct phrase head = phrase_format("%.*s", (int)(tail - 1 - whole), whole);
+        int room = columns - (int)strlen(ELLIPSIS);
 
-    bool is_cut = tail != whole, fits = text_width(tail) <= room;
-    struct phrase phrase = fits ? phrase_format("%s%s", is_cut ? ELLIPSIS : "", tail)
-                                : phrase_of(is_cut ? strrchr(path, '.') + 1 : path, columns);
+        if (text_width(head.text) + text_width(last_dot + 1) > room)
+            head = (struct phrase){""};
+        while (tail <= last_dot && text_width(head.text) + text_width(tail) > room)
+            tail = strchr(tail, '.') + 1;
+        phrase = text_width(tail) <= room ? phrase_format("%s" ELLIPSIS "%s", head.text, tail)
+                                          : phrase_of(strrchr(path, '.') + 1, columns);
+    }
     free(whole);
     return phrase;
 }

@@ -14,7 +14,7 @@ const char *role_label(enum role role);
 const char *tensor_label(enum role role, enum tensor_kind kind);
 
 /* "layers.3.mlp", or "Teacher: layers.3.mlp" if `model` is given. The path "" gives only the model,
- * and NULL gives "(no module)". A path that is too wide loses its beginning. */
+ * and NULL gives "(no module)". A path that is too wide loses its middle. */
 struct phrase module_phrase(const char *model, const char *path, int columns);
 
 /* Whether a path says too little without its model, as "" does, or a Sequential's "2". */

@@ -176,6 +176,49 @@ for serial in range(3, 63):
         assert shown(tmp_path, "--by", by, "--space", SCRIPTED_SPACE).count("small") == 60
 
 
+@pytest.mark.parametrize("prefix", ["", "base_model.model."])
+def test_the_summary_keeps_long_paths_and_unrelated_lines_apart(tmp_path, prefix):
+    text = f"""
+describe(1, 1, "", "T5")
+for serial, half in enumerate(["encoder", "decoder"], 2):
+    describe(serial, 1, "{prefix}" + half + ".block.layer.DenseReluDense.wi", "Linear")
+    tensor([serial, 1024, 1024], serial, role=PARAMETER)
+"""
+    for line, mib in ((1, 7), (2, 5)):
+        words = f"c_int64({line << 50}), c_int64({mib << 20}), *[c_int64(0)] * 6"
+        text += f"LIBRARY.script_tensor({words})\n"
+    rows = table_in(summary(record(tmp_path, text)))
+
+    assert [row[0] for row in rows] == ["12.0 MiB", "8.00 MiB", "7.00 MiB", "5.00 MiB"]
+    assert "decoder" in rows[0][3] and "encoder" in rows[1][3]
+
+
+@pytest.mark.parametrize(
+    ("calls", "heading"),
+    [(1, "6 tokens generated, "), (2, "12 tokens generated in 2 steps, one for each call of")],
+)
+def test_generation_is_told_in_tokens_and_names_its_cache(tmp_path, calls, heading):
+    text = f"""
+describe(1, 1, "", "Net")
+describe(2, 1, "attn", "Attention")
+tensor([512, 512], 2, role=PARAMETER)
+for _ in range({calls}):
+    free(tensor([4], 0))
+    call("tensor", 1 << 30, 16, phase=GENERATION)
+    free(1 << 30)
+    cache = []
+    for token in range(6):
+        free(tensor([256], 0, GENERATION))
+        cache.append(tensor([2, 512, 512], 2, GENERATION, KV_CACHE))
+    free(*cache)
+"""
+    words = words_of(summary(record(tmp_path, text)))
+
+    assert heading in words and "during generation" in words
+    assert "at the peak: 12.0 MiB KV cache, 1.00 MiB parameters." in words
+    assert not re.search(r"train|leak", words.partition("tokens generated")[2])
+
+
 @pytest.mark.parametrize("width", [40, 80, 100])
 def test_users_names_stay_text_and_fit(tmp_path, width):
     text = """

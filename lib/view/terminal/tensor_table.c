@@ -111,7 +111,7 @@ static int width_of(const struct tensor_table *table, enum cell first, enum cell
     return width;
 }
 
-/* To fit a row, the module's path loses its beginning. Returns false if that is not enough. */
+/* To fit a row, the module's path is shortened. Returns false if that is not enough. */
 static bool fit_one_row(struct tensor_table *table, int room)
 {
     int *widths = table->widths, left = room - width_of(table, CELL_ROLE, CELL_LINE);
@@ -185,22 +185,41 @@ static void add_header(const struct tensor_table *table)
     screen_end_row(table->screen);
 }
 
+/* Whether two rows would read alike although their modules differ. */
+static bool confuses_modules(const struct tensor_table *table, const struct tensor_group *groups,
+                             size_t count)
+{
+    struct names whole = {0}, shown = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        names_index(&whole, cell_of(table, &groups[i], CELL_MODULE, MOST_CELL_COLUMNS).text);
+        names_index(&shown,
+                    cell_of(table, &groups[i], CELL_MODULE, table->widths[CELL_MODULE]).text);
+    }
+
+    bool confuses = shown.texts.count < whole.texts.count;
+    names_clear(&whole);
+    names_clear(&shown);
+    return confuses;
+}
+
 /* Chooses the first form of the table that fits. */
 static void lay_out(struct tensor_table *table, const struct tensor_group *groups, size_t count)
 {
     int room = (table->screen->columns ? table->screen->columns : screen_columns()) - TEXT_START;
 
-    measure(table, groups, count);
-    if (fit_one_row(table, room))
-        return;
+    for (int is_compact = 0; is_compact <= 1; is_compact++) {
+        struct tensor_table trial = *table;
 
-    struct tensor_table compact = *table;
-    compact.is_compact = true;
-    measure(&compact, groups, count);
-    if (fit_one_row(&compact, room))
-        *table = compact;
-    else
-        fit_two_rows(table, room);
+        trial.is_compact = is_compact;
+        measure(&trial, groups, count);
+        if (fit_one_row(&trial, room) && !confuses_modules(&trial, groups, count)) {
+            *table = trial;
+            return;
+        }
+    }
+    measure(table, groups, count);
+    fit_two_rows(table, room);
 }
 
 void add_tensor_table(struct screen *screen, const struct space_model *space,
