@@ -155,6 +155,7 @@ class TestASpoolThatCannotGrow:
         assert result.stderr == ""
         exact(tmp_path, result.stdout)
 
+    @pytest.mark.unsanitized  # LeakSanitizer cannot run in a collector that strace follows
     def test_stops_the_recording_of_many_threads(self, tmp_path, obstacle):
         """With truncate(), a process that has threads would grow it without a descriptor."""
         prefix = [*failing("truncate", "EIO"), "-f"]

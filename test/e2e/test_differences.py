@@ -105,6 +105,7 @@ def test_a_subreaper_has_no_keeper_and_stays_a_subreaper(tmp_path):
     assert run(command, tmp_path, traced=False).stdout == "1 []\n"
 
 
+@pytest.mark.unsanitized  # LeakSanitizer cannot run in a collector that strace follows
 def test_no_descriptor_is_opened_while_threads_run(tmp_path):
     """An earlier process has shared its unwinding rules, so the actor needs libunwind only late."""
     script = f"'{ACTOR}' blocks=9; '{ACTOR}' threads=16 blocks=20000"
