@@ -321,7 +321,7 @@ struct tensor_groups tensors_folded(const struct tensors *tensors)
                          hash_numbers(site_hash(&row->site), site_hash(&row->inner), 0));
         struct numbered *entry = MAP_INSERT(struct numbered, &by_key, key);
 
-        if (!entry->number) {
+        if (!groups.list.items || !entry->number) {
             ARRAY_PUSH(groups.list, (struct tensor_group){
                                         .path = path_of(folding.folded.nodes.items, node),
                                         .main = row,

@@ -168,6 +168,42 @@ os.kill(os.getpid(), 9)
     )
 
 
+def test_fsdps_buffers_and_the_state_of_a_killed_update_are_told_by_their_stacks(tmp_path):
+    text = """
+for name, file in [("unshard", "distributed/fsdp/a"), ("post_backward", "distributed/fsdp/b"),
+                   ("_init_group", "optim/adam")]:
+    exec(compile(f"def {name}(*a, **k): new(*a, **k)", f"/lib/torch/{file}.py", "exec"))
+owned(PARAMETER, 3, 15, 20)
+new(8, 20, phase=FORWARD, module=2)
+unshard(601, phase=BACKWARD, module=3)
+passing = new(20, 30, phase=BACKWARD, module=3), new(8, 20, phase=BACKWARD, module=3)
+post_backward(602, phase=BACKWARD, module=1)
+_init_group(15, 20, phase=OPTIMIZER)
+free(*passing)
+os.kill(os.getpid(), 9)
+"""
+    record(tmp_path, text, status=-signal.SIGKILL)
+
+    assert uses(checked_space(report(tmp_path))) == {
+        (1, "up", "parameters", None): 1200,
+        (1, "embed", "activations", None): 640,
+        (1, "up", "other", "parameter_copy"): 2404,
+        (1, "up", "gradients", "gradient_temporary"): 2400,
+        (1, "up", "activations", None): 640,
+        (1, "", "gradients", "gradient_temporary"): 2408,
+        (None, None, "optimizer", None): 1200,
+    }
+
+
+def test_each_of_several_merged_ranks_keeps_its_tables(tmp_path):
+    for rank in "01":
+        env = {"RANK": rank, "WORLD_SIZE": "2", "MEMTRACE_OUTPUT": f"rank{rank}.zst"}
+        record(tmp_path, ONE_PASS + "free(*passing)", TORCHELASTIC_RUN_ID="job", **env)
+    result = report(tmp_path, "rank0.zst", trace="rank1.zst")
+
+    assert [uses(checked_space(result, rank)) for rank in (0, 1)] == [EXPECTED] * 2
+
+
 def test_roles_are_called_inferred_without_the_probes_parameters(tmp_path):
     record(tmp_path, "new(30, 20); new(5, 20, phase=FORWARD, module=3)")
 

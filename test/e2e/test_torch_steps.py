@@ -122,9 +122,11 @@ def test_evaluation_is_listed_and_a_teacher_is_not(runs, folder):
 def test_an_evaluation_includes_what_it_gathers_afterwards(runs):
     _, process = runs["transformer-adam-gathers"]
     peak, outputs = pool_of(process)["peak"], 100 * 20 * 8 * 32 * 4
+    joined = pool_of(process)["tensors"][0]
 
     assert (peak["phase"], peak["step"]) == ("evaluation", None)
     assert 2 * outputs - outputs // 50 <= peak["roles"]["other"] <= 2 * outputs + 1024
+    assert (joined["shape"], joined["phase"]) == ([2000, 8, 32], "evaluation")
     assert len(set(blocks_by_step(process)[1:])) == 1
     assert [finding["kind"] for finding in process["findings"]] == ["evaluation"]
 

@@ -128,6 +128,22 @@ static int largest_modules_first(const void *left, const void *right)
 
 /* ---- The table of tensors */
 
+static enum run_phase phase_of_birth(const struct process_model *process,
+                                     const struct space_model *space,
+                                     const struct tensor_life *life, enum phase_fact fact)
+{
+    bool is_peak_evaluated = space->peak.phase == PHASE_EVALUATION;
+
+    if (fact)
+        return run_phase_of(fact, process->activity == ACTIVITY_TRAINING &&
+                                      (!life->in_step || is_peak_evaluated));
+    if (!process->activity || life->in_step)
+        return PHASE_UNKNOWN;
+    if (life->is_from_setup)
+        return PHASE_SETUP;
+    return is_peak_evaluated && !life->updates ? PHASE_EVALUATION : PHASE_UNKNOWN;
+}
+
 static struct tensor_row row_of(const struct table_sources *sources,
                                 const struct space_model *space, const struct peak_tensor *tensor)
 {
@@ -135,10 +151,6 @@ static struct tensor_row row_of(const struct table_sources *sources,
     const struct stack_table *stacks = &context->process->stacks;
     const struct tensor_life *life = &tensor->life;
     struct block_label label = label_of(stacks, life->origin.label);
-    enum activity activity = sources->process->activity;
-    bool is_evaluation =
-        activity == ACTIVITY_TRAINING && (!life->in_step || space->peak.phase == PHASE_EVALUATION);
-    bool is_setup = activity && !label.phase && life->is_from_setup && !life->in_step;
 
     return (struct tensor_row){
         .shape = text_in_model(sources, label.shape),
@@ -146,7 +158,7 @@ static struct tensor_row row_of(const struct table_sources *sources,
         .blocks = life->blocks,
         .role = tensor->judged.role,
         .kind = tensor->judged.kind,
-        .phase = is_setup ? PHASE_SETUP : run_phase_of(label.phase, is_evaluation),
+        .phase = phase_of_birth(sources->process, space, life, label.phase),
         .module = module_id_of(sources, label.module),
         .op = text_in_model(sources, operator_of(stacks, life->origin.stack)),
         .site = locate_site(context->locator, context->process, life->origin.stack),
