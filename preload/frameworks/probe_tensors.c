@@ -2,6 +2,7 @@
  * overrides is called. None of those methods is an operator, so no dispatch mode sees them. */
 #include "probe_tensors.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "address_table.h"
@@ -21,11 +22,25 @@ static struct {
 /* The role of each block that label_lasting_tensor() has labelled. */
 static struct address_table lasting;
 
-static uint32_t first_pid;
+/* The size of the largest CPU block so far, the process that allocated it, and the largest that
+ * it can have inherited. */
+static struct {
+    _Atomic uint64_t bytes, inherited_bytes;
+    _Atomic uint32_t pid;
+} largest;
 
-__attribute__((constructor)) static void note_first_pid(void)
+static uint64_t largest_inherited_block(void)
 {
-    first_pid = sys_getpid();
+    return largest.pid == sys_getpid() ? largest.inherited_bytes : largest.bytes;
+}
+
+void note_cpu_block(uint64_t bytes)
+{
+    if (bytes <= atomic_load_explicit(&largest.bytes, memory_order_relaxed))
+        return;
+    largest.inherited_bytes = largest_inherited_block();
+    largest.pid = sys_getpid();
+    largest.bytes = bytes;
 }
 
 static PyObject *either(PyObject *first, PyObject *second)
@@ -215,12 +230,12 @@ static uint64_t storage_bytes(PyObject *tensor)
     return bytes > 0 ? (uint64_t)bytes : 0;
 }
 
-/* A weight that lies in no block counts as mapped. That would be wrong on a GPU, and in a forked
- * child, whose trace lacks the blocks that it inherited. */
-static bool may_be_mapped(struct tensor_place place, enum role_fact role)
+/* A weight that lies in no block counts as mapped. That would be wrong on a GPU, and for a block
+ * that a forked child has inherited, because its trace lacks those. */
+static bool may_be_mapped(struct tensor_place place, enum role_fact role, uint64_t storage_size)
 {
     return role != ROLE_FACT_OPTIMIZER_STATE && place.space.kind == SPOOL_TORCH_CPU &&
-           sys_getpid() == first_pid;
+           storage_size > largest_inherited_block();
 }
 
 static void label_lasting(PyObject *tensor, struct tensor_place place, struct label_parts parts)
@@ -242,7 +257,8 @@ static void label_lasting(PyObject *tensor, struct tensor_place place, struct la
     if (is_first && start != place.address)
         record_relabel(place.space, start, parts);
     record_parameter(place.space, place.address,
-                     may_be_mapped(place, parts.role) ? (bytes < whole ? bytes : whole) : 0, parts);
+                     may_be_mapped(place, parts.role, whole) ? (bytes < whole ? bytes : whole) : 0,
+                     parts);
     address_table_add(&lasting, place.address, parts.role);
     py.Py_DecRef(dtype_name);
     py.Py_DecRef(dtype);

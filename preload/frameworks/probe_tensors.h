@@ -25,6 +25,9 @@ void forget_lasting_tensors(void);
 /* Forgets one block, and returns its role if it was a lasting one. Any thread may call it. */
 enum role_fact forget_lasting_block(uint64_t address);
 
+/* Call this for each new CPU block. Any thread may call it. */
+void note_cpu_block(uint64_t bytes);
+
 /* These label blocks that are new in each step, which keep the shape of their allocation. */
 void label_gradient_of(PyObject *parameter, uint32_t module);
 void label_cache_tensor(PyObject *tensor);

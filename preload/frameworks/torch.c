@@ -5,6 +5,7 @@
 #include "forward.h"
 #include "notices.h"
 #include "probe.h"
+#include "probe_tensors.h"
 #include "record/labels.h"
 #include "symbols.h"
 #include "torch_operators.h"
@@ -48,6 +49,7 @@ FRAMEWORK_HOOK(void *, alloc_cpu, C10_ALLOC_CPU, (size_t bytes), (bytes))
     if (block) {
         unmet_bytes = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
         record_tensor(cpu_space, (uintptr_t)block, bytes, shaped(bytes, false));
+        note_cpu_block(bytes);
     }
     return block;
 }
