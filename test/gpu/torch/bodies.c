@@ -117,6 +117,14 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, 
     return cudaSuccess;
 }
 
+/* The backward pass of attention checks that its kernel was built for the device. */
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel)
+{
+    (void)kernel;
+    *attributes = (struct cudaFuncAttributes){.binaryVersion = 80, .maxThreadsPerBlock = 1024};
+    return cudaSuccess;
+}
+
 /* No kernel runs, so whatever is read back is zero. */
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
                             cudaStream_t stream)
