@@ -56,7 +56,7 @@ void find_costly_evaluation(const struct evidence *evidence)
         .what = phrase_format("%s peaked at %s in evaluation, but at only %s in training",
                               capitalised(space_in_words(evidence)).text, show_bytes(peak).text,
                               show_bytes(trained).text),
-        .blame = "most of the extra memory was allocated at",
+        .blame = "the largest part of the increase came from",
         .advice = advice_for(evidence->space),
         .figures = {{"bytes", extra}, {"peak_bytes", peak}, {"usual_peak_bytes", trained}},
     };

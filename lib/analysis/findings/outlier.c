@@ -75,7 +75,7 @@ void find_outlier(const struct evidence *evidence)
             " needed far more than usual: %s of %s, where a typical step needs %s%s",
             worst->index, show_bytes(worst->peak_bytes).text, space_in_words(evidence).text,
             show_bytes(usual).text, count > 1 ? others.text : ""),
-        .blame = "most of the extra memory was allocated at",
+        .blame = "the largest part of the increase came from",
         .advice =
             "finding what differs in that step: if it is a very long sample, limit the length; "
             "if an evaluation runs there, keep fewer of its outputs",

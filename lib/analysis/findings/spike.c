@@ -46,7 +46,7 @@ void find_first_step_spike(const struct evidence *evidence)
             "%s peaked at %s in the first step, but at no more than %s in later steps",
             capitalised(space_in_words(evidence)).text, show_bytes(first->peak_bytes).text,
             show_bytes(later.high).text),
-        .blame = "most of the extra memory was allocated at",
+        .blame = "the largest part of the increase came from",
         .advice = advice_for(evidence->space),
         .figures = {{"bytes", extra},
                     {"step", first->index},
