@@ -40,6 +40,8 @@ const char *tensor_label(enum role role, enum tensor_kind kind)
         return "DDP buckets";
     case TENSOR_KV_CACHE:
         return "KV cache";
+    case TENSOR_PARAMETER_COPY:
+        return "weight copies";
     default:
         return role_label(role);
     }

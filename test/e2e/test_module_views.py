@@ -219,6 +219,19 @@ for _ in range({calls}):
     assert not re.search(r"train|leak", words.partition("tokens generated")[2])
 
 
+def test_autocasts_copies_of_weights_are_named(tmp_path):
+    text = """
+describe(1, 1, "", "Net")
+describe(2, 1, "up", "Linear")
+tensor([1024, 1024], 2, role=PARAMETER)
+call("tensor", 1 << 30, 2 << 20, shape=[1024, 1024], dtype="bfloat16", module=2, phase=FORWARD)
+"""
+    text = summary(record(tmp_path, text))
+
+    assert "at the peak: 4.00 MiB parameters, 2.00 MiB weight copies." in words_of(text)
+    assert table_in(text)[1][:4] == ["2.00 MiB", "33%", "weight copies", "up"]
+
+
 @pytest.mark.parametrize("width", [40, 80, 100])
 def test_users_names_stay_text_and_fit(tmp_path, width):
     text = """

@@ -27,25 +27,44 @@ static const struct space_model *space_with_roles(const struct focus *focus)
     return NULL;
 }
 
-/* Largest first. The KV cache is named apart from the other activations. */
+struct role_part {
+    const char *label;
+    uint64_t bytes;
+};
+
+static uint64_t bytes_of_kind(const struct tensors *tensors, enum tensor_kind kind)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; tensors && i < tensors->rows.count; i++)
+        bytes += tensors->rows.items[i].kind == kind ? tensors->rows.items[i].blocks.bytes : 0;
+    return bytes;
+}
+
+/* Largest first. The KV cache and the copies of weights are named apart from the rest of their
+ * roles. */
 static void add_role_list(struct screen *screen, const struct space_model *space)
 {
-    uint64_t left[ROLE_COUNT + 1] = {[ROLE_COUNT] =
-                                         space->tensors ? space->tensors->kv_cache_bytes : 0};
+    uint64_t cache = space->tensors ? space->tensors->kv_cache_bytes : 0;
+    uint64_t copies = bytes_of_kind(space->tensors, TENSOR_PARAMETER_COPY);
+    struct role_part parts[] = {
+        [ROLE_COUNT] = {tensor_label(ROLE_ACTIVATIONS, TENSOR_KV_CACHE), cache},
+        {tensor_label(ROLE_OTHER, TENSOR_PARAMETER_COPY), copies},
+    };
 
-    memcpy(left, space->roles.bytes, sizeof(space->roles.bytes));
-    left[ROLE_ACTIVATIONS] -= left[ROLE_COUNT];
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        parts[role] = (struct role_part){role_label(role), space->roles.bytes[role]};
+    parts[ROLE_ACTIVATIONS].bytes -= cache;
+    parts[ROLE_OTHER].bytes -= copies;
     for (const char *separator = "";; separator = ",") {
-        enum role largest = 0;
+        struct role_part *largest = parts;
 
-        for (enum role role = 0; role <= ROLE_COUNT; role++)
-            largest = left[role] > left[largest] ? role : largest;
-        if (!left[largest])
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            largest = parts[i].bytes > largest->bytes ? &parts[i] : largest;
+        if (!largest->bytes)
             return;
-        screen_add(screen, "%s %s %s", separator, show_bytes(left[largest]).text,
-                   largest == ROLE_COUNT ? tensor_label(ROLE_ACTIVATIONS, TENSOR_KV_CACHE)
-                                         : role_label(largest));
-        left[largest] = 0;
+        screen_add(screen, "%s %s %s", separator, show_bytes(largest->bytes).text, largest->label);
+        largest->bytes = 0;
     }
 }
 
