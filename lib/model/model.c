@@ -176,6 +176,15 @@ const char *activity_name(enum activity activity)
     return names[activity];
 }
 
+uint64_t bytes_of_kind(const struct tensors *tensors, enum tensor_kind kind)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; tensors && i < tensors->rows.count; i++)
+        bytes += tensors->rows.items[i].kind == kind ? tensors->rows.items[i].blocks.bytes : 0;
+    return bytes;
+}
+
 const char *tensor_kind_name(enum tensor_kind kind)
 {
     static const char *const names[TENSOR_KINDS] = {
@@ -184,6 +193,7 @@ const char *tensor_kind_name(enum tensor_kind kind)
         [TENSOR_BUCKET] = "bucket",
         [TENSOR_KV_CACHE] = "kv_cache",
         [TENSOR_PARAMETER_COPY] = "parameter_copy",
+        [TENSOR_EVALUATION_OUTPUT] = "evaluation_output",
     };
 
     return names[kind];

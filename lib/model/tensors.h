@@ -23,6 +23,7 @@ enum tensor_kind {
     TENSOR_BUCKET,             /* of ROLE_GRADIENTS: DistributedDataParallel's */
     TENSOR_KV_CACHE,           /* of ROLE_ACTIVATIONS */
     TENSOR_PARAMETER_COPY,     /* of ROLE_OTHER: cast by autocast, or gathered by FSDP */
+    TENSOR_EVALUATION_OUTPUT,  /* of ROLE_OTHER: what an evaluation gathers from its batches */
     TENSOR_KINDS,
 };
 
@@ -65,6 +66,9 @@ struct tensors {
 
 /* Returns NULL for TENSOR_PLAIN. */
 const char *tensor_kind_name(enum tensor_kind kind);
+
+/* How much of the peak is of this kind. Accepts NULL. */
+uint64_t bytes_of_kind(const struct tensors *tensors, enum tensor_kind kind);
 
 /* Accepts NULL. */
 void tensors_free(struct tensors *tensors);

@@ -42,6 +42,8 @@ const char *tensor_label(enum role role, enum tensor_kind kind)
         return "KV cache";
     case TENSOR_PARAMETER_COPY:
         return "weight copies";
+    case TENSOR_EVALUATION_OUTPUT:
+        return "evaluation outputs";
     default:
         return role_label(role);
     }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/sorting.h"
+
 #define ANY_MODULE UINT64_MAX
 #define ANY_SHAPE 0
 #define MOST_MAKERS 8
@@ -143,6 +145,32 @@ static void follow_batches(struct tensor_facts *facts, const struct process_cont
     }
 }
 
+/* Identifies the innermost line of Python, whoever called it. It is 0 if there is none. */
+static uint64_t python_line_of(const struct stack_table *stacks, uint32_t stack)
+{
+    for (const struct stack_node *node; (node = stack_node(stacks, stack)); stack = node->parent) {
+        if (node->frame.kind == FRAME_PYTHON)
+            return hash_numbers(node->frame.file, node->frame.number, 0);
+    }
+    return 0;
+}
+
+static void follow_evaluations(struct tensor_facts *facts, const struct process_context *context,
+                               const struct block *block, enum phase_fact phase)
+{
+    bool is_evaluating = facts->has_trained && context->step_info->evaluating;
+
+    if (is_evaluating != facts->evaluation_edges.count % 2)
+        ARRAY_PUSH(facts->evaluation_edges, block->id);
+    if (context->step_info->evaluating || !context->now->steps->in_step)
+        return;
+    facts->has_trained |= phase == PHASE_FACT_BACKWARD;
+
+    uint64_t line = phase ? 0 : python_line_of(&context->process->stacks, block->origin.stack);
+    if (line)
+        MAP_INSERT(uint64_t, &facts->training_lines, line);
+}
+
 void facts_follow(struct tensor_facts *facts, const struct process_context *context,
                   const struct event *event)
 {
@@ -158,6 +186,7 @@ void facts_follow(struct tensor_facts *facts, const struct process_context *cont
     if (label.phase && !facts->first_work_block)
         facts->first_work_block = event->made.id;
     follow_batches(facts, context, &event->made, &label);
+    follow_evaluations(facts, context, &event->made, label.phase);
 }
 
 struct tensor_life life_of(const struct tensor_facts *facts, const struct process_context *context,
@@ -174,6 +203,9 @@ struct tensor_life life_of(const struct tensor_facts *facts, const struct proces
         .in_step = block->in_step,
         .is_from_setup = !facts->first_work_block || block->id < facts->first_work_block,
         .outlived_batch = block->id < facts->batch_begins[1],
+        .is_from_evaluation = count_below(facts->evaluation_edges.items,
+                                          facts->evaluation_edges.count, block->id + 1) %
+                              2,
     };
 }
 
@@ -264,6 +296,26 @@ static bool is_input_of_step(const struct process_context *context, const struct
     return life->in_step && !context->step_info->evaluating;
 }
 
+/* An evaluation keeps each batch's outputs, or joins them to the earlier ones. Trainer joins those
+ * of different lengths by filling a new tensor. A batch of inputs can be joined or fetched early
+ * too, but it comes from a line that training also uses. */
+static bool is_evaluation_output(const struct tensor_facts *facts, const struct stack_table *stacks,
+                                 const struct tensor_life *life, enum phase_fact phase)
+{
+    if (!life->is_from_evaluation || life->updates == 2)
+        return false;
+    if (phase)
+        return phase == PHASE_FACT_INFERENCE && life->outlived_batch;
+
+    uint64_t line = python_line_of(stacks, life->origin.stack);
+    if (!line || MAP_FIND(uint64_t, &facts->training_lines, line))
+        return false;
+
+    const char *op = operator_of(stacks, life->origin.stack);
+    return life->outlived_batch ||
+           (op && (strcmp(op, "aten::cat") == 0 || strcmp(op, "aten::new_full") == 0));
+}
+
 struct tensor_role role_by_facts(struct tensor_facts *facts, const struct process_context *context,
                                  const struct tensor_life *life)
 {
@@ -290,6 +342,8 @@ struct tensor_role role_by_facts(struct tensor_facts *facts, const struct proces
     /* The probe cannot label the state of a first update that was killed. */
     if ((purpose & PURPOSE_NEW_STATE) && !life->is_freed)
         return told[ROLE_FACT_OPTIMIZER_STATE];
+    if (is_evaluation_output(facts, stacks, life, label.phase))
+        return (struct tensor_role){ROLE_OTHER, TENSOR_EVALUATION_OUTPUT};
     if (label.phase == PHASE_FACT_OPTIMIZER || is_kept(context, life, label.phase))
         return (struct tensor_role){ROLE_OTHER, TENSOR_PLAIN};
 
@@ -308,4 +362,6 @@ void facts_clear(struct tensor_facts *facts)
     purposes_clear(&facts->purposes);
     map_clear(&facts->parameters);
     map_clear(&facts->forward_shapes);
+    map_clear(&facts->training_lines);
+    free(facts->evaluation_edges.items);
 }

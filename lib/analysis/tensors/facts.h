@@ -16,8 +16,9 @@ struct tensor_life {
     /* The optimizer iterations and step beginnings that they lived through: 0, 1, or 2 for more. */
     uint8_t updates, begins;
     bool is_freed, in_step;
-    bool is_from_setup;  /* allocated before any module ran */
-    bool outlived_batch; /* two later batches of an inference have begun during its life */
+    bool is_from_setup;      /* allocated before any module ran */
+    bool outlived_batch;     /* two later batches of an inference have begun during its life */
+    bool is_from_evaluation; /* allocated in an evaluation that followed some training */
 };
 
 struct tensor_role {
@@ -38,6 +39,10 @@ struct tensor_facts {
     /* The first tensor of the inference in progress, and the ids of its latest two recurrences. */
     uint64_t batch_anchor, batch_begins[2];
     bool is_at_anchor; /* the latest tensor came from there too */
+
+    bool has_trained;
+    struct map training_lines; /* where training steps allocate outside the model, as for batches */
+    ARRAY(uint64_t) evaluation_edges; /* block ids at which evaluations begin and end, in turn */
 };
 
 /* Call this for each event of the process, before asking about its blocks. */

@@ -134,6 +134,8 @@ static enum run_phase phase_of_birth(const struct process_model *process,
 {
     bool is_peak_evaluated = space->peak.phase == PHASE_EVALUATION;
 
+    if (life->is_from_evaluation && (!fact || fact == PHASE_FACT_INFERENCE))
+        return PHASE_EVALUATION;
     if (fact)
         return run_phase_of(fact, process->activity == ACTIVITY_TRAINING &&
                                       (!life->in_step || is_peak_evaluated));

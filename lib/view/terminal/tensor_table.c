@@ -55,6 +55,8 @@ static struct phrase cell_of(const struct tensor_table *table, const struct tens
     case CELL_ROLE:
         if (table->is_compact && row->role == ROLE_OPTIMIZER)
             return phrase_of(role_name(row->role), columns);
+        if (table->is_compact && row->kind == TENSOR_EVALUATION_OUTPUT)
+            return phrase_of("outputs", columns);
         return phrase_of(tensor_label(row->role, row->kind), columns);
     case CELL_MODULE:
         return module_phrase(model_to_show(&table->models, row->module.model, group->path),

@@ -32,30 +32,23 @@ struct role_part {
     uint64_t bytes;
 };
 
-static uint64_t bytes_of_kind(const struct tensors *tensors, enum tensor_kind kind)
-{
-    uint64_t bytes = 0;
-
-    for (size_t i = 0; tensors && i < tensors->rows.count; i++)
-        bytes += tensors->rows.items[i].kind == kind ? tensors->rows.items[i].blocks.bytes : 0;
-    return bytes;
-}
-
-/* Largest first. The KV cache and the copies of weights are named apart from the rest of their
- * roles. */
+/* Largest first. The KV cache, copies of weights and evaluation outputs are named apart from the
+ * rest of their roles. */
 static void add_role_list(struct screen *screen, const struct space_model *space)
 {
     uint64_t cache = space->tensors ? space->tensors->kv_cache_bytes : 0;
     uint64_t copies = bytes_of_kind(space->tensors, TENSOR_PARAMETER_COPY);
+    uint64_t outputs = bytes_of_kind(space->tensors, TENSOR_EVALUATION_OUTPUT);
     struct role_part parts[] = {
         [ROLE_COUNT] = {tensor_label(ROLE_ACTIVATIONS, TENSOR_KV_CACHE), cache},
         {tensor_label(ROLE_OTHER, TENSOR_PARAMETER_COPY), copies},
+        {tensor_label(ROLE_OTHER, TENSOR_EVALUATION_OUTPUT), outputs},
     };
 
     for (enum role role = 0; role < ROLE_COUNT; role++)
         parts[role] = (struct role_part){role_label(role), space->roles.bytes[role]};
     parts[ROLE_ACTIVATIONS].bytes -= cache;
-    parts[ROLE_OTHER].bytes -= copies;
+    parts[ROLE_OTHER].bytes -= copies + outputs;
     for (const char *separator = "";; separator = ",") {
         struct role_part *largest = parts;
 
