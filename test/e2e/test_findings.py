@@ -214,6 +214,7 @@ IN_TORCH = {
     "long-sample": {"kind": "outlier_step", "step": 17},
     "search": {"kind": "first_step_spike", "step": 0},
     "evaluation": {"kind": "evaluation"},
+    "joined": {"kind": "evaluation"},
     "too-large": {"kind": "failed_allocation", "bytes": 1 << 50, "step": 21},
 }
 
@@ -232,6 +233,9 @@ def test_each_trouble_in_pytorch_gets_its_finding_alone(tmp_path, torch_python):
         assert (finding["space"], subset(finding, wanted)) == ("torch:cpu", wanted)
         if trouble != "long-sample":
             assert_blames(finding, TROUBLES_PY, f"# {trouble}")
+    # Each of the 12 batches has 128 rows of 2,048 logits, which is 1 MiB.
+    assert "one float32[1536, 2048] of 12.0 MiB, and held them twice" in found["joined"][0]["text"]
+    assert "no_grad" not in found["joined"][0]["text"] + found["evaluation"][0]["text"]
 
 
 # oneDNN compiles a kernel for each new shape of gelu's input.

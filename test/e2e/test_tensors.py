@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from harness import report, run
+from harness import report, run, run_report
 from labels import SCRIPTED, SCRIPTED_SPACE, script
 from views import undocumented_keys
 
@@ -218,6 +218,59 @@ def test_the_smallest_of_very_many_shapes_keep_only_their_role(tmp_path):
 
     assert len(rows) == 20_001
     assert (rest["count"], rest["at_peak_bytes"]) == (101, 4 * sum(range(1, 102)))
+
+
+EVALUATED = """
+owned(PARAMETER, 3, 30, 20)
+def train():
+    LIBRARY.memtrace_step_begin(b"train")
+    free(new(8, 20), new(8, 50, phase=FORWARD, module=3), new(8, 50, phase=BACKWARD, module=3))
+train(); train(); train()
+LIBRARY.memtrace_step_begin(b"eval")
+kept = []
+for _ in range(10):
+    kept.append(new(1, 64))
+    free(new(1, phase={phase}, module=2))
+    kept.append(new(256, 1024, phase={phase}, module=5))
+    free(new({rows}, 1024, phase={phase}, module=4))
+    if not {keeps}: free(kept.pop())
+free(*kept)
+train(); train()
+"""
+
+
+def evaluated(folder, **options):
+    record(folder, EVALUATED.format(**options))
+    result = report(folder)
+    (finding,) = result["processes"][0]["findings"]
+    return checked_space(result), finding["text"]
+
+
+def test_what_an_evaluation_keeps_of_its_batches_is_named(tmp_path):
+    space, text = evaluated(tmp_path, phase="INFERENCE", rows=1, keeps=True)
+    (outputs,) = (row for row in space["tensors"] if row["kind"] == "evaluation_output")
+
+    # The last two batches' outputs have not yet outlived two more, and the inputs are no outputs.
+    assert (outputs["role"], outputs["phase"], outputs["count"]) == ("other", "evaluation", 8)
+    assert uses(space)[None, None, "other", None] == 10 * 64 * 4
+    assert "kept 8.00 MiB of its batches' outputs, such as 8 x float32[256, 1024]." in text
+    assert "Try keeping each batch's metrics instead of its outputs" in text
+    assert "at the peak: 8.00 MiB evaluation outputs, 2.00 MiB activations" in (
+        run_report(tmp_path, "trace.zst").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("phase", "advice"),
+    [
+        ("INFERENCE", "a smaller evaluation batch."),
+        ("FORWARD", "evaluating under torch.no_grad(),"),
+    ],
+)
+def test_no_grad_is_advised_only_for_an_evaluation_with_gradients(tmp_path, phase, advice):
+    _, text = evaluated(tmp_path, phase=phase, rows=2048, keeps=False)
+
+    assert f"Try {advice}" in text
 
 
 GENERATE = """

@@ -10,6 +10,7 @@ from torch import nn
 
 WIDTH, CLASSES, BATCH = 8, 2048, 128
 TROUBLES = ["none", "loss-sum", "cycles", "long-sample", "search", "evaluation", "too-large"]
+TROUBLES += ["joined"]
 
 
 class Record:
@@ -27,6 +28,14 @@ def evaluate(model, device, keep_logits):
             logits = model(torch.randn(BATCH, WIDTH, device=device))  # evaluation
             outputs.append(logits if keep_logits else logits.argmax(1))
     return len(outputs)
+
+
+def evaluate_joined(model, device):
+    joined = torch.empty(0, CLASSES, device=device)
+    with torch.no_grad():
+        for _ in range(12):
+            logits = model(torch.randn(BATCH, WIDTH, device=device))
+            joined = torch.cat((joined, logits))  # joined
 
 
 def train(trouble, steps, device):
@@ -51,7 +60,9 @@ def train(trouble, steps, device):
             Record(logits)
             if step % 8 == 7:
                 gc.collect()
-        if step % 20 == 19:
+        if step % 20 == 19 and trouble == "joined":
+            evaluate_joined(model, device)
+        elif step % 20 == 19:
             evaluate(model, device, keep_logits=trouble == "evaluation")
 
 
