@@ -20,6 +20,14 @@ struct largest_tensor {
     uint64_t key, size;
 };
 
+#define MAX_RECENT_LABELS 4096
+
+struct recent_label {
+    uint64_t key;
+    struct block_label label; /* its texts are the stack table's */
+    uint32_t id;
+};
+
 const char *read_label(uint64_t word, char *text, struct block_label *label)
 {
     *label = (struct block_label){
@@ -81,10 +89,47 @@ static bool has_room_for_shape(struct collector *collector, struct tracked *proc
     return false;
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = hash * 31 + (unsigned char)*text;
+    return hash;
+}
+
+static bool is_same_label(const struct block_label *a, const struct block_label *b)
+{
+    if (a->phase != b->phase || a->module != b->module || a->role != b->role)
+        return false;
+    if (!a->shape || !b->shape)
+        return a->shape == b->shape;
+    return strcmp(a->shape, b->shape) == 0 && strcmp(a->dtype, b->dtype) == 0;
+}
+
+/* Like label_find(), which takes up to six lookups. Every step repeats the same labels, so this
+ * mostly takes one. */
+static uint32_t find_label(struct tracked *process, const struct block_label *label)
+{
+    uint64_t word = (uint64_t)label->module << 32 | label->phase << 24 | label->role << 16 | 1;
+    uint64_t key = label->shape ? hash_text(hash_text(word, label->dtype), label->shape) | 1 : word;
+    struct recent_label *recent = MAP_FIND(struct recent_label, &process->recent_labels, key);
+
+    if (recent && is_same_label(&recent->label, label))
+        return recent->id;
+
+    uint32_t id = label_find(&process->stacks, *label);
+    if (!id)
+        return 0;
+    if (process->recent_labels.count == MAX_RECENT_LABELS)
+        map_clear(&process->recent_labels);
+    *MAP_INSERT(struct recent_label, &process->recent_labels, key) =
+        (struct recent_label){key, label_of(&process->stacks, id), id};
+    return id;
+}
+
 static uint32_t intern_within_budget(struct collector *collector, struct tracked *process,
                                      struct block_label label, uint32_t stack, uint64_t size)
 {
-    uint32_t id = label_find(&process->stacks, label);
+    uint32_t id = find_label(process, &label);
 
     if (id || !(label.phase || label.module || label.shape || label.role))
         return id;

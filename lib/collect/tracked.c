@@ -25,6 +25,7 @@ void tracked_free(struct tracked *process)
     map_clear(&process->holders);
     map_clear(&process->largest_tensors);
     map_clear(&process->emptied_storages);
+    map_clear(&process->recent_labels);
     spool_reader_close(&process->spool);
     process_clear(&process->ledger);
     free(process);

@@ -85,6 +85,7 @@ struct tracked {
 
     /* For collect/labels.c. The journal lacks these, so a recovery may keep other shapes. */
     struct map largest_tensors, emptied_storages;
+    struct map recent_labels; /* only a cache of `stacks` */
 
     struct sampled sampled;
 

@@ -127,6 +127,19 @@ def test_a_forked_child_starts_without_modules_and_ignores_inherited_tensors(tmp
     assert bytes_by(child.tensors, "module role") == {"[1, 0]": 16}
 
 
+def test_repeated_labels_stay_apart(tmp_path):
+    """They overflow the collector's cache, in which "Aa" and "BB" have the same hash."""
+    text = """
+    for index, dtype in enumerate(["Aa", "Aa", "BB", "BB", "Aa", "BB"] * 5000):
+        call("tensor", 64 + 64 * index, 8, shape=[index // 6], dtype=dtype)
+    """
+    run_script(tmp_path, text)
+
+    assert bytes_by(Labels(tmp_path / "trace.zst").tensors, "dtype shape") == {
+        json.dumps([dtype, [length]]): 24 for dtype in ("Aa", "BB") for length in range(5000)
+    }
+
+
 def test_a_failure_has_the_threads_work_and_a_repeated_label_adds_nothing(tmp_path):
     text = """
     LIBRARY.script_work_on(c_int64(7))
