@@ -31,7 +31,7 @@ static char *put_decimal(char *at, uint64_t number)
 /* Writes "float32[8,1024]". Returns its length, or 0 if the shape cannot be recorded. */
 static size_t put_shape(char text[MAX_SHAPE_TEXT], struct tensor_shape shape)
 {
-    size_t length = shape.dtype ? strcspn(shape.dtype, "[") : 0;
+    size_t length = shape.dtype ? (size_t)(strchrnul(shape.dtype, '[') - shape.dtype) : 0;
 
     if (!length || length > MAX_DTYPE || shape.dimensions > MAX_DIMENSIONS)
         return 0;
