@@ -32,7 +32,12 @@ from trainings import add_place_options, python_peers, training
 TURN_TAKER = Path(__file__).resolve().with_name("turn_taker.py")
 STEPS_PER_TURN = {"mlp.py": 150, "keras_lstm.py": 4, "gpt.py": 1, "cnn.py": 4}
 CONTROL = Tool("bare again", BARE.wrap)
-TOOLS = [CONTROL, FLOOR, MEMTRACE, MEMRAY, TORCH_PROFILER]
+NO_PROBE = Tool(
+    "memtrace, probe off",
+    lambda build, command: ["env", "MEMTRACE_PROBE=0", *MEMTRACE.wrap(build, command)],
+    MEMTRACE.trace,
+)
+TOOLS = [CONTROL, FLOOR, NO_PROBE, MEMTRACE, MEMRAY, TORCH_PROFILER]
 
 
 class Player:
@@ -79,7 +84,8 @@ def run_heat(args, program, tools):
                 for tool in random.Random(index).sample(everyone, len(everyone)):
                     seconds[tool].append(players[tool].take_turn())
         reap_orphans()
-        whole_report(args.build, folder / MEMTRACE.name / MEMTRACE.trace)
+        for tool in (NO_PROBE, MEMTRACE):
+            whole_report(args.build, folder / tool.name / tool.trace)
     return {
         tool: statistics.median(
             own / bare for own, bare in zip(seconds[tool], seconds[BARE], strict=True)
@@ -95,7 +101,7 @@ def measure_script(args, script):
     if not command:
         return None
     python, *arguments = command
-    tools = [CONTROL, FLOOR, MEMTRACE, *python_peers(command)]
+    tools = [CONTROL, FLOOR, NO_PROBE, MEMTRACE, *python_peers(command)]
     heats = [
         run_heat(args, [python, TURN_TAKER, steps, *arguments], tools) for _ in range(args.heats)
     ]

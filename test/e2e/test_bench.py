@@ -31,7 +31,7 @@ def test_contenders_take_turns(tmp_path, torch_python):
     output = run([*command, "--only", "mlp.py"], tmp_path, traced=False, timeout=280).stdout
     heads, _, cells = (line.split("|")[2:-1] for line in output.splitlines()[-3:])
     measured = {head.strip() for head, cell in zip(heads, cells, strict=True) if cell.strip()}
-    assert measured >= {"bare again", "floor", "memtrace", "torch.profiler"}
+    assert measured >= {"bare again", "floor", "memtrace, probe off", "memtrace", "torch.profiler"}
 
 
 @pytest.mark.full
