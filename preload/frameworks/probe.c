@@ -206,7 +206,7 @@ static bool is_python_known(void)
            strncmp(py.Py_GetVersion(), first, strlen(first)) != 0;
 }
 
-/* A program without a running interpreter has nothing to ask. */
+/* A program without an interpreter has nothing to ask. */
 static bool is_on(void)
 {
     enum probe_state now = state;
@@ -229,9 +229,10 @@ void probe_request(enum probe_reason reason)
     if (LOAD(requests) & reason || !stack_epoch())
         return;
 
+    /* A C++ program may be linked with an interpreter that it starts later, or never. */
     struct own_work work = own_work_begin();
-    if (is_on() && !python.is_finalizing() && !atomic_fetch_or(&requests, reason) &&
-        py.Py_AddPendingCall(pending_call, NULL) != 0)
+    if (is_on() && py.Py_IsInitialized() && !python.is_finalizing() &&
+        !atomic_fetch_or(&requests, reason) && py.Py_AddPendingCall(pending_call, NULL) != 0)
         requests = 0;
     own_work_end(work);
 }

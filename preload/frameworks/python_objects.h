@@ -18,6 +18,7 @@ typedef struct python_object PyObject;
     X(int, Py_AddPendingCall, int (*)(void *), void *)                                             \
     X(void, Py_DecRef, PyObject *)                                                                 \
     X(void, Py_IncRef, PyObject *)                                                                 \
+    X(int, Py_IsInitialized, void)                                                                 \
     X(const char *, Py_GetVersion, void)                                                           \
     X(PyObject *, PyDict_GetItem, PyObject *, PyObject *)                                          \
     X(int, PyDict_Next, PyObject *, ssize_t *, PyObject **, PyObject **)                           \

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from frameworks import FAKES, SCRIPTS, installed_python, listed_events, run
-from harness import report
+from harness import LIBRARY, report
 
 PROBE = SCRIPTS / "probe_frames.py"
 SCENES = 10
@@ -54,14 +54,26 @@ def test_frames_equal_getframe(tmp_path, python, repeats):
     assert report(tmp_path)["warnings"] == []
 
 
-def test_an_interpreter_that_is_loaded_late_and_unloaded_has_frames(tmp_path, python):
+@pytest.fixture
+def libpython(tmp_path, python):
     variables = "'LIBDIR', 'INSTSONAME', 'LDVERSION'"
     ask = f"import sysconfig; print(*sysconfig.get_config_vars({variables}))"
     folder, _, version = run([python, "-c", ask], tmp_path, traced=False).stdout.split()
     library = Path(folder) / f"libpython{version}.so.1.0"
     if not library.exists():
         pytest.skip(f"there is no {library}")
-    assert_frames_equal_getframe(tmp_path, [FAKES / "embed_python", library])
+    return library
+
+
+def test_an_interpreter_that_is_loaded_late_and_unloaded_has_frames(tmp_path, libpython):
+    assert_frames_equal_getframe(tmp_path, [FAKES / "embed_python", libpython])
+
+
+def test_an_interpreter_that_is_never_started_is_left_alone(tmp_path, libpython):
+    command = [FAKES / "unstarted_python", FAKES / "new/libc10.so"]
+    run(command, tmp_path, {"LD_PRELOAD": f"{LIBRARY} {libpython}"})
+    (failure,) = report(tmp_path)["processes"][0]["spaces"]["torch:cpu"]["failures"]
+    assert failure["bytes"] == 2**60
 
 
 def test_allocating_within_the_interpreter_gives_only_real_frames(tmp_path, python):

@@ -25,7 +25,7 @@ $(FAKES)/list_holder.so $(FAKES)/block_counter.so: $(FAKES)/%.so: test/framework
 	$(call step,CC) $(COMPILE) -pthread -fPIC -shared $(LDFLAGS) $< -o $@
 
 FAKE_LIBRARIES += $(addprefix $(FAKES)/,list_events list_labels embed_python unknown_python \
-    unknown/libtorch_cpu.so)
+    unstarted_python unknown/libtorch_cpu.so)
 
 $(FAKES)/list_events $(FAKES)/list_labels: $(FAKES)/%: $(BUILD)/obj/tool/test/frameworks/%.c.o \
     $(ARCHIVE)
