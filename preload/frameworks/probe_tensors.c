@@ -245,7 +245,7 @@ static void label_lasting(PyObject *tensor, struct tensor_place place, struct la
     uint64_t bytes = read_sizes(tensor, sizes, &dimensions);
     uint64_t start = storage_address(tensor, place), whole = storage_bytes(tensor);
     PyObject *dtype = py_get(torch.dtype, tensor);
-    PyObject *dtype_name = dtype ? py.PyObject_Str(dtype) : NULL;
+    PyObject *dtype_name = py_repr(dtype);
     const char *text = py_text(dtype_name), *dot = text ? strchr(text, '.') : NULL;
 
     /* A view's shape is not the shape of its block. */

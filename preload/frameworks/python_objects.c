@@ -13,6 +13,7 @@
 /* Offsets in a type, and the bits of its flags. They are the same in every known version. */
 enum {
     TYPE_NAME = 24,
+    TYPE_REPR = 88,
     TYPE_FLAGS = 168,
     TYPE_TRAVERSE = 184,
     TYPE_DESCRIPTOR_GET = 272,
@@ -159,6 +160,15 @@ PyObject *py_call(PyObject *callable, PyObject *argument_or_null)
     return callable
                ? without_error(py.PyObject_CallFunctionObjArgs(callable, argument_or_null, NULL))
                : NULL;
+}
+
+PyObject *py_repr(PyObject *object)
+{
+    if (!object)
+        return NULL;
+
+    PyObject *(*repr)(PyObject *) = (void *)pointer_at((const char *)py_type(object), TYPE_REPR);
+    return without_error(repr(object));
 }
 
 /* Converting anything else, such as a symbolic size, would run Python code. */

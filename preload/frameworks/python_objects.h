@@ -32,7 +32,6 @@ typedef struct python_object PyObject;
     X(PyObject *, PyObject_CallFunctionObjArgs, PyObject *, ...)                                   \
     X(int, PyObject_GC_IsTracked, PyObject *)                                                      \
     X(PyObject *, PyObject_GenericGetDict, PyObject *, void *)                                     \
-    X(PyObject *, PyObject_Str, PyObject *)                                                        \
     X(PyObject *, PyTuple_GetItem, PyObject *, ssize_t)                                            \
     X(int, PyType_IsSubtype, PyObject *, PyObject *)                                               \
     X(const char *, PyUnicode_AsUTF8, PyObject *)                                                  \
@@ -88,6 +87,10 @@ PyObject *py_descriptor(PyObject *type, PyObject *name);
 /* These apply a getter or slot, or call a method without arguments, and return a new reference. */
 PyObject *py_get(PyObject *descriptor, PyObject *object);
 PyObject *py_call(PyObject *callable, PyObject *argument_or_null);
+
+/* Returns a new reference to the repr() of an object whose class is written in C. PyObject_Repr()
+ * and PyObject_Str() would first run the program's signal handlers. */
+PyObject *py_repr(PyObject *object);
 
 /* The value of an integer or a bool, or -1. The second also releases the reference. */
 int64_t py_integer(PyObject *number);

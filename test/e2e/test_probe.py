@@ -19,7 +19,7 @@ EXACT = """tied_and_frozen several_models one_model_after_another called_by_a_me
     out_of_memory_in_the_first_update ddp ddp_with_bucket_views objects_are_unchanged
     none_of_the_programs_code_runs modes_see_nothing debuggers_see_nothing
     exceptions_and_signals_arrive forked_workers killed_in_the_first_update resumed_and_killed
-    cache_in_tuples changes_between_surveys"""
+    cache_in_tuples changes_between_surveys signals_wait_for_the_probe"""
 BUFFER = 2
 FIRST_MARK = (
     1_000_004  # each scenario allocates one tensor that is a byte larger than the last one's

@@ -472,6 +472,22 @@ def exceptions_and_signals_arrive(truth):
 
 
 @scenario
+def signals_wait_for_the_probe(truth):
+    """A handler that ran within the probe would find the collector off, and lose its exception."""
+    model, collector_states = Net(), set()
+    for index in range(2000):
+        model.register_buffer(f"buffer{index}", torch.ones(1))
+    signal.signal(signal.SIGALRM, lambda *_: collector_states.add(gc.isenabled()))
+    signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+    model(BATCH)
+    while not collector_states:
+        signal.pause()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    truth.seen += sorted(collector_states)
+    truth.everything(model)
+
+
+@scenario
 def forked_workers(truth):
     """The workers run a module too, so each has a probe of its own."""
     model, transform = Net(), nn.ConstantPad1d(1, 0)
