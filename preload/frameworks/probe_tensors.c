@@ -16,7 +16,7 @@ static struct {
     PyObject *data_ptr, *storage_offset, *element_size, *get_device, *storage, *storage_bytes;
     PyObject *is_cpu, *is_cuda, *is_leaf, *layout, *grad, *shape, *dtype;
     PyObject *guard, *enter, *exit;
-    PyObject *has_torch_function, *is_tracing, *will_skip_torch_function;
+    PyObject *has_torch_function, *is_tracing, *will_skip_torch_function, *is_lazy_clone;
 } torch;
 
 /* The role of each block that label_lasting_tensor() has labelled. */
@@ -72,8 +72,11 @@ static bool find_methods(void)
         !FIND(shape) || !FIND(dtype))
         return false;
 
-    /* data_ptr() makes a lazily cloned tensor copy its memory. */
-    torch.data_ptr = either(py_descriptor(base, NAME("const_data_ptr")), torch.data_ptr);
+    /* data_ptr() makes a lazily cloned tensor copy its memory. Versions without const_data_ptr()
+     * leave such a tensor out. */
+    PyObject *const_data_ptr = py_descriptor(base, NAME("const_data_ptr"));
+    torch.data_ptr = either(const_data_ptr, torch.data_ptr);
+    torch.is_lazy_clone = const_data_ptr ? NULL : builtin(NAME("_is_cow_tensor"));
     torch.storage =
         either(py_descriptor(base, NAME("untyped_storage")), py_descriptor(base, NAME("_storage")));
     torch.storage_bytes = py_descriptor(storage_base, NAME("nbytes"));
@@ -146,7 +149,7 @@ static void visit_plain(PyObject *tensor, place_visitor *visit, struct label_par
     PyObject *layout = py_get(torch.layout, tensor);
 
     py.Py_DecRef(layout);
-    if (layout != torch.strided)
+    if (layout != torch.strided || is_true(py_call(torch.is_lazy_clone, tensor)))
         return;
 
     int64_t address = py_take_integer(py_call(torch.data_ptr, tensor));

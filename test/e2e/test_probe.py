@@ -124,6 +124,17 @@ def test_the_same_on_current_pytorch_with_compile_fsdp_and_generate(tmp_path):
     check_scenarios(installed_python("torch-cuda"), tmp_path, names)
 
 
+@pytest.mark.full
+def test_a_lazy_clone_is_not_made_to_copy_its_memory(tmp_path):
+    script = (
+        "import torch; model = torch.nn.Linear(3, 3); original = torch.ones(99)\n"
+        "model.register_buffer('clone', original._lazy_clone()); model(torch.ones(3))\n"
+        "print(torch._C._is_cow_tensor(model.clone))"
+    )
+    assert run([installed_python("torch"), "-c", script], tmp_path).stdout == "True\n"
+    assert [name for _, name, _ in Labels(tmp_path / "trace.zst").modules.values()] == ["Linear"]
+
+
 def test_a_setting_turns_it_off(tmp_path, torch_python):
     command = [torch_python, SCRIPTS / "probe_scenarios.py", "tied_and_frozen"]
     run(command, tmp_path, {"MEMTRACE_PROBE": "0"})
