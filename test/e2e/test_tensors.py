@@ -220,6 +220,28 @@ def test_the_smallest_of_very_many_shapes_keep_only_their_role(tmp_path):
     assert (rest["count"], rest["at_peak_bytes"]) == (101, 4 * sum(range(1, 102)))
 
 
+def test_a_loss_that_forward_makes_belongs_to_the_model_that_called_it(tmp_path):
+    text = """
+describe(6, 6, "", "CrossEntropyLoss"); describe(7, 7, "", "MSELoss")
+owned(PARAMETER, 3, 30, 20)
+def _call_impl(function, *shape, **parts): function(*shape, **parts)
+def forward():
+    _call_impl(new, 8, 5, phase=FORWARD, module=3)
+    _call_impl(new, 8, 6, phase=FORWARD, module=6)
+_call_impl(forward)
+_call_impl(new, 8, 7, phase=FORWARD, module=7)
+new(8, 6, phase=BACKWARD, module=6)
+"""
+    record(tmp_path, text)
+    modules = checked_space(report(tmp_path))["modules"]
+
+    assert {(m["model"], m["path"], m["class"]): m["at_peak_bytes"] for m in modules} == {
+        (1, "up", "Linear"): 2400 + 160,
+        (1, "", "Net"): 2 * 192,
+        (2, "", "MSELoss"): 224,
+    }
+
+
 EVALUATED = """
 owned(PARAMETER, 3, 30, 20)
 def train():

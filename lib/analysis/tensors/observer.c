@@ -300,6 +300,8 @@ static struct model_numbers number_models(const struct tensor_tracker *tracker,
     const struct stack_table *stacks = &replayed->stacks;
     struct model_numbers models = {0};
 
+    for (size_t i = 0; i < process->spaces.count; i++)
+        models_find_callers(&models, stacks, &tracker->pools.items[i].at_peak);
     for (size_t i = 0; i < process->spaces.count; i++) {
         const struct peak_tensors *peak = &tracker->pools.items[i].at_peak;
         const struct space_model *space = &process->spaces.items[i];
@@ -365,6 +367,7 @@ static void end_process(void *state, const struct process_context *context,
             finish_pool(tracker, &sources, i, &process->spaces.items[i]);
     }
     free(sources.models.outermost.items);
+    map_clear(&sources.models.callers);
     facts_clear(&tracker->facts);
     map_clear(&tracker->tokens.passes);
     free(tracker->pools.items);

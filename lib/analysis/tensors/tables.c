@@ -7,9 +7,85 @@
 
 /* ---- Models and modules */
 
+struct calling_model {
+    uint64_t key;
+    uint32_t outermost;
+    bool is_ambiguous;
+};
+
+/* The calls of modules in a stack: how many are nested, and the stack's node for the outermost. */
+struct module_calls {
+    uint32_t depth, outermost;
+};
+
+static struct module_calls module_calls_in(const struct stack_table *stacks, uint32_t stack)
+{
+    struct module_calls calls = {0};
+
+    for (const struct stack_node *node; (node = stack_node(stacks, stack)); stack = node->parent) {
+        const char *name =
+            node->frame.kind == FRAME_PYTHON ? stack_text(stacks, node->frame.name) : NULL;
+        const char *dot = name ? strrchr(name, '.') : NULL;
+
+        if (name && strcmp(dot ? dot + 1 : name, "_call_impl") == 0)
+            calls = (struct module_calls){calls.depth + 1, stack};
+    }
+    return calls;
+}
+
+void models_find_callers(struct model_numbers *models, const struct stack_table *stacks,
+                         const struct peak_tensors *peak)
+{
+    struct map real_models = {0}, by_call = {0};
+
+    for (size_t i = 0; i < peak->list.count; i++) {
+        struct origin origin = peak->list.items[i].life.origin;
+        struct block_label label = label_of(stacks, origin.label);
+        struct module_name name = module_name_of(stacks, label.module);
+
+        if (!name.path || (!*name.path && !label.role))
+            continue;
+        MAP_INSERT(uint64_t, &real_models, name.outermost + 1ULL);
+
+        uint32_t call = label.role ? 0 : module_calls_in(stacks, origin.stack).outermost;
+        if (!call)
+            continue;
+
+        struct calling_model *model = MAP_INSERT(struct calling_model, &by_call, call);
+        model->is_ambiguous |= model->outermost && model->outermost != name.outermost;
+        model->outermost = name.outermost;
+    }
+    for (size_t i = 0; i < peak->list.count; i++) {
+        struct origin origin = peak->list.items[i].life.origin;
+        uint32_t module = label_of(stacks, origin.label).module;
+        const char *path = module_name_of(stacks, module).path;
+
+        if (!path || *path || MAP_FIND(uint64_t, &real_models, module + 1ULL))
+            continue;
+
+        struct module_calls calls = module_calls_in(stacks, origin.stack);
+        const struct calling_model *model =
+            calls.depth > 1 ? MAP_FIND(struct calling_model, &by_call, calls.outermost) : NULL;
+        if (model && !model->is_ambiguous)
+            MAP_INSERT(struct calling_model, &models->callers, module + 1ULL)->outermost =
+                model->outermost;
+    }
+    map_clear(&real_models);
+    map_clear(&by_call);
+}
+
+static struct module_name name_in_model(const struct model_numbers *models,
+                                        const struct stack_table *stacks, uint32_t module)
+{
+    const struct calling_model *caller =
+        MAP_FIND(struct calling_model, &models->callers, module + 1ULL);
+
+    return module_name_of(stacks, caller ? caller->outermost : module);
+}
+
 void models_add(struct model_numbers *models, const struct stack_table *stacks, uint32_t module)
 {
-    struct module_name name = module_name_of(stacks, module);
+    struct module_name name = name_in_model(models, stacks, module);
 
     if (name.path)
         ARRAY_PUSH(models->outermost, name.outermost);
@@ -36,7 +112,7 @@ const char *text_in_model(const struct table_sources *sources, const char *text)
 struct module_id module_id_of(const struct table_sources *sources, uint32_t serial)
 {
     const struct stack_table *stacks = &sources->context->process->stacks;
-    struct module_name name = module_name_of(stacks, serial);
+    struct module_name name = name_in_model(&sources->models, stacks, serial);
 
     if (!name.path)
         return (struct module_id){0};

@@ -15,10 +15,17 @@ struct peak_tensors {
 };
 
 /* Numbers the models of one process. Call models_add() for the module of every tensor and failure,
- * and then models_sort(). The caller frees the list. */
+ * and then models_sort(). The caller frees the list and the map. */
 struct model_numbers {
     ARRAY(uint64_t) outermost; /* their serials */
+    struct map callers;        /* see models_find_callers() */
 };
+
+/* A loss that a model's forward() makes and calls is in no model's tree of modules, but is no model
+ * either. This finds such modules in a peak, so that they count as the model that called them. Call
+ * it for every peak before models_add(). */
+void models_find_callers(struct model_numbers *models, const struct stack_table *stacks,
+                         const struct peak_tensors *peak);
 
 void models_add(struct model_numbers *models, const struct stack_table *stacks, uint32_t module);
 void models_sort(struct model_numbers *models);
