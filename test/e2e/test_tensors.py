@@ -210,6 +210,16 @@ def test_roles_are_called_inferred_without_the_probes_parameters(tmp_path):
     assert checked_space(report(tmp_path))["peak"]["roles_inferred"]
 
 
+def test_roles_are_called_inferred_in_a_space_that_the_weights_only_passed_through(tmp_path):
+    record(
+        tmp_path, "LIBRARY.script_passing_cpu_tensor(c_int64(2400)); owned(PARAMETER, 3, 30, 20)"
+    )
+    spaces = report(tmp_path)["processes"][0]["spaces"]
+
+    assert spaces["torch:cpu"]["peak"]["roles_inferred"]
+    assert not spaces[SCRIPTED_SPACE]["peak"]["roles_inferred"]
+
+
 def test_the_smallest_of_very_many_shapes_keep_only_their_role(tmp_path):
     text = "owned(PARAMETER, 3, 1 << 16)\nfor n in range(1, 20_101): new(n, phase=FORWARD)"
     record(tmp_path, text, MEMTRACE_STACKS="none")

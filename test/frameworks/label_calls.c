@@ -17,6 +17,7 @@ EXPORT void script_failure(uint64_t size, LABEL);
 EXPORT void script_relabel(uint64_t address, LABEL);
 EXPORT void script_parameter(uint64_t address, uint64_t size, LABEL);
 EXPORT void script_free(uint64_t address);
+EXPORT void script_passing_cpu_tensor(uint64_t size);
 EXPORT void script_module(int64_t serial, int64_t outermost, const char *path, const char *name);
 EXPORT void script_work_on(int64_t module);
 EXPORT void script_rows(int64_t first, int64_t last, int64_t module);
@@ -52,6 +53,12 @@ void script_parameter(uint64_t address, uint64_t size, LABEL)
 void script_free(uint64_t address)
 {
     record_free(space, address);
+}
+
+void script_passing_cpu_tensor(uint64_t size)
+{
+    record_alloc((struct space_id){.kind = SPOOL_TORCH_CPU}, 1 << 16, size);
+    record_free((struct space_id){.kind = SPOOL_TORCH_CPU}, 1 << 16);
 }
 
 void script_module(int64_t serial, int64_t outermost, const char *path, const char *name)

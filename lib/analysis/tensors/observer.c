@@ -252,15 +252,21 @@ static void on_event(void *state, const struct process_context *context, const s
 
 /* ---- The finished model */
 
-/* The probe asks only PyTorch, so its facts do not cover TensorFlow in the same process. */
+/* The probe asks only PyTorch, so its facts do not cover TensorFlow in the same process. Nor do
+ * they cover a peak that it never saw, as that of the CPU before the model moves to a GPU. */
 static bool has_facts(const struct tensor_tracker *tracker, const struct pool_tracker *pool,
-                      const struct space_model *space, const struct stack_table *stacks)
+                      const struct space_model *space, const struct stack_table *stacks,
+                      const struct mapped_shares *mapped)
 {
-    bool is_asked = starts_with(space->name, "torch:");
+    bool is_torch = starts_with(space->name, "torch:");
+    bool is_seen = is_torch && mapped->bytes;
 
-    for (size_t i = 0; !is_asked && i < pool->at_peak.list.count; i++)
-        is_asked = label_of(stacks, pool->at_peak.list.items[i].life.origin.label).role;
-    return is_asked && tracker->facts.has_parameters;
+    for (size_t i = 0; !is_seen && i < pool->at_peak.list.count; i++) {
+        struct block_label label = label_of(stacks, pool->at_peak.list.items[i].life.origin.label);
+
+        is_seen = label.role || (is_torch && label.phase);
+    }
+    return is_seen && tracker->facts.has_parameters;
 }
 
 static enum run_phase phase_of_failure(const struct process_model *process,
@@ -332,8 +338,8 @@ static void finish_pool(struct tensor_tracker *tracker, const struct table_sourc
         pool->peak_phase = phase_by_temporaries(
             pool, stacks, activity == ACTIVITY_TRAINING && space->peak.step == NO_STEP);
     space->peak.phase = activity ? pool->peak_phase : PHASE_UNKNOWN;
-    space->roles =
-        (struct roles){.known = true, .inferred = !has_facts(tracker, pool, space, stacks)};
+    space->roles = (struct roles){.known = true,
+                                  .inferred = !has_facts(tracker, pool, space, stacks, &mapped)};
     if (space->roles.inferred)
         roles_infer(&pool->at_peak, &pool->evidence, space, context);
     tables_make(space, sources, &pool->at_peak, &mapped);
