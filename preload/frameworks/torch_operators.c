@@ -127,7 +127,8 @@ void watch_torch_operators(void)
     if (object_named("libtorch_cpu.so", &library) && !add_callbacks(&library))
         record_notice(
             "memtrace cannot see the operators of this version of PyTorch, so tensors have no "
-            "operator names and optimizer.step() marks no steps." UNSUPPORTED_ADVICE);
+            "operator names or modules, their roles are inferred, and optimizer.step() marks no "
+            "steps." UNSUPPORTED_ADVICE);
     errno = saved;
 }
 

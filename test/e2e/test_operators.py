@@ -175,7 +175,9 @@ def test_a_pytorch_without_callbacks_keeps_its_bytes_and_says_so(tmp_path):
         print(bool(fake("new/libc10.so").make_tensor(1001)))
     """
     _, result = run_fakes(tmp_path, script)
-    assert warned(result, "version of PyTorch", "no operator names")
+    assert warned(
+        result, "version of PyTorch", "no operator names or modules, their roles are inferred"
+    )
     assert warned(result, "version of PyTorch", "have no shape")
     assert [block["size"] for block in listed_events(tmp_path, "torch:")] == [1001]
 
