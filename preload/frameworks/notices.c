@@ -22,36 +22,44 @@
 struct need {
     const char *library;
     const char *symbols[2]; /* either will do */
+    bool refines_previous;  /* it gets no notice if the row before it is unmet too */
     const char *notice;
 };
 
 static const struct need needs[] = {
     {"libc10.so",
      {C10_ALLOC_CPU},
+     false,
      "memtrace cannot see the CPU tensors of this version of PyTorch, so there is no torch:cpu. "
      "They count as heap memory (host)." UNSUPPORTED_ADVICE},
     {"libc10.so",
      {C10_FREE_CPU},
+     true,
      "memtrace cannot see when this version of PyTorch frees CPU tensors, so they seem to stay in "
      "use." UNSUPPORTED_ADVICE},
     {"libtorch_cpu.so",
      {AT_EMPTY, AT_EMPTY_OLD},
+     false,
      "memtrace cannot see how this version of PyTorch makes tensors, so most have no "
      "shape." UNSUPPORTED_ADVICE},
     {"libc10_cuda.so",
      {C10_REPORT_USAGE, C10_REPORT_USAGE_SIGNED},
+     false,
      "memtrace cannot see the GPU tensors of this version of PyTorch, so there is no torch:cuda:N. "
      "GPU memory (cuda:N) shows only what PyTorch reserved." UNSUPPORTED_ADVICE},
     {"libc10_cuda.so",
      {C10_REPORT_FAILURE, C10_REPORT_FAILURE_SIGNED},
+     true,
      "memtrace cannot see the out-of-memory errors of this version of PyTorch, so they are listed "
      "only under GPU memory (cuda:N)." UNSUPPORTED_ADVICE},
     {"libtensorflow_framework.so",
      {BFC_ALLOCATE},
+     false,
      "memtrace cannot see the tensors in the BFC allocators of this version of TensorFlow. GPU "
      "memory (cuda:N) shows only what TensorFlow reserved." UNSUPPORTED_ADVICE},
     {"libtensorflow_framework.so",
      {TSL_MALLOC, TSL_MALLOC_INT},
+     false,
      "memtrace cannot see the CPU tensors of this version of TensorFlow, so there is no tf:cpu. "
      "They count as heap memory (host)." UNSUPPORTED_ADVICE},
 };
@@ -73,7 +81,8 @@ static void check_framework_versions(void)
         if (checked[index] || !object_named(needs[index].library, &library))
             continue;
         checked[index] = true;
-        if (!is_met(&needs[index], &library))
+        if (!is_met(&needs[index], &library) &&
+            (!needs[index].refines_previous || is_met(&needs[index - 1], &library)))
             record_notice(needs[index].notice);
     }
 }

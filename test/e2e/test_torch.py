@@ -167,6 +167,7 @@ def test_unknown_version_runs_and_says_what_is_missing(tmp_path):
     assert not spaces_of(result, "torch:")
     assert warned(result, "version of PyTorch", "no torch:cpu")
     assert warned(result, "version of PyTorch", "no torch:cuda:N")
+    assert len(result["warnings"]) == 2, result["warnings"]
 
 
 @pytest.mark.parametrize("version", ["new", "old"])
