@@ -92,9 +92,15 @@ def test_too_many_scopes_are_said_and_their_tensors_still_count(tmp_path):
     assert result["processes"][0]["spaces"]["tf:cpu"]["peak"]["bytes"] == 4 * 70_000
 
 
-@pytest.mark.full
-def test_keras_tensors_belong_to_their_layers(tmp_path):
-    command = [installed_python("tensorflow"), SCRIPTS / "keras_layers.py"]
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("tensorflow", marks=pytest.mark.full),
+        pytest.param("sweep/tf-2.19.1", marks=pytest.mark.versions),
+    ],
+)
+def test_keras_tensors_belong_to_their_layers(tmp_path, name):
+    command = [installed_python(name), SCRIPTS / "keras_layers.py"]
     env = {"TF_ENABLE_ONEDNN_OPTS": 0, "MEMTRACE_STACKS": "none"}
     truth = json.loads(run(command, tmp_path, env=env, timeout=280).stdout)
     labels = Labels(tmp_path / "trace.zst")
