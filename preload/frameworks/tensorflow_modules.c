@@ -12,6 +12,7 @@
 #include "record/settings.h"
 #include "record/stacks/hash.h"
 #include "record/stacks/table.h"
+#include "record/wiping.h"
 
 #define FIRST_SERIAL (UINT32_C(1) << 30) /* PyTorch's serials stay below it. */
 #define AMBIGUOUS UINT32_MAX
@@ -43,7 +44,7 @@ struct entry {
     uint32_t depth, path_hash, outermost;
 };
 
-static struct entry entries[1 << TABLE_BITS];
+static void *_Atomic table; /* mapped at first use, since most programs never load TensorFlow */
 static atomic_bool has_layers, was_full;
 static _Atomic uint64_t scope_changes; /* counts the changes of ENTRY_GRAPH_SCOPE entries */
 
@@ -61,7 +62,10 @@ static struct entry *entry_for(enum entry_kind kind, uint64_t hash, bool may_add
 {
     uint64_t key = hash_next((uint64_t)stack_epoch() << 8 | kind, hash) | 1;
     size_t first = hash_slot(key, TABLE_BITS);
+    struct entry *entries = kept_on_fork(&table, sizeof(*entries) << TABLE_BITS);
 
+    if (!entries)
+        return NULL;
     for (size_t probe = 0; probe < MAX_PROBES; probe++) {
         struct entry *entry = &entries[(first + probe) % (1 << TABLE_BITS)];
         uint64_t found = entry->key;
@@ -79,7 +83,12 @@ static struct entry *entry_for(enum entry_kind kind, uint64_t hash, bool may_add
 
 static uint32_t serial_at(const struct entry *module)
 {
-    return FIRST_SERIAL + (uint32_t)(module - entries);
+    return FIRST_SERIAL + (uint32_t)(module - (const struct entry *)table);
+}
+
+static const struct entry *module_at(uint32_t serial)
+{
+    return (const struct entry *)table + (serial - FIRST_SERIAL);
 }
 
 static uint32_t look_up(enum entry_kind kind, uint64_t hash)
@@ -438,8 +447,7 @@ static void note_scopes(const struct scope *scopes, size_t count, uint32_t seria
 
     /* Two graphs may use one scope for different layers. With equal paths, a model was rebuilt. */
     uint32_t earlier = entry->serial ? entry->serial : serial;
-    bool is_same =
-        entries[earlier - FIRST_SERIAL].path_hash == entries[serial - FIRST_SERIAL].path_hash;
+    bool is_same = module_at(earlier)->path_hash == module_at(serial)->path_hash;
     if (atomic_exchange(&entry->serial, is_same ? serial : AMBIGUOUS) != serial)
         scope_changes++;
 }
