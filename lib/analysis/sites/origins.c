@@ -52,7 +52,7 @@ static uint64_t pack_key(struct origin origin, uint16_t space, uint64_t size)
 static struct origin_key unpack_key(uint64_t key)
 {
     return (struct origin_key){
-        .origin = {(uint32_t)(key >> 34), key >> 12 & ((1 << 22) - 1)},
+        .origin = {.stack = (uint32_t)(key >> 34), .range = key >> 12 & ((1 << 22) - 1)},
         .space = key >> 2 & ((1 << 10) - 1),
         .is_unsampled = key & 2,
     };
