@@ -114,7 +114,7 @@ def assert_labels_are_exact(folder, truth, space):
         assert made[BACKWARD, path, f"[23, {width}]"] == 3, path
 
 
-@pytest.mark.parametrize("name", ["sweep/conda-2.14.1", *CUDA_BUILDS])
+@pytest.mark.parametrize("name", ["sweep/conda-2.14.1", "sweep/torch-python-3.12", *CUDA_BUILDS])
 def test_roles_modules_and_shapes_are_exact(tmp_path, name):
     truth = train_on_the_cpu(tmp_path, installed_python(name))
     assert_labels_are_exact(tmp_path, truth, "torch:cpu")
@@ -128,6 +128,16 @@ def test_roles_modules_and_shapes_are_exact_on_the_systems_pytorch(tmp_path, tor
 def test_roles_modules_and_shapes_are_exact_over_the_standin(tmp_path, name):
     output = TorchOverStandin(installed_python(name), tmp_path).run(tmp_path, DESCRIBE, "cuda")
     assert_labels_are_exact(tmp_path, last_json(output), "torch:cuda:0")
+
+
+def test_python_3_9_gets_shapes_but_no_names_and_one_notice(tmp_path):
+    train_on_the_cpu(tmp_path, installed_python("sweep/torch-python-3.9"))
+    labels, result = Labels(tmp_path / "trace.zst"), report(tmp_path)
+    assert ({t["role"] for t in labels.tensors}, labels.modules) == ({0}, {})
+    assert sum((t["phase"], t["shape"]) == (FORWARD, [23, 7]) for t in labels.tensors) == 3
+    assert spaces_of(result)["torch:cpu"]["peak"]["roles_inferred"]
+    (warning,) = result["warnings"]
+    assert "modules have no names and the roles of tensors are inferred" in warning
 
 
 def test_an_old_pytorch_gets_no_labels_and_each_loss_is_said_once(tmp_path):
