@@ -41,7 +41,7 @@ static void make(struct copying *state, uint16_t space, struct live_block *live)
     live->block = (struct block){
         .size = random_below(&state->random, one_in(state, 50) ? UINT64_C(1) << 40 : 64),
         .address = has_handle ? 0 : live->address,
-        .origin = {one_in(state, 20), one_in(state, 20)},
+        .origin = {.stack = one_in(state, 20), .range = one_in(state, 20)},
         .space = space,
         .traits = has_handle ? BLOCK_HAS_HANDLE : 0,
     };

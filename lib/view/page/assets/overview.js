@@ -69,7 +69,8 @@ function findingPanel(data, alike, go) {
     site && html("p", {}, `${capitalised(finding.blame)} `,
       link(site.label, () => go(finding.process, finding.space, site)), " ",
       html("code", { class: "quiet" }, site.detail)),
-    inner && html("p", {}, `That line led to ${inner.label} `, html("code", { class: "quiet" }, inner.detail)),
+    inner && html("p", {}, `That line led to ${inner.label} `,
+      html("code", { class: "quiet" }, inner.detail)),
     html("p", {}, `Try ${finding.advice}.`),
     html("div", { class: "row legend" }, places,
       alike.length > places.length && `and ${showCount(alike.length - places.length)} more`));
@@ -113,15 +114,16 @@ function bigFigure(bytes, isEstimated) {
 function peakTile({ about: { lifetime_note: lifetimeNote } }, { figures }) {
   const when = figures.peak_step === null
     ? `at ${showDuration(figures.peak_us)}` : `in step ${figures.peak_step}`;
-  return tile("peak", flattenTruthy([`Peak of ${figures.label}`, when, PHASES[figures.peak_phase]]).join(", "),
+  const title = flattenTruthy([`Peak of ${figures.label}`, when, PHASES[figures.peak_phase]]).join(", ");
+  return tile("peak", title,
     bigFigure(figures.peak_bytes, figures.estimated),
     figures.classes ? [split(LIFETIMES, figures.classes), note(lifetimeNote)]
       : note("Part of the trace is missing, so it is unknown how long this memory was kept."));
 }
 
 function mappedNote({ mapped_bytes: mapped }) {
-  return mapped && `Another ${showBytes(mapped)} of parameters lay in a memory-mapped file, and is not part ` +
-    "of this peak.";
+  return mapped && `Another ${showBytes(mapped)} of parameters lay in a memory-mapped file, ` +
+    "and is not part of this peak.";
 }
 
 function rolesTile({ figures }) {

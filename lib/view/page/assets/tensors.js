@@ -33,7 +33,7 @@ function largestFirst(a, b) {
 
 // The shape of a module's largest own tensors. Where the loss is computed, they can be most of the peak.
 function largestOwnTensor({ model, path }, tensors) {
-  const row = tensors.find((one) => one.path === path && (one.model ?? model) === model);
+  const row = tensors.find((one) => one.path === path && [model, null, undefined].includes(one.model));
   return row && row.tensor;
 }
 
@@ -45,7 +45,7 @@ function moduleTree({ modules, figures, tensors }) {
     const parent = parents[depth];
     const node = moduleNode({
       depth, repeats, leftOut, own, mapped, roles, detail,
-      name: name ?? "(no module)",
+      name: name === null ? "(no module)" : name,
       model: depth ? parent.model : name,
       path: depth ? flattenTruthy([parent.path, name]).join(".") : name && "",
     });
