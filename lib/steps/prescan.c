@@ -14,6 +14,7 @@ struct step_searches {
     struct name_search names;
     struct iteration_search iterations;
     struct phase_search phases;
+    uint64_t tensor_events, before_inference; /* counts of EVENT_GROUP_TENSORS */
     struct candidate_search candidates[EVENT_GROUP_COUNT];
 };
 
@@ -26,6 +27,8 @@ struct loop_detection {
 struct prescanned_process {
     uint32_t pid, ppid;
     bool has_rank, never_trains;
+    /* Its forward passes without gradients, and the events of tensors before the first. */
+    uint64_t inference_passes, before_inference;
     struct step_searches *searches;   /* while the first pass is within its events */
     struct loop_detection *detection; /* or NULL */
 };
@@ -37,12 +40,38 @@ struct step_prescan {
     ARRAY(struct prescanned_process) processes; /* by process number */
 };
 
+/* A framework's first pass can differ from the later ones, so that detection takes it for set-up.
+ * The labels tell that it was a pass. */
+static void add_missed_first_pass(struct step_plan *plan, const struct prescanned_process *process)
+{
+    if (plan->source != STEPS_DETECTED || plan->group != EVENT_GROUP_TENSORS || !plan->step_count ||
+        plan->step_count + 1 != process->inference_passes ||
+        plan->boundaries.items[0].after <= process->before_inference)
+        return;
+
+    struct step_plan later = *plan;
+
+    *plan = (struct step_plan){.source = later.source, .group = later.group};
+    plan_step(plan, process->before_inference);
+    for (size_t i = 0; i < later.boundaries.count; i++) {
+        const struct boundary *boundary = &later.boundaries.items[i];
+
+        if (boundary->kind == BOUNDARY_STEP)
+            plan_step(plan, boundary->after);
+        else
+            plan_boundary(plan, boundary->kind, boundary->after);
+    }
+    free(later.boundaries.items);
+}
+
 /* Takes over the plan. It is kept if it has steps and the process has no plan yet. */
 static void offer_plan(struct step_prescan *prescan, uint32_t number, struct step_plan plan)
 {
-    plan.number = number;
-    if (prescan->processes.items[number].never_trains)
+    if (prescan->processes.items[number].never_trains) {
+        add_missed_first_pass(&plan, &prescan->processes.items[number]);
         plan_without_training(&plan);
+    }
+    plan.number = number;
     if (plan.step_count && !plan_of(&prescan->plans, number))
         *MAP_INSERT(struct step_plan, &prescan->plans.by_number, number) = plan;
     else
@@ -74,6 +103,9 @@ static void follow_process(struct step_searches *searches, const struct event *e
     searches->position++;
     if (ledger->step_count)
         return;
+    if (!searches->phases.inference.passes)
+        searches->before_inference = searches->tensor_events;
+    searches->tensor_events += group == EVENT_GROUP_TENSORS;
     if (searches->names.name)
         name_search_event(&searches->names, event, searches->position);
     if (event->kind == EVENT_UPDATE || event->kind == EVENT_RESUME ||
@@ -125,6 +157,8 @@ static void end_process(struct step_prescan *prescan, struct step_searches *sear
         .ppid = ledger->ppid,
         .has_rank = ledger->rank != NO_RANK,
         .never_trains = phases.never_trains,
+        .inference_passes = searches->phases.inference.passes,
+        .before_inference = searches->before_inference,
         .detection = begin_detection(searches, phases.may_loop),
     };
     offer_plan(prescan, ledger->number,
