@@ -308,7 +308,7 @@ def mapped(truth):
     model.weight.data = torch.from_file("weights", size=1024)[100:188].view(11, 8)
     model(BATCH)
     torch.ones(1 << 20)  # a peak while the file is mapped
-    globals()["last"] = RunsDuringExit()
+    sys.last_value = RunsDuringExit()  # Python drops this at exit, while torch is still whole.
 
 
 class RunsDuringExit(nn.Module):

@@ -4,6 +4,7 @@ Each child prints its pid, and the bytes of its tensors by PyTorch's own count.
 """
 
 import copy
+import gc
 import json
 import os
 import signal
@@ -162,6 +163,7 @@ def infer(name):
 
 def main():
     torch.set_num_threads(1)
+    gc.freeze()  # Otherwise a collection in a child copies the parent's pages, which is a finding.
     for name in sys.argv[1:]:
         if child := os.fork():
             os.waitpid(child, 0)
