@@ -51,6 +51,8 @@ static char *not_traced(const struct warning *warning, const char *advice)
                        show_bytes(warning->amount).text, advice);
 }
 
+/* This is one switch, so that the compiler finds a kind that has no sentence. */
+/* NOLINTNEXTLINE(readability-function-size) */
 static char *sentences_of(const struct warning *warning)
 {
     const char *subject = warning->subject;
