@@ -69,6 +69,7 @@ def test_both_spellings_of_the_report_print_the_same(job, words, status):
     assert (direct.stdout, direct.stderr) == (linked.stdout, linked.stderr)
 
 
+@pytest.mark.unsanitized  # the sanitizers take the report past the resident size of a small helper
 @pytest.mark.parametrize("command", [REPORT, f"{MEMTRACE} report"], ids=["link", "subcommand"])
 def test_a_report_within_a_job_is_not_listed_as_untraced(job, tmp_path, command):
     run(["sh", "-c", f"{command} {job}/trace.zst && :"], tmp_path)
