@@ -1,6 +1,7 @@
 #include "base/sorting.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int by_u64(const void *left, const void *right)
 {
@@ -37,4 +38,11 @@ size_t count_below(const uint64_t *sorted, size_t count, uint64_t limit)
             high = middle;
     }
     return low;
+}
+
+int compare_texts(const char *a, const char *b)
+{
+    if (a == b)
+        return 0;
+    return a && b ? strcmp(a, b) : a ? -1 : 1;
 }

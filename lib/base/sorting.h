@@ -1,4 +1,4 @@
-/* Sorts and searches arrays of numbers in ascending order. */
+/* Sorts and searches arrays in ascending order. */
 #pragma once
 
 #include <stddef.h>
@@ -9,6 +9,9 @@ static inline int compare_numbers(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
+
+/* The same for strings. Either may be NULL, which comes last. */
+int compare_texts(const char *a, const char *b);
 
 /* The array may be NULL if `count` is 0. */
 void sort_u64(uint64_t *values, size_t count);

@@ -1,7 +1,8 @@
 #include "base/warning.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+#include "base/sorting.h"
 
 static const char *copy_of(const char *text)
 {
@@ -27,14 +28,9 @@ void warnings_clear(struct warnings *warnings)
     *warnings = (struct warnings){0};
 }
 
-static bool same_text(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 bool warning_equals(const struct warning *a, const struct warning *b)
 {
     return a->kind == b->kind && a->pid == b->pid && a->count == b->count &&
            a->amount == b->amount && a->coverage == b->coverage &&
-           same_text(a->subject, b->subject) && same_text(a->detail, b->detail);
+           compare_texts(a->subject, b->subject) == 0 && compare_texts(a->detail, b->detail) == 0;
 }

@@ -3,13 +3,6 @@
 #include "base/names.h"
 #include "base/sorting.h"
 
-static int compare_texts(const char *a, const char *b)
-{
-    if (a == b)
-        return 0;
-    return a && b ? strcmp(a, b) : a ? -1 : 1;
-}
-
 int site_compare(const struct site *a, const struct site *b)
 {
     int order = compare_texts(a->file, b->file);

@@ -168,7 +168,7 @@ static void add_unpaired(struct unpaired_sites *all, const struct sites *own,
     names_clear(&files);
 }
 
-static int compare_texts(const char *a, const char *b)
+static int compare_site_texts(const char *a, const char *b)
 {
     return strcmp(a ? a : "", b ? b : "");
 }
@@ -180,9 +180,9 @@ static int compare_by_criteria(const struct unpaired_site *a, const struct unpai
     int order = strcmp(a->file, b->file);
 
     if (!order && criteria->function)
-        order = compare_texts(x->site.function, y->site.function);
+        order = compare_site_texts(x->site.function, y->site.function);
     if (!order && criteria->source)
-        order = compare_texts(x->site.source, y->site.source);
+        order = compare_site_texts(x->site.source, y->site.source);
     if (!order && criteria->totals)
         order = memcmp(&x->share.allocations, &y->share.allocations, sizeof(struct tally));
     return order;

@@ -9,11 +9,6 @@
 #include "query/model_names.h"
 #include "query/modules.h"
 
-static int text_order(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) : !a - !b;
-}
-
 static int larger_first(struct change a, struct change b)
 {
     return compare_numbers(size_of_change(b), size_of_change(a));
@@ -33,9 +28,9 @@ static void change_add(struct change *sum, struct change part)
 static int module_key_order(const void *left, const void *right)
 {
     const struct module_change *a = left, *b = right;
-    int order = text_order(a->model, b->model);
+    int order = compare_texts(a->model, b->model);
 
-    return order ? order : text_order(a->path, b->path);
+    return order ? order : compare_texts(a->path, b->path);
 }
 
 static int module_order(const void *left, const void *right)
@@ -94,8 +89,8 @@ static int tensor_key_order(const void *left, const void *right)
     int order = (int)a->role - (int)b->role;
 
     if (!order)
-        order = text_order(a->shape, b->shape);
-    return order ? order : text_order(a->dtype, b->dtype);
+        order = compare_texts(a->shape, b->shape);
+    return order ? order : compare_texts(a->dtype, b->dtype);
 }
 
 static int tensor_order(const void *left, const void *right)
